@@ -1,0 +1,32 @@
+"""Terrablink: rank the anomalous changes between images, and learn from each label."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from terrablink.errors import Cancelled, Error
+
+if TYPE_CHECKING:
+    from terrablink.learning.discovery import discover
+    from terrablink.learning.tree import GroupTree
+    from terrablink.project.building import add, detect
+    from terrablink.project.project import Project
+    from terrablink.project.project import open_project as open  # noqa: A004
+
+__all__ = ["Cancelled", "Error", "GroupTree", "Project", "add", "detect", "discover", "open"]
+
+# Loaded on first use, so that `terrablink --help` and table work do not pay for GDAL.
+_HOMES = {
+    "GroupTree": ("learning.tree", "GroupTree"),
+    "Project": ("project.project", "Project"),
+    "add": ("project.building", "add"),
+    "detect": ("project.building", "detect"),
+    "discover": ("learning.discovery", "discover"),
+    "open": ("project.project", "open_project"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'terrablink' has no attribute {name!r}")
+    module, attribute = _HOMES[name]
+    return getattr(import_module(f"terrablink.{module}"), attribute)

@@ -1,0 +1,1 @@
+"""Files to dated, masked, aligned pixels on one grid."""

@@ -1,0 +1,112 @@
+"""Opening rasters: off the network, never shared between threads, and with errors that name the file."""
+
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import rasterio
+from rasterio._err import CPLE_BaseError
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.io import DatasetReader
+
+from terrablink.errors import Error
+from terrablink.imagery.frames import Address
+
+MOST_IDLE = 96  # well below the 256 open files that macOS allows
+WEB_DRIVERS = {"WMS", "WMTS", "WCS", "OGCAPI", "DAAS", "EEDAI", "PLMOSAIC", "NGW", "STACIT", "STACTA", "HTTP"}
+
+_OPTIONS = {
+    "GDAL_CACHEMAX": 160 << 20,
+    "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE",  # or a truncated JPEG reads as grey
+    "GDAL_NETCDF_IGNORE_XY_AXIS_NAME_CHECKS": "YES",  # xarray's plain x and y
+    "CPL_VSIL_GZIP_WRITE_PROPERTIES": "NO",  # nothing is written beside the imagery
+}
+# A local file, such as a VRT, may point at a server. curl knows no such proxy, so it opens no socket.
+OFFLINE = {
+    "CPL_VSIL_CURL_ALLOWED_FILENAME": "none",
+    "GDAL_HTTP_PROXY": "offline://",
+    "GDAL_HTTPS_PROXY": "offline://",
+}
+
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
+
+
+def _uri(address: Address) -> str:
+    uri = f"/vsicurl/{address.file}" if address.remote else address.file
+    if address.member:
+        kind = "zip" if address.file.lower().endswith(".zip") else "tar"
+        uri = f"/vsi{kind}/{{{uri}}}/{address.member}"
+    return address.variable.replace("{file}", uri) if address.variable else uri
+
+
+def _environment(address: Address) -> Any:
+    if not address.remote:
+        return rasterio.Env(**_OPTIONS, **OFFLINE)
+    return rasterio.Env(
+        **_OPTIONS,
+        CPL_VSIL_CURL_ALLOWED_FILENAME=f"/vsicurl/{address.file}",
+        GDAL_HTTP_PROXY="",
+        GDAL_HTTPS_PROXY="",
+        GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR",
+        GDAL_HTTP_CONNECTTIMEOUT=15,
+        GDAL_HTTP_TIMEOUT=120,
+    )
+
+
+def _open(address: Address, environment: Any) -> DatasetReader:
+    if not address.remote and not Path(address.file).exists():
+        raise Error(f"{address.file} does not exist. Check the path.")
+    try:
+        # A string that rasterio would not take for a URL of its own, whatever the file is called.
+        path = rasterio._path._UnparsedPath(_uri(address))
+        drivers = [name for name in environment.drivers() if name not in WEB_DRIVERS]
+        dataset = DatasetReader(path, driver=drivers, sharing=False)
+    except (RasterioError, CPLE_BaseError) as error:
+        if address.remote:
+            cause = str(error).replace(address.file, address.name)
+            raise Error(f"{address.name} could not be fetched ({cause}). Check the address.") from error
+        raise Error(
+            f"{address.name} is not an image that can be read, or is damaged. "
+            "If it was downloaded, fetch it again."
+        ) from error
+    if dataset.driver == "VRT" and any("://" in f or "/vsis3" in f for f in dataset.files[1:]):
+        dataset.close()
+        raise Error(f"{address.name} points to a server. To use that server, give its address itself.")
+    return dataset
+
+
+class Datasets:
+    """Lends each open dataset to one thread at a time."""
+
+    def __init__(self) -> None:
+        self._idle: list[tuple[Address, DatasetReader]] = []
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def open(self, address: Address) -> Iterator[DatasetReader]:
+        with self._lock:
+            at = next((i for i, (known, _) in enumerate(self._idle) if known == address), None)
+            dataset = None if at is None else self._idle.pop(at)[1]
+        with _environment(address) as environment:
+            if dataset is None:
+                dataset = _open(address, environment)
+            try:
+                yield dataset
+            except (RasterioError, CPLE_BaseError) as error:
+                raise Error(
+                    f"{address.name} is truncated or damaged, or a file that it needs is missing: "
+                    "its pixels cannot be read. Fetch or copy it again."
+                ) from error
+            finally:
+                with self._lock:
+                    self._idle.append((address, dataset))
+                    if len(self._idle) > MOST_IDLE:
+                        self._idle.pop(0)[1].close()
+
+    def close(self) -> None:
+        with self._lock:
+            while self._idle:
+                self._idle.pop()[1].close()

@@ -1,0 +1,158 @@
+"""What is known of an acquisition before its pixels are read. All of it is stored in a project."""
+
+from collections.abc import Callable, Iterator
+from datetime import datetime, time
+from pathlib import PurePath
+from typing import Literal
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from terrablink.arrays import Array
+from terrablink.imagery.grid import Grid
+
+
+class Address(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A raster: a path or URL, then perhaps a member of that archive or a variable of that file."""
+
+    file: str
+    member: str = ""
+    variable: str = ""
+
+    @property
+    def remote(self) -> bool:
+        return self.file.lower().startswith(("http://", "https://"))
+
+    @property
+    def path(self) -> PurePath:
+        """For names only. A URL's query may hold a secret, so it is left out."""
+        return PurePath(self.file.partition("?")[0] if self.remote else self.file, self.member)
+
+    @property
+    def name(self) -> str:
+        return f"{PurePath(self.file).name}: {self.path.name}" if self.member else self.path.name
+
+
+class Band(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One band of one file. Its value is `stored * scale + offset`."""
+
+    name: str
+    address: Address
+    index: int = 1
+    scale: float = 1.0
+    offset: float = 0.0
+    fill: float | None = None  # nodata that the provider specifies and the file may not declare
+    palette_channel: int | None = None
+
+
+class Quality(msgspec.Struct, frozen=True):
+    """A provider's map of cloud and shadow."""
+
+    kind: Literal["scl", "qa_pixel", "udm2", "flag"]
+    address: Address
+    index: int = 1
+
+
+class Piece(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One file or product. `grid` is that of its finest band."""
+
+    grid: Grid
+    bands: tuple[Band, ...]
+    quality: Quality | None = None
+    alpha_index: int | None = None
+
+
+class Shift(msgspec.Struct, frozen=True):
+    """Where a frame's pixels lie, less where they belong, in grid pixels.
+
+    `terms` holds a (column, row) coefficient for each of 1, u, v, uv, u^2 and v^2, as far as it
+    goes; u and v run from -1 to 1 across the grid.
+    """
+
+    status: Literal["pending", "reference", "measured", "unmeasurable"] = "pending"
+    terms: tuple[tuple[float, float], ...] = ()
+    nudge_px: tuple[float, float] = (0.0, 0.0)
+
+    @staticmethod
+    def basis(u: Array, v: Array) -> Array:
+        return np.stack([np.ones_like(u), u, v, u * v, u * u, v * v], axis=-1)
+
+    def at(self, u: Array, v: Array) -> Array:
+        """(..., 2) columns and rows."""
+        terms = np.reshape(self.terms, (-1, 2))
+        return self.basis(u, v)[..., : len(terms)] @ terms - self.nudge_px
+
+    @property
+    def centre_px(self) -> tuple[float, float]:
+        col, row = self.at(np.zeros(()), np.zeros(()))
+        return float(col), float(row)
+
+    def __str__(self) -> str:
+        col, row = self.centre_px
+        amount = f"{col:+.2f}, {row:+.2f} px" + (", varying" if len(self.terms) > 1 else "")
+        if any(self.nudge_px):
+            return f"{amount} (nudged)"
+        words = {"pending": "not yet measured", "reference": "reference", "measured": amount}
+        return words.get(self.status, "could not be measured; left as it is")
+
+
+class Frame(msgspec.Struct, frozen=True):
+    """One acquisition. Where pieces overlap, the first one that is clear shows."""
+
+    name: str
+    pieces: tuple[Piece, ...]
+    when: datetime | None = None
+    date_source: str = ""
+    sensor: str = ""
+    simulated: bool = False
+    shift: Shift = Shift()
+    id: str = ""
+
+    @property
+    def band_names(self) -> tuple[str, ...]:
+        return tuple(band.name for band in self.pieces[0].bands)
+
+    @property
+    def title(self) -> str:
+        return date_text(self.when) or self.name
+
+    def addresses(self) -> Iterator[Address]:
+        for piece in self.pieces:
+            yield from (band.address for band in piece.bands)
+            if piece.quality:
+                yield piece.quality.address
+
+    def relocated(self, move: Callable[[Address], Address]) -> "Frame":
+        def moved(piece: Piece) -> Piece:
+            quality = piece.quality and replace(piece.quality, address=move(piece.quality.address))
+            bands = tuple(replace(band, address=move(band.address)) for band in piece.bands)
+            return replace(piece, bands=bands, quality=quality)
+
+        return replace(self, pieces=tuple(map(moved, self.pieces)))
+
+
+class Survey(msgspec.Struct, frozen=True):
+    """Frames in time order, the grid that they are compared on, and what else goes with them."""
+
+    frames: tuple[Frame, ...]
+    grid: Grid
+    dem: Piece | None = None
+    dem_simulated: bool = False
+    area_wkt: str | None = None  # in grid pixels; nothing outside it is scored
+    notes: tuple[str, ...] = ()
+
+    def files(self) -> set[str]:
+        dem = [self.dem.bands[0].address] if self.dem else []
+        return {address.file for address in dem + [a for f in self.frames for a in f.addresses()]}
+
+    def relocated(self, move: Callable[[Address], Address]) -> "Survey":
+        dem = self.dem and Frame("", (self.dem,)).relocated(move).pieces[0]
+        return replace(self, frames=tuple(frame.relocated(move) for frame in self.frames), dem=dem)
+
+
+def date_text(when: datetime | None) -> str:
+    """Midnight stands for an unknown time of day, and is not shown."""
+    if when is None:
+        return ""
+    return when.strftime("%Y-%m-%d" if when.time() == time() else "%Y-%m-%d %H:%M")

@@ -1,0 +1,184 @@
+"""Pixel lattices, and where their pixels lie on the ground."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from affine import Affine
+from numpy.typing import ArrayLike
+from pyproj import CRS, Geod, Transformer
+from pyproj.exceptions import ProjError
+
+from terrablink.arrays import Array
+
+LON_LAT = "OGC:CRS84"
+
+
+class Box(NamedTuple):
+    """Rows `top:bottom` and columns `left:right`. It may reach outside its grid."""
+
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.bottom - self.top, self.right - self.left
+
+    @property
+    def empty(self) -> bool:
+        return min(self.shape) <= 0
+
+    def grown(self, margin: int) -> "Box":
+        return Box(self.top - margin, self.left - margin, self.bottom + margin, self.right + margin)
+
+    def scaled(self, factor: int) -> "Box":
+        return Box(*(edge * factor for edge in self))
+
+    def within(self, other: "Box") -> "Box":
+        return Box(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
+
+    def slices_in(self, outer: "Box") -> tuple[slice, slice]:
+        """Where this box lies in an array that holds `outer`."""
+        return (
+            slice(self.top - outer.top, self.bottom - outer.top),
+            slice(self.left - outer.left, self.right - outer.left),
+        )
+
+    def cells(self, size: int) -> Iterator["Box"]:
+        """The whole squares of the `size` lattice that touch this box, row by row."""
+        for top in range(self.top // size * size, self.bottom, size):
+            for left in range(self.left // size * size, self.right, size):
+                yield Box(top, left, top + size, left + size)
+
+
+@lru_cache(maxsize=64)
+def crs_of(text: str) -> CRS:
+    return CRS.from_user_input(text)
+
+
+@lru_cache(maxsize=64)
+def transformer(source: str, target: str) -> Transformer | None:
+    """None where no route exists, as between Mars and the Earth."""
+    try:
+        return Transformer.from_crs(crs_of(source), crs_of(target), always_xy=True)
+    except ProjError:
+        return None
+
+
+def reproject(x: Array, y: Array, source: str | None, target: str | None) -> tuple[Array, Array]:
+    """Points in another CRS, NaN where they have no place there. No CRS means no change."""
+    if source is None or target is None or source == target:
+        return x, y
+    if (route := transformer(source, target)) is None:
+        return np.full(np.shape(x), np.nan), np.full(np.shape(y), np.nan)
+    # As lists for single points, which pyproj would otherwise try as scalars.
+    moved = route.transform(*(v.ravel().tolist() if v.size == 1 else v for v in (x, y)))
+    x, y = (np.where(np.isfinite(v), v, np.nan).reshape(x.shape) for v in map(np.asarray, moved))
+    return x, y
+
+
+def nearest_turn(lon: Array, centre: float) -> Array:
+    """Longitudes moved by whole turns to within 180 degrees of `centre`."""
+    return lon - 360 * np.round((lon - centre) / 360)
+
+
+class Grid(msgspec.Struct, frozen=True):
+    """A raster's lattice. Positions are (column, row), with pixel centres at halves."""
+
+    crs: str | None
+    coefficients: tuple[float, float, float, float, float, float]
+    width: int
+    height: int
+
+    @classmethod
+    def of(cls, crs: str | None, transform: Affine, width: int, height: int) -> "Grid":
+        t = transform
+        return cls(crs, (t.a, t.b, t.c, t.d, t.e, t.f), width, height)
+
+    @property
+    def transform(self) -> Affine:
+        return Affine(*self.coefficients)
+
+    @property
+    def box(self) -> Box:
+        return Box(0, 0, self.height, self.width)
+
+    @property
+    def placed(self) -> bool:
+        """Whether it has any georeferencing, if only a world file."""
+        return self.crs is not None or not self.transform.is_identity
+
+    @property
+    def on_earth(self) -> bool:
+        return self.crs is not None and transformer(self.crs, LON_LAT) is not None
+
+    @property
+    def geod(self) -> Geod | None:
+        return crs_of(self.crs).get_geod() if self.crs else None
+
+    def cropped(self, box: Box) -> "Grid":
+        moved = self.transform @ Affine.translation(box.left, box.top)
+        return Grid.of(self.crs, moved, box.shape[1], box.shape[0])
+
+    def coarser(self, factor: float) -> "Grid":
+        width, height = (max(1, int(np.ceil(n / factor - 1e-6))) for n in (self.width, self.height))
+        return Grid.of(self.crs, self.transform @ Affine.scale(factor), width, height)
+
+    def to_xy(self, col: ArrayLike, row: ArrayLike, crs: str | None = None) -> tuple[Array, Array]:
+        """Map coordinates in `crs`, or in the grid's own."""
+        a, b, c, d, e, f = self.coefficients
+        u, v = np.asarray(col, float), np.asarray(row, float)
+        return reproject(np.asarray(a * u + b * v + c), np.asarray(d * u + e * v + f), self.crs, crs)
+
+    def to_pixel(self, x: ArrayLike, y: ArrayLike, crs: str | None = None) -> tuple[Array, Array]:
+        """Column and row of map coordinates given in `crs`, or in the grid's own."""
+        u, v = reproject(np.asarray(x, float), np.asarray(y, float), crs, self.crs)
+        if self.crs and crs_of(self.crs).is_geographic:
+            u = nearest_turn(u, float(self.to_xy(self.width / 2, self.height / 2)[0]))
+        back = ~self.transform
+        return back.a * u + back.b * v + back.c, back.d * u + back.e * v + back.f
+
+    def to_lon_lat(self, col: ArrayLike, row: ArrayLike) -> tuple[Array, Array]:
+        """Degrees on the grid's own body: WGS 84 on the Earth. Needs `geod`."""
+        lon, lat = self.to_xy(col, row, self.degrees_crs)
+        return nearest_turn(lon, 0), lat
+
+    @property
+    def degrees_crs(self) -> str:
+        geodetic = crs_of(self.crs).geodetic_crs if self.crs and not self.on_earth else None
+        return geodetic.to_wkt() if geodetic else LON_LAT
+
+    def ground_matrix(self) -> Array:
+        """2 x 2: a step in (column, row) as metres east and north on the map, at the centre.
+
+        Without a CRS the unit is the world file's, or the pixel with rows running south.
+        """
+        a, b, _, d, e, _ = self.coefficients
+        if not self.placed:
+            return np.diag([1.0, -1.0])
+        linear = np.array([[a, b], [d, e]])
+        if (geod := self.geod) is None:
+            return linear
+        x, y = map(float, self.to_xy(self.width / 2, self.height / 2))
+        step = np.abs(linear).max() / 2
+        xs, ys = np.array([x - step, x + step, x, x]), np.array([y, y, y - step, y + step])
+        lon, lat = reproject(xs, ys, self.crs, self.degrees_crs)
+        metres = np.asarray(geod.inv(lon[::2], lat[::2], lon[1::2], lat[1::2])[2]) / (2 * step)
+        return metres[:, None] * linear if np.all(metres > 0) else linear
+
+    @property
+    def pixel_size(self) -> float:
+        """Side of a square with a pixel's area, in the unit of `ground_matrix`."""
+        return float(np.sqrt(abs(np.linalg.det(self.ground_matrix()))))
+
+    def lattice(self, steps: int) -> tuple[Array, Array]:
+        """Columns and rows of `steps` x `steps` points from edge to edge."""
+        col, row = np.meshgrid(np.linspace(0, self.width, steps), np.linspace(0, self.height, steps))
+        return col, row
+
+    def holds(self, col: Array, row: Array) -> Array:
+        return (col >= 0) & (col <= self.width) & (row >= 0) & (row <= self.height)

@@ -1,0 +1,54 @@
+"""Values and their mask, which always travel together."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from terrablink.arrays import Array
+from terrablink.imagery.masks import CLEAR, NODATA
+
+
+class Pixels(NamedTuple):
+    """(bands, rows, columns) values, 0 where there are none, and a (rows, columns) state."""
+
+    values: Array
+    state: Array
+
+    @classmethod
+    def nothing(cls, bands: int, shape: tuple[int, int]) -> "Pixels":
+        return cls(np.zeros((bands, *shape), np.float32), np.full(shape, NODATA, np.uint8))
+
+    @property
+    def clear(self) -> Array:
+        return self.state == CLEAR
+
+    @property
+    def nbytes(self) -> int:
+        return self.values.nbytes + self.state.nbytes
+
+    def part(self, rows: slice, cols: slice) -> "Pixels":
+        return Pixels(self.values[:, rows, cols], self.state[rows, cols])
+
+    def shrunk(self, factor: int) -> "Pixels":
+        """Means over `factor` x `factor` squares, of the pixels that have values."""
+        if factor == 1:
+            return self
+        if spare := [(0, -n % factor) for n in self.state.shape if any(np.mod(self.state.shape, factor))]:
+            state = np.pad(self.state, spare, constant_values=NODATA)
+            return Pixels(np.pad(self.values, [(0, 0), *spare]), state).shrunk(factor)
+        values = np.stack([block_mean(plane, factor) for plane in self.values])
+        if not self.state.any():
+            return Pixels(values, np.zeros(values.shape[1:], np.uint8))
+        present = block_mean((self.state != NODATA).astype(np.float32), factor)
+        clear = block_mean(self.clear.astype(np.float32), factor)
+        state = np.where(present == 0, NODATA, clear < present / 2).astype(np.uint8)
+        return Pixels(values / np.maximum(present, 1e-6), state)
+
+
+def block_mean(plane: Array, factor: int) -> Array:
+    """For a power of two. OpenCV has a fast path for halving alone."""
+    while factor > 1:
+        size = plane.shape[1] // 2, plane.shape[0] // 2
+        plane, factor = cv2.resize(plane, size, interpolation=cv2.INTER_AREA), factor // 2
+    return plane

@@ -1,0 +1,76 @@
+"""Where a raster's own pixels lie, whether it says so by a transform, control points or RPCs."""
+
+import warnings
+
+import numpy as np
+from affine import Affine
+from rasterio.errors import TransformWarning
+from rasterio.io import DatasetReader
+from rasterio.transform import GCPTransformer, RPCTransformer
+
+from terrablink.arrays import Array
+from terrablink.imagery.grid import LON_LAT, Grid, crs_of, nearest_turn, reproject
+
+
+def _by_points(dataset: DatasetReader) -> bool:
+    return dataset.transform.is_identity and (len(dataset.gcps[0]) >= 3 or dataset.rpcs is not None)
+
+
+def _model(dataset: DatasetReader) -> tuple[GCPTransformer | RPCTransformer, str | None, float]:
+    """The sensor model, its CRS, and the height of the ground that it is evaluated at."""
+    points, crs = dataset.gcps
+    if len(points) < 3:
+        return RPCTransformer(dataset.rpcs), LON_LAT, dataset.rpcs.height_off
+    if crs and crs.is_geographic:
+        for point in points:
+            point.x = float(nearest_turn(np.asarray(point.x), points[0].x))
+    return GCPTransformer(points), crs.to_wkt() if crs else None, 0.0
+
+
+def native_grid(dataset: DatasetReader) -> Grid:
+    """The raster's own lattice or, for control points and RPCs, a north-up one that holds it."""
+    if not _by_points(dataset):
+        crs = dataset.crs.to_wkt() if dataset.crs and not dataset.transform.is_identity else None
+        if crs is None and any(k.endswith("#units") and v == "degrees_east" for k, v in dataset.tags().items()):
+            crs = LON_LAT
+        return Grid.of(crs, dataset.transform, dataset.width, dataset.height)
+    model, crs, height = _model(dataset)
+    col, row = Grid.of(None, Affine.identity(), dataset.width, dataset.height).lattice(9)
+    with model:
+        x, y = model.xy(row.ravel(), col.ravel(), np.full(col.size, height), offset="ul")
+    if crs and crs_of(crs).is_geographic:
+        x = nearest_turn(np.asarray(x), x[0])
+    design = np.c_[col.ravel(), row.ravel(), np.ones(col.size)]
+    step_x, step_y = np.hypot(*np.linalg.lstsq(design, np.c_[x, y])[0][:2])
+    transform = Affine(step_x, 0, np.min(x), 0, -step_y, np.max(y))
+    width, height_px = int(np.ceil(np.ptp(x) / step_x)), int(np.ceil(np.ptp(y) / step_y))
+    return Grid.of(crs, Affine(*map(float, transform[:6])), width, height_px)
+
+
+def source_pixels(dataset: DatasetReader, grid: Grid, col: Array, row: Array) -> tuple[Array, Array]:
+    """The dataset's columns and rows at positions of `grid`."""
+    native = native_grid(dataset)
+    x, y = grid.to_xy(col, row)
+    if not _by_points(dataset):
+        return native.to_pixel(x, y, grid.crs)
+    # A fitted model folds back on itself far from its image, so only nearby points are asked.
+    near_col, near_row = native.to_pixel(*reproject(x, y, grid.crs, native.crs))
+    near = (abs(near_col / native.width - 0.5) < 0.75) & (abs(near_row / native.height - 0.5) < 0.75)
+    x, y = native.to_xy(near_col[near], near_row[near])
+    result = np.full((2, *np.shape(col)), np.nan)
+    model, _, height = _model(dataset)
+    with model, warnings.catch_warnings(action="ignore", category=TransformWarning):
+        if near.any():
+            result[1][near], result[0][near] = model.rowcol(x, y, np.full(len(x), height), op=np.positive)
+    return result[0], result[1]
+
+
+def whole_pixel_offset(dataset: DatasetReader, grid: Grid) -> tuple[int, int] | None:
+    """The dataset's (column, row) of the grid's corner, if the two lattices coincide."""
+    col, row = grid.lattice(3)
+    moved = np.stack(source_pixels(dataset, grid, col, row)) - [col, row]
+    whole = np.round(moved[:, :1, :1])
+    # A hundredth of a pixel allows for transforms that were stored with few digits.
+    if _by_points(dataset) or not np.all(abs(moved - whole) < 0.01):
+        return None
+    return int(whole[0, 0, 0]), int(whole[1, 0, 0])

@@ -1,0 +1,190 @@
+"""Understanding a single raster file: its bands, its dates and its place."""
+
+import re
+from datetime import UTC, datetime
+from pathlib import Path
+
+import cftime
+import numpy as np
+from msgspec.structs import replace
+from rasterio.enums import ColorInterp
+from rasterio.io import DatasetReader
+from rasterio.windows import Window
+
+from terrablink.errors import Error
+from terrablink.imagery import dates, masks, roles
+from terrablink.imagery.datasets import Datasets
+from terrablink.imagery.frames import Address, Band, Frame, Piece, Quality
+from terrablink.imagery.placement import native_grid
+
+MOST_SIDE_PX = 1_000_000
+MOST_BANDS = 1000
+
+_PLANET_NAME = re.compile(r"(\d{8}_\d{6}(?:_\d+)?_[0-9a-f]{4})_[13]B_", re.IGNORECASE)
+_NAIP_NAME = re.compile(r"(?:^|_)m_\d{7}_[ns][ew]_\d\d_", re.IGNORECASE)
+_COLOURS = {ColorInterp.red: "red", ColorInterp.green: "green", ColorInterp.blue: "blue"}
+
+
+def check_whole(dataset: DatasetReader, address: Address) -> None:
+    """Refuse at once what is too large, or ends early."""
+    if max(dataset.shape) > MOST_SIDE_PX:
+        raise Error(
+            f"{address.name} is {dataset.width:,} x {dataset.height:,} pixels, past the limit of "
+            f"{MOST_SIDE_PX:,} a side. Cut out the area of interest first."
+        )
+    if dataset.driver == "ENVI" and not (address.member or address.remote):
+        # GDAL reads the missing end of an ENVI file as zeros.
+        needed = dataset.count * dataset.width * dataset.height * np.dtype(dataset.dtypes[0]).itemsize
+        if dataset.tags(ns="ENVI").get("file_compression") != "1" and Path(address.file).stat().st_size < needed:
+            raise Error(f"{address.name} is truncated: it is shorter than its header says. Copy it again.")
+    dataset.read(dataset.count, window=Window(dataset.width - 1, dataset.height - 1, 1, 1))
+
+
+def read_frames(datasets: Datasets, address: Address) -> list[Frame]:
+    """One frame, or one for each step of a time axis."""
+    with datasets.open(address) as dataset:
+        variables = [_variable(address, name) for name in dataset.subdatasets] if not dataset.count else []
+        if dataset.count and dataset.driver != "netCDF":
+            return [_plain_frame(dataset, address)]
+    if not variables and not dataset.count:
+        raise Error(f"{address.name} holds no raster bands. Give an image file.")
+    return _cube_frames(datasets, variables or [address])
+
+
+def _variable(address: Address, subdataset: str) -> Address:
+    driver, name = subdataset.partition(":")[0], subdataset.rpartition(":")[2]
+    return replace(address, variable=f'{driver.upper()}:"{{file}}":{name}')
+
+
+def _plain_frame(dataset: DatasetReader, address: Address) -> Frame:
+    if dataset.count > MOST_BANDS:
+        raise Error(f"{address.name} has {dataset.count:,} bands, past the limit of {MOST_BANDS:,}. Take a subset.")
+    check_whole(dataset, address)
+    alpha = _true_alpha(dataset)
+    indexes = [i for i in dataset.indexes if i != alpha]
+    sensor, names = _band_names(dataset, indexes, address.path.name)
+    bands = [
+        Band(name, address, i, dataset.scales[i - 1] or 1.0, dataset.offsets[i - 1])
+        for name, i in zip(names, indexes, strict=True)
+    ]
+    if dataset.colorinterp[0] == ColorInterp.palette:
+        bands = [Band(name, address, palette_channel=i) for i, name in enumerate(_COLOURS.values())]
+    elif sensor == "PlanetScope" and "_SR" in address.path.name.upper():
+        bands = [replace(band, scale=1e-4, fill=0) for band in bands]
+    described = {roles.squeezed(text or ""): i for i, text in enumerate(dataset.descriptions, 1)}
+    quality = None
+    if dataset.count > 1 and (kind := next((k for k in ("scl", "qapixel") if k in described), None)):
+        quality = Quality("scl" if kind == "scl" else "qa_pixel", address, described[kind])
+    tags = dataset.tags() | dataset.tags(ns="ENVI") | dataset.tags(ns="IMAGERY")
+    when, source = dates.acquisition_time(tags, address.path.name)
+    return Frame(
+        address.path.name,
+        (Piece(native_grid(dataset), tuple(bands), quality, alpha),),
+        when,
+        source,
+        sensor or tags.get("SENSOR") or tags.get("sensor_type") or tags.get("SATELLITEID", ""),
+        simulated=tags.get("SIMULATED", "").lower() == "yes",
+    )
+
+
+def _true_alpha(dataset: DatasetReader) -> int | None:
+    if dataset.count < 2 or ColorInterp.alpha not in dataset.colorinterp:
+        return None
+    index = dataset.colorinterp.index(ColorInterp.alpha) + 1
+    side_col, side_row = min(64, dataset.width), min(64, dataset.height)
+    windows = [
+        Window(int(col), int(row), side_col, side_row)
+        for row in np.linspace(0, dataset.height - side_row, 5)
+        for col in np.linspace(0, dataset.width - side_col, 5)
+    ]
+    return index if masks.is_true_alpha(np.stack([dataset.read(index, window=w) for w in windows])) else None
+
+
+def _band_names(dataset: DatasetReader, indexes: list[int], file_name: str) -> tuple[str, list[str]]:
+    """The sensor, if the file's name gives it, and a distinct name for each band."""
+    descriptions = [dataset.descriptions[i - 1] for i in indexes]
+    found, sensor = roles.roles_from_names(descriptions), ""
+    colours = [_COLOURS.get(dataset.colorinterp[i - 1]) for i in indexes]
+    if _PLANET_NAME.match(file_name):
+        sensor, known = "PlanetScope", roles.PLANET.get(len(indexes), ())
+    elif _NAIP_NAME.search(file_name):
+        sensor, known = "NAIP", roles.NAIP[: len(indexes)]
+    else:
+        known = ()
+    if not any(found):
+        if len(known) == len(indexes):
+            found = list(known)
+        elif wavelengths := _wavelengths_nm(dataset, indexes):
+            found = roles.roles_from_wavelengths(wavelengths)
+        elif all(colours[:3]) and len(indexes) in (3, 4):
+            found = [*colours[:3], "nir"][: len(indexes)]
+    names: list[str] = []
+    for number, (role, text) in enumerate(zip(found, descriptions, strict=True), 1):
+        name = role or (text.strip() if text and 0 < len(text.strip()) <= 16 else f"band {number}")
+        names.append(f"{name} {number}" if name in names else name)
+    return sensor, names
+
+
+def _wavelengths_nm(dataset: DatasetReader, indexes: list[int]) -> list[float]:
+    try:
+        centres = [float(dataset.tags(i)["wavelength"]) for i in indexes]
+    except (KeyError, ValueError):
+        return []
+    return [centre * 1000 if centre < 100 else centre for centre in centres]
+
+
+def _cube_frames(datasets: Datasets, variables: list[Address]) -> list[Frame]:
+    """Variables on the largest lattice become bands, and their time axis becomes frames."""
+    described = []
+    for address in variables:
+        with datasets.open(address) as dataset:
+            if dataset.count:
+                check_whole(dataset, address)
+                name = dataset.tags(1).get("NETCDF_VARNAME") or address.variable.rpartition(":")[2]
+                bands = [
+                    Band(name, address, i, dataset.scales[i - 1] or 1.0, dataset.offsets[i - 1])
+                    for i in dataset.indexes
+                ]
+                described.append((native_grid(dataset), _times(dataset, address), bands, dataset.tags()))
+    if not described:
+        raise Error(f"{variables[0].name} holds no raster bands. Give an image file.")
+    grid, times, _, tags = max(described, key=lambda d: (d[0].width * d[0].height, len(set(d[1]))))
+    steps: dict[datetime | None, list[Band]] = {when: [] for when in times}
+    for own_grid, own_times, bands, _ in described:
+        if own_grid == grid and set(own_times) == set(times):
+            for when, band in zip(own_times, bands, strict=True):
+                steps[when].append(band)
+    file_name, frames = variables[0].path.name, []
+    for when, bands in steps.items():
+        found = roles.roles_from_names([band.name for band in bands])
+        scl = next((Quality("scl", b.address, b.index) for b in bands if b.name.upper() == "SCL"), None)
+        names = [role or band.name for role, band in zip(found, bands, strict=True)]
+        named = [
+            replace(band, name=name if names.count(name) == 1 else f"{name} {number}")
+            for number, (name, band) in enumerate(zip(names, bands, strict=True), 1)
+            if name != "quality" or len(bands) == 1
+        ]
+        dated = (when, "time axis") if when else dates.acquisition_time(tags, file_name)
+        frames.append(Frame(file_name, (Piece(grid, tuple(named), scl),), *dated))
+    return frames
+
+
+def _times(dataset: DatasetReader, address: Address) -> list[datetime | None]:
+    tags = dataset.tags()
+    for axis in tags.get("NETCDF_DIM_EXTRA", "").strip("{}").split(","):
+        if " since " in (units := tags.get(f"{axis}#units", "")):
+            steps = [float(dataset.tags(i)[f"NETCDF_DIM_{axis}"]) for i in dataset.indexes]
+            if units.startswith("nanoseconds"):
+                steps, units = [step / 1000 for step in steps], units.replace("nano", "micro")
+            try:
+                moments = cftime.num2date(steps, units, tags.get(f"{axis}#calendar", "standard"))
+                return [datetime(*m.timetuple()[:6], tzinfo=UTC) for m in moments]  # type: ignore[misc]
+            except ValueError as error:
+                raise Error(f"{address.name} has a time axis that gives no real dates ({error}).") from error
+    return [None] * dataset.count
+
+
+def planet_scene(name: str) -> str | None:
+    """The scene id that a PlanetScope image and its mask share."""
+    found = _PLANET_NAME.match(name)
+    return found[1] if found else None

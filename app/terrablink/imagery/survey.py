@@ -1,0 +1,161 @@
+"""From what the user gave to frames on one grid."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+
+import numpy as np
+import shapely
+from msgspec.structs import replace
+
+from terrablink.errors import Error
+from terrablink.imagery import mosaics
+from terrablink.imagery.catalogue import Catalogue, Input, address_of, read_catalogue
+from terrablink.imagery.datasets import Datasets
+from terrablink.imagery.frames import Frame, Shift, Survey
+from terrablink.imagery.grid import Box, Grid
+from terrablink.imagery.rasters import read_frames
+from terrablink.progress import Progress, silent
+
+MOST_PIXELS = 20_000_000_000
+_AREA_MARGIN_PX = 16
+
+
+def _catalogue(inputs: Iterable[Input], dem: Input | None, progress: Progress) -> Catalogue:
+    with closing(Datasets()) as datasets:
+        try:
+            found = read_catalogue(datasets, inputs, progress)
+        except OSError as error:
+            raise Error(f"{error.filename} cannot be read: {error.strerror}.") from error
+        if dem is not None:
+            found.dem = read_frames(datasets, address_of(dem))[0]
+            found.frames = [f for f in found.frames if set(f.addresses()) != set(found.dem.addresses())]
+    found.frames = mosaics.join_pieces(found.frames)
+    if not found.frames:
+        raise Error("No image was given, only masks or heights. Give image files, or the folder that holds them.")
+    return found
+
+
+def read_survey(inputs: Iterable[Input], *, dem: Input | None = None, progress: Progress = silent) -> Survey:
+    """Understand files, product folders, archives and addresses. Only metadata is read."""
+    found = _catalogue(inputs, dem, progress)
+    survey = survey_of(mosaics.identified(found.frames), found.notes)
+    if found.dem is None:
+        return survey
+    piece = found.dem.pieces[0]
+    if not _touches(survey.grid, piece.grid) or piece.grid.placed != survey.grid.placed:
+        problem = f"The DEM {found.dem.name} does not overlap the imagery"
+        if dem is not None:
+            raise Error(f"{problem}. Give one of the same area, or none.")
+        return replace(survey, notes=(*survey.notes, f"{problem}, and is left out."))
+    return replace(survey, dem=piece, dem_simulated=found.dem.simulated)
+
+
+def survey_of(frames: Sequence[Frame], notes: Sequence[str] = ()) -> Survey:
+    ordered = _checked(frames)
+    return Survey(tuple(ordered), _common_grid(ordered), notes=tuple(notes))
+
+
+def with_frames(survey: Survey, frames: Sequence[Frame]) -> Survey:
+    """The survey after dates were corrected or dropped."""
+    fresh = survey_of([replace(frame, shift=Shift(nudge_px=frame.shift.nudge_px)) for frame in frames])
+    return replace(survey, frames=fresh.frames, grid=fresh.grid, area_wkt=None)
+
+
+def extended(survey: Survey, inputs: Iterable[Input], progress: Progress = silent) -> Survey:
+    """The survey with more dates, on the same grid. Images that it already has are passed over."""
+    known = {(frame.name, frame.when) for frame in survey.frames if frame.when}
+    sources = {frame.pieces[0].bands[0] for frame in survey.frames}
+    found = _catalogue(inputs, None, progress).frames
+    fresh = [f for f in found if (f.name, f.when) not in known and f.pieces[0].bands[0] not in sources]
+    if not fresh:
+        raise Error(f"{found[0].name} is already in the project. Give a new date.")
+    frames = _checked([*survey.frames, *mosaics.identified(fresh, survey.frames)])
+    for frame in fresh:
+        if not any(_touches(survey.grid, piece.grid) for piece in frame.pieces):
+            raise Error(f"{frame.name} does not overlap the project's area. Give an image of the same place.")
+    return replace(survey, frames=tuple(frames))
+
+
+def limited_to(survey: Survey, area_px: shapely.Geometry, name: str = "The area") -> Survey:
+    """The survey cut down to an area given in its grid's pixels."""
+    area = shapely.make_valid(area_px) & shapely.box(0, 0, survey.grid.width, survey.grid.height)
+    if area.area == 0:
+        raise Error(f"{name} holds no polygon that overlaps the imagery. Give an area within it.")
+    left, top, right, bottom = (int(edge) for edge in area.bounds)
+    box = Box(top, left, bottom, right).grown(_AREA_MARGIN_PX).within(survey.grid.box)
+    moved = shapely.transform(area, lambda points: points - [box.left, box.top])
+    return replace(survey, grid=survey.grid.cropped(box), area_wkt=moved.wkt)
+
+
+def check_size(survey: Survey) -> None:
+    grid = survey.grid
+    if grid.width * grid.height > MOST_PIXELS:
+        raise Error(
+            f"{survey.frames[0].name} and the other dates share {grid.width:,} x {grid.height:,} pixels, past the "
+            f"limit of {MOST_PIXELS:,}. Limit the area with --aoi."
+        )
+
+
+def _touches(grid: Grid, other: Grid) -> bool:
+    return _footprint(grid, other) is not None
+
+
+def _checked(frames: Sequence[Frame]) -> list[Frame]:
+    if len(frames) > mosaics.MOST_FRAMES:
+        raise Error(f"There are {len(frames):,} dates, past the limit of {mosaics.MOST_FRAMES:,}. Give fewer.")
+    first = frames[0].pieces[0].grid
+    for frame in frames[1:]:
+        grid, names = frame.pieces[0].grid, f"{frames[0].name} and {frame.name}"
+        if grid.placed != first.placed:
+            raise Error(f"Only one of {names} is georeferenced. Georeference the other, or add its world file.")
+        ratios = np.array([grid.width / first.width, grid.height / first.height])
+        if not grid.placed and np.all(abs(np.log(ratios)) > np.log(1.15)):
+            raise Error(
+                f"{names} differ in size and have no georeferencing, so their scales are unknown. "
+                "Give them world files, or bring them to one size."
+            )
+    return mosaics.in_time_order(frames)
+
+
+def _footprint(grid: Grid, other: Grid) -> shapely.Geometry | None:
+    """The part of `grid`, in its pixels, that `other` covers. Tried from both sides, for either may be tiny."""
+    points = []
+    col, row = grid.to_pixel(*other.to_xy(*other.lattice(33)), other.crs)
+    inside = grid.holds(col, row)
+    points.append(np.c_[col[inside], row[inside]])
+    col, row = grid.lattice(129)
+    inside = other.holds(*other.to_pixel(*grid.to_xy(col, row), grid.crs))
+    points.append(np.c_[col[inside], row[inside]])
+    hull = shapely.multipoints(np.concatenate(points)).convex_hull
+    return hull if hull.area > 0 else None
+
+
+def _common_grid(frames: Sequence[Frame]) -> Grid:
+    """The first frame's lattice, as coarse as the middle frame's, over ground that two dates share."""
+    lattice = frames[0].pieces[0].grid
+    sizes = sorted(frame.pieces[0].grid.pixel_size for frame in frames)
+    if (ratio := sizes[len(sizes) // 2] / lattice.pixel_size) > 1.3 or ratio < 1 / 1.3:
+        lattice = lattice.coarser(round(ratio, 3))
+    outlines = {grid: _outline(lattice, grid) for grid in {p.grid for frame in frames for p in frame.pieces}}
+    covers = [shapely.union_all([outlines[piece.grid] for piece in frame.pieces]) for frame in frames]
+    seen, twice = covers[0], covers[0] if len(frames) == 1 else shapely.Polygon()
+    for cover in covers[1:]:
+        twice, seen = twice | (seen & cover), seen | cover
+    for frame, cover in reversed(list(zip(frames, covers, strict=True))):
+        if (cover & twice).area < 1:
+            other = frames[0] if frame is not frames[0] else frames[-1]
+            raise Error(f"{frame.name} does not overlap {other.name}. Give images of the same place.")
+    left, top, right, bottom = (round(edge) for edge in twice.bounds)
+    return lattice.cropped(Box(top, left, max(bottom, top + 1), max(right, left + 1)))
+
+
+def _outline(lattice: Grid, grid: Grid) -> shapely.Geometry:
+    """A piece's outline in the pixels of `lattice`, which it may reach beyond."""
+    if grid == lattice:
+        return shapely.box(0, 0, grid.width, grid.height)
+    col, row = lattice.to_pixel(*grid.to_xy(*grid.lattice(17)), grid.crs)
+    steps = np.hypot(np.diff(col), np.diff(row))
+    # Far from its centre a projection tears or folds; then only what the lattice itself holds counts.
+    if not np.isfinite(steps).all() or steps.max() > 4 * np.median(steps):
+        return _footprint(lattice, grid) or shapely.Polygon()
+    return shapely.multipoints(np.c_[col.ravel(), row.ravel()]).convex_hull

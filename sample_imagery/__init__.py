@@ -1,0 +1,1 @@
+"""The imagery that opens when there is nothing else to open."""
