@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from terrablink.arrays import Array
+from terrablink.imagery.grid import Box
 from terrablink.imagery.masks import CLEAR, NODATA
 
 
@@ -30,11 +31,18 @@ class Pixels(NamedTuple):
     def part(self, rows: slice, cols: slice) -> "Pixels":
         return Pixels(self.values[:, rows, cols], self.state[rows, cols])
 
+    def paste(self, other: "Pixels", theirs: Box, mine: Box) -> None:
+        """Copy in what `other`, which holds the box `theirs`, shares with the box that these hold."""
+        shared = theirs.within(mine)
+        here, there = self.part(*shared.slices_in(mine)), other.part(*shared.slices_in(theirs))
+        here.values[:], here.state[:] = there.values, there.state
+
     def shrunk(self, factor: int) -> "Pixels":
         """Means over `factor` x `factor` squares, of the pixels that have values."""
         if factor == 1:
             return self
-        if spare := [(0, -n % factor) for n in self.state.shape if any(np.mod(self.state.shape, factor))]:
+        spare = [(0, -n % factor) for n in self.state.shape]
+        if np.any(spare):
             state = np.pad(self.state, spare, constant_values=NODATA)
             return Pixels(np.pad(self.values, [(0, 0), *spare]), state).shrunk(factor)
         values = np.stack([block_mean(plane, factor) for plane in self.values])

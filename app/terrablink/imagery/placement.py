@@ -27,13 +27,22 @@ def _model(dataset: DatasetReader) -> tuple[GCPTransformer | RPCTransformer, str
     return GCPTransformer(points), crs.to_wkt() if crs else None, 0.0
 
 
+def _transform(dataset: DatasetReader) -> Affine:
+    t, steps = dataset.transform, dataset.width - 1
+    if dataset.driver == "NITF" and dataset.crs and dataset.crs.is_geographic and t.a * steps < -180:
+        # GDAL joins corners on both sides of the antimeridian the long way round, and so mirrored.
+        step = t.a + 360 / steps
+        return Affine(step, t.b, t.c + (t.a - step) / 2, t.d, t.e, t.f)
+    return t
+
+
 def native_grid(dataset: DatasetReader) -> Grid:
     """The raster's own lattice or, for control points and RPCs, a north-up one that holds it."""
     if not _by_points(dataset):
         crs = dataset.crs.to_wkt() if dataset.crs and not dataset.transform.is_identity else None
         if crs is None and any(k.endswith("#units") and v == "degrees_east" for k, v in dataset.tags().items()):
             crs = LON_LAT
-        return Grid.of(crs, dataset.transform, dataset.width, dataset.height)
+        return Grid.of(crs, _transform(dataset), dataset.width, dataset.height)
     model, crs, height = _model(dataset)
     col, row = Grid.of(None, Affine.identity(), dataset.width, dataset.height).lattice(9)
     with model:

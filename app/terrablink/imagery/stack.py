@@ -55,6 +55,11 @@ class Stack:
         unshifted = partial(self._assemble, frame, grid, tuple(bands))
         return read_shifted(unshifted, box, frame.shift, grid, 2.0**-level)
 
+    def has_overviews(self, frame: Frame) -> bool:
+        band = frame.pieces[0].bands[0]
+        with self._datasets.open(band.address) as dataset:
+            return bool(dataset.overviews(band.index))
+
     def heights(self, survey: Survey, grid: Grid) -> Array:
         """The DEM on all of `grid`, NaN where it has no value."""
         heights = np.full(grid.box.shape, np.nan, np.float32)
@@ -84,9 +89,7 @@ class Stack:
             cell = next((c for c in cells if not self.cache.busy((source, c))), cells[0])
             cells.remove(cell)
             chunk = self.cache.get((source, cell), partial(self._chunk, frame, grid, bands, cell))
-            shared = cell.within(box)
-            there, here = chunk.part(*shared.slices_in(cell)), result.part(*shared.slices_in(box))
-            here.values[:], here.state[:] = there.values, there.state
+            result.paste(chunk, cell, box)
         for plane, position in zip(result.values, bands, strict=True):
             band = frame.pieces[0].bands[position]
             if (band.scale, band.offset) != (1, 0):

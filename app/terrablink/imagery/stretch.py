@@ -1,5 +1,7 @@
 """Values to display colours."""
 
+from collections.abc import Iterable
+
 import cv2
 import msgspec
 import numpy as np
@@ -26,7 +28,7 @@ class Stretch(msgspec.Struct, frozen=True):
         high = np.where(high > low, high, low + np.maximum(1, abs(low) * 1e-3))
         return cls(tuple(map(float, low - 0.04 * (high - low))), tuple(map(float, high)))
 
-    def levels(self, values: Array) -> Array:
+    def levels(self, values: Iterable[Array]) -> Array:
         """(rows, columns, channels) uint8, linear, from (channels, rows, columns)."""
         planes = []
         for plane, low, high in zip(values, self.low, self.high, strict=True):
@@ -34,7 +36,7 @@ class Stretch(msgspec.Struct, frozen=True):
             planes.append(cv2.addWeighted(plane, gain, plane, 0, -low * gain, dtype=cv2.CV_8U))
         return cv2.merge(planes)
 
-    def colours(self, values: Array, gamma: float = GAMMA) -> Array:
+    def colours(self, values: Iterable[Array], gamma: float = GAMMA) -> Array:
         return cv2.LUT(self.levels(values), gamma_table(gamma))
 
 

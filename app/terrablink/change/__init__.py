@@ -1,0 +1,1 @@
+"""Pixels to scores to cues with features."""

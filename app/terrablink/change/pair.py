@@ -1,0 +1,104 @@
+"""Two dates of one window, made ready for scoring."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from terrablink.arrays import Array
+from terrablink.imagery.pixels import Pixels, block_mean
+from terrablink.imagery.roles import colour_bands
+from terrablink.imagery.stretch import Stretch
+
+CELL = 2
+"""Scores are pooled onto cells of this many pixels a side."""
+
+MOST_PLANES = 16
+
+
+def mixing(bands: int, planes: int) -> Array:
+    """(planes, bands) weights that average neighbouring bands, or repeat too few."""
+    edges = np.linspace(0, bands, planes + 1)
+    at = np.arange(bands)
+    overlap = np.clip(np.minimum(edges[1:, None], at + 1) - np.maximum(edges[:-1, None], at), 0, None)
+    return (overlap / overlap.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+def planes_of(values: Array) -> Array:
+    """The bands that detectors see: all of them, or hyperspectral ones averaged in runs."""
+    return values if len(values) <= MOST_PLANES else np.tensordot(mixing(len(values), MOST_PLANES), values, 1)
+
+
+@dataclass(frozen=True)
+class Radiometry:
+    """Robust statistics of a date's planes, each of shape (planes,)."""
+
+    dark: Array
+    median: Array
+    spread: Array
+    structure: int
+    """The plane in which shapes and textures are compared."""
+    colours: tuple[int, ...]
+    stretch: Stretch
+
+    @classmethod
+    def of(cls, samples: Array, names: list[str]) -> "Radiometry":
+        """From (planes, pixels), and the names of the bands that they were made from."""
+        samples = samples[:, :: 1 + samples.shape[1] // 60_000]
+        dark, low, median, high = np.percentile(samples, [0.1, 10, 50, 90], axis=1)
+        spread = np.maximum((high - low) / 2.56, 0.2 * samples.std(axis=1))
+        usable = spread > 1e-6 * abs(median)
+        spread = np.where(usable, spread, np.maximum(1e-2 * abs(median), 1e-2))
+        plane_of_band = mixing(len(names), len(samples)).argmax(axis=0)
+        # Plants and soil are dark in blue all year, so what is built stands out there most.
+        blue = plane_of_band[names.index("blue")] if "blue" in names else 0
+        structure = int(blue if usable[blue] else usable.argmax())
+        colours = tuple(int(plane_of_band[band]) for band in colour_bands(names))
+        dark = np.minimum(dark, median - spread)
+        return cls(*np.float32([dark, median, spread]), structure, colours, Stretch.of(samples[list(colours)]))
+
+    def logarithm(self, values: Array, out: Array | None = None) -> Array:
+        """Log brightness above the haze, for (planes, ...) values. It turns shade into an offset."""
+        shape = (-1,) + (1,) * (values.ndim - 1)
+        lift = (0.5 * (self.median - self.dark)).reshape(shape)
+        out = np.subtract(values, self.dark.reshape(shape) - lift, out=out)
+        return np.log(np.maximum(out, lift, out=out), out=out)
+
+
+class Pair(NamedTuple):
+    """(planes, rows, columns) of each date, with no holes, and where both were really seen."""
+
+    x: Array
+    y: Array
+    valid: Array
+
+    @property
+    def valid_cells(self) -> Array:
+        """Cells that are seen and touch none that is not. Resampling and cloud taint a mask's edge."""
+        rows, cols = self.valid.shape
+        if self.valid.all():
+            return np.ones((rows // CELL, cols // CELL), bool)
+        whole = block_mean(self.valid.view(np.uint8) * np.uint8(255), CELL) == 255
+        return cv2.erode(whole.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
+
+
+def paired(before: Pixels, after: Pixels, medians: tuple[Array, Array]) -> Pair:
+    """Holes in either date are filled in both from the ground around, so filters see no edge there."""
+    valid = (before.state | after.state) == 0
+    if valid.all():
+        return Pair(before.values, after.values, valid)
+    left, top, width, height = cv2.boundingRect((~valid).view(np.uint8))
+    near = np.s_[max(top - 10, 0) : top + height + 10, max(left - 10, 0) : left + width + 10]
+    seen = valid[near].astype(np.float32)
+    holes, weight = ~valid[near], blur(seen, 3) + np.float32(1e-3)
+    filled = before.values.copy(), after.values.copy()
+    for values, median in zip(filled, medians, strict=True):
+        for plane, usual in zip(values[:, *near], median, strict=True):
+            np.copyto(plane, (blur(plane * seen, 3) + 1e-3 * usual) / weight, where=holes)
+    return Pair(*filled, valid)
+
+
+def blur(plane: Array, sigma: float) -> Array:
+    size = 2 * max(1, round(2.5 * sigma)) + 1
+    return cv2.GaussianBlur(plane, (size, size), sigma)

@@ -1,0 +1,1 @@
+"""Rows of features to order and groups. Arrays in, arrays out."""

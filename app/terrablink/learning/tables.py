@@ -1,0 +1,59 @@
+"""Checking and scaling a table of rows."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from terrablink.arrays import Array
+from terrablink.errors import Error
+
+MOST_ROWS = 2_000_000
+
+
+def as_rows(rows: ArrayLike) -> Array:
+    """(rows, columns) finite floats. A flat list is one column."""
+    try:
+        table = np.asarray(rows, float)
+    except (TypeError, ValueError) as error:
+        raise Error(f"The rows must be a table of numbers, all of one length ({error}).") from error
+    if table.ndim == 1:
+        table = table[:, None]
+    if table.ndim != 2 or not table.shape[1]:
+        raise Error(f"The rows must be a table of numbers, not an array of shape {table.shape}.")
+    if len(table) > MOST_ROWS:
+        raise Error(f"There are {len(table):,} rows, past the limit of {MOST_ROWS:,}. Take a sample.")
+    if not np.isfinite(table).all():
+        row = int(np.flatnonzero(~np.isfinite(table).all(axis=1))[0])
+        raise Error(f"Row {row} holds a missing or infinite value. Fill it in, or leave the row out.")
+    return table
+
+
+def standardised(rows: Array) -> Array:
+    spread = rows.std(axis=0)
+    return (rows - rows.mean(axis=0)) / np.where(spread > 0, spread, 1)
+
+
+def whitener(rows: Array, ridge: float, most: int | None = None) -> Array:
+    """The matrix that gives centred rows about unit variance in every direction, strongest first."""
+    spread = rows.std(axis=0)
+    spread = np.where(spread > 1e-9, spread, 1)
+    scaled = (rows - rows.mean(axis=0)) / spread
+    variances, axes = np.linalg.eigh(scaled.T @ scaled / len(rows))
+    return (axes / np.sqrt(np.maximum(variances, 0) + ridge) / spread[:, None])[:, ::-1][:, :most]
+
+
+def neighbour_distances(rows: Array, count: int) -> Array:
+    """(rows, count + 1): column k is the distance to the k-th nearest other row, or the farthest."""
+    from scipy.spatial import KDTree
+
+    known = min(count + 1, len(rows))
+    # Exact searches stall in many dimensions, and ratios of distances do not need them.
+    slack = 0.0 if rows.shape[1] <= 4 else 0.5 if rows.shape[1] <= 10 else 2.0
+    found = KDTree(rows).query(rows, list(range(1, known + 1)), eps=slack, workers=-1)[0]
+    return np.pad(found, [(0, 0), (0, count + 1 - known)], "edge")
+
+
+def ranks(values: Array) -> Array:
+    """1 for the highest value. Ties go to the earlier row."""
+    result = np.empty(len(values))
+    result[np.argsort(-values, kind="stable")] = np.arange(1, len(values) + 1)
+    return result

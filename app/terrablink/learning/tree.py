@@ -1,0 +1,144 @@
+"""CHISSL: every row takes the group of the nearest labelled leaf along a dendrogram."""
+
+from collections.abc import Hashable
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from terrablink.arrays import Array
+from terrablink.errors import Error
+from terrablink.learning.tables import as_rows
+from terrablink.learning.ward import ward_tree
+
+
+class GroupTree:
+    """Groups any table from a few labels.
+
+    The rows are only used to build the tree. A label then takes one pass up and one down the
+    parent array, so it is O(n), and the result does not depend on the order of the labels.
+    """
+
+    def __init__(self, rows: ArrayLike) -> None:
+        self._adopt(*ward_tree(as_rows(rows)))
+
+    @classmethod
+    def from_arrays(cls, parent: Array, length: Array) -> "GroupTree":
+        """A tree from another's `parent` and `length`, without the rows."""
+        tree = cls.__new__(cls)
+        tree._adopt(parent, length)
+        return tree
+
+    def _adopt(self, parent: Array, length: Array) -> None:
+        self.parent, self.length = parent, length
+        self.rows = (len(parent) + 1) // 2
+        self.labels: dict[int, Hashable] = {}
+        nodes = np.arange(len(parent))
+        below_root = nodes[parent != nodes]
+        children = below_root[np.argsort(parent[below_root], kind="stable")].reshape(-1, 2)
+        # Nodes are renumbered by depth, so that each level is one slice and siblings are adjacent.
+        levels = [nodes[parent == nodes]]
+        while len(inner := levels[-1][levels[-1] >= self.rows]):
+            levels.append(children[inner - self.rows].ravel())
+        order = np.concatenate(levels)
+        self._place = np.empty(len(parent), np.intp)
+        self._place[order] = nodes
+        edges = np.cumsum([len(level) for level in levels]).tolist()
+        self._levels = [slice(*pair) for pair in zip(edges, edges[1:], strict=False)]
+        self._above, self._edge = self._place[parent[order]], length[order].astype(float)
+        self._below_distance, self._below_leaf = np.full(len(parent), np.inf), np.full(len(parent), -1)
+        self._nearest: tuple[Array, Array] | None = None
+
+    def label(self, row: int, group: Hashable) -> None:
+        """Put a row in a group, whatever it was in before."""
+        self._set_leaf(row, 0.0, row)
+        self.labels[int(row)] = group
+
+    def unlabel(self, row: int) -> None:
+        self._set_leaf(row, np.inf, -1)
+        self.labels.pop(int(row), None)
+
+    def _set_leaf(self, row: int, distance: float, leaf: int) -> None:
+        """The pass up: only the leaf's ancestors can change."""
+        if not 0 <= row < self.rows:
+            raise Error(f"There is no row {row}. Rows run from 0 to {self.rows - 1}.")
+        distances, leaves, node = self._below_distance, self._below_leaf, int(self._place[row])
+        distances[node], leaves[node] = distance, leaf
+        while node:
+            first = node - 1 + node % 2
+            by_first, by_second = (distances[child] + self._edge[child] for child in (first, first + 1))
+            node = int(self._above[node])
+            distances[node], leaves[node] = min(by_first, by_second), leaves[first + int(by_second < by_first)]
+        self._nearest = None
+
+    def nearest(self) -> tuple[Array, Array]:
+        """For every row, the nearest labelled row (-1 for none) and its distance along the tree."""
+        if self._nearest is None:
+            distances, leaves = self._below_distance.copy(), self._below_leaf.copy()
+            for level in self._levels:
+                above = self._above[level]
+                from_above = distances.take(above) + self._edge[level]
+                np.copyto(leaves[level], leaves.take(above), where=from_above < distances[level])
+                np.minimum(distances[level], from_above, out=distances[level])
+            self._nearest = leaves.take(self._place[: self.rows]), distances.take(self._place[: self.rows])
+        return self._nearest
+
+    def predict(self) -> Array:
+        """A group for every row; None for all of them before the first label."""
+        if not self.labels:
+            return np.full(self.rows, None)
+        groups = list(self.labels.values())
+        alike = len(set(map(type, groups))) == 1 and np.isscalar(groups[0])
+        table = np.array(groups) if alike else np.fromiter(groups, object)
+        slots = np.zeros(self.rows, np.intp)
+        slots[list(self.labels)] = np.arange(len(groups))
+        return table.take(slots.take(self.nearest()[0]))
+
+    def typical_distance(self, share: float) -> float:
+        """The distance within which a typical row has `share` of the others."""
+        probe, found = GroupTree.from_arrays(self.parent, self.length), []
+        for row in np.linspace(0, self.rows - 1, 15).astype(int):
+            probe.label(row, 0)
+            found.append(np.quantile(probe.nearest()[1], share))
+            probe.unlabel(row)
+        return float(np.median(found))
+
+    @cached_property
+    def _walk(self) -> tuple[Array, Array]:
+        """Each row's position from left to right, and the size of the subtree that joins it to the next."""
+        size = np.zeros(len(self.parent), int)
+        size[self._place[: self.rows]] = 1
+        for level in reversed(self._levels):
+            size[self._above[level][::2]] = size[level][::2] + size[level][1::2]
+        start, joins = np.zeros(len(self.parent), int), np.zeros(self.rows, int)
+        for level in self._levels:
+            above = self._above[level][::2]
+            start[level][::2], start[level][1::2] = start[above], start[above] + size[level][::2]
+            joins[start[level][1::2] - 1] = size[above]
+        return start[self._place[: self.rows]], joins
+
+    def representatives(self, members: Array, count: int, merit: Array) -> Array:
+        """Cut the members' part of the tree at its top into `count` subtrees, and take the best of each."""
+        if len(members) > count:
+            position, joins = self._walk
+            slots = np.full(self.rows, -1)
+            slots[position[members]] = members
+            at = np.flatnonzero(slots >= 0)
+            apart = np.maximum.reduceat(joins, at)[:-1]
+            cuts = np.sort(np.argpartition(-apart, count - 1)[: count - 1]) + 1
+            members = np.array([part[merit[part].argmax()] for part in np.split(slots[at], cuts)])
+        return members[np.argsort(-merit[members], kind="stable")]
+
+
+def with_leaves(parent: Array, length: Array, beside: Array, distances: Array) -> tuple[Array, Array]:
+    """The tree with a new last row hung beside each of the rows `beside`, at `distances` from them."""
+    rows, extra = (len(parent) + 1) // 2, len(beside)
+    new_parent = np.r_[parent[:rows], np.zeros(extra, int), parent[rows:], np.zeros(extra, int)]
+    new_parent[new_parent >= rows] += extra
+    new_length = np.r_[length[:rows], distances, length[rows:], np.zeros(extra)]
+    for number, leaf in enumerate(beside):
+        joint = len(parent) + extra + number
+        new_parent[joint] = joint if new_parent[leaf] == leaf else new_parent[leaf]
+        new_length[joint], new_length[leaf] = new_length[leaf], 0
+        new_parent[leaf] = new_parent[rows + number] = joint
+    return new_parent, new_length

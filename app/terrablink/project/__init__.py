@@ -1,0 +1,1 @@
+"""The stored project, its label log and its queue: what the window and scripts both call."""

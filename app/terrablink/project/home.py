@@ -1,0 +1,73 @@
+"""The user's own folder: preferences, and the projects that were given no name."""
+
+import getpass
+import hashlib
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import platformdirs
+
+from terrablink.project.files import replacing
+
+
+class Preferences(msgspec.Struct):
+    analyst: str = ""
+    recent: list[str] = []
+    given_addresses: list[str] = []
+    """Digests of the web addresses that this user gave. A colleague's project may name others."""
+
+
+def folder() -> Path:
+    return Path(os.environ.get("TERRABLINK_HOME") or platformdirs.user_data_dir("terrablink", appauthor=False))
+
+
+def preferences() -> Preferences:
+    with suppress(OSError, msgspec.DecodeError):
+        return msgspec.json.decode((folder() / "preferences.json").read_bytes(), type=Preferences)
+    return Preferences()
+
+
+def save(new: Preferences) -> None:
+    folder().mkdir(parents=True, exist_ok=True)
+    with replacing(folder() / "preferences.json") as draft:
+        draft.write_bytes(msgspec.json.encode(new))
+
+
+def analyst() -> str:
+    with suppress(OSError, KeyError):
+        return preferences().analyst or getpass.getuser()
+    return "analyst"
+
+
+def remember(project: Path) -> None:
+    known = preferences()
+    known.recent = [str(project), *(path for path in known.recent if path != str(project))][:12]
+    save(known)
+
+
+def recent() -> list[Path]:
+    return [Path(path) for path in preferences().recent if Path(path).is_dir()]
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
+
+
+def allow(addresses: Iterable[str]) -> None:
+    known = preferences()
+    if new := {_digest(address) for address in addresses} - set(known.given_addresses):
+        known.given_addresses += sorted(new)
+        save(known)
+
+
+def allowed(address: str) -> bool:
+    return _digest(address) in preferences().given_addresses
+
+
+def unnamed_project(name: str, identity: str) -> Path:
+    """The same images always lead to the same project, and so back to their labels."""
+    plain = "".join(letter if letter.isalnum() or letter in "-_" else " " for letter in name).strip()[:40]
+    return folder() / "projects" / _digest(identity)[:12] / f"{plain or 'untitled'}.blink"
