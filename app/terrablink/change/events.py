@@ -15,12 +15,12 @@ from terrablink.change.planning import Planner
 from terrablink.imagery.grid import Box
 from terrablink.progress import Progress
 
-WINDOW = 16
+WINDOW = 32
 """How many dates on each side of a change tell whether it lasted."""
 
 _SURROUND_PX = 24
-_PASSING_WEIGHT = 0.25  # a ship is a change too, so what passes is moved down and not dropped
-_UNKNOWN = 0.5
+_LATER_LOOKS = 5
+_LEAST_WEIGHT = 0.15  # a ship is a change too, so what passes is moved down and not dropped
 
 
 def _contrasts(planner: Planner, index: int, points: Array) -> Array:
@@ -43,7 +43,7 @@ def _contrasts(planner: Planner, index: int, points: Array) -> Array:
             ]
         )
     counts, totals = np.array(sums[0]), np.array(sums[1:])
-    means = totals / np.where(counts[0] > 8.5, counts, np.nan)
+    means = totals / np.where(counts[0] > 3.5, counts, np.nan)
     most = min(MOST_PLANES, max(len(other.bands) for other in planner.looks))
     return (features.slot_mixing(len(means), most) @ (means[:, 0] - means[:, 1])).T
 
@@ -71,31 +71,43 @@ def follow(planner: Planner, changes: Sequence[Change], progress: Progress) -> N
         at, values = np.concatenate(parts), np.concatenate(found)
         for trace, steps in ((earlier, back[at]), (later, forward[at])):
             trace[at[steps >= 0], steps[steps >= 0]] = values[steps >= 0]
-    for change, persistence in zip(changes, _persistence(earlier, later).tolist(), strict=True):
-        known = not np.isnan(persistence)
-        change.lasted = persistence > 0.5 if known else None
-        change.weight = _PASSING_WEIGHT + (1 - _PASSING_WEIGHT) * (persistence if known else _UNKNOWN)
+    for change, lasted, evidence in zip(changes, *(v.tolist() for v in _persistence(earlier, later)), strict=True):
+        change.lasted = None if np.isnan(lasted) else bool(lasted)
+        change.weight = _LEAST_WEIGHT + (1 - _LEAST_WEIGHT) * evidence
         vector = np.frombuffer(change.features, np.float32).copy()
-        vector[features.PERSISTENCE] = 2 * persistence - 1 if known else 0
+        vector[features.PERSISTENCE] = 0 if np.isnan(lasted) else 2 * lasted - 1
         change.features = vector.tobytes()
 
 
-def _persistence(earlier: Array, later: Array) -> Array:
-    """From 0 to 1: how cleanly the change parts all the looks before it from all those after.
+def _persistence(earlier: Array, later: Array) -> tuple[Array, Array]:
+    """Whether each change lasted (1, 0, or NaN for unknown), and the evidence for a real event, from 0 to 1.
 
-    NaN where no later look has been clear, unless the earlier ones show it to be a return to the usual.
+    The evidence is the gap between the next few clear looks and nearly all earlier ones, along
+    the change's own direction, against how much the place used to vary. Cloud leaves no gap, and
+    neither does what the seasons have brought before.
     """
-    jump = later[:, 0] - earlier[:, 0]
     with warnings.catch_warnings(action="ignore"):  # of places that were never clear
-        direction = jump / (jump**2).sum(axis=1, keepdims=True)
-        # 0 is like the date before the change, and 1 like the date after.
-        was, became = (np.einsum("cts,cs->ct", trace - earlier[:, :1], direction) for trace in (earlier, later))
-        usual, since = np.nanmedian(was, axis=1), np.nanmedian(became[:, 1:], axis=1)
-        middle = (usual + since)[:, None] / 2
-        sides = np.c_[np.where(np.isnan(was), np.nan, was < middle), np.where(np.isnan(became), np.nan, became > middle)]
-        agreement = np.nanmean(sides, axis=1)
-    persistence = np.clip((since - usual - 0.2) / 0.5, 0, 1) * np.clip((agreement - 0.6) / 0.3, 0, 1)
-    return np.where(usual > 0.7, 0, persistence)
+        jump = later[:, 0] - earlier[:, 0]
+        direction = jump / np.linalg.norm(jump, axis=1, keepdims=True)
+        was, became = (np.einsum("cts,cs->ct", trace, direction) for trace in (earlier, later))
+        next_clear = np.argsort(np.isnan(became[:, 1:]), axis=1, kind="stable")[:, :_LATER_LOOKS]
+        since = np.take_along_axis(became[:, 1:], next_clear, axis=1)
+        looks_before, looks_since = np.isfinite(was).sum(axis=1), np.isfinite(since).sum(axis=1)
+        middle = (was[:, 0] + became[:, 0]) / 2
+        lasted = np.where(looks_since > 0, (_quantile(since, 0.5) > middle) & (_quantile(was, 0.5) < middle), np.nan)
+        gap = np.where(looks_since > 0, _quantile(since, 0.25), became[:, 0]) - _quantile(was, 0.85)
+        evidence = np.nan_to_num(np.clip(gap / (np.nanstd(was, axis=1) + 0.05) / 3, 0, 1))
+    # Few looks are weak evidence, but only against what the rest of this series offers.
+    for sureness, least in ((looks_before / (looks_before + 4), 0), (looks_since / (looks_since + 2), 0.4)):
+        evidence *= np.clip(sureness / max(np.quantile(sureness, 0.75), 1e-6), least, 1)
+    return lasted, evidence
+
+
+def _quantile(rows: Array, share: float) -> Array:
+    """Of each row's known values. numpy's own loops over the rows."""
+    ordered, at = np.sort(rows, axis=1), share * np.maximum(np.isfinite(rows).sum(axis=1) - 1, 0)
+    low, high = (ordered[np.arange(len(rows)), pick(at).astype(int)] for pick in (np.floor, np.ceil))
+    return low + (high - low) * (at % 1)
 
 
 def one_per_event(changes: Sequence[Change], order: dict[str, int]) -> list[Change]:
@@ -122,7 +134,7 @@ def one_per_event(changes: Sequence[Change], order: dict[str, int]) -> list[Chan
         near = near[~settled[near] & (after[near] != after[at])]
         alike = direction[near] @ direction[at]
         adjoining = (before[near] <= after[at]) & (after[near] >= before[at])
-        one_step = lasted[near] & lasted[at] & (abs(after[near] - after[at]) <= WINDOW) & (alike > 0)
+        one_step = lasted[near] & lasted[at] & (abs(after[near] - after[at]) <= WINDOW // 2) & (alike > 0)
         # What lasted is no return; and two changes that each lasted, in opposite directions, are two events.
         same = (adjoining & ((alike > 0) | ~(lasted[near] & lasted[at]))) | one_step
         arrivals = near[same & (alike < -0.5) & (after[near] < after[at]) & (scores[near] > 0.4 * scores[at])]

@@ -72,22 +72,23 @@ class Pair(NamedTuple):
     x: Array
     y: Array
     valid: Array
+    observed: tuple[Pixels, Pixels]
+    """As they were read, cloud and all."""
 
-    @property
-    def valid_cells(self) -> Array:
-        """Cells that are seen and touch none that is not. Resampling and cloud taint a mask's edge."""
-        rows, cols = self.valid.shape
-        if self.valid.all():
-            return np.ones((rows // CELL, cols // CELL), bool)
-        whole = block_mean(self.valid.view(np.uint8) * np.uint8(255), CELL) == 255
-        return cv2.erode(whole.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
+
+def valid_cells(valid: Array, *, margin: bool = True) -> Array:
+    """Cells that were seen and, with `margin`, touch none that was not: resampling and cloud taint a mask's edge."""
+    if valid.all():
+        return np.ones((valid.shape[0] // CELL, valid.shape[1] // CELL), bool)
+    share = block_mean(valid.view(np.uint8) * np.uint8(255), CELL)
+    return cv2.erode(share, np.ones((3, 3), np.uint8)) == 255 if margin else share > 160
 
 
 def paired(before: Pixels, after: Pixels, medians: tuple[Array, Array]) -> Pair:
     """Holes in either date are filled in both from the ground around, so filters see no edge there."""
     valid = (before.state | after.state) == 0
     if valid.all():
-        return Pair(before.values, after.values, valid)
+        return Pair(before.values, after.values, valid, (before, after))
     left, top, width, height = cv2.boundingRect((~valid).view(np.uint8))
     near = np.s_[max(top - 10, 0) : top + height + 10, max(left - 10, 0) : left + width + 10]
     seen = valid[near].astype(np.float32)
@@ -96,7 +97,7 @@ def paired(before: Pixels, after: Pixels, medians: tuple[Array, Array]) -> Pair:
     for values, median in zip(filled, medians, strict=True):
         for plane, usual in zip(values[:, *near], median, strict=True):
             np.copyto(plane, (blur(plane * seen, 3) + 1e-3 * usual) / weight, where=holes)
-    return Pair(*filled, valid)
+    return Pair(*filled, valid, (before, after))
 
 
 def blur(plane: Array, sigma: float) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import msgspec
@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from terrablink.arrays import Array
 from terrablink.change import objects, tiles
-from terrablink.change.pair import CELL, Radiometry, planes_of
+from terrablink.change.pair import CELL, Pair, Radiometry, planes_of, valid_cells
 from terrablink.change.scoring import DEFAULT_METHOD, METHODS, RatioScorer, fit_scorer
 from terrablink.errors import Error
 from terrablink.imagery import registration, roles, sampling
@@ -138,23 +138,27 @@ class Planner:
         return self._clear(self.looks[index]) & ~np.any([self._clear(look) for look in earlier], axis=0)
 
     def _fit(self, before: int, after: int, dates: tuple[Radiometry, Radiometry]) -> tuple[tiles.Comparison, float] | None:
-        def window(core: Box) -> tuple[Any, Array, Box] | None:
+        def window(margin: bool, core: Box) -> tuple[Pair, Array, Box] | None:
             box = tiles.surrounding(core, _SAMPLE_HALO)
             both = [tiles.as_planes(tiles.read_mirrored(self.stack, self.looks[i], box)) for i in (before, after)]
             if not (both[0].clear & both[1].clear).any():
                 return None
             pair = tiles.pair_of(both[0], both[1], dates)
-            usable = pair.valid_cells & tiles.wanted_cells(box, core, None)
+            usable = valid_cells(pair.valid, margin=margin) & tiles.wanted_cells(box, core, None)
             return (pair, usable, tiles.cells_of(core, box)) if usable.any() else None
 
-        found = sampling.gather(self._parts, window, self.pool)
-        if sum(usable.sum() for _, usable, _ in found) < _LEAST_CELLS:
+        # Two dates seen only in slivers are compared right up to their masks, if there is no other pair to be had.
+        for margin in (True, False) if len(self.looks) <= _MOST_COMPARISONS else (True,):
+            found = sampling.gather(self._parts, partial(window, margin), self.pool)
+            if sum(usable.sum() for _, usable, _ in found) >= _LEAST_CELLS:
+                break
+        else:
             return None
         pairs, usable, cores = zip(*found, strict=True)
         settings = self.settings
         blank = RatioScorer(dates, settings.method, settings.local_adjustment)
         scorer, scores = fit_scorer(blank, pairs, usable, self.each)
-        return tiles.Comparison(self.looks[before], dates, scorer), self._floor(scores, usable, cores)
+        return tiles.Comparison(self.looks[before], dates, scorer, margin), self._floor(scores, usable, cores)
 
     def _floor(self, scores: Sequence[Array], usable: Sequence[Array], cores: Sequence[Box]) -> float:
         """The score above which the whole scene should hold a few more cues than are kept."""

@@ -7,7 +7,7 @@ import shapely
 
 from terrablink.arrays import Array
 from terrablink.change import tiles
-from terrablink.change.cues import Change, describe
+from terrablink.change.cues import Change, Cutting, describe
 from terrablink.change.pair import CELL, Pair, Radiometry, blur
 from terrablink.change.planning import Planner
 from terrablink.change.runners import local_runner, tile_boxes
@@ -42,7 +42,7 @@ def marked_change(planner: Planner, before: int, after: int, shape_px: shapely.G
     pair, dates, box = _around(planner, before, after, row, col)
     outline = np.round(shapely.get_coordinates(shape.exterior)[:-1] - [box.left, box.top]).astype(np.int32)
     ids = planner.looks[before].frame.id, planner.looks[after].frame.id
-    return describe(pair, dates, ids, box, (np.array([row - box.top]), np.array([col - box.left])), [outline], [0.0])[0]
+    return describe(Cutting(pair, dates, ids, box, grid.box), np.array([row - box.top]), np.array([col - box.left]), [outline], [0.0])[0]
 
 
 def _descriptors(pair: Pair, dates: tuple[Radiometry, Radiometry]) -> Array:

@@ -8,8 +8,8 @@ import shapely
 
 from terrablink.arrays import Array
 from terrablink.change import objects
-from terrablink.change.cues import Change, cut_changes
-from terrablink.change.pair import CELL, Pair, Radiometry, paired, planes_of
+from terrablink.change.cues import Change, Cutting, cut_changes
+from terrablink.change.pair import CELL, Pair, Radiometry, paired, planes_of, valid_cells
 from terrablink.change.scoring import Scorer
 from terrablink.imagery import overviews
 from terrablink.imagery.grid import Box
@@ -29,6 +29,7 @@ class Comparison:
     before: Look
     dates: tuple[Radiometry, Radiometry]
     scorer: Scorer
+    margin: bool = True
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,14 @@ def wanted_cells(box: Box, grid: Box, area: shapely.Geometry | None) -> Array:
     return wanted
 
 
+def _discount_edges(score: Array, grid_cells: Box) -> None:
+    """At the grid's edge a pixel is pooled with its own mirror image, and would count twice."""
+    for lines, ends in ((score, grid_cells[::2]), (score.T, grid_cells[1::2])):
+        for at in (ends[0], ends[1] - 1):
+            if 0 <= at < len(lines):
+                lines[at] *= 0.7
+
+
 def score_tile(stack: Stack, target: Target, core: Box) -> TileResult:
     box = surrounding(core)
     wanted = wanted_cells(box, stack.grid.box, target.area)
@@ -107,7 +116,7 @@ def score_tile(stack: Stack, target: Target, core: Box) -> TileResult:
     large = max(stack.grid.box.shape) > overviews.BLOCK * overviews.FACTOR
     after = read(target.after, large)
     score, owner = np.zeros(wanted.shape, np.float32), np.full(wanted.shape, -1, np.int8)
-    waiting = wanted & Pair(after.values, after.values, after.clear).valid_cells
+    waiting = wanted & valid_cells(after.clear, margin=all(c.margin for c in target.comparisons))
     clouded, pairs = after.state[::CELL, ::CELL] == CLOUD, {}
     for number, comparison in enumerate(target.comparisons):
         if not waiting.any():
@@ -115,22 +124,20 @@ def score_tile(stack: Stack, target: Target, core: Box) -> TileResult:
         before = read(comparison.before, large and number == 0)
         clouded |= before.state[::CELL, ::CELL] == CLOUD
         pair = pair_of(before, after, comparison.dates)
-        if (taken := waiting & pair.valid_cells).any():
+        if (taken := waiting & valid_cells(pair.valid, margin=comparison.margin)).any():
             np.copyto(score, comparison.scorer(pair), where=taken)
             np.copyto(owner, number, where=taken)
             pairs[number] = pair
             waiting &= ~taken
     np.nan_to_num(score, copy=False, posinf=0)
+    _discount_edges(score, cells_of(stack.grid.box, box))
     peaks, changes = objects.find_peaks(score, own, target.floor), []
     for number, pair in pairs.items():
         comparison = target.comparisons[number]
         ids = comparison.before.frame.id, target.after.frame.id
         its = [peak for peak in peaks if owner[peak.row, peak.col] == number]
         for start in range(0, len(its), _BATCH):
-            changes += cut_changes(pair, comparison.dates, ids, box, its[start : start + _BATCH])
-    for change in changes:  # a peak on the last cell may have picked a mirrored pixel
-        change.row = min(max(change.row, 0), stack.grid.height - 1)
-        change.col = min(max(change.col, 0), stack.grid.width - 1)
+            changes += cut_changes(Cutting(pair, comparison.dates, ids, box, stack.grid.box), its[start : start + _BATCH])
     levels = objects.to_levels(score[inner])
     np.copyto(levels, (clouded & wanted)[inner], where=owner[inner] < 0)
     return TileResult(levels, changes, coarse)

@@ -138,5 +138,6 @@ def related(records: Sequence[Record], grid: Grid) -> tuple[list[Record], Array,
     distances, near = KDTree(places).query(places, list(range(1, min(12, len(places)) + 1)))
     # How close a stronger cue lies: often it is another part of the same site.
     crowding = np.where(scores[near] > scores[:, None], np.exp(-0.5 * (distances / _CROWDING_PX) ** 2), 0).max(axis=1)
-    filled = zip(records, features.rarity(rows).tolist(), crowding.tolist(), strict=True)
+    lasting = np.array([r.score / r.pair_score if r.pair_score else 1 for r in records])
+    filled = zip(records, (features.rarity(rows) * lasting**2).tolist(), crowding.tolist(), strict=True)
     return [r._replace(rarity=a, crowding=b) for r, a, b in filled], *ward_tree(features.spaces(rows).grouping)

@@ -1,0 +1,78 @@
+"""The findings as one self-contained HTML page."""
+
+import base64
+import io
+from collections import Counter
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from terrablink.errors import Error
+from terrablink.export.listing import entries
+from terrablink.export.templates import template
+from terrablink.imagery import positions, roles
+from terrablink.imagery.masks import NODATA
+from terrablink.imagery.overviews import Overviews
+from terrablink.imagery.stack import Stack
+from terrablink.imagery.stretch import Stretch
+from terrablink.project import history, summary
+from terrablink.project.project import OVERVIEWS, Project
+
+
+def _data_address(jpeg: bytes) -> str:
+    return "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()
+
+
+def _backdrop(project: Project) -> str | None:
+    """The reference date, small. None without the imagery."""
+    survey = project.survey
+    frame = next((frame for frame in survey.frames if frame.shift.status == "reference"), survey.frames[0])
+    level = max(0, int(np.ceil(np.log2(max(survey.grid.box.shape) / 1100))))
+    with suppress(Error):
+        project.require_imagery()
+        with Stack(survey.grid) as stack, closing(Overviews(survey.grid, project.path / OVERVIEWS)) as overviews:
+            pixels = overviews.read(stack, frame, survey.grid.coarser(2**level).box, roles.colour_bands(frame.band_names), level)
+        colours = Stretch.of(pixels.values[:, pixels.clear]).colours(pixels.values)
+        colours[pixels.state == NODATA] = 235
+        Image.fromarray(colours).save(jpeg := io.BytesIO(), "JPEG", quality=82)
+        return _data_address(jpeg.getvalue())
+    return None
+
+
+def write_report(project: Project, path: Path) -> None:
+    grid, findings = project.survey.grid, []
+    for entry in entries(project, findings_only=True):
+        cue = entry.fields
+        where = [f"x {cue.x:.10g}, y {cue.y:.10g}"]
+        if cue.lon is not None and cue.lat is not None:
+            where = [positions.format_position(cue.lon, cue.lat, style) for style in ("Degrees", "MGRS")]
+        col, row = grid.to_pixel(cue.x, cue.y)
+        findings.append(
+            {
+                "cue": cue,
+                "colour": entry.colour,
+                "chips": _data_address(entry.chips),
+                "where": where,
+                "area": positions.area_text(cue.area_m2, cue.area_px),
+                "at": (float(col), float(row)),
+            }
+        )
+    counts = Counter(project.labels().values())
+    template("report.html.jinja").stream(
+        name=project.path.stem,
+        written=datetime.now(UTC),
+        findings=findings,
+        groups=[(group, counts[group.name]) for group in project.groups() if counts[group.name]],
+        waiting=len(project.review.order),
+        sittings=history.sittings(project),
+        survey=project.survey,
+        grid_text=summary.grid_text(grid),
+        method=project.detection.settings.method,
+        # Drawn as the map has it, whichever way the rows run.
+        turn=(np.diag([1, -1]) @ grid.ground_matrix() / grid.pixel_size).T.ravel().tolist(),
+        extent=(abs(grid.ground_matrix()) @ [grid.width, grid.height] / grid.pixel_size).tolist(),
+        backdrop=_backdrop(project) if findings else None,
+    ).dump(str(path), "utf-8")

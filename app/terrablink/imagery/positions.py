@@ -1,0 +1,196 @@
+"""Positions as people write them, and distances on the ellipsoid."""
+
+import re
+import unicodedata
+import warnings
+
+import numpy as np
+from pyproj import Geod
+
+from terrablink.arrays import Array
+from terrablink.errors import Error
+from terrablink.imagery.grid import LON_LAT, Grid, reproject
+
+FORMATS = ("Degrees", "DMS", "UTM", "MGRS")
+_BANDS = "CDEFGHJKLMNPQRSTUVWXX"
+_NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)"
+_EXAMPLES = "Write it as 48.8584, 2.2945 or 48°51'30\"N 2°17'40\"E or 31U 448252 5411935 or 31UDQ4825211935."
+
+
+def _mgrs(lon: float, lat: float) -> str:
+    import mgrs
+
+    with warnings.catch_warnings(action="ignore"):
+        return str(mgrs.MGRS().toMGRS(lat, lon))
+
+
+def _utm_crs(zone: int, south: bool) -> str:
+    return f"EPSG:{(32700 if south else 32600) + zone}"
+
+
+def format_position(lon: float, lat: float, style: str = "Degrees") -> str:
+    if style == "Degrees":
+        return f"{lat:.6f}, {lon:.6f}"
+    if style == "DMS":
+        parts = []
+        for angle, letters in ((lat, "NS"), (lon, "EW")):
+            minutes, hundredths = divmod(round(abs(angle) * 360_000), 6000)
+            parts.append(f"{minutes // 60}°{minutes % 60:02}′{hundredths / 100:05.2f}″{letters[angle < 0]}")
+        return " ".join(parts)
+    square = _mgrs(lon, lat)
+    if style == "MGRS" or not square[0].isdigit():  # the polar caps have no UTM zone
+        return f"{square[:-12]} {square[-12:-10]} {square[-10:-5]} {square[-5:]}"
+    x, y = reproject(np.array(lon), np.array(lat), LON_LAT, _utm_crs(int(square[:2]), lat < 0))
+    return f"{int(square[:2])}{square[2]} {x:.0f} mE {y:.0f} mN"
+
+
+def parse_position(text: str) -> list[tuple[float, float]]:
+    """Every (longitude, latitude) that a text can mean, the usual reading first.
+
+    There are two for a bare pair of numbers, and for "33S" in UTM, which is a latitude band to
+    some and the southern hemisphere to others.
+    """
+    plain = unicodedata.normalize("NFKC", re.sub("[º˚]", "°", text)).upper().strip()
+    plain = re.sub("[−–—]", "-", plain)
+    if link := re.search(rf"(?:@|GEO:|[?&](?:Q|LL)=)({_NUMBER}),({_NUMBER})", plain):
+        return _on_globe([(float(link[2]), float(link[1]))], text)
+    if point := re.fullmatch(rf"POINT\s*\(\s*({_NUMBER})\s+({_NUMBER})\s*\)", plain):
+        return _on_globe([(float(point[1]), float(point[2]))], text)
+    return _on_globe(_from_mgrs(plain) or _from_utm(plain) or _from_degrees(plain), text)
+
+
+def _on_globe(readings: list[tuple[float, float]], text: str) -> list[tuple[float, float]]:
+    if valid := [((lon + 180) % 360 - 180, lat) for lon, lat in readings if abs(lat) <= 90 and -180 <= lon <= 360]:
+        return valid
+    raise Error(f"{text.strip()[:60]!r} is not a position. {_EXAMPLES}")
+
+
+def _from_mgrs(text: str) -> list[tuple[float, float]]:
+    import mgrs
+
+    found = re.fullmatch(r"(?:MGRS:?)?(\d\d?[C-X]|[ABYZ])([A-Z]{2})((?:\d\d){0,5})", re.sub(r"[\s,]", "", text))
+    if not found:
+        return []
+    # A short reference names a square; go to its middle.
+    half = len(found[3]) // 2
+    digits = "".join((part + "5000")[:5].ljust(5, "0") for part in (found[3][:half], found[3][half:]))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            lat, lon = mgrs.MGRS().toLatLon((found[1].zfill(3) if found[1][0].isdigit() else found[1]) + found[2] + digits)
+    except mgrs.core.MGRSError:
+        return []
+    return [(lon, lat)]
+
+
+def _from_utm(text: str) -> list[tuple[float, float]]:
+    if grouped := re.search(r"\d([,.'])\d{3}\1\d{3}", text):  # a northing shows which mark parts thousands
+        text = re.sub(rf"(?<=\d){re.escape(grouped[1])}(?=\d{{3}}(?!\d))", "", text)
+    metres = r"(?:[.,]\d{1,4}(?!\d))?"
+    found = re.fullmatch(
+        rf"(?:UTM)?[\s:]*(?:ZONE)?\s*(\d\d?)\s*(NORTH|SOUTH|[C-X])[\s,;:]*(?:E[:=\s]*)?(\d{{6,7}}{metres})\s*(?:M\s*)?E?"
+        rf"[\s,;/]+(?:N[:=\s]*)?(\d{{1,8}}{metres})\s*(?:M\s*)?[NS]?",
+        text,
+    )
+    if not found or not 1 <= int(found[1]) <= 60 or found[2] in "IO":
+        return []
+    letter, (x, y) = found[2], (np.array(float(part.replace(",", "."))) for part in found.group(3, 4))
+    souths = [False, True] if letter == "S" else [letter == "SOUTH" or (len(letter) == 1 and letter < "N")]
+    readings = []
+    for south in souths:
+        lon, lat = map(float, reproject(x, y, _utm_crs(int(found[1]), south), LON_LAT))
+        is_band = letter in _BANDS and letter != "N" and not (letter == "S" and south)
+        low = _BANDS.index(letter) * 8 - 80 if is_band else 0
+        if not is_band or low - 0.5 <= lat <= low + (12.5 if letter == "X" else 8.5):
+            readings.append((lon, lat))
+    return readings
+
+
+def _from_degrees(text: str) -> list[tuple[float, float]]:
+    for word, letter in (("NORTH", "N"), ("SOUTH", "S"), ("EAST", "E"), ("WEST", "W")):
+        text = text.replace(word, letter)
+    lon_first = re.search(r"^\W*(LON|LNG)", text) is not None
+    labelled = re.search("LAT", text) is not None
+    text = re.sub(r"LAT(ITUDE)?|LON(G|GITUDE)?|LNG|DEG(REES)?|MIN|SEC", " ", text)
+    text = re.sub(r"(\d+)\s*D\s*(\d+)\s*M\s*([\d.]+)\s*S", r"\1 \2 \3 ", text)
+    if "." not in text and (";" in text or re.search(r"\d,\d+(?!\d)[^,\d]", text) or text.count(",") == 3):
+        text = re.sub(r"(\d+),(\d+)", r"\1.\2", text)  # decimal commas
+    text = re.sub(r"(?<![\d.])(\d{2,3})(\d\d)(\d\d(?:\.\d+)?)\s*(?=[NSEW])", r"\1 \2 \3", text)
+    text = re.sub(r"(?<![\d.])(\d{2,3})(\d\d(?:\.\d+)?)\s*(?=[NSEW])", r"\1 \2", text)
+    text = re.sub(r"(?<=\d)-(?=\d)", " ", text) if re.search("[NS]", text) else text
+    if re.search(r"[^\W\dNSEWD]", text):
+        return []
+    tokens = re.findall(rf"{_NUMBER}|[NSEW]|[,;/]", text)
+    numbers = [at for at, token in enumerate(tokens) if token not in "NSEW,;/"]
+    marks = [at for at, token in enumerate(tokens) if token in "NSEW"]
+    between = [at for at, token in enumerate(tokens) if token in ",;/" and numbers and numbers[0] < at < numbers[-1]]
+    if len(marks) == 2:
+        cut = marks[1] if marks[0] == 0 else marks[0] + 1
+    elif marks or len(between) > 1 or (not between and len(numbers) not in (2, 4, 6)):
+        return []
+    else:
+        cut = between[0] if between else numbers[len(numbers) // 2]
+    (first, first_axis), (second, second_axis) = _angle(tokens[:cut]), _angle(tokens[cut:])
+    if first_axis:
+        return [] if first_axis == second_axis else [(second, first) if first_axis == "lat" else (first, second)]
+    readings = [(first, second), (second, first)] if lon_first else [(second, first), (first, second)]
+    return readings[:1] if labelled or len(numbers) > 2 else readings
+
+
+def _angle(tokens: list[str]) -> tuple[float, str]:
+    """Degrees (NaN if they make no sense), and "lat" or "lon" if a letter says which."""
+    letter = next((token for token in tokens if token in "NSEW"), "")
+    words = [token for token in tokens if token not in "NSEW,;/"]
+    parts = [abs(float(word)) for word in words]
+    whole = all(part.is_integer() for part in parts[:-1]) and not any(word[0] == "-" for word in words[1:])
+    negative = bool(words) and words[0][0] == "-"
+    if not 1 <= len(parts) <= 3 or not whole or any(part >= 60 for part in parts[1:]) or (negative and letter in ("N", "E")):
+        return np.nan, ""
+    sign = -1 if negative or letter in ("S", "W") else 1
+    return sign * sum(part / 60**at for at, part in enumerate(parts)), letter and ("lat" if letter in "NS" else "lon")
+
+
+def locate(text: str, grid: Grid) -> tuple[float, float]:
+    """The column and row of a typed position: the first reading of it that lies on the imagery."""
+    pair = re.fullmatch(rf"\s*({_NUMBER})[\s,;]+({_NUMBER})\s*", text)
+    candidates = [grid.to_pixel(float(pair[1]), float(pair[2]))] if pair else []
+    if grid.geod:
+        try:
+            readings = parse_position(text)
+        except Error:
+            if not any(grid.holds(*place) for place in candidates):
+                raise
+        else:
+            candidates = [grid.to_pixel(lon, lat, grid.degrees_crs) for lon, lat in readings]
+    elif not pair:
+        raise Error("This imagery has no CRS, so only its own x and y can be found. Write them as 120, 450.")
+    for col, row in candidates:
+        if grid.holds(col, row):
+            return float(col), float(row)
+    raise Error(f"{text.strip()!r} lies outside the imagery.")
+
+
+def measure(grid: Grid, points_px: Array) -> tuple[float, float]:
+    """The length of a path of (column, row) points, and the area that it encloses.
+
+    They are geodesic, in metres and square metres; without a CRS, in the grid's own units.
+    """
+    geod: Geod | None = grid.geod
+    if geod is None:
+        x, y = grid.to_xy(*points_px.T)
+        return float(np.hypot(np.diff(x), np.diff(y)).sum()), float(abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2)
+    lon, lat = (axis.tolist() for axis in grid.to_lon_lat(*points_px.T))
+    return geod.line_length(lon, lat), abs(geod.polygon_area_perimeter(lon, lat)[0])
+
+
+def length_text(length: float, grid: Grid) -> str:
+    if grid.geod is None:
+        return f"{length:,.4g} {'units' if grid.placed else 'px'}"
+    return f"{length / 1000:,.5g} km" if length >= 1000 else f"{length:,.4g} m"
+
+
+def area_text(area_m2: float | None, area_px: float) -> str:
+    if area_m2 is None:
+        return f"{area_px:,.0f} px"
+    if area_m2 >= 1e6:
+        return f"{area_m2 / 1e6:,.2f} km²"
+    return f"{area_m2 / 1e4:.1f} ha" if area_m2 >= 1e4 else f"{area_m2:,.{int(area_m2 < 10)}f} m²"

@@ -1,0 +1,142 @@
+"""Taking labels back from an export that was edited elsewhere."""
+
+import csv
+import io
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from terrablink.errors import Error
+from terrablink.imagery import vectors
+from terrablink.project.groups import checked_interest, clean_name
+from terrablink.project.log import Edit
+from terrablink.project.project import MOST_NOTE_LETTERS, Project
+
+_MOST_BYTES = 500 << 20
+_ALIASES = {"cue_id": "id", "cue id": "id", "cue": "id", "label": "group", "notes": "note"}
+_COLUMNS = ("id", "group", "interest", "note")
+
+Row = tuple[str, dict[str, str]]
+"""Where it is in the file, and its cells by column."""
+
+FORMULA = re.compile(r"'*[\s]*[=+\-@]|'*[\t\r]")
+"""Text that a spreadsheet would run. A CSV holds it behind an apostrophe."""
+
+
+def _column(title: str) -> str:
+    word = title.strip().casefold()
+    return _ALIASES.get(word, word)
+
+
+def _csv_rows(path: Path) -> Iterator[Row]:
+    try:
+        text = path.read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise Error(f'{path.name} is not UTF-8 text. Save it again as "CSV UTF-8".') from error
+    source = io.StringIO(text, newline="").readlines()
+    for delimiter in ",;\t|":
+        lines = csv.reader(source, delimiter=delimiter)
+        try:
+            header = next((h for cells in lines if {"id", "group"} <= {*(h := [_column(c) for c in cells])}), None)
+        except csv.Error:
+            continue
+        if header is None:
+            continue
+        if twice := [name for name in _COLUMNS if header.count(name) > 1]:
+            raise Error(f"{path.name} has two columns for {twice[0]}. Remove one.")
+        start = lines.line_num
+        lines = csv.reader(source[start:], delimiter=delimiter, strict=True)
+        try:
+            for cells in lines:
+                place = f"line {start + lines.line_num}"
+                if any(cell.strip() for cell in cells[len(header) :]):
+                    raise Error(f"{path.name}, {place}, has more cells than the header. Put quotes round its text.")
+                plain = [cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell for cell in cells]
+                if [_column(cell) for cell in cells] != header:
+                    yield place, dict(zip(header, plain, strict=False))
+        except csv.Error as error:
+            raise Error(f"{path.name}, line {start + lines.line_num}, is not valid CSV ({error}). Check its quotes.") from error
+        return
+    raise Error(f"{path.name} has no header with the columns id and group. Start from a Terrablink export.")
+
+
+def _vector_rows(path: Path) -> Iterator[Row]:
+    def text(value: Any) -> str:
+        return "" if value is None or value != value else str(value)
+
+    layers = [{_column(name): values for name, values in layer.columns.items()} for layer in vectors.read_layers(path)]
+    if not (layers := [columns for columns in layers if {"id", "group"} <= columns.keys()]):
+        raise Error(f"{path.name} has no layer with the fields id and group. Start from a Terrablink export.")
+    for columns in layers:
+        for at in range(len(columns["id"])):
+            yield f"feature {at + 1}", {name: text(columns[name][at]) for name in _COLUMNS if name in columns}
+
+
+def import_labels(project: Project, path: str | os.PathLike[str]) -> int:
+    """Apply the groups, interests and notes of a GeoPackage, GeoJSON or CSV as one undoable step.
+
+    Returns how many cues changed. An empty cell changes nothing, and any error changes nothing at all.
+    """
+    path = Path(path)
+    if not path.is_file():
+        raise Error(f"{path} does not exist. Check the path.")
+    if path.stat().st_size > _MOST_BYTES:
+        raise Error(f"{path.name} is past the limit of {_MOST_BYTES >> 20} MB. Keep only the edited rows.")
+    project.refresh()
+    wanted: dict[str, dict[str, str]] = {}
+    for place, cells in _csv_rows(path) if path.suffix.lower() in (".csv", ".tsv", ".txt") else _vector_rows(path):
+        cue_id, group, interest, note = (cells.get(name, "").strip().replace("\r\n", "\n") for name in _COLUMNS)
+        try:
+            if len(note) > MOST_NOTE_LETTERS:
+                raise Error(f"The note is past the limit of {MOST_NOTE_LETTERS:,} characters.")
+            if group or note:
+                project.table.row_of(cue_id := cue_id.lower())
+            interest = group and interest and checked_interest(interest.lower())
+            for field, value in (("label", group and clean_name(group)), ("interest", interest), ("note", note)):
+                if value and wanted.setdefault(cue_id, {}).setdefault(field, value).casefold() != value.casefold():
+                    raise Error(f"The cue {cue_id} is there twice, with another {field} each time. Keep one.")
+        except Error as error:
+            raise Error(f"{path.name}, {place}: {error}") from error
+    changed: set[str] = set()
+
+    def edits() -> list[Edit]:
+        made: list[Edit] = []
+        moved = {one: fields["label"] for one, fields in wanted.items() if "label" in fields and _moves(project, one, fields["label"])}
+        by_group: dict[str, dict[str, dict[str, str]]] = {}
+        for one, fields in wanted.items():
+            if "label" in fields:
+                by_group.setdefault(fields["label"].casefold(), {})[one] = fields
+        for rows in by_group.values():
+            name = next(iter(rows.values()))["label"]
+            made += project.grouping.ensure(name, _interest(project, name, rows, moved, path))[1]
+        for cue_id, fields in wanted.items():
+            if cue_id in moved:
+                made += project.label_edits([cue_id], moved[cue_id], None)
+                changed.add(cue_id)
+            if fields.get("note") and fields["note"] != project.note_of(cue_id).strip():
+                made.append(project.cue_edit("note", cue_id, fields["note"]))
+                changed.add(cue_id)
+        return made
+
+    project.act("import", edits)
+    return len(changed)
+
+
+def _moves(project: Project, cue_id: str, name: str) -> bool:
+    now = project.grouping.of_cue.get(cue_id)
+    return now is None or now.name.casefold() != name.casefold()
+
+
+def _interest(project: Project, name: str, rows: dict[str, dict[str, str]], moved: dict[str, str], path: Path) -> str | None:
+    """The interest that the file gives a group.
+
+    A cue that was moved into a known group often still shows its old group's, so it has no say.
+    """
+    known = project.grouping.find(name)
+    given = {row["interest"] for one, row in rows.items() if "interest" in row and not (known and one in moved)}
+    given -= {known.interest} if known else set()
+    if len(given) > 1:
+        raise Error(f"{path.name} gives the group {name!r} several interests. Give all of its rows the same one.")
+    return given.pop() if given else None
