@@ -9,7 +9,7 @@ from terrablink.arrays import Array
 
 # Added to the correlation matrix, so that repeated or constant bands and equal images stay finite.
 _RIDGE = 1e-6
-_STRIP_PIXELS = 24_576  # what stays in the processor's cache between steps
+_STRIP_PIXELS = 16_384  # what stays in the processor's cache between steps
 
 
 @dataclass(frozen=True)

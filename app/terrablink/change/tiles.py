@@ -18,7 +18,7 @@ from terrablink.imagery.pixels import Pixels
 from terrablink.imagery.registration import Look
 from terrablink.imagery.stack import Stack
 
-HALO = 64
+HALO = 48
 """Wider than all filters and searches together, so that a tile's edge changes nothing."""
 
 _BATCH = 256

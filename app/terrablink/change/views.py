@@ -27,11 +27,11 @@ class Recipe(NamedTuple):
 
 
 RECIPES = {
-    "spectrum": Recipe(10, 0.9, 1.0),  # all bands
+    "spectrum": Recipe(10, 0.9, 1.1),  # all bands
     "contrast": Recipe(10, 0.9, 1.0),  # log bands less their surroundings: blind to shade and season
-    "detail": Recipe(3.5, 0.9, 1.0),  # one band's finest detail, at full resolution
+    "detail": Recipe(3.5, 0.9, 1.1),  # one band's finest detail, at full resolution
     "texture": Recipe(10, 0.9, 0.7),  # that band's local spread
-    "spot": Recipe(None, 0.5, 0.7),  # bands less their surroundings, light-tailed: keeps the faint and tiny
+    "spot": Recipe(None, 0.5, 0.5),  # bands less their surroundings, light-tailed: keeps the faint and tiny
 }
 
 
@@ -41,6 +41,12 @@ def _less_surroundings(planes: Array, out: Array) -> Array:
         wide = cv2.resize(blur(block_mean(plane, 2), 1.8), plane.shape[::-1])
         cv2.subtract(plane, wide, dst=result)
     return out
+
+
+def _spread_in_cells(plane: Array) -> Array:
+    """The variance of each cell's pixels. It overwrites the plane, which should be centred for precision."""
+    mean = block_mean(plane, CELL)
+    return cv2.absdiff(block_mean(np.square(plane, out=plane), CELL), np.square(mean, out=mean))
 
 
 def views_of(x: Array, y: Array, dates: tuple[Radiometry, Radiometry]) -> dict[str, Array]:
@@ -53,8 +59,7 @@ def views_of(x: Array, y: Array, dates: tuple[Radiometry, Radiometry]) -> dict[s
         date.logarithm(spectrum[part], out=contrast[part])
         plane, cells = values[date.structure], spectrum[part][date.structure]
         cv2.subtract(plane, cv2.resize(blur(cells, 1.1), plane.shape[::-1]), dst=detail[i])
-        deviation = cv2.subtract(plane, cv2.resize(cells, plane.shape[::-1], interpolation=cv2.INTER_NEAREST))
-        np.sqrt(blur(block_mean(np.square(deviation, out=deviation), CELL), 0.6), out=texture[i])
+        cv2.sqrt(blur(_spread_in_cells(plane - date.median[date.structure]), 0.6), dst=texture[i])
     _less_surroundings(spectrum, spot)
     _less_surroundings(contrast, contrast)
     return {"spectrum": spectrum, "contrast": contrast, "detail": detail, "texture": texture, "spot": spot}

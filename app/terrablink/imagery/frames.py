@@ -1,5 +1,6 @@
 """What is known of an acquisition before its pixels are read. All of it is stored in a project."""
 
+import re
 from collections.abc import Callable, Iterator
 from datetime import datetime, time
 from pathlib import PurePath
@@ -97,7 +98,7 @@ class Shift(msgspec.Struct, frozen=True):
         return words.get(self.status, "could not be measured; left as it is")
 
 
-class Frame(msgspec.Struct, frozen=True):
+class Frame(msgspec.Struct, frozen=True, cache_hash=True):
     """One acquisition. Where pieces overlap, the first one that is clear shows."""
 
     name: str
@@ -115,7 +116,7 @@ class Frame(msgspec.Struct, frozen=True):
 
     @property
     def title(self) -> str:
-        return date_text(self.when) or self.name
+        return date_text(self.when) or re.sub(r"\.[A-Za-z]\w{1,3}$", "", self.name)
 
     def addresses(self) -> Iterator[Address]:
         for piece in self.pieces:

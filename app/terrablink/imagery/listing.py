@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from terrablink.errors import Error
 from terrablink.imagery.frames import Address
+from terrablink.imagery.mosaics import natural_key
 
 MOST_FILES = 100_000
 _MOST_METADATA_BYTES = 16 << 20
@@ -30,9 +31,9 @@ def files_in(path: Path) -> list[Address]:
         if here.is_dir():
             if here.resolve() not in seen and not (here / "project.sqlite").exists():
                 seen.add(here.resolve())
-                waiting += sorted((p for p in here.iterdir() if not _hidden(p.name)), reverse=True)
+                waiting += sorted((p for p in here.iterdir() if not _hidden(p.name)), key=natural_key, reverse=True)
         elif is_archive(here.name):
-            members = sorted(m for m in _members(here) if not any(map(_hidden, PurePosixPath(m).parts)))
+            members = sorted((m for m in _members(here) if not any(map(_hidden, PurePosixPath(m).parts))), key=natural_key)
             found += [Address(str(here), member) for member in members]
         else:
             found.append(Address(str(here)))

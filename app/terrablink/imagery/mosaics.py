@@ -27,9 +27,9 @@ def share_within(grid: Grid, other: Grid) -> float:
     return float(other.holds(*other.to_pixel(x, y, grid.crs)).mean())
 
 
-def natural_key(name: str) -> list[int | str]:
+def natural_key(name: str | PurePath) -> list[int | str]:
     """Sorts "date2" before "date10"."""
-    return [int(part) if part.isdecimal() else part.casefold() for part in re.split(r"(\d+)", name)]
+    return [int(part) if part.isdecimal() else part.casefold() for part in re.split(r"(\d+)", str(name))]
 
 
 def join_band_files(frames: Sequence[Frame]) -> list[Frame]:

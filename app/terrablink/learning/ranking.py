@@ -16,11 +16,11 @@ from terrablink.learning.tables import ranks
 
 @dataclass(frozen=True)
 class Tuning:
-    rare_share: float = 0.2  # the rarity lane's weight against the strength lane, before any label
+    rare_share: float = 0.15  # the rarity lane's weight against the strength lane, before any label
     lane_learning: float = 2.0  # the power of the lanes' ratio of success by which that weight moves
     preference: float = 3.0
     silence: float = 2.5
-    beside: float = 0.3  # a row beside a labelled one was on screen with it
+    beside: float = 0.6  # a row beside a labelled one was on screen with it
     beside_px: float = 20.0
 
 

@@ -1,0 +1,63 @@
+"""Threads that work down a list of wishes, which the next list replaces."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable
+from typing import Generic, TypeVar
+
+Key = TypeVar("Key", bound=Hashable)
+Value = TypeVar("Value")
+
+
+class Loader(Generic[Key, Value]):
+    def __init__(self, load: Callable[[Key], Value], on_loaded: Callable[[], None], threads: int) -> None:
+        self._load, self._on_loaded = load, on_loaded
+        self._wishes: deque[Key] = deque()
+        self._taken: set[Key] = set()
+        self._done: list[tuple[Key, Value | Exception]] = []
+        self._changed, self._closed = threading.Condition(), False
+        self._threads = [threading.Thread(target=self._work, name="tiles", daemon=True) for _ in range(threads)]
+        for thread in self._threads:
+            thread.start()
+
+    def wish(self, keys: Iterable[Key]) -> None:
+        """Most urgent first."""
+        with self._changed:
+            self._wishes = deque(key for key in dict.fromkeys(keys) if key not in self._taken)
+            self._changed.notify_all()
+
+    @property
+    def idle(self) -> bool:
+        return not (self._wishes or self._taken)
+
+    def collect(self) -> list[tuple[Key, Value | Exception]]:
+        with self._changed:
+            done, self._done = self._done, []
+            self._taken.difference_update(key for key, _ in done)
+        return done
+
+    def _work(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._wishes or self._closed)
+                if self._closed:
+                    return
+                self._taken.add(key := self._wishes.popleft())
+            try:
+                value: Value | Exception = self._load(key)
+            except Exception as error:
+                value = error
+            with self._changed:
+                self._done.append((key, value))
+                first = len(self._done) == 1 and not self._closed
+            if first:
+                self._on_loaded()
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+
+    def join(self) -> None:
+        for thread in self._threads:
+            thread.join()

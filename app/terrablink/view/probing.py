@@ -1,0 +1,43 @@
+"""One place through all the dates: its chips and its values."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from terrablink.arrays import Array
+from terrablink.imagery import roles
+from terrablink.imagery.frames import Frame
+from terrablink.imagery.grid import Box
+from terrablink.imagery.masks import CLEAR, NODATA
+from terrablink.imagery.pixels import Pixels
+from terrablink.view.style import Style, bands_for
+from terrablink.view.textures import Textures
+
+
+class Glimpse(NamedTuple):
+    frame: Frame
+    chip: Array
+    values: dict[str, float]
+    """Empty where there is no data."""
+    clear: bool
+
+
+def _values(textures: Textures, frame: Frame, row: int, col: int) -> tuple[dict[str, float], int]:
+    bands = roles.compared_bands([frame.band_names])[0]
+    pixel = textures.stack.read(frame, Box(row, col, row + 1, col + 1), bands)
+    state = int(pixel.state[0, 0])
+    names = [frame.band_names[band] for band in bands]
+    return {} if state == NODATA else dict(zip(names, pixel.values[:, 0, 0].tolist(), strict=True)), state
+
+
+def value_text(textures: Textures, frame: Frame, row: int, col: int) -> str:
+    values, state = _values(textures, frame, row, col)
+    shown = "  ".join(f"{name} {value:.5g}" for name, value in list(values.items())[:6])
+    return "no data" if not values else shown + " …" * (len(values) > 6) + ("" if state == CLEAR else "  (masked)")
+
+
+def glimpse(textures: Textures, frame: Frame, style: Style, row: int, col: int, span_px: int) -> Glimpse:
+    box = Box(row, col, row + 1, col + 1).grown(span_px // 2)
+    pixels: Pixels = textures.stack.read(frame, box, bands_for(frame, style))
+    values, state = _values(textures, frame, row, col)
+    return Glimpse(frame, np.ascontiguousarray(textures.colourist.colours(frame, pixels, style)), values, state == CLEAR)

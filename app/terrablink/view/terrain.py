@@ -1,0 +1,113 @@
+"""The ground: a grid's pixels laid out in metres east and north of its centre, at their heights."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import cv2
+import numpy as np
+from affine import Affine
+from numpy.typing import ArrayLike
+
+from terrablink.arrays import Array
+from terrablink.imagery.frames import Survey
+from terrablink.imagery.grid import Grid
+from terrablink.imagery.stack import Stack
+
+_MOST_NODES = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Terrain:
+    """`nodes` are heights at every `spacing_px`-th pixel corner. Meshes and picks use the same ones."""
+
+    grid: Grid
+    nodes: Array = field(default_factory=lambda: np.zeros((2, 2), np.float32))
+    spacing_px: int = 0
+    exaggeration: float = 1.0
+
+    @classmethod
+    def read(cls, stack: Stack, survey: Survey) -> "Terrain":
+        grid = survey.grid
+        side = max(grid.box.shape)
+        spacing = 4 if side <= 512 else max(8, 2 ** int(np.ceil(np.log2(side / _MOST_NODES))))
+        lattice = grid.transform @ Affine.scale(spacing) @ Affine.translation(-0.5, -0.5)
+        heights = stack.heights(survey, Grid.of(grid.crs, lattice, grid.width // spacing + 2, grid.height // spacing + 2))
+        if (void := np.isnan(heights)).all():
+            return cls(grid)
+        # A void takes the nearest known height, so that it makes no pit.
+        _, nearest = cv2.distanceTransformWithLabels(void.view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)
+        return cls(grid, heights[~void][nearest - 1], spacing)
+
+    def exaggerated(self, factor: float) -> "Terrain":
+        return replace(self, exaggeration=factor)
+
+    @property
+    def flat(self) -> bool:
+        return not self.spacing_px
+
+    @cached_property
+    def matrix(self) -> Array:
+        return self.grid.ground_matrix()
+
+    @cached_property
+    def pixel_size(self) -> float:
+        return self.grid.pixel_size
+
+    @cached_property
+    def _inverse(self) -> Array:
+        return np.linalg.inv(self.matrix)
+
+    @cached_property
+    def _lowest(self) -> float:
+        return float(self.nodes.min())
+
+    @cached_property
+    def top(self) -> float:
+        """The ground's z runs from 0 to this."""
+        return (float(self.nodes.max()) - self._lowest) * self.exaggeration
+
+    @cached_property
+    def extent(self) -> Array:
+        """From west to east, and from south to north."""
+        return abs(self.matrix) @ [self.grid.width, self.grid.height]
+
+    def height_m(self, col: ArrayLike, row: ArrayLike) -> Array:
+        col, row = np.broadcast_arrays(col, row)
+        if self.flat:
+            return np.zeros(col.shape)
+        v, u = (np.clip(np.nan_to_num(a / self.spacing_px), 0, n - 1.000001) for a, n in zip((row, col), self.nodes.shape, strict=True))
+        i, j, nodes = v.astype(int), u.astype(int), self.nodes
+        upper, lower = (nodes[k, j] + (nodes[k, j + 1] - nodes[k, j]) * (u - j) for k in (i, i + 1))
+        return upper + (lower - upper) * (v - i)
+
+    def to_world(self, col: ArrayLike, row: ArrayLike) -> Array:
+        """(..., 3) points on the ground."""
+        col, row = np.broadcast_arrays(col, row)
+        flat = np.stack([col - self.grid.width / 2, row - self.grid.height / 2], axis=-1) @ self.matrix.T
+        return np.concatenate([flat, ((self.height_m(col, row) - self._lowest) * self.exaggeration)[..., None]], axis=-1)
+
+    def to_pixel(self, world: Array) -> Array:
+        """(..., 2) columns and rows under (..., 3) points."""
+        return world[..., :2] @ self._inverse.T + [self.grid.width / 2, self.grid.height / 2]
+
+    def under(self, world: Array) -> Array:
+        pixel = self.to_pixel(world)
+        return self.to_world(pixel[..., 0], pixel[..., 1])
+
+    def hit(self, origin: Array, direction: Array) -> Array | None:
+        """Where a ray first meets the ground, which runs on level beyond the grid."""
+        if self.flat or not self.top:
+            return origin - direction * origin[2] / direction[2] if direction[2] < -1e-6 else None
+        falling = direction[2] < -1e-6
+        near = max(0.0, (self.top - origin[2]) / direction[2]) if falling else 0.0
+        reach = near + 2 * float(np.hypot(*self.extent)) + self.top
+        far = min(-origin[2] / direction[2] * (1 + 1e-9), reach) if falling else reach
+        across = (far - near) * np.hypot(*direction[:2]) / (self.spacing_px * self.pixel_size)
+        for count in (int(np.clip(2 * across, 16, 4096)), 32, 32):
+            steps = np.linspace(near, far, count)
+            points = origin + steps[:, None] * direction
+            below = np.flatnonzero(points[:, 2] <= self.under(points)[:, 2])
+            if not len(below):
+                return origin - direction * origin[2] / direction[2] if falling else None
+            near, far = steps[max(below[0] - 1, 0)], steps[below[0]]
+        return origin + far * direction

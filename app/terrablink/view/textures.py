@@ -1,0 +1,123 @@
+"""A tile's picture: imagery, with shading and overlays mixed in. It runs on loader threads."""
+
+from functools import lru_cache, partial
+from pathlib import Path
+
+import cv2
+import msgspec
+import numpy as np
+
+from terrablink.arrays import Array
+from terrablink.change import objects
+from terrablink.change.score_maps import read_levels
+from terrablink.imagery.cache import Cache
+from terrablink.imagery.datasets import Datasets
+from terrablink.imagery.frames import Frame, Survey
+from terrablink.imagery.grid import Box
+from terrablink.imagery.masks import CLOUD
+from terrablink.imagery.overviews import Overviews
+from terrablink.imagery.pixels import Pixels
+from terrablink.imagery.stack import Stack
+from terrablink.project.coverage import looked_mask
+from terrablink.view.quadtree import SIDE, Tile
+from terrablink.view.style import RAMPS, Colourist, Style, bands_for
+
+HEAT_RANGE = 3.0
+"""The ramp runs from the threshold to this many times it."""
+COVERAGE_COLOURS = {"Looked at closely": (60, 220, 130), "Not yet looked at": (20, 24, 34), "Could not be seen": (255, 80, 200)}
+
+_STRIPES = np.add.outer(np.arange(SIDE), np.arange(SIDE)) % 8 < 1
+
+
+class Layer(msgspec.Struct, frozen=True, cache_hash=True):
+    """Everything that decides how the ground looks."""
+
+    frame: Frame
+    style: Style
+    earlier: Frame | None = None
+    """Shown in red, with `frame` in cyan."""
+    scores: Path | None = None
+    threshold: float | None = None
+    looked: frozenset[tuple[int, int]] | None = None
+    cloud_mask: bool = False
+    hill_shading: bool = False
+
+
+def _tinted(picture: Array, where: Array, colour: tuple[int, int, int] | Array, opacity: float | Array) -> None:
+    picture[where] = picture[where] * (1 - opacity) + np.multiply(colour, opacity)
+
+
+@lru_cache(maxsize=2)
+def _cell_array(cells: frozenset[tuple[int, int]]) -> Array:
+    return np.array(list(cells), np.int64).reshape(-1, 2)
+
+
+class Textures:
+    def __init__(self, survey: Survey, overview_file: Path | None, use_quality: bool = True) -> None:
+        self.survey = survey
+        self.stack = Stack(survey.grid, use_quality=use_quality, cache_bytes=160 << 20)
+        self._overviews = Overviews(survey.grid, overview_file, use_quality)
+        self._read = partial(self._overviews.read, self.stack)
+        self.colourist = Colourist(self.stack, survey, self._read)
+        self._pixels: Cache[Pixels] = Cache(160 << 20)
+        self._datasets = Datasets()
+
+    def stop(self) -> None:
+        """Make long reads give up."""
+        self._overviews.close()
+
+    def close(self) -> None:
+        self.stop()
+        self.stack.close()
+        self._datasets.close()
+        self._pixels.clear()
+
+    def pixels(self, frame: Frame, style: Style, tile: Tile) -> Pixels:
+        bands = bands_for(frame, style)
+        return self._pixels.get((frame, bands, tile), partial(self._read, frame, tile.box, bands, tile.level))
+
+    def picture(self, layer: Layer, tile: Tile) -> Array:
+        """(SIDE, SIDE, 4) uint8."""
+        pixels = self.pixels(layer.frame, layer.style, tile)
+        picture = self.colourist.colours(layer.frame, pixels, layer.style)
+        if layer.earlier:
+            # Matched, or a change of light would tint the whole scene.
+            style = msgspec.structs.replace(layer.style, matched=layer.style.matched is not False)
+            red, cyan = (
+                cv2.cvtColor(self.colourist.colours(frame, self.pixels(frame, style, tile), style), cv2.COLOR_RGB2GRAY)
+                for frame in (layer.earlier, layer.frame)
+            )
+            picture = cv2.merge([red, cyan, cyan])
+        if layer.hill_shading and self.survey.dem:
+            picture = np.minimum(picture * self._shade(tile)[..., None], 255).astype(np.uint8)
+        if layer.cloud_mask:
+            _tinted(picture, (pixels.state == CLOUD) & _STRIPES, (90, 170, 255), 0.6)
+        if layer.looked is not None or (layer.scores and layer.threshold is not None):
+            levels = self._levels(layer.scores, tile) if layer.scores else np.where(pixels.clear, objects.LOWEST, 0)
+            if layer.looked is not None:
+                hidden, looked = levels < objects.LOWEST, looked_mask(_cell_array(layer.looked), tile.box, 2.0**tile.level)
+                areas = (looked & ~hidden, 0.22), (~looked & ~hidden, 0.55), (hidden, 0.5)
+                for (where, opacity), colour in zip(areas, COVERAGE_COLOURS.values(), strict=True):
+                    _tinted(picture, where, colour, opacity)
+            elif layer.threshold is not None:
+                low, high = objects.to_levels(np.float32([[layer.threshold, HEAT_RANGE * layer.threshold]]))[0].tolist()
+                hot = levels >= max(low, objects.LOWEST + 1)
+                share = np.minimum((levels[hot] - np.float32(low)) / max(high - low, 1), 1)
+                _tinted(picture, hot, RAMPS["heat"][(share * 255).astype(int)], (0.45 + 0.35 * share)[:, None])
+        return cv2.cvtColor(picture, cv2.COLOR_RGB2RGBA)
+
+    def _levels(self, scores: Path, tile: Tile) -> Array:
+        if tile.level >= 1:
+            return read_levels(self._datasets, scores, tile.box, 2 ** (tile.level - 1))
+        zoom = 2 ** (1 - tile.level)
+        cells = read_levels(self._datasets, scores, Box(*(edge // zoom for edge in tile.box)).grown(1))
+        smooth, blocky = (cv2.resize(cells, None, fx=zoom, fy=zoom, interpolation=how) for how in (cv2.INTER_LINEAR, cv2.INTER_NEAREST))
+        return np.where(blocky < objects.LOWEST, blocky, np.maximum(smooth, objects.LOWEST))[zoom:-zoom, zoom:-zoom]
+
+    def _shade(self, tile: Tile) -> Array:
+        """1 on level ground, under a sun 45 degrees up in the north-west."""
+        grid = self.survey.grid.coarser(2.0**tile.level)
+        down, across = np.gradient(self.stack.heights(self.survey, grid.cropped(tile.box.grown(1))))
+        east, north = np.nan_to_num(np.tensordot(np.linalg.inv(grid.ground_matrix()).T, [across, down], 1))[:, 1:-1, 1:-1]
+        light = (1 + (east - north) * 0.5**0.5) / np.sqrt(1 + east**2 + north**2)
+        return np.clip(light, 0.25, 1.4).astype(np.float32)
