@@ -8,7 +8,7 @@ import shapely
 from msgspec.structs import replace
 
 from terrablink.errors import Error
-from terrablink.imagery import mosaics
+from terrablink.imagery import mosaics, roles
 from terrablink.imagery.catalogue import Catalogue, Input, address_of, read_catalogue
 from terrablink.imagery.datasets import Datasets
 from terrablink.imagery.frames import Frame, Shift, Survey
@@ -27,8 +27,7 @@ def _catalogue(inputs: Iterable[Input], dem: Input | None, progress: Progress) -
         except OSError as error:
             raise Error(f"{error.filename} cannot be read: {error.strerror}.") from error
         if dem is not None:
-            found.dem = read_frames(datasets, address_of(dem))[0]
-            found.frames = [f for f in found.frames if set(f.addresses()) != set(found.dem.addresses())]
+            found.frames = [f for f in found.frames if set(f.addresses()) != {address_of(dem)}]
     found.frames = mosaics.join_pieces(found.frames)
     if not found.frames:
         raise Error("No image was given, only masks or heights. Give image files, or the folder that holds them.")
@@ -39,15 +38,24 @@ def read_survey(inputs: Iterable[Input], *, dem: Input | None = None, progress: 
     """Understand files, product folders, archives and addresses. Only metadata is read."""
     found = _catalogue(inputs, dem, progress)
     survey = survey_of(mosaics.identified(found.frames), found.notes)
-    if found.dem is None:
-        return survey
-    piece = found.dem.pieces[0]
-    if not _touches(survey.grid, piece.grid) or piece.grid.placed != survey.grid.placed:
-        problem = f"The DEM {found.dem.name} does not overlap the imagery"
-        if dem is not None:
-            raise Error(f"{problem}. Give one of the same area, or none.")
-        return replace(survey, notes=(*survey.notes, f"{problem}, and is left out."))
-    return replace(survey, dem=piece, dem_simulated=found.dem.simulated)
+    if dem is not None:
+        return with_dem(survey, dem)
+    try:
+        return _draped(survey, found.dem) if found.dem else survey
+    except Error as error:
+        return replace(survey, notes=(*survey.notes, str(error)))
+
+
+def with_dem(survey: Survey, dem: Input) -> Survey:
+    with closing(Datasets()) as datasets:
+        return _draped(survey, read_frames(datasets, address_of(dem))[0])
+
+
+def _draped(survey: Survey, dem: Frame) -> Survey:
+    piece = dem.pieces[0]
+    if piece.grid.placed != survey.grid.placed or not _touches(survey.grid, piece.grid):
+        raise Error(f"The DEM {dem.name} does not overlap the imagery. Give one of the same area, or none.")
+    return replace(survey, dem=piece, dem_simulated=dem.simulated)
 
 
 def survey_of(frames: Sequence[Frame], notes: Sequence[str] = ()) -> Survey:
@@ -56,9 +64,32 @@ def survey_of(frames: Sequence[Frame], notes: Sequence[str] = ()) -> Survey:
 
 
 def with_frames(survey: Survey, frames: Sequence[Frame]) -> Survey:
-    """The survey after dates were corrected or dropped."""
-    fresh = survey_of([replace(frame, shift=Shift(nudge_px=frame.shift.nudge_px)) for frame in frames])
-    return replace(survey, frames=fresh.frames, grid=fresh.grid, area_wkt=None)
+    """The survey, on its own grid, after dates were corrected or dropped."""
+    if not frames:
+        raise Error("That is the last image. Open others instead.")
+    ordered = _checked(frames)
+    if not any(frame.shift.status == "reference" for frame in ordered):
+        ordered = _unregistered(ordered)
+    return replace(survey, frames=tuple(ordered))
+
+
+def with_band_names(frame: Frame, text: str) -> Frame:
+    """The frame with its bands named as the user typed them, parted by commas."""
+    typed = [name.strip() for name in text.replace(";", ",").split(",")]
+    names = [role or name for role, name in zip(roles.roles_from_names(typed), typed, strict=True)]
+    if len(set(names) - {""}) != len(names) or len(names) != len(frame.band_names):
+        raise Error(f"{frame.name} has {len(frame.band_names)} bands. Give each its own name, as: {', '.join(frame.band_names[:14])}.")
+    pieces = (replace(p, bands=tuple(replace(b, name=n) for b, n in zip(p.bands, names, strict=True))) for p in frame.pieces)
+    return replace(frame, pieces=tuple(pieces))
+
+
+def _unregistered(frames: Sequence[Frame]) -> list[Frame]:
+    """A shift is measured against one reference and on one grid, and holds for no other."""
+    return [replace(frame, shift=Shift(nudge_px=frame.shift.nudge_px)) for frame in frames]
+
+
+def unlimited(survey: Survey) -> Survey:
+    return replace(survey, frames=tuple(_unregistered(survey.frames)), grid=_common_grid(survey.frames), area_wkt=None)
 
 
 def extended(survey: Survey, inputs: Iterable[Input], progress: Progress = silent) -> Survey:
@@ -84,7 +115,8 @@ def limited_to(survey: Survey, area_px: shapely.Geometry, name: str = "The area"
     left, top, right, bottom = (int(edge) for edge in area.bounds)
     box = Box(top, left, bottom, right).grown(_AREA_MARGIN_PX).within(survey.grid.box)
     moved = shapely.transform(area, lambda points: points - [box.left, box.top])
-    return replace(survey, grid=survey.grid.cropped(box), area_wkt=moved.wkt)
+    frames = tuple(_unregistered(survey.frames))
+    return replace(survey, frames=frames, grid=survey.grid.cropped(box), area_wkt=moved.wkt)
 
 
 def check_size(survey: Survey) -> None:

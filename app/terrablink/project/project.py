@@ -13,6 +13,7 @@ from rasterio.crs import CRS
 
 from terrablink.errors import Error
 from terrablink.imagery.frames import Survey
+from terrablink.imagery.survey import with_dem
 from terrablink.project import home, relinking, store, unfinished
 from terrablink.project.files import replacing
 from terrablink.project.groups import Group, Groups, checked_colour, checked_interest, clean_name
@@ -107,9 +108,15 @@ class Project:
 
     def relink(self, folder: str | os.PathLike[str]) -> None:
         """Look for missing imagery in and below a folder."""
+        self._put_survey(relinking.found_in(self.survey, Path(folder)))
+
+    def set_dem(self, dem: str | os.PathLike[str]) -> None:
+        self._put_survey(with_dem(self.survey, dem))
+
+    def _put_survey(self, survey: Survey) -> None:
         with self.store.transaction():
-            self.refresh()
-            survey = relinking.found_in(self.survey, Path(folder))
+            if self.store.revision != self.revision:
+                raise Error(f"{self.path.name} has just been changed by another program. Try again.")
             self.store.put_detection(replace(self.detection, survey=survey, folder=str(self.path)))
         self.refresh()
 

@@ -19,6 +19,7 @@ from terrablink.project.log import Event
 
 FILE = "project.sqlite"
 FORMAT = 1
+_PATIENCE_S = 30
 _APPLICATION_ID = 0x54424C4B  # "TBLK"
 _SCHEMA = f"""
 PRAGMA application_id = {_APPLICATION_ID};
@@ -78,7 +79,7 @@ class Store:
         self.file = file
         uri = f"{file.absolute().as_uri()}?mode={'rwc' if create else 'rw'}"
         try:
-            self._db = sqlite3.connect(uri, uri=True, timeout=30, isolation_level=None, check_same_thread=False)
+            self._db = sqlite3.connect(uri, uri=True, timeout=_PATIENCE_S, isolation_level=None, check_same_thread=False)
         except sqlite3.Error as error:
             raise Error(f"{file} cannot be opened: {error}. Check the permissions.") from error
         try:
@@ -125,6 +126,17 @@ class Store:
             finally:
                 if self._db.in_transaction:
                     self._db.execute("ROLLBACK")
+
+    def free(self) -> bool:
+        """Whether a write could start without waiting for another program's."""
+        self._db.execute("PRAGMA busy_timeout = 0")
+        try:
+            self._db.executescript("BEGIN IMMEDIATE; ROLLBACK")
+        except sqlite3.Error as error:
+            return error.sqlite_errorcode != sqlite3.SQLITE_BUSY
+        finally:
+            self._db.execute(f"PRAGMA busy_timeout = {_PATIENCE_S * 1000}")
+        return True
 
     def get(self, key: str) -> bytes | None:
         found = self.rows("SELECT value FROM meta WHERE key = ?", key)

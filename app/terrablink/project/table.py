@@ -48,6 +48,7 @@ class CueTable:
         self.origin, self.after_frame = np.array(columns["origin"], str), np.array(columns["after_frame"], str)
         self.before_frame = np.array(columns["before_frame"], str)
         self.score, self.rarity, self.crowding = numbers("score"), numbers("rarity"), numbers("crowding")
+        self.pair_score = numbers("pair_score")
         self.area_px, self.area_m2 = numbers("area_px"), numbers("area_m2")
         self.features = np.frombuffer(b"".join(columns["features"]), "<f4").reshape(-1, len(features.NAMES))
         self.col, self.row = grid.to_pixel(numbers("x"), numbers("y"))

@@ -1,0 +1,1 @@
+"""Qt windows, panels and actions. The only place that imports Qt."""

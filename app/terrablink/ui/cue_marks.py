@@ -1,0 +1,135 @@
+"""Cues on the map. An outline always stands off from its change, so that it hides none of it."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import shapely
+from PySide6.QtCore import QPointF, Qt
+from PySide6.QtGui import QColor, QPainter, QPen, QPixmap, QPolygonF
+
+from terrablink.arrays import Array
+from terrablink.imagery import vectors
+from terrablink.ui.session import Session
+from terrablink.ui.stage import Stage
+from terrablink.ui.widgets import ACCENT
+
+_FROM_QUEUE, _IN_SERIES, _MOST_IN_VIEW, _MOST_LABELLED = 250, 25, 50, 300
+_RING_PX = 8
+_STAND_OFF_PX = 2.5
+_HALO = QColor(0, 0, 0, 110)
+
+
+def polygon_of(points: Array) -> QPolygonF:
+    return QPolygonF([QPointF(x, y) for x, y in points[np.isfinite(points).all(axis=1)].clip(-3e4, 3e4).tolist()])
+
+
+def _pens(colour: str, kind: str) -> list[QPen]:
+    """Labelled cues are solid and bold, predicted ones dashed, and the rest thin."""
+    width = {"selected": 2.5, "labelled": 2.2, "predicted": 1.6}.get(kind, 1.0)
+    pen = QPen(QColor(colour), width, Qt.PenStyle.DashLine if kind == "predicted" else Qt.PenStyle.SolidLine)
+    return [QPen(_HALO, width + 1.6), pen]
+
+
+@lru_cache(maxsize=128)
+def _ring(colour: str, kind: str, density: float) -> QPixmap:
+    half = _RING_PX + 4
+    pixmap = QPixmap(round(2 * half * density), round(2 * half * density))
+    pixmap.setDevicePixelRatio(density)
+    pixmap.fill(Qt.GlobalColor.transparent)
+    with QPainter(pixmap) as painter:
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        for pen in _pens(colour, kind):
+            painter.setPen(pen)
+            painter.drawEllipse(QPointF(half, half), _RING_PX, _RING_PX)
+    return pixmap
+
+
+@dataclass
+class _Mark:
+    cue_id: str
+    centre: QPointF
+    outline: QPolygonF | None
+    colour: str
+    kind: str
+
+
+class CueMarks:
+    def __init__(self, session: Session, stage: Stage) -> None:
+        self._session, self._stage = session, stage
+        self._outline = lru_cache(maxsize=2048)(self._outline_px)
+        self._marks: list[_Mark] = []
+        self._laid_out_for: object = None
+        session.changed.connect(self._forget)
+
+    def _forget(self) -> None:
+        self._laid_out_for = None
+
+    def _outline_px(self, cue_id: str, _: object) -> Array:
+        project = self._session.project
+        assert project
+        shape = vectors.to_pixels(project.outline(cue_id), None, project.survey.grid)
+        ring = shapely.get_geometry(shape.buffer(_STAND_OFF_PX, quad_segs=3), 0).exterior
+        return shapely.get_coordinates(ring.simplify(0.3).segmentize(8))
+
+    def marks(self) -> list[_Mark]:
+        """The head of the queue, the labelled cues and the selected one, as far as they are in view."""
+        session, stage, project, scene = self._session, self._stage, self._session.project, self._stage.scene
+        if not (project and scene and len(project.table) and scene.terrain.grid == project.survey.grid):
+            return []
+        display, camera, terrain, table, review = stage.display, stage.camera, scene.terrain, project.table, project.review
+        state = camera, terrain, session.selected, display.scored_date, project.revision
+        if state == self._laid_out_for:
+            return self._marks
+        self._laid_out_for, self._marks = state, []
+        queued, labelled = session.rows[:_FROM_QUEUE], np.flatnonzero((review.label >= 0) & review.shown)
+        if display.survey and display.count > 2:  # the rest of a series' cues belong to other dates
+            now = table.after_frame[queued] == display.survey.frames[display.scored_date].id
+            queued = queued[now | (np.arange(len(queued)) < _IN_SERIES)]
+        selected = [table.row_of(session.selected)] if session.selected else []
+        rows = np.r_[queued, labelled, selected].astype(int)
+        screen, depth = camera.project(terrain.to_world(table.col[rows], table.row[rows]))
+        seen = camera.sees(screen, 20)
+        for part, most in ((slice(len(queued)), _MOST_IN_VIEW), (slice(len(queued), None), _MOST_LABELLED)):
+            seen[part] &= np.cumsum(seen[part]) <= most
+        if selected:
+            seen &= rows != selected[0]
+            seen[-1] = depth[-1] > 0
+        predicted = review.predicted()[0]
+        for row, (x, y), away in zip(rows[seen].tolist(), screen[seen].tolist(), depth[seen].tolist(), strict=True):
+            group = review.groups[predicted[row]] if predicted[row] >= 0 else None
+            kind = "labelled" if review.label[row] >= 0 else "predicted" if group else "queued"
+            colour = group.colour if group else "#f2f4f7"
+            if [row] == selected:
+                kind, colour = "selected", colour if kind == "labelled" else ACCENT.name()
+            outline = None
+            if (np.sqrt(table.area_px[row]) / 2 + _STAND_OFF_PX) * camera.focal_px * terrain.pixel_size / away > _RING_PX:
+                corners = self._outline(table.ids[row], (project.path, project.revision))
+                outline = polygon_of(camera.project(terrain.to_world(*corners.T))[0])
+            self._marks.append(_Mark(table.ids[row], QPointF(x, y), outline, colour, kind))
+        return self._marks
+
+    def paint(self, painter: QPainter) -> None:
+        painter.setBrush(Qt.BrushStyle.NoBrush)
+        corner = QPointF(_RING_PX + 4, _RING_PX + 4)
+        for mark in self.marks():
+            if mark.outline is None:
+                painter.drawPixmap(mark.centre - corner, _ring(mark.colour, mark.kind, self._stage.density))
+            else:
+                # Qt strokes a one-pixel line many times faster than a wide one.
+                for pen in _pens(mark.colour, mark.kind)[mark.kind == "queued" :]:
+                    painter.setPen(pen)
+                    painter.drawPolygon(mark.outline)
+
+    def at(self, point: QPointF) -> str | None:
+        """The cue under a point of the view; of several, the one whose peak is nearest."""
+        hits = []
+        for mark in self.marks():
+            away = np.hypot((mark.centre - point).x(), (mark.centre - point).y())
+            on_outline = mark.outline is not None and any(
+                mark.outline.containsPoint(point + QPointF(dx, dy), Qt.FillRule.WindingFill)
+                for dx, dy in ((0, 0), (4, 0), (-4, 0), (0, 4), (0, -4))
+            )
+            if away <= _RING_PX + 4 or on_outline:
+                hits.append((away, mark.cue_id))
+        return min(hits)[1] if hits else None

@@ -1,0 +1,109 @@
+"""Narrowing the queue by date, group, size and the current view."""
+
+import numpy as np
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtWidgets import QCheckBox, QDoubleSpinBox, QFormLayout, QSpinBox, QWidget
+
+from terrablink.project.filters import UNCLAIMED, Filter
+from terrablink.ui import widgets
+from terrablink.ui.session import Session
+from terrablink.ui.stage import Stage
+
+
+class FilterPanel(QWidget):
+    def __init__(self, session: Session, stage: Stage) -> None:
+        super().__init__()
+        self._session, self._stage = session, stage
+        self.first, self.last = (
+            widgets.choice(f"The {end} date on which the change may first appear", self._apply, 3) for end in ("earliest", "latest")
+        )
+        self.group = widgets.choice("Only this group: labelled or predicted", self._apply)
+        self.least, self.most = (QDoubleSpinBox(maximum=1e12, decimals=0, keyboardTracking=False, specialValueText="any") for _ in range(2))
+        for box, end in ((self.least, "least"), (self.most, "greatest")):
+            box.setToolTip(f"The {end} area, in square metres; in pixels without georeferencing")
+            box.setMinimumWidth(60)
+            box.setButtonSymbols(QDoubleSpinBox.ButtonSymbols.NoButtons)
+            box.valueChanged.connect(self._apply)
+            box.editingFinished.connect(box.clearFocus)
+        self.budget = QSpinBox(maximum=1_000_000, keyboardTracking=False, specialValueText="no limit")
+        self.budget.setToolTip("How many looks you can afford. Rare-kind orders plan for it, and the queue counts down.")
+        self.budget.valueChanged.connect(self._set_budget)
+        self.budget.editingFinished.connect(self.budget.clearFocus)
+        self.in_view, self.labelled = QCheckBox("In this view"), QCheckBox("Labelled")
+        self.in_view.setToolTip("Only the cues in the view as you last moved it")
+        self.labelled.setToolTip("List the labelled cues instead of the waiting ones")
+        for check in (self.in_view, self.labelled):
+            check.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+            check.clicked.connect(self._apply)
+        form = QFormLayout(self)
+        form.setContentsMargins(0, 2, 0, 2)
+        form.setVerticalSpacing(3)
+        form.addRow("Dates", widgets.row(self.first, self.last))
+        form.addRow("Group", self.group)
+        form.addRow("Area", widgets.row(self.least, self.most))
+        form.addRow("Looks", self.budget)
+        form.addRow(widgets.row(self.in_view, self.labelled))
+        self._settled = QTimer(self, interval=200, singleShot=True)
+        self._settled.timeout.connect(self._follow_view)
+        stage.moved_by_hand.connect(self._settled.start)
+        session.loaded.connect(self._fill_dates)
+        session.changed.connect(self._fill_groups)
+
+    def clear(self) -> None:
+        self._session.in_view, self._session.filter = None, Filter()
+        self._fill_dates()
+        self._session.set_filter()
+
+    def _fill_dates(self) -> None:
+        project, wanted = self._session.project, self._session.filter
+        frames = project.survey.frames[1:] if project else ()
+        chosen = [at for at, frame in enumerate(frames) if wanted.frames is None or frame.id in wanted.frames] or [0]
+        for box, at in ((self.first, chosen[0]), (self.last, chosen[-1])):
+            box.clear()
+            for frame in frames:
+                box.addItem(frame.title, frame.id)
+            box.setCurrentIndex(at)
+        for spin, value in ((self.least, wanted.least_area), (self.most, wanted.most_area)):
+            spin.blockSignals(True)
+            spin.setValue(value if np.isfinite(value) else 0)
+            spin.blockSignals(False)
+        self.in_view.setChecked(self._session.in_view is not None)
+        self.labelled.setChecked(wanted.labelled)
+
+    def _fill_groups(self) -> None:
+        groups = self._session.project.grouping.all if self._session.project else []
+        entries = [("Any", None), ("Unclaimed", UNCLAIMED), *((group.name, group.key) for group in groups)]
+        if entries != [(self.group.itemText(at), self.group.itemData(at)) for at in range(self.group.count())]:
+            self.group.clear()
+            for name, key in entries:
+                self.group.addItem(name, key)
+        self.group.setCurrentIndex(max(self.group.findData(self._session.filter.group), 0))
+
+    def _set_budget(self, looks: int) -> None:
+        self._session.budget = looks
+        self._session.set_order(self._session.order)
+
+    def _mask_view(self) -> None:
+        project, scene, camera = self._session.project, self._stage.scene, self._stage.destination
+        self._session.in_view = None
+        if self.in_view.isChecked() and project and scene:
+            self._session.in_view = camera.sees(camera.project(scene.terrain.to_world(project.table.col, project.table.row))[0])
+
+    def _follow_view(self) -> None:
+        """Only after a move by hand: flying to a cue must not shrink the list to that cue."""
+        if self.in_view.isChecked():
+            self._mask_view()
+            self._session.relist(hold=False)
+
+    def _apply(self, *_: object) -> None:
+        low, high = sorted((self.first.currentIndex(), self.last.currentIndex()))
+        frames = frozenset(self.first.itemData(at) for at in range(low, high + 1))
+        if self.in_view.isChecked() != (self._session.in_view is not None):
+            self._mask_view()
+        self._session.set_filter(
+            frames=frames if len(frames) < self.first.count() else None,
+            group=self.group.currentData(),
+            least_area=self.least.value(),
+            most_area=self.most.value() or np.inf,
+            labelled=self.labelled.isChecked(),
+        )

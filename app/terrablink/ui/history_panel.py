@@ -1,0 +1,88 @@
+"""Who labelled what and when, by sitting; and the disagreements that merging has left."""
+
+from functools import partial
+
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtWidgets import QTreeWidget, QTreeWidgetItem, QVBoxLayout, QWidget
+
+from terrablink.project import history, merging
+from terrablink.project.log import CUE_FIELDS
+from terrablink.ui import widgets
+from terrablink.ui.session import Session
+
+_MOST_SHOWN = 300
+
+
+class HistoryPanel(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self.tree = QTreeWidget(headerHidden=True, indentation=12, focusPolicy=Qt.FocusPolicy.NoFocus)
+        self.tree.itemClicked.connect(self._look)
+        self.tree.itemExpanded.connect(self._fill_sitting)
+        self._sittings: list[history.Sitting] = []
+        self._disputes, self._layout = QWidget(), QVBoxLayout(self)
+        self._layout.setContentsMargins(4, 4, 4, 4)
+        self._layout.addWidget(self._disputes)
+        self._layout.addWidget(self.tree, 1)
+        self._pause = QTimer(self, interval=120, singleShot=True)
+        self._pause.timeout.connect(self.refresh)
+        session.changed.connect(lambda: self._pause.start() if self.isVisible() else None)
+
+    def showEvent(self, _: object) -> None:
+        self.refresh()
+
+    def refresh(self) -> None:
+        project = self._session.project
+        self.tree.clear()
+        self._sittings = history.sittings(project)[::-1] if project else []
+        for sitting in self._sittings:
+            minutes = sitting.duration.total_seconds() / 60
+            time = f"{minutes:.0f} min" if minutes >= 1 else f"{minutes * 60:.0f} s"
+            summary = f"{sitting.analyst}, {sitting.start.astimezone():%Y-%m-%d %H:%M}\n{sitting.looks} looks, {sitting.findings} findings, {time}"
+            item = QTreeWidgetItem(self.tree, [summary])
+            item.setChildIndicatorPolicy(QTreeWidgetItem.ChildIndicatorPolicy.ShowIndicator)
+        if latest := self.tree.topLevelItem(0):
+            latest.setExpanded(True)
+        else:
+            QTreeWidgetItem(self.tree, ["Nothing has been labelled yet."])
+        self._show_disputes(merging.disagreements(project) if project else [])
+
+    def _fill_sitting(self, parent: QTreeWidgetItem) -> None:
+        if (project := self._session.project) and not parent.childCount():
+            events = self._sittings[self.tree.indexOfTopLevelItem(parent)].events
+            for event in events[: -_MOST_SHOWN - 1 : -1]:
+                text = f"{event.time.astimezone():%H:%M:%S}  {history.describe(project, event)}"
+                item = QTreeWidgetItem(parent, [" ".join(text.split("\n"))])
+                item.setToolTip(0, widgets.tip(f"{event.analyst}: {text}"))
+                item.setData(0, Qt.ItemDataRole.UserRole, next((e.key for e in event.edits if e.field in CUE_FIELDS), None))
+                font = item.font(0)
+                font.setStrikeOut(event.id in project.log.undone)
+                item.setFont(0, font)
+            if len(events) > _MOST_SHOWN:
+                QTreeWidgetItem(parent, [f"and {len(events) - _MOST_SHOWN:,} earlier actions"])
+
+    def _look(self, item: QTreeWidgetItem) -> None:
+        self._select(item.data(0, Qt.ItemDataRole.UserRole))
+
+    def _select(self, cue_id: str | None) -> None:
+        project = self._session.project
+        if project and cue_id and cue_id in project.table and project.review.shown[project.table.row_of(cue_id)]:
+            self._session.select(cue_id)
+
+    def _show_disputes(self, disputes: list[merging.Disagreement]) -> None:
+        """One at a time, with a button for each opinion."""
+        old, self._disputes = self._disputes, QWidget()
+        self._layout.replaceWidget(old, self._disputes)
+        old.hide()
+        old.deleteLater()
+        layout = QVBoxLayout(self._disputes)
+        layout.setContentsMargins(4, 0, 4, 0)
+        for dispute in disputes[:1]:
+            about = "a cue" if dispute.field == "label" else f"the interest of {dispute.subject}"
+            layout.addWidget(widgets.label(f"{len(disputes)} to decide. Analysts disagree on {about}:", "problem", wrap=True))
+            if dispute.field == "label":
+                layout.addWidget(widgets.button("Look at it", "Fly to the cue", partial(self._select, dispute.subject)))
+            for analyst, value in dispute.opinions:
+                decide = partial(self._session.act, partial(merging.decide, disagreement=dispute, choice=value), f"Decided for {value}")
+                layout.addWidget(widgets.button(widgets.menu_text(f"{value[:24]} ({analyst[:14]})"), "Decide for this", decide))

@@ -1,0 +1,135 @@
+"""Work off the GUI thread. Results come back on it, and stale ones are dropped."""
+
+import multiprocessing
+import os
+import threading
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any
+
+from PySide6.QtCore import QObject, Qt, Signal
+
+from terrablink.errors import Cancelled, Error
+from terrablink.progress import Progress
+
+Work = Callable[[Progress], Any]
+
+
+def message_of(error: BaseException) -> str:
+    if isinstance(error, Error):
+        return str(error)
+    traceback.print_exception(error)
+    return f"Something unexpected went wrong ({type(error).__name__}: {error}). Your labels are saved."
+
+
+class Lane(QObject):
+    """Runs one piece of work at a time. A newer one cancels the older."""
+
+    progressed = Signal(str, float)
+    busy_changed = Signal(bool)
+    failed = Signal(str)
+    _finished = Signal(int, object)
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self._ticket = 0
+        self._thread: threading.Thread | None = None
+        self._next: Work | None = None
+        self._done: Callable[[Any], object] | None = None
+        self._finished.connect(self._finish, Qt.ConnectionType.QueuedConnection)
+
+    @property
+    def busy(self) -> bool:
+        return self._done is not None
+
+    def start(self, work: Work, done: Callable[[Any], object]) -> None:
+        self._ticket += 1
+        self._next, self._done = work, done
+        self.busy_changed.emit(True)
+        self._launch()
+
+    def cancel(self) -> None:
+        self._ticket += 1
+        self._next = self._done = None
+        self.busy_changed.emit(False)
+
+    def close(self) -> None:
+        self.cancel()
+        if self._thread:
+            self._thread.join()
+
+    def _launch(self) -> None:
+        if self._thread is None and self._next is not None:
+            self._thread = threading.Thread(target=self._run, args=(self._ticket, self._next), name="job", daemon=True)
+            self._next = None
+            self._thread.start()
+
+    def _run(self, ticket: int, work: Work) -> None:
+        def progress(stage: str, fraction: float) -> None:
+            if ticket != self._ticket:
+                raise Cancelled
+            self.progressed.emit(stage, fraction)
+
+        try:
+            result = work(progress)
+        except Exception as error:
+            result = error
+        self._finished.emit(ticket, result)
+
+    def _finish(self, ticket: int, result: object) -> None:
+        if self._thread:
+            self._thread.join()
+        self._thread = None
+        if ticket == self._ticket and (done := self._done):
+            self._done = None
+            self.busy_changed.emit(False)
+            self.failed.emit(message_of(result)) if isinstance(result, Exception) else done(result)
+        elif hasattr(result, "close"):
+            result.close()
+        self._launch()
+
+
+def _child(pipe: Connection, function: Callable[..., Any]) -> None:
+    with suppress(AttributeError, OSError):
+        os.nice(10)  # the window comes first
+    with suppress(BrokenPipeError):
+
+        def report(stage: str, fraction: float) -> None:
+            try:
+                pipe.send((stage, fraction))
+            except OSError as error:  # the window is gone
+                raise Cancelled from error
+
+        try:
+            pipe.send([function(progress=report)])
+        except Exception as error:
+            pipe.send(Error(message_of(error)))
+
+
+def in_process(function: Callable[..., Any], stage: str) -> Work:
+    """Work that calls `function(progress=...)` in another process, where it cannot hold up the window."""
+
+    def work(progress: Progress) -> Any:
+        context = multiprocessing.get_context("spawn")
+        ours, theirs = context.Pipe(duplex=False)
+        process = context.Process(target=_child, args=(theirs, function), daemon=True)
+        process.start()
+        theirs.close()
+        news: Any = (stage, 0.0)
+        try:
+            while isinstance(news, tuple):
+                progress(*news)
+                news = ours.recv() if ours.poll(0.1) else news
+        except EOFError:
+            news = Error(f"{stage} stopped unexpectedly, perhaps for lack of memory. Try again, or limit the area.")
+        finally:
+            process.kill()  # whatever it writes is whole or absent at every moment
+            process.join()
+            ours.close()
+        if isinstance(news, Error):
+            raise news
+        return news[0]
+
+    return work

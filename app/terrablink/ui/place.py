@@ -1,0 +1,30 @@
+"""Where an analyst was in a project, so that reopening returns there."""
+
+from contextlib import suppress
+
+import msgspec
+
+from terrablink.errors import Error
+from terrablink.imagery.grid import Grid
+from terrablink.project.project import Project
+from terrablink.ui.display import Shown
+
+
+class Place(msgspec.Struct, frozen=True):
+    shown: Shown
+    grid: Grid
+    camera: tuple[tuple[float, float, float], float, float, float]
+    selected: str | None = None
+    overlays: tuple[str, ...] = ()
+
+
+def load_place(project: Project) -> Place | None:
+    with suppress(msgspec.DecodeError):
+        place = msgspec.json.decode(project.store.get(f"place:{project.analyst}") or b"", type=Place)
+        return place if place.grid == project.survey.grid else None
+    return None
+
+
+def save_place(project: Project, place: Place) -> None:
+    with suppress(Error):  # a project that is read-only is still worth looking at
+        project.store.put(f"place:{project.analyst}", msgspec.json.encode(place))
