@@ -95,7 +95,9 @@ def _chips(cutting: Cutting, rows: Array, cols: Array, side: int) -> list[bytes]
     return [cv2.imencode(".jpg", chip, _JPEG)[1].tobytes() for chip in tall.reshape(len(rows), PATCH, -1, 3)]
 
 
-def describe(cutting: Cutting, rows: Array, cols: Array, outlines: Sequence[Array], scores: Sequence[float]) -> list[Change]:
+def describe(
+    cutting: Cutting, rows: Array, cols: Array, outlines: Sequence[Array], scores: Sequence[float]
+) -> list[Change]:
     """Changes at the given rows and columns of the cutting's box, with outlines in the same frame."""
     pair, dates, ids, box, _ = cutting
     shapes = np.empty((len(rows), 2))
@@ -109,7 +111,7 @@ def describe(cutting: Cutting, rows: Array, cols: Array, outlines: Sequence[Arra
     if len(large := np.flatnonzero(spans > PATCH)):
         for at, chip in zip(large, _chips(cutting, rows[large], cols[large], 2 * PATCH), strict=True):
             chips[at] = chip
-    origin = np.int32([box.left, box.top])
+    origin = np.array([box.left, box.top], np.int32)
     return [
         Change(*ids, row + box.top, col + box.left, score, (outline + origin).tobytes(), vector.tobytes(), chip, span)
         for row, col, score, outline, vector, chip, span in zip(

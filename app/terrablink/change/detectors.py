@@ -31,12 +31,12 @@ def ec_hacd(samples: Array, x_bands: int) -> PixelScore:
 
 def chronochrome(samples: Array, x_bands: int) -> PixelScore:
     """The squared Mahalanobis error of the linear prediction of y from x: q_xy - q_x."""
-    return partial(Joint.fit(samples, x_bands).apply, formula=partial(np.dot, np.float32([-1, 0, 1])))
+    return partial(Joint.fit(samples, x_bands).apply, formula=partial(np.dot, np.array([-1, 0, 1], np.float32)))
 
 
 def rx(samples: Array, x_bands: int) -> PixelScore:
     """The squared Mahalanobis distance of both dates stacked: q_xy."""
-    return partial(Joint.fit(samples, x_bands).apply, formula=partial(np.dot, np.float32([0, 0, 1])))
+    return partial(Joint.fit(samples, x_bands).apply, formula=partial(np.dot, np.array([0, 0, 1], np.float32)))
 
 
 def _squared_length(matrix: Array, mean: Array, both: Array) -> Array:

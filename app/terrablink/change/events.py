@@ -38,7 +38,10 @@ def _contrasts(planner: Planner, index: int, points: Array) -> Array:
         t = cv2.integral(plane, sdepth=cv2.CV_64F)
         sums.append(
             [
-                t[rows + r + 1, cols + r + 1] - t[rows - r, cols + r + 1] - t[rows + r + 1, cols - r] + t[rows - r, cols - r]
+                t[rows + r + 1, cols + r + 1]
+                - t[rows - r, cols + r + 1]
+                - t[rows + r + 1, cols - r]
+                + t[rows - r, cols - r]
                 for r in (1, _SURROUND_PX)
             ]
         )

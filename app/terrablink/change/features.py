@@ -131,12 +131,13 @@ def spaces(features: Array) -> Spaces:
     kind = np.c_[
         _unit(log_change),
         0.25 * np.log(np.linalg.norm(log_change, axis=1) / np.sqrt(x_core.shape[1]) + 0.1),
-        0.12 * shape[:, 0],
+        0.08 * shape[:, 0],
         0.3 * texture[:, 4],
-        0.4 * features[:, PERSISTENCE],
+        0.2 * features[:, PERSISTENCE],
     ]
     oddness = np.log((white(y_point, y_far) ** 2).sum(axis=1) + 0.5)
-    promise = standardised(np.c_[texture[:, 4], oddness]) @ [-0.2, 0.15]
+    # Detail that differs where the surroundings' agrees; an unusual result; and size.
+    promise = standardised(np.c_[texture[:, 4:], oddness, shape[:, 0]]) @ [-0.14, 0.15, 0.1, 0.2]
     return Spaces(appearance.astype(np.float32), kind.astype(np.float32), promise)
 
 

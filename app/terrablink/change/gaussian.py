@@ -51,7 +51,7 @@ class Joint:
 
     def gaussian_ratio(self, both: Array) -> Array:
         """log p(x) + log p(y) - log p(x,y) = (q_xy - q_x - q_y) / 2, up to a constant."""
-        halves = np.float32([-0.5, -0.5, 0.5])
+        halves = np.array([-0.5, -0.5, 0.5], np.float32)
         return self.apply(both, lambda q: halves @ q)
 
     def heavy_ratio(self, both: Array, nu: float, y_weight: float = 1.0) -> Array:
@@ -60,7 +60,7 @@ class Joint:
         `y_weight` multiplies log p(y).
         """
         a, b = self.x_bands, self.y_bands
-        weights = np.float32([-(nu + a), -(nu + b) * y_weight, nu + a + b]) / 2
+        weights = np.array([-(nu + a), -(nu + b) * y_weight, nu + a + b], np.float32) / 2
         constant = np.float32(weights.sum() * np.log(nu - 2))
 
         def formula(q: Array) -> Array:

@@ -55,8 +55,8 @@ class Radiometry:
         blue = plane_of_band[names.index("blue")] if "blue" in names else 0
         structure = int(blue if usable[blue] else usable.argmax())
         colours = tuple(int(plane_of_band[band]) for band in colour_bands(names))
-        dark = np.minimum(dark, median - spread)
-        return cls(*np.float32([dark, median, spread]), structure, colours, Stretch.of(samples[list(colours)]))
+        dark, median, spread = np.array([np.minimum(dark, median - spread), median, spread], np.float32)
+        return cls(dark, median, spread, structure, colours, Stretch.of(samples[list(colours)]))
 
     def logarithm(self, values: Array, out: Array | None = None) -> Array:
         """Log brightness above the haze, for (planes, ...) values. It turns shade into an offset."""

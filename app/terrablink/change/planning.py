@@ -112,7 +112,8 @@ class Planner:
         """How to score a date against the last clear look at each place. None if nothing can be compared."""
         if self.radiometry(index) is None:
             return None
-        comparisons, floors, unseen = [], [], None
+        comparisons: list[tiles.Comparison] = []
+        floors, unseen = [], None
         for before in range(index - 1, max(index - _LOOK_BACK, 0) - 1, -1):
             if (dates := self.dates(before, index)) is None:
                 continue
@@ -137,7 +138,9 @@ class Planner:
     def _unseen(self, index: int, earlier: Sequence[Look]) -> Array:
         return self._clear(self.looks[index]) & ~np.any([self._clear(look) for look in earlier], axis=0)
 
-    def _fit(self, before: int, after: int, dates: tuple[Radiometry, Radiometry]) -> tuple[tiles.Comparison, float] | None:
+    def _fit(
+        self, before: int, after: int, dates: tuple[Radiometry, Radiometry]
+    ) -> tuple[tiles.Comparison, float] | None:
         def window(margin: bool, core: Box) -> tuple[Pair, Array, Box] | None:
             box = tiles.surrounding(core, _SAMPLE_HALO)
             both = [tiles.as_planes(tiles.read_mirrored(self.stack, self.looks[i], box)) for i in (before, after)]
@@ -172,7 +175,11 @@ class Planner:
         # No cue has fewer than a few dozen cells near its height, so lower peaks need no tracing.
         least = max(float(np.quantile(values, max(0, 1 - 100 * wanted / len(values)))), _LOWEST_SCORE)
         heights = sorted(
-            (p.score for s, u, c in zip(scores, usable, cores, strict=True) for p in objects.find_peaks(s * u, c, least)),
+            (
+                p.score
+                for s, u, c in zip(scores, usable, cores, strict=True)
+                for p in objects.find_peaks(s * u, c, least)
+            ),
             reverse=True,
         )
         return heights[wanted] if len(heights) > wanted else least

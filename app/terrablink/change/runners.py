@@ -60,7 +60,10 @@ def _in_order(submit: Callable[[Box], Any], boxes: Sequence[Box], ahead: int) ->
 
 
 def local_runner(stack: Stack, pool: Executor) -> Runner:
-    return lambda target, boxes: _in_order(partial(pool.submit, score_tile, stack, target), boxes, 2 * core_count())
+    def run(target: Target, boxes: Sequence[Box]) -> Iterator[tuple[Box, TileResult]]:
+        return _in_order(lambda box: pool.submit(score_tile, stack, target, box), boxes, 2 * core_count())
+
+    return run
 
 
 @lru_cache(maxsize=1)
@@ -87,7 +90,9 @@ def cluster_runner(stack: Stack, address: str) -> Iterator[Runner]:
     def run(target: Target, boxes: Sequence[Box]) -> Iterator[tuple[Box, TileResult]]:
         job = partial(_remote_tile, client.id, stack.grid, stack.use_quality, target)
         try:
-            yield from _in_order(partial(client.submit, job, pure=False), boxes, 8 + 3 * sum(client.nthreads().values()))
+            yield from _in_order(
+                partial(client.submit, job, pure=False), boxes, 8 + 3 * sum(client.nthreads().values())
+            )
         except KilledWorker as error:
             raise Error(f"The workers of {address} keep dying on one tile. Give them more memory.") from error
 

@@ -82,7 +82,7 @@ def finish_large(changes: Sequence[Change], path: Path) -> list[Change]:
             for at in members:
                 corner = cells[at] - reach
                 window = levels[Box(*corner, *(corner + 2 * reach + 1)).slices_in(block)]
-                least = objects.to_levels(np.float32([[objects.JOIN * scores[at]]]))[0, 0]
+                least = objects.to_levels(np.array([[objects.JOIN * scores[at]]], np.float32))[0, 0]
                 above = window >= max(least, objects.LOWEST + 1)
                 above[reach, reach] = True
                 region = objects.joined_region(above, reach, reach)
@@ -90,7 +90,9 @@ def finish_large(changes: Sequence[Change], path: Path) -> list[Change]:
                 rivals = rivals[((rivals >= 0) & (rivals <= 2 * reach)).all(axis=1)]
                 kept[at] = not region[rivals[:, 0], rivals[:, 1]].any()
                 if kept[at]:
-                    changes[at].outline = ((objects.outline_of(region) + corner[::-1]) * CELL).astype(np.int32).tobytes()
+                    changes[at].outline = (
+                        ((objects.outline_of(region) + corner[::-1]) * CELL).astype(np.int32).tobytes()
+                    )
     finally:
         datasets.close()
     return [change for change, keep in zip(changes, kept, strict=True) if keep]

@@ -120,8 +120,9 @@ def fit_scorer(
         term = replace(term, origin=float(np.median(values)))
         values = term.tamed(values)
         terms[i] = replace(term, centre=float(np.median(values)), spread=max(float(values.std()), 1e-3))
-    equal = windows[0].x.shape == windows[0].y.shape and np.mean(
-        [(pair.x[:, ::4, ::4] == pair.y[:, ::4, ::4]).all(axis=0).mean() for pair in windows]
-    ) > 0.5
+    equal = (
+        windows[0].x.shape == windows[0].y.shape
+        and np.mean([(pair.x[:, ::4, ::4] == pair.y[:, ::4, ::4]).all(axis=0).mean() for pair in windows]) > 0.5
+    )
     scorer = replace(scorer, terms=tuple(terms), mostly_equal=bool(equal))
     return scorer, each(scorer.combined, windows, pooled)

@@ -19,7 +19,9 @@ from terrablink.progress import Progress
 _LEAST_LIKENESS = 0.3
 
 
-def _around(planner: Planner, before: int, after: int, row: int, col: int) -> tuple[Pair, tuple[Radiometry, Radiometry], Box]:
+def _around(
+    planner: Planner, before: int, after: int, row: int, col: int
+) -> tuple[Pair, tuple[Radiometry, Radiometry], Box]:
     dates = planner.dates(before, after)
     if dates is None:
         raise Error("One of these two dates shows no clear ground. Choose another pair of dates.")
@@ -42,7 +44,13 @@ def marked_change(planner: Planner, before: int, after: int, shape_px: shapely.G
     pair, dates, box = _around(planner, before, after, row, col)
     outline = np.round(shapely.get_coordinates(shape.exterior)[:-1] - [box.left, box.top]).astype(np.int32)
     ids = planner.looks[before].frame.id, planner.looks[after].frame.id
-    return describe(Cutting(pair, dates, ids, box, grid.box), np.array([row - box.top]), np.array([col - box.left]), [outline], [0.0])[0]
+    return describe(
+        Cutting(pair, dates, ids, box, grid.box),
+        np.array([row - box.top]),
+        np.array([col - box.left]),
+        [outline],
+        [0.0],
+    )[0]
 
 
 def _descriptors(pair: Pair, dates: tuple[Radiometry, Radiometry]) -> Array:

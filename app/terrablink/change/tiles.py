@@ -137,7 +137,9 @@ def score_tile(stack: Stack, target: Target, core: Box) -> TileResult:
         ids = comparison.before.frame.id, target.after.frame.id
         its = [peak for peak in peaks if owner[peak.row, peak.col] == number]
         for start in range(0, len(its), _BATCH):
-            changes += cut_changes(Cutting(pair, comparison.dates, ids, box, stack.grid.box), its[start : start + _BATCH])
+            changes += cut_changes(
+                Cutting(pair, comparison.dates, ids, box, stack.grid.box), its[start : start + _BATCH]
+            )
     levels = objects.to_levels(score[inner])
     np.copyto(levels, (clouded & wanted)[inner], where=owner[inner] < 0)
     return TileResult(levels, changes, coarse)

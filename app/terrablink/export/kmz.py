@@ -26,7 +26,9 @@ def write_kmz(project: Project, path: Path) -> None:
     colours = {e.colour[1:]: "ff" + e.colour[5:] + e.colour[3:5] + e.colour[1:3] for e in listed}  # KML's aabbggrr
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         with archive.open("doc.kml", "w") as file:
-            template("cues.kml.jinja").stream(name=project.path.stem, folders=folders, colours=colours).dump(file, "utf-8")
+            template("cues.kml.jinja").stream(name=project.path.stem, folders=folders, colours=colours).dump(
+                file, "utf-8"
+            )
         for entry in listed:
             if entry.fields.status == "finding":
                 archive.writestr(f"chips/{entry.fields.rank}.jpg", entry.chips)

@@ -73,7 +73,8 @@ def entries(project: Project, *, findings_only: bool = False) -> list[Entry]:
         events = [entry.event for entry in project.log.entries("label", cue.id) if entry.value and labelled]
         sources = [frames.get(cue.before_frame), frames.get(cue.after_frame)]
         before_image, after_image = (
-            "; ".join(dict.fromkeys([f.name, *(p.bands[0].address.name for p in f.pieces[1:])])) if f else "" for f in sources
+            "; ".join(dict.fromkeys([f.name, *(p.bands[0].address.name for p in f.pieces[1:])])) if f else ""
+            for f in sources
         )
         fields = Fields(
             id=cue.id,
@@ -102,7 +103,9 @@ def entries(project: Project, *, findings_only: bool = False) -> list[Entry]:
             simulated="yes" if any(frame and frame.simulated for frame in sources) else "no",
         )
         record = stored[cue.id]
-        result.append(Entry(fields, group.colour if group else "#ffffff", shapely.from_wkb(record.outline), record.chips))
+        result.append(
+            Entry(fields, group.colour if group else "#ffffff", shapely.from_wkb(record.outline), record.chips)
+        )
     return result
 
 
@@ -121,7 +124,9 @@ def lon_lat_outlines(project: Project, listed: list[Entry], format_name: str) ->
 
     shapes = shapely.transform(np.array([entry.outline for entry in listed], object), degrees)
     wide = [shape.bounds[2] - shape.bounds[0] > 180 for shape in shapes]
-    return list(shapely.orient_polygons([cut_at_antimeridian(s) if w else s for s, w in zip(shapes, wide, strict=True)]))
+    return list(
+        shapely.orient_polygons([cut_at_antimeridian(s) if w else s for s, w in zip(shapes, wide, strict=True)])
+    )
 
 
 def cut_at_antimeridian(shape: shapely.Geometry) -> shapely.Geometry:

@@ -34,7 +34,9 @@ def _backdrop(project: Project) -> str | None:
     with suppress(Error):
         project.require_imagery()
         with Stack(survey.grid) as stack, closing(Overviews(survey.grid, project.path / OVERVIEWS)) as overviews:
-            pixels = overviews.read(stack, frame, survey.grid.coarser(2**level).box, roles.colour_bands(frame.band_names), level)
+            pixels = overviews.read(
+                stack, frame, survey.grid.coarser(2**level).box, roles.colour_bands(frame.band_names), level
+            )
         colours = Stretch.of(pixels.values[:, pixels.clear]).colours(pixels.values)
         colours[pixels.state == NODATA] = 235
         Image.fromarray(colours).save(jpeg := io.BytesIO(), "JPEG", quality=82)

@@ -21,14 +21,19 @@ _BLOCK_CELLS = 256
 def write_score(project: Project, path: Path) -> None:
     """Float32 on the project's grid: a band for each date that was scored, NaN where nothing was seen."""
     grid = project.survey.grid
-    scored = [(frame, project.score_map(frame.id)) for frame in project.survey.frames if frame.id in project.detection.score_maps]
+    scored = [
+        (frame, project.score_map(frame.id))
+        for frame in project.survey.frames
+        if frame.id in project.detection.score_maps
+    ]
     maps = [(frame, file) for frame, file in scored if file]
     if not maps or len(maps) < len(scored):
         raise Error(f"{project.path.name} holds no score maps, or has lost some. Detect on two or more dates.")
     plain = path.with_name(f"plain-{path.name}")
     with closing(Datasets()) as datasets, rasterio.open(
         plain, "w", "GTiff", grid.width, grid.height, len(maps), grid.crs, grid.transform, "float32", np.nan,
-        tiled=True, blockxsize=512, blockysize=512, interleave="band", compress="zstd", zstd_level=1, bigtiff="if_safer",
+        tiled=True, blockxsize=512, blockysize=512, interleave="band", compress="zstd", zstd_level=1,
+        bigtiff="if_safer",
     ) as out:  # fmt: skip
         for band, (frame, file) in enumerate(maps, 1):
             out.set_band_description(band, frame.title)
@@ -37,4 +42,13 @@ def write_score(project: Project, path: Path) -> None:
                 rows, cols = box.shape
                 score = from_levels(read_levels(datasets, file, cells)).repeat(CELL, 0).repeat(CELL, 1)
                 out.write(score[:rows, :cols], band, window=Window(box.left, box.top, cols, rows))
-    rasterio.shutil.copy(plain, path, driver="COG", compress="deflate", level=1, resampling="average", bigtiff="if_safer", num_threads="all_cpus")
+    rasterio.shutil.copy(
+        plain,
+        path,
+        driver="COG",
+        compress="deflate",
+        level=1,
+        resampling="average",
+        bigtiff="if_safer",
+        num_threads="all_cpus",
+    )

@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 import shapely
 
+from terrablink.arrays import Array
 from terrablink.errors import Error
 from terrablink.export.listing import Fields, entries, lon_lat_outlines
 from terrablink.project.label_import import FORMULA
@@ -61,8 +62,10 @@ def write_geopackage(project: Project, path: Path) -> None:
     from pyogrio.errors import DataLayerError, DataSourceError
 
     listed = entries(project)
-    types = {str: object, int: np.int64}
-    columns = [np.array([getattr(e.fields, c.name) for e in listed], types.get(c.type, float)) for c in _COLUMNS]  # type: ignore[arg-type]
+    types: dict[object, type] = {str: object, int: np.int64}
+    columns: list[Array] = [
+        np.array([getattr(e.fields, c.name) for e in listed], types.get(c.type, float)) for c in _COLUMNS
+    ]
     try:
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # of imagery with no CRS
             pyogrio.raw.write(

@@ -174,7 +174,9 @@ class _Sorter:
             alone = path.parent if len({frames[at].when for at in by_key[path.parent]}) == 1 else None
             keys = planet_scene(path.name), _stem_key(path), mask.when, None if mask.when else alone
             owners = next((by_key[key] for key in keys if by_key[key]), [])
-            for at in [at for at in owners if frames[at].pieces[0].bands[0].address.path.parent == path.parent] or owners:
+            for at in [
+                at for at in owners if frames[at].pieces[0].bands[0].address.path.parent == path.parent
+            ] or owners:
                 frames[at] = replace(frames[at], pieces=(replace(frames[at].pieces[0], quality=quality),))
             if not owners:
                 self.result.notes.append(f"{quality.address.name} is a mask that matches no image, and is left out.")

@@ -25,11 +25,7 @@ _OPTIONS = {
     "CPL_VSIL_GZIP_WRITE_PROPERTIES": "NO",  # nothing is written beside the imagery
 }
 # A local file, such as a VRT, may point at a server. curl knows no such proxy, so it opens no socket.
-OFFLINE = {
-    "CPL_VSIL_CURL_ALLOWED_FILENAME": "none",
-    "GDAL_HTTP_PROXY": "offline://",
-    "GDAL_HTTPS_PROXY": "offline://",
-}
+OFFLINE = {"CPL_VSIL_CURL_ALLOWED_FILENAME": "none", "GDAL_HTTP_PROXY": "offline://", "GDAL_HTTPS_PROXY": "offline://"}
 
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
@@ -69,8 +65,7 @@ def _open(address: Address, environment: Any) -> DatasetReader:
             cause = str(error).replace(address.file, address.name)
             raise Error(f"{address.name} could not be fetched ({cause}). Check the address.") from error
         raise Error(
-            f"{address.name} is not an image that can be read, or is damaged. "
-            "If it was downloaded, fetch it again."
+            f"{address.name} is not an image that can be read, or is damaged. If it was downloaded, fetch it again."
         ) from error
     if dataset.driver == "VRT" and any("://" in f or "/vsis3" in f for f in dataset.files[1:]):
         dataset.close()

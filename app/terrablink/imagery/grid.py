@@ -76,7 +76,7 @@ def reproject(x: Array, y: Array, source: str | None, target: str | None) -> tup
     if (route := transformer(source, target)) is None:
         return np.full(np.shape(x), np.nan), np.full(np.shape(y), np.nan)
     # As lists for single points, which pyproj would otherwise try as scalars.
-    moved = route.transform(*(v.ravel().tolist() if v.size == 1 else v for v in (x, y)))
+    moved = route.transform(x.ravel().tolist(), y.ravel().tolist()) if x.size == 1 else route.transform(x, y)
     x, y = (np.where(np.isfinite(v), v, np.nan).reshape(x.shape) for v in map(np.asarray, moved))
     return x, y
 

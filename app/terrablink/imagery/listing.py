@@ -33,7 +33,9 @@ def files_in(path: Path) -> list[Address]:
                 seen.add(here.resolve())
                 waiting += sorted((p for p in here.iterdir() if not _hidden(p.name)), key=natural_key, reverse=True)
         elif is_archive(here.name):
-            members = sorted((m for m in _members(here) if not any(map(_hidden, PurePosixPath(m).parts))), key=natural_key)
+            members = sorted(
+                (m for m in _members(here) if not any(map(_hidden, PurePosixPath(m).parts))), key=natural_key
+            )
             found += [Address(str(here), member) for member in members]
         else:
             found.append(Address(str(here)))

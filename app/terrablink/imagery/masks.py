@@ -1,5 +1,7 @@
 """Which pixels show the ground."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 
@@ -41,7 +43,7 @@ def grow_clouds(states: Array, radius_px: int) -> Array:
 
 def missing_values(values: Array, nodata: float | None) -> Array | None:
     """Where (bands, rows, columns) hold a nodata value, declared or customary. None for nowhere."""
-    missing = None
+    missing: Any = None
     if values.dtype.kind == "f":
         missing = ~(abs(values) < min(1e30, float(np.finfo(values.dtype).max))).all(axis=0)
     if values.dtype.kind in "if" and values.itemsize > 1 and not values.min() > -9999:

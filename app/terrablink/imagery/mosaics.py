@@ -39,8 +39,7 @@ def join_band_files(frames: Sequence[Frame]) -> list[Frame]:
         bands = frame.pieces[0].bands
         path = bands[0].address.path
         found = _BAND_SUFFIX.fullmatch(path.stem) if len(bands) == 1 and not bands[0].address.variable else None
-        key = (path.parent, found[1]) if found else number
-        groups.setdefault(key, []).append((found[2] if found else "", frame))
+        groups.setdefault((path.parent, found[1]) if found else number, []).append((found[2] if found else "", frame))
     joined = []
     for key, members in groups.items():
         members.sort(key=lambda member: natural_key(member[0]))

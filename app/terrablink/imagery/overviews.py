@@ -44,7 +44,9 @@ class Overviews:
     def _connect(file: Path | str) -> sqlite3.Connection:
         db = sqlite3.connect(file, check_same_thread=False)
         db.execute("PRAGMA synchronous = OFF")
-        db.execute("CREATE TABLE IF NOT EXISTS blocks (frame, top, left, band, data, PRIMARY KEY (frame, top, left, band))")
+        db.execute(
+            "CREATE TABLE IF NOT EXISTS blocks (frame, top, left, band, data, PRIMARY KEY (frame, top, left, band))"
+        )
         return db
 
     def close(self) -> None:

@@ -76,7 +76,9 @@ def _from_mgrs(text: str) -> list[tuple[float, float]]:
     digits = "".join((part + "5000")[:5].ljust(5, "0") for part in (found[3][:half], found[3][half:]))
     try:
         with warnings.catch_warnings(action="ignore"):
-            lat, lon = mgrs.MGRS().toLatLon((found[1].zfill(3) if found[1][0].isdigit() else found[1]) + found[2] + digits)
+            lat, lon = mgrs.MGRS().toLatLon(
+                (found[1].zfill(3) if found[1][0].isdigit() else found[1]) + found[2] + digits
+            )
     except mgrs.core.MGRSError:
         return []
     return [(lon, lat)]
@@ -143,7 +145,12 @@ def _angle(tokens: list[str]) -> tuple[float, str]:
     parts = [abs(float(word)) for word in words]
     whole = all(part.is_integer() for part in parts[:-1]) and not any(word[0] == "-" for word in words[1:])
     negative = bool(words) and words[0][0] == "-"
-    if not 1 <= len(parts) <= 3 or not whole or any(part >= 60 for part in parts[1:]) or (negative and letter in ("N", "E")):
+    if (
+        not 1 <= len(parts) <= 3
+        or not whole
+        or any(part >= 60 for part in parts[1:])
+        or (negative and letter in ("N", "E"))
+    ):
         return np.nan, ""
     sign = -1 if negative or letter in ("S", "W") else 1
     return sign * sum(part / 60**at for at, part in enumerate(parts)), letter and ("lat" if letter in "NS" else "lon")

@@ -52,7 +52,7 @@ def match(fixed: Pixels, moving: Pixels) -> Array | None:
     rows, cols = np.indices(surface.shape)
     rest = surface[np.hypot(rows - row, cols - col) > 3]
     peak = surface[row, col] - rest.mean()
-    inside = 0 < min(row, col) and max(row, col) < 2 * _REACH_PX
+    inside = min(row, col) > 0 and max(row, col) < 2 * _REACH_PX
     if not inside or peak <= _LEAST_CONTRAST * rest.std() or peak < 1.2 * (rest.max() - rest.mean()):
         return None
 

@@ -100,8 +100,7 @@ def compared_bands(
     """
     if wanted:
         return [
-            tuple(_find(word, names, title) for word in wanted)
-            for names, title in zip(frames, titles, strict=True)
+            tuple(_find(word, names, title) for word in wanted) for names, title in zip(frames, titles, strict=True)
         ]
     useful = [
         [i for i, name in enumerate(names) if name.split()[0] not in NOT_COMPARED] or list(range(len(names)))

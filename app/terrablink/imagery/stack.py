@@ -105,8 +105,8 @@ class Stack:
                 continue
             if piece is not frame.pieces[0]:
                 pairs = [(piece.bands[i], frame.pieces[0].bands[i]) for i in bands]
-                gain = np.float32([[[own.scale / first.scale]] for own, first in pairs])
-                bias = np.float32([[[(own.offset - first.offset) / first.scale]] for own, first in pairs])
+                gain = np.array([[[own.scale / first.scale]] for own, first in pairs], np.float32)
+                bias = np.array([[[(own.offset - first.offset) / first.scale]] for own, first in pairs], np.float32)
                 pixels = Pixels((pixels.values * gain + bias) * (pixels.state != masks.NODATA), pixels.state)
             if mosaic is not None:
                 better = pixels.state < mosaic.state
@@ -122,7 +122,8 @@ class Stack:
         files: dict[Address, list[int]] = {}
         for slot, position in enumerate(bands):
             files.setdefault(piece.bands[position].address, []).append(slot)
-        state, planes = np.zeros(box.shape, np.uint8), {}
+        state = np.zeros(box.shape, np.uint8)
+        planes: dict[int, Array] = {}
         for address, slots in files.items():
             with self._datasets.open(address) as dataset:
                 read = band_reader(dataset, [piece.bands[bands[slot]] for slot in slots], piece.alpha_index)

@@ -78,8 +78,13 @@ def with_band_names(frame: Frame, text: str) -> Frame:
     typed = [name.strip() for name in text.replace(";", ",").split(",")]
     names = [role or name for role, name in zip(roles.roles_from_names(typed), typed, strict=True)]
     if len(set(names) - {""}) != len(names) or len(names) != len(frame.band_names):
-        raise Error(f"{frame.name} has {len(frame.band_names)} bands. Give each its own name, as: {', '.join(frame.band_names[:14])}.")
-    pieces = (replace(p, bands=tuple(replace(b, name=n) for b, n in zip(p.bands, names, strict=True))) for p in frame.pieces)
+        raise Error(
+            f"{frame.name} has {len(frame.band_names)} bands. Give each its own name, as: "
+            f"{', '.join(frame.band_names[:14])}."
+        )
+    pieces = (
+        replace(p, bands=tuple(replace(b, name=n) for b, n in zip(p.bands, names, strict=True))) for p in frame.pieces
+    )
     return replace(frame, pieces=tuple(pieces))
 
 

@@ -35,6 +35,10 @@ def _window(box: Box, factor: int) -> tuple[Window, tuple[int, int]]:
     return Window(box.left, box.top, cols, rows), (-(-rows // factor), -(-cols // factor))
 
 
+def _all_zero(values: Array) -> Array:
+    return np.asarray(~values.any(axis=0))
+
+
 def code_reader(dataset: DatasetReader, index: int, kind: str) -> SourceReader:
     """Reads a quality band as pixel states."""
 
@@ -75,10 +79,10 @@ def band_reader(
             found.append(dataset.read_masks(first.index, window=window, out_shape=shape) == 0)
         if alpha_index:
             found.append(dataset.read(alpha_index, window=window, out_shape=shape) == 0)
-        if untagged and not values[0].all() and (zero := ~values.any(axis=0)).any():
+        if untagged and not values[0].all() and (zero := _all_zero(values)).any():
             if factor == 1:
                 wide = box.grown(masks.BORDER_MARGIN).within(whole)
-                found.append(masks.zero_border(~stored(wide, 1).any(axis=0))[box.slices_in(wide)])
+                found.append(masks.zero_border(_all_zero(stored(wide, 1)))[box.slices_in(wide)])
             else:
                 found.append(masks.zero_border(zero))
         if paletted:

@@ -12,6 +12,8 @@ from terrablink.learning.tables import as_rows, neighbour_distances, standardise
 
 _CAREFUL_LOOKS = 1500
 _SVM_ROWS = 4000
+# Interleave must go once round its clusters before it has said anything, so it gets the most turns.
+_TURNS = ("tight", "fringe", "isolated", "fringe", "tight", "fringe", "fringe")
 
 
 def discover(rows: ArrayLike, method: str = "auto", *, budget: int | None = None, seed: int = 0) -> Array:
@@ -131,9 +133,9 @@ def auto(rows: Array, looks: int, rng: np.random.Generator) -> Array:
     on its fringes, and the farthest row from all those shown finds the isolated.
     """
     distances = _floored(neighbour_distances(rows, 64))
-    tightness = np.max(
-        [np.sqrt(k) * np.log(distances[:, 8 * k] / distances[:, k]) for k in (2, 4, 8)], axis=0
-    ).astype(np.float32)
+    tightness = np.max([np.sqrt(k) * np.log(distances[:, 8 * k] / distances[:, k]) for k in (2, 4, 8)], axis=0).astype(
+        np.float32
+    )
     surroundings = (distances[:, 16] ** 2).astype(np.float32)
     fringe_order = interleave(rows, looks, rng)
     fringe = iter(fringe_order)
@@ -141,9 +143,9 @@ def auto(rows: Array, looks: int, rng: np.random.Generator) -> Array:
     unseen = squares + 1e-9  # the squared distance to the nearest row shown, or to the mean; -1 once shown
     shown = []
     for look in range(min(looks, _CAREFUL_LOOKS)):
-        if look % 3 == 0:
+        if (turn := _TURNS[look % len(_TURNS)]) == "tight":
             row = int(np.argmax((tightness + 1e-6) * np.minimum(unseen / surroundings, 1)))
-        elif look % 3 == 1:
+        elif turn == "fringe":
             row = next(row for row in fringe if unseen[row] >= 0)
         else:
             row = int(np.argmax(unseen))

@@ -19,7 +19,7 @@ class Tuning:
     rare_share: float = 0.15  # the rarity lane's weight against the strength lane, before any label
     lane_learning: float = 2.0  # the power of the lanes' ratio of success by which that weight moves
     preference: float = 3.0
-    silence: float = 2.5
+    silence: float = 2.2
     beside: float = 0.6  # a row beside a labelled one was on screen with it
     beside_px: float = 20.0
 

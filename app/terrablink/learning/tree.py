@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -44,7 +45,7 @@ class GroupTree:
         self._place = np.empty(len(parent), np.intp)
         self._place[order] = nodes
         edges = np.cumsum([len(level) for level in levels]).tolist()
-        self._levels = [slice(*pair) for pair in zip(edges, edges[1:], strict=False)]
+        self._levels = [slice(*pair) for pair in pairwise(edges)]
         self._above, self._edge = self._place[parent[order]], length[order].astype(float)
         self._below_distance, self._below_leaf = np.full(len(parent), np.inf), np.full(len(parent), -1)
         self._nearest: tuple[Array, Array] | None = None
@@ -68,7 +69,7 @@ class GroupTree:
             first = node - 1 + node % 2
             by_first, by_second = (distances[child] + self._edge[child] for child in (first, first + 1))
             node = int(self._above[node])
-            distances[node], leaves[node] = min(by_first, by_second), leaves[first + int(by_second < by_first)]
+            distances[node], leaves[node] = (min(by_first, by_second), leaves[first + int(by_second < by_first)])
         self._nearest = None
 
     def nearest(self) -> tuple[Array, Array]:

@@ -67,7 +67,7 @@ def _mutual_pairs(centres: Array, sizes: Array) -> Array:
     own = np.arange(len(centres))
     first = own[(nearest[nearest] == own) & (own < nearest)]
     if not len(first):  # rounding can leave a ring of ties
-        first = least.argmin(keepdims=True)
+        first = np.array([least.argmin()])
     return np.c_[first, nearest[first]]
 
 

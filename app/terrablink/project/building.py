@@ -127,7 +127,11 @@ def build(
     with ExitStack() as held:
         stack = held.enter_context(Stack(survey.grid, use_quality=settings.cloud_masks))
         pool = held.enter_context(runners.worker_threads())
-        run = held.enter_context(runners.cluster_runner(stack, scheduler)) if scheduler else runners.local_runner(stack, pool)
+        run = (
+            held.enter_context(runners.cluster_runner(stack, scheduler))
+            if scheduler
+            else runners.local_runner(stack, pool)
+        )
         work = held.enter_context(_working_in(path, _fingerprint(survey, settings, tile_px)))
         coarse = held.enter_context(closing(Overviews(survey.grid, path / OVERVIEWS, settings.cloud_masks)))
         planner = Planner(stack, survey, settings, pool)
@@ -138,7 +142,9 @@ def build(
         if earlier is None and not scan.maps and (len(survey.frames) > 1 or planner.all_nodata(0)):
             raise planner.why_nothing_compares()
         rescored = {survey.frames[index].id for index in indexes}
-        kept_maps = {frame: name for frame, name in earlier.score_maps.items() if frame not in rescored} if earlier else {}
+        kept_maps = (
+            {frame: name for frame, name in earlier.score_maps.items() if frame not in rescored} if earlier else {}
+        )
         changes = _as_events(planner, changes, _stored_changes(path, survey, kept_maps), indexes, progress)
         progress("Grouping cues", 0)
         stack.close()
@@ -159,7 +165,9 @@ def _working_in(path: Path, fingerprint: str) -> Iterator[unfinished.Unfinished]
     whole = (path / store.FILE).exists()
     if whole:
         Store(path / store.FILE).close()
-    elif path.is_file() or (path.is_dir() and {p.name for p in path.iterdir()} - {unfinished.FOLDER, "cache", SCORES, ".DS_Store"}):
+    elif path.is_file() or (
+        path.is_dir() and {p.name for p in path.iterdir()} - {unfinished.FOLDER, "cache", SCORES, ".DS_Store"}
+    ):
         raise Error(f"{path} exists and is not a project. Choose a new name, such as site.blink.")
     ours = [name for name in ("cache", SCORES) if not (path / name).exists()]
     with writing(path):
@@ -196,13 +204,21 @@ def _stored_changes(path: Path, survey: Survey, frames: Iterable[str]) -> list[C
         return []
     known = {frame.id for frame in survey.frames}
     with closing(Store(path / store.FILE)) as stored:
-        rows = [r for r in stored.records() if r.origin == "detected" and r.after_frame in wanted and r.before_frame in known]
+        rows = [
+            r
+            for r in stored.records()
+            if r.origin == "detected" and r.after_frame in wanted and r.before_frame in known
+        ]
     return [c for c in records.to_changes(rows, survey.grid) if survey.grid.holds(c.col, c.row)]  # type: ignore[arg-type]
 
 
-def _as_events(planner: Planner, new: list[Change], old: list[Change], indexes: list[int], progress: Progress) -> list[Change]:
+def _as_events(
+    planner: Planner, new: list[Change], old: list[Change], indexes: list[int], progress: Progress
+) -> list[Change]:
     order = {look.frame.id: index for index, look in enumerate(planner.looks)}
-    affected = [c for c in old if any(order[c.before] - events.WINDOW < i < order[c.after] + events.WINDOW for i in indexes)]
+    affected = [
+        c for c in old if any(order[c.before] - events.WINDOW < i < order[c.after] + events.WINDOW for i in indexes)
+    ]
     events.follow(planner, new + affected, progress)
     return strongest(events.one_per_event(strongest(new + old, 3 * MOST_CUES), order), MOST_CUES)
 
@@ -219,10 +235,13 @@ def _keep_map(file: Path, project: Path) -> str:
 def _commit(path: Path, detection: Detection, fresh: list[Record]) -> None:
     file, grid = path / store.FILE, detection.survey.grid
     if not file.exists():
-        with replacing(path / unfinished.FOLDER / store.FILE) as draft, closing(Store(draft, create=True)) as new:
-            with new.transaction():
-                new.replace_cues(*records.related(fresh, grid))
-                new.put_detection(detection)
+        with (
+            replacing(path / unfinished.FOLDER / store.FILE) as draft,
+            closing(Store(draft, create=True)) as new,
+            new.transaction(),
+        ):
+            new.replace_cues(*records.related(fresh, grid))
+            new.put_detection(detection)
         (path / unfinished.FOLDER / store.FILE).replace(file)
     else:
         # The log is read under the write lock, so a label given during the detection is kept too.

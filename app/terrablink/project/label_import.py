@@ -57,7 +57,9 @@ def _csv_rows(path: Path) -> Iterator[Row]:
                 if [_column(cell) for cell in cells] != header:
                     yield place, dict(zip(header, plain, strict=False))
         except csv.Error as error:
-            raise Error(f"{path.name}, line {start + lines.line_num}, is not valid CSV ({error}). Check its quotes.") from error
+            raise Error(
+                f"{path.name}, line {start + lines.line_num}, is not valid CSV ({error}). Check its quotes."
+            ) from error
         return
     raise Error(f"{path.name} has no header with the columns id and group. Start from a Terrablink export.")
 
@@ -103,7 +105,11 @@ def import_labels(project: Project, path: str | os.PathLike[str]) -> int:
 
     def edits() -> list[Edit]:
         made: list[Edit] = []
-        moved = {one: fields["label"] for one, fields in wanted.items() if "label" in fields and _moves(project, one, fields["label"])}
+        moved = {
+            one: fields["label"]
+            for one, fields in wanted.items()
+            if "label" in fields and _moves(project, one, fields["label"])
+        }
         by_group: dict[str, dict[str, dict[str, str]]] = {}
         for one, fields in wanted.items():
             if "label" in fields:
@@ -129,7 +135,9 @@ def _moves(project: Project, cue_id: str, name: str) -> bool:
     return now is None or now.name.casefold() != name.casefold()
 
 
-def _interest(project: Project, name: str, rows: dict[str, dict[str, str]], moved: dict[str, str], path: Path) -> str | None:
+def _interest(
+    project: Project, name: str, rows: dict[str, dict[str, str]], moved: dict[str, str], path: Path
+) -> str | None:
     """The interest that the file gives a group.
 
     A cue that was moved into a known group often still shows its old group's, so it has no say.

@@ -51,7 +51,11 @@ class Log:
         self.registers: dict[str, dict[str, list[Entry]]] = defaultdict(dict)
 
     def extend(self, events: Sequence[Event]) -> None:
-        in_order = len(events) == 1 and not events[0].target and (not self.events or _order(events[0]) > _order(self.events[-1]))
+        in_order = (
+            len(events) == 1
+            and not events[0].target
+            and (not self.events or _order(events[0]) > _order(self.events[-1]))
+        )
         self.events += events
         if in_order:
             self._apply(events[0])
@@ -80,9 +84,7 @@ class Log:
 
     def values(self, field: Field) -> dict[str, Value]:
         """Every register of a field that has a value, in the order in which each was first set."""
-        found = {
-            key: entries[-1].value or self.value(field, key) for key, entries in self.registers[field].items()
-        }
+        found = {key: entries[-1].value or self.value(field, key) for key, entries in self.registers[field].items()}
         return {key: value for key, value in found.items() if value}
 
     def edit(self, field: Field, key: str, value: Value) -> Edit:

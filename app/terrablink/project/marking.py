@@ -32,17 +32,27 @@ def measure_mark(detection: Detection, shape_px: shapely.Geometry, before: int, 
     if not 0 <= before < after < len(detection.survey.frames):
         raise Error("A change lies between two dates. Choose an earlier and a later one.")
     with _planner(detection) as planner:
-        return records.to_records([searching.marked_change(planner, before, after, shape_px)], detection.survey, "marked")[0]
+        return records.to_records(
+            [searching.marked_change(planner, before, after, shape_px)], detection.survey, "marked"
+        )[0]
 
 
 def keep_mark(project: Project, record: Record, group: str, interest: str | None) -> Effect:
     return project.act(
-        "mark", lambda: [*project.label_edits([record.id], group, interest), project.cue_edit("shown", record.id, True)], [record]
+        "mark",
+        lambda: [*project.label_edits([record.id], group, interest), project.cue_edit("shown", record.id, True)],
+        [record],
     )
 
 
 def mark(
-    project: Project, shape: shapely.Geometry, group: str, interest: str | None = None, *, before: int = -2, after: int = -1
+    project: Project,
+    shape: shapely.Geometry,
+    group: str,
+    interest: str | None = None,
+    *,
+    before: int = -2,
+    after: int = -1,
 ) -> Cue:
     """Make a labelled cue of a point or polygon in the project's CRS. `before` and `after` count frames."""
     project.require_imagery()
@@ -60,7 +70,9 @@ def measure_similar(detection: Detection, cue: Cue, count: int, progress: Progre
     if not ({cue.before_frame, cue.after_frame} <= order.keys() and survey.grid.holds(col, row)):
         raise Error("This cue's imagery is no longer part of the project. Choose another cue.")
     with _planner(detection) as planner:
-        found = searching.changes_like(planner, order[cue.before_frame], order[cue.after_frame], int(row), int(col), count, progress)
+        found = searching.changes_like(
+            planner, order[cue.before_frame], order[cue.after_frame], int(row), int(col), count, progress
+        )
     # Likeness is not an anomaly score.
     return [record._replace(score=0.0, pair_score=0.0) for record in records.to_records(found, survey, "similar")]
 

@@ -28,7 +28,9 @@ def merge(project: Project, other: str | os.PathLike[str]) -> int:
         touched = records.in_crs(theirs.store.records(sorted(theirs.log.cues())), theirs.survey.grid, grid, name)
         placed = grid.placed
         overlap = max(share_within(grid, theirs.survey.grid), share_within(theirs.survey.grid, grid))
-        if not overlap or (not placed and not {f.id for f in theirs.survey.frames} & {f.id for f in project.survey.frames}):
+        if not overlap or (
+            not placed and not {f.id for f in theirs.survey.frames} & {f.id for f in project.survey.frames}
+        ):
             raise Error(f"{name} shows another place than {project.path.name}. Merge copies of one project.")
         looked = theirs.store.rows("SELECT * FROM looked") if theirs.survey.grid == grid else []
     with project.store.transaction():
@@ -36,7 +38,9 @@ def merge(project: Project, other: str | os.PathLike[str]) -> int:
         known = {event.id for event in project.log.events}
         new = [event for event in events if event.id not in known]
         if foreign := [record for record in touched if record.id not in project.table]:
-            joined = records.keeping(foreign, project.store.records(), grid, project.log.cues() | {r.id for r in touched})
+            joined = records.keeping(
+                foreign, project.store.records(), grid, project.log.cues() | {r.id for r in touched}
+            )
             project.store.replace_cues(*records.related(joined, grid))
         project.store.append(new)
         project.store.add_looked(looked)

@@ -29,7 +29,11 @@ MOST_NOTE_LETTERS = 20_000
 
 def is_project(path: str | os.PathLike[str]) -> bool:
     path = Path(path)
-    return path.name == store.FILE or (path / store.FILE).exists() or (path / unfinished.FOLDER / "progress.sqlite").exists()
+    return (
+        path.name == store.FILE
+        or (path / store.FILE).exists()
+        or (path / unfinished.FOLDER / "progress.sqlite").exists()
+    )
 
 
 def open_project(path: str | os.PathLike[str], *, analyst: str | None = None) -> "Project":
@@ -126,7 +130,12 @@ class Project:
         if target.exists() or self.path in target.absolute().parents:
             raise Error(f"{target} already exists, or lies inside this project. Choose a new name.")
         with replacing(target) as draft:
-            shutil.copytree(self.path, draft, ignore=shutil.ignore_patterns(f"{store.FILE}*", unfinished.FOLDER), copy_function=shutil.copyfile)
+            shutil.copytree(
+                self.path,
+                draft,
+                ignore=shutil.ignore_patterns(f"{store.FILE}*", unfinished.FOLDER),
+                copy_function=shutil.copyfile,
+            )
             self.store.copy_to(draft / store.FILE)
             with Project(draft, self.analyst) as copy:
                 copy.store.put_detection(replace(self.detection, folder=str(target.absolute())))
@@ -197,7 +206,9 @@ class Project:
         record = self.table.record(self.table.row_of(cue_id))
         return replace(self.log.edit(field, cue_id, value), place=(record.x, record.y, record.before, record.after))
 
-    def label_edits(self, ids: Iterable[str], group: str, interest: str | None, colour: str | None = None) -> list[Edit]:
+    def label_edits(
+        self, ids: Iterable[str], group: str, interest: str | None, colour: str | None = None
+    ) -> list[Edit]:
         key, edits = self.grouping.ensure(group, interest, colour)
         for one in ids:
             edits.append(self.cue_edit("label", one, key))
@@ -224,7 +235,9 @@ class Project:
             raise Error(f"That note is past the limit of {MOST_NOTE_LETTERS:,} characters. Shorten it.")
         self.act("note", lambda: [self.cue_edit("note", cue_id, text)] if text != self.note_of(cue_id) else [])
 
-    def edit_group(self, group: str, *, name: str | None = None, colour: str | None = None, interest: str | None = None) -> Effect:
+    def edit_group(
+        self, group: str, *, name: str | None = None, colour: str | None = None, interest: str | None = None
+    ) -> Effect:
         def edits() -> list[Edit]:
             key, made = self.grouping.named(group).key, []
             if name is not None:
@@ -250,7 +263,9 @@ class Project:
             gone = self.grouping.named(group)
             members = [one for one, its in self.grouping.of_cue.items() if its == gone and one in self.table]
             keys = [key for key in self.log.registers["name"] if self.grouping.with_key(key) == gone]
-            return [self.log.edit("deleted", key, True) for key in keys] + [self.cue_edit("label", one, None) for one in members]
+            return [self.log.edit("deleted", key, True) for key in keys] + [
+                self.cue_edit("label", one, None) for one in members
+            ]
 
         return self.act("delete group", edits)
 
@@ -272,4 +287,6 @@ class Project:
 
 
 def _ids(cue_id: str | Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(map(str, cue_id))) if np.iterable(cue_id) and not isinstance(cue_id, str) else [str(cue_id)]
+    return (
+        list(dict.fromkeys(map(str, cue_id))) if np.iterable(cue_id) and not isinstance(cue_id, str) else [str(cue_id)]
+    )

@@ -43,7 +43,11 @@ def to_records(changes: Sequence[Change], survey: Survey, origin: str = "detecte
     pinched = ~shapely.is_valid(outlines)
     outlines[pinched] = shapely.buffer(shapely.make_valid(outlines[pinched]), 0.01, join_style="bevel")
     xs, ys = (axis.tolist() for axis in grid.to_xy(col, row))
-    columns = shapely.area(outlines).tolist(), _pixel_areas_m2(grid, col, row), shapely.to_wkb(vectors.to_map(outlines, grid))
+    columns = (
+        shapely.area(outlines).tolist(),
+        _pixel_areas_m2(grid, col, row),
+        shapely.to_wkb(vectors.to_map(outlines, grid)),
+    )
     records = []
     for c, x, y, area_px, pixel_m2, outline in zip(changes, xs, ys, *columns, strict=True):
         key = f"{x:.11g} {y:.11g} {c.before} {c.after} {origin == 'marked' and outline.hex()}"
@@ -52,7 +56,9 @@ def to_records(changes: Sequence[Change], survey: Survey, origin: str = "detecte
         dates = c.before, c.after, when[c.before], when[c.after]
         sizes = area_px, pixel_m2 and area_px * pixel_m2
         pictures = outline, c.chips, c.chip_span_px
-        records.append(Record(cue_id, origin, *dates, x, y, c.score, c.pair_score, c.lasted, *sizes, 0, 0, c.features, *pictures))
+        records.append(
+            Record(cue_id, origin, *dates, x, y, c.score, c.pair_score, c.lasted, *sizes, 0, 0, c.features, *pictures)
+        )
     return records
 
 
@@ -61,8 +67,21 @@ def to_changes(records: Sequence[Record], grid: Grid) -> list[Change]:
     changes = []
     for r, (col, row), outline in zip(records, _pixels(records, grid).tolist(), outlines, strict=True):
         corners = np.round(shapely.get_coordinates(shapely.get_geometry(outline, 0))[:-1]).astype(np.int32)
-        change = Change(r.before_frame, r.after_frame, int(row), int(col), r.pair_score, corners.tobytes(), r.features, r.chips, r.chip_span_px)
-        change.lasted, change.weight = None if r.lasted is None else bool(r.lasted), r.score / r.pair_score if r.pair_score else 1
+        change = Change(
+            r.before_frame,
+            r.after_frame,
+            int(row),
+            int(col),
+            r.pair_score,
+            corners.tobytes(),
+            r.features,
+            r.chips,
+            r.chip_span_px,
+        )
+        change.lasted, change.weight = (
+            None if r.lasted is None else bool(r.lasted),
+            r.score / r.pair_score if r.pair_score else 1,
+        )
         changes.append(change)
     return changes
 
@@ -101,7 +120,10 @@ def matches(wanted: Sequence[Record], among: Sequence[Record], grid: Grid) -> li
             for other in near[np.argsort(distances[near])].tolist():
                 them = among[other]
                 same_dates = (them.before_frame, them.after_frame) == (record.before_frame, record.after_frame)
-                same_dates |= (them.before, them.after) == (record.before, record.after) and None not in (them.before, them.after)
+                same_dates |= (them.before, them.after) == (record.before, record.after) and None not in (
+                    them.before,
+                    them.after,
+                )
                 if other not in taken and same_dates and them.origin != "marked":
                     found[at] = other
                     taken.add(other)
@@ -109,7 +131,9 @@ def matches(wanted: Sequence[Record], among: Sequence[Record], grid: Grid) -> li
     return found
 
 
-def keeping(touched: Sequence[Record], fresh: Sequence[Record], grid: Grid, fixed: Collection[str] = ()) -> list[Record]:
+def keeping(
+    touched: Sequence[Record], fresh: Sequence[Record], grid: Grid, fixed: Collection[str] = ()
+) -> list[Record]:
     """`fresh`, with every cue that an analyst has touched still there under its id and at its place.
 
     One that was found again takes the new measurements. Records whose id is in `fixed` never give way.

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from contextlib import closing, suppress
+from itertools import takewhile
 from pathlib import Path, PureWindowsPath
 
 from msgspec.structs import replace
@@ -52,7 +53,7 @@ def found_in(survey: Survey, folder: Path) -> Survey:
         old = PureWindowsPath(file).parts[::-1]  # it splits at either kind of slash
 
         def agreement(candidate: str, old: tuple[str, ...] = old) -> int:
-            return len(os.path.commonprefix([old, Path(candidate).parts[::-1]]))
+            return sum(takewhile(bool, map(str.__eq__, old, Path(candidate).parts[::-1])))
 
         candidates = sorted(by_name[old[0]], key=agreement, reverse=True)
         if len(candidates) > 1 and agreement(candidates[0]) == agreement(candidates[1]):

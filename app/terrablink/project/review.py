@@ -63,7 +63,9 @@ class Review:
             nowhere = -1e5 - 1e3 * np.arange(count)[:, None]
             place = np.where(np.isnan(table.col)[:, None], nowhere, np.c_[table.col, table.row])
             promise = self.spaces.promise - 0.45 * table.crowding
-            self.ranker = Ranker(Evidence(table.score, promise, table.rarity, self.spaces.appearance, self.spaces.kind, place))
+            self.ranker = Ranker(
+                Evidence(table.score, promise, table.rarity, self.spaces.appearance, self.spaces.kind, place)
+            )
 
     def _rows(self, ids: list[str]) -> Array:
         return np.array([self.table.row_of(one) for one in ids if one in self.table], int)
@@ -134,7 +136,14 @@ class Review:
         # The weak tail would fill the subtrees with cues that nobody would look at.
         sure = members[~unsure][: 40 * count]
         recommended = self._tree[0].representatives(sure, count, self.priority)
-        return BoardRow(group, examples[:count].tolist(), recommended.tolist(), members[unsure][:count].tolist(), len(examples), len(members))
+        return BoardRow(
+            group,
+            examples[:count].tolist(),
+            recommended.tolist(),
+            members[unsure][:count].tolist(),
+            len(examples),
+            len(members),
+        )
 
     def reasons(self, row: int) -> list[str]:
         """Why a cue stands where it does, in plain words."""

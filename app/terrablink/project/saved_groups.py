@@ -78,7 +78,9 @@ def apply_groups(project: Project, path: str | os.PathLike[str]) -> Effect:
     """Teach this project from saved groups. Their examples steer the queue but are never findings."""
     saved = _read(path := Path(path))
     if saved.bands != (own := _bands(project)):
-        raise Error(f"{path.name} was learnt on the bands {', '.join(saved.bands)}; this project compares {', '.join(own)}.")
+        raise Error(
+            f"{path.name} was learnt on the bands {', '.join(saved.bands)}; this project compares {', '.join(own)}."
+        )
     project.refresh()
     examples = {
         group.name: [

@@ -79,7 +79,9 @@ class Store:
         self.file = file
         uri = f"{file.absolute().as_uri()}?mode={'rwc' if create else 'rw'}"
         try:
-            self._db = sqlite3.connect(uri, uri=True, timeout=_PATIENCE_S, isolation_level=None, check_same_thread=False)
+            self._db = sqlite3.connect(
+                uri, uri=True, timeout=_PATIENCE_S, isolation_level=None, check_same_thread=False
+            )
         except sqlite3.Error as error:
             raise Error(f"{file} cannot be opened: {error}. Check the permissions.") from error
         try:

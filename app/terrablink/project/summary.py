@@ -44,7 +44,9 @@ def pixel_text(grid: Grid) -> str:
 
 def grid_text(grid: Grid) -> str:
     place = crs_of(grid.crs).name if grid.crs else "no CRS" if grid.placed else "no georeferencing"
-    return f"{grid.width:,} x {grid.height:,} pixels" + (f" of {pixel_text(grid)}" if grid.placed else "") + f", {place}"
+    return (
+        f"{grid.width:,} x {grid.height:,} pixels" + (f" of {pixel_text(grid)}" if grid.placed else "") + f", {place}"
+    )
 
 
 def frame_rows(survey: Survey, settings: Settings, found: Sequence[Cover] | None) -> list[tuple[str, ...]]:

@@ -45,7 +45,7 @@ class CueTable:
 
         self.ids: tuple[str, ...] = columns["id"]
         self._row_of = {one: row for row, one in enumerate(self.ids)}
-        self.origin, self.after_frame = np.array(columns["origin"], str), np.array(columns["after_frame"], str)
+        self.origin, self.after_frame = (np.array(columns["origin"], str), np.array(columns["after_frame"], str))
         self.before_frame = np.array(columns["before_frame"], str)
         self.score, self.rarity, self.crowding = numbers("score"), numbers("rarity"), numbers("crowding")
         self.pair_score = numbers("pair_score")
@@ -73,4 +73,6 @@ class CueTable:
         before, after = (datetime.fromisoformat(text) if text else None for text in (r.before, r.after))
         x, y = (np.nan if value is None else value for value in (r.x, r.y))
         lasted = None if r.lasted is None else bool(r.lasted)
-        return Cue(r.id, r.score, x, y, before, after, lasted, r.area_m2, r.area_px, r.origin, r.before_frame, r.after_frame)
+        return Cue(
+            r.id, r.score, x, y, before, after, lasted, r.area_m2, r.area_px, r.origin, r.before_frame, r.after_frame
+        )

@@ -52,7 +52,14 @@ class Unfinished:
             shutil.rmtree(self.folder, ignore_errors=True)
 
     def add_tile(self, frame: str, box: Box, levels: Array, changes: list[Change]) -> None:
-        row = self._run, frame, msgspec.json.encode(box), len(levels), levels.tobytes(), msgspec.msgpack.encode(changes)
+        row = (
+            self._run,
+            frame,
+            msgspec.json.encode(box),
+            len(levels),
+            levels.tobytes(),
+            msgspec.msgpack.encode(changes),
+        )
         with self._db:
             self._db.execute("INSERT INTO tiles VALUES (?, ?, ?, ?, ?, ?)", row)
 

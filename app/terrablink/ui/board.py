@@ -45,7 +45,7 @@ class Board(QWidget):
         self._dragged_to: QPointF | None = None
         self._edge_scroll = QTimer(self, interval=30)
         self._edge_scroll.timeout.connect(self._scroll_with_drag)
-        self.area = QScrollArea(widgetResizable=True, focusPolicy=Qt.FocusPolicy.NoFocus)
+        self.area = widgets.configured(QScrollArea(), widgetResizable=True, focusPolicy=Qt.FocusPolicy.NoFocus)
         self.area.setWidget(self)
         self.area.setMinimumHeight(_TITLES_PX + ROW_PX + 4)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.PreventContextMenu)
@@ -136,7 +136,11 @@ class Board(QWidget):
         painter.fillRect(QRectF(0, top + 5, 4, ROW_PX - 9), colour)
         title = f"{line}  {row.group.name}" if row.group and line < 10 else row.group.name if row.group else "Unclaimed"
         widgets.paint_text(painter, QRectF(10, top + 3, _HEAD_PX - 52, 18), title)
-        facts = [row.group.interest, f"{row.labelled:,} labelled, {row.claimed:,} more"] if row.group else [f"{row.claimed:,} cues like no group"]
+        facts = (
+            [row.group.interest, f"{row.labelled:,} labelled, {row.claimed:,} more"]
+            if row.group
+            else [f"{row.claimed:,} cues like no group"]
+        )
         for at, fact in enumerate(facts):
             widgets.paint_text(painter, QRectF(10, top + 21 + 16 * at, _HEAD_PX - 84, 16), fact, QUIET)
         for spot in self.spots(line):
@@ -148,7 +152,9 @@ class Board(QWidget):
             widgets.paint_chips(painter, spot.place, self._session.project.chips(spot.cue_id))
             chosen = spot.cue_id in self.picked or spot.cue_id == self._session.selected
             if chosen or spot.section >= 0:
-                style = (Qt.PenStyle.SolidLine, Qt.PenStyle.DashLine, Qt.PenStyle.DotLine)[0 if chosen else spot.section]
+                style = (Qt.PenStyle.SolidLine, Qt.PenStyle.DashLine, Qt.PenStyle.DotLine)[
+                    0 if chosen else spot.section
+                ]
                 painter.setPen(QPen(ACCENT if chosen else colour, 3 if chosen else 1, style))
                 painter.drawRect(spot.place.adjusted(-2, -2, 1, 1))
 
@@ -165,7 +171,9 @@ class Board(QWidget):
         several = event.modifiers() & (Qt.KeyboardModifier.ControlModifier | Qt.KeyboardModifier.ShiftModifier)
         if spot and spot.kind == "chip":
             if several:
-                self.picked = [one for one in self.picked if one != spot.cue_id] + [spot.cue_id] * (spot.cue_id not in self.picked)
+                self.picked = [one for one in self.picked if one != spot.cue_id] + [spot.cue_id] * (
+                    spot.cue_id not in self.picked
+                )
             elif spot.cue_id not in self.picked:
                 self.picked = [spot.cue_id]
             if event.button() == Qt.MouseButton.RightButton:
@@ -173,7 +181,9 @@ class Board(QWidget):
             elif not several:
                 self._pressed = spot, event.position()
         elif spot and spot.kind == "accept" and group:
-            self._grouping.accept([s.cue_id for s in self.spots(spot.line) if s.kind == "chip" and s.section == 1], group)
+            self._grouping.accept(
+                [s.cue_id for s in self.spots(spot.line) if s.kind == "chip" and s.section == 1], group
+            )
         elif group and (spot or event.button() == Qt.MouseButton.RightButton):
             self._grouping.group_menu(group).popup(where)
         else:

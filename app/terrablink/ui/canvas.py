@@ -82,7 +82,9 @@ class Canvas(QWidget):
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
             self._paint(painter)
-            caption = self.sketch.caption(self.stage.scene.terrain.grid) if self.sketch and self.stage.scene else self._toast
+            caption = (
+                self.sketch.caption(self.stage.scene.terrain.grid) if self.sketch and self.stage.scene else self._toast
+            )
             if caption:
                 paint_caption(painter, self.width() / 2, 46, caption, most=self.width() - 20)
 
@@ -104,7 +106,9 @@ class Canvas(QWidget):
         if not (stage.scene and stage.layers):
             painter.setPen(QUIET)
             waiting = "Loading…" if stage.has_imagery else "The imagery is not at hand. Use File > Find imagery."
-            painter.drawText(self.rect(), Qt.AlignmentFlag.AlignCenter, waiting if self.display.survey else self.empty_text)
+            painter.drawText(
+                self.rect(), Qt.AlignmentFlag.AlignCenter, waiting if self.display.survey else self.empty_text
+            )
         if not stage.scene:
             return
         for pane in range(len(stage.layers)):
@@ -153,7 +157,9 @@ class Canvas(QWidget):
         return point.x() - width * right, point.y()
 
     def _ground(self, point: QPointF, like: QPointF | None = None) -> Array | None:
-        return self.stage.camera.pick(self.stage.scene.terrain, *self._in_pane(point, like)) if self.stage.scene else None
+        return (
+            self.stage.camera.pick(self.stage.scene.terrain, *self._in_pane(point, like)) if self.stage.scene else None
+        )
 
     def pixel_at(self, point: QPointF, like: QPointF | None = None) -> Array | None:
         ground = self._ground(point, like)
@@ -201,7 +207,10 @@ class Canvas(QWidget):
             stage.go_to(*self.instruments.map_pixel(at), seconds=0)
         elif drag.kind == "box" and self.sketch:
             box = QRectF(drag.start, at)
-            corners = (self.pixel_at(c, drag.start) for c in (box.topLeft(), box.topRight(), box.bottomRight(), box.bottomLeft()))
+            corners = (
+                self.pixel_at(c, drag.start)
+                for c in (box.topLeft(), box.topRight(), box.bottomRight(), box.bottomLeft())
+            )
             self.sketch.fixed, self.sketch.loose = [corner for corner in corners if corner is not None], None
             self.update()
 
@@ -214,7 +223,9 @@ class Canvas(QWidget):
         elif self._on_divider(at):
             self.setCursor(Qt.CursorShape.SplitHCursor)
         else:
-            clickable = self._cue_at(at) or self.instruments.compass.contains(at) or self.instruments.map_area.contains(at)
+            clickable = (
+                self._cue_at(at) or self.instruments.compass.contains(at) or self.instruments.map_area.contains(at)
+            )
             self.setCursor(Qt.CursorShape.PointingHandCursor if clickable else Qt.CursorShape.ArrowCursor)
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
@@ -228,7 +239,9 @@ class Canvas(QWidget):
             elif self.sketch and pixel is not None:
                 self.sketch.fixed, self.sketch.loose = [*self.sketch.fixed, pixel], None
                 self.finish_sketch() if self.sketch.tool == "point" else self.update()
-            elif (cue_id := self._cue_at(at)) and (cue_id != self.session.selected or self.display.shown.mode == "single"):
+            elif (cue_id := self._cue_at(at)) and (
+                cue_id != self.session.selected or self.display.shown.mode == "single"
+            ):
                 self.session.select(cue_id)
             else:
                 self.pixel_clicked.emit(pixel)
@@ -248,7 +261,9 @@ class Canvas(QWidget):
     def wheelEvent(self, event: QWheelEvent) -> None:
         if self.stage.scene:
             factor = 1.25 ** (event.angleDelta().y() / 120)
-            self.stage.move(self.stage.camera.zoomed(self.stage.scene.terrain, factor, *self._in_pane(event.position())))
+            self.stage.move(
+                self.stage.camera.zoomed(self.stage.scene.terrain, factor, *self._in_pane(event.position()))
+            )
 
     def leaveEvent(self, event: QEvent) -> None:
         if self.sketch:

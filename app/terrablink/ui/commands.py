@@ -35,16 +35,32 @@ class Commands:
     def handlers(self) -> dict[str, Callable[[], object]]:
         w, session, display = self._window, self._session, self._display
         return {
-            "open_images": partial(dialogs.ask_files, w, "Open images", _IMAGE_FILES, lambda paths: w.opening.open([*map(str, paths)])),
-            "open_folder": partial(dialogs.ask_folder, w, "Open a folder or project", lambda path: w.opening.open([str(path)])),
-            "open_address": partial(dialogs.ask_text, w, "Open addresses", "The https address of each date, parted by spaces:", self._open_addresses),
+            "open_images": partial(
+                dialogs.ask_files, w, "Open images", _IMAGE_FILES, lambda paths: w.opening.open([*map(str, paths)])
+            ),
+            "open_folder": partial(
+                dialogs.ask_folder, w, "Open a folder or project", lambda path: w.opening.open([str(path)])
+            ),
+            "open_address": partial(
+                dialogs.ask_text,
+                w,
+                "Open addresses",
+                "The https address of each date, parted by spaces:",
+                self._open_addresses,
+            ),
             "sample_coast": partial(w.opening.open_sample, "coast"),
             "sample_logging": partial(w.opening.open_sample, "logging"),
             "add_images": partial(dialogs.ask_files, w, "Add dates", _IMAGE_FILES, w.opening.add_dates),
             "add_folder": partial(dialogs.ask_folder, w, "Add dates", lambda path: w.opening.add_dates([path])),
             "imagery": w.opening.revisit,
             "find_imagery": self.find_imagery,
-            "save_as": lambda: dialogs.ask_save(w, "Save project as", "Projects (*.blink)", session.project.path.name if session.project else "", w.opening.save_as),
+            "save_as": lambda: dialogs.ask_save(
+                w,
+                "Save project as",
+                "Projects (*.blink)",
+                session.project.path.name if session.project else "",
+                w.opening.save_as,
+            ),
             **{f"export_{suffix}": partial(w.handing.ask_export, suffix) for suffix in EXPORTS},
             "save_view": w.handing.ask_picture,
             "save_playback": w.handing.ask_animation,
@@ -67,20 +83,28 @@ class Commands:
             "save_groups": w.handing.ask_save_groups,
             "apply_groups": w.handing.ask_apply_groups,
             "disagreements": partial(w.tabs.setCurrentIndex, 2),
-            "analyst": lambda: dialogs.ask_text(w, "Analyst", "The name that your labels carry:", self._rename_analyst, home.analyst()),
+            "analyst": lambda: dialogs.ask_text(
+                w, "Analyst", "The name that your labels carry:", self._rename_analyst, home.analyst()
+            ),
             **{name: partial(self._toggle_tool, tool) for name, tool in _TOOLS.items()},
             "similar": w.searching.find_similar,
             "go_to": w.searching.ask_position,
             "copy_position": lambda: QGuiApplication.clipboard().setText(w.status.position_text(with_height=False)),
-            "finish": lambda: self._canvas.finish_sketch() if self._canvas.sketch or not w.intake.isVisible() else w.intake.start.click(),
+            "finish": lambda: (
+                self._canvas.finish_sketch()
+                if self._canvas.sketch or not w.intake.isVisible()
+                else w.intake.start.click()
+            ),
             "escape": self._escape,
             "play": display.play,
             "next_date": partial(display.step, 1),
             "previous_date": partial(display.step, -1),
             "faster": lambda: display.set(rate=next((rate for rate in RATES if rate > display.shown.rate), RATES[-1])),
-            "slower": lambda: display.set(rate=next((rate for rate in RATES[::-1] if rate < display.shown.rate), RATES[0])),
+            "slower": lambda: display.set(
+                rate=next((rate for rate in RATES[::-1] if rate < display.shown.rate), RATES[0])
+            ),
             **{mode: partial(display.compare, mode) for mode in _MODES},
-            **{name: lambda name=name: display.set(**{name: not getattr(display.shown, name)}) for name in _SWITCHES},  # type: ignore[misc]
+            **{name: lambda name=name: display.set(**{name: not getattr(display.shown, name)}) for name in _SWITCHES},
             "fit": self._whole_scene,
             "north": w.stage.north_up,
             "zoom_in": partial(w.stage.zoom, 1.6),
@@ -88,11 +112,18 @@ class Commands:
             "stretch_view": partial(display_panel.stretch_to_view, w.stage),
             "stretch_reset": partial(display_panel.reset_stretch, display),
             "hide": lambda: display.set(overlays=not display.shown.overlays),
-            "heat": lambda: display.set(heat=False) if display.heat_visible else display.set(heat=True, overlays=True, coverage=False, mode="single"),
+            "heat": lambda: (
+                display.set(heat=False)
+                if display.heat_visible
+                else display.set(heat=True, overlays=True, coverage=False, mode="single")
+            ),
             "add_overlay": partial(dialogs.ask_files, w, "Overlay vector files", VECTOR_FILES, w.opening.add_overlays),
             "clear_overlays": self._clear_overlays,
             "board": lambda: w.show_below(None if w.board.isVisible() else w.board.area),
-            **{f"show_{name}": partial(w.tabs.setCurrentIndex, at) for at, name in enumerate(("evidence", "display", "history"))},
+            **{
+                f"show_{name}": partial(w.tabs.setCurrentIndex, at)
+                for at, name in enumerate(("evidence", "display", "history"))
+            },
             "help": w.menus.show_help,
         }
 
@@ -111,7 +142,7 @@ class Commands:
         }
 
     def available(self) -> dict[str, bool]:
-        display, reviewing = self._display, self._session.project is not None and not self._window.intake.isVisible()
+        display, reviewing = (self._display, self._session.project is not None and not self._window.intake.isVisible())
         return {
             "": True,
             "survey": display.survey is not None,
@@ -127,7 +158,9 @@ class Commands:
         return board.take_picked() if board.isVisible() and len(board.picked) > 1 else [selected] if selected else []
 
     def _label(self, group: str, interest: str | None = None) -> None:
-        self._session.label(ids, group, interest) if (ids := self._chosen()) else self._session.label_selected(group, interest)
+        self._session.label(ids, group, interest) if (ids := self._chosen()) else self._session.label_selected(
+            group, interest
+        )
 
     def _into_group(self, number: int) -> None:
         groups = self._window.grouping.groups
@@ -198,8 +231,15 @@ class Commands:
                 self._display.load(project.survey, project)
 
             listed = "\n".join(address.partition("?")[0] for address in addresses[:8]) + "\n…" * (len(addresses) > 8)
-            dialogs.confirm(w, f"This project's imagery is on the web, at addresses that you did not give:\n\n{listed}", "Fetch it", fetch)
+            dialogs.confirm(
+                w,
+                f"This project's imagery is on the web, at addresses that you did not give:\n\n{listed}",
+                "Fetch it",
+                fetch,
+            )
         else:
-            text = f"{len(missing)} of this project's files are not at hand, such as {PureWindowsPath(missing[0]).name}."
+            text = (
+                f"{len(missing)} of this project's files are not at hand, such as {PureWindowsPath(missing[0]).name}."
+            )
             ask = partial(dialogs.ask_folder, w, "The folder that holds the imagery", w.opening.relink)
             dialogs.confirm(w, f"{text} You can still review and label by the chips.", "Find them…", ask)

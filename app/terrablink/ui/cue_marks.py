@@ -77,12 +77,19 @@ class CueMarks:
         session, stage, project, scene = self._session, self._stage, self._session.project, self._stage.scene
         if not (project and scene and len(project.table) and scene.terrain.grid == project.survey.grid):
             return []
-        display, camera, terrain, table, review = stage.display, stage.camera, scene.terrain, project.table, project.review
+        display, camera, terrain, table, review = (
+            stage.display,
+            stage.camera,
+            scene.terrain,
+            project.table,
+            project.review,
+        )
         state = camera, terrain, session.selected, display.scored_date, project.revision
         if state == self._laid_out_for:
             return self._marks
         self._laid_out_for, self._marks = state, []
-        queued, labelled = session.rows[:_FROM_QUEUE], np.flatnonzero((review.label >= 0) & review.shown)
+        queued = session.rows[: min(_FROM_QUEUE, max(_IN_SERIES, len(table) // 12))]
+        labelled = np.flatnonzero((review.label >= 0) & review.shown)
         if display.survey and display.count > 2:  # the rest of a series' cues belong to other dates
             now = table.after_frame[queued] == display.survey.frames[display.scored_date].id
             queued = queued[now | (np.arange(len(queued)) < _IN_SERIES)]
@@ -103,7 +110,9 @@ class CueMarks:
             if [row] == selected:
                 kind, colour = "selected", colour if kind == "labelled" else ACCENT.name()
             outline = None
-            if (np.sqrt(table.area_px[row]) / 2 + _STAND_OFF_PX) * camera.focal_px * terrain.pixel_size / away > _RING_PX:
+            if (
+                np.sqrt(table.area_px[row]) / 2 + _STAND_OFF_PX
+            ) * camera.focal_px * terrain.pixel_size / away > _RING_PX:
                 corners = self._outline(table.ids[row], (project.path, project.revision))
                 outline = polygon_of(camera.project(terrain.to_world(*corners.T))[0])
             self._marks.append(_Mark(table.ids[row], QPointF(x, y), outline, colour, kind))
@@ -117,9 +126,12 @@ class CueMarks:
                 painter.drawPixmap(mark.centre - corner, _ring(mark.colour, mark.kind, self._stage.density))
             else:
                 # Qt strokes a one-pixel line many times faster than a wide one.
-                for pen in _pens(mark.colour, mark.kind)[mark.kind == "queued" :]:
-                    painter.setPen(pen)
-                    painter.drawPolygon(mark.outline)
+                halo, pen = _pens(mark.colour, mark.kind)
+                thin = mark.kind == "queued"
+                painter.setPen(QPen(_HALO, 1) if thin else halo)
+                painter.drawPolygon(mark.outline.translated(thin, thin))
+                painter.setPen(pen)
+                painter.drawPolygon(mark.outline)
 
     def at(self, point: QPointF) -> str | None:
         """The cue under a point of the view; of several, the one whose peak is nearest."""

@@ -32,7 +32,12 @@ def sheet(parent: QWidget, title: str, *contents: QWidget) -> QDialog:
 
 
 def ask_text(
-    parent: QWidget, title: str, prompt: str, answer: Callable[[str, str], object], text: str = "", choices: Sequence[str] = ()
+    parent: QWidget,
+    title: str,
+    prompt: str,
+    answer: Callable[[str, str], object],
+    text: str = "",
+    choices: Sequence[str] = (),
 ) -> None:
     """`answer` gets the text and the choice. If it raises Error, the dialog says why and stays open."""
     line, picker, problem = QLineEdit(text), QComboBox(), widgets.label(role="problem", wrap=True)
@@ -97,7 +102,10 @@ def ask_save(parent: QWidget, title: str, kinds: str, name: str, chosen: Callabl
 
 def show_help(parent: QWidget, sections: dict[str, list[tuple[str, str, str]]]) -> None:
     """`sections` holds (what, key, explanation) rows under each heading."""
-    search, tree = QLineEdit(placeholderText="Search"), QTreeWidget(rootIsDecorated=False, uniformRowHeights=True)
+    search, tree = (
+        widgets.configured(QLineEdit(), placeholderText="Search"),
+        widgets.configured(QTreeWidget(), rootIsDecorated=False, uniformRowHeights=True),
+    )
     tree.setHeaderLabels(["Action", "Key", "What it does"])
     items = []
     for heading, rows in sections.items():

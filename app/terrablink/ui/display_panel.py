@@ -34,7 +34,11 @@ def presets(display: Display) -> dict[str, tuple[str, ...]]:
     own = names[-1]
     if len(own) >= 4 and not set(own) & roles.ROLES.keys():  # unnamed bands usually run blue, green, red, near infrared
         red, green, _ = roles.colour_bands(own)
-        found["Colour infrared"] = own[7 if 11 <= len(own) <= 13 else red + 1 if len(own) <= 16 else -len(own) // 4], own[red], own[green]
+        found["Colour infrared"] = (
+            own[7 if 11 <= len(own) <= 13 else red + 1 if len(own) <= 16 else -len(own) // 4],
+            own[red],
+            own[green],
+        )
     return {"Natural colour": PRESETS["Natural colour"]} | found
 
 
@@ -79,9 +83,13 @@ class Histogram(QWidget):
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             if self.counts is not None:
                 heights = np.sqrt(self.counts / max(self.counts.max(), 1)) * (self.height() - 6)
-                for row, colour in zip(heights, ("#ff6b6b", "#5fd068", "#5aa0ff") if len(heights) > 1 else ("#d7dce2",), strict=False):
+                for row, colour in zip(
+                    heights, ("#ff6b6b", "#5fd068", "#5aa0ff") if len(heights) > 1 else ("#d7dce2",), strict=False
+                ):
                     painter.setPen(QPen(QColor(colour), 1))
-                    painter.drawPolyline(polygon_of(np.c_[self._x((_EDGES[1:] + _EDGES[:-1]) / 2), self.height() - 1 - row]))
+                    painter.drawPolyline(
+                        polygon_of(np.c_[self._x((_EDGES[1:] + _EDGES[:-1]) / 2), self.height() - 1 - row])
+                    )
             for x in (black, white):
                 painter.fillRect(QRectF(x - 1, 0, 2, self.height()), widgets.TEXT)
                 painter.fillRect(QRectF(x - 4, self.height() / 2 - 8, 8, 16), widgets.TEXT)
@@ -92,8 +100,14 @@ class Histogram(QWidget):
         self.mouseMoveEvent(event)
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
-        style, share = self._display.shown.style, float(np.interp(event.position().x(), [0, self.width()], _EDGES[[0, -1]]))
-        restyle(self._display, **{self._end: min(share, style.white - 0.03) if self._end == "black" else max(share, style.black + 0.03)})
+        style, share = (
+            self._display.shown.style,
+            float(np.interp(event.position().x(), [0, self.width()], _EDGES[[0, -1]])),
+        )
+        restyle(
+            self._display,
+            **{self._end: min(share, style.white - 0.03) if self._end == "black" else max(share, style.black + 0.03)},
+        )
 
 
 class DisplayPanel(QWidget):
@@ -105,15 +119,26 @@ class DisplayPanel(QWidget):
         self.lane, self.histogram = Lane(self), Histogram(display)
         self.preset = widgets.choice("What to show as colour", lambda at: use_preset(display, self.preset.itemText(at)))
         self.preset.setPlaceholderText("Own choice")
-        self.channels = [widgets.choice(f"The band shown as {colour}", self._pick_channels, 3) for colour in ("red", "green", "blue")]
-        self.matching = widgets.choice("Whether all dates share one stretch", lambda at: restyle(display, matched=list(_MATCHING.values())[at]))
+        self.channels = [
+            widgets.choice(f"The band shown as {colour}", self._pick_channels, 3) for colour in ("red", "green", "blue")
+        ]
+        self.matching = widgets.choice(
+            "Whether all dates share one stretch", lambda at: restyle(display, matched=list(_MATCHING.values())[at])
+        )
         self.matching.addItems(list(_MATCHING))
         self._form = form = QFormLayout(self)
         form.setContentsMargins(8, 8, 8, 4)
         form.addRow("Show", self.preset)
         form.addRow(widgets.row(*self.channels))
         form.addRow(self.histogram)
-        self._slider("Gamma", "Above 1 lifts the shadows", 0.4, 3, lambda: display.shown.style.gamma, lambda v: restyle(display, gamma=v))
+        self._slider(
+            "Gamma",
+            "Above 1 lifts the shadows",
+            0.4,
+            3,
+            lambda: display.shown.style.gamma,
+            lambda v: restyle(display, gamma=v),
+        )
         form.addRow(self.matching)
 
         def buttons(*names: str) -> None:
@@ -121,15 +146,36 @@ class DisplayPanel(QWidget):
 
         buttons("stretch_view", "stretch_reset")
         buttons("heat", "cloud_mask")
-        self.threshold = self._slider("Heat from", "The lowest score that is coloured", 0.5, 15, lambda: display.shown.threshold, lambda v: display.set(threshold=v, heat=True, mode="single"))
+        self.threshold = self._slider(
+            "Heat from",
+            "The lowest score that is coloured",
+            0.5,
+            15,
+            lambda: display.shown.threshold,
+            lambda v: display.set(threshold=v, heat=True, mode="single"),
+        )
         buttons("coverage", "hill_shading")
-        self.relief = self._slider("Relief ×", "Vertical exaggeration", 0, 10, lambda: display.shown.exaggeration, lambda v: display.set(exaggeration=v))
+        self.relief = self._slider(
+            "Relief ×",
+            "Vertical exaggeration",
+            0,
+            10,
+            lambda: display.shown.exaggeration,
+            lambda v: display.set(exaggeration=v),
+        )
         display.loaded.connect(self._fill)
         display.changed.connect(self._show)
         stage.scene_ready.connect(self._show)
 
-    def _slider(self, title: str, tooltip: str, low: float, high: float, get: Callable[[], float], put: Callable[[float], None]) -> QSlider:
-        slider = QSlider(Qt.Orientation.Horizontal, minimum=round(low * 10), maximum=round(high * 10), focusPolicy=Qt.FocusPolicy.NoFocus)
+    def _slider(
+        self, title: str, tooltip: str, low: float, high: float, get: Callable[[], float], put: Callable[[float], None]
+    ) -> QSlider:
+        slider = widgets.configured(
+            QSlider(Qt.Orientation.Horizontal),
+            minimum=round(low * 10),
+            maximum=round(high * 10),
+            focusPolicy=Qt.FocusPolicy.NoFocus,
+        )
         slider.setToolTip(tooltip)
         slider.valueChanged.connect(lambda value: put(value / 10) if value != round(get() * 10) else None)
         number = widgets.label(role="quiet")
@@ -157,9 +203,15 @@ class DisplayPanel(QWidget):
         if not (survey and self.isVisible()):
             return
         style, frame = shown.style, survey.frames[shown.date]
-        self.preset.setCurrentIndex(next((at for at, bands in enumerate(presets(self._display).values()) if bands == style.channels), -1))
+        self.preset.setCurrentIndex(
+            next((at for at, bands in enumerate(presets(self._display).values()) if bands == style.channels), -1)
+        )
         names = band_names(frame)
-        for box, band in zip(self.channels, roles.colour_bands(names, () if style.index else style.channels) or roles.colour_bands(names), strict=True):
+        for box, band in zip(
+            self.channels,
+            roles.colour_bands(names, () if style.index else style.channels) or roles.colour_bands(names),
+            strict=True,
+        ):
             box.setCurrentText(names[band])
         self.matching.setCurrentIndex(list(_MATCHING.values()).index(style.matched))
         self.relief.setEnabled(survey.dem is not None)

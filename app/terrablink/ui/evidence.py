@@ -19,6 +19,11 @@ from terrablink.view.probing import Glimpse, glimpse
 
 _BAND_COLOURS = {"blue": "#5aa0ff", "green": "#5fd068", "red": "#ff6b6b", "nir": "#c792ff", "swir1": "#ffb020"}
 _STRIP_PX = 64
+_FINISH_KEYS = (Qt.Key.Key_Return, Qt.Key.Key_Enter, Qt.Key.Key_Escape)
+_HINT = (
+    "Press Down for the first cue. Then I if it matters, or X to ignore its kind.\n\n"
+    "Click any pixel to see it through time."
+)
 
 
 class _Chips(QWidget):
@@ -50,7 +55,9 @@ class NoteBox(QPlainTextEdit):
     def follow(self) -> None:
         project, cue_id = self._session.project, self._session.selected
         note = project.note_of(cue_id) if project and cue_id else ""
-        if cue_id != self._cue_id or (note != self.toPlainText() and not self.document().isModified() and not self.hasFocus()):
+        if cue_id != self._cue_id or (
+            note != self.toPlainText() and not self.document().isModified() and not self.hasFocus()
+        ):
             self._cue_id = cue_id
             self.setPlainText(note)
             self.document().setModified(False)
@@ -66,13 +73,14 @@ class NoteBox(QPlainTextEdit):
         super().focusOutEvent(event)
 
     def event(self, event: QEvent) -> bool:
-        if isinstance(event, QKeyEvent) and event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter, Qt.Key.Key_Escape):
-            if not event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
-                event.accept()
-                if event.type() == QEvent.Type.KeyPress:
-                    self.clearFocus()
-                return True
-        return super().event(event)
+        if not isinstance(event, QKeyEvent) or event.key() not in _FINISH_KEYS:
+            return super().event(event)
+        if event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
+            return super().event(event)
+        event.accept()
+        if event.type() == QEvent.Type.KeyPress:
+            self.clearFocus()
+        return True
 
 
 class EvidencePanel(QWidget):
@@ -83,12 +91,14 @@ class EvidencePanel(QWidget):
         self._glimpses: list[Glimpse] = []
         self._read_for: object = None
         self._plotted: tuple[int, int] | None = None
-        self.title, self.facts = widgets.label(role="title", wrap=True), widgets.label(role="quiet", wrap=True)
+        self.title, self.facts = (widgets.label(role="title", wrap=True), widgets.label(role="quiet", wrap=True))
         self.facts.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.facts.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self._chips, self.why, self.note = _Chips(), widgets.label(wrap=True), NoteBox(session)
         self._keys = widgets.label(role="quiet", wrap=True)
-        self.strip = strip = QListWidget(flow=QListView.Flow.LeftToRight, iconSize=QSize(_STRIP_PX, _STRIP_PX))
+        self.strip = strip = widgets.configured(
+            QListWidget(), flow=QListView.Flow.LeftToRight, iconSize=QSize(_STRIP_PX, _STRIP_PX)
+        )
         strip.setViewMode(QListView.ViewMode.IconMode)
         strip.setWrapping(False)
         strip.setMovement(QListView.Movement.Static)
@@ -99,8 +109,9 @@ class EvidencePanel(QWidget):
         strip.clicked.connect(lambda index: self._display.go_to(index.row()))
         self.spectrum, self.through_time = Plot("Spectrum:", 96), Plot("Through time:", 96)
         self._buttons = QWidget()
-        self._buttons.setLayout(widgets.row(*(widgets.tool_button(actions[n], with_text=True) for n in ("important", "ignore")),
-                                            *(widgets.tool_button(actions[n]) for n in ("new_group", "later", "similar")), None))  # fmt: skip
+        names = "important", "ignore", "new_group", "later", "similar"
+        buttons = [widgets.tool_button(actions[name], with_text=name in names[:2]) for name in names]
+        self._buttons.setLayout(widgets.row(*buttons, None))
         layout = QVBoxLayout(self)
         layout.setContentsMargins(8, 6, 8, 4)
         layout.setSpacing(5)
@@ -138,7 +149,7 @@ class EvidencePanel(QWidget):
         return pixel if np.isfinite(pixel).all() else None
 
     def _show(self) -> None:
-        project, cue, survey, place = self._session.project, self._session.cue, self._display.survey, self._place()
+        project, cue, survey, place = (self._session.project, self._session.cue, self._display.survey, self._place())
         self.note.follow()
         for widget in self._of_cue:
             widget.setVisible(cue is not None and self._pixel is None)
@@ -147,18 +158,29 @@ class EvidencePanel(QWidget):
         where = ""
         if survey and place is not None:
             grid = survey.grid
-            where = positions.format_position(*map(float, grid.to_lon_lat(*place))) if grid.geod else "{:.10g}, {:.10g}".format(*grid.to_xy(*place))
+            where = (
+                positions.format_position(*np.ravel(grid.to_lon_lat(*place)).tolist())
+                if grid.geod
+                else "{:.10g}, {:.10g}".format(*grid.to_xy(*place))
+            )
         if not (project and cue) or self._pixel is not None:
             self.title.setText("Pixel" if where else "No cue selected")
-            hint = "Press Down for the first cue. Then I if it matters, or X to ignore its kind.\n\nClick any pixel to see it through time."
-            self.facts.setText(where or hint)
+            self.facts.setText(where or _HINT)
             return
         group, labelled = project.review.group_of(project.table.row_of(cue.id))
         self.title.setText(("{}" if labelled else "Perhaps {}").format(group.name) if group else "In no group yet")
         titles = {frame.id: frame.title for frame in project.survey.frames}
-        before, after = (titles.get(one, f"{when:%Y-%m-%d}" if when else "?") for one, when in ((cue.before_frame, cue.before), (cue.after_frame, cue.after)))
+        before, after = (
+            titles.get(one, f"{when:%Y-%m-%d}" if when else "?")
+            for one, when in ((cue.before_frame, cue.before), (cue.after_frame, cue.after))
+        )
         self.facts.setText(f"{before} → {after}\n{where} · {positions.area_text(cue.area_m2, cue.area_px)}")
-        self._keys.setText("   ".join(f"{at} {group.name[:18]}".replace(" ", "\N{NO-BREAK SPACE}") for at, group in enumerate(project.grouping.all[:9], 1)))
+        self._keys.setText(
+            "   ".join(
+                f"{at} {group.name[:18]}".replace(" ", "\N{NO-BREAK SPACE}")
+                for at, group in enumerate(project.grouping.all[:9], 1)
+            )
+        )
         self._keys.setVisible(bool(project.grouping.all))
         self.why.setText("\n".join(f"• {reason}" for reason in project.why(cue.id)))
         self._chips.jpeg = project.chips(cue.id)
@@ -170,7 +192,7 @@ class EvidencePanel(QWidget):
         self._plot()
 
     def _read(self) -> None:
-        scene, place, style, cue = self._stage.scene, self._place(), self._display.shown.style, self._session.cue
+        scene, place, style, cue = (self._stage.scene, self._place(), self._display.shown.style, self._session.cue)
         if not (scene and self._stage.has_imagery) or place is None:
             return
         self._read_for, textures = (style, scene), scene.textures
@@ -189,12 +211,16 @@ class EvidencePanel(QWidget):
         self._glimpses, side = glimpses, round(_STRIP_PX * self._stage.density)
         self.strip.clear()
         for seen in glimpses:
-            item = QListWidgetItem(QIcon(QPixmap.fromImage(widgets.image_of(seen.chip).scaled(side, side))), seen.frame.title[:10])
+            item = QListWidgetItem(
+                QIcon(QPixmap.fromImage(widgets.image_of(seen.chip).scaled(side, side))), seen.frame.title[:10]
+            )
             item.setToolTip(widgets.tip(seen.frame.title + ("" if seen.clear else " (masked here)")))
             item.setForeground(widgets.TEXT if seen.clear else widgets.QUIET.darker(130))
             self.strip.addItem(item)
         if glimpses:
-            self.strip.scrollToItem(self.strip.item(min(self._dates()[1], len(glimpses) - 1)), QListView.ScrollHint.PositionAtCenter)
+            self.strip.scrollToItem(
+                self.strip.item(min(self._dates()[1], len(glimpses) - 1)), QListView.ScrollHint.PositionAtCenter
+            )
         self._plotted = None
         self._plot()
 
@@ -219,7 +245,11 @@ class EvidencePanel(QWidget):
         chosen = [name for name in _BAND_COLOURS if name in names][-4:] or names[:: max(1, len(names) // 4)][:4]
         lines = []
         for name, spare in zip(chosen, _BAND_COLOURS.values(), strict=False):
-            points = [(time, seen.values[name]) for time, seen in zip(times, glimpses, strict=True) if seen.clear and name in seen.values]
+            points = [
+                (time, seen.values[name])
+                for time, seen in zip(times, glimpses, strict=True)
+                if seen.clear and name in seen.values
+            ]
             lines.append(Line(name, _BAND_COLOURS.get(name, spare), [x for x, _ in points], [y for _, y in points]))
         ticks = [(times[at], glimpses[at].frame.title) for at in (0, -1) if glimpses]
         self.through_time.plot(lines, ticks, [times[at] for at in dates if at < len(times)])

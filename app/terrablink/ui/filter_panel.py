@@ -15,18 +15,28 @@ class FilterPanel(QWidget):
         super().__init__()
         self._session, self._stage = session, stage
         self.first, self.last = (
-            widgets.choice(f"The {end} date on which the change may first appear", self._apply, 3) for end in ("earliest", "latest")
+            widgets.choice(f"The {end} date on which the change may first appear", self._apply, 3)
+            for end in ("earliest", "latest")
         )
         self.group = widgets.choice("Only this group: labelled or predicted", self._apply)
-        self.least, self.most = (QDoubleSpinBox(maximum=1e12, decimals=0, keyboardTracking=False, specialValueText="any") for _ in range(2))
+        self.least, self.most = (
+            widgets.configured(
+                QDoubleSpinBox(), maximum=1e12, decimals=0, keyboardTracking=False, specialValueText="any"
+            )
+            for _ in range(2)
+        )
         for box, end in ((self.least, "least"), (self.most, "greatest")):
             box.setToolTip(f"The {end} area, in square metres; in pixels without georeferencing")
             box.setMinimumWidth(60)
             box.setButtonSymbols(QDoubleSpinBox.ButtonSymbols.NoButtons)
             box.valueChanged.connect(self._apply)
             box.editingFinished.connect(box.clearFocus)
-        self.budget = QSpinBox(maximum=1_000_000, keyboardTracking=False, specialValueText="no limit")
-        self.budget.setToolTip("How many looks you can afford. Rare-kind orders plan for it, and the queue counts down.")
+        self.budget = widgets.configured(
+            QSpinBox(), maximum=1_000_000, keyboardTracking=False, specialValueText="no limit"
+        )
+        self.budget.setToolTip(
+            "How many looks you can afford. Rare-kind orders plan for it, and the queue counts down."
+        )
         self.budget.valueChanged.connect(self._set_budget)
         self.budget.editingFinished.connect(self.budget.clearFocus)
         self.in_view, self.labelled = QCheckBox("In this view"), QCheckBox("Labelled")
@@ -87,7 +97,9 @@ class FilterPanel(QWidget):
         project, scene, camera = self._session.project, self._stage.scene, self._stage.destination
         self._session.in_view = None
         if self.in_view.isChecked() and project and scene:
-            self._session.in_view = camera.sees(camera.project(scene.terrain.to_world(project.table.col, project.table.row))[0])
+            self._session.in_view = camera.sees(
+                camera.project(scene.terrain.to_world(project.table.col, project.table.row))[0]
+            )
 
     def _follow_view(self) -> None:
         """Only after a move by hand: flying to a cue must not shrink the list to that cue."""

@@ -8,6 +8,7 @@ from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QColorDialog, QMenu, QWidget
 
 from terrablink.project.groups import INTERESTS, Group, clean_name
+from terrablink.project.project import Project
 from terrablink.ui import dialogs, widgets
 from terrablink.ui.session import Session
 
@@ -31,7 +32,9 @@ class Grouping:
         count = f"{len(ids)} cue{'s' * (len(ids) != 1)}"
         if group:
             self._session.act(lambda project: project.label(ids, group.name), f"Labelled {count} {group.name}")
-        elif self._session.project and (labelled := [one for one in ids if one in self._session.project.grouping.of_cue]):
+        elif self._session.project and (
+            labelled := [one for one in ids if one in self._session.project.grouping.of_cue]
+        ):
             self._session.act(lambda project: project.unlabel(labelled), f"Unlabelled {count}")
 
     def ask_group(self, title: str, chosen: Callable[[str, str | None], object], name: str = "") -> None:
@@ -85,9 +88,13 @@ class Grouping:
         into.setEnabled(len(self.groups) > 1)
         for other in self.groups:
             if other != group:
-                merge = partial(act, lambda project, name=other.name: project.merge_groups(group.name, name), f"Merged into {other.name}")
+                merge = partial(
+                    act, partial(Project.merge_groups, group=group.name, into=other.name), f"Merged into {other.name}"
+                )
                 into.addAction(widgets.swatch(other.colour), widgets.menu_text(other.name), merge)
-        menu.addAction("Delete", partial(act, lambda project: project.delete_group(group.name), f"Deleted {group.name}"))
+        menu.addAction(
+            "Delete", partial(act, lambda project: project.delete_group(group.name), f"Deleted {group.name}")
+        )
         return menu
 
     def fill_groups_menu(self, menu: QMenu) -> None:
@@ -102,7 +109,11 @@ class Grouping:
     def cue_menu(self, take_ids: Callable[[], list[str]]) -> QMenu:
         menu = self._menu()
         for group in self.groups:
-            menu.addAction(widgets.swatch(group.colour), widgets.menu_text(group.name), lambda group=group: self.accept(take_ids(), group))
+            menu.addAction(
+                widgets.swatch(group.colour),
+                widgets.menu_text(group.name),
+                lambda group=group: self.accept(take_ids(), group),
+            )
         menu.addAction("New group…", lambda: self.new_group(take_ids()))
         menu.addAction("Unlabel", lambda: self.accept(take_ids(), None))
         return menu

@@ -64,7 +64,13 @@ class Handing(QObject):
         return f"{self._session.project.path.stem if self._session.project else 'view'}.{suffix}"
 
     def ask_export(self, suffix: str) -> None:
-        dialogs.ask_save(self._window, f"Export: {EXPORTS[suffix]}", f"{EXPORTS[suffix]} (*.{suffix})", self._name(suffix), self.export)
+        dialogs.ask_save(
+            self._window,
+            f"Export: {EXPORTS[suffix]}",
+            f"{EXPORTS[suffix]} (*.{suffix})",
+            self._name(suffix),
+            self.export,
+        )
 
     def export(self, path: Path) -> None:
         def written(_: None) -> None:
@@ -91,13 +97,22 @@ class Handing(QObject):
             self._work.start(in_process(partial(_merged, project.path, other), "Merging"), merged)
 
     def _ask_then_act(self, title: str, kinds: str, action: Callable[..., object], said: str) -> None:
-        dialogs.ask_files(self._window, title, kinds, lambda paths: self._session.act(partial(action, path=paths[0]), said))
+        dialogs.ask_files(
+            self._window, title, kinds, lambda paths: self._session.act(partial(action, path=paths[0]), said)
+        )
 
     def ask_import(self) -> None:
-        self._ask_then_act("Import labels", "Edited exports (*.gpkg *.geojson *.json *.csv)", label_import.import_labels, "Cues changed")
+        self._ask_then_act(
+            "Import labels",
+            "Edited exports (*.gpkg *.geojson *.json *.csv)",
+            label_import.import_labels,
+            "Cues changed",
+        )
 
     def ask_apply_groups(self) -> None:
-        self._ask_then_act("Apply saved groups", "Saved groups (*.json)", saved_groups.apply_groups, "Applied the groups")
+        self._ask_then_act(
+            "Apply saved groups", "Saved groups (*.json)", saved_groups.apply_groups, "Applied the groups"
+        )
 
     def ask_save_groups(self) -> None:
         def chosen(path: Path) -> None:
@@ -114,7 +129,9 @@ class Handing(QObject):
         dialogs.ask_save(self._window, "Save view", "PNG (*.png)", self._name("png"), chosen)
 
     def ask_animation(self) -> None:
-        dialogs.ask_save(self._window, "Save playback", "Animation (*.gif *.webp *.png)", self._name("gif"), self.record)
+        dialogs.ask_save(
+            self._window, "Save playback", "Animation (*.gif *.webp *.png)", self._name("gif"), self.record
+        )
 
     def record(self, path: Path) -> None:
         """Step through the dates, taking each as soon as it is sharp."""
@@ -137,7 +154,9 @@ class Handing(QObject):
         if not (path and self._canvas.stage.sharp):
             return
         image = self._canvas.snapshot()
-        shrink = min(1, (_ANIMATION_PIXELS / display.count / image.width() / image.height()) ** 0.5, 1280 / image.width())
+        shrink = min(
+            1, (_ANIMATION_PIXELS / display.count / image.width() / image.height()) ** 0.5, 1280 / image.width()
+        )
         image = image.scaledToWidth(int(image.width() * shrink), Qt.TransformationMode.SmoothTransformation)
         image = image.convertToFormat(QImage.Format.Format_RGBX8888)
         frames.append(Image.frombytes("RGBX", (image.width(), image.height()), bytes(image.constBits())).convert("RGB"))

@@ -17,7 +17,9 @@ class HistoryPanel(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
-        self.tree = QTreeWidget(headerHidden=True, indentation=12, focusPolicy=Qt.FocusPolicy.NoFocus)
+        self.tree = widgets.configured(
+            QTreeWidget(), headerHidden=True, indentation=12, focusPolicy=Qt.FocusPolicy.NoFocus
+        )
         self.tree.itemClicked.connect(self._look)
         self.tree.itemExpanded.connect(self._fill_sitting)
         self._sittings: list[history.Sitting] = []
@@ -39,7 +41,8 @@ class HistoryPanel(QWidget):
         for sitting in self._sittings:
             minutes = sitting.duration.total_seconds() / 60
             time = f"{minutes:.0f} min" if minutes >= 1 else f"{minutes * 60:.0f} s"
-            summary = f"{sitting.analyst}, {sitting.start.astimezone():%Y-%m-%d %H:%M}\n{sitting.looks} looks, {sitting.findings} findings, {time}"
+            summary = f"{sitting.analyst}, {sitting.start.astimezone():%Y-%m-%d %H:%M}\n"
+            summary += f"{sitting.looks} looks, {sitting.findings} findings, {time}"
             item = QTreeWidgetItem(self.tree, [summary])
             item.setChildIndicatorPolicy(QTreeWidgetItem.ChildIndicatorPolicy.ShowIndicator)
         if latest := self.tree.topLevelItem(0):
@@ -55,7 +58,9 @@ class HistoryPanel(QWidget):
                 text = f"{event.time.astimezone():%H:%M:%S}  {history.describe(project, event)}"
                 item = QTreeWidgetItem(parent, [" ".join(text.split("\n"))])
                 item.setToolTip(0, widgets.tip(f"{event.analyst}: {text}"))
-                item.setData(0, Qt.ItemDataRole.UserRole, next((e.key for e in event.edits if e.field in CUE_FIELDS), None))
+                item.setData(
+                    0, Qt.ItemDataRole.UserRole, next((e.key for e in event.edits if e.field in CUE_FIELDS), None)
+                )
                 font = item.font(0)
                 font.setStrikeOut(event.id in project.log.undone)
                 item.setFont(0, font)
@@ -80,9 +85,17 @@ class HistoryPanel(QWidget):
         layout.setContentsMargins(4, 0, 4, 0)
         for dispute in disputes[:1]:
             about = "a cue" if dispute.field == "label" else f"the interest of {dispute.subject}"
-            layout.addWidget(widgets.label(f"{len(disputes)} to decide. Analysts disagree on {about}:", "problem", wrap=True))
+            layout.addWidget(
+                widgets.label(f"{len(disputes)} to decide. Analysts disagree on {about}:", "problem", wrap=True)
+            )
             if dispute.field == "label":
                 layout.addWidget(widgets.button("Look at it", "Fly to the cue", partial(self._select, dispute.subject)))
             for analyst, value in dispute.opinions:
-                decide = partial(self._session.act, partial(merging.decide, disagreement=dispute, choice=value), f"Decided for {value}")
-                layout.addWidget(widgets.button(widgets.menu_text(f"{value[:24]} ({analyst[:14]})"), "Decide for this", decide))
+                decide = partial(
+                    self._session.act,
+                    partial(merging.decide, disagreement=dispute, choice=value),
+                    f"Decided for {value}",
+                )
+                layout.addWidget(
+                    widgets.button(widgets.menu_text(f"{value[:24]} ({analyst[:14]})"), "Decide for this", decide)
+                )

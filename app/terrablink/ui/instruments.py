@@ -25,7 +25,9 @@ def _plate(painter: QPainter, place: QRectF) -> None:
     painter.fillRect(place, _GLASS)
 
 
-def paint_caption(painter: QPainter, x: float, y: float, text: str, colour: QColor = TEXT, anchor: float = 0.5, most: float = 560) -> None:
+def paint_caption(
+    painter: QPainter, x: float, y: float, text: str, colour: QColor = TEXT, anchor: float = 0.5, most: float = 560
+) -> None:
     """`anchor` is the share of the caption that lies left of x."""
     width = min(painter.fontMetrics().horizontalAdvance(text) + 18, most)
     place = QRectF(x - anchor * width, y, width, painter.fontMetrics().height() + 8)
@@ -46,7 +48,7 @@ def _bearings(camera: Camera, terrain: Terrain) -> tuple[float, float]:
     length, north = positions.measure(grid, ends)[0], -camera.heading
     if geod := grid.geod:
         lon, lat = grid.to_lon_lat(*ends.T)
-        north = 90 - geod.inv(*map(float, (lon[0], lat[0], lon[1], lat[1])))[0]
+        north = 90 - geod.inv(float(lon[0]), float(lat[0]), float(lon[1]), float(lat[1]))[0]
     return length, north if np.isfinite(north) else -camera.heading
 
 
@@ -114,11 +116,15 @@ class Instruments:
         decade = 10 ** np.floor(np.log10(110 * per_px))
         length = max(step * decade for step in (1, 2, 5) if step * decade <= 110.001 * per_px)
         text, bar = positions.length_text(length, survey.grid), length / per_px
-        place = QRectF(_MARGIN, size.height() - 24 - _MARGIN, bar + painter.fontMetrics().horizontalAdvance(text) + 26, 24)
+        place = QRectF(
+            _MARGIN, size.height() - 24 - _MARGIN, bar + painter.fontMetrics().horizontalAdvance(text) + 26, 24
+        )
         _plate(painter, place)
         left, y = place.left() + 8, place.center().y() + 4
         painter.setPen(QPen(TEXT, 1))
-        painter.drawPolyline([QPointF(left, y - 7), QPointF(left, y), QPointF(left + bar, y), QPointF(left + bar, y - 7)])
+        painter.drawPolyline(
+            [QPointF(left, y - 7), QPointF(left, y), QPointF(left + bar, y), QPointF(left + bar, y - 7)]
+        )
         paint_text(painter, place.adjusted(bar + 16, 0, 0, 0), text)
         if survey.dem_simulated:
             paint_caption(painter, place.right() + 4, place.top() + 1, "Simulated relief", QUIET, anchor=0)
@@ -132,14 +138,24 @@ class Instruments:
                 _plate(painter, place)
                 for at, (text, colour) in enumerate(COVERAGE_COLOURS.items()):
                     line = QRectF(place.left() + 8, place.top() + 5 + 18 * at, 156, 18)
-                    painter.fillRect(QRectF(line.left(), line.top() + 4, 10, 10), QColor(*colour).lighter(100 if at != 1 else 300))
+                    painter.fillRect(
+                        QRectF(line.left(), line.top() + 4, 10, 10), QColor(*colour).lighter(100 if at != 1 else 300)
+                    )
                     paint_text(painter, line.adjusted(16, 0, 0, 0), text)
                 bottom -= 68
             elif layer.threshold is not None:
-                self._paint_ramp(painter, bottom, "heat", "Score", f"{layer.threshold:.1f}", f"{HEAT_RANGE * layer.threshold:.0f}+")
+                self._paint_ramp(
+                    painter, bottom, "heat", "Score", f"{layer.threshold:.1f}", f"{HEAT_RANGE * layer.threshold:.0f}+"
+                )
                 bottom -= 42
             if style.index and not layer.earlier:
-                self._paint_ramp(painter, bottom, style.index, style.index, *(f"{2 * end - 1:.1f}" for end in (style.black, style.white)))
+                self._paint_ramp(
+                    painter,
+                    bottom,
+                    style.index,
+                    style.index,
+                    *(f"{2 * end - 1:.1f}" for end in (style.black, style.white)),
+                )
 
     def _paint_ramp(self, painter: QPainter, bottom: float, ramp: str, title: str, low: str, high: str) -> None:
         place = QRectF(_MARGIN, bottom - 38, 150, 38)
@@ -155,8 +171,10 @@ class Instruments:
         stage, scene = self._stage, self._stage.scene
         assert scene
         terrain, camera = scene.terrain, stage.camera
-        if stage.layers and (picture := scene.overview(stage.layers[0])) is not None and (
-            self._map_picture is None or (self._map_picture[0] is not picture and not stage.display.animated)
+        if (
+            stage.layers
+            and (picture := scene.overview(stage.layers[0])) is not None
+            and (self._map_picture is None or (self._map_picture[0] is not picture and not stage.display.animated))
         ):
             self._map_picture = picture, image_of(picture)
         if not self._map_picture or camera.distance > 0.7 * Camera.fitting(terrain, camera.size).distance:
@@ -166,7 +184,9 @@ class Instruments:
         self.map_area = area = QRectF(size.width() - _MARGIN - width, size.height() - _MARGIN - height, width, height)
         (a, b), (c, d) = (np.diag([scale, -scale]) @ terrain.matrix).tolist()
         grid = terrain.grid
-        self._to_map = QTransform.fromTranslate(-grid.width / 2, -grid.height / 2) * QTransform(a, c, b, d, area.center().x(), area.center().y())
+        self._to_map = QTransform.fromTranslate(-grid.width / 2, -grid.height / 2) * QTransform(
+            a, c, b, d, area.center().x(), area.center().y()
+        )
         _plate(painter, area.adjusted(-2, -2, 2, 2))
         painter.save()
         painter.setClipRect(area)
@@ -174,9 +194,15 @@ class Instruments:
         painter.setTransform(self._to_map, True)
         painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
         texels = scene.root.span_px / SIDE
-        painter.drawImage(QRectF(0, 0, grid.width, grid.height), self._map_picture[1], QRectF(0, 0, grid.width / texels, grid.height / texels))
+        painter.drawImage(
+            QRectF(0, 0, grid.width, grid.height),
+            self._map_picture[1],
+            QRectF(0, 0, grid.width / texels, grid.height / texels),
+        )
         painter.restore()
-        rays = np.array([camera.ray(x * camera.size[0], y * camera.size[1]) for x, y in ((0, 0), (1, 0), (1, 1), (0, 1))])
+        rays = np.array(
+            [camera.ray(x * camera.size[0], y * camera.size[1]) for x, y in ((0, 0), (1, 0), (1, 1), (0, 1))]
+        )
         corners = camera.eye + rays * ((camera.target[2] - camera.eye[2]) / np.minimum(rays[:, 2], -0.02))[:, None]
         footprint = self._to_map.map(QPolygonF([QPointF(*corner) for corner in terrain.to_pixel(corners).tolist()]))
         painter.setPen(QPen(ACCENT, 1.5))

@@ -12,7 +12,8 @@ from PySide6.QtWidgets import QCheckBox, QDoubleSpinBox, QLineEdit, QTableView, 
 from terrablink.change.planning import Settings, looks_of
 from terrablink.change.scoring import METHODS
 from terrablink.errors import Error
-from terrablink.imagery import dates, survey as surveys
+from terrablink.imagery import dates
+from terrablink.imagery import survey as surveys
 from terrablink.imagery.frames import Frame, Survey
 from terrablink.project import building, summary
 from terrablink.ui import dialogs, widgets
@@ -37,24 +38,34 @@ class Intake(QWidget):
         self.lane = Lane(self)
         self._model = QStandardItemModel(self)
         self._model.itemChanged.connect(self._edited, Qt.ConnectionType.QueuedConnection)
-        self.table = QTableView(selectionBehavior=QTableView.SelectionBehavior.SelectRows, wordWrap=False, showGrid=False)
+        self.table = widgets.configured(
+            QTableView(), selectionBehavior=QTableView.SelectionBehavior.SelectRows, wordWrap=False, showGrid=False
+        )
         self.table.setModel(self._model)
         self.table.setSelectionMode(QTableView.SelectionMode.SingleSelection)
         self.table.setToolTip("Untick a date to drop it. Double-click a date, sensor or band list to correct it.")
         self.table.verticalHeader().hide()
         self.table.verticalHeader().setDefaultSectionSize(22)
         self.table.horizontalHeader().setStretchLastSection(True)
+        self.table.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
         self.table.clicked.connect(self._row_chosen)
-        self.summary, self.problem = widgets.label(role="quiet", wrap=True), widgets.label(role="problem", wrap=True)
+        self.summary, self.problem = (widgets.label(role="quiet", wrap=True), widgets.label(role="problem", wrap=True))
         self.method = widgets.choice("How changes are scored", lambda _: None)
         self.method.addItems(list(METHODS))
-        self.bands = QLineEdit(placeholderText="Bands: all shared", toolTip="The bands to compare, as red,nir or 1-4")
+        self.bands = widgets.configured(
+            QLineEdit(), placeholderText="Bands: all shared", toolTip="The bands to compare, as red,nir or 1-4"
+        )
         self.bands.setFixedWidth(130)
         self.bands.editingFinished.connect(lambda: self._try(lambda: None))
         self.masks, self.adjust = QCheckBox("Cloud masks"), QCheckBox("Local adjustment")
         self.masks.setToolTip("Leave out what the provider marked as cloud, shadow or snow")
         self.adjust.setToolTip("Forgive up to a pixel of local misregistration; several times slower")
-        self.nudge = [QDoubleSpinBox(minimum=-500, maximum=500, singleStep=0.25, suffix=f" {way}", keyboardTracking=False) for way in "→↓"]
+        self.nudge = [
+            widgets.configured(
+                QDoubleSpinBox(), minimum=-500, maximum=500, singleStep=0.25, suffix=f" {way}", keyboardTracking=False
+            )
+            for way in "→↓"
+        ]
         for box in self.nudge:
             box.setToolTip("Move the selected date by this many pixels")
             box.valueChanged.connect(self._nudged)
@@ -64,14 +75,29 @@ class Intake(QWidget):
         layout.setContentsMargins(8, 4, 8, 4)
         for widget in (self.table, self.problem):
             layout.addWidget(widget)
-        layout.addLayout(widgets.row(widgets.label("Method"), self.method, self.bands, self.masks, self.adjust, None, widgets.label("Nudge"), *self.nudge))
+        layout.addLayout(
+            widgets.row(
+                widgets.label("Method"),
+                self.method,
+                self.bands,
+                self.masks,
+                self.adjust,
+                None,
+                widgets.label("Nudge"),
+                *self.nudge,
+            )
+        )
         self.area_buttons = [
             widgets.button("Draw area", "Limit the comparison to a polygon that you draw", self.draw_area.emit),
             widgets.button("Area from file…", "Limit the comparison to the polygons of a vector file", self._ask_area),
-            widgets.button("Whole area", "Compare all the ground that the dates share", lambda: self._try(self._unlimit)),
+            widgets.button(
+                "Whole area", "Compare all the ground that the dates share", lambda: self._try(self._unlimit)
+            ),
             widgets.button("DEM…", "Choose heights to drape the imagery on", self._ask_dem),
         ]
-        bottom = widgets.row(*self.area_buttons, widgets.button("Close", "Leave without detecting (Esc)", self.rejected.emit), self.start)
+        bottom = widgets.row(
+            *self.area_buttons, widgets.button("Close", "Leave without detecting (Esc)", self.rejected.emit), self.start
+        )
         bottom.insertWidget(0, self.summary, 1)
         layout.addLayout(bottom)
 
@@ -86,7 +112,12 @@ class Intake(QWidget):
 
     @property
     def settings(self) -> Settings:
-        return Settings(self.method.currentText(), building.band_list(self.bands.text()), self.adjust.isChecked(), self.masks.isChecked())
+        return Settings(
+            self.method.currentText(),
+            building.band_list(self.bands.text()),
+            self.adjust.isChecked(),
+            self.masks.isChecked(),
+        )
 
     def _accept(self) -> None:
         if self._try(lambda: None):
@@ -185,7 +216,9 @@ class Intake(QWidget):
             self._dropped.append(frame)
             return rest
         if column == _DATE:
-            return self._replaced(frame, replace(frame, when=dates.typed_date(text), date_source="typed" if text.strip() else ""))
+            return self._replaced(
+                frame, replace(frame, when=dates.typed_date(text), date_source="typed" if text.strip() else "")
+            )
         if column == _SENSOR:
             return self._replaced(frame, replace(frame, sensor=text.strip()))
         return self._replaced(frame, surveys.with_band_names(frame, text))

@@ -40,7 +40,9 @@ def launch(inputs: list[str], *, dem: str | None = None, screenshot: Path | None
     """With no inputs: the last project if `resume`, else the sample."""
     if screenshot:
         os.environ["QT_QPA_PLATFORM"] = "offscreen"
-    if absent := [name for name in [*inputs, dem] if name and "://" not in name and not Path(name).expanduser().exists()]:
+    if absent := [
+        name for name in [*inputs, dem] if name and "://" not in name and not Path(name).expanduser().exists()
+    ]:
         raise Error(f"{absent[0]} does not exist. Check the path.")
     preflight.check_display()
     trial = OpenGLTrial()

@@ -77,7 +77,9 @@ class Menus:
 
     def show_help(self) -> None:
         sections = {
-            title.lstrip("&"): [(spec.text.rstrip("…"), _key_text(spec), spec.tip) for spec in entries if isinstance(spec, Spec)]
+            title.lstrip("&"): [
+                (spec.text.rstrip("…"), _key_text(spec), spec.tip) for spec in entries if isinstance(spec, Spec)
+            ]
             for title, entries in MENUS.items()
         }
         dialogs.show_help(self._window, {"Review": sections.pop("Review"), "Mouse": MOUSE, **sections})

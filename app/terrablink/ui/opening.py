@@ -41,7 +41,9 @@ def _added(path: Path, images: Sequence[str], progress: Progress) -> None:
 def _unnamed_home(survey: Survey) -> Path:
     """By the images' paths and contents, so that other images under old names get a project of their own."""
     files = sorted(Path(file) for file in survey.files())
-    stamps = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) if file.exists() else str(file) for file in files]
+    stamps = [
+        (str(file), file.stat().st_size, file.stat().st_mtime_ns) if file.exists() else str(file) for file in files
+    ]
     first = survey.frames[0].pieces[0].bands[0].address.path
     return home.unnamed_project(first.parent.name if len(survey.frames) > 1 else first.stem, repr(stamps))
 
@@ -81,14 +83,19 @@ class Opening(QObject):
 
     # What comes in
 
-    def open(self, inputs: Sequence[str], dem: str | None = None, *, ask: bool = True, home_path: Path | None = None) -> None:
+    def open(
+        self, inputs: Sequence[str], dem: str | None = None, *, ask: bool = True, home_path: Path | None = None
+    ) -> None:
         """Open a project, or images. Without `ask` they are detected as they were understood."""
         if len(inputs) == 1 and is_project(inputs[0]):
             self._work.start(partial(_opened, Path(inputs[0])), partial(self._adopt, dem=dem))
         elif self._display.survey and all(Path(name).suffix.lower() in _VECTOR_SUFFIXES for name in inputs):
             self.add_overlays([Path(name) for name in inputs])
         else:
-            self._work.start(lambda progress: building.understand(inputs, dem, progress=progress), partial(self._understood, ask, home_path))
+            self._work.start(
+                lambda progress: building.understand(inputs, dem, progress=progress),
+                partial(self._understood, ask, home_path),
+            )
 
     def open_sample(self, name: str) -> None:
         folder = resources.files("terrablink.samples") / name
@@ -134,7 +141,9 @@ class Opening(QObject):
 
     def add_dates(self, images: Sequence[Path]) -> None:
         if project := self._session.project:
-            self._then_open(partial(_added, project.path, [str(image) for image in images]), "Adding dates", project.path)
+            self._then_open(
+                partial(_added, project.path, [str(image) for image in images]), "Adding dates", project.path
+            )
 
     def _then_open(self, function: Callable[..., None], stage: str, path: Path) -> None:
         def work(progress: Progress) -> Project:
@@ -168,7 +177,9 @@ class Opening(QObject):
         except Error as error:
             self.failed.emit(str(error))
         scores = np.sort(project.table.pair_score)[::-1]
-        first_view = Shown(date=1, threshold=round(float(np.clip(0.7 * scores[len(scores) // 25], 1, 8)), 1) if len(scores) else 3)
+        first_view = Shown(
+            date=1, threshold=round(float(np.clip(0.7 * scores[len(scores) // 25], 1, 8)), 1) if len(scores) else 3
+        )
         kept = msgspec.structs.replace(self._display.shown, threshold=first_view.threshold) if explored else first_view
         self._display.load(project.survey, project, self._restore.shown if self._restore else kept)
         self._session.load(project)
@@ -216,7 +227,11 @@ class Opening(QObject):
         place, self._restore, project, scene = self._restore, None, self._session.project, self._stage.scene
         if place and project and scene:
             target, distance, heading, tilt = place.camera
-            self._stage.move(replace(self._stage.camera, target=target, distance=distance, heading=heading, tilt=tilt).above(scene.terrain))
+            self._stage.move(
+                replace(self._stage.camera, target=target, distance=distance, heading=heading, tilt=tilt).above(
+                    scene.terrain
+                )
+            )
             if place.selected and place.selected in project.table:
                 self._session.select(place.selected, -1)
             if overlays := [path for path in map(Path, place.overlays) if path.exists()]:
@@ -228,9 +243,16 @@ class Opening(QObject):
 
     def _save_place(self) -> None:
         project, camera = self._session.project, self._stage.destination
-        if project and self._display.project is project and self._stage.scene and not (self._restore or self._stage.opening.busy):
+        if (
+            project
+            and self._display.project is project
+            and self._stage.scene
+            and not (self._restore or self._stage.opening.busy)
+        ):
             view = camera.target, camera.distance, camera.heading, camera.tilt
-            place = Place(self._display.shown, project.survey.grid, view, self._session.selected, tuple(self._canvas.overlays))
+            place = Place(
+                self._display.shown, project.survey.grid, view, self._session.selected, tuple(self._canvas.overlays)
+            )
             if place != self._saved:
                 save_place(project, place)
                 self._saved = place

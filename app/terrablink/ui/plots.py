@@ -56,7 +56,9 @@ class Plot(QWidget):
                 paint_text(painter, QRectF(0, y - 8, margin, 16), text, QUIET)
                 painter.fillRect(QRectF(area.left(), y, area.width(), 1), LINE)
             for x in self._rules:
-                painter.fillRect(QRectF(area.left() + (x - origin[0]) * scale[0], area.top(), 1, area.height()), QUIET.darker(130))
+                painter.fillRect(
+                    QRectF(area.left() + (x - origin[0]) * scale[0], area.top(), 1, area.height()), QUIET.darker(130)
+                )
             taken: list[QRectF] = []
             for x, text in [*self._ticks[-1:], *self._ticks[:-1]]:
                 width = metrics.horizontalAdvance(text) + 2

@@ -19,7 +19,9 @@ def missing_library(error: Exception) -> Error:
     found = re.search(r"[\w+-]+\.so[.\d]*(?=: cannot open)", str(error))
     if found is None:
         return Error(f"The viewer cannot load its libraries ({error}). Reinstall Terrablink.")
-    return Error(f"The viewer needs the system library {found[0]}. On Debian or Ubuntu: sudo apt-get install {_PACKAGES}")
+    return Error(
+        f"The viewer needs the system library {found[0]}. On Debian or Ubuntu: sudo apt-get install {_PACKAGES}"
+    )
 
 
 def check_display() -> None:
@@ -39,5 +41,7 @@ def why_qt_failed(message: str) -> Error:
         except OSError as error:
             return missing_library(error)
         name = os.environ.get("QT_QPA_PLATFORM") or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
-        return Error(f"The display {name} cannot be reached. Check DISPLAY and QT_QPA_PLATFORM, or use `view --screenshot`.")
+        return Error(
+            f"The display {name} cannot be reached. Check DISPLAY and QT_QPA_PLATFORM, or use `view --screenshot`."
+        )
     return Error(f"The viewer cannot start: {message.strip().splitlines()[0]}")

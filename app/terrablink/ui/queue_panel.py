@@ -59,7 +59,9 @@ class _Card(QStyledItemDelegate):
         if cue.id == session.selected:
             painter.fillRect(place, RAISED.lighter(125))
             painter.fillRect(QRectF(place.left(), place.top(), 3, place.height()), ACCENT)
-        widgets.paint_chips(painter, QRectF(place.left() + 7, place.top() + 4, 2 * _CHIP_PX + 2, _CHIP_PX), project.chips(cue.id))
+        widgets.paint_chips(
+            painter, QRectF(place.left() + 7, place.top() + 4, 2 * _CHIP_PX + 2, _CHIP_PX), project.chips(cue.id)
+        )
         group, labelled = project.review.group_of(row)
         if project.review.later[row]:
             verdict = "set aside", QUIET
@@ -70,7 +72,9 @@ class _Card(QStyledItemDelegate):
         lines = [(f"{index.row() + 1}   {strength}", TEXT), (area_text(cue.area_m2, cue.area_px), QUIET)]
         lines += [(frames[cue.after_frame].title, QUIET)] if cue.after_frame in frames else []
         for at, (text, colour) in enumerate([*lines, verdict]):
-            line = QRectF(place.left() + 2 * _CHIP_PX + 17, place.top() + 3 + 15.5 * at, place.width() - 2 * _CHIP_PX - 19, 16)
+            line = QRectF(
+                place.left() + 2 * _CHIP_PX + 17, place.top() + 3 + 15.5 * at, place.width() - 2 * _CHIP_PX - 19, 16
+            )
             widgets.paint_text(painter, line, text, colour)
 
 
@@ -84,7 +88,7 @@ class QueuePanel(QWidget):
         self.filters.hide()
         self._count = widgets.label(role="quiet", wrap=True)
         self._rows = _Rows(session, self)
-        self.view = view = QTableView(showGrid=False, focusPolicy=Qt.FocusPolicy.NoFocus)
+        self.view = view = widgets.configured(QTableView(), showGrid=False, focusPolicy=Qt.FocusPolicy.NoFocus)
         view.setModel(self._rows)
         view.setItemDelegate(_Card(session, self))
         view.setSelectionMode(QTableView.SelectionMode.NoSelection)
@@ -94,8 +98,10 @@ class QueuePanel(QWidget):
         view.horizontalHeader().hide()
         view.verticalHeader().hide()
         view.pressed.connect(lambda index: session.select(session.id_at(index.row())))
-        self.progress = Plot("By looks:", 84)
-        self.progress.setToolTip("Findings and kinds against looks. When both have levelled off, little is left to find.")
+        self.progress = Plot("So far:", 84)
+        self.progress.setToolTip(
+            "Findings and kinds against looks. When both have levelled off, little is left to find."
+        )
         layout = QVBoxLayout(self)
         layout.setContentsMargins(6, 6, 4, 2)
         layout.setSpacing(4)
@@ -114,7 +120,10 @@ class QueuePanel(QWidget):
         findings, kinds = history.yield_curve(project) if project else ([0], [0])
         looks = range(len(findings))
         self.progress.setVisible(len(looks) > 1)
-        lines = [Line(f"{findings[-1]} findings", "#ffb020", looks, findings), Line(f"{kinds[-1]} kinds", "#4aa8ff", looks, kinds)]
+        lines = [
+            Line(f"findings {findings[-1]}", "#ffb020", looks, findings),
+            Line(f"kinds {kinds[-1]}", "#4aa8ff", looks, kinds),
+        ]
         self.progress.plot(lines, [(0, "0"), (looks[-1], f"{looks[-1]} looks")])
         if project is None:
             text = "No cues yet."

@@ -47,7 +47,9 @@ class Searching(QObject):
         else:
             self._tour.start()
             self.touring_changed.emit()
-            self._session.step(1, SLOW) if self._session.position is None else self._session.select(self._session.selected)
+            self._session.step(1, SLOW) if self._session.position is None else self._session.select(
+                self._session.selected
+            )
 
     def stop_tour(self) -> None:
         if self.touring:
@@ -66,7 +68,9 @@ class Searching(QObject):
 
         def named(group: str, interest: str | None) -> None:
             def keep(record: Record) -> None:
-                if self._session.act(lambda project: marking.keep_mark(project, record, group, interest), "Marked a change"):
+                if self._session.act(
+                    lambda project: marking.keep_mark(project, record, group, interest), "Marked a change"
+                ):
                     self._session.select(record.id)
 
             self._last_group = group
@@ -92,7 +96,9 @@ class Searching(QObject):
                 if not len(self._session.rows):
                     self._session.set_filter(ids=None)
 
-        self._work.start(in_process(partial(marking.measure_similar, project.detection, cue, _SIMILAR), "Searching"), found)
+        self._work.start(
+            in_process(partial(marking.measure_similar, project.detection, cue, _SIMILAR), "Searching"), found
+        )
 
     def ask_position(self) -> None:
         def go(text: str, _: str) -> None:

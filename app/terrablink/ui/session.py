@@ -101,9 +101,9 @@ class Session(QObject):
         """Re-rank. With `hold`, the selected cue keeps its place, so nothing moves under the hand."""
         if project := self.project:
             if project.revision != self._revision:  # the rows are numbered anew
-                self._revision, self.rows, self.in_view, self._rank = project.revision, np.zeros(0, int), None, None
+                self._revision, self.rows, self.in_view, self._rank = (project.revision, np.zeros(0, int), None, None)
                 self._passed = [one for one in self._passed if one in project.table]
-                self.selected = self.selected if self.selected in project.table else None
+                self.selected = self.selected if self.selected and self.selected in project.table else None
                 self.loaded.emit()
                 self.selection_changed.emit(-1)
                 self._rank_by_order()
@@ -214,7 +214,9 @@ class Session(QObject):
             passed = passed[np.isin(passed, rows)]
             rows, start = np.r_[passed, rows[~np.isin(rows, passed)]], len(passed)
         self.rows = rows
-        following = [one for at in (start, start + 1, len(rows) - 1) if 0 <= at < len(rows) and (one := self.id_at(at)) != done]
+        following = [
+            one for at in (start, start + 1, len(rows) - 1) if 0 <= at < len(rows) and (one := self.id_at(at)) != done
+        ]
         self.selected = following[0] if following else None
         self.changed.emit()
         self.selection_changed.emit(QUICK)

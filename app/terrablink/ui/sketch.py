@@ -48,7 +48,9 @@ class Sketch:
             return HINTS[self.tool]
         length, area = positions.measure(grid, self.points)
         text = f"Length {positions.length_text(length, grid)}"
-        return text if len(self.points) < 3 else f"{text}   Area {positions.area_text(area if grid.geod else None, area)}"
+        return (
+            text if len(self.points) < 3 else f"{text}   Area {positions.area_text(area if grid.geod else None, area)}"
+        )
 
     def paint(self, painter: QPainter, camera: Camera, terrain: Terrain) -> None:
         points = self.points
@@ -80,7 +82,9 @@ class VectorOverlay:
         window = *(centre - reach), *(centre + reach)
         near = self._index.query(shapely.box(*window))
         near = near[np.argsort(-self._sizes[near], kind="stable")[:1500]]
-        lines = shapely.get_parts(shapely.clip_by_rect(shapely.simplify(self._parts[near], 0.7 / zoom, preserve_topology=False), *window))
+        lines = shapely.get_parts(
+            shapely.clip_by_rect(shapely.simplify(self._parts[near], 0.7 / zoom, preserve_topology=False), *window)
+        )
         lines = lines if terrain.flat else shapely.segmentize(lines, max(24 / zoom, terrain.spacing_px))
         points, owner = shapely.get_coordinates(lines, return_index=True)
         screen = camera.project(terrain.to_world(*points[:_MOST_POINTS].T))[0]

@@ -99,7 +99,7 @@ class Stage(QObject):
         survey, project, file = self.display.survey, self.display.project, self.overview_file
         assert survey
         self.has_imagery = not (project and project.missing_imagery())
-        with_dem, masks = survey.dem and self.has_imagery, project.detection.settings.cloud_masks if project else True
+        with_dem, masks = (survey.dem and self.has_imagery, project.detection.settings.cloud_masks if project else True)
 
         def read(progress: Progress) -> _Source:
             with ExitStack() as undo:
@@ -116,7 +116,9 @@ class Stage(QObject):
     def _opened(self, source: _Source) -> None:
         same_place = self.scene is not None
         self._drop_scene()
-        self.scene = Scene(source.textures, source.terrain.exaggerated(self.display.shown.exaggeration), self._loaded.emit)
+        self.scene = Scene(
+            source.textures, source.terrain.exaggerated(self.display.shown.exaggeration), self._loaded.emit
+        )
         self.camera = self.camera.above(self.scene.terrain)
         if not same_place:
             self.fit(0)
@@ -171,7 +173,10 @@ class Stage(QObject):
     def fit(self, seconds: float = 0.4) -> None:
         if self.scene:
             terrain = self.scene.terrain
-            self.move(Camera.fitting(terrain, self._sized(self.camera).size, 0 if terrain.flat else 28).above(terrain), seconds)
+            self.move(
+                Camera.fitting(terrain, self._sized(self.camera).size, 0 if terrain.flat else 28).above(terrain),
+                seconds,
+            )
             self._fitted = True
 
     def north_up(self) -> None:
@@ -262,7 +267,9 @@ class Stage(QObject):
     def _views_ahead(self) -> list[tuple[Camera, Layer]]:
         """The next cues of the queue, on both of their dates."""
         project, views = self.display.project, []
-        for cue_id in self.session.upcoming(4) if project and project is self.session.project and not self._flight else ():
+        for cue_id in (
+            self.session.upcoming(4) if project and project is self.session.project and not self._flight else ()
+        ):
             cue = project.cue(cue_id) if project else None
             if cue and (dates := self.dates_of(cue)):
                 camera = self._camera_for(cue)
@@ -284,7 +291,7 @@ class Stage(QObject):
         """One of `layers`, upside down as OpenGL gives it. It is drawn again only if it has changed."""
         assert self.scene
         tiles = self.scene.pictures(self.camera, self.layers[pane])
-        signature = self.camera, self.density, self.scene.terrain, [(tile, id(p), crisp) for tile, p, crisp in tiles]
+        signature = (self.camera, self.density, self.scene.terrain, [(tile, id(p), crisp) for tile, p, crisp in tiles])
         if pane not in self._frames or self._frames[pane][0] != signature:
             pixels = self.renderer.render(self.camera, self.scene.terrain, tiles, self.density)
             image = QImage(pixels.data, pixels.shape[1], pixels.shape[0], QImage.Format.Format_RGBX8888)
@@ -298,7 +305,9 @@ class Stage(QObject):
             return
         terrain = scene.terrain
         centre, reach = terrain.to_pixel(np.array(camera.target)) // CELL_PX, max(camera.size) // CELL_PX
-        cols, rows = (axis.ravel() for axis in np.meshgrid(*(np.arange(c - reach, c + reach + 1, dtype=int) for c in centre)))
+        cols, rows = (
+            axis.ravel() for axis in np.meshgrid(*(np.arange(c - reach, c + reach + 1, dtype=int) for c in centre))
+        )
         screen, depth = camera.project(terrain.to_world((cols + 0.5) * CELL_PX, (rows + 0.5) * CELL_PX))
         close = camera.sees(screen) & (depth * _CLOSE_ZOOM <= camera.focal_px * terrain.pixel_size)
         close &= terrain.grid.holds(cols * CELL_PX + 1, rows * CELL_PX + 1)

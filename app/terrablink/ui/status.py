@@ -20,17 +20,19 @@ class StatusBar(QStatusBar):
         self._pixel: Array | None = None
         self.style_choice = widgets.choice("How positions are written", lambda _: self.show_pixel(self._pixel), 5)
         self.style_choice.addItems(list(positions.FORMATS))
-        self.position, self.values, self._stage_name = widgets.label(), widgets.label(role="quiet"), widgets.label()
+        self.position, self.values, self._stage_name = (widgets.label(), widgets.label(role="quiet"), widgets.label())
         self.values.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.shift = widgets.label(role="quiet")
-        self.shift.setToolTip("How far this date lay from the reference date. Change it under File > Imagery and method.")
+        self.shift.setToolTip(
+            "How far this date lay from the reference date. Change it under File > Imagery and method."
+        )
         self._bar = QProgressBar(maximum=1000, textVisible=False, orientation=Qt.Orientation.Horizontal)
         self._bar.setFixedSize(180, 8)
         self.cancel = widgets.button("Cancel", "Stop this work. A detection resumes where it stopped.", work.cancel)
         for widget, stretch in ((self.style_choice, 0), (self.position, 0), (self.values, 1), (self.shift, 0)):
             self.addPermanentWidget(widget, stretch)
-        for widget in (self._stage_name, self._bar, self.cancel):
-            self.addPermanentWidget(widget)
+        for part in (self._stage_name, self._bar, self.cancel):
+            self.addPermanentWidget(part)
         self.lane = Lane(self)
         self._pause = QTimer(self, interval=70, singleShot=True)
         self._pause.timeout.connect(self._read_values)
@@ -69,7 +71,11 @@ class StatusBar(QStatusBar):
             lon, lat = map(float, grid.to_lon_lat(*self._pixel))
             style = self.style_choice.currentText()
             on_globe = abs(lat) <= 90
-            text = positions.format_position(lon, lat, style if grid.on_earth or style == "DMS" else "Degrees") if on_globe else ""
+            text = (
+                positions.format_position(lon, lat, style if grid.on_earth or style == "DMS" else "Degrees")
+                if on_globe
+                else ""
+            )
         else:
             text = "{:.1f}, {:.1f}".format(*grid.to_xy(*self._pixel))
         return text if terrain.flat or not with_height else f"{text}   {terrain.height_m(*self._pixel):.0f} m"
@@ -78,7 +84,10 @@ class StatusBar(QStatusBar):
         scene, pixel = self._stage.scene, self._pixel
         if scene and pixel is not None and self._stage.layers:
             frame = self._stage.layers[-1].frame
-            self.lane.start(lambda _: f"{frame.title}:  {value_text(scene.textures, frame, int(pixel[1]), int(pixel[0]))}", self.values.setText)
+            self.lane.start(
+                lambda _: f"{frame.title}:  {value_text(scene.textures, frame, int(pixel[1]), int(pixel[0]))}",
+                self.values.setText,
+            )
         else:
             self.lane.cancel()
             self.values.clear()

@@ -13,10 +13,18 @@ def apply_theme(application: QApplication) -> None:
     application.setStyle("Fusion")
     palette = QPalette(RAISED, PANEL)
     colours = {
-        role.WindowText: TEXT, role.Text: TEXT, role.ButtonText: TEXT, role.ToolTipText: TEXT, role.HighlightedText: TEXT,
-        role.Base: PANEL.darker(125), role.AlternateBase: RAISED, role.ToolTipBase: RAISED, role.PlaceholderText: QUIET,
-        role.Highlight: ACCENT.darker(190), role.Accent: ACCENT,
-    }  # fmt: skip
+        role.WindowText: TEXT,
+        role.Text: TEXT,
+        role.ButtonText: TEXT,
+        role.ToolTipText: TEXT,
+        role.HighlightedText: TEXT,
+        role.Base: PANEL.darker(125),
+        role.AlternateBase: RAISED,
+        role.ToolTipBase: RAISED,
+        role.PlaceholderText: QUIET,
+        role.Highlight: ACCENT.darker(190),
+        role.Accent: ACCENT,
+    }
     for part, colour in colours.items():
         palette.setColor(part, colour)
     for part in (role.WindowText, role.Text, role.ButtonText):

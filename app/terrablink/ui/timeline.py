@@ -21,7 +21,9 @@ class TimeSlider(QWidget):
         super().__init__()
         self._display, self._moving_other = display, False
         self.setMinimumSize(120, 40)
-        self.setToolTip("Click or drag to a date (Left, Right). Right-click, or drag the ring, to set the date compared with.")
+        self.setToolTip(
+            "Click or drag to a date (Left, Right). Right-click, or drag the ring, to set the date compared with."
+        )
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.PreventContextMenu)
         display.changed.connect(self.update)
 
@@ -43,8 +45,17 @@ class TimeSlider(QWidget):
             for x in ticks:
                 painter.fillRect(QRectF(x - 0.5, _TRACK_Y - 4, 1, 8), QUIET)
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            comparing, taken = shown.mode != "single", []
-            for at in dict.fromkeys([shown.date, *([shown.other] * comparing), 0, len(ticks) - 1, *range(0, len(ticks), 1 + len(ticks) // 8)]):
+            comparing = shown.mode != "single"
+            taken: list[QRectF] = []
+            for at in dict.fromkeys(
+                [
+                    shown.date,
+                    *([shown.other] * comparing),
+                    0,
+                    len(ticks) - 1,
+                    *range(0, len(ticks), 1 + len(ticks) // 8),
+                ]
+            ):
                 title = painter.fontMetrics().elidedText(survey.frames[at].title, Qt.TextElideMode.ElideMiddle, 150)
                 width = painter.fontMetrics().horizontalAdvance(title) + 2
                 place = QRectF(min(max(ticks[at] - width / 2, 0), self.width() - width), _TRACK_Y + 9, width, 16)
@@ -77,12 +88,18 @@ class Timeline(QWidget):
         super().__init__()
         self._display = display
         self.slider = TimeSlider(display)
-        self._rate = widgets.choice("Dates a second, in playback and flicker ([ and ])", lambda at: display.set(rate=RATES[at]), 2)
+        self._rate = widgets.choice(
+            "Dates a second, in playback and flicker ([ and ])", lambda at: display.set(rate=RATES[at]), 2
+        )
         self._rate.addItems([f"{rate:g}/s" for rate in RATES])
-        self._blend = QSlider(Qt.Orientation.Horizontal, maximum=100, focusPolicy=Qt.FocusPolicy.NoFocus)
+        self._blend = widgets.configured(
+            QSlider(Qt.Orientation.Horizontal), maximum=100, focusPolicy=Qt.FocusPolicy.NoFocus
+        )
         self._blend.setFixedWidth(90)
         self._blend.setToolTip("From the earlier date to the later")
-        self._blend.valueChanged.connect(lambda value: display.set(divider=value / 100) if self._blend.isVisible() else None)
+        self._blend.valueChanged.connect(
+            lambda value: display.set(divider=value / 100) if self._blend.isVisible() else None
+        )
         buttons = [widgets.tool_button(actions[name]) for name in ("previous_date", "play", "next_date", "loop")]
         layout = widgets.row(*buttons, self._rate, self._blend)
         layout.addWidget(self.slider, 1)

@@ -3,6 +3,7 @@
 import html
 from collections.abc import Callable
 from functools import lru_cache
+from typing import TypeVar
 
 import numpy as np
 import qtawesome
@@ -14,6 +15,17 @@ from terrablink.arrays import Array
 
 TEXT, QUIET, ACCENT = QColor("#d7dce2"), QColor("#8b949e"), QColor("#4aa8ff")
 PANEL, RAISED, LINE = QColor("#15191e"), QColor("#232a33"), QColor("#2e3640")
+
+
+Kind = TypeVar("Kind", bound=QWidget)
+
+
+def configured(widget: Kind, **properties: object) -> Kind:
+    """The widget with Qt properties set by name, inherited ones too."""
+    for name, value in properties.items():
+        if not widget.setProperty(name, value):
+            raise AttributeError(f"{type(widget).__name__} has no property {name} that takes {value!r}")
+    return widget
 
 
 def icon(name: str) -> QIcon:
@@ -58,7 +70,9 @@ def tool_button(action: QAction, *, with_text: bool = False) -> QToolButton:
     made = QToolButton()
     made.setDefaultAction(action)
     made.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-    made.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon if with_text else Qt.ToolButtonStyle.ToolButtonIconOnly)
+    made.setToolButtonStyle(
+        Qt.ToolButtonStyle.ToolButtonTextBesideIcon if with_text else Qt.ToolButtonStyle.ToolButtonIconOnly
+    )
     return made
 
 

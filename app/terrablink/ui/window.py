@@ -55,11 +55,11 @@ class Window(QMainWindow):
         self._follow()
 
     def _lay_out(self) -> None:
-        self.tabs = QTabWidget(documentMode=True, focusPolicy=Qt.FocusPolicy.NoFocus)
+        self.tabs = widgets.configured(QTabWidget(), documentMode=True, focusPolicy=Qt.FocusPolicy.NoFocus)
         self.tabs.tabBar().setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.tabs.setMinimumWidth(290)
         for title, panel in (("Evidence", self.evidence), ("Display", self.display_panel), ("History", self.history)):
-            scroller = QScrollArea(widgetResizable=True, focusPolicy=Qt.FocusPolicy.NoFocus)
+            scroller = widgets.configured(QScrollArea(), widgetResizable=True, focusPolicy=Qt.FocusPolicy.NoFocus)
             scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
             scroller.setWidget(panel)
             self.tabs.addTab(scroller, title)
@@ -70,7 +70,10 @@ class Window(QMainWindow):
         column.addWidget(self.canvas, 1)
         column.addWidget(self.timeline)
         across, self._down = QSplitter(), QSplitter(Qt.Orientation.Vertical)
-        for splitter, parts, elastic in ((across, (self.queue, middle, self.tabs), 1), (self._down, (across, self.board.area, self.intake), 0)):
+        for splitter, parts, elastic in (
+            (across, (self.queue, middle, self.tabs), 1),
+            (self._down, (across, self.board.area, self.intake), 0),
+        ):
             splitter.setChildrenCollapsible(False)
             for part in parts:
                 splitter.addWidget(part)
@@ -85,7 +88,12 @@ class Window(QMainWindow):
 
     def _wire(self) -> None:
         self.menus.connect(self.commands.handlers(), self._follow)
-        for changed in (self.session.changed, self.display.changed, self.canvas.tool_changed, self.searching.touring_changed):
+        for changed in (
+            self.session.changed,
+            self.display.changed,
+            self.canvas.tool_changed,
+            self.searching.touring_changed,
+        ):
             changed.connect(self._follow)
         for failed in (self.session.failed, self.work.failed, self.opening.failed):
             failed.connect(self.show_problem)
@@ -94,8 +102,12 @@ class Window(QMainWindow):
         self.canvas.hovered.connect(self.status.show_pixel)
         self.canvas.pixel_clicked.connect(self.show_pixel)
         self.session.selection_changed.connect(self._unpin)
-        self.session.lane.busy_changed.connect(lambda busy: self.canvas.toast("Ordering the cues…" * busy) if self.session.order else None)
-        self.opening.intake_wanted.connect(lambda on: self.show_below(self.intake if on else None) if on != self.intake.isVisible() else None)
+        self.session.lane.busy_changed.connect(
+            lambda busy: self.canvas.toast("Ordering the cues…" * busy) if self.session.order else None
+        )
+        self.opening.intake_wanted.connect(
+            lambda on: self.show_below(self.intake if on else None) if on != self.intake.isVisible() else None
+        )
         self.opening.imagery_missing.connect(self.commands.find_imagery)
         self.handing.disagreed.connect(partial(self.tabs.setCurrentIndex, 2))
         submenus = self.menus.submenus
@@ -106,7 +118,9 @@ class Window(QMainWindow):
     def _follow(self) -> None:
         project = self.session.project
         self.setWindowTitle(f"{project.path.stem} – Terrablink" if project else "Terrablink")
-        self.menus.follow(self.commands.available(), self.commands.checked(), [group.name for group in self.grouping.groups])
+        self.menus.follow(
+            self.commands.available(), self.commands.checked(), [group.name for group in self.grouping.groups]
+        )
 
     def _fill_recent(self) -> None:
         menu = self.menus.submenus["Recent"]

@@ -82,7 +82,9 @@ class Camera:
         under_cursor = self.eye + direction * (grabbed[2] - self.eye[2]) / direction[2]
         limit = np.r_[terrain.extent / 2 + self.distance * (0.15 + np.sin(np.radians(self.tilt)) / 2), np.inf]
         limit = np.maximum(limit, np.abs(self.target))
-        return replace(self, target=_triple(np.clip(self.target + grabbed - under_cursor, -limit, limit))).above(terrain)
+        return replace(self, target=_triple(np.clip(self.target + grabbed - under_cursor, -limit, limit))).above(
+            terrain
+        )
 
     def zoomed(self, terrain: Terrain, factor: float, x: float, y: float) -> "Camera":
         """`factor` times closer to the ground under the cursor, which stays there."""

@@ -3,13 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from terrablink.arrays import Array
 from terrablink.imagery import roles
-from terrablink.imagery.frames import Frame
+from terrablink.imagery.frames import Frame, Shift
 from terrablink.imagery.grid import Box
 from terrablink.imagery.masks import CLEAR, NODATA
-from terrablink.imagery.pixels import Pixels
 from terrablink.view.style import Style, bands_for
 from terrablink.view.textures import Textures
 
@@ -24,7 +24,12 @@ class Glimpse(NamedTuple):
 
 def _values(textures: Textures, frame: Frame, row: int, col: int) -> tuple[dict[str, float], int]:
     bands = roles.compared_bands([frame.band_names])[0]
-    pixel = textures.stack.read(frame, Box(row, col, row + 1, col + 1), bands)
+    # The file's own nearest pixel, and not a value resampled between its pixels.
+    grid = textures.survey.grid
+    moved = np.round(frame.shift.at(np.array(2 * col / grid.width - 1), np.array(2 * row / grid.height - 1))).tolist()
+    pixel = textures.stack.read(
+        replace(frame, shift=Shift(terms=(tuple(moved),))), Box(row, col, row + 1, col + 1), bands
+    )
     state = int(pixel.state[0, 0])
     names = [frame.band_names[band] for band in bands]
     return {} if state == NODATA else dict(zip(names, pixel.values[:, 0, 0].tolist(), strict=True)), state
@@ -38,6 +43,8 @@ def value_text(textures: Textures, frame: Frame, row: int, col: int) -> str:
 
 def glimpse(textures: Textures, frame: Frame, style: Style, row: int, col: int, span_px: int) -> Glimpse:
     box = Box(row, col, row + 1, col + 1).grown(span_px // 2)
-    pixels: Pixels = textures.stack.read(frame, box, bands_for(frame, style))
+    pixels = textures.stack.read(frame, box, bands_for(frame, style))
     values, state = _values(textures, frame, row, col)
-    return Glimpse(frame, np.ascontiguousarray(textures.colourist.colours(frame, pixels, style)), values, state == CLEAR)
+    return Glimpse(
+        frame, np.ascontiguousarray(textures.colourist.colours(frame, pixels, style)), values, state == CLEAR
+    )

@@ -43,7 +43,8 @@ def visible_tiles(camera: Camera, terrain: Terrain, finest: int = 0, density: fl
     `density` is the device's pixels for one of the camera's.
     """
     grid, level = terrain.grid, root_of(terrain.grid).level
-    cells, found = np.zeros((1, 2), int), {}
+    cells = np.zeros((1, 2), int)
+    found: dict[Tile, float] = {}
     half = np.array(camera.size) / 2 / camera.focal_px
     while len(cells):
         span = SIDE * 2.0**level
@@ -61,7 +62,9 @@ def visible_tiles(camera: Camera, terrain: Terrain, finest: int = 0, density: fl
         split = ~outside & (texel > _MOST_TEXEL_PX) & (level > finest)
         split &= len(found) + (~outside).sum() + 2 * split.sum() <= _MOST_TILES * density**2
         kept = ~outside & ~split
-        found |= {Tile(level, *cell): size for cell, size in zip(cells[kept].tolist(), texel[kept].tolist(), strict=True)}
+        found |= {
+            Tile(level, *cell): size for cell, size in zip(cells[kept].tolist(), texel[kept].tolist(), strict=True)
+        }
         cells = (2 * cells[split, None] + [[0, 0], [0, 1], [1, 0], [1, 1]]).reshape(-1, 2)
         cells, level = cells[(cells * span / 2 < grid.box.shape).all(axis=1)], level - 1
     return found

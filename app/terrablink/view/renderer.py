@@ -33,7 +33,9 @@ def render_window(backend: str = "") -> vtkRenderWindow:
 def tile_mesh(terrain: Terrain, tile: Tile) -> tuple[vtkPolyData, Array]:
     """The mesh, and its origin: points are relative to it, since float32 cannot hold map coordinates."""
     span, grid = tile.span_px, terrain.grid
-    cells = 1 if terrain.flat else int(np.clip(span / terrain.spacing_px, 1, _MOST_CELLS * (1 + (terrain.spacing_px < 8))))
+    cells = (
+        1 if terrain.flat else int(np.clip(span / terrain.spacing_px, 1, _MOST_CELLS * (1 + (terrain.spacing_px < 8))))
+    )
     steps = np.arange(cells + 1) / cells
     rows, cols = (np.unique(np.minimum((at + steps) * span, n)) for at, n in zip(tile[1:], grid.box.shape, strict=True))
     points = terrain.to_world(cols, rows[:, None])
@@ -108,7 +110,9 @@ class Renderer:
         while len(self._textures) > textures:
             self._textures.popitem(last=False)[1][1].ReleaseGraphicsResources(self.window)
 
-    def render(self, camera: Camera, terrain: Terrain, tiles: Sequence[tuple[Tile, Array, bool]], density: float = 1) -> Array:
+    def render(
+        self, camera: Camera, terrain: Terrain, tiles: Sequence[tuple[Tile, Array, bool]], density: float = 1
+    ) -> Array:
         """(rows, columns, 4) uint8, with the bottom row first."""
         if terrain is not self._terrain:
             self._terrain = terrain

@@ -116,5 +116,5 @@ class Scene:
 
 def _part_of(picture: Array, ancestor: Tile, tile: Tile) -> Array:
     parts = 2 ** (ancestor.level - tile.level)
-    top, left, side = tile.row % parts * SIDE // parts, tile.col % parts * SIDE // parts, max(SIDE // parts, 1)
+    top, left, side = (tile.row % parts * SIDE // parts, tile.col % parts * SIDE // parts, max(SIDE // parts, 1))
     return cv2.resize(picture[top : top + side, left : left + side], (max(side, 8),) * 2)

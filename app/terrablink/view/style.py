@@ -19,18 +19,20 @@ from terrablink.imagery.stretch import GAMMA, Stretch
 RegionReader = Callable[[Frame, Box, Sequence[int], int], Pixels]
 
 BACKGROUND = (13, 16, 20)
-PRESETS = {
+PRESETS: dict[str, tuple[str, ...]] = {
     "Natural colour": ("red", "green", "blue"),
     "Colour infrared": ("nir", "red", "green"),
     "Short-wave infrared": ("swir2", "nir", "red"),
 }
-INDEXES = {"NDVI": ("nir", "red"), "NDWI": ("green", "nir")}
+INDEXES: dict[str, tuple[str, ...]] = {"NDVI": ("nir", "red"), "NDWI": ("green", "nir")}
 
 
 def ramp(*colours: tuple[int, int, int]) -> Array:
     """(256, 3) through evenly spaced colours."""
     stops = np.linspace(0, 255, len(colours))
-    return np.stack([np.interp(np.arange(256), stops, channel) for channel in zip(*colours, strict=True)], 1).astype(np.uint8)
+    return np.stack([np.interp(np.arange(256), stops, channel) for channel in zip(*colours, strict=True)], 1).astype(
+        np.uint8
+    )
 
 
 RAMPS = {
@@ -87,9 +89,13 @@ class Colourist:
         reads = reads or [Pixels.nothing(len(bands), (1, 1))]
         clear, present = (sum(int((pixels.state <= most).sum()) for pixels in reads) for most in (0, 1))
         most = 0 if clear > 0.02 * present else 1
-        return np.concatenate([pixels.values[:, pixels.state <= most] for pixels in reads], axis=1), clear / max(present, 1)
+        return np.concatenate([pixels.values[:, pixels.state <= most] for pixels in reads], axis=1), clear / max(
+            present, 1
+        )
 
-    def _own_stretch(self, frame: Frame, channels: tuple[str, ...], region: tuple[Box, int] | None) -> tuple[Stretch, float]:
+    def _own_stretch(
+        self, frame: Frame, channels: tuple[str, ...], region: tuple[Box, int] | None
+    ) -> tuple[Stretch, float]:
         samples, clear = self.samples(frame, channels, region)
         return Stretch.of(samples), clear
 
@@ -103,9 +109,13 @@ class Colourist:
         if len({len(stretch.low) for stretch in ranges}) > 1:
             return ranges[0], False
         low, high = (np.array([getattr(stretch, end) for stretch in ranges]) for end in ("low", "high"))
-        shared = Stretch(tuple(np.quantile(low, 0.15, axis=0).tolist()), tuple(np.quantile(high, 0.75, axis=0).tolist()))
+        shared = Stretch(
+            tuple(np.quantile(low, 0.15, axis=0).tolist()), tuple(np.quantile(high, 0.85, axis=0).tolist())
+        )
         used = (high - low).mean(axis=1) / np.subtract(shared.high, shared.low).mean()
-        return shared, bool(np.quantile(used, 0.25, method="lower") > 0.3 and np.quantile(used, 0.75, method="lower") < 3)
+        return shared, bool(
+            np.quantile(used, 0.25, method="lower") > 0.3 and np.quantile(used, 0.75, method="lower") < 3
+        )
 
     def fitted(self, frame: Frame, style: Style) -> Stretch:
         """Before the analyst's own black and white."""
@@ -122,7 +132,9 @@ class Colourist:
             levels = Stretch((2 * style.black - 1,), (2 * style.white - 1,)).levels([ratio])
             result = RAMPS[style.index].take(levels, axis=0)
         elif style.index:  # this date lacks the bands
-            result = cv2.cvtColor(Stretch.of(pixels.values[:1].reshape(1, -1)).levels(pixels.values[:1]), cv2.COLOR_GRAY2RGB)
+            result = cv2.cvtColor(
+                Stretch.of(pixels.values[:1].reshape(1, -1)).levels(pixels.values[:1]), cv2.COLOR_GRAY2RGB
+            )
         else:
             fitted = self.fitted(frame, style)
             low, span = np.array(fitted.low), np.subtract(fitted.high, fitted.low)

@@ -31,11 +31,15 @@ class Terrain:
         side = max(grid.box.shape)
         spacing = 4 if side <= 512 else max(8, 2 ** int(np.ceil(np.log2(side / _MOST_NODES))))
         lattice = grid.transform @ Affine.scale(spacing) @ Affine.translation(-0.5, -0.5)
-        heights = stack.heights(survey, Grid.of(grid.crs, lattice, grid.width // spacing + 2, grid.height // spacing + 2))
+        heights = stack.heights(
+            survey, Grid.of(grid.crs, lattice, grid.width // spacing + 2, grid.height // spacing + 2)
+        )
         if (void := np.isnan(heights)).all():
             return cls(grid)
         # A void takes the nearest known height, so that it makes no pit.
-        _, nearest = cv2.distanceTransformWithLabels(void.view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)
+        _, nearest = cv2.distanceTransformWithLabels(
+            void.view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
+        )
         return cls(grid, heights[~void][nearest - 1], spacing)
 
     def exaggerated(self, factor: float) -> "Terrain":
@@ -75,7 +79,10 @@ class Terrain:
         col, row = np.broadcast_arrays(col, row)
         if self.flat:
             return np.zeros(col.shape)
-        v, u = (np.clip(np.nan_to_num(a / self.spacing_px), 0, n - 1.000001) for a, n in zip((row, col), self.nodes.shape, strict=True))
+        v, u = (
+            np.clip(np.nan_to_num(a / self.spacing_px), 0, n - 1.000001)
+            for a, n in zip((row, col), self.nodes.shape, strict=True)
+        )
         i, j, nodes = v.astype(int), u.astype(int), self.nodes
         upper, lower = (nodes[k, j] + (nodes[k, j + 1] - nodes[k, j]) * (u - j) for k in (i, i + 1))
         return upper + (lower - upper) * (v - i)
@@ -84,7 +91,9 @@ class Terrain:
         """(..., 3) points on the ground."""
         col, row = np.broadcast_arrays(col, row)
         flat = np.stack([col - self.grid.width / 2, row - self.grid.height / 2], axis=-1) @ self.matrix.T
-        return np.concatenate([flat, ((self.height_m(col, row) - self._lowest) * self.exaggeration)[..., None]], axis=-1)
+        return np.concatenate(
+            [flat, ((self.height_m(col, row) - self._lowest) * self.exaggeration)[..., None]], axis=-1
+        )
 
     def to_pixel(self, world: Array) -> Array:
         """(..., 2) columns and rows under (..., 3) points."""

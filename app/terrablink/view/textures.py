@@ -24,7 +24,11 @@ from terrablink.view.style import RAMPS, Colourist, Style, bands_for
 
 HEAT_RANGE = 3.0
 """The ramp runs from the threshold to this many times it."""
-COVERAGE_COLOURS = {"Looked at closely": (60, 220, 130), "Not yet looked at": (20, 24, 34), "Could not be seen": (255, 80, 200)}
+COVERAGE_COLOURS = {
+    "Looked at closely": (60, 220, 130),
+    "Not yet looked at": (20, 24, 34),
+    "Could not be seen": (255, 80, 200),
+}
 
 _STRIPES = np.add.outer(np.arange(SIDE), np.arange(SIDE)) % 8 < 1
 
@@ -95,12 +99,17 @@ class Textures:
         if layer.looked is not None or (layer.scores and layer.threshold is not None):
             levels = self._levels(layer.scores, tile) if layer.scores else np.where(pixels.clear, objects.LOWEST, 0)
             if layer.looked is not None:
-                hidden, looked = levels < objects.LOWEST, looked_mask(_cell_array(layer.looked), tile.box, 2.0**tile.level)
+                hidden, looked = (
+                    levels < objects.LOWEST,
+                    looked_mask(_cell_array(layer.looked), tile.box, 2.0**tile.level),
+                )
                 areas = (looked & ~hidden, 0.22), (~looked & ~hidden, 0.55), (hidden, 0.5)
                 for (where, opacity), colour in zip(areas, COVERAGE_COLOURS.values(), strict=True):
                     _tinted(picture, where, colour, opacity)
             elif layer.threshold is not None:
-                low, high = objects.to_levels(np.float32([[layer.threshold, HEAT_RANGE * layer.threshold]]))[0].tolist()
+                low, high = objects.to_levels(np.array([[layer.threshold, HEAT_RANGE * layer.threshold]], np.float32))[
+                    0
+                ].tolist()
                 hot = levels >= max(low, objects.LOWEST + 1)
                 share = np.minimum((levels[hot] - np.float32(low)) / max(high - low, 1), 1)
                 _tinted(picture, hot, RAMPS["heat"][(share * 255).astype(int)], (0.45 + 0.35 * share)[:, None])
@@ -111,13 +120,18 @@ class Textures:
             return read_levels(self._datasets, scores, tile.box, 2 ** (tile.level - 1))
         zoom = 2 ** (1 - tile.level)
         cells = read_levels(self._datasets, scores, Box(*(edge // zoom for edge in tile.box)).grown(1))
-        smooth, blocky = (cv2.resize(cells, None, fx=zoom, fy=zoom, interpolation=how) for how in (cv2.INTER_LINEAR, cv2.INTER_NEAREST))
+        smooth, blocky = (
+            cv2.resize(cells, None, fx=zoom, fy=zoom, interpolation=how)
+            for how in (cv2.INTER_LINEAR, cv2.INTER_NEAREST)
+        )
         return np.where(blocky < objects.LOWEST, blocky, np.maximum(smooth, objects.LOWEST))[zoom:-zoom, zoom:-zoom]
 
     def _shade(self, tile: Tile) -> Array:
         """1 on level ground, under a sun 45 degrees up in the north-west."""
         grid = self.survey.grid.coarser(2.0**tile.level)
         down, across = np.gradient(self.stack.heights(self.survey, grid.cropped(tile.box.grown(1))))
-        east, north = np.nan_to_num(np.tensordot(np.linalg.inv(grid.ground_matrix()).T, [across, down], 1))[:, 1:-1, 1:-1]
+        east, north = np.nan_to_num(np.tensordot(np.linalg.inv(grid.ground_matrix()).T, [across, down], 1))[
+            :, 1:-1, 1:-1
+        ]
         light = (1 + (east - north) * 0.5**0.5) / np.sqrt(1 + east**2 + north**2)
         return np.clip(light, 0.25, 1.4).astype(np.float32)

@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test lint setup system samples
+
+run: setup
+	$(BIN)/terrablink view
+
+test: setup
+	$(BIN)/pytest -q
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+samples: setup
+	$(BIN)/python sample_imagery/build.py
+
+setup: .venv/installed
+
+system:
+	@sh .ci/system-libraries "$(PYTHON)"
+
+.venv/installed: pyproject.toml | system
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Terrablink needs Python 3.11 or later. Run: make PYTHON=python3.12")'
+	@echo "Installing Terrablink and its Python packages into .venv"
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q -e '.[dev]'
+	@touch $@
