@@ -8,6 +8,7 @@ import shapely
 from terrablink.arrays import Array
 from terrablink.change import tiles
 from terrablink.change.cues import Change, Cutting, describe
+from terrablink.change.features import slot_mixing
 from terrablink.change.pair import CELL, Pair, Radiometry, blur
 from terrablink.change.planning import Planner
 from terrablink.change.runners import local_runner, tile_boxes
@@ -16,7 +17,7 @@ from terrablink.imagery.grid import Box
 from terrablink.imagery.pixels import block_mean
 from terrablink.progress import Progress
 
-_LEAST_LIKENESS = 0.3
+_LEAST_LIKENESS = 0.15
 
 
 def _around(
@@ -54,13 +55,13 @@ def marked_change(planner: Planner, before: int, after: int, shape_px: shapely.G
 
 
 def _descriptors(pair: Pair, dates: tuple[Radiometry, Radiometry]) -> Array:
-    """For each cell: both dates' bands against their surroundings, and at half the weight as they are."""
-    planes = []
-    for values, date in zip(pair[:2], dates, strict=True):
-        for plane, median, spread in zip(values, date.median, date.spread, strict=True):
-            core = blur((block_mean(plane, CELL) - median) / spread, 0.6)
-            planes += [core - blur(core, 3), 0.5 * core]
-    return np.stack(planes)
+    """For each cell: what changed against its surroundings and, at less weight, how it looked on each date."""
+    sides = []
+    for values, date, other in zip(pair[:2], dates, pair[1::-1], strict=True):
+        cores = np.stack([blur(block_mean(plane, CELL), 0.6) for plane in values]) / date.spread[:, None, None]
+        mix = slot_mixing(len(values), len(other))
+        sides.append(np.stack([core - blur(core, 3) for core in np.tensordot(mix[mix.any(axis=1)], cores, 1)]))
+    return np.concatenate([sides[1] - sides[0], 0.2 * sides[0], 0.2 * sides[1]])
 
 
 @dataclass(frozen=True)

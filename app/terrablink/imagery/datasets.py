@@ -14,6 +14,7 @@ from rasterio.io import DatasetReader
 
 from terrablink.errors import Error
 from terrablink.imagery.frames import Address
+from terrablink.imagery.listing import tar_span
 
 MOST_IDLE = 96  # well below the 256 open files that macOS allows
 WEB_DRIVERS = {"WMS", "WMTS", "WCS", "OGCAPI", "DAAS", "EEDAI", "PLMOSAIC", "NGW", "STACIT", "STACTA", "HTTP"}
@@ -32,7 +33,11 @@ warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
 def _uri(address: Address) -> str:
     uri = f"/vsicurl/{address.file}" if address.remote else address.file
-    if address.member:
+    if len(address.member.encode()) >= 98 and not address.file.lower().endswith(".zip"):
+        # GDAL does not know the long names of a POSIX tar, so it is told where the bytes lie.
+        offset, size = tar_span(address)
+        uri = f"/vsisubfile/{offset}_{size},{'' if uri.lower().endswith('.tar') else '/vsigzip/'}{uri}"
+    elif address.member:
         kind = "zip" if address.file.lower().endswith(".zip") else "tar"
         uri = f"/vsi{kind}/{{{uri}}}/{address.member}"
     return address.variable.replace("{file}", uri) if address.variable else uri

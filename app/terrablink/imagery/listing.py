@@ -3,6 +3,7 @@
 import tarfile
 import zipfile
 import zlib
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 from terrablink.errors import Error
@@ -49,10 +50,23 @@ def _members(path: Path) -> list[str]:
         if path.suffix.lower() == ".zip":
             with zipfile.ZipFile(path) as zipped:
                 return [entry.filename for entry in zipped.infolist() if not entry.is_dir()]
-        with tarfile.open(path) as tar:
-            return [entry.name.removeprefix("./") for entry in tar if entry.isfile()]
+        return list(_tar_spans(path, path.stat().st_mtime_ns))
     except _DAMAGE as error:
         raise Error(f"{path.name} is truncated or is not an archive. Download it again.") from error
+
+
+@lru_cache(maxsize=16)
+def _tar_spans(path: Path, modified: int) -> dict[str, tuple[int, int]]:
+    with tarfile.open(path) as tar:
+        return {entry.name.removeprefix("./"): (entry.offset_data, entry.size) for entry in tar if entry.isfile()}
+
+
+def tar_span(address: Address) -> tuple[int, int]:
+    """A member's offset and size, in bytes of the uncompressed archive."""
+    try:
+        return _tar_spans(path := Path(address.file), path.stat().st_mtime_ns)[address.member]
+    except (*_DAMAGE, KeyError) as error:
+        raise Error(f"{address.name} is damaged or gone. Download it again.") from error
 
 
 def read_metadata(address: Address) -> bytes:

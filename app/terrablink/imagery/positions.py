@@ -40,8 +40,8 @@ def format_position(lon: float, lat: float, style: str = "Degrees") -> str:
     square = _mgrs(lon, lat)
     if style == "MGRS" or not square[0].isdigit():  # the polar caps have no UTM zone
         return f"{square[:-12]} {square[-12:-10]} {square[-10:-5]} {square[-5:]}"
-    x, y = reproject(np.array(lon), np.array(lat), LON_LAT, _utm_crs(int(square[:2]), lat < 0))
-    return f"{int(square[:2])}{square[2]} {x:.0f} mE {y:.0f} mN"
+    x, y = reproject(np.array(lon), np.array(lat), LON_LAT, _utm_crs(int(square[:2]), square[2] < "N"))
+    return f"{int(square[:2])}{square[2]} {x:.0f} mE {abs(y):.0f} mN"
 
 
 def parse_position(text: str) -> list[tuple[float, float]]:
@@ -112,7 +112,7 @@ def _from_degrees(text: str) -> list[tuple[float, float]]:
         text = text.replace(word, letter)
     lon_first = re.search(r"^\W*(LON|LNG)", text) is not None
     labelled = re.search("LAT", text) is not None
-    text = re.sub(r"LAT(ITUDE)?|LON(G|GITUDE)?|LNG|DEG(REES)?|MIN|SEC", " ", text)
+    text = re.sub(r"LAT(ITUDE)?|LON(GITUDE|G)?|LNG|DEG(REES)?|MIN|SEC", " ", text)
     text = re.sub(r"(\d+)\s*D\s*(\d+)\s*M\s*([\d.]+)\s*S", r"\1 \2 \3 ", text)
     if "." not in text and (";" in text or re.search(r"\d,\d+(?!\d)[^,\d]", text) or text.count(",") == 3):
         text = re.sub(r"(\d+),(\d+)", r"\1.\2", text)  # decimal commas

@@ -106,16 +106,17 @@ class GroupTree:
 
     @cached_property
     def _walk(self) -> tuple[Array, Array]:
-        """Each row's position from left to right, and the size of the subtree that joins it to the next."""
+        """Each row's position from left to right, and Ward's cost of the merge that joins it to the next."""
         size = np.zeros(len(self.parent), int)
         size[self._place[: self.rows]] = 1
         for level in reversed(self._levels):
             size[self._above[level][::2]] = size[level][::2] + size[level][1::2]
-        start, joins = np.zeros(len(self.parent), int), np.zeros(self.rows, int)
+        start, joins = np.zeros(len(self.parent), int), np.zeros(self.rows)
         for level in self._levels:
             above = self._above[level][::2]
             start[level][::2], start[level][1::2] = start[above], start[above] + size[level][::2]
-            joins[start[level][1::2] - 1] = size[above]
+            apart = self._edge[level][::2] + self._edge[level][1::2]
+            joins[start[level][1::2] - 1] = apart**2 * size[level][::2] * size[level][1::2] / size[above]
         return start[self._place[: self.rows]], joins
 
     def representatives(self, members: Array, count: int, merit: Array) -> Array:

@@ -27,7 +27,7 @@ from terrablink.progress import Progress, silent
 from terrablink.project import home, records, store, unfinished
 from terrablink.project.files import replacing, writing
 from terrablink.project.log import Log
-from terrablink.project.project import OVERVIEWS, SCORES, Project, open_project
+from terrablink.project.project import OVERVIEWS, SCORES, Project, is_project, open_project
 from terrablink.project.scanning import Scan, strongest
 from terrablink.project.store import Detection, Record, Store
 
@@ -123,7 +123,15 @@ def build(
     """Score the survey into the project at `path`. What `earlier` scored is not scored again."""
     surveys.check_size(survey)
     bands = max(len(look.bands) for look in looks_of(survey, settings))
-    tile_px = tile_px or (1024 if bands <= 6 else 512 if bands <= 32 else 256 if bands <= 128 else 128)
+    tile_px = tile_px or (
+        1024
+        if bands <= 6 and max(survey.grid.box.shape) > 1024
+        else 512
+        if bands <= 32
+        else 256
+        if bands <= 128
+        else 128
+    )
     with ExitStack() as held:
         stack = held.enter_context(Stack(survey.grid, use_quality=settings.cloud_masks))
         pool = held.enter_context(runners.worker_threads())
@@ -165,24 +173,29 @@ def _working_in(path: Path, fingerprint: str) -> Iterator[unfinished.Unfinished]
     whole = (path / store.FILE).exists()
     if whole:
         Store(path / store.FILE).close()
-    elif path.is_file() or (
-        path.is_dir() and {p.name for p in path.iterdir()} - {unfinished.FOLDER, "cache", SCORES, ".DS_Store"}
-    ):
+    elif path.exists() and not (is_project(path) or _vacant(path)):
         raise Error(f"{path} exists and is not a project. Choose a new name, such as site.blink.")
     ours = [name for name in ("cache", SCORES) if not (path / name).exists()]
+    new, work = not path.exists(), None
     with writing(path):
-        new, work = not path.exists(), unfinished.Unfinished(path, fingerprint)
         try:
-            yield work
-        except (Cancelled, KeyboardInterrupt):
-            work.close(discard=False)
-            raise
-        except BaseException:
-            work.close(discard=True)
-            for folder in [path] if new else [] if whole else [path / name for name in ours]:
-                shutil.rmtree(folder, ignore_errors=True)
+            yield (work := unfinished.Unfinished(path, fingerprint))
+        except BaseException as error:
+            resumable = isinstance(error, Cancelled | KeyboardInterrupt)
+            if work:
+                work.close(discard=not resumable)
+            # Without `work`, an Error means that the folder is another detection's.
+            if not resumable and not whole and (work or not isinstance(error, Error)):
+                for folder in [path] if new else [path / name for name in ours]:
+                    shutil.rmtree(folder, ignore_errors=True)
             raise
         work.close(discard=True)
+
+
+def _vacant(path: Path) -> bool:
+    """Empty, but for the overviews that a window makes while the imagery is explored."""
+    ours = {path / OVERVIEWS, (path / OVERVIEWS).parent, path / f"{OVERVIEWS}-journal", path / ".DS_Store"}
+    return path.is_dir() and all(inner in ours for inner in path.rglob("*"))
 
 
 def _dates_to_score(planner: Planner, earlier: Detection | None) -> list[int]:
@@ -252,7 +265,7 @@ def _commit(path: Path, detection: Detection, fresh: list[Record]) -> None:
             old.replace_cues(*records.related(records.keeping(touched, fresh, grid), grid))
             old.put_detection(detection)
     used = {name.partition(".")[0] for name in detection.score_maps.values()}
-    for stale in (path / SCORES).glob("*-*.tif"):
+    for stale in (path / SCORES).glob(f"{'[0-9a-f]' * 12}-*.tif"):
         if stale.name.partition(".")[0] not in used:
             with suppress(OSError):
                 stale.unlink()

@@ -11,12 +11,10 @@ from terrablink.ui import preflight
 from terrablink.view.opengl import OpenGLTrial
 
 if TYPE_CHECKING:
-    from PySide6.QtWidgets import QApplication
-
     from terrablink.ui.window import Window
 
 
-def _application() -> "QApplication":
+def _start_application() -> None:
     from PySide6.QtCore import QtMsgType, qInstallMessageHandler
     from PySide6.QtWidgets import QApplication
 
@@ -33,7 +31,20 @@ def _application() -> "QApplication":
         qInstallMessageHandler(None)
     application.setApplicationName("Terrablink")
     apply_theme(application)
-    return application
+
+
+def open_window() -> "Window":
+    """The application and its window, not yet shown."""
+    trial = OpenGLTrial()
+    try:
+        _start_application()
+        from terrablink.ui.window import Window
+        from terrablink.view.renderer import Renderer
+    except ImportError as error:
+        raise preflight.missing_library(error) from error
+    # Loader threads must hand the interpreter back before the GUI thread's wait can be felt.
+    sys.setswitchinterval(0.001)
+    return Window(Renderer(trial.backend()))
 
 
 def launch(inputs: list[str], *, dem: str | None = None, screenshot: Path | None = None, resume: bool = False) -> None:
@@ -45,19 +56,13 @@ def launch(inputs: list[str], *, dem: str | None = None, screenshot: Path | None
     ]:
         raise Error(f"{absent[0]} does not exist. Check the path.")
     preflight.check_display()
-    trial = OpenGLTrial()
-    try:
-        application = _application()
-        from terrablink.project import home
-        from terrablink.ui.window import Window
-        from terrablink.view.renderer import Renderer
-    except ImportError as error:
-        raise preflight.missing_library(error) from error
-    # Loader threads must hand the interpreter back before the GUI thread's wait can be felt.
-    sys.setswitchinterval(0.001)
+    window = open_window()
+    from PySide6.QtWidgets import QApplication
+
+    from terrablink.project import home
+
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    window = Window(Renderer(trial.backend()))
-    room = application.primaryScreen().availableGeometry()
+    room = QApplication.primaryScreen().availableGeometry()
     window.resize(1366, 768) if screenshot else window.resize(min(1600, room.width()), min(1000, room.height()))
     window.showMaximized() if room.width() <= 1600 and not screenshot else window.show()
     if inputs := inputs or [str(path) for path in home.recent()[:resume]]:
@@ -67,7 +72,7 @@ def launch(inputs: list[str], *, dem: str | None = None, screenshot: Path | None
     if screenshot:
         _take_screenshot(window, screenshot)
     else:
-        application.exec()
+        QApplication.exec()
 
 
 def _take_screenshot(window: "Window", path: Path) -> None:

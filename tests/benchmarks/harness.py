@@ -1,0 +1,57 @@
+"""The real window without a screen, and a stopwatch."""
+
+import os
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+
+os.environ["QT_QPA_PLATFORM"] = "offscreen"
+_HOME = tempfile.TemporaryDirectory()
+os.environ["TERRABLINK_HOME"] = _HOME.name
+
+import numpy as np  # noqa: E402
+from PySide6.QtCore import QCoreApplication, QEventLoop, QTimer  # noqa: E402
+from PySide6.QtGui import QKeySequence  # noqa: E402
+from PySide6.QtTest import QTest  # noqa: E402
+
+from terrablink.ui.launch import open_window  # noqa: E402
+
+
+def until(condition):
+    ticker = QTimer(interval=2)
+    ticker.start()
+    while not condition():
+        QCoreApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
+
+
+def idle(seconds):
+    end = time.perf_counter() + seconds
+    until(lambda: time.perf_counter() > end)
+
+
+def window_with_view(width, height):
+    window = open_window()
+    window.work.failed.connect(lambda message: print(message, file=sys.stderr) or os._exit(1))
+    window.resize(width + 600, height + 200)
+    window.show()
+    idle(0.05)
+    window.resize(window.width() + width - window.canvas.width(), window.height() + height - window.canvas.height())
+    QTest.qWaitForWindowActive(window)
+    return window
+
+
+def press(window, key):
+    combination = QKeySequence(key)[0]
+    QTest.keyClick(window.windowHandle(), combination.key(), combination.keyboardModifiers())
+
+
+@contextmanager
+def timed(times):
+    start = time.perf_counter()
+    yield
+    times.append(time.perf_counter() - start)
+
+
+def ms(times):
+    return f"median {np.median(times) * 1e3:.0f} ms, 90th percentile {np.percentile(times, 90) * 1e3:.0f} ms"

@@ -1,0 +1,147 @@
+"""The viewer's speed and memory on a large pair, in a 1280 x 800 view.
+
+python tests/benchmarks/viewer.py BEFORE.tif AFTER.tif [PYTHON_WITH_QGIS]
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+from harness import idle, ms, press, timed, until, window_with_view
+from PySide6.QtCore import Qt, QTimer
+from vtkmodules.vtkCommonCore import vtkUnsignedCharArray
+from vtkmodules.vtkRenderingCore import vtkRenderer
+
+from terrablink.view.opengl import OpenGLTrial
+from terrablink.view.renderer import render_window, texture_of, tile_actor
+
+SIZE = (1280, 800)
+FIRST_PICTURE = """
+import os, sys
+from terrablink.ui import canvas, launch
+paint = canvas.Canvas.paintEvent
+def paint_then_exit(self, event):
+    paint(self, event)
+    if self.stage.layers:
+        os._exit(0)
+canvas.Canvas.paintEvent = paint_then_exit
+launch.launch(sys.argv[1:])
+"""
+
+
+def longest_stall(condition):
+    beats, timer = [time.perf_counter()], QTimer(interval=2, timerType=Qt.TimerType.PreciseTimer)
+    timer.timeout.connect(lambda: beats.append(time.perf_counter()))
+    timer.start()
+    until(condition)
+    return np.diff([*beats, time.perf_counter()]).max() * 1e3
+
+
+def bare_frames(stage):
+    """The same meshes and textures in a plain VTK window, drawn and read back."""
+    window, renderer, pixels, times = render_window(OpenGLTrial().backend()), vtkRenderer(), vtkUnsignedCharArray(), []
+    window.SetSize(*SIZE)
+    window.AddRenderer(renderer)
+    for tile, picture, crisp in (tiles := stage.scene.pictures(stage.camera, stage.layers[0])):
+        actor = tile_actor(stage.scene.terrain, tile)
+        actor.SetTexture(texture_of(picture))
+        actor.GetTexture().SetInterpolate(not crisp)
+        renderer.AddActor(actor)
+    renderer.GetActiveCamera().DeepCopy(stage.renderer.stage.GetActiveCamera())
+    for _ in range(40):
+        with timed(times):
+            renderer.GetActiveCamera().Roll(0.001)
+            window.Render()
+            window.GetRGBACharPixelData(0, 0, SIZE[0] - 1, SIZE[1] - 1, 0, pixels)
+    window.Finalize()
+    return times, len(tiles)
+
+
+def qgis_frames(python, files, extents):
+    wish = json.dumps({"files": files, "size": SIZE, "extents": extents})
+    script = Path(__file__).with_name("qgis_redraw.py")
+    bare = {"QT_QPA_PLATFORM": "offscreen", "HOME": os.environ["TERRABLINK_HOME"], "GDAL_PAM_ENABLED": "NO"}
+    result = subprocess.run([python, script], input=wish, capture_output=True, text=True, env=bare)
+    return json.loads(result.stdout)
+
+
+def frames(window, files, python, zoom):
+    stage, canvas, grid = window.stage, window.canvas, window.display.survey.grid
+    pans, steps, extents = [], [], []
+    for number in range(60):
+        col, row = grid.width / 2 + 14 * number / zoom, grid.height / 2 + 5 * number / zoom
+        if not number:
+            stage.go_to(col, row, SIZE[1] / zoom, seconds=0)
+            until(lambda: stage.sharp and stage.scene.idle)
+        with timed(pans):
+            stage.go_to(col, row, SIZE[1] / zoom, seconds=0)
+            canvas.repaint()
+        idle(0.002)
+        half = np.array(SIZE) / 2 / zoom
+        extents.append(
+            [*map(float, grid.to_xy(col - half[0], row + half[1]) + grid.to_xy(col + half[0], row - half[1]))]
+        )
+    until(lambda: stage.sharp and stage.scene.idle)
+    for _ in range(40):
+        with timed(steps):
+            press(window, "Right")
+            canvas.repaint()
+        assert stage.sharp
+    bare, tiles = bare_frames(stage)
+    print(f"{zoom:g} screen px a pixel, {tiles} tiles; bare VTK {ms(bare)}")
+    for title, ours, theirs in (("pan", pans, (files[:1], extents)), ("date step", steps, (files, extents[-1:] * 30))):
+        line = f"  {title}: {ms(ours)}; {np.median(ours) / np.median(bare):.2f}x bare VTK (goal 1.5)"
+        if python:
+            qgis = np.median(qgis_frames(python, *theirs))
+            line += f"; {np.median(ours) / qgis:.2f}x QGIS's {qgis * 1e3:.0f} ms (goal 0.5)"
+        print(line, flush=True)
+
+
+def main(before, after, python=None):
+    window, memory = window_with_view(*SIZE), psutil.Process()
+    stage, session = window.stage, window.session
+    with tempfile.TemporaryDirectory() as folder:
+        window.opening.open([before, after], ask=False, home_path=Path(folder, "p.blink"))
+        stall = longest_stall(lambda: session.project and window.settled)
+        print(f"longest stall while loading and detecting: {stall:.0f} ms (goal 100)", flush=True)
+        window.opening.save()
+        openings = []
+        for _ in range(3):
+            with timed(openings):
+                subprocess.run([sys.executable, "-c", FIRST_PICTURE, session.project.path], check=True)
+        print(f"from the command to the first picture: {np.median(openings):.2f} s (goal 2.5)", flush=True)
+        for zoom in (0.5, 1, 4):
+            frames(window, [before, after], python, zoom)
+        for key in ("Down", "X"):
+            visits = []
+            for _ in range(40):
+                idle(0.7)  # a quick look
+                with timed(visits):
+                    press(window, key)
+                    until(lambda: stage.sharp)
+                    window.canvas.repaint()
+            print(f"next cue by {key}, flight included, sharp on both dates: {ms(visits)} (goal 150)", flush=True)
+        sizes = []
+        for _ in range(5):
+            for _ in range(100):
+                press(window, "Down")
+                until(lambda: stage.sharp)
+                window.canvas.repaint()
+            press(window, "Space")
+            for _ in range(400):
+                window.display.tick()
+                until(lambda: stage.sharp)
+                window.canvas.repaint()
+            sizes.append(round(memory.memory_info().rss / 1e6))
+        print(f"memory after each fifth of 500 cue visits and 2,000 playback frames: {sizes} MB (goal 1500)")
+        window.close()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

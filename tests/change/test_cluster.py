@@ -1,0 +1,29 @@
+import pytest
+from distributed import LocalCluster
+
+import scenes
+import terrablink
+from terrablink.change.planning import Settings
+from terrablink.project import building
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_cluster_gives_the_same_cues_though_a_worker_is_lost(tmp_path):
+    survey, lost = building.understand(scenes.save(tmp_path, *scenes.pair(640))), []
+    building.build(survey, Settings(), tmp_path / "here.blink", tile_px=128)
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=60
+    ) as cluster:
+
+        def lose_a_worker(stage, fraction):
+            if stage == "Scoring" and fraction > 0.1 and not lost:
+                lost.append(cluster.workers[0].process.process._process)
+                lost[0].kill()
+
+        address = cluster.scheduler_address
+        building.build(
+            survey, Settings(), tmp_path / "there.blink", tile_px=128, scheduler=address, progress=lose_a_worker
+        )
+    assert lost
+    with terrablink.open(tmp_path / "here.blink") as here, terrablink.open(tmp_path / "there.blink") as there:
+        assert there.queue() == here.queue()

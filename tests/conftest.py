@@ -1,0 +1,57 @@
+import os
+import shutil
+import threading
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import scenes
+import terrablink
+
+os.environ["QT_QPA_PLATFORM"] = "offscreen"
+settings.register_profile(
+    "quick", max_examples=40, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("TERRABLINK_HOME", str(folder))
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def no_leaked_threads():
+    yield
+    ours = ("detect", "tiles", "job", "closing")
+    assert not [thread.name for thread in threading.enumerate() if thread.name.startswith(ours)]
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """Public deliveries that may not be copied into the project."""
+    if not (folder := os.environ.get("TERRABLINK_TEST_DATA")):
+        pytest.skip("TERRABLINK_TEST_DATA is not set")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def shadowed(tmp_path_factory):
+    """A detected pair with many simulated shadows and three rare changes. Tests take copies."""
+    folder = tmp_path_factory.mktemp("shadowed")
+    terrablink.detect(scenes.save(folder, *scenes.shadowed_pair()), folder / "site.blink", analyst="ana").close()
+    return folder / "site.blink"
+
+
+@pytest.fixture
+def copy_of(shadowed, tmp_path):
+    return lambda name: shutil.copytree(shadowed, tmp_path / name)
+
+
+@pytest.fixture
+def project(copy_of):
+    with terrablink.open(copy_of("site.blink"), analyst="ana") as opened:
+        yield opened

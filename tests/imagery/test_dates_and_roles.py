@@ -1,0 +1,73 @@
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from terrablink import Error
+from terrablink.imagery import dates, roles
+from terrablink.project.building import band_list
+
+MOMENTS = st.datetimes(datetime(1972, 1, 1), datetime(2090, 1, 1), timezones=st.just(UTC))  # noqa: DTZ001
+
+
+@given(MOMENTS, st.sampled_from(["%Y%m%d", "%Y-%m-%d", "%Y_%m_%d", "%Y.%m.%d", "%d%b%Y", "%d %B %Y"]))
+def test_a_day_is_found_in_a_name(when, spelling):
+    assert dates.date_in(f"site_{when:{spelling}}_v2.tif") == when.replace(hour=0, minute=0, second=0, microsecond=0)
+
+
+@given(MOMENTS, st.sampled_from(["%Y%m%dT%H%M%S", "%Y%m%d_%H%M%S", "%Y-%m-%dT%H-%M-%S", "%Y%m%d%H%M%S"]))
+def test_the_time_of_day_is_kept(when, spelling):
+    assert dates.date_in(f"T31UDQ_{when:{spelling}}_B02.jp2") == when.replace(microsecond=0)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("LC08_L2SP_008059_20191201_20200825_02_T1", "2019-12-01 00:00"),
+        ("m_3807537_se_18_060_20210612_20220113.tif", "2021-06-12 00:00"),
+        ("2022-10-05T13:56:49+02:00", "2022-10-05 11:56"),
+        ("2024-03-31 10:45", "2024-03-31 10:45"),
+        ("31.03.2024.tif", "2024-03-31 00:00"),
+        ("03-31-2024.tif", "2024-03-31 00:00"),
+        ("03-04-2024.tif", None),
+        ("tile_20231399.tif", None),
+        ("389225main.jpg", None),
+    ],
+)
+def test_names_as_providers_and_people_write_them(name, expected):
+    found = dates.date_in(name)
+    assert (found and f"{found:%Y-%m-%d %H:%M}") == expected
+
+
+def test_metadata_beats_the_name_and_the_name_beats_the_tiff_tag():
+    exported = {"TIFFTAG_DATETIME": "2025:01:01 09:00:00"}
+    assert dates.acquisition_time({**exported, "ACQUISITION_DATE": "2020-02-02"}, "20210303.tif")[0].year == 2020
+    assert dates.acquisition_time(exported, "20210303.tif")[0].year == 2021
+    assert dates.acquisition_time(exported, "a.tif") == (datetime(2025, 1, 1, 9, tzinfo=UTC), "TIFF tag")
+
+
+def test_a_typed_date_with_two_meanings_is_refused():
+    with pytest.raises(Error, match="one meaning"):
+        dates.typed_date("01/02/2024")
+
+
+def test_band_numbers_count_only_where_the_sensor_is_plain():
+    assert roles.roles_from_names(["B2", "B3", "B4", "B8"]) == ["blue", "green", "red", "nir"]
+    assert roles.roles_from_names(["B1", "B2", "B3", "B4"]) == [None] * 4
+    assert roles.roles_from_names([" Near-Infrared", "RED", "SCL"]) == ["nir", "red", "quality"]
+
+
+def test_bands_are_matched_by_role_whatever_their_order():
+    first, second = ["blue", "green", "red", "nir", "thermal"], ["coastal", "nir", "red", "green", "blue", "cirrus"]
+    assert roles.compared_bands([first, second]) == [(0, 1, 2, 3), (4, 3, 2, 1)]
+
+
+@pytest.mark.parametrize("typed", ["red,nir", " Red; NIR ", "3-4", "3 4", "B04,B08", [3, 4], "red,nir,"])
+def test_a_band_list_as_people_type_it(typed):
+    assert roles.compared_bands([["blue", "green", "red", "nir"]], band_list(typed), ["a.tif"]) == [(2, 3)]
+
+
+def test_an_unknown_band_is_refused_with_the_choices():
+    with pytest.raises(Error, match=r"a\.tif has no band 'swir1'.*red, nir"):
+        roles.compared_bands([["red", "nir"]], ["swir1"], ["a.tif"])

@@ -1,0 +1,182 @@
+import functools
+import http.server
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import rasterio
+from affine import Affine
+from msgspec.structs import replace
+from rasterio import warp
+from rasterio.control import GroundControlPoint
+from scipy import ndimage
+
+import scenes
+import terrablink
+from scenes import write
+from terrablink.imagery.frames import Shift
+from terrablink.imagery.grid import Box
+from terrablink.imagery.masks import NODATA
+from terrablink.imagery.registration import Look, measure_shift
+from terrablink.imagery.stack import Stack
+from terrablink.imagery.survey import read_survey
+
+
+def read_last(paths, bands=(0,)):
+    survey = read_survey(paths)
+    with Stack(survey.grid) as stack:
+        return stack.read(survey.frames[-1], survey.grid.box, bands)
+
+
+def test_a_zero_border_is_nodata_but_a_black_object_is_not(tmp_path):
+    image = scenes.ground(600)
+    image[:, :, :3] = image[:, 508:516, 200:208] = 0  # the object lies across a chunk's edge
+    missing = read_last([write(tmp_path / "a.tif", image)]).state == NODATA
+    assert missing[:, :3].all()
+    assert not missing[:, 3:].any()
+
+
+@pytest.mark.parametrize("kind", ["tag", "nan", "customary", "mask band", "alpha"])
+def test_each_kind_of_nodata_is_masked(tmp_path, kind):
+    image, hole, path = (scenes.ground(64)[:3] / 30).clip(1, 250), np.zeros((64, 64), bool), tmp_path / "a.tif"
+    hole[20:30, 5:50] = True
+    if kind == "alpha":
+        write(path, np.r_[image, 255 * ~hole[None]], "uint8", photometric="RGB", alpha="YES")
+    elif kind == "mask band":
+        with rasterio.open(write(path, image, "uint8"), "r+") as file:
+            file.write_mask(~hole)
+    else:
+        fill = {"tag": 777, "nan": np.nan, "customary": -9999}[kind]
+        write(path, np.where(hole, fill, image), "float32", nodata=777 if kind == "tag" else None)
+    assert ((read_last([path]).state == NODATA) == hole).all()
+
+
+def plane_at(x, y):
+    return 1000 + (x - 440_000) * 0.3 + (4_177_000 - y) * 0.7
+
+
+@pytest.mark.parametrize("kind", ["degrees", "rotated", "south-up", "finer", "control points"])
+def test_another_lattice_lands_where_its_coordinates_say(tmp_path, kind):
+    """Both files sample one tilted plane, so any misplacement shows as a difference of value."""
+    base, side, crs = scenes.UTM["transform"], 160, scenes.UTM["crs"]
+    if kind == "degrees":
+        crs, (west, _, _, north) = (
+            "EPSG:4326",
+            warp.transform_bounds(crs, "EPSG:4326", 439_800, 4_176_000, 441_000, 4_177_200),
+        )
+    transform = {
+        "degrees": lambda: Affine(1e-4, 0, west, 0, -1e-4, north),
+        "south-up": lambda: base @ Affine(1, 0, -20.5, 0, -1, 120),
+        "finer": lambda: base @ Affine.translation(-2, -2) @ Affine.scale(0.45),
+    }.get(kind, lambda: base @ Affine.translation(30, -60) @ Affine.rotation(35))()
+
+    def sampled(transform, side, crs):
+        x, y = transform @ tuple(np.meshgrid(np.arange(side) + 0.5, np.arange(side) + 0.5))
+        return plane_at(*np.reshape(warp.transform(crs, scenes.UTM["crs"], x.ravel(), y.ravel()), (2, side, side)))
+
+    place = {"crs": crs, "transform": transform}
+    if kind == "control points":
+        corners = [(row, col) for row in (0, side) for col in (0, side)]
+        place = {"crs": crs, "gcps": [GroundControlPoint(row, col, *transform @ (col, row)) for row, col in corners]}
+    truth = sampled(base, 64, scenes.UTM["crs"])
+    other = write(tmp_path / "b.tif", sampled(transform, side, crs), "float32", place=place)
+    read = read_last([write(tmp_path / "a.tif", truth, "float32"), other])
+    assert read.clear.all()
+    assert abs(read.values[0] - truth).max() < 0.7  # a tenth of a pixel
+
+
+def test_a_pixel_does_not_depend_on_the_box_it_is_read_in(tmp_path):
+    survey = read_survey([write(tmp_path / "a.tif", scenes.ground(600))])
+    frame = replace(survey.frames[0], shift=Shift("measured", ((0.3, -1.2), (0.8, 0.1), (0, 0.5))))
+    with Stack(survey.grid) as stack:
+        whole, part = (stack.read(frame, box, [2]).values for box in (survey.grid.box, Box(500, 490, 530, 533)))
+    assert (whole[:, 500:530, 490:533] == part).all()
+
+
+def shift_between(tmp_path, before, after):
+    survey = read_survey(scenes.save(tmp_path, before, after))
+    with Stack(survey.grid) as stack, ThreadPoolExecutor(2) as pool:
+        return measure_shift(stack, *(Look(frame, (0, 1, 2, 3)) for frame in survey.frames), pool)
+
+
+@pytest.mark.parametrize(("rows", "cols"), [(0.3, -0.45), (3.4, -4.6), (-31.25, 22.5)])
+def test_a_shift_is_measured_to_a_tenth_of_a_pixel(tmp_path, rows, cols):
+    shift = shift_between(tmp_path, scenes.ground(400), scenes.later(scenes.shifted(scenes.ground(400), rows, cols)))
+    assert shift.centre_px == pytest.approx((cols, rows), abs=0.1)
+
+
+def test_a_shift_may_vary_across_the_scene(tmp_path):
+    before = scenes.ground(1000)
+    rows, cols = np.indices(before.shape[1:])
+    after = np.stack(
+        [ndimage.map_coordinates(p, [rows, cols - (rows - 500) / 250], order=1, mode="nearest") for p in before]
+    )
+    shift = shift_between(tmp_path, before, scenes.later(after))
+    assert shift.at(np.zeros(2), np.array([-0.8, 0.8])) == pytest.approx(np.array([[-1.6, 0], [1.6, 0]]), abs=0.2)
+
+
+def test_unrelated_images_are_left_alone(tmp_path):
+    shift = shift_between(tmp_path, scenes.ground(), np.random.default_rng(0).normal(2000, 200, (4, 256, 256)))
+    assert (shift.status, shift.centre_px) == ("unmeasurable", (0, 0))
+
+
+@pytest.fixture
+def server(tmp_path):
+    """Serves tmp_path by ranges on loopback, and records the requests."""
+    requests = []
+
+    class Ranges(http.server.SimpleHTTPRequestHandler):
+        def do_GET(self):
+            data = (tmp_path / self.path[1:]).read_bytes()
+            start, end = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
+            self.send_response(206)
+            self.send_header("Content-Range", f"bytes {start}-{min(end, len(data) - 1)}/{len(data)}")
+            self.send_header("Content-Length", str(len(data[start : end + 1])))
+            self.end_headers()
+            self.wfile.write(data[start : end + 1])
+
+        def log_message(self, *_):
+            requests.append(self.path)
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Ranges, directory=tmp_path)) as httpd:
+        threading.Thread(target=httpd.serve_forever, kwargs={"poll_interval": 0.02}, daemon=True).start()
+        yield f"http://127.0.0.1:{httpd.server_port}", requests
+        httpd.shutdown()
+
+
+def test_cogs_are_read_from_the_addresses_given_and_a_colleague_is_asked_first(tmp_path, server, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    addresses = [f"{server[0]}/{path.name}" for path in scenes.save(tmp_path, *scenes.pair(), driver="COG")]
+    assert scenes.command("detect", *addresses, "-o", tmp_path / "p.blink").returncode == 0
+    with terrablink.open(tmp_path / "p.blink") as project:
+        assert scenes.near(project.queue(1)[0])
+        assert not project.missing_imagery()
+        project.label(project.queue(1)[0].id, "new")
+        monkeypatch.setenv("TERRABLINK_HOME", str(tmp_path / "colleague"))
+        assert project.missing_imagery() == addresses
+    server[1].clear()
+    assert scenes.command("info", tmp_path / "p.blink").returncode == 0
+    assert scenes.command("export", tmp_path / "p.blink", tmp_path / "r.html").returncode == 0
+    assert not server[1]
+
+
+@pytest.mark.parametrize("prefix", ["/vsicurl/", ""])
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_local_file_cannot_reach_a_server(tmp_path, server, monkeypatch, prefix, nested):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    write(tmp_path / "remote.tif", scenes.ground(32))
+
+    def vrt(name, source):
+        (tmp_path / name).write_text(
+            '<VRTDataset rasterXSize="32" rasterYSize="32"><VRTRasterBand dataType="UInt16" band="1"><SimpleSource>'
+            f"<SourceFilename>{source}</SourceFilename></SimpleSource></VRTRasterBand></VRTDataset>"
+        )
+        return tmp_path / name
+
+    path = vrt("inner.vrt", f"{prefix}{server[0]}/remote.tif")
+    path = vrt("outer.vrt", path) if nested else path
+    result = scenes.command("info", path)
+    assert result.returncode == 1
+    assert ".vrt" in result.stderr
+    assert not server[1]

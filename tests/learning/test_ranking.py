@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+
+from terrablink.learning import preference
+from terrablink.learning.ranking import Evidence, Ranker
+
+
+def ranker(count=900):
+    """Kind 0 is a flood of strong rows; every other row is a kind of its own."""
+    rng = np.random.default_rng(0)
+    flood = np.arange(count) < 100
+    looks = np.where(flood[:, None], rng.normal(3, 0.05, (count, 6)), rng.normal(size=(count, 6)))
+    return Ranker(
+        Evidence(
+            -np.arange(count), np.zeros(count), ~flood * rng.random(count), looks, looks, rng.random((count, 2)) * 9000
+        )
+    )
+
+
+def top(ranked, rows, interest, count=20):
+    priority = ranked.priorities(np.array(rows, int), np.array(interest, int))
+    priority[rows] = -np.inf
+    return np.argsort(-priority)[:count]
+
+
+def test_one_label_silences_a_kind():
+    assert (top(ranker(), [], []) < 100).sum() > 15
+    assert (top(ranker(), [0], [-1]) < 100).sum() == 0
+
+
+def test_one_slip_does_not_bury_a_kind_for_good_but_a_second_label_does():
+    def next_of_the_flood(rows):
+        ranked = ranker()
+        while len(rows) < 90 and (row := top(ranked, rows, [-1] * len(rows), 1)[0]) >= 100:
+            rows = [*rows, row]
+        return len(rows)
+
+    assert 10 < next_of_the_flood([0]) < 50
+    assert next_of_the_flood([0, 1]) == 90
+
+
+def test_the_order_depends_only_on_the_labels_that_stand():
+    rng = np.random.default_rng(1)
+    rows, interest = (
+        rng.permutation(900)[: preference.BLOCK * 3 + 20],
+        rng.choice([-1, 0, 1], preference.BLOCK * 3 + 20),
+    )
+    used = ranker()
+    for kept in (np.s_[:40], np.s_[:], np.s_[:-30], np.s_[1:]):
+        assert used.priorities(rows[kept], interest[kept]) == pytest.approx(
+            ranker().priorities(rows[kept], interest[kept]), abs=1e-3
+        )

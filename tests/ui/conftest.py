@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+from PySide6.QtCore import QPoint, Qt
+from PySide6.QtGui import QImage, QKeySequence
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QDialog, QLineEdit
+
+from terrablink.ui.theme import apply_theme
+from terrablink.ui.window import Window
+from terrablink.view.opengl import OpenGLTrial
+from terrablink.view.renderer import Renderer
+
+
+class Analyst:
+    """Works the real window with key and mouse events, and reads its pixels."""
+
+    def __init__(self, qtbot, backend):
+        self.qtbot, self.window = qtbot, Window(Renderer(backend))
+        self.window.resize(1280, 760)
+        self.window.show()
+        self.session, self.stage, self.canvas = self.window.session, self.window.stage, self.window.canvas
+
+    def until(self, condition):
+        self.qtbot.waitUntil(lambda: bool(condition()), timeout=60_000)
+
+    def settle(self):
+        self.until(lambda: self.window.settled)
+
+    def open(self, *paths, dem=None):
+        self.window.opening.open([str(path) for path in paths], dem and str(dem), ask=False)
+        self.until(lambda: self.session.project and self.window.settled)
+
+    def press(self, *keys):
+        QTest.qWait(1)  # for a dialog that has just closed to give the keyboard back
+        for key in keys:
+            if QApplication.activeWindow() is not self.window:
+                self.window.activateWindow()
+                QTest.qWaitForWindowActive(self.window)
+            combination = QKeySequence(key)[0]
+            QTest.keyClick(self.window.windowHandle(), combination.key(), combination.keyboardModifiers())
+
+    def dialog(self):
+        self.until(lambda: [dialog for dialog in self.window.findChildren(QDialog) if dialog.isVisible()])
+        return next(dialog for dialog in self.window.findChildren(QDialog) if dialog.isVisible())
+
+    def answer(self, text):
+        line = self.dialog().findChild(QLineEdit)
+        line.setText(text)
+        QTest.keyClick(line, Qt.Key.Key_Return)
+
+    def click(self, point, widget=None, modifier=Qt.KeyboardModifier.NoModifier):
+        QTest.mouseClick(widget or self.canvas, Qt.MouseButton.LeftButton, modifier, QPoint(*map(round, point)))
+
+    def drag(self, start, end, widget=None, button=Qt.MouseButton.LeftButton):
+        widget = widget or self.canvas
+        points = [QPoint(*map(round, point)) for point in np.linspace(start, end, 4)]
+        QTest.mousePress(widget, button, pos=points[0])
+        for point in points[1:]:
+            QTest.mouseMove(widget, point)
+        QTest.mouseRelease(widget, button, pos=points[-1])
+
+    def screen(self):
+        """The view's RGB pixels."""
+        image = self.canvas.grab().toImage().convertToFormat(QImage.Format.Format_RGBX8888)
+        return np.array(image.constBits()).reshape(image.height(), image.width(), 4)[..., :3].astype(int)
+
+    def screen_of(self, row, col):
+        return self.stage.camera.project(self.stage.scene.terrain.to_world(col + 0.5, row + 0.5))[0]
+
+
+@pytest.fixture(scope="session")
+def backend(qapp):
+    apply_theme(qapp)
+    return OpenGLTrial().backend()
+
+
+@pytest.fixture
+def new_analyst(qtbot, backend):
+    made = []
+
+    def make():
+        made.append(Analyst(qtbot, backend))
+        return made[-1]
+
+    yield make
+    for analyst in made:
+        if analyst.window.isVisible():
+            analyst.window.close()
+        analyst.window.deleteLater()
+
+
+@pytest.fixture
+def analyst(new_analyst):
+    return new_analyst()

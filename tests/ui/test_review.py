@@ -1,0 +1,256 @@
+"""The review, by keys and mouse."""
+
+import json
+
+import numpy as np
+import pytest
+from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
+from PySide6.QtGui import QDropEvent
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QFileDialog, QLabel, QPushButton, QTreeWidget
+from rasterio import warp
+
+import scenes
+import terrablink
+from terrablink.project import home
+
+
+@pytest.fixture
+def reviewing(analyst, copy_of):
+    analyst.open(copy_of("site.blink"))
+    return analyst
+
+
+def centre(spot):
+    return spot.place.center().toTuple()
+
+
+def test_one_key_labels_and_moves_on_and_undo_comes_back(reviewing):
+    session, project = reviewing.session, reviewing.session.project
+    reviewing.press("Down")
+    first = session.selected
+    reviewing.press("I")
+    second = session.selected
+    assert (project.labels(), second) == ({first: "Important"}, project.queue(1)[0].id)
+    reviewing.press("1", "L")
+    assert project.labels() == {first: "Important", second: "Important"}
+    reviewing.press("Ctrl+Z", "Ctrl+Z")
+    assert (project.labels(), session.selected) == ({first: "Important"}, second)
+    reviewing.press("Ctrl+Shift+Z")
+    assert len(project.labels()) == 2
+
+
+def test_ignoring_a_shadow_clears_the_list_and_says_so(reviewing):
+    session, said = reviewing.session, []
+    session.said.connect(said.append)
+    reviewing.press("Down")
+    while not scenes.is_shadow(session.cue):
+        reviewing.press("Down")
+    place = session.position
+    reviewing.press("X")
+    assert "similar cues moved down" in said[-1]
+    assert session.position == place
+    assert sum(scenes.is_shadow(session.project.cue(one)) for one in session.upcoming(12)) <= 3
+
+
+def test_a_colleagues_label_does_not_move_the_selection(reviewing):
+    session = reviewing.session
+    reviewing.press(*["Down"] * 8)
+    selected, rows = session.selected, session.rows
+    assert scenes.is_shadow(session.cue)
+    with terrablink.open(session.project.path, analyst="ben") as second_window:
+        second_window.label(
+            next(one for one in session.upcoming(9) if scenes.is_shadow(session.project.cue(one))), "shade", "ignore"
+        )
+    reviewing.until(lambda: len(session.rows) < len(rows))
+    assert (session.selected, session.position) == (selected, 7)
+
+
+def test_an_outline_can_be_clicked(reviewing):
+    reviewing.click(reviewing.screen_of(180, 240))
+    assert scenes.near(reviewing.session.cue, (180, 240))
+
+
+def test_typing_a_note_labels_nothing_and_reopening_returns_to_the_place(reviewing, new_analyst):
+    reviewing.press("Down", "Down", "S")
+    reviewing.settle()
+    reviewing.press("Ctrl+E", "X", "I", "Space", "1")
+    path, selected, camera = reviewing.session.project.path, reviewing.session.selected, reviewing.stage.camera
+    reviewing.window.close()
+    again = new_analyst()
+    again.open(home.recent()[0])
+    project = again.session.project
+    assert (project.path, project.note_of(selected), project.labels()) == (path, "xi 1", {})
+    assert (again.session.selected, again.stage.camera, again.window.display.shown.mode) == (selected, camera, "swipe")
+
+
+def test_the_board_starts_groups_and_takes_drags(reviewing):
+    board, project = reviewing.window.board, reviewing.session.project
+    reviewing.press("B")
+    reviewing.settle()
+
+    def chips(line, section=None):
+        return [spot for spot in board.spots(line) if spot.kind == "chip" and section in (None, spot.section)]
+
+    shadow = next(spot for spot in chips(0) if scenes.is_shadow(project.cue(spot.cue_id)))
+    QTest.mouseDClick(board, Qt.MouseButton.LeftButton, pos=shadow.place.center().toPoint())
+    reviewing.answer("<b>shade</b>")
+    assert project.labels() == {shadow.cue_id: "<b>shade</b>"}
+    reviewing.settle()
+    recommended = [spot.cue_id for spot in chips(1, 1)]
+    reviewing.click(centre(next(spot for spot in board.spots(1) if spot.kind == "accept")), board)
+    assert project.labels().keys() == {shadow.cue_id, *recommended} != {shadow.cue_id}
+    one, two = chips(0)[:2]
+    for spot in (one, two):
+        reviewing.click(centre(spot), board, Qt.KeyboardModifier.ControlModifier)
+    reviewing.drag(centre(one), centre(chips(1)[0]), board)
+    assert {one.cue_id, two.cue_id} <= project.labels().keys()
+    example = chips(1, 0)[0]
+    reviewing.drag(centre(example), centre(chips(0)[0]), board)
+    assert example.cue_id not in project.labels()
+    menu = reviewing.window.grouping.group_menu(project.groups()[0])
+    next(action for action in menu.actions() if action.text() == "Ignore").trigger()
+    assert project.groups()[0].interest == "ignore"
+    reviewing.press(*["Ctrl+Z"] * 5)
+    assert (project.labels(), project.groups()) == ({}, [])
+
+
+def test_names_stay_text_in_every_label(reviewing):
+    reviewing.press("Down", "G")
+    reviewing.answer("<h1>big</h1>")
+    reviewing.session.select(next(iter(reviewing.session.project.labels())))
+    showing = [label for label in reviewing.window.findChildren(QLabel) if "<h1>" in label.text()]
+    assert showing
+    assert {label.textFormat() for label in showing} == {Qt.TextFormat.PlainText}
+
+
+def test_a_missed_change_is_marked_with_a_box_and_searched_for(reviewing):
+    reviewing.press("R")
+    reviewing.drag(reviewing.screen_of(84, 144), reviewing.screen_of(96, 156))
+    reviewing.answer("dark patches")
+    reviewing.until(lambda: reviewing.session.cue)
+    cue = reviewing.session.cue
+    assert (cue.origin, scenes.near(cue, (90, 150)), cue.area_px) == ("marked", True, pytest.approx(144, rel=0.2))
+    reviewing.press("Ctrl+M")
+    reviewing.until(lambda: reviewing.session.filter.ids)
+    assert sum(scenes.is_shadow(reviewing.session.project.cue(one)) for one in reviewing.session.filter.ids[:5]) >= 4
+    reviewing.press("Esc")
+    assert reviewing.session.filter.ids is None
+
+
+def test_filter_by_view_and_other_orders(reviewing):
+    session, queue = reviewing.session, reviewing.window.queue
+    reviewing.stage.go_to(60, 60, 80, seconds=0)
+    reviewing.press("Ctrl+F")
+    queue.filters.in_view.click()
+    assert 0 < len(session.rows) < 200
+    assert (abs(session.project.table.row[session.rows] - 60) < 42).all()
+    reviewing.press("Ctrl+F")
+    assert len(session.rows) == len(session.project.table)
+    queue.order.activated.emit(queue.order.findText("Strongest first"))
+    assert (np.diff(session.project.table.score[session.rows]) <= 0).all()
+    queue.order.activated.emit(queue.order.findText("Rare kinds: auto"))
+    reviewing.until(lambda: not session.lane.busy)
+    assert sum(scenes.is_shadow(session.project.cue(one)) for one in session.upcoming(20)) <= 8
+
+
+def test_the_tour_moves_on_by_itself(reviewing):
+    reviewing.press("T")
+    reviewing.until(lambda: reviewing.session.position == 1)
+    reviewing.press("Esc")
+    assert not reviewing.window.searching.touring
+
+
+def test_from_a_dropped_folder_to_the_report(analyst, tmp_path):
+    before, after = scenes.pair()
+    scenes.save(tmp_path / "in", before, scenes.later(before, 3), after)
+    data = QMimeData()
+    data.setUrls([QUrl.fromLocalFile(str(tmp_path / "in"))])
+    analyst.window.dropEvent(
+        QDropEvent(QPointF(), Qt.DropAction.CopyAction, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier)
+    )
+    intake = analyst.window.intake
+    analyst.until(lambda: intake.isVisible() and analyst.stage.sharp and not intake.lane.busy)
+    model = intake.table.model()
+    model.item(1, 0).setCheckState(Qt.CheckState.Unchecked)
+    analyst.until(lambda: len(intake.survey.frames) == 2)
+    model.item(1, 1).setText("01/02/2025")
+    analyst.until(lambda: "one meaning" in intake.problem.text())
+    model.item(1, 1).setText("2025-06-30 10:45")
+    analyst.until(lambda: intake.survey.frames[1].when.year == 2025 and analyst.stage.sharp)
+    intake.area_buttons[0].click()
+    for corner in [(20, 100), (20, 240), (180, 240), (180, 100)]:
+        analyst.click(analyst.screen_of(*corner))
+    analyst.press("Return", "Return")
+    analyst.until(lambda: analyst.session.project and analyst.window.settled)
+    assert analyst.session.project.survey.grid.width < 200
+    analyst.press("Down")
+    assert (scenes.near(analyst.session.cue), f"{analyst.session.cue.after:%F %R}") == (True, "2025-06-30 10:45")
+    analyst.press("I", "Ctrl+R")
+    dialog = analyst.dialog()
+    assert isinstance(dialog, QFileDialog)
+    analyst.answer(str(tmp_path / "report.html"))
+    analyst.until(lambda: (tmp_path / "report.html").exists() and not analyst.window.work.busy)
+    assert "1 finding;" in (tmp_path / "report.html").read_text("utf-8")
+    assert len(list((tmp_path / "in").iterdir())) == 3
+
+
+def test_a_cancelled_detection_returns_to_its_dates(analyst, tmp_path):
+    analyst.window.opening.open([str(path) for path in scenes.save(tmp_path, *scenes.pair())])
+    analyst.until(analyst.window.intake.isVisible)
+    analyst.press("Return")
+    analyst.window.status.cancel.click()
+    analyst.until(analyst.window.intake.isVisible)
+    assert analyst.session.project is None
+
+
+def test_without_imagery_the_chips_can_still_be_labelled(analyst, tmp_path):
+    terrablink.detect(scenes.save(tmp_path / "in", *scenes.pair()), tmp_path / "p.blink").close()
+    (tmp_path / "in").rename(tmp_path / "moved")
+    analyst.open(tmp_path / "p.blink")
+    assert "not at hand" in analyst.dialog().text()
+    analyst.dialog().reject()
+    analyst.press("Down", "I")
+    assert len(analyst.session.project.findings()) == 1
+    analyst.window.opening.relink(tmp_path / "moved")
+    analyst.until(lambda: analyst.stage.layers and analyst.window.settled)
+    assert analyst.screen()[200:400, 200:400].mean() > 40
+
+
+def test_a_disagreement_is_put_to_the_analyst(reviewing, copy_of):
+    reviewing.press("Down", "I")
+    (cue_id,) = reviewing.session.project.labels()
+    with terrablink.open(copy_of("theirs.blink"), analyst="ben") as theirs:
+        theirs.label(cue_id, "glint", "ignore")
+    reviewing.window.handing.merge(theirs.path)
+    history = reviewing.window.history
+    reviewing.until(history.isVisible)
+    assert history.tree.topLevelItemCount() == 2
+    next(button for button in history.findChildren(QPushButton) if "Important" in button.text()).click()
+    assert reviewing.session.project.labels() == {cue_id: "Important"}
+
+
+def test_a_vector_file_is_drawn_on_the_ground(reviewing, tmp_path):
+    line = {"type": "LineString", "coordinates": [scenes.UTM["transform"] @ (col, 120.5) for col in (0, 360)]}
+    (tmp_path / "road.geojson").write_text(json.dumps(warp.transform_geom(scenes.UTM["crs"], "EPSG:4326", line)))
+    before = reviewing.screen()
+    reviewing.window.opening.open([str(tmp_path / "road.geojson")])
+    reviewing.until(lambda: reviewing.canvas.overlays)
+    assert (reviewing.screen() != before).any(axis=2).sum(axis=1).argmax() == pytest.approx(
+        reviewing.screen_of(120, 0)[1], abs=1.5
+    )
+
+
+def test_every_action_is_in_a_menu_and_the_help_with_its_key(analyst):
+    actions = analyst.window.menus.actions.values()
+    keys = [key.toString() for action in actions for key in action.shortcuts()]
+    assert len(keys) == len(set(keys))
+    assert all(action.shortcut().toString() in action.toolTip() for action in actions)
+    assert all(any(owner.inherits("QMenu") for owner in action.associatedObjects()) for action in actions)
+    analyst.press("F1")
+    listed = (
+        analyst.dialog().findChild(QTreeWidget).findItems("", Qt.MatchFlag.MatchContains | Qt.MatchFlag.MatchRecursive)
+    )
+    assert {action.text().rstrip("…") for action in actions if not action.text().startswith("Group ")} <= {
+        item.text(0) for item in listed
+    }

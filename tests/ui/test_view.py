@@ -1,0 +1,203 @@
+"""What the window really draws."""
+
+import numpy as np
+import pytest
+from affine import Affine
+from PIL import Image
+from PySide6.QtCore import QPoint, QPointF, Qt
+from PySide6.QtGui import QWheelEvent
+from PySide6.QtWidgets import QApplication
+
+import scenes
+import terrablink
+
+RED_AT, BLUE_AT = (60, 200), (190, 50)
+HILL = 500 * np.exp(-((np.indices((256, 256)) - np.reshape((80, 180), (2, 1, 1))) ** 2).sum(axis=0) / 6000)
+
+
+def marked(folder, **options):
+    """Grey ground with a blue square on both dates, and a red one on the second."""
+    grey = np.repeat(scenes.ground()[1:2], 4, axis=0)
+    before = scenes.planted(grey, BLUE_AT, (9000, 100, 100, 100), 7)
+    images = scenes.save(folder, before, scenes.planted(before, RED_AT, (100, 100, 9000, 100), 7), **options)
+    terrablink.detect(images, folder / "p.blink").close()
+    return folder / "p.blink"
+
+
+def where(screen, channel):
+    """The centre of the pixels of one pure colour, or None."""
+    pure = (screen[..., channel] > 230) & (np.delete(screen, channel, axis=2).max(axis=2) < 40)
+    return np.argwhere(pure).mean(axis=0)[::-1] + 0.5 if pure.any() else None
+
+
+@pytest.fixture
+def viewing(analyst, tmp_path):
+    analyst.open(marked(tmp_path))
+    analyst.press("H")
+    analyst.settle()
+    return analyst
+
+
+@pytest.mark.parametrize("south_up", [False, True])
+def test_the_image_is_not_mirrored(analyst, tmp_path, south_up):
+    flip = Affine(1, 0, 0, 0, -1, 256) if south_up else Affine.identity()
+    analyst.open(marked(tmp_path, place={**scenes.UTM, "transform": scenes.UTM["transform"] @ flip}))
+    analyst.press("H")
+    analyst.settle()
+    right, down = where(analyst.screen(), 0) - where(analyst.screen(), 2)
+    assert right > 0
+    assert down / right == pytest.approx(130 / 150 * (1 if south_up else -1), abs=0.02)
+
+
+def test_a_point_on_a_hill_lands_where_a_pinhole_camera_puts_it(analyst, tmp_path):
+    analyst.open(marked(tmp_path), dem=scenes.write(tmp_path / "dem.tif", HILL + 1000, "float32"))
+    analyst.press("H")
+    analyst.drag((400, 400), (460, 320), button=Qt.MouseButton.RightButton)
+    analyst.settle()
+    camera = analyst.stage.camera
+    assert (camera.heading, camera.tilt) == pytest.approx((18, 52), abs=0.5)
+    east, north, up = (
+        np.array([(RED_AT[1] + 0.5 - 128) * 10, (128 - RED_AT[0] - 0.5) * 10, HILL[RED_AT]]) - camera.target
+    )
+    h, t = np.radians([camera.heading, camera.tilt])
+    right, ahead = east * np.cos(h) - north * np.sin(h), east * np.sin(h) + north * np.cos(h)
+    scale = camera.size[1] / 2 / np.tan(np.radians(15)) / (camera.distance + ahead * np.sin(t) - up * np.cos(t))
+    expected = np.array(camera.size) / 2 + scale * np.array([right, -(ahead * np.cos(t) + up * np.sin(t))])
+    assert where(analyst.screen(), 0) == pytest.approx(expected, abs=1.5)
+
+
+def test_the_date_changes_with_no_blank_frame_and_no_pumping(viewing):
+    later = viewing.screen()
+    viewing.press("Left")
+    assert where(viewing.screen(), 2) is not None
+    viewing.settle()
+    earlier = viewing.screen()
+    assert (where(earlier, 0), where(later, 0) is None) == (None, False)
+    assert (earlier[300:] == later[300:]).all()
+
+
+def test_playback_loops_through_the_dates(viewing):
+    viewing.press("]", "]", "Space")
+    for red_shows in (False, True, False):
+        viewing.until(lambda wanted=red_shows: (where(viewing.screen(), 0) is not None) == wanted)
+    viewing.press("Space")
+    assert not viewing.window.display.playing
+
+
+def test_a_drag_and_the_wheel_hold_the_ground_under_the_cursor(viewing):
+    start = where(viewing.screen(), 0)
+    viewing.drag(start, end := start + np.array([-120, 90]))
+    assert where(viewing.screen(), 0) == pytest.approx(end, abs=1.5)
+    buttons = Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier, Qt.ScrollPhase.NoScrollPhase, False
+    at = QPointF(*viewing.screen_of(*RED_AT))
+    QApplication.sendEvent(viewing.canvas, QWheelEvent(at, at, QPoint(), QPoint(0, 1200), *buttons))
+    viewing.settle()
+    assert where(viewing.screen(), 0) == pytest.approx(end, abs=1.5)
+    assert len(np.unique(viewing.screen()[round(end[1]), 100:600], axis=0)) <= 500 / 15  # crisp: one colour a pixel
+
+
+def test_the_ways_to_compare(viewing):
+    x, y = np.round(where(viewing.screen(), 0)).astype(int)
+    width = viewing.canvas.width()
+
+    def after(key):
+        viewing.press(key)
+        viewing.settle()
+        return viewing.screen()
+
+    assert where(after("S"), 0) is not None
+    viewing.drag((width / 2, 300), (x + 40, 300))
+    assert where(viewing.screen(), 0) is None
+    viewing.drag((x + 40, 300), (width / 2, 300))
+    assert 127 < after("D")[y, x, 0] < 240
+    red, green, blue = after("C")[y, x]
+    assert green == blue != red
+    side = after("V")
+    left, right = side[:, : width // 2], side[:, width // 2 : width // 2 * 2]
+    assert (left[400:] == right[400:])[:, 3:-3].all()
+    viewing.stage.go_to(*RED_AT[::-1], seconds=0)
+    viewing.settle()
+    assert where(viewing.screen(), 0)[0] == pytest.approx(width * 3 / 4, abs=3)
+
+
+def test_heat_marks_the_change_and_steps_aside_for_a_flicker(analyst, tmp_path):
+    analyst.open(marked(tmp_path))
+    assert where(analyst.screen(), 0) is None
+    analyst.press("Down")
+    analyst.settle()
+    analyst.until(lambda: where(analyst.screen(), 0) is not None)
+    middle = np.array(analyst.stage.camera.size) / 2
+    assert where(analyst.screen(), 0) == pytest.approx(middle, abs=30)
+    zoom = analyst.stage.camera.zoom(analyst.stage.scene.terrain)
+    assert (analyst.screen() == [255, 0, 0]).all(axis=2).sum() == pytest.approx(
+        49 * zoom**2, rel=0.05
+    )  # no outline on it
+    analyst.until(lambda: where(analyst.screen(), 0) is None)
+
+
+def test_bands_and_stretch_change_the_picture_and_never_the_scores(viewing):
+    scores, before = viewing.session.project.table.score.copy(), viewing.screen()
+    viewing.press("Ctrl+2")
+    panel = viewing.window.display_panel
+    viewing.drag((150, 40), (250, 40), panel.histogram)
+    viewing.settle()
+    assert viewing.screen()[200:500, 200:500].mean() < 0.85 * before[200:500, 200:500].mean()
+    panel.preset.activated.emit(panel.preset.findText("Colour infrared"))
+    viewing.settle()
+    assert where(viewing.screen(), 1) == pytest.approx(where(before, 0), abs=1)
+    panel.preset.activated.emit(panel.preset.findText("NDVI"))
+    viewing.settle()
+    x, y = np.round(where(before, 0)).astype(int)
+    assert viewing.screen()[y, x].argmax() == 2  # the ramp's low end
+    assert (viewing.session.project.table.score == scores).all()
+
+
+def test_coverage_tells_looked_at_from_unseen_from_hidden(analyst, tmp_path):
+    before, after = scenes.pair(600)
+    after[:, 500:] = 0
+    terrablink.detect(scenes.save(tmp_path, before, after, nodata=0), tmp_path / "p.blink").close()
+    analyst.open(tmp_path / "p.blink")
+    analyst.press("Down")
+    display = analyst.window.display
+    analyst.until(lambda: display.coverage.cells(display.survey.frames[1].id))
+    analyst.press("Home", "O")
+    analyst.settle()
+    looked, unseen, hidden = (
+        analyst.screen()[tuple(analyst.screen_of(*at).astype(int)[::-1])] for at in [(120, 190), (350, 350), (550, 350)]
+    )
+    assert looked[1] > looked[0] + 20
+    assert unseen.max() < 135
+    assert min(hidden[0], hidden[2]) > hidden[1] + 40
+
+
+def test_a_pasted_position_is_flown_to_and_read_back(viewing):
+    viewing.press("Ctrl+G")
+    viewing.answer("somewhere")
+    viewing.answer("18S 442005 4176395")
+    viewing.settle()
+    assert where(viewing.screen(), 0) == pytest.approx(np.array(viewing.stage.camera.size) / 2, abs=1.5)
+    assert viewing.window.evidence.strip.count() == 2
+    assert list(viewing.window.evidence.spectrum.lines[1].y) == [100, 100, 9000, 100]
+
+
+def test_measuring(viewing):
+    viewing.press("M")
+    for corner in [(50, 50), (50, 150), (150, 150)]:
+        viewing.click(viewing.screen_of(*corner))
+    words = viewing.canvas.sketch.caption(viewing.window.display.survey.grid).split()
+    assert (float(words[1]), words[2], float(words[4]), words[5]) == (
+        pytest.approx(2, rel=0.01),
+        "km",
+        pytest.approx(50, rel=0.02),
+        "ha",
+    )
+
+
+def test_playback_is_saved_with_every_date(viewing, tmp_path):
+    viewing.window.handing.record(path := tmp_path / "play.png")
+    viewing.until(lambda: path.exists() and not viewing.window.work.busy)
+    with Image.open(path) as animation:
+        frames = [
+            animation.seek(n) or np.asarray(animation.convert("RGB")).astype(int) for n in range(animation.n_frames)
+        ]
+    assert [where(frame, 0) is None for frame in frames] == [True, False]
