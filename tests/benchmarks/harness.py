@@ -13,7 +13,6 @@ os.environ["TERRABLINK_HOME"] = _HOME.name
 import numpy as np  # noqa: E402
 from PySide6.QtCore import QCoreApplication, QEventLoop, QTimer  # noqa: E402
 from PySide6.QtGui import QKeySequence  # noqa: E402
-from PySide6.QtTest import QTest  # noqa: E402
 
 from terrablink.ui.launch import open_window  # noqa: E402
 
@@ -37,13 +36,13 @@ def window_with_view(width, height):
     window.show()
     idle(0.05)
     window.resize(window.width() + width - window.canvas.width(), window.height() + height - window.canvas.height())
-    QTest.qWaitForWindowActive(window)
+    idle(0.05)
     return window
 
 
 def press(window, key):
-    combination = QKeySequence(key)[0]
-    QTest.keyClick(window.windowHandle(), combination.key(), combination.keyboardModifiers())
+    """Trigger the key's action. QTest would also run whatever else the event loop has waiting."""
+    next(action for action in window.menus.actions.values() if action.shortcut() == QKeySequence(key)).trigger()
 
 
 @contextmanager

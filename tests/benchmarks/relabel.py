@@ -3,7 +3,7 @@
 python tests/benchmarks/relabel.py
 
 The cues are the coast sample's, repeated with noise. The time includes writing the label to disk
-and painting the queue, the board and the evidence panel.
+and painting everything in the window that it changed.
 """
 
 import tempfile
@@ -12,6 +12,7 @@ from importlib import resources
 
 import numpy as np
 from harness import idle, ms, press, timed, until, window_with_view
+from PySide6.QtCore import QCoreApplication
 
 import terrablink
 from terrablink.project import records
@@ -51,8 +52,7 @@ def main():
                 idle(0.4)
                 with timed(times):
                     press(window, key)
-                    for panel in (window.queue, window.board, window.evidence):
-                        panel.repaint()
+                    QCoreApplication.sendPostedEvents()  # paints whatever has changed
             print(f"{title}: {ms(times)} (goal 50)")
         window.close()
 

@@ -78,6 +78,7 @@ def frames(window, files, python, zoom):
         col, row = grid.width / 2 + 14 * number / zoom, grid.height / 2 + 5 * number / zoom
         if not number:
             stage.go_to(col, row, SIZE[1] / zoom, seconds=0)
+            idle(0.2)
             until(lambda: stage.sharp and stage.scene.idle)
         with timed(pans):
             stage.go_to(col, row, SIZE[1] / zoom, seconds=0)
@@ -88,11 +89,15 @@ def frames(window, files, python, zoom):
             [*map(float, grid.to_xy(col - half[0], row + half[1]) + grid.to_xy(col + half[0], row - half[1]))]
         )
     until(lambda: stage.sharp and stage.scene.idle)
+    window.display.set(rate=0.5)  # the steps below come sooner than the timer's
+    press(window, "Space")
     for _ in range(40):
         with timed(steps):
-            press(window, "Right")
+            window.display.tick()
             canvas.repaint()
+        idle(0.002)
         assert stage.sharp
+    press(window, "Space")
     bare, tiles = bare_frames(stage)
     print(f"{zoom:g} screen px a pixel, {tiles} tiles; bare VTK {ms(bare)}")
     for title, ours, theirs in (("pan", pans, (files[:1], extents)), ("date step", steps, (files, extents[-1:] * 30))):

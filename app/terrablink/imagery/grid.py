@@ -61,6 +61,11 @@ def crs_of(text: str) -> CRS:
 
 
 @lru_cache(maxsize=64)
+def _in_degrees(crs: str) -> bool:
+    return crs_of(crs).is_geographic
+
+
+@lru_cache(maxsize=64)
 def transformer(source: str, target: str) -> Transformer | None:
     """None where no route exists, as between Mars and the Earth."""
     try:
@@ -137,7 +142,7 @@ class Grid(msgspec.Struct, frozen=True):
     def to_pixel(self, x: ArrayLike, y: ArrayLike, crs: str | None = None) -> tuple[Array, Array]:
         """Column and row of map coordinates given in `crs`, or in the grid's own."""
         u, v = reproject(np.asarray(x, float), np.asarray(y, float), crs, self.crs)
-        if self.crs and crs_of(self.crs).is_geographic:
+        if self.crs and _in_degrees(self.crs):
             u = nearest_turn(u, float(self.to_xy(self.width / 2, self.height / 2)[0]))
         back = ~self.transform
         return back.a * u + back.b * v + back.c, back.d * u + back.e * v + back.f

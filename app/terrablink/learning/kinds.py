@@ -6,6 +6,7 @@ from terrablink.arrays import Array
 
 RADIUS = 0.3
 _DOUBT_AFTER_LABELS = 30
+_STRIP = 512
 
 
 class Kinds:
@@ -28,17 +29,20 @@ class Kinds:
         if kept < len(self._labelled):
             orphans = np.flatnonzero(self.nearest >= kept)
             self._squared[orphans], self.nearest[orphans] = np.inf, 0
-            self._claim(labelled, range(kept), orphans)
-        self._claim(labelled, range(kept, len(labelled)), slice(None))
+            for start in range(0, len(orphans) if kept else 0, _STRIP):
+                self._reassign(orphans[start : start + _STRIP], labelled[:kept])
+        for position in range(kept, len(labelled)):
+            squared = self._distances(labelled[position], self._columns)
+            np.copyto(self.nearest, position, where=squared < self._squared)
+            np.minimum(self._squared, squared, out=self._squared)
         self._labelled = labelled.copy()
 
-    def _claim(self, labelled: Array, positions: range, rows: Array | slice) -> None:
-        among, nearest, least = self._columns[:, rows], self.nearest[rows], self._squared[rows]
-        for position in positions:
-            squared = self._distances(labelled[position], among)
-            np.copyto(nearest, position, where=squared < least)
-            np.minimum(least, squared, out=least)
-        self.nearest[rows], self._squared[rows] = nearest, least
+    def _reassign(self, rows: Array, labelled: Array) -> None:
+        own, theirs = self._columns[:, rows], self._columns[:, labelled]
+        # Less each row's own square, which is the same for all of them. Far places need the precision.
+        self.nearest[rows] = ((theirs.astype(float) ** 2).sum(axis=0) - 2 * own.T.astype(float) @ theirs).argmin(axis=1)
+        gap = own - theirs[:, self.nearest[rows]]
+        self._squared[rows] = np.einsum("ij,ij->j", gap, gap)
 
     def likeness(self) -> Array:
         """From 0 to 1, to the nearest labelled row."""
@@ -58,8 +62,8 @@ class Kinds:
         own = self._columns[:, self._labelled]
         squares = (own**2).sum(axis=0)
         against, wanted = np.zeros((2, len(ignored)), np.float32)
-        for start in range(0, len(ignored), 512):
-            part = slice(start, start + 512)
+        for start in range(0, len(ignored), _STRIP):
+            part = slice(start, start + _STRIP)
             alike = np.exp(np.maximum(own[:, part].T @ own - 0.5 * (squares + squares[part, None]), -30))
             against[part], wanted[part] = (alike @ np.c_[ignored, ~ignored].astype(np.float32)).T
         age = np.arange(len(ignored))[::-1]

@@ -55,7 +55,6 @@ class Canvas(QWidget):
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.PreventContextMenu)
         stage.changed.connect(self.update)
-        stage.scene_ready.connect(self.instruments.forget_map)
         session.changed.connect(self.update)
 
     def toast(self, text: str) -> None:
@@ -116,9 +115,7 @@ class Canvas(QWidget):
             if pane and shown.mode == "swipe":
                 painter.setClipRect(QRectF(round(shown.divider * width), 0, width, height))
             painter.setOpacity(shown.divider if pane and shown.mode == "blend" else 1)
-            painter.translate(lefts[min(pane, len(lefts) - 1)], height)
-            painter.scale(1, -1)
-            painter.drawImage(QRectF(0, 0, width, height), stage.picture(pane))
+            painter.drawImage(lefts[min(pane, len(lefts) - 1)], 0, stage.picture(pane))
             painter.restore()
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         for left in lefts:
@@ -179,9 +176,9 @@ class Canvas(QWidget):
         if event.button() != Qt.MouseButton.LeftButton or event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
             kind = "turn"
             stage.move(stage.camera.anchored(stage.scene.terrain))
-        elif self.instruments.map_area.contains(at):
+        elif self.instruments.map.area.contains(at):
             kind = "map"
-            stage.go_to(*self.instruments.map_pixel(at), seconds=0)
+            stage.go_to(*self.instruments.map.pixel_at(at), seconds=0)
         else:
             kind = "divider" if self._on_divider(at) else "box" if self.sketch and self.sketch.tool == "box" else "pan"
         self._drag = _Drag(kind, at, at, self._ground(at))
@@ -203,8 +200,8 @@ class Canvas(QWidget):
             stage.move(stage.camera.turned(terrain, step.x() * _DEGREES_PER_PX, -step.y() * _DEGREES_PER_PX))
         elif drag.kind == "divider":
             self.display.set(divider=min(max(at.x() / self.width(), 0.01), 0.99))
-        elif drag.kind == "map" and self.instruments.map_area.contains(at):
-            stage.go_to(*self.instruments.map_pixel(at), seconds=0)
+        elif drag.kind == "map" and self.instruments.map.area.contains(at):
+            stage.go_to(*self.instruments.map.pixel_at(at), seconds=0)
         elif drag.kind == "box" and self.sketch:
             box = QRectF(drag.start, at)
             corners = (
@@ -224,7 +221,7 @@ class Canvas(QWidget):
             self.setCursor(Qt.CursorShape.SplitHCursor)
         else:
             clickable = (
-                self._cue_at(at) or self.instruments.compass.contains(at) or self.instruments.map_area.contains(at)
+                self._cue_at(at) or self.instruments.compass.contains(at) or self.instruments.map.area.contains(at)
             )
             self.setCursor(Qt.CursorShape.PointingHandCursor if clickable else Qt.CursorShape.ArrowCursor)
 

@@ -10,9 +10,11 @@ from PySide6.QtGui import QColor, QPainter, QPen, QPixmap, QPolygonF
 
 from terrablink.arrays import Array
 from terrablink.imagery import vectors
+from terrablink.project.project import Project
 from terrablink.ui.session import Session
 from terrablink.ui.stage import Stage
 from terrablink.ui.widgets import ACCENT
+from terrablink.view.terrain import Terrain
 
 _FROM_QUEUE, _IN_SERIES, _MOST_IN_VIEW, _MOST_LABELLED = 250, 25, 50, 300
 _RING_PX = 8
@@ -24,6 +26,7 @@ def polygon_of(points: Array) -> QPolygonF:
     return QPolygonF([QPointF(x, y) for x, y in points[np.isfinite(points).all(axis=1)].clip(-3e4, 3e4).tolist()])
 
 
+@lru_cache(maxsize=128)
 def _pens(colour: str, kind: str) -> list[QPen]:
     """Labelled cues are solid and bold, predicted ones dashed, and the rest thin."""
     width = {"selected": 2.5, "labelled": 2.2, "predicted": 1.6}.get(kind, 1.0)
@@ -72,51 +75,56 @@ class CueMarks:
         ring = shapely.get_geometry(shape.buffer(_STAND_OFF_PX, quad_segs=3), 0).exterior
         return shapely.get_coordinates(ring.simplify(0.3).segmentize(8))
 
-    def marks(self) -> list[_Mark]:
-        """The head of the queue, the labelled cues and the selected one, as far as they are in view."""
-        session, stage, project, scene = self._session, self._stage, self._session.project, self._stage.scene
-        if not (project and scene and len(project.table) and scene.terrain.grid == project.survey.grid):
-            return []
-        display, camera, terrain, table, review = (
-            stage.display,
-            stage.camera,
-            scene.terrain,
-            project.table,
-            project.review,
-        )
-        state = camera, terrain, session.selected, display.scored_date, project.revision
-        if state == self._laid_out_for:
-            return self._marks
-        self._laid_out_for, self._marks = state, []
-        queued = session.rows[: min(_FROM_QUEUE, max(_IN_SERIES, len(table) // 12))]
-        labelled = np.flatnonzero((review.label >= 0) & review.shown)
+    def _candidates(self, project: Project) -> tuple[Array, Array]:
+        """The head of the queue and the labelled cues, as rows of the table."""
+        display, table = self._stage.display, project.table
+        queued = self._session.rows[: min(_FROM_QUEUE, max(_IN_SERIES, len(table) // 12))]
         if display.survey and display.count > 2:  # the rest of a series' cues belong to other dates
             now = table.after_frame[queued] == display.survey.frames[display.scored_date].id
             queued = queued[now | (np.arange(len(queued)) < _IN_SERIES)]
-        selected = [table.row_of(session.selected)] if session.selected else []
-        rows = np.r_[queued, labelled, selected].astype(int)
-        screen, depth = camera.project(terrain.to_world(table.col[rows], table.row[rows]))
-        seen = camera.sees(screen, 20)
-        for part, most in ((slice(len(queued)), _MOST_IN_VIEW), (slice(len(queued), None), _MOST_LABELLED)):
-            seen[part] &= np.cumsum(seen[part]) <= most
-        if selected:
-            seen &= rows != selected[0]
-            seen[-1] = depth[-1] > 0
-        predicted = review.predicted()[0]
-        for row, (x, y), away in zip(rows[seen].tolist(), screen[seen].tolist(), depth[seen].tolist(), strict=True):
-            group = review.groups[predicted[row]] if predicted[row] >= 0 else None
-            kind = "labelled" if review.label[row] >= 0 else "predicted" if group else "queued"
-            colour = group.colour if group else "#f2f4f7"
-            if [row] == selected:
-                kind, colour = "selected", colour if kind == "labelled" else ACCENT.name()
-            outline = None
-            if (
-                np.sqrt(table.area_px[row]) / 2 + _STAND_OFF_PX
-            ) * camera.focal_px * terrain.pixel_size / away > _RING_PX:
-                corners = self._outline(table.ids[row], (project.path, project.revision))
-                outline = polygon_of(camera.project(terrain.to_world(*corners.T))[0])
-            self._marks.append(_Mark(table.ids[row], QPointF(x, y), outline, colour, kind))
+        return queued, np.flatnonzero((project.review.label >= 0) & project.review.shown)
+
+    def marks(self) -> list[_Mark]:
+        """Those in view. In flight there is only the selected cue."""
+        session, stage, project, scene = self._session, self._stage, self._session.project, self._stage.scene
+        if not (project and scene and len(project.table) and scene.terrain.grid == project.survey.grid):
+            return []
+        camera, terrain, table = stage.camera, scene.terrain, project.table
+        state = camera, terrain, session.selected, stage.display.scored_date, project.revision, stage.flying
+        if state != self._laid_out_for:
+            queued, labelled = (np.zeros(0, int),) * 2 if stage.flying else self._candidates(project)
+            selected = [table.row_of(session.selected)] if session.selected else []
+            rows = np.concatenate([queued, labelled, selected]).astype(int)
+            screen, depth = camera.project(terrain.to_world(table.col[rows], table.row[rows]))
+            seen = camera.sees(screen, 20)
+            for part, most in ((slice(len(queued)), _MOST_IN_VIEW), (slice(len(queued), None), _MOST_LABELLED)):
+                seen[part] &= np.cumsum(seen[part]) <= most
+            if selected:
+                seen &= rows != selected[0]
+                seen[-1] = depth[-1] > 0
+            self._laid_out_for, self._marks = (
+                state,
+                self._laid_out(project, terrain, rows[seen], screen[seen], depth[seen]),
+            )
         return self._marks
+
+    def _laid_out(self, project: Project, terrain: Terrain, rows: Array, screen: Array, depth: Array) -> list[_Mark]:
+        table, review, camera = project.table, project.review, self._stage.camera
+        radius = (np.sqrt(table.area_px[rows]) / 2 + _STAND_OFF_PX) * camera.focal_px * terrain.pixel_size / depth
+        outlines = {}
+        if large := rows[radius > _RING_PX].tolist():
+            rings = [self._outline(table.ids[row], (project.path, project.revision)) for row in large]
+            points = camera.project(terrain.to_world(*np.concatenate(rings).T))[0]
+            parts = np.split(points, np.cumsum([len(ring) for ring in rings]))
+            outlines = dict(zip(large, map(polygon_of, parts), strict=False))
+        marks = []
+        for row, (x, y), at in zip(rows.tolist(), screen.tolist(), review.predicted()[0][rows].tolist(), strict=True):
+            kind = "labelled" if review.label[row] >= 0 else "predicted" if at >= 0 else "queued"
+            colour = review.groups[at].colour if at >= 0 else "#f2f4f7"
+            if table.ids[row] == self._session.selected:
+                kind, colour = "selected", colour if kind == "labelled" else ACCENT.name()
+            marks.append(_Mark(table.ids[row], QPointF(x, y), outlines.get(row), colour, kind))
+        return marks
 
     def paint(self, painter: QPainter) -> None:
         painter.setBrush(Qt.BrushStyle.NoBrush)

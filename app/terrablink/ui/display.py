@@ -9,6 +9,7 @@ from PySide6.QtCore import QObject, Signal
 from terrablink.imagery.frames import Survey
 from terrablink.project.coverage import Coverage
 from terrablink.project.project import Project
+from terrablink.project.store import Detection
 from terrablink.view.style import Style
 from terrablink.view.textures import Layer
 
@@ -49,12 +50,17 @@ class Display(QObject):
         self.coverage: Coverage | None = None
         self.shown = Shown()
         self.playing = False
+        self.detection: Detection | None = None
+        self._score_maps: dict[str, str] = {}
         self._blink = False
 
     def load(self, survey: Survey, project: Project | None, shown: Shown | None = None) -> None:
         """`project` is given only if the survey is its own."""
         self.survey, self.project, self.playing = survey, project, False
         self.coverage = Coverage(project) if project else None
+        maps = {frame.id: project.score_map(frame.id) for frame in survey.frames} if project else {}
+        self._score_maps = {frame_id: str(path) for frame_id, path in maps.items() if path}
+        self.detection = project.detection if project else None
         shown, last = shown or self.shown, len(survey.frames) - 1
         date, other = (min(max(index, 0), last) for index in (shown.date, shown.other))
         self.shown = replace(shown, date=date, other=other)
@@ -134,7 +140,7 @@ class Display(QObject):
         shown, frames = self.shown, self.survey.frames
         scored_id = frames[min(max(date, 1), self.count - 1) if scored is None else scored].id
         looked = self.coverage.cells(scored_id) if self.coverage and shown.coverage and shown.overlays else None
-        scores = self.project.score_map(scored_id) if self.project and (heat or looked is not None) else None
+        scores = self._score_maps.get(scored_id) if heat or looked is not None else None
         return Layer(
             frames[date],
             shown.style,

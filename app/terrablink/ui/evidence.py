@@ -90,6 +90,7 @@ class EvidencePanel(QWidget):
         self._pixel: Array | None = None
         self._glimpses: list[Glimpse] = []
         self._read_for: object = None
+        self._shown_for: object = None
         self._plotted: tuple[int, int] | None = None
         self.title, self.facts = (widgets.label(role="title", wrap=True), widgets.label(role="quiet", wrap=True))
         self.facts.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
@@ -150,6 +151,11 @@ class EvidencePanel(QWidget):
 
     def _show(self) -> None:
         project, cue, survey, place = (self._session.project, self._session.cue, self._display.survey, self._place())
+        # A label changes both the list and the selection, and each asks for this.
+        state = project and project.grouping, cue, survey, str(self._pixel), self._stage.has_imagery
+        if state == self._shown_for:
+            return
+        self._shown_for = state
         self.note.follow()
         for widget in self._of_cue:
             widget.setVisible(cue is not None and self._pixel is None)

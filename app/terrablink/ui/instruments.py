@@ -4,21 +4,20 @@ from functools import lru_cache
 
 import numpy as np
 from PySide6.QtCore import QPointF, QRectF, QSizeF, Qt
-from PySide6.QtGui import QColor, QFont, QImage, QPainter, QPen, QPolygonF, QTransform
+from PySide6.QtGui import QColor, QFont, QPainter, QPen, QPolygonF
 
-from terrablink.arrays import Array
 from terrablink.imagery import positions
 from terrablink.imagery.frames import Frame
+from terrablink.ui.overview_map import OverviewMap
 from terrablink.ui.stage import Stage
-from terrablink.ui.widgets import ACCENT, QUIET, TEXT, image_of, paint_text
+from terrablink.ui.widgets import QUIET, TEXT, image_of, paint_text
 from terrablink.view.camera import Camera
-from terrablink.view.quadtree import SIDE
 from terrablink.view.style import RAMPS
 from terrablink.view.terrain import Terrain
 from terrablink.view.textures import COVERAGE_COLOURS, HEAT_RANGE
 
 _GLASS = QColor(13, 16, 20, 205)
-_MARGIN, _MAP_SIDE = 10, 124
+_MARGIN = 10
 
 
 def _plate(painter: QPainter, place: QRectF) -> None:
@@ -39,38 +38,46 @@ def frame_title(frame: Frame) -> str:
     return frame.title + (" (simulated)" if frame.simulated and "simulated" not in frame.title.lower() else "")
 
 
-@lru_cache(maxsize=4)
-def _bearings(camera: Camera, terrain: Terrain) -> tuple[float, float]:
-    """At the target: the length of one screen pixel on the ground, and true north in degrees from up."""
-    grid, target = terrain.grid, np.array(camera.target)
-    step = camera.axes[0] * camera.distance / camera.focal_px
-    ends = terrain.to_pixel(np.array([target, target + step]))
-    length, north = positions.measure(grid, ends)[0], -camera.heading
+@lru_cache(maxsize=16)
+def _geodesy(terrain: Terrain, x: float, y: float, heading: float) -> tuple[float, float]:
+    """At a point of the ground, for a heading: the true length of a unit to the right, and true north from up."""
+    grid, turn = terrain.grid, np.radians(heading)
+    ends = terrain.to_pixel(
+        np.array([[x, y], [x, y]]) + terrain.pixel_size * np.array([[0, 0], [np.cos(turn), -np.sin(turn)]])
+    )
+    north = np.nan
     if geod := grid.geod:
         lon, lat = grid.to_lon_lat(*ends.T)
         north = 90 - geod.inv(float(lon[0]), float(lat[0]), float(lon[1]), float(lat[1]))[0]
-    return length, north if np.isfinite(north) else -camera.heading
+    return positions.measure(grid, ends)[0] / terrain.pixel_size, north if np.isfinite(north) else -heading
+
+
+def _bearings(camera: Camera, terrain: Terrain) -> tuple[float, float]:
+    """At the target: the length of one screen pixel on the ground, and true north in degrees from up."""
+    # Neither changes visibly over a few kilometres, so a pan need not ask at every frame.
+    step = min(3000.0, float(terrain.extent.max()) / 16)
+    x, y = (round(axis / step) * step for axis in camera.target[:2])
+    scale, north = _geodesy(terrain, x, y, camera.heading)
+    return scale * camera.distance / camera.focal_px, north
 
 
 class Instruments:
     def __init__(self, stage: Stage) -> None:
         self._stage = stage
         self.compass = QRectF()
-        self.map_area = QRectF()
-        self._to_map = QTransform()
-        self._map_picture: tuple[Array, QImage] | None = None
+        self.map = OverviewMap(stage)
 
     def paint(self, painter: QPainter, size: QSizeF) -> None:
         stage = self._stage
         assert stage.scene
         self.paint_dates(painter, size)
-        self.compass = self.map_area = QRectF()
+        self.compass, self.map.area = QRectF(), QRectF()
         if stage.display.shown.overlays:
             length, north = _bearings(stage.camera, stage.scene.terrain)
             self._paint_compass(painter, size, north)
             self._paint_scale(painter, size, length)
             self._paint_legend(painter, size)
-            self._paint_map(painter, size)
+            self.map.paint(painter, size)
 
     def paint_dates(self, painter: QPainter, size: QSizeF) -> None:
         stage, middle = self._stage, size.width() / 2
@@ -165,58 +172,3 @@ class Instruments:
         flags = Qt.AlignmentFlag
         for text, side in ((low, flags.AlignLeft), (title, flags.AlignHCenter), (high, flags.AlignRight)):
             painter.drawText(place.adjusted(8, 18, -8, 0), side, text)
-
-    def _paint_map(self, painter: QPainter, size: QSizeF) -> None:
-        """The whole scene, north up, with the view's footprint. It shows once the view is closer than that."""
-        stage, scene = self._stage, self._stage.scene
-        assert scene
-        terrain, camera = scene.terrain, stage.camera
-        if (
-            stage.layers
-            and (picture := scene.overview(stage.layers[0])) is not None
-            and (self._map_picture is None or (self._map_picture[0] is not picture and not stage.display.animated))
-        ):
-            self._map_picture = picture, image_of(picture)
-        if not self._map_picture or camera.distance > 0.7 * Camera.fitting(terrain, camera.size).distance:
-            return
-        scale = _MAP_SIDE / float(terrain.extent.max())
-        width, height = (terrain.extent * scale).tolist()
-        self.map_area = area = QRectF(size.width() - _MARGIN - width, size.height() - _MARGIN - height, width, height)
-        (a, b), (c, d) = (np.diag([scale, -scale]) @ terrain.matrix).tolist()
-        grid = terrain.grid
-        self._to_map = QTransform.fromTranslate(-grid.width / 2, -grid.height / 2) * QTransform(
-            a, c, b, d, area.center().x(), area.center().y()
-        )
-        _plate(painter, area.adjusted(-2, -2, 2, 2))
-        painter.save()
-        painter.setClipRect(area)
-        painter.save()
-        painter.setTransform(self._to_map, True)
-        painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
-        texels = scene.root.span_px / SIDE
-        painter.drawImage(
-            QRectF(0, 0, grid.width, grid.height),
-            self._map_picture[1],
-            QRectF(0, 0, grid.width / texels, grid.height / texels),
-        )
-        painter.restore()
-        rays = np.array(
-            [camera.ray(x * camera.size[0], y * camera.size[1]) for x, y in ((0, 0), (1, 0), (1, 1), (0, 1))]
-        )
-        corners = camera.eye + rays * ((camera.target[2] - camera.eye[2]) / np.minimum(rays[:, 2], -0.02))[:, None]
-        footprint = self._to_map.map(QPolygonF([QPointF(*corner) for corner in terrain.to_pixel(corners).tolist()]))
-        painter.setPen(QPen(ACCENT, 1.5))
-        painter.setBrush(Qt.BrushStyle.NoBrush)
-        if footprint.boundingRect().width() < 7:
-            painter.drawEllipse(footprint.boundingRect().center(), 3.5, 3.5)
-        else:
-            painter.drawPolygon(footprint)
-        painter.restore()
-
-    def forget_map(self) -> None:
-        self._map_picture = None
-
-    def map_pixel(self, point: QPointF) -> tuple[float, float]:
-        """The column and row at a point of the overview map."""
-        pixel = self._to_map.inverted()[0].map(point)
-        return pixel.x(), pixel.y()

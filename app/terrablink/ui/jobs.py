@@ -93,7 +93,7 @@ class Lane(QObject):
 
 def _child(pipe: Connection, function: Callable[..., Any]) -> None:
     with suppress(AttributeError, OSError):
-        os.nice(10)  # the window comes first
+        os.nice(19)  # the window comes first
     with suppress(BrokenPipeError):
 
         def report(stage: str, fraction: float) -> None:

@@ -44,7 +44,9 @@ def open_window() -> "Window":
         raise preflight.missing_library(error) from error
     # Loader threads must hand the interpreter back before the GUI thread's wait can be felt.
     sys.setswitchinterval(0.001)
-    return Window(Renderer(trial.backend()))
+    renderer = Renderer(trial.backend())
+    renderer.warm_up()
+    return Window(renderer)
 
 
 def launch(inputs: list[str], *, dem: str | None = None, screenshot: Path | None = None, resume: bool = False) -> None:

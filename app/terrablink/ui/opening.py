@@ -193,7 +193,7 @@ class Opening(QObject):
     def _follow_project(self) -> None:
         """Another window has detected again, or the imagery has been found."""
         project = self._session.project
-        if project and self._display.project is project and self._display.survey != project.survey:
+        if project and self._display.project is project and self._display.detection != project.detection:
             self._display.load(project.survey, project)
 
     def relink(self, folder: Path) -> None:

@@ -18,6 +18,7 @@ from terrablink.project.table import Cue
 from terrablink.ui.display import Display
 from terrablink.ui.jobs import Lane, message_of
 from terrablink.ui.session import Session
+from terrablink.ui.widgets import screen_image
 from terrablink.view.camera import Camera
 from terrablink.view.renderer import Renderer
 from terrablink.view.scene import Scene
@@ -25,7 +26,7 @@ from terrablink.view.terrain import Terrain
 from terrablink.view.textures import Layer, Textures
 
 _PATIENCE_S = 0.3  # how long the old picture stays up for a sharp new one
-_CUE_SPAN_PX = 96
+_CUE_SPAN_PX, _CUES_AHEAD = 96, 6
 _CLOSE_ZOOM, _CLOSE_LOOK_MS = 2.0, 400
 
 
@@ -68,6 +69,7 @@ class Stage(QObject):
         self._animation = self._timer(self._tick, 0)
         self._patience = self._timer(self.refresh, int(_PATIENCE_S * 1000) + 20, once=True)
         self._collecting = self._timer(self._collect, 12, once=True)
+        self._looking_ahead = self._timer(self._request, 60, once=True)
         self._dwell = self._timer(self._note_look, _CLOSE_LOOK_MS, once=True)
         self._loaded.connect(self._collecting.start, Qt.ConnectionType.QueuedConnection)
         display.loaded.connect(self._open)
@@ -211,6 +213,7 @@ class Stage(QObject):
             if dates := self.dates_of(cue):
                 self.display.show_pair(*dates)
                 self._animation.start()  # the first picture gets its full time
+                self._request()
         self.changed.emit()
 
     # The pictures
@@ -244,17 +247,18 @@ class Stage(QObject):
             self.refresh()
 
     def refresh(self) -> None:
-        """Ask for the tiles that are wanted now and soon, and show the wanted layers if they can be."""
+        """Show the wanted layers if they can be, and see that what they lack is on its way."""
         scene = self.scene
         if scene and self.has_imagery and not self.opening.busy:
             scene.density = self.density
-            wanted, soon = self.display.layers()
+            wanted = self.display.layers()[0]
             if wanted != self._wanted:
                 self._wanted, self._wanted_since = wanted, time.monotonic()
                 self._patience.start()
-            views = [(self.destination, layer) for layer in wanted + soon[:1]]
-            views += [(self.camera, layer) for layer in wanted + soon]
-            scene.request(views + self._views_ahead())
+            if not all(scene.sharp(self.destination, layer) for layer in wanted):
+                self._request()
+            elif not self._looking_ahead.isActive():
+                self._looking_ahead.start(5 if self.display.playing else 60)
             hurried = self._flight or not self.layers or time.monotonic() - self._wanted_since > _PATIENCE_S
             ready = scene.covered if hurried else scene.sharp
             if wanted != self.layers and all(ready(self.camera, layer) for layer in wanted):
@@ -264,17 +268,29 @@ class Stage(QObject):
                 self._dwell.start()
         self.changed.emit()
 
+    def _request(self) -> None:
+        if self.scene and self.has_imagery and not self.opening.busy:
+            wanted, soon = self.display.layers()
+            views = [(self.destination, layer) for layer in wanted + soon[:1]]
+            views += [(self.camera, layer) for layer in wanted + soon] if not self._flight else []
+            self.scene.request(dict.fromkeys(views + self._views_ahead()))
+
     def _views_ahead(self) -> list[tuple[Camera, Layer]]:
         """The next cues of the queue, on both of their dates."""
         project, views = self.display.project, []
-        for cue_id in (
-            self.session.upcoming(4) if project and project is self.session.project and not self._flight else ()
-        ):
-            cue = project.cue(cue_id) if project else None
-            if cue and (dates := self.dates_of(cue)):
-                camera = self._camera_for(cue)
-                views += [(camera, layer) for layer in self.display.pair_layers(*dates, self.display.shown.cue_mode)]
+        if project and project is self.session.project and not self._flight:
+            for cue in map(project.cue, self.session.upcoming(_CUES_AHEAD)):
+                if dates := self.dates_of(cue):
+                    camera, layers = (
+                        self._camera_for(cue),
+                        self.display.pair_layers(*dates, self.display.shown.cue_mode),
+                    )
+                    views += [(camera, layer) for layer in layers]
         return views
+
+    @property
+    def flying(self) -> bool:
+        return self._flight is not None
 
     @property
     def sharp(self) -> bool:
@@ -288,13 +304,14 @@ class Stage(QObject):
         return self.layers == wanted and all(self.scene.sharp(self.camera, layer) for layer in needed)
 
     def picture(self, pane: int) -> QImage:
-        """One of `layers`, upside down as OpenGL gives it. It is drawn again only if it has changed."""
+        """One of `layers`. It is drawn again only if it has changed."""
         assert self.scene
         tiles = self.scene.pictures(self.camera, self.layers[pane])
         signature = (self.camera, self.density, self.scene.terrain, [(tile, id(p), crisp) for tile, p, crisp in tiles])
         if pane not in self._frames or self._frames[pane][0] != signature:
             pixels = self.renderer.render(self.camera, self.scene.terrain, tiles, self.density)
-            image = QImage(pixels.data, pixels.shape[1], pixels.shape[0], QImage.Format.Format_RGBX8888)
+            image = screen_image(pixels)
+            image.setDevicePixelRatio(self.density)
             self._frames[pane] = signature, image, (pixels, tiles)
         return self._frames[pane][1]
 

@@ -29,7 +29,12 @@ def configured(widget: Kind, **properties: object) -> Kind:
 
 
 def icon(name: str) -> QIcon:
-    return qtawesome.icon(f"mdi6.{name}", color=TEXT, color_disabled=LINE.lighter(140), color_on=ACCENT)
+    """Drawn once. qtawesome's own icons run Python at every paint, and so wait on every busy thread."""
+    live = qtawesome.icon(f"mdi6.{name}", color=TEXT, color_disabled=LINE.lighter(140), color_on=ACCENT)
+    fixed, mode, state = QIcon(), QIcon.Mode, QIcon.State
+    for look in ((mode.Normal, state.Off), (mode.Normal, state.On), (mode.Disabled, state.Off)):
+        fixed.addPixmap(live.pixmap(40, 40, *look), *look)
+    return fixed
 
 
 def swatch(colour: str) -> QIcon:
@@ -109,6 +114,11 @@ def image_of(pixels: Array) -> QImage:
     pixels = np.ascontiguousarray(pixels)
     kind = QImage.Format.Format_RGB888 if pixels.shape[2] == 3 else QImage.Format.Format_RGBX8888
     return QImage(pixels.data, pixels.shape[1], pixels.shape[0], pixels.strides[0], kind).copy()
+
+
+def screen_image(pixels: Array) -> QImage:
+    """Not a copy: a view of (rows, columns, 4) bytes in the screen's own order, blue first."""
+    return QImage(pixels.data, pixels.shape[1], pixels.shape[0], QImage.Format.Format_RGB32)
 
 
 @lru_cache(maxsize=512)

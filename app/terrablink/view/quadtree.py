@@ -43,7 +43,25 @@ def visible_tiles(camera: Camera, terrain: Terrain, finest: int = 0, density: fl
     `density` is the device's pixels for one of the camera's.
     """
     grid, level = terrain.grid, root_of(terrain.grid).level
-    cells = np.zeros((1, 2), int)
+    # No tile is coarser than suits the farthest ground, so the levels above that are passed over.
+    farthest = camera.eye[2] / max(
+        np.cos(np.radians(min(camera.tilt, 90)) + np.arctan(np.hypot(*camera.size) / 2 / camera.focal_px)), 1e-3
+    )
+    level = int(
+        np.clip(
+            np.ceil(np.log2(_MOST_TEXEL_PX * farthest / (density * camera.focal_px * terrain.pixel_size))),
+            finest,
+            level,
+        )
+    )
+    centre, reach = (
+        terrain.to_pixel(camera.eye)[::-1],
+        terrain.most_pixels(np.sqrt(max(farthest**2 - camera.eye[2] ** 2, 0))),
+    )
+    first, last = (
+        np.clip(centre + sign * reach, 0, np.subtract(grid.box.shape, 1)) // (SIDE * 2.0**level) for sign in (-1, 1)
+    )
+    cells = np.argwhere(np.ones((last - first + 1).astype(int))) + first.astype(int)
     found: dict[Tile, float] = {}
     half = np.array(camera.size) / 2 / camera.focal_px
     while len(cells):
@@ -65,6 +83,8 @@ def visible_tiles(camera: Camera, terrain: Terrain, finest: int = 0, density: fl
         found |= {
             Tile(level, *cell): size for cell, size in zip(cells[kept].tolist(), texel[kept].tolist(), strict=True)
         }
+        if not split.any():
+            break
         cells = (2 * cells[split, None] + [[0, 0], [0, 1], [1, 0], [1, 1]]).reshape(-1, 2)
         cells, level = cells[(cells * span / 2 < grid.box.shape).all(axis=1)], level - 1
     return found

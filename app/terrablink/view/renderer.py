@@ -8,11 +8,13 @@ from vtkmodules import vtkRenderingOpenGL2
 from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
 from vtkmodules.vtkCommonCore import vtkPoints
 from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkImageData, vtkPolyData
+from vtkmodules.vtkCommonTransforms import vtkTransform
 from vtkmodules.vtkRenderingCore import vtkActor, vtkPolyDataMapper, vtkRenderer, vtkRenderWindow, vtkTexture
 
 from terrablink.arrays import Array
+from terrablink.imagery.grid import Grid
 from terrablink.view.camera import FIELD_OF_VIEW, Camera
-from terrablink.view.quadtree import Tile
+from terrablink.view.quadtree import SIDE, Tile
 from terrablink.view.style import BACKGROUND
 from terrablink.view.terrain import Terrain
 
@@ -88,7 +90,11 @@ class Renderer:
 
     def __init__(self, backend: str = "") -> None:
         self.window, self.stage = render_window(backend), vtkRenderer()
-        self.stage.SetBackground(*(channel / 255 for channel in BACKGROUND))
+        self.stage.SetBackground(*(channel / 255 for channel in BACKGROUND[::-1]))
+        # OpenGL reads its rows back from the bottom up, so the picture is drawn upside down.
+        flip = vtkTransform()
+        flip.Scale(1, -1, 1)
+        self.stage.GetActiveCamera().SetUserTransform(flip)
         self.stage.AutomaticLightCreationOff()
         self.stage.GetCullers().RemoveAllItems()
         self.window.AddRenderer(self.stage)
@@ -96,6 +102,12 @@ class Renderer:
         self._actors: OrderedDict[Tile, vtkActor] = OrderedDict()
         self._textures: OrderedDict[int, tuple[Array, vtkTexture]] = OrderedDict()
         self._shown: set[Tile] = set()
+
+    def warm_up(self) -> None:
+        """Compile the shaders now, which would otherwise hold up the first frame."""
+        terrain, picture = Terrain(Grid(None, (1, 0, 0, 0, 1, 0), 8, 8)), np.zeros((SIDE, SIDE, 4), np.uint8)
+        for crisp in (False, True):
+            self.render(Camera.fitting(terrain, (1280, 800)), terrain, [(Tile(0, 0, 0), picture, crisp)])
 
     def close(self) -> None:
         self._forget(0, 0)
@@ -113,7 +125,7 @@ class Renderer:
     def render(
         self, camera: Camera, terrain: Terrain, tiles: Sequence[tuple[Tile, Array, bool]], density: float = 1
     ) -> Array:
-        """(rows, columns, 4) uint8, with the bottom row first."""
+        """(rows, columns, 4) uint8, with the channels in the pictures' own order."""
         if terrain is not self._terrain:
             self._terrain = terrain
             self._forget(0, _SPARE_TEXTURES)

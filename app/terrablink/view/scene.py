@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from terrablink.arrays import Array
+from terrablink.change.runners import core_count
 from terrablink.imagery import overviews
 from terrablink.view.camera import Camera
 from terrablink.view.loader import Loader
@@ -19,8 +20,8 @@ from terrablink.view.textures import Layer, Textures
 
 Key = tuple[Layer, Tile]
 
-_MOST_PICTURES = 600
-_BLANK = np.full((SIDE, SIDE, 4), (*BACKGROUND, 255), np.uint8)
+_MOST_PICTURES = 480
+_BLANK = np.full((SIDE, SIDE, 4), (*BACKGROUND[::-1], 255), np.uint8)
 
 
 class Scene:
@@ -34,7 +35,9 @@ class Scene:
         self._finest = int(np.clip(np.floor(np.log2(sharpest / terrain.pixel_size) + 0.4), -5, 0))
         self._pictures: OrderedDict[Key, Array] = OrderedDict()
         self._stand_ins: dict[Key, tuple[Array, Array]] = {}
-        self._loader: Loader[Key, Array] = Loader(lambda key: textures.picture(*key), on_loaded, threads=3)
+        self._loader: Loader[Key, Array] = Loader(
+            lambda key: textures.picture(*key), on_loaded, threads=int(np.clip(core_count(), 2, 6))
+        )
         self._visible = lru_cache(maxsize=32)(visible_tiles)
 
     def close(self) -> threading.Thread:

@@ -76,11 +76,11 @@ class Terrain:
         return abs(self.matrix) @ [self.grid.width, self.grid.height]
 
     def height_m(self, col: ArrayLike, row: ArrayLike) -> Array:
-        col, row = np.broadcast_arrays(col, row)
         if self.flat:
-            return np.zeros(col.shape)
+            return np.zeros(np.broadcast(col, row).shape)
+        # fmax also takes NaN to the edge.
         v, u = (
-            np.clip(np.nan_to_num(a / self.spacing_px), 0, n - 1.000001)
+            np.fmin(np.fmax(np.divide(a, self.spacing_px), 0), n - 1.000001)
             for a, n in zip((row, col), self.nodes.shape, strict=True)
         )
         i, j, nodes = v.astype(int), u.astype(int), self.nodes
@@ -89,15 +89,21 @@ class Terrain:
 
     def to_world(self, col: ArrayLike, row: ArrayLike) -> Array:
         """(..., 3) points on the ground."""
-        col, row = np.broadcast_arrays(col, row)
-        flat = np.stack([col - self.grid.width / 2, row - self.grid.height / 2], axis=-1) @ self.matrix.T
-        return np.concatenate(
-            [flat, ((self.height_m(col, row) - self._lowest) * self.exaggeration)[..., None]], axis=-1
-        )
+        u, v = np.subtract(col, self.grid.width / 2), np.subtract(row, self.grid.height / 2)
+        (a, b), (c, d) = self.matrix.tolist()
+        points = np.zeros((*np.broadcast(u, v).shape, 3))
+        points[..., 0], points[..., 1] = a * u + b * v, c * u + d * v
+        if not self.flat:
+            points[..., 2] = (self.height_m(col, row) - self._lowest) * self.exaggeration
+        return points
 
     def to_pixel(self, world: Array) -> Array:
         """(..., 2) columns and rows under (..., 3) points."""
         return world[..., :2] @ self._inverse.T + [self.grid.width / 2, self.grid.height / 2]
+
+    def most_pixels(self, distance: float) -> Array:
+        """The most rows and columns that a distance on the ground can span."""
+        return distance * np.hypot(*self._inverse.T)[::-1]
 
     def under(self, world: Array) -> Array:
         pixel = self.to_pixel(world)

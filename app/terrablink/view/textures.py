@@ -40,7 +40,7 @@ class Layer(msgspec.Struct, frozen=True, cache_hash=True):
     style: Style
     earlier: Frame | None = None
     """Shown in red, with `frame` in cyan."""
-    scores: Path | None = None
+    scores: str | None = None
     threshold: float | None = None
     looked: frozenset[tuple[int, int]] | None = None
     cloud_mask: bool = False
@@ -59,11 +59,11 @@ def _cell_array(cells: frozenset[tuple[int, int]]) -> Array:
 class Textures:
     def __init__(self, survey: Survey, overview_file: Path | None, use_quality: bool = True) -> None:
         self.survey = survey
-        self.stack = Stack(survey.grid, use_quality=use_quality, cache_bytes=160 << 20)
+        self.stack = Stack(survey.grid, use_quality=use_quality, cache_bytes=128 << 20)
         self._overviews = Overviews(survey.grid, overview_file, use_quality)
         self._read = partial(self._overviews.read, self.stack)
         self.colourist = Colourist(self.stack, survey, self._read)
-        self._pixels: Cache[Pixels] = Cache(160 << 20)
+        self._pixels: Cache[Pixels] = Cache(96 << 20)
         self._datasets = Datasets()
 
     def stop(self) -> None:
@@ -81,7 +81,7 @@ class Textures:
         return self._pixels.get((frame, bands, tile), partial(self._read, frame, tile.box, bands, tile.level))
 
     def picture(self, layer: Layer, tile: Tile) -> Array:
-        """(SIDE, SIDE, 4) uint8."""
+        """(SIDE, SIDE, 4) uint8, blue first as screens want it, so that frames need no conversion."""
         pixels = self.pixels(layer.frame, layer.style, tile)
         picture = self.colourist.colours(layer.frame, pixels, layer.style)
         if layer.earlier:
@@ -97,7 +97,9 @@ class Textures:
         if layer.cloud_mask:
             _tinted(picture, (pixels.state == CLOUD) & _STRIPES, (90, 170, 255), 0.6)
         if layer.looked is not None or (layer.scores and layer.threshold is not None):
-            levels = self._levels(layer.scores, tile) if layer.scores else np.where(pixels.clear, objects.LOWEST, 0)
+            levels = (
+                self._levels(Path(layer.scores), tile) if layer.scores else np.where(pixels.clear, objects.LOWEST, 0)
+            )
             if layer.looked is not None:
                 hidden, looked = (
                     levels < objects.LOWEST,
@@ -113,7 +115,7 @@ class Textures:
                 hot = levels >= max(low, objects.LOWEST + 1)
                 share = np.minimum((levels[hot] - np.float32(low)) / max(high - low, 1), 1)
                 _tinted(picture, hot, RAMPS["heat"][(share * 255).astype(int)], (0.45 + 0.35 * share)[:, None])
-        return cv2.cvtColor(picture, cv2.COLOR_RGB2RGBA)
+        return cv2.cvtColor(picture, cv2.COLOR_RGB2BGRA)
 
     def _levels(self, scores: Path, tile: Tile) -> Array:
         if tile.level >= 1:
