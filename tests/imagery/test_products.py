@@ -143,3 +143,38 @@ def test_names_that_could_be_day_or_month_first_are_refused(tmp_path):
     paths = [write(tmp_path / name, scenes.ground(32)) for name in ("03-04-2020.tif", "02-05-2020.tif")]
     with pytest.raises(Error, match=r"03-04-2020\.tif could be day-month or month-day"):
         read_survey(paths)
+
+
+def test_a_product_opens_by_its_metadata_file(tmp_path):
+    landsat(tmp_path, scene := "LC08_L2SP_014034_20200102_20200823_02_T1", range(1, 8))
+    for named, folder in (
+        (tmp_path / scene / f"{scene}_MTL.txt", tmp_path / scene),
+        ((root := safe(tmp_path, -1000)) / "MTD_MSIL2A.xml", root),
+    ):
+        assert read_survey([named]) == read_survey([folder])
+
+
+@pytest.mark.parametrize("options", [{"driver": "ENVI"}, {"driver": "PNG", "worldfile": "YES"}])
+def test_selecting_every_file_brings_no_extra_dates(tmp_path, options):
+    for name in ("2020-01-01", "2021-01-01"):
+        write(tmp_path / f"{name}.{'img' if options['driver'] == 'ENVI' else 'png'}", scenes.ground(32)[:3], **options)
+    files = sorted(tmp_path.iterdir())
+    assert len(files) > 2
+    assert [frame.title for frame in read_survey(files).frames] == ["2020-01-01", "2021-01-01"]
+
+
+def test_before_comes_before_after_in_a_folder(tmp_path):
+    for name in ("after", "before"):
+        write(tmp_path / f"site_{name}.tif", scenes.ground(32))
+    assert [frame.title for frame in read_survey([tmp_path]).frames] == ["site_before", "site_after"]
+
+
+def test_other_single_bands_are_told_from_dates(tmp_path):
+    scenes.save(tmp_path / "a", scenes.ground(32), scenes.ground(32))
+    write(tmp_path / "a/USGS_13_n38w076.tif", scenes.ground(32)[0])
+    write(tmp_path / "a/slope.tif", scenes.ground(32)[0])
+    survey = read_survey([tmp_path / "a"])
+    assert (len(survey.frames), survey.dem is not None, "slope.tif" in survey.notes[0]) == (2, True, True)
+    for year in (2020, 2021):
+        write(tmp_path / f"b/pan_cloud_free_{year}0101.tif", scenes.ground(32)[0])
+    assert len(read_survey([tmp_path / "b"]).frames) == 2

@@ -136,3 +136,17 @@ def test_a_doubtful_csv_names_the_cause_and_changes_nothing(project, tmp_path, t
     with pytest.raises(Error, match=rf"l\.csv.*{cause}"):
         import_labels(project, tmp_path / "l.csv")
     assert not project.log.events
+
+
+@pytest.mark.parametrize("suffix", ["csv", "geojson", "gpkg"])
+def test_an_older_export_does_not_undo_newer_work(project, tmp_path, suffix):
+    a, b, c = (cue.id for cue in project.queue(3))
+    project.label([a, b, c], "roofs", "important")
+    project.note(a, "first thought")
+    export(project, path := tmp_path / f"out.{suffix}")
+    project.label(a, "sheds")
+    project.unlabel(b)
+    project.note(a, "second thought")
+    project.edit_group("roofs", name="new roofs")
+    assert import_labels(project, path) == 0
+    assert (project.labels(), project.note_of(a)) == ({a: "sheds", c: "new roofs"}, "second thought")

@@ -190,7 +190,7 @@ def test_from_a_dropped_folder_to_the_report(analyst, tmp_path):
     dialog = analyst.dialog()
     assert isinstance(dialog, QFileDialog)
     analyst.answer(str(tmp_path / "report.html"))
-    analyst.until(lambda: (tmp_path / "report.html").exists() and not analyst.window.work.busy)
+    analyst.until(lambda: (tmp_path / "report.html").exists() and not analyst.window.tasks.busy)
     assert "1 finding;" in (tmp_path / "report.html").read_text("utf-8")
     assert len(list((tmp_path / "in").iterdir())) == 3
 

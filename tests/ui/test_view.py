@@ -195,7 +195,7 @@ def test_measuring(viewing):
 
 def test_playback_is_saved_with_every_date(viewing, tmp_path):
     viewing.window.handing.record(path := tmp_path / "play.png")
-    viewing.until(lambda: path.exists() and not viewing.window.work.busy)
+    viewing.until(lambda: path.exists() and not viewing.window.tasks.busy)
     with Image.open(path) as animation:
         frames = [
             animation.seek(n) or np.asarray(animation.convert("RGB")).astype(int) for n in range(animation.n_frames)

@@ -19,6 +19,7 @@ WINDOW = 32
 """How many dates on each side of a change tell whether it lasted."""
 
 _SURROUND_PX = 24
+_CACHE_BYTES = 96 << 20  # each date is read just once here
 _LATER_LOOKS = 5
 _LEAST_WEIGHT = 0.15  # a ship is a change too, so what passes is moved down and not dropped
 
@@ -55,13 +56,14 @@ def follow(planner: Planner, changes: Sequence[Change], progress: Progress) -> N
     """Look at each change's place on the dates around it, and set `lasted` and `weight`."""
     if len(planner.looks) < 3 or not changes:
         return
+    planner.stack.cache.resize(_CACHE_BYTES)
     order = {look.frame.id: index for index, look in enumerate(planner.looks)}
     before, after = (np.array([order[getattr(c, side)] for c in changes]) for side in ("before", "after"))
     points = np.array([(change.row, change.col) for change in changes])
     side = 1024 if len(planner.looks[0].bands) <= 16 else 256
     tile = points[:, 0] // side * 100_000 + points[:, 1] // side
     # Slot 0 is the change's own date on that side, and the rest run away from it in time.
-    earlier, later = np.full((2, len(changes), WINDOW, features.SLOTS), np.nan, np.float32)
+    earlier, later = np.full((2, len(changes), WINDOW, features.SLOTS), np.nan, np.float16)
     for index in range(len(planner.looks)):
         progress("Following changes through time", index / len(planner.looks))
         back, forward = before - index, index - after
@@ -90,7 +92,7 @@ def _persistence(earlier: Array, later: Array) -> tuple[Array, Array]:
     neither does what the seasons have brought before.
     """
     with warnings.catch_warnings(action="ignore"):  # of places that were never clear
-        jump = later[:, 0] - earlier[:, 0]
+        jump = later[:, 0].astype(np.float32) - earlier[:, 0]
         direction = jump / np.linalg.norm(jump, axis=1, keepdims=True)
         was, became = (np.einsum("cts,cs->ct", trace, direction) for trace in (earlier, later))
         next_clear = np.argsort(np.isnan(became[:, 1:]), axis=1, kind="stable")[:, :_LATER_LOOKS]

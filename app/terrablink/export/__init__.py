@@ -26,7 +26,7 @@ def export(project: Project, path: str | os.PathLike[str]) -> None:
     target = Path(path).expanduser().absolute()
     if (write := WRITERS.get(target.suffix.lower())) is None:
         raise Error(f"{target.name} names no format. End the name in one of: {', '.join(WRITERS)}.")
-    own = [Path(file) for file in project.survey.files()]
+    own = [Path(file) for file in project.survey.files() - set(project.missing_imagery())]
     if target.exists() and any(file.exists() and target.samefile(file) for file in own):
         raise Error(f"{target.name} is one of the project's own images. Choose another name.")
     project.refresh()

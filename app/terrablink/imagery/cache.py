@@ -19,7 +19,7 @@ class Cache(Generic[Value]):
     """Keeps the most recently used values. A value that two threads want is made once."""
 
     def __init__(self, most_bytes: int) -> None:
-        self.most_bytes = most_bytes
+        self._most_bytes = most_bytes
         self._bytes = 0
         self._values: OrderedDict[Hashable, Value] = OrderedDict()
         self._making: dict[Hashable, Future[Value]] = {}
@@ -49,10 +49,15 @@ class Cache(Generic[Value]):
             del self._making[key]
             self._values[key] = value
             self._bytes += value.nbytes
-            while self._bytes > self.most_bytes:
-                self._bytes -= self._values.popitem(last=False)[1].nbytes
+        self.resize(self._most_bytes)
         future.set_result(value)
         return value
+
+    def resize(self, most_bytes: int) -> None:
+        with self._lock:
+            self._most_bytes = most_bytes
+            while self._bytes > most_bytes:
+                self._bytes -= self._values.popitem(last=False)[1].nbytes
 
     def clear(self) -> None:
         with self._lock:

@@ -29,6 +29,11 @@ _MASK_WORDS = {
     "clouds": "flag", "cloud": "flag", "mask": "flag", "masks": "flag", "clm": "flag",
 }  # fmt: skip
 _OTHER_WORDS = {"udm", "qa", "fmask", "truth", "label", "labels", "hillshade"}
+_SIDE_FILE = re.compile(
+    r"(\.(tfw|tifw|jgw|pgw|j2w|wld|prj|ovr|msk|rpb|imd|sta|aux\.xml)|_(ANG|MD5|RPC)\.txt)$", re.IGNORECASE
+)
+_STANDS_FOR = re.compile(r"(\.hdr|_MTL\.(txt|xml|json)|^MTD_MSIL\w+\.xml|^manifest\.safe)$", re.IGNORECASE)
+_DEM_TILE = re.compile(r"(?<![a-z])[ns]\d\d_?[ew]\d{3}(?!\d)", re.IGNORECASE)
 _PREVIEW_WORDS = {"thumb", "thumbnail", "preview", "browse", "quicklook"}
 
 
@@ -53,26 +58,30 @@ def read_catalogue(datasets: Datasets, inputs: Iterable[Input], progress: Progre
     """Every frame in `inputs`, in the order given."""
     files: list[Address] = []
     named: set[Address] = set()
-    for address in map(address_of, inputs):
+    given = [address_of(one) for one in inputs]
+    # Selecting everything in a folder brings the images' side files along.
+    for address in [a for a in given if a.remote or not _SIDE_FILE.search(a.path.name)] or given:
         path = Path(address.file)
-        if not address.remote and (path.is_dir() or listing.is_archive(path.name)):
-            inside = listing.files_in(path)
-            if not _rasters_among(inside):
-                raise Error(f"{path.name} holds no imagery. Give image files, or the folder that holds them.")
-            files += inside
-        else:
-            files.append(_data_file(address))
-            named.add(files[-1])
+        if address.remote or not (path.is_dir() or listing.is_archive(path.name) or _STANDS_FOR.search(path.name)):
+            files.append(address)
+            named.add(address)
+            continue
+        inside = _described_by(path) if _STANDS_FOR.search(path.name) and path.is_file() else listing.files_in(path)
+        if not _rasters_among(inside):
+            raise Error(f"{path.name} holds no imagery. Give image files, or the folder that holds them.")
+        twice = {*files, *given}.intersection(_rasters_among(inside)) if path.is_file() else set()
+        files += [a for a in inside if a not in twice]
     return _Sorter(datasets, files, named, progress).run()
 
 
-def _data_file(address: Address) -> Address:
-    """People open an ENVI image by its header."""
-    path = Path(address.file)
-    if path.suffix.lower() == ".hdr" and not address.remote:
-        beside = _rasters_among([Address(str(p)) for p in path.parent.iterdir()])
-        return next((a for a in beside if path.stem in (a.path.name, a.path.stem)), address)
-    return address
+def _described_by(path: Path) -> list[Address]:
+    """People open a product by its metadata file, and an ENVI image by its header."""
+    if path.name.lower().startswith(("mtd_", "manifest")):
+        return listing.files_in(path.parent)
+    beside = [Address(str(other)) for other in sorted(path.parent.iterdir())]
+    if path.suffix.lower() == ".hdr":
+        return [a for a in beside if path.stem in (a.path.name, a.path.stem)]
+    return [a for a in beside if a.path.name.startswith(path.stem[: -len("MTL")])]
 
 
 def _rasters_among(files: Sequence[Address]) -> list[Address]:
@@ -92,9 +101,16 @@ def _words(path: PurePath) -> list[str]:
     return [*re.findall(r"udm2|[^\W\d_]+", stem), roles.squeezed(path.parent.name)]
 
 
+def _named_like_heights(address: Address) -> bool:
+    path = address.path
+    by_tile = _DEM_TILE.search(path.stem) and dates.date_in(path.stem) is None
+    return bool(_DEM_WORDS.intersection(_words(path)) or by_tile or path.suffix.lower() == ".hgt")
+
+
 class _Sorter:
     def __init__(self, datasets: Datasets, files: list[Address], named: set[Address], progress: Progress) -> None:
         self.datasets, self.files, self.named, self.progress = datasets, files, named, progress
+        self.rasters = set(_rasters_among(files)) | named
         self.result = Catalogue()
         self.masks: list[tuple[Quality, Frame]] = []
         self.folders: dict[PurePath, list[Address]] = defaultdict(list)
@@ -104,8 +120,7 @@ class _Sorter:
             self.folders[folder] = [Address(str(p)) for p in Path(folder).iterdir()]
 
     def run(self) -> Catalogue:
-        rasters = set(_rasters_among(self.files)) | self.named
-        ordered = [a for a in self.files if a in rasters]
+        ordered = [a for a in self.files if a in self.rasters]
         groups = defaultdict(list)
         for address in ordered:
             if key := products.product_key(address):
@@ -125,7 +140,7 @@ class _Sorter:
             if len(loose) > 20 * MOST_FRAMES:
                 raise Error(f"There are more than {20 * MOST_FRAMES:,} images. Give fewer at a time.")
         loose += self._attach_masks(loose)
-        self.result.frames = join_band_files([self._with_folder_date(frame) for frame in loose])
+        self.result.frames = self._without_strays(join_band_files([self._with_folder_date(frame) for frame in loose]))
         return self.result
 
     def _auxiliary(self, address: Address, roots: set[PurePath]) -> bool:
@@ -141,23 +156,51 @@ class _Sorter:
         kind = next((_MASK_WORDS[word] for word in words if word in _MASK_WORDS), None)
         if kind == "udm2" or (kind and single and (kind != "flag" or self._is_flag(address))):
             self.masks.append((Quality(kind, address), frame))  # type: ignore[arg-type]
-        elif single and (_DEM_WORDS.intersection(words) or address.path.suffix.lower() == ".hgt"):
-            if address in self.named and all(_DEM_WORDS.intersection(_words(a.path)) for a in self.named):
+        elif single and _named_like_heights(address):
+            if all(map(_named_like_heights, self.rasters)):
                 return frames  # nothing but heights was given, so they are what is compared
             if self.result.dem:
                 self.result.notes.append(f"{address.name} is a second DEM, and is left out.")
             self.result.dem = self.result.dem or frame
-        elif single and (kind or _OTHER_WORDS.intersection(words)) and address not in self.named:
+        elif (
+            single
+            and (kind or _OTHER_WORDS.intersection(words))
+            and address not in self.named
+            and self._is_map(address)
+        ):
             self.result.notes.append(f"{address.name} is a mask or map of unknown meaning, and is left out.")
         else:
             return frames
         return []
 
+    def _values(self, address: Address) -> set[float]:
+        with self.datasets.open(address) as dataset:
+            return set(dataset.read(1, out_shape=(64, 64)).ravel().tolist())
+
+    def _is_map(self, address: Address) -> bool:
+        """Of a few classes, unlike an image that merely has "cloud" in its name."""
+        return len(self._values(address)) <= 32
+
+    def _without_strays(self, frames: list[Frame]) -> list[Frame]:
+        """An undated single band in a folder of dated multi-band images is some map, and not a date."""
+        strays = [
+            f
+            for f in frames
+            if len(f.band_names) == 1
+            and f.date_source in ("", "TIFF tag")
+            and not self.named.intersection(f.addresses())
+        ]
+        rest = [frame for frame in frames if frame not in strays]
+        if len(rest) < 2 or not all(frame.when and len(frame.band_names) > 1 for frame in rest):
+            return frames
+        self.result.notes += [f"{frame.name} has one band and no date, and is left out." for frame in strays]
+        return rest
+
     def _is_flag(self, address: Address) -> bool:
         """A two-valued map whose name says that it marks cloud. A bare "mask" could mean either."""
-        with self.datasets.open(address) as dataset:
-            two_valued = len({*dataset.read(1, out_shape=(64, 64)).ravel().tolist()} - {0}) <= 1
-        return two_valued and any(word.startswith(("cloud", "clm")) for word in _words(address.path))
+        return len(self._values(address) - {0}) <= 1 and any(
+            word.startswith(("cloud", "clm")) for word in _words(address.path)
+        )
 
     def _attach_masks(self, frames: list[Frame]) -> list[Frame]:
         """Give each image its mask, in place. Returns the masks to show, if they are all there is."""

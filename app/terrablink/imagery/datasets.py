@@ -1,11 +1,14 @@
 """Opening rasters: off the network, never shared between threads, and with errors that name the file."""
 
+import os
+import re
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.request import getproxies
 
 import rasterio
 from rasterio._err import CPLE_BaseError
@@ -40,6 +43,8 @@ def _uri(address: Address) -> str:
     elif address.member:
         kind = "zip" if address.file.lower().endswith(".zip") else "tar"
         uri = f"/vsi{kind}/{{{uri}}}/{address.member}"
+    if address.variable and not re.fullmatch(r'\w+:"\{file\}":[^:"]*', address.variable):
+        raise Error(f"The project names a part of {address.name} that cannot be one. Detect again.")
     return address.variable.replace("{file}", uri) if address.variable else uri
 
 
@@ -49,8 +54,8 @@ def _environment(address: Address) -> Any:
     return rasterio.Env(
         **_OPTIONS,
         CPL_VSIL_CURL_ALLOWED_FILENAME=f"/vsicurl/{address.file}",
-        GDAL_HTTP_PROXY="",
-        GDAL_HTTPS_PROXY="",
+        GDAL_HTTP_PROXY=os.environ.get("GDAL_HTTP_PROXY", getproxies().get("http", "")),
+        GDAL_HTTPS_PROXY=os.environ.get("GDAL_HTTPS_PROXY", getproxies().get("https", "")),
         GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR",
         GDAL_HTTP_CONNECTTIMEOUT=15,
         GDAL_HTTP_TIMEOUT=120,

@@ -26,6 +26,11 @@ class Address(msgspec.Struct, frozen=True, omit_defaults=True):
         return self.file.lower().startswith(("http://", "https://"))
 
     @property
+    def networked(self) -> bool:
+        """On the web, or on a Windows share, which even asking whether it exists would contact."""
+        return self.remote or self.file.startswith(("\\\\", "//"))
+
+    @property
     def path(self) -> PurePath:
         """For names only. A URL's query may hold a secret, so it is left out."""
         return PurePath(self.file.partition("?")[0] if self.remote else self.file, self.member)

@@ -28,8 +28,9 @@ def share_within(grid: Grid, other: Grid) -> float:
 
 
 def natural_key(name: str | PurePath) -> list[int | str]:
-    """Sorts "date2" before "date10"."""
-    return [int(part) if part.isdecimal() else part.casefold() for part in re.split(r"(\d+)", str(name))]
+    """Sorts "date2" before "date10", and "before" before "after"."""
+    text = re.sub(r"(?<![a-z])(after|post)(?![a-z])", "~\\1", str(name).casefold())
+    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", text)]
 
 
 def join_band_files(frames: Sequence[Frame]) -> list[Frame]:

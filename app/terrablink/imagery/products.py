@@ -55,9 +55,14 @@ def read_product(
     datasets: Datasets, key: tuple[str, PurePath, str], files: Sequence[Address], beside: Sequence[Address]
 ) -> Frame:
     """`beside` holds the files around the product, among which is its metadata."""
-    if key[0] == "landsat":
-        return _landsat(datasets, key[2], files, beside)
-    return _sentinel(datasets, key, files, beside)
+    try:
+        return (
+            _landsat(datasets, key[2], files, beside)
+            if key[0] == "landsat"
+            else _sentinel(datasets, key, files, beside)
+        )
+    except (ValueError, KeyError, ZeroDivisionError) as error:
+        raise Error(f"The metadata beside {files[0].name} is damaged ({error}). Download the product again.") from error
 
 
 def _finest(datasets: Datasets, bands: Sequence[Band], quality: Quality | None) -> Grid:

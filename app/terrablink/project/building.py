@@ -4,7 +4,7 @@ import hashlib
 import os
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -22,7 +22,7 @@ from terrablink.imagery import vectors
 from terrablink.imagery.catalogue import Input
 from terrablink.imagery.frames import Survey
 from terrablink.imagery.overviews import Overviews
-from terrablink.imagery.stack import Stack
+from terrablink.imagery.stack import CACHE_BYTES, Stack
 from terrablink.progress import Progress, silent
 from terrablink.project import home, records, store, unfinished
 from terrablink.project.files import replacing, writing
@@ -36,17 +36,12 @@ def _listed(images: Input | Iterable[Input]) -> list[Input]:
     return [images] if isinstance(images, str | os.PathLike) else list(images)
 
 
-def _allow_addresses(images: Sequence[Input | None]) -> None:
-    home.allow(image for image in images if isinstance(image, str) and "://" in image)
-
-
 def understand(
     images: Input | Iterable[Input], dem: Input | None = None, aoi: Input | None = None, progress: Progress = silent
 ) -> Survey:
     """The survey of what the user gave, limited to the area in the vector file `aoi`."""
-    images = _listed(images)
-    survey = surveys.read_survey(images, dem=dem, progress=progress)
-    _allow_addresses([*images, dem])
+    survey = surveys.read_survey(_listed(images), dem=dem, progress=progress)
+    home.allow(survey.files())
     return survey if aoi is None else limited_by_file(survey, Path(aoi))
 
 
@@ -103,9 +98,8 @@ def add(
     with open_project(project) as old:
         old.require_imagery()
         path, known = old.path, old.detection
-    images = _listed(images)
-    survey = surveys.extended(known.survey, images, progress)
-    _allow_addresses(images)
+    survey = surveys.extended(known.survey, _listed(images), progress)
+    home.allow(survey.files())
     build(survey, known.settings, path, progress=progress, scheduler=scheduler, earlier=known)
     return open_project(path, analyst=analyst)
 
@@ -133,7 +127,9 @@ def build(
         else 128
     )
     with ExitStack() as held:
-        stack = held.enter_context(Stack(survey.grid, use_quality=settings.cloud_masks))
+        stack = held.enter_context(
+            Stack(survey.grid, use_quality=settings.cloud_masks, cache_bytes=_cache_bytes(survey, bands))
+        )
         pool = held.enter_context(runners.worker_threads())
         run = (
             held.enter_context(runners.cluster_runner(stack, scheduler))
@@ -159,6 +155,11 @@ def build(
         maps = kept_maps | {frame: _keep_map(file, path) for frame, file in scan.maps.items()}
         detection = Detection(survey, settings, maps, features.VERSION, str(path), datetime.now(UTC))
         _commit(path, detection, records.to_records(changes, survey))
+
+
+def _cache_bytes(survey: Survey, bands: int) -> int:
+    """Enough for the rows of chunks that two rows of tiles share, on two dates, as 16-bit values."""
+    return min(max(2 * 2200 * survey.grid.width * (2 * bands + 1), 128 << 20), CACHE_BYTES)
 
 
 def _fingerprint(survey: Survey, settings: Settings, tile_px: int) -> str:

@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 import platformdirs
 
+from terrablink.imagery.frames import Address
 from terrablink.project.files import replacing
 
 
@@ -56,9 +57,10 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
 
-def allow(addresses: Iterable[str]) -> None:
+def allow(files: Iterable[str]) -> None:
+    """Note that this user gave these; only those on a network need it."""
     known = preferences()
-    if new := {_digest(address) for address in addresses} - set(known.given_addresses):
+    if new := {_digest(file) for file in files if Address(file).networked} - set(known.given_addresses):
         known.given_addresses += sorted(new)
         save(known)
 

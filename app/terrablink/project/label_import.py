@@ -4,19 +4,22 @@ import csv
 import io
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from terrablink.errors import Error
 from terrablink.imagery import vectors
+from terrablink.imagery.dates import date_in
 from terrablink.project.groups import checked_interest, clean_name
 from terrablink.project.log import Edit
 from terrablink.project.project import MOST_NOTE_LETTERS, Project
 
 _MOST_BYTES = 500 << 20
 _ALIASES = {"cue_id": "id", "cue id": "id", "cue": "id", "label": "group", "notes": "note"}
-_COLUMNS = ("id", "group", "interest", "note")
+_COLUMNS = ("id", "group", "interest", "note", "labelled_at")
 
 Row = tuple[str, dict[str, str]]
 """Where it is in the file, and its cells by column."""
@@ -76,10 +79,41 @@ def _vector_rows(path: Path) -> Iterator[Row]:
             yield f"feature {at + 1}", {name: text(columns[name][at]) for name in _COLUMNS if name in columns}
 
 
+class _Past:
+    """What the registers have held, to tell an edited cell from one that newer work has overtaken."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._held: dict[tuple[str, str], list[tuple[datetime, str]]] = defaultdict(list)
+        for event in project.log.events:
+            for edit in event.edits:
+                self._held[edit.field, edit.key].append((event.time.replace(microsecond=0), str(edit.value).strip()))
+
+    def without_stale(
+        self, cue_id: str, group: str, interest: str, note: str, labelled_at: datetime | None
+    ) -> tuple[str, str, str]:
+        if note in [text for _, text in self._held["note", cue_id][:-1]]:
+            note = ""
+        for time, key in self._held["label", cue_id] if group and labelled_at else ():
+            if time == labelled_at and clean_name(group).casefold() in {
+                name.casefold() for _, name in self._held["name", key]
+            }:
+                interests = self._held["interest", key]
+                since = [value for when, value in interests if when <= time][-1:] + [
+                    v for when, v in interests if when > time
+                ]
+                now = self._project.grouping.of_cue.get(cue_id)
+                if interest in since or not interest or now is None or now != self._project.grouping.with_key(key):
+                    return "", "", note
+                return now.name, interest, note
+        return group, interest, note
+
+
 def import_labels(project: Project, path: str | os.PathLike[str]) -> int:
     """Apply the groups, interests and notes of a GeoPackage, GeoJSON or CSV as one undoable step.
 
-    Returns how many cues changed. An empty cell changes nothing, and any error changes nothing at all.
+    Returns how many cues changed. An empty cell changes nothing, nor does one that is as it was
+    exported. Any error changes nothing at all.
     """
     path = Path(path)
     if not path.is_file():
@@ -88,14 +122,16 @@ def import_labels(project: Project, path: str | os.PathLike[str]) -> int:
         raise Error(f"{path.name} is past the limit of {_MOST_BYTES >> 20} MB. Keep only the edited rows.")
     project.refresh()
     wanted: dict[str, dict[str, str]] = {}
+    past = _Past(project)
     for place, cells in _csv_rows(path) if path.suffix.lower() in (".csv", ".tsv", ".txt") else _vector_rows(path):
-        cue_id, group, interest, note = (cells.get(name, "").strip().replace("\r\n", "\n") for name in _COLUMNS)
+        cue_id, group, interest, note, stamp = (cells.get(name, "").strip().replace("\r\n", "\n") for name in _COLUMNS)
         try:
             if len(note) > MOST_NOTE_LETTERS:
                 raise Error(f"The note is past the limit of {MOST_NOTE_LETTERS:,} characters.")
             if group or note:
                 project.table.row_of(cue_id := cue_id.lower())
             interest = group and interest and checked_interest(interest.lower())
+            group, interest, note = past.without_stale(cue_id, group, interest, note, date_in(stamp))
             for field, value in (("label", group and clean_name(group)), ("interest", interest), ("note", note)):
                 if value and wanted.setdefault(cue_id, {}).setdefault(field, value).casefold() != value.casefold():
                     raise Error(f"The cue {cue_id} is there twice, with another {field} each time. Keep one.")

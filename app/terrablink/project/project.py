@@ -115,7 +115,9 @@ class Project:
         self._put_survey(relinking.found_in(self.survey, Path(folder)))
 
     def set_dem(self, dem: str | os.PathLike[str]) -> None:
-        self._put_survey(with_dem(self.survey, dem))
+        survey = with_dem(self.survey, dem)
+        home.allow(survey.files() - self.survey.files())
+        self._put_survey(survey)
 
     def _put_survey(self, survey: Survey) -> None:
         with self.store.transaction():

@@ -19,9 +19,9 @@ from terrablink.project.store import Detection
 
 
 def _at_hand(file: str) -> bool:
-    if Address(file).remote:
-        return home.allowed(file)
-    return not file.startswith("/vsi") and os.path.isfile(file)  # noqa: PTH113 (it never raises)
+    if Address(file).networked and not home.allowed(file):
+        return False
+    return Address(file).remote or (not file.startswith("/vsi") and os.path.isfile(file))  # noqa: PTH113 (it never raises)
 
 
 def missing(survey: Survey) -> list[str]:
@@ -38,7 +38,8 @@ def moved_along(detection: Detection, folder: Path) -> Survey:
     for file in missing(detection.survey) if str(folder) != detection.folder else ():
         with suppress(ValueError):  # of paths on two drives
             guess = os.path.normpath(folder / os.path.relpath(file, detection.folder))
-            if not Address(file).remote and _at_hand(guess):
+            if not Address(file).networked and os.path.isfile(guess):  # noqa: PTH113
+                home.allow([guess])
                 places[file] = guess
     return _moved(detection.survey, places) if places else detection.survey
 
@@ -62,6 +63,7 @@ def found_in(survey: Survey, folder: Path) -> Survey:
             places[file] = candidates[0]
     if not places:
         raise Error(f"None of the missing imagery is in {folder.name}. Choose the folder that holds it.")
+    home.allow(places.values())
     found = _moved(survey, places)
     with closing(Datasets()) as datasets:
         for piece in (piece for frame in found.frames for piece in frame.pieces):

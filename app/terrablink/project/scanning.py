@@ -41,9 +41,8 @@ class Scan:
                     continue
                 found = self._date(target, path, number / len(indexes), 1 / len(indexes))
             self.maps[frame.id] = path
-            changes += found
             # Some room beyond the cap, since following them through time will reorder them.
-            changes = strongest(changes, 3 * MOST_CUES // 2) if len(changes) > 2 * MOST_CUES else changes
+            changes = strongest(changes + found, 5 * MOST_CUES // 4)
         return changes
 
     def _date(self, target: Target, path: Path, start: float, share: float) -> list[Change]:

@@ -224,7 +224,7 @@ class Commands:
         w, project = self._window, self._session.project
         if project is None or not (missing := project.missing_imagery()):
             self._session.said.emit("All of the imagery is at hand.")
-        elif addresses := [file for file in missing if Address(file).remote]:
+        elif addresses := [file for file in missing if Address(file).networked and not home.allowed(file)]:
 
             def fetch() -> None:
                 home.allow(addresses)
@@ -233,7 +233,7 @@ class Commands:
             listed = "\n".join(address.partition("?")[0] for address in addresses[:8]) + "\n…" * (len(addresses) > 8)
             dialogs.confirm(
                 w,
-                f"This project's imagery is on the web, at addresses that you did not give:\n\n{listed}",
+                f"This project's imagery is on a network, at addresses that you did not give:\n\n{listed}",
                 "Fetch it",
                 fetch,
             )

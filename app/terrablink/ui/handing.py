@@ -81,7 +81,7 @@ class Handing(QObject):
 
         if project := self._session.project:
             self._session.about_to_act.emit()
-            self._work.start(in_process(partial(_exported, project.path, path), "Exporting"), written)
+            self._work.add(in_process(partial(_exported, project.path, path), "Exporting"), written)
 
     def ask_merge(self) -> None:
         dialogs.ask_folder(self._window, "Another analyst's project (a .blink folder)", self.merge)
@@ -94,7 +94,7 @@ class Handing(QObject):
                 self.disagreed.emit()
 
         if project := self._session.project:
-            self._work.start(in_process(partial(_merged, project.path, other), "Merging"), merged)
+            self._work.add(in_process(partial(_merged, project.path, other), "Merging"), merged)
 
     def _ask_then_act(self, title: str, kinds: str, action: Callable[..., object], said: str) -> None:
         dialogs.ask_files(
@@ -124,7 +124,7 @@ class Handing(QObject):
         image = self._canvas.snapshot()  # of the moment that it was asked for, in mid-flicker too
 
         def chosen(path: Path) -> None:
-            self._work.start(lambda _: save_image(image, path), lambda _: self._session.said.emit(f"Wrote {path.name}"))
+            self._work.add(lambda _: save_image(image, path), lambda _: self._session.said.emit(f"Wrote {path.name}"))
 
         dialogs.ask_save(self._window, "Save view", "PNG (*.png)", self._name("png"), chosen)
 
@@ -169,4 +169,4 @@ class Handing(QObject):
                     kind = {".webp": "WEBP", ".png": "PNG"}.get(path.suffix.lower(), "GIF")
                     frames[0].save(draft, kind, save_all=True, append_images=frames[1:], duration=duration, loop=0)
 
-            self._work.start(write, lambda _: self._session.said.emit(f"Wrote {path.name}"))
+            self._work.add(write, lambda _: self._session.said.emit(f"Wrote {path.name}"))

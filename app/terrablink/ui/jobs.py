@@ -2,8 +2,10 @@
 
 import multiprocessing
 import os
+import signal
 import threading
 import traceback
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -25,7 +27,7 @@ def message_of(error: BaseException) -> str:
 
 
 class Lane(QObject):
-    """Runs one piece of work at a time. A newer one cancels the older."""
+    """Runs one piece of work at a time."""
 
     progressed = Signal(str, float)
     busy_changed = Signal(bool)
@@ -36,23 +38,28 @@ class Lane(QObject):
         super().__init__(parent)
         self._ticket = 0
         self._thread: threading.Thread | None = None
-        self._next: Work | None = None
-        self._done: Callable[[Any], object] | None = None
+        self._jobs: deque[tuple[Work, Callable[[Any], object]]] = deque()
         self._finished.connect(self._finish, Qt.ConnectionType.QueuedConnection)
 
     @property
     def busy(self) -> bool:
-        return self._done is not None
+        return bool(self._jobs)
 
     def start(self, work: Work, done: Callable[[Any], object]) -> None:
+        """Instead of whatever is under way."""
         self._ticket += 1
-        self._next, self._done = work, done
+        self._jobs.clear()
+        self.add(work, done)
+
+    def add(self, work: Work, done: Callable[[Any], object]) -> None:
+        """After whatever is under way."""
+        self._jobs.append((work, done))
         self.busy_changed.emit(True)
         self._launch()
 
     def cancel(self) -> None:
         self._ticket += 1
-        self._next = self._done = None
+        self._jobs.clear()
         self.busy_changed.emit(False)
 
     def close(self) -> None:
@@ -61,9 +68,9 @@ class Lane(QObject):
             self._thread.join()
 
     def _launch(self) -> None:
-        if self._thread is None and self._next is not None:
-            self._thread = threading.Thread(target=self._run, args=(self._ticket, self._next), name="job", daemon=True)
-            self._next = None
+        if self._thread is None and self._jobs:
+            job = self._ticket, self._jobs[0][0]
+            self._thread = threading.Thread(target=self._run, args=job, name="job", daemon=True)
             self._thread.start()
 
     def _run(self, ticket: int, work: Work) -> None:
@@ -82,19 +89,24 @@ class Lane(QObject):
         if self._thread:
             self._thread.join()
         self._thread = None
-        if ticket == self._ticket and (done := self._done):
-            self._done = None
-            self.busy_changed.emit(False)
+        if ticket == self._ticket:
+            done = self._jobs.popleft()[1]
+            self.busy_changed.emit(self.busy)
             self.failed.emit(message_of(result)) if isinstance(result, Exception) else done(result)
         elif hasattr(result, "close"):
             result.close()
         self._launch()
 
 
+def _cancel(*_: object) -> None:
+    raise Cancelled
+
+
 def _child(pipe: Connection, function: Callable[..., Any]) -> None:
     with suppress(AttributeError, OSError):
         os.nice(19)  # the window comes first
-    with suppress(BrokenPipeError):
+    signal.signal(signal.SIGTERM, _cancel)
+    with suppress(BrokenPipeError, Cancelled):
 
         def report(stage: str, fraction: float) -> None:
             try:
@@ -125,6 +137,9 @@ def in_process(function: Callable[..., Any], stage: str) -> Work:
         except EOFError:
             news = Error(f"{stage} stopped unexpectedly, perhaps for lack of memory. Try again, or limit the area.")
         finally:
+            if isinstance(news, tuple):
+                process.terminate()  # so that it clears its drafts away
+                process.join(2)
             process.kill()  # whatever it writes is whole or absent at every moment
             process.join()
             ours.close()

@@ -40,7 +40,7 @@ def _added(path: Path, images: Sequence[str], progress: Progress) -> None:
 
 def _unnamed_home(survey: Survey) -> Path:
     """By the images' paths and contents, so that other images under old names get a project of their own."""
-    files = sorted(Path(file) for file in survey.files())
+    files = sorted({Path(address.file) for frame in survey.frames for address in frame.addresses()})
     stamps = [
         (str(file), file.stat().st_size, file.stat().st_mtime_ns) if file.exists() else str(file) for file in files
     ]
@@ -94,23 +94,23 @@ class Opening(QObject):
         else:
             self._work.start(
                 lambda progress: building.understand(inputs, dem, progress=progress),
-                partial(self._understood, ask, home_path),
+                partial(self._understood, ask, home_path, dem),
             )
 
     def open_sample(self, name: str) -> None:
         folder = resources.files("terrablink.samples") / name
         self.open([str(folder)], ask=False, home_path=home.unnamed_project(f"{name} sample", f"{name} {folder}"))
 
-    def _understood(self, ask: bool, home_path: Path | None, survey: Survey) -> None:
+    def _understood(self, ask: bool, home_path: Path | None, dem: str | None, survey: Survey) -> None:
         path = home_path or _unnamed_home(survey)
         if (path / store.FILE).exists():
-            self.open([str(path)])
+            self.open([str(path)], dem)
             return
         self.save()
-        self._session.load(None)
         self._canvas.overlays.clear()
         self._target, self._stage.overview_file = path, path / OVERVIEWS
         self._display.load(survey, None, Shown())
+        self._session.load(None)
         self._intake.begin(survey, Settings())
         self.intake_wanted.emit(True) if ask and len(survey.frames) > 1 else self.detect()
 
@@ -135,6 +135,7 @@ class Opening(QObject):
         """The imagery can be explored meanwhile."""
         survey, path = self._intake.survey, self._target
         assert survey and path
+        home.allow(survey.files())
         self.intake_wanted.emit(False)
         self._intake.lane.cancel()
         self._then_open(partial(building.build, survey, self._intake.settings, path), "Detecting", path)

@@ -68,13 +68,13 @@ class Searching(QObject):
 
         def named(group: str, interest: str | None) -> None:
             def keep(record: Record) -> None:
-                if self._session.act(
+                if self._session.project is project and self._session.act(
                     lambda project: marking.keep_mark(project, record, group, interest), "Marked a change"
                 ):
                     self._session.select(record.id)
 
             self._last_group = group
-            self._work.start(lambda _: marking.measure_mark(project.detection, shape, *dates), keep)
+            self._work.add(lambda _: marking.measure_mark(project.detection, shape, *dates), keep)
 
         before, after = (project.survey.frames[at].title for at in dates)
         self._grouping.ask_group(f"Mark a change between {before} and {after}", named, self._last_group)
@@ -90,13 +90,13 @@ class Searching(QObject):
                 ids.extend(marking.keep_similar(project, records))
 
             ids: list[str] = []
-            if self._session.act(keep):
+            if self._session.project is project and self._session.act(keep):
                 self._session.set_filter(ids=tuple(ids), labelled=False)
                 self._session.said.emit(f"{len(self._session.rows)} similar places are waiting in the queue")
                 if not len(self._session.rows):
                     self._session.set_filter(ids=None)
 
-        self._work.start(
+        self._work.add(
             in_process(partial(marking.measure_similar, project.detection, cue, _SIMILAR), "Searching"), found
         )
 

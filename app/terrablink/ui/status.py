@@ -1,5 +1,7 @@
 """The status bar: what is under the cursor, and the progress of long work."""
 
+from collections.abc import Sequence
+
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QProgressBar, QSizePolicy, QStatusBar
 
@@ -12,11 +14,11 @@ from terrablink.view.probing import value_text
 
 
 class StatusBar(QStatusBar):
-    def __init__(self, stage: Stage, work: Lane) -> None:
+    def __init__(self, stage: Stage, lanes: Sequence[Lane]) -> None:
         super().__init__()
         self.setSizeGripEnabled(False)
         self.setContentsMargins(4, 0, 8, 0)
-        self._stage = stage
+        self._stage, self._lanes = stage, lanes
         self._pixel: Array | None = None
         self.style_choice = widgets.choice("How positions are written", lambda _: self.show_pixel(self._pixel), 5)
         self.style_choice.addItems(list(positions.FORMATS))
@@ -28,7 +30,7 @@ class StatusBar(QStatusBar):
         )
         self._bar = QProgressBar(maximum=1000, textVisible=False, orientation=Qt.Orientation.Horizontal)
         self._bar.setFixedSize(180, 8)
-        self.cancel = widgets.button("Cancel", "Stop this work. A detection resumes where it stopped.", work.cancel)
+        self.cancel = widgets.button("Cancel", "Stop this work. A detection resumes where it stopped.", self._cancel)
         for widget, stretch in ((self.style_choice, 0), (self.position, 0), (self.values, 1), (self.shift, 0)):
             self.addPermanentWidget(widget, stretch)
         for part in (self._stage_name, self._bar, self.cancel):
@@ -36,12 +38,18 @@ class StatusBar(QStatusBar):
         self.lane = Lane(self)
         self._pause = QTimer(self, interval=70, singleShot=True)
         self._pause.timeout.connect(self._read_values)
-        work.progressed.connect(self._show_progress)
-        work.busy_changed.connect(self._show_busy)
+        for lane in lanes:
+            lane.progressed.connect(self._show_progress)
+            lane.busy_changed.connect(self._show_busy)
         stage.display.changed.connect(self._show_date)
-        self._show_busy(False)
+        self._show_busy()
 
-    def _show_busy(self, busy: bool) -> None:
+    def _cancel(self) -> None:
+        for lane in [lane for lane in self._lanes if lane.busy][:1]:
+            lane.cancel()
+
+    def _show_busy(self) -> None:
+        busy = any(lane.busy for lane in self._lanes)
         self._show_progress("Working", 0)
         for widget in (self._stage_name, self._bar, self.cancel):
             widget.setVisible(busy)

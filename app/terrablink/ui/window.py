@@ -33,22 +33,23 @@ from terrablink.view.renderer import Renderer
 class Window(QMainWindow):
     def __init__(self, renderer: Renderer) -> None:
         super().__init__()
-        self.session, self.display, self.work = Session(self), Display(self), Lane(self)
+        self.session, self.display = Session(self), Display(self)
+        self.work, self.tasks = Lane(self), Lane(self)  # opening and detecting; and all that must not cancel those
         self.stage = Stage(self.session, self.display, renderer, self)
         self.menus = Menus(self)
         actions = self.menus.actions
         self.canvas, self.intake = Canvas(self.session, self.stage), Intake()
         self.grouping = Grouping(self, self.session)
         self.opening = Opening(self.canvas, self.intake, self.work, self)
-        self.handing = Handing(self, self.canvas, self.work)
-        self.searching = Searching(self, self.canvas, self.grouping, self.work)
+        self.handing = Handing(self, self.canvas, self.tasks)
+        self.searching = Searching(self, self.canvas, self.grouping, self.tasks)
         self.timeline = Timeline(self.display, actions)
         self.queue = QueuePanel(self.session, self.stage, actions["filter"])
         self.evidence = EvidencePanel(self.session, self.stage, actions)
         self.display_panel = display_panel.DisplayPanel(self.stage, actions)
         self.history = HistoryPanel(self.session)
         self.board = Board(self.session, self.grouping)
-        self.status = StatusBar(self.stage, self.work)
+        self.status = StatusBar(self.stage, (self.tasks, self.work))
         self.commands = Commands(self)
         self._lay_out()
         self._wire()
@@ -95,7 +96,7 @@ class Window(QMainWindow):
             self.searching.touring_changed,
         ):
             changed.connect(self._follow)
-        for failed in (self.session.failed, self.work.failed, self.opening.failed):
+        for failed in (self.session.failed, self.work.failed, self.tasks.failed, self.opening.failed):
             failed.connect(self.show_problem)
         for said in (self.session.said, self.stage.problem):
             said.connect(self.canvas.toast)
@@ -160,7 +161,7 @@ class Window(QMainWindow):
     @property
     def settled(self) -> bool:
         """Whether nothing is loading or flying any more."""
-        return not (self.work.busy or self.evidence.busy) and self.stage.sharp
+        return not (self.work.busy or self.tasks.busy or self.evidence.busy) and self.stage.sharp
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         event.setAccepted(event.mimeData().hasUrls())
