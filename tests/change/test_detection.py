@@ -160,3 +160,18 @@ def test_adding_a_date_scores_only_it_and_keeps_the_labels(tmp_path):
         assert near(project.queue(1)[0], (200, 50))
     with pytest.raises(terrablink.Error, match="already in the project"):
         terrablink.add(tmp_path / "p.blink", paths[2])
+
+
+@pytest.mark.parametrize("fill", [np.nan, -9999])
+def test_a_band_that_is_all_nodata_is_left_out(queue, fill):
+    before, after = scenes.pair()
+    after[1] = fill
+    assert near(queue(before, after, dtype="float32")[0])
+
+
+def test_a_black_border_under_jpeg_compression_is_no_change(queue):
+    before, after = ((image[:3] / 25).clip(1, 254) for image in scenes.pair())
+    after[:, :, :21] = 0
+    first, second, *_ = queue(before, after, dtype="uint8", compress="jpeg", photometric="ycbcr")
+    assert near(first)
+    assert first.score > 2 * second.score

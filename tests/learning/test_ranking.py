@@ -12,7 +12,12 @@ def ranker(count=900):
     looks = np.where(flood[:, None], rng.normal(3, 0.05, (count, 6)), rng.normal(size=(count, 6)))
     return Ranker(
         Evidence(
-            -np.arange(count), np.zeros(count), ~flood * rng.random(count), looks, looks, rng.random((count, 2)) * 9000
+            np.linspace(9, 1, count),
+            np.zeros(count),
+            ~flood * rng.random(count),
+            looks,
+            looks,
+            rng.random((count, 2)) * 9000,
         )
     )
 
@@ -50,3 +55,9 @@ def test_the_order_depends_only_on_the_labels_that_stand():
         assert used.priorities(rows[kept], interest[kept]) == pytest.approx(
             ranker().priorities(rows[kept], interest[kept]), abs=1e-3
         )
+
+
+def test_a_score_far_above_the_rest_leads_whatever_speaks_for_them():
+    rows = np.random.default_rng(0).normal(size=(50, 3))
+    score, promise = np.r_[14, np.linspace(2, 1, 49)], np.r_[0, np.ones(49)]
+    assert top(Ranker(Evidence(score, promise, np.zeros(50), rows, rows, rows[:, :2] * 999)), [], [])[0] == 0

@@ -57,7 +57,7 @@ def missing_values(values: Array, nodata: float | None) -> Array | None:
     return missing
 
 
-def zero_border(zero: Array) -> Array:
+def zero_border(zero: Array, grow_px: int = 0) -> Array:
     """Of the all-zero pixels in a window, those that are fill and not a black object.
 
     Fill is large or reaches the window's edge, which lies `BORDER_MARGIN` beyond the pixels
@@ -67,7 +67,7 @@ def zero_border(zero: Array) -> Array:
     fill = stats[:, cv2.CC_STAT_AREA] > _LARGEST_BLACK_OBJECT
     fill[np.r_[labels[0], labels[-1], labels[:, 0], labels[:, -1]]] = True
     fill[0] = False
-    return fill[labels]
+    return cv2.dilate(fill[labels].view(np.uint8), np.ones((2 * grow_px + 1,) * 2, np.uint8)).view(bool)
 
 
 def is_true_alpha(sample: Array) -> bool:

@@ -63,6 +63,8 @@ def _plain_frame(dataset: DatasetReader, address: Address) -> Frame:
     alpha = _true_alpha(dataset)
     indexes = [i for i in dataset.indexes if i != alpha]
     sensor, names = _band_names(dataset, indexes, address.path.name)
+    empty = _empty_bands(dataset, indexes)
+    names = [f"empty {i}" if i in empty else name for name, i in zip(names, indexes, strict=True)]
     bands = [
         Band(name, address, i, dataset.scales[i - 1] or 1.0, dataset.offsets[i - 1])
         for name, i in zip(names, indexes, strict=True)
@@ -87,17 +89,37 @@ def _plain_frame(dataset: DatasetReader, address: Address) -> Frame:
     )
 
 
+def _probes(dataset: DatasetReader) -> list[Window]:
+    """Small windows all over a raster, the middle one first."""
+    width, height, steps = min(64, dataset.width), min(64, dataset.height), (0.5, 0.25, 0.75, 0, 1)
+    corners = (
+        (int(col * (dataset.width - width)), int(row * (dataset.height - height))) for row in steps for col in steps
+    )
+    return [Window(col, row, width, height) for col, row in dict.fromkeys(corners)]
+
+
 def _true_alpha(dataset: DatasetReader) -> int | None:
     if dataset.count < 2 or ColorInterp.alpha not in dataset.colorinterp:
         return None
     index = dataset.colorinterp.index(ColorInterp.alpha) + 1
-    side_col, side_row = min(64, dataset.width), min(64, dataset.height)
-    windows = [
-        Window(int(col), int(row), side_col, side_row)
-        for row in np.linspace(0, dataset.height - side_row, 5)
-        for col in np.linspace(0, dataset.width - side_col, 5)
-    ]
-    return index if masks.is_true_alpha(np.stack([dataset.read(index, window=w) for w in windows])) else None
+    sample = np.stack([dataset.read(index, window=window) for window in _probes(dataset)])
+    return index if masks.is_true_alpha(sample) else None
+
+
+def _empty_bands(dataset: DatasetReader, indexes: list[int]) -> set[int]:
+    """Bands that are all nodata, such as an imaging spectrometer's bad ones. Each would mask every pixel."""
+
+    def has_values(index: int, window: Window) -> bool:
+        values = dataset.read([index], window=window)
+        missing = masks.missing_values(abs(values) if values.dtype.kind == "c" else values, dataset.nodata)
+        return missing is None or not missing.all()
+
+    empty = set(indexes)
+    if len(indexes) == 1 or (dataset.nodata is None and dataset.dtypes[0].startswith("uint")):
+        return set()
+    for window in _probes(dataset):
+        empty = {index for index in empty if not has_values(index, window)}
+    return empty if len(empty) < len(indexes) else set()
 
 
 def _band_names(dataset: DatasetReader, indexes: list[int], file_name: str) -> tuple[str, list[str]]:

@@ -27,7 +27,7 @@ ROLES = {
     "pan": (0, 0),
 }
 # These see the air, or are on another scale than the rest.
-NOT_COMPARED = {"coastal", "watervapour", "cirrus", "thermal", "thermal2", "pan", "quality"}
+NOT_COMPARED = {"coastal", "watervapour", "cirrus", "thermal", "thermal2", "pan", "quality", "empty"}
 
 SENTINEL_2 = {
     "B01": "coastal", "B02": "blue", "B03": "green", "B04": "red", "B05": "rededge1",
@@ -128,6 +128,8 @@ def colour_bands(names: Sequence[str], roles: Sequence[str] = ("red", "green", "
     for choice in (roles, ("red", "green", "blue"), ("nir", "red", "green")):
         if all(role in names for role in choice):
             return tuple(list(names).index(role) for role in choice)
+    if len(full := [at for at, name in enumerate(names) if not name.startswith("empty ")]) not in (0, len(names)):
+        return tuple(full[at] for at in colour_bands([names[at] for at in full], roles))
     if len(names) < 3:
         return (0, len(names) - 1, len(names) - 1)
     if len(names) == 3:

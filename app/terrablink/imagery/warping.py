@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from rasterio.enums import MaskFlags, Resampling
+from rasterio.enums import Compression, MaskFlags, Resampling
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
@@ -15,6 +15,7 @@ from terrablink.imagery.frames import Band
 from terrablink.imagery.grid import Box, Grid
 from terrablink.imagery.placement import source_pixels
 
+_RINGING_LEVEL, _RINGING_PX = 6, 4  # lossy compression blurs a black border and speckles it
 _NODE_STEP = 16
 _TOLERANCE_PX = 0.05  # of interpolating between exactly projected nodes
 
@@ -35,8 +36,8 @@ def _window(box: Box, factor: int) -> tuple[Window, tuple[int, int]]:
     return Window(box.left, box.top, cols, rows), (-(-rows // factor), -(-cols // factor))
 
 
-def _all_zero(values: Array) -> Array:
-    return np.asarray(~values.any(axis=0))
+def _black(values: Array, lossy: bool) -> Array:
+    return np.asarray(values.max(axis=0) <= _RINGING_LEVEL if lossy else ~values.any(axis=0))
 
 
 def code_reader(dataset: DatasetReader, index: int, kind: str) -> SourceReader:
@@ -59,7 +60,8 @@ def band_reader(
     flags = dataset.mask_flag_enums[first.index - 1]
     has_mask = MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags
     paletted = first.palette_channel is not None
-    untagged = zero_is_fill and nodata != 0 and not (has_mask or alpha_index or paletted)
+    lossy = dataset.driver in ("JPEG", "WEBP") or dataset.compression in (Compression.jpeg, Compression.webp)
+    untagged = zero_is_fill and (nodata != 0 or lossy) and not (has_mask or alpha_index or paletted)
     whole = Box(0, 0, dataset.height, dataset.width)
 
     def stored(box: Box, factor: int) -> Array:
@@ -79,12 +81,10 @@ def band_reader(
             found.append(dataset.read_masks(first.index, window=window, out_shape=shape) == 0)
         if alpha_index:
             found.append(dataset.read(alpha_index, window=window, out_shape=shape) == 0)
-        if untagged and not values[0].all() and (zero := _all_zero(values)).any():
-            if factor == 1:
-                wide = box.grown(masks.BORDER_MARGIN).within(whole)
-                found.append(masks.zero_border(_all_zero(stored(wide, 1)))[box.slices_in(wide)])
-            else:
-                found.append(masks.zero_border(zero))
+        if untagged and not values[0].all() and _black(values, lossy).any():
+            wide = box.grown(masks.BORDER_MARGIN).within(whole) if factor == 1 else box
+            border = masks.zero_border(_black(stored(wide, factor), lossy), _RINGING_PX * lossy)
+            found.append(border[box.slices_in(wide)] if factor == 1 else border)
         if paletted:
             table = dataset.colormap(first.index)
             colours = np.array([table.get(i, (0, 0, 0, 0)) for i in range(max(table) + 1)], np.uint8)

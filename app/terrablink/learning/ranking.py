@@ -41,6 +41,9 @@ class Ranker:
         self.score_rank, self.rarity_rank = ranks(evidence.score), ranks(evidence.rarity)
         rare = -np.log(self.rarity_rank + 3)
         merit = -0.95 * np.log(self.score_rank + 10) + 0.05 * rare + evidence.promise
+        # Ranks forget magnitudes, and a score far above all the rest should lead whatever else speaks for them.
+        usual = max(float(np.sort(evidence.score)[-10:][0]), 1e-6)
+        merit += 2 * np.log(np.maximum(evidence.score / (1.5 * usual), 1))
         # Each lane as odds that fall with the square of its rank, so the better of the two leads.
         self._strong = ((ranks(merit) + 10) ** -2.0).astype(np.float32)
         self._rare = (np.exp(2 * rare) * self.tuning.rare_share**2).astype(np.float32)
