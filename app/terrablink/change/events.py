@@ -98,8 +98,9 @@ def _persistence(earlier: Array, later: Array) -> tuple[Array, Array]:
         next_clear = np.argsort(np.isnan(became[:, 1:]), axis=1, kind="stable")[:, :_LATER_LOOKS]
         since = np.take_along_axis(became[:, 1:], next_clear, axis=1)
         looks_before, looks_since = np.isfinite(was).sum(axis=1), np.isfinite(since).sum(axis=1)
-        middle = (was[:, 0] + became[:, 0]) / 2
-        lasted = np.where(looks_since > 0, (_quantile(since, 0.5) > middle) & (_quantile(was, 0.5) < middle), np.nan)
+        # It lasted if the next two looks keep a good part of it, and it was no return to the usual. Cuts regrow.
+        kept = np.fmin(since[:, 0], since[:, 1]) > 0.65 * was[:, 0] + 0.35 * became[:, 0]
+        lasted = np.where(looks_since > 0, kept & (_quantile(was, 0.5) < (was[:, 0] + became[:, 0]) / 2), np.nan)
         gap = np.where(looks_since > 0, _quantile(since, 0.25), became[:, 0]) - _quantile(was, 0.85)
         evidence = np.nan_to_num(np.clip(gap / (np.nanstd(was, axis=1) + 0.05) / 3, 0, 1))
     # Few looks are weak evidence, but only against what the rest of this series offers.

@@ -15,7 +15,7 @@ from terrablink.project.table import CueTable
 
 _MOVED = 0.5  # in log rank: a move that an analyst would notice
 _REACH_SHARE = 0.04
-_ALIKE = 0.4
+_ALIKE = 0.35
 
 
 @dataclass(frozen=True)
@@ -116,8 +116,12 @@ class Review:
             for row in labelled - tree.labels.keys():
                 tree.label(row, True)
             nearest, distance = tree.nearest()
-            group = np.where(self.label >= 0, self.label, self.label[nearest])
-            self._predicted = np.where(distance <= reach, group, -1), distance / reach
+            # The tree's reach is set by the many weak cues, so a claim also needs a label of the same kind.
+            kinds = self.ranker.kinds
+            stretch = np.maximum(distance / reach, np.sqrt(np.log(kinds.likeness()) / np.log(_ALIKE)))
+            group = np.where(self.label >= 0, self.label, self.label[self._labelled[kinds.nearest]])
+            stretch = np.where(group == self.label[nearest], stretch, np.maximum(stretch, 0.9))
+            self._predicted = np.where(stretch <= 1, group, -1), stretch
         return self._predicted
 
     def group_of(self, row: int) -> tuple[Group | None, bool]:

@@ -83,7 +83,7 @@ class Board(QWidget):
     def row(self, line: int) -> BoardRow:
         assert self._session.project
         if line not in self._rows:
-            count = self._slots()[1] if line else sum(self._slots())
+            count = self._slots()[1] if line else sum(self._slots()[1:])
             self._rows[line] = self._session.project.review.board_row(self._groups[line], count)
         return self._rows[line]
 
@@ -96,7 +96,7 @@ class Board(QWidget):
             if row.recommended:
                 yield Spot("accept", QRectF(_HEAD_PX - 72, top + 31, 60, 20), line)
         else:
-            shown = [row.recommended[sum(slots[:at]) :] for at in range(3)]
+            shown = [[], row.recommended, row.recommended[slots[1] :]]
         for section, (members, count) in enumerate(zip(shown, slots, strict=True)):
             for at, member in enumerate(members[:count]):
                 place = QRectF(self._section_left(section) + at * _PITCH, top + 5, _CHIP_W, _CHIP_H)

@@ -1,16 +1,17 @@
 """Questions and sheets. None blocks the event loop: each calls back with its answer."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import (
-    QComboBox,
     QDialog,
     QDialogButtonBox,
     QFileDialog,
     QLineEdit,
     QMessageBox,
+    QRadioButton,
     QTreeWidget,
     QTreeWidgetItem,
     QVBoxLayout,
@@ -40,17 +41,25 @@ def ask_text(
     choices: Sequence[str] = (),
 ) -> None:
     """`answer` gets the text and the choice. If it raises Error, the dialog says why and stays open."""
-    line, picker, problem = QLineEdit(text), QComboBox(), widgets.label(role="problem", wrap=True)
+    line, picker, problem = QLineEdit(text), QWidget(), widgets.label(role="problem", wrap=True)
     buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel)
     dialog = sheet(parent, title, widgets.label(prompt, wrap=True), line, picker, problem, buttons)
-    picker.addItems(list(choices))
+    options = [QRadioButton(choice.capitalize()) for choice in choices]
+    picker.setLayout(widgets.row(*options, None))
+    for option in options[:1]:
+        option.setChecked(True)
     picker.setVisible(bool(choices))
+    for first, second in pairwise([line, *options, buttons]):
+        QWidget.setTabOrder(first, second)
     problem.hide()
     line.selectAll()
 
     def submit() -> None:
         try:
-            answer(line.text(), picker.currentText())
+            answer(
+                line.text(),
+                next((choice for choice, option in zip(choices, options, strict=True) if option.isChecked()), ""),
+            )
         except Error as error:
             problem.setText(str(error))
             problem.show()

@@ -18,7 +18,7 @@ from terrablink.ui.stage import Stage
 from terrablink.view.probing import Glimpse, glimpse
 
 _BAND_COLOURS = {"blue": "#5aa0ff", "green": "#5fd068", "red": "#ff6b6b", "nir": "#c792ff", "swir1": "#ffb020"}
-_STRIP_PX = 64
+_CHIP_PX, _STRIP_PX = 104, 56
 _FINISH_KEYS = (Qt.Key.Key_Return, Qt.Key.Key_Enter, Qt.Key.Key_Escape)
 _HINT = (
     "Press Down for the first cue. Then I if it matters, or X to ignore its kind.\n\n"
@@ -30,12 +30,14 @@ class _Chips(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.jpeg = b""
-        self.setFixedHeight(120)
+        self.setFixedHeight(_CHIP_PX)
         self.setToolTip("Before and after")
 
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
-            widgets.paint_chips(painter, QRectF((self.width() - 242) / 2, 0, 242, 120), self.jpeg)
+            widgets.paint_chips(
+                painter, QRectF(self.width() / 2 - _CHIP_PX - 1, 0, 2 * _CHIP_PX + 2, _CHIP_PX), self.jpeg
+            )
 
 
 class NoteBox(QPlainTextEdit):
@@ -108,7 +110,7 @@ class EvidencePanel(QWidget):
         strip.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         strip.setSelectionMode(QListView.SelectionMode.NoSelection)
         strip.clicked.connect(lambda index: self._display.go_to(index.row()))
-        self.spectrum, self.through_time = Plot("Spectrum:", 96), Plot("Through time:", 96)
+        self.spectrum, self.through_time = Plot("Spectrum:", 88), Plot("Through time:", 88)
         self._buttons = QWidget()
         names = "important", "ignore", "new_group", "later", "similar"
         buttons = [widgets.tool_button(actions[name], with_text=name in names[:2]) for name in names]
@@ -218,7 +220,8 @@ class EvidencePanel(QWidget):
         self.strip.clear()
         for seen in glimpses:
             item = QListWidgetItem(
-                QIcon(QPixmap.fromImage(widgets.image_of(seen.chip).scaled(side, side))), seen.frame.title[:10]
+                QIcon(QPixmap.fromImage(widgets.image_of(seen.chip).scaled(side, side))),
+                seen.frame.title.partition(" (")[0][:10],
             )
             item.setToolTip(widgets.tip(seen.frame.title + ("" if seen.clear else " (masked here)")))
             item.setForeground(widgets.TEXT if seen.clear else widgets.QUIET.darker(130))
