@@ -59,3 +59,9 @@ def test_the_units_of_a_column_do_not_matter():
 def test_an_unknown_method_is_refused_with_the_choices():
     with pytest.raises(Error, match="interleave"):
         discover(ROWS, "best")
+
+
+def test_a_tight_spot_gets_a_second_look_if_its_first_row_was_background():
+    rows = np.r_[ROWS[:1500], RNG.normal((2, 0), 0.02, (11, 2))]
+    first = next(row for row in discover(rows) if row >= 1500)
+    assert len({row for row in discover(rows, budget=30) if row >= 1500} - {first}) >= 1

@@ -12,6 +12,7 @@ from terrablink.learning.tables import as_rows, neighbour_distances, standardise
 
 _CAREFUL_LOOKS = 1500
 _SVM_ROWS = 4000
+_SPENT_BY_A_LOOK = 0.45
 # Interleave must go once round its clusters before it has said anything, so it gets the most turns.
 _TURNS = ("tight", "fringe", "isolated", "fringe", "tight", "fringe", "fringe")
 
@@ -133,10 +134,9 @@ def auto(rows: Array, looks: int, rng: np.random.Generator) -> Array:
     on its fringes, and the farthest row from all those shown finds the isolated.
     """
     distances = _floored(neighbour_distances(rows, 64))
-    tightness = np.max([np.sqrt(k) * np.log(distances[:, 8 * k] / distances[:, k]) for k in (2, 4, 8)], axis=0).astype(
-        np.float32
-    )
-    surroundings = (distances[:, 16] ** 2).astype(np.float32)
+    tightness = np.max([np.sqrt(k) * np.log(distances[:, 8 * k] / distances[:, k]) for k in (2, 4, 8)], axis=0)
+    tightness -= np.median(tightness)
+    surroundings = distances[:, 16] ** 2
     fringe_order = interleave(rows, looks, rng)
     fringe = iter(fringe_order)
     squares = (rows**2).sum(axis=1)
@@ -144,13 +144,17 @@ def auto(rows: Array, looks: int, rng: np.random.Generator) -> Array:
     shown = []
     for look in range(min(looks, _CAREFUL_LOOKS)):
         if (turn := _TURNS[look % len(_TURNS)]) == "tight":
-            row = int(np.argmax((tightness + 1e-6) * np.minimum(unseen / surroundings, 1)))
+            row = int(np.argmax(np.where(unseen < 0, -np.inf, tightness)))
         elif turn == "fringe":
             row = next(row for row in fringe if unseen[row] >= 0)
         else:
             row = int(np.argmax(unseen))
         shown.append(row)
-        np.minimum(unseen, np.maximum(squares - 2 * (rows @ rows[row]) + squares[row], 0), out=unseen)
+        away = np.maximum(squares - 2 * (rows @ rows[row]) + squares[row], 0)
+        # The row shown from a tight spot may be background, so a very tight spot gets a second look.
+        near = np.flatnonzero(away < surroundings)
+        tightness[near] *= 1 - _SPENT_BY_A_LOOK * (1 - away[near] / surroundings[near])
+        np.minimum(unseen, away, out=unseen)
         unseen[row] = -1
     return np.r_[shown, fringe_order[unseen[fringe_order] >= 0]]
 

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import shapely
@@ -151,17 +152,25 @@ def feature_rows(records: Sequence[Record]) -> Array:
     return np.frombuffer(b"".join(record.features for record in records), "<f4").reshape(-1, len(features.NAMES))
 
 
-def related(records: Sequence[Record], grid: Grid) -> tuple[list[Record], Array, Array]:
-    """The records with their rarity and crowding filled in, and their tree's parent and length arrays."""
+def _rarity_and_crowding(records: Sequence[Record], rows: Array, grid: Grid) -> tuple[Array, Array]:
     from scipy.spatial import KDTree
 
-    if not records:
-        return [], np.zeros(0, int), np.zeros(0)
-    rows, scores = feature_rows(records), np.array([record.score for record in records])
+    scores = np.array([record.score for record in records])
     places = np.nan_to_num(_pixels(records, grid), nan=-1e6)
     distances, near = KDTree(places).query(places, list(range(1, min(12, len(places)) + 1)))
     # How close a stronger cue lies: often it is another part of the same site.
     crowding = np.where(scores[near] > scores[:, None], np.exp(-0.5 * (distances / _CROWDING_PX) ** 2), 0).max(axis=1)
+    # In a series, cloud that no mask caught is rare too. What did not last is not promoted for that.
     lasting = np.array([r.score / r.pair_score if r.pair_score else 1 for r in records])
-    filled = zip(records, (features.rarity(rows) * lasting**2).tolist(), crowding.tolist(), strict=True)
-    return [r._replace(rarity=a, crowding=b) for r, a, b in filled], *ward_tree(features.spaces(rows).grouping)
+    return features.rarity(rows) * lasting**2, crowding
+
+
+def related(records: Sequence[Record], grid: Grid) -> tuple[list[Record], Array, Array]:
+    """The records with their rarity and crowding filled in, and their tree's parent and length arrays."""
+    if not records:
+        return [], np.zeros(0, int), np.zeros(0)
+    rows = feature_rows(records)
+    with ThreadPoolExecutor(1) as beside:
+        tree = beside.submit(ward_tree, features.spaces(rows).grouping)
+        filled = zip(records, *(column.tolist() for column in _rarity_and_crowding(records, rows, grid)), strict=True)
+        return [r._replace(rarity=a, crowding=b) for r, a, b in filled], *tree.result()
