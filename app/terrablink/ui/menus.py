@@ -24,6 +24,7 @@ class Menus:
         self._window = window
         self._specs = [entry for entries in MENUS.values() for entry in entries if isinstance(entry, Spec)] + GROUP_KEYS
         self.actions = {spec.name: self._action(spec) for spec in self._specs}
+        self._followed: object = None
         self.submenus: dict[str, QMenu] = {}
         for title, entries in MENUS.items():
             menu = window.menuBar().addMenu(title)
@@ -59,12 +60,16 @@ class Menus:
                 handler()
             except Error as error:
                 widgets.show_problem(self._window, str(error))
+            self._followed = None  # Qt has toggled the action, whatever came of it
             after()
 
         for name, action in self.actions.items():
             action.triggered.connect(partial(run, handlers[name]))
 
     def follow(self, available: Mapping[str, bool], checked: Mapping[str, bool], groups: list[str]) -> None:
+        if (available, checked, groups) == self._followed:  # as at every step of playback
+            return
+        self._followed = available, checked, groups
         for spec in self._specs:
             self.actions[spec.name].setEnabled(available[spec.needs])
         if checked["play"] != self.actions["play"].data():
