@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from terrablink.errors import Error
+from terrablink.errors import Cancelled, Error
 from terrablink.progress import Progress, silent
 
 if TYPE_CHECKING:
@@ -33,13 +33,26 @@ def _progress_bar() -> Iterator[Progress]:
         yield lambda stage, fraction: bar.update(task, description=stage, completed=100 * fraction)
 
 
+@contextmanager
+def _resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise Cancelled("Stopped. The same command resumes where this one left off.") from None
+
+
 def _report(project: "Project") -> None:
     frames = project.survey.frames
     for note in project.survey.notes:
         click.echo(note)
-    if unmeasured := [frame.title for frame in frames if frame.shift.status == "unmeasurable"]:
-        which = ", ".join(unmeasured) if len(unmeasured) <= 3 else f"{len(unmeasured)} dates"
-        click.echo(f"The shift of {which} could not be measured, and was left as it is.")
+    unscored = [frame for frame in frames[1:] if frame.id not in project.detection.score_maps]
+    unmeasured = [frame for frame in frames if frame.shift.status == "unmeasurable" and frame not in unscored]
+    for some, text in (
+        (unscored, "Not scored, for lack of clear ground to compare: {}."),
+        (unmeasured, "The shift could not be measured, and was left as it is: {}."),
+    ):
+        if some:
+            click.echo(text.format(", ".join(f.title for f in some) if len(some) <= 3 else f"{len(some)} dates"))
     click.echo(
         f"{project.path.name}: {len(frames)} dates, {len(project.review.order):,} cues in the queue, "
         f"{len(project.labels()):,} labelled, {len(project.findings()):,} findings."
@@ -87,7 +100,7 @@ def detect(images: tuple[str, ...], project: Path, **options: Any) -> None:
     """Find changes and store them in a project. An interrupted run resumes."""
     from terrablink.project import building
 
-    with _progress_bar() as progress:
+    with _resumable(), _progress_bar() as progress:
         made = building.detect(images, project, progress=progress, **options)
     with made:
         _report(made)
@@ -101,7 +114,7 @@ def add(project: Path, images: tuple[str, ...], scheduler: str | None) -> None:
     """Add a date to a project. Only it is scored, and the labels stay."""
     from terrablink.project import building
 
-    with _progress_bar() as progress:
+    with _resumable(), _progress_bar() as progress:
         made = building.add(project, images, scheduler=scheduler, progress=progress)
     with made:
         _report(made)

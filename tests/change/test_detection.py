@@ -175,3 +175,9 @@ def test_a_black_border_under_jpeg_compression_is_no_change(queue):
     first, second, *_ = queue(before, after, dtype="uint8", compress="jpeg", photometric="ycbcr")
     assert near(first)
     assert first.score > 2 * second.score
+
+
+def test_a_scene_of_a_few_pixels_makes_a_project(queue):
+    cues = queue(*scenes.pair(10, at=(5, 4), side=1))
+    assert cues
+    assert all(np.isfinite(cue.score) for cue in cues)

@@ -150,10 +150,12 @@ class Planner:
             usable = valid_cells(pair.valid, margin=margin) & tiles.wanted_cells(box, core, None)
             return (pair, usable, tiles.cells_of(core, box)) if usable.any() else None
 
+        grid = self.survey.grid
+        least_cells = np.clip(grid.width * grid.height // (2 * CELL**2), 8, _LEAST_CELLS)
         # Two dates seen only in slivers are compared right up to their masks, if there is no other pair to be had.
         for margin in (True, False) if len(self.looks) <= _MOST_COMPARISONS else (True,):
             found = sampling.gather(self._parts, partial(window, margin), self.pool)
-            if sum(usable.sum() for _, usable, _ in found) >= _LEAST_CELLS:
+            if sum(usable.sum() for _, usable, _ in found) >= least_cells:
                 break
         else:
             return None
@@ -198,5 +200,7 @@ class Planner:
                     f"{look.frame.name} is all cloud, shadow or snow. Give a clearer date, or turn cloud masks off "
                     "(--no-cloud-masks)."
                 )
-        first, last = self.looks[0].frame.name, self.looks[-1].frame.name
-        return Error(f"{last} and {first} share too few clear pixels to compare. Give images that overlap more.")
+        first, last = self.looks[0].frame, self.looks[-1].frame
+        return Error(
+            f"{last.name} shares too few clear pixels with {first.title} to compare. Give images that overlap more."
+        )

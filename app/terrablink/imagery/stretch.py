@@ -25,7 +25,9 @@ class Stretch(msgspec.Struct, frozen=True):
         low, usual, high = np.percentile(samples[:, :: 1 + samples.shape[1] // 100_000], [0.5, 85, 99.6], axis=1)
         # Unmasked cloud would otherwise leave the ground in the dark.
         high = np.where(usual > low, np.minimum(high, low + 3.5 * (usual - low)), high)
-        high = np.where(high > low, high, low + np.maximum(1, abs(low) * 1e-3))
+        # A single value shows as grey, unlike the dark where there is none.
+        spare = np.where(high > low, 0, np.maximum(1, abs(low) * 1e-3))
+        low, high = low - spare, high + spare
         return cls(tuple(map(float, low - 0.04 * (high - low))), tuple(map(float, high)))
 
     def levels(self, values: Iterable[Array]) -> Array:

@@ -97,6 +97,8 @@ class Colourist:
         self, frame: Frame, channels: tuple[str, ...], region: tuple[Box, int] | None
     ) -> tuple[Stretch, float]:
         samples, clear = self.samples(frame, channels, region)
+        if frame.pieces[0].bands[0].palette_channel is not None:  # its colours are meant as they are
+            return Stretch((0.0,) * len(samples), (255.0,) * len(samples)), clear
         return Stretch.of(samples), clear
 
     def _shared_stretch(self, channels: tuple[str, ...], region: tuple[Box, int] | None) -> tuple[Stretch, bool]:
