@@ -309,7 +309,7 @@ class Stage(QObject):
         tiles = self.scene.pictures(self.camera, self.layers[pane])
         signature = (self.camera, self.density, self.scene.terrain, [(tile, id(p), crisp) for tile, p, crisp in tiles])
         if pane not in self._frames or self._frames[pane][0] != signature:
-            pixels = self.renderer.render(self.camera, self.scene.terrain, tiles, self.density)
+            pixels = self.renderer.render(self.camera, self.scene.terrain, tiles, self.density, pane)
             image = screen_image(pixels)
             image.setDevicePixelRatio(self.density)
             self._frames[pane] = signature, image, (pixels, tiles)

@@ -101,6 +101,7 @@ class Renderer:
         self._terrain: Terrain | None = None
         self._actors: OrderedDict[Tile, vtkActor] = OrderedDict()
         self._textures: OrderedDict[int, tuple[Array, vtkTexture]] = OrderedDict()
+        self._buffers: dict[int, tuple[Array, object]] = {}
         self._shown: set[Tile] = set()
 
     def warm_up(self) -> None:
@@ -123,9 +124,14 @@ class Renderer:
             self._textures.popitem(last=False)[1][1].ReleaseGraphicsResources(self.window)
 
     def render(
-        self, camera: Camera, terrain: Terrain, tiles: Sequence[tuple[Tile, Array, bool]], density: float = 1
+        self,
+        camera: Camera,
+        terrain: Terrain,
+        tiles: Sequence[tuple[Tile, Array, bool]],
+        density: float = 1,
+        pane: int = 0,
     ) -> Array:
-        """(rows, columns, 4) uint8, with the channels in the pictures' own order."""
+        """(rows, columns, 4) uint8, with the channels in the pictures' own order. The pane's next frame overwrites it."""
         if terrain is not self._terrain:
             self._terrain = terrain
             self._forget(0, _SPARE_TEXTURES)
@@ -156,7 +162,10 @@ class Renderer:
         width, height = (max(1, round(side * density)) for side in camera.size)
         self.window.SetSize(width, height)
         self.window.Render()
-        pixels = np.empty((height, width, 4), np.uint8)
-        self.window.GetRGBACharPixelData(0, 0, width - 1, height - 1, 0, numpy_to_vtk(pixels.reshape(-1, 4)))
+        if pane not in self._buffers or self._buffers[pane][0].shape != (height, width, 4):
+            pixels = np.empty((height, width, 4), np.uint8)
+            self._buffers[pane] = pixels, numpy_to_vtk(pixels.reshape(-1, 4))
+        pixels, same_memory = self._buffers[pane]
+        self.window.GetRGBACharPixelData(0, 0, width - 1, height - 1, 0, same_memory)
         self._forget(len(tiles) + _SPARE_MESHES, 2 * len(tiles) + _SPARE_TEXTURES)
         return pixels
