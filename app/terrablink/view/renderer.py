@@ -131,7 +131,7 @@ class Renderer:
         density: float = 1,
         pane: int = 0,
     ) -> Array:
-        """(rows, columns, 4) uint8, with the channels in the pictures' own order. The pane's next frame overwrites it."""
+        """(rows, columns, 4) uint8, in the pictures' order of channels. The pane's next frame overwrites it."""
         if terrain is not self._terrain:
             self._terrain = terrain
             self._forget(0, _SPARE_TEXTURES)
