@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs, so that `detect` and `export` never load Qt or VTK."""
 
+import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -34,7 +35,10 @@ def _progress_bar() -> Iterator[Progress]:
 
 
 @contextmanager
-def _resumable() -> Iterator[None]:
+def _detecting() -> Iterator[None]:
+    from terrablink.change.runners import keep_freed_memory
+
+    keep_freed_memory()
     try:
         yield
     except KeyboardInterrupt:
@@ -100,7 +104,7 @@ def detect(images: tuple[str, ...], project: Path, **options: Any) -> None:
     """Find changes and store them in a project. An interrupted run resumes."""
     from terrablink.project import building
 
-    with _resumable(), _progress_bar() as progress:
+    with _detecting(), _progress_bar() as progress:
         made = building.detect(images, project, progress=progress, **options)
     with made:
         _report(made)
@@ -114,7 +118,7 @@ def add(project: Path, images: tuple[str, ...], scheduler: str | None) -> None:
     """Add a date to a project. Only it is scored, and the labels stay."""
     from terrablink.project import building
 
-    with _resumable(), _progress_bar() as progress:
+    with _detecting(), _progress_bar() as progress:
         made = building.add(project, images, scheduler=scheduler, progress=progress)
     with made:
         _report(made)
@@ -199,3 +203,5 @@ def main() -> None:
         commands(prog_name="terrablink")
     except Error as error:
         sys.exit(f"terrablink: {error}")
+    finally:
+        gc.freeze()  # spares the exit a last collection

@@ -2,6 +2,7 @@ import functools
 import http.server
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from scenes import write
 from terrablink.imagery.frames import Shift
 from terrablink.imagery.grid import Box
 from terrablink.imagery.masks import NODATA
+from terrablink.imagery.overviews import Overviews
 from terrablink.imagery.registration import Look, measure_shift
 from terrablink.imagery.stack import Stack
 from terrablink.imagery.survey import read_survey
@@ -180,3 +182,15 @@ def test_a_local_file_cannot_reach_a_server(tmp_path, server, monkeypatch, prefi
     assert result.returncode == 1
     assert ".vrt" in result.stderr
     assert not server[1]
+
+
+def test_the_overviews_that_detection_leaves_are_block_means_and_need_no_imagery(tmp_path):
+    rows, cols = np.indices((1100, 1100))
+    ramp = 1000 + rows + 2 * cols
+    images = scenes.save(tmp_path, ramp, scenes.later(ramp))
+    with terrablink.detect(images, tmp_path / "p.blink") as project:
+        survey, file = project.survey, project.path / "cache/overviews.sqlite"
+    with Stack(survey.grid) as stack, closing(Overviews(survey.grid, file)) as overviews:
+        stack.read = None  # any decoding would fail
+        small = overviews.read(stack, survey.frames[0], Box(0, 0, 137, 137), [0], level=3)
+    assert small.values[0] == pytest.approx(ramp[:1096, :1096].reshape(137, 8, 137, 8).mean(axis=(1, 3)), abs=0.6)

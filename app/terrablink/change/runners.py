@@ -1,6 +1,8 @@
 """Running tile jobs on this machine's cores, or on a dask cluster."""
 
+import ctypes
 import os
+import platform
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -21,6 +23,14 @@ Runner = Callable[[Target, Sequence[Box]], Iterator[tuple[Box, TileResult]]]
 
 def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def keep_freed_memory() -> None:
+    """For a process that only detects. glibc would return each tile's arrays to the system, and fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold, arena_max = -1, -3, -8
+        for option, value in ((trim_threshold, 1 << 30), (mmap_threshold, 32 << 20), (arena_max, 1)):
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 @contextmanager

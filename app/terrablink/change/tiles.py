@@ -110,7 +110,7 @@ def score_tile(stack: Stack, target: Target, core: Box) -> TileResult:
     def read(look: Look, keep_overview: bool) -> Pixels:
         pixels = read_mirrored(stack, look, box)
         if keep_overview and len(look.bands) <= 16:
-            coarse.append((look, pixels.part(*core.slices_in(box)).shrunk(overviews.FACTOR)))
+            coarse.append((look, overviews.coarse(pixels.part(*core.slices_in(box)))))
         return as_planes(pixels)
 
     large = max(stack.grid.box.shape) > overviews.BLOCK * overviews.FACTOR

@@ -13,13 +13,23 @@ import numpy as np
 from terrablink.errors import Cancelled
 from terrablink.imagery.frames import Frame
 from terrablink.imagery.grid import Box, Grid
-from terrablink.imagery.pixels import Pixels
+from terrablink.imagery.pixels import Pixels, block_mean
 from terrablink.imagery.stack import Stack
 
 LEVEL = 3
 FACTOR = 2**LEVEL
 BLOCK = 128  # overview pixels a side
 _STATE = -1  # stored like a band
+
+
+def coarse(pixels: Pixels) -> Pixels:
+    """At an eighth of the resolution. Where all is clear, two rows in eight are enough to look at."""
+    rows, cols = pixels.state.shape
+    if rows % FACTOR or cols % FACTOR or pixels.state.any():
+        return pixels.shrunk(FACTOR)
+    halved = np.stack([block_mean(plane[2::4], 2) for plane in pixels.values])
+    values = halved.reshape(len(halved), rows // FACTOR, -1, 4) @ np.full(4, 0.25, np.float32)
+    return Pixels(values, np.zeros(values.shape[1:], np.uint8))
 
 
 class Overviews:
@@ -78,7 +88,7 @@ class Overviews:
         if stored.keys() >= {*bands, _STATE}:
             values = np.stack([np.frombuffer(stored[band], np.float32).reshape(block.shape) for band in bands])
             return Pixels(values, np.frombuffer(stored[_STATE], np.uint8).reshape(block.shape))
-        pixels = stack.read(frame, block.scaled(FACTOR), bands).shrunk(FACTOR)
+        pixels = coarse(stack.read(frame, block.scaled(FACTOR), bands))
         self.put(frame, bands, block, pixels)
         return pixels
 
