@@ -19,6 +19,7 @@ from terrablink.imagery import registration, roles, sampling
 from terrablink.imagery.frames import Shift, Survey
 from terrablink.imagery.grid import Box
 from terrablink.imagery.masks import NODATA
+from terrablink.imagery.pixels import Pixels
 from terrablink.imagery.registration import Look
 from terrablink.imagery.stack import Stack
 from terrablink.progress import Progress
@@ -104,6 +105,10 @@ class Planner:
         self.survey = replace(self.survey, frames=tuple(look.frame for look in self.looks))
         return self.survey
 
+    def planes(self, index: int, box: Box) -> Pixels:
+        """A box of one date, as the detectors see it."""
+        return tiles.as_planes(tiles.read_mirrored(self.stack, self.looks[index], box))
+
     def dates(self, before: int, after: int) -> tuple[Radiometry, Radiometry] | None:
         first, second = self.radiometry(before), self.radiometry(after)
         return (first[0], second[0]) if first and second else None
@@ -143,7 +148,7 @@ class Planner:
     ) -> tuple[tiles.Comparison, float] | None:
         def window(margin: bool, core: Box) -> tuple[Pair, Array, Box] | None:
             box = tiles.surrounding(core, _SAMPLE_HALO)
-            both = [tiles.as_planes(tiles.read_mirrored(self.stack, self.looks[i], box)) for i in (before, after)]
+            both = [self.planes(index, box) for index in (before, after)]
             if not (both[0].clear & both[1].clear).any():
                 return None
             pair = tiles.pair_of(both[0], both[1], dates)

@@ -27,8 +27,7 @@ def _around(
     if dates is None:
         raise Error("One of these two dates shows no clear ground. Choose another pair of dates.")
     box = Box(row // 8, col // 8, row // 8 + 1, col // 8 + 1).scaled(8).grown(tiles.HALO)
-    both = [tiles.as_planes(tiles.read_mirrored(planner.stack, planner.looks[i], box)) for i in (before, after)]
-    return tiles.pair_of(both[0], both[1], dates), dates, box
+    return tiles.pair_of(planner.planes(before, box), planner.planes(after, box), dates), dates, box
 
 
 def marked_change(planner: Planner, before: int, after: int, shape_px: shapely.Geometry) -> Change:

@@ -117,15 +117,7 @@ def build(
     """Score the survey into the project at `path`. What `earlier` scored is not scored again."""
     surveys.check_size(survey)
     bands = max(len(look.bands) for look in looks_of(survey, settings))
-    tile_px = tile_px or (
-        1024
-        if bands <= 6 and max(survey.grid.box.shape) > 1024
-        else 512
-        if bands <= 32
-        else 256
-        if bands <= 128
-        else 128
-    )
+    tile_px = tile_px or _tile_px(survey, bands)
     with ExitStack() as held:
         stack = held.enter_context(
             Stack(survey.grid, use_quality=settings.cloud_masks, cache_bytes=_cache_bytes(survey, bands))
@@ -155,6 +147,15 @@ def build(
         maps = kept_maps | {frame: _keep_map(file, path) for frame, file in scan.maps.items()}
         detection = Detection(survey, settings, maps, features.VERSION, str(path), datetime.now(UTC))
         _commit(path, detection, records.to_records(changes, survey))
+
+
+def _tile_px(survey: Survey, bands: int) -> int:
+    """Smaller for more bands, to bound memory; and for a small scene, so that every core gets a tile."""
+    if bands <= 6 and max(survey.grid.box.shape) > 1024:
+        return 1024
+    if bands <= 32:
+        return 512
+    return 256 if bands <= 128 else 128
 
 
 def _cache_bytes(survey: Survey, bands: int) -> int:
