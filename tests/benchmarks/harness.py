@@ -15,7 +15,6 @@ from PySide6.QtCore import QCoreApplication, QEventLoop, QTimer  # noqa: E402
 from PySide6.QtGui import QKeySequence  # noqa: E402
 
 from terrablink.ui.launch import prepare  # noqa: E402
-from terrablink.ui.startup import open_window  # noqa: E402
 
 
 def until(condition):
@@ -31,7 +30,10 @@ def idle(seconds):
 
 
 def window_with_view(width, height):
-    window = open_window(prepare())
+    backend = prepare()
+    from terrablink.ui.startup import open_window
+
+    window = open_window(backend)
     window.desk.work.failed.connect(lambda message: print(message, file=sys.stderr) or os._exit(1))
     window.resize(width + 600, height + 200)
     window.show()

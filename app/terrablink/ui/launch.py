@@ -4,6 +4,8 @@ import gc
 import os
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -34,13 +36,26 @@ def _start_application() -> None:
     apply_theme(application)
 
 
+@contextmanager
+def _hidden(module: str) -> Iterator[None]:
+    """As if it were not installed, unless it is in use already."""
+    modules: dict[str, Any] = sys.modules
+    modules.setdefault(module, None)
+    try:
+        yield
+    finally:
+        if modules[module] is None:
+            del modules[module]
+
+
 def prepare() -> str:
     """Start the application, load the viewer's libraries, and return the OpenGL back end that works."""
     trial = OpenGLTrial()
     gc.disable()  # imports make next to no garbage, and searching for it takes an eighth of their time
     try:
         _start_application()
-        import_module("terrablink.ui.startup")
+        with _hidden("mypy"):  # pyvista would import it wherever it is installed
+            import_module("terrablink.ui.startup")
     except ImportError as error:
         raise preflight.missing_library(error) from error
     finally:

@@ -4,7 +4,6 @@ import html
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
-import qtawesome
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QColor, QIcon, QPixmap
 from PySide6.QtWidgets import (
@@ -19,8 +18,6 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from terrablink.ui.widgets.colours import ACCENT, LINE, TEXT
-
 Kind = TypeVar("Kind", bound=QWidget)
 
 
@@ -30,18 +27,6 @@ def configured(widget: Kind, **properties: object) -> Kind:
         if not widget.setProperty(name, value):
             raise AttributeError(f"{type(widget).__name__} has no property {name} that takes {value!r}")
     return widget
-
-
-def icon(name: str, checked_name: str = "") -> QIcon:
-    """Drawn once. qtawesome's own icons run Python at every paint, and so wait on every busy thread."""
-    fixed = QIcon()
-    for shape, colour, mode, state in (
-        (name, TEXT, QIcon.Mode.Normal, QIcon.State.Off),
-        (checked_name or name, ACCENT, QIcon.Mode.Normal, QIcon.State.On),
-        (name, LINE.lighter(140), QIcon.Mode.Disabled, QIcon.State.Off),
-    ):
-        fixed.addPixmap(qtawesome.icon(f"mdi6.{shape}", color=colour).pixmap(40, 40), mode, state)
-    return fixed
 
 
 def swatch(colour: str) -> QIcon:
