@@ -1,6 +1,8 @@
 """A bounded cache that several threads fill together."""
 
 import functools
+import itertools
+import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
@@ -10,6 +12,8 @@ from typing import Generic, ParamSpec, TypeVar
 
 Value = TypeVar("Value")
 Parameters = ParamSpec("Parameters")
+
+_CLOCK = itertools.count()  # it ticks at every use of any cache, so that their ages can be compared
 
 
 class Cache(Generic[Value]):
@@ -21,16 +25,21 @@ class Cache(Generic[Value]):
 
     def __init__(
         self,
-        most: int,
+        most: int = sys.maxsize,
         *,
         size: Callable[[Value], int] = attrgetter("nbytes"),
         release: Callable[[Value], object] | None = None,
     ) -> None:
+        self.reserved = 0
+        """How much of it a `Budget` must leave alone."""
+        self.on_growth: Callable[[int], object] | None = None
+        """It is given the size of each value that has come in."""
         self._most = most
         self._size = size
         self._release = release
         self._total = 0
         self._values: OrderedDict[Hashable, Value] = OrderedDict()
+        self._used_at: dict[Hashable, int] = {}
         self._making: dict[Hashable, Future[Value]] = {}
         self._lock = threading.Lock()
 
@@ -41,6 +50,22 @@ class Cache(Generic[Value]):
 
     def __contains__(self, key: Hashable) -> bool:
         return key in self._values
+
+    @property
+    def held(self) -> int:
+        """The sum of its values' sizes."""
+        return self._total
+
+    @property
+    def oldest_age(self) -> int:
+        """The uses of all caches since its least recently used value was last used."""
+        with self._lock:
+            return next(_CLOCK) - self._used_at[next(iter(self._values))] if self._values else 0
+
+    def drop_oldest(self) -> None:
+        with self._lock:
+            gone = [self._take(next(iter(self._values)))] if self._values else []
+        self._let_go(gone)
 
     def busy(self, key: Hashable) -> bool:
         """Whether another thread is making this value, so that asking for it would wait."""
@@ -54,13 +79,13 @@ class Cache(Generic[Value]):
         """Count the value as just used. False if it is not there."""
         with self._lock:
             if found := key in self._values:
-                self._values.move_to_end(key)
+                self._use(key)
         return found
 
     def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
         with self._lock:
             if key in self._values:
-                self._values.move_to_end(key)
+                self._use(key)
                 return self._values[key]
             theirs = self._making.get(key)
             future = self._making.setdefault(key, Future())
@@ -83,9 +108,12 @@ class Cache(Generic[Value]):
         with self._lock:
             gone = [self._take(key)] if key in self._values else []
             self._values[key] = value
+            self._use(key)
             self._total += self._size(value)
             gone += self._take_excess()
         self._let_go(gone)
+        if self.on_growth:
+            self.on_growth(self._size(value))
 
     def resize(self, most: int) -> None:
         with self._lock:
@@ -98,7 +126,12 @@ class Cache(Generic[Value]):
             gone = [self._take(key) for key in list(self._values)]
         self._let_go(gone)
 
+    def _use(self, key: Hashable) -> None:
+        self._values.move_to_end(key)
+        self._used_at[key] = next(_CLOCK)
+
     def _take(self, key: Hashable) -> Value:
+        del self._used_at[key]
         value = self._values.pop(key)
         self._total -= self._size(value)
         return value

@@ -51,10 +51,10 @@ def press(window, key):
 
 
 @contextmanager
-def timed(times):
-    start = time.perf_counter()
+def timed(times, clock=time.perf_counter):
+    start = clock()
     yield
-    times.append(time.perf_counter() - start)
+    times.append(clock() - start)
 
 
 def ms(times):

@@ -1,4 +1,4 @@
-"""The viewer's speed and memory on a large pair, in a 1280 x 800 view.
+"""The viewer's speed and memory on a large pair, in a 1280 x 800 view, with a map showing.
 
 python tests/benchmarks/viewer.py BEFORE.tif AFTER.tif [PYTHON_WITH_QGIS]
 """
@@ -20,10 +20,11 @@ from vtkmodules.vtkCommonCore import vtkUnsignedCharArray
 from vtkmodules.vtkRenderingCore import vtkRenderer
 
 from terrablink.view.opengl import OpenGLTrial
-from terrablink.view.renderer import render_window, texture_of, tile_actor
 
 SIZE = (1280, 800)
 CLICKS = 12
+MANY_LABELS = 1000
+DENSEST_ZOOM = 0.76  # just before the view changes to coarser tiles
 FIRST_PICTURE = """
 import os, sys
 from terrablink.ui import launch
@@ -48,12 +49,14 @@ def longest_stall(condition):
 
 def bare_redraws(stage):
     """The same meshes and textures in a plain VTK window, drawn and read back."""
+    from terrablink.view.renderer import Texture, render_window, tile_actor  # the window imports it its own way
+
     window, renderer, pixels, times = render_window(OpenGLTrial().backend()), vtkRenderer(), vtkUnsignedCharArray(), []
     window.SetSize(*SIZE)
     window.AddRenderer(renderer)
     for tile, picture, crisp in (tiles := stage.scene.pictures(stage.camera, stage.layers[0])):
         actor = tile_actor(stage.scene.terrain, tile)
-        actor.SetTexture(texture_of(picture))
+        actor.SetTexture(Texture().of(picture).vtk)
         actor.GetTexture().SetInterpolate(not crisp)
         renderer.AddActor(actor)
     renderer.GetActiveCamera().DeepCopy(stage.pictures.renderer.stage.GetActiveCamera())
@@ -81,8 +84,9 @@ def redraws(window, files, python, zoom):
         col, row = grid.width / 2 + 14 * number / zoom, grid.height / 2 + 5 * number / zoom
         if not number:
             stage.navigator.go_to(col, row, SIZE[1] / zoom, seconds=0)
+            window.desk.display.set(mode="single")
             idle(0.2)
-            until(lambda: stage.sharp and stage.scene.idle)
+            until(lambda: stage.sharp and stage.scene.idle and not window.desk.tallies.busy)
         with timed(pans):
             stage.navigator.go_to(col, row, SIZE[1] / zoom, seconds=0)
             canvas.repaint()
@@ -112,14 +116,14 @@ def redraws(window, files, python, zoom):
 
 
 def clicks(window, zoom):
-    """From the release of the button until the new map is painted all over the view, and until it has an area."""
+    """From the release of the button until the new map is painted all over the view, is exact, and has an area."""
     desk, rng = window.desk, np.random.default_rng(0)
     stage, grid = desk.stage, desk.display.survey.grid
     if zoom:
         stage.navigator.go_to(grid.width / 2, grid.height / 2, SIZE[1] / zoom, seconds=0)
     else:
         stage.navigator.fit(0)
-    first, views, areas, cpu = [], [], [], []
+    first, views, exact, areas, cpu = [], [], [], [], []
     with timed(first):
         desk.canvas.use_tool("teach")
         until(lambda: stage.sharp)
@@ -129,66 +133,106 @@ def clicks(window, zoom):
         at = QPoint(*(SIZE * rng.uniform(0.3, 0.7, 2)).astype(int).tolist())
         known, began = desk.tallies.areas, time.process_time()
         with timed(areas):
-            with timed(views):
-                QTest.mouseClick(desk.canvas, button, pos=at)
-                until(lambda: stage.sharp)
-                desk.canvas.repaint()
-            cpu.append(time.process_time() - began)
+            with timed(exact):
+                with timed(views):
+                    QTest.mouseClick(desk.canvas, button, pos=at)
+                    until(lambda: stage.pictures.map_current)
+                    desk.canvas.repaint()
+                cpu.append(time.process_time() - began)
+                if not stage.sharp:
+                    until(lambda: stage.sharp)
+                    desk.canvas.repaint()
             until(lambda known=known: desk.tallies.areas is not known)
     where = f"{zoom:g} screen px a pixel" if zoom else "the whole scene"
     print(f"map of {where}, {len(stage.scene.tiles(stage.camera))} tiles, first shown in {first[0]:.1f} s")
     print(f"  click to view: {ms(views)} (goal 150); CPU {ms(cpu)}")
-    print(f"  click to area: {ms(areas)}", flush=True)
+    print(f"  click to the exact view: {ms(exact)}")
+    print(f"  click to area: {ms(areas)}; memory {memory_mb()} MB", flush=True)
 
 
-def teaching(window):
+def memory_mb():
+    return round(psutil.Process().memory_info().rss / 1e6)
+
+
+def label(window, count):
+    """The best cues that wait. One in four is a false alarm."""
+    session = window.desk.session
+    cues = [cue.id for cue in session.project.queue(count)]
+    session.label([cue for at, cue in enumerate(cues) if at % 4], "Changed", "important")
+    session.label(cues[::4], "False alarm", "ignore")
+
+
+def show_map(window):
+    label(window, 12)
+    window.desk.display.set(map=True)
+    until(lambda: window.desk.stage.sharp)
+
+
+def visit(window, key):
+    press(window, key)
+    until(lambda: window.desk.stage.sharp)
+    window.desk.canvas.repaint()
+
+
+def next_cues(window):
+    for key in ("Down", "X"):
+        visits, cpu = [], []
+        for _ in range(40):
+            idle(0.7)  # a quick look
+            with timed(visits), timed(cpu, time.process_time):
+                visit(window, key)
+        print(f"next cue by {key}, flight included, sharp on both dates: {ms(visits)} (goal 150); CPU {ms(cpu)}")
+
+
+def long_review(window, rounds=5):
+    sizes = []
+    for _ in range(rounds):
+        for _ in range(100):
+            visit(window, "Down")
+        press(window, "Space")
+        for _ in range(400):
+            window.desk.display.tick()
+            until(lambda: window.desk.stage.sharp)
+            window.desk.canvas.repaint()
+        sizes.append(memory_mb())
+    print(f"memory after each 100 cue visits and 400 playback steps: {sizes} MB (goal 700)", flush=True)
+
+
+def teaching(window, zooms):
     desk = window.desk
+    print(f"with {len(desk.session.maps.lessons.examples.all):,} cues labelled")
     desk.display.set(mode="single", date=1)
     desk.subject.choose("Changed")
-    for zoom in (4, 1, None):
+    for zoom in zooms:
         clicks(window, zoom)
     desk.canvas.use_tool(None)
-    desk.display.set(map=False)
+
+
+def first_picture(path):
+    openings = []
+    for _ in range(3):
+        with timed(openings):
+            subprocess.run([sys.executable, "-c", FIRST_PICTURE, path], check=True)
+    print(f"from the command to the first picture: {np.median(openings):.2f} s (goal 2.5)", flush=True)
 
 
 def main(before, after, python=None):
-    window, memory = window_with_view(*SIZE), psutil.Process()
-    stage, session = window.desk.stage, window.desk.session
+    window = window_with_view(*SIZE)
+    session = window.desk.session
     with tempfile.TemporaryDirectory() as folder:
         window.desk.projects.open([before, after], ask=False, home_path=Path(folder, "p.blink"))
         stall = longest_stall(lambda: session.project and window.desk.settled)
         print(f"longest stall while loading and detecting: {stall:.0f} ms (goal 100)", flush=True)
         window.desk.bookmark.save()
-        openings = []
-        for _ in range(3):
-            with timed(openings):
-                subprocess.run([sys.executable, "-c", FIRST_PICTURE, session.project.path], check=True)
-        print(f"from the command to the first picture: {np.median(openings):.2f} s (goal 2.5)", flush=True)
-        for zoom in (0.5, 1, 4):
+        first_picture(session.project.path)
+        show_map(window)
+        next_cues(window)
+        long_review(window)
+        teaching(window, (4, 1, DENSEST_ZOOM, None))
+        label(window, MANY_LABELS)
+        teaching(window, (1, DENSEST_ZOOM))
+        for zoom in (0.5, 1, 4):  # last, since the bare window's memory would count
             redraws(window, [before, after], python, zoom)
-        for key in ("Down", "X"):
-            visits = []
-            for _ in range(40):
-                idle(0.7)  # a quick look
-                with timed(visits):
-                    press(window, key)
-                    until(lambda: stage.sharp)
-                    window.desk.canvas.repaint()
-            print(f"next cue by {key}, flight included, sharp on both dates: {ms(visits)} (goal 150)", flush=True)
-        sizes = []
-        for _ in range(5):
-            for _ in range(100):
-                press(window, "Down")
-                until(lambda: stage.sharp)
-                window.desk.canvas.repaint()
-            press(window, "Space")
-            for _ in range(400):
-                window.desk.display.tick()
-                until(lambda: stage.sharp)
-                window.desk.canvas.repaint()
-            sizes.append(round(memory.memory_info().rss / 1e6))
-        print(f"memory after each fifth of 500 cue visits and 2,000 playback steps: {sizes} MB (goal 1500)")
-        teaching(window)
         window.close()
 
 

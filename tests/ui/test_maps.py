@@ -135,7 +135,7 @@ def test_the_old_map_stays_on_screen_until_the_new_one_is_ready(teaching, monkey
     assert all(coloured(teaching))
     before = colour_at(teaching, THIRD)
     may_go_on, tile = threading.Event(), Maps.tile
-    monkeypatch.setattr(Maps, "tile", lambda *where: may_go_on.wait(60) and tile(*where))
+    monkeypatch.setattr(Maps, "tile", lambda *where, **how: may_go_on.wait(60) and tile(*where, **how))
     teaching.click(teaching.screen_of(*THIRD), button=RIGHT)
     meanwhile = colour_at(teaching, THIRD), teaching.stage.sharp
     may_go_on.set()

@@ -2,17 +2,18 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from typing import TypeVar
 
 import numpy as np
 
+from terrablink.budget import CACHES, Worth
 from terrablink.cache import Cache
 from terrablink.cores import core_count, worker_threads
-from terrablink.imagery.grid import Box
+from terrablink.imagery.grid import Box, Grid
 from terrablink.mapping.describing.scenery import TILE_PX, Scenery
 from terrablink.mapping.drawing import Drawing
 from terrablink.mapping.lessons import NO_GROUP, Lessons
@@ -37,7 +38,9 @@ class Atlas:
         self.scenery, self.lessons, self.grid = scenery, lessons, scenery.grid
         self.small = self.grid.width * self.grid.height <= _MOST_SMALL_PIXELS
         """Whether all of it is kept at full resolution, which makes every level exact."""
-        self._pieces: Cache[Piece] = Cache(_CACHE_BYTES)
+        self._tile_count = -(-self.grid.width // TILE_PX) * -(-self.grid.height // TILE_PX)
+        self._pieces: Cache[Piece] = CACHES.admit(Cache(_CACHE_BYTES), Worth.DECODED)
+        self._whole = cache(partial(_whole, self.grid))
         self._groups_at: dict[tuple[int, int], int] = {}
         self._fitted: Drawing | None = None
         self._lock = threading.Lock()
@@ -49,23 +52,37 @@ class Atlas:
                 self._fitted = Drawing(self.scenery, self.lessons)
             return self._fitted
 
-    def piece(self, level: int, box: Box) -> Piece:
-        """Any box of the grid made `2 ** level` times coarser. In a large scene, a level above 0 is a preview."""
-        whole = self.grid.coarser(2**level).box
-        result, inside = Piece.unseen(box.shape), box.within(whole)
+    def piece(self, level: int, box: Box, *, rough: bool = False) -> Piece:
+        """Any box of the grid made `2 ** level` times coarser. In a large scene, a level above 0 is a preview.
+
+        A `rough` piece takes a third of the work, and differs along the edges of patches.
+        """
+        inside = box.within(self._whole(level))
         if inside.empty:
-            return result
+            return Piece.unseen(box.shape)
         if level and self.small:
-            result.paste(self._thinned(level, inside), inside, box)
+            found = self._thinned(level, inside, rough)
         else:
-            result.paste(self._sieved(level, inside, partial(self._from_tiles, level)), inside, box)
+            found = self._sieved(level, inside, partial(self._from_tiles, level, rough=rough))
+        if inside == box:
+            return found
+        result = Piece.unseen(box.shape)
+        result.paste(found, inside, box)
         return result
 
-    def magnified(self, factor: int, box: Box) -> Piece:
+    def tiles_behind(self, levels: Iterable[int]) -> int:
+        """About how many described tiles go into a view of one tile at each of these levels."""
+        count = sum(4.0**level if level < 0 or self.small else 1 for level in levels)
+        if self.lessons.least_patch_px > 1:
+            count = (np.sqrt(count) + 2) ** 2  # patches are followed into the tiles all round
+        return min(int(np.ceil(count)), self._tile_count)
+
+    def magnified(self, factor: int, box: Box, *, rough: bool = False) -> Piece:
         """Any box of the grid made `factor` times finer."""
         rows, cols = np.arange(box.top, box.bottom) // factor, np.arange(box.left, box.right) // factor
         source = Box(int(rows[0]), int(cols[0]), int(rows[-1]) + 1, int(cols[-1]) + 1)
-        return Piece(*(plane[rows - source.top][:, cols - source.left] for plane in self.piece(0, source)))
+        coarse = self.piece(0, source, rough=rough)
+        return Piece(*(plane[rows - source.top][:, cols - source.left] for plane in coarse))
 
     def group_at(self, row: int, col: int) -> int:
         """Of one pixel. In a large scene that takes a fraction of its tile's work."""
@@ -96,20 +113,27 @@ class Atlas:
     def _drawn_once(self, box: Box) -> Piece:
         return self.prepare().draw(0, box, self.scenery.describe(0, box))
 
-    def _from_tiles(self, level: int, box: Box) -> Piece:
-        whole, result = self.grid.coarser(2**level).box, Piece.unseen(box.shape)
-        for tile in (cell.within(whole) for cell in box.cells(TILE_PX)):
-            result.paste(self._pieces.get((level, tile), partial(self._draw_tile, level, tile)), tile, box)
+    def _from_tiles(self, level: int, box: Box, *, rough: bool = False) -> Piece:
+        whole = self._whole(level)
+        tiles = [cell.within(whole) for cell in box.cells(TILE_PX)]
+        if tiles == [box]:
+            return self._tile(level, box, rough)
+        result = Piece.unseen(box.shape)
+        for tile in tiles:
+            result.paste(self._tile(level, tile, rough), tile, box)
         return result
 
-    def _draw_tile(self, level: int, tile: Box) -> Piece:
-        return self.prepare().draw(level, tile, self.scenery.tile(level, tile))
+    def _tile(self, level: int, tile: Box, rough: bool) -> Piece:
+        return self._pieces.get((level, tile, rough), partial(self._draw_tile, level, tile, rough=rough))
 
-    def _thinned(self, level: int, box: Box) -> Piece:
+    def _draw_tile(self, level: int, tile: Box, *, rough: bool = False) -> Piece:
+        return self.prepare().draw(level, tile, self.scenery.tile(level, tile), rough=rough)
+
+    def _thinned(self, level: int, box: Box, rough: bool) -> Piece:
         """The middle pixel of each square."""
         factor = 2**level
         fine_box = box.scaled(factor).within(self.grid.box)
-        fine = self.piece(0, fine_box)
+        fine = self.piece(0, fine_box, rough=rough)
         rows, cols = (np.minimum(np.arange(0, n, factor) + factor // 2, n - 1) for n in fine_box.shape)
         return Piece(*(plane[rows][:, cols] for plane in fine))
 
@@ -118,14 +142,19 @@ class Atlas:
         least = self.lessons.least_patch_px / 4**level
         if least <= 1:
             return draw(box)
-        whole = self.grid.coarser(2**level).box
+        whole = self._whole(level)
         around = box.grown(min(int(np.ceil(least)), _MOST_PATCH_REACH_PX)).within(whole)
         piece, own = draw(around), box.slices_in(around)
         small = small_patches(piece, around, whole, least)[own]
         if (forced := self.prepare().forced(level, box)) is not None:
             small &= forced == UNPAINTED
-        piece.group[own][small], piece.sureness[own][small] = NO_GROUP, 0
-        return piece.part(own)
+        group, first, sureness = (plane.copy() for plane in piece.part(own))
+        group[small], sureness[small] = NO_GROUP, 0
+        return Piece(group, first, sureness)
+
+
+def _whole(grid: Grid, level: int) -> Box:
+    return grid.coarser(2**level).box
 
 
 def _blocks(whole: Box, side_px: int) -> list[Box]:

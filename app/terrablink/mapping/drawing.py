@@ -4,13 +4,18 @@ import cv2
 import numpy as np
 
 from terrablink.arrays import Array
+from terrablink.change.pair import blur
 from terrablink.imagery.grid import Box
-from terrablink.mapping.describing.scenery import Description, Scenery
+from terrablink.mapping.describing.description import Description
+from terrablink.mapping.describing.scenery import Scenery
 from terrablink.mapping.learner import Learner
 from terrablink.mapping.lessons import Lessons
 from terrablink.mapping.painting import UNPAINTED, Areas, small_findings
 from terrablink.mapping.pieces import NOT_SEEN, SURE, Piece
 from terrablink.mapping.snapping import snapped
+
+_ROUGH_RIM_CELLS = 3
+_LEAST_ROUGH_SIGMA = 0.3
 
 
 class Drawing:
@@ -19,33 +24,57 @@ class Drawing:
     def __init__(self, scenery: Scenery, lessons: Lessons) -> None:
         self._scenery, self._learner = scenery, Learner(scenery, lessons)
         self._forced, self._small_findings = Areas(lessons.forced), small_findings(lessons)
+        self._snapping_px = scenery.prepare().tuning.snapping_px
         self._spots = np.array(lessons.spots, int).reshape(-1, 3)
 
-    def draw(self, level: int, box: Box, described: Description) -> Piece:
+    def draw(self, level: int, box: Box, described: Description, *, rough: bool = False) -> Piece:
+        """A `rough` piece is worked out from a quarter of the cells."""
         cell_px = self._scenery.cell_px
         own = box.slices_in(described.cells.scaled(cell_px))
-        margins = snapped(self._learner.margins(described), described, self._scenery.prepare().tuning.snapping_px)
-        by_pixel = [_enlarged(margin, cell_px, cv2.INTER_LINEAR)[own] for margin in margins]
+        by_pixel = self._rough_margins(box, described) if rough else self._margins(box, described)
         group, sureness = _winners(by_pixel, self._learner.groups, box.shape)
-        piece = Piece(group, _enlarged(described.first, cell_px, cv2.INTER_NEAREST)[own], sureness)
+        piece = Piece(group, _repeated(described.first, cell_px, own), sureness)
         if level == 0:
             _paint(piece, self._small_findings.painted(box, 1))
             self._pin_spots(piece, box)
         _paint(piece, self.forced(level, box))
-        seen = described.seen_px[own] & self._scenery.wanted(level, box)
-        if not seen.all():
+        seen = described.seen_px[own]
+        if self._scenery.area_px is not None:
+            seen = seen & self._scenery.wanted(level, box)
+        if not (seen.all() if any(seen.strides) else seen[0, 0]):
             np.copyto(piece.group, NOT_SEEN, where=~seen)
         return piece
+
+    def _margins(self, box: Box, described: Description) -> list[Array]:
+        """Of each group, for each pixel of the box."""
+        cell_px = self._scenery.cell_px
+        own = box.slices_in(described.cells.scaled(cell_px))
+        margins = snapped(self._learner.margins(described), described, self._snapping_px)
+        return [_enlarged(margin, cell_px, cv2.INTER_LINEAR)[own] for margin in margins]
+
+    def _rough_margins(self, box: Box, described: Description) -> list[Array]:
+        """A blur of the same width stands in for snapping."""
+        wide_px = 2 * self._scenery.cell_px
+        thinned = described.thinned(Box(*(edge // wide_px for edge in box)).grown(_ROUGH_RIM_CELLS))
+        margins = list(self._learner.margins(thinned))
+        if (sigma := self._snapping_px / thinned.cell_px) >= _LEAST_ROUGH_SIGMA:
+            margins = [blur(margin, sigma) for margin in margins]
+        off_centre_px = wide_px // 4  # a wide cell's values are those of its upper left quarter
+        own = box.moved(off_centre_px, off_centre_px).slices_in(thinned.cells.scaled(wide_px))
+        return [_enlarged(margin, wide_px, cv2.INTER_LINEAR)[own] for margin in margins]
 
     def forced(self, level: int, box: Box) -> Array | None:
         return self._forced.painted(box, 2**level)
 
     def _pin_spots(self, piece: Piece, box: Box) -> None:
         """A taught pixel is what it was said to be, even where smoothing would outvote it."""
-        rows, cols, groups = (self._spots - (box.top, box.left, 0)).T
-        inside = (rows >= 0) & (cols >= 0) & (rows < box.shape[0]) & (cols < box.shape[1])
-        piece.group[rows[inside], cols[inside]] = groups[inside]
-        piece.sureness[rows[inside], cols[inside]] = SURE
+        for row, col, group in self._spots_within(box):
+            piece.group[row - box.top, col - box.left] = group
+            piece.sureness[row - box.top, col - box.left] = SURE
+
+    def _spots_within(self, box: Box) -> list[list[int]]:
+        places = self._spots[:, :2]
+        return self._spots[((places >= box[:2]) & (places < box[2:])).all(axis=1)].tolist()
 
 
 def _paint(piece: Piece, groups: Array | None) -> None:
@@ -56,6 +85,12 @@ def _paint(piece: Piece, groups: Array | None) -> None:
 
 def _enlarged(plane: Array, factor: int, interpolation: int) -> Array:
     return plane if factor == 1 else cv2.resize(plane, None, fx=factor, fy=factor, interpolation=interpolation)
+
+
+def _repeated(by_cell: Array, cell_px: int, own: tuple[slice, slice]) -> Array:
+    if not any(by_cell.strides):
+        return np.full([axis.stop - axis.start for axis in own], by_cell[0, 0])
+    return _enlarged(by_cell, cell_px, cv2.INTER_NEAREST)[own].copy()
 
 
 def _winners(margins: list[Array], groups: Array, shape: tuple[int, int]) -> tuple[Array, Array]:

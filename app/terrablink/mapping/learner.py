@@ -9,11 +9,13 @@ place. Likeness goes through at most `_MOST_CENTRES` instances (the Nystrom meth
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
 from terrablink.arrays import Array
 from terrablink.mapping import training
-from terrablink.mapping.describing.scenery import Description, Scenery
+from terrablink.mapping.describing.description import FEATURE_STEP, Description
+from terrablink.mapping.describing.scenery import Scenery
 from terrablink.mapping.lessons import Lessons
 from terrablink.mapping.painting import UNPAINTED, outlines_of
 from terrablink.mapping.training import Instance
@@ -44,15 +46,22 @@ class Learner:
         features = np.array([instance.point.features for instance in instances], float)
         noise = np.array([instance.noise for instance in instances])
         centres, basis = _centres(features)
-        rows, cols = (self._nearness(axis, axis) for axis in self._positions.T)
         unexplained = np.maximum(1 - (basis**2).sum(axis=0), 0) * _UNEXPLAINED_AS_NOISE
-        covariance = basis.T @ basis + self._tuning.nearness * rows * cols + np.diag(noise + unexplained)
-        from scipy import linalg  # slow to import, and only a map needs it
-
-        weights = linalg.cho_solve(linalg.cho_factor(covariance), self._residuals(instances))
-        self._centres = features[centres].astype(np.float32)
-        self._centre_weights = linalg.solve_triangular(basis[:, centres], basis @ weights).T.astype(np.float32)
+        covariance = basis.T @ basis
+        covariance += self._nearness_among_instances()
+        covariance[np.diag_indices_from(covariance)] += noise + unexplained
+        # The noise makes it positive definite. SciPy's solver is no quicker, and its import stays in memory.
+        _, weights = cv2.solve(covariance, self._residuals(instances), flags=cv2.DECOMP_CHOLESKY)
+        self._centre_factors = _factors(features[centres])
+        self._centre_weights = np.linalg.solve(np.triu(basis[:, centres]), basis @ weights).T.astype(np.float32)
         self._local_weights = (self._tuning.nearness * weights.T).astype(np.float32)
+
+    def _nearness_among_instances(self) -> Array:
+        """With its weight. In a large scene few pairs are near, so only those are worked out."""
+        sigmas = (self._positions / self._reach_px).T
+        squares = sum(np.subtract.outer(axis, axis) ** 2 for axis in sigmas)
+        near = squares < _VANISHING_SIGMAS**2
+        return self._tuning.nearness * np.exp(-0.5 * squares, out=np.zeros(near.shape), where=near)
 
     def _residuals(self, instances: Sequence[Instance]) -> Array:
         """(instances, groups). A click must overcome a cue's outline; a cue's own spots teach as if it had none."""
@@ -66,7 +75,7 @@ class Learner:
         margins = np.empty((len(self.groups), *described.cells.shape), np.float32)
         margins[:] = self._prior(described.magnitude)
         if len(self._positions):
-            self._add_likeness(margins.reshape(len(margins), -1), described.features)
+            self._add_likeness(margins.reshape(len(margins), -1), described)
             self._add_nearness(margins, described)
         outlined = self._outlines.painted(described.cells, described.cell_px, least_px=described.cell_px**2)
         if outlined is not None:
@@ -78,18 +87,25 @@ class Learner:
         lift = np.float32(self._tuning.outline)
         return np.where(own, lift, -lift * (outlined != UNPAINTED))
 
-    def _add_likeness(self, margins: Array, features: Array) -> None:
-        step = _KERNEL_VALUES_AT_ONCE // len(self._centres)
-        for start in range(0, features.shape[1], step):
-            some = slice(start, start + step)
-            margins[:, some] += self._centre_weights @ _likeness(self._centres, features[:, some])
+    def _add_likeness(self, margins: Array, described: Description) -> None:
+        steps, squared_length = described.steps.reshape(len(described.steps), -1), described.squared_length.ravel()
+        at_once = _KERNEL_VALUES_AT_ONCE // max(self._centre_factors.shape)
+        terms = np.ones((len(steps) + 2, at_once), np.float32)
+        for start in range(0, len(squared_length), at_once):
+            some = slice(start, start + at_once)
+            filled = terms[:, : len(squared_length[some])]
+            filled[:-2] = steps[:, some]
+            filled[-2] = squared_length[some]
+            margins[:, some] += self._centre_weights @ _likeness(self._centre_factors @ filled)
 
     def _add_nearness(self, margins: Array, described: Description) -> None:
         cells, cell_px = described.cells, described.cell_px
+        reached = cells.scaled(cell_px).grown(round(_REACH_SIGMAS * self._reach_px))
+        near = ((self._positions > reached[:2]) & (self._positions < reached[2:])).all(axis=1)
+        if not near.any():
+            return
         rows = (np.arange(cells.top, cells.bottom) + 0.5) * cell_px
         cols = (np.arange(cells.left, cells.right) + 0.5) * cell_px
-        nearest = np.clip(self._positions, (rows[0], cols[0]), (rows[-1], cols[-1]))
-        near = abs(self._positions - nearest).max(axis=1) < _REACH_SIGMAS * self._reach_px
         down = self._nearness(rows, self._positions[near, 0]).astype(np.float32)
         across = self._nearness(self._positions[near, 1], cols).astype(np.float32)
         for margin, weights in zip(margins, self._local_weights[:, near], strict=True):
@@ -105,23 +121,25 @@ class Learner:
         return np.clip(tuning.prior_slope * magnitude + tuning.prior_offset, -1, tuning.prior_top)
 
 
-def _likeness(centres: Array, features: Array) -> Array:
-    """(centres, cells), from (centres, dimensions + 1) and (dimensions + 1, cells)."""
-    factors = -2 * centres
-    factors[:, -1] = 1
-    likeness = factors @ features
-    likeness += 1 + centres[:, -1:]
-    np.reciprocal(likeness, out=likeness)
-    return np.square(likeness, out=likeness)
+def _likeness(one_plus_squared_distance: Array) -> Array:
+    """It overwrites what it is given."""
+    root = np.reciprocal(one_plus_squared_distance, out=one_plus_squared_distance)
+    return np.square(root, out=root)
+
+
+def _factors(centres: Array) -> Array:
+    """For each centre c, the row whose product with a cell's steps, its |f|^2 and 1 gives 1 + |f - c|^2."""
+    return np.c_[-2 * FEATURE_STEP * centres, np.ones(len(centres)), 1 + (centres**2).sum(axis=1)].astype(np.float32)
 
 
 def _centres(features: Array) -> tuple[list[int], Array]:
     """A pivoted Cholesky factor of the instances' likeness: each centre is the one least like those before it."""
     basis = np.zeros((min(_MOST_CENTRES, len(features)), len(features)))
+    squared_lengths = (features**2).sum(axis=1)
     unexplained, centres = np.ones(len(features)), list[int]()
     while len(centres) < len(basis) and unexplained.max() > _EXPLAINED:
         centre = int(unexplained.argmax())
-        likeness = _likeness(features[[centre]], features.T)[0]
+        likeness = _likeness(1 + squared_lengths + squared_lengths[centre] - 2 * (features @ features[centre]))
         basis[len(centres)] = (likeness - basis[:, centre] @ basis) / np.sqrt(unexplained[centre])
         unexplained -= basis[len(centres)] ** 2
         centres.append(centre)

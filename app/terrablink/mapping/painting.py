@@ -9,6 +9,7 @@ from affine import Affine
 from rasterio.features import rasterize
 
 from terrablink.arrays import Array
+from terrablink.budget import CACHES, Worth
 from terrablink.cache import Cache
 from terrablink.imagery.grid import Box
 from terrablink.mapping.lessons import NO_GROUP, Area, Examples, Lessons
@@ -24,7 +25,7 @@ class Areas:
 
     def __init__(self, areas: Sequence[Area]) -> None:
         self._areas = areas
-        self._painted: Cache[Array] = Cache(_CACHE_BYTES)
+        self._painted: Cache[Array] = CACHES.admit(Cache(_CACHE_BYTES), Worth.COSTLY)
         shapes = np.array([area.shape for area in areas], object)
         self._bounds, self._sizes_px = shapely.bounds(shapes).reshape(-1, 4), shapely.area(shapes)
 
@@ -35,16 +36,19 @@ class Areas:
 
     def painted(self, box: Box, side_px: int, least_px: float = 0.0) -> Array | None:
         """The group of each square of `side_px` in `box`, or `UNPAINTED`. None if no area is near."""
-        if not (near := self._near(box.scaled(side_px), least_px)):
+        if not self._areas or not (near := self._near(box.scaled(side_px), least_px)):
             return None
-        to_grid = Affine.scale(side_px) @ Affine.translation(box.left, box.top)
-        paint = partial(rasterize, near, box.shape, fill=UNPAINTED, transform=to_grid, dtype="uint8")
-        return self._painted.get((box, side_px, least_px), paint)
+        return self._painted.get((box, side_px, least_px), partial(_rasterized, near, box, side_px))
 
     def group_at(self, row: int, col: int) -> int:
         """Or `UNPAINTED`."""
         near = reversed(self._near(Box(row, col, row + 1, col + 1), 0))
         return next((area.group for area in near if shapely.intersects_xy(area.shape, col + 0.5, row + 0.5)), UNPAINTED)
+
+
+def _rasterized(areas: Sequence[Area], box: Box, side_px: int) -> Array:
+    to_grid = Affine(side_px, 0, side_px * box.left, 0, side_px, side_px * box.top)
+    return rasterize(areas, box.shape, fill=UNPAINTED, transform=to_grid, dtype="uint8")
 
 
 @lru_cache(maxsize=2)

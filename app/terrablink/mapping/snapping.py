@@ -4,7 +4,7 @@ import numpy as np
 
 from terrablink.arrays import Array
 from terrablink.change.pair import blur
-from terrablink.mapping.describing.scenery import Description
+from terrablink.mapping.describing.description import Description
 
 _LEAST_SIGMA_CELLS = 0.5
 _FLAT_VARIANCE = 0.13  # a guide that varies less than this has no edge

@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import chain, zip_longest
+from itertools import chain, compress, zip_longest
 from typing import NamedTuple
 
 import numpy as np
 import shapely
 
 from terrablink.arrays import Array
-from terrablink.mapping.describing.scenery import Point, Scenery
+from terrablink.mapping.describing.description import Point
+from terrablink.mapping.describing.scenery import Scenery
 from terrablink.mapping.lessons import NO_GROUP, Example, Lessons, Spot
 
 _MOST_SPOTS = 400
@@ -39,16 +40,18 @@ def instances(lessons: Lessons, scenery: Scenery) -> list[Instance]:
         Instance(spots[at], scenery.point(spots[at].row, spots[at].col), _SPOT_NOISE, clicked=True)
         for at in _newest_in_turn([spot.group for spot in spots], _MOST_SPOTS)
     ]
-    clicks = np.array([instance.spot for instance in found], int).reshape(-1, 3)
-    for at in _newest_in_turn([example.peak.group for example in lessons.examples.all], _MOST_EXAMPLES):
-        found += (one for one in _of_example(lessons.examples.all[at], scenery) if not _overruled(one.spot, clicks))
+    examples = lessons.examples.all
+    newest = _newest_in_turn([example.peak.group for example in examples], _MOST_EXAMPLES)
+    of_cues = [one for at in newest for one in _of_example(examples[at], scenery)]
+    found += compress(of_cues, ~_overruled(of_cues, found))
     return [instance for instance in found if instance.point.seen]
 
 
-def _overruled(spot: Spot, clicks: Array) -> bool:
-    """Whether a click close by says otherwise. It knows better than a cue's outline."""
-    close = abs(clicks[:, :2] - spot[:2]).max(axis=1) <= _OVERRULING_PX
-    return bool((clicks[close, 2] != spot.group).any())
+def _overruled(instances: Sequence[Instance], clicks: Sequence[Instance]) -> Array:
+    """For each, whether a click close by says otherwise. It knows better than a cue's outline."""
+    theirs, clicked = (np.array([one.spot for one in some], np.int32).reshape(-1, 3) for some in (instances, clicks))
+    rows, cols, groups = (np.subtract.outer(*pair) for pair in zip(theirs.T, clicked.T, strict=True))
+    return ((abs(rows) <= _OVERRULING_PX) & (abs(cols) <= _OVERRULING_PX) & (groups != 0)).any(axis=1)
 
 
 def _newest_in_turn(groups: Sequence[int], most: int) -> list[int]:

@@ -146,7 +146,7 @@ class Desk(QObject):
 
     def _wire(self) -> None:
         for changed in (
-            self.session.changed,
+            self.session.revised,
             self.display.changed,
             self.canvas.tool_changed,
             self.tour.changed,

@@ -53,6 +53,9 @@ def prepare() -> str:
     trial = OpenGLTrial()
     gc.disable()  # imports make next to no garbage, and searching for it takes an eighth of their time
     try:
+        from terrablink.ui.memory import hold_to_budget
+
+        hold_to_budget()
         _start_application()
         with _hidden("mypy"):  # pyvista would import it wherever it is installed
             import_module("terrablink.ui.startup")

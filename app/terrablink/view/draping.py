@@ -1,34 +1,24 @@
 """The groups' map, laid over the imagery's tiles.
 
 Its pieces load apart from the imagery, so a lesson neither holds up nor reloads a picture. The old map stays
-until the new one covers the view, so nothing flickers and the view is drawn once.
+until the new one covers the view, so nothing flickers. In a wide view a rough map comes between the two.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-import cv2
-import numpy as np
-from PIL import ImageColor
-
 from terrablink.arrays import Array
+from terrablink.budget import CACHES, Worth
 from terrablink.cache import Cache
-from terrablink.project import NOT_SEEN, Maps, Piece
+from terrablink.project import Maps
+from terrablink.view import patchwork
 from terrablink.view.loader import Loader
-from terrablink.view.quadtree import SIDE, Tile
+from terrablink.view.patchwork import Patchwork
+from terrablink.view.quadtree import PICTURE_BYTES, Tile
 
 Drawn = tuple[Tile, Array, bool]
 """A tile, its picture, and whether to draw it crisp."""
-
-NOT_SEEN_COLOUR = (215, 220, 226)
-
-_MOST_PIECES = 160
-_SPARE_PICTURES = 100
-_MESH_PX = 6
-_ROWS, _COLS = np.indices((SIDE, SIDE))
-_MESH = ((_ROWS + _COLS) % _MESH_PX == 0) | ((_ROWS - _COLS) % _MESH_PX == 0)
 
 
 class Drape(NamedTuple):
@@ -38,30 +28,14 @@ class Drape(NamedTuple):
     opacity: float
 
 
-@dataclass(frozen=True, eq=False)
-class _Patchwork:
-    """A piece, ready to be laid on. It does not keep its `Maps` alive."""
-
-    colours: Array
-    """(SIDE, SIDE, 4) uint8, blue first."""
-    shown_from: Array
-    """(SIDE, SIDE) int16: the number of the first date on which each pixel is coloured."""
-
-    @classmethod
-    def of(cls, piece: Piece, maps: Maps) -> "_Patchwork":
-        palette = np.full((NOT_SEEN + 1, 4), 255, np.uint8)
-        palette[NOT_SEEN, :3] = NOT_SEEN_COLOUR[::-1]
-        for number, group in enumerate(maps.groups, 1):
-            palette[number, :3] = ImageColor.getrgb(group.colour)[2::-1]
-        colours = palette.view(np.uint32).ravel().take(piece.group).view(np.uint8).reshape(SIDE, SIDE, 4)
-        shown_from = np.where(piece.mapped, piece.first, np.iinfo(np.int16).max)
-        shown_from[(piece.group == NOT_SEEN) & _MESH] = 0
-        return cls(colours, shown_from)
+class _Wish(NamedTuple):
+    maps: Maps
+    tile: Tile
+    rough: bool = False
 
 
-def _load(key: tuple[Maps, Tile]) -> _Patchwork:
-    maps, tile = key
-    return _Patchwork.of(maps.tile(*tile), maps)
+def _load(wish: _Wish) -> Patchwork:
+    return Patchwork.of(wish.maps.tile(*wish.tile, rough=wish.rough), wish.maps)
 
 
 class _Draped(NamedTuple):
@@ -69,19 +43,13 @@ class _Draped(NamedTuple):
     bare: Array
     """It is found by this picture's id, which must therefore stay in use."""
 
+    @property
+    def nbytes(self) -> int:
+        return self.picture.nbytes
 
-def _draped(bare: Array, tile: Tile, patchwork: _Patchwork, source: Tile, until: int, opacity: float) -> _Draped:
-    """`patchwork` is that of `source`, which is the tile or one of its ancestors."""
-    part = tile.part_of(source)
-    colours = patchwork.colours[part]
-    coloured = (patchwork.shown_from[part] <= until).view(np.uint8)
-    if not coloured.any():
-        return _Draped(bare, bare)
-    if (size := bare.shape[:2]) != coloured.shape:
-        colours = cv2.resize(colours, size, interpolation=cv2.INTER_NEAREST)
-        coloured = cv2.resize(coloured, size, interpolation=cv2.INTER_NEAREST)
-    mixed = cv2.addWeighted(bare, 1 - opacity, colours, opacity, 0)
-    return _Draped(cv2.copyTo(mixed, coloured, bare.copy()), bare)
+
+def _draped(bare: Array, pieces: Patchwork, tile: Tile, source: Tile, until: int, opacity: float) -> _Draped:
+    return _Draped(pieces.laid_on(bare, tile, source, until, opacity), bare)
 
 
 class Draping:
@@ -89,62 +57,109 @@ class Draping:
 
     def __init__(self, root: Tile, on_loaded: Callable[[], None], threads: int) -> None:
         self._root = root
+        self._threads = threads
         self._maps: Maps | None = None
-        self._current: Cache[_Patchwork | None] = Cache.counting(_MOST_PIECES)
-        """None stands for a piece that could not be made."""
-        self._outdated: dict[Tile, _Patchwork] = {}
-        self._on_screen: dict[Tile, _Patchwork] = {}
-        self._pictures: Cache[_Draped] = Cache.counting(_SPARE_PICTURES)
-        self.loader: Loader[tuple[Maps, Tile], _Patchwork] = Loader(_load, on_loaded, threads)
+        self._exact: Cache[Patchwork] = CACHES.admit(Cache(), Worth.COSTLY)
+        self._rough: dict[Tile, Patchwork | None] = {}
+        """Those that are being gathered. None has yet to come."""
+        self._interim: dict[Tile, Patchwork] = {}
+        """The old map or the rough one, which shows until a better one covers the view."""
+        self._interim_is_rough = False
+        self._on_screen: dict[Tile, Patchwork] = {}
+        self._pictures: Cache[_Draped] = CACHES.admit(Cache(), Worth.CHEAP)
+        self.loader: Loader[_Wish, Patchwork] = Loader(_load, on_loaded, threads)
 
-    def request(self, maps: Maps | None, tiles: Iterable[Tile]) -> None:
-        """Load these tiles of a map, and nothing else."""
-        if maps is None:
-            self._on_screen = {}
-            self._outdated = {}
-            self.loader.wish([])
-            return
+    def hide(self) -> None:
+        """Load nothing, and give up all claims to memory."""
+        self._rough = {}
+        self._on_screen = {}
+        self._interim = {}
+        self._exact.reserved = self._pictures.reserved = 0
+        self.loader.wish([])
+        if self._maps:
+            self._maps.expect_lessons([])
+
+    def request(self, maps: Maps, tiles: Sequence[Tile], ahead: Sequence[Tile] = (), *, teaching: bool) -> None:
+        """Load a view's tiles of a map, then those `ahead`, and nothing else.
+
+        The call that completes a rough map asks for nothing, so that drawing it has the processor to itself.
+        """
+        maps.expect_lessons([tile.level for tile in tiles] if teaching else [])
         if maps != self._maps:
-            self._maps = maps
-            self._outdated = self._on_screen
-            self._current.clear()
-        wanted = list(tiles)
-        self._current.resize(max(_MOST_PIECES, 2 * len(wanted)))
-        missing = [tile for tile in wanted if not self._current.touch(tile)]
-        self.loader.wish([(maps, tile) for tile in missing])
-        if self._outdated and not missing:
-            self._outdated = {}
-            self._pictures.clear()
+            self._begin(maps, tiles)
+        if self._rough.keys() != set(tiles):  # the view has moved on
+            self._rough = {}
+        if self._rough:
+            self._request_rough(maps)
+            return
+        self._exact.reserved = (len(tiles) + len(ahead)) * patchwork.MOST_BYTES
+        self.loader.wish([_Wish(maps, tile) for tile in (*tiles, *ahead) if not self._exact.touch(tile)])
+        if self._interim and self.sharp(maps, tiles):
+            self._show_interim({}, rough=False)
+
+    def _begin(self, maps: Maps, tiles: Sequence[Tile]) -> None:
+        taught = self._maps is not None and maps.lessons is not self._maps.lessons
+        same_view = all(tile in self._on_screen for tile in tiles)
+        rough_first = taught and same_view and maps.slow_to_draw([tile.level for tile in tiles], self._threads)
+        self._maps = maps
+        self._rough = dict.fromkeys(tiles) if rough_first else {}
+        self._interim, self._interim_is_rough = self._on_screen, False
+        self._exact.clear()
+
+    def _request_rough(self, maps: Maps) -> None:
+        arrived = {tile: pieces for tile, pieces in self._rough.items() if pieces}
+        self.loader.wish([_Wish(maps, tile, rough=True) for tile in self._rough if tile not in arrived])
+        if len(arrived) == len(self._rough):
+            self._rough = {}
+            self._show_interim(arrived, rough=True)
+
+    def _show_interim(self, interim: dict[Tile, Patchwork], *, rough: bool) -> None:
+        self._interim, self._interim_is_rough = interim, rough
+        self._pictures.clear()
 
     def collect(self) -> list[Exception]:
-        """Take in what has loaded, and return what went wrong."""
+        """Take in what has loaded, and return what went wrong. A piece that could not be made is left bare."""
         errors = []
-        for (maps, tile), value in self.loader.collect():
+        for (maps, tile, rough), value in self.loader.collect():
             if maps != self._maps:
                 continue
             if isinstance(value, Exception):
                 errors.append(value)
-            self._current.put(tile, None if isinstance(value, Exception) else value)
+            pieces = patchwork.BLANK if isinstance(value, Exception) else value
+            if not rough:
+                self._exact.put(tile, pieces)
+            elif tile in self._rough:
+                self._rough[tile] = pieces
         return errors
 
     @property
-    def holds_old_map(self) -> bool:
-        return bool(self._outdated)
+    def holds_interim(self) -> bool:
+        return bool(self._interim)
+
+    @property
+    def rough_ready(self) -> bool:
+        """Whether the next `request` will bring a rough map on screen."""
+        return bool(self._rough) and all(self._rough.values())
 
     def sharp(self, maps: Maps, tiles: Iterable[Tile]) -> bool:
-        return maps == self._maps and all(tile in self._current for tile in tiles)
+        return maps == self._maps and all(tile in self._exact for tile in tiles)
+
+    def shows_roughly(self, maps: Maps) -> bool:
+        return maps == self._maps and self._interim_is_rough and self.holds_interim
 
     def over(self, drawn: Sequence[Drawn], drape: Drape) -> list[Drawn]:
         """With the best pieces that there are."""
-        self._pictures.resize(2 * len(drawn) + _SPARE_PICTURES)  # a comparison shows two dates
+        self._pictures.reserved = 2 * len(drawn) * PICTURE_BYTES  # a comparison shows two dates
         self._on_screen = {}
         return [(tile, self._picture(tile, bare, drape), crisp) for tile, bare, crisp in drawn]
 
     def _picture(self, tile: Tile, bare: Array, drape: Drape) -> Array:
         for level in range(tile.level, self._root.level + 1):
             source = tile.ancestor(level)
-            if patchwork := self._outdated.get(source) or self._current.peek(source):
-                self._on_screen[source] = patchwork
-                recipe = tile, patchwork, source, drape.until, drape.opacity
+            if pieces := self._interim.get(source) or self._exact.peek(source):
+                self._on_screen[source] = pieces
+                if pieces.earliest > drape.until:
+                    return bare
+                recipe = pieces, tile, source, drape.until, drape.opacity
                 return self._pictures.get((id(bare), *recipe), partial(_draped, bare, *recipe)).picture
         return bare

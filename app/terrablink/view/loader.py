@@ -32,6 +32,12 @@ class Loader(Generic[Key, Value]):
     def idle(self) -> bool:
         return not (self._wishes or self._taken)
 
+    @property
+    def finished(self) -> bool:
+        """Whether all that was wished for is there to `collect`, or has been."""
+        with self._changed:
+            return not self._wishes and len(self._done) == len(self._taken)
+
     def collect(self) -> list[tuple[Key, Value | Exception]]:
         with self._changed:
             done, self._done = self._done, []
@@ -51,8 +57,8 @@ class Loader(Generic[Key, Value]):
                 value = error
             with self._changed:
                 self._done.append((key, value))
-                first = len(self._done) == 1 and not self._closed
-            if first:
+                news = (len(self._done) == 1 or self.finished) and not self._closed
+            if news:
                 self._on_loaded()
 
     def close(self) -> None:

@@ -10,6 +10,7 @@ from terrablink.view.camera import Camera
 from terrablink.view.terrain import Terrain
 
 SIDE = 256
+PICTURE_BYTES = SIDE * SIDE * 4
 _MOST_TEXEL_PX = 1.5
 _MOST_TILES = 160
 _QUARTERS = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])

@@ -1,26 +1,29 @@
 """Drawing textured tiles off screen with VTK."""
 
+import sys
 from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 from vtkmodules import vtkRenderingOpenGL2
 from vtkmodules.util.numpy_support import numpy_to_vtk
+from vtkmodules.vtkCommonCore import vtkUnsignedCharArray
 from vtkmodules.vtkCommonDataModel import vtkImageData
 from vtkmodules.vtkCommonTransforms import vtkTransform
 from vtkmodules.vtkRenderingCore import vtkActor, vtkPolyDataMapper, vtkRenderer, vtkRenderWindow, vtkTexture
 
 from terrablink.arrays import Array
+from terrablink.budget import CACHES, Worth
 from terrablink.cache import Cache
 from terrablink.imagery.grid import Grid
 from terrablink.view.camera import FIELD_OF_VIEW, Camera
 from terrablink.view.meshes import tile_mesh
-from terrablink.view.quadtree import SIDE, Tile
+from terrablink.view.quadtree import PICTURE_BYTES, SIDE, Tile
 from terrablink.view.style import BACKGROUND
 from terrablink.view.terrain import Terrain
 
 _SPARE_MESHES = 100
-_SPARE_TEXTURES = 200
+_SPARE_TEXTURES = 12
 
 
 def render_window(backend: str = "") -> vtkRenderWindow:
@@ -32,16 +35,31 @@ def render_window(backend: str = "") -> vtkRenderWindow:
     return window
 
 
-def texture_of(picture: Array) -> vtkTexture:
-    image = vtkImageData()
-    texture = vtkTexture()
-    image.SetDimensions(picture.shape[1], picture.shape[0], 1)
-    image.GetPointData().SetScalars(numpy_to_vtk(picture.reshape(-1, 4)))
-    texture.SetInputData(image)
-    texture.SetColorModeToDirectScalars()
-    texture.SetWrap(vtkTexture.ClampToEdge)
-    texture.SetMaximumAnisotropicFiltering(1)
-    return texture
+class Texture:
+    """It shares the memory of its picture, and can be given another, which is quicker than making a new one."""
+
+    nbytes = PICTURE_BYTES
+    """Of OpenGL's copy."""
+
+    def __init__(self) -> None:
+        self._picture: Array | None = None
+        self._texels = vtkUnsignedCharArray()
+        self._texels.SetNumberOfComponents(4)
+        self._image = vtkImageData()
+        self._image.GetPointData().SetScalars(self._texels)
+        self.vtk = vtkTexture()
+        self.vtk.SetInputData(self._image)
+        self.vtk.SetColorModeToDirectScalars()
+        self.vtk.SetWrap(vtkTexture.ClampToEdge)
+        self.vtk.SetMaximumAnisotropicFiltering(1)
+
+    def of(self, picture: Array) -> "Texture":
+        """`picture` is contiguous."""
+        self._picture = picture
+        self._texels.SetVoidArray(picture, picture.size, 1)  # 1: the memory is not VTK's to free
+        self._image.SetDimensions(picture.shape[1], picture.shape[0], 1)
+        self._image.Modified()
+        return self
 
 
 def tile_actor(terrain: Terrain, tile: Tile) -> vtkActor:
@@ -75,7 +93,9 @@ class Renderer:
         self._terrain: Terrain | None = None
         self._actors: Cache[vtkActor] = Cache.counting(_SPARE_MESHES, release=self._remove_actor)
         # A texture is found by its picture's id. It shares that picture's memory, and so keeps the id in use.
-        self._textures: Cache[tuple[Array, vtkTexture]] = Cache.counting(_SPARE_TEXTURES, release=self._free_texture)
+        self._idle_textures: list[Texture] = []
+        self._textures: Cache[Texture] = Cache(release=self._idle_textures.append)
+        CACHES.admit(self._textures, Worth.CHEAP).reserved = sys.maxsize  # no other thread may free one
         self._buffers: dict[int, tuple[Array, object]] = {}
         self._shown: set[Tile] = set()
 
@@ -89,6 +109,7 @@ class Renderer:
     def close(self) -> None:
         self._actors.clear()
         self._textures.clear()
+        self._free_idle_textures(keep=0)
         self.window.Finalize()
 
     def _add_actor(self, terrain: Terrain, tile: Tile) -> vtkActor:
@@ -102,12 +123,15 @@ class Renderer:
         self.stage.RemoveActor(actor)
 
     def _texture(self, picture: Array) -> vtkTexture:
-        _, texture = self._textures.get(id(picture), lambda: (picture, texture_of(picture)))
-        return texture
+        def make() -> Texture:
+            return (self._idle_textures.pop() if self._idle_textures else Texture()).of(picture)
 
-    def _free_texture(self, held: tuple[Array, vtkTexture]) -> None:
-        self.window.MakeCurrent()
-        held[1].ReleaseGraphicsResources(self.window)
+        return self._textures.get(id(picture), make).vtk
+
+    def _free_idle_textures(self, keep: int) -> None:
+        while len(self._idle_textures) > keep:
+            self.window.MakeCurrent()
+            self._idle_textures.pop().vtk.ReleaseGraphicsResources(self.window)
 
     def render(
         self,
@@ -136,13 +160,14 @@ class Renderer:
                 hidden.SetTexture(None)
         self._shown = showing
         self._actors.resize(len(tiles) + _SPARE_MESHES)
-        self._textures.resize(2 * len(tiles) + _SPARE_TEXTURES)  # a comparison shows two dates
+        self._textures.resize((2 * len(tiles) + _SPARE_TEXTURES) * PICTURE_BYTES)  # a comparison shows two dates
         for tile, picture, crisp in tiles:
             texture = self._texture(picture)
             texture.SetInterpolate(not crisp)
             actor = self._actors.get(tile, partial(self._add_actor, terrain, tile))
             actor.SetTexture(texture)
             actor.VisibilityOn()
+        self._free_idle_textures(keep=1)
 
     def _aim(self, camera: Camera, terrain: Terrain) -> None:
         lens = self.stage.GetActiveCamera()

@@ -8,21 +8,22 @@ import cv2
 import numpy as np
 
 from terrablink.arrays import Array
+from terrablink.budget import CACHES, Worth
 from terrablink.cache import Cache, memoised
 from terrablink.cores import core_count
 from terrablink.imagery.reading import overviews
 from terrablink.view.camera import Camera
 from terrablink.view.draping import Draping, Drawn
 from terrablink.view.loader import Loader
-from terrablink.view.quadtree import SIDE, Tile, root_of, visible_tiles
+from terrablink.view.quadtree import PICTURE_BYTES, SIDE, Tile, root_of, visible_tiles
 from terrablink.view.style import BACKGROUND
 from terrablink.view.terrain import Terrain
 from terrablink.view.textures import Layer, Textures
 
 Key = tuple[Layer, Tile]
 
-_MOST_PICTURES = 480
-_MOST_STAND_INS = 400
+_MOST_WANTED_PICTURES = 360
+_LATE_PICTURES = 8  # those that were being made when the wish changed
 _FEW_TILES = 8  # so few load as soon as a coarser stand-in would
 _CRISP_FROM_PX = 2  # texels larger than this on screen are drawn as squares
 _BLANK = np.full((SIDE, SIDE, 4), (*BACKGROUND[::-1], 255), np.uint8)
@@ -38,8 +39,8 @@ class Scene:
         self.root = root_of(terrain.grid)
         sharpest = min(piece.grid.pixel_size for frame in textures.survey.frames for piece in frame.pieces)
         self._finest = int(np.clip(np.floor(np.log2(sharpest / terrain.pixel_size) + 0.4), -5, 0))
-        self._pictures: Cache[Array] = Cache.counting(_MOST_PICTURES)
-        self._stand_ins: Cache[Array] = Cache.counting(_MOST_STAND_INS)
+        self._pictures: Cache[Array] = CACHES.admit(Cache(), Worth.COSTLY)
+        self._stand_ins: Cache[Array] = CACHES.admit(Cache(), Worth.CHEAP)
         threads = int(np.clip(core_count(), 2, 6))
         self._loader: Loader[Key, Array] = Loader(lambda key: textures.picture(*key), on_loaded, threads)
         self.draping = Draping(self.root, on_loaded, threads)
@@ -48,6 +49,8 @@ class Scene:
     def close(self) -> threading.Thread:
         """Returns the thread that finishes closing, since a read under way may take a while."""
         self._loader.close()
+        self._pictures.reserved = 0
+        self.draping.hide()
         self.draping.loader.close()
         self.textures.stop()
 
@@ -66,7 +69,8 @@ class Scene:
     def request(self, views: Iterable[tuple[Camera, Layer]]) -> None:
         """Load these views, most urgent first, and nothing else."""
         wanted = dict.fromkeys((layer, tile) for camera, layer in views for tile in self._needed(camera))
-        keys = list(wanted)[: int(_MOST_PICTURES * self.density) * 3 // 4]  # or they would push each other out
+        keys = list(wanted)[: int(_MOST_WANTED_PICTURES * self.density**2)]
+        self._pictures.reserved = (len(keys) + _LATE_PICTURES) * PICTURE_BYTES
         self._loader.wish([key for key in keys if not self._pictures.touch(key)])
 
     def _needed(self, camera: Camera) -> Iterator[Tile]:
@@ -79,7 +83,6 @@ class Scene:
     def collect(self) -> list[Exception]:
         """Take in what has loaded, and return what went wrong."""
         errors = self.draping.collect()
-        self._pictures.resize(int(_MOST_PICTURES * self.density))
         for key, value in self._loader.collect():
             if isinstance(value, Exception):
                 errors.append(value)
@@ -91,9 +94,14 @@ class Scene:
         return self._loader.idle and self.draping.loader.idle
 
     @property
+    def all_loaded(self) -> bool:
+        """Whether nothing more will come than there is to `collect` now."""
+        return self._loader.finished and self.draping.loader.finished
+
+    @property
     def only_replacing_map(self) -> bool:
         """Then nothing that arrives will show, until all of it has."""
-        return self._loader.idle and self.draping.holds_old_map
+        return self._loader.idle and self.draping.holds_interim
 
     def sharp(self, camera: Camera, layer: Layer) -> bool:
         return all((layer, tile) in self._pictures for tile in self.tiles(camera))

@@ -1,13 +1,15 @@
 """How bands become colours. Nothing here reaches the scores."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import cv2
 import msgspec
 import numpy as np
 
 from terrablink.arrays import Array
-from terrablink.cache import memoised
+from terrablink.budget import CACHES, Worth
+from terrablink.cache import Cache, memoised
 from terrablink.change.clouds.suspicion import Suspicion, as_holes
 from terrablink.imagery import roles
 from terrablink.imagery.frames import Frame, Survey
@@ -94,12 +96,15 @@ class Colourist:
         self._stack = stack
         self._survey = survey
         self._read_region = read_region
-        self.samples = memoised(64)(self._samples)
+        self._sampled: Cache[tuple[Array, float]] = CACHES.admit(Cache(size=lambda one: one[0].nbytes), Worth.COSTLY)
         self._own = memoised(4096)(self._own_stretch)
         self._shared = memoised(16)(self._shared_stretch)
 
-    def _samples(self, frame: Frame, channels: tuple[str, ...], region: tuple[Box, int] | None) -> tuple[Array, float]:
+    def samples(self, frame: Frame, channels: tuple[str, ...], region: tuple[Box, int] | None) -> tuple[Array, float]:
         """(channels, pixels) of clear ground, or of cloud if there is no other; and the share that is clear."""
+        return self._sampled.get((frame, channels, region), partial(self._sample, frame, channels, region))
+
+    def _sample(self, frame: Frame, channels: tuple[str, ...], region: tuple[Box, int] | None) -> tuple[Array, float]:
         bands = bands_for(frame, Style(channels))
         reads = [self._read_region(frame, region[0], bands, region[1])] if region else self._spread_reads(frame, bands)
         clear = sum(int((pixels.state <= CLEAR).sum()) for pixels in reads)

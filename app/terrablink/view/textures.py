@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from terrablink.arrays import Array
+from terrablink.budget import CACHES, Worth
 from terrablink.cache import Cache, memoised
 from terrablink.change import score_maps
 from terrablink.change.clouds.screen import UNSUSPECTED
@@ -85,11 +86,12 @@ class Textures:
         self, survey: Survey, overview_file: Path | None, use_quality: bool, suspicions: Mapping[str, Suspicion]
     ) -> None:
         self.survey = survey
-        self.stack = Stack(survey.grid, use_quality=use_quality, cache_bytes=128 << 20)
+        self.stack = Stack(survey.grid, use_quality=use_quality)
+        CACHES.admit(self.stack.cache, Worth.DECODED)
         self._overviews = Overviews(survey.grid, overview_file, use_quality)
         self.read = partial(self._overviews.read, self.stack)
         self.colourist = Colourist(self.stack, survey, self.read, suspicions)
-        self._pixels: Cache[Pixels] = Cache(96 << 20)
+        self._pixels: Cache[Pixels] = CACHES.admit(Cache(), Worth.CHEAP)
         self._datasets = Datasets()
 
     def stop(self) -> None:

@@ -10,10 +10,12 @@ from affine import Affine
 from rasterio.features import geometry_mask
 
 from terrablink.arrays import Array
+from terrablink.budget import CACHES, Worth
 from terrablink.cache import Cache
 from terrablink.cores import worker_threads
 from terrablink.imagery.grid import Box
 from terrablink.mapping.describing.changes import Changes
+from terrablink.mapping.describing.description import Description, Point
 from terrablink.mapping.describing.features import Recipe
 from terrablink.mapping.describing.imagery import Change, Imagery
 from terrablink.mapping.describing.smoothing import ALIGNMENT
@@ -27,34 +29,8 @@ _ORDINARY_DATES = 16  # more count as more pixels
 _RIM_PX, _COARSE_RIM_PX = 24, 16  # what snapping to edges reads around a box
 _HALO_PX, _COARSE_HALO_PX = 64, 40  # and with what the features' blurs read around that
 _MOST_POINTS = 20_000
-
-
-class Description(NamedTuple):
-    """A box, by cell and with a rim around it."""
-
-    cells: Box
-    cell_px: int
-    """In the grid's own pixels."""
-    features: Array
-    """(dimensions + 1, cells). The last is the squared length of the others."""
-    magnitude: Array
-    guides: Array
-    first: Array
-    seen_px: Array
-    """By pixel of the box's level, with the rim."""
-
-    @property
-    def nbytes(self) -> int:
-        return sum(part.nbytes for part in (self.features, self.magnitude, self.guides, self.first, self.seen_px))
-
-
-class Point(NamedTuple):
-    """One pixel of a description."""
-
-    features: Array
-    magnitude: float
-    first: int
-    seen: bool
+_SQUARE_PX = 32  # points are described in such squares, since those of one cue or stroke lie close together
+_MOST_SQUARES = 8
 
 
 class _Fitted(NamedTuple):
@@ -72,7 +48,10 @@ class Scenery:
         load = self.grid.width * self.grid.height * max(1, len(imagery.times) / _ORDINARY_DATES)
         self.cell_px = 1 if load <= _MOST_FINE_PIXELS else 2
         """The side of a cell, in pixels of any level."""
-        self._tiles: Cache[Description] = Cache(_CACHE_BYTES)
+        self._tiles: Cache[Description] = CACHES.admit(Cache(_CACHE_BYTES), Worth.COSTLY)
+        self._tiles_to_keep = 0
+        self._tile_bytes = 0
+        self._squares: Cache[Description] = Cache.counting(_MOST_SQUARES)
         self._points: dict[tuple[int, int], Point] = {}
         self._fitted: _Fitted | None = None
         self._lock = threading.Lock()
@@ -97,7 +76,18 @@ class Scenery:
 
     def tile(self, level: int, box: Box) -> Description:
         """As `describe`, but kept."""
-        return self._tiles.get((level, box), partial(self.describe, level, box))
+        return self._tiles.get((level, box), partial(self._describe_tile, level, box))
+
+    def keep(self, tile_count: int) -> None:
+        """Hold on to so many of the latest tiles, however short of memory the window is."""
+        self._tiles_to_keep = tile_count
+        self._tiles.reserved = tile_count * self._tile_bytes
+
+    def _describe_tile(self, level: int, box: Box) -> Description:
+        described = self.describe(level, box)
+        self._tile_bytes = max(self._tile_bytes, described.nbytes)
+        self.keep(self._tiles_to_keep)
+        return described
 
     def describe(self, level: int, box: Box) -> Description:
         changes, recipe, _ = self.prepare()
@@ -106,9 +96,8 @@ class Scenery:
         cells, around = core.grown(rim_px // self.cell_px), _aligned(core.grown(halo_px // self.cell_px))
         change, seen_px = changes.read(around, level)
         cell_px, kept = self.cell_px << level, cells.slices_in(around)
-        features, magnitude, guides = recipe.describe(change, cell_px, kept)
-        seen_px = seen_px[cells.scaled(self.cell_px).slices_in(around.scaled(self.cell_px))].copy()
-        return Description(cells, cell_px, features, magnitude, guides, change.first[kept].copy(), seen_px)
+        seen_px = seen_px[cells.scaled(self.cell_px).slices_in(around.scaled(self.cell_px))]
+        return Description.of(cells, cell_px, recipe.describe(change, cell_px, kept), change.first[kept], seen_px)
 
     def wanted(self, level: int, box: Box) -> Array:
         """The pixels that lie in the area of interest."""
@@ -124,16 +113,24 @@ class Scenery:
             found = self._points[row, col] = self._describe_point(row, col)
         return found
 
+    def kept_point(self, row: int, col: int) -> Point | None:
+        """If its tile is at hand. The area of interest is not minded."""
+        described = self._tiles.peek((0, self._square_round(row, col, TILE_PX)))
+        return described.point(row, col) if described else None
+
+    def _square_round(self, row: int, col: int, side_px: int) -> Box:
+        return next(Box(row, col, row + 1, col + 1).cells(side_px)).within(self.grid.box)
+
+    def _described_round(self, row: int, col: int) -> Description:
+        if self.cell_px == 1:
+            return self.tile(0, self._square_round(row, col, TILE_PX))
+        square = self._square_round(row, col, _SQUARE_PX)
+        return self._squares.get(square, partial(self.describe, 0, square))
+
     def _describe_point(self, row: int, col: int) -> Point:
-        pixel = Box(row, col, row + 1, col + 1)
-        tile = next(pixel.cells(TILE_PX)).within(self.grid.box)
-        described = self.tile(0, tile) if self.cell_px == 1 else self.describe(0, pixel)
-        cells = described.cells
-        cell = row // self.cell_px - cells.top, col // self.cell_px - cells.left
-        seen = described.seen_px[pixel.slices_in(cells.scaled(self.cell_px))].all()
+        point = self.kept_point(row, col) or self._described_round(row, col).point(row, col)
         wanted = self.area_px is None or shapely.intersects_xy(self.area_px, col + 0.5, row + 0.5)
-        features = described.features[:, np.ravel_multi_index(cell, cells.shape)].copy()
-        return Point(features, float(described.magnitude[cell]), int(described.first[cell]), bool(seen and wanted))
+        return point if wanted else point._replace(seen=False)
 
 
 def to_grid(level: int, box: Box) -> Affine:

@@ -33,6 +33,12 @@ def _overview(atlas: Atlas) -> _Overview:
     return _Overview(level, atlas.grid.coarser(2**level).box)
 
 
+def tiles_behind_amounts(atlas: Atlas) -> int:
+    """The most described tiles that `quick_amounts` uses."""
+    overview_tiles = len(list(_overview(atlas).box.cells(TILE_PX)))
+    return overview_tiles if atlas.small else overview_tiles + _TAUGHT_TILES + _SAMPLED_TILES
+
+
 def quick_amounts(atlas: Atlas, areas: PixelAreas) -> Array:
     """(groups + 1, 2): pixels and square metres by group number. Exact for a small scene.
 

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 import shapely
 
+from terrablink.budget import CACHES, Worth
 from terrablink.change.clouds.screen import UNSUSPECTED
 from terrablink.change.clouds.suspicion import Suspicion, as_holes
 from terrablink.change.pipeline.sensors import radars_of
@@ -22,6 +23,7 @@ from terrablink.imagery.reading.overviews import Overviews
 from terrablink.imagery.reading.stack import Stack
 
 _CACHE_BYTES = 208 << 20  # the chunks of a pair that one row of an atlas's blocks shares with the next
+_SERIES_BYTES = 128 << 20  # kept even in a window, or each tile of a series would decode every date again
 
 
 class SurveyImagery:
@@ -35,6 +37,7 @@ class SurveyImagery:
         self._frames = compared_frames(survey, settings)
         self._suspicions = [suspicions.get(frame.id) for frame in survey.frames]
         self._stack = Stack(survey.grid, use_quality=settings.cloud_masks, cache_bytes=_CACHE_BYTES)
+        CACHES.admit(self._stack.cache, Worth.DECODED).reserved = _SERIES_BYTES if len(self.times) > 2 else 0
         self._overview_file = overview_file
         self._overviews: Overviews | None = None
         self._sources: list[Source] = []

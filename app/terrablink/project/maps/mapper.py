@@ -6,6 +6,7 @@ from terrablink.mapping.measuring.areas import PixelAreas
 from terrablink.project.labels.journal import Journal
 from terrablink.project.maps.gathering import Gathering, mapped_groups
 from terrablink.project.maps.imagery import SurveyImagery, overruled
+from terrablink.project.maps.sight import Sight
 from terrablink.project.maps.snapshot import Maps
 from terrablink.project.storage import folder, relinking
 
@@ -27,8 +28,8 @@ class Mapper:
             self._seeing[0].close()
         self._seeing = self._maps = None
 
-    def imagery(self) -> SurveyImagery:
-        return self._see()[0]
+    def imagery(self) -> Sight:
+        return Sight(*self._see())
 
     def digest(self) -> str:
         """Of all that is taught."""

@@ -1,7 +1,7 @@
 """The maps of all of a project's groups, as of one moment."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -30,6 +30,7 @@ Names = str | Iterable[str] | None
 
 OUTSIDE_THE_ZONES = "(outside the zones)"
 
+_MOST_PROMPT_CELLS = 100_000  # for each thread: six tiles of a large scene
 _RASTER_SUFFIXES = (".tif", ".tiff")
 _VECTOR_WRITERS = {".gpkg": geopackage.write, ".geojson": geojson.write, ".json": geojson.write, ".kmz": kmz.write}
 MAP_SUFFIXES = (*_RASTER_SUFFIXES, *_VECTOR_WRITERS)
@@ -70,13 +71,25 @@ class Maps:
 
     # As quick as a view
 
-    def tile(self, level: int, row: int, col: int) -> Piece:
+    def tile(self, level: int, row: int, col: int, *, rough: bool = False) -> Piece:
         """A 256 px tile of the grid made `2 ** level` times coarser. Below level 0, pixels are repeated."""
-        return self.piece(level, Box(row, col, row + 1, col + 1).scaled(TILE_PX))
+        return self.piece(level, Box(row, col, row + 1, col + 1).scaled(TILE_PX), rough=rough)
 
-    def piece(self, level: int, box: Box) -> Piece:
-        """Any box of such a grid. What lies beyond it is not seen."""
-        return self.atlas.piece(level, box) if level >= 0 else self.atlas.magnified(2**-level, box)
+    def piece(self, level: int, box: Box, *, rough: bool = False) -> Piece:
+        """Any box of such a grid. What lies beyond it is not seen. A `rough` one is a quick stand-in."""
+        if level < 0:
+            return self.atlas.magnified(2**-level, box, rough=rough)
+        return self.atlas.piece(level, box, rough=rough)
+
+    def slow_to_draw(self, levels: Sequence[int], threads: int) -> bool:
+        """Whether a view with a tile at each of these levels would keep an analyst waiting after a lesson."""
+        cells = self.atlas.tiles_behind(levels) * (TILE_PX // self.atlas.scenery.cell_px) ** 2
+        return cells > threads * _MOST_PROMPT_CELLS
+
+    def expect_lessons(self, levels: Sequence[int]) -> None:
+        """Keep in memory all that the next lesson needs for such a view and its areas. No levels lets it go."""
+        for_view = 0 if self.atlas.small else self.atlas.tiles_behind(levels)  # a small scene's areas take all of it
+        self.atlas.scenery.keep(for_view + glance.tiles_behind_amounts(self.atlas) if levels else 0)
 
     def quick_areas(self) -> dict[str, Area]:
         """By group. They are exact if `quick_is_exact`, and otherwise estimated."""

@@ -13,7 +13,7 @@ from terrablink.errors import Error
 from terrablink.imagery import vectors
 from terrablink.imagery.grid import Grid
 from terrablink.project.labels.journal import Journal
-from terrablink.project.maps.imagery import SurveyImagery
+from terrablink.project.maps.sight import Sight
 from terrablink.project.storage.events import IN_NO_GROUP, LEAST_PATCH, Edit
 
 _MOST_STROKE_SPOTS = 24
@@ -31,7 +31,7 @@ class Lesson(msgspec.Struct, frozen=True, omit_defaults=True):
         return vectors.to_pixels(shapely.from_wkt(self.wkt), self.crs, grid)
 
 
-def spot(imagery: SurveyImagery, x: float, y: float) -> Lesson:
+def spot(imagery: Sight, x: float, y: float) -> Lesson:
     points = _coordinates([(x, y)])
     place = f"({points[0, 0]:.10g}, {points[0, 1]:.10g})"
     if (pixel := _pixel(imagery, points[0])) is None:
@@ -41,7 +41,7 @@ def spot(imagery: SurveyImagery, x: float, y: float) -> Lesson:
     return Lesson("spots", _wkt(shapely.multipoints(points)), imagery.grid.crs, not imagery.sees(*pixel))
 
 
-def stroke(imagery: SurveyImagery, path: Iterable[tuple[float, float]]) -> Lesson:
+def stroke(imagery: Sight, path: Iterable[tuple[float, float]]) -> Lesson:
     """Evenly spaced spots along a path. Those on ground that was not seen are left out."""
     points = _spaced(_coordinates(path), imagery.grid)
     seen = [point for point in points if (pixel := _pixel(imagery, point)) and imagery.sees(*pixel)]
@@ -89,7 +89,7 @@ def _coordinates(points: Iterable[tuple[float, float]]) -> Array:
     return array
 
 
-def _pixel(imagery: SurveyImagery, point: Array) -> tuple[int, int] | None:
+def _pixel(imagery: Sight, point: Array) -> tuple[int, int] | None:
     """Its row and column, or None off the grid or the area of interest."""
     grid, area = imagery.grid, imagery.area_px
     col, row = np.floor(grid.to_pixel(*point)).tolist()

@@ -104,7 +104,7 @@ class Canvas(QWidget):
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.PreventContextMenu)
         stage.changed.connect(self.update)
-        session.changed.connect(self.update)
+        session.revised.connect(self.update)
         session.picks.changed.connect(self.update)
         tallies.changed.connect(self.update)
 

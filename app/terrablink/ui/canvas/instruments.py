@@ -13,7 +13,8 @@ from terrablink.ui.models.tallies import Tallies
 from terrablink.ui.widgets.colours import QUIET, TEXT
 from terrablink.ui.widgets.painting import image_of, paint_text
 from terrablink.view.camera import Camera
-from terrablink.view.draping import NOT_SEEN_COLOUR, Drape
+from terrablink.view.draping import Drape
+from terrablink.view.patchwork import NOT_SEEN_COLOUR
 from terrablink.view.style import RAMPS
 from terrablink.view.terrain import Terrain
 from terrablink.view.textures import COVERAGE_COLOURS, HEAT_RANGE, SUSPICION_COLOUR

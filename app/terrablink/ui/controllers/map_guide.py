@@ -25,7 +25,7 @@ class MapGuide:
         hint.followed.connect(self.show_whole_map)
         self._display.loaded.connect(self.lane.cancel)
         self._session.loaded.connect(self._begin)
-        self._session.changed.connect(self._offer)
+        self._session.revised.connect(self._offer)
         self._display.changed.connect(self._follow_display)
 
     def _begin(self) -> None:

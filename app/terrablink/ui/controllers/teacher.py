@@ -46,7 +46,7 @@ class Teacher:
         canvas.taught.connect(self._take_stroke)
         canvas.forced.connect(self._take_polygon)
         canvas.tool_changed.connect(self._follow_tool)
-        self._session.changed.connect(self._forget_doubts)
+        self._session.revised.connect(self._forget_doubts)
         self._display.loaded.connect(self._put_down)
 
     def ask_group(self, then: Callable[[], object] | None = None) -> None:

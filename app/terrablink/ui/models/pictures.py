@@ -1,6 +1,7 @@
 """The pictures on screen, and the tiles that are fetched ahead for the next ones."""
 
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from PySide6.QtCore import QObject, Qt, Signal
@@ -16,6 +17,7 @@ from terrablink.ui.models.session import Session
 from terrablink.ui.widgets.painting import screen_image
 from terrablink.view.camera import Camera
 from terrablink.view.draping import Drape
+from terrablink.view.quadtree import Tile
 from terrablink.view.renderer import Renderer
 from terrablink.view.scene import Scene
 from terrablink.view.textures import Layer
@@ -24,7 +26,9 @@ _PATIENCE_MS = 300  # how long the old picture stays up for a sharp new one
 _COLLECT_MS = 12  # tiles that arrive within this time are drawn together
 _PREFETCH_MS = 60
 _PREFETCH_IN_PLAYBACK_MS = 5
+_SETTLE_MS = 10  # a rough map is painted before the exact one is asked for
 _CUES_AHEAD = 6
+_MAPPED_CUES_AHEAD = 2
 _COMPARED_OPACITY = 0.45  # of the map's usual one, so that the change shows through
 
 
@@ -57,13 +61,14 @@ class Pictures(QObject):
         self._animation = timer(self, self._tick, 0)
         self._patience = timer(self, self.refresh, _PATIENCE_MS + 20, once=True)
         self._collecting = timer(self, self._collect, _COLLECT_MS, once=True)
-        self._prefetching = timer(self, self._request, _PREFETCH_MS, once=True)
-        scenery.tiles_loaded.connect(self._collecting.start, Qt.ConnectionType.QueuedConnection)
+        self._prefetching = timer(self, self._prefetch, _PREFETCH_MS, once=True)
+        self._settling = timer(self, self.refresh, _SETTLE_MS, once=True)
+        scenery.tiles_loaded.connect(self._await_tiles, Qt.ConnectionType.QueuedConnection)
         scenery.dropped.connect(self._blank)
         scenery.opened.connect(self.refresh)
         navigator.moved.connect(self.refresh)
         display.changed.connect(self._follow_display)
-        session.changed.connect(self._follow_lessons)
+        session.revised.connect(self._follow_lessons)
 
     @property
     def _maps(self) -> Maps | None:
@@ -94,6 +99,13 @@ class Pictures(QObject):
         scene = self._scenery.drawable
         maps = self._maps
         return not (scene and maps) or scene.draping.sharp(maps, scene.tiles(self._navigator.destination))
+
+    @property
+    def map_current(self) -> bool:
+        """Whether it follows the latest lesson all over the view, if only roughly."""
+        scene = self._scenery.drawable
+        maps = self._maps
+        return self.map_sharp or bool(scene and maps and scene.draping.shows_roughly(maps))
 
     @property
     def sharp(self) -> bool:
@@ -136,8 +148,7 @@ class Pictures(QObject):
             scene.density = self.density
             self._note_wish()
             self._load(scene)
-            maps = self._maps
-            scene.draping.request(maps, scene.tiles(self._navigator.destination) if maps else ())
+            self._request_map(scene)
             if self._wanted != self.layers and self._can_show_wish(scene):
                 self.layers = self._wanted
         self.changed.emit()
@@ -152,7 +163,7 @@ class Pictures(QObject):
     def _load(self, scene: Scene) -> None:
         if not all(scene.sharp(self._navigator.destination, layer) for layer in self._wanted):
             self._request()
-        elif not self._prefetching.isActive():
+        elif self._navigator.flying or not self._prefetching.isActive():  # a flight's last frame comes first
             self._prefetching.start(_PREFETCH_IN_PLAYBACK_MS if self._display.playing else _PREFETCH_MS)
 
     def _can_show_wish(self, scene: Scene) -> bool:
@@ -167,16 +178,33 @@ class Pictures(QObject):
             views = [(self._navigator.destination, layer) for layer in wanted + soon[:1]]
             if not self._navigator.flying:
                 views += [(self._navigator.camera, layer) for layer in wanted + soon]
-                views += self._views_ahead()
+                views += self._views_ahead(_CUES_AHEAD)
             scene.request(dict.fromkeys(views))
 
-    def _views_ahead(self) -> list[tuple[Camera, Layer]]:
+    def _request_map(self, scene: Scene, ahead: Sequence[Tile] = ()) -> None:
+        if not (maps := self._maps):
+            scene.draping.hide()
+            return
+        if scene.draping.rough_ready:
+            self._settling.start()
+        tiles = list(scene.tiles(self._navigator.destination))
+        scene.draping.request(maps, tiles, ahead, teaching=self._display.teaching)
+
+    def _prefetch(self) -> None:
+        self._request()
+        scene = self._scenery.drawable
+        if scene and self._maps and not (self._navigator.flying or self._settling.isActive()):
+            cue_count = _MAPPED_CUES_AHEAD if self._session.selected else 0
+            cameras = dict.fromkeys(camera for camera, _ in self._views_ahead(cue_count))
+            self._request_map(scene, [tile for camera in cameras for tile in scene.tiles(camera)])
+
+    def _views_ahead(self, cue_count: int) -> list[tuple[Camera, Layer]]:
         """The next cues of the queue, on both of their dates."""
         display = self._display
-        if display.project is None or display.project is not self._session.project:
+        if display.project is None or display.project is not self._session.project or display.teaching:
             return []
         views = []
-        for cue in map(display.project.cue, self._session.upcoming(_CUES_AHEAD)):
+        for cue in map(display.project.cue, self._session.upcoming(cue_count)):
             if dates := display.dates_of(cue):
                 camera = self._navigator.camera_for(self._session.outlines.of(display.project, cue.id))
                 views += [(camera, layer) for layer in display.pair_layers(*dates, display.shown.cue_mode)]
@@ -205,12 +233,19 @@ class Pictures(QObject):
             if all(scene.sharp(self._navigator.camera, layer) for layer in soon[:1]):
                 self._display.tick()
 
+    def _await_tiles(self) -> None:
+        scene = self._scenery.scene
+        if scene and scene.all_loaded:
+            self._collecting.start(0)
+        elif not self._collecting.isActive():
+            self._collecting.start(_COLLECT_MS)
+
     def _collect(self) -> None:
         if not (scene := self._scenery.scene):
             return
         unseen_so_far = scene.only_replacing_map
         errors = [error for error in scene.collect() if not isinstance(error, Cancelled)]
-        if self.map_sharp or not unseen_so_far:
+        if self.map_sharp or scene.draping.rough_ready or not unseen_so_far:
             self.refresh()
         for error in errors:
             if not isinstance(error, Error):

@@ -38,6 +38,8 @@ class Session(QObject):
     loaded = Signal()
     changed = Signal()
     """The labels, or what is listed."""
+    revised = Signal()
+    """As `changed`, and also after a lesson for the maps, which leaves the list as it is."""
     selection_changed = Signal(float)
     """With the seconds to fly there in, or NO_FLIGHT."""
     about_to_act = Signal()
@@ -65,6 +67,7 @@ class Session(QObject):
         self.lane = Lane(self)
         self.lane.failed.connect(self.failed)
         self.changed.connect(self._number_groups)  # before any panel hears of the change
+        self.changed.connect(self.revised)
 
     def load(self, project: Project | None) -> None:
         self.about_to_act.emit()
@@ -270,7 +273,7 @@ class Session(QObject):
         if not self._attempt(action, said):
             return False
         if self.groups == groups and self.project and self.project.revision == self._revision:
-            self.changed.emit()
+            self.revised.emit()
         else:
             self.relist()
         return True

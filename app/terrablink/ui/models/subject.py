@@ -17,7 +17,7 @@ class Subject(QObject):
         self._new_name = ""
         """Of a group that its first lesson will make."""
         session.loaded.connect(self._forget)
-        session.changed.connect(self._follow)
+        session.revised.connect(self._follow)
 
     @property
     def groups(self) -> list[Group]:

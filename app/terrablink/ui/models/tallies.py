@@ -63,7 +63,7 @@ class Tallies(QObject):
         for lane in (self._glancing, self.counting):
             lane.failed.connect(self.failed)
         self._session.loaded.connect(self._forget)
-        self._session.changed.connect(self._follow)
+        self._session.revised.connect(self._follow)
         stage.display.changed.connect(self._follow)
 
     @property

@@ -42,7 +42,7 @@ class HistoryPanel(QWidget):
         self._layout.addWidget(self.tree, 1)
         self._pause = QTimer(self, interval=120, singleShot=True)
         self._pause.timeout.connect(self.refresh)
-        session.changed.connect(self._refresh_soon)
+        session.revised.connect(self._refresh_soon)
 
     def _refresh_soon(self) -> None:
         if self.isVisible():
