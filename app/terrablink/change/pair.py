@@ -6,6 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from terrablink import kernels
 from terrablink.arrays import Array
 from terrablink.change.channels import Channels, mixing
 from terrablink.imagery.grid import Box
@@ -55,15 +56,18 @@ class Radiometry:
         stretch = Stretch.of(samples[list(colours)])
         return cls(dark, median, spread, structure, colours, stretch, channels.weights(names))
 
-    def logarithm(self, values: Array, out: Array | None = None) -> Array:
+    def logarithm(self, values: Array) -> Array:
         """Log brightness above the haze, for (planes, ...) values. It turns shade into an offset."""
-        out = np.empty(values.shape, np.float32) if out is None else out
-        planes = zip(values.reshape(len(values), -1), out.reshape(len(values), -1), strict=True)
-        for (plane, result), dark, lift in zip(planes, self.dark, (self.median - self.dark) / 2, strict=True):
-            np.subtract(plane, dark, out=result)
-            cv2.threshold(result[None], 0, 0, cv2.THRESH_TOZERO, dst=result[None])  # four times np.maximum's speed
-            np.log(np.add(result, lift, out=result), out=result)
-        return out
+        planes = np.ascontiguousarray(values, np.float32).reshape(len(values), -1)
+        logs = np.empty_like(planes)
+        for at, plane in enumerate(planes):
+            self.plane_logarithm(at, plane, logs[at])
+        return logs.reshape(values.shape)
+
+    def plane_logarithm(self, at: int, plane: Array, out: Array) -> None:
+        """Both arrays are contiguous."""
+        dark = self.dark[at]
+        kernels.logarithm(dark, (self.median[at] - dark) / 2, plane.reshape(-1), out.reshape(-1))
 
 
 def shared_channels(dates: tuple[Radiometry, Radiometry]) -> tuple[Array, Array]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
+import cv2
 import numpy as np
 import shapely
 
@@ -12,7 +13,7 @@ from terrablink.arrays import Array
 from terrablink.change import score_maps
 from terrablink.change.cues.cue import GridCue, outlines_of, peaks_of, strongest_first
 from terrablink.change.cues.cutting import BESIDE_PX
-from terrablink.change.cues.peaks import JOIN, STRONG_SCORE, joined_region
+from terrablink.change.cues.peaks import JOIN, STRONG_SCORE
 from terrablink.change.cues.segments import WIDE_PX
 from terrablink.change.pair import CELL
 from terrablink.change.polygons import clipped, nearly_same, polygon_of
@@ -60,9 +61,10 @@ def _finish_open(cues: Sequence[GridCue], score_map: Path, grid_box: Box) -> lis
 
 def _region_of_the_middle(levels: Array, peak_score: float) -> Array:
     least = score_maps.to_levels(np.array([[JOIN * peak_score]], np.float32))[0, 0]
-    above = levels >= max(least, score_maps.LOWEST + 1)
-    above[_FAR_CELLS, _FAR_CELLS] = True
-    return joined_region(above, _FAR_CELLS, _FAR_CELLS)
+    marks = (levels >= max(least, score_maps.LOWEST + 1)).view(np.uint8)
+    marks[_FAR_CELLS, _FAR_CELLS] = 1
+    cv2.floodFill(marks, None, (_FAR_CELLS, _FAR_CELLS), 2, flags=8)
+    return marks == 2
 
 
 def _holds_any(region: Array, cells: Array) -> bool:

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
+from terrablink import kernels
+from terrablink.change.cues.window import patches
 from terrablink.arrays import Array
 from terrablink.imagery.grid import Box
 
@@ -45,30 +46,14 @@ class Peaks(NamedTuple):
         return np.logical_or(self.regions[:, ends].any(axis=(1, 2)), self.regions[:, :, ends].any(axis=(1, 2)))
 
 
-def joined_region(above: Array, row: int, col: int) -> Array:
-    """The cells of the mask `above` that connect with one cell. The mask is spoilt."""
-    marks = above.view(np.uint8)
-    cv2.floodFill(marks, None, (col, row), 2, flags=8)
-    return marks == 2
-
-
 def find_peaks(score: Array, core: Box, floor: float) -> Peaks:
     """The peaks above `floor` within `core`, which lies `REACH_CELLS` inside the map."""
-    is_summit = score >= np.maximum(cv2.dilate(score, np.ones((3, 3), np.uint8)), np.float32(floor))
+    is_summit = (score >= cv2.dilate(score, np.ones((3, 3), np.uint8))) & (score >= np.float32(floor))
     rows, cols = np.divmod(np.flatnonzero(is_summit[core.top : core.bottom, core.left : core.right]), core.shape[1])
     rows, cols = rows + core.top, cols + core.left
-    reach, kept, regions, shoulder = REACH_CELLS, [], [], []
-    for at, (row, col) in enumerate(zip(rows.tolist(), cols.tolist(), strict=True)):
-        window = score[row - reach : row + reach + 1, col - reach : col + reach + 1]
-        height = window[reach, reach]
-        region = joined_region(window >= JOIN * height, reach, reach)
-        # Of equal heights the first one counts, so that a plateau gives one peak.
-        highest = (window * region).argmax() == window.size // 2
-        if highest or height >= STRONG_SCORE:
-            kept.append(at)
-            regions.append(region if highest else joined_region(region & (window <= height), reach, reach))
-            shoulder.append(not highest)
+    regions, highest = np.empty((len(rows), _SIDE, _SIDE), bool), np.empty(len(rows), bool)
+    kernels.flood(JOIN, STRONG_SCORE, score, rows, cols, regions, highest)
+    kept = highest | (score[rows, cols] >= STRONG_SCORE)
     rows, cols = rows[kept], cols[kept]
-    strong = sliding_window_view(is_summit & (score >= STRONG_SCORE), (_SIDE, _SIDE))[rows - reach, cols - reach]
-    regions_array = np.array(regions, bool).reshape(-1, _SIDE, _SIDE)
-    return Peaks(rows, cols, score[rows, cols], regions_array, strong, np.array(shoulder, bool))
+    strong = patches((is_summit & (score >= STRONG_SCORE))[None], rows, cols, _SIDE)[0]
+    return Peaks(rows, cols, score[rows, cols], regions[kept], strong, ~highest[kept])

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
+from terrablink import kernels
 from terrablink.arrays import Array
 from terrablink.change.pair import Pair, Radiometry, shared_channels
 from terrablink.imagery.grid import Box
@@ -46,8 +46,6 @@ class Window:
 
 def patches(values: Array, rows: Array, cols: Array, side: int) -> Array:
     """(planes, cues, side, side), with each cue's pixel at (side // 2, side // 2)."""
-    squares = sliding_window_view(values, (side, side), axis=(1, 2))
     result = np.empty((len(values), len(rows), side, side), values.dtype)
-    for plane, out in zip(squares, result, strict=True):
-        out[:] = plane[rows - side // 2, cols - side // 2]
+    kernels.squares(values, rows.astype(np.int64) - side // 2, cols.astype(np.int64) - side // 2, result)
     return result

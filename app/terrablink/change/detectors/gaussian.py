@@ -1,15 +1,14 @@
 """One Gaussian over both dates, and the ratios p(x) p(y) / p(x,y) that follow from it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from terrablink import kernels
 from terrablink.arrays import Array
 
 # Added to the correlation matrix, so that repeated or constant bands and equal images stay finite.
 _RIDGE = 1e-6
-_STRIP_PIXELS = 16_384  # what stays in the processor's cache between steps
 
 
 @dataclass(frozen=True)
@@ -34,25 +33,17 @@ class Joint:
         y_alone = np.zeros_like(joint[x_planes:])
         y_alone[:, x_planes:] = np.linalg.inv(np.linalg.cholesky(correlation[x_planes:, x_planes:]))
         whitening = np.r_[joint[:x_planes], y_alone, joint[x_planes:]] / spread
-        return cls(x_planes, len(samples) - x_planes, mean.astype(np.float32)[:, None], whitening.astype(np.float32))
+        return cls(x_planes, len(samples) - x_planes, mean.astype(np.float32)[:, None], whitening.astype(np.float32, "C"))
 
-    def apply(self, both: Array, formula: Callable[[Array], Array]) -> Array:
-        """`formula` of the squared Mahalanobis distances (q_x, q_y, q_xy), for (bands, ...) pixels."""
-        a, b = self.x_planes, self.y_planes
-        sums = np.zeros((3, a + 2 * b), np.float32)
-        sums[0, :a] = sums[1, a : a + b] = sums[2, :a] = sums[2, a + b :] = 1
-        flat = both.reshape(a + b, -1)
+    def weighted_distances(self, both: Array, weights: tuple[float, float, float], lift: float = 0) -> Array:
+        """The weighted sum of the squared Mahalanobis distances q_x, q_y and q_xy, for (bands, ...) pixels.
+
+        With a `lift`, each q counts as log(1 + q / lift).
+        """
+        flat = np.ascontiguousarray(both, np.float32).reshape(len(both), -1)
         result = np.empty(flat.shape[1], np.float32)
-        step = _STRIP_PIXELS * 4 // max(4, a + b)
-        for start in range(0, flat.shape[1], step):
-            white = self.whitening @ (flat[:, start : start + step] - self.mean)
-            result[start : start + step] = formula(sums @ np.square(white, out=white))
+        kernels.ratio(self.x_planes, lift, flat, self.mean[:, 0], self.whitening, np.array(weights, np.float32), result)
         return result.reshape(both.shape[1:])
-
-    def weighted_distances(self, both: Array, weights: tuple[float, float, float]) -> Array:
-        """The sum of q_x, q_y and q_xy with these weights."""
-        row = np.array(weights, np.float32)
-        return self.apply(both, lambda q: row @ q)
 
     def gaussian_ratio(self, both: Array) -> Array:
         """log p(x) + log p(y) - log p(x,y) = (q_xy - q_x - q_y) / 2, up to a constant."""
@@ -64,18 +55,11 @@ class Joint:
         `y_weight` multiplies log p(y).
         """
         a, b = self.x_planes, self.y_planes
-        weights = np.array([-(nu + a), -(nu + b) * y_weight, nu + a + b], np.float32) / 2
-        constant = np.float32(weights.sum() * np.log(nu - 2))
-
-        def formula(q: Array) -> Array:
-            q += np.float32(nu - 2)
-            return weights @ np.log(q, out=q) - constant
-
-        return self.apply(both, formula)
+        return self.weighted_distances(both, (-(nu + a) / 2, -(nu + b) * y_weight / 2, (nu + a + b) / 2), lift=nu - 2)
 
     def tail_weight(self, samples: Array) -> float | None:
         """The t's degrees of freedom by moments; None where the tails are no heavier than Gaussian."""
-        q = self.apply(samples, lambda q: q[2]).astype(float)
+        q = self.weighted_distances(samples, (0, 0, 1)).astype(float)
         excess = np.mean(q**1.5) / max(np.mean(q**0.5), 1e-30) - (len(samples) + 1)
         return float(2 + (excess + len(samples) + 1) / excess) if excess > 0 else None
 

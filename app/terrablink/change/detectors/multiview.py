@@ -10,6 +10,7 @@ from typing import Generic, NamedTuple, TypeVar
 import cv2
 import numpy as np
 
+from terrablink import kernels
 from terrablink.arrays import Array
 from terrablink.change.detectors import hacd
 from terrablink.change.detectors.detector import Detector, Fit, PixelScore, View
@@ -57,29 +58,21 @@ _VIEWS = _Five(
 )
 
 
-def _less_surroundings(planes: Array, out: Array) -> None:
+def _less_surroundings(plane: Array, out: Array) -> None:
     """High-pass at about 4 cells, with the wide blur done on a coarser copy."""
-    for plane, result in zip(planes, out, strict=True):
-        wide = cv2.resize(blur(block_mean(plane, 2), _SURROUNDINGS_BLUR), plane.shape[::-1])
-        cv2.subtract(plane, wide, dst=result)
-
-
-def _variance_in_cells(plane: Array) -> Array:
-    """Of each cell's pixels. It overwrites the plane, which should be centred for precision."""
-    mean = block_mean(plane, CELL)
-    return cv2.absdiff(block_mean(np.square(plane, out=plane), CELL), np.square(mean, out=mean))
+    kernels.less_enlarged(plane, blur(block_mean(plane, 2), _SURROUNDINGS_BLUR), out)
 
 
 def _fill_date(values: Array, date: Radiometry, out: _Five[Array]) -> None:
-    """Write one date's planes of every view."""
-    for plane, cells in zip(values, out.spectrum, strict=True):
+    """Write one date's planes of every view, a band at a time, while it is in the processor's cache."""
+    for at, (plane, cells) in enumerate(zip(values, out.spectrum, strict=True)):
         cv2.resize(plane, cells.shape[::-1], dst=cells, interpolation=cv2.INTER_AREA)
-    _less_surroundings(out.spectrum, out.spot)
-    _less_surroundings(date.logarithm(out.spectrum, out=out.contrast), out.contrast)
-    structure = values[date.structure]
-    smooth = cv2.resize(blur(out.spectrum[date.structure], _DETAIL_BLUR_CELLS), structure.shape[::-1])
-    cv2.subtract(structure, smooth, dst=out.detail[0])
-    variance = _variance_in_cells(np.subtract(structure, date.median[date.structure], out=smooth))
+        _less_surroundings(cells, out.spot[at])
+        date.plane_logarithm(at, cells, out.contrast[at])
+        _less_surroundings(out.contrast[at], out.contrast[at])
+    structure, variance = values[date.structure], out.texture[0]
+    kernels.less_enlarged(structure, blur(out.spectrum[date.structure], _DETAIL_BLUR_CELLS), out.detail[0])
+    kernels.cell_variance(structure, variance)
     cv2.sqrt(blur(variance, _TEXTURE_BLUR_CELLS), dst=out.texture[0])
 
 

@@ -24,6 +24,9 @@ _STAGE_SHARE = 0.15  # of the strongest stage's score
 _TOUCHING_PX = 0.75
 _NEAR_PX = 3
 _MOST_PAUSE_DATES = 3  # between two stages
+_CUES_AT_ONCE = 2048
+
+Pairs = tuple[Array, Array]
 
 
 def _may_be_stage(cue: GridCue) -> bool:
@@ -32,7 +35,7 @@ def _may_be_stage(cue: GridCue) -> bool:
 
 
 class _Series:
-    """The cues as columns."""
+    """The cues as columns, and the links between them."""
 
     def __init__(self, cues: Sequence[GridCue], dates: Dates) -> None:
         self.before, self.after = dates_of(cues, dates)
@@ -47,19 +50,25 @@ class _Series:
         self.outlines, self._peaks = outlines_of(cues), peaks_of(cues)
         self._tree = shapely.STRtree(self.outlines)
 
-    def _touching(self, at: int) -> Array:
-        """Nothing suspected stands for ground."""
-        near = self._tree.query(self.outlines[at], "dwithin", distance=_TOUCHING_PX)
-        return near[self._suspected[near] == self._suspected[at]]
+        self._same: list[list[int]] = [[] for _ in cues]
+        self._next_stages: list[list[int]] = [[] for _ in cues]
+        for start in range(0, len(cues), _CUES_AT_ONCE):
+            at, near = self._nearby(np.arange(start, min(start + _CUES_AT_ONCE, len(cues))))
+            _link(self._same, *self._showing_the_same(at, near))
+            _link(self._next_stages, *self._following_on(at, near))
 
-    def same_event(self, at: int) -> Array:
-        """The cues of other pairs of dates that lie at this one's place, and show the same thing."""
-        near = self._touching(at)
-        near = near[self._large[near] == self._large[at]]
-        on_it = shapely.dwithin(self.outlines[at], self._peaks[near], _TOUCHING_PX)
-        near = near[on_it & shapely.dwithin(self.outlines[near], self._peaks[at], _NEAR_PX)]
+    def _nearby(self, some: Array) -> Pairs:
+        """The pairs whose boxes nearly meet. Nothing suspected stands for ground."""
+        boxes = shapely.bounds(self.outlines[some]) + _TOUCHING_PX * np.array([-1, -1, 1, 1])
+        among_some, near = self._tree.query(shapely.box(*boxes.T))
+        at = some[among_some]
+        kept = (self._suspected[near] == self._suspected[at]) & (near != at)
+        return at[kept], near[kept]
+
+    def _showing_the_same(self, at: Array, near: Array) -> Pairs:
+        """The pairs that lie at one place and show one thing. Geometry is slow, so it is asked last."""
         seasonal = self._seasonal[near] | self._seasonal[at]
-        same_way = self._direction[near] @ self._direction[at] > 0
+        same_way = np.einsum("pc,pc->p", self._direction[near], self._direction[at]) > 0
         both_lasted = self._lasted[near] & self._lasted[at]
         adjoining = (self.before[near] <= self.until[at]) & (self.until[near] >= self.before[at])
         # What lasted is no return; and two changes that each lasted, in opposite directions, are two events.
@@ -68,30 +77,54 @@ class _Series:
         one_step &= self.after[near] != self.after[at]
         # Each season of the following year shows it anew.
         one_year = seasonal & same_way & (abs(self._day[near] - self._day[at]) <= YEAR_DAYS)
-        return near[in_a_row | one_step | one_year]
+        kept = (in_a_row | one_step | one_year) & (self._large[near] == self._large[at])
+        at, near = at[kept], near[kept]
+        kept = shapely.dwithin(self.outlines[at], self._peaks[near], _TOUCHING_PX)
+        at, near = at[kept], near[kept]
+        kept = shapely.dwithin(self.outlines[near], self._peaks[at], _NEAR_PX)
+        return at[kept], near[kept]
 
-    def representative(self, at: int, others: Array) -> int:
+    def _following_on(self, at: Array, near: Array) -> Pairs:
+        """The pairs that touch, of which one came soon after the other."""
+        pause = np.maximum(self.before[near] - self.until[at], self.before[at] - self.until[near])
+        kept = (pause <= _MOST_PAUSE_DATES) & (self.after[near] != self.after[at])
+        kept &= self._may_be_stage[at] & self._may_be_stage[near]
+        at, near = at[kept], near[kept]
+        kept = shapely.dwithin(self.outlines[at], self.outlines[near], _TOUCHING_PX)
+        return at[kept], near[kept]
+
+    def same_event(self, stages: list[int], free: Array) -> list[int]:
+        """The `free` cues of other pairs of dates that show the same as any of these."""
+        return [other for stage in stages for other in self._same[stage] if free[other]]
+
+    def representative(self, at: int, others: list[int]) -> int:
         """The strongest cue, unless that is something going away again: then its arrival."""
-        opposite = self._direction[others] @ self._direction[at] < _OPPOSITE
-        strong = self._pair_score[others] > _ARRIVAL_SHARE * self._pair_score[at]
-        arrivals = others[opposite & strong & (self.after[others] < self.after[at])]
-        return int(arrivals[self.score[arrivals].argmax()]) if len(arrivals) and not self._lasted[at] else at
+        arrivals = [] if self._lasted[at] else [other for other in others if self._is_arrival(other, at)]
+        return max(arrivals, key=self.score.__getitem__, default=at)
+
+    def _is_arrival(self, other: int, departure: int) -> bool:
+        return bool(
+            self.after[other] < self.after[departure]
+            and self._pair_score[other] > _ARRIVAL_SHARE * self._pair_score[departure]
+            and self._direction[other] @ self._direction[departure] < _OPPOSITE
+        )
 
     def stages(self, at: int, free: Array) -> list[int]:
-        """This cue, and the `free` ones by which it grew: each touches another, and came soon before or after it."""
+        """This cue, and the `free` ones by which it grew."""
         stages = [at]
-        for stage in stages if self._may_grow(np.array([at]), at).all() else ():
-            near = self._touching(stage)
-            near = near[free[near]]
-            pause = np.maximum(self.before[near] - self.until[stage], self.before[stage] - self.until[near])
-            grows = self._may_grow(near, at) & (pause <= _MOST_PAUSE_DATES) & (self.after[near] != self.after[stage])
-            stages += [other for other in near[grows].tolist() if other not in stages]
+        for stage in stages:
+            near = (other for other in self._next_stages[stage] if free[other] and other not in stages)
+            stages += [other for other in near if self._is_stage(other, at)]
         return stages
 
-    def _may_grow(self, some: Array, strongest: int) -> Array:
-        alike = self._direction[some] @ self._direction[strongest] > _SAME_WAY
-        strong = self.score[some] >= _STAGE_SHARE * self.score[strongest]
-        return alike & strong & self._may_be_stage[some]
+    def _is_stage(self, other: int, strongest: int) -> bool:
+        strong = self.score[other] >= _STAGE_SHARE * self.score[strongest]
+        return bool(strong and self._direction[other] @ self._direction[strongest] > _SAME_WAY)
+
+
+def _link(links: list[list[int]], at: Array, near: Array) -> None:
+    for one, other in zip(at.tolist(), near.tolist(), strict=True):
+        links[one].append(other)
 
 
 def one_per_event(cues: Sequence[GridCue], dates: Dates) -> list[GridCue]:
@@ -107,9 +140,9 @@ def one_per_event(cues: Sequence[GridCue], dates: Dates) -> list[GridCue]:
         if not free[at]:
             continue
         stages = series.stages(at, free)
-        others = np.concatenate([series.same_event(stage) for stage in stages])
-        others = others[free[others]]
-        free[others] = free[stages] = False
+        others = series.same_event(stages, free)
+        for taken in (*stages, *others):
+            free[taken] = False
         if len(stages) > 1:
             grown.append(_whole(cues[at], series, stages, dates))
         else:
