@@ -23,7 +23,7 @@ MOST_IDLE = 96  # well below the 256 open files that macOS allows
 WEB_DRIVERS = {"WMS", "WMTS", "WCS", "OGCAPI", "DAAS", "EEDAI", "PLMOSAIC", "NGW", "STACIT", "STACTA", "HTTP"}
 
 _OPTIONS = {
-    "GDAL_CACHEMAX": 160 << 20,
+    "GDAL_CACHEMAX": 32 << 20,
     "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE",  # or a truncated JPEG reads as grey
     "GDAL_NETCDF_IGNORE_XY_AXIS_NAME_CHECKS": "YES",  # xarray's plain x and y
     "CPL_VSIL_GZIP_WRITE_PROPERTIES": "NO",  # nothing is written beside the imagery
