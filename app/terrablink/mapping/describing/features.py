@@ -76,11 +76,10 @@ class Recipe:
         def gathered(stacks: Iterable[Array]) -> Array:
             return np.hstack([s.reshape(len(s), -1)[:, at] for s, at in zip(stacks, picks, strict=True)])
 
-        parts = zip(*map(_parts, changes), strict=True)
-        self._whitenings = [_Whitening.of(gathered(part)) for part in parts]
-        components = [self._components(change) for change in changes]
-        self._mean_energy = (gathered(_energies(one, cell_px) for one in components).mean(axis=1) + _TINY).tolist()
-        self._fit_projections(gathered(self._raw(one, cell_px) for one in components).astype(float))
+        self._whitenings = [_Whitening.of(gathered(_parts(change)[at] for change in changes)) for at in range(3)]
+        energies = gathered(_energies(self._components(change), cell_px) for change in changes)
+        self._mean_energy = (energies.mean(axis=1) + _TINY).tolist()
+        self._fit_projections(gathered(self._raw(self._components(one), cell_px) for one in changes).astype(float))
 
     def describe(self, change: Change, cell_px: int, kept: tuple[slice, slice]) -> Features:
         """Of the `kept` cells, which lie far enough inside for every blur."""
