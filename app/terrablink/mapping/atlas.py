@@ -94,11 +94,11 @@ class Atlas:
     def each_block(self, use: Callable[[Box, Piece], Result], progress: Progress, stage: str) -> Iterator[Result]:
         """What `use` makes of each block at full resolution, in order. It runs on every core, in bounded memory."""
         progress(stage, 0)
-        self.prepare()
         boxes = _blocks(self.grid.box, self._block_px)
         draw = partial(self._from_tiles, 0) if self.small else self._drawn_once
         waiting: deque[Future[Result]] = deque()
         with worker_threads() as pool:
+            self.prepare()
             upcoming = (pool.submit(lambda box: use(box, self._sieved(0, box, draw)), box) for box in boxes)
             for done in range(1, len(boxes) + 1):
                 waiting.extend(islice(upcoming, 2 * core_count() - len(waiting)))

@@ -96,8 +96,9 @@ class Scenery:
         cells, around = core.grown(rim_px // self.cell_px), _aligned(core.grown(halo_px // self.cell_px))
         change, seen_px = changes.read(around, level)
         cell_px, kept = self.cell_px << level, cells.slices_in(around)
+        features = recipe.describe(change, cell_px, kept)
         seen_px = seen_px[cells.scaled(self.cell_px).slices_in(around.scaled(self.cell_px))]
-        return Description.of(cells, cell_px, recipe.describe(change, cell_px, kept), change.first[kept], seen_px)
+        return Description.of(cells, cell_px, features, change.first[kept], seen_px)
 
     def wanted(self, level: int, box: Box) -> Array:
         """The pixels that lie in the area of interest."""

@@ -18,13 +18,13 @@ from rasterio.windows import Window
 from terrablink.arrays import Array
 from terrablink.imagery.grid import Grid
 from terrablink.mapping.atlas import Atlas
-from terrablink.mapping.describing.scenery import TILE_PX
 from terrablink.mapping.pieces import NOT_SEEN, Piece
 from terrablink.mapping.writing import class_names
 from terrablink.mapping.writing.class_names import Row
 from terrablink.progress import Progress
 
 _GDAL_CACHE_BYTES = 32 << 20  # it would otherwise keep every block, up to a twentieth of the machine's memory
+_COG_TILE_PX = 512  # GDAL's own choice, so that it copies tile for tile
 _NO_GROUP_COLOUR, _NOT_SEEN_COLOUR = (255, 255, 255, 0), (128, 128, 128, 0)
 
 
@@ -78,7 +78,13 @@ def _fill(out: DatasetWriter, atlas: Atlas, values_of: Callable[[Piece], Array],
 def _cog(path: Path, grid: Grid, dtype: str, nodata: int | None) -> Iterator[DatasetWriter]:
     """GDAL makes a COG only as a copy, so the blocks go to a plain file beside it first."""
     plain, every_core = path.with_name(f"plain-{path.name}"), {"num_threads": "all_cpus", "bigtiff": "if_safer"}
-    layout = {"tiled": True, "blockxsize": TILE_PX, "blockysize": TILE_PX, "compress": "zstd", "zstd_level": 1}
+    layout = {
+        "tiled": True,
+        "blockxsize": _COG_TILE_PX,
+        "blockysize": _COG_TILE_PX,
+        "compress": "zstd",
+        "zstd_level": 1,
+    }
     place = {"width": grid.width, "height": grid.height, "crs": grid.crs, "transform": grid.transform}
     with (
         rasterio.Env(GDAL_CACHEMAX=_GDAL_CACHE_BYTES),
