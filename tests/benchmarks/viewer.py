@@ -84,7 +84,7 @@ def redraws(window, files, python, zoom):
         col, row = grid.width / 2 + 14 * number / zoom, grid.height / 2 + 5 * number / zoom
         if not number:
             stage.navigator.go_to(col, row, SIZE[1] / zoom, seconds=0)
-            window.desk.display.set(mode="single")
+            window.desk.display.hold_still()
             idle(0.2)
             until(lambda: stage.sharp and stage.scene.idle and not window.desk.tallies.busy)
         with timed(pans):
@@ -201,6 +201,7 @@ def long_review(window, rounds=5):
 def teaching(window, zooms):
     desk = window.desk
     print(f"with {len(desk.session.maps.lessons.examples.all):,} cues labelled")
+    desk.display.hold_still()
     desk.display.set(mode="single", date=1)
     desk.subject.choose("Changed")
     for zoom in zooms:

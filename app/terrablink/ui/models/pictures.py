@@ -7,6 +7,7 @@ from typing import NamedTuple
 from PySide6.QtCore import QObject, Qt, Signal
 from PySide6.QtGui import QImage
 
+from terrablink.cores import core_count
 from terrablink.errors import Cancelled, Error
 from terrablink.project import Maps
 from terrablink.ui.models.display import Display
@@ -27,6 +28,8 @@ _COLLECT_MS = 12  # tiles that arrive within this time are drawn together
 _PREFETCH_MS = 60
 _PREFETCH_IN_PLAYBACK_MS = 5
 _SETTLE_MS = 10  # a rough map is painted before the exact one is asked for
+_REST_MS = 90  # a view that has not been moved for so long has come to rest
+_FEW_CORES = 2  # which cannot both keep frames quick and map new ground
 _CUES_AHEAD = 6
 _MAPPED_CUES_AHEAD = 2
 _COMPARED_OPACITY = 0.45  # of the map's usual one, so that the change shows through
@@ -63,6 +66,9 @@ class Pictures(QObject):
         self._collecting = timer(self, self._collect, _COLLECT_MS, once=True)
         self._prefetching = timer(self, self._prefetch, _PREFETCH_MS, once=True)
         self._settling = timer(self, self.refresh, _SETTLE_MS, once=True)
+        self._moving = timer(self, self.refresh, _REST_MS, once=True)
+        if core_count() <= _FEW_CORES:
+            navigator.moved_by_hand.connect(self._moving.start)
         scenery.tiles_loaded.connect(self._await_tiles, Qt.ConnectionType.QueuedConnection)
         scenery.dropped.connect(self._blank)
         scenery.opened.connect(self.refresh)
@@ -184,6 +190,9 @@ class Pictures(QObject):
     def _request_map(self, scene: Scene, ahead: Sequence[Tile] = ()) -> None:
         if not (maps := self._maps):
             scene.draping.hide()
+            return
+        if self._moving.isActive():
+            scene.draping.loader.wish([])
             return
         if scene.draping.rough_ready:
             self._settling.start()
