@@ -14,7 +14,7 @@ class TotalsTable(NamedTuple):
     unit: Unit
 
     def number(self, area: Area) -> str:
-        return self.unit.number(area, like=max(area for _, areas in self.lines for area in areas) if area.px else None)
+        return self.unit.number(area, like=max(self.sums) if area.px else None)
 
     def cells(self) -> list[list[str]]:
         """Headings first, and the sums last."""
