@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QMainWindow, QMenu
 from terrablink.errors import Error
 from terrablink.ui.actions import ACTIONS, MENUS
 from terrablink.ui.actions.declaration import Action, Entry, Submenu, Toolbar
-from terrablink.ui.canvas.canvas import GESTURES
+from terrablink.ui.canvas.mouse import GESTURES
 from terrablink.ui.desk import Desk
 from terrablink.ui.widgets import controls, dialogs, icons
 

@@ -1,0 +1,223 @@
+"""What the mouse does on the canvas."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QMouseEvent, QWheelEvent
+
+from terrablink.arrays import Array
+from terrablink.ui.canvas.sketch import Sketch
+
+if TYPE_CHECKING:
+    from terrablink.ui.canvas.canvas import Canvas
+
+GESTURES = [
+    ("Pan", "Drag", "The ground stays under the cursor"),
+    ("Zoom", "Wheel, double-click", "Towards the cursor"),
+    ("Tilt and turn", "Right, middle or Shift drag", "About the middle of the view"),
+    (
+        "Select a cue",
+        "Click its outline or brackets",
+        "Solid: labelled. Dashed: predicted. Thin and white: in no group",
+    ),
+    ("Select many cues", "Ctrl-click", "On the map, the board or the queue, where Shift-click takes a run"),
+    ("See a pixel through time", "Click it", "Its chips, spectrum and values"),
+    ("Teach: this is it", "Click or drag", "With the Teach tool. Shift or middle drag then pans"),
+    ("Teach: this is not", "Right or Ctrl click or drag", "With the Teach tool"),
+    ("Compare any two dates", "Right-click the time slider", "Sets the other date"),
+    ("Label on the board", "Drag a chip to a row", "Ctrl-click selects several; double-click starts a group"),
+]
+"""What the mouse does, for the help sheet."""
+
+_CLICK_PX = 4  # a press that moves no further than this is a click
+_GRIP_PX = 7
+_DEGREES_PER_PX = 0.3
+_DOUBLE_CLICK_ZOOM = 2.5
+_WHEEL_ZOOM = 1.25  # for each notch, which Qt counts as 120
+_LESSONS = ("is", "is not")
+
+
+@dataclass
+class _Drag:
+    kind: str  # pan, turn, divider, box, lasso, map, is or is not
+    start: QPointF
+    last: QPointF
+    grabbed: Array | None = None
+    moved: bool = False
+
+
+def _teaching_gesture(event: QMouseEvent) -> str:
+    if event.button() == Qt.MouseButton.MiddleButton or event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
+        return "pan"
+    denies = event.button() == Qt.MouseButton.RightButton or event.modifiers() & Qt.KeyboardModifier.ControlModifier
+    return "is not" if denies else "is"
+
+
+class Mouse:
+    def __init__(self, canvas: "Canvas") -> None:
+        self._canvas = canvas
+        self._panes = canvas.panes
+        self._stage = canvas.stage
+        self._display = canvas.display
+        self._session = canvas.session
+        self._drag: _Drag | None = None
+
+    def _on_divider(self, point: QPointF) -> bool:
+        shown = self._display.shown
+        return (
+            shown.mode == "swipe"
+            and not self._canvas.sketch
+            and abs(point.x() - shown.divider * self._canvas.width()) <= _GRIP_PX
+        )
+
+    def _on_instrument(self, point: QPointF) -> bool:
+        return self._canvas.instruments.compass.contains(point) or self._canvas.instruments.map.area.contains(point)
+
+    def _cue_at(self, point: QPointF) -> str | None:
+        return (
+            self._canvas.marks.at(self._panes.in_pane(point), self._panes.pixel_at(point))
+            if self._canvas.cues_visible
+            else None
+        )
+
+    def press(self, event: QMouseEvent) -> None:
+        at = event.position()
+        stage = self._stage
+        if not stage.scene:
+            return
+        if self._canvas.tool == "teach" and not self._on_instrument(at):
+            kind = _teaching_gesture(event)
+        elif event.button() != Qt.MouseButton.LeftButton or event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
+            kind = "turn"
+            stage.navigator.move(stage.camera.anchored(stage.scene.terrain))
+        elif self._canvas.instruments.map.area.contains(at):
+            kind = "map"
+            stage.navigator.go_to(*self._canvas.instruments.map.pixel_at(at), seconds=0)
+        elif self._on_divider(at):
+            kind = "divider"
+        else:
+            kind = self._canvas.tool if self._canvas.tool in ("box", "lasso") else "pan"
+        self._drag = _Drag(kind, at, at, self._panes.ground_at(at))
+
+    def move(self, event: QMouseEvent) -> None:
+        at = event.position()
+        drag = self._drag
+        stage = self._stage
+        if not stage.scene:
+            return
+        if drag is None:
+            self._hover(at)
+            return
+        drag.moved |= (at - drag.start).manhattanLength() > _CLICK_PX
+        if not drag.moved:
+            return
+        terrain = stage.scene.terrain
+        step = at - drag.last
+        drag.last = at
+        if drag.kind == "pan" and drag.grabbed is not None:
+            stage.navigator.move(stage.camera.dragged(terrain, drag.grabbed, *self._panes.in_pane(at, drag.start)))
+        elif drag.kind == "turn":
+            stage.navigator.move(stage.camera.turned(terrain, step.x() * _DEGREES_PER_PX, -step.y() * _DEGREES_PER_PX))
+        elif drag.kind == "divider":
+            self._display.set(divider=min(max(at.x() / self._canvas.width(), 0.01), 0.99))
+        elif drag.kind == "map" and self._canvas.instruments.map.area.contains(at):
+            stage.navigator.go_to(*self._canvas.instruments.map.pixel_at(at), seconds=0)
+        elif drag.kind == "box" and self._canvas.sketch:
+            self._stretch_box(self._canvas.sketch, drag.start, at)
+        elif drag.kind in (*_LESSONS, "lasso"):
+            self._extend_stroke(drag, at)
+
+    def _extend_stroke(self, drag: _Drag, to: QPointF) -> None:
+        if self._canvas.sketch:
+            points = [to] if self._canvas.sketch.fixed else [drag.start, to]
+            self._canvas.sketch.fixed += [
+                pixel for point in points if (pixel := self._panes.pixel_at(point, drag.start)) is not None
+            ]
+            self._canvas.update()
+
+    def _finish_stroke(self, drag: _Drag) -> None:
+        if not (self._canvas.sketch and self._canvas.tool == "teach"):
+            return
+        path, self._canvas.sketch.fixed = self._canvas.sketch.fixed, []
+        if not path and (pixel := self._panes.pixel_at(drag.start)) is not None:
+            path = [pixel]
+        self._canvas.update()
+        if path:
+            self._canvas.taught.emit(np.array(path), drag.kind == "is")
+        else:
+            self._canvas.toast("That spot is off the imagery. Click on the image.")
+
+    def _stretch_box(self, sketch: Sketch, start: QPointF, end: QPointF) -> None:
+        box = QRectF(start, end)
+        corners = box.topLeft(), box.topRight(), box.bottomRight(), box.bottomLeft()
+        sketch.fixed = [pixel for corner in corners if (pixel := self._panes.pixel_at(corner, start)) is not None]
+        sketch.loose = None
+        self._canvas.update()
+
+    def _hover(self, at: QPointF) -> None:
+        pixel = self._panes.pixel_at(at)
+        self._canvas.hovered.emit(pixel)
+        if self._canvas.sketch:
+            self._canvas.sketch.loose = pixel if self._canvas.sketch.fixed else None
+            self._canvas.update()
+        elif self._on_divider(at):
+            self._canvas.setCursor(Qt.CursorShape.SplitHCursor)
+        else:
+            clickable = self._cue_at(at) or self._on_instrument(at)
+            self._canvas.setCursor(Qt.CursorShape.PointingHandCursor if clickable else Qt.CursorShape.ArrowCursor)
+
+    def release(self, event: QMouseEvent) -> None:
+        drag, self._drag = self._drag, None
+        at = event.position()
+        if drag and drag.kind in ("box", "lasso"):
+            self._canvas.finish_sketch()
+            if self._canvas.sketch:  # too little was drawn, so the next drag starts afresh
+                self._canvas.sketch.fixed = []
+        elif drag and drag.kind in _LESSONS:
+            self._finish_stroke(drag)
+        elif drag and drag.kind == "pan" and not drag.moved:
+            self._click(at, adding=bool(event.modifiers() & Qt.KeyboardModifier.ControlModifier))
+
+    def _click(self, at: QPointF, *, adding: bool) -> None:
+        pixel = self._panes.pixel_at(at)
+        cue_id = self._cue_at(at)
+        already_compared = cue_id == self._session.selected and self._display.shown.mode != "single"
+        if self._canvas.instruments.compass.contains(at):
+            self._stage.navigator.north_up()
+        elif self._canvas.tool == "teach":
+            return
+        elif self._canvas.sketch and pixel is not None:
+            self._canvas.sketch.fixed.append(pixel)
+            self._canvas.sketch.loose = None
+            self._canvas.update()
+            if self._canvas.tool == "point":
+                self._canvas.finish_sketch()
+        elif adding:
+            if cue_id:
+                self._session.toggle_pick(cue_id)
+        elif cue_id and (self._session.picks or not already_compared):
+            self._session.picks.clear()
+            self._session.select(cue_id)
+        else:
+            self._canvas.pixel_clicked.emit(pixel)
+
+    def double_click(self, event: QMouseEvent) -> None:
+        stage = self._stage
+        if self._canvas.tool == "teach":
+            return
+        if self._canvas.sketch:
+            self._canvas.finish_sketch()
+        elif stage.scene and event.button() == Qt.MouseButton.LeftButton and not self._cue_at(event.position()):
+            stage.navigator.move(
+                stage.camera.zoomed(stage.scene.terrain, _DOUBLE_CLICK_ZOOM, *self._panes.in_pane(event.position())),
+                0.25,
+            )
+
+    def turn_wheel(self, event: QWheelEvent) -> None:
+        if self._stage.scene:
+            factor = _WHEEL_ZOOM ** (event.angleDelta().y() / 120)
+            self._stage.navigator.move(
+                self._stage.camera.zoomed(self._stage.scene.terrain, factor, *self._panes.in_pane(event.position()))
+            )
