@@ -10,6 +10,7 @@ from terrablink.imagery.grid import Box
 from terrablink.imagery.masks import CLOUD
 from terrablink.mapping import atlas as atlases
 from terrablink.mapping import training
+from terrablink.mapping.describing.description import FEATURE_STEP
 from terrablink.mapping.lessons import Area, Example, Examples, Lessons, Spot
 from terrablink.mapping.measuring import glance
 from terrablink.mapping.measuring.areas import PixelAreas
@@ -92,6 +93,27 @@ def test_blocks_tiles_and_single_pixels_agree(large_scenery, monkeypatch, least_
     assert by_tiles.any()
     assert np.count_nonzero(by_tiles != by_blocks.group) <= 3
     assert [atlas.group_at(*at) for at in (FIRST, OTHER, (600, 600))] == [1, by_tiles[OTHER], by_tiles[600, 600]]
+
+
+@pytest.mark.parametrize("small", [False, True])
+def test_a_rough_piece_resembles_the_map_and_leaves_it_as_it_is(large_scenery, monkeypatch, small):
+    monkeypatch.setattr(atlases, "_MOST_SMALL_PIXELS", 10**6 * small)
+    spots = (*FIRST, 1), (*OTHER, 0)
+    atlas = taught(large_scenery, *spots)
+    rough, exact = atlas.piece(0, atlas.grid.box, rough=True).group == 1, whole(atlas).group == 1
+    assert 0.9 < f1(rough, exact) < 1
+    rough_middle, exact_middle = (np.argwhere(one[:100, :100]).mean(axis=0) for one in (rough, exact))
+    assert rough_middle == pytest.approx(exact_middle, abs=0.8)
+    assert np.array_equal(exact, whole(taught(large_scenery, *spots)).group == 1)
+
+
+def test_a_spot_teaches_the_same_whether_or_not_its_tile_is_at_hand():
+    viewed, unviewed = (scenery_of(three_squares(601)) for _ in range(2))
+    whole(taught(viewed))
+    for place in (FIRST, (255, 256), (600, 600)):
+        assert viewed.kept_point(*place)
+        assert not unviewed.kept_point(*place)
+        assert viewed.point(*place).features == pytest.approx(unviewed.point(*place).features, abs=FEATURE_STEP)
 
 
 def test_a_preview_and_the_quick_area_resemble_the_map(large_scenery, monkeypatch):

@@ -18,7 +18,8 @@ import scenes
 import terrablink
 from terrablink.imagery.grid import Box
 from terrablink.project import Area, Maps, building
-from terrablink.ui.models.units import area_text
+from terrablink.ui.models.totals_table import TotalsTable
+from terrablink.ui.models.units import HECTARE, area_text
 from terrablink.view.clear_dates import clearest_pair
 from terrablink.view.textures import Textures
 
@@ -215,7 +216,7 @@ def test_totals_by_zone_are_shown_copied_and_saved(teaching, tmp_path):
     shown = table(teaching)
     assert shown == pytest.approx({"=West": 8, "(outside the zones)": 4, "Total": 12}, rel=0.15)
     teaching.choose("copy_totals")
-    assert QGuiApplication.clipboard().text().startswith(f"Zone\tCleared (ha)\n'=West\t{shown['=West']:.2f}\n")
+    assert QGuiApplication.clipboard().text().startswith(f"Zone\tCleared (ha)\n'=West\t{shown['=West']:.1f}\n")
     teaching.choose("save_totals")
     teaching.answer(tmp_path / "totals.csv")
     saved = next(csv.DictReader((tmp_path / "totals.csv").read_text("utf-8-sig").splitlines()))
@@ -386,3 +387,9 @@ def test_plain_images_are_measured_in_metres_once_given_a_pixel_size(analyst, tm
 )
 def test_an_area_is_written_in_a_unit_that_suits(area, text):
     assert area_text(area) == text
+
+
+def test_a_sum_of_small_areas_has_no_more_than_three_digits():
+    lines = [("2021", [Area(75, 7500.0)]), ("2022", [Area(50, 5000.0)])]
+    cells = TotalsTable("Year", ["Cleared"], lines, [Area(125, 12_500.0)], HECTARE).cells()
+    assert [number for _, number in cells[1:]] == ["0.75", "0.50", "1.25"]

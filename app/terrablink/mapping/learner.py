@@ -58,8 +58,8 @@ class Learner:
 
     def _nearness_among_instances(self) -> Array:
         """With its weight. In a large scene few pairs are near, so only those are worked out."""
-        sigmas = (self._positions / self._reach_px).T
-        squares = sum(np.subtract.outer(axis, axis) ** 2 for axis in sigmas)
+        rows, cols = (self._positions / self._reach_px).T
+        squares = np.subtract.outer(rows, rows) ** 2 + np.subtract.outer(cols, cols) ** 2
         near = squares < _VANISHING_SIGMAS**2
         return self._tuning.nearness * np.exp(-0.5 * squares, out=np.zeros(near.shape), where=near)
 

@@ -56,9 +56,9 @@ class Description(NamedTuple):
         """In cells of twice the side, of which each has the values of its upper left quarter."""
         rows, cols = wide_cells.scaled(2).slices_in(self.cells)
         every_other = np.s_[..., rows.start : rows.stop : 2, cols.start : cols.stop : 2]
-        by_cell = self.steps, self.squared_length, self.magnitude, self.guides, self.first
-        planes = [plane[every_other] for plane in by_cell]
-        return Description(wide_cells, 2 * self.cell_px, *planes, seen_px=self.seen_px)
+        by_cell = ("steps", "squared_length", "magnitude", "guides", "first")
+        planes = {name: getattr(self, name)[every_other] for name in by_cell}
+        return self._replace(cells=wide_cells, cell_px=2 * self.cell_px, **planes)
 
     def point(self, row: int, col: int) -> Point:
         """Of a pixel of the grid, in a description of level 0."""

@@ -35,6 +35,7 @@ _CLICK_PX = 4  # a press that moves no further than this is a click
 _GRIP_PX = 7
 _DEGREES_PER_PX = 0.3
 _DOUBLE_CLICK_ZOOM = 2.5
+_DOUBLE_CLICK_S = 0.25
 _WHEEL_ZOOM = 1.25  # for each notch, which Qt counts as 120
 _LESSONS = ("is", "is not")
 
@@ -66,21 +67,17 @@ class Mouse:
 
     def _on_divider(self, point: QPointF) -> bool:
         shown = self._display.shown
-        return (
-            shown.mode == "swipe"
-            and not self._canvas.sketch
-            and abs(point.x() - shown.divider * self._canvas.width()) <= _GRIP_PX
-        )
+        if shown.mode != "swipe" or self._canvas.sketch:
+            return False
+        return abs(point.x() - shown.divider * self._canvas.width()) <= _GRIP_PX
 
     def _on_instrument(self, point: QPointF) -> bool:
         return self._canvas.instruments.compass.contains(point) or self._canvas.instruments.map.area.contains(point)
 
     def _cue_at(self, point: QPointF) -> str | None:
-        return (
-            self._canvas.marks.at(self._panes.in_pane(point), self._panes.pixel_at(point))
-            if self._canvas.cues_visible
-            else None
-        )
+        if not self._canvas.cues_visible:
+            return None
+        return self._canvas.marks.at(self._panes.in_pane(point), self._panes.pixel_at(point))
 
     def press(self, event: QMouseEvent) -> None:
         at = event.position()
@@ -130,11 +127,9 @@ class Mouse:
             self._extend_stroke(drag, at)
 
     def _extend_stroke(self, drag: _Drag, to: QPointF) -> None:
-        if self._canvas.sketch:
-            points = [to] if self._canvas.sketch.fixed else [drag.start, to]
-            self._canvas.sketch.fixed += [
-                pixel for point in points if (pixel := self._panes.pixel_at(point, drag.start)) is not None
-            ]
+        if sketch := self._canvas.sketch:
+            pixels = (self._panes.pixel_at(point, drag.start) for point in ([to] if sketch.fixed else [drag.start, to]))
+            sketch.fixed += [pixel for pixel in pixels if pixel is not None]
             self._canvas.update()
 
     def _finish_stroke(self, drag: _Drag) -> None:
@@ -210,14 +205,12 @@ class Mouse:
         if self._canvas.sketch:
             self._canvas.finish_sketch()
         elif stage.scene and event.button() == Qt.MouseButton.LeftButton and not self._cue_at(event.position()):
-            stage.navigator.move(
-                stage.camera.zoomed(stage.scene.terrain, _DOUBLE_CLICK_ZOOM, *self._panes.in_pane(event.position())),
-                0.25,
-            )
+            self._zoom(_DOUBLE_CLICK_ZOOM, event.position(), _DOUBLE_CLICK_S)
 
     def turn_wheel(self, event: QWheelEvent) -> None:
-        if self._stage.scene:
-            factor = _WHEEL_ZOOM ** (event.angleDelta().y() / 120)
-            self._stage.navigator.move(
-                self._stage.camera.zoomed(self._stage.scene.terrain, factor, *self._panes.in_pane(event.position()))
-            )
+        self._zoom(_WHEEL_ZOOM ** (event.angleDelta().y() / 120), event.position())
+
+    def _zoom(self, factor: float, towards: QPointF, seconds: float = 0) -> None:
+        if scene := self._stage.scene:
+            camera = self._stage.camera.zoomed(scene.terrain, factor, *self._panes.in_pane(towards))
+            self._stage.navigator.move(camera, seconds)

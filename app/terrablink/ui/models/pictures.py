@@ -178,13 +178,13 @@ class Pictures(QObject):
         ready = scene.covered if hurried else scene.sharp
         return all(ready(self._navigator.camera, layer) for layer in self._wanted)
 
-    def _request(self) -> None:
+    def _request(self, cues_ahead: int = 0) -> None:
         if scene := self._scenery.drawable:
             wanted, soon = self._display.layers()
             views = [(self._navigator.destination, layer) for layer in wanted + soon[:1]]
             if not self._navigator.flying:
                 views += [(self._navigator.camera, layer) for layer in wanted + soon]
-                views += self._views_ahead(_CUES_AHEAD)
+                views += self._views_ahead(cues_ahead)
             scene.request(dict.fromkeys(views))
 
     def _request_map(self, scene: Scene, ahead: Sequence[Tile] = ()) -> None:
@@ -200,7 +200,7 @@ class Pictures(QObject):
         scene.draping.request(maps, tiles, ahead, teaching=self._display.teaching)
 
     def _prefetch(self) -> None:
-        self._request()
+        self._request(_CUES_AHEAD)
         scene = self._scenery.drawable
         if scene and self._maps and not (self._navigator.flying or self._settling.isActive()):
             cue_count = _MAPPED_CUES_AHEAD if self._session.selected else 0

@@ -1,0 +1,96 @@
+"""A map of more tiles than can be drawn at once, in a window that is short of memory."""
+
+import math
+import shutil
+import threading
+
+import numpy as np
+import pytest
+import rasterio
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QColor
+
+import scenes
+import terrablink
+from terrablink import budget
+from terrablink.mapping.describing.scenery import Scenery
+from terrablink.project import Maps
+
+SIZE = 768
+SIDE = 40
+TAUGHT, TWIN, DENIED = (200, 200), (512, 300), (400, 560)
+BUDGET_BYTES = 4_000_000
+
+
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    folder, after = tmp_path_factory.mktemp("plain"), scenes.ground(SIZE)
+    for place in (TAUGHT, TWIN, DENIED):
+        after = scenes.planted(after, place, side=SIDE)
+    with terrablink.detect(scenes.save(folder, scenes.ground(SIZE), scenes.later(after)), folder / "p.blink") as made:
+        made.teach(*made.survey.grid.to_xy(*TAUGHT[::-1]), "Built")
+    return folder / "p.blink"
+
+
+@pytest.fixture
+def teaching(analyst, plain, tmp_path, monkeypatch):
+    monkeypatch.setattr("terrablink.project.maps.snapshot._MOST_PROMPT_CELLS", 0)
+    monkeypatch.setattr(budget, "_ROOM_BYTES", BUDGET_BYTES)
+    budget.CACHES.limit(BUDGET_BYTES)
+    analyst.open(shutil.copytree(plain, tmp_path / plain.name))
+    analyst.press("Home", "Q")
+    analyst.desk.map_panel.teaching.opacity.setValue(100)
+    analyst.until(lambda: analyst.desk.tallies.counted and analyst.desk.settled)
+    yield analyst
+    budget.CACHES.limit(math.inf)
+
+
+def mapped_on_screen(analyst, rows, cols):
+    points = analyst.stage.scene.terrain.to_world(np.add(cols, 0.5), np.add(rows, 0.5))
+    x, y = analyst.stage.camera.project(points)[0].astype(int).T
+    return (analyst.screen()[y, x] == QColor(analyst.desk.subject.group.colour).getRgb()[:3]).all(axis=-1)
+
+
+def clearings_on_screen(analyst):
+    return mapped_on_screen(analyst, *(np.array([TAUGHT, TWIN, DENIED]).T + 8)).tolist()
+
+
+def test_a_click_shows_roughly_before_the_exact_map_is_drawn(teaching, monkeypatch):
+    assert clearings_on_screen(teaching) == [True, True, True]
+    may_go_on, tile = threading.Event(), Maps.tile
+    monkeypatch.setattr(Maps, "tile", lambda *at, rough: (rough or may_go_on.wait(60)) and tile(*at, rough=rough))
+    teaching.click(teaching.screen_of(*DENIED), button=Qt.MouseButton.RightButton)
+    teaching.until(lambda: teaching.stage.pictures.map_current)
+    meanwhile = clearings_on_screen(teaching), teaching.stage.sharp
+    may_go_on.set()
+    teaching.settle()
+    assert meanwhile[0][::2] == [True, False]
+    assert meanwhile == (clearings_on_screen(teaching), False)
+
+
+def test_the_view_settles_to_what_is_exported(teaching, tmp_path):
+    teaching.stage.navigator.go_to(TWIN[1], TWIN[0], 2 * SIDE, seconds=0)
+    teaching.settle()
+    teaching.click(teaching.screen_of(TWIN[0] + 15, TWIN[1] + 15))
+    teaching.press("Esc")
+    teaching.settle()
+    teaching.canvas.toast("")
+    teaching.session.project.map("Built").write(tmp_path / "built.tif")
+    rows, cols = (np.mgrid[-25:25, -25:25].reshape(2, -1).T + TWIN).T
+    with rasterio.open(tmp_path / "built.tif") as written:
+        exported = written.read(1)[rows, cols] == 1
+    assert 0 < exported.mean() < 1
+    assert np.array_equal(mapped_on_screen(teaching, rows, cols), exported)
+
+
+def test_a_click_describes_nothing_again_and_the_memory_is_given_back_afterwards(teaching, monkeypatch):
+    described, describe = [], Scenery.describe
+    monkeypatch.setattr(Scenery, "describe", lambda *box: described.append(box) or describe(*box))
+    teaching.click(teaching.screen_of(*TWIN))
+    teaching.until(lambda: teaching.desk.tallies.counted and teaching.desk.settled)
+    assert not described
+    held_bytes = budget.CACHES.held_bytes
+    teaching.press("Esc")
+    teaching.settle()
+    budget.CACHES.limit(BUDGET_BYTES)
+    assert budget.CACHES.held_bytes < held_bytes - BUDGET_BYTES
