@@ -12,7 +12,7 @@ Value = TypeVar("Value")
 
 WINDOW_BYTES = 90_000_000
 """With the libraries, GDAL's own blocks and the work under way, a window then stays within 700 MB."""
-_ROOM_BYTES = 30_000_000  # beside what a view needs: the decoded chunks that neighbouring tiles share
+_ROOM_BYTES = 70_000_000  # beside what a view needs, while it loads: the chunks that neighbouring tiles share
 _SLACK = 0.02  # the share of the budget that is freed at a time, so that most new values need no reckoning
 
 
@@ -35,13 +35,21 @@ class Budget:
         self._most_bytes = most_bytes
         self._free_bytes = 0.0
         """At least so much is free."""
+        self._grown = False
         self._worths: weakref.WeakKeyDictionary[Cache[Any], Worth] = weakref.WeakKeyDictionary()
         self._lock = threading.Lock()
 
     def limit(self, most_bytes: float) -> None:
         with self._lock:
             self._most_bytes = most_bytes
-            self._make_room()
+            self._make_room(_ROOM_BYTES)
+
+    def rest(self) -> None:
+        """If no cache has grown since the last call, give up the room that loading needs."""
+        with self._lock:
+            if not self._grown:
+                self._make_room(0)
+            self._grown = False
 
     def admit(self, cache: Cache[Value], worth: Worth) -> Cache[Value]:
         """Its sizes must be bytes. It stays within its own limit too, and any thread may push its values out."""
@@ -58,13 +66,14 @@ class Budget:
     def _charge(self, new_bytes: int) -> None:
         with self._lock:
             self._free_bytes -= new_bytes
+            self._grown = True
             if self._free_bytes < 0:
-                self._make_room()
+                self._make_room(_ROOM_BYTES)
 
-    def _make_room(self) -> None:
+    def _make_room(self, room_bytes: int) -> None:
         worths = {cache: worth for cache, worth in self._worths.items() if cache.held}
         needed_bytes = sum(min(cache.held, cache.reserved) for cache in worths)
-        allowed_bytes = max(self._most_bytes, needed_bytes + _ROOM_BYTES)
+        allowed_bytes = max(self._most_bytes, needed_bytes + room_bytes)
         while (held_bytes := sum(cache.held for cache in worths)) > (1 - _SLACK) * allowed_bytes:
             if not (with_spares := [cache for cache in worths if cache.held > cache.reserved]):
                 break

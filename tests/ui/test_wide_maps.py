@@ -83,6 +83,17 @@ def test_the_view_settles_to_what_is_exported(teaching, tmp_path):
     assert np.array_equal(mapped_on_screen(teaching, rows, cols), exported)
 
 
+def test_taking_up_the_tool_again_prepares_the_view_for_a_click(teaching):
+    scenery = teaching.session.maps.atlas.scenery
+    teaching.press("Esc")
+    teaching.settle()
+    budget.CACHES.limit(0)
+    assert not scenery.kept_point(*TAUGHT)
+    teaching.press("Q")
+    teaching.until(lambda: teaching.stage.scene.idle)
+    assert all(scenery.kept_point(*place) for place in (TAUGHT, TWIN, DENIED))
+
+
 def test_a_click_describes_nothing_again_and_the_memory_is_given_back_afterwards(teaching, monkeypatch):
     described, describe = [], Scenery.describe
     monkeypatch.setattr(Scenery, "describe", lambda *box: described.append(box) or describe(*box))

@@ -38,6 +38,11 @@ def _load(wish: _Wish) -> Patchwork:
     return Patchwork.of(wish.maps.tile(*wish.tile, rough=wish.rough), wish.maps)
 
 
+def _by_chunks(tile: Tile) -> tuple[int, ...]:
+    """An order in which one tile after another reads the same chunks. Four tiles meet at the corner of a chunk."""
+    return -tile.level, (tile.row + 1) // 2, tile.col
+
+
 class _Draped(NamedTuple):
     picture: Array
     bare: Array
@@ -65,6 +70,8 @@ class Draping:
         self._interim: dict[Tile, Patchwork] = {}
         """The old map or the rough one, which shows until a better one covers the view."""
         self._interim_is_rough = False
+        self._rehearsed: set[Tile] = set()
+        """Those that were drawn since they came into view, so that all that a lesson needs of them is at hand."""
         self._on_screen: dict[Tile, Patchwork] = {}
         self._pictures: Cache[_Draped] = CACHES.admit(Cache(), Worth.CHEAP)
         self.loader: Loader[_Wish, Patchwork] = Loader(_load, on_loaded, threads)
@@ -72,6 +79,7 @@ class Draping:
     def hide(self) -> None:
         """Load nothing, and give up all claims to memory."""
         self._rough = {}
+        self._rehearsed = set()
         self._on_screen = {}
         self._interim = {}
         self._exact.reserved = self._pictures.reserved = 0
@@ -92,8 +100,13 @@ class Draping:
         if self._rough:
             self._request_rough(maps)
             return
+        in_view = sorted(tiles, key=_by_chunks)
         self._exact.reserved = (len(tiles) + len(ahead)) * patchwork.MOST_BYTES
-        self.loader.wish([_Wish(maps, tile) for tile in (*tiles, *ahead) if not self._exact.touch(tile)])
+        wishes = [_Wish(maps, tile) for tile in (*in_view, *ahead) if not self._exact.touch(tile)]
+        self._rehearsed.intersection_update(tiles if teaching else ())
+        if teaching and not wishes:
+            wishes = [_Wish(maps, tile, rough=True) for tile in in_view if tile not in self._rehearsed]
+        self.loader.wish(wishes)
         if self._interim and self.sharp(maps, tiles):
             self._show_interim({}, rough=False)
 
@@ -126,6 +139,7 @@ class Draping:
             if isinstance(value, Exception):
                 errors.append(value)
             pieces = patchwork.BLANK if isinstance(value, Exception) else value
+            self._rehearsed.add(tile)
             if not rough:
                 self._exact.put(tile, pieces)
             elif tile in self._rough:
