@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
 from operator import attrgetter
-from typing import Generic, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar
 
 Value = TypeVar("Value")
 Parameters = ParamSpec("Parameters")
@@ -85,6 +85,12 @@ class Cache(Generic[Value]):
             self._values[key] = value
             self._total += self._size(value)
             gone += self._take_excess()
+        self._let_go(gone)
+
+    def discard(self, is_spent: Callable[[Any], bool]) -> None:
+        """Drop the values whose keys are spent."""
+        with self._lock:
+            gone = [self._take(key) for key in list(self._values) if is_spent(key)]
         self._let_go(gone)
 
     def resize(self, most: int) -> None:

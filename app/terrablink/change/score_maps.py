@@ -8,6 +8,7 @@ import numpy as np
 import rasterio
 from rasterio.windows import Window
 
+from terrablink import kernels
 from terrablink.arrays import Array
 from terrablink.change.pair import CELL
 from terrablink.imagery.address import Address
@@ -25,7 +26,8 @@ _LEVELS_PER_LOG = 42.0  # steps of 2.4%, up to a score of 400
 
 def to_levels(score: Array) -> Array:
     """Scores as the bytes that are stored."""
-    logs = np.log(np.maximum(score, 0) + np.float32(1))
+    logs = np.array(score, np.float32, order="C")
+    kernels.logarithm(0, 1, logs.reshape(-1), logs.reshape(-1))
     return cv2.convertScaleAbs(logs, alpha=_LEVELS_PER_LOG, beta=LOWEST)
 
 
@@ -52,7 +54,7 @@ def write_score_map(path: Path, grid: Grid, tiles: Iterable[tuple[Box, Array]]) 
         small = grid.coarser(factor)
         return rasterio.open(
             target, "w", "GTiff", small.width, small.height, 1, grid.crs, small.transform, "uint8",
-            tiled=True, compress="zstd", zstd_level=1, bigtiff="if_safer", num_threads="all_cpus",
+            tiled=True, blockysize=128, compress="zstd", zstd_level=1, bigtiff="if_safer", num_threads="all_cpus",
         )  # fmt: skip
 
     with create(path, CELL) as fine, create(coarse_path(path), CELL * COARSE) as coarse:

@@ -5,7 +5,7 @@ import numpy as np
 from terrablink.arrays import Array
 
 _EXACT_ROWS = 2048
-_BLOCK_ROWS = 1024
+_BLOCK_ROWS = 512
 
 
 def ward_tree(rows: Array) -> tuple[Array, Array]:

@@ -34,15 +34,26 @@ class _FittedView:
     spread: float = 1.0
 
     def pooled(self, scores: Array, cells: tuple[int, int]) -> Array:
-        return blur(scores if scores.shape == cells else block_mean(scores, CELL), self.view.pooling_cells)
+        return blur(_by_cell(scores, cells), self.view.pooling_cells)
 
     def tamed(self, pooled: Array) -> Array:
-        return np.sqrt(np.maximum(pooled - np.float32(self.origin), 0)) if self.view.rooted else pooled
+        if not self.view.rooted:
+            return pooled
+        excess = pooled - np.float32(self.origin)
+        return np.sqrt(excess * (excess > 0))
 
     def standardised_on(self, pooled_sample: Array) -> "_FittedView":
         rooted_at_median = replace(self, origin=float(np.median(pooled_sample)))
         tamed = rooted_at_median.tamed(pooled_sample)
         return replace(rooted_at_median, centre=float(np.median(tamed)), spread=max(float(tamed.std()), _LEAST_SPREAD))
+
+
+def _cells_of(pair: Pair) -> tuple[int, int]:
+    return pair.valid.shape[0] // CELL, pair.valid.shape[1] // CELL
+
+
+def _by_cell(scores: Array, cells: tuple[int, int]) -> Array:
+    return scores if scores.shape == cells else block_mean(scores, CELL)
 
 
 def locally_adjusted(score: Callable[[Array, Array], Array], x: Array, y: Array) -> Array:
@@ -70,14 +81,27 @@ class FittedDetector:
     mostly_equal: bool = False
 
     def __call__(self, pair: Pair) -> Array:
-        return self.combined(pair, self.pooled(pair))
+        if self.local_adjustment:
+            return self.combined(pair, self.pooled(pair))
+        # A blur is linear, so views that are pooled alike are added first and blurred once.
+        cells = _cells_of(pair)
+        score, sums = np.zeros(cells, np.float32), dict[float, Array]()
+        for fitted, planes in zip(self.views, self.planes(pair), strict=True):
+            scores = _by_cell(fitted.score(planes), cells)
+            if fitted.view.rooted:
+                self._add(fitted, fitted.tamed(fitted.pooled(scores, cells)), score)
+            else:
+                self._add(fitted, scores, sums.setdefault(fitted.view.pooling_cells, np.zeros_like(score)))
+        for pooling_cells, total in sums.items():
+            score += blur(total, pooling_cells)
+        return self._where_unequal(pair, score)
 
     def planes(self, pair: Pair) -> list[Array]:
         return self.detector.planes(pair.x, pair.y, self.dates)
 
     def pooled(self, pair: Pair, planes: list[Array] | None = None) -> list[Array]:
         """Each view's score by cell. `planes` spares making them again."""
-        cells = pair.valid.shape[0] // CELL, pair.valid.shape[1] // CELL
+        cells = _cells_of(pair)
         if self.local_adjustment:
             return self._adjusted(pair, cells)
         return self._pooled(planes or self.planes(pair), cells)
@@ -101,10 +125,15 @@ class FittedDetector:
     def combined(self, pair: Pair, pooled: Sequence[Array]) -> Array:
         """The weighted mean of the views' standardised scores."""
         score = np.zeros_like(pooled[0])
-        total_weight = sum(fitted.view.weight for fitted in self.views)
         for fitted, plane in zip(self.views, pooled, strict=True):
-            gain = fitted.view.weight / total_weight / fitted.spread
-            cv2.addWeighted(score, 1, fitted.tamed(plane), gain, -fitted.centre * gain, dst=score)
+            self._add(fitted, fitted.tamed(plane), score)
+        return self._where_unequal(pair, score)
+
+    def _add(self, fitted: _FittedView, scores: Array, total: Array) -> None:
+        gain = fitted.view.weight / sum(other.view.weight for other in self.views) / fitted.spread
+        cv2.addWeighted(total, 1, scores, gain, -fitted.centre * gain, dst=total)
+
+    def _where_unequal(self, pair: Pair, score: Array) -> Array:
         if self.mostly_equal:
             # The ratio ranks even equal pixels, by how common they are. They are no change.
             differs = block_mean((pair.x != pair.y).any(axis=0).astype(np.float32), CELL) > 0

@@ -34,8 +34,8 @@ from terrablink.imagery.shift import Shift, across
 _MOST_IN_A_MEDIAN = 5
 _MOST_GAIN = 1.5  # more than that between two dates of a period comes of cloud or snow, and not of light
 _THINNED_ABOVE_PIXELS = 20_000
-_SHARED_ROWS_PX = 2200  # of the chunks that two rows of tiles share
-_LEAST_CACHE_BYTES = 128 << 20
+_DATES_IN_USE = 4  # a date, the two that it is compared with, and the next, beside which it is screened
+_LEAST_CACHE_BYTES, _MOST_WHOLE_BYTES = 128 << 20, 200 << 20
 _LEAST_GROUND_SHARE = 0.01  # with less beside suspected cloud, a date's statistics are taken with it
 
 
@@ -57,6 +57,8 @@ class Dates:
         self.layout = features.layout_for(self.channels.names)
         self.area = shapely.from_wkt(survey.area_wkt) if survey.area_wkt else None
         self.most_bands = max(len(frame.bands) for frame in self.frames)
+        self.stay_decoded = _whole_bytes(survey, self.most_bands) <= _MOST_WHOLE_BYTES
+        """Whether the dates in use fit in the cache whole."""
         self.strata = sampling.strata(survey.grid.box, self.most_bands)
         self.index_of = {frame.id: index for index, frame in enumerate(survey.frames)}
         self._radars = radars_of(self.stack, self.frames, self.strata, self.pool)
@@ -177,12 +179,15 @@ class Dates:
         return (source.as_planes(pixels).values[:, clear], float(clear.mean())) if clear.any() else None
 
 
+def _whole_bytes(survey: Survey, bands: int) -> int:
+    """Of the dates that are in use at one time, as 16-bit values and a state."""
+    return min(len(survey.frames), _DATES_IN_USE) * survey.grid.width * survey.grid.height * (2 * bands + 1)
+
+
 def _cache_bytes(survey: Survey, bands: int) -> int:
-    """Enough for two dates, as 16-bit values and a state: whole if they fit, or else the rows that tiles share."""
-    row_bytes = 2 * survey.grid.width * (2 * bands + 1)
-    whole_bytes = row_bytes * survey.grid.height
-    wanted = whole_bytes if whole_bytes <= CACHE_BYTES else row_bytes * _SHARED_ROWS_PX
-    return min(max(wanted, _LEAST_CACHE_BYTES), CACHE_BYTES)
+    """Of a larger scene, chunks are dropped as the tiles pass, so the cache seldom fills."""
+    whole_bytes = _whole_bytes(survey, bands)
+    return max(whole_bytes, _LEAST_CACHE_BYTES) if whole_bytes <= _MOST_WHOLE_BYTES else CACHE_BYTES
 
 
 @contextmanager

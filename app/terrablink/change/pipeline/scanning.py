@@ -19,10 +19,11 @@ from terrablink.change.pipeline import comparisons, describing
 from terrablink.change.pipeline.dates import Dates
 from terrablink.change.pipeline.fitting import LOWEST_FLOOR
 from terrablink.change.pipeline.large_cues import large_cues
-from terrablink.change.pipeline.runners import Runner, tile_boxes
+from terrablink.change.pipeline.runners import Runner
 from terrablink.change.pipeline.series.seasons import Seasons, season_pairs
 from terrablink.change.pipeline.settings import MOST_CUES, MOST_CUES_PER_DATE
 from terrablink.change.pipeline.tiles import Target, TileResult
+from terrablink.change.pipeline.tiling import spent_after, tile_boxes
 from terrablink.change.pipeline.unfinished import ScoredDate, Unfinished
 from terrablink.imagery.frames import Frame
 from terrablink.imagery.grid import Box
@@ -110,6 +111,8 @@ class Scan:
         for box, result in self.run(target, [box for box in boxes if box not in done]):
             self.unfinished.add_tile(job, box, result.levels, result.cues)
             self._keep_overviews(box, result)
+            if not self.dates.stay_decoded:
+                self.dates.stack.forget(spent_after(box, self.dates.survey.grid))
             done.add(box)
             cues += result.cues
             if len(cues) > 2 * most:

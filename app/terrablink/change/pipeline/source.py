@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from terrablink.arrays import Array
@@ -35,8 +36,11 @@ class Source:
         pixels = stack.read(self.date.frame, inside, self.date.bands)
         if inside == box:
             return pixels
-        spare = [(inside.top - box.top, box.bottom - inside.bottom), (inside.left - box.left, box.right - inside.right)]
-        return Pixels(np.pad(pixels.values, [(0, 0), *spare], "symmetric"), np.pad(pixels.state, spare, "symmetric"))
+        spare = inside.top - box.top, box.bottom - inside.bottom, inside.left - box.left, box.right - inside.right
+        values = np.empty((len(pixels.values), *box.shape), np.float32)
+        for plane, mirrored in zip(pixels.values, values, strict=True):
+            cv2.copyMakeBorder(plane, *spare, cv2.BORDER_REFLECT, dst=mirrored)
+        return Pixels(values, cv2.copyMakeBorder(pixels.state, *spare, cv2.BORDER_REFLECT))
 
     def as_planes(self, bands: Pixels) -> Pixels:
         """Radar becomes amplitude, and hyperspectral bands are averaged in runs."""

@@ -22,8 +22,13 @@ from terrablink.imagery.reading import servers
 MOST_IDLE = 96  # well below the 256 open files that macOS allows
 WEB_DRIVERS = {"WMS", "WMTS", "WCS", "OGCAPI", "DAAS", "EEDAI", "PLMOSAIC", "NGW", "STACIT", "STACTA", "HTTP"}
 
+_SMALL_BLOCK_PX = 512
+_SMALL_BLOCKS_BYTES, _LARGE_BLOCKS_BYTES = 16 << 20, 192 << 20
+_met_large_blocks = threading.Event()
+"""Small blocks are decoded once, into a chunk. Strips and larger blocks serve many chunks, so GDAL must keep them.
+It has one cache for the whole process."""
+
 _OPTIONS = {
-    "GDAL_CACHEMAX": 32 << 20,
     "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE",  # or a truncated JPEG reads as grey
     "GDAL_NETCDF_IGNORE_XY_AXIS_NAME_CHECKS": "YES",  # xarray's plain x and y
     "CPL_VSIL_GZIP_WRITE_PROPERTIES": "NO",  # nothing is written beside the imagery
@@ -48,7 +53,9 @@ def _uri(address: Address, path: str) -> str:
 
 def _environment(address: Address, path: str) -> rasterio.Env:
     # Any other session would have boto3 seek credentials, which it does at a metadata address too.
-    return rasterio.Env(DummySession(), **_OPTIONS, **(servers.options(path) if address.remote else servers.OFFLINE))
+    network = servers.options(path) if address.remote else servers.OFFLINE
+    cache_bytes = _LARGE_BLOCKS_BYTES if _met_large_blocks.is_set() else _SMALL_BLOCKS_BYTES
+    return rasterio.Env(DummySession(), GDAL_CACHEMAX=cache_bytes, **_OPTIONS, **network)
 
 
 class _Opened(NamedTuple):
@@ -65,6 +72,8 @@ def _open_as(address: Address, path: str) -> _Opened:
         if dataset.driver == "VRT" and any("://" in f or "/vsis3" in f for f in dataset.files[1:]):
             dataset.close()
             raise Error(f"{address.name} points to a server. To use that server, give its address itself.")
+        if dataset.driver == "VRT" or any(max(shape) > _SMALL_BLOCK_PX for shape in dataset.block_shapes):
+            _met_large_blocks.set()
     return _Opened(address, path, dataset)
 
 

@@ -56,6 +56,10 @@ class Stack:
         unshifted = partial(self._assemble, frame, grid, tuple(bands))
         return read_shifted(unshifted, box, frame.shift, grid, 2.0**-level)
 
+    def forget(self, box: Box) -> None:
+        """Drop the decoded chunks that lie wholly in a box, of every frame."""
+        self.cache.discard(lambda key: key[1].within(box) == key[1])
+
     def has_overviews(self, frame: Frame) -> bool:
         band = frame.pieces[0].bands[0]
         with self._datasets.open(band.address) as dataset:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from terrablink.arrays import Array
 from terrablink.change.cues import features, spaces
@@ -34,7 +35,7 @@ def related(cues: Sequence[StoredCue], detection: Detection) -> tuple[list[Store
     if not cues:
         return [], Tree(np.zeros(0, int), np.zeros(0))
     measured = features_of(cues, detection.layout).conformed(features.layout_for(detection.layout.channels))
-    with ThreadPoolExecutor(1) as beside:
+    with threadpool_limits(1), ThreadPoolExecutor(1) as beside:
         tree = beside.submit(ward_tree, spaces.Spaces.of(measured).grouping)
         # In a series, cloud that no mask caught is rare too. What did not last is not promoted for that.
         rarities = spaces.rarity(measured) * np.array([cue.weight for cue in cues]) ** 2
