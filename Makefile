@@ -28,4 +28,5 @@ system:
 	@echo "Installing Terrablink and its Python packages into .venv"
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install -q -e '.[dev]'
+	@$(BIN)/python -m compileall -q app
 	@touch $@

@@ -63,9 +63,9 @@ def test_less_enlarged_and_cell_variance(rng, rows, cols):
 
 
 @quick
-@given(seeds, sides, st.integers(1, 1100), st.booleans())
-def test_shift(rng, rows, cols, varies):
-    values = ground(rng, 2, rows + 6, cols + 6)
+@given(seeds, sides, st.integers(1, 1100), st.booleans(), st.sampled_from([np.float32, np.uint16]))
+def test_shift(rng, rows, cols, varies, dtype):
+    values = ground(rng, 2, rows + 6, cols + 6).astype(dtype, copy=False)
     wander = rng.random((2, rows, cols)).cumsum(axis=2) / cols if varies else rng.random((2, 1, 1))
     across, down = (32 + 95 * wander).astype(np.int32)
     np.testing.assert_allclose(*both("shift", values, across, down, shape=(2, rows, cols)), atol=0.02)

@@ -1,5 +1,6 @@
 """Two dates of one window, made ready for scoring."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ CELL = 2
 _STATISTICS_PIXELS = 60_000
 _SIGMAS_FROM_10_TO_90_PERCENT = 2.56
 _DESPECKLE_PX = 1.0  # the least blur that brings most of the gain for targets of 5 to 8 px
-_FILL_BLUR_PX, _FILL_REACH_PX = 3, 10
+_FILL_BLUR_PX, _FILL_REACH_PX, _FILL_STRIP_PX = 3, 10, 192
 
 
 @dataclass(frozen=True)
@@ -108,16 +109,26 @@ def _despeckled(values: Array) -> Array:
 
 def _filled(before: Pixels, after: Pixels, valid: Array, dates: tuple[Radiometry, Radiometry]) -> tuple[Array, Array]:
     """Holes in either date are filled in both from the ground around, so filters see no edge there."""
-    whole = Box(0, 0, *valid.shape)
-    left, top, width, height = cv2.boundingRect((~valid).view(np.uint8))
-    near = Box(top, left, top + height, left + width).grown(_FILL_REACH_PX).within(whole).slices_in(whole)
-    seen = valid[near].astype(np.float32)
-    holes, weight = ~valid[near], blur(seen, _FILL_BLUR_PX) + np.float32(1e-3)
-    filled = before.values.copy(), after.values.copy()
-    for values, date in zip(filled, dates, strict=True):
-        for plane, usual in zip(values[:, *near], date.median, strict=True):
-            np.copyto(plane, (blur(plane * seen, _FILL_BLUR_PX) + 1e-3 * usual) / weight, where=holes)
+    filled, whole = (before.values.copy(), after.values.copy()), Box(0, 0, *valid.shape)
+    for part in _parts_with_holes(valid):
+        near = part.grown(_FILL_REACH_PX).within(whole)
+        around, own = near.slices_in(whole), part.slices_in(near)
+        seen = valid[around].astype(np.float32)
+        holes, weight = ~valid[around][own], blur(seen, _FILL_BLUR_PX)[own] + np.float32(1e-3)
+        for values, date in zip(filled, dates, strict=True):
+            for plane, usual in zip(values[:, *around], date.median, strict=True):
+                np.copyto(plane[own], (blur(plane * seen, _FILL_BLUR_PX)[own] + 1e-3 * usual) / weight, where=holes)
     return filled
+
+
+def _parts_with_holes(valid: Array) -> Iterator[Box]:
+    """Boxes that do not overlap. A shifted scene lacks a line along two edges, and one box would hold all of it."""
+    for top in range(0, len(valid), _FILL_STRIP_PX):
+        holes = ~valid[top : top + _FILL_STRIP_PX]
+        cols = np.flatnonzero(holes.any(axis=0))
+        for run in np.split(cols, np.flatnonzero(np.diff(cols) > _FILL_STRIP_PX // 2) + 1) if len(cols) else ():
+            rows = top + np.flatnonzero(holes[:, run[0] : run[-1] + 1].any(axis=1))
+            yield Box(int(rows[0]), int(run[0]), int(rows[-1]) + 1, int(run[-1]) + 1)
 
 
 def blur(plane: Array, sigma: float) -> Array:

@@ -47,7 +47,8 @@ class Box(NamedTuple):
         return Box(*(edge * factor for edge in self))
 
     def within(self, other: "Box") -> "Box":
-        return Box(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
+        top, left = max(self.top, other.top), max(self.left, other.left)
+        return Box(top, left, min(self.bottom, other.bottom), min(self.right, other.right))
 
     def slices_in(self, outer: "Box") -> tuple[slice, slice]:
         """Where this box lies in an array that holds `outer`."""

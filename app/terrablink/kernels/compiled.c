@@ -25,6 +25,7 @@ static int has_type(const Py_buffer *buffer, char type) {
     const char format = buffer->format[strlen(buffer->format) - 1];
     switch (type) {
     case 'f': return format == 'f';
+    case 'p': return format == 'f' || format == 'H';
     case 'b': return format == '?';
     case 'i': return strchr("il", format) && buffer->itemsize == 4;
     case 'q': return strchr("lq", format) && buffer->itemsize == 8;
@@ -33,7 +34,7 @@ static int has_type(const Py_buffer *buffer, char type) {
 }
 
 /* Reads the leading `numbers`, and then an array for each type and count of axes in `kinds`, such as "f2 q1 >f1".
- * The types are float32, bool, int32, int64 and any; those after ">" are written to. */
+ * The types are float32, that or uint16, bool, int32, int64 and any; those after ">" are written to. */
 static int begin(Call *call, PyObject *arguments, double *numbers, int number_count, const char *kinds) {
     int flags = PyBUF_RECORDS_RO;
     call->count = 0;
@@ -124,7 +125,7 @@ static PyObject *call_cell_variance(PyObject *module, PyObject *arguments) {
 
 static PyObject *call_shift(PyObject *module, PyObject *arguments) {
     Call call;
-    if (!begin(&call, arguments, NULL, 0, "f3 i2 i2 >f3")) return finish(&call, 0);
+    if (!begin(&call, arguments, NULL, 0, "p3 i2 i2 >f3")) return finish(&call, 0);
     const Array *values = call.arrays, *across = values + 1, *down = values + 2, *out = values + 3;
     int fitting = values->shape[0] == out->shape[0] && has_shape(down, across->shape[0], across->shape[1]) &&
                   (has_shape(across, 1, 1) || has_shape(across, out->shape[1], out->shape[2]));

@@ -146,15 +146,23 @@ static void fill_cubic_weights(float weights[SHIFT_STEPS_PER_PX][4]) {
         }
 }
 
+#define MIX_FOUR_ROWS(Type)                                                                       \
+    const Type *a = (const Type *)corner, *b = (const Type *)(corner + down);                     \
+    const Type *c = (const Type *)(corner + 2 * down), *d = (const Type *)(corner + 3 * down);    \
+    for (Index i = 0; i < length + 3; i++) line[i] = u0 * a[i] + u1 * b[i] + u2 * c[i] + u3 * d[i]
+
 /* `corner` is the first of the 4 x 4 samples of the run's first pixel. */
-INLINE void shift_run(const char *corner, Index row_stride, const float *along, const float *upright, Index length,
+INLINE void shift_run(const Array *values, const char *corner, const float *along, const float *upright, Index length,
                       float *restrict out) {
-    const float *a = (const float *)corner, *b = (const float *)(corner + row_stride);
-    const float *c = (const float *)(corner + 2 * row_stride), *d = (const float *)(corner + 3 * row_stride);
+    const Index down = values->stride[1];
     const float u0 = upright[0], u1 = upright[1], u2 = upright[2], u3 = upright[3];
     const float w0 = along[0], w1 = along[1], w2 = along[2], w3 = along[3];
     float line[LONGEST_RUN + 3];
-    for (Index i = 0; i < length + 3; i++) line[i] = u0 * a[i] + u1 * b[i] + u2 * c[i] + u3 * d[i];
+    if (values->item == sizeof(uint16_t)) {
+        MIX_FOUR_ROWS(uint16_t);
+    } else {
+        MIX_FOUR_ROWS(float);
+    }
     for (Index i = 0; i < length; i++) out[i] = w0 * line[i] + w1 * line[i + 1] + w2 * line[i + 2] + w3 * line[i + 3];
 }
 
@@ -176,7 +184,7 @@ VECTORISED static int shift(const Array *values, const Array *across, const Arra
             if (right < 0 || lower < 0 || top < 0 || left < 0) return 0;
             if (top + 4 > values->shape[1] || left + (end - start) + 3 > values->shape[2]) return 0;
             for (Index plane = 0; plane < out->shape[0]; plane++)
-                shift_run((const char *)((const float *)row_of(values, plane, top) + left), values->stride[1],
+                shift_run(values, (char *)row_of(values, plane, top) + left * values->item,
                           weights[right % SHIFT_STEPS_PER_PX], weights[lower % SHIFT_STEPS_PER_PX], end - start,
                           (float *)row_of(out, plane, r) + start);
         }

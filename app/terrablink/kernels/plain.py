@@ -48,12 +48,13 @@ def cell_variance(plane: Array, out: Array) -> None:
 
 
 def shift(values: Array, across: Array, down: Array, out: Array) -> None:
-    """Cubic resampling of (planes, rows, columns), by Keys' kernel with a = -0.75.
+    """Cubic resampling of float32 or uint16 (planes, rows, columns), by Keys' kernel with a = -0.75.
 
     Pixel (row, col) of `out` is taken at (row + down, col + across). Those two are int32 steps, of which
     `SHIFT_STEPS_PER_PX` make a pixel, and are either (rows, columns) or (1, 1). The kernel must stay within `values`.
     """
     _, rows, cols = out.shape
+    values = values.astype(np.float32, copy=False)
     if across.size == 1:
         (left, along), (top, upright) = _cubic(across.item()), _cubic(down.item())
         for plane, result in zip(values, out, strict=True):

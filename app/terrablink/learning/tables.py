@@ -7,6 +7,7 @@ from terrablink.arrays import Array
 from terrablink.errors import Error
 
 MOST_ROWS = 2_000_000
+_SINGLE_KD_TREE = 4  # FLANN's number for it
 
 
 def as_rows(rows: ArrayLike) -> Array:
@@ -50,6 +51,19 @@ def neighbour_distances(rows: Array, count: int) -> Array:
     slack = 0.0 if rows.shape[1] <= 4 else 0.5 if rows.shape[1] <= 10 else 2.0
     found = KDTree(rows).query(rows, list(range(1, known + 1)), eps=slack, workers=-1)[0]
     return np.pad(found, [(0, 0), (0, count + 1 - known)], "edge")
+
+
+def nearest_rows(rows: Array, count: int) -> tuple[Array, Array]:
+    """(rows, count) distances and numbers of the nearest rows, each row itself among them; fewer if there are fewer.
+
+    It is exact, and so for a few columns only. OpenCV's tree spares every detection the loading of SciPy's.
+    """
+    import cv2
+
+    rows = np.ascontiguousarray(rows - rows.mean(axis=0), np.float32)
+    index = cv2.flann_Index(rows, {"algorithm": _SINGLE_KD_TREE})
+    numbers, squares = index.knnSearch(rows, min(count, len(rows)), params={"checks": -1})
+    return np.sqrt(squares, dtype=float), numbers
 
 
 def ranks(values: Array, tier: Array | None = None) -> Array:

@@ -84,7 +84,7 @@ def _pictures(window: Window, rows: Array, cols: Array, span: int) -> Array:
         half = cv2.cvtColor(date.stretch.colours(planes), cv2.COLOR_RGB2BGR)
         blank = outside | (patches(pixels.state[None], rows, cols, span)[0] == NODATA)
         if blank.any():
-            half[blank.reshape(-1, span)] = _BLANK_GREY
+            cv2.copyTo(np.full_like(half, _BLANK_GREY), blank.reshape(-1, span).view(np.uint8), half)
         halves.append(half)
     tall = cv2.hconcat(halves)
     if span != CHIP_PX:

@@ -36,30 +36,43 @@ class _Traced(NamedTuple):
 
 def cut_cues(window: Window, peaks: Peaks, follower: Follower) -> list[GridCue]:
     """A cue for each peak; but a shoulder gets one only if no outline is at its place."""
-    cues = _cut(window, peaks.some(~peaks.shoulder), follower)
-    shoulders = peaks.some(peaks.shoulder)
-    places = shapely.points(CELL * (np.c_[shoulders.cols, shoulders.rows] + 0.5) + _origin(window))
-    outlines = shapely.STRtree(shapely.from_wkb([cue.outline for cue in cues]))
-    uncovered = np.ones(len(places), bool)
-    uncovered[outlines.query(places, "dwithin", distance=BESIDE_PX)[0]] = False
-    return cues + _cut(window, shoulders.some(uncovered), follower)
+    strongest_first = np.argsort(-peaks.scores, kind="stable")
+    is_shoulder, count = peaks.shoulder[strongest_first], len(strongest_first)
+    traced = _Traced(np.zeros((count, 2), int), np.empty(count, object), np.zeros(count, bool))
+    summits, shoulders = strongest_first[~is_shoulder], strongest_first[is_shoulder]
+    _trace_into(traced, summits, peaks, follower)
+    _trace_into(traced, shoulders[_uncovered(window, peaks.some(shoulders), traced.outlines)], peaks, follower)
+    outlined = np.r_[summits, shoulders]
+    outlined = outlined[~shapely.is_missing(traced.outlines[outlined])]
+    return [cue for some in _batches(outlined) for cue in _described(window, peaks.some(some), traced, some)]
+
+
+def _batches(indexes: Array) -> list[Array]:
+    return [indexes[start : start + _CUES_AT_ONCE] for start in range(0, len(indexes), _CUES_AT_ONCE)]
 
 
 def _origin(window: Window) -> Array:
     return np.array([window.box.left, window.box.top])
 
 
-def _cut(window: Window, peaks: Peaks, follower: Follower) -> list[GridCue]:
-    strongest_first, cues = np.argsort(-peaks.scores, kind="stable"), []
-    for start in range(0, len(strongest_first), _CUES_AT_ONCE):
-        some = peaks.some(strongest_first[start : start + _CUES_AT_ONCE])
-        traced = _trace(window, some, follower)
-        kept = ~shapely.is_missing(traced.outlines)
-        some, (cols, rows) = some.some(kept), traced.peak_pixels[kept].T
-        described = describe(window, rows, cols, traced.outlines[kept], some.scores) if kept.any() else []
-        for cue, *flags in zip(described, some.open, some.shoulder, traced.diffuse[kept], strict=True):
-            cue.open, cue.part, cue.diffuse = map(bool, flags)
-        cues += described
+def _uncovered(window: Window, peaks: Peaks, outlines: Array) -> Array:
+    places = shapely.points(CELL * (np.c_[peaks.cols, peaks.rows] + 0.5) + _origin(window))
+    uncovered = np.ones(len(places), bool)
+    uncovered[shapely.STRtree(outlines).query(places, "dwithin", distance=BESIDE_PX)[0]] = False
+    return uncovered
+
+
+def _trace_into(traced: _Traced, chosen: Array, peaks: Peaks, follower: Follower) -> None:
+    for some in _batches(chosen):
+        for column, found in zip(traced, _trace(follower.window, peaks.some(some), follower), strict=True):
+            column[some] = found
+
+
+def _described(window: Window, peaks: Peaks, traced: _Traced, at: Array) -> list[GridCue]:
+    cols, rows = traced.peak_pixels[at].T
+    cues = describe(window, rows, cols, traced.outlines[at], peaks.scores)
+    for cue, *flags in zip(cues, peaks.open, peaks.shoulder, traced.diffuse[at], strict=True):
+        cue.open, cue.part, cue.diffuse = map(bool, flags)
     return cues
 
 

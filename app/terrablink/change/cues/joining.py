@@ -23,6 +23,7 @@ from terrablink.imagery.reading.datasets import Datasets
 _FAR_CELLS = 160
 _BLOCK_CELLS = 1024
 _APART_PX = 1
+_CLIP_MARGINS_PX = -0.5, -0.5, 0.5, 0.5  # so that the cut passes through no corner
 _NEIGHBOUR_SHARE = 0.7  # of its score, since pooling has lent it some of a stronger neighbour's
 _SHARED_AREA = 0.5
 
@@ -104,13 +105,22 @@ def _lies_on(outline: shapely.Geometry, stronger: shapely.Geometry, its_cue: Gri
 
 
 def _trim_parts(cues: Sequence[GridCue], outlines: Array, parts: Array, kept: Array) -> None:
-    tree = shapely.STRtree(outlines)
-    for at in np.flatnonzero(parts).tolist():
-        near = tree.query(outlines[at], "dwithin", distance=_APART_PX)
-        near = near[(near < at) & kept[near]]
-        if not len(near):
-            cues[at].part, cues[at].pair_score = False, _NEIGHBOUR_SHARE * cues[at].pair_score
-        for stronger in near:
-            if not (rest := outlines[at] - outlines[stronger]).is_empty:
-                outlines[at] = rest
-        cues[at].outline = outlines[at].wkb
+    chosen = np.flatnonzero(parts)
+    stronger, at = shapely.STRtree(outlines[chosen]).query(outlines, "dwithin", distance=_APART_PX)
+    beside = (stronger < chosen[at]) & kept[stronger]
+    neighbours = defaultdict(list)
+    for part, other in zip(chosen[at][beside].tolist(), stronger[beside].tolist(), strict=True):
+        neighbours[part].append(other)
+    for part in chosen.tolist():
+        if not neighbours[part]:
+            cues[part].part, cues[part].pair_score = False, _NEIGHBOUR_SHARE * cues[part].pair_score
+        for other in neighbours[part]:
+            outlines[part] = _less(outlines[part], outlines[other])
+        cues[part].outline = outlines[part].wkb
+
+
+def _less(outline: shapely.Geometry, other: shapely.Geometry) -> shapely.Geometry:
+    """The outline stays whole if nothing would be left. Only what lies near it of the other is overlaid."""
+    near = shapely.clip_by_rect(other, *np.add(outline.bounds, _CLIP_MARGINS_PX))
+    rest = outline - (near if near.is_valid else other)
+    return outline if rest.is_empty else rest

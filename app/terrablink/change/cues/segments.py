@@ -179,7 +179,7 @@ def _parts_that_count(changed: Array, scored: Array, summits: Array, peak: tuple
 
     One with a strong summit of its own is another object.
     """
-    tall = np.pad(changed, [(0, 0), (0, 1), (0, 0)])
+    tall = np.concatenate([changed, np.zeros_like(changed[:, :1])], axis=1)  # an empty line parts the squares
     count, labels = cv2.connectedComponents(tall.reshape(-1, tall.shape[2]).view(np.uint8))
     labels = labels.reshape(tall.shape)[:, :-1]
     counts = np.bincount(labels[scored], minlength=count) >= _LEAST_PART_PX

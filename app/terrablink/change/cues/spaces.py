@@ -8,7 +8,7 @@ import numpy as np
 from terrablink.arrays import Array
 from terrablink.change.cues.features import GROUPS, shape, spectra, texture
 from terrablink.change.cues.features.layout import Features
-from terrablink.learning.tables import neighbour_distances, standardised, whitener
+from terrablink.learning.tables import nearest_rows, standardised, whitener
 
 
 @dataclass(frozen=True)
@@ -119,4 +119,4 @@ def rarity(features: Features) -> Array:
     white = (change - change.mean(axis=0)) @ whitener(change, 1e-4, most=6)
     # Drawing in the far ones keeps the brightest of a common kind from passing as rare.
     squashed = _unit(white) * np.arcsinh(np.linalg.norm(white, axis=1, keepdims=True) / _RARITY_SQUASH)
-    return neighbour_distances(squashed, _RARITY_NEIGHBOUR)[:, -1]
+    return nearest_rows(squashed, _RARITY_NEIGHBOUR + 1)[0][:, -1]

@@ -168,14 +168,15 @@ def fit_detector(
 ) -> tuple[FittedDetector, list[Array]]:
     """Fit on the `usable` cells of sample windows, and score those windows."""
     planes = list(pool.map(blank.planes, windows))
-    views = []
-    for view, its_planes in zip(blank.detector.views, zip(*planes, strict=True), strict=True):
-        x_planes = 1 if view.one_plane else len(windows[0].x)
-        views.append(_FittedView(view, view.fit(_samples(its_planes, usable), x_planes)))
+
+    def fitted_view(view: View, its_planes: Sequence[Array]) -> _FittedView:
+        return _FittedView(view, view.fit(_samples(its_planes, usable), 1 if view.one_plane else len(windows[0].x)))
+
+    def standardised_view(view: _FittedView, its_scores: Sequence[Array]) -> _FittedView:
+        return view.standardised_on(_samples(its_scores, usable))
+
+    views = list(pool.map(fitted_view, blank.detector.views, zip(*planes, strict=True)))
     pooled = list(pool.map(replace(blank, views=tuple(views)).pooled, windows, planes))
-    standardised = (
-        view.standardised_on(_samples(its_scores, usable))
-        for view, its_scores in zip(views, zip(*pooled, strict=True), strict=True)
-    )
+    standardised = pool.map(standardised_view, views, zip(*pooled, strict=True))
     fitted = replace(blank, views=tuple(standardised), mostly_equal=_mostly_equal(windows))
     return fitted, list(pool.map(fitted.combined, windows, pooled))

@@ -112,7 +112,7 @@ class Scan:
             self.unfinished.add_tile(job, box, result.levels, result.cues)
             self._keep_overviews(box, result)
             if not self.dates.stay_decoded:
-                self.dates.stack.forget(spent_after(box, self.dates.survey.grid))
+                self.dates.stack.forget(*spent_after(box, self.dates.survey.grid))
             done.add(box)
             cues += result.cues
             if len(cues) > 2 * most:

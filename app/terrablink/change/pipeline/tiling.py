@@ -18,8 +18,8 @@ def tile_boxes(grid: Grid, side: int) -> list[Box]:
     return sorted(boxes, key=lambda box: (box.left * panels // grid.width, box.top, box.left))
 
 
-def spent_after(tile: Box, grid: Grid) -> Box:
-    """The ground that the later tiles of its panel do not read."""
+def spent_after(tile: Box, grid: Grid) -> tuple[int, int]:
+    """The row and column, above and to the left of which the later tiles of its panel read nothing."""
     bottom = tile.bottom - _REACH_PX * (tile.bottom < grid.height)
     right = tile.right - _REACH_PX * (tile.right < grid.width)
-    return Box(0, 0, bottom, right)
+    return bottom, right

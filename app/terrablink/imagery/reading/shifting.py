@@ -1,6 +1,6 @@
 """Resampling a frame by its measured shift."""
 
-from collections.abc import Callable
+from typing import Protocol
 
 import cv2
 import numpy as np
@@ -14,6 +14,12 @@ from terrablink.imagery.shift import Shift, across
 from terrablink.kernels.plain import SHIFT_STEPS_PER_PX
 
 _KERNEL_REACH_PX = 2
+_BESIDE_NODATA = np.uint8(128)  # a bit that no state uses
+
+
+class Reader(Protocol):
+    def __call__(self, box: Box, *, narrow: bool = False) -> Pixels:
+        """Float32; but with `narrow`, uint16 values may stay so."""
 
 
 def _steps(shift: Shift, grid: Grid, box: Box, zoom: float) -> list[Array]:
@@ -29,9 +35,8 @@ def _steps(shift: Shift, grid: Grid, box: Box, zoom: float) -> list[Array]:
     terms[: len(shift.terms)] = np.reshape(shift.terms, (-1, 2))
     terms[0] -= shift.nudge_px
     planes = [_polynomial(steps_per_px * coefficients, u, v) for coefficients in terms.T]
-    for axis, plane in enumerate(planes) if shift.warp else ():
-        assert shift.warp
-        plane += np.float32(steps_per_px) * shift.warp.plane(u, v, axis)
+    if shift.warp:
+        planes = [plane + np.float32(steps_per_px) * shift.warp.plane(u, v, axis) for axis, plane in enumerate(planes)]
     return [np.rint(plane, out=plane).astype(np.int32) for plane in planes]
 
 
@@ -45,7 +50,7 @@ def _polynomial(terms: Array, u: Array, v: Array) -> Array:
     return plane
 
 
-def read_shifted(read: Callable[[Box], Pixels], box: Box, shift: Shift, grid: Grid, zoom: float = 1) -> Pixels:
+def read_shifted(read: Reader, box: Box, shift: Shift, grid: Grid, zoom: float = 1) -> Pixels:
     """`box` with the shift taken out. `zoom` is the pixels of `grid` in one pixel of the shift's."""
     steps = _steps(shift, grid, box, zoom)
     left, top = (int(plane.min()) // SHIFT_STEPS_PER_PX for plane in steps)
@@ -53,28 +58,43 @@ def read_shifted(read: Callable[[Box], Pixels], box: Box, shift: Shift, grid: Gr
     moved = Box(box.top + top, box.left + left, box.bottom + bottom, box.right + right)
     if not (shift.varies or np.any(np.remainder(steps, SHIFT_STEPS_PER_PX))):
         return read(moved)
-    source = read(moved.grown(_KERNEL_REACH_PX))
+    source = read(moved.grown(_KERNEL_REACH_PX), narrow=True)
     for plane, least_px in zip(steps, (left, top), strict=True):
         plane += (_KERNEL_REACH_PX - least_px) * SHIFT_STEPS_PER_PX  # now from the corner of the source
     values = np.empty((len(source.values), *box.shape), np.float32)
     kernels.shift(source.values, steps[0], steps[1], values)
     if not source.state.any():
         return Pixels(values, np.zeros(box.shape, np.uint8))
-    nearest = _nearest(steps, box.shape)
-    if (nodata := source.state == NODATA).any():
-        # Beside nodata the kernel would mix in zeros.
-        beside = nearest(cv2.dilate(nodata.view(np.uint8), np.ones((2 * _KERNEL_REACH_PX + 1,) * 2, np.uint8))) > 0
-        for plane, out in zip(source.values, values, strict=True):
-            np.copyto(out, nearest(plane), where=beside)
-    return Pixels(values, nearest(source.state))
+    if (source.state == NODATA).any():
+        return _without_zeros_mixed_in(source, steps, values)
+    return Pixels(values, _nearest(source.state, steps))
 
 
-def _nearest(steps: list[Array], shape: tuple[int, int]) -> Callable[[Array], Array]:
-    """Resamples a plane of the source without mixing its pixels."""
-    rows, cols = shape
-    right, down = ((plane + SHIFT_STEPS_PER_PX // 2) // SHIFT_STEPS_PER_PX for plane in steps)
+def _whole_px(steps: Array) -> Array:
+    return (steps + SHIFT_STEPS_PER_PX // 2) // SHIFT_STEPS_PER_PX
+
+
+def _nearest(plane: Array, steps: list[Array]) -> Array:
+    """A plane of the source, resampled without mixing its pixels."""
+    right, down = map(_whole_px, steps)
     if right.size == 1:
-        return lambda plane: plane[down.item() : down.item() + rows, right.item() : right.item() + cols]
-    map_col = right.astype(np.float32) + np.arange(cols, dtype=np.float32)
-    map_row = down.astype(np.float32) + np.arange(rows, dtype=np.float32)[:, None]
-    return lambda plane: cv2.remap(plane, map_col, map_row, cv2.INTER_NEAREST)
+        rows, cols = (side - 2 * _KERNEL_REACH_PX for side in plane.shape)
+        return plane[down.item() : down.item() + rows, right.item() : right.item() + cols]
+    right += np.arange(right.shape[1], dtype=np.int32)
+    down += np.arange(len(down), dtype=np.int32)[:, None]
+    return cv2.remap(plane, cv2.merge([right.astype(np.int16), down.astype(np.int16)]), None, cv2.INTER_NEAREST)
+
+
+def _without_zeros_mixed_in(source: Pixels, steps: list[Array], values: Array) -> Pixels:
+    """Nodata stays 0, and beside it the nearest pixel is taken."""
+    reach = np.ones((2 * _KERNEL_REACH_PX + 1,) * 2, np.uint8)
+    beside = cv2.dilate((source.state == NODATA).view(np.uint8), reach)
+    marks = _nearest(source.state | beside * _BESIDE_NODATA, steps)
+    state = marks & ~_BESIDE_NODATA
+    nodata = state == NODATA
+    for plane in values:
+        np.copyto(plane, 0, where=nodata)
+    rows, cols = np.divmod(np.flatnonzero((marks >= _BESIDE_NODATA) & ~nodata), state.shape[1])
+    right, down = (_whole_px(np.broadcast_to(axis, state.shape)[rows, cols]) for axis in steps)
+    values[:, rows, cols] = source.values[:, rows + down, cols + right]
+    return Pixels(values, state)

@@ -54,11 +54,17 @@ class Stack:
         """Float32 pixels of a box of the grid made `2 ** level` times coarser."""
         grid = self.grid.coarser(2.0**level) if level else self.grid
         unshifted = partial(self._assemble, frame, grid, tuple(bands))
-        return read_shifted(unshifted, box, frame.shift, grid, 2.0**-level)
+        pixels = read_shifted(unshifted, box, frame.shift, grid, 2.0**-level)
+        for plane, position in zip(pixels.values, bands, strict=True):
+            band = frame.pieces[0].bands[position]
+            if (band.scale, band.offset) != (1, 0):
+                plane *= band.scale
+                np.add(plane, band.offset, out=plane, where=pixels.state != masks.NODATA)
+        return pixels
 
-    def forget(self, box: Box) -> None:
-        """Drop the decoded chunks that lie wholly in a box, of every frame."""
-        self.cache.discard(lambda key: key[1].within(box) == key[1])
+    def forget(self, bottom: int, right: int) -> None:
+        """Drop every frame's decoded chunks that lie wholly above and to the left of a corner."""
+        self.cache.discard(lambda key: key[1].bottom <= bottom and key[1].right <= right)
 
     def has_overviews(self, frame: Frame) -> bool:
         band = frame.pieces[0].bands[0]
@@ -82,28 +88,31 @@ class Stack:
                 np.copyto(heights, layers.values[0] * band.scale + band.offset, where=known, casting="unsafe")
         return heights
 
-    def _assemble(self, frame: Frame, grid: Grid, bands: tuple[int, ...], box: Box) -> Pixels:
+    def _assemble(self, frame: Frame, grid: Grid, bands: tuple[int, ...], box: Box, *, narrow: bool = False) -> Pixels:
+        """In stored units, as float32. With `narrow`, uint16 stays so, which is half as much to copy."""
         inside = box.within(grid.box)
-        if inside != box:
-            result = Pixels.nothing(len(bands), box.shape)
-        else:
-            result = Pixels(np.empty((len(bands), *box.shape), np.float32), np.empty(box.shape, np.uint8))
         if inside.empty:
-            return result
-        source = frame.pieces[0].bands[bands[0]], len(frame.pieces), grid, bands
-        cells = [cell.within(grid.box) for cell in inside.cells(chunk_size(len(bands)))]
+            return Pixels.nothing(len(bands), box.shape)
+        chunks = self._chunks(frame, grid, bands, inside)
+        narrow = narrow and all(chunk.values.dtype == np.uint16 for chunk in chunks.values())
+        shape, dtype = (len(bands), *box.shape), np.uint16 if narrow else np.float32
+        if inside == box:
+            result = Pixels(np.empty(shape, dtype), np.empty(box.shape, np.uint8))
+        else:
+            result = Pixels(np.zeros(shape, dtype), np.full(box.shape, masks.NODATA, np.uint8))
+        for cell, chunk in chunks.items():
+            result.paste(chunk, cell, box)
+        return result
+
+    def _chunks(self, frame: Frame, grid: Grid, bands: tuple[int, ...], box: Box) -> dict[Box, Pixels]:
+        source, chunks = (frame.pieces[0].bands[bands[0]], len(frame.pieces), grid, bands), {}
+        cells = [cell.within(grid.box) for cell in box.cells(chunk_size(len(bands)))]
         while cells:
             # Chunks that another thread is decoding come last, so that neither waits.
             cell = next((c for c in cells if not self.cache.busy((source, c))), cells[0])
             cells.remove(cell)
-            chunk = self.cache.get((source, cell), partial(self._chunk, frame, grid, bands, cell))
-            result.paste(chunk, cell, box)
-        for plane, position in zip(result.values, bands, strict=True):
-            band = frame.pieces[0].bands[position]
-            if (band.scale, band.offset) != (1, 0):
-                plane *= band.scale
-                np.add(plane, band.offset, out=plane, where=result.state != masks.NODATA)
-        return result
+            chunks[cell] = self.cache.get((source, cell), partial(self._chunk, frame, grid, bands, cell))
+        return chunks
 
     def _chunk(self, frame: Frame, grid: Grid, bands: tuple[int, ...], box: Box) -> Pixels:
         """The mosaic, in the stored units of the first piece."""

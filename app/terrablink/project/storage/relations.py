@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 from terrablink.arrays import Array
 from terrablink.change.cues import features, spaces
 from terrablink.imagery.grid import Grid
+from terrablink.learning.tables import nearest_rows
 from terrablink.learning.ward import ward_tree
 from terrablink.project.storage.placing import peaks_px
 from terrablink.project.storage.rows import Detection, StoredCue, features_of
@@ -21,11 +22,9 @@ _NOWHERE_PX = -1e6
 
 def _crowding(cues: Sequence[StoredCue], grid: Grid) -> Array:
     """From 0 to 1: how close a stronger cue lies. Often it is another part of the same site."""
-    from scipy.spatial import KDTree
-
     scores = np.array([cue.score for cue in cues])
     places = np.nan_to_num(peaks_px(cues, grid), nan=_NOWHERE_PX)
-    distances, near = KDTree(places).query(places, list(range(1, min(_CROWDING_NEIGHBOURS, len(places)) + 1)))
+    distances, near = nearest_rows(places, _CROWDING_NEIGHBOURS)
     closeness = np.exp(-0.5 * (distances / _CROWDING_PX) ** 2)
     return np.where(scores[near] > scores[:, None], closeness, 0).max(axis=1)
 
