@@ -72,6 +72,7 @@ def test_a_full_disk_at_any_step_keeps_the_finished_tiles(tmp_path, scored, owne
 def test_a_lost_server_keeps_the_finished_tiles(tmp_path, monkeypatch, scored):
     """Nothing is cached, as for a scene too large to keep."""
     monkeypatch.setattr("terrablink.change.pipeline.dates.CACHE_BYTES", 0)
+    monkeypatch.setattr("terrablink.change.pipeline.dates._MOST_WHOLE_BYTES", 0)
     monkeypatch.setattr("terrablink.imagery.reading.datasets.MOST_IDLE", 0)
     images, down = scenes.save(tmp_path, *scenes.pair(), driver="COG"), []
 

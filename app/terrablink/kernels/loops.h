@@ -49,9 +49,11 @@ INLINE float quick_log(float value) {
     bits = (bits & mantissa) + root_half;
     memcpy(&m, &bits, sizeof m);
     float s = (m - 1) / (m + 1), s2 = s * s;
-    float result = power * 0.69314718f + s * (2 + s2 * (0.66655f + s2 * 0.41202f));
-    return result + (value - value); /* so that what is not finite stays so */
+    return power * 0.69314718f + s * (2 + s2 * (0.66655f + s2 * 0.41202f));
 }
+
+/* 0, or NaN for what is not finite, which `quick_log` would hide. */
+INLINE float taint(float value) { return value - value; }
 
 /* Adds the squares of some rows of the whitened strip to `sum`. Row r draws on planes `from` to `to` + r, since the
  * whitening is triangular. */
@@ -88,7 +90,7 @@ VECTORISED static void ratio(Index x_planes, float lift, const Array *pixels, co
         if (lift > 0)
             for (int i = 0; i < STRIP; i++)
                 result[i] = w_x * quick_log(1 + scale * x[i]) + w_y * quick_log(1 + scale * y[i]) +
-                            w_xy * quick_log(1 + scale * (x[i] + error[i]));
+                            w_xy * quick_log(1 + scale * (x[i] + error[i])) + taint(x[i] + error[i]);
         else
             for (int i = 0; i < STRIP; i++) result[i] = w_x * x[i] + w_y * y[i] + w_xy * (x[i] + error[i]);
         if (length == STRIP)
@@ -101,7 +103,7 @@ VECTORISED static void ratio(Index x_planes, float lift, const Array *pixels, co
 VECTORISED static void logarithm(float dark, float lift, const float *values, float *out, Index count) {
     for (Index i = 0; i < count; i++) {
         float above = values[i] - dark;
-        out[i] = quick_log((above < 0 ? 0 : above) + lift);
+        out[i] = quick_log((above < 0 ? 0 : above) + lift) + taint(above);
     }
 }
 

@@ -33,15 +33,17 @@ class Suspicion(msgspec.Struct, frozen=True):
 
     def at(self, rows: Array, cols: Array) -> Array:
         """The marks at rows and columns of the grid, which broadcast. Beyond the grid are those of its edge."""
-        marks = _decoded(self.png)
-        down = (rows // self.factor).astype(np.intp).clip(0, marks.shape[0] - 1)
-        across = (cols // self.factor).astype(np.intp).clip(0, marks.shape[1] - 1)
-        return marks[down, across]
+        return _decoded(self.png)[self._indexes(rows, 0), self._indexes(cols, 1)]
 
     def on(self, box: Box, step_px: float = 1) -> Array:
         """The marks of a box of the grid made `step_px` times coarser."""
-        rows, cols = np.arange(box.top, box.bottom) + 0.5, np.arange(box.left, box.right) + 0.5
-        return self.at(rows[:, None] * step_px, cols * step_px)
+        down = self._indexes((np.arange(box.top, box.bottom) + 0.5) * step_px, 0)
+        across = self._indexes((np.arange(box.left, box.right) + 0.5) * step_px, 1)
+        rows, row_of_each = np.unique(down, return_inverse=True)
+        return _decoded(self.png)[rows].take(across, axis=1)[row_of_each]
+
+    def _indexes(self, places_px: Array, axis: int) -> Array:
+        return (places_px // self.factor).astype(np.intp).clip(0, _decoded(self.png).shape[axis] - 1)
 
 
 def as_holes(pixels: Pixels, suspicion: Suspicion | None, box: Box, step_px: float = 1) -> Pixels:

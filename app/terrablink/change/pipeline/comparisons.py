@@ -11,7 +11,8 @@ from terrablink.errors import Error
 from terrablink.imagery.masks import NODATA
 
 _MOST_COMPARISONS = 6
-_ALWAYS_COMPARED = 2  # the sample can miss a small cloud
+_RIM_PX = 2  # of an overview: what a shift leaves empty
+_LEAST_RIMMED_PX = 500  # on a smaller one the rim counts, and another fit costs little
 _FARTHEST_BACK = 60
 _NEGLIGIBLE_SHARE = 1e-3  # of the scene
 _WORTHWHILE_SHARE = 0.1  # of the ground that is still uncompared
@@ -54,7 +55,9 @@ def _on_the_ground(dates: Dates, index: int, earlier: Sequence[int]) -> list[fit
     for before in earlier:
         if not dates.ground_share(before):
             continue
-        if len(fits) >= _ALWAYS_COMPARED:
+        if len(fits) == 1 and _shows_everything(dates, *fits):
+            break
+        if len(fits) > 1:  # a second is fitted whatever the sample shows, since that can miss a small cloud
             uncompared = _uncompared(dates, index, list(fits)) if uncompared is None else uncompared
             if len(fits) == _MOST_COMPARISONS or uncompared.mean() < _NEGLIGIBLE_SHARE:
                 break
@@ -63,6 +66,14 @@ def _on_the_ground(dates: Dates, index: int, earlier: Sequence[int]) -> list[fit
         if fitted := fitting.fit_pair(dates, before, index, may_touch_masks=_may_touch_masks(dates)):
             fits[before], uncompared = fitted, None
     return list(fits.values())
+
+
+def _shows_everything(dates: Dates, index: int) -> bool:
+    """Asked only where the overview is at hand."""
+    if dates.whole_scene.costly:
+        return False
+    state = dates.overview(index).state
+    return min(state.shape) >= _LEAST_RIMMED_PX and not state[_RIM_PX:-_RIM_PX, _RIM_PX:-_RIM_PX].any()
 
 
 def _clear(dates: Dates, index: int) -> Array:

@@ -1,10 +1,10 @@
 """Scoring dates tile by tile, with every finished step kept."""
 
 import hashlib
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import partial
+from itertools import chain, pairwise
 from pathlib import Path
 
 import msgspec
@@ -20,7 +20,7 @@ from terrablink.change.pipeline.dates import Dates
 from terrablink.change.pipeline.fitting import LOWEST_FLOOR
 from terrablink.change.pipeline.large_cues import large_cues
 from terrablink.change.pipeline.runners import Runner
-from terrablink.change.pipeline.series.seasons import Seasons, season_pairs
+from terrablink.change.pipeline.series.seasons import season_pairs
 from terrablink.change.pipeline.settings import MOST_CUES, MOST_CUES_PER_DATE
 from terrablink.change.pipeline.tiles import Target, TileResult
 from terrablink.change.pipeline.tiling import spent_after, tile_boxes
@@ -50,36 +50,47 @@ class Scan:
 
     def cues_of(self, indexes: Sequence[int], progress: Progress) -> list[GridCue]:
         """Of some dates against those before them, and of their seasons against earlier years'."""
-        jobs, seasons, cues = self._jobs(), list(season_pairs(self.dates, indexes)), list[GridCue]()
-        steps = [partial(self._of_date, jobs[index], index) for index in indexes]
-        steps += [partial(self._of_seasons, _job_of(pair, jobs), pair) for pair in seasons]
-        self.unfinished.keep_only(jobs + [_job_of(pair, jobs) for pair in seasons])
-
-        def report(done_steps: int, fraction: float) -> None:
-            progress("Scoring", (done_steps + fraction) / len(steps))
-
-        for number, step in enumerate(steps):
-            report(number, 0)
-            if scored := step(partial(report, number)):
-                self.strongest.note_dropped(scored.strongest_dropped)
-                cues = self.strongest.of(cues + scored.cues, int(_ROOM * MOST_CUES))
+        jobs, cues = self._jobs(), list[GridCue]()
+        self.unfinished.keep_only(jobs)
+        for scored in chain(self._of_dates(jobs, indexes, progress), self._of_seasons(jobs, indexes, progress)):
+            self.strongest.note_dropped(scored.strongest_dropped)
+            cues = self.strongest.of(cues + scored.cues, int(_ROOM * MOST_CUES))
         return cues
 
-    def _of_date(self, job: str, index: int, report: Report) -> ScoredDate | None:
-        frame_id = self.dates.frames[index].frame.id
-        path = self.unfinished.folder / f"{frame_id}.tif"
-        scored = self.unfinished.date(job) if path.exists() else None
-        if scored is None and (target := comparisons.target_for(self.dates, index)):
-            scored = self._score_date(job, target, path, report)
-        if scored:
-            self.maps[frame_id] = path
-        return scored
+    def _of_dates(self, jobs: Sequence[str], indexes: Sequence[int], progress: Progress) -> Iterator[ScoredDate]:
+        """Much of a small date's work keeps only one core busy, so the next date is fitted meanwhile."""
+        unscored = [index for index in indexes if not self._is_scored(jobs[index], index)]
+        following = dict(pairwise(unscored)) if self.dates.stay_decoded else {}
+        with ThreadPoolExecutor(1, "detect") as ahead:
+            fits: dict[int, Future[Target | None]] = {}
+            for done, index in enumerate(indexes):
+                report = _reporter(progress, "Scoring", done, len(indexes))
+                if index not in unscored:
+                    scored = self.unfinished.date(jobs[index])
+                else:
+                    target = fits.pop(index).result() if index in fits else comparisons.target_for(self.dates, index)
+                    if index in following:
+                        fits[following[index]] = ahead.submit(comparisons.target_for, self.dates, following[index])
+                    scored = self._score_date(jobs[index], target, self._map_path(index), report) if target else None
+                if scored:
+                    self.maps[self.dates.frames[index].frame.id] = self._map_path(index)
+                    yield scored
 
-    def _of_seasons(self, job: str, seasons: Seasons, report: Report) -> ScoredDate | None:
+    def _map_path(self, index: int) -> Path:
+        return self.unfinished.folder / f"{self.dates.frames[index].frame.id}.tif"
+
+    def _is_scored(self, job: str, index: int) -> bool:
+        return self._map_path(index).exists() and self.unfinished.has_date(job)
+
+    def _of_seasons(self, jobs: Sequence[str], indexes: Sequence[int], progress: Progress) -> Iterator[ScoredDate]:
         """What is suspected between seasons has a cue on its own date."""
-        if scored := self.unfinished.date(job) or self.between(job, *seasons, report):
-            scored.cues = [replace(cue, seasonal=True) for cue in scored.cues if not cue.suspected]
-        return scored
+        pairs = list(season_pairs(self.dates, indexes))
+        for done, seasons in enumerate(pairs):
+            job = f"{jobs[seasons.after[-1]]} {seasons}"
+            report = _reporter(progress, "Comparing seasons", done, len(pairs))
+            if scored := self.unfinished.date(job) or self.between(job, *seasons, report):
+                scored.cues = [replace(cue, seasonal=True) for cue in scored.cues if not cue.suspected]
+                yield scored
 
     def between(self, job: str, before: Sequence[int], after: Sequence[int], report: Report) -> ScoredDate | None:
         """Of one period against another. None if they share no clear ground."""
@@ -108,11 +119,12 @@ class Scan:
             cues = strongest.of(cues + found, most)
         boxes = tile_boxes(self.dates.survey.grid, self.tile_px)
         self.dates.whole_scene.start_date()
+        if self.dates.whole_scene.costly:  # only the sample has been decoded, and it would lie unused for long
+            self._forget_up_to(self.dates.survey.grid.box)
         for box, result in self.run(target, [box for box in boxes if box not in done]):
             self.unfinished.add_tile(job, box, result.levels, result.cues)
             self._keep_overviews(box, result)
-            if not self.dates.stay_decoded:
-                self.dates.stack.forget(*spent_after(box, self.dates.survey.grid))
+            self._forget_up_to(box)
             done.add(box)
             cues += result.cues
             if len(cues) > 2 * most:
@@ -139,13 +151,19 @@ class Scan:
             cues = absorbing.taken_in(cue, cues)
         return cues
 
+    def _forget_up_to(self, tile: Box) -> None:
+        if not self.dates.stay_decoded:
+            self.dates.stack.forget(*spent_after(tile, self.dates.survey.grid))
+
     def _keep_overviews(self, box: Box, result: TileResult) -> None:
         for date, pixels in () if self.tile_px % overviews.FACTOR else result.overviews:
             self.dates.whole_scene.keep(self.dates.source(self.dates.index_of[date.frame.id]), box, pixels)
 
 
-def _job_of(seasons: Seasons, jobs: Sequence[str]) -> str:
-    return f"{jobs[seasons.after[-1]]} {seasons}"
+def _reporter(progress: Progress, stage: str, done_steps: int, steps: int) -> Report:
+    """For one step of a stage, whose start it reports."""
+    progress(stage, done_steps / steps)
+    return lambda fraction: progress(stage, (done_steps + fraction) / steps)
 
 
 def _tag_suspected(dates: Dates, before: int, after: int, cues: Sequence[GridCue]) -> None:

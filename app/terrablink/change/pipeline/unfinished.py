@@ -66,7 +66,9 @@ class Unfinished:
         return {job for (job,) in self._db.execute("SELECT job FROM scored_tiles UNION SELECT job FROM scored_dates")}
 
     def keep_only(self, jobs: Iterable[str]) -> None:
-        stale = [(job,) for job in self._jobs() - set(jobs)]
+        """Also those that are named after one of these, with a space and more."""
+        wanted = set(jobs)
+        stale = [(job,) for job in self._jobs() if job.partition(" ")[0] not in wanted]
         with self._db:
             self._db.executemany("DELETE FROM scored_tiles WHERE job = ?", stale)
             self._db.executemany("DELETE FROM scored_dates WHERE job = ?", stale)
@@ -89,6 +91,9 @@ class Unfinished:
         with self._db:
             self._db.execute("INSERT INTO scored_dates VALUES (?, ?)", (job, msgspec.msgpack.encode(result)))
             self._db.execute("DELETE FROM scored_tiles WHERE job = ?", (job,))
+
+    def has_date(self, job: str) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM scored_dates WHERE job = ?", (job,)).fetchone())
 
     def date(self, job: str) -> ScoredDate | None:
         found = self._db.execute("SELECT result FROM scored_dates WHERE job = ?", (job,)).fetchone()

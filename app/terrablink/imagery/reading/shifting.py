@@ -14,6 +14,7 @@ from terrablink.imagery.shift import Shift, across
 from terrablink.kernels.plain import SHIFT_STEPS_PER_PX
 
 _KERNEL_REACH_PX = 2
+_STEP_BITS = SHIFT_STEPS_PER_PX.bit_length() - 1
 _BESIDE_NODATA = np.uint8(128)  # a bit that no state uses
 
 
@@ -71,7 +72,7 @@ def read_shifted(read: Reader, box: Box, shift: Shift, grid: Grid, zoom: float =
 
 
 def _whole_px(steps: Array) -> Array:
-    return (steps + SHIFT_STEPS_PER_PX // 2) // SHIFT_STEPS_PER_PX
+    return (steps + SHIFT_STEPS_PER_PX // 2) >> _STEP_BITS
 
 
 def _nearest(plane: Array, steps: list[Array]) -> Array:
