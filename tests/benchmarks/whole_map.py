@@ -15,7 +15,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from scaling import write_date
+from scaling import COAST, write_date
 
 import terrablink
 
@@ -94,7 +94,7 @@ def simulate():
         with tempfile.TemporaryDirectory() as folder:
             images = [Path(folder, f"{side}_{2000 + number}-06-01.tif") for number in range(2)]
             for number, image in enumerate(images):
-                write_date(image, number, side)
+                write_date(image, COAST[number], number, side)
             subprocess.run([sys.executable, __file__, *images], check=True)
 
 

@@ -1,0 +1,87 @@
+"""What keeps a large scene and a long series cheap must change no result."""
+
+from collections import Counter
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+import scenes
+import terrablink
+from terrablink.change import pair
+from terrablink.change.channels import Channels
+from terrablink.change.pipeline import tiles, tiling
+from terrablink.imagery.grid import Box
+from terrablink.imagery.masks import CLOUD
+from terrablink.imagery.pixels import Pixels
+from terrablink.imagery.reading.stack import Stack
+from terrablink.project import building
+
+
+class Sized:
+    def __init__(self, height, width):
+        self.height, self.width, self.box = height, width, Box(0, 0, height, width)
+
+
+@given(st.integers(1, 9000), st.integers(1, 6000), st.sampled_from([512, 1024]))
+def test_tiles_cover_the_grid_once_and_none_reads_what_an_earlier_one_let_go(height, width, side):
+    grid = Sized(height, width)
+    boxes = tiling.tile_boxes(grid, side)
+    assert sum(box.shape[0] * box.shape[1] for box in boxes) == height * width
+    for at, box in enumerate(boxes):
+        spent = Box(0, 0, *tiling.spent_after(box, grid))
+        assert not box.empty
+        assert all(tiles.surrounding(later).within(spent).empty for later in boxes[at + 1 :])
+
+
+def test_a_scene_too_large_to_keep_is_scanned_with_one_decoding_and_few_chunks_in_hand(tmp_path, monkeypatch):
+    before = np.pad(scenes.ground(1000), [(0, 0), (0, 1600), (0, 0)], "symmetric")[:, :, :600]
+    survey = building.understand(scenes.save(tmp_path, before, scenes.planted(scenes.later(before), (1280, 300))))
+    monkeypatch.setattr("terrablink.change.pipeline.dates._MOST_WHOLE_BYTES", 0)
+    monkeypatch.setattr("terrablink.change.pipeline.fitting.LOWEST_FLOOR", 3)
+    decoded, held, chunk, forget = Counter(), [], Stack._chunk, Stack.forget
+
+    def counted_chunk(stack, frame, grid, bands, box):
+        decoded[frame.id, box] += len(held) < 12  # what follows the last tile reads a little again
+        return chunk(stack, frame, grid, bands, box)
+
+    def counted_forget(stack, bottom, right):
+        forget(stack, bottom, right)
+        held.append(len(stack.cache._values))
+
+    monkeypatch.setattr(Stack, "_chunk", counted_chunk)
+    monkeypatch.setattr(Stack, "forget", counted_forget)
+    building.build(survey, building.Settings(), tmp_path / "p.blink", tile_px=512)
+    assert max(decoded.values()) == 1
+    assert (len(held), held[-1]) == (12, 0)
+    with terrablink.open(tmp_path / "p.blink") as project:
+        assert scenes.near(project.queue(1)[0], (1280, 300))  # on the line between two rows of tiles
+
+
+def test_holes_filled_part_by_part_are_filled_as_if_at_once(monkeypatch):
+    rng = np.random.default_rng(0)
+    values = rng.uniform(100, 900, (2, 420, 500)).astype(np.float32)
+    state = np.zeros((420, 500), np.uint8)
+    state[0], state[:, -2:], state[170:230, 40:90], state[300, 250] = CLOUD, CLOUD, CLOUD, CLOUD
+    date = pair.Radiometry.of(values.reshape(2, -1), ["red", "nir"], Channels([["red", "nir"]]))
+    arguments = Pixels(values, state), Pixels(values[::-1], 0 * state), (date, date)
+    by_parts = pair.paired(*arguments)
+    monkeypatch.setattr(pair, "_parts_with_holes", lambda valid: [Box(0, 0, *valid.shape)])
+    np.testing.assert_allclose(by_parts[:2], pair.paired(*arguments)[:2], rtol=1e-5)
+
+
+def test_a_date_of_a_long_series_has_its_share_of_weak_cues_and_every_sure_one(tmp_path, monkeypatch):
+    """The project's limit is lowered for the floors alone, so that a share is 40 cues."""
+    monkeypatch.setattr("terrablink.change.pipeline.fitting.MOST_CUES", 80)
+    ground = scenes.ground(768)
+    spots = [(row, col) for row in range(40, 760, 90) for col in range(40, 760, 90)]
+    eventful = scenes.later(ground, 2)
+    for spot in spots:
+        eventful = scenes.planted(eventful, spot)
+    images = scenes.save(tmp_path, scenes.later(ground, 0), scenes.later(ground, 1), eventful)
+    with terrablink.detect(images, tmp_path / "p.blink") as project:
+        quiet = [cue for cue in project.queue() if cue.after.month == 2]
+        busy = [cue for cue in project.queue() if cue.after.month == 3]
+        assert any("limit on cues" in notice for notice in project.notices())
+    assert 20 <= len(quiet) <= 50
+    assert all(any(scenes.near(cue, spot, 3) for cue in busy) for spot in spots)
