@@ -8,7 +8,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
 from operator import attrgetter
-from typing import Generic, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar
 
 Value = TypeVar("Value")
 Parameters = ParamSpec("Parameters")
@@ -114,6 +114,12 @@ class Cache(Generic[Value]):
         self._let_go(gone)
         if self.on_growth:
             self.on_growth(self._size(value))
+
+    def discard(self, is_spent: Callable[[Any], bool]) -> None:
+        """Drop the values whose keys are spent."""
+        with self._lock:
+            gone = [self._take(key) for key in list(self._values) if is_spent(key)]
+        self._let_go(gone)
 
     def resize(self, most: int) -> None:
         with self._lock:
