@@ -13,6 +13,7 @@ from rasterio.errors import NotGeoreferencedWarning
 from rasterio.io import DatasetReader
 from rasterio.session import DummySession
 
+from terrablink.cores import core_count
 from terrablink.errors import Error
 from terrablink.files import GDAL_ERRORS
 from terrablink.imagery.address import Address
@@ -20,6 +21,8 @@ from terrablink.imagery.listing import tar_span
 from terrablink.imagery.reading import servers
 
 MOST_IDLE = 96  # well below the 256 open files that macOS allows
+_LEAST_IDLE = 2  # for each core: a pair
+_MOST_IDLE_SAMPLES = 4 << 20  # for each core. An open file keeps buffers of about three times a block of all its bands
 WEB_DRIVERS = {"WMS", "WMTS", "WCS", "OGCAPI", "DAAS", "EEDAI", "PLMOSAIC", "NGW", "STACIT", "STACTA", "HTTP"}
 
 _SMALL_BLOCK_PX = 512
@@ -63,6 +66,8 @@ class _Opened(NamedTuple):
     path: str
     """GDAL's, with any token."""
     dataset: DatasetReader
+    block_samples: int
+    """In one block of all its bands. It is 0 for a file that would be slow to read after opening it again."""
 
 
 def _open_as(address: Address, path: str) -> _Opened:
@@ -72,9 +77,10 @@ def _open_as(address: Address, path: str) -> _Opened:
         if dataset.driver == "VRT" and any("://" in f or "/vsis3" in f for f in dataset.files[1:]):
             dataset.close()
             raise Error(f"{address.name} points to a server. To use that server, give its address itself.")
-        if dataset.driver == "VRT" or any(max(shape) > _SMALL_BLOCK_PX for shape in dataset.block_shapes):
+        if large := dataset.driver == "VRT" or any(max(shape) > _SMALL_BLOCK_PX for shape in dataset.block_shapes):
             _met_large_blocks.set()
-    return _Opened(address, path, dataset)
+    block_samples = 0 if large or address.remote else sum(rows * cols for rows, cols in dataset.block_shapes)
+    return _Opened(address, path, dataset, block_samples)
 
 
 def _open_local(address: Address) -> _Opened:
@@ -158,6 +164,11 @@ class Datasets:
             self._idle.append(opened)
             if len(self._idle) > MOST_IDLE:
                 self._idle.pop(0).dataset.close()
+            buffered = [one for one in self._idle if one.block_samples]
+            samples = sum(one.block_samples for one in buffered)
+            if len(buffered) > _LEAST_IDLE * core_count() and samples > _MOST_IDLE_SAMPLES * core_count():
+                self._idle.remove(buffered[0])
+                buffered[0].dataset.close()
 
     def close(self) -> None:
         with self._lock:
