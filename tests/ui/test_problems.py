@@ -43,7 +43,7 @@ def in_a_paint_event(analyst, monkeypatch):
 
 
 def in_a_mouse_event(analyst, monkeypatch):
-    monkeypatch.setattr(analyst.canvas, "_click", fail)
+    monkeypatch.setattr("terrablink.ui.canvas.mouse.Mouse._click", fail)
     post_click(analyst.canvas)
 
 
