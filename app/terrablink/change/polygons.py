@@ -33,7 +33,11 @@ def polygons_of(masks: Array, corners: Array, step_px: int = 1) -> Array:
 
 
 def polygon_of(mask: Array, corner: tuple[int, int], step_px: int = 1) -> shapely.Geometry:
-    return polygons_of(mask[None], np.array([corner]), step_px)[0]
+    left, top, width, height = cv2.boundingRect(np.ascontiguousarray(mask).view(np.uint8))
+    if not width:
+        return shapely.Polygon()
+    corners = np.array([corner]) + step_px * np.array([left, top])
+    return polygons_of(mask[None, top : top + height, left : left + width], corners, step_px)[0]
 
 
 def _rings(mask: Array) -> tuple[Array, Array, Array]:

@@ -17,6 +17,7 @@ from terrablink.change.pipeline.source import read_pair
 from terrablink.errors import Error
 from terrablink.imagery.grid import Box
 from terrablink.imagery.pixels import Pixels
+from terrablink.imagery.reading.stack import chunk_size
 
 _LEAST_FRAME_PIXELS = 16  # of the overview; a frame with fewer is cut from the imagery itself
 
@@ -38,6 +39,31 @@ def cue_at(dates: Dates, before: int, after: int, row: int, col: int, outline: s
     return describe(window, rows, cols, np.array([outline], object), np.zeros(1))[0]
 
 
+def cut_chips_again(dates: Dates, cues: Sequence[GridCue]) -> None:
+    """For cues that have grown, from before their first date to their last."""
+
+    def cut(cue: GridCue) -> None:
+        window = window_around(dates, *_chip_dates(dates, cue), cue.row, cue.col)
+        rows, cols = np.array([cue.row - window.box.top]), np.array([cue.col - window.box.left])
+        (cue.chips,), spans_px = chips.cut_chips(window, rows, cols, outlines_of([cue]))
+        cue.chip_span_px = int(spans_px[0])
+
+    for index in {index for cue in cues for index in _chip_dates(dates, cue)}:
+        dates.radiometry(index)  # its first call may use the pool
+    list(dates.pool.map(cut, sorted(cues, key=partial(_reading_order, dates))))
+
+
+def _chip_dates(dates: Dates, cue: GridCue) -> tuple[int, int]:
+    return dates.index_of[cue.before], dates.index_of[cue.until or cue.after]
+
+
+def _reading_order(dates: Dates, cue: GridCue) -> tuple[int, ...]:
+    """Cues that need the same chunks come together."""
+    before, after = _chip_dates(dates, cue)
+    side = chunk_size(dates.most_bands)
+    return cue.row // side, cue.col // side, after, before
+
+
 def common_bands(dates: Dates, indexes: tuple[int, int], x: Array, y: Array) -> tuple[Array, Array]:
     """The same bands of two dates' planes, if their names show that they differ in order or number."""
     first, second = (dates.frames[index].names for index in indexes)
@@ -50,9 +76,9 @@ def common_bands(dates: Dates, indexes: tuple[int, int], x: Array, y: Array) -> 
 def frame_wide_cues(dates: Dates, cues: Sequence[GridCue]) -> None:
     """Give chips that show all of it to each cue whose outline is wider than those that it has."""
     frames = chips.frames_for(outlines_of(cues), np.array([cue.chip_span_px for cue in cues]))
-    for at in sorted(frames, key=lambda at: (dates.index_of[cues[at].after], dates.index_of[cues[at].before])):
+    for at in sorted(frames, key=lambda at: _chip_dates(dates, cues[at])[::-1]):
         cue, frame = cues[at], frames[at]
-        before, after = dates.index_of[cue.before], dates.index_of[cue.until or cue.after]
+        before, after = _chip_dates(dates, cue)
         if radiometries := dates.radiometries(before, after):
             cue.chips = chips.framed_chips([_square(dates, index, frame) for index in (before, after)], radiometries)
             cue.chip_span_px = frame.shape[0]

@@ -147,6 +147,7 @@ def one_per_event(cues: Sequence[GridCue], dates: Dates) -> list[GridCue]:
             grown.append(_whole(cues[at], series, stages, dates))
         else:
             kept.append(cues[series.representative(at, others)])
+    describing.cut_chips_again(dates, [cue for cue in grown if not cue.seasonal])
     describing.frame_wide_cues(dates, grown)
     return _parts_freed(kept + grown, dates)
 
@@ -175,13 +176,9 @@ def _holds(whole: GridCue, part: GridCue, dates: Dates) -> bool:
 
 
 def _whole(strongest: GridCue, series: _Series, stages: list[int], dates: Dates) -> GridCue:
-    """It is dated by its first stage. Its chips run from before that to its last."""
+    """It is dated by its first stage."""
     first = min(stages, key=lambda stage: series.after[stage])
     before, after, until = int(series.before[first]), int(series.after[first]), int(series.until[stages].max())
     outline = shapely.union_all(series.outlines[stages])
     ids = [dates.frames[index].frame.id for index in (before, after, until)]
-    whole = replace(strongest, before=ids[0], after=ids[1], until=ids[2], outline=outline.wkb)
-    if not strongest.seasonal:
-        measured = describing.cue_at(dates, before, until, strongest.row, strongest.col, outline)
-        whole.chips, whole.chip_span_px = measured.chips, measured.chip_span_px
-    return whole
+    return replace(strongest, before=ids[0], after=ids[1], until=ids[2], outline=outline.wkb)
