@@ -25,6 +25,12 @@ def keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(option, value)
 
 
+def release_freed_memory() -> None:
+    """Before work whose many small objects could not reuse it."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 @contextmanager
 def worker_threads() -> Iterator[ThreadPoolExecutor]:
     """A thread for each core. The libraries' own threads would only compete with them."""

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from itertools import chain, pairwise
+from itertools import pairwise
 from pathlib import Path
 
 import msgspec
@@ -25,6 +25,7 @@ from terrablink.change.pipeline.settings import MOST_CUES, MOST_CUES_PER_DATE
 from terrablink.change.pipeline.tiles import Target, TileResult
 from terrablink.change.pipeline.tiling import spent_after, tile_boxes
 from terrablink.change.pipeline.unfinished import ScoredDate, Unfinished
+from terrablink.cores import release_freed_memory
 from terrablink.imagery.frames import Frame
 from terrablink.imagery.grid import Box
 from terrablink.imagery.reading import overviews
@@ -49,32 +50,45 @@ class Scan:
     """The score map of each date that could be scored, by frame id."""
 
     def cues_of(self, indexes: Sequence[int], progress: Progress) -> list[GridCue]:
-        """Of some dates against those before them, and of their seasons against earlier years'."""
+        """Of some dates against those before them, and of their seasons against earlier years'.
+
+        Cues wait on disk until all are cut, so that a long series needs no more memory to score than a short one.
+        """
         jobs, cues = self._jobs(), list[GridCue]()
         self.unfinished.keep_only(jobs)
-        for scored in chain(self._of_dates(jobs, indexes, progress), self._of_seasons(jobs, indexes, progress)):
+        of_dates = list(self._score_dates(jobs, indexes, progress))
+        of_seasons = list(self._score_seasons(jobs, indexes, progress))
+        if len(self.dates) > 2:
+            self.dates.stack.cache.clear()
+        release_freed_memory()
+        for job in of_dates + of_seasons:
+            scored = self.unfinished.date(job)
             self.strongest.note_dropped(scored.strongest_dropped)
+            if job in of_seasons:  # what is suspected between seasons has a cue on its own date
+                scored.cues = [replace(cue, seasonal=True) for cue in scored.cues if not cue.suspected]
             cues = self.strongest.of(cues + scored.cues, int(_ROOM * MOST_CUES))
         return cues
 
-    def _of_dates(self, jobs: Sequence[str], indexes: Sequence[int], progress: Progress) -> Iterator[ScoredDate]:
-        """Much of a small date's work keeps only one core busy, so the next date is fitted meanwhile."""
+    def _score_dates(self, jobs: Sequence[str], indexes: Sequence[int], progress: Progress) -> Iterator[str]:
+        """Gives the jobs of those that can be scored.
+
+        Much of a small date's work keeps only one core busy, so the next date is fitted meanwhile.
+        """
         unscored = [index for index in indexes if not self._is_scored(jobs[index], index)]
         following = dict(pairwise(unscored)) if self.dates.stay_decoded else {}
         with ThreadPoolExecutor(1, "detect") as ahead:
             fits: dict[int, Future[Target | None]] = {}
             for done, index in enumerate(indexes):
                 report = _reporter(progress, "Scoring", done, len(indexes))
-                if index not in unscored:
-                    scored = self.unfinished.date(jobs[index])
-                else:
+                if index in unscored:
                     target = fits.pop(index).result() if index in fits else comparisons.target_for(self.dates, index)
                     if index in following:
                         fits[following[index]] = ahead.submit(comparisons.target_for, self.dates, following[index])
-                    scored = self._score_date(jobs[index], target, self._map_path(index), report) if target else None
-                if scored:
-                    self.maps[self.dates.frames[index].frame.id] = self._map_path(index)
-                    yield scored
+                    if target is None:
+                        continue
+                    self._score_date(jobs[index], target, self._map_path(index), report)
+                self.maps[self.dates.frames[index].frame.id] = self._map_path(index)
+                yield jobs[index]
 
     def _map_path(self, index: int) -> Path:
         return self.unfinished.folder / f"{self.dates.frames[index].frame.id}.tif"
@@ -82,15 +96,13 @@ class Scan:
     def _is_scored(self, job: str, index: int) -> bool:
         return self._map_path(index).exists() and self.unfinished.has_date(job)
 
-    def _of_seasons(self, jobs: Sequence[str], indexes: Sequence[int], progress: Progress) -> Iterator[ScoredDate]:
-        """What is suspected between seasons has a cue on its own date."""
+    def _score_seasons(self, jobs: Sequence[str], indexes: Sequence[int], progress: Progress) -> Iterator[str]:
         pairs = list(season_pairs(self.dates, indexes))
         for done, seasons in enumerate(pairs):
             job = f"{jobs[seasons.after[-1]]} {seasons}"
             report = _reporter(progress, "Comparing seasons", done, len(pairs))
-            if scored := self.unfinished.date(job) or self.between(job, *seasons, report):
-                scored.cues = [replace(cue, seasonal=True) for cue in scored.cues if not cue.suspected]
-                yield scored
+            if self.unfinished.has_date(job) or self.between(job, *seasons, report):
+                yield job
 
     def between(self, job: str, before: Sequence[int], after: Sequence[int], report: Report) -> ScoredDate | None:
         """Of one period against another. None if they share no clear ground."""

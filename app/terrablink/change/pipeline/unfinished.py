@@ -89,12 +89,13 @@ class Unfinished:
 
     def finish_date(self, job: str, result: ScoredDate) -> None:
         with self._db:
+            self._db.execute("DELETE FROM scored_dates WHERE job = ?", (job,))  # its score map had been lost
             self._db.execute("INSERT INTO scored_dates VALUES (?, ?)", (job, msgspec.msgpack.encode(result)))
             self._db.execute("DELETE FROM scored_tiles WHERE job = ?", (job,))
 
     def has_date(self, job: str) -> bool:
         return bool(self._db.execute("SELECT 1 FROM scored_dates WHERE job = ?", (job,)).fetchone())
 
-    def date(self, job: str) -> ScoredDate | None:
-        found = self._db.execute("SELECT result FROM scored_dates WHERE job = ?", (job,)).fetchone()
-        return msgspec.msgpack.decode(found[0], type=ScoredDate) if found else None
+    def date(self, job: str) -> ScoredDate:
+        (result,) = self._db.execute("SELECT result FROM scored_dates WHERE job = ?", (job,)).fetchone()
+        return msgspec.msgpack.decode(result, type=ScoredDate)

@@ -13,6 +13,7 @@ from rasterio.errors import NotGeoreferencedWarning
 from rasterio.io import DatasetReader
 from rasterio.session import DummySession
 
+from terrablink.cores import core_count
 from terrablink.errors import Error
 from terrablink.files import GDAL_ERRORS
 from terrablink.imagery.address import Address
@@ -20,6 +21,8 @@ from terrablink.imagery.listing import tar_span
 from terrablink.imagery.reading import servers
 
 MOST_IDLE = 96  # well below the 256 open files that macOS allows
+_MOST_IDLE_BULKY = 4 + 4 * core_count()
+_BULKY_BLOCK_VALUES = 500_000
 WEB_DRIVERS = {"WMS", "WMTS", "WCS", "OGCAPI", "DAAS", "EEDAI", "PLMOSAIC", "NGW", "STACIT", "STACTA", "HTTP"}
 
 _SMALL_BLOCK_PX = 512
@@ -63,6 +66,8 @@ class _Opened(NamedTuple):
     path: str
     """GDAL's, with any token."""
     dataset: DatasetReader
+    bulky: bool
+    """Whether it holds megabytes while it is idle: a block of all its bands, packed and unpacked."""
 
 
 def _open_as(address: Address, path: str) -> _Opened:
@@ -74,7 +79,9 @@ def _open_as(address: Address, path: str) -> _Opened:
             raise Error(f"{address.name} points to a server. To use that server, give its address itself.")
         if dataset.driver == "VRT" or any(max(shape) > _SMALL_BLOCK_PX for shape in dataset.block_shapes):
             _met_large_blocks.set()
-    return _Opened(address, path, dataset)
+    block_values = sum(rows * cols for rows, cols in dataset.block_shapes)
+    bulky = dataset.count > 1 and block_values >= _BULKY_BLOCK_VALUES and not address.remote
+    return _Opened(address, path, dataset, bulky)
 
 
 def _open_local(address: Address) -> _Opened:
@@ -156,6 +163,9 @@ class Datasets:
     def _take_back(self, opened: _Opened) -> None:
         with self._lock:
             self._idle.append(opened)
+            bulky = [at for at, idle in enumerate(self._idle) if idle.bulky]
+            if len(bulky) > _MOST_IDLE_BULKY:
+                self._idle.pop(bulky[0]).dataset.close()
             if len(self._idle) > MOST_IDLE:
                 self._idle.pop(0).dataset.close()
 
