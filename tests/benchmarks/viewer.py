@@ -28,13 +28,18 @@ DENSEST_ZOOM = 0.76  # just before the view changes to coarser tiles
 FIRST_PICTURE = """
 import os, sys
 from terrablink.ui import launch
-from terrablink.ui.canvas import canvas
-paint = canvas.Canvas.paintEvent
-def paint_then_exit(self, event):
-    paint(self, event)
-    if self.stage.layers:
-        os._exit(0)
-canvas.Canvas.paintEvent = paint_then_exit
+prepare = launch.prepare
+def prepare_then_watch():
+    backend = prepare()
+    from terrablink.ui.canvas.canvas import Canvas
+    paint = Canvas.paintEvent
+    def paint_then_exit(self, event):
+        paint(self, event)
+        if self.stage.layers:
+            os._exit(0)
+    Canvas.paintEvent = paint_then_exit
+    return backend
+launch.prepare = prepare_then_watch
 launch.launch(sys.argv[1:])
 """
 
