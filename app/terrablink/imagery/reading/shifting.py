@@ -72,7 +72,8 @@ def read_shifted(read: Reader, box: Box, shift: Shift, grid: Grid, zoom: float =
 
 
 def _whole_px(steps: Array) -> Array:
-    return (steps + SHIFT_STEPS_PER_PX // 2) >> _STEP_BITS
+    """The nearest; of two, the lower."""
+    return (steps + SHIFT_STEPS_PER_PX // 2 - 1) >> _STEP_BITS
 
 
 def _nearest(plane: Array, steps: list[Array]) -> Array:
