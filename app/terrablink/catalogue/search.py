@@ -1,8 +1,6 @@
 """What is asked of a catalogue."""
 
-import calendar
 import os
-import re
 from collections.abc import Iterable
 from datetime import date
 
@@ -11,8 +9,8 @@ import shapely
 
 from terrablink.catalogue import areas, known
 from terrablink.errors import Error
+from terrablink.imagery.moments import first_and_last_day
 
-_MOMENT = re.compile(r"(?P<year>\d{4})(?:-(?P<month>\d\d?)(?:-(?P<day>\d\d?)(?:T[\d:.]+Z?)?)?)?")
 _OPEN_ENDS = ("", "..")
 
 
@@ -72,19 +70,10 @@ def _days(text: str) -> tuple[date | None, date | None]:
     start, slash, end = (part.strip() for part in text.partition("/"))
     end = end if slash else start
     try:
-        first = None if start in _OPEN_ENDS else _span(start)[0]
-        last = None if end in _OPEN_ENDS else _span(end)[1]
+        first = None if start in _OPEN_ENDS else first_and_last_day(start)[0]
+        last = None if end in _OPEN_ENDS else first_and_last_day(end)[1]
     except ValueError:
         raise Error(f"{text!r} is not a range of dates. Write it like 2024-01-01/2024-06-30 or 2023/..") from None
     if first and last and first > last:
         raise Error(f"The dates {text} end before they begin. Give the earlier one first.")
     return first, last
-
-
-def _span(moment: str) -> tuple[date, date]:
-    """The first and the last day of a year, a month or a day."""
-    if (found := _MOMENT.fullmatch(moment)) is None:
-        raise ValueError(moment)
-    year, last_month = int(found["year"]), int(found["month"] or 12)
-    first = date(year, int(found["month"] or 1), int(found["day"] or 1))
-    return first, date(year, last_month, int(found["day"] or calendar.monthrange(year, last_month)[1]))
