@@ -14,7 +14,6 @@ def test_every_package_is_shipped():
 
 def test_every_resource_is_shipped():
     folder = ROOT / "resources"
-    shipped = {
-        file for pattern in [*SETUP["package-data"]["terrablink.resources"], "*.py"] for file in folder.glob(pattern)
-    }
+    patterns = [*SETUP["package-data"]["terrablink.resources"], "*.py"]
+    shipped = {file for pattern in patterns for file in folder.glob(pattern)}
     assert {file for file in folder.iterdir() if file.is_file()} == shipped

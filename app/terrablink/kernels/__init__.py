@@ -3,14 +3,24 @@
 The C is built at install time where there is a compiler. Without it the results are the same to rounding.
 """
 
+from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-COMPILED = find_spec("terrablink.kernels._compiled") is not None
+from terrablink.kernels import plain
 
-if COMPILED and not TYPE_CHECKING:
-    from terrablink.kernels._compiled import cell_variance, flood, less_enlarged, logarithm, ratio, shift, squares
+_COMPILED = f"{__name__}._compiled"
+COMPILED = find_spec(_COMPILED) is not None
+
+if TYPE_CHECKING:
+    _chosen = plain
 else:
-    from terrablink.kernels.plain import cell_variance, flood, less_enlarged, logarithm, ratio, shift, squares
+    _chosen = import_module(_COMPILED) if COMPILED else plain
 
-__all__ = ["COMPILED", "cell_variance", "flood", "less_enlarged", "logarithm", "ratio", "shift", "squares"]
+cell_variance = _chosen.cell_variance
+flood = _chosen.flood
+less_enlarged = _chosen.less_enlarged
+logarithm = _chosen.logarithm
+ratio = _chosen.ratio
+shift = _chosen.shift
+squares = _chosen.squares
