@@ -63,6 +63,23 @@ def test_less_enlarged_and_cell_variance(rng, rows, cols):
 
 
 @quick
+@given(seeds, st.integers(1, 60), st.integers(1, 26), st.integers(1, 200))
+def test_mix(rng, planes, mixes, cols):
+    arguments = ground(rng, mixes, planes), ground(rng, mixes), ground(rng, planes, 3, cols)
+    np.testing.assert_allclose(*both("mix", *arguments, shape=(mixes, 3, cols)), rtol=1e-5)
+
+
+@quick
+@given(seeds, st.integers(1, 24), st.integers(1, 1100))
+def test_draw_in(rng, axes, count):
+    vectors, lengths = np.repeat(ground(rng, 1, axes, count) / 2000 - 1, 2, axis=0), np.empty((2, count), np.float32)
+    for module, its_vectors, its_lengths in zip((kernels, plain), vectors, lengths, strict=True):
+        module.draw_in(2.5, its_vectors, its_lengths)
+    np.testing.assert_allclose(*vectors, rtol=1e-5)
+    np.testing.assert_allclose(lengths, (vectors**2).sum(axis=1), rtol=1e-5)
+
+
+@quick
 @given(seeds, sides, st.integers(1, 1100), st.booleans(), st.sampled_from([np.float32, np.uint16]))
 def test_shift(rng, rows, cols, varies, dtype):
     values = ground(rng, 2, rows + 6, cols + 6).astype(dtype, copy=False)
@@ -102,6 +119,8 @@ ONE = np.ones(1, np.int64)
         ("logarithm", (0, 1, PLANE[0], PLANE[1, :7])),
         ("logarithm", (0, 1, PLANE[:, 0], PLANE[1])),
         ("logarithm", (0, 1, np.zeros(8), PLANE[1])),
+        ("mix", (PLANE[:2, :2], PLANE[0, :2], PLANE[None], np.zeros((2, 8, 8), np.float32))),
+        ("draw_in", (1, PLANE, PLANE[0, :7])),
         ("cell_variance", (PLANE[:7], PLANE[:4, :4])),
         ("less_enlarged", (PLANE, PLANE, PLANE)),
         ("squares", (PLANE[None], 6 * ONE, ONE, np.zeros((1, 1, 3, 3), np.float32))),

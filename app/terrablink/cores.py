@@ -6,29 +6,35 @@ import platform
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 
 import cv2
 from threadpoolctl import threadpool_limits
 
 # The numbers of glibc's options, from malloc.h.
-_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
+_TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8
 
 
 def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+@cache
+def _glibc() -> ctypes.CDLL | None:
+    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+
 def keep_freed_memory() -> None:
-    """For a process that only detects. glibc would return each tile's arrays to the system, and fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        for option, value in ((_TRIM_THRESHOLD, 1 << 30), (_MMAP_THRESHOLD, 32 << 20), (_ARENA_MAX, 1)):
-            ctypes.CDLL(None).mallopt(option, value)
+    """For Terrablink's own processes. glibc would return each tile's arrays to the system, and fault them in again."""
+    if glibc := _glibc():
+        for option, value in ((_TRIM_THRESHOLD, 1 << 30), (_MMAP_MAX, 0), (_ARENA_MAX, 1)):
+            glibc.mallopt(option, value)
 
 
 def release_freed_memory() -> None:
-    """Before work whose many small objects could not reuse it."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
+    """Give the heap's holes back to the system."""
+    if glibc := _glibc():
+        glibc.malloc_trim(0)
 
 
 @contextmanager

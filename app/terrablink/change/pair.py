@@ -131,6 +131,6 @@ def _parts_with_holes(valid: Array) -> Iterator[Box]:
             yield Box(int(rows[0]), int(run[0]), int(rows[-1]) + 1, int(run[-1]) + 1)
 
 
-def blur(plane: Array, sigma: float) -> Array:
+def blur(plane: Array, sigma: float, out: Array | None = None) -> Array:
     size = 2 * max(1, round(2.5 * sigma)) + 1
-    return cv2.GaussianBlur(plane, (size, size), sigma)
+    return cv2.GaussianBlur(plane, (size, size), sigma, dst=out)

@@ -1,4 +1,4 @@
-"""The inner loops of detection. `plain.py` defines them, and `compiled.c` does the same in one pass over memory.
+"""The inner loops of detection and of maps. `plain.py` defines them, and `loops.h` does each in one pass.
 
 The C is built at install time where there is a compiler. Without it the results are the same to rounding.
 """
@@ -18,9 +18,11 @@ else:
     _chosen = import_module(_COMPILED) if COMPILED else plain
 
 cell_variance = _chosen.cell_variance
+draw_in = _chosen.draw_in
 flood = _chosen.flood
 less_enlarged = _chosen.less_enlarged
 logarithm = _chosen.logarithm
+mix = _chosen.mix
 ratio = _chosen.ratio
 shift = _chosen.shift
 squares = _chosen.squares

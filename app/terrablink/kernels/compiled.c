@@ -123,6 +123,27 @@ static PyObject *call_cell_variance(PyObject *module, PyObject *arguments) {
     return finish(&call, 1);
 }
 
+static PyObject *call_mix(PyObject *module, PyObject *arguments) {
+    Call call;
+    if (!begin(&call, arguments, NULL, 0, "f2 f1 f3 >f3")) return finish(&call, 0);
+    const Array *matrix = call.arrays, *offset = matrix + 1, *planes = matrix + 2, *out = matrix + 3;
+    if (planes->shape[0] > MOST_PLANES || !has_shape(matrix, out->shape[0], planes->shape[0]) ||
+        offset->shape[0] != out->shape[0] || planes->shape[1] != out->shape[1] || planes->shape[2] != out->shape[2])
+        return finish(&call, 0);
+    UNLOCKED(mix(matrix, row(offset, 0), planes, out))
+    return finish(&call, 1);
+}
+
+static PyObject *call_draw_in(PyObject *module, PyObject *arguments) {
+    Call call;
+    double most;
+    if (!begin(&call, arguments, &most, 1, ">f2 f1")) return finish(&call, 0);
+    const Array *vectors = call.arrays, *squared_length = vectors + 1;
+    if (squared_length->shape[0] != vectors->shape[1]) return finish(&call, 0);
+    UNLOCKED(draw_in((float)most, vectors, row(squared_length, 0)))
+    return finish(&call, 1);
+}
+
 static PyObject *call_shift(PyObject *module, PyObject *arguments) {
     Call call;
     if (!begin(&call, arguments, NULL, 0, "p3 i2 i2 >f3")) return finish(&call, 0);
@@ -162,8 +183,8 @@ static PyObject *call_flood(PyObject *module, PyObject *arguments) {
 #define KERNEL(name) {#name, call_##name, METH_VARARGS, NULL}
 
 static PyMethodDef kernels[] = {
-    KERNEL(ratio), KERNEL(logarithm), KERNEL(less_enlarged), KERNEL(cell_variance),
-    KERNEL(shift), KERNEL(squares),   KERNEL(flood),         {NULL},
+    KERNEL(cell_variance), KERNEL(draw_in), KERNEL(flood), KERNEL(less_enlarged), KERNEL(logarithm),
+    KERNEL(mix),           KERNEL(ratio),   KERNEL(shift), KERNEL(squares),       {NULL},
 };
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_compiled", .m_methods = kernels};

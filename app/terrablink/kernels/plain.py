@@ -47,6 +47,19 @@ def cell_variance(plane: Array, out: Array) -> None:
     out[:] = sum(np.square(corner - mean) for corner in corners) / 4
 
 
+def mix(matrix: Array, offset: Array, planes: Array, out: Array) -> None:
+    """matrix @ pixel + offset, for each pixel of (planes, rows, columns)."""
+    np.add(np.tensordot(matrix, planes, 1), offset[:, None, None], out=out)
+
+
+def draw_in(most: float, vectors: Array, squared_length: Array) -> None:
+    """Shortens (axes, count) vectors in place, the short ones hardly and all to under `most`. Gives their lengths."""
+    squared = np.einsum("ac,ac->c", vectors, vectors)
+    stretch = 1 + squared / np.float32(most**2)
+    vectors /= np.sqrt(stretch)
+    np.divide(squared, stretch, out=squared_length)
+
+
 def shift(values: Array, across: Array, down: Array, out: Array) -> None:
     """Cubic resampling of float32 or uint16 (planes, rows, columns), by Keys' kernel with a = -0.75.
 

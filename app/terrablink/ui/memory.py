@@ -1,12 +1,10 @@
 """Keeping the window's process small: the caches' budget, and an allocator that gives back what they drop."""
 
-import ctypes
-import platform
 import threading
 import time
 
 from terrablink.budget import CACHES, WINDOW_BYTES
-from terrablink.cores import keep_freed_memory
+from terrablink.cores import keep_freed_memory, release_freed_memory
 
 _TIDY_EVERY_S = 1.0
 
@@ -23,9 +21,7 @@ def hold_to_budget() -> None:
 
 
 def _tidy_for_ever() -> None:
-    glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
     while True:
         time.sleep(_TIDY_EVERY_S)
         CACHES.rest()
-        if glibc:
-            glibc.malloc_trim(0)
+        release_freed_memory()

@@ -5,15 +5,16 @@ date's roughness; how well the dates' detail agrees; and the size of the change.
 weighted, and reduced to `DIMENSIONS`.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterable, Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 
+from terrablink import kernels
 from terrablink.arrays import Array
 from terrablink.mapping.describing.imagery import Change
-from terrablink.mapping.describing.smoothing import filled, smooth
+from terrablink.mapping.describing.smoothing import filled, smooth, smooth_into
 from terrablink.mapping.tuning import COMPONENTS, Tuning
 
 DIMENSIONS = 24
@@ -56,10 +57,8 @@ class _Whitening(NamedTuple):
 
     def __call__(self, planes: Array) -> Array:
         components = _projected(self.matrix, self.offset, planes)
-        stretch = np.einsum("p...,p...->...", components, components)
-        stretch *= np.float32(_SATURATION_SIGMAS**-2)
-        stretch += 1
-        components /= np.sqrt(stretch, out=stretch)
+        flat = components.reshape(len(components), -1)
+        kernels.draw_in(_SATURATION_SIGMAS, flat, np.empty_like(flat[0]))
         return components
 
 
@@ -77,52 +76,51 @@ class Recipe:
             return np.hstack([s.reshape(len(s), -1)[:, at] for s, at in zip(stacks, picks, strict=True)])
 
         self._whitenings = [_Whitening.of(gathered(_parts(change)[at] for change in changes)) for at in range(3)]
-        energies = gathered(_energies(self._components(change), cell_px) for change in changes)
+        energies = gathered(np.stack(_energies(self._components(change), cell_px)) for change in changes)
         self._mean_energy = (energies.mean(axis=1) + _TINY).tolist()
         self._fit_projections(gathered(self._raw(self._components(one), cell_px) for one in changes).astype(float))
 
     def describe(self, change: Change, cell_px: int, kept: tuple[slice, slice]) -> Features:
         """Of the `kept` cells, which lie far enough inside for every blur."""
         components = self._components(change)
-        raw = self._raw(components, cell_px, kept)
+        raw = self._raw(components, cell_px)[:, *kept]
         matrix = self._fine if cell_px == self._cell_px else self._coarse
         projected = _projected(matrix, matrix @ self._mean, raw)
-        _, after, difference = components
-        guides = np.stack([smooth(part[0], self._tuning.scales_px[0] / cell_px)[kept] for part in (after, difference)])
-        magnitude = projected[-1].copy()
-        squared_length = np.einsum("d...,d...->...", projected[:-1], projected[:-1])
-        stretch = 1 + squared_length / self._tuning.most_length**2
-        projected[:-1] /= np.sqrt(stretch)
-        projected[-1] = squared_length / stretch
-        return Features(projected.reshape(len(projected), -1), magnitude, guides)
+        before_planes, after_planes = (len(part) * len(self._tuning.scales_px) for part in components[:2])
+        guides = raw[[before_planes, before_planes + after_planes]]  # each part's first component, at the finest scale
+        magnitude, values = projected[-1].copy(), projected.reshape(len(projected), -1)
+        kernels.draw_in(self._tuning.most_length, values[:-1], values[-1])
+        return Features(values, magnitude, guides)
 
     def _components(self, change: Change) -> list[Array]:
         parts = zip(self._whitenings, _parts(change), strict=True)
         return [filled(whitening(part), change.seen) for whitening, part in parts]
 
-    def _raw(self, components: Sequence[Array], cell_px: int, kept: tuple[slice, slice] = np.s_[:, :]) -> Array:
-        planes = self._raw_planes(components, cell_px, kept)
-        raw = np.empty((len(self._weights()), *components[0][0][kept].shape), np.float32)
-        for slot, plane in zip(raw, planes, strict=True):
-            slot[:] = plane
-        return raw
+    def _raw(self, components: Sequence[Array], cell_px: int) -> Array:
+        """(features, rows, columns), in the order of `_weights`."""
+        raw = np.empty((len(self._weights()), *components[0].shape[1:]), np.float32)
+        slots = iter(raw)
 
-    def _raw_planes(self, components: Sequence[Array], cell_px: int, kept: tuple[slice, slice]) -> Iterator[Array]:
-        """In the order of `_weights`."""
+        def pooled(plane: Array, scales_px: Sequence[float]) -> list[Array]:
+            smooth_into(plane, [scale / cell_px for scale in scales_px], outs := list(islice(slots, len(scales_px))))
+            return outs
+
+        def log_pooled(energy: Array, scales_px: Sequence[float], floor: float) -> None:
+            for plane in pooled(energy, scales_px):
+                kernels.logarithm(0, floor, plane.reshape(-1), plane.reshape(-1))
+
+        for plane in chain(*components):
+            pooled(plane, self._tuning.scales_px)
         before, after, product, magnitude = _energies(components, cell_px)
         mean_before, mean_after, _, mean_magnitude = self._mean_energy
-
-        def pooled(plane: Array, sigma_px: float, floor: float = 0.0) -> Array:
-            smoothed = smooth(plane, sigma_px / cell_px)[kept]
-            return smoothed + floor if floor else smoothed
-
-        yield from (pooled(plane, scale) for plane in chain(*components) for scale in self._tuning.scales_px)
-        for energy, mean in ((before, mean_before), (after, mean_after)):
-            yield from (np.log(pooled(energy, scale, _ROUGHNESS_FLOOR * mean)) for scale in _ROUGHNESS_PX)
-        variances = pooled(before, _AGREEMENT_PX, _AGREEMENT_FLOOR * mean_before)
-        variances *= pooled(after, _AGREEMENT_PX, _AGREEMENT_FLOOR * mean_after)
-        yield pooled(product, _AGREEMENT_PX) / np.sqrt(variances)
-        yield from (np.log(pooled(magnitude, scale, _MAGNITUDE_FLOOR * mean_magnitude)) for scale in _MAGNITUDE_PX)
+        log_pooled(before, _ROUGHNESS_PX, _ROUGHNESS_FLOOR * mean_before)
+        log_pooled(after, _ROUGHNESS_PX, _ROUGHNESS_FLOOR * mean_after)
+        variances = smooth(before, _AGREEMENT_PX / cell_px) + _AGREEMENT_FLOOR * mean_before
+        variances *= smooth(after, _AGREEMENT_PX / cell_px) + _AGREEMENT_FLOOR * mean_after
+        (agreement,) = pooled(product, [_AGREEMENT_PX])
+        agreement /= np.sqrt(variances)
+        log_pooled(magnitude, _MAGNITUDE_PX, _MAGNITUDE_FLOOR * mean_magnitude)
+        return raw
 
     def _weights(self) -> Array:
         tuning = self._tuning
@@ -166,15 +164,15 @@ def _parts(change: Change) -> tuple[Array, Array, Array]:
     return before, after, (after.mean(axis=0) - before.mean(axis=0))[None]
 
 
-def _energies(components: Sequence[Array], cell_px: int) -> Array:
+def _energies(components: Sequence[Array], cell_px: int) -> list[Array]:
     """The squares of each date's detail, their product, and the square of the change's size."""
     before, after, difference = components
     old, new = (part[0] - smooth(part[0], _DETAIL_PX / cell_px) for part in (before, after))
     magnitude = sum(smooth(plane, _DIFFERENCE_PX / cell_px) ** 2 for plane in difference)
-    return np.stack([old * old, new * new, old * new, magnitude])
+    return [old * old, new * new, old * new, np.asarray(magnitude)]
 
 
 def _projected(matrix: Array, offset: Array, planes: Array) -> Array:
-    result = matrix @ planes.reshape(len(planes), -1)
-    result -= offset[:, None]
-    return result.reshape(-1, *planes.shape[1:])
+    result = np.empty((len(matrix), *planes.shape[1:]), np.float32)
+    kernels.mix(np.ascontiguousarray(matrix), -offset, planes.astype(np.float32, copy=False), result)
+    return result

@@ -1,5 +1,7 @@
 """Blurs whose cost does not grow with their width."""
 
+from collections.abc import Iterable
+
 import cv2
 import numpy as np
 
@@ -18,13 +20,25 @@ _FILL_SIGMA = 6.0
 
 def smooth(plane: Array, sigma: float) -> Array:
     """A Gaussian blur. A wide one is done on a shrunk copy."""
-    if sigma < _NARROWEST_SIGMA:
-        return plane
-    factor = next((f for f in (ALIGNMENT, 2) if sigma / f >= _LEAST_COARSE_SIGMA), 1)
-    if factor == 1:
-        return blur(plane, sigma)
-    coarse = blur(block_mean(plane, factor), float(np.sqrt((sigma / factor) ** 2 - _RESAMPLING_VARIANCE)))
-    return cv2.resize(coarse, plane.shape[::-1], interpolation=cv2.INTER_LINEAR)
+    out = np.empty(plane.shape, np.float32)
+    smooth_into(plane, [sigma], [out])
+    return out
+
+
+def smooth_into(plane: Array, sigmas: Iterable[float], outs: Iterable[Array]) -> None:
+    """At several widths, narrowest first, which share their shrunk copies."""
+    shrunk = plane = plane.astype(np.float32, copy=False)
+    shrunk_by = 1
+    for sigma, out in zip(sigmas, outs, strict=True):
+        factor = next((f for f in (ALIGNMENT, 2) if sigma / f >= _LEAST_COARSE_SIGMA), 1)
+        if sigma < _NARROWEST_SIGMA:
+            out[:] = plane
+        elif factor == 1:
+            blur(plane, sigma, out)
+        else:
+            shrunk, shrunk_by = block_mean(shrunk, factor // shrunk_by), factor
+            coarse = blur(shrunk, float(np.sqrt((sigma / factor) ** 2 - _RESAMPLING_VARIANCE)))
+            cv2.resize(coarse, plane.shape[::-1], dst=out, interpolation=cv2.INTER_LINEAR)
 
 
 def filled(planes: Array, seen: Array) -> Array:
