@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from terrablink.cli.terminal import PATH, dem_option, detecting, print_state, scheduler_option
+from terrablink.cli.terminal import PATH, dem_option, detecting, print_state, same_model_option, scheduler_option
 
 
 class _MethodOption(click.Option):
@@ -28,6 +28,11 @@ class _MethodOption(click.Option):
 @click.option("--local-adjustment", is_flag=True, help="Forgive up to a pixel of local misregistration.")
 @click.option("--cloud-masks/--no-cloud-masks", default=True, help="Leave out masked cloud, shadow and snow.")
 @click.option("--pixel-size", type=float, metavar="METRES", help="The side of a pixel, for images with no CRS.")
+@click.option(
+    "--model",
+    metavar="NAME_OR_FOLDER",
+    help="A vision transformer for fine imagery, such as facebook/dinov2-small. It is downloaded if need be.",
+)
 @scheduler_option
 def detect(images: tuple[str, ...], project: Path, **options: Any) -> None:
     """Find changes and store them in a project. A run that was stopped, or failed, resumes."""
@@ -43,12 +48,13 @@ def detect(images: tuple[str, ...], project: Path, **options: Any) -> None:
 @click.command()
 @click.argument("project", type=PATH)
 @click.argument("images", nargs=-1, required=True, metavar="IMAGE...")
+@same_model_option
 @scheduler_option
-def add(project: Path, images: tuple[str, ...], scheduler: str | None) -> None:
+def add(project: Path, images: tuple[str, ...], model: str | None, scheduler: str | None) -> None:
     """Add a date to a project. Only it is scored, unless the grid grows, and the labels stay."""
     from terrablink.project import building
 
     with detecting() as progress:
-        made = building.add(project, images, scheduler=scheduler, progress=progress)
+        made = building.add(project, images, model=model, scheduler=scheduler, progress=progress)
     with made:
         print_state(made)

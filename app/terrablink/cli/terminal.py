@@ -18,6 +18,9 @@ PATH = click.Path(path_type=Path)
 _DAY = click.DateTime(["%Y-%m-%d"])
 dem_option = click.option("--dem", metavar="FILE", help="Heights to drape the imagery on.")
 scheduler_option = click.option("--scheduler", metavar="ADDRESS", help="Run the tile jobs on this dask scheduler.")
+same_model_option = click.option(
+    "--model", metavar="NAME_OR_FOLDER", help="The project's own image model, if it is not yet on this machine."
+)
 groups_option = click.option(
     "--group", "groups", multiple=True, metavar="NAME", help="Only this group. It can be repeated."
 )

@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from terrablink.cli.terminal import PATH, dem_option, detecting, print_state, print_table, scheduler_option
+from terrablink.cli.terminal import (
+    PATH,
+    dem_option,
+    detecting,
+    print_state,
+    print_table,
+    same_model_option,
+    scheduler_option,
+)
 from terrablink.errors import Error, without_tokens
 from terrablink.export import FORMATS, export
 from terrablink.export.report import Wishes
@@ -93,6 +101,7 @@ def _print_results(results: "Results") -> None:
 @_requester_pays_option
 @click.option("--connect", is_flag=True, help="Allow the catalogue of a project that someone else made.")
 @click.option("--reviewed", is_flag=True, help="Afterwards, count everything as reviewed, so that it is told once.")
+@same_model_option
 @scheduler_option
 def update(project: Path, report: Path | None, reviewed: bool, **options: Any) -> None:
     """Add whatever has arrived in a project's folders or its saved search, and say what is new. It never asks."""

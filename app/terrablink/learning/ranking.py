@@ -5,7 +5,7 @@ Strength and rarity are two lanes. Each gives odds that fall with the square of 
 and the odds are added, so the better of the two leads.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +48,9 @@ class Tuning:
 
 TUNING = Tuning()
 
+WITH_A_MODEL = replace(TUNING, preference=4.5, expectation=0.22, beside=3.0, beside_px=18.0)
+"""An image model's features can be trusted further. But an object then has several cues, all of which look alike."""
+
 
 class Evidence(NamedTuple):
     """What is known of each row before any label."""
@@ -65,17 +68,18 @@ class Evidence(NamedTuple):
 
 
 class Ranker:
-    def __init__(self, evidence: Evidence) -> None:
+    def __init__(self, evidence: Evidence, tuning: Tuning = TUNING) -> None:
+        self._tuning = tuning
         self.score_rank, self.rarity_rank = ranks(evidence.score, evidence.tier), ranks(evidence.rarity, evidence.tier)
-        self._strong_odds = _odds(ranks(self._merit(evidence), evidence.tier), TUNING.strength_offset)
+        self._strong_odds = _odds(ranks(self._merit(evidence), evidence.tier), tuning.strength_offset)
         leading = evidence.lead > 0
-        self._strong_odds[leading] = _odds(-ranks(-evidence.lead[leading]) / (leading.sum() + 1), TUNING.lead_offset)
-        self._rare_odds = _odds(self.rarity_rank, TUNING.rarity_offset, TUNING.rare_share)
+        self._strong_odds[leading] = _odds(-ranks(-evidence.lead[leading]) / (leading.sum() + 1), tuning.lead_offset)
+        self._rare_odds = _odds(self.rarity_rank, tuning.rarity_offset, tuning.rare_share)
         self._unaided = self._lanes_joined(np.float32(1))
         self._preference = Preference(self._preference_rows(evidence.appearance), evidence.place_px)
-        self.kinds = NearestLabel(evidence.kind / TUNING.kind_radius)
-        self._silence = Silence(evidence.kind / TUNING.kind_radius)
-        self._places = NearestLabel(evidence.place_px / TUNING.beside_px)
+        self.kinds = NearestLabel(evidence.kind / tuning.kind_radius)
+        self._silence = Silence(evidence.kind / tuning.kind_radius)
+        self._places = NearestLabel(evidence.place_px / tuning.beside_px)
         self.learnt: Array = np.zeros(len(evidence.score), np.float32)
         """What the labels add to each row, as of the last call of `priorities`."""
 
@@ -85,19 +89,19 @@ class Ranker:
         self._places.update(rows)
         wanted = self._preference.fit(rows, interest / 2 - self._expected(rows))
         silenced = self.kinds.spread(self._silence.firmness(rows, ignored=interest < 0))
-        self.learnt = TUNING.preference * wanted - TUNING.silence * silenced
-        already_on_screen = TUNING.beside * self._places.likeness()
+        self.learnt = self._tuning.preference * wanted - self._tuning.silence * silenced
+        already_on_screen = self._tuning.beside * self._places.likeness()
         return self._lanes_joined(self._rarity_boost(rows, interest)) + self.learnt - already_on_screen
 
     def _merit(self, evidence: Evidence) -> Array:
         """What orders the strength lane."""
-        by_score = -TUNING.score_in_strength * np.log(self.score_rank + TUNING.strength_offset)
-        by_rarity = -TUNING.rarity_in_strength * np.log(self.rarity_rank + TUNING.rarity_offset)
+        by_score = -self._tuning.score_in_strength * np.log(self.score_rank + self._tuning.strength_offset)
+        by_rarity = -self._tuning.rarity_in_strength * np.log(self.rarity_rank + self._tuning.rarity_offset)
         return (
             by_score
             + by_rarity
             + evidence.promise
-            + _outstanding(evidence.score * ((evidence.tier == 0) & (evidence.lead == 0)))
+            + _outstanding(evidence.score * ((evidence.tier == 0) & (evidence.lead == 0)), self._tuning)
         )
 
     def _lanes_joined(self, rarity_boost: np.float32) -> Array:
@@ -105,10 +109,10 @@ class Ranker:
 
     def _preference_rows(self, appearance: Array) -> Array:
         """Appearance and both ranks, centred and scaled to unit total variance over the head of the order."""
-        head = np.argsort(-self._unaided, kind="stable")[: TUNING.head_rows]
-        lanes = np.log(np.c_[self.score_rank, self.rarity_rank] + TUNING.strength_offset)
+        head = np.argsort(-self._unaided, kind="stable")[: self._tuning.head_rows]
+        lanes = np.log(np.c_[self.score_rank, self.rarity_rank] + self._tuning.strength_offset)
         lanes -= lanes.mean(axis=0)
-        lanes *= TUNING.lanes_in_preference / (lanes[head].std() * np.sqrt(2) + 1e-6)
+        lanes *= self._tuning.lanes_in_preference / (lanes[head].std() * np.sqrt(2) + 1e-6)
         rows = np.c_[appearance, lanes]
         return (rows - rows[head].mean(axis=0)) / (np.sqrt(rows[head].var(axis=0).sum()) + 1e-6)
 
@@ -117,19 +121,19 @@ class Ranker:
         by_rarity = self._rare_odds[rows] / (self._strong_odds[rows] + self._rare_odds[rows])
         credit = np.stack([1 - by_rarity, by_rarity])
         strong_rate, rare_rate = (credit @ (interest >= 0) + 1) / (credit.sum(axis=1) + 2)
-        return np.float32((rare_rate / strong_rate) ** (2 * TUNING.lane_learning))
+        return np.float32((rare_rate / strong_rate) ** (2 * self._tuning.lane_learning))
 
     def _expected(self, rows: Array) -> Array:
         """A row near the top was expected to pay, so a refusal there teaches more."""
-        nearness = self._unaided[rows] + np.log(TUNING.even_rank)
-        return TUNING.expectation * np.maximum(nearness, TUNING.least_expectation)
+        nearness = self._unaided[rows] + np.log(self._tuning.even_rank)
+        return self._tuning.expectation * np.maximum(nearness, self._tuning.least_expectation)
 
 
 def _odds(rank: Array, offset: float, weight: float = 1.0) -> Array:
     return ((weight / (rank + offset)) ** 2).astype(np.float32)
 
 
-def _outstanding(score: Array) -> Array:
+def _outstanding(score: Array, tuning: Tuning) -> Array:
     """Ranks forget magnitudes, and a score far above all the rest should lead whatever else speaks for them."""
-    usual = max(float(np.sort(score)[-TUNING.usual_rank :][0]), 1e-6)
-    return TUNING.outstanding * np.log(np.maximum(score / (TUNING.outstanding_ratio * usual), 1))
+    usual = max(float(np.sort(score)[-tuning.usual_rank :][0]), 1e-6)
+    return tuning.outstanding * np.log(np.maximum(score / (tuning.outstanding_ratio * usual), 1))

@@ -52,3 +52,17 @@ FOR_MEANS = replace(
     snapping_px=0.0,
 )
 """A year's mean has little noise, so single pixels and the difference can be trusted further."""
+
+
+@dataclass(frozen=True)
+class TokenTuning:
+    """With an image model."""
+
+    dimensions: int = 16
+    length: float = 0.7
+    """The root mean square length of a cell's tokens."""
+    other_features: float = 0.7
+    """The factor on those above, so that all together keep a length of about 1."""
+
+
+FOR_TOKENS = TokenTuning()

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from terrablink.change.clouds.suspicion import Suspicion
 from terrablink.change.cues.cue import GridCue
+from terrablink.change.cues.features import tokens as token_features
 from terrablink.change.detectors import DEFAULT_METHOD
 from terrablink.change.pipeline import detection as pipeline
 from terrablink.change.pipeline.detection import Earlier, Outcome, Running
@@ -25,11 +26,11 @@ from terrablink.imagery.frames import Frame, Survey
 from terrablink.imagery.inputs import Input, address_of
 from terrablink.imagery.sorting.delivery import Delivery
 from terrablink.progress import Progress, silent
-from terrablink.project import home
+from terrablink.project import home, models
 from terrablink.project.labels import updates
 from terrablink.project.labels.journal import Journal
 from terrablink.project.project import Project, open_project
-from terrablink.project.storage import folder, matching, placing, relations, relinking, sites, workspace
+from terrablink.project.storage import folder, matching, placing, relations, relinking, sites, tokens, workspace
 from terrablink.project.storage.rows import Detection, StoredCue, conformed
 from terrablink.project.storage.store import Store
 from terrablink.project.watching import folders
@@ -67,6 +68,7 @@ def detect(
     local_adjustment: bool = False,
     cloud_masks: bool = True,
     pixel_size: float | None = None,
+    model: Input | None = None,
     scheduler: str | None = None,
     analyst: str | None = None,
     progress: Progress = silent,
@@ -74,9 +76,10 @@ def detect(
     """Find the anomalous changes between `images`, store them in `project`, and open it.
 
     A detection that was stopped, or failed, resumes. Detecting again into a project keeps every label.
-    `pixel_size` is the side of a pixel in metres, for imagery with no CRS.
+    `pixel_size` is the side of a pixel in metres, for imagery with no CRS. `model` is a vision transformer's
+    name on the Hugging Face hub, from which it is downloaded if need be, or its folder.
     """
-    settings = Settings(method, band_list(bands), local_adjustment, cloud_masks)
+    settings = Settings(method, band_list(bands), local_adjustment, cloud_masks, models.named(model))
     path = Path(project).expanduser().absolute()
     survey = understand(images, dem, aoi, progress)
     placing.checked_pixel_size(pixel_size, survey.grid)
@@ -121,13 +124,15 @@ def add(
     project: Input,
     images: Input | Iterable[Input],
     *,
+    model: Input | None = None,
     scheduler: str | None = None,
     analyst: str | None = None,
     progress: Progress = silent,
 ) -> Project:
     """Add dates to a project and open it. Only they are scored, and every label stays.
 
-    If they enlarge the grid, all the dates are scored again.
+    If they enlarge the grid, all the dates are scored again. A project with an image model runs it on them. `model`
+    names that same one, to allow its download or to say where it is on this machine.
     """
     images = _listed(images)
     home.allow(Address(os.fspath(image)).file for image in images)  # a colleague may give the project's own again
@@ -135,11 +140,13 @@ def add(
     delivery = surveys.read_dates(images, progress)
     # The project is read under the lock, so that a date that was added meanwhile is kept.
     with workspace.locked(path), closing(Journal(path, analyst or home.analyst())) as journal:
-        extend(journal, delivery, Running(progress, scheduler))
+        extend(journal, delivery, Running(progress, scheduler), model=model)
     return open_project(path, analyst=analyst)
 
 
-def extend(journal: Journal, delivery: Delivery, running: Running, met: Iterable[Path] = ()) -> list[Frame]:
+def extend(
+    journal: Journal, delivery: Delivery, running: Running, met: Iterable[Path] = (), model: Input | None = None
+) -> list[Frame]:
     """Score a delivery into a project whose lock the caller holds, and give the dates that are new or have grown.
 
     `met` are files that no later update need look at.
@@ -147,15 +154,16 @@ def extend(journal: Journal, delivery: Delivery, running: Running, met: Iterable
     known = journal.detection
     relinking.require(known.survey)
     survey = folders.having_met(surveys.extended(known.survey, delivery), met)
-    pipeline.check(survey, known.settings)
+    settings = models.renamed(known.settings, model)
+    pipeline.check(survey, settings)
     home.allow(survey.files())
     frame_ids = _unchanged(known.survey, survey)
-    cues_on = partial(_detected_cues, journal)
-    earlier = Earlier(frame_ids, known.layout, cues_on, journal.store.suspicions(), known.strongest_dropped)
+    cues_on, layout = partial(_detected_cues, journal), token_features.without(known.layout)
+    earlier = Earlier(frame_ids, layout, cues_on, journal.store.suspicions(), known.strongest_dropped)
     if survey.grid != known.survey.grid:  # scores and suspected cloud hold for one grid only
-        earlier = Earlier((), known.layout, cues_on, {}, 0.0)
+        earlier = Earlier((), layout, cues_on, {}, 0.0)
     added = [frame for frame in survey.frames if frame.id not in frame_ids]
-    _detect_into(journal.path, journal, survey, known.settings, running, earlier, added)
+    _detect_into(journal.path, journal, survey, settings, running, earlier, added)
     return added
 
 
@@ -186,7 +194,8 @@ def _detected_cues(journal: Journal, frame_ids: Collection[str]) -> list[GridCue
     survey = journal.detection.survey
     known = {frame.id for frame in survey.frames}
     detected = (cue for cue in journal.store.cues() if cue.origin == "detected" and cue.before_frame in known)
-    return placing.on_the_grid([cue for cue in detected if cue.after_frame in frame_ids], survey.grid)
+    wanted, layout = [cue for cue in detected if cue.after_frame in frame_ids], journal.detection.layout
+    return placing.on_the_grid(conformed(wanted, layout, token_features.without(layout)), survey.grid)
 
 
 def _detect_into(
@@ -199,17 +208,27 @@ def _detect_into(
     added: Sequence[Frame] = (),
 ) -> None:
     """`journal` is None for a new project."""
+    known_tokens = journal.detection.tokens if journal else None
+    vision = models.vision_for(settings, path, known_tokens, running.progress, same_weights=earlier is not None)
     with workspace.resumable(path) as unfinished:
-        outcome = pipeline.detect_changes(survey, settings, unfinished, folder.overview_file(path), running, earlier)
+        outcome = pipeline.detect_changes(
+            survey, settings, unfinished, folder.overview_file(path), running, earlier, vision
+        )
         running.progress("Grouping cues", 0)
         cues = placing.on_the_map(outcome.cues, outcome.survey)
         with workspace.adding_maps(path, outcome.score_maps) as maps:
             detection = _detection_of(outcome, settings, path, _reused_maps(journal, outcome) | maps)
+            cues = (
+                tokens.described(conformed(cues, outcome.layout, detection.layout), detection, path)
+                if detection.tokens
+                else cues
+            )
             if journal is None:
                 _store_new(path, detection, cues, outcome.suspicions)
             else:
                 _store_again(journal, detection, cues, outcome.suspicions, added)
     workspace.remove_maps_but(path, detection.score_maps)
+    tokens.remove_unused(detection, path)
 
 
 def _reused_maps(journal: Journal | None, outcome: Outcome) -> dict[str, str]:
@@ -219,7 +238,10 @@ def _reused_maps(journal: Journal | None, outcome: Outcome) -> dict[str, str]:
 
 def _detection_of(outcome: Outcome, settings: Settings, path: Path, maps: dict[str, str]) -> Detection:
     now = datetime.now(UTC)
-    return Detection(outcome.survey, settings, maps, outcome.layout, str(path), now, outcome.strongest_dropped)
+    layout = token_features.added_to(outcome.layout, outcome.tokens.reduction) if outcome.tokens else outcome.layout
+    return Detection(
+        outcome.survey, settings, maps, layout, str(path), now, outcome.strongest_dropped, tokens=outcome.tokens
+    )
 
 
 def _store_new(path: Path, detection: Detection, cues: list[StoredCue], suspicions: dict[str, Suspicion]) -> None:
@@ -241,8 +263,9 @@ def _store_again(
     with store.transaction():
         journal.refresh()
         old = journal.detection
-        touched = conformed(journal.touched_cues(), old.layout, detection.layout)
+        touched = tokens.carried_cues(journal.touched_cues(), old, detection)
         touched = placing.in_crs(touched, old.survey.grid, grid, journal.path.name)
+        touched = tokens.described(touched, detection, journal.path)
         cues = matching.keeping(touched, _by_own_ids(journal, cues), grid)
         store.replace_cues(*relations.related(cues, detection))
         store.replace_suspicions(suspicions)

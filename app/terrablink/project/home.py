@@ -20,6 +20,8 @@ class Preferences(msgspec.Struct):
     recent: list[str] = []
     given_addresses: list[str] = []
     """Digests of the web addresses that this user gave. A colleague's project may name others."""
+    given_models: list[str] = []
+    """The same of the image models that this user named or accepted."""
     saved_as: dict[str, str] = {}
     """For each unnamed project that was given a name, where the work went on."""
     export_folder: str = ""
@@ -115,6 +117,17 @@ def allow(files: Iterable[str]) -> None:
 
 def allowed(address: str) -> bool:
     return _digest(address) in preferences().given_addresses or tokens.named_in_environment(address)
+
+
+def allow_model(name: str) -> None:
+    if not allows_model(name):
+        known = preferences()
+        known.given_models.append(_digest(name))
+        save(known)
+
+
+def allows_model(name: str) -> bool:
+    return _digest(name) in preferences().given_models
 
 
 def unnamed_project(name: str, identity: str) -> Path:

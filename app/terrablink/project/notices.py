@@ -28,7 +28,7 @@ def notices(detection: Detection, strongest_kept: float) -> Iterator[str]:
             f"that was left out scored about {detection.strongest_dropped:.2f}; the strongest kept, "
             f"{strongest_kept:.2f}. To see the weaker ones, detect a smaller area."
         )
-    if detection.layout != features.layout_for(detection.layout.channels):
+    if detection.layout != features.usable(detection.layout):
         yield (
             "Another version of Terrablink measured these cues, and some of its features cannot be used. "
             "Detect again for the best order; the labels stay."

@@ -389,7 +389,7 @@ class Project:
 
     def searcher(self) -> marks.Searcher:
         self.require_imagery()
-        return marks.Searcher(self._journal.detection, self.suspicions(), folder.overview_file(self.path))
+        return marks.Searcher(self._journal.detection, self.suspicions(), self.path)
 
     def keep_mark(self, cue: StoredCue, group: str, interest: str | None = None) -> Effect:
         """Store and label what `Searcher.mark` measured."""

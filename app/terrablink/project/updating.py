@@ -41,6 +41,7 @@ def update(
     *,
     requester_pays: bool = False,
     connect: bool = False,
+    model: Input | None = None,
     scheduler: str | None = None,
     analyst: str | None = None,
     progress: Progress = silent,
@@ -48,6 +49,7 @@ def update(
     """Add the new dates, and keep every label. The project may be open elsewhere meanwhile.
 
     It raises `WouldBill` and `WouldConnect` rather than ask, and `Error` if another detection is at work.
+    `model` is as for `add`.
     """
     path = folder.finished_project(project)
     with workspace.locked(path), closing(Journal(path, analyst or home.analyst())) as journal:
@@ -59,7 +61,7 @@ def update(
         found = arrivals(known, path / folder.FETCHED, progress)
         dates: list[Frame] = []
         if found.delivery:
-            dates = building.extend(journal, found.delivery, Running(progress, scheduler), found.settled)
+            dates = building.extend(journal, found.delivery, Running(progress, scheduler), found.settled, model)
     return Update(tuple(dates), tuple(found.waiting), tuple(found.left_out), tuple(failures))
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from terrablink.arrays import Array
-from terrablink.change.cues.features import GROUPS, shape, spectra, texture
+from terrablink.change.cues.features import GROUPS, shape, spectra, texture, tokens
 from terrablink.change.cues.features.layout import Features
 from terrablink.learning.tables import neighbour_distances, standardised, whitener
 
@@ -32,6 +32,11 @@ class Weights:
     area: float = 0.2
     # In the tree, beside kind
     grouping_appearance: float = 0.15
+    # With an image model
+    beside_tokens: float = 0.7  # all the rest of appearance, beside 1 for each of the before, the after and their gap
+    token_distance: float = 0.5  # in appearance
+    kind_tokens: float = 0.5  # the gap between the dates' tokens
+    promise_distance: float = 0.4
 
 
 WEIGHTS = Weights()
@@ -49,7 +54,10 @@ class Spaces(NamedTuple):
 
     @classmethod
     def of(cls, features: Features) -> "Spaces":
-        return cls(_appearance(features).astype(np.float32), _kind(features).astype(np.float32), _promise(features))
+        appearance, kind, promise = _appearance(features), _kind(features), _promise(features)
+        if seen := tokens.of(features):
+            appearance, kind, promise = _with_tokens(cls(appearance, kind, promise), seen)
+        return cls(appearance.astype(np.float32), kind.astype(np.float32), promise)
 
     @property
     def grouping(self) -> Array:
@@ -105,6 +113,32 @@ def _promise(features: Features) -> Array:
     ]
     weights, columns = zip(*terms, strict=True)
     return standardised(np.column_stack(columns)) @ weights
+
+
+def _with_tokens(spaces: Spaces, cues: tokens.CueTokens) -> Spaces:
+    """A cue that the model did not see is taken for an average one."""
+    if not (seen := cues.seen).any():
+        return spaces
+
+    def scaled(block: Array) -> Array:
+        result = np.zeros(block.shape, np.float32)
+        result[seen] = _unit_variance(block[seen])
+        return result
+
+    before, after = _unit(cues.before), _unit(cues.after)
+    gap, distance = scaled(after - before), scaled(cues.distance[:, None])
+    blocks = (
+        WEIGHTS.beside_tokens * spaces.appearance,
+        scaled(before),
+        scaled(after),
+        gap,
+        WEIGHTS.token_distance * distance,
+    )
+    return Spaces(
+        np.hstack(blocks),
+        np.c_[spaces.kind, WEIGHTS.kind_tokens * gap],
+        spaces.promise + WEIGHTS.promise_distance * distance[:, 0],
+    )
 
 
 def directions(features: Features) -> Array:

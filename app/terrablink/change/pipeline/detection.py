@@ -13,14 +13,17 @@ from terrablink.change.clouds.suspicion import Suspicion
 from terrablink.change.cues.cue import GridCue, Strongest
 from terrablink.change.cues.features.layout import Layout
 from terrablink.change.detectors import detector_named
-from terrablink.change.pipeline import comparisons, runners
+from terrablink.change.pipeline import comparisons, runners, token_cues
 from terrablink.change.pipeline.dates import Dates, reading
 from terrablink.change.pipeline.registering import register
 from terrablink.change.pipeline.scanning import Scan
 from terrablink.change.pipeline.series import dating, events, persistence
 from terrablink.change.pipeline.series.traces import Traces
 from terrablink.change.pipeline.settings import MOST_CUES, Settings, compared_frames
+from terrablink.change.pipeline.tokenising import Tokeniser, Vision
 from terrablink.change.pipeline.unfinished import Unfinished
+from terrablink.change.vision import model
+from terrablink.change.vision.archive import Archive, TokenRecord
 from terrablink.errors import Error
 from terrablink.imagery import survey as surveys
 from terrablink.imagery.frames import Survey
@@ -66,6 +69,8 @@ class Outcome:
     """The frames whose earlier scores stand."""
     strongest_dropped: float
     """The score of the strongest cue that a cap left out; 0 if none was reached."""
+    tokens: TokenRecord | None
+    """Those of an image model. The cues' features do not hold them yet."""
 
 
 def check(survey: Survey, settings: Settings) -> None:
@@ -73,6 +78,8 @@ def check(survey: Survey, settings: Settings) -> None:
     surveys.check_size(survey)
     detector_named(settings.method)
     compared_frames(survey, settings)
+    if settings.model:
+        model.check_load(survey.grid.width * survey.grid.height * len(survey.frames))
 
 
 def detect_changes(
@@ -82,9 +89,11 @@ def detect_changes(
     overview_file: Path,
     running: Running,
     earlier: Earlier | None = None,
+    vision: Vision | None = None,
 ) -> Outcome:
     progress = running.progress
     with reading(survey, settings, overview_file) as dates, _runner(dates, running.scheduler) as run:
+        tokeniser = Tokeniser(dates, run, vision, unfinished.folder, progress) if vision else None
         register(dates, progress)
         if earlier and earlier.layout == dates.layout:
             dates.screening.adopt({dates.index_of[one]: earlier.suspicions.get(one) for one in earlier.frame_ids})
@@ -95,6 +104,10 @@ def detect_changes(
         new = scan.cues_of(indexes, progress)
         if not (earlier or scan.maps) and (len(dates) > 1 or comparisons.all_nodata(dates, 0)):
             raise comparisons.why_nothing_compares(dates)
+        tokens = tokeniser.record(_unchanged(dates, earlier)) if tokeniser else None
+        if vision and tokens:
+            scored = [dates.index_of[frame_id] for frame_id in scan.maps]
+            new += token_cues.added_cues(dates, Archive(tokens, survey, vision.folder), scored, new, progress)
         old = earlier.cues_on(reused) if earlier and reused else []
         _follow(dates, new, persistence.affected_by(indexes, old, dates), progress)
         cues = events.one_per_event(strongest.of(new + old, 3 * MOST_CUES), dates)
@@ -102,7 +115,7 @@ def detect_changes(
         suspicions = {
             one: found for one, index in dates.index_of.items() if (found := dates.screening.suspicion(index))
         }
-    return Outcome(dates.survey, dates.layout, cues, suspicions, scan.maps, reused, strongest.strongest_dropped)
+    return Outcome(dates.survey, dates.layout, cues, suspicions, scan.maps, reused, strongest.strongest_dropped, tokens)
 
 
 def _follow(dates: Dates, new: list[GridCue], old: list[GridCue], progress: Progress) -> None:
@@ -135,6 +148,11 @@ def _tile_px(dates: Dates) -> int:
     side = next((side for bands, side in _TILE_PX if dates.most_bands <= bands), _SMALLEST_TILE_PX)
     fits_the_largest = side == _TILE_PX[0][1] and max(dates.survey.grid.box.shape) <= side
     return side // 2 if fits_the_largest else side  # so that every core gets a tile
+
+
+def _unchanged(dates: Dates, earlier: Earlier | None) -> Collection[str]:
+    """The known frames, if they are still compared in the same bands."""
+    return earlier.frame_ids if earlier and earlier.layout == dates.layout else ()
 
 
 def _reusable(dates: Dates, earlier: Earlier | None) -> set[str]:

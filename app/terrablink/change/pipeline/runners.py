@@ -4,8 +4,9 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Executor
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, TypeVar
 
 from terrablink.change.pipeline.tiles import Target, TileResult, score_tile
 from terrablink.cores import core_count
@@ -14,10 +15,26 @@ from terrablink.imagery import tokens
 from terrablink.imagery.grid import Box, Grid
 from terrablink.imagery.reading.stack import Stack
 
-Runner = Callable[[Target, Sequence[Box]], Iterator[tuple[Box, TileResult]]]
+Result = TypeVar("Result")
+Job = Callable[[Stack, Box], Result]
+"""It pickles, to reach a cluster."""
 
 _PANEL_TILES = 12
 _CONNECT_S = 10
+
+
+@dataclass(frozen=True)
+class Runner:
+    each: Callable[[Job[Any], Sequence[Box]], Iterator[tuple[Box, Any]]]
+    """What a job makes of each box, in order."""
+    remote: bool = False
+
+    def __call__(self, target: Target, boxes: Sequence[Box]) -> Iterator[tuple[Box, TileResult]]:
+        return self.each(partial(_score, target), boxes)
+
+
+def _score(target: Target, stack: Stack, box: Box) -> TileResult:
+    return score_tile(stack, target, box)
 
 
 def tile_boxes(grid: Grid, side: int) -> list[Box]:
@@ -27,7 +44,7 @@ def tile_boxes(grid: Grid, side: int) -> list[Box]:
     return sorted(boxes, key=lambda box: (box.left * panels // grid.width, box.top, box.left))
 
 
-def _in_order(submit: Callable[[Box], Any], boxes: Sequence[Box], ahead: int) -> Iterator[tuple[Box, TileResult]]:
+def _in_order(submit: Callable[[Box], Any], boxes: Sequence[Box], ahead: int) -> Iterator[tuple[Box, Any]]:
     waiting: deque[tuple[Box, Any]] = deque()
     try:
         for box in boxes:
@@ -44,10 +61,10 @@ def _in_order(submit: Callable[[Box], Any], boxes: Sequence[Box], ahead: int) ->
 
 
 def local_runner(stack: Stack, pool: Executor) -> Runner:
-    def run(target: Target, boxes: Sequence[Box]) -> Iterator[tuple[Box, TileResult]]:
-        return _in_order(lambda box: pool.submit(score_tile, stack, target, box), boxes, 2 * core_count())
+    def each(job: Job[Result], boxes: Sequence[Box]) -> Iterator[tuple[Box, Result]]:
+        return _in_order(partial(pool.submit, job, stack), boxes, 2 * core_count())
 
-    return run
+    return Runner(each)
 
 
 @lru_cache(maxsize=1)
@@ -55,11 +72,9 @@ def _worker_stack(run: str, grid: Grid, use_quality: bool) -> Stack:
     return Stack(grid, use_quality=use_quality)
 
 
-def _remote_tile(
-    run: str, grid: Grid, use_quality: bool, signed: tokens.Parcel, target: Target, box: Box
-) -> TileResult:
+def _remote_tile(run: str, grid: Grid, use_quality: bool, signed: tokens.Parcel, job: Job[Result], box: Box) -> Result:
     signed.unpack()
-    return score_tile(_worker_stack(run, grid, use_quality), target, box)
+    return job(_worker_stack(run, grid, use_quality), box)
 
 
 @contextmanager
@@ -75,10 +90,10 @@ def cluster_runner(stack: Stack, address: str) -> Iterator[Runner]:
     except (OSError, ValueError) as error:
         raise Error(f"No dask scheduler answers at {address}. Start one, or check the address.") from error
 
-    def run(target: Target, boxes: Sequence[Box]) -> Iterator[tuple[Box, TileResult]]:
-        job = partial(_remote_tile, client.id, stack.grid, stack.use_quality, tokens.parcel(), target)
+    def each(job: Job[Result], boxes: Sequence[Box]) -> Iterator[tuple[Box, Result]]:
+        task = partial(_remote_tile, client.id, stack.grid, stack.use_quality, tokens.parcel(), job)
         try:
-            yield from _in_order(partial(client.submit, job, pure=False), boxes, 8 + 3 * threads)
+            yield from _in_order(partial(client.submit, task, pure=False), boxes, 8 + 3 * threads)
         except KilledWorker as error:
             raise Error(f"The workers of {address} keep dying on one tile. Give them more memory.") from error
         except (CancelledError, ClosedClientError, OSError) as error:
@@ -87,4 +102,4 @@ def cluster_runner(stack: Stack, address: str) -> Iterator[Runner]:
     with client:
         if not (threads := sum(client.nthreads().values())):
             raise Error(f"The scheduler at {address} has no workers. Start some with `dask worker {address}`.")
-        yield run
+        yield Runner(each, remote=True)

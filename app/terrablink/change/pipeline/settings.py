@@ -20,6 +20,8 @@ class Settings(msgspec.Struct, frozen=True):
     bands: tuple[str, ...] = ()
     local_adjustment: bool = False
     cloud_masks: bool = True
+    model: str = ""
+    """An image model: its name on the hub, or the absolute path of its folder."""
 
 
 def band_list(bands: str | Iterable[str | int] | None) -> tuple[str, ...]:

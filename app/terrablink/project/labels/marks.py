@@ -16,7 +16,7 @@ from terrablink.change.pipeline.detection import compare_periods
 from terrablink.errors import Error
 from terrablink.progress import Progress, silent
 from terrablink.project.labels.journal import Journal
-from terrablink.project.storage import matching, placing
+from terrablink.project.storage import folder, matching, placing, tokens
 from terrablink.project.storage.events import Edit
 from terrablink.project.storage.rows import Detection, StoredCue, conformed
 from terrablink.project.storage.table import Cue
@@ -30,10 +30,12 @@ class Searcher:
 
     detection: Detection
     suspicions: dict[str, Suspicion]
-    overview_file: Path
+    project: Path
 
     def _reading(self) -> AbstractContextManager[Dates]:
-        return reading(self.detection.survey, self.detection.settings, self.overview_file, self.suspicions)
+        return reading(
+            self.detection.survey, self.detection.settings, folder.overview_file(self.project), self.suspicions
+        )
 
     def mark(self, shape_px: shapely.Geometry, before: int, after: int) -> StoredCue:
         """A cue of a point or polygon in grid pixels. `before` and `after` count frames."""
@@ -51,7 +53,10 @@ class Searcher:
             if not ({cue.before_frame, cue.after_frame} <= dates.index_of.keys() and survey.grid.holds(col, row)):
                 raise Error("This cue's imagery is no longer part of the project. Choose another cue.")
             before, after = dates.index_of[cue.before_frame], dates.index_of[cue.after_frame]
-            found = searching.cues_like(dates, before, after, int(row), int(col), count, progress)
+            example = searching.Example(before, after, int(row), int(col), cue.area_px)
+            found = searching.cues_like(
+                dates, tokens.archive_of(self.detection, self.project), example, count, progress
+            )
             # Likeness is not an anomaly score.
             return [one._replace(score=0.0, pair_score=0.0) for one in self._stored(found, dates, "similar")]
 
@@ -61,13 +66,14 @@ class Searcher:
             return self._stored(compare_periods(dates, before, after, progress)[:MOST_COMPARED], dates, "compared")
 
     def _stored(self, cues: Sequence[GridCue], dates: Dates, origin: str) -> list[StoredCue]:
-        return conformed(placing.on_the_map(cues, dates.survey, origin), dates.layout, self.detection.layout)
+        placed = conformed(placing.on_the_map(cues, dates.survey, origin), dates.layout, self.detection.layout)
+        return tokens.described(placed, self.detection, self.project)
 
 
 def _check_fit(journal: Journal, cues: Sequence[StoredCue]) -> None:
     row_bytes = len(journal.detection.layout.keys) * np.dtype("<f4").itemsize
     if any(len(cue.features) != row_bytes for cue in cues):
-        raise Error(f"{journal.path.name} has just been detected again with other bands. Try again.")
+        raise Error(f"{journal.path.name} has just been detected again with other bands or another model. Try again.")
 
 
 def keep_mark(journal: Journal, cue: StoredCue, group: str, interest: str | None) -> None:

@@ -8,8 +8,8 @@ from typing import Literal
 
 from terrablink.errors import Error
 from terrablink.project.labels.journal import Journal
-from terrablink.project.storage import matching, placing, relations, relinking, sites
-from terrablink.project.storage.rows import StoredCue, conformed
+from terrablink.project.storage import matching, placing, relations, relinking, sites, tokens
+from terrablink.project.storage.rows import StoredCue
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,9 @@ def merge(ours: Journal, other: Path) -> int:
         with ours.store.transaction():
             ours.refresh()
             grid, their_grid = ours.detection.survey.grid, theirs.detection.survey.grid
-            touched = conformed(touched, theirs.detection.layout, ours.detection.layout)
-            _take_cues(ours, placing.in_crs(touched, their_grid, grid, other.name), theirs.table.aliases)
+            touched = tokens.carried_cues(touched, theirs.detection, ours.detection)
+            touched = placing.in_crs(touched, their_grid, grid, other.name)
+            _take_cues(ours, tokens.described(touched, ours.detection, ours.path), theirs.table.aliases)
             known = {event.id for event in ours.log.events}
             new = [event for event in events if event.id not in known]
             ours.store.append(new)

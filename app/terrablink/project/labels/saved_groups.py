@@ -10,10 +10,11 @@ from terrablink.change.channels import Channels
 from terrablink.change.cues.chips import CHIP_PX
 from terrablink.change.cues.features.layout import Features, Layout
 from terrablink.change.pipeline.settings import compared_frames
+from terrablink.change.vision.archive import TokenRecord
 from terrablink.errors import Error, WouldOverwrite
 from terrablink.files import replacing
 from terrablink.project.labels.journal import Journal
-from terrablink.project.storage import migrations
+from terrablink.project.storage import migrations, tokens
 from terrablink.project.storage.events import Edit
 from terrablink.project.storage.rows import StoredCue
 
@@ -42,6 +43,8 @@ class _File(msgspec.Struct):
     groups: list[_Group]
     layout: Layout | None = None
     """Files that were saved from a project of format 1 have none."""
+    tokens: TokenRecord | None = None
+    """How the examples' tokens were made, if they have any."""
 
 
 def _bands(journal: Journal) -> list[str]:
@@ -67,8 +70,10 @@ def save_groups(journal: Journal, path: Path, *, overwrite: bool) -> None:
     for row, cue in zip(rows, journal.store.cues(journal.table.ids[row] for row in rows), strict=True):
         example = _Example(cue.id, np.frombuffer(cue.features, "<f4").tolist(), cue.chips)
         groups[journal.verdicts.group[row]].examples.append(example)
+    detection = journal.detection
+    record = detection.tokens.anonymous() if detection.tokens else None
     with replacing(path) as draft:
-        draft.write_bytes(msgspec.json.encode(_File(_KIND, _bands(journal), groups, journal.detection.layout)))
+        draft.write_bytes(msgspec.json.encode(_File(_KIND, _bands(journal), groups, detection.layout, record)))
 
 
 def _read(path: Path) -> tuple[_File, Layout]:
@@ -91,10 +96,10 @@ def _read(path: Path) -> tuple[_File, Layout]:
     return saved, layout
 
 
-def _new_examples(journal: Journal, group: _Group, layout: Layout) -> list[StoredCue]:
+def _new_examples(journal: Journal, group: _Group, layout: Layout, record: TokenRecord | None) -> list[StoredCue]:
     """Those that do not already teach this project, as cues with no place."""
     rows = np.array([example.features for example in group.examples], np.float32).reshape(-1, len(layout.keys))
-    blobs = Features(layout, rows).conformed(journal.detection.layout).packed()
+    blobs = tokens.carried(Features(layout, rows), record, journal.detection).packed()
     cues = []
     for example, blob in zip(group.examples, blobs, strict=True):
         cue = StoredCue(f"e{example.id[1:]}", "example", blob, chips=example.chips, chip_span_px=CHIP_PX)
@@ -110,7 +115,7 @@ def apply_groups(journal: Journal, path: Path) -> None:
         raise Error(
             f"{path.name} was learnt on the bands {', '.join(saved.bands)}; this project compares {', '.join(own)}."
         )
-    examples = [_new_examples(journal, group, layout) for group in saved.groups]
+    examples = [_new_examples(journal, group, layout, saved.tokens) for group in saved.groups]
 
     def edits() -> list[Edit]:
         made: list[Edit] = []

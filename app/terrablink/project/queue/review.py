@@ -8,9 +8,10 @@ import numpy as np
 
 from terrablink.arrays import Array
 from terrablink.change.clouds.suspicion import SUSPICIONS
+from terrablink.change.cues.features import tokens
 from terrablink.change.cues.spaces import Spaces
 from terrablink.change.large.prominence import EVEN_PROMINENCE
-from terrablink.learning.ranking import Evidence, Ranker
+from terrablink.learning.ranking import TUNING, WITH_A_MODEL, Evidence, Ranker
 from terrablink.learning.tables import ranks
 from terrablink.project.labels.groups import INTERESTS, Group
 from terrablink.project.labels.verdicts import Verdicts
@@ -78,7 +79,7 @@ class Review:
             tier=self.tier,
             lead=self.lead,
         )
-        return Ranker(evidence)
+        return Ranker(evidence, WITH_A_MODEL if tokens.of(table.features) else TUNING)
 
     @cached_property
     def tier(self) -> Array:

@@ -8,6 +8,7 @@ from terrablink.errors import Error
 
 DATABASE = "project.sqlite"
 SCORES = "scores"
+TOKENS = "tokens"
 CACHE = "cache"
 FETCHED = "fetched"
 UNFINISHED = "unfinished"

@@ -33,7 +33,7 @@ def related(cues: Sequence[StoredCue], detection: Detection) -> tuple[list[Store
     """The cues with their rarity and crowding filled in, and their tree."""
     if not cues:
         return [], Tree(np.zeros(0, int), np.zeros(0))
-    measured = features_of(cues, detection.layout).conformed(features.layout_for(detection.layout.channels))
+    measured = features_of(cues, detection.layout).conformed(features.usable(detection.layout))
     with ThreadPoolExecutor(1) as beside:
         tree = beside.submit(ward_tree, spaces.Spaces.of(measured).grouping)
         # In a series, cloud that no mask caught is rare too. What did not last is not promoted for that.

@@ -9,6 +9,7 @@ import msgspec
 from terrablink.change.cues.features.layout import Features, Layout
 from terrablink.change.large.prominence import Traits
 from terrablink.change.pipeline.settings import Settings
+from terrablink.change.vision.archive import TokenRecord
 from terrablink.imagery.frames import Survey
 
 
@@ -65,6 +66,7 @@ class Detection(msgspec.Struct, frozen=True):
     time: datetime
     strongest_dropped: float = 0.0  # the score of the strongest cue that a cap left out
     pixel_size_m: float | None = None  # as the user gave it, for imagery with no CRS
+    tokens: TokenRecord | None = None  # those of an image model
 
 
 def features_of(cues: Sequence[StoredCue], layout: Layout) -> Features:

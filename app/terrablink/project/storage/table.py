@@ -66,7 +66,7 @@ class CueTable:
         self.pixels = np.c_[detection.survey.grid.to_pixel(self._column("x"), self._column("y"))]
         """(cues, 2) columns and rows of the grid; NaN for an example."""
         stored = features_of(self._cues, detection.layout)
-        self.features = stored.conformed(features.layout_for(detection.layout.channels))
+        self.features = stored.conformed(features.usable(detection.layout))
 
     def _column(self, name: str, kind: type = float) -> Array:
         at = StoredCue._fields.index(name)

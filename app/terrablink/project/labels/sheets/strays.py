@@ -15,7 +15,7 @@ from terrablink.imagery.grid import LON_LAT, Grid
 from terrablink.project.labels.journal import Journal
 from terrablink.project.labels.marks import Searcher
 from terrablink.project.labels.sheets.rows import Row, Sheet
-from terrablink.project.storage import folder, matching, relinking
+from terrablink.project.storage import matching, relinking
 from terrablink.project.storage.rows import StoredCue
 
 _CUE_ID = re.compile(r"c[0-9a-f]{13}")
@@ -70,7 +70,7 @@ def find_strays(journal: Journal, sheet: Sheet) -> Found:
 
 def _revived(journal: Journal, stray: _Stray) -> StoredCue | None:
     with suppress(Error):
-        searcher = Searcher(journal.detection, journal.store.suspicions(), folder.overview_file(journal.path))
+        searcher = Searcher(journal.detection, journal.store.suspicions(), journal.path)
         marked = searcher.mark(stray.outline_px, stray.before, stray.after)
         return marked._replace(id=stray.cue.id, x=stray.cue.x, y=stray.cue.y)
     return None

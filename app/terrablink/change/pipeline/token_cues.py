@@ -1,0 +1,148 @@
+"""Cues from stored tokens, and the tokens of any cue."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import shapely
+
+from terrablink.arrays import Array
+from terrablink.change.clouds.suspicion import suspected_at
+from terrablink.change.cues.cue import GridCue, outlines_of, peaks_of
+from terrablink.change.cues.cutting import BESIDE_PX, describe
+from terrablink.change.cues.features.tokens import CueTokens
+from terrablink.change.pipeline import describing, tiles
+from terrablink.change.pipeline.dates import Dates
+from terrablink.change.vision import comparing
+from terrablink.change.vision.archive import Archive
+from terrablink.change.vision.model import DEEP
+from terrablink.change.vision.peaks import Field, Peak, Surface, highest_peaks
+from terrablink.change.vision.reduction import COMPONENTS
+from terrablink.imagery.grid import Box
+from terrablink.progress import Progress
+
+_TOKENS_PER_PEAK = 8  # about the peaks that lie above the median distance
+_MOST_PEAKS = 3000  # for a date
+_FIRST_RANK, _RANK_STEP = 5, 3
+_LEAST_DISTANCE = 0.5  # of the 1.4 between unrelated places. Light and noise alone give less
+_WEAKEST_SCORE = 0.5  # for a date in which the detector found nothing
+_BLOCK_PX = 512
+
+
+def added_cues(
+    dates: Dates, archive: Archive, indexes: Sequence[int], found: Sequence[GridCue], progress: Progress
+) -> list[GridCue]:
+    """Where the tokens of some dates changed most, but for the places at which the detector has `found` a cue."""
+    cues = []
+    for number, index in enumerate(indexes):
+        frame_id = dates.frames[index].frame.id
+        own = [cue for cue in found if cue.after == frame_id and not cue.seasonal]
+        cues += _of_date(dates, archive, index, own, partial(_report, progress, number, len(indexes)))
+    return cues
+
+
+def _report(progress: Progress, done: int, total: int, fraction: float) -> None:
+    progress("Comparing tokens", (done + fraction) / total)
+
+
+def _of_date(
+    dates: Dates, archive: Archive, index: int, found: Sequence[GridCue], report: Callable[[float], None]
+) -> list[GridCue]:
+    def distance(box: Box) -> Array:
+        sides = archive.arriving(index, box)
+        return comparing.distance(sides) * comparing.on_the_ground(sides)
+
+    count = min(int(np.prod(archive.lattice.box.shape)) // _TOKENS_PER_PEAK + 1, _MOST_PEAKS)
+    peaks = highest_peaks(distance, archive.lattice, dates.area, count, report)
+    peaks = _apart_from(found, [peak for peak in peaks if peak.height >= _LEAST_DISTANCE])
+    cues = []
+    for block, some in _by_block(peaks):
+        box = archive.lattice.around(*np.transpose([block[:2], block[2:]]))
+        compared_with = archive.arriving(index, box).before_index
+        patch_px, by_before = archive.lattice.patch_px, defaultdict(list)
+        for peak in some:
+            by_before[int(compared_with[peak.row // patch_px - box.top, peak.col // patch_px - box.left])].append(peak)
+        for before, its in by_before.items():
+            cues += cues_at(dates, archive, distance, (before, index), its)
+    _score_by_rank(cues, found)
+    _mark_parts(cues, found)
+    return cues
+
+
+def cues_at(
+    dates: Dates, archive: Archive, field: Field, pair: tuple[int, int], peaks: Iterable[Peak]
+) -> list[GridCue]:
+    """Between a pair of dates, outlined by the field whose peaks they are, and with their heights as scores."""
+    cues = []
+    for _, some in _by_block(peaks):
+        heights, rows, cols = np.array(some).T
+        rows, cols = rows.astype(int), cols.astype(int)
+        core = Box(int(rows.min()), int(cols.min()), int(rows.max()) + 1, int(cols.max()) + 1)
+        surface = Surface(field, archive.lattice, core)
+        outlines = np.array([surface.outline(peak) for peak in some], object)
+        window, box = describing.window_around(dates, *pair, core.top, core.left), tiles.surrounding(core)
+        window = replace(window, pair=window.read(box), box=box)
+        described = describe(window, rows - box.top, cols - box.left, outlines, heights)
+        suspicions = suspected_at([dates.suspicion(index) for index in pair], rows, cols)
+        for cue, suspected in zip(described, suspicions, strict=True):
+            cue.suspected, cue.diffuse = suspected, True
+        cues += (
+            cue for cue, seen in zip(described, window.pair.valid[rows - box.top, cols - box.left], strict=True) if seen
+        )
+    return cues
+
+
+def _by_block(peaks: Iterable[Peak]) -> Iterator[tuple[Box, list[Peak]]]:
+    blocks = defaultdict(list)
+    for peak in peaks:
+        blocks[_block_of(peak.row, peak.col)].append(peak)
+    return iter(sorted(blocks.items()))
+
+
+def _block_of(row: int, col: int) -> Box:
+    return next(Box(row, col, row + 1, col + 1).cells(_BLOCK_PX))
+
+
+def _apart_from(found: Sequence[GridCue], peaks: list[Peak]) -> list[Peak]:
+    if not (found and peaks):
+        return peaks
+    places = shapely.points([(peak.col + 0.5, peak.row + 0.5) for peak in peaks])
+    taken = set(shapely.STRtree(peaks_of(found)).query(places, "dwithin", distance=BESIDE_PX)[0].tolist())
+    return [peak for at, peak in enumerate(peaks) if at not in taken]
+
+
+def _score_by_rank(cues: Sequence[GridCue], found: Sequence[GridCue]) -> None:
+    """A distance is no score. So they are dealt in among the detector's cues, and take those cues' scores."""
+    scores = sorted((cue.pair_score for cue in found if not (cue.suspected or cue.large)), reverse=True)
+    scores = scores or [_WEAKEST_SCORE]
+    for rank, cue in enumerate(sorted(cues, key=lambda cue: -cue.pair_score)):
+        cue.pair_score = scores[min(_FIRST_RANK + _RANK_STEP * rank, len(scores) - 1)]
+
+
+def _mark_parts(cues: Sequence[GridCue], found: Sequence[GridCue]) -> None:
+    """As for any cue, a large change that leads stands for those on it."""
+    leading = [cue for cue in found if cue.large and cue.large.leads and not cue.suspected]
+    if cues and leading:
+        for at in shapely.STRtree(peaks_of(cues)).query(outlines_of(leading), "contains")[1].tolist():
+            cues[at].part = True
+
+
+def tokens_at(archive: Archive, pairs: Sequence[tuple[int, int] | None], places_px: Array) -> CueTokens:
+    """Of cues, from each one's pair of dates and its (column, row). They are 0 for one that has no pair."""
+    count = len(pairs)
+    result = CueTokens(*np.zeros((2, count, COMPONENTS), np.float32), np.zeros(count, np.float32))
+    batches = defaultdict(list)
+    for at, pair in enumerate(pairs):
+        if pair:
+            batches[pair, *(places_px[at] // _BLOCK_PX).tolist()].append(at)
+    for (pair, *_), members in batches.items():
+        cols, rows = places_px[members].T
+        box = archive.lattice.around(rows, cols)
+        sides = archive.sides(*pair, box)
+        for column, side in ((result.before, sides.before), (result.after, sides.after)):
+            planes = side.values[:, :, DEEP].transpose(2, 0, 1)
+            column[members] = archive.lattice.at_points(planes, box, rows, cols).T
+        result.distance[members] = archive.lattice.at_points(comparing.distance(sides), box, rows, cols)
+    return result
