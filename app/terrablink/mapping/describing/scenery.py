@@ -17,6 +17,7 @@ from terrablink.mapping.describing.changes import Changes
 from terrablink.mapping.describing.features import Recipe
 from terrablink.mapping.describing.imagery import Change, Imagery
 from terrablink.mapping.describing.smoothing import ALIGNMENT
+from terrablink.mapping.describing.tokens import TokenRecipe
 from terrablink.mapping.tuning import FOR_IMAGES, FOR_MEANS, Tuning
 
 TILE_PX = 256
@@ -66,9 +67,12 @@ class _Fitted(NamedTuple):
 class Scenery:
     """Any thread may use it. Making one reads nothing. Boxes count pixels of the grid made `2 ** level` coarser."""
 
-    def __init__(self, imagery: Imagery, area_px: shapely.Geometry | None = None) -> None:
+    def __init__(
+        self, imagery: Imagery, area_px: shapely.Geometry | None = None, tokens: TokenRecipe | None = None
+    ) -> None:
         """Nothing outside `area_px` is mapped."""
         self.imagery, self.grid, self.area_px = imagery, imagery.grid, area_px
+        self._tokens = tokens
         load = self.grid.width * self.grid.height * max(1, len(imagery.times) / _ORDINARY_DATES)
         self.cell_px = 1 if load <= _MOST_FINE_PIXELS else 2
         """The side of a cell, in pixels of any level."""
@@ -107,6 +111,8 @@ class Scenery:
         change, seen_px = changes.read(around, level)
         cell_px, kept = self.cell_px << level, cells.slices_in(around)
         features, magnitude, guides = recipe.describe(change, cell_px, kept)
+        if self._tokens:
+            features = self._tokens.beside(features, cells, cell_px, change.first[kept])
         seen_px = seen_px[cells.scaled(self.cell_px).slices_in(around.scaled(self.cell_px))].copy()
         return Description(cells, cell_px, features, magnitude, guides, change.first[kept].copy(), seen_px)
 

@@ -2,12 +2,13 @@
 
 from terrablink.mapping.atlas import Atlas
 from terrablink.mapping.describing.scenery import Scenery
+from terrablink.mapping.describing.tokens import TokenRecipe
 from terrablink.mapping.measuring.areas import PixelAreas
 from terrablink.project.labels.journal import Journal
 from terrablink.project.maps.gathering import Gathering, mapped_groups
 from terrablink.project.maps.imagery import SurveyImagery, overruled
 from terrablink.project.maps.snapshot import Maps
-from terrablink.project.storage import folder, relinking
+from terrablink.project.storage import folder, relinking, tokens
 
 
 class Mapper:
@@ -63,5 +64,7 @@ class Mapper:
             self.close()
             suspicions = {} if brought_back else overruled(journal.store.suspicions(), survey.grid, overruling)
             imagery = SurveyImagery(survey, settings, suspicions, folder.overview_file(journal.path))
-            self._seeing, self._seeing_key = (imagery, Scenery(imagery, imagery.area_px)), key
+            archive = tokens.archive_of(journal.detection, journal.path)
+            scenery = Scenery(imagery, imagery.area_px, TokenRecipe(archive) if archive else None)
+            self._seeing, self._seeing_key = (imagery, scenery), key
         return self._seeing
