@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint setup system samples
+.PHONY: run test lint setup system samples vision
 
 run: setup
 	$(BIN)/terrablink view
@@ -17,6 +17,10 @@ lint: setup
 
 samples: setup
 	$(BIN)/python sample_imagery/build.py
+
+# Only on request: torch is a large download.
+vision: setup
+	$(BIN)/python -m pip install -q -e '.[dev,vision]'
 
 setup: .venv/installed
 

@@ -23,6 +23,12 @@ def named(model: Input | None) -> str:
     return name
 
 
+def accept(name: str) -> None:
+    """The user was shown a model's name and its download, and agreed. Only the hub's names need that."""
+    if finding.on_hub(name):
+        home.allow_model(name)
+
+
 def renamed(settings: Settings, model: Input | None) -> Settings:
     """For adding dates, with the name by which the project's model goes on this machine."""
     if model and not settings.model:

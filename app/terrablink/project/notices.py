@@ -1,10 +1,12 @@
 """What an analyst should know about how a detection went."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from terrablink.change.cues import features
 from terrablink.change.pipeline.settings import MOST_CUES, MOST_CUES_PER_DATE
 from terrablink.imagery.frames import Frame
+from terrablink.project.storage import tokens
 from terrablink.project.storage.rows import Detection
 
 _MOST_NAMED = 3
@@ -14,7 +16,7 @@ def _named(frames: Sequence[Frame]) -> str:
     return ", ".join(frame.title for frame in frames) if len(frames) <= _MOST_NAMED else f"{len(frames)} dates"
 
 
-def notices(detection: Detection, strongest_kept: float) -> Iterator[str]:
+def notices(detection: Detection, project: Path, strongest_kept: float) -> Iterator[str]:
     frames = detection.survey.frames
     yield from detection.survey.notes
     unscored = [frame for frame in frames[1:] if frame.id not in detection.score_maps]
@@ -28,6 +30,8 @@ def notices(detection: Detection, strongest_kept: float) -> Iterator[str]:
             f"that was left out scored about {detection.strongest_dropped:.2f}; the strongest kept, "
             f"{strongest_kept:.2f}. To see the weaker ones, detect a smaller area."
         )
+    if (archive := tokens.archive_of(detection, project)) and not archive.whole:
+        yield "This copy has lost some of the image model's tokens. Detect again to restore them; the labels stay."
     if detection.layout != features.usable(detection.layout):
         yield (
             "Another version of Terrablink measured these cues, and some of its features cannot be used. "

@@ -18,6 +18,7 @@ from terrablink.catalogue.search import Search
 from terrablink.change.clouds.suspicion import Suspicion
 from terrablink.change.cues.features.layout import Features
 from terrablink.change.pipeline.settings import Settings
+from terrablink.change.vision.model import Pin
 from terrablink.errors import Error
 from terrablink.files import replacing
 from terrablink.imagery.frames import Survey
@@ -111,7 +112,7 @@ class Project:
 
     def notices(self) -> list[str]:
         """What was left out of the detection, or could not be done."""
-        return list(notices(self._journal.detection, float(self._journal.table.score.max(initial=0))))
+        return list(notices(self._journal.detection, self.path, float(self._journal.table.score.max(initial=0))))
 
     def memo(self, key: str) -> bytes | None:
         """Something small that a caller keeps with the project. It is neither undone nor merged."""
@@ -145,6 +146,10 @@ class Project:
         return self._journal.detection.settings
 
     @property
+    def model(self) -> Pin | None:
+        return self._journal.detection.pin
+
+    @property
     def crs(self) -> CRS | None:
         return CRS.from_user_input(self.survey.grid.crs) if self.survey.grid.crs else None
 
@@ -169,12 +174,12 @@ class Project:
 
     def relink(self, imagery_folder: Location) -> None:
         """Seek missing imagery in and below a folder."""
-        self._put_survey(relinking.found_in(self.survey, Path(imagery_folder)))
+        self._change_detection(survey=relinking.found_in(self.survey, Path(imagery_folder)))
 
     def set_dem(self, dem: Location) -> None:
         survey = with_dem(self.survey, dem)
         home.allow(survey.files() - self.survey.files())
-        self._put_survey(survey)
+        self._change_detection(survey=survey)
 
     @property
     def pixel_size(self) -> float | None:
@@ -185,9 +190,6 @@ class Project:
         """For imagery with no CRS. Every `area_m2` is known from then on. It is neither undone nor merged."""
         self.refresh()
         self._change_detection(pixel_size_m=placing.checked_pixel_size(metres, self.survey.grid))
-
-    def _put_survey(self, survey: Survey) -> None:
-        self._change_detection(survey=survey)
 
     def _change_detection(self, **changes: Any) -> None:
         store = self._journal.store
@@ -486,12 +488,9 @@ class Project:
     # History
 
     def sittings(self) -> list[history.Sitting]:
-        labelled = set(self._queue.labelled())
-        return history.sittings(self._journal, labelled, {one for one in labelled if self._is_finding(one)})
-
-    def _is_finding(self, cue_id: str) -> bool:
-        group = self._journal.groups.of_cue(cue_id)
-        return group is not None and group.interest != "ignore"
+        groups = {one: self._journal.groups.of_cue(one) for one in self._queue.labelled()}
+        findings = {one for one, group in groups.items() if group and group.interest != "ignore"}
+        return history.sittings(self._journal, set(groups), findings)
 
     def describe(self, event: Event) -> str:
         return history.describe(self._journal.groups, event)

@@ -21,6 +21,7 @@ from terrablink.ui.controllers.map_exports import MapExports
 from terrablink.ui.controllers.map_guide import MapGuide
 from terrablink.ui.controllers.marks import Marks
 from terrablink.ui.controllers.missing_imagery import MissingImagery
+from terrablink.ui.controllers.model_guide import ModelGuide
 from terrablink.ui.controllers.news_guide import NewsGuide
 from terrablink.ui.controllers.overlays import Overlays
 from terrablink.ui.controllers.pin import Pin
@@ -91,6 +92,7 @@ class Desk(QObject):
         self.banner = Banner()
         self.news_bar = NewsBar(self.session, actions)
         self.map_hint = Hint(_MAP_HINT, "Show the map")
+        self.model_hint = Hint("", "Use the model")
         self.map_panel = MapPanel(self.display, self.subject, self.tallies, self.appraisal, actions)
         self.timeline = Timeline(self.display, actions)
         self.queue = QueuePanel(self.session, self.stage, actions)
@@ -103,7 +105,7 @@ class Desk(QObject):
         self.status = StatusBar(self.stage, (self.tasks, self.work))
         self.layout = Layout(
             left=self.queue,
-            middle=(self.banner, self.news_bar, self.map_hint, self.canvas, self.timeline),
+            middle=(self.banner, self.news_bar, self.model_hint, self.map_hint, self.canvas, self.timeline),
             view=self.canvas,
             tabs={
                 "Evidence": self.evidence,
@@ -119,6 +121,7 @@ class Desk(QObject):
         self.overlays = Overlays(self.canvas)
         self.bookmark = Bookmark(self.canvas, self.overlays, self.work)
         self.projects = Projects(self.canvas, self.dates, self.overlays, self.bookmark, self.work)
+        self.model_guide = ModelGuide(self.window, self.session, self.projects, self.model_hint, self.work)
         self.missing_imagery = MissingImagery(self.window, self.session, self.display)
         self.exports = Exports(self.window, self.session, self.tasks)
         self.exchange = Exchange(self.window, self.session, self.tasks)

@@ -79,7 +79,7 @@ def check(survey: Survey, settings: Settings) -> None:
     detector_named(settings.method)
     compared_frames(survey, settings)
     if settings.model:
-        model.check_load(survey.grid.width * survey.grid.height * len(survey.frames))
+        model.check_load(survey)
 
 
 def detect_changes(

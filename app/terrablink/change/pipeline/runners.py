@@ -62,7 +62,7 @@ def _in_order(submit: Callable[[Box], Any], boxes: Sequence[Box], ahead: int) ->
 
 def local_runner(stack: Stack, pool: Executor) -> Runner:
     def each(job: Job[Result], boxes: Sequence[Box]) -> Iterator[tuple[Box, Result]]:
-        return _in_order(partial(pool.submit, job, stack), boxes, 2 * core_count())
+        return _in_order(lambda box: pool.submit(job, stack, box), boxes, 2 * core_count())
 
     return Runner(each)
 

@@ -1,9 +1,10 @@
 """Cues from stored tokens, and the tokens of any cue."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 import shapely
@@ -13,6 +14,7 @@ from terrablink.change.clouds.suspicion import suspected_at
 from terrablink.change.cues.cue import GridCue, outlines_of, peaks_of
 from terrablink.change.cues.cutting import BESIDE_PX, describe
 from terrablink.change.cues.features.tokens import CueTokens
+from terrablink.change.cues.window import Window
 from terrablink.change.pipeline import describing, tiles
 from terrablink.change.pipeline.dates import Dates
 from terrablink.change.vision import comparing
@@ -57,52 +59,64 @@ def _of_date(
     count = min(int(np.prod(archive.lattice.box.shape)) // _TOKENS_PER_PEAK + 1, _MOST_PEAKS)
     peaks = highest_peaks(distance, archive.lattice, dates.area, count, report)
     peaks = _apart_from(found, [peak for peak in peaks if peak.height >= _LEAST_DISTANCE])
-    cues = []
-    for block, some in _by_block(peaks):
-        box = archive.lattice.around(*np.transpose([block[:2], block[2:]]))
-        compared_with = archive.arriving(index, box).before_index
-        patch_px, by_before = archive.lattice.patch_px, defaultdict(list)
-        for peak in some:
-            by_before[int(compared_with[peak.row // patch_px - box.top, peak.col // patch_px - box.left])].append(peak)
-        for before, its in by_before.items():
-            cues += cues_at(dates, archive, distance, (before, index), its)
+    cues = list[GridCue]()
+    for before, its_peaks in _by_earlier_date(archive, index, peaks).items():
+        cues += cues_at(dates, archive, distance, (before, index), its_peaks)
     _score_by_rank(cues, found)
     _mark_parts(cues, found)
     return cues
+
+
+def _by_earlier_date(archive: Archive, index: int, peaks: Sequence[Peak]) -> dict[int, list[Peak]]:
+    """By the date that each was compared with."""
+    patch_px, result = archive.lattice.patch_px, defaultdict(list)
+    for some in _by_block(peaks):
+        _, rows, cols = np.transpose(some)
+        box = archive.lattice.around(rows, cols)
+        compared_with = archive.arriving(index, box).before_index
+        for peak in some:
+            row, col = peak.row // patch_px - box.top, peak.col // patch_px - box.left
+            result[int(compared_with[row, col])].append(peak)
+    return result
 
 
 def cues_at(
     dates: Dates, archive: Archive, field: Field, pair: tuple[int, int], peaks: Iterable[Peak]
 ) -> list[GridCue]:
     """Between a pair of dates, outlined by the field whose peaks they are, and with their heights as scores."""
-    cues = []
-    for _, some in _by_block(peaks):
-        heights, rows, cols = np.array(some).T
-        rows, cols = rows.astype(int), cols.astype(int)
-        core = Box(int(rows.min()), int(cols.min()), int(rows.max()) + 1, int(cols.max()) + 1)
-        surface = Surface(field, archive.lattice, core)
-        outlines = np.array([surface.outline(peak) for peak in some], object)
-        window, box = describing.window_around(dates, *pair, core.top, core.left), tiles.surrounding(core)
-        window = replace(window, pair=window.read(box), box=box)
-        described = describe(window, rows - box.top, cols - box.left, outlines, heights)
-        suspicions = suspected_at([dates.suspicion(index) for index in pair], rows, cols)
-        for cue, suspected in zip(described, suspicions, strict=True):
-            cue.suspected, cue.diffuse = suspected, True
-        cues += (
-            cue for cue, seen in zip(described, window.pair.valid[rows - box.top, cols - box.left], strict=True) if seen
-        )
-    return cues
+    return [cue for some in _by_block(peaks) for cue in _cues_of_block(dates, archive, field, pair, some)]
 
 
-def _by_block(peaks: Iterable[Peak]) -> Iterator[tuple[Box, list[Peak]]]:
+def _cues_of_block(
+    dates: Dates, archive: Archive, field: Field, pair: tuple[int, int], peaks: Sequence[Peak]
+) -> list[GridCue]:
+    """But for those whose very pixel is masked."""
+    heights, rows, cols = (np.array(column) for column in zip(*peaks, strict=True))
+    core = Box(int(rows.min()), int(cols.min()), int(rows.max()) + 1, int(cols.max()) + 1)
+    surface = Surface(field, archive.lattice, core)
+    outlines = np.array([surface.outline(peak) for peak in peaks], object)
+    window = _window_on(dates, pair, core)
+    in_window = rows - window.box.top, cols - window.box.left
+    cues = describe(window, *in_window, outlines, heights)
+    suspicions = suspected_at([dates.suspicion(index) for index in pair], rows, cols)
+    for cue, suspected in zip(cues, suspicions, strict=True):
+        cue.suspected = suspected
+    return list(compress(cues, window.pair.valid[in_window]))
+
+
+def _window_on(dates: Dates, pair: tuple[int, int], core: Box) -> Window:
+    small = describing.window_around(dates, *pair, core.top, core.left)
+    box = tiles.surrounding(
+        Box(core.top - core.top % tiles.BLOCK_PX, core.left - core.left % tiles.BLOCK_PX, *core[2:])
+    )
+    return replace(small, pair=small.read(box), box=box)
+
+
+def _by_block(peaks: Iterable[Peak]) -> list[list[Peak]]:
     blocks = defaultdict(list)
     for peak in peaks:
-        blocks[_block_of(peak.row, peak.col)].append(peak)
-    return iter(sorted(blocks.items()))
-
-
-def _block_of(row: int, col: int) -> Box:
-    return next(Box(row, col, row + 1, col + 1).cells(_BLOCK_PX))
+        blocks[peak.row // _BLOCK_PX, peak.col // _BLOCK_PX].append(peak)
+    return [blocks[key] for key in sorted(blocks)]
 
 
 def _apart_from(found: Sequence[GridCue], peaks: list[Peak]) -> list[Peak]:
@@ -131,13 +145,13 @@ def _mark_parts(cues: Sequence[GridCue], found: Sequence[GridCue]) -> None:
 
 def tokens_at(archive: Archive, pairs: Sequence[tuple[int, int] | None], places_px: Array) -> CueTokens:
     """Of cues, from each one's pair of dates and its (column, row). They are 0 for one that has no pair."""
-    count = len(pairs)
-    result = CueTokens(*np.zeros((2, count, COMPONENTS), np.float32), np.zeros(count, np.float32))
-    batches = defaultdict(list)
-    for at, pair in enumerate(pairs):
+    before, after = np.zeros((2, len(pairs), COMPONENTS), np.float32)
+    result = CueTokens(before, after, np.zeros(len(pairs), np.float32))
+    batches: dict[tuple[tuple[int, int], float, float], list[int]] = defaultdict(list)
+    for at, (pair, (across, down)) in enumerate(zip(pairs, (places_px // _BLOCK_PX).tolist(), strict=True)):
         if pair:
-            batches[pair, *(places_px[at] // _BLOCK_PX).tolist()].append(at)
-    for (pair, *_), members in batches.items():
+            batches[pair, down, across].append(at)
+    for (pair, _, _), members in batches.items():
         cols, rows = places_px[members].T
         box = archive.lattice.around(rows, cols)
         sides = archive.sides(*pair, box)

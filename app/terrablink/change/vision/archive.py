@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from terrablink.arrays import Array
 from terrablink.change.vision.lattice import Lattice
@@ -30,7 +31,7 @@ class TokenRecord(msgspec.Struct, frozen=True):
 
     def anonymous(self) -> "TokenRecord":
         """Enough to carry tokens to another project, without this one's paths and dates."""
-        return TokenRecord(Pin("", "", self.pin.digest), self.patch_px, self.reduction, {})
+        return TokenRecord(replace(self.pin, name="", revision=""), self.patch_px, self.reduction, {})
 
 
 class Sides(NamedTuple):

@@ -8,6 +8,7 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 
 from terrablink.errors import Error
+from terrablink.imagery.frames import Survey
 
 CONFIG, PREPROCESSING, WEIGHTS = "config.json", "preprocessor_config.json", "model.safetensors"
 FILES = CONFIG, PREPROCESSING, WEIGHTS
@@ -26,7 +27,6 @@ SHALLOW, DEEP = range(len(DEPTHS))
 MOST_BYTES = 5_000_000_000
 MOST_PIXELS = 10_000_000_000
 """Over all dates."""
-HOW_TO_INSTALL = "Install Terrablink with its `vision` extra: in its folder, run pip install '.[vision]'."
 
 _PACKAGES = ("torch", "transformers", "safetensors", "huggingface_hub")
 _COLOURS = 3
@@ -42,6 +42,7 @@ class Pin(msgspec.Struct, frozen=True):
     revision: str
     """The hub's commit. A folder has none."""
     digest: str
+    size_bytes: int
 
 
 class Shape(msgspec.Struct, frozen=True):
@@ -77,16 +78,20 @@ def is_installed() -> bool:
 
 def require_extra() -> None:
     if not is_installed():
-        raise Error(f"An image model needs torch and transformers. {HOW_TO_INSTALL} Or detect without a model.")
+        raise Error(
+            "Running an image model needs Terrablink's `vision` extra, which is not installed. In a checkout, run "
+            "`make vision`; elsewhere, install Terrablink again with that extra."
+        )
 
 
 def model_in(folder: Path, name: str, revision: str = "") -> Model:
     shape = shape_of(folder / CONFIG, name)
     if not (folder / WEIGHTS).is_file():
         raise no_safetensors(name)
-    check_size((folder / WEIGHTS).stat().st_size, name)
+    size_bytes = (folder / WEIGHTS).stat().st_size
+    check_size(size_bytes, name)
     normalisation = _normalisation(folder / PREPROCESSING, name)
-    return Model(Pin(name, revision, _digest(folder, name)), folder, shape, normalisation)
+    return Model(Pin(name, revision, _digest(folder, name), size_bytes), folder, shape, normalisation)
 
 
 def shape_of(file: Path, name: str) -> Shape:
@@ -127,8 +132,8 @@ def check_size(size_bytes: int, name: str) -> None:
         raise Error(f"{name} is past the limit of {MOST_BYTES / 1e9:.0f} GB for a model. Try {SUGGESTED}.")
 
 
-def check_load(pixels: int) -> None:
-    if pixels > MOST_PIXELS:
+def check_load(survey: Survey) -> None:
+    if (pixels := survey.grid.width * survey.grid.height * len(survey.frames)) > MOST_PIXELS:
         raise Error(
             f"The dates hold {pixels:,} pixels in all, past the limit of {MOST_PIXELS:,} for an image model. "
             "Limit the area with --aoi, give fewer dates, or detect without a model."

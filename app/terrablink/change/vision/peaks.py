@@ -41,11 +41,10 @@ class Surface:
         box = lattice.around(rows_px, cols_px)
         values = field(box).astype(np.float32)
         self._values = lattice.interpolated(values, box, rows_px, cols_px)
-        own_rows, own_cols = (
-            np.minimum(at, end - 1).astype(int) // lattice.patch_px
-            for at, end in zip((rows_px, cols_px), lattice.grid_box.shape, strict=True)
-        )
-        self._values *= values[own_rows - box.top][:, own_cols - box.left] > 0
+        # A token that has no value lends its ground to no neighbour.
+        own_rows = np.minimum(rows_px // lattice.patch_px, box.bottom - 1).astype(int) - box.top
+        own_cols = np.minimum(cols_px // lattice.patch_px, box.right - 1).astype(int) - box.left
+        self._values *= values[own_rows][:, own_cols] > 0
 
     def peaks(self) -> list[Peak]:
         """Those in the core that are the highest within half a token."""

@@ -110,11 +110,11 @@ class Scenery:
         cells, around = core.grown(rim_px // self.cell_px), _aligned(core.grown(halo_px // self.cell_px))
         change, seen_px = changes.read(around, level)
         cell_px, kept = self.cell_px << level, cells.slices_in(around)
-        features, magnitude, guides = recipe.describe(change, cell_px, kept)
+        features = recipe.describe(change, cell_px, kept)
         if self._tokens:
             features = self._tokens.beside(features, cells, cell_px, change.first[kept])
         seen_px = seen_px[cells.scaled(self.cell_px).slices_in(around.scaled(self.cell_px))].copy()
-        return Description(cells, cell_px, features, magnitude, guides, change.first[kept].copy(), seen_px)
+        return Description(cells, cell_px, *features, change.first[kept].copy(), seen_px)
 
     def wanted(self, level: int, box: Box) -> Array:
         """The pixels that lie in the area of interest."""

@@ -9,6 +9,7 @@ from terrablink.change.vision import comparing
 from terrablink.change.vision.archive import Archive
 from terrablink.change.vision.token_file import FACTORS
 from terrablink.imagery.grid import Box
+from terrablink.mapping.describing.features import Features
 from terrablink.mapping.tuning import FOR_TOKENS
 
 _MOST_SAMPLED_TOKENS = 20_000  # of a pair of dates
@@ -21,16 +22,16 @@ class TokenRecipe:
     def __init__(self, archive: Archive) -> None:
         self._archive = archive
 
-    def beside(self, features: Array, cells: Box, cell_px: int, first: Array) -> Array:
-        """Both are (dimensions + 1, cells), and end in the squared length. `first` is the date of each cell's change."""
-        own = len(features) - 1
-        joined = np.empty((own + FOR_TOKENS.dimensions + 1, features.shape[1]), np.float32)
-        np.multiply(features[:own], np.float32(FOR_TOKENS.other_features), out=joined[:own])
+    def beside(self, features: Features, cells: Box, cell_px: int, first: Array) -> Features:
+        """With more dimensions. `first` has the date of each cell's change."""
+        own = len(features.values) - 1
+        joined = np.empty((own + FOR_TOKENS.dimensions + 1, first.size), np.float32)
+        np.multiply(features.values[:own], np.float32(FOR_TOKENS.other_features), out=joined[:own])
         planes = joined[own:-1].reshape(-1, *cells.shape)
         for date in np.unique(first).tolist():
             np.copyto(planes, self._planes(date, cells, cell_px), where=first == date)
         joined[-1] = np.einsum("dc,dc->c", joined[:-1], joined[:-1])
-        return joined
+        return features._replace(values=joined)
 
     def _planes(self, date: int, cells: Box, cell_px: int) -> Array:
         """(dimensions, rows, columns) of the change onto a date, from tokens that are no finer than need be."""

@@ -65,6 +65,6 @@ class Mapper:
             suspicions = {} if brought_back else overruled(journal.store.suspicions(), survey.grid, overruling)
             imagery = SurveyImagery(survey, settings, suspicions, folder.overview_file(journal.path))
             archive = tokens.archive_of(journal.detection, journal.path)
-            scenery = Scenery(imagery, imagery.area_px, TokenRecipe(archive) if archive else None)
+            scenery = Scenery(imagery, imagery.area_px, TokenRecipe(archive) if archive and archive.whole else None)
             self._seeing, self._seeing_key = (imagery, scenery), key
         return self._seeing

@@ -10,6 +10,7 @@ from terrablink.change.cues.features.layout import Features, Layout
 from terrablink.change.large.prominence import Traits
 from terrablink.change.pipeline.settings import Settings
 from terrablink.change.vision.archive import TokenRecord
+from terrablink.change.vision.model import Pin
 from terrablink.imagery.frames import Survey
 
 
@@ -67,6 +68,10 @@ class Detection(msgspec.Struct, frozen=True):
     strongest_dropped: float = 0.0  # the score of the strongest cue that a cap left out
     pixel_size_m: float | None = None  # as the user gave it, for imagery with no CRS
     tokens: TokenRecord | None = None  # those of an image model
+
+    @property
+    def pin(self) -> Pin | None:
+        return self.tokens.pin if self.tokens else None
 
 
 def features_of(cues: Sequence[StoredCue], layout: Layout) -> Features:

@@ -131,6 +131,13 @@ ENTRIES: list[Entry] = [
         key="Ctrl+D",
     ),
     Action(
+        "image_model",
+        "Use an image model…",
+        "For fine imagery: detect again with a vision transformer; the labels stay",
+        run=lambda desk: desk.model_guide.ask(),
+        when=lambda desk: _can_update(desk) and desk.model_guide.project is not None,
+    ),
+    Action(
         "locate_imagery",
         "Locate missing imagery…",
         "Say where the project's images are now",

@@ -16,7 +16,17 @@ from terrablink.errors import Error
 from terrablink.imagery.address import Address
 from terrablink.imagery.frames import Survey
 from terrablink.progress import Progress
-from terrablink.project import Project, building, home, is_finished, is_project, open_project, overview_file, starting
+from terrablink.project import (
+    Project,
+    building,
+    home,
+    is_finished,
+    is_project,
+    models,
+    open_project,
+    overview_file,
+    starting,
+)
 from terrablink.ui.canvas.canvas import Canvas
 from terrablink.ui.controllers.bookmark import Bookmark
 from terrablink.ui.controllers.overlays import SUFFIXES, Overlays
@@ -233,7 +243,7 @@ class Projects(QObject):
             self.leave_dates()
             self._target = project.path
             self._known_frames = [frame.id for frame in project.survey.frames]
-            self._dates.begin(project.survey, project.settings)
+            self._dates.begin(project.survey, project.settings, project.model)
         self.dates_wanted.emit(self._dates.survey is not None)
 
     def leave_dates(self) -> None:
@@ -260,6 +270,7 @@ class Projects(QObject):
         path = self._target
         assert survey and path
         home.allow(survey.files())
+        models.accept(self._dates.settings.model)
         self.dates_wanted.emit(False)
         self._dates.lane.cancel()
         analyst = self._session.project.analyst if self._session.project else home.analyst()
@@ -267,6 +278,21 @@ class Projects(QObject):
             building.build, survey, self._dates.settings, path, analyst=analyst, known_frames=self._known_frames
         )
         self._build_and_open(build, "Detecting", path)
+
+    def detect_with_model(self, model: str) -> None:
+        """Detect the open project again as it is, but with an image model that the user has accepted."""
+        self._session.poll()
+        if project := self._session.project:
+            project.require_imagery()
+            models.accept(model)
+            settings, known = (
+                msgspec.structs.replace(project.settings, model=model),
+                [one.id for one in project.survey.frames],
+            )
+            build = partial(
+                building.build, project.survey, settings, project.path, analyst=project.analyst, known_frames=known
+            )
+            self._build_and_open(build, "Detecting", project.path)
 
     def add_dates(self, images: Sequence[Path]) -> None:
         if project := self._session.project:

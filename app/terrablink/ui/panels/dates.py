@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QCheckBox, QDoubleSpinBox, QLineEdit, QPlainTextEd
 
 from terrablink.change.detectors import DEFAULT_METHOD, DETECTORS
 from terrablink.change.pipeline.settings import Settings, band_list, compared_frames
+from terrablink.change.vision.model import Pin
 from terrablink.errors import Error
 from terrablink.imagery import dates
 from terrablink.imagery import survey as surveys
@@ -20,6 +21,7 @@ from terrablink.project import building, summary
 from terrablink.ui.models.jobs import Lane
 from terrablink.ui.panels import date_rows
 from terrablink.ui.panels.method_choice import MethodChoice
+from terrablink.ui.panels.model_choice import ModelChoice
 from terrablink.ui.widgets import controls, dialogs
 from terrablink.ui.widgets.entry import OwnKeys
 from terrablink.ui.widgets.tick_table import TickTable
@@ -92,6 +94,7 @@ class DateTable(QWidget):
 
     def _make_settings(self) -> None:
         self.method = MethodChoice()
+        self.model = ModelChoice()
         self.bands = controls.configured(
             QLineEdit(), placeholderText="Bands: all shared", toolTip="The bands to compare, as red,nir or 1-4"
         )
@@ -128,9 +131,11 @@ class DateTable(QWidget):
         layout.addWidget(self.problem)
         layout.addLayout(controls.row(*dropping, None, controls.label("Nudge"), *self.nudge, None, *self.area_buttons))
         layout.addLayout(settings)
+        layout.addWidget(self.model)
         layout.addLayout(bottom)
 
-    def begin(self, survey: Survey, settings: Settings) -> None:
+    def begin(self, survey: Survey, settings: Settings, pin: Pin | None = None) -> None:
+        """`pin` is that of the image model in `settings`."""
         self.survey = survey
         self._dropped = []
         self._covers = {}
@@ -143,17 +148,25 @@ class DateTable(QWidget):
         self.bands.setText(",".join(settings.bands))
         self.masks.setChecked(settings.cloud_masks)
         self.adjust.setChecked(settings.local_adjustment)
+        self.model.begin(settings.model, pin)
         self._check()
         self._measure_cover()
 
     @property
     def settings(self) -> Settings:
-        return Settings(
-            self.method.chosen, band_list(self.bands.text()), self.adjust.isChecked(), self.masks.isChecked()
-        )
+        bands = band_list(self.bands.text())
+        return Settings(self.method.chosen, bands, self.adjust.isChecked(), self.masks.isChecked(), self.model.chosen)
 
     def _accept(self) -> None:
-        if self._check():
+        if not self._check():
+            return
+        offer = self.model.offer if self.model.chosen else None
+        if offer and offer.obstacle:
+            dialogs.warn(self, f"{offer.obstacle} Or untick Image model.")
+        elif offer and offer.unasked_download:
+            text = f"Someone else chose this project's image model. {offer.cost}"
+            dialogs.confirm(self, text, "Download", self.accepted.emit, risky=True)
+        else:
             self.accepted.emit()
 
     def _check(self) -> bool:
@@ -204,6 +217,7 @@ class DateTable(QWidget):
             self.account.setPlainText(account)
         self.account.setVisible(bool(account))
         self.summary.setText(f"{date_rows.in_brief(survey, self._dropped, settings)} {self._method_note}".strip())
+        self.model.describe(survey)
         self.start.setText("Find changes" if len(survey.frames) > 1 else "View")
         self._count_cloudy()
         self._show_nudge()

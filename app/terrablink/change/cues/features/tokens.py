@@ -26,7 +26,7 @@ class CueTokens(NamedTuple):
 
     @property
     def seen(self) -> Array:
-        return self.before.any(axis=1) & self.after.any(axis=1)
+        return np.logical_and(self.before.any(axis=1), self.after.any(axis=1))
 
     def turned(self, source: Reduction, target: Reduction) -> "CueTokens":
         """In the components of another scene, which the same weights described."""
