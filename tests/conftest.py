@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+import image_models
 import scenes
 import stac_server
 import terrablink
@@ -58,6 +59,20 @@ def copy_of(shadowed, tmp_path):
 def project(copy_of):
     with terrablink.open(copy_of("site.blink"), analyst="ana") as opened:
         yield opened
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    return image_models.tiny(tmp_path_factory.mktemp("models") / "tiny")
+
+
+@pytest.fixture
+def hub(tiny_model, tmp_path):
+    """The requests to a hub on loopback, which serves the folders in `tmp_path / "hub"`. It has the tiny model."""
+    for name in ("tiny", "dinov2-small"):
+        shutil.copytree(tiny_model, tmp_path / "hub" / name)
+    with image_models.hub(tmp_path / "hub", tmp_path / "hub cache") as requests:
+        yield requests
 
 
 @pytest.fixture

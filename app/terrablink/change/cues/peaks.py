@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from terrablink import kernels
-from terrablink.arrays import Array
 from terrablink.change.cues.window import patches
+from terrablink.arrays import Array
 from terrablink.imagery.grid import Box
 
 JOIN = 0.5

@@ -33,9 +33,7 @@ class Joint:
         y_alone = np.zeros_like(joint[x_planes:])
         y_alone[:, x_planes:] = np.linalg.inv(np.linalg.cholesky(correlation[x_planes:, x_planes:]))
         whitening = np.r_[joint[:x_planes], y_alone, joint[x_planes:]] / spread
-        return cls(
-            x_planes, len(samples) - x_planes, mean.astype(np.float32)[:, None], whitening.astype(np.float32, "C")
-        )
+        return cls(x_planes, len(samples) - x_planes, mean.astype(np.float32)[:, None], whitening.astype(np.float32, "C"))
 
     def weighted_distances(self, both: Array, weights: tuple[float, float, float], lift: float = 0) -> Array:
         """The weighted sum of the squared Mahalanobis distances q_x, q_y and q_xy, for (bands, ...) pixels.

@@ -6,12 +6,12 @@ import cv2
 import numpy as np
 
 from terrablink import kernels
+from terrablink.kernels.plain import SHIFT_STEPS_PER_PX
 from terrablink.arrays import Array
 from terrablink.imagery.grid import Box, Grid
 from terrablink.imagery.masks import NODATA
 from terrablink.imagery.pixels import Pixels
 from terrablink.imagery.shift import Shift, across
-from terrablink.kernels.plain import SHIFT_STEPS_PER_PX
 
 _KERNEL_REACH_PX = 2
 

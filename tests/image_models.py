@@ -1,0 +1,98 @@
+"""Tiny vision transformers with random weights, a hub on loopback, and simulated fine imagery."""
+
+import hashlib
+import http.server
+import json
+import os
+import threading
+from contextlib import contextmanager
+from unittest import mock
+
+import numpy as np
+import pytest
+from affine import Affine
+
+import scenes
+from terrablink.change.vision import model
+
+needs_extra = pytest.mark.skipif(
+    not (model.is_installed() or os.environ.get("TERRABLINK_TEST_VISION")), reason="the vision extra is not installed"
+)
+
+FINE = {"crs": "EPSG:32618", "transform": Affine(0.5, 0, 440_000, 0, -0.5, 4_177_000)}
+ROOFS = [(50, 60), (60, 190), (170, 90), (200, 200)]
+ROOF_PX = 25
+COMMIT = "1" * 40
+
+
+def tiny(folder, kind="dinov2", seed=0, patch_px=14):
+    import torch
+    import transformers
+
+    torch.manual_seed(seed)
+    shape = {"hidden_size": 48, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 48}
+    config = transformers.AutoConfig.for_model(kind, patch_size=patch_px, image_size=4 * patch_px, **shape)
+    transformers.AutoModel.from_config(config).save_pretrained(folder)
+    (folder / model.PREPROCESSING).write_text(json.dumps({"image_mean": [0.5] * 3, "image_std": [0.25] * 3}))
+    return folder
+
+
+def roofed(image, places=ROOFS):
+    for at in places:
+        image = scenes.planted(image, at, scenes.ODD, ROOF_PX)
+    return image
+
+
+def pair(folder, size=256):
+    return scenes.save(folder, scenes.ground(size), scenes.later(roofed(scenes.ground(size))), place=FINE)
+
+
+def row_col(cue):
+    return scenes.row_col(cue, FINE["transform"])
+
+
+def roof_of(cue):
+    """The number of the roof on which a cue lies, or None."""
+    apart_px = abs(row_col(cue) - np.array(ROOFS)).max(axis=1)
+    return int(apart_px.argmin()) if apart_px.min() <= ROOF_PX / 2 + 2 else None
+
+
+@contextmanager
+def hub(models, cache):
+    """Serves each folder in `models` as owner/FOLDER, to a client with an empty cache. Gives a list of the requests."""
+    from huggingface_hub import constants
+
+    requests = []
+
+    class Hub(http.server.BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            requests.append((self.command, self.path))
+            _, _, name, _, _, file = self.path.split("/")
+            path = models / name / file
+            data = path.read_bytes() if path.is_file() else b""
+            self.send_response(200 if data else 404)
+            if not data:
+                self.send_header("X-Error-Code", "EntryNotFound" if path.parent.is_dir() else "RepoNotFound")
+            self.send_header("X-Repo-Commit", COMMIT)
+            self.send_header("ETag", hashlib.sha256(data).hexdigest())
+            self.send_header("Content-Length", str(len(data)))
+            self.end_headers()
+            return data
+
+        def do_GET(self):
+            self.wfile.write(self.do_HEAD())
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.02}, daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}"
+        template = address + "/{repo_id}/resolve/{revision}/{filename}"
+        here = {"ENDPOINT": address, "HUGGINGFACE_CO_URL_TEMPLATE": template, "HF_HUB_CACHE": str(cache)}
+        for_children = {"HF_ENDPOINT": address, "HF_HUB_CACHE": str(cache), "no_proxy": "127.0.0.1"}
+        with mock.patch.multiple(constants, **here), mock.patch.dict(os.environ, for_children):
+            try:
+                yield requests
+            finally:
+                server.shutdown()
