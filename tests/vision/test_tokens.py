@@ -46,7 +46,7 @@ def test_a_peak_is_found_between_tokens_and_once_at_the_edge_of_a_block():
 
     peaks = highest_peaks(field, lattice, None, 10, lambda _: None)
     assert np.array([(peak.row, peak.col) for peak in peaks]) == pytest.approx(places, abs=3)
-    outline = Surface(field, lattice, lattice.grid_box).outline(peaks[1])
+    outline = Surface(field, lattice, lattice.grid_box).outlines(peaks)[1]
     assert (outline.centroid.y, outline.centroid.x) == pytest.approx(places[1], abs=2)
 
 

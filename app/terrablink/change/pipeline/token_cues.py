@@ -11,7 +11,7 @@ import shapely
 
 from terrablink.arrays import Array
 from terrablink.change.clouds.suspicion import suspected_at
-from terrablink.change.cues.cue import GridCue, outlines_of, peaks_of
+from terrablink.change.cues.cue import GridCue, peaks_of
 from terrablink.change.cues.cutting import BESIDE_PX, describe
 from terrablink.change.cues.features.tokens import CueTokens
 from terrablink.change.cues.window import Window
@@ -36,7 +36,10 @@ _BLOCK_PX = 512
 def added_cues(
     dates: Dates, archive: Archive, indexes: Sequence[int], found: Sequence[GridCue], progress: Progress
 ) -> list[GridCue]:
-    """Where the tokens of some dates changed most, but for the places at which the detector has `found` a cue."""
+    """Where the tokens of some dates changed most, but for the places at which the detector has `found` a cue.
+
+    None is made a part of a large change: within a new suburb, they are its houses.
+    """
     cues = []
     for number, index in enumerate(indexes):
         frame_id = dates.frames[index].frame.id
@@ -63,7 +66,6 @@ def _of_date(
     for before, its_peaks in _by_earlier_date(archive, index, peaks).items():
         cues += cues_at(dates, archive, distance, (before, index), its_peaks)
     _score_by_rank(cues, found)
-    _mark_parts(cues, found)
     return cues
 
 
@@ -93,8 +95,7 @@ def _cues_of_block(
     """But for those whose very pixel is masked."""
     heights, rows, cols = (np.array(column) for column in zip(*peaks, strict=True))
     core = Box(int(rows.min()), int(cols.min()), int(rows.max()) + 1, int(cols.max()) + 1)
-    surface = Surface(field, archive.lattice, core)
-    outlines = np.array([surface.outline(peak) for peak in peaks], object)
+    outlines = Surface(field, archive.lattice, core).outlines(peaks)
     window = _window_on(dates, pair, core)
     in_window = rows - window.box.top, cols - window.box.left
     cues = describe(window, *in_window, outlines, heights)
@@ -106,9 +107,8 @@ def _cues_of_block(
 
 def _window_on(dates: Dates, pair: tuple[int, int], core: Box) -> Window:
     small = describing.window_around(dates, *pair, core.top, core.left)
-    box = tiles.surrounding(
-        Box(core.top - core.top % tiles.BLOCK_PX, core.left - core.left % tiles.BLOCK_PX, *core[2:])
-    )
+    top, left = (edge - edge % tiles.BLOCK_PX for edge in core[:2])
+    box = tiles.surrounding(Box(top, left, core.bottom, core.right))
     return replace(small, pair=small.read(box), box=box)
 
 
@@ -133,14 +133,6 @@ def _score_by_rank(cues: Sequence[GridCue], found: Sequence[GridCue]) -> None:
     scores = scores or [_WEAKEST_SCORE]
     for rank, cue in enumerate(sorted(cues, key=lambda cue: -cue.pair_score)):
         cue.pair_score = scores[min(_FIRST_RANK + _RANK_STEP * rank, len(scores) - 1)]
-
-
-def _mark_parts(cues: Sequence[GridCue], found: Sequence[GridCue]) -> None:
-    """As for any cue, a large change that leads stands for those on it."""
-    leading = [cue for cue in found if cue.large and cue.large.leads and not cue.suspected]
-    if cues and leading:
-        for at in shapely.STRtree(peaks_of(cues)).query(outlines_of(leading), "contains")[1].tolist():
-            cues[at].part = True
 
 
 def tokens_at(archive: Archive, pairs: Sequence[tuple[int, int] | None], places_px: Array) -> CueTokens:

@@ -1,11 +1,12 @@
 """The peaks of something that is known for each token, and the patch of ground that each stands for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 import shapely
+from numpy.lib.stride_tricks import sliding_window_view
 
 from terrablink.arrays import Array
 from terrablink.change import polygons
@@ -61,19 +62,26 @@ class Surface:
                 found.append(peak)
         return found
 
-    def outline(self, peak: Peak) -> shapely.Geometry:
-        """In grid pixels: the ground that is joined to a peak, and is neither much lower nor any higher."""
-        cell = _cells(Box(peak.row, peak.col, peak.row + 1, peak.col + 1))
-        square = cell.grown(self._reach).within(self._cells)
-        values, own = self._values[square.slices_in(self._cells)], (cell.top - square.top, cell.left - square.left)
-        rows, cols = np.ogrid[square.top : square.bottom, square.left : square.right]
-        near = np.hypot(rows - cell.top, cols - cell.left) <= self._reach
-        least = values[own] - _OUTLINE_SHARE * (values[own] - values[near].min())
-        _, pieces = cv2.connectedComponents(
-            (near & (values >= least) & (values <= values[own])).view(np.uint8), connectivity=4
-        )
-        outline = polygons.polygon_of(pieces == pieces[own], (square.left * CELL, square.top * CELL), CELL)
-        return polygons.clipped(outline, self._lattice.grid_box)
+    def outlines(self, peaks: Sequence[Peak]) -> Array:
+        """In grid pixels: the ground that is joined to each peak, and is neither much lower nor any higher."""
+        reach = self._reach
+        cells = np.array([(peak.row, peak.col) for peak in peaks]) // CELL
+        rows, cols = (cells - self._cells[:2]).T
+        padded = np.pad(self._values, reach, constant_values=np.nan)
+        squares = sliding_window_view(padded, (2 * reach + 1, 2 * reach + 1))[rows, cols]
+        squares[:, np.hypot(*(np.indices(squares.shape[1:]) - reach)) > reach] = np.nan
+        masks = np.array([_around_the_middle(square) for square in squares])
+        outlines = polygons.polygons_of(masks, (cells[:, ::-1] - reach) * CELL, CELL)
+        return np.array([polygons.clipped(outline, self._lattice.grid_box) for outline in outlines], object)
+
+
+def _around_the_middle(square: Array) -> Array:
+    """NaN is out of reach."""
+    middle = len(square) // 2
+    height = square[middle, middle]
+    least = height - _OUTLINE_SHARE * (height - np.nanmin(square))
+    _, pieces = cv2.connectedComponents(((square >= least) & (square <= height)).view(np.uint8), connectivity=4)
+    return pieces == pieces[middle, middle]
 
 
 def highest_peaks(
