@@ -48,7 +48,7 @@ class Tuning:
 
 TUNING = Tuning()
 
-WITH_A_MODEL = replace(TUNING, preference=4.5, expectation=0.22, beside=3.0, beside_px=18.0)
+WITH_A_MODEL = replace(TUNING, preference=5.0, beside=3.0, beside_px=18.0)
 """An image model's features can be trusted further. But an object then has several cues, all of which look alike."""
 
 

@@ -35,8 +35,8 @@ class Weights:
     # With an image model
     beside_tokens: float = 0.7  # all the rest of appearance, beside 1 for each of the before, the after and their gap
     token_distance: float = 0.5  # in appearance
-    kind_tokens: float = 0.5  # the gap between the dates' tokens
-    promise_distance: float = 0.4
+    kind_tokens: float = 0.3  # the gap between the dates' tokens
+    promise_distance: float = 0.6
 
 
 WEIGHTS = Weights()

@@ -19,7 +19,7 @@ from terrablink.change.pipeline import describing, tiles
 from terrablink.change.pipeline.dates import Dates
 from terrablink.change.vision import comparing
 from terrablink.change.vision.archive import Archive
-from terrablink.change.vision.model import DEEP
+from terrablink.change.vision.model import DEEP, SHALLOW
 from terrablink.change.vision.peaks import Field, Peak, Surface, highest_peaks
 from terrablink.change.vision.reduction import COMPONENTS
 from terrablink.imagery.grid import Box
@@ -44,29 +44,31 @@ def added_cues(
     for number, index in enumerate(indexes):
         frame_id = dates.frames[index].frame.id
         own = [cue for cue in found if cue.after == frame_id and not cue.seasonal]
-        cues += _of_date(dates, archive, index, own, partial(_report, progress, number, len(indexes)))
+        cues += _of_date(dates, archive, index, own, partial(progress, "Comparing tokens", number / len(indexes)))
     return cues
-
-
-def _report(progress: Progress, done: int, total: int, fraction: float) -> None:
-    progress("Comparing tokens", (done + fraction) / total)
 
 
 def _of_date(
-    dates: Dates, archive: Archive, index: int, found: Sequence[GridCue], report: Callable[[float], None]
+    dates: Dates, archive: Archive, index: int, found: Sequence[GridCue], report: Callable[[], None]
 ) -> list[GridCue]:
-    def distance(box: Box) -> Array:
-        sides = archive.arriving(index, box)
-        return comparing.distance(sides) * comparing.on_the_ground(sides)
-
+    """The shallow tokens' peaks come first. The deep ones' add objects that lie between those."""
     count = min(int(np.prod(archive.lattice.box.shape)) // _TOKENS_PER_PEAK + 1, _MOST_PEAKS)
-    peaks = highest_peaks(distance, archive.lattice, dates.area, count, report)
-    peaks = _apart_from(found, [peak for peak in peaks if peak.height >= _LEAST_DISTANCE])
     cues = list[GridCue]()
-    for before, its_peaks in _by_earlier_date(archive, index, peaks).items():
-        cues += cues_at(dates, archive, distance, (before, index), its_peaks)
+    for depth in (SHALLOW, DEEP):
+        distance = partial(_distance, archive, index, depth)
+        peaks = highest_peaks(distance, archive.lattice, dates.area, count, lambda _: report())
+        peaks = [peak for peak in peaks if peak.height >= _LEAST_DISTANCE]
+        peaks = _apart_from(cues, _apart_from(found, peaks, BESIDE_PX), archive.lattice.patch_px / 2)
+        by_date = _by_earlier_date(archive, index, peaks).items()
+        own = [cue for before, its in by_date for cue in cues_at(dates, archive, distance, (before, index), its)]
+        cues += sorted(own, key=lambda cue: -cue.pair_score)
     _score_by_rank(cues, found)
     return cues
+
+
+def _distance(archive: Archive, index: int, depth: int, box: Box) -> Array:
+    sides = archive.arriving(index, box)
+    return comparing.distance(sides, depth) * comparing.on_the_ground(sides)
 
 
 def _by_earlier_date(archive: Archive, index: int, peaks: Sequence[Peak]) -> dict[int, list[Peak]]:
@@ -119,19 +121,19 @@ def _by_block(peaks: Iterable[Peak]) -> list[list[Peak]]:
     return [blocks[key] for key in sorted(blocks)]
 
 
-def _apart_from(found: Sequence[GridCue], peaks: list[Peak]) -> list[Peak]:
+def _apart_from(found: Sequence[GridCue], peaks: list[Peak], least_px: float) -> list[Peak]:
     if not (found and peaks):
         return peaks
     places = shapely.points([(peak.col + 0.5, peak.row + 0.5) for peak in peaks])
-    taken = set(shapely.STRtree(peaks_of(found)).query(places, "dwithin", distance=BESIDE_PX)[0].tolist())
+    taken = set(shapely.STRtree(peaks_of(found)).query(places, "dwithin", distance=least_px)[0].tolist())
     return [peak for at, peak in enumerate(peaks) if at not in taken]
 
 
 def _score_by_rank(cues: Sequence[GridCue], found: Sequence[GridCue]) -> None:
-    """A distance is no score. So they are dealt in among the detector's cues, and take those cues' scores."""
+    """A distance is no score. So the cues, best first, are dealt in among the detector's, and take their scores."""
     scores = sorted((cue.pair_score for cue in found if not (cue.suspected or cue.large)), reverse=True)
     scores = scores or [_WEAKEST_SCORE]
-    for rank, cue in enumerate(sorted(cues, key=lambda cue: -cue.pair_score)):
+    for rank, cue in enumerate(cues):
         cue.pair_score = scores[min(_FIRST_RANK + _RANK_STEP * rank, len(scores) - 1)]
 
 

@@ -19,9 +19,9 @@ def on_the_ground(sides: Sides) -> Array:
     return (sides.before.state == GROUND) & (sides.after.state == GROUND)
 
 
-def distance(sides: Sides) -> Array:
-    """(rows, columns): between the two dates' shallow tokens. Unrelated ground is about 1.4 apart, and unseen 0."""
-    gap = sides.after.values[..., SHALLOW, :] - sides.before.values[..., SHALLOW, :]
+def distance(sides: Sides, depth: int = SHALLOW) -> Array:
+    """(rows, columns): between the two dates' tokens. Unrelated ground is about 1.4 apart, and unseen 0."""
+    gap = sides.after.values[..., depth, :] - sides.before.values[..., depth, :]
     return np.linalg.norm(gap, axis=-1) * ((sides.before.state != UNSEEN) & (sides.after.state != UNSEEN))
 
 
