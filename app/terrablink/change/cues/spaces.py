@@ -36,7 +36,8 @@ class Weights:
     beside_tokens: float = 0.7  # all the rest of appearance, beside 1 for each of the before, the after and their gap
     token_distance: float = 0.5  # in appearance
     kind_tokens: float = 0.3  # the gap between the dates' tokens
-    promise_distance: float = 0.6
+    promise_distance: float = 0.4  # at each depth
+    promise_beside_tokens: float = 2.5  # the score of a cue from tokens is only borrowed, so the rest counts for more
 
 
 WEIGHTS = Weights()
@@ -126,18 +127,14 @@ def _with_tokens(spaces: Spaces, cues: tokens.CueTokens) -> Spaces:
         return result
 
     before, after = _unit(cues.before), _unit(cues.after)
-    gap, distance = scaled(after - before), scaled(cues.distance[:, None])
-    blocks = (
-        WEIGHTS.beside_tokens * spaces.appearance,
-        scaled(before),
-        scaled(after),
-        gap,
-        WEIGHTS.token_distance * distance,
-    )
+    gap, shallow_distance = scaled(after - before), scaled(cues.distance[:, None])
+    deep_distance = scaled(np.linalg.norm(cues.after - cues.before, axis=1, keepdims=True))
+    appearance = [WEIGHTS.beside_tokens * spaces.appearance, scaled(before), scaled(after), gap]
+    distances = (shallow_distance + deep_distance).ravel()
     return Spaces(
-        np.hstack(blocks),
-        np.c_[spaces.kind, WEIGHTS.kind_tokens * gap],
-        spaces.promise + WEIGHTS.promise_distance * distance[:, 0],
+        appearance=np.hstack([*appearance, WEIGHTS.token_distance * shallow_distance]),
+        kind=np.c_[spaces.kind, WEIGHTS.kind_tokens * gap],
+        promise=WEIGHTS.promise_beside_tokens * spaces.promise + WEIGHTS.promise_distance * distances,
     )
 
 
