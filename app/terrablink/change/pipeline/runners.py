@@ -19,7 +19,6 @@ Result = TypeVar("Result")
 Job = Callable[[Stack, Box], Result]
 """It pickles, to reach a cluster."""
 
-_PANEL_TILES = 12
 _CONNECT_S = 10
 
 
@@ -35,13 +34,6 @@ class Runner:
 
 def _score(target: Target, stack: Stack, box: Box) -> TileResult:
     return score_tile(stack, target, box)
-
-
-def tile_boxes(grid: Grid, side: int) -> list[Box]:
-    """Row by row within panels, each narrow enough for the chunks that rows share to stay cached."""
-    boxes = [cell.within(grid.box) for cell in grid.box.cells(side)]
-    panels = -(-grid.width // (_PANEL_TILES * side))
-    return sorted(boxes, key=lambda box: (box.left * panels // grid.width, box.top, box.left))
 
 
 def _in_order(submit: Callable[[Box], Any], boxes: Sequence[Box], ahead: int) -> Iterator[tuple[Box, Any]]:
