@@ -83,7 +83,9 @@ def main():
         megapixels = np.prod(shape) * dates / 1e6
         print(f"{megapixels:.1f} megapixels in {dates} dates; medians of {given.runs} runs")
         print(f"added {added_s:.1f} s ({added_s / megapixels:.1f} s a megapixel), bare passes {bare_s:.1f} s")
-        print(f"{added_s / bare_s:.2f}x; with {loading_s:.1f} s to import and load, {(added_s + loading_s) / bare_s:.2f}x")
+        print(
+            f"{added_s / bare_s:.2f}x; with {loading_s:.1f} s to import and load, {(added_s + loading_s) / bare_s:.2f}x"
+        )
         print(f"imagery {megabytes(*given.images):.1f} MB, tokens {megabytes(modelled / 'tokens'):.2f} MB")
         print(f"project {megabytes(modelled):.1f} MB, and {megabytes(plain):.1f} MB without the model")
 

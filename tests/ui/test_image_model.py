@@ -10,12 +10,19 @@ import image_models
 import terrablink
 from image_models import needs_extra
 from terrablink.change.vision import model
+from terrablink.ui.controllers import projects
 
 
 @pytest.fixture
 def fine(tmp_path):
     terrablink.detect(image_models.pair(tmp_path / "in"), tmp_path / "p.blink").close()
     return tmp_path / "p.blink"
+
+
+@pytest.fixture(autouse=True)
+def in_this_process(monkeypatch):
+    """Another one, at low priority, would import torch anew while all the other tests keep it waiting."""
+    monkeypatch.setattr(projects, "in_process", lambda function, _: lambda progress: function(progress=progress))
 
 
 def click(widget, text):

@@ -236,4 +236,6 @@ def test_only_the_tiles_of_an_area_are_run(tiny_model, tmp_path, passes):
     building.build(survey, Settings(model=str(tiny_model)), tmp_path / "p.blink")
     assert len(passes) == 2 * 3
     with terrablink.open(tmp_path / "p.blink") as project:
-        assert all(area.buffer(1).contains(shapely.Point(image_models.row_col(cue)[::-1] + 0.5)) for cue in project.queue())
+        assert all(
+            area.buffer(1).contains(shapely.Point(image_models.row_col(cue)[::-1] + 0.5)) for cue in project.queue()
+        )
