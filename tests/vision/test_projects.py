@@ -17,8 +17,13 @@ from terrablink.change.cues.features import tokens
 from terrablink.change.pipeline.settings import Settings
 from terrablink.change.pipeline.tokenising import STAGE
 from terrablink.change.vision import model
+from terrablink.export import export
 from terrablink.imagery import survey as surveys
+from terrablink.imagery.grid import Box
+from terrablink.mapping.describing.features import Features
+from terrablink.mapping.describing.tokens import TokenRecipe
 from terrablink.project import building
+from terrablink.project.storage.tokens import archive_of
 
 pytestmark = needs_extra
 
@@ -98,6 +103,27 @@ def test_token_peaks_join_the_detectors_cues_and_all_have_tokens(fine, tmp_path)
     assert tokens_of(fine).seen.all()
     assert np.median(distance[on_a_roof]) > 3 * np.median(distance[~on_a_roof])
     assert not [notice for notice in fine.notices() if "Detect again" in notice]
+
+
+def test_info_and_the_report_name_the_model_and_only_info_its_folder(fine, tiny_model, tmp_path):
+    assert f"Image model: {tiny_model}" in scenes.command("info", fine.path).stdout
+    export(fine, tmp_path / "report.html")
+    report = (tmp_path / "report.html").read_text("utf-8")
+    assert "The image model tiny helped" in report
+    assert str(tiny_model.parent) not in report
+
+
+def test_a_cells_tokens_do_not_depend_on_its_box_and_a_preview_has_some_of_them(fine):
+    recipe = TokenRecipe(archive_of(fine._journal.detection, fine.path))
+
+    def planes(cells, cell_px):
+        first = np.ones(cells.shape, np.int16)
+        nothing = Features(np.zeros((1, first.size), np.float32), first, first)
+        return recipe.beside(nothing, cells, cell_px, first).values[:-1].reshape(-1, *cells.shape)
+
+    whole = planes(Box(0, 0, 128, 128), 2)
+    assert planes(Box(40, 50, 45, 90), 2) == pytest.approx(whole[:, 40:45, 50:90], abs=1e-5)
+    assert planes(Box(0, 0, 4, 4), 4 * 14) == pytest.approx(planes(Box(0, 0, 16, 16), 14)[:, 2::4, 2::4], abs=1e-5)
 
 
 def test_a_colleague_without_torch_or_the_model_reviews_searches_and_maps(tiny_model, tmp_path):

@@ -48,6 +48,8 @@ def _print_project(project: "Project") -> None:
     _print_survey(project.survey, project.settings, readable=not missing)
     for file in missing:
         click.echo(f"Missing: {file}")
+    if project.model:
+        click.echo(f"Image model: {project.model.name} (SHA-256 {project.model.digest[:12]})")
     counts = Counter(project.labels().values())
     for group in project.groups():
         click.echo(f"Group {group.name} ({group.interest}): {counts[group.name]:,} labelled")

@@ -20,7 +20,7 @@ def full_name(given: str | os.PathLike[str] | None) -> str:
     path = Path(text).expanduser().absolute()
     if path.is_file() and path.name in model.FILES:
         return str(path.parent)
-    return text if on_hub(text) and not os.path.isdir(path) else str(path)  # noqa: PTH112
+    return text if isinstance(given, str) and on_hub(text) and not os.path.isdir(path) else str(path)  # noqa: PTH112
 
 
 def on_hub(name: str) -> bool:

@@ -9,7 +9,7 @@ from huggingface_hub.utils.tqdm import tqdm
 
 from terrablink.change.vision import model
 from terrablink.errors import Error
-from terrablink.progress import Progress
+from terrablink.progress import Progress, silent
 
 _ANSWER_S = 10
 _STAGE = "Downloading the model"
@@ -28,12 +28,12 @@ def fetched(name: str, revision: str, progress: Progress) -> Path:
     """The weights come last, so that a model of another kind is refused before they are downloaded."""
     progress(_STAGE, 0)
     _size_on_hub(name, model.CONFIG, revision)
-    config = _download(name, model.CONFIG, revision, progress)
+    config = _download(name, model.CONFIG, revision, silent)
     model.shape_of(config, name)
     commit = config.parent.name
     model.check_size(_size_on_hub(name, model.WEIGHTS, commit), name)
-    for file in (model.PREPROCESSING, model.WEIGHTS):
-        _download(name, file, commit, progress)
+    _download(name, model.PREPROCESSING, commit, silent)
+    _download(name, model.WEIGHTS, commit, progress)
     return config.parent
 
 

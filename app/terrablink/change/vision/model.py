@@ -2,7 +2,7 @@
 
 import hashlib
 from importlib.util import find_spec
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
@@ -43,6 +43,11 @@ class Pin(msgspec.Struct, frozen=True):
     """The hub's commit. A folder has none."""
     digest: str
     size_bytes: int
+
+    @property
+    def title(self) -> str:
+        """Without the path of a folder, which is nobody else's business."""
+        return self.name if self.revision else PureWindowsPath(self.name).name  # it parts at either slash
 
 
 class Shape(msgspec.Struct, frozen=True):

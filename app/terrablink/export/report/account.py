@@ -70,6 +70,8 @@ def method(project: Project, scope: Scope, *, estimated: bool) -> list[str]:
         f"The images were laid on one grid and searched for unusual change (detector: {project.settings.method}). "
         "A finding is a change that was then labelled as one of the groups above."
     ]
+    if project.model:
+        said.append(f"The image model {project.model.title} helped to find the changes, to order them and to map them.")
     if scope.maps:
         said.append(
             "Each group's map was learned from those labels and from taught spots, and covers all the seen ground. "

@@ -7,7 +7,7 @@ from terrablink.imagery.frames import Survey
 from terrablink.project import offer
 from terrablink.ui.widgets import controls
 
-PURPOSE = "An image model helps the queue, groups and maps to tell a new building from a ploughed field."
+PURPOSE = "An image model can tell a new building from a ploughed field."
 
 
 class ModelChoice(QWidget):
@@ -16,7 +16,6 @@ class ModelChoice(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.box = QCheckBox("Image model")
-        self.box.setToolTip(PURPOSE)
         self.explanation = controls.label(role="quiet", wrap=True)
         self.offer: offer.Offer | None = None
         self._own = ""
@@ -38,5 +37,5 @@ class ModelChoice(QWidget):
         self.offer = offer.offer(survey, self._own, self._pin) if self._own or offer.suits(survey) else None
         self.setVisible(self.offer is not None)
         if self.offer:
-            self.explanation.setText(self.offer.text)
+            self.explanation.setText(f"{PURPOSE} {self.offer.text}")
             self.box.setEnabled(self.box.isChecked() or not self.offer.obstacle)
