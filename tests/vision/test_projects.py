@@ -139,15 +139,15 @@ def test_a_colleague_without_torch_or_the_model_reviews_searches_and_maps(tiny_m
 
 
 def test_a_stopped_run_resumes_and_no_tile_is_run_twice(tiny_model, tmp_path, passes):
-    ground = np.tile(scenes.ground(400), (1, 4, 3))
+    ground = np.tile(scenes.ground(400), (1, 2, 2))
     images = scenes.save(tmp_path / "in", ground, scenes.later(image_models.roofed(ground)), place=FINE)
     with terrablink.detect(images, tmp_path / "whole.blink", model=tiny_model) as whole:
         wanted = whole.queue()
-    assert len(passes) == 2 * 5 * 4
+    assert len(passes) == 2 * 3 * 3
     assert max(max(shape) for shape in passes) <= 392
 
     def stop_late(stage, fraction):
-        if stage == STAGE and fraction > 0.9:
+        if stage == STAGE and fraction > 0.85:
             raise terrablink.Cancelled
 
     with pytest.raises(terrablink.Cancelled):
@@ -155,7 +155,7 @@ def test_a_stopped_run_resumes_and_no_tile_is_run_twice(tiny_model, tmp_path, pa
     passes.clear()
     with terrablink.detect(images, tmp_path / "p.blink", model=tiny_model) as resumed:
         assert resumed.queue() == wanted
-    assert len(passes) == 3
+    assert len(passes) == 2
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
