@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from terrablink.arrays import Array
-from terrablink.change.cues.features import GROUPS, shape, spectra, texture
+from terrablink.change.cues.features import GROUPS, shape, spectra, texture, tokens
 from terrablink.change.cues.features.layout import Features
 from terrablink.learning.tables import nearest_rows, standardised, whitener
 
@@ -32,6 +32,12 @@ class Weights:
     area: float = 0.2
     # In the tree, beside kind
     grouping_appearance: float = 0.15
+    # With an image model
+    beside_tokens: float = 0.7  # all the rest of appearance, beside 1 for each of the before, the after and their gap
+    token_distance: float = 0.5  # in appearance
+    kind_tokens: float = 0.3  # the gap between the dates' tokens
+    promise_distance: float = 0.4  # at each depth
+    promise_beside_tokens: float = 2.5  # the score of a cue from tokens is only borrowed, so the rest counts for more
 
 
 WEIGHTS = Weights()
@@ -49,7 +55,10 @@ class Spaces(NamedTuple):
 
     @classmethod
     def of(cls, features: Features) -> "Spaces":
-        return cls(_appearance(features).astype(np.float32), _kind(features).astype(np.float32), _promise(features))
+        appearance, kind, promise = _appearance(features), _kind(features), _promise(features)
+        if seen := tokens.of(features):
+            appearance, kind, promise = _with_tokens(cls(appearance, kind, promise), seen)
+        return cls(appearance.astype(np.float32), kind.astype(np.float32), promise)
 
     @property
     def grouping(self) -> Array:
@@ -105,6 +114,28 @@ def _promise(features: Features) -> Array:
     ]
     weights, columns = zip(*terms, strict=True)
     return standardised(np.column_stack(columns)) @ weights
+
+
+def _with_tokens(spaces: Spaces, cues: tokens.CueTokens) -> Spaces:
+    """A cue that the model did not see is taken for an average one."""
+    if not (seen := cues.seen).any():
+        return spaces
+
+    def scaled(block: Array) -> Array:
+        result = np.zeros(block.shape, np.float32)
+        result[seen] = _unit_variance(block[seen])
+        return result
+
+    before, after = _unit(cues.before), _unit(cues.after)
+    gap, shallow_distance = scaled(after - before), scaled(cues.distance[:, None])
+    deep_distance = scaled(np.linalg.norm(cues.after - cues.before, axis=1, keepdims=True))
+    appearance = [WEIGHTS.beside_tokens * spaces.appearance, scaled(before), scaled(after), gap]
+    distances = (shallow_distance + deep_distance).ravel()
+    return Spaces(
+        appearance=np.hstack([*appearance, WEIGHTS.token_distance * shallow_distance]),
+        kind=np.c_[spaces.kind, WEIGHTS.kind_tokens * gap],
+        promise=WEIGHTS.promise_beside_tokens * spaces.promise + WEIGHTS.promise_distance * distances,
+    )
 
 
 def directions(features: Features) -> Array:

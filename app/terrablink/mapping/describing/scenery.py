@@ -1,6 +1,7 @@
 """The described imagery, tile by tile. No lesson changes it, so it is kept from one click to the next."""
 
 import threading
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -19,7 +20,8 @@ from terrablink.mapping.describing.description import Description, Point
 from terrablink.mapping.describing.features import Recipe
 from terrablink.mapping.describing.imagery import Change, Imagery
 from terrablink.mapping.describing.smoothing import ALIGNMENT
-from terrablink.mapping.tuning import FOR_IMAGES, FOR_MEANS, Tuning
+from terrablink.mapping.describing.tokens import TokenRecipe
+from terrablink.mapping.tuning import FOR_IMAGES, FOR_MEANS, FOR_TOKENS, Tuning
 
 TILE_PX = 256
 
@@ -42,9 +44,12 @@ class _Fitted(NamedTuple):
 class Scenery:
     """Any thread may use it. Making one reads nothing. Boxes count pixels of the grid made `2 ** level` coarser."""
 
-    def __init__(self, imagery: Imagery, area_px: shapely.Geometry | None = None) -> None:
+    def __init__(
+        self, imagery: Imagery, area_px: shapely.Geometry | None = None, tokens: TokenRecipe | None = None
+    ) -> None:
         """Nothing outside `area_px` is mapped."""
         self.imagery, self.grid, self.area_px = imagery, imagery.grid, area_px
+        self._tokens = tokens
         load = self.grid.width * self.grid.height * max(1, len(imagery.times) / _ORDINARY_DATES)
         self.cell_px = 1 if load <= _MOST_FINE_PIXELS else 2
         """The side of a cell, in pixels of any level."""
@@ -64,6 +69,7 @@ class Scenery:
                     changes = Changes(self.imagery, self.cell_px, pool)
                     samples = list(pool.map(partial(self._sample, changes), changes.windows))
                     tuning = FOR_MEANS if changes.averaged else FOR_IMAGES
+                    tuning = replace(tuning, nearness=FOR_TOKENS.nearness) if self._tokens else tuning
                     self._fitted = _Fitted(changes, Recipe(samples, self.cell_px, tuning), tuning)
             return self._fitted
 
@@ -97,6 +103,8 @@ class Scenery:
         change, seen_px = changes.read(around, level)
         cell_px, kept = self.cell_px << level, cells.slices_in(around)
         features = recipe.describe(change, cell_px, kept)
+        if self._tokens:
+            features = self._tokens.beside(features, cells, cell_px, change.first[kept])
         seen_px = seen_px[cells.scaled(self.cell_px).slices_in(around.scaled(self.cell_px))]
         return Description.of(cells, cell_px, features, change.first[kept], seen_px)
 
