@@ -70,7 +70,7 @@ def test_holes_filled_part_by_part_are_filled_as_if_at_once(monkeypatch):
     np.testing.assert_allclose(by_parts[:2], pair.paired(*arguments)[:2], rtol=1e-5)
 
 
-def test_a_date_of_a_long_series_has_its_share_of_weak_cues_and_every_sure_one(tmp_path, monkeypatch):
+def test_a_date_of_a_long_series_has_its_share_of_weak_cues_and_every_strong_one(tmp_path, monkeypatch):
     """The project's limit is lowered for the floors alone, so that a share is 40 cues."""
     monkeypatch.setattr("terrablink.change.pipeline.fitting.MOST_CUES", 80)
     ground = scenes.ground(768)

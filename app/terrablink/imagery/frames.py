@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, time
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -89,6 +90,11 @@ class Frame(msgspec.Struct, frozen=True, cache_hash=True):
     def addresses(self) -> Iterator[Address]:
         for piece in self.pieces:
             yield from piece.addresses()
+
+    def file_stamps(self) -> list[tuple[int, int]]:
+        """The size and time of each local file, which tell when work on it is out of date."""
+        files = sorted({Path(address.file) for address in self.addresses() if not address.remote})
+        return [(stat.st_size, stat.st_mtime_ns) for stat in (file.stat() for file in files if file.exists())]
 
     def relocated(self, move: Callable[[Address], Address]) -> "Frame":
         return replace(self, pieces=tuple(piece.relocated(move) for piece in self.pieces))

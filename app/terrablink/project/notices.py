@@ -16,6 +16,12 @@ def _named(frames: Sequence[Frame]) -> str:
     return ", ".join(frame.title for frame in frames) if len(frames) <= _MOST_NAMED else f"{len(frames)} dates"
 
 
+def _limits(dates: int) -> str:
+    if dates < 3:
+        return f"{MOST_CUES_PER_DATE:,} for a pair"
+    return f"{MOST_CUES:,} in all, of which each date has a share"
+
+
 def notices(detection: Detection, project: Path, strongest_kept: float) -> Iterator[str]:
     frames = detection.survey.frames
     yield from detection.survey.notes
@@ -26,7 +32,7 @@ def notices(detection: Detection, project: Path, strongest_kept: float) -> Itera
         yield f"The shift could not be measured, and was left as it is: {_named(unmeasured)}."
     if detection.strongest_dropped:
         yield (
-            f"The limit on cues was reached ({MOST_CUES_PER_DATE:,} for a date, {MOST_CUES:,} in all). The strongest "
+            f"The limit on cues was reached ({_limits(len(frames))}). The strongest "
             f"that was left out scored about {detection.strongest_dropped:.2f}; the strongest kept, "
             f"{strongest_kept:.2f}. To see the weaker ones, detect a smaller area."
         )

@@ -26,7 +26,6 @@ from terrablink.change.pipeline.tiles import Target, TileResult
 from terrablink.change.pipeline.tiling import spent_after, tile_boxes
 from terrablink.change.pipeline.unfinished import ScoredDate, Unfinished
 from terrablink.cores import release_freed_memory
-from terrablink.imagery.frames import Frame
 from terrablink.imagery.grid import Box
 from terrablink.imagery.reading import overviews
 from terrablink.progress import Progress
@@ -119,7 +118,7 @@ class Scan:
         common = [dates.survey.grid, dates.survey.area_wkt, dates.settings, dates.layout, self.tile_px]
         digest = hashlib.sha256(msgspec.json.encode(common))
         for date in dates.frames:
-            digest.update(msgspec.json.encode([date, _file_stamps(date.frame)]))
+            digest.update(msgspec.json.encode([date, date.frame.file_stamps()]))
             jobs.append(digest.hexdigest())
         return jobs
 
@@ -190,8 +189,3 @@ def _clearest(dates: Dates, earlier: Sequence[int]) -> int:
     """The latest date that shows nearly as much ground as any. A large change is seen whole only from a clear one."""
     most = max(map(dates.ground_share, earlier))
     return next(index for index in earlier if dates.ground_share(index) >= _NEARLY_AS_CLEAR * most)
-
-
-def _file_stamps(frame: Frame) -> list[tuple[int, int]]:
-    files = sorted({Path(address.file) for address in frame.addresses() if not address.remote})
-    return [(stat.st_size, stat.st_mtime_ns) for stat in (file.stat() for file in files if file.exists())]

@@ -188,10 +188,10 @@ class Tokeniser:
     def _file_name(self, index: int, reduction: Reduction) -> str:
         """A digest of all that a date's tokens depend on."""
         survey, date = self._dates.survey, self._dates.frames[index]
-        files = sorted({Path(address.file) for address in date.frame.addresses() if not address.remote})
-        stamps = [(file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.exists()]
-        causes = [self._vision.model.pin.digest, reduction.id, survey.grid, survey.area_wkt, date, stamps]
-        digest = hashlib.sha256(msgspec.json.encode([*causes, self._dates.settings.cloud_masks]))
+        causes = [self._vision.model.pin.digest, reduction.id, survey.grid, survey.area_wkt, date]
+        digest = hashlib.sha256(
+            msgspec.json.encode([*causes, date.frame.file_stamps(), self._dates.settings.cloud_masks])
+        )
         return f"{digest.hexdigest()[:24]}{token_file.SUFFIX}"
 
 

@@ -72,8 +72,7 @@ class Overviews:
 
     def _key(self, frame: Frame) -> str:
         if frame not in self._keys:
-            paths = [Path(address.file) for address in frame.addresses() if not address.remote]
-            stamps = [path.stat().st_mtime_ns for path in paths if path.exists()]
+            stamps = frame.file_stamps()
             content = msgspec.json.encode([frame.pieces, frame.shift, self._grid, self._use_quality, stamps, BLOCK])
             self._keys[frame] = hashlib.sha256(content).hexdigest()[:16]
         return self._keys[frame]
