@@ -189,9 +189,8 @@ class Tokeniser:
         """A digest of all that a date's tokens depend on."""
         survey, date = self._dates.survey, self._dates.frames[index]
         causes = [self._vision.model.pin.digest, reduction.id, survey.grid, survey.area_wkt, date]
-        digest = hashlib.sha256(
-            msgspec.json.encode([*causes, date.frame.file_stamps(), self._dates.settings.cloud_masks])
-        )
+        causes += [date.frame.file_stamps(), self._dates.settings.cloud_masks]
+        digest = hashlib.sha256(msgspec.json.encode(causes))
         return f"{digest.hexdigest()[:24]}{token_file.SUFFIX}"
 
 
