@@ -21,6 +21,7 @@ _PATIENCE_S = 30
 _UNSCRUBBED = "unscrubbed"
 _APPLICATION_ID = 0x54424C4B  # "TBLK"
 _SCHEMA = f"""
+PRAGMA page_size = 16384;  -- a cue's chips would leave nearly half of a smaller page empty
 PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 CREATE TABLE meta (key TEXT PRIMARY KEY, value BLOB NOT NULL);
