@@ -63,8 +63,6 @@ class TokenTuning:
     """The root mean square length of a cell's tokens."""
     other_features: float = 0.7
     """The factor on those above, so that all together keep a length of about 1."""
-    nearness: float = 0.12
-    """Neighbouring cells share their tokens, which is nearness too."""
 
 
 FOR_TOKENS = TokenTuning()

@@ -1,7 +1,6 @@
 """The described imagery, tile by tile. No lesson changes it, so it is kept from one click to the next."""
 
 import threading
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -21,7 +20,7 @@ from terrablink.mapping.describing.features import Recipe
 from terrablink.mapping.describing.imagery import Change, Imagery
 from terrablink.mapping.describing.smoothing import ALIGNMENT
 from terrablink.mapping.describing.tokens import TokenRecipe
-from terrablink.mapping.tuning import FOR_IMAGES, FOR_MEANS, FOR_TOKENS, Tuning
+from terrablink.mapping.tuning import FOR_IMAGES, FOR_MEANS, Tuning
 
 TILE_PX = 256
 
@@ -69,7 +68,6 @@ class Scenery:
                     changes = Changes(self.imagery, self.cell_px, pool)
                     samples = list(pool.map(partial(self._sample, changes), changes.windows))
                     tuning = FOR_MEANS if changes.averaged else FOR_IMAGES
-                    tuning = replace(tuning, nearness=FOR_TOKENS.nearness) if self._tokens else tuning
                     self._fitted = _Fitted(changes, Recipe(samples, self.cell_px, tuning), tuning)
             return self._fitted
 
