@@ -31,8 +31,7 @@ class Drawing:
         """A `rough` piece is worked out from a quarter of the cells."""
         cell_px = self._scenery.cell_px
         own = box.slices_in(described.cells.scaled(cell_px))
-        by_pixel = self._rough_margins(box, described) if rough else self._margins(box, described)
-        group, sureness = _winners(by_pixel, self._learner.groups, box.shape)
+        group, sureness = self._rough_winners(box, described) if rough else self._exact_winners(box, described)
         piece = Piece(group, _repeated(described.first, cell_px, own), sureness)
         if level == 0:
             _paint(piece, self._small_findings.painted(box, 1))
@@ -45,23 +44,25 @@ class Drawing:
             np.copyto(piece.group, NOT_SEEN, where=~seen)
         return piece
 
-    def _margins(self, box: Box, described: Description) -> list[Array]:
-        """Of each group, for each pixel of the box."""
+    def _exact_winners(self, box: Box, described: Description) -> tuple[Array, Array]:
         cell_px = self._scenery.cell_px
         own = box.slices_in(described.cells.scaled(cell_px))
         margins = snapped(self._learner.margins(described), described, self._snapping_px)
-        return [_enlarged(margin, cell_px, cv2.INTER_LINEAR)[own] for margin in margins]
+        by_pixel = [_enlarged(margin, cell_px, cv2.INTER_LINEAR)[own] for margin in margins]
+        return _winners(by_pixel, self._learner.groups, box.shape)
 
-    def _rough_margins(self, box: Box, described: Description) -> list[Array]:
-        """A blur of the same width stands in for snapping."""
-        wide_px = 2 * self._scenery.cell_px
+    def _rough_winners(self, box: Box, described: Description) -> tuple[Array, Array]:
+        """They are found by cell, and not by pixel. A blur of the same width stands in for snapping."""
+        cell_px, wide_px = self._scenery.cell_px, 2 * self._scenery.cell_px
         thinned = described.thinned(Box(*(edge // wide_px for edge in box)).grown(_ROUGH_RIM_CELLS))
         margins = list(self._learner.margins(thinned))
         if (sigma := self._snapping_px / thinned.cell_px) >= _LEAST_ROUGH_SIGMA:
             margins = [blur(margin, sigma) for margin in margins]
+        by_cell = [_enlarged(margin, 2, cv2.INTER_LINEAR) for margin in margins]
+        group, sureness = _winners(by_cell, self._learner.groups, thinned.cells.scaled(2).shape)
         off_centre_px = wide_px // 4  # a wide cell's values are those of its upper left quarter
         own = box.moved(off_centre_px, off_centre_px).slices_in(thinned.cells.scaled(wide_px))
-        return [_enlarged(margin, wide_px, cv2.INTER_LINEAR)[own] for margin in margins]
+        return _repeated(group, cell_px, own), _repeated(sureness, cell_px, own)
 
     def forced(self, level: int, box: Box) -> Array | None:
         return self._forced.painted(box, 2**level)
