@@ -58,10 +58,9 @@ class Drawing:
         margins = list(self._learner.margins(thinned))
         if (sigma := self._snapping_px / thinned.cell_px) >= _LEAST_ROUGH_SIGMA:
             margins = [blur(margin, sigma) for margin in margins]
-        by_cell = [_enlarged(margin, 2, cv2.INTER_LINEAR) for margin in margins]
+        by_cell = [_unthinned(margin) for margin in margins]
         group, sureness = _winners(by_cell, self._learner.groups, thinned.cells.scaled(2).shape)
-        off_centre_px = wide_px // 4  # a wide cell's values are those of its upper left quarter
-        own = box.moved(off_centre_px, off_centre_px).slices_in(thinned.cells.scaled(wide_px))
+        own = box.slices_in(thinned.cells.scaled(wide_px))
         return _repeated(group, cell_px, own), _repeated(sureness, cell_px, own)
 
     def forced(self, level: int, box: Box) -> Array | None:
@@ -86,6 +85,12 @@ def _paint(piece: Piece, groups: Array | None) -> None:
 
 def _enlarged(plane: Array, factor: int, interpolation: int) -> Array:
     return plane if factor == 1 else cv2.resize(plane, None, fx=factor, fy=factor, interpolation=interpolation)
+
+
+def _unthinned(plane: Array) -> Array:
+    """Twice the size. Each value goes to the upper left of its four, whence it came, and the rest lie between."""
+    halves = np.array([0.5, 0.5], np.float32)
+    return cv2.sepFilter2D(_enlarged(plane, 2, cv2.INTER_NEAREST), -1, halves, halves, anchor=(0, 0))
 
 
 def _repeated(by_cell: Array, cell_px: int, own: tuple[slice, slice]) -> Array:

@@ -30,7 +30,7 @@ Names = str | Iterable[str] | None
 
 OUTSIDE_THE_ZONES = "(outside the zones)"
 
-_MOST_PROMPT_CELLS = 70_000  # for each thread: six tiles of a large scene
+_MOST_PROMPT_CELLS = 70_000  # for each thread: four tiles of a large scene
 _RASTER_SUFFIXES = (".tif", ".tiff")
 _VECTOR_WRITERS = {".gpkg": geopackage.write, ".geojson": geojson.write, ".json": geojson.write, ".kmz": kmz.write}
 MAP_SUFFIXES = (*_RASTER_SUFFIXES, *_VECTOR_WRITERS)
