@@ -30,7 +30,8 @@ def run(name, *words):
     _, status, usage = os.wait4(process.pid, 0)
     assert not status
     wall_s, processor_s = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
-    print(f"  {name}: {wall_s:.1f} s, {processor_s:.1f} s of processor, {usage.ru_maxrss / 1024:.0f} MB", flush=True)
+    peak_mb = usage.ru_maxrss * 1024 / 1e6
+    print(f"  {name}: {wall_s:.1f} s, {processor_s:.1f} s of processor, {peak_mb:.0f} MB", flush=True)
 
 
 def teach(path):

@@ -13,7 +13,7 @@ from terrablink.errors import Error
 from terrablink.imagery.frames import Survey
 from terrablink.project import home
 
-_COARSEST_PIXEL_M = 2.5  # at 10 m a model was measured to add next to nothing
+_COARSEST_PIXEL_M = 2.5  # such models are trained on photographs, in which an object spans many pixels
 _COLOURS = {"red", "green", "blue"}
 _CORE_S_PER_MEGAPIXEL = 8.0  # of the suggested model, as docs/results.md has it. Others go by their size
 _STARTING_S = 10
