@@ -1,3 +1,4 @@
+import threading
 from contextlib import closing
 
 import numpy as np
@@ -11,8 +12,10 @@ from rasterio.control import GroundControlPoint
 import scenes
 import terrablink
 from scenes import write
+from terrablink.imagery.address import Address
 from terrablink.imagery.grid import Box
 from terrablink.imagery.masks import NODATA
+from terrablink.imagery.reading import datasets
 from terrablink.imagery.reading.overviews import Overviews
 from terrablink.imagery.reading.stack import Stack
 from terrablink.imagery.shift import Shift, Warp
@@ -159,3 +162,21 @@ def test_overviews_that_are_made_on_demand_are_kept_and_hold_for_one_grid(tmp_pa
     assert first_row(survey.grid) == pytest.approx(expected, abs=0.6)
     assert first_row(survey.grid, decoding=False) == pytest.approx(expected, abs=0.6)
     assert first_row(survey.grid.cropped(Box(0, -16, 64, 1100))) == pytest.approx(expected - 16, abs=0.6)
+
+
+def test_strips_stay_cached_between_reads_after_threads_have_read_small_blocks(tmp_path, monkeypatch):
+    """Reads that overlap put back each other's size of GDAL's cache, which would then be cut after every read."""
+    monkeypatch.setattr(datasets, "_met_large_blocks", threading.Event())
+    scenes.write(path := tmp_path / "strips.tif", scenes.ground(600))
+    with rasterio.Env(GDAL_CACHEMAX=datasets._SMALL_BLOCKS_BYTES), closing(datasets.Datasets()) as files:
+        sizes = []
+
+        def read():
+            with files.open(Address(str(path))):
+                pass
+            sizes.append(rasterio.env.get_gdal_config("GDAL_CACHEMAX"))
+
+        thread = threading.Thread(target=read)
+        thread.start()
+        thread.join()
+    assert sizes == [datasets._LARGE_BLOCKS_BYTES]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import rasterio
+from rasterio.env import get_gdal_config, set_gdal_config
 from rasterio.errors import NotGeoreferencedWarning
 from rasterio.io import DatasetReader
 from rasterio.session import DummySession
@@ -55,9 +56,11 @@ def _uri(address: Address, path: str) -> str:
 
 
 def _environment(address: Address, path: str) -> rasterio.Env:
-    # Any other session would have boto3 seek credentials, which it does at a metadata address too.
     network = servers.options(path) if address.remote else servers.OFFLINE
     cache_bytes = _LARGE_BLOCKS_BYTES if _met_large_blocks.is_set() else _SMALL_BLOCKS_BYTES
+    if get_gdal_config("GDAL_CACHEMAX") == _SMALL_BLOCKS_BYTES:  # or it would be put back after every read
+        set_gdal_config("GDAL_CACHEMAX", cache_bytes)
+    # Any other session would have boto3 seek credentials, which it does at a metadata address too.
     return rasterio.Env(DummySession(), GDAL_CACHEMAX=cache_bytes, **_OPTIONS, **network)
 
 
