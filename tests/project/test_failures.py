@@ -82,7 +82,8 @@ def test_a_lost_server_keeps_the_finished_tiles(tmp_path, monkeypatch, scored):
 
     with scenes.serving(tmp_path, lambda _: down and 403) as (server, _):
         survey = building.understand([f"{server}/{image.name}" for image in images])
-        with pytest.raises(Error, match=r"2024.*403.*resumes"):
+        # GDAL does not name the status if the server goes down in the middle of opening a file.
+        with pytest.raises(Error, match=r"2024.*(403|could not be fetched).*resumes"):
             build(survey, tmp_path / "p.blink", progress=progress)
         down.clear()
         scored.clear()
