@@ -74,6 +74,8 @@ def test_a_lost_server_keeps_the_finished_tiles(tmp_path, monkeypatch, scored):
     monkeypatch.setattr("terrablink.change.pipeline.dates.CACHE_BYTES", 0)
     monkeypatch.setattr("terrablink.change.pipeline.dates._MOST_WHOLE_BYTES", 0)
     monkeypatch.setattr("terrablink.imagery.reading.datasets.MOST_IDLE", 0)
+    # GDAL shares a failed request among threads, and tells only one of them its status.
+    monkeypatch.setattr("terrablink.cores.core_count", lambda: 1)
     images, down = scenes.save(tmp_path, *scenes.pair(), driver="COG"), []
 
     def progress(stage, fraction):
@@ -82,8 +84,7 @@ def test_a_lost_server_keeps_the_finished_tiles(tmp_path, monkeypatch, scored):
 
     with scenes.serving(tmp_path, lambda _: down and 403) as (server, _):
         survey = building.understand([f"{server}/{image.name}" for image in images])
-        # GDAL does not name the status if the server goes down in the middle of opening a file.
-        with pytest.raises(Error, match=r"2024.*(403|could not be fetched).*resumes"):
+        with pytest.raises(Error, match=r"2024.*403.*resumes"):
             build(survey, tmp_path / "p.blink", progress=progress)
         down.clear()
         scored.clear()
