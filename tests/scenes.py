@@ -44,6 +44,21 @@ def planted(image, at=SPOT, spectrum=ODD, side=5):
     return image
 
 
+GROWING, PASSING, LATER = (30, 30), (90, 40), (60, 100)
+
+
+def watched_ground(month):
+    """One object comes in March and grows, one is there in March alone, and one comes in April."""
+    image = ground(128)
+    if month >= 3:
+        image = planted(image, GROWING, side=5 if month == 3 else 9)
+    if month == 3:
+        image = planted(image, PASSING, (700, 4800, 900, 5200))
+    if month >= 4:
+        image = planted(image, LATER)
+    return image
+
+
 def pair(size=256, **plant):
     return ground(size), later(planted(ground(size), **plant))
 

@@ -120,3 +120,13 @@ def serving(folder):
             yield server
         finally:
             server.shutdown()
+
+
+def sign_in_to_s3(monkeypatch, server):
+    """Makes the server stand for S3. Gives what marks a scene's reads as billed."""
+    monkeypatch.setenv("AWS_ENDPOINT_URL", server.host)
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "simulated")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "simulated")
+    for name in ("AWS_S3_ENDPOINT", "AWS_ENDPOINT_URL_S3", "AWS_REQUEST_PAYER", "AWS_NO_SIGN_REQUEST"):
+        monkeypatch.delenv(name, raising=False)
+    return {"root": "s3://bucket", "storage:requester_pays": True}

@@ -10,7 +10,7 @@ from rasterio.control import GroundControlPoint
 
 import scenes
 import terrablink
-from stac_server import AREA, COLLECTION, lon_lat_box
+from stac_server import AREA, COLLECTION, lon_lat_box, sign_in_to_s3
 from terrablink import Cancelled, Error, Search
 from terrablink.errors import WouldBill, WouldConnect
 from terrablink.imagery.reading.stack import Stack
@@ -101,12 +101,7 @@ def test_a_token_is_renewed_when_refused_and_never_stored(server, path, home):
 
 
 def test_a_billed_read_needs_consent_each_time(server, path, monkeypatch):
-    monkeypatch.setenv("AWS_ENDPOINT_URL", server.host)
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "simulated")
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "simulated")
-    for name in ("AWS_S3_ENDPOINT", "AWS_ENDPOINT_URL_S3", "AWS_REQUEST_PAYER", "AWS_NO_SIGN_REQUEST"):
-        monkeypatch.delenv(name, raising=False)
-    billed = {"root": "s3://bucket", "storage:requester_pays": True}
+    billed = sign_in_to_s3(monkeypatch, server)
     server.refusal = lambda request: "bucket" in request.path and not request.headers["x-amz-request-payer"] and 403
     server.publish(1, **billed)
     with pytest.raises(WouldBill):

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 import scenes
 import terrablink
+from scenes import GROWING, LATER, PASSING
 from terrablink import Error
 from terrablink.export import export
 from terrablink.export.report import Wishes
@@ -21,8 +22,6 @@ from terrablink.project import Filter, building
 from terrablink.project.storage import workspace
 from terrablink.project.watching import copying
 
-GROWING, PASSING, LATER = (30, 30), (90, 40), (60, 100)
-
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
@@ -30,14 +29,7 @@ def impatient(monkeypatch):
 
 
 def image(month):
-    ground = scenes.ground(128)
-    if month >= 3:
-        ground = scenes.planted(ground, GROWING, side=5 if month == 3 else 9)
-    if month == 3:
-        ground = scenes.planted(ground, PASSING, (700, 4800, 900, 5200))
-    if month >= 4:
-        ground = scenes.planted(ground, LATER)
-    return scenes.later(ground, month)
+    return scenes.later(scenes.watched_ground(month), month)
 
 
 def arrive(folder, month, name="2024-{:02}-15.tif", **options):

@@ -13,6 +13,7 @@ from PySide6.QtTest import QTest
 
 import scenes
 import stac_server
+from stac_server import sign_in_to_s3
 from terrablink.project import home as own
 from terrablink.ui.panels.find import area
 
@@ -151,12 +152,7 @@ def test_a_silent_catalogue_holds_up_neither_the_window_nor_its_closing(analyst,
 
 
 def test_billed_reads_wait_for_consent_each_time(analyst, server, monkeypatch):
-    monkeypatch.setenv("AWS_ENDPOINT_URL", server.host)
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "simulated")
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "simulated")
-    for name in ("AWS_S3_ENDPOINT", "AWS_ENDPOINT_URL_S3", "AWS_REQUEST_PAYER", "AWS_NO_SIGN_REQUEST"):
-        monkeypatch.delenv(name, raising=False)
-    billed = {"root": "s3://bucket", "storage:requester_pays": True}
+    billed = sign_in_to_s3(monkeypatch, server)
     for month in (1, 2):
         server.publish(month, **billed)
     dialog = filled_in(analyst, server)

@@ -5,21 +5,15 @@ import pytest
 
 import scenes
 import terrablink
+from scenes import GROWING, LATER, PASSING
 from terrablink.project.watching import copying
 
-GROWING, PASSING, LATER = (30, 30), (90, 40), (60, 100)
 CLOUDY_MONTH = 6
 
 
 def arrive(folder, *months):
     for month in months:
-        ground = scenes.ground(128)
-        if month >= 3:
-            ground = scenes.planted(ground, GROWING, side=5 if month == 3 else 9)
-        if month == 3:
-            ground = scenes.planted(ground, PASSING, (700, 4800, 900, 5200))
-        if month >= 4:
-            ground = scenes.planted(ground, LATER)
+        ground = scenes.watched_ground(month)
         if month == CLOUDY_MONTH:
             ground = np.full_like(ground, 8000)
         scenes.write(folder / f"2024-{month:02}-15.tif", scenes.later(ground, month), names=scenes.BANDS)

@@ -4,10 +4,10 @@ import cv2
 import numpy as np
 
 from terrablink.arrays import Array
-from terrablink.change.pair import blur
 from terrablink.imagery.grid import Box
 from terrablink.mapping.describing.description import Description
 from terrablink.mapping.describing.scenery import Scenery
+from terrablink.mapping.describing.smoothing import smooth
 from terrablink.mapping.learner import Learner
 from terrablink.mapping.lessons import Lessons
 from terrablink.mapping.painting import UNPAINTED, Areas, small_findings
@@ -15,7 +15,6 @@ from terrablink.mapping.pieces import NOT_SEEN, SURE, Piece
 from terrablink.mapping.snapping import snapped
 
 _ROUGH_RIM_CELLS = 3
-_LEAST_ROUGH_SIGMA = 0.3
 
 
 class Drawing:
@@ -55,10 +54,8 @@ class Drawing:
         """They are found by cell, and not by pixel. A blur of the same width stands in for snapping."""
         cell_px, wide_px = self._scenery.cell_px, 2 * self._scenery.cell_px
         thinned = described.thinned(Box(*(edge // wide_px for edge in box)).grown(_ROUGH_RIM_CELLS))
-        margins = list(self._learner.margins(thinned))
-        if (sigma := self._snapping_px / thinned.cell_px) >= _LEAST_ROUGH_SIGMA:
-            margins = [blur(margin, sigma) for margin in margins]
-        by_cell = [_unthinned(margin) for margin in margins]
+        sigma = self._snapping_px / thinned.cell_px
+        by_cell = [_unthinned(smooth(margin, sigma)) for margin in self._learner.margins(thinned)]
         group, sureness = _winners(by_cell, self._learner.groups, thinned.cells.scaled(2).shape)
         own = box.slices_in(thinned.cells.scaled(wide_px))
         return _repeated(group, cell_px, own), _repeated(sureness, cell_px, own)
