@@ -36,7 +36,7 @@ def test_the_heavy_tailed_ratio_agrees_with_scipy():
     def density(part):
         return stats.multivariate_t(MEAN[part], COVARIANCE[part, part] * 4 / 6, df=6).logpdf(PROBES[part].T)
 
-    assert_equal_but_for_a_constant(Joint.fit(SAMPLES, 3).heavy_ratio(PROBES, 6), ratio(density))
+    assert_equal_but_for_a_constant(Joint.fit(SAMPLES, 3).heavy_ratio(6)(PROBES), ratio(density))
 
 
 def test_the_tails_are_fitted():

@@ -67,8 +67,12 @@ class Radiometry:
 
     def plane_logarithm(self, at: int, plane: Array, out: Array) -> None:
         """Both arrays are contiguous."""
-        dark = self.dark[at]
-        kernels.logarithm(dark, (self.median[at] - dark) / 2, plane.reshape(-1), out.reshape(-1))
+        kernels.logarithm(self.dark[at], self.lift[at], plane.reshape(-1), out.reshape(-1))
+
+    @property
+    def lift(self) -> Array:
+        """What is added before the logarithm, so that noise in the dark counts for little."""
+        return (self.median - self.dark) / 2
 
 
 def shared_channels(dates: tuple[Radiometry, Radiometry]) -> tuple[Array, Array]:
@@ -131,6 +135,10 @@ def _parts_with_holes(valid: Array) -> Iterator[Box]:
             yield Box(int(rows[0]), int(run[0]), int(rows[-1]) + 1, int(run[-1]) + 1)
 
 
+def blur_reach(sigma: float) -> int:
+    return max(1, round(2.5 * sigma))
+
+
 def blur(plane: Array, sigma: float, out: Array | None = None) -> Array:
-    size = 2 * max(1, round(2.5 * sigma)) + 1
+    size = 2 * blur_reach(sigma) + 1
     return cv2.GaussianBlur(plane, (size, size), sigma, dst=out)

@@ -1,8 +1,9 @@
-"""The inner loops of detection and of maps. `plain.py` defines them, and `loops.h` does each in one pass.
+"""The inner loops of detection and of maps. `plain.py` defines them, and the C does each in one pass.
 
 The C is built at install time where there is a compiler. Without it the results are the same to rounding.
 """
 
+from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -26,3 +27,6 @@ mix = _chosen.mix
 ratio = _chosen.ratio
 shift = _chosen.shift
 squares = _chosen.squares
+
+five_views: Callable[..., None] | None = getattr(_chosen, "five_views", None)
+"""The default detector in one pass. Its definition is that detector, which without it goes view by view."""

@@ -1,11 +1,12 @@
-/* The kernels of loops.h as a Python module. Each checks its arrays, and runs without the interpreter lock. */
+/* The kernels of the headers as a Python module. Each checks its arrays, and runs without the interpreter lock. */
 
 #define Py_LIMITED_API 0x030B0000
 #include <Python.h>
 
 #include "loops.h"
+#include "stream.h"
 
-enum { MOST_ARRAYS = 5 };
+enum { MOST_ARRAYS = 20 };
 
 /* The arrays of one call, which are its last arguments. */
 typedef struct {
@@ -76,19 +77,58 @@ static int all_within(const Array *indexes, Index count, Index least, Index most
 
 #define UNLOCKED(statement) Py_BEGIN_ALLOW_THREADS statement; Py_END_ALLOW_THREADS
 
+/* From three arrays: the mean, the whitening and the weights. Gives 0 if they are not those of so many planes. */
+static int read_ratio(Ratio *ratio, Index x_planes, Index planes, double lift, const Array *mean) {
+    const Array *whitening = mean + 1, *weights = mean + 2;
+    *ratio = (Ratio){x_planes, planes - x_planes, (float)lift, row(mean, 0), row(weights, 0), whitening};
+    return planes <= MOST_PLANES && 0 < x_planes && x_planes < planes && mean->shape[0] == planes &&
+           has_shape(whitening, 2 * planes - x_planes, planes) && weights->shape[0] == 3;
+}
+
+#define RATIO_KINDS " f1 f2 f1 "
+
 static PyObject *call_ratio(PyObject *module, PyObject *arguments) {
     Call call;
+    Ratio its;
     double numbers[2];
-    if (!begin(&call, arguments, numbers, 2, "f2 f1 f2 f1 >f1")) return finish(&call, 0);
-    const Array *pixels = call.arrays, *mean = pixels + 1, *whitening = pixels + 2, *weights = pixels + 3;
-    const Array *out = pixels + 4;
-    const Index planes = pixels->shape[0], x_planes = (Index)numbers[0];
-    if (planes > MOST_PLANES || x_planes < 1 || x_planes >= planes || mean->shape[0] != planes ||
-        !has_shape(whitening, 2 * planes - x_planes, planes) || weights->shape[0] != 3 ||
-        out->shape[0] != pixels->shape[1])
+    if (!begin(&call, arguments, numbers, 2, "f2" RATIO_KINDS ">f1")) return finish(&call, 0);
+    const Array *pixels = call.arrays, *out = pixels + 4;
+    if (!read_ratio(&its, (Index)numbers[0], pixels->shape[0], numbers[1], pixels + 1) ||
+        pixels->stride[0] % sizeof(float) || out->shape[0] != pixels->shape[1])
         return finish(&call, 0);
-    UNLOCKED(ratio(x_planes, (float)numbers[1], pixels, row(mean, 0), whitening, row(weights, 0), row(out, 0)))
+    UNLOCKED(ratio(&its, pixels, row(out, 0)))
     return finish(&call, 1);
+}
+
+static PyObject *call_five_views(PyObject *module, PyObject *arguments) {
+    Call call;
+    double numbers[5 + VIEWS];
+    const char *kinds = "f3 f3 f2 f2" RATIO_KINDS RATIO_KINDS RATIO_KINDS RATIO_KINDS RATIO_KINDS ">f2";
+    if (!begin(&call, arguments, numbers, 5 + VIEWS, kinds)) return finish(&call, 0);
+    const Array *x = call.arrays, *y = x + 1, *ratios = x + 4, *out = ratios + 3 * VIEWS;
+    const Index planes = x->shape[0] + y->shape[0], rows = out->shape[0], cols = out->shape[1];
+    const double *lifts = numbers + 5;
+    Views views = {
+        .dates = {x, y},
+        .structure = {(Index)numbers[0], (Index)numbers[1]},
+        .logarithms = x + 2,
+        .blurs = x + 3,
+        .spot_origin = (float)numbers[2],
+        .spot_gain = (float)numbers[3],
+        .offset = (float)numbers[4],
+    };
+    int fitting = rows && cols && rows % 2 == 0 && cols % 2 == 0 && lifts[DETAIL] > 0 &&
+                  has_shape(views.logarithms, planes, 2) && has_shape(views.blurs, BLURS, MOST_REACH + 1);
+    for (int at = 0; at < 2; at++)
+        fitting = fitting && views.dates[at]->shape[1] == 2 * rows && views.dates[at]->shape[2] == 2 * cols &&
+                  0 <= views.structure[at] && views.structure[at] < views.dates[at]->shape[0];
+    for (int at = 0; at < VIEWS; at++) {
+        const int lone = at == DETAIL || at == TEXTURE;
+        fitting &= read_ratio(&views.ratios[at], lone ? 1 : x->shape[0], lone ? 2 : planes, lifts[at], ratios + 3 * at);
+    }
+    if (!fitting) return finish(&call, 0);
+    UNLOCKED(fitting = five_views(&views, out))
+    return finish(&call, fitting || PyErr_NoMemory());
 }
 
 static PyObject *call_logarithm(PyObject *module, PyObject *arguments) {
@@ -184,7 +224,7 @@ static PyObject *call_flood(PyObject *module, PyObject *arguments) {
 
 static PyMethodDef kernels[] = {
     KERNEL(cell_variance), KERNEL(draw_in), KERNEL(flood), KERNEL(less_enlarged), KERNEL(logarithm),
-    KERNEL(mix),           KERNEL(ratio),   KERNEL(shift), KERNEL(squares),       {NULL},
+    KERNEL(mix),           KERNEL(ratio),   KERNEL(shift), KERNEL(squares), KERNEL(five_views), {NULL},
 };
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_compiled", .m_methods = kernels};

@@ -1,145 +1,11 @@
-/* The arithmetic of the kernels, which plain.py documents. Nothing here knows of Python.
- *
- * Loops are written for the compiler to vectorise. A pixel's result must not depend on where in a row it lies, so the
- * end of a row gets the same arithmetic as the rest.
- */
+/* Mixing, shifting and cutting out pixels, as plain.py documents. */
 
-#include <math.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <string.h>
+#pragma once
 
-/* Built twice on x86-64 Linux, and chosen by the processor when it is loaded. */
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ >= 12
-#define VECTORISED __attribute__((target_clones("arch=x86-64-v3", "default")))
-#else
-#define VECTORISED
-#endif
+#include "arrays.h"
 
-#ifdef _MSC_VER
-#define restrict __restrict
-#define INLINE static __forceinline
-#else
-#define INLINE static inline __attribute__((always_inline))
-#endif
-
-enum { STRIP = 32, MOST_PLANES = 256, SHIFT_STEPS_PER_PX = 32, LONGEST_RUN = 512, LARGEST_SIDE = 63 };
+enum { SHIFT_STEPS_PER_PX = 32, LONGEST_RUN = 512, LARGEST_SIDE = 63 };
 enum { MIXED_AT_ONCE = 4, MIXED_WIDTH = 16, MIXED_STRIP = 64 };
-
-typedef ptrdiff_t Index;
-
-/* Strides are in bytes. */
-typedef struct {
-    char *data;
-    Index shape[4], stride[4], item;
-} Array;
-
-INLINE void *row(const Array *array, Index at) { return array->data + at * array->stride[0]; }
-
-INLINE void *row_of(const Array *array, Index plane, Index at) {
-    return array->data + plane * array->stride[0] + at * array->stride[1];
-}
-
-/* Good to 1e-6, for a positive number. It splits off a power of two, which leaves m between 0.71 and 1.41, and sums
- * the series log m = 2 (s + s^3 / 3 + s^5 / 5 + ...) in s = (m - 1) / (m + 1). */
-INLINE float quick_log(float value) {
-    const int32_t root_half = 0x3f3504f3, mantissa_bits = 23, mantissa = (1 << 23) - 1;
-    int32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    bits -= root_half;
-    float power = (float)(bits >> mantissa_bits), m;
-    bits = (bits & mantissa) + root_half;
-    memcpy(&m, &bits, sizeof m);
-    float s = (m - 1) / (m + 1), s2 = s * s;
-    return power * 0.69314718f + s * (2 + s2 * (0.66655f + s2 * 0.41202f));
-}
-
-/* 0, or NaN for what is not finite, which `quick_log` would hide. */
-INLINE float taint(float value) { return value - value; }
-
-/* Adds the squares of some rows of the whitened strip to `sum`. Row r draws on planes `from` to `to` + r, since the
- * whitening is triangular. */
-INLINE void add_squares(const Array *whitening, Index first, Index count, Index from, Index to,
-                        const float (*restrict strip)[STRIP], float *restrict sum) {
-    for (Index r = 0; r < count; r++) {
-        const float *weights = row(whitening, first + r);
-        float white[STRIP];
-        for (int i = 0; i < STRIP; i++) white[i] = weights[from] * strip[from][i];
-        for (Index plane = from + 1; plane <= to + r; plane++)
-            for (int i = 0; i < STRIP; i++) white[i] += weights[plane] * strip[plane][i];
-        for (int i = 0; i < STRIP; i++) sum[i] += white[i] * white[i];
-    }
-}
-
-VECTORISED static void ratio(Index x_planes, float lift, const Array *pixels, const float *mean,
-                             const Array *whitening, const float *weights, float *out) {
-    const Index planes = pixels->shape[0], count = pixels->shape[1], y_planes = planes - x_planes;
-    const float w_x = weights[0], w_y = weights[1], w_xy = weights[2], scale = lift > 0 ? 1 / lift : 1;
-    float strip[MOST_PLANES][STRIP] = {{0}};
-    for (Index start = 0; start < count; start += STRIP) {
-        const Index length = count - start < STRIP ? count - start : STRIP;
-        for (Index plane = 0; plane < planes; plane++) {
-            const float *values = (const float *)row(pixels, plane) + start, centre = mean[plane];
-            if (length == STRIP)
-                for (int i = 0; i < STRIP; i++) strip[plane][i] = values[i] - centre;
-            else
-                for (int i = 0; i < length; i++) strip[plane][i] = values[i] - centre;
-        }
-        float x[STRIP] = {0}, y[STRIP] = {0}, error[STRIP] = {0}, result[STRIP];
-        add_squares(whitening, 0, x_planes, 0, 0, strip, x);
-        add_squares(whitening, x_planes, y_planes, x_planes, x_planes, strip, y);
-        add_squares(whitening, planes, y_planes, 0, x_planes, strip, error);
-        if (lift > 0)
-            for (int i = 0; i < STRIP; i++)
-                result[i] = w_x * quick_log(1 + scale * x[i]) + w_y * quick_log(1 + scale * y[i]) +
-                            w_xy * quick_log(1 + scale * (x[i] + error[i])) + taint(x[i] + error[i]);
-        else
-            for (int i = 0; i < STRIP; i++) result[i] = w_x * x[i] + w_y * y[i] + w_xy * (x[i] + error[i]);
-        if (length == STRIP)
-            memcpy(out + start, result, sizeof result);
-        else
-            memcpy(out + start, result, length * sizeof *out);
-    }
-}
-
-VECTORISED static void logarithm(float dark, float lift, const float *values, float *out, Index count) {
-    for (Index i = 0; i < count; i++) {
-        float above = values[i] - dark;
-        out[i] = quick_log((above < 0 ? 0 : above) + lift) + taint(above);
-    }
-}
-
-/* `line` has room for a row of `half`, and one more value at each end. */
-VECTORISED static void less_enlarged(const Array *plane, const Array *half, const Array *out, float *restrict line) {
-    const Index rows = half->shape[0], cols = half->shape[1];
-    for (Index r = 0; r < 2 * rows; r++) {
-        const Index own = r / 2, beside = r % 2 ? own + (own < rows - 1) : own - (own > 0);
-        const float *nearer = row(half, own), *further = row(half, beside), *values = row(plane, r);
-        float *result = row(out, r);
-        for (Index c = 0; c < cols; c++) line[c + 1] = 0.75f * nearer[c] + 0.25f * further[c];
-        line[0] = line[1];
-        line[cols + 1] = line[cols];
-        for (Index c = 0; c < cols; c++) {
-            float left = values[2 * c] - (0.75f * line[c + 1] + 0.25f * line[c]);
-            float right = values[2 * c + 1] - (0.75f * line[c + 1] + 0.25f * line[c + 2]);
-            result[2 * c] = left;
-            result[2 * c + 1] = right;
-        }
-    }
-}
-
-VECTORISED static void cell_variance(const Array *plane, const Array *out) {
-    for (Index r = 0; r < out->shape[0]; r++) {
-        const float *upper = row(plane, 2 * r), *lower = row(plane, 2 * r + 1);
-        float *restrict result = row(out, r);
-        for (Index i = 0, cols = out->shape[1]; i < cols; i++) {
-            float a = upper[2 * i], b = upper[2 * i + 1], c = lower[2 * i], d = lower[2 * i + 1];
-            float mean = 0.25f * ((a + b) + (c + d));
-            a -= mean, b -= mean, c -= mean, d -= mean;
-            result[i] = 0.25f * ((a * a + b * b) + (c * c + d * d));
-        }
-    }
-}
 
 /* A few rows of the matrix times a few columns of the strip: as many as there are registers for. */
 INLINE void mix_block(const float *const *weights, const float *offsets, Index planes, const float *restrict strip,
@@ -273,8 +139,12 @@ static void squares(const Array *values, const int64_t *tops, const int64_t *lef
         for (Index at = 0; at < out->shape[1]; at++) {
             const char *from = (char *)row_of(values, plane, tops[at]) + lefts[at] * values->item;
             char *to = row_of(out, plane, at);
-            for (Index r = 0; r < out->shape[2]; r++)
+            const Index after = at + 1 < out->shape[1] ? at + 1 : at;
+            const char *next = (char *)row_of(values, plane, tops[after]) + lefts[after] * values->item;
+            for (Index r = 0; r < out->shape[2]; r++) {
+                fetch(next + r * values->stride[1], bytes + CACHE_LINE_BYTES - 1);
                 memcpy(to + r * out->stride[2], from + r * values->stride[1], bytes);
+            }
         }
 }
 

@@ -1,14 +1,12 @@
 """The squared Mahalanobis error of the linear prediction of y from x: q_xy - q_x."""
 
-from functools import partial
-
 from terrablink.arrays import Array
 from terrablink.change.detectors.detector import Detector, PixelScore
-from terrablink.change.detectors.gaussian import Joint
+from terrablink.change.detectors.gaussian import Distances, Joint
 
 
 def fit(samples: Array, x_planes: int) -> PixelScore:
-    return partial(Joint.fit(samples, x_planes).weighted_distances, weights=(-1, 0, 1))
+    return Distances(Joint.fit(samples, x_planes), (-1, 0, 1))
 
 
 DETECTOR = Detector.of_pixels(fit)

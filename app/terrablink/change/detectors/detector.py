@@ -1,7 +1,8 @@
 """What a detector is: some views of a pair of dates, and a way to fit a score to each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,11 +30,25 @@ class View:
     """The view has one plane for each date, however many bands there are."""
 
 
+class Term(NamedTuple):
+    """A view's part in a detector's score: gain * (pooled score - centre).
+
+    For a rooted view, the pooled score is the root of its excess over the origin.
+    """
+
+    score: PixelScore
+    gain: float
+    centre: float
+    origin: float
+
+
 @dataclass(frozen=True)
 class Detector:
     views: tuple[View, ...]
     planes: Callable[[Array, Array, tuple[Radiometry, Radiometry]], list[Array]]
     """From each date's (planes, rows, columns), the planes of each view: x above y, by pixel or by cell."""
+    in_one_pass: Callable[[Array, Array, tuple[Radiometry, Radiometry], Sequence[Term]], Array] | None = None
+    """A quicker way to the sum of the views' terms, by cell."""
 
     @classmethod
     def of_pixels(cls, fit: Fit) -> "Detector":

@@ -12,6 +12,28 @@ _RIDGE = 1e-6
 
 
 @dataclass(frozen=True)
+class Distances:
+    """A score: the weighted sum of the squared Mahalanobis distances q_x, q_y and q_xy of (planes, ...) pixels.
+
+    With a `lift`, each q counts as log(1 + q / lift).
+    """
+
+    joint: "Joint"
+    weights: tuple[float, float, float]
+    lift: float = 0
+
+    def __call__(self, both: Array) -> Array:
+        flat = np.ascontiguousarray(both, np.float32).reshape(len(both), -1)
+        result = np.empty(flat.shape[1], np.float32)
+        kernels.ratio(self.joint.x_planes, self.lift, flat, *self.arrays(), result)
+        return result.reshape(both.shape[1:])
+
+    def arrays(self, gain: float = 1) -> tuple[Array, Array, Array]:
+        """As the kernels take them, for a score that is `gain` times this one."""
+        return self.joint.mean[:, 0], self.joint.whitening, np.multiply(self.weights, gain, dtype=np.float32)
+
+
+@dataclass(frozen=True)
 class Joint:
     """Fitted to (x_planes + y_planes, pixels) samples, x above y."""
 
@@ -36,31 +58,21 @@ class Joint:
         centre = mean.astype(np.float32)[:, None]
         return cls(x_planes, len(samples) - x_planes, centre, np.ascontiguousarray(whitening, np.float32))
 
-    def weighted_distances(self, both: Array, weights: tuple[float, float, float], lift: float = 0) -> Array:
-        """The weighted sum of the squared Mahalanobis distances q_x, q_y and q_xy, for (bands, ...) pixels.
-
-        With a `lift`, each q counts as log(1 + q / lift).
-        """
-        flat = np.ascontiguousarray(both, np.float32).reshape(len(both), -1)
-        result = np.empty(flat.shape[1], np.float32)
-        kernels.ratio(self.x_planes, lift, flat, self.mean[:, 0], self.whitening, np.array(weights, np.float32), result)
-        return result.reshape(both.shape[1:])
-
-    def gaussian_ratio(self, both: Array) -> Array:
+    def gaussian_ratio(self) -> Distances:
         """log p(x) + log p(y) - log p(x,y) = (q_xy - q_x - q_y) / 2, up to a constant."""
-        return self.weighted_distances(both, (-0.5, -0.5, 0.5))
+        return Distances(self, (-0.5, -0.5, 0.5))
 
-    def heavy_ratio(self, both: Array, nu: float, y_weight: float = 1.0) -> Array:
+    def heavy_ratio(self, nu: float, y_weight: float = 1.0) -> Distances:
         """The same under a multivariate t: each q over d bands becomes (nu + d) log(1 + q / (nu - 2)).
 
         `y_weight` multiplies log p(y).
         """
         a, b = self.x_planes, self.y_planes
-        return self.weighted_distances(both, (-(nu + a) / 2, -(nu + b) * y_weight / 2, (nu + a + b) / 2), lift=nu - 2)
+        return Distances(self, (-(nu + a) / 2, -(nu + b) * y_weight / 2, (nu + a + b) / 2), lift=nu - 2)
 
     def tail_weight(self, samples: Array) -> float | None:
         """The t's degrees of freedom by moments; None where the tails are no heavier than Gaussian."""
-        q = self.weighted_distances(samples, (0, 0, 1)).astype(float)
+        q = Distances(self, (0, 0, 1))(samples).astype(float)
         excess = np.mean(q**1.5) / max(np.mean(q**0.5), 1e-30) - (len(samples) + 1)
         return float(2 + (excess + len(samples) + 1) / excess) if excess > 0 else None
 

@@ -1,21 +1,19 @@
 """The ratio log p(x) + log p(y) - log p(x,y), under one distribution fitted to both dates."""
 
-from functools import partial
-
 from terrablink.arrays import Array
 from terrablink.change.detectors.detector import Detector, PixelScore
 from terrablink.change.detectors.gaussian import Joint
 
 
 def fit_gaussian(samples: Array, x_planes: int) -> PixelScore:
-    return Joint.fit(samples, x_planes).gaussian_ratio
+    return Joint.fit(samples, x_planes).gaussian_ratio()
 
 
 def fit_heavy_tailed(samples: Array, x_planes: int) -> PixelScore:
     """Under a multivariate t whose tails are fitted by moments."""
     joint = Joint.fit(samples, x_planes)
     nu = joint.tail_weight(samples)
-    return joint.gaussian_ratio if nu is None else partial(joint.heavy_ratio, nu=nu)
+    return joint.gaussian_ratio() if nu is None else joint.heavy_ratio(nu)
 
 
 GAUSSIAN = Detector.of_pixels(fit_gaussian)

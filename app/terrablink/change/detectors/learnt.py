@@ -15,7 +15,7 @@ _STRIP_PIXELS = 16_384
 
 def _inputs(joint: Joint, both: Array) -> Array:
     white = joint.whitening @ (both - joint.mean)
-    return np.arcsinh(np.r_[white, joint.gaussian_ratio(both)[None]]).T
+    return np.arcsinh(np.r_[white, joint.gaussian_ratio()(both)[None]]).T
 
 
 def _log_odds(joint: Joint, layers: list[tuple[Array, Array]], both: Array) -> Array:

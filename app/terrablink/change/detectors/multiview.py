@@ -4,7 +4,8 @@ No one Gaussian describes a landscape, so the ratio is estimated in five views a
 are added, as if they were independent evidence. A view is both dates' planes, x above y.
 """
 
-from functools import partial
+from collections.abc import Sequence
+from functools import cache, partial
 from typing import Generic, NamedTuple, TypeVar
 
 import cv2
@@ -13,9 +14,9 @@ import numpy as np
 from terrablink import kernels
 from terrablink.arrays import Array
 from terrablink.change.detectors import hacd
-from terrablink.change.detectors.detector import Detector, Fit, PixelScore, View
-from terrablink.change.detectors.gaussian import Joint
-from terrablink.change.pair import CELL, Radiometry, blur
+from terrablink.change.detectors.detector import Detector, Fit, PixelScore, Term, View
+from terrablink.change.detectors.gaussian import Distances, Joint
+from terrablink.change.pair import CELL, Radiometry, blur, blur_reach
 from terrablink.imagery.pixels import block_mean
 
 # Below 1, a pixel that has become unlike the whole scene counts for a little more than one that was.
@@ -23,6 +24,8 @@ _Y_WEIGHT = 0.85
 _SURROUNDINGS_BLUR = 1.8  # in squares of two cells
 _DETAIL_BLUR_CELLS = 1.1
 _TEXTURE_BLUR_CELLS = 0.6
+_POOLING_CELLS = 0.9
+_MOST_REACH = 4  # of a blur, in the compiled pass
 
 Item = TypeVar("Item")
 
@@ -41,7 +44,7 @@ class _Five(NamedTuple, Generic[Item]):
 
 
 def _fit_t(nu: float, samples: Array, x_planes: int) -> PixelScore:
-    return partial(Joint.fit(samples, x_planes).heavy_ratio, nu=nu, y_weight=_Y_WEIGHT)
+    return Joint.fit(samples, x_planes).heavy_ratio(nu, _Y_WEIGHT)
 
 
 def _t(nu: float) -> Fit:
@@ -50,10 +53,10 @@ def _t(nu: float) -> Fit:
 
 
 _VIEWS = _Five(
-    spectrum=View(_t(10), weight=1.1, pooling_cells=0.9),
-    contrast=View(_t(10), weight=1.0, pooling_cells=0.9),
-    detail=View(_t(3.5), weight=1.1, pooling_cells=0.9, one_plane=True),
-    texture=View(_t(10), weight=0.7, pooling_cells=0.9, one_plane=True),
+    spectrum=View(_t(10), weight=1.1, pooling_cells=_POOLING_CELLS),
+    contrast=View(_t(10), weight=1.0, pooling_cells=_POOLING_CELLS),
+    detail=View(_t(3.5), weight=1.1, pooling_cells=_POOLING_CELLS, one_plane=True),
+    texture=View(_t(10), weight=0.7, pooling_cells=_POOLING_CELLS, one_plane=True),
     spot=View(hacd.fit_gaussian, weight=0.5, pooling_cells=0.5, rooted=True),
 )
 
@@ -88,4 +91,32 @@ def _planes(x: Array, y: Array, dates: tuple[Radiometry, Radiometry]) -> list[Ar
     return planes
 
 
-DETECTOR = Detector(tuple(_VIEWS), _planes)
+@cache
+def _blur_weights() -> Array:
+    """Of each blur in the order that the compiled pass takes them, from the middle outwards."""
+    sigmas = _SURROUNDINGS_BLUR, _DETAIL_BLUR_CELLS, _TEXTURE_BLUR_CELLS, _POOLING_CELLS, _VIEWS.spot.pooling_cells
+    weights = np.zeros((len(sigmas), _MOST_REACH + 1), np.float32)
+    for its, sigma in zip(weights, sigmas, strict=True):
+        reach = blur_reach(sigma)
+        its[: reach + 1] = cv2.getGaussianKernel(2 * reach + 1, sigma)[reach:, 0]
+    return weights
+
+
+def _in_one_pass(x: Array, y: Array, dates: tuple[Radiometry, Radiometry], terms: Sequence[Term]) -> Array:
+    """A blur is linear, so the four views that are pooled alike are added first and blurred once."""
+    assert kernels.five_views
+    spot = _Five(*terms).spot
+    lifts, ratios = [], list[Array]()
+    for term in terms:
+        assert isinstance(term.score, Distances)
+        lifts.append(term.score.lift)
+        ratios += term.score.arrays(1 if term is spot else term.gain)
+    offset = -sum(term.gain * term.centre for term in terms)
+    numbers = dates[0].structure, dates[1].structure, spot.origin, spot.gain, offset, *lifts
+    logarithms = np.concatenate([np.c_[date.dark, date.lift] for date in dates], dtype=np.float32)
+    score = np.empty((x.shape[1] // CELL, x.shape[2] // CELL), np.float32)
+    kernels.five_views(*numbers, x, y, logarithms, _blur_weights(), *ratios, score)
+    return score
+
+
+DETECTOR = Detector(tuple(_VIEWS), _planes, _in_one_pass if kernels.five_views else None)

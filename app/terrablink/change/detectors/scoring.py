@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from terrablink.arrays import Array
-from terrablink.change.detectors.detector import Detector, PixelScore, View
+from terrablink.change.detectors.detector import Detector, PixelScore, Term, View
 from terrablink.change.pair import CELL, Pair, Radiometry, blur
 from terrablink.imagery.pixels import block_mean
 
@@ -81,20 +81,10 @@ class FittedDetector:
     mostly_equal: bool = False
 
     def __call__(self, pair: Pair) -> Array:
-        if self.local_adjustment:
+        if self.local_adjustment or self.detector.in_one_pass is None:
             return self.combined(pair, self.pooled(pair))
-        # A blur is linear, so views that are pooled alike are added first and blurred once.
-        cells = _cells_of(pair)
-        score, sums = np.zeros(cells, np.float32), dict[float, Array]()
-        for fitted, planes in zip(self.views, self.planes(pair), strict=True):
-            scores = _by_cell(fitted.score(planes), cells)
-            if fitted.view.rooted:
-                self._add(fitted, fitted.tamed(fitted.pooled(scores, cells)), score)
-            else:
-                self._add(fitted, scores, sums.setdefault(fitted.view.pooling_cells, np.zeros_like(score)))
-        for pooling_cells, total in sums.items():
-            score += blur(total, pooling_cells)
-        return self._where_unequal(pair, score)
+        terms = [Term(fitted.score, self._gain(fitted), fitted.centre, fitted.origin) for fitted in self.views]
+        return self._where_unequal(pair, self.detector.in_one_pass(pair.x, pair.y, self.dates, terms))
 
     def planes(self, pair: Pair) -> list[Array]:
         return self.detector.planes(pair.x, pair.y, self.dates)
@@ -126,12 +116,12 @@ class FittedDetector:
         """The weighted mean of the views' standardised scores."""
         score = np.zeros_like(pooled[0])
         for fitted, plane in zip(self.views, pooled, strict=True):
-            self._add(fitted, fitted.tamed(plane), score)
+            gain = self._gain(fitted)
+            cv2.addWeighted(score, 1, fitted.tamed(plane), gain, -fitted.centre * gain, dst=score)
         return self._where_unequal(pair, score)
 
-    def _add(self, fitted: _FittedView, scores: Array, total: Array) -> None:
-        gain = fitted.view.weight / sum(other.view.weight for other in self.views) / fitted.spread
-        cv2.addWeighted(total, 1, scores, gain, -fitted.centre * gain, dst=total)
+    def _gain(self, fitted: _FittedView) -> float:
+        return fitted.view.weight / sum(other.view.weight for other in self.views) / fitted.spread
 
     def _where_unequal(self, pair: Pair, score: Array) -> Array:
         if self.mostly_equal:
