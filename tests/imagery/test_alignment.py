@@ -160,7 +160,7 @@ def test_a_warp_is_bilinear_between_its_nodes_and_survives_storage(rows, cols, s
     warp = msgspec.json.decode(msgspec.json.encode(Warp.of(nodes)), type=Warp)
     expected = ndimage.map_coordinates(nodes[..., 1], [(v + 1) / 2 * (rows - 1), (u + 1) / 2 * (cols - 1)], order=1)
     assert warp.at(u, v)[:, 1] == pytest.approx(expected, abs=0.01)
-    assert warp.plane(u, v, 1).diagonal() == pytest.approx(expected, abs=0.01)
+    assert np.matmul(*warp.factors(u, v))[1].diagonal() == pytest.approx(expected, abs=0.01)
 
 
 def test_a_shift_stored_by_format_1_loads():

@@ -20,6 +20,10 @@ class Pixels(NamedTuple):
     def nothing(cls, bands: int, shape: tuple[int, int]) -> "Pixels":
         return cls(np.zeros((bands, *shape), np.float32), np.full(shape, NODATA, np.uint8))
 
+    @classmethod
+    def unfilled(cls, bands: int, shape: tuple[int, int]) -> "Pixels":
+        return cls(np.empty((bands, *shape), np.float32), np.empty(shape, np.uint8))
+
     @property
     def clear(self) -> Array:
         return self.state == CLEAR

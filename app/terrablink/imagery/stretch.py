@@ -36,16 +36,11 @@ class Stretch(msgspec.Struct, frozen=True):
         planes = []
         for plane, low, high in zip(values, self.low, self.high, strict=True):
             gain = 255 / max(high - low, 1e-30)
-            planes.append(cv2.convertScaleAbs(_above(plane, low), alpha=gain))
+            planes.append(cv2.addWeighted(plane, gain, plane, 0, -low * gain, dtype=cv2.CV_8U))
         return cv2.merge(planes)
 
     def colours(self, values: Iterable[Array], gamma: float = GAMMA) -> Array:
         return cv2.LUT(self.levels(values), gamma_table(gamma))
-
-
-def _above(plane: Array, low: float) -> Array:
-    excess = np.subtract(plane, low, dtype=np.float32)
-    return cv2.threshold(excess, 0, 0, cv2.THRESH_TOZERO, dst=excess)[1]  # four times np.maximum's speed
 
 
 @lru_cache(maxsize=8)

@@ -1,4 +1,4 @@
-"""The inner loops of detection and of maps. `plain.py` defines them, and the C does each in one pass.
+"""The inner loops of detection and of maps. The `plain` files define them, and the C does each in one pass.
 
 The C is built at install time where there is a compiler. Without it the results are the same to rounding.
 """
@@ -6,27 +6,32 @@ The C is built at install time where there is a compiler. Without it the results
 from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
+from typing import Any, TypeVar
 
-from terrablink.kernels import plain
+from terrablink.kernels import plain, plain_outlines, plain_resampling
 
 _COMPILED = f"{__name__}._compiled"
 COMPILED = find_spec(_COMPILED) is not None
 
-if TYPE_CHECKING:
-    _chosen = plain
-else:
-    _chosen = import_module(_COMPILED) if COMPILED else plain
+Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
-cell_variance = _chosen.cell_variance
-draw_in = _chosen.draw_in
-flood = _chosen.flood
-less_enlarged = _chosen.less_enlarged
-logarithm = _chosen.logarithm
-mix = _chosen.mix
-ratio = _chosen.ratio
-shift = _chosen.shift
-squares = _chosen.squares
+_compiled = import_module(_COMPILED) if COMPILED else None
 
-five_views: Callable[..., None] | None = getattr(_chosen, "five_views", None)
+
+def _quickest(definition: Kernel) -> Kernel:
+    return getattr(_compiled, definition.__name__) if _compiled else definition
+
+
+cell_variance = _quickest(plain.cell_variance)
+draw_in = _quickest(plain.draw_in)
+flood = _quickest(plain.flood)
+less_enlarged = _quickest(plain.less_enlarged)
+logarithm = _quickest(plain.logarithm)
+mix = _quickest(plain.mix)
+outlines = _quickest(plain_outlines.outlines)
+ratio = _quickest(plain.ratio)
+resample = _quickest(plain_resampling.resample)
+squares = _quickest(plain.squares)
+
+five_views: Callable[..., None] | None = _compiled.five_views if _compiled else None
 """The default detector in one pass. Its definition is that detector, which without it goes view by view."""

@@ -34,7 +34,12 @@ typedef ptrdiff_t Index;
 typedef struct {
     char *data;
     Index shape[4], stride[4], item;
+    char type; /* as Python's struct module writes it */
 } Array;
+
+INLINE Index smaller(Index one, Index other) { return one < other ? one : other; }
+
+INLINE Index larger(Index one, Index other) { return one > other ? one : other; }
 
 INLINE void *row(const Array *array, Index at) { return array->data + at * array->stride[0]; }
 

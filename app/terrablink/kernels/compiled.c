@@ -4,6 +4,8 @@
 #include <Python.h>
 
 #include "loops.h"
+#include "outlines.h"
+#include "resampling.h"
 #include "stream.h"
 
 enum { MOST_ARRAYS = 20 };
@@ -15,50 +17,59 @@ typedef struct {
     int count;
 } Call;
 
-static PyObject *finish(Call *call, int fitting) {
+static void release(Call *call) {
     while (call->count) PyBuffer_Release(&call->buffers[--call->count]);
+}
+
+static PyObject *finish(Call *call, int fitting) {
+    release(call);
     if (fitting) Py_RETURN_NONE;
-    if (!PyErr_Occurred()) PyErr_SetString(PyExc_ValueError, "The arguments do not fit the kernel; see plain.py.");
+    if (!PyErr_Occurred()) PyErr_SetString(PyExc_ValueError, "The arguments do not fit the kernel; see its definition.");
     return NULL;
 }
 
-static int has_type(const Py_buffer *buffer, char type) {
-    const char format = buffer->format[strlen(buffer->format) - 1];
+/* The types are float32, any of a chunk's, bool, uint8, int64 and any at all. */
+static int has_type(const Array *array, char type) {
     switch (type) {
-    case 'f': return format == 'f';
-    case 'p': return format == 'f' || format == 'H';
-    case 'b': return format == '?';
-    case 'i': return strchr("il", format) && buffer->itemsize == 4;
-    case 'q': return strchr("lq", format) && buffer->itemsize == 8;
-    default: return format != 'O';
+    case 'c': return strchr("BHhf", array->type) != NULL;
+    case 'b': return array->type == '?';
+    case 'q': return strchr("lq", array->type) && array->item == 8;
+    case '*': return array->type != 'O';
+    default: return array->type == type;
     }
 }
 
-/* Reads the leading `numbers`, and then an array for each type and count of axes in `kinds`, such as "f2 q1 >f1".
- * The types are float32, that or uint16, bool, int32, int64 and any; those after ">" are written to. */
+/* Whether an object is an array of a `kind`, which is a type and a count of axes, such as "f2". Its buffer must be
+ * released either way. */
+static int read_array(PyObject *object, const char *kind, int flags, Py_buffer *buffer, Array *array) {
+    const int axes = kind[1] - '0';
+    buffer->obj = NULL;
+    if (!object || PyObject_GetBuffer(object, buffer, flags) < 0 || buffer->ndim != axes) return 0;
+    *array = (Array){.data = buffer->buf, .item = buffer->itemsize, .type = buffer->format[strlen(buffer->format) - 1]};
+    for (int axis = 0; axis < axes; axis++) {
+        array->shape[axis] = buffer->shape[axis];
+        array->stride[axis] = buffer->strides[axis];
+    }
+    const int contiguous = array->shape[axes - 1] <= 1 || !buffer->len || array->stride[axes - 1] == array->item;
+    return contiguous && has_type(array, kind[0]);
+}
+
+/* Reads the leading `numbers`, and then an array for each of `kinds`, such as "f2 q1 >f1". Those after ">" are
+ * written to, and "-" passes over an argument. */
 static int begin(Call *call, PyObject *arguments, double *numbers, int number_count, const char *kinds) {
-    int flags = PyBUF_RECORDS_RO;
+    int flags = PyBUF_RECORDS_RO, at = 0;
     call->count = 0;
-    for (int at = 0; at < number_count; at++) {
+    for (; at < number_count; at++) {
         PyObject *number = PyTuple_GetItem(arguments, at);
         if (!number || ((numbers[at] = PyFloat_AsDouble(number)) == -1 && PyErr_Occurred())) return 0;
     }
     for (const char *kind = kinds; *kind; kind++) {
         if (*kind == '>') flags = PyBUF_RECORDS;
-        if (*kind == '>' || *kind == ' ') continue;
-        const char type = *kind++;
-        const int axes = *kind - '0';
-        Py_buffer *buffer = &call->buffers[call->count];
-        PyObject *object = PyTuple_GetItem(arguments, number_count + call->count);
-        if (!object || PyObject_GetBuffer(object, buffer, flags) < 0) return 0;
-        Array *array = &call->arrays[call->count++];
-        if (buffer->ndim != axes || !has_type(buffer, type)) return 0;
-        if (buffer->shape[axes - 1] > 1 && buffer->strides[axes - 1] != buffer->itemsize) return 0;
-        *array = (Array){.data = buffer->buf, .item = buffer->itemsize};
-        for (int axis = 0; axis < axes; axis++) {
-            array->shape[axis] = buffer->shape[axis];
-            array->stride[axis] = buffer->strides[axis];
-        }
+        if (*kind == '-') at++;
+        if (strchr("> -", *kind)) continue;
+        const int slot = call->count++;
+        if (!read_array(PyTuple_GetItem(arguments, at++), kind++, flags, &call->buffers[slot], &call->arrays[slot]))
+            return 0;
     }
     return 1;
 }
@@ -184,14 +195,75 @@ static PyObject *call_draw_in(PyObject *module, PyObject *arguments) {
     return finish(&call, 1);
 }
 
-static PyObject *call_shift(PyObject *module, PyObject *arguments) {
+static Array plane_of(const Array *array, Index at) {
+    return (Array){row(array, at), {array->shape[1], array->shape[2]}, {array->stride[1]}};
+}
+
+/* From its two factors. Gives 0 unless its limits are in order, and small enough to count in steps. */
+static int read_field(Field *field, const Array *factors, const int64_t *limits_px) {
+    const int64_t furthest_px = 1 << 18;
+    *field = (Field){factors, factors + 1, limits_px[0], limits_px[1]};
+    return -furthest_px <= limits_px[0] && limits_px[0] <= limits_px[1] && limits_px[1] <= furthest_px;
+}
+
+/* From a pair of values and their state, with two buffers to release. */
+static int read_chunk(Chunk *chunk, PyObject *pair, Index planes, const int64_t *corner, Py_buffer *buffers) {
+    chunk->top = corner[0], chunk->left = corner[1];
+    return read_array(PyTuple_GetItem(pair, 0), "c3", PyBUF_RECORDS_RO, buffers, &chunk->values) &&
+           read_array(PyTuple_GetItem(pair, 1), "B2", PyBUF_RECORDS_RO, buffers + 1, &chunk->state) &&
+           chunk->values.shape[0] == planes && has_shape(&chunk->state, chunk->values.shape[1], chunk->values.shape[2]);
+}
+
+static PyObject *call_resample(PyObject *module, PyObject *arguments) {
     Call call;
-    if (!begin(&call, arguments, NULL, 0, "p3 i2 i2 >f3")) return finish(&call, 0);
-    const Array *values = call.arrays, *across = values + 1, *down = values + 2, *out = values + 3;
-    int fitting = values->shape[0] == out->shape[0] && has_shape(down, across->shape[0], across->shape[1]) &&
-                  (has_shape(across, 1, 1) || has_shape(across, out->shape[1], out->shape[2]));
-    UNLOCKED(fitting = fitting && shift(values, across, down, out))
-    return finish(&call, fitting);
+    double nodata;
+    if (!begin(&call, arguments, &nodata, 1, "- q2 f2 q2 f3 f3 >f3 B2")) return finish(&call, 0);
+    const Array *corners = call.arrays, *scales = corners + 1, *limits_px = corners + 2, *by_row = corners + 3;
+    const Array *by_col = corners + 4, *values = corners + 5, *state = corners + 6;
+    const Index planes = values->shape[0], rows = values->shape[1], cols = values->shape[2];
+    PyObject *list = PyTuple_GetItem(arguments, 1);
+    const Index count = PyList_Size(list);
+    if (!has_shape(corners, count, 2) || !has_shape(scales, 2, planes) || !has_shape(limits_px, 2, 2) ||
+        !has_shape(by_row, 2, rows) || !has_shape(by_col, 2, by_row->shape[2]) || !has_shape(state, rows, cols) ||
+        (by_col->shape[2] != 1 && by_col->shape[2] != cols))
+        return finish(&call, 0);
+    Chunk *chunks = PyMem_Calloc(count + 1, sizeof *chunks);
+    Py_buffer *buffers = PyMem_Calloc(2 * count + 1, sizeof *buffers);
+    Source source = {chunks, count, row(scales, 0), row(scales, 1), (uint8_t)nodata};
+    Array factors[] = {plane_of(by_row, 0), plane_of(by_col, 0), plane_of(by_row, 1), plane_of(by_col, 1)};
+    int fits = chunks && buffers;
+    int fitting = fits && read_field(&source.across, factors, row(limits_px, 0)) &&
+                  read_field(&source.down, factors + 2, row(limits_px, 1));
+    for (Index at = 0; fitting && at < count; at++)
+        fitting = read_chunk(chunks + at, PyList_GetItem(list, at), planes, row(corners, at), buffers + 2 * at);
+    if (fitting) {
+        UNLOCKED(fits = resample(&source, values, state))
+    }
+    for (Index at = 0; buffers && at < 2 * count; at++) PyBuffer_Release(buffers + at);
+    PyMem_Free(chunks), PyMem_Free(buffers);
+    return finish(&call, fits ? fitting : PyErr_NoMemory() != NULL);
+}
+
+static PyObject *call_outlines(PyObject *module, PyObject *arguments) {
+    Call call;
+    double step;
+    if (!begin(&call, arguments, &step, 1, "b3 q2")) return finish(&call, 0);
+    const Array *masks = call.arrays, *corners = masks + 1;
+    const Index count = masks->shape[0];
+    if (!has_shape(corners, count, 2) || (masks->shape[1] + 2) * (masks->shape[2] + 2) > INT32_MAX) return finish(&call, 0);
+    size_t(*spans)[2] = PyMem_Calloc(count + 1, sizeof *spans);
+    Bytes wkb = {.lost = !spans};
+    if (spans) {
+        UNLOCKED(outlines(step, masks, corners, spans, &wkb))
+    }
+    release(&call);
+    PyObject *shapes = wkb.lost ? PyErr_NoMemory() : PyList_New(count);
+    for (Index at = 0; shapes && at < count; at++) {
+        PyObject *shape = PyBytes_FromStringAndSize(wkb.data + spans[at][0], spans[at][1] - spans[at][0]);
+        if (!shape || PyList_SetItem(shapes, at, shape) < 0) Py_CLEAR(shapes);
+    }
+    PyMem_Free(spans), free(wkb.data);
+    return shapes;
 }
 
 static PyObject *call_squares(PyObject *module, PyObject *arguments) {
@@ -223,8 +295,8 @@ static PyObject *call_flood(PyObject *module, PyObject *arguments) {
 #define KERNEL(name) {#name, call_##name, METH_VARARGS, NULL}
 
 static PyMethodDef kernels[] = {
-    KERNEL(cell_variance), KERNEL(draw_in), KERNEL(flood), KERNEL(less_enlarged), KERNEL(logarithm),
-    KERNEL(mix),           KERNEL(ratio),   KERNEL(shift), KERNEL(squares), KERNEL(five_views), {NULL},
+    KERNEL(cell_variance), KERNEL(draw_in), KERNEL(five_views), KERNEL(flood),    KERNEL(less_enlarged), KERNEL(logarithm),
+    KERNEL(mix),           KERNEL(outlines), KERNEL(ratio),     KERNEL(resample), KERNEL(squares),       {NULL},
 };
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_compiled", .m_methods = kernels};

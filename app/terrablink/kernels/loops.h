@@ -1,10 +1,10 @@
-/* Mixing, shifting and cutting out pixels, as plain.py documents. */
+/* Mixing pixels, and cutting out squares and regions, as plain.py documents. */
 
 #pragma once
 
 #include "arrays.h"
 
-enum { SHIFT_STEPS_PER_PX = 32, LONGEST_RUN = 512, LARGEST_SIDE = 63 };
+enum { LONGEST_RUN = 512, LARGEST_SIDE = 63 };
 enum { MIXED_AT_ONCE = 4, MIXED_WIDTH = 16, MIXED_STRIP = 64 };
 
 /* A few rows of the matrix times a few columns of the strip: as many as there are registers for. */
@@ -76,61 +76,6 @@ VECTORISED static void draw_in(float most, const Array *vectors, float *squared_
             for (Index i = 0; i < length; i++) values[i] *= scale[i];
         }
     }
-}
-
-static void fill_cubic_weights(float weights[SHIFT_STEPS_PER_PX][4]) {
-    for (int step = 0; step < SHIFT_STEPS_PER_PX; step++)
-        for (int tap = 0; tap < 4; tap++) {
-            float d = (float)(tap - 1) - (float)step / SHIFT_STEPS_PER_PX;
-            d = d < 0 ? -d : d;
-            weights[step][tap] = d <= 1 ? (1.25f * d - 2.25f) * d * d + 1 : ((-0.75f * d + 3.75f) * d - 6) * d + 3;
-        }
-}
-
-#define MIX_FOUR_ROWS(Type)                                                                       \
-    const Type *a = (const Type *)corner, *b = (const Type *)(corner + down);                     \
-    const Type *c = (const Type *)(corner + 2 * down), *d = (const Type *)(corner + 3 * down);    \
-    for (Index i = 0; i < length + 3; i++) line[i] = u0 * a[i] + u1 * b[i] + u2 * c[i] + u3 * d[i]
-
-/* `corner` is the first of the 4 x 4 samples of the run's first pixel. */
-INLINE void shift_run(const Array *values, const char *corner, const float *along, const float *upright, Index length,
-                      float *restrict out) {
-    const Index down = values->stride[1];
-    const float u0 = upright[0], u1 = upright[1], u2 = upright[2], u3 = upright[3];
-    const float w0 = along[0], w1 = along[1], w2 = along[2], w3 = along[3];
-    float line[LONGEST_RUN + 3];
-    if (values->item == sizeof(uint16_t)) {
-        MIX_FOUR_ROWS(uint16_t);
-    } else {
-        MIX_FOUR_ROWS(float);
-    }
-    for (Index i = 0; i < length; i++) out[i] = w0 * line[i] + w1 * line[i + 1] + w2 * line[i + 2] + w3 * line[i + 3];
-}
-
-/* A shift varies slowly, so each row is a few runs of pixels that share their weights. Gives 0 if one would be read
- * from beyond `values`. */
-VECTORISED static int shift(const Array *values, const Array *across, const Array *down, const Array *out) {
-    const Index rows = out->shape[1], cols = out->shape[2];
-    const int varies = across->shape[0] * across->shape[1] > 1;
-    float weights[SHIFT_STEPS_PER_PX][4];
-    fill_cubic_weights(weights);
-    for (Index r = 0; r < rows; r++) {
-        const int32_t *col_steps = row(across, varies * r), *row_steps = row(down, varies * r);
-        for (Index start = 0, end; start < cols; start = end) {
-            const int32_t right = col_steps[varies * start], lower = row_steps[varies * start];
-            const Index limit = cols - start < LONGEST_RUN ? cols : start + LONGEST_RUN;
-            end = varies ? start + 1 : limit;
-            while (end < limit && col_steps[end] == right && row_steps[end] == lower) end++;
-            const Index top = r + lower / SHIFT_STEPS_PER_PX - 1, left = start + right / SHIFT_STEPS_PER_PX - 1;
-            if (right < 0 || lower < 0 || top < 0 || left < 0) return 0;
-            if (top + 4 > values->shape[1] || left + (end - start) + 3 > values->shape[2]) return 0;
-            for (Index plane = 0; plane < out->shape[0]; plane++)
-                shift_run(values, (char *)row_of(values, plane, top) + left * values->item,
-                          weights[right % SHIFT_STEPS_PER_PX], weights[lower % SHIFT_STEPS_PER_PX], end - start,
-                          (float *)row_of(out, plane, r) + start);
-        }
-    }
-    return 1;
 }
 
 static void squares(const Array *values, const int64_t *tops, const int64_t *lefts, const Array *out) {

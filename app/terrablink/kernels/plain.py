@@ -9,7 +9,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from terrablink.arrays import Array
 
-SHIFT_STEPS_PER_PX = 32
 _STRIP_VALUES = 65_536  # what stays in the processor's cache between steps
 
 
@@ -58,32 +57,6 @@ def draw_in(most: float, vectors: Array, squared_length: Array) -> None:
     stretch = 1 + squared / np.float32(most**2)
     vectors /= np.sqrt(stretch)
     np.divide(squared, stretch, out=squared_length)
-
-
-def shift(values: Array, across: Array, down: Array, out: Array) -> None:
-    """Cubic resampling of float32 or uint16 (planes, rows, columns), by Keys' kernel with a = -0.75.
-
-    Pixel (row, col) of `out` is taken at (row + down, col + across). Those two are int32 steps, of which
-    `SHIFT_STEPS_PER_PX` make a pixel, and are either (rows, columns) or (1, 1). The kernel must stay within `values`.
-    """
-    _, rows, cols = out.shape
-    values = values.astype(np.float32, copy=False)
-    if across.size == 1:
-        (left, along), (top, upright) = _cubic(across.item()), _cubic(down.item())
-        for plane, result in zip(values, out, strict=True):
-            result[:] = cv2.sepFilter2D(plane, -1, along, upright, anchor=(1, 1))[top : top + rows, left : left + cols]
-        return
-    map_col = (np.arange(cols) + across / SHIFT_STEPS_PER_PX).astype(np.float32)
-    map_row = (np.arange(rows)[:, None] + down / SHIFT_STEPS_PER_PX).astype(np.float32)
-    for plane, result in zip(values, out, strict=True):
-        result[:] = cv2.remap(plane, map_col, map_row, cv2.INTER_CUBIC)
-
-
-def _cubic(steps: int) -> tuple[int, Array]:
-    """The whole pixels, and the weights of the samples at -1, 0, 1 and 2 from there."""
-    whole, rest = divmod(steps, SHIFT_STEPS_PER_PX)
-    d = abs(np.arange(-1, 3) - rest / SHIFT_STEPS_PER_PX)
-    return whole, np.where(d <= 1, (1.25 * d - 2.25) * d * d + 1, ((-0.75 * d + 3.75) * d - 6) * d + 3)
 
 
 def squares(values: Array, tops: Array, lefts: Array, out: Array) -> None:

@@ -65,7 +65,7 @@ class Follower:
         box = core.grown(_RIM_PX).within(self.window.grid_box)
         read, pair, scores = self._around(core)
         rows, cols = box.slices_in(read)
-        change = self.window.change(pair.x[:, rows, cols], pair.y[:, rows, cols])
+        change = self.window.change(np.concatenate([pair.x[:, rows, cols], pair.y[:, rows, cols]]))
         along = np.tensordot(rule.direction, change, 1) - rule.direction @ rule.ground
         scores = scores.repeat(CELL, axis=0).repeat(CELL, axis=1)
         return _Block(box, (along >= rule.threshold) & pair.valid[rows, cols], scores[rows, cols] - least_score)

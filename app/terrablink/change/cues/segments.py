@@ -66,7 +66,7 @@ class Squares:
     @classmethod
     def around(cls, window: Window, peaks: Peaks, reach_px: int) -> "Squares":
         side, rows, cols = 2 * reach_px + CELL, CELL * peaks.rows + 1, CELL * peaks.cols + 1
-        change = window.change(*(patches(values, rows, cols, side) for values in window.pair[:2]))
+        change = window.change_around(rows, cols, side)
         corners = np.c_[cols, rows] - side // 2
         cells = slice(REACH_CELLS - reach_px // CELL, REACH_CELLS + reach_px // CELL + 1)
         in_region, summits = (

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -32,20 +33,32 @@ class Window:
             x[:, rows, cols], y[:, rows, cols], valid[rows, cols], (before.part(rows, cols), after.part(rows, cols))
         )
 
-    def change(self, x: Array, y: Array) -> Array:
-        """(channels, ...) from each date's (planes, ...): the difference in robust standard deviations."""
+    def change(self, both: Array) -> Array:
+        """(channels, rows, columns) from x's planes above y's: the difference in robust standard deviations."""
+        matrix, offset = self._differencing
+        change = np.empty((len(matrix), *both.shape[1:]), np.float32)
+        kernels.mix(matrix, offset, both, change)
+        return change
+
+    @cached_property
+    def _differencing(self) -> tuple[Array, Array]:
         before, after = (
             weights / date.spread for weights, date in zip(shared_channels(self.dates), self.dates, strict=True)
         )
         usual = after @ self.dates[1].median - before @ self.dates[0].median
-        change = np.tensordot(after, y, 1)
-        change -= np.tensordot(before, x, 1)
-        change -= usual.reshape(-1, *[1] * (change.ndim - 1))
-        return change
+        return np.ascontiguousarray(np.c_[-before, after], np.float32), -usual.astype(np.float32)
+
+    def change_around(self, rows: Array, cols: Array, side: int) -> Array:
+        """(channels, cues, side, side), as `patches` cuts them."""
+        x, y = self.pair[:2]
+        both = np.empty((len(x) + len(y), len(rows), side, side), np.float32)
+        patches(x, rows, cols, side, both[: len(x)])
+        patches(y, rows, cols, side, both[len(x) :])
+        return self.change(both.reshape(len(both), 1, -1)).reshape(-1, *both.shape[1:])
 
 
-def patches(values: Array, rows: Array, cols: Array, side: int) -> Array:
+def patches(values: Array, rows: Array, cols: Array, side: int, out: Array | None = None) -> Array:
     """(planes, cues, side, side), with each cue's pixel at (side // 2, side // 2)."""
-    result = np.empty((len(values), len(rows), side, side), values.dtype)
+    result = np.empty((len(values), len(rows), side, side), values.dtype) if out is None else out
     kernels.squares(values, rows.astype(np.int64) - side // 2, cols.astype(np.int64) - side // 2, result)
     return result

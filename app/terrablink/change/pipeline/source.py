@@ -32,15 +32,13 @@ class Source:
 
     def bands(self, stack: Stack, box: Box) -> Pixels:
         """A box of the compared bands as they are stored, mirrored where it reaches past the grid."""
-        inside = box.within(stack.grid.box)
-        pixels = stack.read(self.date.frame, inside, self.date.bands)
-        if inside == box:
-            return pixels
-        spare = inside.top - box.top, box.bottom - inside.bottom, inside.left - box.left, box.right - inside.right
-        values = np.empty((len(pixels.values), *box.shape), np.float32)
-        for plane, mirrored in zip(pixels.values, values, strict=True):
-            cv2.copyMakeBorder(plane, *spare, cv2.BORDER_REFLECT, dst=mirrored)
-        return Pixels(values, cv2.copyMakeBorder(pixels.state, *spare, cv2.BORDER_REFLECT))
+        inside, pixels = box.within(stack.grid.box), Pixels.unfilled(len(self.date.bands), box.shape)
+        stack.read(self.date.frame, inside, self.date.bands, out=pixels.part(*inside.slices_in(box)))
+        if inside != box:
+            spare = inside.top - box.top, box.bottom - inside.bottom, inside.left - box.left, box.right - inside.right
+            for plane in (*pixels.values, pixels.state):
+                cv2.copyMakeBorder(plane[inside.slices_in(box)], *spare, cv2.BORDER_REFLECT, dst=plane)
+        return pixels
 
     def as_planes(self, bands: Pixels) -> Pixels:
         """Radar becomes amplitude, and hyperspectral bands are averaged in runs."""

@@ -10,9 +10,12 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from terrablink import kernels
+from terrablink.arrays import Array
 from terrablink.errors import Cancelled
 from terrablink.imagery.frames import Frame
 from terrablink.imagery.grid import Box, Grid
+from terrablink.imagery.masks import CLEAR
 from terrablink.imagery.pixels import Pixels, block_mean
 from terrablink.imagery.reading.stack import Stack, chunk_size
 
@@ -20,18 +23,46 @@ LEVEL = 3
 FACTOR = 2**LEVEL
 BLOCK = 64  # overview pixels a side
 WORTHWHILE_PX = 1024  # a grid with no longer side is quicker to read whole
+_FEW_MASKED = 0.05  # of the squares: so few are quicker to cut out
 _STATE = -1  # stored like a band
 _encode = msgspec.json.encode
 
 
 def coarse(pixels: Pixels) -> Pixels:
-    """At an eighth of the resolution. Where all is clear, two rows in eight are enough to look at."""
-    rows, cols = pixels.state.shape
-    if rows % FACTOR or cols % FACTOR or pixels.state.any():
-        return pixels.shrunk(FACTOR)
-    halved = np.stack([block_mean(plane[2::4], 2) for plane in pixels.values])
-    values = halved.reshape(len(halved), rows // FACTOR, -1, 4) @ np.full(4, 0.25, np.float32)
-    return Pixels(values, np.zeros(values.shape[1:], np.uint8))
+    """At an eighth of the resolution. Where a square is all clear, two rows in eight are enough to look at."""
+    rows, cols = (side // FACTOR for side in pixels.state.shape)
+    result = Pixels.unfilled(len(pixels.values), (-(-len(pixels.state) // FACTOR), -(-pixels.state.shape[1] // FACTOR)))
+    if rows and cols:
+        _fill_whole_squares(pixels.part(*np.s_[: rows * FACTOR, : cols * FACTOR]), result.part(*np.s_[:rows, :cols]))
+    for top, left in ((rows, 0), (0, cols)):
+        if (ragged := result.part(*np.s_[top:, left:])).state.size:
+            ragged.values[:], ragged.state[:] = pixels.part(*np.s_[top * FACTOR :, left * FACTOR :]).shrunk(FACTOR)
+    return result
+
+
+def _fill_whole_squares(pixels: Pixels, out: Pixels) -> None:
+    for plane, result in zip(pixels.values, out.values, strict=True):
+        np.matmul(block_mean(plane[2::4], 2).reshape(*result.shape, 4), np.full(4, 0.25, np.float32), out=result)
+    out.state[:] = CLEAR
+    if not pixels.state.any():
+        return
+    # Each row of a square is eight bytes of state, so it can be read as one number.
+    states = np.ascontiguousarray(pixels.state).view(np.uint64).reshape(len(out.state), FACTOR, -1)
+    rows, cols = np.nonzero(np.bitwise_or.reduce(states, axis=1))
+    if len(rows) > _FEW_MASKED * out.state.size:
+        exact, masked = pixels.shrunk(FACTOR), (rows, cols)
+        out.values[:, *masked], out.state[masked] = exact.values[:, *masked], exact.state[masked]
+    else:
+        corners = FACTOR * rows, FACTOR * cols
+        masked = Pixels(_tall(pixels.values, *corners), _tall(pixels.state[None], *corners)[0]).shrunk(FACTOR)
+        out.values[:, rows, cols], out.state[rows, cols] = masked.values[..., 0], masked.state[:, 0]
+
+
+def _tall(values: Array, tops: Array, lefts: Array) -> Array:
+    """Some squares of each plane, one above another."""
+    squares = np.empty((len(values), len(tops), FACTOR, FACTOR), values.dtype)
+    kernels.squares(values, tops, lefts, squares)
+    return squares.reshape(len(values), -1, FACTOR)
 
 
 class Overviews:

@@ -1,8 +1,8 @@
 """Resampling a frame by its measured shift."""
 
-from typing import Protocol
+from collections.abc import Callable
+from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from terrablink import kernels
@@ -11,92 +11,61 @@ from terrablink.imagery.grid import Box, Grid
 from terrablink.imagery.masks import NODATA
 from terrablink.imagery.pixels import Pixels
 from terrablink.imagery.shift import Shift, across
-from terrablink.kernels.plain import SHIFT_STEPS_PER_PX
+from terrablink.kernels.plain_resampling import STEPS_PER_PX
 
 _KERNEL_REACH_PX = 2
-_STEP_BITS = SHIFT_STEPS_PER_PX.bit_length() - 1
-_BESIDE_NODATA = np.uint8(128)  # a bit that no state uses
+_PROBE_PX, _PROBE_SLACK_PX = 8, 1
+"""A shift that varies is smooth. Its range in a box is taken at pixels this far apart, and widened by this much."""
 
 
-class Reader(Protocol):
-    def __call__(self, box: Box, *, narrow: bool = False) -> Pixels:
-        """Float32; but with `narrow`, uint16 values may stay so."""
+class _Field(NamedTuple):
+    """A shift at each pixel of a box, as `kernels.resample` takes it."""
+
+    limits_px: Array
+    by_row: Array
+    by_col: Array
+
+    def source_of(self, box: Box) -> Box:
+        (left, right), (top, bottom) = self.limits_px.tolist()
+        moved = Box(box.top + top, box.left + left, box.bottom + bottom, box.right + right)
+        return moved.grown(_KERNEL_REACH_PX) if self.by_col.size else moved
 
 
-def _steps(shift: Shift, grid: Grid, box: Box, zoom: float) -> list[Array]:
-    """The shift in columns and in rows: at each pixel of the box, or (1, 1) if it does not vary.
+def _even(steps: Array, rows: int) -> _Field:
+    """The same (column, row) steps everywhere."""
+    terms = int(steps.any())
+    by_col = steps.astype(np.float32).reshape(2, 1, 1)[:, :terms]
+    return _Field(np.zeros((2, 2), np.int64), np.ones((2, rows, terms), np.float32), by_col)
 
-    It is rounded to whole steps, so that a pixel's value does not depend on the box it was read in.
-    """
-    steps_per_px = zoom * SHIFT_STEPS_PER_PX
-    if not shift.varies:
-        return [np.array([[round(amount * steps_per_px)]], np.int32) for amount in shift.centre_px]
+
+def _varying(shift: Shift, grid: Grid, box: Box, zoom: float) -> _Field:
     u, v = across(grid, np.arange(box.left, box.right) + 0.5, np.arange(box.top, box.bottom) + 0.5)
-    terms = np.zeros((6, 2))
-    terms[: len(shift.terms)] = np.reshape(shift.terms, (-1, 2))
-    terms[0] -= shift.nudge_px
-    planes = [_polynomial(steps_per_px * coefficients, u, v) for coefficients in terms.T]
-    if shift.warp:
-        planes = [plane + np.float32(steps_per_px) * shift.warp.plane(u, v, axis) for axis, plane in enumerate(planes)]
-    return [np.rint(plane, out=plane).astype(np.int32) for plane in planes]
+    by_row, by_col = shift.factors(u, v)
+    rows, cols = (np.r_[:length:_PROBE_PX, length - 1] for length in box.shape)
+    probed_px = zoom * by_row[rows] @ by_col[..., cols]
+    limits_px = np.c_[probed_px.min(axis=(1, 2)) - _PROBE_SLACK_PX, probed_px.max(axis=(1, 2)) + _PROBE_SLACK_PX]
+    by_col = np.ascontiguousarray(zoom * STEPS_PER_PX * by_col, np.float32)
+    return _Field(np.floor(limits_px).astype(np.int64), np.array([by_row, by_row], np.float32), by_col)
 
 
-def _polynomial(terms: Array, u: Array, v: Array) -> Array:
-    """In the order of `Shift.basis`. All that depends on one axis alone is worked out along that axis."""
-    by_col = (terms[0] + terms[1] * u + terms[4] * u * u).astype(np.float32)
-    by_row = (terms[2] * v + terms[5] * v * v).astype(np.float32)
-    plane = by_col + by_row[:, None]
-    if terms[3]:
-        plane += np.outer(v.astype(np.float32), (terms[3] * u).astype(np.float32))
-    return plane
+def read_shifted(
+    chunks_in: Callable[[Box], dict[Box, Pixels]],
+    scales: Array,
+    shift: Shift,
+    place: tuple[Grid, Box, float],
+    out: Pixels,
+) -> None:
+    """Fills `out` with a frame's pixels, scaled, and with the shift taken out.
 
-
-def read_shifted(read: Reader, box: Box, shift: Shift, grid: Grid, zoom: float = 1) -> Pixels:
-    """`box` with the shift taken out. `zoom` is the pixels of `grid` in one pixel of the shift's."""
-    steps = _steps(shift, grid, box, zoom)
-    left, top = (int(plane.min()) // SHIFT_STEPS_PER_PX for plane in steps)
-    right, bottom = (int(plane.max()) // SHIFT_STEPS_PER_PX for plane in steps)
-    moved = Box(box.top + top, box.left + left, box.bottom + bottom, box.right + right)
-    if not (shift.varies or np.any(np.remainder(steps, SHIFT_STEPS_PER_PX))):
-        return read(moved)
-    source = read(moved.grown(_KERNEL_REACH_PX), narrow=True)
-    for plane, least_px in zip(steps, (left, top), strict=True):
-        plane += (_KERNEL_REACH_PX - least_px) * SHIFT_STEPS_PER_PX  # now from the corner of the source
-    values = np.empty((len(source.values), *box.shape), np.float32)
-    kernels.shift(source.values, steps[0], steps[1], values)
-    if not source.state.any():
-        return Pixels(values, np.zeros(box.shape, np.uint8))
-    if (source.state == NODATA).any():
-        return _without_zeros_mixed_in(source, steps, values)
-    return Pixels(values, _nearest(source.state, steps))
-
-
-def _whole_px(steps: Array) -> Array:
-    """The nearest; of two, the lower."""
-    return (steps + SHIFT_STEPS_PER_PX // 2 - 1) >> _STEP_BITS
-
-
-def _nearest(plane: Array, steps: list[Array]) -> Array:
-    """A plane of the source, resampled without mixing its pixels."""
-    right, down = map(_whole_px, steps)
-    if right.size == 1:
-        rows, cols = (side - 2 * _KERNEL_REACH_PX for side in plane.shape)
-        return plane[down.item() : down.item() + rows, right.item() : right.item() + cols]
-    right += np.arange(right.shape[1], dtype=np.int32)
-    down += np.arange(len(down), dtype=np.int32)[:, None]
-    return cv2.remap(plane, cv2.merge([right.astype(np.int16), down.astype(np.int16)]), None, cv2.INTER_NEAREST)
-
-
-def _without_zeros_mixed_in(source: Pixels, steps: list[Array], values: Array) -> Pixels:
-    """Nodata stays 0, and beside it the nearest pixel is taken."""
-    reach = np.ones((2 * _KERNEL_REACH_PX + 1,) * 2, np.uint8)
-    beside = cv2.dilate((source.state == NODATA).view(np.uint8), reach)
-    marks = _nearest(source.state | beside * _BESIDE_NODATA, steps)
-    state = marks & ~_BESIDE_NODATA
-    nodata = state == NODATA
-    for plane in values:
-        np.copyto(plane, 0, where=nodata)
-    rows, cols = np.divmod(np.flatnonzero((marks >= _BESIDE_NODATA) & ~nodata), state.shape[1])
-    right, down = (_whole_px(np.broadcast_to(axis, state.shape)[rows, cols]) for axis in steps)
-    values[:, rows, cols] = source.values[:, rows + down, cols + right]
-    return Pixels(values, state)
+    `place` is a grid, a box of it, and its pixels in one of the shift's. `scales` has the gains above the offsets.
+    """
+    grid, box, zoom = place
+    if shift.varies:
+        field = _varying(shift, grid, box, zoom)
+    else:
+        steps = [round(zoom * STEPS_PER_PX * amount) for amount in shift.centre_px]
+        whole_px, rest = np.divmod(steps, STEPS_PER_PX)
+        box, field = box.moved(*whole_px.tolist()), _even(rest, box.shape[0])
+    chunks = chunks_in(field.source_of(box))
+    corners = np.array([(cell.top - box.top, cell.left - box.left) for cell in chunks], np.int64).reshape(-1, 2)
+    kernels.resample(NODATA, list(chunks.values()), corners, scales, *field, *out)

@@ -18,6 +18,7 @@ from terrablink.imagery.reading.datasets import Datasets, require_bands
 from terrablink.imagery.reading.placement import Setting, whole_pixel_offset
 from terrablink.imagery.reading.shifting import read_shifted
 from terrablink.imagery.reading.warping import Layers, SourceReader, band_reader, code_reader, read_aligned, read_warped
+from terrablink.kernels.plain_resampling import CHUNK_TYPES
 
 CACHE_BYTES = 440 << 20
 
@@ -50,16 +51,14 @@ class Stack:
         self._datasets.close()
         self.cache.clear()
 
-    def read(self, frame: Frame, box: Box, bands: Sequence[int], level: int = 0) -> Pixels:
-        """Float32 pixels of a box of the grid made `2 ** level` times coarser."""
+    def read(self, frame: Frame, box: Box, bands: Sequence[int], level: int = 0, out: Pixels | None = None) -> Pixels:
+        """Float32 pixels of a box of the grid made `2 ** level` times coarser, in `out` if that is given."""
         grid = self.grid.coarser(2.0**level) if level else self.grid
-        unshifted = partial(self._assemble, frame, grid, tuple(bands))
-        pixels = read_shifted(unshifted, box, frame.shift, grid, 2.0**-level)
-        for plane, position in zip(pixels.values, bands, strict=True):
-            band = frame.pieces[0].bands[position]
-            if (band.scale, band.offset) != (1, 0):
-                plane *= band.scale
-                np.add(plane, band.offset, out=plane, where=pixels.state != masks.NODATA)
+        pixels = out or Pixels.unfilled(len(bands), box.shape)
+        stored = [frame.pieces[0].bands[position] for position in bands]
+        scales = np.array([[band.scale for band in stored], [band.offset for band in stored]], np.float32)
+        chunks_in = partial(self._chunks, frame, grid, tuple(bands))
+        read_shifted(chunks_in, scales, frame.shift, (grid, box, 2.0**-level), pixels)
         return pixels
 
     def forget(self, bottom: int, right: int) -> None:
@@ -88,25 +87,10 @@ class Stack:
                 np.copyto(heights, layers.values[0] * band.scale + band.offset, where=known, casting="unsafe")
         return heights
 
-    def _assemble(self, frame: Frame, grid: Grid, bands: tuple[int, ...], box: Box, *, narrow: bool = False) -> Pixels:
-        """In stored units, as float32. With `narrow`, uint16 stays so, which is half as much to copy."""
-        inside = box.within(grid.box)
-        if inside.empty:
-            return Pixels.nothing(len(bands), box.shape)
-        chunks = self._chunks(frame, grid, bands, inside)
-        narrow = narrow and all(chunk.values.dtype == np.uint16 for chunk in chunks.values())
-        shape, dtype = (len(bands), *box.shape), np.uint16 if narrow else np.float32
-        if inside == box:
-            result = Pixels(np.empty(shape, dtype), np.empty(box.shape, np.uint8))
-        else:
-            result = Pixels(np.zeros(shape, dtype), np.full(box.shape, masks.NODATA, np.uint8))
-        for cell, chunk in chunks.items():
-            result.paste(chunk, cell, box)
-        return result
-
     def _chunks(self, frame: Frame, grid: Grid, bands: tuple[int, ...], box: Box) -> dict[Box, Pixels]:
         source, chunks = (frame.pieces[0].bands[bands[0]], len(frame.pieces), grid, bands), {}
-        cells = [cell.within(grid.box) for cell in box.cells(chunk_size(len(bands)))]
+        inside = box.within(grid.box)
+        cells = [] if inside.empty else [cell.within(grid.box) for cell in inside.cells(chunk_size(len(bands)))]
         while cells:
             # Chunks that another thread is decoding come last, so that neither waits.
             cell = next((c for c in cells if not self.cache.busy((source, c))), cells[0])
@@ -133,7 +117,8 @@ class Stack:
                 break
         if mosaic is None:
             return Pixels(np.zeros((len(bands), *box.shape), np.uint8), np.full(box.shape, masks.NODATA, np.uint8))
-        return mosaic
+        dtype = mosaic.values.dtype if mosaic.values.dtype in CHUNK_TYPES else np.float32
+        return Pixels(np.ascontiguousarray(mosaic.values, dtype), mosaic.state)
 
     def _piece(self, piece: Piece, grid: Grid, bands: tuple[int, ...], box: Box) -> Pixels | None:
         files: dict[Address, list[int]] = {}

@@ -14,9 +14,10 @@ _NEAR_AND_FAR = np.c_[(ZONES["core"] + ZONES["ring"]) / 2, ZONES["far"]]
 
 
 def _detail(patch: Array, date: Radiometry) -> Array:
-    """(cues, pixels). The patches are filtered as one tall image; the zones stop short of where they meet."""
-    tall = patch[date.structure].reshape(-1, PATCH_PX) / date.spread[date.structure]
-    return (tall - blur(tall, _DETAIL_BLUR_PX)).reshape(patch.shape[1], -1)
+    """(cues, pixels). The patches are filtered as one wide image; the zones stop short of where they meet."""
+    side_by_side = np.divide(patch[date.structure].swapaxes(0, 1), date.spread[date.structure], order="C")
+    smooth = blur(side_by_side.reshape(PATCH_PX, -1), _DETAIL_BLUR_PX).reshape(side_by_side.shape)
+    return np.subtract(side_by_side.swapaxes(0, 1), smooth.swapaxes(0, 1), order="C").reshape(patch.shape[1], -1)
 
 
 def _measure(cues: Surroundings) -> Array:
