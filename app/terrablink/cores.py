@@ -39,8 +39,11 @@ def release_freed_memory() -> None:
 
 @contextmanager
 def worker_threads() -> Iterator[ThreadPoolExecutor]:
-    """A thread for each core. The libraries' own threads would only compete with them."""
-    pool, before = ThreadPoolExecutor(core_count(), "detect"), cv2.getNumThreads()
+    """A thread for each core, and one more to fill the waits for the interpreter lock.
+
+    The libraries' own threads would only compete with them.
+    """
+    pool, before = ThreadPoolExecutor(core_count() + 1, "detect"), cv2.getNumThreads()
     cv2.setNumThreads(1)
     try:
         with threadpool_limits(1):
@@ -48,3 +51,13 @@ def worker_threads() -> Iterator[ThreadPoolExecutor]:
     finally:
         pool.shutdown(cancel_futures=True)
         cv2.setNumThreads(before)
+
+
+@contextmanager
+def lane() -> Iterator[ThreadPoolExecutor]:
+    """One more thread, for steps that wait on the workers. What it has not begun when it is left is dropped."""
+    thread = ThreadPoolExecutor(1, "detect")
+    try:
+        yield thread
+    finally:
+        thread.shutdown(cancel_futures=True)

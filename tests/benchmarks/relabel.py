@@ -30,9 +30,8 @@ def enlarge(project):
         x, y = project.survey.grid.to_xy(*rng.uniform(0, 1000, 2))
         many.append(record._replace(id=f"c{number:013x}", x=float(x), y=float(y), features=noisy))
     start = time.perf_counter()
-    related = relations.related(many, project._journal.detection)
-    print(f"tree, rarity and crowding of {CUES:,} cues: {time.perf_counter() - start:.1f} s (goal 10)")
-    project._journal.store.replace_cues(*related)
+    relations.store_related(project._journal.store, many, project._journal.detection)
+    print(f"tree, rarity and crowding of {CUES:,} cues, stored: {time.perf_counter() - start:.1f} s (goal 10)")
 
 
 def main():

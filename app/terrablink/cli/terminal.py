@@ -1,5 +1,6 @@
 """The options and the output that several commands share."""
 
+import gc
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -49,6 +50,7 @@ def detecting() -> Iterator[Progress]:
     from terrablink.cores import keep_freed_memory
 
     keep_freed_memory()
+    gc.freeze()  # the modules need not be searched for garbage again and again
     try:
         with progress_bar() as progress:
             yield progress

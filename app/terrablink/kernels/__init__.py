@@ -8,7 +8,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, TypeVar
 
-from terrablink.kernels import plain, plain_outlines, plain_resampling
+from terrablink.kernels import plain, plain_outlines, plain_resampling, plain_sums
 
 _COMPILED = f"{__name__}._compiled"
 COMPILED = find_spec(_COMPILED) is not None
@@ -23,15 +23,18 @@ def _quickest(definition: Kernel) -> Kernel:
 
 
 cell_variance = _quickest(plain.cell_variance)
+correlate = _quickest(plain_sums.correlate)
 draw_in = _quickest(plain.draw_in)
 flood = _quickest(plain.flood)
 less_enlarged = _quickest(plain.less_enlarged)
 logarithm = _quickest(plain.logarithm)
+mean_products = _quickest(plain_sums.mean_products)
 mix = _quickest(plain.mix)
 outlines = _quickest(plain_outlines.outlines)
 ratio = _quickest(plain.ratio)
 resample = _quickest(plain_resampling.resample)
 squares = _quickest(plain.squares)
+sum_logs = _quickest(plain_sums.sum_logs)
 
 five_views: Callable[..., None] | None = _compiled.five_views if _compiled else None
 """The default detector in one pass. Its definition is that detector, which without it goes view by view."""

@@ -26,7 +26,14 @@
 #define INLINE static inline __attribute__((always_inline))
 #endif
 
-enum { MOST_PLANES = 256, CACHE_LINE_BYTES = 64 };
+/* Left to itself the compiler keeps running sums in memory, and not in registers. */
+#ifdef __GNUC__
+typedef float Lanes __attribute__((vector_size(32), aligned(4), may_alias));
+#else
+typedef float Lanes;
+#endif
+
+enum { LANES = sizeof(Lanes) / sizeof(float), MOST_PLANES = 256, CACHE_LINE_BYTES = 64 };
 
 typedef ptrdiff_t Index;
 

@@ -7,6 +7,7 @@
 #include "outlines.h"
 #include "resampling.h"
 #include "stream.h"
+#include "sums.h"
 
 enum { MOST_ARRAYS = 20 };
 
@@ -292,11 +293,51 @@ static PyObject *call_flood(PyObject *module, PyObject *arguments) {
     return finish(&call, 1);
 }
 
+static PyObject *call_correlate(PyObject *module, PyObject *arguments) {
+    Call call;
+    if (!begin(&call, arguments, NULL, 0, "f2 f2 >f2")) return finish(&call, 0);
+    const Array *fixed = call.arrays, *moving = fixed + 1, *out = fixed + 2;
+    if (!has_shape(out, moving->shape[0] - fixed->shape[0] + 1, moving->shape[1] - fixed->shape[1] + 1))
+        return finish(&call, 0);
+    UNLOCKED(correlate(fixed, moving, out))
+    return finish(&call, 1);
+}
+
+static PyObject *call_mean_products(PyObject *module, PyObject *arguments) {
+    Call call;
+    if (!begin(&call, arguments, NULL, 0, "f2 f2 >f2")) return finish(&call, 0);
+    const Array *one = call.arrays, *other = one + 1, *out = one + 2;
+    if (!has_shape(other, one->shape[0], one->shape[1]) || !out->shape[0] || !out->shape[1] ||
+        one->shape[0] % out->shape[0] || one->shape[1] % out->shape[1])
+        return finish(&call, 0);
+    mean_products(one, other, out); /* too brief to be worth giving up the lock */
+    return finish(&call, 1);
+}
+
+static PyObject *call_sum_logs(PyObject *module, PyObject *arguments) {
+    Call call;
+    double numbers[3];
+    if (!begin(&call, arguments, numbers, 3, "f2 B2 q2 >f2")) return finish(&call, 0);
+    const Array *plane = call.arrays, *state = plane + 1, *points = plane + 2, *out = plane + 3;
+    const Index reach = (Index)numbers[0], count = points->shape[0], rows = plane->shape[0], cols = plane->shape[1];
+    int fitting = 0 < reach && reach < rows && has_shape(state, rows, cols) && has_shape(points, count, 2) &&
+                  has_shape(out, 2, count);
+    for (Index at = 0, latest_row = reach; fitting && at < count; at++) {
+        const int64_t *point = row(points, at);
+        fitting = latest_row <= point[0] && point[0] < rows - reach && reach <= point[1] && point[1] < cols - reach;
+        latest_row = point[0];
+    }
+    if (!fitting) return finish(&call, 0);
+    UNLOCKED(fitting = sum_logs(reach, (float)numbers[1], (float)numbers[2], plane, state, points, out))
+    return finish(&call, fitting || PyErr_NoMemory());
+}
+
 #define KERNEL(name) {#name, call_##name, METH_VARARGS, NULL}
 
 static PyMethodDef kernels[] = {
-    KERNEL(cell_variance), KERNEL(draw_in), KERNEL(five_views), KERNEL(flood),    KERNEL(less_enlarged), KERNEL(logarithm),
-    KERNEL(mix),           KERNEL(outlines), KERNEL(ratio),     KERNEL(resample), KERNEL(squares),       {NULL},
+    KERNEL(cell_variance), KERNEL(correlate), KERNEL(draw_in),       KERNEL(five_views), KERNEL(flood),
+    KERNEL(less_enlarged), KERNEL(logarithm), KERNEL(mean_products), KERNEL(mix),        KERNEL(outlines),
+    KERNEL(ratio),         KERNEL(resample),  KERNEL(squares),       KERNEL(sum_logs),   {NULL},
 };
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_compiled", .m_methods = kernels};

@@ -4,14 +4,7 @@
 
 #include "arrays.h"
 
-/* Left to itself the compiler keeps a strip's sums in memory, and not in registers. */
-#ifdef __GNUC__
-typedef float Lanes __attribute__((vector_size(32), aligned(4), may_alias));
-#else
-typedef float Lanes;
-#endif
-
-enum { STRIP = 32, STRIP_LANES = STRIP * sizeof(float) / sizeof(Lanes) };
+enum { STRIP = 32, STRIP_LANES = STRIP / LANES };
 
 typedef struct {
     Index x_planes, y_planes;

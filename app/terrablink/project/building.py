@@ -246,7 +246,7 @@ def _detection_of(outcome: Outcome, settings: Settings, path: Path, maps: dict[s
 
 def _store_new(path: Path, detection: Detection, cues: list[StoredCue], suspicions: dict[str, Suspicion]) -> None:
     with replacing(path / folder.DATABASE) as draft, closing(Store(draft, "create")) as store, store.transaction():
-        store.replace_cues(*relations.related(cues, detection))
+        relations.store_related(store, cues, detection)
         store.replace_suspicions(suspicions)
         store.put_detection(detection)
 
@@ -267,7 +267,7 @@ def _store_again(
         touched = placing.in_crs(touched, old.survey.grid, grid, journal.path.name)
         touched = tokens.described(touched, detection, journal.path)
         cues = matching.keeping(touched, _by_own_ids(journal, cues), grid)
-        store.replace_cues(*relations.related(cues, detection))
+        relations.store_related(store, cues, detection)
         store.replace_suspicions(suspicions)
         store.put_detection(replace(detection, pixel_size_m=None if grid.geod else old.pixel_size_m))
         if added:

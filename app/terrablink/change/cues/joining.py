@@ -22,6 +22,7 @@ from terrablink.imagery.reading.datasets import Datasets
 
 _FAR_CELLS = 160
 _BLOCK_CELLS = 1024
+_JOINED = 2
 _APART_PX = 1
 _CLIP_MARGINS_PX = -0.5, -0.5, 0.5, 0.5  # so that the cut passes through no corner
 _NEIGHBOUR_SHARE = 0.7  # of its score, since pooling has lent it some of a stronger neighbour's
@@ -45,32 +46,35 @@ def _finish_open(cues: Sequence[GridCue], score_map: Path, grid_box: Box) -> lis
     for at, cue in enumerate(cues):
         if cue.open and not cue.part:
             by_block[tuple((cells[at] // _BLOCK_CELLS).tolist())].append(at)
+    leasts = score_maps.to_levels(JOIN * np.array([[cue.pair_score] for cue in cues])).ravel().tolist() if cues else []
     with closing(Datasets()) as datasets:
         for (row, col), members in sorted(by_block.items()):
             block = Box(row, col, row + 1, col + 1).scaled(_BLOCK_CELLS).grown(_FAR_CELLS)
             levels = score_maps.read_levels(datasets, score_map, block)
+            nearby = np.flatnonzero(((cells >= block[:2]) & (cells < block[2:])).all(axis=1))
             for at in members:
-                cue, corner = cues[at], cells[at] - _FAR_CELLS
-                around = Box(*corner, *(corner + 2 * _FAR_CELLS + 1))
-                region = _region_of_the_middle(levels[around.slices_in(block)], cue.pair_score)
-                cue.part = _holds_any(region, cells[:at] - corner)
+                cue, (row, col) = cues[at], cells[at].tolist()
+                around = Box(row, col, row + 1, col + 1).grown(_FAR_CELLS)
+                marks = _marked_from_the_middle(levels[around.slices_in(block)], leasts[at])
+                cue.part = _joins_any(marks, cells[nearby[nearby < at]] - around[:2])
                 if cue.diffuse and not cue.part:
-                    outline = polygon_of(region, CELL * corner[::-1], CELL)
+                    outline = polygon_of(marks == _JOINED, (CELL * around.left, CELL * around.top), CELL)
                     cue.outline = clipped(outline, grid_box).wkb
     return [cue for cue in cues if not cue.part or cue.pair_score >= STRONG_SCORE]
 
 
-def _region_of_the_middle(levels: Array, peak_score: float) -> Array:
-    least = score_maps.to_levels(np.array([[JOIN * peak_score]], np.float32))[0, 0]
-    marks = (levels >= max(least, score_maps.LOWEST + 1)).view(np.uint8)
+def _marked_from_the_middle(levels: Array, least: int) -> Array:
+    """`_JOINED` on the cells that join the middle one at that level or above."""
+    marks = cv2.threshold(levels, max(least - 1, score_maps.LOWEST), 1, cv2.THRESH_BINARY)[1]
     marks[_FAR_CELLS, _FAR_CELLS] = 1
-    cv2.floodFill(marks, None, (_FAR_CELLS, _FAR_CELLS), 2, flags=8)
-    return marks == 2
+    cv2.floodFill(marks, None, (_FAR_CELLS, _FAR_CELLS), _JOINED, flags=8)
+    return marks
 
 
-def _holds_any(region: Array, cells: Array) -> bool:
-    rows, cols = cells[((cells >= 0) & (cells < len(region))).all(axis=1)].T
-    return bool(region[rows, cols].any())
+def _joins_any(marks: Array, cells: Array) -> bool:
+    rows, cols = cells.T
+    within = (np.minimum(rows, cols) >= 0) & (np.maximum(rows, cols) < len(marks))
+    return _JOINED in marks[rows[within], cols[within]]
 
 
 def _without_covered(cues: Sequence[GridCue]) -> list[GridCue]:

@@ -45,8 +45,13 @@ class Joint:
 
     @classmethod
     def fit(cls, samples: Array, x_planes: int, weights: Array | None = None) -> "Joint":
-        mean = np.average(samples.astype(float), axis=1, weights=weights)
-        covariance = np.cov(samples, aweights=weights, bias=True)
+        centred = samples.astype(float)
+        mean = np.average(centred, axis=1, weights=weights)
+        centred -= mean[:, None]
+        if weights is None:
+            covariance = centred @ centred.T / centred.shape[1]
+        else:
+            covariance = (centred * weights) @ centred.T / weights.sum()
         spread = np.sqrt(np.diag(covariance))
         spread = np.where(spread > 1e-7 * abs(mean), spread, np.maximum(1e-3 * abs(mean), 1e-3))
         correlation = covariance / np.outer(spread, spread)

@@ -131,18 +131,24 @@ class FittedDetector:
         return score
 
 
-def _samples(planes: Sequence[Array], usable: Sequence[Array]) -> Array:
-    """(..., pixels): evenly many usable pixels of each window's planes, which are by cell or by pixel."""
-    step = 1 + sum(int(cells.sum()) for cells in usable) // _FIT_CELLS
-    picked = []
-    for plane, cells in zip(planes, usable, strict=True):
-        at = np.flatnonzero(cells)[:: step | 1]  # an odd step does not line up with the rows
-        if plane.shape[-2:] == cells.shape:
+class _Picks:
+    """Evenly many of the usable cells of each sample window."""
+
+    def __init__(self, usable: Sequence[Array]) -> None:
+        step = 1 + sum(map(np.count_nonzero, usable)) // _FIT_CELLS
+        self._cells = [np.flatnonzero(cells)[:: step | 1] for cells in usable]  # an odd step does not line up with rows
+        self._shapes = [cells.shape for cells in usable]
+
+    def of(self, planes: Sequence[Array]) -> Array:
+        """(..., pixels) from each window's planes, which are by cell or by pixel."""
+        picked = []
+        for plane, at, shape in zip(planes, self._cells, self._shapes, strict=True):
+            if plane.shape[-2:] != shape:
+                rows, cols = np.divmod(at, shape[1])
+                corners = CELL * (rows * plane.shape[-1] + cols)
+                at = np.concatenate([corners + along * (plane.shape[-1] + 1) for along in range(CELL)])
             picked.append(plane.reshape(*plane.shape[:-2], -1).take(at, axis=-1))
-        else:
-            rows, cols = np.divmod(at, cells.shape[1])
-            picked += [plane[..., rows * CELL + corner, cols * CELL + corner] for corner in range(CELL)]
-    return np.concatenate(picked, axis=-1)
+        return np.concatenate(picked, axis=-1)
 
 
 def _mostly_equal(windows: Sequence[Pair]) -> bool:
@@ -157,13 +163,13 @@ def fit_detector(
     blank: FittedDetector, windows: Sequence[Pair], usable: Sequence[Array], pool: Executor
 ) -> tuple[FittedDetector, list[Array]]:
     """Fit on the `usable` cells of sample windows, and score those windows."""
-    planes = list(pool.map(blank.planes, windows))
+    planes, picks = list(pool.map(blank.planes, windows)), _Picks(usable)
 
     def fitted_view(view: View, its_planes: Sequence[Array]) -> _FittedView:
-        return _FittedView(view, view.fit(_samples(its_planes, usable), 1 if view.one_plane else len(windows[0].x)))
+        return _FittedView(view, view.fit(picks.of(its_planes), 1 if view.one_plane else len(windows[0].x)))
 
     def standardised_view(view: _FittedView, its_scores: Sequence[Array]) -> _FittedView:
-        return view.standardised_on(_samples(its_scores, usable))
+        return view.standardised_on(picks.of(its_scores))
 
     views = list(pool.map(fitted_view, blank.detector.views, zip(*planes, strict=True)))
     pooled = list(pool.map(replace(blank, views=tuple(views)).pooled, windows, planes))

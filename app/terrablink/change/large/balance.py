@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
+from terrablink import kernels
 from terrablink.arrays import Array
 
 LIFT = 0.15
@@ -75,23 +75,17 @@ class Balance:
 
     def departure(self, before: Array, after: Array, rows: Array, cols: Array) -> Array:
         """(planes, ...) from two dates of that shape. `rows` and `cols` broadcast against a plane."""
-        result = np.empty(before.shape, np.float32)
+        result, earlier = np.empty(before.shape, np.float32), np.empty(before.shape[1:], np.float32)
         for index, (per_row, per_col) in enumerate(self.haze_per_px):
-            matched = after[index] - self.offset[index]
+            matched = np.subtract(after[index], self.offset[index], out=result[index])
             if per_row or per_col:
                 matched -= per_row * rows
                 matched -= per_col * cols
             matched /= self.gain[index]
-            ratio = self._lifted(matched, index)
-            ratio /= self._lifted(before[index], index)
-            np.log(ratio, out=result[index])
+            for values, out in ((matched, matched), (np.ascontiguousarray(before[index], np.float32), earlier)):
+                kernels.logarithm(self.black[index], self.lift[index], values.reshape(-1), out.reshape(-1))
+            matched -= earlier
         return result
-
-    def _lifted(self, plane: Array, index: int) -> Array:
-        above = np.atleast_2d(plane - self.black[index])
-        cv2.threshold(above, 0, 0, cv2.THRESH_TOZERO, dst=above)  # four times np.maximum's speed
-        above += self.lift[index]
-        return above.reshape(plane.shape)
 
 
 def fit_balance(samples: Samples) -> tuple[Balance, Array]:

@@ -20,7 +20,7 @@ def smoothed(planes: Array, valid: Array, sigma_px: float) -> Array:
     result = np.empty(planes.shape, np.float32)
     if valid.all():
         for index, plane in enumerate(planes):
-            result[index] = blur(plane, sigma_px)
+            blur(np.asarray(plane, np.float32), sigma_px, result[index])
         return result
     weight = blur(valid.astype(np.float32), sigma_px) + np.float32(1e-6)
     for index, plane in enumerate(planes):

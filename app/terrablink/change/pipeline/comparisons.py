@@ -28,7 +28,8 @@ def target_for(dates: Dates, index: int, earlier: Sequence[int] | None = None) -
     if not fits:
         return None
     comparisons, floors = zip(*fits, strict=True)
-    return tiles.Target(dates.source(index), comparisons, floors[0], dates.area)
+    to_overview = dates.whole_scene.unmade([dates.frames[index], comparisons[0].before.date])
+    return tiles.Target(dates.source(index), comparisons, floors[0], dates.area, to_overview)
 
 
 def _may_touch_masks(dates: Dates) -> bool:

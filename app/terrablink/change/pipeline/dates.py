@@ -1,6 +1,7 @@
 """The dates of a survey as detection reads them: by number, in the compared bands, with their statistics."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from copy import copy
 from dataclasses import replace as changed
@@ -62,6 +63,9 @@ class Dates:
         self.strata = sampling.strata(survey.grid.box, self.most_bands)
         self.index_of = {frame.id: index for index, frame in enumerate(survey.frames)}
         self._radars = radars_of(self.stack, self.frames, self.strata, self.pool)
+        self.measure_shift: Callable[[int], Shift] | None = None
+        """For the dates whose shift is pending."""
+        self._aligning = threading.Lock()
         self.screening = Screening(self._unscreened, self.clear_share, len(self), whole_scene, self.strata)
         self._samples: dict[tuple[int, Suspicion | None], _Sample] = {}
         self.members: dict[int, tuple[Member, ...]] = {}
@@ -75,16 +79,28 @@ class Dates:
         self.frames[index] = FrameBands(replace(frame, shift=shift), bands)
         self.survey = replace(self.survey, frames=tuple(frame for frame, _ in self.frames))
 
+    def align_up_to(self, index: int) -> None:
+        """In order, since a date may be measured from the nearest that is aligned."""
+        with self._aligning:
+            for at in range(index + 1):
+                if self.measure_shift and self.frames[at].frame.shift.status == "pending":
+                    self.set_shift(at, self.measure_shift(at))
+
+    def _aligned(self, index: int) -> FrameBands:
+        if self.frames[index].frame.shift.status == "pending":
+            self.align_up_to(index)
+        return self.frames[index]
+
     def is_radar(self, index: int) -> bool:
         return self._radars[index] is not None
 
     def _unscreened(self, index: int) -> Source:
-        return Source(self.frames[index], self._radars[index])
+        return Source(self._aligned(index), self._radars[index])
 
     def source(self, index: int) -> Source:
         if members := self.members.get(index):
             return Source(self.frames[index], self._radars[index], None, members)
-        return Source(self.frames[index], self._radars[index], self.screening.holes(index))
+        return Source(self._aligned(index), self._radars[index], self.screening.holes(index))
 
     def suspicion(self, index: int) -> Suspicion | None:
         """A period's median is made without suspected cloud."""
@@ -131,6 +147,11 @@ class Dates:
         suspicion = self.screening.suspicion(index) if screened else None
         return as_holes(pixels, suspicion, Box(0, 0, *pixels.state.shape), self.whole_scene.factor)
 
+    def glance(self, index: int) -> tuple[Pixels, int]:
+        """A date's screened overview, or a coarser one if that spares decoding it; and how many times coarser."""
+        pixels, factor = self.whole_scene.glance(self._unscreened(index))
+        return as_holes(pixels, self.screening.suspicion(index), Box(0, 0, *pixels.state.shape), factor), factor
+
     def clear_share(self, index: int) -> float:
         """By the provider's masks alone."""
         return self._sample(index, None).clear_share
@@ -150,7 +171,8 @@ class Dates:
 
     def _sample(self, index: int, holes: Suspicion | None) -> _Sample:
         if (index, holes) not in self._samples:
-            self._samples[index, holes] = self._read_sample(changed(self._unscreened(index), suspicion=holes))
+            date = self._aligned(index) if holes else self.frames[index]
+            self._samples[index, holes] = self._read_sample(Source(date, self._radars[index], holes))
         return self._samples[index, holes]
 
     def _read_sample(self, source: Source) -> _Sample:

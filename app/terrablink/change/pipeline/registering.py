@@ -1,9 +1,12 @@
 """Choosing the reference date, and measuring every other date's shift from it."""
 
+from functools import partial
+
 from msgspec.structs import replace
 
 from terrablink.change.pipeline.dates import Dates
 from terrablink.imagery.alignment import registration
+from terrablink.imagery.alignment.ties import KnownEdges
 from terrablink.imagery.shift import Shift
 from terrablink.progress import Progress
 
@@ -12,27 +15,24 @@ _RADAR_WORTH = 0.1  # beside optical dates: radar looks sideways, so it misplace
 
 
 def register(dates: Dates, progress: Progress) -> None:
-    """Give a shift to every date that has none yet."""
+    """Choose the reference. Every other date that has no shift yet gets one when it is first read.
+
+    So a date of a series is decoded once, for its shift and for its scores.
+    """
     reference = _reference(dates, progress)
-    for index, date in enumerate(list(dates.frames)):
-        if (shift := date.frame.shift).status != "pending":
-            continue
-        progress("Measuring shifts", index / len(dates))
-        if index == reference:
-            shift = replace(shift, status="reference")
-        elif not dates.clear_share(index):
-            shift = replace(shift, status="unmeasurable")
-        else:
-            shift = _measured(dates, index, reference)
-        dates.set_shift(index, shift)
+    if (shift := dates.frames[reference].frame.shift).status == "pending":
+        dates.set_shift(reference, replace(shift, status="reference"))
+    dates.measure_shift = partial(_measured, dates, reference, KnownEdges())
 
 
-def _measured(dates: Dates, index: int, reference: int) -> Shift:
+def _measured(dates: Dates, reference: int, known: KnownEdges, index: int) -> Shift:
     """A date that has little in common with the reference may have more with the nearest that is aligned."""
+    if not dates.clear_share(index):
+        return replace(dates.frames[index].frame.shift, status="unmeasurable")
     aligned = [at for at, date in enumerate(dates.frames) if date.frame.shift.status == "measured"]
     nearest = sorted(aligned, key=lambda at: abs(at - index))[:1]
     for fixed in (reference, *nearest):
-        shift = registration.measure_shift(dates.stack, dates.frames[fixed], dates.frames[index], dates.pool)
+        shift = registration.measure_shift(dates.stack, dates.frames[fixed], dates.frames[index], dates.pool, known)
         if shift.status == "measured":
             break
     return shift

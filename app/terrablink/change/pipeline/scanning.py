@@ -1,11 +1,13 @@
 """Scoring dates tile by tile, with every finished step kept."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import closing
 from dataclasses import dataclass, field
-from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -25,7 +27,7 @@ from terrablink.change.pipeline.settings import MOST_CUES, MOST_CUES_PER_DATE
 from terrablink.change.pipeline.tiles import Target, TileResult
 from terrablink.change.pipeline.tiling import spent_after, tile_boxes
 from terrablink.change.pipeline.unfinished import ScoredDate, Unfinished
-from terrablink.cores import release_freed_memory
+from terrablink.cores import lane, release_freed_memory
 from terrablink.imagery.grid import Box
 from terrablink.imagery.reading import overviews
 from terrablink.progress import Progress
@@ -38,6 +40,12 @@ _PERIOD_TILE_PX = 512  # a median holds several dates at once
 Report = Callable[[float], None]
 
 
+class _Work(NamedTuple):
+    target: Target
+    tiles: Iterable[tuple[Box, TileResult]]
+    """Those that are not yet on disk."""
+
+
 @dataclass
 class Scan:
     dates: Dates
@@ -47,6 +55,8 @@ class Scan:
     strongest: Strongest
     maps: dict[str, Path] = field(default_factory=dict)
     """The score map of each date that could be scored, by frame id."""
+    _latest: dict[str, ScoredDate] = field(default_factory=dict)
+    """The date that was finished last, by job. Its tiles stand for it on disk until another is finished."""
 
     def cues_of(self, indexes: Sequence[int], progress: Progress) -> list[GridCue]:
         """Of some dates against those before them, and of their seasons against earlier years'.
@@ -61,7 +71,7 @@ class Scan:
             self.dates.stack.cache.clear()
         release_freed_memory()
         for job in of_dates + of_seasons:
-            scored = self.unfinished.date(job)
+            scored = self._latest.get(job) or self.unfinished.date(job)
             self.strongest.note_dropped(scored.strongest_dropped)
             if job in of_seasons:  # what is suspected between seasons has a cue on its own date
                 scored.cues = [replace(cue, seasonal=True) for cue in scored.cues if not cue.suspected]
@@ -69,25 +79,51 @@ class Scan:
         return cues
 
     def _score_dates(self, jobs: Sequence[str], indexes: Sequence[int], progress: Progress) -> Iterator[str]:
-        """Gives the jobs of those that can be scored.
-
-        Much of a small date's work keeps only one core busy, so the next date is fitted meanwhile.
-        """
+        """Gives the jobs of those that can be scored."""
         unscored = [index for index in indexes if not self._is_scored(jobs[index], index)]
-        following = dict(pairwise(unscored)) if self.dates.stay_decoded else {}
-        with ThreadPoolExecutor(1, "detect") as ahead:
-            fits: dict[int, Future[Target | None]] = {}
+        with closing(self._begun(unscored, jobs)) as begun:
             for done, index in enumerate(indexes):
                 report = _reporter(progress, "Scoring", done, len(indexes))
                 if index in unscored:
-                    target = fits.pop(index).result() if index in fits else comparisons.target_for(self.dates, index)
-                    if index in following:
-                        fits[following[index]] = ahead.submit(comparisons.target_for, self.dates, following[index])
-                    if target is None:
+                    if (work := next(begun)) is None:
                         continue
-                    self._score_date(jobs[index], target, self._map_path(index), report)
+                    self._score_date(jobs[index], work, self._map_path(index), report)
                 self.maps[self.dates.frames[index].frame.id] = self._map_path(index)
                 yield jobs[index]
+
+    def _begun(self, indexes: Sequence[int], jobs: Sequence[str]) -> Generator[_Work | None, None, None]:
+        """Each date's work, or None if nothing can be compared with it.
+
+        Many steps of a small date keep only one core busy. So while one is finished, the next is scored, and the one
+        after that is aligned and fitted.
+        """
+        if len(indexes) < 2 or not self.dates.stay_decoded:
+            for index in indexes:
+                yield self._work(comparisons.target_for(self.dates, index), self._boxes_left(jobs[index]))
+            return
+        with lane() as fitting, lane() as scoring:
+            targets: dict[int, Future[Target | None]] = {}
+            waiting: deque[Future[_Work | None]] = deque()
+            for at in range(len(indexes) + 1):
+                for index in indexes[at : at + 2]:
+                    if index not in targets:
+                        targets[index] = fitting.submit(comparisons.target_for, self.dates, index)
+                if at < len(indexes):
+                    left = self._boxes_left(jobs[indexes[at]])
+                    waiting.append(scoring.submit(self._done_work, targets.pop(indexes[at]), left))
+                if at:
+                    yield waiting.popleft().result()
+
+    def _boxes_left(self, job: str) -> list[Box]:
+        done = self.unfinished.tile_boxes(job)
+        return [box for box in tile_boxes(self.dates.survey.grid, self.tile_px) if box not in done]
+
+    def _work(self, target: Target | None, boxes: Sequence[Box]) -> _Work | None:
+        return None if target is None else _Work(target, self.run(target, boxes))
+
+    def _done_work(self, target: Future[Target | None], boxes: Sequence[Box]) -> _Work | None:
+        work = self._work(target.result(), boxes)
+        return work and work._replace(tiles=list(work.tiles))
 
     def _map_path(self, index: int) -> Path:
         return self.unfinished.folder / f"{self.dates.frames[index].frame.id}.tif"
@@ -106,23 +142,24 @@ class Scan:
     def between(self, job: str, before: Sequence[int], after: Sequence[int], report: Report) -> ScoredDate | None:
         """Of one period against another. None if they share no clear ground."""
         dates, (first, second) = self.dates.as_periods(before, after)
-        if (target := comparisons.target_for(dates, second, [first])) is None:
-            return None
         tile_px = min(self.tile_px, _PERIOD_TILE_PX)
-        scan = Scan(dates, self.run, self.unfinished, tile_px, self.strongest)
-        return scan._score_date(job, target, self.unfinished.folder / "periods.tif", report)
+        scan = Scan(dates, self.run, self.unfinished, tile_px, self.strongest, _latest=self._latest)
+        work = scan._work(comparisons.target_for(dates, second, [first]), scan._boxes_left(job))
+        return work and scan._score_date(job, work, self.unfinished.folder / "periods.tif", report)
 
     def _jobs(self) -> list[str]:
         """For each date, a digest of all that its scores depend on. So mending one file spares the dates before it."""
         dates, jobs = self.dates, []
-        common = [dates.survey.grid, dates.survey.area_wkt, dates.settings, dates.layout, self.tile_px]
+        reference = [(frame, frame.file_stamps()) for frame in dates.survey.frames if frame.shift.status == "reference"]
+        common = [dates.survey.grid, dates.survey.area_wkt, dates.settings, dates.layout, self.tile_px, reference]
         digest = hashlib.sha256(msgspec.json.encode(common))
         for date in dates.frames:
             digest.update(msgspec.json.encode([date, date.frame.file_stamps()]))
             jobs.append(digest.hexdigest())
         return jobs
 
-    def _score_date(self, job: str, target: Target, path: Path, report: Report) -> ScoredDate:
+    def _score_date(self, job: str, work: _Work, path: Path, report: Report) -> ScoredDate:
+        target = work.target
         strongest = Strongest(target.floor if target.floor > LOWEST_FLOOR else 0.0)
         most, cues, done = int(_ROOM * MOST_CUES_PER_DATE), list[GridCue](), set[Box]()
         for box, found in self.unfinished.tile_cues(job):
@@ -130,9 +167,7 @@ class Scan:
             cues = strongest.of(cues + found, most)
         boxes = tile_boxes(self.dates.survey.grid, self.tile_px)
         self.dates.whole_scene.start_date()
-        if self.dates.whole_scene.costly:  # only the sample has been decoded, and it would lie unused for long
-            self._forget_up_to(self.dates.survey.grid.box)
-        for box, result in self.run(target, [box for box in boxes if box not in done]):
+        for box, result in work.tiles:
             self.unfinished.add_tile(job, box, result.levels, result.cues)
             self._keep_overviews(box, result)
             self._forget_up_to(box)
@@ -144,7 +179,9 @@ class Scan:
         cues = strongest.of(self._finished(job, strongest.of(cues, most), target, path), MOST_CUES_PER_DATE)
         describing.frame_wide_cues(self.dates, cues)
         scored = ScoredDate(cues, strongest.strongest_dropped)
-        self.unfinished.finish_date(job, scored)
+        if self._latest:
+            self.unfinished.finish_date(*self._latest.popitem())
+        self._latest[job] = scored
         return scored
 
     def _finished(self, job: str, cues: list[GridCue], target: Target, score_map: Path) -> list[GridCue]:
@@ -152,13 +189,14 @@ class Scan:
         dates, grid = self.dates, self.dates.survey.grid
         after = dates.index_of[target.after.date.frame.id]
         earlier = [dates.index_of[comparison.before.date.frame.id] for comparison in target.comparisons]
-        with ThreadPoolExecutor(1, "detect") as beside:
-            large = beside.submit(large_cues, dates, _clearest(dates, earlier), after)
+        with lane() as beside:
+            finding = beside.submit(large_cues, dates, _clearest(dates, earlier), after)
             score_maps.write_score_map(score_map, grid, self.unfinished.tile_levels(job))
             cues = joining.joined(cues, score_map, grid.box)
+            large = finding.result()
         for before in earlier:
             _tag_suspected(dates, before, after, cues)
-        for cue in large.result():
+        for cue in large:
             cues = absorbing.taken_in(cue, cues)
         return cues
 

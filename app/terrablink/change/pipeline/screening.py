@@ -61,9 +61,12 @@ class Screening:
     def _with_partner(self, index: int) -> list[Source]:
         """The date, and the nearest clear one if there is any: what is on both is no cloud."""
         nearby = [index + step for step in _NEIGHBOURS if 0 <= index + step < self._count]
-        partners = [other for other in nearby if self._has_colour(other)]
-        partners.sort(key=lambda other: -min(self._clear_share(other), _CLEAR_ENOUGH))
-        return [self._source(at) for at in (index, *partners[:1])]
+        partners = []
+        for other in filter(self._has_colour, nearby):
+            partners.append(other)
+            if self._clear_share(other) >= _CLEAR_ENOUGH:  # the rest need not be decoded yet
+                break
+        return [self._source(at) for at in (index, *sorted(partners, key=self._clear_share, reverse=True)[:1])]
 
     def _screened(self, index: int) -> Suspicion | None:
         scene = self._whole_scene

@@ -54,6 +54,8 @@ class Target:
     comparisons: tuple[Comparison, ...]
     floor: float
     area: shapely.Geometry | None = None
+    to_overview: frozenset[str] = frozenset()
+    """The frames of which each tile leaves its part of an overview."""
 
 
 class TileResult(NamedTuple):
@@ -131,13 +133,12 @@ class _Tile:
         planes = self._planes[frame_id]
         pixels = as_holes(planes, source.suspicion, self._box) if screened else planes
         self.has_suspects |= pixels is not planes
-        self._clouded |= pixels.state[::CELL, ::CELL] == CLOUD
+        if pixels.state.any():
+            self._clouded |= pixels.state[::CELL, ::CELL] == CLOUD
         return pixels
 
     def _keep_overview(self, date: FrameBands, bands: Pixels) -> None:
-        """Of the date itself, and of the first that it is compared with."""
-        needed = max(self._stack.grid.box.shape) > overviews.WORTHWHILE_PX
-        if needed and len(self.overviews) < 2:
+        if date.frame.id in self._target.to_overview:
             self.overviews.append((date, overviews.coarse(bands.part(*self._core.slices_in(self._box)))))
 
     def scored(self, wanted: Array, *, screened: bool) -> _Scores:
@@ -155,7 +156,8 @@ class _Tile:
                 np.copyto(scores.compared_by, number, where=taken)
                 scores.windows[number] = self._window(pair, comparison, screened=screened)
                 waiting &= ~taken
-        np.nan_to_num(scores.score, copy=False, posinf=0)
+        if not np.isfinite(scores.score).all():
+            np.nan_to_num(scores.score, copy=False, posinf=0)
         self._discount_edges(scores.score)
         return scores
 

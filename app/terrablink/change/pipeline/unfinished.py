@@ -78,6 +78,10 @@ class Unfinished:
         with self._db:
             self._db.execute("INSERT INTO scored_tiles VALUES (?, ?, ?, ?, ?)", row)
 
+    def tile_boxes(self, job: str) -> set[Box]:
+        found = self._db.execute("SELECT box FROM scored_tiles WHERE job = ?", (job,))
+        return {msgspec.json.decode(box, type=Box) for (box,) in found}
+
     def tile_cues(self, job: str) -> Iterator[tuple[Box, list[GridCue]]]:
         for box, cues in self._db.execute("SELECT box, cues FROM scored_tiles WHERE job = ?", (job,)):
             yield msgspec.json.decode(box, type=Box), msgspec.msgpack.decode(cues, type=list[GridCue])

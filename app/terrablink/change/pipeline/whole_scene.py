@@ -1,5 +1,6 @@
 """Overviews of the whole scene, on which cloud and large changes are found, so that no tile cuts them."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -34,6 +35,8 @@ class WholeScene:
         self._cache: Cache[Pixels] = Cache(_KEPT_BYTES)
         self._arriving: dict[FrameBands, tuple[Pixels, Array]] = {}
         """The overviews that scoring is leaving, and which of their pixels it has left."""
+        self._given_out = set[str]()
+        self._stores = max(stack.grid.box.shape) > overviews.WORTHWHILE_PX
 
     @property
     def costly(self) -> bool:
@@ -42,6 +45,24 @@ class WholeScene:
 
     def overview(self, source: Source) -> Pixels:
         return self._cache.get(source.date, partial(self._read, source))
+
+    def glance(self, source: Source) -> tuple[Pixels, int]:
+        """The overview, or the stored one if that is coarser; and its factor."""
+        if self.costly or not self._stores:
+            return self.overview(source), self.factor
+        box = self.stack.grid.coarser(overviews.FACTOR).box
+        return self._planes(source, overviews.LEVEL, box), overviews.FACTOR
+
+    def _planes(self, source: Source, level: int, box: Box) -> Pixels:
+        return source.as_planes(self.stored.read(self.stack, source.date.frame, box, source.date.bands, level))
+
+    def unmade(self, dates: Sequence[FrameBands]) -> frozenset[str]:
+        """The ids of those whose overviews the caller is to `keep`. No date is given out twice."""
+        if not self._stores:
+            return frozenset()
+        unmade = frozenset(date.frame.id for date in dates) - self._given_out
+        self._given_out |= unmade
+        return unmade
 
     def start_date(self) -> None:
         self._arriving.clear()
@@ -64,15 +85,9 @@ class WholeScene:
         arrived = self._arriving.pop(source.date, None)
         if arrived and arrived[1].all() and not self.stack.has_overviews(source.date.frame):
             return arrived[0]
-
-        def read_part(part: Box) -> Pixels:
-            return source.as_planes(
-                self.stored.read(self.stack, source.date.frame, part, source.date.bands, self.level)
-            )
-
         parts = [part.within(self.box) for part in self.box.cells(max(self._part_px // self.factor, 1))]
         whole = Pixels.nothing(min(len(source.date.bands), MOST_PLANES), self.box.shape)
-        for part, pixels in zip(parts, self.pool.map(read_part, parts), strict=True):
+        for part, pixels in zip(parts, self.pool.map(partial(self._planes, source, self.level), parts), strict=True):
             whole.paste(pixels, part, self.box)
         return whole
 

@@ -24,6 +24,10 @@ class Edges(NamedTuple):
     usable: Array
     """1.0 or 0.0."""
 
+    @property
+    def nbytes(self) -> int:
+        return self.strength.nbytes + self.usable.nbytes
+
     def part(self, box: Box) -> "Edges":
         inside = np.s_[box.top : box.bottom, box.left : box.right]
         return Edges(self.strength[inside], self.usable[inside])

@@ -89,7 +89,7 @@ class Overviews:
     def _connect(file: Path | str) -> sqlite3.Connection:
         db = sqlite3.connect(file, check_same_thread=False)
         db.execute("PRAGMA synchronous = OFF")
-        db.execute("PRAGMA page_size = 32768")
+        db.execute("PRAGMA page_size = 16384")  # a block's band would leave half of a larger page empty
         db.execute("DROP TABLE IF EXISTS blocks")  # of version 0.1
         db.execute(
             "CREATE TABLE IF NOT EXISTS parts (frame, block, band, box, data, PRIMARY KEY (frame, block, band, box))"

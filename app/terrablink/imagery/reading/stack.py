@@ -113,7 +113,7 @@ class Stack:
                 better = pixels.state < mosaic.state
                 pixels = Pixels(*(np.where(better, new, old) for new, old in zip(pixels, mosaic, strict=True)))
             mosaic = pixels
-            if not mosaic.state.any():
+            if piece is frame.pieces[-1] or not mosaic.state.any():
                 break
         if mosaic is None:
             return Pixels(np.zeros((len(bands), *box.shape), np.uint8), np.full(box.shape, masks.NODATA, np.uint8))
@@ -124,7 +124,7 @@ class Stack:
         files: dict[Address, list[int]] = {}
         for slot, position in enumerate(bands):
             files.setdefault(piece.bands[position].address, []).append(slot)
-        state = np.zeros(box.shape, np.uint8)
+        state = clear = np.broadcast_to(np.zeros(box.shape[1], np.uint8), box.shape)  # one row stands for all
         planes: dict[int, Array] = {}
         for address, slots in files.items():
             with self._datasets.open(address) as dataset:
@@ -136,7 +136,7 @@ class Stack:
                 return None
             planes.update(zip(slots, layers.values, strict=True))
             if layers.missing is not None:
-                state[layers.missing] = masks.NODATA
+                state = np.maximum(state, layers.missing * np.uint8(masks.NODATA))
         assert layers is not None
         values = layers.values if len(files) == 1 else np.stack([planes[slot] for slot in sorted(planes)])
         for quality in piece.masks if self.use_quality else ():
@@ -148,7 +148,7 @@ class Stack:
             if codes:
                 known = codes.values[0] if codes.missing is None else codes.values[0] * ~codes.missing
                 state = np.maximum(state, masks.grow_clouds(known, radius)[radius:-radius, radius:-radius])
-        if state.any():
+        if state is not clear:
             values[:, state == masks.NODATA] = 0
         return Pixels(values, state)
 

@@ -109,7 +109,7 @@ def _join_strangers(ours: Journal, strangers: Sequence[StoredCue], named_by_them
         else:
             aliases[cues[at].id] = stranger.id
             cues[at] = cues[at]._replace(id=stranger.id, x=stranger.x, y=stranger.y)
-    ours.store.replace_cues(*relations.related(cues, ours.detection))
+    relations.store_related(ours.store, cues, ours.detection)
     return aliases
 
 

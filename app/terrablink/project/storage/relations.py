@@ -13,7 +13,7 @@ from terrablink.learning.tables import nearest_rows
 from terrablink.learning.ward import ward_tree
 from terrablink.project.storage.placing import peaks_px
 from terrablink.project.storage.rows import Detection, StoredCue, features_of
-from terrablink.project.storage.store import Tree
+from terrablink.project.storage.store import Store, Tree
 
 _CROWDING_PX = 10.0
 _CROWDING_NEIGHBOURS = 12
@@ -29,15 +29,16 @@ def _crowding(cues: Sequence[StoredCue], grid: Grid) -> Array:
     return np.where(scores[near] > scores[:, None], closeness, 0).max(axis=1)
 
 
-def related(cues: Sequence[StoredCue], detection: Detection) -> tuple[list[StoredCue], Tree]:
-    """The cues with their rarity and crowding filled in, and their tree."""
+def store_related(store: Store, cues: Sequence[StoredCue], detection: Detection) -> None:
+    """Make these the store's cues, with their rarity and crowding filled in. Their tree grows meanwhile."""
     if not cues:
-        return [], Tree(np.zeros(0, int), np.zeros(0))
+        store.replace_cues([], lambda: Tree(np.zeros(0, int), np.zeros(0)))
+        return
     measured = features_of(cues, detection.layout).conformed(features.usable(detection.layout))
     with threadpool_limits(1), ThreadPoolExecutor(1) as beside:
-        tree = beside.submit(ward_tree, spaces.Spaces.of(measured).grouping)
+        tree = beside.submit(lambda: Tree(*ward_tree(spaces.Spaces.of(measured).grouping)))
         # In a series, cloud that no mask caught is rare too. What did not last is not promoted for that.
         rarities = spaces.rarity(measured) * np.array([cue.weight for cue in cues]) ** 2
         columns = zip(cues, rarities.tolist(), _crowding(cues, detection.survey.grid).tolist(), strict=True)
         filled = [cue._replace(rarity=rarity, crowding=crowding) for cue, rarity, crowding in columns]
-        return filled, Tree(*tree.result())
+        store.replace_cues(filled, tree.result)

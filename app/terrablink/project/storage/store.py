@@ -1,6 +1,6 @@
 """The tables of a project. docs/project-format.md describes them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -82,11 +82,12 @@ class Store(Database):
         found = self.rows(f"SELECT {column} FROM pictures WHERE id = ?", cue_id)
         return found[0][0] if found else None
 
-    def replace_cues(self, cues: Sequence[StoredCue], tree: Tree) -> None:
+    def replace_cues(self, cues: Sequence[StoredCue], grown_tree: Callable[[], Tree]) -> None:
         with self.transaction():
             self.write("DELETE FROM cues")
             self.write("DELETE FROM pictures")
             self.add_cues(cues)
+            tree = grown_tree()
             self._put_meta(
                 tree_parent=tree.parent.astype("<i4").tobytes(), tree_length=tree.length.astype("<f4").tobytes()
             )

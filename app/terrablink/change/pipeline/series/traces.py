@@ -1,20 +1,22 @@
 """How each cue's place stood out from its surroundings on the dates around it."""
 
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from concurrent.futures import Future
+from functools import lru_cache
 
-import cv2
 import numpy as np
 import shapely
 from affine import Affine
 from rasterio.features import geometry_mask
 
+from terrablink import kernels
 from terrablink.arrays import Array
 from terrablink.change.channels import MOST_PLANES
 from terrablink.change.clouds.suspicion import as_holes
 from terrablink.change.cues.cue import GridCue
 from terrablink.change.pipeline.dates import Dates
 from terrablink.imagery.grid import Box
+from terrablink.kernels.plain_sums import sums_around
 from terrablink.progress import Progress
 
 WINDOW = 32
@@ -40,28 +42,37 @@ class Traces:
         self._points = np.array([(cue.row, cue.col) for cue in cues])
         self._large = np.array([bool(cue.large) for cue in cues])
         block_px = 1024 if dates.most_bands <= MOST_PLANES else 256
-        self._block = np.unique(self._points // block_px, axis=0, return_inverse=True)[1].ravel()
+        by_row = np.argsort(self._points[:, 0], kind="stable")
+        small = by_row[~self._large[by_row]]
+        block_of = np.unique(self._points[small] // block_px, axis=0, return_inverse=True)[1].ravel()
+        self._blocks = [small[block_of == block] for block in np.unique(block_of)]
         dates.stack.cache.resize(_CACHE_BYTES)
+        reading: list[Future[None]] = []
         for index in range(len(dates)):
             progress("Following changes through time", index / len(dates))
-            self._read(index)
+            earlier, reading = reading, self._start_reading(index)
+            for job in earlier:  # only now, so that no core waits between two dates
+                job.result()
+        for job in reading:
+            job.result()
 
     def on(self, indexes: Array, of: Array | slice = slice(None)) -> Array:
         """(cues, dates, channels) for (cues, dates) numbers of dates."""
         first, last, start = (column[of, None] for column in (self._first, self._last, self._start))
         return self._values[np.where((indexes >= first) & (indexes <= last), start + indexes - first, -1)]
 
-    def _read(self, index: int) -> None:
+    def _start_reading(self, index: int) -> list[Future[None]]:
         dates, wanted = self._dates, (self._first <= index) & (index <= self._last)
         if not wanted.any() or dates.radiometry(index) is None:
-            return
-        places, small = self._start + index - self._first, np.flatnonzero(wanted & ~self._large)
-        parts = [small[self._block[small] == one] for one in np.unique(self._block[small])]
-        found = dates.pool.map(partial(_contrasts, dates, index), [self._points[part] for part in parts])
-        for part, contrasts in zip(parts, found, strict=True):
-            self._values[places[part]] = contrasts
+            return []
+        places = self._start + index - self._first
         if len(large := np.flatnonzero(wanted & self._large)):
             self._values[places[large]] = _large_contrasts(dates, index, [self._cues[at] for at in large.tolist()])
+
+        def read(some: Array) -> None:
+            self._values[places[some]] = _contrasts(dates, index, self._points[some])
+
+        return [dates.pool.submit(read, block[wanted[block]]) for block in self._blocks if wanted[block].any()]
 
 
 def dates_of(cues: Sequence[GridCue], dates: Dates) -> tuple[Array, Array]:
@@ -71,35 +82,29 @@ def dates_of(cues: Sequence[GridCue], dates: Dates) -> tuple[Array, Array]:
 
 
 def _contrasts(dates: Dates, index: int, points: Array) -> Array:
-    """(points, channels): each point's 3 x 3 pixels against their surroundings."""
+    """(points, channels): each point's 3 x 3 pixels against their surroundings. They come row by row."""
     radiometry = dates.radiometry(index)
     assert radiometry
     box = Box(*points.min(axis=0).tolist(), *(points.max(axis=0) + 1).tolist()).grown(_SURROUND_PX)
     frame, bands = dates.frames[index]
     source = dates.source(index)
     pixels = as_holes(source.as_planes(dates.stack.read(frame, box, bands)), source.suspicion, box)
-    clear = pixels.clear.astype(np.float32)
-    logs = radiometry.logarithm(pixels.values) * clear
-    counts, *totals = (_sums_near_and_around(plane, points - box[:2]) for plane in (clear, *logs))
-    means = np.array(totals) / np.where(counts[0] >= _LEAST_CLEAR_PIXELS, counts, np.nan)
+    points, sums = points - box[:2], np.empty((len(pixels.values), 2, len(points)), np.float32)
+    for plane, dark, lift, out in zip(pixels.values, radiometry.dark, radiometry.lift, sums, strict=True):
+        kernels.sum_logs(_SURROUND_PX, dark, lift, plane, pixels.state, points, out)
+    counts = np.square([[3], [2 * _SURROUND_PX + 1]])
+    if pixels.state.any():
+        counts = sums_around(pixels.clear.view(np.uint8), points, 1, _SURROUND_PX)
+    means = sums / np.where(counts[0] >= _LEAST_CLEAR_PIXELS, counts, np.nan)
     return (radiometry.to_channels @ (means[:, 0] - means[:, 1])).T
-
-
-def _sums_near_and_around(plane: Array, points: Array) -> Array:
-    """(2, points): over the 3 x 3 pixels at each, and over its surroundings."""
-    table, (rows, cols), sums = cv2.integral(plane, sdepth=cv2.CV_64F), points.T, []
-    for reach in (1, _SURROUND_PX):
-        top, left, bottom, right = rows - reach, cols - reach, rows + reach + 1, cols + reach + 1
-        sums.append(table[bottom, right] - table[top, right] - table[bottom, left] + table[top, left])
-    return np.array(sums)
 
 
 def _large_contrasts(dates: Dates, index: int, cues: Sequence[GridCue]) -> Array:
     """(cues, channels): each outline against the rest of the scene, on a thinned overview."""
-    radiometry, overview = dates.radiometry(index), dates.overview(index)
+    radiometry, (overview, factor) = dates.radiometry(index), dates.glance(index)
     assert radiometry
     step = 1 + max(overview.state.shape) // _LARGE_SAMPLE_SIDE
-    pixels, step_px = overview.part(*np.s_[::step, ::step]), step * dates.whole_scene.factor
+    pixels, step_px = overview.part(*np.s_[::step, ::step]), step * factor
     logs = np.tensordot(radiometry.to_channels, radiometry.logarithm(pixels.values), 1)
     contrasts = np.full((len(cues), len(logs)), np.nan)
     for at, cue in enumerate(cues):
