@@ -1,15 +1,22 @@
 """The compiled kernels against their definitions."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from terrablink import kernels
+from terrablink.change.channels import Channels
+from terrablink.change.detectors import multiview
 from terrablink.change.detectors.gaussian import Joint
-from terrablink.kernels import plain
+from terrablink.change.detectors.scoring import FittedDetector, fit_detector
+from terrablink.change.pair import Pair, Radiometry
+from terrablink.imagery.pixels import Pixels
+from terrablink.kernels import plain, plain_outlines, plain_resampling, plain_sums
 
 pytestmark = pytest.mark.skipif(
     not (kernels.COMPILED or os.environ.get("TERRABLINK_TEST_COMPILED")), reason="The kernels were not compiled."
@@ -21,7 +28,7 @@ sides = st.integers(1, 70)
 
 def both(name, *arguments, shape, dtype=np.float32):
     results = [np.empty(shape, dtype) for _ in range(2)]
-    for module, out in zip((kernels, plain), results, strict=True):
+    for module, out in zip((kernels, plain if hasattr(plain, name) else plain_sums), results, strict=True):
         getattr(module, name)(*arguments, out)
     return results
 
@@ -79,13 +86,108 @@ def test_draw_in(rng, axes, count):
     np.testing.assert_allclose(lengths, (vectors**2).sum(axis=1), rtol=1e-5)
 
 
+def chunks_of(rng, planes, shape, side, dtype, states):
+    """Of a frame that starts a little within the result, so that some of that has no source."""
+    corners = np.array([(top, left) for top in range(1, shape[0], side) for left in range(-5, shape[1], 9 * side)])
+    size = side, 9 * side
+    chunks = [((ground(rng, planes, *size) % 250).astype(dtype), rng.choice(np.uint8(states), size)) for _ in corners]
+    return chunks, corners.reshape(-1, 2).astype(np.int64)
+
+
 @quick
-@given(seeds, sides, st.integers(1, 1100), st.booleans(), st.sampled_from([np.float32, np.uint16]))
-def test_shift(rng, rows, cols, varies, dtype):
-    values = ground(rng, 2, rows + 6, cols + 6).astype(dtype, copy=False)
-    wander = rng.random((2, rows, cols)).cumsum(axis=2) / cols if varies else rng.random((2, 1, 1))
-    across, down = (32 + 95 * wander).astype(np.int32)
-    np.testing.assert_allclose(*both("shift", values, across, down, shape=(2, rows, cols)), atol=0.02)
+@given(
+    seeds,
+    st.integers(1, 30),
+    st.sampled_from([1, 7, 150, 2100]),
+    st.sampled_from(["none", "even", "varying"]),
+    st.sampled_from(plain_resampling.CHUNK_TYPES),
+    st.sampled_from([[0], [0, 1], [0] * 40 + [1, 2]]),
+)
+def test_resample(rng, rows, cols, shift, dtype, states):
+    chunks, corners = chunks_of(rng, 2, (rows, cols), 11, dtype, states)
+    terms = {"none": 0, "even": 1, "varying": 2}[shift]
+    by_row = np.ones((2, rows, terms), np.float32)
+    by_col = rng.integers(-64, 64, (2, terms, cols if terms == 2 else 1)).astype(np.float32)
+    if shift == "varying":
+        by_row[..., 1], by_col = rng.integers(-1, 2, (2, rows)), np.sort(by_col)
+    arguments = (
+        2,
+        chunks,
+        corners,
+        np.array([[1, 0.5], [0, -9]], np.float32),
+        np.array([[-3, 2], [-2, 3]]),
+        by_row,
+        by_col,
+    )
+    found, expected = ((np.empty((2, rows, cols), np.float32), np.empty((rows, cols), np.uint8)) for _ in range(2))
+    kernels.resample(*arguments, *found)
+    plain_resampling.resample(*arguments, *expected)
+    np.testing.assert_allclose(found[0], expected[0], atol=2e-3)
+    np.testing.assert_array_equal(found[1], expected[1])
+    assert not found[0][:, found[1] == 2].any()
+
+
+def test_a_result_that_is_written_past_the_cache_may_start_anywhere():
+    chunk = np.arange(3 * 900 * 901, dtype=np.float32).reshape(3, 900, 901), np.zeros((900, 901), np.uint8)
+    values, state = np.zeros((3, 900, 903), np.float32), np.empty_like(chunk[1])
+    still = np.zeros((2, 2), np.int64), np.zeros((2, 900, 0), np.float32), np.zeros((2, 0, 1), np.float32)
+    scales = np.array([[1] * 3, [0] * 3], np.float32)
+    kernels.resample(2, [chunk], np.zeros((1, 2), np.int64), scales, *still, values[..., 1:-1], state)
+    np.testing.assert_array_equal(values, np.pad(chunk[0], [(0, 0), (0, 0), (1, 1)]))
+
+
+@quick
+@given(seeds, st.integers(1, 25), st.integers(1, 25), st.floats(0.1, 0.95), st.sampled_from([1, 2]))
+def test_outlines(rng, rows, cols, share, step):
+    masks, corners = rng.random((3, rows, cols)) < share, rng.integers(-50, 50, (3, 2))
+    masks[:, rows // 2, cols // 2] = True
+    found, expected = (shapely.from_wkb(module.outlines(step, masks, corners)) for module in (kernels, plain_outlines))
+    assert shapely.is_valid(found).all()
+    assert shapely.equals_exact(shapely.normalize(found), shapely.normalize(expected)).all()
+
+
+@quick
+@given(seeds, sides, sides, st.integers(1, 18), st.integers(1, 18))
+def test_correlate(rng, rows, cols, downs, rights):
+    planes = ground(rng, rows, cols), ground(rng, rows + downs - 1, cols + rights - 1)
+    np.testing.assert_allclose(*both("correlate", *planes, shape=(downs, rights)), rtol=1e-4)
+
+
+@quick
+@given(seeds, st.integers(1, 5), st.integers(1, 5), st.sampled_from([1, 5, 16, 19]))
+def test_mean_products(rng, rows, cols, side):
+    planes = ground(rng, 2, side * rows, side * cols)
+    np.testing.assert_allclose(*both("mean_products", *planes, shape=(rows, cols)), rtol=1e-5)
+
+
+@quick
+@given(seeds, st.integers(1, 24), st.integers(1, 600), sides)
+def test_sum_logs(rng, reach, rows, cols):
+    plane = ground(rng, rows + 2 * reach, cols + 2 * reach)
+    state = (rng.random(plane.shape) < 0.2).astype(np.uint8)
+    points = reach + np.c_[np.sort(rng.integers(0, rows, 30)), rng.integers(0, cols, 30)]
+    found, expected = both("sum_logs", reach, 100, 400, plane, state, points, shape=(2, 30))
+    np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-3)
+
+
+@settings(quick, max_examples=25)
+@given(seeds, st.integers(1, 20), st.integers(1, 40), st.integers(1, 6), st.integers(1, 6))
+def test_one_pass_gives_the_scores_of_the_views_in_turn(rng, quad_rows, quad_cols, x_planes, y_planes):
+    def pair_of(rows, cols):
+        shared, state = ground(rng, 1, rows, cols), np.zeros((rows, cols), np.uint8)
+        x, y = (shared + ground(rng, planes, rows, cols) for planes in (x_planes, y_planes))
+        return Pair(x, y, state == 0, (Pixels(x, state), Pixels(y, state)))
+
+    sample, window = pair_of(64, 64), pair_of(4 * quad_rows, 4 * quad_cols)
+    names = [[str(band) for band in range(count - 1)] + ["blue"] for count in (x_planes, y_planes)]
+    dates = tuple(
+        Radiometry.of(v.reshape(len(v), -1), its, Channels(names)) for v, its in zip(sample[:2], names, strict=True)
+    )
+    with ThreadPoolExecutor(1) as pool:
+        blank = FittedDetector(multiview.DETECTOR, dates, local_adjustment=False)
+        detector, _ = fit_detector(blank, [sample], [np.ones((32, 32), bool)], pool)
+    assert detector.detector.in_one_pass
+    np.testing.assert_allclose(detector(window), detector.combined(window, detector.pooled(window)), atol=5e-3)
 
 
 @quick
@@ -110,7 +212,15 @@ def test_flood_also_on_plateaus(rng, levels):
 
 
 PLANE = np.zeros((8, 8), np.float32)
+STATE = np.zeros((8, 8), np.uint8)
 ONE = np.ones(1, np.int64)
+STILL = (
+    np.zeros((1, 2), np.int64),
+    np.ones((2, 1), np.float32),
+    np.zeros((2, 2), np.int64),
+    np.zeros((2, 8, 0), np.float32),
+    np.zeros((2, 0, 1), np.float32),
+)
 
 
 @pytest.mark.parametrize(
@@ -125,7 +235,14 @@ ONE = np.ones(1, np.int64)
         ("less_enlarged", (PLANE, PLANE, PLANE)),
         ("squares", (PLANE[None], 6 * ONE, ONE, np.zeros((1, 1, 3, 3), np.float32))),
         ("squares", (PLANE[None], ONE, -ONE, np.zeros((1, 1, 3, 3), np.float32))),
-        ("shift", (PLANE[None], *np.full((2, 1, 1), 64, np.int32), np.zeros((1, 5, 5), np.float32))),
+        ("resample", (2, [(PLANE[None], STATE[:7])], *STILL, PLANE[None].copy(), STATE.copy())),
+        ("resample", (2, [(PLANE[None].astype(float), STATE)], *STILL, PLANE[None].copy(), STATE.copy())),
+        ("resample", (2, [], *STILL, PLANE[None].copy(), STATE.copy())),
+        ("outlines", (1, np.ones((2, 3, 3), bool), np.zeros((1, 2), np.int64))),
+        ("correlate", (PLANE[:4], PLANE, np.zeros((6, 1), np.float32))),
+        ("mean_products", (PLANE, PLANE, np.zeros((3, 2), np.float32))),
+        ("sum_logs", (2, 0, 1, PLANE, STATE, np.array([[2, 6]]), np.zeros((2, 1), np.float32))),
+        ("sum_logs", (2, 0, 1, PLANE, STATE, np.array([[3, 3], [2, 3]]), np.zeros((2, 2), np.float32))),
         ("flood", (0.5, 2, PLANE, ONE, ONE, np.zeros((1, 5, 5), bool), np.zeros(1, bool))),
     ],
 )

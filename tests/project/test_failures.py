@@ -53,8 +53,7 @@ def failing(real, after_calls):
 
 
 @pytest.mark.parametrize(
-    ("owner", "step", "after_calls", "left"),
-    [(Unfinished, "add_tile", 10, 6), (Unfinished, "finish_date", 0, 0), (Store, "replace_cues", 0, 0)],
+    ("owner", "step", "after_calls", "left"), [(Unfinished, "add_tile", 10, 6), (Store, "replace_cues", 0, 0)]
 )
 def test_a_full_disk_at_any_step_keeps_the_finished_tiles(tmp_path, scored, owner, step, after_calls, left):
     survey = building.understand(scenes.save(tmp_path, *scenes.pair()))

@@ -1,5 +1,7 @@
 """Masks as polygons that run along the edges of their pixels, with every hole and part."""
 
+from collections.abc import Iterable
+
 import cv2
 import numpy as np
 import shapely
@@ -29,12 +31,38 @@ def polygon_of(mask: Array, corner: tuple[int, int], step_px: int = 1) -> shapel
     return polygons_of(mask[None, top : top + height, left : left + width], corners, step_px)[0]
 
 
-def elongations(shapes: Array) -> Array:
-    """From 0 for a disc to 1 for a line, by the second moments of the shapes' areas."""
+class Stencils:
+    """Some outlines that run along the edges of pixels, to be drawn as masks again."""
+
+    def __init__(self, shapes: Array) -> None:
+        points, ring_of_point, owner = _corners(shapes)
+        upright = np.flatnonzero((np.diff(ring_of_point) == 0) & (np.diff(points[:, 0]) == 0))
+        edges = np.c_[points[upright], points[upright + 1, 1]].astype(np.int32)
+        self._edges = np.split(edges, np.searchsorted(owner[upright], np.arange(1, len(shapes))))
+        """Each shape's upright edges: a column, and the rows from which and to which it runs."""
+
+    def mask(self, chosen: Iterable[int], box: Box) -> Array:
+        """The pixels of a box that any of the chosen covers: those with more edges going up than down to their left."""
+        rows, cols = box.shape
+        edges = np.concatenate([self._edges[at] for at in chosen]) - (box.left, box.top, box.top)
+        col, start, end = np.minimum(np.maximum(edges, 0), (cols, rows, rows)).T
+        turns = np.zeros((rows + 1, cols + 1), np.float32)
+        np.add.at(turns, (end, col), np.float32(1))
+        np.subtract.at(turns, (start, col), np.float32(1))
+        return cv2.integral(turns)[1:-1, 1:-1] > 0
+
+
+def _corners(shapes: Array) -> tuple[Array, Array, Array]:
+    """The points of all rings, with shells and holes running opposite ways; and each one's ring and shape."""
     parts, shape_of_part = shapely.get_parts(shapely.orient_polygons(shapes), return_index=True)
     rings, part_of_ring = shapely.get_rings(parts, return_index=True)
     points, ring_of_point = shapely.get_coordinates(rings, return_index=True)
-    owner = shape_of_part[part_of_ring[ring_of_point]]
+    return points, ring_of_point, shape_of_part[part_of_ring[ring_of_point]]
+
+
+def elongations(shapes: Array) -> Array:
+    """From 0 for a disc to 1 for a line, by the second moments of the shapes' areas."""
+    points, ring_of_point, owner = _corners(shapes)
     x, y = (points - shapely.get_coordinates(shapely.centroid(shapes))[owner]).T
     x0, y0, x1, y1 = x[:-1], y[:-1], x[1:], y[1:]
     cross = (x0 * y1 - x1 * y0) * (np.diff(ring_of_point) == 0)

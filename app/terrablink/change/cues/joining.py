@@ -16,15 +16,16 @@ from terrablink.change.cues.cutting import BESIDE_PX
 from terrablink.change.cues.peaks import JOIN, STRONG_SCORE
 from terrablink.change.cues.segments import WIDE_PX
 from terrablink.change.pair import CELL
-from terrablink.change.polygons import clipped, nearly_same, polygon_of
+from terrablink.change.polygons import Stencils, clipped, nearly_same, polygon_of
 from terrablink.imagery.grid import Box
 from terrablink.imagery.reading.datasets import Datasets
 
 _FAR_CELLS = 160
 _BLOCK_CELLS = 1024
 _JOINED = 2
-_APART_PX = 1
-_CLIP_MARGINS_PX = -0.5, -0.5, 0.5, 0.5  # so that the cut passes through no corner
+_TOUCHING_PX = 2
+_TOUCHING = (np.hypot(*np.ogrid[-2:3, -2:3]) < 2.5).view(np.uint8)
+"""The pixels whose edges come within one pixel of the middle one's."""
 _NEIGHBOUR_SHARE = 0.7  # of its score, since pooling has lent it some of a stronger neighbour's
 _SHARED_AREA = 0.5
 
@@ -109,22 +110,20 @@ def _lies_on(outline: shapely.Geometry, stronger: shapely.Geometry, its_cue: Gri
 
 
 def _trim_parts(cues: Sequence[GridCue], outlines: Array, parts: Array, kept: Array) -> None:
-    chosen = np.flatnonzero(parts)
-    stronger, at = shapely.STRtree(outlines[chosen]).query(outlines, "dwithin", distance=_APART_PX)
-    beside = (stronger < chosen[at]) & kept[stronger]
-    neighbours = defaultdict(list)
-    for part, other in zip(chosen[at][beside].tolist(), stronger[beside].tolist(), strict=True):
-        neighbours[part].append(other)
-    for part in chosen.tolist():
-        if not neighbours[part]:
-            cues[part].part, cues[part].pair_score = False, _NEIGHBOUR_SHARE * cues[part].pair_score
-        for other in neighbours[part]:
-            outlines[part] = _less(outlines[part], outlines[other])
-        cues[part].outline = outlines[part].wkb
-
-
-def _less(outline: shapely.Geometry, other: shapely.Geometry) -> shapely.Geometry:
-    """The outline stays whole if nothing would be left. Only what lies near it of the other is overlaid."""
-    near = shapely.clip_by_rect(other, *np.add(outline.bounds, _CLIP_MARGINS_PX))
-    rest = outline - (near if near.is_valid else other)
-    return outline if rest.is_empty else rest
+    """It is done on masks, which is several times quicker than overlaying the outlines."""
+    if not len(chosen := np.flatnonzero(parts)):
+        return
+    reaches = shapely.bounds(outlines[chosen]).astype(int) + _TOUCHING_PX * np.array([-1, -1, 1, 1])
+    at, other = shapely.STRtree(outlines).query(shapely.box(*reaches.T))
+    stronger = (other < chosen[at]) & kept[other]
+    drawn = np.union1d(chosen, other[stronger])
+    stencils, others = Stencils(outlines[drawn]), np.searchsorted(drawn, other[stronger])
+    neighbours = np.split(others, np.searchsorted(at[stronger], np.arange(1, len(chosen))))
+    for part, (left, top, right, bottom), near in zip(chosen.tolist(), reaches.tolist(), neighbours, strict=True):
+        cue, box = cues[part], Box(top, left, bottom, right)
+        own = stencils.mask([int(drawn.searchsorted(part))], box)
+        taken = stencils.mask(near, box) if len(near) else np.zeros_like(own)
+        if not (cv2.dilate(own.view(np.uint8), _TOUCHING) & taken).any():
+            cue.part, cue.pair_score = False, _NEIGHBOUR_SHARE * cue.pair_score
+        elif (own & taken).any() and (rest := own & ~taken).any():  # it stays whole if nothing would be left
+            cue.outline = polygon_of(rest, (left, top)).wkb
