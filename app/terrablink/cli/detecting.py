@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+import terrablink
 from terrablink.cli.terminal import PATH, dem_option, detecting, print_state, same_model_option, scheduler_option
 
 
@@ -36,11 +37,9 @@ class _MethodOption(click.Option):
 @scheduler_option
 def detect(images: tuple[str, ...], project: Path, **options: Any) -> None:
     """Find changes and store them in a project. A run that was stopped, or failed, resumes."""
-    from terrablink.project import building
-
     given = {name: value for name, value in options.items() if value is not None}
     with detecting() as progress:
-        made = building.detect(images, project, progress=progress, **given)
+        made = terrablink.detect(images, project, progress=progress, **given)
     with made:
         print_state(made)
 
@@ -52,9 +51,7 @@ def detect(images: tuple[str, ...], project: Path, **options: Any) -> None:
 @scheduler_option
 def add(project: Path, images: tuple[str, ...], model: str | None, scheduler: str | None) -> None:
     """Add a date to a project. Only it is scored, unless the grid grows, and the labels stay."""
-    from terrablink.project import building
-
     with detecting() as progress:
-        made = building.add(project, images, model=model, scheduler=scheduler, progress=progress)
+        made = terrablink.add(project, images, model=model, scheduler=scheduler, progress=progress)
     with made:
         print_state(made)

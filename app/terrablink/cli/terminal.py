@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from terrablink.project import Project
 
 PATH = click.Path(path_type=Path)
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # modules and cues are many, and are no garbage
 _DAY = click.DateTime(["%Y-%m-%d"])
 dem_option = click.option("--dem", metavar="FILE", help="Heights to drape the imagery on.")
 scheduler_option = click.option("--scheduler", metavar="ADDRESS", help="Run the tile jobs on this dask scheduler.")
@@ -47,10 +48,11 @@ def progress_bar() -> Iterator[Progress]:
 
 @contextmanager
 def detecting() -> Iterator[Progress]:
+    """Enter it before loading what detects."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     from terrablink.cores import keep_freed_memory
 
     keep_freed_memory()
-    gc.freeze()  # the modules need not be searched for garbage again and again
     try:
         with progress_bar() as progress:
             yield progress

@@ -29,6 +29,10 @@ class Pixels(NamedTuple):
         return self.state == CLEAR
 
     @property
+    def all_clear(self) -> bool:
+        return bool(self.state.max(initial=CLEAR) == CLEAR)
+
+    @property
     def nbytes(self) -> int:
         return self.values.nbytes + self.state.nbytes
 
@@ -50,7 +54,7 @@ class Pixels(NamedTuple):
             state = np.pad(self.state, spare, constant_values=NODATA)
             return Pixels(np.pad(self.values, [(0, 0), *spare]), state).shrunk(factor)
         values = np.stack([block_mean(plane, factor) for plane in self.values])
-        if not self.state.any():
+        if self.all_clear:
             return Pixels(values, np.zeros(values.shape[1:], np.uint8))
         present = block_mean((self.state != NODATA).astype(np.float32), factor)
         clear = block_mean(self.clear.astype(np.float32), factor)

@@ -23,6 +23,7 @@ def _quickest(definition: Kernel) -> Kernel:
 
 
 cell_variance = _quickest(plain.cell_variance)
+cheapest_merges = _quickest(plain_sums.cheapest_merges)
 correlate = _quickest(plain_sums.correlate)
 draw_in = _quickest(plain.draw_in)
 flood = _quickest(plain.flood)

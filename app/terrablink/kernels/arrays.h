@@ -34,6 +34,8 @@ typedef float Lanes;
 #endif
 
 enum { LANES = sizeof(Lanes) / sizeof(float), MOST_PLANES = 256, CACHE_LINE_BYTES = 64 };
+enum { STRIP = 32, STRIP_LANES = STRIP / LANES }; /* values that are worked on together */
+enum { LINE_VALUES = CACHE_LINE_BYTES / sizeof(float) };
 
 typedef ptrdiff_t Index;
 
@@ -53,6 +55,9 @@ INLINE void *row(const Array *array, Index at) { return array->data + at * array
 INLINE void *row_of(const Array *array, Index plane, Index at) {
     return array->data + plane * array->stride[0] + at * array->stride[1];
 }
+
+/* At most `LINE_VALUES` on. A load that spans two lines takes twice as long. */
+INLINE float *at_a_cache_line(float *values) { return values + LINE_VALUES - (uintptr_t)values / sizeof(float) % LINE_VALUES; }
 
 /* Asks for memory that will soon be read, so that waiting for it overlaps other work. */
 INLINE void fetch(const void *start, Index bytes) {

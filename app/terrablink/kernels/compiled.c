@@ -332,12 +332,23 @@ static PyObject *call_sum_logs(PyObject *module, PyObject *arguments) {
     return finish(&call, fitting || PyErr_NoMemory());
 }
 
+static PyObject *call_cheapest_merges(PyObject *module, PyObject *arguments) {
+    Call call;
+    if (!begin(&call, arguments, NULL, 0, "f2 f1 >q1")) return finish(&call, 0);
+    const Array *centres = call.arrays, *sizes = centres + 1, *nearest = centres + 2;
+    int fitting = sizes->shape[0] == centres->shape[1] && nearest->shape[0] == centres->shape[1];
+    if (!fitting) return finish(&call, 0);
+    UNLOCKED(fitting = cheapest_merges(centres, row(sizes, 0), row(nearest, 0)))
+    return finish(&call, fitting || PyErr_NoMemory());
+}
+
 #define KERNEL(name) {#name, call_##name, METH_VARARGS, NULL}
 
 static PyMethodDef kernels[] = {
-    KERNEL(cell_variance), KERNEL(correlate), KERNEL(draw_in),       KERNEL(five_views), KERNEL(flood),
-    KERNEL(less_enlarged), KERNEL(logarithm), KERNEL(mean_products), KERNEL(mix),        KERNEL(outlines),
-    KERNEL(ratio),         KERNEL(resample),  KERNEL(squares),       KERNEL(sum_logs),   {NULL},
+    KERNEL(cell_variance), KERNEL(cheapest_merges), KERNEL(correlate), KERNEL(draw_in),
+    KERNEL(five_views),    KERNEL(flood),           KERNEL(less_enlarged), KERNEL(logarithm),
+    KERNEL(mean_products), KERNEL(mix),             KERNEL(outlines),  KERNEL(ratio),
+    KERNEL(resample),      KERNEL(squares),         KERNEL(sum_logs),  {NULL},
 };
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_compiled", .m_methods = kernels};

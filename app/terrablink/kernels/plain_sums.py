@@ -1,10 +1,12 @@
-"""The kernels that sum over squares, in numpy and OpenCV."""
+"""The kernels that sum products and squares, in numpy and OpenCV."""
 
 import cv2
 import numpy as np
 
 from terrablink.arrays import Array
 from terrablink.kernels.plain import logarithm
+
+_CLUSTERS_AT_ONCE = 64  # their costs stay in the processor's cache
 
 
 def correlate(fixed: Array, moving: Array, out: Array) -> None:
@@ -34,3 +36,16 @@ def sums_around(plane: Array, points: Array, *reaches: int) -> Array:
         top, left, bottom, right = rows - reach, cols - reach, rows + reach + 1, cols + reach + 1
         sums.append(table[bottom, right] - table[top, right] - table[bottom, left] + table[top, left])
     return np.array(sums)
+
+
+def cheapest_merges(centres: Array, sizes: Array, nearest: Array) -> None:
+    """For each of (axes, clusters) centres, the first other with the least Ward cost: |a - b|^2 / (1 / m + 1 / n)."""
+    rows = centres.T.astype(float)
+    squares, ones = (rows**2).sum(axis=1), np.ones(len(rows))
+    left, right = np.c_[rows, squares, ones], np.c_[-2 * rows, ones, squares].T.copy()
+    for start in range(0, len(rows), _CLUSTERS_AT_ONCE):
+        strip = slice(start, start + _CLUSTERS_AT_ONCE)
+        cost = left[strip] @ right
+        cost /= 1 / sizes[strip, None] + 1 / sizes
+        np.fill_diagonal(cost[:, strip], np.inf)
+        nearest[strip] = cost.argmin(axis=1)

@@ -216,15 +216,16 @@ static void copy_rows(const Source *source, float *result, const Array *values, 
 static int resample(const Source *source, const Array *values, const Array *state) {
     const Index planes = values->shape[0], cols = values->shape[2], shifted = source->across.by_col->shape[0] > 0;
     const Index kept = shifted * (source->down.most_px - source->down.least_px + TAPS);
-    const Index pitch = cols + source->across.most_px - source->across.least_px + TAPS - 1;
+    const Index width = cols + source->across.most_px - source->across.least_px + TAPS - 1;
+    const Index pitch = (width + LINE_VALUES - 1) / LINE_VALUES * LINE_VALUES;
     SourceRow *rows = malloc((kept + 1) * sizeof *rows);
-    float *numbers = malloc((kept * planes * pitch + (planes + 1) * (cols + 1)) * sizeof *numbers);
+    float *numbers = malloc((kept * planes * pitch + (planes + 1) * (cols + 1) + LINE_VALUES) * sizeof *numbers);
     int32_t *steps = malloc(2 * (cols + 1) * sizeof *steps);
     uint8_t *states = malloc(kept * pitch + 1);
     const int fits = rows && numbers && steps && states;
     if (fits && shifted) {
-        float *result = numbers + kept * planes * pitch;
-        for (Index at = 0; at < kept; at++) rows[at] = (SourceRow){numbers + at * planes * pitch, states + at * pitch, 0};
+        float *first = at_a_cache_line(numbers), *result = first + kept * planes * pitch;
+        for (Index at = 0; at < kept; at++) rows[at] = (SourceRow){first + at * planes * pitch, states + at * pitch, 0};
         shift_rows(source, &(Scratch){rows, kept, pitch, result, result + planes * cols, steps, steps + cols + 1}, values,
                    state);
     } else if (fits) {

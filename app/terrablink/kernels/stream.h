@@ -61,7 +61,7 @@ typedef struct {
     Ring rough, smooth;
     Index rows, cols, smoothed;
     const float *weights;
-    float *line; /* with room for the reach on both sides */
+    float *line; /* with room for a cache line before it, and the reach after */
 } Blurred;
 
 static Blurred blurred_from(Room *room, Index kept, Index rows, Index cols, const float *weights, float *line) {
@@ -77,7 +77,7 @@ INLINE Index mirrored(Index at, Index count) {
 INLINE void blur_row(const Blurred *plane, Index r, const int reach, float *restrict out) {
     const Index cols = plane->cols;
     const float *above[MOST_REACH + 1], *below[MOST_REACH + 1];
-    float weights[MOST_REACH + 1], *restrict line = plane->line + MOST_REACH;
+    float weights[MOST_REACH + 1], *restrict line = plane->line + LINE_VALUES;
     for (int step = 0; step <= reach; step++) {
         above[step] = ring_row(&plane->rough, mirrored(r - step, plane->rows));
         below[step] = ring_row(&plane->rough, mirrored(r + step, plane->rows));
@@ -103,8 +103,10 @@ INLINE void blur_row(const Blurred *plane, Index r, const int reach, float *rest
 VECTORISED static const float *blurred_row(Blurred *plane, Index r) {
     for (; plane->smoothed <= r; plane->smoothed++) {
         float *out = ring_row(&plane->smooth, plane->smoothed);
-        if (plane->weights[3] > 0) /* a constant reach lets the compiler unroll */
-            blur_row(plane, plane->smoothed, MOST_REACH, out);
+        if (plane->weights[4] > 0) /* a constant reach lets the compiler unroll */
+            blur_row(plane, plane->smoothed, 4, out);
+        else if (plane->weights[3] > 0)
+            blur_row(plane, plane->smoothed, 3, out);
         else
             blur_row(plane, plane->smoothed, 2, out);
     }
@@ -146,7 +148,7 @@ typedef struct {
 
 static void lay_out(Stream *s, const Views *views, Room *room) {
     const Index rows = s->rows, cols = s->cols, blur_rows = 2 * MOST_REACH + 1;
-    float *line = rows_from(room, 1, cols + 2 * MOST_REACH);
+    float *line = rows_from(room, 1, LINE_VALUES + cols + MOST_REACH);
     s->cells = ring_from(room, KEPT_CELL_ROWS, s->planes * s->pitch);
     s->logs = ring_from(room, KEPT_CELL_ROWS, s->planes * s->pitch);
     s->view = rows_from(room, s->planes < 8 ? 8 : s->planes, s->pitch);
@@ -273,11 +275,11 @@ static int five_views(const Views *views, const Array *out) {
     float *values = NULL;
     if ((s.surroundings = malloc(2 * planes * sizeof *s.surroundings))) {
         lay_out(&s, views, &counted);
-        values = calloc(counted.used + STRIP, sizeof(float));
+        values = calloc(counted.used + LINE_VALUES, sizeof(float));
     }
     const int fits = values != NULL;
     if (fits) {
-        room.values = values + STRIP - (uintptr_t)values / sizeof(float) % STRIP; /* so no load spans two cache lines */
+        room.values = at_a_cache_line(values);
         lay_out(&s, views, &room);
         run(&s, views, out);
     }

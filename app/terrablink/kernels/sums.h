@@ -1,4 +1,4 @@
-/* Sums over squares, for aligning dates and for following places through them, as plain_sums.py documents. */
+/* Sums for aligning dates, following places through them and grouping cues, as plain_sums.py documents. */
 
 #pragma once
 
@@ -98,4 +98,47 @@ static int sum_logs(Index reach, float dark, float lift, const Array *plane, con
     if (fits) sum_logs_down(reach, dark, lift, plane, state, points, out, kept);
     free(kept);
     return fits;
+}
+
+/* Lowers each cluster's `least` cost, and moves its `nearest`, where merging with one of a strip of others is cheaper.
+ * `others` has that strip's centres, axis by axis, and then the inverses of their sizes. */
+VECTORISED static void seek_merges(const Array *centres, const float *sizes, Index first, const Lanes *others,
+                                   float *least, int64_t *nearest) {
+    const Index axes = centres->shape[0], count = centres->shape[1];
+    for (Index one = 0; one < count; one++) {
+        Lanes costs[STRIP_LANES];
+        for (int i = 0; i < STRIP_LANES; i++) costs[i] = (Lanes){0};
+        for (Index axis = 0; axis < axes; axis++) {
+            const float own = ((const float *)row(centres, axis))[one];
+            for (int i = 0; i < STRIP_LANES; i++) {
+                const Lanes apart = others[axis * STRIP_LANES + i] - own;
+                costs[i] += apart * apart;
+            }
+        }
+        float cost[STRIP];
+        int cheaper = 0;
+        for (int i = 0; i < STRIP_LANES; i++) ((Lanes *)cost)[i] = costs[i] / (others[axes * STRIP_LANES + i] + 1 / sizes[one]);
+        for (int i = 0; i < STRIP; i++) cheaper |= cost[i] < least[one];
+        for (Index at = 0; cheaper && at < smaller(STRIP, count - first); at++)
+            if (cost[at] < least[one] && first + at != one) least[one] = cost[at], nearest[one] = first + at;
+    }
+}
+
+/* Gives 0 for want of memory. */
+static int cheapest_merges(const Array *centres, const float *sizes, int64_t *nearest) {
+    const Index axes = centres->shape[0], count = centres->shape[1];
+    float *room = malloc((LINE_VALUES + (axes + 1) * STRIP + count) * sizeof *room);
+    if (!room) return 0;
+    float *others = at_a_cache_line(room), *least = others + (axes + 1) * STRIP;
+    for (Index at = 0; at < count; at++) least[at] = INFINITY, nearest[at] = (at + 1) % count;
+    for (Index first = 0; first < count; first += STRIP) {
+        for (Index at = 0; at < STRIP; at++) {
+            const Index other = smaller(first + at, count - 1);
+            for (Index axis = 0; axis < axes; axis++) others[axis * STRIP + at] = ((float *)row(centres, axis))[other];
+            others[axes * STRIP + at] = 1 / sizes[other];
+        }
+        seek_merges(centres, sizes, first, (const Lanes *)others, least, nearest);
+    }
+    free(room);
+    return 1;
 }

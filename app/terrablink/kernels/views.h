@@ -4,8 +4,6 @@
 
 #include "arrays.h"
 
-enum { STRIP = 32, STRIP_LANES = STRIP / LANES };
-
 typedef struct {
     Index x_planes, y_planes;
     float lift;

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from terrablink import kernels
 from terrablink.arrays import Array
 
 _EXACT_ROWS = 2048
@@ -54,20 +55,13 @@ def _mutual_pairs(centres: Array, sizes: Array) -> Array:
     centred = centres - centres.mean(axis=0)
     if (twins := _equal_pairs(centred)) is not None:
         return twins
-    squares, ones = (centred**2).sum(axis=1), np.ones(len(centres))
-    left, right = np.c_[centred, squares, ones], np.c_[-2 * centred, ones, squares].T.copy()
-    nearest, least = np.empty(len(centres), int), np.empty(len(centres))
-    for start in range(0, len(centres), 64):  # a strip at a time stays in the processor's cache
-        strip = slice(start, start + 64)
-        cost = left[strip] @ right
-        cost /= 1 / sizes[strip, None] + 1 / sizes
-        np.fill_diagonal(cost[:, strip], np.inf)
-        nearest[strip] = cost.argmin(axis=1)
-        least[strip] = cost[np.arange(len(cost)), nearest[strip]]
+    scaled = np.ascontiguousarray(centred.T / max(abs(centred).max(initial=0), np.finfo(float).tiny), np.float32)
+    nearest = np.empty(len(centres), np.int64)
+    kernels.cheapest_merges(scaled, sizes.astype(np.float32), nearest)
     own = np.arange(len(centres))
     first = own[(nearest[nearest] == own) & (own < nearest)]
     if not len(first):  # rounding can leave a ring of ties
-        first = np.array([least.argmin()])
+        first = np.array([np.linalg.norm(centred - centred[nearest], axis=1).argmin()])
     return np.c_[first, nearest[first]]
 
 

@@ -22,7 +22,6 @@ from terrablink.change.vision.model import Pin
 from terrablink.errors import Error
 from terrablink.files import replacing
 from terrablink.imagery.frames import Survey
-from terrablink.imagery.survey import with_dem
 from terrablink.mapping.measuring.estimation import Estimate
 from terrablink.progress import Progress, silent
 from terrablink.project import home
@@ -177,6 +176,8 @@ class Project:
         self._change_detection(survey=relinking.found_in(self.survey, Path(imagery_folder)))
 
     def set_dem(self, dem: Location) -> None:
+        from terrablink.imagery.survey import with_dem  # a review opens sooner without the providers
+
         survey = with_dem(self.survey, dem)
         home.allow(survey.files() - self.survey.files())
         self._change_detection(survey=survey)

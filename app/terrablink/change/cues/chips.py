@@ -8,6 +8,7 @@ import numpy as np
 import shapely
 
 from terrablink.arrays import Array
+from terrablink.change.cues.jpegs import jpegs
 from terrablink.change.cues.window import Window, patches
 from terrablink.change.pair import Radiometry
 from terrablink.imagery.grid import Box
@@ -19,7 +20,6 @@ CHIP_PX = 40
 _SPANS_PX = CHIP_PX, 2 * CHIP_PX
 _FRAME_MARGIN = 1.15
 _BLANK_GREY = 24
-_JPEG = [cv2.IMWRITE_JPEG_QUALITY, 90, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
 
 
 def cut_chips(window: Window, rows: Array, cols: Array, outlines: Array) -> tuple[list[bytes], Array]:
@@ -33,8 +33,8 @@ def cut_chips(window: Window, rows: Array, cols: Array, outlines: Array) -> tupl
     chips = [b""] * len(rows)
     for span in np.unique(spans_px).tolist():
         chosen = np.flatnonzero(spans_px == span)
-        for at, picture in zip(chosen, _pictures(window, rows[chosen], cols[chosen], span), strict=True):
-            chips[at] = _jpeg(picture)
+        for at, jpeg in zip(chosen, jpegs(_pictures(window, rows[chosen], cols[chosen], span)), strict=True):
+            chips[at] = jpeg
     return chips, spans_px
 
 
@@ -55,11 +55,7 @@ def framed_chips(both: Sequence[Pixels], dates: Sequence[Radiometry]) -> bytes:
         half = cv2.cvtColor(date.stretch.colours(pixels.values[at] for at in date.colours), cv2.COLOR_RGB2BGR)
         half[pixels.state == NODATA] = _BLANK_GREY
         halves.append(cv2.resize(half, (CHIP_PX, CHIP_PX), interpolation=cv2.INTER_AREA))
-    return _jpeg(cv2.hconcat(halves))
-
-
-def _jpeg(picture: Array) -> bytes:
-    return cv2.imencode(".jpg", picture, _JPEG)[1].tobytes()
+    return jpegs(cv2.hconcat(halves)[None])[0]
 
 
 def _off_the_grid(window: Window, rows: Array, cols: Array, span: int) -> Array:

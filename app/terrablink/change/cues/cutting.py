@@ -9,11 +9,11 @@ from terrablink.arrays import Array
 from terrablink.change import polygons
 from terrablink.change.cues import chips, features, segments
 from terrablink.change.cues.cue import GridCue
-from terrablink.change.cues.features.group import PATCH_PX, Surroundings
+from terrablink.change.cues.features.group import Surroundings
 from terrablink.change.cues.following import Follower
 from terrablink.change.cues.peaks import REACH_CELLS, Peaks
 from terrablink.change.cues.segments import NEAR_PX, WIDE_PX, Rule, Squares
-from terrablink.change.cues.window import Window, patches
+from terrablink.change.cues.window import Window
 from terrablink.change.pair import CELL
 
 BESIDE_PX = 4
@@ -113,9 +113,9 @@ def _wide_outlines(follower: Follower, peaks: Peaks, peak_pixels: Array) -> tupl
 
 def describe(window: Window, rows: Array, cols: Array, outlines: Array, scores: Array) -> list[GridCue]:
     """Cues at rows and columns of the window, with their outlines in grid pixels."""
-    before, after = (patches(values, rows, cols, PATCH_PX) for values in window.pair[:2])
     areas_px = np.maximum(shapely.area(outlines), 1)
-    measured = features.measure(Surroundings((before, after), window.dates, areas_px, polygons.elongations(outlines)))
+    elongations = polygons.elongations(outlines)
+    measured = features.measure(Surroundings(window.pair[:2], (rows, cols), window.dates, areas_px, elongations))
     pictures, spans_px = chips.cut_chips(window, rows, cols, outlines)
     return [
         GridCue(

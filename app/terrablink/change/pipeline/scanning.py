@@ -189,6 +189,8 @@ class Scan:
         dates, grid = self.dates, self.dates.survey.grid
         after = dates.index_of[target.after.date.frame.id]
         earlier = [dates.index_of[comparison.before.date.frame.id] for comparison in target.comparisons]
+        if dates.whole_scene.costly:  # the holes that the tiles have left are too small for overviews
+            release_freed_memory()
         with lane() as beside:
             finding = beside.submit(large_cues, dates, _clearest(dates, earlier), after)
             score_maps.write_score_map(score_map, grid, self.unfinished.tile_levels(job))

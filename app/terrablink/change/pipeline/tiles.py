@@ -133,7 +133,7 @@ class _Tile:
         planes = self._planes[frame_id]
         pixels = as_holes(planes, source.suspicion, self._box) if screened else planes
         self.has_suspects |= pixels is not planes
-        if pixels.state.any():
+        if not pixels.all_clear:
             self._clouded |= pixels.state[::CELL, ::CELL] == CLOUD
         return pixels
 

@@ -1,12 +1,10 @@
 """Overviews of the whole scene, on which cloud and large changes are found, so that no tile cuts them."""
 
+import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-import numpy as np
-
-from terrablink.arrays import Array
 from terrablink.cache import Cache
 from terrablink.change.channels import MOST_PLANES
 from terrablink.change.pipeline.source import Source
@@ -33,8 +31,8 @@ class WholeScene:
         self.factor: int = 2**self.level
         self.box = stack.grid.coarser(self.factor).box
         self._cache: Cache[Pixels] = Cache(_KEPT_BYTES)
-        self._arriving: dict[FrameBands, tuple[Pixels, Array]] = {}
-        """The overviews that scoring is leaving, and which of their pixels it has left."""
+        self._arriving: dict[FrameBands, dict[Box, Pixels]] = {}
+        """The parts of overviews that scoring has left."""
         self._given_out = set[str]()
         self._stores = max(stack.grid.box.shape) > overviews.WORTHWHILE_PX
 
@@ -73,21 +71,16 @@ class WholeScene:
         if not self.costly or box.top % self.factor or box.left % self.factor or source.date in self._cache:
             return
         planes = source.as_planes(coarse.shrunk(self.factor // overviews.FACTOR))
-        if source.date not in self._arriving and len(self._arriving) < 2:
-            empty = Pixels.nothing(len(planes.values), self.box.shape)
-            self._arriving[source.date] = empty, np.zeros(self.box.shape, bool)
-        if source.date in self._arriving:
-            (whole, filled), part = self._arriving[source.date], _coarser(box, self.factor, planes)
-            whole.paste(planes, part, self.box)
-            filled[part.slices_in(self.box)] = True
+        self._arriving.setdefault(source.date, {})[_coarser(box, self.factor, planes)] = planes
 
     def _read(self, source: Source) -> Pixels:
-        arrived = self._arriving.pop(source.date, None)
-        if arrived and arrived[1].all() and not self.stack.has_overviews(source.date.frame):
-            return arrived[0]
-        parts = [part.within(self.box) for part in self.box.cells(max(self._part_px // self.factor, 1))]
-        whole = Pixels.nothing(min(len(source.date.bands), MOST_PLANES), self.box.shape)
-        for part, pixels in zip(parts, self.pool.map(partial(self._planes, source, self.level), parts), strict=True):
+        parts = self._arriving.pop(source.date, {})
+        arrived = sum(pixels.state.size for pixels in parts.values()) == math.prod(self.box.shape)
+        if not arrived or self.stack.has_overviews(source.date.frame):
+            boxes = [part.within(self.box) for part in self.box.cells(max(self._part_px // self.factor, 1))]
+            parts = dict(zip(boxes, self.pool.map(partial(self._planes, source, self.level), boxes), strict=True))
+        whole = Pixels.unfilled(min(len(source.date.bands), MOST_PLANES), self.box.shape)
+        for part, pixels in parts.items():
             whole.paste(pixels, part, self.box)
         return whole
 

@@ -4,9 +4,10 @@ import re
 import threading
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import rasterio
 from rasterio.env import get_gdal_config, set_gdal_config
@@ -55,13 +56,34 @@ def _uri(address: Address, path: str) -> str:
     return address.variable.replace("{file}", uri) if address.variable else uri
 
 
-def _environment(address: Address, path: str) -> rasterio.Env:
-    network = servers.options(path) if address.remote else servers.OFFLINE
+def _options(network: dict[str, str]) -> dict[str, Any]:
     cache_bytes = _LARGE_BLOCKS_BYTES if _met_large_blocks.is_set() else _SMALL_BLOCKS_BYTES
+    return {"GDAL_CACHEMAX": cache_bytes, **_OPTIONS, **network}
+
+
+def _environment(options: dict[str, Any]) -> rasterio.Env:
     if get_gdal_config("GDAL_CACHEMAX") == _SMALL_BLOCKS_BYTES:  # or it would be put back after every read
-        set_gdal_config("GDAL_CACHEMAX", cache_bytes)
+        set_gdal_config("GDAL_CACHEMAX", options["GDAL_CACHEMAX"])
     # Any other session would have boto3 seek credentials, which it does at a metadata address too.
-    return rasterio.Env(DummySession(), GDAL_CACHEMAX=cache_bytes, **_OPTIONS, **network)
+    return rasterio.Env(DummySession(), **options)
+
+
+def _options_for(address: Address, path: str) -> dict[str, Any]:
+    return _options(servers.options(path) if address.remote else servers.OFFLINE)
+
+
+_held: ContextVar[dict[str, Any] | None] = ContextVar("held", default=None)
+
+
+@contextmanager
+def one_environment() -> Iterator[None]:
+    """The local files that this thread reads meanwhile share GDAL's environment, which is slow to set up."""
+    token = _held.set(options := _options(servers.OFFLINE))
+    try:
+        with _environment(options):
+            yield
+    finally:
+        _held.reset(token)
 
 
 class _Opened(NamedTuple):
@@ -74,7 +96,7 @@ class _Opened(NamedTuple):
 
 
 def _open_as(address: Address, path: str) -> _Opened:
-    with _environment(address, path) as environment:
+    with _environment(_options_for(address, path)) as environment:
         drivers = [name for name in environment.drivers() if name not in WEB_DRIVERS]
         dataset = DatasetReader(_uri(address, path), driver=drivers, sharing=False)
         if dataset.driver == "VRT" and any("://" in f or "/vsis3" in f for f in dataset.files[1:]):
@@ -146,8 +168,9 @@ class Datasets:
     def open(self, address: Address) -> Iterator[DatasetReader]:
         opened = self._borrow(address)
         servers.forget_status()
+        options = _options_for(address, opened.path)
         try:
-            with _environment(address, opened.path):
+            with nullcontext() if options == _held.get() else _environment(options):
                 yield opened.dataset
         except GDAL_ERRORS as error:
             opened.dataset.close()  # the next try starts afresh, perhaps with another token

@@ -44,7 +44,7 @@ def _fill_whole_squares(pixels: Pixels, out: Pixels) -> None:
     for plane, result in zip(pixels.values, out.values, strict=True):
         np.matmul(block_mean(plane[2::4], 2).reshape(*result.shape, 4), np.full(4, 0.25, np.float32), out=result)
     out.state[:] = CLEAR
-    if not pixels.state.any():
+    if pixels.all_clear:
         return
     # Each row of a square is eight bytes of state, so it can be read as one number.
     states = np.ascontiguousarray(pixels.state).view(np.uint64).reshape(len(out.state), FACTOR, -1)

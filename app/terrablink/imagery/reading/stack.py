@@ -1,6 +1,7 @@
 """The pixels of a survey's frames: on its grid, masked, scaled and registered."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -14,7 +15,7 @@ from terrablink.imagery.address import Address
 from terrablink.imagery.frames import Frame, Piece, Survey
 from terrablink.imagery.grid import Box, Grid
 from terrablink.imagery.pixels import Pixels
-from terrablink.imagery.reading.datasets import Datasets, require_bands
+from terrablink.imagery.reading.datasets import Datasets, one_environment, require_bands
 from terrablink.imagery.reading.placement import Setting, whole_pixel_offset
 from terrablink.imagery.reading.shifting import read_shifted
 from terrablink.imagery.reading.warping import Layers, SourceReader, band_reader, code_reader, read_aligned, read_warped
@@ -91,11 +92,13 @@ class Stack:
         source, chunks = (frame.pieces[0].bands[bands[0]], len(frame.pieces), grid, bands), {}
         inside = box.within(grid.box)
         cells = [] if inside.empty else [cell.within(grid.box) for cell in inside.cells(chunk_size(len(bands)))]
-        while cells:
-            # Chunks that another thread is decoding come last, so that neither waits.
-            cell = next((c for c in cells if not self.cache.busy((source, c))), cells[0])
-            cells.remove(cell)
-            chunks[cell] = self.cache.get((source, cell), partial(self._chunk, frame, grid, bands, cell))
+        undecoded = sum((source, cell) not in self.cache for cell in cells)
+        with one_environment() if undecoded > 1 else nullcontext():
+            while cells:
+                # Chunks that another thread is decoding come last, so that neither waits.
+                cell = next((c for c in cells if not self.cache.busy((source, c))), cells[0])
+                cells.remove(cell)
+                chunks[cell] = self.cache.get((source, cell), partial(self._chunk, frame, grid, bands, cell))
         return chunks
 
     def _chunk(self, frame: Frame, grid: Grid, bands: tuple[int, ...], box: Box) -> Pixels:
@@ -113,7 +116,7 @@ class Stack:
                 better = pixels.state < mosaic.state
                 pixels = Pixels(*(np.where(better, new, old) for new, old in zip(pixels, mosaic, strict=True)))
             mosaic = pixels
-            if piece is frame.pieces[-1] or not mosaic.state.any():
+            if piece is frame.pieces[-1] or mosaic.all_clear:
                 break
         if mosaic is None:
             return Pixels(np.zeros((len(bands), *box.shape), np.uint8), np.full(box.shape, masks.NODATA, np.uint8))

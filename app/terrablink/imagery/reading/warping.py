@@ -96,7 +96,7 @@ def band_reader(
             found.append(dataset.read_masks(first.index, window=window, out_shape=shape) == 0)
         if alpha_index:
             found.append(dataset.read(alpha_index, window=window, out_shape=shape) == 0)
-        if untagged and not values[0].all() and _black(values, lossy).any():
+        if untagged and not values[0].min() > 0 and _black(values, lossy).any():
             wide = box.grown(masks.BORDER_MARGIN).within(whole) if factor == 1 else box
             around = stored(wide, factor)
             nearly_zero = around.max(axis=0) <= _CLIPPED_LEVEL if around.dtype == np.uint8 and not lossy else None

@@ -12,7 +12,6 @@ from terrablink.change.clouds.suspicion import Suspicion
 from terrablink.change.cues.cue import GridCue
 from terrablink.change.pipeline import searching
 from terrablink.change.pipeline.dates import Dates, reading
-from terrablink.change.pipeline.detection import compare_periods
 from terrablink.errors import Error
 from terrablink.progress import Progress, silent
 from terrablink.project.labels.journal import Journal
@@ -62,6 +61,8 @@ class Searcher:
 
     def compare(self, before: Sequence[int], after: Sequence[int], progress: Progress = silent) -> list[StoredCue]:
         """The strongest changes between two dates or periods, each given as frames' numbers. Best first."""
+        from terrablink.change.pipeline.detection import compare_periods  # a review opens sooner without it
+
         with self._reading() as dates:
             return self._stored(compare_periods(dates, before, after, progress)[:MOST_COMPARED], dates, "compared")
 

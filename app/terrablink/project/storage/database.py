@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,6 +19,7 @@ Mode = Literal["create", "change", "read"]
 """With "read", a file of an earlier format stays as it is."""
 
 _PATIENCE_S = 30
+_ROWS_AT_ONCE = 200
 _UNSCRUBBED = "unscrubbed"
 _APPLICATION_ID = 0x54424C4B  # "TBLK"
 _SCHEMA = f"""
@@ -125,6 +127,15 @@ class Database:
         """Run a statement once for each row of values."""
         with self.transaction():
             self._db.executemany(statement, rows)
+
+    def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+        """Rows whose key is there already are passed over. Many go in each statement, which frees other threads."""
+        opening = f"INSERT OR IGNORE INTO {table} ({', '.join(columns)}) VALUES"
+        one_row = f"({', '.join('?' * len(columns))})"
+        with self.transaction():
+            for start in range(0, len(rows), _ROWS_AT_ONCE):
+                some = rows[start : start + _ROWS_AT_ONCE]
+                self._db.execute(f"{opening} {', '.join([one_row] * len(some))}", [*chain.from_iterable(some)])
 
     @contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[None]:

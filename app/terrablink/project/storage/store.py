@@ -21,10 +21,6 @@ class Tree(NamedTuple):
     length: Array
 
 
-def _insert(table: str, columns: Sequence[str]) -> str:
-    return f"INSERT OR IGNORE INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
-
-
 class Store(Database):
     def _meta(self, key: str) -> bytes:
         found = self.rows("SELECT value FROM meta WHERE key = ?", key)
@@ -95,8 +91,8 @@ class Store(Database):
     def add_cues(self, cues: Sequence[StoredCue]) -> None:
         split = len(CUE_COLUMNS)
         with self.transaction():
-            self.write(_insert("cues", CUE_COLUMNS), (cue[:split] for cue in cues))
-            self.write(_insert("pictures", ("id", *PICTURE_COLUMNS)), ((cue.id, *cue[split:]) for cue in cues))
+            self.insert("cues", CUE_COLUMNS, [cue[:split] for cue in cues])
+            self.insert("pictures", ("id", *PICTURE_COLUMNS), [(cue.id, *cue[split:]) for cue in cues])
             self._put_meta()
 
     def aliases(self) -> dict[str, str]:

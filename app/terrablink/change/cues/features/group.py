@@ -7,9 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from terrablink.arrays import Array
+from terrablink.change.cues.window import patches
 from terrablink.change.pair import Radiometry
 
 PATCH_PX = 40
+
+_ZONED_PX = 28  # the side of the square that holds all the zones
 
 _DISTANCE_PX = np.hypot(*(np.indices((PATCH_PX, PATCH_PX)) - PATCH_PX // 2)).ravel()
 
@@ -26,13 +29,18 @@ ZONES = {
 }
 """Weights over a flattened patch, from the peak outwards."""
 
+_ZONED = slice((PATCH_PX - _ZONED_PX) // 2, (PATCH_PX + _ZONED_PX) // 2)
+_ZONE_WEIGHTS = np.stack([zone.reshape(PATCH_PX, -1)[_ZONED, _ZONED].ravel() for zone in ZONES.values()], axis=1)
+
 
 @dataclass(frozen=True)
 class Surroundings:
     """Some cues of one pair of dates."""
 
-    patches: tuple[Array, Array]
-    """Each date's (planes, cues, PATCH_PX, PATCH_PX), with the peak in the middle."""
+    planes: tuple[Array, Array]
+    """Each date's (planes, rows, columns)."""
+    peaks: tuple[Array, Array]
+    """The cues' rows and columns in those."""
     dates: tuple[Radiometry, Radiometry]
     areas_px: Array
     elongations: Array
@@ -41,11 +49,15 @@ class Surroundings:
     def __len__(self) -> int:
         return len(self.areas_px)
 
+    def patches(self, date: int, planes: slice = slice(None), side: int = PATCH_PX) -> Array:
+        """(planes, cues, side, side) of date 0 or 1, with the peak in the middle."""
+        return patches(self.planes[date][planes], *self.peaks, side)
+
     @cached_property
     def zone_means(self) -> list[Array]:
         """Each date's (planes, cues, zones)."""
-        weights = np.stack(list(ZONES.values()), axis=1)
-        return [patch.reshape(len(patch), len(self), -1) @ weights for patch in self.patches]
+        zoned = (self.patches(date, side=_ZONED_PX) for date in (0, 1))
+        return [patch.reshape(len(patch), len(self), -1) @ _ZONE_WEIGHTS for patch in zoned]
 
 
 @dataclass(frozen=True)

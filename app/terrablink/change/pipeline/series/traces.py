@@ -93,7 +93,7 @@ def _contrasts(dates: Dates, index: int, points: Array) -> Array:
     for plane, dark, lift, out in zip(pixels.values, radiometry.dark, radiometry.lift, sums, strict=True):
         kernels.sum_logs(_SURROUND_PX, dark, lift, plane, pixels.state, points, out)
     counts = np.square([[3], [2 * _SURROUND_PX + 1]])
-    if pixels.state.any():
+    if not pixels.all_clear:
         counts = sums_around(pixels.clear.view(np.uint8), points, 1, _SURROUND_PX)
     means = sums / np.where(counts[0] >= _LEAST_CLEAR_PIXELS, counts, np.nan)
     return (radiometry.to_channels @ (means[:, 0] - means[:, 1])).T
