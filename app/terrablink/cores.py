@@ -1,6 +1,7 @@
 """Making the most of this machine."""
 
 import ctypes
+import mmap
 import os
 import platform
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from threadpoolctl import threadpool_limits
 
 # The numbers of glibc's options, from malloc.h.
 _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8
+_LARGE_PAGES_BYTES = 640 << 20
 
 
 def core_count() -> int:
@@ -29,6 +31,19 @@ def keep_freed_memory() -> None:
     if glibc := _glibc():
         for option, value in ((_TRIM_THRESHOLD, 1 << 30), (_MMAP_MAX, 0), (_ARENA_MAX, 1)):
             glibc.mallopt(option, value)
+
+
+def use_large_pages() -> None:
+    """After `keep_freed_memory`, for a process that works through tiles. Each page that they touch costs a lookup."""
+    if (glibc := _glibc()) and (start := _malloc(glibc, _LARGE_PAGES_BYTES)):
+        page = start + -start % mmap.PAGESIZE
+        glibc.madvise(ctypes.c_void_p(page), ctypes.c_size_t(_LARGE_PAGES_BYTES - mmap.PAGESIZE), mmap.MADV_HUGEPAGE)
+        glibc.free(ctypes.c_void_p(start))
+
+
+def _malloc(glibc: ctypes.CDLL, size: int) -> int | None:
+    glibc.malloc.restype = ctypes.c_void_p
+    return glibc.malloc(ctypes.c_size_t(size))
 
 
 def release_freed_memory() -> None:

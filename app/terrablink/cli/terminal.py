@@ -50,9 +50,10 @@ def progress_bar() -> Iterator[Progress]:
 def detecting() -> Iterator[Progress]:
     """Enter it before loading what detects."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    from terrablink.cores import keep_freed_memory
+    from terrablink.cores import keep_freed_memory, use_large_pages
 
     keep_freed_memory()
+    use_large_pages()
     try:
         with progress_bar() as progress:
             yield progress

@@ -8,7 +8,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, TypeVar
 
-from terrablink.kernels import plain, plain_outlines, plain_resampling, plain_sums
+from terrablink.kernels import plain, plain_cutting, plain_outlines, plain_resampling, plain_sums
 
 _COMPILED = f"{__name__}._compiled"
 COMPILED = find_spec(_COMPILED) is not None
@@ -25,8 +25,10 @@ def _quickest(definition: Kernel) -> Kernel:
 cell_variance = _quickest(plain.cell_variance)
 cheapest_merges = _quickest(plain_sums.cheapest_merges)
 correlate = _quickest(plain_sums.correlate)
+departures = _quickest(plain_cutting.departures)
 draw_in = _quickest(plain.draw_in)
-flood = _quickest(plain.flood)
+flood = _quickest(plain_cutting.flood)
+keep_parts = _quickest(plain_cutting.keep_parts)
 less_enlarged = _quickest(plain.less_enlarged)
 logarithm = _quickest(plain.logarithm)
 mean_products = _quickest(plain_sums.mean_products)
@@ -34,7 +36,7 @@ mix = _quickest(plain.mix)
 outlines = _quickest(plain_outlines.outlines)
 ratio = _quickest(plain.ratio)
 resample = _quickest(plain_resampling.resample)
-squares = _quickest(plain.squares)
+squares = _quickest(plain_cutting.squares)
 sum_logs = _quickest(plain_sums.sum_logs)
 
 five_views: Callable[..., None] | None = _compiled.five_views if _compiled else None

@@ -3,7 +3,8 @@
 #define Py_LIMITED_API 0x030B0000
 #include <Python.h>
 
-#include "loops.h"
+#include "cutting.h"
+#include "mixing.h"
 #include "outlines.h"
 #include "resampling.h"
 #include "stream.h"
@@ -342,13 +343,57 @@ static PyObject *call_cheapest_merges(PyObject *module, PyObject *arguments) {
     return finish(&call, fitting || PyErr_NoMemory());
 }
 
+static PyObject *call_departures(PyObject *module, PyObject *arguments) {
+    Call call;
+    if (!begin(&call, arguments, NULL, 0, "f3 f2 f2 >f2 f2")) return finish(&call, 0);
+    const Array *change = call.arrays, *ground = change + 1, *direction = change + 2, *size = change + 3;
+    const Array *along = change + 4;
+    const Index channels = change->shape[0], count = change->shape[1], pixels = change->shape[2];
+    if (!has_shape(ground, channels, count) || !has_shape(direction, channels, count) ||
+        !has_shape(size, count, pixels) || !has_shape(along, count, pixels))
+        return finish(&call, 0);
+    UNLOCKED(departures(change, ground, direction, size, along))
+    return finish(&call, 1);
+}
+
+static int are_squares(const Array *array, Index count, Index side) {
+    return has_shape(array, count, side) && array->shape[2] == side;
+}
+
+static PyObject *call_keep_parts(PyObject *module, PyObject *arguments) {
+    Call call;
+    double least;
+    if (!begin(&call, arguments, &least, 1, "b3 b3 q1 >b3")) return finish(&call, 0);
+    const Array *scored = call.arrays, *summits = scored + 1, *peaks = scored + 2, *changed = scored + 3;
+    const Index count = peaks->shape[0], side = changed->shape[1];
+    if (side > LARGEST_SIDE || !are_squares(scored, count, side) || !are_squares(summits, count, side) ||
+        !are_squares(changed, count, side))
+        return finish(&call, 0);
+    UNLOCKED(keep_parts((Index)least, changed, scored, summits, row(peaks, 0)))
+    return finish(&call, 1);
+}
+
 #define KERNEL(name) {#name, call_##name, METH_VARARGS, NULL}
 
 static PyMethodDef kernels[] = {
-    KERNEL(cell_variance), KERNEL(cheapest_merges), KERNEL(correlate), KERNEL(draw_in),
-    KERNEL(five_views),    KERNEL(flood),           KERNEL(less_enlarged), KERNEL(logarithm),
-    KERNEL(mean_products), KERNEL(mix),             KERNEL(outlines),  KERNEL(ratio),
-    KERNEL(resample),      KERNEL(squares),         KERNEL(sum_logs),  {NULL},
+    KERNEL(cell_variance),
+    KERNEL(cheapest_merges),
+    KERNEL(correlate),
+    KERNEL(departures),
+    KERNEL(draw_in),
+    KERNEL(five_views),
+    KERNEL(flood),
+    KERNEL(keep_parts),
+    KERNEL(less_enlarged),
+    KERNEL(logarithm),
+    KERNEL(mean_products),
+    KERNEL(mix),
+    KERNEL(outlines),
+    KERNEL(ratio),
+    KERNEL(resample),
+    KERNEL(squares),
+    KERNEL(sum_logs),
+    {NULL},
 };
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_compiled", .m_methods = kernels};

@@ -5,7 +5,6 @@ Values are float32 and indexes int64, and the last axis of every array is contig
 
 import cv2
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from terrablink.arrays import Array
 
@@ -57,32 +56,3 @@ def draw_in(most: float, vectors: Array, squared_length: Array) -> None:
     stretch = 1 + squared / np.float32(most**2)
     vectors /= np.sqrt(stretch)
     np.divide(squared, stretch, out=squared_length)
-
-
-def squares(values: Array, tops: Array, lefts: Array, out: Array) -> None:
-    """(planes, squares, side, side) from (planes, rows, columns)."""
-    every = sliding_window_view(values, out.shape[2:], axis=(1, 2))
-    for plane, result in zip(every, out, strict=True):
-        result[:] = plane[tops, lefts]
-
-
-def flood(join: float, strong: float, score: Array, rows: Array, cols: Array, regions: Array, highest: Array) -> None:
-    """For each summit, whether it is the `highest` that it joins above `join` of its height, and its region.
-
-    That is the cells that it so joins and that stand no higher, in a (side, side) square around it. Of equal heights
-    the first counts as the highest. A summit that is neither the highest nor `strong` is left without a region.
-    """
-    reach = regions.shape[1] // 2
-    for at, (row, col) in enumerate(zip(rows.tolist(), cols.tolist(), strict=True)):
-        window = score[row - reach : row + reach + 1, col - reach : col + reach + 1]
-        height = window[reach, reach]
-        region = _joined_to_the_middle(window >= np.float32(join) * height)
-        highest[at] = (window * region).argmax() == window.size // 2
-        if highest[at] or height >= strong:
-            regions[at] = region if highest[at] else _joined_to_the_middle(region & (window <= height))
-
-
-def _joined_to_the_middle(mask: Array) -> Array:
-    marks, middle = mask.view(np.uint8), len(mask) // 2
-    cv2.floodFill(marks, None, (middle, middle), 2, flags=8)
-    return marks == 2

@@ -58,28 +58,18 @@ def framed_chips(both: Sequence[Pixels], dates: Sequence[Radiometry]) -> bytes:
     return jpegs(cv2.hconcat(halves)[None])[0]
 
 
-def _off_the_grid(window: Window, rows: Array, cols: Array, span: int) -> Array:
-    """(cues, span, span): where the window holds only the grid's mirror image."""
-    steps = np.arange(span) - span // 2
-    down = rows[:, None] + steps + window.box.top
-    across = cols[:, None] + steps + window.box.left
-    rows_off = (down < 0) | (down >= window.grid_box.bottom)
-    cols_off = (across < 0) | (across >= window.grid_box.right)
-    return rows_off[:, :, None] | cols_off[:, None]
-
-
 def _pictures(window: Window, rows: Array, cols: Array, span: int) -> Array:
     """(cues, CHIP_PX, 2 * CHIP_PX, 3), blue first. Each date has its own stretch, so that they look alike.
 
     The cues are coloured together, as one tall image.
     """
-    outside = _off_the_grid(window, rows, cols, span)
     halves = []
     for pixels, date in zip(window.pair.observed, window.dates, strict=True):
         planes = (patches(pixels.values[at : at + 1], rows, cols, span).reshape(-1, span) for at in date.colours)
         half = cv2.cvtColor(date.stretch.colours(planes), cv2.COLOR_RGB2BGR)
-        blank = outside | (patches(pixels.state[None], rows, cols, span)[0] == NODATA)
-        if blank.any():
+        if window.at_the_edge or not pixels.all_clear:
+            state, inside = (patches(plane[None], rows, cols, span) for plane in (pixels.state, window.on_the_grid))
+            blank = (state == NODATA) | ~inside
             cv2.copyTo(np.full_like(half, _BLANK_GREY), blank.reshape(-1, span).view(np.uint8), half)
         halves.append(half)
     tall = cv2.hconcat(halves)

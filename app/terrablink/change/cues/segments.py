@@ -10,6 +10,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from terrablink import kernels
 from terrablink.arrays import Array
 from terrablink.change.cues.peaks import REACH_CELLS, Peaks
 from terrablink.change.cues.window import Window, patches
@@ -69,10 +70,8 @@ class Squares:
         change = window.change_around(rows, cols, side)
         corners = np.c_[cols, rows] - side // 2
         cells = slice(REACH_CELLS - reach_px // CELL, REACH_CELLS + reach_px // CELL + 1)
-        in_region, summits = (
-            marks[:, cells, cells].repeat(CELL, axis=1).repeat(CELL, axis=2) for marks in (peaks.regions, peaks.summits)
-        )
-        seen = patches(window.pair.valid[None], rows, cols, side)[0] & _on_the_grid(window, corners, side)
+        in_region, summits = (_by_pixel(marks[:, cells, cells]) for marks in (peaks.regions, peaks.summits))
+        seen = patches(window.seen[None], rows, cols, side)[0]
         return cls(change, seen, in_region, summits, corners)
 
     @property
@@ -84,13 +83,10 @@ class Squares:
         return np.concatenate([side.reshape(*change.shape[:2], -1) for side in sides], axis=2)
 
 
-def _on_the_grid(window: Window, corners: Array, side: int) -> Array:
-    """Beyond the grid a window holds only its mirror image."""
-    rows = corners[:, 1, None] + np.arange(side) + window.box.top
-    cols = corners[:, 0, None] + np.arange(side) + window.box.left
-    return ((rows >= 0) & (rows < window.grid_box.bottom))[:, :, None] & ((cols >= 0) & (cols < window.grid_box.right))[
-        :, None
-    ]
+def _by_pixel(cells: Array) -> Array:
+    count, side, _ = cells.shape
+    tall = cv2.resize(cells.reshape(-1, side).view(np.uint8), None, fx=CELL, fy=CELL, interpolation=cv2.INTER_NEAREST)
+    return tall.view(bool).reshape(count, CELL * side, -1)
 
 
 def _length(vectors: Array) -> Array:
@@ -102,23 +98,23 @@ def near_segments(squares: Squares) -> tuple[Segments, Array]:
     change, last = squares.change, squares.change.shape[-1] - 1
     ground = np.median(change[..., ::last, ::2].reshape(*change.shape[:2], -1), axis=2)
     noise = np.median(_length(squares.rim - ground[..., None]), axis=1)
-    change = change - ground[..., None, None]
-    size = _length(change)
-    peak = _strongest_pixels(size * squares.seen)
-    level = size[peak]
-    segments = _segments(
-        squares, change, size, peak, Rule(change[:, *peak] / (level + 1e-9), ground, _EDGE_SHARE * level), noise
-    )
+    peak = _strongest_pixels(squares, ground)
+    vector = change[:, *peak] - ground
+    level = _length(vector)
+    rule = Rule(vector / (level + 1e-9), ground, _EDGE_SHARE * level)
+    size, along = _departures(change, rule)
+    segments = _segments(squares, size, along, peak, rule, noise)
     return segments, squares.corners + np.c_[peak[2], peak[1]]
 
 
-def _strongest_pixels(size: Array) -> tuple[Array, Array, Array]:
+def _strongest_pixels(squares: Squares, ground: Array) -> tuple[Array, Array, Array]:
     """An index of the pixel that changed most, in or beside each peak's cell."""
     around_cell = slice(NEAR_PX - 1, NEAR_PX + CELL + 1)
-    middle = size[:, around_cell, around_cell].copy()
+    middle = _length(squares.change[..., around_cell, around_cell] - ground[..., None, None])
+    middle *= squares.seen[:, around_cell, around_cell]
     middle[:, 1:-1, 1:-1] = middle[:, 1:-1, 1:-1] * _OWN_CELL_FAVOUR + 1e-9
-    down, across = np.divmod(middle.reshape(len(size), -1).argmax(axis=1), CELL + 2)
-    return np.arange(len(size)), down + around_cell.start, across + around_cell.start
+    down, across = np.divmod(middle.reshape(len(middle), -1).argmax(axis=1), CELL + 2)
+    return np.arange(len(middle)), down + around_cell.start, across + around_cell.start
 
 
 def wide_segments(squares: Squares, peak_pixels: Array) -> Segments:
@@ -128,14 +124,13 @@ def wide_segments(squares: Squares, peak_pixels: Array) -> Segments:
     vector, level = _typical_change(squares)
     direction = vector / (_length(vector) + 1e-9)
     ground, noise = _ground_beside(squares.rim, direction, level)
-    change = squares.change - ground[..., None, None]
     level = np.maximum(level - np.einsum("pc,pc->c", direction, ground), 1e-6)
-    size = _length(change)
-    threshold = _EDGE_SHARE * level
-    if (diffuse := threshold < _CLEAR_NOISES * noise).any():
+    rule = Rule(direction, ground, _EDGE_SHARE * level)
+    size, along = _departures(squares.change, rule)
+    if (diffuse := rule.threshold < _CLEAR_NOISES * noise).any():
         size[diffuse] = blur(size[diffuse].reshape(-1, size.shape[2]), _DIFFUSE_BLUR_PX).reshape(-1, *size.shape[1:])
         size[diffuse] -= (1 - _EDGE_SHARE) * noise[diffuse, None, None]  # so the edge lies that far up from the noise
-    return _segments(squares, change, size, peak, Rule(direction, ground, threshold), noise)
+    return _segments(squares, size, along, peak, rule, noise)
 
 
 def _typical_change(squares: Squares) -> tuple[Array, Array]:
@@ -161,28 +156,26 @@ def _ground_beside(rim: Array, direction: Array, level: Array) -> tuple[Array, A
     return mean * ~inside_it, noise
 
 
+def _departures(change: Array, rule: Rule) -> Array:
+    """(2, cues, side, side): how far each pixel departs from the ground, in all and in the rule's direction."""
+    channels, count, side, _ = change.shape
+    both = np.empty((2, count, side * side), np.float32)
+    ground, direction = (np.ascontiguousarray(vectors, np.float32) for vectors in (rule.ground, rule.direction))
+    kernels.departures(change.reshape(channels, count, -1), ground, direction, *both)
+    return both.reshape(2, count, side, side)
+
+
 def _segments(
-    squares: Squares, change: Array, size: Array, peak: tuple[Array, Array, Array], rule: Rule, noise: Array
+    squares: Squares, size: Array, along: Array, peak: tuple[Array, Array, Array], rule: Rule, noise: Array
 ) -> Segments:
-    threshold = rule.threshold[:, None, None]
-    clear = rule.threshold >= _CLEAR_NOISES * noise
-    scored = squares.in_region & (size >= threshold)
-    changed = scored.copy()
-    changed[clear] |= np.einsum("pc,pcij->cij", rule.direction[:, clear], change[:, clear]) >= threshold[clear]
-    changed &= squares.seen
-    changed[peak] = True
-    return Segments(_parts_that_count(changed, scored, squares.summits, peak), squares.corners, clear, rule)
-
-
-def _parts_that_count(changed: Array, scored: Array, summits: Array, peak: tuple[Array, Array, Array]) -> Array:
     """The part with the peak, and those that lie where the scores stand high and are more than specks.
 
     One with a strong summit of its own is another object.
     """
-    tall = np.concatenate([changed, np.zeros_like(changed[:, :1])], axis=1)  # an empty line parts the squares
-    count, labels = cv2.connectedComponents(tall.reshape(-1, tall.shape[2]).view(np.uint8))
-    labels = labels.reshape(tall.shape)[:, :-1]
-    counts = np.bincount(labels[scored], minlength=count) >= _LEAST_PART_PX
-    counts[labels[summits]] = False
-    counts[labels[peak]], counts[0] = True, False
-    return counts.take(labels)
+    clear = rule.threshold >= _CLEAR_NOISES * noise
+    scored = squares.in_region & (size >= rule.threshold[:, None, None])
+    changed = (scored | (along >= np.where(clear, rule.threshold, np.inf)[:, None, None])) & squares.seen
+    changed[peak] = True
+    _, down, across = peak
+    kernels.keep_parts(_LEAST_PART_PX, scored, squares.summits, down * changed.shape[2] + across, changed)
+    return Segments(changed, squares.corners, clear, rule)

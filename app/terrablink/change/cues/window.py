@@ -33,6 +33,22 @@ class Window:
             x[:, rows, cols], y[:, rows, cols], valid[rows, cols], (before.part(rows, cols), after.part(rows, cols))
         )
 
+    @cached_property
+    def on_the_grid(self) -> Array:
+        """Beyond it a window holds only its mirror image."""
+        inside = np.zeros(self.box.shape, bool)
+        inside[self.box.within(self.grid_box).slices_in(self.box)] = True
+        return inside
+
+    @cached_property
+    def seen(self) -> Array:
+        """The pixels of the grid that both dates show."""
+        return self.pair.valid & self.on_the_grid if self.at_the_edge else self.pair.valid
+
+    @property
+    def at_the_edge(self) -> bool:
+        return self.box.within(self.grid_box) != self.box
+
     def change(self, both: Array) -> Array:
         """(channels, rows, columns) from x's planes above y's: the difference in robust standard deviations."""
         matrix, offset = self._differencing

@@ -1,10 +1,10 @@
-/* Mixing pixels, and cutting out squares and regions, as plain.py documents. */
+/* Mixing the planes of pixels, as plain.py documents. */
 
 #pragma once
 
 #include "arrays.h"
 
-enum { LONGEST_RUN = 512, LARGEST_SIDE = 63 };
+enum { LONGEST_RUN = 512 };
 enum { MIXED_AT_ONCE = 4, MIXED_WIDTH = 16, MIXED_STRIP = 64 };
 
 /* A few rows of the matrix times a few columns of the strip: as many as there are registers for. */
@@ -75,53 +75,5 @@ VECTORISED static void draw_in(float most, const Array *vectors, float *squared_
             float *values = (float *)row(vectors, axis) + start;
             for (Index i = 0; i < length; i++) values[i] *= scale[i];
         }
-    }
-}
-
-static void squares(const Array *values, const int64_t *tops, const int64_t *lefts, const Array *out) {
-    const Index bytes = out->shape[3] * out->item;
-    for (Index plane = 0; plane < out->shape[0]; plane++)
-        for (Index at = 0; at < out->shape[1]; at++) {
-            const char *from = (char *)row_of(values, plane, tops[at]) + lefts[at] * values->item;
-            char *to = row_of(out, plane, at);
-            const Index after = at + 1 < out->shape[1] ? at + 1 : at;
-            const char *next = (char *)row_of(values, plane, tops[after]) + lefts[after] * values->item;
-            for (Index r = 0; r < out->shape[2]; r++) {
-                fetch(next + r * values->stride[1], bytes + CACHE_LINE_BYTES - 1);
-                memcpy(to + r * out->stride[2], from + r * values->stride[1], bytes);
-            }
-        }
-}
-
-/* Marks one summit's region in a cleared square whose corner is at (top, left), and says whether it is the highest. */
-static int flood_one(float join, float strong, const Array *score, Index top, Index left, int side, uint8_t *region) {
-    const int middle = side * side / 2;
-    const float height = ((const float *)row(score, top + side / 2))[left + side / 2], least = join * height;
-    int waiting[LARGEST_SIDE * LARGEST_SIDE], taken = 0, count = 1, highest = 1;
-    waiting[0] = middle;
-    region[middle] = 1;
-    while (taken < count) {
-        const int from_row = waiting[taken] / side, from_col = waiting[taken] % side;
-        taken++;
-        for (int r = from_row - (from_row > 0); r <= from_row + 1 && r < side; r++) {
-            const float *heights = (const float *)row(score, top + r) + left;
-            for (int c = from_col - (from_col > 0); c <= from_col + 1 && c < side; c++) {
-                const int cell = r * side + c;
-                if (region[cell] || !(heights[c] >= least)) continue;
-                if (heights[c] > height || (heights[c] == height && cell < middle)) highest = 0;
-                if (heights[c] <= height) region[waiting[count++] = cell] = 1;
-            }
-        }
-        if (!highest && height < strong) break;
-    }
-    return highest;
-}
-
-static void flood(float join, float strong, const Array *score, const int64_t *rows, const int64_t *cols,
-                  const Array *regions, uint8_t *highest) {
-    const int side = (int)regions->shape[1];
-    for (Index at = 0; at < regions->shape[0]; at++) {
-        uint8_t *region = memset(row(regions, at), 0, side * side);
-        highest[at] = (uint8_t)flood_one(join, strong, score, rows[at] - side / 2, cols[at] - side / 2, side, region);
     }
 }
