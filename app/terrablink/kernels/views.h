@@ -37,7 +37,8 @@ INLINE void add_ratio(const Ratio *ratio, const float *pixels, Index pitch, floa
     for (Index plane = 0; plane < planes; plane++)
         for (int i = 0; i < STRIP_LANES; i++)
             strip[plane][i] = ((const Lanes *)(pixels + plane * pitch))[i] - ratio->mean[plane];
-    sum_squares(ratio->whitening, 0, x_planes, 0, 0, strip, x);
+    const int cancels_x = ratio->lift == 0 && w_x + w_xy == 0; /* as in the Gaussian ratio */
+    sum_squares(ratio->whitening, 0, cancels_x ? 0 : x_planes, 0, 0, strip, x);
     sum_squares(ratio->whitening, x_planes, y_planes, x_planes, x_planes, strip, y);
     sum_squares(ratio->whitening, planes, y_planes, 0, x_planes, strip, error);
     if (ratio->lift > 0) {

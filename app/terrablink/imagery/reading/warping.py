@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import cv2
 import numpy as np
@@ -50,6 +51,17 @@ def white_pixels(dataset: DatasetReader, values: Array) -> Array:
     return np.asarray(values.min(axis=0) >= np.iinfo(values.dtype).max - _RINGING_LEVEL * _is_lossy(dataset))
 
 
+_known_masks: WeakKeyDictionary[DatasetReader, list[bool]] = WeakKeyDictionary()
+
+
+def _has_masks(dataset: DatasetReader) -> list[bool]:
+    """Whether each band has a mask that is no alpha band. Asking is slow, and stops all other threads."""
+    if dataset not in _known_masks:
+        flags = dataset.mask_flag_enums
+        _known_masks[dataset] = [MaskFlags.per_dataset in its and MaskFlags.alpha not in its for its in flags]
+    return _known_masks[dataset]
+
+
 def code_reader(dataset: DatasetReader, index: int, kind: str) -> SourceReader:
     """Reads a quality band as pixel states."""
 
@@ -67,8 +79,7 @@ def band_reader(
     first = bands[0]
     indexes = [band.index for band in bands]
     nodata = dataset.nodatavals[first.index - 1] if first.fill is None else first.fill
-    flags = dataset.mask_flag_enums[first.index - 1]
-    has_mask = MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags
+    has_mask = _has_masks(dataset)[first.index - 1]
     paletted = first.palette_channel is not None
     lossy = _is_lossy(dataset)
     untagged = zero_is_fill and (nodata != 0 or lossy) and not (has_mask or alpha_index or paletted)
