@@ -17,6 +17,7 @@ WAYS = ("group", "year", "month", "date")
 BY_ZONE = "zone"
 
 _POLL_MS = 30
+_LULL_BEFORE_GLANCE_MS = 1500  # in a run of labels, the next cues need the cores and the memory
 _PAUSE_BEFORE_COUNT_MS = 2000  # a count of a large scene is lost at the next lesson
 
 
@@ -59,11 +60,13 @@ class Tallies(QObject):
         self._glancing = Lane(self)
         self.counting = Lane(self)
         self._awaiting_view = timer(self, self._begin, _POLL_MS)
+        self._lull = timer(self, self._glance, _LULL_BEFORE_GLANCE_MS, once=True)
         self._pause = timer(self, self._count, _PAUSE_BEFORE_COUNT_MS, once=True)
         for lane in (self._glancing, self.counting):
             lane.failed.connect(self.failed)
         self._session.loaded.connect(self._forget)
         self._session.revised.connect(self._follow)
+        self._session.selection_changed.connect(self._give_way)
         stage.display.changed.connect(self._follow)
 
     @property
@@ -72,7 +75,7 @@ class Tallies(QObject):
 
     @property
     def busy(self) -> bool:
-        waiting = self._awaiting_view.isActive() or self._pause.isActive()
+        waiting = any(wait.isActive() for wait in (self._awaiting_view, self._lull, self._pause))
         return waiting or self._glancing.busy or self.counting.busy
 
     def area_text(self, group: str) -> str:
@@ -116,6 +119,7 @@ class Tallies(QObject):
     def _restart(self) -> None:
         self._glancing.cancel()
         self.counting.cancel()
+        self._lull.stop()
         self._pause.stop()
         self.counted = False
         if self._maps:
@@ -126,6 +130,12 @@ class Tallies(QObject):
             self._totals = {}
         self.changed.emit()
 
+    def _give_way(self) -> None:
+        """While the analyst goes from cue to cue, a count that no panel shows waits for a pause."""
+        for wait in (self._lull, self._pause):
+            if wait.isActive() and not self._watched:
+                wait.start()
+
     def _begin(self) -> None:
         maps = self._maps
         if not (maps and self._stage.pictures.map_sharp):
@@ -133,7 +143,15 @@ class Tallies(QObject):
         self._awaiting_view.stop()
         if maps.quick_is_exact:
             self._count()
+        elif self.areas and not (self._watched or self._stage.display.teaching):
+            self.exact = False
+            self._lull.start()
+            self.changed.emit()
         else:
+            self._glance()
+
+    def _glance(self) -> None:
+        if maps := self._maps:
             self._glancing.start(lambda _: maps.quick_areas(), self._glanced)
 
     def _glanced(self, areas: dict[str, Area]) -> None:
