@@ -16,7 +16,7 @@ from terrablink.change.detectors.gaussian import Joint
 from terrablink.change.detectors.scoring import FittedDetector, fit_detector
 from terrablink.change.pair import Pair, Radiometry
 from terrablink.imagery.pixels import Pixels
-from terrablink.kernels import plain, plain_outlines, plain_resampling, plain_sums
+from terrablink.kernels import plain, plain_cutting, plain_outlines, plain_resampling, plain_sums
 
 pytestmark = pytest.mark.skipif(
     not (kernels.COMPILED or os.environ.get("TERRABLINK_TEST_COMPILED")), reason="The kernels were not compiled."
@@ -28,7 +28,8 @@ sides = st.integers(1, 70)
 
 def both(name, *arguments, shape, dtype=np.float32):
     results = [np.empty(shape, dtype) for _ in range(2)]
-    for module, out in zip((kernels, plain if hasattr(plain, name) else plain_sums), results, strict=True):
+    definition = next(module for module in (plain, plain_cutting, plain_sums) if hasattr(module, name))
+    for module, out in zip((kernels, definition), results, strict=True):
         getattr(module, name)(*arguments, out)
     return results
 
@@ -204,11 +205,39 @@ def test_flood_also_on_plateaus(rng, levels):
     score = (np.ceil(levels * rng.random((30, 30)) ** 3) * 3 / levels).astype(np.float32)
     rows, cols = rng.integers(4, 26, (2, 50))
     results = []
-    for module in (kernels, plain):
+    for module in (kernels, plain_cutting):
         regions, highest = np.zeros((50, 9, 9), bool), np.empty(50, bool)
         module.flood(0.5, 2, score, rows, cols, regions, highest)
         results.append((highest.tolist(), regions[highest | (score[rows, cols] >= 2)].tolist()))
     assert results[0] == results[1]
+
+
+@quick
+@given(seeds, st.integers(1, 8), st.integers(1, 5), sides)
+def test_departures(rng, channels, count, pixels):
+    arguments = ground(rng, channels, count, pixels), ground(rng, channels, count), ground(rng, channels, count) / 4000
+    results = np.empty((2, 2, count, pixels), np.float32)
+    for module, out in zip((kernels, plain_cutting), results, strict=True):
+        module.departures(*arguments, *out)
+    np.testing.assert_allclose(*results, rtol=1e-5, atol=5e-3)
+
+
+@quick
+@given(seeds, st.sampled_from([1, 2, 18, 50, 63]), st.floats(0.05, 1))
+def test_keep_parts(rng, side, share):
+    changed, peaks = rng.random((4, side, side)) < share, rng.integers(0, side * side, 4)
+    scored, summits = changed & (rng.random(changed.shape) < 0.6), rng.random(changed.shape) < 0.02
+    results = np.array([changed, changed])
+    for module, out in zip((kernels, plain_cutting), results, strict=True):
+        module.keep_parts(3, scored, summits, peaks, out)
+    np.testing.assert_array_equal(*results)
+
+
+@quick
+@given(seeds, st.integers(1, 40), st.integers(2, 150))
+def test_cheapest_merges(rng, axes, count):
+    arguments = ground(rng, axes, count), rng.integers(1, 9, count).astype(np.float32)
+    np.testing.assert_array_equal(*both("cheapest_merges", *arguments, shape=count, dtype=np.int64))
 
 
 PLANE = np.zeros((8, 8), np.float32)
@@ -243,6 +272,9 @@ STILL = (
         ("mean_products", (PLANE, PLANE, np.zeros((3, 2), np.float32))),
         ("sum_logs", (2, 0, 1, PLANE, STATE, np.array([[2, 6]]), np.zeros((2, 1), np.float32))),
         ("sum_logs", (2, 0, 1, PLANE, STATE, np.array([[3, 3], [2, 3]]), np.zeros((2, 2), np.float32))),
+        ("departures", (PLANE[None], PLANE[:1], PLANE[:1, :7], PLANE.copy(), PLANE.copy())),
+        ("keep_parts", (3, *np.zeros((2, 1, 64, 64), bool), ONE, np.zeros((1, 64, 64), bool))),
+        ("cheapest_merges", (PLANE, PLANE[0], np.zeros(7, np.int64))),
         ("flood", (0.5, 2, PLANE, ONE, ONE, np.zeros((1, 5, 5), bool), np.zeros(1, bool))),
     ],
 )

@@ -11,6 +11,8 @@ from rasterio.features import geometry_mask, shapes
 import scenes
 import terrablink
 from terrablink.change import polygons
+from terrablink.change.cues.jpegs import jpegs
+from terrablink.imagery.grid import Box
 
 CONCRETE = (2400, 2600, 3100, 3300)
 WATER = (900, 800, 600, 350)
@@ -24,6 +26,22 @@ def test_a_masks_polygon_is_the_one_that_gdal_traces(masks, step):
         theirs = shapely.union_all([shapely.geometry.shape(one) for one, _ in shapes(mask.view(np.uint8), mask)])
         assert ours.is_valid
         assert ours.equals(shapely.transform(theirs, lambda points, corner=corner: points * step + corner))
+
+
+@given(arrays(bool, (3, 8, 9)), st.integers(-3, 6), st.integers(-3, 6), st.sampled_from([[0], [1, 2], [0, 1, 2]]))
+def test_stencils_give_back_the_masks_in_any_box(masks, top, left, chosen):
+    masks[:, 0, 0] = True
+    outlines = polygons.polygons_of(masks, np.zeros((3, 2), int))
+    outlines[1] = shapely.reverse(outlines[1])
+    box = Box(top, left, top + 7, left + 6)
+    expected = np.pad(masks[chosen].any(axis=0), 5)[box.moved(5, 5).slices_in(Box(0, 0, 18, 19))]
+    assert np.array_equal(polygons.Stencils(outlines).mask(chosen, box), expected)
+
+
+@given(st.integers(1, 20), st.integers(0, 99))
+def test_chips_that_are_encoded_together_are_each_ones_own_jpeg(count, seed):
+    pictures = np.random.default_rng(seed).integers(0, 256, (count, 40, 80, 3), np.uint8)
+    assert jpegs(pictures) == [jpegs(picture[None])[0] for picture in pictures]
 
 
 @given(st.floats(1, 50), st.floats(1, 50), st.floats(0, 180))

@@ -12,8 +12,9 @@ from terrablink.change import pair
 from terrablink.change.channels import Channels
 from terrablink.change.pipeline import tiles, tiling
 from terrablink.imagery.grid import Box
-from terrablink.imagery.masks import CLOUD
+from terrablink.imagery.masks import CLOUD, NODATA
 from terrablink.imagery.pixels import Pixels
+from terrablink.imagery.reading import overviews
 from terrablink.imagery.reading.stack import Stack
 from terrablink.project import building
 
@@ -56,6 +57,38 @@ def test_a_scene_too_large_to_keep_is_scanned_with_one_decoding_and_few_chunks_i
     assert (len(held), held[-1]) == (12, 0)
     with terrablink.open(tmp_path / "p.blink") as project:
         assert scenes.near(project.queue(1)[0], (1280, 300))  # on the line between two rows of tiles
+
+
+def test_a_date_of_a_series_is_decoded_once_for_its_shift_and_its_scores(tmp_path, monkeypatch):
+    dates = [scenes.shifted(scenes.later(scenes.ground(600), seed), 0.3 * seed, 0) for seed in range(9)]
+    survey = building.understand(scenes.save(tmp_path, *dates))
+    monkeypatch.setattr("terrablink.change.pipeline.dates._LEAST_CACHE_BYTES", 0)  # so it holds five dates
+    monkeypatch.setattr("terrablink.change.pipeline.fitting.LOWEST_FLOOR", 3)
+    decoded, stages, chunk = Counter(), [], Stack._chunk
+
+    def counted_chunk(stack, frame, grid, bands, box):
+        decoded[frame.id, box] += stages[-1] in ("Reading masks", "Scoring")
+        return chunk(stack, frame, grid, bands, box)
+
+    monkeypatch.setattr(Stack, "_chunk", counted_chunk)
+    building.build(survey, building.Settings(), tmp_path / "p.blink", progress=lambda stage, _: stages.append(stage))
+    assert set(decoded.values()) == {1}
+    with terrablink.open(tmp_path / "p.blink") as project:
+        downs = [abs(frame.shift.centre_px[1]) for frame in project.survey.frames]
+    np.testing.assert_allclose(downs, 0.3 * np.arange(9), atol=0.1)
+
+
+@given(st.integers(1, 70), st.integers(1, 70), st.sampled_from([0, 0.0005, 0.3]), st.integers(0, 4))
+def test_an_overview_is_the_same_in_whatever_parts_it_is_made(rows, cols, masked, cut):
+    rng = np.random.default_rng(rows)
+    state = rng.choice(np.uint8([0, CLOUD, NODATA]), (rows, cols), p=[1 - masked, masked / 2, masked / 2])
+    pixels = Pixels(rng.uniform(100, 900, (2, 1, cols)).astype(np.float32) * (state != NODATA), state)
+    whole, exact = overviews.coarse(pixels), pixels.shrunk(overviews.FACTOR)
+    np.testing.assert_allclose(whole.values, exact.values, rtol=1e-5)  # since all the rows are alike
+    np.testing.assert_array_equal(whole.state, exact.state)
+    if rows > cut * overviews.FACTOR:
+        lower = overviews.coarse(pixels.part(*np.s_[cut * overviews.FACTOR :, :]))
+        np.testing.assert_allclose(lower.values, whole.values[:, cut:], rtol=1e-5)
 
 
 def test_holes_filled_part_by_part_are_filled_as_if_at_once(monkeypatch):

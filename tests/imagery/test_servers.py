@@ -6,6 +6,7 @@ import os
 import pickle
 import shutil
 import sqlite3
+import threading
 import traceback
 from contextlib import closing
 from pathlib import Path
@@ -197,3 +198,13 @@ def test_reading_vectors_leaves_the_callers_proxy_as_it_was(tmp_path):
         assert pyogrio.get_gdal_config_option("GDAL_HTTPS_PROXY") is None
     finally:
         pyogrio.set_gdal_config_options({"GDAL_HTTP_PROXY": None})
+
+
+def test_a_refusal_is_named_though_another_thread_met_it_and_has_yet_to_say_so():
+    address = Address("http://127.0.0.1:9/shared-failure.tif")
+    warning = f"HTTP error code on {address.file}: 403"
+    telling = threading.Timer(0.05, logging.getLogger("rasterio._env").warning, [warning])
+    servers.forget_status()
+    telling.start()
+    assert "answered 403" in str(servers.failure(address, OSError("Read failed.")))
+    telling.join()

@@ -68,13 +68,26 @@ def test_a_full_disk_at_any_step_keeps_the_finished_tiles(tmp_path, scored, owne
     assert queue_of(tmp_path / "p.blink") == queue_of(tmp_path / "whole.blink")
 
 
+@pytest.mark.parametrize("finished", [0, 1])
+def test_a_full_disk_between_the_dates_of_a_series_scores_none_of_the_stored_ones_again(tmp_path, scored, finished):
+    dates = [scenes.shifted(scenes.later(scenes.ground(), seed), 0.4 * seed, 0) for seed in range(4)]
+    survey = building.understand(scenes.save(tmp_path, *dates[:3], scenes.planted(dates[3])))
+    build(survey, tmp_path / "whole.blink")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Unfinished, "finish_date", failing(Unfinished.finish_date, finished))
+        with pytest.raises(Error, match=r"disk is full.*resumes"):
+            build(survey, tmp_path / "p.blink")
+    scored.clear()
+    build(survey, tmp_path / "p.blink")
+    assert scored == [4] * (0 if finished else TILES)
+    assert queue_of(tmp_path / "p.blink") == queue_of(tmp_path / "whole.blink")
+
+
 def test_a_lost_server_keeps_the_finished_tiles(tmp_path, monkeypatch, scored):
     """Nothing is cached, as for a scene too large to keep."""
     monkeypatch.setattr("terrablink.change.pipeline.dates.CACHE_BYTES", 0)
     monkeypatch.setattr("terrablink.change.pipeline.dates._MOST_WHOLE_BYTES", 0)
     monkeypatch.setattr("terrablink.imagery.reading.datasets.MOST_IDLE", 0)
-    # GDAL shares a failed request among threads, and tells only one of them its status.
-    monkeypatch.setattr("terrablink.cores.core_count", lambda: 1)
     images, down = scenes.save(tmp_path, *scenes.pair(), driver="COG"), []
 
     def progress(stage, fraction):

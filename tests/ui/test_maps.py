@@ -241,6 +241,27 @@ def test_a_large_scene_gives_a_rough_area_and_then_the_count(opened, monkeypatch
     assert texts[-1] == area_text(Area(cleared.area_px, cleared.area_m2))
 
 
+def test_a_large_scenes_areas_wait_for_the_end_of_a_run_of_labels(opened, monkeypatch):
+    monkeypatch.setattr(Maps, "quick_is_exact", False)
+    monkeypatch.setattr("terrablink.ui.models.tallies.in_process", lambda function, stage: function)
+    tallies, glances, quick_areas = opened.desk.tallies, [], Maps.quick_areas
+    monkeypatch.setattr(Maps, "quick_areas", lambda maps: glances.append(maps) or quick_areas(maps))
+    opened.session.label([opened.session.id_at(0)], "Cleared", "important")
+    opened.desk.display.set(map=True)
+    counted(opened)
+    tallies._lull.setInterval(3_600_000)
+    for _ in range(2):
+        opened.press("Down", "X")
+        opened.until(lambda: opened.stage.sharp and tallies._lull.isActive())
+    assert len(glances) == 1
+    assert tallies.area_text("Cleared").startswith("about ")
+    tallies._lull.start(0)
+    counted(opened)
+    assert len(glances) == 2
+    cleared = opened.session.project.map("Cleared")
+    assert tallies.area_text("Cleared") == area_text(Area(cleared.area_px, cleared.area_m2))
+
+
 def answer_truly(analyst, count):
     for _ in range(count):
         analyst.settle()

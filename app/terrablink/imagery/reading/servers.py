@@ -54,9 +54,11 @@ _WAYS = f"in the command, in the variable {tokens.VARIABLE}, or by File > Give a
 _STATUS = re.compile(r"(?:HTTP (?:error|response) code(?: on \S+)?: |response_code=)([1-5]\d\d)")
 
 _RECENT_S = 5
+_TELLING_S = 0.5  # for another thread to log what it met
 
 _vector_lock = threading.Lock()
 _heard: deque[tuple[float, str, int]] = deque(maxlen=64)
+_hearing = threading.Condition()
 
 
 def gdal_paths(address: Address) -> list[str]:
@@ -110,7 +112,9 @@ class _Listener(logging.Filter, threading.local):
         text = record.getMessage()
         if found := _STATUS.search(text):
             self.status = int(found[1])
-            _heard.append((time.monotonic(), without_tokens(text), self.status))
+            with _hearing:
+                _heard.append((time.monotonic(), without_tokens(text), self.status))
+                _hearing.notify_all()
         record.msg, record.args = without_tokens(text), ()
         return True
 
@@ -133,7 +137,12 @@ def status_of(error: BaseException) -> int | None:
 def _heard_of(address: Address) -> int | None:
     """A status that another thread has just met for this file. GDAL shares the failure, but tells only that thread."""
     since, file = time.monotonic() - _RECENT_S, address.file.partition("#")[0]
-    return next((status for when, text, status in reversed(list(_heard)) if when > since and file in text), None)
+
+    def latest() -> int | None:
+        return next((status for when, text, status in reversed(_heard) if when > since and file in text), None)
+
+    with _hearing:
+        return _hearing.wait_for(latest, _TELLING_S)
 
 
 def is_passing(status: int | None) -> bool:
