@@ -3,7 +3,7 @@
 import hashlib
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, Future
+from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -34,7 +34,6 @@ from terrablink.progress import Progress
 
 # Room beyond the caps: joining objects across tiles drops some cues, and following them through time reorders them.
 _ROOM = 1.25
-_DECODED_AHEAD = 7  # tiles, whose chunks the cache would soon hold anyway
 _NEARLY_AS_CLEAR = 0.8
 _PERIOD_TILE_PX = 512  # a median holds several dates at once
 
@@ -100,11 +99,7 @@ class Scan:
         """
         if len(indexes) < 2 or not self.dates.stay_decoded:
             for index in indexes:
-                boxes = self._boxes_left(jobs[index])
-                with lane() as ahead:
-                    self._decode_first_tiles(ahead, index, boxes)
-                    target = comparisons.target_for(self.dates, index)
-                yield self._work(target, boxes)
+                yield self._work(comparisons.target_for(self.dates, index), self._boxes_left(jobs[index]))
             return
         with lane() as fitting, lane() as scoring:
             targets: dict[int, Future[Target | None]] = {}
@@ -118,13 +113,6 @@ class Scan:
                     waiting.append(scoring.submit(self._done_work, targets.pop(indexes[at]), left))
                 if at:
                     yield waiting.popleft().result()
-
-    def _decode_first_tiles(self, ahead: Executor, index: int, boxes: Sequence[Box]) -> None:
-        """Aligning, screening and fitting leave part of a core idle."""
-        if self.dates.whole_scene.costly and not self.run.remote:
-            for box in boxes[:_DECODED_AHEAD]:
-                for frame, bands in self.dates.frames[index - 1 : index + 1]:
-                    ahead.submit(self.dates.stack.decode, frame, box, bands)
 
     def _boxes_left(self, job: str) -> list[Box]:
         done = self.unfinished.tile_boxes(job)

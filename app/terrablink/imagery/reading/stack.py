@@ -62,10 +62,6 @@ class Stack:
         read_shifted(chunks_in, scales, frame.shift, (grid, box, 2.0**-level), pixels)
         return pixels
 
-    def decode(self, frame: Frame, box: Box, bands: Sequence[int]) -> None:
-        """Have a box's chunks ready for reading."""
-        self._chunks(frame, self.grid, tuple(bands), box)
-
     def forget(self, bottom: int, right: int) -> None:
         """Drop every frame's decoded chunks that lie wholly above and to the left of a corner."""
         self.cache.discard(lambda key: key[1].bottom <= bottom and key[1].right <= right)
