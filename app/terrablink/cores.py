@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import os
 import platform
+import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -23,7 +24,13 @@ def core_count() -> int:
 
 @cache
 def _glibc() -> ctypes.CDLL | None:
-    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+    if platform.libc_ver()[0] != "glibc":
+        return None
+    glibc = ctypes.CDLL(None)
+    glibc.malloc.argtypes, glibc.malloc.restype = [ctypes.c_size_t], ctypes.c_void_p
+    glibc.free.argtypes = [ctypes.c_void_p]
+    glibc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+    return glibc
 
 
 def keep_freed_memory() -> None:
@@ -33,17 +40,24 @@ def keep_freed_memory() -> None:
             glibc.mallopt(option, value)
 
 
-def use_large_pages() -> None:
-    """After `keep_freed_memory`, for a process that works through tiles. Each page that they touch costs a lookup."""
-    if (glibc := _glibc()) and (start := _malloc(glibc, _LARGE_PAGES_BYTES)):
-        page = start + -start % mmap.PAGESIZE
-        glibc.madvise(ctypes.c_void_p(page), ctypes.c_size_t(_LARGE_PAGES_BYTES - mmap.PAGESIZE), mmap.MADV_HUGEPAGE)
-        glibc.free(ctypes.c_void_p(start))
+def prepare_heap(needed_bytes: int) -> None:
+    """After `keep_freed_memory`, for a process that will work through tiles.
+
+    Its heap gets large pages, since each page that a tile touches costs a lookup. The bytes that it is sure to need
+    are claimed by a spare core while modules load: a virtual machine can take a second to hand them over.
+    """
+    if not (glibc := _glibc()):
+        return
+    if start := glibc.malloc(_LARGE_PAGES_BYTES):
+        glibc.madvise(start + -start % mmap.PAGESIZE, _LARGE_PAGES_BYTES - mmap.PAGESIZE, mmap.MADV_HUGEPAGE)
+        glibc.free(start)
+    if needed_bytes and core_count() > 1 and (start := glibc.malloc(needed_bytes)):
+        threading.Thread(target=_touch_and_free, args=(glibc, start, needed_bytes), name="heap", daemon=True).start()
 
 
-def _malloc(glibc: ctypes.CDLL, size: int) -> int | None:
-    glibc.malloc.restype = ctypes.c_void_p
-    return glibc.malloc(ctypes.c_size_t(size))
+def _touch_and_free(glibc: ctypes.CDLL, start: int, size: int) -> None:
+    ctypes.memset(start, 0, size)
+    glibc.free(start)
 
 
 def release_freed_memory() -> None:

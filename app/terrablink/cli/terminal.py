@@ -1,6 +1,7 @@
 """The options and the output that several commands share."""
 
 import gc
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 PATH = click.Path(path_type=Path)
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000  # modules and cues are many, and are no garbage
+_LEAST_HEAP_BYTES = 420 << 20  # of a large scene; a smaller one takes more than half its files' size
 _DAY = click.DateTime(["%Y-%m-%d"])
 dem_option = click.option("--dem", metavar="FILE", help="Heights to drape the imagery on.")
 scheduler_option = click.option("--scheduler", metavar="ADDRESS", help="Run the tile jobs on this dask scheduler.")
@@ -47,13 +49,14 @@ def progress_bar() -> Iterator[Progress]:
 
 
 @contextmanager
-def detecting() -> Iterator[Progress]:
-    """Enter it before loading what detects."""
+def detecting(images: Sequence[str] = ()) -> Iterator[Progress]:
+    """Enter it before loading what detects. `images` are those that will be read whole."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    from terrablink.cores import keep_freed_memory, use_large_pages
+    from terrablink.cores import keep_freed_memory, prepare_heap
 
     keep_freed_memory()
-    use_large_pages()
+    file_bytes = sum(os.path.getsize(image) for image in images if os.path.isfile(image))  # noqa: PTH113, PTH202
+    prepare_heap(min(file_bytes // 2, _LEAST_HEAP_BYTES))
     try:
         with progress_bar() as progress:
             yield progress
