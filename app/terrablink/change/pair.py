@@ -101,8 +101,11 @@ def valid_cells(valid: Array, *, margin: bool = True) -> Array:
 
 
 def paired(before: Pixels, after: Pixels, dates: tuple[Radiometry, Radiometry]) -> Pair:
-    valid = (before.state | after.state) == 0
-    whole = (before.values, after.values) if valid.all() else _filled(before, after, valid, dates)
+    if before.all_clear and after.all_clear:
+        valid, whole = np.ones(before.state.shape, bool), (before.values, after.values)
+    else:
+        valid = (before.state | after.state) == 0
+        whole = _filled(before, after, valid, dates)
     x, y = (_despeckled(values) if date.grainy else values for values, date in zip(whole, dates, strict=True))
     return Pair(x, y, valid, (before, after))
 

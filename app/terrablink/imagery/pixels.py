@@ -30,7 +30,8 @@ class Pixels(NamedTuple):
 
     @property
     def all_clear(self) -> bool:
-        return bool(self.state.max(initial=CLEAR) == CLEAR)
+        rows = self.state if self.state.strides[0] else self.state[:1]
+        return bool(rows.max(initial=CLEAR) == CLEAR)
 
     @property
     def nbytes(self) -> int:
@@ -60,6 +61,11 @@ class Pixels(NamedTuple):
         clear = block_mean(self.clear.astype(np.float32), factor)
         state = np.where(present == 0, NODATA, clear < present / 2).astype(np.uint8)
         return Pixels(values / np.maximum(present, 1e-6), state)
+
+
+def clear_state(shape: tuple[int, ...]) -> Array:
+    """It cannot be written to. One row stands for all, so it takes no memory, and no time to look through."""
+    return np.broadcast_to(np.full(shape[1], CLEAR, np.uint8), shape)
 
 
 def block_mean(plane: Array, factor: int) -> Array:

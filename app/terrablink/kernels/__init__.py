@@ -1,6 +1,9 @@
 """The inner loops of detection and of maps. The `plain` files define them, and the C does each in one pass.
 
 The C is built at install time where there is a compiler. Without it the results are the same to rounding.
+
+A kernel takes its arguments by position, and most fill their last arrays. Values are float32 and indexes int64, and the
+last axis of every array is contiguous.
 """
 
 from collections.abc import Callable

@@ -11,7 +11,8 @@
 #include <stdint.h>
 #include <string.h>
 
-/* Built twice on x86-64 Linux, and chosen by the processor when it is loaded. */
+/* Built twice on x86-64 Linux, and chosen by the processor when it is loaded. Loops that part or merge odd and even
+ * values go without, since wide registers do that no faster. */
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ >= 12
 #define VECTORISED __attribute__((target_clones("arch=x86-64-v3", "default")))
 #else
@@ -57,7 +58,9 @@ INLINE void *row_of(const Array *array, Index plane, Index at) {
 }
 
 /* At most `LINE_VALUES` on. A load that spans two lines takes twice as long. */
-INLINE float *at_a_cache_line(float *values) { return values + LINE_VALUES - (uintptr_t)values / sizeof(float) % LINE_VALUES; }
+INLINE float *at_a_cache_line(float *values) {
+    return values + LINE_VALUES - (uintptr_t)values / sizeof(float) % LINE_VALUES;
+}
 
 /* Asks for memory that will soon be read, so that waiting for it overlaps other work. */
 INLINE void fetch(const void *start, Index bytes) {

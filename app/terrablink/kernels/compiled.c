@@ -26,7 +26,8 @@ static void release(Call *call) {
 static PyObject *finish(Call *call, int fitting) {
     release(call);
     if (fitting) Py_RETURN_NONE;
-    if (!PyErr_Occurred()) PyErr_SetString(PyExc_ValueError, "The arguments do not fit the kernel; see its definition.");
+    if (!PyErr_Occurred())
+        PyErr_SetString(PyExc_ValueError, "The arguments do not fit the kernel; see its definition.");
     return NULL;
 }
 
@@ -88,7 +89,9 @@ static int all_within(const Array *indexes, Index count, Index least, Index most
     return within;
 }
 
-#define UNLOCKED(statement) Py_BEGIN_ALLOW_THREADS statement; Py_END_ALLOW_THREADS
+#define UNLOCKED(statement)           \
+    Py_BEGIN_ALLOW_THREADS statement; \
+    Py_END_ALLOW_THREADS
 
 /* From three arrays: the mean, the whitening and the weights. Gives 0 if they are not those of so many planes. */
 static int read_ratio(Ratio *ratio, Index x_planes, Index planes, double lift, const Array *mean) {
@@ -252,8 +255,9 @@ static PyObject *call_outlines(PyObject *module, PyObject *arguments) {
     if (!begin(&call, arguments, &step, 1, "b3 q2")) return finish(&call, 0);
     const Array *masks = call.arrays, *corners = masks + 1;
     const Index count = masks->shape[0];
-    if (!has_shape(corners, count, 2) || (masks->shape[1] + 2) * (masks->shape[2] + 2) > INT32_MAX) return finish(&call, 0);
-    size_t(*spans)[2] = PyMem_Calloc(count + 1, sizeof *spans);
+    if (!has_shape(corners, count, 2) || (masks->shape[1] + 2) * (masks->shape[2] + 2) > INT32_MAX)
+        return finish(&call, 0);
+    size_t (*spans)[2] = PyMem_Calloc(count + 1, sizeof *spans);
     Bytes wkb = {.lost = !spans};
     if (spans) {
         UNLOCKED(outlines(step, masks, corners, spans, &wkb))
@@ -369,31 +373,19 @@ static PyObject *call_keep_parts(PyObject *module, PyObject *arguments) {
     if (side > LARGEST_SIDE || !are_squares(scored, count, side) || !are_squares(summits, count, side) ||
         !are_squares(changed, count, side))
         return finish(&call, 0);
-    UNLOCKED(keep_parts((Index)least, changed, scored, summits, row(peaks, 0)))
+    UNLOCKED(keep_parts((Index)least, scored, summits, row(peaks, 0), changed))
     return finish(&call, 1);
 }
 
 #define KERNEL(name) {#name, call_##name, METH_VARARGS, NULL}
 
 static PyMethodDef kernels[] = {
-    KERNEL(cell_variance),
-    KERNEL(cheapest_merges),
-    KERNEL(correlate),
-    KERNEL(departures),
-    KERNEL(draw_in),
-    KERNEL(five_views),
-    KERNEL(flood),
-    KERNEL(keep_parts),
-    KERNEL(less_enlarged),
-    KERNEL(logarithm),
-    KERNEL(mean_products),
-    KERNEL(mix),
-    KERNEL(outlines),
-    KERNEL(ratio),
-    KERNEL(resample),
-    KERNEL(squares),
-    KERNEL(sum_logs),
-    {NULL},
+    KERNEL(cell_variance), KERNEL(cheapest_merges), KERNEL(correlate),
+    KERNEL(departures),    KERNEL(draw_in),         KERNEL(five_views),
+    KERNEL(flood),         KERNEL(keep_parts),      KERNEL(less_enlarged),
+    KERNEL(logarithm),     KERNEL(mean_products),   KERNEL(mix),
+    KERNEL(outlines),      KERNEL(ratio),           KERNEL(resample),
+    KERNEL(squares),       KERNEL(sum_logs),        {NULL},
 };
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_compiled", .m_methods = kernels};

@@ -84,8 +84,8 @@ static Index take_part(uint8_t *marks, Index pitch, Index first, uint16_t *part)
     return count;
 }
 
-static void keep_parts(Index least, const Array *changed, const Array *scored, const Array *summits,
-                       const int64_t *peaks) {
+static void keep_parts(Index least, const Array *scored, const Array *summits, const int64_t *peaks,
+                       const Array *changed) {
     const Index side = changed->shape[1], pitch = LARGEST_SIDE + 1;
     uint8_t marks[(LARGEST_SIDE + 2) * (LARGEST_SIDE + 1) + 1] = {0}, *const square = marks + pitch + 1;
     uint16_t part[LARGEST_SIDE * LARGEST_SIDE];

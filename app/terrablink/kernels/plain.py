@@ -1,7 +1,4 @@
-"""The kernels in numpy and OpenCV. Each fills its last arrays, and takes its arguments by position.
-
-Values are float32 and indexes int64, and the last axis of every array is contiguous.
-"""
+"""The kernels of the views and of maps, in numpy and OpenCV."""
 
 import cv2
 import numpy as np

@@ -97,13 +97,15 @@ static void deliver(const float *planes, const Array *out, Index r) {
 /* One row's shifts, in steps. `sums` has room for as many. */
 VECTORISED static void steps_of(const Field *field, Index r, float *restrict sums, int32_t *restrict out) {
     const Index cols = field->by_col->shape[1];
-    const float least = (float)(field->least_px * STEPS_PER_PX), most = (float)((field->most_px + 1) * STEPS_PER_PX - 1);
+    const float least = (float)(field->least_px * STEPS_PER_PX),
+                most = (float)((field->most_px + 1) * STEPS_PER_PX - 1);
     memset(sums, 0, cols * sizeof *sums);
     for (Index term = 0; term < field->by_col->shape[0]; term++) {
         const float weight = ((const float *)row(field->by_row, r))[term], *by_col = row(field->by_col, term);
         for (Index c = 0; weight != 0 && c < cols; c++) sums[c] += weight * by_col[c];
     }
-    for (Index c = 0; c < cols; c++) out[c] = (int32_t)rintf(sums[c] > least ? (sums[c] < most ? sums[c] : most) : least);
+    for (Index c = 0; c < cols; c++)
+        out[c] = (int32_t)rintf(sums[c] > least ? (sums[c] < most ? sums[c] : most) : least);
 }
 
 static void fill_cubic_weights(float weights[STEPS_PER_PX][TAPS]) {
@@ -196,7 +198,8 @@ static void shift_rows(const Source *source, const Scratch *scratch, const Array
                 .nearest_col = 1 + (right_rest > STEPS_PER_PX / 2),
             };
             for (int tap = 0; tap < TAPS; tap++)
-                run.rows[tap] = &scratch->rows[(unsigned)(r + (lower >> STEP_BITS) - 1 + tap - top) % (unsigned)scratch->kept];
+                run.rows[tap] =
+                    &scratch->rows[(unsigned)(r + (lower >> STEP_BITS) - 1 + tap - top) % (unsigned)scratch->kept];
             shift_run(&run, source->nodata, planes, scratch->pitch, cols, scratch->result + start,
                       (uint8_t *)row(state, r) + start);
         }
@@ -226,8 +229,8 @@ static int resample(const Source *source, const Array *values, const Array *stat
     if (fits && shifted) {
         float *first = at_a_cache_line(numbers), *result = first + kept * planes * pitch;
         for (Index at = 0; at < kept; at++) rows[at] = (SourceRow){first + at * planes * pitch, states + at * pitch, 0};
-        shift_rows(source, &(Scratch){rows, kept, pitch, result, result + planes * cols, steps, steps + cols + 1}, values,
-                   state);
+        shift_rows(source, &(Scratch){rows, kept, pitch, result, result + planes * cols, steps, steps + cols + 1},
+                   values, state);
     } else if (fits) {
         copy_rows(source, numbers, values, state);
     }

@@ -19,6 +19,7 @@ enum {
     KEPT_CELL_ROWS = 2 * (LAG_QUADS + 1),
     KEPT_ROUGH_ROWS = KEPT_CELL_ROWS + MOST_REACH + 1,
     KEPT_SMOOTH_ROWS = 3,
+    DETAIL_ROWS = 8, /* the room that a cell's four pixels take, on two dates */
 };
 
 typedef struct {
@@ -54,7 +55,9 @@ static Ring ring_from(Room *room, Index kept, Index cols) {
     return (Ring){rows_from(room, kept, cols), kept, whole_strips(cols)};
 }
 
-INLINE float *ring_row(const Ring *ring, Index r) { return ring->values + (unsigned)r % (unsigned)ring->kept * ring->pitch; }
+INLINE float *ring_row(const Ring *ring, Index r) {
+    return ring->values + (unsigned)r % (unsigned)ring->kept * ring->pitch;
+}
 
 /* A plane that is written a row at a time, and read blurred once the rows within reach have been written. */
 typedef struct {
@@ -65,7 +68,8 @@ typedef struct {
 } Blurred;
 
 static Blurred blurred_from(Room *room, Index kept, Index rows, Index cols, const float *weights, float *line) {
-    return (Blurred){ring_from(room, kept, cols), ring_from(room, KEPT_SMOOTH_ROWS, cols), rows, cols, 0, weights, line};
+    return (Blurred){
+        ring_from(room, kept, cols), ring_from(room, KEPT_SMOOTH_ROWS, cols), rows, cols, 0, weights, line};
 }
 
 /* Beyond its ends a line is its mirror image, without the end itself. */
@@ -134,7 +138,8 @@ VECTORISED static void take_logs(float dark, float lift, const float *cells, Ind
     for (Index start = 0; start < count; start += STRIP) {
         fetch(coming + 2 * start, 2 * STRIP * sizeof *coming);
         fetch((const char *)(coming + 2 * start) + down, 2 * STRIP * sizeof *coming);
-        for (Index i = start; i < start + STRIP; i++) out[i] = quick_log((cells[i] < dark ? 0 : cells[i] - dark) + lift);
+        for (Index i = start; i < start + STRIP; i++)
+            out[i] = quick_log((cells[i] < dark ? 0 : cells[i] - dark) + lift);
     }
 }
 
@@ -151,7 +156,7 @@ static void lay_out(Stream *s, const Views *views, Room *room) {
     float *line = rows_from(room, 1, LINE_VALUES + cols + MOST_REACH);
     s->cells = ring_from(room, KEPT_CELL_ROWS, s->planes * s->pitch);
     s->logs = ring_from(room, KEPT_CELL_ROWS, s->planes * s->pitch);
-    s->view = rows_from(room, s->planes < 8 ? 8 : s->planes, s->pitch);
+    s->view = rows_from(room, larger(s->planes, DETAIL_ROWS), s->pitch);
     for (Index at = 0; at < 2 * s->planes; at++)
         s->surroundings[at] =
             blurred_from(room, blur_rows, rows / 2, cols / 2, row(views->blurs, SURROUNDINGS_BLUR), line);
@@ -182,7 +187,8 @@ static void take_in(Stream *s, const Views *views, int date, Index band, Index q
     halve(logs[0], logs[1], s->cols / 2, s->view, ring_row(&s->surroundings[s->planes + plane].rough, quad_row));
 }
 
-static void add_less_surroundings(Stream *s, const Ratio *ratio, const Ring *planes, Blurred *around, Index r, float *sum) {
+static void add_less_surroundings(Stream *s, const Ratio *ratio, const Ring *planes, Blurred *around, Index r,
+                                  float *sum) {
     for (Index plane = 0; plane < s->planes; plane++)
         less_blurred(ring_row(planes, r) + plane * s->pitch, r, around + plane, s->view + plane * s->pitch);
     add_ratios(ratio, s->view, s->pitch, s->cols, sum);
@@ -192,7 +198,8 @@ static void add_less_surroundings(Stream *s, const Ratio *ratio, const Ring *pla
 VECTORISED static void add_mean_ratios(const Ratio *ratio, const float *x, const float *y, Index pitch, Index cells,
                                        float *restrict sum) {
     const float root = 1 / sqrtf(ratio->lift), x_mean = ratio->mean[0], y_mean = ratio->mean[1];
-    const float *of_x = row(ratio->whitening, 0), *of_y = row(ratio->whitening, 1), *of_error = row(ratio->whitening, 2);
+    const float *of_x = row(ratio->whitening, 0), *of_y = row(ratio->whitening, 1),
+                *of_error = row(ratio->whitening, 2);
     const float x_gain = root * of_x[0], y_gain = root * of_y[1];
     const float error_by_x = root * of_error[0], error_by_y = root * of_error[1];
     const float w_x = ratio->weights[0] / 4, w_y = ratio->weights[1] / 4, w_xy = ratio->weights[2] / 4;
@@ -262,7 +269,8 @@ static void run(Stream *s, const Views *views, const Array *out) {
             blurred_row(&s->surroundings[at], quad_row - MOST_REACH);
         for (Index r = 2 * (quad_row - LAG_QUADS); r < 2 * (quad_row - LAG_QUADS + 1); r++) {
             if (0 <= r && r < s->rows) score_row(s, views, r);
-            if (MOST_REACH <= r && r < s->rows + MOST_REACH) pool_row(s, views, r - MOST_REACH, row(out, r - MOST_REACH));
+            if (MOST_REACH <= r && r < s->rows + MOST_REACH)
+                pool_row(s, views, r - MOST_REACH, row(out, r - MOST_REACH));
         }
     }
 }

@@ -25,7 +25,8 @@ INLINE void correlate_some(const Array *fixed, const Array *moving, Index down, 
     for (Index r = 0; r < fixed->shape[0]; r++) {
         const float *one = row(fixed, r), *other = row(moving, r + down);
         for (Index c = 0; c < whole; c += LANES)
-            for (int at = 0; at < SHIFTS_AT_ONCE; at++) sums[at] += LANES_AT(one + c) * LANES_AT(other + c + rights[at]);
+            for (int at = 0; at < SHIFTS_AT_ONCE; at++)
+                sums[at] += LANES_AT(one + c) * LANES_AT(other + c + rights[at]);
         for (Index c = whole; c < cols; c++)
             for (int at = 0; at < SHIFTS_AT_ONCE; at++) rests[at] += one[c] * other[c + rights[at]];
     }
@@ -117,7 +118,8 @@ VECTORISED static void seek_merges(const Array *centres, const float *sizes, Ind
         }
         float cost[STRIP];
         int cheaper = 0;
-        for (int i = 0; i < STRIP_LANES; i++) ((Lanes *)cost)[i] = costs[i] / (others[axes * STRIP_LANES + i] + 1 / sizes[one]);
+        for (int i = 0; i < STRIP_LANES; i++)
+            ((Lanes *)cost)[i] = costs[i] / (others[axes * STRIP_LANES + i] + 1 / sizes[one]);
         for (int i = 0; i < STRIP; i++) cheaper |= cost[i] < least[one];
         for (Index at = 0; cheaper && at < smaller(STRIP, count - first); at++)
             if (cost[at] < least[one] && first + at != one) least[one] = cost[at], nearest[one] = first + at;

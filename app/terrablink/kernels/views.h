@@ -1,4 +1,4 @@
-/* The steps of the detector's views, as plain.py documents. Each is done a row at a time, so that stream.h can use it. */
+/* The steps of the detector's views, as plain.py documents. stream.h uses them a row at a time. */
 
 #pragma once
 
@@ -82,7 +82,7 @@ INLINE Index further_row(Index r, Index half_rows) {
 
 /* A row of `2 * half` values, less the enlargement of two rows of `half`. `line` has room for `half + 2`. */
 static void row_less_enlarged(const float *values, const float *nearer, const float *further, Index half,
-                                         float *restrict line, float *out) {
+                              float *restrict line, float *out) {
     for (Index c = 0; c < half; c++) line[c + 1] = 0.75f * nearer[c] + 0.25f * further[c];
     line[0] = line[1];
     line[half + 1] = line[half];

@@ -35,7 +35,7 @@ from terrablink.imagery.shift import Shift, across
 _MOST_IN_A_MEDIAN = 5
 _MOST_GAIN = 1.5  # more than that between two dates of a period comes of cloud or snow, and not of light
 _THINNED_ABOVE_PIXELS = 20_000
-_DATES_IN_USE = 5  # a date, the two that it is compared with, and the next two, which are fitted and screened
+_DATES_IN_USE = 5  # one that is scored, the two that it is compared with, and the next two, which are fitted
 _LEAST_CACHE_BYTES, _MOST_WHOLE_BYTES = 128 << 20, 200 << 20
 _LEAST_GROUND_SHARE = 0.01  # with less beside suspected cloud, a date's statistics are taken with it
 
@@ -46,8 +46,8 @@ class _Sample(NamedTuple):
 
 
 class Dates:
-    """The first call for a date's `source`, `ground`, `overview` or `radiometry` may use the pool, so it must not
-    come from within it. That does not hold for `source` and `ground` once `screening` is complete.
+    """The first call for a date's `source`, `planes`, `ground`, `overview` or `radiometry` may use the pool, so it must
+    not come from within it. That does not hold for the first three once the date is aligned and screened.
     """
 
     def __init__(self, survey: Survey, settings: Settings, whole_scene: WholeScene) -> None:

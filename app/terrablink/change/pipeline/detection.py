@@ -102,7 +102,6 @@ def detect_changes(
         strongest = Strongest(earlier.strongest_dropped if earlier and reused else 0.0)
         scan = Scan(dates, run, unfinished, running.tile_px or _tile_px(dates), strongest)
         new = scan.cues_of(indexes, progress)
-        dates.align_up_to(len(dates) - 1)
         if not (earlier or scan.maps) and (len(dates) > 1 or comparisons.all_nodata(dates, 0)):
             raise comparisons.why_nothing_compares(dates)
         tokens = tokeniser.record(_unchanged(dates, earlier)) if tokeniser else None

@@ -1,13 +1,10 @@
 """Scoring dates tile by tile, with every finished step kept."""
 
 import hashlib
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -17,10 +14,11 @@ from terrablink.change import score_maps
 from terrablink.change.clouds.suspicion import suspected_at
 from terrablink.change.cues import absorbing, joining
 from terrablink.change.cues.cue import GridCue, Strongest
-from terrablink.change.pipeline import comparisons, describing
+from terrablink.change.pipeline import comparisons, describing, overlapping
 from terrablink.change.pipeline.dates import Dates
 from terrablink.change.pipeline.fitting import LOWEST_FLOOR
 from terrablink.change.pipeline.large_cues import large_cues
+from terrablink.change.pipeline.overlapping import Work
 from terrablink.change.pipeline.runners import Runner
 from terrablink.change.pipeline.series.seasons import season_pairs
 from terrablink.change.pipeline.settings import MOST_CUES, MOST_CUES_PER_DATE
@@ -38,12 +36,6 @@ _NEARLY_AS_CLEAR = 0.8
 _PERIOD_TILE_PX = 512  # a median holds several dates at once
 
 Report = Callable[[float], None]
-
-
-class _Work(NamedTuple):
-    target: Target
-    tiles: Iterable[tuple[Box, TileResult]]
-    """Those that are not yet on disk."""
 
 
 @dataclass
@@ -66,10 +58,11 @@ class Scan:
         jobs, cues = self._jobs(), list[GridCue]()
         self.unfinished.keep_only(jobs)
         of_dates = list(self._score_dates(jobs, indexes, progress))
+        self.dates.align_up_to(len(self.dates) - 1)  # those that no score has needed, as when a run is resumed
         of_seasons = list(self._score_seasons(jobs, indexes, progress))
         if len(self.dates) > 2:
             self.dates.stack.cache.clear()
-        release_freed_memory()
+            release_freed_memory()
         for job in of_dates + of_seasons:
             scored = self._latest.get(job) or self.unfinished.date(job)
             self.strongest.note_dropped(scored.strongest_dropped)
@@ -81,7 +74,8 @@ class Scan:
     def _score_dates(self, jobs: Sequence[str], indexes: Sequence[int], progress: Progress) -> Iterator[str]:
         """Gives the jobs of those that can be scored."""
         unscored = [index for index in indexes if not self._is_scored(jobs[index], index)]
-        with closing(self._begun(unscored, jobs)) as begun:
+        begun = overlapping.begun(self.dates, self.run, unscored, lambda index: self._boxes_left(jobs[index]))
+        with closing(begun):
             for done, index in enumerate(indexes):
                 report = _reporter(progress, "Scoring", done, len(indexes))
                 if index in unscored:
@@ -91,39 +85,9 @@ class Scan:
                 self.maps[self.dates.frames[index].frame.id] = self._map_path(index)
                 yield jobs[index]
 
-    def _begun(self, indexes: Sequence[int], jobs: Sequence[str]) -> Generator[_Work | None, None, None]:
-        """Each date's work, or None if nothing can be compared with it.
-
-        Many steps of a small date keep only one core busy. So while one is finished, the next is scored, and the one
-        after that is aligned and fitted.
-        """
-        if len(indexes) < 2 or not self.dates.stay_decoded:
-            for index in indexes:
-                yield self._work(comparisons.target_for(self.dates, index), self._boxes_left(jobs[index]))
-            return
-        with lane() as fitting, lane() as scoring:
-            targets: dict[int, Future[Target | None]] = {}
-            waiting: deque[Future[_Work | None]] = deque()
-            for at in range(len(indexes) + 1):
-                for index in indexes[at : at + 2]:
-                    if index not in targets:
-                        targets[index] = fitting.submit(comparisons.target_for, self.dates, index)
-                if at < len(indexes):
-                    left = self._boxes_left(jobs[indexes[at]])
-                    waiting.append(scoring.submit(self._done_work, targets.pop(indexes[at]), left))
-                if at:
-                    yield waiting.popleft().result()
-
     def _boxes_left(self, job: str) -> list[Box]:
         done = self.unfinished.tile_boxes(job)
         return [box for box in tile_boxes(self.dates.survey.grid, self.tile_px) if box not in done]
-
-    def _work(self, target: Target | None, boxes: Sequence[Box]) -> _Work | None:
-        return None if target is None else _Work(target, self.run(target, boxes))
-
-    def _done_work(self, target: Future[Target | None], boxes: Sequence[Box]) -> _Work | None:
-        work = self._work(target.result(), boxes)
-        return work and work._replace(tiles=list(work.tiles))
 
     def _map_path(self, index: int) -> Path:
         return self.unfinished.folder / f"{self.dates.frames[index].frame.id}.tif"
@@ -142,10 +106,12 @@ class Scan:
     def between(self, job: str, before: Sequence[int], after: Sequence[int], report: Report) -> ScoredDate | None:
         """Of one period against another. None if they share no clear ground."""
         dates, (first, second) = self.dates.as_periods(before, after)
+        if (target := comparisons.target_for(dates, second, [first])) is None:
+            return None
         tile_px = min(self.tile_px, _PERIOD_TILE_PX)
         scan = Scan(dates, self.run, self.unfinished, tile_px, self.strongest, _latest=self._latest)
-        work = scan._work(comparisons.target_for(dates, second, [first]), scan._boxes_left(job))
-        return work and scan._score_date(job, work, self.unfinished.folder / "periods.tif", report)
+        work = Work(target, self.run(target, scan._boxes_left(job)))
+        return scan._score_date(job, work, self.unfinished.folder / "periods.tif", report)
 
     def _jobs(self) -> list[str]:
         """For each date, a digest of all that its scores depend on. So mending one file spares the dates before it."""
@@ -158,12 +124,12 @@ class Scan:
             jobs.append(digest.hexdigest())
         return jobs
 
-    def _score_date(self, job: str, work: _Work, path: Path, report: Report) -> ScoredDate:
+    def _score_date(self, job: str, work: Work, path: Path, report: Report) -> ScoredDate:
         target = work.target
         strongest = Strongest(target.floor if target.floor > LOWEST_FLOOR else 0.0)
-        most, cues, done = int(_ROOM * MOST_CUES_PER_DATE), list[GridCue](), set[Box]()
-        for box, found in self.unfinished.tile_cues(job):
-            done.add(box)
+        most, cues, done = int(_ROOM * MOST_CUES_PER_DATE), list[GridCue](), 0
+        for found in self.unfinished.tile_cues(job):
+            done += 1
             cues = strongest.of(cues + found, most)
         boxes = tile_boxes(self.dates.survey.grid, self.tile_px)
         self.dates.whole_scene.start_date()
@@ -171,11 +137,11 @@ class Scan:
             self.unfinished.add_tile(job, box, result.levels, result.cues)
             self._keep_overviews(box, result)
             self._forget_up_to(box)
-            done.add(box)
+            done += 1
             cues += result.cues
             if len(cues) > 2 * most:
                 cues = strongest.of(cues, most)
-            report(len(done) / len(boxes))
+            report(done / len(boxes))
         cues = strongest.of(self._finished(job, strongest.of(cues, most), target, path), MOST_CUES_PER_DATE)
         describing.frame_wide_cues(self.dates, cues)
         scored = ScoredDate(cues, strongest.strongest_dropped)

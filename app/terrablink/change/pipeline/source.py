@@ -16,7 +16,7 @@ from terrablink.change.radar import Radar
 from terrablink.imagery.frames import FrameBands
 from terrablink.imagery.grid import Box
 from terrablink.imagery.masks import NODATA
-from terrablink.imagery.pixels import Pixels
+from terrablink.imagery.pixels import Pixels, clear_state
 from terrablink.imagery.reading.stack import Stack
 
 
@@ -38,7 +38,7 @@ class Source:
             spare = inside.top - box.top, box.bottom - inside.bottom, inside.left - box.left, box.right - inside.right
             for plane in (*pixels.values, pixels.state):
                 cv2.copyMakeBorder(plane[inside.slices_in(box)], *spare, cv2.BORDER_REFLECT, dst=plane)
-        return pixels
+        return Pixels(pixels.values, clear_state(box.shape)) if pixels.all_clear else pixels
 
     def as_planes(self, bands: Pixels) -> Pixels:
         """Radar becomes amplitude, and hyperspectral bands are averaged in runs."""

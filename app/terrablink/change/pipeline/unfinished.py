@@ -82,9 +82,9 @@ class Unfinished:
         found = self._db.execute("SELECT box FROM scored_tiles WHERE job = ?", (job,))
         return {msgspec.json.decode(box, type=Box) for (box,) in found}
 
-    def tile_cues(self, job: str) -> Iterator[tuple[Box, list[GridCue]]]:
-        for box, cues in self._db.execute("SELECT box, cues FROM scored_tiles WHERE job = ?", (job,)):
-            yield msgspec.json.decode(box, type=Box), msgspec.msgpack.decode(cues, type=list[GridCue])
+    def tile_cues(self, job: str) -> Iterator[list[GridCue]]:
+        for (cues,) in self._db.execute("SELECT cues FROM scored_tiles WHERE job = ?", (job,)):
+            yield msgspec.msgpack.decode(cues, type=list[GridCue])
 
     def tile_levels(self, job: str) -> Iterator[tuple[Box, Array]]:
         query = "SELECT box, height, levels FROM scored_tiles WHERE job = ?"

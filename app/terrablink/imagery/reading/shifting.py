@@ -32,7 +32,7 @@ class _Field(NamedTuple):
 
 
 def _even(steps: Array, rows: int) -> _Field:
-    """The same (column, row) steps everywhere."""
+    """The same (column, row) steps everywhere, which are less than a pixel."""
     terms = int(steps.any())
     by_col = steps.astype(np.float32).reshape(2, 1, 1)[:, :terms]
     return _Field(np.zeros((2, 2), np.int64), np.ones((2, rows, terms), np.float32), by_col)
@@ -50,16 +50,18 @@ def _varying(shift: Shift, grid: Grid, box: Box, zoom: float) -> _Field:
 
 def read_shifted(
     chunks_in: Callable[[Box], dict[Box, Pixels]],
+    box: Box,
+    out: Pixels,
+    *,
     scales: Array,
     shift: Shift,
-    place: tuple[Grid, Box, float],
-    out: Pixels,
+    grid: Grid,
+    zoom: float,
 ) -> None:
-    """Fills `out` with a frame's pixels, scaled, and with the shift taken out.
+    """Fills `out` with a box of a frame, with the shift taken out. `scales` has the bands' gains above their offsets.
 
-    `place` is a grid, a box of it, and its pixels in one of the shift's. `scales` has the gains above the offsets.
+    `zoom` is the pixels of `grid` in one pixel of the shift's.
     """
-    grid, box, zoom = place
     if shift.varies:
         field = _varying(shift, grid, box, zoom)
     else:

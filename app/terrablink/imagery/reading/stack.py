@@ -14,7 +14,7 @@ from terrablink.imagery import masks
 from terrablink.imagery.address import Address
 from terrablink.imagery.frames import Frame, Piece, Survey
 from terrablink.imagery.grid import Box, Grid
-from terrablink.imagery.pixels import Pixels
+from terrablink.imagery.pixels import Pixels, clear_state
 from terrablink.imagery.reading.datasets import Datasets, one_environment, require_bands
 from terrablink.imagery.reading.placement import Setting, whole_pixel_offset
 from terrablink.imagery.reading.shifting import read_shifted
@@ -59,7 +59,7 @@ class Stack:
         stored = [frame.pieces[0].bands[position] for position in bands]
         scales = np.array([[band.scale for band in stored], [band.offset for band in stored]], np.float32)
         chunks_in = partial(self._chunks, frame, grid, tuple(bands))
-        read_shifted(chunks_in, scales, frame.shift, (grid, box, 2.0**-level), pixels)
+        read_shifted(chunks_in, box, pixels, scales=scales, shift=frame.shift, grid=grid, zoom=2.0**-level)
         return pixels
 
     def forget(self, bottom: int, right: int) -> None:
@@ -127,7 +127,7 @@ class Stack:
         files: dict[Address, list[int]] = {}
         for slot, position in enumerate(bands):
             files.setdefault(piece.bands[position].address, []).append(slot)
-        state = clear = np.broadcast_to(np.zeros(box.shape[1], np.uint8), box.shape)  # one row stands for all
+        state = clear = clear_state(box.shape)
         planes: dict[int, Array] = {}
         for address, slots in files.items():
             with self._datasets.open(address) as dataset:
