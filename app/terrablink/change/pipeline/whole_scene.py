@@ -16,7 +16,8 @@ from terrablink.imagery.reading.stack import Stack
 
 _MOST_PIXELS = 2_100_000
 _MOST_VALUES = 16_000_000
-_KEPT_BYTES = 130 << 20  # two of the largest
+_IN_USE = 5  # the overviews of the dates that a series works on at one time
+_LEAST_KEPT_BYTES, _MOST_KEPT_BYTES = 64 << 20, 130 << 20  # the most is two of the largest
 _PART_PX, _HYPERSPECTRAL_PART_PX = 1024, 256  # of the grid, read at a time
 
 
@@ -30,7 +31,8 @@ class WholeScene:
             self.level += 1
         self.factor: int = 2**self.level
         self.box = stack.grid.coarser(self.factor).box
-        self._cache: Cache[Pixels] = Cache(_KEPT_BYTES)
+        overview_bytes = math.prod(self.box.shape) * (4 * min(bands, MOST_PLANES) + 1)
+        self._cache: Cache[Pixels] = Cache(min(max(_IN_USE * overview_bytes, _LEAST_KEPT_BYTES), _MOST_KEPT_BYTES))
         self._arriving: dict[FrameBands, dict[Box, Pixels]] = {}
         """The parts of overviews that scoring has left."""
         self._given_out = set[str]()
