@@ -42,14 +42,16 @@ class Stencils:
         """Each shape's upright edges: a column, and the rows from which and to which it runs."""
 
     def mask(self, chosen: Iterable[int], box: Box) -> Array:
-        """The pixels of a box that any of the chosen covers: those with more edges going up than down to their left."""
+        """The pixels of a box that any of the chosen covers: those with unmatched edges to their left."""
         rows, cols = box.shape
         edges = np.concatenate([self._edges[at] for at in chosen]) - (box.left, box.top, box.top)
         col, start, end = np.minimum(np.maximum(edges, 0), (cols, rows, rows)).T
-        turns = np.zeros((rows + 1, cols + 1), np.float32)
-        np.add.at(turns, (end, col), np.float32(1))
-        np.subtract.at(turns, (start, col), np.float32(1))
-        return cv2.integral(turns)[1:-1, 1:-1] > 0
+        turns = np.zeros((rows + 1, cols + 1), np.int8)
+        np.add.at(turns, (end, col), np.int8(1))
+        np.subtract.at(turns, (start, col), np.int8(1))
+        for axis in (0, 1):
+            np.cumsum(turns, axis, out=turns)
+        return turns[:-1, :-1] != 0
 
 
 def _corners(shapes: Array) -> tuple[Array, Array, Array]:

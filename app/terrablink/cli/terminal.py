@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 PATH = click.Path(path_type=Path)
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000  # modules and cues are many, and are no garbage
-_LEAST_HEAP_BYTES = 420 << 20  # of a large scene; a smaller one takes more than half its files' size
+_LARGE_HEAP_BYTES = 420 << 20  # the least that a large scene takes. A smaller one takes half its files' size or more.
 _DAY = click.DateTime(["%Y-%m-%d"])
 dem_option = click.option("--dem", metavar="FILE", help="Heights to drape the imagery on.")
 scheduler_option = click.option("--scheduler", metavar="ADDRESS", help="Run the tile jobs on this dask scheduler.")
@@ -56,7 +56,7 @@ def detecting(images: Sequence[str] = ()) -> Iterator[Progress]:
 
     keep_freed_memory()
     file_bytes = sum(os.path.getsize(image) for image in images if os.path.isfile(image))  # noqa: PTH113, PTH202
-    prepare_heap(min(file_bytes // 2, _LEAST_HEAP_BYTES))
+    prepare_heap(min(file_bytes // 2, _LARGE_HEAP_BYTES))
     try:
         with progress_bar() as progress:
             yield progress

@@ -54,8 +54,7 @@ def _finish_open(cues: Sequence[GridCue], score_map: Path, grid_box: Box) -> lis
             levels = score_maps.read_levels(datasets, score_map, block)
             nearby = np.flatnonzero(((cells >= block[:2]) & (cells < block[2:])).all(axis=1))
             for at in members:
-                cue, (row, col) = cues[at], cells[at].tolist()
-                around = Box(row, col, row + 1, col + 1).grown(_FAR_CELLS)
+                cue, around = cues[at], Box(*cells[at].tolist(), *(cells[at] + 1).tolist()).grown(_FAR_CELLS)
                 marks = _marked_from_the_middle(levels[around.slices_in(block)], leasts[at])
                 cue.part = _joins_any(marks, cells[nearby[nearby < at]] - around[:2])
                 if cue.diffuse and not cue.part:

@@ -82,10 +82,13 @@ class Balance:
                 matched -= per_row * rows
                 matched -= per_col * cols
             matched /= self.gain[index]
-            for values, out in ((matched, matched), (np.ascontiguousarray(before[index], np.float32), earlier)):
-                kernels.logarithm(self.black[index], self.lift[index], values.reshape(-1), out.reshape(-1))
+            self._log_lifted(index, matched, matched)
+            self._log_lifted(index, np.ascontiguousarray(before[index], np.float32), earlier)
             matched -= earlier
         return result
+
+    def _log_lifted(self, index: int, plane: Array, out: Array) -> None:
+        kernels.logarithm(self.black[index], self.lift[index], plane.reshape(-1), out.reshape(-1))
 
 
 def fit_balance(samples: Samples) -> tuple[Balance, Array]:

@@ -30,8 +30,9 @@ _encode = msgspec.json.encode
 
 def coarse(pixels: Pixels) -> Pixels:
     """At an eighth of the resolution. Where a square is all clear, two rows in eight are enough to look at."""
-    rows, cols = (side // FACTOR for side in pixels.state.shape)
-    result = Pixels.unfilled(len(pixels.values), (-(-len(pixels.state) // FACTOR), -(-pixels.state.shape[1] // FACTOR)))
+    shape = np.array(pixels.state.shape)
+    rows, cols = (shape // FACTOR).tolist()
+    result = Pixels.unfilled(len(pixels.values), tuple(-(-shape // FACTOR)))
     if rows and cols:
         _fill_whole_squares(pixels.part(*np.s_[: rows * FACTOR, : cols * FACTOR]), result.part(*np.s_[:rows, :cols]))
     for top, left in ((rows, 0), (0, cols)):
@@ -50,12 +51,12 @@ def _fill_whole_squares(pixels: Pixels, out: Pixels) -> None:
     states = np.ascontiguousarray(pixels.state).view(np.uint64).reshape(len(out.state), FACTOR, -1)
     rows, cols = np.nonzero(np.bitwise_or.reduce(states, axis=1))
     if len(rows) > _FEW_MASKED * out.state.size:
-        exact, masked = pixels.shrunk(FACTOR), (rows, cols)
-        out.values[:, *masked], out.state[masked] = exact.values[:, *masked], exact.state[masked]
+        exact = pixels.shrunk(FACTOR)
+        out.values[:, rows, cols], out.state[rows, cols] = exact.values[:, rows, cols], exact.state[rows, cols]
     else:
         corners = FACTOR * rows, FACTOR * cols
-        masked = Pixels(_tall(pixels.values, *corners), _tall(pixels.state[None], *corners)[0]).shrunk(FACTOR)
-        out.values[:, rows, cols], out.state[rows, cols] = masked.values[..., 0], masked.state[:, 0]
+        exact = Pixels(_tall(pixels.values, *corners), _tall(pixels.state[None], *corners)[0]).shrunk(FACTOR)
+        out.values[:, rows, cols], out.state[rows, cols] = exact.values[..., 0], exact.state[:, 0]
 
 
 def _tall(values: Array, tops: Array, lefts: Array) -> Array:
