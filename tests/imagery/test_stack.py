@@ -180,3 +180,14 @@ def test_strips_stay_cached_between_reads_after_threads_have_read_small_blocks(t
         thread.start()
         thread.join()
     assert sizes == [datasets._LARGE_BLOCKS_BYTES]
+
+
+def test_a_shift_mixes_no_values_within_two_pixels_of_nodata(tmp_path):
+    values = np.random.default_rng(0).integers(100, 4000, (1, 30, 30))
+    values[0, 15, 15] = 7
+    survey = read_survey(scenes.save(tmp_path, values, values, nodata=7))
+    frame = replace(survey.frames[0], shift=Shift("measured", ((0.75, 0.25),)))
+    with Stack(survey.grid) as stack:
+        pixels = stack.read(frame, Box(10, 9, 21, 20), [0])
+    unmixed = (pixels.values[0] == values[0, 10:21, 10:21]) | (pixels.state == NODATA)
+    assert np.array_equal(unmixed, np.pad(np.ones((5, 5), bool), 3))

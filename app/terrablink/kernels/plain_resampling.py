@@ -12,7 +12,8 @@ STEPS_PER_PX = 32
 
 CHUNK_TYPES = np.uint8, np.uint16, np.int16, np.float32
 
-_TAPS = 4
+WARY_PX = 2
+"""The reach of the cubic kernel. Within it of nodata, no values are mixed."""
 
 
 def resample(
@@ -35,21 +36,21 @@ def resample(
     (2, terms, columns or 1). They are kept within each axis's (least, most) whole pixels. With no terms, nothing moves.
 
     Values are mixed by Keys' cubic kernel with a = -0.75. The state is the nearest pixel's, of two the lower, and so
-    is the value if any of the 4 x 4 samples has none.
+    is the value if there is nodata within `WARY_PX` of that pixel.
     """
     if not by_col.shape[1]:
         _paste(nodata, chunks, corners, scales, values, state)
         return
-    origin = limits_px[::-1, 0] - 1
-    shape = np.add(state.shape, np.diff(limits_px[::-1]).ravel() + _TAPS - 1)
+    origin = limits_px[::-1, 0] - WARY_PX
+    shape = np.add(state.shape, np.diff(limits_px[::-1]).ravel() + 2 * WARY_PX + 1)
     source, source_state = np.empty((len(values), *shape), np.float32), np.empty(shape, np.uint8)
     _paste(nodata, chunks, corners - origin, scales, source, source_state)
     across, down = map(_steps_from_the_corner, by_row, by_col, limits_px.tolist())
     _mix(source, across, down, values)
     state[:] = _nearest(source_state, across, down, state.shape) if source_state.any() else 0
     if (lacking := source_state == nodata).any():
-        spoilt = cv2.dilate(lacking.view(np.uint8), np.ones((_TAPS, _TAPS), np.uint8), anchor=(1, 1))
-        spoilt = _nearest(spoilt, across & -STEPS_PER_PX, down & -STEPS_PER_PX, state.shape) > 0
+        beside = cv2.dilate(lacking.view(np.uint8), np.ones((2 * WARY_PX + 1,) * 2, np.uint8))
+        spoilt = _nearest(beside, across, down, state.shape) > 0
         for plane, result in zip(source, values, strict=True):
             np.copyto(result, _nearest(plane, across, down, state.shape), where=spoilt)
 
@@ -73,11 +74,11 @@ def _paste(
 
 
 def _steps_from_the_corner(by_row: Array, by_col: Array, limits_px: list[int]) -> Array:
-    """Of the source, which starts a pixel before the least. (1, 1) if they are all alike."""
+    """Of the source, which starts `WARY_PX` before the least. (1, 1) if they are all alike."""
     least, most = limits_px
     by_row = by_row[:1] if by_col.shape[1] == 1 and (by_row == by_row[:1]).all() else by_row
     steps = np.rint(np.einsum("rt,tc->rc", by_row, by_col)).clip(least * STEPS_PER_PX, (most + 1) * STEPS_PER_PX - 1)
-    return steps.astype(np.int32) - (least - 1) * STEPS_PER_PX
+    return steps.astype(np.int32) - (least - WARY_PX) * STEPS_PER_PX
 
 
 def _places(across_px: Array, down_px: Array, shape: tuple[int, ...]) -> list[Array]:

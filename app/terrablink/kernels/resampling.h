@@ -15,6 +15,8 @@
 #endif
 
 enum { STEP_BITS = 5, STEPS_PER_PX = 1 << STEP_BITS, TAPS = 4, LONGEST_SHIFTED_RUN = 2048 };
+/* A pixel is judged by the samples within `WARY_PX` of its nearest, so by one more on each side than it mixes. */
+enum { WARY_PX = 2, WARY_SIDE = 2 * WARY_PX + 1, SAMPLES = TAPS + 2 };
 enum { UNCACHED_BYTES = 8 << 20 }; /* a result this large will have left the cache before it is read */
 
 typedef struct {
@@ -119,16 +121,16 @@ static void fill_cubic_weights(float weights[STEPS_PER_PX][TAPS]) {
 
 /* A shift varies slowly, so each row is a few runs of pixels that share their weights. */
 typedef struct {
-    const SourceRow *rows[TAPS];
+    const SourceRow *rows[SAMPLES];
     Index left, length; /* `left` is the source's column of the first sample */
     const float *along, *upright;
-    int nearest_row, nearest_col; /* among the taps */
+    int nearest_row, nearest_col; /* among the samples */
 } Run;
 
 INLINE void shift_plane(const Run *run, Index plane_start, float *restrict out) {
-    const Index at = plane_start + run->left, length = run->length;
-    const float *a = run->rows[0]->values + at, *b = run->rows[1]->values + at;
-    const float *c = run->rows[2]->values + at, *d = run->rows[3]->values + at;
+    const Index at = plane_start + run->left + 1, length = run->length;
+    const float *a = run->rows[1]->values + at, *b = run->rows[2]->values + at;
+    const float *c = run->rows[3]->values + at, *d = run->rows[4]->values + at;
     const float u0 = run->upright[0], u1 = run->upright[1], u2 = run->upright[2], u3 = run->upright[3];
     const float w0 = run->along[0], w1 = run->along[1], w2 = run->along[2], w3 = run->along[3];
     float line[LONGEST_SHIFTED_RUN + TAPS];
@@ -136,16 +138,16 @@ INLINE void shift_plane(const Run *run, Index plane_start, float *restrict out) 
     for (Index i = 0; i < length; i++) out[i] = w0 * line[i] + w1 * line[i + 1] + w2 * line[i + 2] + w3 * line[i + 3];
 }
 
-/* Where a sample has no value, a pixel takes the nearest one's. */
+/* Beside nodata, a pixel takes the value of its nearest sample. */
 INLINE void spare_nodata(const Run *run, uint8_t nodata, Index planes, Index pitch, Index cols, float *out) {
     const Index length = run->length;
-    uint8_t lacks[LONGEST_SHIFTED_RUN + TAPS], spoilt[LONGEST_SHIFTED_RUN];
-    memset(lacks, 0, length + TAPS - 1);
-    for (int tap = 0; tap < TAPS; tap++) {
-        const uint8_t *state = run->rows[tap]->state + run->left;
-        for (Index i = 0; i < length + TAPS - 1; i++) lacks[i] |= state[i] == nodata;
+    uint8_t lacks[LONGEST_SHIFTED_RUN + WARY_SIDE], spoilt[LONGEST_SHIFTED_RUN];
+    memset(lacks, 0, length + WARY_SIDE - 1);
+    for (int r = run->nearest_row - WARY_PX; r <= run->nearest_row + WARY_PX; r++) {
+        const uint8_t *state = run->rows[r]->state + run->left + run->nearest_col - WARY_PX;
+        for (Index i = 0; i < length + WARY_SIDE - 1; i++) lacks[i] |= state[i] == nodata;
     }
-    for (Index i = 0; i < length; i++) spoilt[i] = lacks[i] | lacks[i + 1] | lacks[i + 2] | lacks[i + 3];
+    for (Index i = 0; i < length; i++) spoilt[i] = lacks[i] | lacks[i + 1] | lacks[i + 2] | lacks[i + 3] | lacks[i + 4];
     for (Index plane = 0; plane < planes; plane++) {
         const float *nearest = run->rows[run->nearest_row]->values + plane * pitch + run->left + run->nearest_col;
         float *restrict result = out + plane * cols;
@@ -162,7 +164,7 @@ VECTORISED static void shift_run(const Run *run, uint8_t nodata, Index planes, I
     int lacking = 0;
     for (Index plane = 0; plane < planes; plane++) shift_plane(run, plane * pitch, out + plane * cols);
     memcpy(state, run->rows[run->nearest_row]->state + run->left + run->nearest_col, run->length);
-    for (int tap = 0; tap < TAPS; tap++) lacking |= run->rows[tap]->worst == nodata;
+    for (int r = 0; r < SAMPLES; r++) lacking |= run->rows[r]->worst == nodata;
     if (lacking) spare_nodata(run, nodata, planes, pitch, cols, out);
 }
 
@@ -175,7 +177,7 @@ typedef struct {
 
 static void shift_rows(const Source *source, const Scratch *scratch, const Array *values, const Array *state) {
     const Index planes = values->shape[0], cols = values->shape[2], varies = source->across.by_col->shape[1] > 1;
-    const Index top = source->down.least_px - 1, left = source->across.least_px - 1;
+    const Index top = source->down.least_px - WARY_PX, left = source->across.least_px - WARY_PX;
     const int32_t *across = scratch->across, *down = scratch->down;
     float weights[STEPS_PER_PX][TAPS];
     fill_cubic_weights(weights);
@@ -190,16 +192,16 @@ static void shift_rows(const Source *source, const Scratch *scratch, const Array
             const Index limit = smaller(cols, start + LONGEST_SHIFTED_RUN);
             for (end = varies ? start + 1 : limit; end < limit && across[end] == right && down[end] == lower;) end++;
             Run run = {
-                .left = start + (right >> STEP_BITS) - 1 - left,
+                .left = start + (right >> STEP_BITS) - WARY_PX - left,
                 .length = end - start,
                 .along = weights[right_rest],
                 .upright = weights[lower_rest],
-                .nearest_row = 1 + (lower_rest > STEPS_PER_PX / 2),
-                .nearest_col = 1 + (right_rest > STEPS_PER_PX / 2),
+                .nearest_row = WARY_PX + (lower_rest > STEPS_PER_PX / 2),
+                .nearest_col = WARY_PX + (right_rest > STEPS_PER_PX / 2),
             };
-            for (int tap = 0; tap < TAPS; tap++)
-                run.rows[tap] =
-                    &scratch->rows[(unsigned)(r + (lower >> STEP_BITS) - 1 + tap - top) % (unsigned)scratch->kept];
+            const Index first_row = r + (lower >> STEP_BITS) - WARY_PX - top;
+            for (int at = 0; at < SAMPLES; at++)
+                run.rows[at] = &scratch->rows[(unsigned)(first_row + at) % (unsigned)scratch->kept];
             shift_run(&run, source->nodata, planes, scratch->pitch, cols, scratch->result + start,
                       (uint8_t *)row(state, r) + start);
         }
@@ -218,8 +220,8 @@ static void copy_rows(const Source *source, float *result, const Array *values, 
 /* Gives 0 for want of memory. */
 static int resample(const Source *source, const Array *values, const Array *state) {
     const Index planes = values->shape[0], cols = values->shape[2], shifted = source->across.by_col->shape[0] > 0;
-    const Index kept = shifted * (source->down.most_px - source->down.least_px + TAPS);
-    const Index width = cols + source->across.most_px - source->across.least_px + TAPS - 1;
+    const Index kept = shifted * (source->down.most_px - source->down.least_px + SAMPLES);
+    const Index width = cols + source->across.most_px - source->across.least_px + SAMPLES - 1;
     const Index pitch = (width + LINE_VALUES - 1) / LINE_VALUES * LINE_VALUES;
     SourceRow *rows = malloc((kept + 1) * sizeof *rows);
     float *numbers = malloc((kept * planes * pitch + (planes + 1) * (cols + 1) + LINE_VALUES) * sizeof *numbers);

@@ -11,9 +11,8 @@ from terrablink.imagery.grid import Box, Grid
 from terrablink.imagery.masks import NODATA
 from terrablink.imagery.pixels import Pixels
 from terrablink.imagery.shift import Shift, across
-from terrablink.kernels.plain_resampling import STEPS_PER_PX
+from terrablink.kernels.plain_resampling import STEPS_PER_PX, WARY_PX
 
-_KERNEL_REACH_PX = 2
 _PROBE_PX, _PROBE_SLACK_PX = 8, 1
 """A shift that varies is smooth. Its range in a box is taken at pixels this far apart, and widened by this much."""
 
@@ -28,7 +27,7 @@ class _Field(NamedTuple):
     def source_of(self, box: Box) -> Box:
         (left, right), (top, bottom) = self.limits_px.tolist()
         moved = Box(box.top + top, box.left + left, box.bottom + bottom, box.right + right)
-        return moved.grown(_KERNEL_REACH_PX) if self.by_col.size else moved
+        return moved.grown(WARY_PX + 1) if self.by_col.size else moved
 
 
 def _even(steps: Array, rows: int) -> _Field:
