@@ -72,6 +72,7 @@
   [#dot(figure.colour)*#figure.group*]
   block(above: 11pt)[#text(size: 24pt, weight: "bold", figure.area) #h(3pt) #figure.kind]
   if figure.interval != "" { block(strong(figure.interval)) }
+  block(figure.not_seen)
   if figure.remarks != () { block(quiet(figure.remarks.join(" "))) }
   if figure.caution != "" { notice(text(size: 8.5pt, figure.caution)) }
 }
@@ -88,7 +89,8 @@
 #let bar-cells(bar) = (
   strong(bar.part),
   shortened(bar.group, 30),
-  box(width: 80% * bar.share, height: 13pt, baseline: 3pt, fill: rgb(bar.colour)) + h(5pt) + bar.area,
+  box(width: 62% * bar.share, height: 13pt, baseline: 3pt, fill: rgb(bar.colour)) + h(5pt) + bar.area
+    + if bar.not_seen != "" { h(5pt) + quiet("(" + bar.not_seen + ")") },
 )
 #if report.chart != none [
   = By year
@@ -153,6 +155,6 @@
 #let (headings, ..sources) = report.sources
 #block(breakable: sources.len() > 12, above: 20pt)[
   = Sources
-  #report.grid
+  #report.made_from.map(par).join()
   #ruled(headings, sources.flatten(), columns: (auto,) * (headings.len() - 1) + (1fr,))
 ]

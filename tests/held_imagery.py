@@ -7,9 +7,13 @@ from terrablink.imagery.pixels import Pixels
 from terrablink.mapping.atlas import Atlas
 from terrablink.mapping.describing.scenery import Scenery
 from terrablink.mapping.lessons import Lessons, Spot
+from terrablink.mapping.measuring.areas import PixelAreas
+from terrablink.mapping.training import Training
 
 
 class HeldImagery:
+    speckled = False
+
     def __init__(self, dates, times=None, states=None):
         rows, cols = dates[0].shape[1:]
         states = states or [np.zeros((rows, cols), np.uint8)] * len(dates)
@@ -24,12 +28,17 @@ def scenery_of(dates, **options):
     return Scenery(HeldImagery(dates, **options))
 
 
-def taught(scenery, *spots, groups=1, **lessons):
-    return Atlas(scenery, Lessons(groups, tuple(Spot(*spot) for spot in spots), **lessons))
+def taught(scenery, *spots, groups=1, pixel_m=None, **lessons):
+    lessons = Lessons(groups, tuple(Spot(*spot) for spot in spots), **lessons)
+    return Atlas(Training(scenery), lessons, PixelAreas(scenery.grid, pixel_m))
 
 
 def whole(atlas):
     return atlas.piece(0, atlas.grid.box)
+
+
+def classes(atlas, piece=None):
+    return (piece or whole(atlas)).classes(atlas.all_dates)
 
 
 def square(shape, at, side):

@@ -11,7 +11,9 @@ from importlib import resources
 from unittest import mock
 
 import numpy as np
+import pyogrio
 import rasterio
+import shapely
 from affine import Affine
 from scipy import ndimage
 
@@ -19,6 +21,7 @@ UTM = {"crs": "EPSG:32618", "transform": Affine(10, 0, 440_000, 0, -10, 4_177_00
 BANDS = ("blue", "green", "red", "nir")
 SPOT = (90, 170)
 ODD = (5200, 900, 4800, 700)
+WATER, SOIL, ROOF = (900, 800, 600, 150), (1900, 2100, 2700, 3000), (4500, 4500, 4600, 4700)
 SHADOWS = [(row, col) for row in range(30, 360, 60) for col in range(30, 360, 60)]
 RARE = {(60, 60): (2600, 1750, 1150, 2100), (180, 240): (1050, 1100, 2500, 2800), (300, 120): (900, 2300, 900, 500)}
 
@@ -102,9 +105,41 @@ def save(folder, *dates, **options):
     ]
 
 
+def save_on(folder, dates, **options):
+    """`dates` has the ground of each day. Each gets its own noise."""
+    return [
+        write(folder / f"{day}.tif", later(image, seed), names=BANDS, **options)
+        for seed, (day, image) in enumerate(dates.items())
+    ]
+
+
+def summers(folder, *images, **options):
+    """One file a year from June 2020."""
+    return save_on(folder, {f"{year}-06-01": image for year, image in enumerate(images, 2020)}, **options)
+
+
 def row_col(cue, transform=UTM["transform"]):
     col, row = ~transform @ (cue.x, cue.y)
     return np.array([row, col]) - 0.5
+
+
+def xy(at):
+    return UTM["transform"] @ (at[1] + 0.5, at[0] + 0.5)
+
+
+def polygon(top, left, bottom, right):
+    return shapely.box(*UTM["transform"] @ (left, bottom), *UTM["transform"] @ (right, top))
+
+
+def write_zones(path, boxes, fields, layer=None):
+    shapes = shapely.to_wkb([polygon(*box) for box in boxes])
+    columns = [np.array(one, object) for one in fields.values()]
+    pyogrio.raw.write(path, shapes, columns, list(fields), layer=layer, geometry_type="Polygon", crs=UTM["crs"])
+    return path
+
+
+def cue_on(project, at):
+    return next(cue for cue in project.queue() if project.outline(cue.id).contains(shapely.Point(xy(at))))
 
 
 def near(cue, at=SPOT, within=2.01):

@@ -167,7 +167,7 @@ def test_an_exported_score_is_not_a_date(project, shadowed, tmp_path, name, tagg
         scenes.write(folder / name, score, "float32", ["2024-02-15"], driver="COG", nodata=np.nan)
     survey = read_survey([folder])
     assert (len(survey.frames), survey.dem) == (2, None)
-    assert f"{name} is a score that Terrablink exported, and is left out." in survey.notes
+    assert f"{name} is a file that Terrablink exported, and is left out." in survey.notes
 
 
 def test_a_float_cog_of_the_ground_is_no_score(tmp_path):

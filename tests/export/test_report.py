@@ -23,9 +23,9 @@ from terrablink.export.pictures import Sheet
 from terrablink.export.report import Wishes, remembered, scope
 from terrablink.export.report.content import gather
 from terrablink.export.report.site_map import north_degrees
-from terrablink.export.report.words import Unit
 from terrablink.imagery.grid import Grid
 from terrablink.project import Days
+from terrablink.units import Area, unit_for
 
 EARLY, LATE = (30, 30), (90, 90)
 MARKUP = '#panic("x") *a* $b$ <script>c</script> & Știință Привет'
@@ -94,6 +94,9 @@ def test_north_is_true_north_and_a_flipped_grid_is_turned_up():
 def test_a_checked_map_has_its_interval_and_says_when_it_was_taught_since(site):
     for spot in site.sample("built", 40):
         site.verify(spot.id, (square(EARLY) | square(LATE)).contains(shapely.Point(spot.x, spot.y)))
+    while ids := site.estimate("built").to_confirm:
+        assert gather(site, Wishes()).figures[0].kind == "mapped"
+        site.verify(ids[0], next(spot.verdict for spot in site.sampled("built") if spot.id == ids[0]))
     (figure,) = gather(site, Wishes()).figures
     low, high = map(float, re.fullmatch(r"95% interval: ([\d.]+) to ([\d.]+) ha", figure.interval).groups())
     assert np.array([low, high]) * 1e4 == pytest.approx(site.estimate("built").interval_m2, rel=0.006)
@@ -107,7 +110,7 @@ def test_a_checked_map_has_its_interval_and_says_when_it_was_taught_since(site):
 def test_an_empty_map_is_not_taken_for_no_change(site):
     site.force(square((64, 64), 128), None)
     report = gather(site, Wishes())
-    assert (report.figures[0].area, report.chart) == ("0 m²", None)
+    assert (report.figures[0].area, [bar.area for bar in report.chart.bars]) == ("0 ha", ["none", "none"])
     assert "its map is empty" in report.figures[0].caution
 
 
@@ -142,9 +145,14 @@ def test_the_command_takes_wishes_and_the_wording_is_remembered(site, tmp_path):
     page = (tmp_path / "out.html").read_text("utf-8")
     assert "1.44 ha" in page
     assert "2.44 ha" not in page
-    report = gather(site, Wishes())
+    same = Wishes(period=Days(date(2022, 9, 9)))
+    report = gather(site, same)
     assert (report.title, report.summary) == ("Roofs", ["Två", "paragraphs"])
-    assert gather(site, Wishes(title="")).title == "site"
+    assert gather(site, replace(same, title="")).title == "site"
+    report = gather(site, Wishes())
+    assert (report.title, report.summary, remembered(site).title) == ("site", [], "Roofs")
+    site.force(square((64, 10), 4), "other")
+    assert gather(site, same).title == "site"
 
 
 @pytest.mark.skipif(not shutil.which("pdftotext"), reason="poppler is not installed")
@@ -183,10 +191,10 @@ def test_of_thousands_of_findings_the_first_are_shown(site, monkeypatch):
 
 @pytest.mark.parametrize(
     ("largest_m2", "area_m2", "text"),
-    [(0.01, 0.01, "100 cm²"), (5e4, 0.01, "0.00000100 ha"), (5e4, 0, "0 ha"), (2e9, 2e9, "2,000 km²")],
+    [(0.01, 0.01, "100 cm²"), (5e4, 0.01, "0.00000100 ha"), (5e4, 0, "0 ha"), (2e9, 2e9, "200,000 ha")],
 )
 def test_no_area_reads_as_zero(largest_m2, area_m2, text):
-    assert Unit.suiting(largest_m2).text(area_m2, area_m2 and 1) == text
+    assert unit_for(Area(1, largest_m2)).text(Area(area_m2 and 1, area_m2)) == text
 
 
 def test_a_report_is_written_and_says_so_when_the_imagerys_token_is_gone(tmp_path):

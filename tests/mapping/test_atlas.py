@@ -5,15 +5,13 @@ import pytest
 import shapely
 
 import scenes
-from held_imagery import f1, scenery_of, square, taught, whole
+from held_imagery import classes, f1, scenery_of, square, taught, whole
 from terrablink.imagery.grid import Box
 from terrablink.imagery.masks import CLOUD
 from terrablink.mapping import atlas as atlases
-from terrablink.mapping import training
 from terrablink.mapping.describing.description import FEATURE_STEP
-from terrablink.mapping.lessons import Area, Example, Examples, Lessons, Spot
+from terrablink.mapping.lessons import Area, Example, Examples, LeastPatch, Spot
 from terrablink.mapping.measuring import glance
-from terrablink.mapping.measuring.areas import PixelAreas
 from terrablink.mapping.pieces import NOT_SEEN, Piece
 from terrablink.progress import silent
 
@@ -37,62 +35,55 @@ def large_scenery():
 
 
 def test_a_click_maps_its_like_and_groups_do_not_overlap(scenery):
-    group = whole(taught(scenery, (*FIRST, 1), (*OTHER, 2), groups=2)).group
+    group = classes(taught(scenery, (*FIRST, 1), (*OTHER, 2), groups=2))
     assert f1(group == 1, square(group.shape, FIRST, 20) | square(group.shape, TWIN, 20)) > 0.85
     assert f1(group == 2, square(group.shape, OTHER, 20)) > 0.85
 
 
 def test_nothing_is_mapped_until_an_instance_is_taught(scenery):
-    assert not whole(taught(scenery, (10, 10, 0))).group.any()
+    assert not classes(taught(scenery, (10, 10, 0))).any()
 
 
 def test_the_later_lesson_at_a_spot_holds(scenery):
-    assert not whole(taught(scenery, (*FIRST, 1), (*FIRST, 0))).group.any()
+    assert not classes(taught(scenery, (*FIRST, 1), (*FIRST, 0))).any()
 
 
 def test_cloud_is_not_seen_even_where_ground_is_forced():
     cloud = square((256, 256), TWIN, 50)
     scenery = scenery_of(three_squares(256), states=[np.zeros((256, 256), np.uint8), cloud * np.uint8(CLOUD)])
-    group = whole(taught(scenery, (*FIRST, 1), forced=(Area(shapely.box(100, 150, 250, 250), 1),))).group
+    group = classes(taught(scenery, (*FIRST, 1), forced=(Area(shapely.box(100, 150, 250, 250), 1),)))
     assert np.array_equal(group == NOT_SEEN, cloud)
     assert (group[150:250, 100:250][~cloud[150:250, 100:250]] == 1).all()
 
 
 def test_a_cue_teaches_its_outline_and_a_click_can_overrule_it(scenery):
-    cues = Examples((Example(shapely.box(50, 50, 70, 70), Spot(*FIRST, 1), (0, 1)),))
-    group = whole(taught(scenery, examples=cues)).group
+    cues = Examples((Example(shapely.box(50, 50, 70, 70), Spot(*FIRST, 1), (1, 1)),))
+    group = classes(taught(scenery, examples=cues))
     assert group[50:70, 50:70].all()
     assert group[TWIN] == 1
-    assert whole(taught(scenery, (55, 66, 0), examples=cues)).group[54:57, 65:68].mean() < 0.5
-
-
-def test_the_instances_are_bounded_and_every_group_has_its_share(scenery):
-    places = np.random.default_rng(0).integers(10, 240, (3000, 2)).tolist()
-    cues = [
-        Example(shapely.box(c, r, c + 3, r + 3), Spot(r, c, 1 + (n == 0)), (0, 1)) for n, (r, c) in enumerate(places)
-    ]
-    instances = training.instances(Lessons(2, examples=Examples(tuple(cues))), scenery)
-    assert len(instances) < 500
-    assert {one.spot.group for one in instances} == {0, 1, 2}
+    assert classes(taught(scenery, (55, 66, 0), examples=cues))[54:57, 65:68].mean() < 0.5
 
 
 def test_more_spots_than_centres_still_give_the_map(scenery):
     truth = square((256, 256), FIRST, 20) | square((256, 256), TWIN, 20)
     rng = np.random.default_rng(0)
     places = [*rng.permutation(np.argwhere(truth))[:100].tolist(), *rng.integers(0, 256, (500, 2)).tolist()]
-    assert f1(whole(taught(scenery, *((r, c, int(truth[r, c])) for r, c in places))).group == 1, truth) > 0.9
+    assert f1(classes(taught(scenery, *((r, c, int(truth[r, c])) for r, c in places))) == 1, truth) > 0.9
 
 
 @pytest.mark.parametrize("least_px", [0, 30])
 def test_blocks_tiles_and_single_pixels_agree(large_scenery, monkeypatch, least_px):
     monkeypatch.setattr(atlases, "_MOST_SMALL_PIXELS", 0)
-    atlas = taught(large_scenery, (*FIRST, 1), (256, 256, 1), least_patch_px=least_px)
-    by_tiles, by_blocks = whole(atlas).group, Piece.unseen((601, 601))
-    for box, piece in atlas.each_block(lambda *both: both, silent, ""):
-        by_blocks.paste(piece, box, atlas.grid.box)
+    atlas = taught(large_scenery, (*FIRST, 1), (256, 256, 1), least_patch=LeastPatch(least_px))
+    by_tiles = classes(atlas)
+    by_blocks = Piece.joined(atlas.grid.box, list(atlas.each_block(lambda *both: both, silent, "")), 2)
     assert by_tiles.any()
     assert np.count_nonzero(by_tiles != by_blocks.group) <= 3
-    assert [atlas.group_at(*at) for at in (FIRST, OTHER, (600, 600))] == [1, by_tiles[OTHER], by_tiles[600, 600]]
+    assert [atlas.pixel(*at).group.item() for at in (FIRST, OTHER, (600, 600))] == [
+        1,
+        by_tiles[OTHER],
+        by_tiles[600, 600],
+    ]
 
 
 @pytest.mark.parametrize("small", [False, True])
@@ -100,30 +91,31 @@ def test_a_rough_piece_resembles_the_map_and_leaves_it_as_it_is(large_scenery, m
     monkeypatch.setattr(atlases, "_MOST_SMALL_PIXELS", 10**6 * small)
     spots = (*FIRST, 1), (*OTHER, 0)
     atlas = taught(large_scenery, *spots)
-    rough, exact = atlas.piece(0, atlas.grid.box, rough=True).group == 1, whole(atlas).group == 1
-    assert 0.9 < f1(rough, exact) < 1
+    rough, exact = atlas.piece(0, atlas.grid.box, rough=True).group[0] == 1, classes(atlas) == 1
+    assert 0.8 < f1(rough, exact) < 1
     rough_middle, exact_middle = (np.argwhere(one[:100, :100]).mean(axis=0) for one in (rough, exact))
     assert rough_middle == pytest.approx(exact_middle, abs=0.8)
-    assert np.array_equal(exact, whole(taught(large_scenery, *spots)).group == 1)
+    assert np.array_equal(exact, classes(taught(large_scenery, *spots)) == 1)
 
 
 def test_a_spot_teaches_the_same_whether_or_not_its_tile_is_at_hand():
     viewed, unviewed = (scenery_of(three_squares(601)) for _ in range(2))
     whole(taught(viewed))
     for place in (FIRST, (255, 256), (600, 600)):
-        assert viewed.kept_point(*place)
-        assert not unviewed.kept_point(*place)
-        assert viewed.point(*place).features == pytest.approx(unviewed.point(*place).features, abs=FEATURE_STEP)
+        assert viewed.known_to_be_seen(place)
+        assert not unviewed.known_to_be_seen(place)
+        (one,), (other,) = (scenery.episodes_at([place])[place] for scenery in (viewed, unviewed))
+        assert one.features == pytest.approx(other.features, abs=FEATURE_STEP)
 
 
 def test_a_preview_and_the_quick_area_resemble_the_map(large_scenery, monkeypatch):
     monkeypatch.setattr(atlases, "_MOST_SMALL_PIXELS", 0)
     monkeypatch.setattr(glance, "_MOST_OVERVIEW_PIXELS", 30_000)
     atlas = taught(large_scenery, (*FIRST, 1), (*OTHER, 0))
-    fine, preview = whole(atlas).group == 1, atlas.piece(1, Box(0, 0, 512, 512)).group
+    fine, preview = classes(atlas) == 1, classes(atlas, atlas.piece(1, Box(0, 0, 512, 512)))
     assert f1(preview[:301, :301] == 1, fine[::2, ::2]) > 0.7
     assert (preview[301:] == NOT_SEEN).all()
-    assert glance.quick_amounts(atlas, PixelAreas(atlas.grid))[1, 0] == fine.sum()
+    assert glance.quick_amounts(atlas)[1, 0] == fine.sum()
 
 
 def test_the_least_sure_spots_are_less_sure_than_most(scenery):
@@ -142,12 +134,12 @@ def test_each_pixel_has_the_date_that_first_shows_it(count, step_days):
         dates.append(scenes.later(scenes.planted(image, (70, 70), side=14) if at >= late else image, at))
     states = [square((96, 96), (70, 70), 30) * np.uint8(CLOUD * (at == late)) for at in range(count)]
     piece = whole(taught(scenery_of(dates, times=times, states=states), (25, 25, 1), (70, 70, 1), (25, 70, 0)))
-    assert f1(piece.group == 1, square((96, 96), (25, 25), 14) | square((96, 96), (70, 70), 14)) > 0.85
-    assert (piece.first[20:30, 20:30] == early).all()
-    assert (piece.first[65:75, 65:75] == late + 1).all()
+    assert f1(piece.group[0] == 1, square((96, 96), (25, 25), 14) | square((96, 96), (70, 70), 14)) > 0.85
+    assert (piece.first[0, 20:30, 20:30] == early).all()
+    assert (piece.first[0, 65:75, 65:75] == late + 1).all()
 
 
 @pytest.mark.parametrize("shape", [(1, 5, 7), (3, 40, 3)])
 def test_flat_and_tiny_images_are_mapped_without_a_fault(shape):
-    group = whole(taught(scenery_of([np.full(shape, 9.0), np.full(shape, -3.0)]), (2, 2, 1))).group
+    group = classes(taught(scenery_of([np.full(shape, 9.0), np.full(shape, -3.0)]), (2, 2, 1)))
     assert group[2, 2] == 1

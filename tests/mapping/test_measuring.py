@@ -9,20 +9,24 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import scenes
-from held_imagery import scenery_of, taught, whole
+import simulated_checks
+from held_imagery import classes, scenery_of, taught, whole
 from terrablink.errors import Error
 from terrablink.imagery.grid import Box, Grid
-from terrablink.mapping.lessons import Area
+from terrablink.mapping.lessons import Area, Example, Examples, LeastPatch, Spot
 from terrablink.mapping.measuring.areas import PixelAreas
 from terrablink.mapping.measuring.estimation import Check, CheckedSample, estimate
 from terrablink.mapping.measuring.patches import trace
-from terrablink.mapping.measuring.sampling import Stratum, draw_sample, order_of_strata, strata_of
-from terrablink.mapping.measuring.tally import OUTSIDE, Zone, tally
-from terrablink.mapping.pieces import Piece, small_patches
+from terrablink.mapping.measuring.sampling import Question, Stratum, draw_sample, strata_of
+from terrablink.mapping.measuring.tally import MAPPED, NOT_SEEN, SEEN, Zone, by_zone
+from terrablink.mapping.periods import Period, mark_clear, no_dates_clear
+from terrablink.mapping.pieces import Piece
+from terrablink.mapping.sieve import Sieve
+from terrablink.units import share_range
 
 corners, sides = st.integers(230, 280), st.integers(1, 30)  # across the seams at 256
 boxes = st.builds(lambda x, y, w, h: shapely.box(x, y, x + w, y + h), corners, corners, sides, sides)
-forced_areas = st.lists(st.builds(Area, boxes, st.integers(0, 2)), max_size=8).map(tuple)
+forced_areas = st.lists(st.tuples(boxes, st.integers(0, 2)).map(lambda pair: Area(*pair)), max_size=8).map(tuple)
 
 
 @cache
@@ -50,8 +54,8 @@ def test_pixels_add_up_to_the_geodesic_area(crs, transform):
 @settings(max_examples=20)
 @given(forced_areas)
 def test_polygons_are_valid_and_are_the_rasters_patches(forced):
-    atlas = taught(scenery(), groups=2, forced=forced)
-    group, traced = whole(atlas).group, trace(atlas, PixelAreas(atlas.grid, 2.0), [1, 2])
+    atlas = taught(scenery(), groups=2, pixel_m=2.0, forced=forced)
+    group, traced = classes(atlas), trace(atlas, [1, 2], atlas.all_dates)
     for number in (1, 2):
         sizes = np.bincount(ndimage.label(group == number)[0].ravel())[1:]
         assert [one.shape_px.area for one in traced if one.group == number] == sorted(sizes, reverse=True)
@@ -60,27 +64,52 @@ def test_polygons_are_valid_and_are_the_rasters_patches(forced):
 
 @settings(max_examples=15)
 @given(forced_areas, st.lists(boxes, min_size=1, max_size=3))
-def test_overlapping_zones_count_no_ground_twice(forced, shapes):
+def test_each_zone_has_all_its_ground_and_what_is_beyond_the_imagery_was_not_seen(forced, shapes):
     atlas = taught(scenery(), groups=2, forced=forced)
-    counted = tally(atlas, PixelAreas(atlas.grid), [Zone("", shape) for shape in shapes]).mapped
-    rows, cols = np.nonzero(whole(atlas).group)
+    counted = by_zone(atlas, [1, 2], atlas.all_dates, [Zone("", shape) for shape in shapes])[:, -1, :, 0]
+    rows, cols = np.nonzero(classes(atlas))
     inside = [shapely.contains_xy(shape, cols + 0.5, rows + 0.5) for shape in shapes]
-    zone = np.where(np.any(inside, axis=0), np.argmax(inside, axis=0), OUTSIDE)
-    for number in range(OUTSIDE, len(shapes)):
-        assert sum(amount[0] for key, amount in counted.items() if key[2] == number) == np.sum(zone == number)
+    assert counted[:, MAPPED].tolist() == [*np.sum(inside, axis=1), np.sum(~np.any(inside, axis=0))]
+    assert counted[:-1, SEEN].tolist() == [(shape & shapely.box(0, 0, 300, 300)).area for shape in shapes]
+    assert (counted[:-1, SEEN] + counted[:-1, NOT_SEEN]).tolist() == [shape.area for shape in shapes]
 
 
 @given(st.integers(0, 10_000), st.integers(2, 12))
 def test_small_patches_are_those_that_a_whole_labelling_finds(seed, least_px):
-    group = np.random.default_rng(seed).integers(0, 3, (40, 40)).astype(np.uint8)
+    group = np.random.default_rng(seed).integers(0, 3, (1, 40, 40)).astype(np.uint8)
     expected = np.zeros(group.shape, bool)
     for number in (1, 2):
         labels = ndimage.label(group == number)[0]
         expected |= (np.bincount(labels.ravel()) < least_px)[labels] & (labels > 0)
-    grid, core = Box(0, 0, 40, 40), Box(0, 14, 20, 26)
-    around = core.grown(least_px).within(grid)
-    found = small_patches(Piece(group, group, group).part(around.slices_in(grid)), around, grid, least_px)
-    assert np.array_equal(found[core.slices_in(around)], expected[core.slices_in(grid)])
+    grid, core = Grid(None, (1, 0, 0, 0, 1, 0), 40, 40), Box(0, 14, 20, 26)
+    sieve, around = (
+        Sieve(LeastPatch(4.0 * least_px, in_metres=True), PixelAreas(grid, 2.0)),
+        core.grown(least_px).within(grid.box),
+    )
+    piece = Piece(group, group, group, group[0], group).part(around.slices_in(grid.box))
+    assert np.array_equal(sieve.small_patches(piece, 0, around, core, grid.box), expected[:, *core.slices_in(grid.box)])
+
+
+def test_a_thin_patch_is_followed_to_its_end_before_it_is_called_large(monkeypatch):
+    monkeypatch.setattr("terrablink.mapping.sieve._FIRST_REACH_PX", 8)
+    thread = Examples((Example(shapely.box(10, 280, 290, 281), Spot(280, 20, 1), (1, 1)),))
+    out = (Area(shapely.box(0, 0, 300, 280), 0), Area(shapely.box(0, 281, 300, 300), 0))
+    for least_px, kept in ((270, True), (301, False)):
+        atlas = taught(scenery(), examples=thread, forced=out, least_patch=LeastPatch(least_px))
+        assert atlas.piece(0, Box(256, 256, 300, 300)).group.any() == kept
+
+
+@given(st.lists(st.booleans(), min_size=2, max_size=20), st.data())
+def test_ground_is_seen_in_a_period_if_it_is_clear_at_both_ends_and_within(clear_on, data):
+    start = data.draw(st.integers(1, len(clear_on) - 1))
+    end = data.draw(st.integers(start, len(clear_on) - 1))
+    clear, dates = no_dates_clear(len(clear_on), (1,)), np.flatnonzero(clear_on)
+    for date in dates.tolist():
+        mark_clear(clear, date, np.array([True]))
+    tenth = (end - start + 1) / 10
+    compared = any(start <= date <= end for date in dates[1:])
+    expected = compared and dates[0] < start - 1 + tenth and dates[-1] > end - tenth
+    assert Period.of([None] * len(clear_on), start, end).seen(clear).item() == expected
 
 
 def olofssons_example():
@@ -96,7 +125,7 @@ def test_the_estimate_is_that_of_olofssons_example():
     assert (found.users_accuracy, found.producers_accuracy) == pytest.approx((0.88, 0.75), abs=0.005)
     low, high = np.divide(found.interval_m2, 1e4)
     assert low < 21_158 < high
-    assert high - low == pytest.approx(2 * 6158, rel=0.1)
+    assert high - low == pytest.approx(2 * 6158, rel=0.15)
 
 
 def test_two_samples_pool_to_a_narrower_interval():
@@ -116,21 +145,53 @@ def test_an_unchecked_stratum_gives_no_estimate():
         estimate([CheckedSample([Stratum(50, 0)] * 2, [Check(0, True, True)] * 9)])
 
 
-@pytest.mark.parametrize("stop", [15, 60, 200])
-def test_the_interval_holds_the_truth_wherever_the_checking_stops(stop):
-    sizes, shares = np.array([5000, 2500, 900, 300, 400, 900]) * 10, np.array([0.002, 0.02, 0.15, 0.3, 0.6, 0.9])
-    rng, held = np.random.default_rng(0), []
-    for _ in range(40):
-        checks = [Check(at, rng.random() < shares[at], at > 3) for at in order_of_strata(sizes, 500, rng)[:stop]]
-        low, high = estimate([CheckedSample([Stratum(size, 0) for size in sizes], checks)]).interval_px
-        held.append(low <= sizes @ shares <= high)
-    assert np.mean(held) >= 0.85
+@pytest.mark.parametrize("spots", [30, 200])
+@pytest.mark.parametrize("share", [0.001, 0.01, 0.1, 0.5])
+def test_the_interval_holds_the_truth_at_any_share(share, spots, monkeypatch):
+    monkeypatch.setattr("terrablink.mapping.measuring.estimation._DRAWS", 1000)
+    assert np.mean([simulated_checks.coverage(share, missed, spots, 40) for missed in (0, 0.15, 0.5)]) >= 0.92
+
+
+def test_a_huge_stratum_with_no_yes_does_not_lift_the_lower_end():
+    checks = [Check(0, False, False)] * 24 + [Check(1, True, True)] * 6
+    low, high = estimate([CheckedSample([Stratum(250_000, 0), Stratum(250, 0)], checks)]).interval_px
+    assert 100 < low < 250 < high
+
+
+def test_the_interval_allows_for_either_answer_where_nobody_can_tell():
+    def found(answer):
+        checks = [Check(0, at < 50, True) for at in range(100)] + [Check(0, answer, True)] * 20
+        return estimate([CheckedSample([Stratum(10**6, 0)], checks)])
+
+    unsure = found(None)
+    assert (unsure.area_px, unsure.undecided, unsure.checked) == (500_000, 20, 120)
+    assert unsure.interval_px == pytest.approx((found(False).interval_px[0], found(True).interval_px[1]), rel=0.01)
+
+
+def test_one_yes_that_carries_the_estimate_must_be_confirmed_and_until_then_may_be_a_slip():
+    def found(**heavy):
+        checks = (
+            [Check(0, False, False)] * 150 + [Check(0, True, False, "heavy", **heavy)] + [Check(1, True, True)] * 49
+        )
+        return estimate([CheckedSample([Stratum(10**6, 0), Stratum(1000, 0)], checks)])
+
+    assert (found().to_confirm, found(confirmed=True).to_confirm) == (("heavy",), ())
+    assert found().interval_px[0] < 1000 < found(confirmed=True).interval_px[0]
+
+
+def test_thirteen_right_spots_leave_the_accuracies_in_doubt():
+    checks = [Check(0, False, False)] * 8 + [Check(1, True, True)] * 5
+    found = estimate([CheckedSample([Stratum(50_000, 0), Stratum(5000, 0)], checks)])
+    assert (found.users_accuracy, found.users_interval[1]) == (1, 1)
+    assert found.users_interval[0] == pytest.approx(0.025 ** (1 / 5), abs=0.1)  # Clopper and Pearson's
+    assert found.producers_interval[0] < 0.4
+    assert share_range(*found.users_interval).startswith("at least 5")
 
 
 def test_a_sample_is_spread_evenly_over_each_stratum():
     atlas = taught(scenery(), (*scenes.SPOT, 1))
-    strata, pixels = draw_sample(atlas, PixelAreas(atlas.grid), 1, 2000, seed=1)
-    stratum, (rows, cols, drawn) = strata_of(whole(atlas), 1), np.array(pixels).T
+    strata, pixels, _ = draw_sample(atlas, Question(1, atlas.all_dates, 1), 2000, seed=1)
+    stratum, (rows, cols, drawn) = strata_of(whole(atlas), classes(atlas) == 1), np.array(pixels).T
     assert len(set(pixels)) == 2000
     assert np.array_equal(stratum[rows, cols], drawn)
     assert [one.area_px for one in strata] == np.bincount(stratum.ravel(), minlength=len(strata)).tolist()

@@ -15,22 +15,15 @@ import shapely
 
 import scenes
 import terrablink
+from scenes import polygon, xy
 from terrablink.change.clouds.screen import SUSPECTED_CLOUD
 from terrablink.change.clouds.suspicion import Suspicion
 from terrablink.errors import Cancelled, Error, WouldOverwrite
-from terrablink.imagery.positions import area_text
 from terrablink.project import NOT_SEEN, OUTSIDE_THE_ZONES, Days
+from terrablink.units import area_text
 
 EARLY, LATE, PLAIN, HOLE = (30, 30), (90, 90), (30, 90), (100, 20)
 SIDE = 16
-
-
-def xy(at):
-    return scenes.UTM["transform"] @ (at[1] + 0.5, at[0] + 0.5)
-
-
-def polygon(top, left, bottom, right):
-    return shapely.box(*scenes.UTM["transform"] @ (left, bottom), *scenes.UTM["transform"] @ (right, top))
 
 
 def three_dates():
@@ -61,7 +54,7 @@ def built(site):
 
 
 def group_at(project, at):
-    return project.maps().tile(0, 0, 0).group[at]
+    return project.maps().tile(0, 0, 0).classes(project.maps().period())[at]
 
 
 def check(project, spots):
@@ -83,7 +76,7 @@ def test_clicks_give_the_area_and_the_rasters(built, tmp_path):
         assert classes.tags(1)["CLASS_1"] == "built"
         assert bytes(classes.colormap(1)[1][:3]).hex() == built.groups()[0].colour[1:]
         assert classes.transform == scenes.UTM["transform"]
-        assert [days.read(1)[at] for at in (EARLY, LATE, PLAIN, HOLE)] == [20240215, 20240315, 0, 0]
+        assert [days.read(1)[at] for at in (EARLY, LATE, PLAIN, HOLE)] == [20240215, 20240315, 0, -1]
 
 
 def test_a_label_alone_gives_a_map_and_ignoring_takes_it_away(site):
@@ -101,8 +94,8 @@ def test_a_snapshot_stays_until_what_it_depends_on_changes(built):
     assert built.maps() is before
     built.force(polygon(0, 0, 60, 60), None)
     assert len({before, built.maps()}) == 2
-    assert (before.tile(0, 0, 0).group[EARLY], group_at(built, EARLY)) == (1, 0)
-    assert before.tile(-1, 0, 0).group[60, 60] == before.tile(1, 0, 0).group[15, 15] == 1
+    assert (before.tile(0, 0, 0).group[0][EARLY], group_at(built, EARLY)) == (1, 0)
+    assert before.tile(-1, 0, 0).group[0, 60, 60] == before.tile(1, 0, 0).group[0, 15, 15] == 1
 
 
 def test_each_kind_of_lesson_is_one_undoable_step(built):
@@ -110,7 +103,7 @@ def test_each_kind_of_lesson_is_one_undoable_step(built):
     steps = {
         "Taught a stroke as no group": lambda: built.teach_stroke([xy((24, 24)), xy((36, 36)), xy((-50, 36))], None),
         "Forced an area into built": lambda: built.force(polygon(60, 0, 70, 10), "built"),
-        "Set the least patch to 1000 px": lambda: built.set_least_patch(1000),
+        "Set the least patch to 100071 m²": lambda: built.set_least_patch(1000),
     }
     for words, step in steps.items():
         step()
@@ -139,7 +132,7 @@ def test_lessons_and_verdicts_are_merged(built, detected, tmp_path):
         assert other.estimate("built") == built.estimate("built")
 
 
-def test_an_added_date_extends_the_map_and_the_sample_lapses(detected, tmp_path):
+def test_an_added_date_extends_the_map_and_keeps_the_estimate(detected, tmp_path):
     images, path = detected[1], tmp_path / "p.blink"
     with terrablink.detect(images[:2], path) as project:
         project.teach(*xy(EARLY), "built")
@@ -147,8 +140,7 @@ def test_an_added_date_extends_the_map_and_the_sample_lapses(detected, tmp_path)
         assert group_at(project, LATE) == 0
     with terrablink.add(path, images[2]) as project:
         assert (group_at(project, EARLY), group_at(project, LATE)) == (1, 1)
-        with pytest.raises(Error, match="lapsed"):
-            project.estimate("built")
+        assert (project.estimate("built").until.month, project.estimate("built").all_dates) == (2, False)
     with terrablink.detect(images, path, bands="red,nir") as project:
         assert group_at(project, EARLY) == 1
 
@@ -221,7 +213,7 @@ def test_totals_by_date_period_and_zone_add_up(built, tmp_path):
     shapes, names = shapely.to_wkb([polygon(0, 0, 60, 128)] * 2), [np.array(["north", "again"], object)]
     pyogrio.raw.write(tmp_path / "z.gpkg", shapes, names, ["name"], geometry_type="Polygon", crs=scenes.UTM["crs"])
     by_zone = {row.part: row.area_px for row in maps.totals(tmp_path / "z.gpkg").rows}
-    assert by_zone == {"north": february.area_px, "again": 0, OUTSIDE_THE_ZONES: march.area_px}
+    assert by_zone == {"north": february.area_px, "again": february.area_px, OUTSIDE_THE_ZONES: march.area_px}
 
 
 def test_polygons_carry_group_date_and_area_and_text_stays_text(built, tmp_path):
@@ -230,7 +222,7 @@ def test_polygons_carry_group_date_and_area_and_text_stays_text(built, tmp_path)
     mapped = built.map(name)
     for suffix in ("gpkg", "geojson", "kmz"):
         mapped.write(tmp_path / f"map.{suffix}")
-    _, _, shapes, (groups, days, areas_m2, _) = pyogrio.raw.read(tmp_path / "map.gpkg", layer="map")
+    _, _, shapes, (groups, days, areas_m2, *_) = pyogrio.raw.read(tmp_path / "map.gpkg", layer="map")
     assert (set(groups), set(map(str, days))) == ({name}, {"2024-02-15", "2024-03-15"})
     assert areas_m2.sum() == pytest.approx(mapped.area_m2)
     assert shapely.area(shapely.from_wkb(shapes)).sum() == 100 * mapped.area_px

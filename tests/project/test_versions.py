@@ -15,6 +15,8 @@ import scenes
 import terrablink
 from terrablink.change.cues import features
 from terrablink.change.cues.features.group import FeatureGroup
+from terrablink.export.report import remembered
+from terrablink.imagery.survey import read_survey
 from terrablink.project.storage import database, migrations
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -89,6 +91,46 @@ def test_migration_mends_the_features_that_a_date_with_fewer_bands_had_moved(tmp
         assert columns_of(old, early.id)["log_change_green"] == stored[early.id][65]
         assert columns_of(old, late.id)["log_change_green"] == stored[late.id][64]
         assert old.memo("place:first") == b"{}"
+
+
+@pytest.fixture
+def format_2(tmp_path):
+    """It was checked, lost 20 verdicts to a colleague's sample on merging, and was then given a third date."""
+    second = scenes.planted(scenes.ground(64), (20, 20), side=12)
+    third = scenes.planted(second, (45, 45), side=12)
+    scenes.save(tmp_path / "images", scenes.ground(64), scenes.later(second), scenes.later(third, 1))
+    with terrablink.open(shutil.copytree(FIXTURES / "format-2.blink", tmp_path / "old.blink"), analyst="first") as old:
+        old.relink(tmp_path / "images")
+        yield old
+
+
+def test_the_project_stored_by_format_2_keeps_its_labels_and_lessons(format_2):
+    assert list(format_2.labels().values()) == ["New roofs"]
+    assert format_2.least_patch == pytest.approx((20, 2001), abs=1)
+    lessons = format_2.maps().lessons
+    assert [spot.group for spot in lessons.spots] == [1, *[0] * 8, 1]
+    assert [spot.until for spot in lessons.spots] == [*[1] * 9, 2]
+    rows = format_2.maps().totals("month").rows
+    assert [row.area_px for row in rows if row.group == "New roofs"] == [144, 144]
+    assert format_2.map("Yard").area_px == 20
+    assert remembered(format_2) == ("Roofs of February", "Two roofs.")
+    assert format_2.undo().action == "verify"
+
+
+def test_the_project_stored_by_format_2_keeps_every_verdict(format_2):
+    roofs, yard = map(format_2.estimate, ("New roofs", "Yard"))
+    assert (roofs.checked, roofs.area_px, roofs.until.month, roofs.all_dates) == (20, 143, 2, False)
+    assert (yard.checked, yard.area_px, yard.whole) == (14, 0, True)
+    for spot in format_2.sample("New roofs", 20, extend=True):
+        format_2.verify(spot.id, scenes.near(spot, (44.5, 44.5), 6))
+    assert format_2.estimate("New roofs").area_px == pytest.approx(288, abs=20)
+
+
+def test_maps_that_format_2_exported_are_not_taken_for_imagery(tmp_path):
+    scenes.save(tmp_path, *scenes.pair(64, at=(20, 20)))
+    for day, name in enumerate(("map", "dates"), 1):
+        shutil.copy(FIXTURES / f"format-2-{name}.tif", tmp_path / f"2024-03-0{day}.tif")
+    assert len(read_survey([tmp_path]).frames) == 2
 
 
 def test_a_migration_that_fails_leaves_the_file_as_it_was(path, monkeypatch):

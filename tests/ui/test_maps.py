@@ -13,13 +13,14 @@ import shapely
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QGuiApplication
 from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QComboBox, QPushButton
 
 import scenes
 import terrablink
 from terrablink.imagery.grid import Box
-from terrablink.project import Area, Maps, building
-from terrablink.ui.models.totals_table import TotalsTable
-from terrablink.ui.models.units import HECTARE, area_text
+from terrablink.project import Area, Maps, Total, building
+from terrablink.ui.models.totals_table import Line, TotalsTable
+from terrablink.units import HECTARE, area_text
 from terrablink.view.clear_dates import clearest_pair
 from terrablink.view.textures import Textures
 
@@ -175,7 +176,7 @@ def test_polygons_force_ground_and_small_patches_can_be_left_out(teaching):
     teaching.choose("least_patch")
     teaching.answer("-1")
     teaching.answer("6")
-    assert teaching.session.project.least_patch_px == 600
+    assert teaching.session.project.least_patch == (600, 60_000)
     assert table(teaching)["Total"] == pytest.approx(1, abs=0.01)
     teaching.press("Ctrl+Z", "Ctrl+Z", "Ctrl+Z")
     assert table(teaching)["Total"] == total
@@ -188,7 +189,7 @@ def test_least_sure_flies_to_one_doubtful_place_after_another(teaching):
         teaching.settle()
         assert teaching.canvas.target == pytest.approx(grid.to_pixel(x, y))
     teaching.click(teaching.canvas.rect().center().toTuple(), button=RIGHT)
-    row, col, _ = teaching.session.maps.lessons.spots[-1]
+    row, col, *_ = teaching.session.maps.lessons.spots[-1]
     assert (col + 0.5, row + 0.5) == pytest.approx(grid.to_pixel(x, y))
 
 
@@ -216,7 +217,7 @@ def test_totals_by_zone_are_shown_copied_and_saved(teaching, tmp_path):
     shown = table(teaching)
     assert shown == pytest.approx({"=West": 8, "(outside the zones)": 4, "Total": 12}, rel=0.15)
     teaching.choose("copy_totals")
-    assert QGuiApplication.clipboard().text().startswith(f"Zone\tCleared (ha)\n'=West\t{shown['=West']:.1f}\n")
+    assert QGuiApplication.clipboard().text().startswith("Zone\tCleared (ha)\tNot seen (ha)\n'=West\t8.0\t0\n")
     teaching.choose("save_totals")
     teaching.answer(tmp_path / "totals.csv")
     saved = next(csv.DictReader((tmp_path / "totals.csv").read_text("utf-8-sig").splitlines()))
@@ -225,7 +226,45 @@ def test_totals_by_zone_are_shown_copied_and_saved(teaching, tmp_path):
     teaching.choose("zones")
     teaching.answer(tmp_path / "zones.geojson")
     assert "zones.geojson" in teaching.reply("OK")
-    assert table(teaching) == pytest.approx(dict.fromkeys(("Cleared", "Total"), shown["Total"]), abs=0.051)
+    assert table(teaching) == shown
+
+
+def test_the_field_that_names_the_zones_is_chosen_and_the_zones_are_remembered(teaching, new_analyst, tmp_path):
+    halves = [(0, 0, SIZE, 64), (0, 64, SIZE, SIZE)]
+    zones = scenes.write_zones(tmp_path / "z.gpkg", [(0, 0, SIZE, SIZE)], {"name": ["Forest"]}, "estates")
+    scenes.write_zones(zones, halves, {"name": ["West", "East"], "owner": ["State", "Abbey"]}, "stands")
+    teaching.choose("zones")
+    teaching.answer(zones)
+    ways = teaching.dialog().findChild(QComboBox)
+    assert ways.count() == 3
+    ways.setCurrentIndex(ways.findText("Layer stands: owner", Qt.MatchFlag.MatchStartsWith))
+    QTest.keyClick(ways, Qt.Key.Key_Return)
+    shown = table(teaching)
+    assert (shown["State"], shown["Abbey"]) == pytest.approx((8, 4), rel=0.1)
+    path = teaching.session.project.path
+    teaching.window.close()
+    later = new_analyst()
+    later.open(path)
+    later.press("Ctrl+4")
+    picker = later.desk.map_panel.totals.by
+    picker.activated.emit(picker.count() - 1)
+    assert (table(later), later.dialogs()) == (shown, [])
+
+
+def test_a_flood_comes_and_goes_in_playback_and_stays_in_its_year(analyst, tmp_path):
+    dry = scenes.ground(SIZE)
+    wet = scenes.planted(dry, FIRST, scenes.WATER, SIDE)
+    with terrablink.detect(scenes.summers(tmp_path, dry, wet, dry, dry), tmp_path / "p.blink") as project:
+        project.teach(*scenes.xy(FIRST), "Flood")
+    analyst.open(project.path)
+    analyst.press("Esc", "Home", "Ctrl+4")
+    analyst.desk.display.set(mode="single", date=0)
+    shown = []
+    for _ in range(4):
+        shown.append(coloured(analyst)[0])
+        analyst.press("Right")
+    assert shown == [False, True, False, False]
+    assert table(analyst) == pytest.approx({"2021": 4, "2022": 0, "2023": 0, "Total": 4}, rel=0.1)
 
 
 def test_a_large_scene_gives_a_rough_area_and_then_the_count(opened, monkeypatch):
@@ -238,7 +277,7 @@ def test_a_large_scene_gives_a_rough_area_and_then_the_count(opened, monkeypatch
     counted(opened)
     assert texts[-2].startswith("about ")
     cleared = opened.session.project.map("Cleared")
-    assert texts[-1] == area_text(Area(cleared.area_px, cleared.area_m2))
+    assert texts[-1] == area_text(cleared.area_m2, cleared.area_px)
 
 
 def test_a_large_scenes_areas_wait_for_the_end_of_a_run_of_labels(opened, monkeypatch):
@@ -259,15 +298,22 @@ def test_a_large_scenes_areas_wait_for_the_end_of_a_run_of_labels(opened, monkey
     counted(opened)
     assert len(glances) == 2
     cleared = opened.session.project.map("Cleared")
-    assert tallies.area_text("Cleared") == area_text(Area(cleared.area_px, cleared.area_m2))
+    assert tallies.area_text("Cleared") == area_text(cleared.area_m2, cleared.area_px)
+
+
+def is_cleared(col, row):
+    return any(max(abs(row - middle[0]), abs(col - middle[1])) < SIDE / 2 for middle in (FIRST, SECOND, THIRD))
+
+
+def verify_truly(project, spots):
+    for spot in spots:
+        project.verify(spot.id, is_cleared(*scenes.row_col(spot)[::-1] + 0.5))
 
 
 def answer_truly(analyst, count):
     for _ in range(count):
         analyst.settle()
-        col, row = analyst.canvas.target
-        truly = any(max(abs(row - middle[0]), abs(col - middle[1])) < SIDE / 2 for middle in (FIRST, SECOND, THIRD))
-        analyst.press("Y" if truly else "N")
+        analyst.press("Y" if is_cleared(*analyst.canvas.target) else "N")
     analyst.settle()
 
 
@@ -300,7 +346,7 @@ def test_a_check_hides_the_map_can_be_resumed_and_estimates_the_area(teaching):
     section.toggle.click()
     answer_truly(teaching, 12)
     low, high = appraisal.estimate.interval_m2
-    assert section.area.text().endswith(f"to {area_text(Area(0, high)).removesuffix(' ha')})")
+    assert section.area.text().endswith(f"to {area_text(high, 1).removesuffix(' ha')})")
     assert "From 14 spots" in section.details.text()
     assert section.warning.isHidden()
     teaching.press("Esc", "Q")
@@ -311,7 +357,83 @@ def test_a_check_hides_the_map_can_be_resumed_and_estimates_the_area(teaching):
     teaching.choose("check_afresh")
     assert "14 spots" in teaching.reply("Draw a new sample")
     teaching.settle()
-    assert section.question.text() == "Spot 1: is it Cleared?"
+    assert section.question.text() == "Spot 1: did it become Cleared at any time up to 2022-06-01?"
+
+
+@pytest.fixture
+def checked(forest, tmp_path):
+    """A project with its clearings taught, and a dozen spots of its sample answered."""
+    with terrablink.open(shutil.copytree(forest, tmp_path / forest.name)) as project:
+        project.teach(*scenes.xy(FIRST), "Cleared")
+        verify_truly(project, project.sample("Cleared", 30)[:12])
+        yield project
+
+
+def test_cannot_tell_moves_on_and_is_counted_as_undecided(analyst, checked):
+    analyst.open(checked.path)
+    analyst.press("Ctrl+4", "Shift+C")
+    analyst.settle()
+    analyst.press("Z")
+    analyst.settle()
+    section = analyst.desk.map_panel.check
+    assert section.question.text().startswith("Spot 14")
+    assert "From 13 spots, 1 undecided" in section.details.text()
+    assert "100%," not in section.details.text().replace("to 100%", "")
+
+
+def test_an_answer_that_carries_much_of_the_area_is_asked_again_before_any_figure(analyst, checked):
+    slip = next(spot for spot in checked.sampled("Cleared") if not spot.verdict)
+    checked.verify(slip.id, True)
+    analyst.open(checked.path)
+    analyst.press("Ctrl+4")
+    analyst.settle()
+    section = analyst.desk.map_panel.check
+    assert (section.area.text(), "One answer alone" in section.details.text()) == ("", True)
+    section.toggle.click()
+    analyst.settle()
+    assert section.question.text().startswith("Look again")
+    assert analyst.canvas.target == pytest.approx(scenes.row_col(slip)[::-1] + 0.5)
+    answer_truly(analyst, 1)
+    assert section.question.text().startswith("Spot 13")
+    assert section.area.text().startswith("12")
+
+
+def test_opposite_answers_are_put_to_the_analyst(analyst, checked, tmp_path):
+    spot = checked.sampled("Cleared")[12]
+    checked.save_as(tmp_path / "theirs.blink")
+    with terrablink.open(tmp_path / "theirs.blink", analyst="ben") as theirs:
+        theirs.verify(spot.id, True)
+    checked.verify(spot.id, False)
+    analyst.open(checked.path)
+    analyst.desk.exchange.merge(theirs.path)
+    history = analyst.desk.history
+    analyst.until(history.isVisible)
+    buttons = {button.text(): button for button in history.findChildren(QPushButton) if button.isVisible()}
+    buttons["Look at it"].click()
+    analyst.settle()
+    assert analyst.canvas.target == pytest.approx(scenes.row_col(spot)[::-1] + 0.5)
+    buttons["yes (ben)"].click()
+    project = analyst.session.project
+    assert (project.disagreements(), project.sampled_spot(spot.id)[1].verdict) == ([], True)
+
+
+def test_after_a_new_date_the_estimate_stays_and_the_check_is_extended(analyst, checked, tmp_path):
+    before = checked.estimate("Cleared")
+    terrablink.add(checked.path, scenes.save_on(tmp_path, {"2023-06-01": clearings(FIRST, SECOND, THIRD)})).close()
+    analyst.open(checked.path)
+    analyst.press("Ctrl+4")
+    analyst.settle()
+    section = analyst.desk.map_panel.check
+    assert analyst.desk.appraisal.estimate.interval_m2 == before.interval_m2
+    assert section.warning.text() == "This is for 2020-06-01 to 2022-06-01 only."
+    section.extend.click()
+    analyst.until(lambda: analyst.desk.checker.running)
+    analyst.settle()
+    assert section.question.text().endswith("did it first become Cleared after 2022-06-01, and by 2023-06-01?")
+    for _ in range(12):
+        analyst.press("N")
+        analyst.settle()
+    assert (analyst.desk.appraisal.estimate.whole, section.warning.isVisible()) == (True, False)
 
 
 @pytest.mark.parametrize(("months_apart", "after"), [(1, 4), (3, 6)])
@@ -360,6 +482,9 @@ def test_a_report_takes_its_words_groups_and_period_from_the_dialog(teaching, tm
     assert (tmp_path / "report.pdf").read_bytes().startswith(b"%PDF")
     teaching.choose("export_pdf")
     dialog = teaching.dialog()
+    assert (dialog.title.text(), dialog.summary.toPlainText()) == ("", "")
+    dialog.groups.item(1).setCheckState(Qt.CheckState.Unchecked)
+    QTest.keyClick(dialog.first, Qt.Key.Key_Down)
     assert (dialog.title.text(), dialog.summary.toPlainText()) == ("Quiet wood", "Two new cuts.")
 
 
@@ -407,10 +532,14 @@ def test_plain_images_are_measured_in_metres_once_given_a_pixel_size(analyst, tm
     ],
 )
 def test_an_area_is_written_in_a_unit_that_suits(area, text):
-    assert area_text(area) == text
+    assert str(area) == text
 
 
 def test_a_sum_of_small_areas_has_no_more_than_three_digits():
-    lines = [("2021", [Area(75, 7500.0)]), ("2022", [Area(50, 5000.0)])]
-    cells = TotalsTable("Year", ["Cleared"], lines, [Area(125, 12_500.0)], HECTARE).cells()
+    def line(name, px):
+        return Line(name, [Total("Cleared", name, px, 100.0 * px, Area(500, 5e4), Area(0, 0))], Area(0, 0))
+
+    cells = TotalsTable(
+        "Year", ["Cleared"], [line("2021", 75), line("2022", 50)], [line("Total", 125)], HECTARE
+    ).cells()
     assert [number for _, number in cells[1:]] == ["0.75", "0.50", "1.25"]

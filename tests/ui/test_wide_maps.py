@@ -88,10 +88,10 @@ def test_taking_up_the_tool_again_prepares_the_view_for_a_click(teaching):
     teaching.press("Esc")
     teaching.settle()
     budget.CACHES.limit(0)
-    assert not scenery.kept_point(*TAUGHT)
+    assert not scenery.known_to_be_seen(TAUGHT)
     teaching.press("Q")
     teaching.until(lambda: teaching.stage.scene.idle)
-    assert all(scenery.kept_point(*place) for place in (TAUGHT, TWIN, DENIED))
+    assert all(scenery.known_to_be_seen(place) for place in (TAUGHT, TWIN, DENIED))
 
 
 def test_a_click_describes_nothing_again_and_the_memory_is_given_back_afterwards(teaching, monkeypatch):

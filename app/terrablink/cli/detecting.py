@@ -55,3 +55,5 @@ def add(project: Path, images: tuple[str, ...], model: str | None, scheduler: st
         made = terrablink.add(project, images, model=model, scheduler=scheduler, progress=progress)
     with made:
         print_state(made)
+        for revision in made.news().revised:
+            click.echo(f"Revised: {revision}.")

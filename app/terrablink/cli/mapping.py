@@ -18,21 +18,27 @@ if TYPE_CHECKING:
 @click.argument("group")
 @click.argument("out", type=PATH, metavar="OUT.{tif,gpkg,geojson,kmz}")
 @click.option("--dates", is_flag=True, help="In a .tif, give each pixel the YYYYMMDD on which it was first present.")
+@from_option
+@to_option
 @click.option("--overwrite", is_flag=True, help="Replace a file, or the layer of a GeoPackage, that exists.")
-def write_map(project: Path, group: str, out: Path, dates: bool, overwrite: bool) -> None:
+def write_map(
+    project: Path, group: str, out: Path, dates: bool, start: datetime | None, end: datetime | None, overwrite: bool
+) -> None:
     """Write a group's map, as a raster or as polygons."""
     from terrablink.cores import keep_freed_memory
-    from terrablink.project import open_project
+    from terrablink.project import Days, open_project
 
     keep_freed_memory()
     with open_project(project) as opened, progress_bar() as progress:
-        opened.map(group).write(out, dates=dates, overwrite=overwrite, progress=progress)
+        period = Days(start and start.date(), end and end.date())
+        opened.map(group).write(out, dates=dates, period=period, overwrite=overwrite, progress=progress)
 
 
 @click.command()
 @click.argument("project", type=PATH)
 @click.option("--by", default="group", metavar="year|month|date|ZONES_FILE", help="Split each group's area.")
 @click.option("--zone-field", metavar="NAME", help="The field that names the zones.")
+@click.option("--zone-layer", metavar="NAME", help="The layer that holds them, if the file has several.")
 @groups_option
 @from_option
 @to_option
@@ -42,6 +48,7 @@ def totals(
     project: Path,
     by: str,
     zone_field: str | None,
+    zone_layer: str | None,
     groups: tuple[str, ...],
     start: datetime | None,
     end: datetime | None,
@@ -59,21 +66,30 @@ def totals(
         if not (maps := opened.maps()).groups:
             raise Error(f"{opened.path.name} has no mapped group. Label some cues, or teach a map, in the viewer.")
         with progress_bar() as progress:
-            table = maps.totals(by, groups=groups or None, period=period, zone_field=zone_field, progress=progress)
+            table = maps.totals(
+                by,
+                groups=groups or None,
+                period=period,
+                zone_field=zone_field,
+                zone_layer=zone_layer,
+                progress=progress,
+            )
         _print(table)
         if out:
             write_totals(opened, table, out, overwrite=overwrite)
 
 
 def _print(table: "Totals") -> None:
-    from terrablink.imagery.positions import area_text
-
-    rows = [["Group", "" if table.by == "group" else table.by.capitalize(), "Area"]]
-    for group in table.groups:
-        own = table.of_group(group)
-        rows += [[group, row.part, area_text(row.area_m2, row.area_px)] for row in own if row.area_px and row.part]
-        area_m2 = None if table.seen.m2 is None else sum(row.area_m2 or 0 for row in own)
-        rows.append([group, "" if table.by == "group" else "all", area_text(area_m2, sum(row.area_px for row in own))])
+    """Months and dates with nothing to tell are left out."""
+    unit, in_parts = table.unit, table.by != "group"
+    rows = [["Group", table.by.capitalize() * in_parts, "Area", "Not seen"]]
+    for overall in table.overall:
+        own = table.of_group(overall.group) if in_parts else []
+        told = [row for row in own if row.area_px or row.not_seen.px or table.by in ("year", "zone")]
+        for row in (*told, overall):
+            area = "not seen" if row.unknown else unit.text(row.area)
+            rows.append([row.group, row.part or "all" * in_parts, area, unit.text(row.not_seen)])
     print_table(rows)
-    seen, not_seen = (area_text(area.m2, area.px) for area in (table.seen, table.not_seen))
-    click.echo(f"Seen: {seen}. Not seen: {not_seen}.")
+    click.echo(f"Seen: {unit.text(table.seen)}. Not seen: {unit.text(table.not_seen)}.")
+    if table.repeats_ground:
+        click.echo('Some ground is in several rows, and counts once under "all".')

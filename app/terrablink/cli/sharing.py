@@ -17,7 +17,7 @@ _SUFFIXES = dict.fromkeys(known.suffixes[0].removeprefix(".") for known in FORMA
 @click.command()
 @click.argument("project", type=PATH)
 @click.argument("out", type=PATH, metavar=f"OUT.{{{','.join(_SUFFIXES)}}}")
-@click.option("--title", metavar="TEXT", help="The report's title. It is remembered for the next.")
+@click.option("--title", metavar="TEXT", help="The report's title. It is remembered for its period and groups.")
 @click.option("--summary", metavar="TEXT", help="Your own summary. It is remembered too.")
 @click.option("--summary-file", type=PATH, metavar="FILE", help="Take the summary from a text file.")
 @groups_option
@@ -71,6 +71,7 @@ def merge(project: Path, others: tuple[Path, ...]) -> None:
                 click.echo(f"{other.name}: {opened.merge(other):,} new actions.")
         for found in (open_questions := opened.disagreements()):
             opinions = "; ".join(f"{analyst} says {value!r}" for analyst, value in found.opinions)
-            click.echo(f"Disagreement on {found.subject}: {opinions}.")
+            subject = f"the checked spot {found.subject}" if found.field == "verdict" else found.subject
+            click.echo(f"Disagreement on {subject}: {opinions}.")
         if open_questions:
             click.echo("Decide them in the viewer, under Review > Disagreements.")

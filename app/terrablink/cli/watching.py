@@ -112,6 +112,8 @@ def update(project: Path, report: Path | None, reviewed: bool, **options: Any) -
     with detecting() as progress:
         done = updating.update(project, progress=progress, **options)
     click.echo(done)
+    for sentence in done.about_figures:
+        click.echo(sentence)
     for sentence in done.waiting:
         click.echo(f"Waiting: {sentence}")
     for sentence in done.left_out:
@@ -144,7 +146,8 @@ def _print_news(project: "Project", news: "News") -> None:
 
 
 def _cue_line(project: "Project", cue_id: str) -> str:
-    from terrablink.imagery.positions import area_text, format_position
+    from terrablink.imagery.positions import format_position
+    from terrablink.units import area_text
 
     cue, grid = project.cue(cue_id), project.survey.grid
     when = next((frame.title for frame in project.survey.frames if frame.id == cue.after_frame), "")

@@ -85,5 +85,5 @@ def export(
             writer.write(project, draft, ids)
         else:
             writer.write(project, draft)
-    if wishes:
+    if wishes and chosen.takes_wishes:
         remember(project, wishes)

@@ -8,8 +8,8 @@ import shapely
 
 from terrablink.export.listing import entries, lon_lat_outlines
 from terrablink.export.templates import template
-from terrablink.imagery.positions import area_text
 from terrablink.project import Project
+from terrablink.units import area_text
 
 
 def write(project: Project, path: Path, only: frozenset[str] | None) -> None:

@@ -85,7 +85,8 @@ class Sheet:
         return laid
 
     def piece(self, maps: Maps) -> Piece:
-        return Piece(*(self.laid(plane, 0) for plane in maps.piece(self.level, self.level_box)))
+        """The map on the box that `laid` takes."""
+        return maps.piece(self.level, self.level_box)
 
 
 class Pictures:
@@ -115,7 +116,7 @@ class Pictures:
         clear = [frame for frame, glance in glances.items() if glance.clear.sum() >= _CLEAR_ENOUGH * most_clear]
         if maps is None or len(clear) == 1:
             return clear[-1]
-        mapped = maps.piece(self._glance_level, self._glance_box).mapped
+        mapped = maps.piece(self._glance_level, self._glance_box).group.max(axis=0) > 0
         contrasts = {frame: _contrast(glances[frame], mapped) for frame in clear}
         return [frame for frame in clear if contrasts[frame] >= _STARK_ENOUGH * max(contrasts.values())][-1]
 

@@ -14,10 +14,10 @@ from terrablink.change.pair import CELL
 from terrablink.change.score_maps import from_levels, read_levels
 from terrablink.errors import Error
 from terrablink.files import GDAL_ERRORS
+from terrablink.imagery.exports import EXPORT_TAG
 from terrablink.imagery.frames import Frame
 from terrablink.imagery.grid import Box, Grid
 from terrablink.imagery.reading.datasets import Datasets
-from terrablink.imagery.scores import SCORE_TAGS
 from terrablink.project import Project
 
 _BLOCK_PX = 512
@@ -58,7 +58,7 @@ def _write_plain(maps: list[tuple[Frame, Path]], grid: Grid, path: Path) -> list
     bands = {"count": len(maps), "dtype": "float32", "nodata": np.nan, "blockxsize": _BLOCK_PX, "blockysize": _BLOCK_PX}
     checksums = []
     with closing(Datasets()) as datasets, rasterio.open(path, "w", "GTiff", **place, **bands, **_DRAFT_OPTIONS) as out:
-        out.update_tags(**SCORE_TAGS)
+        out.update_tags(**{EXPORT_TAG: "score"})
         for band, (frame, file) in enumerate(maps, 1):
             out.set_band_description(band, frame.title)
             checksum = 0

@@ -8,8 +8,9 @@ from terrablink.errors import Error
 from terrablink.export.receipts import Receipts
 from terrablink.mapping.writing.patch import rounded
 from terrablink.project import FORMULA, Destination, Project, Totals
+from terrablink.units import HECTARE, Area
 
-_M2_PER_HECTARE = 10_000
+_AMOUNTS, _UNITS = ("area", "not_seen", "seen"), ("m2", "ha", "px")
 
 
 def write_totals(project: Project, totals: Totals, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
@@ -24,8 +25,12 @@ def write_totals(project: Project, totals: Totals, path: str | os.PathLike[str],
         draft.open("w", newline="", encoding="utf-8-sig") as file,
     ):
         writer = csv.writer(file)
-        writer.writerow(["group", *[totals.by] * in_parts, "area_m2", "area_ha", "area_px"])
+        writer.writerow(["group", *[totals.by] * in_parts, *(f"{what}_{unit}" for what in _AMOUNTS for unit in _UNITS)])
         for row in totals.rows:
             names = [f"'{name}" if FORMULA.match(name) else name for name in (row.group, *[row.part] * in_parts)]
-            hectares = None if row.area_m2 is None else row.area_m2 / _M2_PER_HECTARE
-            writer.writerow([*names, rounded(row.area_m2), rounded(hectares), row.area_px])
+            area = [None] * len(_UNITS) if row.unknown else _cells(row.area)  # a 0 would read as no change
+            writer.writerow([*names, *area, *_cells(row.not_seen), *_cells(row.seen)])
+
+
+def _cells(area: Area) -> list[float | None]:
+    return [rounded(area.m2), rounded(None if area.m2 is None else HECTARE.amount(area)), area.px]

@@ -134,6 +134,11 @@ class Survey(msgspec.Struct, frozen=True):
     met: tuple[str, ...] = ()  # digests of the files that an update need not look at
 
     @property
+    def index_of(self) -> dict[str, int]:
+        """The frames' numbers, by their ids."""
+        return {frame.id: index for index, frame in enumerate(self.frames)}
+
+    @property
     def dem_tiles(self) -> tuple[Piece, ...]:
         return (self.dem, *self.more_dem) if self.dem else ()
 

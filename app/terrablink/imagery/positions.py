@@ -197,15 +197,3 @@ def length_text(length: float, grid: Grid) -> str:
 
 def metres_text(length_m: float) -> str:
     return f"{length_m / 1000:,.5g} km" if length_m >= 1000 else f"{length_m:,.4g} m"
-
-
-def area_text(area_m2: float | None, area_px: float) -> str:
-    if area_m2 is None:
-        return f"{area_px:,.0f} px"
-    if area_m2 >= 1e6:
-        return f"{area_m2 / 1e6:,.2f} km²"
-    if area_m2 >= 1e4:
-        return f"{area_m2 / 1e4:.1f} ha"
-    if 0 < area_m2 < 0.09:
-        return f"{area_m2 * 1e4:.3g} cm²"
-    return f"{area_m2:,.{int(0 < area_m2 < 10)}f} m²"

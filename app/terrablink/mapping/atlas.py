@@ -4,7 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from itertools import islice
 from typing import TypeVar
 
@@ -14,42 +14,53 @@ from terrablink.budget import CACHES, Worth
 from terrablink.cache import Cache
 from terrablink.cores import core_count, worker_threads
 from terrablink.imagery.grid import Box, Grid
-from terrablink.mapping.describing.scenery import TILE_PX, Scenery
+from terrablink.mapping.describing.scenery import TILE_PX
 from terrablink.mapping.drawing import Drawing
-from terrablink.mapping.lessons import NO_GROUP, Lessons
-from terrablink.mapping.painting import UNPAINTED
-from terrablink.mapping.pieces import Piece, small_patches
+from terrablink.mapping.lessons import Lessons
+from terrablink.mapping.measuring.areas import PixelAreas
+from terrablink.mapping.periods import Period
+from terrablink.mapping.pieces import Piece, Runs
+from terrablink.mapping.sieve import Sieve
+from terrablink.mapping.training import Training
 from terrablink.progress import Progress
 
 Result = TypeVar("Result")
 
-_CACHE_BYTES = 48 << 20
+_CACHE_BYTES = 64 << 20
+_RUNS_BYTES = 96 << 20
 _MOST_SMALL_PIXELS = 2_200_000  # about a view's worth of tiles
 _BLOCK_PX = 768
 _STRIP_PX = 6144
 _MOST_DATES_IN_A_BLOCK = 32  # a longer series goes tile by tile
-_MOST_PATCH_REACH_PX = 128  # a thin patch that reaches farther than this beyond a box counts as large
 
 
 class Atlas:
     """It never changes, and any thread may use it. Making one reads and fits nothing."""
 
-    def __init__(self, scenery: Scenery, lessons: Lessons) -> None:
-        self.scenery, self.lessons, self.grid = scenery, lessons, scenery.grid
+    def __init__(self, training: Training, lessons: Lessons, areas: PixelAreas) -> None:
+        self.scenery, self.grid = training.scenery, training.scenery.grid
+        self.lessons, self.areas, self._training = lessons, areas, training
+        self._date_count = len(self.scenery.imagery.times)
+        self._sieve = Sieve(lessons.least_patch, areas)
         self.small = self.grid.width * self.grid.height <= _MOST_SMALL_PIXELS
         """Whether all of it is kept at full resolution, which makes every level exact."""
         self._tile_count = -(-self.grid.width // TILE_PX) * -(-self.grid.height // TILE_PX)
         self._pieces: Cache[Piece] = CACHES.admit(Cache(_CACHE_BYTES), Worth.DECODED)
         self._whole = cache(partial(_whole, self.grid))
-        self._groups_at: dict[tuple[int, int], int] = {}
+        self._runs: Cache[Runs] = Cache(_RUNS_BYTES)
+        self._pixels: dict[tuple[int, int], Piece] = {}
         self._fitted: Drawing | None = None
         self._lock = threading.Lock()
+
+    @cached_property
+    def all_dates(self) -> Period:
+        return Period.of(self.scenery.imagery.times)
 
     def prepare(self) -> Drawing:
         with self._lock:
             if self._fitted is None:
                 self.scenery.prepare()
-                self._fitted = Drawing(self.scenery, self.lessons)
+                self._fitted = Drawing(self._training, self.lessons)
             return self._fitted
 
     def piece(self, level: int, box: Box, *, rough: bool = False) -> Piece:
@@ -59,21 +70,17 @@ class Atlas:
         """
         inside = box.within(self._whole(level))
         if inside.empty:
-            return Piece.unseen(box.shape)
+            return Piece.unseen(box.shape, self._date_count)
         if level and self.small:
             found = self._thinned(level, inside, rough)
         else:
             found = self._sieved(level, inside, partial(self._from_tiles, level, rough=rough))
-        if inside == box:
-            return found
-        result = Piece.unseen(box.shape)
-        result.paste(found, inside, box)
-        return result
+        return found if inside == box else Piece.joined(box, [(inside, found)], self._date_count)
 
     def tiles_behind(self, levels: Iterable[int]) -> int:
         """About how many described tiles go into a view of one tile at each of these levels."""
         count = sum(4.0**level if level < 0 or self.small else 1 for level in levels)
-        if self.lessons.least_patch_px > 1:
+        if self._sieve.reach_px(0):
             count = (np.sqrt(count) + 2) ** 2  # patches are followed into the tiles all round
         return min(int(np.ceil(count)), self._tile_count)
 
@@ -81,34 +88,46 @@ class Atlas:
         """Any box of the grid made `factor` times finer."""
         rows, cols = np.arange(box.top, box.bottom) // factor, np.arange(box.left, box.right) // factor
         source = Box(int(rows[0]), int(cols[0]), int(rows[-1]) + 1, int(cols[-1]) + 1)
-        coarse = self.piece(0, source, rough=rough)
-        return Piece(*(plane[rows - source.top][:, cols - source.left] for plane in coarse))
+        return self.piece(0, source, rough=rough).picked(rows - source.top, cols - source.left)
 
-    def group_at(self, row: int, col: int) -> int:
-        """Of one pixel. In a large scene that takes a fraction of its tile's work."""
-        if (row, col) not in self._groups_at:
+    def pixel(self, row: int, col: int) -> Piece:
+        """In a large scene that takes a fraction of its tile's work."""
+        if (row, col) not in self._pixels:
             draw = partial(self._from_tiles if self.small else self._draw_tile, 0)
-            self._groups_at[row, col] = self._sieved(0, Box(row, col, row + 1, col + 1), draw).group.item()
-        return self._groups_at[row, col]
+            self._pixels[row, col] = self._sieved(0, Box(row, col, row + 1, col + 1), draw).each(np.copy)
+        return self._pixels[row, col]
 
     def each_block(self, use: Callable[[Box, Piece], Result], progress: Progress, stage: str) -> Iterator[Result]:
         """What `use` makes of each block at full resolution, in order. It runs on every core, in bounded memory."""
+        return self._in_turn(lambda box: use(box, self._block(box)), progress, stage)
+
+    def each_block_of_runs(self, use: Callable[[Runs], Result], progress: Progress, stage: str) -> Iterator[Result]:
+        """The same, from blocks that are kept. So a second table or file does not work the map out again."""
+
+        def runs(box: Box) -> Runs:
+            return Runs.of(box, self._block(box), self.scenery.wanted(0, box))
+
+        return self._in_turn(lambda box: use(self._runs.get(box, partial(runs, box))), progress, stage)
+
+    def _in_turn(self, work: Callable[[Box], Result], progress: Progress, stage: str) -> Iterator[Result]:
         progress(stage, 0)
         boxes = _blocks(self.grid.box, self._block_px)
-        draw = partial(self._from_tiles, 0) if self.small else self._drawn_once
         waiting: deque[Future[Result]] = deque()
         with worker_threads() as pool:
             self.prepare()
-            upcoming = (pool.submit(lambda box: use(box, self._sieved(0, box, draw)), box) for box in boxes)
+            upcoming = (pool.submit(work, box) for box in boxes)
             for done in range(1, len(boxes) + 1):
                 waiting.extend(islice(upcoming, 2 * core_count() - len(waiting)))
                 yield waiting.popleft().result()
                 progress(stage, done / len(boxes))
 
+    def _block(self, box: Box) -> Piece:
+        return self._sieved(0, box, partial(self._from_tiles, 0) if self.small else self._drawn_once)
+
     @property
     def _block_px(self) -> int:
         """A block holds every date at once."""
-        return TILE_PX if self.small or len(self.scenery.imagery.times) > _MOST_DATES_IN_A_BLOCK else _BLOCK_PX
+        return TILE_PX if self.small or self._date_count > _MOST_DATES_IN_A_BLOCK else _BLOCK_PX
 
     def _drawn_once(self, box: Box) -> Piece:
         return self.prepare().draw(0, box, self.scenery.describe(0, box))
@@ -118,10 +137,7 @@ class Atlas:
         tiles = [cell.within(whole) for cell in box.cells(TILE_PX)]
         if tiles == [box]:
             return self._tile(level, box, rough)
-        result = Piece.unseen(box.shape)
-        for tile in tiles:
-            result.paste(self._tile(level, tile, rough), tile, box)
-        return result
+        return Piece.joined(box, [(tile, self._tile(level, tile, rough)) for tile in tiles], self._date_count)
 
     def _tile(self, level: int, tile: Box, rough: bool) -> Piece:
         return self._pieces.get((level, tile, rough), partial(self._draw_tile, level, tile, rough=rough))
@@ -135,22 +151,21 @@ class Atlas:
         fine_box = box.scaled(factor).within(self.grid.box)
         fine = self.piece(0, fine_box, rough=rough)
         rows, cols = (np.minimum(np.arange(0, n, factor) + factor // 2, n - 1) for n in fine_box.shape)
-        return Piece(*(plane[rows][:, cols] for plane in fine))
+        return fine.picked(rows, cols)
 
     def _sieved(self, level: int, box: Box, draw: Callable[[Box], Piece]) -> Piece:
-        """Without the patches under the least size, but for what is forced."""
-        least = self.lessons.least_patch_px / 4**level
-        if least <= 1:
+        """Without the patches under the least size, but for what was drawn or forced."""
+        if not (reach_px := self._sieve.reach_px(level)):
             return draw(box)
         whole = self._whole(level)
-        around = box.grown(min(int(np.ceil(least)), _MOST_PATCH_REACH_PX)).within(whole)
-        piece, own = draw(around), box.slices_in(around)
-        small = small_patches(piece, around, whole, least)[own]
-        if (forced := self.prepare().forced(level, box)) is not None:
-            small &= forced == UNPAINTED
-        group, first, sureness = (plane.copy() for plane in piece.part(own))
-        group[small], sureness[small] = NO_GROUP, 0
-        return Piece(group, first, sureness)
+        around = box.grown(reach_px).within(whole)
+        piece = draw(around)
+        while (small := self._sieve.small_patches(piece, level, around, box, whole)) is None:
+            around = around.grown(reach_px := 2 * reach_px).within(whole)
+            piece = self._from_tiles(level, around)
+        small &= ~self.prepare().outlined_by_hand(level, box)
+        own = piece.part(box.slices_in(around))
+        return own._replace(group=own.group * ~small, sureness=own.sureness * ~small.any(axis=0))
 
 
 def _whole(grid: Grid, level: int) -> Box:

@@ -1,83 +1,190 @@
 """From a described box to its piece of the map, before small patches are removed."""
 
+from collections.abc import Iterator
+
 import cv2
 import numpy as np
 
 from terrablink.arrays import Array
+from terrablink.change.morphology import grown
 from terrablink.imagery.grid import Box
-from terrablink.mapping.describing.description import Description
-from terrablink.mapping.describing.scenery import Scenery
+from terrablink.mapping import painting, periods
+from terrablink.mapping.describing.description import Description, Layer
+from terrablink.mapping.describing.edges import INSIDE, Edges
 from terrablink.mapping.describing.smoothing import smooth
+from terrablink.mapping.episodes import ABSENT, DISTINCT, FAINT, Episodes
 from terrablink.mapping.learner import Learner
-from terrablink.mapping.lessons import Lessons
-from terrablink.mapping.painting import UNPAINTED, Areas, small_findings
-from terrablink.mapping.pieces import NOT_SEEN, SURE, Piece
-from terrablink.mapping.snapping import snapped
+from terrablink.mapping.lessons import NO_GROUP, Lessons
+from terrablink.mapping.painting import UNPAINTED
+from terrablink.mapping.pieces import SURE, Piece
+from terrablink.mapping.snapping import sharpened, snapped
+from terrablink.mapping.training import Instances, Training
 
 _ROUGH_RIM_CELLS = 3
+_FRINGE_PX = 5
+_RIM_PX = 2 * _FRINGE_PX + 2
 
 
 class Drawing:
     """Making one fits the lessons. After that any thread may use it."""
 
-    def __init__(self, scenery: Scenery, lessons: Lessons) -> None:
-        self._scenery, self._learner = scenery, Learner(scenery, lessons)
-        self._forced, self._small_findings = Areas(lessons.forced), small_findings(lessons)
-        self._snapping_px = scenery.prepare().tuning.snapping_px
-        self._spots = np.array(lessons.spots, int).reshape(-1, 3)
+    def __init__(self, training: Training, lessons: Lessons) -> None:
+        self._scenery, self._timeline = training.scenery, training.timeline
+        self._tuning, self._groups = self._scenery.prepare().tuning, lessons.taught_groups
+        taught = training.set_of(lessons if len(self._groups) else Lessons(0))
+        self._clicks = taught.clicks
+        self._only_sharp = np.isin(self._groups, taught.groups_not_sharp, invert=True).tolist()
+        self._cues = painting.cue_outlines(lessons.examples)
+        self._confirmed = painting.confirmed_outlines(lessons.examples, self._clicks, self._timeline)
+        self._drawn = painting.drawn_outlines(lessons.examples)
+        self._forced = painting.forced_outlines(lessons.forced, self._scenery)
+        self._learner = Learner(self._scenery, self._groups, taught, self._lift_of_clicks)
 
     def draw(self, level: int, box: Box, described: Description, *, rough: bool = False) -> Piece:
         """A `rough` piece is worked out from a quarter of the cells."""
-        cell_px = self._scenery.cell_px
-        own = box.slices_in(described.cells.scaled(cell_px))
-        group, sureness = self._rough_winners(box, described) if rough else self._exact_winners(box, described)
-        piece = Piece(group, _repeated(described.first, cell_px, own), sureness)
+        around = box if rough or level else box.grown(_RIM_PX).within(self._scenery.grid.box)
+        episodes = self._learnt(around, described, rough=rough)
+        for when, groups in self._confirmed.painted(around, 2**level, least_px=4**level - 1):
+            episodes.paint_cues(groups, when, self._timeline)
+        for when, groups in self._drawn.painted(around, 2**level):
+            _trim_fringe(episodes, groups)
+            episodes.paint_cues(groups, when, self._timeline)
         if level == 0:
-            _paint(piece, self._small_findings.painted(box, 1))
-            self._pin_spots(piece, box)
-        _paint(piece, self.forced(level, box))
-        seen = described.seen_px[own]
+            self._pin_clicks(episodes, around)
+        for when, groups in self._forced.painted(around, 2**level):
+            episodes.paint_forced(groups, when)
+        clear = described.clear_px[:, *around.slices_in(described.cells.scaled(self._scenery.cell_px))]
         if self._scenery.area_px is not None:
-            seen = seen & self._scenery.wanted(level, box)
-        if not (seen.all() if any(seen.strides) else seen[0, 0]):
-            np.copyto(piece.group, NOT_SEEN, where=~seen)
-        return piece
+            clear = clear * self._scenery.wanted(level, around)
+        if not (compared := periods.compared(clear if any(clear.strides) else clear[:, :1, :1])).all():
+            episodes.planes(episodes.group)[:] *= compared
+        return episodes.piece(clear).part(box.slices_in(around))
 
-    def _exact_winners(self, box: Box, described: Description) -> tuple[Array, Array]:
+    def outlined_by_hand(self, level: int, box: Box) -> Array:
+        """The pixels of drawn and forced polygons."""
+        outlined = np.zeros(box.shape, bool)
+        for _, groups in (*self._drawn.painted(box, 2**level), *self._forced.painted(box, 2**level)):
+            outlined |= groups != UNPAINTED
+        return outlined
+
+    def _learnt(self, box: Box, described: Description, *, rough: bool) -> Episodes:
         cell_px = self._scenery.cell_px
         own = box.slices_in(described.cells.scaled(cell_px))
-        margins = snapped(self._learner.margins(described), described, self._snapping_px)
-        by_pixel = [_enlarged(margin, cell_px, cv2.INTER_LINEAR)[own] for margin in margins]
-        return _winners(by_pixel, self._learner.groups, box.shape)
+        winners = self._rough_winners(box, described) if rough else self._exact_winners(box, described)
+        groups, surenesses = (np.stack(planes) for planes in zip(*winners, strict=True))
+        dates = [
+            [_by_pixel(one, layer, described, cell_px, own) for one in _dates(layer)] for layer in described.layers
+        ]
+        first, last, trust = (np.stack(planes) for planes in zip(*dates, strict=True))
+        if len(groups) == 1:
+            return Episodes(groups, first, last, trust, surenesses[0])
+        groups[trust == ABSENT] = NO_GROUP
+        of_mapped = (surenesses * (groups != NO_GROUP)).max(axis=0)
+        return Episodes(groups, first, last, trust, np.where(groups.any(axis=0), of_mapped, surenesses.min(axis=0)))
 
-    def _rough_winners(self, box: Box, described: Description) -> tuple[Array, Array]:
+    def _exact_winners(self, box: Box, described: Description) -> Iterator[tuple[Array, Array]]:
+        cell_px = self._scenery.cell_px
+        own = box.slices_in(described.cells.scaled(cell_px))
+        for layer, margins, guides in self._margins(described):
+            smoothed = snapped(margins, guides[:-1], guides[-1], self._tuning.snapping_px / described.cell_px)
+            by_pixel = [_enlarged(margin, cell_px, cv2.INTER_LINEAR)[own] for margin in smoothed]
+            if layer.edges:
+                raw = [_enlarged(margin, cell_px, cv2.INTER_LINEAR)[own] for margin in margins]
+                by_pixel = self._sharpened(by_pixel, raw, layer.edges, box)
+            yield _winners(by_pixel, self._groups, box.shape)
+
+    def _sharpened(self, smoothed: list[Array], raw: list[Array], edges: Edges, box: Box) -> list[Array]:
+        """Margins that were never smoothed have their own edges, unless their group is of sharp changes alone."""
+        own = box.slices_in(edges.box)
+        side, within = edges.side[own], np.zeros(edges.box.shape, bool)
+        within[own] = True
+        claims = self._learner.claims(edges.looks[:, within[edges.side == INSIDE]])
+        margins = [
+            sharpened(its, unsmoothed, side, only_sharp=only_sharp) if only_sharp or self._tuning.snapping_px else its
+            for its, unsmoothed, only_sharp in zip(smoothed, raw, self._only_sharp, strict=True)
+        ]
+        inside = side == INSIDE
+        for margin, claim in zip(margins, () if claims is None else claims, strict=False):
+            margin[inside] = np.where(claim > 0, np.maximum(margin[inside], claim), margin[inside])
+        return margins
+
+    def _rough_winners(self, box: Box, described: Description) -> Iterator[tuple[Array, Array]]:
         """They are found by cell, and not by pixel. A blur of the same width stands in for snapping."""
         cell_px, wide_px = self._scenery.cell_px, 2 * self._scenery.cell_px
         thinned = described.thinned(Box(*(edge // wide_px for edge in box)).grown(_ROUGH_RIM_CELLS))
-        sigma = self._snapping_px / thinned.cell_px
-        by_cell = [_unthinned(smooth(margin, sigma)) for margin in self._learner.margins(thinned)]
-        group, sureness = _winners(by_cell, self._learner.groups, thinned.cells.scaled(2).shape)
-        own = box.slices_in(thinned.cells.scaled(wide_px))
-        return _repeated(group, cell_px, own), _repeated(sureness, cell_px, own)
+        sigma, own = self._tuning.snapping_px / thinned.cell_px, box.slices_in(thinned.cells.scaled(wide_px))
+        for _, margins, _ in self._margins(thinned):
+            by_cell = [_unthinned(smooth(margin, sigma)) for margin in margins]
+            group, sureness = _winners(by_cell, self._groups, thinned.cells.scaled(2).shape)
+            yield _repeated(group, cell_px, own), _repeated(sureness, cell_px, own)
 
-    def forced(self, level: int, box: Box) -> Array | None:
-        return self._forced.painted(box, 2**level)
+    def _margins(self, described: Description) -> Iterator[tuple[Layer, Array, Array]]:
+        """Each layer with (groups, rows, columns) margins, and its two guides and its magnitude.
 
-    def _pin_spots(self, piece: Piece, box: Box) -> None:
-        """A taught pixel is what it was said to be, even where smoothing would outvote it."""
-        for row, col, group in self._spots_within(box):
-            piece.group[row - box.top, col - box.left] = group
-            piece.sureness[row - box.top, col - box.left] = SURE
+        A cell that it lacks keeps the last layer's.
+        """
+        shape, cell_px = described.cells.shape, described.cell_px
+        outlined = self._cues.painted(described.cells, cell_px, least_px=cell_px**2)
+        margins, guides = (
+            np.empty((len(self._groups), np.prod(shape)), np.float32),
+            np.empty((3, np.prod(shape)), np.float32),
+        )
+        for layer, own in zip(described.layers, self._learner.margins(described), strict=True):
+            if outlined:
+                own += self._lift(self._outlined_groups(layer, outlined))
+            margins[:, layer.at], guides[:, layer.at] = own, (*layer.guides, layer.magnitude)
+            yield layer, margins.reshape(-1, *shape), guides.reshape(-1, *shape)
 
-    def _spots_within(self, box: Box) -> list[list[int]]:
-        places = self._spots[:, :2]
-        return self._spots[((places >= box[:2]) & (places < box[2:])).all(axis=1)].tolist()
+    def _outlined_groups(self, layer: Layer, outlined: list[tuple[painting.When, Array]]) -> Array:
+        """For each of a layer's cells, that of the cue that shows its episode."""
+        found = np.full(len(layer.magnitude), UNPAINTED, np.uint8)
+        for when, groups in outlined:
+            its = groups.ravel()[layer.at]
+            shown = self._timeline.of_cue(when[:2], layer.first, layer.last) | (~layer.distinct & (its != NO_GROUP))
+            np.copyto(found, its, where=shown & (its != UNPAINTED))
+        return found
+
+    def _lift_of_clicks(self, clicks: Instances) -> Array:
+        outlined = np.full(len(clicks.group), UNPAINTED, np.uint8)
+        for click, at in self._cues.holding(clicks, self._timeline):
+            outlined[click] = self._cues.all[at].group
+        return self._lift(outlined)
+
+    def _lift(self, outlined: Array) -> Array:
+        """(groups, cells): what the outlines of cues add to the margins."""
+        lift = np.float32(self._tuning.outline)
+        return np.where(np.equal.outer(self._groups, outlined), lift, -lift * (outlined != UNPAINTED))
+
+    def _pin_clicks(self, episodes: Episodes, box: Box) -> None:
+        places = self._clicks.place
+        if len(within := np.flatnonzero(((places >= box[:2]) & (places < box[2:])).all(axis=1))):
+            at = np.ravel_multi_index((places[within] - box[:2]).T, box.shape)
+            episodes.pin(at, self._clicks.group[within], self._clicks.first[within], self._clicks.distinct[within])
 
 
-def _paint(piece: Piece, groups: Array | None) -> None:
-    if groups is not None:
-        np.copyto(piece.group, groups, where=groups != UNPAINTED)
-        np.copyto(piece.sureness, SURE, where=groups != UNPAINTED)
+def _trim_fringe(episodes: Episodes, drawn: Array) -> None:
+    """The analyst's edge holds against the learner's, unless the change runs on well beyond it."""
+    group, inside = episodes.planes(episodes.group), drawn != UNPAINTED
+    learnt = episodes.planes(episodes.trust) <= DISTINCT
+    for number in np.unique(drawn[inside]):
+        near, its = grown(drawn == number, _FRINGE_PX), (group == number) & learnt
+        runs_on = grown(its.any(axis=0) & ~near, _FRINGE_PX + 1)
+        group[its & near & ~inside & ~runs_on] = NO_GROUP
+
+
+def _dates(layer: Layer) -> tuple[Array, Array, Array]:
+    if not any(layer.distinct.strides):
+        return layer.first, layer.last, np.broadcast_to(np.uint8(FAINT + layer.distinct[0]), layer.distinct.shape)
+    return layer.first, layer.last, layer.distinct + np.uint8(FAINT)
+
+
+def _by_pixel(column: Array, layer: Layer, described: Description, cell_px: int, own: tuple[slice, slice]) -> Array:
+    """0 where the layer has no cell."""
+    if isinstance(layer.at, slice):
+        return _repeated(column.reshape(described.cells.shape), cell_px, own)
+    by_cell = np.zeros(described.cells.shape, column.dtype)
+    by_cell.flat[layer.at] = column
+    return _repeated(by_cell, cell_px, own)
 
 
 def _enlarged(plane: Array, factor: int, interpolation: int) -> Array:

@@ -1,27 +1,38 @@
-"""What an analyst has taught, in the grid's pixels. Groups have numbers from 1."""
+"""What an analyst has taught, in the grid's pixels. Groups have numbers from 1, and dates from 0."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 import shapely
 
 from terrablink.arrays import Array
+from terrablink.change.dating import STILL
 
 NO_GROUP = 0
 MOST_GROUPS = 254
+ANY_DATE = -1
 
 
 class Spot(NamedTuple):
     row: int
     col: int
     group: int
+    on: int = ANY_DATE
+    """The date that the analyst was looking at, which says which of the pixel's episodes is meant."""
+    until: int = STILL
+    """The last date that there was. A lesson says nothing of what began later."""
 
 
 class Area(NamedTuple):
+    """A forced polygon. Its dates are as a spot's."""
+
     shape: shapely.Geometry
     group: int
+    on: int = ANY_DATE
+    until: int = STILL
 
 
 class Example(NamedTuple):
@@ -30,7 +41,10 @@ class Example(NamedTuple):
     outline: shapely.Geometry
     peak: Spot
     dates: tuple[int, int]
-    """The numbers of its before and its after."""
+    """Its first date and the last on which it grew. Between two periods, the first and last on which it may begin."""
+    lasted: bool = True
+    drawn: bool = False
+    """Its outline is the analyst's own."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +57,12 @@ class Examples:
 NO_EXAMPLES = Examples()
 
 
+class LeastPatch(NamedTuple):
+    amount: float = 0.0
+    in_metres: bool = False
+    """Square metres, or else pixels."""
+
+
 @dataclass(frozen=True, eq=False)
 class Lessons:
     """Each kind is listed oldest first. Where two contradict each other, the later holds."""
@@ -51,7 +71,12 @@ class Lessons:
     spots: tuple[Spot, ...] = ()
     examples: Examples = NO_EXAMPLES
     forced: tuple[Area, ...] = ()
-    least_patch_px: int = 0
+    least_patch: LeastPatch = LeastPatch()  # noqa: RUF009 (a tuple)
+
+    @cached_property
+    def spot_table(self) -> Array:
+        """(spots, fields)."""
+        return np.fromiter(chain.from_iterable(self.spots), int).reshape(-1, len(Spot._fields))
 
     @cached_property
     def taught_groups(self) -> Array:

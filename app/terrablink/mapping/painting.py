@@ -1,7 +1,10 @@
-"""Areas that have a group, laid on boxes of pixels."""
+"""What the analyst outlined, laid over what the learner made of a box: cues, drawn polygons and forced ones."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache, partial
+from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 import shapely
@@ -11,73 +14,127 @@ from rasterio.features import rasterize
 from terrablink.arrays import Array
 from terrablink.budget import CACHES, Worth
 from terrablink.cache import Cache
+from terrablink.change.dating import STILL
 from terrablink.imagery.grid import Box
-from terrablink.mapping.lessons import NO_GROUP, Area, Examples, Lessons
+from terrablink.mapping.describing.scenery import Scenery
+from terrablink.mapping.lessons import ANY_DATE, NO_GROUP, Area, Example, Examples
+from terrablink.mapping.training import Instances, Timeline, meant, scattered
 
 UNPAINTED = 255
 
 _CACHE_BYTES = 16 << 20
-_SMALL_FINDING_PX = 100  # smoothing would wear a smaller one away
+_DATING_SPOTS = 9
 
 
-class Areas:
-    """Areas to paint, of which a box's can be found at once."""
+class When(NamedTuple):
+    """The dates of a painted episode. A pixel keeps its own first date if that lies from `first` to `grew_until`."""
 
-    def __init__(self, areas: Sequence[Area]) -> None:
-        self._areas = areas
+    first: int
+    grew_until: int
+    last: int
+    on: int = ANY_DATE
+    until: int = STILL
+    """Those of a forced polygon's lesson."""
+
+    @classmethod
+    def of_cue(cls, example: Example) -> "When":
+        return cls(*example.dates, STILL if example.lasted else example.dates[1])
+
+
+class Outline(NamedTuple):
+    shape: shapely.Geometry
+    group: int
+    when: When
+
+
+class Outlines:
+    """Outlines to paint, in order, of which a box's can be found at once."""
+
+    def __init__(self, outlines: Sequence[Outline]) -> None:
+        self.all = outlines
         self._painted: Cache[Array] = CACHES.admit(Cache(_CACHE_BYTES), Worth.COSTLY)
-        shapes = np.array([area.shape for area in areas], object)
+        shapes = np.array([one.shape for one in outlines], object)
         self._bounds, self._sizes_px = shapely.bounds(shapes).reshape(-1, 4), shapely.area(shapes)
+        self._tree = shapely.STRtree(shapes)
 
-    def _near(self, box: Box, least_px: float) -> list[Area]:
-        left, top, right, bottom = self._bounds.T
-        near = (left < box.right) & (right > box.left) & (top < box.bottom) & (bottom > box.top)
-        return [self._areas[at] for at in np.flatnonzero(near & (self._sizes_px >= least_px)).tolist()]
+    def painted(self, box: Box, side_px: int, least_px: float = 0.0) -> list[tuple[When, Array]]:
+        """For each run of outlines with the same dates, the group of each square of `side_px`, or `UNPAINTED`."""
+        if not self.all:
+            return []
+        (left, top, right, bottom), box_px = self._bounds.T, box.scaled(side_px)
+        near = (left < box_px.right) & (right > box_px.left) & (top < box_px.bottom) & (bottom > box_px.top)
+        outlines = (self.all[at] for at in np.flatnonzero(near & (self._sizes_px >= least_px)).tolist())
+        return [
+            (when, self._painted.get((box, side_px, least_px, number), partial(_rasterized, list(run), box, side_px)))
+            for number, (when, run) in enumerate(groupby(outlines, lambda one: one.when))
+        ]
 
-    def painted(self, box: Box, side_px: int, least_px: float = 0.0) -> Array | None:
-        """The group of each square of `side_px` in `box`, or `UNPAINTED`. None if no area is near."""
-        if not self._areas or not (near := self._near(box.scaled(side_px), least_px)):
-            return None
-        return self._painted.get((box, side_px, least_px), partial(_rasterized, near, box, side_px))
+    def holding(self, clicks: Instances, timeline: Timeline) -> list[tuple[int, int]]:
+        """The numbers of a click and of a cue's outline, wherever the one is on the change of the other. In order."""
+        if not (self.all and len(clicks.group)):
+            return []
+        pairs = self._tree.query(shapely.points(clicks.place[:, ::-1] + 0.5), "intersects").T.tolist()
+        first, last = clicks.first, clicks.last
+        return sorted(
+            (click, at)
+            for click, at in pairs
+            if not clicks.distinct[click] or timeline.of_cue(self.all[at].when[:2], first[click], last[click])
+        )
 
-    def group_at(self, row: int, col: int) -> int:
-        """Or `UNPAINTED`."""
-        near = reversed(self._near(Box(row, col, row + 1, col + 1), 0))
-        return next((area.group for area in near if shapely.intersects_xy(area.shape, col + 0.5, row + 0.5)), UNPAINTED)
 
-
-def _rasterized(areas: Sequence[Area], box: Box, side_px: int) -> Array:
+def _rasterized(outlines: Sequence[Outline], box: Box, side_px: int) -> Array:
     to_grid = Affine(side_px, 0, side_px * box.left, 0, side_px, side_px * box.top)
-    return rasterize(areas, box.shape, fill=UNPAINTED, transform=to_grid, dtype="uint8")
+    shapes = [(one.shape, one.group) for one in outlines]
+    return rasterize(shapes, box.shape, fill=UNPAINTED, transform=to_grid, dtype="uint8")
+
+
+def _of_cues(examples: Sequence[Example]) -> Outlines:
+    """Small ones lie on large ones."""
+    outlines = [Outline(one.outline, one.peak.group, When.of_cue(one)) for one in examples]
+    sizes = shapely.area(np.array([one.shape for one in outlines], object)).tolist()
+    return Outlines(
+        [outlines[at] for at in sorted(range(len(outlines)), key=lambda at: (outlines[at].when, -sizes[at]))]
+    )
 
 
 @lru_cache(maxsize=2)
-def outlines_of(examples: Examples, *, in_series: bool) -> Areas:
-    """Small ones lie on large ones. In a series, the place of an ignored cue may have changed on other dates.
-
-    They are kept, since a click leaves the labels as they were.
-    """
-    shown = [one for one in examples.all if not (in_series and one.peak.group == NO_GROUP)]
-    sizes = shapely.area(np.array([one.outline for one in shown], object))
-    return Areas([Area(shown[at].outline, shown[at].peak.group) for at in np.argsort(-sizes, kind="stable")])
-
-
-def small_findings(lessons: Lessons) -> Areas:
-    """Those within which no spot says otherwise."""
-    small, tree = _small_findings(lessons.examples)
-    spots = np.array(lessons.spots, int).reshape(-1, 3)
-    spot, at = tree.query(shapely.points(spots[:, 1::-1] + 0.5), "intersects").tolist()
-    overruled = frozenset(one for one, group in zip(at, spots[spot, 2], strict=True) if small[one].group != group)
-    return _areas_but(lessons.examples, overruled)
+def cue_outlines(examples: Examples) -> Outlines:
+    """They are kept, since a click leaves the labels as they were."""
+    return _of_cues(examples.all)
 
 
 @lru_cache(maxsize=2)
-def _small_findings(examples: Examples) -> tuple[list[Area], shapely.STRtree]:
-    findings = (one for one in examples.all if one.peak.group != NO_GROUP)
-    small = [Area(one.outline, one.peak.group) for one in findings if one.outline.area <= _SMALL_FINDING_PX]
-    return small, shapely.STRtree([area.shape for area in small])
+def drawn_outlines(examples: Examples) -> Outlines:
+    return _of_cues([one for one in examples.all if one.drawn and one.peak.group != NO_GROUP])
+
+
+def confirmed_outlines(examples: Examples, clicks: Instances, timeline: Timeline) -> Outlines:
+    """Of the findings within which no click says otherwise. The others' edges are the learner's to mend."""
+    outlines = cue_outlines(examples)
+    held = outlines.holding(clicks, timeline)
+    return _findings_but(examples, frozenset(at for click, at in held if clicks.group[click] != outlines.all[at].group))
 
 
 @lru_cache(maxsize=2)
-def _areas_but(examples: Examples, overruled: frozenset[int]) -> Areas:
-    return Areas([area for at, area in enumerate(_small_findings(examples)[0]) if at not in overruled])
+def _findings_but(examples: Examples, overruled: frozenset[int]) -> Outlines:
+    outlines = enumerate(cue_outlines(examples).all)
+    return Outlines([one for at, one in outlines if one.group != NO_GROUP and at not in overruled])
+
+
+def forced_outlines(areas: Sequence[Area], scenery: Scenery) -> Outlines:
+    return Outlines([Outline(area.shape, area.group, _when_forced(area, scenery)) for area in areas])
+
+
+def _when_forced(area: Area, scenery: Scenery) -> When:
+    """The dates that most of its ground has, for those pixels that show no distinct change of their own."""
+    last_date = len(scenery.imagery.times) - 1
+    if area.group == NO_GROUP or last_date == 1:
+        return When(1, 1, STILL, area.on, area.until)
+    on_the_grid = shapely.clip_by_rect(area.shape, 0, 0, scenery.grid.width, scenery.grid.height)
+    spots = [(row, col) for row, col in scattered(on_the_grid, _DATING_SPOTS * (not on_the_grid.is_empty))]
+    found = [one for its in scenery.episodes_at(spots).values() for one in meant(its, area.on, area.until)[:1]]
+    found = [one for one in found if area.on == ANY_DATE or one.first <= area.on <= one.last]
+    dates = Counter((one.first, one.last) for one in [one for one in found if one.distinct] or found)
+    unknown = max(min(area.until, last_date) if area.on == ANY_DATE else area.on, 1), STILL
+    first, last = dates.most_common(1)[0][0] if dates else unknown
+    return When(first, first, last if any(one.distinct for one in found) else STILL, area.on, area.until)

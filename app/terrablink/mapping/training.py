@@ -1,85 +1,283 @@
-"""Choosing the pixels to learn from. Their number is bounded, however much has been taught."""
+"""From lessons to the instances that the learner is fitted to. Their number is bounded, and none is forgotten.
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from itertools import chain, compress, zip_longest
-from typing import NamedTuple
+The newest are taken as they are. The older ones are condensed: those of one group that are alike become one instance,
+which counts as much as all of them. One that is like no other stays itself, however old. Lessons are condensed in
+blocks, which are kept, so one more lesson costs the same however many there are.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import shapely
 
 from terrablink.arrays import Array
-from terrablink.mapping.describing.description import Point
+from terrablink.cache import Cache
+from terrablink.change.dating import STILL, is_long
+from terrablink.mapping.describing.description import Episode
 from terrablink.mapping.describing.scenery import Scenery
-from terrablink.mapping.lessons import NO_GROUP, Example, Lessons, Spot
+from terrablink.mapping.lessons import ANY_DATE, NO_GROUP, Example, Lessons, Spot
 
-_MOST_SPOTS = 400
-_MOST_EXAMPLES = 60
+Lesson = TypeVar("Lesson", Spot, Example)
+
+_MOST_RECENT = 200  # instances of spots, and as many of cues
+_RECENT_STEP = 16  # so many become old at a time, and are condensed only then
+_MOST_CONDENSED, _MOST_LOOKS = 300, 64
+_BLOCK_SPOTS, _BLOCK_EXAMPLES = 512, 64
+_BLOCK_INSTANCES = 1024
+_MOST_BLOCKS = 4096
 _SPOT_NOISE, _INSIDE_NOISE, _OUTSIDE_NOISE = 0.02, 0.15, 0.6  # variances: how far the map may stray from each
 _PX_FOR_AN_INSIDE_SPOT, _MOST_INSIDE_SPOTS = 50, 4
 _INSET = 0.15  # of the side of a square of an outline's area; edges are mixed pixels
 _OUTSIDE_SPOTS, _OUTSIDE_PX = 2, 6
-_OVERRULING_PX = 16
+_OVERRULING_PX = 11  # the side of a square; a click overrules a cue's instances in its own and the eight around
 _TRIES = 64
-_DATES_SLACK = 1
+_SLACK_DAYS = 183
+_SLIGHT_SHARE = 0.25
 
 
-class Instance(NamedTuple):
-    spot: Spot
-    point: Point
-    noise: float
-    clicked: bool
+class Instances(NamedTuple):
+    """Episodes of pixels, each with its group, as columns."""
+
+    place: Array
+    """(instances, 2) rows and columns."""
+    first: Array
+    last: Array
+    distinct: Array
+    group: Array
+    noise: Array
+    magnitude: Array
+    features: Array
+    look: Array
+    """NaN for one that is not inside a sharp change."""
+
+    def take(self, which: Array | slice) -> "Instances":
+        return Instances(*(column[which] for column in self))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Instances"]) -> "Instances":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def instances(lessons: Lessons, scenery: Scenery) -> list[Instance]:
-    """The newest spots and cues of each group, in equal shares. What lies on unseen ground teaches nothing."""
-    latest = {(spot.row, spot.col): spot for spot in lessons.spots}
-    spots = list(latest.values())
-    found = [
-        Instance(spots[at], scenery.point(spots[at].row, spots[at].col), _SPOT_NOISE, clicked=True)
-        for at in _newest_in_turn([spot.group for spot in spots], _MOST_SPOTS)
-    ]
-    examples = lessons.examples.all
-    newest = _newest_in_turn([example.peak.group for example in examples], _MOST_EXAMPLES)
-    of_cues = [one for at in newest for one in _of_example(examples[at], scenery)]
-    found += compress(of_cues, ~_overruled(of_cues, found))
-    return [instance for instance in found if instance.point.seen]
+class Condensed(NamedTuple):
+    """Instances with no place, of which each stands for so many `members`, which are alike."""
+
+    group: Array
+    features: Array
+    magnitude: Array
+    noise: Array
+    members: Array
+
+    @classmethod
+    def joined(cls, parts: Sequence["Condensed"]) -> "Condensed":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _overruled(instances: Sequence[Instance], clicks: Sequence[Instance]) -> Array:
-    """For each, whether a click close by says otherwise. It knows better than a cue's outline."""
-    theirs, clicked = (np.array([one.spot for one in some], np.int32).reshape(-1, 3) for some in (instances, clicks))
-    rows, cols, groups = (np.subtract.outer(*pair) for pair in zip(theirs.T, clicked.T, strict=True))
-    return ((abs(rows) <= _OVERRULING_PX) & (abs(cols) <= _OVERRULING_PX) & (groups != 0)).any(axis=1)
+class TrainingSet(NamedTuple):
+    older_clicks: Instances
+    recent_clicks: Instances
+    recent_of_cues: Instances
+    older: Condensed
+    looks: Condensed
+    """Of those inside sharp changes."""
+    groups_not_sharp: Array
+    """Those with an instance that is not."""
+
+    @property
+    def clicks(self) -> Instances:
+        return Instances.joined([self.older_clicks, self.recent_clicks])
 
 
-def _newest_in_turn(groups: Sequence[int], most: int) -> list[int]:
-    members = defaultdict(list)
-    for at in reversed(range(len(groups))):
-        members[groups[at]].append(at)
-    turns = zip_longest(*(members[group][:most] for group in sorted(members)))
-    return [at for at in chain.from_iterable(turns) if at is not None][:most]
+class Timeline:
+    """Says which episode a lesson means."""
+
+    def __init__(self, scenery: Scenery) -> None:
+        times = scenery.imagery.times
+        self._days = np.array([time.toordinal() for time in times if time]) if is_long(times) else None
+
+    def around(self, dates: Sequence[int]) -> tuple[int, int]:
+        """The dates on which a pixel of a cue may be first present. In a long series they are less certain."""
+        if (days := self._days) is None:
+            return dates[0], dates[1]
+        earliest, latest = days[dates[0]] - _SLACK_DAYS, days[dates[1]] + _SLACK_DAYS
+        return int(np.searchsorted(days, earliest)), int(np.searchsorted(days, latest, "right")) - 1
+
+    def of_cue(self, dates: Sequence[int], first: Array, last: Array) -> Array:
+        """Which of some episodes are the change that a cue of these dates shows."""
+        earliest, latest = self.around(dates)
+        return (first >= earliest) & (first <= latest) & (last >= dates[0])
 
 
-def _of_example(example: Example, scenery: Scenery) -> Iterator[Instance]:
-    """An ignored cue says nothing of a change that its place shows on other dates."""
-    before, after = example.dates
-    for spot, noise in _example_spots(example):
-        if 0 <= spot.row < scenery.grid.height and 0 <= spot.col < scenery.grid.width:
-            point = scenery.point(spot.row, spot.col)
-            same_change = before - _DATES_SLACK < point.first <= after + _DATES_SLACK
-            if example.peak.group != NO_GROUP or same_change:
-                yield Instance(spot, point, noise, clicked=False)
+def meant(episodes: Sequence[Episode], on: int, until: int) -> list[Episode]:
+    """Those that a spot may mean, likeliest first: the latest that shows on its date, or else the strongest.
+
+    A slight change that lasts is a stage of the stronger one beneath it, and is not what the analyst sees.
+    """
+    known = sorted((one for one in episodes if one.first <= until), key=lambda one: -one.strength)
+    showing = [one for one in known if one.distinct and one.first <= on <= one.last]
+    if not showing:
+        return known
+    least = _SLIGHT_SHARE * showing[0].strength
+    return sorted(showing, key=lambda one: (one.last == STILL and one.strength < least, -one.first))
 
 
-@lru_cache(maxsize=4 * _MOST_EXAMPLES)
+class Training:
+    """For one scenery. It keeps what it has worked out for the lessons that it has met."""
+
+    def __init__(self, scenery: Scenery) -> None:
+        self.scenery = scenery
+        self.timeline = Timeline(scenery)
+        self._blocks: Cache[Instances] = Cache.counting(_MOST_BLOCKS)
+        self._condensed: Cache[Condensed] = Cache.counting(_MOST_BLOCKS // 8)
+
+    def set_of(self, lessons: Lessons) -> TrainingSet:
+        clicks = self._instances(lessons.spots, _BLOCK_SPOTS, self._of_spots)
+        clicks = clicks.take(_latest(clicks))
+        of_cues = self._instances(lessons.examples.all, _BLOCK_EXAMPLES, self._of_examples)
+        of_cues = of_cues.take(~_overruled(of_cues, clicks))
+        (old_clicks, recent_clicks), (old_of_cues, recent_of_cues) = _by_age(clicks), _by_age(of_cues)
+        old = [_without_places(some, some.features) for some in (old_clicks, old_of_cues)]
+        sharp = [some.take(~np.isnan(some.look[:, 0])) for some in (clicks, of_cues)]
+        looks = [_without_places(some, some.look) for some in sharp]
+        return TrainingSet(
+            old_clicks,
+            recent_clicks,
+            recent_of_cues,
+            self._in_blocks(old, _MOST_CONDENSED),
+            self._in_blocks(looks, _MOST_LOOKS),
+            np.unique(np.concatenate([some.group[np.isnan(some.look[:, 0])] for some in (clicks, of_cues)])),
+        )
+
+    def _instances(
+        self, lessons: tuple[Lesson, ...], block: int, of_block: Callable[[Sequence[Lesson]], Instances]
+    ) -> Instances:
+        """The last block changes with every lesson, so it is not kept."""
+        whole = len(lessons) - len(lessons) % block
+        kept: list[Instances] = []
+        for start in range(0, whole, block):
+            some = lessons[start : start + block]
+            kept.append(self._blocks.get(some, partial(of_block, some)))
+        return Instances.joined([*kept, of_block(lessons[whole:])])
+
+    def _in_blocks(self, kinds: Sequence[Condensed], most: int) -> Condensed:
+        blocks = [
+            Condensed(*(column[start : start + _BLOCK_INSTANCES] for column in kind))
+            for kind in kinds
+            for start in range(0, max(len(kind.group), 1), _BLOCK_INSTANCES)
+        ]
+        return self._at_most(Condensed.joined([self._at_most(block, most) for block in blocks]), most)
+
+    def _at_most(self, some: Condensed, most: int) -> Condensed:
+        if len(some.group) <= most:
+            return some
+        key = most, hash(b"".join(column.tobytes() for column in some))
+        return self._condensed.get(key, lambda: _condensed(some, most))
+
+    def _of_spots(self, spots: Sequence[Spot]) -> Instances:
+        """A spot that is in no group is so in each of the episodes that it may mean."""
+        episodes, found = self.scenery.episodes_at(spot[:2] for spot in spots), []
+        for spot in spots:
+            chosen = meant(episodes[spot[:2]], spot.on, spot.until)
+            found += [(spot, _SPOT_NOISE, one) for one in (chosen if spot.group == NO_GROUP else chosen[:1])]
+        return self._as_columns(found)
+
+    def _of_examples(self, examples: Sequence[Example]) -> Instances:
+        """A cue says nothing of a distinct change that its place shows on other dates."""
+        grid, timeline = self.scenery.grid, self.timeline
+        spots = [
+            (example, spot, noise)
+            for example in examples
+            for spot, noise in _example_spots(example)
+            if 0 <= spot.row < grid.height and 0 <= spot.col < grid.width
+        ]
+        episodes, found = self.scenery.episodes_at(spot[:2] for _, spot, _ in spots), []
+        for example, spot, noise in spots:
+            all_there = meant(episodes[spot[:2]], ANY_DATE, STILL)
+            chosen = [one for one in all_there if timeline.of_cue(example.dates, *np.array([one.first, one.last]))]
+            if example.peak.group != NO_GROUP:
+                chosen += [one for one in all_there if not one.distinct]
+            is_outside = spot.group != example.peak.group
+            found += [(spot, noise, one._replace(look=None) if is_outside else one) for one in chosen[:1]]
+        return self._as_columns(found)
+
+    def _as_columns(self, found: Sequence[tuple[Spot, float, Episode]]) -> Instances:
+        no_look = np.full(self.scenery.prepare().edge_finder.dimensions, np.nan)
+        episodes = [episode for _, _, episode in found]
+        looks = [no_look if one.look is None else one.look for one in episodes]
+        return Instances(
+            place=np.array([spot[:2] for spot, _, _ in found], np.int32).reshape(-1, 2),
+            first=np.array([one.first for one in episodes], np.int16),
+            last=np.array([one.last for one in episodes], np.int16),
+            distinct=np.array([one.distinct for one in episodes], bool),
+            group=np.array([spot.group for spot, _, _ in found], np.uint8),
+            noise=np.array([noise for _, noise, _ in found], np.float32),
+            magnitude=np.array([one.magnitude for one in episodes], np.float32),
+            features=np.array([one.features for one in episodes], np.float32).reshape(-1, self.scenery.dimensions),
+            look=np.array(looks, np.float32).reshape(-1, len(no_look)),
+        )
+
+
+def _keys(places: Array, first: Array) -> Array:
+    """One number for each place and date."""
+    return (places[:, 0].astype(np.int64) << 38) + (places[:, 1].astype(np.int64) << 16) + first
+
+
+def _latest(clicks: Instances) -> Array:
+    """Of those on one episode of one pixel, the last holds."""
+    _, from_the_end = np.unique(_keys(clicks.place, clicks.first)[::-1], return_index=True)
+    return np.sort(len(clicks.first) - 1 - from_the_end)
+
+
+def _overruled(of_cues: Instances, clicks: Instances) -> Array:
+    """For each, whether a click close by says otherwise of the same date. It knows better than a cue's outline."""
+    overruled = np.zeros(len(of_cues.first), bool)
+    own = _keys(of_cues.place // _OVERRULING_PX, of_cues.first)
+    steps = _keys(np.indices((3, 3)).reshape(2, -1).T - 1, np.zeros(9, int))
+    for group in np.unique(of_cues.group):
+        others, its = clicks.take(clicks.group != group), of_cues.group == group
+        squares = np.unique(_keys(others.place // _OVERRULING_PX, others.first))
+        overruled[its] = np.isin(own[its], np.add.outer(squares, steps))
+    return overruled
+
+
+def _by_age(some: Instances) -> tuple[Instances, Instances]:
+    excess = max(len(some.first) - _MOST_RECENT, 0)
+    old = excess + -excess % _RECENT_STEP
+    return some.take(slice(old)), some.take(slice(old, None))
+
+
+def _without_places(some: Instances, features: Array) -> Condensed:
+    return Condensed(some.group, features, some.magnitude, some.noise, np.ones(len(features), np.float32))
+
+
+def _condensed(some: Condensed, most: int) -> Condensed:
+    """Gonzalez's clustering: each seed is the instance that is farthest from every seed of its own group."""
+    features, squared_lengths = some.features, (some.features**2).sum(axis=1)
+    gaps, seed_of = np.full(len(features), np.inf, np.float32), np.zeros(len(features), int)
+    seeds = list[int]()
+    while (gaps.max() > 0 and len(seeds) < most) or gaps.max() == np.inf:
+        seed = int(gaps.argmax())
+        to_seed = squared_lengths + squared_lengths[seed] - 2 * (features @ features[seed])
+        to_seed[seed] = 0
+        nearer = (to_seed < gaps) & (some.group == some.group[seed])
+        gaps[nearer], seed_of[nearer] = to_seed[nearer], len(seeds)
+        seeds.append(seed)
+    taken, seed_of = np.unique(seed_of, return_inverse=True)
+    precision = np.bincount(seed_of, 1 / some.noise)
+    shares = 1 / some.noise / precision[seed_of]
+    means = np.stack([np.bincount(seed_of, shares * column) for column in (*features.T, some.magnitude)], axis=1)
+    columns = means[:, :-1], means[:, -1], 1 / precision, np.bincount(seed_of, some.members)
+    return Condensed(some.group[seeds][taken], *(column.astype(np.float32) for column in columns))
+
+
+@lru_cache(maxsize=4 * _BLOCK_EXAMPLES)
 def _example_spots(example: Example) -> list[tuple[Spot, float]]:
     """Its peak and some of its inside. What lies just outside a finding is, less surely, in no group."""
     outline, group = example.outline, example.peak.group
     inner = outline.buffer(-_INSET * np.sqrt(outline.area), quad_segs=2)
     count = min(int(outline.area // _PX_FOR_AN_INSIDE_SPOT), _MOST_INSIDE_SPOTS)
-    inside = _scattered(outline if inner.is_empty else inner, count)
+    inside = scattered(outline if inner.is_empty else inner, count)
     spots = [(example.peak, _INSIDE_NOISE), *((Spot(row, col, group), _INSIDE_NOISE) for row, col in inside)]
     if group != NO_GROUP:
         around = outline.buffer(_OUTSIDE_PX, quad_segs=2).boundary
@@ -89,7 +287,7 @@ def _example_spots(example: Example) -> list[tuple[Spot, float]]:
     return spots
 
 
-def _scattered(shape: shapely.Geometry, count: int) -> list[list[int]]:
+def scattered(shape: shapely.Geometry, count: int) -> list[list[int]]:
     """Rows and columns of up to `count` pixels within a shape."""
     if not count:
         return []

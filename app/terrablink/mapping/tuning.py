@@ -18,6 +18,8 @@ class Tuning:
     """Of the before and of the after, each at two scales."""
     agreement: float = 0.95
     magnitude: tuple[float, float] = (1.4, 1.1)
+    suddenness: float = 0.0
+    """How unlike a passing change is to one between two years, beside all the others."""
     length: float = 1.0
     """The root mean square length of a cell's features. Likeness falls to a quarter at a distance of 1."""
     most_length: float = 2.5
@@ -49,6 +51,7 @@ FOR_MEANS = replace(
     roughness=(0.3, 0.3, 0.3, 0.3),
     agreement=0.4,
     magnitude=(1.4, 0.3),
+    suddenness=1.0,
     snapping_px=0.0,
 )
 """A year's mean has little noise, so single pixels and the difference can be trusted further."""

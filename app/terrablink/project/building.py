@@ -17,6 +17,7 @@ from terrablink.change.detectors import DEFAULT_METHOD
 from terrablink.change.pipeline import detection as pipeline
 from terrablink.change.pipeline.detection import Earlier, Outcome, Running
 from terrablink.change.pipeline.settings import Settings, band_list
+from terrablink.cores import lane
 from terrablink.errors import Error
 from terrablink.files import replacing
 from terrablink.imagery import survey as surveys
@@ -29,8 +30,19 @@ from terrablink.progress import Progress, silent
 from terrablink.project import home, models
 from terrablink.project.labels import updates
 from terrablink.project.labels.journal import Journal
+from terrablink.project.maps import revisions
 from terrablink.project.project import Project, open_project
-from terrablink.project.storage import folder, matching, placing, relations, relinking, sites, tokens, workspace
+from terrablink.project.storage import (
+    fingerprints,
+    folder,
+    matching,
+    placing,
+    relations,
+    relinking,
+    sites,
+    tokens,
+    workspace,
+)
 from terrablink.project.storage.rows import Detection, StoredCue, conformed
 from terrablink.project.storage.store import Store
 from terrablink.project.watching import folders
@@ -146,9 +158,10 @@ def add(
 
 def extend(
     journal: Journal, delivery: Delivery, running: Running, met: Iterable[Path] = (), model: Input | None = None
-) -> list[Frame]:
-    """Score a delivery into a project whose lock the caller holds, and give the dates that are new or have grown.
+) -> tuple[list[Frame], tuple[updates.Revision, ...]]:
+    """Score a delivery into a project whose lock the caller holds.
 
+    It gives the dates that are new or have grown, and the earlier totals that they changed.
     `met` are files that no later update need look at.
     """
     known = journal.detection
@@ -163,8 +176,11 @@ def extend(
     if survey.grid != known.survey.grid:  # scores and suspected cloud hold for one grid only
         earlier = Earlier((), layout, cues_on, {}, 0.0)
     added = [frame for frame in survey.frames if frame.id not in frame_ids]
+    totals = revisions.yearly_totals(journal, running.progress)
     _detect_into(journal.path, journal, survey, settings, running, earlier, added)
-    return added
+    revised = revisions.revisions(totals, revisions.yearly_totals(journal, running.progress) if totals else ())
+    updates.keep_revisions(journal, added, revised)
+    return added, revised
 
 
 def _unchanged(before: Survey, after: Survey) -> set[str]:
@@ -210,7 +226,9 @@ def _detect_into(
     """`journal` is None for a new project."""
     known_tokens = journal.detection.tokens if journal else None
     vision = models.vision_for(settings, path, known_tokens, running.progress, same_weights=earlier is not None)
-    with workspace.resumable(path) as unfinished:
+    known_prints = journal.detection.fingerprints if journal else {}
+    with workspace.resumable(path) as unfinished, lane() as beside:
+        prints = beside.submit(fingerprints.fingerprints_of, survey, known_prints)
         outcome = pipeline.detect_changes(
             survey, settings, unfinished, folder.overview_file(path), running, earlier, vision
         )
@@ -218,6 +236,11 @@ def _detect_into(
         cues = placing.on_the_map(outcome.cues, outcome.survey)
         with workspace.adding_maps(path, outcome.score_maps) as maps:
             detection = _detection_of(outcome, settings, path, _reused_maps(journal, outcome) | maps)
+            # An image that is not scored again keeps its fingerprints, so that a change to it is still noticed.
+            kept_prints = (
+                {one: known_prints[one] for one in earlier.frame_ids if one in known_prints} if earlier else {}
+            )
+            detection = replace(detection, fingerprints=prints.result() | kept_prints)
             cues = (
                 tokens.described(conformed(cues, outcome.layout, detection.layout), detection, path)
                 if detection.tokens

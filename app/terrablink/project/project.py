@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import shapely
@@ -21,7 +21,8 @@ from terrablink.change.pipeline.settings import Settings
 from terrablink.change.vision.model import Pin
 from terrablink.errors import Error
 from terrablink.files import replacing
-from terrablink.imagery.frames import Survey
+from terrablink.imagery.frames import Frame, Survey
+from terrablink.mapping.measuring.areas import PixelAreas
 from terrablink.mapping.measuring.estimation import Estimate
 from terrablink.progress import Progress, silent
 from terrablink.project import home
@@ -42,13 +43,14 @@ from terrablink.project.queue.news import News
 from terrablink.project.queue.queue import Queue
 from terrablink.project.queue.review import Effect, Standing
 from terrablink.project.spans import Period, frames_in
-from terrablink.project.storage import folder, placing, relinking
+from terrablink.project.storage import fingerprints, folder, placing, relinking
 from terrablink.project.storage.cue_list import CueList
-from terrablink.project.storage.events import Edit, Event
+from terrablink.project.storage.events import VERDICTS, Edit, Event
 from terrablink.project.storage.rows import StoredCue
 from terrablink.project.storage.store import Store
 from terrablink.project.storage.table import Cue
 from terrablink.project.watching import folders, saved_search
+from terrablink.units import Area
 
 Location = str | os.PathLike[str]
 
@@ -163,6 +165,10 @@ class Project:
 
     def coverage(self) -> Coverage:
         return Coverage(self._journal.store, self.survey.grid)
+
+    def checksum(self, frames: Iterable[Frame]) -> str:
+        """Of some dates' files, as they were scored. Empty if that is not known."""
+        return fingerprints.checksum(frames, self._journal.detection.fingerprints)
 
     def missing_imagery(self) -> list[str]:
         """Files that are gone, and web addresses that this user has not given."""
@@ -419,31 +425,42 @@ class Project:
 
     # Maps
 
-    def teach(self, x: float, y: float, group: str | None) -> None:
-        """This spot, in the project's CRS, is in a group, which is made if it is new. With None it is in no group."""
-        self.refresh()
-        self._keep_lesson("teach", teaching.spot(self._mapper.imagery(), x, y), group)
+    def teach(self, x: float, y: float, group: str | None, *, on: Period | None = None) -> None:
+        """This spot, in the project's CRS, is in a group, which is made if it is new. With None it is in no group.
 
-    def teach_stroke(self, path: Iterable[tuple[float, float]], group: str | None) -> None:
+        Where the ground changed more than once, `on` is a date that shows the change that is meant.
+        """
+        date = self._date_of(on)
+        self._keep_lesson("teach", teaching.spot(self._mapper.imagery(), x, y, date), group, date)
+
+    def teach_stroke(self, path: Iterable[tuple[float, float]], group: str | None, *, on: Period | None = None) -> None:
         """Teach spots along a path of x and y, as one undoable step."""
-        self.refresh()
-        self._keep_lesson("stroke", teaching.stroke(self._mapper.imagery(), path), group)
+        date = self._date_of(on)
+        self._keep_lesson("stroke", teaching.stroke(self._mapper.imagery(), path), group, date)
 
-    def force(self, outline: shapely.Geometry, group: str | None) -> None:
-        """Put all seen ground within a polygon in a group or, with None, in no group. It teaches nothing."""
-        self.refresh()
-        self._keep_lesson("force", teaching.forced_area(self.survey.grid, outline), group)
+    def force(self, outline: shapely.Geometry, group: str | None, *, on: Period | None = None) -> None:
+        """Put all ground that shows within a polygon in a group or, with None, in no group. It teaches nothing."""
+        date = self._date_of(on)
+        self._keep_lesson("force", teaching.forced_area(self.survey.grid, outline), group, date)
 
-    def _keep_lesson(self, action: str, lesson: teaching.Lesson, group: str | None) -> None:
-        self._journal.act(action, partial(teaching.lesson_edits, self._journal, lesson, group))
+    def _date_of(self, on: Period | None) -> int | None:
+        """The first date shows no change, so it says nothing of which is meant."""
+        self.refresh()
+        return None if on is None else frames_in(on, self.survey.frames)[-1] or None
+
+    def _keep_lesson(self, action: str, lesson: teaching.Lesson, group: str | None, date: int | None) -> None:
+        self._journal.act(action, partial(teaching.lesson_edits, self._journal, lesson, group, date))
 
     @property
-    def least_patch_px(self) -> int:
-        return teaching.least_patch_px(self._journal)
+    def least_patch(self) -> Area:
+        """Its pixels are those in the middle of the grid."""
+        (amount, in_metres), areas = teaching.least_patch(self._journal), PixelAreas(self.survey.grid, self.pixel_size)
+        area_px, area_m2 = (areas.in_pixels(amount), amount) if in_metres else (amount, amount * areas.middle_pixel_m2)
+        return Area(round(area_px), area_m2 if areas.known else None)
 
-    def set_least_patch(self, area_px: float) -> None:
+    def set_least_patch(self, area_px: float | None = None, *, area_m2: float | None = None) -> None:
         """Leave smaller patches out of every map."""
-        self._journal.act("least patch", partial(teaching.least_patch_edits, self._journal, area_px))
+        self._journal.act("least patch", partial(teaching.least_patch_edits, self._journal, area_px, area_m2))
 
     def maps(self, *, refresh: bool = True) -> Maps:
         """All groups' maps as they are now. Nothing is computed until the result is asked for it."""
@@ -456,26 +473,33 @@ class Project:
         return GroupMap(maps, maps.groups[maps.number_of(group) - 1].name)
 
     def sample(
-        self, group: str, count: int, *, fresh: bool = False, progress: Progress = silent
+        self, group: str, count: int, *, fresh: bool = False, extend: bool = False, progress: Progress = silent
     ) -> list[checking.SampleSpot]:
         """The first spots of a group's stratified random sample, drawn if need be. Check them in this order.
 
-        `fresh` draws a new sample, and sets aside the old one with its verdicts.
+        `fresh` draws a new sample, and sets aside this analyst's verdicts. `extend` asks only about the dates or the
+        ground that the estimate does not cover yet.
         """
         self.refresh()
-        return checking.sample(self._mapper, group, count, progress, fresh=fresh)
+        return checking.sample(self._mapper, group, count, progress, fresh=fresh, extend=extend)
 
     def sampled(self, group: str) -> list[checking.SampleSpot]:
-        """All the spots that have been drawn for a group and have not lapsed. It draws none."""
-        return checking.drawn_spots(self._journal, self._journal.groups.named(group))
+        """The spots of the sample in hand, in their order, and then the answered ones of others. It draws none."""
+        return checking.GroupCheck(self._journal, self._journal.groups.named(group)).spots()
 
     def was_sampled(self, group: str) -> bool:
         """Whether a sample has been drawn for a group, even one that has lapsed."""
-        return checking.was_sampled(self._journal, self._journal.groups.named(group))
+        return checking.GroupCheck(self._journal, self._journal.groups.named(group)).was_sampled
 
-    def verify(self, spot_id: str, verdict: bool | None) -> None:
-        """Say whether a sampled spot is truly in its group. None takes the verdict back."""
-        self._journal.act("verify", partial(checking.verdict_edits, self._journal, spot_id, verdict))
+    def sampled_spot(self, spot_id: str) -> tuple[Group, checking.SampleSpot] | None:
+        """With its group. None if its sample has lapsed."""
+        found = ((group, spot) for group in self.groups(refresh=False) for spot in self.sampled(group.name))
+        return next(((group, spot) for group, spot in found if spot.id == spot_id), None)
+
+    def verify(self, spot_id: str, verdict: bool | Literal["cannot tell"] | None) -> None:
+        """Say whether a sampled spot is truly in its group. None takes a verdict back; the same one confirms it."""
+        self.refresh()
+        checking.verify(self._journal, spot_id, verdict)
 
     def estimate(self, group: str) -> Estimate:
         """The group's true area, and its map's accuracy, from the spots checked so far."""
@@ -512,6 +536,8 @@ class Project:
     def decide(self, disagreement: merging.Disagreement, choice: str) -> None:
         if disagreement.field == "label":
             self.label(disagreement.subject, choice)
+        elif disagreement.field == "verdict":
+            self.verify(disagreement.subject, VERDICTS.get(choice, choice))  # type: ignore[arg-type]
         else:
             self.edit_group(disagreement.subject, interest=choice)
 

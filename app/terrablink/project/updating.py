@@ -12,7 +12,9 @@ from terrablink.imagery.inputs import Input
 from terrablink.progress import Progress, silent
 from terrablink.project import building, home, starting
 from terrablink.project.labels.journal import Journal
-from terrablink.project.storage import folder, relinking, workspace
+from terrablink.project.labels.updates import Revision
+from terrablink.project.maps.checking import GroupCheck
+from terrablink.project.storage import fingerprints, folder, relinking, workspace
 from terrablink.project.watching import folders, saved_search
 from terrablink.project.watching.arrivals import arrivals
 
@@ -28,6 +30,19 @@ class Update:
     left_out: tuple[str, ...] = ()
     failures: tuple[str, ...] = ()
     """A sentence for each scene that could not be fetched. These are tried again too."""
+    revised: tuple[Revision, ...] = ()
+    """The earlier totals, by group and year, that the new dates have changed."""
+    checked: tuple[str, ...] = ()
+    """The groups whose estimates now cover only what there was before. `sample(..., extend=True)` extends them."""
+
+    @property
+    def about_figures(self) -> list[str]:
+        """A sentence for each total and estimate that it has touched."""
+        extending = "still holds for the dates that were checked. To cover the new ones, use Map > Extend the check."
+        return [
+            *(f"Revised: {revision}." for revision in self.revised),
+            *(f"The estimate of {group} {extending}" for group in self.checked),
+        ]
 
     def __str__(self) -> str:
         if not self.dates:
@@ -59,10 +74,14 @@ def update(
             raise Error(f"{path.name} has no folder and no saved search to look in. Use `terrablink add`.")
         failures = _fetch_new_scenes(path, progress, requester_pays=requester_pays, connect=connect)
         found = arrivals(known, path / folder.FETCHED, progress)
-        dates: list[Frame] = []
-        if found.delivery:
-            dates = building.extend(journal, found.delivery, Running(progress, scheduler), found.settled, model)
-    return Update(tuple(dates), tuple(found.waiting), tuple(found.left_out), tuple(failures))
+        if changed := fingerprints.changed_images(known.survey, known.fingerprints):
+            found.waiting.append(fingerprints.complaint(changed))
+        done = Update((), tuple(found.waiting), tuple(found.left_out), tuple(failures))
+        if not found.delivery:
+            return done
+        dates, revised = building.extend(journal, found.delivery, Running(progress, scheduler), found.settled, model)
+        checked = tuple(group.name for group in journal.groups.all if GroupCheck(journal, group).chain())
+    return replace(done, dates=tuple(dates), revised=revised, checked=checked)
 
 
 def _fetch_new_scenes(path: Path, progress: Progress, *, requester_pays: bool, connect: bool) -> list[str]:

@@ -154,6 +154,7 @@ class Desk(QObject):
             self.canvas.tool_changed,
             self.tour.changed,
             self.tallies.changed,
+            self.appraisal.changed,
             self.layout.drawer_changed,
             self.work.busy_changed,
         ):
@@ -170,6 +171,7 @@ class Desk(QObject):
         self.bookmark.began.connect(self.clear_date.show)
         self.news_bar.finding_chosen.connect(self.news_guide.show_finding)
         self.projects.imagery_missing.connect(self.missing_imagery.find)
+        self.history.spot_chosen.connect(self.checker.look_at)
         self.exchange.disagreed.connect(partial(self.layout.show_tab, self.history))
 
     @property

@@ -1,12 +1,12 @@
 """Choosing the dates on which changes are easiest to judge by eye."""
 
-from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
 
 from terrablink.change.clouds.screen import UNSUSPECTED
 from terrablink.change.clouds.suspicion import Suspicion
+from terrablink.change.dating import STILL, is_long
 from terrablink.imagery.frames import Frame
 from terrablink.imagery.grid import Box, Grid
 from terrablink.view.style import Style, bands_for
@@ -15,8 +15,6 @@ from terrablink.view.textures import Textures
 _REACH_PX = 20
 _NEAREST_DATES = 36  # on each side of the change, of which so many are read:
 _MOST_READ = 12
-_LEAST_LONG_DATES = 8  # in so long a series, a map holds the changes that last
-_LEAST_LONG_DAYS = 540
 _CLEAR_ENOUGH = 0.97  # of the clearest date's share of clear ground
 _USUAL_LIGHT = 1.3  # a brighter date than this, against the others, has snow or haze
 _HIGH_SUN = 0.85  # of the highest sun's height; a lower one throws long shadows
@@ -75,11 +73,6 @@ def _date_costs(textures: Textures, suspicions: dict[str, Suspicion], spot: Box,
     return costs
 
 
-def _is_long(frames: Sequence[Frame]) -> bool:
-    first, last = frames[0].when, frames[-1].when
-    return bool(first and last and len(frames) >= _LEAST_LONG_DATES and (last - first).days >= _LEAST_LONG_DAYS)
-
-
 def _gap_cost(before: Frame, after: Frame) -> float:
     if not (before.when and after.when):
         return 0.0
@@ -102,17 +95,19 @@ def latest_clear_date(textures: Textures, *, any_sun: bool = False) -> int:
     return next((at for at, sun in suns.items() if any_sun or sun >= _HIGH_SUN * max(suns.values())), recent[0])
 
 
-def clearest_pair(textures: Textures, suspicions: dict[str, Suspicion], spot: Box, first: int) -> tuple[int, int]:
-    """A date before the one numbered `first`, and one from it on: clear, well lit, and of one season.
+def clearest_pair(
+    textures: Textures, suspicions: dict[str, Suspicion], spot: Box, first: int, last: int = STILL
+) -> tuple[int, int]:
+    """A date before the one numbered `first`, and one from it to `last`: clear, well lit, and of one season.
 
-    In a short series the later is `first` itself, since a flood may be gone by the next.
+    In a short series the later is `first` itself.
     """
     frames = textures.survey.frames
     if len(frames) == 2:
         return 0, 1
     first = min(max(first, 1), len(frames) - 1)
     befores = _spread(range(first - 1, -1, -1))
-    afters = _spread(range(first, len(frames))) if _is_long(frames) else [first]
+    afters = _spread(range(first, min(last + 1, len(frames)))) if is_long([frame.when for frame in frames]) else [first]
     costs = _date_costs(textures, suspicions, spot, befores) | _date_costs(textures, suspicions, spot, afters)
 
     def cost(pair: tuple[int, int]) -> float:

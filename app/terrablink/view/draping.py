@@ -23,8 +23,8 @@ Drawn = tuple[Tile, Array, bool]
 
 class Drape(NamedTuple):
     maps: Maps
-    until: int
-    """The number of the last date whose changes show."""
+    dates: tuple[int, int]
+    """Whatever is present on any date from the one to the other shows."""
     opacity: float
 
 
@@ -53,8 +53,10 @@ class _Draped(NamedTuple):
         return self.picture.nbytes
 
 
-def _draped(bare: Array, pieces: Patchwork, tile: Tile, source: Tile, until: int, opacity: float) -> _Draped:
-    return _Draped(pieces.laid_on(bare, tile, source, until, opacity), bare)
+def _draped(
+    bare: Array, pieces: Patchwork, tile: Tile, source: Tile, dates: tuple[int, int], opacity: float
+) -> _Draped:
+    return _Draped(pieces.laid_on(bare, tile, source, dates, opacity), bare)
 
 
 class Draping:
@@ -172,8 +174,8 @@ class Draping:
             source = tile.ancestor(level)
             if pieces := self._interim.get(source) or self._exact.peek(source):
                 self._on_screen[source] = pieces
-                if pieces.earliest > drape.until:
+                if pieces.earliest > drape.dates[1]:
                     return bare
-                recipe = pieces, tile, source, drape.until, drape.opacity
+                recipe = pieces, tile, source, drape.dates, drape.opacity
                 return self._pictures.get((id(bare), *recipe), partial(_draped, bare, *recipe)).picture
         return bare

@@ -57,7 +57,7 @@ def _ground(project: Project, terrain: Terrain) -> _Part:
         frame = pictures.later_frame(project.survey.frames[1:], None if maps.empty else maps)
         picture = pictures.picture(frame, sheet)
     if not maps.empty:
-        numbers = sheet.piece(maps).group
+        numbers = sheet.laid(sheet.piece(maps).classes(maps.period()), 0)
         for number, group in enumerate(maps.groups, 1):
             paint(picture, numbers == number, group.colour, _MAP_OPACITY, line_px=1)
     actor = _actor(_surface(terrain, sheet))

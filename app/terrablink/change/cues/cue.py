@@ -32,6 +32,7 @@ class GridCue(msgspec.Struct, array_like=True):
     until: str = ""  # the last frame on which it grew
     lasted: bool | None = None
     weight: float = 1.0  # by how well it lasted
+    last: str = ""  # the last frame that shows it, if a later one shows it gone. It is not stored.
 
     @property
     def score(self) -> float:

@@ -61,7 +61,7 @@ class Dates:
         self.stay_decoded = _whole_bytes(survey, self.most_bands) <= _MOST_WHOLE_BYTES
         """Whether the dates in use fit in the cache whole."""
         self.strata = sampling.strata(survey.grid.box, self.most_bands)
-        self.index_of = {frame.id: index for index, frame in enumerate(survey.frames)}
+        self.index_of = survey.index_of
         self._radars = radars_of(self.stack, self.frames, self.strata, self.pool)
         self.measure_shift: Callable[[int], Shift] | None = None
         """For the dates whose shift is pending."""

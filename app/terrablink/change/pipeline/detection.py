@@ -122,8 +122,8 @@ def _follow(dates: Dates, new: list[GridCue], old: list[GridCue], progress: Prog
     """Read the cues' places through time, to date them and to see whether they lasted."""
     if len(dates) > 2 and (cues := new + old):
         traces = Traces(dates, cues, progress)
-        dating.redate(dates, cues, traces, np.flatnonzero([cue.seasonal for cue in new]))
-        persistence.judge(dates, cues, traces)
+        persistence.judge(dates, cues, traces)  # first, since a change shows best on the dates that found it
+        dating.date_cues(dates, cues, traces, np.array([cue.seasonal for cue in new] + [False] * len(old)))
 
 
 def compare_periods(dates: Dates, before: Sequence[int], after: Sequence[int], progress: Progress) -> list[GridCue]:

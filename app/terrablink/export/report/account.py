@@ -1,18 +1,19 @@
 """What the report rests on: what could not be seen, the method and the sources."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from importlib import metadata
 from itertools import pairwise
 
 from terrablink.export.report.scope import Scope
-from terrablink.export.report.words import Unit, counted, day, percent
+from terrablink.export.report.words import counted, day
 from terrablink.imagery.frames import Frame
-from terrablink.imagery.positions import area_text
 from terrablink.project import Project, Totals, summary
+from terrablink.units import Unit, percent
 
 _MOST_SINGLE_SOURCES = 12
 
 
-def limits(project: Project, scope: Scope, totals: Totals | None) -> list[str]:
+def limits(project: Project, scope: Scope, totals: Totals | None, unit: Unit) -> list[str]:
     said = [] if totals is None else [_cover(totals)]
     if len(scope.frames) == 2:
         said.append("Two images are compared. Whatever came and went between them was not seen.")
@@ -24,21 +25,20 @@ def limits(project: Project, scope: Scope, totals: Totals | None) -> list[str]:
     if suspect := sum(frame.id in suspicions for frame in scope.frames):
         treated = "was compared all the same" if project.cloud_brought_back else "was left out there"
         said.append(f"Cloud or shadow was suspected in {counted(suspect, 'image')}. The ground under it {treated}.")
-    said.append(_smallest(project))
+    said.append(_smallest(project, unit))
     if waiting := len(project.listed()):
         said.append(f"Possible changes that the detector raised and nobody has labelled: {waiting:,}.")
     return [*said, *project.notices()]
 
 
 def _cover(totals: Totals) -> str:
-    seen, unseen = totals.seen, totals.not_seen
-    unit = Unit.suiting(seen.m2)
-    if not unseen.px:
-        return f"All of the area, {unit.text(seen.m2, seen.px)}, was clear on at least two of the project's dates."
-    share = percent(unseen.px / (seen.px + unseen.px))
+    seen, unseen = map(totals.unit.text, (totals.seen, totals.not_seen))
+    if not totals.not_seen.px:
+        return f"All of the area, {seen}, was seen from the start of the period to its end."
+    share = percent(totals.not_seen.px / (totals.seen.px + totals.not_seen.px))
     return (
-        f"{unit.text(unseen.m2, unseen.px)} ({share} of the area) was not seen, for cloud or lack of data. It is in no "
-        f"total, and it may have changed. The other {unit.text(seen.m2, seen.px)} was clear on at least two dates."
+        f"{unseen} ({share} of the area) was hidden by cloud or lack of data at the start of the period, at its end, "
+        f"or throughout. It is in no total, and it may have changed. The other {seen} was seen."
     )
 
 
@@ -53,15 +53,15 @@ def _longest_gap(frames: tuple[Frame, ...]) -> str:
     )
 
 
-def _smallest(project: Project) -> str:
+def _smallest(project: Project, unit: Unit) -> str:
     grid = project.survey.grid
     pixel_m = grid.pixel_size if grid.geod else project.pixel_size
     if pixel_m is None:
         said = "The size of a pixel on the ground is not known, so areas are in pixels."
     else:
         said = f"A pixel is {pixel_m:.3g} m across, and a change not much larger than that can be missed."
-    if (least_px := project.least_patch_px) > 1:
-        said += f" Patches under {area_text(pixel_m and least_px * pixel_m**2, least_px)} are left out of the map."
+    if project.least_patch.px > 1:
+        said += f" Patches under {unit.text(project.least_patch)} are left out of the map."
     return said
 
 
@@ -75,13 +75,14 @@ def method(project: Project, scope: Scope, *, estimated: bool) -> list[str]:
     if scope.maps:
         said.append(
             "Each group's map was learned from those labels and from taught spots, and covers all the seen ground. "
-            "A pixel counts once, in one group and under one date. The totals come from the map, not from adding up "
-            "the findings."
+            "Ground counts under each year in which a change of the group began on it, and once in the total. The "
+            "totals come from the map, not from adding up the findings."
         )
     if estimated:
         said.append(
             "An estimate corrects the map's area by a stratified random sample of spots (Olofsson and others, 2014). "
-            "Its interval allows for the chance of sampling, but not for mistakes in checking."
+            "Its intervals allow for the chance of sampling and for undecided spots, but not for mistakes in "
+            "checking."
         )
     if sittings := project.sittings():
         analysts = ", ".join(dict.fromkeys(sitting.analyst for sitting in sittings))
@@ -90,27 +91,44 @@ def method(project: Project, scope: Scope, *, estimated: bool) -> list[str]:
     return said
 
 
-def sources(scope: Scope) -> list[list[str]]:
+def made_from(project: Project, scope: Scope) -> list[str]:
+    """Enough to tell whether two reports rest on the same things, and to make this one again."""
+    said = [
+        f"Made by Terrablink {metadata.version('terrablink')} from the project {project.path.name}, and compared on a "
+        f"grid of {summary.grid_text(project.survey.grid)}."
+    ]
+    if maps := scope.maps:
+        kinds = Counter({"labelled cue": len(maps.lessons.examples.all), "taught spot": len(maps.lessons.spots)})
+        kinds["forced polygon"] = len(maps.lessons.forced)
+        kinds["checked spot"] = sum(spot.answered for name in scope.names for spot in project.sampled(name))
+        work = ", ".join(counted(count, kind) for kind, count in kinds.items())
+        said.append(
+            f"The figures rest on all {counted(len(project.survey.frames), 'image')} of the project, and on {work}. "
+            f"The map's digest is {maps.digest}; this version gives the same map wherever the digest is the same."
+        )
+    return said
+
+
+def sources(project: Project, scope: Scope) -> list[list[str]]:
     """A table with its headings: a row for each image or, of many, for each year."""
-    table = _source_table(scope)
+    table = _source_table(project, scope)
     if any(frame.sensor or frame.simulated for frame in scope.frames):
         return table
-    return [[when, images] for when, _sensor, images in table]
+    return [[when, *rest] for when, _sensor, *rest in table]
 
 
-def _source_table(scope: Scope) -> list[list[str]]:
+def _source_table(project: Project, scope: Scope) -> list[list[str]]:
     if len(scope.frames) <= _MOST_SINGLE_SOURCES or not scope.dated:
-        rows = [[day(one) if one.when else "unknown", _sensors([one]), _files(one)] for one in scope.frames]
-        return [["Date", "Sensor", "Image"], *rows]
+        rows = [
+            [day(one) if one.when else "unknown", _sensors([one]), project.checksum([one]), _files(one)]
+            for one in scope.frames
+        ]
+        return [["Date", "Sensor", "Checksum", "Image"], *rows]
     years: dict[str, list[Frame]] = defaultdict(list)
     for frame in scope.frames:
         years[f"{frame.when:%Y}"].append(frame)
-    rows = [[f"{year} ({len(frames)})", _sensors(frames), _days(frames)] for year, frames in years.items()]
-    return [["Year (images)", "Sensor", "Dates"], *rows]
-
-
-def grid_sentence(project: Project) -> str:
-    return f"Compared on a grid of {summary.grid_text(project.survey.grid)}."
+    rows = [[f"{year} ({len(its)})", _sensors(its), project.checksum(its), _days(its)] for year, its in years.items()]
+    return [["Year (images)", "Sensor", "Checksum", "Dates"], *rows]
 
 
 def _sensors(frames: list[Frame]) -> str:

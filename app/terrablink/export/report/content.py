@@ -7,13 +7,15 @@ from datetime import UTC, datetime
 from terrablink.export.pictures import pictures_of
 from terrablink.export.report import account, figures, findings
 from terrablink.export.report.figures import Chart, Figure
-from terrablink.export.report.findings import MOST_CARDS, MOST_ROWS, Card, Row
+from terrablink.export.report.findings import MOST_CARDS, Card, Row
+from terrablink.export.report.mapped_findings import MOST_LISTED
 from terrablink.export.report.news import NewsPart, news_part
 from terrablink.export.report.scope import Scope
 from terrablink.export.report.site_map import SiteMap, site_map, year_colours
 from terrablink.export.report.wishes import Wishes, wording
 from terrablink.export.report.words import counted, day
 from terrablink.project import Project
+from terrablink.units import Area, Unit, unit_for
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Content:
     cards: list[Card]
     limits: list[str]
     method: list[str]
-    grid: str
+    made_from: list[str]
     sources: list[list[str]]
 
 
@@ -43,13 +45,14 @@ def gather(project: Project, wishes: Wishes) -> Content:
     if scope.maps:
         totals, by_year = (scope.maps.totals(by, groups=scope.names, period=scope.period) for by in ("group", "year"))
         shown = figures.figures(project, scope, totals)
-        chart = figures.chart(scope, by_year, figures.unit_of(totals), year_colours(scope))
-    rows = [findings.row(number, entry) for number, entry in enumerate(scope.findings[:MOST_ROWS], 1)]
+        chart = figures.chart(scope, by_year, year_colours(scope))
+    unit = totals.unit if totals else _unit_of_findings(project, scope)
+    rows = [findings.row(number, entry, unit) for number, entry in enumerate(scope.findings[:MOST_LISTED], 1)]
     with pictures_of(project) if scope.has_imagery else nullcontext() as pictures:
         drawn = site_map(project, scope, pictures)
         pictured = zip(rows[:MOST_CARDS], scope.findings, strict=False)
         cards = [findings.card(project, row, entry, pictures) for row, entry in pictured]
-        news = news_part(project, pictures) if wishes.news else None
+        news = news_part(project, pictures, unit) if wishes.news else None
     return Content(
         title=" ".join(said.title.split()) or project.path.stem,
         subtitle=_subtitle(project, scope),
@@ -60,14 +63,20 @@ def gather(project: Project, wishes: Wishes) -> Content:
         figures=shown,
         chart=chart,
         map=drawn,
-        about_findings=_about_findings(len(scope.findings)),
+        about_findings=_about_findings(len(scope.findings), mapped=bool(scope.maps)),
         rows=rows,
         cards=cards,
-        limits=account.limits(project, scope, totals),
+        limits=account.limits(project, scope, totals, unit),
         method=account.method(project, scope, estimated=any(figure.remarks for figure in shown)),
-        grid=account.grid_sentence(project),
-        sources=account.sources(scope),
+        made_from=account.made_from(project, scope),
+        sources=account.sources(project, scope),
     )
+
+
+def _unit_of_findings(project: Project, scope: Scope) -> Unit:
+    """With none, that of the cues that What is new may show."""
+    cues = [entry.fields for entry in scope.findings] or project.queue(1)
+    return unit_for(Area(0, None), *(Area(round(cue.area_px), cue.area_m2) for cue in cues))
 
 
 def _subtitle(project: Project, scope: Scope) -> str:
@@ -96,13 +105,14 @@ def _notices(scope: Scope) -> list[str]:
     return notices
 
 
-def _about_findings(count: int) -> str:
+def _about_findings(count: int, *, mapped: bool) -> str:
     if not count:
         return "No single change has been labelled as a finding."
     said = (
         f"{counted(count, 'finding')}, the important first. They are the changes that were labelled one by one. "
-        "They may overlap, and their areas do not add up to a total."
+        + ("Each has the outline and area of its ground in the map. " * mapped)
+        + "They may overlap, and their areas do not add up to a total."
     )
-    if count > MOST_ROWS:
-        said += f" The table lists the first {MOST_ROWS}; an export as CSV or GeoPackage has them all."
+    if count > MOST_LISTED:
+        said += f" The table lists the first {MOST_LISTED}; an export as CSV or GeoPackage has them all."
     return said + (f" The first {MOST_CARDS} are pictured." if count > MOST_CARDS else "")

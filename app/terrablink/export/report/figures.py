@@ -1,11 +1,12 @@
 """How much and when: each group's total with how sure it is, and the chart."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from terrablink.errors import Error
 from terrablink.export.report.scope import Scope
-from terrablink.export.report.words import Unit, counted, day, percent
+from terrablink.export.report.words import counted, day
 from terrablink.project import Estimate, Group, Project, Total, Totals
+from terrablink.units import Unit, percent, share_range
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Figure:
     kind: str
     """What `area` is: estimated or mapped."""
     interval: str
+    not_seen: str
     remarks: list[str]
     caution: str
 
@@ -29,6 +31,8 @@ class Bar:
     share: float
     """Of the longest bar."""
     area: str
+    not_seen: str = ""
+    """Of the year's ground, on the first of its bars."""
 
 
 @dataclass(frozen=True)
@@ -37,69 +41,120 @@ class Chart:
     caption: str
 
 
-def unit_of(totals: Totals) -> Unit:
-    return Unit.suiting(None if totals.seen.m2 is None else max(row.area_m2 or 0 for row in totals.rows))
-
-
 def figures(project: Project, scope: Scope, totals: Totals) -> list[Figure]:
-    unit = unit_of(totals)
-    return [_figure(project, scope, *pair, unit) for pair in zip(scope.groups, totals.rows, strict=True)]
+    return [_figure(project, scope, *pair, totals.unit) for pair in zip(scope.groups, totals.rows, strict=True)]
 
 
 def _figure(project: Project, scope: Scope, group: Group, total: Total, unit: Unit) -> Figure:
-    mapped = unit.text(total.area_m2, total.area_px)
+    """It leads with the estimate if that is of the report's own dates, and otherwise with the map's area."""
+    area, kind = ("Not seen", "") if total.unknown else (unit.text(total.area), "mapped")
+    mapped = Figure(group.name, group.colour, area, kind, "", _not_seen(total, unit), [], "")
     try:
         estimate = project.estimate(group.name)
     except Error:
-        checked = sum(spot.verdict is not None for spot in project.sampled(group.name))
-        state = f"Too few spots checked ({checked})" if checked else "Not checked"
-        caution = f"{state}, so there is no interval. The true area may be much larger or smaller than the map's."
-        if not total.area_px and any(entry.fields.group == group.name for entry in scope.findings):
-            caution = "This group has findings, but its map is empty. It needs more teaching before it gives a total."
-        return Figure(group.name, group.colour, mapped, "mapped", "", [], caution)
-    estimated, interval = unit.text(estimate.area_m2, estimate.area_px), _interval(estimate, unit)
-    spots, caution = counted(estimate.checked, "random spot"), ""
+        return replace(mapped, caution=_why_unchecked(project, scope, group, total))
+    if estimate.to_confirm:
+        answers = counted(len(estimate.to_confirm), "answer")
+        return replace(
+            mapped, caution=f"The check has no figure yet: {answers} would carry much of it. Look again first."
+        )
+    estimated, interval = unit.text(estimate.area), _interval(estimate, unit)
+    spots, accuracy = _spots(estimate), _accuracy(estimate)
+    cautions = _cautions(estimate, unit)
+    first, last = (project.survey.frames[at] for at in estimate.dates)
+    if (first, last) != (scope.frames[0], scope.frames[-1]):
+        other = f"From {day(first)} to {day(last)}, {spots} give {estimated} ({interval})."
+        cautions.insert(0, "The check is of other dates than this report, so this figure has no interval of its own.")
+        return replace(mapped, remarks=[other, *accuracy], caution=" ".join(cautions))
+    remarks = [f"From {spots}, which correct the map's {area}.", *accuracy]
+    return replace(
+        mapped, area=estimated, kind="estimated", interval=interval, remarks=remarks, caution=" ".join(cautions)
+    )
+
+
+def _not_seen(total: Total, unit: Unit) -> str:
+    if not total.not_seen.px:
+        return "All of the ground was seen."
+    share = percent(total.not_seen.px / (total.seen.px + total.not_seen.px))
+    return f"Not seen: {unit.text(total.not_seen)}, {share} of the ground."
+
+
+def _why_unchecked(project: Project, scope: Scope, group: Group, total: Total) -> str:
+    if not total.area_px and any(entry.fields.group == group.name for entry in scope.findings):
+        return "This group has findings, but its map is empty. It needs more teaching before it gives a total."
+    checked = sum(spot.answered for spot in project.sampled(group.name))
+    state = (
+        "The check has lapsed" if project.was_sampled(group.name) and not project.sampled(group.name) else "Not checked"
+    )
+    state = f"Too few spots checked ({checked})" if checked else state
+    return f"{state}, so there is no interval. The true area may be much larger or smaller than the map's."
+
+
+def _spots(estimate: Estimate) -> str:
+    undecided = f" ({estimate.undecided:,} undecided)" if estimate.undecided else ""
+    return f"{counted(estimate.checked, 'random spot')} checked by eye{undecided}"
+
+
+def _cautions(estimate: Estimate, unit: Unit) -> list[str]:
+    said = []
+    if estimate.unchecked.px:
+        said.append(
+            f"{unit.text(estimate.unchecked)} were seen only after the spots were drawn. They count as mapped, and the "
+            "interval allows for none or all of them."
+        )
     if estimate.taught_since:
-        caution = "The map was taught after the spots were drawn. The interval holds, but the accuracy may be less."
-    if scope.period:
-        whole = f"Over all dates, {spots} checked by eye give {estimated} ({interval})."
-        caution = f"The check covers all dates, so this period has no interval of its own. {caution}".strip()
-        return Figure(group.name, group.colour, mapped, "mapped", "", [whole, *_accuracy(estimate)], caution)
-    remarks = [f"From {spots}, checked by eye. The map itself shows {mapped}.", *_accuracy(estimate)]
-    return Figure(group.name, group.colour, estimated, "estimated", interval, remarks, caution)
+        said.append("The map was taught after the spots were drawn. The interval holds, but the accuracy may be less.")
+    return said
 
 
 def _interval(estimate: Estimate, unit: Unit) -> str:
-    low, high = map(unit.number, estimate.interval_m2 or (None, None), estimate.interval_px)
-    return f"95% interval: {low} to {high} {unit.name}"
+    low, high = map(unit.number, estimate.interval)
+    return f"95% interval: {low} to {high} {unit.symbol}"
 
 
 def _accuracy(estimate: Estimate) -> list[str]:
     said = []
-    if estimate.users_accuracy is not None:
-        said.append(f"Of what is mapped, {percent(estimate.users_accuracy)} is right (user's accuracy).")
-    if estimate.producers_accuracy is not None:
-        said.append(f"Of the true area, {percent(estimate.producers_accuracy)} is mapped (producer's accuracy).")
+    if estimate.users_interval:
+        said.append(f"Share of the map that is right (user's accuracy): {share_range(*estimate.users_interval)}.")
+    if estimate.producers_interval:
+        said.append(f"Share of the true area that is mapped (producer's): {share_range(*estimate.producers_interval)}.")
     return said
 
 
-def chart(scope: Scope, by_year: Totals, unit: Unit, year_colours: dict[str, str]) -> Chart | None:
-    """None where nothing is mapped, or the images have no dates."""
-    longest_px = max(row.area_px for row in by_year.rows)
-    if not (longest_px and scope.dated):
+def chart(scope: Scope, by_year: Totals, year_colours: dict[str, str]) -> Chart | None:
+    """None where the images have no dates, or all the changes are of one year."""
+    if len(by_year.parts) < 2 or not scope.dated:
         return None
-    colours, bars = {group.name: group.colour for group in scope.groups}, []
-    for year in by_year.parts:
-        rows = [row for row in by_year.rows if row.part == year and row.area_px]
-        for place, row in enumerate(rows):
-            name = row.group if len(colours) > 1 else ""
-            colour, area = year_colours.get(year, colours[row.group]), unit.text(row.area_m2, row.area_px)
-            bars.append(Bar("" if place else year, name, colour, row.area_px / longest_px, area))
-        if not rows:
-            bars.append(Bar(year, "", scope.groups[0].colour, 0, "none"))
-    first, last = day(scope.frames[0]), day(scope.frames[-1])
-    if len(scope.firsts) == 1:
-        limit = f"With two images, the change may have come at any time between {first} and {last}."
-    else:
-        limit = f"The images run from {first} to {last}, so the first and last years may be partial."
-    return Chart(bars, f"Mapped area, not corrected by any check, under the year in which it was first seen. {limit}")
+    longest_px, unit = max(row.area_px for row in by_year.rows), by_year.unit
+    colours, bars = {group.name: group.colour for group in scope.groups}, list[Bar]()
+    for year, not_seen in zip(by_year.parts, by_year.not_seen_by_part, strict=True):
+        rows = [row for row in by_year.rows if row.part == year]
+        unknown = all(row.unknown for row in rows)
+        own = [
+            Bar(
+                "",
+                row.group * (len(colours) > 1),
+                year_colours.get(year, colours[row.group]),
+                row.area_px / longest_px,
+                unit.text(row.area),
+            )
+            for row in rows
+            if row.area_px
+        ] or [Bar("", "", scope.groups[0].colour, 0, "not seen" if unknown else "none")]
+        hidden = f"{unit.text(not_seen)} not seen" if not_seen.px and not unknown else ""
+        bars += [replace(own[0], part=year, not_seen=hidden), *own[1:]]
+    return Chart(bars, _caption(scope, by_year))
+
+
+def _caption(scope: Scope, by_year: Totals) -> str:
+    said = [
+        "Mapped area, not corrected by any check, under the year in which it was first seen.",
+        f"The images run from {day(scope.frames[0])} to {day(scope.frames[-1])}, "
+        "so the first and last years may be partial.",
+    ]
+    years = list(map(int, by_year.parts))
+    if missing := [str(year) for year in range(years[0], years[-1]) if year not in years]:
+        said.append(f"There is no image of {', '.join(missing)}.")
+    if by_year.repeats_ground:
+        said.append("Ground that changed in several years is in each of them, and counts once in the total.")
+    return " ".join(said)

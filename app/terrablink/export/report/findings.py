@@ -13,8 +13,8 @@ from terrablink.export.report.site_map import path_of, scale_bar
 from terrablink.imagery import positions, vectors
 from terrablink.imagery.grid import Box, Grid
 from terrablink.project import Project
+from terrablink.units import Area, Unit
 
-MOST_ROWS = 300
 MOST_CARDS = 24
 
 _CHIP_PX = 320
@@ -44,13 +44,13 @@ class Card:
     facts: list[str]
 
 
-def row(number: int, entry: Entry) -> Row:
+def row(number: int, entry: Entry, unit: Unit) -> Row:
     cue = entry.fields
     position = f"x {cue.x:.10g}, y {cue.y:.10g}"
     if cue.lon is not None and cue.lat is not None:
         position = positions.format_position(cue.lon, cue.lat, "Degrees")
     note = cue.note if len(cue.note) <= _MOST_NOTE_LETTERS else cue.note[:_MOST_NOTE_LETTERS] + "…"
-    area = positions.area_text(cue.area_m2, cue.area_px)
+    area = unit.text(Area(round(cue.area_px), cue.area_m2))
     return Row(number, cue.group, entry.colour, cue.before[:10], cue.after[:10], area, position, note)
 
 

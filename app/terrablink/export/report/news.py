@@ -9,6 +9,7 @@ from terrablink.export.report import findings
 from terrablink.export.report.findings import Card
 from terrablink.export.report.words import counted, day
 from terrablink.project import News, Project
+from terrablink.units import Unit
 
 _BEST_PICTURED = 4  # of each group
 _MOST_DATES_NAMED = 6
@@ -20,13 +21,13 @@ class NewsPart:
     cards: list[Card]
 
 
-def news_part(project: Project, pictures: Pictures | None) -> NewsPart:
+def news_part(project: Project, pictures: Pictures | None, unit: Unit) -> NewsPart:
     news = project.news()
     headings = dict(list(_pictured(project, news))[: findings.MOST_CARDS])
     by_id = {entry.fields.id: entry for entry in entries(project, only=headings)}
     cards = []
     for number, (cue_id, heading) in enumerate(headings.items(), 1):
-        row = replace(findings.row(number, by_id[cue_id]), group=heading)
+        row = replace(findings.row(number, by_id[cue_id], unit), group=heading)
         cards.append(findings.card(project, row, by_id[cue_id], pictures))
     return NewsPart(list(_sentences(news)), cards)
 
@@ -37,6 +38,7 @@ def _sentences(news: News) -> Iterator[str]:
         return
     days = [day(frame) for frame in news.dates]
     yield f"Added: {', '.join(days)}." if len(days) <= _MOST_DATES_NAMED else f"Added: {days[0]} to {days[-1]}."
+    yield from (f"Revised: {revision}." for revision in news.revised)
     if news.by_group:
         yield " ".join(f"{alike.title}: {counted(len(alike.cues), 'cue')}." for alike in news.by_group)
         yield "A cue is a change that the detector suggests. Nobody has reviewed these yet."

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from terrablink.errors import Error
 from terrablink.export.listing import Entry, entries
-from terrablink.export.report.wishes import Wishes
+from terrablink.export.report.mapped_findings import as_mapped
+from terrablink.export.report.wishes import Wishes, chosen_groups
 from terrablink.imagery.frames import Frame
 from terrablink.imagery.reading.datasets import Datasets
 from terrablink.project import Days, Group, Maps, Project, frames_within
@@ -22,18 +23,15 @@ class Scope:
     frames: tuple[Frame, ...]
     """Those, and the one before them."""
     findings: list[Entry]
+    """With the outlines and areas that the map gives them, if there is one."""
     has_imagery: bool
     maps: Maps | None
     """None without the imagery, or with nothing to map."""
 
     @classmethod
     def of(cls, project: Project, wishes: Wishes) -> "Scope":
-        frames, groups = project.survey.frames, _chosen_groups(project, wishes.groups)
-        if not (firsts := {at: frames[at] for at in frames_within(frames, wishes.period)}):
-            raise Error(
-                f"No change can be first present in that period: the later images run from {frames[1].title} "
-                f"to {frames[-1].title}. Choose another."
-            )
+        frames, groups = project.survey.frames, chosen_groups(project, wishes.groups)
+        firsts = {at: frames[at] for at in frames_within(frames, wishes.period)}
         period = wishes.period if len(firsts) < len(frames) - 1 else None
         names, frame_ids = {group.name for group in groups}, {frame.id for frame in firsts.values()}
         findings = [entry for entry in entries(project, findings_only=True) if entry.fields.group in names]
@@ -41,6 +39,9 @@ class Scope:
             findings = [entry for entry in findings if project.cue(entry.fields.id).after_frame in frame_ids]
         has_imagery = not project.missing_imagery() and _servers_answer(frames)
         maps = project.maps() if has_imagery and groups else None
+        if maps:
+            maps.require_unchanged()
+            findings = as_mapped(project, maps, findings, period)
         return cls(groups, period, firsts, frames[min(firsts) - 1 : max(firsts) + 1], findings, has_imagery, maps)
 
     @property
@@ -63,17 +64,3 @@ def _servers_answer(frames: Sequence[Frame]) -> bool:
     except Error:
         return False
     return True
-
-
-def _chosen_groups(project: Project, names: tuple[str, ...] | None) -> list[Group]:
-    reportable = [group for group in project.groups() if group.interest != "ignore"]
-    if names is None:
-        return reportable
-    known = ", ".join(group.name for group in reportable) or "none"
-    if not names and reportable:
-        raise Error(f"No group is chosen for the report. Choose among: {known}.")
-    chosen = {name: project.find_group(name) for name in ([names] if isinstance(names, str) else names)}
-    for name, group in chosen.items():
-        if group not in reportable:
-            raise Error(f"There is no group {name!r} to report; ignored groups are left out. Choose among: {known}.")
-    return [group for group in reportable if group in chosen.values()]

@@ -99,11 +99,13 @@ def _caption(scope: Scope, frame: Frame) -> str:
 
 def _paint_maps(picture: Array, sheet: Sheet, scope: Scope, maps: Maps) -> list[Key]:
     piece, legend = sheet.piece(maps), []
-    if (unseen := piece.group == NOT_SEEN).any():
+    period, numbers = maps.period(scope.period), [maps.number_of(name) for name in scope.names]
+    if (unseen := sheet.laid(piece.classes(period, numbers), 0) == NOT_SEEN).any():
         rows, cols = np.indices(unseen.shape, sparse=True)
         picture[unseen & ((rows + cols) % _HATCH_PX < _HATCH_LINE_PX)] = list(bytes.fromhex(_HATCH_COLOUR[1:]))
     for key, group, firsts in _layers(scope):
-        if (where := (piece.group == maps.number_of(group)) & np.isin(piece.first, firsts)).any():
+        began = ((piece.group == maps.number_of(group)) & np.isin(piece.first, firsts)).any(axis=0)
+        if (where := sheet.laid(began.view(np.uint8), 0).view(bool)).any():
             paint(picture, where, key.colour, _FILL_OPACITY, _LINE_PX)
             legend.append(key)
     return [*legend, Key("Not seen", _HATCH_COLOUR, "hatch")] if unseen.any() else legend

@@ -1,13 +1,15 @@
 """What the user asks of a report, and the part of that which the project remembers."""
 
+import hashlib
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
 from terrablink.errors import Error
 
 if TYPE_CHECKING:
-    from terrablink.project import Days, Project
+    from terrablink.project import Days, Group, Project
 
 _MEMO = "report:{}"
 
@@ -15,9 +17,9 @@ _MEMO = "report:{}"
 @dataclass(frozen=True)
 class Wishes:
     title: str | None = None
-    """None keeps that of the last report. An empty one gives the project's name."""
+    """None keeps that of the last report on the same groups and images. An empty one gives the project's name."""
     summary: str | None = None
-    """Plain text. None keeps that of the last report."""
+    """Plain text. None keeps that of the same report."""
     groups: tuple[str, ...] | None = None
     """None means all that are not ignored."""
     period: "Days | None" = None
@@ -31,13 +33,17 @@ class Wording(NamedTuple):
     summary: str
 
 
-def remembered(project: "Project") -> Wording:
-    """The title and summary of the project's last report. Each is empty if none was given."""
-    return Wording(*((project.memo(_MEMO.format(name)) or b"").decode(errors="replace") for name in Wording._fields))
+def remembered(project: "Project", wishes: Wishes | None = None) -> Wording:
+    """The title and summary of the last report, or with `wishes` of the last one on the same groups and images.
+
+    Each is empty if none was given.
+    """
+    keys = (_MEMO.format(name) + (_subject(project, wishes) if wishes else "") for name in Wording._fields)
+    return Wording(*((project.memo(key) or b"").decode(errors="replace") for key in keys))
 
 
 def wording(project: "Project", wishes: Wishes) -> Wording:
-    last = remembered(project)
+    last = remembered(project, wishes)
     return Wording(
         title=last.title if wishes.title is None else _tidy(wishes.title),
         summary=last.summary if wishes.summary is None else _tidy(wishes.summary),
@@ -47,10 +53,34 @@ def wording(project: "Project", wishes: Wishes) -> Wording:
 def remember(project: "Project", wishes: Wishes) -> None:
     """A project that cannot be written to still gives a report."""
     wanted = wording(project, wishes)
-    if wanted != remembered(project):
+    if wanted != remembered(project, wishes) or (any(wanted) and wanted != remembered(project)):
         with suppress(Error):
-            for name, text in zip(Wording._fields, wanted, strict=True):
-                project.set_memo(_MEMO.format(name), text.encode())
+            for (name, text), subject in product(wanted._asdict().items(), ("", _subject(project, wishes))):
+                project.set_memo(_MEMO.format(name) + subject, text.encode())
+
+
+def _subject(project: "Project", wishes: Wishes) -> str:
+    """What a report's words were written about."""
+    from terrablink.project import frames_within  # importing this file loads no project
+
+    frames = project.survey.frames
+    dates, groups = frames_within(frames, wishes.period), chosen_groups(project, wishes.groups)
+    facts = [frames[dates[0] - 1].id, frames[dates[-1]].id, *sorted(group.key for group in groups)]
+    return f":{hashlib.sha256(repr(facts).encode()).hexdigest()[:16]}"
+
+
+def chosen_groups(project: "Project", names: tuple[str, ...] | None) -> list["Group"]:
+    reportable = [group for group in project.groups() if group.interest != "ignore"]
+    if names is None:
+        return reportable
+    known = ", ".join(group.name for group in reportable) or "none"
+    if not names and reportable:
+        raise Error(f"No group is chosen for the report. Choose among: {known}.")
+    chosen = {name: project.find_group(name) for name in ([names] if isinstance(names, str) else names)}
+    for name, group in chosen.items():
+        if group not in reportable:
+            raise Error(f"There is no group {name!r} to report; ignored groups are left out. Choose among: {known}.")
+    return [group for group in reportable if group in chosen.values()]
 
 
 def _tidy(text: str) -> str:

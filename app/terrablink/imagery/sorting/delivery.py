@@ -43,9 +43,13 @@ def read_delivery(inputs: Iterable[Input], progress: Progress, dem: Input | None
 
 
 def read_found(by_folder: Mapping[Path, Sequence[Path]], progress: Progress) -> Delivery:
-    """Only these files of these folders."""
+    """Only these files of these folders. If all are Terrablink's own exports, it has no products."""
     with _reading() as datasets:
-        return _delivery_of(found_files(datasets, by_folder), progress)
+        files = found_files(datasets, by_folder)
+        if not all(file.header.is_export for file in files) or not files:
+            return _delivery_of(files, progress)
+        (record := Record()).leave_out((file.address for file in files), Reason.EXPORT)
+        return Delivery([], [], record)
 
 
 def _delivery_of(files: Sequence[File], progress: Progress) -> Delivery:
@@ -123,7 +127,7 @@ def _content(file: File, claim: Claim) -> object:
 def _opened(claimed: Sequence[_Claimed], record: Record, progress: Progress) -> list[Product]:
     others_are_at_hand = not all(is_picture(file) for file, _ in claimed)
     products: list[Product] = []
-    scores: list[File] = []
+    exports: list[File] = []
     for number, (file, claim) in enumerate(claimed):
         progress("Reading metadata", (1 + number / len(claimed)) / 2)
         try:
@@ -133,13 +137,13 @@ def _opened(claimed: Sequence[_Claimed], record: Record, progress: Progress) -> 
                 raise
             record.leave_out([file.address], Reason.UNREADABLE)
             continue
-        if header.is_score:
-            scores.append(file)
+        if header.is_export:
+            exports.append(file)
         else:
             products += [Product(frame, file, claim) for frame in general.read_frames(file, claim)]
         if len(products) > _MOST_IMAGES:
             raise Error(f"There are more than {_MOST_IMAGES:,} images. Give fewer at a time.")
-    if scores and not products:
-        raise Error(f"{scores[0].address.name} is a score that Terrablink exported, not imagery. Give the images.")
-    record.leave_out((file.address for file in scores), Reason.SCORE)
+    if exports and not products:
+        raise Error(f"{exports[0].address.name} is a file that Terrablink exported, not imagery. Give the images.")
+    record.leave_out((file.address for file in exports), Reason.EXPORT)
     return products

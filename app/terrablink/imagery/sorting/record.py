@@ -19,7 +19,7 @@ class Reason(StrEnum):
     UNMATCHED_MASK = "a mask that matches no image"
     MAP = "a mask or map of unknown meaning"
     SECOND_DEM = "a second DEM"
-    SCORE = "a score that Terrablink exported"
+    EXPORT = "a file that Terrablink exported"
     COPY = "a copy of a pass that is already there"
     VARIANT = "another product of a pass that is already there"
     PREVIEW = "a preview or logo"

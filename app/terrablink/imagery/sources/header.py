@@ -11,10 +11,10 @@ from rasterio.windows import Window
 from terrablink.errors import Error
 from terrablink.imagery import masks, roles
 from terrablink.imagery.address import Address
+from terrablink.imagery.exports import is_export
 from terrablink.imagery.frames import Band, Piece
 from terrablink.imagery.reading.placement import by_rpcs, native_grid
 from terrablink.imagery.reading.sampling import probes
-from terrablink.imagery.scores import is_exported_score
 
 MOST_SIDE_PX = 1_000_000
 MOST_BANDS = 1000
@@ -34,7 +34,7 @@ class Header:
     dtype: str = ""
     tags: dict[str, str] = field(default_factory=dict)
     unit: str = ""
-    is_score: bool = False
+    is_export: bool = False
 
     @property
     def count(self) -> int:
@@ -67,7 +67,7 @@ def read_header(dataset: DatasetReader, address: Address) -> Header:
         dataset.dtypes[0],
         dataset.tags() | dataset.tags(ns="ENVI") | dataset.tags(ns="IMAGERY"),
         unit_of(dataset),
-        dataset.driver == "GTiff" and not address.remote and is_exported_score(dataset),
+        is_export(dataset, local=not address.remote),
     )
 
 

@@ -1,9 +1,9 @@
-"""Any box of the imagery as a before and an after."""
+"""Any box of the imagery as episodes, each with a before and an after."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -11,10 +11,14 @@ from terrablink.arrays import Array
 from terrablink.change.channels import mixing
 from terrablink.errors import Error
 from terrablink.imagery.grid import Box
+from terrablink.imagery.pixels import Pixels
 from terrablink.imagery.reading import sampling
+from terrablink.mapping import periods
+from terrablink.mapping.describing import series
+from terrablink.mapping.describing.edges import Pair
 from terrablink.mapping.describing.imagery import Cells, Change, Imagery, in_cells
 from terrablink.mapping.describing.series import Series
-from terrablink.mapping.describing.tones import Tones
+from terrablink.mapping.describing.tones import Tones, matches, no_matches
 
 Item = TypeVar("Item")
 
@@ -23,6 +27,15 @@ _MOST_SAMPLED_WINDOWS = 400  # over all dates
 _MOST_SERIES_WINDOWS = 6
 _TONE_SAMPLES = 40_000
 _ORDINARY_BANDS = 4
+
+
+class Reading(NamedTuple):
+    cells: Box
+    layers: list[Change]
+    clear_px: Array
+    """By pixel, the dates on which each is clear."""
+    pair: list[Pixels]
+    """Of a pair, its two dates as they were read."""
 
 
 class Changes:
@@ -43,56 +56,110 @@ class Changes:
         self._series = None
         if self._count > 2:
             self._planes = min(_MOST_SERIES_PLANES, *(len(tones.centre) for tones in self._tones if tones))
-            some = _evenly(boxes_px, _MOST_SERIES_WINDOWS)
-            self._series = Series(imagery.times, [self._stacked(box, 0)[0] for box in some])
+            self._matches = no_matches(self._count, self._planes)
+            tones = series.sampled([self._stacked(box, 0)[0] for box in _evenly(boxes_px, _MOST_SERIES_WINDOWS)])
+            self._matches = matches(tones, series.median(tones))
+            self._series = Series(imagery.times, tones * self._matches[:, 0] + self._matches[:, 1])
 
     @property
     def averaged(self) -> bool:
         """Whether the before and the after are means of many dates."""
         return bool(self._series and self._series.long)
 
-    def read(self, box: Box, level: int) -> tuple[Change, Array]:
-        """The change, mirrored where the box reaches past the grid, and which pixels of the box were seen."""
+    @property
+    def blacks(self) -> tuple[Array, Array]:
+        """(planes, 1): the tones for no light at all, before and after. A series has the usual date's for both."""
+        blacks = [self._in_tones(index, tones.floor)[..., 0] for index, tones in enumerate(self._tones) if tones]
+        return (np.median(blacks, axis=0),) * 2 if self._series else (blacks[0], blacks[1])
+
+    def read(self, box: Box, level: int) -> Reading:
+        """The cells are mirrored where the box reaches past the grid."""
         grid_px, box_px = self._imagery.grid.coarser(2**level).box, box.scaled(self._cell_px)
         inside_px = box_px.within(grid_px)
-        change, seen_inside = self._within_grid(inside_px, level)
+        layers, clear_inside, pair = self._within_grid(inside_px, level)
         if inside_px == box_px:
-            return change, seen_inside
-        seen_px = np.zeros(box_px.shape, bool)
-        seen_px[inside_px.slices_in(box_px)] = seen_inside
+            return Reading(box, layers, clear_inside, pair)
+        clear_px = periods.no_dates_clear(self._count, box_px.shape)
+        clear_px[:, *inside_px.slices_in(box_px)] = clear_inside
         above, beside = max(-box.top, 0), max(-box.left, 0)
-        rows, cols = np.subtract(box.shape, change.seen.shape)
+        rows, cols = np.subtract(box.shape, layers[0].seen.shape)
         spare = [(above, rows - above), (beside, cols - beside)]
-        return Change(*(np.pad(part, [(0, 0)] * (part.ndim - 2) + spare, "symmetric") for part in change)), seen_px
+        mirrored = [
+            Change(*(np.pad(part, [(0, 0)] * (part.ndim - 2) + spare, "symmetric") for part in layer))
+            for layer in layers
+        ]
+        return Reading(box, mirrored, clear_px, pair)
 
-    def _within_grid(self, box_px: Box, level: int) -> tuple[Change, Array]:
+    def by_pixel(self, reading: Reading, layer: Change, box_px: Box) -> Pair:
+        """A part of one of a reading's layers, at level 0. The box lies in the grid, and starts where a cell does."""
+        read_px = reading.cells.scaled(self._cell_px)
+        clear_px = reading.clear_px[:, *box_px.slices_in(read_px)]
+        seen = periods.compared(clear_px)
+        if reading.pair and self._cell_px > 1:
+            own = box_px.slices_in(read_px.within(self._imagery.grid.box))
+            before, after = (self._in_tones(at, one.values[:, *own]) for at, one in enumerate(reading.pair))
+            return Pair(before, after, seen)
+        rows = (np.arange(box_px.top, box_px.bottom) - read_px.top) // self._cell_px
+        cols = (np.arange(box_px.left, box_px.right) - read_px.left) // self._cell_px
+        enlarged = Change(*(part[..., rows, :][..., cols] for part in layer))
+        if self._cell_px > 1:
+            detailed = enlarged.distinct & seen
+            earlier = periods.last_clear_before(clear_px[:, detailed], enlarged.first[detailed])
+            self._add_detail(enlarged.before, detailed, earlier, box_px)
+            self._add_detail(enlarged.after, detailed, enlarged.first[detailed], box_px)
+        return Pair(enlarged.before, enlarged.after, seen)
+
+    def _add_detail(self, tones: Array, where: Array, dates: Array, box_px: Box) -> None:
+        """To some pixels of enlarged cells, how each differs from its cell on a date of its own."""
+        rows, cols = np.nonzero(where)
+        for date in np.unique(dates).tolist():
+            pixels = self._imagery.read(date, box_px, 0)
+            its = (dates == date) & pixels.clear[rows, cols]
+            row, col, means = rows[its], cols[its], in_cells(pixels, self._cell_px).values
+            fine, coarse = pixels.values[:, row, col], means[:, row // self._cell_px, col // self._cell_px]
+            if its.any():
+                tones[:, row, col] += (self._in_tones(date, fine[:, None]) - self._in_tones(date, coarse[:, None]))[
+                    :, 0
+                ]
+
+    def _within_grid(self, box_px: Box, level: int) -> tuple[list[Change], Array, list[Pixels]]:
         if self._series:
-            tones, seen_px = self._stacked(box_px, level)
-            return self._series.strongest(tones), seen_px
-        before, after = (self._toned(index, box_px, level) for index in (0, 1))
-        first = np.ones(before.clear.shape, np.int16)
-        return Change(before.values, after.values, before.clear & after.clear, first), before.clear_px & after.clear_px
+            tones, clear_px = self._stacked(box_px, level)
+            return self._series.episodes(tones), clear_px, []
+        pair = [self._imagery.read(index, box_px, level) for index in (0, 1)]
+        clear_px = periods.no_dates_clear(2, box_px.shape)
+        before, after = (self._toned(index, pixels, clear_px) for index, pixels in enumerate(pair))
+        return [Change.of_pair(before.values, after.values, before.clear & after.clear)], clear_px, pair
 
     def _cells(self, index: int, box_px: Box, level: int) -> Cells:
         return in_cells(self._imagery.read(index, box_px, level), self._cell_px)
 
-    def _toned(self, index: int, box_px: Box, level: int) -> Cells:
-        cells = self._cells(index, box_px, level)
-        if (tones := self._tones[index]) is None:
-            return Cells(cells.values, np.zeros_like(cells.clear), np.zeros_like(cells.clear_px))
-        return cells._replace(values=tones(cells.values))
+    def _toned(self, index: int, pixels: Pixels, clear_px: Array) -> Cells:
+        """It also marks the date's clear pixels."""
+        cells = in_cells(pixels, self._cell_px)
+        if self._tones[index] is None:
+            return Cells(self._in_tones(index, cells.values), np.zeros_like(cells.clear), np.zeros_like(cells.clear_px))
+        periods.mark_clear(clear_px, index, cells.clear_px)
+        return cells._replace(values=self._in_tones(index, cells.values))
+
+    def _in_tones(self, index: int, values: Array) -> Array:
+        """In a series, every date has the same planes, and the same tones on unchanged ground."""
+        tones = toned(values) if (toned := self._tones[index]) else values
+        if self._count == 2:
+            return tones
+        gain, offset = self._matches[index]
+        return np.tensordot(gain * mixing(len(tones), self._planes), tones, 1) + offset[..., None]
 
     def _stacked(self, box_px: Box, level: int) -> tuple[Array, Array]:
-        """Every date's tones, NaN where it is not clear, and the pixels that are clear on two dates or more."""
+        """Every date's tones, NaN where it is not clear, and the dates on which each pixel is clear."""
         shape = [-(-length // self._cell_px) for length in box_px.shape]
         stacked = np.empty((self._count, self._planes, *shape), np.float32)
-        clear_dates = np.zeros(box_px.shape, np.int16)
+        clear_px = periods.no_dates_clear(self._count, box_px.shape)
         for index, tones in enumerate(stacked):
-            cells = self._toned(index, box_px, level)
-            tones[:] = np.tensordot(mixing(len(cells.values), self._planes), cells.values, 1)
+            cells = self._toned(index, self._imagery.read(index, box_px, level), clear_px)
+            tones[:] = cells.values
             np.copyto(tones, np.nan, where=~cells.clear)
-            clear_dates += cells.clear_px
-        return stacked, clear_dates >= 2
+        return stacked, clear_px
 
     def _if_seen(self, box_px: Box) -> Box | None:
         clear_dates = np.zeros(box_px.shape, np.int16)

@@ -7,19 +7,82 @@ import numpy as np
 
 from terrablink.arrays import Array
 from terrablink.imagery.grid import Box
+from terrablink.mapping import periods
+from terrablink.mapping.describing.edges import Edges
 from terrablink.mapping.describing.features import Features
+from terrablink.mapping.describing.imagery import Change
 
 FEATURE_STEP = 2.0**-12
 """Features are kept as 16-bit multiples of this, which reach to 8. Likeness falls to a quarter at a distance of 1."""
 
 
-class Point(NamedTuple):
-    """One pixel of a description."""
+class Episode(NamedTuple):
+    """One of one pixel's."""
 
     features: Array
     magnitude: float
+    look: Array | None
+    """If the pixel is inside a sharp change."""
     first: int
-    seen: bool
+    last: int
+    strength: float
+    distinct: bool
+
+
+class Layer(NamedTuple):
+    """One episode of some cells, as columns. The first layer has every cell."""
+
+    at: Array | slice
+    """Which cells, counted row by row."""
+    steps: Array
+    """(dimensions, cells) int16: the features, in units of `FEATURE_STEP`."""
+    squared_length: Array
+    """Of each cell's features."""
+    magnitude: Array
+    guides: Array
+    first: Array
+    last: Array
+    strength: Array
+    distinct: Array
+    edges: Edges | None
+
+    @classmethod
+    def of(cls, features: Features, change: Change, edges: Edges | None, *, whole: bool) -> "Layer":
+        """It shares no memory with `change`, whose planes may be parts of larger ones."""
+        at = slice(None) if whole else np.flatnonzero(change.own)
+        values = features.values[:-1, at]
+        steps = cv2.addWeighted(values, 1 / FEATURE_STEP, values, 0, 0, dtype=cv2.CV_16S)
+        return cls(
+            at=at,
+            steps=steps,
+            squared_length=features.values[-1, at].copy(),
+            magnitude=features.magnitude.ravel()[at],
+            guides=features.guides.reshape(len(features.guides), -1)[:, at],
+            first=_compact(change.first.ravel()[at]),
+            last=_compact(change.last.ravel()[at]),
+            strength=_compact(change.strength.ravel()[at]),
+            distinct=_compact(change.distinct.ravel()[at]),
+            edges=edges,
+        )
+
+    @property
+    def nbytes(self) -> int:
+        columns = (column for column in self if isinstance(column, np.ndarray) and any(column.strides))
+        return sum(column.nbytes for column in columns) + (self.edges.nbytes if self.edges else 0)
+
+    def places_of(self, cells: Array) -> tuple[Array, Array]:
+        """Which of some cells it has, and their columns."""
+        if isinstance(self.at, slice):
+            return np.arange(len(cells)), cells
+        columns = np.minimum(np.searchsorted(self.at, cells), len(self.at) - 1)
+        which = np.flatnonzero(self.at[columns] == cells)
+        return which, columns[which]
+
+    def only(self, cells: Array) -> "Layer":
+        """Its share of some cells, which are counted anew. It has no edges."""
+        which, columns = self.places_of(cells)
+        at = self.at if isinstance(self.at, slice) else which
+        return Layer._make([at, *(np.take(column, columns, axis=-1) for column in self[1:-1]), None])
 
 
 class Description(NamedTuple):
@@ -28,47 +91,48 @@ class Description(NamedTuple):
     cells: Box
     cell_px: int
     """In the grid's own pixels."""
-    steps: Array
-    """(dimensions, rows, columns) int16: the features, in units of `FEATURE_STEP`."""
-    squared_length: Array
-    """Of each cell's features."""
-    magnitude: Array
-    guides: Array
-    first: Array
-    seen_px: Array
-    """By pixel of the box's level, with the rim."""
+    layers: tuple[Layer, ...]
+    clear_px: Array
+    """(bytes, rows, columns) by pixel of the box's level, with the rim: the dates on which each is clear."""
 
     @classmethod
-    def of(cls, cells: Box, cell_px: int, features: Features, first: Array, seen_px: Array) -> "Description":
-        """It shares no memory with `first` and `seen_px`, which may be parts of larger arrays."""
-        values = features.values[:-1]
-        steps = cv2.addWeighted(values, 1 / FEATURE_STEP, values, 0, 0, dtype=cv2.CV_16S).reshape(-1, *cells.shape)
-        squared_length = features.values[-1].reshape(cells.shape).copy()
-        planes = steps, squared_length, features.magnitude, features.guides, _compact(first), _compact(seen_px)
-        return cls(cells, cell_px, *planes)
+    def of(cls, cells: Box, cell_px: int, layers: list[Layer], clear_px: Array) -> "Description":
+        return cls(cells, cell_px, tuple(layers), _compact(clear_px))
 
     @property
     def nbytes(self) -> int:
-        planes = self.steps, self.squared_length, self.magnitude, self.guides, self.first, self.seen_px
-        return sum(plane.nbytes for plane in planes if any(plane.strides))
+        return sum(layer.nbytes for layer in self.layers) + self.clear_px.nbytes * any(self.clear_px.strides)
 
     def thinned(self, wide_cells: Box) -> "Description":
         """In cells of twice the side, of which each has the values of its upper left quarter."""
         rows, cols = wide_cells.scaled(2).slices_in(self.cells)
-        every_other = np.s_[..., rows.start : rows.stop : 2, cols.start : cols.stop : 2]
-        by_cell = ("steps", "squared_length", "magnitude", "guides", "first")
-        planes = {name: getattr(self, name)[every_other] for name in by_cell}
-        return self._replace(cells=wide_cells, cell_px=2 * self.cell_px, **planes)
+        numbers = np.arange(np.prod(self.cells.shape)).reshape(self.cells.shape)
+        every_other = numbers[rows.start : rows.stop : 2, cols.start : cols.stop : 2].ravel()
+        layers = tuple(layer.only(every_other) for layer in self.layers)
+        return self._replace(cells=wide_cells, cell_px=2 * self.cell_px, layers=layers)
 
-    def point(self, row: int, col: int) -> Point:
-        """Of a pixel of the grid, in a description of level 0."""
-        cell = row // self.cell_px - self.cells.top, col // self.cell_px - self.cells.left
-        seen = self.seen_px[row - self.cells.top * self.cell_px, col - self.cells.left * self.cell_px]
-        features = self.steps[:, *cell] * FEATURE_STEP
-        return Point(features, float(self.magnitude[cell]), int(self.first[cell]), bool(seen))
+    def episodes(self, row: int, col: int) -> tuple[Episode, ...]:
+        """Of a pixel of the grid, in a description of level 0. It has none if it was not clear on two dates."""
+        top, left = self.cells.top * self.cell_px, self.cells.left * self.cell_px
+        if not periods.compared(self.clear_px[:, row - top, col - left, None]):
+            return ()
+        cell = np.array([(row - top) // self.cell_px * self.cells.shape[1] + (col - left) // self.cell_px])
+        return tuple(
+            Episode(
+                features=layer.steps[:, at] * np.float32(FEATURE_STEP),
+                magnitude=float(layer.magnitude[at]),
+                look=layer.edges.look_at(row, col) if layer.edges else None,
+                first=int(layer.first[at]),
+                last=int(layer.last[at]),
+                strength=float(layer.strength[at]),
+                distinct=bool(layer.distinct[at]),
+            )
+            for layer in self.layers
+            for at in layer.places_of(cell)[1]
+        )
 
 
-def _compact(plane: Array) -> Array:
+def _compact(values: Array) -> Array:
     """A copy, which takes no memory if it has one value throughout."""
-    corner = plane[:1, :1].copy()
-    return np.broadcast_to(corner[0, 0], plane.shape) if (plane == corner).all() else plane.copy()
+    corner = values.flat[0]
+    return np.broadcast_to(corner, values.shape) if (values == corner).all() else values.copy()

@@ -43,6 +43,10 @@ class Features(NamedTuple):
     guides: Array
     """(2, rows, columns): the after and the difference, whose edges a map should follow."""
 
+    def with_dimension(self, plane: Array) -> "Features":
+        extra = plane.reshape(1, -1).astype(np.float32)
+        return self._replace(values=np.vstack([self.values[:-1], extra, self.values[-1] + extra**2]))
+
 
 class _Whitening(NamedTuple):
     matrix: Array
@@ -79,6 +83,10 @@ class Recipe:
         energies = gathered(np.stack(_energies(self._components(change), cell_px)) for change in changes)
         self._mean_energy = (energies.mean(axis=1) + _TINY).tolist()
         self._fit_projections(gathered(self._raw(self._components(one), cell_px) for one in changes).astype(float))
+
+    @property
+    def dimensions(self) -> int:
+        return len(self._fine) - 1
 
     def describe(self, change: Change, cell_px: int, kept: tuple[slice, slice]) -> Features:
         """Of the `kept` cells, which lie far enough inside for every blur."""

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from terrablink.arrays import Array
+from terrablink.change.dating import STILL
 from terrablink.imagery.grid import Box, Grid
 from terrablink.imagery.pixels import Pixels, block_mean
 
@@ -19,6 +20,10 @@ class Imagery(Protocol):
 
     @property
     def times(self) -> Sequence[datetime | None]: ...
+
+    @property
+    def speckled(self) -> bool:
+        """Whether any date is radar, of which one pixel alone tells little."""
 
     def read(self, index: int, box: Box, level: int) -> Pixels:
         """A box that lies within the grid made `2 ** level` times coarser. Only ground to be mapped is clear."""
@@ -52,10 +57,30 @@ def in_cells(pixels: Pixels, cell_px: int) -> Cells:
 
 
 class Change(NamedTuple):
-    """The one change of each cell that is mapped. `before` and `after` are (planes, rows, columns) of tones."""
+    """One episode of each cell. `before` and `after` are (planes, rows, columns) of tones."""
 
     before: Array
     after: Array
     seen: Array
+    """Whether the cell was clear on two dates."""
     first: Array
-    """The number of the date that first shows `after`."""
+    last: Array
+    """The numbers of the first and last dates that show `after`. The last may be `STILL`."""
+    strength: Array
+    distinct: Array
+    """Whether it stands out from the noise, so that its dates can be trusted."""
+    sudden: Array
+    """Whether it is a step onto one date of a series, and not a change between two years."""
+    own: Array
+    """A cell with fewer episodes repeats its last one, as its neighbours' surroundings. That is not its own."""
+
+    @classmethod
+    def of_pair(cls, before: Array, after: Array, seen: Array) -> "Change":
+        constants = np.int16(1), np.int16(STILL), np.float32(1), np.True_, np.False_
+        first, last, strength, distinct, sudden = (np.broadcast_to(value, seen.shape) for value in constants)
+        return cls(before, after, seen, first, last, strength, distinct, sudden, seen)
+
+    @classmethod
+    def nothing(cls, planes: int, shape: tuple[int, ...]) -> "Change":
+        before, after = np.zeros((2, planes, *shape), np.float32)
+        return cls.of_pair(before, after, np.zeros(shape, bool))._replace(distinct=np.zeros(shape, bool))

@@ -1,6 +1,8 @@
 """The described imagery, tile by tile. No lesson changes it, so it is kept from one click to the next."""
 
 import threading
+from collections import defaultdict
+from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -15,14 +17,18 @@ from terrablink.cache import Cache
 from terrablink.cores import worker_threads
 from terrablink.imagery.grid import Box
 from terrablink.mapping.describing.changes import Changes
-from terrablink.mapping.describing.description import Description, Point
+from terrablink.mapping.describing.description import Description, Episode, Layer
+from terrablink.mapping.describing.edges import EdgeFinder, Pair
 from terrablink.mapping.describing.features import Recipe
 from terrablink.mapping.describing.imagery import Change, Imagery
 from terrablink.mapping.describing.smoothing import ALIGNMENT
 from terrablink.mapping.describing.tokens import TokenRecipe
-from terrablink.mapping.tuning import FOR_IMAGES, FOR_MEANS, Tuning
+from terrablink.mapping.tuning import FOR_IMAGES, FOR_MEANS, FOR_TOKENS, Tuning
 
 TILE_PX = 256
+
+Place = tuple[int, int]
+"""A row and a column of the grid."""
 
 _CACHE_BYTES = 384 << 20
 _MOST_FINE_PIXELS = 300_000  # a larger scene is described in cells of 2 px, which take a quarter of the work
@@ -32,11 +38,14 @@ _HALO_PX, _COARSE_HALO_PX = 64, 40  # and with what the features' blurs read aro
 _MOST_POINTS = 20_000
 _SQUARE_PX = 32  # points are described in such squares, since those of one cue or stroke lie close together
 _MOST_SQUARES = 8
+_MOST_SQUARES_OF_A_TILE = 5  # more cost as much as the tile does
+_EDGE_RIM_PX = 16
 
 
 class _Fitted(NamedTuple):
     changes: Changes
     recipe: Recipe
+    edge_finder: EdgeFinder
     tuning: Tuning
 
 
@@ -56,7 +65,7 @@ class Scenery:
         self._tiles_to_keep = 0
         self._tile_bytes = 0
         self._squares: Cache[Description] = Cache.counting(_MOST_SQUARES)
-        self._points: dict[tuple[int, int], Point] = {}
+        self._points: dict[Place, tuple[Episode, ...]] = {}
         self._fitted: _Fitted | None = None
         self._lock = threading.Lock()
 
@@ -66,17 +75,26 @@ class Scenery:
             if self._fitted is None:
                 with worker_threads() as pool:
                     changes = Changes(self.imagery, self.cell_px, pool)
-                    samples = list(pool.map(partial(self._sample, changes), changes.windows))
+                    samples, pairs = zip(*pool.map(partial(self._sample, changes), changes.windows), strict=True)
                     tuning = FOR_MEANS if changes.averaged else FOR_IMAGES
-                    self._fitted = _Fitted(changes, Recipe(samples, self.cell_px, tuning), tuning)
+                    self._fitted = _Fitted(
+                        changes, Recipe(samples, self.cell_px, tuning), EdgeFinder(pairs, changes.blacks), tuning
+                    )
             return self._fitted
 
-    def _sample(self, changes: Changes, window: Box) -> tuple[Change, Array]:
+    def _sample(self, changes: Changes, window: Box) -> tuple[tuple[Change, Array], Pair]:
         cells = _aligned(window.grown(_HALO_PX // self.cell_px))
-        change, _ = changes.read(cells, 0)
-        counts = np.zeros(cells.shape, bool)
+        reading = changes.read(cells, 0)
+        change, counts = reading.layers[0], np.zeros(cells.shape, bool)
         counts[window.slices_in(cells)] = True
-        return change, counts & change.seen
+        pair = changes.by_pixel(reading, change, window.scaled(self.cell_px).within(self.grid.box))
+        return (change, counts & change.seen), pair
+
+    @property
+    def dimensions(self) -> int:
+        """Of a cell's features."""
+        _, recipe, _, tuning = self.prepare()
+        return recipe.dimensions + bool(tuning.suddenness) + (FOR_TOKENS.dimensions if self._tokens else 0)
 
     def tile(self, level: int, box: Box) -> Description:
         """As `describe`, but kept."""
@@ -94,17 +112,31 @@ class Scenery:
         return described
 
     def describe(self, level: int, box: Box) -> Description:
-        changes, recipe, _ = self.prepare()
+        changes, recipe, edge_finder, tuning = self.prepare()
         rim_px, halo_px = (_COARSE_RIM_PX, _COARSE_HALO_PX) if level else (_RIM_PX, _HALO_PX)
         core = Box(*(edge // self.cell_px for edge in box[:2]), *(-(-edge // self.cell_px) for edge in box[2:]))
         cells, around = core.grown(rim_px // self.cell_px), _aligned(core.grown(halo_px // self.cell_px))
-        change, seen_px = changes.read(around, level)
+        reading = changes.read(around, level)
         cell_px, kept = self.cell_px << level, cells.slices_in(around)
-        features = recipe.describe(change, cell_px, kept)
-        if self._tokens:
-            features = self._tokens.beside(features, cells, cell_px, change.first[kept])
-        seen_px = seen_px[cells.scaled(self.cell_px).slices_in(around.scaled(self.cell_px))]
-        return Description.of(cells, cell_px, features, change.first[kept], seen_px)
+        edge_box = core.scaled(self.cell_px).grown(_EDGE_RIM_PX).within(self.grid.box)
+        layers: list[Layer] = []
+        for change in reading.layers:
+            its = Change(*(part[..., *kept] for part in change))
+            if layers and not its.own.any():
+                break
+            features = recipe.describe(change, cell_px, kept)
+            if tuning.suddenness:
+                features = features.with_dimension(tuning.suddenness * its.sudden)
+            if self._tokens:
+                features = self._tokens.beside(features, cells, cell_px, its.first)
+            edges = (
+                None
+                if level or self.imagery.speckled
+                else edge_finder.find(changes.by_pixel(reading, change, edge_box), edge_box)
+            )
+            layers.append(Layer.of(features, its, edges, whole=not layers))
+        clear_px = reading.clear_px[:, *cells.scaled(self.cell_px).slices_in(around.scaled(self.cell_px))]
+        return Description.of(cells, cell_px, layers, clear_px)
 
     def wanted(self, level: int, box: Box) -> Array:
         """The pixels that lie in the area of interest."""
@@ -112,32 +144,45 @@ class Scenery:
             return np.ones(box.shape, bool)
         return geometry_mask([self.area_px], box.shape, to_grid(level, box), invert=True)
 
-    def point(self, row: int, col: int) -> Point:
-        """Of a pixel of the grid."""
-        if (found := self._points.get((row, col))) is None:
-            if len(self._points) > _MOST_POINTS:
-                self._points.clear()
-            found = self._points[row, col] = self._describe_point(row, col)
+    def episodes_at(self, places: Iterable[Place]) -> dict[Place, tuple[Episode, ...]]:
+        """Of pixels of the grid. One that is outside the area of interest, or was never compared, has none."""
+        found = {place: self._points.get(place) for place in places}
+        by_tile = defaultdict(list)
+        for place in sorted(place for place, episodes in found.items() if episodes is None):
+            by_tile[self._square_round(place, TILE_PX)].append(place)
+        if len(by_tile) > 1:
+            self.prepare()
+            with worker_threads() as pool:
+                described = list(pool.map(self._describe_places, by_tile, by_tile.values()))
+        else:
+            described = list(map(self._describe_places, by_tile, by_tile.values()))
+        if len(self._points) > _MOST_POINTS:
+            self._points = {}
+        for some in described:
+            self._points.update(some)
+            found.update(some)
+        return {place: episodes or () for place, episodes in found.items()}
+
+    def known_to_be_seen(self, place: Place) -> bool:
+        """By its tile, if that is at hand. The area of interest is not minded."""
+        described = self._tiles.peek((0, self._square_round(place, TILE_PX)))
+        return bool(described and described.episodes(*place))
+
+    def _square_round(self, place: Place, side_px: int) -> Box:
+        top, left = (at - at % side_px for at in place)
+        return Box(top, left, top + side_px, left + side_px).within(self.grid.box)
+
+    def _describe_places(self, tile: Box, places: list[Place]) -> dict[Place, tuple[Episode, ...]]:
+        squares = [self._square_round(place, _SQUARE_PX) for place in places]
+        whole = self.tile(0, tile) if self.cell_px == 1 else self._tiles.peek((0, tile))
+        if whole is None and len(set(squares)) > _MOST_SQUARES_OF_A_TILE:
+            whole = self.describe(0, tile)
+        found = {}
+        for (row, col), square in zip(places, squares, strict=True):
+            wanted = self.area_px is None or shapely.intersects_xy(self.area_px, col + 0.5, row + 0.5)
+            described = whole or self._squares.get(square, partial(self.describe, 0, square))
+            found[row, col] = described.episodes(row, col) if wanted else ()
         return found
-
-    def kept_point(self, row: int, col: int) -> Point | None:
-        """If its tile is at hand. The area of interest is not minded."""
-        described = self._tiles.peek((0, self._square_round(row, col, TILE_PX)))
-        return described.point(row, col) if described else None
-
-    def _square_round(self, row: int, col: int, side_px: int) -> Box:
-        return next(Box(row, col, row + 1, col + 1).cells(side_px)).within(self.grid.box)
-
-    def _described_round(self, row: int, col: int) -> Description:
-        if self.cell_px == 1:
-            return self.tile(0, self._square_round(row, col, TILE_PX))
-        square = self._square_round(row, col, _SQUARE_PX)
-        return self._squares.get(square, partial(self.describe, 0, square))
-
-    def _describe_point(self, row: int, col: int) -> Point:
-        point = self.kept_point(row, col) or self._described_round(row, col).point(row, col)
-        wanted = self.area_px is None or shapely.intersects_xy(self.area_px, col + 0.5, row + 0.5)
-        return point if wanted else point._replace(seen=False)
 
 
 def to_grid(level: int, box: Box) -> Affine:

@@ -9,6 +9,11 @@ from terrablink.arrays import Array
 
 _SIGMAS_FROM_10_TO_90_PERCENT = 2.56
 _LEAST_SPREAD = 0.15  # of the standard deviation, for a scene that is mostly flat, such as open water
+_MATCHING_ROUNDS = 4
+_LEAST_MATCHED_CELLS = 50
+_MOST_GAIN = 10.0
+_TINY = 1e-3
+_ALIKE = 1.5  # times the usual gap
 
 
 @dataclass(frozen=True)
@@ -39,3 +44,32 @@ class Tones:
         tones -= self.centre
         tones /= self.spread
         return tones
+
+
+def no_matches(dates: int, planes: int) -> Array:
+    """Gains of 1 and offsets of 0."""
+    return np.tile(np.array([1, 0], np.float32).reshape(2, 1, 1), (dates, 1, planes, 1))
+
+
+def matches(tones: Array, usual: Array) -> Array:
+    """(dates, 2, planes, 1): the gain and offset that give each date the `usual` tones where it did not change.
+
+    `tones` are (dates, planes, cells), NaN where hidden. A flood moves the percentiles by which its date was toned, and
+    would otherwise make all the dry ground differ too.
+    """
+    found = no_matches(*tones.shape[:2])
+    for date, (gain, offset) in zip(tones, found, strict=True):
+        clear = ~np.isnan(date[0])
+        own, wanted = date[:, clear], usual[:, clear]
+        if own.shape[1] < _LEAST_MATCHED_CELLS:
+            continue
+        steps, usual_steps = (abs(one - np.roll(one, own.shape[1] // 3 + 1, axis=1)) + _TINY for one in (own, wanted))
+        gain[:] = np.clip(np.median(usual_steps / steps, axis=1, keepdims=True), 1 / _MOST_GAIN, _MOST_GAIN)
+        offset[:] = np.median(wanted - gain * own, axis=1, keepdims=True)
+        for _ in range(_MATCHING_ROUNDS):
+            gaps = np.linalg.norm(gain * own + offset - wanted, axis=0)
+            alike = gaps <= _ALIKE * np.median(gaps)
+            spreads = wanted[:, alike].std(axis=1) + _TINY, own[:, alike].std(axis=1) + _TINY
+            gain[:, 0] = np.clip(spreads[0] / spreads[1], 1 / _MOST_GAIN, _MOST_GAIN)
+            offset[:, 0] = (wanted - gain * own)[:, alike].mean(axis=1)
+    return found

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import shapely
 
 from terrablink.arrays import Array
 from terrablink.imagery.grid import Box, Grid
@@ -34,6 +35,24 @@ class PixelAreas:
         rows, down = self._knots((np.arange(box.top, box.bottom) + 0.5) * side_px)
         cols, across = self._knots((np.arange(box.left, box.right) + 0.5) * side_px)
         return down @ (side_px**2 * self._at(*np.meshgrid(cols, rows))) @ across.T
+
+    @cached_property
+    def middle_pixel_m2(self) -> float:
+        """0 if not `known`."""
+        row, col = (side // 2 for side in self.grid.box.shape)
+        return float(self.in_box(Box(row, col, row + 1, col + 1)).item())
+
+    def in_pixels(self, area_m2: float) -> float:
+        """In the middle of the grid. 0 if not `known`."""
+        return area_m2 / self.middle_pixel_m2 if self.middle_pixel_m2 else 0.0
+
+    def of_shape(self, shape_px: shapely.Geometry) -> float:
+        """Square metres, also beyond the grid. 0 if not `known`."""
+        if (geod := self.grid.geod) is None or shape_px.is_empty:
+            return shape_px.area * (self.pixel_size_m or 0.0) ** 2
+        dense = shapely.segmentize(shape_px, self._knot_spacing_px)
+        lon_lat = shapely.transform(dense, lambda points: np.c_[self.grid.to_lon_lat(*points.T)])
+        return float(np.nan_to_num(abs(geod.geometry_area_perimeter(lon_lat)[0])))
 
     def _knots(self, positions: Array) -> tuple[Array, Array]:
         """A few positions, and the (positions, knots) weights that interpolate between them."""

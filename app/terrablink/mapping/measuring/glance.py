@@ -10,11 +10,12 @@ from terrablink.change.pair import blur
 from terrablink.imagery.grid import Box
 from terrablink.mapping.atlas import Atlas
 from terrablink.mapping.describing.scenery import TILE_PX
-from terrablink.mapping.measuring.areas import PixelAreas
-from terrablink.mapping.pieces import NOT_SEEN, SURE
+from terrablink.mapping.periods import compared
+from terrablink.mapping.pieces import SURE
 
 _MOST_OVERVIEW_PIXELS = 600_000
 _TAUGHT_TILES, _SAMPLED_TILES = 8, 16
+_RECENT_SPOTS = 400
 _DOUBT_WIDTH = 0.3 * SURE
 _DOUBT_POOLING = 0.008  # of the scene's side: a thick patch of doubt matters, the edge of every patch does not
 _APART = 0.05  # of the scene's side, between doubtful spots, and from taught ones
@@ -39,7 +40,7 @@ def tiles_behind_amounts(atlas: Atlas) -> int:
     return overview_tiles if atlas.small else overview_tiles + _TAUGHT_TILES + _SAMPLED_TILES
 
 
-def quick_amounts(atlas: Atlas, areas: PixelAreas) -> Array:
+def quick_amounts(atlas: Atlas) -> Array:
     """(groups + 1, 2): pixels and square metres by group number. Exact for a small scene.
 
     A large one is counted on its overview, which loses small patches. That is corrected at full resolution:
@@ -47,7 +48,7 @@ def quick_amounts(atlas: Atlas, areas: PixelAreas) -> Array:
     """
     level, whole = _overview(atlas)
     group = atlas.piece(level, whole).group
-    areas_m2 = areas.in_box(whole, level)
+    areas_m2 = atlas.areas.in_box(whole, level)
     coarse = _amounts(atlas, group, areas_m2, level)
     if level == 0:
         return coarse
@@ -59,22 +60,26 @@ def quick_amounts(atlas: Atlas, areas: PixelAreas) -> Array:
     estimate, counted = coarse, np.zeros_like(coarse)
     for tile, weight in weights.items():
         inside = tile.within(atlas.grid.box)
-        fine = _amounts(atlas, atlas.piece(0, inside).group, areas.in_box(inside), 0)
+        fine = _amounts(atlas, atlas.piece(0, inside).group, atlas.areas.in_box(inside), 0)
         there = Box(*(edge >> level for edge in tile)).slices_in(whole)
-        estimate = estimate + weight * (fine - _amounts(atlas, group[there], areas_m2[there], level))
+        estimate = estimate + weight * (fine - _amounts(atlas, group[:, *there], areas_m2[there], level))
         counted += fine
     return np.maximum(estimate, counted)
 
 
 def _amounts(atlas: Atlas, group: Array, areas_m2: Array, level: int) -> Array:
-    pixels = np.bincount(group.ravel(), minlength=NOT_SEEN) * 4**level
-    return np.c_[pixels, np.bincount(group.ravel(), areas_m2.ravel(), NOT_SEEN)][: atlas.lessons.group_count + 1]
+    """Ground counts once in each group, however many episodes it has."""
+    amounts, count = np.zeros((atlas.lessons.group_count + 1, 2)), atlas.lessons.group_count + 1
+    for layer, its in enumerate(group):
+        new = (its != 0) & (its != group[:layer]).all(axis=0)
+        amounts += np.c_[np.bincount(its[new], minlength=count) * 4**level, np.bincount(its[new], areas_m2[new], count)]
+    return amounts
 
 
 def _taught_tiles(atlas: Atlas) -> list[Box]:
     lessons = atlas.lessons
-    spots = [*(example.peak for example in lessons.examples.all[-_TAUGHT_TILES:]), *lessons.spots]
-    tiles = (next(Box(row, col, row + 1, col + 1).cells(TILE_PX)) for row, col, _ in reversed(spots))
+    spots = [*(example.peak for example in lessons.examples.all[-_TAUGHT_TILES:]), *lessons.spots[-_RECENT_SPOTS:]]
+    tiles = (next(Box(row, col, row + 1, col + 1).cells(TILE_PX)) for row, col, *_ in reversed(spots))
     return list(dict.fromkeys(tiles))[:_TAUGHT_TILES]
 
 
@@ -87,11 +92,11 @@ def least_sure(atlas: Atlas, count: int) -> list[tuple[int, int]]:
     """Rows and columns of up to `count` seen pixels, well apart, where a lesson would tell most."""
     level, whole = _overview(atlas)
     piece, side = atlas.piece(level, whole), float(np.sqrt(np.prod(whole.shape)))
-    seen = piece.group != NOT_SEEN
+    seen = compared(piece.clear)
     doubt = seen / (1 + (piece.sureness / np.float32(_DOUBT_WIDTH)) ** 2)
     doubt = blur(doubt, max(1.0, _DOUBT_POOLING * side)) * seen
     radius, near_taught = max(2, round(_APART * side)), np.ones(whole.shape, np.float32)
-    for row, col, _ in atlas.lessons.spots:
+    for row, col, *_ in atlas.lessons.spots:
         cv2.circle(near_taught, (col >> level, row >> level), radius, _NEAR_TAUGHT, cv2.FILLED)
     doubt *= near_taught
     found: list[tuple[int, int]] = []
@@ -105,6 +110,6 @@ def least_sure(atlas: Atlas, count: int) -> list[tuple[int, int]]:
 def _least_sure_within(atlas: Atlas, box: Box) -> list[tuple[int, int]]:
     """One pixel, or none if the box holds none that was seen."""
     piece = atlas.piece(0, box)
-    seen = np.argwhere(piece.group != NOT_SEEN)
+    seen = np.argwhere(compared(piece.clear))
     best = seen[np.argsort(piece.sureness[tuple(seen.T)], kind="stable")[:1]]
     return [(box.top + row, box.left + col) for row, col in best.tolist()]

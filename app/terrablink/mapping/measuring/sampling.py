@@ -8,8 +8,9 @@ import numpy as np
 from terrablink.arrays import Array
 from terrablink.imagery.grid import Box
 from terrablink.mapping.atlas import Atlas
-from terrablink.mapping.measuring.areas import PixelAreas
-from terrablink.mapping.pieces import NOT_SEEN, SURE, Piece
+from terrablink.mapping.measuring.ground import Gap, Ground, outside
+from terrablink.mapping.periods import Period
+from terrablink.mapping.pieces import SURE, Piece, Runs
 from terrablink.progress import Progress, silent
 
 _CUTS = (-0.6, -0.35, -0.15, 0.0, 0.3)
@@ -38,6 +39,22 @@ class Sample(NamedTuple):
     strata: list[Stratum]
     pixels: list[SampledPixel]
     """Every beginning of this list is itself a stratified random sample."""
+    ground: Ground
+
+
+class Question(NamedTuple):
+    """Did an episode of a group begin in a period, on ground that had none in the periods checked before it?"""
+
+    group: int
+    period: Period
+    first_checked: int
+    """The start of the earliest of those periods, or else of its own."""
+    sampled: tuple[Ground, ...] = ()
+    """The ground of which it has been asked already."""
+
+    def mapped(self, piece: Piece) -> Array:
+        earlier = self.period._replace(start=self.first_checked, end=self.period.start - 1)
+        return piece.began(self.period, self.group) & ~piece.began(earlier, self.group)
 
 
 class _Lots(NamedTuple):
@@ -51,21 +68,21 @@ class _Lots(NamedTuple):
         return _Lots(self.lots[order], self.pixels[order])
 
 
-def draw_sample(
-    atlas: Atlas, areas: PixelAreas, group: int, count: int, seed: int, progress: Progress = silent
-) -> Sample:
-    def of_block(box: Box, piece: Piece) -> tuple[Array, list[_Lots]]:
-        stratum, areas_m2 = strata_of(piece, group).ravel(), areas.in_box(box).ravel()
-        members = [np.flatnonzero(stratum == number) for number in range(len(LIKELY_SHARES))]
+def draw_sample(atlas: Atlas, question: Question, count: int, seed: int, progress: Progress = silent) -> Sample:
+    def of_block(box: Box, piece: Piece) -> tuple[Array, list[_Lots], Gap | None]:
+        mapped = question.mapped(piece)
+        ground = (question.period.seen(piece.clear) | mapped) & outside(question.sampled, atlas.grid, box)
+        stratum, areas_m2 = strata_of(piece, mapped), atlas.areas.in_box(box).ravel()
+        members = [np.flatnonzero((stratum == number) & ground) for number in range(len(LIKELY_SHARES))]
         rng = np.random.default_rng([seed, box.top, box.left])
-        return np.array([(len(at), areas_m2[at].sum()) for at in members]), [
-            _lots(at, box, count, rng) for at in members
-        ]
+        amounts = np.array([(len(at), areas_m2[at].sum()) for at in members])
+        return amounts, [_lots(at, box, count, rng) for at in members], None if ground.all() else Gap.of(box, ground)
 
-    sizes = np.zeros((len(LIKELY_SHARES), 2))
+    sizes, gaps = np.zeros((len(LIKELY_SHARES), 2)), list[Gap]()
     kept = [_Lots(np.empty(0), np.empty((0, 2), int))] * len(sizes)
-    for amounts, drawn in atlas.each_block(of_block, progress, "Drawing a sample"):
+    for amounts, drawn, gap in atlas.each_block(of_block, progress, "Drawing a sample"):
         sizes += amounts
+        gaps += [gap] if gap else []
         kept = [
             _Lots(np.r_[old.lots, new.lots], np.r_[old.pixels, new.pixels]).lowest(count)
             for old, new in zip(kept, drawn, strict=True)
@@ -73,16 +90,25 @@ def draw_sample(
     waiting = [iter(one.pixels.tolist()) for one in kept]
     order = order_of_strata(sizes[:, 0].astype(int), count, np.random.default_rng(seed))
     pixels = [SampledPixel._make([*next(waiting[stratum]), stratum]) for stratum in order]
-    return Sample([Stratum(int(area_px), area_m2) for area_px, area_m2 in sizes.tolist()], pixels)
+    strata = [Stratum(int(area_px), area_m2) for area_px, area_m2 in sizes.tolist()]
+    return Sample(strata, pixels, Ground(atlas.grid, tuple(gaps)))
 
 
-def strata_of(piece: Piece, group: int) -> Array:
-    """Each pixel's stratum, or `NOT_SEEN`."""
+def unsampled(atlas: Atlas, question: Question, progress: Progress = silent) -> Array:
+    """(2, 2): the pixels and square metres of the seen ground that no sample was drawn from, and of its mapped part."""
+
+    def of_block(runs: Runs) -> Array:
+        new = runs.spread(question.period.seen(runs.piece.clear)) & outside(question.sampled, atlas.grid, runs.box)
+        areas_m2, mapped = atlas.areas.in_box(runs.box), new & runs.spread(question.mapped(runs.piece))
+        return np.array([(np.count_nonzero(where), areas_m2.sum(where=where)) for where in (new, mapped)])
+
+    return np.sum(list(atlas.each_block_of_runs(of_block, progress, "Looking for new ground")), axis=0)
+
+
+def strata_of(piece: Piece, mapped: Array) -> Array:
     sureness = (np.arange(_BYTE_VALUES) + 0.5) / SURE
-    inside, outside = (np.digitize(sign * sureness, _CUTS).astype(np.uint8) for sign in (1, -1))
-    stratum = np.where(piece.group == group, cv2.LUT(piece.sureness, inside), cv2.LUT(piece.sureness, outside))
-    stratum[piece.group == NOT_SEEN] = NOT_SEEN
-    return stratum
+    inside, beyond = (np.digitize(sign * sureness, _CUTS).astype(np.uint8) for sign in (1, -1))
+    return np.where(mapped, cv2.LUT(piece.sureness, inside), cv2.LUT(piece.sureness, beyond))
 
 
 def _lots(members: Array, box: Box, count: int, rng: np.random.Generator) -> _Lots:

@@ -1,22 +1,24 @@
-"""Adding up a whole map. Every pixel has one group, one date and one zone, so none counts twice."""
+"""Adding up a whole map. In each sum, ground counts once however many episodes it has."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import shapely
-from rasterio.features import rasterize
+from rasterio.features import geometry_mask
 
 from terrablink.arrays import Array
 from terrablink.imagery.grid import Box
 from terrablink.mapping.atlas import Atlas
 from terrablink.mapping.describing.scenery import to_grid
-from terrablink.mapping.measuring.areas import PixelAreas
-from terrablink.mapping.pieces import NOT_SEEN, Piece
+from terrablink.mapping.periods import Period
+from terrablink.mapping.pieces import Piece, Runs
 from terrablink.progress import Progress, silent
 
-OUTSIDE = -1
-"""The zone of what lies in none."""
+MAPPED, SEEN, NOT_SEEN = range(3)
+"""Mapped ground is a part of the seen, and the seen and the not seen are all of the ground."""
+
+# A tally is (groups + 1, 3, 2): for each group and then for any of them, those three as pixels and square metres.
 
 
 class Zone(NamedTuple):
@@ -24,49 +26,74 @@ class Zone(NamedTuple):
     shape_px: shapely.Geometry
 
 
-class Tally(NamedTuple):
-    """Each amount is an array of pixels and square metres."""
+def by_period(atlas: Atlas, groups: Sequence[int], periods: Sequence[Period], progress: Progress = silent) -> Array:
+    """A tally for each period, of the area of interest."""
 
-    mapped: dict[tuple[int, int, int], Array]
-    """By group, first date and zone."""
-    seen: Array
-    unseen: Array
-    """Within the area of interest."""
+    def of_block(runs: Runs) -> Array:
+        sizes = np.c_[runs.lengths, runs.summed(atlas.areas.in_box(runs.box))] * runs.wanted[:, None]
+        return np.array([_tally(runs.piece, sizes, groups, period) for period in periods])
+
+    return np.sum(list(atlas.each_block_of_runs(of_block, progress, "Adding up")), axis=0)
 
 
-def tally(atlas: Atlas, areas: PixelAreas, zones: Sequence[Zone] = (), progress: Progress = silent) -> Tally:
-    """Where zones overlap, the earlier one has the ground."""
+def by_zone(
+    atlas: Atlas, groups: Sequence[int], period: Period, zones: Sequence[Zone], progress: Progress = silent
+) -> Array:
+    """A tally for each zone, and last for the area of interest outside them all.
+
+    Each zone has all of its ground, whatever others share it. What lies beyond the imagery was not seen.
+    """
     shapes = np.array([zone.shape_px for zone in zones], object)
-    bounds = shapely.bounds(shapes).reshape(-1, 4)
-    kinds = (atlas.lessons.group_count + 1, len(atlas.scenery.imagery.times), len(zones) + 1)
+    tree, grid = shapely.STRtree(shapes), atlas.grid
 
-    def of_block(box: Box, piece: Piece) -> Tally:
-        areas_m2, mapped, unseen = areas.in_box(box), piece.mapped, piece.group == NOT_SEEN
-        zone = _zone_numbers(shapes, bounds, box)[mapped] if zones and mapped.any() else 0
-        keys = np.ravel_multi_index((piece.group[mapped], piece.first[mapped], zone), kinds)
-        present, which = np.unique(keys, return_inverse=True)
-        amounts = np.c_[np.bincount(which), np.bincount(which, areas_m2[mapped])]
-        groups, firsts, numbers = (axis.tolist() for axis in np.unravel_index(present, kinds))
-        by_key = dict(zip(zip(groups, firsts, (number - 1 for number in numbers), strict=True), amounts, strict=True))
-        return Tally(by_key, _amount(areas_m2, ~unseen), _amount(areas_m2, unseen & atlas.scenery.wanted(0, box)))
+    def of_block(runs: Runs) -> dict[int, Array]:
+        box, areas_m2 = runs.box, atlas.areas.in_box(runs.box)
+        run_of, outside = runs.spread(np.arange(len(runs.lengths))), runs.spread(runs.wanted)
 
-    total = Tally({}, np.zeros(2), np.zeros(2))
-    for block in atlas.each_block(of_block, progress, "Adding up"):
-        for key, amount in block.mapped.items():
-            total.mapped[key] = total.mapped.get(key, 0) + amount
-        total = Tally(total.mapped, total.seen + block.seen, total.unseen + block.unseen)
+        def of_pixels(part: tuple[slice, slice], mask: Array) -> Array:
+            its = run_of[part][mask]
+            start, stop = (int(its[0]), int(its[-1]) + 1) if len(its) else (0, 0)
+            sizes = np.c_[np.bincount(its - start), np.bincount(its - start, areas_m2[part][mask])]
+            return _tally(runs.piece.each(lambda planes: planes[..., start:stop]), sizes, groups, period)
+
+        found = {}
+        for at in tree.query(shapely.box(box.left, box.top, box.right, box.bottom)).tolist():
+            if not (part := _box_round(shapes[at]).within(box)).empty:
+                near = shapely.clip_by_rect(shapes[at], part.left - 1, part.top - 1, part.right + 1, part.bottom + 1)
+                if not near.is_empty:
+                    mask = geometry_mask([near], part.shape, to_grid(0, part), invert=True)
+                    found[at] = of_pixels(part.slices_in(box), mask)
+                    outside[part.slices_in(box)] &= ~mask
+        return found | {len(zones): of_pixels(box.slices_in(box), outside)}
+
+    total = np.zeros((len(zones) + 1, len(groups) + 1, 3, 2))
+    for block in atlas.each_block_of_runs(of_block, progress, "Adding up"):
+        for at, tally in block.items():
+            total[at] += tally
+    for tally, beyond in zip(
+        total, shapely.difference(shapes, shapely.box(0, 0, grid.width, grid.height)), strict=False
+    ):
+        if round(beyond.area):
+            tally[:, NOT_SEEN] += beyond.area, atlas.areas.of_shape(beyond)
     return total
 
 
-def _amount(areas_m2: Array, where: Array) -> Array:
-    return np.array([np.count_nonzero(where), areas_m2.sum(where=where)])
+def _box_round(shape: shapely.Geometry) -> Box:
+    left, top, right, bottom = np.floor(shape.bounds).astype(int).tolist()
+    return Box(top, left, bottom + 1, right + 1)
 
 
-def _zone_numbers(shapes: Array, bounds: Array, box: Box) -> Array:
-    """From 1, and 0 outside."""
-    left, top, right, bottom = bounds.T
-    near = np.flatnonzero((left < box.right) & (right > box.left) & (top < box.bottom) & (bottom > box.top))
-    if not len(near):
-        return np.zeros(box.shape, np.int32)
-    last_first = [(shapes[at], at + 1) for at in near[::-1].tolist()]
-    return rasterize(last_first, box.shape, transform=to_grid(0, box), dtype="int32")
+def _tally(piece: Piece, sizes: Array, groups: Sequence[int], period: Period) -> Array:
+    """Of runs, each with its pixels and square metres."""
+    seen, tally = period.seen(piece.clear), np.zeros((len(groups) + 1, 3, 2))
+    tally[:, SEEN], tally[:, NOT_SEEN] = sizes[seen].sum(axis=0), sizes[~seen].sum(axis=0)
+    began = piece.group * period.holds(piece.first)
+    at = np.flatnonzero(began.any(axis=0))
+    began, sizes, seen = began[:, at], sizes[at], seen[at]
+    present = {*np.unique(began).tolist()}
+    chosen = [(row, [group]) for row, group in enumerate(groups) if group in present]
+    for row, some in [*chosen, (len(groups), list(groups))]:
+        mapped = np.isin(began, some).any(axis=0)
+        partly_seen = sizes[mapped & ~seen].sum(axis=0)
+        tally[row] += sizes[mapped].sum(axis=0), partly_seen, -partly_seen
+    return tally

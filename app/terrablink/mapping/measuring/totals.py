@@ -1,37 +1,34 @@
 """A map's areas as a table."""
 
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from terrablink.arrays import Array
-from terrablink.mapping.measuring.tally import Tally
-
-
-class Area(NamedTuple):
-    px: int
-    m2: float | None
-    """None where pixels have no known size."""
-
-    @classmethod
-    def of(cls, amount: Array, *, in_metres: bool) -> "Area":
-        return cls(round(amount[0]), float(amount[1]) if in_metres else None)
-
-    @classmethod
-    def sum(cls, areas: Sequence["Area"]) -> "Area":
-        in_metres = [area.m2 for area in areas if area.m2 is not None]
-        return cls(sum(area.px for area in areas), sum(in_metres) if in_metres else None)
+from terrablink.mapping.measuring.tally import MAPPED, NOT_SEEN, SEEN
+from terrablink.units import Area, Unit, unit_for
 
 
 class Total(NamedTuple):
+    """The ground on which an episode of a group began, in one period or zone."""
+
     group: str
     part: str
     """A year, month, date or zone. Empty in totals by group."""
     area_px: int
     area_m2: float | None
+    seen: Area
+    not_seen: Area
+    """Of its own ground, in its own period. Any of that may have changed too."""
+
+    @property
+    def area(self) -> Area:
+        return Area(self.area_px, self.area_m2)
+
+    @property
+    def unknown(self) -> bool:
+        """Whether none of its ground was seen, so that its area of 0 says nothing."""
+        return bool(self.not_seen.px) and not self.seen.px
 
 
 @dataclass(frozen=True)
@@ -42,32 +39,47 @@ class Totals:
     parts: tuple[str, ...]
     rows: tuple[Total, ...]
     """One for each group and part, in that order, empty ones included."""
+    overall: tuple[Total, ...]
+    """One for each group. Ground counts once, though episodes recur or zones overlap."""
     seen: Area
     not_seen: Area
-    """Under cloud or without data. With `seen`, it is the whole area of interest."""
+    """In the whole period. With `seen`, it is the whole area of interest."""
+    not_seen_by_part: tuple[Area, ...]
+    """What none of the groups has mapped."""
+
+    @property
+    def unit(self) -> Unit:
+        """One for all of its figures."""
+        mapped = [row.area for row in self.overall if row.area_px]
+        return unit_for(*(mapped or (self.seen, self.not_seen)))
+
+    @property
+    def repeats_ground(self) -> bool:
+        return any(sum(row.area_px for row in self.of_group(one.group)) > one.area_px for one in self.overall)
 
     def of_group(self, group: str) -> list[Total]:
         return [row for row in self.rows if row.group == group]
 
 
 def tabulate(
-    tally: Tally,
-    by: str,
-    groups: Mapping[int, str],
-    parts: Sequence[str],
-    part_of: Callable[[int, int], str | None],
-    *,
-    in_metres: bool,
+    by: str, groups: Sequence[str], parts: Sequence[str], by_part: Array, overall: Array, *, in_metres: bool
 ) -> Totals:
-    """`part_of` is given a first date and a zone, and leaves them out with None."""
-    sums: dict[tuple[int, str | None], Array] = defaultdict(lambda: np.zeros(2))
-    for (number, first, zone), amount in tally.mapped.items():
-        sums[number, part_of(first, zone)] += amount
-    parts = tuple(dict.fromkeys(parts))
-    rows = tuple(
-        Total(name, part, *Area.of(sums[number, part], in_metres=in_metres))
-        for number, name in groups.items()
-        for part in parts
+    """From a tally for each part, and one for the whole."""
+
+    def area(amount: Array) -> Area:
+        return Area.of(*amount, in_metres=in_metres)
+
+    def total(group: str, part: str, amounts: Array) -> Total:
+        return Total(group, part, *area(amounts[MAPPED]), area(amounts[SEEN]), area(amounts[NOT_SEEN]))
+
+    rows = [total(name, part, by_part[at, row]) for row, name in enumerate(groups) for at, part in enumerate(parts)]
+    return Totals(
+        by=by,
+        groups=tuple(groups),
+        parts=tuple(parts),
+        rows=tuple(rows),
+        overall=tuple(total(name, "", overall[row]) for row, name in enumerate(groups)),
+        seen=area(overall[-1, SEEN]),
+        not_seen=area(overall[-1, NOT_SEEN]),
+        not_seen_by_part=tuple(map(area, by_part[:, -1, NOT_SEEN])),
     )
-    seen, not_seen = (Area.of(amount, in_metres=in_metres) for amount in (tally.seen, tally.unseen))
-    return Totals(by, tuple(groups.values()), parts, rows, seen, not_seen)

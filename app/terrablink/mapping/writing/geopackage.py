@@ -17,7 +17,13 @@ from terrablink.mapping.writing import styles
 from terrablink.mapping.writing.patch import Patch
 
 LAYER = "map"
-_COLUMNS: dict[str, DTypeLike] = {"group": object, "date": "datetime64[D]", "area_m2": float, "area_px": np.int64}
+_COLUMNS: dict[str, DTypeLike] = {
+    "group": object,
+    "date": "datetime64[D]",
+    "area_m2": float,
+    "area_px": np.int64,
+    "last_date": "datetime64[D]",
+}
 _FILL_OPACITY = 0.5
 
 

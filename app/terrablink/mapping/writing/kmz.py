@@ -1,4 +1,4 @@
-"""KMZ, with a folder for each group. A patch's time span starts when it was first present."""
+"""KMZ, with a folder for each group. A patch's time span is from its first date to its last."""
 
 import zipfile
 from collections.abc import Sequence
@@ -8,9 +8,9 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 import shapely
 
 from terrablink.imagery.grid import Grid
-from terrablink.imagery.positions import area_text
 from terrablink.mapping.writing.elements import add
 from terrablink.mapping.writing.patch import Patch, lon_lat_shapes
+from terrablink.units import area_text
 
 _FILL_OPACITY = "80"
 
@@ -44,7 +44,9 @@ def _add_placemark(folder: Element, patch: Patch, shape: shapely.Geometry) -> No
     area, day = area_text(patch.area_m2, patch.area_px), properties["date"]
     add(mark, "name", f"{day}, {area}" if day else area)
     if day:
-        add(mark, "TimeSpan/begin", str(day))
+        add(span := add(mark, "TimeSpan"), "begin", str(day))
+        if patch.last:
+            add(span, "end", f"{patch.last:%Y-%m-%d}T23:59:59Z")
     add(mark, "styleUrl", f"#c{patch.colour[1:]}")
     data = add(mark, "ExtendedData")
     for name, value in properties.items():

@@ -18,13 +18,15 @@ _LONGEST_EDGE_PX = 64  # a longer one would bend in longitude and latitude
 
 @dataclass(frozen=True)
 class Patch:
-    """Connected ground of one group that was first present on one date."""
+    """Connected ground of one group that has one first and one last date."""
 
     group: str
     colour: str
     first: datetime | None
     first_frame: str
     """The id of the frame of that date."""
+    last: datetime | None
+    """The last date that shows it. None while it is still there."""
     area_px: int
     area_m2: float | None
     shape_px: shapely.Polygon
@@ -37,6 +39,7 @@ class Patch:
             "date": self.first.date().isoformat() if self.first else None,
             "area_m2": rounded(self.area_m2),
             "area_px": self.area_px,
+            "last_date": self.last.date().isoformat() if self.last else None,
         }
 
 

@@ -7,7 +7,6 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 import rasterio
 import rasterio.shutil
@@ -16,15 +15,19 @@ from rasterio.io import DatasetWriter
 from rasterio.windows import Window
 
 from terrablink.arrays import Array
-from terrablink.imagery.grid import Grid
+from terrablink.imagery.exports import DATES_BAND, EXPORT_TAG
+from terrablink.imagery.frames import date_text
+from terrablink.imagery.grid import Box, Grid
 from terrablink.mapping.atlas import Atlas
-from terrablink.mapping.pieces import NOT_SEEN, Piece
+from terrablink.mapping.periods import Period
+from terrablink.mapping.pieces import NOT_SEEN, Piece, Runs
 from terrablink.mapping.writing import class_names
 from terrablink.mapping.writing.class_names import Row
 from terrablink.progress import Progress
 
 _GDAL_CACHE_BYTES = 32 << 20  # it would otherwise keep every block, up to a twentieth of the machine's memory
 _COG_TILE_PX = 512  # GDAL's own choice, so that it copies tile for tile
+_DATE_NOT_SEEN = -1
 _NO_GROUP_COLOUR, _NOT_SEEN_COLOUR = (255, 255, 255, 0), (128, 128, 128, 0)
 
 
@@ -39,43 +42,66 @@ def legend(classes: Sequence[MapClass]) -> list[Row]:
     return [Row(0, "not mapped", _NO_GROUP_COLOUR), *mapped, Row(NOT_SEEN, "not seen", _NOT_SEEN_COLOUR)]
 
 
-def write_classes(atlas: Atlas, classes: Sequence[MapClass], path: Path, progress: Progress) -> None:
-    """Bytes: 1 for the first of `classes` and so on, 0 for none of them, and 255 where nothing was seen."""
-    values = _values_by_group(classes)
-    values[NOT_SEEN] = NOT_SEEN
-    rows = legend(classes)
+def write_classes(atlas: Atlas, classes: Sequence[MapClass], period: Period, path: Path, progress: Progress) -> None:
+    """Bytes: 1 for the first of `classes` and so on, 0 for none of them, and 255 where the period was not seen."""
+    numbers, rows = [one.number for one in classes], legend(classes)
+    values = np.zeros(NOT_SEEN + 1, np.uint8)
+    values[[*numbers, NOT_SEEN]] = [row.value for row in rows[1:]]
     with _cog(path, atlas.grid, "uint8", nodata=NOT_SEEN) as out:
         out.write_colormap(1, {row.value: row.rgba for row in rows})
         out.update_tags(1, **{f"CLASS_{row.value}": row.name for row in rows}, **class_names.room_for(rows))
         out.set_band_description(1, ", ".join(one.name for one in classes))
-        _fill(out, atlas, lambda piece: cv2.LUT(piece.group, values), progress)
+        _fill(out, atlas, period, lambda piece: values[piece.classes(period, numbers)], progress)
     class_names.embed(path, rows)
 
 
 def write_dates(
-    atlas: Atlas, classes: Sequence[MapClass], times: Sequence[datetime], path: Path, progress: Progress
+    atlas: Atlas, classes: Sequence[MapClass], period: Period, times: Sequence[datetime], path: Path, progress: Progress
 ) -> None:
-    """Int32: YYYYMMDD of the date on which one of `classes` was first present, and otherwise 0."""
-    wanted = _values_by_group(classes) > 0
+    """Int32: YYYYMMDD of the first date in the period on which one of `classes` began, else 0, or -1 if not seen."""
+    numbers = [one.number for one in classes]
     days = np.array([10_000 * time.year + 100 * time.month + time.day for time in times], np.int32)
-    with _cog(path, atlas.grid, "int32", nodata=None) as out:
-        out.set_band_description(1, "first present (YYYYMMDD)")
-        _fill(out, atlas, lambda piece: days[piece.first] * wanted[piece.group], progress)
+
+    def values_of(piece: Piece) -> Array:
+        values = np.where(period.seen(piece.clear), 0, _DATE_NOT_SEEN).astype(np.int32)
+        for group, first in zip(piece.group[::-1], piece.first[::-1], strict=True):
+            began = np.isin(group, numbers) & period.holds(first)
+            values[began] = days[first[began]]
+        return values
+
+    with _cog(path, atlas.grid, "int32", nodata=_DATE_NOT_SEEN) as out:
+        out.set_band_description(1, DATES_BAND)
+        _fill(out, atlas, period, values_of, progress)
 
 
-def _values_by_group(classes: Sequence[MapClass]) -> Array:
-    values = np.zeros(NOT_SEEN + 1, np.uint8)
-    values[[one.number for one in classes]] = np.arange(1, len(classes) + 1)
-    return values
+def _fill(
+    out: DatasetWriter, atlas: Atlas, period: Period, values_of: Callable[[Piece], Array], progress: Progress
+) -> None:
+    """Its tags say what the period is, and how much of the area of interest was not seen in it."""
 
+    nodata = out.nodata
 
-def _fill(out: DatasetWriter, atlas: Atlas, values_of: Callable[[Piece], Array], progress: Progress) -> None:
-    for box, values in atlas.each_block(lambda box, piece: (box, values_of(piece)), progress, "Mapping"):
+    def of_block(runs: Runs) -> tuple[Box, Array, Array]:
+        values = values_of(runs.piece)
+        hidden, areas_m2 = (values == nodata) & runs.wanted, runs.summed(atlas.areas.in_box(runs.box))
+        return runs.box, runs.spread(values), np.array([runs.lengths[hidden].sum(), areas_m2[hidden].sum()])
+
+    not_seen = np.zeros(2)
+    for box, values, hidden in atlas.each_block_of_runs(of_block, progress, "Mapping"):
         out.write(values, 1, window=Window(box.left, box.top, *box.shape[::-1]))
+        not_seen += hidden
+    times = atlas.scenery.imagery.times
+    facts = {
+        "COMPARED_FROM": date_text(times[period.start - 1]),
+        "COMPARED_TO": date_text(times[period.end]),
+        "NOT_SEEN_PX": f"{not_seen[0]:.0f}",
+        "NOT_SEEN_M2": f"{not_seen[1]:.9g}" * atlas.areas.known,
+    }
+    out.update_tags(**{EXPORT_TAG: "map"}, **{name: value for name, value in facts.items() if value})
 
 
 @contextmanager
-def _cog(path: Path, grid: Grid, dtype: str, nodata: int | None) -> Iterator[DatasetWriter]:
+def _cog(path: Path, grid: Grid, dtype: str, nodata: int) -> Iterator[DatasetWriter]:
     """GDAL makes a COG only as a copy, so the blocks go to a plain file beside it first."""
     plain, every_core = path.with_name(f"plain-{path.name}"), {"num_threads": "all_cpus", "bigtiff": "if_safer"}
     layout = {

@@ -17,6 +17,7 @@ def change_group(
     if colour:
         edits.append(log.edit("colour", key, checked_colour(colour)))
     if interest:
+        journal.groups.require_room(journal.groups.named(group), checked_interest(interest))
         edits.append(log.edit("interest", key, checked_interest(interest)))
     return edits
 

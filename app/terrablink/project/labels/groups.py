@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from terrablink.errors import Error
+from terrablink.mapping.lessons import MOST_GROUPS
 from terrablink.project.labels.log import Log
 from terrablink.project.storage.events import Edit
 
 INTERESTS = {"important": 1, "neutral": 0, "ignore": -1}
 MOST_NAME_LETTERS = 200
+TOO_MANY_GROUPS = f"The limit is {MOST_GROUPS} groups that are not ignored. Merge, delete or ignore some."
 _BRIGHT = ("#ffb020", "#ff5fa2", "#35d0ff", "#7be35b", "#c792ff", "#ff7a45", "#fff04d", "#2ee6b8")
 _QUIET = ("#8d99ab", "#a39585", "#7f9f97", "#9b8fae", "#a8a27c")
 
@@ -91,13 +93,21 @@ class Groups:
             raise Error(f"There is no group {name!r}. The groups are: {', '.join(g.name for g in self.all) or 'none'}.")
         return group
 
+    def require_room(self, group: Group | None, interest: str) -> None:
+        """For a group, or a new one, to have this interest. Each that is not ignored has a map."""
+        gets_a_map = interest != "ignore" and (group is None or group.interest == "ignore")
+        if gets_a_map and sum(one.interest != "ignore" for one in self.all) >= MOST_GROUPS:
+            raise Error(TOO_MANY_GROUPS)
+
     def ensure(self, name: str, interest: str | None, colour: str | None = None) -> tuple[str, list[Edit]]:
         """The key of the group of this name, and the edits that make it or change its interest."""
         log, name = self._log, clean_name(name)
         if group := self.find(name):
             changed = interest is not None and checked_interest(interest) != group.interest
+            self.require_room(group, interest or group.interest)
             return group.key, [log.edit("interest", group.key, interest)] if changed else []
         interest, key = checked_interest(interest or "neutral"), name.casefold()
+        self.require_room(None, interest)
         while key in log.registers["name"] or key in self._by_key:
             key += "\n"  # no name holds one, so this cannot be another group's key
         palette = _QUIET if interest == "ignore" else _BRIGHT

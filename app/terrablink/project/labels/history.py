@@ -7,7 +7,7 @@ import numpy as np
 
 from terrablink.project.labels.groups import Groups
 from terrablink.project.labels.journal import Journal
-from terrablink.project.storage.events import UPDATE, Event
+from terrablink.project.storage.events import CONFIRM, UPDATE, Event
 
 BREAK = timedelta(minutes=30)
 """A pause this long ends a sitting."""
@@ -88,8 +88,9 @@ def describe(groups: Groups, event: Event) -> str:
         "delete group": f"Deleted the group {groups.with_key(first.key).name}",
         "import": f"Imported labels for {cues}",
         "apply groups": f"Applied saved groups with {cues}",
-        "least patch": f"Set the least patch to {first.value} px",
+        "least patch": f"Set the least patch to {first.value}",
         "verify": f"Checked a spot: {first.value}" if first.value else "Took back a check",
+        CONFIRM: f"Confirmed a spot: {first.value}",
         UPDATE: str(first.value),
         "reviewed": "Finished a review of the new dates",
         "search": "Searched for similar changes",

@@ -25,6 +25,8 @@ class Log:
     def __init__(self) -> None:
         self.events: list[Event] = []
         self.undone: set[str] = set()
+        self.replays = 0
+        """Rises whenever the registers change other than by an event that follows the known ones."""
         self.registers: dict[str, dict[str, list[Entry]]] = defaultdict(dict)
 
     def extend(self, events: Sequence[Event]) -> bool:
@@ -40,6 +42,7 @@ class Log:
         return False
 
     def _replay(self) -> None:
+        self.replays += 1
         self.events.sort(key=_order)
         latest = {event.target: event.action for event in self.events if event.target}
         self.undone = {target for target, action in latest.items() if action == "undo"}

@@ -9,18 +9,19 @@ from typing import Literal
 from terrablink.errors import Error
 from terrablink.project.labels.journal import Journal
 from terrablink.project.storage import matching, placing, relations, relinking, sites, tokens
+from terrablink.project.storage.events import VERDICTS
 from terrablink.project.storage.rows import StoredCue
 
 
 @dataclass(frozen=True)
 class Disagreement:
-    """About a cue's group, or a group's interest."""
+    """About a cue's group, a group's interest, or the answer at a sampled spot."""
 
-    field: Literal["label", "interest"]
+    field: Literal["label", "interest", "verdict"]
     subject: str
-    """The cue's id, or the group's name."""
+    """The cue's id, the group's name, or the spot's id."""
     opinions: list[tuple[str, str]]
-    """(analyst, group name or interest), oldest first."""
+    """(analyst, group name, interest or answer), oldest first."""
 
 
 def merge(ours: Journal, other: Path) -> int:
@@ -114,7 +115,7 @@ def _join_strangers(ours: Journal, strangers: Sequence[StoredCue], named_by_them
 
 
 def disagreements(journal: Journal) -> list[Disagreement]:
-    """Until one is decided, a cue has its latest label and a group its highest interest."""
+    """Until one is decided, a cue has its latest label, a group its highest interest, and a spot no answer."""
     log, groups, found = journal.log, journal.groups, []
     for cue_id, entries in log.registers["label"].items():
         opinions = [(entry.event.analyst, groups.with_key(str(entry.value)).name) for entry in entries if entry.value]
@@ -124,4 +125,8 @@ def disagreements(journal: Journal) -> list[Disagreement]:
         opinions = [(entry.event.analyst, str(entry.value)) for entry in log.entries("interest", group.key)]
         if len({interest for _, interest in opinions}) > 1:
             found.append(Disagreement("interest", group.name, opinions))
+    for spot_id, entries in log.registers["verdict"].items():
+        opinions = [(entry.event.analyst, str(entry.value)) for entry in entries if entry.value in VERDICTS]
+        if len({answer for _, answer in opinions}) > 1:
+            found.append(Disagreement("verdict", spot_id, opinions))
     return found

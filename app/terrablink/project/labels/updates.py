@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Container, Iterable, Sequence
+from typing import NamedTuple
 
 import msgspec
 
@@ -10,10 +11,12 @@ from terrablink.project.labels.journal import Journal
 from terrablink.project.labels.log import Log
 from terrablink.project.storage.events import UPDATE, Edit, Event
 from terrablink.project.storage.rows import StoredCue
+from terrablink.units import Area, unit_for
 
 _GROWTH = 1.2  # an outline that is measured again differs by less
 _LEAST_GROWTH_PX = 4
 _KEY_DIGITS = 16
+_REVISED = "revised:{}"
 
 
 class Addition(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -26,6 +29,33 @@ class Addition(msgspec.Struct, frozen=True, omit_defaults=True):
     """For each reviewed cue that grew, its area in pixels before."""
     faded: tuple[str, ...] = ()
     """The reviewed cues that it showed not to have lasted."""
+
+
+class Revision(NamedTuple):
+    """A group's total for a year, before an update and after it."""
+
+    group: str
+    year: str
+    before: Area
+    after: Area
+
+    def __str__(self) -> str:
+        (before_px, before_m2), (after_px, after_m2) = self.before, self.after
+        gap = Area(abs(after_px - before_px), None if before_m2 is None else abs((after_m2 or 0) - before_m2))
+        before, after, by = map(unit_for(self.before, self.after).text, (self.before, self.after, gap))
+        return (
+            f"{self.group}, {self.year}: from {before} to {after} ({by} {'more' if after_px > before_px else 'less'})"
+        )
+
+
+def keep_revisions(journal: Journal, frames: Sequence[Frame], revised: Sequence[Revision]) -> None:
+    """They are known only once the update is in the log, and hold for this copy's lessons alone."""
+    journal.store.set_memo(_REVISED.format(_key_of(frames)), msgspec.json.encode(revised) if revised else None)
+
+
+def revisions_of(journal: Journal, keys: Iterable[str]) -> tuple[Revision, ...]:
+    kept = filter(None, (journal.store.memo(_REVISED.format(key)) for key in keys))
+    return tuple(one for memo in kept for one in msgspec.json.decode(memo, type=list[Revision]))
 
 
 def addition_of(
@@ -53,10 +83,14 @@ def _is_gone(cue: StoredCue) -> bool:
     return cue.lasted is not None and not cue.lasted
 
 
-def update_event(log: Log, analyst: str, frames: Sequence[Frame], addition: Addition) -> Event:
-    """Its key is the same in each copy of the project that adds these dates, so a merge makes nothing new again."""
+def _key_of(frames: Sequence[Frame]) -> str:
+    """It is the same in each copy of the project that adds these dates, so a merge makes nothing new again."""
     identity = repr([(frame.id, len(frame.pieces)) for frame in frames])
-    key = hashlib.sha256(identity.encode()).hexdigest()[:_KEY_DIGITS]
+    return hashlib.sha256(identity.encode()).hexdigest()[:_KEY_DIGITS]
+
+
+def update_event(log: Log, analyst: str, frames: Sequence[Frame], addition: Addition) -> Event:
+    key = _key_of(frames)
     span = frames[0].title if len(frames) == 1 else f"{frames[0].title} to {frames[-1].title}"
     text = f"Added {len(frames):,} date{'s' * (len(frames) != 1)}: {span}"
     return log.new_event(analyst, UPDATE, [Edit("update", key, text, detail=msgspec.json.encode(addition).decode())])

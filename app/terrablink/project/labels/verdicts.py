@@ -7,7 +7,7 @@ import numpy as np
 from terrablink.arrays import Array
 from terrablink.project.labels.groups import Groups
 from terrablink.project.labels.log import Log
-from terrablink.project.storage.events import CLOUD_BROUGHT_BACK, CUE_FIELDS, Edit
+from terrablink.project.storage.events import CLOUD_BROUGHT_BACK, CUE_FIELDS, Edit, Value
 from terrablink.project.storage.table import CueTable
 
 _NONE = -1
@@ -23,6 +23,7 @@ class Verdicts:
         self._turn = np.full(len(table), _NONE)
         """The order in which cues first got a label."""
         self._turns = 0
+        self._lesson_keys: dict[Value, None] | None = None
         self.later, self._revealed = np.zeros((2, len(table)), bool)
         self._detected, self._example = table.origin == "detected", table.origin == "example"
         for field in CUE_FIELDS:
@@ -34,6 +35,8 @@ class Verdicts:
         """Take in edits that were appended to the log."""
         for edit in edits:
             self._read(edit.field, edit.key)
+            if edit.field == "lesson" and self._lesson_keys is not None:
+                self._lesson_keys = self._lesson_keys | {edit.value: None} if edit.value else None
         self._sum_up()
 
     def _read(self, field: str, cue_id: str) -> None:
@@ -50,8 +53,11 @@ class Verdicts:
             self._revealed[row] = bool(value)
 
     def _taught_keys(self) -> list[str]:
-        values = (self._log.value("lesson", key) for key in self._log.registers["lesson"])
-        return list(dict.fromkeys(value for value in values if isinstance(value, str)))
+        """A lesson is edited again only to be cleared, so only then are they all read again."""
+        if self._lesson_keys is None:
+            values = (self._log.value("lesson", key) for key in self._log.registers["lesson"])
+            self._lesson_keys = dict.fromkeys(values)
+        return [value for value in self._lesson_keys if isinstance(value, str)]
 
     def _sum_up(self) -> None:
         self.cloud_brought_back = bool(self._log.value("choice", CLOUD_BROUGHT_BACK))

@@ -19,13 +19,19 @@ class Detailed(NamedTuple):
 
 def standing(log: Log, field: Field, kind: type) -> Iterator[Detailed]:
     """Those that have been neither undone nor cleared, oldest first, with their details read as `kind`."""
-    for key, entries in log.registers[field].items():
-        if entry := next((entry for entry in entries if entry.value), None):
-            detail = next(edit.detail for edit in entry.event.edits if (edit.field, edit.key) == (field, key))
-            yield Detailed(key, entry.value, _decoded(detail, kind))
+    for key in log.registers[field]:
+        if value := log.value(field, key):
+            yield Detailed(key, value, detail_of(log, field, key, kind))
 
 
-@lru_cache(maxsize=8192)
+def detail_of(log: Log, field: Field, key: str, kind: type) -> Any:
+    """None unless it stands."""
+    events = (entry.event for entry in log.entries(field, key) if entry.value)
+    edits = (edit for event in events for edit in event.edits if (edit.field, edit.key) == (field, key))
+    return next((_decoded(edit.detail, kind) for edit in edits), None)
+
+
+@lru_cache(maxsize=256)
 def _decoded(detail: str, kind: type) -> Any:
     try:
         return msgspec.json.decode(detail, type=kind)

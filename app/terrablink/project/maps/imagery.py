@@ -4,10 +4,13 @@ import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 import shapely
+from affine import Affine
+from rasterio.features import geometry_mask
 
 from terrablink.budget import CACHES, Worth
 from terrablink.change.clouds.screen import UNSUSPECTED
@@ -23,6 +26,7 @@ from terrablink.imagery.reading.overviews import Overviews
 from terrablink.imagery.reading.stack import Stack
 
 _CACHE_BYTES = 208 << 20  # the chunks of a pair that one row of an atlas's blocks shares with the next
+_CLEARED_RIM_PX = 3
 _SERIES_BYTES = 128 << 20  # kept even in a window, or each tile of a series would decode every date again
 
 
@@ -33,6 +37,7 @@ class SurveyImagery:
         self, survey: Survey, settings: Settings, suspicions: Mapping[str, Suspicion], overview_file: Path
     ) -> None:
         self.grid, self.times = survey.grid, [frame.when for frame in survey.frames]
+        self.frame_ids = [frame.id for frame in survey.frames]
         self.area_px = shapely.from_wkt(survey.area_wkt) if survey.area_wkt else None
         self._frames = compared_frames(survey, settings)
         self._suspicions = [suspicions.get(frame.id) for frame in survey.frames]
@@ -42,6 +47,10 @@ class SurveyImagery:
         self._overviews: Overviews | None = None
         self._sources: list[Source] = []
         self._lock = threading.Lock()
+
+    @property
+    def speckled(self) -> bool:
+        return any(self._source(index).radar for index in range(len(self.times)))
 
     def close(self) -> None:
         self._stack.close()
@@ -56,16 +65,16 @@ class SurveyImagery:
             pixels = self._stack.read(frame, box, bands)
         return as_holes(self._source(index).as_planes(pixels), self._suspicions[index], box, 2**level)
 
-    def sees(self, row: int, col: int, *, screened: bool = True) -> bool:
-        """Whether a pixel is clear on two dates. Without `screened`, suspected cloud counts as clear."""
-        pixel, clear_dates = Box(row, col, row + 1, col + 1), 0
-        for (frame, bands), suspicion in zip(self._frames, self._suspicions, strict=True):
-            clear_dates += as_holes(
-                self._stack.read(frame, pixel, bands), suspicion if screened else None, pixel
-            ).clear.item()
-            if clear_dates == 2:
-                return True
-        return False
+    def is_suspected(self, index: int, row: int, col: int) -> bool:
+        suspicion = self._suspicions[index]
+        return bool(suspicion and suspicion.at(np.array(row), np.array(col)) != UNSUSPECTED)
+
+    def is_clear(self, index: int, row: int, col: int, *, screened: bool = True) -> bool:
+        """Without `screened`, suspected cloud counts as clear."""
+        if screened and self.is_suspected(index, row, col):
+            return False
+        frame, bands = self._frames[index]
+        return bool(self._stack.read(frame, Box(row, col, row + 1, col + 1), bands).clear.item())
 
     def _source(self, index: int) -> Source:
         with self._lock:
@@ -83,18 +92,43 @@ class SurveyImagery:
             return self._overviews
 
 
-def overruled(
-    suspicions: Mapping[str, Suspicion], grid: Grid, pixels: Sequence[tuple[int, int]]
-) -> dict[str, Suspicion]:
-    """Without the patches of suspected cloud that hold any of some pixels, where an analyst saw the ground."""
-    if not pixels:
-        return dict(suspicions)
+class Clearing(NamedTuple):
+    """Where an analyst saw the ground through suspected cloud."""
+
+    shape_px: shapely.Geometry
+    """A point clears its whole patch of cloud. An outline clears itself and a rim."""
+    frame_ids: tuple[str, ...] | None
+    """None means all."""
+
+
+def overruled(suspicions: Mapping[str, Suspicion], grid: Grid, clearings: Sequence[Clearing]) -> dict[str, Suspicion]:
     left = {}
     for frame_id, suspicion in suspicions.items():
-        factor = suspicion.factor
-        marks = suspicion.on(grid.coarser(factor).box, factor)
-        _, patches = cv2.connectedComponents((marks != UNSUSPECTED).view(np.uint8))
-        marks[np.isin(patches, [patches[row // factor, col // factor] for row, col in pixels])] = UNSUSPECTED
-        if remaining := Suspicion.of(marks, factor):
+        shapes = [one.shape_px for one in clearings if one.frame_ids is None or frame_id in one.frame_ids]
+        if remaining := _without(suspicion, grid, shapes) if shapes else suspicion:
             left[frame_id] = remaining
     return left
+
+
+def _without(suspicion: Suspicion, grid: Grid, shapes: Sequence[shapely.Geometry]) -> Suspicion | None:
+    factor = suspicion.factor
+    marks = suspicion.on(grid.coarser(factor).box, factor)
+    if points := [shape for shape in shapes if not shape.area]:
+        _, patches = cv2.connectedComponents((marks != UNSUSPECTED).view(np.uint8))
+        cols, rows = (shapely.get_coordinates(points) // factor).astype(int).T
+        marks[np.isin(patches, patches[rows, cols])] = UNSUSPECTED
+    if outlines := [shape.buffer(_CLEARED_RIM_PX, quad_segs=2) for shape in shapes if shape.area]:
+        marks[geometry_mask(outlines, marks.shape, Affine.scale(factor), all_touched=True, invert=True)] = UNSUSPECTED
+    return Suspicion.of(marks, factor)
+
+
+def touches(suspicion: Suspicion | None, shape_px: shapely.Geometry) -> bool:
+    """Whether any suspected cloud lies within an outline."""
+    if suspicion is None:
+        return False
+    left, top, right, bottom = (int(edge // suspicion.factor) for edge in shape_px.bounds)
+    box = Box(top, left, bottom + 1, right + 1)
+    rows, cols = np.nonzero(suspicion.on(box, suspicion.factor) != UNSUSPECTED)
+    return bool(
+        shapely.intersects_xy(shape_px, *((np.array([cols + left, rows + top]) + 0.5) * suspicion.factor)).any()
+    )

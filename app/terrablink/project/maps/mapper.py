@@ -1,15 +1,33 @@
 """Keeping a project's maps up to date, and all of their work that is still good."""
 
+import hashlib
+from typing import NamedTuple
+
+import msgspec
+
+from terrablink.change.clouds.suspicion import Suspicion
 from terrablink.mapping.atlas import Atlas
 from terrablink.mapping.describing.scenery import Scenery
 from terrablink.mapping.describing.tokens import TokenRecipe
 from terrablink.mapping.measuring.areas import PixelAreas
+from terrablink.mapping.training import Training
 from terrablink.project.labels.journal import Journal
-from terrablink.project.maps.gathering import Gathering, mapped_groups
+from terrablink.project.maps.gathering import Gathered, Gathering, mapped_groups
 from terrablink.project.maps.imagery import SurveyImagery, overruled
 from terrablink.project.maps.sight import Sight
 from terrablink.project.maps.snapshot import Maps
 from terrablink.project.storage import folder, relinking, tokens
+
+_DIGEST_DIGITS = 16
+
+
+class _Seeing(NamedTuple):
+    key: object
+    imagery: SurveyImagery
+    training: Training
+    sights: list[str]
+    """For each date, a digest of it and those before it, as they are read."""
+    digest: str
 
 
 class Mapper:
@@ -17,55 +35,86 @@ class Mapper:
 
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
-        self._gathering = Gathering(journal)
-        self._seeing: tuple[SurveyImagery, Scenery] | None = None
-        self._seeing_key: object = None
+        self._gathering: Gathering | None = None
+        self._seeing: _Seeing | None = None
         self._maps: Maps | None = None
         self._maps_key: object = None
         self._version: int | None = None
 
     def close(self) -> None:
         if self._seeing:
-            self._seeing[0].close()
+            self._seeing.imagery.close()
         self._seeing = self._maps = None
 
     def imagery(self) -> Sight:
-        return Sight(*self._see())
+        seeing = self._see()
+        return Sight(seeing.imagery, seeing.training.scenery)
 
     def digest(self) -> str:
         """Of all that is taught."""
-        return self._gathered().digest()
+        return self._gathered().digest
+
+    def sight(self, last_date: int) -> str:
+        """A digest of all that decides which ground is seen up to a date."""
+        return self._see().sights[last_date]
 
     def maps(self) -> Maps:
         """The same object for as long as nothing that it depends on changes."""
         journal, detection = self.journal, self.journal.detection
         if self._maps and self._version == journal.version:
             return self._maps
-        scenery = self._see()[1]
-        key = scenery, journal.revision, self.digest()
-        atlas = self._maps.atlas if self._maps and key == self._maps_key else Atlas(scenery, self._gathered().lessons())
-        maps = Maps(mapped_groups(journal), detection.survey, atlas, PixelAreas(scenery.grid, detection.pixel_size_m))
+        seeing, gathered = self._see(), self._gathered()
+        areas = PixelAreas(detection.survey.grid, detection.pixel_size_m)
+        key = seeing.training, journal.revision, gathered.digest
+        atlas = (
+            self._maps.atlas
+            if self._maps and key == self._maps_key
+            else Atlas(seeing.training, gathered.lessons, areas)
+        )
+        digest = _digest(seeing.digest, gathered.digest, detection.pixel_size_m)
+        maps = Maps(mapped_groups(journal), detection.survey, atlas, detection.fingerprints, digest)
         if self._maps is None or maps != self._maps:
             self._maps = maps
         self._maps_key, self._version = key, journal.version
         return self._maps
 
-    def _gathered(self) -> Gathering:
-        if self._gathering.revision != self.journal.revision:
+    def _gatherer(self) -> Gathering:
+        if self._gathering is None or self._gathering.revision != self.journal.revision:
             self._gathering = Gathering(self.journal)
         return self._gathering
 
-    def _see(self) -> tuple[SurveyImagery, Scenery]:
-        journal = self.journal
-        survey, settings = journal.detection.survey, journal.detection.settings
-        brought_back, overruling = journal.verdicts.cloud_brought_back, self._gathered().overruling_cloud()
-        key = survey, settings, journal.detection.time, brought_back, overruling
-        if self._seeing is None or key != self._seeing_key:
+    def _gathered(self) -> Gathered:
+        return self._gatherer().gathered()
+
+    def _see(self) -> _Seeing:
+        journal, detection = self.journal, self.journal.detection
+        survey, settings = detection.survey, detection.settings
+        clearings = None if journal.verdicts.cloud_brought_back else self._gathered().clearings
+        key = survey, settings, detection.time, clearings
+        if self._seeing is None or key != self._seeing.key:
             relinking.require(survey)
             self.close()
-            suspicions = {} if brought_back else overruled(journal.store.suspicions(), survey.grid, overruling)
+            suspicions = {} if clearings is None else overruled(self._gatherer().suspicions, survey.grid, clearings)
             imagery = SurveyImagery(survey, settings, suspicions, folder.overview_file(journal.path))
-            archive = tokens.archive_of(journal.detection, journal.path)
-            scenery = Scenery(imagery, imagery.area_px, TokenRecipe(archive) if archive and archive.whole else None)
-            self._seeing, self._seeing_key = (imagery, scenery), key
+            archive = tokens.archive_of(detection, journal.path)
+            recipe = TokenRecipe(archive) if archive and archive.whole else None
+            sights = self._sights(suspicions)
+            model = detection.pin.digest if recipe and detection.pin else None
+            training = Training(Scenery(imagery, imagery.area_px, recipe))
+            self._seeing = _Seeing(key, imagery, training, sights, _digest(sights[-1], settings.bands, model))
         return self._seeing
+
+    def _sights(self, suspicions: dict[str, Suspicion]) -> list[str]:
+        detection = self.journal.detection
+        survey = detection.survey
+        sights = [_digest(survey.grid, survey.area_wkt, detection.settings.cloud_masks)]
+        for frame in survey.frames:
+            files = [one.digest for one in detection.fingerprints.get(frame.id, ())]
+            sights.append(
+                _digest(sights[-1], frame.id, len(frame.pieces), files, frame.shift, suspicions.get(frame.id))
+            )
+        return sights[1:]
+
+
+def _digest(*facts: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(facts)).hexdigest()[:_DIGEST_DIGITS]

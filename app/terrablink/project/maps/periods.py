@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from terrablink.errors import Error
 from terrablink.imagery.frames import Frame
+from terrablink.mapping.periods import Period
 
 UNITS = {"year": "%Y", "month": "%Y-%m", "date": "%Y-%m-%d"}
 
@@ -18,7 +19,9 @@ class Days(NamedTuple):
 
 
 def frames_within(frames: Sequence[Frame], period: Days | None) -> list[int]:
-    """The numbers of those on which a change can be first present."""
+    """The numbers of those on which a change can be first present. A period with none is refused."""
+    if len(frames) < 2:
+        raise Error("A map shows change, which takes two dates. Add another.")
     if period is None or period == Days():
         return list(range(1, len(frames)))
     start, end = (period[0] or date.min).toordinal(), (period[1] or date.max).toordinal()
@@ -26,12 +29,25 @@ def frames_within(frames: Sequence[Frame], period: Days | None) -> list[int]:
         raise Error(f"The period from {period[0]} to {period[1]} ends before it starts. Swap the two.")
     if not any(frame.when for frame in frames[1:]):
         raise Error("These images have no dates, so a period cannot be chosen. Leave it out.")
-    return [at for at, frame in enumerate(frames) if at and frame.when and start <= frame.when.toordinal() <= end]
+    if found := [at for at, frame in enumerate(frames) if at and frame.when and start <= frame.when.toordinal() <= end]:
+        return found
+    raise Error(
+        f"No image can show a change in that period: the later images run from {frames[1].title} "
+        f"to {frames[-1].title}. Choose another."
+    )
 
 
-def part_name(frame: Frame, unit: str) -> str:
-    """An image without a date goes by its own name."""
-    return frame.when.strftime(UNITS[unit]) if frame.when else frame.title
+def period_of(frames: Sequence[Frame], numbers: Sequence[int]) -> Period:
+    return Period.of([frame.when for frame in frames], min(numbers), max(numbers))
+
+
+def parts_of(frames: Sequence[Frame], numbers: Sequence[int], unit: str) -> dict[str, Period]:
+    """By the name of each year, month or date. An image without a date goes by its own name."""
+    parts: dict[str, list[int]] = {}
+    for at in numbers:
+        when = frames[at].when
+        parts.setdefault(when.strftime(UNITS[unit]) if when else frames[at].title, []).append(at)
+    return {name: period_of(frames, its) for name, its in parts.items()}
 
 
 def times_of(frames: Sequence[Frame]) -> list[datetime]:

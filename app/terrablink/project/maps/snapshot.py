@@ -3,19 +3,22 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
+import numpy as np
+
+from terrablink.change.dating import STILL
 from terrablink.errors import Error
 from terrablink.imagery.frames import Survey
 from terrablink.imagery.grid import Box
 from terrablink.mapping.atlas import Atlas
 from terrablink.mapping.describing.scenery import TILE_PX
 from terrablink.mapping.lessons import Lessons
-from terrablink.mapping.measuring import glance, patches
+from terrablink.mapping.measuring import glance, patches, tally
 from terrablink.mapping.measuring.areas import PixelAreas
-from terrablink.mapping.measuring.tally import Tally, tally
-from terrablink.mapping.measuring.totals import Area, Total, Totals, tabulate
+from terrablink.mapping.measuring.totals import Total, Totals, tabulate
+from terrablink.mapping.periods import Period
 from terrablink.mapping.pieces import Piece
 from terrablink.mapping.writing import class_names, geojson, geopackage, kmz, rasters
 from terrablink.mapping.writing.patch import Patch, require_earth
@@ -23,12 +26,12 @@ from terrablink.progress import Progress, silent
 from terrablink.project.labels.groups import Group, clean_name
 from terrablink.project.maps import periods, zones
 from terrablink.project.maps.periods import Days
+from terrablink.project.storage import fingerprints
 from terrablink.project.storage.destination import Destination, LayerDestination
+from terrablink.units import Area
 
 Location = str | os.PathLike[str]
 Names = str | Iterable[str] | None
-
-OUTSIDE_THE_ZONES = "(outside the zones)"
 
 _MOST_PROMPT_CELLS = 70_000  # for each thread: four tiles of a large scene
 _RASTER_SUFFIXES = (".tif", ".tiff")
@@ -47,8 +50,13 @@ class Maps:
     """Those that are not ignored. In a `Piece`, the first has the number 1."""
     survey: Survey = field(compare=False, repr=False)
     atlas: Atlas = field(repr=False)
-    areas: PixelAreas = field(repr=False)
-    _tallies: list[Tally] = field(default_factory=list, compare=False, repr=False, init=False)
+    images: fingerprints.Fingerprints = field(compare=False, repr=False)
+    digest: str = field(compare=False)
+    """Of the imagery, the settings and the lessons. Copies of a project that share it give the same figures."""
+
+    @property
+    def areas(self) -> PixelAreas:
+        return self.atlas.areas
 
     @property
     def lessons(self) -> Lessons:
@@ -93,9 +101,9 @@ class Maps:
 
     def quick_areas(self) -> dict[str, Area]:
         """By group. They are exact if `quick_is_exact`, and otherwise estimated."""
-        amounts = glance.quick_amounts(self.atlas, self.areas)[1:]
+        amounts = glance.quick_amounts(self.atlas)[1:]
         pairs = zip(self.groups, amounts, strict=True)
-        return {group.name: Area.of(amount, in_metres=self.areas.known) for group, amount in pairs}
+        return {group.name: Area.of(*amount, in_metres=self.areas.known) for group, amount in pairs}
 
     @property
     def quick_is_exact(self) -> bool:
@@ -106,7 +114,25 @@ class Maps:
         found = (self.survey.grid.to_xy(col + 0.5, row + 0.5) for row, col in glance.least_sure(self.atlas, count))
         return [(float(x), float(y)) for x, y in found]
 
+    def likeliest_dates(self, row: int, col: int, dates: tuple[int, int] | None = None) -> tuple[int, int]:
+        """The numbers of the first and last dates of a pixel's change, mapped or not, within some `dates`."""
+        since, until = dates or (0, len(self.survey.frames) - 1)
+        if until == since + 1:
+            return until, until
+        pixel = self.atlas.pixel(row, col)
+        mapped = np.c_[pixel.first[pixel.group != 0], pixel.last[pixel.group != 0]].tolist()
+        episodes = sorted(self.atlas.scenery.episodes_at([(row, col)])[row, col], key=lambda one: -one.strength)
+        spans = [*mapped, *((one.first, one.last) for one in episodes)]
+        return next(((first, min(last, until)) for first, last in spans if since < first <= until), (until, until))
+
     # Over every pixel
+
+    def require_unchanged(self) -> None:
+        """Refuse if an image is not the one that was scored."""
+        fingerprints.require_unchanged(self.survey, self.images)
+
+    def period(self, days: Days | None = None) -> Period:
+        return periods.period_of(self.survey.frames, periods.frames_within(self.survey.frames, days))
 
     def totals(
         self,
@@ -115,51 +141,45 @@ class Maps:
         groups: Names = None,
         period: Days | None = None,
         zone_field: str | None = None,
+        zone_layer: str | None = None,
         progress: Progress = silent,
     ) -> Totals:
-        """`by` is "group", "year", "month", "date", or a vector file of zones. Only zones repeat the counting."""
-        frames, chosen = self.survey.frames, {one.number: one.name for one in self._classes(groups)}
-        within, in_metres = periods.frames_within(frames, period), self.areas.known
+        """`by` is "group", "year", "month", "date", or a vector file of zones."""
+        frames, classes, whole = self.survey.frames, self._classes(groups), self.period(period)
+        names, numbers = [one.name for one in classes], [one.number for one in classes]
+        table = partial(tabulate, groups=names, in_metres=self.areas.known)
+        self.require_unchanged()
         if by in ("group", *periods.UNITS):
-            parts = {at: "" if by == "group" else periods.part_name(frames[at], str(by)) for at in within}
-            names = [""] if by == "group" else list(parts.values())
-            counted = self._tally(progress)
-            return tabulate(counted, str(by), chosen, names, lambda first, _: parts.get(first), in_metres=in_metres)
-        if not Path(by).expanduser().exists():
+            parts = (
+                {"": whole} if by == "group" else periods.parts_of(frames, range(whole.start, whole.end + 1), str(by))
+            )
+            counted = tally.by_period(self.atlas, numbers, [*parts.values(), whole], progress)
+            return table(str(by), parts=list(parts), by_part=counted[:-1], overall=counted[-1])
+        if not (path := Path(by).expanduser()).exists():
             raise Error(f"Totals go by year, month, date or a vector file of zones, and there is no file {by}.")
-        found = zones.read_zones(Path(by).expanduser(), self.survey.grid, zone_field)
-        names = [*(zone.name for zone in found), OUTSIDE_THE_ZONES]
-        counted = tally(self.atlas, self.areas, found, progress)
-        return tabulate(
-            counted,
-            "zone",
-            chosen,
-            names,
-            lambda first, zone: names[zone] if first in within else None,
-            in_metres=in_metres,
+        found = zones.read_zones(path, self.survey.grid, zone_field, zone_layer)
+        counted = tally.by_zone(self.atlas, numbers, whole, found, progress)
+        overall = tally.by_period(self.atlas, numbers, [whole], progress)[0]
+        return table(
+            "zone", parts=[*(zone.name for zone in found), zones.OUTSIDE_THE_ZONES], by_part=counted, overall=overall
         )
 
-    def _tally(self, progress: Progress) -> Tally:
-        if not self._tallies:
-            self._tallies.append(tally(self.atlas, self.areas, progress=progress))
-        return self._tallies[0]
-
     def patches(self, groups: Names = None, *, period: Days | None = None, progress: Progress = silent) -> list[Patch]:
-        """By group and date, and then the largest first."""
+        """Of the episodes that began in the period: by group and date, and then the largest first."""
         frames, numbers = self.survey.frames, [one.number for one in self._classes(groups)]
-        within = set(periods.frames_within(frames, period))
+        self.require_unchanged()
         return [
             Patch(
                 group=self.groups[traced.group - 1].name,
                 colour=self.groups[traced.group - 1].colour,
                 first=frames[traced.first].when,
                 first_frame=frames[traced.first].id,
+                last=None if traced.last == STILL else frames[traced.last].when,
                 area_px=round(traced.shape_px.area),
                 area_m2=traced.area_m2 if self.areas.known else None,
                 shape_px=traced.shape_px,
             )
-            for traced in patches.trace(self.atlas, self.areas, numbers, progress)
-            if traced.first in within
+            for traced in patches.trace(self.atlas, numbers, self.period(period), progress)
         ]
 
     def write(
@@ -168,6 +188,7 @@ class Maps:
         groups: Names = None,
         *,
         dates: bool = False,
+        period: Days | None = None,
         overwrite: bool = False,
         progress: Progress = silent,
     ) -> None:
@@ -177,16 +198,19 @@ class Maps:
             raise Error(f"{target.name} names no format for a map. End the name in one of: {', '.join(MAP_SUFFIXES)}.")
         if suffix not in (*_RASTER_SUFFIXES, ".gpkg"):
             require_earth(grid, f"A {suffix} file")
+        within = self.period(period)
+        self.require_unchanged()
         destination = Destination(self.survey, target, overwrite=overwrite)
         if suffix == ".gpkg":
             destination = LayerDestination(self.survey, target, [geopackage.LAYER], overwrite=overwrite)
         with destination.draft() as draft:
             if suffix in _VECTOR_WRITERS:
-                _VECTOR_WRITERS[suffix](self.patches([one.name for one in classes], progress=progress), grid, draft)
+                found = self.patches([one.name for one in classes], period=period, progress=progress)
+                _VECTOR_WRITERS[suffix](found, grid, draft)
             elif dates:
-                rasters.write_dates(self.atlas, classes, periods.times_of(self.survey.frames), draft, progress)
+                rasters.write_dates(self.atlas, classes, within, periods.times_of(self.survey.frames), draft, progress)
             else:
-                rasters.write_classes(self.atlas, classes, draft, progress)
+                rasters.write_classes(self.atlas, classes, within, draft, progress)
         if suffix in _RASTER_SUFFIXES:
             class_names.replace_sidecar(target, [] if dates else rasters.legend(classes))
 
@@ -216,8 +240,18 @@ class GroupMap:
         """On the ellipsoid. None without georeferencing or a pixel size."""
         return self._total.area_m2
 
+    @property
+    def not_seen(self) -> Area:
+        return self._total.not_seen
+
     def write(
-        self, path: Location, *, dates: bool = False, overwrite: bool = False, progress: Progress = silent
+        self,
+        path: Location,
+        *,
+        dates: bool = False,
+        period: Days | None = None,
+        overwrite: bool = False,
+        progress: Progress = silent,
     ) -> None:
-        """A .tif holds 1 in the group, 0 outside and 255 where not seen; with `dates`, YYYYMMDD or 0."""
-        self.maps.write(path, self.name, dates=dates, overwrite=overwrite, progress=progress)
+        """A .tif holds 1 in the group, 0 outside and 255 where not seen; with `dates`, YYYYMMDD, 0 and -1."""
+        self.maps.write(path, self.name, dates=dates, period=period, overwrite=overwrite, progress=progress)

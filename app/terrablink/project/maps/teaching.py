@@ -7,14 +7,17 @@ from typing import Literal
 import msgspec
 import numpy as np
 import shapely
+from msgspec.structs import replace
 
 from terrablink.arrays import Array
 from terrablink.errors import Error
 from terrablink.imagery import vectors
 from terrablink.imagery.grid import Grid
+from terrablink.mapping.lessons import LeastPatch
+from terrablink.mapping.measuring.areas import PixelAreas
 from terrablink.project.labels.journal import Journal
 from terrablink.project.maps.sight import Sight
-from terrablink.project.storage.events import IN_NO_GROUP, LEAST_PATCH, Edit
+from terrablink.project.storage.events import IN_NO_GROUP, LEAST_PATCH, Edit, least_patch_value
 
 _MOST_STROKE_SPOTS = 24
 _LEAST_STROKE_STEP_PX = 4.0
@@ -26,19 +29,28 @@ class Lesson(msgspec.Struct, frozen=True, omit_defaults=True):
     crs: str | None = None
     overrules_cloud: bool = False
     """Its spot lay under suspected cloud, which the analyst has thereby called ground."""
+    on: str = ""
+    until: str = ""
+    """The ids of the frame that the analyst was looking at, and of the last that the project had."""
+    cloud_on: str = ""
+    """The frame on which alone it overrules cloud."""
 
     def shape_px(self, grid: Grid) -> shapely.Geometry:
         return vectors.to_pixels(shapely.from_wkt(self.wkt), self.crs, grid)
 
 
-def spot(imagery: Sight, x: float, y: float) -> Lesson:
+def spot(imagery: Sight, x: float, y: float, on: int | None) -> Lesson:
     points = _coordinates([(x, y)])
     place = f"({points[0, 0]:.10g}, {points[0, 1]:.10g})"
     if (pixel := _pixel(imagery, points[0])) is None:
         raise Error(f"The spot {place} is off the imagery. Choose one within the project's area, in its CRS.")
     if not imagery.sees(*pixel, screened=False):
         raise Error(f"The spot {place} was not seen: it is under cloud, or has no data. Choose clear ground.")
-    return Lesson("spots", _wkt(shapely.multipoints(points)), imagery.grid.crs, not imagery.sees(*pixel))
+    lesson = Lesson("spots", _wkt(shapely.multipoints(points)), imagery.grid.crs)
+    if not imagery.sees(*pixel):
+        return replace(lesson, overrules_cloud=True)
+    hidden_on = imagery.hidden_at_the_end(*pixel, on)
+    return replace(lesson, overrules_cloud=True, cloud_on=hidden_on) if hidden_on else lesson
 
 
 def stroke(imagery: Sight, path: Iterable[tuple[float, float]]) -> Lesson:
@@ -61,22 +73,34 @@ def forced_area(grid: Grid, outline: shapely.Geometry) -> Lesson:
     return lesson
 
 
-def lesson_edits(journal: Journal, lesson: Lesson, group: str | None) -> list[Edit]:
+def lesson_edits(journal: Journal, lesson: Lesson, group: str | None, on: int | None) -> list[Edit]:
     """The group is made if it is new."""
+    frames = journal.detection.survey.frames
+    lesson = replace(lesson, on="" if on is None else frames[on].id, until=frames[-1].id)
     key, edits = (IN_NO_GROUP, []) if group is None else journal.groups.ensure(group, None)
     return [*edits, Edit("lesson", uuid.uuid4().hex, key, detail=msgspec.json.encode(lesson).decode())]
 
 
-def least_patch_px(journal: Journal) -> int:
-    stored = str(journal.log.value("choice", LEAST_PATCH))
-    return int(stored) if stored.isdecimal() else 0
+def least_patch(journal: Journal) -> LeastPatch:
+    amount, _, unit = str(journal.log.value("choice", LEAST_PATCH) or 0).partition(" ")
+    return LeastPatch(float(amount), unit == "m²")
 
 
-def least_patch_edits(journal: Journal, area_px: float) -> list[Edit]:
-    if not 0 <= area_px < np.inf:
-        raise Error(f"A patch cannot have a least size of {area_px}. Give a number of pixels, or 0 for no limit.")
-    least = int(np.ceil(area_px))
-    return [] if least == least_patch_px(journal) else [journal.log.edit("choice", LEAST_PATCH, str(least))]
+def least_patch_edits(journal: Journal, area_px: float | None, area_m2: float | None) -> list[Edit]:
+    amount = area_px if area_m2 is None else area_m2
+    if amount is None or (area_px is not None and area_m2 is not None):
+        raise Error("Give the least size of a patch once: in pixels, or as `area_m2`.")
+    if not 0 <= amount < np.inf:
+        raise Error(f"A patch cannot have a least size of {amount}. Give a positive area, or 0 for no limit.")
+    areas = PixelAreas(journal.detection.survey.grid, journal.detection.pixel_size_m)
+    if area_m2 is not None and not areas.known:
+        raise Error("These pixels have no known size, so the least patch cannot be in square metres. Give pixels.")
+    value = least_patch_value(amount if area_m2 is None else 0, area_m2 or 0, areas)
+    return (
+        []
+        if value == (journal.log.value("choice", LEAST_PATCH) or "0")
+        else [journal.log.edit("choice", LEAST_PATCH, value)]
+    )
 
 
 def _coordinates(points: Iterable[tuple[float, float]]) -> Array:

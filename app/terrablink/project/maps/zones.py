@@ -1,6 +1,8 @@
 """The zones of a user's vector file."""
 
+from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import shapely
@@ -11,26 +13,73 @@ from terrablink.imagery.grid import Grid
 from terrablink.imagery.vectors import Layer
 from terrablink.mapping.measuring.tally import Zone
 
+OUTSIDE_THE_ZONES = "(outside the zones)"
+
 _PIECES_PER_OUTLINE = 256  # long edges bend in another projection
 
 
-def read_zones(path: Path, grid: Grid, field: str | None = None) -> list[Zone]:
-    """Every polygon, named by `field`; or else by a field like "name", the first text field, or its number."""
-    zones: list[Zone] = []
-    layers = vectors.read_layers(path)
-    if field and not any(field in layer.columns for layer in layers):
-        known = ", ".join(dict.fromkeys(name for layer in layers for name in layer.columns)) or "none"
-        raise Error(f"{path.name} has no field {field!r}. Its fields are: {known}.")
-    for layer in layers:
-        _require_usable(layer, path.name, grid)
-        names = layer.columns.get(field or _name_field(layer), [None] * len(layer.shapes))
-        for shape, name in zip(layer.shapes, names, strict=False):
-            if shape is not None and shape.area:
-                zones.append(Zone(_text(name) or f"zone {len(zones) + 1}", _placed(shape, layer.crs, grid)))
-    whole = shapely.box(0, 0, grid.width, grid.height)
-    if not any(zone.shape_px.intersects(whole) for zone in zones):
+class ZoneNames(NamedTuple):
+    """One way to name a file's zones."""
+
+    layer: str
+    field: str
+    """Empty if the layer has none, so that its zones are numbered."""
+    example: str
+
+
+def zone_names(path: Path) -> list[ZoneNames]:
+    """Every way, layer by layer, and in each the likeliest first."""
+    return [
+        ZoneNames(layer.name, field, _text(layer.columns[field][0]) if field else "")
+        for layer in _with_polygons(path)
+        for field in dict.fromkeys([_name_field(layer), *layer.columns])
+    ]
+
+
+def read_zones(path: Path, grid: Grid, field: str | None = None, layer_name: str | None = None) -> list[Zone]:
+    """One layer's polygons, named by `field`; or else by a field like "name", the first text field, or their number.
+
+    Those of one name are one zone.
+    """
+    layer = _chosen_layer(path, field, layer_name)
+    _require_usable(layer, path.name, grid)
+    names = layer.columns.get(field or _name_field(layer), [None] * len(layer.shapes))
+    shapes = defaultdict(list)
+    for number, (shape, name) in enumerate(zip(layer.shapes, names, strict=True), 1):
+        if shape is not None and shape.area:
+            shapes[_text(name) or f"zone {number}"].append(_placed(shape, layer.crs, grid))
+    zones = [Zone(name, shapely.union_all(parts) if len(parts) > 1 else parts[0]) for name, parts in shapes.items()]
+    if not any(zone.shape_px.intersects(shapely.box(0, 0, grid.width, grid.height)) for zone in zones):
         raise Error(f"{path.name} holds no polygon that overlaps the imagery. Give zones of this place.")
+    if lost := next((zone for zone in zones if zone.shape_px.is_empty), None):
+        raise Error(f"The zone {lost.name} of {path.name} lies beyond the reach of the imagery's CRS. Leave it out.")
     return zones
+
+
+def _with_polygons(path: Path) -> list[Layer]:
+    layers = vectors.read_layers(path)
+    usable = [layer for layer in layers if layer.faults or layer.shapeless or (shapely.area(layer.shapes) > 0).any()]
+    if not usable:
+        raise Error(f"{path.name} holds no polygon. Give a file of zones.")
+    return usable
+
+
+def _chosen_layer(path: Path, field: str | None, name: str | None) -> Layer:
+    layers = _with_polygons(path)
+    if name is not None:
+        known = ", ".join(layer.name for layer in layers)
+        if not (layers := [layer for layer in layers if layer.name == name]):
+            raise Error(f"{path.name} has no layer {name!r} of polygons. Choose from: {known}.")
+    if field:
+        known = ", ".join(dict.fromkeys(column for layer in layers for column in layer.columns)) or "none"
+        if not (layers := [layer for layer in layers if field in layer.columns]):
+            raise Error(f"{path.name} has no field {field!r}. Its fields are: {known}.")
+    if len(layers) > 1:
+        raise Error(
+            f"{path.name} has several layers of zones: {', '.join(layer.name for layer in layers)}. "
+            "Choose one with --zone-layer, or by a field of its own with --zone-field."
+        )
+    return layers[0]
 
 
 def _require_usable(layer: Layer, name: str, grid: Grid) -> None:

@@ -44,6 +44,8 @@ class News:
     grew: tuple[Growth, ...]
     faded: tuple[str, ...]
     """The ids of the findings that did not last."""
+    revised: tuple[updates.Revision, ...] = ()
+    """The earlier totals that these dates have changed."""
 
     def __bool__(self) -> bool:
         return bool(self.dates)
@@ -56,6 +58,8 @@ class News:
             parts.append(f"{_counted(len(self.grew), 'finding')} grew")
         if self.faded:
             parts.append(f"{_counted(len(self.faded), 'finding')} did not last")
+        if self.revised:
+            parts.append(f"{_counted(len(self.revised), 'earlier total')} revised")
         return f"New since your last review: {', '.join(parts)}."
 
 
@@ -79,7 +83,8 @@ def new_mask(journal: Journal) -> Array:
 
 def news(journal: Journal, rows: Array, claimed: Array) -> News:
     """`rows` are those of the new cues in the queue, and `claimed` has each cue's position among the groups."""
-    table, additions = journal.table, list(updates.unreviewed(journal).values())
+    unreviewed = updates.unreviewed(journal)
+    table, additions = journal.table, list(unreviewed.values())
     frame_ids = {one for addition in additions for one in addition.frames}
     earliest_px = {one: area for addition in reversed(additions) for one, area in addition.grew.items()}
     grew = [
@@ -94,6 +99,7 @@ def news(journal: Journal, rows: Array, claimed: Array) -> News:
         by_group=_by_group(journal, rows, claimed),
         grew=tuple(sorted((one for one in grew if one.factor > 1), key=lambda one: -one.factor)),
         faded=tuple(table.own_id(one) for one in faded if table.lasted[table.row_of(one)] == 0),
+        revised=updates.revisions_of(journal, unreviewed),
     )
 
 

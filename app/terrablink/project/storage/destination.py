@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 from sqlite3 import Connection
 from typing import Protocol
@@ -12,9 +12,9 @@ from terrablink.errors import Error, WouldOverwrite
 from terrablink.files import drafting, put_in_place
 from terrablink.imagery.address import Address
 from terrablink.imagery.frames import Survey
-from terrablink.imagery.reading.datasets import Datasets
 from terrablink.mapping.writing import grafting, styles
 from terrablink.project.storage import relinking
+from terrablink.project.storage.fingerprints import files_behind
 from terrablink.project.storage.folder import is_project
 
 
@@ -133,13 +133,5 @@ def _digest(file: Path) -> str:
 
 def _imagery_of(survey: Survey) -> list[Path]:
     """The files on this machine, with those that a VRT among them is made of."""
-    waiting = [file for file in survey.files() - set(relinking.missing(survey)) if not Address(file).remote]
-    found = set(waiting)
-    with closing(Datasets()) as datasets:
-        while waiting:
-            if (file := waiting.pop()).lower().endswith(".vrt"):
-                with suppress(Error), datasets.open(Address(file)) as dataset:
-                    parts = {os.path.normpath(part) for part in dataset.files} - found
-                    found |= parts
-                    waiting += parts
-    return [Path(file) for file in found]
+    at_hand = (file for file in survey.files() - set(relinking.missing(survey)) if not Address(file).remote)
+    return [Path(file) for file in files_behind(at_hand)]

@@ -1,9 +1,18 @@
 """The log's entries, as they are stored. `labels/log.py` says what they mean."""
 
+import hashlib
+import math
 from datetime import datetime
 from typing import Literal
 
 import msgspec
+import shapely
+from shapely.affinity import translate
+
+from terrablink.imagery.frames import Survey
+from terrablink.mapping.measuring.areas import PixelAreas
+from terrablink.mapping.measuring.ground import Ground
+from terrablink.mapping.measuring.sampling import Stratum
 
 CueField = Literal["label", "note", "later", "shown"]
 GroupField = Literal["name", "colour", "interest", "merged", "deleted"]
@@ -12,7 +21,7 @@ Field = CueField | GroupField | MapField | Literal["choice", "update", "reviewed
 Value = str | bool | None
 
 CLOUD_BROUGHT_BACK = "suspected cloud brought back"
-LEAST_PATCH = "least patch in pixels"
+LEAST_PATCH = "least patch"
 """The keys of choices that hold for the whole project."""
 
 UPDATE = "update"
@@ -20,6 +29,11 @@ UPDATE = "update"
 
 IN_NO_GROUP = True
 """The value of a lesson that names no group."""
+
+VERDICTS = {"yes": True, "no": False}
+CANNOT_TELL = "cannot tell"
+CONFIRM = "confirm"
+"""The action of giving a verdict a second time."""
 
 CUE_FIELDS: tuple[CueField, ...] = ("label", "note", "later", "shown")
 
@@ -40,3 +54,51 @@ class Event(msgspec.Struct, frozen=True, omit_defaults=True):
     action: str
     edits: tuple[Edit, ...] = ()
     target: str = ""  # the event that an undo or redo refers to
+
+
+class StoredSample(msgspec.Struct, frozen=True):
+    """The detail of a sample."""
+
+    round: str
+    builds_on: str
+    """The round that it extends, if any."""
+    members: tuple[str, ...]
+    """The keys of its group, and of those that had been merged into it."""
+    since: str
+    until: str
+    """The ids of the first and last frames that it is about."""
+    images: tuple[str, ...]
+    """The digests of their files."""
+    area_wkt: str | None
+    ground: Ground | None
+    """None in one that was drawn in format 2."""
+    sight: str
+    lessons: str
+    """Digests of what decided which ground was seen, and of what had been taught."""
+    strata: tuple[Stratum, ...]
+    spots: tuple[tuple[float, float, int], ...]
+    """x, y and stratum."""
+
+    @staticmethod
+    def round_of(since: str, until: str, sight: str, builds_on: str) -> str:
+        """It is the same in each copy of a project that asks the same question."""
+        return hashlib.sha256(f"{since} {until} {sight} {builds_on}".encode()).hexdigest()[:16]
+
+    def lies_in(self, survey: Survey) -> bool:
+        """Whether all of its ground is still part of the project."""
+        if self.ground is None:
+            xs, ys, _ = zip(*self.spots, strict=True)
+            return self.area_wkt == survey.area_wkt and bool(survey.grid.holds(*survey.grid.to_pixel(xs, ys)).all())
+        if (box := self.ground.box_in(survey.grid)) is None:
+            return False
+        if survey.area_wkt is None:
+            return True
+        own = shapely.from_wkt(self.area_wkt) if self.area_wkt else shapely.box(0, 0, *box.shape[::-1])
+        return (translate(own, box.left, box.top) - shapely.from_wkt(survey.area_wkt)).area < 1
+
+
+def least_patch_value(area_px: float, area_m2: float, areas: PixelAreas) -> str:
+    """From one of the two. It is in square metres wherever pixels have a size, so that it outlives the grid."""
+    if area_m2 := area_m2 or math.ceil(area_px) * areas.middle_pixel_m2:
+        return f"{area_m2:.6g} m²"
+    return f"{math.ceil(area_px)} px" if area_px else "0"

@@ -1,14 +1,27 @@
 """Bringing a project of an earlier format up to date. Each step runs inside its caller's transaction."""
 
+import hashlib
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import product
+from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from terrablink.change.channels import Channels
 from terrablink.change.cues.features.layout import Features, GroupLayout, Layout
 from terrablink.change.pipeline.settings import Settings, compared_frames
+from terrablink.errors import Error
+from terrablink.imagery.address import Address
 from terrablink.imagery.frames import Frame, Survey
+from terrablink.mapping.measuring.areas import PixelAreas
+from terrablink.mapping.measuring.sampling import Stratum
+from terrablink.project.storage.events import LEAST_PATCH, Edit, Event, StoredSample, least_patch_value
+from terrablink.project.storage.fingerprints import fingerprints_of
+from terrablink.project.storage.rows import Detection
 
 FORMAT_1_SLOTS = 8
 
@@ -29,7 +42,7 @@ def format_1_layout(channels: Sequence[str], width: int = FORMAT_1_SLOTS) -> Lay
 
 
 def _channels(survey: Survey, settings: Settings, frames: Sequence[Frame]) -> tuple[str, ...]:
-    compared = compared_frames(msgspec.structs.replace(survey, frames=tuple(frames)), settings)
+    compared = compared_frames(replace(survey, frames=tuple(frames)), settings)
     return Channels([frame.names for frame in compared]).names
 
 
@@ -73,5 +86,89 @@ def _from_format_1(db: sqlite3.Connection) -> None:
         db.execute(statement)
 
 
-STEPS: dict[int, Callable[[sqlite3.Connection], None]] = {1: _from_format_1}
+def _from_format_2(db: sqlite3.Connection) -> None:
+    (stored,) = db.execute("SELECT value FROM meta WHERE key = 'detection'").fetchone() or (b"",)
+    detection = msgspec.json.decode(stored, type=Detection)
+    if not any(Address(file).networked or not Path(file).exists() for file in detection.survey.files()):
+        with suppress(Error):
+            detection = replace(detection, fingerprints=fingerprints_of(detection.survey, {}))
+    db.execute("UPDATE meta SET value = ? WHERE key = 'detection'", (msgspec.json.encode(detection),))
+    rows = db.execute("SELECT event FROM log").fetchall()
+    events = sorted((msgspec.json.decode(event, type=Event) for (event,) in rows), key=lambda one: (one.time, one.id))
+    log = _Format2Log(detection, events)
+    for event in events:
+        if (edits := tuple(new for edit in event.edits for new in log.migrated(event, edit))) != event.edits:
+            text = msgspec.json.encode(replace(event, edits=edits)).decode()
+            db.execute("UPDATE log SET event = ? WHERE id = ?", (text, event.id))
+
+
+class _Format2Log:
+    def __init__(self, detection: Detection, events: Sequence[Event]) -> None:
+        self._detection, self._survey = detection, detection.survey
+        self._edits: dict[str, list[tuple[Event, Edit]]] = defaultdict(list)
+        for event in events:
+            for edit in event.edits:
+                self._edits[edit.field].append((event, edit))
+
+    def migrated(self, event: Event, edit: Edit) -> Iterator[Edit]:
+        if edit.field == "lesson" and edit.value:
+            lesson = msgspec.json.decode(edit.detail) | {"until": self._frames_at(event)[-1]}
+            yield replace(edit, detail=msgspec.json.encode(lesson).decode())
+        elif edit.field == "sample" and edit.value:
+            yield replace(edit, detail=msgspec.json.encode(self._sample(event, edit)).decode())
+        elif edit.field == "sample":
+            yield from self._verdicts_set_aside(event, edit.key)
+        elif (edit.field, edit.key) == ("choice", "least patch in pixels"):
+            areas = PixelAreas(self._survey.grid, self._detection.pixel_size_m)
+            yield replace(edit, key=LEAST_PATCH, value=least_patch_value(float(edit.value or 0), 0, areas))
+        else:
+            yield edit
+
+    def _frames_at(self, event: Event) -> list[str]:
+        """The ids of those that the project had at the time: all, but for the last ones that updates added later."""
+        later = (edit for its, edit in self._edits["update"] if its.time > event.time)
+        added = {one for edit in later for one in msgspec.json.decode(edit.detail)["frames"]}
+        ids = [frame.id for frame in self._survey.frames]
+        while len(ids) > 2 and ids[-1] in added:
+            ids.pop()
+        return ids
+
+    def _sample(self, event: Event, edit: Edit) -> StoredSample:
+        """Its question was a digest, so the dates and groups are sought that give it. With none, it stays lapsed."""
+        old, survey = msgspec.json.decode(edit.detail), self._survey
+        merges = [(one.key, one.value) for its, one in self._edits["merged"] if its.time < event.time]
+        merged = [str(edit.value)]
+        for key in merged:
+            merged += [source for source, target in merges if target == key and source not in merged]
+        ids, members = [frame.id for frame in survey.frames], list[str]()
+        for count, keys in product(range(len(ids), 1, -1), (sorted(merged), merged[:1])):
+            facts = [ids[:count], survey.grid, survey.area_wkt, keys]
+            if hashlib.sha256(msgspec.json.encode(facts)).hexdigest() == old["question"]:
+                ids, members = ids[:count], keys
+                break
+        return StoredSample(
+            round=StoredSample.round_of(ids[0], ids[-1], "", ""),
+            builds_on="",
+            members=tuple(members),
+            since=ids[0],
+            until=ids[-1],
+            images=tuple(one.digest for frame_id in ids for one in self._detection.fingerprints.get(frame_id, ())),
+            area_wkt=survey.area_wkt,
+            ground=None,
+            sight="",
+            lessons=old["lessons"],
+            strata=tuple(Stratum(*stratum) for stratum in old["strata"]),
+            spots=tuple(map(tuple, old["spots"])),
+        )
+
+    def _verdicts_set_aside(self, event: Event, key: str) -> Iterator[Edit]:
+        """Format 2 removed a sample with everybody's verdicts. Now only the analyst's own earlier ones are cleared."""
+        own = defaultdict(list)
+        for its, edit in self._edits["verdict"]:
+            if edit.key.startswith(f"{key}-") and its.analyst == event.analyst and its.time < event.time:
+                own[edit.key].append(its.id)
+        return (Edit("verdict", spot_id, None, tuple(ids)) for spot_id, ids in own.items())
+
+
+STEPS: dict[int, Callable[[sqlite3.Connection], None]] = {1: _from_format_1, 2: _from_format_2}
 """By the format that each starts from."""

@@ -1,6 +1,6 @@
 """A project's cues and its detection, as they are stored."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from terrablink.change.pipeline.settings import Settings
 from terrablink.change.vision.archive import TokenRecord
 from terrablink.change.vision.model import Pin
 from terrablink.imagery.frames import Survey
+from terrablink.project.storage.fingerprints import Fingerprint
 
 
 class StoredCue(NamedTuple):
@@ -47,6 +48,15 @@ class StoredCue(NamedTuple):
         """By how well it lasted."""
         return self.score / self.pair_score if self.pair_score else 1.0
 
+    def first_dates(self, index_of: Mapping[str, int]) -> tuple[int, int]:
+        """The numbers of the earliest and latest dates on which a part of it may be first present.
+
+        A detected cue is between two dates in a row, and may have grown. Any other may span many.
+        """
+        after = max(index_of.get(self.after_frame, len(index_of) - 1), 1)
+        earliest = after if self.origin == "detected" else min(index_of.get(self.before_frame, 0) + 1, after)
+        return earliest, max(index_of.get(self.until_frame, after), after)
+
     @property
     def traits(self) -> Traits | None:
         return msgspec.json.decode(self.large, type=Traits) if self.large else None
@@ -68,6 +78,7 @@ class Detection(msgspec.Struct, frozen=True):
     strongest_dropped: float = 0.0  # the score of the strongest cue that a cap left out
     pixel_size_m: float | None = None  # as the user gave it, for imagery with no CRS
     tokens: TokenRecord | None = None  # those of an image model
+    fingerprints: dict[str, tuple[Fingerprint, ...]] = {}  # of the images that were scored, by frame id
 
     @property
     def pin(self) -> Pin | None:

@@ -8,6 +8,10 @@ def _can_toggle(desk: Desk) -> bool:
     return can_map(desk) or checking(desk)
 
 
+def _can_extend(desk: Desk) -> bool:
+    return can_map(desk) and desk.appraisal.estimate is not None and not desk.appraisal.estimate.whole
+
+
 ENTRIES: list[Entry] = [
     Action(
         "check",
@@ -35,9 +39,24 @@ ENTRIES: list[Entry] = [
         key="N",
     ),
     Action(
+        "check_cannot_tell",
+        "Cannot tell",
+        "In a check: the images do not show whether it is. The interval allows for either",
+        run=lambda desk: desk.checker.answer("cannot tell"),
+        when=checking,
+        key="Z",
+    ),
+    Action(
+        "check_extend",
+        "Extend the check",
+        "Keep the answers so far, and check only the dates or the ground that have come since",
+        run=lambda desk: desk.checker.extend(),
+        when=_can_extend,
+    ),
+    Action(
         "check_afresh",
         "Check with a new sample…",
-        "Set the checked spots aside, and draw a sample for the map as it is now",
+        "Set your answers aside, and draw a sample for the map as it is now",
         run=lambda desk: desk.checker.start_afresh(),
         when=_can_toggle,
     ),

@@ -34,7 +34,7 @@ def can_measure(desk: Desk) -> bool:
 
 
 def checking(desk: Desk) -> bool:
-    """A map is being checked, which takes the keys Y and N."""
+    """A map is being checked, which takes the keys Y, N and Z."""
     return desk.checker.running
 
 

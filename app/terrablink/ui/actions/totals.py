@@ -2,8 +2,11 @@
 
 from pathlib import Path
 
+from terrablink.errors import Error
+from terrablink.project import ZoneNames, zone_names
 from terrablink.ui.actions.declaration import Action, Entry, can_map
 from terrablink.ui.desk import Desk
+from terrablink.ui.models.tallies import Zones
 from terrablink.ui.widgets import dialogs
 
 
@@ -11,10 +14,27 @@ def _has_totals(desk: Desk) -> bool:
     return desk.tallies.counted
 
 
+def _way_text(way: ZoneNames, *, with_layer: bool) -> str:
+    field = f"{way.field}, as in “{way.example[:40]}”" if way.field else "their numbers"
+    return f"Layer {way.layer}: {field}" if with_layer else field
+
+
 def _ask_zones(desk: Desk) -> None:
-    def chosen(path: Path) -> None:
+    def use(path: Path, names: ZoneNames) -> None:
         desk.layout.show_tab(desk.map_panel)
-        desk.tallies.use_zones(path)
+        desk.tallies.use_zones(Zones(str(path), names.layer, names.field))
+
+    def chosen(path: Path) -> None:
+        try:
+            ways = zone_names(path)
+        except Error as error:
+            desk.problems.tell(str(error))
+            return
+        if len(ways) == 1:
+            use(path, ways[0])
+            return
+        texts = [_way_text(way, with_layer=any(other.layer != way.layer for other in ways)) for way in ways]
+        dialogs.ask_choice(desk.window, "Totals by zone", "Name the zones by:", texts, lambda at: use(path, ways[at]))
 
     dialogs.ask_file(desk.window, "Totals by zone", dialogs.VECTOR_FILES, chosen)
 
@@ -55,7 +75,7 @@ ENTRIES: list[Entry] = [
     Action(
         "map_polygons",
         "Export map as polygons…",
-        "Write polygons with group, date and area, as GeoPackage, GeoJSON or KMZ",
+        "Write polygons with group, dates and area, as GeoPackage, GeoJSON or KMZ",
         run=lambda desk: desk.map_exports.ask_polygons(),
         when=can_map,
     ),

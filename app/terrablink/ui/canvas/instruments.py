@@ -177,8 +177,8 @@ class Instruments:
     def _paint_map_key(self, painter: QPainter, bottom: float, drape: Drape) -> float:
         """Returns its height."""
         frames = drape.maps.survey.frames
-        whole = drape.until == len(frames) - 1
-        lines = [] if whole else [(QBrush(), f"Shown up to {frames[drape.until].title}")]
+        whole = len(frames) - 1 == drape.dates[1] and drape.dates[0] <= 1
+        lines = [] if whole else [(QBrush(), f"Present on {frames[drape.dates[1]].title}")]
         for group in drape.maps.groups[:_MOST_KEYED_GROUPS]:
             area = self._tallies.area_text(group.name) + ("" if whole else " in all")
             lines.append((QBrush(QColor(group.colour)), f"{group.name}: {area}"))

@@ -33,12 +33,12 @@ def paint_lessons(painter: QPainter, camera: Camera, terrain: Terrain, maps: Map
     """A dot in its group's colour for "this is it", a cross for "this is not", and the forced polygons."""
     colours = [TEXT, *(QColor(group.colour) for group in maps.groups)]
     painter.save()
-    for shape, number in maps.lessons.forced:
+    for shape, number, *_ in maps.lessons.forced:
         painter.setPen(QPen(colours[number], 1.5, Qt.PenStyle.DashDotLine))
         for ring in shapely.get_rings(shapely.get_parts(shape)):
             corners = shapely.get_coordinates(ring.segmentize(ring.length / _OUTLINE_PIECES))
             painter.drawPolyline(polygon_of(_on_screen(camera, terrain, corners)))
-    spots = np.array(maps.lessons.spots, int).reshape(-1, 3)
+    spots = maps.lessons.spot_table
     places = _on_screen(camera, terrain, spots[:, 1::-1] + 0.5)
     in_view = camera.sees(places)
     crosses = []

@@ -2,6 +2,7 @@
 
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 from PySide6.QtWidgets import QWidget
 
@@ -19,9 +20,9 @@ from terrablink.ui.widgets import dialogs
 from terrablink.view.camera import Camera
 
 
-def _draw(path: Path, analyst: str, group: str, count: int, fresh: bool, progress: Progress) -> None:
+def _draw(path: Path, analyst: str, group: str, count: int, fresh: bool, extend: bool, progress: Progress) -> None:
     with open_project(path, analyst=analyst) as project:
-        project.sample(group, count, fresh=fresh, progress=progress)
+        project.sample(group, count, fresh=fresh, extend=extend, progress=progress)
 
 
 class Checker:
@@ -36,7 +37,6 @@ class Checker:
         self._appraisal = appraisal
         self._spotlight = spotlight
         self._tasks = tasks
-        self._spot: SampleSpot | None = None
         self._mode: Mode = "side"
         self._came_from: tuple[Shown, Camera] | None = None
         appraisal.changed.connect(self._go_on)
@@ -54,15 +54,18 @@ class Checker:
         else:
             self._start(fresh=False)
 
+    def extend(self) -> None:
+        self._start(fresh=False, extend=True)
+
     def start_afresh(self) -> None:
         self._appraisal.refresh()
         if checked := self._appraisal.checked:
-            question = f"A new sample sets aside the {checked:,} spots that were checked for {self._subject.name}."
+            question = f"A new sample sets aside your answers. {checked:,} spots of {self._subject.name} are checked."
             dialogs.confirm(self._window, question, "Draw a new sample", partial(self._start, fresh=True), risky=True)
         else:
             self._start(fresh=True)
 
-    def _start(self, *, fresh: bool) -> None:
+    def _start(self, *, fresh: bool, extend: bool = False) -> None:
         project = self._session.project
         maps = self._session.maps
         if not (project and maps and self._subject.group) or maps.empty:
@@ -72,10 +75,11 @@ class Checker:
         appraisal = self._appraisal
         appraisal.refresh()
         group = self._subject.name
-        if appraisal.checked and appraisal.waiting and not fresh:
+        if appraisal.checked and (appraisal.waiting or appraisal.to_confirm) and not (fresh or extend):
             self._begin(project, group, None)
         else:
-            draw = partial(_draw, project.path, project.analyst, group, 1 if fresh else appraisal.checked + 1, fresh)
+            count, extend = 1 if fresh or extend else appraisal.checked + 1, extend or appraisal.estimate is not None
+            draw = partial(_draw, project.path, project.analyst, group, count, fresh, extend)
             self._tasks.add(in_process(draw, "Drawing the sample"), partial(self._begin, project, group))
 
     def _begin(self, project: Project, group: str, _: None) -> None:
@@ -93,25 +97,41 @@ class Checker:
         self._go_on()
 
     def _go_on(self) -> None:
-        """To the first spot that has no answer, which after an undo is the one before."""
+        """To the first spot that has no answer, which after an undo is the one before.
+
+        An answer that carries much of the estimate is asked for again first, as soon as that is known.
+        """
+        appraisal = self._appraisal
         if not self.running:
             return
-        waiting = self._appraisal.waiting
-        if not waiting:
+        if appraisal.settled and appraisal.to_confirm:
+            self._ask(appraisal.to_confirm[0])
+        elif appraisal.waiting:
+            self._ask(appraisal.waiting[0])
+        elif appraisal.settled:
             self.stop()
             self._session.said.emit("No spot of this sample is left to check.")
-        elif waiting[0] != self._spot:
-            self._spot = waiting[0]
-            self._spotlight.show(self._spot.x, self._spot.y, self._compare)
+
+    def _ask(self, spot: SampleSpot) -> None:
+        if spot != self._appraisal.asked:
+            self._appraisal.asked = spot
+            self._spotlight.show(spot.x, spot.y, self._compare, spot.dates)
+            self._appraisal.asking.emit()
+
+    def look_at(self, spot_id: str) -> None:
+        """At a spot on which analysts disagree."""
+        if (project := self._session.project) and (found := project.sampled_spot(spot_id)):
+            self._session.select(None, NO_FLIGHT)
+            self._spotlight.show(found[1].x, found[1].y, self._compare, found[1].dates)
 
     def _compare(self, before: int, after: int) -> None:
         if self._display.shown.mode != "single":
             self._mode = self._display.shown.mode
         self._display.set(date=after, other=before, mode=self._mode)
 
-    def answer(self, truly: bool) -> None:
+    def answer(self, truly: bool | Literal["cannot tell"]) -> None:
         """A key that comes before the spot is on screen is dropped, since it cannot be about that spot."""
-        if (spot := self._spot) and self._spotlight.arrived:
+        if (spot := self._appraisal.asked) and self._spotlight.arrived:
             self._session.teach(lambda project: project.verify(spot.id, truly))
 
     def stop(self) -> None:
@@ -124,7 +144,7 @@ class Checker:
 
     def _end(self) -> None:
         if self.running:
-            self._spot = None
+            self._appraisal.asked = None
             self._spotlight.clear()
             self._display.blind = False
             self._display.set()

@@ -4,12 +4,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 from PySide6.QtCore import QObject, Qt
 from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QWidget
 
 from terrablink.errors import Error
 from terrablink.files import replacing
+from terrablink.imagery.exports import EXPORT_TAG
 from terrablink.ui.canvas.canvas import Canvas
 from terrablink.ui.models.display import Shown
 from terrablink.ui.models.jobs import Lane, Work, timer
@@ -21,6 +23,7 @@ _POLL_MS = 10
 
 
 def save_image(image: QImage, path: Path) -> None:
+    image.setText(EXPORT_TAG, "picture")
     with replacing(path) as draft:
         if not image.save(str(draft), "PNG"):  # type: ignore[call-overload]
             raise Error(f"{path} cannot be written. Check the free space and the permissions.")
@@ -28,8 +31,12 @@ def save_image(image: QImage, path: Path) -> None:
 
 def _save_animation(pictures: list[Image.Image], path: Path, rate: float) -> None:
     kind = {".webp": "WEBP", ".png": "PNG"}.get(path.suffix.lower(), "GIF")
+    notes = PngInfo()
+    notes.add_text(EXPORT_TAG, "picture")
     with replacing(path) as draft:
-        pictures[0].save(draft, kind, save_all=True, append_images=pictures[1:], duration=int(1000 / rate), loop=0)
+        pictures[0].save(
+            draft, kind, save_all=True, append_images=pictures[1:], duration=int(1000 / rate), loop=0, pnginfo=notes
+        )
 
 
 def _shrunk(image: QImage, picture_count: int) -> Image.Image:

@@ -4,14 +4,12 @@ import numpy as np
 from PySide6.QtWidgets import QWidget
 
 from terrablink.errors import Error
-from terrablink.imagery.grid import Box
-from terrablink.project import Area, Maps
+from terrablink.project import Area
 from terrablink.ui.models.session import Session
-from terrablink.ui.models.units import HECTARE, PIXEL, SQUARE_METRE, Unit, area_text
 from terrablink.ui.widgets import dialogs
+from terrablink.units import HECTARE, PIXEL, SQUARE_METRE, Unit
 
 _LEAST_PIXEL_FOR_HECTARES_M2 = 25
-_PIXEL_SLACK = 0.005  # a projection's scale must not turn 0.5 ha of 10 m pixels into 51 of them
 
 
 def _number(text: str) -> float:
@@ -22,11 +20,6 @@ def _number(text: str) -> float:
     if not 0 <= number < np.inf:
         raise Error("Give a number that is not negative, such as 0.5.")
     return number
-
-
-def _middle_pixel(maps: Maps) -> Area:
-    row, col = (side // 2 for side in maps.survey.grid.box.shape)
-    return Area(1, maps.areas.in_box(Box(row, col, row + 1, col + 1)).item() if maps.areas.known else None)
 
 
 def _units(pixel: Area) -> list[Unit]:
@@ -47,19 +40,16 @@ class Sizes:
         project = self._session.project
         if not (project and (maps := self._session.maps)):
             return
-        pixel = _middle_pixel(maps)
+        pixel = Area(1, maps.areas.middle_pixel_m2 if maps.areas.known else None)
         units = {unit.name: unit for unit in _units(pixel)}
 
-        def area_of(count: int) -> Area:
-            return Area(count, pixel.m2 and pixel.m2 * count)
-
         def answer(text: str, unit_name: str) -> None:
-            pixels = _number(text) / units[unit_name].amount(pixel)
-            count = round(pixels) if abs(pixels - round(pixels)) <= _PIXEL_SLACK * pixels else int(np.ceil(pixels))
-            said = f"Patches under {area_text(area_of(count))} are left out" if count else "Patches of any size count"
-            self._session.teach(lambda project: project.set_least_patch(count), said)
+            amount, unit = _number(text), units[unit_name]
+            size = {"area_px": amount} if unit.m2 is None else {"area_m2": amount * unit.m2}
+            said = f"Patches under {amount:,g} {unit.symbol} are left out" if amount else "Patches of any size count"
+            self._session.teach(lambda project: project.set_least_patch(**size), said)
 
-        now = _units(pixel)[0].number(area_of(project.least_patch_px)).replace(",", "")
+        now = f"{_units(pixel)[0].amount(project.least_patch):.4g}"
         prompt = "Leave smaller patches out of every map and total. 0 keeps them all."
         dialogs.ask_text(self._window, "Least patch", prompt, answer, now, list(units))
 

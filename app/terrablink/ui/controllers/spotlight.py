@@ -14,16 +14,17 @@ from terrablink.ui.models.jobs import Lane
 from terrablink.view.clear_dates import clearest_pair
 from terrablink.view.textures import Textures
 
+Dates = tuple[int, int]
+
 _SPAN_PX = 56
 _FLIGHT_S = 0.25
 
 
 def _dates_for(
-    maps: Maps, textures: Textures, suspicions: dict[str, Suspicion], spot: Box, _: Progress
+    maps: Maps, textures: Textures, suspicions: dict[str, Suspicion], spot: Box, dates: Dates | None, _: Progress
 ) -> tuple[int, int]:
     """Every pixel has a date of strongest change, mapped or not, so the choice gives nothing away."""
-    first = maps.piece(0, spot).first.item() if len(maps.survey.frames) > 2 else 1
-    return clearest_pair(textures, suspicions, spot, first)
+    return clearest_pair(textures, suspicions, spot, *maps.likeliest_dates(spot.top, spot.left, dates))
 
 
 class Spotlight:
@@ -43,14 +44,14 @@ class Spotlight:
         self._canvas.target = None
         self._canvas.update()
 
-    def show(self, x: float, y: float, compare: Callable[[int, int], object]) -> None:
-        """`compare` is given the earlier and the later date, to put on display."""
+    def show(self, x: float, y: float, compare: Callable[[int, int], object], dates: Dates | None = None) -> None:
+        """`compare` is given the earlier and the later date, to put on display. The change lies within `dates`."""
         self.clear()
         maps = self._canvas.session.maps
         if maps and (scene := self._stage.scene):
             col, row = map(int, maps.survey.grid.to_pixel(x, y))
             spot = Box(row, col, row + 1, col + 1)
-            work = partial(_dates_for, maps, scene.textures, self._canvas.display.suspicions, spot)
+            work = partial(_dates_for, maps, scene.textures, self._canvas.display.suspicions, spot, dates)
             self.lane.start(work, partial(self._fly, col + 0.5, row + 0.5, compare))
 
     def _fly(self, col: float, row: float, compare: Callable[[int, int], object], dates: tuple[int, int]) -> None:

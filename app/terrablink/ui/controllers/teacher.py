@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QWidget
 
 from terrablink.arrays import Array
 from terrablink.errors import Error
-from terrablink.project import Project
+from terrablink.project import Moment, Project
 from terrablink.ui.canvas.canvas import Canvas
 from terrablink.ui.canvas.sketch import MAP_TOOLS
 from terrablink.ui.controllers.spotlight import Spotlight
@@ -21,13 +21,13 @@ from terrablink.ui.widgets import dialogs
 _MOST_DOUBTS = 12  # that the key goes through while nothing is taught
 
 
-def _teach(path_px: Array, group: str | None, project: Project) -> None:
+def _teach(path_px: Array, group: str | None, on: Moment | None, project: Project) -> None:
     grid = project.survey.grid
     places = list(zip(*grid.to_xy(*path_px.T), strict=True))
     if len(places) > 1:
-        project.teach_stroke(places, group)
+        project.teach_stroke(places, group, on=on)
     elif grid.holds(*path_px[0]):
-        project.teach(*places[0], group)
+        project.teach(*places[0], group, on=on)
     else:
         raise Error("That spot is off the imagery. Click on the image.")
 
@@ -84,7 +84,8 @@ class Teacher:
             self.ask_group(partial(self._take_stroke, path_px, is_it))
             return
         group = self._subject.name if is_it else None
-        if self._session.teach(partial(_teach, path_px, group)):
+        on = self._date_shown() if is_it or self._is_mapped_on_the_date_shown(path_px[0]) else None
+        if self._session.teach(partial(_teach, path_px, group, on)):
             self._spotlight.clear()
 
     def _take_polygon(self, shape_px: shapely.Geometry, inside: bool) -> None:
@@ -93,11 +94,33 @@ class Teacher:
             return
         group = self._subject.name if inside else None
 
+        on = self._date_shown() if inside else None
+
         def force(project: Project) -> None:
             outline = shapely.transform(shape_px, lambda points: np.c_[project.survey.grid.to_xy(*points.T)])
-            project.force(outline, group)
+            project.force(outline, group, on=on)
 
         self._session.teach(force, f"Forced that ground into {group}" if group else "Forced that ground out of the map")
+
+    @property
+    def _later_date(self) -> int:
+        return self._display.shown.date if self._display.shown.mode == "single" else self._display.pair[1]
+
+    def _date_shown(self) -> Moment | None:
+        """It says which change a lesson is about. The first date shows none."""
+        project = self._session.project
+        if project is None or not 0 < self._later_date < len(project.survey.frames):
+            return None
+        frame = project.survey.frames[self._later_date]
+        return frame.when or frame.name
+
+    def _is_mapped_on_the_date_shown(self, point_px: Array) -> bool:
+        """Then "this is not" is about that episode alone. All dates' episodes show while the map is taught."""
+        maps, (col, row) = self._session.maps, np.floor(point_px).astype(int).tolist()
+        if not maps or maps.empty or len(maps.survey.frames) == 2 or not maps.survey.grid.holds(col + 0.5, row + 0.5):
+            return False
+        pixel, date = maps.atlas.pixel(row, col), self._later_date
+        return bool(((pixel.group != 0) & (pixel.first <= date) & (date <= pixel.last)).any())
 
     def _forget_doubts(self) -> None:
         self._doubts_visited = 0

@@ -71,7 +71,7 @@ class Updater(QObject):
             again = partial(self._start, path, analyst, outcome.consent)
             dialogs.confirm(self._window, outcome.text, outcome.verb, again, risky=True)
             return
-        notices = [*outcome.failures, *outcome.waiting, *outcome.left_out]
+        notices = [*outcome.about_figures, *outcome.failures, *outcome.waiting, *outcome.left_out]
         if outcome.dates:
             self._projects.open_updated(path, notices)
         else:

@@ -11,6 +11,7 @@ from terrablink.ui.models.subject import Subject
 
 class Appraisal(QObject):
     changed = Signal()
+    asking = Signal()
 
     def __init__(self, session: Session, subject: Subject) -> None:
         super().__init__(session)
@@ -20,19 +21,33 @@ class Appraisal(QObject):
         self.estimate: Estimate | None = None
         self.obstacle = ""
         """Why there is no estimate, though a sample has been drawn."""
+        self.asked: SampleSpot | None = None
+        """The spot that a check has on screen."""
         self._watched = False
         self._known_for: tuple[object, int] = None, 0
+        self._estimated_for: tuple[object, int] = self._known_for
         self.lane = Lane(self)
         self.lane.failed.connect(self._refused)
         subject.changed.connect(self._follow)
 
     @property
     def checked(self) -> int:
-        return sum(spot.verdict is not None for spot in self.spots)
+        return sum(spot.answered for spot in self.spots)
 
     @property
     def waiting(self) -> list[SampleSpot]:
-        return [spot for spot in self.spots if spot.verdict is None]
+        return [spot for spot in self.spots if not spot.answered]
+
+    @property
+    def to_confirm(self) -> list[SampleSpot]:
+        """The spots that must be looked at again before the estimate is given."""
+        ids = self.estimate.to_confirm if self.estimate else ()
+        return [spot for spot in self.spots if spot.id in ids]
+
+    @property
+    def settled(self) -> bool:
+        """Whether the estimate is that of the answers as they are now."""
+        return self._estimated_for == self._known_for
 
     def watch(self, watched: bool) -> None:
         """Say whether a panel shows it. Unless one does, it follows only while it has spots."""
@@ -67,10 +82,12 @@ class Appraisal(QObject):
 
     def _take(self, estimate: Estimate) -> None:
         self.estimate = estimate
+        self._estimated_for = self._known_for
         self.obstacle = ""
         self.changed.emit()
 
     def _refused(self, reason: str) -> None:
         self.estimate = None
+        self._estimated_for = self._known_for
         self.obstacle = reason
         self.changed.emit()

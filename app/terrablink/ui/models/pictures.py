@@ -84,20 +84,21 @@ class Pictures(QObject):
 
     @property
     def drape(self) -> Drape | None:
-        """The map as far as the date on screen. Compared dates get the same, or it would look like change."""
+        """The map on the date on screen, and of all dates while it is taught.
+
+        Compared dates get the same, or it would look like change.
+        """
         display = self._display
         if not (self.layers and (maps := self._maps)):
             return None
         ids = [frame.id for frame in maps.survey.frames]
         on_screen = self.layers[0].frame.id
         opacity = display.shown.map_opacity
-        until = ids.index(on_screen) if on_screen in ids else display.shown.date
+        date = ids.index(on_screen) if on_screen in ids else display.shown.date
         if display.shown.mode != "single":
             opacity *= _COMPARED_OPACITY
-            until = display.pair[1]
-        if display.teaching and not display.playing:
-            until = len(ids) - 1
-        return Drape(maps, until, opacity)
+            date = display.pair[1]
+        return Drape(maps, (0, len(ids) - 1) if display.teaching and not display.playing else (date, date), opacity)
 
     @property
     def map_sharp(self) -> bool:

@@ -8,6 +8,7 @@ import shapely
 from terrablink.arrays import Array
 from terrablink.imagery import positions
 from terrablink.imagery.grid import Grid
+from terrablink.units import area_text
 
 
 class Ruler(NamedTuple):
@@ -25,4 +26,4 @@ class Ruler(NamedTuple):
         return positions.metres_text(length) if self.pixel_size_m else positions.length_text(length, self.grid)
 
     def area_text(self, area: float) -> str:
-        return positions.area_text(area if self.grid.geod or self.pixel_size_m else None, area)
+        return area_text(area if self.grid.geod or self.pixel_size_m else None, area)

@@ -1,38 +1,58 @@
 """The map's areas, kept up to date in the background for as long as something shows them."""
 
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
+import msgspec
 from PySide6.QtCore import QObject, Signal
 
 from terrablink.errors import Error
+from terrablink.imagery.address import Address
 from terrablink.progress import Progress
-from terrablink.project import Area, Maps, Totals, open_project
+from terrablink.project import Area, Maps, Project, Totals, home, open_project
 from terrablink.ui.models.jobs import Lane, Work, timer
 from terrablink.ui.models.processes import in_process
 from terrablink.ui.models.stage import Stage
-from terrablink.ui.models.units import area_text
 
 WAYS = ("group", "year", "month", "date")
 BY_ZONE = "zone"
 
+_ZONES_MEMO = "zones"
 _POLL_MS = 30
 _LULL_BEFORE_GLANCE_MS = 1500  # in a run of labels, the next cues need the cores and the memory
 _PAUSE_BEFORE_COUNT_MS = 2000  # a count of a large scene is lost at the next lesson
 
 
-def _counted(maps: Maps, zones: Path | None, progress: Progress) -> dict[str, Totals | str]:
+class Zones(NamedTuple):
+    path: str
+    layer: str
+    field: str
+
+
+def _remembered_zones(project: Project) -> Zones | None:
+    """While their file is there. A share that this user did not choose is not contacted."""
+    memo = project.memo(_ZONES_MEMO)
+    zones = msgspec.json.decode(memo, type=Zones) if memo else None
+    at_hand = zones and (not Address(zones.path).networked or home.allowed(zones.path)) and Path(zones.path).exists()
+    return zones if at_hand else None
+
+
+def _counted(maps: Maps, zones: Zones | None, progress: Progress) -> dict[str, Totals | str]:
     """A zones file that is refused gives the reason in place of its totals."""
     counted: dict[str, Totals | str] = {way: maps.totals(way, progress=progress) for way in WAYS}
     if zones:
         try:
-            counted[BY_ZONE] = maps.totals(zones, progress=progress)
+            counted[BY_ZONE] = maps.totals(
+                zones.path, zone_field=zones.field or None, zone_layer=zones.layer, progress=progress
+            )
         except Error as error:
             counted[BY_ZONE] = str(error)
     return counted
 
 
-def _counted_from_disk(path: Path, zones: Path | None, progress: Progress) -> dict[str, Totals | str]:
+def _counted_from_disk(path: Path, zones: Zones | None, progress: Progress) -> dict[str, Totals | str]:
     with open_project(path) as project:
         return _counted(project.maps(), zones, progress)
 
@@ -48,7 +68,7 @@ class Tallies(QObject):
         self._stage = stage
         self._session = stage.session
         self.by = WAYS[0]
-        self.zones: Path | None = None
+        self.zones: Zones | None = None
         self.areas: dict[str, Area] = {}
         """By group. They stay until newer ones are known."""
         self.exact = False
@@ -81,7 +101,7 @@ class Tallies(QObject):
     def area_text(self, group: str) -> str:
         if group not in self.areas:
             return "…"
-        return ("" if self.exact else "about ") + area_text(self.areas[group])
+        return ("" if self.exact else "about ") + str(self.areas[group])
 
     def watch(self, watched: bool) -> None:
         """Say whether a panel shows the totals. The map's key does whenever the map is on."""
@@ -92,8 +112,13 @@ class Tallies(QObject):
         self.by = way
         self.changed.emit()
 
-    def use_zones(self, path: Path) -> None:
-        self.zones = path
+    def use_zones(self, zones: Zones) -> None:
+        """The project remembers them, if it can be written to."""
+        self.zones = zones
+        home.allow([zones.path])
+        if project := self._session.project:
+            with suppress(Error):
+                project.set_memo(_ZONES_MEMO, msgspec.json.encode(zones))
         self.by = BY_ZONE
         self._totals.pop(BY_ZONE, None)
         self._restart()
@@ -102,7 +127,7 @@ class Tallies(QObject):
         project = self._session.project
         years = {frame.when.year for frame in project.survey.frames[1:] if frame.when} if project else set()
         self.by = "year" if len(years) > 1 else "group"
-        self.zones = None
+        self.zones = _remembered_zones(project) if project else None
         self._maps = None
         self._restart()
 
@@ -174,6 +199,7 @@ class Tallies(QObject):
         self.exact = self.counted = True
         if isinstance(refusal := counted.get(BY_ZONE), str):
             self.zones = None
-            self.by = WAYS[0]
-            self.failed.emit(refusal)
+            if self.by == BY_ZONE:
+                self.by = WAYS[0]
+                self.failed.emit(refusal)
         self.changed.emit()

@@ -19,6 +19,7 @@ from terrablink.ui.panels.cue_chips import paint_cue_chips
 from terrablink.ui.panels.note_box import NoteBox
 from terrablink.ui.widgets import colours, controls, painting
 from terrablink.ui.widgets.plots import Line, Plot
+from terrablink.units import area_text
 from terrablink.view.probing import Glimpse, glimpse
 
 _BAND_COLOURS = {"blue": "#5aa0ff", "green": "#5fd068", "red": "#ff6b6b", "nir": "#c792ff", "swir1": "#ffb020"}
@@ -196,7 +197,7 @@ class EvidencePanel(QWidget):
             titles.get(one, f"{when:%Y-%m-%d}" if when else "?")
             for one, when in ((cue.before_frame, cue.before), (cue.after_frame, cue.after))
         )
-        self.facts.setText(f"{before} → {after}\n{where} · {positions.area_text(cue.area_m2, cue.area_px)}")
+        self.facts.setText(f"{before} → {after}\n{where} · {area_text(cue.area_m2, cue.area_px)}")
         self.why.setText("\n".join(f"• {reason}" for reason in project.why(cue.id)))
         self._chips.update()
 

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from PySide6.QtCore import Qt, QTimer
+from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtWidgets import QTreeWidget, QTreeWidgetItem, QVBoxLayout, QWidget
 
 from terrablink.project import CUE_FIELDS, Disagreement, Project, Sitting
@@ -26,6 +26,9 @@ def _heading(sitting: Sitting) -> str:
 
 
 class HistoryPanel(QWidget):
+    spot_chosen = Signal(str)
+    """With the id of a checked spot on which analysts disagree."""
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
@@ -89,6 +92,12 @@ class HistoryPanel(QWidget):
         if project and cue_id and project.has_cue(cue_id) and project.standing(cue_id).shown:
             self._session.select(cue_id)
 
+    def _subject_of(self, dispute: Disagreement) -> str:
+        if dispute.field != "verdict":
+            return "a cue" if dispute.field == "label" else f"the interest of {dispute.subject}"
+        found = self._session.project.sampled_spot(dispute.subject) if self._session.project else None
+        return f"whether a checked spot is {found[0].name}" if found else "a checked spot"
+
     def _show_disputes(self, disputes: list[Disagreement]) -> None:
         """One at a time, with a button for each opinion."""
         old, self._disputes = self._disputes, QWidget()
@@ -98,7 +107,7 @@ class HistoryPanel(QWidget):
         layout = QVBoxLayout(self._disputes)
         layout.setContentsMargins(4, 0, 4, 0)
         for dispute in disputes[:1]:
-            about = "a cue" if dispute.field == "label" else f"the interest of {dispute.subject}"
+            about = self._subject_of(dispute)
             layout.addWidget(
                 controls.label(f"{len(disputes)} to decide. Analysts disagree on {about}:", "problem", wrap=True)
             )
@@ -106,6 +115,9 @@ class HistoryPanel(QWidget):
                 layout.addWidget(
                     controls.button("Look at it", "Fly to the cue", partial(self._select, dispute.subject))
                 )
+            elif dispute.field == "verdict":
+                look = partial(self.spot_chosen.emit, dispute.subject)
+                layout.addWidget(controls.button("Look at it", "Fly to the spot", look))
             for analyst, value in dispute.opinions:
                 decide = partial(
                     self._session.act,

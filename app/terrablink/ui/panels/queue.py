@@ -7,7 +7,6 @@ from PySide6.QtCore import QAbstractListModel, QModelIndex, QPersistentModelInde
 from PySide6.QtGui import QAction, QColor, QMouseEvent, QPainter
 from PySide6.QtWidgets import QHeaderView, QStyledItemDelegate, QStyleOptionViewItem, QTableView, QVBoxLayout, QWidget
 
-from terrablink.imagery.positions import area_text
 from terrablink.ui.models.orders import ORDERS
 from terrablink.ui.models.session import Session, counted
 from terrablink.ui.models.stage import Stage
@@ -16,6 +15,7 @@ from terrablink.ui.panels.filters import FilterPanel
 from terrablink.ui.widgets import controls, painting
 from terrablink.ui.widgets.colours import ACCENT, QUIET, RAISED, TEXT
 from terrablink.ui.widgets.plots import Line, Plot
+from terrablink.units import area_text
 
 Index = QModelIndex | QPersistentModelIndex
 ROW_PX = 68

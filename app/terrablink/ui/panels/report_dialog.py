@@ -17,7 +17,7 @@ from PySide6.QtWidgets import (
 )
 
 from terrablink.export import FORMATS, Format
-from terrablink.export.report import Wishes, remembered
+from terrablink.export.report import Wishes, Wording, remembered
 from terrablink.project import Days, Group, Project
 from terrablink.ui.widgets import controls
 
@@ -42,10 +42,10 @@ class ReportDialog(QDialog):
         self.setWindowTitle("Report")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setMinimumWidth(_WIDTH_PX)
-        last = remembered(project)
-        self.title = controls.configured(QLineEdit(last.title), placeholderText=project.path.stem)
+        self._project = project
+        self._recalled = Wording("", "")
+        self.title = controls.configured(QLineEdit(), placeholderText=project.path.stem)
         self.summary = QPlainTextEdit(placeholderText="What you found, in your own words", tabChangesFocus=True)
-        self.summary.setPlainText(last.summary)
         self.summary.setMinimumHeight(_SUMMARY_PX)
         self.groups = _group_list([group for group in project.groups(refresh=False) if group.interest != "ignore"])
         self._days: list[date] = sorted({frame.when.date() for frame in project.survey.frames[1:] if frame.when})
@@ -64,6 +64,7 @@ class ReportDialog(QDialog):
         self._lay_out(buttons)
         for changed in (self.groups.itemChanged, self.first.currentIndexChanged, self.last.currentIndexChanged):
             changed.connect(self._check)
+        self._check()
         buttons.accepted.connect(self.accept)
         buttons.rejected.connect(self.reject)
         self.accepted.connect(lambda: chosen(formats[self.format.currentIndex()], self.wishes()))
@@ -93,6 +94,17 @@ class ReportDialog(QDialog):
             problem = "The period must start before it ends."
         self.problem.setText(problem)
         self.start.setEnabled(not problem)
+        if not problem:
+            self._recall()
+
+    def _recall(self) -> None:
+        """The words of the last report on these groups and dates, in place of any that have not been edited."""
+        recalled = remembered(self._project, self.wishes())
+        if self.title.text() == self._recalled.title:
+            self.title.setText(recalled.title)
+        if self.summary.toPlainText() == self._recalled.summary:
+            self.summary.setPlainText(recalled.summary)
+        self._recalled = recalled
 
     def wishes(self) -> Wishes:
         first, last = self.first.currentIndex(), self.last.currentIndex()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import (
+    QComboBox,
     QDialog,
     QDialogButtonBox,
     QFileDialog,
@@ -74,6 +75,18 @@ def ask_text(
     buttons.accepted.connect(submit)
     buttons.rejected.connect(dialog.reject)
     dialog.setMinimumWidth(420)
+    dialog.open()
+
+
+def ask_choice(parent: QWidget, title: str, prompt: str, texts: Sequence[str], chosen: Callable[[int], object]) -> None:
+    """`chosen` gets the number of one of the texts."""
+    picker = QComboBox()
+    picker.addItems(texts)
+    buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel)
+    dialog = sheet(parent, title, controls.label(prompt, wrap=True), picker, buttons)
+    buttons.accepted.connect(dialog.accept)
+    buttons.rejected.connect(dialog.reject)
+    dialog.accepted.connect(lambda: chosen(picker.currentIndex()))
     dialog.open()
 
 

@@ -1,38 +1,52 @@
-"""When a change that was found between two years took place."""
+"""The first and last dates of cues, from their traces."""
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
 
 from terrablink.arrays import Array
+from terrablink.change import dating
 from terrablink.change.cues import spaces
 from terrablink.change.cues.cue import GridCue
 from terrablink.change.cues.features.layout import Features
 from terrablink.change.pipeline.dates import Dates
 from terrablink.change.pipeline.series.traces import Traces, dates_of
 
-_LEVEL_DATES = 3  # beside each end, whose median is the place's level then
-_PRESENT_SHARE = 0.4  # of the way from the earlier level to the later
+_LEVEL_DATES = 3  # beside each end of a comparison of seasons, whose median is the place's level then
+_CUES_AT_ONCE = 2048
 
 
-def redate(dates: Dates, cues: Sequence[GridCue], traces: Traces, chosen: Array) -> None:
-    """Narrow the dates of the chosen cues to the two clear ones between which their place stepped."""
+def date_cues(dates: Dates, cues: Sequence[GridCue], traces: Traces, undated: Array) -> None:
+    """Give each its `last`. The `undated` were found between two years, and are narrowed to two clear dates."""
+    times, ids = [frame.when for frame in dates.survey.frames], [frame.id for frame in dates.survey.frames]
+    days = np.array([time.toordinal() for time in times if time]) if dating.is_long(times) else None
     befores, afters = dates_of(cues, dates)
     directions = spaces.directions(Features.unpacked(dates.layout, (cue.features for cue in cues)))
-    ids = [frame.id for frame in dates.survey.frames]
-    for at in chosen.tolist():
-        indexes = np.arange(befores[at] - _LEVEL_DATES, afters[at] + _LEVEL_DATES + 1)
-        trace = traces.on(indexes[None], np.array([at]))[0].astype(np.float32) @ directions[at]
-        seen = np.isfinite(trace)
-        if seen.sum() > 1 and (first := _first_present(trace[seen])):
-            cues[at].before, cues[at].after = (ids[index] for index in indexes[seen][first - 1 : first + 1])
+    for start in range(0, len(cues), _CUES_AT_ONCE):
+        some = np.arange(start, min(start + _CUES_AT_ONCE, len(cues)))
+        trace = np.einsum(
+            "ctp,cp->tc", traces.on(np.arange(len(dates))[None], some).astype(np.float32), directions[some]
+        )
+        reach = _LEVEL_DATES * undated[some]
+        presence = _presence(trace, befores[some], afters[some], reach)
+        span = dating.date_changes(presence, afters[some] - reach, afters[some] + reach, days)
+        for at, first, last, its in zip(
+            some.tolist(), span.first.tolist(), span.last.tolist(), presence.T, strict=True
+        ):
+            cue = cues[at]
+            cue.last = ids[last] if 0 <= last < dating.STILL else ""
+            if undated[at] and first > 0 and len(earlier := np.flatnonzero(np.isfinite(its[:first]))):
+                cue.before, cue.after = ids[earlier[-1]], ids[first]
 
 
-def _first_present(trace: Array) -> int:
-    """The split with the fewest dates on its wrong side, so that snow or haze on one cannot move it. 0 if none."""
-    ends = min(_LEVEL_DATES + 1, len(trace) // 2)
-    low, high = np.median(trace[:ends]), np.median(trace[-ends:])
-    if high <= low:
-        return 0
-    presence = np.clip((trace - low) / (high - low) - _PRESENT_SHARE, -_PRESENT_SHARE, _PRESENT_SHARE)
-    return int(np.cumsum(presence)[:-1].argmin()) + 1
+def _presence(trace: Array, befores: Array, afters: Array, reach: Array) -> Array:
+    """(dates, cues). The two levels are the medians of the dates within `reach` before the one and after the other."""
+    date = np.arange(len(trace))[:, None]
+    with warnings.catch_warnings(action="ignore"):  # of places that were hidden
+        low, high = (
+            np.nanmedian(np.where((date >= start) & (date <= stop), trace, np.nan), axis=0)
+            for start, stop in ((befores - reach, befores), (afters, afters + reach))
+        )
+    in_view = ((date >= befores - reach) & (date <= afters + reach)) | (reach == 0)
+    return np.where(in_view & (high > low), (trace - low) / np.where(high > low, high - low, 1), np.nan)

@@ -43,6 +43,8 @@ class _Series:
         self.score, self._pair_score = np.array([(cue.score, cue.pair_score) for cue in cues]).T
         flags = [(bool(cue.suspected), bool(cue.large), cue.seasonal, bool(cue.lasted)) for cue in cues]
         self._suspected, self._large, self._seasonal, self._lasted = np.array(flags).T
+        self._last = np.array([dates.index_of.get(cue.last, -1) for cue in cues])
+        self._passed = np.array([cue.lasted is False for cue in cues])
         self._may_be_stage = np.array([_may_be_stage(cue) for cue in cues])
         days = days_of(dates)
         self._day = np.array([days.get(index, np.nan) for index in self.after.tolist()])
@@ -77,12 +79,17 @@ class _Series:
         one_step &= self.after[near] != self.after[at]
         # Each season of the following year shows it anew.
         one_year = seasonal & same_way & (abs(self._day[near] - self._day[at]) <= YEAR_DAYS)
-        kept = (in_a_row | one_step | one_year) & (self._large[near] == self._large[at])
+        came_and_went = ~(same_way | seasonal) & (self._ends(at, near) | self._ends(near, at))
+        kept = (in_a_row | one_step | one_year | came_and_went) & (self._large[near] == self._large[at])
         at, near = at[kept], near[kept]
         kept = shapely.dwithin(self.outlines[at], self._peaks[near], _TOUCHING_PX)
         at, near = at[kept], near[kept]
         kept = shapely.dwithin(self.outlines[near], self._peaks[at], _NEAR_PX)
         return at[kept], near[kept]
+
+    def _ends(self, departure: Array | int, arrival: Array | int) -> Array:
+        """Whether one comes just as the other goes, and either did not last."""
+        return (self._last[arrival] == self.before[departure]) & (self._passed[arrival] | self._passed[departure])
 
     def _following_on(self, at: Array, near: Array) -> Pairs:
         """The pairs that touch, of which one came soon after the other."""
@@ -99,7 +106,8 @@ class _Series:
 
     def representative(self, at: int, others: list[int]) -> int:
         """The strongest cue, unless that is something going away again: then its arrival."""
-        arrivals = [] if self._lasted[at] else [other for other in others if self._is_arrival(other, at)]
+        passing = [other for other in others if not self._lasted[at] or self._ends(at, other)]
+        arrivals = [other for other in passing if self._is_arrival(other, at)]
         return max(arrivals, key=self.score.__getitem__, default=at)
 
     def _is_arrival(self, other: int, departure: int) -> bool:

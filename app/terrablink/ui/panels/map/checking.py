@@ -1,39 +1,59 @@
 """The check of a map: its question, and the estimate so far."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QWidget
 
-from terrablink.project import Area, Estimate
+from terrablink.imagery.frames import Frame
+from terrablink.project import Estimate, SampleSpot
 from terrablink.ui.models.appraisal import Appraisal
 from terrablink.ui.models.display import Display
 from terrablink.ui.models.subject import Subject
-from terrablink.ui.models.units import unit_for
 from terrablink.ui.widgets import controls
+from terrablink.units import share_range, unit_for
 
 _INVITATION = "Answer yes or no at random spots, and get the true area with its 95% interval."
 _GUIDE = (
     "Judge the framed pixel alone. Left and Right show other dates, and F flickers. "
     "Ctrl+Z takes an answer back. Esc stops, and you can go on later."
 )
+_LOOK_AGAIN = "One answer alone would carry much of the area. Look at its spot again, and the figure follows."
 _TAUGHT_SINCE = "The map was taught after this sample was drawn. The area holds, but the accuracies may flatter it."
 
 
 def _area_line(estimate: Estimate) -> str:
-    ends_m2 = estimate.interval_m2 or (None, None)
-    low, high = (Area(round(px), m2) for px, m2 in zip(estimate.interval_px, ends_m2, strict=True))
-    unit = unit_for(high)
-    area = Area(round(estimate.area_px), estimate.area_m2)
-    return f"{unit.text(area)}  (95%: {unit.number(low)} to {unit.number(high)})"
+    unit = unit_for(*estimate.interval)
+    low, high = map(unit.number, estimate.interval)
+    return f"{unit.text(estimate.area)}  (95%: {low} to {high})"
 
 
 def _accuracy_lines(estimate: Estimate) -> str:
     users, producers = (
-        "not known yet" if share is None else f"{share:.0%}"
-        for share in (estimate.users_accuracy, estimate.producers_accuracy)
+        share_range(*interval) if interval else "not known yet"
+        for interval in (estimate.users_interval, estimate.producers_interval)
     )
-    return f"From {estimate.checked:,} spots. User's accuracy {users}, producer's {producers}."
+    undecided = f", {estimate.undecided:,} undecided" if estimate.undecided else ""
+    return f"From {estimate.checked:,} spots{undecided}. User's accuracy {users}, producer's {producers}."
+
+
+def _warning(estimate: Estimate, frames: Sequence[Frame]) -> str:
+    said = []
+    if not estimate.all_dates:
+        said.append(f"This is for {frames[estimate.dates[0]].title} to {frames[estimate.dates[1]].title} only.")
+    if estimate.unchecked.px:
+        said.append(f"{estimate.unchecked} have been seen since the sample was drawn, and widen the interval.")
+    return " ".join(said or [_TAUGHT_SINCE] * estimate.taught_since)
+
+
+def _question(spot: SampleSpot, number: int, group: str, frames: Sequence[Frame]) -> str:
+    opening = "Look again" if spot.answered else f"Spot {number:,}"
+    since, until = (frames[at].title for at in spot.dates)
+    if spot.dates[0]:
+        return f"{opening}: did it first become {group} after {since}, and by {until}?"
+    if len(frames) == 2:
+        return f"{opening}: is it {group}?"
+    return f"{opening}: did it become {group} at any time up to {until}?"
 
 
 class CheckSection(QWidget):
@@ -51,13 +71,17 @@ class CheckSection(QWidget):
             "User's accuracy is the share of the mapped area that is truly the group.\n"
             "Producer's accuracy is the share of the true area that is mapped."
         )
-        self.warning = controls.label(_TAUGHT_SINCE, role="problem", wrap=True)
+        self.warning = controls.label(role="problem", wrap=True)
         self._asking = QWidget()
-        answers = controls.action_row(actions, {"check_yes": "Yes (Y)", "check_no": "No (N)"})
+        answers = controls.action_row(
+            actions, {"check_yes": "Yes (Y)", "check_no": "No (N)", "check_cannot_tell": "Cannot tell (Z)"}
+        )
         self._asking.setLayout(controls.column(self.question, answers, controls.label(_GUIDE, role="quiet", wrap=True)))
         self.toggle = controls.action_button(actions["check"], "")
+        self.extend = controls.action_button(actions["check_extend"], "Extend the check")
         heading = controls.row(controls.label("3  How sure", role="heading"), self.toggle)
-        self.setLayout(controls.column(heading, self._asking, self.area, self.details, self.warning))
+        self.setLayout(controls.column(heading, self._asking, self.area, self.details, self.warning, self.extend))
+        appraisal.asking.connect(self._show)
         for source in (display, subject, appraisal):
             source.changed.connect(self._show)
         self._show()
@@ -66,10 +90,17 @@ class CheckSection(QWidget):
         appraisal = self._appraisal
         estimate = appraisal.estimate
         checking = self._display.blind
+        frames = self._display.project.survey.frames if self._display.project else ()
         self._asking.setVisible(checking)
-        self.question.setText(f"Spot {appraisal.checked + 1:,}: is it {self._subject.name}?")
+        if (spot := appraisal.asked) and frames:
+            self.question.setText(_question(spot, appraisal.checked + 1, self._subject.name, frames))
         self.toggle.setText("Stop" if checking else "Go on checking" if appraisal.checked else "Check this map")
-        self.area.setVisible(estimate is not None)
-        self.area.setText(_area_line(estimate) if estimate else "")
-        self.details.setText(_accuracy_lines(estimate) if estimate else appraisal.obstacle or _INVITATION)
-        self.warning.setVisible(bool(estimate and estimate.taught_since))
+        given = estimate if estimate and not estimate.to_confirm and frames else None
+        self.area.setText(_area_line(given) if given else "")
+        self.details.setText(
+            _accuracy_lines(given) if given else _LOOK_AGAIN if estimate else appraisal.obstacle or _INVITATION
+        )
+        self.warning.setText(_warning(given, frames) if given else "")
+        self.extend.setVisible(bool(given and not given.whole and not checking))
+        for label in (self.area, self.warning):
+            label.setVisible(bool(label.text()))

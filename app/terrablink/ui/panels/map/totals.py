@@ -10,7 +10,6 @@ from terrablink.project import Area, Totals
 from terrablink.ui.models.subject import Subject
 from terrablink.ui.models.tallies import BY_ZONE, WAYS, Tallies
 from terrablink.ui.models.totals_table import TotalsTable, table_of
-from terrablink.ui.models.units import area_text
 from terrablink.ui.widgets import controls
 from terrablink.ui.widgets.bars import Bar, BarChart
 from terrablink.ui.widgets.colours import QUIET
@@ -68,6 +67,8 @@ class TotalsSection(QWidget):
     def _pick(self, at: int) -> None:
         if at < len(WAYS):
             self._tallies.divide_by(WAYS[at])
+        elif self._tallies.zones and self._tallies.by != BY_ZONE:
+            self._tallies.divide_by(BY_ZONE)
         else:
             self._show()
             self._ask_zones.trigger()
@@ -89,9 +90,9 @@ class TotalsSection(QWidget):
     def _note(self) -> str:
         tallies = self._tallies
         if tallies.counted and (totals := tallies.totals):
-            if not totals.not_seen.px:
-                return f"All {area_text(totals.seen)} were seen."
-            return f"Seen: {area_text(totals.seen)}. Not seen: {area_text(totals.not_seen)}."
+            seen, not_seen = map(totals.unit.text, (totals.seen, totals.not_seen))
+            said = f"Seen: {seen}. Not seen: {not_seen}." if totals.not_seen.px else f"All {seen} were seen."
+            return said + " Some ground is in several lines, and counts once in the total." * totals.repeats_ground
         return "Counting…" if tallies.busy else "Label a cue or teach a spot, and its group gets a map and an area."
 
     def _show_progress(self, _: str, fraction: float) -> None:
@@ -113,11 +114,8 @@ class TotalsSection(QWidget):
     def _bars(self, table: TotalsTable, totals: Totals) -> list[Bar]:
         colours = {group.name: group.colour for group in self._subject.groups}
         bars = []
-        for name, areas in table.lines:
-            groups = [name] if totals.by == "group" else totals.groups
-            parts = [
-                (table.unit.amount(area), colours.get(group, QUIET.name()))
-                for area, group in zip(areas, groups, strict=True)
-            ]
-            bars.append(Bar(name, table.number(Area.sum(areas)), parts))
+        for name, rows, _ in table.lines:
+            parts = [(table.unit.amount(row.area), colours.get(row.group, QUIET.name())) for row in rows]
+            whole = Area(sum(row.area_px for row in rows), sum(row.area_m2 or 0 for row in rows))
+            bars.append(Bar(name, "not seen" if all(row.unknown for row in rows) else table.number(whole), parts))
         return bars

@@ -1,0 +1,141 @@
+"""Telling whether an image is still the one that was scored. A copy is; other pixels under the same name are not."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, suppress
+from functools import lru_cache
+from pathlib import Path
+
+import msgspec
+import xxhash
+
+from terrablink.errors import Error
+from terrablink.imagery.address import Address
+from terrablink.imagery.frames import Band, Frame, Quality, Survey
+from terrablink.imagery.reading.datasets import Datasets
+from terrablink.imagery.reading.sampling import probes
+
+_BLOCK_BYTES = 1 << 20
+_MOST_BLOCKS = 2048  # of a larger file, so many are read, evenly spread
+_PROBES = 5
+
+
+class Fingerprint(msgspec.Struct, frozen=True, array_like=True):
+    digest: str
+    stamp: tuple[int, int] | None
+    """The file's size and time. While they stay, it need not be read."""
+
+
+Fingerprints = Mapping[str, tuple[Fingerprint, ...]]
+"""By frame id, one for each of its files."""
+
+
+class _Source(msgspec.Struct, frozen=True):
+    address: Address
+    band: int | None = None
+    """Given where the file's bytes will not do: it is on a server, or holds several dates and so may grow."""
+
+    @property
+    def stamp(self) -> tuple[int, int] | None:
+        if self.address.remote or not (path := Path(self.address.file)).is_file():
+            return None
+        status = path.stat()
+        return status.st_size, status.st_mtime_ns
+
+    def digest(self) -> str:
+        if self.band is None:
+            return _of_bytes(self.address.file, self.stamp)
+        return _of_pixels(self.address, self.band, self.stamp)
+
+
+def fingerprints_of(survey: Survey, known: Fingerprints) -> dict[str, tuple[Fingerprint, ...]]:
+    """Of the imagery as it is now. A file with the stamp that it has in `known` is not read again."""
+    found = {}
+    for frame, sources in _sources(survey):
+        digests = {one.stamp: one.digest for one in known.get(frame.id, ()) if one.stamp}
+        stamps = [source.stamp for source in sources]
+        found[frame.id] = tuple(
+            Fingerprint(digests[stamp] if stamp in digests and stamps.count(stamp) == 1 else source.digest(), stamp)
+            for source, stamp in zip(sources, stamps, strict=True)
+        )
+    return found
+
+
+def changed_images(survey: Survey, known: Fingerprints) -> list[str]:
+    """The names of the files that are at hand, and are not as they were."""
+    changed = []
+    for frame, sources in _sources(survey):
+        if not (prints := known.get(frame.id)):
+            continue
+        stamps, digests = {one.stamp for one in prints if one.stamp}, {one.digest for one in prints}
+        changed += [one.address.name for one in sources if one.stamp not in stamps and one.digest() not in digests]
+    return list(dict.fromkeys(changed))
+
+
+def checksum(frames: Iterable[Frame], known: Fingerprints) -> str:
+    digests = sorted(one.digest for frame in frames for one in known.get(frame.id, ()))
+    return xxhash.xxh32("".join(digests).encode()).hexdigest() if digests else ""
+
+
+def complaint(names: list[str]) -> str:
+    others = f" and {len(names) - 1} more" if len(names) > 1 else ""
+    return (
+        f"{names[0]}{others} changed after being scored, so no figure can be given. Restore the earlier image, or "
+        "detect again; every label stays."
+    )
+
+
+def require_unchanged(survey: Survey, known: Fingerprints) -> None:
+    if names := changed_images(survey, known):
+        raise Error(complaint(names))
+
+
+def files_behind(files: Iterable[str]) -> list[str]:
+    """Files on this machine, and after them those that a VRT among them is made of."""
+    found = list(files)
+    with closing(Datasets()) as datasets:
+        for file in found:
+            if file.lower().endswith(".vrt"):
+                with suppress(Error), datasets.open(Address(file)) as dataset:
+                    parts = dict.fromkeys(map(os.path.normpath, dataset.files))
+                    found += [part for part in parts if part not in found and Path(part).is_file()]
+    return found
+
+
+def _sources(survey: Survey) -> Iterator[tuple[Frame, list[_Source]]]:
+    dates_in = Counter(file for frame in survey.frames for file in {one.file for one in frame.addresses()})
+    for frame in survey.frames:
+        rasters: list[Band | Quality] = [one for piece in frame.pieces for one in piece.bands]
+        rasters += [one for piece in frame.pieces for one in piece.masks]
+        sources, whole_files = [], []
+        for file, raster in {one.address.file: one for one in rasters}.items():
+            if raster.address.remote or dates_in[file] > 1 or Path(file).is_dir():
+                sources.append(_Source(raster.address, raster.index))
+            else:
+                whole_files.append(file)
+        yield frame, sources + [_Source(Address(file)) for file in files_behind(whole_files)]
+
+
+@lru_cache(maxsize=4096)
+def _of_bytes(file: str, stamp: tuple[int, int] | None) -> str:
+    size = stamp[0] if stamp else 0
+    digest, step = xxhash.xxh3_64(b"%d" % size), _BLOCK_BYTES * max(-(-size // (_BLOCK_BYTES * _MOST_BLOCKS)), 1)
+    try:
+        with Path(file).open("rb") as opened:
+            for start in range(0, size, step):
+                opened.seek(start)
+                digest.update(opened.read(_BLOCK_BYTES))
+    except OSError as error:
+        raise Error(f"{file} cannot be read: {error.strerror}.") from error
+    return digest.hexdigest()
+
+
+@lru_cache(maxsize=4096)
+def _of_pixels(address: Address, band: int, _stamp: tuple[int, int] | None) -> str:
+    """Of a few windows. GDAL keeps what a server sent for as long as the process lasts, and so does this."""
+    with closing(Datasets()) as datasets, datasets.open(address) as dataset:
+        if band > dataset.count:
+            return ""
+        windows = probes(dataset)[:: len(probes(dataset)) // _PROBES + 1]
+        return xxhash.xxh3_64(b"".join(dataset.read(band, window=window).tobytes() for window in windows)).hexdigest()
