@@ -125,6 +125,14 @@ def test_a_lesson_says_nothing_of_what_came_after_it(tmp_path):
         assert by(project, "year") == pytest.approx({"2021": AREA_PX, "2022": AREA_PX}, rel=0.05)
 
 
+def test_a_click_on_one_date_teaches_no_change_that_came_later(tmp_path):
+    bare = scenes.ground(96)
+    built = planted(bare, (40, 40), ROOF, 20)
+    with terrablink.detect(summers(tmp_path, bare, bare, built), tmp_path / "p.blink") as project:
+        project.teach(*xy((40, 40)), "cleared", on="2021")
+        assert {row.part: row.area_px for row in project.maps().totals("year").rows} == {"2021": 1, "2022": 0}
+
+
 def test_a_drawn_polygon_and_a_forced_one_are_in_the_map_exactly_each_under_one_date(tmp_path):
     summers(tmp_path, ground(), ground(), ground(SOIL), ground(SOIL))
     drawn = shapely.Polygon([(17, 30), (40, 27), (44, 50), (20, 53)])

@@ -74,6 +74,10 @@ class Episodes:
         known = (same_date & (trust != ABSENT)).any(axis=0) | redated
         self.group[gap.argmin(axis=0)[known], at[known]] = group[known]
         self.sureness[at] = SURE
+        for date in np.unique(first[~known]).tolist():
+            new = ~known & (first == date) & (group != NO_GROUP)
+            nothing_chosen = np.zeros((len(self.group), np.count_nonzero(new)), bool)
+            self._paint(at[new], group[new], nothing_chosen, When(date, date, STILL))
 
     def piece(self, clear: Array) -> Piece:
         if len(self.group) > 1:

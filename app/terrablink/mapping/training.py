@@ -77,6 +77,8 @@ class Condensed(NamedTuple):
 class TrainingSet(NamedTuple):
     older_clicks: Instances
     recent_clicks: Instances
+    unexplained_clicks: Instances
+    """On a date by which their pixels show no change. They hold those pixels, and teach nothing."""
     recent_of_cues: Instances
     older: Condensed
     looks: Condensed
@@ -86,7 +88,7 @@ class TrainingSet(NamedTuple):
 
     @property
     def clicks(self) -> Instances:
-        return Instances.joined([self.older_clicks, self.recent_clicks])
+        return Instances.joined([self.older_clicks, self.recent_clicks, self.unexplained_clicks])
 
 
 class Timeline:
@@ -134,6 +136,7 @@ class Training:
     def set_of(self, lessons: Lessons) -> TrainingSet:
         clicks = self._instances(lessons.spots, _BLOCK_SPOTS, self._of_spots)
         clicks = clicks.take(_latest(clicks))
+        clicks, unexplained = clicks.take(np.isfinite(clicks.noise)), clicks.take(np.isinf(clicks.noise))
         of_cues = self._instances(lessons.examples.all, _BLOCK_EXAMPLES, self._of_examples)
         of_cues = of_cues.take(~_overruled(of_cues, clicks))
         (old_clicks, recent_clicks), (old_of_cues, recent_of_cues) = _by_age(clicks), _by_age(of_cues)
@@ -143,6 +146,7 @@ class Training:
         return TrainingSet(
             old_clicks,
             recent_clicks,
+            unexplained,
             recent_of_cues,
             self._in_blocks(old, _MOST_CONDENSED),
             self._in_blocks(looks, _MOST_LOOKS),
@@ -175,10 +179,14 @@ class Training:
         return self._condensed.get(key, lambda: _condensed(some, most))
 
     def _of_spots(self, spots: Sequence[Spot]) -> Instances:
-        """A spot that is in no group is so in each of the episodes that it may mean."""
+        """A spot means no episode that began after its date. If it is in no group, it means all that it may."""
         episodes, found = self.scenery.episodes_at(spot[:2] for spot in spots), []
         for spot in spots:
-            chosen = meant(episodes[spot[:2]], spot.on, spot.until)
+            all_there = episodes[spot[:2]]
+            until = spot.until if spot.on == ANY_DATE else min(spot.until, self.timeline.around([spot.on] * 2)[1])
+            chosen = meant(all_there, spot.on, until)
+            if all_there and not chosen and spot.on != ANY_DATE:
+                found.append((spot, np.inf, all_there[0]._replace(first=spot.on, last=STILL, distinct=True)))
             found += [(spot, _SPOT_NOISE, one) for one in (chosen if spot.group == NO_GROUP else chosen[:1])]
         return self._as_columns(found)
 
