@@ -133,6 +133,21 @@ def test_a_click_on_one_date_teaches_no_change_that_came_later(tmp_path):
         assert {row.part: row.area_px for row in project.maps().totals("year").rows} == {"2021": 1, "2022": 0}
 
 
+def test_a_faint_change_can_be_taught_on_ground_that_later_changes_starkly(tmp_path):
+    wood = scenes.ground(96)
+    scorched = wood.copy()
+    scorched[:, 20:60, 20:60] += np.array([0, 0, 130, -130]).astype(wood.dtype)[:, None, None]
+    built = planted(scorched, (40, 40), ROOF, 30)
+    images = summers(tmp_path, wood, wood, wood, scorched, scorched, scorched, built, built)
+    with terrablink.detect(images, tmp_path / "p.blink") as project:
+        project.teach(*xy((40, 40)), "burn", on="2023")
+        project.teach(*xy((40, 40)), "built", on="2026")
+        project.teach(*xy((80, 80)), None)
+        years = {row.part: row.area_px for row in project.maps().totals("year", groups=["burn"]).rows}
+    assert 800 < years.pop("2023") < 1700
+    assert sum(years.values()) < 50
+
+
 def test_a_drawn_polygon_and_a_forced_one_are_in_the_map_exactly_each_under_one_date(tmp_path):
     summers(tmp_path, ground(), ground(), ground(SOIL), ground(SOIL))
     drawn = shapely.Polygon([(17, 30), (40, 27), (44, 50), (20, 53)])

@@ -34,6 +34,7 @@ class Drawing:
         taught = training.set_of(lessons if len(self._groups) else Lessons(0))
         self._clicks = taught.clicks
         self._only_sharp = np.isin(self._groups, taught.groups_not_sharp, invert=True).tolist()
+        self._untaught_dates = ~taught.dates[self._groups]
         self._cues = painting.cue_outlines(lessons.examples)
         self._confirmed = painting.confirmed_outlines(lessons.examples, self._clicks, self._timeline)
         self._drawn = painting.drawn_outlines(lessons.examples)
@@ -121,7 +122,8 @@ class Drawing:
     def _margins(self, described: Description) -> Iterator[tuple[Layer, Array, Array]]:
         """Each layer with (groups, rows, columns) margins, and its two guides and its magnitude.
 
-        A cell that it lacks keeps the last layer's.
+        A cell that it lacks keeps the last layer's. A long series has many faint episodes, of which most are weather,
+        so their margins are 1 lower on dates for which the group has no lesson.
         """
         shape, cell_px = described.cells.shape, described.cell_px
         outlined = self._cues.painted(described.cells, cell_px, least_px=cell_px**2)
@@ -130,6 +132,8 @@ class Drawing:
             np.empty((3, np.prod(shape)), np.float32),
         )
         for layer, own in zip(described.layers, self._learner.margins(described), strict=True):
+            if self._untaught_dates.any():
+                own -= self._untaught_dates[:, layer.first] & ~layer.distinct
             if outlined:
                 own += self._lift(self._outlined_groups(layer, outlined))
             margins[:, layer.at], guides[:, layer.at] = own, (*layer.guides, layer.magnitude)

@@ -33,6 +33,7 @@ _INSET = 0.15  # of the side of a square of an outline's area; edges are mixed p
 _OUTSIDE_SPOTS, _OUTSIDE_PX = 2, 6
 _OVERRULING_PX = 11  # the side of a square; a click overrules a cue's instances in its own and the eight around
 _TRIES = 64
+_GROUP_NUMBERS = 256
 _SLACK_DAYS = 183
 _SLIGHT_SHARE = 0.25
 
@@ -85,6 +86,8 @@ class TrainingSet(NamedTuple):
     """Of those inside sharp changes."""
     groups_not_sharp: Array
     """Those with an instance that is not."""
+    dates: Array
+    """(group numbers, dates): whether an episode that begins then may be of the same time as one of its instances."""
 
     @property
     def clicks(self) -> Instances:
@@ -117,7 +120,7 @@ def meant(episodes: Sequence[Episode], on: int, until: int) -> list[Episode]:
     A slight change that lasts is a stage of the stronger one beneath it, and is not what the analyst sees.
     """
     known = sorted((one for one in episodes if one.first <= until), key=lambda one: -one.strength)
-    showing = [one for one in known if one.distinct and one.first <= on <= one.last]
+    showing = [one for one in known if one.strength and one.first <= on <= one.last]
     if not showing:
         return known
     least = _SLIGHT_SHARE * showing[0].strength
@@ -151,7 +154,20 @@ class Training:
             self._in_blocks(old, _MOST_CONDENSED),
             self._in_blocks(looks, _MOST_LOOKS),
             np.unique(np.concatenate([some.group[np.isnan(some.look[:, 0])] for some in (clicks, of_cues)])),
+            self._taught_dates(clicks, of_cues),
         )
+
+    def _taught_dates(self, *kinds: Instances) -> Array:
+        """In a short series, all count as taught."""
+        times = self.scenery.imagery.times
+        firsts = np.zeros((_GROUP_NUMBERS, len(times)), bool)
+        for some in kinds:
+            firsts[some.group, some.first] = True
+        taught = np.full_like(firsts, not is_long(times))
+        for group, first in np.argwhere(firsts).tolist():
+            earliest, latest = self.timeline.around([first, first])
+            taught[group, earliest : latest + 1] = True
+        return taught
 
     def _instances(
         self, lessons: tuple[Lesson, ...], block: int, of_block: Callable[[Sequence[Lesson]], Instances]

@@ -1,8 +1,8 @@
 """Finding the episodes of each cell in many dates: what it changed from and to, and its first and last date.
 
-Any change that stands out from the scene's noise is an episode. A cell with none has its strongest change as a faint
-one, since the analyst may teach a change that no threshold would find. Which group an episode is in, if any, is for
-the learner to say.
+Any change that stands out from the scene's noise is an episode: a distinct one if it does so by far, and else a faint
+one. A cell with none has its strongest change as a faint one, since the analyst may teach a change that no threshold
+would find. Which group an episode is in, if any, is for the learner to say.
 
 Arrays of tones are (dates, planes, rows, columns), or (dates, planes, cells), with NaN where a date is not clear.
 """
@@ -96,12 +96,12 @@ class Series:
         found, faint = self._steps(flat, shape)
         if self.long:
             found += self._yearly(flat, shape, faint)
-        distinct, last = self._dated(flat, _Found.joined(found), shape)
+        notable, last = self._dated(flat, _Found.joined(found), shape)
         unexplained = np.ones(flat.shape[2], bool)
-        unexplained[distinct.cell[distinct.yearly] if self.long else distinct.cell] = False
+        unexplained[notable.cell[notable.yearly] if self.long else notable.cell] = False
         others = faint.take(unexplained)
         others.strength[others.strength < _STRONGEST_NOISE] = 0
-        both = _Found.joined([distinct, others])
+        both = _Found.joined([notable, others])
         return _layers(*self._one_of_each_date(both, np.r_[last, self._span(flat, others, shape).last]), shape)
 
     def _steps(self, tones: Array, shape: tuple[int, ...]) -> tuple[list[_Found], _Strongest]:
@@ -140,7 +140,7 @@ class Series:
         return found, faint
 
     def _yearly(self, tones: Array, shape: tuple[int, ...], faint: _Strongest) -> list[_Found]:
-        """The distinct changes between two years: the strongest of any that lie within a year of each other.
+        """The changes between two years that exceed the noise: the strongest of any within a year of each other.
 
         One that leads back towards what the ground first was, as regrowth does, counts for less.
         """
@@ -152,8 +152,9 @@ class Series:
             year = _Found(cells, np.full(len(cells), first, np.int16), before, after, pooled, distinct, everywhere)
             compared = _clear(before) & _clear(tones[first])
             found.append(peak.take(self._days[first] - self._days[peak.found.first] > YEAR_DAYS))
-            peak.offer(year, compared & distinct)
-            faint.offer(year, compared & ~distinct)
+            notable = distinct | (pooled > _STRONGEST_NOISE)
+            peak.offer(year, compared & notable)
+            faint.offer(year, compared & ~notable)
         yearly = _Found.joined([*found, peak.take(everywhere)])
         earliest = yearly.take(_ranks(yearly.cell, yearly.first) == 0)
         origin = np.empty(tones.shape[1:], np.float32)
