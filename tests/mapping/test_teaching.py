@@ -7,6 +7,7 @@ from scipy import ndimage
 
 import scenes
 from held_imagery import classes, scenery_of, square, taught
+from terrablink.mapping.lattice import Lattice
 from terrablink.mapping.lessons import Example, Examples, Lessons, Spot
 from terrablink.mapping.training import Training
 
@@ -89,10 +90,28 @@ def test_an_old_click_still_mends_its_own_place(burnt_and_cut):
     assert mapped[35:45, 35:45].all()
 
 
-def test_the_instances_are_bounded_and_stand_for_every_lesson(burnt_and_cut):
+def test_the_instances_of_cues_are_bounded_and_stand_for_all_of_them(burnt_and_cut):
     scenery, _, cuts = burnt_and_cut
-    spots = tuple(Spot(*at, 1 + (number == 0)) for number, at in enumerate(cuts[:5000]))
-    found = Training(scenery).set_of(Lessons(2, spots))
-    assert len(found.older.group) + len(found.recent_clicks.group) <= 500
-    assert found.older.members.sum() + len(found.recent_clicks.group) == 5000
-    assert set(found.older.group) == {1, 2}
+    cues = [Example(shapely.box(col, row, col + 1, row + 1), Spot(row, col, 0), (1, 1)) for row, col in cuts[:2000]]
+    cues[0] = cues[0]._replace(peak=cues[0].peak._replace(group=1))
+    found = Training(scenery).set_of(Lessons(1, examples=Examples(tuple(cues))))
+    assert len(found.older_of_cues.group) + len(found.recent_of_cues.group) <= 500
+    assert found.older_of_cues.members.sum() + len(found.recent_of_cues.group) == 2002
+    assert set(found.older_of_cues.group) == {0, 1}
+
+
+def test_the_lattice_sums_gaussians_however_far_apart_they_lie():
+    rng = np.random.default_rng(0)
+    places = np.r_[rng.uniform(0, 100, (30, 2)), rng.uniform(50_000, 50_100, (30, 2))]
+    weights, lattice = rng.uniform(0, 1, 60), Lattice(places, 20)
+
+    def exactly(at):
+        return np.exp(-((at[:, None] - places) ** 2).sum(axis=2) / (2 * 20**2)) @ weights
+
+    field, steps = lattice.field(weights), np.arange(0.5, 100)
+    assert field.size < 80**2
+    assert lattice.at_places(field) == pytest.approx(exactly(places), rel=0.1)
+    assert lattice.on_grid(field[None], steps, steps)[0].diagonal() == pytest.approx(
+        exactly(np.c_[steps, steps]), rel=0.1
+    )
+    assert lattice.on_grid(field[None], steps + 9000, steps) is None

@@ -32,7 +32,7 @@ class Drawing:
         self._scenery, self._timeline = training.scenery, training.timeline
         self._tuning, self._groups = self._scenery.prepare().tuning, lessons.taught_groups
         taught = training.set_of(lessons if len(self._groups) else Lessons(0))
-        self._clicks = taught.clicks
+        self._clicks = Instances.joined([taught.clicks, taught.unexplained_clicks])
         self._only_sharp = np.isin(self._groups, taught.groups_not_sharp, invert=True).tolist()
         self._untaught_dates = ~taught.dates[self._groups]
         self._cues = painting.cue_outlines(lessons.examples)

@@ -4,42 +4,28 @@
 
 Instances are positive for their own group and negative for every other. Likeness is 1 / (1 + |f - f_i|^2)^2 on the
 features; it carries a click across the scene. Nearness is a Gaussian on position; it lets a click mend one
-place. Likeness goes through at most `_MOST_CENTRES` instances (the Nystrom method), which bounds a tile's cost.
-
-Older instances come condensed, and so have no place. What likeness leaves wrong at each older click is mended by
-nearness alone, on a lattice, which bounds that cost too.
+place. Likeness goes through at most `_MOST_CENTRES` instances (the Nystrom method) and nearness through a lattice.
+So a tile's cost is bounded, and conjugate gradients find the weights even of many thousands of instances.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from terrablink.arrays import Array
-from terrablink.change.pair import blur
 from terrablink.mapping.describing.description import FEATURE_STEP, Description, Layer
 from terrablink.mapping.describing.scenery import Scenery
+from terrablink.mapping.lattice import Lattice
 from terrablink.mapping.training import Instances, TrainingSet
 
 _MOST_CENTRES = 80
 _EXPLAINED = 1e-4  # an instance whose likeness the centres give to within this is no centre
 _KERNEL_VALUES_AT_ONCE = 100_000  # so that they stay in the processor's cache
 _MOST_SIDE_PX = 1024  # a larger scene does not make a click reach farther
-_REACH_SIGMAS = 4.5
-_VANISHING_SIGMAS = 6.0  # smaller values would multiply to subnormal floats, which are slow
+_MOST_ITERATIONS, _TOLERANCE = 100, 0.005  # the root mean square of what the weights leave of the margins
 _UNEXPLAINED_AS_NOISE = 0.2  # or the centres would be bent to fit what they cannot show
-_NODES_IN_A_REACH = 2
 _SAME_LOOK = 0.3  # of a look's length
 _CLAIMING_LIKENESS = 0.25
-
-
-class _Mends(NamedTuple):
-    """The terms of nearness."""
-
-    positions: Array
-    weights: Array
-    """(groups, positions)."""
 
 
 class Learner:
@@ -50,56 +36,33 @@ class Learner:
         self.groups, self._tuning, self._looks = groups, scenery.prepare().tuning, taught.looks
         side_px = np.sqrt(scenery.grid.width * scenery.grid.height)
         self._reach_px = self._tuning.reach * min(side_px, _MOST_SIDE_PX)
-        self._mends = _Mends(np.zeros((0, 2)), np.zeros((len(groups), 0), np.float32))
+        self._lattice: Lattice | None = None
         self._centre_factors = np.zeros((0, 0), np.float32)
-        if len(groups) and len(taught.recent_clicks.group) + len(taught.recent_of_cues.group):
+        if len(groups) and len(taught.clicks.group) + len(taught.recent_of_cues.group):
             self._fit(taught, lift)
 
     def _fit(self, taught: TrainingSet, lift: Callable[[Instances], Array]) -> None:
         """A click must overcome a cue's outline; a cue's own spots teach as if it had none."""
-        recent, older = Instances.joined([taught.recent_clicks, taught.recent_of_cues]), taught.older
-        placed, positions = slice(len(recent.group)), recent.place + 0.5
-        residuals = self._residuals(np.r_[recent.group, older.group], np.r_[recent.magnitude, older.magnitude])
-        residuals[: len(taught.recent_clicks.group)] -= lift(taught.recent_clicks).T
-        features = np.r_[recent.features, older.features].astype(float)
+        placed, older = Instances.joined([taught.clicks, taught.recent_of_cues]), taught.older_of_cues
+        count, nearness = len(placed.group), self._tuning.nearness
+        residuals = self._residuals(np.r_[placed.group, older.group], np.r_[placed.magnitude, older.magnitude]).T
+        residuals[:, : len(taught.clicks.group)] -= lift(taught.clicks)
+        features = np.r_[placed.features, older.features].astype(float)
         centres, basis = _centres(features)
         unexplained = np.maximum(1 - (basis**2).sum(axis=0), 0) * _UNEXPLAINED_AS_NOISE
-        nearness = self._tuning.nearness * self._nearness_between(positions, positions)
-        noise = np.r_[recent.noise, older.noise + self._tuning.nearness / older.members] + unexplained
-        covariance = basis.T @ basis + np.diag(noise)
-        covariance[placed, placed] += nearness
-        weights = _solved(covariance, residuals)
+        noise = np.r_[placed.noise, older.noise + nearness / older.members] + unexplained
+        lattice = self._lattice = Lattice(placed.place + 0.5, self._reach_px)
+
+        def covariance_times(weights: Array) -> Array:
+            product = weights @ basis.T @ basis + noise * weights
+            product[:count] += nearness * lattice.at_places(lattice.field(weights[:count]))
+            return product
+
+        roughly_solved = _woodbury(basis, noise + nearness * (np.arange(len(noise)) < count))
+        weights = np.array([_solved(covariance_times, roughly_solved, its) for its in residuals])
         self._centre_factors = _factors(features[centres])
-        self._centre_weights = np.linalg.solve(np.triu(basis[:, centres]), basis @ weights).T.astype(np.float32)
-        self._mends = _Mends(positions, (self._tuning.nearness * weights[placed].T).astype(np.float32))
-        if len(taught.older_clicks.group):
-            self._mend_older(taught.older_clicks, lift(taught.older_clicks), nearness + np.diag(noise[placed]))
-
-    def _mend_older(self, clicks: Instances, lift: Array, covariance: Array) -> None:
-        """The recent instances, whose `covariance` is given, then take back whatever that does at their places."""
-        left = self._residuals(clicks.group, clicks.magnitude).T - lift
-        left -= self._likeness_sum(clicks.features.T / FEATURE_STEP, (clicks.features**2).sum(axis=1))
-        older, recent = self._on_a_lattice(clicks, left), self._mends
-        disturbed = self._nearness_between(recent.positions, older.positions) @ older.weights.T
-        weights = np.c_[recent.weights - self._tuning.nearness * _solved(covariance, disturbed).T, older.weights]
-        self._mends = _Mends(np.r_[recent.positions, older.positions], weights.astype(np.float32))
-
-    def _on_a_lattice(self, clicks: Instances, residuals: Array) -> _Mends:
-        """Terms whose sum is about the mean of the residuals nearby: one for each square that holds a click."""
-        squares = (clicks.place * (_NODES_IN_A_REACH / self._reach_px)).astype(int) + 3 * _NODES_IN_A_REACH
-        shape = squares.max(axis=0) + 3 * _NODES_IN_A_REACH + 1
-        nodes, node_of, counts = np.unique(np.ravel_multi_index(squares.T, shape), False, True, True)
-        positions = np.stack([np.bincount(node_of, axis + 0.5) / counts for axis in clicks.place.T], axis=1)
-        crowd = np.zeros(shape, np.float32)
-        crowd.flat[nodes] = counts
-        density = blur(crowd, _NODES_IN_A_REACH).flat[nodes] * 2 * np.pi * _NODES_IN_A_REACH**2
-        return _Mends(positions, np.stack([np.bincount(node_of, one) for one in residuals]) / density)
-
-    def _nearness_between(self, these: Array, those: Array) -> Array:
-        """In a large scene few pairs are near, so only those are worked out."""
-        (rows, cols), (other_rows, other_cols) = ((some / self._reach_px).T for some in (these, those))
-        squares = np.subtract.outer(rows, other_rows) ** 2 + np.subtract.outer(cols, other_cols) ** 2
-        return np.exp(-0.5 * squares, out=np.zeros(squares.shape), where=squares < _VANISHING_SIGMAS**2)
+        self._centre_weights = np.linalg.solve(np.triu(basis[:, centres]), basis @ weights.T).T.astype(np.float32)
+        self._fields = np.array([nearness * lattice.field(its[:count]) for its in weights], np.float32)
 
     def _residuals(self, group: Array, magnitude: Array) -> Array:
         """(instances, groups)."""
@@ -139,22 +102,11 @@ class Learner:
         return sums
 
     def _by_nearness(self, described: Description) -> Array | None:
-        cells, cell_px, (positions, weights) = described.cells, described.cell_px, self._mends
-        reached = cells.scaled(cell_px).grown(round(_REACH_SIGMAS * self._reach_px))
-        near = ((positions > reached[:2]) & (positions < reached[2:])).all(axis=1)
-        if not near.any():
-            return None
+        cells, cell_px = described.cells, described.cell_px
         rows = (np.arange(cells.top, cells.bottom) + 0.5) * cell_px
         cols = (np.arange(cells.left, cells.right) + 0.5) * cell_px
-        down, across = self._nearness(rows, positions[near, 0]), self._nearness(positions[near, 1], cols)
-        return np.stack([((down * its) @ across).ravel() for its in weights[:, near]])
-
-    def _nearness(self, these: Array, those: Array) -> Array:
-        """Along one axis."""
-        sigmas = np.minimum(
-            abs(these[:, None] - those).astype(np.float32) / np.float32(self._reach_px), _VANISHING_SIGMAS
-        )
-        return np.exp(-0.5 * sigmas**2)
+        near = self._lattice.on_grid(self._fields, rows, cols) if self._lattice else None
+        return None if near is None else near.reshape(len(near), -1)
 
     def claims(self, looks: Array) -> Array | None:
         """(groups, pixels) for the looks of pixels inside sharp changes: above 0 where only that group has the look.
@@ -176,9 +128,27 @@ class Learner:
         return np.clip(tuning.prior_slope * magnitude + tuning.prior_offset, -1, tuning.prior_top)
 
 
-def _solved(covariance: Array, values: Array) -> Array:
-    """The noise makes it positive definite. SciPy's solver is no quicker, and its import stays in memory."""
-    return cv2.solve(covariance, values.astype(float), flags=cv2.DECOMP_CHOLESKY)[1]
+def _woodbury(basis: Array, diagonal: Array) -> Callable[[Array], Array]:
+    """What solves (basis' basis + diag(diagonal)) x = values."""
+    scaled = basis / diagonal
+    inner = np.linalg.inv(np.eye(len(basis)) + scaled @ basis.T)
+    return lambda values: values / diagonal - inner @ (scaled @ values) @ scaled
+
+
+def _solved(times: Callable[[Array], Array], roughly_solved: Callable[[Array], Array], values: Array) -> Array:
+    """Preconditioned conjugate gradients. SciPy's would add a second BLAS to the window's memory."""
+    solution, left = np.zeros(len(values)), values.copy()
+    direction = guess = roughly_solved(left)
+    for _ in range(_MOST_ITERATIONS):
+        if left @ left <= _TOLERANCE**2 * len(left):
+            break
+        moved, agreement = times(direction), left @ guess
+        step = agreement / (direction @ moved)
+        solution += step * direction
+        left -= step * moved
+        guess = roughly_solved(left)
+        direction = guess + (left @ guess) / agreement * direction
+    return solution
 
 
 def _likeness(one_plus_squared_distance: Array) -> Array:

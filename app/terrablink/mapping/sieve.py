@@ -33,9 +33,8 @@ class Sieve:
             ground = its.any(axis=0)
             count, patches = cv2.connectedComponents(ground.view(np.uint8), connectivity=4)
             if self._least.in_metres:
-                sizes = np.bincount(patches[ground], self._areas.in_box(around, level)[ground], count) * (
-                    1 + _SCALE_SLACK
-                )
+                pixels_m2 = self._areas.in_box(around, level)[ground]
+                sizes = np.bincount(patches[ground], pixels_m2, count) * (1 + _SCALE_SLACK)
             else:
                 sizes = np.bincount(patches[ground], minlength=count) * 4**level
             is_small, is_cut = sizes < self._least.amount, np.zeros(count, bool)

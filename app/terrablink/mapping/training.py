@@ -1,12 +1,13 @@
-"""From lessons to the instances that the learner is fitted to. Their number is bounded, and none is forgotten.
+"""From lessons to the instances that the learner is fitted to. None is forgotten.
 
-The newest are taken as they are. The older ones are condensed: those of one group that are alike become one instance,
-which counts as much as all of them. One that is like no other stays itself, however old. Lessons are condensed in
-blocks, which are kept, so one more lesson costs the same however many there are.
+Every click is an instance. A cue gives several, so the older cues' are condensed: those of one group that are alike
+become one, which counts as much as all of them. One that is like no other stays itself, however old. Lessons are
+described and condensed in blocks, which are kept, so one more lesson costs about the same however many there are.
 """
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
+from itertools import chain, compress
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -16,12 +17,13 @@ from terrablink.arrays import Array
 from terrablink.cache import Cache
 from terrablink.change.dating import STILL, is_long
 from terrablink.mapping.describing.description import Episode
-from terrablink.mapping.describing.scenery import Scenery
+from terrablink.mapping.describing.scenery import Place, Scenery
 from terrablink.mapping.lessons import ANY_DATE, NO_GROUP, Example, Lessons, Spot
 
-Lesson = TypeVar("Lesson", Spot, Example)
+Lesson = TypeVar("Lesson", bound=Spot | Example)
+EpisodesAt = dict[Place, tuple[Episode, ...]]
 
-_MOST_RECENT = 200  # instances of spots, and as many of cues
+_MOST_RECENT = 200  # instances of cues
 _RECENT_STEP = 16  # so many become old at a time, and are condensed only then
 _MOST_CONDENSED, _MOST_LOOKS = 300, 64
 _BLOCK_SPOTS, _BLOCK_EXAMPLES = 512, 64
@@ -76,22 +78,17 @@ class Condensed(NamedTuple):
 
 
 class TrainingSet(NamedTuple):
-    older_clicks: Instances
-    recent_clicks: Instances
+    clicks: Instances
     unexplained_clicks: Instances
     """On a date by which their pixels show no change. They hold those pixels, and teach nothing."""
     recent_of_cues: Instances
-    older: Condensed
+    older_of_cues: Condensed
     looks: Condensed
     """Of those inside sharp changes."""
     groups_not_sharp: Array
     """Those with an instance that is not."""
     dates: Array
     """(group numbers, dates): whether an episode that begins then may be of the same time as one of its instances."""
-
-    @property
-    def clicks(self) -> Instances:
-        return Instances.joined([self.older_clicks, self.recent_clicks, self.unexplained_clicks])
 
 
 class Timeline:
@@ -142,16 +139,14 @@ class Training:
         clicks, unexplained = clicks.take(np.isfinite(clicks.noise)), clicks.take(np.isinf(clicks.noise))
         of_cues = self._instances(lessons.examples.all, _BLOCK_EXAMPLES, self._of_examples)
         of_cues = of_cues.take(~_overruled(of_cues, clicks))
-        (old_clicks, recent_clicks), (old_of_cues, recent_of_cues) = _by_age(clicks), _by_age(of_cues)
-        old = [_without_places(some, some.features) for some in (old_clicks, old_of_cues)]
+        old_of_cues, recent_of_cues = _by_age(of_cues)
         sharp = [some.take(~np.isnan(some.look[:, 0])) for some in (clicks, of_cues)]
         looks = [_without_places(some, some.look) for some in sharp]
         return TrainingSet(
-            old_clicks,
-            recent_clicks,
+            clicks,
             unexplained,
             recent_of_cues,
-            self._in_blocks(old, _MOST_CONDENSED),
+            self._in_blocks([_without_places(old_of_cues, old_of_cues.features)], _MOST_CONDENSED),
             self._in_blocks(looks, _MOST_LOOKS),
             np.unique(np.concatenate([some.group[np.isnan(some.look[:, 0])] for some in (clicks, of_cues)])),
             self._taught_dates(clicks, of_cues),
@@ -170,15 +165,24 @@ class Training:
         return taught
 
     def _instances(
-        self, lessons: tuple[Lesson, ...], block: int, of_block: Callable[[Sequence[Lesson]], Instances]
+        self, lessons: tuple[Lesson, ...], block: int, of_block: Callable[[Sequence[Lesson], EpisodesAt], Instances]
     ) -> Instances:
-        """The last block changes with every lesson, so it is not kept."""
-        whole = len(lessons) - len(lessons) % block
-        kept: list[Instances] = []
-        for start in range(0, whole, block):
-            some = lessons[start : start + block]
-            kept.append(self._blocks.get(some, partial(of_block, some)))
-        return Instances.joined([*kept, of_block(lessons[whole:])])
+        """The last block changes with every lesson, so it is not kept. The new ones share one pass over the imagery."""
+        *blocks, last = (lessons[start : start + block] for start in range(0, len(lessons) + 1, block))
+        kept: list[Instances | None] = [self._blocks.peek(some) for some in blocks]
+        places: list[Place] = []
+        for lesson in chain(*compress(blocks, [known is None for known in kept]), last):
+            places += self._places(lesson)
+        episodes: EpisodesAt = self.scenery.episodes_at(places)
+        found: list[Instances] = []
+        for some, known in zip(blocks, kept, strict=True):
+            found.append(known or self._blocks.get(some, partial(of_block, some, episodes)))
+        return Instances.joined([*found, of_block(last, episodes)])
+
+    def _places(self, lesson: Spot | Example) -> list[Place]:
+        grid = self.scenery.grid
+        spots = [lesson] if isinstance(lesson, Spot) else [spot for spot, _ in _example_spots(lesson)]
+        return [spot[:2] for spot in spots if 0 <= spot.row < grid.height and 0 <= spot.col < grid.width]
 
     def _in_blocks(self, kinds: Sequence[Condensed], most: int) -> Condensed:
         blocks = [
@@ -194,11 +198,11 @@ class Training:
         key = most, hash(b"".join(column.tobytes() for column in some))
         return self._condensed.get(key, lambda: _condensed(some, most))
 
-    def _of_spots(self, spots: Sequence[Spot]) -> Instances:
+    def _of_spots(self, spots: Sequence[Spot], episodes: EpisodesAt) -> Instances:
         """A spot means no episode that began after its date. If it is in no group, it means all that it may."""
-        episodes, found = self.scenery.episodes_at(spot[:2] for spot in spots), []
+        found = []
         for spot in spots:
-            all_there = episodes[spot[:2]]
+            all_there = episodes.get(spot[:2], ())
             until = spot.until if spot.on == ANY_DATE else min(spot.until, self.timeline.around([spot.on] * 2)[1])
             chosen = meant(all_there, spot.on, until)
             if all_there and not chosen and spot.on != ANY_DATE:
@@ -206,18 +210,12 @@ class Training:
             found += [(spot, _SPOT_NOISE, one) for one in (chosen if spot.group == NO_GROUP else chosen[:1])]
         return self._as_columns(found)
 
-    def _of_examples(self, examples: Sequence[Example]) -> Instances:
+    def _of_examples(self, examples: Sequence[Example], episodes: EpisodesAt) -> Instances:
         """A cue says nothing of a distinct change that its place shows on other dates."""
-        grid, timeline = self.scenery.grid, self.timeline
-        spots = [
-            (example, spot, noise)
-            for example in examples
-            for spot, noise in _example_spots(example)
-            if 0 <= spot.row < grid.height and 0 <= spot.col < grid.width
-        ]
-        episodes, found = self.scenery.episodes_at(spot[:2] for _, spot, _ in spots), []
+        timeline, found = self.timeline, []
+        spots = [(example, spot, noise) for example in examples for spot, noise in _example_spots(example)]
         for example, spot, noise in spots:
-            all_there = meant(episodes[spot[:2]], ANY_DATE, STILL)
+            all_there = meant(episodes.get(spot[:2], ()), ANY_DATE, STILL)
             chosen = [one for one in all_there if timeline.of_cue(example.dates, *np.array([one.first, one.last]))]
             if example.peak.group != NO_GROUP:
                 chosen += [one for one in all_there if not one.distinct]

@@ -115,12 +115,12 @@ class Changes:
         for date in np.unique(dates).tolist():
             pixels = self._imagery.read(date, box_px, 0)
             its = (dates == date) & pixels.clear[rows, cols]
+            if not its.any():
+                continue
             row, col, means = rows[its], cols[its], in_cells(pixels, self._cell_px).values
-            fine, coarse = pixels.values[:, row, col], means[:, row // self._cell_px, col // self._cell_px]
-            if its.any():
-                tones[:, row, col] += (self._in_tones(date, fine[:, None]) - self._in_tones(date, coarse[:, None]))[
-                    :, 0
-                ]
+            fine = self._in_tones(date, pixels.values[:, None, row, col])
+            coarse = self._in_tones(date, means[:, None, row // self._cell_px, col // self._cell_px])
+            tones[:, row, col] += (fine - coarse)[:, 0]
 
     def _within_grid(self, box_px: Box, level: int) -> tuple[list[Change], Array, list[Pixels]]:
         if self._series:

@@ -147,9 +147,8 @@ def _trimmed_fit(known: Array, after: Array) -> Array:
         sizes = np.linalg.norm(after - line @ known, axis=0)
         typical = sizes <= np.median(sizes)
         line = np.linalg.lstsq(known[:, typical].T, after[:, typical].T)[0].T
-    slack = _UNCHANGED * np.median(sizes) + _FAR_SHARE * np.linalg.norm(
-        after - np.median(after, axis=1)[:, None], axis=0
-    )
+    from_the_usual = np.linalg.norm(after - np.median(after, axis=1)[:, None], axis=0)
+    slack = _UNCHANGED * np.median(sizes) + _FAR_SHARE * from_the_usual
     near = np.linalg.norm(after - line @ known, axis=0) <= slack
     return np.linalg.lstsq(known[:, near].T, after[:, near].T)[0].T
 

@@ -119,6 +119,7 @@ class Scenery:
         reading = changes.read(around, level)
         cell_px, kept = self.cell_px << level, cells.slices_in(around)
         edge_box = core.scaled(self.cell_px).grown(_EDGE_RIM_PX).within(self.grid.box)
+        finds_edges = level == 0 and not self.imagery.speckled
         layers: list[Layer] = []
         for change in reading.layers:
             its = Change(*(part[..., *kept] for part in change))
@@ -129,11 +130,7 @@ class Scenery:
                 features = features.with_dimension(tuning.suddenness * its.sudden)
             if self._tokens:
                 features = self._tokens.beside(features, cells, cell_px, its.first)
-            edges = (
-                None
-                if level or self.imagery.speckled
-                else edge_finder.find(changes.by_pixel(reading, change, edge_box), edge_box)
-            )
+            edges = edge_finder.find(changes.by_pixel(reading, change, edge_box), edge_box) if finds_edges else None
             layers.append(Layer.of(features, its, edges, whole=not layers))
         clear_px = reading.clear_px[:, *cells.scaled(self.cell_px).slices_in(around.scaled(self.cell_px))]
         return Description.of(cells, cell_px, layers, clear_px)

@@ -1,0 +1,57 @@
+"""The time from a click to a new view of the map, as the lessons grow to 10,000.
+
+python tests/benchmarks/many_lessons.py [BEFORE AFTER]
+
+Half of the lessons are the peaks of cues, and half are random ground. Without images it takes the coast sample.
+"""
+
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import cycle, product
+
+import numpy as np
+from scaling import COAST
+
+import terrablink
+
+COUNTS = (10, 100, 1000, 10_000)
+VIEW_TILES = list(product(range(4), repeat=2))
+
+
+def lessons(project):
+    rng, grid = np.random.default_rng(0), project.survey.grid
+    for cue in cycle(project.queue(300)):
+        col, row = np.add(grid.to_pixel(cue.x, cue.y), rng.uniform(-2, 2, 2))
+        yield *grid.to_xy(col, row), "change"
+        yield *grid.to_xy(*rng.uniform(0, 1, 2) * (grid.width, grid.height)), None
+
+
+def click_s(project, lesson, pool):
+    start = time.perf_counter()
+    with suppress(terrablink.Error):  # on cloud or nodata
+        project.teach(*lesson)
+    if pool:
+        maps = project.maps()
+        list(pool.map(lambda place: maps.tile(0, *place), VIEW_TILES))
+    return time.perf_counter() - start
+
+
+def measure(images):
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(2) as pool:
+        with terrablink.detect(images, f"{folder}/p.blink") as project:
+            waiting, given = lessons(project), 0
+            for count in COUNTS:
+                for _ in range(count - given):
+                    click_s(project, next(waiting), None)
+                times = [click_s(project, next(waiting), pool) for _ in range(10)]
+                given = count + len(times)
+                print(f"{count:,} lessons: {np.median(times[1:]) * 1e3:.0f} ms after a click", flush=True)
+        with terrablink.open(f"{folder}/p.blink") as project:
+            print(f"The first view after reopening: {click_s(project, next(lessons(project)), pool):.1f} s")
+
+
+if __name__ == "__main__":
+    measure(sys.argv[1:] or COAST)
