@@ -7,7 +7,7 @@ described and condensed in blocks, which are kept, so one more lesson costs abou
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
-from itertools import chain, compress
+from itertools import chain
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -96,7 +96,8 @@ class Timeline:
 
     def __init__(self, scenery: Scenery) -> None:
         times = scenery.imagery.times
-        self._days = np.array([time.toordinal() for time in times if time]) if is_long(times) else None
+        self.long = is_long(times)
+        self._days = np.array([time.toordinal() for time in times if time]) if self.long else None
 
     def around(self, dates: Sequence[int]) -> tuple[int, int]:
         """The dates on which a pixel of a cue may be first present. In a long series they are less certain."""
@@ -140,25 +141,27 @@ class Training:
         of_cues = self._instances(lessons.examples.all, _BLOCK_EXAMPLES, self._of_examples)
         of_cues = of_cues.take(~_overruled(of_cues, clicks))
         old_of_cues, recent_of_cues = _by_age(of_cues)
-        sharp = [some.take(~np.isnan(some.look[:, 0])) for some in (clicks, of_cues)]
-        looks = [_without_places(some, some.look) for some in sharp]
+        looks, groups_not_sharp = [], []
+        for some in (clicks, of_cues):
+            is_sharp = ~np.isnan(some.look[:, 0])
+            looks.append(_without_places(some.take(is_sharp), some.look[is_sharp]))
+            groups_not_sharp.append(some.group[~is_sharp])
         return TrainingSet(
-            clicks,
-            unexplained,
-            recent_of_cues,
-            self._in_blocks([_without_places(old_of_cues, old_of_cues.features)], _MOST_CONDENSED),
-            self._in_blocks(looks, _MOST_LOOKS),
-            np.unique(np.concatenate([some.group[np.isnan(some.look[:, 0])] for some in (clicks, of_cues)])),
-            self._taught_dates(clicks, of_cues),
+            clicks=clicks,
+            unexplained_clicks=unexplained,
+            recent_of_cues=recent_of_cues,
+            older_of_cues=self._in_blocks([_without_places(old_of_cues, old_of_cues.features)], _MOST_CONDENSED),
+            looks=self._in_blocks(looks, _MOST_LOOKS),
+            groups_not_sharp=np.unique(np.concatenate(groups_not_sharp)),
+            dates=self._taught_dates(clicks, of_cues),
         )
 
     def _taught_dates(self, *kinds: Instances) -> Array:
         """In a short series, all count as taught."""
-        times = self.scenery.imagery.times
-        firsts = np.zeros((_GROUP_NUMBERS, len(times)), bool)
+        firsts = np.zeros((_GROUP_NUMBERS, len(self.scenery.imagery.times)), bool)
         for some in kinds:
             firsts[some.group, some.first] = True
-        taught = np.full_like(firsts, not is_long(times))
+        taught = np.full_like(firsts, not self.timeline.long)
         for group, first in np.argwhere(firsts).tolist():
             earliest, latest = self.timeline.around([first, first])
             taught[group, earliest : latest + 1] = True
@@ -169,14 +172,10 @@ class Training:
     ) -> Instances:
         """The last block changes with every lesson, so it is not kept. The new ones share one pass over the imagery."""
         *blocks, last = (lessons[start : start + block] for start in range(0, len(lessons) + 1, block))
-        kept: list[Instances | None] = [self._blocks.peek(some) for some in blocks]
-        places: list[Place] = []
-        for lesson in chain(*compress(blocks, [known is None for known in kept]), last):
-            places += self._places(lesson)
-        episodes: EpisodesAt = self.scenery.episodes_at(places)
-        found: list[Instances] = []
-        for some, known in zip(blocks, kept, strict=True):
-            found.append(known or self._blocks.get(some, partial(of_block, some, episodes)))
+        kept = [(some, self._blocks.peek(some)) for some in blocks]
+        new = chain(*(some for some, known in kept if known is None), last)
+        episodes = self.scenery.episodes_at(place for lesson in new for place in self._places(lesson))
+        found = [known or self._blocks.get(some, partial(of_block, some, episodes)) for some, known in kept]
         return Instances.joined([*found, of_block(last, episodes)])
 
     def _places(self, lesson: Spot | Example) -> list[Place]:
@@ -211,13 +210,13 @@ class Training:
         return self._as_columns(found)
 
     def _of_examples(self, examples: Sequence[Example], episodes: EpisodesAt) -> Instances:
-        """A cue says nothing of a distinct change that its place shows on other dates."""
+        """A cue says nothing of a change on other dates. In a short series, a faint one may just be misdated."""
         timeline, found = self.timeline, []
         spots = [(example, spot, noise) for example in examples for spot, noise in _example_spots(example)]
         for example, spot, noise in spots:
             all_there = meant(episodes.get(spot[:2], ()), ANY_DATE, STILL)
             chosen = [one for one in all_there if timeline.of_cue(example.dates, *np.array([one.first, one.last]))]
-            if example.peak.group != NO_GROUP:
+            if example.peak.group != NO_GROUP and not timeline.long:
                 chosen += [one for one in all_there if not one.distinct]
             is_outside = spot.group != example.peak.group
             found += [(spot, noise, one._replace(look=None) if is_outside else one) for one in chosen[:1]]
