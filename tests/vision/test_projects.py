@@ -69,7 +69,7 @@ def mark(project, at, before=0, after=1):
 
 
 def mapped(project, group):
-    return project.maps().atlas.piece(0, project.survey.grid.box).group == project.maps().number_of(group)
+    return (project.maps().atlas.piece(0, project.survey.grid.box).group == project.maps().number_of(group)).any(axis=0)
 
 
 def test_the_real_model_finds_a_change_of_pattern_and_others_like_it(tmp_path):
