@@ -35,13 +35,12 @@ class Learner:
         """`groups` are the numbers of those that have margins. `lift` gives what cues' outlines add to some clicks'."""
         self.groups, self._tuning, self._looks = groups, scenery.prepare().tuning, taught.looks
         side_px = np.sqrt(scenery.grid.width * scenery.grid.height)
-        self._reach_px = self._tuning.reach * min(side_px, _MOST_SIDE_PX)
         self._lattice: Lattice | None = None
         self._centre_factors = np.zeros((0, 0), np.float32)
         if len(groups) and len(taught.clicks.group) + len(taught.recent_of_cues.group):
-            self._fit(taught, lift)
+            self._fit(taught, lift, reach_px=self._tuning.reach * min(side_px, _MOST_SIDE_PX))
 
-    def _fit(self, taught: TrainingSet, lift: Callable[[Instances], Array]) -> None:
+    def _fit(self, taught: TrainingSet, lift: Callable[[Instances], Array], reach_px: float) -> None:
         """A click must overcome a cue's outline; a cue's own spots teach as if it had none."""
         placed, older = Instances.joined([taught.clicks, taught.recent_of_cues]), taught.older_of_cues
         count, nearness = len(placed.group), self._tuning.nearness
@@ -51,7 +50,7 @@ class Learner:
         centres, basis = _centres(features)
         unexplained = np.maximum(1 - (basis**2).sum(axis=0), 0) * _UNEXPLAINED_AS_NOISE
         noise = np.r_[placed.noise, older.noise + nearness / older.members] + unexplained
-        lattice = self._lattice = Lattice(placed.place + 0.5, self._reach_px)
+        lattice = self._lattice = Lattice(placed.place + 0.5, reach_px)
 
         def covariance_times(weights: Array) -> Array:
             product = weights @ basis.T @ basis + noise * weights

@@ -48,7 +48,7 @@ class Archive:
 
     def __init__(self, record: TokenRecord, survey: Survey, folder: Path) -> None:
         self.record, self.lattice = record, Lattice(survey.grid.box, record.patch_px)
-        self.index_of = {frame.id: index for index, frame in enumerate(survey.frames)}
+        self.index_of = survey.index_of
         paths = {self.index_of[one]: folder / Path(name).name for one, name in record.files.items()}
         self._files = {index: TokenFile(path) for index, path in paths.items() if path.is_file()}
         self.whole = len(self._files) == len(paths)

@@ -1,6 +1,6 @@
 """What the report rests on: what could not be seen, the method and the sources."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from importlib import metadata
 from itertools import pairwise
 
@@ -98,9 +98,12 @@ def made_from(project: Project, scope: Scope) -> list[str]:
         f"grid of {summary.grid_text(project.survey.grid)}."
     ]
     if maps := scope.maps:
-        kinds = Counter({"labelled cue": len(maps.lessons.examples.all), "taught spot": len(maps.lessons.spots)})
-        kinds["forced polygon"] = len(maps.lessons.forced)
-        kinds["checked spot"] = sum(spot.answered for name in scope.names for spot in project.sampled(name))
+        kinds = {
+            "labelled cue": len(maps.lessons.examples.all),
+            "taught spot": len(maps.lessons.spots),
+            "forced polygon": len(maps.lessons.forced),
+            "checked spot": sum(spot.answered for name in scope.names for spot in project.sampled(name)),
+        }
         work = ", ".join(counted(count, kind) for kind, count in kinds.items())
         said.append(
             f"The figures rest on all {counted(len(project.survey.frames), 'image')} of the project, and on {work}. "

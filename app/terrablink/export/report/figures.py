@@ -82,11 +82,13 @@ def _not_seen(total: Total, unit: Unit) -> str:
 def _why_unchecked(project: Project, scope: Scope, group: Group, total: Total) -> str:
     if not total.area_px and any(entry.fields.group == group.name for entry in scope.findings):
         return "This group has findings, but its map is empty. It needs more teaching before it gives a total."
-    checked = sum(spot.answered for spot in project.sampled(group.name))
-    state = (
-        "The check has lapsed" if project.was_sampled(group.name) and not project.sampled(group.name) else "Not checked"
-    )
-    state = f"Too few spots checked ({checked})" if checked else state
+    spots = project.sampled(group.name)
+    if checked := sum(spot.answered for spot in spots):
+        state = f"Too few spots checked ({checked})"
+    elif not spots and project.was_sampled(group.name):
+        state = "The check has lapsed"
+    else:
+        state = "Not checked"
     return f"{state}, so there is no interval. The true area may be much larger or smaller than the map's."
 
 

@@ -70,9 +70,8 @@ def by_zone(
     for block in atlas.each_block_of_runs(of_block, progress, "Adding up"):
         for at, tally in block.items():
             total[at] += tally
-    for tally, beyond in zip(
-        total, shapely.difference(shapes, shapely.box(0, 0, grid.width, grid.height)), strict=False
-    ):
+    off_the_grid = shapely.difference(shapes, shapely.box(0, 0, grid.width, grid.height))
+    for tally, beyond in zip(total[:-1], off_the_grid, strict=True):
         if round(beyond.area):
             tally[:, NOT_SEEN] += beyond.area, atlas.areas.of_shape(beyond)
     return total
