@@ -16,7 +16,7 @@ lint: setup
 	$(BIN)/lint-imports
 
 samples: setup
-	$(BIN)/python sample_imagery/build.py
+	$(BIN)/python app/terrablink/samples/build.py
 
 # Only on request: torch is a large download.
 vision: setup

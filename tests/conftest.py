@@ -1,4 +1,6 @@
 import os
+import random
+import secrets
 import shutil
 import threading
 from pathlib import Path
@@ -10,8 +12,8 @@ import image_models
 import scenes
 import stac_server
 import terrablink
-from terrablink.catalogue import connection
-from terrablink.imagery import tokens
+from terrablink.catalogue import client
+from terrablink.imagery import addresses
 
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
 settings.register_profile(
@@ -25,6 +27,13 @@ def home(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("TERRABLINK_HOME", str(folder))
     return folder
+
+
+@pytest.fixture(autouse=True)
+def seeded_samples(monkeypatch):
+    """A map's samples are drawn from a fresh seed, which would make a test pass or fail by chance."""
+    seeds = random.Random(0)
+    monkeypatch.setattr(secrets, "token_hex", lambda size=32: seeds.randbytes(size).hex())
 
 
 @pytest.fixture(autouse=True)
@@ -79,7 +88,7 @@ def hub(tiny_model, tmp_path):
 def server(tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("GDAL_HTTP_RETRY_DELAY", "0.005")
-    monkeypatch.setattr(connection, "_FIRST_WAIT_S", 0)
-    monkeypatch.setattr(tokens, "_held", {})
+    monkeypatch.setattr(client, "_FIRST_WAIT_S", 0)
+    monkeypatch.setattr(addresses, "_held", {})
     with stac_server.serving(tmp_path / "served") as running:
         yield running

@@ -4,11 +4,11 @@ import numpy as np
 
 from terrablink.imagery.grid import Grid
 from terrablink.imagery.pixels import Pixels
-from terrablink.mapping.atlas import Atlas
-from terrablink.mapping.describing.scenery import Scenery
-from terrablink.mapping.lessons import Lessons, Spot
-from terrablink.mapping.measuring.areas import PixelAreas
-from terrablink.mapping.training import Training
+from terrablink.mapping.area.pixel_areas import PixelAreas
+from terrablink.mapping.class_map import ClassMap
+from terrablink.mapping.features.feature_cache import FeatureCache
+from terrablink.mapping.training_samples import PointSample, TrainingSamples
+from terrablink.mapping.training_set import Training
 
 
 class HeldImagery:
@@ -25,12 +25,12 @@ class HeldImagery:
 
 
 def scenery_of(dates, **options):
-    return Scenery(HeldImagery(dates, **options))
+    return FeatureCache(HeldImagery(dates, **options))
 
 
 def taught(scenery, *spots, groups=1, pixel_m=None, **lessons):
-    lessons = Lessons(groups, tuple(Spot(*spot) for spot in spots), **lessons)
-    return Atlas(Training(scenery), lessons, PixelAreas(scenery.grid, pixel_m))
+    lessons = TrainingSamples(groups, tuple(PointSample(*spot) for spot in spots), **lessons)
+    return ClassMap(Training(scenery), lessons, PixelAreas(scenery.grid, pixel_m))
 
 
 def whole(atlas):

@@ -13,7 +13,7 @@ import pytest
 from affine import Affine
 
 import scenes
-from terrablink.change.vision import model
+from terrablink.embeddings import model
 
 needs_extra = pytest.mark.skipif(
     not (model.is_installed() or os.environ.get("TERRABLINK_TEST_VISION")), reason="the vision extra is not installed"

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from terrablink.mapping.measuring.estimation import Check, CheckedSample, estimate
-from terrablink.mapping.measuring.sampling import Stratum, order_of_strata
+from terrablink.mapping.area.accuracy import Check, CheckedSample, estimate
+from terrablink.mapping.area.stratified_sample import Stratum, order_of_strata
 
 SCENE_PX = 1_000_000
 FIRST_MAPPED_STRATUM = 4

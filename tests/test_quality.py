@@ -11,7 +11,7 @@ import terrablink
 
 SAMPLES = resources.files("terrablink.samples")
 
-# Row and column of each simulated change in the coast sample, as sample_imagery/build.py plants them.
+# Row and column of each simulated change in the coast sample, as app/terrablink/samples/build.py plants them.
 LASTING = [(854, 160), (550, 271), (603, 543), (803, 238), (501, 411), (698, 357)]
 BOATS = [(870, 722), (351, 893)]
 REACH_PX = 7

@@ -28,7 +28,7 @@ class Budget:
     """When its caches together hold too much, the value goes that has lain unused longest for its worth.
 
     What a cache has `reserved` is never taken from it. So a view that needs more than the budget gets what it
-    needs, and is not made again for every frame.
+    needs, and is not made again for every acquisition.
     """
 
     def __init__(self, most_bytes: float = math.inf) -> None:

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 _DIGITS = 3
-_LEAST_DIGITS = 2
+_MIN_DIGITS = 2
 
 
 class Area(NamedTuple):
@@ -35,7 +35,7 @@ class Unit(NamedTuple):
         amount = self.amount(area)
         if self.m2 is None or not amount:
             return f"{amount:,.0f}"
-        decimals = max(_decimals(self.amount(like or area) or amount, _DIGITS), _decimals(amount, _LEAST_DIGITS))
+        decimals = max(_decimals(self.amount(like or area) or amount, _DIGITS), _decimals(amount, _MIN_DIGITS))
         return f"{amount:,.{decimals}f}"
 
     def text(self, area: Area) -> str:

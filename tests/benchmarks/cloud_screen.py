@@ -13,7 +13,8 @@ import numpy as np
 import rasterio
 
 from terrablink.arrays import Array
-from terrablink.change.clouds.screen import (
+from terrablink.imagery.band_roles import roles_from_names
+from terrablink.imagery.clouds.screen import (
     SUSPECTED_CLOUD,
     SUSPECTED_FRINGE,
     SUSPECTED_SHADOW,
@@ -22,7 +23,6 @@ from terrablink.change.clouds.screen import (
     screen,
 )
 from terrablink.imagery.pixels import Pixels
-from terrablink.imagery.roles import roles_from_names
 
 TRUE_CLOUD, TRUE_SHADOW = 1, 2
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import terrablink
-from terrablink.change.vision import finding, model
+from terrablink.embeddings import model, model_names
 
 TILE_PX = 392
 
@@ -31,8 +31,8 @@ def detect(images, project, name=None):
 
 
 def load(name):
-    found = finding.find(name, may_fetch=True)
-    from terrablink.change.vision.network import Network
+    found = model_names.find(name, may_fetch=True)
+    from terrablink.embeddings.network import Network
 
     Network(found)
 
@@ -43,7 +43,7 @@ def bare_passes(name, shape, dates):
     import transformers
 
     torch.set_num_threads(1)
-    network = transformers.AutoModel.from_pretrained(finding.find(name, may_fetch=False).folder).eval()
+    network = transformers.AutoModel.from_pretrained(model_names.find(name, may_fetch=False).folder).eval()
     patch_px = network.config.patch_size
     options = {"interpolate_pos_encoding": True} if network.config.model_type in ("vit", "deit") else {}
     image = torch.randn(1, 3, *(side + -side % patch_px for side in shape))
@@ -72,7 +72,7 @@ def main():
         folder = Path(name)
         os.environ["TERRABLINK_HOME"] = name
         with terrablink.detect(given.images, folder / "warm.blink") as project:
-            shape, dates = project.survey.grid.box.shape, len(project.survey.frames)
+            shape, dates = project.survey.grid.box.shape, len(project.survey.acquisitions)
         loading_s, bare = cpu_s(load, given.model), bare_passes(given.model, shape, dates)
         rows = []
         for run in range(given.runs):

@@ -15,7 +15,7 @@ from harness import idle, ms, press, timed, until, window_with_view
 from PySide6.QtCore import QCoreApplication
 
 import terrablink
-from terrablink.project.storage import relations
+from terrablink.project.storage import store
 
 CUES, LABELS = 40_000, 500
 
@@ -30,7 +30,7 @@ def enlarge(project):
         x, y = project.survey.grid.to_xy(*rng.uniform(0, 1000, 2))
         many.append(record._replace(id=f"c{number:013x}", x=float(x), y=float(y), features=noisy))
     start = time.perf_counter()
-    relations.store_related(project._journal.store, many, project._journal.detection)
+    store.store_related(project._journal.store, many, project._journal.detection)
     print(f"tree, rarity and crowding of {CUES:,} cues, stored: {time.perf_counter() - start:.1f} s (goal 10)")
 
 

@@ -13,8 +13,8 @@ import terrablink
 from stac_server import AREA, COLLECTION, lon_lat_box, sign_in_to_s3
 from terrablink import Cancelled, Error, Search
 from terrablink.errors import WouldBill, WouldConnect
-from terrablink.imagery.reading.stack import Stack
-from terrablink.project.starting import fetched_survey
+from terrablink.imagery.raster.stack import Stack
+from terrablink.project.catalogue_start import fetched_survey
 
 
 @pytest.fixture
@@ -30,12 +30,12 @@ def scenes_read(server):
     return {path.split("/")[2] for path in server.requests if path.startswith("/bucket")}
 
 
-def assert_holds(survey, frame, reflectance):
+def assert_holds(survey, acquisition, reflectance):
     """The survey's grid is a part of the scene's, and has its values."""
     col, row = map(round, ~scenes.UTM["transform"] @ (survey.grid.transform.c, survey.grid.transform.f))
     height, width = survey.grid.box.shape
     with closing(Stack(survey.grid)) as stack:
-        values = stack.read(frame, survey.grid.box, range(4)).values
+        values = stack.read(acquisition, survey.grid.box, range(4)).values
     assert max(height, width) < 130
     assert values == pytest.approx(reflectance[:, row : row + height, col : col + width], abs=1e-5)
 
@@ -45,10 +45,14 @@ def test_the_area_is_kept_with_each_assets_scale_and_offset(server, path, name):
     reflectance = server.publish(1, name=name.replace("a:b ", ""))
     server.items[0]["id"] = name.format("20240115")
     survey = fetched_survey(found(server), path)
-    (frame,) = survey.frames
-    assert (frame.band_names, frame.pieces[0].quality.kind, frame.title) == (scenes.BANDS, "scl", "2024-01-15 10:00")
-    assert_holds(survey, frame, reflectance)
-    with rasterio.open(frame.pieces[0].bands[0].address.file) as kept:
+    (acquisition,) = survey.acquisitions
+    assert (acquisition.band_names, acquisition.granules[0].quality.kind, acquisition.title) == (
+        scenes.BANDS,
+        "scl",
+        "2024-01-15 10:00",
+    )
+    assert_holds(survey, acquisition, reflectance)
+    with rasterio.open(acquisition.granules[0].bands[0].address.file) as kept:
         assert max(kept.shape) < 160
 
 
@@ -59,13 +63,13 @@ def test_another_sensors_numbered_bands_keep_their_roles(server, path):
         assets[f"B{number:02}"] = assets.pop(role) | {"eo:bands": [{"common_name": role}]}
     del assets["red-jp2"]
     survey = fetched_survey(found(server), path)
-    assert survey.frames[0].band_names == scenes.BANDS
-    assert_holds(survey, survey.frames[0], reflectance)
+    assert survey.acquisitions[0].band_names == scenes.BANDS
+    assert_holds(survey, survey.acquisitions[0], reflectance)
 
 
 def test_an_offset_that_earth_search_has_applied_is_not_applied_again(server, path):
     server.publish(1, name="S2B_18SVG_{}_0_L2A", **{"earthsearch:boa_offset_applied": True})
-    assert {band.offset for band in fetched_survey(found(server), path).frames[0].pieces[0].bands} == {0}
+    assert {band.offset for band in fetched_survey(found(server), path).acquisitions[0].granules[0].bands} == {0}
 
 
 def test_a_scene_that_control_points_place_is_cut_where_it_lies(server, path):
@@ -77,7 +81,7 @@ def test_a_scene_that_control_points_place_is_cut_where_it_lies(server, path):
     server.items[0]["assets"] = {"vv": {"href": "/bucket/vv.tif"}}
     survey = fetched_survey(found(server), path)
     with closing(Stack(survey.grid)) as stack:
-        values = stack.read(survey.frames[0], survey.grid.box, [0]).values[0]
+        values = stack.read(survey.acquisitions[0], survey.grid.box, [0]).values[0]
     row, col = np.unravel_index(np.nanargmax(values), values.shape)
     assert ~scenes.UTM["transform"] @ survey.grid.to_xy(col, row) == pytest.approx(scenes.SPOT[::-1], abs=1)
 
@@ -94,7 +98,7 @@ def test_a_token_is_renewed_when_refused_and_never_stored(server, path, home):
 
     server.refusal = refusal
     with terrablink.start(found(server), path) as project:
-        assert len(project.survey.frames) == 2
+        assert len(project.survey.acquisitions) == 2
     assert not [
         file for top in (path, home) for file in top.rglob("*") if file.is_file() and b"T0ken" in file.read_bytes()
     ]
@@ -149,9 +153,9 @@ def test_an_update_takes_late_and_failed_scenes_and_never_unticked_ones(server, 
         assert any("20240515" in notice for notice in project.notices())
     server.publish(1)
     update = terrablink.update(path)
-    assert ([frame.when.month for frame in update.dates], len(update.failures)) == ([1], 1)
+    assert ([acquisition.when.month for acquisition in update.dates], len(update.failures)) == ([1], 1)
     server.refusal = lambda _: None
-    assert [frame.when.month for frame in terrablink.update(path).dates] == [5]
+    assert [acquisition.when.month for acquisition in terrablink.update(path).dates] == [5]
     server.requests.clear()
     assert not (terrablink.update(path).dates or scenes_read(server))
     with pytest.raises(Error, match="another area"):

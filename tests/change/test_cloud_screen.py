@@ -8,9 +8,8 @@ import pytest
 import rasterio
 
 from scenes import BANDS, ground, later, planted
-from terrablink.change.clouds.bands import Bands, find_bands
-from terrablink.change.clouds.blobs import Blobs, Slopes
-from terrablink.change.clouds.screen import SUSPECTED_CLOUD, SUSPECTED_SHADOW, NamedPixels, screen
+from terrablink.imagery.clouds.screen import SUSPECTED_CLOUD, SUSPECTED_SHADOW, NamedPixels, screen
+from terrablink.imagery.clouds.spectral import Bands, Blobs, Slopes, find_bands
 from terrablink.imagery.masks import CLOUD, NODATA
 from terrablink.imagery.pixels import Pixels
 

@@ -6,9 +6,9 @@ from distributed import LocalCluster
 
 import scenes
 import terrablink
-from terrablink.change.pipeline import runners
-from terrablink.change.pipeline.settings import Settings
-from terrablink.project import building
+from terrablink.change import runners
+from terrablink.change.settings import Settings
+from terrablink.project import creation
 
 CLUSTER = """
 import time, distributed
@@ -20,8 +20,8 @@ time.sleep(120)
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
 def test_a_cluster_gives_the_same_cues_though_a_worker_is_lost(tmp_path):
-    survey, lost = building.understand(scenes.save(tmp_path, *scenes.pair(640))), []
-    building.build(survey, Settings(), tmp_path / "here.blink", tile_px=128)
+    survey, lost = creation.understand(scenes.save(tmp_path, *scenes.pair(640))), []
+    creation.build(survey, Settings(), tmp_path / "here.blink", tile_px=128)
     with LocalCluster(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=60
     ) as cluster:
@@ -32,7 +32,7 @@ def test_a_cluster_gives_the_same_cues_though_a_worker_is_lost(tmp_path):
                 lost[0].kill()
 
         address = cluster.scheduler_address
-        building.build(
+        creation.build(
             survey, Settings(), tmp_path / "there.blink", tile_px=128, scheduler=address, progress=lose_a_worker
         )
     assert lost
@@ -43,7 +43,7 @@ def test_a_cluster_gives_the_same_cues_though_a_worker_is_lost(tmp_path):
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
 def test_a_lost_scheduler_is_a_message_and_the_detection_resumes(tmp_path, monkeypatch):
     monkeypatch.setattr(runners, "_CONNECT_S", 1)
-    survey, done = building.understand(scenes.save(tmp_path, *scenes.pair(640))), []
+    survey, done = creation.understand(scenes.save(tmp_path, *scenes.pair(640))), []
     with subprocess.Popen([sys.executable, "-c", CLUSTER], stdout=subprocess.PIPE, text=True) as cluster:
 
         def lose_the_scheduler(stage, fraction):
@@ -53,11 +53,11 @@ def test_a_lost_scheduler_is_a_message_and_the_detection_resumes(tmp_path, monke
         try:
             options = {"scheduler": cluster.stdout.readline().strip(), "progress": lose_the_scheduler}
             with pytest.raises(terrablink.Error, match=r"scheduler.*was lost.*resumes"):
-                building.build(survey, Settings(), tmp_path / "p.blink", tile_px=64, **options)
+                creation.build(survey, Settings(), tmp_path / "p.blink", tile_px=64, **options)
         finally:
             cluster.kill()
     done.clear()
-    building.build(survey, Settings(), tmp_path / "p.blink", tile_px=64, progress=lambda *step: done.append(step))
+    creation.build(survey, Settings(), tmp_path / "p.blink", tile_px=64, progress=lambda *step: done.append(step))
     assert min(fraction for stage, fraction in done if stage == "Scoring" and fraction) > 0.1
 
 

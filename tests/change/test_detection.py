@@ -11,8 +11,8 @@ import scenes
 import terrablink
 from scenes import near, save
 from terrablink.change.detectors import DETECTORS
-from terrablink.change.pipeline.settings import Settings
-from terrablink.project import building
+from terrablink.change.settings import Settings
+from terrablink.project import creation
 
 
 @pytest.fixture
@@ -99,9 +99,9 @@ def test_the_tile_size_does_not_change_the_result(tmp_path):
     before, after = scenes.shadowed_pair()
     after = scenes.shifted(scenes.planted(after, (128, 256), side=40), 0.4, -0.7).clip(1)
     after[:, 240:270, 100:140] = 0
-    survey, results = building.understand(save(tmp_path, before, after, nodata=0)), []
+    survey, results = creation.understand(save(tmp_path, before, after, nodata=0)), []
     for tile_px in (1024, 128):
-        building.build(survey, Settings(), tmp_path / f"{tile_px}.blink", tile_px=tile_px)
+        creation.build(survey, Settings(), tmp_path / f"{tile_px}.blink", tile_px=tile_px)
         with terrablink.open(tmp_path / f"{tile_px}.blink") as project:
             results.append({cue.id: (cue.score, cue.area_px) for cue in project.queue()})
     assert results[0].keys() == results[1].keys()
@@ -143,7 +143,7 @@ def test_one_event_is_one_cue_with_its_dates_and_whether_it_lasted(tmp_path):
         assert (roof.before.month, roof.after.month, roof.lasted) == (3, 5, True)
         assert (boat.before.month, boat.after.month, boat.lasted) == (2, 3, False)
         assert cues[0] == roof
-        assert len(project.survey.frames) == 7
+        assert len(project.survey.acquisitions) == 7
         assert not [cue for cue in project.queue() if 6 in (cue.before.month, cue.after.month)]
 
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 import scenes
 import terrablink
 from terrablink.change.channels import Channels
-from terrablink.change.cues import spaces
-from terrablink.imagery.roles import ROLES
+from terrablink.change.cues import feature_spaces
+from terrablink.imagery.band_roles import ROLES
 
 FIRST, SECOND = (40, 40), (110, 120)
 
@@ -62,7 +62,7 @@ def test_an_all_zero_first_band_does_not_push_out_the_last(tmp_path):
     before[0] = after[0] = 0
     with terrablink.detect(scenes.save(tmp_path, before, after), tmp_path / "p.blink") as project:
         cues = project.all_cues()
-        kind = spaces.Spaces.of(project.features(cues)).kind[cues.position(project.queue(1)[0].id)]
+        kind = feature_spaces.Spaces.of(project.features(cues)).kind[cues.position(project.queue(1)[0].id)]
         assert strongest(log_change(project, FIRST)) == "nir"
     assert kind[:4] == pytest.approx([0, 0, 0, 1], abs=0.1)
 

@@ -8,11 +8,10 @@ import pytest
 
 from scenes import ODD, ground, later
 from terrablink.change.channels import Channels
-from terrablink.change.large.finding import find_large_changes
-from terrablink.change.large.prominence import LEADS
+from terrablink.change.large.large_changes import LEADS, find_large_changes
 from terrablink.change.pair import Radiometry, paired
-from terrablink.change.radar import Radar, recognise_radar
 from terrablink.imagery.pixels import Pixels
+from terrablink.imagery.radar import Radar, recognise_radar
 
 SIDE = 320
 ROWS, COLS = np.indices((SIDE, SIDE))

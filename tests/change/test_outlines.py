@@ -10,8 +10,8 @@ from rasterio.features import geometry_mask, shapes
 
 import scenes
 import terrablink
-from terrablink.change import polygons
-from terrablink.change.cues.jpegs import jpegs
+from terrablink.change.cues.chips import jpegs
+from terrablink.imagery import polygons
 from terrablink.imagery.grid import Box
 
 CONCRETE = (2400, 2600, 3100, 3300)

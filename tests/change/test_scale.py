@@ -8,15 +8,14 @@ from hypothesis import strategies as st
 
 import scenes
 import terrablink
-from terrablink.change import pair
+from terrablink.change import pair, tiles
 from terrablink.change.channels import Channels
-from terrablink.change.pipeline import tiles, tiling
 from terrablink.imagery.grid import Box
 from terrablink.imagery.masks import CLOUD, NODATA
 from terrablink.imagery.pixels import Pixels
-from terrablink.imagery.reading import overviews
-from terrablink.imagery.reading.stack import Stack
-from terrablink.project import building
+from terrablink.imagery.raster import overviews
+from terrablink.imagery.raster.stack import Stack
+from terrablink.project import creation
 
 
 class Sized:
@@ -27,24 +26,24 @@ class Sized:
 @given(st.integers(1, 9000), st.integers(1, 6000), st.sampled_from([512, 1024]))
 def test_tiles_cover_the_grid_once_and_none_reads_what_an_earlier_one_let_go(height, width, side):
     grid = Sized(height, width)
-    boxes = tiling.tile_boxes(grid, side)
+    boxes = tiles.tile_boxes(grid, side)
     assert sum(box.shape[0] * box.shape[1] for box in boxes) == height * width
     for at, box in enumerate(boxes):
-        spent = Box(0, 0, *tiling.spent_after(box, grid))
+        spent = Box(0, 0, *tiles.spent_after(box, grid))
         assert not box.empty
         assert all(tiles.surrounding(later).within(spent).empty for later in boxes[at + 1 :])
 
 
 def test_a_scene_too_large_to_keep_is_scanned_with_one_decoding_and_few_chunks_in_hand(tmp_path, monkeypatch):
     before = np.pad(scenes.ground(1000), [(0, 0), (0, 1600), (0, 0)], "symmetric")[:, :, :600]
-    survey = building.understand(scenes.save(tmp_path, before, scenes.planted(scenes.later(before), (1280, 300))))
-    monkeypatch.setattr("terrablink.change.pipeline.dates._MOST_WHOLE_BYTES", 0)
-    monkeypatch.setattr("terrablink.change.pipeline.fitting.LOWEST_FLOOR", 3)
+    survey = creation.understand(scenes.save(tmp_path, before, scenes.planted(scenes.later(before), (1280, 300))))
+    monkeypatch.setattr("terrablink.change.preparation._MAX_WHOLE_BYTES", 0)
+    monkeypatch.setattr("terrablink.change.pair_model.LOWEST_FLOOR", 3)
     decoded, held, chunk, forget = Counter(), [], Stack._chunk, Stack.forget
 
-    def counted_chunk(stack, frame, grid, bands, box):
-        decoded[frame.id, box] += len(held) < 12  # what follows the last tile reads a little again
-        return chunk(stack, frame, grid, bands, box)
+    def counted_chunk(stack, acquisition, grid, bands, box):
+        decoded[acquisition.id, box] += len(held) < 12  # what follows the last tile reads a little again
+        return chunk(stack, acquisition, grid, bands, box)
 
     def counted_forget(stack, bottom, right):
         forget(stack, bottom, right)
@@ -52,7 +51,7 @@ def test_a_scene_too_large_to_keep_is_scanned_with_one_decoding_and_few_chunks_i
 
     monkeypatch.setattr(Stack, "_chunk", counted_chunk)
     monkeypatch.setattr(Stack, "forget", counted_forget)
-    building.build(survey, building.Settings(), tmp_path / "p.blink", tile_px=512)
+    creation.build(survey, creation.Settings(), tmp_path / "p.blink", tile_px=512)
     assert max(decoded.values()) == 1
     assert (len(held), held[-1]) == (12, 0)
     with terrablink.open(tmp_path / "p.blink") as project:
@@ -61,20 +60,20 @@ def test_a_scene_too_large_to_keep_is_scanned_with_one_decoding_and_few_chunks_i
 
 def test_a_date_of_a_series_is_decoded_once_for_its_shift_and_its_scores(tmp_path, monkeypatch):
     dates = [scenes.shifted(scenes.later(scenes.ground(600), seed), 0.3 * seed, 0) for seed in range(9)]
-    survey = building.understand(scenes.save(tmp_path, *dates))
-    monkeypatch.setattr("terrablink.change.pipeline.dates._LEAST_CACHE_BYTES", 0)  # so it holds five dates
-    monkeypatch.setattr("terrablink.change.pipeline.fitting.LOWEST_FLOOR", 3)
+    survey = creation.understand(scenes.save(tmp_path, *dates))
+    monkeypatch.setattr("terrablink.change.preparation._MIN_CACHE_BYTES", 0)  # so it holds five dates
+    monkeypatch.setattr("terrablink.change.pair_model.LOWEST_FLOOR", 3)
     decoded, stages, chunk = Counter(), [], Stack._chunk
 
-    def counted_chunk(stack, frame, grid, bands, box):
-        decoded[frame.id, box] += stages[-1] in ("Reading masks", "Scoring")
-        return chunk(stack, frame, grid, bands, box)
+    def counted_chunk(stack, acquisition, grid, bands, box):
+        decoded[acquisition.id, box] += stages[-1] in ("Reading masks", "Scoring")
+        return chunk(stack, acquisition, grid, bands, box)
 
     monkeypatch.setattr(Stack, "_chunk", counted_chunk)
-    building.build(survey, building.Settings(), tmp_path / "p.blink", progress=lambda stage, _: stages.append(stage))
+    creation.build(survey, creation.Settings(), tmp_path / "p.blink", progress=lambda stage, _: stages.append(stage))
     assert set(decoded.values()) == {1}
     with terrablink.open(tmp_path / "p.blink") as project:
-        downs = [abs(frame.shift.centre_px[1]) for frame in project.survey.frames]
+        downs = [abs(acquisition.shift.centre_px[1]) for acquisition in project.survey.acquisitions]
     np.testing.assert_allclose(downs, 0.3 * np.arange(9), atol=0.1)
 
 
@@ -105,7 +104,7 @@ def test_holes_filled_part_by_part_are_filled_as_if_at_once(monkeypatch):
 
 def test_a_date_of_a_long_series_has_its_share_of_weak_cues_and_every_strong_one(tmp_path, monkeypatch):
     """The project's limit is lowered for the floors alone, so that a share is 40 cues."""
-    monkeypatch.setattr("terrablink.change.pipeline.fitting.MOST_CUES", 80)
+    monkeypatch.setattr("terrablink.change.pair_model.MAX_CUES", 80)
     ground = scenes.ground(768)
     spots = [(row, col) for row in range(40, 760, 90) for col in range(40, 760, 90)]
     eventful = scenes.later(ground, 2)

@@ -166,14 +166,14 @@ def test_an_exported_score_is_not_a_date(project, shadowed, tmp_path, name, tagg
             score = file.read()
         scenes.write(folder / name, score, "float32", ["2024-02-15"], driver="COG", nodata=np.nan)
     survey = read_survey([folder])
-    assert (len(survey.frames), survey.dem) == (2, None)
+    assert (len(survey.acquisitions), survey.dem) == (2, None)
     assert f"{name} is a file that Terrablink exported, and is left out." in survey.notes
 
 
 def test_a_float_cog_of_the_ground_is_no_score(tmp_path):
     planes = [scenes.ground(64)[:1] / 1e4] * 2
     images = scenes.save(tmp_path, *planes, dtype="float32", names=["red"], driver="COG", nodata=np.nan)
-    assert len(read_survey(images).frames) == 2
+    assert len(read_survey(images).acquisitions) == 2
 
 
 def test_saved_groups_replace_only_saved_groups_unless_told(project, tmp_path):

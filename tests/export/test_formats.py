@@ -24,7 +24,7 @@ from rasterio import warp
 import scenes
 import terrablink
 from terrablink.export import FORMATS, export
-from terrablink.imagery.lon_lat import cut_at_antimeridian
+from terrablink.imagery.footprints import cut_at_antimeridian
 
 NAME, NOTE = '=<script>alert("é")</script>&', '@SUM(1), "quoted"\n<img src=x onerror=y>]]>'
 

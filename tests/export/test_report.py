@@ -19,7 +19,7 @@ import scenes
 import terrablink
 from terrablink import Error
 from terrablink.export import export
-from terrablink.export.pictures import Sheet
+from terrablink.export.pictures import PictureFrame
 from terrablink.export.report import Wishes, remembered, scope
 from terrablink.export.report.content import gather
 from terrablink.export.report.site_map import north_degrees
@@ -86,7 +86,7 @@ def test_the_map_is_on_the_later_image_with_a_true_scale(site):
 
 def test_north_is_true_north_and_a_flipped_grid_is_turned_up():
     polar = Grid.of("EPSG:3413", Affine(10, 0, 1e6, 0, 10, -500), 100, 100)  # the pole lies to its left
-    sheet = Sheet.of(polar, polar.box, 100)
+    sheet = PictureFrame.of(polar, polar.box, 100)
     assert north_degrees(polar, sheet) == pytest.approx(-90, abs=0.1)
     assert sheet.from_grid @ (0, 0) == pytest.approx((0, 100), abs=0.1)
 

@@ -13,9 +13,9 @@ from scipy import ndimage
 
 import scenes
 import terrablink
-from terrablink.imagery.alignment.registration import measure_shift
-from terrablink.imagery.frames import FrameBands
-from terrablink.imagery.reading.stack import Stack
+from terrablink.imagery.acquisitions import AcquisitionBands
+from terrablink.imagery.coregistration.registration import measure_shift
+from terrablink.imagery.raster.stack import Stack
 from terrablink.imagery.shift import Shift, Warp
 from terrablink.imagery.survey import read_survey
 
@@ -47,7 +47,7 @@ def shift_between(before, after):
     with tempfile.TemporaryDirectory() as folder:
         survey = read_survey(scenes.save(Path(folder), before, after, dtype="float32"))
         with Stack(survey.grid) as stack, ThreadPoolExecutor(2) as pool:
-            dates = (FrameBands(frame, tuple(range(len(before)))) for frame in survey.frames)
+            dates = (AcquisitionBands(acquisition, tuple(range(len(before)))) for acquisition in survey.acquisitions)
             return measure_shift(stack, *dates, pool)
 
 
@@ -97,7 +97,9 @@ def test_a_warped_pair_is_scored_and_shown_in_line(tmp_path):
     with Stack(survey.grid) as stack:
         for level in (0, 1):
             box = survey.grid.coarser(2**level).box.grown(-20)
-            first, second = (stack.read(frame, box, [3], level).values.ravel() for frame in survey.frames)
+            first, second = (
+                stack.read(acquisition, box, [3], level).values.ravel() for acquisition in survey.acquisitions
+            )
             assert np.corrcoef(first, second)[0, 1] > 0.97
 
 
@@ -141,7 +143,7 @@ def test_halves_that_share_no_ground_are_left_alone():
 def test_unrelated_images_are_left_alone_and_the_analyst_is_told(tmp_path):
     images = scenes.save(tmp_path, scenes.ground(), scenes.ground(600)[:, :-257:-1, -256:])
     with terrablink.detect(images, tmp_path / "p.blink") as project:
-        assert project.survey.frames[1].shift == Shift("unmeasurable")
+        assert project.survey.acquisitions[1].shift == Shift("unmeasurable")
         assert any("could not be measured" in notice for notice in project.notices())
 
 
@@ -150,7 +152,7 @@ def test_a_date_that_shares_nothing_with_the_reference_is_aligned_by_its_neighbo
     dates = np.where(left, ground, np.nan), ground, np.where(left, np.nan, scenes.shifted(ground, 2, -3))
     images = scenes.save(tmp_path, dates[0], *map(scenes.later, dates[1:]), dtype="float32")
     with terrablink.detect(images, tmp_path / "p.blink") as project:
-        assert project.survey.frames[2].shift.centre_px == pytest.approx((-3, 2), abs=0.1)
+        assert project.survey.acquisitions[2].shift.centre_px == pytest.approx((-3, 2), abs=0.1)
 
 
 @given(st.integers(2, 6), st.integers(2, 6), st.integers(0, 99))

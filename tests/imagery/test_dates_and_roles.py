@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from terrablink import Error
-from terrablink.change.pipeline.settings import band_list
-from terrablink.imagery import dates, roles
-from terrablink.imagery.sources import words
+from terrablink.change.settings import band_list
+from terrablink.imagery import band_roles, dates
+from terrablink.imagery.sources import file_names
 
 MOMENTS = st.datetimes(datetime(1972, 1, 1), datetime(2090, 1, 1), timezones=st.just(UTC))  # noqa: DTZ001
 
@@ -40,12 +40,14 @@ def test_times_as_providers_pack_them(when, spelling):
 def test_no_name_breaks_the_parsers(name):
     found = dates.date_in(name)
     assert found is None or found.tzinfo is UTC
-    assert all(word.label for word in words.band_words(name))
+    assert all(word.label for word in file_names.band_words(name))
 
 
 @given(PLAIN_WORDS, PLAIN_WORDS, st.sampled_from("_-. "))
 def test_bands_leave_the_same_name_wherever_they_stand(before, after, gap):
-    found = [words.band_words(gap.join([*before, band, *after])) for band in ("B04", "nir", "VV", "swir16", "RedEdge")]
+    found = [
+        file_names.band_words(gap.join([*before, band, *after])) for band in ("B04", "nir", "VV", "swir16", "RedEdge")
+    ]
     assert [word.label for (word,) in found] == ["B04", "nir", "VV", "swir16", "RedEdge"]
     assert len({word.rest for (word,) in found}) == 1
 
@@ -85,21 +87,21 @@ def test_a_typed_date_with_two_meanings_is_refused():
 
 
 def test_band_numbers_count_only_where_the_sensor_is_plain():
-    assert roles.roles_from_names(["B2", "B3", "B4", "B8"]) == ["blue", "green", "red", "nir"]
-    assert roles.roles_from_names(["B1", "B2", "B3", "B4"]) == [None] * 4
-    assert roles.roles_from_names([" Near-Infrared", "RED", "SCL"]) == ["nir", "red", "quality"]
+    assert band_roles.roles_from_names(["B2", "B3", "B4", "B8"]) == ["blue", "green", "red", "nir"]
+    assert band_roles.roles_from_names(["B1", "B2", "B3", "B4"]) == [None] * 4
+    assert band_roles.roles_from_names([" Near-Infrared", "RED", "SCL"]) == ["nir", "red", "quality"]
 
 
 def test_bands_are_matched_by_role_whatever_their_order():
     first, second = ["blue", "green", "red", "nir", "thermal"], ["coastal", "nir", "red", "green", "blue", "cirrus"]
-    assert roles.compared_bands([first, second]) == [(0, 1, 2, 3), (4, 3, 2, 1)]
+    assert band_roles.compared_bands([first, second]) == [(0, 1, 2, 3), (4, 3, 2, 1)]
 
 
 @pytest.mark.parametrize("typed", ["red,nir", " Red; NIR ", "3-4", "3 4", "B04,B08", [3, 4], "red,nir,"])
 def test_a_band_list_as_people_type_it(typed):
-    assert roles.compared_bands([["blue", "green", "red", "nir"]], band_list(typed), ["a.tif"]) == [(2, 3)]
+    assert band_roles.compared_bands([["blue", "green", "red", "nir"]], band_list(typed), ["a.tif"]) == [(2, 3)]
 
 
 def test_an_unknown_band_is_refused_with_the_choices():
     with pytest.raises(Error, match=r"a\.tif has no band 'swir1'.*red, nir"):
-        roles.compared_bands([["red", "nir"]], ["swir1"], ["a.tif"])
+        band_roles.compared_bands([["red", "nir"]], ["swir1"], ["a.tif"])

@@ -9,7 +9,7 @@ from rasterio.rpc import RPC
 import scenes
 from scenes import write
 from terrablink import Error
-from terrablink.imagery.reading.stack import Stack
+from terrablink.imagery.raster.stack import Stack
 from terrablink.imagery.survey import read_survey
 
 SIDE = 64
@@ -22,7 +22,7 @@ INNER = np.s_[8:-8, 8:-8]
 
 def columns_off(survey):
     with Stack(survey.grid) as stack:
-        return abs(stack.read(survey.frames[-1], survey.grid.box, [0]).values[0] - RAMP)[INNER].max() / 10
+        return abs(stack.read(survey.acquisitions[-1], survey.grid.box, [0]).values[0] - RAMP)[INNER].max() / 10
 
 
 def heights(survey):
@@ -93,7 +93,7 @@ def test_a_dem_may_come_in_tiles(tmp_path, reference, given):
         place = {**scenes.UTM, "transform": scenes.UTM["transform"] @ Affine.translation(left, 0)}
         write(tmp_path / f"{'lidar' if given else 'dtm'}/{left}.tif", HILL[:, left : left + 32], "float32", place=place)
     survey = read_survey([tmp_path], dem=tmp_path / "lidar" if given else None)
-    assert (len(survey.frames), len(survey.files())) == (1, 3)
+    assert (len(survey.acquisitions), len(survey.files())) == (1, 3)
     assert heights(survey) == pytest.approx(HILL)
 
 

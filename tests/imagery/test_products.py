@@ -10,16 +10,16 @@ import scenes
 from scenes import write
 from terrablink import Error
 from terrablink.imagery.masks import CLEAR, CLOUD, NODATA
-from terrablink.imagery.reading.stack import Stack
+from terrablink.imagery.raster.stack import Stack
 from terrablink.imagery.survey import read_survey
 
 COARSE = {**scenes.UTM, "transform": scenes.UTM["transform"] @ Affine.scale(2)}
 
 
 def pixels(survey, names, date=0):
-    frame = survey.frames[date]
+    acquisition = survey.acquisitions[date]
     with Stack(survey.grid) as stack:
-        return stack.read(frame, survey.grid.box, [frame.band_names.index(name) for name in names])
+        return stack.read(acquisition, survey.grid.box, [acquisition.band_names.index(name) for name in names])
 
 
 def safe(folder, offset):
@@ -45,9 +45,9 @@ def safe(folder, offset):
 def test_sentinel_2_takes_its_offset_from_metadata_and_not_its_date(tmp_path, packed, offset, red):
     root = safe(tmp_path / "in", offset)
     survey = read_survey([shutil.make_archive(tmp_path / "delivery", packed, root.parent) if packed else root])
-    (frame,) = survey.frames
-    assert (frame.title, frame.sensor) == ("2019-06-05 10:10", "Sentinel-2 L2A")
-    assert frame.band_names == ("blue", "green", "red", "nir", "swir1")
+    (acquisition,) = survey.acquisitions
+    assert (acquisition.title, acquisition.sensor) == ("2019-06-05 10:10", "Sentinel-2 L2A")
+    assert acquisition.band_names == ("blue", "green", "red", "nir", "swir1")
     read = pixels(survey, ["red", "swir1"])
     assert read.values[:, 30, 30] == pytest.approx([red, red + 0.1], abs=1e-6)
     assert [read.state[at] for at in [(0, 0), (10, 3), (20, 20), (63, 30)]] == [CLOUD, CLOUD, CLEAR, NODATA]
@@ -70,7 +70,7 @@ def test_landsat_7_pairs_with_landsat_8_by_role(tmp_path):
     landsat(tmp_path, "LC08_L2SP_014034_20200102_20200823_02_T1", range(1, 8))
     landsat(tmp_path, "LE07_L2SP_014034_20010102_20200917_02_T1", (1, 2, 3, 4, 5, 7))
     survey = read_survey([tmp_path])
-    assert [frame.title for frame in survey.frames] == ["2001-01-02 15:30", "2020-01-02 15:30"]
+    assert [acquisition.title for acquisition in survey.acquisitions] == ["2001-01-02 15:30", "2020-01-02 15:30"]
     old, new = (pixels(survey, ["red"], date) for date in (0, 1))
     assert (old.values[0, 20, 20], new.values[0, 20, 20]) == pytest.approx((13_000 * 2.75e-5 - 0.2, 0.185), abs=1e-6)
     assert [new.state[at] for at in [(0, 0), (39, 39), (0, 39), (20, 20)]] == [CLOUD, CLOUD, NODATA, CLEAR]
@@ -83,8 +83,12 @@ def test_planetscope_gets_its_udm2(tmp_path, whole_folder):
     usable[0, :, 10:] = 1
     write(tmp_path / "20230504_152233_41_24a8_3B_udm2_clip.tif", usable, "uint8")
     survey = read_survey([tmp_path if whole_folder else image])
-    (frame,) = survey.frames
-    assert (frame.title, frame.band_names[5], frame.band_names[7]) == ("2023-05-04 15:22", "red", "nir")
+    (acquisition,) = survey.acquisitions
+    assert (acquisition.title, acquisition.band_names[5], acquisition.band_names[7]) == (
+        "2023-05-04 15:22",
+        "red",
+        "nir",
+    )
     read = pixels(survey, ["red"])
     assert (read.values[0, 5, 30], read.state[5, 30], read.state[5, 5]) == (pytest.approx(0.25), CLEAR, CLOUD)
 
@@ -94,18 +98,18 @@ def test_naip_near_infrared_is_data_though_tagged_alpha(tmp_path):
     survey = read_survey(
         [write(tmp_path / "m_3707519_ne_18_060_20210612.tif", values, "uint8", photometric="RGB", alpha="YES")]
     )
-    assert survey.frames[0].band_names == ("red", "green", "blue", "nir")
+    assert survey.acquisitions[0].band_names == ("red", "green", "blue", "nir")
     assert pixels(survey, ["nir"]).clear.all()
 
 
-def test_pieces_of_one_pass_are_a_mosaic_and_two_looks_stay_two(tmp_path):
+def test_granules_of_one_pass_are_a_mosaic_and_two_looks_stay_two(tmp_path):
     whole = scenes.ground(96)
     east = {**scenes.UTM, "transform": scenes.UTM["transform"] @ Affine.translation(40, 0)}
     write(tmp_path / "20240101_100000_west.tif", whole[..., :50], names=scenes.BANDS)
     write(tmp_path / "20240101_100004_east.tif", whole[..., 40:], names=scenes.BANDS, place=east)
     write(tmp_path / "20240101_143000.tif", whole, names=scenes.BANDS)
     survey = read_survey([tmp_path])
-    assert [(frame.title, len(frame.pieces)) for frame in survey.frames] == [
+    assert [(acquisition.title, len(acquisition.granules)) for acquisition in survey.acquisitions] == [
         ("2024-01-01 10:00", 2),
         ("2024-01-01 14:30", 1),
     ]
@@ -119,7 +123,7 @@ def test_a_dem_and_masks_in_a_folder_are_not_dates(tmp_path):
     write(tmp_path / "water_mask.tif", np.ones((40, 40)), "uint8")
     (tmp_path / "._2024-01-15.tif").write_text("a Mac's resource fork")
     survey = read_survey([tmp_path])
-    assert (len(survey.frames), survey.dem.bands[0].address.name) == (2, "SRTM_dem.tif")
+    assert (len(survey.acquisitions), survey.dem.bands[0].address.name) == (2, "SRTM_dem.tif")
     assert [pixels(survey, ["red"], date).state[9, 9] for date in (0, 1)] == [CLEAR, CLOUD]
 
 
@@ -128,15 +132,15 @@ def test_a_subfolder_of_band_files_is_a_date(tmp_path):
         for name, plane in zip(scenes.BANDS, scenes.ground(32), strict=True):
             write(tmp_path / day / f"{name}.tif", plane)
     survey = read_survey([tmp_path])
-    assert [(frame.title, set(frame.band_names)) for frame in survey.frames] == [
+    assert [(acquisition.title, set(acquisition.band_names)) for acquisition in survey.acquisitions] == [
         (day, {*scenes.BANDS}) for day in ("2020-07-01", "2021-07-01")
     ]
 
 
 def test_undated_images_keep_the_order_given_and_count_naturally_in_a_folder(tmp_path):
     paths = [write(tmp_path / f"look{n}.tif", scenes.ground(32)) for n in (10, 2)]
-    assert [frame.title for frame in read_survey(paths).frames] == ["look10", "look2"]
-    assert [frame.title for frame in read_survey([tmp_path]).frames] == ["look2", "look10"]
+    assert [acquisition.title for acquisition in read_survey(paths).acquisitions] == ["look10", "look2"]
+    assert [acquisition.title for acquisition in read_survey([tmp_path]).acquisitions] == ["look2", "look10"]
 
 
 def test_names_that_could_be_day_or_month_first_are_refused(tmp_path):
@@ -160,13 +164,13 @@ def test_selecting_every_file_brings_no_extra_dates(tmp_path, options):
         write(tmp_path / f"{name}.{'img' if options['driver'] == 'ENVI' else 'png'}", scenes.ground(32)[:3], **options)
     files = sorted(tmp_path.iterdir())
     assert len(files) > 2
-    assert [frame.title for frame in read_survey(files).frames] == ["2020-01-01", "2021-01-01"]
+    assert [acquisition.title for acquisition in read_survey(files).acquisitions] == ["2020-01-01", "2021-01-01"]
 
 
 def test_before_comes_before_after_in_a_folder(tmp_path):
     for name in ("after", "before"):
         write(tmp_path / f"site_{name}.tif", scenes.ground(32))
-    assert [frame.title for frame in read_survey([tmp_path]).frames] == ["site_before", "site_after"]
+    assert [acquisition.title for acquisition in read_survey([tmp_path]).acquisitions] == ["site_before", "site_after"]
 
 
 def test_other_single_bands_are_told_from_dates(tmp_path):
@@ -174,7 +178,7 @@ def test_other_single_bands_are_told_from_dates(tmp_path):
     write(tmp_path / "a/USGS_13_n38w076.tif", scenes.ground(32)[0])
     write(tmp_path / "a/slope.tif", scenes.ground(32)[0])
     survey = read_survey([tmp_path / "a"])
-    assert (len(survey.frames), survey.dem is not None, "slope.tif" in survey.notes[0]) == (2, True, True)
+    assert (len(survey.acquisitions), survey.dem is not None, "slope.tif" in survey.notes[0]) == (2, True, True)
     for year in (2020, 2021):
         write(tmp_path / f"b/pan_cloud_free_{year}0101.tif", scenes.ground(32)[0])
-    assert len(read_survey([tmp_path / "b"]).frames) == 2
+    assert len(read_survey([tmp_path / "b"]).acquisitions) == 2

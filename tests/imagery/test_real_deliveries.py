@@ -8,7 +8,7 @@ from scipy import ndimage
 
 import terrablink
 from terrablink.imagery.masks import NODATA
-from terrablink.imagery.reading.stack import Stack
+from terrablink.imagery.raster.stack import Stack
 from terrablink.imagery.survey import read_survey
 
 
@@ -31,19 +31,21 @@ from terrablink.imagery.survey import read_survey
     ],
 )
 def test_dates_bands_and_masks(real_data, pattern, first, count, bands, mask):
-    frames = read_survey(real_data.glob(pattern)).frames
-    assert (frames[0].title, len(frames), len(frames[0].band_names)) == (first, count, bands)
-    assert {piece.quality and piece.quality.kind for frame in frames for piece in frame.pieces} == {mask}
+    acquisitions = read_survey(real_data.glob(pattern)).acquisitions
+    assert (acquisitions[0].title, len(acquisitions), len(acquisitions[0].band_names)) == (first, count, bands)
+    assert {
+        granule.quality and granule.quality.kind for acquisition in acquisitions for granule in acquisition.granules
+    } == {mask}
 
 
 def test_baseline_4_has_its_offset(real_data):
-    band = read_survey(real_data.glob("products/S2A*")).frames[0].pieces[0].bands[1]
+    band = read_survey(real_data.glob("products/S2A*")).acquisitions[0].granules[0].bands[1]
     assert (band.scale, band.offset) == pytest.approx((1e-4, -0.1))
 
 
 def test_three_landsats_make_one_project(real_data, tmp_path):
     with terrablink.detect(real_data.glob("products/L*090084*"), tmp_path / "p.blink") as project:
-        assert len(project.survey.frames) == 3
+        assert len(project.survey.acquisitions) == 3
         assert {(cue.before.year, cue.after.year) for cue in project.queue()} == {(1998, 2021)}
 
 
@@ -57,7 +59,9 @@ def test_every_oddity_opens_and_only_side_files_are_refused(real_data):
             continue
         level = max(0, int(np.log2(max(survey.grid.box.shape) / 200)))
         with Stack(survey.grid) as stack:
-            assert np.isfinite(stack.read(survey.frames[0], survey.grid.coarser(2**level).box, [0], level).values).all()
+            assert np.isfinite(
+                stack.read(survey.acquisitions[0], survey.grid.coarser(2**level).box, [0], level).values
+            ).all()
     assert refused <= {".pgw", ".jgw", ".xml"}
 
 
@@ -66,7 +70,7 @@ def test_control_points_agree_with_gdals_warper(real_data, name):
     survey = read_survey([path := real_data / "oddities" / name])
     grid = survey.grid
     with Stack(grid) as stack:
-        ours = stack.read(survey.frames[0], grid.box, [0])
+        ours = stack.read(survey.acquisitions[0], grid.box, [0])
     with rasterio.open(path) as file:
         theirs = np.zeros(grid.box.shape, "float32")
         reproject(

@@ -18,10 +18,10 @@ import pytest
 import scenes
 import terrablink
 from terrablink import Error
-from terrablink.imagery import tokens, vectors
-from terrablink.imagery.address import Address
-from terrablink.imagery.reading import servers
-from terrablink.imagery.reading.datasets import Datasets
+from terrablink.imagery import addresses, vectors
+from terrablink.imagery.addresses import Address
+from terrablink.imagery.raster import servers
+from terrablink.imagery.raster.datasets import Datasets
 
 SECRET, FRESH = "0pen5esame", "n3wT0ken"
 
@@ -29,7 +29,7 @@ SECRET, FRESH = "0pen5esame", "n3wT0ken"
 @pytest.fixture(autouse=True)
 def impatient_and_without_tokens(monkeypatch):
     monkeypatch.setenv("GDAL_HTTP_RETRY_DELAY", "0.005")
-    monkeypatch.setattr(tokens, "_held", {})
+    monkeypatch.setattr(addresses, "_held", {})
 
 
 @pytest.fixture
@@ -89,18 +89,18 @@ def test_an_address_sheds_its_token(given, bare):
 def test_images_that_only_their_queries_tell_apart_stay_apart():
     one, two, renewed = (Address(f"https://host/get?scene={n}&token={t}") for n, t in ((1, "a"), (2, "a"), (1, "b")))
     assert one == renewed != two
-    assert tokens.ways_to_ask(one.file) == ["https://host/get?scene=1&token=b"]
-    tokens._held.clear()
+    assert addresses.ways_to_ask(one.file) == ["https://host/get?scene=1&token=b"]
+    addresses._held.clear()
     with pytest.raises(Error, match="named by a query"):
         servers.gdal_paths(one)
 
 
 def test_a_token_stays_within_its_host_and_top_folder(monkeypatch):
     Address("https://host/mine/a.tif?sig=1")
-    monkeypatch.setenv(tokens.VARIABLE, "https://other/x?sig=2")
-    assert "https://host/mine/b/c.tif?sig=1" in tokens.ways_to_ask("https://host/mine/b/c.tif")
+    monkeypatch.setenv(addresses.VARIABLE, "https://other/x?sig=2")
+    assert "https://host/mine/b/c.tif?sig=1" in addresses.ways_to_ask("https://host/mine/b/c.tif")
     for address in ("https://host/theirs/a.tif", "http://host/mine/a.tif", "https://other/xy/a.tif"):
-        assert tokens.ways_to_ask(address) == [address]
+        assert addresses.ways_to_ask(address) == [address]
 
 
 @pytest.mark.parametrize("given", ["gs://bucket/a.tif", "/vsicurl/https://host/a.tif", "https://[host/a.tif"])
@@ -112,10 +112,10 @@ def test_refusing_an_address_shows_no_token(tmp_path, given):
 
 def test_tokens_reach_another_process_but_not_its_log():
     address = Address(f"https://host/a.tif?sig={SECRET}")
-    parcel = pickle.loads(pickle.dumps(tokens.parcel()))
-    tokens._held.clear()
+    parcel = pickle.loads(pickle.dumps(addresses.parcel()))
+    addresses._held.clear()
     parcel.unpack()
-    assert tokens.ways_to_ask(address.file) == [f"https://host/a.tif?sig={SECRET}"]
+    assert addresses.ways_to_ask(address.file) == [f"https://host/a.tif?sig={SECRET}"]
     assert SECRET not in repr(parcel)
 
 
@@ -127,10 +127,10 @@ def test_a_project_stores_no_token_and_takes_a_fresh_one(tmp_path, home, monkeyp
         *known, new = (f"{server}/in/{image.name}" for image in images)
         terrablink.detect([f"{address}?sig={SECRET}" for address in known], path).close()
         valid[:] = [FRESH]
-        with pytest.raises(Error, match=f"403.*{tokens.VARIABLE}"):
+        with pytest.raises(Error, match=f"403.*{addresses.VARIABLE}"):
             terrablink.add(path, images[2])
         if way == "variable":
-            monkeypatch.setenv(tokens.VARIABLE, f"{server}/in/?sig={FRESH}")
+            monkeypatch.setenv(addresses.VARIABLE, f"{server}/in/?sig={FRESH}")
         with terrablink.add(path, new if way == "variable" else f"{new}?sig={FRESH}") as project:
             assert project.survey.files() == {*known, new}
     assert not holders(SECRET, tmp_path, home) + holders(FRESH, tmp_path, home)
@@ -142,8 +142,8 @@ def test_the_migration_strips_tokens_from_free_pages_too(tmp_path, interrupted):
     with closing(sqlite3.connect(path / "project.sqlite", isolation_level=None)) as db:
         db.execute("PRAGMA secure_delete = OFF")
         detection = json.loads(db.execute("SELECT value FROM meta WHERE key = 'detection'").fetchone()[0])
-        for number, frame in enumerate(detection["survey"]["frames"]):
-            for band in frame["pieces"][0]["bands"]:
+        for number, acquisition in enumerate(detection["survey"]["frames"]):
+            for band in acquisition["pieces"][0]["bands"]:
                 band["address"]["file"] = f"https://ana:{SECRET}@host/{number}.tif?sig={SECRET}"
         db.execute("UPDATE meta SET value = ? WHERE key = 'detection'", [json.dumps(detection).encode()])
         db.execute("INSERT INTO meta VALUES ('earlier', ?)", [SECRET * 50_000])

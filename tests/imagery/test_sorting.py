@@ -11,7 +11,7 @@ import terrablink
 from scenes import write
 from terrablink import Error
 from terrablink.imagery.masks import CLEAR, CLOUD, NODATA
-from terrablink.imagery.reading.stack import Stack
+from terrablink.imagery.raster.stack import Stack
 from terrablink.imagery.survey import extended, read_dates, read_survey
 
 SIDE = 96
@@ -32,13 +32,13 @@ def at(col, row=0, size=1):
 
 
 def days(survey):
-    return [frame.title[:10] for frame in survey.frames]
+    return [acquisition.title[:10] for acquisition in survey.acquisitions]
 
 
 def last(survey):
-    frame = survey.frames[-1]
+    acquisition = survey.acquisitions[-1]
     with Stack(survey.grid) as stack:
-        return stack.read(frame, survey.grid.box, range(len(frame.band_names)))
+        return stack.read(acquisition, survey.grid.box, range(len(acquisition.band_names)))
 
 
 def left_out(survey):
@@ -69,8 +69,8 @@ def test_band_files_are_one_date_wherever_the_band_stands(tmp_path, pattern, lab
             write(tmp_path / pattern.format(day=day, band=label, n=number), plane)
     survey = read_survey([tmp_path])
     assert days(survey) == TITLES
-    assert [frame.band_names for frame in survey.frames] == [tuple(names.split())] * 2
-    assert read_survey(sorted(tmp_path.rglob("*.tif"))).frames[1].band_names == tuple(names.split())
+    assert [acquisition.band_names for acquisition in survey.acquisitions] == [tuple(names.split())] * 2
+    assert read_survey(sorted(tmp_path.rglob("*.tif"))).acquisitions[1].band_names == tuple(names.split())
 
 
 @pytest.mark.parametrize("labels", [("B2", "B3", "B4"), ("XA", "XB", "XC")])
@@ -92,7 +92,7 @@ def test_what_lies_beside_the_bands_is_no_band_and_no_date(tmp_path, labels, nam
     (tmp_path / "logo.png").write_text("not even a picture")
     (tmp_path / "README.txt").write_text("Thank you for your order")
     survey = read_survey(sorted(tmp_path.iterdir()) if named else [tmp_path])
-    assert (days(survey), survey.frames[1].band_names) == (TITLES, labels)
+    assert (days(survey), survey.acquisitions[1].band_names) == (TITLES, labels)
     assert (last(survey).state[5, 5], last(survey).state[50, 50]) == (CLOUD, CLEAR)
     assert len(survey.left_out) == 12
     assert "6 files are the bands or tiles of 2 dates." in survey.notes
@@ -106,7 +106,7 @@ def test_the_fullest_product_of_a_pass_is_used(tmp_path, stamp):
         write(tmp_path / f"{stem}_P.tif", look(seed)[0].repeat(2, 0).repeat(2, 1), place=at(0, size=0.5))
         write(tmp_path / f"{stem}_colour.tif", picture(seed), "uint8")
     survey = read_survey([tmp_path])
-    assert [frame.name[-7:] for frame in survey.frames] == ["MSS.tif"] * 2
+    assert [acquisition.name[-7:] for acquisition in survey.acquisitions] == ["MSS.tif"] * 2
 
 
 def test_a_map_for_each_band_is_not_the_band(tmp_path):
@@ -122,20 +122,20 @@ def test_a_map_for_each_band_is_not_the_band(tmp_path):
 def test_a_small_picture_among_plain_photographs_is_no_date(tmp_path):
     for name, side in (("a", SIDE), ("acme", 16), ("b", SIDE)):
         write(tmp_path / f"{name}.png", picture(0)[:, :side, :side], "uint8", place={}, driver="PNG")
-    assert [frame.name for frame in read_survey([tmp_path]).frames] == ["a.png", "b.png"]
+    assert [acquisition.name for acquisition in read_survey([tmp_path]).acquisitions] == ["a.png", "b.png"]
 
 
 def test_stacks_of_two_parts_of_the_spectrum_are_united(tmp_path):
     for seed, day in enumerate(DAYS):
         write(tmp_path / f"{day}_VNIR.tif", look(seed))
         write(tmp_path / f"{day}_SWIR.tif", look(seed)[:2])
-    assert [len(frame.band_names) for frame in read_survey([tmp_path]).frames] == [6, 6]
+    assert [len(acquisition.band_names) for acquisition in read_survey([tmp_path]).acquisitions] == [6, 6]
 
 
 def test_hours_that_recur_each_day_are_not_bands(tmp_path):
     for seed, name in enumerate(f"{day}_{hour}.tif" for day in DAYS for hour in ("0900", "1500")):
         write(tmp_path / name, look(seed)[0])
-    assert len(read_survey([tmp_path]).frames) == 4
+    assert len(read_survey([tmp_path]).acquisitions) == 4
 
 
 def test_an_undated_folder_of_bands_loses_its_picture(tmp_path):
@@ -151,7 +151,7 @@ def test_stacks_with_other_bands_of_one_pass_are_united(tmp_path):
         write(tmp_path / f"{day}_fine.tif", look(seed), names=scenes.BANDS)
         write(tmp_path / f"{day}_coarse.tif", look(seed)[:2, ::2, ::2], names=["swir1", "swir2"], place=at(0, size=2))
     survey = read_survey([tmp_path])
-    assert ({*survey.frames[1].band_names}, survey.grid.width) == ({*scenes.BANDS, "swir1", "swir2"}, SIDE)
+    assert ({*survey.acquisitions[1].band_names}, survey.grid.width) == ({*scenes.BANDS, "swir1", "swir2"}, SIDE)
 
 
 @pytest.mark.parametrize(
@@ -180,7 +180,7 @@ def test_two_looks_of_one_day_stay_two(tmp_path, names, bands, alone):
     names = names if alone else ("20220305", *names)
     for seed, name in enumerate(names):
         write(tmp_path / f"{name}.tif", look(seed)[:bands])
-    assert len(read_survey([tmp_path]).frames) == len(names)
+    assert len(read_survey([tmp_path]).acquisitions) == len(names)
 
 
 @pytest.mark.parametrize("bands", [1, 4])
@@ -206,7 +206,7 @@ def test_undated_tiles_are_sorted_by_name_and_footprint(tmp_path, pattern, tiles
                 place=at(left),
             )
     survey = read_survey([tmp_path])
-    assert [len(frame.pieces) for frame in survey.frames] == [2, 2]
+    assert [len(acquisition.granules) for acquisition in survey.acquisitions] == [2, 2]
     assert (last(survey).values == look(1)[:bands]).all()
 
 
@@ -214,8 +214,8 @@ def test_undated_images_lose_their_pictures_but_not_each_other(tmp_path):
     for seed, name in enumerate(("old", "new")):
         write(tmp_path / f"{name}.tif", look(seed))
         write(tmp_path / f"{name}_rgb.tif", picture(seed), "uint8")
-    assert {frame.name for frame in read_survey([tmp_path]).frames} == {"old.tif", "new.tif"}
-    assert len(read_survey([tmp_path / "old.tif", tmp_path / "old_rgb.tif"]).frames) == 2
+    assert {acquisition.name for acquisition in read_survey([tmp_path]).acquisitions} == {"old.tif", "new.tif"}
+    assert len(read_survey([tmp_path / "old.tif", tmp_path / "old_rgb.tif"]).acquisitions) == 2
 
 
 def test_each_tile_gets_its_own_mask(tmp_path):
@@ -267,7 +267,7 @@ def test_info_says_what_was_grouped_and_left_out(tmp_path):
         assert expected in text
 
 
-def test_a_late_piece_joins_its_pass_and_is_scored_with_labels_kept(tmp_path):
+def test_a_late_granule_joins_its_pass_and_is_scored_with_labels_kept(tmp_path):
     ground = scenes.ground()
     changed = scenes.planted(scenes.planted(ground), (200, 40), (900, 5000, 700, 4000))
     images = [
@@ -276,13 +276,13 @@ def test_a_late_piece_joins_its_pass_and_is_scored_with_labels_kept(tmp_path):
         write(tmp_path / "20220301T100000.tif", scenes.later(changed, 2)),
     ]
     with terrablink.detect(images, tmp_path / "p.blink") as project:
-        ids = [frame.id for frame in project.survey.frames]
+        ids = [acquisition.id for acquisition in project.survey.acquisitions]
         west = next(cue for cue in project.queue(5) if scenes.near(cue, (200, 40)))
         assert next(cue for cue in project.queue(5) if scenes.near(cue)).after.month == 3
         project.label(west.id, "roof")
     write(tmp_path / "20220201T100009.tif", scenes.later(changed, 1)[..., 110:], place=at(110))
     with terrablink.add(tmp_path / "p.blink", tmp_path) as project:
-        assert [frame.id for frame in project.survey.frames] == ids
+        assert [acquisition.id for acquisition in project.survey.acquisitions] == ids
         assert [cue.after.month for cue in project.queue(20) if scenes.near(cue)] == [2]
         assert project.labels() == {west.id: "roof"}
 
@@ -299,7 +299,9 @@ def test_time_grows_with_the_number_of_tiles_and_no_faster(tmp_path):
         for day, row, col in np.ndindex(2, across, across):
             write(tmp_path / f"{across}/{DAYS[day]}_{row}_{col}.tif", look(0)[:1, :8, :8], place=at(8 * col, 8 * row))
         start = time.process_time()
-        assert [len(frame.pieces) for frame in read_survey([tmp_path / str(across)]).frames] == [across**2] * 2
+        assert [len(acquisition.granules) for acquisition in read_survey([tmp_path / str(across)]).acquisitions] == [
+            across**2
+        ] * 2
         return time.process_time() - start
 
     assert seconds(15) < 2.5 * 9 * seconds(5)

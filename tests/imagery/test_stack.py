@@ -12,12 +12,12 @@ from rasterio.control import GroundControlPoint
 import scenes
 import terrablink
 from scenes import write
-from terrablink.imagery.address import Address
+from terrablink.imagery.addresses import Address
 from terrablink.imagery.grid import Box
 from terrablink.imagery.masks import NODATA
-from terrablink.imagery.reading import datasets
-from terrablink.imagery.reading.overviews import Overviews
-from terrablink.imagery.reading.stack import Stack
+from terrablink.imagery.raster import datasets
+from terrablink.imagery.raster.overviews import Overviews
+from terrablink.imagery.raster.stack import Stack
 from terrablink.imagery.shift import Shift, Warp
 from terrablink.imagery.survey import read_survey
 
@@ -25,7 +25,7 @@ from terrablink.imagery.survey import read_survey
 def read_last(paths, bands=(0,)):
     survey = read_survey(paths)
     with Stack(survey.grid) as stack:
-        return stack.read(survey.frames[-1], survey.grid.box, bands)
+        return stack.read(survey.acquisitions[-1], survey.grid.box, bands)
 
 
 def test_a_zero_border_is_nodata_but_a_black_object_is_not(tmp_path):
@@ -88,9 +88,11 @@ def test_another_lattice_lands_where_its_coordinates_say(tmp_path, kind):
 def test_a_pixel_does_not_depend_on_the_box_it_is_read_in(tmp_path):
     survey = read_survey([write(tmp_path / "a.tif", scenes.ground(600))])
     warp = Warp.of(np.random.default_rng(0).normal(0, 2, (9, 12, 2)))
-    frame = replace(survey.frames[0], shift=Shift("measured", ((0.3, -1.2), (30.8, 20.1), (-20, 0.5)), warp=warp))
+    acquisition = replace(
+        survey.acquisitions[0], shift=Shift("measured", ((0.3, -1.2), (30.8, 20.1), (-20, 0.5)), warp=warp)
+    )
     with Stack(survey.grid) as stack:
-        whole, part = (stack.read(frame, box, [2]).values for box in (survey.grid.box, Box(500, 490, 530, 533)))
+        whole, part = (stack.read(acquisition, box, [2]).values for box in (survey.grid.box, Box(500, 490, 530, 533)))
     assert (whole[:, 500:530, 490:533] == part).all()
 
 
@@ -144,7 +146,7 @@ def test_the_overviews_that_detection_leaves_are_block_means_and_need_no_imagery
         survey, file = project.survey, project.path / "cache/overviews.sqlite"
     with Stack(survey.grid) as stack, closing(Overviews(survey.grid, file)) as overviews:
         stack.read = None  # any decoding would fail
-        small = overviews.read(stack, survey.frames[0], Box(0, 0, 9, 137), [bands - 1], level=3)
+        small = overviews.read(stack, survey.acquisitions[0], Box(0, 0, 9, 137), [bands - 1], level=3)
     assert small.values[0] == pytest.approx(ramp[-1, :, :1096].reshape(9, 8, 137, 8).mean(axis=(1, 3)), abs=0.6)
 
 
@@ -156,7 +158,7 @@ def test_overviews_that_are_made_on_demand_are_kept_and_hold_for_one_grid(tmp_pa
         with Stack(grid) as stack, closing(Overviews(grid, file)) as overviews:
             if not decoding:
                 stack.read = None
-            return overviews.read(stack, survey.frames[0], box, range(20), level=3).values[19, 0]
+            return overviews.read(stack, survey.acquisitions[0], box, range(20), level=3).values[19, 0]
 
     expected = 27 + 8 * np.arange(40, 90)
     assert first_row(survey.grid) == pytest.approx(expected, abs=0.6)
@@ -186,8 +188,8 @@ def test_a_shift_mixes_no_values_within_two_pixels_of_nodata(tmp_path):
     values = np.random.default_rng(0).integers(100, 4000, (1, 30, 30))
     values[0, 15, 15] = 7
     survey = read_survey(scenes.save(tmp_path, values, values, nodata=7))
-    frame = replace(survey.frames[0], shift=Shift("measured", ((0.75, 0.25),)))
+    acquisition = replace(survey.acquisitions[0], shift=Shift("measured", ((0.75, 0.25),)))
     with Stack(survey.grid) as stack:
-        pixels = stack.read(frame, Box(10, 9, 21, 20), [0])
+        pixels = stack.read(acquisition, Box(10, 9, 21, 20), [0])
     unmixed = (pixels.values[0] == values[0, 10:21, 10:21]) | (pixels.state == NODATA)
     assert np.array_equal(unmixed, np.pad(np.ones((5, 5), bool), 3))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from terrablink.learning import preference
-from terrablink.learning.kinds import Silence
+from terrablink.learning.nearest_label import Silence
 from terrablink.learning.ranking import Evidence, Ranker
 
 

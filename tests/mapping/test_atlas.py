@@ -8,11 +8,11 @@ import scenes
 from held_imagery import classes, f1, scenery_of, square, taught, whole
 from terrablink.imagery.grid import Box
 from terrablink.imagery.masks import CLOUD
-from terrablink.mapping import atlas as atlases
-from terrablink.mapping.describing.description import FEATURE_STEP
-from terrablink.mapping.lessons import Area, Example, Examples, LeastPatch, Spot
-from terrablink.mapping.measuring import glance
-from terrablink.mapping.pieces import NOT_SEEN, Piece
+from terrablink.mapping import class_map as atlases
+from terrablink.mapping.area.preview import least_sure, quick_amounts
+from terrablink.mapping.features.feature_tile import FEATURE_STEP
+from terrablink.mapping.map_tiles import NOT_SEEN, MapTile
+from terrablink.mapping.training_samples import CueSample, CueSamples, ForcedPolygon, MinPatch, PointSample
 from terrablink.progress import silent
 
 DARK = (300, 2500, 300, 4000)
@@ -51,13 +51,13 @@ def test_the_later_lesson_at_a_spot_holds(scenery):
 def test_cloud_is_not_seen_even_where_ground_is_forced():
     cloud = square((256, 256), TWIN, 50)
     scenery = scenery_of(three_squares(256), states=[np.zeros((256, 256), np.uint8), cloud * np.uint8(CLOUD)])
-    group = classes(taught(scenery, (*FIRST, 1), forced=(Area(shapely.box(100, 150, 250, 250), 1),)))
+    group = classes(taught(scenery, (*FIRST, 1), forced=(ForcedPolygon(shapely.box(100, 150, 250, 250), 1),)))
     assert np.array_equal(group == NOT_SEEN, cloud)
     assert (group[150:250, 100:250][~cloud[150:250, 100:250]] == 1).all()
 
 
 def test_a_cue_teaches_its_outline_and_a_click_can_overrule_it(scenery):
-    cues = Examples((Example(shapely.box(50, 50, 70, 70), Spot(*FIRST, 1), (1, 1)),))
+    cues = CueSamples((CueSample(shapely.box(50, 50, 70, 70), PointSample(*FIRST, 1), (1, 1)),))
     group = classes(taught(scenery, examples=cues))
     assert group[50:70, 50:70].all()
     assert group[TWIN] == 1
@@ -73,10 +73,10 @@ def test_more_spots_than_centres_still_give_the_map(scenery):
 
 @pytest.mark.parametrize("least_px", [0, 30])
 def test_blocks_tiles_and_single_pixels_agree(large_scenery, monkeypatch, least_px):
-    monkeypatch.setattr(atlases, "_MOST_SMALL_PIXELS", 0)
-    atlas = taught(large_scenery, (*FIRST, 1), (256, 256, 1), least_patch=LeastPatch(least_px))
+    monkeypatch.setattr(atlases, "_MAX_SMALL_PIXELS", 0)
+    atlas = taught(large_scenery, (*FIRST, 1), (256, 256, 1), least_patch=MinPatch(least_px))
     by_tiles = classes(atlas)
-    by_blocks = Piece.joined(atlas.grid.box, list(atlas.each_block(lambda *both: both, silent, "")), 2)
+    by_blocks = MapTile.joined(atlas.grid.box, list(atlas.each_block(lambda *both: both, silent, "")), 2)
     assert by_tiles.any()
     assert np.count_nonzero(by_tiles != by_blocks.group) <= 3
     assert [atlas.pixel(*at).group.item() for at in (FIRST, OTHER, (600, 600))] == [
@@ -88,7 +88,7 @@ def test_blocks_tiles_and_single_pixels_agree(large_scenery, monkeypatch, least_
 
 @pytest.mark.parametrize("small", [False, True])
 def test_a_rough_piece_resembles_the_map_and_leaves_it_as_it_is(large_scenery, monkeypatch, small):
-    monkeypatch.setattr(atlases, "_MOST_SMALL_PIXELS", 10**6 * small)
+    monkeypatch.setattr(atlases, "_MAX_SMALL_PIXELS", 10**6 * small)
     spots = (*FIRST, 1), (*OTHER, 0)
     atlas = taught(large_scenery, *spots)
     rough, exact = atlas.piece(0, atlas.grid.box, rough=True).group[0] == 1, classes(atlas) == 1
@@ -109,18 +109,18 @@ def test_a_spot_teaches_the_same_whether_or_not_its_tile_is_at_hand():
 
 
 def test_a_preview_and_the_quick_area_resemble_the_map(large_scenery, monkeypatch):
-    monkeypatch.setattr(atlases, "_MOST_SMALL_PIXELS", 0)
-    monkeypatch.setattr(glance, "_MOST_OVERVIEW_PIXELS", 30_000)
+    monkeypatch.setattr(atlases, "_MAX_SMALL_PIXELS", 0)
+    monkeypatch.setattr("terrablink.mapping.area.preview._MAX_OVERVIEW_PIXELS", 30_000)
     atlas = taught(large_scenery, (*FIRST, 1), (*OTHER, 0))
     fine, preview = classes(atlas) == 1, classes(atlas, atlas.piece(1, Box(0, 0, 512, 512)))
     assert f1(preview[:301, :301] == 1, fine[::2, ::2]) > 0.7
     assert (preview[301:] == NOT_SEEN).all()
-    assert glance.quick_amounts(atlas)[1, 0] == fine.sum()
+    assert quick_amounts(atlas)[1, 0] == fine.sum()
 
 
 def test_the_least_sure_spots_are_less_sure_than_most(scenery):
     atlas = taught(scenery, (*FIRST, 1))
-    sureness, spots = whole(atlas).sureness, glance.least_sure(atlas, 3)
+    sureness, spots = whole(atlas).sureness, least_sure(atlas, 3)
     assert len(set(spots)) == 3
     assert sureness[spots[0]] < np.percentile(sureness, 5)
 

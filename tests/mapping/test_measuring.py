@@ -13,20 +13,21 @@ import simulated_checks
 from held_imagery import classes, scenery_of, taught, whole
 from terrablink.errors import Error
 from terrablink.imagery.grid import Box, Grid
-from terrablink.mapping.lessons import Area, Example, Examples, LeastPatch, Spot
-from terrablink.mapping.measuring.areas import PixelAreas
-from terrablink.mapping.measuring.estimation import Check, CheckedSample, estimate
-from terrablink.mapping.measuring.patches import trace
-from terrablink.mapping.measuring.sampling import Question, Stratum, draw_sample, strata_of
-from terrablink.mapping.measuring.tally import MAPPED, NOT_SEEN, SEEN, Zone, by_zone
-from terrablink.mapping.periods import Period, mark_clear, no_dates_clear
-from terrablink.mapping.pieces import Piece
-from terrablink.mapping.sieve import Sieve
+from terrablink.mapping.area.accuracy import Check, CheckedSample, estimate
+from terrablink.mapping.area.patches import trace
+from terrablink.mapping.area.pixel_areas import PixelAreas
+from terrablink.mapping.area.stratified_sample import Question, Stratum, draw_sample, strata_of
+from terrablink.mapping.area.totals import MAPPED, NOT_SEEN, SEEN, Zone, by_zone
+from terrablink.mapping.class_map import Sieve
+from terrablink.mapping.map_tiles import MapTile, Period, mark_clear, no_dates_clear
+from terrablink.mapping.training_samples import CueSample, CueSamples, ForcedPolygon, MinPatch, PointSample
 from terrablink.units import share_range
 
 corners, sides = st.integers(230, 280), st.integers(1, 30)  # across the seams at 256
 boxes = st.builds(lambda x, y, w, h: shapely.box(x, y, x + w, y + h), corners, corners, sides, sides)
-forced_areas = st.lists(st.tuples(boxes, st.integers(0, 2)).map(lambda pair: Area(*pair)), max_size=8).map(tuple)
+forced_areas = st.lists(st.tuples(boxes, st.integers(0, 2)).map(lambda pair: ForcedPolygon(*pair)), max_size=8).map(
+    tuple
+)
 
 
 @cache
@@ -83,19 +84,19 @@ def test_small_patches_are_those_that_a_whole_labelling_finds(seed, least_px):
         expected |= (np.bincount(labels.ravel()) < least_px)[labels] & (labels > 0)
     grid, core = Grid(None, (1, 0, 0, 0, 1, 0), 40, 40), Box(0, 14, 20, 26)
     sieve, around = (
-        Sieve(LeastPatch(4.0 * least_px, in_metres=True), PixelAreas(grid, 2.0)),
+        Sieve(MinPatch(4.0 * least_px, in_metres=True), PixelAreas(grid, 2.0)),
         core.grown(least_px).within(grid.box),
     )
-    piece = Piece(group, group, group, group[0], group).part(around.slices_in(grid.box))
+    piece = MapTile(group, group, group, group[0], group).part(around.slices_in(grid.box))
     assert np.array_equal(sieve.small_patches(piece, 0, around, core, grid.box), expected[:, *core.slices_in(grid.box)])
 
 
 def test_a_thin_patch_is_followed_to_its_end_before_it_is_called_large(monkeypatch):
-    monkeypatch.setattr("terrablink.mapping.sieve._FIRST_REACH_PX", 8)
-    thread = Examples((Example(shapely.box(10, 280, 290, 281), Spot(280, 20, 1), (1, 1)),))
-    out = (Area(shapely.box(0, 0, 300, 280), 0), Area(shapely.box(0, 281, 300, 300), 0))
+    monkeypatch.setattr("terrablink.mapping.class_map._FIRST_REACH_PX", 8)
+    thread = CueSamples((CueSample(shapely.box(10, 280, 290, 281), PointSample(280, 20, 1), (1, 1)),))
+    out = (ForcedPolygon(shapely.box(0, 0, 300, 280), 0), ForcedPolygon(shapely.box(0, 281, 300, 300), 0))
     for least_px, kept in ((270, True), (301, False)):
-        atlas = taught(scenery(), examples=thread, forced=out, least_patch=LeastPatch(least_px))
+        atlas = taught(scenery(), examples=thread, forced=out, least_patch=MinPatch(least_px))
         assert atlas.piece(0, Box(256, 256, 300, 300)).group.any() == kept
 
 
@@ -148,7 +149,7 @@ def test_an_unchecked_stratum_gives_no_estimate():
 @pytest.mark.parametrize("spots", [30, 200])
 @pytest.mark.parametrize("share", [0.001, 0.01, 0.1, 0.5])
 def test_the_interval_holds_the_truth_at_any_share(share, spots, monkeypatch):
-    monkeypatch.setattr("terrablink.mapping.measuring.estimation._DRAWS", 1000)
+    monkeypatch.setattr("terrablink.mapping.area.accuracy._DRAWS", 1000)
     assert np.mean([simulated_checks.coverage(share, missed, spots, 40) for missed in (0, 0.15, 0.5)]) >= 0.92
 
 

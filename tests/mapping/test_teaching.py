@@ -7,9 +7,9 @@ from scipy import ndimage
 
 import scenes
 from held_imagery import classes, scenery_of, square, taught
-from terrablink.mapping.lattice import Lattice
-from terrablink.mapping.lessons import Example, Examples, Lessons, Spot
-from terrablink.mapping.training import Training
+from terrablink.mapping.classifier import KernelLattice
+from terrablink.mapping.training_samples import CueSample, CueSamples, PointSample, TrainingSamples
+from terrablink.mapping.training_set import Training
 
 PLACES = [(row, col) for row in (31, 100, 170) for col in (30, 101, 170)]
 BURN = (300, 250, 300, 500)
@@ -54,8 +54,10 @@ def test_the_twins_of_a_small_labelled_object_are_mapped_though_it_is_not_sharp(
     bump = 0.5 * ndimage.gaussian_filter(squares(560, PLACES, 5) * 1.0, 1.2)
     scenery = scenery_of(covered(560, (bump, scenes.ROOF)))
     scenery.imagery.speckled = True
-    cues = tuple(Example(shapely.Point(col, row).buffer(3), Spot(row, col, 1), (1, 1)) for row, col in PLACES[:2])
-    mapped = classes(taught(scenery, examples=Examples(cues))) == 1
+    cues = tuple(
+        CueSample(shapely.Point(col, row).buffer(3), PointSample(row, col, 1), (1, 1)) for row, col in PLACES[:2]
+    )
+    mapped = classes(taught(scenery, examples=CueSamples(cues))) == 1
     assert sum(mapped[place] for place in PLACES[2:]) >= 6
 
 
@@ -77,9 +79,11 @@ def test_a_first_click_keeps_its_say_however_many_follow(burnt_and_cut, count):
 
 def test_a_first_label_keeps_its_say_however_many_follow(burnt_and_cut):
     scenery, burns, cuts = burnt_and_cut
-    cues = [Example(shapely.box(20, 20, 60, 60), Spot(40, 40, 1), (1, 1))]
-    cues += [Example(shapely.box(col, row, col + 2, row + 2), Spot(row, col, 1), (1, 1)) for row, col in cuts[:600]]
-    assert (classes(taught(scenery, examples=Examples(tuple(cues)))) == 1)[burns].mean() > 0.7
+    cues = [CueSample(shapely.box(20, 20, 60, 60), PointSample(40, 40, 1), (1, 1))]
+    cues += [
+        CueSample(shapely.box(col, row, col + 2, row + 2), PointSample(row, col, 1), (1, 1)) for row, col in cuts[:600]
+    ]
+    assert (classes(taught(scenery, examples=CueSamples(tuple(cues)))) == 1)[burns].mean() > 0.7
 
 
 def test_an_old_click_still_mends_its_own_place(burnt_and_cut):
@@ -92,9 +96,11 @@ def test_an_old_click_still_mends_its_own_place(burnt_and_cut):
 
 def test_the_instances_of_cues_are_bounded_and_stand_for_all_of_them(burnt_and_cut):
     scenery, _, cuts = burnt_and_cut
-    cues = [Example(shapely.box(col, row, col + 1, row + 1), Spot(row, col, 0), (1, 1)) for row, col in cuts[:2000]]
+    cues = [
+        CueSample(shapely.box(col, row, col + 1, row + 1), PointSample(row, col, 0), (1, 1)) for row, col in cuts[:2000]
+    ]
     cues[0] = cues[0]._replace(peak=cues[0].peak._replace(group=1))
-    found = Training(scenery).set_of(Lessons(1, examples=Examples(tuple(cues))))
+    found = Training(scenery).set_of(TrainingSamples(1, examples=CueSamples(tuple(cues))))
     assert len(found.older_of_cues.group) + len(found.recent_of_cues.group) <= 500
     assert found.older_of_cues.members.sum() + len(found.recent_of_cues.group) == 2002
     assert set(found.older_of_cues.group) == {0, 1}
@@ -103,7 +109,7 @@ def test_the_instances_of_cues_are_bounded_and_stand_for_all_of_them(burnt_and_c
 def test_the_lattice_sums_gaussians_however_far_apart_they_lie():
     rng = np.random.default_rng(0)
     places = np.r_[rng.uniform(0, 100, (30, 2)), rng.uniform(50_000, 50_100, (30, 2))]
-    weights, lattice = rng.uniform(0, 1, 60), Lattice(places, 20)
+    weights, lattice = rng.uniform(0, 1, 60), KernelLattice(places, 20)
 
     def exactly(at):
         return np.exp(-((at[:, None] - places) ** 2).sum(axis=2) / (2 * 20**2)) @ weights

@@ -13,11 +13,11 @@ from PySide6.QtGui import QImage
 import scenes
 import terrablink
 from scenes import SOIL, planted, polygon, summers, xy
-from terrablink.change.clouds.screen import SUSPECTED_CLOUD
-from terrablink.change.clouds.suspicion import Suspicion
 from terrablink.export import export
 from terrablink.export.report import Wishes
 from terrablink.export.report.content import gather
+from terrablink.imagery.clouds.cloud_mask import CloudMask
+from terrablink.imagery.clouds.screen import SUSPECTED_CLOUD
 from terrablink.ui.controllers.recorder import _save_animation, save_image
 
 SIZE, SIDE, WEST, EAST = 96, 24, (40, 24), (40, 72)
@@ -126,8 +126,10 @@ def test_ground_that_is_seen_later_is_not_claimed_until_it_is_checked(tmp_path, 
     scenes.write(tmp_path / "2020-06-01.tif", cleared())
     scenes.write(tmp_path / "2021-06-01_a.tif", after * (in_west | (how != "late piece")), nodata=0)
     with terrablink.detect(tmp_path, path := tmp_path / "p.blink") as project:
-        marks = Suspicion.of(np.tile(~in_west, (SIZE, 1)) * np.uint8(SUSPECTED_CLOUD), 1)
-        project._journal.store.replace_suspicions({} if how == "late piece" else {project.survey.frames[1].id: marks})
+        marks = CloudMask.of(np.tile(~in_west, (SIZE, 1)) * np.uint8(SUSPECTED_CLOUD), 1)
+        project._journal.store.replace_suspected_clouds(
+            {} if how == "late piece" else {project.survey.acquisitions[1].id: marks}
+        )
     with terrablink.open(path) as project:
         project.teach(*xy(WEST), "cleared")
         answer(project, project.sample("cleared", 40), WEST)
@@ -228,5 +230,5 @@ def test_no_export_among_the_images_is_taken_for_one(ann, tmp_path):
     done = terrablink.update(ann.path)
     assert (done.dates, done.waiting) == ((), ())
     with terrablink.detect(folder, tmp_path / "again.blink") as again:
-        assert [len(list(frame.addresses())) for frame in again.survey.frames] == [4, 4]
+        assert [len(list(acquisition.addresses())) for acquisition in again.survey.acquisitions] == [4, 4]
         assert {one.reason for one in again.survey.left_out} == {"a file that Terrablink exported"}

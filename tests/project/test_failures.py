@@ -9,10 +9,10 @@ import pytest
 import scenes
 import terrablink
 from terrablink import Error
-from terrablink.change.pipeline import runners, scanning
-from terrablink.change.pipeline.settings import Settings
-from terrablink.change.pipeline.unfinished import Unfinished
-from terrablink.project import building
+from terrablink.change import runners, scan
+from terrablink.change.checkpoint import Checkpoint
+from terrablink.change.settings import Settings
+from terrablink.project import creation
 from terrablink.project.storage.store import Store
 
 TILES = 16
@@ -24,7 +24,7 @@ def scored(monkeypatch):
     months, real = [], runners.score_tile
 
     def counted(stack, target, box):
-        months.append(target.after.date.frame.when.month)
+        months.append(target.after.date.acquisition.when.month)
         return real(stack, target, box)
 
     monkeypatch.setattr(runners, "score_tile", counted)
@@ -32,7 +32,7 @@ def scored(monkeypatch):
 
 
 def build(survey, path, **options):
-    building.build(survey, Settings(), path, tile_px=64, **options)
+    creation.build(survey, Settings(), path, tile_px=64, **options)
 
 
 def queue_of(path):
@@ -53,10 +53,10 @@ def failing(real, after_calls):
 
 
 @pytest.mark.parametrize(
-    ("owner", "step", "after_calls", "left"), [(Unfinished, "add_tile", 10, 6), (Store, "replace_cues", 0, 0)]
+    ("owner", "step", "after_calls", "left"), [(Checkpoint, "add_tile", 10, 6), (Store, "replace_cues", 0, 0)]
 )
 def test_a_full_disk_at_any_step_keeps_the_finished_tiles(tmp_path, scored, owner, step, after_calls, left):
-    survey = building.understand(scenes.save(tmp_path, *scenes.pair()))
+    survey = creation.understand(scenes.save(tmp_path, *scenes.pair()))
     build(survey, tmp_path / "whole.blink")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(owner, step, failing(getattr(owner, step), after_calls))
@@ -71,10 +71,10 @@ def test_a_full_disk_at_any_step_keeps_the_finished_tiles(tmp_path, scored, owne
 @pytest.mark.parametrize("finished", [0, 1])
 def test_a_full_disk_between_the_dates_of_a_series_scores_none_of_the_stored_ones_again(tmp_path, scored, finished):
     dates = [scenes.shifted(scenes.later(scenes.ground(), seed), 0.4 * seed, 0) for seed in range(4)]
-    survey = building.understand(scenes.save(tmp_path, *dates[:3], scenes.planted(dates[3])))
+    survey = creation.understand(scenes.save(tmp_path, *dates[:3], scenes.planted(dates[3])))
     build(survey, tmp_path / "whole.blink")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Unfinished, "finish_date", failing(Unfinished.finish_date, finished))
+        patch.setattr(Checkpoint, "finish_date", failing(Checkpoint.finish_date, finished))
         with pytest.raises(Error, match=r"disk is full.*resumes"):
             build(survey, tmp_path / "p.blink")
     scored.clear()
@@ -85,9 +85,9 @@ def test_a_full_disk_between_the_dates_of_a_series_scores_none_of_the_stored_one
 
 def test_a_lost_server_keeps_the_finished_tiles(tmp_path, monkeypatch, scored):
     """Nothing is cached, as for a scene too large to keep."""
-    monkeypatch.setattr("terrablink.change.pipeline.dates.CACHE_BYTES", 0)
-    monkeypatch.setattr("terrablink.change.pipeline.dates._MOST_WHOLE_BYTES", 0)
-    monkeypatch.setattr("terrablink.imagery.reading.datasets.MOST_IDLE", 0)
+    monkeypatch.setattr("terrablink.change.preparation.CACHE_BYTES", 0)
+    monkeypatch.setattr("terrablink.change.preparation._MAX_WHOLE_BYTES", 0)
+    monkeypatch.setattr("terrablink.imagery.raster.datasets.MAX_IDLE", 0)
     images, down = scenes.save(tmp_path, *scenes.pair(), driver="COG"), []
 
     def progress(stage, fraction):
@@ -95,7 +95,7 @@ def test_a_lost_server_keeps_the_finished_tiles(tmp_path, monkeypatch, scored):
             down.append(True)
 
     with scenes.serving(tmp_path, lambda _: down and 403) as (server, _):
-        survey = building.understand([f"{server}/{image.name}" for image in images])
+        survey = creation.understand([f"{server}/{image.name}" for image in images])
         with pytest.raises(Error, match=r"2024.*403.*resumes"):
             build(survey, tmp_path / "p.blink", progress=progress)
         down.clear()
@@ -113,10 +113,10 @@ def test_mending_a_later_image_spares_the_dates_before_it(tmp_path, scored):
             raise Error("2024-03-15.tif is damaged.")
 
     with pytest.raises(Error, match="damaged"):
-        build(building.understand(images), tmp_path / "p.blink", progress=lose_march)
+        build(creation.understand(images), tmp_path / "p.blink", progress=lose_march)
     scenes.write(images[2], scenes.planted(dates[2]), names=scenes.BANDS)
     scored.clear()
-    build(building.understand(images), tmp_path / "p.blink")
+    build(creation.understand(images), tmp_path / "p.blink")
     assert scored == [3] * TILES
     assert scenes.near(queue_of(tmp_path / "p.blink")[0])
 
@@ -153,7 +153,7 @@ def test_of_two_adds_at_once_each_is_kept_or_refused(tmp_path, four_dates, momen
                 outcomes[0] = "added"
 
     with terrablink.add(tmp_path / "p.blink", four_dates[3], progress=meanwhile) as project:
-        assert (len(project.survey.frames), outcomes) == (dates, ["added" if dates == 4 else "refused"])
+        assert (len(project.survey.acquisitions), outcomes) == (dates, ["added" if dates == 4 else "refused"])
 
 
 def test_detecting_from_a_stale_table_of_dates_does_not_drop_one_added_since(tmp_path, four_dates):
@@ -161,7 +161,7 @@ def test_detecting_from_a_stale_table_of_dates_does_not_drop_one_added_since(tmp
         survey = project.survey
     terrablink.add(tmp_path / "p.blink", four_dates[2]).close()
     with pytest.raises(Error, match="added"):
-        build(survey, tmp_path / "p.blink", known_frames=[frame.id for frame in survey.frames])
+        build(survey, tmp_path / "p.blink", known_acquisitions=[acquisition.id for acquisition in survey.acquisitions])
 
 
 def test_undo_after_adding_dates_says_that_it_cannot_and_then_goes_on(tmp_path, four_dates):
@@ -182,7 +182,7 @@ def test_a_cap_on_cues_is_told_with_the_strongest_that_was_dropped(tmp_path, mon
     with terrablink.detect(images, tmp_path / "all.blink") as project:
         scores = sorted(project.all_cues().scores, reverse=True)
         assert not project.notices()
-    monkeypatch.setattr(scanning, "MOST_CUES_PER_DATE", 20)
+    monkeypatch.setattr(scan, "MAX_CUES_PER_DATE", 20)
     with terrablink.detect(images, tmp_path / "capped.blink") as project:
         assert len(project.queue()) == 20
         told = re.search(r"left out scored about ([\d.]+\d)", project.notices()[0])

@@ -8,9 +8,9 @@ from affine import Affine
 
 import scenes
 import terrablink
-from terrablink.change.pipeline.settings import Settings
+from terrablink.change.settings import Settings
 from terrablink.imagery import survey as surveys
-from terrablink.project import building
+from terrablink.project import creation
 
 LEFT_PX = 107
 OUTSIDE, FAR_OUTSIDE = (150, 70), (60, 20)
@@ -53,8 +53,8 @@ def test_the_grid_grows_once_two_dates_share_more_and_the_review_stays_on_its_gr
 @pytest.mark.parametrize(("area_left_px", "grows"), [(50, True), (130, False)])
 def test_an_area_limits_the_growth(tmp_path, images, area_left_px, grows):
     area = shapely.box(area_left_px - LEFT_PX, 10, 120, 240)
-    survey = surveys.limited_to(building.understand(images[:2]), area)
-    building.build(survey, Settings(), tmp_path / "p.blink")
+    survey = surveys.limited_to(creation.understand(images[:2]), area)
+    creation.build(survey, Settings(), tmp_path / "p.blink")
     with terrablink.add(tmp_path / "p.blink", images[2:]) as project:
         assert (project.survey.grid != survey.grid) == grows
         assert any(scenes.near(cue, OUTSIDE) for cue in project.queue()) == grows

@@ -16,9 +16,9 @@ import shapely
 import scenes
 import terrablink
 from scenes import polygon, xy
-from terrablink.change.clouds.screen import SUSPECTED_CLOUD
-from terrablink.change.clouds.suspicion import Suspicion
 from terrablink.errors import Cancelled, Error, WouldOverwrite
+from terrablink.imagery.clouds.cloud_mask import CloudMask
+from terrablink.imagery.clouds.screen import SUSPECTED_CLOUD
 from terrablink.project import NOT_SEEN, OUTSIDE_THE_ZONES, Days
 from terrablink.units import area_text
 
@@ -148,7 +148,9 @@ def test_an_added_date_extends_the_map_and_keeps_the_estimate(detected, tmp_path
 def test_a_spot_under_suspected_cloud_overrules_that_patch_alone(built):
     marks = np.zeros((128, 128), np.uint8)
     marks[15:45, 15:45] = marks[80:100, 80:100] = SUSPECTED_CLOUD
-    built._journal.store.replace_suspicions({frame.id: Suspicion.of(marks, 1) for frame in built.survey.frames})
+    built._journal.store.replace_suspected_clouds(
+        {acquisition.id: CloudMask.of(marks, 1) for acquisition in built.survey.acquisitions}
+    )
     with terrablink.open(built.path) as project:
         assert group_at(project, EARLY) == NOT_SEEN
         project.teach(*xy(EARLY), "built")

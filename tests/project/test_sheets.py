@@ -14,8 +14,7 @@ import scenes
 import terrablink
 from terrablink import Error
 from terrablink.export import export
-from terrablink.project.labels.sheets.spelling import is_copy, originals_of
-from terrablink.project.labels.sheets.stamps import Exported, Stamp
+from terrablink.project.sheets.stamps import Exported, Stamp, is_copy, originals_of
 
 READ = ["id", "group", "interest", "note"]
 whole_or_cut = pytest.mark.parametrize("columns", [None, READ], ids=["whole", "cut down"])

@@ -18,14 +18,14 @@ from terrablink.export import export
 from terrablink.export.report import Wishes
 from terrablink.imagery import survey as surveys
 from terrablink.progress import silent
-from terrablink.project import Filter, building
-from terrablink.project.storage import workspace
-from terrablink.project.watching import copying
+from terrablink.project import Filter, creation
+from terrablink.project.storage.folder import locked
+from terrablink.project.watch import arrivals
 
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
-    monkeypatch.setattr(copying, "QUIET_S", 0)
+    monkeypatch.setattr(arrivals, "QUIET_S", 0)
 
 
 def image(month):
@@ -37,7 +37,7 @@ def arrive(folder, month, name="2024-{:02}-15.tif", **options):
 
 
 def months(update):
-    return [frame.when.month for frame in update.dates]
+    return [acquisition.when.month for acquisition in update.dates]
 
 
 def cue_at(project, at):
@@ -137,13 +137,13 @@ def test_bad_arrivals_hold_nothing_else_up(site, drop, tmp_path):
 )
 def test_a_file_that_lacks_its_end_is_unfinished(tmp_path, suffix, driver):
     file = scenes.write(tmp_path / f"a.{suffix}", image(1), driver=driver)
-    assert not copying.unfinished([file], silent)
+    assert not arrivals.why_incomplete([file], silent)
     file.write_bytes(file.read_bytes()[:-500])
-    assert copying.unfinished([file], silent) == {file}
+    assert arrivals.why_incomplete([file], silent) == {file}
 
 
 def test_a_file_that_is_being_filled_in_waits(site, drop, monkeypatch):
-    monkeypatch.setattr(copying, "QUIET_S", 0.5)
+    monkeypatch.setattr(arrivals, "QUIET_S", 0.5)
     file, stop = arrive(drop, 4), threading.Event()
 
     def fill_in():
@@ -174,8 +174,8 @@ def test_a_product_waits_for_all_of_its_bands_and_its_mask(drop, tmp_path):
         assert not update.dates
         assert reason in update.waiting[0]
     deliver(3, ["scl"])
-    (frame,) = terrablink.update(path).dates
-    assert (set(frame.band_names), frame.pieces[0].quality.kind) == (set(scenes.BANDS), "scl")
+    (acquisition,) = terrablink.update(path).dates
+    assert (set(acquisition.band_names), acquisition.granules[0].quality.kind) == (set(scenes.BANDS), "scl")
 
 
 def test_a_date_that_was_not_given_or_was_dropped_stays_out(drop, tmp_path):
@@ -183,7 +183,9 @@ def test_a_date_that_was_not_given_or_was_dropped_stays_out(drop, tmp_path):
     with terrablink.detect(files[1:], tmp_path / "site.blink") as project:
         terrablink.add(project.path, arrive(drop, 4)).close()
         project.refresh()
-        building.build(surveys.with_frames(project.survey, project.survey.frames[:2]), project.settings, project.path)
+        creation.build(
+            surveys.with_acquisitions(project.survey, project.survey.acquisitions[:2]), project.settings, project.path
+        )
     arrive(drop, 5)
     assert months(terrablink.update(project.path)) == [5]
 
@@ -205,7 +207,7 @@ def test_a_project_that_moved_with_its_folder_goes_on(site, tmp_path_factory, tm
 
 
 def test_a_second_update_is_refused_and_an_empty_one_changes_nothing(site):
-    with workspace.locked(site.path), pytest.raises(Error, match="Another detection"):
+    with locked(site.path), pytest.raises(Error, match="Another detection"):
         terrablink.update(site.path)
     assert str(terrablink.update(site.path)) == "No new dates."
     assert not site.refresh()

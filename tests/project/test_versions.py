@@ -53,7 +53,7 @@ def test_the_project_stored_by_format_1_opens_whole(path, tmp_path):
         assert (old.note_of(roof.id), marked.origin) == ("Blue, 5 × 5 px", "marked")
         assert old.outline(roof.id).area == 2500
         assert old.standing(old.queue()[-1].id).set_aside
-        assert all(old.score_maps()[frame.id].exists() for frame in old.survey.frames[1:])
+        assert all(old.score_maps()[acquisition.id].exists() for acquisition in old.survey.acquisitions[1:])
         assert old.redo().action == "label"
         assert len(old.labels()) == 4
     assert scenes.command("export", path, tmp_path / "score.tif").returncode == 0
@@ -130,7 +130,7 @@ def test_maps_that_format_2_exported_are_not_taken_for_imagery(tmp_path):
     scenes.save(tmp_path, *scenes.pair(64, at=(20, 20)))
     for day, name in enumerate(("map", "dates"), 1):
         shutil.copy(FIXTURES / f"format-2-{name}.tif", tmp_path / f"2024-03-0{day}.tif")
-    assert len(read_survey([tmp_path]).frames) == 2
+    assert len(read_survey([tmp_path]).acquisitions) == 2
 
 
 def test_a_migration_that_fails_leaves_the_file_as_it_was(path, monkeypatch):

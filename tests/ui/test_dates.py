@@ -48,7 +48,7 @@ def test_corrections_in_the_table_reach_the_project(analyst, site, tmp_path):
     dates.table.selectRow(1)
     dates.nudge[0].stepUp()
     dates.table.model().item(1, 4).setText("nir,green,red,blue")
-    analyst.until(lambda: dates.survey.frames[1].band_names[0] == "nir")
+    analyst.until(lambda: dates.survey.acquisitions[1].band_names[0] == "nir")
     click(dates, "Area from file…")
     analyst.answer(tmp_path / "area.geojson")
     click(dates, "DEM…")
@@ -56,8 +56,8 @@ def test_corrections_in_the_table_reach_the_project(analyst, site, tmp_path):
     click(dates, "Find changes")
     until_built(analyst)
     survey = analyst.session.project.survey
-    assert survey.frames[1].shift.nudge_px == (0.25, 0)
-    assert survey.frames[1].band_names == ("nir", "green", "red", "blue")
+    assert survey.acquisitions[1].shift.nudge_px == (0.25, 0)
+    assert survey.acquisitions[1].band_names == ("nir", "green", "red", "blue")
     assert (survey.grid.width, survey.grid.height) == pytest.approx((140 + 32, 160 + 32), abs=2)  # with a margin
     assert analyst.stage.scene.terrain.top == pytest.approx(2 * survey.grid.height, rel=0.05)
 
@@ -128,7 +128,7 @@ def column(dates, at):
 
 
 def kept_months(dates):
-    return [frame.when.month for frame in dates.survey.frames]
+    return [acquisition.when.month for acquisition in dates.survey.acquisitions]
 
 
 def click_cell(analyst, row, at, modifier=Qt.KeyboardModifier.NoModifier):
@@ -164,7 +164,7 @@ def test_enter_commits_a_cell_or_a_box_and_starts_no_detection(analyst, table):
         analyst.press("Return")
         analyst.until(lambda: table.table.state() != table.table.State.EditingState)
         QTest.qWait(5)
-    assert (table.survey.frames[0].when.day, column(table, 4)[0]) == (20, "nir, red, green, blue")
+    assert (table.survey.acquisitions[0].when.day, column(table, 4)[0]) == (20, "nir, red, green, blue")
     for box in (table.bands, table.cloud_limit, table.nudge[0]):
         box.setFocus()
         analyst.press("Return")

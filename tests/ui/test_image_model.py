@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QPushButton
 import image_models
 import terrablink
 from image_models import needs_extra
-from terrablink.change.vision import model
+from terrablink.embeddings import model
 from terrablink.ui.controllers import projects
 
 

@@ -18,7 +18,7 @@ from PySide6.QtWidgets import QComboBox, QPushButton
 import scenes
 import terrablink
 from terrablink.imagery.grid import Box
-from terrablink.project import Area, Maps, Total, building
+from terrablink.project import Area, Maps, Total, creation
 from terrablink.ui.models.totals_table import Line, TotalsTable
 from terrablink.units import HECTARE, area_text
 from terrablink.view.clear_dates import clearest_pair
@@ -305,6 +305,10 @@ def is_cleared(col, row):
     return any(max(abs(row - middle[0]), abs(col - middle[1])) < SIDE / 2 for middle in (FIRST, SECOND, THIRD))
 
 
+def distance_to_clearings(spot):
+    return min(abs(scenes.row_col(spot) - middle).max() for middle in (FIRST, SECOND, THIRD))
+
+
 def verify_truly(project, spots):
     for spot in spots:
         project.verify(spot.id, is_cleared(*scenes.row_col(spot)[::-1] + 0.5))
@@ -382,7 +386,7 @@ def test_cannot_tell_moves_on_and_is_counted_as_undecided(analyst, checked):
 
 
 def test_an_answer_that_carries_much_of_the_area_is_asked_again_before_any_figure(analyst, checked):
-    slip = next(spot for spot in checked.sampled("Cleared") if not spot.verdict)
+    slip = max((spot for spot in checked.sampled("Cleared") if spot.verdict is False), key=distance_to_clearings)
     checked.verify(slip.id, True)
     analyst.open(checked.path)
     analyst.press("Ctrl+4")
@@ -443,7 +447,7 @@ def test_a_spot_is_shown_on_its_own_date_or_in_a_long_series_past_haze(tmp_path,
     for at, image in enumerate(dates):
         year, month = divmod(at * months_apart, 12)
         scenes.write(tmp_path / f"{2020 + year}-{month + 1:02}-01.tif", image, names=scenes.BANDS)
-    textures = Textures(building.understand([str(tmp_path)]), None, True, {})
+    textures = Textures(creation.understand([str(tmp_path)]), None, True, {})
     with closing(textures):
         assert clearest_pair(textures, {}, Box(60, 60, 61, 61), 4)[1] == after
 

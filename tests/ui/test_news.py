@@ -6,7 +6,7 @@ import pytest
 import scenes
 import terrablink
 from scenes import GROWING, LATER, PASSING
-from terrablink.project.watching import copying
+from terrablink.project.watch import arrivals
 
 CLOUDY_MONTH = 6
 
@@ -26,7 +26,7 @@ def cue_at(project, at):
 @pytest.fixture
 def site(tmp_path, monkeypatch):
     """Three dates with two findings. Its folder is `drop`, beside it."""
-    monkeypatch.setattr(copying, "QUIET_S", 0)
+    monkeypatch.setattr(arrivals, "QUIET_S", 0)
     arrive(tmp_path / "drop", 1, 2, 3)
     with terrablink.detect(tmp_path / "drop", tmp_path / "site.blink") as project:
         project.label(cue_at(project, GROWING), "roof", "important")

@@ -167,11 +167,11 @@ def test_from_a_dropped_folder_to_the_report(analyst, tmp_path):
     analyst.until(lambda: dates.isVisible() and analyst.stage.sharp and not dates.lane.busy)
     model = dates.table.model()
     model.item(1, 0).setCheckState(Qt.CheckState.Unchecked)
-    analyst.until(lambda: len(dates.survey.frames) == 2)
+    analyst.until(lambda: len(dates.survey.acquisitions) == 2)
     model.item(2, 1).setText("01/02/2025")
     analyst.until(lambda: "one meaning" in dates.problem.text())
     model.item(2, 1).setText("2025-06-30 10:45")
-    analyst.until(lambda: dates.survey.frames[1].when.year == 2025 and analyst.stage.sharp)
+    analyst.until(lambda: dates.survey.acquisitions[1].when.year == 2025 and analyst.stage.sharp)
     dates.area_buttons[0].click()
     for corner in [(20, 100), (20, 240), (180, 240), (180, 100)]:
         analyst.click(analyst.screen_of(*corner))

@@ -9,7 +9,7 @@ from PySide6.QtGui import QColor, QImage
 import scenes
 import terrablink
 from terrablink import export
-from terrablink.view.textures import SUSPICION_COLOUR
+from terrablink.view.textures import SUSPECTED_CLOUD_COLOUR
 
 CLOUD_AT = (70, 180)
 
@@ -25,7 +25,7 @@ def cloudy(analyst, tmp_path):
 
 def has_tag(widget):
     image = widget.grab().toImage().convertToFormat(QImage.Format.Format_RGB32)
-    return (np.frombuffer(image.constBits(), np.uint32) == QColor(*SUSPICION_COLOUR).rgb()).sum() > 100
+    return (np.frombuffer(image.constBits(), np.uint32) == QColor(*SUSPECTED_CLOUD_COLOUR).rgb()).sum() > 100
 
 
 def test_it_is_hatched_on_its_own_date_until_turned_off(cloudy):

@@ -159,7 +159,7 @@ def test_coverage_tells_inspected_from_unseen_from_hidden(analyst, tmp_path):
     analyst.open(tmp_path / "p.blink")
     analyst.press("Down")
     display = analyst.desk.display
-    analyst.until(lambda: display.coverage.cells(display.survey.frames[1].id))
+    analyst.until(lambda: display.coverage.cells(display.survey.acquisitions[1].id))
     analyst.press("Home", "O")
     analyst.settle()
     inspected, unseen, hidden = (

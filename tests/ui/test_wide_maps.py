@@ -13,7 +13,7 @@ from PySide6.QtGui import QColor
 import scenes
 import terrablink
 from terrablink import budget
-from terrablink.mapping.describing.scenery import Scenery
+from terrablink.mapping.features.feature_cache import FeatureCache
 from terrablink.project import Maps
 
 SIZE = 768
@@ -34,7 +34,7 @@ def plain(tmp_path_factory):
 
 @pytest.fixture
 def teaching(analyst, plain, tmp_path, monkeypatch):
-    monkeypatch.setattr("terrablink.project.maps.snapshot._MOST_PROMPT_CELLS", 0)
+    monkeypatch.setattr("terrablink.project.maps.group_maps._MAX_PROMPT_CELLS", 0)
     monkeypatch.setattr(budget, "_ROOM_BYTES", BUDGET_BYTES)
     budget.CACHES.limit(BUDGET_BYTES)
     analyst.open(shutil.copytree(plain, tmp_path / plain.name))
@@ -95,8 +95,8 @@ def test_taking_up_the_tool_again_prepares_the_view_for_a_click(teaching):
 
 
 def test_a_click_describes_nothing_again_and_the_memory_is_given_back_afterwards(teaching, monkeypatch):
-    described, describe = [], Scenery.describe
-    monkeypatch.setattr(Scenery, "describe", lambda *box: described.append(box) or describe(*box))
+    described, describe = [], FeatureCache.describe
+    monkeypatch.setattr(FeatureCache, "describe", lambda *box: described.append(box) or describe(*box))
     teaching.click(teaching.screen_of(*TWIN))
     teaching.until(lambda: teaching.desk.tallies.counted and teaching.desk.settled)
     assert not described

@@ -13,17 +13,16 @@ import image_models
 import scenes
 import terrablink
 from image_models import FINE, ROOF_PX, ROOFS, needs_extra, roof_of
-from terrablink.change.cues.features import tokens
-from terrablink.change.pipeline.settings import Settings
-from terrablink.change.pipeline.tokenising import STAGE
-from terrablink.change.vision import model
+from terrablink.change.cues.features import embedding
+from terrablink.change.embedder import STAGE
+from terrablink.change.settings import Settings
+from terrablink.embeddings import model
 from terrablink.export import export
 from terrablink.imagery import survey as surveys
 from terrablink.imagery.grid import Box
-from terrablink.mapping.describing.features import Features
-from terrablink.mapping.describing.tokens import TokenRecipe
-from terrablink.project import building
-from terrablink.project.storage.tokens import archive_of
+from terrablink.mapping.features.cell_features import CellFeatures, EmbeddingFeatures
+from terrablink.project import creation
+from terrablink.project.storage.embedding_files import archive_of
 
 pytestmark = needs_extra
 
@@ -44,7 +43,7 @@ with terrablink.open(sys.argv[1]) as project:
 @pytest.fixture
 def passes(monkeypatch):
     """The shape of each picture that the network is given."""
-    from terrablink.change.vision.network import Network
+    from terrablink.embeddings.network import Network
 
     shapes, call = [], Network.__call__
     monkeypatch.setattr(Network, "__call__", lambda self, picture: shapes.append(picture.shape) or call(self, picture))
@@ -57,8 +56,8 @@ def fine(tiny_model, tmp_path):
         yield project
 
 
-def tokens_of(project, ids=None):
-    return tokens.of(project.features(ids or [cue.id for cue in project.queue()]))
+def embeddings_of(project, ids=None):
+    return embedding.of(project.features(ids or [cue.id for cue in project.queue()]))
 
 
 def mark(project, at, before=0, after=1):
@@ -91,7 +90,7 @@ def test_the_real_model_finds_a_change_of_pattern_and_others_like_it(tmp_path):
         assert roofs.sum() < 2 * len(ROOFS) * 30**2
 
 
-def test_token_peaks_join_the_detectors_cues_and_all_have_tokens(fine, tmp_path):
+def test_embedding_peaks_join_the_detectors_cues_and_all_have_embeddings(fine, tmp_path):
     with terrablink.detect(tmp_path / "in", tmp_path / "plain.blink") as plain:
         own = {cue.id for cue in plain.queue()}
     cues = fine.queue()
@@ -99,8 +98,8 @@ def test_token_peaks_join_the_detectors_cues_and_all_have_tokens(fine, tmp_path)
     added = [cue for cue in cues if cue.id not in own]
     assert {roof_of(cue) for cue in added} - {None}
     assert all(fine.outline(cue.id).contains(shapely.Point(cue.x, cue.y)) for cue in added)
-    on_a_roof, distance = np.array([roof_of(cue) is not None for cue in cues]), tokens_of(fine).distance
-    assert tokens_of(fine).seen.all()
+    on_a_roof, distance = np.array([roof_of(cue) is not None for cue in cues]), embeddings_of(fine).distance
+    assert embeddings_of(fine).seen.all()
     assert np.median(distance[on_a_roof]) > 3 * np.median(distance[~on_a_roof])
     assert not [notice for notice in fine.notices() if "Detect again" in notice]
 
@@ -113,12 +112,12 @@ def test_info_and_the_report_name_the_model_and_only_info_its_folder(fine, tiny_
     assert str(tiny_model.parent) not in report
 
 
-def test_a_cells_tokens_do_not_depend_on_its_box_and_a_preview_has_some_of_them(fine):
-    recipe = TokenRecipe(archive_of(fine._journal.detection, fine.path))
+def test_a_cells_embeddings_do_not_depend_on_its_box_and_a_preview_has_some_of_them(fine):
+    recipe = EmbeddingFeatures(archive_of(fine._journal.detection, fine.path))
 
     def planes(cells, cell_px):
         first = np.ones(cells.shape, np.int16)
-        nothing = Features(np.zeros((1, first.size), np.float32), first, first)
+        nothing = CellFeatures(np.zeros((1, first.size), np.float32), first, first)
         return recipe.beside(nothing, cells, cell_px, first).values[:-1].reshape(-1, *cells.shape)
 
     whole = planes(Box(0, 0, 128, 128), 2)
@@ -177,18 +176,18 @@ def test_only_an_added_date_is_run_and_never_by_other_weights(tiny_model, tmp_pa
     *images, third = scenes.save(tmp_path / "in", *dates, place=FINE)
     with terrablink.detect(images, tmp_path / "p.blink", model=folder) as project:
         marked = mark(project, ROOFS[0])
-        before = tokens_of(project, [marked.id]).after
+        before = embeddings_of(project, [marked.id]).after
     image_models.tiny(folder, seed=1)
     with pytest.raises(terrablink.Error, match="does not hold the weights"):
         terrablink.add(tmp_path / "p.blink", third)
     passes.clear()
     with terrablink.add(tmp_path / "p.blink", third, model=tiny_model) as project:
         assert len(passes) == 1
-        assert (tokens_of(project, [marked.id]).after == before).all()
-        assert tokens_of(project).seen.all()
+        assert (embeddings_of(project, [marked.id]).after == before).all()
+        assert embeddings_of(project).seen.all()
         months = {roof_of(cue): cue.after.month for cue in reversed(project.queue())}
         assert [months[roof] for roof in (1, 2, 3)] == [2, 3, 3]
-        assert tokens_of(project, [cue.id for cue in project.compare("2024-01", "2024-03")]).seen.all()
+        assert embeddings_of(project, [cue.id for cue in project.compare("2024-01", "2024-03")]).seen.all()
         project.teach(*(FINE["transform"] @ (130, 120)), None)
         assert all(mapped(project, "roof")[at] for at in ROOFS)
 
@@ -199,11 +198,11 @@ def test_detecting_again_with_another_model_or_none_keeps_the_labels(fine, tiny_
     assert not passes
     terrablink.detect(tmp_path / "in", fine.path, model=image_models.tiny(tmp_path / "b", "vit", patch_px=16)).close()
     assert fine.labels() == {marked.id: "roof"}
-    assert tokens_of(fine, [marked.id]).seen.all()
+    assert embeddings_of(fine, [marked.id]).seen.all()
     assert not first & set((fine.path / "tokens").iterdir())
     terrablink.detect(tmp_path / "in", fine.path).close()
     assert fine.labels() == {marked.id: "roof"}
-    assert tokens_of(fine) is None
+    assert embeddings_of(fine) is None
     assert not (fine.path / "tokens").exists()
 
 
@@ -213,20 +212,20 @@ def test_labels_merge_between_a_project_with_a_model_and_one_without(fine, tmp_p
         fine.merge(plain.path)
         plain.merge(fine.path)
         assert plain.labels() == fine.labels() == {theirs.id: "roof", ours.id: "roof"}
-    assert tokens_of(fine, [theirs.id]).seen.all()
+    assert embeddings_of(fine, [theirs.id]).seen.all()
 
 
-def test_saved_groups_carry_their_tokens_into_another_scenes_components(fine, tiny_model, tmp_path):
+def test_saved_groups_carry_their_embeddings_into_another_scenes_components(fine, tiny_model, tmp_path):
     marked = mark(fine, ROOFS[0])
     fine.save_groups(tmp_path / "groups.json")
     assert tiny_model.parent.name not in (tmp_path / "groups.json").read_text()
     with terrablink.detect(image_models.pair(tmp_path / "wider", 330), tmp_path / "q.blink", model=tiny_model) as other:
         other.apply_groups(tmp_path / "groups.json")
-        example, own = tokens_of(other, [f"e{marked.id[1:]}", mark(other, ROOFS[0]).id]).after
+        example, own = embeddings_of(other, [f"e{marked.id[1:]}", mark(other, ROOFS[0]).id]).after
     assert example @ own > 0.9 * np.linalg.norm(example) * np.linalg.norm(own)
 
 
-def test_a_copy_that_lost_its_tokens_says_so_and_still_maps(fine, tiny_model, tmp_path):
+def test_a_copy_that_lost_its_embeddings_says_so_and_still_maps(fine, tiny_model, tmp_path):
     shutil.rmtree(fine.path / "tokens")
     assert "lost some of the image model's tokens" in fine.notices()[-1]
     assert fine.searcher().similar(mark(fine, ROOFS[0]), 3)
@@ -243,7 +242,7 @@ def test_ground_that_a_date_lacks_is_compared_with_the_date_before(tiny_model, t
         scenes.save(tmp_path, *dates, place=FINE, nodata=0), tmp_path / "p.blink", model=tiny_model
     ) as project:
         cues = project.queue()
-        assert tokens_of(project).seen.all()
+        assert embeddings_of(project).seen.all()
     assert not [cue for cue in cues if image_models.row_col(cue)[1] < 127 and 2 in (cue.before.month, cue.after.month)]
     assert {roof_of(cue) for cue in cues if cue.after.month == 3} >= {0, 1, 2, 3}
 
@@ -253,13 +252,13 @@ def test_imagery_of_one_band_or_many_is_run(tiny_model, tmp_path, bands):
     dates = scenes.ground(), scenes.later(image_models.roofed(scenes.ground()))
     images = scenes.save(tmp_path, *(image[bands] for image in dates), place=FINE)
     with terrablink.detect(images, tmp_path / "p.blink", model=tiny_model) as project:
-        assert roof_of(project.queue()[tokens_of(project).distance.argmax()]) is not None
+        assert roof_of(project.queue()[embeddings_of(project).distance.argmax()]) is not None
 
 
 def test_only_the_tiles_of_an_area_are_run(tiny_model, tmp_path, passes):
     area = shapely.Polygon([(0, 0), (640, 0), (640, 100), (100, 100), (100, 640), (0, 640)])
-    survey = surveys.limited_to(building.understand(image_models.pair(tmp_path / "in", 640)), area)
-    building.build(survey, Settings(model=str(tiny_model)), tmp_path / "p.blink")
+    survey = surveys.limited_to(creation.understand(image_models.pair(tmp_path / "in", 640)), area)
+    creation.build(survey, Settings(model=str(tiny_model)), tmp_path / "p.blink")
     assert len(passes) == 2 * 3
     with terrablink.open(tmp_path / "p.blink") as project:
         assert all(

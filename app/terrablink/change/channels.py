@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from terrablink.arrays import Array
-from terrablink.imagery.roles import ROLES
+from terrablink.imagery.band_roles import ROLES
 
-MOST_PLANES = 16
-MOST_CHANNELS = 8
+MAX_PLANES = 16
+MAX_CHANNELS = 8
 
 
 def mixing(bands: int, planes: int) -> Array:
@@ -21,15 +21,15 @@ def mixing(bands: int, planes: int) -> Array:
 
 def planes_of(values: Array) -> Array:
     """The bands that detectors see: all of them, or hyperspectral ones averaged in runs."""
-    return values if len(values) <= MOST_PLANES else np.tensordot(mixing(len(values), MOST_PLANES), values, 1)
+    return values if len(values) <= MAX_PLANES else np.tensordot(mixing(len(values), MAX_PLANES), values, 1)
 
 
 class Channels:
-    """The compared bands of the date that has most. More than `MOST_CHANNELS` are averaged in runs."""
+    """The compared bands of the date that has most. More than `MAX_CHANNELS` are averaged in runs."""
 
     def __init__(self, bands_by_date: Sequence[Sequence[str]]) -> None:
         self._bands = max(bands_by_date, key=len)
-        self._runs = mixing(len(self._bands), min(len(self._bands), MOST_CHANNELS))
+        self._runs = mixing(len(self._bands), min(len(self._bands), MAX_CHANNELS))
         self.names = tuple(self._name(np.flatnonzero(run)) for run in self._runs)
 
     def _name(self, members: Array) -> str:
@@ -39,7 +39,7 @@ class Channels:
     def weights(self, bands: Sequence[str]) -> Array:
         """(channels, planes) for a date with these bands. A channel that the date lacks has no weights."""
         if not self.matches_by_name(bands):
-            return mixing(min(len(bands), MOST_PLANES), len(self.names))
+            return mixing(min(len(bands), MAX_PLANES), len(self.names))
         weights = self._runs[:, [self._bands.index(band) for band in bands]]
         return weights / np.maximum(weights.sum(axis=1, keepdims=True), np.float32(1e-9))
 
@@ -48,6 +48,6 @@ class Channels:
 
         An unnamed band is called by its number, which proves little where the counts are far apart.
         """
-        if len(self._bands) > MOST_PLANES or not set(bands) <= set(self._bands):
+        if len(self._bands) > MAX_PLANES or not set(bands) <= set(self._bands):
             return False
         return set(bands) <= ROLES.keys() or 2 * len(bands) > len(self._bands)

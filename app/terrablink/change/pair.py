@@ -10,13 +10,11 @@ import numpy as np
 from terrablink import kernels
 from terrablink.arrays import Array
 from terrablink.change.channels import Channels, mixing
-from terrablink.imagery.grid import Box
+from terrablink.imagery.band_roles import colour_bands
+from terrablink.imagery.filters import blur
+from terrablink.imagery.grid import CELL, Box
 from terrablink.imagery.pixels import Pixels, block_mean
-from terrablink.imagery.roles import colour_bands
 from terrablink.imagery.stretch import Stretch
-
-CELL = 2
-"""Scores are pooled onto cells of this many pixels a side."""
 
 _STATISTICS_PIXELS = 60_000
 _SIGMAS_FROM_10_TO_90_PERCENT = 2.56
@@ -136,12 +134,3 @@ def _parts_with_holes(valid: Array) -> Iterator[Box]:
         for run in np.split(cols, np.flatnonzero(np.diff(cols) > _FILL_STRIP_PX // 2) + 1) if len(cols) else ():
             rows = top + np.flatnonzero(holes[:, run[0] : run[-1] + 1].any(axis=1))
             yield Box(int(rows[0]), int(run[0]), int(rows[-1]) + 1, int(run[-1]) + 1)
-
-
-def blur_reach(sigma: float) -> int:
-    return max(1, round(2.5 * sigma))
-
-
-def blur(plane: Array, sigma: float, out: Array | None = None) -> Array:
-    size = 2 * blur_reach(sigma) + 1
-    return cv2.GaussianBlur(plane, (size, size), sigma, dst=out)

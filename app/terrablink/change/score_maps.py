@@ -10,10 +10,9 @@ from rasterio.windows import Window
 
 from terrablink import kernels
 from terrablink.arrays import Array
-from terrablink.change.pair import CELL
-from terrablink.imagery.address import Address
-from terrablink.imagery.grid import Box, Grid
-from terrablink.imagery.reading.datasets import Datasets
+from terrablink.imagery.addresses import Address
+from terrablink.imagery.grid import CELL, Box, Grid
+from terrablink.imagery.raster.datasets import Datasets
 
 COARSE = 8
 """The coarse copy holds the highest of this many cells a side."""

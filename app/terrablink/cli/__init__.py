@@ -6,22 +6,22 @@ from contextlib import suppress
 
 import click
 
-from terrablink.cli import describing, detecting, mapping, sharing, viewing, watching
+from terrablink.cli import detection, results, watch
 from terrablink.errors import Error
 
 
 @click.group(
     commands=[
-        viewing.view,
-        detecting.detect,
-        detecting.add,
-        watching.search,
-        watching.update,
-        mapping.write_map,
-        mapping.totals,
-        sharing.export,
-        sharing.merge,
-        describing.info,
+        detection.view,
+        detection.detect,
+        detection.add,
+        watch.search,
+        watch.update,
+        results.write_map,
+        results.totals,
+        results.export,
+        results.merge,
+        detection.info,
     ],
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -31,7 +31,7 @@ from terrablink.errors import Error
 def commands(context: click.Context) -> None:
     """Find the unusual changes between images of one place. With no command, open the viewer."""
     if context.invoked_subcommand is None:
-        viewing.resume()
+        detection.resume()
 
 
 def main() -> None:

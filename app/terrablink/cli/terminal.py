@@ -74,6 +74,6 @@ def print_state(project: "Project") -> None:
     for notice in project.notices():
         click.echo(notice)
     click.echo(
-        f"{project.path.name}: {len(project.survey.frames)} dates, {len(project.listed()):,} cues in the queue, "
+        f"{project.path.name}: {len(project.survey.acquisitions)} dates, {len(project.listed()):,} cues in the queue, "
         f"{len(project.labels()):,} labelled, {len(project.findings()):,} findings."
     )

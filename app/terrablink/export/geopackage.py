@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from terrablink.arrays import Array
-from terrablink.export.listing import COLUMNS, Entry, entries
+from terrablink.export.listing import COLUMNS, CueRecord, entries
 from terrablink.mapping.writing import styles
 from terrablink.mapping.writing.geopackage import add_layer
 from terrablink.project import Project
@@ -23,7 +23,7 @@ def write(project: Project, path: Path, only: frozenset[str] | None) -> None:
     _write_layer(path, "findings", findings, crs, _FINDING_OPACITY)
 
 
-def _write_layer(path: Path, layer: str, listed: list[Entry], crs: str | None, fill_opacity: float) -> None:
+def _write_layer(path: Path, layer: str, listed: list[CueRecord], crs: str | None, fill_opacity: float) -> None:
     types: dict[object, type] = {str: object, int: np.int64}
     columns: dict[str, Array] = {
         column.name: np.array([getattr(entry.fields, column.name) for entry in listed], types.get(column.type, float))
@@ -35,7 +35,7 @@ def _write_layer(path: Path, layer: str, listed: list[Entry], crs: str | None, f
         _add_chips(db, layer, listed)
 
 
-def _add_chips(db: sqlite3.Connection, layer: str, listed: list[Entry]) -> None:
+def _add_chips(db: sqlite3.Connection, layer: str, listed: list[CueRecord]) -> None:
     # pyogrio writes no blobs. The spatial index's triggers name these functions, but do not run here.
     for function in ("ST_IsEmpty", "ST_MinX", "ST_MaxX", "ST_MinY", "ST_MaxY"):
         db.create_function(function, 1, lambda _: None)

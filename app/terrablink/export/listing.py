@@ -9,8 +9,8 @@ import numpy as np
 import shapely
 
 from terrablink.errors import Error
-from terrablink.imagery.frames import Frame
-from terrablink.imagery.lon_lat import in_lon_lat
+from terrablink.imagery.acquisitions import Acquisition
+from terrablink.imagery.footprints import in_lon_lat
 from terrablink.project import Cue, Filter, Project
 
 _NO_GROUP_COLOUR = "#ffffff"
@@ -52,7 +52,7 @@ COLUMNS = fields(Fields)
 
 
 @dataclass(frozen=True)
-class Entry:
+class CueRecord:
     fields: Fields
     colour: str
     outline: shapely.Geometry
@@ -75,19 +75,19 @@ def chosen_ids(project: Project, wanted: Filter | Iterable[str]) -> frozenset[st
     return frozenset(passing if wanted.ids is None else passing.only(wanted.ids))
 
 
-def entries(project: Project, only: Container[str] | None = None, *, findings_only: bool = False) -> list[Entry]:
+def entries(project: Project, only: Container[str] | None = None, *, findings_only: bool = False) -> list[CueRecord]:
     """The findings, then the queue in its order, then what was labelled to be ignored."""
     listed = _cues_with_status(project, findings_only=findings_only)
     listed = [(cue, status) for cue, status in listed if only is None or cue.id in only]
     cues = [cue for cue, _ in listed]
     ids = [cue.id for cue in cues]
-    frames = {frame.id: frame for frame in project.survey.frames}
+    acquisitions = {acquisition.id: acquisition for acquisition in project.survey.acquisitions}
     facts = zip(listed, project.stored_cues(ids), _lon_lats(project, cues), project.stamps(ids), strict=True)
     result = []
     for rank, ((cue, status), stored, (lon, lat), stamp) in enumerate(facts, 1):
         group, labelled, *_ = project.standing(cue.id)
         labelling = project.labelling_of(cue.id)
-        before, after = frames.get(cue.before_frame), frames.get(cue.after_frame)
+        before, after = acquisitions.get(cue.before_frame), acquisitions.get(cue.after_frame)
         said = Fields(
             id=cue.id,
             rank=rank,
@@ -114,11 +114,11 @@ def entries(project: Project, only: Container[str] | None = None, *, findings_on
             suspected=cue.suspected or "",
             before_image=_image_names(before),
             after_image=_image_names(after),
-            simulated="yes" if any(frame and frame.simulated for frame in (before, after)) else "no",
+            simulated="yes" if any(acquisition and acquisition.simulated for acquisition in (before, after)) else "no",
             stamp=stamp,
         )
         colour = group.colour if group else _NO_GROUP_COLOUR
-        result.append(Entry(said, colour, shapely.from_wkb(stored.outline), stored.chips))
+        result.append(CueRecord(said, colour, shapely.from_wkb(stored.outline), stored.chips))
     return result
 
 
@@ -145,14 +145,16 @@ def _lon_lats(project: Project, cues: list[Cue]) -> list[tuple[float | None, flo
     return [tuple(point.tolist()) if np.isfinite(point).all() else (None, None) for point in points]
 
 
-def _image_names(frame: Frame | None) -> str:
+def _image_names(acquisition: Acquisition | None) -> str:
     """A date may be a mosaic of several files."""
-    if frame is None:
+    if acquisition is None:
         return ""
-    return "; ".join(dict.fromkeys([frame.name, *(piece.bands[0].address.name for piece in frame.pieces[1:])]))
+    return "; ".join(
+        dict.fromkeys([acquisition.name, *(granule.bands[0].address.name for granule in acquisition.granules[1:])])
+    )
 
 
-def lon_lat_outlines(project: Project, listed: list[Entry], format_name: str) -> list[shapely.Geometry]:
+def lon_lat_outlines(project: Project, listed: list[CueRecord], format_name: str) -> list[shapely.Geometry]:
     """As RFC 7946 wants them: in WGS 84, anticlockwise, and cut at the antimeridian."""
     grid = project.survey.grid
     if not grid.on_earth:

@@ -9,28 +9,28 @@ import numpy as np
 from affine import Affine
 
 from terrablink.arrays import Array
-from terrablink.change.clouds.suspicion import as_holes
-from terrablink.imagery import roles
-from terrablink.imagery.frames import Frame
+from terrablink.imagery import band_roles
+from terrablink.imagery.acquisitions import Acquisition
+from terrablink.imagery.clouds.cloud_mask import as_holes
 from terrablink.imagery.grid import Box, Grid
 from terrablink.imagery.masks import NODATA
 from terrablink.imagery.pixels import Pixels
-from terrablink.imagery.reading.overviews import Overviews
-from terrablink.imagery.reading.stack import Stack
+from terrablink.imagery.raster.overviews import Overviews
+from terrablink.imagery.raster.stack import Stack
 from terrablink.imagery.stretch import Stretch
-from terrablink.project import Maps, Piece, Project, overview_file
+from terrablink.project import Maps, MapTile, Project, overview_file
 
 BLANK_GREY = 228
 
 _GLANCE_PX = 512
-_MOST_TRIED = 24  # of the latest dates, in search of a clear one
+_MAX_TRIED = 24  # of the latest dates, in search of a clear one
 _CLEAR_ENOUGH = 0.97  # as a share of the clearest's clear ground
 _STARK_ENOUGH = 0.8  # as a share of the best contrast
 _CASING_SHADE = 0.45
 
 
 @dataclass(frozen=True)
-class Sheet:
+class PictureFrame:
     """A picture's size, and where the grid lies on it."""
 
     width: int
@@ -40,7 +40,7 @@ class Sheet:
     """The part of the grid that it shows."""
 
     @classmethod
-    def of(cls, grid: Grid, box: Box, longest_px: int) -> "Sheet":
+    def of(cls, grid: Grid, box: Box, longest_px: int) -> "PictureFrame":
         """With square pixels and the map's north up, whichever way the grid's rows run."""
         turn = np.diag([1, -1]) @ grid.ground_matrix()
         extent = abs(turn) @ box.shape[::-1]
@@ -50,13 +50,13 @@ class Sheet:
         centred = Affine.translation(-(box.left + box.right) / 2, -(box.top + box.bottom) / 2)
         return cls(width, height, Affine(a, b, width / 2, d, e, height / 2) @ centred, box)
 
-    def squared(self) -> "Sheet":
+    def squared(self) -> "PictureFrame":
         """Made as wide as it is high, about the same centre."""
         side = max(self.width, self.height)
         moved = Affine.translation((side - self.width) / 2, (side - self.height) / 2) @ self.from_grid
         corners = np.array([~moved @ corner for corner in ((0, 0), (side, 0), (0, side), (side, side))])
         (left, top), (right, bottom) = np.floor(corners.min(axis=0)), np.ceil(corners.max(axis=0))
-        return Sheet(side, side, moved, Box(int(top), int(left), int(bottom), int(right)))
+        return PictureFrame(side, side, moved, Box(int(top), int(left), int(bottom), int(right)))
 
     @property
     def zoom(self) -> float:
@@ -84,52 +84,58 @@ class Sheet:
         laid[covered == 0] = beyond
         return laid
 
-    def piece(self, maps: Maps) -> Piece:
+    def piece(self, maps: Maps) -> MapTile:
         """The map on the box that `laid` takes."""
         return maps.piece(self.level, self.level_box)
 
 
-class Pictures:
+class ColourImagery:
     def __init__(self, project: Project, stack: Stack, overviews: Overviews) -> None:
         self._grid, self._stack, self._overviews = project.survey.grid, stack, overviews
-        self._suspicions = project.suspicions()
-        self._glances: dict[Frame, Pixels] = {}
+        self._suspected_clouds = project.suspected_clouds()
+        self._glances: dict[Acquisition, Pixels] = {}
         self._glance_level = max(0, int(np.ceil(np.log2(max(self._grid.box.shape) / _GLANCE_PX))))
         self._glance_box = self._grid.coarser(2**self._glance_level).box
 
-    def picture(self, frame: Frame, sheet: Sheet) -> Array:
+    def picture(self, acquisition: Acquisition, sheet: PictureFrame) -> Array:
         """(rows, columns, 3) uint8, red first."""
-        glance, pixels = self._glance(frame), self._read(frame, sheet.level_box, sheet.level)
+        glance, pixels = self._glance(acquisition), self._read(acquisition, sheet.level_box, sheet.level)
         colours = Stretch.of(glance.values[:, glance.clear]).colours(pixels.values)
         if colours.ndim == 2:
             colours = cv2.cvtColor(colours, cv2.COLOR_GRAY2RGB)
         colours[pixels.state == NODATA] = BLANK_GREY
         return sheet.laid(colours, BLANK_GREY, cv2.INTER_CUBIC)
 
-    def later_frame(self, frames: Sequence[Frame], maps: Maps | None) -> Frame:
+    def later_acquisition(self, acquisitions: Sequence[Acquisition], maps: Maps | None) -> Acquisition:
         """Of the last dates, the latest that is about as clear as any, and shows the mapped ground about as well.
 
         The very last is often under cloud or snow, or leafless, so that a clearing looks like the forest.
         """
-        glances = {frame: self._glance(frame) for frame in frames[-_MOST_TRIED:]}
+        glances = {acquisition: self._glance(acquisition) for acquisition in acquisitions[-_MAX_TRIED:]}
         most_clear = max(glance.clear.sum() for glance in glances.values())
-        clear = [frame for frame, glance in glances.items() if glance.clear.sum() >= _CLEAR_ENOUGH * most_clear]
+        clear = [
+            acquisition for acquisition, glance in glances.items() if glance.clear.sum() >= _CLEAR_ENOUGH * most_clear
+        ]
         if maps is None or len(clear) == 1:
             return clear[-1]
         mapped = maps.piece(self._glance_level, self._glance_box).group.max(axis=0) > 0
-        contrasts = {frame: _contrast(glances[frame], mapped) for frame in clear}
-        return [frame for frame in clear if contrasts[frame] >= _STARK_ENOUGH * max(contrasts.values())][-1]
+        contrasts = {acquisition: _contrast(glances[acquisition], mapped) for acquisition in clear}
+        return [
+            acquisition for acquisition in clear if contrasts[acquisition] >= _STARK_ENOUGH * max(contrasts.values())
+        ][-1]
 
-    def _glance(self, frame: Frame) -> Pixels:
+    def _glance(self, acquisition: Acquisition) -> Pixels:
         """The whole of a date, small, with suspected cloud masked."""
-        if frame not in self._glances:
+        if acquisition not in self._glances:
             box, level = self._glance_box, self._glance_level
-            pixels = self._read(frame, box, level)
-            self._glances[frame] = as_holes(pixels, self._suspicions.get(frame.id), box, 2**level)
-        return self._glances[frame]
+            pixels = self._read(acquisition, box, level)
+            self._glances[acquisition] = as_holes(pixels, self._suspected_clouds.get(acquisition.id), box, 2**level)
+        return self._glances[acquisition]
 
-    def _read(self, frame: Frame, box: Box, level: int) -> Pixels:
-        return self._overviews.read(self._stack, frame, box, roles.colour_bands(frame.band_names), level)
+    def _read(self, acquisition: Acquisition, box: Box, level: int) -> Pixels:
+        return self._overviews.read(
+            self._stack, acquisition, box, band_roles.colour_bands(acquisition.band_names), level
+        )
 
 
 def _contrast(pixels: Pixels, mapped: Array) -> float:
@@ -141,11 +147,11 @@ def _contrast(pixels: Pixels, mapped: Array) -> float:
 
 
 @contextmanager
-def pictures_of(project: Project) -> Iterator[Pictures]:
+def pictures_of(project: Project) -> Iterator[ColourImagery]:
     project.require_imagery()
     grid = project.survey.grid
     with Stack(grid) as stack, closing(Overviews(grid, overview_file(project.path))) as overviews:
-        yield Pictures(project, stack, overviews)
+        yield ColourImagery(project, stack, overviews)
 
 
 def paint(picture: Array, where: Array, colour: str, fill_opacity: float, line_px: int) -> None:

@@ -10,14 +10,13 @@ import rasterio
 import rasterio.shutil
 from rasterio.windows import Window
 
-from terrablink.change.pair import CELL
 from terrablink.change.score_maps import from_levels, read_levels
 from terrablink.errors import Error
 from terrablink.files import GDAL_ERRORS
-from terrablink.imagery.exports import EXPORT_TAG
-from terrablink.imagery.frames import Frame
-from terrablink.imagery.grid import Box, Grid
-from terrablink.imagery.reading.datasets import Datasets
+from terrablink.imagery.acquisitions import Acquisition
+from terrablink.imagery.grid import CELL, Box, Grid
+from terrablink.imagery.own_exports import EXPORT_TAG
+from terrablink.imagery.raster.datasets import Datasets
 from terrablink.project import Project
 
 _BLOCK_PX = 512
@@ -29,7 +28,9 @@ _COG_OPTIONS = {"compress": "deflate", "level": 1, "resampling": "average", "big
 def write(project: Project, path: Path) -> None:
     """Float32 on the project's grid: a band for each date that was scored, NaN where nothing was seen."""
     grid, files = project.survey.grid, project.score_maps()
-    maps = [(frame, files[frame.id]) for frame in project.survey.frames if frame.id in files]
+    maps = [
+        (acquisition, files[acquisition.id]) for acquisition in project.survey.acquisitions if acquisition.id in files
+    ]
     if not maps or not all(file.exists() for _, file in maps):
         raise Error(f"{project.path.name} holds no score maps, or has lost some. Detect on two or more dates.")
     plain = path.with_name(f"plain-{path.name}")
@@ -52,15 +53,15 @@ def _blocks(grid: Grid) -> Iterator[tuple[Box, Window]]:
         yield cells, Window(box.left, box.top, cols, rows)
 
 
-def _write_plain(maps: list[tuple[Frame, Path]], grid: Grid, path: Path) -> list[int]:
+def _write_plain(maps: list[tuple[Acquisition, Path]], grid: Grid, path: Path) -> list[int]:
     """A COG cannot be written block by block, so this comes first. Returns a checksum for each band."""
     place = {"width": grid.width, "height": grid.height, "crs": grid.crs, "transform": grid.transform}
     bands = {"count": len(maps), "dtype": "float32", "nodata": np.nan, "blockxsize": _BLOCK_PX, "blockysize": _BLOCK_PX}
     checksums = []
     with closing(Datasets()) as datasets, rasterio.open(path, "w", "GTiff", **place, **bands, **_DRAFT_OPTIONS) as out:
         out.update_tags(**{EXPORT_TAG: "score"})
-        for band, (frame, file) in enumerate(maps, 1):
-            out.set_band_description(band, frame.title)
+        for band, (acquisition, file) in enumerate(maps, 1):
+            out.set_band_description(band, acquisition.title)
             checksum = 0
             for cells, window in _blocks(grid):
                 score = from_levels(read_levels(datasets, file, cells)).repeat(CELL, 0).repeat(CELL, 1)

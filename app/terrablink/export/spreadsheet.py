@@ -8,7 +8,7 @@ import shapely
 from terrablink.export.listing import COLUMNS, entries, lon_lat_outlines
 from terrablink.project import FORMULA, Project
 
-_MOST_CELL_LETTERS = 32_000  # a spreadsheet's cell holds 32,767, and spills the rest into new rows
+_MAX_CELL_LETTERS = 32_000  # a spreadsheet's cell holds 32,767, and spills the rest into new rows
 _FIRST_TOLERANCE = 1e-4  # of an outline's length
 
 
@@ -31,7 +31,7 @@ def _never_a_formula(value: object) -> object:
 def _short_wkt(shape: shapely.Geometry) -> str:
     """Simplified until it fits a cell. If its holes and parts are too many for that, the smallest go."""
     tolerance, short = shape.length * _FIRST_TOLERANCE, shape
-    while len(text := shapely.to_wkt(short, rounding_precision=8)) > _MOST_CELL_LETTERS:
+    while len(text := shapely.to_wkt(short, rounding_precision=8)) > _MAX_CELL_LETTERS:
         short = _without_specks(shape, tolerance**2).simplify(tolerance)
         tolerance *= 2
     return text

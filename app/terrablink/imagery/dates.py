@@ -1,9 +1,10 @@
-"""Acquisition times from names and tags. All are UTC; midnight stands for an unknown time of day."""
+"""Times from names, tags and typed text. All are UTC; midnight stands for an unknown time of day."""
 
+import calendar
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from datetime import UTC, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 
 from terrablink.errors import Error
 
@@ -141,3 +142,15 @@ def typed_date(text: str) -> datetime | None:
     if when is None and text.strip():
         raise Error(f"{text!r} is not a date with one meaning. Write it as 2024-03-31 or 2024-03-31 10:45.")
     return when
+
+
+_MOMENT = re.compile(r"(?P<year>\d{4})(?:-(?P<month>\d\d?)(?:-(?P<day>\d\d?)(?:T[\d:.]+Z?)?)?)?")
+
+
+def first_and_last_day(moment: str) -> tuple[date, date]:
+    """Of 2019, 2019-07 or 2019-07-31. Anything else is a ValueError."""
+    if (found := _MOMENT.fullmatch(moment.strip())) is None:
+        raise ValueError(moment)
+    year, last_month = int(found["year"]), int(found["month"] or 12)
+    first = date(year, int(found["month"] or 1), int(found["day"] or 1))
+    return first, date(year, last_month, int(found["day"] or calendar.monthrange(year, last_month)[1]))

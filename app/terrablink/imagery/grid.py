@@ -15,6 +15,9 @@ from terrablink.arrays import Array
 
 LON_LAT = "OGC:CRS84"
 
+CELL = 2
+"""Scores are pooled onto cells of this many pixels a side."""
+
 
 class Box(NamedTuple):
     """Rows `top:bottom` and columns `left:right`. It may reach outside its grid."""

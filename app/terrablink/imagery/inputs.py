@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PurePath
 
 from terrablink.errors import Error
-from terrablink.imagery import listing
-from terrablink.imagery.address import Address
-from terrablink.imagery.reading.datasets import Datasets
+from terrablink.imagery import archives
+from terrablink.imagery.addresses import Address
+from terrablink.imagery.raster.datasets import Datasets
 from terrablink.imagery.sources import stac
 from terrablink.imagery.sources.files import File, Folders
 
@@ -50,7 +50,7 @@ def raster_files(datasets: Datasets, inputs: Iterable[Input]) -> list[File]:
             continue
         if not (found := rasters_among(inside)):
             raise Error(f"{address.name} holds no imagery. Give image files, or the folder that holds them.")
-        is_container = Path(address.file).is_dir() or listing.is_archive(address.file)
+        is_container = Path(address.file).is_dir() or archives.is_archive(address.file)
         root = address.path if is_container else address.path.parent
         rasters += [(one, root) for one in found if one not in seen]
         seen.update(found)
@@ -61,7 +61,7 @@ def raster_files(datasets: Datasets, inputs: Iterable[Input]) -> list[File]:
 
 def found_files(datasets: Datasets, by_folder: Mapping[Path, Sequence[Path]]) -> list[File]:
     """Some of the rasters and archives in folders, read as if those folders had been given."""
-    inside = {top: [one for path in paths for one in listing.files_in(path)] for top, paths in by_folder.items()}
+    inside = {top: [one for path in paths for one in archives.files_in(path)] for top, paths in by_folder.items()}
     folders = Folders([address for addresses in inside.values() for address in addresses])
     return [
         File(address, folders.at(address.path.parent), datasets, top)
@@ -79,10 +79,10 @@ def _is_side_file(address: Address) -> bool:
 def _contents(address: Address) -> list[Address] | None:
     """The files that a folder or archive holds, or that a metadata file stands for. None for a raster."""
     path = Path(address.file)
-    if address.remote or listing.is_zarr(path):
+    if address.remote or archives.is_zarr(path):
         return None
-    if path.is_dir() or listing.is_archive(path.name):
-        return listing.files_in(path)
+    if path.is_dir() or archives.is_archive(path.name):
+        return archives.files_in(path)
     if _STANDS_FOR.search(path.name):
         return _described_by(path)
     return _assets(address) or None
@@ -91,7 +91,7 @@ def _contents(address: Address) -> list[Address] | None:
 def _described_by(path: Path) -> list[Address]:
     """People open a product by its metadata file, and an ENVI image by its header."""
     if path.suffix.lower() != ".hdr" and "_MTL." not in path.name.upper():
-        return listing.files_in(path.parent)
+        return archives.files_in(path.parent)
     beside = [Address(str(other)) for other in sorted(path.parent.iterdir())]
     if path.suffix.lower() == ".hdr":
         return [one for one in beside if path.stem in (one.path.name, one.path.stem)]

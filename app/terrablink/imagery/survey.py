@@ -1,4 +1,4 @@
-"""From what the user gave to frames on one grid."""
+"""From what the user gave to acquisitions on one grid."""
 
 from collections.abc import Iterable, Sequence
 
@@ -8,17 +8,17 @@ from msgspec.structs import replace
 from shapely.affinity import translate
 
 from terrablink.errors import Error
-from terrablink.imagery import ordering, roles
-from terrablink.imagery.frames import Frame, Piece, Survey
+from terrablink.imagery import band_roles
+from terrablink.imagery.acquisitions import MAX_ACQUISITIONS, Acquisition, Granule, Survey, identified, in_time_order
+from terrablink.imagery.delivery import ancillary, intake, passes
+from terrablink.imagery.delivery.intake import Delivery, read_delivery, read_dem
+from terrablink.imagery.delivery.products import Record
 from terrablink.imagery.grid import Box, Grid
 from terrablink.imagery.inputs import Input
 from terrablink.imagery.shift import Shift
-from terrablink.imagery.sorting import additions, heights, passes, placing
-from terrablink.imagery.sorting.delivery import Delivery, read_delivery, read_dem
-from terrablink.imagery.sorting.record import Record
 from terrablink.progress import Progress, silent
 
-MOST_PIXELS = 20_000_000_000
+MAX_PIXELS = 20_000_000_000
 _AREA_MARGIN_PX = 16
 _SLIVER_PX = 4
 ORIGIN_STEP_PX = 16
@@ -29,36 +29,38 @@ def read_survey(inputs: Iterable[Input], *, dem: Input | None = None, progress: 
     """Understand files, product folders, archives and addresses. Only metadata and small samples are read."""
     delivery = read_delivery(inputs, progress, dem)
     record = delivery.record
-    frames = passes.frames_of(delivery.products, record, must_differ=True)
-    frames = placing.with_borrowed_crs(frames, [piece.grid for frame in frames for piece in frame.pieces], record)
-    survey = survey_of(ordering.identified(frames))
+    acquisitions = passes.acquisitions_of(delivery.products, record, must_differ=True)
+    acquisitions = intake.with_borrowed_crs(
+        acquisitions, [granule.grid for acquisition in acquisitions for granule in acquisition.granules], record
+    )
+    survey = survey_of(identified(acquisitions))
     if dem is not None:
-        survey = _draped(survey, heights.tiles_of(read_dem(dem), record))
+        survey = _draped(survey, ancillary.tiles_of(read_dem(dem), record))
     elif delivery.heights:
         try:
-            survey = _draped(survey, heights.tiles_of(delivery.heights, record))
+            survey = _draped(survey, ancillary.tiles_of(delivery.heights, record))
         except Error as error:
             record.remarks.append(str(error))
-    return _with_record(on_terrain(survey), record, survey.frames)
+    return _with_record(on_terrain(survey), record, survey.acquisitions)
 
 
-def _with_record(survey: Survey, record: Record, sorted_frames: Sequence[Frame]) -> Survey:
-    notes = dict.fromkeys([*survey.notes, *record.notes(sorted_frames)])
-    left_out = dict.fromkeys([*survey.left_out, *record.left_out(survey.frames)])
+def _with_record(survey: Survey, record: Record, sorted_acquisitions: Sequence[Acquisition]) -> Survey:
+    notes = dict.fromkeys([*survey.notes, *record.notes(sorted_acquisitions)])
+    left_out = dict.fromkeys([*survey.left_out, *record.left_out(survey.acquisitions)])
     return replace(survey, notes=tuple(notes), left_out=tuple(left_out))
 
 
 def with_dem(survey: Survey, dem: Input) -> Survey:
     """`dem` is a file, or a folder of tiles."""
     record = Record()
-    return _with_record(_draped(survey, heights.tiles_of(read_dem(dem), record)), record, [])
+    return _with_record(_draped(survey, ancillary.tiles_of(read_dem(dem), record)), record, [])
 
 
-def _draped(survey: Survey, dems: Sequence[Frame]) -> Survey:
-    def is_under(tile: Piece) -> bool:
+def _draped(survey: Survey, dems: Sequence[Acquisition]) -> Survey:
+    def is_under(tile: Granule) -> bool:
         return tile.grid.placed == survey.grid.placed and _touches(survey.grid, tile.grid)
 
-    tiles = [dem.pieces[0] for dem in dems]
+    tiles = [dem.granules[0] for dem in dems]
     if not any(map(is_under, tiles)):
         raise Error(f"The DEM {dems[0].name} does not overlap the imagery. Give one of the same area, or none.")
     first, *others = sorted(tiles, key=is_under, reverse=True)  # the rest stay, for the grid may grow
@@ -67,47 +69,57 @@ def _draped(survey: Survey, dems: Sequence[Frame]) -> Survey:
 
 def on_terrain(survey: Survey) -> Survey:
     """The survey with its RPCs evaluated on its DEM. If that moves any image, shifts must be measured again."""
-    frames = tuple(placing.on_terrain(frame, survey.dem_tiles) for frame in survey.frames)
-    return survey if frames == survey.frames else replace(survey, frames=tuple(_unregistered(frames)))
+    acquisitions = tuple(intake.on_terrain(acquisition, survey.dem_tiles) for acquisition in survey.acquisitions)
+    return (
+        survey
+        if acquisitions == survey.acquisitions
+        else replace(survey, acquisitions=tuple(_unregistered(acquisitions)))
+    )
 
 
-def survey_of(frames: Sequence[Frame]) -> Survey:
-    ordered = _checked(frames)
+def survey_of(acquisitions: Sequence[Acquisition]) -> Survey:
+    ordered = _checked(acquisitions)
     return Survey(tuple(ordered), _common_grid(ordered))
 
 
-def with_frames(survey: Survey, frames: Sequence[Frame]) -> Survey:
+def with_acquisitions(survey: Survey, acquisitions: Sequence[Acquisition]) -> Survey:
     """The survey, on its own grid, after dates were corrected or dropped."""
-    if not frames:
+    if not acquisitions:
         raise Error("That is the last image. Open others instead.")
-    ordered = _checked(frames)
-    if not any(frame.shift.status == "reference" for frame in ordered):
+    ordered = _checked(acquisitions)
+    if not any(acquisition.shift.status == "reference" for acquisition in ordered):
         ordered = _unregistered(ordered)
-    return replace(survey, frames=tuple(ordered))
+    return replace(survey, acquisitions=tuple(ordered))
 
 
-def with_band_names(frame: Frame, text: str) -> Frame:
-    """The frame with its bands named as the user typed them, parted by commas."""
+def with_band_names(acquisition: Acquisition, text: str) -> Acquisition:
+    """The acquisition with its bands named as the user typed them, parted by commas."""
     typed = [name.strip() for name in text.replace(";", ",").split(",")]
-    names = [role or name for role, name in zip(roles.roles_from_names(typed), typed, strict=True)]
-    if len(set(names) - {""}) != len(names) or len(names) != len(frame.band_names):
+    names = [role or name for role, name in zip(band_roles.roles_from_names(typed), typed, strict=True)]
+    if len(set(names) - {""}) != len(names) or len(names) != len(acquisition.band_names):
         raise Error(
-            f"{frame.name} has {len(frame.band_names)} bands. Give each its own name, as: "
-            f"{', '.join(frame.band_names[:14])}."
+            f"{acquisition.name} has {len(acquisition.band_names)} bands. Give each its own name, as: "
+            f"{', '.join(acquisition.band_names[:14])}."
         )
-    pieces = (
-        replace(p, bands=tuple(replace(b, name=n) for b, n in zip(p.bands, names, strict=True))) for p in frame.pieces
+    granules = (
+        replace(p, bands=tuple(replace(b, name=n) for b, n in zip(p.bands, names, strict=True)))
+        for p in acquisition.granules
     )
-    return replace(frame, pieces=tuple(pieces))
+    return replace(acquisition, granules=tuple(granules))
 
 
-def _unregistered(frames: Sequence[Frame]) -> list[Frame]:
+def _unregistered(acquisitions: Sequence[Acquisition]) -> list[Acquisition]:
     """A shift is measured against one reference and on one grid, and holds for no other."""
-    return [replace(frame, shift=Shift(nudge_px=frame.shift.nudge_px)) for frame in frames]
+    return [replace(acquisition, shift=Shift(nudge_px=acquisition.shift.nudge_px)) for acquisition in acquisitions]
 
 
 def unlimited(survey: Survey) -> Survey:
-    return replace(survey, frames=tuple(_unregistered(survey.frames)), grid=_common_grid(survey.frames), area_wkt=None)
+    return replace(
+        survey,
+        acquisitions=tuple(_unregistered(survey.acquisitions)),
+        grid=_common_grid(survey.acquisitions),
+        area_wkt=None,
+    )
 
 
 def read_dates(inputs: Iterable[Input], progress: Progress = silent) -> Delivery:
@@ -115,39 +127,41 @@ def read_dates(inputs: Iterable[Input], progress: Progress = silent) -> Delivery
     return read_delivery(inputs, progress)
 
 
-def _with_additions(survey: Survey, found: Delivery) -> tuple[list[Frame], list[Frame]]:
-    """All the frames in time order, and those of them that are new or have gained a piece."""
-    known, new = additions.sorted_into(survey.frames, found.products, found.record)
-    grids = [piece.grid for frame in survey.frames for piece in frame.pieces]
-    grown = [frame for frame, before in zip(known, survey.frames, strict=True) if frame is not before]
-    fresh = placing.with_borrowed_crs([*grown, *ordering.identified(new, known)], grids, found.record)
+def _with_additions(survey: Survey, found: Delivery) -> tuple[list[Acquisition], list[Acquisition]]:
+    """All the acquisitions in time order, and those of them that are new or have gained a granule."""
+    known, new = passes.sorted_into(survey.acquisitions, found.products, found.record)
+    grids = [granule.grid for acquisition in survey.acquisitions for granule in acquisition.granules]
+    grown = [
+        acquisition for acquisition, before in zip(known, survey.acquisitions, strict=True) if acquisition is not before
+    ]
+    fresh = intake.with_borrowed_crs([*grown, *identified(new, known)], grids, found.record)
     if not fresh:
-        raise Error(f"{found.products[0].frame.name} is already in the project. Give a new date.")
-    fresh = [placing.on_terrain(frame, survey.dem_tiles) for frame in fresh]
-    by_id = {frame.id: frame for frame in (*known, *fresh)}
+        raise Error(f"{found.products[0].acquisition.name} is already in the project. Give a new date.")
+    fresh = [intake.on_terrain(acquisition, survey.dem_tiles) for acquisition in fresh]
+    by_id = {acquisition.id: acquisition for acquisition in (*known, *fresh)}
     return _checked(list(by_id.values())), fresh
 
 
 def extended(survey: Survey, found: Delivery) -> Survey:
-    """The survey with more dates, and late pieces of its own. Images that it already has are passed over."""
-    frames, fresh = _with_additions(survey, found)
+    """The survey with more dates, and late granules of its own. Images that it already has are passed over."""
+    acquisitions, fresh = _with_additions(survey, found)
     survey = _with_record(survey, found.record, fresh)
-    for frame in fresh:
-        if not any(_touches(survey.grid, piece.grid) for piece in frame.pieces):
-            raise Error(f"{frame.name} does not overlap the project's area. Give an image of the same place.")
-    return _enlarged(replace(survey, frames=tuple(frames)))
+    for acquisition in fresh:
+        if not any(_touches(survey.grid, granule.grid) for granule in acquisition.granules):
+            raise Error(f"{acquisition.name} does not overlap the project's area. Give an image of the same place.")
+    return _enlarged(replace(survey, acquisitions=tuple(acquisitions)))
 
 
 def _enlarged(survey: Survey) -> Survey:
     """The survey on a grid that also holds the ground that its dates have come to share."""
     area = shapely.from_wkt(survey.given_area_wkt or survey.area_wkt) if survey.area_wkt else None
-    shared = _seen_twice(_covers(survey.grid, survey.frames))
+    shared = _seen_twice(_covers(survey.grid, survey.acquisitions))
     box = _box_to_hold(survey.grid.box, shared if area is None else shared & area)
     if box == survey.grid.box:
         return survey
     # The reference stays, or the ground would move under the labels.
-    frames = [f if f.shift.status == "reference" else _unregistered([f])[0] for f in survey.frames]
-    survey = replace(survey, frames=tuple(frames), grid=survey.grid.cropped(box))
+    acquisitions = [f if f.shift.status == "reference" else _unregistered([f])[0] for f in survey.acquisitions]
+    survey = replace(survey, acquisitions=tuple(acquisitions), grid=survey.grid.cropped(box))
     return survey if area is None else _with_area(survey, translate(area, -box.left, -box.top))
 
 
@@ -176,16 +190,16 @@ def limited_to(survey: Survey, area_px: shapely.Geometry, name: str = "The area"
         raise Error(f"{name} holds no polygon that overlaps the imagery. Give an area within it.")
     left, top, right, bottom = (int(edge) for edge in area.bounds)
     box = Box(top, left, bottom, right).grown(_AREA_MARGIN_PX).within(survey.grid.box)
-    cropped = replace(survey, frames=tuple(_unregistered(survey.frames)), grid=survey.grid.cropped(box))
+    cropped = replace(survey, acquisitions=tuple(_unregistered(survey.acquisitions)), grid=survey.grid.cropped(box))
     return _with_area(cropped, translate(shapely.make_valid(area_px), -box.left, -box.top))
 
 
 def check_size(survey: Survey) -> None:
     grid = survey.grid
-    if grid.width * grid.height > MOST_PIXELS:
+    if grid.width * grid.height > MAX_PIXELS:
         raise Error(
-            f"{survey.frames[0].name} and the other dates share {grid.width:,} x {grid.height:,} pixels, past the "
-            f"limit of {MOST_PIXELS:,}. Limit the area with --aoi."
+            f"{survey.acquisitions[0].name} and the other dates share {grid.width:,} x {grid.height:,} pixels, past "
+            f"the limit of {MAX_PIXELS:,}. Limit the area with --aoi."
         )
 
 
@@ -193,12 +207,12 @@ def _touches(grid: Grid, other: Grid) -> bool:
     return _footprint(grid, other) is not None
 
 
-def _checked(frames: Sequence[Frame]) -> list[Frame]:
-    if len(frames) > ordering.MOST_FRAMES:
-        raise Error(f"There are {len(frames):,} dates, past the limit of {ordering.MOST_FRAMES:,}. Give fewer.")
-    first = frames[0].pieces[0].grid
-    for frame in frames[1:]:
-        grid, names = frame.pieces[0].grid, f"{frames[0].name} and {frame.name}"
+def _checked(acquisitions: Sequence[Acquisition]) -> list[Acquisition]:
+    if len(acquisitions) > MAX_ACQUISITIONS:
+        raise Error(f"There are {len(acquisitions):,} dates, past the limit of {MAX_ACQUISITIONS:,}. Give fewer.")
+    first = acquisitions[0].granules[0].grid
+    for acquisition in acquisitions[1:]:
+        grid, names = acquisition.granules[0].grid, f"{acquisitions[0].name} and {acquisition.name}"
         if grid.placed != first.placed:
             raise Error(f"Only one of {names} is georeferenced. Georeference the other, or add its world file.")
         ratios = np.array([grid.width / first.width, grid.height / first.height])
@@ -207,7 +221,7 @@ def _checked(frames: Sequence[Frame]) -> list[Frame]:
                 f"{names} differ in size and have no georeferencing, so their scales are unknown. "
                 "Give them world files, or bring them to one size."
             )
-    return ordering.in_time_order(frames)
+    return in_time_order(acquisitions)
 
 
 def _footprint(grid: Grid, other: Grid) -> shapely.Geometry | None:
@@ -223,26 +237,30 @@ def _footprint(grid: Grid, other: Grid) -> shapely.Geometry | None:
     return hull if hull.area > 0 else None
 
 
-def _common_grid(frames: Sequence[Frame]) -> Grid:
-    """The first frame's lattice, as coarse as the middle frame's, over ground that two dates share."""
-    lattice = frames[0].pieces[0].grid
-    sizes = sorted(frame.pieces[0].grid.pixel_size for frame in frames)
+def _common_grid(acquisitions: Sequence[Acquisition]) -> Grid:
+    """The first acquisition's lattice, as coarse as the middle acquisition's, over ground that two dates share."""
+    lattice = acquisitions[0].granules[0].grid
+    sizes = sorted(acquisition.granules[0].grid.pixel_size for acquisition in acquisitions)
     if (ratio := sizes[len(sizes) // 2] / lattice.pixel_size) > 1.3 or ratio < 1 / 1.3:
         lattice = lattice.coarser(round(ratio, 3))
-    covers = _covers(lattice, frames)
+    covers = _covers(lattice, acquisitions)
     twice = _seen_twice(covers)
-    for frame, cover in reversed(list(zip(frames, covers, strict=True))):
+    for acquisition, cover in reversed(list(zip(acquisitions, covers, strict=True))):
         if (cover & twice).area < 1:
-            other = frames[0] if frame is not frames[0] else frames[-1]
-            raise Error(f"{frame.name} does not overlap {other.name}. Give images of the same place.")
+            other = acquisitions[0] if acquisition is not acquisitions[0] else acquisitions[-1]
+            raise Error(f"{acquisition.name} does not overlap {other.name}. Give images of the same place.")
     left, top, right, bottom = (round(edge) for edge in twice.bounds)
     return lattice.cropped(Box(top, left, max(bottom, top + 1), max(right, left + 1)))
 
 
-def _covers(lattice: Grid, frames: Sequence[Frame]) -> list[shapely.Geometry]:
-    """Each frame's ground, in the pixels of `lattice`."""
-    outlines = {grid: _outline(lattice, grid) for grid in {p.grid for frame in frames for p in frame.pieces}}
-    return [shapely.union_all([outlines[piece.grid] for piece in frame.pieces]) for frame in frames]
+def _covers(lattice: Grid, acquisitions: Sequence[Acquisition]) -> list[shapely.Geometry]:
+    """Each acquisition's ground, in the pixels of `lattice`."""
+    outlines = {
+        grid: _outline(lattice, grid) for grid in {p.grid for acquisition in acquisitions for p in acquisition.granules}
+    }
+    return [
+        shapely.union_all([outlines[granule.grid] for granule in acquisition.granules]) for acquisition in acquisitions
+    ]
 
 
 def _seen_twice(covers: Sequence[shapely.Geometry]) -> shapely.Geometry:
@@ -253,7 +271,7 @@ def _seen_twice(covers: Sequence[shapely.Geometry]) -> shapely.Geometry:
 
 
 def _outline(lattice: Grid, grid: Grid) -> shapely.Geometry:
-    """A piece's outline in the pixels of `lattice`, which it may reach beyond."""
+    """A granule's outline in the pixels of `lattice`, which it may reach beyond."""
     if grid == lattice:
         return shapely.box(0, 0, grid.width, grid.height)
     col, row = lattice.to_pixel(*grid.to_xy(*grid.lattice(17)), grid.crs)

@@ -17,16 +17,16 @@ from terrablink.arrays import Array
 from terrablink.errors import Error
 from terrablink.files import read_text, writing
 from terrablink.imagery.grid import Grid
-from terrablink.imagery.reading.servers import vectors_offline
+from terrablink.imagery.raster.servers import vectors_offline
 
 _JSON_SUFFIXES = (".geojson", ".json")
 _TEXT_SUFFIXES = (*_JSON_SUFFIXES, ".geojsonl", ".geojsons", ".kml", ".gml", ".gpx", ".csv", ".tsv")
 _SIDE_SUFFIXES = (".prj", ".csvt", ".xsd", ".gfs")
 _XML_DECLARATION = re.compile(r"\A\s*<\?xml[^>]*>")
-_PIECES_PER_OUTLINE = 64  # long edges bend in another projection
+_GRANULES_PER_OUTLINE = 64  # long edges bend in another projection
 
 
-class Layer(NamedTuple):
+class VectorLayer(NamedTuple):
     name: str
     shapes: Array
     crs: str | None
@@ -37,7 +37,7 @@ class Layer(NamedTuple):
     """The numbers of the features whose geometry was given, but makes no sense."""
 
 
-def read_layers(path: Path) -> list[Layer]:
+def read_layers(path: Path) -> list[VectorLayer]:
     import pyogrio  # its own GDAL takes a while to load
     from pyogrio.errors import DataLayerError, DataSourceError
 
@@ -56,7 +56,7 @@ def read_layers(path: Path) -> list[Layer]:
                 shapes = np.array([]) if wkb is None else shapely.from_wkb(wkb, on_invalid="fix")
                 shapeless = [number for number in with_geometry if number > len(shapes) or shapes[number - 1] is None]
                 columns = dict(zip(meta["fields"], fields, strict=True))
-                layers.append(Layer(name, shapes, meta["crs"], columns, faults, shapeless))
+                layers.append(VectorLayer(name, shapes, meta["crs"], columns, faults, shapeless))
     except (DataSourceError, DataLayerError, UnicodeDecodeError) as error:
         raise Error(
             f"{path.name} is not a vector file that can be read. Use GeoPackage, GeoJSON, KML or a shapefile."
@@ -120,7 +120,7 @@ def read_shapes(path: Path, grid: Grid) -> list[shapely.Geometry]:
     return found
 
 
-def require_every_shape(layer: Layer, name: str) -> None:
+def require_every_shape(layer: VectorLayer, name: str) -> None:
     """An area with a part missing would be searched as if it were whole."""
     if faults := layer.faults | dict.fromkeys(layer.shapeless, "its geometry has no valid type and coordinates"):
         first = min(faults)
@@ -135,7 +135,7 @@ def placed_area(area: shapely.Geometry, crs: str, grid: Grid) -> shapely.Geometr
 
 def _placed(shape: shapely.Geometry, crs: str | None, grid: Grid) -> shapely.Geometry | None:
     """None where the grid's projection does not reach."""
-    dense = shapely.segmentize(shape, shape.length / _PIECES_PER_OUTLINE) if shape.length else shape
+    dense = shapely.segmentize(shape, shape.length / _GRANULES_PER_OUTLINE) if shape.length else shape
     points = shapely.get_coordinates(dense)
     points_px = np.c_[grid.to_pixel(points[:, 0], points[:, 1], crs)]
     return shapely.set_coordinates(dense, points_px) if np.isfinite(points_px).all() else None

@@ -36,7 +36,9 @@ def _rings(mask: Array) -> tuple[Array, Array, Array]:
     It also joins pixels that meet at a corner, which no valid polygon does, so it is given the ground around the mask.
     """
     doubled = cv2.resize((~mask).view(np.uint8), None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
-    (_, *contours), hierarchy = cv2.findContours(doubled, cv2.RETR_TREE, cv2.CHAIN_APPROX_SIMPLE)  # less the frame
+    (_, *contours), hierarchy = cv2.findContours(
+        doubled, cv2.RETR_TREE, cv2.CHAIN_APPROX_SIMPLE
+    )  # less the acquisition
     points = (np.concatenate(contours).reshape(-1, 2).astype(np.int64) + 1) // 2
     lengths = np.array([len(contour) for contour in contours])
     ring_of_point, starts = np.repeat(np.arange(len(contours)), lengths), np.cumsum(lengths) - lengths

@@ -1,4 +1,4 @@
-"""The kernel that makes a box of a frame from its decoded chunks, in numpy and OpenCV."""
+"""The kernel that makes a box of an acquisition from its decoded chunks, in numpy and OpenCV."""
 
 from collections.abc import Sequence
 

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from terrablink.arrays import Array
-from terrablink.learning.kinds import NearestLabel, Silence
+from terrablink.learning.nearest_label import NearestLabel, Silence
 from terrablink.learning.preference import Preference
 from terrablink.learning.tables import ranks
 
 
 @dataclass(frozen=True)
-class Tuning:
+class RankingParams:
     """Chosen on labelled pairs; docs/results.md says which."""
 
     # The lanes. An offset flattens the top of a lane: ranks well below it count as nearly equal.
@@ -46,7 +46,7 @@ class Tuning:
     beside_px: float = 20.0
 
 
-TUNING = Tuning()
+TUNING = RankingParams()
 
 WITH_A_MODEL = replace(TUNING, preference=5.0, beside=3.0, beside_px=18.0)
 """An image model's features can be trusted further. But an object then has several cues, all of which look alike."""
@@ -68,7 +68,7 @@ class Evidence(NamedTuple):
 
 
 class Ranker:
-    def __init__(self, evidence: Evidence, tuning: Tuning = TUNING) -> None:
+    def __init__(self, evidence: Evidence, tuning: RankingParams = TUNING) -> None:
         self._tuning = tuning
         self.score_rank, self.rarity_rank = ranks(evidence.score, evidence.tier), ranks(evidence.rarity, evidence.tier)
         self._strong_odds = _odds(ranks(self._merit(evidence), evidence.tier), tuning.strength_offset)
@@ -133,7 +133,7 @@ def _odds(rank: Array, offset: float, weight: float = 1.0) -> Array:
     return ((weight / (rank + offset)) ** 2).astype(np.float32)
 
 
-def _outstanding(score: Array, tuning: Tuning) -> Array:
+def _outstanding(score: Array, tuning: RankingParams) -> Array:
     """Ranks forget magnitudes, and a score far above all the rest should lead whatever else speaks for them."""
     usual = max(float(np.sort(score)[-tuning.usual_rank :][0]), 1e-6)
     return tuning.outstanding * np.log(np.maximum(score / (tuning.outstanding_ratio * usual), 1))

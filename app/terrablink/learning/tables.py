@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from terrablink.arrays import Array
 from terrablink.errors import Error
 
-MOST_ROWS = 2_000_000
+MAX_ROWS = 2_000_000
 _SINGLE_KD_TREE = 4  # FLANN's number for it
 
 
@@ -20,8 +20,8 @@ def as_rows(rows: ArrayLike) -> Array:
         table = table[:, None]
     if table.ndim != 2 or not table.shape[1]:
         raise Error(f"The rows must be a table of numbers, not an array of shape {table.shape}.")
-    if len(table) > MOST_ROWS:
-        raise Error(f"There are {len(table):,} rows, past the limit of {MOST_ROWS:,}. Take a sample.")
+    if len(table) > MAX_ROWS:
+        raise Error(f"There are {len(table):,} rows, past the limit of {MAX_ROWS:,}. Take a sample.")
     if not np.isfinite(table).all():
         row = int(np.flatnonzero(~np.isfinite(table).all(axis=1))[0])
         raise Error(f"Row {row} holds a missing or infinite value. Fill it in, or leave the row out.")

@@ -3,11 +3,11 @@
 import numpy as np
 
 from terrablink.arrays import Array
-from terrablink.change.dating import STILL
-from terrablink.mapping.lessons import ANY_DATE, NO_GROUP
-from terrablink.mapping.painting import UNPAINTED, When
-from terrablink.mapping.pieces import SURE, Piece
-from terrablink.mapping.training import Timeline
+from terrablink.change.change_dates import STILL
+from terrablink.mapping.labelled_outlines import UNPAINTED, When
+from terrablink.mapping.map_tiles import SURE, MapTile
+from terrablink.mapping.training_samples import ANY_DATE, NO_GROUP
+from terrablink.mapping.training_set import EpisodeLookup
 
 ABSENT, FAINT, DISTINCT, STATED = range(4)
 """How far an episode's dates can be trusted. Those that are `STATED` are a cue's or a polygon's."""
@@ -26,7 +26,7 @@ class Episodes:
     def planes(self, values: Array) -> Array:
         return values.reshape(*values.shape[:-1], *self._shape)
 
-    def paint_cues(self, groups: Array, when: When, timeline: Timeline) -> None:
+    def paint_cues(self, groups: Array, when: When, timeline: EpisodeLookup) -> None:
         """A pixel's date is the cue's, or lies within the time for which the cue grew."""
         at = np.flatnonzero(groups != UNPAINTED)
         chosen = timeline.of_cue(when[:2], self.first[:, at], self.last[:, at])
@@ -79,11 +79,11 @@ class Episodes:
             nothing_chosen = np.zeros((len(self.group), np.count_nonzero(new)), bool)
             self._paint(at[new], group[new], nothing_chosen, When(date, date, STILL))
 
-    def piece(self, clear: Array) -> Piece:
+    def piece(self, clear: Array) -> MapTile:
         if len(self.group) > 1:
             self._put_in_order()
         group, first, last, sureness = map(self.planes, (self.group, self.first, self.last, self.sureness))
-        return Piece(group, first, last, sureness, clear)
+        return MapTile(group, first, last, sureness, clear)
 
     def _put_in_order(self) -> None:
         """Only mapped episodes are left, one after another."""

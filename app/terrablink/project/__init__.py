@@ -1,33 +1,34 @@
 """A stored project. `Project` is the one door to it; the other names here are values that pass through that door."""
 
-from terrablink.mapping.measuring.estimation import Estimate
-from terrablink.mapping.measuring.totals import Total, Totals
-from terrablink.mapping.pieces import NOT_SEEN, Piece
+from terrablink.mapping.area.accuracy import Estimate
+from terrablink.mapping.area.totals import Total, Totals
+from terrablink.mapping.map_tiles import NOT_SEEN, MapTile
 from terrablink.mapping.writing.patch import Patch
-from terrablink.project.labels.groups import INTERESTS, Group, clean_name
-from terrablink.project.labels.history import Sitting
-from terrablink.project.labels.marks import Searcher
-from terrablink.project.labels.merging import Disagreement
-from terrablink.project.labels.sheets.report import ImportReport
-from terrablink.project.labels.sheets.rows import FORMULA
-from terrablink.project.maps.checking import SampleSpot
-from terrablink.project.maps.periods import Days, frames_within
-from terrablink.project.maps.snapshot import MAP_SUFFIXES, GroupMap, Maps
+from terrablink.project.log.groups import INTERESTS, Group, clean_name
+from terrablink.project.log.history import Sitting
+from terrablink.project.log.marked_cues import Searcher
+from terrablink.project.log.merge import Disagreement
+from terrablink.project.maps.assessment import SampleSpot
+from terrablink.project.maps.group_maps import MAP_SUFFIXES, GroupMap, Maps
+from terrablink.project.maps.periods import Days, acquisitions_within
 from terrablink.project.maps.zones import OUTSIDE_THE_ZONES, ZoneNames, zone_names
 from terrablink.project.project import Project, open_project
-from terrablink.project.queue.claims import BoardRow
 from terrablink.project.queue.coverage import Coverage
-from terrablink.project.queue.filters import UNCLAIMED, Filter
+from terrablink.project.queue.cue_filter import UNCLAIMED, Filter
 from terrablink.project.queue.news import Growth, News, Resemblance
-from terrablink.project.queue.review import Effect, Standing
+from terrablink.project.queue.order import Effect, Standing
+from terrablink.project.queue.predictions import BoardRow
+from terrablink.project.sheets.label_import import ImportReport
+from terrablink.project.sheets.sheet_file import FORMULA
 from terrablink.project.spans import Moment
-from terrablink.project.storage.cue_list import CueList
+from terrablink.project.storage.cue_table import Cue, CueList
 from terrablink.project.storage.destination import Destination, LayerDestination
 from terrablink.project.storage.events import CANNOT_TELL, CUE_FIELDS, Event
 from terrablink.project.storage.folder import is_finished, is_project, overview_file
-from terrablink.project.storage.rows import StoredCue
-from terrablink.project.storage.table import Cue
+from terrablink.project.storage.records import StoredCue
 from terrablink.units import Area
+
+open = open_project  # noqa: A001 - published as `terrablink.open`
 
 __all__ = [
     "CANNOT_TELL",
@@ -55,11 +56,11 @@ __all__ = [
     "Growth",
     "ImportReport",
     "LayerDestination",
+    "MapTile",
     "Maps",
     "Moment",
     "News",
     "Patch",
-    "Piece",
     "Project",
     "Resemblance",
     "SampleSpot",
@@ -70,10 +71,11 @@ __all__ = [
     "Total",
     "Totals",
     "ZoneNames",
+    "acquisitions_within",
     "clean_name",
-    "frames_within",
     "is_finished",
     "is_project",
+    "open",
     "open_project",
     "overview_file",
     "zone_names",

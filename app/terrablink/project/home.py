@@ -11,8 +11,8 @@ import msgspec
 import platformdirs
 
 from terrablink.files import replacing
-from terrablink.imagery import tokens
-from terrablink.imagery.address import Address
+from terrablink.imagery import addresses
+from terrablink.imagery.addresses import Address
 
 
 class Preferences(msgspec.Struct):
@@ -116,7 +116,7 @@ def allow(files: Iterable[str]) -> None:
 
 
 def allowed(address: str) -> bool:
-    return _digest(address) in preferences().given_addresses or tokens.named_in_environment(address)
+    return _digest(address) in preferences().given_addresses or addresses.named_in_environment(address)
 
 
 def allow_model(name: str) -> None:

@@ -14,42 +14,42 @@ from msgspec.structs import replace
 from rasterio.crs import CRS
 
 from terrablink.arrays import Array
-from terrablink.catalogue.search import Search
-from terrablink.change.clouds.suspicion import Suspicion
-from terrablink.change.cues.features.layout import Features
-from terrablink.change.pipeline.settings import Settings
-from terrablink.change.vision.model import Pin
+from terrablink.catalogue.query import Search
+from terrablink.change.cues.features.layout import CueFeatures
+from terrablink.change.settings import Settings
+from terrablink.embeddings.model import ModelPin
 from terrablink.errors import Error
 from terrablink.files import replacing
-from terrablink.imagery.frames import Frame, Survey
-from terrablink.mapping.measuring.areas import PixelAreas
-from terrablink.mapping.measuring.estimation import Estimate
+from terrablink.imagery.acquisitions import Acquisition, Survey
+from terrablink.imagery.clouds.cloud_mask import CloudMask
+from terrablink.mapping.area.accuracy import Estimate
+from terrablink.mapping.area.pixel_areas import PixelAreas
 from terrablink.progress import Progress, silent
 from terrablink.project import home
-from terrablink.project.labels import editing, history, marks, merging, saved_groups, updates
-from terrablink.project.labels.groups import Group
-from terrablink.project.labels.journal import MOST_NOTE_LETTERS, Journal
-from terrablink.project.labels.sheets import importing
-from terrablink.project.labels.sheets.past import Past
-from terrablink.project.labels.sheets.report import ImportReport
-from terrablink.project.maps import checking, teaching
+from terrablink.project.log import group_edits, history, marked_cues, saved_groups, updates
+from terrablink.project.log.groups import Group
+from terrablink.project.log.journal import MAX_NOTE_LETTERS, Journal
+from terrablink.project.log.merge import Disagreement, disagreements, merge
+from terrablink.project.maps import assessment, training_edits
+from terrablink.project.maps.group_maps import GroupMap, Maps
 from terrablink.project.maps.mapper import Mapper
-from terrablink.project.maps.snapshot import GroupMap, Maps
-from terrablink.project.notices import notices
-from terrablink.project.queue.claims import BoardRow
 from terrablink.project.queue.coverage import Coverage
-from terrablink.project.queue.filters import Filter
+from terrablink.project.queue.cue_filter import Filter
 from terrablink.project.queue.news import News
+from terrablink.project.queue.order import Effect, Standing
+from terrablink.project.queue.predictions import BoardRow
 from terrablink.project.queue.queue import Queue
-from terrablink.project.queue.review import Effect, Standing
-from terrablink.project.spans import Period, frames_in
-from terrablink.project.storage import fingerprints, folder, placing, relinking
-from terrablink.project.storage.cue_list import CueList
+from terrablink.project.sheets import label_import
+from terrablink.project.sheets.label_import import ImportReport
+from terrablink.project.sheets.stamps import Past
+from terrablink.project.spans import Period, acquisitions_in
+from terrablink.project.storage import coordinates, fingerprints, folder, relocation
+from terrablink.project.storage.cue_table import Cue, CueList
 from terrablink.project.storage.events import VERDICTS, Edit, Event
-from terrablink.project.storage.rows import StoredCue
+from terrablink.project.storage.records import StoredCue
 from terrablink.project.storage.store import Store
-from terrablink.project.storage.table import Cue
-from terrablink.project.watching import folders, saved_search
+from terrablink.project.summary import notices
+from terrablink.project.watch.watched_folders import read, watched
 from terrablink.units import Area
 
 Location = str | os.PathLike[str]
@@ -133,7 +133,7 @@ class Project:
             shutil.copytree(self.path, draft, ignore=passing, copy_function=shutil.copyfile)
             self._journal.store.copy_to(draft / folder.DATABASE)
             with closing(Store(draft / folder.DATABASE)) as copy:
-                survey = relinking.with_own_imagery(self.survey, str(self.path), target)
+                survey = relocation.with_own_imagery(self.survey, str(self.path), target)
                 copy.put_detection(replace(self._journal.detection, survey=survey, folder=str(target)))
 
     # The imagery
@@ -147,7 +147,7 @@ class Project:
         return self._journal.detection.settings
 
     @property
-    def model(self) -> Pin | None:
+    def model(self) -> ModelPin | None:
         return self._journal.detection.pin
 
     @property
@@ -155,31 +155,31 @@ class Project:
         return CRS.from_user_input(self.survey.grid.crs) if self.survey.grid.crs else None
 
     def score_maps(self) -> dict[str, Path]:
-        """The file of each scored date, by frame id. A copy of the project may have lost it."""
+        """The file of each scored date, by acquisition id. A copy of the project may have lost it."""
         names = self._journal.detection.score_maps
-        return {frame_id: self.path / folder.SCORES / Path(name).name for frame_id, name in names.items()}
+        return {acquisition_id: self.path / folder.SCORES / Path(name).name for acquisition_id, name in names.items()}
 
-    def suspicions(self) -> dict[str, Suspicion]:
-        """The marks of suspected cloud, by frame id, for the dates that have any."""
-        return self._journal.store.suspicions()
+    def suspected_clouds(self) -> dict[str, CloudMask]:
+        """The marks of suspected cloud, by acquisition id, for the dates that have any."""
+        return self._journal.store.suspected_clouds()
 
     def coverage(self) -> Coverage:
         return Coverage(self._journal.store, self.survey.grid)
 
-    def checksum(self, frames: Iterable[Frame]) -> str:
+    def checksum(self, acquisitions: Iterable[Acquisition]) -> str:
         """Of some dates' files, as they were scored. Empty if that is not known."""
-        return fingerprints.checksum(frames, self._journal.detection.fingerprints)
+        return fingerprints.checksum(acquisitions, self._journal.detection.fingerprints)
 
     def missing_imagery(self) -> list[str]:
         """Files that are gone, and web addresses that this user has not given."""
-        return relinking.missing(self.survey)
+        return relocation.missing(self.survey)
 
     def require_imagery(self) -> None:
-        relinking.require(self.survey)
+        relocation.require(self.survey)
 
     def relink(self, imagery_folder: Location) -> None:
         """Seek missing imagery in and below a folder."""
-        self._change_detection(survey=relinking.found_in(self.survey, Path(imagery_folder)))
+        self._change_detection(survey=relocation.found_in(self.survey, Path(imagery_folder)))
 
     def set_dem(self, dem: Location) -> None:
         from terrablink.imagery.survey import with_dem  # a review opens sooner without the providers
@@ -196,7 +196,7 @@ class Project:
     def set_pixel_size(self, metres: float | None) -> None:
         """For imagery with no CRS. Every `area_m2` is known from then on. It is neither undone nor merged."""
         self.refresh()
-        self._change_detection(pixel_size_m=placing.checked_pixel_size(metres, self.survey.grid))
+        self._change_detection(pixel_size_m=coordinates.checked_pixel_size(metres, self.survey.grid))
 
     def _change_detection(self, **changes: Any) -> None:
         store = self._journal.store
@@ -258,9 +258,9 @@ class Project:
         """A row for each of `all_cues`, in which cues of one kind lie together."""
         return self._queue.review().spaces.grouping
 
-    def features(self, ids: Iterable[str]) -> Features:
+    def features(self, ids: Iterable[str]) -> CueFeatures:
         measured = self._journal.table.features
-        return Features(measured.layout, measured.rows[[self._row(one) for one in ids]])
+        return CueFeatures(measured.layout, measured.rows[[self._row(one) for one in ids]])
 
     def stored_cues(self, ids: Iterable[str]) -> list[StoredCue]:
         """Whole rows, with outlines and chips, for handing many on."""
@@ -300,12 +300,12 @@ class Project:
     # What is new
 
     def saved_search(self) -> Search | None:
-        saved = saved_search.read(self.path)
+        saved = read(self.path)
         return saved.search if saved else None
 
     def watched_folders(self) -> list[Path]:
         """Where an update looks, besides the saved search."""
-        return [one.path for one in folders.watched(self.survey) if one.path != self.path / folder.FETCHED]
+        return [one.path for one in watched(self.survey) if one.path != self.path / folder.FETCHED]
 
     def news(self, *, refresh: bool = True) -> News:
         """What the dates added since this analyst's last `finish_review` have brought. It is false if none were."""
@@ -359,26 +359,26 @@ class Project:
         self._journal.act("later", lambda: [self._journal.cue_edit("later", one, True) for one in _ids(cue_id)])
 
     def note(self, cue_id: str, text: str) -> None:
-        if len(text) > MOST_NOTE_LETTERS:
-            raise Error(f"That note is past the limit of {MOST_NOTE_LETTERS:,} characters. Shorten it.")
+        if len(text) > MAX_NOTE_LETTERS:
+            raise Error(f"That note is past the limit of {MAX_NOTE_LETTERS:,} characters. Shorten it.")
         journal = self._journal
         journal.act("note", lambda: [journal.cue_edit("note", cue_id, text)] if text != self.note_of(cue_id) else [])
 
     def edit_group(
         self, group: str, *, name: str | None = None, colour: str | None = None, interest: str | None = None
     ) -> Effect:
-        return self._act("group", partial(editing.change_group, self._journal, group, name, colour, interest))
+        return self._act("group", partial(group_edits.change_group, self._journal, group, name, colour, interest))
 
     def merge_groups(self, group: str, into: str) -> Effect:
-        return self._act("merge groups", partial(editing.merge_groups, self._journal, group, into))
+        return self._act("merge groups", partial(group_edits.merge_groups, self._journal, group, into))
 
     def delete_group(self, group: str) -> Effect:
         """Its cues return to the queue."""
-        return self._act("delete group", partial(editing.delete_group, self._journal, group))
+        return self._act("delete group", partial(group_edits.delete_group, self._journal, group))
 
     def bring_back_cloud(self, back: bool = True) -> None:
         """Rank the cues on suspected cloud like any other or, with `back` false, send them to the end again."""
-        self._journal.act("cloud", partial(editing.bring_back_cloud, self._journal, back))
+        self._journal.act("cloud", partial(group_edits.bring_back_cloud, self._journal, back))
 
     @property
     def cloud_brought_back(self) -> bool:
@@ -396,23 +396,23 @@ class Project:
 
     # Cues of the analyst's own
 
-    def searcher(self) -> marks.Searcher:
+    def searcher(self) -> marked_cues.Searcher:
         self.require_imagery()
-        return marks.Searcher(self._journal.detection, self.suspicions(), self.path)
+        return marked_cues.Searcher(self._journal.detection, self.suspected_clouds(), self.path)
 
     def keep_mark(self, cue: StoredCue, group: str, interest: str | None = None) -> Effect:
         """Store and label what `Searcher.mark` measured."""
-        return self._effect_of(partial(marks.keep_mark, self._journal, cue, group, interest))
+        return self._effect_of(partial(marked_cues.keep_mark, self._journal, cue, group, interest))
 
     def keep_similar(self, found: Sequence[StoredCue]) -> list[str]:
         """The ids of the cues at the places that `Searcher.similar` found. Places that had no cue get one."""
         self.refresh()
-        return marks.keep_similar(self._journal, found)
+        return marked_cues.keep_similar(self._journal, found)
 
     def keep_compared(self, found: Sequence[StoredCue]) -> list[str]:
         """The same for what `Searcher.compare` found."""
         self.refresh()
-        return marks.keep_similar(self._journal, found, "compare")
+        return marked_cues.keep_similar(self._journal, found, "compare")
 
     def compare(self, before: Period, after: Period, progress: Progress = silent) -> list[Cue]:
         """The changes between two dates or periods, best first. Those that had no cue get one.
@@ -420,7 +420,7 @@ class Project:
         Each is a year, month or day such as "2019-07", or a (first, last) pair of those.
         """
         self.refresh()
-        first, second = (frames_in(period, self.survey.frames) for period in (before, after))
+        first, second = (acquisitions_in(period, self.survey.acquisitions) for period in (before, after))
         return list(map(self.cue, self.keep_compared(self.searcher().compare(first, second, progress))))
 
     # Maps
@@ -431,36 +431,41 @@ class Project:
         Where the ground changed more than once, `on` is a date that shows the change that is meant.
         """
         date = self._date_of(on)
-        self._keep_lesson("teach", teaching.spot(self._mapper.imagery(), x, y, date), group, date)
+        self._keep_lesson("teach", training_edits.spot(self._mapper.imagery(), x, y, date), group, date)
 
     def teach_stroke(self, path: Iterable[tuple[float, float]], group: str | None, *, on: Period | None = None) -> None:
         """Teach spots along a path of x and y, as one undoable step."""
         date = self._date_of(on)
-        self._keep_lesson("stroke", teaching.stroke(self._mapper.imagery(), path), group, date)
+        self._keep_lesson("stroke", training_edits.stroke(self._mapper.imagery(), path), group, date)
 
     def force(self, outline: shapely.Geometry, group: str | None, *, on: Period | None = None) -> None:
         """Put all ground that shows within a polygon in a group or, with None, in no group. It teaches nothing."""
         date = self._date_of(on)
-        self._keep_lesson("force", teaching.forced_area(self.survey.grid, outline), group, date)
+        self._keep_lesson("force", training_edits.forced_area(self.survey.grid, outline), group, date)
 
     def _date_of(self, on: Period | None) -> int | None:
         """The first date shows no change, so it says nothing of which is meant."""
         self.refresh()
-        return None if on is None else frames_in(on, self.survey.frames)[-1] or None
+        return None if on is None else acquisitions_in(on, self.survey.acquisitions)[-1] or None
 
-    def _keep_lesson(self, action: str, lesson: teaching.Lesson, group: str | None, date: int | None) -> None:
-        self._journal.act(action, partial(teaching.lesson_edits, self._journal, lesson, group, date))
+    def _keep_lesson(
+        self, action: str, lesson: training_edits.TrainingSample, group: str | None, date: int | None
+    ) -> None:
+        self._journal.act(action, partial(training_edits.lesson_edits, self._journal, lesson, group, date))
 
     @property
     def least_patch(self) -> Area:
         """Its pixels are those in the middle of the grid."""
-        (amount, in_metres), areas = teaching.least_patch(self._journal), PixelAreas(self.survey.grid, self.pixel_size)
+        (amount, in_metres), areas = (
+            training_edits.least_patch(self._journal),
+            PixelAreas(self.survey.grid, self.pixel_size),
+        )
         area_px, area_m2 = (areas.in_pixels(amount), amount) if in_metres else (amount, amount * areas.middle_pixel_m2)
         return Area(round(area_px), area_m2 if areas.known else None)
 
     def set_least_patch(self, area_px: float | None = None, *, area_m2: float | None = None) -> None:
         """Leave smaller patches out of every map."""
-        self._journal.act("least patch", partial(teaching.least_patch_edits, self._journal, area_px, area_m2))
+        self._journal.act("least patch", partial(training_edits.least_patch_edits, self._journal, area_px, area_m2))
 
     def maps(self, *, refresh: bool = True) -> Maps:
         """All groups' maps as they are now. Nothing is computed until the result is asked for it."""
@@ -474,24 +479,24 @@ class Project:
 
     def sample(
         self, group: str, count: int, *, fresh: bool = False, extend: bool = False, progress: Progress = silent
-    ) -> list[checking.SampleSpot]:
+    ) -> list[assessment.SampleSpot]:
         """The first spots of a group's stratified random sample, drawn if need be. Check them in this order.
 
         `fresh` draws a new sample, and sets aside this analyst's verdicts. `extend` asks only about the dates or the
         ground that the estimate does not cover yet.
         """
         self.refresh()
-        return checking.sample(self._mapper, group, count, progress, fresh=fresh, extend=extend)
+        return assessment.sample(self._mapper, group, count, progress, fresh=fresh, extend=extend)
 
-    def sampled(self, group: str) -> list[checking.SampleSpot]:
+    def sampled(self, group: str) -> list[assessment.SampleSpot]:
         """The spots of the sample in hand, in their order, and then the answered ones of others. It draws none."""
-        return checking.GroupCheck(self._journal, self._journal.groups.named(group)).spots()
+        return assessment.GroupCheck(self._journal, self._journal.groups.named(group)).spots()
 
     def was_sampled(self, group: str) -> bool:
         """Whether a sample has been drawn for a group, even one that has lapsed."""
-        return checking.GroupCheck(self._journal, self._journal.groups.named(group)).was_sampled
+        return assessment.GroupCheck(self._journal, self._journal.groups.named(group)).was_sampled
 
-    def sampled_spot(self, spot_id: str) -> tuple[Group, checking.SampleSpot] | None:
+    def sampled_spot(self, spot_id: str) -> tuple[Group, assessment.SampleSpot] | None:
         """With its group. None if its sample has lapsed."""
         found = ((group, spot) for group in self.groups(refresh=False) for spot in self.sampled(group.name))
         return next(((group, spot) for group, spot in found if spot.id == spot_id), None)
@@ -499,7 +504,7 @@ class Project:
     def verify(self, spot_id: str, verdict: bool | Literal["cannot tell"] | None) -> None:
         """Say whether a sampled spot is truly in its group. None takes a verdict back; the same one confirms it."""
         self.refresh()
-        checking.verify(self._journal, spot_id, verdict)
+        assessment.verify(self._journal, spot_id, verdict)
 
     def estimate(self, group: str) -> Estimate:
         """The group's true area, and its map's accuracy, from the spots checked so far."""
@@ -508,7 +513,7 @@ class Project:
 
     def estimator(self, group: str) -> Callable[[], Estimate]:
         """The slow part of `estimate`, as of the last refresh, for any thread to call."""
-        return checking.estimator(self._mapper, group)
+        return assessment.estimator(self._mapper, group)
 
     # History
 
@@ -528,12 +533,12 @@ class Project:
 
     def merge(self, other: Location) -> int:
         """Take in another analyst's project, and return how many actions were new. `other` is not changed."""
-        return merging.merge(self._journal, folder.finished_project(other))
+        return merge(self._journal, folder.finished_project(other))
 
-    def disagreements(self) -> list[merging.Disagreement]:
-        return merging.disagreements(self._journal)
+    def disagreements(self) -> list[Disagreement]:
+        return disagreements(self._journal)
 
-    def decide(self, disagreement: merging.Disagreement, choice: str) -> None:
+    def decide(self, disagreement: Disagreement, choice: str) -> None:
         if disagreement.field == "label":
             self.label(disagreement.subject, choice)
         elif disagreement.field == "verdict":
@@ -543,7 +548,7 @@ class Project:
 
     def import_labels(self, path: Location) -> ImportReport:
         """Take the edits of an export as one undoable step. `str()` of the result tells the user what came of it."""
-        return importing.import_labels(self._journal, Path(path).expanduser())
+        return label_import.import_labels(self._journal, Path(path).expanduser())
 
     def stamps(self, ids: Iterable[str]) -> list[str]:
         """For an export to carry, so that `import_labels` can tell its edited cells from its old ones."""

@@ -4,21 +4,29 @@ from collections.abc import Sequence
 from datetime import date
 
 from terrablink.errors import Error
-from terrablink.imagery.frames import Frame
-from terrablink.imagery.moments import first_and_last_day
+from terrablink.imagery.acquisitions import Acquisition
+from terrablink.imagery.dates import first_and_last_day
 
 Moment = str | int | date
 Period = Moment | tuple[Moment, Moment]
 
 
-def frames_in(period: Period, frames: Sequence[Frame]) -> list[int]:
-    """Their numbers. A frame's name stands for that frame, so images without dates can be chosen too."""
-    if named := [index for index, frame in enumerate(frames) if period in (frame.name, frame.when)]:
+def acquisitions_in(period: Period, acquisitions: Sequence[Acquisition]) -> list[int]:
+    """Their numbers. An acquisition's name stands for that acquisition, so images without dates can be chosen too."""
+    if named := [
+        index for index, acquisition in enumerate(acquisitions) if period in (acquisition.name, acquisition.when)
+    ]:
         return named
     (first, _), (_, last) = map(_days, period if isinstance(period, tuple | list) else (period, period))
-    if found := [index for index, frame in enumerate(frames) if frame.when and first <= frame.when.date() <= last]:
+    if found := [
+        index
+        for index, acquisition in enumerate(acquisitions)
+        if acquisition.when and first <= acquisition.when.date() <= last
+    ]:
         return found
-    raise Error(f"The project has no date in {period}. Its dates run from {frames[0].title} to {frames[-1].title}.")
+    raise Error(
+        f"The project has no date in {period}. Its dates run from {acquisitions[0].title} to {acquisitions[-1].title}."
+    )
 
 
 def _days(moment: Moment) -> tuple[date, date]:

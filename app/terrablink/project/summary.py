@@ -1,35 +1,39 @@
-"""What was understood of the imagery, as a table for people."""
+"""What was understood of the imagery, and what an analyst should know about how its detection went."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from terrablink.change.pipeline.settings import Settings, compared_frames
-from terrablink.imagery.frames import Frame, Survey, date_text
+from terrablink.change.cues import features
+from terrablink.change.settings import MAX_CUES, MAX_CUES_PER_DATE, Settings, compared_acquisitions
+from terrablink.imagery.acquisitions import Acquisition, Survey, date_text
 from terrablink.imagery.grid import Grid, crs_of
 from terrablink.imagery.masks import CLOUD, NODATA
-from terrablink.imagery.reading import sampling
-from terrablink.imagery.reading.stack import Stack
+from terrablink.imagery.raster import scene_sample
+from terrablink.imagery.raster.stack import Stack
 from terrablink.progress import Progress, silent
+from terrablink.project.storage import embedding_files
+from terrablink.project.storage.records import Detection
 
 COLUMNS = ("Image", "Date", "Date from", "Sensor", "Bands compared", "Pixel", "Overlap", "Cloud", "Shift")
 
 
 class Cover(NamedTuple):
     overlap: float
-    """The share of the compared area in which the frame has values."""
+    """The share of the compared area in which the acquisition has values."""
     cloud: float
     """The share of those that is masked."""
 
 
 def covers(survey: Survey, settings: Settings, progress: Progress = silent) -> list[Cover]:
-    """Estimated on a sample of each frame."""
-    boxes, found = [part[0] for part in sampling.strata(survey.grid.box, 1)], []
+    """Estimated on a sample of each acquisition."""
+    boxes, found = [part[0] for part in scene_sample.strata(survey.grid.box, 1)], []
     with Stack(survey.grid, cache_bytes=64 << 20) as stack:
-        for number, (frame, bands) in enumerate(compared_frames(survey, settings)):
-            progress("Reading masks", number / len(survey.frames))
-            state = np.concatenate([stack.read(frame, box, bands[:1]).state.ravel() for box in boxes])
+        for number, (acquisition, bands) in enumerate(compared_acquisitions(survey, settings)):
+            progress("Reading masks", number / len(survey.acquisitions))
+            state = np.concatenate([stack.read(acquisition, box, bands[:1]).state.ravel() for box in boxes])
             present = int((state != NODATA).sum())
             found.append(Cover(present / state.size, int((state == CLOUD).sum()) / max(present, 1)))
     return found
@@ -49,34 +53,78 @@ def grid_text(grid: Grid) -> str:
     )
 
 
-def files_of(frame: Frame) -> list[str]:
+def files_of(acquisition: Acquisition) -> list[str]:
     """The names of the files that were grouped into a date, masks among them."""
-    return list({address.path: address.name for address in frame.addresses()}.values())
+    return list({address.path: address.name for address in acquisition.addresses()}.values())
 
 
-def _grouped_text(frame: Frame) -> str:
-    counts = {"pieces": len(frame.pieces), "files": len(files_of(frame))}
+def _grouped_text(acquisition: Acquisition) -> str:
+    counts = {"pieces": len(acquisition.granules), "files": len(files_of(acquisition))}
     several = [f"{count:,} {what}" for what, count in counts.items() if count > 1]
     return f" ({', '.join(several)})" if several else ""
 
 
-def frame_rows(survey: Survey, settings: Settings, found: Sequence[Cover] | None) -> list[tuple[str, ...]]:
+def acquisition_rows(survey: Survey, settings: Settings, found: Sequence[Cover] | None) -> list[tuple[str, ...]]:
     """The cells under `COLUMNS`."""
     rows: list[tuple[str, ...]] = []
-    for at, (frame, bands) in enumerate(compared_frames(survey, settings)):
-        names = [frame.band_names[band] for band in bands]
-        masked = any(piece.quality for piece in frame.pieces)
+    for at, (acquisition, bands) in enumerate(compared_acquisitions(survey, settings)):
+        names = [acquisition.band_names[band] for band in bands]
+        masked = any(granule.quality for granule in acquisition.granules)
         rows.append(
             (
-                frame.name + _grouped_text(frame) + (" (simulated)" if frame.simulated else ""),
-                date_text(frame.when),
-                frame.date_source,
-                frame.sensor,
+                acquisition.name + _grouped_text(acquisition) + (" (simulated)" if acquisition.simulated else ""),
+                date_text(acquisition.when),
+                acquisition.date_source,
+                acquisition.sensor,
                 ", ".join(names) if len(names) <= 12 else f"{len(names)} bands",
-                pixel_text(frame.pieces[0].grid),
+                pixel_text(acquisition.granules[0].grid),
                 f"{found[at].overlap:.0%}" if found else "",
                 "no mask" if not masked else f"{found[at].cloud:.0%}" if found else "",
-                str(frame.shift),
+                str(acquisition.shift),
             )
         )
     return rows
+
+
+_MAX_NAMED = 3
+
+
+def _named(acquisitions: Sequence[Acquisition]) -> str:
+    return (
+        ", ".join(acquisition.title for acquisition in acquisitions)
+        if len(acquisitions) <= _MAX_NAMED
+        else f"{len(acquisitions)} dates"
+    )
+
+
+def _limits(dates: int) -> str:
+    if dates < 3:
+        return f"{MAX_CUES_PER_DATE:,} for a pair"
+    return f"{MAX_CUES:,} in all, of which each date has a share"
+
+
+def notices(detection: Detection, project: Path, strongest_kept: float) -> Iterator[str]:
+    acquisitions = detection.survey.acquisitions
+    yield from detection.survey.notes
+    unscored = [acquisition for acquisition in acquisitions[1:] if acquisition.id not in detection.score_maps]
+    if unscored:
+        yield f"Not scored, for lack of clear ground to compare: {_named(unscored)}."
+    if unmeasured := [
+        acquisition
+        for acquisition in acquisitions
+        if acquisition.shift.status == "unmeasurable" and acquisition not in unscored
+    ]:
+        yield f"The shift could not be measured, and was left as it is: {_named(unmeasured)}."
+    if detection.strongest_dropped:
+        yield (
+            f"The limit on cues was reached ({_limits(len(acquisitions))}). The strongest "
+            f"that was left out scored about {detection.strongest_dropped:.2f}; the strongest kept, "
+            f"{strongest_kept:.2f}. To see the weaker ones, detect a smaller area."
+        )
+    if (archive := embedding_files.archive_of(detection, project)) and not archive.whole:
+        yield "This copy has lost some of the image model's tokens. Detect again to restore them; the labels stay."
+    if detection.layout != features.usable(detection.layout):
+        yield (
+            "Another version of Terrablink measured these cues, and some of its features cannot be used. "
+            "Detect again for the best order; the labels stay."
+        )

@@ -33,13 +33,13 @@ from terrablink.ui.controllers.spotlight import Spotlight
 from terrablink.ui.controllers.teacher import Teacher
 from terrablink.ui.controllers.tour import Tour
 from terrablink.ui.controllers.updater import Updater
-from terrablink.ui.models.appraisal import Appraisal
+from terrablink.ui.models.appraisal import AccuracyAssessment
 from terrablink.ui.models.display import Display
-from terrablink.ui.models.jobs import Lane
+from terrablink.ui.models.jobs import Worker
 from terrablink.ui.models.session import Session
 from terrablink.ui.models.stage import Stage
-from terrablink.ui.models.subject import Subject
-from terrablink.ui.models.tallies import Tallies
+from terrablink.ui.models.subject import ActiveGroup
+from terrablink.ui.models.tallies import AreaTotals
 from terrablink.ui.panels.board import Board
 from terrablink.ui.panels.dates import DateTable
 from terrablink.ui.panels.display import DisplayPanel
@@ -59,7 +59,7 @@ from terrablink.view.renderer import Renderer
 _MAP_HINT = "That label has begun a map of every change like it, with its area, a check and a report."
 
 
-class Desk(QObject):
+class AppContext(QObject):
     changed = Signal()
     """Something that an action's condition, tick or text may depend on."""
     help_wanted = Signal()
@@ -79,12 +79,12 @@ class Desk(QObject):
         self.session = Session(self)
         self.display = Display(self)
         self.stage = Stage(self.session, self.display, renderer, self)
-        self.subject = Subject(self.session)
-        self.tallies = Tallies(self.stage)
-        self.appraisal = Appraisal(self.session, self.subject)
-        self.work = Lane(self)
+        self.subject = ActiveGroup(self.session)
+        self.tallies = AreaTotals(self.stage)
+        self.appraisal = AccuracyAssessment(self.session, self.subject)
+        self.work = Worker(self)
         """Opening and detecting, where a new wish replaces the old."""
-        self.tasks = Lane(self)
+        self.tasks = Worker(self)
         """Exports and searches, which cancel neither that work nor each other."""
 
     def _make_panels(self, actions: Mapping[str, QAction]) -> None:
@@ -187,5 +187,5 @@ class Desk(QObject):
         self.bookmark.close()
         self.session.load(None)
         self.stage.close()
-        for lane in self.window.findChildren(Lane):
+        for lane in self.window.findChildren(Worker):
             lane.close()

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from terrablink.project import home
 
-_MOST_BYTES = 1 << 20
+_MAX_BYTES = 1 << 20
 _QUERY = re.compile(r"(\?|%3F)\S+", re.IGNORECASE)
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")
 
@@ -28,7 +28,7 @@ def write(summary: str, error: BaseException) -> Path | None:
     path = home.log_file()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        if path.exists() and path.stat().st_size > _MOST_BYTES:
+        if path.exists() and path.stat().st_size > _MAX_BYTES:
             path.replace(path.with_suffix(".old.log"))
         with path.open("a", encoding="utf-8", errors="replace") as file:
             file.write(entry)

@@ -11,7 +11,7 @@ from terrablink.errors import Error
 from terrablink.ui.actions import ACTIONS, MENUS
 from terrablink.ui.actions.declaration import Action, Entry, Submenu, Toolbar
 from terrablink.ui.canvas.mouse import GESTURES
-from terrablink.ui.desk import Desk
+from terrablink.ui.desk import AppContext
 from terrablink.ui.widgets import controls, dialogs, icons
 
 _TWIN_KEYS = {"Return": "Enter", "+": "="}
@@ -48,7 +48,7 @@ class Menus(QObject):
         self.submenus: dict[str, QMenu] = {}
         self._states: dict[str, _State] = {}
 
-    def serve(self, desk: Desk) -> None:
+    def serve(self, desk: AppContext) -> None:
         self._desk = desk
         for action in ACTIONS:
             self.actions[action.name].triggered.connect(partial(self._run, action))

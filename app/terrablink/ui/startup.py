@@ -12,8 +12,8 @@ from terrablink.ui.window import Window
 from terrablink.view.renderer import Renderer
 
 _SCREENSHOT_SIZE = (1366, 768)
-_MOST_WIDTH_PX = 1600
-_MOST_HEIGHT_PX = 1000
+_MAX_WIDTH_PX = 1600
+_MAX_HEIGHT_PX = 1000
 
 
 def open_window(backend: str) -> Window:
@@ -44,8 +44,8 @@ def run(window: Window, inputs: list[str], dem: str | None, *, screenshot: Path 
 
 def _show_on_screen(window: Window) -> None:
     room = QApplication.primaryScreen().availableGeometry()
-    window.resize(min(_MOST_WIDTH_PX, room.width()), min(_MOST_HEIGHT_PX, room.height()))
-    if room.width() <= _MOST_WIDTH_PX:
+    window.resize(min(_MAX_WIDTH_PX, room.width()), min(_MAX_HEIGHT_PX, room.height()))
+    if room.width() <= _MAX_WIDTH_PX:
         window.showMaximized()
     else:
         window.show()

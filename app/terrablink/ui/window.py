@@ -3,7 +3,7 @@
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QMainWindow
 
-from terrablink.ui.desk import Desk
+from terrablink.ui.desk import AppContext
 from terrablink.ui.menus import Menus
 from terrablink.view.renderer import Renderer
 
@@ -12,7 +12,7 @@ class Window(QMainWindow):
     def __init__(self, renderer: Renderer) -> None:
         super().__init__()
         self.menus = Menus(self)
-        self.desk = Desk(self, renderer, self.menus.actions)
+        self.desk = AppContext(self, renderer, self.menus.actions)
         self.setCentralWidget(self.desk.layout)
         self.setStatusBar(self.desk.status)
         self.setAcceptDrops(True)

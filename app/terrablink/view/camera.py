@@ -10,13 +10,13 @@ from terrablink.arrays import Array
 from terrablink.view.terrain import Terrain
 
 FIELD_OF_VIEW = 30.0
-MOST_TILT = 78.0
-_MOST_ZOOM = 96.0  # screen pixels for one of the grid's
+MAX_TILT = 78.0
+_MAX_ZOOM = 96.0  # screen pixels for one of the grid's
 _FIT_MARGIN = 1.08
 _FRAMED_SHARE = 0.82  # of the view, which leaves its edges to the dates and legends
-_MOST_FITS_AWAY = 4  # the farthest distance, as a multiple of the one that shows the whole scene
+_MAX_FITS_AWAY = 4  # the farthest distance, as a multiple of the one that shows the whole scene
 _CLEARANCE = 0.05  # of the eye above the ground, as a share of the distance
-_LEAST_DIP = 0.02  # along a ray nearer the horizon than this, the ground would run away from a drag
+_MIN_DIP = 0.02  # along a ray nearer the horizon than this, the ground would run away from a drag
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class Camera:
     def dragged(self, terrain: Terrain, grabbed: Array, x: float, y: float) -> "Camera":
         """Slid sideways until the grabbed point is under the cursor."""
         direction = self.ray(x, y)
-        if direction[2] > -_LEAST_DIP or grabbed[2] >= self.eye[2]:
+        if direction[2] > -_MIN_DIP or grabbed[2] >= self.eye[2]:
             return self
         under_cursor = self.eye + direction * (grabbed[2] - self.eye[2]) / direction[2]
         overshoot = self.distance * (0.15 + np.sin(np.radians(self.tilt)) / 2)  # how far past the scene's edge
@@ -111,8 +111,8 @@ class Camera:
         """`factor` times closer to the ground under the cursor, which stays there."""
         anchor = self.pick(terrain, x, y)
         anchor = np.array(self.target) if anchor is None else anchor
-        nearest = self.focal_px * terrain.pixel_size / _MOST_ZOOM
-        farthest = max(_MOST_FITS_AWAY * Camera.fitting(terrain, self.size).distance, self.distance)
+        nearest = self.focal_px * terrain.pixel_size / _MAX_ZOOM
+        farthest = max(_MAX_FITS_AWAY * Camera.fitting(terrain, self.size).distance, self.distance)
         factor = float(np.clip(factor, self.distance / farthest, max(1, np.linalg.norm(anchor - self.eye) / nearest)))
         moved = replace(self, target=_triple(anchor + (self.target - anchor) / factor), distance=self.distance / factor)
         return moved.above(terrain).anchored(terrain)
@@ -126,7 +126,7 @@ class Camera:
 
     def turned(self, terrain: Terrain, heading: float, tilt: float) -> "Camera":
         """By these degrees more. It stops tilting where it would touch the ground."""
-        wanted = float(np.clip(self.tilt + tilt, 0, MOST_TILT))
+        wanted = float(np.clip(self.tilt + tilt, 0, MAX_TILT))
         for attempt in np.arange(wanted, 0, -1.0):
             camera = replace(self, heading=(self.heading + heading) % 360, tilt=float(attempt))
             if camera.above(terrain) is camera:

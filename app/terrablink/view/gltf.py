@@ -16,16 +16,16 @@ from vtkmodules.vtkRenderingCore import vtkActor, vtkPolyDataMapper, vtkRenderer
 from vtkmodules.vtkRenderingOpenGL2 import vtkGenericOpenGLRenderWindow
 
 from terrablink.arrays import Array
-from terrablink.export.listing import Entry, entries
-from terrablink.export.pictures import Sheet, paint, pictures_of
+from terrablink.export.listing import CueRecord, entries
+from terrablink.export.pictures import PictureFrame, paint, pictures_of
 from terrablink.imagery import vectors
-from terrablink.imagery.reading.stack import Stack
+from terrablink.imagery.raster.stack import Stack
 from terrablink.project import Project
 from terrablink.view.terrain import Terrain
 
 _TEXTURE_PX = 2048
-_MOST_TEXTURE_ZOOM = 4
-_MOST_CELLS = 256
+_MAX_TEXTURE_ZOOM = 4
+_MAX_CELLS = 256
 _MAP_OPACITY = 0.4
 _PIN_HEIGHT, _PIN_RADIUS, _LIFT = 1 / 30, 1 / 200, 1 / 1000  # as shares of the scene's longer side
 _SRGB_GAMMA = 2.2  # glTF's plain colours are linear
@@ -43,7 +43,7 @@ def write(project: Project, path: Path) -> None:
     project.require_imagery()
     with Stack(project.survey.grid) as stack:
         terrain = Terrain.read(stack, project.survey)
-    groups: dict[str, list[Entry]] = defaultdict(list)
+    groups: dict[str, list[CueRecord]] = defaultdict(list)
     for entry in entries(project, findings_only=True):
         groups[entry.fields.group].append(entry)
     parts = [_ground(project, terrain), *(_findings(name, listed, terrain) for name, listed in groups.items())]
@@ -52,10 +52,10 @@ def write(project: Project, path: Path) -> None:
 
 def _ground(project: Project, terrain: Terrain) -> _Part:
     grid, maps = terrain.grid, project.maps()
-    sheet = Sheet.of(grid, grid.box, min(_TEXTURE_PX, _MOST_TEXTURE_ZOOM * max(grid.box.shape)))
+    sheet = PictureFrame.of(grid, grid.box, min(_TEXTURE_PX, _MAX_TEXTURE_ZOOM * max(grid.box.shape)))
     with pictures_of(project) as pictures:
-        frame = pictures.later_frame(project.survey.frames[1:], None if maps.empty else maps)
-        picture = pictures.picture(frame, sheet)
+        acquisition = pictures.later_acquisition(project.survey.acquisitions[1:], None if maps.empty else maps)
+        picture = pictures.picture(acquisition, sheet)
     if not maps.empty:
         numbers = sheet.laid(sheet.piece(maps).classes(maps.period()), 0)
         for number, group in enumerate(maps.groups, 1):
@@ -66,11 +66,11 @@ def _ground(project: Project, terrain: Terrain) -> _Part:
     texture.repeat = False
     texture.interpolate = True
     centre = [float(value) for value in grid.to_xy(grid.width / 2, grid.height / 2)]
-    return _Part("Ground", actor, {"image": frame.title, "crs": grid.crs, "centre": centre})
+    return _Part("Ground", actor, {"image": acquisition.title, "crs": grid.crs, "centre": centre})
 
 
-def _surface(terrain: Terrain, sheet: Sheet) -> pyvista.PolyData:
-    cells = 1 if terrain.flat else min(_MOST_CELLS, max(terrain.nodes.shape))
+def _surface(terrain: Terrain, sheet: PictureFrame) -> pyvista.PolyData:
+    cells = 1 if terrain.flat else min(_MAX_CELLS, max(terrain.nodes.shape))
     cols, rows = terrain.grid.lattice(cells + 1)
     points = _y_up(terrain.to_world(cols, rows)).reshape(-1, 3)
     vertex = np.arange(len(points)).reshape(cols.shape)
@@ -83,7 +83,7 @@ def _surface(terrain: Terrain, sheet: Sheet) -> pyvista.PolyData:
     return mesh
 
 
-def _findings(group: str, listed: list[Entry], terrain: Terrain) -> _Part:
+def _findings(group: str, listed: list[CueRecord], terrain: Terrain) -> _Part:
     """A pin on each, and its outline just above the ground."""
     grid, side = terrain.grid, float(terrain.extent.max())
     peaks = terrain.to_world(*grid.to_pixel(*np.transpose([(entry.fields.x, entry.fields.y) for entry in listed])))

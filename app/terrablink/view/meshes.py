@@ -7,7 +7,7 @@ from terrablink.arrays import Array
 from terrablink.view.quadtree import Tile
 from terrablink.view.terrain import Terrain
 
-_MOST_CELLS = 32
+_MAX_CELLS = 32
 _FINE_SPACING_PX = 8  # heights closer than this belong to a small scene, which can afford twice the cells
 
 
@@ -30,7 +30,7 @@ def tile_mesh(terrain: Terrain, tile: Tile) -> tuple[pyvista.PolyData, Array]:
 
 def _lattice(terrain: Terrain, tile: Tile) -> tuple[Array, Array]:
     """The rows and the columns of a tile's vertices, in the grid's pixels. They stop at the grid's edge."""
-    most = 2 * _MOST_CELLS if terrain.spacing_px < _FINE_SPACING_PX else _MOST_CELLS
+    most = 2 * _MAX_CELLS if terrain.spacing_px < _FINE_SPACING_PX else _MAX_CELLS
     cells = 1 if terrain.flat else int(np.clip(tile.span_px / terrain.spacing_px, 1, most))
     steps = np.arange(cells + 1) / cells
     rows = np.unique(np.minimum((tile.row + steps) * tile.span_px, terrain.grid.height))

@@ -17,7 +17,7 @@ _FINEST_TOLERANCE_PX = 0.75  # just enough to straighten a staircase of pixels
 _LONGEST_LINE_PX = 64  # a line is dropped whole if one end is behind the camera
 _KEPT_DETAILS = 6
 _RUN_POINTS = 64  # points are culled in runs of this many
-_LEAST_POINTS_TO_CULL = 1024
+_MIN_POINTS_TO_CULL = 1024
 
 
 class Strokes(NamedTuple):
@@ -55,7 +55,7 @@ class _Draped:
 
     def near_view(self, camera: Camera) -> Strokes:
         points, joined = self.whole
-        if len(points) < _LEAST_POINTS_TO_CULL:
+        if len(points) < _MIN_POINTS_TO_CULL:
             return self.whole
         kept = np.flatnonzero(np.repeat(camera.may_see(*self._spheres), _RUN_POINTS)[: len(points)])
         return Strokes(points[kept], joined[kept] & (np.diff(kept, prepend=-2) == 1))

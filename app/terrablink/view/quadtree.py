@@ -11,8 +11,8 @@ from terrablink.view.terrain import Terrain
 
 SIDE = 256
 PICTURE_BYTES = SIDE * SIDE * 4
-_MOST_TEXEL_PX = 1.5
-_MOST_TILES = 160
+_MAX_TEXEL_PX = 1.5
+_MAX_TILES = 160
 _QUARTERS = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
 _STEPS = np.linspace(0, 1, 5)
 
@@ -56,7 +56,7 @@ def visible_tiles(camera: Camera, terrain: Terrain, finest: int = 0, density: fl
     unit_texel_px = density * camera.focal_px * terrain.pixel_size  # of level 0, from a distance of 1
     farthest = _farthest_ground(camera)
     # No tile is coarser than suits the farthest ground, so the levels above that are passed over.
-    suited = np.ceil(np.log2(_MOST_TEXEL_PX * farthest / unit_texel_px))
+    suited = np.ceil(np.log2(_MAX_TEXEL_PX * farthest / unit_texel_px))
     level = int(np.clip(suited, finest, root_of(terrain.grid).level))
     cells = _cells_within(farthest, camera, terrain, level)
     found: dict[Tile, float] = {}
@@ -64,8 +64,8 @@ def visible_tiles(camera: Camera, terrain: Terrain, finest: int = 0, density: fl
         points = _ground_samples(terrain, cells, level)
         seen = ~_out_of_view(camera, terrain, points, level)
         texel_px = unit_texel_px * 2.0**level / _nearest_distance(camera, points)
-        split = seen & (texel_px > _MOST_TEXEL_PX) & (level > finest)
-        split &= len(found) + seen.sum() + 2 * split.sum() <= _MOST_TILES * density**2
+        split = seen & (texel_px > _MAX_TEXEL_PX) & (level > finest)
+        split &= len(found) + seen.sum() + 2 * split.sum() <= _MAX_TILES * density**2
         kept = seen & ~split
         for (row, col), size in zip(cells[kept].tolist(), texel_px[kept].tolist(), strict=True):
             found[Tile(level, row, col)] = size

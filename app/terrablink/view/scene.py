@@ -11,25 +11,25 @@ from terrablink.arrays import Array
 from terrablink.budget import CACHES, Worth
 from terrablink.cache import Cache, memoised
 from terrablink.cores import core_count
-from terrablink.imagery.reading import overviews
+from terrablink.imagery.raster import overviews
 from terrablink.view.camera import Camera
-from terrablink.view.draping import Draping, Drawn
 from terrablink.view.loader import Loader
+from terrablink.view.map_overlay import Draping, Drawn
 from terrablink.view.quadtree import PICTURE_BYTES, SIDE, Tile, root_of, visible_tiles
 from terrablink.view.style import BACKGROUND
 from terrablink.view.terrain import Terrain
-from terrablink.view.textures import Layer, Textures
+from terrablink.view.textures import LayerStyle, Textures
 
-Key = tuple[Layer, Tile]
+Key = tuple[LayerStyle, Tile]
 
-_MOST_WANTED_PICTURES = 360
+_MAX_WANTED_PICTURES = 360
 _LATE_PICTURES = 8  # those that were being made when the wish changed
 _FEW_TILES = 8  # so few load as soon as a coarser stand-in would
 _CRISP_FROM_PX = 2  # texels larger than this on screen are drawn as squares
 _BLANK = np.full((SIDE, SIDE, 4), (*BACKGROUND[::-1], 255), np.uint8)
 
 
-class Scene:
+class TileScene:
     """For one thread. `on_loaded` is called from others when there is something to `collect`."""
 
     def __init__(self, textures: Textures, terrain: Terrain, on_loaded: Callable[[], None]) -> None:
@@ -37,7 +37,9 @@ class Scene:
         self.terrain = terrain
         self.density = 1.0
         self.root = root_of(terrain.grid)
-        sharpest = min(piece.grid.pixel_size for frame in textures.survey.frames for piece in frame.pieces)
+        sharpest = min(
+            granule.grid.pixel_size for acquisition in textures.survey.acquisitions for granule in acquisition.granules
+        )
         self._finest = int(np.clip(np.floor(np.log2(sharpest / terrain.pixel_size) + 0.4), -5, 0))
         self._pictures: Cache[Array] = CACHES.admit(Cache(), Worth.COSTLY)
         self._stand_ins: Cache[Array] = CACHES.admit(Cache(), Worth.CHEAP)
@@ -66,10 +68,10 @@ class Scene:
     def tiles(self, camera: Camera) -> dict[Tile, float]:
         return self._visible(camera, self.terrain, self._finest, self.density)
 
-    def request(self, views: Iterable[tuple[Camera, Layer]]) -> None:
+    def request(self, views: Iterable[tuple[Camera, LayerStyle]]) -> None:
         """Load these views, most urgent first, and nothing else."""
         wanted = dict.fromkeys((layer, tile) for camera, layer in views for tile in self._needed(camera))
-        keys = list(wanted)[: int(_MOST_WANTED_PICTURES * self.density**2)]
+        keys = list(wanted)[: int(_MAX_WANTED_PICTURES * self.density**2)]
         self._pictures.reserved = (len(keys) + _LATE_PICTURES) * PICTURE_BYTES
         self._loader.wish([key for key in keys if not self._pictures.touch(key)])
 
@@ -103,20 +105,20 @@ class Scene:
         """Then nothing that arrives will show, until all of it has."""
         return self._loader.idle and self.draping.holds_interim
 
-    def sharp(self, camera: Camera, layer: Layer) -> bool:
+    def sharp(self, camera: Camera, layer: LayerStyle) -> bool:
         return all((layer, tile) in self._pictures for tile in self.tiles(camera))
 
-    def covered(self, camera: Camera, layer: Layer) -> bool:
+    def covered(self, camera: Camera, layer: LayerStyle) -> bool:
         return all(self._best(layer, tile) for tile in self.tiles(camera))
 
-    def overview(self, layer: Layer) -> Array | None:
+    def overview(self, layer: LayerStyle) -> Array | None:
         return self._pictures.peek((layer, self.root))
 
-    def _best(self, layer: Layer, tile: Tile) -> Tile | None:
+    def _best(self, layer: LayerStyle, tile: Tile) -> Tile | None:
         ancestors = (tile.ancestor(level) for level in range(tile.level, self.root.level + 1))
         return next((ancestor for ancestor in ancestors if (layer, ancestor) in self._pictures), None)
 
-    def pictures(self, camera: Camera, layer: Layer) -> list[Drawn]:
+    def pictures(self, camera: Camera, layer: LayerStyle) -> list[Drawn]:
         """Each visible tile, its picture or the part of a coarser one, and whether to draw it crisp."""
         drawn = []
         for tile, texel_px in self.tiles(camera).items():

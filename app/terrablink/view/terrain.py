@@ -9,13 +9,13 @@ from affine import Affine
 from numpy.typing import ArrayLike
 
 from terrablink.arrays import Array
-from terrablink.imagery.frames import Survey
+from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.grid import Grid
-from terrablink.imagery.reading.stack import Stack
+from terrablink.imagery.raster.stack import Stack
 
-_MOST_NODES = 1024
+_MAX_NODES = 1024
 _SIGHT_SHARES = np.geomspace(0.02, 1, 10)  # where a line of sight is tried, on its way up to the highest ground
-_MOST_SIGHT_LINES = 1500
+_MAX_SIGHT_LINES = 1500
 _SIGHT_SLACK = 0.5  # in node spacings: meshes are coarser than the nodes, so ground this little higher hides nothing
 
 
@@ -32,7 +32,7 @@ class Terrain:
     def read(cls, stack: Stack, survey: Survey) -> "Terrain":
         grid = survey.grid
         side = max(grid.box.shape)
-        spacing = 4 if side <= 512 else max(8, 2 ** int(np.ceil(np.log2(side / _MOST_NODES))))
+        spacing = 4 if side <= 512 else max(8, 2 ** int(np.ceil(np.log2(side / _MAX_NODES))))
         lattice = grid.transform @ Affine.scale(spacing) @ Affine.translation(-0.5, -0.5)
         heights = stack.heights(
             survey, Grid.of(grid.crs, lattice, grid.width // spacing + 2, grid.height // spacing + 2)
@@ -123,7 +123,7 @@ class Terrain:
         """Which of (points, 3) along lines on the ground lie behind a ridge. Of many, neighbours share an answer."""
         if self.flat or not len(points):
             return np.zeros(len(points), bool)
-        stride = 1 + len(points) // _MOST_SIGHT_LINES
+        stride = 1 + len(points) // _MAX_SIGHT_LINES
         tried = points[::stride]
         sights = eye - tried
         shallow = np.flatnonzero(sights[:, 2] < self._steepest * np.hypot(sights[:, 0], sights[:, 1]))

@@ -12,16 +12,16 @@ from terrablink.arrays import Array
 from terrablink.budget import CACHES, Worth
 from terrablink.cache import Cache, memoised
 from terrablink.change import score_maps
-from terrablink.change.clouds.screen import UNSUSPECTED
-from terrablink.change.clouds.suspicion import Suspicion
 from terrablink.change.score_maps import read_levels
-from terrablink.imagery.frames import Frame, Survey
+from terrablink.imagery.acquisitions import Acquisition, Survey
+from terrablink.imagery.clouds.cloud_mask import CloudMask
+from terrablink.imagery.clouds.screen import UNSUSPECTED
 from terrablink.imagery.grid import Box
 from terrablink.imagery.masks import CLOUD
 from terrablink.imagery.pixels import Pixels
-from terrablink.imagery.reading.datasets import Datasets
-from terrablink.imagery.reading.overviews import Overviews
-from terrablink.imagery.reading.stack import Stack
+from terrablink.imagery.raster.datasets import Datasets
+from terrablink.imagery.raster.overviews import Overviews
+from terrablink.imagery.raster.stack import Stack
 from terrablink.project import Coverage
 from terrablink.view.quadtree import SIDE, Tile
 from terrablink.view.style import RAMPS, Colourist, Style, bands_for
@@ -29,7 +29,7 @@ from terrablink.view.style import RAMPS, Colourist, Style, bands_for
 HEAT_RANGE = 3.0
 """The ramp runs from the threshold to this many times it."""
 COVERAGE_COLOURS = {"Inspected": (60, 220, 130), "Not yet inspected": (20, 24, 34), "Could not be seen": (255, 80, 200)}
-SUSPICION_COLOUR = (255, 170, 40)
+SUSPECTED_CLOUD_COLOUR = (255, 170, 40)
 
 _COVERAGE_OPACITIES = (0.22, 0.55, 0.5)
 _HEAT_OPACITIES = (0.45, 0.8)  # at the threshold, and at the top of the ramp
@@ -37,23 +37,23 @@ _HATCH_COLOUR = (90, 170, 255)
 _HATCH_OPACITY = 0.6
 _SHADE_RANGE = (0.25, 1.4)
 _STRIPES = np.add.outer(np.arange(SIDE), np.arange(SIDE)) % 8 < 1
-_SUSPICION_STRIPES = _STRIPES[::-1]  # they lean the other way from those of a provider's mask
+_SUSPECTED_CLOUD_STRIPES = _STRIPES[::-1]  # they lean the other way from those of a provider's mask
 
 
-class Layer(msgspec.Struct, frozen=True, cache_hash=True):
+class LayerStyle(msgspec.Struct, frozen=True, cache_hash=True):
     """Everything that decides how the ground is drawn."""
 
-    frame: Frame
+    acquisition: Acquisition
     style: Style
-    earlier: Frame | None = None
-    """Shown in red, with `frame` in cyan."""
+    earlier: Acquisition | None = None
+    """Shown in red, with `acquisition` in cyan."""
     scores: str | None = None
     threshold: float | None = None
     inspected: frozenset[tuple[int, int]] | None = None
     cloud_mask: bool = False
     hill_shading: bool = False
-    suspicions: tuple[Suspicion, ...] = ()
-    """Of `frame` and `earlier`, to be hatched."""
+    suspected_clouds: tuple[CloudMask, ...] = ()
+    """Of `acquisition` and `earlier`, to be hatched."""
 
 
 def _tint(picture: Array, where: Array, colour: tuple[int, int, int] | Array, opacity: float | Array) -> None:
@@ -83,14 +83,14 @@ def _cell_array(cells: frozenset[tuple[int, int]]) -> Array:
 
 class Textures:
     def __init__(
-        self, survey: Survey, overview_file: Path | None, use_quality: bool, suspicions: Mapping[str, Suspicion]
+        self, survey: Survey, overview_file: Path | None, use_quality: bool, suspected_clouds: Mapping[str, CloudMask]
     ) -> None:
         self.survey = survey
         self.stack = Stack(survey.grid, use_quality=use_quality)
         CACHES.admit(self.stack.cache, Worth.DECODED)
         self._overviews = Overviews(survey.grid, overview_file, use_quality)
         self.read = partial(self._overviews.read, self.stack)
-        self.colourist = Colourist(self.stack, survey, self.read, suspicions)
+        self.colourist = Colourist(self.stack, survey, self.read, suspected_clouds)
         self._pixels: Cache[Pixels] = CACHES.admit(Cache(), Worth.CHEAP)
         self._datasets = Datasets()
 
@@ -104,24 +104,26 @@ class Textures:
         self._datasets.close()
         self._pixels.clear()
 
-    def pixels(self, frame: Frame, style: Style, tile: Tile) -> Pixels:
-        bands = bands_for(frame, style)
-        return self._pixels.get((frame, bands, tile), partial(self.read, frame, tile.box, bands, tile.level))
+    def pixels(self, acquisition: Acquisition, style: Style, tile: Tile) -> Pixels:
+        bands = bands_for(acquisition, style)
+        return self._pixels.get(
+            (acquisition, bands, tile), partial(self.read, acquisition, tile.box, bands, tile.level)
+        )
 
-    def picture(self, layer: Layer, tile: Tile) -> Array:
+    def picture(self, layer: LayerStyle, tile: Tile) -> Array:
         """(SIDE, SIDE, 4) uint8, blue first as screens want it, so that nothing is converted later."""
-        pixels = self.pixels(layer.frame, layer.style, tile)
+        pixels = self.pixels(layer.acquisition, layer.style, tile)
         if layer.earlier:
             picture = self._two_colour(layer, layer.earlier, tile)
         else:
-            picture = self.colourist.colours(layer.frame, pixels, layer.style)
+            picture = self.colourist.colours(layer.acquisition, pixels, layer.style)
         if layer.hill_shading and self.survey.dem:
             picture = np.minimum(picture * self._shade(tile)[..., None], 255).astype(np.uint8)
         if layer.cloud_mask:
             _tint(picture, (pixels.state == CLOUD) & _STRIPES, _HATCH_COLOUR, _HATCH_OPACITY)
-        for suspicion in layer.suspicions:
-            suspected = (suspicion.on(tile.box, 2.0**tile.level) != UNSUSPECTED) & (pixels.state < CLOUD)
-            _tint(picture, suspected & _SUSPICION_STRIPES, SUSPICION_COLOUR, _HATCH_OPACITY)
+        for suspected_cloud in layer.suspected_clouds:
+            suspected = (suspected_cloud.on(tile.box, 2.0**tile.level) != UNSUSPECTED) & (pixels.state < CLOUD)
+            _tint(picture, suspected & _SUSPECTED_CLOUD_STRIPES, SUSPECTED_CLOUD_COLOUR, _HATCH_OPACITY)
         if layer.inspected is not None:
             hidden = self._levels(Path(layer.scores), tile) < score_maps.LOWEST if layer.scores else ~pixels.clear
             _tint_coverage(picture, Coverage.mask(_cell_array(layer.inspected), tile.box, 2.0**tile.level), hidden)
@@ -129,12 +131,14 @@ class Textures:
             _tint_heat(picture, self._levels(Path(layer.scores), tile), layer.threshold)
         return cv2.cvtColor(picture, cv2.COLOR_RGB2BGRA)
 
-    def _two_colour(self, layer: Layer, earlier: Frame, tile: Tile) -> Array:
+    def _two_colour(self, layer: LayerStyle, earlier: Acquisition, tile: Tile) -> Array:
         # Matched, or a change of light would tint the whole scene.
         style = msgspec.structs.replace(layer.style, matched=layer.style.matched is not False)
         red, cyan = (
-            cv2.cvtColor(self.colourist.colours(frame, self.pixels(frame, style, tile), style), cv2.COLOR_RGB2GRAY)
-            for frame in (earlier, layer.frame)
+            cv2.cvtColor(
+                self.colourist.colours(acquisition, self.pixels(acquisition, style, tile), style), cv2.COLOR_RGB2GRAY
+            )
+            for acquisition in (earlier, layer.acquisition)
         )
         return cv2.merge([red, cyan, cyan])
 

@@ -1,6 +1,7 @@
 """A cue's chips: a small picture of its place before, beside one of it after."""
 
 import math
+import re
 from collections.abc import Sequence
 
 import cv2
@@ -8,12 +9,38 @@ import numpy as np
 import shapely
 
 from terrablink.arrays import Array
-from terrablink.change.cues.jpegs import jpegs
-from terrablink.change.cues.window import Window, patches
+from terrablink.change.cues.pair_window import PairWindow, patches
 from terrablink.change.pair import Radiometry
 from terrablink.imagery.grid import Box
 from terrablink.imagery.masks import NODATA
 from terrablink.imagery.pixels import Pixels
+
+_OPTIONS = [cv2.IMWRITE_JPEG_QUALITY, 90, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
+_BLOCK_PX = 8
+_RESTART = re.compile(b"\xff[\xd0-\xd7]")
+_START_OF_SCAN, _SCAN_HEADER_BYTES = b"\xff\xda", 14
+_END = b"\xff\xd9"
+
+
+def jpegs(pictures: Array) -> list[bytes]:
+    """Of (pictures, rows, columns, 3), blue first, whose sides are multiples of 8 and rows add up to under 65,500.
+
+    They are encoded as one tall picture that restarts after each. What lies between two restarts is then just what
+    that picture's own file would hold after its header.
+    """
+    count, rows, cols, _ = pictures.shape
+    first = cv2.imencode(".jpg", pictures[0], _OPTIONS)[1].tobytes()
+    if count == 1:
+        return [first]
+    restarting = [*_OPTIONS, cv2.IMWRITE_JPEG_RST_INTERVAL, rows * cols // _BLOCK_PX**2]
+    tall = cv2.imencode(".jpg", pictures[1:].reshape(-1, cols, 3), restarting)[1].tobytes()
+    header, scans = first[: _data_start(first)], _RESTART.split(tall[_data_start(tall) : -len(_END)])
+    return [first, *(header + scan + _END for scan in scans)]
+
+
+def _data_start(jpeg: bytes) -> int:
+    return jpeg.index(_START_OF_SCAN) + _SCAN_HEADER_BYTES
+
 
 CHIP_PX = 40
 
@@ -22,7 +49,7 @@ _FRAME_MARGIN = 1.15
 _BLANK_GREY = 24
 
 
-def cut_chips(window: Window, rows: Array, cols: Array, outlines: Array) -> tuple[list[bytes], Array]:
+def cut_chips(window: PairWindow, rows: Array, cols: Array, outlines: Array) -> tuple[list[bytes], Array]:
     """JPEGs for peaks at rows and columns of the window, and how many pixels each shows from side to side.
 
     An outline that reaches further than `_SPANS_PX` allow is framed later, on the whole scene.
@@ -38,14 +65,14 @@ def cut_chips(window: Window, rows: Array, cols: Array, outlines: Array) -> tupl
     return chips, spans_px
 
 
-def frames_for(outlines: Array, spans_px: Array) -> dict[int, Box]:
+def extents_for(outlines: Array, spans_px: Array) -> dict[int, Box]:
     """For each outline that is wider than its chips, by position: the square of the grid that holds all of it."""
     left, top, right, bottom = shapely.bounds(outlines).reshape(-1, 4).T
-    extent_px, frames = np.maximum(right - left, bottom - top), {}
+    extent_px, acquisitions = np.maximum(right - left, bottom - top), {}
     for at in np.flatnonzero(extent_px > spans_px).tolist():
         row, col = round((top[at] + bottom[at]) / 2), round((left[at] + right[at]) / 2)
-        frames[at] = Box(row, col, row, col).grown(math.ceil(_FRAME_MARGIN * extent_px[at] / 2))
-    return frames
+        acquisitions[at] = Box(row, col, row, col).grown(math.ceil(_FRAME_MARGIN * extent_px[at] / 2))
+    return acquisitions
 
 
 def framed_chips(both: Sequence[Pixels], dates: Sequence[Radiometry]) -> bytes:
@@ -58,7 +85,7 @@ def framed_chips(both: Sequence[Pixels], dates: Sequence[Radiometry]) -> bytes:
     return jpegs(cv2.hconcat(halves)[None])[0]
 
 
-def _pictures(window: Window, rows: Array, cols: Array, span: int) -> Array:
+def _pictures(window: PairWindow, rows: Array, cols: Array, span: int) -> Array:
     """(cues, CHIP_PX, 2 * CHIP_PX, 3), blue first. Each date has its own stretch, so that they look alike.
 
     The cues are coloured together, as one tall image.

@@ -6,13 +6,13 @@ import msgspec
 import shapely
 
 from terrablink.arrays import Array
-from terrablink.change.large.prominence import Traits
+from terrablink.change.large.large_changes import Traits
 
 _SUSPECTED_SHARE = 5  # at a cap, one place in this many is kept for cues on suspected cloud
 
 
 class GridCue(msgspec.Struct, array_like=True):
-    """A cue in pixels of the grid. `before` and `after` are frame ids."""
+    """A cue in pixels of the grid. `before` and `after` are acquisition ids."""
 
     before: str
     after: str
@@ -29,10 +29,10 @@ class GridCue(msgspec.Struct, array_like=True):
     suspected: str = ""  # of being cloud, haze or shadow
     large: Traits | None = None
     seasonal: bool = False  # found between the same season of two years, which its chips show
-    until: str = ""  # the last frame on which it grew
+    until: str = ""  # the last acquisition on which it grew
     lasted: bool | None = None
     weight: float = 1.0  # by how well it lasted
-    last: str = ""  # the last frame that shows it, if a later one shows it gone. It is not stored.
+    last: str = ""  # the last acquisition that shows it, if a later one shows it gone. It is not stored.
 
     @property
     def score(self) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from terrablink import kernels
 from terrablink.arrays import Array
-from terrablink.change.cues.window import patches
+from terrablink.change.cues.pair_window import patches
 from terrablink.imagery.grid import Box
 
 JOIN = 0.5

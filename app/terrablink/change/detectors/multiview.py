@@ -16,7 +16,9 @@ from terrablink.arrays import Array
 from terrablink.change.detectors import hacd
 from terrablink.change.detectors.detector import Detector, Fit, PixelScore, Term, View
 from terrablink.change.detectors.gaussian import Distances, Joint
-from terrablink.change.pair import CELL, Radiometry, blur, blur_reach
+from terrablink.change.pair import Radiometry
+from terrablink.imagery.filters import blur, blur_reach
+from terrablink.imagery.grid import CELL
 from terrablink.imagery.pixels import block_mean
 
 # Below 1, a pixel that has become unlike the whole scene counts for a little more than one that was.
@@ -25,7 +27,7 @@ _SURROUNDINGS_BLUR = 1.8  # in squares of two cells
 _DETAIL_BLUR_CELLS = 1.1
 _TEXTURE_BLUR_CELLS = 0.6
 _POOLING_CELLS = 0.9
-_MOST_REACH = 4  # of a blur, in the compiled pass
+_MAX_REACH = 4  # of a blur, in the compiled pass
 
 Item = TypeVar("Item")
 
@@ -95,7 +97,7 @@ def _planes(x: Array, y: Array, dates: tuple[Radiometry, Radiometry]) -> list[Ar
 def _blur_weights() -> Array:
     """Of each blur in the order that the compiled pass takes them, from the middle outwards."""
     sigmas = _SURROUNDINGS_BLUR, _DETAIL_BLUR_CELLS, _TEXTURE_BLUR_CELLS, _POOLING_CELLS, _VIEWS.spot.pooling_cells
-    weights = np.zeros((len(sigmas), _MOST_REACH + 1), np.float32)
+    weights = np.zeros((len(sigmas), _MAX_REACH + 1), np.float32)
     for its, sigma in zip(weights, sigmas, strict=True):
         reach = blur_reach(sigma)
         its[: reach + 1] = cv2.getGaussianKernel(2 * reach + 1, sigma)[reach:, 0]

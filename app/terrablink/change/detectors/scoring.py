@@ -10,11 +10,13 @@ import numpy as np
 
 from terrablink.arrays import Array
 from terrablink.change.detectors.detector import Detector, PixelScore, Term, View
-from terrablink.change.pair import CELL, Pair, Radiometry, blur
+from terrablink.change.pair import Pair, Radiometry
+from terrablink.imagery.filters import blur
+from terrablink.imagery.grid import CELL
 from terrablink.imagery.pixels import block_mean
 
 _FIT_CELLS = 160_000
-_LEAST_SPREAD = 1e-3
+_MIN_SPREAD = 1e-3
 _NEIGHBOURS = [(down, across) for down in (-1, 0, 1) for across in (-1, 0, 1) if down or across]
 
 
@@ -45,7 +47,7 @@ class _FittedView:
     def standardised_on(self, pooled_sample: Array) -> "_FittedView":
         rooted_at_median = replace(self, origin=float(np.median(pooled_sample)))
         tamed = rooted_at_median.tamed(pooled_sample)
-        return replace(rooted_at_median, centre=float(np.median(tamed)), spread=max(float(tamed.std()), _LEAST_SPREAD))
+        return replace(rooted_at_median, centre=float(np.median(tamed)), spread=max(float(tamed.std()), _MIN_SPREAD))
 
 
 def _cells_of(pair: Pair) -> tuple[int, int]:

@@ -6,23 +6,23 @@ from itertools import pairwise
 
 from terrablink.export.report.scope import Scope
 from terrablink.export.report.words import counted, day
-from terrablink.imagery.frames import Frame
+from terrablink.imagery.acquisitions import Acquisition
 from terrablink.project import Project, Totals, summary
 from terrablink.units import Unit, percent
 
-_MOST_SINGLE_SOURCES = 12
+_MAX_SINGLE_SOURCES = 12
 
 
 def limits(project: Project, scope: Scope, totals: Totals | None, unit: Unit) -> list[str]:
     said = [] if totals is None else [_cover(totals)]
-    if len(scope.frames) == 2:
+    if len(scope.acquisitions) == 2:
         said.append("Two images are compared. Whatever came and went between them was not seen.")
     elif scope.dated:
-        said.append(_longest_gap(scope.frames))
+        said.append(_longest_gap(scope.acquisitions))
     if not scope.dated:
         said.append("Not every image has a date, so the changes are not put in years.")
-    suspicions = project.suspicions()
-    if suspect := sum(frame.id in suspicions for frame in scope.frames):
+    suspected_clouds = project.suspected_clouds()
+    if suspect := sum(acquisition.id in suspected_clouds for acquisition in scope.acquisitions):
         treated = "was compared all the same" if project.cloud_brought_back else "was left out there"
         said.append(f"Cloud or shadow was suspected in {counted(suspect, 'image')}. The ground under it {treated}.")
     said.append(_smallest(project, unit))
@@ -42,9 +42,11 @@ def _cover(totals: Totals) -> str:
     )
 
 
-def _longest_gap(frames: tuple[Frame, ...]) -> str:
+def _longest_gap(acquisitions: tuple[Acquisition, ...]) -> str:
     gaps = [
-        ((late.when - early.when).days, early, late) for early, late in pairwise(frames) if early.when and late.when
+        ((late.when - early.when).days, early, late)
+        for early, late in pairwise(acquisitions)
+        if early.when and late.when
     ]
     days, early, late = max(gaps, key=lambda gap: gap[0])
     return (
@@ -105,8 +107,9 @@ def made_from(project: Project, scope: Scope) -> list[str]:
             "checked spot": sum(spot.answered for name in scope.names for spot in project.sampled(name)),
         }
         work = ", ".join(counted(count, kind) for kind, count in kinds.items())
+        images = counted(len(project.survey.acquisitions), "image")
         said.append(
-            f"The figures rest on all {counted(len(project.survey.frames), 'image')} of the project, and on {work}. "
+            f"The figures rest on all {images} of the project, and on {work}. "
             f"The map's digest is {maps.digest}; this version gives the same map wherever the digest is the same."
         )
     return said
@@ -115,32 +118,38 @@ def made_from(project: Project, scope: Scope) -> list[str]:
 def sources(project: Project, scope: Scope) -> list[list[str]]:
     """A table with its headings: a row for each image or, of many, for each year."""
     table = _source_table(project, scope)
-    if any(frame.sensor or frame.simulated for frame in scope.frames):
+    if any(acquisition.sensor or acquisition.simulated for acquisition in scope.acquisitions):
         return table
     return [[when, *rest] for when, _sensor, *rest in table]
 
 
 def _source_table(project: Project, scope: Scope) -> list[list[str]]:
-    if len(scope.frames) <= _MOST_SINGLE_SOURCES or not scope.dated:
+    if len(scope.acquisitions) <= _MAX_SINGLE_SOURCES or not scope.dated:
         rows = [
             [day(one) if one.when else "unknown", _sensors([one]), project.checksum([one]), _files(one)]
-            for one in scope.frames
+            for one in scope.acquisitions
         ]
         return [["Date", "Sensor", "Checksum", "Image"], *rows]
-    years: dict[str, list[Frame]] = defaultdict(list)
-    for frame in scope.frames:
-        years[f"{frame.when:%Y}"].append(frame)
+    years: dict[str, list[Acquisition]] = defaultdict(list)
+    for acquisition in scope.acquisitions:
+        years[f"{acquisition.when:%Y}"].append(acquisition)
     rows = [[f"{year} ({len(its)})", _sensors(its), project.checksum(its), _days(its)] for year, its in years.items()]
     return [["Year (images)", "Sensor", "Checksum", "Dates"], *rows]
 
 
-def _sensors(frames: list[Frame]) -> str:
-    return ", ".join(dict.fromkeys((one.sensor or "not stated") + " (simulated)" * one.simulated for one in frames))
+def _sensors(acquisitions: list[Acquisition]) -> str:
+    return ", ".join(
+        dict.fromkeys((one.sensor or "not stated") + " (simulated)" * one.simulated for one in acquisitions)
+    )
 
 
-def _files(frame: Frame) -> str:
-    return frame.name + (f" and {len(frame.pieces) - 1} more" if len(frame.pieces) > 1 else "")
+def _files(acquisition: Acquisition) -> str:
+    return acquisition.name + (f" and {len(acquisition.granules) - 1} more" if len(acquisition.granules) > 1 else "")
 
 
-def _days(frames: list[Frame]) -> str:
-    return ", ".join(f"{frame.when.day}\N{NO-BREAK SPACE}{frame.when:%b}" for frame in frames if frame.when)
+def _days(acquisitions: list[Acquisition]) -> str:
+    return ", ".join(
+        f"{acquisition.when.day}\N{NO-BREAK SPACE}{acquisition.when:%b}"
+        for acquisition in acquisitions
+        if acquisition.when
+    )

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from terrablink.export.pictures import pictures_of
 from terrablink.export.report import account, figures, findings
 from terrablink.export.report.figures import Chart, Figure
-from terrablink.export.report.findings import MOST_CARDS, Card, Row
-from terrablink.export.report.mapped_findings import MOST_LISTED
+from terrablink.export.report.findings import MAX_CARDS, Card, FindingRow
+from terrablink.export.report.mapped_findings import MAX_LISTED
 from terrablink.export.report.news import NewsPart, news_part
 from terrablink.export.report.scope import Scope
 from terrablink.export.report.site_map import SiteMap, site_map, year_colours
@@ -31,7 +31,7 @@ class Content:
     chart: Chart | None
     map: SiteMap
     about_findings: str
-    rows: list[Row]
+    rows: list[FindingRow]
     cards: list[Card]
     limits: list[str]
     method: list[str]
@@ -47,10 +47,10 @@ def gather(project: Project, wishes: Wishes) -> Content:
         shown = figures.figures(project, scope, totals)
         chart = figures.chart(scope, by_year, year_colours(scope))
     unit = totals.unit if totals else _unit_of_findings(project, scope)
-    rows = [findings.row(number, entry, unit) for number, entry in enumerate(scope.findings[:MOST_LISTED], 1)]
+    rows = [findings.row(number, entry, unit) for number, entry in enumerate(scope.findings[:MAX_LISTED], 1)]
     with pictures_of(project) if scope.has_imagery else nullcontext() as pictures:
         drawn = site_map(project, scope, pictures)
-        pictured = zip(rows[:MOST_CARDS], scope.findings, strict=False)
+        pictured = zip(rows[:MAX_CARDS], scope.findings, strict=False)
         cards = [findings.card(project, row, entry, pictures) for row, entry in pictured]
         news = news_part(project, pictures, unit) if wishes.news else None
     return Content(
@@ -80,12 +80,12 @@ def _unit_of_findings(project: Project, scope: Scope) -> Unit:
 
 
 def _subtitle(project: Project, scope: Scope) -> str:
-    parts = [f"{day(scope.frames[0])} to {day(scope.frames[-1])}"] if scope.dated else []
+    parts = [f"{day(scope.acquisitions[0])} to {day(scope.acquisitions[-1])}"] if scope.dated else []
     if scope.period:
         start, end = scope.period
         since, until = f" from {start}" if start else "", f" until {end}" if end else ""
         parts = [f"Changes first seen{since}{until}"]
-    parts.append(counted(len(scope.frames), "image"))
+    parts.append(counted(len(scope.acquisitions), "image"))
     if (grid := project.survey.grid).on_earth:
         lon, lat = map(float, grid.to_lon_lat(grid.width / 2, grid.height / 2))
         parts.append(f"around {abs(lat):.2f}°{'NS'[lat < 0]}, {abs(lon):.2f}°{'EW'[lon < 0]}")
@@ -94,7 +94,7 @@ def _subtitle(project: Project, scope: Scope) -> str:
 
 def _notices(scope: Scope) -> list[str]:
     notices = []
-    if any(frame.simulated for frame in scope.frames):
+    if any(acquisition.simulated for acquisition in scope.acquisitions):
         notices.append("Some of this imagery is simulated.")
     if not scope.has_imagery:
         notices.append(
@@ -113,6 +113,6 @@ def _about_findings(count: int, *, mapped: bool) -> str:
         + ("Each has the outline and area of its ground in the map. " * mapped)
         + "They may overlap, and their areas do not add up to a total."
     )
-    if count > MOST_LISTED:
-        said += f" The table lists the first {MOST_LISTED}; an export as CSV or GeoPackage has them all."
-    return said + (f" The first {MOST_CARDS} are pictured." if count > MOST_CARDS else "")
+    if count > MAX_LISTED:
+        said += f" The table lists the first {MAX_LISTED}; an export as CSV or GeoPackage has them all."
+    return said + (f" The first {MAX_CARDS} are pictured." if count > MAX_CARDS else "")

@@ -23,7 +23,7 @@ class Figure:
 
 
 @dataclass(frozen=True)
-class Bar:
+class ChartBar:
     part: str
     """The year, on the first of its bars."""
     group: str
@@ -37,7 +37,7 @@ class Bar:
 
 @dataclass(frozen=True)
 class Chart:
-    bars: list[Bar]
+    bars: list[ChartBar]
     caption: str
 
 
@@ -61,8 +61,8 @@ def _figure(project: Project, scope: Scope, group: Group, total: Total, unit: Un
     estimated, interval = unit.text(estimate.area), _interval(estimate, unit)
     spots, accuracy = _spots(estimate), _accuracy(estimate)
     cautions = _cautions(estimate, unit)
-    first, last = (project.survey.frames[at] for at in estimate.dates)
-    if (first, last) != (scope.frames[0], scope.frames[-1]):
+    first, last = (project.survey.acquisitions[at] for at in estimate.dates)
+    if (first, last) != (scope.acquisitions[0], scope.acquisitions[-1]):
         other = f"From {day(first)} to {day(last)}, {spots} give {estimated} ({interval})."
         cautions.insert(0, "The check is of other dates than this report, so this figure has no interval of its own.")
         return replace(mapped, remarks=[other, *accuracy], caution=" ".join(cautions))
@@ -128,12 +128,12 @@ def chart(scope: Scope, by_year: Totals, year_colours: dict[str, str]) -> Chart 
     if len(by_year.parts) < 2 or not scope.dated:
         return None
     longest_px, unit = max(row.area_px for row in by_year.rows), by_year.unit
-    colours, bars = {group.name: group.colour for group in scope.groups}, list[Bar]()
+    colours, bars = {group.name: group.colour for group in scope.groups}, list[ChartBar]()
     for year, not_seen in zip(by_year.parts, by_year.not_seen_by_part, strict=True):
         rows = [row for row in by_year.rows if row.part == year]
         unknown = all(row.unknown for row in rows)
         own = [
-            Bar(
+            ChartBar(
                 "",
                 row.group * (len(colours) > 1),
                 year_colours.get(year, colours[row.group]),
@@ -142,7 +142,7 @@ def chart(scope: Scope, by_year: Totals, year_colours: dict[str, str]) -> Chart 
             )
             for row in rows
             if row.area_px
-        ] or [Bar("", "", scope.groups[0].colour, 0, "not seen" if unknown else "none")]
+        ] or [ChartBar("", "", scope.groups[0].colour, 0, "not seen" if unknown else "none")]
         hidden = f"{unit.text(not_seen)} not seen" if not_seen.px and not unknown else ""
         bars += [replace(own[0], part=year, not_seen=hidden), *own[1:]]
     return Chart(bars, _caption(scope, by_year))
@@ -151,7 +151,7 @@ def chart(scope: Scope, by_year: Totals, year_colours: dict[str, str]) -> Chart 
 def _caption(scope: Scope, by_year: Totals) -> str:
     said = [
         "Mapped area, not corrected by any check, under the year in which it was first seen.",
-        f"The images run from {day(scope.frames[0])} to {day(scope.frames[-1])}, "
+        f"The images run from {day(scope.acquisitions[0])} to {day(scope.acquisitions[-1])}, "
         "so the first and last years may be partial.",
     ]
     years = list(map(int, by_year.parts))

@@ -7,21 +7,21 @@ from dataclasses import replace
 import numpy as np
 import shapely
 
-from terrablink.export.listing import Entry
+from terrablink.export.listing import CueRecord
 from terrablink.imagery import vectors
 from terrablink.project import Days, Maps, Patch, Project
 
-MOST_LISTED = 300
+MAX_LISTED = 300
 
 _TOUCHING_PX = 0.01
 
 
-def as_mapped(project: Project, maps: Maps, findings: Sequence[Entry], period: Days | None) -> list[Entry]:
+def as_mapped(project: Project, maps: Maps, findings: Sequence[CueRecord], period: Days | None) -> list[CueRecord]:
     """Each of those that are listed gets the patches of its group and its dates that it overlaps.
 
     One that has been taught away keeps its outline, and has no area.
     """
-    listed, grid = findings[:MOST_LISTED], maps.survey.grid
+    listed, grid = findings[:MAX_LISTED], maps.survey.grid
     if not listed:
         return []
     patches = maps.patches({entry.fields.group for entry in listed}, period=period)
@@ -31,12 +31,12 @@ def as_mapped(project: Project, maps: Maps, findings: Sequence[Entry], period: D
     own: dict[int, list[Patch]] = defaultdict(list)
     for at, other in tree.query(shapely.buffer(outlines, -_TOUCHING_PX), "intersects").T.tolist():
         patch, (earliest, latest) = patches[other], dates[at]
-        if patch.group == listed[at].fields.group and earliest <= index_of[patch.first_frame] <= latest:
+        if patch.group == listed[at].fields.group and earliest <= index_of[patch.first_acquisition] <= latest:
             own[at].append(patch)
-    return [_with_patches(entry, own[at], maps) for at, entry in enumerate(listed)] + list(findings[MOST_LISTED:])
+    return [_with_patches(entry, own[at], maps) for at, entry in enumerate(listed)] + list(findings[MAX_LISTED:])
 
 
-def _with_patches(entry: Entry, patches: Sequence[Patch], maps: Maps) -> Entry:
+def _with_patches(entry: CueRecord, patches: Sequence[Patch], maps: Maps) -> CueRecord:
     area_m2 = sum(patch.area_m2 or 0 for patch in patches) if maps.areas.known else None
     fields = replace(entry.fields, area_m2=area_m2, area_px=sum(patch.area_px for patch in patches))
     outline = vectors.to_map(shapely.union_all([patch.shape_px for patch in patches]), maps.survey.grid)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from terrablink.export.listing import entries
-from terrablink.export.pictures import Pictures
+from terrablink.export.pictures import ColourImagery
 from terrablink.export.report import findings
 from terrablink.export.report.findings import Card
 from terrablink.export.report.words import counted, day
@@ -12,7 +12,7 @@ from terrablink.project import News, Project
 from terrablink.units import Unit
 
 _BEST_PICTURED = 4  # of each group
-_MOST_DATES_NAMED = 6
+_MAX_DATES_NAMED = 6
 
 
 @dataclass(frozen=True)
@@ -21,9 +21,9 @@ class NewsPart:
     cards: list[Card]
 
 
-def news_part(project: Project, pictures: Pictures | None, unit: Unit) -> NewsPart:
+def news_part(project: Project, pictures: ColourImagery | None, unit: Unit) -> NewsPart:
     news = project.news()
-    headings = dict(list(_pictured(project, news))[: findings.MOST_CARDS])
+    headings = dict(list(_pictured(project, news))[: findings.MAX_CARDS])
     by_id = {entry.fields.id: entry for entry in entries(project, only=headings)}
     cards = []
     for number, (cue_id, heading) in enumerate(headings.items(), 1):
@@ -36,8 +36,8 @@ def _sentences(news: News) -> Iterator[str]:
     yield str(news)
     if not news:
         return
-    days = [day(frame) for frame in news.dates]
-    yield f"Added: {', '.join(days)}." if len(days) <= _MOST_DATES_NAMED else f"Added: {days[0]} to {days[-1]}."
+    days = [day(acquisition) for acquisition in news.dates]
+    yield f"Added: {', '.join(days)}." if len(days) <= _MAX_DATES_NAMED else f"Added: {days[0]} to {days[-1]}."
     yield from (f"Revised: {revision}." for revision in news.revised)
     if news.by_group:
         yield " ".join(f"{alike.title}: {counted(len(alike.cues), 'cue')}." for alike in news.by_group)

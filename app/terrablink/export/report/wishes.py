@@ -61,11 +61,11 @@ def remember(project: "Project", wishes: Wishes) -> None:
 
 def _subject(project: "Project", wishes: Wishes) -> str:
     """What a report's words were written about."""
-    from terrablink.project import frames_within  # importing this file loads no project
+    from terrablink.project import acquisitions_within  # importing this file loads no project
 
-    frames = project.survey.frames
-    dates, groups = frames_within(frames, wishes.period), chosen_groups(project, wishes.groups)
-    facts = [frames[dates[0] - 1].id, frames[dates[-1]].id, *sorted(group.key for group in groups)]
+    acquisitions = project.survey.acquisitions
+    dates, groups = acquisitions_within(acquisitions, wishes.period), chosen_groups(project, wishes.groups)
+    facts = [acquisitions[dates[0] - 1].id, acquisitions[dates[-1]].id, *sorted(group.key for group in groups)]
     return f":{hashlib.sha256(repr(facts).encode()).hexdigest()[:16]}"
 
 

@@ -1,12 +1,12 @@
 """Numbers and dates as a report says them."""
 
-from terrablink.imagery.frames import Frame
+from terrablink.imagery.acquisitions import Acquisition
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def day(frame: Frame) -> str:
+def day(acquisition: Acquisition) -> str:
     """An image without a date goes by its name."""
-    return f"{frame.when.day} {frame.when:%B %Y}" if frame.when else frame.title
+    return f"{acquisition.when.day} {acquisition.when:%B %Y}" if acquisition.when else acquisition.title

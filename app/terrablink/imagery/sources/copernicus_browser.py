@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from terrablink.imagery import dates, roles
+from terrablink.imagery import band_roles, dates
 from terrablink.imagery.sources.files import File
 from terrablink.imagery.sources.interface import Claim, Meaning
 
@@ -23,7 +23,7 @@ def claim(file: File) -> Claim | None:
     raw = _RAW.match(found["layer"])
     if not raw:
         return replace(scene, rendered=True, version=(found["layer"].lower().startswith("true"),))
-    if role := roles.SENTINEL_2.get(raw["code"]):
+    if role := band_roles.SENTINEL_2.get(raw["code"]):
         return replace(scene, bands=(Meaning(role, _scale(file)),))
     return replace(scene, extra=True)
 

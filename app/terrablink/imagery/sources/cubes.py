@@ -1,24 +1,54 @@
-"""netCDF and Zarr cubes: each variable is a band, and each step of the time axis a date."""
+"""Files that hold many dates: netCDF and Zarr cubes, and stacks whose bands are described as `20230604_B4`."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 import cftime
+import numpy as np
 from msgspec.structs import replace
 from rasterio.io import DatasetReader
 
 from terrablink.errors import Error
-from terrablink.imagery import dates, roles
-from terrablink.imagery.address import Address
-from terrablink.imagery.frames import Band, Frame, Piece
+from terrablink.imagery import band_roles, dates
+from terrablink.imagery.acquisitions import Acquisition, Band, Granule, MaskKind, Quality
+from terrablink.imagery.addresses import Address
 from terrablink.imagery.grid import Grid
-from terrablink.imagery.reading.placement import native_grid
+from terrablink.imagery.raster.georeference import native_grid
+from terrablink.imagery.raster.scene_sample import probes
+from terrablink.imagery.sources import file_names
 from terrablink.imagery.sources.files import File
 from terrablink.imagery.sources.header import check_whole, stored_band
-from terrablink.imagery.sources.quality_bands import masks_among
+
+_COMPLETE = ("scl", "qa_pixel", "udm2", "fmask")
+"""Legends that tell of shadow and snow as well as of cloud."""
+
+
+def best_masks(masks: Sequence[Quality]) -> list[Quality]:
+    """A complete classification alone, or else all there are: Earth Engine leaves one or the other of them empty."""
+    complete = [mask for mask in masks if mask.kind in _COMPLETE]
+    return complete[:1] or list(dict.fromkeys(masks))
+
+
+def masks_among(file: File, bands: Sequence[Band], descriptions: Sequence[str]) -> list[Quality]:
+    kinds = [(band, _kind(file, band, text)) for band, text in zip(bands, descriptions, strict=False)]
+    return best_masks([Quality(kind, band.address, band.index) for band, kind in kinds if kind])
+
+
+def _kind(file: File, band: Band, description: str) -> MaskKind | None:
+    word = band_roles.squeezed(description)
+    if word.startswith("mskclassi") or (word in file_names.CLOUD and _is_flag(file, band)):
+        return "flag"
+    return file_names.NAMED_MASKS.get(word)
+
+
+def _is_flag(file: File, band: Band) -> bool:
+    with file.datasets.open(band.address) as dataset:
+        return all(np.isin(dataset.read(band.index, window=window), (0, 1)).all() for window in probes(dataset))
+
 
 _ZARR_AXIS = re.compile(r"DIM_(.+)_INDEX")
 
@@ -41,7 +71,7 @@ class _Variable(NamedTuple):
     tags: dict[str, str]
 
 
-def read_frames(file: File) -> list[Frame]:
+def read_cube(file: File) -> list[Acquisition]:
     """Only the variables on the largest lattice, with all of its dates, are used."""
     variables = [variable for address in _variables_in(file) if (variable := _read_variable(file, address))]
     if not variables:
@@ -52,11 +82,11 @@ def read_frames(file: File) -> list[Frame]:
         if variable.grid == largest.grid and set(variable.steps) == steps.keys():
             for step, band in zip(variable.steps, variable.bands, strict=True):
                 steps[step].append(band)
-    frames = []
+    acquisitions = []
     for (when, _), bands in steps.items():
         dated = (when, "time axis") if when else dates.acquisition_time(largest.tags, file.name)
-        frames.append(Frame(file.name, (_piece(file, largest.grid, bands),), *dated))
-    return frames
+        acquisitions.append(Acquisition(file.name, (_granule(file, largest.grid, bands),), *dated))
+    return acquisitions
 
 
 def _variables_in(file: File) -> list[Address]:
@@ -86,17 +116,17 @@ def _is_raster(file: File, address: Address) -> bool:
     return False
 
 
-def _piece(file: File, grid: Grid, bands: list[Band]) -> Piece:
+def _granule(file: File, grid: Grid, bands: list[Band]) -> Granule:
     """The variables of one step, under distinct names."""
     labels = [band.name for band in bands]
-    names = [role or label or "band" for role, label in zip(roles.roles_from_names(labels), labels, strict=True)]
+    names = [role or label or "band" for role, label in zip(band_roles.roles_from_names(labels), labels, strict=True)]
     counts = Counter(names)
     named = [
         replace(band, name=name if counts[name] == 1 and band.name else f"{name} {number}")
         for number, (name, band) in enumerate(zip(names, bands, strict=True), 1)
         if name != "quality" or len(counts) == 1
     ]
-    return Piece(grid, tuple(named)).with_masks(masks_among(file, bands, labels) if len(counts) > 1 else [])
+    return Granule(grid, tuple(named)).with_masks(masks_among(file, bands, labels) if len(counts) > 1 else [])
 
 
 def _axes(dataset: DatasetReader) -> list[_Axis]:
@@ -137,3 +167,39 @@ def _times(dataset: DatasetReader, address: Address, axis: _Axis) -> list[dateti
         return [datetime(*moment.timetuple()[:6], tzinfo=UTC) for moment in moments]  # type: ignore[misc]
     except (ValueError, OverflowError) as error:
         raise Error(f"{address.name} has a time axis that gives no real dates ({error}).") from error
+
+
+def read_dated_bands(file: File, granule: Granule) -> list[Acquisition]:
+    """The list is empty for a file of one date."""
+    if file.header.count < 2:
+        return []
+    steps: dict[datetime | None, list[Band]] = defaultdict(list)
+    for band, description in zip(granule.bands, file.header.descriptions, strict=False):
+        dates.refuse_ambiguous(description, f"band {band.index} of {file.address.name}, {description},")
+        steps[dates.date_in(description)].append(replace(band, name=_label(description)))
+    undated = steps.pop(None, [])
+    if len(steps) < 2:
+        return []
+    if undated:
+        raise Error(
+            f"The bands of {file.address.name} are dates, but band {undated[0].index} has none. "
+            "Describe it by its date too, or take it out."
+        )
+    return [Acquisition(file.name, (_step(file, granule, bands),), when, "band name") for when, bands in steps.items()]
+
+
+def _label(description: str) -> str:
+    """The part of a description that names the band."""
+    tokens = file_names.split_words(description)
+    if quality := [token for token in tokens if band_roles.names_quality(token)]:
+        return quality[0]
+    return next((word.label for word in file_names.band_words(description)), "")
+
+
+def _step(file: File, granule: Granule, bands: list[Band]) -> Granule:
+    labels = [band.name for band in bands]
+    names = band_roles.distinct(
+        [role or label for role, label in zip(band_roles.roles_from_names(labels), labels, strict=True)]
+    )
+    named = tuple(replace(band, name=name) for band, name in zip(bands, names, strict=True))
+    return replace(granule, bands=named).with_masks(masks_among(file, bands, labels))

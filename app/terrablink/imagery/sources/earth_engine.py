@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from terrablink.imagery import roles
+from terrablink.imagery import band_roles
 from terrablink.imagery.sources import landsat, sentinel2
 from terrablink.imagery.sources.files import File
 from terrablink.imagery.sources.interface import Claim, Meaning
@@ -57,7 +57,7 @@ def _sentinel_2(file: File, names: Sequence[str]) -> Claim | None:
         return None
     scale = 1 / sentinel2.QUANTUM if file.header.holds_integers else None
     bands = []
-    for name, other_role in zip(names, roles.roles_from_names(names), strict=True):
-        role = roles.SENTINEL_2.get(name) or roles.SENTINEL_2.get(name.replace("B", "B0"))
+    for name, other_role in zip(names, band_roles.roles_from_names(names), strict=True):
+        role = band_roles.SENTINEL_2.get(name) or band_roles.SENTINEL_2.get(name.replace("B", "B0"))
         bands.append(Meaning(role, scale) if role else Meaning(other_role or name))
     return Claim(file.stem, "Sentinel-2", tuple(bands), overpass=None)

@@ -1,17 +1,54 @@
-"""A file as a provider sees it: its name, its header, and what lies around it."""
+"""A file as a provider sees it: its name, its header, and the metadata that lies around it."""
 
+import json
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path, PurePath
 from typing import Any, TypeVar
+from xml.etree import ElementTree
 
 from terrablink.arrays import Array
-from terrablink.imagery.address import Address
-from terrablink.imagery.reading.datasets import Datasets
-from terrablink.imagery.reading.sampling import probes
+from terrablink.errors import Error
+from terrablink.imagery.addresses import Address
+from terrablink.imagery.archives import read_metadata
+from terrablink.imagery.raster.datasets import Datasets
+from terrablink.imagery.raster.scene_sample import probes
 from terrablink.imagery.sources.header import Header, read_header
+
+_ASSIGNMENT = re.compile(r'(\w+)[ \t]*=[ \t]*"?([^";\r\n]*)')
+
+
+def text_of(address: Address) -> str:
+    from charset_normalizer import from_bytes  # slow to import, and most imagery has no such file
+
+    return str(from_bytes(read_metadata(address)).best() or "")
+
+
+def xml_elements(address: Address) -> list[tuple[str, ElementTree.Element]]:
+    """Every element, under its tag without the namespace."""
+    try:
+        root = ElementTree.fromstring(read_metadata(address))
+    except ElementTree.ParseError as error:
+        raise Error(f"{address.name} is truncated or damaged ({error}). Download it again.") from error
+    return [(element.tag.rpartition("}")[2], element) for element in root.iter()]
+
+
+def pairs_in(address: Address) -> list[tuple[str, str]]:
+    """The keys and values, in order and at any depth, of XML, JSON or lines of `KEY = value`."""
+    suffix = address.path.suffix.lower()
+    if suffix == ".xml":
+        return [(tag, (element.text or "").strip()) for tag, element in xml_elements(address)]
+    if suffix != ".json":
+        return [(key, value.strip()) for key, value in _ASSIGNMENT.findall(text_of(address))]
+    pairs: list[tuple[str, str]] = []
+    try:
+        json.loads(read_metadata(address), object_pairs_hook=pairs.extend)
+    except ValueError as error:
+        raise Error(f"{address.name} is truncated or damaged. Download it again.") from error
+    return pairs
+
 
 Found = TypeVar("Found")
 

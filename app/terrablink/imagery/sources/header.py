@@ -9,25 +9,25 @@ from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
 from terrablink.errors import Error
-from terrablink.imagery import masks, roles
-from terrablink.imagery.address import Address
-from terrablink.imagery.exports import is_export
-from terrablink.imagery.frames import Band, Piece
-from terrablink.imagery.reading.placement import by_rpcs, native_grid
-from terrablink.imagery.reading.sampling import probes
+from terrablink.imagery import band_roles, masks
+from terrablink.imagery.acquisitions import Band, Granule
+from terrablink.imagery.addresses import Address
+from terrablink.imagery.own_exports import is_export
+from terrablink.imagery.raster.georeference import by_rpcs, native_grid
+from terrablink.imagery.raster.scene_sample import probes
 
-MOST_SIDE_PX = 1_000_000
-MOST_BANDS = 1000
+MAX_SIDE_PX = 1_000_000
+MAX_BANDS = 1000
 
 _CUBE_DRIVERS = ("netCDF", "Zarr")
-_MOST_BAND_NAME_LETTERS = 16
-_MOST_MICROMETRES = 100  # a larger wavelength is in nanometres
+_MAX_BAND_NAME_LETTERS = 16
+_MAX_MICROMETRES = 100  # a larger wavelength is in nanometres
 _COLOURS = {ColorInterp.red: "red", ColorInterp.green: "green", ColorInterp.blue: "blue"}
 
 
 @dataclass(frozen=True)
 class Header:
-    piece: Piece | None = None
+    granule: Granule | None = None
     """Its bands but alpha, under the names that it gives them. None for a cube, whose variables are rasters."""
     descriptions: tuple[str, ...] = ()
     """One for each of those bands."""
@@ -48,21 +48,21 @@ class Header:
     @property
     def described_roles(self) -> tuple[str, ...]:
         """Empty unless every band's description gives one."""
-        found = tuple(filter(None, roles.roles_from_names(self.descriptions)))
+        found = tuple(filter(None, band_roles.roles_from_names(self.descriptions)))
         return found if len(found) == self.count else ()
 
 
 def read_header(dataset: DatasetReader, address: Address) -> Header:
     if not dataset.count or dataset.driver in _CUBE_DRIVERS:
         return Header()
-    if dataset.count > MOST_BANDS:
-        raise Error(f"{address.name} has {dataset.count:,} bands, past the limit of {MOST_BANDS:,}. Take a subset.")
+    if dataset.count > MAX_BANDS:
+        raise Error(f"{address.name} has {dataset.count:,} bands, past the limit of {MAX_BANDS:,}. Take a subset.")
     check_whole(dataset, address)
     alpha = _true_alpha(dataset)
     indexes = [index for index in dataset.indexes if index != alpha]
     bands = _bands(dataset, address, indexes)
     return Header(
-        Piece(native_grid(dataset), bands, alpha_index=alpha, by_rpcs=by_rpcs(dataset)),
+        Granule(native_grid(dataset), bands, alpha_index=alpha, by_rpcs=by_rpcs(dataset)),
         tuple((dataset.descriptions[index - 1] or "").strip() for index in indexes),
         dataset.dtypes[0],
         dataset.tags() | dataset.tags(ns="ENVI") | dataset.tags(ns="IMAGERY"),
@@ -93,23 +93,23 @@ def _bands(dataset: DatasetReader, address: Address, indexes: list[int]) -> tupl
 
 def _band_names(dataset: DatasetReader, indexes: list[int]) -> list[str]:
     descriptions = [(dataset.descriptions[index - 1] or "").strip() for index in indexes]
-    found = roles.roles_from_names(descriptions)
+    found = band_roles.roles_from_names(descriptions)
     colours = [_COLOURS.get(dataset.colorinterp[index - 1]) for index in indexes]
     if not any(found):
         if wavelengths := _wavelengths_nm(dataset, indexes):
-            found = roles.roles_from_wavelengths(wavelengths)
+            found = band_roles.roles_from_wavelengths(wavelengths)
         elif all(colours[:3]) and len(indexes) in (3, 4):
             found = [*colours[:3], "nir"][: len(indexes)]
-    short = [text if len(text) <= _MOST_BAND_NAME_LETTERS else "" for text in descriptions]
-    return roles.distinct([role or text for role, text in zip(found, short, strict=True)])
+    short = [text if len(text) <= _MAX_BAND_NAME_LETTERS else "" for text in descriptions]
+    return band_roles.distinct([role or text for role, text in zip(found, short, strict=True)])
 
 
 def check_whole(dataset: DatasetReader, address: Address) -> None:
     """Refuse at once what is too large, or ends early."""
-    if max(dataset.shape) > MOST_SIDE_PX:
+    if max(dataset.shape) > MAX_SIDE_PX:
         raise Error(
             f"{address.name} is {dataset.width:,} x {dataset.height:,} pixels, past the limit of "
-            f"{MOST_SIDE_PX:,} a side. Cut out the area of interest first."
+            f"{MAX_SIDE_PX:,} a side. Cut out the area of interest first."
         )
     if dataset.driver == "ENVI" and not (address.member or address.remote):
         # GDAL reads the missing end of an ENVI file as zeros.
@@ -148,4 +148,4 @@ def _wavelengths_nm(dataset: DatasetReader, indexes: list[int]) -> list[float]:
         centres = [float(dataset.tags(i)["wavelength"]) for i in indexes]
     except (KeyError, ValueError):
         return []
-    return [centre * 1000 if centre < _MOST_MICROMETRES else centre for centre in centres]
+    return [centre * 1000 if centre < _MAX_MICROMETRES else centre for centre in centres]

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from terrablink.imagery import dates, roles
+from terrablink.imagery import band_roles, dates
 from terrablink.imagery.sources.files import File
 from terrablink.imagery.sources.interface import Claim, Meaning
 from terrablink.imagery.sources.landsat import OLI
@@ -15,7 +15,7 @@ _NAME = re.compile(
 _SCALE, _THERMAL_SCALE, _FILL = 1e-4, 0.01, -9999
 _ROLES = {
     "L30": {f"B{number:02}": role for number, role in OLI.items()},
-    "S30": roles.SENTINEL_2 | {"B8A": "nir"},  # the narrow band is the one that matches Landsat's
+    "S30": band_roles.SENTINEL_2 | {"B8A": "nir"},  # the narrow band is the one that matches Landsat's
 }
 
 

@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 from pathlib import PurePath
 from typing import NamedTuple
 
-from terrablink.imagery.address import Address
-from terrablink.imagery.frames import MaskKind
+from terrablink.imagery.acquisitions import MaskKind
+from terrablink.imagery.addresses import Address
 from terrablink.imagery.sources.files import File
 
 ONE_PASS = timedelta(minutes=3)

@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from terrablink.imagery import dates, roles
-from terrablink.imagery.sources import metadata, stac
+from terrablink.imagery import band_roles, dates
+from terrablink.imagery.sources import files, stac
 from terrablink.imagery.sources.files import File, Folder
 from terrablink.imagery.sources.interface import Claim, Meaning
 
@@ -82,7 +82,7 @@ def _band(layer: str, parts: Mapping[str, str], stated: Mapping[str, str]) -> Me
     if found := _BAND.fullmatch(layer):
         number = int(found["number"])
     else:
-        role = "nir" if layer == "NIR08" else roles.roles_from_names([layer])[0]
+        role = "nir" if layer == "NIR08" else band_roles.roles_from_names([layer])[0]
         number = next((number for number, name in by_number.items() if name == role), 0)
     if number not in by_number:
         return None
@@ -117,7 +117,7 @@ def _metadata(folder: Folder, scene: str) -> dict[str, str]:
     """The first value of each key. A Level-2 file repeats the Level-1 scaling after its own."""
     for suffix in ("txt", "xml", "json"):
         if address := folder.named(f"{scene}_MTL.{suffix}") or folder.named(f"MTL.{suffix}"):
-            if not (pairs := metadata.pairs_in(address)):
+            if not (pairs := files.pairs_in(address)):
                 raise ValueError(f"{address.name} is empty")
             return dict(reversed(pairs))
     return {}

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from terrablink.imagery import dates
-from terrablink.imagery.sources import metadata
+from terrablink.imagery.sources import files
 from terrablink.imagery.sources.files import File
 from terrablink.imagery.sources.interface import Claim, meanings
 
@@ -32,7 +32,7 @@ def _order(file: File) -> Claim | None:
     if file.stem.upper().endswith("-BROWSE"):
         return Claim(found[0], extra=True)
     side = file.folder.named(f"{found[0].replace(found['tile'] or '', '')}.IMD")
-    stated = file.folder.once(metadata.pairs_in, side) if side else []
+    stated = file.folder.once(files.pairs_in, side) if side else []
     groups = [value for key, value in stated if key == "BEGIN_GROUP" and value.startswith("BAND_")]
     codes = [group.removeprefix("BAND_") for group in groups]
     names = [_CODES.get(code, code) for code in codes] or _usual_roles(file)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from terrablink.imagery.address import Address
+from terrablink.imagery.addresses import Address
 from terrablink.imagery.sources.files import File, Folder
 from terrablink.imagery.sources.interface import Claim, meanings
 

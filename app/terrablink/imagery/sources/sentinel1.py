@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from terrablink.imagery import roles
+from terrablink.imagery import band_roles
 from terrablink.imagery.sources.files import File
 from terrablink.imagery.sources.interface import Claim, Meaning
 
@@ -32,6 +32,6 @@ def _rtc(file: File) -> Claim | None:
         return None
     scene = Claim(found["scene"], "Sentinel-1 RTC")
     polarisation = found["layer"].partition("_")[0].upper()
-    if polarisation in roles.POLARISATIONS:
+    if polarisation in band_roles.POLARISATIONS:
         return replace(scene, bands=(Meaning(polarisation),))
     return replace(scene, rendered=True) if found["layer"] == "rgb" else replace(scene, extra=True)

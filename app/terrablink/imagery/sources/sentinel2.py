@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from terrablink.imagery import dates, roles
-from terrablink.imagery.sources import metadata, stac
-from terrablink.imagery.sources.files import File, Folder
+from terrablink.imagery import band_roles, dates
+from terrablink.imagery.sources import stac
+from terrablink.imagery.sources.files import File, Folder, xml_elements
 from terrablink.imagery.sources.interface import Claim, Meaning
 
 OVERPASS = timedelta(minutes=20)
@@ -18,8 +18,8 @@ OVERPASS = timedelta(minutes=20)
 QUANTUM = 10_000
 _OFFSET = -1000
 _FIRST_BASELINE_WITH_OFFSET = 400
-_MOST_REFLECTANCE = 10  # floats that stay below this have been scaled already
-_LEAST_DARK_SHARE = 0.05  # of values under 1000, which only noise reaches while the offset is in
+_MAX_REFLECTANCE = 10  # floats that stay below this have been scaled already
+_MIN_DARK_SHARE = 0.05  # of values under 1000, which only noise reaches while the offset is in
 
 _FILE = re.compile(
     r"(?P<scene>.*?)_?(?<![a-z\d])(?P<layer>B0[1-9]|B1[0-2]|B8A|SCL|TCI|AOT|WVP|PVI|CLD|SNW)(?:_(?P<metres>[126]0)m)?",
@@ -33,7 +33,7 @@ _BASELINE = re.compile(r"_N(\d{4})_")
 _MADE = re.compile(r"_T\w{5}_(\d{8})T(\d{6})")
 _COLLECTION_1 = re.compile(r"S2[A-D]_T\d\d[A-Z]{3}_\d{8}T\d{6}_L2A")
 _OLDER_COLLECTION = re.compile(r"S2[A-D]_\d\d?[A-Z]{3}_\d{8}_(?P<sequence>\d+)_L2A")
-_CODES = {role: code for code, role in roles.SENTINEL_2.items()}
+_CODES = {role: code for code, role in band_roles.SENTINEL_2.items()}
 _OWN_CODES = ("B08", "B8A", "B11", "B12")
 
 
@@ -59,7 +59,7 @@ def claim(file: File) -> Claim | None:
     scene = _scene(file, product, granule, prefix)
     layer = found["layer"].upper() if found else _layer_by_key(file.stem)
     finest_first = (*scene.version, -int(found["metres"] or 0) if found else 0)
-    if layer in roles.SENTINEL_2:
+    if layer in band_roles.SENTINEL_2:
         return replace(scene, bands=(_band(file, product, layer),), version=finest_first)
     if layer == "SCL":
         return replace(scene, mask="scl", version=finest_first)
@@ -81,7 +81,7 @@ def _among_its_bands(file: File, found: re.Match[str]) -> bool:
     """Whether there are at least two of the product's bands, and not just files that are numbered alike."""
     before, after = file.name[: found.start("layer")], file.name[found.end("layer") :]
     endings = {after, *(f"{size}{file.path.suffix}" for size in ("", "_10m", "_20m", "_60m"))}
-    codes = {code for code in roles.SENTINEL_2 for end in endings if file.folder.named(before + code + end)}
+    codes = {code for code in band_roles.SENTINEL_2 for end in endings if file.folder.named(before + code + end)}
     if _MISSION.search(f"{file.folder.name} {file.name}") or _INNER_FOLDER.fullmatch(file.folder.name):
         return len(codes) >= 2
     numbered_from_one = "B01" in codes and codes.isdisjoint(_OWN_CODES)
@@ -93,13 +93,13 @@ def _layer_by_key(stem: str) -> str:
     """Of an asset that was saved under its STAC key, as `red.tif` or `nir08-jp2.jp2`."""
     key = stem.lower().removesuffix("-jp2")
     others = {"visual": "TCI", "cloud": "CLD", "snow": "SNW"}
-    return _CODES.get(roles.roles_from_names([key])[0] or "") or others.get(key, "")
+    return _CODES.get(band_roles.roles_from_names([key])[0] or "") or others.get(key, "")
 
 
 def _read_product(granule: Folder, root: Folder) -> _Product:
     files = dict.fromkeys([*root.matching(_METADATA), *granule.matching(_METADATA)])
-    elements = [pair for address in files for pair in metadata.xml_elements(address)]
-    codes = dict(enumerate(roles.SENTINEL_2))  # band_id counts the bands in order of wavelength
+    elements = [pair for address in files for pair in xml_elements(address)]
+    codes = dict(enumerate(band_roles.SENTINEL_2))  # band_id counts the bands in order of wavelength
     offsets = {
         codes[int(element.attrib["band_id"])]: float(element.text or 0)
         for tag, element in elements
@@ -140,7 +140,7 @@ def _baseline(name: str) -> int:
 
 
 def _band(file: File, product: _Product, code: str) -> Meaning:
-    role = roles.SENTINEL_2[code]
+    role = band_roles.SENTINEL_2[code]
     stated = product.text.get("BOA_QUANTIFICATION_VALUE") or product.text.get("QUANTIFICATION_VALUE")
     if not stated and _scales_itself(file):
         return Meaning(role, fill=0)
@@ -151,9 +151,9 @@ def _band(file: File, product: _Product, code: str) -> Meaning:
 
 def _scales_itself(file: File) -> bool:
     header = file.header
-    if header.piece and header.piece.bands[0].scale != 1:
+    if header.granule and header.granule.bands[0].scale != 1:
         return True
-    return not header.holds_integers and bool(np.nan_to_num(file.sample).max() < _MOST_REFLECTANCE)
+    return not header.holds_integers and bool(np.nan_to_num(file.sample).max() < _MAX_REFLECTANCE)
 
 
 def _offset(file: File, product: _Product, code: str, *, stated_in_xml: bool) -> float:
@@ -182,4 +182,4 @@ def _has_lost_its_offset(file: File) -> bool:
     names = (f"{name}{file.path.suffix}" for name in ("B02", "blue", "B04", "red"))
     darkest = next(filter(None, map(file.beside, names)), file)
     values = darkest.sample[darkest.sample > 0]
-    return bool(values.size and np.mean(values < -_OFFSET) > _LEAST_DARK_SHARE)
+    return bool(values.size and np.mean(values < -_OFFSET) > _MIN_DARK_SHARE)

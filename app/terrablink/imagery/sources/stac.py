@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from terrablink.errors import Error
-from terrablink.imagery import dates, roles
-from terrablink.imagery.address import Address
-from terrablink.imagery.listing import read_metadata
-from terrablink.imagery.sources import words
+from terrablink.imagery import band_roles, dates
+from terrablink.imagery.addresses import Address
+from terrablink.imagery.archives import read_metadata
+from terrablink.imagery.sources import file_names
 from terrablink.imagery.sources.files import File, Folder
 from terrablink.imagery.sources.interface import Claim, Meaning
 
@@ -38,16 +38,16 @@ class Asset(NamedTuple):
 
 def claim(file: File) -> Claim | None:
     asset = asset_of(file)
-    if asset is None or words.HEIGHTS.intersection([*asset.uses, *words.tokens(asset.key)]):
+    if asset is None or file_names.HEIGHTS.intersection([*asset.uses, *file_names.split_words(asset.key)]):
         return None
     sensor = asset.properties.get("platform") or asset.properties.get("constellation") or ""
     scene = Claim(asset.item_id, str(sensor), time=asset.time, overpass=None)
-    key_words = {roles.squeezed(asset.key), *words.tokens(asset.key)}
-    if kind := words.NAMED_MASKS.get(roles.squeezed(asset.key)):
+    key_words = {band_roles.squeezed(asset.key), *file_names.split_words(asset.key)}
+    if kind := file_names.NAMED_MASKS.get(band_roles.squeezed(asset.key)):
         return replace(scene, mask=kind)
     if "visual" in asset.uses or "visual" in key_words:
         return replace(scene, rendered=True)
-    if asset.uses & _NOT_GROUND and not key_words & words.CLOUD:
+    if asset.uses & _NOT_GROUND and not key_words & file_names.CLOUD:
         return replace(scene, extra=True)
     if all(band.name and band.name != "quality" for band in asset.bands):
         return replace(scene, bands=asset.bands)
@@ -111,8 +111,8 @@ def _at(bands: list[Any], number: int) -> dict[str, Any]:
 def _meaning(band: dict[str, Any], key: str) -> Meaning:
     """STAC 1.1 has the same fields as 1.0, with the prefix of their extension."""
     names = [band.get("common_name") or band.get("eo:common_name"), band.get("name"), key]
-    role = next(filter(None, (roles.roles_from_names([name])[0] for name in names)), "")
-    if key.upper() in roles.POLARISATIONS:
+    role = next(filter(None, (band_roles.roles_from_names([name])[0] for name in names)), "")
+    if key.upper() in band_roles.POLARISATIONS:
         role = key.upper()
     scale = band.get("scale", band.get("raster:scale"))
     offset = band.get("offset", band.get("raster:offset", 0))

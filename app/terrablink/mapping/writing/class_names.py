@@ -26,18 +26,18 @@ _FIELDS = (  # name, type and GDALRATFieldUsage
 )
 
 
-class Row(NamedTuple):
+class ClassRow(NamedTuple):
     value: int
     name: str
     rgba: tuple[int, ...]
 
 
-def room_for(rows: Sequence[Row]) -> dict[str, str]:
+def room_for(rows: Sequence[ClassRow]) -> dict[str, str]:
     """A band's tag for `embed` to write over. rasterio cannot write a table, and a COG's bytes must not move."""
     return {_ROOM_TAG: "x" * len(_metadata_item(rows))}
 
 
-def embed(path: Path, rows: Sequence[Row]) -> None:
+def embed(path: Path, rows: Sequence[ClassRow]) -> None:
     with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as content:
         room = re.search(f'<Item name="{_ROOM_TAG}"[^>]*>x+</Item>'.encode(), content)
         start, end = room.span() if room else (0, 0)
@@ -47,7 +47,7 @@ def embed(path: Path, rows: Sequence[Row]) -> None:
             file.write(_metadata_item(rows).ljust(end - start))
 
 
-def replace_sidecar(raster: Path, rows: Sequence[Row]) -> None:
+def replace_sidecar(raster: Path, rows: Sequence[ClassRow]) -> None:
     """`rows` count up from 0, and end with nodata. With none it is removed, as it described an earlier file."""
     sidecar = Path(f"{raster}.aux.xml")
     if not rows:
@@ -68,13 +68,13 @@ def replace_sidecar(raster: Path, rows: Sequence[Row]) -> None:
         draft.write_bytes(tostring(dataset, "utf-8"))
 
 
-def _metadata_item(rows: Sequence[Row]) -> bytes:
+def _metadata_item(rows: Sequence[ClassRow]) -> bytes:
     item = Element("Item", name="DEFAULT_RASTER_ATTRIBUTE_TABLE", sample="0", role="rat")
     _add_table(item, rows)
     return tostring(item, "utf-8")
 
 
-def _add_table(parent: Element, rows: Sequence[Row]) -> None:
+def _add_table(parent: Element, rows: Sequence[ClassRow]) -> None:
     table = add(parent, "GDALRasterAttributeTable", tableType="thematic")
     for index, field in enumerate(_FIELDS):
         definition = add(table, "FieldDefn", index=str(index))

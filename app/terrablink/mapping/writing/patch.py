@@ -9,8 +9,8 @@ import shapely
 
 from terrablink.errors import Error
 from terrablink.imagery import vectors
+from terrablink.imagery.footprints import in_lon_lat
 from terrablink.imagery.grid import Grid
-from terrablink.imagery.lon_lat import in_lon_lat
 
 _SIGNIFICANT_DIGITS = 9
 _LONGEST_EDGE_PX = 64  # a longer one would bend in longitude and latitude
@@ -23,8 +23,8 @@ class Patch:
     group: str
     colour: str
     first: datetime | None
-    first_frame: str
-    """The id of the frame of that date."""
+    first_acquisition: str
+    """The id of the acquisition of that date."""
     last: datetime | None
     """The last date that shows it. None while it is still there."""
     area_px: int

@@ -15,14 +15,13 @@ from rasterio.io import DatasetWriter
 from rasterio.windows import Window
 
 from terrablink.arrays import Array
-from terrablink.imagery.exports import DATES_BAND, EXPORT_TAG
-from terrablink.imagery.frames import date_text
+from terrablink.imagery.acquisitions import date_text
 from terrablink.imagery.grid import Box, Grid
-from terrablink.mapping.atlas import Atlas
-from terrablink.mapping.periods import Period
-from terrablink.mapping.pieces import NOT_SEEN, Piece, Runs
+from terrablink.imagery.own_exports import DATES_BAND, EXPORT_TAG
+from terrablink.mapping.class_map import ClassMap
+from terrablink.mapping.map_tiles import NOT_SEEN, MapTile, Period, Runs
 from terrablink.mapping.writing import class_names
-from terrablink.mapping.writing.class_names import Row
+from terrablink.mapping.writing.class_names import ClassRow
 from terrablink.progress import Progress
 
 _GDAL_CACHE_BYTES = 32 << 20  # it would otherwise keep every block, up to a twentieth of the machine's memory
@@ -37,12 +36,12 @@ class MapClass(NamedTuple):
     colour: str
 
 
-def legend(classes: Sequence[MapClass]) -> list[Row]:
-    mapped = [Row(value, one.name, (*bytes.fromhex(one.colour[1:]), 255)) for value, one in enumerate(classes, 1)]
-    return [Row(0, "not mapped", _NO_GROUP_COLOUR), *mapped, Row(NOT_SEEN, "not seen", _NOT_SEEN_COLOUR)]
+def legend(classes: Sequence[MapClass]) -> list[ClassRow]:
+    mapped = [ClassRow(value, one.name, (*bytes.fromhex(one.colour[1:]), 255)) for value, one in enumerate(classes, 1)]
+    return [ClassRow(0, "not mapped", _NO_GROUP_COLOUR), *mapped, ClassRow(NOT_SEEN, "not seen", _NOT_SEEN_COLOUR)]
 
 
-def write_classes(atlas: Atlas, classes: Sequence[MapClass], period: Period, path: Path, progress: Progress) -> None:
+def write_classes(atlas: ClassMap, classes: Sequence[MapClass], period: Period, path: Path, progress: Progress) -> None:
     """Bytes: 1 for the first of `classes` and so on, 0 for none of them, and 255 where the period was not seen."""
     numbers, rows = [one.number for one in classes], legend(classes)
     values = np.zeros(NOT_SEEN + 1, np.uint8)
@@ -56,13 +55,18 @@ def write_classes(atlas: Atlas, classes: Sequence[MapClass], period: Period, pat
 
 
 def write_dates(
-    atlas: Atlas, classes: Sequence[MapClass], period: Period, times: Sequence[datetime], path: Path, progress: Progress
+    atlas: ClassMap,
+    classes: Sequence[MapClass],
+    period: Period,
+    times: Sequence[datetime],
+    path: Path,
+    progress: Progress,
 ) -> None:
     """Int32: YYYYMMDD of the first date in the period on which one of `classes` began, else 0, or -1 if not seen."""
     numbers = [one.number for one in classes]
     days = np.array([10_000 * time.year + 100 * time.month + time.day for time in times], np.int32)
 
-    def values_of(piece: Piece) -> Array:
+    def values_of(piece: MapTile) -> Array:
         values = np.where(period.seen(piece.clear), 0, _DATE_NOT_SEEN).astype(np.int32)
         for group, first in zip(piece.group[::-1], piece.first[::-1], strict=True):
             began = np.isin(group, numbers) & period.holds(first)
@@ -75,7 +79,7 @@ def write_dates(
 
 
 def _fill(
-    out: DatasetWriter, atlas: Atlas, period: Period, values_of: Callable[[Piece], Array], progress: Progress
+    out: DatasetWriter, atlas: ClassMap, period: Period, values_of: Callable[[MapTile], Array], progress: Progress
 ) -> None:
     """Its tags say what the period is, and how much of the area of interest was not seen in it."""
 

@@ -3,10 +3,10 @@
 from contextlib import closing
 
 from terrablink.errors import Cancelled, Error
-from terrablink.mapping.measuring.totals import Total
+from terrablink.mapping.area.totals import Total
 from terrablink.progress import Progress
-from terrablink.project.labels.journal import Journal
-from terrablink.project.labels.updates import Revision
+from terrablink.project.log.journal import Journal
+from terrablink.project.log.updates import Revision
 from terrablink.project.maps.mapper import Mapper
 
 

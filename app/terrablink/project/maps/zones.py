@@ -10,8 +10,8 @@ import shapely
 from terrablink.errors import Error
 from terrablink.imagery import vectors
 from terrablink.imagery.grid import Grid
-from terrablink.imagery.vectors import Layer
-from terrablink.mapping.measuring.tally import Zone
+from terrablink.imagery.vectors import VectorLayer
+from terrablink.mapping.area.totals import Zone
 
 OUTSIDE_THE_ZONES = "(outside the zones)"
 
@@ -56,7 +56,7 @@ def read_zones(path: Path, grid: Grid, field: str | None = None, layer_name: str
     return zones
 
 
-def _with_polygons(path: Path) -> list[Layer]:
+def _with_polygons(path: Path) -> list[VectorLayer]:
     layers = vectors.read_layers(path)
     usable = [layer for layer in layers if layer.faults or layer.shapeless or (shapely.area(layer.shapes) > 0).any()]
     if not usable:
@@ -64,7 +64,7 @@ def _with_polygons(path: Path) -> list[Layer]:
     return usable
 
 
-def _chosen_layer(path: Path, field: str | None, name: str | None) -> Layer:
+def _chosen_layer(path: Path, field: str | None, name: str | None) -> VectorLayer:
     layers = _with_polygons(path)
     if name is not None:
         known = ", ".join(layer.name for layer in layers)
@@ -82,14 +82,14 @@ def _chosen_layer(path: Path, field: str | None, name: str | None) -> Layer:
     return layers[0]
 
 
-def _require_usable(layer: Layer, name: str, grid: Grid) -> None:
+def _require_usable(layer: VectorLayer, name: str, grid: Grid) -> None:
     if layer.crs and not grid.placed:
         raise Error(f"{name} cannot be placed, because the imagery has no georeferencing.")
     if faulty := [*layer.faults, *layer.shapeless]:
         raise Error(f"{name}, feature {min(faulty)}, cannot be read, so its zone would be missing. Mend or remove it.")
 
 
-def _name_field(layer: Layer) -> str:
+def _name_field(layer: VectorLayer) -> str:
     texts = [name for name, values in layer.columns.items() if any(isinstance(v, str) and v for v in values)]
     return min(texts, key=lambda name: (name.lower() != "name", "name" not in name.lower()), default="")
 

@@ -18,22 +18,22 @@ class Coverage:
         self._cells: dict[str, frozenset[tuple[int, int]]] = {}
         self._unsaved: list[tuple[str, float, float]] = []
 
-    def cells(self, frame_id: str) -> frozenset[tuple[int, int]]:
+    def cells(self, acquisition_id: str) -> frozenset[tuple[int, int]]:
         """As (row, column)."""
-        if frame_id not in self._cells:
-            xy = np.reshape([(x, y) for _, x, y in self._store.coverage(frame_id)], (-1, 2))
+        if acquisition_id not in self._cells:
+            xy = np.reshape([(x, y) for _, x, y in self._store.coverage(acquisition_id)], (-1, 2))
             cols, rows = ((axis // self.CELL_PX).astype(int).tolist() for axis in self._grid.to_pixel(*xy.T))
-            self._cells[frame_id] = frozenset(zip(rows, cols, strict=True))
-        return self._cells[frame_id]
+            self._cells[acquisition_id] = frozenset(zip(rows, cols, strict=True))
+        return self._cells[acquisition_id]
 
-    def add(self, frame_id: str, rows: Array, cols: Array) -> bool:
+    def add(self, acquisition_id: str, rows: Array, cols: Array) -> bool:
         """True if any of the cells was new."""
-        new = set(zip(rows.tolist(), cols.tolist(), strict=True)) - self.cells(frame_id)
+        new = set(zip(rows.tolist(), cols.tolist(), strict=True)) - self.cells(acquisition_id)
         if new:
-            self._cells[frame_id] |= new
+            self._cells[acquisition_id] |= new
             row, col = (np.array(list(new)).T + 0.5) * self.CELL_PX
             x, y = self._grid.to_xy(col, row)
-            self._unsaved += [(frame_id, *point) for point in zip(x.tolist(), y.tolist(), strict=True)]
+            self._unsaved += [(acquisition_id, *point) for point in zip(x.tolist(), y.tolist(), strict=True)]
         return bool(new)
 
     def save(self) -> None:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from terrablink.arrays import Array
-from terrablink.imagery.frames import Frame
-from terrablink.project.labels import updates
-from terrablink.project.labels.groups import Group
-from terrablink.project.labels.journal import Journal
-from terrablink.project.storage.cue_list import CueList, of_ids
+from terrablink.imagery.acquisitions import Acquisition
+from terrablink.project.log import updates
+from terrablink.project.log.groups import Group
+from terrablink.project.log.journal import Journal
+from terrablink.project.storage.cue_table import CueList, of_ids
 
 
 class Growth(NamedTuple):
@@ -36,7 +36,7 @@ class Resemblance(NamedTuple):
 
 @dataclass(frozen=True)
 class News:
-    dates: tuple[Frame, ...]
+    dates: tuple[Acquisition, ...]
     cues: CueList
     """The new ones that have no label yet, best first."""
     by_group: tuple[Resemblance, ...]
@@ -73,10 +73,14 @@ def _counted(count: int, noun: str) -> str:
 def new_mask(journal: Journal) -> Array:
     """Over the table: the cues that appear or grow on a new date, or are seen against one, labelled or not."""
     table, additions = journal.table, updates.unreviewed(journal).values()
-    frames = [one for addition in additions for one in addition.frames]
-    if not frames:
+    acquisitions = [one for addition in additions for one in addition.acquisitions]
+    if not acquisitions:
         return np.zeros(len(table), bool)
-    new = np.isin(table.after_frame, frames) | np.isin(table.until_frame, frames) | np.isin(table.before_frame, frames)
+    new = (
+        np.isin(table.after_frame, acquisitions)
+        | np.isin(table.until_frame, acquisitions)
+        | np.isin(table.before_frame, acquisitions)
+    )
     new[of_ids(table, (one for addition in additions for one in addition.backdated)).rows_in(table)] = True
     return new
 
@@ -85,7 +89,7 @@ def news(journal: Journal, rows: Array, claimed: Array) -> News:
     """`rows` are those of the new cues in the queue, and `claimed` has each cue's position among the groups."""
     unreviewed = updates.unreviewed(journal)
     table, additions = journal.table, list(unreviewed.values())
-    frame_ids = {one for addition in additions for one in addition.frames}
+    acquisition_ids = {one for addition in additions for one in addition.acquisitions}
     earliest_px = {one: area for addition in reversed(additions) for one, area in addition.grew.items()}
     grew = [
         Growth(table.own_id(one), float(table.area_px[table.row_of(one)] / max(area_px, 1)))
@@ -94,7 +98,9 @@ def news(journal: Journal, rows: Array, claimed: Array) -> News:
     ]
     faded = dict.fromkeys(one for addition in additions for one in addition.faded if _is_finding(journal, one))
     return News(
-        dates=tuple(frame for frame in journal.detection.survey.frames if frame.id in frame_ids),
+        dates=tuple(
+            acquisition for acquisition in journal.detection.survey.acquisitions if acquisition.id in acquisition_ids
+        ),
         cues=CueList(table, rows),
         by_group=_by_group(journal, rows, claimed),
         grew=tuple(sorted((one for one in grew if one.factor > 1), key=lambda one: -one.factor)),

@@ -3,14 +3,14 @@
 import numpy as np
 
 from terrablink.arrays import Array
-from terrablink.project.labels.groups import Group
-from terrablink.project.labels.journal import Journal
-from terrablink.project.queue import news, reasons
-from terrablink.project.queue.claims import BoardRow, Claims
-from terrablink.project.queue.filters import Filter
+from terrablink.project.log.groups import Group
+from terrablink.project.log.journal import Journal
+from terrablink.project.queue import news, predictions
+from terrablink.project.queue.cue_filter import Filter
 from terrablink.project.queue.news import News
-from terrablink.project.queue.review import Review, Standing
-from terrablink.project.storage.cue_list import CueList, of_ids
+from terrablink.project.queue.order import Review, Standing
+from terrablink.project.queue.predictions import BoardRow, Claims
+from terrablink.project.storage.cue_table import CueList, of_ids
 
 
 class Queue:
@@ -56,7 +56,7 @@ class Queue:
         )
 
     def reasons(self, row: int) -> list[str]:
-        return list(reasons.reasons(self.review(), self._journal.verdicts, row))
+        return list(predictions.reasons(self.review(), self._journal.verdicts, row))
 
     def board_row(self, group: Group | None, count: int) -> BoardRow:
         return self.claims().board_row(self._journal.verdicts, group, count)

@@ -10,15 +10,15 @@ from typing import Protocol
 
 from terrablink.errors import Error, WouldOverwrite
 from terrablink.files import drafting, put_in_place
-from terrablink.imagery.address import Address
-from terrablink.imagery.frames import Survey
+from terrablink.imagery.acquisitions import Survey
+from terrablink.imagery.addresses import Address
 from terrablink.mapping.writing import grafting, styles
-from terrablink.project.storage import relinking
+from terrablink.project.storage import relocation
 from terrablink.project.storage.fingerprints import files_behind
 from terrablink.project.storage.folder import is_project
 
 
-class Receipts(Protocol):
+class KnownDigests(Protocol):
     """The digests of what was written earlier, which may be replaced unasked."""
 
     def __contains__(self, digest: str) -> bool: ...
@@ -29,7 +29,7 @@ class Receipts(Protocol):
 class Destination:
     """A file that is replaced whole. Without `receipts`, nothing is replaced unasked."""
 
-    def __init__(self, survey: Survey, path: Path, *, overwrite: bool, receipts: Receipts | None = None) -> None:
+    def __init__(self, survey: Survey, path: Path, *, overwrite: bool, receipts: KnownDigests | None = None) -> None:
         self._survey, self._overwrite, self._receipts = survey, overwrite, receipts
         self.name = path.name
         self.path = Path(os.path.realpath(path))
@@ -82,7 +82,13 @@ class LayerDestination(Destination):
     """
 
     def __init__(
-        self, survey: Survey, path: Path, layers: Sequence[str], *, overwrite: bool, receipts: Receipts | None = None
+        self,
+        survey: Survey,
+        path: Path,
+        layers: Sequence[str],
+        *,
+        overwrite: bool,
+        receipts: KnownDigests | None = None,
     ) -> None:
         super().__init__(survey, path, overwrite=overwrite, receipts=receipts)
         self._layers = layers
@@ -133,5 +139,5 @@ def _digest(file: Path) -> str:
 
 def _imagery_of(survey: Survey) -> list[Path]:
     """The files on this machine, with those that a VRT among them is made of."""
-    at_hand = (file for file in survey.files() - set(relinking.missing(survey)) if not Address(file).remote)
+    at_hand = (file for file in survey.files() - set(relocation.missing(survey)) if not Address(file).remote)
     return [Path(file) for file in files_behind(at_hand)]

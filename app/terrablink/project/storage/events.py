@@ -9,10 +9,9 @@ import msgspec
 import shapely
 from shapely.affinity import translate
 
-from terrablink.imagery.frames import Survey
-from terrablink.mapping.measuring.areas import PixelAreas
-from terrablink.mapping.measuring.ground import Ground
-from terrablink.mapping.measuring.sampling import Stratum
+from terrablink.imagery.acquisitions import Survey
+from terrablink.mapping.area.pixel_areas import PixelAreas
+from terrablink.mapping.area.stratified_sample import Ground, Stratum
 
 CueField = Literal["label", "note", "later", "shown"]
 GroupField = Literal["name", "colour", "interest", "merged", "deleted"]
@@ -21,7 +20,7 @@ Field = CueField | GroupField | MapField | Literal["choice", "update", "reviewed
 Value = str | bool | None
 
 CLOUD_BROUGHT_BACK = "suspected cloud brought back"
-LEAST_PATCH = "least patch"
+MIN_PATCH = "least patch"
 """The keys of choices that hold for the whole project."""
 
 UPDATE = "update"
@@ -66,7 +65,7 @@ class StoredSample(msgspec.Struct, frozen=True):
     """The keys of its group, and of those that had been merged into it."""
     since: str
     until: str
-    """The ids of the first and last frames that it is about."""
+    """The ids of the first and last acquisitions that it is about."""
     images: tuple[str, ...]
     """The digests of their files."""
     area_wkt: str | None

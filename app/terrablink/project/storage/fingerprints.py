@@ -11,13 +11,13 @@ import msgspec
 import xxhash
 
 from terrablink.errors import Error
-from terrablink.imagery.address import Address
-from terrablink.imagery.frames import Band, Frame, Quality, Survey
-from terrablink.imagery.reading.datasets import Datasets
-from terrablink.imagery.reading.sampling import probes
+from terrablink.imagery.acquisitions import Acquisition, Band, Quality, Survey
+from terrablink.imagery.addresses import Address
+from terrablink.imagery.raster.datasets import Datasets
+from terrablink.imagery.raster.scene_sample import probes
 
 _BLOCK_BYTES = 1 << 20
-_MOST_BLOCKS = 2048  # of a larger file, so many are read, evenly spread
+_MAX_BLOCKS = 2048  # of a larger file, so many are read, evenly spread
 _PROBES = 5
 
 
@@ -28,7 +28,7 @@ class Fingerprint(msgspec.Struct, frozen=True, array_like=True):
 
 
 Fingerprints = Mapping[str, tuple[Fingerprint, ...]]
-"""By frame id, one for each of its files."""
+"""By acquisition id, one for each of its files."""
 
 
 class _Source(msgspec.Struct, frozen=True):
@@ -52,10 +52,10 @@ class _Source(msgspec.Struct, frozen=True):
 def fingerprints_of(survey: Survey, known: Fingerprints) -> dict[str, tuple[Fingerprint, ...]]:
     """Of the imagery as it is now. A file with the stamp that it has in `known` is not read again."""
     found = {}
-    for frame, sources in _sources(survey):
-        digests = {one.stamp: one.digest for one in known.get(frame.id, ()) if one.stamp}
+    for acquisition, sources in _sources(survey):
+        digests = {one.stamp: one.digest for one in known.get(acquisition.id, ()) if one.stamp}
         stamps = [source.stamp for source in sources]
-        found[frame.id] = tuple(
+        found[acquisition.id] = tuple(
             Fingerprint(digests[stamp] if stamp in digests and stamps.count(stamp) == 1 else source.digest(), stamp)
             for source, stamp in zip(sources, stamps, strict=True)
         )
@@ -65,16 +65,16 @@ def fingerprints_of(survey: Survey, known: Fingerprints) -> dict[str, tuple[Fing
 def changed_images(survey: Survey, known: Fingerprints) -> list[str]:
     """The names of the files that are at hand, and are not as they were."""
     changed = []
-    for frame, sources in _sources(survey):
-        if not (prints := known.get(frame.id)):
+    for acquisition, sources in _sources(survey):
+        if not (prints := known.get(acquisition.id)):
             continue
         stamps, digests = {one.stamp for one in prints if one.stamp}, {one.digest for one in prints}
         changed += [one.address.name for one in sources if one.stamp not in stamps and one.digest() not in digests]
     return list(dict.fromkeys(changed))
 
 
-def checksum(frames: Iterable[Frame], known: Fingerprints) -> str:
-    digests = sorted(one.digest for frame in frames for one in known.get(frame.id, ()))
+def checksum(acquisitions: Iterable[Acquisition], known: Fingerprints) -> str:
+    digests = sorted(one.digest for acquisition in acquisitions for one in known.get(acquisition.id, ()))
     return xxhash.xxh32("".join(digests).encode()).hexdigest() if digests else ""
 
 
@@ -103,24 +103,26 @@ def files_behind(files: Iterable[str]) -> list[str]:
     return found
 
 
-def _sources(survey: Survey) -> Iterator[tuple[Frame, list[_Source]]]:
-    dates_in = Counter(file for frame in survey.frames for file in {one.file for one in frame.addresses()})
-    for frame in survey.frames:
-        rasters: list[Band | Quality] = [one for piece in frame.pieces for one in piece.bands]
-        rasters += [one for piece in frame.pieces for one in piece.masks]
+def _sources(survey: Survey) -> Iterator[tuple[Acquisition, list[_Source]]]:
+    dates_in = Counter(
+        file for acquisition in survey.acquisitions for file in {one.file for one in acquisition.addresses()}
+    )
+    for acquisition in survey.acquisitions:
+        rasters: list[Band | Quality] = [one for granule in acquisition.granules for one in granule.bands]
+        rasters += [one for granule in acquisition.granules for one in granule.masks]
         sources, whole_files = [], []
         for file, raster in {one.address.file: one for one in rasters}.items():
             if raster.address.remote or dates_in[file] > 1 or Path(file).is_dir():
                 sources.append(_Source(raster.address, raster.index))
             else:
                 whole_files.append(file)
-        yield frame, sources + [_Source(Address(file)) for file in files_behind(whole_files)]
+        yield acquisition, sources + [_Source(Address(file)) for file in files_behind(whole_files)]
 
 
 @lru_cache(maxsize=4096)
 def _of_bytes(file: str, stamp: tuple[int, int] | None) -> str:
     size = stamp[0] if stamp else 0
-    digest, step = xxhash.xxh3_64(b"%d" % size), _BLOCK_BYTES * max(-(-size // (_BLOCK_BYTES * _MOST_BLOCKS)), 1)
+    digest, step = xxhash.xxh3_64(b"%d" % size), _BLOCK_BYTES * max(-(-size // (_BLOCK_BYTES * _MAX_BLOCKS)), 1)
     try:
         with Path(file).open("rb") as opened:
             for start in range(0, size, step):

@@ -1,14 +1,23 @@
-"""What lies where in a project's folder."""
+"""What lies where in a project's folder, also while a detection writes to it."""
 
 import os
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from terrablink.change.pipeline import unfinished
-from terrablink.errors import Error
+import filelock
+
+from terrablink.change import checkpoint, score_maps
+from terrablink.change.checkpoint import Checkpoint
+from terrablink.errors import Cancelled, Error
+from terrablink.files import writing
+from terrablink.project.storage.store import Store
 
 DATABASE = "project.sqlite"
 SCORES = "scores"
-TOKENS = "tokens"
+EMBEDDINGS = "tokens"
 CACHE = "cache"
 FETCHED = "fetched"
 UNFINISHED = "unfinished"
@@ -27,7 +36,7 @@ def is_finished(project: Path) -> bool:
 def is_project(path: str | os.PathLike[str]) -> bool:
     """Finished or not; or the database within one."""
     path = Path(path)
-    return path.name == DATABASE or is_finished(path) or (path / UNFINISHED / unfinished.FILE).exists()
+    return path.name == DATABASE or is_finished(path) or (path / UNFINISHED / checkpoint.FILE).exists()
 
 
 def is_vacant(path: Path) -> bool:
@@ -55,3 +64,79 @@ def finished_project(path: str | os.PathLike[str]) -> Path:
         raise Error(f"The search into {folder.name} did not finish. Run it again to resume it.")
     problem = "is not a project" if folder.exists() else "does not exist"
     raise Error(f"{folder} {problem}. Make one with `terrablink detect`.")
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """One detection at a time. A refusal leaves no folder that was not there before."""
+    if is_finished(path):
+        Store(path / DATABASE, "read").close()  # refuses a newer format before anything is written
+    elif path.exists() and not (is_project(path) or is_vacant(path)):
+        raise Error(f"{path} exists and is not a project. Choose a new name, such as site.blink.")
+    new, lock = not path.exists(), filelock.FileLock(path / LOCK, blocking=False)
+    with writing(path):
+        try:
+            lock.acquire()
+        except filelock.Timeout as error:
+            raise Error(f"Another detection is writing to {path.name}. Wait for it, or stop it.") from error
+    try:
+        yield
+    finally:
+        lock.release()
+        if new and not (is_project(path) or has_fetched(path)):
+            shutil.rmtree(path, ignore_errors=True)
+
+
+@contextmanager
+def resumable(path: Path) -> Iterator[Checkpoint]:
+    """Whatever stops a detection, its finished tiles stay for the next run."""
+    with writing(path):
+        unfinished = Checkpoint(path / UNFINISHED)
+    try:
+        with writing(path):
+            yield unfinished
+    except (Cancelled, KeyboardInterrupt):
+        raise
+    except Exception as error:
+        if unfinished.empty:
+            unfinished.discard()
+        elif isinstance(error, Error):
+            raise Error(f"{error} What was scored is kept, and the next run resumes from there.") from error
+        raise
+    else:
+        unfinished.discard()
+    finally:
+        unfinished.close()
+
+
+def _move_map(source: Path, target: Path) -> None:
+    score_maps.coarse_path(source).replace(score_maps.coarse_path(target))
+    source.replace(target)
+
+
+@contextmanager
+def adding_maps(path: Path, maps: Mapping[str, Path]) -> Iterator[dict[str, str]]:
+    """Move score maps into the project, and back if what follows fails. Gives their names by acquisition id.
+
+    The names are new, so that the project's present maps stay whole until the commit.
+    """
+    moved: dict[str, Path] = {}
+    (path / SCORES).mkdir(exist_ok=True)
+    try:
+        for acquisition_id, file in maps.items():
+            _move_map(file, target := path / SCORES / f"{acquisition_id}-{uuid.uuid4().hex[:8]}.tif")
+            moved[acquisition_id] = target
+        yield {acquisition_id: target.name for acquisition_id, target in moved.items()}
+    except Error:  # an interrupt may have come just after the commit, which then needs the maps where they are
+        for acquisition_id, target in moved.items():
+            with suppress(OSError):
+                _move_map(target, maps[acquisition_id])
+        raise
+
+
+def remove_maps_but(path: Path, names: Mapping[str, str]) -> None:
+    used = {name.partition(".")[0] for name in names.values()}
+    for file in (path / SCORES).glob(f"{'[0-9a-f]' * 12}-*.tif"):
+        if file.name.partition(".")[0] not in used:
+            with suppress(OSError):
+                file.unlink()

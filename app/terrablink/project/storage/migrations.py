@@ -12,21 +12,21 @@ import msgspec
 from msgspec.structs import replace
 
 from terrablink.change.channels import Channels
-from terrablink.change.cues.features.layout import Features, GroupLayout, Layout
-from terrablink.change.pipeline.settings import Settings, compared_frames
+from terrablink.change.cues.features.layout import CueFeatures, FeatureLayout, GroupLayout
+from terrablink.change.settings import Settings, compared_acquisitions
 from terrablink.errors import Error
-from terrablink.imagery.address import Address
-from terrablink.imagery.frames import Frame, Survey
-from terrablink.mapping.measuring.areas import PixelAreas
-from terrablink.mapping.measuring.sampling import Stratum
-from terrablink.project.storage.events import LEAST_PATCH, Edit, Event, StoredSample, least_patch_value
+from terrablink.imagery.acquisitions import Acquisition, Survey
+from terrablink.imagery.addresses import Address
+from terrablink.mapping.area.pixel_areas import PixelAreas
+from terrablink.mapping.area.stratified_sample import Stratum
+from terrablink.project.storage.events import MIN_PATCH, Edit, Event, StoredSample, least_patch_value
 from terrablink.project.storage.fingerprints import fingerprints_of
-from terrablink.project.storage.rows import Detection
+from terrablink.project.storage.records import Detection
 
 FORMAT_1_SLOTS = 8
 
 
-def format_1_layout(channels: Sequence[str], width: int = FORMAT_1_SLOTS) -> Layout:
+def format_1_layout(channels: Sequence[str], width: int = FORMAT_1_SLOTS) -> FeatureLayout:
     """The features of format 1, which had room for `width` channels and left the unused ones 0."""
     slots = [*channels, *(f"unused {number}" for number in range(len(channels), width))]
     zones = "point", "core", "ring", "far"
@@ -38,25 +38,28 @@ def format_1_layout(channels: Sequence[str], width: int = FORMAT_1_SLOTS) -> Lay
         "shape": ["log_area", "elongation"],
         "persistence": ["persistence"],
     }
-    return Layout(tuple(channels), tuple(GroupLayout(name, 1, tuple(names)) for name, names in columns.items()))
+    return FeatureLayout(tuple(channels), tuple(GroupLayout(name, 1, tuple(names)) for name, names in columns.items()))
 
 
-def _channels(survey: Survey, settings: Settings, frames: Sequence[Frame]) -> tuple[str, ...]:
-    compared = compared_frames(replace(survey, frames=tuple(frames)), settings)
-    return Channels([frame.names for frame in compared]).names
+def _channels(survey: Survey, settings: Settings, acquisitions: Sequence[Acquisition]) -> tuple[str, ...]:
+    compared = compared_acquisitions(replace(survey, acquisitions=tuple(acquisitions)), settings)
+    return Channels([acquisition.names for acquisition in compared]).names
 
 
-def _name_features(db: sqlite3.Connection, survey: Survey, settings: Settings) -> Layout:
+def _name_features(db: sqlite3.Connection, survey: Survey, settings: Settings) -> FeatureLayout:
     """A cue that fills more slots than there are channels was measured before a date with fewer bands was added."""
-    channels, by_id = _channels(survey, settings, survey.frames), {frame.id: frame for frame in survey.frames}
+    channels, by_id = (
+        _channels(survey, settings, survey.acquisitions),
+        {acquisition.id: acquisition for acquisition in survey.acquisitions},
+    )
     layout = format_1_layout(channels, len(channels))
     for before, after in db.execute("SELECT DISTINCT before_frame, after_frame FROM cues").fetchall():
         query = "SELECT rowid, features FROM cues WHERE before_frame IS ? AND after_frame IS ?"
         row_ids, blobs = zip(*db.execute(query, (before, after)).fetchall(), strict=True)
-        measured = Features.unpacked(format_1_layout(channels), blobs)
+        measured = CueFeatures.unpacked(format_1_layout(channels), blobs)
         if measured["log_change"][:, len(channels) :].any() and {before, after} <= by_id.keys():
             own_channels = _channels(survey, settings, [by_id[before], by_id[after]])
-            measured = Features(format_1_layout(own_channels), measured.rows)
+            measured = CueFeatures(format_1_layout(own_channels), measured.rows)
         named = zip(measured.conformed(layout).packed(), row_ids, strict=True)
         db.executemany("UPDATE cues SET features = ? WHERE rowid = ?", named)
     return layout
@@ -112,7 +115,7 @@ class _Format2Log:
 
     def migrated(self, event: Event, edit: Edit) -> Iterator[Edit]:
         if edit.field == "lesson" and edit.value:
-            lesson = msgspec.json.decode(edit.detail) | {"until": self._frames_at(event)[-1]}
+            lesson = msgspec.json.decode(edit.detail) | {"until": self._acquisitions_at(event)[-1]}
             yield replace(edit, detail=msgspec.json.encode(lesson).decode())
         elif edit.field == "sample" and edit.value:
             yield replace(edit, detail=msgspec.json.encode(self._sample(event, edit)).decode())
@@ -120,15 +123,15 @@ class _Format2Log:
             yield from self._verdicts_set_aside(event, edit.key)
         elif (edit.field, edit.key) == ("choice", "least patch in pixels"):
             areas = PixelAreas(self._survey.grid, self._detection.pixel_size_m)
-            yield replace(edit, key=LEAST_PATCH, value=least_patch_value(float(edit.value or 0), 0, areas))
+            yield replace(edit, key=MIN_PATCH, value=least_patch_value(float(edit.value or 0), 0, areas))
         else:
             yield edit
 
-    def _frames_at(self, event: Event) -> list[str]:
+    def _acquisitions_at(self, event: Event) -> list[str]:
         """The ids of those that the project had at the time: all, but for the last ones that updates added later."""
         later = (edit for its, edit in self._edits["update"] if its.time > event.time)
         added = {one for edit in later for one in msgspec.json.decode(edit.detail)["frames"]}
-        ids = [frame.id for frame in self._survey.frames]
+        ids = [acquisition.id for acquisition in self._survey.acquisitions]
         while len(ids) > 2 and ids[-1] in added:
             ids.pop()
         return ids
@@ -140,7 +143,7 @@ class _Format2Log:
         merged = [str(edit.value)]
         for key in merged:
             merged += [source for source, target in merges if target == key and source not in merged]
-        ids, members = [frame.id for frame in survey.frames], list[str]()
+        ids, members = [acquisition.id for acquisition in survey.acquisitions], list[str]()
         for count, keys in product(range(len(ids), 1, -1), (sorted(merged), merged[:1])):
             facts = [ids[:count], survey.grid, survey.area_wkt, keys]
             if hashlib.sha256(msgspec.json.encode(facts)).hexdigest() == old["question"]:
@@ -152,7 +155,9 @@ class _Format2Log:
             members=tuple(members),
             since=ids[0],
             until=ids[-1],
-            images=tuple(one.digest for frame_id in ids for one in self._detection.fingerprints.get(frame_id, ())),
+            images=tuple(
+                one.digest for acquisition_id in ids for one in self._detection.fingerprints.get(acquisition_id, ())
+            ),
             area_wkt=survey.area_wkt,
             ground=None,
             sight="",

@@ -1,17 +1,24 @@
 """The tables of a project. docs/project-format.md describes them."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from terrablink.arrays import Array
-from terrablink.change.clouds.suspicion import Suspicion
+from terrablink.change.cues import feature_spaces, features
 from terrablink.errors import Error
+from terrablink.imagery.clouds.cloud_mask import CloudMask
+from terrablink.imagery.grid import Grid
+from terrablink.learning.tables import nearest_rows
+from terrablink.learning.ward import ward_tree
+from terrablink.project.storage.coordinates import peaks_px
 from terrablink.project.storage.database import Database
 from terrablink.project.storage.events import Event
-from terrablink.project.storage.rows import CUE_COLUMNS, PICTURE_COLUMNS, Detection, StoredCue
+from terrablink.project.storage.records import CUE_COLUMNS, PICTURE_COLUMNS, Detection, StoredCue, features_of
 
 
 class Tree(NamedTuple):
@@ -46,14 +53,18 @@ class Store(Database):
     def put_detection(self, detection: Detection) -> None:
         self._put_meta(detection=msgspec.json.encode(detection))
 
-    def suspicions(self) -> dict[str, Suspicion]:
-        """By frame id."""
-        return {frame: Suspicion(factor, png) for frame, factor, png in self.rows("SELECT * FROM suspicions")}
+    def suspected_clouds(self) -> dict[str, CloudMask]:
+        """By acquisition id."""
+        return {
+            acquisition: CloudMask(factor, png) for acquisition, factor, png in self.rows("SELECT * FROM suspicions")
+        }
 
-    def replace_suspicions(self, suspicions: Mapping[str, Suspicion]) -> None:
+    def replace_suspected_clouds(self, suspected_clouds: Mapping[str, CloudMask]) -> None:
         with self.transaction():
             self.write("DELETE FROM suspicions")
-            self.write("INSERT INTO suspicions VALUES (?, ?, ?)", ((k, s.factor, s.png) for k, s in suspicions.items()))
+            self.write(
+                "INSERT INTO suspicions VALUES (?, ?, ?)", ((k, s.factor, s.png) for k, s in suspected_clouds.items())
+            )
 
     # Cues
 
@@ -120,9 +131,9 @@ class Store(Database):
         rows = ((e.id, e.time.isoformat(), e.analyst, msgspec.json.encode(e).decode()) for e in events)
         self.write("INSERT OR IGNORE INTO log VALUES (?, ?, ?, ?)", rows)
 
-    def coverage(self, frame_id: str | None = None) -> list[tuple[str, float, float]]:
-        """Of one frame, or of all."""
-        return self.rows("SELECT frame, x, y FROM coverage WHERE ?1 IS NULL OR frame = ?1", frame_id)
+    def coverage(self, acquisition_id: str | None = None) -> list[tuple[str, float, float]]:
+        """Of one acquisition, or of all."""
+        return self.rows("SELECT frame, x, y FROM coverage WHERE ?1 IS NULL OR frame = ?1", acquisition_id)
 
     def add_coverage(self, cells: Iterable[tuple[str, float, float]]) -> None:
         self.write("INSERT OR IGNORE INTO coverage VALUES (?, ?, ?)", cells)
@@ -136,3 +147,32 @@ class Store(Database):
             self.write("DELETE FROM memos WHERE key = ?", [(key,)])
         else:
             self.write("INSERT OR REPLACE INTO memos VALUES (?, ?)", [(key, value)])
+
+
+_CROWDING_PX = 10.0
+_CROWDING_NEIGHBOURS = 12
+_NOWHERE_PX = -1e6
+
+
+def _crowding(cues: Sequence[StoredCue], grid: Grid) -> Array:
+    """From 0 to 1: how close a stronger cue lies. Often it is another part of the same site."""
+    scores = np.array([cue.score for cue in cues])
+    places = np.nan_to_num(peaks_px(cues, grid), nan=_NOWHERE_PX)
+    distances, near = nearest_rows(places, _CROWDING_NEIGHBOURS)
+    closeness = np.exp(-0.5 * (distances / _CROWDING_PX) ** 2)
+    return np.where(scores[near] > scores[:, None], closeness, 0).max(axis=1)
+
+
+def store_related(store: Store, cues: Sequence[StoredCue], detection: Detection) -> None:
+    """Make these the store's cues, with their rarity and crowding filled in. Their tree grows meanwhile."""
+    if not cues:
+        store.replace_cues([], lambda: Tree(np.zeros(0, int), np.zeros(0)))
+        return
+    measured = features_of(cues, detection.layout).conformed(features.usable(detection.layout))
+    with threadpool_limits(1), ThreadPoolExecutor(1) as beside:
+        tree = beside.submit(lambda: Tree(*ward_tree(feature_spaces.Spaces.of(measured).grouping)))
+        # In a series, cloud that no mask caught is rare too. What did not last is not promoted for that.
+        rarities = feature_spaces.rarity(measured) * np.array([cue.weight for cue in cues]) ** 2
+        columns = zip(cues, rarities.tolist(), _crowding(cues, detection.survey.grid).tolist(), strict=True)
+        filled = [cue._replace(rarity=rarity, crowding=crowding) for cue, rarity, crowding in columns]
+        store.replace_cues(filled, tree.result)

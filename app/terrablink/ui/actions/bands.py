@@ -5,11 +5,11 @@ from functools import partial
 from PySide6.QtWidgets import QMenu
 
 from terrablink.ui.actions.declaration import Action, Entry, Submenu, viewing
-from terrablink.ui.desk import Desk
+from terrablink.ui.desk import AppContext
 from terrablink.ui.models import styles
 
 
-def _fill_presets(desk: Desk, menu: QMenu) -> None:
+def _fill_presets(desk: AppContext, menu: QMenu) -> None:
     for name in styles.presets(desk.display):
         menu.addAction(name, partial(styles.use_preset, desk.display, name))
 

@@ -1,12 +1,12 @@
 """Moving the camera."""
 
 from terrablink.ui.actions.declaration import Action, Entry, Toolbar, checking, viewing
-from terrablink.ui.desk import Desk
+from terrablink.ui.desk import AppContext
 
 _ZOOM_STEP = 1.6
 
 
-def _whole_scene(desk: Desk) -> None:
+def _whole_scene(desk: AppContext) -> None:
     desk.stage.navigator.fit()
     desk.display.hold_still()
 

@@ -1,14 +1,14 @@
 """Checking a map against a random sample."""
 
 from terrablink.ui.actions.declaration import Action, Entry, can_map, checking
-from terrablink.ui.desk import Desk
+from terrablink.ui.desk import AppContext
 
 
-def _can_toggle(desk: Desk) -> bool:
+def _can_toggle(desk: AppContext) -> bool:
     return can_map(desk) or checking(desk)
 
 
-def _can_extend(desk: Desk) -> bool:
+def _can_extend(desk: AppContext) -> bool:
     return can_map(desk) and desk.appraisal.estimate is not None and not desk.appraisal.estimate.whole
 
 

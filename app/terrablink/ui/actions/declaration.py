@@ -6,39 +6,39 @@ from enum import Enum, auto
 
 from PySide6.QtWidgets import QMenu
 
-from terrablink.ui.desk import Desk
+from terrablink.ui.desk import AppContext
 
-Condition = Callable[[Desk], bool]
+Condition = Callable[[AppContext], bool]
 
 
-def always(desk: Desk) -> bool:
+def always(desk: AppContext) -> bool:
     return True
 
 
-def viewing(desk: Desk) -> bool:
+def viewing(desk: AppContext) -> bool:
     return desk.display.survey is not None
 
 
-def several_dates(desk: Desk) -> bool:
+def several_dates(desk: AppContext) -> bool:
     return desk.display.count > 1
 
 
-def reviewing(desk: Desk) -> bool:
+def reviewing(desk: AppContext) -> bool:
     """A project is open, and its dates are not being edited."""
     return desk.session.project is not None and desk.dates.isHidden()
 
 
-def can_measure(desk: Desk) -> bool:
+def can_measure(desk: AppContext) -> bool:
     """New cues can be made."""
     return reviewing(desk) and several_dates(desk) and desk.stage.has_imagery
 
 
-def checking(desk: Desk) -> bool:
+def checking(desk: AppContext) -> bool:
     """A map is being checked, which takes the keys Y, N and Z."""
     return desk.checker.running
 
 
-def can_map(desk: Desk) -> bool:
+def can_map(desk: AppContext) -> bool:
     return can_measure(desk) and not checking(desk)
 
 
@@ -63,7 +63,7 @@ class Action:
     text: str
     tip: str
     _: KW_ONLY
-    run: Callable[[Desk], object]
+    run: Callable[[AppContext], object]
     """If it raises `Error`, the user is told."""
     when: Condition
     key: str = ""
@@ -76,7 +76,7 @@ class Action:
     toolbar: Toolbar | None = None
     worded: bool = False
     """Whether the toolbar shows the text beside the icon."""
-    live_text: Callable[[Desk], str] | None = None
+    live_text: Callable[[AppContext], str] | None = None
     """Shown instead of `text` whenever it is not empty."""
 
 
@@ -88,7 +88,7 @@ class Submenu:
     _: KW_ONLY
     tip: str = ""
     actions: tuple[Action, ...] = ()
-    fill: Callable[[Desk, QMenu], object] | None = None
+    fill: Callable[[AppContext, QMenu], object] | None = None
 
 
 Entry = Action | Submenu | None

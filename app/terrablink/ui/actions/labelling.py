@@ -1,12 +1,12 @@
 """Labels and notes, and taking them back."""
 
 from terrablink.ui.actions.declaration import Action, Entry, Submenu, Toolbar, checking, reviewing
-from terrablink.ui.desk import Desk
+from terrablink.ui.desk import AppContext
 from terrablink.ui.models.group_keys import NUMBERS
 
 
 def _into_group(number: int) -> Action:
-    def name(desk: Desk) -> str:
+    def name(desk: AppContext) -> str:
         group = desk.session.keys.groups.get(number)
         return group.name if group else ""
 
@@ -21,12 +21,12 @@ def _into_group(number: int) -> Action:
     )
 
 
-def _can_confirm(desk: Desk) -> bool:
+def _can_confirm(desk: AppContext) -> bool:
     """Otherwise Enter finishes what is being drawn."""
     return reviewing(desk) and not (desk.canvas.sketch or checking(desk))
 
 
-def _write_note(desk: Desk) -> None:
+def _write_note(desk: AppContext) -> None:
     desk.layout.show_tab(desk.evidence)
     desk.pin.remove()
     desk.evidence.note.setFocus()

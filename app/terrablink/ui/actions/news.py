@@ -1,10 +1,10 @@
 """What is new since the last review."""
 
 from terrablink.ui.actions.declaration import Action, Entry, reviewing
-from terrablink.ui.desk import Desk
+from terrablink.ui.desk import AppContext
 
 
-def _has_news(desk: Desk) -> bool:
+def _has_news(desk: AppContext) -> bool:
     return reviewing(desk) and desk.news_guide.has_news
 
 

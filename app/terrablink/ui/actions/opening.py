@@ -6,44 +6,44 @@ from PySide6.QtWidgets import QMenu
 
 from terrablink.project import home
 from terrablink.ui.actions.declaration import Action, Entry, Submenu, Toolbar, always, reviewing, viewing
-from terrablink.ui.desk import Desk
+from terrablink.ui.desk import AppContext
 from terrablink.ui.widgets import controls, dialogs
 
 _IMAGE_FILES = "Imagery (*.tif *.tiff *.TIF *.jp2 *.ntf *.nitf *.nc *.vrt *.png *.jpg *.jpeg *.img *.hdr *.zip *.tar)"
 
 
-def _open_images(desk: Desk) -> None:
+def _open_images(desk: AppContext) -> None:
     dialogs.ask_files(desk.window, "Open images", _IMAGE_FILES, lambda paths: desk.projects.open([*map(str, paths)]))
 
 
-def _open_folder(desk: Desk) -> None:
+def _open_folder(desk: AppContext) -> None:
     dialogs.ask_folder(desk.window, "Open a folder or project", lambda path: desk.projects.open([str(path)]))
 
 
-def _open_addresses(desk: Desk) -> None:
+def _open_addresses(desk: AppContext) -> None:
     prompt = "The https address of each date, parted by spaces:"
     dialogs.ask_text(desk.window, "Open addresses", prompt, lambda text, _: desk.projects.open_addresses(text))
 
 
-def _give_tokens(desk: Desk) -> None:
+def _give_tokens(desk: AppContext) -> None:
     prompt = "The signed address of each image, or of their folder, parted by spaces:"
     dialogs.ask_text(desk.window, "Give a fresh token", prompt, lambda text, _: desk.missing_imagery.take_tokens(text))
 
 
-def _fill_recent(desk: Desk, menu: QMenu) -> None:
+def _fill_recent(desk: AppContext, menu: QMenu) -> None:
     for path in home.recent():
         where = "" if home.is_unnamed(path) else f"  ({path.parent})"
         menu.addAction(controls.menu_text(path.stem + where), partial(desk.projects.open, [str(path)]))
 
 
-def _save_as(desk: Desk) -> None:
+def _save_as(desk: AppContext) -> None:
     """A project is never replaced: `Project.save_as` refuses a name that is taken."""
     if project := desk.session.project:
         name = f"{project.path.stem}.blink"
         dialogs.ask_target(desk.window, "Save project as", "Projects (*.blink)", name, desk.projects.save_as)
 
 
-def _can_update(desk: Desk) -> bool:
+def _can_update(desk: AppContext) -> bool:
     """It would take the place of an opening or a detection that is under way."""
     return reviewing(desk) and not desk.work.busy
 

@@ -1,11 +1,11 @@
 """What is drawn over the imagery."""
 
 from terrablink.ui.actions.declaration import Action, Entry, Toolbar, reviewing, viewing
-from terrablink.ui.desk import Desk
+from terrablink.ui.desk import AppContext
 from terrablink.ui.widgets import dialogs
 
 
-def _has_heights(desk: Desk) -> bool:
+def _has_heights(desk: AppContext) -> bool:
     return bool(desk.display.survey and desk.display.survey.dem)
 
 

@@ -2,7 +2,7 @@
 
 from terrablink.ui.actions.declaration import Action, Entry, Toolbar, can_map, reviewing
 from terrablink.ui.canvas.sketch import Tool
-from terrablink.ui.desk import Desk
+from terrablink.ui.desk import AppContext
 
 
 def _force(tool: Tool, text: str, tip: str, *, key: str) -> Action:
@@ -17,7 +17,7 @@ def _force(tool: Tool, text: str, tip: str, *, key: str) -> Action:
     )
 
 
-def _lacks_crs(desk: Desk) -> bool:
+def _lacks_crs(desk: AppContext) -> bool:
     return reviewing(desk) and desk.display.survey is not None and desk.display.survey.grid.geod is None
 
 

@@ -1,23 +1,23 @@
 """Positions and measuring, and the keys that finish or end whatever is under way."""
 
 from terrablink.ui.actions.declaration import Action, Entry, Toolbar, always, viewing
-from terrablink.ui.desk import Desk
+from terrablink.ui.desk import AppContext
 from terrablink.ui.models.session import NO_FLIGHT
 
 
-def _under_way(desk: Desk) -> bool:
+def _under_way(desk: AppContext) -> bool:
     """Otherwise Enter confirms a prediction."""
     return viewing(desk) and (desk.canvas.sketch is not None or not desk.dates.isHidden())
 
 
-def _finish(desk: Desk) -> None:
+def _finish(desk: AppContext) -> None:
     if desk.canvas.sketch:
         desk.canvas.finish_sketch()
     elif desk.dates.isVisible():
         desk.dates.start.click()
 
 
-def _escape(desk: Desk) -> None:
+def _escape(desk: AppContext) -> None:
     """One thing at each press, the most passing first."""
     desk.recorder.stop()
     if desk.canvas.sketch:

@@ -5,12 +5,12 @@ from pathlib import Path
 from terrablink.errors import Error
 from terrablink.project import ZoneNames, zone_names
 from terrablink.ui.actions.declaration import Action, Entry, can_map
-from terrablink.ui.desk import Desk
+from terrablink.ui.desk import AppContext
 from terrablink.ui.models.tallies import Zones
 from terrablink.ui.widgets import dialogs
 
 
-def _has_totals(desk: Desk) -> bool:
+def _has_totals(desk: AppContext) -> bool:
     return desk.tallies.counted
 
 
@@ -19,7 +19,7 @@ def _way_text(way: ZoneNames, *, with_layer: bool) -> str:
     return f"Layer {way.layer}: {field}" if with_layer else field
 
 
-def _ask_zones(desk: Desk) -> None:
+def _ask_zones(desk: AppContext) -> None:
     def use(path: Path, names: ZoneNames) -> None:
         desk.layout.show_tab(desk.map_panel)
         desk.tallies.use_zones(Zones(str(path), names.layer, names.field))

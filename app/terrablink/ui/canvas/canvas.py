@@ -16,7 +16,7 @@ from terrablink.ui.canvas.sketch import Sketch, Tool
 from terrablink.ui.canvas.vector_overlay import VectorOverlay
 from terrablink.ui.models.session import Session
 from terrablink.ui.models.stage import Stage
-from terrablink.ui.models.tallies import Tallies
+from terrablink.ui.models.tallies import AreaTotals
 from terrablink.ui.widgets.colours import TEXT
 
 _CAPTION_TOP_PX = 46
@@ -40,7 +40,7 @@ class Canvas(QWidget):
     """With the ids of the cues that are drawn within the loop."""
     tool_changed = Signal()
 
-    def __init__(self, session: Session, stage: Stage, tallies: Tallies) -> None:
+    def __init__(self, session: Session, stage: Stage, tallies: AreaTotals) -> None:
         super().__init__()
         self.session = session
         self.stage = stage

@@ -24,14 +24,14 @@ from terrablink.view.terrain import Terrain
 _FROM_QUEUE = 250  # the most cues of the queue's head that may be drawn
 _IN_SERIES = 25  # so many are drawn whatever date is showing
 _ONE_CUE_IN = 12  # between those limits, the head is this share of all cues
-_MOST_IN_VIEW = 50
-_MOST_LABELLED = 300
-_MOST_PICKED = 300
+_MAX_IN_VIEW = 50
+_MAX_LABELLED = 300
+_MAX_PICKED = 300
 _NO_GROUP_COLOUR = "#f2f4f7"
 # An outline's extent on the screen decides how it is shown and clicked.
-_LEAST_DRAWN_PX = 4  # below this, its own line would hide it
-_MOST_BRACKETED_PX = 12
-_MOST_CLICKED_INSIDE_PX = 200  # a click inside a wider one is meant for the ground
+_MIN_DRAWN_PX = 4  # below this, its own line would hide it
+_MAX_BRACKETED_PX = 12
+_MAX_CLICKED_INSIDE_PX = 200  # a click inside a wider one is meant for the ground
 _GRIP_PX = 4
 
 
@@ -94,13 +94,13 @@ class CueMarks:
         labelled = project.listed(Filter(labelled=True))
         queued = listed.take(slice(head)).without(labelled)
         if display.survey and display.count > 2:  # the rest of a series' cues belong to other dates
-            now = queued.after_frames == display.survey.frames[display.scored_date].id
+            now = queued.after_frames == display.survey.acquisitions[display.scored_date].id
             queued = queued.take(now | (np.arange(len(queued)) < _IN_SERIES))
-            to_come = [frame.id for frame in display.survey.frames[self._latest_date() + 1 :]]
+            to_come = [acquisition.id for acquisition in display.survey.acquisitions[self._latest_date() + 1 :]]
             labelled = labelled.take(~np.isin(labelled.after_frames, to_come))
         selected = project.all_cues().only(self._selected())
         picked = project.all_cues().only(self._session.picks)
-        limits = (queued, _MOST_IN_VIEW), (labelled, _MOST_LABELLED), (picked, _MOST_PICKED)
+        limits = (queued, _MAX_IN_VIEW), (labelled, _MAX_LABELLED), (picked, _MAX_PICKED)
         return [_Candidates(cues.without(selected), most, terrain) for cues, most in limits if len(cues)]
 
     def _latest_date(self) -> int:
@@ -169,7 +169,7 @@ class CueMarks:
         camera = self._stage.camera
         strokes: dict[MarkStyle, list[Strokes]] = defaultdict(list)
         for mark in self._marks:
-            if mark.extent_px >= _LEAST_DRAWN_PX:
+            if mark.extent_px >= _MIN_DRAWN_PX:
                 strokes[mark.cue.style].append(mark.cue.outline.strokes(camera, terrain, mark.zoom))
         return {style: path_of(*on_screen(several, camera, terrain)) for style, several in strokes.items()}
 
@@ -179,7 +179,7 @@ class CueMarks:
             paint_outlines(painter, path, style)
         for mark in self._marks:
             x, y = mark.centre
-            if mark.extent_px <= _MOST_BRACKETED_PX and np.isfinite(x):
+            if mark.extent_px <= _MAX_BRACKETED_PX and np.isfinite(x):
                 corner = QPointF(x - BRACKETS_REACH_PX, y - BRACKETS_REACH_PX)
                 painter.drawPixmap(corner, brackets(mark.cue.style, self._stage.density))
 
@@ -201,9 +201,9 @@ class CueMarks:
 
 
 def _is_hit(mark: _Mark, away_px: float, pixel: Array | None) -> bool:
-    if mark.extent_px <= _MOST_BRACKETED_PX:
+    if mark.extent_px <= _MAX_BRACKETED_PX:
         return away_px <= BRACKETS_REACH_PX
-    small = mark.extent_px <= _MOST_CLICKED_INSIDE_PX
+    small = mark.extent_px <= _MAX_CLICKED_INSIDE_PX
     if pixel is None or (small and away_px > mark.extent_px + _GRIP_PX):
         return False
     outline = mark.cue.outline

@@ -5,26 +5,25 @@ from PySide6.QtCore import QPointF, QRectF, QSizeF, Qt
 from PySide6.QtGui import QBrush, QColor, QFont, QPainter, QPen, QPolygonF
 
 from terrablink.cache import memoised
-from terrablink.imagery.frames import Frame
+from terrablink.imagery.acquisitions import Acquisition
 from terrablink.ui.canvas.overview_map import OverviewMap
 from terrablink.ui.models.ruler import Ruler
 from terrablink.ui.models.stage import Stage
-from terrablink.ui.models.tallies import Tallies
+from terrablink.ui.models.tallies import AreaTotals
 from terrablink.ui.widgets.colours import QUIET, TEXT
 from terrablink.ui.widgets.painting import image_of, paint_text
 from terrablink.view.camera import Camera
-from terrablink.view.draping import Drape
-from terrablink.view.patchwork import NOT_SEEN_COLOUR
+from terrablink.view.map_overlay import NOT_SEEN_COLOUR, Drape
 from terrablink.view.style import RAMPS
 from terrablink.view.terrain import Terrain
-from terrablink.view.textures import COVERAGE_COLOURS, HEAT_RANGE, SUSPICION_COLOUR
+from terrablink.view.textures import COVERAGE_COLOURS, HEAT_RANGE, SUSPECTED_CLOUD_COLOUR
 
 _GLASS = QColor(13, 16, 20, 205)
 _MARGIN = 10
-_MOST_SCALE_BAR_PX = 110
+_MAX_SCALE_BAR_PX = 110
 _KEY_LINE_PX = 18
-_MOST_KEY_WIDTH_PX = 280
-_MOST_KEYED_GROUPS = 8
+_MAX_KEY_WIDTH_PX = 280
+_MAX_KEYED_GROUPS = 8
 
 
 def _plate(painter: QPainter, place: QRectF) -> None:
@@ -41,8 +40,10 @@ def paint_caption(
     paint_text(painter, place.adjusted(8, 0, -6, 0), text, colour)
 
 
-def frame_title(frame: Frame) -> str:
-    return frame.title + (" (simulated)" if frame.simulated and "simulated" not in frame.title.lower() else "")
+def acquisition_title(acquisition: Acquisition) -> str:
+    return acquisition.title + (
+        " (simulated)" if acquisition.simulated and "simulated" not in acquisition.title.lower() else ""
+    )
 
 
 @memoised(16)
@@ -69,7 +70,7 @@ def _bearings(camera: Camera, terrain: Terrain, ruler: Ruler) -> tuple[float, fl
 
 
 class Instruments:
-    def __init__(self, stage: Stage, tallies: Tallies) -> None:
+    def __init__(self, stage: Stage, tallies: AreaTotals) -> None:
         self._stage = stage
         self._tallies = tallies
         self.compass = QRectF()
@@ -110,11 +111,17 @@ class Instruments:
             return []
         first = stage.layers[0]
         if first.earlier:
-            return [(frame_title(first.earlier), QColor("#ff6b6b")), (frame_title(first.frame), QColor("#4ee6e6"))]
-        if stage.display.shown.mode == "flicker" and stage.display.count == len(stage.survey.frames):
-            pair = [stage.survey.frames[at] for at in stage.display.pair]
-            return [(frame_title(frame), TEXT if frame.id == first.frame.id else QUIET.darker(130)) for frame in pair]
-        return [(frame_title(layer.frame), TEXT) for layer in stage.layers]
+            return [
+                (acquisition_title(first.earlier), QColor("#ff6b6b")),
+                (acquisition_title(first.acquisition), QColor("#4ee6e6")),
+            ]
+        if stage.display.shown.mode == "flicker" and stage.display.count == len(stage.survey.acquisitions):
+            pair = [stage.survey.acquisitions[at] for at in stage.display.pair]
+            return [
+                (acquisition_title(acquisition), TEXT if acquisition.id == first.acquisition.id else QUIET.darker(130))
+                for acquisition in pair
+            ]
+        return [(acquisition_title(layer.acquisition), TEXT) for layer in stage.layers]
 
     def _paint_compass(self, painter: QPainter, size: QSizeF, north: float) -> None:
         self.compass = QRectF(size.width() - 40 - _MARGIN, _MARGIN, 40, 40)
@@ -134,7 +141,7 @@ class Instruments:
         survey = self._stage.scene.textures.survey
         if not 0 < per_px < np.inf:
             return
-        longest = _MOST_SCALE_BAR_PX * per_px
+        longest = _MAX_SCALE_BAR_PX * per_px
         decade = 10 ** np.floor(np.log10(longest))
         length = max((step * decade for step in (2, 5) if step * decade <= longest), default=decade)
         text = self._stage.display.ruler.length_text(length)
@@ -160,8 +167,8 @@ class Instruments:
         layer = self._stage.layers[0]
         if drape := self._stage.pictures.drape:
             bottom -= self._paint_map_key(painter, bottom, drape) + 4
-        if self._stage.display.suspicion_visible:
-            self._paint_suspicion_key(painter, bottom)
+        if self._stage.display.suspected_cloud_visible:
+            self._paint_suspected_cloud_key(painter, bottom)
             bottom -= 28
         if layer.inspected is not None:
             self._paint_coverage_key(painter, bottom)
@@ -176,16 +183,16 @@ class Instruments:
 
     def _paint_map_key(self, painter: QPainter, bottom: float, drape: Drape) -> float:
         """Returns its height."""
-        frames = drape.maps.survey.frames
-        whole = len(frames) - 1 == drape.dates[1] and drape.dates[0] <= 1
-        lines = [] if whole else [(QBrush(), f"Present on {frames[drape.dates[1]].title}")]
-        for group in drape.maps.groups[:_MOST_KEYED_GROUPS]:
+        acquisitions = drape.maps.survey.acquisitions
+        whole = len(acquisitions) - 1 == drape.dates[1] and drape.dates[0] <= 1
+        lines = [] if whole else [(QBrush(), f"Present on {acquisitions[drape.dates[1]].title}")]
+        for group in drape.maps.groups[:_MAX_KEYED_GROUPS]:
             area = self._tallies.area_text(group.name) + ("" if whole else " in all")
             lines.append((QBrush(QColor(group.colour)), f"{group.name}: {area}"))
         lines.append((QBrush(QColor(*NOT_SEEN_COLOUR), Qt.BrushStyle.DiagCrossPattern), "Not seen"))
         widest = max(painter.fontMetrics().horizontalAdvance(text) for _, text in lines)
         height = _KEY_LINE_PX * len(lines) + 8
-        place = QRectF(_MARGIN, bottom - height, min(widest + 42, _MOST_KEY_WIDTH_PX), height)
+        place = QRectF(_MARGIN, bottom - height, min(widest + 42, _MAX_KEY_WIDTH_PX), height)
         _plate(painter, place)
         for at, (brush, text) in enumerate(lines):
             line = QRectF(place.left() + 8, place.top() + 4 + _KEY_LINE_PX * at, place.width() - 12, _KEY_LINE_PX)
@@ -193,11 +200,11 @@ class Instruments:
             paint_text(painter, line.adjusted(24, 0, 0, 0), text)
         return height
 
-    def _paint_suspicion_key(self, painter: QPainter, bottom: float) -> None:
+    def _paint_suspected_cloud_key(self, painter: QPainter, bottom: float) -> None:
         text = "Suspected cloud or shadow"
         place = QRectF(_MARGIN, bottom - 24, painter.fontMetrics().horizontalAdvance(text) + 42, 24)
         _plate(painter, place)
-        stripes = QBrush(QColor(*SUSPICION_COLOUR), Qt.BrushStyle.FDiagPattern)
+        stripes = QBrush(QColor(*SUSPECTED_CLOUD_COLOUR), Qt.BrushStyle.FDiagPattern)
         painter.fillRect(QRectF(place.left() + 8, place.top() + 5, 18, 14), stripes)
         paint_text(painter, place.adjusted(32, 0, 0, 0), text)
 

@@ -14,7 +14,7 @@ from terrablink.view.terrain import Terrain
 
 _DOT_PX = 3.5
 _OUTLINE_PIECES = 100  # so that a long edge follows the relief
-_LEAST_TARGET_PX = 4.0
+_MIN_TARGET_PX = 4.0
 _ARM_PX = (6, 20)  # from the target's edge
 
 
@@ -58,7 +58,7 @@ def paint_target(painter: QPainter, camera: Camera, terrain: Terrain, pixel: Arr
     centre = _on_screen(camera, terrain, np.floor(pixel)[None] + 0.5)[0]
     if not camera.sees(centre):
         return
-    reach = max(camera.zoom(terrain) / 2 + 1, _LEAST_TARGET_PX)
+    reach = max(camera.zoom(terrain) / 2 + 1, _MIN_TARGET_PX)
     frame = QRectF(QPointF(*(centre - reach)), QPointF(*(centre + reach)))
     corners = [frame.topLeft(), frame.topRight(), frame.bottomRight(), frame.bottomLeft()]
     lines = [QLineF(corners[at - 1], corners[at]) for at in range(len(corners))]

@@ -15,7 +15,7 @@ _BRACKET_ARM_PX = 5
 _HALO = QColor(0, 0, 0, 190)
 # Qt strokes a one-pixel line many times faster than a wide one, so a bold line is several thin ones.
 _BOLD_OFFSETS_PX = ((-0.4, -0.4), (0.4, -0.4), (-0.4, 0.4), (0.4, 0.4))
-_MOST_BOLD_POINTS = 6000  # an outline with more in view would be a smear if it were bold
+_MAX_BOLD_POINTS = 6000  # an outline with more in view would be a smear if it were bold
 
 Kind = Literal["queued", "predicted", "labelled", "selected"]
 
@@ -40,7 +40,7 @@ def _thin_pen(style: MarkStyle) -> QPen:
 
 
 def paint_outlines(painter: QPainter, path: QPainterPath, style: MarkStyle) -> None:
-    bold = style.bold and path.elementCount() <= _MOST_BOLD_POINTS
+    bold = style.bold and path.elementCount() <= _MAX_BOLD_POINTS
     shadow_px = 1.4 if bold else 1.0
     painter.strokePath(path.translated(shadow_px, shadow_px), QPen(_HALO, 0))
     for right, down in _BOLD_OFFSETS_PX if bold else ((0, 0),):

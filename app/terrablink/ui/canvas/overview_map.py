@@ -10,7 +10,7 @@ from terrablink.ui.widgets.colours import ACCENT
 from terrablink.ui.widgets.painting import polygon_of, screen_image
 from terrablink.view.camera import Camera
 from terrablink.view.quadtree import SIDE
-from terrablink.view.scene import Scene
+from terrablink.view.scene import TileScene
 from terrablink.view.style import BACKGROUND
 
 _SIDE_PX = 124
@@ -33,10 +33,10 @@ class OverviewMap:
         self._drawn_for: object = None
         self._image = QImage()
 
-    def _scale(self, scene: Scene) -> float:
+    def _scale(self, scene: TileScene) -> float:
         return _SIDE_PX / float(scene.terrain.extent.max())
 
-    def _draw(self, scene: Scene, picture: Array) -> QImage:
+    def _draw(self, scene: TileScene, picture: Array) -> QImage:
         grid = scene.terrain.grid
         density = self._stage.density
         scale = self._scale(scene)

@@ -9,8 +9,8 @@ from terrablink.ui.widgets.painting import polygon_of
 from terrablink.view.camera import Camera
 from terrablink.view.terrain import Terrain
 
-_MOST_PARTS = 1500
-_MOST_POINTS = 20_000
+_MAX_PARTS = 1500
+_MAX_POINTS = 20_000
 _PEN = QPen(QColor("#ffd84d"), 1)
 
 
@@ -30,16 +30,16 @@ class VectorOverlay:
         reach = np.hypot(*camera.size) / zoom * (0.5 + 2 * np.sin(np.radians(camera.tilt)))
         window = *(centre - reach), *(centre + reach)
         near = self._index.query(shapely.box(*window))
-        near = near[np.argsort(-self._sizes[near], kind="stable")[:_MOST_PARTS]]
+        near = near[np.argsort(-self._sizes[near], kind="stable")[:_MAX_PARTS]]
         lines = shapely.get_parts(
             shapely.clip_by_rect(shapely.simplify(self._parts[near], 0.7 / zoom, preserve_topology=False), *window)
         )
         lines = lines if terrain.flat else shapely.segmentize(lines, max(24 / zoom, terrain.spacing_px))
         points, owner = shapely.get_coordinates(lines, return_index=True)
-        screen = camera.project(terrain.to_world(*points[:_MOST_POINTS].T))[0]
+        screen = camera.project(terrain.to_world(*points[:_MAX_POINTS].T))[0]
         painter.setPen(pen)
         painter.setBrush(Qt.BrushStyle.NoBrush)
-        for part in np.split(screen, np.flatnonzero(np.diff(owner[:_MOST_POINTS])) + 1):
+        for part in np.split(screen, np.flatnonzero(np.diff(owner[:_MAX_POINTS])) + 1):
             if len(part) > 1:
                 painter.drawPolyline(polygon_of(part))
             elif len(part) and np.isfinite(part).all():

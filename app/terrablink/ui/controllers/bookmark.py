@@ -9,19 +9,19 @@ from PySide6.QtCore import QObject, Signal
 from terrablink.errors import Error
 from terrablink.ui.canvas.canvas import Canvas
 from terrablink.ui.controllers.overlays import Overlays
-from terrablink.ui.models.jobs import Lane, timer
+from terrablink.ui.models.jobs import Worker, timer
 from terrablink.ui.models.place import Place, save_place
 from terrablink.ui.models.session import NO_FLIGHT
 
 _KEEP_UP_MS = 1500
-_LEAST_EVENT_SHARE = 0.01  # of the scene; a smaller first cue says less than the whole scene does
+_MIN_EVENT_SHARE = 0.01  # of the scene; a smaller first cue says less than the whole scene does
 
 
 class Bookmark(QObject):
     began = Signal()
     """A project has opened with no place to return to, and nothing new to show."""
 
-    def __init__(self, canvas: Canvas, overlays: Overlays, work: Lane) -> None:
+    def __init__(self, canvas: Canvas, overlays: Overlays, work: Worker) -> None:
         super().__init__(canvas)
         self._canvas = canvas
         self._overlays = overlays
@@ -57,7 +57,7 @@ class Bookmark(QObject):
         if untouched and session.count:
             grid = session.project.survey.grid
             first = session.project.cue(session.id_at(0))
-            if first.large and first.area_px >= _LEAST_EVENT_SHARE * grid.width * grid.height:
+            if first.large and first.area_px >= _MIN_EVENT_SHARE * grid.width * grid.height:
                 session.select(first.id, seconds=0)
                 session.said.emit(f"{session.count:,} cues. This large change is the first; press Down for the next.")
         self.began.emit()

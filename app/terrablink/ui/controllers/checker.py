@@ -10,12 +10,12 @@ from terrablink.progress import Progress
 from terrablink.project import Project, SampleSpot, open_project
 from terrablink.ui.canvas.canvas import Canvas
 from terrablink.ui.controllers.spotlight import Spotlight
-from terrablink.ui.models.appraisal import Appraisal
+from terrablink.ui.models.appraisal import AccuracyAssessment
 from terrablink.ui.models.display import Mode, Shown
-from terrablink.ui.models.jobs import Lane
+from terrablink.ui.models.jobs import Worker
 from terrablink.ui.models.processes import in_process
 from terrablink.ui.models.session import NO_FLIGHT
-from terrablink.ui.models.subject import Subject
+from terrablink.ui.models.subject import ActiveGroup
 from terrablink.ui.widgets import dialogs
 from terrablink.view.camera import Camera
 
@@ -27,7 +27,13 @@ def _draw(path: Path, analyst: str, group: str, count: int, fresh: bool, extend:
 
 class Checker:
     def __init__(
-        self, window: QWidget, canvas: Canvas, subject: Subject, appraisal: Appraisal, spotlight: Spotlight, tasks: Lane
+        self,
+        window: QWidget,
+        canvas: Canvas,
+        subject: ActiveGroup,
+        appraisal: AccuracyAssessment,
+        spotlight: Spotlight,
+        tasks: Worker,
     ) -> None:
         self._window = window
         self._canvas = canvas

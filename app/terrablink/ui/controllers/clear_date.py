@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 from PySide6.QtCore import QObject, Qt
 
-from terrablink.ui.models.jobs import Lane
+from terrablink.ui.models.jobs import Worker
 from terrablink.ui.models.stage import Stage
 from terrablink.view.clear_dates import latest_clear_date
-from terrablink.view.scene import Scene
+from terrablink.view.scene import TileScene
 
-_LEAST_SERIES_DATES = 3
+_MIN_SERIES_DATES = 3
 
 
 class ClearDate(QObject):
@@ -19,7 +19,7 @@ class ClearDate(QObject):
         self._display = stage.display
         self._wanted = False
         self._any_sun = False
-        self.lane = Lane(self)
+        self.lane = Worker(self)
         self.lane.failed.connect(stage.problem)
         self._display.loaded.connect(self.lane.cancel)
         # Queued behind the bookmark, which may select a cue as the scene opens.
@@ -45,10 +45,10 @@ class ClearDate(QObject):
         if not (self._wanted and (scene := self._stage.scenery.drawable)):
             return
         self._wanted = False
-        if self._display.count >= _LEAST_SERIES_DATES and not self._stage.session.selected:
+        if self._display.count >= _MIN_SERIES_DATES and not self._stage.session.selected:
             self._find(scene, self._display.go_to, any_sun=self._any_sun)
 
-    def _find(self, scene: Scene, turn: Callable[[int], None], *, any_sun: bool) -> None:
+    def _find(self, scene: TileScene, turn: Callable[[int], None], *, any_sun: bool) -> None:
         def found(date: int) -> None:
             if self._showing() == showing:
                 turn(date)

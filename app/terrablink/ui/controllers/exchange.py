@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QWidget
 
 from terrablink.progress import Progress
 from terrablink.project import Project, clean_name, home, open_project
-from terrablink.ui.models.jobs import Lane
+from terrablink.ui.models.jobs import Worker
 from terrablink.ui.models.processes import in_process
 from terrablink.ui.models.session import Session
 from terrablink.ui.widgets import dialogs
@@ -25,7 +25,7 @@ def _merged(project: Path, other: Path, analyst: str, progress: Progress) -> int
 class Exchange(QObject):
     disagreed = Signal()
 
-    def __init__(self, window: QWidget, session: Session, tasks: Lane) -> None:
+    def __init__(self, window: QWidget, session: Session, tasks: Worker) -> None:
         super().__init__(window)
         self._window = window
         self._session = session

@@ -14,7 +14,7 @@ from terrablink.export.report import Wishes
 from terrablink.progress import Progress
 from terrablink.project import open_project
 from terrablink.ui.controllers import export_filter
-from terrablink.ui.models.jobs import Lane
+from terrablink.ui.models.jobs import Worker
 from terrablink.ui.models.processes import in_process
 from terrablink.ui.models.session import Session
 from terrablink.ui.panels.report_dialog import ReportDialog
@@ -35,7 +35,7 @@ def _exported(
 
 
 class Exports:
-    def __init__(self, window: QWidget, session: Session, tasks: Lane) -> None:
+    def __init__(self, window: QWidget, session: Session, tasks: Worker) -> None:
         self._window = window
         self._session = session
         self._tasks = tasks

@@ -10,10 +10,10 @@ from terrablink.errors import Error
 from terrablink.export.totals import write_totals
 from terrablink.progress import Progress
 from terrablink.project import Totals, open_project
-from terrablink.ui.models.jobs import Lane
+from terrablink.ui.models.jobs import Worker
 from terrablink.ui.models.processes import in_process
 from terrablink.ui.models.session import Session
-from terrablink.ui.models.tallies import Tallies
+from terrablink.ui.models.tallies import AreaTotals
 from terrablink.ui.models.totals_table import table_of
 from terrablink.ui.widgets import dialogs
 
@@ -27,7 +27,7 @@ def _write_map(path: Path, target: Path, dates: bool, overwrite: bool, progress:
 
 
 class MapExports:
-    def __init__(self, window: QWidget, session: Session, tallies: Tallies, tasks: Lane) -> None:
+    def __init__(self, window: QWidget, session: Session, tallies: AreaTotals, tasks: Worker) -> None:
         self._window = window
         self._session = session
         self._tallies = tallies

@@ -1,8 +1,8 @@
 """Leading from the first finding to the map, and bringing the Map tab forward when it is needed."""
 
 from terrablink.ui.canvas.canvas import Canvas
-from terrablink.ui.models.jobs import Lane
-from terrablink.ui.models.subject import Subject
+from terrablink.ui.models.jobs import Worker
+from terrablink.ui.models.subject import ActiveGroup
 from terrablink.ui.panels.layout import Layout
 from terrablink.ui.panels.map.panel import MapPanel
 from terrablink.ui.widgets.hint import Hint
@@ -10,7 +10,7 @@ from terrablink.view.clear_dates import latest_clear_date
 
 
 class MapGuide:
-    def __init__(self, canvas: Canvas, subject: Subject, hint: Hint, layout: Layout, panel: MapPanel) -> None:
+    def __init__(self, canvas: Canvas, subject: ActiveGroup, hint: Hint, layout: Layout, panel: MapPanel) -> None:
         self._canvas = canvas
         self._session = canvas.session
         self._display = canvas.display
@@ -20,7 +20,7 @@ class MapGuide:
         self._panel = panel
         self._hinted = False
         self._at_work = False, False
-        self.lane = Lane(canvas)
+        self.lane = Worker(canvas)
         self.lane.failed.connect(canvas.stage.problem)
         hint.followed.connect(self.show_whole_map)
         self._display.loaded.connect(self.lane.cancel)

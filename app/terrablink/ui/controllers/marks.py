@@ -7,7 +7,7 @@ import shapely
 from terrablink.errors import Error
 from terrablink.project import Project, StoredCue
 from terrablink.ui.canvas.canvas import Canvas
-from terrablink.ui.models.jobs import Lane
+from terrablink.ui.models.jobs import Worker
 from terrablink.ui.models.processes import in_process
 from terrablink.ui.panels.group_menus import GroupMenus
 
@@ -16,7 +16,7 @@ _FIRST_GROUP = "Missed changes"
 
 
 class Marks:
-    def __init__(self, canvas: Canvas, group_menus: GroupMenus, tasks: Lane) -> None:
+    def __init__(self, canvas: Canvas, group_menus: GroupMenus, tasks: Worker) -> None:
         self._session = canvas.session
         self._display = canvas.display
         self._group_menus = group_menus
@@ -39,7 +39,7 @@ class Marks:
         if last := self._session.last_group:
             named(last.name, None)
             return
-        before, after = (project.survey.frames[at].title for at in dates)
+        before, after = (project.survey.acquisitions[at].title for at in dates)
         self._group_menus.ask_group(f"Mark a change between {before} and {after}", named, _FIRST_GROUP)
 
     def _keep_mark(self, project: Project, group: str, interest: str | None, cue: StoredCue) -> None:

@@ -6,14 +6,13 @@ from pathlib import Path, PureWindowsPath
 from PySide6.QtWidgets import QWidget
 
 from terrablink.errors import Error
-from terrablink.imagery import tokens
-from terrablink.imagery.address import Address
+from terrablink.imagery.addresses import Address, keep_all
 from terrablink.project import Project, home
 from terrablink.ui.models.display import Display
 from terrablink.ui.models.session import Session
 from terrablink.ui.widgets import dialogs
 
-_MOST_LISTED = 8
+_MAX_LISTED = 8
 
 
 class MissingImagery:
@@ -38,7 +37,7 @@ class MissingImagery:
         """Signed addresses, of images or of their folders, parted by spaces."""
         if not all(Address(address).remote for address in text.split()):
             raise Error("Give addresses that start with https://, each with its token.")
-        tokens.keep_all(text.split())
+        keep_all(text.split())
         if survey := self._display.survey:
             self._display.load(survey, self._display.project)
 
@@ -47,8 +46,8 @@ class MissingImagery:
             home.allow(addresses)
             self._display.load(project.survey, project)
 
-        lines = addresses[:_MOST_LISTED]
-        if len(addresses) > _MOST_LISTED:
+        lines = addresses[:_MAX_LISTED]
+        if len(addresses) > _MAX_LISTED:
             lines.append("…")
         text = "This project's imagery is on a network, at addresses that you did not give:\n\n" + "\n".join(lines)
         dialogs.confirm(self._window, text, "Fetch it", fetch)

@@ -5,9 +5,9 @@ from contextlib import suppress
 from PySide6.QtWidgets import QWidget
 
 from terrablink.errors import Error
-from terrablink.project import Project, offer
+from terrablink.project import Project, image_models
 from terrablink.ui.controllers.projects import Projects
-from terrablink.ui.models.jobs import Lane
+from terrablink.ui.models.jobs import Worker
 from terrablink.ui.models.session import Session
 from terrablink.ui.panels.model_choice import PURPOSE
 from terrablink.ui.widgets import dialogs
@@ -16,12 +16,12 @@ from terrablink.ui.widgets.hint import Hint
 _DECLINED = "model declined:{analyst}"
 
 
-def _text(made: offer.Offer) -> str:
+def _text(made: image_models.Offer) -> str:
     return f"{PURPOSE} {made.text}" if made.obstacle else f"{PURPOSE} {made.text} The labels stay."
 
 
 class ModelGuide:
-    def __init__(self, window: QWidget, session: Session, projects: Projects, hint: Hint, work: Lane) -> None:
+    def __init__(self, window: QWidget, session: Session, projects: Projects, hint: Hint, work: Worker) -> None:
         self._window = window
         self._session = session
         self._projects = projects
@@ -37,12 +37,12 @@ class ModelGuide:
     def project(self) -> Project | None:
         """The open one, if a model would suit it."""
         project = self._session.project
-        suits = project and not project.settings.model and offer.suits(project.survey, project.pixel_size)
+        suits = project and not project.settings.model and image_models.suits(project.survey, project.pixel_size)
         return project if suits else None
 
     def ask(self) -> None:
         if project := self.project:
-            made = offer.offer(project.survey)
+            made = image_models.offer(project.survey)
             if made.obstacle:
                 raise Error(made.obstacle)
             dialogs.confirm(self._window, _text(made), "Use the model", self._accept)
@@ -52,14 +52,14 @@ class ModelGuide:
         if not project or self._work.busy or project.memo(_DECLINED.format(analyst=project.analyst)):
             self._hint.hide()
             return
-        made = offer.offer(project.survey)
+        made = image_models.offer(project.survey)
         self._hint.message.setText(_text(made))
         self._hint.button.setVisible(not made.obstacle)
         self._hint.setVisible(not project.missing_imagery())
 
     def _accept(self) -> None:
         if project := self.project:
-            self._projects.detect_with_model(offer.offer(project.survey).model)
+            self._projects.detect_with_model(image_models.offer(project.survey).model)
 
     def _decline(self) -> None:
         if project := self._session.project:

@@ -22,7 +22,9 @@ class NewsGuide:
         if session.project is not self._project:
             self._project = session.project
             self._announced = set()
-        new_dates = {frame.id for frame in session.project.news(refresh=False).dates} if session.project else set()
+        new_dates = (
+            {acquisition.id for acquisition in session.project.news(refresh=False).dates} if session.project else set()
+        )
         arrived = new_dates - self._announced
         self._announced |= new_dates
         self.has_news = bool(new_dates)

@@ -9,7 +9,7 @@ from terrablink.imagery import vectors
 from terrablink.progress import Progress
 from terrablink.ui.canvas.canvas import Canvas
 from terrablink.ui.canvas.vector_overlay import VectorOverlay
-from terrablink.ui.models.jobs import Lane
+from terrablink.ui.models.jobs import Worker
 
 SUFFIXES = {".gpkg", ".geojson", ".json", ".shp", ".kml", ".kmz", ".gpx", ".fgb"}
 
@@ -18,7 +18,7 @@ class Overlays(QObject):
     def __init__(self, canvas: Canvas) -> None:
         super().__init__(canvas)
         self._canvas = canvas
-        self.lane = Lane(self)
+        self.lane = Worker(self)
 
     def add(self, paths: Sequence[Path]) -> None:
         if not (survey := self._canvas.display.survey):

@@ -15,14 +15,14 @@ from terrablink.errors import Cancelled, Error
 from terrablink.ui import log
 from terrablink.ui.widgets import dialogs
 
-_MOST_CAUSE_LETTERS = 300
+_MAX_CAUSE_LETTERS = 300
 _QT_PREFIX = re.compile(r"Error calling Python override of \S+ ")
 _QUIET_S = 10  # after a message is closed; closing it repaints, which may raise the same exception again
 
 
 def _origin(error: BaseException) -> tuple[object, ...]:
     """The same for every exception that one faulty line raises."""
-    places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    places = [(acquisition.f_code.co_filename, line) for acquisition, line in traceback.walk_tb(error.__traceback__)]
     return type(error), *places[-1:], *getattr(error, "__notes__", ())
 
 
@@ -85,6 +85,6 @@ class Problems(QObject):
 def _logged(error: BaseException) -> str:
     """Write a fault to the log, and return what to tell the user."""
     file = log.write("An unexpected exception.", error)
-    cause = log.without_secrets(f"{type(error).__name__}: {_QT_PREFIX.sub('', str(error))}")[:_MOST_CAUSE_LETTERS]
+    cause = log.without_secrets(f"{type(error).__name__}: {_QT_PREFIX.sub('', str(error))}")[:_MAX_CAUSE_LETTERS]
     details = f"Please send this file with your report: {file}" if file else "The log file could not be written."
     return f"Something unexpected went wrong ({cause}). Your labels are saved.\n\n{details}"

@@ -11,27 +11,27 @@ import numpy as np
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from terrablink.catalogue import Results
-from terrablink.change.pipeline.settings import Settings
+from terrablink.change.settings import Settings
 from terrablink.errors import Error
-from terrablink.imagery.address import Address
-from terrablink.imagery.frames import Survey
+from terrablink.imagery.acquisitions import Survey
+from terrablink.imagery.addresses import Address
 from terrablink.progress import Progress
 from terrablink.project import (
     Project,
-    building,
+    catalogue_start,
+    creation,
     home,
+    image_models,
     is_finished,
     is_project,
-    models,
     open_project,
     overview_file,
-    starting,
 )
 from terrablink.ui.canvas.canvas import Canvas
 from terrablink.ui.controllers.bookmark import Bookmark
 from terrablink.ui.controllers.overlays import SUFFIXES, Overlays
 from terrablink.ui.models.display import Shown
-from terrablink.ui.models.jobs import Lane
+from terrablink.ui.models.jobs import Worker
 from terrablink.ui.models.place import load_place
 from terrablink.ui.models.processes import in_process
 from terrablink.ui.panels.dates import DateTable
@@ -49,7 +49,7 @@ def _opened(path: Path, progress: Progress | None = None) -> Project:
 
 
 def _added(path: Path, images: Sequence[str], analyst: str, progress: Progress) -> None:
-    building.add(path, images, analyst=analyst, progress=progress).close()
+    creation.add(path, images, analyst=analyst, progress=progress).close()
 
 
 def _copied(source: Path, target: Path, progress: Progress) -> Project:
@@ -61,12 +61,12 @@ def _copied(source: Path, target: Path, progress: Progress) -> Project:
 
 def _unnamed_home(survey: Survey) -> Path:
     """By the images' paths and contents, so that other images under old names get a project of their own."""
-    files = sorted({Path(address.file) for frame in survey.frames for address in frame.addresses()})
+    files = sorted({Path(address.file) for acquisition in survey.acquisitions for address in acquisition.addresses()})
     stamps = [
         (str(file), file.stat().st_size, file.stat().st_mtime_ns) if file.exists() else str(file) for file in files
     ]
-    first = survey.frames[0].pieces[0].bands[0].address.path
-    return home.unnamed_project(first.parent.name if len(survey.frames) > 1 else first.stem, repr(stamps))
+    first = survey.acquisitions[0].granules[0].bands[0].address.path
+    return home.unnamed_project(first.parent.name if len(survey.acquisitions) > 1 else first.stem, repr(stamps))
 
 
 def _earlier_work(unnamed: Path) -> Path | None:
@@ -91,7 +91,7 @@ class Projects(QObject):
     """With what the analyst should know of the project that has just opened; often nothing."""
     imagery_missing = Signal()
 
-    def __init__(self, canvas: Canvas, dates: DateTable, overlays: Overlays, bookmark: Bookmark, work: Lane) -> None:
+    def __init__(self, canvas: Canvas, dates: DateTable, overlays: Overlays, bookmark: Bookmark, work: Worker) -> None:
         super().__init__(canvas)
         self._canvas = canvas
         self._dates = dates
@@ -103,7 +103,7 @@ class Projects(QObject):
         self._scenery = canvas.stage.scenery
         self._target: Path | None = None
         """The project that the table's survey is detected into."""
-        self._known_frames: list[str] | None = None
+        self._known_acquisitions: list[str] | None = None
         """The ids of its frames when the table was opened, if it existed then."""
         dates.survey_changed.connect(self._preview)
         dates.date_chosen.connect(self._display.go_to)
@@ -126,7 +126,7 @@ class Projects(QObject):
             self._overlays.add([Path(name) for name in inputs])
         else:
             self._work.start(
-                lambda progress: building.understand(inputs, dem, progress=progress),
+                lambda progress: creation.understand(inputs, dem, progress=progress),
                 partial(self._understood, ask, home_path, dem),
             )
 
@@ -159,7 +159,7 @@ class Projects(QObject):
         if earlier := _earlier_work(path):
             self._open_project(earlier, notices=["This search already has a project. Update adds what it lacks."])
             return
-        fetch = partial(starting.fetched_survey, ticked, path, requester_pays=requester_pays)
+        fetch = partial(catalogue_start.fetched_survey, ticked, path, requester_pays=requester_pays)
         self._work.start(in_process(fetch, "Fetching"), partial(self._understood, ask, path, None))
 
     def _understood(self, ask: bool, home_path: Path | None, dem: str | None, survey: Survey) -> None:
@@ -176,7 +176,7 @@ class Projects(QObject):
             return
         self._begin(path, survey)
         self.noticed.emit(notices)
-        if ask and len(survey.frames) > 1:
+        if ask and len(survey.acquisitions) > 1:
             self.dates_wanted.emit(True)
         else:
             self._detect()
@@ -186,7 +186,7 @@ class Projects(QObject):
         self._bookmark.save()
         self._overlays.clear()
         self._target = path
-        self._known_frames = None
+        self._known_acquisitions = None
         self._scenery.overview_file = overview_file(path)
         self._display.load(survey, None, Shown())
         self._session.load(None)
@@ -242,7 +242,7 @@ class Projects(QObject):
             project.require_imagery()
             self.leave_dates()
             self._target = project.path
-            self._known_frames = [frame.id for frame in project.survey.frames]
+            self._known_acquisitions = [acquisition.id for acquisition in project.survey.acquisitions]
             self._dates.begin(project.survey, project.settings, project.model)
         self.dates_wanted.emit(self._dates.survey is not None)
 
@@ -270,12 +270,17 @@ class Projects(QObject):
         path = self._target
         assert survey and path
         home.allow(survey.files())
-        models.accept(self._dates.settings.model)
+        image_models.accept(self._dates.settings.model)
         self.dates_wanted.emit(False)
         self._dates.lane.cancel()
         analyst = self._session.project.analyst if self._session.project else home.analyst()
         build = partial(
-            building.build, survey, self._dates.settings, path, analyst=analyst, known_frames=self._known_frames
+            creation.build,
+            survey,
+            self._dates.settings,
+            path,
+            analyst=analyst,
+            known_acquisitions=self._known_acquisitions,
         )
         self._build_and_open(build, "Detecting", path)
 
@@ -284,13 +289,18 @@ class Projects(QObject):
         self._session.poll()
         if project := self._session.project:
             project.require_imagery()
-            models.accept(model)
+            image_models.accept(model)
             settings, known = (
                 msgspec.structs.replace(project.settings, model=model),
-                [one.id for one in project.survey.frames],
+                [one.id for one in project.survey.acquisitions],
             )
             build = partial(
-                building.build, project.survey, settings, project.path, analyst=project.analyst, known_frames=known
+                creation.build,
+                project.survey,
+                settings,
+                project.path,
+                analyst=project.analyst,
+                known_acquisitions=known,
             )
             self._build_and_open(build, "Detecting", project.path)
 

@@ -11,14 +11,14 @@ from PySide6.QtWidgets import QWidget
 
 from terrablink.errors import Error
 from terrablink.files import replacing
-from terrablink.imagery.exports import EXPORT_TAG
+from terrablink.imagery.own_exports import EXPORT_TAG
 from terrablink.ui.canvas.canvas import Canvas
 from terrablink.ui.models.display import Shown
-from terrablink.ui.models.jobs import Lane, Work, timer
+from terrablink.ui.models.jobs import Work, Worker, timer
 from terrablink.ui.widgets import dialogs
 
-_MOST_PIXELS = 250_000_000  # over all pictures, which are held until the file is written
-_MOST_WIDTH_PX = 1280
+_MAX_PIXELS = 250_000_000  # over all pictures, which are held until the file is written
+_MAX_WIDTH_PX = 1280
 _POLL_MS = 10
 
 
@@ -40,8 +40,8 @@ def _save_animation(pictures: list[Image.Image], path: Path, rate: float) -> Non
 
 
 def _shrunk(image: QImage, picture_count: int) -> Image.Image:
-    affordable = (_MOST_PIXELS / picture_count / image.width() / image.height()) ** 0.5
-    scale = min(1, affordable, _MOST_WIDTH_PX / image.width())
+    affordable = (_MAX_PIXELS / picture_count / image.width() / image.height()) ** 0.5
+    scale = min(1, affordable, _MAX_WIDTH_PX / image.width())
     image = image.scaledToWidth(int(image.width() * scale), Qt.TransformationMode.SmoothTransformation)
     image = image.convertToFormat(QImage.Format.Format_RGBX8888)
     return Image.frombytes("RGBX", (image.width(), image.height()), bytes(image.constBits())).convert("RGB")
@@ -55,7 +55,7 @@ class _Recording:
 
 
 class Recorder(QObject):
-    def __init__(self, window: QWidget, canvas: Canvas, tasks: Lane) -> None:
+    def __init__(self, window: QWidget, canvas: Canvas, tasks: Worker) -> None:
         super().__init__(window)
         self._window = window
         self._canvas = canvas

@@ -9,7 +9,7 @@ from terrablink.ui.models.session import Session
 from terrablink.ui.widgets import dialogs
 from terrablink.units import HECTARE, PIXEL, SQUARE_METRE, Unit
 
-_LEAST_PIXEL_FOR_HECTARES_M2 = 25
+_MIN_PIXEL_FOR_HECTARES_M2 = 25
 
 
 def _number(text: str) -> float:
@@ -26,9 +26,7 @@ def _units(pixel: Area) -> list[Unit]:
     """The most suitable first."""
     if pixel.m2 is None:
         return [PIXEL]
-    return (
-        [HECTARE, SQUARE_METRE, PIXEL] if pixel.m2 >= _LEAST_PIXEL_FOR_HECTARES_M2 else [SQUARE_METRE, HECTARE, PIXEL]
-    )
+    return [HECTARE, SQUARE_METRE, PIXEL] if pixel.m2 >= _MIN_PIXEL_FOR_HECTARES_M2 else [SQUARE_METRE, HECTARE, PIXEL]
 
 
 class Sizes:

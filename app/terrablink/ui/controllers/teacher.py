@@ -13,12 +13,12 @@ from terrablink.project import Moment, Project
 from terrablink.ui.canvas.canvas import Canvas
 from terrablink.ui.canvas.sketch import MAP_TOOLS
 from terrablink.ui.controllers.spotlight import Spotlight
-from terrablink.ui.models.jobs import Lane
+from terrablink.ui.models.jobs import Worker
 from terrablink.ui.models.session import NO_FLIGHT
-from terrablink.ui.models.subject import Subject
+from terrablink.ui.models.subject import ActiveGroup
 from terrablink.ui.widgets import dialogs
 
-_MOST_DOUBTS = 12  # that the key goes through while nothing is taught
+_MAX_DOUBTS = 12  # that the key goes through while nothing is taught
 
 
 def _teach(path_px: Array, group: str | None, on: Moment | None, project: Project) -> None:
@@ -33,7 +33,7 @@ def _teach(path_px: Array, group: str | None, on: Moment | None, project: Projec
 
 
 class Teacher:
-    def __init__(self, window: QWidget, canvas: Canvas, subject: Subject, spotlight: Spotlight) -> None:
+    def __init__(self, window: QWidget, canvas: Canvas, subject: ActiveGroup, spotlight: Spotlight) -> None:
         self._window = window
         self._canvas = canvas
         self._session = canvas.session
@@ -41,7 +41,7 @@ class Teacher:
         self._subject = subject
         self._spotlight = spotlight
         self._doubts_visited = 0
-        self.lane = Lane(canvas)
+        self.lane = Worker(canvas)
         self.lane.failed.connect(canvas.stage.problem)
         canvas.taught.connect(self._take_stroke)
         canvas.forced.connect(self._take_polygon)
@@ -109,15 +109,20 @@ class Teacher:
     def _date_shown(self) -> Moment | None:
         """It says which change a lesson is about. The first date shows none."""
         project = self._session.project
-        if project is None or not 0 < self._later_date < len(project.survey.frames):
+        if project is None or not 0 < self._later_date < len(project.survey.acquisitions):
             return None
-        frame = project.survey.frames[self._later_date]
-        return frame.when or frame.name
+        acquisition = project.survey.acquisitions[self._later_date]
+        return acquisition.when or acquisition.name
 
     def _is_mapped_on_the_date_shown(self, point_px: Array) -> bool:
         """Then "this is not" is about that episode alone. All dates' episodes show while the map is taught."""
         maps, (col, row) = self._session.maps, np.floor(point_px).astype(int).tolist()
-        if not maps or maps.empty or len(maps.survey.frames) == 2 or not maps.survey.grid.holds(col + 0.5, row + 0.5):
+        if (
+            not maps
+            or maps.empty
+            or len(maps.survey.acquisitions) == 2
+            or not maps.survey.grid.holds(col + 0.5, row + 0.5)
+        ):
             return False
         pixel, date = maps.atlas.pixel(row, col), self._later_date
         return bool(((pixel.group != 0) & (pixel.first <= date) & (date <= pixel.last)).any())
@@ -133,7 +138,7 @@ class Teacher:
             self._session.said.emit("There is no map yet. Label a cue, or press Q and click a change.")
             return
         self.take_up()
-        count = self._doubts_visited % _MOST_DOUBTS + 1
+        count = self._doubts_visited % _MAX_DOUBTS + 1
         self._doubts_visited += 1
         self.lane.start(lambda _: maps.least_sure(count), self._show_doubt)
 

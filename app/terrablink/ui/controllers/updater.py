@@ -9,9 +9,9 @@ from PySide6.QtWidgets import QWidget
 
 from terrablink.errors import Error, WouldBill, WouldConnect
 from terrablink.progress import Progress
-from terrablink.project import updating
+from terrablink.project import monitoring
 from terrablink.ui.controllers.projects import Projects
-from terrablink.ui.models.jobs import Lane
+from terrablink.ui.models.jobs import Worker
 from terrablink.ui.models.processes import in_process
 from terrablink.ui.models.session import Session
 from terrablink.ui.widgets import dialogs
@@ -34,9 +34,9 @@ def _cause(refusal: Error) -> str:
     return f"{cause}."
 
 
-def _updated(path: Path, analyst: str, consent: _Consent, progress: Progress) -> updating.Update | _Question:
+def _updated(path: Path, analyst: str, consent: _Consent, progress: Progress) -> monitoring.Update | _Question:
     try:
-        return updating.update(
+        return monitoring.update(
             path, connect=consent.connect, requester_pays=consent.requester_pays, analyst=analyst, progress=progress
         )
     except WouldConnect as refusal:
@@ -49,7 +49,7 @@ class Updater(QObject):
     noticed = Signal(list)
     """With a sentence for each thing that waits, failed or was left out."""
 
-    def __init__(self, window: QWidget, session: Session, projects: Projects, work: Lane) -> None:
+    def __init__(self, window: QWidget, session: Session, projects: Projects, work: Worker) -> None:
         super().__init__(window)
         self._window = window
         self._session = session
@@ -66,7 +66,7 @@ class Updater(QObject):
         work = in_process(partial(_updated, path, analyst, consent), "Looking for new dates")
         self._work.start(work, partial(self._ended, path, analyst))
 
-    def _ended(self, path: Path, analyst: str, outcome: updating.Update | _Question) -> None:
+    def _ended(self, path: Path, analyst: str, outcome: monitoring.Update | _Question) -> None:
         if isinstance(outcome, _Question):
             again = partial(self._start, path, analyst, outcome.consent)
             dialogs.confirm(self._window, outcome.text, outcome.verb, again, risky=True)

@@ -4,16 +4,16 @@ from PySide6.QtCore import QObject, Signal
 
 from terrablink.errors import Error
 from terrablink.project import Estimate, SampleSpot
-from terrablink.ui.models.jobs import Lane
+from terrablink.ui.models.jobs import Worker
 from terrablink.ui.models.session import Session
-from terrablink.ui.models.subject import Subject
+from terrablink.ui.models.subject import ActiveGroup
 
 
-class Appraisal(QObject):
+class AccuracyAssessment(QObject):
     changed = Signal()
     asking = Signal()
 
-    def __init__(self, session: Session, subject: Subject) -> None:
+    def __init__(self, session: Session, subject: ActiveGroup) -> None:
         super().__init__(session)
         self._session = session
         self._subject = subject
@@ -26,7 +26,7 @@ class Appraisal(QObject):
         self._watched = False
         self._known_for: tuple[object, int] = None, 0
         self._estimated_for: tuple[object, int] = self._known_for
-        self.lane = Lane(self)
+        self.lane = Worker(self)
         self.lane.failed.connect(self._refused)
         subject.changed.connect(self._follow)
 

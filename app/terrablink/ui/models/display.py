@@ -7,19 +7,19 @@ import msgspec
 from msgspec.structs import replace
 from PySide6.QtCore import QObject, Signal
 
-from terrablink.change.clouds.suspicion import Suspicion
-from terrablink.imagery.frames import Survey
+from terrablink.imagery.acquisitions import Survey
+from terrablink.imagery.clouds.cloud_mask import CloudMask
 from terrablink.project import Coverage, Cue, Project
 from terrablink.ui.models.ruler import Ruler
 from terrablink.view.style import Style
-from terrablink.view.textures import Layer
+from terrablink.view.textures import LayerStyle
 
 Mode = Literal["single", "flicker", "swipe", "blend", "side", "two-colour"]
 RATES = (0.5, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0)
 """The speeds on offer, in dates a second."""
 
 
-class Shown(msgspec.Struct, frozen=True):
+class Shown(msgspec.Struct, frozen=True, rename={"suspected_cloud": "suspicion"}):
     """It is stored with the project, so that reopening returns to it."""
 
     date: int = 0
@@ -61,7 +61,7 @@ class Display(QObject):
         self.blind = False
         """A map is being checked, so nothing shows that hints at its answer."""
         self._score_maps: dict[str, Path] = {}
-        self.suspicions: dict[str, Suspicion] = {}
+        self.suspected_clouds: dict[str, CloudMask] = {}
         self._blink = False
 
     def load(self, survey: Survey, project: Project | None, shown: Shown | None = None) -> None:
@@ -71,9 +71,9 @@ class Display(QObject):
         self.playing = False
         self.coverage = project.coverage() if project else None
         self._score_maps = project.score_maps() if project else {}
-        self.suspicions = project.suspicions() if project else {}
+        self.suspected_clouds = project.suspected_clouds() if project else {}
         shown = shown or self.shown
-        last = len(survey.frames) - 1
+        last = len(survey.acquisitions) - 1
         date, other = (min(max(index, 0), last) for index in (shown.date, shown.other))
         self.shown = replace(shown, date=date, other=other)
         self.loaded.emit()
@@ -87,7 +87,7 @@ class Display(QObject):
 
     @property
     def count(self) -> int:
-        return len(self.survey.frames) if self.survey else 0
+        return len(self.survey.acquisitions) if self.survey else 0
 
     def set(self, **changes: Any) -> None:
         shown = replace(self.shown, **changes)
@@ -125,7 +125,7 @@ class Display(QObject):
         self.go_to(self.shown.date)
 
     def dates_of(self, cue: Cue) -> tuple[int, int] | None:
-        ids = [frame.id for frame in self.survey.frames] if self.survey else []
+        ids = [acquisition.id for acquisition in self.survey.acquisitions] if self.survey else []
         if cue.before_frame in ids and cue.after_frame in ids:
             return ids.index(cue.before_frame), ids.index(cue.after_frame)
         return None
@@ -195,29 +195,31 @@ class Display(QObject):
         assert self.survey
         return Ruler(self.survey.grid, self.project.pixel_size if self.project else None)
 
-    def _hatched(self, *dates: int | None) -> tuple[Suspicion, ...]:
+    def _hatched(self, *dates: int | None) -> tuple[CloudMask, ...]:
         if not (self.survey and self.shown.suspected_cloud and self.shown.overlays):
             return ()
-        ids = [self.survey.frames[date].id for date in dates if date is not None]
-        return tuple(self.suspicions[one] for one in ids if one in self.suspicions)
+        ids = [self.survey.acquisitions[date].id for date in dates if date is not None]
+        return tuple(self.suspected_clouds[one] for one in ids if one in self.suspected_clouds)
 
     @property
-    def suspicion_visible(self) -> bool:
+    def suspected_cloud_visible(self) -> bool:
         """Whether a date on display, or either of a flicker's, has suspected cloud hatched."""
         return bool(self._hatched(self.shown.date) if self.shown.mode == "single" else self._hatched(*self.pair))
 
-    def layer(self, date: int, *, scored: int | None = None, earlier: int | None = None, heat: bool = False) -> Layer:
+    def layer(
+        self, date: int, *, scored: int | None = None, earlier: int | None = None, heat: bool = False
+    ) -> LayerStyle:
         assert self.survey
         shown = self.shown
-        frames = self.survey.frames
-        scored_id = frames[min(max(date, 1), self.count - 1) if scored is None else scored].id
+        acquisitions = self.survey.acquisitions
+        scored_id = acquisitions[min(max(date, 1), self.count - 1) if scored is None else scored].id
         inspected = self.coverage.cells(scored_id) if self.coverage and shown.coverage and shown.overlays else None
         file = self._score_maps.get(scored_id) if heat or inspected is not None else None
         scores = str(file) if file and file.exists() else None
-        return Layer(
-            frames[date],
+        return LayerStyle(
+            acquisitions[date],
             shown.style,
-            None if earlier is None else frames[earlier],
+            None if earlier is None else acquisitions[earlier],
             scores,
             shown.threshold if scores and heat else None,
             inspected,
@@ -226,12 +228,12 @@ class Display(QObject):
             self._hatched(date, earlier),
         )
 
-    def pair_layers(self, before: int, after: int, mode: Mode) -> list[Layer]:
+    def pair_layers(self, before: int, after: int, mode: Mode) -> list[LayerStyle]:
         if mode == "two-colour":
             return [self.layer(after, earlier=before)]
         return [self.layer(date, scored=after) for date in (before, after)]
 
-    def layers(self) -> tuple[list[Layer], list[Layer]]:
+    def layers(self) -> tuple[list[LayerStyle], list[LayerStyle]]:
         """Those on screen now, and those that will be next."""
         shown = self.shown
         if shown.mode == "single":

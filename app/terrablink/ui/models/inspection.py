@@ -52,7 +52,7 @@ class Inspection(QObject):
         scene = self._scenery.drawable
         if not (display.coverage and scene and self._pictures.sharp) or display.playing:
             return
-        frame = scene.textures.survey.frames[display.scored_date]
-        grew = display.coverage.add(frame.id, *_close_cells(self._navigator.camera, scene.terrain))
+        acquisition = scene.textures.survey.acquisitions[display.scored_date]
+        grew = display.coverage.add(acquisition.id, *_close_cells(self._navigator.camera, scene.terrain))
         if grew and display.shown.coverage:
             self._pictures.refresh()

@@ -14,7 +14,7 @@ from terrablink.ui import log
 Work = Callable[[Progress], Any]
 
 
-class Lane(QObject):
+class Worker(QObject):
     """Runs one piece of work at a time.
 
     An `Error` goes to `failed`. Any other exception, and an `Error` that nothing listens for, is raised again on the

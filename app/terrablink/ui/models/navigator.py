@@ -14,9 +14,9 @@ from terrablink.view.camera import Camera
 from terrablink.view.outline import Outline
 from terrablink.view.terrain import Terrain
 
-_LEAST_CUE_SPAN_PX = 96
+_MIN_CUE_SPAN_PX = 96
 _CUE_WIDTHS_IN_VIEW = 4
-_MOST_SURROUNDINGS_PX = 128  # a large change needs no more ground round it than this
+_MAX_SURROUNDINGS_PX = 128  # a large change needs no more ground round it than this
 _TILT_OVER_RELIEF = 28.0
 _FLIGHT_STEP_MS = 8
 _LAST_STEP_S = 0.03  # a step nearer the end than this would be shown too late to be seen
@@ -107,9 +107,9 @@ class Navigator(QObject):
         terrain = self._terrain
         assert terrain
         width_px = outline.area_px**0.5
-        span_px = min(_CUE_WIDTHS_IN_VIEW * width_px, width_px + _MOST_SURROUNDINGS_PX)
+        span_px = min(_CUE_WIDTHS_IN_VIEW * width_px, width_px + _MAX_SURROUNDINGS_PX)
         col, row = outline.centre.tolist()
-        centred = self.destination.looking_at(terrain, col, row, max(span_px, _LEAST_CUE_SPAN_PX))
+        centred = self.destination.looking_at(terrain, col, row, max(span_px, _MIN_CUE_SPAN_PX))
         return centred.backed_off(terrain, outline.corners)
 
     def _sized(self, camera: Camera) -> Camera:

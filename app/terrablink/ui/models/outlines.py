@@ -7,7 +7,7 @@ from terrablink.imagery import vectors
 from terrablink.project import Project
 from terrablink.view.outline import Outline
 
-_MOST_KEPT = 2048
+_MAX_KEPT = 2048
 
 
 def _read(project: Project, cue_id: str) -> Outline:
@@ -16,7 +16,7 @@ def _read(project: Project, cue_id: str) -> Outline:
 
 class Outlines:
     def __init__(self) -> None:
-        self._kept: Cache[Outline] = Cache.counting(_MOST_KEPT)
+        self._kept: Cache[Outline] = Cache.counting(_MAX_KEPT)
 
     def of(self, project: Project, cue_id: str) -> Outline:
         """Only for a cue that has a place."""

@@ -17,11 +17,11 @@ from terrablink.ui.models.scenery import Scenery
 from terrablink.ui.models.session import Session
 from terrablink.ui.widgets.painting import screen_image
 from terrablink.view.camera import Camera
-from terrablink.view.draping import Drape
+from terrablink.view.map_overlay import Drape
 from terrablink.view.quadtree import Tile
 from terrablink.view.renderer import Renderer
-from terrablink.view.scene import Scene
-from terrablink.view.textures import Layer
+from terrablink.view.scene import TileScene
+from terrablink.view.textures import LayerStyle
 
 _PATIENCE_MS = 300  # how long the old picture stays up for a sharp new one
 _COLLECT_MS = 12  # tiles that arrive within this time are drawn together
@@ -56,9 +56,9 @@ class Pictures(QObject):
         self._navigator = navigator
         self.renderer = renderer
         self.density = 1.0
-        self.layers: list[Layer] = []
+        self.layers: list[LayerStyle] = []
         """What is on screen. It follows the display's wish as soon as there are tiles for it."""
-        self._wanted: list[Layer] = []
+        self._wanted: list[LayerStyle] = []
         self._wanted_since = 0.0
         self._drawn: dict[int, _Drawn] = {}
         self._animation = timer(self, self._tick, 0)
@@ -91,8 +91,8 @@ class Pictures(QObject):
         display = self._display
         if not (self.layers and (maps := self._maps)):
             return None
-        ids = [frame.id for frame in maps.survey.frames]
-        on_screen = self.layers[0].frame.id
+        ids = [acquisition.id for acquisition in maps.survey.acquisitions]
+        on_screen = self.layers[0].acquisition.id
         opacity = display.shown.map_opacity
         date = ids.index(on_screen) if on_screen in ids else display.shown.date
         if display.shown.mode != "single":
@@ -167,13 +167,13 @@ class Pictures(QObject):
             self._wanted_since = time.monotonic()
             self._patience.start()
 
-    def _load(self, scene: Scene) -> None:
+    def _load(self, scene: TileScene) -> None:
         if not all(scene.sharp(self._navigator.destination, layer) for layer in self._wanted):
             self._request()
         elif self._navigator.flying or not self._prefetching.isActive():  # a flight's last frame comes first
             self._prefetching.start(_PREFETCH_IN_PLAYBACK_MS if self._display.playing else _PREFETCH_MS)
 
-    def _can_show_wish(self, scene: Scene) -> bool:
+    def _can_show_wish(self, scene: TileScene) -> bool:
         waited_ms = 1000 * (time.monotonic() - self._wanted_since)
         hurried = self._navigator.flying or not self.layers or waited_ms > _PATIENCE_MS
         ready = scene.covered if hurried else scene.sharp
@@ -188,7 +188,7 @@ class Pictures(QObject):
                 views += self._views_ahead(cues_ahead)
             scene.request(dict.fromkeys(views))
 
-    def _request_map(self, scene: Scene, ahead: Sequence[Tile] = ()) -> None:
+    def _request_map(self, scene: TileScene, ahead: Sequence[Tile] = ()) -> None:
         if not (maps := self._maps):
             scene.draping.hide()
             return
@@ -208,7 +208,7 @@ class Pictures(QObject):
             cameras = dict.fromkeys(camera for camera, _ in self._views_ahead(cue_count))
             self._request_map(scene, [tile for camera in cameras for tile in scene.tiles(camera)])
 
-    def _views_ahead(self, cue_count: int) -> list[tuple[Camera, Layer]]:
+    def _views_ahead(self, cue_count: int) -> list[tuple[Camera, LayerStyle]]:
         """The next cues of the queue, on both of their dates."""
         display = self._display
         if display.project is None or display.project is not self._session.project or display.teaching:

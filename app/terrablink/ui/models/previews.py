@@ -11,7 +11,7 @@ from PySide6.QtGui import QImage, QPixmap
 from terrablink import catalogue
 from terrablink.catalogue import Scene, Search
 from terrablink.ui.models.abandoning import abandonable
-from terrablink.ui.models.jobs import Lane
+from terrablink.ui.models.jobs import Worker
 
 SIDE_PX = 280
 
@@ -39,7 +39,7 @@ class Previews(QObject):
         super().__init__(parent)
         self.pictures: dict[str, QPixmap] = {}
         """By the scene's id. A scene that has none to be had gets a null picture."""
-        self.lane = Lane(self)
+        self.lane = Worker(self)
         self._wanted: list[tuple[Search, Scene]] = []
 
     def clear(self) -> None:

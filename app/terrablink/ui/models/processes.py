@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
 from terrablink.errors import Cancelled, Error
-from terrablink.imagery import tokens
+from terrablink.imagery import addresses
 from terrablink.progress import Progress
 from terrablink.ui import log
 from terrablink.ui.models.jobs import Work
@@ -46,7 +46,7 @@ def _portable(error: Exception) -> Exception:
     return portable
 
 
-def _child(pipe: Connection, function: Callable[..., Any], signed: tokens.Parcel) -> None:
+def _child(pipe: Connection, function: Callable[..., Any], signed: addresses.Parcel) -> None:
     def report(stage: str, fraction: float) -> None:
         try:
             pipe.send(_Step(stage, fraction))
@@ -70,7 +70,7 @@ def in_process(function: Callable[..., Any], stage: str) -> Work:
     def work(progress: Progress) -> Any:
         context = multiprocessing.get_context("spawn")
         ours, theirs = context.Pipe(duplex=False)
-        process = context.Process(target=_child, args=(theirs, function, tokens.parcel()), daemon=True)
+        process = context.Process(target=_child, args=(theirs, function, addresses.parcel()), daemon=True)
         process.start()
         theirs.close()
         news: _Step | _Outcome = _Step(stage, 0.0)

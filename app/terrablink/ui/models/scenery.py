@@ -9,8 +9,8 @@ from PySide6.QtCore import QObject, Signal
 
 from terrablink.progress import Progress
 from terrablink.ui.models.display import Display
-from terrablink.ui.models.jobs import Lane
-from terrablink.view.scene import Scene
+from terrablink.ui.models.jobs import Worker
+from terrablink.view.scene import TileScene
 from terrablink.view.terrain import Terrain
 from terrablink.view.textures import Textures
 
@@ -36,15 +36,15 @@ class Scenery(QObject):
     def __init__(self, display: Display, parent: QObject) -> None:
         super().__init__(parent)
         self._display = display
-        self.scene: Scene | None = None
+        self.scene: TileScene | None = None
         self.has_imagery = True
         self.overview_file: Path | None = None
         self._closing: list[threading.Thread] = []
-        self.lane = Lane(self)
+        self.lane = Worker(self)
         display.loaded.connect(self._open)
 
     @property
-    def drawable(self) -> Scene | None:
+    def drawable(self) -> TileScene | None:
         """The scene, if it is the display's own and its imagery is at hand."""
         return self.scene if self.has_imagery and not self.lane.busy else None
 
@@ -67,12 +67,12 @@ class Scenery(QObject):
         assert survey
         self.has_imagery = not (project and project.missing_imagery())
         with_dem = survey.dem and self.has_imagery
-        suspicions = self._display.suspicions
+        suspected_clouds = self._display.suspected_clouds
         cloud_masks = project.settings.cloud_masks if project else True
 
         def read(_: Progress) -> _Source:
             with ExitStack() as undo:
-                textures = Textures(survey, overview_file, cloud_masks, suspicions)
+                textures = Textures(survey, overview_file, cloud_masks, suspected_clouds)
                 undo.callback(textures.close)
                 terrain = Terrain.read(textures.stack, survey) if with_dem else Terrain(survey.grid)
                 undo.pop_all()
@@ -86,6 +86,6 @@ class Scenery(QObject):
         same_ground = self.scene is not None
         self._drop()
         terrain = source.terrain.exaggerated(self._display.shown.exaggeration)
-        self.scene = Scene(source.textures, terrain, self.tiles_loaded.emit)
+        self.scene = TileScene(source.textures, terrain, self.tiles_loaded.emit)
         self.replaced.emit(same_ground)
         self.opened.emit()

@@ -15,7 +15,7 @@ from terrablink.learning.tables import whitener
 from terrablink.progress import Progress
 from terrablink.project import Cue, CueList, Event, Filter, Group, Maps, Project
 from terrablink.ui.models.group_keys import GroupKeys
-from terrablink.ui.models.jobs import Lane
+from terrablink.ui.models.jobs import Worker
 from terrablink.ui.models.outlines import Outlines
 from terrablink.ui.models.picks import Picks
 from terrablink.ui.models.processes import in_process
@@ -64,7 +64,7 @@ class Session(QObject):
         """The cues in the chosen order, if that is not the best first."""
         self._passed: list[str] = []
         self._revision = -1
-        self.lane = Lane(self)
+        self.lane = Worker(self)
         self.lane.failed.connect(self.failed)
         self.changed.connect(self._number_groups)  # before any panel hears of the change
         self.changed.connect(self.revised)

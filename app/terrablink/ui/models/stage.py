@@ -3,7 +3,7 @@
 import numpy as np
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from terrablink.imagery.frames import Survey
+from terrablink.imagery.acquisitions import Survey
 from terrablink.ui.models.display import Display
 from terrablink.ui.models.inspection import Inspection
 from terrablink.ui.models.navigator import Navigator
@@ -12,8 +12,8 @@ from terrablink.ui.models.scenery import Scenery
 from terrablink.ui.models.session import NO_FLIGHT, Session
 from terrablink.view.camera import Camera
 from terrablink.view.renderer import Renderer
-from terrablink.view.scene import Scene
-from terrablink.view.textures import Layer
+from terrablink.view.scene import TileScene
+from terrablink.view.textures import LayerStyle
 
 
 class Stage(QObject):
@@ -58,7 +58,7 @@ class Stage(QObject):
     # What everything that draws needs to know
 
     @property
-    def scene(self) -> Scene | None:
+    def scene(self) -> TileScene | None:
         return self.scenery.scene
 
     @property
@@ -74,7 +74,7 @@ class Stage(QObject):
         return self.navigator.camera
 
     @property
-    def layers(self) -> list[Layer]:
+    def layers(self) -> list[LayerStyle]:
         return self.pictures.layers
 
     @property

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from terrablink.imagery import roles
+from terrablink.imagery import band_roles
 from terrablink.imagery.grid import Box
 from terrablink.ui.models.display import Display
 from terrablink.ui.models.stage import Stage
@@ -13,14 +13,14 @@ from terrablink.view.style import INDEXES, PRESETS, Style, band_names
 
 _SENTINEL_2_BAND_COUNTS = range(11, 14)
 _SENTINEL_2_NEAR_INFRARED = 7
-_MOST_MULTISPECTRAL_BANDS = 16
+_MAX_MULTISPECTRAL_BANDS = 16
 _STRETCH_REACH_PX = 256  # a view is sampled at the level where it reaches at most this far from its middle
 
 
 def _likely_near_infrared(band_count: int, red: int) -> int:
     if band_count in _SENTINEL_2_BAND_COUNTS:
         return _SENTINEL_2_NEAR_INFRARED
-    return red + 1 if band_count <= _MOST_MULTISPECTRAL_BANDS else -band_count // 4
+    return red + 1 if band_count <= _MAX_MULTISPECTRAL_BANDS else -band_count // 4
 
 
 def restyle(display: Display, **changes: Any) -> None:
@@ -29,11 +29,13 @@ def restyle(display: Display, **changes: Any) -> None:
 
 def presets(display: Display) -> dict[str, tuple[str, ...]]:
     """Those that the dates' bands allow."""
-    names = [band_names(frame) for frame in display.survey.frames] if display.survey else [[]]
+    names = [band_names(acquisition) for acquisition in display.survey.acquisitions] if display.survey else [[]]
     found = {name: bands for name, bands in (PRESETS | INDEXES).items() if any(set(bands) <= set(own) for own in names)}
     own = names[-1]
-    if len(own) >= 4 and not set(own) & roles.ROLES.keys():  # unnamed bands usually run blue, green, red, near infrared
-        red, green, _ = roles.colour_bands(own)
+    if (
+        len(own) >= 4 and not set(own) & band_roles.ROLES.keys()
+    ):  # unnamed bands usually run blue, green, red, near infrared
+        red, green, _ = band_roles.colour_bands(own)
         found["Colour infrared"] = own[_likely_near_infrared(len(own), red)], own[red], own[green]
     return {"Natural colour": PRESETS["Natural colour"]} | found
 

@@ -7,7 +7,7 @@ from terrablink.project import Group, clean_name
 from terrablink.ui.models.session import Session
 
 
-class Subject(QObject):
+class ActiveGroup(QObject):
     changed = Signal()
 
     def __init__(self, session: Session) -> None:

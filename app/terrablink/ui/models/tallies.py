@@ -9,10 +9,10 @@ import msgspec
 from PySide6.QtCore import QObject, Signal
 
 from terrablink.errors import Error
-from terrablink.imagery.address import Address
+from terrablink.imagery.addresses import Address
 from terrablink.progress import Progress
 from terrablink.project import Area, Maps, Project, Totals, home, open_project
-from terrablink.ui.models.jobs import Lane, Work, timer
+from terrablink.ui.models.jobs import Work, Worker, timer
 from terrablink.ui.models.processes import in_process
 from terrablink.ui.models.stage import Stage
 
@@ -57,7 +57,7 @@ def _counted_from_disk(path: Path, zones: Zones | None, progress: Progress) -> d
         return _counted(project.maps(), zones, progress)
 
 
-class Tallies(QObject):
+class AreaTotals(QObject):
     """The view comes first, then a quick figure for each group, then the count of every pixel."""
 
     changed = Signal()
@@ -77,8 +77,8 @@ class Tallies(QObject):
         self._totals: dict[str, Totals] = {}
         self._maps: Maps | None = None
         self._watched = False
-        self._glancing = Lane(self)
-        self.counting = Lane(self)
+        self._glancing = Worker(self)
+        self.counting = Worker(self)
         self._awaiting_view = timer(self, self._begin, _POLL_MS)
         self._lull = timer(self, self._glance, _LULL_BEFORE_GLANCE_MS, once=True)
         self._pause = timer(self, self._count, _PAUSE_BEFORE_COUNT_MS, once=True)
@@ -125,7 +125,11 @@ class Tallies(QObject):
 
     def _forget(self) -> None:
         project = self._session.project
-        years = {frame.when.year for frame in project.survey.frames[1:] if frame.when} if project else set()
+        years = (
+            {acquisition.when.year for acquisition in project.survey.acquisitions[1:] if acquisition.when}
+            if project
+            else set()
+        )
         self.by = "year" if len(years) > 1 else "group"
         self.zones = _remembered_zones(project) if project else None
         self._maps = None

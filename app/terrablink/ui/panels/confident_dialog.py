@@ -11,7 +11,7 @@ from terrablink.ui.widgets import controls
 from terrablink.ui.widgets.colours import TEXT
 
 Index = QModelIndex | QPersistentModelIndex
-_MOST_SHOWN = 200  # more than this would be accepted unseen
+_MAX_SHOWN = 200  # more than this would be accepted unseen
 _CELL = QSize(174, 92)
 _MARGIN_PX = 6
 _LEFT_OUT_OPACITY = 0.25
@@ -84,10 +84,10 @@ class ConfidentDialog(QDialog):
 
     def _fill(self) -> None:
         predictions = self._predictions[self.group.currentData()]
-        self._shown = list(predictions.take(slice(_MOST_SHOWN)))
+        self._shown = list(predictions.take(slice(_MAX_SHOWN)))
         self.chips.clear()
         self.chips.addItems(self._shown)
-        which = f"The {_MOST_SHOWN} surest" if len(predictions) > _MOST_SHOWN else "Surest first"
+        which = f"The {_MAX_SHOWN} surest" if len(predictions) > _MAX_SHOWN else "Surest first"
         advice = f"{which}, each before and after. Click any that is wrong to leave it out."
         self.advice.setText(advice if predictions else "No waiting cue is surely in this group. Label more examples.")
         self._show_count()

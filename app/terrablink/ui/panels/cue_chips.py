@@ -12,7 +12,7 @@ from terrablink.ui.models.session import Session
 from terrablink.ui.widgets import painting
 from terrablink.ui.widgets.colours import ACCENT, PANEL
 from terrablink.view.outline import Outline
-from terrablink.view.textures import SUSPICION_COLOUR
+from terrablink.view.textures import SUSPECTED_CLOUD_COLOUR
 
 _SPANS_ROUND_THE_PEAK_PX = CHIP_PX, 2 * CHIP_PX  # chips of any other span are centred on the outline
 _NEW_COLOUR = QColor("#7be35b")
@@ -28,7 +28,7 @@ _TAG_PADDING_PX = 3
 def tags_of(project: Project, cue: Cue) -> list[tuple[str, QColor]]:
     new = [("new", _NEW_COLOUR)] if project.is_new(cue.id) else []
     large = [("large", ACCENT)] if cue.large else []
-    suspected = [(f"{cue.suspected}?", QColor(*SUSPICION_COLOUR))] if cue.suspected else []
+    suspected = [(f"{cue.suspected}?", QColor(*SUSPECTED_CLOUD_COLOUR))] if cue.suspected else []
     return new + large + suspected
 
 

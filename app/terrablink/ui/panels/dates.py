@@ -11,14 +11,14 @@ from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QCheckBox, QDoubleSpinBox, QLineEdit, QPlainTextEdit, QSpinBox, QVBoxLayout, QWidget
 
 from terrablink.change.detectors import DEFAULT_METHOD, DETECTORS
-from terrablink.change.pipeline.settings import Settings, band_list, compared_frames
-from terrablink.change.vision.model import Pin
+from terrablink.change.settings import Settings, band_list, compared_acquisitions
+from terrablink.embeddings.model import ModelPin
 from terrablink.errors import Error
 from terrablink.imagery import dates
 from terrablink.imagery import survey as surveys
-from terrablink.imagery.frames import Frame, Survey
-from terrablink.project import building, summary
-from terrablink.ui.models.jobs import Lane
+from terrablink.imagery.acquisitions import Acquisition, Survey
+from terrablink.project import creation, summary
+from terrablink.ui.models.jobs import Worker
 from terrablink.ui.panels import date_rows
 from terrablink.ui.panels.method_choice import MethodChoice
 from terrablink.ui.panels.model_choice import ModelChoice
@@ -46,10 +46,10 @@ class DateTable(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.survey: Survey | None = None
-        self._dropped: list[Frame] = []
+        self._dropped: list[Acquisition] = []
         self._covers: dict[str, summary.Cover] = {}
         self._method_note = ""
-        self.lane = Lane(self)
+        self.lane = Worker(self)
         self._make_table()
         self._make_date_controls()
         self._make_settings()
@@ -134,7 +134,7 @@ class DateTable(QWidget):
         layout.addWidget(self.model)
         layout.addLayout(bottom)
 
-    def begin(self, survey: Survey, settings: Settings, pin: Pin | None = None) -> None:
+    def begin(self, survey: Survey, settings: Settings, pin: ModelPin | None = None) -> None:
         """`pin` is that of the image model in `settings`."""
         self.survey = survey
         self._dropped = []
@@ -184,7 +184,7 @@ class DateTable(QWidget):
                 self.survey_changed.emit()
                 if moved:
                     self._measure_cover()
-            compared_frames(self.survey, self.settings)
+            compared_acquisitions(self.survey, self.settings)
             settings = self.settings
         except Error as error:
             problem = str(error)
@@ -199,73 +199,83 @@ class DateTable(QWidget):
 
     def _measure_cover(self) -> None:
         def measured(covers: list[summary.Cover]) -> None:
-            self._covers = {frame.id: cover for frame, cover in zip(survey.frames, covers, strict=True)}
+            self._covers = {
+                acquisition.id: cover for acquisition, cover in zip(survey.acquisitions, covers, strict=True)
+            }
             self._count_cloudy()
             if self.table.state() != TickTable.State.EditingState and not self.problem.text():
                 self._check()
 
         assert self.survey
-        survey = replace(self.survey, frames=(*self.survey.frames, *self._dropped))
+        survey = replace(self.survey, acquisitions=(*self.survey.acquisitions, *self._dropped))
         self.lane.start(lambda progress: summary.covers(survey, Settings(), progress), measured)
 
     def _fill(self, settings: Settings) -> None:
         survey = self.survey
         assert survey
-        kept = {frame.id for frame in survey.frames}
+        kept = {acquisition.id for acquisition in survey.acquisitions}
         self.table.fill(date_rows.rows(survey, self._dropped, settings, self._covers), kept)
         if (account := date_rows.account(survey)) != self.account.toPlainText():
             self.account.setPlainText(account)
         self.account.setVisible(bool(account))
         self.summary.setText(f"{date_rows.in_brief(survey, self._dropped, settings)} {self._method_note}".strip())
         self.model.describe(survey)
-        self.start.setText("Find changes" if len(survey.frames) > 1 else "View")
+        self.start.setText("Find changes" if len(survey.acquisitions) > 1 else "View")
         self._count_cloudy()
         self._show_nudge()
 
-    def _frame(self, frame_id: str | None) -> Frame | None:
+    def _acquisition(self, acquisition_id: str | None) -> Acquisition | None:
         """None for one that is dropped."""
-        return next((frame for frame in self.survey.frames if frame.id == frame_id), None) if self.survey else None
+        return (
+            next((acquisition for acquisition in self.survey.acquisitions if acquisition.id == acquisition_id), None)
+            if self.survey
+            else None
+        )
 
     def _row_chosen(self) -> None:
-        if self.survey and (frame := self._frame(self.table.current_key)):
-            self.date_chosen.emit(self.survey.frames.index(frame))
+        if self.survey and (acquisition := self._acquisition(self.table.current_key)):
+            self.date_chosen.emit(self.survey.acquisitions.index(acquisition))
         self._show_nudge()
 
     def _show_nudge(self) -> None:
-        frame = self._frame(self.table.current_key)
-        for box, value in zip(self.nudge, frame.shift.nudge_px if frame else (0, 0), strict=True):
+        acquisition = self._acquisition(self.table.current_key)
+        for box, value in zip(self.nudge, acquisition.shift.nudge_px if acquisition else (0, 0), strict=True):
             box.blockSignals(True)
             box.setValue(value)
             box.blockSignals(False)
 
-    def _replaced(self, old: Frame, new: Frame) -> Survey:
+    def _replaced(self, old: Acquisition, new: Acquisition) -> Survey:
         assert self.survey
-        return surveys.with_frames(self.survey, [new if frame is old else frame for frame in self.survey.frames])
+        return surveys.with_acquisitions(
+            self.survey, [new if acquisition is old else acquisition for acquisition in self.survey.acquisitions]
+        )
 
     def _nudged(self) -> None:
-        if frame := self._frame(self.table.current_key):
-            shift = replace(frame.shift, nudge_px=(self.nudge[0].value(), self.nudge[1].value()))
-            self._try(lambda: self._replaced(frame, replace(frame, shift=shift)))
+        if acquisition := self._acquisition(self.table.current_key):
+            shift = replace(acquisition.shift, nudge_px=(self.nudge[0].value(), self.nudge[1].value()))
+            self._try(lambda: self._replaced(acquisition, replace(acquisition, shift=shift)))
 
-    def _corrected(self, frame_id: str, column: int, text: str) -> Survey | None:
-        if (frame := self._frame(frame_id)) is None:
+    def _corrected(self, acquisition_id: str, column: int, text: str) -> Survey | None:
+        if (acquisition := self._acquisition(acquisition_id)) is None:
             return None
         if column == date_rows.DATE:
             source = "typed" if text.strip() else ""
-            return self._replaced(frame, replace(frame, when=dates.typed_date(text), date_source=source))
+            return self._replaced(acquisition, replace(acquisition, when=dates.typed_date(text), date_source=source))
         if column == date_rows.SENSOR:
-            return self._replaced(frame, replace(frame, sensor=text.strip()))
-        return self._replaced(frame, surveys.with_band_names(frame, text))
+            return self._replaced(acquisition, replace(acquisition, sensor=text.strip()))
+        return self._replaced(acquisition, surveys.with_band_names(acquisition, text))
 
     def _ticked(self, ids: Collection[str], kept: bool) -> Survey:
         assert self.survey
-        frames = [*self.survey.frames, *self._dropped]
-        before = {frame.id for frame in self.survey.frames}
+        acquisitions = [*self.survey.acquisitions, *self._dropped]
+        before = {acquisition.id for acquisition in self.survey.acquisitions}
         after = before.union(ids) if kept else before.difference(ids)
         if not after:
             raise Error("That would drop every date. Keep at least one.")
-        changed = surveys.with_frames(self.survey, [frame for frame in frames if frame.id in after])
-        self._dropped = [frame for frame in frames if frame.id not in after]
+        changed = surveys.with_acquisitions(
+            self.survey, [acquisition for acquisition in acquisitions if acquisition.id in after]
+        )
+        self._dropped = [acquisition for acquisition in acquisitions if acquisition.id not in after]
         return changed
 
     def _tick_selected(self, kept: bool) -> None:
@@ -273,7 +283,11 @@ class DateTable(QWidget):
 
     def _cloudy(self) -> list[str]:
         """By the whole percentages that the table shows."""
-        ids = [frame.id for frame in self.survey.frames if frame.id in self._covers] if self.survey else []
+        ids = (
+            [acquisition.id for acquisition in self.survey.acquisitions if acquisition.id in self._covers]
+            if self.survey
+            else []
+        )
         return [one for one in ids if round(100 * self._covers[one].cloud) > self.cloud_limit.value()]
 
     def _count_cloudy(self) -> None:
@@ -292,7 +306,7 @@ class DateTable(QWidget):
 
     def _ask_area(self) -> None:
         def chosen(path: Path) -> None:
-            self._try(lambda: self.survey and building.limited_by_file(surveys.unlimited(self.survey), path))
+            self._try(lambda: self.survey and creation.limited_by_file(surveys.unlimited(self.survey), path))
 
         dialogs.ask_file(self, "Area to compare", dialogs.VECTOR_FILES, chosen)
 

@@ -7,8 +7,8 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QFormLayout, QSlider, QWidget
 
 from terrablink.arrays import Array
-from terrablink.imagery import roles
-from terrablink.ui.models.jobs import Lane
+from terrablink.imagery import band_roles
+from terrablink.ui.models.jobs import Worker
 from terrablink.ui.models.stage import Stage
 from terrablink.ui.models.styles import presets, restyle, use_preset
 from terrablink.ui.panels.histogram import EDGES, Histogram
@@ -25,7 +25,7 @@ class DisplayPanel(QWidget):
         self._display = display = stage.display
         self._counted: object = None
         self._sliders: list[tuple[QSlider, Callable[[], float], Callable[[float], None]]] = []
-        self.lane = Lane(self)
+        self.lane = Worker(self)
         self.lane.failed.connect(stage.problem)
         self.histogram = Histogram(display)
         self.preset = controls.choice(
@@ -104,12 +104,12 @@ class DisplayPanel(QWidget):
         return slider
 
     def _fill(self) -> None:
-        frames = self._display.survey.frames if self._display.survey else ()
+        acquisitions = self._display.survey.acquisitions if self._display.survey else ()
         self.preset.clear()
         self.preset.addItems(list(presets(self._display)))
         for box in self.channels:
             box.clear()
-            box.addItems(list(dict.fromkeys(name for frame in frames for name in band_names(frame))))
+            box.addItems(list(dict.fromkeys(name for acquisition in acquisitions for name in band_names(acquisition))))
 
     def _pick_channels(self, _: int) -> None:
         restyle(self._display, channels=tuple(box.currentText() for box in self.channels), index="")
@@ -124,14 +124,14 @@ class DisplayPanel(QWidget):
         if not (survey and self.isVisible()):
             return
         style = shown.style
-        frame = survey.frames[shown.date]
+        acquisition = survey.acquisitions[shown.date]
         self.preset.setCurrentIndex(
             next((at for at, bands in enumerate(presets(self._display).values()) if bands == style.channels), -1)
         )
-        names = band_names(frame)
+        names = band_names(acquisition)
         for box, band in zip(
             self.channels,
-            roles.colour_bands(names, () if style.index else style.channels) or roles.colour_bands(names),
+            band_roles.colour_bands(names, () if style.index else style.channels) or band_roles.colour_bands(names),
             strict=True,
         ):
             box.setCurrentText(names[band])
@@ -141,10 +141,10 @@ class DisplayPanel(QWidget):
             slider.setValue(round(get() * 10))
             show(get())
         self.histogram.update()
-        wanted = scene, frame, style.channels, style.matched, style.region
+        wanted = scene, acquisition, style.channels, style.matched, style.region
         if scene and self._stage.has_imagery and wanted != self._counted:
             self._counted = wanted
-            self.lane.start(lambda _: scene.textures.colourist.histogram(frame, style, EDGES), self._show_counts)
+            self.lane.start(lambda _: scene.textures.colourist.histogram(acquisition, style, EDGES), self._show_counts)
 
     def _show_counts(self, counts: Array) -> None:
         self.histogram.counts = counts

@@ -12,7 +12,7 @@ from terrablink.imagery import positions
 from terrablink.imagery.grid import Grid
 from terrablink.progress import Progress
 from terrablink.project import Cue, Project
-from terrablink.ui.models.jobs import Lane
+from terrablink.ui.models.jobs import Worker
 from terrablink.ui.models.session import Session, counted
 from terrablink.ui.models.stage import Stage
 from terrablink.ui.panels.cue_chips import paint_cue_chips
@@ -20,15 +20,15 @@ from terrablink.ui.panels.note_box import NoteBox
 from terrablink.ui.widgets import colours, controls, painting
 from terrablink.ui.widgets.plots import Line, Plot
 from terrablink.units import area_text
-from terrablink.view.probing import Glimpse, glimpse
+from terrablink.view.pixel_probe import Glimpse, glimpse
 
 _BAND_COLOURS = {"blue": "#5aa0ff", "green": "#5fd068", "red": "#ff6b6b", "nir": "#c792ff", "swir1": "#ffb020"}
 _CHIP_PX = 104
 _STRIP_PX = 56
-_LEAST_STRIP_SPAN_PX = 31
+_MIN_STRIP_SPAN_PX = 31
 _CUE_WIDTHS_IN_STRIP = 2.5
-_MOST_STRIP_SURROUNDINGS_PX = 64
-_MOST_PLOTTED_BANDS = 4
+_MAX_STRIP_SURROUNDINGS_PX = 64
+_MAX_PLOTTED_BANDS = 4
 _HINT = (
     "Press Down for the first cue. Then I if it matters, or X to ignore its kind.\n\n"
     "Click any pixel to see it through time."
@@ -46,8 +46,8 @@ def _position_text(grid: Grid, pixel: Array) -> str:
 def _bands_to_plot(names: list[str]) -> list[str]:
     """Those of known colours, or else some from all over the spectrum."""
     known = [name for name in _BAND_COLOURS if name in names]
-    spread = names[:: max(1, len(names) // _MOST_PLOTTED_BANDS)]
-    return known[-_MOST_PLOTTED_BANDS:] or spread[:_MOST_PLOTTED_BANDS]
+    spread = names[:: max(1, len(names) // _MAX_PLOTTED_BANDS)]
+    return known[-_MAX_PLOTTED_BANDS:] or spread[:_MAX_PLOTTED_BANDS]
 
 
 def _line(name: str, colour: str, readings: list[tuple[float, dict[str, float]]]) -> Line:
@@ -116,7 +116,7 @@ class EvidencePanel(QWidget):
         for widget in (self.facts, *of_cue, strip, self.spectrum, self.through_time):
             layout.addWidget(widget)
         layout.addStretch()
-        self.lane = Lane(self)
+        self.lane = Worker(self)
         self.lane.failed.connect(stage.problem)
         # Someone labelling quickly never sees the strip, so it is not read for them.
         self._pause = QTimer(self, interval=180, singleShot=True)
@@ -192,7 +192,7 @@ class EvidencePanel(QWidget):
             self.title.setText("In no group yet")
         else:
             self.title.setText(group.name if labelled else f"Perhaps {group.name}")
-        titles = {frame.id: frame.title for frame in project.survey.frames}
+        titles = {acquisition.id: acquisition.title for acquisition in project.survey.acquisitions}
         before, after = (
             titles.get(one, f"{when:%Y-%m-%d}" if when else "?")
             for one, when in ((cue.before_frame, cue.before), (cue.after_frame, cue.after))
@@ -218,9 +218,9 @@ class EvidencePanel(QWidget):
 
         def read(progress: Progress) -> list[Glimpse]:
             found = []
-            for frame in textures.survey.frames:
+            for acquisition in textures.survey.acquisitions:
                 progress("", 0)
-                found.append(glimpse(textures, frame, style, place, middle, span_px))
+                found.append(glimpse(textures, acquisition, style, place, middle, span_px))
             return found
 
         self.lane.start(read, self._show_glimpses)
@@ -229,10 +229,10 @@ class EvidencePanel(QWidget):
         """The middle and the side of the ground in the strip's chips, which hold all of a cue."""
         session = self._session
         if not (session.project and session.selected and self._pixel is None):
-            return place, _LEAST_STRIP_SPAN_PX
+            return place, _MIN_STRIP_SPAN_PX
         outline = session.outlines.of(session.project, session.selected)
-        span_px = min(_CUE_WIDTHS_IN_STRIP * outline.extent_px, outline.extent_px + _MOST_STRIP_SURROUNDINGS_PX)
-        return outline.centre, max(int(span_px), _LEAST_STRIP_SPAN_PX)
+        span_px = min(_CUE_WIDTHS_IN_STRIP * outline.extent_px, outline.extent_px + _MAX_STRIP_SURROUNDINGS_PX)
+        return outline.centre, max(int(span_px), _MIN_STRIP_SPAN_PX)
 
     def _show_glimpses(self, glimpses: list[Glimpse]) -> None:
         self._glimpses = glimpses
@@ -241,9 +241,9 @@ class EvidencePanel(QWidget):
         for seen in glimpses:
             item = QListWidgetItem(
                 QIcon(QPixmap.fromImage(painting.image_of(seen.chip).scaled(side, side))),
-                seen.frame.title.partition(" (")[0][:10],
+                seen.acquisition.title.partition(" (")[0][:10],
             )
-            item.setToolTip(controls.tip(seen.frame.title + ("" if seen.clear else " (masked here)")))
+            item.setToolTip(controls.tip(seen.acquisition.title + ("" if seen.clear else " (masked here)")))
             item.setForeground(colours.TEXT if seen.clear else colours.QUIET.darker(130))
             self.strip.addItem(item)
         if glimpses:
@@ -277,8 +277,11 @@ class EvidencePanel(QWidget):
 
     def _plot_through_time(self, bands: list[str], dates: tuple[int, int]) -> None:
         glimpses = self._glimpses
-        dated = all(seen.frame.when for seen in glimpses)
-        times = [seen.frame.when.timestamp() if dated and seen.frame.when else at for at, seen in enumerate(glimpses)]
+        dated = all(seen.acquisition.when for seen in glimpses)
+        times = [
+            seen.acquisition.when.timestamp() if dated and seen.acquisition.when else at
+            for at, seen in enumerate(glimpses)
+        ]
         clear = [(time, seen) for time, seen in zip(times, glimpses, strict=True) if seen.clear]
         if index := next((name for seen in glimpses for name in seen.indexes), None):
             lines = [_line(index, _INDEX_COLOUR, [(time, seen.indexes) for time, seen in clear])]
@@ -286,5 +289,5 @@ class EvidencePanel(QWidget):
             values = [(time, seen.values) for time, seen in clear]
             colour_of = dict(zip(bands, _BAND_COLOURS.values(), strict=False)) | _BAND_COLOURS
             lines = [_line(name, colour_of[name], values) for name in bands]
-        ticks = [(times[at], glimpses[at].frame.title) for at in (0, -1) if glimpses]
+        ticks = [(times[at], glimpses[at].acquisition.title) for at in (0, -1) if glimpses]
         self.through_time.plot(lines, ticks, [times[at] for at in dates if at < len(times)])

@@ -15,7 +15,7 @@ from terrablink.ui.models.stage import Stage
 from terrablink.ui.widgets import controls
 from terrablink.ui.widgets.entry import AmountBox
 
-_LEAST_READING_MS = 4000
+_MIN_READING_MS = 4000
 _LASTED = {"Any": None, "Yes": True, "No": False}
 
 
@@ -41,7 +41,7 @@ class FilterPanel(QWidget):
         self._stage = stage
         self.problem = controls.label(role="problem", wrap=True)
         self.problem.hide()
-        self._just_said = QTimer(self, interval=_LEAST_READING_MS, singleShot=True)
+        self._just_said = QTimer(self, interval=_MIN_READING_MS, singleShot=True)
         self._make_choices()
         self._make_boxes()
         self._make_checks(export_choice)
@@ -136,13 +136,17 @@ class FilterPanel(QWidget):
     def _show_dates(self) -> None:
         project = self._session.project
         wanted = self._session.filter
-        frames = project.survey.frames[1:] if project else ()
-        chosen = [at for at, frame in enumerate(frames) if wanted.frames is None or frame.id in wanted.frames] or [0]
+        acquisitions = project.survey.acquisitions[1:] if project else ()
+        chosen = [
+            at
+            for at, acquisition in enumerate(acquisitions)
+            if wanted.acquisitions is None or acquisition.id in wanted.acquisitions
+        ] or [0]
         for box, at in ((self.first, chosen[0]), (self.last, chosen[-1])):
-            _offer(box, [(frame.title, frame.id) for frame in frames])
+            _offer(box, [(acquisition.title, acquisition.id) for acquisition in acquisitions])
             box.setCurrentIndex(at)
-        self._form.setRowVisible(self._dates, len(frames) > 1)
-        self._form.setRowVisible(self.lasted, len(frames) > 1 or wanted.lasted is not None)
+        self._form.setRowVisible(self._dates, len(acquisitions) > 1)
+        self._form.setRowVisible(self.lasted, len(acquisitions) > 1 or wanted.lasted is not None)
 
     def _say(self, problem: str) -> None:
         self.problem.setText(problem)
@@ -163,8 +167,8 @@ class FilterPanel(QWidget):
 
     def _set_dates(self, _: int) -> None:
         low, high = sorted((self.first.currentIndex(), self.last.currentIndex()))
-        frames = frozenset(self.first.itemData(at) for at in range(low, high + 1))
-        self._set(frames=frames if len(frames) < self.first.count() else None)
+        acquisitions = frozenset(self.first.itemData(at) for at in range(low, high + 1))
+        self._set(acquisitions=acquisitions if len(acquisitions) < self.first.count() else None)
 
     def _set_budget(self, looks: float) -> None:
         self._say("")

@@ -13,7 +13,7 @@ from terrablink.ui.widgets.painting import polygon_of
 
 EDGES = np.linspace(-0.25, 2.0, 91)
 """Of the bins, as fractions of the fitted range."""
-_LEAST_RANGE = 0.03
+_MIN_RANGE = 0.03
 
 
 class Histogram(QWidget):
@@ -57,6 +57,6 @@ class Histogram(QWidget):
         style = self._display.shown.style
         share = float(np.interp(event.position().x(), [0, self.width()], EDGES[[0, -1]]))
         if self._end == "black":
-            restyle(self._display, black=min(share, style.white - _LEAST_RANGE))
+            restyle(self._display, black=min(share, style.white - _MIN_RANGE))
         else:
-            restyle(self._display, white=max(share, style.black + _LEAST_RANGE))
+            restyle(self._display, white=max(share, style.black + _MIN_RANGE))

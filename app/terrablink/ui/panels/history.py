@@ -9,7 +9,7 @@ from terrablink.project import CUE_FIELDS, Disagreement, Project, Sitting
 from terrablink.ui.models.session import Session
 from terrablink.ui.widgets import controls
 
-_MOST_SHOWN = 300
+_MAX_SHOWN = 300
 
 
 def _heading(sitting: Sitting) -> str:
@@ -71,7 +71,7 @@ class HistoryPanel(QWidget):
         if (project := self._session.project) and not parent.childCount():
             sitting = self._sittings[self.tree.indexOfTopLevelItem(parent)]
             events = sitting.events
-            for event in events[: -_MOST_SHOWN - 1 : -1]:
+            for event in events[: -_MAX_SHOWN - 1 : -1]:
                 text = f"{event.time.astimezone():%H:%M:%S}  {project.describe(event)}"
                 item = QTreeWidgetItem(parent, [" ".join(text.split("\n"))])
                 item.setToolTip(0, controls.tip(f"{event.analyst}: {text}"))
@@ -81,8 +81,8 @@ class HistoryPanel(QWidget):
                 font = item.font(0)
                 font.setStrikeOut(event.id in sitting.undone)
                 item.setFont(0, font)
-            if len(events) > _MOST_SHOWN:
-                QTreeWidgetItem(parent, [f"and {len(events) - _MOST_SHOWN:,} earlier actions"])
+            if len(events) > _MAX_SHOWN:
+                QTreeWidgetItem(parent, [f"and {len(events) - _MAX_SHOWN:,} earlier actions"])
 
     def _follow_click(self, item: QTreeWidgetItem) -> None:
         self._select(item.data(0, Qt.ItemDataRole.UserRole))

@@ -8,8 +8,8 @@ from PySide6.QtWidgets import QScrollArea, QSplitter, QTabWidget, QVBoxLayout, Q
 from terrablink.ui.widgets import controls
 
 _WIDTHS_PX = (262, 800, 300)
-_LEAST_TABS_WIDTH_PX = 290
-_MOST_DRAWER_SHARE = 0.4
+_MIN_TABS_WIDTH_PX = 290
+_MAX_DRAWER_SHARE = 0.4
 
 
 def _column(view: QWidget, parts: Sequence[QWidget]) -> QWidget:
@@ -25,7 +25,7 @@ def _column(view: QWidget, parts: Sequence[QWidget]) -> QWidget:
 def _tabs(panels: Mapping[str, QWidget]) -> QTabWidget:
     tabs = controls.configured(QTabWidget(), documentMode=True, focusPolicy=Qt.FocusPolicy.NoFocus)
     tabs.tabBar().setFocusPolicy(Qt.FocusPolicy.NoFocus)
-    tabs.setMinimumWidth(_LEAST_TABS_WIDTH_PX)
+    tabs.setMinimumWidth(_MIN_TABS_WIDTH_PX)
     for title, panel in panels.items():
         scroller = controls.configured(QScrollArea(), widgetResizable=True, focusPolicy=Qt.FocusPolicy.NoFocus)
         scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
@@ -74,7 +74,7 @@ class Layout(QSplitter):
         for other in self._drawers:
             other.setVisible(opened and other is drawer)
         if opened:
-            height = min(self._drawers[drawer], int(self.height() * _MOST_DRAWER_SHARE))
+            height = min(self._drawers[drawer], int(self.height() * _MAX_DRAWER_SHARE))
             self.setSizes([self.height() - height, *[height] * len(self._drawers)])
         self._view.setFocus()
         self.drawer_changed.emit()

@@ -22,7 +22,9 @@ def _callout(tooltip: str) -> QPushButton:
 def _finding_text(project: Project, cue_id: str) -> str:
     group = project.standing(cue_id).group
     cue = project.cue(cue_id)
-    since = next((frame.title for frame in project.survey.frames if frame.id == cue.after_frame), "")
+    since = next(
+        (acquisition.title for acquisition in project.survey.acquisitions if acquisition.id == cue.after_frame), ""
+    )
     return f"{group.name if group else 'A finding'}, first seen {since}"
 
 

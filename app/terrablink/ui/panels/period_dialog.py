@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QComboBox, QDialog, QDialogButtonBox, QFormLayout, QWidget
 
-from terrablink.imagery.frames import Frame
+from terrablink.imagery.acquisitions import Acquisition
 from terrablink.ui.models.periods import Periods
 from terrablink.ui.widgets import controls
 
@@ -18,12 +18,12 @@ class _PeriodPicker(QWidget):
 
     picked = Signal()
 
-    def __init__(self, frames: Sequence[Frame]) -> None:
+    def __init__(self, acquisitions: Sequence[Acquisition]) -> None:
         super().__init__()
         self.period = range(1)
         self.first, self.last = QComboBox(), QComboBox()
         for box in (self.first, self.last):
-            box.addItems([frame.title for frame in frames])
+            box.addItems([acquisition.title for acquisition in acquisitions])
         self._count = controls.label(role="quiet")
         self.setLayout(controls.row(self.first, controls.label("to"), self.last, self._count, None))
         self.first.activated.connect(self._pick_first)
@@ -47,7 +47,11 @@ class _PeriodPicker(QWidget):
 
 class PeriodDialog(QDialog):
     def __init__(
-        self, parent: QWidget, frames: Sequence[Frame], presets: dict[str, Periods], chosen: Callable[[Periods], object]
+        self,
+        parent: QWidget,
+        acquisitions: Sequence[Acquisition],
+        presets: dict[str, Periods],
+        chosen: Callable[[Periods], object],
     ) -> None:
         super().__init__(parent)
         self.setWindowTitle("Compare dates")
@@ -55,7 +59,7 @@ class PeriodDialog(QDialog):
         self._presets = presets
         self.preset = QComboBox()
         self.preset.addItems([*presets, _OWN_CHOICE])
-        self.before, self.after = _PeriodPicker(frames), _PeriodPicker(frames)
+        self.before, self.after = _PeriodPicker(acquisitions), _PeriodPicker(acquisitions)
         self.problem = controls.label(role="problem", wrap=True)
         buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
         self.start = buttons.addButton("Compare", QDialogButtonBox.ButtonRole.AcceptRole)

@@ -71,10 +71,14 @@ class _Card(QStyledItemDelegate):
             verdict = "set aside", QUIET
         elif group:
             verdict = group.name if labelled else f"{group.name}?", QColor(group.colour)
-        frames = {frame.id: frame for frame in project.survey.frames} if len(project.survey.frames) > 2 else {}
+        acquisitions = (
+            {acquisition.id: acquisition for acquisition in project.survey.acquisitions}
+            if len(project.survey.acquisitions) > 2
+            else {}
+        )
         strength = f"score {cue.score:.1f}" if cue.origin in ("detected", "compared") else cue.origin
         lines = [(f"{index.row() + 1}   {strength}", TEXT), (area_text(cue.area_m2, cue.area_px), QUIET)]
-        lines += [(frames[cue.after_frame].title, QUIET)] if cue.after_frame in frames else []
+        lines += [(acquisitions[cue.after_frame].title, QUIET)] if cue.after_frame in acquisitions else []
         for at, (text, colour) in enumerate([*lines, verdict]):
             line = QRectF(
                 place.left() + 2 * _CHIP_PX + 17, place.top() + 3 + 15.5 * at, place.width() - 2 * _CHIP_PX - 19, 16
@@ -199,7 +203,9 @@ class QueuePanel(QWidget):
         elif session.filter.ids is not None:
             text = f"{session.count:,} {session.found_as}"
         elif not len(project.all_cues()):
-            text = "One image has no changes. Add a date." if len(project.survey.frames) < 2 else "Nothing changed."
+            text = (
+                "One image has no changes. Add a date." if len(project.survey.acquisitions) < 2 else "Nothing changed."
+            )
         else:
             shown = session.count
             waiting = len(project.listed())

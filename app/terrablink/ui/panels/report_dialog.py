@@ -23,14 +23,14 @@ from terrablink.ui.widgets import controls
 
 _WIDTH_PX = 520
 _SUMMARY_PX = 110
-_MOST_GROUP_LINES = 6
+_MAX_GROUP_LINES = 6
 
 
 def _group_list(groups: Sequence[Group]) -> QListWidget:
     made = QListWidget()
     for group in groups:
         QListWidgetItem(controls.swatch(group.colour), group.name, made).setCheckState(Qt.CheckState.Checked)
-    made.setFixedHeight(max(made.sizeHintForRow(0), 0) * min(len(groups), _MOST_GROUP_LINES) + 4)
+    made.setFixedHeight(max(made.sizeHintForRow(0), 0) * min(len(groups), _MAX_GROUP_LINES) + 4)
     return made
 
 
@@ -48,7 +48,9 @@ class ReportDialog(QDialog):
         self.summary = QPlainTextEdit(placeholderText="What you found, in your own words", tabChangesFocus=True)
         self.summary.setMinimumHeight(_SUMMARY_PX)
         self.groups = _group_list([group for group in project.groups(refresh=False) if group.interest != "ignore"])
-        self._days: list[date] = sorted({frame.when.date() for frame in project.survey.frames[1:] if frame.when})
+        self._days: list[date] = sorted(
+            {acquisition.when.date() for acquisition in project.survey.acquisitions[1:] if acquisition.when}
+        )
         self.first, self.last = QComboBox(), QComboBox()
         for box in (self.first, self.last):
             box.addItems([day.isoformat() for day in self._days])

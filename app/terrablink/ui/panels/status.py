@@ -9,14 +9,14 @@ from PySide6.QtWidgets import QProgressBar, QSizePolicy, QStatusBar
 from terrablink.arrays import Array
 from terrablink.imagery import positions
 from terrablink.imagery.grid import Grid
-from terrablink.ui.models.jobs import Lane
+from terrablink.ui.models.jobs import Worker
 from terrablink.ui.models.stage import Stage
 from terrablink.ui.widgets import controls
-from terrablink.view.probing import value_text
+from terrablink.view.pixel_probe import value_text
 
 
 class StatusBar(QStatusBar):
-    def __init__(self, stage: Stage, lanes: Sequence[Lane]) -> None:
+    def __init__(self, stage: Stage, lanes: Sequence[Worker]) -> None:
         super().__init__()
         self.setSizeGripEnabled(False)
         self.setContentsMargins(4, 0, 8, 0)
@@ -40,7 +40,7 @@ class StatusBar(QStatusBar):
             self.addPermanentWidget(widget, stretch)
         for part in (self._stage_name, self._bar, self.cancel):
             self.addPermanentWidget(part)
-        self.lane = Lane(self)
+        self.lane = Worker(self)
         self.lane.failed.connect(stage.problem)
         self._pause = QTimer(self, interval=70, singleShot=True)
         self._pause.timeout.connect(self._read_values)
@@ -67,7 +67,7 @@ class StatusBar(QStatusBar):
 
     def _show_date(self) -> None:
         display = self._stage.display
-        shift = display.survey.frames[display.shown.date].shift if display.survey and display.count > 1 else None
+        shift = display.survey.acquisitions[display.shown.date].shift if display.survey and display.count > 1 else None
         self.shift.setText(f"Shift: {shift}" if shift else "")
         self._pause.start()
 
@@ -109,9 +109,10 @@ class StatusBar(QStatusBar):
         scene = self._stage.scene
         pixel = self._pixel
         if scene and pixel is not None and self._stage.layers:
-            frame, style = self._stage.layers[-1].frame, self._stage.display.shown.style
+            acquisition, style = self._stage.layers[-1].acquisition, self._stage.display.shown.style
+            row, col = int(pixel[1]), int(pixel[0])
             self.lane.start(
-                lambda _: f"{frame.title}:  {value_text(scene.textures, frame, style, int(pixel[1]), int(pixel[0]))}",
+                lambda _: f"{acquisition.title}:  {value_text(scene.textures, acquisition, style, row, col)}",
                 self.values.setText,
             )
         else:

@@ -14,7 +14,7 @@ from terrablink.ui.widgets.colours import ACCENT, LINE, QUIET, TEXT
 
 _INSET = 14
 _TRACK_Y = 13
-_MOST_TITLES = 8
+_MAX_TITLES = 8
 
 
 class TimeSlider(QWidget):
@@ -31,10 +31,10 @@ class TimeSlider(QWidget):
 
     def ticks(self) -> Array:
         """Each date's x: by time if all are dated, else evenly."""
-        frames = self._display.survey.frames if self._display.survey else ()
-        times = np.array([frame.when.timestamp() for frame in frames if frame.when])
-        if len(times) < len(frames) or len(set(times)) < len(times):
-            times = np.arange(len(frames), dtype=float)
+        acquisitions = self._display.survey.acquisitions if self._display.survey else ()
+        times = np.array([acquisition.when.timestamp() for acquisition in acquisitions if acquisition.when])
+        if len(times) < len(acquisitions) or len(set(times)) < len(times):
+            times = np.arange(len(acquisitions), dtype=float)
         shares = (times - times[0]) / np.ptp(times) if len(times) > 1 else times * 0 + 0.5
         return _INSET + shares * (self.width() - 2 * _INSET)
 
@@ -51,9 +51,11 @@ class TimeSlider(QWidget):
             comparing = shown.mode != "single"
             taken: list[QRectF] = []
             chosen = [shown.date, shown.other] if comparing else [shown.date]
-            spread = range(0, len(ticks), 1 + len(ticks) // _MOST_TITLES)
+            spread = range(0, len(ticks), 1 + len(ticks) // _MAX_TITLES)
             for at in dict.fromkeys([*chosen, 0, len(ticks) - 1, *spread]):  # the first to be placed win the room
-                title = painter.fontMetrics().elidedText(survey.frames[at].title, Qt.TextElideMode.ElideMiddle, 150)
+                title = painter.fontMetrics().elidedText(
+                    survey.acquisitions[at].title, Qt.TextElideMode.ElideMiddle, 150
+                )
                 width = painter.fontMetrics().horizontalAdvance(title) + 2
                 place = QRectF(min(max(ticks[at] - width / 2, 0), self.width() - width), _TRACK_Y + 9, width, 16)
                 if not any(place.adjusted(-10, 0, 10, 0).intersects(other) for other in taken):

@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QWidget
 
 from terrablink.ui.widgets import controls
 
-_MOST_LINES = 5
+_MAX_LINES = 5
 
 
 class Banner(QWidget):
@@ -21,8 +21,8 @@ class Banner(QWidget):
 
     def tell(self, lines: Sequence[str]) -> None:
         """No lines hide it. Many would crowd the view out, so the later ones wait in the tooltip."""
-        shown = list(lines[:_MOST_LINES])
-        if rest := lines[_MOST_LINES:]:
+        shown = list(lines[:_MAX_LINES])
+        if rest := lines[_MAX_LINES:]:
             shown.append(f"Point here for {len(rest):,} more.")
         self.message.setText("\n".join(shown))
         self.message.setToolTip("<br>".join(map(controls.tip, rest)))

@@ -11,9 +11,9 @@ from terrablink.ui.widgets.colours import LINE, QUIET
 
 _TEXT_PX = 15
 _FILLED_SHARE = 0.72
-_MOST_BAR_PX = 44
+_MAX_BAR_PX = 44
 _NAME_GAP_PX = 6
-_LEAST_NAME_PX = 70
+_MIN_NAME_PX = 70
 
 
 class Bar(NamedTuple):
@@ -43,7 +43,7 @@ class BarChart(QWidget):
             return
         floor = self.height() - _TEXT_PX - 1
         pitch = self.width() / len(self.bars)
-        width = min(pitch * _FILLED_SHARE, _MOST_BAR_PX)
+        width = min(pitch * _FILLED_SHARE, _MAX_BAR_PX)
         scale = (floor - _TEXT_PX) / (max(bar.amount for bar in self.bars) or 1)
         with QPainter(self) as painter:
             font = painter.font()
@@ -63,7 +63,7 @@ class BarChart(QWidget):
     def _write(self, painter: QPainter, text: str, middle: float, top: float, taken: list[QRectF]) -> bool:
         """False if its place is taken."""
         metrics = painter.fontMetrics()
-        room = max(self.width() // len(self.bars) - _NAME_GAP_PX, _LEAST_NAME_PX)
+        room = max(self.width() // len(self.bars) - _NAME_GAP_PX, _MIN_NAME_PX)
         text = metrics.elidedText(text, Qt.TextElideMode.ElideRight, room)
         width = metrics.horizontalAdvance(text) + _NAME_GAP_PX
         place = QRectF(min(max(middle - width / 2, 0), self.width() - width), top, width, _TEXT_PX)

@@ -11,7 +11,7 @@ from terrablink.ui.widgets.entry import OwnKeys, finishes
 
 _KEY = Qt.ItemDataRole.UserRole
 _ORDER = Qt.ItemDataRole.UserRole + 1
-_MOST_COLUMN_PX = 320
+_MAX_COLUMN_PX = 320
 
 
 def cell(text: str, order: float | None = None) -> QStandardItem:
@@ -62,7 +62,7 @@ class TickTable(QTableView):
         self.verticalHeader().setDefaultSectionSize(row_px)
         self.horizontalHeader().setStretchLastSection(True)
         self.horizontalHeader().setHighlightSections(False)
-        self.horizontalHeader().setMaximumSectionSize(_MOST_COLUMN_PX)
+        self.horizontalHeader().setMaximumSectionSize(_MAX_COLUMN_PX)
         self.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
         self._rows.itemChanged.connect(self._report_change)
         self.selectionModel().currentRowChanged.connect(self._report_choice)

@@ -5,23 +5,23 @@ from collections.abc import Sequence
 import numpy as np
 
 from terrablink.arrays import Array
-from terrablink.change.cues.features import log_change, persistence, shape, spectra, texture, tokens
+from terrablink.change.cues.features import embedding, log_change, persistence, shape, spectra, texture
 from terrablink.change.cues.features.group import FeatureGroup, Surroundings
-from terrablink.change.cues.features.layout import GroupLayout, Layout
+from terrablink.change.cues.features.layout import FeatureLayout, GroupLayout
 
 GROUPS: list[FeatureGroup] = [spectra.GROUP, log_change.GROUP, texture.GROUP, shape.GROUP, persistence.GROUP]
 
 
-def layout_for(channels: Sequence[str]) -> Layout:
+def layout_for(channels: Sequence[str]) -> FeatureLayout:
     """The columns that this version of Terrablink measures, for these channels."""
     groups = (GroupLayout(group.name, group.version, tuple(group.columns(channels))) for group in GROUPS)
-    return Layout(tuple(channels), tuple(groups))
+    return FeatureLayout(tuple(channels), tuple(groups))
 
 
-def usable(stored: Layout) -> Layout:
+def usable(stored: FeatureLayout) -> FeatureLayout:
     """The columns that this version uses of a project's: its own, and those of an image model if there was one."""
-    own, of_model = layout_for(stored.channels), tokens.group_in(stored)
-    return Layout(own.channels, (*own.groups, of_model)) if of_model else own
+    own, of_model = layout_for(stored.channels), embedding.group_in(stored)
+    return FeatureLayout(own.channels, (*own.groups, of_model)) if of_model else own
 
 
 def measure(surroundings: Surroundings) -> Array:

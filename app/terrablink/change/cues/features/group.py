@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from terrablink.arrays import Array
-from terrablink.change.cues.window import patches
+from terrablink.change.cues.pair_window import patches
 from terrablink.change.pair import Radiometry
 
 PATCH_PX = 40

@@ -15,7 +15,7 @@ class GroupLayout(msgspec.Struct, frozen=True):
     columns: tuple[str, ...]
 
 
-class Layout(msgspec.Struct, frozen=True):
+class FeatureLayout(msgspec.Struct, frozen=True):
     """It is stored with the features, so that they can be read whatever later versions measure."""
 
     channels: tuple[str, ...]
@@ -40,14 +40,14 @@ class Layout(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Features:
+class CueFeatures:
     """(cues, columns) float32 rows, with their layout."""
 
-    layout: Layout
+    layout: FeatureLayout
     rows: Array
 
     @classmethod
-    def unpacked(cls, layout: Layout, blobs: Iterable[bytes]) -> "Features":
+    def unpacked(cls, layout: FeatureLayout, blobs: Iterable[bytes]) -> "CueFeatures":
         return cls(layout, np.frombuffer(b"".join(blobs), "<f4").reshape(-1, len(layout.keys)))
 
     def packed(self) -> list[bytes]:
@@ -56,7 +56,7 @@ class Features:
     def __getitem__(self, group: str) -> Array:
         return self.rows[:, self.layout.span_of(group)]
 
-    def conformed(self, layout: Layout) -> "Features":
+    def conformed(self, layout: FeatureLayout) -> "CueFeatures":
         """The same cues in another layout. A column that was not measured, or by another version, is 0."""
         if layout == self.layout:
             return self
@@ -65,4 +65,4 @@ class Features:
         for at, key in enumerate(layout.keys):
             if key in known:
                 rows[:, at] = self.rows[:, known[key]]
-        return Features(layout, rows)
+        return CueFeatures(layout, rows)

@@ -3,12 +3,12 @@
 import numpy as np
 
 from terrablink.change.cues.features.group import FeatureGroup
-from terrablink.change.cues.features.layout import Layout
+from terrablink.change.cues.features.layout import FeatureLayout
 
 GROUP = FeatureGroup("persistence", 1, lambda _: ["persistence"], lambda cues: np.zeros((len(cues), 1)), weight=0.7)
 
 
-def with_verdict(features: bytes, layout: Layout, lasted: bool | None) -> bytes:
+def with_verdict(features: bytes, layout: FeatureLayout, lasted: bool | None) -> bytes:
     row = np.frombuffer(features, np.float32).copy()
     row[layout.span_of(GROUP.name)] = {True: 1, False: -1, None: 0}[lasted]
     return row.tobytes()

@@ -4,7 +4,7 @@ import numpy as np
 
 from terrablink.arrays import Array
 from terrablink.change.cues.features.group import FeatureGroup, Surroundings
-from terrablink.change.cues.features.layout import Features
+from terrablink.change.cues.features.layout import CueFeatures
 
 
 def _measure(cues: Surroundings) -> Array:
@@ -14,5 +14,5 @@ def _measure(cues: Surroundings) -> Array:
 GROUP = FeatureGroup("shape", 1, lambda _: ["log_area", "elongation"], _measure, weight=0.3)
 
 
-def log_area(features: Features) -> Array:
+def log_area(features: CueFeatures) -> Array:
     return features[GROUP.name][:, 0]

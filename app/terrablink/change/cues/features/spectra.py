@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from terrablink.arrays import Array
 from terrablink.change.cues.features.group import ZONES, FeatureGroup, Surroundings
-from terrablink.change.cues.features.layout import Features
+from terrablink.change.cues.features.layout import CueFeatures
 from terrablink.change.pair import shared_channels
 
 
@@ -31,7 +31,7 @@ def _measure(cues: Surroundings) -> Array:
 GROUP = FeatureGroup("spectra", 1, _columns, _measure)
 
 
-class Zones(NamedTuple):
+class Neighbourhood(NamedTuple):
     """One date's (cues, channels) in each zone."""
 
     point: Array
@@ -40,7 +40,7 @@ class Zones(NamedTuple):
     far: Array
 
 
-def before_and_after(features: Features, dtype: DTypeLike = np.float32) -> tuple[Zones, Zones]:
+def before_and_after(features: CueFeatures, dtype: DTypeLike = np.float32) -> tuple[Neighbourhood, Neighbourhood]:
     shape = len(features.rows), 2, len(ZONES), len(features.layout.channels)
     before, after = features[GROUP.name].astype(dtype).reshape(shape).transpose(1, 2, 0, 3)
-    return Zones(*before), Zones(*after)
+    return Neighbourhood(*before), Neighbourhood(*after)

@@ -4,12 +4,12 @@ import numpy as np
 
 from terrablink.arrays import Array
 from terrablink.change.cues.features.group import PATCH_PX, ZONES, FeatureGroup, Surroundings
-from terrablink.change.cues.features.layout import Features
-from terrablink.change.pair import blur
+from terrablink.change.cues.features.layout import CueFeatures
+from terrablink.imagery.filters import blur
 
 _COLUMNS = [f"{what}_{zone}" for what in ("before_texture", "after_texture", "likeness") for zone in ("core", "far")]
 _DETAIL_BLUR_PX = 2
-_LEAST_VARIANCE = 1e-3
+_MIN_VARIANCE = 1e-3
 _NEAR_AND_FAR = np.c_[(ZONES["core"] + ZONES["ring"]) / 2, ZONES["far"]]
 
 
@@ -25,11 +25,11 @@ def _detail(cues: Surroundings, at: int) -> Array:
 def _measure(cues: Surroundings) -> Array:
     x, y = _detail(cues, 0), _detail(cues, 1)
     xx, yy, xy = (product @ _NEAR_AND_FAR for product in (x * x, y * y, x * y))
-    return np.c_[np.log(xx + _LEAST_VARIANCE), np.log(yy + _LEAST_VARIANCE), xy / np.sqrt(xx * yy + 1e-9)]
+    return np.c_[np.log(xx + _MIN_VARIANCE), np.log(yy + _MIN_VARIANCE), xy / np.sqrt(xx * yy + 1e-9)]
 
 
 GROUP = FeatureGroup("texture", 1, lambda _: _COLUMNS, _measure, weight=0.3)
 
 
-def likeness(features: Features, zone: str) -> Array:
+def likeness(features: CueFeatures, zone: str) -> Array:
     return features[GROUP.name][:, _COLUMNS.index(f"likeness_{zone}")]

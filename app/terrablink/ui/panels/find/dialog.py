@@ -11,7 +11,7 @@ from terrablink.catalogue import Results
 from terrablink.errors import Error
 from terrablink.progress import Progress
 from terrablink.ui.models.abandoning import abandonable
-from terrablink.ui.models.jobs import Lane
+from terrablink.ui.models.jobs import Worker
 from terrablink.ui.models.processes import in_process
 from terrablink.ui.models.stage import Stage
 from terrablink.ui.panels.find.form import SearchForm
@@ -19,7 +19,7 @@ from terrablink.ui.panels.find.scenes import SceneList
 from terrablink.ui.widgets import controls
 
 _SIZE_PX = (1040, 620)
-_LEAST_DATES = 2
+_MIN_DATES = 2
 
 
 class FindDialog(QDialog):
@@ -32,7 +32,7 @@ class FindDialog(QDialog):
         super().__init__(window)
         self.setWindowTitle("Find imagery")
         self.resize(*_SIZE_PX)
-        self.lane = Lane(self)
+        self.lane = Worker(self)
         self.form = SearchForm(stage)
         self.scenes = SceneList()
         self.state = controls.label(role="quiet", wrap=True)
@@ -117,7 +117,7 @@ class FindDialog(QDialog):
 
     def _show_total(self) -> None:
         ticked = self.scenes.ticked
-        enough = ticked is not None and len(ticked.scenes) >= _LEAST_DATES
+        enough = ticked is not None and len(ticked.scenes) >= _MIN_DATES
         self.fetch.setEnabled(enough)
         for button in (self.all, self.none):
             button.setEnabled(ticked is not None)

@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QWidget
 
 from terrablink import catalogue
 from terrablink.catalogue import Results, Scene
-from terrablink.imagery.frames import date_text
+from terrablink.imagery.acquisitions import date_text
 from terrablink.ui.models import previews
 from terrablink.ui.widgets import controls
 from terrablink.ui.widgets.tick_table import TickTable, cell

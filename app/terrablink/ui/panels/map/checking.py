@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QWidget
 
-from terrablink.imagery.frames import Frame
+from terrablink.imagery.acquisitions import Acquisition
 from terrablink.project import Estimate, SampleSpot
-from terrablink.ui.models.appraisal import Appraisal
+from terrablink.ui.models.appraisal import AccuracyAssessment
 from terrablink.ui.models.display import Display
-from terrablink.ui.models.subject import Subject
+from terrablink.ui.models.subject import ActiveGroup
 from terrablink.ui.widgets import controls
 from terrablink.units import share_range, unit_for
 
@@ -37,28 +37,30 @@ def _accuracy_lines(estimate: Estimate) -> str:
     return f"From {estimate.checked:,} spots{undecided}. User's accuracy {users}, producer's {producers}."
 
 
-def _warning(estimate: Estimate, frames: Sequence[Frame]) -> str:
+def _warning(estimate: Estimate, acquisitions: Sequence[Acquisition]) -> str:
     said = []
     if not estimate.all_dates:
-        said.append(f"This is for {frames[estimate.dates[0]].title} to {frames[estimate.dates[1]].title} only.")
+        said.append(
+            f"This is for {acquisitions[estimate.dates[0]].title} to {acquisitions[estimate.dates[1]].title} only."
+        )
     if estimate.unchecked.px:
         said.append(f"{estimate.unchecked} have been seen since the sample was drawn, and widen the interval.")
     return " ".join(said or [_TAUGHT_SINCE] * estimate.taught_since)
 
 
-def _question(spot: SampleSpot, number: int, group: str, frames: Sequence[Frame]) -> str:
+def _question(spot: SampleSpot, number: int, group: str, acquisitions: Sequence[Acquisition]) -> str:
     opening = "Look again" if spot.answered else f"Spot {number:,}"
-    since, until = (frames[at].title for at in spot.dates)
+    since, until = (acquisitions[at].title for at in spot.dates)
     if spot.dates[0]:
         return f"{opening}: did it first become {group} after {since}, and by {until}?"
-    if len(frames) == 2:
+    if len(acquisitions) == 2:
         return f"{opening}: is it {group}?"
     return f"{opening}: did it become {group} at any time up to {until}?"
 
 
 class CheckSection(QWidget):
     def __init__(
-        self, display: Display, subject: Subject, appraisal: Appraisal, actions: Mapping[str, QAction]
+        self, display: Display, subject: ActiveGroup, appraisal: AccuracyAssessment, actions: Mapping[str, QAction]
     ) -> None:
         super().__init__()
         self._display = display
@@ -90,17 +92,17 @@ class CheckSection(QWidget):
         appraisal = self._appraisal
         estimate = appraisal.estimate
         checking = self._display.blind
-        frames = self._display.project.survey.frames if self._display.project else ()
+        acquisitions = self._display.project.survey.acquisitions if self._display.project else ()
         self._asking.setVisible(checking)
-        if (spot := appraisal.asked) and frames:
-            self.question.setText(_question(spot, appraisal.checked + 1, self._subject.name, frames))
+        if (spot := appraisal.asked) and acquisitions:
+            self.question.setText(_question(spot, appraisal.checked + 1, self._subject.name, acquisitions))
         self.toggle.setText("Stop" if checking else "Go on checking" if appraisal.checked else "Check this map")
-        given = estimate if estimate and not estimate.to_confirm and frames else None
+        given = estimate if estimate and not estimate.to_confirm and acquisitions else None
         self.area.setText(_area_line(given) if given else "")
         self.details.setText(
             _accuracy_lines(given) if given else _LOOK_AGAIN if estimate else appraisal.obstacle or _INVITATION
         )
-        self.warning.setText(_warning(given, frames) if given else "")
+        self.warning.setText(_warning(given, acquisitions) if given else "")
         self.extend.setVisible(bool(given and not given.whole and not checking))
         for label in (self.area, self.warning):
             label.setVisible(bool(label.text()))

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from PySide6.QtGui import QAction, QHideEvent, QShowEvent
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
-from terrablink.ui.models.appraisal import Appraisal
+from terrablink.ui.models.appraisal import AccuracyAssessment
 from terrablink.ui.models.display import Display
-from terrablink.ui.models.subject import Subject
-from terrablink.ui.models.tallies import Tallies
+from terrablink.ui.models.subject import ActiveGroup
+from terrablink.ui.models.tallies import AreaTotals
 from terrablink.ui.panels.map.checking import CheckSection
 from terrablink.ui.panels.map.teaching import TeachSection
 from terrablink.ui.panels.map.totals import TotalsSection
@@ -17,7 +17,12 @@ from terrablink.ui.widgets import controls
 
 class MapPanel(QWidget):
     def __init__(
-        self, display: Display, subject: Subject, tallies: Tallies, appraisal: Appraisal, actions: Mapping[str, QAction]
+        self,
+        display: Display,
+        subject: ActiveGroup,
+        tallies: AreaTotals,
+        appraisal: AccuracyAssessment,
+        actions: Mapping[str, QAction],
     ) -> None:
         super().__init__()
         self._display = display

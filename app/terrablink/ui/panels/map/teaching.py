@@ -7,14 +7,14 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QSlider, QWidget
 
 from terrablink.ui.models.display import Display
-from terrablink.ui.models.subject import Subject
+from terrablink.ui.models.subject import ActiveGroup
 from terrablink.ui.widgets import controls
 
-_LEAST_OPACITY_PERCENT = 10
+_MIN_OPACITY_PERCENT = 10
 
 
 class TeachSection(QWidget):
-    def __init__(self, display: Display, subject: Subject, actions: Mapping[str, QAction]) -> None:
+    def __init__(self, display: Display, subject: ActiveGroup, actions: Mapping[str, QAction]) -> None:
         super().__init__()
         self._display = display
         self._subject = subject
@@ -25,7 +25,7 @@ class TeachSection(QWidget):
         self.group.setPlaceholderText("No group yet")
         self.opacity = controls.configured(
             QSlider(Qt.Orientation.Horizontal),
-            minimum=_LEAST_OPACITY_PERCENT,
+            minimum=_MIN_OPACITY_PERCENT,
             maximum=100,
             focusPolicy=Qt.FocusPolicy.NoFocus,
             toolTip="The map's opacity",

@@ -7,8 +7,8 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QAbstractItemView, QHeaderView, QTableWidget, QTableWidgetItem, QWidget
 
 from terrablink.project import Area, Totals
-from terrablink.ui.models.subject import Subject
-from terrablink.ui.models.tallies import BY_ZONE, WAYS, Tallies
+from terrablink.ui.models.subject import ActiveGroup
+from terrablink.ui.models.tallies import BY_ZONE, WAYS, AreaTotals
 from terrablink.ui.models.totals_table import TotalsTable, table_of
 from terrablink.ui.widgets import controls
 from terrablink.ui.widgets.bars import Bar, BarChart
@@ -16,8 +16,8 @@ from terrablink.ui.widgets.colours import QUIET
 
 _CHART_PX = 96
 _LINE_PX = 18
-_MOST_LINES = 8
-_MOST_COLUMN_PX = 130
+_MAX_LINES = 8
+_MAX_COLUMN_PX = 130
 _COLUMNS_THAT_FIT = 3
 
 
@@ -30,7 +30,7 @@ def _new_table() -> QTableWidget:
     table.verticalHeader().setDefaultSectionSize(_LINE_PX)
     header = table.horizontalHeader()
     header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
-    header.setMaximumSectionSize(_MOST_COLUMN_PX)
+    header.setMaximumSectionSize(_MAX_COLUMN_PX)
     header.setTextElideMode(Qt.TextElideMode.ElideMiddle)
     header.setStretchLastSection(True)
     return table
@@ -45,7 +45,7 @@ def _cell(text: str, column: int) -> QTableWidgetItem:
 
 
 class TotalsSection(QWidget):
-    def __init__(self, subject: Subject, tallies: Tallies, actions: Mapping[str, QAction]) -> None:
+    def __init__(self, subject: ActiveGroup, tallies: AreaTotals, actions: Mapping[str, QAction]) -> None:
         super().__init__()
         self._subject = subject
         self._tallies = tallies
@@ -108,7 +108,7 @@ class TotalsSection(QWidget):
             for row, line in enumerate(lines):
                 self.table.setItem(row, column, _cell(line[column], column))
         scroll_bar_lines = len(headings) > _COLUMNS_THAT_FIT
-        lines_px = _LINE_PX * (min(len(lines), _MOST_LINES) + scroll_bar_lines)
+        lines_px = _LINE_PX * (min(len(lines), _MAX_LINES) + scroll_bar_lines)
         self.table.setFixedHeight(self.table.horizontalHeader().sizeHint().height() + lines_px + 2)
 
     def _bars(self, table: TotalsTable, totals: Totals) -> list[Bar]:

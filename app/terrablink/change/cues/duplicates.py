@@ -1,0 +1,166 @@
+"""One cue for each object of a date, though several peaks and tiles found it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+import cv2
+import numpy as np
+import shapely
+
+from terrablink.arrays import Array
+from terrablink.change import score_maps
+from terrablink.change.cues.cue import GridCue, outlines_of, peaks_of, strongest_first
+from terrablink.change.cues.extraction import BESIDE_PX
+from terrablink.change.cues.peaks import JOIN, STRONG_SCORE
+from terrablink.change.cues.region_growing import WIDE_PX
+from terrablink.imagery.grid import CELL, Box
+from terrablink.imagery.polygons import Stencils, clipped, nearly_same, polygon_of
+from terrablink.imagery.raster.datasets import Datasets
+
+_FAR_CELLS = 160
+_BLOCK_CELLS = 1024
+_JOINED = 2
+_TOUCHING_PX = 2
+_TOUCHING = (np.hypot(*np.ogrid[-2:3, -2:3]) < 2.5).view(np.uint8)
+"""The pixels whose edges come within one pixel of the middle one's."""
+_NEIGHBOUR_SHARE = 0.7  # of its score, since pooling has lent it some of a stronger neighbour's
+_SHARED_AREA = 0.5
+
+
+def join_cues(cues: Sequence[GridCue], score_map: Path, grid_box: Box) -> list[GridCue]:
+    """Strongest first. Cues on suspected cloud are joined among themselves, so that none hides one on the ground."""
+    ground = _finish_open(strongest_first(cue for cue in cues if not cue.suspected), score_map, grid_box)
+    suspected = strongest_first(cue for cue in cues if cue.suspected)
+    return strongest_first(_without_covered(ground) + _without_covered(suspected))
+
+
+def _finish_open(cues: Sequence[GridCue], score_map: Path, grid_box: Box) -> list[GridCue]:
+    """Follow the scores of each object that outgrew its square.
+
+    If they lead to a higher peak, it is a part of that one. If not, a diffuse object is outlined by them.
+    """
+    cells = np.array([(cue.row, cue.col) for cue in cues]).reshape(-1, 2) // CELL
+    by_block = defaultdict(list)
+    for at, cue in enumerate(cues):
+        if cue.open and not cue.part:
+            by_block[tuple((cells[at] // _BLOCK_CELLS).tolist())].append(at)
+    leasts = score_maps.to_levels(JOIN * np.array([[cue.pair_score] for cue in cues])).ravel().tolist() if cues else []
+    with closing(Datasets()) as datasets:
+        for (row, col), members in sorted(by_block.items()):
+            block = Box(row, col, row + 1, col + 1).scaled(_BLOCK_CELLS).grown(_FAR_CELLS)
+            levels = score_maps.read_levels(datasets, score_map, block)
+            nearby = np.flatnonzero(((cells >= block[:2]) & (cells < block[2:])).all(axis=1))
+            for at in members:
+                cue, around = cues[at], Box(*cells[at].tolist(), *(cells[at] + 1).tolist()).grown(_FAR_CELLS)
+                marks = _marked_from_the_middle(levels[around.slices_in(block)], leasts[at])
+                cue.part = _joins_any(marks, cells[nearby[nearby < at]] - around[:2])
+                if cue.diffuse and not cue.part:
+                    outline = polygon_of(marks == _JOINED, (CELL * around.left, CELL * around.top), CELL)
+                    cue.outline = clipped(outline, grid_box).wkb
+    return [cue for cue in cues if not cue.part or cue.pair_score >= STRONG_SCORE]
+
+
+def _marked_from_the_middle(levels: Array, least: int) -> Array:
+    """`_JOINED` on the cells that join the middle one at that level or above."""
+    marks = cv2.threshold(levels, max(least - 1, score_maps.LOWEST), 1, cv2.THRESH_BINARY)[1]
+    marks[_FAR_CELLS, _FAR_CELLS] = 1
+    cv2.floodFill(marks, None, (_FAR_CELLS, _FAR_CELLS), _JOINED, flags=8)
+    return marks
+
+
+def _joins_any(marks: Array, cells: Array) -> bool:
+    rows, cols = cells.T
+    within = (np.minimum(rows, cols) >= 0) & (np.maximum(rows, cols) < len(marks))
+    return _JOINED in marks[rows[within], cols[within]]
+
+
+def _without_covered(cues: Sequence[GridCue]) -> list[GridCue]:
+    """Of cues that come strongest first, drop those that a stronger one stands for.
+
+    That is a part with an outline at its place, a cue with the same outline, and any on a long or wide object. A
+    part that stays gives up the ground of the stronger outlines, so that none is counted twice. One that touches
+    none of them is an object of its own.
+    """
+    if not cues:
+        return []
+    outlines, peaks = outlines_of(cues), peaks_of(cues)
+    left, top, right, bottom = shapely.bounds(outlines).T
+    extensive = np.maximum(right - left, bottom - top) > 2 * WIDE_PX
+    part = np.array([cue.part for cue in cues])
+    owner, at = shapely.STRtree(peaks).query(outlines, "dwithin", distance=BESIDE_PX)
+    owner, at = owner[owner < at], at[owner < at]
+    covering = part[at] | extensive[owner] | shapely.intersects(outlines[owner], peaks[at])
+    kept = np.ones(len(cues), bool)
+    for weaker, stronger in sorted(zip(at[covering].tolist(), owner[covering].tolist(), strict=True)):
+        pair = outlines[weaker], outlines[stronger]
+        if kept[stronger] and (
+            part[weaker] or (_lies_on(*pair, cues[stronger]) if extensive[stronger] else nearly_same(*pair))
+        ):
+            kept[weaker] = False
+    _trim_parts(cues, outlines, kept & part, kept)
+    return [cue for cue, keep in zip(cues, kept, strict=True) if keep]
+
+
+def _lies_on(outline: shapely.Geometry, stronger: shapely.Geometry, its_cue: GridCue) -> bool:
+    return not its_cue.diffuse and (outline & stronger).area >= _SHARED_AREA * outline.area
+
+
+def _trim_parts(cues: Sequence[GridCue], outlines: Array, parts: Array, kept: Array) -> None:
+    """It is done on masks, which is several times quicker than overlaying the outlines."""
+    if not len(chosen := np.flatnonzero(parts)):
+        return
+    reaches = shapely.bounds(outlines[chosen]).astype(int) + _TOUCHING_PX * np.array([-1, -1, 1, 1])
+    at, other = shapely.STRtree(outlines).query(shapely.box(*reaches.T))
+    stronger = (other < chosen[at]) & kept[other]
+    drawn = np.union1d(chosen, other[stronger])
+    stencils, others = Stencils(outlines[drawn]), np.searchsorted(drawn, other[stronger])
+    neighbours = np.split(others, np.searchsorted(at[stronger], np.arange(1, len(chosen))))
+    for part, (left, top, right, bottom), near in zip(chosen.tolist(), reaches.tolist(), neighbours, strict=True):
+        cue, box = cues[part], Box(top, left, bottom, right)
+        own = stencils.mask([int(drawn.searchsorted(part))], box)
+        taken = stencils.mask(near, box) if len(near) else np.zeros_like(own)
+        if not (cv2.dilate(own.view(np.uint8), _TOUCHING) & taken).any():
+            cue.part, cue.pair_score = False, _NEIGHBOUR_SHARE * cue.pair_score
+        elif (own & taken).any() and (rest := own & ~taken).any():  # it stays whole if nothing would be left
+            cue.outline = polygon_of(rest, (left, top)).wkb
+
+
+MIN_LARGE_PX = 400
+"""An ordinary cue holds a smaller change whole."""
+
+_STANDS_FOR_SHARE = 0.4  # of the area of such a change
+_LESSER_SCORE_SHARE = 0.5
+
+
+def mark_parts(large: GridCue, cues: list[GridCue]) -> list[GridCue]:
+    """The cues, with a large one among them unless one of them already stands for it."""
+    assert large.large
+    outline = shapely.from_wkb(large.outline)
+    shapely.prepare(outline)
+    rivals = [cue for cue in cues if bool(cue.suspected) == bool(large.suspected) and not cue.large]
+    near = _near(outline, rivals)
+    if outline.area < MIN_LARGE_PX and (shapely.area(outlines_of(near)) >= _STANDS_FOR_SHARE * outline.area).any():
+        return cues
+    alike = [cue for cue, its in zip(near, outlines_of(near), strict=True) if nearly_same(outline, its)]
+    if not large.large.leads:
+        large.pair_score = _LESSER_SCORE_SHARE * max((cue.pair_score for cue in near), default=0.0)
+        return cues if alike else [*cues, large]
+    for cue in near + _mostly_within(outline, rivals):
+        cue.part = True
+    shapely.prepare(edge := outline.boundary)
+    superseded = {id(cue) for cue in alike + _near(edge, near)}
+    return [large, *(cue for cue in cues if id(cue) not in superseded)]
+
+
+def _near(shape: shapely.Geometry, cues: Sequence[GridCue]) -> list[GridCue]:
+    """Those that peak on or beside it."""
+    close: Array = shapely.STRtree(peaks_of(cues)).query(shape, "dwithin", distance=BESIDE_PX) if cues else np.zeros(0)
+    return [cues[at] for at in sorted(close.tolist())]
+
+
+def _mostly_within(outline: shapely.Geometry, cues: Sequence[GridCue]) -> list[GridCue]:
+    """A wide cue may peak in one of its holes."""
+    wide = ((cue, its) for cue, its in zip(cues, outlines_of(cues), strict=True) if its.area >= MIN_LARGE_PX)
+    return [cue for cue, its in wide if outline.intersects(its) and (outline & its).area > its.area / 2]

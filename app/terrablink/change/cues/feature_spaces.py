@@ -1,0 +1,157 @@
+"""The spaces in which cues are compared, made from their features."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from terrablink.arrays import Array
+from terrablink.change.cues.features import GROUPS, embedding, shape, spectra, texture
+from terrablink.change.cues.features.layout import CueFeatures
+from terrablink.learning.tables import nearest_rows, standardised, whitener
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Chosen on labelled pairs; docs/results.md says which. A group's own weight is in its file."""
+
+    # In appearance
+    spot: float = 0.7  # each date at the peak, against the ground of all cues
+    ground: float = 0.5  # each date around it
+    direction: float = 0.3  # which way the peak moved against its surroundings
+    brightness: float = 0.5  # each date at the peak, unwhitened
+    # In kind, beside the direction of the log change
+    kind_strength: float = 0.25
+    kind_area: float = 0.08
+    kind_likeness: float = 0.3
+    kind_persistence: float = 0.2
+    # In promise
+    detail_agrees: float = -0.14
+    surroundings_agree: float = 0.15
+    oddness: float = 0.1  # how unusual the result is
+    area: float = 0.2
+    # In the tree, beside kind
+    grouping_appearance: float = 0.15
+    # With an image model
+    beside_embeddings: float = (
+        0.7  # all the rest of appearance, beside 1 for each of the before, the after and their gap
+    )
+    embedding_distance: float = 0.5  # in appearance
+    kind_embeddings: float = 0.3  # the gap between the dates' embeddings
+    promise_distance: float = 0.4  # at each depth
+    promise_beside_embeddings: float = (
+        2.5  # the score of a cue from embeddings is only borrowed, so the rest counts for more
+    )
+
+
+WEIGHTS = Weights()
+_RARITY_NEIGHBOUR = 8
+_RARITY_SQUASH = 3.0  # in standard deviations
+
+
+class Spaces(NamedTuple):
+    appearance: Array
+    """Everything about a cue, for learning what the analyst wants."""
+    kind: Array
+    """What happened, more than where: cues of one kind lie together on any ground."""
+    promise: Array
+    """What speaks for a cue beside its score, in units of log rank."""
+
+    @classmethod
+    def of(cls, features: CueFeatures) -> "Spaces":
+        appearance, kind, promise = _appearance(features), _kind(features), _promise(features)
+        if seen := embedding.of(features):
+            appearance, kind, promise = _with_embeddings(cls(appearance, kind, promise), seen)
+        return cls(appearance.astype(np.float32), kind.astype(np.float32), promise)
+
+    @property
+    def grouping(self) -> Array:
+        """What the tree is built on."""
+        return np.c_[self.kind, WEIGHTS.grouping_appearance * self.appearance]
+
+
+def _unit(rows: Array) -> Array:
+    return rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-9)
+
+
+def _unit_variance(block: Array) -> Array:
+    centred = block - block.mean(axis=0)
+    return centred / (np.sqrt(centred.var(axis=0).sum()) + 1e-6)
+
+
+def _against(values: Array, ground: Array) -> Array:
+    """Whitened by how the ground around all cues varies, with the far ones drawn in."""
+    return np.arcsinh((values - ground.mean(axis=0)) @ whitener(ground, 0.02, most=4).astype(np.float32))
+
+
+def _appearance(features: CueFeatures) -> Array:
+    x, y = spectra.before_and_after(features)
+    change = (y.core - y.far) - (x.core - x.far)
+    blocks = [
+        (WEIGHTS.spot, np.c_[_against(x.core, x.far), _against(y.core, y.far)]),
+        (WEIGHTS.ground, np.c_[_against(x.far, x.far), _against(y.far, y.far)]),
+        (WEIGHTS.direction, _unit(change @ whitener(change, 0.05))),
+        (WEIGHTS.brightness, np.arcsinh(np.c_[x.core, y.core])),
+        *((group.weight, standardised(features[group.name])) for group in GROUPS if group.weight),
+    ]
+    return np.concatenate([weight * _unit_variance(block) for weight, block in blocks], axis=1)
+
+
+def _kind(features: CueFeatures) -> Array:
+    strength = np.linalg.norm(features["log_change"], axis=1) / np.sqrt(len(features.layout.channels))
+    return np.c_[
+        directions(features),
+        WEIGHTS.kind_strength * np.log(strength + 0.1),
+        WEIGHTS.kind_area * shape.log_area(features),
+        WEIGHTS.kind_likeness * texture.likeness(features, "core"),
+        WEIGHTS.kind_persistence * features["persistence"],
+    ]
+
+
+def _promise(features: CueFeatures) -> Array:
+    _, after = spectra.before_and_after(features)
+    terms = [
+        (WEIGHTS.detail_agrees, texture.likeness(features, "core")),
+        (WEIGHTS.surroundings_agree, texture.likeness(features, "far")),
+        (WEIGHTS.oddness, np.log((_against(after.point, after.far) ** 2).sum(axis=1) + 0.5)),
+        (WEIGHTS.area, shape.log_area(features)),
+    ]
+    weights, columns = zip(*terms, strict=True)
+    return standardised(np.column_stack(columns)) @ weights
+
+
+def _with_embeddings(spaces: Spaces, cues: embedding.CueEmbeddings) -> Spaces:
+    """A cue that the model did not see is taken for an average one."""
+    if not (seen := cues.seen).any():
+        return spaces
+
+    def scaled(block: Array) -> Array:
+        result = np.zeros(block.shape, np.float32)
+        result[seen] = _unit_variance(block[seen])
+        return result
+
+    before, after = _unit(cues.before), _unit(cues.after)
+    gap, shallow_distance = scaled(after - before), scaled(cues.distance[:, None])
+    deep_distance = scaled(np.linalg.norm(cues.after - cues.before, axis=1, keepdims=True))
+    appearance = [WEIGHTS.beside_embeddings * spaces.appearance, scaled(before), scaled(after), gap]
+    distances = (shallow_distance + deep_distance).ravel()
+    return Spaces(
+        appearance=np.hstack([*appearance, WEIGHTS.embedding_distance * shallow_distance]),
+        kind=np.c_[spaces.kind, WEIGHTS.kind_embeddings * gap],
+        promise=WEIGHTS.promise_beside_embeddings * spaces.promise + WEIGHTS.promise_distance * distances,
+    )
+
+
+def directions(features: CueFeatures) -> Array:
+    """Unit vectors: which way each cue's spectrum moved."""
+    return _unit(features["log_change"])
+
+
+def rarity(features: CueFeatures) -> Array:
+    """How unlike the other cues each is: the distance to its 8th neighbour in what changed at the peak."""
+    x, y = spectra.before_and_after(features, float)
+    change = (y.point - y.ring) - (x.point - x.ring)
+    white = (change - change.mean(axis=0)) @ whitener(change, 1e-4, most=6)
+    # Drawing in the far ones keeps the brightest of a common kind from passing as rare.
+    squashed = _unit(white) * np.arcsinh(np.linalg.norm(white, axis=1, keepdims=True) / _RARITY_SQUASH)
+    return nearest_rows(squashed, _RARITY_NEIGHBOUR + 1)[0][:, -1]

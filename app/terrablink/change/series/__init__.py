@@ -1,0 +1,1 @@
+"""What many dates say of a cue: when it began, whether it lasted, and which cues are one event."""

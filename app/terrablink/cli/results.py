@@ -1,0 +1,166 @@
+"""The commands that hand on maps, totals and cues, and take in colleagues' work."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from terrablink.cli.terminal import PATH, from_option, groups_option, print_table, progress_bar, to_option
+from terrablink.errors import Error
+
+if TYPE_CHECKING:
+    from terrablink.project import Totals
+
+
+from terrablink.export import FORMATS
+from terrablink.export import export as write
+from terrablink.export.report import Wishes
+
+
+@click.command("map")
+@click.argument("project", type=PATH)
+@click.argument("group")
+@click.argument("out", type=PATH, metavar="OUT.{tif,gpkg,geojson,kmz}")
+@click.option("--dates", is_flag=True, help="In a .tif, give each pixel the YYYYMMDD on which it was first present.")
+@from_option
+@to_option
+@click.option("--overwrite", is_flag=True, help="Replace a file, or the layer of a GeoPackage, that exists.")
+def write_map(
+    project: Path, group: str, out: Path, dates: bool, start: datetime | None, end: datetime | None, overwrite: bool
+) -> None:
+    """Write a group's map, as a raster or as polygons."""
+    from terrablink.cores import keep_freed_memory
+    from terrablink.project import Days, open_project
+
+    keep_freed_memory()
+    with open_project(project) as opened, progress_bar() as progress:
+        period = Days(start and start.date(), end and end.date())
+        opened.map(group).write(out, dates=dates, period=period, overwrite=overwrite, progress=progress)
+
+
+@click.command()
+@click.argument("project", type=PATH)
+@click.option("--by", default="group", metavar="year|month|date|ZONES_FILE", help="Split each group's area.")
+@click.option("--zone-field", metavar="NAME", help="The field that names the zones.")
+@click.option("--zone-layer", metavar="NAME", help="The layer that holds them, if the file has several.")
+@groups_option
+@from_option
+@to_option
+@click.option("-o", "--output", "out", type=PATH, metavar="OUT.csv", help="Write the table too.")
+@click.option("--overwrite", is_flag=True, help="Replace a file that is not an unedited export.")
+def totals(
+    project: Path,
+    by: str,
+    zone_field: str | None,
+    zone_layer: str | None,
+    groups: tuple[str, ...],
+    start: datetime | None,
+    end: datetime | None,
+    out: Path | None,
+    overwrite: bool,
+) -> None:
+    """Add up the mapped area of each group."""
+    from terrablink.cores import keep_freed_memory
+    from terrablink.export.totals import write_totals
+    from terrablink.project import Days, open_project
+
+    keep_freed_memory()
+    period = Days(start and start.date(), end and end.date())
+    with open_project(project) as opened:
+        if not (maps := opened.maps()).groups:
+            raise Error(f"{opened.path.name} has no mapped group. Label some cues, or teach a map, in the viewer.")
+        with progress_bar() as progress:
+            table = maps.totals(
+                by,
+                groups=groups or None,
+                period=period,
+                zone_field=zone_field,
+                zone_layer=zone_layer,
+                progress=progress,
+            )
+        _print(table)
+        if out:
+            write_totals(opened, table, out, overwrite=overwrite)
+
+
+def _print(table: "Totals") -> None:
+    """Months and dates with nothing to tell are left out."""
+    unit, in_parts = table.unit, table.by != "group"
+    rows = [["Group", table.by.capitalize() * in_parts, "Area", "Not seen"]]
+    for overall in table.overall:
+        own = table.of_group(overall.group) if in_parts else []
+        told = [row for row in own if row.area_px or row.not_seen.px or table.by in ("year", "zone")]
+        for row in (*told, overall):
+            area = "not seen" if row.unknown else unit.text(row.area)
+            rows.append([row.group, row.part or "all" * in_parts, area, unit.text(row.not_seen)])
+    print_table(rows)
+    click.echo(f"Seen: {unit.text(table.seen)}. Not seen: {unit.text(table.not_seen)}.")
+    if table.repeats_ground:
+        click.echo('Some ground is in several rows, and counts once under "all".')
+
+
+_SUFFIXES = dict.fromkeys(known.suffixes[0].removeprefix(".") for known in FORMATS.values())
+
+
+@click.command()
+@click.argument("project", type=PATH)
+@click.argument("out", type=PATH, metavar=f"OUT.{{{','.join(_SUFFIXES)}}}")
+@click.option("--title", metavar="TEXT", help="The report's title. It is remembered for its period and groups.")
+@click.option("--summary", metavar="TEXT", help="Your own summary. It is remembered too.")
+@click.option("--summary-file", type=PATH, metavar="FILE", help="Take the summary from a text file.")
+@groups_option
+@from_option
+@to_option
+@click.option("--new", is_flag=True, help="Only the cues that are new since your last review.")
+@click.option("--lasted/--did-not-last", default=None, help="Only the cues that lasted, or that did not.")
+@click.option("--overwrite", is_flag=True, help="Replace a file or layer that is not an unedited export.")
+def export(
+    project: Path,
+    out: Path,
+    title: str | None,
+    summary: str | None,
+    summary_file: Path | None,
+    groups: tuple[str, ...],
+    start: datetime | None,
+    end: datetime | None,
+    new: bool,
+    lasted: bool | None,
+    overwrite: bool,
+) -> None:
+    """Write a report, the cues, a 3D scene, the score or a training set.
+
+    The title, summary, groups and period are for a report, which is .html or .pdf.
+    """
+    from terrablink.files import read_text
+    from terrablink.project import Days, Filter, open_project
+
+    if summary_file:
+        if summary is not None:
+            raise Error("There are two summaries. Give either --summary or --summary-file.")
+        summary = read_text(summary_file)
+    period = Days(start and start.date(), end and end.date()) if start or end else None
+    only = Filter(new=new, lasted=lasted) if new or lasted is not None else None
+    with open_project(project) as opened:
+        write(opened, out, overwrite=overwrite, wishes=Wishes(title, summary, groups or None, period), only=only)
+
+
+@click.command()
+@click.argument("project", type=PATH)
+@click.argument("others", nargs=-1, required=True, type=PATH, metavar="OTHER...")
+def merge(project: Path, others: tuple[Path, ...]) -> None:
+    """Take in labels from other analysts' projects, or from an edited GeoPackage, GeoJSON or CSV."""
+    from terrablink.project import is_project, open_project
+
+    with open_project(project) as opened:
+        for other in others:
+            if other.is_file() and not is_project(other):
+                click.echo(f"{other.name}: {opened.import_labels(other)}")
+            else:
+                click.echo(f"{other.name}: {opened.merge(other):,} new actions.")
+        for found in (open_questions := opened.disagreements()):
+            opinions = "; ".join(f"{analyst} says {value!r}" for analyst, value in found.opinions)
+            subject = f"the checked spot {found.subject}" if found.field == "verdict" else found.subject
+            click.echo(f"Disagreement on {subject}: {opinions}.")
+        if open_questions:
+            click.echo("Decide them in the viewer, under Review > Disagreements.")

@@ -1,0 +1,1 @@
+"""Image models: finding and running one, and storing its embeddings of each date."""

@@ -1,0 +1,164 @@
+"""A vision transformer's files, and what they say of it. Nothing here loads the network."""
+
+import hashlib
+from importlib.util import find_spec
+from pathlib import Path, PureWindowsPath
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+
+from terrablink.errors import Error
+from terrablink.imagery.acquisitions import Survey
+
+CONFIG, PREPROCESSING, WEIGHTS = "config.json", "preprocessor_config.json", "model.safetensors"
+FILES = CONFIG, PREPROCESSING, WEIGHTS
+"""No other file of a model is fetched or read, so neither its code nor a pickle can run."""
+
+SUGGESTED = "facebook/dinov2-small"
+SUGGESTED_BYTES = 88_249_960
+KINDS = ("dinov2", "dinov2_with_registers", "dinov3_vit", "vit", "deit")
+"""The values of `model_type` whose output ends in one token for each patch, row by row."""
+
+DEPTHS = (1 / 3, 2 / 3)
+"""Of the layers whose tokens are kept, as shares of the network's. The shallow ones tell best whether the ground
+changed, and the deep ones what it is."""
+SHALLOW, DEEP = range(len(DEPTHS))
+
+MAX_BYTES = 5_000_000_000
+MAX_PIXELS = 10_000_000_000
+"""Over all dates."""
+
+_PACKAGES = ("torch", "transformers", "safetensors", "huggingface_hub")
+_COLOURS = 3
+
+_Triple = Annotated[tuple[float, ...], msgspec.Meta(min_length=_COLOURS, max_length=_COLOURS)]
+
+
+class ModelPin(msgspec.Struct, frozen=True):
+    """Which weights a name stood for."""
+
+    name: str
+    """On the hub, or the absolute path of a folder."""
+    revision: str
+    """The hub's commit. A folder has none."""
+    digest: str
+    size_bytes: int
+
+    @property
+    def title(self) -> str:
+        """Without the path of a folder, which is nobody else's business."""
+        return self.name if self.revision else PureWindowsPath(self.name).name  # it parts at either slash
+
+
+class ModelShape(msgspec.Struct, frozen=True):
+    """The part of `CONFIG` that Terrablink itself needs."""
+
+    model_type: str
+    patch_size: Annotated[int, msgspec.Meta(ge=8, le=32)]
+    hidden_size: Annotated[int, msgspec.Meta(ge=4, le=4096)]
+    num_hidden_layers: Annotated[int, msgspec.Meta(ge=1, le=64)]
+    num_channels: Annotated[int, msgspec.Meta(ge=_COLOURS, le=_COLOURS)] = _COLOURS
+
+
+class InputScaling(msgspec.Struct, frozen=True):
+    """Of red, green and blue from 0 to 1."""
+
+    image_mean: _Triple = (0.0, 0.0, 0.0)
+    image_std: _Triple = (1.0, 1.0, 1.0)
+    do_normalize: bool = True
+
+
+class Model(NamedTuple):
+    """One whose files are on this machine."""
+
+    pin: ModelPin
+    folder: Path
+    shape: ModelShape
+    normalisation: InputScaling
+
+
+def is_installed() -> bool:
+    return all(find_spec(package) for package in _PACKAGES)
+
+
+def require_extra() -> None:
+    if not is_installed():
+        raise Error(
+            "Running an image model needs Terrablink's `vision` extra, which is not installed. In a checkout, run "
+            "`make vision`; elsewhere, install Terrablink again with that extra."
+        )
+
+
+def model_in(folder: Path, name: str, revision: str = "") -> Model:
+    shape = shape_of(folder / CONFIG, name)
+    if not (folder / WEIGHTS).is_file():
+        raise no_safetensors(name)
+    size_bytes = (folder / WEIGHTS).stat().st_size
+    check_size(size_bytes, name)
+    normalisation = _normalisation(folder / PREPROCESSING, name)
+    return Model(ModelPin(name, revision, _digest(folder, name), size_bytes), folder, shape, normalisation)
+
+
+def shape_of(file: Path, name: str) -> ModelShape:
+    config = read_json(file, name)
+    if (kind := config.get("model_type")) not in KINDS:
+        raise Error(
+            f"{name} is not a plain vision transformer: its type is {kind or 'not given'}, and Terrablink runs "
+            f"{', '.join(KINDS)}. Try {SUGGESTED}."
+        )
+    try:
+        return msgspec.convert(config, ModelShape)
+    except msgspec.ValidationError as error:
+        raise Error(f"{name} has a shape that Terrablink cannot run ({error}). Try {SUGGESTED}.") from error
+
+
+def read_json(file: Path, name: str) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(file.read_bytes(), type=dict[str, Any])
+    except FileNotFoundError as error:
+        raise lacks(name, file.name) from error
+    except (OSError, msgspec.DecodeError) as error:
+        raise Error(f"The {file.name} of {name} cannot be read ({error}). Get the model again.") from error
+
+
+def lacks(name: str, file_name: str) -> Error:
+    return Error(f"{name} has no {file_name}. An image model needs {', '.join(FILES)}. Try {SUGGESTED}.")
+
+
+def no_safetensors(name: str) -> Error:
+    return Error(
+        f"{name} has no {WEIGHTS}. Terrablink loads no pickles, which can run code, and no weights that are split "
+        f"over several files. Convert the model to one safetensors file, or try {SUGGESTED}."
+    )
+
+
+def check_size(size_bytes: int, name: str) -> None:
+    if size_bytes > MAX_BYTES:
+        raise Error(f"{name} is past the limit of {MAX_BYTES / 1e9:.0f} GB for a model. Try {SUGGESTED}.")
+
+
+def check_load(survey: Survey) -> None:
+    if (pixels := survey.grid.width * survey.grid.height * len(survey.acquisitions)) > MAX_PIXELS:
+        raise Error(
+            f"The dates hold {pixels:,} pixels in all, past the limit of {MAX_PIXELS:,} for an image model. "
+            "Limit the area with --aoi, give fewer dates, or detect without a model."
+        )
+
+
+def _normalisation(file: Path, name: str) -> InputScaling:
+    try:
+        found = msgspec.convert(read_json(file, name), InputScaling)
+    except msgspec.ValidationError as error:
+        raise Error(f"The {file.name} of {name} cannot be used ({error}). Get the model again.") from error
+    return found if found.do_normalize else InputScaling()
+
+
+def _digest(folder: Path, name: str) -> str:
+    digest = hashlib.sha256()
+    try:
+        for file_name in FILES:
+            with (folder / file_name).open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+    except OSError as error:
+        raise Error(f"The files of {name} cannot be read: {error.strerror}.") from error
+    return digest.hexdigest()

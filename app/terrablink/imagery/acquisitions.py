@@ -1,0 +1,204 @@
+"""What is known of acquisitions before their pixels are read, and their order. All of it is stored in a project."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime, time
+from pathlib import Path, PurePath
+from typing import Literal, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from terrablink.imagery.addresses import Address
+from terrablink.imagery.grid import Grid
+from terrablink.imagery.shift import Shift
+
+
+class Band(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One band of one file. Its value is `stored * scale + offset`."""
+
+    name: str
+    address: Address
+    index: int = 1
+    scale: float = 1.0
+    offset: float = 0.0
+    fill: float | None = None  # nodata that the provider specifies and the file may not declare
+    palette_channel: int | None = None
+    white_collar: bool = False  # the file has a white margin, which is fill
+
+
+MaskKind = Literal["scl", "qa_pixel", "udm2", "flag", "qa60", "fmask", "one_is_clear", "percent", "valid"]
+
+
+class Quality(msgspec.Struct, frozen=True):
+    """A provider's map of cloud and shadow."""
+
+    kind: MaskKind
+    address: Address
+    index: int = 1
+
+
+class Granule(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One file or product. `grid` is that of its finest band."""
+
+    grid: Grid
+    bands: tuple[Band, ...]
+    quality: Quality | None = None
+    alpha_index: int | None = None
+    more_quality: tuple[Quality, ...] = ()
+    by_rpcs: bool = False
+    terrain: tuple["Granule", ...] = ()  # the DEM tiles on which its RPCs are evaluated
+
+    @property
+    def masks(self) -> tuple[Quality, ...]:
+        return (self.quality, *self.more_quality) if self.quality else ()
+
+    def with_masks(self, masks: Sequence[Quality]) -> "Granule":
+        return replace(self, quality=masks[0] if masks else None, more_quality=tuple(masks[1:]))
+
+    def addresses(self) -> Iterator[Address]:
+        yield from (band.address for band in self.bands)
+        yield from (mask.address for mask in self.masks)
+
+    def relocated(self, move: Callable[[Address], Address]) -> "Granule":
+        bands = tuple(replace(band, address=move(band.address)) for band in self.bands)
+        terrain = tuple(tile.relocated(move) for tile in self.terrain)
+        masks = [replace(mask, address=move(mask.address)) for mask in self.masks]
+        return replace(self, bands=bands, terrain=terrain).with_masks(masks)
+
+
+class Acquisition(msgspec.Struct, frozen=True, cache_hash=True, rename={"granules": "pieces"}):
+    """One acquisition. Where granules overlap, the first one that is clear shows."""
+
+    name: str
+    granules: tuple[Granule, ...]
+    when: datetime | None = None
+    date_source: str = ""
+    sensor: str = ""
+    simulated: bool = False
+    shift: Shift = Shift()
+    id: str = ""
+
+    @property
+    def band_names(self) -> tuple[str, ...]:
+        return tuple(band.name for band in self.granules[0].bands)
+
+    @property
+    def title(self) -> str:
+        return date_text(self.when) or re.sub(r"\.[A-Za-z]\w{1,3}$", "", self.name)
+
+    def addresses(self) -> Iterator[Address]:
+        for granule in self.granules:
+            yield from granule.addresses()
+
+    def file_stamps(self) -> list[tuple[int, int]]:
+        """The size and time of each local file, which tell when work on it is out of date."""
+        files = sorted({Path(address.file) for address in self.addresses() if not address.remote})
+        return [(stat.st_size, stat.st_mtime_ns) for stat in (file.stat() for file in files if file.exists())]
+
+    def relocated(self, move: Callable[[Address], Address]) -> "Acquisition":
+        return replace(self, granules=tuple(granule.relocated(move) for granule in self.granules))
+
+
+class AcquisitionBands(NamedTuple):
+    """An acquisition, and the positions of its bands that are compared."""
+
+    acquisition: Acquisition
+    bands: tuple[int, ...]
+
+    @property
+    def names(self) -> list[str]:
+        return [self.acquisition.band_names[band] for band in self.bands]
+
+
+class IgnoredFile(msgspec.Struct, frozen=True):
+    """A file that was found and is not used."""
+
+    name: str
+    reason: str  # completes "it is ..."
+
+
+class Survey(msgspec.Struct, frozen=True, rename={"acquisitions": "frames"}):
+    """Acquisitions in time order, the grid that they are compared on, and what else goes with them."""
+
+    acquisitions: tuple[Acquisition, ...]
+    grid: Grid
+    dem: Granule | None = None
+    dem_simulated: bool = False
+    area_wkt: str | None = None  # in grid pixels; nothing outside it is scored
+    given_area_wkt: str | None = None  # the same before the grid cut it, which added dates may cover more of
+    notes: tuple[str, ...] = ()
+    more_dem: tuple[Granule, ...] = ()
+    left_out: tuple[IgnoredFile, ...] = ()
+    folders: tuple[str, ...] = ()  # those that were given, in which an update looks
+    met: tuple[str, ...] = ()  # digests of the files that an update need not look at
+
+    @property
+    def index_of(self) -> dict[str, int]:
+        """The acquisitions' numbers, by their ids."""
+        return {acquisition.id: index for index, acquisition in enumerate(self.acquisitions)}
+
+    @property
+    def dem_tiles(self) -> tuple[Granule, ...]:
+        return (self.dem, *self.more_dem) if self.dem else ()
+
+    def files(self) -> set[str]:
+        granules = [granule for acquisition in self.acquisitions for granule in acquisition.granules]
+        terrain = [tile for granule in granules for tile in granule.terrain]
+        return {address.file for granule in (*granules, *terrain, *self.dem_tiles) for address in granule.addresses()}
+
+    def relocated(self, move: Callable[[Address], Address]) -> "Survey":
+        acquisitions = tuple(acquisition.relocated(move) for acquisition in self.acquisitions)
+        more_dem = tuple(tile.relocated(move) for tile in self.more_dem)
+        return replace(self, acquisitions=acquisitions, dem=self.dem and self.dem.relocated(move), more_dem=more_dem)
+
+
+def date_text(when: datetime | None) -> str:
+    """Midnight stands for an unknown time of day, and is not shown."""
+    if when is None:
+        return ""
+    return when.strftime("%Y-%m-%d" if when.time() == time() else "%Y-%m-%d %H:%M")
+
+
+MAX_ACQUISITIONS = 2000
+
+
+def natural_key(name: str | PurePath) -> list[int | str]:
+    """Sorts "date2" before "date10", and "before" before "after"."""
+    text = re.sub(r"(?<![a-z])(after|post)(?![a-z])", "~\\1", str(name).casefold())
+    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", text)]
+
+
+def _folder(acquisition: Acquisition) -> PurePath:
+    return acquisition.granules[0].bands[0].address.path.parent
+
+
+def identified(acquisitions: Sequence[Acquisition], taken: Sequence[Acquisition] = ()) -> list[Acquisition]:
+    """Acquisitions with names that tell them apart, and ids that do not depend on where the files lie."""
+    counts = Counter((acquisition.name, acquisition.when) for acquisition in (*acquisitions, *taken))
+    ids, result = {acquisition.id for acquisition in taken}, []
+    for acquisition in acquisitions:
+        name = (
+            f"{_folder(acquisition).name}/{acquisition.name}"
+            if counts[acquisition.name, acquisition.when] > 1
+            else acquisition.name
+        )
+        key = acquisition.when.isoformat() if acquisition.when and acquisition.date_source != "TIFF tag" else name
+        while (digest := hashlib.sha256(key.encode(errors="replace")).hexdigest()[:12]) in ids:
+            key += name
+        ids.add(digest)
+        result.append(replace(acquisition, name=name, id=digest))
+    return result
+
+
+def in_time_order(acquisitions: Sequence[Acquisition]) -> list[Acquisition]:
+    """Dated acquisitions sort among the places that they hold; undated ones stay where they were given."""
+    dated = iter(
+        sorted(
+            (f for f in acquisitions if f.when),
+            key=lambda acquisition: acquisition.when.timestamp() if acquisition.when else 0,
+        )
+    )
+    return [next(dated) if acquisition.when else acquisition for acquisition in acquisitions]

@@ -1,1 +1,0 @@
-"""Measuring how far the dates lie from one another."""

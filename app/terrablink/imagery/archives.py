@@ -1,0 +1,89 @@
+"""The files in a folder or archive."""
+
+import tarfile
+import zipfile
+import zlib
+from functools import lru_cache
+from pathlib import Path, PurePosixPath
+
+from terrablink.errors import Error
+from terrablink.imagery.acquisitions import natural_key
+from terrablink.imagery.addresses import Address
+
+MAX_FILES = 100_000
+_MAX_METADATA_BYTES = 16 << 20
+_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError)
+
+
+def is_archive(path: str) -> bool:
+    return path.lower().endswith((".zip", ".tar", ".tar.gz", ".tgz"))
+
+
+def is_zarr(path: Path) -> bool:
+    """A Zarr store is a folder, and is read as one file."""
+    return any((path / marker).is_file() for marker in (".zgroup", ".zarray", ".zmetadata", "zarr.json"))
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX" or name.endswith(".blink")
+
+
+def files_in(path: Path) -> list[Address]:
+    """Every file below a folder or in an archive, with archives in folders opened too."""
+    found: list[Address] = []
+    waiting, seen = [path], set()
+    while waiting:
+        here = waiting.pop()
+        if here.is_dir() and not is_zarr(here):
+            if here.resolve() not in seen and not (here / "project.sqlite").exists():
+                seen.add(here.resolve())
+                waiting += sorted((p for p in here.iterdir() if not is_hidden(p.name)), key=natural_key, reverse=True)
+        elif is_archive(here.name):
+            members = sorted(
+                (m for m in _members(here) if not any(map(is_hidden, PurePosixPath(m).parts))), key=natural_key
+            )
+            found += [Address(str(here), member) for member in members]
+        else:
+            found.append(Address(str(here)))
+        if len(found) + len(waiting) > MAX_FILES:
+            raise Error(f"{path.name} holds more than {MAX_FILES:,} files. Give the folder of the imagery itself.")
+    return found
+
+
+def _members(path: Path) -> list[str]:
+    try:
+        if path.suffix.lower() == ".zip":
+            with zipfile.ZipFile(path) as zipped:
+                return [entry.filename for entry in zipped.infolist() if not entry.is_dir()]
+        return list(_tar_spans(path, path.stat().st_mtime_ns))
+    except _DAMAGE as error:
+        raise Error(f"{path.name} is truncated or is not an archive. Download it again.") from error
+
+
+@lru_cache(maxsize=16)
+def _tar_spans(path: Path, modified: int) -> dict[str, tuple[int, int]]:
+    with tarfile.open(path) as tar:
+        return {entry.name.removeprefix("./"): (entry.offset_data, entry.size) for entry in tar if entry.isfile()}
+
+
+def tar_span(address: Address) -> tuple[int, int]:
+    """A member's offset and size, in bytes of the uncompressed archive."""
+    try:
+        return _tar_spans(path := Path(address.file), path.stat().st_mtime_ns)[address.member]
+    except (*_DAMAGE, KeyError) as error:
+        raise Error(f"{address.name} is damaged or gone. Download it again.") from error
+
+
+def read_metadata(address: Address) -> bytes:
+    try:
+        if not address.member:
+            with Path(address.file).open("rb") as file:
+                return file.read(_MAX_METADATA_BYTES)
+        if address.file.lower().endswith(".zip"):
+            with zipfile.ZipFile(address.file) as zipped, zipped.open(address.member) as member:
+                return member.read(_MAX_METADATA_BYTES)
+        with tarfile.open(address.file) as tar:
+            inner = tar.extractfile(next(e for e in tar if e.name.removeprefix("./") == address.member))
+            return inner.read(_MAX_METADATA_BYTES) if inner else b""
+    except _DAMAGE as error:
+        raise Error(f"{address.name} is damaged. Download it again.") from error

@@ -1,0 +1,1 @@
+"""Measuring how far each date lies from a reference date."""

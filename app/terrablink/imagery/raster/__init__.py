@@ -1,0 +1,1 @@
+"""Pixels from files and servers, on the grid of a survey."""

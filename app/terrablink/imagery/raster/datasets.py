@@ -1,0 +1,201 @@
+"""Opening rasters: off the network, never shared between threads, and with errors that name the file."""
+
+import re
+import threading
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import rasterio
+from rasterio.env import get_gdal_config, set_gdal_config
+from rasterio.errors import NotGeoreferencedWarning
+from rasterio.io import DatasetReader
+from rasterio.session import DummySession
+
+from terrablink.cores import core_count
+from terrablink.errors import Error
+from terrablink.files import GDAL_ERRORS
+from terrablink.imagery.addresses import Address
+from terrablink.imagery.archives import tar_span
+from terrablink.imagery.raster import servers
+
+MAX_IDLE = 96  # well below the 256 open files that macOS allows
+_MAX_IDLE_BULKY = 4 + 4 * core_count()
+_BULKY_BLOCK_VALUES = 500_000
+WEB_DRIVERS = {"WMS", "WMTS", "WCS", "OGCAPI", "DAAS", "EEDAI", "PLMOSAIC", "NGW", "STACIT", "STACTA", "HTTP"}
+
+_SMALL_BLOCK_PX = 512
+_SMALL_BLOCKS_BYTES, _LARGE_BLOCKS_BYTES = 16 << 20, 192 << 20
+_met_large_blocks = threading.Event()
+"""Small blocks are decoded once, into a chunk. Strips and larger blocks serve many chunks, so GDAL must keep them.
+It has one cache for the whole process."""
+
+_OPTIONS = {
+    "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE",  # or a truncated JPEG reads as grey
+    "GDAL_NETCDF_IGNORE_XY_AXIS_NAME_CHECKS": "YES",  # xarray's plain x and y
+    "CPL_VSIL_GZIP_WRITE_PROPERTIES": "NO",  # nothing is written beside the imagery
+}
+
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
+
+
+def _uri(address: Address, path: str) -> str:
+    uri = path
+    if len(address.member.encode()) >= 98 and not address.file.lower().endswith(".zip"):
+        # GDAL does not know the long names of a POSIX tar, so it is told where the bytes lie.
+        offset, size = tar_span(address)
+        uri = f"/vsisubfile/{offset}_{size},{'' if uri.lower().endswith('.tar') else '/vsigzip/'}{uri}"
+    elif address.member:
+        kind = "zip" if address.file.lower().endswith(".zip") else "tar"
+        uri = f"/vsi{kind}/{{{uri}}}/{address.member}"
+    if address.variable and not re.fullmatch(r'\w+:"\{file\}":[^:"]*', address.variable):
+        raise Error(f"The project names a part of {address.name} that cannot be one. Detect again.")
+    return address.variable.replace("{file}", uri) if address.variable else uri
+
+
+def _options(network: dict[str, str]) -> dict[str, Any]:
+    cache_bytes = _LARGE_BLOCKS_BYTES if _met_large_blocks.is_set() else _SMALL_BLOCKS_BYTES
+    return {"GDAL_CACHEMAX": cache_bytes, **_OPTIONS, **network}
+
+
+def _environment(options: dict[str, Any]) -> rasterio.Env:
+    if get_gdal_config("GDAL_CACHEMAX") == _SMALL_BLOCKS_BYTES:  # or it would be put back after every read
+        set_gdal_config("GDAL_CACHEMAX", options["GDAL_CACHEMAX"])
+    # Any other session would have boto3 seek credentials, which it does at a metadata address too.
+    return rasterio.Env(DummySession(), **options)
+
+
+def _options_for(address: Address, path: str) -> dict[str, Any]:
+    return _options(servers.options(path) if address.remote else servers.OFFLINE)
+
+
+_held: ContextVar[dict[str, Any] | None] = ContextVar("held", default=None)
+
+
+@contextmanager
+def one_environment() -> Iterator[None]:
+    """The local files that this thread reads meanwhile share GDAL's environment, which is slow to set up."""
+    token = _held.set(options := _options(servers.OFFLINE))
+    try:
+        with _environment(options):
+            yield
+    finally:
+        _held.reset(token)
+
+
+class _Opened(NamedTuple):
+    address: Address
+    path: str
+    """GDAL's, with any token."""
+    dataset: DatasetReader
+    bulky: bool
+    """Whether it holds megabytes while it is idle: a block of all its bands, packed and unpacked."""
+
+
+def _open_as(address: Address, path: str) -> _Opened:
+    with _environment(_options_for(address, path)) as environment:
+        drivers = [name for name in environment.drivers() if name not in WEB_DRIVERS]
+        dataset = DatasetReader(_uri(address, path), driver=drivers, sharing=False)
+        if dataset.driver == "VRT" and any("://" in f or "/vsis3" in f for f in dataset.files[1:]):
+            dataset.close()
+            raise Error(f"{address.name} points to a server. To use that server, give its address itself.")
+        if dataset.driver == "VRT" or any(max(shape) > _SMALL_BLOCK_PX for shape in dataset.block_shapes):
+            _met_large_blocks.set()
+    block_values = sum(rows * cols for rows, cols in dataset.block_shapes)
+    bulky = dataset.count > 1 and block_values >= _BULKY_BLOCK_VALUES and not address.remote
+    return _Opened(address, path, dataset, bulky)
+
+
+def _open_local(address: Address) -> _Opened:
+    if not Path(address.file).exists():
+        raise Error(f"{address.file} does not exist. Check the path.")
+    try:
+        return _open_as(address, address.file)
+    except GDAL_ERRORS as error:
+        raise Error(
+            f"{address.name} is not an image that can be read, or is damaged. If it was downloaded, fetch it again."
+        ) from error
+
+
+def _open_remote(address: Address) -> _Opened:
+    """GDAL's own errors quote the token, so none is kept as a cause."""
+    failures = []
+    for path in servers.gdal_paths(address):
+        servers.forget_status()
+        try:
+            return _open_as(address, path)
+        except GDAL_ERRORS as error:
+            failures.append(servers.failure(address, error))
+            if servers.is_passing(servers.status_of(error)):
+                break
+    raise failures[0]
+
+
+def _failed_read(opened: _Opened, error: BaseException) -> Error:
+    if not opened.address.remote:
+        return Error(
+            f"{opened.address.name} is truncated or damaged, or a file that it needs is missing: "
+            "its pixels cannot be read. Fetch or copy it again."
+        )
+    if servers.status_of(error) is None:
+        try:  # GDAL names a refusal only when it opens a file
+            _open_as(opened.address, opened.path).dataset.close()
+        except GDAL_ERRORS as refusal:
+            return servers.failure(opened.address, refusal)
+    return servers.failure(opened.address, error)
+
+
+def require_bands(dataset: DatasetReader, address: Address, indexes: Iterable[int | None]) -> None:
+    """A file may have been replaced since it was understood."""
+    if (needed := max(index or 0 for index in indexes)) > dataset.count:
+        raise Error(
+            f"{address.name} has been replaced by a file of {dataset.count} band{'s' * (dataset.count != 1)}, and "
+            f"band {needed} is needed. Put the earlier file back, or detect again from all the images."
+        )
+
+
+class Datasets:
+    """Lends each open dataset to one thread at a time."""
+
+    def __init__(self) -> None:
+        self._idle: list[_Opened] = []
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def open(self, address: Address) -> Iterator[DatasetReader]:
+        opened = self._borrow(address)
+        servers.forget_status()
+        options = _options_for(address, opened.path)
+        try:
+            with nullcontext() if options == _held.get() else _environment(options):
+                yield opened.dataset
+        except GDAL_ERRORS as error:
+            opened.dataset.close()  # the next try starts afresh, perhaps with another token
+            raise _failed_read(opened, error) from None if address.remote else error
+        finally:
+            if not opened.dataset.closed:
+                self._take_back(opened)
+
+    def _borrow(self, address: Address) -> _Opened:
+        with self._lock:
+            for at, opened in enumerate(self._idle):
+                if opened.address == address:
+                    return self._idle.pop(at)
+        return _open_remote(address) if address.remote else _open_local(address)
+
+    def _take_back(self, opened: _Opened) -> None:
+        with self._lock:
+            self._idle.append(opened)
+            bulky = [at for at, idle in enumerate(self._idle) if idle.bulky]
+            if len(bulky) > _MAX_IDLE_BULKY:
+                self._idle.pop(bulky[0]).dataset.close()
+            if len(self._idle) > MAX_IDLE:
+                self._idle.pop(0).dataset.close()
+
+    def close(self) -> None:
+        with self._lock:
+            while self._idle:
+                self._idle.pop().dataset.close()

@@ -1,0 +1,177 @@
+"""Coarse views of large acquisitions, for files that bring no overviews of their own."""
+
+import hashlib
+import sqlite3
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from terrablink import kernels
+from terrablink.arrays import Array
+from terrablink.errors import Cancelled
+from terrablink.imagery.acquisitions import Acquisition
+from terrablink.imagery.grid import Box, Grid
+from terrablink.imagery.masks import CLEAR
+from terrablink.imagery.pixels import Pixels, block_mean
+from terrablink.imagery.raster.stack import Stack, chunk_size
+
+LEVEL = 3
+FACTOR = 2**LEVEL
+BLOCK = 64  # overview pixels a side
+WORTHWHILE_PX = 1024  # a grid with no longer side is quicker to read whole
+_FEW_MASKED = 0.05  # of the squares: so few are quicker to cut out
+_STATE = -1  # stored like a band
+_encode = msgspec.json.encode
+
+
+def coarse(pixels: Pixels) -> Pixels:
+    """At an eighth of the resolution. Where a square is all clear, two rows in eight are enough to look at."""
+    shape = np.array(pixels.state.shape)
+    rows, cols = (shape // FACTOR).tolist()
+    result = Pixels.unfilled(len(pixels.values), tuple(-(-shape // FACTOR)))
+    if rows and cols:
+        _fill_whole_squares(pixels.part(*np.s_[: rows * FACTOR, : cols * FACTOR]), result.part(*np.s_[:rows, :cols]))
+    for top, left in ((rows, 0), (0, cols)):
+        if (ragged := result.part(*np.s_[top:, left:])).state.size:
+            ragged.values[:], ragged.state[:] = pixels.part(*np.s_[top * FACTOR :, left * FACTOR :]).shrunk(FACTOR)
+    return result
+
+
+def _fill_whole_squares(pixels: Pixels, out: Pixels) -> None:
+    for plane, result in zip(pixels.values, out.values, strict=True):
+        np.matmul(block_mean(plane[2::4], 2).reshape(*result.shape, 4), np.full(4, 0.25, np.float32), out=result)
+    out.state[:] = CLEAR
+    if pixels.all_clear:
+        return
+    # Each row of a square is eight bytes of state, so it can be read as one number.
+    states = np.ascontiguousarray(pixels.state).view(np.uint64).reshape(len(out.state), FACTOR, -1)
+    rows, cols = np.nonzero(np.bitwise_or.reduce(states, axis=1))
+    if len(rows) > _FEW_MASKED * out.state.size:
+        exact = pixels.shrunk(FACTOR)
+        out.values[:, rows, cols], out.state[rows, cols] = exact.values[:, rows, cols], exact.state[rows, cols]
+    else:
+        corners = FACTOR * rows, FACTOR * cols
+        exact = Pixels(_tall(pixels.values, *corners), _tall(pixels.state[None], *corners)[0]).shrunk(FACTOR)
+        out.values[:, rows, cols], out.state[rows, cols] = exact.values[..., 0], exact.state[:, 0]
+
+
+def _tall(values: Array, tops: Array, lefts: Array) -> Array:
+    """Some squares of each plane, one above another."""
+    squares = np.empty((len(values), len(tops), FACTOR, FACTOR), values.dtype)
+    kernels.squares(values, tops, lefts, squares)
+    return squares.reshape(len(values), -1, FACTOR)
+
+
+class Overviews:
+    """Pixels at an eighth of the grid's resolution. Detection leaves them; the rest are made on demand.
+
+    They are read in blocks, and stored in parts of blocks, since the tiles of hyperspectral imagery are smaller.
+
+    It is only a cache, so a file that cannot be read or written is passed over.
+    """
+
+    def __init__(self, grid: Grid, file: Path | None, use_quality: bool = True) -> None:
+        self._grid, self._use_quality = grid, use_quality
+        self._lock = threading.Lock()
+        self._keys: dict[Acquisition, str] = {}
+        self._closed = False
+        try:
+            if file:
+                file.parent.mkdir(parents=True, exist_ok=True)
+            self._db = self._connect(file or "")
+        except (OSError, sqlite3.Error):
+            self._db = self._connect("")
+
+    @staticmethod
+    def _connect(file: Path | str) -> sqlite3.Connection:
+        db = sqlite3.connect(file, check_same_thread=False)
+        db.execute("PRAGMA synchronous = OFF")
+        db.execute("PRAGMA page_size = 16384")  # a block's band would leave half of a larger page empty
+        db.execute("DROP TABLE IF EXISTS blocks")  # of version 0.1
+        db.execute(
+            "CREATE TABLE IF NOT EXISTS parts (frame, block, band, box, data, PRIMARY KEY (frame, block, band, box))"
+        )
+        return db
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._db.close()
+
+    def _key(self, acquisition: Acquisition) -> str:
+        if acquisition not in self._keys:
+            stamps = acquisition.file_stamps()
+            content = msgspec.json.encode(
+                [acquisition.granules, acquisition.shift, self._grid, self._use_quality, stamps, BLOCK]
+            )
+            self._keys[acquisition] = hashlib.sha256(content).hexdigest()[:16]
+        return self._keys[acquisition]
+
+    def put(self, acquisition: Acquisition, bands: Sequence[int], box: Box, pixels: Pixels) -> None:
+        """`box` counts overview pixels."""
+        rows = []
+        for block in box.cells(BLOCK):
+            part = block.within(box)
+            values, state = pixels.part(*part.slices_in(box))
+            planes = [*zip(bands, values.astype(np.float32), strict=True), (_STATE, state)]
+            rows += [
+                (self._key(acquisition), _encode(block), band, _encode(part), plane.tobytes()) for band, plane in planes
+            ]
+        with self._lock, suppress(sqlite3.Error), self._db:
+            self._db.executemany("INSERT OR REPLACE INTO parts VALUES (?, ?, ?, ?, ?)", rows)
+
+    def _stored(self, acquisition: Acquisition, bands: Sequence[int], block: Box, wanted: Box) -> Pixels | None:
+        """A block, if the part of it that is `wanted` is there in every band."""
+        pixels = Pixels.nothing(len(bands), block.shape)
+        for band, plane in [*zip(bands, pixels.values, strict=True), (_STATE, pixels.state)]:
+            filled = np.zeros(block.shape, bool)
+            for part, data in self._parts(acquisition, block, band):
+                plane[part.slices_in(block)] = np.frombuffer(data, plane.dtype).reshape(part.shape)
+                filled[part.slices_in(block)] = True
+            if not filled[wanted.slices_in(block)].all():
+                return None
+        return pixels
+
+    def _parts(self, acquisition: Acquisition, block: Box, band: int) -> list[tuple[Box, bytes]]:
+        query = "SELECT box, data FROM parts WHERE frame = ? AND block = ? AND band = ?"
+        with self._lock, suppress(sqlite3.Error):
+            if self._closed:
+                raise Cancelled
+            found = self._db.execute(query, (self._key(acquisition), _encode(block), band))
+            return [(msgspec.json.decode(box, type=Box), data) for box, data in found]
+        return []
+
+    def _block(self, stack: Stack, acquisition: Acquisition, bands: Sequence[int], block: Box, wanted: Box) -> Pixels:
+        """Only the part that is `wanted` is sure to be filled."""
+        if stored := self._stored(acquisition, bands, block, wanted):
+            return stored
+        pixels = Pixels.nothing(len(bands), block.shape)
+        for part in wanted.cells(chunk_size(len(bands)) // FACTOR):
+            found = coarse(stack.read(acquisition, part.scaled(FACTOR), bands))
+            self.put(acquisition, bands, part, found)
+            pixels.paste(found, part, block)
+        return pixels
+
+    def read(self, stack: Stack, acquisition: Acquisition, box: Box, bands: Sequence[int], level: int) -> Pixels:
+        """A box of the grid made `2 ** level` times coarser, by the cheapest way."""
+        if level <= 0 or stack.has_overviews(acquisition):
+            return stack.read(acquisition, box, bands, level)
+        whole = self._grid.coarser(2**level).box
+        result, inside = Pixels.nothing(len(bands), box.shape), box.within(whole)
+        if inside.empty:
+            return result
+        if level < LEVEL or max(self._grid.box.shape) <= WORTHWHILE_PX:
+            found = stack.read(acquisition, inside.scaled(2**level), bands).shrunk(2**level)
+            result.paste(found, inside, box)
+            return result
+        factor = 2 ** (level - LEVEL)
+        wanted = inside.scaled(factor).within(self._grid.coarser(FACTOR).box)
+        for block in wanted.cells(BLOCK):
+            found = self._block(stack, acquisition, bands, block, wanted.within(block)).shrunk(factor)
+            top, left = block.top // factor, block.left // factor
+            result.paste(found, Box(top, left, top + len(found.state), left + len(found.state)), box)
+        return result

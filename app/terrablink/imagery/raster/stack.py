@@ -1,0 +1,178 @@
+"""The pixels of a survey's acquisitions: on its grid, masked, scaled and registered."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import partial
+from typing import Any
+
+import numpy as np
+from rasterio.io import DatasetReader
+
+from terrablink.arrays import Array
+from terrablink.cache import Cache
+from terrablink.imagery import masks
+from terrablink.imagery.acquisitions import Acquisition, Granule, Survey
+from terrablink.imagery.addresses import Address
+from terrablink.imagery.grid import Box, Grid
+from terrablink.imagery.pixels import Pixels, clear_state
+from terrablink.imagery.raster.datasets import Datasets, one_environment, require_bands
+from terrablink.imagery.raster.georeference import PlacementHints, whole_pixel_offset
+from terrablink.imagery.raster.resampling import read_shifted
+from terrablink.imagery.raster.warp import Layers, SourceReader, band_reader, code_reader, read_aligned, read_warped
+from terrablink.kernels.plain_resampling import CHUNK_TYPES
+
+CACHE_BYTES = 440 << 20
+
+
+def chunk_size(bands: int) -> int:
+    return 512 if bands <= 16 else 128
+
+
+class Stack:
+    """Reads any box of any acquisition, from any thread.
+
+    Files are decoded in fixed chunks, so overlapping boxes decode nothing twice and a pixel's
+    value never depends on the box that it was asked in.
+    """
+
+    def __init__(self, grid: Grid, *, use_quality: bool = True, cache_bytes: int = CACHE_BYTES) -> None:
+        self.grid = grid
+        self.use_quality = use_quality
+        self.cache: Cache[Pixels] = Cache(cache_bytes)
+        self._datasets = Datasets()
+        self._offsets: dict[tuple[Address, Grid], tuple[int, int] | None] = {}
+
+    def __enter__(self) -> "Stack":
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._datasets.close()
+        self.cache.clear()
+
+    def read(
+        self, acquisition: Acquisition, box: Box, bands: Sequence[int], level: int = 0, out: Pixels | None = None
+    ) -> Pixels:
+        """Float32 pixels of a box of the grid made `2 ** level` times coarser, in `out` if that is given."""
+        grid = self.grid.coarser(2.0**level) if level else self.grid
+        pixels = out or Pixels.unfilled(len(bands), box.shape)
+        stored = [acquisition.granules[0].bands[position] for position in bands]
+        scales = np.array([[band.scale for band in stored], [band.offset for band in stored]], np.float32)
+        chunks_in = partial(self._chunks, acquisition, grid, tuple(bands))
+        read_shifted(chunks_in, box, pixels, scales=scales, shift=acquisition.shift, grid=grid, zoom=2.0**-level)
+        return pixels
+
+    def forget(self, bottom: int, right: int) -> None:
+        """Drop every acquisition's decoded chunks that lie wholly above and to the left of a corner."""
+        self.cache.discard(lambda key: key[1].bottom <= bottom and key[1].right <= right)
+
+    def has_overviews(self, acquisition: Acquisition) -> bool:
+        band = acquisition.granules[0].bands[0]
+        with self._datasets.open(band.address) as dataset:
+            require_bands(dataset, band.address, [band.index])
+            return bool(dataset.overviews(band.index))
+
+    def heights(self, survey: Survey, grid: Grid) -> Array:
+        """The DEM on all of `grid`, NaN where it has no value."""
+        return self._heights(survey.dem_tiles, grid)
+
+    def _heights(self, tiles: Sequence[Granule], grid: Grid) -> Array:
+        heights = np.full(grid.box.shape, np.nan, np.float32)
+        for tile in reversed(tiles):  # so that the first lies on top
+            band = tile.bands[0]
+            with self._datasets.open(band.address) as dataset:
+                read = band_reader(dataset, [band], None, zero_is_fill=False)
+                layers = self._layers(dataset, band.address, read, grid, grid.box, tile)
+            if layers:
+                known = True if layers.missing is None else ~layers.missing
+                np.copyto(heights, layers.values[0] * band.scale + band.offset, where=known, casting="unsafe")
+        return heights
+
+    def _chunks(self, acquisition: Acquisition, grid: Grid, bands: tuple[int, ...], box: Box) -> dict[Box, Pixels]:
+        source, chunks = (acquisition.granules[0].bands[bands[0]], len(acquisition.granules), grid, bands), {}
+        inside = box.within(grid.box)
+        cells = [] if inside.empty else [cell.within(grid.box) for cell in inside.cells(chunk_size(len(bands)))]
+        undecoded = sum((source, cell) not in self.cache for cell in cells)
+        with one_environment() if undecoded > 1 else nullcontext():
+            while cells:
+                # Chunks that another thread is decoding come last, so that neither waits.
+                cell = next((c for c in cells if not self.cache.busy((source, c))), cells[0])
+                cells.remove(cell)
+                chunks[cell] = self.cache.get((source, cell), partial(self._chunk, acquisition, grid, bands, cell))
+        return chunks
+
+    def _chunk(self, acquisition: Acquisition, grid: Grid, bands: tuple[int, ...], box: Box) -> Pixels:
+        """The mosaic, in the stored units of the first granule."""
+        mosaic = None
+        for granule in acquisition.granules:
+            if (pixels := self._granule(granule, grid, bands, box)) is None:
+                continue
+            if granule is not acquisition.granules[0]:
+                pairs = [(granule.bands[i], acquisition.granules[0].bands[i]) for i in bands]
+                gain = np.array([[[own.scale / first.scale]] for own, first in pairs], np.float32)
+                bias = np.array([[[(own.offset - first.offset) / first.scale]] for own, first in pairs], np.float32)
+                pixels = Pixels((pixels.values * gain + bias) * (pixels.state != masks.NODATA), pixels.state)
+            if mosaic is not None:
+                better = pixels.state < mosaic.state
+                pixels = Pixels(*(np.where(better, new, old) for new, old in zip(pixels, mosaic, strict=True)))
+            mosaic = pixels
+            if granule is acquisition.granules[-1] or mosaic.all_clear:
+                break
+        if mosaic is None:
+            return Pixels(np.zeros((len(bands), *box.shape), np.uint8), np.full(box.shape, masks.NODATA, np.uint8))
+        dtype = mosaic.values.dtype if mosaic.values.dtype in CHUNK_TYPES else np.float32
+        return Pixels(np.ascontiguousarray(mosaic.values, dtype), mosaic.state)
+
+    def _granule(self, granule: Granule, grid: Grid, bands: tuple[int, ...], box: Box) -> Pixels | None:
+        files: dict[Address, list[int]] = {}
+        for slot, position in enumerate(bands):
+            files.setdefault(granule.bands[position].address, []).append(slot)
+        state = clear = clear_state(box.shape)
+        planes: dict[int, Array] = {}
+        for address, slots in files.items():
+            with self._datasets.open(address) as dataset:
+                wanted = [granule.bands[bands[slot]] for slot in slots]
+                require_bands(dataset, address, [granule.alpha_index, *(band.index for band in wanted)])
+                read = band_reader(dataset, wanted, granule.alpha_index)
+                layers = self._layers(dataset, address, read, grid, box, granule)
+            if layers is None:
+                return None
+            planes.update(zip(slots, layers.values, strict=True))
+            if layers.missing is not None:
+                state = np.maximum(state, layers.missing * np.uint8(masks.NODATA))
+        assert layers is not None
+        values = layers.values if len(files) == 1 else np.stack([planes[slot] for slot in sorted(planes)])
+        for quality in granule.masks if self.use_quality else ():
+            radius = masks.growth_px(grid.pixel_size)
+            with self._datasets.open(quality.address) as dataset:
+                require_bands(dataset, quality.address, [quality.index])
+                read = code_reader(dataset, quality.index, quality.kind)
+                codes = self._layers(dataset, quality.address, read, grid, box.grown(radius), granule, smooth=False)
+            if codes:
+                known = codes.values[0] if codes.missing is None else codes.values[0] * ~codes.missing
+                state = np.maximum(state, masks.grow_clouds(known, radius)[radius:-radius, radius:-radius])
+        if state is not clear:
+            values[:, state == masks.NODATA] = 0
+        return Pixels(values, state)
+
+    def _layers(
+        self,
+        dataset: DatasetReader,
+        address: Address,
+        read: SourceReader,
+        grid: Grid,
+        box: Box,
+        granule: Granule,
+        smooth: bool = True,
+    ) -> Layers | None:
+        if (address, grid) not in self._offsets:
+            self._offsets[address, grid] = whole_pixel_offset(dataset, grid, granule.grid.crs)
+        if (offset := self._offsets[address, grid]) is None:
+            setting = PlacementHints(
+                granule.grid.crs, partial(self._heights, granule.terrain) if granule.terrain else None
+            )
+            return read_warped(dataset, read, grid, box, setting, smooth=smooth)
+        col, row = offset
+        return read_aligned(dataset, read, Box(box.top + row, box.left + col, box.bottom + row, box.right + col))

@@ -1,1 +1,0 @@
-"""Files to pixels: opening, decoding, warping and caching."""

@@ -1,1 +1,0 @@
-"""Sorting files into dates, masks, heights and what is left out, by rules that hold for any provider."""

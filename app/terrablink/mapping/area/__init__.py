@@ -1,0 +1,1 @@
+"""A map's areas: counted, and estimated from a checked sample."""

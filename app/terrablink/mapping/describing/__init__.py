@@ -1,1 +1,0 @@
-"""What the imagery says of each pixel, whatever is taught."""

@@ -1,0 +1,1 @@
+"""The episodes of each cell, and the features by which they are classified."""

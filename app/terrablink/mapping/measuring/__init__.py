@@ -1,1 +1,0 @@
-"""How much a map holds, where, and how surely."""

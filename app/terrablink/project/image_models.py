@@ -1,0 +1,123 @@
+"""Which image model a detection runs, what it would cost, and whether this user has allowed its download."""
+
+import math
+from pathlib import Path
+from typing import NamedTuple
+
+import shapely
+from msgspec.structs import replace
+
+from terrablink.catalogue import size_text
+from terrablink.change.embedder import EmbeddingJob
+from terrablink.change.settings import Settings
+from terrablink.cores import core_count
+from terrablink.embeddings import model, model_names
+from terrablink.embeddings.embedding_store import EmbeddingRecord
+from terrablink.embeddings.model import ModelPin
+from terrablink.errors import Error
+from terrablink.imagery.acquisitions import Survey
+from terrablink.imagery.addresses import Address
+from terrablink.imagery.inputs import Input
+from terrablink.progress import Progress
+from terrablink.project import home
+from terrablink.project.storage import folder
+
+
+def named(model: Input | None) -> str:
+    """The full name of a model that this user gave, which is their leave to fetch it."""
+    if name := model_names.full_name(model):
+        home.allow_model(name)
+    return name
+
+
+def accept(name: str) -> None:
+    """The user was shown a model's name and its download, and agreed. Only the hub's names need that."""
+    if model_names.on_hub(name):
+        home.allow_model(name)
+
+
+def renamed(settings: Settings, model: Input | None) -> Settings:
+    """For adding dates, with the name by which the project's model goes on this machine."""
+    if model and not settings.model:
+        raise Error("This project has no image model, and its dates must all be described alike. Detect again with it.")
+    return replace(settings, model=named(model)) if model else settings
+
+
+def vision_for(
+    settings: Settings, project: Path, known: EmbeddingRecord | None, progress: Progress, *, same_weights: bool = False
+) -> EmbeddingJob | None:
+    """With `same_weights`, it must be the model that made the `known` embeddings, under any name."""
+    if not (name := settings.model):
+        return None
+    allowed = home.allows_model(name)
+    if Address(name).networked and not allowed:
+        raise Error(f"This project's image model lies at {name}, which you did not give. Give it with --model.")
+    model = model_names.find(name, known.pin if known else None, may_fetch=allowed, progress=progress)
+    if same_weights and known:
+        model_names.require_same(model, known.pin)
+    return EmbeddingJob(model, allowed, project / folder.EMBEDDINGS, known)
+
+
+_COARSEST_PIXEL_M = 2.5  # such models are trained on photographs, in which an object spans many pixels
+_COLOURS = {"red", "green", "blue"}
+_CORE_S_PER_MEGAPIXEL = 8.0  # of the suggested model, as docs/results.md has it. Others go by their size
+_STARTING_S = 10
+_MINUTE_S, _HOUR_S = 60, 3600
+
+
+class Offer(NamedTuple):
+    model: str
+    cost: str
+    """What would be downloaded, and how long it would take."""
+    obstacle: str = ""
+    """Why it cannot be run here, and the way out."""
+    unasked_download: bool = False
+    """Whether it would fetch a model that someone else chose."""
+
+    @property
+    def text(self) -> str:
+        return self.obstacle or self.cost
+
+
+def suits(survey: Survey, pixel_size_m: float | None = None) -> bool:
+    """Whether the imagery is fine. Colour pictures of unknown scale usually are."""
+    if len(survey.acquisitions) < 2:
+        return False
+    if size_m := survey.grid.pixel_size if survey.grid.geod else pixel_size_m:
+        return size_m <= _COARSEST_PIXEL_M
+    return all(set(acquisition.band_names) == _COLOURS for acquisition in survey.acquisitions)
+
+
+def offer(survey: Survey, name: str = "", pin: ModelPin | None = None) -> Offer:
+    """Of a project's own model, or else of the suggested one."""
+    name = name or model.SUGGESTED
+    size_bytes = pin.size_bytes if pin and pin.name == name else model.SUGGESTED_BYTES
+    download = model_names.needs_download(name, pin)
+    fetching = f"Downloads {name} ({size_text(size_bytes)}) from Hugging Face" if download else f"Runs {name}"
+    duration = _duration_text(_seconds(survey, size_bytes))
+    cost = f"{fetching}{', once' if download else ', with no download'}. It adds {duration}, or less with a GPU."
+    unasked = download and name != model.SUGGESTED and not home.allows_model(name)
+    return Offer(name, cost, _obstacle(survey), unasked)
+
+
+def _obstacle(survey: Survey) -> str:
+    try:
+        model.require_extra()
+        model.check_load(survey)
+    except Error as error:
+        return str(error)
+    return ""
+
+
+def _seconds(survey: Survey, size_bytes: int) -> float:
+    area_px = shapely.from_wkt(survey.area_wkt).area if survey.area_wkt else survey.grid.width * survey.grid.height
+    megapixels = area_px * len(survey.acquisitions) / 1e6
+    return _STARTING_S + megapixels * _CORE_S_PER_MEGAPIXEL * size_bytes / model.SUGGESTED_BYTES / core_count()
+
+
+def _duration_text(seconds: float) -> str:
+    if seconds < _MINUTE_S:
+        return "under a minute"
+    if seconds < 2 * _HOUR_S:
+        return f"about {max(math.ceil(seconds / _MINUTE_S), 2)} minutes"
+    return f"about {round(seconds / _HOUR_S):,} hours"

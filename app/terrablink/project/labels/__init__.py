@@ -1,1 +1,0 @@
-"""What analysts did: the log, the groups, and work that comes from elsewhere."""

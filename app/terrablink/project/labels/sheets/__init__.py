@@ -1,1 +1,0 @@
-"""Sheets: exports that were edited elsewhere, and come back with labels."""

@@ -1,0 +1,118 @@
+"""Groups, as the log has them."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from terrablink.errors import Error
+from terrablink.mapping.training_samples import MAX_GROUPS
+from terrablink.project.log.event_log import Log
+from terrablink.project.storage.events import Edit
+
+INTERESTS = {"important": 1, "neutral": 0, "ignore": -1}
+MAX_NAME_LETTERS = 200
+TOO_MANY_GROUPS = f"The limit is {MAX_GROUPS} groups that are not ignored. Merge, delete or ignore some."
+_BRIGHT = ("#ffb020", "#ff5fa2", "#35d0ff", "#7be35b", "#c792ff", "#ff7a45", "#fff04d", "#2ee6b8")
+_QUIET = ("#8d99ab", "#a39585", "#7f9f97", "#9b8fae", "#a8a27c")
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    colour: str
+    interest: str
+    key: str
+    """What the log calls it. It comes from the first name, so colleagues' groups of one name are one."""
+
+
+def clean_name(name: str) -> str:
+    cleaned = unicodedata.normalize("NFC", " ".join(str(name).split()))
+    if not 0 < len(cleaned) <= MAX_NAME_LETTERS:
+        raise Error(f"A group needs a name of 1 to {MAX_NAME_LETTERS} characters.")
+    return cleaned
+
+
+def checked_interest(interest: str) -> str:
+    if interest not in INTERESTS:
+        raise Error(f"There is no interest {interest!r}. Choose from: {', '.join(INTERESTS)}.")
+    return interest
+
+
+def checked_colour(colour: str) -> str:
+    if not re.fullmatch(r"#[0-9a-fA-F]{6}", colour):
+        raise Error(f"{colour!r} is not a colour. Write it as #rrggbb.")
+    return colour.lower()
+
+
+class Groups:
+    """The groups in the order of their making."""
+
+    def __init__(self, log: Log, used: Sequence[str]) -> None:
+        """`used` are the keys that labels and lessons name."""
+        self._log = log
+        self._by_key: dict[str, Group] = {}
+        by_name: dict[str, Group] = {}
+        for key in dict.fromkeys([*log.registers["name"], *used]):
+            root = self._root(key)
+            # A deleted group comes back if a colleague has labelled into it meanwhile.
+            if key in used or not log.value("deleted", root):
+                group = self._group(root)
+                self._by_key[key] = by_name.setdefault(group.name.casefold(), group)
+        self._by_name = by_name
+        self.all = list(by_name.values())
+
+    def _root(self, key: str) -> str:
+        path = [key]
+        while (into := self._log.value("merged", path[-1])) is not None:
+            if into in path:  # two analysts merged two groups into each other
+                return min(path[path.index(str(into)) :])
+            path.append(str(into))
+        return path[-1]
+
+    def _group(self, key: str) -> Group:
+        name, colour, interest = (self._log.value(field, key) for field in ("name", "colour", "interest"))
+        # While analysts disagree the higher interest holds, so that no finding drops out unseen.
+        interests = [str(e.value) for e in self._log.entries("interest", key) if e.value in INTERESTS]
+        interest = max(interests, key=INTERESTS.__getitem__, default="neutral")
+        valid = re.fullmatch(r"#[0-9a-f]{6}", str(colour))
+        return Group(str(name or key), str(colour) if valid else _BRIGHT[0], interest, key)
+
+    def with_key(self, key: str) -> Group:
+        return self._by_key.get(key) or self._group(self._root(key))
+
+    def of_cue(self, cue_id: str) -> Group | None:
+        key = self._log.value("label", cue_id)
+        return self.with_key(str(key)) if key else None
+
+    def find(self, name: str) -> Group | None:
+        return self._by_name.get(clean_name(name).casefold())
+
+    def named(self, name: str) -> Group:
+        if (group := self.find(name)) is None:
+            raise Error(f"There is no group {name!r}. The groups are: {', '.join(g.name for g in self.all) or 'none'}.")
+        return group
+
+    def require_room(self, group: Group | None, interest: str) -> None:
+        """For a group, or a new one, to have this interest. Each that is not ignored has a map."""
+        gets_a_map = interest != "ignore" and (group is None or group.interest == "ignore")
+        if gets_a_map and sum(one.interest != "ignore" for one in self.all) >= MAX_GROUPS:
+            raise Error(TOO_MANY_GROUPS)
+
+    def ensure(self, name: str, interest: str | None, colour: str | None = None) -> tuple[str, list[Edit]]:
+        """The key of the group of this name, and the edits that make it or change its interest."""
+        log, name = self._log, clean_name(name)
+        if group := self.find(name):
+            changed = interest is not None and checked_interest(interest) != group.interest
+            self.require_room(group, interest or group.interest)
+            return group.key, [log.edit("interest", group.key, interest)] if changed else []
+        interest, key = checked_interest(interest or "neutral"), name.casefold()
+        self.require_room(None, interest)
+        while key in log.registers["name"] or key in self._by_key:
+            key += "\n"  # no name holds one, so this cannot be another group's key
+        palette = _QUIET if interest == "ignore" else _BRIGHT
+        colour = checked_colour(colour or min(palette, key=[group.colour for group in self.all].count))
+        edits = [log.edit("name", key, name), log.edit("colour", key, colour), log.edit("interest", key, interest)]
+        self._by_name[name.casefold()] = self._by_key[key] = made = Group(name, colour, interest, key)
+        self.all.append(made)
+        return key, edits

@@ -1,0 +1,113 @@
+"""Who did what and when, and how the search is paying."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import numpy as np
+
+from terrablink.project.log.groups import Groups
+from terrablink.project.log.journal import Journal
+from terrablink.project.storage.events import CONFIRM, UPDATE, Event
+
+BREAK = timedelta(minutes=30)
+"""A pause this long ends a sitting."""
+
+_MAP_STEPS = {
+    "teach": "Taught a spot as",
+    "stroke": "Taught a stroke as",
+    "force": "Forced an area into",
+    "sample": "Drew a sample of",
+}
+
+
+@dataclass(frozen=True)
+class Sitting:
+    analyst: str
+    events: list[Event]
+    undone: set[str]
+    """The ids of those that were taken back."""
+    looks: int
+    findings: int
+
+    @property
+    def start(self) -> datetime:
+        return self.events[0].time
+
+    @property
+    def duration(self) -> timedelta:
+        return self.events[-1].time - self.start
+
+
+def sittings(journal: Journal, labelled: set[str], findings: set[str]) -> list[Sitting]:
+    """Oldest first. A look counts if its cue was labelled or set aside, and that was not undone."""
+    result = []
+    for events in _runs(journal.log.events):
+        undone = {event.id for event in events} & journal.log.undone
+        edits = [edit for event in events if event.id not in undone for edit in event.edits if edit.value]
+        own = {edit.key for edit in edits if edit.field == "label"} & labelled
+        looks = own | {edit.key for edit in edits if edit.field == "later"}
+        result.append(Sitting(events[0].analyst, events, undone, len(looks), len(own & findings)))
+    return result
+
+
+def _runs(events: list[Event]) -> list[list[Event]]:
+    runs: list[list[Event]] = []
+    latest: dict[str, list[Event]] = {}
+    for event in events:
+        if event.analyst not in latest or event.time - latest[event.analyst][-1].time > BREAK:
+            latest[event.analyst] = []
+            runs.append(latest[event.analyst])
+        latest[event.analyst].append(event)
+    return runs
+
+
+def describe(groups: Groups, event: Event) -> str:
+    """An event in a few words."""
+    if event.target:
+        return "Undid an action" if event.action == "undo" else "Redid an action"
+    labels = [edit for edit in event.edits if edit.field == "label"]
+    cues = f"{len(labels):,} cue{'s' * (len(labels) != 1)}"
+    first = event.edits[0]
+    if event.action in ("label", "mark", "decide") and labels and labels[0].value:
+        verb = "Marked" if event.action == "mark" else "Labelled"
+        return f"{verb} {cues} as {groups.with_key(str(labels[0].value)).name}"
+    if event.action == "accept":
+        return f"Accepted {cues} as {groups.with_key(str(labels[0].value)).name}"
+    if event.action in _MAP_STEPS:
+        return _describe_map_step(groups, event)
+    if event.action == "group":
+        changes = ", ".join(f"{edit.field} to {edit.value}" for edit in event.edits)
+        return f"Set {changes} for {groups.with_key(first.key).name}"
+    if event.action == "merge groups":
+        return f"Merged a group into {groups.with_key(str(first.value)).name}"
+    return {
+        "unlabel": f"Unlabelled {cues}",
+        "cloud": "Brought suspected cloud back" if first.value else "Sent suspected cloud to the end",
+        "later": f"Set {len(event.edits):,} cues aside" if len(event.edits) > 1 else "Set a cue aside",
+        "note": f"Noted: {first.value}" if first.value else "Cleared a note",
+        "delete group": f"Deleted the group {groups.with_key(first.key).name}",
+        "import": f"Imported labels for {cues}",
+        "apply groups": f"Applied saved groups with {cues}",
+        "least patch": f"Set the least patch to {first.value}",
+        "verify": f"Checked a spot: {first.value}" if first.value else "Took back a check",
+        CONFIRM: f"Confirmed a spot: {first.value}",
+        UPDATE: str(first.value),
+        "reviewed": "Finished a review of the new dates",
+        "search": "Searched for similar changes",
+        "compare": "Compared two dates or periods",
+    }.get(event.action, event.action.capitalize())
+
+
+def _describe_map_step(groups: Groups, event: Event) -> str:
+    key = next(edit.value for edit in event.edits if edit.field in ("lesson", "sample"))
+    return f"{_MAP_STEPS[event.action]} {groups.with_key(key).name if isinstance(key, str) else 'no group'}"
+
+
+def yield_curve(journal: Journal) -> tuple[list[int], list[int]]:
+    """The findings, and the kinds seen, after each look from none onwards."""
+    verdicts = journal.verdicts
+    groups = verdicts.group[verdicts.labelled[verdicts.shown[verdicts.labelled]]]
+    kept = np.array([group.interest != "ignore" for group in journal.groups.all], bool)
+    first_of_its_kind = np.zeros(len(groups), bool)
+    first_of_its_kind[np.unique(groups, return_index=True)[1]] = True
+    return [0, *np.cumsum(kept[groups]).tolist()], [0, *np.cumsum(first_of_its_kind).tolist()]

@@ -1,0 +1,95 @@
+"""Cues that come from the analyst: a change that was missed, and a search for more like it."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from terrablink.change import similarity_search
+from terrablink.change.cues.cue import GridCue
+from terrablink.change.preparation import Dates, reading
+from terrablink.errors import Error
+from terrablink.imagery.clouds.cloud_mask import CloudMask
+from terrablink.progress import Progress, silent
+from terrablink.project.log.journal import Journal
+from terrablink.project.storage import coordinates, cue_matching, embedding_files, folder
+from terrablink.project.storage.cue_table import Cue
+from terrablink.project.storage.events import Edit
+from terrablink.project.storage.records import Detection, StoredCue, conformed
+
+MAX_COMPARED = 500
+
+
+@dataclass(frozen=True)
+class Searcher:
+    """Measures new cues. It only reads imagery, so it can run on another thread or in another process."""
+
+    detection: Detection
+    suspected_clouds: dict[str, CloudMask]
+    project: Path
+
+    def _reading(self) -> AbstractContextManager[Dates]:
+        return reading(
+            self.detection.survey, self.detection.settings, folder.overview_file(self.project), self.suspected_clouds
+        )
+
+    def mark(self, shape_px: shapely.Geometry, before: int, after: int) -> StoredCue:
+        """A cue of a point or polygon in grid pixels. `before` and `after` count acquisitions."""
+        survey = self.detection.survey
+        if not 0 <= before < after < len(survey.acquisitions):
+            raise Error("A change lies between two dates. Choose an earlier and a later one.")
+        with self._reading() as dates:
+            return self._stored([similarity_search.marked_cue(dates, before, after, shape_px)], dates, "marked")[0]
+
+    def similar(self, cue: Cue, count: int, progress: Progress = silent) -> list[StoredCue]:
+        """The places in the whole scene that changed as a cue did on its two dates. Most alike first."""
+        survey = self.detection.survey
+        col, row = survey.grid.to_pixel(cue.x, cue.y)
+        with self._reading() as dates:
+            if not ({cue.before_frame, cue.after_frame} <= dates.index_of.keys() and survey.grid.holds(col, row)):
+                raise Error("This cue's imagery is no longer part of the project. Choose another cue.")
+            before, after = dates.index_of[cue.before_frame], dates.index_of[cue.after_frame]
+            example = similarity_search.SimilarityQuery(before, after, int(row), int(col), cue.area_px)
+            found = similarity_search.cues_like(
+                dates, embedding_files.archive_of(self.detection, self.project), example, count, progress
+            )
+            # Likeness is not an anomaly score.
+            return [one._replace(score=0.0, pair_score=0.0) for one in self._stored(found, dates, "similar")]
+
+    def compare(self, before: Sequence[int], after: Sequence[int], progress: Progress = silent) -> list[StoredCue]:
+        """The strongest changes between two dates or periods, each given as acquisitions' numbers. Best first."""
+        from terrablink.change.detect import compare_periods  # a review opens sooner without it
+
+        with self._reading() as dates:
+            return self._stored(compare_periods(dates, before, after, progress)[:MAX_COMPARED], dates, "compared")
+
+    def _stored(self, cues: Sequence[GridCue], dates: Dates, origin: str) -> list[StoredCue]:
+        placed = conformed(coordinates.on_the_map(cues, dates.survey, origin), dates.layout, self.detection.layout)
+        return embedding_files.described(placed, self.detection, self.project)
+
+
+def _check_fit(journal: Journal, cues: Sequence[StoredCue]) -> None:
+    row_bytes = len(journal.detection.layout.keys) * np.dtype("<f4").itemsize
+    if any(len(cue.features) != row_bytes for cue in cues):
+        raise Error(f"{journal.path.name} has just been detected again with other bands or another model. Try again.")
+
+
+def keep_mark(journal: Journal, cue: StoredCue, group: str, interest: str | None) -> None:
+    def edits() -> list[Edit]:
+        return [*journal.label_edits([cue.id], group, interest), journal.cue_edit("shown", cue.id, True)]
+
+    _check_fit(journal, [cue])
+    journal.act("mark", edits, [cue])
+
+
+def keep_similar(journal: Journal, found: Sequence[StoredCue], action: str = "search") -> list[str]:
+    """The ids of the cues at the places found. Places that had no cue get one."""
+    _check_fit(journal, found)
+    known = [cue for cue, shown in zip(journal.store.cues(), journal.verdicts.shown, strict=True) if shown]
+    matched = cue_matching.matches(found, known, journal.detection.survey.grid)
+    new = [cue for cue, at in zip(found, matched, strict=True) if at is None]
+    journal.act(action, lambda: [journal.cue_edit("shown", cue.id, True) for cue in new], new)
+    return [cue.id if at is None else known[at].id for cue, at in zip(found, matched, strict=True)]

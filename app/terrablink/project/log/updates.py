@@ -1,0 +1,114 @@
+"""The log's record of added dates, and of which of them each analyst has reviewed."""
+
+import hashlib
+from collections.abc import Container, Iterable, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from terrablink.imagery.acquisitions import Acquisition
+from terrablink.project.log.event_log import Log
+from terrablink.project.log.journal import Journal
+from terrablink.project.storage.events import UPDATE, Edit, Event
+from terrablink.project.storage.records import StoredCue
+from terrablink.units import Area, unit_for
+
+_GROWTH = 1.2  # an outline that is measured again differs by less
+_MIN_GROWTH_PX = 4
+_KEY_DIGITS = 16
+_REVISED = "revised:{}"
+
+
+class Addition(msgspec.Struct, frozen=True, omit_defaults=True, rename={"acquisitions": "frames"}):
+    """What one update brought."""
+
+    acquisitions: tuple[str, ...]
+    backdated: tuple[str, ...] = ()
+    """The cues that it found and dated to earlier acquisitions."""
+    grew: dict[str, float] = {}
+    """For each reviewed cue that grew, its area in pixels before."""
+    faded: tuple[str, ...] = ()
+    """The reviewed cues that it showed not to have lasted."""
+
+
+class Revision(NamedTuple):
+    """A group's total for a year, before an update and after it."""
+
+    group: str
+    year: str
+    before: Area
+    after: Area
+
+    def __str__(self) -> str:
+        (before_px, before_m2), (after_px, after_m2) = self.before, self.after
+        gap = Area(abs(after_px - before_px), None if before_m2 is None else abs((after_m2 or 0) - before_m2))
+        before, after, by = map(unit_for(self.before, self.after).text, (self.before, self.after, gap))
+        return (
+            f"{self.group}, {self.year}: from {before} to {after} ({by} {'more' if after_px > before_px else 'less'})"
+        )
+
+
+def keep_revisions(journal: Journal, acquisitions: Sequence[Acquisition], revised: Sequence[Revision]) -> None:
+    """They are known only once the update is in the log, and hold for this copy's lessons alone."""
+    journal.store.set_memo(_REVISED.format(_key_of(acquisitions)), msgspec.json.encode(revised) if revised else None)
+
+
+def revisions_of(journal: Journal, keys: Iterable[str]) -> tuple[Revision, ...]:
+    kept = filter(None, (journal.store.memo(_REVISED.format(key)) for key in keys))
+    return tuple(one for memo in kept for one in msgspec.json.decode(memo, type=list[Revision]))
+
+
+def addition_of(
+    acquisitions: Sequence[Acquisition],
+    known_ids: Container[str],
+    touched: Sequence[StoredCue],
+    cues: Sequence[StoredCue],
+) -> Addition:
+    """`known_ids` and `touched` are of the cues before the update, and `cues` are those after it."""
+    acquisition_ids, by_id = tuple(acquisition.id for acquisition in acquisitions), {cue.id: cue for cue in cues}
+    pairs = [(old, by_id[old.id]) for old in touched]
+    backdated = (
+        cue.id for cue in cues if cue.seasonal and cue.id not in known_ids and cue.after_frame not in acquisition_ids
+    )
+    return Addition(
+        acquisitions=acquisition_ids,
+        backdated=tuple(backdated),
+        grew={old.id: old.area_px for old, new in pairs if _has_grown(old.area_px, new.area_px)},
+        faded=tuple(old.id for old, new in pairs if _is_gone(new) and not _is_gone(old)),
+    )
+
+
+def _has_grown(before_px: float, after_px: float) -> bool:
+    return after_px >= max(_GROWTH * before_px, before_px + _MIN_GROWTH_PX)
+
+
+def _is_gone(cue: StoredCue) -> bool:
+    return cue.lasted is not None and not cue.lasted
+
+
+def _key_of(acquisitions: Sequence[Acquisition]) -> str:
+    """It is the same in each copy of the project that adds these dates, so a merge makes nothing new again."""
+    identity = repr([(acquisition.id, len(acquisition.granules)) for acquisition in acquisitions])
+    return hashlib.sha256(identity.encode()).hexdigest()[:_KEY_DIGITS]
+
+
+def update_event(log: Log, analyst: str, acquisitions: Sequence[Acquisition], addition: Addition) -> Event:
+    key = _key_of(acquisitions)
+    span = acquisitions[0].title if len(acquisitions) == 1 else f"{acquisitions[0].title} to {acquisitions[-1].title}"
+    text = f"Added {len(acquisitions):,} date{'s' * (len(acquisitions) != 1)}: {span}"
+    return log.new_event(analyst, UPDATE, [Edit("update", key, text, detail=msgspec.json.encode(addition).decode())])
+
+
+def unreviewed(journal: Journal) -> dict[str, Addition]:
+    """By key, oldest first. A merged log may tell of dates that this copy does not have yet."""
+    log, acquisition_ids = journal.log, {acquisition.id for acquisition in journal.detection.survey.acquisitions}
+    additions = {
+        key: msgspec.json.decode(entries[-1].event.edits[0].detail, type=Addition)
+        for key, entries in log.registers["update"].items()
+        if not log.value("reviewed", f"{key} {journal.analyst}")
+    }
+    return {key: addition for key, addition in additions.items() if acquisition_ids.intersection(addition.acquisitions)}
+
+
+def review_edits(log: Log, analyst: str, keys: Iterable[str]) -> list[Edit]:
+    return [log.edit("reviewed", f"{key} {analyst}", True) for key in keys]

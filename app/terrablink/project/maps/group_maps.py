@@ -1,0 +1,260 @@
+"""The maps of all of a project's groups, as of one moment."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+
+from terrablink.change.change_dates import STILL
+from terrablink.errors import Error
+from terrablink.imagery.acquisitions import Survey
+from terrablink.imagery.grid import Box
+from terrablink.mapping.area import patches, preview
+from terrablink.mapping.area.pixel_areas import PixelAreas
+from terrablink.mapping.area.totals import Total, Totals, by_period, by_zone, tabulate
+from terrablink.mapping.class_map import ClassMap
+from terrablink.mapping.features.feature_cache import TILE_PX
+from terrablink.mapping.map_tiles import MapTile, Period
+from terrablink.mapping.training_samples import TrainingSamples
+from terrablink.mapping.writing import class_names, geojson, geopackage, kmz, rasters
+from terrablink.mapping.writing.patch import Patch, require_earth
+from terrablink.progress import Progress, silent
+from terrablink.project.log.groups import Group, clean_name
+from terrablink.project.maps import periods, zones
+from terrablink.project.maps.periods import Days
+from terrablink.project.storage import fingerprints
+from terrablink.project.storage.destination import Destination, LayerDestination
+from terrablink.units import Area
+
+Location = str | os.PathLike[str]
+Names = str | Iterable[str] | None
+
+_MAX_PROMPT_CELLS = 70_000  # for each thread: four tiles of a large scene
+_RASTER_SUFFIXES = (".tif", ".tiff")
+_VECTOR_WRITERS = {".gpkg": geopackage.write, ".geojson": geojson.write, ".json": geojson.write, ".kmz": kmz.write}
+MAP_SUFFIXES = (*_RASTER_SUFFIXES, *_VECTOR_WRITERS)
+
+
+@dataclass(frozen=True)
+class Maps:
+    """It never changes and does not touch the project, so any thread may use it. Equal ones give equal answers.
+
+    Where a method takes `groups`, that is one name or several, and None means all.
+    """
+
+    groups: tuple[Group, ...]
+    """Those that are not ignored. In a `MapTile`, the first has the number 1."""
+    survey: Survey = field(compare=False, repr=False)
+    atlas: ClassMap = field(repr=False)
+    images: fingerprints.Fingerprints = field(compare=False, repr=False)
+    digest: str = field(compare=False)
+    """Of the imagery, the settings and the lessons. Copies of a project that share it give the same figures."""
+
+    @property
+    def areas(self) -> PixelAreas:
+        return self.atlas.areas
+
+    @property
+    def lessons(self) -> TrainingSamples:
+        return self.atlas.lessons
+
+    @property
+    def empty(self) -> bool:
+        """Whether nothing has been taught that could put ground in a group."""
+        lessons = self.lessons
+        return not (len(lessons.taught_groups) or any(area.group for area in lessons.forced))
+
+    def number_of(self, group: str) -> int:
+        names = [one.name.casefold() for one in self.groups]
+        if (name := clean_name(group).casefold()) not in names:
+            known = ", ".join(one.name for one in self.groups) or "none"
+            raise Error(
+                f"There is no mapped group {group!r}; ignored groups have no map. The mapped groups are: {known}."
+            )
+        return names.index(name) + 1
+
+    # As quick as a view
+
+    def tile(self, level: int, row: int, col: int, *, rough: bool = False) -> MapTile:
+        """A 256 px tile of the grid made `2 ** level` times coarser. Below level 0, pixels are repeated."""
+        return self.piece(level, Box(row, col, row + 1, col + 1).scaled(TILE_PX), rough=rough)
+
+    def piece(self, level: int, box: Box, *, rough: bool = False) -> MapTile:
+        """Any box of such a grid. What lies beyond it is not seen. A `rough` one is a quick stand-in."""
+        if level < 0:
+            return self.atlas.magnified(2**-level, box, rough=rough)
+        return self.atlas.piece(level, box, rough=rough)
+
+    def slow_to_draw(self, levels: Sequence[int], threads: int) -> bool:
+        """Whether a view with a tile at each of these levels would keep an analyst waiting after a lesson."""
+        cells = self.atlas.tiles_behind(levels) * (TILE_PX // self.atlas.scenery.cell_px) ** 2
+        return cells > threads * _MAX_PROMPT_CELLS
+
+    def expect_lessons(self, levels: Sequence[int]) -> None:
+        """Keep in memory all that the next lesson needs for such a view and its areas. No levels lets it go."""
+        for_view = 0 if self.atlas.small else self.atlas.tiles_behind(levels)  # a small scene's areas take all of it
+        self.atlas.scenery.keep(for_view + preview.tiles_behind_amounts(self.atlas) if levels else 0)
+
+    def quick_areas(self) -> dict[str, Area]:
+        """By group. They are exact if `quick_is_exact`, and otherwise estimated."""
+        amounts = preview.quick_amounts(self.atlas)[1:]
+        pairs = zip(self.groups, amounts, strict=True)
+        return {group.name: Area.of(*amount, in_metres=self.areas.known) for group, amount in pairs}
+
+    @property
+    def quick_is_exact(self) -> bool:
+        return self.atlas.small
+
+    def least_sure(self, count: int = 1) -> list[tuple[float, float]]:
+        """The x and y of up to `count` spots, well apart and least sure first. Each can be taught."""
+        found = (self.survey.grid.to_xy(col + 0.5, row + 0.5) for row, col in preview.least_sure(self.atlas, count))
+        return [(float(x), float(y)) for x, y in found]
+
+    def likeliest_dates(self, row: int, col: int, dates: tuple[int, int] | None = None) -> tuple[int, int]:
+        """The numbers of the first and last dates of a pixel's change, mapped or not, within some `dates`."""
+        since, until = dates or (0, len(self.survey.acquisitions) - 1)
+        if until == since + 1:
+            return until, until
+        pixel = self.atlas.pixel(row, col)
+        mapped = np.c_[pixel.first[pixel.group != 0], pixel.last[pixel.group != 0]].tolist()
+        episodes = sorted(self.atlas.scenery.episodes_at([(row, col)])[row, col], key=lambda one: -one.strength)
+        spans = [*mapped, *((one.first, one.last) for one in episodes)]
+        return next(((first, min(last, until)) for first, last in spans if since < first <= until), (until, until))
+
+    # Over every pixel
+
+    def require_unchanged(self) -> None:
+        """Refuse if an image is not the one that was scored."""
+        fingerprints.require_unchanged(self.survey, self.images)
+
+    def period(self, days: Days | None = None) -> Period:
+        return periods.period_of(self.survey.acquisitions, periods.acquisitions_within(self.survey.acquisitions, days))
+
+    def totals(
+        self,
+        by: Location = "group",
+        *,
+        groups: Names = None,
+        period: Days | None = None,
+        zone_field: str | None = None,
+        zone_layer: str | None = None,
+        progress: Progress = silent,
+    ) -> Totals:
+        """`by` is "group", "year", "month", "date", or a vector file of zones."""
+        acquisitions, classes, whole = self.survey.acquisitions, self._classes(groups), self.period(period)
+        names, numbers = [one.name for one in classes], [one.number for one in classes]
+        table = partial(tabulate, groups=names, in_metres=self.areas.known)
+        self.require_unchanged()
+        if by in ("group", *periods.UNITS):
+            parts = (
+                {"": whole}
+                if by == "group"
+                else periods.parts_of(acquisitions, range(whole.start, whole.end + 1), str(by))
+            )
+            counted = by_period(self.atlas, numbers, [*parts.values(), whole], progress)
+            return table(str(by), parts=list(parts), by_part=counted[:-1], overall=counted[-1])
+        if not (path := Path(by).expanduser()).exists():
+            raise Error(f"Totals go by year, month, date or a vector file of zones, and there is no file {by}.")
+        found = zones.read_zones(path, self.survey.grid, zone_field, zone_layer)
+        counted = by_zone(self.atlas, numbers, whole, found, progress)
+        overall = by_period(self.atlas, numbers, [whole], progress)[0]
+        return table(
+            "zone", parts=[*(zone.name for zone in found), zones.OUTSIDE_THE_ZONES], by_part=counted, overall=overall
+        )
+
+    def patches(self, groups: Names = None, *, period: Days | None = None, progress: Progress = silent) -> list[Patch]:
+        """Of the episodes that began in the period: by group and date, and then the largest first."""
+        acquisitions, numbers = self.survey.acquisitions, [one.number for one in self._classes(groups)]
+        self.require_unchanged()
+        return [
+            Patch(
+                group=self.groups[traced.group - 1].name,
+                colour=self.groups[traced.group - 1].colour,
+                first=acquisitions[traced.first].when,
+                first_acquisition=acquisitions[traced.first].id,
+                last=None if traced.last == STILL else acquisitions[traced.last].when,
+                area_px=round(traced.shape_px.area),
+                area_m2=traced.area_m2 if self.areas.known else None,
+                shape_px=traced.shape_px,
+            )
+            for traced in patches.trace(self.atlas, numbers, self.period(period), progress)
+        ]
+
+    def write(
+        self,
+        path: Location,
+        groups: Names = None,
+        *,
+        dates: bool = False,
+        period: Days | None = None,
+        overwrite: bool = False,
+        progress: Progress = silent,
+    ) -> None:
+        """In the format that the suffix names, whole or not at all. Polygons have their dates in any case."""
+        target, classes, grid = Path(path).expanduser().absolute(), self._classes(groups), self.survey.grid
+        if (suffix := target.suffix.lower()) not in MAP_SUFFIXES:
+            raise Error(f"{target.name} names no format for a map. End the name in one of: {', '.join(MAP_SUFFIXES)}.")
+        if suffix not in (*_RASTER_SUFFIXES, ".gpkg"):
+            require_earth(grid, f"A {suffix} file")
+        within = self.period(period)
+        self.require_unchanged()
+        destination = Destination(self.survey, target, overwrite=overwrite)
+        if suffix == ".gpkg":
+            destination = LayerDestination(self.survey, target, [geopackage.LAYER], overwrite=overwrite)
+        with destination.draft() as draft:
+            if suffix in _VECTOR_WRITERS:
+                found = self.patches([one.name for one in classes], period=period, progress=progress)
+                _VECTOR_WRITERS[suffix](found, grid, draft)
+            elif dates:
+                rasters.write_dates(
+                    self.atlas, classes, within, periods.times_of(self.survey.acquisitions), draft, progress
+                )
+            else:
+                rasters.write_classes(self.atlas, classes, within, draft, progress)
+        if suffix in _RASTER_SUFFIXES:
+            class_names.replace_sidecar(target, [] if dates else rasters.legend(classes))
+
+    def _classes(self, groups: Names) -> list[rasters.MapClass]:
+        names = [groups] if isinstance(groups, str) else [one.name for one in self.groups] if groups is None else groups
+        chosen = {number: self.groups[number - 1] for number in map(self.number_of, names)}
+        return [rasters.MapClass(number, group.name, group.colour) for number, group in chosen.items()]
+
+
+@dataclass(frozen=True)
+class GroupMap:
+    """One group's part of a `Maps`. Later lessons do not change it."""
+
+    maps: Maps
+    name: str
+
+    @cached_property
+    def _total(self) -> Total:
+        return self.maps.totals(groups=self.name).rows[0]
+
+    @property
+    def area_px(self) -> int:
+        return self._total.area_px
+
+    @property
+    def area_m2(self) -> float | None:
+        """On the ellipsoid. None without georeferencing or a pixel size."""
+        return self._total.area_m2
+
+    @property
+    def not_seen(self) -> Area:
+        return self._total.not_seen
+
+    def write(
+        self,
+        path: Location,
+        *,
+        dates: bool = False,
+        period: Days | None = None,
+        overwrite: bool = False,
+        progress: Progress = silent,
+    ) -> None:
+        """A .tif holds 1 in the group, 0 outside and 255 where not seen; with `dates`, YYYYMMDD, 0 and -1."""
+        self.maps.write(path, self.name, dates=dates, period=period, overwrite=overwrite, progress=progress)

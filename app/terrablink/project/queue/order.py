@@ -1,0 +1,120 @@
+"""The order of the queue, given the labels so far."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from terrablink.arrays import Array
+from terrablink.change.cues.feature_spaces import Spaces
+from terrablink.change.cues.features import embedding
+from terrablink.change.large.large_changes import EVEN_PROMINENCE
+from terrablink.imagery.clouds.cloud_mask import SUSPECTED_CLOUDS
+from terrablink.learning.ranking import TUNING, WITH_A_MODEL, Evidence, Ranker
+from terrablink.learning.tables import ranks
+from terrablink.project.log.groups import INTERESTS, Group
+from terrablink.project.log.journal import Verdicts
+from terrablink.project.storage.cue_table import CueTable
+
+NOTICEABLE_MOVE = 0.5  # in log rank
+
+_CROWDING_PENALTY = 0.45  # in log rank
+_SET_ASIDE_PENALTY = 100  # more than any priority spans
+_NOWHERE_PX, _EXAMPLES_APART_PX = -1e5, 1e3
+_MEDIAN_OF_ROWS = 2000
+_MAX_LEADING = 8  # more large changes than this are a season, and must not keep all the small ones waiting
+
+
+@dataclass(frozen=True)
+class Effect:
+    """What an action did to the cues that are still in the queue."""
+
+    moved_up: int = 0
+    moved_down: int = 0
+
+    def __str__(self) -> str:
+        count, way = max((self.moved_down, "down"), (self.moved_up, "up"))
+        return f"{count:,} similar cue{'s' * (count != 1)} moved {way}" if count else "no other cue moved much"
+
+
+class Standing(NamedTuple):
+    """Where the review has put a cue."""
+
+    group: Group | None
+    labelled: bool
+    """Otherwise the group is a prediction."""
+    set_aside: bool
+    shown: bool
+    """False for an example from another project, and for a mark that was undone."""
+
+
+class Review:
+    """Arrays have an entry for each row of the cue table."""
+
+    def __init__(self, table: CueTable, *, cloud_brought_back: bool) -> None:
+        self.table, self.cloud_brought_back = table, cloud_brought_back
+        self.priority: Array = np.zeros(len(table))
+        self.order: Array = np.zeros(0, int)
+        """The rows of the unlabelled cues, best first."""
+        self.effect = Effect()
+        """Of the last update."""
+
+    @cached_property
+    def spaces(self) -> Spaces:
+        return Spaces.of(self.table.features)
+
+    @cached_property
+    def ranker(self) -> Ranker:
+        table, spaces = self.table, self.spaces
+        # Examples from other projects lie nowhere: far from this one's cues, and from each other.
+        nowhere = _NOWHERE_PX - _EXAMPLES_APART_PX * np.arange(len(table))[:, None]
+        evidence = Evidence(
+            score=table.score,
+            promise=spaces.promise - _CROWDING_PENALTY * table.crowding,
+            rarity=table.rarity,
+            appearance=spaces.appearance,
+            kind=spaces.kind,
+            place_px=np.where(np.isnan(table.pixels), nowhere, table.pixels),
+            tier=self.tier,
+            lead=self.lead,
+        )
+        return Ranker(evidence, WITH_A_MODEL if embedding.of(table.features) else TUNING)
+
+    @cached_property
+    def tier(self) -> Array:
+        """0 for an ordinary cue. After all those come the parts of other changes, and then suspected cloud."""
+        tier = self.table.part.astype(int)
+        for number, name in enumerate(() if self.cloud_brought_back else SUSPECTED_CLOUDS.values(), 1):
+            tier[self.table.suspected == name] += 2 * number
+        return tier
+
+    @cached_property
+    def lead(self) -> Array:
+        """The prominence of the large changes that go first, and 0 for all other cues."""
+        prominence = np.where((self.tier == 0) & (self.table.prominence >= EVEN_PROMINENCE), self.table.prominence, 0)
+        return np.where(ranks(prominence) <= _MAX_LEADING, prominence, 0)
+
+    def update(self, verdicts: Verdicts) -> None:
+        if not len(self.table):
+            return
+        interests = np.array([INTERESTS[group.interest] for group in verdicts.groups.all], int)
+        learnt_before = self.ranker.learnt
+        self.priority = self.ranker.priorities(verdicts.labelled, interests[verdicts.group[verdicts.labelled]])
+        waiting = np.flatnonzero(verdicts.shown & (verdicts.group < 0))
+        self.order = waiting[_best_first(self.priority[waiting] - _SET_ASIDE_PENALTY * verdicts.later[waiting])]
+        self.effect = _effect((self.ranker.learnt - learnt_before)[waiting])
+
+
+def _effect(moves: Array) -> Effect:
+    """What moves every cue alike changes no order."""
+    if not len(moves):
+        return Effect()
+    moves = moves - np.median(moves[:: 1 + len(moves) // _MEDIAN_OF_ROWS])
+    return Effect(int((moves > NOTICEABLE_MOVE).sum()), int((moves < -NOTICEABLE_MOVE).sum()))
+
+
+def _best_first(priority: Array) -> Array:
+    """A stable descending argsort, as one fast sort of integers that hold both value and position."""
+    steps = np.round((priority.max(initial=0) - priority.astype(float)) * 2**24).astype(np.int64)
+    return np.sort(steps << 24 | np.arange(len(steps))) & (2**24 - 1)

@@ -1,0 +1,1 @@
+"""Importing labels that were edited in a spreadsheet or a GIS."""

@@ -1,0 +1,157 @@
+"""Between cues in pixels of a grid and cues on the map."""
+
+import hashlib
+from collections.abc import Sequence
+from numbers import Real
+
+import msgspec
+import numpy as np
+import shapely
+
+from terrablink.arrays import Array
+from terrablink.change.cues.cue import GridCue, outlines_of
+from terrablink.errors import Error
+from terrablink.imagery import vectors
+from terrablink.imagery.acquisitions import Survey
+from terrablink.imagery.grid import Grid, reproject
+from terrablink.project.storage.records import StoredCue
+
+_ID_DIGITS = 13
+_MIN_PIXEL_M, _MAX_PIXEL_M = 1e-9, 1e7
+_PIXEL_DECIMALS = 4
+
+
+def _pixel_areas_m2(grid: Grid, col: Array, row: Array) -> Array:
+    """On the ellipsoid; NaN without one."""
+    if (geod := grid.geod) is None:
+        return np.full(len(col), np.nan)
+
+    def step_to(other_col: Array, other_row: Array) -> tuple[Array, Array]:
+        ends = (axis.tolist() for axis in (*grid.to_lon_lat(col, row), *grid.to_lon_lat(other_col, other_row)))
+        bearing, _, length_m = geod.inv(*ends)
+        return np.radians(bearing), np.asarray(length_m)
+
+    across_bearing, across_m = step_to(col + 1, row)
+    down_bearing, down_m = step_to(col, row + 1)
+    return abs(across_m * down_m * np.sin(down_bearing - across_bearing))
+
+
+def checked_pixel_size(size_m: float | None, grid: Grid) -> float | None:
+    if size_m is None:
+        return None
+    if grid.geod:
+        raise Error("This imagery has a CRS, which gives the size of its pixels. Leave the pixel size out.")
+    if not (isinstance(size_m, Real) and _MIN_PIXEL_M <= size_m <= _MAX_PIXEL_M):
+        raise Error(f"A pixel cannot be {size_m!r} m wide. Give its side in metres, such as 0.5.")
+    return float(size_m)
+
+
+def _cue_id(cue: GridCue, x: float, y: float, drawn: bytes | None) -> str:
+    """From its place and dates, so that copies agree. The letter keeps spreadsheets from seeing a number."""
+    key = f"{x:.11g} {y:.11g} {cue.before} {cue.after} {drawn.hex() if drawn else bool(cue.large)}"
+    return "c" + hashlib.sha256(key.encode()).hexdigest()[:_ID_DIGITS]
+
+
+def on_the_map(cues: Sequence[GridCue], survey: Survey, origin: str = "detected") -> list[StoredCue]:
+    """Of cues that share their peak pixel and their dates, and so would share an id, the first stays."""
+    if not cues:
+        return []
+    grid = survey.grid
+    when = {
+        acquisition.id: acquisition.when.isoformat() if acquisition.when else None
+        for acquisition in survey.acquisitions
+    }
+    col, row = np.array([(cue.col, cue.row) for cue in cues]).T + 0.5
+    xs, ys = (axis.tolist() for axis in grid.to_xy(col, row))
+    shapes = outlines_of(cues)
+    outlines = shapely.to_wkb(vectors.to_map(shapes, grid))
+    areas_px = shapely.area(shapes)
+    areas_m2 = areas_px * _pixel_areas_m2(grid, *shapely.get_coordinates(shapely.centroid(shapes)).T)
+    stored = [
+        StoredCue(
+            id=_cue_id(cue, xs[at], ys[at], outlines[at] if origin == "marked" else None),
+            origin=origin,
+            features=cue.features,
+            before_frame=cue.before,
+            after_frame=cue.after,
+            before=when[cue.before],
+            after=when[cue.after],
+            x=xs[at],
+            y=ys[at],
+            score=cue.score,
+            pair_score=cue.pair_score,
+            lasted=cue.lasted,
+            area_px=float(areas_px[at]),
+            area_m2=float(areas_m2[at]) if np.isfinite(areas_m2[at]) else None,
+            suspected=cue.suspected,
+            part=cue.part,
+            large=msgspec.json.encode(cue.large) if cue.large else None,
+            seasonal=cue.seasonal,
+            until_frame=cue.until,
+            outline=outlines[at],
+            chips=cue.chips,
+            chip_span_px=cue.chip_span_px,
+        )
+        for at, cue in enumerate(cues)
+    ]
+    first = {cue.id: cue for cue in reversed(stored)}
+    return [cue for cue in stored if first[cue.id] is cue]
+
+
+def on_the_grid(cues: Sequence[StoredCue], grid: Grid) -> list[GridCue]:
+    """Those that lie on it."""
+    return [
+        GridCue(
+            before=cue.before_frame,
+            after=cue.after_frame,
+            row=int(row),
+            col=int(col),
+            pair_score=cue.pair_score,
+            outline=outline.wkb,
+            features=cue.features,
+            chips=cue.chips,
+            chip_span_px=cue.chip_span_px,
+            lasted=None if cue.lasted is None else bool(cue.lasted),
+            weight=cue.weight,
+            part=bool(cue.part),
+            suspected=cue.suspected,
+            large=cue.traits,
+            seasonal=bool(cue.seasonal),
+            until=cue.until_frame,
+        )
+        for cue, (col, row), outline in zip(cues, peaks_px(cues, grid), outlines_px(cues, grid), strict=True)
+        if grid.holds(col, row)
+    ]
+
+
+def peaks_px(cues: Sequence[StoredCue], grid: Grid) -> Array:
+    """(cues, 2) columns and rows; NaN for an example."""
+    x, y = np.array([(cue.x, cue.y) for cue in cues], float).reshape(-1, 2).T
+    return np.c_[grid.to_pixel(x, y)]
+
+
+def outlines_px(cues: Sequence[StoredCue], grid: Grid) -> Array:
+    """None for an example."""
+    shapes = vectors.to_pixels(shapely.from_wkb(np.array([cue.outline for cue in cues], object)), None, grid)
+    # Corners that meet must still do so after the way to the map and back.
+    shapes = shapely.transform(shapes, lambda points: points.round(_PIXEL_DECIMALS))
+    broken = ~(shapely.is_valid(shapes) | shapely.is_missing(shapes))
+    shapes[broken] = shapely.make_valid(shapes[broken], method="structure", keep_collapsed=False)
+    return shapes
+
+
+def in_crs(cues: Sequence[StoredCue], source: Grid, target: Grid, name: str) -> list[StoredCue]:
+    """Cues of another detection, on this one's map."""
+    if source.crs == target.crs and source.placed == target.placed:
+        return list(cues)
+    if any(cue.x is not None for cue in cues) and not (source.on_earth and target.on_earth):
+        raise Error(f"The labels of {name} cannot be placed on this imagery: only one of the two is georeferenced.")
+
+    def moved(points: Array) -> Array:
+        return np.c_[reproject(points[:, 0], points[:, 1], source.crs, target.crs)]
+
+    def one(cue: StoredCue) -> StoredCue:
+        x, y = moved(np.array([[cue.x, cue.y]], float))[0].tolist()
+        return cue._replace(x=x, y=y, outline=shapely.transform(shapely.from_wkb(cue.outline), moved).wkb)
+
+    return [cue if cue.x is None else one(cue) for cue in cues]

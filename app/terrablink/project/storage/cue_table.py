@@ -1,0 +1,194 @@
+"""A project's cues: as columns for ranking, and as ordered lists for people."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+
+from terrablink.arrays import Array
+from terrablink.change.cues import features
+from terrablink.errors import Error
+from terrablink.project.storage.records import Detection, StoredCue, features_of
+from terrablink.project.storage.store import Store
+
+
+@dataclass(frozen=True)
+class Cue:
+    """One changed object."""
+
+    id: str
+    score: float
+    """Higher is more anomalous."""
+    x: float
+    y: float
+    """With x, the centre of its peak pixel in the project's CRS; without one, column and row."""
+    before: datetime | None
+    after: datetime | None
+    """The last date without the change, and the first with it."""
+    lasted: bool | None
+    """None where no later date shows the place."""
+    area_m2: float | None
+    area_px: float
+    origin: str
+    before_frame: str
+    after_frame: str
+    suspected: str | None = None
+    """One of "cloud", "haze" or "shadow", where the cloud screen takes it for that."""
+    large: bool = False
+    """Whether it was found on the overview of the whole scene."""
+
+
+def _with_areas(cues: list[StoredCue], pixel_size_m: float | None) -> list[StoredCue]:
+    return cues if pixel_size_m is None else [cue._replace(area_m2=cue.area_px * pixel_size_m**2) for cue in cues]
+
+
+class CueTable:
+    """Each array has an entry for each cue. A cue's number in them is its row."""
+
+    def __init__(self, store: Store, detection: Detection) -> None:
+        self._cues = _with_areas(store.bare_cues(), detection.pixel_size_m)
+        self.tree, self.aliases = store.tree(), store.aliases()
+        self.ids = [cue.id for cue in self._cues]
+        self._rows = {one: row for row, one in enumerate(self.ids)}
+        self._rows |= {alias: self._rows[one] for alias, one in self.aliases.items() if one in self._rows}
+        self.origin, self.after_frame = self._column("origin", str), self._column("after_frame", str)
+        self.before_frame, self.until_frame = self._column("before_frame", str), self._column("until_frame", str)
+        self.lasted = self._column("lasted")
+        """1, 0, or NaN where no later date shows the place."""
+        self.score, self.pair_score = self._column("score"), self._column("pair_score")
+        self.rarity, self.crowding = self._column("rarity"), self._column("crowding")
+        self.area_px, self.area_m2 = self._column("area_px"), self._column("area_m2")
+        self.suspected, self.part = self._column("suspected", str), self._column("part", bool)
+        self.prominence = np.array(
+            [cue.traits.prominence * cue.weight if cue.traits else 0 for cue in self._cues], float
+        )
+        """Of large changes, weighted like their scores by how well they lasted."""
+        self.pixels = np.c_[detection.survey.grid.to_pixel(self._column("x"), self._column("y"))]
+        """(cues, 2) columns and rows of the grid; NaN for an example."""
+        stored = features_of(self._cues, detection.layout)
+        self.features = stored.conformed(features.usable(detection.layout))
+
+    def _column(self, name: str, kind: type = float) -> Array:
+        at = StoredCue._fields.index(name)
+        return np.array([cue[at] for cue in self._cues], kind)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __contains__(self, cue_id: object) -> bool:
+        return cue_id in self._rows
+
+    def row_of(self, cue_id: str) -> int:
+        """By its id, or by another that it has had."""
+        if cue_id not in self._rows:
+            raise Error(f"There is no cue {cue_id!r} in this project. Take ids from its queue.")
+        return self._rows[cue_id]
+
+    def own_id(self, cue_id: str) -> str:
+        return self.aliases.get(cue_id, cue_id)
+
+    def stored(self, row: int) -> StoredCue:
+        """Without its outline and chips."""
+        return self._cues[row]
+
+    def cue(self, row: int) -> Cue:
+        cue = self._cues[row]
+        return Cue(
+            id=cue.id,
+            score=cue.score,
+            x=np.nan if cue.x is None else cue.x,
+            y=np.nan if cue.y is None else cue.y,
+            before=datetime.fromisoformat(cue.before) if cue.before else None,
+            after=datetime.fromisoformat(cue.after) if cue.after else None,
+            lasted=None if cue.lasted is None else bool(cue.lasted),
+            area_m2=cue.area_m2,
+            area_px=cue.area_px,
+            origin=cue.origin,
+            before_frame=cue.before_frame,
+            after_frame=cue.after_frame,
+            suspected=cue.suspected or None,
+            large=cue.large is not None,
+        )
+
+
+class CueList:
+    """Indexing and iterating give cue ids. It never changes, and belongs to one revision of its project."""
+
+    def __init__(self, table: CueTable, rows: Array) -> None:
+        self._table, self._rows = table, rows
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, position: int) -> str:
+        return self._table.ids[self._rows[position]]
+
+    def __iter__(self) -> Iterator[str]:
+        return (self._table.ids[row] for row in self._rows)
+
+    def __add__(self, other: "CueList") -> "CueList":
+        return CueList(self._table, np.r_[self._rows, other.rows_in(self._table)])
+
+    def position(self, cue_id: str) -> int | None:
+        if cue_id not in self._table:
+            return None
+        found = np.flatnonzero(self._rows == self._table.row_of(cue_id))
+        return int(found[0]) if len(found) else None
+
+    def take(self, chosen: Array | slice) -> "CueList":
+        """By a slice, a mask or positions."""
+        return CueList(self._table, self._rows[chosen])
+
+    def among(self, other: "CueList") -> "CueList":
+        """Those that `other` holds too, in this list's order."""
+        return self.take(np.isin(self._rows, other.rows_in(self._table)))
+
+    def without(self, other: "CueList") -> "CueList":
+        return self.take(~np.isin(self._rows, other.rows_in(self._table)))
+
+    def only(self, ids: Iterable[str]) -> "CueList":
+        """Those of `ids` that this list holds, in their order."""
+        return of_ids(self._table, ids).among(self)
+
+    def moved(self, cue_id: str, position: int) -> "CueList":
+        """With one cue, if it is here, at another position."""
+        if (now := self.position(cue_id)) is None:
+            return self
+        rows = np.insert(np.delete(self._rows, now), min(position, len(self) - 1), self._rows[now])
+        return CueList(self._table, rows)
+
+    def rows_in(self, table: CueTable) -> Array:
+        """For the project's own use. Cues that a later revision lacks are left out."""
+        return self._rows if table is self._table else of_ids(table, self).rows_in(table)
+
+    @property
+    def pixels(self) -> Array:
+        """(cues, 2): each peak's column and row on the grid."""
+        return self._table.pixels[self._rows]
+
+    @property
+    def scores(self) -> Array:
+        return self._table.score[self._rows]
+
+    @property
+    def pair_scores(self) -> Array:
+        """As the heat shows them: without the weight for having lasted."""
+        return self._table.pair_score[self._rows]
+
+    @property
+    def areas_px(self) -> Array:
+        return self._table.area_px[self._rows]
+
+    @property
+    def suspected(self) -> Array:
+        """Whether each is suspected of being cloud, haze or shadow."""
+        return (self._table.suspected != "")[self._rows]
+
+    @property
+    def after_frames(self) -> Array:
+        return self._table.after_frame[self._rows]
+
+
+def of_ids(table: CueTable, ids: Iterable[str]) -> CueList:
+    return CueList(table, np.array([table.row_of(one) for one in ids if one in table], int))

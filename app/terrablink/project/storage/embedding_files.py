@@ -1,0 +1,69 @@
+"""A project's embeddings: their files, and their columns among the features of its cues."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from terrablink.change.cues.features import embedding as group
+from terrablink.change.cues.features.layout import CueFeatures
+from terrablink.change.embedding_cues import embeddings_at
+from terrablink.embeddings import embedding_store
+from terrablink.embeddings.embedding_store import EmbeddingRecord, EmbeddingStore
+from terrablink.project.storage import folder
+from terrablink.project.storage.coordinates import peaks_px
+from terrablink.project.storage.records import Detection, StoredCue, features_of
+
+
+def archive_of(detection: Detection, project: Path) -> EmbeddingStore | None:
+    return (
+        EmbeddingStore(detection.embeddings, detection.survey, project / folder.EMBEDDINGS)
+        if detection.embeddings
+        else None
+    )
+
+
+def carried(features: CueFeatures, source: EmbeddingRecord | None, target: Detection) -> CueFeatures:
+    """In the layout of another detection. Their embeddings come along if the same weights made both."""
+    result, embeddings = features.conformed(target.layout), group.of(features)
+    if not (embeddings and source and target.embeddings and group.group_in(target.layout)):
+        return result
+    if source.pin.digest != target.embeddings.pin.digest or source.reduction == target.embeddings.reduction:
+        return result
+    return group.filled(result, embeddings.turned(source.reduction, target.embeddings.reduction))
+
+
+def carried_cues(cues: Sequence[StoredCue], source: Detection, target: Detection) -> list[StoredCue]:
+    return _with(cues, carried(features_of(cues, source.layout), source.embeddings, target))
+
+
+def described(cues: Sequence[StoredCue], detection: Detection, project: Path) -> list[StoredCue]:
+    """With the embeddings of their places. One that lies on none of the project's dates stays as it is."""
+    archive = archive_of(detection, project)
+    if not (cues and archive and group.group_in(detection.layout)):
+        return list(cues)
+    places_px, grid = peaks_px(cues, detection.survey.grid), detection.survey.grid
+    pairs = [
+        _dates_of(cue, archive) if grid.holds(*place) else None for cue, place in zip(cues, places_px, strict=True)
+    ]
+    filled = group.filled(features_of(cues, detection.layout), embeddings_at(archive, pairs, places_px))
+    return [new if pair else old for old, new, pair in zip(cues, _with(cues, filled), pairs, strict=True)]
+
+
+def _dates_of(cue: StoredCue, archive: EmbeddingStore) -> tuple[int, int] | None:
+    """Up to its last stage, if it grew."""
+    before, after = archive.index_of.get(cue.before_frame), archive.index_of.get(cue.after_frame)
+    return None if before is None or after is None else (before, archive.index_of.get(cue.until_frame, after))
+
+
+def _with(cues: Sequence[StoredCue], features: CueFeatures) -> list[StoredCue]:
+    return [cue._replace(features=blob) for cue, blob in zip(cues, features.packed(), strict=True)]
+
+
+def remove_unused(detection: Detection, project: Path) -> None:
+    used = set(detection.embeddings.files.values()) if detection.embeddings else set()
+    for file in (project / folder.EMBEDDINGS).glob(f"*{embedding_store.SUFFIX}"):
+        if file.name not in used:
+            with suppress(OSError):
+                file.unlink()
+    with suppress(OSError):  # only if it is empty
+        (project / folder.EMBEDDINGS).rmdir()

@@ -1,0 +1,95 @@
+"""A project's cues and its detection, as they are stored."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+import msgspec
+
+from terrablink.change.cues.features.layout import CueFeatures, FeatureLayout
+from terrablink.change.large.large_changes import Traits
+from terrablink.change.settings import Settings
+from terrablink.embeddings.embedding_store import EmbeddingRecord
+from terrablink.embeddings.model import ModelPin
+from terrablink.imagery.acquisitions import Survey
+from terrablink.project.storage.fingerprints import Fingerprint
+
+
+class StoredCue(NamedTuple):
+    """A row of `cues`, then its row of `pictures`."""
+
+    id: str
+    origin: str  # detected, marked, similar, compared, or example: from another project, with no place
+    features: bytes
+    before_frame: str = ""
+    after_frame: str = ""
+    before: str | None = None
+    after: str | None = None
+    x: float | None = None
+    y: float | None = None
+    score: float = 0.0
+    pair_score: float = 0.0
+    lasted: bool | None = None
+    area_px: float = 0.0
+    area_m2: float | None = None
+    rarity: float = 0.0
+    crowding: float = 0.0
+    suspected: str = ""  # of being cloud, haze or shadow
+    part: bool = False  # of a stronger or larger change
+    large: bytes | None = None  # the JSON of a large change's traits
+    seasonal: bool = False  # found between the same season of two years
+    until_frame: str = ""  # the last on which it grew
+    outline: bytes | None = None
+    chips: bytes = b""
+    chip_span_px: int = 0
+
+    @property
+    def weight(self) -> float:
+        """By how well it lasted."""
+        return self.score / self.pair_score if self.pair_score else 1.0
+
+    def first_dates(self, index_of: Mapping[str, int]) -> tuple[int, int]:
+        """The numbers of the earliest and latest dates on which a part of it may be first present.
+
+        A detected cue is between two dates in a row, and may have grown. Any other may span many.
+        """
+        after = max(index_of.get(self.after_frame, len(index_of) - 1), 1)
+        earliest = after if self.origin == "detected" else min(index_of.get(self.before_frame, 0) + 1, after)
+        return earliest, max(index_of.get(self.until_frame, after), after)
+
+    @property
+    def traits(self) -> Traits | None:
+        return msgspec.json.decode(self.large, type=Traits) if self.large else None
+
+
+CUE_COLUMNS = StoredCue._fields[: StoredCue._fields.index("outline")]
+PICTURE_COLUMNS = StoredCue._fields[len(CUE_COLUMNS) :]
+
+
+class Detection(msgspec.Struct, frozen=True, rename={"embeddings": "tokens"}):
+    """What was compared, how, and where its score maps are."""
+
+    survey: Survey
+    settings: Settings
+    score_maps: dict[str, str]  # by the id of the later acquisition
+    layout: FeatureLayout
+    folder: str  # where the project lay, to find imagery that has moved with it
+    time: datetime
+    strongest_dropped: float = 0.0  # the score of the strongest cue that a cap left out
+    pixel_size_m: float | None = None  # as the user gave it, for imagery with no CRS
+    embeddings: EmbeddingRecord | None = None  # those of an image model
+    fingerprints: dict[str, tuple[Fingerprint, ...]] = {}  # of the images that were scored, by acquisition id
+
+    @property
+    def pin(self) -> ModelPin | None:
+        return self.embeddings.pin if self.embeddings else None
+
+
+def features_of(cues: Sequence[StoredCue], layout: FeatureLayout) -> CueFeatures:
+    return CueFeatures.unpacked(layout, (cue.features for cue in cues))
+
+
+def conformed(cues: Sequence[StoredCue], source: FeatureLayout, target: FeatureLayout) -> list[StoredCue]:
+    """The cues with their features in another layout."""
+    blobs = features_of(cues, source).conformed(target).packed()
+    return [cue._replace(features=blob) for cue, blob in zip(cues, blobs, strict=True)]

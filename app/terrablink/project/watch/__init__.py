@@ -1,0 +1,1 @@
+"""Noticing the imagery that has arrived since a project's last update."""

@@ -1,0 +1,185 @@
+"""Sorting the files that have arrived into dates to add, what is still being copied, and what does not belong.
+
+Nobody is there to ask, so one bad file holds nothing else up, and nothing is added that would lessen the project.
+"""
+
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+from rasterio.io import DatasetReader
+
+from terrablink.change.settings import compared_acquisitions
+from terrablink.errors import Cancelled, Error
+from terrablink.imagery import archives, band_roles
+from terrablink.imagery import survey as surveys
+from terrablink.imagery.acquisitions import Acquisition
+from terrablink.imagery.addresses import Address
+from terrablink.imagery.delivery.intake import Delivery, read_found
+from terrablink.imagery.delivery.products import Product, Reason, Record, listed
+from terrablink.imagery.raster.datasets import Datasets
+from terrablink.progress import Progress
+from terrablink.project.storage.records import Detection
+from terrablink.project.watch import watched_folders
+
+QUIET_S = 2.0
+"""A file must be left alone this long. Some programs give a copy its whole size first, and fill it in afterwards."""
+
+_SLOW_TO_DECODE = ("JP2OpenJPEG",)  # its tiles lie in order, so the last one tells
+
+
+def why_incomplete(files: Sequence[Path], progress: Progress) -> set[Path]:
+    """Those that cannot be read to their end, or that change while they are watched."""
+    before = {file: _state(file) for file in files}
+    broken = set()
+    for number, file in enumerate(files):
+        progress("Checking new files", number / len(files))
+        if not _reads_to_its_end(file):
+            broken.add(file)
+    latest_s = max((state[1] for state in before.values() if state), default=0)
+    time.sleep(min(max(latest_s + QUIET_S - time.time(), 0), QUIET_S))
+    return broken | {file for file in files if _state(file) != before[file]}
+
+
+def _state(file: Path) -> tuple[int, float] | None:
+    try:
+        status = file.stat()
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime
+
+
+def _reads_to_its_end(file: Path) -> bool:
+    try:
+        if archives.is_archive(file.name):
+            return bool(archives.files_in(file))
+        with closing(Datasets()) as datasets, datasets.open(Address(str(file))) as dataset:
+            if dataset.driver == "ENVI" and "file_compression" not in dataset.tags(ns="ENVI"):
+                return file.stat().st_size >= _raw_bytes(dataset)  # GDAL reads a missing end as zeros
+            windows = [window for _, window in dataset.block_windows(1)] if dataset.count else []
+            for window in windows[-1:] if dataset.driver in _SLOW_TO_DECODE else windows:
+                for index in dataset.indexes:
+                    dataset.read(index, window=window)
+    except (Error, OSError):
+        return False
+    return True
+
+
+def _raw_bytes(dataset: DatasetReader) -> int:
+    return dataset.count * dataset.width * dataset.height * np.dtype(dataset.dtypes[0]).itemsize
+
+
+_MASK_PATIENCE_S = 3600
+_BY_HAND = "`terrablink add` takes it as it is."
+
+_ByFolder = Mapping[Path, Sequence[Path]]
+
+
+@dataclass
+class Arrivals:
+    delivery: Delivery | None = None
+    """None if there is nothing to add."""
+    waiting: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    """A sentence for each."""
+    settled: set[Path] = field(default_factory=set)
+    """The files that no later update need look at."""
+
+
+def arrivals(known: Detection, fetched: Path, progress: Progress) -> Arrivals:
+    """`fetched` is the project's own folder of scenes, which are complete once they are in it."""
+    survey = replace(known.survey, folders=(*known.survey.folders, str(fetched)))
+    found, result = watched_folders.unmet(survey), Arrivals()
+    files = [file for inside in found.values() for file in inside]
+    unfinished = why_incomplete([file for file in files if fetched not in file.parents], progress)
+    result.waiting += [f"{file.name} is still being copied, or is damaged." for file in sorted(unfinished)]
+    result.settled = set(files) - unfinished
+    if (delivery := _read(found, result, progress)) is None:
+        return result
+    lone_masks = {one.name for one in delivery.record.left_out([]) if one.reason in (Reason.UNMATCHED_MASK, Reason.MAP)}
+    result.settled -= {file for file in files if file.name in lone_masks}
+    products = []
+    for product in delivery.products:
+        its_files = {Path(address.file) for address in product.addresses()}
+        if refusal := _refusal(product, known):
+            result.left_out.append(refusal)
+        elif lack := _lack(product.acquisition, its_files, known):
+            result.waiting.append(lack)
+            result.settled -= its_files
+        else:
+            products.append(product)
+    result.delivery = Delivery(products, [], delivery.record) if products else None
+    return result
+
+
+def _read(found: _ByFolder, result: Arrivals, progress: Progress) -> Delivery | None:
+    """All together, since a mask may lie apart from its image. If that fails, without each part that fails alone."""
+
+    def attempt(files: Iterable[Path]) -> Delivery | Error:
+        wanted = set(files)
+        try:
+            return read_found(
+                {top: [one for one in inside if one in wanted] for top, inside in found.items()}, progress
+            )
+        except Cancelled:
+            raise
+        except Error as error:
+            return error
+
+    if not result.settled:
+        return None
+    if isinstance(together := attempt(result.settled), Delivery):
+        return together
+    for part, files in _parts(found, result.settled).items():
+        if isinstance(alone := attempt(files), Error):
+            result.waiting.append(f"{part.name}: {alone}")
+            result.settled -= files
+    rest = attempt(result.settled) if result.settled else None
+    if isinstance(rest, Error):
+        raise rest
+    return rest
+
+
+def _parts(found: _ByFolder, ready: set[Path]) -> dict[Path, set[Path]]:
+    """By the file or subfolder that lies directly in a watched folder."""
+    parts: dict[Path, set[Path]] = {}
+    for top, inside in found.items():
+        for file in ready.intersection(inside):
+            parts.setdefault(top / file.relative_to(top).parts[0], set()).add(file)
+    return parts
+
+
+def _refusal(product: Product, known: Detection) -> str | None:
+    acquisition, survey = product.acquisition, known.survey
+    if acquisition.when is None and all(other.when for other in survey.acquisitions):
+        return f"{acquisition.name} has no date. Put one in its name."
+    try:
+        surveys.extended(survey, Delivery([product], [], Record()))
+    except Error as error:
+        return str(error)
+    return None
+
+
+def _lack(acquisition: Acquisition, files: set[Path], known: Detection) -> str | None:
+    """What the rest of a product may still bring. Dates are compared in the bands that all of them have."""
+    survey = known.survey
+    compared = set.intersection(*(set(one.names) for one in compared_acquisitions(survey, known.settings)))
+    named = compared & {*band_roles.ROLES, *band_roles.POLARISATIONS}
+    has_roles = not named.isdisjoint(acquisition.band_names)
+    if has_roles and (missing := sorted(named - set(acquisition.band_names))):
+        return f"{acquisition.name} lacks {listed(missing)}, which may be on the way. {_BY_HAND}"
+    if len(acquisition.band_names) < len(compared):
+        return f"{acquisition.name} has fewer bands than the other dates. The rest may be on the way. {_BY_HAND}"
+    all_masked = known.settings.cloud_masks and all(other.granules[0].masks for other in survey.acquisitions)
+    if all_masked and not acquisition.granules[0].masks and _age_s(files) < _MASK_PATIENCE_S:
+        return f"{acquisition.name} has no cloud mask yet. After an hour it is added without one."
+    return None
+
+
+def _age_s(files: set[Path]) -> float:
+    """Since the last of them arrived. A copy may keep its original's time of modification."""
+    return time.time() - max(file.stat().st_ctime for file in files)

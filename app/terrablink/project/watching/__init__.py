@@ -1,1 +1,0 @@
-"""Where a project's imagery comes from, and what has arrived there."""

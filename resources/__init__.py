@@ -1,1 +1,0 @@
-"""Icon, theme and report template."""
