@@ -1,0 +1,1 @@
+"""Icon, theme and report template."""
