@@ -57,7 +57,7 @@ def test_a_detection_without_a_model_imports_none_of_its_libraries(tmp_path):
 
 @needs_extra
 @pytest.mark.parametrize("kind", model.KINDS)
-def test_each_kind_gives_a_embedding_for_each_patch_in_its_place(tmp_path, kind):
+def test_each_kind_gives_an_embedding_for_each_patch_in_its_place(tmp_path, kind):
     from terrablink.embeddings.network import Network
 
     network = Network(model_names.find(str(image_models.tiny(tmp_path, kind, patch_px=16)), may_fetch=False))

@@ -30,10 +30,10 @@ COLLEAGUE = """
 import sys
 sys.modules.update(dict.fromkeys(["torch", "transformers", "safetensors", "huggingface_hub"]))
 import shapely, terrablink
-from terrablink.change.cues.features import tokens
+from terrablink.change.cues.features import embedding
 with terrablink.open(sys.argv[1]) as project:
     project.keep_mark(mark := project.searcher().mark(shapely.box(48, 38, 73, 63), 0, 1), "roof", "important")
-    assert tokens.of(project.features([mark.id])).seen.all()
+    assert embedding.of(project.features([mark.id])).seen.all()
     project.label(project.queue(1)[0].id, "roof")
     project.teach(440_060, 4_176_940, None)
     print(len(project.searcher().similar(project.cue(mark.id), 3)), project.map("roof").area_px)
