@@ -7,7 +7,6 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from terrablink import kernels
 from terrablink.arrays import Array
 from terrablink.change.channels import Channels, mixing
 from terrablink.imagery.band_roles import colour_bands
@@ -20,6 +19,17 @@ _STATISTICS_PIXELS = 60_000
 _SIGMAS_FROM_10_TO_90_PERCENT = 2.56
 _DESPECKLE_PX = 1.0  # the least blur that brings most of the gain for targets of 5 to 8 px
 _FILL_BLUR_PX, _FILL_REACH_PX, _FILL_STRIP_PX = 3, 10, 192
+
+
+def log_brightness(values: Array, dark: Array | float, lift: Array | float, out: Array | None = None) -> Array:
+    """log(max(values - dark, 0) + lift), as float32. With the haze (`dark`) taken off, shade becomes an offset.
+
+    `out` may be `values`.
+    """
+    above = np.subtract(values, dark, out=out, dtype=np.float32)
+    np.maximum(above, 0, out=above)
+    np.add(above, lift, out=above, dtype=np.float32)
+    return np.log(above, out=above)
 
 
 @dataclass(frozen=True)
@@ -56,16 +66,12 @@ class Radiometry:
         return cls(dark, median, spread, structure, colours, stretch, channels.weights(names))
 
     def logarithm(self, values: Array) -> Array:
-        """Log brightness above the haze, for (planes, ...) values. It turns shade into an offset."""
-        planes = np.ascontiguousarray(values, np.float32).reshape(len(values), -1)
-        logs = np.empty_like(planes)
-        for at, plane in enumerate(planes):
-            self.plane_logarithm(at, plane, logs[at])
-        return logs.reshape(values.shape)
+        """The `log_brightness` of (planes, ...) values."""
+        per_plane = (-1,) + (1,) * (values.ndim - 1)
+        return log_brightness(values, self.dark.reshape(per_plane), self.lift.reshape(per_plane))
 
     def plane_logarithm(self, at: int, plane: Array, out: Array) -> None:
-        """Both arrays are contiguous."""
-        kernels.logarithm(self.dark[at], self.lift[at], plane.reshape(-1), out.reshape(-1))
+        log_brightness(plane, self.dark[at], self.lift[at], out)
 
     @property
     def lift(self) -> Array:
