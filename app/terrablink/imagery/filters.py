@@ -1,6 +1,10 @@
-"""Filters on planes and masks: blurs, also around missing pixels, and morphology."""
+"""Filters on planes and masks: Gaussian blurs, also around masked pixels, morphology, and the median through time.
 
-from collections.abc import Iterable
+A plane is (rows, columns), and a mask is a plane of booleans.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 import cv2
@@ -9,29 +13,119 @@ import numpy as np
 from terrablink.arrays import Array
 from terrablink.imagery.pixels import block_mean
 
+# Blurs
 
-def grown(mask: Array, radius_px: int) -> Array:
-    """With all pixels within a square of `radius_px` around it."""
-    square = np.ones((2 * radius_px + 1, 2 * radius_px + 1), np.uint8)
-    return cv2.dilate(mask.view(np.uint8), square).view(bool)
+ALIGNMENT = 4
+"""If a plane starts and ends at multiples of this, `blur_wide` gives the same values whichever box it covers."""
 
-
-def shrunk(mask: Array, radius_px: int) -> Array:
-    return ~grown(~mask, radius_px)
-
-
-def share_around(mask: Array, radius_px: float) -> Array:
-    """The share of `mask` in the square of `radius_px` around each pixel."""
-    side = 2 * min(max(1, round(radius_px)), max(mask.shape)) + 1
-    return cv2.boxFilter(mask.view(np.uint8), cv2.CV_32F, (side, side))
+_MIN_SIGMA = 0.3  # a narrower blur changes nothing
+_MIN_COARSE_SIGMA = 1.4  # in coarse pixels; below it, their corners would show
+_RESAMPLING_VARIANCE = 0.25  # in coarse pixels: 1/12 from the means and 1/6 from the linear interpolation
 
 
-def without_specks(mask: Array) -> Array:
-    """Only the parts into which a square of 3 x 3 pixels fits."""
+def blur(plane: Array, sigma: float, out: Array | None = None) -> Array:
+    """A Gaussian blur."""
+    size = 2 * blur_reach(sigma) + 1
+    return cv2.GaussianBlur(plane, (size, size), sigma, dst=out)
+
+
+def blur_reach(sigma: float) -> int:
+    """How many pixels `blur` reads on each side."""
+    return max(1, round(2.5 * sigma))
+
+
+def blur_wide(plane: Array, sigma: float) -> Array:
+    """A close approximation of `blur`, which works on a coarser copy if `sigma` is large."""
+    out = np.empty(plane.shape, np.float32)
+    blur_at_scales(plane, [sigma], [out])
+    return out
+
+
+def blur_at_scales(plane: Array, sigmas: Iterable[float], outs: Iterable[Array]) -> None:
+    """Write `blur_wide` at each of the ascending `sigmas` into `outs`. The scales share their coarse copies."""
+    coarse = plane = plane.astype(np.float32, copy=False)
+    coarse_factor = 1
+    for sigma, out in zip(sigmas, outs, strict=True):
+        factor = next((factor for factor in (ALIGNMENT, 2) if sigma / factor >= _MIN_COARSE_SIGMA), 1)
+        if sigma < _MIN_SIGMA:
+            out[:] = plane
+        elif factor == 1:
+            blur(plane, sigma, out)
+        else:
+            coarse, coarse_factor = block_mean(coarse, factor // coarse_factor), factor
+            coarse_sigma = float(np.sqrt((sigma / factor) ** 2 - _RESAMPLING_VARIANCE))
+            cv2.resize(blur(coarse, coarse_sigma), plane.shape[::-1], dst=out, interpolation=cv2.INTER_LINEAR)
+
+
+def blur_masked(
+    planes: Array,
+    valid: Array,
+    sigma: float,
+    *,
+    prior: Array | None = None,
+    prior_weight: float = 1e-6,
+    blur_plane: Callable[[Array, float], Array] = blur,
+) -> Array:
+    """Blur (planes, rows, columns) from the valid pixels alone, by normalised convolution:
+
+        (blur(plane * valid) + prior_weight * prior) / (blur(valid) + prior_weight)
+
+    Far from any valid pixel the result tends to `prior`, which has a value or a plane for each plane, or else to 0.
+    """
+    planes = planes.astype(np.float32, copy=False)
+    if valid.all():
+        return np.stack([blur_plane(plane, sigma) for plane in planes])
+    weight = blur_plane(valid.astype(np.float32), sigma) + np.float32(prior_weight)
+    result = np.empty(planes.shape, np.float32)
+    for index, plane in enumerate(planes):
+        total = blur_plane(np.where(valid, plane, 0), sigma)
+        if prior is not None:
+            total += prior_weight * prior[index]
+        np.divide(total, weight, out=result[index])
+    return result
+
+
+def fill_masked(
+    planes: Array,
+    valid: Array,
+    sigma: float,
+    *,
+    prior: Array | None = None,
+    blur_plane: Callable[[Array, float], Array] = blur,
+) -> Array:
+    """Replace masked pixels by `blur_masked` of the ground around, so that later filters find no edge there."""
+    if valid.all():
+        return planes
+    filled = blur_masked(planes, valid, sigma, prior=prior, prior_weight=1e-3, blur_plane=blur_plane)
+    np.copyto(filled, planes, where=valid)
+    return filled
+
+
+# Morphology
+
+
+def dilate(mask: Array, radius_px: int) -> Array:
+    """Add all pixels within a square of `radius_px` around the mask."""
+    return max_filter(mask.view(np.uint8), radius_px).view(bool)
+
+
+def erode(mask: Array, radius_px: int) -> Array:
+    """Keep the pixels whose whole square of `radius_px` is in the mask. Beyond the plane counts as in it."""
+    return ~dilate(~mask, radius_px)
+
+
+def max_filter(plane: Array, radius_px: int) -> Array:
+    """The highest value in the square of `radius_px` around each pixel."""
+    side = 2 * radius_px + 1
+    return cv2.dilate(plane, np.ones((side, side), np.uint8))
+
+
+def remove_specks(mask: Array) -> Array:
+    """An opening: keep the parts into which a square of 3 x 3 pixels fits."""
     return cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8)).view(bool)
 
 
-def joined_to(seeds: Array, mask: Array) -> Array:
+def grow_seeds(seeds: Array, mask: Array) -> Array:
     """The seeds, and all of `mask` that a path through `mask` joins to them."""
     count, labels = cv2.connectedComponents((seeds | mask).view(np.uint8))
     seeded = np.zeros(count, bool)
@@ -39,32 +133,58 @@ def joined_to(seeds: Array, mask: Array) -> Array:
     return seeded.take(labels)
 
 
-def moved(mask: Array, row_col: Array) -> Array:
-    """Shifted by whole pixels. What enters from beyond the edge is false."""
+def shift_mask(mask: Array, row_col: Array) -> Array:
+    """Shift by whole pixels. What enters from beyond the edge is false."""
     down, across = np.round(row_col)
     shift = np.array([[1, 0, across], [0, 1, down]], np.float32)
     size = mask.shape[::-1]
     return cv2.warpAffine(mask.view(np.uint8), shift, size, flags=cv2.INTER_NEAREST).view(bool)
 
 
+def average_mask(mask: Array, radius_px: float) -> Array:
+    """The share of the square of `radius_px` around each pixel that is in the mask."""
+    side = 2 * min(max(1, round(radius_px)), max(mask.shape)) + 1
+    return cv2.boxFilter(mask.view(np.uint8), cv2.CV_32F, (side, side))
+
+
+# Through time
+
+_MAX_EXCHANGED_DATES = 12
+
+
+def median_through_time(dates: Array | Sequence[Array]) -> Array:
+    """The median of some float arrays of one shape, leaving out NaN. It is NaN where every date is.
+
+    `np.nanmedian` gives the same, many times more slowly.
+    """
+    ordered = _sort_through_time(dates)
+    median = ordered[0].copy()
+    for count in range(2, len(ordered) + 1):
+        has_so_many = ~np.isnan(ordered[count - 1])
+        np.copyto(median, (ordered[(count - 1) // 2] + ordered[count // 2]) / 2, where=has_so_many)
+    return median
+
+
+def _sort_through_time(dates: Array | Sequence[Array]) -> list[Array]:
+    """NaN goes last. Exchanging whole arrays sorts a few dates far faster than numpy does along so short an axis."""
+    if len(dates) > _MAX_EXCHANGED_DATES:
+        return list(np.sort(dates, axis=0))
+    ordered = list(dates)
+    for low, high in combinations(range(len(ordered)), 2):
+        ordered[low], ordered[high] = np.fmin(ordered[low], ordered[high]), np.maximum(ordered[low], ordered[high])
+    return ordered
+
+
+# To be deleted once their callers have moved
+
+grown, shrunk, share_around, without_specks = dilate, erode, average_mask, remove_specks
+joined_to, moved, smoothed = grow_seeds, shift_mask, blur_masked
+
 DETAIL_SIGMA_PX = 2.0
 """Detail is what a further blur of this size removes: roads, field edges and roofs."""
 
 LIKENESS_WINDOW_PX = 15
 """Detail is correlated over a square of this side, which holds a few dozen independent values."""
-
-
-def smoothed(planes: Array, valid: Array, sigma_px: float) -> Array:
-    """(planes, rows, cols) blurred from valid pixels alone, so that nothing leaks out of a hole."""
-    result = np.empty(planes.shape, np.float32)
-    if valid.all():
-        for index, plane in enumerate(planes):
-            blur(np.asarray(plane, np.float32), sigma_px, result[index])
-        return result
-    weight = blur(valid.astype(np.float32), sigma_px) + np.float32(1e-6)
-    for index, plane in enumerate(planes):
-        np.divide(blur(np.where(valid, plane, 0), sigma_px), weight, out=result[index])
-    return result
 
 
 class Detail(NamedTuple):
@@ -86,56 +206,6 @@ class Detail(NamedTuple):
 
 def _fine_part(planes: Array, valid: Array) -> Array:
     brightness = planes.mean(axis=0, keepdims=True)
-    fine = np.where(valid, (brightness - smoothed(brightness, valid, DETAIL_SIGMA_PX))[0], 0)
+    fine = np.where(valid, (brightness - blur_masked(brightness, valid, DETAIL_SIGMA_PX))[0], 0)
     spread = np.sqrt(np.square(fine).sum() / max(np.count_nonzero(valid), 1))
     return fine / np.float32(spread + 1e-20)
-
-
-ALIGNMENT = 4
-"""Planes start and end at multiples of this, so that a cell's value does not depend on the box that holds it."""
-
-_NARROWEST_SIGMA = 0.3  # a narrower blur changes nothing
-_MIN_COARSE_SIGMA = 1.4  # in shrunk cells; below it, their corners would show
-_RESAMPLING_VARIANCE = 0.25  # in shrunk cells: 1/12 from the means and 1/6 from the linear interpolation
-_FILL_SIGMA = 6.0
-
-
-def smooth(plane: Array, sigma: float) -> Array:
-    """A Gaussian blur. A wide one is done on a shrunk copy."""
-    out = np.empty(plane.shape, np.float32)
-    smooth_into(plane, [sigma], [out])
-    return out
-
-
-def smooth_into(plane: Array, sigmas: Iterable[float], outs: Iterable[Array]) -> None:
-    """At several widths, narrowest first, which share their shrunk copies."""
-    shrunk = plane = plane.astype(np.float32, copy=False)
-    shrunk_by = 1
-    for sigma, out in zip(sigmas, outs, strict=True):
-        factor = next((f for f in (ALIGNMENT, 2) if sigma / f >= _MIN_COARSE_SIGMA), 1)
-        if sigma < _NARROWEST_SIGMA:
-            out[:] = plane
-        elif factor == 1:
-            blur(plane, sigma, out)
-        else:
-            shrunk, shrunk_by = block_mean(shrunk, factor // shrunk_by), factor
-            coarse = blur(shrunk, float(np.sqrt((sigma / factor) ** 2 - _RESAMPLING_VARIANCE)))
-            cv2.resize(coarse, plane.shape[::-1], dst=out, interpolation=cv2.INTER_LINEAR)
-
-
-def filled(planes: Array, seen: Array) -> Array:
-    """With what was not seen taken from the ground around, so that a cloud's edge looks like no change."""
-    if seen.all():
-        return planes
-    weight = smooth(seen.astype(np.float32), _FILL_SIGMA) + np.float32(1e-3)
-    known = np.where(seen, planes, np.float32(0))
-    return np.stack([np.where(seen, plane, smooth(plane, _FILL_SIGMA) / weight) for plane in known])
-
-
-def blur_reach(sigma: float) -> int:
-    return max(1, round(2.5 * sigma))
-
-
-def blur(plane: Array, sigma: float, out: Array | None = None) -> Array:
-    size = 2 * blur_reach(sigma) + 1
-    return cv2.GaussianBlur(plane, (size, size), sigma, dst=out)

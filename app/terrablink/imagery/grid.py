@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 import numpy as np
@@ -12,6 +12,9 @@ from pyproj import CRS, Geod, Transformer
 from pyproj.exceptions import ProjError
 
 from terrablink.arrays import Array
+
+if TYPE_CHECKING:
+    import shapely
 
 LON_LAT = "OGC:CRS84"
 
@@ -26,6 +29,12 @@ class Box(NamedTuple):
     left: int
     bottom: int
     right: int
+
+    @classmethod
+    def around(cls, shape_px: "shapely.Geometry", cell_px: int = 1) -> "Box":
+        """The pixels that a shape's bounds touch, or the cells of `cell_px` pixels a side."""
+        left, top, right, bottom = (int(edge // cell_px) for edge in shape_px.bounds)
+        return cls(top, left, bottom + 1, right + 1)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -48,6 +57,10 @@ class Box(NamedTuple):
 
     def scaled(self, factor: int) -> "Box":
         return Box(*(edge * factor for edge in self))
+
+    def coarsen(self, factor: int) -> "Box":
+        """The cells of `factor` pixels a side that cover this box."""
+        return Box(self.top // factor, self.left // factor, -(-self.bottom // factor), -(-self.right // factor))
 
     def within(self, other: "Box") -> "Box":
         top, left = max(self.top, other.top), max(self.left, other.left)

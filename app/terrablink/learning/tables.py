@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from terrablink.arrays import Array
 from terrablink.errors import Error
+from terrablink.learning.pca import fit_whitening
 
 MAX_ROWS = 2_000_000
 _SINGLE_KD_TREE = 4  # FLANN's number for it
@@ -34,12 +35,7 @@ def standardised(rows: Array) -> Array:
 
 
 def whitener(rows: Array, ridge: float, most: int | None = None) -> Array:
-    """The matrix that gives centred rows about unit variance in every direction, strongest first."""
-    spread = rows.std(axis=0)
-    spread = np.where(spread > 1e-9, spread, 1)
-    scaled = (rows - rows.mean(axis=0)) / spread
-    variances, axes = np.linalg.eigh(scaled.T @ scaled / len(rows))
-    return (axes / np.sqrt(np.maximum(variances, 0) + ridge) / spread[:, None])[:, ::-1][:, :most]
+    return fit_whitening(rows, ridge, most)
 
 
 def neighbour_distances(rows: Array, count: int) -> Array:

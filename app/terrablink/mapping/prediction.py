@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from terrablink.arrays import Array
-from terrablink.imagery.filters import blur, grown, smooth
+from terrablink.imagery.filters import blur, blur_wide, grown
 from terrablink.imagery.grid import Box
 from terrablink.mapping import labelled_outlines, map_tiles
 from terrablink.mapping.classifier import Classifier
@@ -169,7 +169,7 @@ class Predictor:
         thinned = described.thinned(Box(*(edge // wide_px for edge in box)).grown(_ROUGH_RIM_CELLS))
         sigma, own = self._tuning.snapping_px / thinned.cell_px, box.slices_in(thinned.cells.scaled(wide_px))
         for _, margins, _ in self._margins(thinned):
-            by_cell = [_unthinned(smooth(margin, sigma)) for margin in margins]
+            by_cell = [_unthinned(blur_wide(margin, sigma)) for margin in margins]
             group, sureness = _winners(by_cell, self._groups, thinned.cells.scaled(2).shape)
             yield _repeated(group, cell_px, own), _repeated(sureness, cell_px, own)
 

@@ -12,17 +12,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from terrablink import kernels
 from terrablink.arrays import Array
 from terrablink.embeddings import embedding_store
 from terrablink.embeddings.embedding_store import FACTORS, EmbeddingStore
-from terrablink.imagery.filters import filled, smooth, smooth_into
+from terrablink.imagery.filters import blur_at_scales, blur_wide, fill_masked
 from terrablink.imagery.grid import Box
 from terrablink.mapping.features.cells import Change
 from terrablink.mapping.params import COMPONENTS, FOR_EMBEDDINGS, MapParams
 
 DIMENSIONS = 24
 
+_FILL_SIGMA = 6.0
 _DETAIL_PX = 2.5
 _DIFFERENCE_PX = 1.5
 _ROUGHNESS_PX = (3.0, 8.0)
@@ -65,8 +65,7 @@ class _Whitening(NamedTuple):
 
     def __call__(self, planes: Array) -> Array:
         components = _projected(self.matrix, self.offset, planes)
-        flat = components.reshape(len(components), -1)
-        kernels.draw_in(_SATURATION_SIGMAS, flat, np.empty_like(flat[0]))
+        _saturate(components.reshape(len(components), -1), _SATURATION_SIGMAS)
         return components
 
 
@@ -101,12 +100,14 @@ class FeatureModel:
         before_planes, after_planes = (len(part) * len(self._tuning.scales_px) for part in components[:2])
         guides = raw[[before_planes, before_planes + after_planes]]  # each part's first component, at the finest scale
         magnitude, values = projected[-1].copy(), projected.reshape(len(projected), -1)
-        kernels.draw_in(self._tuning.most_length, values[:-1], values[-1])
+        values[-1] = _saturate(values[:-1], self._tuning.most_length)
         return CellFeatures(values, magnitude, guides)
 
     def _components(self, change: Change) -> list[Array]:
         parts = zip(self._whitenings, _parts(change), strict=True)
-        return [filled(whitening(part), change.seen) for whitening, part in parts]
+        return [
+            fill_masked(whitening(part), change.seen, _FILL_SIGMA, blur_plane=blur_wide) for whitening, part in parts
+        ]
 
     def _raw(self, components: Sequence[Array], cell_px: int) -> Array:
         """(features, rows, columns), in the order of `_weights`."""
@@ -114,12 +115,13 @@ class FeatureModel:
         slots = iter(raw)
 
         def pooled(plane: Array, scales_px: Sequence[float]) -> list[Array]:
-            smooth_into(plane, [scale / cell_px for scale in scales_px], outs := list(islice(slots, len(scales_px))))
+            blur_at_scales(plane, [scale / cell_px for scale in scales_px], outs := list(islice(slots, len(scales_px))))
             return outs
 
         def log_pooled(energy: Array, scales_px: Sequence[float], floor: float) -> None:
             for plane in pooled(energy, scales_px):
-                kernels.logarithm(0, floor, plane.reshape(-1), plane.reshape(-1))
+                plane += np.float32(floor)
+                np.log(plane, out=plane)
 
         for plane in chain(*components):
             pooled(plane, self._tuning.scales_px)
@@ -127,8 +129,8 @@ class FeatureModel:
         mean_before, mean_after, _, mean_magnitude = self._mean_energy
         log_pooled(before, _ROUGHNESS_PX, _ROUGHNESS_FLOOR * mean_before)
         log_pooled(after, _ROUGHNESS_PX, _ROUGHNESS_FLOOR * mean_after)
-        variances = smooth(before, _AGREEMENT_PX / cell_px) + _AGREEMENT_FLOOR * mean_before
-        variances *= smooth(after, _AGREEMENT_PX / cell_px) + _AGREEMENT_FLOOR * mean_after
+        variances = blur_wide(before, _AGREEMENT_PX / cell_px) + _AGREEMENT_FLOOR * mean_before
+        variances *= blur_wide(after, _AGREEMENT_PX / cell_px) + _AGREEMENT_FLOOR * mean_after
         (agreement,) = pooled(product, [_AGREEMENT_PX])
         agreement /= np.sqrt(variances)
         log_pooled(magnitude, _MAGNITUDE_PX, _MAGNITUDE_FLOOR * mean_magnitude)
@@ -179,15 +181,23 @@ def _parts(change: Change) -> tuple[Array, Array, Array]:
 def _energies(components: Sequence[Array], cell_px: int) -> list[Array]:
     """The squares of each date's detail, their product, and the square of the change's size."""
     before, after, difference = components
-    old, new = (part[0] - smooth(part[0], _DETAIL_PX / cell_px) for part in (before, after))
-    magnitude = sum(smooth(plane, _DIFFERENCE_PX / cell_px) ** 2 for plane in difference)
+    old, new = (part[0] - blur_wide(part[0], _DETAIL_PX / cell_px) for part in (before, after))
+    magnitude = sum(blur_wide(plane, _DIFFERENCE_PX / cell_px) ** 2 for plane in difference)
     return [old * old, new * new, old * new, np.asarray(magnitude)]
 
 
 def _projected(matrix: Array, offset: Array, planes: Array) -> Array:
-    result = np.empty((len(matrix), *planes.shape[1:]), np.float32)
-    kernels.mix(np.ascontiguousarray(matrix), -offset, planes.astype(np.float32, copy=False), result)
+    result = np.tensordot(matrix, planes.astype(np.float32, copy=False), 1)
+    result -= offset[:, None, None]
     return result
+
+
+def _saturate(vectors: Array, max_length: float) -> Array:
+    """Shorten (axes, count) vectors in place: short ones hardly, all to under `max_length`. Returns squared lengths."""
+    squared = np.einsum("ac,ac->c", vectors, vectors)
+    stretch = 1 + squared / np.float32(max_length**2)
+    vectors /= np.sqrt(stretch)
+    return squared / stretch
 
 
 _MAX_SAMPLED_EMBEDDINGS = 20_000  # of a pair of dates
