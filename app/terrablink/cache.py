@@ -1,169 +1,132 @@
-"""A bounded cache that several threads fill together."""
+"""Memory caches that several threads fill together, built on cachetools.
 
-import functools
-import itertools
-import sys
+A cache drops its least recently used values when it is full. In a window, the large caches draw on one allowance
+(see `share_memory`), and the view holds what it shows outside them.
+"""
+
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from concurrent.futures import Future
+from contextlib import suppress
+from functools import lru_cache
 from operator import attrgetter
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from cachetools import LRUCache, cached
 
 Value = TypeVar("Value")
-Parameters = ParamSpec("Parameters")
 
-_CLOCK = itertools.count()  # it ticks at every use of any cache, so that their ages can be compared
+WINDOW_BYTES = 90_000_000
+"""With the libraries, GDAL's own blocks and the tiles in view, a window then stays within about 700 MB."""
+
+memoised = lru_cache
+
+
+class _Entry(NamedTuple):
+    value: Any
+    size: int
+
+
+class _Store:
+    """An `LRUCache` with its lock. A key is the cache that it belongs to, and that cache's own key."""
+
+    def __init__(self, max_size: int) -> None:
+        self.values: LRUCache[Any, _Entry] = LRUCache(max_size, getsizeof=attrgetter("size"))
+        self.lock = threading.Condition()
+
+        @cached(self.values, key=lambda key, _: key, condition=self.lock)
+        def get(key: Hashable, make: Callable[[], _Entry]) -> _Entry:
+            return make()
+
+        self.get = get
+
+    def put(self, key: Hashable, entry: _Entry) -> None:
+        with self.lock, suppress(ValueError):  # one that is larger than the whole cache is not kept
+            self.values[key] = entry
+
+
+_shared_store: _Store | None = None
+
+
+def share_memory(max_bytes: int | None) -> None:
+    """Make all the `shared` caches that are created from here on draw on one allowance. None ends the sharing."""
+    global _shared_store
+    _shared_store = None if max_bytes is None else _Store(max_bytes)
 
 
 class Cache(Generic[Value]):
-    """Keeps the most recently used values. A value that two threads want is made once.
+    """Keeps values whose sizes, by default their `nbytes`, add up to `max_size` at most. For any thread.
 
-    The `size`s of its values, by default their `nbytes`, add up to `most` at most. Each value that leaves is given to
-    `release`, on the thread that pushed it out.
+    A `shared` cache is sized in bytes. It has a limit of its own only in a process that has not called `share_memory`.
     """
 
     def __init__(
-        self,
-        most: int = sys.maxsize,
-        *,
-        size: Callable[[Value], int] = attrgetter("nbytes"),
-        release: Callable[[Value], object] | None = None,
+        self, max_size: int = WINDOW_BYTES, *, size: Callable[[Value], int] = attrgetter("nbytes"), shared: bool = False
     ) -> None:
-        self.reserved = 0
-        """How much of it a `Budget` must leave alone."""
-        self.on_growth: Callable[[int], object] | None = None
-        """It is given the size of each value that has come in."""
-        self._most = most
+        self._store = _shared_store if shared and _shared_store else _Store(max_size)
         self._size = size
-        self._release = release
-        self._total = 0
-        self._values: OrderedDict[Hashable, Value] = OrderedDict()
-        self._used_at: dict[Hashable, int] = {}
-        self._making: dict[Hashable, Future[Value]] = {}
-        self._lock = threading.Lock()
+        self._owner = object()
+        self._being_made: set[Hashable] = set()
 
     @classmethod
-    def counting(cls, most: int, *, release: Callable[[Value], object] | None = None) -> "Cache[Value]":
-        """One that holds `most` values, whatever their size."""
-        return cls(most, size=lambda _: 1, release=release)
+    def counting(cls, max_count: int) -> "Cache[Value]":
+        """A cache of so many values, whatever their size."""
+        return cls(max_count, size=lambda _: 1)
 
     def __contains__(self, key: Hashable) -> bool:
-        return key in self._values
+        return (self._owner, key) in self._store.values
 
-    @property
-    def held(self) -> int:
-        """The sum of its values' sizes."""
-        return self._total
-
-    @property
-    def oldest_age(self) -> int:
-        """The uses of all caches since its least recently used value was last used."""
-        with self._lock:
-            return next(_CLOCK) - self._used_at[next(iter(self._values))] if self._values else 0
-
-    def drop_oldest(self) -> None:
-        with self._lock:
-            gone = [self._take(next(iter(self._values)))] if self._values else []
-        self._let_go(gone)
-
-    def busy(self, key: Hashable) -> bool:
-        """Whether another thread is making this value, so that asking for it would wait."""
-        return key in self._making
-
-    def peek(self, key: Hashable) -> Value | None:
-        """The value if it is there, without counting as a use."""
-        return self._values.get(key)
-
-    def touch(self, key: Hashable) -> bool:
-        """Count the value as just used. False if it is not there."""
-        with self._lock:
-            if found := key in self._values:
-                self._use(key)
-        return found
+    def __len__(self) -> int:
+        with self._store.lock:
+            return sum(owner is self._owner for owner, _ in self._store.values)
 
     def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
-        with self._lock:
-            if key in self._values:
-                self._use(key)
-                return self._values[key]
-            theirs = self._making.get(key)
-            future = self._making.setdefault(key, Future())
-        if theirs:
-            return theirs.result()
-        try:
-            value = make()
-            self.put(key, value)
-        except BaseException as error:
-            future.set_exception(error)
-            raise
-        else:
-            future.set_result(value)
-            return value
-        finally:
-            with self._lock:
-                del self._making[key]
+        """The kept value, or a new one. A value that two threads want is made once, and a failure is not kept."""
+
+        def make_entry() -> _Entry:
+            self._being_made.add(key)
+            try:
+                value = make()
+            finally:
+                self._being_made.discard(key)
+            return _Entry(value, self._size(value))
+
+        return self._store.get((self._owner, key), make_entry).value
+
+    def peek(self, key: Hashable) -> Value | None:
+        """The kept value, if there is one."""
+        with self._store.lock:
+            entry = self._store.values.get((self._owner, key))
+        return entry.value if entry else None
+
+    def busy(self, key: Hashable) -> bool:
+        """Whether another thread is making this value, so that `get` would wait."""
+        return key in self._being_made
 
     def put(self, key: Hashable, value: Value) -> None:
-        with self._lock:
-            gone = [self._take(key)] if key in self._values else []
-            self._values[key] = value
-            self._use(key)
-            self._total += self._size(value)
-            gone += self._take_excess()
-        self._let_go(gone)
-        if self.on_growth:
-            self.on_growth(self._size(value))
+        self._store.put((self._owner, key), _Entry(value, self._size(value)))
 
-    def discard(self, is_spent: Callable[[Any], bool]) -> None:
-        """Drop the values whose keys are spent."""
-        with self._lock:
-            gone = [self._take(key) for key in list(self._values) if is_spent(key)]
-        self._let_go(gone)
+    def pop(self, key: Hashable) -> Value | None:
+        with self._store.lock:
+            entry = self._store.values.pop((self._owner, key), None)
+        return entry.value if entry else None
 
-    def resize(self, most: int) -> None:
-        with self._lock:
-            self._most = most
-            gone = self._take_excess()
-        self._let_go(gone)
+    def discard(self, is_unwanted: Callable[[Any], bool]) -> None:
+        """Drop the values whose keys are unwanted."""
+        with self._store.lock:
+            for owner, key in list(self._store.values):
+                if owner is self._owner and is_unwanted(key):
+                    del self._store.values[owner, key]
 
     def clear(self) -> None:
-        with self._lock:
-            gone = [self._take(key) for key in list(self._values)]
-        self._let_go(gone)
+        self.discard(lambda _: True)
 
-    def _use(self, key: Hashable) -> None:
-        self._values.move_to_end(key)
-        self._used_at[key] = next(_CLOCK)
-
-    def _take(self, key: Hashable) -> Value:
-        del self._used_at[key]
-        value = self._values.pop(key)
-        self._total -= self._size(value)
-        return value
-
-    def _take_excess(self) -> list[Value]:
-        gone = []
-        while self._total > self._most:
-            gone.append(self._take(next(iter(self._values))))
-        return gone
-
-    def _let_go(self, values: list[Value]) -> None:
-        if self._release:
-            for value in values:
-                self._release(value)
-
-
-def memoised(most: int) -> Callable[[Callable[Parameters, Value]], Callable[Parameters, Value]]:
-    """Makes a function keep its `most` latest results in a `Cache`."""
-
-    def decorate(function: Callable[Parameters, Value]) -> Callable[Parameters, Value]:
-        results: Cache[Value] = Cache.counting(most)
-
-        @functools.wraps(function)
-        def remembering(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Value:
-            return results.get((args, *kwargs.items()), lambda: function(*args, **kwargs))
-
-        return remembering
-
-    return decorate
+    def resize(self, max_size: int) -> None:
+        """Keep the most recently used values that fit. Not for a shared cache."""
+        old = self._store
+        if max_size == old.values.maxsize:
+            return
+        new = _Store(max_size)
+        with old.lock:
+            while old.values:
+                new.put(*old.values.popitem())
+            self._store = new

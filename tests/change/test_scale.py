@@ -47,7 +47,7 @@ def test_a_scene_too_large_to_keep_is_scanned_with_one_decoding_and_few_chunks_i
 
     def counted_forget(stack, bottom, right):
         forget(stack, bottom, right)
-        held.append(len(stack.cache._values))
+        held.append(len(stack.cache))
 
     monkeypatch.setattr(Stack, "_chunk", counted_chunk)
     monkeypatch.setattr(Stack, "forget", counted_forget)

@@ -1,15 +1,52 @@
-"""Threads that work down a list of wishes, which the next list replaces."""
+"""Loading tiles on background threads, and holding those that the view needs."""
 
 import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable
 from typing import Generic, TypeVar
 
+from terrablink.cache import Cache
+
 Key = TypeVar("Key", bound=Hashable)
 Value = TypeVar("Value")
 
 
+class HeldTiles(Generic[Key, Value]):
+    """Loaded tiles, for one thread. Those that the view needs are held, however many; the others are only cached."""
+
+    def __init__(self) -> None:
+        self._needed: dict[Key, Value | None] = {}
+        self._others: Cache[Value] = Cache(shared=True)
+
+    def __contains__(self, key: Key) -> bool:
+        return self._needed.get(key) is not None or key in self._others
+
+    def get(self, key: Key) -> Value | None:
+        return self._needed[key] if key in self._needed else self._others.peek(key)
+
+    def put(self, key: Key, value: Value) -> None:
+        if key in self._needed:
+            self._needed[key] = value
+        else:
+            self._others.put(key, value)
+
+    def hold(self, keys: Iterable[Key]) -> list[Key]:
+        """Hold these tiles in place of the last ones. Returns those that have yet to be loaded, in order."""
+        before = self._needed
+        self._needed = {key: before.pop(key) if key in before else self._others.pop(key) for key in dict.fromkeys(keys)}
+        for key, value in reversed(before.items()):  # the most urgent goes in last, and so stays longest
+            if value is not None:
+                self._others.put(key, value)
+        return [key for key, value in self._needed.items() if value is None]
+
+    def clear(self) -> None:
+        self._needed = {}
+        self._others.clear()
+
+
 class Loader(Generic[Key, Value]):
+    """Threads that work down a list of requests, which the next list replaces."""
+
     def __init__(self, load: Callable[[Key], Value], on_loaded: Callable[[], None], threads: int) -> None:
         self._load = load
         self._on_loaded = on_loaded

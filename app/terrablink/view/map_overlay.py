@@ -6,7 +6,7 @@ until the new one covers the view, so nothing flickers. In a wide view a rough m
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import cv2
@@ -14,16 +14,13 @@ import numpy as np
 from PIL import ImageColor
 
 from terrablink.arrays import Array
-from terrablink.budget import CACHES, Worth
-from terrablink.cache import Cache, memoised
+from terrablink.cache import Cache
 from terrablink.change.change_dates import STILL
 from terrablink.project import NOT_SEEN, Maps, MapTile
-from terrablink.view.loader import Loader
-from terrablink.view.quadtree import PICTURE_BYTES, SIDE, Tile
+from terrablink.view.loader import HeldTiles, Loader
+from terrablink.view.quadtree import SIDE, Tile
 
 NOT_SEEN_COLOUR = (215, 220, 226)
-MAX_BYTES = SIDE * SIDE * 8
-"""Of one patchwork whose pixels have an episode each."""
 
 _TO_THE_END = np.broadcast_to(np.int16(STILL), (SIDE, SIDE))
 _MESH_PX = 6
@@ -31,7 +28,7 @@ _ROWS, _COLS = np.indices((SIDE, SIDE))
 _MESH = ((_ROWS + _COLS) % _MESH_PX == 0) | ((_ROWS - _COLS) % _MESH_PX == 0)
 
 
-@memoised(4)
+@lru_cache(4)
 def _palette(colours: tuple[str, ...]) -> Array:
     """By group number, each as one uint32 of four bytes, blue first."""
     palette = np.full((NOT_SEEN + 1, 4), 255, np.uint8)
@@ -41,7 +38,7 @@ def _palette(colours: tuple[str, ...]) -> Array:
     return palette.view(np.uint32).ravel()
 
 
-@memoised(8)
+@lru_cache(8)
 def _plain(colour: int) -> Array:
     plain = np.full((SIDE, SIDE), colour, np.uint32)
     plain.flags.writeable = False
@@ -133,10 +130,6 @@ class _Draped(NamedTuple):
     bare: Array
     """It is found by this picture's id, which must therefore stay in use."""
 
-    @property
-    def nbytes(self) -> int:
-        return self.picture.nbytes
-
 
 def _draped(
     bare: Array, pieces: Patchwork, tile: Tile, source: Tile, dates: tuple[int, int], opacity: float
@@ -151,7 +144,7 @@ class Draping:
         self._root = root
         self._threads = threads
         self._maps: Maps | None = None
-        self._exact: Cache[Patchwork] = CACHES.admit(Cache(), Worth.COSTLY)
+        self._exact: HeldTiles[Tile, Patchwork] = HeldTiles()
         self._rough: dict[Tile, Patchwork | None] = {}
         """Those that are being gathered. None has yet to come."""
         self._interim: dict[Tile, Patchwork] = {}
@@ -160,7 +153,7 @@ class Draping:
         self._rehearsed: set[Tile] = set()
         """Those that were drawn since they came into view, so that all that a lesson needs of them is at hand."""
         self._on_screen: dict[Tile, Patchwork] = {}
-        self._pictures: Cache[_Draped] = CACHES.admit(Cache(), Worth.CHEAP)
+        self._pictures: Cache[_Draped] = Cache.counting(0)
         self.loader: Loader[_Wish, Patchwork] = Loader(_load, on_loaded, threads)
 
     def hide(self) -> None:
@@ -169,7 +162,8 @@ class Draping:
         self._rehearsed = set()
         self._on_screen = {}
         self._interim = {}
-        self._exact.reserved = self._pictures.reserved = 0
+        self._exact.hold([])
+        self._pictures.clear()
         self.loader.wish([])
         if self._maps:
             self._maps.expect_lessons([])
@@ -188,8 +182,7 @@ class Draping:
             self._request_rough(maps)
             return
         in_view = sorted(tiles, key=_by_chunks)
-        self._exact.reserved = (len(tiles) + len(ahead)) * MAX_BYTES
-        wishes = [_Wish(maps, tile) for tile in (*in_view, *ahead) if not self._exact.touch(tile)]
+        wishes = [_Wish(maps, tile) for tile in self._exact.hold([*in_view, *ahead])]
         self._rehearsed.intersection_update(tiles if teaching else ())
         if teaching and not wishes:
             wishes = [_Wish(maps, tile, rough=True) for tile in in_view if tile not in self._rehearsed]
@@ -250,14 +243,14 @@ class Draping:
 
     def over(self, drawn: Sequence[Drawn], drape: Drape) -> list[Drawn]:
         """With the best pieces that there are."""
-        self._pictures.reserved = 2 * len(drawn) * PICTURE_BYTES  # a comparison shows two dates
+        self._pictures.resize(2 * len(drawn))  # a comparison shows two dates
         self._on_screen = {}
         return [(tile, self._picture(tile, bare, drape), crisp) for tile, bare, crisp in drawn]
 
     def _picture(self, tile: Tile, bare: Array, drape: Drape) -> Array:
         for level in range(tile.level, self._root.level + 1):
             source = tile.ancestor(level)
-            if pieces := self._interim.get(source) or self._exact.peek(source):
+            if pieces := self._interim.get(source) or self._exact.get(source):
                 self._on_screen[source] = pieces
                 if pieces.earliest > drape.dates[1]:
                     return bare

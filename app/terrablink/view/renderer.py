@@ -1,10 +1,10 @@
 """Drawing textured tiles off screen with VTK."""
 
-import sys
+import math
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
+from cachetools import LRUCache
 from vtkmodules import vtkRenderingOpenGL2
 from vtkmodules.util.numpy_support import numpy_to_vtk
 from vtkmodules.vtkCommonCore import vtkUnsignedCharArray
@@ -13,12 +13,10 @@ from vtkmodules.vtkCommonTransforms import vtkTransform
 from vtkmodules.vtkRenderingCore import vtkActor, vtkPolyDataMapper, vtkRenderer, vtkRenderWindow, vtkTexture
 
 from terrablink.arrays import Array
-from terrablink.budget import CACHES, Worth
-from terrablink.cache import Cache
 from terrablink.imagery.grid import Grid
 from terrablink.view.camera import FIELD_OF_VIEW, Camera
 from terrablink.view.meshes import tile_mesh
-from terrablink.view.quadtree import PICTURE_BYTES, SIDE, Tile
+from terrablink.view.quadtree import SIDE, Tile
 from terrablink.view.style import BACKGROUND
 from terrablink.view.terrain import Terrain
 
@@ -37,9 +35,6 @@ def render_window(backend: str = "") -> vtkRenderWindow:
 
 class Texture:
     """It shares the memory of its picture, and can be given another, which is quicker than making a new one."""
-
-    nbytes = PICTURE_BYTES
-    """Of OpenGL's copy."""
 
     def __init__(self) -> None:
         self._picture: Array | None = None
@@ -91,11 +86,9 @@ class Renderer:
         self.stage.GetCullers().RemoveAllItems()
         self.window.AddRenderer(self.stage)
         self._terrain: Terrain | None = None
-        self._actors: Cache[vtkActor] = Cache.counting(_SPARE_MESHES, release=self._remove_actor)
+        self._actors: LRUCache[Tile, vtkActor] = LRUCache(math.inf)  # both are trimmed to suit the view
         # A texture is found by its picture's id. It shares that picture's memory, and so keeps the id in use.
-        self._idle_textures: list[Texture] = []
-        self._textures: Cache[Texture] = Cache(release=self._idle_textures.append)
-        CACHES.admit(self._textures, Worth.CHEAP).reserved = sys.maxsize  # no other thread may free one
+        self._textures: LRUCache[int, Texture] = LRUCache(math.inf)
         self._buffers: dict[int, tuple[Array, object]] = {}
         self._shown: set[Tile] = set()
 
@@ -107,31 +100,34 @@ class Renderer:
             self.render(Camera.fitting(terrain, (1280, 800)), terrain, [(Tile(0, 0, 0), picture, crisp)])
 
     def close(self) -> None:
-        self._actors.clear()
-        self._textures.clear()
-        self._free_idle_textures(keep=0)
+        self._trim_actors(0)
+        self._trim_textures(0)
         self.window.Finalize()
 
-    def _add_actor(self, terrain: Terrain, tile: Tile) -> vtkActor:
-        actor = tile_actor(terrain, tile)
-        self.stage.AddActor(actor)
-        return actor
+    def _actor(self, terrain: Terrain, tile: Tile) -> vtkActor:
+        if tile not in self._actors:
+            self._actors[tile] = tile_actor(terrain, tile)
+            self.stage.AddActor(self._actors[tile])
+        return self._actors[tile]
 
-    def _remove_actor(self, actor: vtkActor) -> None:
-        self.window.MakeCurrent()
-        actor.SetTexture(None)
-        self.stage.RemoveActor(actor)
+    def _texture(self, picture: Array, max_count: int) -> vtkTexture:
+        if id(picture) not in self._textures:
+            texture = self._textures.popitem()[1] if len(self._textures) >= max_count else Texture()
+            self._textures[id(picture)] = texture.of(picture)
+        return self._textures[id(picture)].vtk
 
-    def _texture(self, picture: Array) -> vtkTexture:
-        def make() -> Texture:
-            return (self._idle_textures.pop() if self._idle_textures else Texture()).of(picture)
-
-        return self._textures.get(id(picture), make).vtk
-
-    def _free_idle_textures(self, keep: int) -> None:
-        while len(self._idle_textures) > keep:
+    def _trim_actors(self, max_count: int) -> None:
+        while len(self._actors) > max_count:
+            _, actor = self._actors.popitem()
             self.window.MakeCurrent()
-            self._idle_textures.pop().vtk.ReleaseGraphicsResources(self.window)
+            actor.SetTexture(None)
+            self.stage.RemoveActor(actor)
+
+    def _trim_textures(self, max_count: int) -> None:
+        while len(self._textures) > max_count:
+            _, texture = self._textures.popitem()
+            self.window.MakeCurrent()
+            texture.vtk.ReleaseGraphicsResources(self.window)
 
     def render(
         self,
@@ -152,22 +148,22 @@ class Renderer:
     def _show_tiles(self, terrain: Terrain, tiles: Sequence[tuple[Tile, Array, bool]]) -> None:
         if terrain is not self._terrain:
             self._terrain = terrain
-            self._actors.clear()
+            self._trim_actors(0)
         showing = {tile for tile, _, _ in tiles}
         for tile in self._shown - showing:
-            if (hidden := self._actors.peek(tile)) is not None:
+            if (hidden := self._actors.get(tile)) is not None:
                 hidden.VisibilityOff()
                 hidden.SetTexture(None)
         self._shown = showing
-        self._actors.resize(len(tiles) + _SPARE_MESHES)
-        self._textures.resize((2 * len(tiles) + _SPARE_TEXTURES) * PICTURE_BYTES)  # a comparison shows two dates
+        max_textures = 2 * len(tiles) + _SPARE_TEXTURES  # a comparison shows two dates
         for tile, picture, crisp in tiles:
-            texture = self._texture(picture)
+            texture = self._texture(picture, max_textures)
             texture.SetInterpolate(not crisp)
-            actor = self._actors.get(tile, partial(self._add_actor, terrain, tile))
+            actor = self._actor(terrain, tile)
             actor.SetTexture(texture)
             actor.VisibilityOn()
-        self._free_idle_textures(keep=1)
+        self._trim_actors(len(tiles) + _SPARE_MESHES)
+        self._trim_textures(max_textures)
 
     def _aim(self, camera: Camera, terrain: Terrain) -> None:
         lens = self.stage.GetActiveCamera()

@@ -35,10 +35,12 @@ class Stack:
     value never depends on the box that it was asked in.
     """
 
-    def __init__(self, grid: Grid, *, use_quality: bool = True, cache_bytes: int = CACHE_BYTES) -> None:
+    def __init__(
+        self, grid: Grid, *, use_quality: bool = True, cache_bytes: int = CACHE_BYTES, shared_cache: bool = False
+    ) -> None:
         self.grid = grid
         self.use_quality = use_quality
-        self.cache: Cache[Pixels] = Cache(cache_bytes)
+        self.cache: Cache[Pixels] = Cache(cache_bytes, shared=shared_cache)
         self._datasets = Datasets()
         self._offsets: dict[tuple[Address, Grid], tuple[int, int] | None] = {}
 
