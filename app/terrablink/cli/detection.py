@@ -103,7 +103,7 @@ class _MethodOption(click.Option):
 def detect(images: tuple[str, ...], project: Path, **options: Any) -> None:
     """Find changes and store them in a project. A run that was stopped, or failed, resumes."""
     given = {name: value for name, value in options.items() if value is not None}
-    with detecting(() if "aoi" in given else images) as progress:
+    with detecting() as progress:
         made = terrablink.detect(images, project, progress=progress, **given)
     with made:
         print_state(made)

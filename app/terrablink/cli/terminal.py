@@ -1,7 +1,6 @@
 """The options and the output that several commands share."""
 
 import gc
-import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
 
 PATH = click.Path(path_type=Path)
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000  # modules and cues are many, and are no garbage
-_LARGE_HEAP_BYTES = 420 << 20  # the least that a large scene takes. A smaller one takes half its files' size or more.
 _DAY = click.DateTime(["%Y-%m-%d"])
 dem_option = click.option("--dem", metavar="FILE", help="Heights to drape the imagery on.")
 scheduler_option = click.option("--scheduler", metavar="ADDRESS", help="Run the tile jobs on this dask scheduler.")
@@ -49,14 +47,12 @@ def progress_bar() -> Iterator[Progress]:
 
 
 @contextmanager
-def detecting(images: Sequence[str] = ()) -> Iterator[Progress]:
-    """Enter it before loading what detects. `images` are those that will be read whole."""
+def detecting() -> Iterator[Progress]:
+    """Enter it before loading what detects."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    from terrablink.cores import keep_freed_memory, prepare_heap
+    from terrablink.cores import keep_freed_memory
 
     keep_freed_memory()
-    file_bytes = sum(os.path.getsize(image) for image in images if os.path.isfile(image))  # noqa: PTH113, PTH202
-    prepare_heap(min(file_bytes // 2, _LARGE_HEAP_BYTES))
     try:
         with progress_bar() as progress:
             yield progress
