@@ -8,7 +8,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QDialog, QLineEdit
 
 from terrablink.ui.widgets.theme import apply_theme
-from terrablink.ui.window import Window
+from terrablink.ui.window import MainWindow
 from terrablink.view.opengl import OpenGLTrial
 from terrablink.view.renderer import Renderer
 
@@ -18,7 +18,7 @@ class Analyst:
 
     def __init__(self, qtbot, backend):
         self.qtbot = qtbot
-        self.window = Window(Renderer(backend))
+        self.window = MainWindow(Renderer(backend))
         self.window.resize(1280, 760)
         self.window.show()
         self.desk = self.window.desk

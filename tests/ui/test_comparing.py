@@ -8,7 +8,7 @@ from PySide6.QtTest import QTest
 import scenes
 import terrablink
 from terrablink.imagery.acquisitions import Acquisition
-from terrablink.ui.models.periods import Periods, presets
+from terrablink.ui.search.period_dialog import PeriodPair, period_presets
 
 
 def test_two_periods_are_compared_and_their_changes_listed(analyst, tmp_path):
@@ -37,5 +37,5 @@ def test_two_periods_are_compared_and_their_changes_listed(analyst, tmp_path):
 def test_presets_hold_the_months_that_both_years_saw():
     months = [(2019, 2), (2019, 6), (2019, 7), (2020, 6), (2020, 7), (2020, 7), (2020, 11), (2021, 1)]
     acquisitions = [Acquisition("", (), datetime(year, month, 1, tzinfo=UTC)) for year, month in months]
-    by_year = {name: periods for name, periods in presets(acquisitions, (0, 1)).items() if "20" in name}
-    assert by_year == {"Jun to Jul: 2019 against 2020": Periods(range(1, 3), range(3, 6))}
+    by_year = {name: periods for name, periods in period_presets(acquisitions, (0, 1)).items() if "20" in name}
+    assert by_year == {"Jun to Jul: 2019 against 2020": PeriodPair(range(1, 3), range(3, 6))}

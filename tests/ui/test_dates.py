@@ -16,8 +16,8 @@ import scenes
 import terrablink
 from terrablink.change.detectors import DEFAULT_METHOD, DETECTORS
 from terrablink.project import Project
-from terrablink.ui.panels.method_choice import WORDINGS
-from terrablink.ui.widgets.colours import ACCENT
+from terrablink.ui.dates.method_choice import WORDINGS
+from terrablink.ui.widgets.theme import ACCENT
 
 
 @pytest.fixture

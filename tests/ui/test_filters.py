@@ -10,8 +10,8 @@ from PySide6.QtTest import QTest
 import scenes
 import terrablink
 from terrablink import Error
-from terrablink.ui.models.amounts import read_area
-from terrablink.ui.models.orders import ORDERS
+from terrablink.ui.review.filter_panel import read_area
+from terrablink.ui.review.queue_panel import ORDERS
 
 EARLY, PASSING, LATE = (30, 30), (90, 40), (60, 100)
 

@@ -15,7 +15,7 @@ import scenes
 import stac_server
 from stac_server import sign_in_to_s3
 from terrablink.project import home as own
-from terrablink.ui.panels.find import area
+from terrablink.ui.projects import search_form
 
 
 @pytest.fixture
@@ -125,10 +125,10 @@ def test_a_failed_search_says_why_and_changes_nothing(reviewing, published):
 def test_the_area_may_be_a_file_or_the_view(reviewing, published, tmp_path):
     dialog = filled_in(reviewing, published)
     (tmp_path / "area.geojson").write_text(json.dumps(shapely.geometry.mapping(stac_server.AREA)))
-    dialog.form.area.kind.setCurrentText(area.FILE)
+    dialog.form.area.kind.setCurrentText(search_form.FILE)
     dialog.form.area.file.setText(str(tmp_path / "area.geojson"))
     assert search(reviewing, dialog).search.area.bounds == pytest.approx(stac_server.AREA.bounds)
-    dialog.form.area.kind.setCurrentText(area.VIEW)
+    dialog.form.area.kind.setCurrentText(search_form.VIEW)
     assert dialog.scenes.ticked is None
     reviewing.stage.navigator.go_to(170, 90, span_px=60, seconds=0)
     width, height = (side * 30 / min(reviewing.stage.camera.size) for side in reviewing.stage.camera.size)

@@ -10,7 +10,7 @@ import image_models
 import terrablink
 from image_models import needs_extra
 from terrablink.embeddings import model
-from terrablink.ui.controllers import projects
+from terrablink.ui.projects import controller
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def fine(tmp_path):
 @pytest.fixture(autouse=True)
 def in_this_process(monkeypatch):
     """Another one, at low priority, would import torch anew while all the other tests keep it waiting."""
-    monkeypatch.setattr(projects, "in_process", lambda function, _: lambda progress: function(progress=progress))
+    monkeypatch.setattr(controller, "in_process", lambda function, _: lambda progress: function(progress=progress))
 
 
 def click(widget, text):

@@ -19,7 +19,7 @@ import scenes
 import terrablink
 from terrablink.imagery.grid import Box
 from terrablink.project import Area, Maps, Total, creation
-from terrablink.ui.models.totals_table import Line, TotalsTable
+from terrablink.ui.map.area_totals import TotalsRow, TotalsTable
 from terrablink.units import HECTARE, area_text
 from terrablink.view.clear_dates import clearest_pair
 from terrablink.view.textures import Textures
@@ -282,7 +282,7 @@ def test_a_large_scene_gives_a_rough_area_and_then_the_count(opened, monkeypatch
 
 def test_a_large_scenes_areas_wait_for_the_end_of_a_run_of_labels(opened, monkeypatch):
     monkeypatch.setattr(Maps, "quick_is_exact", False)
-    monkeypatch.setattr("terrablink.ui.models.tallies.in_process", lambda function, stage: function)
+    monkeypatch.setattr("terrablink.ui.map.area_totals.in_process", lambda function, stage: function)
     tallies, glances, quick_areas = opened.desk.tallies, [], Maps.quick_areas
     monkeypatch.setattr(Maps, "quick_areas", lambda maps: glances.append(maps) or quick_areas(maps))
     opened.session.label([opened.session.id_at(0)], "Cleared", "important")
@@ -541,7 +541,7 @@ def test_an_area_is_written_in_a_unit_that_suits(area, text):
 
 def test_a_sum_of_small_areas_has_no_more_than_three_digits():
     def line(name, px):
-        return Line(name, [Total("Cleared", name, px, 100.0 * px, Area(500, 5e4), Area(0, 0))], Area(0, 0))
+        return TotalsRow(name, [Total("Cleared", name, px, 100.0 * px, Area(500, 5e4), Area(0, 0))], Area(0, 0))
 
     cells = TotalsTable(
         "Year", ["Cleared"], [line("2021", 75), line("2022", 50)], [line("Total", 125)], HECTARE

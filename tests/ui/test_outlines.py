@@ -6,7 +6,7 @@ import shapely
 
 import scenes
 import terrablink
-from terrablink.ui.widgets.colours import ACCENT
+from terrablink.ui.widgets.theme import ACCENT
 
 LAKE, ISLAND = (40, 70, 220, 190), (100, 110, 140, 150)  # left, top, right, bottom
 

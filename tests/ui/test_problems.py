@@ -10,7 +10,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
 from terrablink.ui.log import without_secrets
-from terrablink.ui.models.processes import in_process
+from terrablink.ui.workers import in_process
 from terrablink.view.textures import Textures
 
 ADDRESS = "https://ana:hunter2@example.invalid/a.tif?sig=SECRET"
@@ -43,7 +43,7 @@ def in_a_paint_event(analyst, monkeypatch):
 
 
 def in_a_mouse_event(analyst, monkeypatch):
-    monkeypatch.setattr("terrablink.ui.canvas.mouse.Mouse._click", fail)
+    monkeypatch.setattr("terrablink.ui.canvas.mouse.MouseHandler._click", fail)
     post_click(analyst.canvas)
 
 

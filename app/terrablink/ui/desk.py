@@ -8,52 +8,40 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QWidget
 
 from terrablink.ui.canvas.canvas import Canvas
-from terrablink.ui.controllers.bookmark import Bookmark
-from terrablink.ui.controllers.checker import Checker
-from terrablink.ui.controllers.clear_date import ClearDate
-from terrablink.ui.controllers.comparison import Comparison
-from terrablink.ui.controllers.exchange import Exchange
-from terrablink.ui.controllers.exports import Exports
 from terrablink.ui.controllers.finder import Finder
-from terrablink.ui.controllers.keyboard import Keyboard
-from terrablink.ui.controllers.labeller import Labeller
-from terrablink.ui.controllers.map_exports import MapExports
-from terrablink.ui.controllers.map_guide import MapGuide
-from terrablink.ui.controllers.marks import Marks
 from terrablink.ui.controllers.missing_imagery import MissingImagery
-from terrablink.ui.controllers.model_guide import ModelGuide
-from terrablink.ui.controllers.news_guide import NewsGuide
-from terrablink.ui.controllers.overlays import Overlays
-from terrablink.ui.controllers.pin import Pin
-from terrablink.ui.controllers.problems import Problems
-from terrablink.ui.controllers.projects import Projects
-from terrablink.ui.controllers.recorder import Recorder
-from terrablink.ui.controllers.sizes import Sizes
-from terrablink.ui.controllers.spotlight import Spotlight
-from terrablink.ui.controllers.teacher import Teacher
-from terrablink.ui.controllers.tour import Tour
+from terrablink.ui.controllers.model_guide import ModelSuggestion
 from terrablink.ui.controllers.updater import Updater
-from terrablink.ui.models.appraisal import AccuracyAssessment
+from terrablink.ui.dates.date_table import DateTable
+from terrablink.ui.error_reporter import ErrorReporter
+from terrablink.ui.exports.controller import Exports
+from terrablink.ui.exports.recorder import Recorder
+from terrablink.ui.map.accuracy_check import AccuracyAssessment, AccuracyCheck
+from terrablink.ui.map.area_totals import AreaTotals
+from terrablink.ui.map.controller import MapExports, MapGuide, Sizes
+from terrablink.ui.map.panel import MapPanel
+from terrablink.ui.map.teaching import ActiveGroup, PixelFocus, TeachingTools
 from terrablink.ui.models.display import Display
-from terrablink.ui.models.jobs import Worker
 from terrablink.ui.models.session import Session
-from terrablink.ui.models.stage import Stage
-from terrablink.ui.models.subject import ActiveGroup
-from terrablink.ui.models.tallies import AreaTotals
-from terrablink.ui.panels.board import Board
-from terrablink.ui.panels.dates import DateTable
-from terrablink.ui.panels.display import DisplayPanel
-from terrablink.ui.panels.evidence import EvidencePanel
-from terrablink.ui.panels.group_menus import GroupMenus
-from terrablink.ui.panels.history import HistoryPanel
-from terrablink.ui.panels.layout import Layout
-from terrablink.ui.panels.map.panel import MapPanel
-from terrablink.ui.panels.news import NewsBar
-from terrablink.ui.panels.queue import QueuePanel
-from terrablink.ui.panels.status import StatusBar
-from terrablink.ui.panels.timeline import Timeline
-from terrablink.ui.widgets.banner import Banner
-from terrablink.ui.widgets.hint import Hint
+from terrablink.ui.models.viewport import Viewport
+from terrablink.ui.projects.bookmark import Bookmark
+from terrablink.ui.projects.controller import Projects
+from terrablink.ui.review.controller import Labeller, Pin, Tour
+from terrablink.ui.review.evidence_panel import EvidencePanel
+from terrablink.ui.review.exchange import Exchange
+from terrablink.ui.review.group_board import GroupBoard
+from terrablink.ui.review.group_menus import GroupMenus
+from terrablink.ui.review.history_panel import HistoryPanel
+from terrablink.ui.review.news import NewsBar, NewsReview
+from terrablink.ui.review.queue_panel import QueuePanel
+from terrablink.ui.search.controller import Comparison, Marks
+from terrablink.ui.viewer.controller import ClearDateFinder, Overlays
+from terrablink.ui.viewer.display_panel import DisplayPanel
+from terrablink.ui.viewer.status_bar import StatusBar
+from terrablink.ui.viewer.timeline import Timeline
+from terrablink.ui.widgets.controls import Banner, HintBar
+from terrablink.ui.widgets.panel_layout import PanelLayout
+from terrablink.ui.workers import Worker
 from terrablink.view.renderer import Renderer
 
 _MAP_HINT = "That label has begun a map of every change like it, with its area, a check and a report."
@@ -78,7 +66,7 @@ class AppContext(QObject):
     def _make_models(self, renderer: Renderer) -> None:
         self.session = Session(self)
         self.display = Display(self)
-        self.stage = Stage(self.session, self.display, renderer, self)
+        self.stage = Viewport(self.session, self.display, renderer, self)
         self.subject = ActiveGroup(self.session)
         self.tallies = AreaTotals(self.stage)
         self.appraisal = AccuracyAssessment(self.session, self.subject)
@@ -91,8 +79,8 @@ class AppContext(QObject):
         self.canvas = Canvas(self.session, self.stage, self.tallies)
         self.banner = Banner()
         self.news_bar = NewsBar(self.session, actions)
-        self.map_hint = Hint(_MAP_HINT, "Show the map")
-        self.model_hint = Hint("", "Use the model")
+        self.map_hint = HintBar(_MAP_HINT, "Show the map")
+        self.model_hint = HintBar("", "Use the model")
         self.map_panel = MapPanel(self.display, self.subject, self.tallies, self.appraisal, actions)
         self.timeline = Timeline(self.display, actions)
         self.queue = QueuePanel(self.session, self.stage, actions)
@@ -100,10 +88,10 @@ class AppContext(QObject):
         self.display_panel = DisplayPanel(self.stage, actions)
         self.history = HistoryPanel(self.session)
         self.group_menus = GroupMenus(self.window, self.session)
-        self.board = Board(self.session, self.group_menus)
+        self.board = GroupBoard(self.session, self.group_menus)
         self.dates = DateTable()
         self.status = StatusBar(self.stage, (self.tasks, self.work))
-        self.layout = Layout(
+        self.layout = PanelLayout(
             left=self.queue,
             middle=(self.banner, self.news_bar, self.model_hint, self.map_hint, self.canvas, self.timeline),
             view=self.canvas,
@@ -117,11 +105,11 @@ class AppContext(QObject):
         )
 
     def _make_controllers(self) -> None:
-        self.problems = Problems(self.window, self.canvas.toast)
+        self.problems = ErrorReporter(self.window, self.canvas.toast)
         self.overlays = Overlays(self.canvas)
         self.bookmark = Bookmark(self.canvas, self.overlays, self.work)
         self.projects = Projects(self.canvas, self.dates, self.overlays, self.bookmark, self.work)
-        self.model_guide = ModelGuide(self.window, self.session, self.projects, self.model_hint, self.work)
+        self.model_guide = ModelSuggestion(self.window, self.session, self.projects, self.model_hint, self.work)
         self.missing_imagery = MissingImagery(self.window, self.session, self.display)
         self.exports = Exports(self.window, self.session, self.tasks)
         self.exchange = Exchange(self.window, self.session, self.tasks)
@@ -131,12 +119,11 @@ class AppContext(QObject):
         self.comparison = Comparison(self.window, self.session, self.display, self.tasks)
         self.pin = Pin(self.window, self.canvas, self.evidence)
         self.tour = Tour(self.stage)
-        self.keyboard = Keyboard(self.window, self.canvas)
 
     def _make_map_controllers(self) -> None:
-        self.spotlight = Spotlight(self.canvas)
-        self.teacher = Teacher(self.window, self.canvas, self.subject, self.spotlight)
-        self.checker = Checker(self.window, self.canvas, self.subject, self.appraisal, self.spotlight, self.tasks)
+        self.spotlight = PixelFocus(self.canvas)
+        self.teacher = TeachingTools(self.window, self.canvas, self.subject, self.spotlight)
+        self.checker = AccuracyCheck(self.window, self.canvas, self.subject, self.appraisal, self.spotlight, self.tasks)
         self.sizes = Sizes(self.window, self.session)
         self.map_exports = MapExports(self.window, self.session, self.tallies, self.tasks)
         self.map_guide = MapGuide(self.canvas, self.subject, self.map_hint, self.layout, self.map_panel)
@@ -144,8 +131,8 @@ class AppContext(QObject):
     def _make_monitoring_controllers(self) -> None:
         self.finder = Finder(self.window, self.stage, self.projects)
         self.updater = Updater(self.window, self.session, self.projects, self.work)
-        self.clear_date = ClearDate(self.stage)
-        self.news_guide = NewsGuide(self.stage, self.clear_date)
+        self.clear_date = ClearDateFinder(self.stage)
+        self.news_guide = NewsReview(self.stage, self.clear_date)
 
     def _wire(self) -> None:
         for changed in (

@@ -1,19 +1,20 @@
 """Starting the viewer. Qt and VTK are imported late, so that a missing library or display gets a message."""
 
+import ctypes
 import gc
+import importlib.util
 import os
+import re
 import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from terrablink.errors import Error
-from terrablink.ui import preflight
 from terrablink.view.opengl import OpenGLTrial
 
 
@@ -25,7 +26,7 @@ def _start_application() -> None:
 
     def before_abort(kind: QtMsgType, _: Any, message: str) -> None:
         if kind == QtMsgType.QtFatalMsg:
-            print(f"terrablink: {preflight.why_qt_failed(message)}", file=sys.stderr, flush=True)
+            print(f"terrablink: {why_qt_failed(message)}", file=sys.stderr, flush=True)
             os._exit(1)
 
     qInstallMessageHandler(before_abort)
@@ -58,9 +59,9 @@ def prepare() -> str:
         hold_to_budget()
         _start_application()
         with _hidden("mypy"):  # pyvista would import it wherever it is installed
-            import_module("terrablink.ui.startup")
+            import terrablink.ui.startup  # noqa: F401
     except ImportError as error:
-        raise preflight.missing_library(error) from error
+        raise missing_library(error) from error
     finally:
         gc.freeze()
         gc.enable()
@@ -79,9 +80,47 @@ def launch(inputs: list[str], *, dem: str | None = None, screenshot: Path | None
         name for name in [*inputs, dem] if name and "://" not in name and not Path(name).expanduser().exists()
     ]:
         raise Error(f"{absent[0]} does not exist. Check the path.")
-    preflight.check_display()
+    check_display()
     backend = prepare()
     from terrablink.ui import startup
 
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     startup.run(startup.open_window(backend), inputs, dem, screenshot=screenshot, resume=resume)
+
+
+_PACKAGES = (
+    "libegl1 libgl1 libgl1-mesa-dri libglib2.0-0 libfontconfig1 libdbus-1-3 libxkbcommon-x11-0 libxcb-cursor0 "
+    "libxcb-icccm4 libxcb-image0 libxcb-keysyms1 libxcb-randr0 libxcb-render-util0 libxcb-shape0 libxcb-xkb1"
+)
+
+
+def missing_library(error: Exception) -> Error:
+    found = re.search(r"[\w+-]+\.so[.\d]*(?=: cannot open)", str(error))
+    if found is None:
+        return Error(f"The viewer cannot load its libraries ({error}). Reinstall Terrablink.")
+    return Error(
+        f"The viewer needs the system library {found[0]}. On Debian or Ubuntu: sudo apt-get install {_PACKAGES}"
+    )
+
+
+def check_display() -> None:
+    wanted = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
+    if sys.platform == "linux" and not any(os.environ.get(name) for name in wanted):
+        raise Error(
+            "There is no display to open the viewer on. Run it on a desktop or over `ssh -X`; "
+            "`view --screenshot`, `detect` and `export` need none."
+        )
+
+
+def why_qt_failed(message: str) -> Error:
+    spec = importlib.util.find_spec("PySide6")
+    if sys.platform == "linux" and spec and spec.origin:
+        try:
+            ctypes.CDLL(str(Path(spec.origin).parent / "Qt/plugins/platforms/libqxcb.so"))
+        except OSError as error:
+            return missing_library(error)
+        name = os.environ.get("QT_QPA_PLATFORM") or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+        return Error(
+            f"The display {name} cannot be reached. Check DISPLAY and QT_QPA_PLATFORM, or use `view --screenshot`."
+        )
+    return Error(f"The viewer cannot start: {message.strip().splitlines()[0]}")

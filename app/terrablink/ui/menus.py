@@ -12,7 +12,7 @@ from terrablink.ui.actions import ACTIONS, MENUS
 from terrablink.ui.actions.declaration import Action, Entry, Submenu, Toolbar
 from terrablink.ui.canvas.mouse import GESTURES
 from terrablink.ui.desk import AppContext
-from terrablink.ui.widgets import controls, dialogs, icons
+from terrablink.ui.widgets import controls, dialogs, theme
 
 _TWIN_KEYS = {"Return": "Enter", "+": "="}
 _ICON_PX = 19
@@ -67,7 +67,7 @@ class Menus(QObject):
         made.setCheckable(action.checked is not None)
         made.setAutoRepeat(action.repeats)
         if action.icon:
-            made.setIcon(icons.icon(action.icon, action.checked_icon))
+            made.setIcon(theme.icon(action.icon, action.checked_icon))
         return made
 
     def _add_menu(self, title: str, entries: list[Entry]) -> None:

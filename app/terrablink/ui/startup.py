@@ -7,8 +7,8 @@ from PySide6.QtWidgets import QApplication
 
 from terrablink.errors import Error
 from terrablink.project import home
-from terrablink.ui.controllers.recorder import save_image
-from terrablink.ui.window import Window
+from terrablink.ui.exports.recorder import save_image
+from terrablink.ui.window import MainWindow
 from terrablink.view.renderer import Renderer
 
 _SCREENSHOT_SIZE = (1366, 768)
@@ -16,14 +16,14 @@ _MAX_WIDTH_PX = 1600
 _MAX_HEIGHT_PX = 1000
 
 
-def open_window(backend: str) -> Window:
+def open_window(backend: str) -> MainWindow:
     """Not yet shown."""
     renderer = Renderer(backend)
     renderer.warm_up()
-    return Window(renderer)
+    return MainWindow(renderer)
 
 
-def run(window: Window, inputs: list[str], dem: str | None, *, screenshot: Path | None, resume: bool) -> None:
+def run(window: MainWindow, inputs: list[str], dem: str | None, *, screenshot: Path | None, resume: bool) -> None:
     if resume and not inputs:
         inputs = [str(path) for path in home.recent()[:1]]
     with window.desk.problems.watching():
@@ -42,7 +42,7 @@ def run(window: Window, inputs: list[str], dem: str | None, *, screenshot: Path 
             QApplication.exec()
 
 
-def _show_on_screen(window: Window) -> None:
+def _show_on_screen(window: MainWindow) -> None:
     room = QApplication.primaryScreen().availableGeometry()
     window.resize(min(_MAX_WIDTH_PX, room.width()), min(_MAX_HEIGHT_PX, room.height()))
     if room.width() <= _MAX_WIDTH_PX:
@@ -51,7 +51,7 @@ def _show_on_screen(window: Window) -> None:
         window.show()
 
 
-def _take_screenshot(window: Window, path: Path) -> None:
+def _take_screenshot(window: MainWindow, path: Path) -> None:
     desk = window.desk
     problems: list[str] = []
     desk.problems.told.connect(problems.append)

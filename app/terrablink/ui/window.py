@@ -1,14 +1,15 @@
 """The main window. It puts the desk under the menus, and holds no logic."""
 
+from PySide6.QtCore import QEvent, QObject, Qt
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
-from PySide6.QtWidgets import QMainWindow
+from PySide6.QtWidgets import QMainWindow, QWidget
 
 from terrablink.ui.desk import AppContext
 from terrablink.ui.menus import Menus
 from terrablink.view.renderer import Renderer
 
 
-class Window(QMainWindow):
+class MainWindow(QMainWindow):
     def __init__(self, renderer: Renderer) -> None:
         super().__init__()
         self.menus = Menus(self)
@@ -16,6 +17,7 @@ class Window(QMainWindow):
         self.setCentralWidget(self.desk.layout)
         self.setStatusBar(self.desk.status)
         self.setAcceptDrops(True)
+        _FocusKeeper(self, self.desk.canvas)
         self.menus.serve(self.desk)
         self.desk.session.loaded.connect(self._show_title)
         self._show_title()
@@ -35,3 +37,18 @@ class Window(QMainWindow):
 
     def closeEvent(self, event: QCloseEvent) -> None:
         self.desk.close()
+
+
+class _FocusKeeper(QObject):
+    def __init__(self, window: QWidget, view: QWidget) -> None:
+        super().__init__(view)
+        self._view = view
+        # A click on something that takes no focus passes it up to the window, and so on to the view.
+        window.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+        window.setFocusProxy(view)
+        window.installEventFilter(self)
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.WindowBlocked:  # by a dialog
+            self._view.setFocus()
+        return False

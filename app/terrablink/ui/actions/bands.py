@@ -6,12 +6,12 @@ from PySide6.QtWidgets import QMenu
 
 from terrablink.ui.actions.declaration import Action, Entry, Submenu, viewing
 from terrablink.ui.desk import AppContext
-from terrablink.ui.models import styles
+from terrablink.ui.viewer import display_panel
 
 
 def _fill_presets(desk: AppContext, menu: QMenu) -> None:
-    for name in styles.presets(desk.display):
-        menu.addAction(name, partial(styles.use_preset, desk.display, name))
+    for name in display_panel.band_presets(desk.display):
+        menu.addAction(name, partial(display_panel.use_preset, desk.display, name))
 
 
 ENTRIES: list[Entry] = [
@@ -20,7 +20,7 @@ ENTRIES: list[Entry] = [
         "stretch_view",
         "Stretch to view",
         "Fit the stretch to what is on screen",
-        run=lambda desk: styles.stretch_to_view(desk.stage),
+        run=lambda desk: display_panel.stretch_to_view(desk.stage),
         when=viewing,
         key="A",
         icon="contrast-box",
@@ -29,7 +29,7 @@ ENTRIES: list[Entry] = [
         "stretch_reset",
         "Reset stretch",
         "Fit the stretch to the whole scene again",
-        run=lambda desk: styles.reset_stretch(desk.display),
+        run=lambda desk: display_panel.reset_stretch(desk.display),
         when=viewing,
         key="Shift+A",
         icon="restore",

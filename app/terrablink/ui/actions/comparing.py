@@ -1,10 +1,10 @@
 """The ways to compare two dates."""
 
 from terrablink.ui.actions.declaration import Action, Entry, Toolbar, can_measure, several_dates
-from terrablink.ui.models.display import Mode
+from terrablink.ui.models.display import CompareMode
 
 
-def _compare(mode: Mode, text: str, tip: str, *, key: str, icon: str) -> Action:
+def _compare(mode: CompareMode, text: str, tip: str, *, key: str, icon: str) -> Action:
     return Action(
         mode,
         text,

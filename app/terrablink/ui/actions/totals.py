@@ -6,7 +6,7 @@ from terrablink.errors import Error
 from terrablink.project import ZoneNames, zone_names
 from terrablink.ui.actions.declaration import Action, Entry, can_map
 from terrablink.ui.desk import AppContext
-from terrablink.ui.models.tallies import Zones
+from terrablink.ui.map.area_totals import ZoneFile
 from terrablink.ui.widgets import dialogs
 
 
@@ -22,7 +22,7 @@ def _way_text(way: ZoneNames, *, with_layer: bool) -> str:
 def _ask_zones(desk: AppContext) -> None:
     def use(path: Path, names: ZoneNames) -> None:
         desk.layout.show_tab(desk.map_panel)
-        desk.tallies.use_zones(Zones(str(path), names.layer, names.field))
+        desk.tallies.use_zones(ZoneFile(str(path), names.layer, names.field))
 
     def chosen(path: Path) -> None:
         try:

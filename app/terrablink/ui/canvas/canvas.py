@@ -1,23 +1,23 @@
 """The widget that shows the stage, and holds the tool in hand."""
 
+from collections.abc import Callable
+
 import numpy as np
-from PySide6.QtCore import QEvent, QPointF, QSizeF, Qt, QTimer, Signal
-from PySide6.QtGui import QImage, QMouseEvent, QPainter, QPaintEvent, QPen, QResizeEvent, QWheelEvent
+from PySide6.QtCore import QEvent, QPointF, QRect, QRectF, QSizeF, Qt, QTimer, Signal
+from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent, QPen, QResizeEvent, QWheelEvent
 from PySide6.QtWidgets import QWidget
 
 from terrablink.arrays import Array
-from terrablink.ui.canvas.area_outline import AreaOutline
 from terrablink.ui.canvas.cue_marks import CueMarks
-from terrablink.ui.canvas.instruments import Instruments, paint_caption
-from terrablink.ui.canvas.map_marks import paint_lessons, paint_target
-from terrablink.ui.canvas.mouse import Mouse
-from terrablink.ui.canvas.panes import Panes
+from terrablink.ui.canvas.decorations import Decorations, paint_caption
+from terrablink.ui.canvas.ground_overlays import AreaOutline, VectorOverlay, paint_lessons, paint_target
+from terrablink.ui.canvas.mouse import MouseHandler
 from terrablink.ui.canvas.sketch import Sketch, Tool
-from terrablink.ui.canvas.vector_overlay import VectorOverlay
+from terrablink.ui.map.area_totals import AreaTotals
 from terrablink.ui.models.session import Session
-from terrablink.ui.models.stage import Stage
-from terrablink.ui.models.tallies import AreaTotals
-from terrablink.ui.widgets.colours import TEXT
+from terrablink.ui.models.viewport import Viewport
+from terrablink.ui.widgets.theme import QUIET, TEXT
+from terrablink.view.style import BACKGROUND
 
 _CAPTION_TOP_PX = 46
 _CAPTION_PITCH_PX = 28
@@ -40,7 +40,7 @@ class Canvas(QWidget):
     """With the ids of the cues that are drawn within the loop."""
     tool_changed = Signal()
 
-    def __init__(self, session: Session, stage: Stage, tallies: AreaTotals) -> None:
+    def __init__(self, session: Session, stage: Viewport, tallies: AreaTotals) -> None:
         super().__init__()
         self.session = session
         self.stage = stage
@@ -48,13 +48,13 @@ class Canvas(QWidget):
         self.panes = Panes(stage)
         self.marks = CueMarks(session, stage)
         self._area = AreaOutline(stage)
-        self.instruments = Instruments(stage, tallies)
+        self.instruments = Decorations(stage, tallies)
         self.sketch: Sketch | None = None
         self.overlays: dict[str, VectorOverlay] = {}
         self.pin: Array | None = None
         self.target: Array | None = None
         """The pixel that the analyst is asked about."""
-        self._mouse = Mouse(self)
+        self._mouse = MouseHandler(self)
         self._toast = ""
         self._toast_timer = QTimer(self, interval=3500, singleShot=True)
         self._toast_timer.timeout.connect(lambda: self.toast(""))
@@ -188,3 +188,78 @@ class Canvas(QWidget):
         if self.sketch:
             self.sketch.loose = None
             self.update()
+
+
+class Panes:
+    def __init__(self, stage: Viewport) -> None:
+        self._stage = stage
+        self._display = stage.display
+
+    def paint_pictures(self, painter: QPainter, canvas: QRect) -> None:
+        stage = self._stage
+        if not stage.layers or self._display.shown.mode == "side":
+            painter.fillRect(canvas, QColor(*BACKGROUND))
+        if not (stage.scene and stage.layers):
+            painter.setPen(QUIET)
+            painter.drawText(canvas, Qt.AlignmentFlag.AlignCenter, self._why_empty())
+            return
+        for pane in range(len(stage.layers)):
+            self._paint_pane(painter, pane)
+
+    def paint_in_each(self, painter: QPainter, paint: Callable[[QPainter], None]) -> None:
+        """Twice if the dates lie side by side, and otherwise once."""
+        width, height = self._stage.camera.size
+        for left in (0, width) if self._display.shown.mode == "side" else (0,):
+            painter.save()
+            painter.translate(left, 0)
+            painter.setClipRect(QRectF(0, 0, width, height))
+            paint(painter)
+            painter.restore()
+
+    def _why_empty(self) -> str:
+        if not self._display.survey:
+            return "Drop images or a folder here"
+        return (
+            "Loading…" if self._stage.has_imagery else "The imagery is not at hand. Use File > Locate missing imagery."
+        )
+
+    def _paint_pane(self, painter: QPainter, pane: int) -> None:
+        """The second pane holds the later date, which lies beside, over or across the first."""
+        shown = self._display.shown
+        width, height = self._stage.camera.size
+        painter.save()
+        if pane and shown.mode == "swipe":
+            painter.setClipRect(QRectF(round(shown.divider * width), 0, width, height))
+        elif pane and shown.mode == "blend":
+            painter.setOpacity(shown.divider)
+        elif pane and shown.mode == "side":
+            painter.translate(width, 0)
+        painter.drawImage(0, 0, self._stage.pictures.image(pane))
+        painter.restore()
+
+    def paint_divider(self, painter: QPainter) -> None:
+        shown = self._display.shown
+        width, height = self._stage.camera.size
+        if shown.mode == "side":
+            painter.fillRect(QRectF(width - 1, 0, 2, height), QColor(*BACKGROUND))
+        elif shown.mode == "swipe":
+            x = round(shown.divider * width)
+            painter.fillRect(QRectF(x - 1, 0, 2, height), TEXT)
+            painter.fillRect(QRectF(x - 4, height * 0.8 - 18, 8, 36), TEXT)
+
+    def in_pane(self, point: QPointF, like: QPointF | None = None) -> tuple[float, float]:
+        """Side by side, a position counts from the pane that it, or `like`, lies in."""
+        width = self._stage.camera.size[0]
+        right = self._display.shown.mode == "side" and (point if like is None else like).x() >= width
+        return point.x() - width * right, point.y()
+
+    def ground_at(self, point: QPointF, like: QPointF | None = None) -> Array | None:
+        return (
+            self._stage.camera.pick(self._stage.scene.terrain, *self.in_pane(point, like))
+            if self._stage.scene
+            else None
+        )
+
+    def pixel_at(self, point: QPointF, like: QPointF | None = None) -> Array | None:
+        ground = self.ground_at(point, like)
+        return self._stage.scene.terrain.to_pixel(ground) if self._stage.scene and ground is not None else None

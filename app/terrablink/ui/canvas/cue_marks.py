@@ -1,25 +1,86 @@
-"""Cues on the map: each outline as it was measured, and brackets round those too small to see."""
+"""How a cue's outline is stroked, and the brackets that point out one too small to see."""
 
 from collections import defaultdict
 from functools import partial
 from itertools import compress
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import shapely
-from PySide6.QtCore import QPointF
-from PySide6.QtGui import QPainter, QPainterPath
+from PySide6.QtCore import QPointF, Qt
+from PySide6.QtGui import QColor, QPainter, QPainterPath, QPen, QPixmap
 
 from terrablink.arrays import Array
-from terrablink.cache import Cache
+from terrablink.cache import Cache, memoised
 from terrablink.project import CueList, Filter, Project
-from terrablink.ui.canvas.mark_styles import BRACKETS_REACH_PX, MarkStyle, brackets, paint_outlines
 from terrablink.ui.models.session import Session
-from terrablink.ui.models.stage import Stage
-from terrablink.ui.widgets.colours import ACCENT
+from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.widgets.painting import path_of
+from terrablink.ui.widgets.theme import ACCENT
 from terrablink.view.outline import Outline, Strokes, on_screen
 from terrablink.view.terrain import Terrain
+
+BRACKETS_REACH_PX = 12
+"""From a cue to the edge of its brackets' picture."""
+
+_BRACKET_CORNER_PX = 9
+_BRACKET_ARM_PX = 5
+_HALO = QColor(0, 0, 0, 190)
+# Qt strokes a one-pixel line many times faster than a wide one, so a bold line is several thin ones.
+_BOLD_OFFSETS_PX = ((-0.4, -0.4), (0.4, -0.4), (-0.4, 0.4), (0.4, 0.4))
+_MAX_BOLD_POINTS = 6000  # an outline with more in view would be a smear if it were bold
+
+MarkKind = Literal["queued", "predicted", "labelled", "selected"]
+
+
+class MarkStyle(NamedTuple):
+    """Labelled and selected cues are solid and bold, predicted ones dashed, and the rest thin."""
+
+    colour: str
+    kind: MarkKind
+
+    @property
+    def bold(self) -> bool:
+        return self.kind in ("labelled", "selected")
+
+
+@memoised(128)
+def _thin_pen(style: MarkStyle) -> QPen:
+    pen = QPen(QColor(style.colour), 0)
+    if style.kind == "predicted":
+        pen.setDashPattern([5, 3])
+    return pen
+
+
+def paint_outlines(painter: QPainter, path: QPainterPath, style: MarkStyle) -> None:
+    bold = style.bold and path.elementCount() <= _MAX_BOLD_POINTS
+    shadow_px = 1.4 if bold else 1.0
+    painter.strokePath(path.translated(shadow_px, shadow_px), QPen(_HALO, 0))
+    for right, down in _BOLD_OFFSETS_PX if bold else ((0, 0),):
+        painter.strokePath(path.translated(right, down), _thin_pen(style))
+
+
+@memoised(128)
+def brackets(style: MarkStyle, density: float) -> QPixmap:
+    """Four open corners, which cannot be taken for an outline."""
+    path = QPainterPath()
+    corner, end = _BRACKET_CORNER_PX, _BRACKET_CORNER_PX - _BRACKET_ARM_PX
+    for right, down in ((-1, -1), (1, -1), (1, 1), (-1, 1)):
+        path.moveTo(right * corner, down * end)
+        path.lineTo(right * corner, down * corner)
+        path.lineTo(right * end, down * corner)
+    side = round(2 * BRACKETS_REACH_PX * density)
+    pixmap = QPixmap(side, side)
+    pixmap.setDevicePixelRatio(density)
+    pixmap.fill(Qt.GlobalColor.transparent)
+    width = 2.2 if style.bold else 1.2
+    with QPainter(pixmap) as painter:
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.translate(QPointF(BRACKETS_REACH_PX, BRACKETS_REACH_PX))
+        painter.strokePath(path, QPen(_HALO, width + 1.6))
+        painter.strokePath(path, QPen(QColor(style.colour), width))
+    return pixmap
+
 
 _FROM_QUEUE = 250  # the most cues of the queue's head that may be drawn
 _IN_SERIES = 25  # so many are drawn whatever date is showing
@@ -35,7 +96,7 @@ _MAX_CLICKED_INSIDE_PX = 200  # a click inside a wider one is meant for the grou
 _GRIP_PX = 4
 
 
-class _Known(NamedTuple):
+class _StyledOutline(NamedTuple):
     """What is known of a cue wherever the camera is."""
 
     cue_id: str
@@ -44,7 +105,7 @@ class _Known(NamedTuple):
 
 
 class _Mark(NamedTuple):
-    cue: _Known
+    cue: _StyledOutline
     centre: list[float]
     zoom: float
 
@@ -62,17 +123,17 @@ class _Candidates:
         self._peaks = terrain.to_world(*cues.pixels.T)
         self._reaches = (cues.areas_px / 2 + 1) * terrain.pixel_size  # that of a line two pixels wide
 
-    def near_view(self, stage: Stage) -> CueList:
+    def near_view(self, stage: Viewport) -> CueList:
         near = np.flatnonzero(stage.camera.may_see(self._peaks, self._reaches))
         return self._cues.take(near[: self._most])
 
 
 class CueMarks:
-    def __init__(self, session: Session, stage: Stage) -> None:
+    def __init__(self, session: Session, stage: Viewport) -> None:
         self._session = session
         self._stage = stage
         self._candidates: Cache[list[_Candidates]] = Cache.counting(8)
-        self._known: dict[str, _Known] = {}
+        self._known: dict[str, _StyledOutline] = {}
         self._marks: list[_Mark] = []
         self._paths: dict[MarkStyle, QPainterPath] = {}
         self._laid_out_for: object = None
@@ -132,10 +193,10 @@ class CueMarks:
             return MarkStyle(_NO_GROUP_COLOUR, "queued")
         return MarkStyle(group.colour, "labelled" if labelled else "predicted")
 
-    def _know(self, project: Project, cue_id: str) -> _Known:
+    def _know(self, project: Project, cue_id: str) -> _StyledOutline:
         if cue_id not in self._known:
             outline = self._session.outlines.of(project, cue_id)
-            self._known[cue_id] = _Known(cue_id, outline, self._style(project, cue_id))
+            self._known[cue_id] = _StyledOutline(cue_id, outline, self._style(project, cue_id))
         return self._known[cue_id]
 
     def _lay_out(self) -> None:
@@ -152,7 +213,7 @@ class CueMarks:
             self._paths = self._traced(scene.terrain)
             self._laid_out_for = state
 
-    def _placed(self, cues: list[_Known], terrain: Terrain) -> list[_Mark]:
+    def _placed(self, cues: list[_StyledOutline], terrain: Terrain) -> list[_Mark]:
         camera = self._stage.camera
         centres = np.reshape([cue.outline.centre for cue in cues], (-1, 2))
         middles = terrain.to_world(*centres.T)

@@ -56,7 +56,7 @@ def _teaching_gesture(event: QMouseEvent) -> str:
     return "is not" if denies else "is"
 
 
-class Mouse:
+class MouseHandler:
     def __init__(self, canvas: "Canvas") -> None:
         self._canvas = canvas
         self._panes = canvas.panes

@@ -8,9 +8,9 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QPainter, QPen
 
 from terrablink.arrays import Array
-from terrablink.ui.models.ruler import Ruler
-from terrablink.ui.widgets.colours import SKETCH
+from terrablink.ui.models.display import Ruler
 from terrablink.ui.widgets.painting import polygon_of
+from terrablink.ui.widgets.theme import SKETCH
 from terrablink.view.camera import Camera
 from terrablink.view.terrain import Terrain
 

@@ -6,14 +6,14 @@ from PySide6.QtWidgets import QWidget
 
 from terrablink import catalogue
 from terrablink.catalogue import Results
-from terrablink.ui.controllers.projects import Projects
-from terrablink.ui.models.stage import Stage
-from terrablink.ui.panels.find.dialog import FindDialog
+from terrablink.ui.models.viewport import Viewport
+from terrablink.ui.projects.controller import Projects
+from terrablink.ui.projects.find_dialog import FindDialog
 from terrablink.ui.widgets import dialogs
 
 
 class Finder:
-    def __init__(self, window: QWidget, stage: Stage, projects: Projects) -> None:
+    def __init__(self, window: QWidget, stage: Viewport, projects: Projects) -> None:
         self._window = window
         self._stage = stage
         self._projects = projects

@@ -6,22 +6,22 @@ from PySide6.QtWidgets import QWidget
 
 from terrablink.errors import Error
 from terrablink.project import Project, image_models
-from terrablink.ui.controllers.projects import Projects
-from terrablink.ui.models.jobs import Worker
+from terrablink.ui.dates.method_choice import PURPOSE
 from terrablink.ui.models.session import Session
-from terrablink.ui.panels.model_choice import PURPOSE
+from terrablink.ui.projects.controller import Projects
 from terrablink.ui.widgets import dialogs
-from terrablink.ui.widgets.hint import Hint
+from terrablink.ui.widgets.controls import HintBar
+from terrablink.ui.workers import Worker
 
 _DECLINED = "model declined:{analyst}"
 
 
-def _text(made: image_models.Offer) -> str:
+def _offer_text(made: image_models.Offer) -> str:
     return f"{PURPOSE} {made.text}" if made.obstacle else f"{PURPOSE} {made.text} The labels stay."
 
 
-class ModelGuide:
-    def __init__(self, window: QWidget, session: Session, projects: Projects, hint: Hint, work: Worker) -> None:
+class ModelSuggestion:
+    def __init__(self, window: QWidget, session: Session, projects: Projects, hint: HintBar, work: Worker) -> None:
         self._window = window
         self._session = session
         self._projects = projects
@@ -45,7 +45,7 @@ class ModelGuide:
             made = image_models.offer(project.survey)
             if made.obstacle:
                 raise Error(made.obstacle)
-            dialogs.confirm(self._window, _text(made), "Use the model", self._accept)
+            dialogs.confirm(self._window, _offer_text(made), "Use the model", self._accept)
 
     def _suggest(self, *_: object) -> None:
         project = self.project
@@ -53,7 +53,7 @@ class ModelGuide:
             self._hint.hide()
             return
         made = image_models.offer(project.survey)
-        self._hint.message.setText(_text(made))
+        self._hint.message.setText(_offer_text(made))
         self._hint.button.setVisible(not made.obstacle)
         self._hint.setVisible(not project.missing_imagery())
 

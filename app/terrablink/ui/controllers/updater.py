@@ -10,11 +10,10 @@ from PySide6.QtWidgets import QWidget
 from terrablink.errors import Error, WouldBill, WouldConnect
 from terrablink.progress import Progress
 from terrablink.project import monitoring
-from terrablink.ui.controllers.projects import Projects
-from terrablink.ui.models.jobs import Worker
-from terrablink.ui.models.processes import in_process
 from terrablink.ui.models.session import Session
+from terrablink.ui.projects.controller import Projects
 from terrablink.ui.widgets import dialogs
+from terrablink.ui.workers import Worker, in_process
 
 
 class _Consent(NamedTuple):

@@ -1,32 +1,39 @@
 """What the view shows: which dates, how they are compared, and how they are coloured."""
 
+from __future__ import annotations
+
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
+import numpy as np
+import shapely
 from msgspec.structs import replace
 from PySide6.QtCore import QObject, Signal
 
+from terrablink.arrays import Array
+from terrablink.imagery import positions
 from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.clouds.cloud_mask import CloudMask
+from terrablink.imagery.grid import Grid
 from terrablink.project import Coverage, Cue, Project
-from terrablink.ui.models.ruler import Ruler
+from terrablink.units import area_text
 from terrablink.view.style import Style
 from terrablink.view.textures import LayerStyle
 
-Mode = Literal["single", "flicker", "swipe", "blend", "side", "two-colour"]
+CompareMode = Literal["single", "flicker", "swipe", "blend", "side", "two-colour"]
 RATES = (0.5, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0)
 """The speeds on offer, in dates a second."""
 
 
-class Shown(msgspec.Struct, frozen=True, rename={"suspected_cloud": "suspicion"}):
+class DisplaySettings(msgspec.Struct, frozen=True, rename={"suspected_cloud": "suspicion"}):
     """It is stored with the project, so that reopening returns to it."""
 
     date: int = 0
     other: int = 0
     """The date that `date` is compared with."""
-    mode: Mode = "single"
-    cue_mode: Mode = "flicker"
+    mode: CompareMode = "single"
+    cue_mode: CompareMode = "flicker"
     """How a newly selected cue is shown: as the analyst last chose to compare."""
     style: Style = Style()
     heat: bool = True
@@ -54,7 +61,7 @@ class Display(QObject):
         self.survey: Survey | None = None
         self.project: Project | None = None
         self.coverage: Coverage | None = None
-        self.shown = Shown()
+        self.shown = DisplaySettings()
         self.playing = False
         self.teaching = False
         """A map tool is in hand, so the map shows the changes of every date."""
@@ -64,7 +71,7 @@ class Display(QObject):
         self.suspected_clouds: dict[str, CloudMask] = {}
         self._blink = False
 
-    def load(self, survey: Survey, project: Project | None, shown: Shown | None = None) -> None:
+    def load(self, survey: Survey, project: Project | None, shown: DisplaySettings | None = None) -> None:
         """`project` is given only if the survey is its own."""
         self.survey = survey
         self.project = project
@@ -130,7 +137,7 @@ class Display(QObject):
             return ids.index(cue.before_frame), ids.index(cue.after_frame)
         return None
 
-    def compare(self, mode: Mode) -> None:
+    def compare(self, mode: CompareMode) -> None:
         """Turn a mode on, or off if it is on."""
         mode = "single" if mode == self.shown.mode else mode
         self.set(mode=mode, cue_mode="flicker" if mode == "single" else mode)
@@ -228,7 +235,7 @@ class Display(QObject):
             self._hatched(date, earlier),
         )
 
-    def pair_layers(self, before: int, after: int, mode: Mode) -> list[LayerStyle]:
+    def pair_layers(self, before: int, after: int, mode: CompareMode) -> list[LayerStyle]:
         if mode == "two-colour":
             return [self.layer(after, earlier=before)]
         return [self.layer(date, scored=after) for date in (before, after)]
@@ -244,3 +251,21 @@ class Display(QObject):
         if shown.mode == "flicker":
             return [layers[not self._blink]], [layers[self._blink]]
         return layers, []
+
+
+class Ruler(NamedTuple):
+    grid: Grid
+    pixel_size_m: float | None
+
+    def measure(self, points_px: Array) -> tuple[float, float]:
+        """The length of a path of (column, row) points and the area that it encloses, in metres if they are known."""
+        if self.pixel_size_m is None:
+            return positions.measure(self.grid, points_px)
+        points_m = np.asarray(points_px) * self.pixel_size_m
+        return shapely.LineString(points_m).length, shapely.Polygon(points_m).area if len(points_m) > 2 else 0.0
+
+    def length_text(self, length: float) -> str:
+        return positions.metres_text(length) if self.pixel_size_m else positions.length_text(length, self.grid)
+
+    def area_text(self, area: float) -> str:
+        return area_text(area if self.grid.geod or self.pixel_size_m else None, area)

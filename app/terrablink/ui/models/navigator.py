@@ -8,8 +8,8 @@ import numpy as np
 from PySide6.QtCore import QObject, Signal
 
 from terrablink.ui.models.display import Display
-from terrablink.ui.models.jobs import timer
-from terrablink.ui.models.scenery import Scenery
+from terrablink.ui.models.scene_loader import SceneLoader
+from terrablink.ui.workers import timer
 from terrablink.view.camera import Camera
 from terrablink.view.outline import Outline
 from terrablink.view.terrain import Terrain
@@ -33,7 +33,7 @@ class Navigator(QObject):
     moved = Signal()
     moved_by_hand = Signal()
 
-    def __init__(self, scenery: Scenery, display: Display, parent: QObject) -> None:
+    def __init__(self, scenery: SceneLoader, display: Display, parent: QObject) -> None:
         super().__init__(parent)
         self._scenery = scenery
         self._display = display

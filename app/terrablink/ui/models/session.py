@@ -1,6 +1,6 @@
 """The review as the window sees it: the open project, the listed cues and the selected one."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,16 +9,16 @@ import numpy as np
 from PySide6.QtCore import QObject, Signal
 
 from terrablink.arrays import Array
+from terrablink.cache import Cache
 from terrablink.errors import Error
+from terrablink.imagery import vectors
 from terrablink.learning.discovery import discover
-from terrablink.learning.tables import whitener
+from terrablink.learning.pca import fit_whitening
 from terrablink.progress import Progress
 from terrablink.project import Cue, CueList, Event, Filter, Group, Maps, Project
 from terrablink.ui.models.group_keys import GroupKeys
-from terrablink.ui.models.jobs import Worker
-from terrablink.ui.models.outlines import Outlines
-from terrablink.ui.models.picks import Picks
-from terrablink.ui.models.processes import in_process
+from terrablink.ui.workers import Worker, in_process
+from terrablink.view.outline import Outline
 
 QUICK = 0.09
 """Seconds of flight from the keyboard, where the next cue is wanted at once."""
@@ -26,12 +26,12 @@ SLOW = 0.6
 NO_FLIGHT = -1.0
 
 
-def counted(cues: int) -> str:
+def cue_count_text(cues: int) -> str:
     return f"{cues:,} cue{'s' * (cues != 1)}"
 
 
-def _discovered(rows: Array, method: str, budget: int | None, progress: Progress) -> Array:
-    return discover(rows @ whitener(rows, 0.3, most=8), method, budget=budget)
+def _order_by_discovery(rows: Array, method: str, budget: int | None, progress: Progress) -> Array:
+    return discover(rows @ fit_whitening(rows, 0.3, count=8), method, budget=budget)
 
 
 class Session(QObject):
@@ -51,7 +51,7 @@ class Session(QObject):
         self.project: Project | None = None
         self.listed: CueList | None = None
         self.selected: str | None = None
-        self.picks = Picks(self)
+        self.picks = MultiSelection(self)
         self.keys = GroupKeys(None)
         self.exports_follow_filter = False
         self.filter = Filter()
@@ -59,7 +59,7 @@ class Session(QObject):
         self.budget = 0
         self.found_as = ""
         """What the cues of `filter.ids` are, such as "similar places"."""
-        self.outlines = Outlines()
+        self.outlines = OutlineCache()
         self._leading: CueList | None = None
         """The cues in the chosen order, if that is not the best first."""
         self._passed: list[str] = []
@@ -203,7 +203,7 @@ class Session(QObject):
         if self.order == "score":
             self._leading = cues.take(np.argsort(-cues.scores, kind="stable"))
         else:
-            work = partial(_discovered, self.project.grouping_space(), self.order, self.budget or None)
+            work = partial(_order_by_discovery, self.project.grouping_space(), self.order, self.budget or None)
             self.lane.start(in_process(work, "Ordering the cues"), ranked)
             self.said.emit("Ordering the cues…")
 
@@ -295,11 +295,11 @@ class Session(QObject):
         def action(project: Project) -> object:
             return project.label(ids, group, interest)
 
-        self._decide(ids, action, f"Labelled {counted(len(ids)) if len(ids) > 1 else 'it'} {group}")
+        self._decide(ids, action, f"Labelled {cue_count_text(len(ids)) if len(ids) > 1 else 'it'} {group}")
 
     def accept(self, ids: Sequence[str], group: str) -> None:
         """Confident predictions."""
-        self._decide(ids, lambda project: project.accept(group, ids), f"Accepted {counted(len(ids))} as {group}")
+        self._decide(ids, lambda project: project.accept(group, ids), f"Accepted {cue_count_text(len(ids))} as {group}")
 
     def _decide(self, ids: Sequence[str], action: Callable[[Project], object], said: str) -> None:
         """It moves on if the cue on show is among those that were dealt with."""
@@ -325,7 +325,7 @@ class Session(QObject):
             self.relist(hold=False)
 
     def later(self, ids: Sequence[str]) -> None:
-        what = f" {counted(len(ids))}" if len(ids) > 1 else ""
+        what = f" {cue_count_text(len(ids))}" if len(ids) > 1 else ""
         self._decide(ids, lambda project: project.set_aside(ids), f"Set{what} aside until the end of the queue")
 
     def _move_on(self) -> None:
@@ -393,3 +393,48 @@ class Session(QObject):
 def _only_cue(event: Event) -> str | None:
     cues = {edit.key for edit in event.edits if edit.field in ("label", "later", "note")}
     return cues.pop() if len(cues) == 1 else None
+
+
+class MultiSelection(QObject):
+    changed = Signal()
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self._ids: dict[str, None] = {}
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._ids)
+
+    def __contains__(self, cue_id: object) -> bool:
+        return cue_id in self._ids
+
+    def set(self, ids: Iterable[str]) -> None:
+        wanted = dict.fromkeys(ids)
+        if wanted != self._ids:
+            self._ids = wanted
+            self.changed.emit()
+
+    def clear(self) -> None:
+        self.set(())
+
+
+_MAX_CACHED_OUTLINES = 2048
+
+
+def _read_outline(project: Project, cue_id: str) -> Outline:
+    return Outline(vectors.to_pixels(project.outline(cue_id), None, project.survey.grid))
+
+
+class OutlineCache:
+    def __init__(self) -> None:
+        self._kept: Cache[Outline] = Cache.counting(_MAX_CACHED_OUTLINES)
+
+    def of(self, project: Project, cue_id: str) -> Outline:
+        """Only for a cue that has a place."""
+        return self._kept.get((project.path, project.revision, cue_id), partial(_read_outline, project, cue_id))
+
+    def clear(self) -> None:
+        self._kept.clear()

@@ -1,10 +1,10 @@
 """Small widgets that every panel uses."""
 
 import html
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QAction, QColor, QIcon, QPixmap
 from PySide6.QtWidgets import (
     QBoxLayout,
@@ -18,10 +18,10 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-Kind = TypeVar("Kind", bound=QWidget)
+Widget = TypeVar("Widget", bound=QWidget)
 
 
-def configured(widget: Kind, **properties: object) -> Kind:
+def configure(widget: Widget, **properties: object) -> Widget:
     """The widget with Qt properties set by name, inherited ones too."""
     for name, value in properties.items():
         if not widget.setProperty(name, value):
@@ -129,3 +129,43 @@ def row(*widgets: QWidget | None) -> QBoxLayout:
         else:
             layout.addWidget(widget)
     return layout
+
+
+_MAX_LINES = 5
+
+
+class Banner(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.message = label(role="problem", wrap=True)
+        layout = row(button("Dismiss", "Hide this message", self.hide))
+        layout.insertWidget(0, self.message, 1)
+        layout.setContentsMargins(10, 4, 6, 4)
+        self.setLayout(layout)
+        self.hide()
+
+    def tell(self, lines: Sequence[str]) -> None:
+        """No lines hide it. Many would crowd the view out, so the later ones wait in the tooltip."""
+        shown = list(lines[:_MAX_LINES])
+        if rest := lines[_MAX_LINES:]:
+            shown.append(f"Point here for {len(rest):,} more.")
+        self.message.setText("\n".join(shown))
+        self.message.setToolTip("<br>".join(map(tip, rest)))
+        self.setVisible(bool(lines))
+
+
+class HintBar(QWidget):
+    followed = Signal()
+    dismissed = Signal()
+
+    def __init__(self, text: str, verb: str) -> None:
+        super().__init__()
+        self.message = label(text, wrap=True)
+        self.button = button(verb, "", self.followed.emit)
+        self.button.setProperty("role", "primary")
+        layout = row(self.button, button("Not now", "Hide this hint", self.dismissed.emit))
+        self.dismissed.connect(self.hide)
+        layout.insertWidget(0, self.message, 1)
+        layout.setContentsMargins(10, 4, 6, 4)
+        self.setLayout(layout)
+        self.hide()

@@ -22,12 +22,12 @@ from PySide6.QtWidgets import (
 
 from terrablink.errors import Error
 from terrablink.project import home
-from terrablink.ui.widgets import colours, controls
+from terrablink.ui.widgets import controls, theme
 
 VECTOR_FILES = "Vector files (*.gpkg *.geojson *.json *.shp *.kml *.kmz *.gpx *.fgb)"
 
 
-def sheet(parent: QWidget, title: str, *contents: QWidget) -> QDialog:
+def make_dialog(parent: QWidget, title: str, *contents: QWidget) -> QDialog:
     dialog = QDialog(parent)
     dialog.setWindowTitle(title)
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
@@ -50,7 +50,7 @@ def ask_text(
     picker = QWidget()
     problem = controls.label(role="problem", wrap=True)
     buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel)
-    dialog = sheet(parent, title, controls.label(prompt, wrap=True), line, picker, problem, buttons)
+    dialog = make_dialog(parent, title, controls.label(prompt, wrap=True), line, picker, problem, buttons)
     options = [QRadioButton(choice.capitalize()) for choice in choices]
     picker.setLayout(controls.row(*options, None))
     for option in options[:1]:
@@ -83,7 +83,7 @@ def ask_choice(parent: QWidget, title: str, prompt: str, texts: Sequence[str], c
     picker = QComboBox()
     picker.addItems(texts)
     buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel)
-    dialog = sheet(parent, title, controls.label(prompt, wrap=True), picker, buttons)
+    dialog = make_dialog(parent, title, controls.label(prompt, wrap=True), picker, buttons)
     buttons.accepted.connect(dialog.accept)
     buttons.rejected.connect(dialog.reject)
     dialog.accepted.connect(lambda: chosen(picker.currentIndex()))
@@ -176,13 +176,13 @@ def ask_target(parent: QWidget, title: str, kinds: str, name: str, chosen: Calla
 
 def show_help(parent: QWidget, sections: dict[str, list[tuple[str, str, str]]]) -> None:
     """`sections` holds (what, key, explanation) rows under each heading."""
-    search = controls.configured(QLineEdit(), placeholderText="Search")
-    tree = controls.configured(QTreeWidget(), rootIsDecorated=False, uniformRowHeights=True)
+    search = controls.configure(QLineEdit(), placeholderText="Search")
+    tree = controls.configure(QTreeWidget(), rootIsDecorated=False, uniformRowHeights=True)
     tree.setHeaderLabels(["Action", "Key", "What it does"])
     items = []
     for heading, rows in sections.items():
         parent_item = QTreeWidgetItem(tree, [heading])
-        parent_item.setForeground(0, colours.ACCENT)
+        parent_item.setForeground(0, theme.ACCENT)
         items += [QTreeWidgetItem(parent_item, list(row)) for row in rows]
     tree.expandAll()
     for column in (0, 1):
@@ -193,6 +193,6 @@ def show_help(parent: QWidget, sections: dict[str, list[tuple[str, str, str]]]) 
             item.setHidden(text.casefold() not in " ".join(item.text(column) for column in range(3)).casefold())
 
     search.textChanged.connect(narrow)
-    dialog = sheet(parent, "Terrablink help", search, tree)
+    dialog = make_dialog(parent, "Terrablink help", search, tree)
     dialog.resize(920, 620)
     dialog.show()

@@ -6,7 +6,7 @@ from PySide6.QtGui import QColor, QImage, QPainter, QPainterPath, QPolygonF
 
 from terrablink.arrays import Array
 from terrablink.cache import memoised
-from terrablink.ui.widgets.colours import TEXT
+from terrablink.ui.widgets.theme import TEXT
 
 _FARTHEST_PX = 3e4  # Qt's rasteriser overflows beyond this
 _PATH_ELEMENT = np.dtype([("joined", ">i4"), ("point", ">f8", 2)])

@@ -1,11 +1,24 @@
-"""Dark and quiet, so that the imagery is the brightest thing on the screen."""
+"""The colours of the window."""
 
+import importlib.util
+import json
+from functools import cache
 from importlib import resources
+from pathlib import Path
 
-from PySide6.QtGui import QIcon, QPalette, QPixmap
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QColor, QFont, QFontDatabase, QIcon, QPainter, QPalette, QPixmap
 from PySide6.QtWidgets import QApplication
 
-from terrablink.ui.widgets.colours import ACCENT, LINE, PANEL, QUIET, RAISED, TEXT
+from terrablink.errors import Error
+
+TEXT = QColor("#d7dce2")
+QUIET = QColor("#8b949e")
+ACCENT = QColor("#4aa8ff")
+SKETCH = QColor("#ffe14d")
+PANEL = QColor("#15191e")
+RAISED = QColor("#232a33")
+LINE = QColor("#2e3640")
 
 
 def apply_theme(application: QApplication) -> None:
@@ -38,3 +51,47 @@ def apply_theme(application: QApplication) -> None:
     logo = QPixmap()
     logo.loadFromData((files / "icon.svg").read_bytes())
     application.setWindowIcon(QIcon(logo))
+
+
+_ICON_PX = 80  # enough for a dense screen
+_GLYPH_PX = 70
+
+
+def _font_file(pattern: str) -> Path:
+    spec = importlib.util.find_spec("qtawesome")
+    if spec and spec.origin and (found := sorted(Path(spec.origin).with_name("fonts").glob(pattern))):
+        return found[-1]
+    raise Error("The viewer cannot find its icons, which come with qtawesome. Reinstall Terrablink.")
+
+
+@cache
+def _font() -> QFont:
+    number = QFontDatabase.addApplicationFontFromData(_font_file("materialdesignicons6-*.ttf").read_bytes())
+    font = QFont(QFontDatabase.applicationFontFamilies(number))
+    font.setPixelSize(_GLYPH_PX)
+    font.setStyleStrategy(QFont.StyleStrategy.NoSubpixelAntialias)
+    return font
+
+
+@cache
+def _code_points() -> dict[str, str]:
+    """In hexadecimal, by the icon's name."""
+    return json.loads(_font_file("materialdesignicons6-*.json").read_bytes())
+
+
+def _draw_glyph(name: str, colour: QColor) -> QPixmap:
+    pixmap = QPixmap(_ICON_PX, _ICON_PX)
+    pixmap.fill(Qt.GlobalColor.transparent)
+    with QPainter(pixmap) as painter:
+        painter.setFont(_font())
+        painter.setPen(colour)
+        painter.drawText(pixmap.rect(), Qt.AlignmentFlag.AlignCenter, chr(int(_code_points()[name], 16)))
+    return pixmap
+
+
+def icon(name: str, checked_name: str = "") -> QIcon:
+    made = QIcon()
+    made.addPixmap(_draw_glyph(name, TEXT), QIcon.Mode.Normal, QIcon.State.Off)
+    made.addPixmap(_draw_glyph(checked_name or name, ACCENT), QIcon.Mode.Normal, QIcon.State.On)
+    made.addPixmap(_draw_glyph(name, LINE.lighter(140)), QIcon.Mode.Disabled, QIcon.State.Off)
+    return made

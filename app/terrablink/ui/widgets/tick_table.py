@@ -7,7 +7,7 @@ from PySide6.QtGui import QIcon, QStandardItem, QStandardItemModel
 from PySide6.QtWidgets import QStyledItemDelegate, QStyleOptionViewItem, QTableView, QWidget
 
 from terrablink.ui.widgets import controls
-from terrablink.ui.widgets.entry import OwnKeys, finishes
+from terrablink.ui.widgets.text_entry import ShortcutBlocker, is_finish_key
 
 _KEY = Qt.ItemDataRole.UserRole
 _ORDER = Qt.ItemDataRole.UserRole + 1
@@ -31,7 +31,7 @@ class _Editors(QStyledItemDelegate):
         self, parent: QWidget, option: QStyleOptionViewItem, index: QModelIndex | QPersistentModelIndex
     ) -> QWidget:
         editor = super().createEditor(parent, option, index)
-        OwnKeys(editor, finishes)
+        ShortcutBlocker(editor, is_finish_key)
         return editor
 
 
@@ -53,7 +53,7 @@ class TickTable(QTableView):
         """The changes that the model reports are not the user's."""
         self.setModel(self._rows)
         self.setItemDelegate(_Editors(self))
-        controls.configured(self, wordWrap=False, showGrid=False, sortingEnabled=True, tabKeyNavigation=False)
+        controls.configure(self, wordWrap=False, showGrid=False, sortingEnabled=True, tabKeyNavigation=False)
         self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
         self.setSelectionMode(QTableView.SelectionMode.ExtendedSelection)
         self.setEditTriggers(QTableView.EditTrigger.DoubleClicked | QTableView.EditTrigger.EditKeyPressed)

@@ -1,0 +1,125 @@
+"""One of the user's own vector files, drawn on the ground."""
+
+import numpy as np
+import shapely
+from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QPainter, QPen
+
+from terrablink.arrays import Array
+from terrablink.project import Maps
+from terrablink.ui.models.viewport import Viewport
+from terrablink.ui.widgets.painting import polygon_of
+from terrablink.ui.widgets.theme import ACCENT, PANEL, SKETCH, TEXT
+from terrablink.view.camera import Camera
+from terrablink.view.terrain import Terrain
+
+_MAX_PARTS = 1500
+_MAX_POINTS = 20_000
+_PEN = QPen(QColor("#ffd84d"), 1)
+
+
+class VectorOverlay:
+    """Shapes in grid pixels. Only what is in view is drawn, and no finer than the screen shows."""
+
+    def __init__(self, shapes: list[shapely.Geometry]) -> None:
+        parts = shapely.get_parts(shapely.get_parts(np.array(shapes, object)))
+        areas = shapely.get_type_id(parts) == shapely.GeometryType.POLYGON
+        self._parts = np.r_[parts[~areas], shapely.get_rings(parts[areas])]
+        self._index = shapely.STRtree(self._parts)
+        self._sizes = shapely.length(self._parts)
+
+    def paint(self, painter: QPainter, camera: Camera, terrain: Terrain, pen: QPen = _PEN) -> None:
+        zoom = camera.zoom(terrain)
+        centre = terrain.to_pixel(np.array(camera.target))
+        reach = np.hypot(*camera.size) / zoom * (0.5 + 2 * np.sin(np.radians(camera.tilt)))
+        window = *(centre - reach), *(centre + reach)
+        near = self._index.query(shapely.box(*window))
+        near = near[np.argsort(-self._sizes[near], kind="stable")[:_MAX_PARTS]]
+        lines = shapely.get_parts(
+            shapely.clip_by_rect(shapely.simplify(self._parts[near], 0.7 / zoom, preserve_topology=False), *window)
+        )
+        lines = lines if terrain.flat else shapely.segmentize(lines, max(24 / zoom, terrain.spacing_px))
+        points, owner = shapely.get_coordinates(lines, return_index=True)
+        screen = camera.project(terrain.to_world(*points[:_MAX_POINTS].T))[0]
+        painter.setPen(pen)
+        painter.setBrush(Qt.BrushStyle.NoBrush)
+        for part in np.split(screen, np.flatnonzero(np.diff(owner[:_MAX_POINTS])) + 1):
+            if len(part) > 1:
+                painter.drawPolyline(polygon_of(part))
+            elif len(part) and np.isfinite(part).all():
+                painter.drawEllipse(QPointF(*part[0].tolist()), 3, 3)
+
+
+_HALO = QPen(QColor(0, 0, 0, 150), 4)  # so that it shows on bright ground and on water
+_LINE = QPen(ACCENT, 2, Qt.PenStyle.DashDotLine)  # unlike any cue's outline
+
+
+class AreaOutline:
+    def __init__(self, stage: Viewport) -> None:
+        self._stage = stage
+        self._outline: VectorOverlay | None = None
+        stage.scenery.replaced.connect(self._follow_scene)
+
+    def _follow_scene(self) -> None:
+        survey = self._stage.survey
+        self._outline = VectorOverlay([shapely.from_wkt(survey.area_wkt)]) if survey and survey.area_wkt else None
+
+    def paint(self, painter: QPainter) -> None:
+        if self._outline and (scene := self._stage.scene):
+            for pen in (_HALO, _LINE):
+                self._outline.paint(painter, self._stage.camera, scene.terrain, pen)
+
+
+_DOT_PX = 3.5
+_OUTLINE_PIECES = 100  # so that a long edge follows the relief
+_MIN_TARGET_PX = 4.0
+_ARM_PX = (6, 20)  # from the target's edge
+
+
+def _on_screen(camera: Camera, terrain: Terrain, points_px: Array) -> Array:
+    return camera.project(terrain.to_world(*points_px.T))[0]
+
+
+def _stroke_lines(painter: QPainter, lines: list[QLineF], colour: QColor) -> None:
+    """On a dark rim, so that they show on any ground."""
+    for pen in (QPen(PANEL, 3.5), QPen(colour, 1.5)):
+        painter.setPen(pen)
+        painter.drawLines(lines)
+
+
+def paint_lessons(painter: QPainter, camera: Camera, terrain: Terrain, maps: Maps) -> None:
+    """A dot in its group's colour for "this is it", a cross for "this is not", and the forced polygons."""
+    colours = [TEXT, *(QColor(group.colour) for group in maps.groups)]
+    painter.save()
+    for shape, number, *_ in maps.lessons.forced:
+        painter.setPen(QPen(colours[number], 1.5, Qt.PenStyle.DashDotLine))
+        for ring in shapely.get_rings(shapely.get_parts(shape)):
+            corners = shapely.get_coordinates(ring.segmentize(ring.length / _OUTLINE_PIECES))
+            painter.drawPolyline(polygon_of(_on_screen(camera, terrain, corners)))
+    spots = maps.lessons.spot_table
+    places = _on_screen(camera, terrain, spots[:, 1::-1] + 0.5)
+    in_view = camera.sees(places)
+    crosses = []
+    painter.setPen(QPen(TEXT, 1.2))
+    for (x, y), number in zip(places[in_view].tolist(), spots[in_view, 2].tolist(), strict=True):
+        if number:
+            painter.setBrush(colours[number])
+            painter.drawEllipse(QPointF(x, y), _DOT_PX, _DOT_PX)
+        else:
+            crosses += [QLineF(x - _DOT_PX, y - rise, x + _DOT_PX, y + rise) for rise in (_DOT_PX, -_DOT_PX)]
+    _stroke_lines(painter, crosses, TEXT)
+    painter.restore()
+
+
+def paint_target(painter: QPainter, camera: Camera, terrain: Terrain, pixel: Array) -> None:
+    """A frame round one pixel, which leaves the pixel itself bare."""
+    centre = _on_screen(camera, terrain, np.floor(pixel)[None] + 0.5)[0]
+    if not camera.sees(centre):
+        return
+    reach = max(camera.zoom(terrain) / 2 + 1, _MIN_TARGET_PX)
+    frame = QRectF(QPointF(*(centre - reach)), QPointF(*(centre + reach)))
+    corners = [frame.topLeft(), frame.topRight(), frame.bottomRight(), frame.bottomLeft()]
+    lines = [QLineF(corners[at - 1], corners[at]) for at in range(len(corners))]
+    for way in np.array([[1, 0], [-1, 0], [0, 1], [0, -1]]):
+        lines.append(QLineF(*(QPointF(*(centre + (reach + end) * way)) for end in _ARM_PX)))
+    _stroke_lines(painter, lines, SKETCH)

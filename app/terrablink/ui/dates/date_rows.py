@@ -1,0 +1,78 @@
+"""What the table of dates says of a survey."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+from PySide6.QtGui import QStandardItem
+
+from terrablink.change.settings import Settings, compared_acquisitions
+from terrablink.imagery.acquisitions import Acquisition, Survey
+from terrablink.project import summary
+from terrablink.ui.widgets import controls
+from terrablink.ui.widgets.theme import QUIET
+from terrablink.ui.widgets.tick_table import cell
+
+DATE, SENSOR, BANDS, _PIXEL, _OVERLAP, _CLOUD = map(
+    summary.COLUMNS.index, ("Date", "Sensor", "Bands compared", "Pixel", "Overlap", "Cloud")
+)
+COLUMNS = tuple("Bands" if at == BANDS else name for at, name in enumerate(summary.COLUMNS))
+
+_UNKNOWN = -1  # sorts before every share
+_MAX_BANDS_NAMED = 12
+
+
+def rows(
+    survey: Survey, dropped: Sequence[Acquisition], settings: Settings, covers: Mapping[str, summary.Cover]
+) -> dict[str, list[QStandardItem]]:
+    """By the frame's id. A dropped date keeps its place and its figures, so that it can be judged again."""
+    acquisitions = [*survey.acquisitions, *dropped]
+    if all(acquisition.when for acquisition in acquisitions):
+        acquisitions.sort(key=lambda acquisition: str(acquisition.when))
+    compared = {one.acquisition.id: one.names for one in compared_acquisitions(survey, settings)}
+    found = {}
+    for position, acquisition in enumerate(acquisitions):
+        cells = _cells(replace(survey, acquisitions=(acquisition,)), position, covers.get(acquisition.id))
+        if acquisition.id in compared:
+            cells[BANDS].setToolTip(controls.tip(f"Compared: {', '.join(compared[acquisition.id])}"))
+            for column in (DATE, SENSOR, BANDS):
+                cells[column].setEditable(True)
+        else:
+            for item in cells:
+                item.setForeground(QUIET)
+        found[acquisition.id] = cells
+    return found
+
+
+def _cells(alone: Survey, position: int, cover: summary.Cover | None) -> list[QStandardItem]:
+    """The bands are all the frame's own, in their order, since that is the list that the user corrects."""
+    (acquisition,) = alone.acquisitions
+    texts = list(summary.acquisition_rows(alone, Settings(), [cover] if cover else None)[0])
+    texts[BANDS] = ", ".join(acquisition.band_names)
+    orders = {
+        DATE: position,
+        _PIXEL: acquisition.granules[0].grid.pixel_size,
+        _OVERLAP: cover.overlap if cover else _UNKNOWN,
+        _CLOUD: cover.cloud if cover else _UNKNOWN,
+    }
+    return [cell(text, orders.get(column)) for column, text in enumerate(texts)]
+
+
+def in_brief(survey: Survey, dropped: Sequence[Acquisition], settings: Settings) -> str:
+    count = len(survey.acquisitions)
+    dates = f"{count:,} date{'s' * (count != 1)}" + (f", and {len(dropped):,} dropped" if dropped else "")
+    names = compared_acquisitions(survey, settings)[0].names
+    bands = ", ".join(names) if len(names) <= _MAX_BANDS_NAMED else f"{len(names)} bands"
+    dem = f"DEM: {survey.dem.bands[0].address.name}" if survey.dem else "no DEM"
+    return f"{dates}; {summary.grid_text(survey.grid)}; comparing {bands}; {dem}."
+
+
+def account(survey: Survey) -> str:
+    """Every note, every file that was left out, and the files of every date that has several."""
+    parts = list(survey.notes)
+    if survey.left_out:
+        lines = [f"{one.name}: {one.reason}" for one in survey.left_out]
+        parts.append("\n".join([f"Left out ({len(lines):,}):", *lines]))
+    for acquisition in survey.acquisitions:
+        if len(files := summary.files_of(acquisition)) > 1:
+            parts.append(f"Grouped as {acquisition.title}:\n{', '.join(files)}")
+    return "\n\n".join(parts)

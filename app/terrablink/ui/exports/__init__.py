@@ -1,0 +1,1 @@
+"""Writing exports, reports, pictures and animations."""

@@ -1,0 +1,120 @@
+"""Asking what a report is to say and to cover."""
+
+from collections.abc import Callable, Sequence
+from datetime import date
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import (
+    QComboBox,
+    QDialog,
+    QDialogButtonBox,
+    QFormLayout,
+    QLineEdit,
+    QListWidget,
+    QListWidgetItem,
+    QPlainTextEdit,
+    QWidget,
+)
+
+from terrablink.export import FORMATS, Format
+from terrablink.export.report import Wishes, Wording, remembered
+from terrablink.project import Days, Group, Project
+from terrablink.ui.widgets import controls
+
+_WIDTH_PX = 520
+_SUMMARY_PX = 110
+_MAX_GROUP_LINES = 6
+
+
+def _group_list(groups: Sequence[Group]) -> QListWidget:
+    made = QListWidget()
+    for group in groups:
+        QListWidgetItem(controls.swatch(group.colour), group.name, made).setCheckState(Qt.CheckState.Checked)
+    made.setFixedHeight(max(made.sizeHintForRow(0), 0) * min(len(groups), _MAX_GROUP_LINES) + 4)
+    return made
+
+
+class ReportDialog(QDialog):
+    def __init__(
+        self, parent: QWidget, project: Project, offered: Format, chosen: Callable[[Format, Wishes], object]
+    ) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("Report")
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.setMinimumWidth(_WIDTH_PX)
+        self._project = project
+        self._recalled = Wording("", "")
+        self.title = controls.configure(QLineEdit(), placeholderText=project.path.stem)
+        self.summary = QPlainTextEdit(placeholderText="What you found, in your own words", tabChangesFocus=True)
+        self.summary.setMinimumHeight(_SUMMARY_PX)
+        self.groups = _group_list([group for group in project.groups(refresh=False) if group.interest != "ignore"])
+        self._days: list[date] = sorted(
+            {acquisition.when.date() for acquisition in project.survey.acquisitions[1:] if acquisition.when}
+        )
+        self.first, self.last = QComboBox(), QComboBox()
+        for box in (self.first, self.last):
+            box.addItems([day.isoformat() for day in self._days])
+        self.last.setCurrentIndex(len(self._days) - 1)
+        formats = [known for known in dict.fromkeys(FORMATS.values()) if known.takes_wishes]
+        self.format = QComboBox()
+        self.format.addItems([known.suffixes[0][1:].upper() for known in formats])
+        self.format.setCurrentIndex(formats.index(offered))
+        self.problem = controls.label(role="problem", wrap=True)
+        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
+        self.start = buttons.addButton("Write…", QDialogButtonBox.ButtonRole.AcceptRole)
+        self.start.setDefault(True)
+        self._lay_out(buttons)
+        for changed in (self.groups.itemChanged, self.first.currentIndexChanged, self.last.currentIndexChanged):
+            changed.connect(self._check)
+        self._check()
+        buttons.accepted.connect(self.accept)
+        buttons.rejected.connect(self.reject)
+        self.accepted.connect(lambda: chosen(formats[self.format.currentIndex()], self.wishes()))
+
+    def _lay_out(self, buttons: QDialogButtonBox) -> None:
+        period = controls.row(self.first, controls.label("to"), self.last, None)
+        form = QFormLayout(self)
+        form.addRow("Title", self.title)
+        form.addRow("Summary", self.summary)
+        form.addRow("Groups", self.groups)
+        form.addRow("First present", period)
+        form.addRow("Format", controls.row(self.format, None))
+        form.addRow(self.problem)
+        form.addRow(buttons)
+        form.setRowVisible(self.groups, self.groups.count() > 1)
+        form.setRowVisible(period, len(self._days) > 1)
+
+    def _ticked(self) -> tuple[str, ...]:
+        items = map(self.groups.item, range(self.groups.count()))
+        return tuple(item.text() for item in items if item.checkState() == Qt.CheckState.Checked)
+
+    def _check(self) -> None:
+        problem = ""
+        if self.groups.count() and not self._ticked():
+            problem = "Tick at least one group."
+        elif self.first.currentIndex() > self.last.currentIndex():
+            problem = "The period must start before it ends."
+        self.problem.setText(problem)
+        self.start.setEnabled(not problem)
+        if not problem:
+            self._recall()
+
+    def _recall(self) -> None:
+        """The words of the last report on these groups and dates, in place of any that have not been edited."""
+        recalled = remembered(self._project, self.wishes())
+        if self.title.text() == self._recalled.title:
+            self.title.setText(recalled.title)
+        if self.summary.toPlainText() == self._recalled.summary:
+            self.summary.setPlainText(recalled.summary)
+        self._recalled = recalled
+
+    def wishes(self) -> Wishes:
+        first, last = self.first.currentIndex(), self.last.currentIndex()
+        all_days = last - first + 1 >= len(self._days)
+        all_groups = len(self._ticked()) == self.groups.count()
+        return Wishes(
+            title=self.title.text(),
+            summary=self.summary.toPlainText(),
+            groups=None if all_groups else self._ticked(),
+            period=None if all_days else Days(self._days[first], self._days[last]),
+        )

@@ -1,0 +1,249 @@
+"""The sample of the chosen group, and what its checked spots say so far."""
+
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from PySide6.QtCore import QObject, Signal
+from PySide6.QtWidgets import QWidget
+
+from terrablink.errors import Error
+from terrablink.progress import Progress
+from terrablink.project import Estimate, Project, SampleSpot, open_project
+from terrablink.ui.canvas.canvas import Canvas
+from terrablink.ui.map.teaching import ActiveGroup, PixelFocus
+from terrablink.ui.models.display import CompareMode, DisplaySettings
+from terrablink.ui.models.session import NO_FLIGHT, Session
+from terrablink.ui.widgets import dialogs
+from terrablink.ui.workers import Worker, in_process
+from terrablink.view.camera import Camera
+
+
+class AccuracyAssessment(QObject):
+    changed = Signal()
+    asking = Signal()
+
+    def __init__(self, session: Session, subject: ActiveGroup) -> None:
+        super().__init__(session)
+        self._session = session
+        self._subject = subject
+        self.spots: list[SampleSpot] = []
+        self.estimate: Estimate | None = None
+        self.obstacle = ""
+        """Why there is no estimate, though a sample has been drawn."""
+        self.asked: SampleSpot | None = None
+        """The spot that a check has on screen."""
+        self._watched = False
+        self._known_for: tuple[object, int] = None, 0
+        self._estimated_for: tuple[object, int] = self._known_for
+        self.lane = Worker(self)
+        self.lane.failed.connect(self._refused)
+        subject.changed.connect(self._follow)
+
+    @property
+    def checked(self) -> int:
+        return sum(spot.answered for spot in self.spots)
+
+    @property
+    def waiting(self) -> list[SampleSpot]:
+        return [spot for spot in self.spots if not spot.answered]
+
+    @property
+    def to_confirm(self) -> list[SampleSpot]:
+        """The spots that must be looked at again before the estimate is given."""
+        ids = self.estimate.to_confirm if self.estimate else ()
+        return [spot for spot in self.spots if spot.id in ids]
+
+    @property
+    def settled(self) -> bool:
+        """Whether the estimate is that of the answers as they are now."""
+        return self._estimated_for == self._known_for
+
+    def watch(self, watched: bool) -> None:
+        """Say whether a panel shows it. Unless one does, it follows only while it has spots."""
+        self._watched = watched
+        self._follow()
+
+    def _follow(self) -> None:
+        if self._watched or self.spots:
+            self.refresh()
+
+    def refresh(self) -> None:
+        project = self._session.project
+        group = self._subject.group
+        topic = project, group
+        state = topic, project.version if project else 0
+        if state == self._known_for:
+            return
+        if topic != self._known_for[0]:
+            self.estimate = None
+        self._known_for = state
+        self.lane.cancel()
+        self.spots = project.sampled(group.name) if project and group else []
+        if project and group and project.was_sampled(group.name):
+            try:
+                estimator = project.estimator(group.name)
+                self.lane.start(lambda _: estimator(), self._take)
+            except Error as error:
+                self._refused(str(error))
+        else:
+            self._refused("")
+        self.changed.emit()
+
+    def _take(self, estimate: Estimate) -> None:
+        self.estimate = estimate
+        self._estimated_for = self._known_for
+        self.obstacle = ""
+        self.changed.emit()
+
+    def _refused(self, reason: str) -> None:
+        self.estimate = None
+        self._estimated_for = self._known_for
+        self.obstacle = reason
+        self.changed.emit()
+
+
+def _draw_sample(
+    path: Path, analyst: str, group: str, count: int, fresh: bool, extend: bool, progress: Progress
+) -> None:
+    with open_project(path, analyst=analyst) as project:
+        project.sample(group, count, fresh=fresh, extend=extend, progress=progress)
+
+
+class AccuracyCheck:
+    def __init__(
+        self,
+        window: QWidget,
+        canvas: Canvas,
+        subject: ActiveGroup,
+        appraisal: AccuracyAssessment,
+        spotlight: PixelFocus,
+        tasks: Worker,
+    ) -> None:
+        self._window = window
+        self._canvas = canvas
+        self._session = canvas.session
+        self._display = canvas.display
+        self._subject = subject
+        self._appraisal = appraisal
+        self._spotlight = spotlight
+        self._tasks = tasks
+        self._mode: CompareMode = "side"
+        self._came_from: tuple[DisplaySettings, Camera] | None = None
+        appraisal.changed.connect(self._go_on)
+        canvas.tool_changed.connect(self._yield_to_tool)
+        self._session.selection_changed.connect(self._yield_to_cue)
+        self._display.loaded.connect(self._end)
+
+    @property
+    def running(self) -> bool:
+        return self._display.blind
+
+    def toggle(self) -> None:
+        if self.running:
+            self.stop()
+        else:
+            self._start(fresh=False)
+
+    def extend(self) -> None:
+        self._start(fresh=False, extend=True)
+
+    def start_afresh(self) -> None:
+        self._appraisal.refresh()
+        if checked := self._appraisal.checked:
+            question = f"A new sample sets aside your answers. {checked:,} spots of {self._subject.name} are checked."
+            dialogs.confirm(self._window, question, "Draw a new sample", partial(self._start, fresh=True), risky=True)
+        else:
+            self._start(fresh=True)
+
+    def _start(self, *, fresh: bool, extend: bool = False) -> None:
+        project = self._session.project
+        maps = self._session.maps
+        if not (project and maps and self._subject.group) or maps.empty:
+            self._session.said.emit("There is no map to check yet. Label a cue, or press Q and click a change.")
+            return
+        self.stop()
+        appraisal = self._appraisal
+        appraisal.refresh()
+        group = self._subject.name
+        if appraisal.checked and (appraisal.waiting or appraisal.to_confirm) and not (fresh or extend):
+            self._begin(project, group, None)
+        else:
+            count, extend = 1 if fresh or extend else appraisal.checked + 1, extend or appraisal.estimate is not None
+            draw = partial(_draw_sample, project.path, project.analyst, group, count, fresh, extend)
+            self._tasks.add(in_process(draw, "Drawing the sample"), partial(self._begin, project, group))
+
+    def _begin(self, project: Project, group: str, _: None) -> None:
+        if self._session.project is not project or self._display.project is not project or self.running:
+            return
+        self._session.poll()
+        if self._subject.name != group:
+            return
+        self._canvas.use_tool(None)
+        self._session.select(None, NO_FLIGHT)
+        self._appraisal.refresh()
+        self._came_from = self._display.shown, self._canvas.stage.navigator.destination
+        self._display.blind = True
+        self._display.set(mode=self._mode)
+        self._go_on()
+
+    def _go_on(self) -> None:
+        """To the first spot that has no answer, which after an undo is the one before.
+
+        An answer that carries much of the estimate is asked for again first, as soon as that is known.
+        """
+        appraisal = self._appraisal
+        if not self.running:
+            return
+        if appraisal.settled and appraisal.to_confirm:
+            self._ask(appraisal.to_confirm[0])
+        elif appraisal.waiting:
+            self._ask(appraisal.waiting[0])
+        elif appraisal.settled:
+            self.stop()
+            self._session.said.emit("No spot of this sample is left to check.")
+
+    def _ask(self, spot: SampleSpot) -> None:
+        if spot != self._appraisal.asked:
+            self._appraisal.asked = spot
+            self._spotlight.show(spot.x, spot.y, self._compare, spot.dates)
+            self._appraisal.asking.emit()
+
+    def look_at(self, spot_id: str) -> None:
+        """At a spot on which analysts disagree."""
+        if (project := self._session.project) and (found := project.sampled_spot(spot_id)):
+            self._session.select(None, NO_FLIGHT)
+            self._spotlight.show(found[1].x, found[1].y, self._compare, found[1].dates)
+
+    def _compare(self, before: int, after: int) -> None:
+        if self._display.shown.mode != "single":
+            self._mode = self._display.shown.mode
+        self._display.set(date=after, other=before, mode=self._mode)
+
+    def answer(self, truly: bool | Literal["cannot tell"]) -> None:
+        """A key that comes before the spot is on screen is dropped, since it cannot be about that spot."""
+        if (spot := self._appraisal.asked) and self._spotlight.arrived:
+            self._session.teach(lambda project: project.verify(spot.id, truly))
+
+    def stop(self) -> None:
+        """And return to the view that the check began from."""
+        if self.running and self._came_from:
+            shown, camera = self._came_from
+            self._end()
+            self._display.set(date=shown.date, other=shown.other, mode=shown.mode)
+            self._canvas.stage.navigator.move(camera)
+
+    def _end(self) -> None:
+        if self.running:
+            self._appraisal.asked = None
+            self._spotlight.clear()
+            self._display.blind = False
+            self._display.set()
+
+    def _yield_to_tool(self) -> None:
+        if self._canvas.tool not in (None, "measure"):
+            self._end()
+
+    def _yield_to_cue(self) -> None:
+        if self._session.selected:
+            self._end()

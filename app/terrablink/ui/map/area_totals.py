@@ -1,0 +1,273 @@
+"""The map's areas, kept up to date in the background for as long as something shows them."""
+
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from PySide6.QtCore import QObject, Signal
+
+from terrablink.errors import Error
+from terrablink.imagery.addresses import Address
+from terrablink.progress import Progress
+from terrablink.project import FORMULA, Area, Maps, Project, Total, Totals, home, open_project
+from terrablink.ui.models.viewport import Viewport
+from terrablink.ui.workers import Task, Worker, in_process, timer
+from terrablink.units import Unit
+
+WAYS = ("group", "year", "month", "date")
+BY_ZONE = "zone"
+
+_ZONES_MEMO = "zones"
+_POLL_MS = 30
+_LULL_BEFORE_GLANCE_MS = 1500  # in a run of labels, the next cues need the cores and the memory
+_PAUSE_BEFORE_COUNT_MS = 2000  # a count of a large scene is lost at the next lesson
+
+
+class ZoneFile(NamedTuple):
+    path: str
+    layer: str
+    field: str
+
+
+def _remembered_zones(project: Project) -> ZoneFile | None:
+    """While their file is there. A share that this user did not choose is not contacted."""
+    memo = project.memo(_ZONES_MEMO)
+    zones = msgspec.json.decode(memo, type=ZoneFile) if memo else None
+    at_hand = zones and (not Address(zones.path).networked or home.allowed(zones.path)) and Path(zones.path).exists()
+    return zones if at_hand else None
+
+
+def _count_totals(maps: Maps, zones: ZoneFile | None, progress: Progress) -> dict[str, Totals | str]:
+    """A zones file that is refused gives the reason in place of its totals."""
+    counted: dict[str, Totals | str] = {way: maps.totals(way, progress=progress) for way in WAYS}
+    if zones:
+        try:
+            counted[BY_ZONE] = maps.totals(
+                zones.path, zone_field=zones.field or None, zone_layer=zones.layer, progress=progress
+            )
+        except Error as error:
+            counted[BY_ZONE] = str(error)
+    return counted
+
+
+def _count_totals_of_file(path: Path, zones: ZoneFile | None, progress: Progress) -> dict[str, Totals | str]:
+    with open_project(path) as project:
+        return _count_totals(project.maps(), zones, progress)
+
+
+class AreaTotals(QObject):
+    """The view comes first, then a quick figure for each group, then the count of every pixel."""
+
+    changed = Signal()
+    failed = Signal(str)
+
+    def __init__(self, stage: Viewport) -> None:
+        super().__init__(stage)
+        self._stage = stage
+        self._session = stage.session
+        self.by = WAYS[0]
+        self.zones: ZoneFile | None = None
+        self.areas: dict[str, Area] = {}
+        """By group. They stay until newer ones are known."""
+        self.exact = False
+        self.counted = False
+        """Whether `totals` are those of the map as it is now."""
+        self._totals: dict[str, Totals] = {}
+        self._maps: Maps | None = None
+        self._watched = False
+        self._glancing = Worker(self)
+        self.counting = Worker(self)
+        self._awaiting_view = timer(self, self._begin, _POLL_MS)
+        self._lull = timer(self, self._glance, _LULL_BEFORE_GLANCE_MS, once=True)
+        self._pause = timer(self, self._count, _PAUSE_BEFORE_COUNT_MS, once=True)
+        for lane in (self._glancing, self.counting):
+            lane.failed.connect(self.failed)
+        self._session.loaded.connect(self._forget)
+        self._session.revised.connect(self._follow)
+        self._session.selection_changed.connect(self._give_way)
+        stage.display.changed.connect(self._follow)
+
+    @property
+    def totals(self) -> Totals | None:
+        return self._totals.get(self.by)
+
+    @property
+    def busy(self) -> bool:
+        waiting = any(wait.isActive() for wait in (self._awaiting_view, self._lull, self._pause))
+        return waiting or self._glancing.busy or self.counting.busy
+
+    def area_text(self, group: str) -> str:
+        if group not in self.areas:
+            return "…"
+        return ("" if self.exact else "about ") + str(self.areas[group])
+
+    def watch(self, watched: bool) -> None:
+        """Say whether a panel shows the totals. The map's key does whenever the map is on."""
+        self._watched = watched
+        self._follow()
+
+    def divide_by(self, way: str) -> None:
+        self.by = way
+        self.changed.emit()
+
+    def use_zones(self, zones: ZoneFile) -> None:
+        """The project remembers them, if it can be written to."""
+        self.zones = zones
+        home.allow([zones.path])
+        if project := self._session.project:
+            with suppress(Error):
+                project.set_memo(_ZONES_MEMO, msgspec.json.encode(zones))
+        self.by = BY_ZONE
+        self._totals.pop(BY_ZONE, None)
+        self._restart()
+
+    def _forget(self) -> None:
+        project = self._session.project
+        years = (
+            {acquisition.when.year for acquisition in project.survey.acquisitions[1:] if acquisition.when}
+            if project
+            else set()
+        )
+        self.by = "year" if len(years) > 1 else "group"
+        self.zones = _remembered_zones(project) if project else None
+        self._maps = None
+        self._restart()
+
+    def _follow(self) -> None:
+        if self._maps is None and not (self._watched or self._stage.display.shown.map):
+            return
+        maps = self._session.maps if self._watched or self._stage.display.shown.map else None
+        if maps and maps.empty:
+            maps = None
+        if maps != self._maps:
+            self._maps = maps
+            self._restart()
+
+    def _restart(self) -> None:
+        self._glancing.cancel()
+        self.counting.cancel()
+        self._lull.stop()
+        self._pause.stop()
+        self.counted = False
+        if self._maps:
+            self._awaiting_view.start()
+        else:
+            self._awaiting_view.stop()
+            self.areas = {}
+            self._totals = {}
+        self.changed.emit()
+
+    def _give_way(self) -> None:
+        """While the analyst goes from cue to cue, a count that no panel shows waits for a pause."""
+        for wait in (self._lull, self._pause):
+            if wait.isActive() and not self._watched:
+                wait.start()
+
+    def _begin(self) -> None:
+        maps = self._maps
+        if not (maps and self._stage.pictures.map_sharp):
+            return
+        self._awaiting_view.stop()
+        if maps.quick_is_exact:
+            self._count()
+        elif self.areas and not (self._watched or self._stage.display.teaching):
+            self.exact = False
+            self._lull.start()
+            self.changed.emit()
+        else:
+            self._glance()
+
+    def _glance(self) -> None:
+        if maps := self._maps:
+            self._glancing.start(lambda _: maps.quick_areas(), self._glanced)
+
+    def _glanced(self, areas: dict[str, Area]) -> None:
+        self.areas = areas
+        self.exact = False
+        self._pause.start()
+        self.changed.emit()
+
+    def _count(self) -> None:
+        project = self._session.project
+        assert project and self._maps
+        work: Task = partial(_count_totals, self._maps, self.zones)
+        if not self._maps.quick_is_exact:
+            work = in_process(partial(_count_totals_of_file, project.path, self.zones), "Counting")
+        self.counting.start(work, self._take)
+
+    def _take(self, counted: dict[str, Totals | str]) -> None:
+        self._totals = {way: totals for way, totals in counted.items() if isinstance(totals, Totals)}
+        self.areas = {row.group: Area(row.area_px, row.area_m2) for row in self._totals["group"].rows}
+        self.exact = self.counted = True
+        if isinstance(refusal := counted.get(BY_ZONE), str):
+            self.zones = None
+            if self.by == BY_ZONE:
+                self.by = WAYS[0]
+                self.failed.emit(refusal)
+        self.changed.emit()
+
+
+_UNKNOWN = "?"
+
+
+class TotalsRow(NamedTuple):
+    name: str
+    totals: list[Total]
+    not_seen: Area
+
+
+class TotalsTable(NamedTuple):
+    corner: str
+    columns: list[str]
+    lines: list[TotalsRow]
+    overall: list[TotalsRow]
+    """The line in which ground counts once, if the others are its parts."""
+    unit: Unit
+
+    def number(self, area: Area) -> str:
+        largest = max(total.area for line in (*self.lines, *self.overall) for total in line.totals)
+        return self.unit.number(area, like=max(largest, area))
+
+    def cells(self) -> list[list[str]]:
+        """Headings first. What was not seen has a column only if there is any."""
+        lines = [*self.lines, *self.overall]
+        hidden = any(line.not_seen.px for line in lines)
+        headings = [f"{column} ({self.unit.symbol})" for column in (*self.columns, *["Not seen"] * hidden)]
+        rows = [
+            [
+                name,
+                *(_UNKNOWN if one.unknown else self.number(one.area) for one in totals),
+                *[self.number(not_seen)] * hidden,
+            ]
+            for name, totals, not_seen in lines
+        ]
+        return [[self.corner, *headings], *rows]
+
+    def for_pasting(self) -> str:
+        """Parted by tabs, with nothing that a spreadsheet would run or misread."""
+        headings, *lines = self.cells()
+        rows = [list(map(_inert, headings))]
+        rows += [[_inert(name), *(number.replace(",", "") for number in numbers)] for name, *numbers in lines]
+        return "".join("\t".join(row) + "\n" for row in rows)
+
+
+def _inert(text: str) -> str:
+    return f"'{text}" if FORMULA.match(text) else text
+
+
+def table_of(totals: Totals) -> TotalsTable:
+    """Months and dates that were seen, and on which nothing was first present, are left out."""
+    if totals.by == "group":
+        return TotalsTable(
+            "Group", ["Area"], [TotalsRow(row.group, [row], row.not_seen) for row in totals.rows], [], totals.unit
+        )
+    by_part = zip(
+        totals.parts, zip(*map(totals.of_group, totals.groups), strict=True), totals.not_seen_by_part, strict=True
+    )
+    lines = [TotalsRow(part, list(rows), not_seen) for part, rows, not_seen in by_part]
+    if totals.by in ("month", "date"):
+        lines = [line for line in lines if line.not_seen.px or any(row.area_px for row in line.totals)]
+    overall = TotalsRow("Total", list(totals.overall), totals.not_seen)
+    return TotalsTable(totals.by.capitalize(), list(totals.groups), lines, [overall], totals.unit)

@@ -1,0 +1,328 @@
+"""The Map tab: from lessons to totals, a check and a report, in that order."""
+
+from collections.abc import Mapping, Sequence
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QAction, QHideEvent, QShowEvent
+from PySide6.QtWidgets import (
+    QAbstractItemView,
+    QHeaderView,
+    QSlider,
+    QTableWidget,
+    QTableWidgetItem,
+    QVBoxLayout,
+    QWidget,
+)
+
+from terrablink.imagery.acquisitions import Acquisition
+from terrablink.project import Area, Estimate, SampleSpot, Totals
+from terrablink.ui.map.accuracy_check import AccuracyAssessment
+from terrablink.ui.map.area_totals import BY_ZONE, WAYS, AreaTotals, TotalsTable, table_of
+from terrablink.ui.map.teaching import ActiveGroup
+from terrablink.ui.models.display import Display
+from terrablink.ui.widgets import controls
+from terrablink.ui.widgets.plots import Bar, BarChart
+from terrablink.ui.widgets.theme import QUIET
+from terrablink.units import share_range, unit_for
+
+
+class MapPanel(QWidget):
+    def __init__(
+        self,
+        display: Display,
+        subject: ActiveGroup,
+        tallies: AreaTotals,
+        appraisal: AccuracyAssessment,
+        actions: Mapping[str, QAction],
+    ) -> None:
+        super().__init__()
+        self._display = display
+        self._watchers = tallies, appraisal
+        self.teaching = TeachSection(display, subject, actions)
+        self.totals = TotalsSection(subject, tallies, actions)
+        self.check = CheckSection(display, subject, appraisal, actions)
+        self._handing_on = QWidget()
+        exports = controls.action_row(
+            actions, {"export_pdf": "Report…", "map_polygons": "Polygons…", "map_raster": "COG…"}
+        )
+        self._handing_on.setLayout(controls.column(controls.label("4  Hand it on", role="heading"), exports))
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(8, 6, 8, 4)
+        layout.setSpacing(8)
+        for section in (self.teaching, self.totals, self.check, self._handing_on):
+            layout.addWidget(section)
+        layout.addStretch()
+        display.changed.connect(self._follow_display)
+
+    def _follow_display(self) -> None:
+        for section in (self.teaching, self.totals, self._handing_on):
+            section.setVisible(not self._display.blind)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        for model in self._watchers:
+            model.watch(True)
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        for model in self._watchers:
+            model.watch(False)
+
+
+_MIN_OPACITY_PERCENT = 10
+
+
+class TeachSection(QWidget):
+    def __init__(self, display: Display, subject: ActiveGroup, actions: Mapping[str, QAction]) -> None:
+        super().__init__()
+        self._display = display
+        self._subject = subject
+        self._listed: object = None
+        self.group = controls.choice(
+            "The group that is taught and checked", lambda at: subject.choose(self.group.itemText(at))
+        )
+        self.group.setPlaceholderText("No group yet")
+        self.opacity = controls.configure(
+            QSlider(Qt.Orientation.Horizontal),
+            minimum=_MIN_OPACITY_PERCENT,
+            maximum=100,
+            focusPolicy=Qt.FocusPolicy.NoFocus,
+            toolTip="The map's opacity",
+        )
+        self._follow_display()
+        self.opacity.valueChanged.connect(self._set_opacity)
+        picking = controls.row(controls.label("1  Teach", role="heading"), self.group)
+        picking.addWidget(controls.action_button(actions["new_map_group"], "New…"))
+        picking.setStretchFactor(self.group, 1)
+        self.setLayout(
+            controls.column(
+                picking,
+                controls.action_row(actions, {"teach": "Teach (Q)", "least_sure": "Least sure (J)"}),
+                controls.action_row(
+                    actions, {"force_in": "Force in", "force_out": "Force out", "least_patch": "Least patch…"}
+                ),
+                controls.row(controls.action_button(actions["map"], "Show map (W)"), self.opacity),
+            )
+        )
+        subject.changed.connect(self._fill)
+        display.changed.connect(self._follow_display)
+
+    def _fill(self) -> None:
+        subject = self._subject
+        listed = subject.groups, subject.name
+        if listed == self._listed:
+            return
+        self._listed = listed
+        self.group.clear()
+        for group in subject.groups:
+            self.group.addItem(controls.swatch(group.colour), group.name)
+        if subject.name and not subject.group:
+            self.group.addItem(subject.name)
+        self.group.setCurrentIndex(self.group.findText(subject.name))
+
+    def _set_opacity(self, percent: int) -> None:
+        if percent != round(100 * self._display.shown.map_opacity):
+            self._display.set(map_opacity=percent / 100, map=True)
+
+    def _follow_display(self) -> None:
+        self.opacity.setValue(round(100 * self._display.shown.map_opacity))
+
+
+_CHART_PX = 96
+_LINE_PX = 18
+_MAX_LINES = 8
+_MAX_COLUMN_PX = 130
+_COLUMNS_THAT_FIT = 3
+
+
+def _new_table() -> QTableWidget:
+    table = controls.configure(QTableWidget(), showGrid=False, wordWrap=False, focusPolicy=Qt.FocusPolicy.NoFocus)
+    table.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
+    table.setSelectionMode(QAbstractItemView.SelectionMode.NoSelection)
+    table.verticalHeader().hide()
+    table.verticalHeader().setMinimumSectionSize(_LINE_PX)
+    table.verticalHeader().setDefaultSectionSize(_LINE_PX)
+    header = table.horizontalHeader()
+    header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+    header.setMaximumSectionSize(_MAX_COLUMN_PX)
+    header.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+    header.setStretchLastSection(True)
+    return table
+
+
+def _cell(text: str, column: int) -> QTableWidgetItem:
+    item = QTableWidgetItem(text)
+    side = Qt.AlignmentFlag.AlignRight if column else Qt.AlignmentFlag.AlignLeft
+    item.setTextAlignment(side | Qt.AlignmentFlag.AlignVCenter)
+    item.setToolTip(controls.tip(text))
+    return item
+
+
+class TotalsSection(QWidget):
+    def __init__(self, subject: ActiveGroup, tallies: AreaTotals, actions: Mapping[str, QAction]) -> None:
+        super().__init__()
+        self._subject = subject
+        self._tallies = tallies
+        self._ask_zones = actions["zones"]
+        self._filled_from: Totals | None = None
+        self.by = controls.choice("How the totals are divided", self._pick)
+        self.by.addItems([*(f"By {way}" for way in WAYS), "By zone…"])
+        self.chart = BarChart(_CHART_PX)
+        self.table = _new_table()
+        self.note = controls.label(role="quiet", wrap=True)
+        heading = controls.row(controls.label("2  Totals", role="heading"), self.by)
+        heading.addLayout(controls.action_row(actions, {"copy_totals": "Copy", "save_totals": "Save…"}))
+        heading.setStretchFactor(self.by, 1)
+        self.setLayout(controls.column(heading, self.chart, self.table, self.note))
+        tallies.changed.connect(self._show)
+        tallies.counting.progressed.connect(self._show_progress)
+        self._show()
+
+    def _pick(self, at: int) -> None:
+        if at < len(WAYS):
+            self._tallies.divide_by(WAYS[at])
+        elif self._tallies.zones and self._tallies.by != BY_ZONE:
+            self._tallies.divide_by(BY_ZONE)
+        else:
+            self._show()
+            self._ask_zones.trigger()
+
+    def _show(self) -> None:
+        tallies = self._tallies
+        totals = tallies.totals
+        self.by.setCurrentIndex((*WAYS, BY_ZONE).index(tallies.by))
+        self.note.setText(self._note())
+        self.table.setEnabled(tallies.counted)
+        for widget in (self.chart, self.table):
+            widget.setVisible(totals is not None)
+        if totals and totals is not self._filled_from:
+            table = table_of(totals)
+            self._fill_table(table)
+            self.chart.plot(self._bars(table, totals))
+        self._filled_from = totals
+
+    def _note(self) -> str:
+        tallies = self._tallies
+        if tallies.counted and (totals := tallies.totals):
+            seen, not_seen = map(totals.unit.text, (totals.seen, totals.not_seen))
+            said = f"Seen: {seen}. Not seen: {not_seen}." if totals.not_seen.px else f"All {seen} were seen."
+            return said + " Some ground is in several lines, and counts once in the total." * totals.repeats_ground
+        return "Counting…" if tallies.busy else "Label a cue or teach a spot, and its group gets a map and an area."
+
+    def _show_progress(self, _: str, fraction: float) -> None:
+        if self._tallies.counting.busy and not self._tallies.exact:
+            self.note.setText(f"Counting every pixel… {fraction:.0%}")
+
+    def _fill_table(self, table: TotalsTable) -> None:
+        headings, *lines = table.cells()
+        self.table.setRowCount(len(lines))
+        self.table.setColumnCount(len(headings))
+        for column, heading in enumerate(headings):
+            self.table.setHorizontalHeaderItem(column, _cell(heading, column))
+            for row, line in enumerate(lines):
+                self.table.setItem(row, column, _cell(line[column], column))
+        scroll_bar_lines = len(headings) > _COLUMNS_THAT_FIT
+        lines_px = _LINE_PX * (min(len(lines), _MAX_LINES) + scroll_bar_lines)
+        self.table.setFixedHeight(self.table.horizontalHeader().sizeHint().height() + lines_px + 2)
+
+    def _bars(self, table: TotalsTable, totals: Totals) -> list[Bar]:
+        colours = {group.name: group.colour for group in self._subject.groups}
+        bars = []
+        for name, rows, _ in table.lines:
+            parts = [(table.unit.amount(row.area), colours.get(row.group, QUIET.name())) for row in rows]
+            whole = Area(sum(row.area_px for row in rows), sum(row.area_m2 or 0 for row in rows))
+            bars.append(Bar(name, "not seen" if all(row.unknown for row in rows) else table.number(whole), parts))
+        return bars
+
+
+_INVITATION = "Answer yes or no at random spots, and get the true area with its 95% interval."
+_GUIDE = (
+    "Judge the framed pixel alone. Left and Right show other dates, and F flickers. "
+    "Ctrl+Z takes an answer back. Esc stops, and you can go on later."
+)
+_LOOK_AGAIN = "One answer alone would carry much of the area. Look at its spot again, and the figure follows."
+_TAUGHT_SINCE = "The map was taught after this sample was drawn. The area holds, but the accuracies may flatter it."
+
+
+def _area_line(estimate: Estimate) -> str:
+    unit = unit_for(*estimate.interval)
+    low, high = map(unit.number, estimate.interval)
+    return f"{unit.text(estimate.area)}  (95%: {low} to {high})"
+
+
+def _accuracy_lines(estimate: Estimate) -> str:
+    users, producers = (
+        share_range(*interval) if interval else "not known yet"
+        for interval in (estimate.users_interval, estimate.producers_interval)
+    )
+    undecided = f", {estimate.undecided:,} undecided" if estimate.undecided else ""
+    return f"From {estimate.checked:,} spots{undecided}. User's accuracy {users}, producer's {producers}."
+
+
+def _warning(estimate: Estimate, acquisitions: Sequence[Acquisition]) -> str:
+    said = []
+    if not estimate.all_dates:
+        said.append(
+            f"This is for {acquisitions[estimate.dates[0]].title} to {acquisitions[estimate.dates[1]].title} only."
+        )
+    if estimate.unchecked.px:
+        said.append(f"{estimate.unchecked} have been seen since the sample was drawn, and widen the interval.")
+    return " ".join(said or [_TAUGHT_SINCE] * estimate.taught_since)
+
+
+def _question(spot: SampleSpot, number: int, group: str, acquisitions: Sequence[Acquisition]) -> str:
+    opening = "Look again" if spot.answered else f"Spot {number:,}"
+    since, until = (acquisitions[at].title for at in spot.dates)
+    if spot.dates[0]:
+        return f"{opening}: did it first become {group} after {since}, and by {until}?"
+    if len(acquisitions) == 2:
+        return f"{opening}: is it {group}?"
+    return f"{opening}: did it become {group} at any time up to {until}?"
+
+
+class CheckSection(QWidget):
+    def __init__(
+        self, display: Display, subject: ActiveGroup, appraisal: AccuracyAssessment, actions: Mapping[str, QAction]
+    ) -> None:
+        super().__init__()
+        self._display = display
+        self._subject = subject
+        self._appraisal = appraisal
+        self.question = controls.label(role="title", wrap=True)
+        self.area = controls.label(role="heading", wrap=True)
+        self.details = controls.label(role="quiet", wrap=True)
+        self.details.setToolTip(
+            "User's accuracy is the share of the mapped area that is truly the group.\n"
+            "Producer's accuracy is the share of the true area that is mapped."
+        )
+        self.warning = controls.label(role="problem", wrap=True)
+        self._asking = QWidget()
+        answers = controls.action_row(
+            actions, {"check_yes": "Yes (Y)", "check_no": "No (N)", "check_cannot_tell": "Cannot tell (Z)"}
+        )
+        self._asking.setLayout(controls.column(self.question, answers, controls.label(_GUIDE, role="quiet", wrap=True)))
+        self.toggle = controls.action_button(actions["check"], "")
+        self.extend = controls.action_button(actions["check_extend"], "Extend the check")
+        heading = controls.row(controls.label("3  How sure", role="heading"), self.toggle)
+        self.setLayout(controls.column(heading, self._asking, self.area, self.details, self.warning, self.extend))
+        appraisal.asking.connect(self._show)
+        for source in (display, subject, appraisal):
+            source.changed.connect(self._show)
+        self._show()
+
+    def _show(self) -> None:
+        appraisal = self._appraisal
+        estimate = appraisal.estimate
+        checking = self._display.blind
+        acquisitions = self._display.project.survey.acquisitions if self._display.project else ()
+        self._asking.setVisible(checking)
+        if (spot := appraisal.asked) and acquisitions:
+            self.question.setText(_question(spot, appraisal.checked + 1, self._subject.name, acquisitions))
+        self.toggle.setText("Stop" if checking else "Go on checking" if appraisal.checked else "Check this map")
+        given = estimate if estimate and not estimate.to_confirm and acquisitions else None
+        self.area.setText(_area_line(given) if given else "")
+        self.details.setText(
+            _accuracy_lines(given) if given else _LOOK_AGAIN if estimate else appraisal.obstacle or _INVITATION
+        )
+        self.warning.setText(_warning(given, acquisitions) if given else "")
+        self.extend.setVisible(bool(given and not given.whole and not checking))
+        for label in (self.area, self.warning):
+            label.setVisible(bool(label.text()))

@@ -1,0 +1,254 @@
+"""The group that is being taught or checked."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import shapely
+from PySide6.QtCore import QObject, Signal
+from PySide6.QtWidgets import QWidget
+
+from terrablink.arrays import Array
+from terrablink.errors import Error
+from terrablink.imagery.clouds.cloud_mask import CloudMask
+from terrablink.imagery.grid import Box
+from terrablink.progress import Progress
+from terrablink.project import Group, Maps, Moment, Project, clean_name
+from terrablink.ui.canvas.canvas import Canvas
+from terrablink.ui.canvas.sketch import MAP_TOOLS
+from terrablink.ui.models.session import NO_FLIGHT, Session
+from terrablink.ui.widgets import dialogs
+from terrablink.ui.workers import Worker
+from terrablink.view.clear_dates import clearest_pair
+from terrablink.view.textures import Textures
+
+
+class ActiveGroup(QObject):
+    changed = Signal()
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._session = session
+        self._key = ""
+        self._new_name = ""
+        """Of a group that its first lesson will make."""
+        session.loaded.connect(self._forget)
+        session.revised.connect(self._follow)
+
+    @property
+    def groups(self) -> list[Group]:
+        """Those that have a map."""
+        return [group for group in self._session.groups if group.interest != "ignore"]
+
+    @property
+    def group(self) -> Group | None:
+        """The one that was chosen, or else the newest."""
+        groups = [] if self._new_name else self.groups
+        return next((group for group in groups if group.key == self._key), groups[-1] if groups else None)
+
+    @property
+    def name(self) -> str:
+        """Empty if there is no group, and none has been named."""
+        return group.name if (group := self.group) else self._new_name
+
+    def choose(self, name: str) -> None:
+        name = clean_name(name)
+        known = self._session.project.find_group(name) if self._session.project else None
+        if known and known.interest == "ignore":
+            raise Error(f"{known.name} is ignored, so it has no map. Give another name, or change its interest.")
+        self._key = known.key if known else ""
+        self._new_name = "" if known else name
+        self.changed.emit()
+
+    def _forget(self) -> None:
+        self._key = self._new_name = ""
+
+    def _follow(self) -> None:
+        project = self._session.project
+        if self._new_name and project and (made := project.find_group(self._new_name)):
+            self._key = made.key
+            self._new_name = ""
+        self.changed.emit()
+
+
+DateIndexes = tuple[int, int]
+
+_SPAN_PX = 56
+_FLIGHT_S = 0.25
+
+
+def _dates_for(
+    maps: Maps,
+    textures: Textures,
+    suspected_clouds: dict[str, CloudMask],
+    spot: Box,
+    dates: DateIndexes | None,
+    _: Progress,
+) -> tuple[int, int]:
+    """Every pixel has a date of strongest change, mapped or not, so the choice gives nothing away."""
+    return clearest_pair(textures, suspected_clouds, spot, *maps.likeliest_dates(spot.top, spot.left, dates))
+
+
+class PixelFocus:
+    def __init__(self, canvas: Canvas) -> None:
+        self._canvas = canvas
+        self._stage = canvas.stage
+        self.lane = Worker(canvas)
+        self.lane.failed.connect(self._stage.problem)
+        canvas.session.loaded.connect(self.clear)
+
+    @property
+    def arrived(self) -> bool:
+        return self._canvas.target is not None and not self._stage.navigator.flying
+
+    def clear(self) -> None:
+        self.lane.cancel()
+        self._canvas.target = None
+        self._canvas.update()
+
+    def show(self, x: float, y: float, compare: Callable[[int, int], object], dates: DateIndexes | None = None) -> None:
+        """`compare` is given the earlier and the later date, to put on display. The change lies within `dates`."""
+        self.clear()
+        maps = self._canvas.session.maps
+        if maps and (scene := self._stage.scene):
+            col, row = map(int, maps.survey.grid.to_pixel(x, y))
+            spot = Box(row, col, row + 1, col + 1)
+            work = partial(_dates_for, maps, scene.textures, self._canvas.display.suspected_clouds, spot, dates)
+            self.lane.start(work, partial(self._fly, col + 0.5, row + 0.5, compare))
+
+    def _fly(self, col: float, row: float, compare: Callable[[int, int], object], dates: tuple[int, int]) -> None:
+        compare(*dates)
+        self._canvas.target = np.array([col, row])
+        self._stage.navigator.go_to(col, row, _SPAN_PX, _FLIGHT_S)
+
+
+_MAX_DOUBTS = 12  # that the key goes through while nothing is taught
+
+
+def _teach(path_px: Array, group: str | None, on: Moment | None, project: Project) -> None:
+    grid = project.survey.grid
+    places = list(zip(*grid.to_xy(*path_px.T), strict=True))
+    if len(places) > 1:
+        project.teach_stroke(places, group, on=on)
+    elif grid.holds(*path_px[0]):
+        project.teach(*places[0], group, on=on)
+    else:
+        raise Error("That spot is off the imagery. Click on the image.")
+
+
+class TeachingTools:
+    def __init__(self, window: QWidget, canvas: Canvas, subject: ActiveGroup, spotlight: PixelFocus) -> None:
+        self._window = window
+        self._canvas = canvas
+        self._session = canvas.session
+        self._display = canvas.display
+        self._subject = subject
+        self._spotlight = spotlight
+        self._doubts_visited = 0
+        self.lane = Worker(canvas)
+        self.lane.failed.connect(canvas.stage.problem)
+        canvas.taught.connect(self._take_stroke)
+        canvas.forced.connect(self._take_polygon)
+        canvas.tool_changed.connect(self._follow_tool)
+        self._session.revised.connect(self._forget_doubts)
+        self._display.loaded.connect(self._put_down)
+
+    def ask_group(self, then: Callable[[], object] | None = None) -> None:
+        """Afterwards comes `then`, or else the tool that teaches."""
+
+        def named(name: str, _: str) -> None:
+            self._subject.choose(name)
+            (then or self.take_up)()
+
+        dialogs.ask_text(self._window, "New group", "Name the kind of change to map, such as Flood or Clearing:", named)
+
+    def take_up(self) -> None:
+        if self._canvas.tool != "teach":
+            self._canvas.use_tool("teach")
+
+    def _put_down(self) -> None:
+        if self._canvas.tool in MAP_TOOLS and self._display.project is None:
+            self._canvas.use_tool(None)
+
+    def _follow_tool(self) -> None:
+        teaching = self._canvas.tool in MAP_TOOLS
+        if teaching == self._display.teaching:
+            return
+        self._display.teaching = teaching
+        if teaching:
+            self._session.select(None, NO_FLIGHT)
+            self._display.set(map=True, overlays=True)
+        else:
+            self.lane.cancel()
+            self._spotlight.clear()
+            self._display.set()
+
+    def _take_stroke(self, path_px: Array, is_it: bool) -> None:
+        if is_it and not self._subject.name:
+            self.ask_group(partial(self._take_stroke, path_px, is_it))
+            return
+        group = self._subject.name if is_it else None
+        on = self._date_shown() if is_it or self._is_mapped_on_the_date_shown(path_px[0]) else None
+        if self._session.teach(partial(_teach, path_px, group, on)):
+            self._spotlight.clear()
+
+    def _take_polygon(self, shape_px: shapely.Geometry, inside: bool) -> None:
+        if inside and not self._subject.name:
+            self.ask_group(partial(self._take_polygon, shape_px, inside))
+            return
+        group = self._subject.name if inside else None
+
+        on = self._date_shown() if inside else None
+
+        def force(project: Project) -> None:
+            outline = shapely.transform(shape_px, lambda points: np.c_[project.survey.grid.to_xy(*points.T)])
+            project.force(outline, group, on=on)
+
+        self._session.teach(force, f"Forced that ground into {group}" if group else "Forced that ground out of the map")
+
+    @property
+    def _later_date(self) -> int:
+        return self._display.shown.date if self._display.shown.mode == "single" else self._display.pair[1]
+
+    def _date_shown(self) -> Moment | None:
+        """It says which change a lesson is about. The first date shows none."""
+        project = self._session.project
+        if project is None or not 0 < self._later_date < len(project.survey.acquisitions):
+            return None
+        acquisition = project.survey.acquisitions[self._later_date]
+        return acquisition.when or acquisition.name
+
+    def _is_mapped_on_the_date_shown(self, point_px: Array) -> bool:
+        """Then "this is not" is about that episode alone. All dates' episodes show while the map is taught."""
+        maps, (col, row) = self._session.maps, np.floor(point_px).astype(int).tolist()
+        if (
+            not maps
+            or maps.empty
+            or len(maps.survey.acquisitions) == 2
+            or not maps.survey.grid.holds(col + 0.5, row + 0.5)
+        ):
+            return False
+        pixel, date = maps.atlas.pixel(row, col), self._later_date
+        return bool(((pixel.group != 0) & (pixel.first <= date) & (date <= pixel.last)).any())
+
+    def _forget_doubts(self) -> None:
+        self._doubts_visited = 0
+        self.lane.cancel()
+
+    def go_to_least_sure(self) -> None:
+        """Each press without a lesson goes to the next most doubtful place."""
+        maps = self._session.maps
+        if not maps or maps.empty:
+            self._session.said.emit("There is no map yet. Label a cue, or press Q and click a change.")
+            return
+        self.take_up()
+        count = self._doubts_visited % _MAX_DOUBTS + 1
+        self._doubts_visited += 1
+        self.lane.start(lambda _: maps.least_sure(count), self._show_doubt)
+
+    def _show_doubt(self, places: list[tuple[float, float]]) -> None:
+        if places:
+            self._session.select(None, NO_FLIGHT)
+            self._spotlight.show(*places[-1], self._display.show_pair)
+        else:
+            self._session.said.emit("No ground was seen, so there is nowhere to teach.")

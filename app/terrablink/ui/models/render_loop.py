@@ -1,0 +1,263 @@
+"""The pictures on screen, and the tiles that are fetched ahead for the next ones."""
+
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from PySide6.QtCore import QObject, Qt, Signal
+from PySide6.QtGui import QImage
+
+from terrablink.cores import core_count
+from terrablink.errors import Cancelled, Error
+from terrablink.project import Maps
+from terrablink.ui.models.display import Display
+from terrablink.ui.models.navigator import Navigator
+from terrablink.ui.models.scene_loader import SceneLoader
+from terrablink.ui.models.session import Session
+from terrablink.ui.widgets.painting import screen_image
+from terrablink.ui.workers import timer
+from terrablink.view.camera import Camera
+from terrablink.view.map_overlay import Drape
+from terrablink.view.quadtree import Tile
+from terrablink.view.renderer import Renderer
+from terrablink.view.scene import TileScene
+from terrablink.view.textures import LayerStyle
+
+_PATIENCE_MS = 300  # how long the old picture stays up for a sharp new one
+_COLLECT_MS = 12  # tiles that arrive within this time are drawn together
+_PREFETCH_MS = 60
+_PREFETCH_IN_PLAYBACK_MS = 5
+_SETTLE_MS = 10  # a rough map is painted before the exact one is asked for
+_REST_MS = 90  # a view that has not been moved for so long has come to rest
+_FEW_CORES = 2  # which cannot both keep frames quick and map new ground
+_CUES_AHEAD = 6
+_MAPPED_CUES_AHEAD = 2
+_COMPARED_OPACITY = 0.45  # of the map's usual one, so that the change shows through
+
+
+class _RenderedPane(NamedTuple):
+    signature: object
+    image: QImage
+    kept_alive: object
+    """The image's memory, and the arrays whose ids are in the signature."""
+
+
+class RenderLoop(QObject):
+    changed = Signal()
+    failed = Signal(str)
+
+    def __init__(
+        self, session: Session, display: Display, scenery: SceneLoader, navigator: Navigator, renderer: Renderer
+    ) -> None:
+        super().__init__(scenery)
+        self._session = session
+        self._display = display
+        self._scenery = scenery
+        self._navigator = navigator
+        self.renderer = renderer
+        self.density = 1.0
+        self.layers: list[LayerStyle] = []
+        """What is on screen. It follows the display's wish as soon as there are tiles for it."""
+        self._wanted: list[LayerStyle] = []
+        self._wanted_since = 0.0
+        self._drawn: dict[int, _RenderedPane] = {}
+        self._animation = timer(self, self._tick, 0)
+        self._patience = timer(self, self.refresh, _PATIENCE_MS + 20, once=True)
+        self._collecting = timer(self, self._collect, _COLLECT_MS, once=True)
+        self._prefetching = timer(self, self._prefetch, _PREFETCH_MS, once=True)
+        self._settling = timer(self, self.refresh, _SETTLE_MS, once=True)
+        self._moving = timer(self, self.refresh, _REST_MS, once=True)
+        if core_count() <= _FEW_CORES:
+            navigator.moved_by_hand.connect(self._moving.start)
+        scenery.tiles_loaded.connect(self._await_tiles, Qt.ConnectionType.QueuedConnection)
+        scenery.dropped.connect(self._blank)
+        scenery.opened.connect(self.refresh)
+        navigator.moved.connect(self.refresh)
+        display.changed.connect(self._follow_display)
+        session.revised.connect(self._follow_lessons)
+
+    @property
+    def _maps(self) -> Maps | None:
+        """If they are to be shown."""
+        display = self._display
+        return self._session.maps if display.map_visible and display.project is self._session.project else None
+
+    @property
+    def drape(self) -> Drape | None:
+        """The map on the date on screen, and of all dates while it is taught.
+
+        Compared dates get the same, or it would look like change.
+        """
+        display = self._display
+        if not (self.layers and (maps := self._maps)):
+            return None
+        ids = [acquisition.id for acquisition in maps.survey.acquisitions]
+        on_screen = self.layers[0].acquisition.id
+        opacity = display.shown.map_opacity
+        date = ids.index(on_screen) if on_screen in ids else display.shown.date
+        if display.shown.mode != "single":
+            opacity *= _COMPARED_OPACITY
+            date = display.pair[1]
+        return Drape(maps, (0, len(ids) - 1) if display.teaching and not display.playing else (date, date), opacity)
+
+    @property
+    def map_sharp(self) -> bool:
+        """Whether the map, if it shows, is up to date all over the view."""
+        scene = self._scenery.drawable
+        maps = self._maps
+        return not (scene and maps) or scene.draping.sharp(maps, scene.tiles(self._navigator.destination))
+
+    @property
+    def map_current(self) -> bool:
+        """Whether it follows the latest lesson all over the view, if only roughly."""
+        scene = self._scenery.drawable
+        maps = self._maps
+        return self.map_sharp or bool(scene and maps and scene.draping.shows_roughly(maps))
+
+    @property
+    def sharp(self) -> bool:
+        """Whether the view has arrived, with every tile of every compared date loaded."""
+        scene = self._scenery.scene
+        if scene is None or self._navigator.flying or self._scenery.lane.busy:
+            return False
+        if not self._scenery.has_imagery:
+            return True
+        wanted, soon = self._display.layers()
+        needed = wanted + soon if self._display.shown.mode == "flicker" else wanted
+        loaded = all(scene.sharp(self._navigator.camera, layer) for layer in needed)
+        return self.layers == wanted and loaded and self.map_sharp
+
+    def image(self, pane: int) -> QImage:
+        """One of `layers`. It is drawn again only if it has changed."""
+        scene = self._scenery.scene
+        camera = self._navigator.camera
+        assert scene
+        tiles = scene.pictures(camera, self.layers[pane])
+        if drape := self.drape:
+            tiles = scene.draping.over(tiles, drape)
+        signature = camera, self.density, scene.terrain, [(tile, id(picture), crisp) for tile, picture, crisp in tiles]
+        if pane not in self._drawn or self._drawn[pane].signature != signature:
+            pixels = self.renderer.render(camera, scene.terrain, tiles, self.density, pane)
+            image = screen_image(pixels)
+            image.setDevicePixelRatio(self.density)
+            self._drawn[pane] = _RenderedPane(signature, image, (pixels, tiles))
+        return self._drawn[pane].image
+
+    def start_afresh(self) -> None:
+        """For a new place, whose first picture gets its full time."""
+        if self._display.animated:
+            self._animation.start()
+        self._request()
+
+    def refresh(self) -> None:
+        """Show the wanted layers if they can be, and see that what they lack is on its way."""
+        if scene := self._scenery.drawable:
+            scene.density = self.density
+            self._note_wish()
+            self._load(scene)
+            self._request_map(scene)
+            if self._wanted != self.layers and self._can_show_wish(scene):
+                self.layers = self._wanted
+        self.changed.emit()
+
+    def _note_wish(self) -> None:
+        wanted, _ = self._display.layers()
+        if wanted != self._wanted:
+            self._wanted = wanted
+            self._wanted_since = time.monotonic()
+            self._patience.start()
+
+    def _load(self, scene: TileScene) -> None:
+        if not all(scene.sharp(self._navigator.destination, layer) for layer in self._wanted):
+            self._request()
+        elif self._navigator.flying or not self._prefetching.isActive():  # a flight's last frame comes first
+            self._prefetching.start(_PREFETCH_IN_PLAYBACK_MS if self._display.playing else _PREFETCH_MS)
+
+    def _can_show_wish(self, scene: TileScene) -> bool:
+        waited_ms = 1000 * (time.monotonic() - self._wanted_since)
+        hurried = self._navigator.flying or not self.layers or waited_ms > _PATIENCE_MS
+        ready = scene.covered if hurried else scene.sharp
+        return all(ready(self._navigator.camera, layer) for layer in self._wanted)
+
+    def _request(self, cues_ahead: int = 0) -> None:
+        if scene := self._scenery.drawable:
+            wanted, soon = self._display.layers()
+            views = [(self._navigator.destination, layer) for layer in wanted + soon[:1]]
+            if not self._navigator.flying:
+                views += [(self._navigator.camera, layer) for layer in wanted + soon]
+                views += self._views_ahead(cues_ahead)
+            scene.request(dict.fromkeys(views))
+
+    def _request_map(self, scene: TileScene, ahead: Sequence[Tile] = ()) -> None:
+        if not (maps := self._maps):
+            scene.draping.hide()
+            return
+        if self._moving.isActive():
+            scene.draping.loader.wish([])
+            return
+        if scene.draping.rough_ready:
+            self._settling.start()
+        tiles = list(scene.tiles(self._navigator.destination))
+        scene.draping.request(maps, tiles, ahead, teaching=self._display.teaching)
+
+    def _prefetch(self) -> None:
+        self._request(_CUES_AHEAD)
+        scene = self._scenery.drawable
+        if scene and self._maps and not (self._navigator.flying or self._settling.isActive()):
+            cue_count = _MAPPED_CUES_AHEAD if self._session.selected else 0
+            cameras = dict.fromkeys(camera for camera, _ in self._views_ahead(cue_count))
+            self._request_map(scene, [tile for camera in cameras for tile in scene.tiles(camera)])
+
+    def _views_ahead(self, cue_count: int) -> list[tuple[Camera, LayerStyle]]:
+        """The next cues of the queue, on both of their dates."""
+        display = self._display
+        if display.project is None or display.project is not self._session.project or display.teaching:
+            return []
+        views = []
+        for cue in map(display.project.cue, self._session.upcoming(cue_count)):
+            if dates := display.dates_of(cue):
+                camera = self._navigator.camera_for(self._session.outlines.of(display.project, cue.id))
+                views += [(camera, layer) for layer in display.pair_layers(*dates, display.shown.cue_mode)]
+        return views
+
+    def _follow_lessons(self) -> None:
+        if self._display.map_visible:
+            self.refresh()
+
+    def _blank(self) -> None:
+        self.layers = []
+
+    def _follow_display(self) -> None:
+        interval_ms = int(1000 / self._display.shown.rate)
+        if not self._display.animated:
+            self._animation.stop()
+        elif not self._animation.isActive() or self._animation.interval() != interval_ms:
+            self._animation.start(interval_ms)
+        self.refresh()
+
+    def _tick(self) -> None:
+        """Playback waits for a date to load, so that it never shows a blank or blurred one."""
+        scene = self._scenery.drawable
+        if scene and not self._navigator.flying:
+            _, soon = self._display.layers()
+            if all(scene.sharp(self._navigator.camera, layer) for layer in soon[:1]):
+                self._display.tick()
+
+    def _await_tiles(self) -> None:
+        scene = self._scenery.scene
+        if scene and scene.all_loaded:
+            self._collecting.start(0)
+        elif not self._collecting.isActive():
+            self._collecting.start(_COLLECT_MS)
+
+    def _collect(self) -> None:
+        if not (scene := self._scenery.scene):
+            return
+        unseen_so_far = scene.only_replacing_map
+        errors = [error for error in scene.collect() if not isinstance(error, Cancelled)]
+        if self.map_sharp or scene.draping.rough_ready or not unseen_so_far:
+            self.refresh()
+        for error in errors:
+            if not isinstance(error, Error):
+                raise error
+            self.failed.emit(str(error))

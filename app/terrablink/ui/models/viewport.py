@@ -1,0 +1,164 @@
+"""The 3D view without its widget. It joins the scenery, the camera, the pictures and the coverage."""
+
+import numpy as np
+import shapely
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from terrablink import catalogue
+from terrablink.arrays import Array
+from terrablink.errors import Error
+from terrablink.imagery.acquisitions import Survey
+from terrablink.project import Coverage
+from terrablink.ui.models.display import Display
+from terrablink.ui.models.navigator import Navigator
+from terrablink.ui.models.render_loop import RenderLoop
+from terrablink.ui.models.scene_loader import SceneLoader
+from terrablink.ui.models.session import NO_FLIGHT, Session
+from terrablink.ui.workers import timer
+from terrablink.view.camera import Camera
+from terrablink.view.renderer import Renderer
+from terrablink.view.scene import TileScene
+from terrablink.view.terrain import Terrain
+from terrablink.view.textures import LayerStyle
+
+
+class Viewport(QObject):
+    changed = Signal()
+    problem = Signal(str)
+    """Imagery could not be read."""
+
+    def __init__(self, session: Session, display: Display, renderer: Renderer, parent: QObject) -> None:
+        super().__init__(parent)
+        self.session = session
+        self.display = display
+        self.scenery = SceneLoader(display, self)
+        self.navigator = Navigator(self.scenery, display, self)
+        self.pictures = RenderLoop(session, display, self.scenery, self.navigator, renderer)
+        self._inspection = CoverageTracker(display, self.scenery, self.navigator, self.pictures)
+        self.scenery.lane.failed.connect(self.problem)
+        self.pictures.failed.connect(self.problem)
+        self.pictures.changed.connect(self.changed)
+        session.selection_changed.connect(self._follow_selection)
+
+    def close(self) -> None:
+        for child in self.findChildren(QTimer):
+            child.stop()
+        self.scenery.close()
+        self.pictures.renderer.close()
+
+    def resize(self, width: int, height: int, density: float) -> None:
+        self.pictures.density = density
+        self.navigator.resize(width, height)
+
+    def _follow_selection(self, seconds: float) -> None:
+        cue = self.session.cue
+        project = self.session.project
+        if project and cue and seconds != NO_FLIGHT and self.scene and np.isfinite(cue.x):
+            if dates := self.display.dates_of(cue):
+                self.display.show_pair(*dates)  # first, since side by side halves the view that must hold the cue
+            camera = self.navigator.camera_for(self.session.outlines.of(project, cue.id))
+            self.navigator.move(camera, seconds, by_hand=False)
+            self.pictures.start_afresh()
+        self.changed.emit()
+
+    # What everything that draws needs to know
+
+    @property
+    def scene(self) -> TileScene | None:
+        return self.scenery.scene
+
+    @property
+    def survey(self) -> Survey | None:
+        return self.scene.textures.survey if self.scene else None
+
+    @property
+    def has_imagery(self) -> bool:
+        return self.scenery.has_imagery
+
+    @property
+    def camera(self) -> Camera:
+        return self.navigator.camera
+
+    @property
+    def layers(self) -> list[LayerStyle]:
+        return self.pictures.layers
+
+    @property
+    def density(self) -> float:
+        return self.pictures.density
+
+    @property
+    def sharp(self) -> bool:
+        return self.pictures.sharp
+
+
+_CLOSE_ZOOM = 2.0  # screen pixels for one of the grid's
+_DWELL_MS = 400
+
+
+def _close_cells(camera: Camera, terrain: Terrain) -> tuple[Array, Array]:
+    """The rows and columns of the coverage's cells whose middles are in view, and close."""
+    cell_px = Coverage.CELL_PX
+    middle_col, middle_row = (terrain.to_pixel(np.array(camera.target)) // cell_px).astype(int)
+    reach = max(camera.size) // cell_px
+    offsets = np.arange(-reach, reach + 1)
+    cols, rows = np.meshgrid(middle_col + offsets, middle_row + offsets)
+    screen, depth = camera.project(terrain.to_world((cols + 0.5) * cell_px, (rows + 0.5) * cell_px))
+    close = depth * _CLOSE_ZOOM <= camera.focal_px * terrain.pixel_size
+    on_grid = terrain.grid.holds(cols * cell_px + 1, rows * cell_px + 1)
+    kept = camera.sees(screen) & close & on_grid
+    return rows[kept], cols[kept]
+
+
+class CoverageTracker(QObject):
+    def __init__(self, display: Display, scenery: SceneLoader, navigator: Navigator, pictures: RenderLoop) -> None:
+        super().__init__(pictures)
+        self._display = display
+        self._scenery = scenery
+        self._navigator = navigator
+        self._pictures = pictures
+        self._dwelling_on: Camera | None = None
+        self._dwell = timer(self, self._note, _DWELL_MS, once=True)
+        pictures.changed.connect(self._wait)
+
+    def _wait(self) -> None:
+        if not self._dwell.isActive() or self._dwelling_on != self._navigator.camera:
+            self._dwelling_on = self._navigator.camera
+            self._dwell.start()
+
+    def _note(self) -> None:
+        display = self._display
+        scene = self._scenery.drawable
+        if not (display.coverage and scene and self._pictures.sharp) or display.playing:
+            return
+        acquisition = scene.textures.survey.acquisitions[display.scored_date]
+        grew = display.coverage.add(acquisition.id, *_close_cells(self._navigator.camera, scene.terrain))
+        if grew and display.shown.coverage:
+            self._pictures.refresh()
+
+
+_RAYS_A_SIDE = 9
+_LATTICE_POINTS_A_SIDE = 65
+
+
+def area_in_view(stage: Viewport) -> shapely.Geometry:
+    """The part of the imagery that is on screen, in longitude and latitude."""
+    if not (stage.scene and stage.scene.terrain.grid.on_earth):
+        raise Error("The view shows no place on the Earth. Give a position or a file instead.")
+    terrain = stage.scene.terrain
+    grid = terrain.grid
+    camera = stage.navigator.destination
+
+    # Rays find the screen's edges when zoomed in. The lattice finds the imagery's edges when zoomed out.
+    xs, ys = (np.linspace(0, side, _RAYS_A_SIDE) for side in camera.size)
+    hits = (camera.pick(terrain, x, y) for x in xs for y in ys)
+    struck_px = [terrain.to_pixel(hit) for hit in hits if hit is not None]
+    cols, rows = (np.ravel(axis) for axis in grid.lattice(_LATTICE_POINTS_A_SIDE))
+    seen = camera.sees(camera.project(terrain.to_world(cols, rows))[0])
+    points_px = np.vstack([*struck_px, np.c_[cols[seen], rows[seen]]])
+
+    shown_px = shapely.multipoints(points_px).convex_hull & shapely.box(0, 0, grid.width, grid.height)
+    if not shown_px.area:
+        raise Error("No imagery is in the view. Move it, or give a position or a file instead.")
+    shown = shapely.transform(shown_px, lambda pixels: np.column_stack(grid.to_xy(*pixels.T)))
+    return catalogue.area_of(shown, grid.crs, "The view")

@@ -1,1 +1,0 @@
-"""The Find imagery dialog."""

@@ -1,1 +1,0 @@
-"""The Map tab, and its four steps."""

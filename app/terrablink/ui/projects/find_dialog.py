@@ -1,0 +1,130 @@
+"""Searching a catalogue, and choosing among what it has. Only Search and List all connect."""
+
+from functools import partial
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QKeyEvent
+from PySide6.QtWidgets import QCheckBox, QDialog, QVBoxLayout, QWidget
+
+from terrablink import catalogue
+from terrablink.catalogue import Results
+from terrablink.errors import Error
+from terrablink.progress import Progress
+from terrablink.ui.models.viewport import Viewport
+from terrablink.ui.projects.scene_list import SceneList
+from terrablink.ui.projects.search_form import SearchForm
+from terrablink.ui.widgets import controls
+from terrablink.ui.workers import Worker, abandonable, in_process
+
+_SIZE_PX = (1040, 620)
+_MIN_DATES = 2
+
+
+class FindDialog(QDialog):
+    """It is not modal, so that the view can be moved to the area. It keeps what was typed and found when closed."""
+
+    fetch_wanted = Signal(object)
+    """With the ticked results."""
+
+    def __init__(self, window: QWidget, stage: Viewport) -> None:
+        super().__init__(window)
+        self.setWindowTitle("Find imagery")
+        self.resize(*_SIZE_PX)
+        self.lane = Worker(self)
+        self.form = SearchForm(stage)
+        self.scenes = SceneList()
+        self.state = controls.label(role="quiet", wrap=True)
+        self.problem = controls.label(role="problem", wrap=True)
+        self.total = controls.label(wrap=True)
+        self.check_dates = QCheckBox("Check the dates first")
+        self.check_dates.setToolTip("Show the table of dates, with the cloud over your area, before detecting")
+        self.search = controls.button("Search", "Connect, and list the scenes. No imagery is read", self._search)
+        self.stop = controls.button("Stop", "Stop waiting for the catalogue", self.lane.cancel)
+        self.all = controls.button("Tick all", "", partial(self.scenes.tick_all, True))
+        self.none = controls.button("Tick none", "", partial(self.scenes.tick_all, False))
+        self.fetch = controls.button("Fetch and detect", "Fetch only the area of each ticked scene", self._fetch)
+        self.fetch.setProperty("role", "primary")
+        self._lay_out()
+        self.form.changed.connect(self._forget_results)
+        self.form.collections_wanted.connect(self._list_collections)
+        self.scenes.changed.connect(self._show_total)
+        self.lane.busy_changed.connect(self._show_busy)
+        self.lane.failed.connect(self._show_problem)
+        self.finished.connect(self.lane.cancel)
+        self._forget_results()
+
+    def _lay_out(self) -> None:
+        close = controls.button("Close", "", self.reject)
+        for button in (self.stop, self.all, self.none, self.fetch, close):
+            button.setAutoDefault(False)
+        self.search.setDefault(True)
+        searching = controls.row(self.state, self.stop, self.search)
+        searching.setStretch(0, 1)
+        layout = QVBoxLayout(self)
+        layout.addWidget(self.form)
+        layout.addLayout(searching)
+        layout.addWidget(self.problem)
+        layout.addWidget(self.scenes, 1)
+        layout.addWidget(self.total)
+        layout.addLayout(controls.row(self.all, self.none, None, self.check_dates, close, self.fetch))
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        """Enter among the scenes would search again, and so lose the ticks."""
+        if event.key() == Qt.Key.Key_Escape or self.focusWidget() is not self.scenes.table:
+            super().keyPressEvent(event)
+
+    def _forget_results(self) -> None:
+        """They answer another question now, and fetching them would fetch what the form no longer says."""
+        self.lane.cancel()
+        self._show_problem("")
+        self.scenes.show_results(None)
+
+    def _search(self) -> None:
+        try:
+            read_search = self.form.reader()
+        except Error as error:
+            self._show_problem(str(error))
+            return
+
+        def work(progress: Progress) -> Results:
+            found: Results = in_process(partial(catalogue.find, read_search()), "Searching")(progress)
+            return found
+
+        self._show_problem("")
+        self.lane.start(work, self.scenes.show_results)
+
+    def _list_collections(self) -> None:
+        work = abandonable(partial(catalogue.collections, self.form.address))
+        self._show_problem("")
+        self.lane.start(work, self._offer_collections)
+
+    def _offer_collections(self, titles: dict[str, str]) -> None:
+        if titles:
+            self.form.offer_collections(titles)
+            self.state.setText(f"The catalogue has {len(titles):,} collection{'s' * (len(titles) != 1)}.")
+        else:
+            self._show_problem("The catalogue lists no collections. Type the id of one.")
+
+    def _show_busy(self, busy: bool) -> None:
+        self.stop.setVisible(busy)
+        self.state.setText("Asking the catalogue…" if busy else "Nothing connects until you press Search or List all.")
+
+    def _show_problem(self, text: str) -> None:
+        self.problem.setText(text)
+        self.problem.setVisible(bool(text))
+
+    def _show_total(self) -> None:
+        ticked = self.scenes.ticked
+        enough = ticked is not None and len(ticked.scenes) >= _MIN_DATES
+        self.fetch.setEnabled(enough)
+        for button in (self.all, self.none):
+            button.setEnabled(ticked is not None)
+        if ticked is None:
+            self.total.clear()
+            return
+        found = len(ticked.scenes) + len(ticked.unticked)
+        self.state.setText(f"Found {found:,} scene{'s' * (found != 1)}.")
+        self.total.setText(f"Ticked: {ticked}" if enough else "Finding changes needs at least two ticked dates.")
+
+    def _fetch(self) -> None:
+        self.fetch_wanted.emit(self.scenes.ticked)

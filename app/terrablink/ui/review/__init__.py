@@ -1,0 +1,1 @@
+"""Reviewing cues: the queue, the evidence, labels, groups and their history."""

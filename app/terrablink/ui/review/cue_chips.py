@@ -1,0 +1,89 @@
+"""A cue's chips as every panel shows them: with its tags, and with a large change outlined."""
+
+import numpy as np
+import shapely
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QPainter, QPainterPath, QPen
+
+from terrablink.cache import memoised
+from terrablink.change.cues.chips import CHIP_PX
+from terrablink.project import Cue, Project
+from terrablink.ui.models.session import Session
+from terrablink.ui.widgets import painting
+from terrablink.ui.widgets.theme import ACCENT, PANEL
+from terrablink.view.outline import Outline
+from terrablink.view.textures import SUSPECTED_CLOUD_COLOUR
+
+_SPANS_ROUND_THE_PEAK_PX = CHIP_PX, 2 * CHIP_PX  # chips of any other span are centred on the outline
+_NEW_COLOUR = QColor("#7be35b")
+_MARK_COLOUR = QColor("#ffffff")
+_MARK_HALO = QColor(0, 0, 0, 170)
+_MARK_CLEARANCE_PX = 5  # so that the corners cover nothing of the change
+_MARK_ARM_PX = 4
+_TAG_FONT_PX = 10
+_TAG_HEIGHT_PX = 13
+_TAG_PADDING_PX = 3
+
+
+def tags_of(project: Project, cue: Cue) -> list[tuple[str, QColor]]:
+    new = [("new", _NEW_COLOUR)] if project.is_new(cue.id) else []
+    large = [("large", ACCENT)] if cue.large else []
+    suspected = [(f"{cue.suspected}?", QColor(*SUSPECTED_CLOUD_COLOUR))] if cue.suspected else []
+    return new + large + suspected
+
+
+def paint_cue_chips(painter: QPainter, place: QRectF, session: Session, cue_id: str, *, marked: bool = False) -> None:
+    """If `marked`, both chips have corners round a change that is not large."""
+    project = session.project
+    if not (project and project.has_cue(cue_id)):
+        return
+    cue = project.cue(cue_id)
+    painting.paint_chips(painter, place, project.chips(cue_id))
+    painter.save()
+    later_chip = place.adjusted(place.width() / 2 + 1, 0, 0, 0)
+    if (cue.large or marked) and np.isfinite(cue.x):
+        path = _outline_on_chip(project, cue, session.outlines.of(project, cue_id), later_chip.width())
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        if cue.large:
+            painter.strokePath(path.translated(later_chip.center()), QPen(ACCENT, 0))
+        else:
+            for chip in (later_chip.translated(place.left() - later_chip.left(), 0), later_chip):
+                _paint_corners(painter, path.boundingRect().translated(chip.center()), chip)
+    _paint_tags(painter, place, tags_of(project, cue))
+    painter.restore()
+
+
+def _paint_corners(painter: QPainter, change: QRectF, chip: QRectF) -> None:
+    reach = _MARK_CLEARANCE_PX
+    box = change.adjusted(-reach, -reach, reach, reach).intersected(chip.adjusted(1, 1, -1, -1))
+    path = QPainterPath()
+    for x, inward_x in ((box.left(), _MARK_ARM_PX), (box.right(), -_MARK_ARM_PX)):
+        for y, inward_y in ((box.top(), _MARK_ARM_PX), (box.bottom(), -_MARK_ARM_PX)):
+            path.addPolygon([QPointF(x + inward_x, y), QPointF(x, y), QPointF(x, y + inward_y)])
+    painter.strokePath(path, QPen(_MARK_HALO, 3))
+    painter.strokePath(path, QPen(_MARK_COLOUR, 1.2))
+
+
+@memoised(256)
+def _outline_on_chip(project: Project, cue: Cue, outline: Outline, side_px: float) -> QPainterPath:
+    """About the chip's middle."""
+    span_px = project.stored_cues([cue.id])[0].chip_span_px
+    peak = np.array(project.survey.grid.to_pixel(cue.x, cue.y))
+    middle = peak if span_px in _SPANS_ROUND_THE_PEAK_PX else outline.centre
+    zoom = side_px / span_px
+    corners, ring_of = shapely.get_coordinates(outline.rings(zoom), return_index=True)
+    points = ((corners - middle) * zoom).clip(-side_px / 2, side_px / 2)
+    return painting.path_of(points, np.diff(ring_of, prepend=-1) == 0)
+
+
+def _paint_tags(painter: QPainter, place: QRectF, tags: list[tuple[str, QColor]]) -> None:
+    """Up from the corner of the earlier chip."""
+    font = painter.font()
+    font.setPixelSize(_TAG_FONT_PX)
+    painter.setFont(font)
+    painter.setPen(PANEL)
+    for number, (text, colour) in enumerate(tags, 1):
+        width = painter.fontMetrics().horizontalAdvance(text) + 2 * _TAG_PADDING_PX
+        tag = QRectF(place.left(), place.bottom() - number * _TAG_HEIGHT_PX, width, _TAG_HEIGHT_PX)
+        painter.fillRect(tag, colour)
+        painter.drawText(tag, Qt.AlignmentFlag.AlignCenter, text)

@@ -1,0 +1,257 @@
+"""Narrowing the queue. The controls show the session's filter, whoever set it."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QCheckBox, QComboBox, QFormLayout, QWidget
+
+from terrablink.errors import Error
+from terrablink.project import UNCLAIMED, CueList, Filter
+from terrablink.ui.models.session import Session
+from terrablink.ui.models.viewport import Viewport
+from terrablink.ui.widgets import controls
+from terrablink.ui.widgets.text_entry import AmountBox
+
+_MIN_READING_MS = 4000
+_LASTED = {"Any": None, "Yes": True, "No": False}
+
+
+def _check(text: str, tooltip: str, on_click: Callable[[bool], object]) -> QCheckBox:
+    made = controls.configure(QCheckBox(text), toolTip=tooltip, focusPolicy=Qt.FocusPolicy.NoFocus)
+    made.clicked.connect(lambda: on_click(made.isChecked()))
+    return made
+
+
+def _offer(box: QComboBox, entries: list[tuple[str, str | None]]) -> None:
+    if entries != [(box.itemText(at), box.itemData(at)) for at in range(box.count())]:
+        box.clear()
+        for text, key in entries:
+            box.addItem(text, key)
+
+
+class FilterPanel(QWidget):
+    """It is open whenever it narrows the queue: a filter that cannot be seen would hide cues unnoticed."""
+
+    def __init__(self, session: Session, stage: Viewport, export_choice: QAction) -> None:
+        super().__init__()
+        self._session = session
+        self._stage = stage
+        self.problem = controls.label(role="problem", wrap=True)
+        self.problem.hide()
+        self._just_said = QTimer(self, interval=_MIN_READING_MS, singleShot=True)
+        self._make_choices()
+        self._make_boxes()
+        self._make_checks(export_choice)
+        self._form = form = QFormLayout(self)
+        form.setContentsMargins(0, 2, 0, 2)
+        form.setVerticalSpacing(3)
+        self._dates = controls.row(self.first, self.last)
+        form.addRow("Dates", self._dates)
+        form.addRow("Lasted", self.lasted)
+        form.addRow("Group", self.group)
+        form.addRow("Area", controls.row(self.least, self.most))
+        form.addRow("Looks", self.budget)
+        form.addRow(self.problem)
+        form.addRow(controls.row(self.in_view, self.labelled, self.new))
+        form.addRow(self.exported)
+        self._settled = QTimer(self, interval=200, singleShot=True)
+        self._settled.timeout.connect(self._follow_view)
+        stage.navigator.moved_by_hand.connect(self._settled.start)
+        session.about_to_act.connect(self._drop_old_problem)
+        session.changed.connect(self._show)
+
+    def _make_choices(self) -> None:
+        self.first, self.last = (
+            controls.choice(f"The {end} date on which the change may first appear", self._set_dates, 3)
+            for end in ("earliest", "latest")
+        )
+        self.group = controls.choice(
+            "Only this group: labelled or predicted", lambda _: self._set(group=self.group.currentData())
+        )
+        self.lasted = controls.choice(
+            "Whether later dates still show the change. Either choice leaves out what no later date shows.",
+            lambda _: self._set(lasted=_LASTED[self.lasted.currentText()]),
+        )
+        self.lasted.addItems(list(_LASTED))
+
+    def _make_boxes(self) -> None:
+        self.least, self.most = (
+            AmountBox(end, f"The {end} area, such as 500 m², 0.5 ha or 20 px", self._read_area)
+            for end in ("least", "most")
+        )
+        self.budget = AmountBox(
+            "no limit",
+            "How many looks you can afford. Rare-kind orders plan for it, and the queue counts down.",
+            read_looks,
+        )
+        self.least.entered.connect(lambda area: self._set(least_area=area))
+        self.most.entered.connect(lambda area: self._set(most_area=area or np.inf))
+        self.budget.entered.connect(self._set_budget)
+        for box in (self.least, self.most, self.budget):
+            box.refused.connect(self._say)
+
+    def _make_checks(self, export_choice: QAction) -> None:
+        self.in_view = _check(
+            "In view",
+            "Only the cues in the view as you last moved it",
+            lambda on: self._set(among=self._cues_in_view() if on else None),
+        )
+        self.labelled = _check(
+            "Labelled", "List the labelled cues instead of the waiting ones", lambda on: self._set(labelled=on)
+        )
+        self.new = _check("New", "Only the cues that came since your last review", lambda on: self._set(new=on))
+        self.exported = _check(export_choice.text(), export_choice.toolTip(), lambda _: export_choice.trigger())
+
+    def toggle(self) -> None:
+        if self.isHidden():
+            self.show()
+        else:
+            self.hide()
+            self.problem.hide()
+            self._session.clear_filter()
+
+    # From the session to the controls
+
+    def _show(self) -> None:
+        session = self._session
+        wanted = session.filter
+        self._show_dates()
+        _offer(self.group, [("Any", None), ("Unclaimed", UNCLAIMED), *((one.name, one.key) for one in session.groups)])
+        self.group.setCurrentIndex(max(self.group.findData(wanted.group), 0))
+        self.lasted.setCurrentIndex(list(_LASTED.values()).index(wanted.lasted))
+        unit = "px" if self._pixel_m2() is None else "m²"
+        self.least.show_amount(wanted.least_area, unit)
+        self.most.show_amount(wanted.most_area if np.isfinite(wanted.most_area) else 0, unit)
+        self.budget.show_amount(session.budget)
+        self.in_view.setChecked(wanted.among is not None)
+        self.labelled.setChecked(wanted.labelled)
+        self.new.setChecked(wanted.new)
+        self.exported.setChecked(session.exports_follow_filter)
+        if replace(wanted, ids=None) != Filter():
+            self.show()
+
+    def _show_dates(self) -> None:
+        project = self._session.project
+        wanted = self._session.filter
+        acquisitions = project.survey.acquisitions[1:] if project else ()
+        chosen = [
+            at
+            for at, acquisition in enumerate(acquisitions)
+            if wanted.acquisitions is None or acquisition.id in wanted.acquisitions
+        ] or [0]
+        for box, at in ((self.first, chosen[0]), (self.last, chosen[-1])):
+            _offer(box, [(acquisition.title, acquisition.id) for acquisition in acquisitions])
+            box.setCurrentIndex(at)
+        self._form.setRowVisible(self._dates, len(acquisitions) > 1)
+        self._form.setRowVisible(self.lasted, len(acquisitions) > 1 or wanted.lasted is not None)
+
+    def _say(self, problem: str) -> None:
+        self.problem.setText(problem)
+        self.problem.setVisible(bool(problem))
+        self._just_said.start()
+
+    def _drop_old_problem(self) -> None:
+        """The click that leaves a box also selects a cue, and must not take the box's complaint with it."""
+        if not self._just_said.isActive():
+            self.problem.hide()
+
+    # From the controls to the session
+
+    def _set(self, **changes: object) -> None:
+        self._session.set_filter(**changes)
+        wanted = self._session.filter
+        self._say("The least area is more than the most." if wanted.least_area > wanted.most_area else "")
+
+    def _set_dates(self, _: int) -> None:
+        low, high = sorted((self.first.currentIndex(), self.last.currentIndex()))
+        acquisitions = frozenset(self.first.itemData(at) for at in range(low, high + 1))
+        self._set(acquisitions=acquisitions if len(acquisitions) < self.first.count() else None)
+
+    def _set_budget(self, looks: float) -> None:
+        self._say("")
+        self._session.budget = int(looks)
+        self._session.set_order(self._session.order)
+
+    def _pixel_m2(self) -> float | None:
+        project = self._session.project
+        if not (project and (cues := project.all_cues())):
+            return None
+        cue = project.cue(cues[0])
+        return cue.area_m2 / cue.area_px if cue.area_m2 and cue.area_px else None
+
+    def _read_area(self, text: str) -> float:
+        return read_area(text, self._pixel_m2())
+
+    def _cues_in_view(self) -> CueList | None:
+        project = self._session.project
+        scene = self._stage.scene
+        camera = self._stage.navigator.destination
+        if not (project and scene):
+            return None
+        cues = project.all_cues()
+        return cues.take(camera.sees(camera.project(scene.terrain.to_world(*cues.pixels.T))[0]))
+
+    def _follow_view(self) -> None:
+        """Only after a move by hand: flying to a cue must not shrink the list to that cue."""
+        if self.in_view.isChecked():
+            self._session.set_filter(among=self._cues_in_view())
+
+
+_SQUARE_METRES = {
+    "": 1.0,
+    "m": 1.0,
+    "metre": 1.0,
+    "meter": 1.0,
+    "cm": 1e-4,
+    "km": 1e6,
+    "kilometre": 1e6,
+    "kilometer": 1e6,
+    "ha": 1e4,
+    "hectare": 1e4,
+    "ac": 4046.8564224,
+    "acre": 4046.8564224,
+    "ft": 0.09290304,
+    "feet": 0.09290304,
+    "foot": 0.09290304,
+    "mi": 2589988.110336,
+    "mile": 2589988.110336,
+}
+_PIXELS = ("px", "pixel")
+_AMOUNT = re.compile(r"([\d.,]+(?:e[+-]?\d{1,2})?)(.*)")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+_UNIT = re.compile(r"(?:square|sq\.?)?([a-z]*?)s?(?:\^?2|²)?\.?")
+
+
+def _number_and_unit(text: str) -> tuple[float, str] | None:
+    """A comma before groups of three digits divides thousands. Any other is a decimal mark."""
+    amount = _AMOUNT.fullmatch("".join(text.casefold().split()))
+    if not (amount and (unit := _UNIT.fullmatch(amount[2]))):
+        return None
+    comma = "" if _THOUSANDS.fullmatch(amount[1]) else "."
+    try:
+        return float(amount[1].replace(",", comma)), unit[1]
+    except ValueError:
+        return None
+
+
+def read_area(text: str, pixel_m2: float | None) -> float:
+    """In square metres or, where a pixel has no known area, in pixels. A bare number is in that unit."""
+    number, unit = _number_and_unit(text) or (0.0, None)
+    if unit in _PIXELS:
+        return number * (pixel_m2 or 1)
+    if unit is None or unit not in _SQUARE_METRES:
+        raise Error(f"“{text}” is not an area. Write it like 500 m², 0.5 ha, 2 km², 3 acres or 20 px.")
+    if unit and pixel_m2 is None:
+        raise Error(f"This imagery has no scale, so “{text}” cannot be measured. Give pixels, such as 20 px.")
+    return number * _SQUARE_METRES[unit]
+
+
+def read_looks(text: str) -> int:
+    number, unit = _number_and_unit(text) or (0.0, None)
+    if unit not in ("", "look") or not number.is_integer():
+        raise Error(f"“{text}” is not a number of looks. Give a whole number, such as 50.")
+    return int(number)

@@ -1,0 +1,256 @@
+"""The group board: a row for each group, with its examples, recommendations and doubtful members."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from PySide6.QtCore import QPointF, QRectF, Qt, QTimer
+from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QResizeEvent
+from PySide6.QtWidgets import QScrollArea, QWidget
+
+from terrablink.project import BoardRow, Group
+from terrablink.ui.models.session import Session
+from terrablink.ui.review.cue_chips import paint_cue_chips
+from terrablink.ui.review.group_menus import GroupMenus
+from terrablink.ui.widgets import controls, painting
+from terrablink.ui.widgets.theme import ACCENT, LINE, QUIET, RAISED, TEXT
+
+ROW_PX = 82
+_HEAD_PX = 236
+_TITLES_PX = 20
+_GAP = 14
+_CHIP_W = 146
+_CHIP_H = 72
+_PITCH = 154
+_DRAG_PX = 6  # a press that moves further than this is a drag
+_SCROLL_EDGE_PX = 8
+_SCROLL_STEP_PX = 10
+_RECOMMENDED = 1
+_SECTION_LINES = (Qt.PenStyle.SolidLine, Qt.PenStyle.DashLine, Qt.PenStyle.DotLine)
+_TIPS = {
+    "accept": "Label the recommended cues in this row",
+    "menu": "Rename, recolour, merge or delete the group, or set its interest",
+    "chip": "Click to look. Drag to a row to label. Double-click to start a group. Ctrl-click to select several.",
+}
+
+
+@dataclass(frozen=True)
+class HitArea:
+    kind: str  # chip, accept or menu
+    place: QRectF
+    line: int
+    cue_id: str = ""
+    section: int = 0
+
+
+class GroupBoard(QWidget):
+    """The first row holds what no group has claimed."""
+
+    def __init__(self, session: Session, group_menus: GroupMenus) -> None:
+        super().__init__()
+        self._session = session
+        self._group_menus = group_menus
+        self._rows: dict[int, BoardRow] = {}
+        self._pressed: tuple[HitArea, QPointF] | None = None
+        self._dragged_to: QPointF | None = None
+        self._edge_scroll = QTimer(self, interval=30)
+        self._edge_scroll.timeout.connect(self._scroll_with_drag)
+        self.area = controls.configure(QScrollArea(), widgetResizable=True, focusPolicy=Qt.FocusPolicy.NoFocus)
+        self.area.setWidget(self)
+        self.area.setMinimumHeight(_TITLES_PX + ROW_PX + 4)
+        self.setMouseTracking(True)
+        self.setContextMenuPolicy(Qt.ContextMenuPolicy.PreventContextMenu)
+        session.changed.connect(self._refresh)
+        session.selection_changed.connect(self._repaint)
+        session.picks.changed.connect(self._repaint)
+
+    @property
+    def _groups(self) -> list[Group | None]:
+        return [None, *self._session.groups] if self._session.project else []
+
+    def _refresh(self) -> None:
+        self._rows.clear()
+        self.setMinimumHeight(_TITLES_PX + ROW_PX * len(self._groups))
+        self.update()
+
+    def _repaint(self) -> None:
+        self.update()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._rows.clear()
+
+    def _slots(self) -> tuple[int, int, int]:
+        """How many examples, recommendations and doubtful members fit."""
+        total = max(3, (self.width() - _HEAD_PX - 2 * _GAP) // _PITCH)
+        side = max(1, total // 4)
+        return side, total - 2 * side, side
+
+    def _section_left(self, section: int) -> float:
+        return _HEAD_PX + sum(self._slots()[:section]) * _PITCH + section * _GAP
+
+    def row(self, line: int) -> BoardRow:
+        assert self._session.project
+        if line not in self._rows:
+            count = self._slots()[1] if line else sum(self._slots()[1:])
+            self._rows[line] = self._session.project.board_row(self._groups[line], count)
+        return self._rows[line]
+
+    def spots(self, line: int) -> Iterator[HitArea]:
+        assert self._session.project
+        row = self.row(line)
+        top = _TITLES_PX + line * ROW_PX
+        slots = self._slots()
+        shown = [row.examples, row.recommended, row.doubtful]
+        if row.group:
+            yield HitArea("menu", QRectF(_HEAD_PX - 38, top + 6, 26, 20), line)
+            if row.recommended:
+                yield HitArea("accept", QRectF(_HEAD_PX - 72, top + 56, 60, 20), line)
+        else:
+            shown = [[], row.recommended, row.recommended[slots[1] :]]
+        for section, (members, count) in enumerate(zip(shown, slots, strict=True)):
+            for at, member in enumerate(members[:count]):
+                place = QRectF(self._section_left(section) + at * _PITCH, top + 5, _CHIP_W, _CHIP_H)
+                yield HitArea("chip", place, line, member, section if row.group else -1)
+
+    def _line_at(self, point: QPointF) -> int | None:
+        line = int((point.y() - _TITLES_PX) // ROW_PX)
+        return line if 0 <= line < len(self._groups) and self.visibleRegion().contains(point.toPoint()) else None
+
+    def _spot_at(self, point: QPointF) -> HitArea | None:
+        line = self._line_at(point)
+        return None if line is None else next((spot for spot in self.spots(line) if spot.place.contains(point)), None)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if not self._session.project:
+            return
+        with QPainter(self) as painter:
+            hint = "Drag chips between rows" if len(self._groups) > 1 else "Double-click a chip to start a group"
+            painting.paint_text(painter, QRectF(10, 0, _HEAD_PX - 12, _TITLES_PX), hint, QUIET)
+            first, last = (max(0, (y - _TITLES_PX) // ROW_PX) for y in (event.rect().top(), event.rect().bottom()))
+            for section, title in enumerate(("Labelled", "Recommended", "Doubtful") if len(self._groups) > 1 else ()):
+                painting.paint_text(painter, QRectF(self._section_left(section), 0, _PITCH, _TITLES_PX), title, QUIET)
+            for line in range(first, min(last + 1, len(self._groups))):
+                self._paint_row(painter, line)
+            if self._dragged_to and self._pressed:
+                painter.setOpacity(0.85)
+                ghost = QRectF(self._dragged_to.x() - _CHIP_W / 2, self._dragged_to.y() - _CHIP_H / 2, _CHIP_W, _CHIP_H)
+                paint_cue_chips(painter, ghost, self._session, self._pressed[0].cue_id)
+
+    def _paint_row(self, painter: QPainter, line: int) -> None:
+        assert self._session.project
+        row = self.row(line)
+        top = _TITLES_PX + line * ROW_PX
+        colour = QColor(row.group.colour) if row.group else QUIET
+        if self._dragged_to and self._line_at(self._dragged_to) == line:
+            painter.fillRect(QRectF(0, top, self.width(), ROW_PX), RAISED.lighter(130))
+        painter.fillRect(QRectF(0, top, self.width(), 1), LINE)
+        painter.fillRect(QRectF(0, top + 5, 4, ROW_PX - 9), colour)
+        if row.group:
+            number = self._session.keys.number_of(row.group)
+            title = f"{number}  {row.group.name}" if number else row.group.name
+            facts = [row.group.interest, f"{row.labelled:,} labelled, {row.claimed:,} more"]
+        else:
+            title = "Unclaimed"
+            facts = [f"{row.claimed:,} cues like no group"]
+        painting.paint_text(painter, QRectF(10, top + 3, _HEAD_PX - 52, 18), title)
+        for at, fact in enumerate(facts):
+            painting.paint_text(painter, QRectF(10, top + 21 + 16 * at, _HEAD_PX - 22, 16), fact, QUIET)
+        for spot in self.spots(line):
+            if spot.kind == "chip":
+                self._paint_chip(painter, spot, colour)
+            else:
+                painter.fillRect(spot.place, RAISED)
+                painter.setPen(TEXT)
+                painter.drawText(spot.place, Qt.AlignmentFlag.AlignCenter, "Accept" if spot.kind == "accept" else "…")
+
+    def _paint_chip(self, painter: QPainter, spot: HitArea, colour: QColor) -> None:
+        paint_cue_chips(painter, spot.place, self._session, spot.cue_id, marked=True)
+        if spot.cue_id in self._session.picks or spot.cue_id == self._session.selected:
+            painter.setPen(QPen(ACCENT, 3))
+        elif spot.section >= 0:
+            painter.setPen(QPen(colour, 1, _SECTION_LINES[spot.section]))
+        else:
+            return
+        painter.drawRect(spot.place.adjusted(-2, -2, 1, 1))
+
+    def _follow_cursor(self, at: QPointF) -> None:
+        """Not in an override of `event`: PySide can crash on an exception that is raised inside one."""
+        spot = self._spot_at(at)
+        self.setToolTip(_TIPS[spot.kind] if spot else "")
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        spot = self._spot_at(event.position())
+        line = self._line_at(event.position())
+        self._pressed = None
+        group = self._groups[line] if line else None
+        where = event.globalPosition().toPoint()
+        if spot and spot.kind == "chip":
+            self._press_chip(spot, event)
+        elif spot and spot.kind == "accept" and group:
+            recommended = [chip.cue_id for chip in self.spots(spot.line) if chip.section == _RECOMMENDED]
+            self._group_menus.accept(recommended, group)
+        elif group and (spot or event.button() == Qt.MouseButton.RightButton):
+            self._group_menus.group_menu(group).popup(where)
+        else:
+            self._session.picks.clear()
+        self.update()
+
+    def _press_chip(self, spot: HitArea, event: QMouseEvent) -> None:
+        several = event.modifiers() & (Qt.KeyboardModifier.ControlModifier | Qt.KeyboardModifier.ShiftModifier)
+        if event.button() == Qt.MouseButton.RightButton:
+            self._group_menus.cue_menu(self._taken_with(spot)).popup(event.globalPosition().toPoint())
+        elif several:
+            self._toggle_pick(spot.cue_id)
+        else:
+            self._pressed = spot, event.position()
+
+    def _toggle_pick(self, cue_id: str) -> None:
+        """The selected cue joins in only if it is on the board, or a drag would label it unseen."""
+        session = self._session
+        on_board = {spot.cue_id for line in list(self._rows) for spot in self.spots(line)}
+        if session.picks or session.selected in on_board:
+            session.toggle_pick(cue_id)
+        else:
+            session.pick([cue_id])
+
+    def _taken_with(self, spot: HitArea) -> list[str]:
+        picks = self._session.picks
+        return list(picks) if spot.cue_id in picks else [spot.cue_id]
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        self._follow_cursor(event.position())
+        if self._pressed and (self._dragged_to or (event.position() - self._pressed[1]).manhattanLength() > _DRAG_PX):
+            self._dragged_to = event.position()
+            self._edge_scroll.start()
+            self.update()
+
+    def _scroll_with_drag(self) -> None:
+        if self._dragged_to:
+            bar = self.area.verticalScrollBar()
+            y = self._dragged_to.y() - bar.value()
+            before = bar.value()
+            if y < _SCROLL_EDGE_PX:
+                bar.setValue(before - _SCROLL_STEP_PX)
+            elif y > self.area.viewport().height() - _SCROLL_EDGE_PX:
+                bar.setValue(before + _SCROLL_STEP_PX)
+            self._dragged_to += QPointF(0, bar.value() - before)
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        pressed = self._pressed
+        dragged = self._dragged_to
+        line = self._line_at(event.position())
+        self._pressed = self._dragged_to = None
+        self._edge_scroll.stop()
+        if pressed and dragged and line is not None:
+            self._group_menus.accept(self._taken_with(pressed[0]), self._groups[line])
+        elif pressed and not dragged:
+            self._session.picks.clear()
+            self._group_menus.fly_to(pressed[0].cue_id)
+        self.update()
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        spot = self._spot_at(event.position())
+        line = self._line_at(event.position())
+        if spot and spot.kind == "chip":
+            self._group_menus.new_group([spot.cue_id])
+        elif not spot and line and (group := self._groups[line]) and event.position().x() < _HEAD_PX:
+            self._group_menus.rename(group)

@@ -1,0 +1,227 @@
+"""The menus and questions through which groups are made and changed."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QRectF, QSize, Qt
+from PySide6.QtGui import QColor, QPainter, QPen
+from PySide6.QtWidgets import (
+    QColorDialog,
+    QDialog,
+    QDialogButtonBox,
+    QListWidget,
+    QMenu,
+    QStyledItemDelegate,
+    QStyleOptionViewItem,
+    QWidget,
+)
+
+from terrablink.project import INTERESTS, Group, Project, clean_name
+from terrablink.ui.models.session import Session, cue_count_text
+from terrablink.ui.review.cue_chips import paint_cue_chips
+from terrablink.ui.widgets import controls, dialogs
+from terrablink.ui.widgets.theme import TEXT
+
+
+class GroupMenus:
+    def __init__(self, window: QWidget, session: Session) -> None:
+        self._window = window
+        self._session = session
+
+    def fly_to(self, cue_id: str) -> None:
+        if self._session.project and self._session.project.cue(cue_id).origin == "example":
+            self._session.said.emit("This example comes from another project, so there is nowhere to fly to.")
+        else:
+            self._session.select(cue_id)
+
+    def accept(self, ids: Sequence[str], group: Group | None) -> None:
+        """Label cues without moving on. No group unlabels them."""
+        count = cue_count_text(len(ids))
+        self._session.picks.clear()
+        if group:
+            self._session.act(lambda project: project.label(ids, group.name), f"Labelled {count} {group.name}")
+        elif self._session.project and (
+            labelled := [one for one in ids if self._session.project.standing(one).labelled]
+        ):
+            self._session.act(lambda project: project.unlabel(labelled), f"Unlabelled {cue_count_text(len(labelled))}")
+
+    def show_confident(self, group: Group | None) -> None:
+        if self._session.project and self._session.groups:
+            ConfidentDialog(self._window, self._session, self._session.project, group).open()
+        else:
+            self._session.said.emit("There are no predictions yet. Label a cue first.")
+
+    def ask_group(self, title: str, chosen: Callable[[str, str | None], object], name: str = "") -> None:
+        """A group that exists keeps its interest."""
+
+        def answer(text: str, interest: str) -> None:
+            known = self._session.project and self._session.project.find_group(text)
+            chosen(clean_name(text), None if known else interest)
+
+        prompt = "Name the kind of change, and say whether to bring more of it (important) or less (ignore)."
+        dialogs.ask_text(self._window, title, prompt, answer, name, list(INTERESTS))
+
+    def new_group(self, ids: Sequence[str]) -> None:
+        title = f"New group of {cue_count_text(len(ids))}" if len(ids) > 1 else "New group"
+        self.ask_group(title, partial(self._session.label, ids))
+
+    def rename(self, group: Group) -> None:
+        def answer(text: str, _: str) -> None:
+            if project := self._session.project:
+                project.edit_group(group.name, name=text)
+                self._session.relist()
+
+        dialogs.ask_text(self._window, "Rename group", "New name:", answer, group.name)
+
+    def _edit(self, group: Group, **changes: str) -> None:
+        self._session.act(lambda project: project.edit_group(group.name, **changes), f"Changed {group.name}")
+
+    def _recolour(self, group: Group) -> None:
+        dialog = QColorDialog(QColor(group.colour), self._window)
+        dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        dialog.colorSelected.connect(lambda colour: self._edit(group, colour=colour.name()))
+        dialog.open()
+
+    def _menu(self) -> QMenu:
+        menu = QMenu(self._window)
+        menu.aboutToHide.connect(menu.deleteLater)
+        return menu
+
+    def group_menu(self, group: Group, menu: QMenu | None = None) -> QMenu:
+        menu, act = menu or self._menu(), self._session.act
+        for interest in INTERESTS:
+            action = menu.addAction(interest.capitalize(), partial(self._edit, group, interest=interest))
+            action.setCheckable(True)
+            action.setChecked(interest == group.interest)
+        menu.addSeparator()
+        menu.addAction("Accept confident predictions…", partial(self.show_confident, group))
+        menu.addAction("Rename…", partial(self.rename, group))
+        menu.addAction("Colour…", partial(self._recolour, group))
+        into = menu.addMenu("Merge into")
+        into.setEnabled(len(self._session.groups) > 1)
+        for other in self._session.groups:
+            if other != group:
+                merge = partial(
+                    act, partial(Project.merge_groups, group=group.name, into=other.name), f"Merged into {other.name}"
+                )
+                into.addAction(controls.swatch(other.colour), controls.menu_text(other.name), merge)
+        menu.addAction(
+            "Delete", partial(act, lambda project: project.delete_group(group.name), f"Deleted {group.name}")
+        )
+        return menu
+
+    def fill_groups_menu(self, menu: QMenu) -> None:
+        for group in self._session.groups:
+            self.group_menu(group, menu.addMenu(controls.swatch(group.colour), controls.menu_text(group.name)))
+        if not self._session.groups:
+            menu.addAction("No groups yet").setEnabled(False)
+
+    def cue_menu(self, ids: Sequence[str]) -> QMenu:
+        menu = self._menu()
+        for group in self._session.groups:
+            menu.addAction(
+                controls.swatch(group.colour),
+                controls.menu_text(group.name),
+                lambda group=group: self.accept(ids, group),
+            )
+        menu.addAction("New group…", lambda: self.new_group(ids))
+        menu.addAction("Unlabel", lambda: self.accept(ids, None))
+        return menu
+
+
+Index = QModelIndex | QPersistentModelIndex
+_MAX_SHOWN = 200  # more than this would be accepted unseen
+_CELL = QSize(174, 92)
+_MARGIN_PX = 6
+_LEFT_OUT_OPACITY = 0.25
+_SIZE = QSize(930, 600)
+
+
+class _ChipDelegate(QStyledItemDelegate):
+    def __init__(self, session: Session, left_out: set[str], parent: QWidget) -> None:
+        super().__init__(parent)
+        self._session = session
+        self._left_out = left_out
+
+    def sizeHint(self, option: QStyleOptionViewItem, index: Index) -> QSize:
+        return _CELL
+
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
+        place = QRectF(option.rect).adjusted(_MARGIN_PX, _MARGIN_PX, -_MARGIN_PX, -_MARGIN_PX)
+        left_out = index.data() in self._left_out
+        painter.save()
+        painter.setOpacity(_LEFT_OUT_OPACITY if left_out else 1)
+        paint_cue_chips(painter, place, self._session, index.data(), marked=True)
+        if left_out:
+            painter.setOpacity(1)
+            painter.setPen(QPen(TEXT))
+            painter.drawText(place, Qt.AlignmentFlag.AlignCenter, "Left out")
+        painter.restore()
+
+
+class ConfidentDialog(QDialog):
+    def __init__(self, window: QWidget, session: Session, project: Project, first: Group | None) -> None:
+        super().__init__(window)
+        self.setWindowTitle("Accept confident predictions")
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self._session = session
+        self._project = project
+        self._predictions = {group.name: project.confident(group.name) for group in session.groups}
+        self._shown: list[str] = []
+        self._left_out: set[str] = set()
+        self.group = controls.choice("The group whose predictions are shown", lambda _: self._fill(), 28)
+        for group in session.groups:
+            count = len(self._predictions[group.name])
+            self.group.addItem(controls.swatch(group.colour), f"{group.name} ({count:,})", group.name)
+        self.group.setCurrentIndex(max(self.group.findData(first.name), 0) if first else 0)
+        self.advice = controls.label(role="quiet", wrap=True)
+        self.chips = self._make_grid()
+        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
+        self.start = buttons.addButton("", QDialogButtonBox.ButtonRole.AcceptRole)
+        self.start.setDefault(True)
+        buttons.accepted.connect(self._accept_kept)
+        buttons.rejected.connect(self.reject)
+        layout = controls.column(controls.row(self.group, None), self.advice, self.chips, buttons)
+        layout.setContentsMargins(10, 10, 10, 10)
+        self.setLayout(layout)
+        self.resize(_SIZE)
+        self._fill()
+
+    def _make_grid(self) -> QListWidget:
+        grid = controls.configure(QListWidget(), uniformItemSizes=True, focusPolicy=Qt.FocusPolicy.NoFocus)
+        grid.setViewMode(QListWidget.ViewMode.IconMode)
+        grid.setMovement(QListWidget.Movement.Static)
+        grid.setResizeMode(QListWidget.ResizeMode.Adjust)
+        grid.setSelectionMode(QListWidget.SelectionMode.NoSelection)
+        grid.setItemDelegate(_ChipDelegate(self._session, self._left_out, grid))
+        grid.pressed.connect(self._toggle)
+        return grid
+
+    @property
+    def kept(self) -> list[str]:
+        return [one for one in self._shown if one not in self._left_out]
+
+    def _fill(self) -> None:
+        predictions = self._predictions[self.group.currentData()]
+        self._shown = list(predictions.take(slice(_MAX_SHOWN)))
+        self.chips.clear()
+        self.chips.addItems(self._shown)
+        which = f"The {_MAX_SHOWN} surest" if len(predictions) > _MAX_SHOWN else "Surest first"
+        advice = f"{which}, each before and after. Click any that is wrong to leave it out."
+        self.advice.setText(advice if predictions else "No waiting cue is surely in this group. Label more examples.")
+        self._show_count()
+
+    def _toggle(self, index: QModelIndex) -> None:
+        self._left_out.symmetric_difference_update({index.data()})
+        self.chips.viewport().update()
+        self._show_count()
+
+    def _show_count(self) -> None:
+        self.start.setText(f"Accept {cue_count_text(len(self.kept))}")
+        self.start.setEnabled(bool(self.kept))
+
+    def _accept_kept(self) -> None:
+        name, kept = self.group.currentData(), self.kept
+        self.accept()
+        if self._session.project is self._project:
+            self._session.accept(kept, name)

@@ -1,0 +1,146 @@
+"""Leading through what is new since the analyst's last review."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QMenu, QPushButton, QWidget
+
+from terrablink.project import Filter, Project
+from terrablink.ui.models.session import NO_FLIGHT, Session
+from terrablink.ui.models.viewport import Viewport
+from terrablink.ui.viewer.controller import ClearDateFinder
+from terrablink.ui.widgets import controls
+
+
+class NewsReview:
+    def __init__(self, stage: Viewport, clear_date: ClearDateFinder) -> None:
+        self._stage = stage
+        self._session = stage.session
+        self._clear_date = clear_date
+        self._project: Project | None = None
+        self._announced: set[str] = set()
+        """The ids of that project's new dates."""
+        self.has_news = False
+        self._session.changed.connect(self._follow)
+
+    def _follow(self) -> None:
+        session = self._session
+        if session.project is not self._project:
+            self._project = session.project
+            self._announced = set()
+        new_dates = (
+            {acquisition.id for acquisition in session.project.news(refresh=False).dates} if session.project else set()
+        )
+        arrived = new_dates - self._announced
+        self._announced |= new_dates
+        self.has_news = bool(new_dates)
+        if arrived and self._at_work:
+            session.said.emit("New dates have arrived")
+        elif arrived:
+            self.show_new()
+        elif session.filter.new and not new_dates:
+            self.show_all()
+
+    @property
+    def _at_work(self) -> bool:
+        """Then another program's update must move nothing under the analyst's hand."""
+        display = self._stage.display
+        return bool(self._session.selected) or display.teaching or display.blind or display.project is None
+
+    def show_new(self) -> None:
+        """The new cues, if any is waiting, on the latest clear date."""
+        session = self._session
+        if session.project and len(session.project.news(refresh=False).cues):
+            session.select(None, NO_FLIGHT)
+            session.filter = Filter()
+            session.set_filter(new=True)
+        self._stage.display.hold_still()
+        self._stage.navigator.fit()
+        self._clear_date.show(any_sun=True)
+
+    def show_finding(self, cue_id: str) -> None:
+        """Before it came, against the latest clear date. Its own pair of dates shows it only as it first was."""
+        project = self._session.project
+        if project and project.has_cue(cue_id):
+            self._session.select(cue_id)
+            self._clear_date.compare()
+
+    def show_all(self) -> None:
+        self._session.set_filter(new=False)
+
+    def toggle(self) -> None:
+        if self._session.filter.new:
+            self.show_all()
+        else:
+            self.show_new()
+
+    def finish(self) -> None:
+        self._session.act(Project.finish_review, "Finished the review. Unlabelled cues stay in the queue")
+
+
+def _callout(tooltip: str) -> QPushButton:
+    button = controls.configure(QPushButton(), toolTip=tooltip, focusPolicy=Qt.FocusPolicy.NoFocus)
+    button.setProperty("role", "compact")
+    button.setMenu(QMenu(button))
+    return button
+
+
+def _finding_text(project: Project, cue_id: str) -> str:
+    group = project.standing(cue_id).group
+    cue = project.cue(cue_id)
+    since = next(
+        (acquisition.title for acquisition in project.survey.acquisitions if acquisition.id == cue.after_frame), ""
+    )
+    return f"{group.name if group else 'A finding'}, first seen {since}"
+
+
+class NewsBar(QWidget):
+    finding_chosen = Signal(str)
+    """With the id of a finding that grew or did not last."""
+
+    def __init__(self, session: Session, actions: Mapping[str, QAction]) -> None:
+        super().__init__()
+        self._session = session
+        self.message = controls.label(wrap=True)
+        self.grew = _callout("Go to a finding that the new dates have made larger")
+        self.faded = _callout("Go to a finding that the new dates show to have gone")
+        self.switch = controls.button("", actions["only_new"].toolTip(), actions["only_new"].trigger)
+        self.switch.setProperty("role", "compact")
+        self.report = controls.action_button(actions["report_news"], "Report…")
+        self.finish = controls.action_button(actions["finish_review"], "Finish review")
+        buttons = controls.row(self.grew, self.faded, None, self.switch, self.report, self.finish)
+        layout = controls.column(self.message, buttons)
+        layout.setContentsMargins(10, 6, 6, 6)
+        self.setLayout(layout)
+        for button in (self.grew, self.faded):
+            button.menu().aboutToShow.connect(self._fill_menus)
+        session.changed.connect(self._follow)
+        self.hide()
+
+    def _follow(self) -> None:
+        project = self._session.project
+        news = project.news(refresh=False) if project else None
+        self.setVisible(bool(news))
+        if not news:
+            return
+        only_new = self._session.filter.new
+        self.message.setText(str(news) if len(news.cues) else f"{news} No new cue is waiting.")
+        self.switch.setText("Whole queue" if only_new else "Show the new")
+        self.switch.setVisible(only_new or bool(len(news.cues)))
+        for button, findings, what in ((self.grew, news.grew, "grew"), (self.faded, news.faded, "did not last")):
+            button.setText(f"{len(findings):,} {what}")
+            button.setVisible(bool(findings))
+
+    def _fill_menus(self) -> None:
+        if project := self._session.project:
+            news = project.news(refresh=False)
+            grew = [(one, f"{_finding_text(project, one)}: {factor:.1f} times as large") for one, factor in news.grew]
+            self._fill(self.grew.menu(), grew)
+            self._fill(self.faded.menu(), [(one, _finding_text(project, one)) for one in news.faded])
+
+    def _fill(self, menu: QMenu, findings: Sequence[tuple[str, str]]) -> None:
+        menu.clear()
+        for cue_id, text in findings:
+            menu.addAction(controls.menu_text(text), partial(self.finding_chosen.emit, cue_id))

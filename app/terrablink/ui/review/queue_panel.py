@@ -1,0 +1,243 @@
+"""The orders in which the queue can be listed."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from PySide6.QtCore import QAbstractListModel, QModelIndex, QPersistentModelIndex, QRectF, Qt
+from PySide6.QtGui import QAction, QColor, QMouseEvent, QPainter
+from PySide6.QtWidgets import QHeaderView, QStyledItemDelegate, QStyleOptionViewItem, QTableView, QVBoxLayout, QWidget
+
+from terrablink.ui.models.session import Session, cue_count_text
+from terrablink.ui.models.viewport import Viewport
+from terrablink.ui.review.cue_chips import paint_cue_chips
+from terrablink.ui.review.filter_panel import FilterPanel
+from terrablink.ui.widgets import controls, painting
+from terrablink.ui.widgets.plots import Plot, PlotLine
+from terrablink.ui.widgets.theme import ACCENT, QUIET, RAISED, TEXT
+from terrablink.units import area_text
+
+
+class QueueOrder(NamedTuple):
+    method: str
+    """A method of `discover`, "score", or nothing for the queue's own ranking."""
+    name: str
+    explanation: str
+
+
+ORDERS = (
+    QueueOrder("", "Best first", "Learns from each label what you want."),
+    QueueOrder("score", "Strongest first", "By score alone, whatever you label."),
+    QueueOrder("auto", "Rare kinds first", "Shows each kind of change early."),
+    QueueOrder("highpass-kernel", "Small clumps first", "A few alike, with few others near them."),
+    QueueOrder("highpass-neighbours", "Close twins first", "Cues that have a handful of look-alikes."),
+    QueueOrder("highpass-svm", "Dense spots first", "Where more are alike than chance gives."),
+    QueueOrder("interleave", "One of each kind", "The oddest cue of each kind in turn."),
+    QueueOrder("anomaly", "Oddest first", "The least like the average cue."),
+    QueueOrder("anomaly-svm", "Loneliest first", "The least like any other cues."),
+    QueueOrder("random", "Random", "A fair sample of all the cues."),
+)
+
+
+Index = QModelIndex | QPersistentModelIndex
+ROW_PX = 68
+_CHIP_PX = 60
+
+
+class _QueueModel(QAbstractListModel):
+    def __init__(self, session: Session, parent: QWidget) -> None:
+        super().__init__(parent)
+        self._session = session
+        self._count = 0
+
+    def rowCount(self, parent: Index | None = None) -> int:
+        return self._count
+
+    def data(self, index: Index, role: int = 0) -> Any:
+        if role == Qt.ItemDataRole.AccessibleTextRole:
+            return f"Cue {index.row() + 1}"
+        return None
+
+    def follow(self) -> None:
+        """Rows are only added or removed at the end, so the list does not scroll."""
+        count = self._session.count
+        if count < self._count:
+            self.beginRemoveRows(QModelIndex(), count, self._count - 1)
+            self._count = count
+            self.endRemoveRows()
+        elif count > self._count:
+            self.beginInsertRows(QModelIndex(), self._count, count - 1)
+            self._count = count
+            self.endInsertRows()
+
+
+class _CueDelegate(QStyledItemDelegate):
+    def __init__(self, session: Session, parent: QWidget) -> None:
+        super().__init__(parent)
+        self._session = session
+
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
+        session = self._session
+        project = self._session.project
+        if project is None or index.row() >= session.count:
+            return
+        cue = project.cue(session.id_at(index.row()))
+        place = QRectF(option.rect)
+        if cue.id in session.picks or cue.id == session.selected:
+            painter.fillRect(place, RAISED.lighter(125))
+            painter.fillRect(QRectF(place.left(), place.top(), 3, place.height()), ACCENT)
+        paint_cue_chips(painter, QRectF(place.left() + 7, place.top() + 4, 2 * _CHIP_PX + 2, _CHIP_PX), session, cue.id)
+        group, labelled, set_aside, _ = project.standing(cue.id)
+        verdict = "", QUIET
+        if set_aside:
+            verdict = "set aside", QUIET
+        elif group:
+            verdict = group.name if labelled else f"{group.name}?", QColor(group.colour)
+        acquisitions = (
+            {acquisition.id: acquisition for acquisition in project.survey.acquisitions}
+            if len(project.survey.acquisitions) > 2
+            else {}
+        )
+        strength = f"score {cue.score:.1f}" if cue.origin in ("detected", "compared") else cue.origin
+        lines = [(f"{index.row() + 1}   {strength}", TEXT), (area_text(cue.area_m2, cue.area_px), QUIET)]
+        lines += [(acquisitions[cue.after_frame].title, QUIET)] if cue.after_frame in acquisitions else []
+        for at, (text, colour) in enumerate([*lines, verdict]):
+            line = QRectF(
+                place.left() + 2 * _CHIP_PX + 17, place.top() + 3 + 15.5 * at, place.width() - 2 * _CHIP_PX - 19, 16
+            )
+            painting.paint_text(painter, line, text, colour)
+
+
+class _QueueView(QTableView):
+    """A click selects one cue, Ctrl adds or removes one, and Shift takes all from the one clicked before."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self._anchor = ""
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        session = self._session
+        row = self.indexAt(event.position().toPoint()).row()
+        if not (session.listed and 0 <= row < session.count):
+            return
+        cue_id = session.id_at(row)
+        if event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
+            start = session.listed.position(self._anchor) if session.picks else session.position
+            first, last = sorted((row if start is None else start, row))
+            self._anchor = cue_id if start is None else session.id_at(start)
+            session.pick(session.listed.take(slice(first, last + 1)))
+            return
+        self._anchor = cue_id
+        if event.modifiers() & Qt.KeyboardModifier.ControlModifier:
+            session.toggle_pick(cue_id)
+        else:
+            session.picks.clear()
+            session.select(cue_id)
+
+
+class _CloudCount(QWidget):
+    """How many of the listed cues lie on suspected cloud, and the button that moves them."""
+
+    def __init__(self, session: Session, action: QAction) -> None:
+        super().__init__()
+        self._session = session
+        self.count = controls.label(role="quiet", wrap=True)
+        self.button = controls.button("", action.toolTip(), action.trigger)
+        row = controls.row(self.count, self.button)
+        row.setStretch(0, 1)
+        self.setLayout(row)
+        self.hide()
+        session.changed.connect(self._show)
+
+    def _show(self) -> None:
+        session = self._session
+        in_queue = session.filter.ids is None and not session.filter.labelled
+        count = int(session.listed.suspected.sum()) if session.listed and in_queue else 0
+        back = bool(session.project and session.project.cloud_brought_back)
+        self.count.setText(f"{count:,} on suspected cloud, " + ("brought back" if back else "at the end"))
+        self.button.setText("Send to end" if back else "Bring back")
+        self.setVisible(count > 0)
+
+
+class QueuePanel(QWidget):
+    def __init__(self, session: Session, stage: Viewport, actions: Mapping[str, QAction]) -> None:
+        super().__init__()
+        self._session = session
+        self.order = controls.choice("The order of the queue", lambda at: session.set_order(ORDERS[at].method))
+        for at, order in enumerate(ORDERS):
+            self.order.addItem(order.name, order.method)
+            self.order.setItemData(at, order.explanation, Qt.ItemDataRole.ToolTipRole)
+        self.explanation = controls.label(role="quiet", wrap=True)
+        self.filters = FilterPanel(session, stage, actions["exports_follow_filter"])
+        self.filters.hide()
+        self.heading = controls.label(role="quiet", wrap=True)
+        self.back = controls.button("Back to the queue", "Leave these results (Esc)", session.leave_found)
+        self.back.hide()
+        self.cloud = _CloudCount(session, actions["bring_back_cloud"])
+        self._rows = _QueueModel(session, self)
+        self.view = view = controls.configure(_QueueView(session), showGrid=False, focusPolicy=Qt.FocusPolicy.NoFocus)
+        view.setModel(self._rows)
+        view.setItemDelegate(_CueDelegate(session, self))
+        view.setSelectionMode(QTableView.SelectionMode.NoSelection)
+        view.setVerticalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
+        view.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+        view.verticalHeader().setDefaultSectionSize(ROW_PX)
+        view.horizontalHeader().hide()
+        view.verticalHeader().hide()
+        self.progress = Plot("So far:", 84)
+        self.progress.setToolTip(
+            "Findings and kinds against looks. When both have levelled off, little is left to find."
+        )
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(6, 6, 4, 2)
+        layout.setSpacing(4)
+        buttons = [controls.tool_button(actions[name]) for name in ("lasso", "accept_confident", "filter")]
+        layout.addLayout(controls.row(self.order, *buttons))
+        for widget in (self.explanation, self.filters, self.heading, self.back, self.cloud, view, self.progress):
+            layout.addWidget(widget)
+        self.setMinimumWidth(250)
+        session.changed.connect(self._show)
+        session.picks.changed.connect(self._show)
+        session.selection_changed.connect(self._show_selection)
+
+    def _show(self) -> None:
+        session = self._session
+        project = self._session.project
+        self._rows.follow()
+        self.order.setCurrentIndex(self.order.findData(session.order))
+        self.explanation.setText(ORDERS[self.order.currentIndex()].explanation)
+        self.view.viewport().update()
+        findings, kinds = project.yield_curve() if project else ([0], [0])
+        looks = range(len(findings))
+        self.progress.setVisible(len(looks) > 1)
+        lines = [
+            PlotLine(f"findings {findings[-1]}", "#ffb020", looks, findings),
+            PlotLine(f"kinds {kinds[-1]}", "#4aa8ff", looks, kinds),
+        ]
+        self.progress.plot(lines, [(0, "0"), (looks[-1], f"{looks[-1]} look{'s' * (looks[-1] != 1)}")])
+        if project is None:
+            text = "No cues yet."
+        elif session.picks:
+            text = f"{cue_count_text(len(session.picks))} selected"
+        elif session.filter.labelled:
+            text = f"{session.count:,} labelled cues"
+        elif session.filter.ids is not None:
+            text = f"{session.count:,} {session.found_as}"
+        elif not len(project.all_cues()):
+            text = (
+                "One image has no changes. Add a date." if len(project.survey.acquisitions) < 2 else "Nothing changed."
+            )
+        else:
+            shown = session.count
+            waiting = len(project.listed())
+            text = f"{waiting:,} cues waiting" if shown == waiting else f"{shown:,} of {waiting:,} cues, filtered"
+        if session.budget:
+            left = session.budget - looks[-1]
+            text += f" · {left} looks left" if left > 0 else " · the budget of looks is spent"
+        self.heading.setText(text)
+        self.back.setVisible(session.filter.ids is not None)
+
+    def _show_selection(self) -> None:
+        if (position := self._session.position) is not None:
+            self.view.scrollTo(self._rows.index(position))
+        self.view.viewport().update()

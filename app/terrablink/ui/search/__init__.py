@@ -1,0 +1,1 @@
+"""Finding changes that the detection missed: by marking, by similarity, and between any two dates."""

@@ -1,0 +1,1 @@
+"""Looking at the imagery: playback, comparing dates, the camera, bands and overlays."""

@@ -1,0 +1,259 @@
+"""Bands, stretch, heat and relief."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+from PySide6.QtCore import QRectF, Qt
+from PySide6.QtGui import QAction, QColor, QMouseEvent, QPainter, QPaintEvent, QPen
+from PySide6.QtWidgets import QFormLayout, QSlider, QWidget
+
+from terrablink.arrays import Array
+from terrablink.imagery import band_roles
+from terrablink.imagery.grid import Box
+from terrablink.ui.models.display import Display
+from terrablink.ui.models.viewport import Viewport
+from terrablink.ui.widgets import controls, theme
+from terrablink.ui.widgets.painting import polygon_of
+from terrablink.ui.workers import Worker
+from terrablink.view.style import INDEXES, PRESETS, Style, band_names
+
+_MATCHING = {"Locked across dates, if they agree": None, "Locked across dates": False, "Matched per date": True}
+
+
+class DisplayPanel(QWidget):
+    def __init__(self, stage: Viewport, actions: Mapping[str, QAction]) -> None:
+        super().__init__()
+        self._stage = stage
+        self._display = display = stage.display
+        self._counted: object = None
+        self._sliders: list[tuple[QSlider, Callable[[], float], Callable[[float], None]]] = []
+        self.lane = Worker(self)
+        self.lane.failed.connect(stage.problem)
+        self.histogram = Histogram(display)
+        self.preset = controls.choice(
+            "What to show as colour", lambda at: use_preset(display, self.preset.itemText(at))
+        )
+        self.preset.setPlaceholderText("Own choice")
+        self.channels = [
+            controls.choice(f"The band shown as {colour}", self._pick_channels, 3)
+            for colour in ("red", "green", "blue")
+        ]
+        self.matching = controls.choice(
+            "Whether all dates share one stretch", lambda at: restyle(display, matched=list(_MATCHING.values())[at])
+        )
+        self.matching.addItems(list(_MATCHING))
+        self._form = form = QFormLayout(self)
+        form.setContentsMargins(8, 8, 8, 4)
+        form.addRow("Show", self.preset)
+        form.addRow(controls.row(*self.channels))
+        form.addRow(self.histogram)
+        self._slider(
+            "Gamma",
+            "Above 1 lifts the shadows",
+            0.4,
+            3,
+            lambda: display.shown.style.gamma,
+            lambda v: restyle(display, gamma=v),
+        )
+        form.addRow(self.matching)
+
+        def buttons(*names: str) -> None:
+            form.addRow(controls.row(*(controls.tool_button(actions[name], with_text=True) for name in names), None))
+
+        buttons("stretch_view", "stretch_reset")
+        buttons("heat", "cloud_mask")
+        self.threshold = self._slider(
+            "Heat from",
+            "The lowest score that is coloured",
+            0.5,
+            15,
+            lambda: display.shown.threshold,
+            lambda v: display.set(threshold=v, heat=True, mode="single"),
+        )
+        buttons("coverage", "hill_shading")
+        self.relief = self._slider(
+            "Relief ×",
+            "Vertical exaggeration",
+            0,
+            10,
+            lambda: display.shown.exaggeration,
+            lambda v: display.set(exaggeration=v),
+        )
+        display.loaded.connect(self._fill)
+        display.changed.connect(self._show)
+        stage.scenery.opened.connect(self._show)
+
+    def _slider(
+        self, title: str, tooltip: str, low: float, high: float, get: Callable[[], float], put: Callable[[float], None]
+    ) -> QSlider:
+        slider = controls.configure(
+            QSlider(Qt.Orientation.Horizontal),
+            minimum=round(low * 10),
+            maximum=round(high * 10),
+            focusPolicy=Qt.FocusPolicy.NoFocus,
+        )
+        slider.setToolTip(tooltip)
+
+        def moved(tenths: int) -> None:
+            if tenths != round(get() * 10):
+                put(tenths / 10)
+
+        slider.valueChanged.connect(moved)
+        number = controls.label(role="quiet")
+        number.setFixedWidth(28)
+        self._sliders.append((slider, get, lambda value: number.setText(f"{value:.1f}")))
+        self._form.addRow(title, controls.row(slider, number))
+        return slider
+
+    def _fill(self) -> None:
+        acquisitions = self._display.survey.acquisitions if self._display.survey else ()
+        self.preset.clear()
+        self.preset.addItems(list(band_presets(self._display)))
+        for box in self.channels:
+            box.clear()
+            box.addItems(list(dict.fromkeys(name for acquisition in acquisitions for name in band_names(acquisition))))
+
+    def _pick_channels(self, _: int) -> None:
+        restyle(self._display, channels=tuple(box.currentText() for box in self.channels), index="")
+
+    def showEvent(self, _: object) -> None:
+        self._show()
+
+    def _show(self) -> None:
+        survey = self._display.survey
+        shown = self._display.shown
+        scene = self._stage.scene
+        if not (survey and self.isVisible()):
+            return
+        style = shown.style
+        acquisition = survey.acquisitions[shown.date]
+        self.preset.setCurrentIndex(
+            next((at for at, bands in enumerate(band_presets(self._display).values()) if bands == style.channels), -1)
+        )
+        names = band_names(acquisition)
+        for box, band in zip(
+            self.channels,
+            band_roles.colour_bands(names, () if style.index else style.channels) or band_roles.colour_bands(names),
+            strict=True,
+        ):
+            box.setCurrentText(names[band])
+        self.matching.setCurrentIndex(list(_MATCHING.values()).index(style.matched))
+        self.relief.setEnabled(survey.dem is not None)
+        for slider, get, show in self._sliders:
+            slider.setValue(round(get() * 10))
+            show(get())
+        self.histogram.update()
+        wanted = scene, acquisition, style.channels, style.matched, style.region
+        if scene and self._stage.has_imagery and wanted != self._counted:
+            self._counted = wanted
+            self.lane.start(
+                lambda _: scene.textures.colourist.histogram(acquisition, style, _BIN_EDGES), self._show_counts
+            )
+
+    def _show_counts(self, counts: Array) -> None:
+        self.histogram.counts = counts
+        self.histogram.update()
+
+
+_BIN_EDGES = np.linspace(-0.25, 2.0, 91)
+"""Of the bins, as fractions of the fitted range."""
+_MIN_RANGE = 0.03
+
+
+class Histogram(QWidget):
+    def __init__(self, display: Display) -> None:
+        super().__init__()
+        self._display = display
+        self._end = "black"
+        self.counts: Array | None = None
+        self.setFixedHeight(96)
+        self.setToolTip("Drag the two lines to set black and white")
+
+    def _x(self, share: Array | float) -> Array:
+        return np.asarray((share - _BIN_EDGES[0]) / np.ptp(_BIN_EDGES) * self.width())
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        style = self._display.shown.style
+        with QPainter(self) as painter:
+            black, white = (float(self._x(end)) for end in (style.black, style.white))
+            painter.fillRect(self.rect(), theme.PANEL.darker(130))
+            painter.fillRect(QRectF(black, 0, white - black, self.height()), theme.RAISED)
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            if self.counts is not None:
+                heights = np.sqrt(self.counts / max(self.counts.max(), 1)) * (self.height() - 6)
+                for row, colour in zip(
+                    heights, ("#ff6b6b", "#5fd068", "#5aa0ff") if len(heights) > 1 else ("#d7dce2",), strict=False
+                ):
+                    painter.setPen(QPen(QColor(colour), 1))
+                    painter.drawPolyline(
+                        polygon_of(np.c_[self._x((_BIN_EDGES[1:] + _BIN_EDGES[:-1]) / 2), self.height() - 1 - row])
+                    )
+            for x in (black, white):
+                painter.fillRect(QRectF(x - 1, 0, 2, self.height()), theme.TEXT)
+                painter.fillRect(QRectF(x - 4, self.height() / 2 - 8, 8, 16), theme.TEXT)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        style = self._display.shown.style
+        self._end = "black" if event.position().x() < self._x((style.black + style.white) / 2) else "white"
+        self.mouseMoveEvent(event)
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        style = self._display.shown.style
+        share = float(np.interp(event.position().x(), [0, self.width()], _BIN_EDGES[[0, -1]]))
+        if self._end == "black":
+            restyle(self._display, black=min(share, style.white - _MIN_RANGE))
+        else:
+            restyle(self._display, white=max(share, style.black + _MIN_RANGE))
+
+
+_SENTINEL_2_BAND_COUNTS = range(11, 14)
+_SENTINEL_2_NEAR_INFRARED = 7
+_MAX_MULTISPECTRAL_BANDS = 16
+_STRETCH_REACH_PX = 256  # a view is sampled at the level where it reaches at most this far from its middle
+
+
+def _likely_near_infrared(band_count: int, red: int) -> int:
+    if band_count in _SENTINEL_2_BAND_COUNTS:
+        return _SENTINEL_2_NEAR_INFRARED
+    return red + 1 if band_count <= _MAX_MULTISPECTRAL_BANDS else -band_count // 4
+
+
+def restyle(display: Display, **changes: Any) -> None:
+    display.set(style=replace(display.shown.style, **changes))
+
+
+def band_presets(display: Display) -> dict[str, tuple[str, ...]]:
+    """Those that the dates' bands allow."""
+    names = [band_names(acquisition) for acquisition in display.survey.acquisitions] if display.survey else [[]]
+    found = {name: bands for name, bands in (PRESETS | INDEXES).items() if any(set(bands) <= set(own) for own in names)}
+    own = names[-1]
+    if (
+        len(own) >= 4 and not set(own) & band_roles.ROLES.keys()
+    ):  # unnamed bands usually run blue, green, red, near infrared
+        red, green, _ = band_roles.colour_bands(own)
+        found["Colour infrared"] = own[_likely_near_infrared(len(own), red)], own[red], own[green]
+    return {"Natural colour": PRESETS["Natural colour"]} | found
+
+
+def use_preset(display: Display, name: str) -> None:
+    if channels := band_presets(display).get(name):
+        restyle(display, channels=channels, index=name if name in INDEXES else "", black=0.0, white=1.0)
+
+
+def stretch_to_view(stage: Viewport) -> None:
+    if not (scene := stage.scene):
+        return
+    reach_px = np.array(stage.camera.size) / 2 / stage.camera.zoom(scene.terrain)
+    level = int(np.clip(np.ceil(np.log2(reach_px.max() / _STRETCH_REACH_PX)), 0, scene.root.level))
+    centre = scene.terrain.to_pixel(np.array(stage.camera.target))
+    left, top = ((centre - reach_px) / 2**level).astype(int).tolist()
+    right, bottom = ((centre + reach_px) / 2**level).astype(int).tolist()
+    box = Box(top, left, bottom + 1, right + 1).within(scene.terrain.grid.coarser(2**level).box)
+    if not box.empty:
+        restyle(stage.display, region=(box, level), black=0.0, white=1.0)
+
+
+def reset_stretch(display: Display) -> None:
+    display.set(style=Style(display.shown.style.channels, display.shown.style.index))

@@ -1,0 +1,80 @@
+"""Where the panels sit, and which of them show."""
+
+from collections.abc import Mapping, Sequence
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QScrollArea, QSplitter, QTabWidget, QVBoxLayout, QWidget
+
+from terrablink.ui.widgets import controls
+
+_WIDTHS_PX = (262, 800, 300)
+_MIN_TABS_WIDTH_PX = 290
+_MAX_DRAWER_SHARE = 0.4
+
+
+def _column(view: QWidget, parts: Sequence[QWidget]) -> QWidget:
+    column = QWidget()
+    layout = QVBoxLayout(column)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(0)
+    for part in parts:
+        layout.addWidget(part, 1 if part is view else 0)
+    return column
+
+
+def _tabs(panels: Mapping[str, QWidget]) -> QTabWidget:
+    tabs = controls.configure(QTabWidget(), documentMode=True, focusPolicy=Qt.FocusPolicy.NoFocus)
+    tabs.tabBar().setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    tabs.setMinimumWidth(_MIN_TABS_WIDTH_PX)
+    for title, panel in panels.items():
+        scroller = controls.configure(QScrollArea(), widgetResizable=True, focusPolicy=Qt.FocusPolicy.NoFocus)
+        scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        scroller.setWidget(panel)
+        tabs.addTab(scroller, title)
+    return tabs
+
+
+class PanelLayout(QSplitter):
+    """The `view` lies in the `middle` column. At most one of the `drawers`, each with its height, is open below."""
+
+    drawer_changed = Signal()
+
+    def __init__(
+        self,
+        *,
+        left: QWidget,
+        middle: Sequence[QWidget],
+        view: QWidget,
+        tabs: Mapping[str, QWidget],
+        drawers: Mapping[QWidget, int],
+    ) -> None:
+        super().__init__(Qt.Orientation.Vertical)
+        self._view = view
+        self._drawers = drawers
+        self._tab_panels = list(tabs.values())
+        self._tabs = _tabs(tabs)
+        across = QSplitter(childrenCollapsible=False)
+        for part in (left, _column(view, middle), self._tabs):
+            across.addWidget(part)
+        across.setStretchFactor(1, 1)
+        across.setSizes(_WIDTHS_PX)
+        self.setChildrenCollapsible(False)
+        self.addWidget(across)
+        self.setStretchFactor(0, 1)
+        for drawer in drawers:
+            self.addWidget(drawer)
+            drawer.hide()
+
+    def show_tab(self, panel: QWidget) -> None:
+        self._tabs.setCurrentIndex(self._tab_panels.index(panel))
+
+    def set_drawer(self, drawer: QWidget, opened: bool) -> None:
+        if opened != drawer.isHidden():
+            return
+        for other in self._drawers:
+            other.setVisible(opened and other is drawer)
+        if opened:
+            height = min(self._drawers[drawer], int(self.height() * _MAX_DRAWER_SHARE))
+            self.setSizes([self.height() - height, *[height] * len(self._drawers)])
+        self._view.setFocus()
+        self.drawer_changed.emit()

@@ -1,0 +1,229 @@
+"""Work off the GUI thread. Results come back on it, and stale ones are dropped."""
+
+import multiprocessing
+import os
+import signal
+import threading
+import traceback
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
+
+from PySide6.QtCore import QMetaMethod, QObject, Qt, QTimer, Signal
+
+from terrablink.errors import Cancelled, Error
+from terrablink.imagery import addresses
+from terrablink.progress import Progress
+from terrablink.ui import log
+
+Task = Callable[[Progress], Any]
+
+
+class Worker(QObject):
+    """Runs one piece of work at a time.
+
+    An `Error` goes to `failed`. Any other exception, and an `Error` that nothing listens for, is raised again on the
+    GUI thread, so that it is reported like any other.
+    """
+
+    progressed = Signal(str, float)
+    busy_changed = Signal(bool)
+    failed = Signal(str)
+    _finished = Signal(int, object)
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self._ticket = 0
+        self._thread: threading.Thread | None = None
+        self._jobs: deque[tuple[Task, Callable[[Any], object]]] = deque()
+        self._finished.connect(self._finish, Qt.ConnectionType.QueuedConnection)
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._jobs)
+
+    def start(self, work: Task, done: Callable[[Any], object]) -> None:
+        """Instead of whatever is under way."""
+        self._ticket += 1
+        self._jobs.clear()
+        self.add(work, done)
+
+    def add(self, work: Task, done: Callable[[Any], object]) -> None:
+        """After whatever is under way."""
+        self._jobs.append((work, done))
+        self.busy_changed.emit(True)
+        self._launch()
+
+    def cancel(self) -> None:
+        self._ticket += 1
+        self._jobs.clear()
+        self.busy_changed.emit(False)
+
+    def close(self) -> None:
+        self.cancel()
+        if self._thread:
+            self._thread.join()
+
+    def _launch(self) -> None:
+        if self._thread is None and self._jobs:
+            job = self._ticket, self._jobs[0][0]
+            self._thread = threading.Thread(target=self._run, args=job, name="job", daemon=True)
+            self._thread.start()
+
+    def _run(self, ticket: int, work: Task) -> None:
+        def progress(stage: str, fraction: float) -> None:
+            if ticket != self._ticket:
+                raise Cancelled
+            self.progressed.emit(stage, fraction)
+
+        try:
+            result = work(progress)
+        except Exception as error:
+            result = error
+        self._finished.emit(ticket, result)
+
+    def _finish(self, ticket: int, result: object) -> None:
+        if self._thread:
+            self._thread.join()
+        self._thread = None
+        try:
+            if ticket == self._ticket:
+                self._deliver(result)
+            else:
+                _discard(result)
+        finally:
+            self._launch()
+
+    def _deliver(self, result: object) -> None:
+        _, done = self._jobs.popleft()
+        self.busy_changed.emit(self.busy)
+        if isinstance(result, Error) and self.isSignalConnected(QMetaMethod.fromSignal(self.failed)):
+            self.failed.emit(str(result))
+        elif isinstance(result, Exception):
+            raise result
+        else:
+            done(result)
+
+
+def _discard(result: object) -> None:
+    """Nobody waits for it any more, and what it read from may have been closed under it."""
+    if isinstance(result, Exception) and not isinstance(result, Error):
+        log.write("Work that was no longer wanted failed.", result)
+    elif hasattr(result, "close"):
+        result.close()
+
+
+def timer(parent: QObject, slot: Callable[[], object], interval_ms: int, *, once: bool = False) -> QTimer:
+    """Not yet started."""
+    made = QTimer(parent, interval=interval_ms, singleShot=once, timerType=Qt.TimerType.PreciseTimer)
+    made.timeout.connect(slot)
+    return made
+
+
+_REQUEST_POLL_S = 0.05
+
+
+def abandonable(function: Callable[[], Any]) -> Task:
+    """Cancelling it frees the lane at once, and leaves the call to time out alone. So the call must write nothing."""
+
+    def work(progress: Progress) -> Any:
+        outcome: Future[Any] = Future()
+
+        def call() -> None:
+            try:
+                outcome.set_result(function())
+            except Exception as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=call, name="request", daemon=True).start()
+        while not wait([outcome], _REQUEST_POLL_S).done:
+            progress("Waiting", 0)
+        return outcome.result()
+
+    return work
+
+
+_CHILD_POLL_S = 0.1
+_GRACE_S = 2
+
+
+class ChildError(Exception):
+    """An unexpected exception in the other process. Its traceback is a note."""
+
+
+class _ProgressReport(NamedTuple):
+    stage: str
+    fraction: float
+
+
+class _ChildResult(NamedTuple):
+    result: Any = None
+    error: Exception | None = None
+
+
+def _cancel(*_: object) -> None:
+    raise Cancelled
+
+
+def _portable(error: Exception) -> Exception:
+    """Not every exception survives pickling, and no traceback does."""
+    if isinstance(error, Error):
+        return Error(str(error))
+    portable = ChildError(f"{type(error).__name__}: {error}")
+    portable.add_note("".join(traceback.format_exception(error)))
+    return portable
+
+
+def _child(pipe: Connection, function: Callable[..., Any], signed: addresses.Parcel) -> None:
+    def report(stage: str, fraction: float) -> None:
+        try:
+            pipe.send(_ProgressReport(stage, fraction))
+        except OSError as error:  # the window is gone
+            raise Cancelled from error
+
+    with suppress(AttributeError, OSError):
+        os.nice(19)  # the window comes first
+    signed.unpack()
+    signal.signal(signal.SIGTERM, _cancel)
+    with suppress(BrokenPipeError, Cancelled):
+        try:
+            pipe.send(_ChildResult(function(progress=report)))
+        except Exception as error:
+            pipe.send(_ChildResult(error=_portable(error)))
+
+
+def in_process(function: Callable[..., Any], stage: str) -> Task:
+    """Work that calls `function(progress=...)`. Any kind of `Error` that it raises comes back as a plain one."""
+
+    def work(progress: Progress) -> Any:
+        context = multiprocessing.get_context("spawn")
+        ours, theirs = context.Pipe(duplex=False)
+        process = context.Process(target=_child, args=(theirs, function, addresses.parcel()), daemon=True)
+        process.start()
+        theirs.close()
+        news: _ProgressReport | _ChildResult = _ProgressReport(stage, 0.0)
+        try:
+            while isinstance(news, _ProgressReport):
+                progress(*news)
+                if ours.poll(_CHILD_POLL_S):
+                    news = ours.recv()
+        except EOFError as error:
+            process.join(_GRACE_S)
+            log.write(f"{stage} ended with status {process.exitcode}.", error)
+            text = f"{stage} stopped unexpectedly, perhaps for lack of memory. Try again, or limit the area."
+            raise Error(text) from error
+        finally:
+            if isinstance(news, _ProgressReport):
+                process.terminate()  # so that it clears its drafts away
+                process.join(_GRACE_S)
+            process.kill()  # whatever it writes is whole or absent at every moment
+            process.join()
+            ours.close()
+        if news.error:
+            raise news.error
+        return news.result
+
+    return work
