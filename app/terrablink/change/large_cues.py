@@ -15,7 +15,7 @@ from terrablink.change.cues.duplicates import MIN_LARGE_PX
 from terrablink.change.large.large_changes import LargeChange, find_large_changes
 from terrablink.change.preparation import Dates
 from terrablink.imagery.clouds.cloud_mask import as_holes, suspected_at
-from terrablink.imagery.filters import grown, shrunk
+from terrablink.imagery.filters import dilate, erode
 from terrablink.imagery.grid import Box
 from terrablink.imagery.masks import CLOUD
 from terrablink.imagery.pixels import block_mean
@@ -74,7 +74,7 @@ def _skirts_cloud(dates: Dates, indexes: tuple[int, int], change: LargeChange) -
         return False
     mask = np.zeros(cloud.shape, bool)
     mask[change.box] = change.mask
-    return bool(cloud[grown(mask, _SKIRT_RIM_PX) & ~mask].mean() >= _MIN_CLINGING)
+    return bool(cloud[dilate(mask, _SKIRT_RIM_PX) & ~mask].mean() >= _MIN_CLINGING)
 
 
 def _under_suspected_cloud(dates: Dates, before: int, after: int) -> list[LargeChange]:
@@ -131,7 +131,7 @@ def _outline(dates: Dates, indexes: tuple[int, int], change: LargeChange, *, scr
 
 def _blocks_on_the_edge(change: LargeChange, whole: Box, factor: int) -> list[Box]:
     reach = -(-change.edge.margin_px // factor)
-    edge = grown(change.mask, reach) & ~shrunk(change.mask, reach)
+    edge = dilate(change.mask, reach) & ~erode(change.mask, reach)
     blocks = [block.within(whole) for block in whole.cells(max(_BLOCK_PX, factor))]
     return [block for block in blocks if edge[_coarse_slices(block, whole, factor)].any()]
 
@@ -159,8 +159,8 @@ def _thinned(mask: Array, step: int) -> Array:
 
 
 def _tidied(mask: Array) -> Array:
-    def without_specks(some: Array) -> Array:
+    def remove_specks(some: Array) -> Array:
         _, labels, stats, _ = cv2.connectedComponentsWithStats(some.view(np.uint8))
         return some & (stats[:, cv2.CC_STAT_AREA] >= _MIN_HOLE_PX).take(labels)
 
-    return without_specks(~without_specks(~mask))
+    return remove_specks(~remove_specks(~mask))

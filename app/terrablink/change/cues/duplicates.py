@@ -149,8 +149,7 @@ def mark_parts(large: GridCue, cues: list[GridCue]) -> list[GridCue]:
         return cues if alike else [*cues, large]
     for cue in near + _mostly_within(outline, rivals):
         cue.part = True
-    shapely.prepare(edge := outline.boundary)
-    superseded = {id(cue) for cue in alike + _near(edge, near)}
+    superseded = {id(cue) for cue in alike}
     return [large, *(cue for cue in cues if id(cue) not in superseded)]
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from terrablink.arrays import Array
 from terrablink.change.cues.features import GROUPS, embedding, shape, spectra, texture
 from terrablink.change.cues.features.layout import CueFeatures
-from terrablink.learning.tables import nearest_rows, standardised, whitener
+from terrablink.learning.pca import fit_whitening
+from terrablink.learning.tables import nearest_rows, standardised
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ def _unit_variance(block: Array) -> Array:
 
 def _against(values: Array, ground: Array) -> Array:
     """Whitened by how the ground around all cues varies, with the far ones drawn in."""
-    return np.arcsinh((values - ground.mean(axis=0)) @ whitener(ground, 0.02, most=4).astype(np.float32))
+    return np.arcsinh((values - ground.mean(axis=0)) @ fit_whitening(ground, 0.02, count=4).astype(np.float32))
 
 
 def _appearance(features: CueFeatures) -> Array:
@@ -90,7 +91,7 @@ def _appearance(features: CueFeatures) -> Array:
     blocks = [
         (WEIGHTS.spot, np.c_[_against(x.core, x.far), _against(y.core, y.far)]),
         (WEIGHTS.ground, np.c_[_against(x.far, x.far), _against(y.far, y.far)]),
-        (WEIGHTS.direction, _unit(change @ whitener(change, 0.05))),
+        (WEIGHTS.direction, _unit(change @ fit_whitening(change, 0.05))),
         (WEIGHTS.brightness, np.arcsinh(np.c_[x.core, y.core])),
         *((group.weight, standardised(features[group.name])) for group in GROUPS if group.weight),
     ]
@@ -151,7 +152,7 @@ def rarity(features: CueFeatures) -> Array:
     """How unlike the other cues each is: the distance to its 8th neighbour in what changed at the peak."""
     x, y = spectra.before_and_after(features, float)
     change = (y.point - y.ring) - (x.point - x.ring)
-    white = (change - change.mean(axis=0)) @ whitener(change, 1e-4, most=6)
+    white = (change - change.mean(axis=0)) @ fit_whitening(change, 1e-4, count=6)
     # Drawing in the far ones keeps the brightest of a common kind from passing as rare.
     squashed = _unit(white) * np.arcsinh(np.linalg.norm(white, axis=1, keepdims=True) / _RARITY_SQUASH)
     return nearest_rows(squashed, _RARITY_NEIGHBOUR + 1)[0][:, -1]

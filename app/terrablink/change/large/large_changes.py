@@ -21,7 +21,7 @@ from terrablink.change.large.segmentation import (
     strongest_kind,
     values_at,
 )
-from terrablink.imagery.filters import grown, shrunk
+from terrablink.imagery.filters import dilate, erode
 
 LEADS = 0.5
 """A change leads the queue from this confidence."""
@@ -133,8 +133,8 @@ def described(compared: Departures, pieces: Components, parts: Array, cut_by: Ki
     mask, areas_px = pieces.mask(parts, box), pieces.area_px[parts]
     kind = Kind.of(np.average(pieces.mean[parts], axis=0, weights=areas_px), compared.ordinary)
     score = np.einsum("p,prc->rc", kind.direction, compared.departure[:, *box])
-    outer_rim = grown(mask, RIM_PX) & ~mask & compared.valid[box]
-    inner_rim = grown(outer_rim, RIM_PX) & mask
+    outer_rim = dilate(mask, RIM_PX) & ~mask & compared.valid[box]
+    inner_rim = dilate(outer_rim, RIM_PX) & mask
     valid_px = np.count_nonzero(compared.valid)
     traits = Traits(
         share=float(areas_px.sum() / valid_px),
@@ -217,13 +217,13 @@ def find_large_changes(before: Array, after: Array, valid: Array, *, factor: int
     unclaimed = _unusual(compared)
     changes: list[LargeChange] = []
     for _ in range(MAX_KINDS):
-        solid = shrunk(unclaimed, SOLID_PX)
+        solid = erode(unclaimed, SOLID_PX)
         if not solid.any():
             break
         kind = strongest_kind(values_at(compared.departure, *spread_over(solid)), compared.ordinary)
         mask = unclaimed & (np.tensordot(kind.direction, compared.departure, 1) > kind.threshold)
         changes += _events(compared, mask, kind)
-        unclaimed &= ~grown(mask, RIM_PX)
+        unclaimed &= ~dilate(mask, RIM_PX)
     return sorted(changes, key=lambda change: -change.traits.confidence)
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from terrablink import kernels
 from terrablink.arrays import Array
+from terrablink.change.pair import log_brightness
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,13 +123,9 @@ class RadiometricFit:
                 matched -= per_row * rows
                 matched -= per_col * cols
             matched /= self.gain[index]
-            self._log_lifted(index, matched, matched)
-            self._log_lifted(index, np.ascontiguousarray(before[index], np.float32), earlier)
-            matched -= earlier
+            log_brightness(matched, self.black[index], self.lift[index], out=matched)
+            matched -= log_brightness(before[index], self.black[index], self.lift[index], out=earlier)
         return result
-
-    def _log_lifted(self, index: int, plane: Array, out: Array) -> None:
-        kernels.logarithm(self.black[index], self.lift[index], plane.reshape(-1), out.reshape(-1))
 
 
 def fit_radiometry(samples: Samples) -> tuple[RadiometricFit, Array]:

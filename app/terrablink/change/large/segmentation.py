@@ -9,7 +9,7 @@ import numpy as np
 
 from terrablink.arrays import Array
 from terrablink.change.large.radiometric_fit import Matching, RadiometricFit, Samples, fit_radiometry
-from terrablink.imagery.filters import Detail, grown, shrunk, smoothed
+from terrablink.imagery.filters import Detail, blur_masked, dilate, erode
 
 BLUR_PX = 1.5
 """The blur of an overview at full resolution. It calms speckle and a pixel of misregistration."""
@@ -49,7 +49,7 @@ class Departures:
         rows, cols = spread_over(valid)
         matching = Matching.of(values_at(before, rows, cols), values_at(after, rows, cols))
         blur_px = BLUR_PX if factor == 1 else COARSE_BLUR_PX
-        before, after = (smoothed(date, valid, blur_px) for date in matching.matched(before, after))
+        before, after = (blur_masked(date, valid, blur_px) for date in matching.matched(before, after))
         step = max(1, round(np.sqrt(valid.size) / DETAIL_SIDE_PX))
         detail = Detail.of(before[:, ::step, ::step], after[:, ::step, ::step], valid[::step, ::step])
 
@@ -252,14 +252,14 @@ class EdgeRule:
         `coarse` is the overview's mask repeated onto the window, whose first pixel has the row and column `origin`.
         """
         doubt_px = DOUBT_OVERVIEW_PX * self.factor
-        sure = shrunk(coarse, doubt_px)
-        doubtful = grown(coarse, doubt_px) & ~sure & valid
+        sure = erode(coarse, doubt_px)
+        doubtful = dilate(coarse, doubt_px) & ~sure & valid
         if not doubtful.any():
             return coarse & valid
         score = self._score(before, after, valid, origin)
         blur_px = self._blur_px(score, doubtful)
         if blur_px >= BLURS_PX[0]:
-            score = smoothed(score[None], valid, blur_px)[0]
+            score = blur_masked(score[None], valid, blur_px)[0]
         return sure & valid | doubtful & (score > self.threshold)
 
     def _score(self, before: Array, after: Array, valid: Array, origin: tuple[int, int]) -> Array:

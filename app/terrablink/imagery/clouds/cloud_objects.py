@@ -8,7 +8,7 @@ import numpy as np
 from terrablink.arrays import Array
 from terrablink.imagery.clouds.cloud_shadows import MIN_CASTERS, Shade, ShadowOffset, match_shadows
 from terrablink.imagery.clouds.spectral import Blobs, Colours
-from terrablink.imagery.filters import moved
+from terrablink.imagery.filters import shift_mask
 from terrablink.imagery.masks import CLOUD
 
 _LEVELS = (1, 2, 4, 8)
@@ -142,7 +142,7 @@ def find_bodies(
     for level in find_faint_candidates(scene, other, pixel_m):
         cloud |= level.blobs.mask_of(level.new & _is_lesser(level, scene, pixel_m))
     if match is not None:
-        casts_shadow = moved(shade.dark, -match.offset_px)
+        casts_shadow = shift_mask(shade.dark, -match.offset_px)
         for level in candidates:
             cloud |= level.blobs.mask_of(level.plausible & (level.blobs.mean(casts_shadow) >= _MIN_SHADED_SHARE))
     return cloud, match

@@ -9,7 +9,7 @@ import numpy as np
 
 from terrablink.arrays import Array
 from terrablink.imagery.clouds.spectral import Blobs, Colours, Slopes
-from terrablink.imagery.filters import grown, moved, share_around, without_specks
+from terrablink.imagery.filters import average_mask, dilate, remove_specks, shift_mask
 
 MIN_CASTERS = 6
 """A few bright patches match some dark ones at some offset in any scene."""
@@ -77,7 +77,7 @@ def match_shadows(casters: Array, dark: Array, present: Array, pixel_m: float) -
 
     seen = float(_overlaps(votes, visible, reach)[best])
     share = chance + float(excess[best]) / max(seen, 1e-9)
-    inside = np.count_nonzero(moved(casters, offset_px) & present) / area_px.sum()
+    inside = np.count_nonzero(shift_mask(casters, offset_px) & present) / area_px.sum()
     evidence = _evidence(share, chance, inside * _independent_votes(area_px))
     return ShadowOffset(offset_px, float(relief[best] / relief.std()), evidence)
 
@@ -152,8 +152,8 @@ class Shade:
         """The dark pixels at about `offset_px` from cloud."""
         zone = np.zeros(cloud.shape, bool)
         for height in _HEIGHTS:
-            zone |= moved(cloud, height * offset_px)
-        return without_specks(self.dark & grown(zone, max(1, round(_SLACK_M / pixel_m))))
+            zone |= shift_mask(cloud, height * offset_px)
+        return remove_specks(self.dark & dilate(zone, max(1, round(_SLACK_M / pixel_m))))
 
     def soft_patches(self, cloud: Array, pixel_m: float) -> Array:
         """Shadow whose cloud cannot be told: new, soft-edged, near some cloud, and neither water nor bare ground.
@@ -169,7 +169,7 @@ class Shade:
         shadow &= blobs.mean(darkness) > _MIN_DARKNESS
         shadow &= blobs.area_px * pixel_m**2 > _MIN_AREA_M2
         shadow &= blobs.area_px < _MAX_AREA_IN_CLOUDS * np.count_nonzero(cloud)
-        shadow &= blobs.holds(share_around(cloud, REACH_M / pixel_m) > 0)
+        shadow &= blobs.holds(average_mask(cloud, REACH_M / pixel_m) > 0)
         # Water is darker in near infrared than in red. Clearing and burning darken near infrared but not red.
         shadow &= blobs.mean(scene.nir) > blobs.mean(scene.red)
         red_now = blobs.mean(scene.light(scene.red, self._compared))

@@ -10,7 +10,7 @@ from terrablink.arrays import Array
 from terrablink.imagery.clouds.cloud_objects import find_bodies, masked_bodies
 from terrablink.imagery.clouds.cloud_shadows import Shade
 from terrablink.imagery.clouds.spectral import Blobs, Colours, find_bands, median, percentile, percentiles
-from terrablink.imagery.filters import grown, joined_to, share_around
+from terrablink.imagery.filters import average_mask, dilate, grow_seeds
 from terrablink.imagery.masks import NODATA
 from terrablink.imagery.pixels import Pixels
 
@@ -97,9 +97,9 @@ def with_fringe(cloud: Array, scene: Colours, pixel_m: float) -> Array:
     if scene.nir is not None:
         # Water is bluer than land and would pass for haze, but unlike haze it is dark in near infrared.
         hazy &= scene.nir > _MIN_NIR_OVER_BLUE * scene.blue
-    near = share_around(cloud, _FRINGE_M / pixel_m) > _MIN_CLOUD_AROUND
+    near = average_mask(cloud, _FRINGE_M / pixel_m) > _MIN_CLOUD_AROUND
     hazy &= near
-    return joined_to(cloud | _wisps(hazy & ~cloud, scene), hazy)
+    return grow_seeds(cloud | _wisps(hazy & ~cloud, scene), hazy)
 
 
 def _wisps(hazy: Array, scene: Colours) -> Array:
@@ -176,8 +176,8 @@ def screen(
         shadow |= shade.cast_by(veiled, match.offset_px, pixel_m)
 
     margin_px = max(1, round(_MARGIN_M / pixel_m))
-    marks[grown(shadow, margin_px)] = SUSPECTED_SHADOW
-    marks[grown(veiled, margin_px) & ~shadow] = SUSPECTED_FRINGE
+    marks[dilate(shadow, margin_px)] = SUSPECTED_SHADOW
+    marks[dilate(veiled, margin_px) & ~shadow] = SUSPECTED_FRINGE
     marks[cloud | (veiled & scene.bright)] = SUSPECTED_CLOUD
     marks[~scene.present] = UNSUSPECTED
     return marks

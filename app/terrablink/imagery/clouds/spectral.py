@@ -10,7 +10,7 @@ import numpy as np
 
 from terrablink.arrays import Array
 from terrablink.imagery.band_roles import ROLES
-from terrablink.imagery.filters import grown, without_specks
+from terrablink.imagery.filters import dilate, remove_specks
 from terrablink.imagery.masks import CLEAR, CLOUD, NODATA
 from terrablink.imagery.pixels import Pixels
 
@@ -84,7 +84,7 @@ class Slopes(NamedTuple):
         down = cv2.Sobel(plane, cv2.CV_32F, 0, 1, scale=1 / 8)
         across = cv2.Sobel(plane, cv2.CV_32F, 1, 0, scale=1 / 8)
         if not present.all():
-            unknown = grown(~present, 1)
+            unknown = dilate(~present, 1)
             down[unknown] = 0
             across[unknown] = 0
         return cls(down, across)
@@ -94,8 +94,8 @@ class Blobs:
     """The patches of a mask, each with a rim of one pixel so that its edge is inside. Measures are (blobs,)."""
 
     def __init__(self, mask: Array) -> None:
-        body = without_specks(mask)
-        rimmed = grown(body, 1)
+        body = remove_specks(mask)
+        rimmed = dilate(body, 1)
         count, labels = cv2.connectedComponents(rimmed.view(np.uint8))
         self.count: int = count - 1
         self._shape = mask.shape

@@ -59,6 +59,8 @@ class Review:
         """The rows of the unlabelled cues, best first."""
         self.effect = Effect()
         """Of the last update."""
+        self._accepted_large: list[int] = []
+        """The rows of the large changes that are labelled, other than to be ignored."""
 
     @cached_property
     def spaces(self) -> Spaces:
@@ -66,7 +68,10 @@ class Review:
 
     @cached_property
     def ranker(self) -> Ranker:
-        table, spaces = self.table, self.spaces
+        return self._build_ranker()
+
+    def _build_ranker(self) -> Ranker:
+        table, spaces, tier = self.table, self.spaces, self._assign_tiers()
         # Examples from other projects lie nowhere: far from this one's cues, and from each other.
         nowhere = _NOWHERE_PX - _EXAMPLES_APART_PX * np.arange(len(table))[:, None]
         evidence = Evidence(
@@ -76,23 +81,29 @@ class Review:
             appearance=spaces.appearance,
             kind=spaces.kind,
             place_px=np.where(np.isnan(table.pixels), nowhere, table.pixels),
-            tier=self.tier,
-            lead=self.lead,
+            tier=tier,
+            lead=self._choose_leaders(tier),
         )
         return Ranker(evidence, WITH_A_MODEL if embedding.of(table.features) else TUNING)
 
-    @cached_property
-    def tier(self) -> Array:
-        """0 for an ordinary cue. After all those come the parts of other changes, and then suspected cloud."""
+    def _assign_tiers(self) -> Array:
+        """0 for an ordinary cue. After all those come the parts of other changes, and then suspected cloud.
+
+        A large change may be a shadow or a season, with new houses inside. So its parts keep their own rank until the
+        analyst has accepted it as one event.
+        """
         tier = self.table.part.astype(int)
+        for parts in self.table.parts_of_large.values():
+            tier[parts] = 0
+        for large in self._accepted_large:
+            tier[self.table.parts_of_large[large]] = 1
         for number, name in enumerate(() if self.cloud_brought_back else SUSPECTED_CLOUDS.values(), 1):
             tier[self.table.suspected == name] += 2 * number
         return tier
 
-    @cached_property
-    def lead(self) -> Array:
+    def _choose_leaders(self, tier: Array) -> Array:
         """The prominence of the large changes that go first, and 0 for all other cues."""
-        prominence = np.where((self.tier == 0) & (self.table.prominence >= EVEN_PROMINENCE), self.table.prominence, 0)
+        prominence = np.where((tier == 0) & (self.table.prominence >= EVEN_PROMINENCE), self.table.prominence, 0)
         return np.where(ranks(prominence) <= _MAX_LEADING, prominence, 0)
 
     def update(self, verdicts: Verdicts) -> None:
@@ -100,7 +111,12 @@ class Review:
             return
         interests = np.array([INTERESTS[group.interest] for group in verdicts.groups.all], int)
         learnt_before = self.ranker.learnt
-        self.priority = self.ranker.priorities(verdicts.labelled, interests[verdicts.group[verdicts.labelled]])
+        interest = interests[verdicts.group[verdicts.labelled]]
+        accepted_large = sorted(self.table.parts_of_large.keys() & verdicts.labelled[interest >= 0].tolist())
+        if accepted_large != self._accepted_large:
+            self._accepted_large = accepted_large
+            self.ranker = self._build_ranker()
+        self.priority = self.ranker.priorities(verdicts.labelled, interest)
         waiting = np.flatnonzero(verdicts.shown & (verdicts.group < 0))
         self.order = waiting[_best_first(self.priority[waiting] - _SET_ASIDE_PENALTY * verdicts.later[waiting])]
         self.effect = _effect((self.ranker.learnt - learnt_before)[waiting])

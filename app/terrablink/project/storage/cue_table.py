@@ -5,10 +5,15 @@ from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
+import shapely
 
 from terrablink.arrays import Array
 from terrablink.change.cues import features
+from terrablink.change.cues.extraction import BESIDE_PX
+from terrablink.change.large.large_changes import EVEN_PROMINENCE
 from terrablink.errors import Error
+from terrablink.imagery import vectors
+from terrablink.imagery.acquisitions import Survey
 from terrablink.project.storage.records import Detection, StoredCue, features_of
 from terrablink.project.storage.store import Store
 
@@ -68,6 +73,24 @@ class CueTable:
         """(cues, 2) columns and rows of the grid; NaN for an example."""
         stored = features_of(self._cues, detection.layout)
         self.features = stored.conformed(features.usable(detection.layout))
+        self.parts_of_large = self._find_parts_of_large(store, detection.survey)
+        """By the row of each prominent large change, the rows of the parts that lie in it at its time."""
+
+    def _find_parts_of_large(self, store: Store, survey: Survey) -> dict[int, Array]:
+        prominent = np.flatnonzero((self.prominence >= EVEN_PROMINENCE) & (self.origin != "example"))
+        parts = np.flatnonzero(self.part)
+        if not (len(prominent) and len(parts)):
+            return {}
+        peaks, index_of = shapely.STRtree(shapely.points(self.pixels[parts])), survey.index_of
+        first_seen = np.array([index_of.get(self._cues[row].after_frame, -1) for row in parts])
+        found = {}
+        for row in prominent.tolist():
+            large = self._cues[row]
+            outline = vectors.to_pixels(shapely.from_wkb([store.picture("outline", large.id)]), None, survey.grid)[0]
+            inside = peaks.query(outline, "dwithin", distance=BESIDE_PX)
+            start, end = index_of.get(large.before_frame, -1), index_of.get(large.until_frame or large.after_frame, -1)
+            found[row] = parts[inside[(start < first_seen[inside]) & (first_seen[inside] <= end)]]
+        return found
 
     def _column(self, name: str, kind: type = float) -> Array:
         at = StoredCue._fields.index(name)
