@@ -33,8 +33,14 @@ class Span(NamedTuple):
 
 def is_long(times: Sequence[datetime | None]) -> bool:
     """Whether a series has enough dates, over enough time, to compare whole years."""
+    return long_series_days(times) is not None
+
+
+def long_series_days(times: Sequence[datetime | None]) -> Array | None:
+    """Each date's day number, if all are known and the series is long: at least 8 dates, over at least 550 days."""
     days = [time.toordinal() for time in times if time]
-    return len(days) == len(times) >= _MIN_LONG_DATES and days[-1] - days[0] >= _MIN_LONG_DAYS
+    is_long_enough = len(days) == len(times) >= _MIN_LONG_DATES and days[-1] - days[0] >= _MIN_LONG_DAYS
+    return np.array(days) if is_long_enough else None
 
 
 def date_changes(

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import msgspec
 
 from terrablink.change.detectors import DEFAULT_METHOD
-from terrablink.imagery import band_roles
+from terrablink.imagery import reader
 from terrablink.imagery.acquisitions import AcquisitionBands, Survey
 
 MAX_CUES_PER_DATE = 10_000
@@ -37,8 +37,4 @@ def band_list(bands: str | Iterable[str | int] | None) -> tuple[str, ...]:
 
 
 def compared_acquisitions(survey: Survey, settings: Settings) -> list[AcquisitionBands]:
-    acquisitions = survey.acquisitions
-    bands = band_roles.compared_bands(
-        [f.band_names for f in acquisitions], settings.bands, [f.name for f in acquisitions]
-    )
-    return [AcquisitionBands(acquisition, chosen) for acquisition, chosen in zip(acquisitions, bands, strict=True)]
+    return reader.compared_acquisitions(survey, settings.bands)

@@ -1,7 +1,7 @@
 """The imagery in colour and with the map's north up, for people to look at."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import cv2
@@ -11,20 +11,17 @@ from affine import Affine
 from terrablink.arrays import Array
 from terrablink.imagery import band_roles
 from terrablink.imagery.acquisitions import Acquisition
-from terrablink.imagery.clouds.cloud_mask import as_holes
+from terrablink.imagery.clear_dates import find_clear_dates
 from terrablink.imagery.grid import Box, Grid
 from terrablink.imagery.masks import NODATA
 from terrablink.imagery.pixels import Pixels
-from terrablink.imagery.raster.overviews import Overviews
-from terrablink.imagery.raster.stack import Stack
+from terrablink.imagery.reader import Reader
 from terrablink.imagery.stretch import Stretch
 from terrablink.project import Maps, MapTile, Project, overview_file
 
 BLANK_GREY = 228
 
-_GLANCE_PX = 512
-_MAX_TRIED = 24  # of the latest dates, in search of a clear one
-_CLEAR_ENOUGH = 0.97  # as a share of the clearest's clear ground
+_PREVIEW_PX = 512
 _STARK_ENOUGH = 0.8  # as a share of the best contrast
 _CASING_SHADE = 0.45
 
@@ -70,8 +67,7 @@ class PictureFrame:
 
     @property
     def level_box(self) -> Box:
-        factor, box = 2**self.level, self.box
-        return Box(box.top // factor, box.left // factor, -(-box.bottom // factor), -(-box.right // factor))
+        return self.box.coarsen(2**self.level)
 
     def laid(self, values: Array, beyond: int, interpolation: int = cv2.INTER_NEAREST) -> Array:
         """The values of `level_box` on the picture's pixels."""
@@ -90,52 +86,47 @@ class PictureFrame:
 
 
 class ColourImagery:
-    def __init__(self, project: Project, stack: Stack, overviews: Overviews) -> None:
-        self._grid, self._stack, self._overviews = project.survey.grid, stack, overviews
-        self._suspected_clouds = project.suspected_clouds()
-        self._glances: dict[Acquisition, Pixels] = {}
-        self._glance_level = max(0, int(np.ceil(np.log2(max(self._grid.box.shape) / _GLANCE_PX))))
-        self._glance_box = self._grid.coarser(2**self._glance_level).box
+    """Pictures of a survey's dates in natural colour, each with its own stretch."""
 
-    def picture(self, acquisition: Acquisition, sheet: PictureFrame) -> Array:
+    def __init__(self, reader: Reader) -> None:
+        self.reader = reader
+        self._previews: dict[Acquisition, Pixels] = {}
+        self._preview_level = max(0, int(np.ceil(np.log2(max(reader.grid.box.shape) / _PREVIEW_PX))))
+        self._preview_box = reader.grid.coarser(2**self._preview_level).box
+
+    def picture(self, acquisition: Acquisition, frame: PictureFrame) -> Array:
         """(rows, columns, 3) uint8, red first."""
-        glance, pixels = self._glance(acquisition), self._read(acquisition, sheet.level_box, sheet.level)
-        colours = Stretch.of(glance.values[:, glance.clear]).colours(pixels.values)
+        preview, pixels = self._preview(acquisition), self._read(acquisition, frame.level_box, frame.level)
+        colours = Stretch.of(preview.values[:, preview.clear]).colours(pixels.values)
         if colours.ndim == 2:
             colours = cv2.cvtColor(colours, cv2.COLOR_GRAY2RGB)
         colours[pixels.state == NODATA] = BLANK_GREY
-        return sheet.laid(colours, BLANK_GREY, cv2.INTER_CUBIC)
+        return frame.laid(colours, BLANK_GREY, cv2.INTER_CUBIC)
 
     def later_acquisition(self, acquisitions: Sequence[Acquisition], maps: Maps | None) -> Acquisition:
-        """Of the last dates, the latest that is about as clear as any, and shows the mapped ground about as well.
+        """The latest clear one of some dates. With `maps`, it also shows the mapped ground about as well as any.
 
         The very last is often under cloud or snow, or leafless, so that a clearing looks like the forest.
         """
-        glances = {acquisition: self._glance(acquisition) for acquisition in acquisitions[-_MAX_TRIED:]}
-        most_clear = max(glance.clear.sum() for glance in glances.values())
-        clear = [
-            acquisition for acquisition, glance in glances.items() if glance.clear.sum() >= _CLEAR_ENOUGH * most_clear
-        ]
+        survey = self.reader.survey
+        index_of = survey.index_of
+        indexes = [index_of[acquisition.id] for acquisition in acquisitions]
+        clear = [survey.acquisitions[at] for at in find_clear_dates(self.reader, indexes, any_sun=maps is not None)]
         if maps is None or len(clear) == 1:
             return clear[-1]
-        mapped = maps.piece(self._glance_level, self._glance_box).group.max(axis=0) > 0
-        contrasts = {acquisition: _contrast(glances[acquisition], mapped) for acquisition in clear}
-        return [
-            acquisition for acquisition in clear if contrasts[acquisition] >= _STARK_ENOUGH * max(contrasts.values())
-        ][-1]
+        mapped = maps.piece(self._preview_level, self._preview_box).group.max(axis=0) > 0
+        contrasts = {acquisition: _contrast(self._preview(acquisition), mapped) for acquisition in clear}
+        least = _STARK_ENOUGH * max(contrasts.values())
+        return next(acquisition for acquisition in reversed(clear) if contrasts[acquisition] >= least)
 
-    def _glance(self, acquisition: Acquisition) -> Pixels:
-        """The whole of a date, small, with suspected cloud masked."""
-        if acquisition not in self._glances:
-            box, level = self._glance_box, self._glance_level
-            pixels = self._read(acquisition, box, level)
-            self._glances[acquisition] = as_holes(pixels, self._suspected_clouds.get(acquisition.id), box, 2**level)
-        return self._glances[acquisition]
+    def _preview(self, acquisition: Acquisition) -> Pixels:
+        """The whole of a date, small."""
+        if acquisition not in self._previews:
+            self._previews[acquisition] = self._read(acquisition, self._preview_box, self._preview_level)
+        return self._previews[acquisition]
 
     def _read(self, acquisition: Acquisition, box: Box, level: int) -> Pixels:
-        return self._overviews.read(
-            self._stack, acquisition, box, band_roles.colour_bands(acquisition.band_names), level
-        )
+        return self.reader.read_bands(acquisition, band_roles.colour_bands(acquisition.band_names), box, level)
 
 
 def _contrast(pixels: Pixels, mapped: Array) -> float:
@@ -149,20 +140,19 @@ def _contrast(pixels: Pixels, mapped: Array) -> float:
 @contextmanager
 def pictures_of(project: Project) -> Iterator[ColourImagery]:
     project.require_imagery()
-    grid = project.survey.grid
-    with Stack(grid) as stack, closing(Overviews(grid, overview_file(project.path))) as overviews:
-        yield ColourImagery(project, stack, overviews)
+    with Reader(project.survey, project.suspected_clouds(), overview_file(project.path)) as reader:
+        yield ColourImagery(reader)
 
 
 def paint(picture: Array, where: Array, colour: str, fill_opacity: float, line_px: int) -> None:
     """Tint some pixels, and draw a line round the outside of them, so that even a speck shows."""
     rgb = np.array(list(bytes.fromhex(colour[1:])))
-    lined, cased = _grown(where, line_px), _grown(where, line_px + 1)
+    lined, cased = _dilate_round(where, line_px), _dilate_round(where, line_px + 1)
     picture[where] = picture[where] * (1 - fill_opacity) + rgb * fill_opacity
     picture[cased & ~lined] = picture[cased & ~lined] * _CASING_SHADE
     picture[lined & ~where] = rgb
 
 
-def _grown(where: Array, by_px: int) -> Array:
+def _dilate_round(where: Array, by_px: int) -> Array:
     pen = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * by_px + 1,) * 2)
     return cv2.dilate(where.view(np.uint8), pen) > 0

@@ -23,7 +23,7 @@ from terrablink.view.textures import LayerStyle, Textures
 Key = tuple[LayerStyle, Tile]
 
 _MAX_WANTED_PICTURES = 360
-_LATE_PICTURES = 8  # those that were being made when the wish changed
+_LATE_PICTURES = 8  # those that were being made when the request changed
 _FEW_TILES = 8  # so few load as soon as a coarser stand-in would
 _CRISP_FROM_PX = 2  # texels larger than this on screen are drawn as squares
 _BLANK = np.full((SIDE, SIDE, 4), (*BACKGROUND[::-1], 255), np.uint8)
@@ -54,7 +54,7 @@ class TileScene:
         self._pictures.reserved = 0
         self.draping.hide()
         self.draping.loader.close()
-        self.textures.stop()
+        self.textures.reader.stop()
 
         def finish() -> None:
             self._loader.join()

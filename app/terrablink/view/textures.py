@@ -20,8 +20,7 @@ from terrablink.imagery.grid import Box
 from terrablink.imagery.masks import CLOUD
 from terrablink.imagery.pixels import Pixels
 from terrablink.imagery.raster.datasets import Datasets
-from terrablink.imagery.raster.overviews import Overviews
-from terrablink.imagery.raster.stack import Stack
+from terrablink.imagery.reader import Reader
 from terrablink.project import Coverage
 from terrablink.view.quadtree import SIDE, Tile
 from terrablink.view.style import RAMPS, Colourist, Style, bands_for
@@ -48,9 +47,13 @@ class LayerStyle(msgspec.Struct, frozen=True, cache_hash=True):
     earlier: Acquisition | None = None
     """Shown in red, with `acquisition` in cyan."""
     scores: str | None = None
+    """The path of the date's score map."""
     threshold: float | None = None
+    """Scores above it are tinted."""
     inspected: frozenset[tuple[int, int]] | None = None
+    """The cells that the analyst has looked at, to show coverage in place of scores."""
     cloud_mask: bool = False
+    """Whether the provider's mask is hatched."""
     hill_shading: bool = False
     suspected_clouds: tuple[CloudMask, ...] = ()
     """Of `acquisition` and `earlier`, to be hatched."""
@@ -82,37 +85,32 @@ def _cell_array(cells: frozenset[tuple[int, int]]) -> Array:
 
 
 class Textures:
+    """Paints the tiles of one survey. Any thread may call it."""
+
     def __init__(
         self, survey: Survey, overview_file: Path | None, use_quality: bool, suspected_clouds: Mapping[str, CloudMask]
     ) -> None:
         self.survey = survey
-        self.stack = Stack(survey.grid, use_quality=use_quality)
+        self.reader = Reader(survey, suspected_clouds, overview_file, use_quality=use_quality)
+        self.stack = self.reader.stack
         CACHES.admit(self.stack.cache, Worth.DECODED)
-        self._overviews = Overviews(survey.grid, overview_file, use_quality)
-        self.read = partial(self._overviews.read, self.stack)
-        self.colourist = Colourist(self.stack, survey, self.read, suspected_clouds)
+        self.colourist = Colourist(self.reader)
         self._pixels: Cache[Pixels] = CACHES.admit(Cache(), Worth.CHEAP)
         self._datasets = Datasets()
 
-    def stop(self) -> None:
-        """Make long reads give up."""
-        self._overviews.close()
-
     def close(self) -> None:
-        self.stop()
-        self.stack.close()
+        self.reader.close()
         self._datasets.close()
         self._pixels.clear()
 
-    def pixels(self, acquisition: Acquisition, style: Style, tile: Tile) -> Pixels:
+    def _read(self, acquisition: Acquisition, style: Style, tile: Tile) -> Pixels:
         bands = bands_for(acquisition, style)
-        return self._pixels.get(
-            (acquisition, bands, tile), partial(self.read, acquisition, tile.box, bands, tile.level)
-        )
+        read = partial(self.reader.read_bands, acquisition, bands, tile.box, tile.level, screened=False)
+        return self._pixels.get((acquisition, bands, tile), read)
 
     def picture(self, layer: LayerStyle, tile: Tile) -> Array:
         """(SIDE, SIDE, 4) uint8, blue first as screens want it, so that nothing is converted later."""
-        pixels = self.pixels(layer.acquisition, layer.style, tile)
+        pixels = self._read(layer.acquisition, layer.style, tile)
         if layer.earlier:
             picture = self._two_colour(layer, layer.earlier, tile)
         else:
@@ -134,15 +132,16 @@ class Textures:
     def _two_colour(self, layer: LayerStyle, earlier: Acquisition, tile: Tile) -> Array:
         # Matched, or a change of light would tint the whole scene.
         style = msgspec.structs.replace(layer.style, matched=layer.style.matched is not False)
-        red, cyan = (
-            cv2.cvtColor(
-                self.colourist.colours(acquisition, self.pixels(acquisition, style, tile), style), cv2.COLOR_RGB2GRAY
-            )
-            for acquisition in (earlier, layer.acquisition)
-        )
+
+        def grey(acquisition: Acquisition) -> Array:
+            colours = self.colourist.colours(acquisition, self._read(acquisition, style, tile), style)
+            return cv2.cvtColor(colours, cv2.COLOR_RGB2GRAY)
+
+        red, cyan = grey(earlier), grey(layer.acquisition)
         return cv2.merge([red, cyan, cyan])
 
     def _levels(self, scores: Path, tile: Tile) -> Array:
+        """A score map has one value for 2 x 2 pixels, so below level 1 it is enlarged."""
         if tile.level >= 1:
             return read_levels(self._datasets, scores, tile.box, 2 ** (tile.level - 1))
         zoom = 2 ** (1 - tile.level)
@@ -157,7 +156,7 @@ class Textures:
     def _shade(self, tile: Tile) -> Array:
         """1 on level ground, under a sun 45 degrees up in the north-west."""
         grid = self.survey.grid.coarser(2.0**tile.level)
-        down, across = np.gradient(self.stack.heights(self.survey, grid.cropped(tile.box.grown(1))))
+        down, across = np.gradient(self.reader.stack.heights(self.survey, grid.cropped(tile.box.grown(1))))
         slopes = np.tensordot(np.linalg.inv(grid.ground_matrix()).T, [across, down], 1)
         east, north = np.nan_to_num(slopes[:, 1:-1, 1:-1])
         light = (1 + (east - north) * 0.5**0.5) / np.sqrt(1 + east**2 + north**2)

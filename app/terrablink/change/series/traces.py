@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from functools import lru_cache
 
+import cv2
 import numpy as np
 import shapely
 from affine import Affine
 from rasterio.features import geometry_mask
 
-from terrablink import kernels
 from terrablink.arrays import Array
 from terrablink.change import change_dates
 from terrablink.change.channels import MAX_PLANES
@@ -20,7 +20,6 @@ from terrablink.change.cues.features.layout import CueFeatures
 from terrablink.change.preparation import Dates
 from terrablink.imagery.clouds.cloud_mask import as_holes
 from terrablink.imagery.grid import Box
-from terrablink.kernels.plain_sums import sums_around
 from terrablink.progress import Progress
 
 WINDOW = 32
@@ -93,14 +92,24 @@ def _contrasts(dates: Dates, index: int, points: Array) -> Array:
     acquisition, bands = dates.acquisitions[index]
     source = dates.source(index)
     pixels = as_holes(source.as_planes(dates.stack.read(acquisition, box, bands)), source.suspected_cloud, box)
-    points, sums = points - box[:2], np.empty((len(pixels.values), 2, len(points)), np.float32)
-    for plane, dark, lift, out in zip(pixels.values, radiometry.dark, radiometry.lift, sums, strict=True):
-        kernels.sum_logs(_SURROUND_PX, dark, lift, plane, pixels.state, points, out)
+    points, logs = points - box[:2], radiometry.logarithm(pixels.values)
+    if not pixels.all_clear:
+        logs *= pixels.clear
+    sums = np.array([_sums_around(plane, points, 1, _SURROUND_PX) for plane in logs])
     counts = np.square([[3], [2 * _SURROUND_PX + 1]])
     if not pixels.all_clear:
-        counts = sums_around(pixels.clear.view(np.uint8), points, 1, _SURROUND_PX)
+        counts = _sums_around(pixels.clear.view(np.uint8), points, 1, _SURROUND_PX)
     means = sums / np.where(counts[0] >= _MIN_CLEAR_PIXELS, counts, np.nan)
     return (radiometry.to_channels @ (means[:, 0] - means[:, 1])).T
+
+
+def _sums_around(plane: Array, points: Array, *reaches: int) -> Array:
+    """(reaches, points): over the square that reaches so far from each (row, column)."""
+    table, (rows, cols), sums = cv2.integral(plane, sdepth=cv2.CV_64F), points.T, []
+    for reach in reaches:
+        top, left, bottom, right = rows - reach, cols - reach, rows + reach + 1, cols + reach + 1
+        sums.append(table[bottom, right] - table[top, right] - table[bottom, left] + table[top, left])
+    return np.array(sums)
 
 
 def _large_contrasts(dates: Dates, index: int, cues: Sequence[GridCue]) -> Array:
