@@ -52,19 +52,19 @@ def longest_stall(condition):
     return np.diff([*beats, time.perf_counter()]).max() * 1e3
 
 
-def bare_redraws(stage):
+def bare_redraws(viewport):
     """The same meshes and textures in a plain VTK window, drawn and read back."""
     from terrablink.view.renderer import Texture, render_window, tile_actor  # the window imports it its own way
 
     window, renderer, pixels, times = render_window(OpenGLTrial().backend()), vtkRenderer(), vtkUnsignedCharArray(), []
     window.SetSize(*SIZE)
     window.AddRenderer(renderer)
-    for tile, picture, crisp in (tiles := stage.scene.pictures(stage.camera, stage.layers[0])):
-        actor = tile_actor(stage.scene.terrain, tile)
+    for tile, picture, crisp in (tiles := viewport.scene.pictures(viewport.camera, viewport.layers[0])):
+        actor = tile_actor(viewport.scene.terrain, tile)
         actor.SetTexture(Texture().of(picture).vtk)
         actor.GetTexture().SetInterpolate(not crisp)
         renderer.AddActor(actor)
-    renderer.GetActiveCamera().DeepCopy(stage.pictures.renderer.stage.GetActiveCamera())
+    renderer.GetActiveCamera().DeepCopy(viewport.render_loop.renderer.viewport.GetActiveCamera())
     for _ in range(40):
         with timed(times):
             renderer.GetActiveCamera().Roll(0.001)
@@ -83,24 +83,24 @@ def qgis_redraws(python, files, extents):
 
 
 def redraws(window, files, python, zoom):
-    stage, canvas, grid = window.desk.stage, window.desk.canvas, window.desk.display.survey.grid
+    viewport, canvas, grid = window.desk.viewport, window.desk.canvas, window.desk.display.survey.grid
     pans, steps, extents = [], [], []
     for number in range(60):
         col, row = grid.width / 2 + 14 * number / zoom, grid.height / 2 + 5 * number / zoom
         if not number:
-            stage.navigator.go_to(col, row, SIZE[1] / zoom, seconds=0)
-            window.desk.display.hold_still()
+            viewport.navigator.go_to(col, row, SIZE[1] / zoom, seconds=0)
+            window.desk.display.pause()
             idle(0.2)
-            until(lambda: stage.sharp and stage.scene.idle and not window.desk.tallies.busy)
+            until(lambda: viewport.sharp and viewport.scene.idle and not window.desk.area_totals.busy)
         with timed(pans):
-            stage.navigator.go_to(col, row, SIZE[1] / zoom, seconds=0)
+            viewport.navigator.go_to(col, row, SIZE[1] / zoom, seconds=0)
             canvas.repaint()
         idle(0.002)
         half = np.array(SIZE) / 2 / zoom
         extents.append(
             [*map(float, grid.to_xy(col - half[0], row + half[1]) + grid.to_xy(col + half[0], row - half[1]))]
         )
-    until(lambda: stage.sharp and stage.scene.idle)
+    until(lambda: viewport.sharp and viewport.scene.idle)
     window.desk.display.set(rate=0.5)  # the steps below come sooner than the timer's
     press(window, "Space")
     for _ in range(40):
@@ -108,9 +108,9 @@ def redraws(window, files, python, zoom):
             window.desk.display.tick()
             canvas.repaint()
         idle(0.002)
-        assert stage.sharp
+        assert viewport.sharp
     press(window, "Space")
-    bare, tiles = bare_redraws(stage)
+    bare, tiles = bare_redraws(viewport)
     print(f"{zoom:g} screen px a pixel, {tiles} tiles; bare VTK {ms(bare)}")
     for title, ours, theirs in (("pan", pans, (files[:1], extents)), ("date step", steps, (files, extents[-1:] * 30))):
         line = f"  {title}: {ms(ours)}; {np.median(ours) / np.median(bare):.2f}x bare VTK (goal 1.5)"
@@ -123,33 +123,33 @@ def redraws(window, files, python, zoom):
 def clicks(window, zoom):
     """From the release of the button until the new map is painted all over the view, is exact, and has an area."""
     desk, rng = window.desk, np.random.default_rng(0)
-    stage, grid = desk.stage, desk.display.survey.grid
+    viewport, grid = desk.viewport, desk.display.survey.grid
     if zoom:
-        stage.navigator.go_to(grid.width / 2, grid.height / 2, SIZE[1] / zoom, seconds=0)
+        viewport.navigator.go_to(grid.width / 2, grid.height / 2, SIZE[1] / zoom, seconds=0)
     else:
-        stage.navigator.fit(0)
+        viewport.navigator.fit(0)
     first, views, exact, areas, cpu = [], [], [], [], []
     with timed(first):
         desk.canvas.use_tool("teach")
-        until(lambda: stage.sharp)
+        until(lambda: viewport.sharp)
     for number in range(CLICKS):
         idle(0.7)
         button = Qt.MouseButton.RightButton if number % 2 else Qt.MouseButton.LeftButton
         at = QPoint(*(SIZE * rng.uniform(0.3, 0.7, 2)).astype(int).tolist())
-        known, began = desk.tallies.areas, time.process_time()
+        known, began = desk.area_totals.areas, time.process_time()
         with timed(areas):
             with timed(exact):
                 with timed(views):
                     QTest.mouseClick(desk.canvas, button, pos=at)
-                    until(lambda: stage.pictures.map_current)
+                    until(lambda: viewport.render_loop.map_current)
                     desk.canvas.repaint()
                 cpu.append(time.process_time() - began)
-                if not stage.sharp:
-                    until(lambda: stage.sharp)
+                if not viewport.sharp:
+                    until(lambda: viewport.sharp)
                     desk.canvas.repaint()
-            until(lambda known=known: desk.tallies.areas is not known)
+            until(lambda known=known: desk.area_totals.areas is not known)
     where = f"{zoom:g} screen px a pixel" if zoom else "the whole scene"
-    print(f"map of {where}, {len(stage.scene.tiles(stage.camera))} tiles, first shown in {first[0]:.1f} s")
+    print(f"map of {where}, {len(viewport.scene.tiles(viewport.camera))} tiles, first shown in {first[0]:.1f} s")
     print(f"  click to view: {ms(views)} (goal 150); CPU {ms(cpu)}")
     print(f"  click to the exact view: {ms(exact)}")
     print(f"  click to area: {ms(areas)}; memory {memory_mb()} MB", flush=True)
@@ -170,12 +170,12 @@ def label(window, count):
 def show_map(window):
     label(window, 12)
     window.desk.display.set(map=True)
-    until(lambda: window.desk.stage.sharp)
+    until(lambda: window.desk.viewport.sharp)
 
 
 def visit(window, key):
     press(window, key)
-    until(lambda: window.desk.stage.sharp)
+    until(lambda: window.desk.viewport.sharp)
     window.desk.canvas.repaint()
 
 
@@ -197,7 +197,7 @@ def long_review(window, rounds=5):
         press(window, "Space")
         for _ in range(400):
             window.desk.display.tick()
-            until(lambda: window.desk.stage.sharp)
+            until(lambda: window.desk.viewport.sharp)
             window.desk.canvas.repaint()
         sizes.append(memory_mb())
     print(f"memory after each 100 cue visits and 400 playback steps: {sizes} MB (goal 700)", flush=True)
@@ -206,9 +206,9 @@ def long_review(window, rounds=5):
 def teaching(window, zooms):
     desk = window.desk
     print(f"with {len(desk.session.maps.lessons.examples.all):,} cues labelled")
-    desk.display.hold_still()
+    desk.display.pause()
     desk.display.set(mode="single", date=1)
-    desk.subject.choose("Changed")
+    desk.active_group.choose("Changed")
     for zoom in zooms:
         clicks(window, zoom)
     desk.canvas.use_tool(None)

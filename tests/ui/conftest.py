@@ -23,7 +23,7 @@ class Analyst:
         self.window.show()
         self.desk = self.window.desk
         self.session = self.desk.session
-        self.stage = self.desk.stage
+        self.viewport = self.desk.viewport
         self.canvas = self.desk.canvas
 
     def until(self, condition):
@@ -92,7 +92,7 @@ class Analyst:
         return np.array(image.constBits()).reshape(image.height(), image.width(), 4)[..., :3].astype(int)
 
     def screen_of(self, row, col):
-        return self.stage.camera.project(self.stage.scene.terrain.to_world(col + 0.5, row + 0.5))[0]
+        return self.viewport.camera.project(self.viewport.scene.terrain.to_world(col + 0.5, row + 0.5))[0]
 
 
 @pytest.fixture(scope="session")

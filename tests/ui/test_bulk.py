@@ -140,7 +140,7 @@ def test_groups_keep_their_numbers_through_a_delete_a_merge_and_reopening(review
 
 def test_undoing_a_merge_names_the_group_that_was_merged_into(reviewing):
     said = []
-    reviewing.session.said.connect(said.append)
+    reviewing.session.announced.connect(said.append)
     reviewing.press("Down")
     for name in ("roofs", "ponds"):
         start_group(reviewing, name)
@@ -176,7 +176,7 @@ def test_chips_on_the_board_have_corners_round_the_change(analyst, tmp_path):
     analyst.press("B")
     analyst.settle()
     board = analyst.desk.board
-    place = next(spot for spot in board.spots(0) if spot.cue_id == analyst.session.id_at(0)).place.toRect()
+    place = next(hit for hit in board.hit_areas(0) if hit.cue_id == analyst.session.id_at(0)).place.toRect()
     image = board.grab(place).toImage().convertToFormat(QImage.Format.Format_RGBX8888)
     pixels = np.array(image.constBits()).reshape(place.height(), place.width(), 4)
     white = np.argwhere(pixels[:, : place.height(), :3].min(axis=2) > 150) - place.height() / 2

@@ -59,7 +59,7 @@ def test_corrections_in_the_table_reach_the_project(analyst, site, tmp_path):
     assert survey.acquisitions[1].shift.nudge_px == (0.25, 0)
     assert survey.acquisitions[1].band_names == ("nir", "green", "red", "blue")
     assert (survey.grid.width, survey.grid.height) == pytest.approx((140 + 32, 160 + 32), abs=2)  # with a margin
-    assert analyst.stage.scene.terrain.top == pytest.approx(2 * survey.grid.height, rel=0.05)
+    assert analyst.viewport.scene.terrain.top == pytest.approx(2 * survey.grid.height, rel=0.05)
 
 
 def test_adding_a_date_gives_notice_and_cannot_be_undone(analyst, site, monkeypatch):
@@ -118,7 +118,7 @@ def table(analyst, tmp_path):
         scenes.write(tmp_path / f"in/2023-0{number + 1}-01_SCL.tif", np.full((128, 128), 4), "uint8")
     analyst.desk.projects.open([str(tmp_path / "in")])
     dates = analyst.desk.dates
-    analyst.until(lambda: dates.isVisible() and analyst.stage.sharp and not dates.lane.busy)
+    analyst.until(lambda: dates.isVisible() and analyst.viewport.sharp and not dates.worker.busy)
     return dates
 
 
@@ -174,7 +174,7 @@ def test_enter_commits_a_cell_or_a_box_and_starts_no_detection(analyst, table):
 
 def test_the_table_tells_of_every_file_and_explains_each_method(table, tmp_path):
     assert len(table.survey.left_out) == 5
-    assert [file.name for file in (tmp_path / "in").iterdir() if file.name not in table.account.toPlainText()] == []
+    assert [file.name for file in (tmp_path / "in").iterdir() if file.name not in table.details.toPlainText()] == []
     assert WORDINGS.keys() == DETECTORS.keys()
     table.method.box.setCurrentText("Plain difference (cva)")
     assert (table.settings.method, table.method.explanation.text()) == ("cva", WORDINGS["cva"].explanation)

@@ -48,11 +48,11 @@ def test_after_save_as_the_images_lead_to_the_saved_project(analyst, tmp_path):
 
 
 def test_save_as_keeps_a_place_that_holds_numpy_numbers(reviewing, tmp_path):
-    reviewing.stage.navigator.go_to(100, 100, np.float64(150), seconds=0)
+    reviewing.viewport.navigator.go_to(100, 100, np.float64(150), seconds=0)
     reviewing.desk.display.set(threshold=np.float32(2.5), date=np.int64(0))
-    camera = reviewing.stage.camera
+    camera = reviewing.viewport.camera
     save_as(reviewing, tmp_path / "named.blink")
-    assert (reviewing.stage.camera, reviewing.desk.display.shown.threshold) == (camera, 2.5)
+    assert (reviewing.viewport.camera, reviewing.desk.display.shown.threshold) == (camera, 2.5)
     reviewing.press("Ctrl+Shift+S")
     (tmp_path / "taken.blink").write_text("mine")
     reviewing.answer(tmp_path / "taken")

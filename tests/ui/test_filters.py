@@ -10,7 +10,7 @@ from PySide6.QtTest import QTest
 import scenes
 import terrablink
 from terrablink import Error
-from terrablink.ui.review.filter_panel import read_area
+from terrablink.ui.review.filter_panel import parse_area
 from terrablink.ui.review.queue_panel import ORDERS
 
 EARLY, PASSING, LATE = (30, 30), (90, 40), (60, 100)
@@ -80,13 +80,13 @@ def test_an_area_is_read_with_its_unit_or_refused_aloud(filtering):
     "text", ["0,5ha", ".5 Hectares", "5,000", "5 000 m2", "5000 sq m", "5e3 m²", "0.005 km^2", "0,005 km²", "50 px"]
 )
 def test_half_a_hectare_in_other_words(text):
-    assert read_area(text, 100) == pytest.approx(5000)
+    assert parse_area(text, 100) == pytest.approx(5000)
 
 
 @pytest.mark.parametrize(("text", "pixel_m2"), [("-1", 1), ("1.2.3", 1), ("ha", 1), ("5 kg", 1), ("5 ha", None)])
 def test_what_is_no_area_is_refused(text, pixel_m2):
     with pytest.raises(Error, match=text):
-        read_area(text, pixel_m2)
+        parse_area(text, pixel_m2)
 
 
 def test_exports_follow_the_filter_only_when_asked(filtering, tmp_path):

@@ -41,7 +41,7 @@ def filled_in(analyst, server):
 def search(analyst, dialog):
     assert dialog.form.address.startswith("http://127.0.0.1:")
     QTest.keyClick(dialog.form.first, Qt.Key.Key_Return)
-    analyst.until(lambda: not dialog.lane.busy)
+    analyst.until(lambda: not dialog.worker.busy)
     return dialog.scenes.ticked
 
 
@@ -63,7 +63,7 @@ def test_nothing_connects_until_the_user_asks(analyst, server, monkeypatch):
     assert (dialog.form.catalogue.currentText(), dialog.form.collection.count()) == ("Planetary Computer", 3)
     filled_in(analyst, server)
     QTest.qWait(50)
-    assert (tried, server.requests, dialog.lane.busy, dialog.fetch.isEnabled()) == ([], [], False, False)
+    assert (tried, server.requests, dialog.worker.busy, dialog.fetch.isEnabled()) == ([], [], False, False)
 
 
 def test_from_a_search_to_a_review_and_an_update(analyst, published):
@@ -83,7 +83,7 @@ def test_from_a_search_to_a_review_and_an_update(analyst, published):
     model.item(1, 0).setCheckState(Qt.CheckState.Unchecked)
     dialog.scenes.table.setFocus()
     QTest.keyClick(dialog.scenes.table, Qt.Key.Key_Return)
-    assert not dialog.lane.busy
+    assert not dialog.worker.busy
     assert "2 scenes, about" in dialog.total.text()
     assert dialog.scenes.ticked.size_bytes == pytest.approx(everything.size_bytes * 2 / 3)
     assert not imagery_read(published)
@@ -130,8 +130,8 @@ def test_the_area_may_be_a_file_or_the_view(reviewing, published, tmp_path):
     assert search(reviewing, dialog).search.area.bounds == pytest.approx(stac_server.AREA.bounds)
     dialog.form.area.kind.setCurrentText(search_form.VIEW)
     assert dialog.scenes.ticked is None
-    reviewing.stage.navigator.go_to(170, 90, span_px=60, seconds=0)
-    width, height = (side * 30 / min(reviewing.stage.camera.size) for side in reviewing.stage.camera.size)
+    reviewing.viewport.navigator.go_to(170, 90, span_px=60, seconds=0)
+    width, height = (side * 30 / min(reviewing.viewport.camera.size) for side in reviewing.viewport.camera.size)
     expected = stac_server.lon_lat_box(90 - height, 170 - width, 90 + height, 170 + width)
     assert search(reviewing, dialog).search.area.bounds == pytest.approx(expected.bounds, abs=1e-4)
 

@@ -72,7 +72,7 @@ def teaching(opened):
 
 
 def counted(analyst):
-    analyst.until(lambda: analyst.desk.tallies.counted and analyst.desk.settled)
+    analyst.until(lambda: analyst.desk.area_totals.counted and analyst.desk.settled)
 
 
 def table(analyst):
@@ -91,7 +91,7 @@ def coloured(analyst):
     """Which of the clearings have the group's colour, with the map opaque."""
     analyst.desk.map_panel.teaching.opacity.setValue(100)
     analyst.settle()
-    colour = QColor(analyst.desk.subject.group.colour).getRgb()[:3]
+    colour = QColor(analyst.desk.active_group.group.colour).getRgb()[:3]
     return [colour_at(analyst, place) == colour for place in (FIRST, SECOND, THIRD)]
 
 
@@ -103,7 +103,7 @@ def draw_round(analyst, place, reach):
 
 def said(analyst):
     sayings = []
-    analyst.session.said.connect(sayings.append)
+    analyst.session.announced.connect(sayings.append)
     analyst.session.failed.connect(sayings.append)
     return sayings
 
@@ -139,7 +139,7 @@ def test_the_old_map_stays_on_screen_until_the_new_one_is_ready(teaching, monkey
     may_go_on, tile = threading.Event(), Maps.tile
     monkeypatch.setattr(Maps, "tile", lambda *where, **how: may_go_on.wait(60) and tile(*where, **how))
     teaching.click(teaching.screen_of(*THIRD), button=RIGHT)
-    meanwhile = colour_at(teaching, THIRD), teaching.stage.sharp
+    meanwhile = colour_at(teaching, THIRD), teaching.viewport.sharp
     may_go_on.set()
     assert meanwhile == (before, False)
     teaching.settle()
@@ -269,8 +269,8 @@ def test_a_flood_comes_and_goes_in_playback_and_stays_in_its_year(analyst, tmp_p
 
 def test_a_large_scene_gives_a_rough_area_and_then_the_count(opened, monkeypatch):
     monkeypatch.setattr(Maps, "quick_is_exact", False)
-    tallies, texts = opened.desk.tallies, []
-    tallies.changed.connect(lambda: texts.append(tallies.area_text("Cleared")))
+    area_totals, texts = opened.desk.area_totals, []
+    area_totals.changed.connect(lambda: texts.append(area_totals.area_text("Cleared")))
     opened.press("Q")
     opened.click(opened.screen_of(*FIRST))
     opened.answer("Cleared")
@@ -282,23 +282,23 @@ def test_a_large_scene_gives_a_rough_area_and_then_the_count(opened, monkeypatch
 
 def test_a_large_scenes_areas_wait_for_the_end_of_a_run_of_labels(opened, monkeypatch):
     monkeypatch.setattr(Maps, "quick_is_exact", False)
-    monkeypatch.setattr("terrablink.ui.map.area_totals.in_process", lambda function, stage: function)
-    tallies, glances, quick_areas = opened.desk.tallies, [], Maps.quick_areas
+    monkeypatch.setattr("terrablink.ui.map.area_totals.in_process", lambda function, viewport: function)
+    area_totals, glances, quick_areas = opened.desk.area_totals, [], Maps.quick_areas
     monkeypatch.setattr(Maps, "quick_areas", lambda maps: glances.append(maps) or quick_areas(maps))
     opened.session.label([opened.session.id_at(0)], "Cleared", "important")
     opened.desk.display.set(map=True)
     counted(opened)
-    tallies._lull.setInterval(3_600_000)
+    area_totals._estimate_delay.setInterval(3_600_000)
     for _ in range(2):
         opened.press("Down", "X")
-        opened.until(lambda: opened.stage.sharp and tallies._lull.isActive())
+        opened.until(lambda: opened.viewport.sharp and area_totals._estimate_delay.isActive())
     assert len(glances) == 1
-    assert tallies.area_text("Cleared").startswith("about ")
-    tallies._lull.start(0)
+    assert area_totals.area_text("Cleared").startswith("about ")
+    area_totals._estimate_delay.start(0)
     counted(opened)
     assert len(glances) == 2
     cleared = opened.session.project.map("Cleared")
-    assert tallies.area_text("Cleared") == area_text(cleared.area_m2, cleared.area_px)
+    assert area_totals.area_text("Cleared") == area_text(cleared.area_m2, cleared.area_px)
 
 
 def is_cleared(col, row):
@@ -322,7 +322,7 @@ def answer_truly(analyst, count):
 
 
 def test_a_check_hides_the_map_can_be_resumed_and_estimates_the_area(teaching):
-    appraisal, section = teaching.desk.appraisal, teaching.desk.map_panel.check
+    assessment, section = teaching.desk.assessment, teaching.desk.map_panel.check
     assert all(coloured(teaching))
     teaching.press("Shift+C")
     answer_truly(teaching, 2)
@@ -334,22 +334,22 @@ def test_a_check_hides_the_map_can_be_resumed_and_estimates_the_area(teaching):
     spot = teaching.canvas.target
     teaching.press("Y", "N", "Ctrl+Z")  # the second key comes before its spot is on screen
     teaching.settle()
-    assert appraisal.checked == 2
+    assert assessment.checked == 2
     assert (teaching.canvas.target == spot).all()
     teaching.desk.display.set(mode="single", date=2)
     teaching.press("Home")
     teaching.settle()
     teaching.canvas.target = None
-    blind = teaching.screen()
+    during = teaching.screen()
     teaching.press("H")
     teaching.settle()
     (left, top), (right, bottom) = (teaching.screen_of(*corner).astype(int) for corner in ((18, 18), (102, 107)))
-    assert (blind == teaching.screen())[top:bottom, left:right].all()
+    assert (during == teaching.screen())[top:bottom, left:right].all()
     teaching.press("H", "Esc")
     assert all(coloured(teaching))
     section.toggle.click()
     answer_truly(teaching, 12)
-    low, high = appraisal.estimate.interval_m2
+    low, high = assessment.estimate.interval_m2
     assert section.area.text().endswith(f"to {area_text(high, 1).removesuffix(' ha')})")
     assert "From 14 spots" in section.details.text()
     assert section.warning.isHidden()
@@ -357,7 +357,7 @@ def test_a_check_hides_the_map_can_be_resumed_and_estimates_the_area(teaching):
     teaching.click(teaching.screen_of(*THIRD))
     teaching.settle()
     assert section.warning.isVisible()
-    assert appraisal.estimate.interval_m2 == (low, high)
+    assert assessment.estimate.interval_m2 == (low, high)
     teaching.choose("check_afresh")
     assert "14 spots" in teaching.reply("Draw a new sample")
     teaching.settle()
@@ -428,7 +428,7 @@ def test_after_a_new_date_the_estimate_stays_and_the_check_is_extended(analyst, 
     analyst.press("Ctrl+4")
     analyst.settle()
     section = analyst.desk.map_panel.check
-    assert analyst.desk.appraisal.estimate.interval_m2 == before.interval_m2
+    assert analyst.desk.assessment.estimate.interval_m2 == before.interval_m2
     assert section.warning.text() == "This is for 2020-06-01 to 2022-06-01 only."
     section.extend.click()
     analyst.until(lambda: analyst.desk.checker.running)
@@ -437,7 +437,7 @@ def test_after_a_new_date_the_estimate_stays_and_the_check_is_extended(analyst, 
     for _ in range(12):
         analyst.press("N")
         analyst.settle()
-    assert (analyst.desk.appraisal.estimate.whole, section.warning.isVisible()) == (True, False)
+    assert (analyst.desk.assessment.estimate.whole, section.warning.isVisible()) == (True, False)
 
 
 @pytest.mark.parametrize(("months_apart", "after"), [(1, 4), (3, 6)])

@@ -42,7 +42,7 @@ def cron(site, *months):
 def test_the_button_adds_what_has_arrived_and_names_what_must_wait(analyst, site):
     analyst.open(site)
     said = []
-    analyst.session.said.connect(said.append)
+    analyst.session.announced.connect(said.append)
     analyst.press("F5")
     assert not analyst.window.menus.actions["update"].isEnabled()
     analyst.until(lambda: "No new dates." in said)

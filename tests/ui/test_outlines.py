@@ -14,7 +14,7 @@ LAKE, ISLAND = (40, 70, 220, 190), (100, 110, 140, 150)  # left, top, right, bot
 def selected_pixels(analyst):
     """The screen positions that have the selected cue's colour, apart from the overview map's."""
     positions = np.argwhere(abs(analyst.screen() - ACCENT.getRgb()[:3]).max(axis=2) < 30)[:, ::-1] + 0.5
-    overview = analyst.canvas.instruments.map.area
+    overview = analyst.canvas.decorations.overview.area
     return positions[[not overview.contains(x, y) for x, y in positions.tolist()]]
 
 
@@ -53,10 +53,10 @@ def test_a_project_opens_on_its_large_change_and_draws_all_of_it_with_its_hole(f
 
 def test_a_large_change_is_framed_whole_in_half_a_tilted_view(flooded):
     flooded.press("V", "Esc")
-    flooded.stage.navigator.move(flooded.stage.camera.turned(flooded.stage.scene.terrain, 40, 50))
+    flooded.viewport.navigator.move(flooded.viewport.camera.turned(flooded.viewport.scene.terrain, 40, 50))
     flooded.press("Down")
     flooded.settle()
-    assert flooded.stage.camera.sees(shapely.get_coordinates(on_screen(flooded, shapely.box(*LAKE)))).all()
+    assert flooded.viewport.camera.sees(shapely.get_coordinates(on_screen(flooded, shapely.box(*LAKE)))).all()
 
 
 def test_a_drawn_box_keeps_its_size_and_corners_and_gets_brackets_from_afar(reviewing):
@@ -71,8 +71,8 @@ def test_a_drawn_box_keeps_its_size_and_corners_and_gets_brackets_from_afar(revi
     outline = session.outlines.of(session.project, session.selected)
     assert outline.area_px == pytest.approx(144, rel=0.2)
     assert_drawn_as(reviewing, outline.shape)
-    reviewing.stage.navigator.go_to(*outline.centre, 2500, seconds=0)
-    offsets = abs(selected_pixels(reviewing) - np.array(reviewing.stage.camera.size) / 2)
+    reviewing.viewport.navigator.go_to(*outline.centre, 2500, seconds=0)
+    offsets = abs(selected_pixels(reviewing) - np.array(reviewing.viewport.camera.size) / 2)
     brackets = offsets[(offsets.max(axis=1) > 7) & (offsets.max(axis=1) < 12)]
     assert len(brackets) > 20
     assert brackets.min() > 2  # open on every side
@@ -81,7 +81,7 @@ def test_a_drawn_box_keeps_its_size_and_corners_and_gets_brackets_from_afar(revi
 def test_a_ridge_hides_the_far_side_of_an_outline(flooded, tmp_path):
     ridge = 900 * np.exp(-(((np.indices((320, 320))[0] - 150) / 14) ** 2))
     flooded.open(tmp_path / "p.blink", dem=scenes.write(tmp_path / "dem.tif", ridge, "float32"))
-    flooded.until(lambda: not flooded.stage.scene.terrain.flat and flooded.desk.settled)
+    flooded.until(lambda: not flooded.viewport.scene.terrain.flat and flooded.desk.settled)
     flooded.session.select(flooded.session.id_at(0))
     flooded.settle()
 
@@ -91,6 +91,6 @@ def test_a_ridge_hides_the_far_side_of_an_outline(flooded, tmp_path):
         return np.linalg.norm(selected_pixels(flooded) - shore, axis=1).min() < 3
 
     assert north_shore_shows()
-    flooded.stage.navigator.move(flooded.stage.camera.turned(flooded.stage.scene.terrain, 0, 55))
+    flooded.viewport.navigator.move(flooded.viewport.camera.turned(flooded.viewport.scene.terrain, 0, 55))
     flooded.settle()
     assert not north_shore_shows()

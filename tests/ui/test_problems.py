@@ -33,12 +33,12 @@ def in_a_slot(analyst, monkeypatch):
 
 
 def in_an_action(analyst, monkeypatch):
-    monkeypatch.setattr(analyst.desk.stage.navigator, "north_up", fail)
+    monkeypatch.setattr(analyst.desk.viewport.navigator, "north_up", fail)
     analyst.press("N")
 
 
 def in_a_paint_event(analyst, monkeypatch):
-    monkeypatch.setattr(analyst.canvas.instruments, "paint", fail)
+    monkeypatch.setattr(analyst.canvas.decorations, "paint", fail)
     analyst.canvas.update()
 
 
@@ -49,7 +49,7 @@ def in_a_mouse_event(analyst, monkeypatch):
 
 def in_the_boards_mouse_event(analyst, monkeypatch):
     analyst.press("B")
-    monkeypatch.setattr(analyst.desk.board, "_spot_at", fail)
+    monkeypatch.setattr(analyst.desk.board, "_hit_at", fail)
     post_click(analyst.desk.board)
 
 

@@ -36,7 +36,7 @@ def test_one_key_labels_and_moves_on_and_undo_comes_back(reviewing):
 
 def test_ignoring_a_shadow_clears_the_list_and_says_so(reviewing):
     session, said = reviewing.session, []
-    session.said.connect(said.append)
+    session.announced.connect(said.append)
     reviewing.press("Down")
     while not scenes.is_shadow(session.cue):
         reviewing.press("Down")
@@ -69,13 +69,13 @@ def test_typing_a_note_labels_nothing_and_reopening_returns_to_the_place(reviewi
     reviewing.press("Down", "Down", "S")
     reviewing.settle()
     reviewing.press("Ctrl+E", "X", "I", "Space", "1")
-    path, selected, camera = reviewing.session.project.path, reviewing.session.selected, reviewing.stage.camera
+    path, selected, camera = reviewing.session.project.path, reviewing.session.selected, reviewing.viewport.camera
     reviewing.window.close()
     again = new_analyst()
     again.open(home.recent()[0])
     project = again.session.project
     assert (project.path, project.note_of(selected), project.labels()) == (path, "xi 1", {})
-    assert (again.session.selected, again.stage.camera, again.desk.display.shown.mode) == (selected, camera, "swipe")
+    assert (again.session.selected, again.viewport.camera, again.desk.display.shown.mode) == (selected, camera, "swipe")
 
 
 def test_the_board_starts_groups_and_takes_drags(reviewing):
@@ -84,7 +84,7 @@ def test_the_board_starts_groups_and_takes_drags(reviewing):
     reviewing.settle()
 
     def chips(line, section=None):
-        return [spot for spot in board.spots(line) if spot.kind == "chip" and section in (None, spot.section)]
+        return [hit for hit in board.hit_areas(line) if hit.kind == "chip" and section in (None, hit.section)]
 
     shadow = next(spot for spot in chips(0) if scenes.is_shadow(project.cue(spot.cue_id)))
     QTest.mouseDClick(board, Qt.MouseButton.LeftButton, pos=shadow.place.center().toPoint())
@@ -92,7 +92,7 @@ def test_the_board_starts_groups_and_takes_drags(reviewing):
     assert project.labels() == {shadow.cue_id: "<b>shade</b>"}
     reviewing.settle()
     recommended = [spot.cue_id for spot in chips(1, 1)]
-    reviewing.click(centre(next(spot for spot in board.spots(1) if spot.kind == "accept")), board)
+    reviewing.click(centre(next(hit for hit in board.hit_areas(1) if hit.kind == "accept")), board)
     assert project.labels().keys() == {shadow.cue_id, *recommended} != {shadow.cue_id}
     one, two = chips(0)[:2]
     for spot in (one, two):
@@ -134,7 +134,7 @@ def test_a_missed_change_is_marked_with_a_box_and_searched_for(reviewing):
 
 def test_filter_by_view_and_other_orders(reviewing):
     session, queue = reviewing.session, reviewing.desk.queue
-    reviewing.stage.navigator.go_to(60, 60, 80, seconds=0)
+    reviewing.viewport.navigator.go_to(60, 60, 80, seconds=0)
     reviewing.press("Ctrl+F")
     queue.filters.in_view.click()
     assert 0 < session.count < 200
@@ -144,7 +144,7 @@ def test_filter_by_view_and_other_orders(reviewing):
     queue.order.activated.emit(queue.order.findText("Strongest first"))
     assert (np.diff(session.listed.scores) <= 0).all()
     queue.order.activated.emit(queue.order.findText("Rare kinds first"))
-    reviewing.until(lambda: not session.lane.busy)
+    reviewing.until(lambda: not session.worker.busy)
     assert sum(scenes.is_shadow(session.project.cue(one)) for one in session.upcoming(20)) <= 8
 
 
@@ -164,14 +164,14 @@ def test_from_a_dropped_folder_to_the_report(analyst, tmp_path):
         QDropEvent(QPointF(), Qt.DropAction.CopyAction, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier)
     )
     dates = analyst.desk.dates
-    analyst.until(lambda: dates.isVisible() and analyst.stage.sharp and not dates.lane.busy)
+    analyst.until(lambda: dates.isVisible() and analyst.viewport.sharp and not dates.worker.busy)
     model = dates.table.model()
     model.item(1, 0).setCheckState(Qt.CheckState.Unchecked)
     analyst.until(lambda: len(dates.survey.acquisitions) == 2)
     model.item(2, 1).setText("01/02/2025")
     analyst.until(lambda: "one meaning" in dates.problem.text())
     model.item(2, 1).setText("2025-06-30 10:45")
-    analyst.until(lambda: dates.survey.acquisitions[1].when.year == 2025 and analyst.stage.sharp)
+    analyst.until(lambda: dates.survey.acquisitions[1].when.year == 2025 and analyst.viewport.sharp)
     dates.area_buttons[0].click()
     for corner in [(20, 100), (20, 240), (180, 240), (180, 100)]:
         analyst.click(analyst.screen_of(*corner))
@@ -208,7 +208,7 @@ def test_without_imagery_the_chips_can_still_be_labelled(analyst, tmp_path):
     analyst.press("Down", "I")
     assert len(analyst.session.project.findings()) == 1
     analyst.desk.missing_imagery.relink(tmp_path / "moved")
-    analyst.until(lambda: analyst.stage.layers and analyst.desk.settled)
+    analyst.until(lambda: analyst.viewport.layers and analyst.desk.settled)
     assert analyst.screen()[200:400, 200:400].mean() > 40
 
 

@@ -55,7 +55,7 @@ def test_a_point_on_a_hill_lands_where_a_pinhole_camera_puts_it(analyst, tmp_pat
     analyst.press("H")
     analyst.drag((400, 400), (460, 320), button=Qt.MouseButton.RightButton)
     analyst.settle()
-    camera = analyst.stage.camera
+    camera = analyst.viewport.camera
     assert (camera.heading, camera.tilt) == pytest.approx((18, 52), abs=0.5)
     east, north, up = (
         np.array([(RED_AT[1] + 0.5 - 128) * 10, (128 - RED_AT[0] - 0.5) * 10, HILL[RED_AT]]) - camera.target
@@ -116,7 +116,7 @@ def test_the_ways_to_compare(viewing):
     side = after("V")
     left, right = side[:, : width // 2], side[:, width // 2 : width // 2 * 2]
     assert (left[400:] == right[400:])[:, 3:-3].all()
-    viewing.stage.navigator.go_to(*RED_AT[::-1], seconds=0)
+    viewing.viewport.navigator.go_to(*RED_AT[::-1], seconds=0)
     viewing.settle()
     assert where(viewing.screen(), 0)[0] == pytest.approx(width * 3 / 4, abs=3)
 
@@ -127,9 +127,9 @@ def test_heat_marks_the_change_and_steps_aside_for_a_flicker(analyst, tmp_path):
     analyst.press("Down")
     analyst.settle()
     analyst.until(lambda: where(analyst.screen(), 0) is not None)
-    middle = np.array(analyst.stage.camera.size) / 2
+    middle = np.array(analyst.viewport.camera.size) / 2
     assert where(analyst.screen(), 0) == pytest.approx(middle, abs=30)
-    zoom = analyst.stage.camera.zoom(analyst.stage.scene.terrain)
+    zoom = analyst.viewport.camera.zoom(analyst.viewport.scene.terrain)
     red_side = np.sqrt((analyst.screen() == [255, 0, 0]).all(axis=2).sum())
     assert 7 * zoom - 4 < red_side <= 7 * zoom  # the outline covers only its rim
     analyst.until(lambda: where(analyst.screen(), 0) is None)
@@ -175,7 +175,7 @@ def test_a_pasted_position_is_flown_to_and_read_back(viewing):
     viewing.answer("somewhere")
     viewing.answer("18S 442005 4176395")
     viewing.settle()
-    assert where(viewing.screen(), 0) == pytest.approx(np.array(viewing.stage.camera.size) / 2, abs=1.5)
+    assert where(viewing.screen(), 0) == pytest.approx(np.array(viewing.viewport.camera.size) / 2, abs=1.5)
     assert viewing.desk.evidence.strip.count() == 2
     assert list(viewing.desk.evidence.spectrum.lines[1].y) == [100, 100, 9000, 100]
 
@@ -208,7 +208,7 @@ def test_stretch_to_view_spreads_what_is_on_screen(viewing):
         viewing.settle()
         return viewing.screen()[100:500, 100:600].std()
 
-    viewing.stage.navigator.go_to(230, 230, 24, seconds=0)
+    viewing.viewport.navigator.go_to(230, 230, 24, seconds=0)
     before = contrast()
     viewing.press("A")
     assert contrast() > 1.2 * before

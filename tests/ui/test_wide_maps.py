@@ -40,15 +40,15 @@ def teaching(analyst, plain, tmp_path, monkeypatch):
     analyst.open(shutil.copytree(plain, tmp_path / plain.name))
     analyst.press("Home", "Q")
     analyst.desk.map_panel.teaching.opacity.setValue(100)
-    analyst.until(lambda: analyst.desk.tallies.counted and analyst.desk.settled)
+    analyst.until(lambda: analyst.desk.area_totals.counted and analyst.desk.settled)
     yield analyst
     budget.CACHES.limit(math.inf)
 
 
 def mapped_on_screen(analyst, rows, cols):
-    points = analyst.stage.scene.terrain.to_world(np.add(cols, 0.5), np.add(rows, 0.5))
-    x, y = analyst.stage.camera.project(points)[0].astype(int).T
-    return (analyst.screen()[y, x] == QColor(analyst.desk.subject.group.colour).getRgb()[:3]).all(axis=-1)
+    points = analyst.viewport.scene.terrain.to_world(np.add(cols, 0.5), np.add(rows, 0.5))
+    x, y = analyst.viewport.camera.project(points)[0].astype(int).T
+    return (analyst.screen()[y, x] == QColor(analyst.desk.active_group.group.colour).getRgb()[:3]).all(axis=-1)
 
 
 def clearings_on_screen(analyst):
@@ -60,8 +60,8 @@ def test_a_click_shows_roughly_before_the_exact_map_is_drawn(teaching, monkeypat
     may_go_on, tile = threading.Event(), Maps.tile
     monkeypatch.setattr(Maps, "tile", lambda *at, rough: (rough or may_go_on.wait(60)) and tile(*at, rough=rough))
     teaching.click(teaching.screen_of(*DENIED), button=Qt.MouseButton.RightButton)
-    teaching.until(lambda: teaching.stage.pictures.map_current)
-    meanwhile = clearings_on_screen(teaching), teaching.stage.sharp
+    teaching.until(lambda: teaching.viewport.render_loop.map_current)
+    meanwhile = clearings_on_screen(teaching), teaching.viewport.sharp
     may_go_on.set()
     teaching.settle()
     assert meanwhile[0][::2] == [True, False]
@@ -69,7 +69,7 @@ def test_a_click_shows_roughly_before_the_exact_map_is_drawn(teaching, monkeypat
 
 
 def test_the_view_settles_to_what_is_exported(teaching, tmp_path):
-    teaching.stage.navigator.go_to(TWIN[1], TWIN[0], 2 * SIDE, seconds=0)
+    teaching.viewport.navigator.go_to(TWIN[1], TWIN[0], 2 * SIDE, seconds=0)
     teaching.settle()
     teaching.click(teaching.screen_of(TWIN[0] + 15, TWIN[1] + 15))
     teaching.press("Esc")
@@ -84,13 +84,13 @@ def test_the_view_settles_to_what_is_exported(teaching, tmp_path):
 
 
 def test_taking_up_the_tool_again_prepares_the_view_for_a_click(teaching):
-    scenery = teaching.session.maps.atlas.scenery
+    scenery = teaching.session.maps.atlas.scene_loader
     teaching.press("Esc")
     teaching.settle()
     budget.CACHES.limit(0)
     assert not scenery.known_to_be_seen(TAUGHT)
     teaching.press("Q")
-    teaching.until(lambda: teaching.stage.scene.idle)
+    teaching.until(lambda: teaching.viewport.scene.idle)
     assert all(scenery.known_to_be_seen(place) for place in (TAUGHT, TWIN, DENIED))
 
 
@@ -98,7 +98,7 @@ def test_a_click_describes_nothing_again_and_the_memory_is_given_back_afterwards
     described, describe = [], FeatureCache.describe
     monkeypatch.setattr(FeatureCache, "describe", lambda *box: described.append(box) or describe(*box))
     teaching.click(teaching.screen_of(*TWIN))
-    teaching.until(lambda: teaching.desk.tallies.counted and teaching.desk.settled)
+    teaching.until(lambda: teaching.desk.area_totals.counted and teaching.desk.settled)
     assert not described
     held_bytes = budget.CACHES.held_bytes
     teaching.press("Esc")

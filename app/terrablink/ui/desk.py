@@ -66,31 +66,31 @@ class AppContext(QObject):
     def _make_models(self, renderer: Renderer) -> None:
         self.session = Session(self)
         self.display = Display(self)
-        self.stage = Viewport(self.session, self.display, renderer, self)
-        self.subject = ActiveGroup(self.session)
-        self.tallies = AreaTotals(self.stage)
-        self.appraisal = AccuracyAssessment(self.session, self.subject)
+        self.viewport = Viewport(self.session, self.display, renderer, self)
+        self.active_group = ActiveGroup(self.session)
+        self.area_totals = AreaTotals(self.viewport)
+        self.assessment = AccuracyAssessment(self.session, self.active_group)
         self.work = Worker(self)
         """Opening and detecting, where a new wish replaces the old."""
         self.tasks = Worker(self)
         """Exports and searches, which cancel neither that work nor each other."""
 
     def _make_panels(self, actions: Mapping[str, QAction]) -> None:
-        self.canvas = Canvas(self.session, self.stage, self.tallies)
+        self.canvas = Canvas(self.session, self.viewport, self.area_totals)
         self.banner = Banner()
         self.news_bar = NewsBar(self.session, actions)
         self.map_hint = HintBar(_MAP_HINT, "Show the map")
         self.model_hint = HintBar("", "Use the model")
-        self.map_panel = MapPanel(self.display, self.subject, self.tallies, self.appraisal, actions)
+        self.map_panel = MapPanel(self.display, self.active_group, self.area_totals, self.assessment, actions)
         self.timeline = Timeline(self.display, actions)
-        self.queue = QueuePanel(self.session, self.stage, actions)
-        self.evidence = EvidencePanel(self.session, self.stage, actions)
-        self.display_panel = DisplayPanel(self.stage, actions)
+        self.queue = QueuePanel(self.session, self.viewport, actions)
+        self.evidence = EvidencePanel(self.session, self.viewport, actions)
+        self.display_panel = DisplayPanel(self.viewport, actions)
         self.history = HistoryPanel(self.session)
         self.group_menus = GroupMenus(self.window, self.session)
         self.board = GroupBoard(self.session, self.group_menus)
         self.dates = DateTable()
-        self.status = StatusBar(self.stage, (self.tasks, self.work))
+        self.status = StatusBar(self.viewport, (self.tasks, self.work))
         self.layout = PanelLayout(
             left=self.queue,
             middle=(self.banner, self.news_bar, self.model_hint, self.map_hint, self.canvas, self.timeline),
@@ -118,21 +118,23 @@ class AppContext(QObject):
         self.marks = Marks(self.canvas, self.group_menus, self.tasks)
         self.comparison = Comparison(self.window, self.session, self.display, self.tasks)
         self.pin = Pin(self.window, self.canvas, self.evidence)
-        self.tour = Tour(self.stage)
+        self.tour = Tour(self.viewport)
 
     def _make_map_controllers(self) -> None:
-        self.spotlight = PixelFocus(self.canvas)
-        self.teacher = TeachingTools(self.window, self.canvas, self.subject, self.spotlight)
-        self.checker = AccuracyCheck(self.window, self.canvas, self.subject, self.appraisal, self.spotlight, self.tasks)
+        self.focus = PixelFocus(self.canvas)
+        self.teacher = TeachingTools(self.window, self.canvas, self.active_group, self.focus)
+        self.checker = AccuracyCheck(
+            self.window, self.canvas, self.active_group, self.assessment, self.focus, self.tasks
+        )
         self.sizes = Sizes(self.window, self.session)
-        self.map_exports = MapExports(self.window, self.session, self.tallies, self.tasks)
-        self.map_guide = MapGuide(self.canvas, self.subject, self.map_hint, self.layout, self.map_panel)
+        self.map_exports = MapExports(self.window, self.session, self.area_totals, self.tasks)
+        self.map_guide = MapGuide(self.canvas, self.active_group, self.map_hint, self.layout, self.map_panel)
 
     def _make_monitoring_controllers(self) -> None:
-        self.finder = Finder(self.window, self.stage, self.projects)
+        self.finder = Finder(self.window, self.viewport, self.projects)
         self.updater = Updater(self.window, self.session, self.projects, self.work)
-        self.clear_date = ClearDateFinder(self.stage)
-        self.news_guide = NewsReview(self.stage, self.clear_date)
+        self.clear_date = ClearDateFinder(self.viewport)
+        self.news_guide = NewsReview(self.viewport, self.clear_date)
 
     def _wire(self) -> None:
         for changed in (
@@ -140,21 +142,21 @@ class AppContext(QObject):
             self.display.changed,
             self.canvas.tool_changed,
             self.tour.changed,
-            self.tallies.changed,
-            self.appraisal.changed,
+            self.area_totals.changed,
+            self.assessment.changed,
             self.layout.drawer_changed,
             self.work.busy_changed,
         ):
             changed.connect(self.changed)
-        for source in (self.session, self.work, self.tasks, self.projects, self.overlays.lane, self.tallies):
-            source.failed.connect(self.problems.tell)
-        self.dates.lane.failed.connect(self.stage.problem)
-        self.stage.problem.connect(self.canvas.toast)
-        self.session.said.connect(self.canvas.toast)
+        for source in (self.session, self.work, self.tasks, self.projects, self.overlays.worker, self.area_totals):
+            source.failed.connect(self.problems.report)
+        self.dates.worker.failed.connect(self.viewport.problem)
+        self.viewport.problem.connect(self.canvas.toast)
+        self.session.announced.connect(self.canvas.toast)
         self.canvas.hovered.connect(self.status.show_pixel)
         self.projects.dates_wanted.connect(partial(self.layout.set_drawer, self.dates))
-        self.projects.noticed.connect(self.banner.tell)
-        self.updater.noticed.connect(self.banner.tell)
+        self.projects.noticed.connect(self.banner.show_lines)
+        self.updater.noticed.connect(self.banner.show_lines)
         self.bookmark.began.connect(self.clear_date.show)
         self.news_bar.finding_chosen.connect(self.news_guide.show_finding)
         self.projects.imagery_missing.connect(self.missing_imagery.find)
@@ -164,8 +166,18 @@ class AppContext(QObject):
     @property
     def settled(self) -> bool:
         """Whether nothing is loading or flying any more."""
-        lanes = self.work, self.tasks, self.teacher.lane, self.spotlight.lane, self.appraisal.lane, self.map_guide.lane
-        return not (self.evidence.busy or self.clear_date.busy or any(lane.busy for lane in lanes)) and self.stage.sharp
+        workers = (
+            self.work,
+            self.tasks,
+            self.teacher.worker,
+            self.focus.worker,
+            self.assessment.worker,
+            self.map_guide.worker,
+        )
+        return (
+            not (self.evidence.busy or self.clear_date.busy or any(worker.busy for worker in workers))
+            and self.viewport.sharp
+        )
 
     def close(self) -> None:
         self.finder.close()
@@ -173,6 +185,6 @@ class AppContext(QObject):
         self.recorder.stop()
         self.bookmark.close()
         self.session.load(None)
-        self.stage.close()
-        for lane in self.window.findChildren(Worker):
-            lane.close()
+        self.viewport.close()
+        for worker in self.window.findChildren(Worker):
+            worker.close()

@@ -27,7 +27,7 @@ def _origin(error: BaseException) -> tuple[object, ...]:
 
 
 class ErrorReporter(QObject):
-    told = Signal(str)
+    reported = Signal(str)
     _raised = Signal(object)
 
     def __init__(self, window: QWidget, toast: Callable[[str], None]) -> None:
@@ -39,7 +39,7 @@ class ErrorReporter(QObject):
         self._box: QMessageBox | None = None
         self._quiet_until = 0.0
         # Queued, because an exception may come from another thread, or from the middle of a paint event.
-        self._raised.connect(self._report, Qt.ConnectionType.QueuedConnection)
+        self._raised.connect(self._report_exception, Qt.ConnectionType.QueuedConnection)
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -53,20 +53,20 @@ class ErrorReporter(QObject):
         finally:
             sys.excepthook, threading.excepthook, sys.unraisablehook = before
 
-    def tell(self, text: str) -> None:
+    def report(self, text: str) -> None:
         """Something that the user can mend. While one message is open, others join it."""
         if self._box is None:
             self._box = dialogs.warn(self._window, text)
-            self._box.finished.connect(self._closed)
+            self._box.finished.connect(self._forget_box)
         elif text not in self._box.text():
             self._box.setText(f"{self._box.text()}\n\n{text}")
-        self.told.emit(text)
+        self.reported.emit(text)
 
-    def _closed(self) -> None:
+    def _forget_box(self) -> None:
         self._box = None
         self._quiet_until = time.monotonic() + _QUIET_S
 
-    def _report(self, error: BaseException | None) -> None:
+    def _report_exception(self, error: BaseException | None) -> None:
         if error is None or isinstance(error, Cancelled):
             return
         origin = _origin(error)
@@ -79,7 +79,7 @@ class ErrorReporter(QObject):
             self._quiet_until = time.monotonic() + _QUIET_S
             self._toast(self._messages[origin].partition("\n")[0])
         else:
-            self.tell(self._messages[origin])
+            self.report(self._messages[origin])
 
 
 def _log_fault(error: BaseException) -> str:

@@ -108,7 +108,7 @@ class Menus(QObject):
         try:
             action.run(self._desk)
         except Error as error:
-            self._desk.problems.tell(str(error))
+            self._desk.problems.report(str(error))
         finally:
             self._follow()
 

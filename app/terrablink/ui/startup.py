@@ -54,8 +54,8 @@ def _show_on_screen(window: MainWindow) -> None:
 def _take_screenshot(window: MainWindow, path: Path) -> None:
     desk = window.desk
     problems: list[str] = []
-    desk.problems.told.connect(problems.append)
-    desk.stage.problem.connect(problems.append)
+    desk.problems.reported.connect(problems.append)
+    desk.viewport.problem.connect(problems.append)
     QTimer(window).start(20)  # keeps the loop turning
     try:
         while not problems and not (desk.session.project and desk.settled):

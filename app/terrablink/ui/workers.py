@@ -36,30 +36,30 @@ class Worker(QObject):
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
-        self._ticket = 0
+        self._generation = 0
         self._thread: threading.Thread | None = None
-        self._jobs: deque[tuple[Task, Callable[[Any], object]]] = deque()
+        self._queue: deque[tuple[Task, Callable[[Any], object]]] = deque()
         self._finished.connect(self._finish, Qt.ConnectionType.QueuedConnection)
 
     @property
     def busy(self) -> bool:
-        return bool(self._jobs)
+        return bool(self._queue)
 
-    def start(self, work: Task, done: Callable[[Any], object]) -> None:
+    def start(self, task: Task, done: Callable[[Any], object]) -> None:
         """Instead of whatever is under way."""
-        self._ticket += 1
-        self._jobs.clear()
-        self.add(work, done)
+        self._generation += 1
+        self._queue.clear()
+        self.add(task, done)
 
-    def add(self, work: Task, done: Callable[[Any], object]) -> None:
+    def add(self, task: Task, done: Callable[[Any], object]) -> None:
         """After whatever is under way."""
-        self._jobs.append((work, done))
+        self._queue.append((task, done))
         self.busy_changed.emit(True)
         self._launch()
 
     def cancel(self) -> None:
-        self._ticket += 1
-        self._jobs.clear()
+        self._generation += 1
+        self._queue.clear()
         self.busy_changed.emit(False)
 
     def close(self) -> None:
@@ -68,29 +68,29 @@ class Worker(QObject):
             self._thread.join()
 
     def _launch(self) -> None:
-        if self._thread is None and self._jobs:
-            job = self._ticket, self._jobs[0][0]
+        if self._thread is None and self._queue:
+            job = self._generation, self._queue[0][0]
             self._thread = threading.Thread(target=self._run, args=job, name="job", daemon=True)
             self._thread.start()
 
-    def _run(self, ticket: int, work: Task) -> None:
-        def progress(stage: str, fraction: float) -> None:
-            if ticket != self._ticket:
+    def _run(self, generation: int, task: Task) -> None:
+        def progress(step: str, fraction: float) -> None:
+            if generation != self._generation:
                 raise Cancelled
-            self.progressed.emit(stage, fraction)
+            self.progressed.emit(step, fraction)
 
         try:
-            result = work(progress)
+            result = task(progress)
         except Exception as error:
             result = error
-        self._finished.emit(ticket, result)
+        self._finished.emit(generation, result)
 
-    def _finish(self, ticket: int, result: object) -> None:
+    def _finish(self, generation: int, result: object) -> None:
         if self._thread:
             self._thread.join()
         self._thread = None
         try:
-            if ticket == self._ticket:
+            if generation == self._generation:
                 self._deliver(result)
             else:
                 _discard(result)
@@ -98,7 +98,7 @@ class Worker(QObject):
             self._launch()
 
     def _deliver(self, result: object) -> None:
-        _, done = self._jobs.popleft()
+        _, done = self._queue.popleft()
         self.busy_changed.emit(self.busy)
         if isinstance(result, Error) and self.isSignalConnected(QMetaMethod.fromSignal(self.failed)):
             self.failed.emit(str(result))
@@ -129,7 +129,7 @@ _REQUEST_POLL_S = 0.05
 def abandonable(function: Callable[[], Any]) -> Task:
     """Cancelling it frees the lane at once, and leaves the call to time out alone. So the call must write nothing."""
 
-    def work(progress: Progress) -> Any:
+    def task(progress: Progress) -> Any:
         outcome: Future[Any] = Future()
 
         def call() -> None:
@@ -143,7 +143,7 @@ def abandonable(function: Callable[[], Any]) -> Task:
             progress("Waiting", 0)
         return outcome.result()
 
-    return work
+    return task
 
 
 _CHILD_POLL_S = 0.1
@@ -155,7 +155,7 @@ class ChildError(Exception):
 
 
 class _ProgressReport(NamedTuple):
-    stage: str
+    step: str
     fraction: float
 
 
@@ -168,19 +168,19 @@ def _cancel(*_: object) -> None:
     raise Cancelled
 
 
-def _portable(error: Exception) -> Exception:
+def _to_picklable(error: Exception) -> Exception:
     """Not every exception survives pickling, and no traceback does."""
     if isinstance(error, Error):
         return Error(str(error))
-    portable = ChildError(f"{type(error).__name__}: {error}")
-    portable.add_note("".join(traceback.format_exception(error)))
-    return portable
+    picklable = ChildError(f"{type(error).__name__}: {error}")
+    picklable.add_note("".join(traceback.format_exception(error)))
+    return picklable
 
 
-def _child(pipe: Connection, function: Callable[..., Any], signed: addresses.Parcel) -> None:
-    def report(stage: str, fraction: float) -> None:
+def _run_child(pipe: Connection, function: Callable[..., Any], signed: addresses.Parcel) -> None:
+    def report(step: str, fraction: float) -> None:
         try:
-            pipe.send(_ProgressReport(stage, fraction))
+            pipe.send(_ProgressReport(step, fraction))
         except OSError as error:  # the window is gone
             raise Cancelled from error
 
@@ -192,38 +192,38 @@ def _child(pipe: Connection, function: Callable[..., Any], signed: addresses.Par
         try:
             pipe.send(_ChildResult(function(progress=report)))
         except Exception as error:
-            pipe.send(_ChildResult(error=_portable(error)))
+            pipe.send(_ChildResult(error=_to_picklable(error)))
 
 
-def in_process(function: Callable[..., Any], stage: str) -> Task:
+def in_process(function: Callable[..., Any], step: str) -> Task:
     """Work that calls `function(progress=...)`. Any kind of `Error` that it raises comes back as a plain one."""
 
-    def work(progress: Progress) -> Any:
+    def task(progress: Progress) -> Any:
         context = multiprocessing.get_context("spawn")
         ours, theirs = context.Pipe(duplex=False)
-        process = context.Process(target=_child, args=(theirs, function, addresses.parcel()), daemon=True)
+        process = context.Process(target=_run_child, args=(theirs, function, addresses.parcel()), daemon=True)
         process.start()
         theirs.close()
-        news: _ProgressReport | _ChildResult = _ProgressReport(stage, 0.0)
+        message: _ProgressReport | _ChildResult = _ProgressReport(step, 0.0)
         try:
-            while isinstance(news, _ProgressReport):
-                progress(*news)
+            while isinstance(message, _ProgressReport):
+                progress(*message)
                 if ours.poll(_CHILD_POLL_S):
-                    news = ours.recv()
+                    message = ours.recv()
         except EOFError as error:
             process.join(_GRACE_S)
-            log.write(f"{stage} ended with status {process.exitcode}.", error)
-            text = f"{stage} stopped unexpectedly, perhaps for lack of memory. Try again, or limit the area."
+            log.write(f"{step} ended with status {process.exitcode}.", error)
+            text = f"{step} stopped unexpectedly, perhaps for lack of memory. Try again, or limit the area."
             raise Error(text) from error
         finally:
-            if isinstance(news, _ProgressReport):
+            if isinstance(message, _ProgressReport):
                 process.terminate()  # so that it clears its drafts away
                 process.join(_GRACE_S)
             process.kill()  # whatever it writes is whole or absent at every moment
             process.join()
             ours.close()
-        if news.error:
-            raise news.error
-        return news.result
+        if message.error:
+            raise message.error
+        return message.result
 
-    return work
+    return task

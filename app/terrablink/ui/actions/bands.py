@@ -20,7 +20,7 @@ ENTRIES: list[Entry] = [
         "stretch_view",
         "Stretch to view",
         "Fit the stretch to what is on screen",
-        run=lambda desk: display_panel.stretch_to_view(desk.stage),
+        run=lambda desk: display_panel.stretch_to_view(desk.viewport),
         when=viewing,
         key="A",
         icon="contrast-box",

@@ -7,8 +7,8 @@ _ZOOM_STEP = 1.6
 
 
 def _whole_scene(desk: AppContext) -> None:
-    desk.stage.navigator.fit()
-    desk.display.hold_still()
+    desk.viewport.navigator.fit()
+    desk.display.pause()
 
 
 ENTRIES: list[Entry] = [
@@ -26,7 +26,7 @@ ENTRIES: list[Entry] = [
         "north",
         "North up",
         "Turn north up and look straight down",
-        run=lambda desk: desk.stage.navigator.north_up(),
+        run=lambda desk: desk.viewport.navigator.north_up(),
         when=lambda desk: viewing(desk) and not checking(desk),
         key="N",
     ),
@@ -34,7 +34,7 @@ ENTRIES: list[Entry] = [
         "zoom_in",
         "Zoom in",
         "Come closer",
-        run=lambda desk: desk.stage.navigator.zoom(_ZOOM_STEP),
+        run=lambda desk: desk.viewport.navigator.zoom(_ZOOM_STEP),
         when=viewing,
         key="+",
         repeats=True,
@@ -43,7 +43,7 @@ ENTRIES: list[Entry] = [
         "zoom_out",
         "Zoom out",
         "Draw back",
-        run=lambda desk: desk.stage.navigator.zoom(1 / _ZOOM_STEP),
+        run=lambda desk: desk.viewport.navigator.zoom(1 / _ZOOM_STEP),
         when=viewing,
         key="-",
         repeats=True,

@@ -9,7 +9,7 @@ def _can_toggle(desk: AppContext) -> bool:
 
 
 def _can_extend(desk: AppContext) -> bool:
-    return can_map(desk) and desk.appraisal.estimate is not None and not desk.appraisal.estimate.whole
+    return can_map(desk) and desk.assessment.estimate is not None and not desk.assessment.estimate.whole
 
 
 ENTRIES: list[Entry] = [
@@ -57,7 +57,7 @@ ENTRIES: list[Entry] = [
         "check_afresh",
         "Check with a new sample…",
         "Set your answers aside, and draw a sample for the map as it is now",
-        run=lambda desk: desk.checker.start_afresh(),
+        run=lambda desk: desk.checker.restart(),
         when=_can_toggle,
     ),
 ]

@@ -30,7 +30,7 @@ def reviewing(desk: AppContext) -> bool:
 
 def can_measure(desk: AppContext) -> bool:
     """New cues can be made."""
-    return reviewing(desk) and several_dates(desk) and desk.stage.has_imagery
+    return reviewing(desk) and several_dates(desk) and desk.viewport.has_imagery
 
 
 def checking(desk: AppContext) -> bool:

@@ -36,7 +36,7 @@ def _escape(desk: AppContext) -> None:
         desk.session.leave_found()
     elif desk.display.survey:
         desk.session.select(None, NO_FLIGHT)
-        desk.display.hold_still()
+        desk.display.pause()
 
 
 ENTRIES: list[Entry] = [

@@ -11,7 +11,7 @@ from terrablink.ui.widgets import dialogs
 
 
 def _has_totals(desk: AppContext) -> bool:
-    return desk.tallies.counted
+    return desk.area_totals.counted
 
 
 def _way_text(way: ZoneNames, *, with_layer: bool) -> str:
@@ -22,13 +22,13 @@ def _way_text(way: ZoneNames, *, with_layer: bool) -> str:
 def _ask_zones(desk: AppContext) -> None:
     def use(path: Path, names: ZoneNames) -> None:
         desk.layout.show_tab(desk.map_panel)
-        desk.tallies.use_zones(ZoneFile(str(path), names.layer, names.field))
+        desk.area_totals.use_zones(ZoneFile(str(path), names.layer, names.field))
 
     def chosen(path: Path) -> None:
         try:
             ways = zone_names(path)
         except Error as error:
-            desk.problems.tell(str(error))
+            desk.problems.report(str(error))
             return
         if len(ways) == 1:
             use(path, ways[0])

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QWidget
 from terrablink.arrays import Array
 from terrablink.ui.canvas.cue_marks import CueMarks
 from terrablink.ui.canvas.decorations import Decorations, paint_caption
-from terrablink.ui.canvas.ground_overlays import AreaOutline, VectorOverlay, paint_lessons, paint_target
+from terrablink.ui.canvas.ground_overlays import AreaOutline, VectorOverlay, paint_target, paint_training_samples
 from terrablink.ui.canvas.mouse import MouseHandler
 from terrablink.ui.canvas.sketch import Sketch, Tool
 from terrablink.ui.map.area_totals import AreaTotals
@@ -40,15 +40,15 @@ class Canvas(QWidget):
     """With the ids of the cues that are drawn within the loop."""
     tool_changed = Signal()
 
-    def __init__(self, session: Session, stage: Viewport, tallies: AreaTotals) -> None:
+    def __init__(self, session: Session, viewport: Viewport, area_totals: AreaTotals) -> None:
         super().__init__()
         self.session = session
-        self.stage = stage
-        self.display = stage.display
-        self.panes = Panes(stage)
-        self.marks = CueMarks(session, stage)
-        self._area = AreaOutline(stage)
-        self.instruments = Decorations(stage, tallies)
+        self.viewport = viewport
+        self.display = viewport.display
+        self.panes = Panes(viewport)
+        self.marks = CueMarks(session, viewport)
+        self._area = AreaOutline(viewport)
+        self.decorations = Decorations(viewport, area_totals)
         self.sketch: Sketch | None = None
         self.overlays: dict[str, VectorOverlay] = {}
         self.pin: Array | None = None
@@ -63,10 +63,10 @@ class Canvas(QWidget):
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.PreventContextMenu)
-        stage.changed.connect(self.update)
+        viewport.changed.connect(self.update)
         session.revised.connect(self.update)
         session.picks.changed.connect(self.update)
-        tallies.changed.connect(self.update)
+        area_totals.changed.connect(self.update)
 
     def toast(self, text: str) -> None:
         if text:
@@ -77,7 +77,7 @@ class Canvas(QWidget):
         self.update()
 
     def use_tool(self, tool: Tool | None) -> None:
-        self.sketch = Sketch(tool) if tool and self.stage.scene else None
+        self.sketch = Sketch(tool) if tool and self.viewport.scene else None
         self.setCursor(Qt.CursorShape.CrossCursor if self.sketch else Qt.CursorShape.ArrowCursor)
         self.tool_changed.emit()
         self.update()
@@ -90,7 +90,7 @@ class Canvas(QWidget):
         self.use_tool(None if self.tool == tool else tool)
 
     def finish_sketch(self) -> None:
-        if (sketch := self.sketch) and sketch.tool not in _ENDLESS and sketch.fixed and (shape := sketch.shape()):
+        if (sketch := self.sketch) and sketch.tool not in _ENDLESS and sketch.vertices and (shape := sketch.shape()):
             self.use_tool(None)
             if sketch.tool in ("force_in", "force_out"):
                 self.forced.emit(shape, sketch.tool == "force_in")
@@ -104,26 +104,26 @@ class Canvas(QWidget):
     # Painting
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        self._size_stage()
+        self._size_viewport()
 
-    def _size_stage(self) -> None:
-        self.stage.resize(self.width(), self.height(), self.devicePixelRatioF())
+    def _size_viewport(self) -> None:
+        self.viewport.resize(self.width(), self.height(), self.devicePixelRatioF())
 
     def paintEvent(self, event: QPaintEvent) -> None:
         # Not in an override of `event`: PySide can crash on an exception that is raised inside one.
-        if self.devicePixelRatioF() != self.stage.density:
-            self._size_stage()
+        if self.devicePixelRatioF() != self.viewport.density:
+            self._size_viewport()
         with QPainter(self) as painter:
             self._paint(painter)
-            guidance = self.sketch.caption(self.display.ruler) if self.sketch and self.stage.scene else ""
+            guidance = self.sketch.caption(self.display.ruler) if self.sketch and self.viewport.scene else ""
             for line, caption in enumerate(filter(None, (guidance, self._toast))):
                 top = _CAPTION_TOP_PX + line * _CAPTION_PITCH_PX
-                paint_caption(painter, self.width() / 2, top, caption, most=self.width() - 20)
+                paint_caption(painter, self.width() / 2, top, caption, max_width=self.width() - 20)
 
     def snapshot(self) -> QImage:
         """The view as it is, without passing messages."""
-        image = QImage(self.size() * self.stage.density, QImage.Format.Format_RGB32)
-        image.setDevicePixelRatio(self.stage.density)
+        image = QImage(self.size() * self.viewport.density, QImage.Format.Format_RGB32)
+        image.setDevicePixelRatio(self.viewport.density)
         with QPainter(image) as painter:
             painter.setFont(self.font())
             self._paint(painter)
@@ -131,12 +131,12 @@ class Canvas(QWidget):
 
     def _paint(self, painter: QPainter) -> None:
         self.panes.paint_pictures(painter, self.rect())
-        if not self.stage.scene:
+        if not self.viewport.scene:
             return
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         self.panes.paint_in_each(painter, self._paint_ground_marks)
         self.panes.paint_divider(painter)
-        self.instruments.paint(painter, QSizeF(self.size()))
+        self.decorations.paint(painter, QSizeF(self.size()))
 
     @property
     def cues_visible(self) -> bool:
@@ -144,20 +144,20 @@ class Canvas(QWidget):
         display = self.display
         working = self.session.selected or self.session.picks or self.tool == "lasso"
         mapping = (display.map_visible or display.teaching) and not working
-        return display.shown.overlays and not (mapping or display.blind)
+        return display.shown.overlays and not (mapping or display.checking)
 
     def _paint_ground_marks(self, painter: QPainter) -> None:
-        assert self.stage.scene
-        camera = self.stage.camera
-        terrain = self.stage.scene.terrain
+        assert self.viewport.scene
+        camera = self.viewport.camera
+        terrain = self.viewport.scene.terrain
         if self.display.shown.overlays:
             self._area.paint(painter)
             for overlay in self.overlays.values():
                 overlay.paint(painter, camera, terrain)
             if self.cues_visible:
                 self.marks.paint(painter)
-            if self.display.teaching and (drape := self.stage.pictures.drape):
-                paint_lessons(painter, camera, terrain, drape.maps)
+            if self.display.teaching and (drape := self.viewport.render_loop.drape):
+                paint_training_samples(painter, camera, terrain, drape.maps)
             if self.pin is not None and np.isfinite(at := camera.project(terrain.to_world(*self.pin))[0]).all():
                 painter.setPen(QPen(TEXT, 1.5))
                 for way in np.array([[1, 0], [-1, 0], [0, 1], [0, -1]]):
@@ -186,29 +186,29 @@ class Canvas(QWidget):
 
     def leaveEvent(self, event: QEvent) -> None:
         if self.sketch:
-            self.sketch.loose = None
+            self.sketch.cursor_point = None
             self.update()
 
 
 class Panes:
-    def __init__(self, stage: Viewport) -> None:
-        self._stage = stage
-        self._display = stage.display
+    def __init__(self, viewport: Viewport) -> None:
+        self._viewport = viewport
+        self._display = viewport.display
 
     def paint_pictures(self, painter: QPainter, canvas: QRect) -> None:
-        stage = self._stage
-        if not stage.layers or self._display.shown.mode == "side":
+        viewport = self._viewport
+        if not viewport.layers or self._display.shown.mode == "side":
             painter.fillRect(canvas, QColor(*BACKGROUND))
-        if not (stage.scene and stage.layers):
+        if not (viewport.scene and viewport.layers):
             painter.setPen(QUIET)
             painter.drawText(canvas, Qt.AlignmentFlag.AlignCenter, self._why_empty())
             return
-        for pane in range(len(stage.layers)):
+        for pane in range(len(viewport.layers)):
             self._paint_pane(painter, pane)
 
     def paint_in_each(self, painter: QPainter, paint: Callable[[QPainter], None]) -> None:
         """Twice if the dates lie side by side, and otherwise once."""
-        width, height = self._stage.camera.size
+        width, height = self._viewport.camera.size
         for left in (0, width) if self._display.shown.mode == "side" else (0,):
             painter.save()
             painter.translate(left, 0)
@@ -220,13 +220,15 @@ class Panes:
         if not self._display.survey:
             return "Drop images or a folder here"
         return (
-            "Loading…" if self._stage.has_imagery else "The imagery is not at hand. Use File > Locate missing imagery."
+            "Loading…"
+            if self._viewport.has_imagery
+            else "The imagery is not at hand. Use File > Locate missing imagery."
         )
 
     def _paint_pane(self, painter: QPainter, pane: int) -> None:
         """The second pane holds the later date, which lies beside, over or across the first."""
         shown = self._display.shown
-        width, height = self._stage.camera.size
+        width, height = self._viewport.camera.size
         painter.save()
         if pane and shown.mode == "swipe":
             painter.setClipRect(QRectF(round(shown.divider * width), 0, width, height))
@@ -234,12 +236,12 @@ class Panes:
             painter.setOpacity(shown.divider)
         elif pane and shown.mode == "side":
             painter.translate(width, 0)
-        painter.drawImage(0, 0, self._stage.pictures.image(pane))
+        painter.drawImage(0, 0, self._viewport.render_loop.image(pane))
         painter.restore()
 
     def paint_divider(self, painter: QPainter) -> None:
         shown = self._display.shown
-        width, height = self._stage.camera.size
+        width, height = self._viewport.camera.size
         if shown.mode == "side":
             painter.fillRect(QRectF(width - 1, 0, 2, height), QColor(*BACKGROUND))
         elif shown.mode == "swipe":
@@ -249,17 +251,17 @@ class Panes:
 
     def in_pane(self, point: QPointF, like: QPointF | None = None) -> tuple[float, float]:
         """Side by side, a position counts from the pane that it, or `like`, lies in."""
-        width = self._stage.camera.size[0]
+        width = self._viewport.camera.size[0]
         right = self._display.shown.mode == "side" and (point if like is None else like).x() >= width
         return point.x() - width * right, point.y()
 
     def ground_at(self, point: QPointF, like: QPointF | None = None) -> Array | None:
         return (
-            self._stage.camera.pick(self._stage.scene.terrain, *self.in_pane(point, like))
-            if self._stage.scene
+            self._viewport.camera.pick(self._viewport.scene.terrain, *self.in_pane(point, like))
+            if self._viewport.scene
             else None
         )
 
     def pixel_at(self, point: QPointF, like: QPointF | None = None) -> Array | None:
         ground = self.ground_at(point, like)
-        return self._stage.scene.terrain.to_pixel(ground) if self._stage.scene and ground is not None else None
+        return self._viewport.scene.terrain.to_pixel(ground) if self._viewport.scene and ground is not None else None

@@ -15,7 +15,7 @@ from terrablink.cache import Cache, memoised
 from terrablink.project import CueList, Filter, Project
 from terrablink.ui.models.session import Session
 from terrablink.ui.models.viewport import Viewport
-from terrablink.ui.widgets.painting import path_of
+from terrablink.ui.widgets.painting import to_path
 from terrablink.ui.widgets.theme import ACCENT
 from terrablink.view.outline import Outline, Strokes, on_screen
 from terrablink.view.terrain import Terrain
@@ -61,7 +61,7 @@ def paint_outlines(painter: QPainter, path: QPainterPath, style: MarkStyle) -> N
 
 
 @memoised(128)
-def brackets(style: MarkStyle, density: float) -> QPixmap:
+def draw_brackets(style: MarkStyle, density: float) -> QPixmap:
     """Four open corners, which cannot be taken for an outline."""
     path = QPainterPath()
     corner, end = _BRACKET_CORNER_PX, _BRACKET_CORNER_PX - _BRACKET_ARM_PX
@@ -115,40 +115,40 @@ class _Mark(NamedTuple):
 
 
 class _Candidates:
-    """Cues that may be drawn, of which `most` are."""
+    """Cues that may be drawn, of which `limit` are."""
 
-    def __init__(self, cues: CueList, most: int, terrain: Terrain) -> None:
+    def __init__(self, cues: CueList, limit: int, terrain: Terrain) -> None:
         self._cues = cues
-        self._most = most
+        self._limit = limit
         self._peaks = terrain.to_world(*cues.pixels.T)
         self._reaches = (cues.areas_px / 2 + 1) * terrain.pixel_size  # that of a line two pixels wide
 
-    def near_view(self, stage: Viewport) -> CueList:
-        near = np.flatnonzero(stage.camera.may_see(self._peaks, self._reaches))
-        return self._cues.take(near[: self._most])
+    def near_view(self, viewport: Viewport) -> CueList:
+        near = np.flatnonzero(viewport.camera.may_see(self._peaks, self._reaches))
+        return self._cues.take(near[: self._limit])
 
 
 class CueMarks:
-    def __init__(self, session: Session, stage: Viewport) -> None:
+    def __init__(self, session: Session, viewport: Viewport) -> None:
         self._session = session
-        self._stage = stage
+        self._viewport = viewport
         self._candidates: Cache[list[_Candidates]] = Cache.counting(8)
-        self._known: dict[str, _StyledOutline] = {}
+        self._styled: dict[str, _StyledOutline] = {}
         self._marks: list[_Mark] = []
         self._paths: dict[MarkStyle, QPainterPath] = {}
         self._laid_out_for: object = None
-        session.changed.connect(self._forget)
-        session.selection_changed.connect(self._forget)
-        session.picks.changed.connect(self._forget)
+        session.changed.connect(self._invalidate)
+        session.selection_changed.connect(self._invalidate)
+        session.picks.changed.connect(self._invalidate)
 
-    def _forget(self) -> None:
+    def _invalidate(self) -> None:
         self._candidates.clear()
-        self._known.clear()
+        self._styled.clear()
         self._laid_out_for = None
 
     def _find_candidates(self, project: Project, terrain: Terrain) -> list[_Candidates]:
         """The head of the queue, the labelled cues and the picked ones, without the selected one."""
-        display = self._stage.display
+        display = self._viewport.display
         listed = self._session.listed
         assert listed is not None
         head = int(np.clip(len(project.all_cues()) // _ONE_CUE_IN, _IN_SERIES, _FROM_QUEUE))
@@ -162,11 +162,11 @@ class CueMarks:
         selected = project.all_cues().only(self._selected())
         picked = project.all_cues().only(self._session.picks)
         limits = (queued, _MAX_IN_VIEW), (labelled, _MAX_LABELLED), (picked, _MAX_PICKED)
-        return [_Candidates(cues.without(selected), most, terrain) for cues, most in limits if len(cues)]
+        return [_Candidates(cues.without(selected), limit, terrain) for cues, limit in limits if len(cues)]
 
     def _latest_date(self) -> int:
         """Of those on display."""
-        display = self._stage.display
+        display = self._viewport.display
         return display.shown.date if display.shown.mode == "single" else display.pair[1]
 
     def _selected(self) -> list[str]:
@@ -175,12 +175,12 @@ class CueMarks:
 
     def _ids_to_draw(self, project: Project, terrain: Terrain) -> list[str]:
         """In flight there is only the selected cue."""
-        stage = self._stage
-        if stage.navigator.flying:
+        viewport = self._viewport
+        if viewport.navigator.flying:
             return self._selected()
         choice = terrain, self._latest_date(), project.revision
         lists = self._candidates.get(choice, partial(self._find_candidates, project, terrain))
-        near = dict.fromkeys(one for candidates in lists for one in candidates.near_view(stage))
+        near = dict.fromkeys(one for candidates in lists for one in candidates.near_view(viewport))
         return [*near, *self._selected()]
 
     def _style(self, project: Project, cue_id: str) -> MarkStyle:
@@ -193,28 +193,28 @@ class CueMarks:
             return MarkStyle(_NO_GROUP_COLOUR, "queued")
         return MarkStyle(group.colour, "labelled" if labelled else "predicted")
 
-    def _know(self, project: Project, cue_id: str) -> _StyledOutline:
-        if cue_id not in self._known:
+    def _styled_outline(self, project: Project, cue_id: str) -> _StyledOutline:
+        if cue_id not in self._styled:
             outline = self._session.outlines.of(project, cue_id)
-            self._known[cue_id] = _StyledOutline(cue_id, outline, self._style(project, cue_id))
-        return self._known[cue_id]
+            self._styled[cue_id] = _StyledOutline(cue_id, outline, self._style(project, cue_id))
+        return self._styled[cue_id]
 
     def _lay_out(self) -> None:
-        stage = self._stage
+        viewport = self._viewport
         project = self._session.project
-        scene = stage.scene
+        scene = viewport.scene
         if not (project and scene and scene.terrain.grid == project.survey.grid):
             self._marks, self._paths, self._laid_out_for = [], {}, None
             return
-        state = stage.camera, scene.terrain, stage.navigator.flying, self._latest_date(), project.revision
+        state = viewport.camera, scene.terrain, viewport.navigator.flying, self._latest_date(), project.revision
         if state != self._laid_out_for:
-            cues = [self._know(project, one) for one in self._ids_to_draw(project, scene.terrain)]
-            self._marks = self._placed(cues, scene.terrain)
-            self._paths = self._traced(scene.terrain)
+            cues = [self._styled_outline(project, one) for one in self._ids_to_draw(project, scene.terrain)]
+            self._marks = self._place_marks(cues, scene.terrain)
+            self._paths = self._trace_paths(scene.terrain)
             self._laid_out_for = state
 
-    def _placed(self, cues: list[_StyledOutline], terrain: Terrain) -> list[_Mark]:
-        camera = self._stage.camera
+    def _place_marks(self, cues: list[_StyledOutline], terrain: Terrain) -> list[_Mark]:
+        camera = self._viewport.camera
         centres = np.reshape([cue.outline.centre for cue in cues], (-1, 2))
         middles = terrain.to_world(*centres.T)
         screen, depth = camera.project(middles)
@@ -225,14 +225,14 @@ class CueMarks:
         marks = map(_Mark, cues, screen.tolist(), zooms.tolist())
         return list(compress(marks, camera.may_see(middles, reaches)))
 
-    def _traced(self, terrain: Terrain) -> dict[MarkStyle, QPainterPath]:
+    def _trace_paths(self, terrain: Terrain) -> dict[MarkStyle, QPainterPath]:
         """All the outlines of one style are one path."""
-        camera = self._stage.camera
+        camera = self._viewport.camera
         strokes: dict[MarkStyle, list[Strokes]] = defaultdict(list)
         for mark in self._marks:
             if mark.extent_px >= _MIN_DRAWN_PX:
                 strokes[mark.cue.style].append(mark.cue.outline.strokes(camera, terrain, mark.zoom))
-        return {style: path_of(*on_screen(several, camera, terrain)) for style, several in strokes.items()}
+        return {style: to_path(*on_screen(several, camera, terrain)) for style, several in strokes.items()}
 
     def paint(self, painter: QPainter) -> None:
         self._lay_out()
@@ -242,7 +242,7 @@ class CueMarks:
             x, y = mark.centre
             if mark.extent_px <= _MAX_BRACKETED_PX and np.isfinite(x):
                 corner = QPointF(x - BRACKETS_REACH_PX, y - BRACKETS_REACH_PX)
-                painter.drawPixmap(corner, brackets(mark.cue.style, self._stage.density))
+                painter.drawPixmap(corner, draw_brackets(mark.cue.style, self._viewport.density))
 
     def within(self, loop_px: shapely.Geometry) -> list[str]:
         """The drawn cues whose middles lie within a polygon, which may cross itself."""

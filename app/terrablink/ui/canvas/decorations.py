@@ -10,7 +10,7 @@ from terrablink.imagery.acquisitions import Acquisition
 from terrablink.ui.map.area_totals import AreaTotals
 from terrablink.ui.models.display import Ruler
 from terrablink.ui.models.viewport import Viewport
-from terrablink.ui.widgets.painting import image_of, paint_text, polygon_of, screen_image
+from terrablink.ui.widgets.painting import paint_text, screen_image, to_image, to_polygon
 from terrablink.ui.widgets.theme import ACCENT, QUIET, TEXT
 from terrablink.view.camera import Camera
 from terrablink.view.map_overlay import NOT_SEEN_COLOUR, Drape
@@ -20,7 +20,7 @@ from terrablink.view.style import BACKGROUND, RAMPS
 from terrablink.view.terrain import Terrain
 from terrablink.view.textures import COVERAGE_COLOURS, HEAT_RANGE, SUSPECTED_CLOUD_COLOUR
 
-_GLASS = QColor(13, 16, 20, 205)
+_BACKDROP = QColor(13, 16, 20, 205)
 _MARGIN = 10
 _MAX_SCALE_BAR_PX = 110
 _KEY_LINE_PX = 18
@@ -28,17 +28,17 @@ _MAX_KEY_WIDTH_PX = 280
 _MAX_KEYED_GROUPS = 8
 
 
-def _plate(painter: QPainter, place: QRectF) -> None:
-    painter.fillRect(place, _GLASS)
+def _paint_backdrop(painter: QPainter, place: QRectF) -> None:
+    painter.fillRect(place, _BACKDROP)
 
 
 def paint_caption(
-    painter: QPainter, x: float, y: float, text: str, colour: QColor = TEXT, anchor: float = 0.5, most: float = 560
+    painter: QPainter, x: float, y: float, text: str, colour: QColor = TEXT, anchor: float = 0.5, max_width: float = 560
 ) -> None:
     """`anchor` is the share of the caption that lies left of x."""
-    width = min(painter.fontMetrics().horizontalAdvance(text) + 18, most)
+    width = min(painter.fontMetrics().horizontalAdvance(text) + 18, max_width)
     place = QRectF(x - anchor * width, y, width, painter.fontMetrics().height() + 8)
-    _plate(painter, place)
+    _paint_backdrop(painter, place)
     paint_text(painter, place.adjusted(8, 0, -6, 0), text, colour)
 
 
@@ -49,7 +49,7 @@ def acquisition_title(acquisition: Acquisition) -> str:
 
 
 @memoised(16)
-def _geodesy(terrain: Terrain, ruler: Ruler, x: float, y: float, heading: float) -> tuple[float, float]:
+def _measure_scale_and_north(terrain: Terrain, ruler: Ruler, x: float, y: float, heading: float) -> tuple[float, float]:
     """At a point of the ground, for a heading: the true length of a unit to the right, and true north from up."""
     grid = terrain.grid
     turn = np.radians(heading)
@@ -62,34 +62,34 @@ def _geodesy(terrain: Terrain, ruler: Ruler, x: float, y: float, heading: float)
     return ruler.measure(ends)[0] / terrain.pixel_size, north if np.isfinite(north) else -heading
 
 
-def _bearings(camera: Camera, terrain: Terrain, ruler: Ruler) -> tuple[float, float]:
+def _scale_and_north(camera: Camera, terrain: Terrain, ruler: Ruler) -> tuple[float, float]:
     """At the target: the length of one screen pixel on the ground, and true north in degrees from up."""
     # Neither changes visibly over a few kilometres, so a pan need not ask at every step.
     step = min(3000.0, float(terrain.extent.max()) / 16)
     x, y = (round(axis / step) * step for axis in camera.target[:2])
-    scale, north = _geodesy(terrain, ruler, x, y, camera.heading)
+    scale, north = _measure_scale_and_north(terrain, ruler, x, y, camera.heading)
     return scale * camera.distance / camera.focal_px, north
 
 
 class Decorations:
-    def __init__(self, stage: Viewport, tallies: AreaTotals) -> None:
-        self._stage = stage
-        self._tallies = tallies
+    def __init__(self, viewport: Viewport, area_totals: AreaTotals) -> None:
+        self._viewport = viewport
+        self._area_totals = area_totals
         self.compass = QRectF()
-        self.map = OverviewMap(stage)
+        self.overview = OverviewMap(viewport)
 
     def paint(self, painter: QPainter, size: QSizeF) -> None:
-        stage = self._stage
-        assert stage.scene
+        viewport = self._viewport
+        assert viewport.scene
         self.paint_dates(painter, size)
         self.compass = QRectF()
-        self.map.area = QRectF()
-        if stage.display.shown.overlays:
-            length, north = _bearings(stage.camera, stage.scene.terrain, stage.display.ruler)
+        self.overview.area = QRectF()
+        if viewport.display.shown.overlays:
+            length, north = _scale_and_north(viewport.camera, viewport.scene.terrain, viewport.display.ruler)
             self._paint_compass(painter, size, north)
             self._paint_scale(painter, size, length)
             self._paint_legend(painter, size)
-            self.map.paint(painter, size)
+            self.overview.paint(painter, size)
 
     def paint_dates(self, painter: QPainter, size: QSizeF) -> None:
         middle = size.width() / 2
@@ -98,38 +98,38 @@ class Decorations:
         font.setWeight(QFont.Weight.DemiBold)
         font.setPointSizeF(font.pointSizeF() + 1.5)
         painter.setFont(font)
-        most = middle - 56
+        max_width = middle - 56
         captions = self._date_captions()
         if len(captions) == 1:
-            paint_caption(painter, middle, _MARGIN, *captions[0], most=2 * most)
+            paint_caption(painter, middle, _MARGIN, *captions[0], max_width=2 * max_width)
         elif captions:
-            paint_caption(painter, middle - 1, _MARGIN, *captions[0], anchor=1, most=most)
-            paint_caption(painter, middle + 1, _MARGIN, *captions[1], anchor=0, most=most)
+            paint_caption(painter, middle - 1, _MARGIN, *captions[0], anchor=1, max_width=max_width)
+            paint_caption(painter, middle + 1, _MARGIN, *captions[1], anchor=0, max_width=max_width)
         painter.restore()
 
     def _date_captions(self) -> list[tuple[str, QColor]]:
-        stage = self._stage
-        if not (stage.layers and stage.survey):
+        viewport = self._viewport
+        if not (viewport.layers and viewport.survey):
             return []
-        first = stage.layers[0]
+        first = viewport.layers[0]
         if first.earlier:
             return [
                 (acquisition_title(first.earlier), QColor("#ff6b6b")),
                 (acquisition_title(first.acquisition), QColor("#4ee6e6")),
             ]
-        if stage.display.shown.mode == "flicker" and stage.display.count == len(stage.survey.acquisitions):
-            pair = [stage.survey.acquisitions[at] for at in stage.display.pair]
+        if viewport.display.shown.mode == "flicker" and viewport.display.count == len(viewport.survey.acquisitions):
+            pair = [viewport.survey.acquisitions[at] for at in viewport.display.pair]
             return [
                 (acquisition_title(acquisition), TEXT if acquisition.id == first.acquisition.id else QUIET.darker(130))
                 for acquisition in pair
             ]
-        return [(acquisition_title(layer.acquisition), TEXT) for layer in stage.layers]
+        return [(acquisition_title(layer.acquisition), TEXT) for layer in viewport.layers]
 
     def _paint_compass(self, painter: QPainter, size: QSizeF, north: float) -> None:
         self.compass = QRectF(size.width() - 40 - _MARGIN, _MARGIN, 40, 40)
         painter.save()
         painter.setPen(Qt.PenStyle.NoPen)
-        painter.setBrush(_GLASS)
+        painter.setBrush(_BACKDROP)
         painter.drawEllipse(self.compass)
         painter.translate(self.compass.center())
         painter.rotate(north)
@@ -139,19 +139,19 @@ class Decorations:
         painter.restore()
 
     def _paint_scale(self, painter: QPainter, size: QSizeF, per_px: float) -> None:
-        assert self._stage.scene
-        survey = self._stage.scene.textures.survey
+        assert self._viewport.scene
+        survey = self._viewport.scene.textures.survey
         if not 0 < per_px < np.inf:
             return
         longest = _MAX_SCALE_BAR_PX * per_px
         decade = 10 ** np.floor(np.log10(longest))
         length = max((step * decade for step in (2, 5) if step * decade <= longest), default=decade)
-        text = self._stage.display.ruler.length_text(length)
+        text = self._viewport.display.ruler.length_text(length)
         bar = length / per_px
         place = QRectF(
             _MARGIN, size.height() - 24 - _MARGIN, bar + painter.fontMetrics().horizontalAdvance(text) + 26, 24
         )
-        _plate(painter, place)
+        _paint_backdrop(painter, place)
         left = place.left() + 8
         y = place.center().y() + 4
         painter.setPen(QPen(TEXT, 1))
@@ -164,12 +164,12 @@ class Decorations:
 
     def _paint_legend(self, painter: QPainter, size: QSizeF) -> None:
         bottom = size.height() - _MARGIN - 28
-        if not self._stage.layers:
+        if not self._viewport.layers:
             return
-        layer = self._stage.layers[0]
-        if drape := self._stage.pictures.drape:
+        layer = self._viewport.layers[0]
+        if drape := self._viewport.render_loop.drape:
             bottom -= self._paint_map_key(painter, bottom, drape) + 4
-        if self._stage.display.suspected_cloud_visible:
+        if self._viewport.display.suspected_cloud_visible:
             self._paint_suspected_cloud_key(painter, bottom)
             bottom -= 28
         if layer.inspected is not None:
@@ -189,13 +189,13 @@ class Decorations:
         whole = len(acquisitions) - 1 == drape.dates[1] and drape.dates[0] <= 1
         lines = [] if whole else [(QBrush(), f"Present on {acquisitions[drape.dates[1]].title}")]
         for group in drape.maps.groups[:_MAX_KEYED_GROUPS]:
-            area = self._tallies.area_text(group.name) + ("" if whole else " in all")
+            area = self._area_totals.area_text(group.name) + ("" if whole else " in all")
             lines.append((QBrush(QColor(group.colour)), f"{group.name}: {area}"))
         lines.append((QBrush(QColor(*NOT_SEEN_COLOUR), Qt.BrushStyle.DiagCrossPattern), "Not seen"))
         widest = max(painter.fontMetrics().horizontalAdvance(text) for _, text in lines)
         height = _KEY_LINE_PX * len(lines) + 8
         place = QRectF(_MARGIN, bottom - height, min(widest + 42, _MAX_KEY_WIDTH_PX), height)
-        _plate(painter, place)
+        _paint_backdrop(painter, place)
         for at, (brush, text) in enumerate(lines):
             line = QRectF(place.left() + 8, place.top() + 4 + _KEY_LINE_PX * at, place.width() - 12, _KEY_LINE_PX)
             painter.fillRect(QRectF(line.left(), line.top() + 3, 18, 12), brush)
@@ -205,26 +205,26 @@ class Decorations:
     def _paint_suspected_cloud_key(self, painter: QPainter, bottom: float) -> None:
         text = "Suspected cloud or shadow"
         place = QRectF(_MARGIN, bottom - 24, painter.fontMetrics().horizontalAdvance(text) + 42, 24)
-        _plate(painter, place)
+        _paint_backdrop(painter, place)
         stripes = QBrush(QColor(*SUSPECTED_CLOUD_COLOUR), Qt.BrushStyle.FDiagPattern)
         painter.fillRect(QRectF(place.left() + 8, place.top() + 5, 18, 14), stripes)
         paint_text(painter, place.adjusted(32, 0, 0, 0), text)
 
     def _paint_coverage_key(self, painter: QPainter, bottom: float) -> None:
         place = QRectF(_MARGIN, bottom - 64, 168, 64)
-        _plate(painter, place)
+        _paint_backdrop(painter, place)
         for at, (text, channels) in enumerate(COVERAGE_COLOURS.items()):
             line = QRectF(place.left() + 8, place.top() + 5 + 18 * at, 156, 18)
             colour = QColor(*channels)
-            lost_on_the_plate = colour.lightness() < 50
+            too_dark = colour.lightness() < 50
             swatch = QRectF(line.left(), line.top() + 4, 10, 10)
-            painter.fillRect(swatch, colour.lighter(300) if lost_on_the_plate else colour)
+            painter.fillRect(swatch, colour.lighter(300) if too_dark else colour)
             paint_text(painter, line.adjusted(16, 0, 0, 0), text)
 
     def _paint_ramp(self, painter: QPainter, bottom: float, ramp: str, title: str, low: str, high: str) -> None:
         place = QRectF(_MARGIN, bottom - 38, 150, 38)
-        _plate(painter, place)
-        painter.drawImage(QRectF(place.left() + 8, place.top() + 7, 134, 8), image_of(RAMPS[ramp][None]))
+        _paint_backdrop(painter, place)
+        painter.drawImage(QRectF(place.left() + 8, place.top() + 7, 134, 8), to_image(RAMPS[ramp][None]))
         painter.setPen(TEXT)
         flags = Qt.AlignmentFlag
         for text, side in ((low, flags.AlignLeft), (title, flags.AlignHCenter), (high, flags.AlignRight)):
@@ -243,8 +243,8 @@ def _footprint(camera: Camera) -> Array:
 
 
 class OverviewMap:
-    def __init__(self, stage: Viewport) -> None:
-        self._stage = stage
+    def __init__(self, viewport: Viewport) -> None:
+        self._viewport = viewport
         self.area = QRectF()
         """Where it is on the view; empty while it is hidden."""
         self._drawn_for: object = None
@@ -255,7 +255,7 @@ class OverviewMap:
 
     def _draw(self, scene: TileScene, picture: Array) -> QImage:
         grid = scene.terrain.grid
-        density = self._stage.density
+        density = self._viewport.density
         scale = self._scale(scene)
         width, height = (scene.terrain.extent * scale).tolist()
         image = QImage(max(1, round(width * density)), max(1, round(height * density)), QImage.Format.Format_RGB32)
@@ -272,13 +272,13 @@ class OverviewMap:
 
     def paint(self, painter: QPainter, size: QSizeF) -> None:
         """It shows once the view is closer than the whole scene. It holds still while the dates change."""
-        stage = self._stage
-        scene = self._stage.scene
-        camera = self._stage.camera
-        if not (scene and stage.layers):
+        viewport = self._viewport
+        scene = self._viewport.scene
+        camera = self._viewport.camera
+        if not (scene and viewport.layers):
             return
-        wanted = scene, stage.density, stage.layers[0].style
-        if wanted != self._drawn_for and (picture := scene.overview(stage.layers[0])) is not None:
+        wanted = scene, viewport.density, viewport.layers[0].style
+        if wanted != self._drawn_for and (picture := scene.overview(viewport.layers[0])) is not None:
             self._drawn_for = wanted
             self._image = self._draw(scene, picture)
         close = (camera.distance / camera.focal_px * np.array(camera.size) < 0.75 * scene.terrain.extent).any()
@@ -288,7 +288,7 @@ class OverviewMap:
         self.area.moveBottomRight(QPointF(size.width() - _MARGIN, size.height() - _MARGIN))
         painter.fillRect(self.area.adjusted(-2, -2, 2, 2), QColor(*BACKGROUND))
         painter.drawImage(self.area.topLeft(), self._image)
-        footprint = polygon_of(_footprint(camera) * [1, -1] * self._scale(scene)).translated(self.area.center())
+        footprint = to_polygon(_footprint(camera) * [1, -1] * self._scale(scene)).translated(self.area.center())
         painter.save()
         painter.setClipRect(self.area)
         painter.setPen(QPen(ACCENT, 1))
@@ -301,7 +301,7 @@ class OverviewMap:
 
     def pixel_at(self, point: QPointF) -> tuple[float, float]:
         """The column and row at a point of the map."""
-        scene = self._stage.scene
+        scene = self._viewport.scene
         offset = point - self.area.center()
         assert scene
         col, row = scene.terrain.to_pixel(np.array([offset.x(), -offset.y()]) / self._scale(scene)).tolist()

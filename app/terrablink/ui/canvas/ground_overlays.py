@@ -8,7 +8,7 @@ from PySide6.QtGui import QColor, QPainter, QPen
 from terrablink.arrays import Array
 from terrablink.project import Maps
 from terrablink.ui.models.viewport import Viewport
-from terrablink.ui.widgets.painting import polygon_of
+from terrablink.ui.widgets.painting import to_polygon
 from terrablink.ui.widgets.theme import ACCENT, PANEL, SKETCH, TEXT
 from terrablink.view.camera import Camera
 from terrablink.view.terrain import Terrain
@@ -45,7 +45,7 @@ class VectorOverlay:
         painter.setBrush(Qt.BrushStyle.NoBrush)
         for part in np.split(screen, np.flatnonzero(np.diff(owner[:_MAX_POINTS])) + 1):
             if len(part) > 1:
-                painter.drawPolyline(polygon_of(part))
+                painter.drawPolyline(to_polygon(part))
             elif len(part) and np.isfinite(part).all():
                 painter.drawEllipse(QPointF(*part[0].tolist()), 3, 3)
 
@@ -55,19 +55,19 @@ _LINE = QPen(ACCENT, 2, Qt.PenStyle.DashDotLine)  # unlike any cue's outline
 
 
 class AreaOutline:
-    def __init__(self, stage: Viewport) -> None:
-        self._stage = stage
+    def __init__(self, viewport: Viewport) -> None:
+        self._viewport = viewport
         self._outline: VectorOverlay | None = None
-        stage.scenery.replaced.connect(self._follow_scene)
+        viewport.scene_loader.replaced.connect(self._follow_scene)
 
     def _follow_scene(self) -> None:
-        survey = self._stage.survey
+        survey = self._viewport.survey
         self._outline = VectorOverlay([shapely.from_wkt(survey.area_wkt)]) if survey and survey.area_wkt else None
 
     def paint(self, painter: QPainter) -> None:
-        if self._outline and (scene := self._stage.scene):
+        if self._outline and (scene := self._viewport.scene):
             for pen in (_HALO, _LINE):
-                self._outline.paint(painter, self._stage.camera, scene.terrain, pen)
+                self._outline.paint(painter, self._viewport.camera, scene.terrain, pen)
 
 
 _DOT_PX = 3.5
@@ -87,7 +87,7 @@ def _stroke_lines(painter: QPainter, lines: list[QLineF], colour: QColor) -> Non
         painter.drawLines(lines)
 
 
-def paint_lessons(painter: QPainter, camera: Camera, terrain: Terrain, maps: Maps) -> None:
+def paint_training_samples(painter: QPainter, camera: Camera, terrain: Terrain, maps: Maps) -> None:
     """A dot in its group's colour for "this is it", a cross for "this is not", and the forced polygons."""
     colours = [TEXT, *(QColor(group.colour) for group in maps.groups)]
     painter.save()
@@ -95,7 +95,7 @@ def paint_lessons(painter: QPainter, camera: Camera, terrain: Terrain, maps: Map
         painter.setPen(QPen(colours[number], 1.5, Qt.PenStyle.DashDotLine))
         for ring in shapely.get_rings(shapely.get_parts(shape)):
             corners = shapely.get_coordinates(ring.segmentize(ring.length / _OUTLINE_PIECES))
-            painter.drawPolyline(polygon_of(_on_screen(camera, terrain, corners)))
+            painter.drawPolyline(to_polygon(_on_screen(camera, terrain, corners)))
     spots = maps.lessons.spot_table
     places = _on_screen(camera, terrain, spots[:, 1::-1] + 0.5)
     in_view = camera.sees(places)

@@ -37,7 +37,7 @@ _DEGREES_PER_PX = 0.3
 _DOUBLE_CLICK_ZOOM = 2.5
 _DOUBLE_CLICK_S = 0.25
 _WHEEL_ZOOM = 1.25  # for each notch, which Qt counts as 120
-_LESSONS = ("is", "is not")
+_TEACHING_DRAGS = ("is", "is not")
 
 
 @dataclass
@@ -60,7 +60,7 @@ class MouseHandler:
     def __init__(self, canvas: "Canvas") -> None:
         self._canvas = canvas
         self._panes = canvas.panes
-        self._stage = canvas.stage
+        self._viewport = canvas.viewport
         self._display = canvas.display
         self._session = canvas.session
         self._drag: _Drag | None = None
@@ -71,8 +71,10 @@ class MouseHandler:
             return False
         return abs(point.x() - shown.divider * self._canvas.width()) <= _GRIP_PX
 
-    def _on_instrument(self, point: QPointF) -> bool:
-        return self._canvas.instruments.compass.contains(point) or self._canvas.instruments.map.area.contains(point)
+    def _on_decoration(self, point: QPointF) -> bool:
+        return self._canvas.decorations.compass.contains(point) or self._canvas.decorations.overview.area.contains(
+            point
+        )
 
     def _cue_at(self, point: QPointF) -> str | None:
         if not self._canvas.cues_visible:
@@ -81,17 +83,17 @@ class MouseHandler:
 
     def press(self, event: QMouseEvent) -> None:
         at = event.position()
-        stage = self._stage
-        if not stage.scene:
+        viewport = self._viewport
+        if not viewport.scene:
             return
-        if self._canvas.tool == "teach" and not self._on_instrument(at):
+        if self._canvas.tool == "teach" and not self._on_decoration(at):
             kind = _teaching_gesture(event)
         elif event.button() != Qt.MouseButton.LeftButton or event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
             kind = "turn"
-            stage.navigator.move(stage.camera.anchored(stage.scene.terrain))
-        elif self._canvas.instruments.map.area.contains(at):
+            viewport.navigator.move(viewport.camera.anchored(viewport.scene.terrain))
+        elif self._canvas.decorations.overview.area.contains(at):
             kind = "map"
-            stage.navigator.go_to(*self._canvas.instruments.map.pixel_at(at), seconds=0)
+            viewport.navigator.go_to(*self._canvas.decorations.overview.pixel_at(at), seconds=0)
         elif self._on_divider(at):
             kind = "divider"
         else:
@@ -101,8 +103,8 @@ class MouseHandler:
     def move(self, event: QMouseEvent) -> None:
         at = event.position()
         drag = self._drag
-        stage = self._stage
-        if not stage.scene:
+        viewport = self._viewport
+        if not viewport.scene:
             return
         if drag is None:
             self._hover(at)
@@ -110,32 +112,38 @@ class MouseHandler:
         drag.moved |= (at - drag.start).manhattanLength() > _CLICK_PX
         if not drag.moved:
             return
-        terrain = stage.scene.terrain
+        terrain = viewport.scene.terrain
         step = at - drag.last
         drag.last = at
         if drag.kind == "pan" and drag.grabbed is not None:
-            stage.navigator.move(stage.camera.dragged(terrain, drag.grabbed, *self._panes.in_pane(at, drag.start)))
+            viewport.navigator.move(
+                viewport.camera.dragged(terrain, drag.grabbed, *self._panes.in_pane(at, drag.start))
+            )
         elif drag.kind == "turn":
-            stage.navigator.move(stage.camera.turned(terrain, step.x() * _DEGREES_PER_PX, -step.y() * _DEGREES_PER_PX))
+            viewport.navigator.move(
+                viewport.camera.turned(terrain, step.x() * _DEGREES_PER_PX, -step.y() * _DEGREES_PER_PX)
+            )
         elif drag.kind == "divider":
             self._display.set(divider=min(max(at.x() / self._canvas.width(), 0.01), 0.99))
-        elif drag.kind == "map" and self._canvas.instruments.map.area.contains(at):
-            stage.navigator.go_to(*self._canvas.instruments.map.pixel_at(at), seconds=0)
+        elif drag.kind == "map" and self._canvas.decorations.overview.area.contains(at):
+            viewport.navigator.go_to(*self._canvas.decorations.overview.pixel_at(at), seconds=0)
         elif drag.kind == "box" and self._canvas.sketch:
             self._stretch_box(self._canvas.sketch, drag.start, at)
-        elif drag.kind in (*_LESSONS, "lasso"):
+        elif drag.kind in (*_TEACHING_DRAGS, "lasso"):
             self._extend_stroke(drag, at)
 
     def _extend_stroke(self, drag: _Drag, to: QPointF) -> None:
         if sketch := self._canvas.sketch:
-            pixels = (self._panes.pixel_at(point, drag.start) for point in ([to] if sketch.fixed else [drag.start, to]))
-            sketch.fixed += [pixel for pixel in pixels if pixel is not None]
+            pixels = (
+                self._panes.pixel_at(point, drag.start) for point in ([to] if sketch.vertices else [drag.start, to])
+            )
+            sketch.vertices += [pixel for pixel in pixels if pixel is not None]
             self._canvas.update()
 
     def _finish_stroke(self, drag: _Drag) -> None:
         if not (self._canvas.sketch and self._canvas.tool == "teach"):
             return
-        path, self._canvas.sketch.fixed = self._canvas.sketch.fixed, []
+        path, self._canvas.sketch.vertices = self._canvas.sketch.vertices, []
         if not path and (pixel := self._panes.pixel_at(drag.start)) is not None:
             path = [pixel]
         self._canvas.update()
@@ -147,20 +155,20 @@ class MouseHandler:
     def _stretch_box(self, sketch: Sketch, start: QPointF, end: QPointF) -> None:
         box = QRectF(start, end)
         corners = box.topLeft(), box.topRight(), box.bottomRight(), box.bottomLeft()
-        sketch.fixed = [pixel for corner in corners if (pixel := self._panes.pixel_at(corner, start)) is not None]
-        sketch.loose = None
+        sketch.vertices = [pixel for corner in corners if (pixel := self._panes.pixel_at(corner, start)) is not None]
+        sketch.cursor_point = None
         self._canvas.update()
 
     def _hover(self, at: QPointF) -> None:
         pixel = self._panes.pixel_at(at)
         self._canvas.hovered.emit(pixel)
         if self._canvas.sketch:
-            self._canvas.sketch.loose = pixel if self._canvas.sketch.fixed else None
+            self._canvas.sketch.cursor_point = pixel if self._canvas.sketch.vertices else None
             self._canvas.update()
         elif self._on_divider(at):
             self._canvas.setCursor(Qt.CursorShape.SplitHCursor)
         else:
-            clickable = self._cue_at(at) or self._on_instrument(at)
+            clickable = self._cue_at(at) or self._on_decoration(at)
             self._canvas.setCursor(Qt.CursorShape.PointingHandCursor if clickable else Qt.CursorShape.ArrowCursor)
 
     def release(self, event: QMouseEvent) -> None:
@@ -169,8 +177,8 @@ class MouseHandler:
         if drag and drag.kind in ("box", "lasso"):
             self._canvas.finish_sketch()
             if self._canvas.sketch:  # too little was drawn, so the next drag starts afresh
-                self._canvas.sketch.fixed = []
-        elif drag and drag.kind in _LESSONS:
+                self._canvas.sketch.vertices = []
+        elif drag and drag.kind in _TEACHING_DRAGS:
             self._finish_stroke(drag)
         elif drag and drag.kind == "pan" and not drag.moved:
             self._click(at, adding=bool(event.modifiers() & Qt.KeyboardModifier.ControlModifier))
@@ -179,13 +187,13 @@ class MouseHandler:
         pixel = self._panes.pixel_at(at)
         cue_id = self._cue_at(at)
         already_compared = cue_id == self._session.selected and self._display.shown.mode != "single"
-        if self._canvas.instruments.compass.contains(at):
-            self._stage.navigator.north_up()
+        if self._canvas.decorations.compass.contains(at):
+            self._viewport.navigator.north_up()
         elif self._canvas.tool == "teach":
             return
         elif self._canvas.sketch and pixel is not None:
-            self._canvas.sketch.fixed.append(pixel)
-            self._canvas.sketch.loose = None
+            self._canvas.sketch.vertices.append(pixel)
+            self._canvas.sketch.cursor_point = None
             self._canvas.update()
             if self._canvas.tool == "point":
                 self._canvas.finish_sketch()
@@ -199,18 +207,18 @@ class MouseHandler:
             self._canvas.pixel_clicked.emit(pixel)
 
     def double_click(self, event: QMouseEvent) -> None:
-        stage = self._stage
+        viewport = self._viewport
         if self._canvas.tool == "teach":
             return
         if self._canvas.sketch:
             self._canvas.finish_sketch()
-        elif stage.scene and event.button() == Qt.MouseButton.LeftButton and not self._cue_at(event.position()):
+        elif viewport.scene and event.button() == Qt.MouseButton.LeftButton and not self._cue_at(event.position()):
             self._zoom(_DOUBLE_CLICK_ZOOM, event.position(), _DOUBLE_CLICK_S)
 
     def turn_wheel(self, event: QWheelEvent) -> None:
         self._zoom(_WHEEL_ZOOM ** (event.angleDelta().y() / 120), event.position())
 
     def _zoom(self, factor: float, towards: QPointF, seconds: float = 0) -> None:
-        if scene := self._stage.scene:
-            camera = self._stage.camera.zoomed(scene.terrain, factor, *self._panes.in_pane(towards))
-            self._stage.navigator.move(camera, seconds)
+        if scene := self._viewport.scene:
+            camera = self._viewport.camera.zoomed(scene.terrain, factor, *self._panes.in_pane(towards))
+            self._viewport.navigator.move(camera, seconds)

@@ -9,7 +9,7 @@ from PySide6.QtGui import QPainter, QPen
 
 from terrablink.arrays import Array
 from terrablink.ui.models.display import Ruler
-from terrablink.ui.widgets.painting import polygon_of
+from terrablink.ui.widgets.painting import to_polygon
 from terrablink.ui.widgets.theme import SKETCH
 from terrablink.view.camera import Camera
 from terrablink.view.terrain import Terrain
@@ -35,17 +35,17 @@ class Sketch:
 
     def __init__(self, tool: Tool) -> None:
         self.tool = tool
-        self.fixed: list[Array] = []
-        self.loose: Array | None = None
+        self.vertices: list[Array] = []
+        self.cursor_point: Array | None = None
 
     @property
     def points(self) -> Array:
-        return np.reshape([*self.fixed, *([] if self.loose is None else [self.loose])], (-1, 2))
+        return np.reshape([*self.vertices, *([] if self.cursor_point is None else [self.cursor_point])], (-1, 2))
 
     def shape(self) -> shapely.Geometry | None:
         if self.tool == "point":
-            return shapely.Point(self.fixed[0])
-        return shapely.Polygon(self.fixed) if len(self.fixed) >= 3 else None
+            return shapely.Point(self.vertices[0])
+        return shapely.Polygon(self.vertices) if len(self.vertices) >= 3 else None
 
     def caption(self, ruler: Ruler) -> str:
         if self.tool != "measure" or len(self.points) < 2:
@@ -58,7 +58,7 @@ class Sketch:
         points = self.points
         if self.tool in ("teach", "lasso"):
             painter.setPen(QPen(SKETCH, 3))
-            painter.drawPolyline(polygon_of(camera.project(terrain.to_world(*points.T))[0]))
+            painter.drawPolyline(to_polygon(camera.project(terrain.to_world(*points.T))[0]))
             return
         if len(points) > 1:
             ring = np.r_[points, points[:1]]
@@ -66,7 +66,7 @@ class Sketch:
                 line = shapely.LineString(part)
                 draped = shapely.get_coordinates(line.segmentize(max(line.length / 200, 1)) if line.length else line)
                 painter.setPen(QPen(SKETCH, 2, style))
-                painter.drawPolyline(polygon_of(camera.project(terrain.to_world(*draped.T))[0]))
+                painter.drawPolyline(to_polygon(camera.project(terrain.to_world(*draped.T))[0]))
         painter.setPen(QPen(SKETCH, 2))
-        for corner in polygon_of(camera.project(terrain.to_world(*points.T))[0]).toList():
+        for corner in to_polygon(camera.project(terrain.to_world(*points.T))[0]).toList():
             painter.drawEllipse(corner, 2.5, 2.5)

@@ -13,15 +13,15 @@ from terrablink.ui.widgets import dialogs
 
 
 class Finder:
-    def __init__(self, window: QWidget, stage: Viewport, projects: Projects) -> None:
+    def __init__(self, window: QWidget, viewport: Viewport, projects: Projects) -> None:
         self._window = window
-        self._stage = stage
+        self._viewport = viewport
         self._projects = projects
         self._dialog: FindDialog | None = None
 
     def show(self) -> None:
         if self._dialog is None:
-            self._dialog = FindDialog(self._window, self._stage)
+            self._dialog = FindDialog(self._window, self._viewport)
             self._dialog.fetch_wanted.connect(partial(self._ask_consent, self._dialog))
         self._dialog.show()
         self._dialog.raise_()

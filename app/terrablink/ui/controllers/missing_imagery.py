@@ -24,7 +24,7 @@ class MissingImagery:
     def find(self) -> None:
         project = self._session.project
         if project is None or not (missing := project.missing_imagery()):
-            self._session.said.emit("All of the imagery is at hand.")
+            self._session.announced.emit("All of the imagery is at hand.")
         elif addresses := [file for file in missing if Address(file).networked and not home.allowed(file)]:
             self._ask_to_fetch(project, addresses)
         else:

@@ -74,5 +74,5 @@ class Updater(QObject):
         if outcome.dates:
             self._projects.open_updated(path, notices)
         else:
-            self._session.said.emit(str(outcome))
+            self._session.announced.emit(str(outcome))
             self.noticed.emit(notices)

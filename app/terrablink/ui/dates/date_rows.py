@@ -21,7 +21,7 @@ _UNKNOWN = -1  # sorts before every share
 _MAX_BANDS_NAMED = 12
 
 
-def rows(
+def build_rows(
     survey: Survey, dropped: Sequence[Acquisition], settings: Settings, covers: Mapping[str, summary.Cover]
 ) -> dict[str, list[QStandardItem]]:
     """By the frame's id. A dropped date keeps its place and its figures, so that it can be judged again."""
@@ -31,7 +31,7 @@ def rows(
     compared = {one.acquisition.id: one.names for one in compared_acquisitions(survey, settings)}
     found = {}
     for position, acquisition in enumerate(acquisitions):
-        cells = _cells(replace(survey, acquisitions=(acquisition,)), position, covers.get(acquisition.id))
+        cells = _build_cells(replace(survey, acquisitions=(acquisition,)), position, covers.get(acquisition.id))
         if acquisition.id in compared:
             cells[BANDS].setToolTip(controls.tip(f"Compared: {', '.join(compared[acquisition.id])}"))
             for column in (DATE, SENSOR, BANDS):
@@ -43,7 +43,7 @@ def rows(
     return found
 
 
-def _cells(alone: Survey, position: int, cover: summary.Cover | None) -> list[QStandardItem]:
+def _build_cells(alone: Survey, position: int, cover: summary.Cover | None) -> list[QStandardItem]:
     """The bands are all the frame's own, in their order, since that is the list that the user corrects."""
     (acquisition,) = alone.acquisitions
     texts = list(summary.acquisition_rows(alone, Settings(), [cover] if cover else None)[0])
@@ -57,7 +57,7 @@ def _cells(alone: Survey, position: int, cover: summary.Cover | None) -> list[QS
     return [cell(text, orders.get(column)) for column, text in enumerate(texts)]
 
 
-def in_brief(survey: Survey, dropped: Sequence[Acquisition], settings: Settings) -> str:
+def summarise(survey: Survey, dropped: Sequence[Acquisition], settings: Settings) -> str:
     count = len(survey.acquisitions)
     dates = f"{count:,} date{'s' * (count != 1)}" + (f", and {len(dropped):,} dropped" if dropped else "")
     names = compared_acquisitions(survey, settings)[0].names
@@ -66,7 +66,7 @@ def in_brief(survey: Survey, dropped: Sequence[Acquisition], settings: Settings)
     return f"{dates}; {summary.grid_text(survey.grid)}; comparing {bands}; {dem}."
 
 
-def account(survey: Survey) -> str:
+def describe_details(survey: Survey) -> str:
     """Every note, every file that was left out, and the files of every date that has several."""
     parts = list(survey.notes)
     if survey.left_out:

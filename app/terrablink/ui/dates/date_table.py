@@ -27,7 +27,7 @@ from terrablink.ui.workers import Worker
 
 _ROW_PX = 22
 _BANDS_WIDTH_PX = 130
-_ACCOUNT_WIDTH_PX = 300
+_DETAILS_WIDTH_PX = 300
 _USUAL_CLOUD_PERCENT = 20
 
 
@@ -48,7 +48,7 @@ class DateTable(QWidget):
         self._dropped: list[Acquisition] = []
         self._covers: dict[str, summary.Cover] = {}
         self._method_note = ""
-        self.lane = Worker(self)
+        self.worker = Worker(self)
         self._make_table()
         self._make_date_controls()
         self._make_settings()
@@ -62,12 +62,12 @@ class DateTable(QWidget):
     def _make_table(self) -> None:
         self.table = TickTable(date_rows.COLUMNS, row_px=_ROW_PX, sorted_by=date_rows.DATE)
         self.table.setToolTip("Untick a date to drop it. Double-click a date, sensor or band list to correct it.")
-        self.table.chosen.connect(self._row_chosen)
-        self.table.ticked.connect(lambda ids, kept: self._try_soon(partial(self._ticked, ids, kept)))
-        self.table.edited.connect(lambda *edit: self._try_soon(partial(self._corrected, *edit)))
-        self.account = QPlainTextEdit(readOnly=True)
-        self.account.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.account.setFixedWidth(_ACCOUNT_WIDTH_PX)
+        self.table.chosen.connect(self._follow_row)
+        self.table.ticked.connect(lambda ids, kept: self._apply_soon(partial(self._set_kept, ids, kept)))
+        self.table.edited.connect(lambda *edit: self._apply_soon(partial(self._correct, *edit)))
+        self.details = QPlainTextEdit(readOnly=True)
+        self.details.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.details.setFixedWidth(_DETAILS_WIDTH_PX)
         self.summary = controls.label(role="quiet", wrap=True)
         self.problem = controls.label(role="problem", wrap=True)
 
@@ -89,7 +89,7 @@ class DateTable(QWidget):
         ]
         for box in self.nudge:
             box.setToolTip("Move the selected date by this many pixels")
-            box.valueChanged.connect(self._nudged)
+            box.valueChanged.connect(self._apply_nudge)
 
     def _make_settings(self) -> None:
         self.method = MethodChoice()
@@ -111,7 +111,7 @@ class DateTable(QWidget):
             controls.button("Draw area", "Limit the comparison to a polygon that you draw", self.draw_area.emit),
             controls.button("Area from file…", "Limit the comparison to the polygons of a vector file", self._ask_area),
             controls.button(
-                "Whole area", "Compare all the ground that the dates share", lambda: self._try(self._unlimit)
+                "Whole area", "Compare all the ground that the dates share", lambda: self._apply(self._unlimit)
             ),
             controls.button("DEM…", "Choose heights to drape the imagery on", self._ask_dem),
         ]
@@ -126,7 +126,7 @@ class DateTable(QWidget):
         layout = QVBoxLayout(self)
         layout.setContentsMargins(8, 4, 8, 4)
         layout.setSpacing(4)
-        layout.addLayout(controls.row(self.table, self.account), 1)
+        layout.addLayout(controls.row(self.table, self.details), 1)
         layout.addWidget(self.problem)
         layout.addLayout(controls.row(*dropping, None, controls.label("Nudge"), *self.nudge, None, *self.area_buttons))
         layout.addLayout(settings)
@@ -169,9 +169,9 @@ class DateTable(QWidget):
             self.accepted.emit()
 
     def _check(self) -> bool:
-        return self._try(lambda: None)
+        return self._apply(lambda: None)
 
-    def _try(self, change: Callable[[], Survey | None]) -> bool:
+    def _apply(self, change: Callable[[], Survey | None]) -> bool:
         """Make a change, or say why it cannot be made."""
         assert self.survey
         problem = ""
@@ -192,12 +192,12 @@ class DateTable(QWidget):
         self._fill(settings)
         return not problem
 
-    def _try_soon(self, change: Callable[[], Survey | None]) -> None:
+    def _apply_soon(self, change: Callable[[], Survey | None]) -> None:
         """The table is filled again after each change, which must wait until Qt has done with the edited cell."""
-        QTimer.singleShot(0, self, lambda: self._try(change))
+        QTimer.singleShot(0, self, lambda: self._apply(change))
 
     def _measure_cover(self) -> None:
-        def measured(covers: list[summary.Cover]) -> None:
+        def show_covers(covers: list[summary.Cover]) -> None:
             self._covers = {
                 acquisition.id: cover for acquisition, cover in zip(survey.acquisitions, covers, strict=True)
             }
@@ -207,17 +207,17 @@ class DateTable(QWidget):
 
         assert self.survey
         survey = replace(self.survey, acquisitions=(*self.survey.acquisitions, *self._dropped))
-        self.lane.start(lambda progress: summary.covers(survey, Settings(), progress), measured)
+        self.worker.start(lambda progress: summary.covers(survey, Settings(), progress), show_covers)
 
     def _fill(self, settings: Settings) -> None:
         survey = self.survey
         assert survey
         kept = {acquisition.id for acquisition in survey.acquisitions}
-        self.table.fill(date_rows.rows(survey, self._dropped, settings, self._covers), kept)
-        if (account := date_rows.account(survey)) != self.account.toPlainText():
-            self.account.setPlainText(account)
-        self.account.setVisible(bool(account))
-        self.summary.setText(f"{date_rows.in_brief(survey, self._dropped, settings)} {self._method_note}".strip())
+        self.table.fill(date_rows.build_rows(survey, self._dropped, settings, self._covers), kept)
+        if (details := date_rows.describe_details(survey)) != self.details.toPlainText():
+            self.details.setPlainText(details)
+        self.details.setVisible(bool(details))
+        self.summary.setText(f"{date_rows.summarise(survey, self._dropped, settings)} {self._method_note}".strip())
         self.model.describe(survey)
         self.start.setText("Find changes" if len(survey.acquisitions) > 1 else "View")
         self._count_cloudy()
@@ -231,7 +231,7 @@ class DateTable(QWidget):
             else None
         )
 
-    def _row_chosen(self) -> None:
+    def _follow_row(self) -> None:
         if self.survey and (acquisition := self._acquisition(self.table.current_key)):
             self.date_chosen.emit(self.survey.acquisitions.index(acquisition))
         self._show_nudge()
@@ -243,28 +243,30 @@ class DateTable(QWidget):
             box.setValue(value)
             box.blockSignals(False)
 
-    def _replaced(self, old: Acquisition, new: Acquisition) -> Survey:
+    def _replace_acquisition(self, old: Acquisition, new: Acquisition) -> Survey:
         assert self.survey
         return surveys.with_acquisitions(
             self.survey, [new if acquisition is old else acquisition for acquisition in self.survey.acquisitions]
         )
 
-    def _nudged(self) -> None:
+    def _apply_nudge(self) -> None:
         if acquisition := self._acquisition(self.table.current_key):
             shift = replace(acquisition.shift, nudge_px=(self.nudge[0].value(), self.nudge[1].value()))
-            self._try(lambda: self._replaced(acquisition, replace(acquisition, shift=shift)))
+            self._apply(lambda: self._replace_acquisition(acquisition, replace(acquisition, shift=shift)))
 
-    def _corrected(self, acquisition_id: str, column: int, text: str) -> Survey | None:
+    def _correct(self, acquisition_id: str, column: int, text: str) -> Survey | None:
         if (acquisition := self._acquisition(acquisition_id)) is None:
             return None
         if column == date_rows.DATE:
             source = "typed" if text.strip() else ""
-            return self._replaced(acquisition, replace(acquisition, when=dates.typed_date(text), date_source=source))
+            return self._replace_acquisition(
+                acquisition, replace(acquisition, when=dates.typed_date(text), date_source=source)
+            )
         if column == date_rows.SENSOR:
-            return self._replaced(acquisition, replace(acquisition, sensor=text.strip()))
-        return self._replaced(acquisition, surveys.with_band_names(acquisition, text))
+            return self._replace_acquisition(acquisition, replace(acquisition, sensor=text.strip()))
+        return self._replace_acquisition(acquisition, surveys.with_band_names(acquisition, text))
 
-    def _ticked(self, ids: Collection[str], kept: bool) -> Survey:
+    def _set_kept(self, ids: Collection[str], kept: bool) -> Survey:
         assert self.survey
         acquisitions = [*self.survey.acquisitions, *self._dropped]
         before = {acquisition.id for acquisition in self.survey.acquisitions}
@@ -278,9 +280,9 @@ class DateTable(QWidget):
         return changed
 
     def _tick_selected(self, kept: bool) -> None:
-        self._try(partial(self._ticked, self.table.selected_keys, kept))
+        self._apply(partial(self._set_kept, self.table.selected_keys, kept))
 
-    def _cloudy(self) -> list[str]:
+    def _cloudy_ids(self) -> list[str]:
         """By the whole percentages that the table shows."""
         ids = (
             [acquisition.id for acquisition in self.survey.acquisitions if acquisition.id in self._covers]
@@ -290,27 +292,27 @@ class DateTable(QWidget):
         return [one for one in ids if round(100 * self._covers[one].cloud) > self.cloud_limit.value()]
 
     def _count_cloudy(self) -> None:
-        count = len(self._cloudy())
+        count = len(self._cloudy_ids())
         self.drop_cloudy.setText(f"Drop {count:,} cloudy" if count else "Drop cloudy")
         self.drop_cloudy.setEnabled(bool(count))
 
     def _drop_cloudy(self) -> None:
-        self._try(partial(self._ticked, self._cloudy(), False))
+        self._apply(partial(self._set_kept, self._cloudy_ids(), False))
 
     def limit_to(self, area_px: shapely.Geometry) -> None:
-        self._try(lambda: self.survey and surveys.limited_to(self.survey, area_px))
+        self._apply(lambda: self.survey and surveys.limited_to(self.survey, area_px))
 
     def _unlimit(self) -> Survey | None:
         return self.survey and surveys.unlimited(self.survey)
 
     def _ask_area(self) -> None:
         def chosen(path: Path) -> None:
-            self._try(lambda: self.survey and creation.limited_by_file(surveys.unlimited(self.survey), path))
+            self._apply(lambda: self.survey and creation.limited_by_file(surveys.unlimited(self.survey), path))
 
         dialogs.ask_file(self, "Area to compare", dialogs.VECTOR_FILES, chosen)
 
     def _ask_dem(self) -> None:
         def chosen(path: Path) -> None:
-            self._try(lambda: self.survey and surveys.with_dem(self.survey, path))
+            self._apply(lambda: self.survey and surveys.with_dem(self.survey, path))
 
         dialogs.ask_file(self, "Heights", "Rasters (*.tif *.tiff *.vrt *.hgt *.img)", chosen)

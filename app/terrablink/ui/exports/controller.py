@@ -74,7 +74,7 @@ class Exports:
             again = partial(self._write, project, wishes, target, overwrite=True)
             dialogs.confirm(self._window, f"{loss} Replace it?", "Replace", again, risky=True)
             return
-        self._session.said.emit(f"Wrote {target.name}{remark(self._session, target)}")
+        self._session.announced.emit(f"Wrote {target.name}{remark(self._session, target)}")
         if wishes:
             show = partial(QDesktopServices.openUrl, QUrl.fromLocalFile(str(target)))
             dialogs.confirm(self._window, f"The report is in {target}.", "Open it", show)

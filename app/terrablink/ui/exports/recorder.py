@@ -101,7 +101,7 @@ class Recorder(QObject):
         return (project.path.stem if project else "view") + suffix
 
     def _write(self, path: Path, work: Task) -> None:
-        self._tasks.add(work, lambda _: self._canvas.session.said.emit(f"Wrote {path.name}"))
+        self._tasks.add(work, lambda _: self._canvas.session.announced.emit(f"Wrote {path.name}"))
 
     def _take_picture(self) -> None:
         recording = self._recording
@@ -111,7 +111,7 @@ class Recorder(QObject):
         self._canvas.toast(f"Recording date {date + 1} of {display.count}. Esc stops.")
         if display.shown.date != date or display.shown.mode != "single":
             display.set(date=date, mode="single")
-        if not self._canvas.stage.sharp:
+        if not self._canvas.viewport.sharp:
             return
         recording.pictures.append(_shrink(self._canvas.snapshot(), display.count))
         if len(recording.pictures) == display.count:

@@ -26,7 +26,7 @@ _SUMMARY_PX = 110
 _MAX_GROUP_LINES = 6
 
 
-def _group_list(groups: Sequence[Group]) -> QListWidget:
+def _make_group_list(groups: Sequence[Group]) -> QListWidget:
     made = QListWidget()
     for group in groups:
         QListWidgetItem(controls.swatch(group.colour), group.name, made).setCheckState(Qt.CheckState.Checked)
@@ -47,7 +47,7 @@ class ReportDialog(QDialog):
         self.title = controls.configure(QLineEdit(), placeholderText=project.path.stem)
         self.summary = QPlainTextEdit(placeholderText="What you found, in your own words", tabChangesFocus=True)
         self.summary.setMinimumHeight(_SUMMARY_PX)
-        self.groups = _group_list([group for group in project.groups(refresh=False) if group.interest != "ignore"])
+        self.groups = _make_group_list([group for group in project.groups(refresh=False) if group.interest != "ignore"])
         self._days: list[date] = sorted(
             {acquisition.when.date() for acquisition in project.survey.acquisitions[1:] if acquisition.when}
         )

@@ -23,10 +23,10 @@ class AccuracyAssessment(QObject):
     changed = Signal()
     asking = Signal()
 
-    def __init__(self, session: Session, subject: ActiveGroup) -> None:
+    def __init__(self, session: Session, active_group: ActiveGroup) -> None:
         super().__init__(session)
         self._session = session
-        self._subject = subject
+        self._active_group = active_group
         self.spots: list[SampleSpot] = []
         self.estimate: Estimate | None = None
         self.obstacle = ""
@@ -36,9 +36,9 @@ class AccuracyAssessment(QObject):
         self._watched = False
         self._known_for: tuple[object, int] = None, 0
         self._estimated_for: tuple[object, int] = self._known_for
-        self.lane = Worker(self)
-        self.lane.failed.connect(self._refused)
-        subject.changed.connect(self._follow)
+        self.worker = Worker(self)
+        self.worker.failed.connect(self._show_obstacle)
+        active_group.changed.connect(self._follow)
 
     @property
     def checked(self) -> int:
@@ -70,7 +70,7 @@ class AccuracyAssessment(QObject):
 
     def refresh(self) -> None:
         project = self._session.project
-        group = self._subject.group
+        group = self._active_group.group
         topic = project, group
         state = topic, project.version if project else 0
         if state == self._known_for:
@@ -78,25 +78,25 @@ class AccuracyAssessment(QObject):
         if topic != self._known_for[0]:
             self.estimate = None
         self._known_for = state
-        self.lane.cancel()
+        self.worker.cancel()
         self.spots = project.sampled(group.name) if project and group else []
         if project and group and project.was_sampled(group.name):
             try:
                 estimator = project.estimator(group.name)
-                self.lane.start(lambda _: estimator(), self._take)
+                self.worker.start(lambda _: estimator(), self._show_estimate)
             except Error as error:
-                self._refused(str(error))
+                self._show_obstacle(str(error))
         else:
-            self._refused("")
+            self._show_obstacle("")
         self.changed.emit()
 
-    def _take(self, estimate: Estimate) -> None:
+    def _show_estimate(self, estimate: Estimate) -> None:
         self.estimate = estimate
         self._estimated_for = self._known_for
         self.obstacle = ""
         self.changed.emit()
 
-    def _refused(self, reason: str) -> None:
+    def _show_obstacle(self, reason: str) -> None:
         self.estimate = None
         self._estimated_for = self._known_for
         self.obstacle = reason
@@ -115,29 +115,29 @@ class AccuracyCheck:
         self,
         window: QWidget,
         canvas: Canvas,
-        subject: ActiveGroup,
-        appraisal: AccuracyAssessment,
-        spotlight: PixelFocus,
+        active_group: ActiveGroup,
+        assessment: AccuracyAssessment,
+        focus: PixelFocus,
         tasks: Worker,
     ) -> None:
         self._window = window
         self._canvas = canvas
         self._session = canvas.session
         self._display = canvas.display
-        self._subject = subject
-        self._appraisal = appraisal
-        self._spotlight = spotlight
+        self._active_group = active_group
+        self._assessment = assessment
+        self._focus = focus
         self._tasks = tasks
         self._mode: CompareMode = "side"
-        self._came_from: tuple[DisplaySettings, Camera] | None = None
-        appraisal.changed.connect(self._go_on)
-        canvas.tool_changed.connect(self._yield_to_tool)
-        self._session.selection_changed.connect(self._yield_to_cue)
+        self._view_before: tuple[DisplaySettings, Camera] | None = None
+        assessment.changed.connect(self._ask_next)
+        canvas.tool_changed.connect(self._end_for_tool)
+        self._session.selection_changed.connect(self._end_for_cue)
         self._display.loaded.connect(self._end)
 
     @property
     def running(self) -> bool:
-        return self._display.blind
+        return self._display.checking
 
     def toggle(self) -> None:
         if self.running:
@@ -148,10 +148,12 @@ class AccuracyCheck:
     def extend(self) -> None:
         self._start(fresh=False, extend=True)
 
-    def start_afresh(self) -> None:
-        self._appraisal.refresh()
-        if checked := self._appraisal.checked:
-            question = f"A new sample sets aside your answers. {checked:,} spots of {self._subject.name} are checked."
+    def restart(self) -> None:
+        self._assessment.refresh()
+        if checked := self._assessment.checked:
+            question = (
+                f"A new sample sets aside your answers. {checked:,} spots of {self._active_group.name} are checked."
+            )
             dialogs.confirm(self._window, question, "Draw a new sample", partial(self._start, fresh=True), risky=True)
         else:
             self._start(fresh=True)
@@ -159,17 +161,17 @@ class AccuracyCheck:
     def _start(self, *, fresh: bool, extend: bool = False) -> None:
         project = self._session.project
         maps = self._session.maps
-        if not (project and maps and self._subject.group) or maps.empty:
-            self._session.said.emit("There is no map to check yet. Label a cue, or press Q and click a change.")
+        if not (project and maps and self._active_group.group) or maps.empty:
+            self._session.announced.emit("There is no map to check yet. Label a cue, or press Q and click a change.")
             return
         self.stop()
-        appraisal = self._appraisal
-        appraisal.refresh()
-        group = self._subject.name
-        if appraisal.checked and (appraisal.waiting or appraisal.to_confirm) and not (fresh or extend):
+        assessment = self._assessment
+        assessment.refresh()
+        group = self._active_group.name
+        if assessment.checked and (assessment.waiting or assessment.to_confirm) and not (fresh or extend):
             self._begin(project, group, None)
         else:
-            count, extend = 1 if fresh or extend else appraisal.checked + 1, extend or appraisal.estimate is not None
+            count, extend = 1 if fresh or extend else assessment.checked + 1, extend or assessment.estimate is not None
             draw = partial(_draw_sample, project.path, project.analyst, group, count, fresh, extend)
             self._tasks.add(in_process(draw, "Drawing the sample"), partial(self._begin, project, group))
 
@@ -177,43 +179,43 @@ class AccuracyCheck:
         if self._session.project is not project or self._display.project is not project or self.running:
             return
         self._session.poll()
-        if self._subject.name != group:
+        if self._active_group.name != group:
             return
         self._canvas.use_tool(None)
         self._session.select(None, NO_FLIGHT)
-        self._appraisal.refresh()
-        self._came_from = self._display.shown, self._canvas.stage.navigator.destination
-        self._display.blind = True
+        self._assessment.refresh()
+        self._view_before = self._display.shown, self._canvas.viewport.navigator.destination
+        self._display.checking = True
         self._display.set(mode=self._mode)
-        self._go_on()
+        self._ask_next()
 
-    def _go_on(self) -> None:
+    def _ask_next(self) -> None:
         """To the first spot that has no answer, which after an undo is the one before.
 
         An answer that carries much of the estimate is asked for again first, as soon as that is known.
         """
-        appraisal = self._appraisal
+        assessment = self._assessment
         if not self.running:
             return
-        if appraisal.settled and appraisal.to_confirm:
-            self._ask(appraisal.to_confirm[0])
-        elif appraisal.waiting:
-            self._ask(appraisal.waiting[0])
-        elif appraisal.settled:
+        if assessment.settled and assessment.to_confirm:
+            self._ask(assessment.to_confirm[0])
+        elif assessment.waiting:
+            self._ask(assessment.waiting[0])
+        elif assessment.settled:
             self.stop()
-            self._session.said.emit("No spot of this sample is left to check.")
+            self._session.announced.emit("No spot of this sample is left to check.")
 
     def _ask(self, spot: SampleSpot) -> None:
-        if spot != self._appraisal.asked:
-            self._appraisal.asked = spot
-            self._spotlight.show(spot.x, spot.y, self._compare, spot.dates)
-            self._appraisal.asking.emit()
+        if spot != self._assessment.asked:
+            self._assessment.asked = spot
+            self._focus.show(spot.x, spot.y, self._compare, spot.dates)
+            self._assessment.asking.emit()
 
     def look_at(self, spot_id: str) -> None:
         """At a spot on which analysts disagree."""
         if (project := self._session.project) and (found := project.sampled_spot(spot_id)):
             self._session.select(None, NO_FLIGHT)
-            self._spotlight.show(found[1].x, found[1].y, self._compare, found[1].dates)
+            self._focus.show(found[1].x, found[1].y, self._compare, found[1].dates)
 
     def _compare(self, before: int, after: int) -> None:
         if self._display.shown.mode != "single":
@@ -222,28 +224,28 @@ class AccuracyCheck:
 
     def answer(self, truly: bool | Literal["cannot tell"]) -> None:
         """A key that comes before the spot is on screen is dropped, since it cannot be about that spot."""
-        if (spot := self._appraisal.asked) and self._spotlight.arrived:
+        if (spot := self._assessment.asked) and self._focus.arrived:
             self._session.teach(lambda project: project.verify(spot.id, truly))
 
     def stop(self) -> None:
         """And return to the view that the check began from."""
-        if self.running and self._came_from:
-            shown, camera = self._came_from
+        if self.running and self._view_before:
+            shown, camera = self._view_before
             self._end()
             self._display.set(date=shown.date, other=shown.other, mode=shown.mode)
-            self._canvas.stage.navigator.move(camera)
+            self._canvas.viewport.navigator.move(camera)
 
     def _end(self) -> None:
         if self.running:
-            self._appraisal.asked = None
-            self._spotlight.clear()
-            self._display.blind = False
+            self._assessment.asked = None
+            self._focus.clear()
+            self._display.checking = False
             self._display.set()
 
-    def _yield_to_tool(self) -> None:
+    def _end_for_tool(self) -> None:
         if self._canvas.tool not in (None, "measure"):
             self._end()
 
-    def _yield_to_cue(self) -> None:
+    def _end_for_cue(self) -> None:
         if self._session.selected:
             self._end()

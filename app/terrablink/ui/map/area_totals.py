@@ -16,13 +16,13 @@ from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.workers import Task, Worker, in_process, timer
 from terrablink.units import Unit
 
-WAYS = ("group", "year", "month", "date")
+BREAKDOWNS = ("group", "year", "month", "date")
 BY_ZONE = "zone"
 
 _ZONES_MEMO = "zones"
 _POLL_MS = 30
-_LULL_BEFORE_GLANCE_MS = 1500  # in a run of labels, the next cues need the cores and the memory
-_PAUSE_BEFORE_COUNT_MS = 2000  # a count of a large scene is lost at the next lesson
+_ESTIMATE_DELAY_MS = 1500  # in a run of labels, the next cues need the cores and the memory
+_COUNT_DELAY_MS = 2000  # a count of a large scene is lost at the next lesson
 
 
 class ZoneFile(NamedTuple):
@@ -31,17 +31,19 @@ class ZoneFile(NamedTuple):
     field: str
 
 
-def _remembered_zones(project: Project) -> ZoneFile | None:
+def _load_zones(project: Project) -> ZoneFile | None:
     """While their file is there. A share that this user did not choose is not contacted."""
     memo = project.memo(_ZONES_MEMO)
     zones = msgspec.json.decode(memo, type=ZoneFile) if memo else None
-    at_hand = zones and (not Address(zones.path).networked or home.allowed(zones.path)) and Path(zones.path).exists()
-    return zones if at_hand else None
+    available = zones and (not Address(zones.path).networked or home.allowed(zones.path)) and Path(zones.path).exists()
+    return zones if available else None
 
 
 def _count_totals(maps: Maps, zones: ZoneFile | None, progress: Progress) -> dict[str, Totals | str]:
     """A zones file that is refused gives the reason in place of its totals."""
-    counted: dict[str, Totals | str] = {way: maps.totals(way, progress=progress) for way in WAYS}
+    counted: dict[str, Totals | str] = {
+        breakdown: maps.totals(breakdown, progress=progress) for breakdown in BREAKDOWNS
+    }
     if zones:
         try:
             counted[BY_ZONE] = maps.totals(
@@ -63,11 +65,11 @@ class AreaTotals(QObject):
     changed = Signal()
     failed = Signal(str)
 
-    def __init__(self, stage: Viewport) -> None:
-        super().__init__(stage)
-        self._stage = stage
-        self._session = stage.session
-        self.by = WAYS[0]
+    def __init__(self, viewport: Viewport) -> None:
+        super().__init__(viewport)
+        self._viewport = viewport
+        self._session = viewport.session
+        self.by = BREAKDOWNS[0]
         self.zones: ZoneFile | None = None
         self.areas: dict[str, Area] = {}
         """By group. They stay until newer ones are known."""
@@ -77,17 +79,17 @@ class AreaTotals(QObject):
         self._totals: dict[str, Totals] = {}
         self._maps: Maps | None = None
         self._watched = False
-        self._glancing = Worker(self)
+        self._estimating = Worker(self)
         self.counting = Worker(self)
-        self._awaiting_view = timer(self, self._begin, _POLL_MS)
-        self._lull = timer(self, self._glance, _LULL_BEFORE_GLANCE_MS, once=True)
-        self._pause = timer(self, self._count, _PAUSE_BEFORE_COUNT_MS, once=True)
-        for lane in (self._glancing, self.counting):
-            lane.failed.connect(self.failed)
-        self._session.loaded.connect(self._forget)
+        self._awaiting_view = timer(self, self._start_when_drawn, _POLL_MS)
+        self._estimate_delay = timer(self, self._estimate, _ESTIMATE_DELAY_MS, once=True)
+        self._count_delay = timer(self, self._count, _COUNT_DELAY_MS, once=True)
+        for worker in (self._estimating, self.counting):
+            worker.failed.connect(self.failed)
+        self._session.loaded.connect(self._reset)
         self._session.revised.connect(self._follow)
-        self._session.selection_changed.connect(self._give_way)
-        stage.display.changed.connect(self._follow)
+        self._session.selection_changed.connect(self._postpone)
+        viewport.display.changed.connect(self._follow)
 
     @property
     def totals(self) -> Totals | None:
@@ -95,8 +97,8 @@ class AreaTotals(QObject):
 
     @property
     def busy(self) -> bool:
-        waiting = any(wait.isActive() for wait in (self._awaiting_view, self._lull, self._pause))
-        return waiting or self._glancing.busy or self.counting.busy
+        waiting = any(wait.isActive() for wait in (self._awaiting_view, self._estimate_delay, self._count_delay))
+        return waiting or self._estimating.busy or self.counting.busy
 
     def area_text(self, group: str) -> str:
         if group not in self.areas:
@@ -108,8 +110,8 @@ class AreaTotals(QObject):
         self._watched = watched
         self._follow()
 
-    def divide_by(self, way: str) -> None:
-        self.by = way
+    def divide_by(self, breakdown: str) -> None:
+        self.by = breakdown
         self.changed.emit()
 
     def use_zones(self, zones: ZoneFile) -> None:
@@ -123,7 +125,7 @@ class AreaTotals(QObject):
         self._totals.pop(BY_ZONE, None)
         self._restart()
 
-    def _forget(self) -> None:
+    def _reset(self) -> None:
         project = self._session.project
         years = (
             {acquisition.when.year for acquisition in project.survey.acquisitions[1:] if acquisition.when}
@@ -131,14 +133,14 @@ class AreaTotals(QObject):
             else set()
         )
         self.by = "year" if len(years) > 1 else "group"
-        self.zones = _remembered_zones(project) if project else None
+        self.zones = _load_zones(project) if project else None
         self._maps = None
         self._restart()
 
     def _follow(self) -> None:
-        if self._maps is None and not (self._watched or self._stage.display.shown.map):
+        if self._maps is None and not (self._watched or self._viewport.display.shown.map):
             return
-        maps = self._session.maps if self._watched or self._stage.display.shown.map else None
+        maps = self._session.maps if self._watched or self._viewport.display.shown.map else None
         if maps and maps.empty:
             maps = None
         if maps != self._maps:
@@ -146,10 +148,10 @@ class AreaTotals(QObject):
             self._restart()
 
     def _restart(self) -> None:
-        self._glancing.cancel()
+        self._estimating.cancel()
         self.counting.cancel()
-        self._lull.stop()
-        self._pause.stop()
+        self._estimate_delay.stop()
+        self._count_delay.stop()
         self.counted = False
         if self._maps:
             self._awaiting_view.start()
@@ -159,34 +161,34 @@ class AreaTotals(QObject):
             self._totals = {}
         self.changed.emit()
 
-    def _give_way(self) -> None:
+    def _postpone(self) -> None:
         """While the analyst goes from cue to cue, a count that no panel shows waits for a pause."""
-        for wait in (self._lull, self._pause):
+        for wait in (self._estimate_delay, self._count_delay):
             if wait.isActive() and not self._watched:
                 wait.start()
 
-    def _begin(self) -> None:
+    def _start_when_drawn(self) -> None:
         maps = self._maps
-        if not (maps and self._stage.pictures.map_sharp):
+        if not (maps and self._viewport.render_loop.map_sharp):
             return
         self._awaiting_view.stop()
         if maps.quick_is_exact:
             self._count()
-        elif self.areas and not (self._watched or self._stage.display.teaching):
+        elif self.areas and not (self._watched or self._viewport.display.teaching):
             self.exact = False
-            self._lull.start()
+            self._estimate_delay.start()
             self.changed.emit()
         else:
-            self._glance()
+            self._estimate()
 
-    def _glance(self) -> None:
+    def _estimate(self) -> None:
         if maps := self._maps:
-            self._glancing.start(lambda _: maps.quick_areas(), self._glanced)
+            self._estimating.start(lambda _: maps.quick_areas(), self._show_estimate)
 
-    def _glanced(self, areas: dict[str, Area]) -> None:
+    def _show_estimate(self, areas: dict[str, Area]) -> None:
         self.areas = areas
         self.exact = False
-        self._pause.start()
+        self._count_delay.start()
         self.changed.emit()
 
     def _count(self) -> None:
@@ -195,16 +197,16 @@ class AreaTotals(QObject):
         work: Task = partial(_count_totals, self._maps, self.zones)
         if not self._maps.quick_is_exact:
             work = in_process(partial(_count_totals_of_file, project.path, self.zones), "Counting")
-        self.counting.start(work, self._take)
+        self.counting.start(work, self._show_count)
 
-    def _take(self, counted: dict[str, Totals | str]) -> None:
-        self._totals = {way: totals for way, totals in counted.items() if isinstance(totals, Totals)}
+    def _show_count(self, counted: dict[str, Totals | str]) -> None:
+        self._totals = {breakdown: totals for breakdown, totals in counted.items() if isinstance(totals, Totals)}
         self.areas = {row.group: Area(row.area_px, row.area_m2) for row in self._totals["group"].rows}
         self.exact = self.counted = True
         if isinstance(refusal := counted.get(BY_ZONE), str):
             self.zones = None
             if self.by == BY_ZONE:
-                self.by = WAYS[0]
+                self.by = BREAKDOWNS[0]
                 self.failed.emit(refusal)
         self.changed.emit()
 
@@ -245,19 +247,19 @@ class TotalsTable(NamedTuple):
         ]
         return [[self.corner, *headings], *rows]
 
-    def for_pasting(self) -> str:
+    def to_tsv(self) -> str:
         """Parted by tabs, with nothing that a spreadsheet would run or misread."""
         headings, *lines = self.cells()
-        rows = [list(map(_inert, headings))]
-        rows += [[_inert(name), *(number.replace(",", "") for number in numbers)] for name, *numbers in lines]
+        rows = [list(map(_escape_formula, headings))]
+        rows += [[_escape_formula(name), *(number.replace(",", "") for number in numbers)] for name, *numbers in lines]
         return "".join("\t".join(row) + "\n" for row in rows)
 
 
-def _inert(text: str) -> str:
+def _escape_formula(text: str) -> str:
     return f"'{text}" if FORMULA.match(text) else text
 
 
-def table_of(totals: Totals) -> TotalsTable:
+def build_totals_table(totals: Totals) -> TotalsTable:
     """Months and dates that were seen, and on which nothing was first present, are left out."""
     if totals.by == "group":
         return TotalsTable(

@@ -12,7 +12,7 @@ from terrablink.export.totals import write_totals
 from terrablink.progress import Progress
 from terrablink.project import Area, Totals, open_project
 from terrablink.ui.canvas.canvas import Canvas
-from terrablink.ui.map.area_totals import AreaTotals, table_of
+from terrablink.ui.map.area_totals import AreaTotals, build_totals_table
 from terrablink.ui.map.panel import MapPanel
 from terrablink.ui.map.teaching import ActiveGroup
 from terrablink.ui.models.session import Session
@@ -26,52 +26,52 @@ from terrablink.view.clear_dates import latest_clear_date
 
 class MapGuide:
     def __init__(
-        self, canvas: Canvas, subject: ActiveGroup, hint: HintBar, layout: PanelLayout, panel: MapPanel
+        self, canvas: Canvas, active_group: ActiveGroup, hint: HintBar, layout: PanelLayout, panel: MapPanel
     ) -> None:
         self._canvas = canvas
         self._session = canvas.session
         self._display = canvas.display
-        self._subject = subject
+        self._active_group = active_group
         self._hint = hint
         self._layout = layout
         self._panel = panel
         self._hinted = False
         self._at_work = False, False
-        self.lane = Worker(canvas)
-        self.lane.failed.connect(canvas.stage.problem)
+        self.worker = Worker(canvas)
+        self.worker.failed.connect(canvas.viewport.problem)
         hint.followed.connect(self.show_whole_map)
-        self._display.loaded.connect(self.lane.cancel)
+        self._display.loaded.connect(self.worker.cancel)
         self._session.loaded.connect(self._begin)
         self._session.revised.connect(self._offer)
         self._display.changed.connect(self._follow_display)
 
     def _begin(self) -> None:
         self._hint.hide()
-        self._hinted = bool(self._subject.groups)
+        self._hinted = bool(self._active_group.groups)
 
     def _offer(self) -> None:
-        if not self._subject.groups:
+        if not self._active_group.groups:
             self._hint.hide()
         elif not self._hinted:
             self._hinted = True
-            self._hint.setVisible(self._canvas.stage.has_imagery and not self._display.shown.map)
+            self._hint.setVisible(self._canvas.viewport.has_imagery and not self._display.shown.map)
 
     def show_whole_map(self) -> None:
         """On the latest clear date, ready to be taught."""
-        stage = self._canvas.stage
-        if not ((scene := stage.scene) and self._display.project):
+        viewport = self._canvas.viewport
+        if not ((scene := viewport.scene) and self._display.project):
             return
         self._canvas.use_tool("teach")
         self._display.set(mode="single", map=True, overlays=True)
         self._layout.show_tab(self._panel)
-        stage.navigator.fit()
-        self.lane.start(lambda _: latest_clear_date(scene.textures), self._display.go_to)
+        viewport.navigator.fit()
+        self.worker.start(lambda _: latest_clear_date(scene.textures), self._display.go_to)
 
     def _follow_display(self) -> None:
         display = self._display
         if display.shown.map:
             self._hint.hide()
-        at_work = display.teaching, display.blind
+        at_work = display.teaching, display.checking
         if at_work != self._at_work and any(at_work):
             self._layout.show_tab(self._panel)
         self._at_work = at_work
@@ -87,10 +87,10 @@ def _write_map(path: Path, target: Path, dates: bool, overwrite: bool, progress:
 
 
 class MapExports:
-    def __init__(self, window: QWidget, session: Session, tallies: AreaTotals, tasks: Worker) -> None:
+    def __init__(self, window: QWidget, session: Session, area_totals: AreaTotals, tasks: Worker) -> None:
         self._window = window
         self._session = session
-        self._tallies = tallies
+        self._area_totals = area_totals
         self._tasks = tasks
 
     def ask_raster(self) -> None:
@@ -111,18 +111,18 @@ class MapExports:
         def write(target: Path) -> None:
             agreed = target.exists()
             work = in_process(partial(_write_map, project.path, target, dates, agreed), "Exporting")
-            self._tasks.add(work, lambda _: self._session.said.emit(f"Wrote {target.name}"))
+            self._tasks.add(work, lambda _: self._session.announced.emit(f"Wrote {target.name}"))
 
         dialogs.ask_save(self._window, title, kinds, f"{project.path.stem} {ending}", write)
 
     def _totals(self) -> Totals:
-        if not (self._tallies.counted and self._tallies.totals):
+        if not (self._area_totals.counted and self._area_totals.totals):
             raise Error("The totals are still being counted. Try again when they show in the Map tab.")
-        return self._tallies.totals
+        return self._area_totals.totals
 
     def copy_totals(self) -> None:
-        QGuiApplication.clipboard().setText(table_of(self._totals()).for_pasting())
-        self._session.said.emit("Copied the totals")
+        QGuiApplication.clipboard().setText(build_totals_table(self._totals()).to_tsv())
+        self._session.announced.emit("Copied the totals")
 
     def ask_totals(self) -> None:
         totals = self._totals()
@@ -183,7 +183,7 @@ class Sizes:
         def answer(text: str, _: str) -> None:
             if project := self._session.project:
                 project.set_pixel_size(_number(text) if text.strip() else None)
-                self._session.relist()
+                self._session.refresh_list()
 
         size_m = self._session.project.pixel_size if self._session.project else None
         prompt = "The side of one pixel on the ground, in metres. Leave it empty to measure in pixels."

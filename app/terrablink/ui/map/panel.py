@@ -17,7 +17,7 @@ from PySide6.QtWidgets import (
 from terrablink.imagery.acquisitions import Acquisition
 from terrablink.project import Area, Estimate, SampleSpot, Totals
 from terrablink.ui.map.accuracy_check import AccuracyAssessment
-from terrablink.ui.map.area_totals import BY_ZONE, WAYS, AreaTotals, TotalsTable, table_of
+from terrablink.ui.map.area_totals import BREAKDOWNS, BY_ZONE, AreaTotals, TotalsTable, build_totals_table
 from terrablink.ui.map.teaching import ActiveGroup
 from terrablink.ui.models.display import Display
 from terrablink.ui.widgets import controls
@@ -30,33 +30,33 @@ class MapPanel(QWidget):
     def __init__(
         self,
         display: Display,
-        subject: ActiveGroup,
-        tallies: AreaTotals,
-        appraisal: AccuracyAssessment,
+        active_group: ActiveGroup,
+        area_totals: AreaTotals,
+        assessment: AccuracyAssessment,
         actions: Mapping[str, QAction],
     ) -> None:
         super().__init__()
         self._display = display
-        self._watchers = tallies, appraisal
-        self.teaching = TeachSection(display, subject, actions)
-        self.totals = TotalsSection(subject, tallies, actions)
-        self.check = CheckSection(display, subject, appraisal, actions)
-        self._handing_on = QWidget()
+        self._watchers = area_totals, assessment
+        self.teaching = TeachSection(display, active_group, actions)
+        self.totals = TotalsSection(active_group, area_totals, actions)
+        self.check = CheckSection(display, active_group, assessment, actions)
+        self._exporting = QWidget()
         exports = controls.action_row(
             actions, {"export_pdf": "Report…", "map_polygons": "Polygons…", "map_raster": "COG…"}
         )
-        self._handing_on.setLayout(controls.column(controls.label("4  Hand it on", role="heading"), exports))
+        self._exporting.setLayout(controls.column(controls.label("4  Hand it on", role="heading"), exports))
         layout = QVBoxLayout(self)
         layout.setContentsMargins(8, 6, 8, 4)
         layout.setSpacing(8)
-        for section in (self.teaching, self.totals, self.check, self._handing_on):
+        for section in (self.teaching, self.totals, self.check, self._exporting):
             layout.addWidget(section)
         layout.addStretch()
         display.changed.connect(self._follow_display)
 
     def _follow_display(self) -> None:
-        for section in (self.teaching, self.totals, self._handing_on):
-            section.setVisible(not self._display.blind)
+        for section in (self.teaching, self.totals, self._exporting):
+            section.setVisible(not self._display.checking)
 
     def showEvent(self, event: QShowEvent) -> None:
         for model in self._watchers:
@@ -71,13 +71,13 @@ _MIN_OPACITY_PERCENT = 10
 
 
 class TeachSection(QWidget):
-    def __init__(self, display: Display, subject: ActiveGroup, actions: Mapping[str, QAction]) -> None:
+    def __init__(self, display: Display, active_group: ActiveGroup, actions: Mapping[str, QAction]) -> None:
         super().__init__()
         self._display = display
-        self._subject = subject
+        self._active_group = active_group
         self._listed: object = None
         self.group = controls.choice(
-            "The group that is taught and checked", lambda at: subject.choose(self.group.itemText(at))
+            "The group that is taught and checked", lambda at: active_group.choose(self.group.itemText(at))
         )
         self.group.setPlaceholderText("No group yet")
         self.opacity = controls.configure(
@@ -102,21 +102,21 @@ class TeachSection(QWidget):
                 controls.row(controls.action_button(actions["map"], "Show map (W)"), self.opacity),
             )
         )
-        subject.changed.connect(self._fill)
+        active_group.changed.connect(self._fill)
         display.changed.connect(self._follow_display)
 
     def _fill(self) -> None:
-        subject = self._subject
-        listed = subject.groups, subject.name
+        active_group = self._active_group
+        listed = active_group.groups, active_group.name
         if listed == self._listed:
             return
         self._listed = listed
         self.group.clear()
-        for group in subject.groups:
+        for group in active_group.groups:
             self.group.addItem(controls.swatch(group.colour), group.name)
-        if subject.name and not subject.group:
-            self.group.addItem(subject.name)
-        self.group.setCurrentIndex(self.group.findText(subject.name))
+        if active_group.name and not active_group.group:
+            self.group.addItem(active_group.name)
+        self.group.setCurrentIndex(self.group.findText(active_group.name))
 
     def _set_opacity(self, percent: int) -> None:
         if percent != round(100 * self._display.shown.map_opacity):
@@ -133,7 +133,7 @@ _MAX_COLUMN_PX = 130
 _COLUMNS_THAT_FIT = 3
 
 
-def _new_table() -> QTableWidget:
+def _make_table() -> QTableWidget:
     table = controls.configure(QTableWidget(), showGrid=False, wordWrap=False, focusPolicy=Qt.FocusPolicy.NoFocus)
     table.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
     table.setSelectionMode(QAbstractItemView.SelectionMode.NoSelection)
@@ -157,58 +157,58 @@ def _cell(text: str, column: int) -> QTableWidgetItem:
 
 
 class TotalsSection(QWidget):
-    def __init__(self, subject: ActiveGroup, tallies: AreaTotals, actions: Mapping[str, QAction]) -> None:
+    def __init__(self, active_group: ActiveGroup, area_totals: AreaTotals, actions: Mapping[str, QAction]) -> None:
         super().__init__()
-        self._subject = subject
-        self._tallies = tallies
+        self._active_group = active_group
+        self._area_totals = area_totals
         self._ask_zones = actions["zones"]
         self._filled_from: Totals | None = None
         self.by = controls.choice("How the totals are divided", self._pick)
-        self.by.addItems([*(f"By {way}" for way in WAYS), "By zone…"])
+        self.by.addItems([*(f"By {breakdown}" for breakdown in BREAKDOWNS), "By zone…"])
         self.chart = BarChart(_CHART_PX)
-        self.table = _new_table()
+        self.table = _make_table()
         self.note = controls.label(role="quiet", wrap=True)
         heading = controls.row(controls.label("2  Totals", role="heading"), self.by)
         heading.addLayout(controls.action_row(actions, {"copy_totals": "Copy", "save_totals": "Save…"}))
         heading.setStretchFactor(self.by, 1)
         self.setLayout(controls.column(heading, self.chart, self.table, self.note))
-        tallies.changed.connect(self._show)
-        tallies.counting.progressed.connect(self._show_progress)
+        area_totals.changed.connect(self._show)
+        area_totals.counting.progressed.connect(self._show_progress)
         self._show()
 
     def _pick(self, at: int) -> None:
-        if at < len(WAYS):
-            self._tallies.divide_by(WAYS[at])
-        elif self._tallies.zones and self._tallies.by != BY_ZONE:
-            self._tallies.divide_by(BY_ZONE)
+        if at < len(BREAKDOWNS):
+            self._area_totals.divide_by(BREAKDOWNS[at])
+        elif self._area_totals.zones and self._area_totals.by != BY_ZONE:
+            self._area_totals.divide_by(BY_ZONE)
         else:
             self._show()
             self._ask_zones.trigger()
 
     def _show(self) -> None:
-        tallies = self._tallies
-        totals = tallies.totals
-        self.by.setCurrentIndex((*WAYS, BY_ZONE).index(tallies.by))
+        area_totals = self._area_totals
+        totals = area_totals.totals
+        self.by.setCurrentIndex((*BREAKDOWNS, BY_ZONE).index(area_totals.by))
         self.note.setText(self._note())
-        self.table.setEnabled(tallies.counted)
+        self.table.setEnabled(area_totals.counted)
         for widget in (self.chart, self.table):
             widget.setVisible(totals is not None)
         if totals and totals is not self._filled_from:
-            table = table_of(totals)
+            table = build_totals_table(totals)
             self._fill_table(table)
             self.chart.plot(self._bars(table, totals))
         self._filled_from = totals
 
     def _note(self) -> str:
-        tallies = self._tallies
-        if tallies.counted and (totals := tallies.totals):
+        area_totals = self._area_totals
+        if area_totals.counted and (totals := area_totals.totals):
             seen, not_seen = map(totals.unit.text, (totals.seen, totals.not_seen))
-            said = f"Seen: {seen}. Not seen: {not_seen}." if totals.not_seen.px else f"All {seen} were seen."
-            return said + " Some ground is in several lines, and counts once in the total." * totals.repeats_ground
-        return "Counting…" if tallies.busy else "Label a cue or teach a spot, and its group gets a map and an area."
+            text = f"Seen: {seen}. Not seen: {not_seen}." if totals.not_seen.px else f"All {seen} were seen."
+            return text + " Some ground is in several lines, and counts once in the total." * totals.repeats_ground
+        return "Counting…" if area_totals.busy else "Label a cue or teach a spot, and its group gets a map and an area."
 
     def _show_progress(self, _: str, fraction: float) -> None:
-        if self._tallies.counting.busy and not self._tallies.exact:
+        if self._area_totals.counting.busy and not self._area_totals.exact:
             self.note.setText(f"Counting every pixel… {fraction:.0%}")
 
     def _fill_table(self, table: TotalsTable) -> None:
@@ -224,7 +224,7 @@ class TotalsSection(QWidget):
         self.table.setFixedHeight(self.table.horizontalHeader().sizeHint().height() + lines_px + 2)
 
     def _bars(self, table: TotalsTable, totals: Totals) -> list[Bar]:
-        colours = {group.name: group.colour for group in self._subject.groups}
+        colours = {group.name: group.colour for group in self._active_group.groups}
         bars = []
         for name, rows, _ in table.lines:
             parts = [(table.unit.amount(row.area), colours.get(row.group, QUIET.name())) for row in rows]
@@ -258,14 +258,14 @@ def _accuracy_lines(estimate: Estimate) -> str:
 
 
 def _warning(estimate: Estimate, acquisitions: Sequence[Acquisition]) -> str:
-    said = []
+    text = []
     if not estimate.all_dates:
-        said.append(
+        text.append(
             f"This is for {acquisitions[estimate.dates[0]].title} to {acquisitions[estimate.dates[1]].title} only."
         )
     if estimate.unchecked.px:
-        said.append(f"{estimate.unchecked} have been seen since the sample was drawn, and widen the interval.")
-    return " ".join(said or [_TAUGHT_SINCE] * estimate.taught_since)
+        text.append(f"{estimate.unchecked} have been seen since the sample was drawn, and widen the interval.")
+    return " ".join(text or [_TAUGHT_SINCE] * estimate.taught_since)
 
 
 def _question(spot: SampleSpot, number: int, group: str, acquisitions: Sequence[Acquisition]) -> str:
@@ -280,12 +280,16 @@ def _question(spot: SampleSpot, number: int, group: str, acquisitions: Sequence[
 
 class CheckSection(QWidget):
     def __init__(
-        self, display: Display, subject: ActiveGroup, appraisal: AccuracyAssessment, actions: Mapping[str, QAction]
+        self,
+        display: Display,
+        active_group: ActiveGroup,
+        assessment: AccuracyAssessment,
+        actions: Mapping[str, QAction],
     ) -> None:
         super().__init__()
         self._display = display
-        self._subject = subject
-        self._appraisal = appraisal
+        self._active_group = active_group
+        self._assessment = assessment
         self.question = controls.label(role="title", wrap=True)
         self.area = controls.label(role="heading", wrap=True)
         self.details = controls.label(role="quiet", wrap=True)
@@ -303,24 +307,24 @@ class CheckSection(QWidget):
         self.extend = controls.action_button(actions["check_extend"], "Extend the check")
         heading = controls.row(controls.label("3  How sure", role="heading"), self.toggle)
         self.setLayout(controls.column(heading, self._asking, self.area, self.details, self.warning, self.extend))
-        appraisal.asking.connect(self._show)
-        for source in (display, subject, appraisal):
+        assessment.asking.connect(self._show)
+        for source in (display, active_group, assessment):
             source.changed.connect(self._show)
         self._show()
 
     def _show(self) -> None:
-        appraisal = self._appraisal
-        estimate = appraisal.estimate
-        checking = self._display.blind
+        assessment = self._assessment
+        estimate = assessment.estimate
+        checking = self._display.checking
         acquisitions = self._display.project.survey.acquisitions if self._display.project else ()
         self._asking.setVisible(checking)
-        if (spot := appraisal.asked) and acquisitions:
-            self.question.setText(_question(spot, appraisal.checked + 1, self._subject.name, acquisitions))
-        self.toggle.setText("Stop" if checking else "Go on checking" if appraisal.checked else "Check this map")
+        if (spot := assessment.asked) and acquisitions:
+            self.question.setText(_question(spot, assessment.checked + 1, self._active_group.name, acquisitions))
+        self.toggle.setText("Stop" if checking else "Go on checking" if assessment.checked else "Check this map")
         given = estimate if estimate and not estimate.to_confirm and acquisitions else None
         self.area.setText(_area_line(given) if given else "")
         self.details.setText(
-            _accuracy_lines(given) if given else _LOOK_AGAIN if estimate else appraisal.obstacle or _INVITATION
+            _accuracy_lines(given) if given else _LOOK_AGAIN if estimate else assessment.obstacle or _INVITATION
         )
         self.warning.setText(_warning(given, acquisitions) if given else "")
         self.extend.setVisible(bool(given and not given.whole and not checking))

@@ -32,7 +32,7 @@ class ActiveGroup(QObject):
         self._key = ""
         self._new_name = ""
         """Of a group that its first lesson will make."""
-        session.loaded.connect(self._forget)
+        session.loaded.connect(self._reset)
         session.revised.connect(self._follow)
 
     @property
@@ -60,7 +60,7 @@ class ActiveGroup(QObject):
         self._new_name = "" if known else name
         self.changed.emit()
 
-    def _forget(self) -> None:
+    def _reset(self) -> None:
         self._key = self._new_name = ""
 
     def _follow(self) -> None:
@@ -77,7 +77,7 @@ _SPAN_PX = 56
 _FLIGHT_S = 0.25
 
 
-def _dates_for(
+def _choose_dates(
     maps: Maps,
     textures: Textures,
     suspected_clouds: dict[str, CloudMask],
@@ -92,17 +92,17 @@ def _dates_for(
 class PixelFocus:
     def __init__(self, canvas: Canvas) -> None:
         self._canvas = canvas
-        self._stage = canvas.stage
-        self.lane = Worker(canvas)
-        self.lane.failed.connect(self._stage.problem)
+        self._viewport = canvas.viewport
+        self.worker = Worker(canvas)
+        self.worker.failed.connect(self._viewport.problem)
         canvas.session.loaded.connect(self.clear)
 
     @property
     def arrived(self) -> bool:
-        return self._canvas.target is not None and not self._stage.navigator.flying
+        return self._canvas.target is not None and not self._viewport.navigator.flying
 
     def clear(self) -> None:
-        self.lane.cancel()
+        self.worker.cancel()
         self._canvas.target = None
         self._canvas.update()
 
@@ -110,19 +110,19 @@ class PixelFocus:
         """`compare` is given the earlier and the later date, to put on display. The change lies within `dates`."""
         self.clear()
         maps = self._canvas.session.maps
-        if maps and (scene := self._stage.scene):
+        if maps and (scene := self._viewport.scene):
             col, row = map(int, maps.survey.grid.to_pixel(x, y))
             spot = Box(row, col, row + 1, col + 1)
-            work = partial(_dates_for, maps, scene.textures, self._canvas.display.suspected_clouds, spot, dates)
-            self.lane.start(work, partial(self._fly, col + 0.5, row + 0.5, compare))
+            work = partial(_choose_dates, maps, scene.textures, self._canvas.display.suspected_clouds, spot, dates)
+            self.worker.start(work, partial(self._fly, col + 0.5, row + 0.5, compare))
 
     def _fly(self, col: float, row: float, compare: Callable[[int, int], object], dates: tuple[int, int]) -> None:
         compare(*dates)
         self._canvas.target = np.array([col, row])
-        self._stage.navigator.go_to(col, row, _SPAN_PX, _FLIGHT_S)
+        self._viewport.navigator.go_to(col, row, _SPAN_PX, _FLIGHT_S)
 
 
-_MAX_DOUBTS = 12  # that the key goes through while nothing is taught
+_MAX_UNCERTAIN_PLACES = 12  # that the key goes through while nothing is taught
 
 
 def _teach(path_px: Array, group: str | None, on: Moment | None, project: Project) -> None:
@@ -137,36 +137,38 @@ def _teach(path_px: Array, group: str | None, on: Moment | None, project: Projec
 
 
 class TeachingTools:
-    def __init__(self, window: QWidget, canvas: Canvas, subject: ActiveGroup, spotlight: PixelFocus) -> None:
+    def __init__(self, window: QWidget, canvas: Canvas, active_group: ActiveGroup, focus: PixelFocus) -> None:
         self._window = window
         self._canvas = canvas
         self._session = canvas.session
         self._display = canvas.display
-        self._subject = subject
-        self._spotlight = spotlight
-        self._doubts_visited = 0
-        self.lane = Worker(canvas)
-        self.lane.failed.connect(canvas.stage.problem)
-        canvas.taught.connect(self._take_stroke)
-        canvas.forced.connect(self._take_polygon)
+        self._active_group = active_group
+        self._focus = focus
+        self._uncertain_visited = 0
+        self.worker = Worker(canvas)
+        self.worker.failed.connect(canvas.viewport.problem)
+        canvas.taught.connect(self._teach_stroke)
+        canvas.forced.connect(self._force_polygon)
         canvas.tool_changed.connect(self._follow_tool)
-        self._session.revised.connect(self._forget_doubts)
-        self._display.loaded.connect(self._put_down)
+        self._session.revised.connect(self._reset_uncertain)
+        self._display.loaded.connect(self._release_tool)
 
     def ask_group(self, then: Callable[[], object] | None = None) -> None:
         """Afterwards comes `then`, or else the tool that teaches."""
 
-        def named(name: str, _: str) -> None:
-            self._subject.choose(name)
-            (then or self.take_up)()
+        def choose(name: str, _: str) -> None:
+            self._active_group.choose(name)
+            (then or self.select_tool)()
 
-        dialogs.ask_text(self._window, "New group", "Name the kind of change to map, such as Flood or Clearing:", named)
+        dialogs.ask_text(
+            self._window, "New group", "Name the kind of change to map, such as Flood or Clearing:", choose
+        )
 
-    def take_up(self) -> None:
+    def select_tool(self) -> None:
         if self._canvas.tool != "teach":
             self._canvas.use_tool("teach")
 
-    def _put_down(self) -> None:
+    def _release_tool(self) -> None:
         if self._canvas.tool in MAP_TOOLS and self._display.project is None:
             self._canvas.use_tool(None)
 
@@ -179,24 +181,24 @@ class TeachingTools:
             self._session.select(None, NO_FLIGHT)
             self._display.set(map=True, overlays=True)
         else:
-            self.lane.cancel()
-            self._spotlight.clear()
+            self.worker.cancel()
+            self._focus.clear()
             self._display.set()
 
-    def _take_stroke(self, path_px: Array, is_it: bool) -> None:
-        if is_it and not self._subject.name:
-            self.ask_group(partial(self._take_stroke, path_px, is_it))
+    def _teach_stroke(self, path_px: Array, positive: bool) -> None:
+        if positive and not self._active_group.name:
+            self.ask_group(partial(self._teach_stroke, path_px, positive))
             return
-        group = self._subject.name if is_it else None
-        on = self._date_shown() if is_it or self._is_mapped_on_the_date_shown(path_px[0]) else None
+        group = self._active_group.name if positive else None
+        on = self._date_shown() if positive or self._is_mapped_on_the_date_shown(path_px[0]) else None
         if self._session.teach(partial(_teach, path_px, group, on)):
-            self._spotlight.clear()
+            self._focus.clear()
 
-    def _take_polygon(self, shape_px: shapely.Geometry, inside: bool) -> None:
-        if inside and not self._subject.name:
-            self.ask_group(partial(self._take_polygon, shape_px, inside))
+    def _force_polygon(self, shape_px: shapely.Geometry, inside: bool) -> None:
+        if inside and not self._active_group.name:
+            self.ask_group(partial(self._force_polygon, shape_px, inside))
             return
-        group = self._subject.name if inside else None
+        group = self._active_group.name if inside else None
 
         on = self._date_shown() if inside else None
 
@@ -231,24 +233,24 @@ class TeachingTools:
         pixel, date = maps.atlas.pixel(row, col), self._later_date
         return bool(((pixel.group != 0) & (pixel.first <= date) & (date <= pixel.last)).any())
 
-    def _forget_doubts(self) -> None:
-        self._doubts_visited = 0
-        self.lane.cancel()
+    def _reset_uncertain(self) -> None:
+        self._uncertain_visited = 0
+        self.worker.cancel()
 
     def go_to_least_sure(self) -> None:
         """Each press without a lesson goes to the next most doubtful place."""
         maps = self._session.maps
         if not maps or maps.empty:
-            self._session.said.emit("There is no map yet. Label a cue, or press Q and click a change.")
+            self._session.announced.emit("There is no map yet. Label a cue, or press Q and click a change.")
             return
-        self.take_up()
-        count = self._doubts_visited % _MAX_DOUBTS + 1
-        self._doubts_visited += 1
-        self.lane.start(lambda _: maps.least_sure(count), self._show_doubt)
+        self.select_tool()
+        count = self._uncertain_visited % _MAX_UNCERTAIN_PLACES + 1
+        self._uncertain_visited += 1
+        self.worker.start(lambda _: maps.least_sure(count), self._show_uncertain)
 
-    def _show_doubt(self, places: list[tuple[float, float]]) -> None:
+    def _show_uncertain(self, places: list[tuple[float, float]]) -> None:
         if places:
             self._session.select(None, NO_FLIGHT)
-            self._spotlight.show(*places[-1], self._display.show_pair)
+            self._focus.show(*places[-1], self._display.show_pair)
         else:
-            self._session.said.emit("No ground was seen, so there is nowhere to teach.")
+            self._session.announced.emit("No ground was seen, so there is nowhere to teach.")

@@ -65,7 +65,7 @@ class Display(QObject):
         self.playing = False
         self.teaching = False
         """A map tool is in hand, so the map shows the changes of every date."""
-        self.blind = False
+        self.checking = False
         """A map is being checked, so nothing shows that hints at its answer."""
         self._score_maps: dict[str, Path] = {}
         self.suspected_clouds: dict[str, CloudMask] = {}
@@ -127,7 +127,7 @@ class Display(QObject):
     def slower(self) -> None:
         self.set(rate=max((rate for rate in RATES if rate < self.shown.rate), default=RATES[0]))
 
-    def hold_still(self) -> None:
+    def pause(self) -> None:
         """Stop a flicker or playback."""
         self.go_to(self.shown.date)
 
@@ -190,19 +190,19 @@ class Display(QObject):
     def heat_visible(self) -> bool:
         """Heat would cover the very change that is being compared."""
         shown = self.shown
-        displaced = shown.coverage or shown.map or self.teaching or self.blind
+        displaced = shown.coverage or shown.map or self.teaching or self.checking
         return shown.heat and shown.overlays and shown.mode == "single" and not displaced
 
     @property
     def map_visible(self) -> bool:
-        return self.shown.map and self.shown.overlays and not self.blind and self.project is not None
+        return self.shown.map and self.shown.overlays and not self.checking and self.project is not None
 
     @property
     def ruler(self) -> Ruler:
         assert self.survey
         return Ruler(self.survey.grid, self.project.pixel_size if self.project else None)
 
-    def _hatched(self, *dates: int | None) -> tuple[CloudMask, ...]:
+    def _hatched_masks(self, *dates: int | None) -> tuple[CloudMask, ...]:
         if not (self.survey and self.shown.suspected_cloud and self.shown.overlays):
             return ()
         ids = [self.survey.acquisitions[date].id for date in dates if date is not None]
@@ -211,7 +211,9 @@ class Display(QObject):
     @property
     def suspected_cloud_visible(self) -> bool:
         """Whether a date on display, or either of a flicker's, has suspected cloud hatched."""
-        return bool(self._hatched(self.shown.date) if self.shown.mode == "single" else self._hatched(*self.pair))
+        return bool(
+            self._hatched_masks(self.shown.date) if self.shown.mode == "single" else self._hatched_masks(*self.pair)
+        )
 
     def layer(
         self, date: int, *, scored: int | None = None, earlier: int | None = None, heat: bool = False
@@ -232,7 +234,7 @@ class Display(QObject):
             inspected,
             shown.cloud_mask and shown.overlays,
             shown.hill_shading,
-            self._hatched(date, earlier),
+            self._hatched_masks(date, earlier),
         )
 
     def pair_layers(self, before: int, after: int, mode: CompareMode) -> list[LayerStyle]:

@@ -33,22 +33,22 @@ class Navigator(QObject):
     moved = Signal()
     moved_by_hand = Signal()
 
-    def __init__(self, scenery: SceneLoader, display: Display, parent: QObject) -> None:
+    def __init__(self, scene_loader: SceneLoader, display: Display, parent: QObject) -> None:
         super().__init__(parent)
-        self._scenery = scenery
+        self._scene_loader = scene_loader
         self._display = display
         self.camera = Camera((0, 0, 0), 1)
         self._size = (800, 600)
         self._fitted = True
         self._flight: _Flight | None = None
         self._stepping = timer(self, self._fly, _FLIGHT_STEP_MS)
-        scenery.dropped.connect(self._abandon_flight)
-        scenery.replaced.connect(self._enter_scene)
+        scene_loader.dropped.connect(self._abandon_flight)
+        scene_loader.replaced.connect(self._enter_scene)
         display.changed.connect(self._follow_display)
 
     @property
     def _terrain(self) -> Terrain | None:
-        return self._scenery.scene.terrain if self._scenery.scene else None
+        return self._scene_loader.scene.terrain if self._scene_loader.scene else None
 
     @property
     def fitted(self) -> bool:
@@ -143,7 +143,7 @@ class Navigator(QObject):
             self.fit(0)
 
     def _follow_display(self) -> None:
-        scene = self._scenery.scene
+        scene = self._scene_loader.scene
         exaggeration = self._display.shown.exaggeration
         if scene and scene.terrain.exaggeration != exaggeration:
             scene.terrain = scene.terrain.exaggerated(exaggeration)

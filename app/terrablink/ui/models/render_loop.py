@@ -23,7 +23,7 @@ from terrablink.view.renderer import Renderer
 from terrablink.view.scene import TileScene
 from terrablink.view.textures import LayerStyle
 
-_PATIENCE_MS = 300  # how long the old picture stays up for a sharp new one
+_SHARP_TIMEOUT_MS = 300  # how long the old picture stays up for a sharp new one
 _COLLECT_MS = 12  # tiles that arrive within this time are drawn together
 _PREFETCH_MS = 60
 _PREFETCH_IN_PLAYBACK_MS = 5
@@ -47,12 +47,12 @@ class RenderLoop(QObject):
     failed = Signal(str)
 
     def __init__(
-        self, session: Session, display: Display, scenery: SceneLoader, navigator: Navigator, renderer: Renderer
+        self, session: Session, display: Display, scene_loader: SceneLoader, navigator: Navigator, renderer: Renderer
     ) -> None:
-        super().__init__(scenery)
+        super().__init__(scene_loader)
         self._session = session
         self._display = display
-        self._scenery = scenery
+        self._scene_loader = scene_loader
         self._navigator = navigator
         self.renderer = renderer
         self.density = 1.0
@@ -60,21 +60,21 @@ class RenderLoop(QObject):
         """What is on screen. It follows the display's wish as soon as there are tiles for it."""
         self._wanted: list[LayerStyle] = []
         self._wanted_since = 0.0
-        self._drawn: dict[int, _RenderedPane] = {}
+        self._rendered: dict[int, _RenderedPane] = {}
         self._animation = timer(self, self._tick, 0)
-        self._patience = timer(self, self.refresh, _PATIENCE_MS + 20, once=True)
+        self._sharp_timeout = timer(self, self.refresh, _SHARP_TIMEOUT_MS + 20, once=True)
         self._collecting = timer(self, self._collect, _COLLECT_MS, once=True)
         self._prefetching = timer(self, self._prefetch, _PREFETCH_MS, once=True)
         self._settling = timer(self, self.refresh, _SETTLE_MS, once=True)
         self._moving = timer(self, self.refresh, _REST_MS, once=True)
         if core_count() <= _FEW_CORES:
             navigator.moved_by_hand.connect(self._moving.start)
-        scenery.tiles_loaded.connect(self._await_tiles, Qt.ConnectionType.QueuedConnection)
-        scenery.dropped.connect(self._blank)
-        scenery.opened.connect(self.refresh)
+        scene_loader.tiles_loaded.connect(self._await_tiles, Qt.ConnectionType.QueuedConnection)
+        scene_loader.dropped.connect(self._clear)
+        scene_loader.opened.connect(self.refresh)
         navigator.moved.connect(self.refresh)
         display.changed.connect(self._follow_display)
-        session.revised.connect(self._follow_lessons)
+        session.revised.connect(self._follow_teaching)
 
     @property
     def _maps(self) -> Maps | None:
@@ -103,24 +103,24 @@ class RenderLoop(QObject):
     @property
     def map_sharp(self) -> bool:
         """Whether the map, if it shows, is up to date all over the view."""
-        scene = self._scenery.drawable
+        scene = self._scene_loader.drawable
         maps = self._maps
         return not (scene and maps) or scene.draping.sharp(maps, scene.tiles(self._navigator.destination))
 
     @property
     def map_current(self) -> bool:
         """Whether it follows the latest lesson all over the view, if only roughly."""
-        scene = self._scenery.drawable
+        scene = self._scene_loader.drawable
         maps = self._maps
         return self.map_sharp or bool(scene and maps and scene.draping.shows_roughly(maps))
 
     @property
     def sharp(self) -> bool:
         """Whether the view has arrived, with every tile of every compared date loaded."""
-        scene = self._scenery.scene
-        if scene is None or self._navigator.flying or self._scenery.lane.busy:
+        scene = self._scene_loader.scene
+        if scene is None or self._navigator.flying or self._scene_loader.worker.busy:
             return False
-        if not self._scenery.has_imagery:
+        if not self._scene_loader.has_imagery:
             return True
         wanted, soon = self._display.layers()
         needed = wanted + soon if self._display.shown.mode == "flicker" else wanted
@@ -129,21 +129,21 @@ class RenderLoop(QObject):
 
     def image(self, pane: int) -> QImage:
         """One of `layers`. It is drawn again only if it has changed."""
-        scene = self._scenery.scene
+        scene = self._scene_loader.scene
         camera = self._navigator.camera
         assert scene
         tiles = scene.pictures(camera, self.layers[pane])
         if drape := self.drape:
             tiles = scene.draping.over(tiles, drape)
         signature = camera, self.density, scene.terrain, [(tile, id(picture), crisp) for tile, picture, crisp in tiles]
-        if pane not in self._drawn or self._drawn[pane].signature != signature:
+        if pane not in self._rendered or self._rendered[pane].signature != signature:
             pixels = self.renderer.render(camera, scene.terrain, tiles, self.density, pane)
             image = screen_image(pixels)
             image.setDevicePixelRatio(self.density)
-            self._drawn[pane] = _RenderedPane(signature, image, (pixels, tiles))
-        return self._drawn[pane].image
+            self._rendered[pane] = _RenderedPane(signature, image, (pixels, tiles))
+        return self._rendered[pane].image
 
-    def start_afresh(self) -> None:
+    def restart(self) -> None:
         """For a new place, whose first picture gets its full time."""
         if self._display.animated:
             self._animation.start()
@@ -151,21 +151,21 @@ class RenderLoop(QObject):
 
     def refresh(self) -> None:
         """Show the wanted layers if they can be, and see that what they lack is on its way."""
-        if scene := self._scenery.drawable:
+        if scene := self._scene_loader.drawable:
             scene.density = self.density
-            self._note_wish()
+            self._update_wanted()
             self._load(scene)
             self._request_map(scene)
-            if self._wanted != self.layers and self._can_show_wish(scene):
+            if self._wanted != self.layers and self._can_show_wanted(scene):
                 self.layers = self._wanted
         self.changed.emit()
 
-    def _note_wish(self) -> None:
+    def _update_wanted(self) -> None:
         wanted, _ = self._display.layers()
         if wanted != self._wanted:
             self._wanted = wanted
             self._wanted_since = time.monotonic()
-            self._patience.start()
+            self._sharp_timeout.start()
 
     def _load(self, scene: TileScene) -> None:
         if not all(scene.sharp(self._navigator.destination, layer) for layer in self._wanted):
@@ -173,19 +173,19 @@ class RenderLoop(QObject):
         elif self._navigator.flying or not self._prefetching.isActive():  # a flight's last frame comes first
             self._prefetching.start(_PREFETCH_IN_PLAYBACK_MS if self._display.playing else _PREFETCH_MS)
 
-    def _can_show_wish(self, scene: TileScene) -> bool:
+    def _can_show_wanted(self, scene: TileScene) -> bool:
         waited_ms = 1000 * (time.monotonic() - self._wanted_since)
-        hurried = self._navigator.flying or not self.layers or waited_ms > _PATIENCE_MS
+        hurried = self._navigator.flying or not self.layers or waited_ms > _SHARP_TIMEOUT_MS
         ready = scene.covered if hurried else scene.sharp
         return all(ready(self._navigator.camera, layer) for layer in self._wanted)
 
     def _request(self, cues_ahead: int = 0) -> None:
-        if scene := self._scenery.drawable:
+        if scene := self._scene_loader.drawable:
             wanted, soon = self._display.layers()
             views = [(self._navigator.destination, layer) for layer in wanted + soon[:1]]
             if not self._navigator.flying:
                 views += [(self._navigator.camera, layer) for layer in wanted + soon]
-                views += self._views_ahead(cues_ahead)
+                views += self._upcoming_views(cues_ahead)
             scene.request(dict.fromkeys(views))
 
     def _request_map(self, scene: TileScene, ahead: Sequence[Tile] = ()) -> None:
@@ -202,13 +202,13 @@ class RenderLoop(QObject):
 
     def _prefetch(self) -> None:
         self._request(_CUES_AHEAD)
-        scene = self._scenery.drawable
+        scene = self._scene_loader.drawable
         if scene and self._maps and not (self._navigator.flying or self._settling.isActive()):
             cue_count = _MAPPED_CUES_AHEAD if self._session.selected else 0
-            cameras = dict.fromkeys(camera for camera, _ in self._views_ahead(cue_count))
+            cameras = dict.fromkeys(camera for camera, _ in self._upcoming_views(cue_count))
             self._request_map(scene, [tile for camera in cameras for tile in scene.tiles(camera)])
 
-    def _views_ahead(self, cue_count: int) -> list[tuple[Camera, LayerStyle]]:
+    def _upcoming_views(self, cue_count: int) -> list[tuple[Camera, LayerStyle]]:
         """The next cues of the queue, on both of their dates."""
         display = self._display
         if display.project is None or display.project is not self._session.project or display.teaching:
@@ -220,11 +220,11 @@ class RenderLoop(QObject):
                 views += [(camera, layer) for layer in display.pair_layers(*dates, display.shown.cue_mode)]
         return views
 
-    def _follow_lessons(self) -> None:
+    def _follow_teaching(self) -> None:
         if self._display.map_visible:
             self.refresh()
 
-    def _blank(self) -> None:
+    def _clear(self) -> None:
         self.layers = []
 
     def _follow_display(self) -> None:
@@ -237,21 +237,21 @@ class RenderLoop(QObject):
 
     def _tick(self) -> None:
         """Playback waits for a date to load, so that it never shows a blank or blurred one."""
-        scene = self._scenery.drawable
+        scene = self._scene_loader.drawable
         if scene and not self._navigator.flying:
             _, soon = self._display.layers()
             if all(scene.sharp(self._navigator.camera, layer) for layer in soon[:1]):
                 self._display.tick()
 
     def _await_tiles(self) -> None:
-        scene = self._scenery.scene
+        scene = self._scene_loader.scene
         if scene and scene.all_loaded:
             self._collecting.start(0)
         elif not self._collecting.isActive():
             self._collecting.start(_COLLECT_MS)
 
     def _collect(self) -> None:
-        if not (scene := self._scenery.scene):
+        if not (scene := self._scene_loader.scene):
             return
         unseen_so_far = scene.only_replacing_map
         errors = [error for error in scene.collect() if not isinstance(error, Cancelled)]

@@ -40,16 +40,16 @@ class SceneLoader(QObject):
         self.has_imagery = True
         self.overview_file: Path | None = None
         self._closing: list[threading.Thread] = []
-        self.lane = Worker(self)
+        self.worker = Worker(self)
         display.loaded.connect(self._open)
 
     @property
     def drawable(self) -> TileScene | None:
         """The scene, if it is the display's own and its imagery is at hand."""
-        return self.scene if self.has_imagery and not self.lane.busy else None
+        return self.scene if self.has_imagery and not self.worker.busy else None
 
     def close(self) -> None:
-        self.lane.close()
+        self.worker.close()
         self._drop()
         for thread in self._closing:
             thread.join()
@@ -80,12 +80,12 @@ class SceneLoader(QObject):
 
         if self.scene and self.scene.terrain.grid != survey.grid:
             self._drop()
-        self.lane.start(read, self._adopt)
+        self.worker.start(read, self._replace_scene)
 
-    def _adopt(self, source: _SceneInputs) -> None:
+    def _replace_scene(self, inputs: _SceneInputs) -> None:
         same_ground = self.scene is not None
         self._drop()
-        terrain = source.terrain.exaggerated(self._display.shown.exaggeration)
-        self.scene = TileScene(source.textures, terrain, self.tiles_loaded.emit)
+        terrain = inputs.terrain.exaggerated(self._display.shown.exaggeration)
+        self.scene = TileScene(inputs.textures, terrain, self.tiles_loaded.emit)
         self.replaced.emit(same_ground)
         self.opened.emit()

@@ -43,7 +43,7 @@ class Session(QObject):
     selection_changed = Signal(float)
     """With the seconds to fly there in, or NO_FLIGHT."""
     about_to_act = Signal()
-    said = Signal(str)
+    announced = Signal(str)
     failed = Signal(str)
 
     def __init__(self, parent: QObject | None = None) -> None:
@@ -60,18 +60,18 @@ class Session(QObject):
         self.found_as = ""
         """What the cues of `filter.ids` are, such as "similar places"."""
         self.outlines = OutlineCache()
-        self._leading: CueList | None = None
+        self._ordered: CueList | None = None
         """The cues in the chosen order, if that is not the best first."""
         self._passed: list[str] = []
         self._revision = -1
-        self.lane = Worker(self)
-        self.lane.failed.connect(self.failed)
+        self.worker = Worker(self)
+        self.worker.failed.connect(self.failed)
         self.changed.connect(self._number_groups)  # before any panel hears of the change
         self.changed.connect(self.revised)
 
     def load(self, project: Project | None) -> None:
         self.about_to_act.emit()
-        self.lane.cancel()
+        self.worker.cancel()
         self.picks.clear()
         if self.project:
             self.project.close()
@@ -82,11 +82,11 @@ class Session(QObject):
         self.filter = Filter()
         self.order = ""
         self.listed = None
-        self._leading = None
+        self._ordered = None
         self._passed = []
         self._revision = project.revision if project else -1
         self.loaded.emit()
-        self.relist()
+        self.refresh_list()
         self.selection_changed.emit(NO_FLIGHT)
 
     @property
@@ -137,13 +137,13 @@ class Session(QObject):
 
     # The list
 
-    def relist(self, *, hold: bool = True) -> None:
+    def refresh_list(self, *, hold: bool = True) -> None:
         """Re-rank. With `hold`, the selected cue keeps its place, so nothing moves under the hand."""
         if project := self.project:
             if project.revision != self._revision:
                 self._follow_new_cues(project)
             place = self.position if hold else None
-            self.listed = project.listed(self.filter, self._leading)
+            self.listed = project.listed(self.filter, self._ordered)
             if place is not None and self.selected:
                 self.listed = self.listed.moved(self.selected, place)
         self.changed.emit()
@@ -151,7 +151,7 @@ class Session(QObject):
     def _follow_new_cues(self, project: Project) -> None:
         self._revision = project.revision
         self.listed = None
-        self._leading = None
+        self._ordered = None
         self.filter = replace(self.filter, among=None)
         self.selected = project.cue(self.selected).id if self.selected and project.has_cue(self.selected) else None
         self.picks.set(project.cue(one).id for one in self.picks if project.has_cue(one))
@@ -161,7 +161,7 @@ class Session(QObject):
 
     def set_filter(self, **changes: Any) -> None:
         self.filter, self._passed = replace(self.filter, **changes), []
-        self.relist(hold=False)
+        self.refresh_list(hold=False)
         if self.picks and self.listed is not None:  # a key must not label what the filter has just hidden
             self.picks.set(self.listed.only(self.picks))
 
@@ -177,7 +177,7 @@ class Session(QObject):
         """List a search's results in place of the queue, if any of them is waiting."""
         self.found_as = found_as
         self.set_filter(ids=tuple(ids), labelled=False)
-        self.said.emit(f"Found {self.count:,} {found_as}")
+        self.announced.emit(f"Found {self.count:,} {found_as}")
         if not self.count:
             self.leave_found()
 
@@ -186,31 +186,31 @@ class Session(QObject):
 
     def set_order(self, order: str) -> None:
         self.order = order
-        self._leading = None
+        self._ordered = None
         self._passed = []
         self._rank_by_order()
-        self.relist(hold=False)
+        self.refresh_list(hold=False)
 
     def _rank_by_order(self) -> None:
-        def ranked(order: Array) -> None:
-            self._leading = cues.take(order)
-            self.said.emit("")
-            self.relist(hold=False)
+        def show_order(order: Array) -> None:
+            self._ordered = cues.take(order)
+            self.announced.emit("")
+            self.refresh_list(hold=False)
 
-        self.lane.cancel()
+        self.worker.cancel()
         if not (self.project and self.order and (cues := self.project.all_cues())):
             return
         if self.order == "score":
-            self._leading = cues.take(np.argsort(-cues.scores, kind="stable"))
+            self._ordered = cues.take(np.argsort(-cues.scores, kind="stable"))
         else:
             work = partial(_order_by_discovery, self.project.grouping_space(), self.order, self.budget or None)
-            self.lane.start(in_process(work, "Ordering the cues"), ranked)
-            self.said.emit("Ordering the cues…")
+            self.worker.start(in_process(work, "Ordering the cues"), show_order)
+            self.announced.emit("Ordering the cues…")
 
     def poll(self) -> None:
         """Take in what another window or program has done."""
         if self.project and self.project.refresh():
-            self.relist()
+            self.refresh_list()
 
     # The selection
 
@@ -258,27 +258,27 @@ class Session(QObject):
 
     # Actions
 
-    def act(self, action: Callable[[Project], object], said: str = "") -> bool:
+    def act(self, action: Callable[[Project], object], message: str = "") -> bool:
         """Run something on the project, re-rank, and say what it did. False if it was refused."""
-        if not self._attempt(action, said):
+        if not self._try_edit(action, message):
             return False
-        self.relist()
+        self.refresh_list()
         return True
 
-    def teach(self, action: Callable[[Project], object], said: str = "") -> bool:
+    def teach(self, action: Callable[[Project], object], message: str = "") -> bool:
         """As `act`, for what changes the maps and not the queue. It re-ranks only if more has happened."""
         self.about_to_act.emit()
         self.poll()
         groups = self.groups
-        if not self._attempt(action, said):
+        if not self._try_edit(action, message):
             return False
         if self.groups == groups and self.project and self.project.revision == self._revision:
             self.revised.emit()
         else:
-            self.relist()
+            self.refresh_list()
         return True
 
-    def _attempt(self, action: Callable[[Project], object], said: str) -> bool:
+    def _try_edit(self, action: Callable[[Project], object], message: str) -> bool:
         if self.project is None:
             return False
         self.about_to_act.emit()
@@ -287,29 +287,31 @@ class Session(QObject):
         except Error as error:
             self.failed.emit(str(error))
             return False
-        if said:
-            self.said.emit(said if result is None else f"{said}: {result}")
+        if message:
+            self.announced.emit(message if result is None else f"{message}: {result}")
         return True
 
     def label(self, ids: Sequence[str], group: str, interest: str | None = None) -> None:
         def action(project: Project) -> object:
             return project.label(ids, group, interest)
 
-        self._decide(ids, action, f"Labelled {cue_count_text(len(ids)) if len(ids) > 1 else 'it'} {group}")
+        self._label_and_advance(ids, action, f"Labelled {cue_count_text(len(ids)) if len(ids) > 1 else 'it'} {group}")
 
     def accept(self, ids: Sequence[str], group: str) -> None:
         """Confident predictions."""
-        self._decide(ids, lambda project: project.accept(group, ids), f"Accepted {cue_count_text(len(ids))} as {group}")
+        self._label_and_advance(
+            ids, lambda project: project.accept(group, ids), f"Accepted {cue_count_text(len(ids))} as {group}"
+        )
 
-    def _decide(self, ids: Sequence[str], action: Callable[[Project], object], said: str) -> None:
+    def _label_and_advance(self, ids: Sequence[str], action: Callable[[Project], object], message: str) -> None:
         """It moves on if the cue on show is among those that were dealt with."""
-        if not self._attempt(action, said):
+        if not self._try_edit(action, message):
             return
         self.picks.clear()
         if self.selected in ids:
-            self._move_on()
+            self._advance()
         else:
-            self.relist()
+            self.refresh_list()
 
     def toggle_suspected_cloud(self) -> None:
         """Bring the cues on suspected cloud back into the queue, or send them to its end again."""
@@ -317,23 +319,25 @@ class Session(QObject):
             return
         back = not project.cloud_brought_back
         if back and not project.listed().suspected.any():
-            self.said.emit("No waiting cue lies on suspected cloud")
+            self.announced.emit("No waiting cue lies on suspected cloud")
             return
-        said = "Cues on suspected cloud " + ("now rank like any other" if back else "wait at the end again")
-        if self._attempt(lambda _: project.bring_back_cloud(back), said):
+        message = "Cues on suspected cloud " + ("now rank like any other" if back else "wait at the end again")
+        if self._try_edit(lambda _: project.bring_back_cloud(back), message):
             self._passed = []
-            self.relist(hold=False)
+            self.refresh_list(hold=False)
 
     def later(self, ids: Sequence[str]) -> None:
         what = f" {cue_count_text(len(ids))}" if len(ids) > 1 else ""
-        self._decide(ids, lambda project: project.set_aside(ids), f"Set{what} aside until the end of the queue")
+        self._label_and_advance(
+            ids, lambda project: project.set_aside(ids), f"Set{what} aside until the end of the queue"
+        )
 
-    def _move_on(self) -> None:
+    def _advance(self) -> None:
         """Cues that were passed over stay above, and the best of the rest comes next."""
         project = self.project
         assert project
         if project.revision != self._revision:
-            self.relist()
+            self.refresh_list()
         start = self._relist_around_selection(project)
         positions = [at for at in (start, start + 1, self.count - 1) if 0 <= at < self.count]
         self.selected = next((one for one in map(self.id_at, positions) if one != self.selected), None)
@@ -344,7 +348,7 @@ class Session(QObject):
         """Returns the position at which the review goes on."""
         assert self.listed is not None
         place = self.position or 0
-        now = project.listed(self.filter, self._leading)
+        now = project.listed(self.filter, self._ordered)
         if self.filter.labelled:  # going over old labels: keep their order
             self.listed = self.listed.among(now)
             return place + 1
@@ -356,7 +360,7 @@ class Session(QObject):
         """And return to the cue that it concerned."""
         if event := self._step_history(Project.undo, "Undone"):
             cue_id = None if event.action == "mark" else _only_cue(event)
-            self.relist(hold=cue_id is None)
+            self.refresh_list(hold=cue_id is None)
             if cue_id:
                 self.select(cue_id, QUICK)
             else:
@@ -366,12 +370,12 @@ class Session(QObject):
         """And move on from the cue that it concerned, as the action itself did."""
         if event := self._step_history(Project.redo, "Redone"):
             cue_id = _only_cue(event)
-            self.relist(hold=cue_id is None)
+            self.refresh_list(hold=cue_id is None)
             self._deselect_if_gone()
             if cue_id and cue_id == self.selected:
                 self.step(1)
 
-    def _step_history(self, step: Callable[[Project], Event | None], said: str) -> Event | None:
+    def _step_history(self, step: Callable[[Project], Event | None], message: str) -> Event | None:
         event = None
 
         def action(project: Project) -> str:
@@ -380,9 +384,9 @@ class Session(QObject):
             return project.describe(event) if event else "there was nothing left"
 
         self.picks.clear()
-        self._attempt(action, said)
+        self._try_edit(action, message)
         if event is None:  # the attempt may still have taken in another window's work
-            self.relist()
+            self.refresh_list()
         return event
 
     def _deselect_if_gone(self) -> None:

@@ -31,23 +31,23 @@ class Viewport(QObject):
         super().__init__(parent)
         self.session = session
         self.display = display
-        self.scenery = SceneLoader(display, self)
-        self.navigator = Navigator(self.scenery, display, self)
-        self.pictures = RenderLoop(session, display, self.scenery, self.navigator, renderer)
-        self._inspection = CoverageTracker(display, self.scenery, self.navigator, self.pictures)
-        self.scenery.lane.failed.connect(self.problem)
-        self.pictures.failed.connect(self.problem)
-        self.pictures.changed.connect(self.changed)
+        self.scene_loader = SceneLoader(display, self)
+        self.navigator = Navigator(self.scene_loader, display, self)
+        self.render_loop = RenderLoop(session, display, self.scene_loader, self.navigator, renderer)
+        self._coverage_tracker = CoverageTracker(display, self.scene_loader, self.navigator, self.render_loop)
+        self.scene_loader.worker.failed.connect(self.problem)
+        self.render_loop.failed.connect(self.problem)
+        self.render_loop.changed.connect(self.changed)
         session.selection_changed.connect(self._follow_selection)
 
     def close(self) -> None:
         for child in self.findChildren(QTimer):
             child.stop()
-        self.scenery.close()
-        self.pictures.renderer.close()
+        self.scene_loader.close()
+        self.render_loop.renderer.close()
 
     def resize(self, width: int, height: int, density: float) -> None:
-        self.pictures.density = density
+        self.render_loop.density = density
         self.navigator.resize(width, height)
 
     def _follow_selection(self, seconds: float) -> None:
@@ -58,14 +58,14 @@ class Viewport(QObject):
                 self.display.show_pair(*dates)  # first, since side by side halves the view that must hold the cue
             camera = self.navigator.camera_for(self.session.outlines.of(project, cue.id))
             self.navigator.move(camera, seconds, by_hand=False)
-            self.pictures.start_afresh()
+            self.render_loop.restart()
         self.changed.emit()
 
     # What everything that draws needs to know
 
     @property
     def scene(self) -> TileScene | None:
-        return self.scenery.scene
+        return self.scene_loader.scene
 
     @property
     def survey(self) -> Survey | None:
@@ -73,7 +73,7 @@ class Viewport(QObject):
 
     @property
     def has_imagery(self) -> bool:
-        return self.scenery.has_imagery
+        return self.scene_loader.has_imagery
 
     @property
     def camera(self) -> Camera:
@@ -81,15 +81,15 @@ class Viewport(QObject):
 
     @property
     def layers(self) -> list[LayerStyle]:
-        return self.pictures.layers
+        return self.render_loop.layers
 
     @property
     def density(self) -> float:
-        return self.pictures.density
+        return self.render_loop.density
 
     @property
     def sharp(self) -> bool:
-        return self.pictures.sharp
+        return self.render_loop.sharp
 
 
 _CLOSE_ZOOM = 2.0  # screen pixels for one of the grid's
@@ -111,43 +111,45 @@ def _close_cells(camera: Camera, terrain: Terrain) -> tuple[Array, Array]:
 
 
 class CoverageTracker(QObject):
-    def __init__(self, display: Display, scenery: SceneLoader, navigator: Navigator, pictures: RenderLoop) -> None:
-        super().__init__(pictures)
+    def __init__(
+        self, display: Display, scene_loader: SceneLoader, navigator: Navigator, render_loop: RenderLoop
+    ) -> None:
+        super().__init__(render_loop)
         self._display = display
-        self._scenery = scenery
+        self._scene_loader = scene_loader
         self._navigator = navigator
-        self._pictures = pictures
+        self._render_loop = render_loop
         self._dwelling_on: Camera | None = None
-        self._dwell = timer(self, self._note, _DWELL_MS, once=True)
-        pictures.changed.connect(self._wait)
+        self._dwell = timer(self, self._mark_inspected, _DWELL_MS, once=True)
+        render_loop.changed.connect(self._restart_dwell)
 
-    def _wait(self) -> None:
+    def _restart_dwell(self) -> None:
         if not self._dwell.isActive() or self._dwelling_on != self._navigator.camera:
             self._dwelling_on = self._navigator.camera
             self._dwell.start()
 
-    def _note(self) -> None:
+    def _mark_inspected(self) -> None:
         display = self._display
-        scene = self._scenery.drawable
-        if not (display.coverage and scene and self._pictures.sharp) or display.playing:
+        scene = self._scene_loader.drawable
+        if not (display.coverage and scene and self._render_loop.sharp) or display.playing:
             return
         acquisition = scene.textures.survey.acquisitions[display.scored_date]
         grew = display.coverage.add(acquisition.id, *_close_cells(self._navigator.camera, scene.terrain))
         if grew and display.shown.coverage:
-            self._pictures.refresh()
+            self._render_loop.refresh()
 
 
 _RAYS_A_SIDE = 9
 _LATTICE_POINTS_A_SIDE = 65
 
 
-def area_in_view(stage: Viewport) -> shapely.Geometry:
+def area_in_view(viewport: Viewport) -> shapely.Geometry:
     """The part of the imagery that is on screen, in longitude and latitude."""
-    if not (stage.scene and stage.scene.terrain.grid.on_earth):
+    if not (viewport.scene and viewport.scene.terrain.grid.on_earth):
         raise Error("The view shows no place on the Earth. Give a position or a file instead.")
-    terrain = stage.scene.terrain
+    terrain = viewport.scene.terrain
     grid = terrain.grid
-    camera = stage.navigator.destination
+    camera = viewport.navigator.destination
 
     # Rays find the screen's edges when zoomed in. The lattice finds the imagery's edges when zoomed out.
     xs, ys = (np.linspace(0, side, _RAYS_A_SIDE) for side in camera.size)

@@ -28,24 +28,24 @@ class SavedView(msgspec.Struct, frozen=True):
 
 def load_view(project: Project) -> SavedView | None:
     with suppress(msgspec.DecodeError):
-        place = msgspec.json.decode(project.memo(f"place:{project.analyst}") or b"", type=SavedView)
-        return place if place.grid == project.survey.grid else None
+        view = msgspec.json.decode(project.memo(f"place:{project.analyst}") or b"", type=SavedView)
+        return view if view.grid == project.survey.grid else None
     return None
 
 
-def _plain(value: object) -> object:
+def _encode_numpy(value: object) -> object:
     """Any number here may have come out of numpy, whose own types msgspec refuses."""
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     raise TypeError(f"A place cannot hold a {type(value).__name__}")
 
 
-def save_view(project: Project, place: SavedView) -> None:
+def save_view(project: Project, view: SavedView) -> None:
     with suppress(Error):  # a project that is read-only is still worth looking at
-        project.set_memo(f"place:{project.analyst}", msgspec.json.encode(place, enc_hook=_plain))
+        project.set_memo(f"place:{project.analyst}", msgspec.json.encode(view, enc_hook=_encode_numpy))
 
 
-_KEEP_UP_MS = 1500
+_AUTOSAVE_MS = 1500
 _MIN_EVENT_SHARE = 0.01  # of the scene; a smaller first cue says less than the whole scene does
 
 
@@ -59,76 +59,78 @@ class Bookmark(QObject):
         self._overlays = overlays
         self._work = work
         self._session = canvas.session
-        self._stage = canvas.stage
+        self._viewport = canvas.viewport
         self._display = canvas.display
         self.pending: SavedView | None = None
         """Where to return to, once the scene has opened."""
         self.first_visit = False
         """Whether to begin on a large change, if one heads the queue, once the scene has opened."""
         self._saved: tuple[Path, SavedView] | None = None
-        self._keeping_up = timer(self, self._keep_up, _KEEP_UP_MS)
-        self._keeping_up.start()
-        self._stage.scenery.opened.connect(self._return)
-        self._stage.scenery.opened.connect(self._begin)
+        self._autosave_timer = timer(self, self._autosave, _AUTOSAVE_MS)
+        self._autosave_timer.start()
+        self._viewport.scene_loader.opened.connect(self._restore_view)
+        self._viewport.scene_loader.opened.connect(self._start_first_visit)
 
     def close(self) -> None:
-        self._keeping_up.stop()
+        self._autosave_timer.stop()
         self.save()
 
     def save(self) -> None:
         """With the note that is being typed."""
         self._session.about_to_act.emit()
-        self._save_place()
+        self._save_view()
 
-    def _begin(self) -> None:
+    def _start_first_visit(self) -> None:
         first_visit, self.first_visit = self.first_visit, False
         session = self._session
         if not (first_visit and session.project) or session.project.news(refresh=False):
             return
-        untouched = session.selected is None and self._stage.navigator.fitted
+        untouched = session.selected is None and self._viewport.navigator.fitted
         if untouched and session.count:
             grid = session.project.survey.grid
             first = session.project.cue(session.id_at(0))
             if first.large and first.area_px >= _MIN_EVENT_SHARE * grid.width * grid.height:
                 session.select(first.id, seconds=0)
-                session.said.emit(f"{session.count:,} cues. This large change is the first; press Down for the next.")
+                session.announced.emit(
+                    f"{session.count:,} cues. This large change is the first; press Down for the next."
+                )
         self.began.emit()
 
-    def _return(self) -> None:
-        place, self.pending = self.pending, None
+    def _restore_view(self) -> None:
+        view, self.pending = self.pending, None
         project = self._session.project
-        if not (place and project and self._stage.scene):
+        if not (view and project and self._viewport.scene):
             return
-        if overlays := [path for path in map(Path, place.overlays) if path.exists()]:
+        if overlays := [path for path in map(Path, view.overlays) if path.exists()]:
             self._overlays.add(overlays)
-        selected = place.selected if place.selected and project.has_cue(place.selected) else None
+        selected = view.selected if view.selected and project.has_cue(view.selected) else None
         if project.news(refresh=False) and not (selected and project.is_new(selected)):
             return  # what is new comes first, unless its review was under way
-        target, distance, heading, tilt = place.camera
-        camera = replace(self._stage.camera, target=target, distance=distance, heading=heading, tilt=tilt)
-        self._stage.navigator.move(camera.above(self._stage.scene.terrain))
+        target, distance, heading, tilt = view.camera
+        camera = replace(self._viewport.camera, target=target, distance=distance, heading=heading, tilt=tilt)
+        self._viewport.navigator.move(camera.above(self._viewport.scene.terrain))
         if selected:
             self._session.select(selected, NO_FLIGHT)
 
-    def _save_place(self) -> None:
+    def _save_view(self) -> None:
         project = self._session.project
-        arriving = self.pending or self._stage.scenery.lane.busy
-        if not (project and self._display.project is project and self._stage.scene) or arriving:
+        arriving = self.pending or self._viewport.scene_loader.worker.busy
+        if not (project and self._display.project is project and self._viewport.scene) or arriving:
             return
-        camera = self._stage.navigator.destination
+        camera = self._viewport.navigator.destination
         pose = camera.target, camera.distance, camera.heading, camera.tilt
         overlays = tuple(self._canvas.overlays)
-        place = SavedView(self._display.shown, project.survey.grid, pose, self._session.selected, overlays)
-        if (project.path, place) != self._saved:
-            save_view(project, place)
-            self._saved = project.path, place
+        view = SavedView(self._display.shown, project.survey.grid, pose, self._session.selected, overlays)
+        if (project.path, view) != self._saved:
+            save_view(project, view)
+            self._saved = project.path, view
         if coverage := self._display.coverage:
             with suppress(Error):  # the project may be read-only
                 coverage.save()
 
-    def _keep_up(self) -> None:
+    def _autosave(self) -> None:
         """A detection may hold the file for a while, and nothing here is worth waiting for."""
         if not self._work.busy and self._session.project and not self._session.project.busy():
             with suppress(Error):
                 self._session.poll()
-            self._save_place()
+            self._save_view()

@@ -98,7 +98,7 @@ class Projects(QObject):
         self._work = work
         self._session = canvas.session
         self._display = canvas.display
-        self._scenery = canvas.stage.scenery
+        self._scene_loader = canvas.viewport.scene_loader
         self._target: Path | None = None
         """The project that the table's survey is detected into."""
         self._known_acquisitions: list[str] | None = None
@@ -185,7 +185,7 @@ class Projects(QObject):
         self._overlays.clear()
         self._target = path
         self._known_acquisitions = None
-        self._scenery.overview_file = overview_file(path)
+        self._scene_loader.overview_file = overview_file(path)
         self._display.load(survey, None, DisplaySettings())
         self._session.load(None)
         self._dates.begin(survey, Settings())
@@ -222,7 +222,7 @@ class Projects(QObject):
             shown = place.shown if place else DisplaySettings(date=1, threshold=_first_threshold(project))
         self._bookmark.pending = place
         self._bookmark.first_visit = place is None
-        self._scenery.overview_file = overview_file(project.path)
+        self._scene_loader.overview_file = overview_file(project.path)
         self._display.load(project.survey, project, shown)
 
     def _follow_project(self) -> None:
@@ -270,7 +270,7 @@ class Projects(QObject):
         home.allow(survey.files())
         image_models.accept(self._dates.settings.model)
         self.dates_wanted.emit(False)
-        self._dates.lane.cancel()
+        self._dates.worker.cancel()
         analyst = self._session.project.analyst if self._session.project else home.analyst()
         build = partial(
             creation.build,
@@ -307,9 +307,9 @@ class Projects(QObject):
             add = partial(_added, project.path, [str(image) for image in images], project.analyst)
             self._build_and_open(add, "Adding dates", project.path)
 
-    def _build_and_open(self, build: Callable[..., None], stage: str, path: Path) -> None:
+    def _build_and_open(self, build: Callable[..., None], step: str, path: Path) -> None:
         def work(progress: Progress) -> Project:
-            in_process(build, stage)(progress)
+            in_process(build, step)(progress)
             return _opened(path)
 
         self._work.start(work, lambda project: self._adopt(project, notices=project.notices()))
@@ -317,7 +317,7 @@ class Projects(QObject):
     def save_as(self, path: Path) -> None:
         def saved(copy: Project) -> None:
             self._adopt(copy)
-            self._session.said.emit(f"Saved as {copy.path}")
+            self._session.announced.emit(f"Saved as {copy.path}")
 
         if project := self._session.project:
             self._bookmark.save()

@@ -26,12 +26,12 @@ class FindDialog(QDialog):
     fetch_wanted = Signal(object)
     """With the ticked results."""
 
-    def __init__(self, window: QWidget, stage: Viewport) -> None:
+    def __init__(self, window: QWidget, viewport: Viewport) -> None:
         super().__init__(window)
         self.setWindowTitle("Find imagery")
         self.resize(*_SIZE_PX)
-        self.lane = Worker(self)
-        self.form = SearchForm(stage)
+        self.worker = Worker(self)
+        self.form = SearchForm(viewport)
         self.scenes = SceneList()
         self.state = controls.label(role="quiet", wrap=True)
         self.problem = controls.label(role="problem", wrap=True)
@@ -39,7 +39,7 @@ class FindDialog(QDialog):
         self.check_dates = QCheckBox("Check the dates first")
         self.check_dates.setToolTip("Show the table of dates, with the cloud over your area, before detecting")
         self.search = controls.button("Search", "Connect, and list the scenes. No imagery is read", self._search)
-        self.stop = controls.button("Stop", "Stop waiting for the catalogue", self.lane.cancel)
+        self.stop = controls.button("Stop", "Stop waiting for the catalogue", self.worker.cancel)
         self.all = controls.button("Tick all", "", partial(self.scenes.tick_all, True))
         self.none = controls.button("Tick none", "", partial(self.scenes.tick_all, False))
         self.fetch = controls.button("Fetch and detect", "Fetch only the area of each ticked scene", self._fetch)
@@ -48,9 +48,9 @@ class FindDialog(QDialog):
         self.form.changed.connect(self._forget_results)
         self.form.collections_wanted.connect(self._list_collections)
         self.scenes.changed.connect(self._show_total)
-        self.lane.busy_changed.connect(self._show_busy)
-        self.lane.failed.connect(self._show_problem)
-        self.finished.connect(self.lane.cancel)
+        self.worker.busy_changed.connect(self._show_busy)
+        self.worker.failed.connect(self._show_problem)
+        self.finished.connect(self.worker.cancel)
         self._forget_results()
 
     def _lay_out(self) -> None:
@@ -75,7 +75,7 @@ class FindDialog(QDialog):
 
     def _forget_results(self) -> None:
         """They answer another question now, and fetching them would fetch what the form no longer says."""
-        self.lane.cancel()
+        self.worker.cancel()
         self._show_problem("")
         self.scenes.show_results(None)
 
@@ -91,12 +91,12 @@ class FindDialog(QDialog):
             return found
 
         self._show_problem("")
-        self.lane.start(work, self.scenes.show_results)
+        self.worker.start(work, self.scenes.show_results)
 
     def _list_collections(self) -> None:
         work = abandonable(partial(catalogue.collections, self.form.address))
         self._show_problem("")
-        self.lane.start(work, self._offer_collections)
+        self.worker.start(work, self._offer_collections)
 
     def _offer_collections(self, titles: dict[str, str]) -> None:
         if titles:

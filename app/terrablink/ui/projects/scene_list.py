@@ -136,11 +136,11 @@ class ScenePreviews(QObject):
         super().__init__(parent)
         self.pictures: dict[str, QPixmap] = {}
         """By the scene's id. A scene that has none to be had gets a null picture."""
-        self.lane = Worker(self)
+        self.worker = Worker(self)
         self._wanted: list[tuple[Search, Scene]] = []
 
     def clear(self) -> None:
-        self.lane.cancel()
+        self.worker.cancel()
         self.pictures = {}
         self._wanted = []
 
@@ -151,9 +151,9 @@ class ScenePreviews(QObject):
 
     def _fetch_next(self) -> None:
         lacking = [(search, scene) for search, scene in self._wanted if scene.id not in self.pictures]
-        if lacking and not self.lane.busy:
+        if lacking and not self.worker.busy:
             search, scene = lacking[0]
-            self.lane.start(abandonable(partial(_fetch_preview, search, scene)), partial(self._keep, scene.id))
+            self.worker.start(abandonable(partial(_fetch_preview, search, scene)), partial(self._keep, scene.id))
 
     def _keep(self, scene_id: str, picture: Image.Image | None) -> None:
         self.pictures[scene_id] = _pixmap(picture)

@@ -18,7 +18,7 @@ _USUAL_CLOUD_PERCENT = 30
 _ANY_CLOUD_PERCENT = 100
 
 
-def _typable(tooltip: str) -> QComboBox:
+def _make_editable_combo(tooltip: str) -> QComboBox:
     made = controls.configure(QComboBox(), editable=True, toolTip=tooltip)
     made.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
     return made
@@ -28,15 +28,15 @@ class SearchForm(QWidget):
     changed = Signal()
     collections_wanted = Signal()
 
-    def __init__(self, stage: Viewport) -> None:
+    def __init__(self, viewport: Viewport) -> None:
         super().__init__()
-        self.catalogue = _typable("Choose one, or type the address of any STAC API")
-        self.collection = _typable("Choose one, or type its id")
+        self.catalogue = _make_editable_combo("Choose one, or type the address of any STAC API")
+        self.collection = _make_editable_combo("Choose one, or type its id")
         self.list_button = controls.button(
             "List all", "Connect, and ask the catalogue for its collections", self.collections_wanted.emit
         )
         self.list_button.setAutoDefault(False)
-        self.area = AreaChoice(stage)
+        self.area = AreaChoice(viewport)
         self.first = controls.configure(QLineEdit(), placeholderText="From, as 2024 or 2024-05-31")
         self.last = controls.configure(QLineEdit(), placeholderText="Empty, to keep watch")
         self.cloud = controls.configure(QSpinBox(), maximum=_ANY_CLOUD_PERCENT, value=_USUAL_CLOUD_PERCENT, suffix="%")
@@ -107,9 +107,9 @@ _RADIUS_WIDTH_PX = 80
 class AreaChoice(QWidget):
     changed = Signal()
 
-    def __init__(self, stage: Viewport) -> None:
+    def __init__(self, viewport: Viewport) -> None:
         super().__init__()
-        self._stage = stage
+        self._viewport = viewport
         self.kind = QComboBox()
         self.position = controls.configure(QLineEdit(), placeholderText="Latitude first, as 45.20, 22.15")
         self.position.setToolTip("In degrees, DMS, UTM or MGRS")
@@ -143,7 +143,7 @@ class AreaChoice(QWidget):
         """What gives the area in longitude and latitude. It is for a worker to call, since a file may be large."""
         kind = self.kind.currentText()
         if kind == VIEW:
-            in_view = area_in_view(self._stage)
+            in_view = area_in_view(self._viewport)
             return lambda: in_view
         if kind == FILE:
             if not (name := self.file.text().strip()):

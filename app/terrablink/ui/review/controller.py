@@ -32,7 +32,7 @@ class Labeller:
         if group := self._session.keys.groups.get(number):
             self.label(group.name)
         else:
-            self._session.said.emit(f"There is no group {number}. G starts one.")
+            self._session.announced.emit(f"There is no group {number}. G starts one.")
 
     def confirm(self) -> None:
         session = self._session
@@ -41,9 +41,9 @@ class Labeller:
         if group := session.predicted(ids):
             session.label(ids, group.name)
         elif len(ids) > 1:
-            session.said.emit("These cues do not share a prediction. Press a group's number, or G for a new one.")
+            session.announced.emit("These cues do not share a prediction. Press a group's number, or G for a new one.")
         else:
-            session.said.emit("This cue has no prediction to confirm. Press a group's number, or G for a new one.")
+            session.announced.emit("This cue has no prediction to confirm. Press a group's number, or G for a new one.")
 
     def new_group(self) -> None:
         if ids := self._subjects():
@@ -55,7 +55,7 @@ class Labeller:
 
     def unlabel(self) -> None:
         if ids := self._subjects():
-            self._group_menus.accept(ids, None)
+            self._group_menus.assign(ids, None)
 
     def show_confident(self) -> None:
         session = self._session
@@ -66,11 +66,11 @@ class Labeller:
         """If there are none, it says why."""
         session = self._session
         if self._canvas.pin is not None:
-            session.said.emit(_PIXEL_SHOWING)
+            session.announced.emit(_PIXEL_SHOWING)
             return []
         ids = session.chosen
         if not ids and session.step(1):
-            session.said.emit("Nothing was selected, so nothing was labelled. This is the first cue.")
+            session.announced.emit("Nothing was selected, so nothing was labelled. This is the first cue.")
         return ids
 
     def _pick_lassoed(self, ids: list[str]) -> None:
@@ -78,9 +78,9 @@ class Labeller:
         listed = session.listed.only(ids) if session.listed else ()
         if listed:
             session.pick([*session.picks, *listed])
-            session.said.emit(f"{cue_count_text(len(session.picks))} selected")
+            session.announced.emit(f"{cue_count_text(len(session.picks))} selected")
         else:
-            session.said.emit("No outlined cue of the queue lies within the lasso")
+            session.announced.emit("No outlined cue of the queue lies within the lasso")
 
 
 _SPAN_PX = 128
@@ -110,9 +110,9 @@ class Pin:
 
     def ask_position(self) -> None:
         def go(text: str, _: str) -> None:
-            if scene := self._canvas.stage.scene:
+            if scene := self._canvas.viewport.scene:
                 col, row = positions.locate(text, scene.terrain.grid)
-                self._canvas.stage.navigator.go_to(col, row, _SPAN_PX)
+                self._canvas.viewport.navigator.go_to(col, row, _SPAN_PX)
                 self.put(np.array([col, row]))
 
         dialogs.ask_text(self._window, "Go to", "A position in degrees, DMS, UTM or MGRS:", go)
@@ -124,12 +124,12 @@ _STAY_MS = 3200
 class Tour(QObject):
     changed = Signal()
 
-    def __init__(self, stage: Viewport) -> None:
-        super().__init__(stage)
-        self._stage = stage
-        self._session = stage.session
+    def __init__(self, viewport: Viewport) -> None:
+        super().__init__(viewport)
+        self._viewport = viewport
+        self._session = viewport.session
         self._stay = timer(self, self._go_on, _STAY_MS)
-        stage.navigator.moved_by_hand.connect(self.stop)
+        viewport.navigator.moved_by_hand.connect(self.stop)
         self._session.selection_changed.connect(self._restart_stay)
 
     @property
@@ -158,5 +158,5 @@ class Tour(QObject):
             self._stay.start()
 
     def _go_on(self) -> None:
-        if self._stage.sharp and not self._session.step(1, SLOW):
+        if self._viewport.sharp and not self._session.step(1, SLOW):
             self.stop()

@@ -25,7 +25,7 @@ _TAG_HEIGHT_PX = 13
 _TAG_PADDING_PX = 3
 
 
-def tags_of(project: Project, cue: Cue) -> list[tuple[str, QColor]]:
+def cue_tags(project: Project, cue: Cue) -> list[tuple[str, QColor]]:
     new = [("new", _NEW_COLOUR)] if project.is_new(cue.id) else []
     large = [("large", ACCENT)] if cue.large else []
     suspected = [(f"{cue.suspected}?", QColor(*SUSPECTED_CLOUD_COLOUR))] if cue.suspected else []
@@ -49,7 +49,7 @@ def paint_cue_chips(painter: QPainter, place: QRectF, session: Session, cue_id: 
         else:
             for chip in (later_chip.translated(place.left() - later_chip.left(), 0), later_chip):
                 _paint_corners(painter, path.boundingRect().translated(chip.center()), chip)
-    _paint_tags(painter, place, tags_of(project, cue))
+    _paint_tags(painter, place, cue_tags(project, cue))
     painter.restore()
 
 
@@ -73,7 +73,7 @@ def _outline_on_chip(project: Project, cue: Cue, outline: Outline, side_px: floa
     zoom = side_px / span_px
     corners, ring_of = shapely.get_coordinates(outline.rings(zoom), return_index=True)
     points = ((corners - middle) * zoom).clip(-side_px / 2, side_px / 2)
-    return painting.path_of(points, np.diff(ring_of, prepend=-1) == 0)
+    return painting.to_path(points, np.diff(ring_of, prepend=-1) == 0)
 
 
 def _paint_tags(painter: QPainter, place: QRectF, tags: list[tuple[str, QColor]]) -> None:

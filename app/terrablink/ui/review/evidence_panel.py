@@ -70,11 +70,11 @@ class _Chips(QWidget):
 
 
 class EvidencePanel(QWidget):
-    def __init__(self, session: Session, stage: Viewport, actions: Mapping[str, QAction]) -> None:
+    def __init__(self, session: Session, viewport: Viewport, actions: Mapping[str, QAction]) -> None:
         super().__init__()
         self._session = session
-        self._stage = stage
-        self._display = stage.display
+        self._viewport = viewport
+        self._display = viewport.display
         self._pixel: Array | None = None
         self._glimpses: list[Glimpse] = []
         self._read_for: object = None
@@ -116,26 +116,26 @@ class EvidencePanel(QWidget):
         for widget in (self.facts, *of_cue, strip, self.spectrum, self.through_time):
             layout.addWidget(widget)
         layout.addStretch()
-        self.lane = Worker(self)
-        self.lane.failed.connect(stage.problem)
+        self.worker = Worker(self)
+        self.worker.failed.connect(viewport.problem)
         # Someone labelling quickly never sees the strip, so it is not read for them.
         self._pause = QTimer(self, interval=180, singleShot=True)
         self._pause.timeout.connect(self._read)
         session.changed.connect(self._show)
         session.picks.changed.connect(self._show)
-        stage.scenery.opened.connect(self._pause.start)
+        viewport.scene_loader.opened.connect(self._pause.start)
         self._display.changed.connect(self._follow_display)
         self._show()
 
     @property
     def busy(self) -> bool:
-        return self._pause.isActive() or self.lane.busy
+        return self._pause.isActive() or self.worker.busy
 
     def show_pixel(self, pixel: Array | None) -> None:
         """None returns to the selected cue."""
         self._pixel = pixel
         self._read_for = None
-        self.lane.cancel()
+        self.worker.cancel()
         self._show_glimpses([])
         self._pause.start()
         self._show()
@@ -155,7 +155,14 @@ class EvidencePanel(QWidget):
         place = self._place()
         # A label changes both the list and the selection, and each asks for this.
         chosen = self._session.chosen if self._pixel is None else []
-        state = project and (project, project.version), cue, chosen, survey, str(self._pixel), self._stage.has_imagery
+        state = (
+            project and (project, project.version),
+            cue,
+            chosen,
+            survey,
+            str(self._pixel),
+            self._viewport.has_imagery,
+        )
         if state == self._shown_for:
             return
         self._shown_for = state
@@ -163,7 +170,7 @@ class EvidencePanel(QWidget):
         for part in (self._chips, self.why, self.note):
             part.setVisible(cue is not None and self._pixel is None)
         for widget in (self.strip, self.spectrum, self.through_time):
-            widget.setVisible(place is not None and self._stage.has_imagery)
+            widget.setVisible(place is not None and self._viewport.has_imagery)
         where = _position_text(survey.grid, place) if survey and place is not None else ""
         if project and cue and self._pixel is None:
             self._show_cue(project, cue, where)
@@ -202,15 +209,15 @@ class EvidencePanel(QWidget):
         self._chips.update()
 
     def _follow_display(self) -> None:
-        if self._read_for not in (None, (self._display.shown.style, self._stage.scene)):
+        if self._read_for not in (None, (self._display.shown.style, self._viewport.scene)):
             self._pause.start()
         self._plot()
 
     def _read(self) -> None:
-        scene = self._stage.scene
+        scene = self._viewport.scene
         place = self._place()
         style = self._display.shown.style
-        if not (scene and self._stage.has_imagery) or place is None:
+        if not (scene and self._viewport.has_imagery) or place is None:
             return
         self._read_for = (style, scene)
         textures = scene.textures
@@ -223,7 +230,7 @@ class EvidencePanel(QWidget):
                 found.append(glimpse(textures, acquisition, style, place, middle, span_px))
             return found
 
-        self.lane.start(read, self._show_glimpses)
+        self.worker.start(read, self._show_glimpses)
 
     def _strip_square(self, place: Array) -> tuple[Array, int]:
         """The middle and the side of the ground in the strip's chips, which hold all of a cue."""
@@ -236,11 +243,11 @@ class EvidencePanel(QWidget):
 
     def _show_glimpses(self, glimpses: list[Glimpse]) -> None:
         self._glimpses = glimpses
-        side = round(_STRIP_PX * self._stage.density)
+        side = round(_STRIP_PX * self._viewport.density)
         self.strip.clear()
         for seen in glimpses:
             item = QListWidgetItem(
-                QIcon(QPixmap.fromImage(painting.image_of(seen.chip).scaled(side, side))),
+                QIcon(QPixmap.fromImage(painting.to_image(seen.chip).scaled(side, side))),
                 seen.acquisition.title.partition(" (")[0][:10],
             )
             item.setToolTip(controls.tip(seen.acquisition.title + ("" if seen.clear else " (masked here)")))

@@ -46,7 +46,7 @@ class Exchange(QObject):
     def merge(self, other: Path) -> None:
         def merged(count: int) -> None:
             self._session.poll()
-            self._session.said.emit(f"Merged {count:,} new actions from {other.name}")
+            self._session.announced.emit(f"Merged {count:,} new actions from {other.name}")
             if self._session.project and self._session.project.disagreements():
                 self.disagreed.emit()
 

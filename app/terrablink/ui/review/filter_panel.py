@@ -20,13 +20,13 @@ _MIN_READING_MS = 4000
 _LASTED = {"Any": None, "Yes": True, "No": False}
 
 
-def _check(text: str, tooltip: str, on_click: Callable[[bool], object]) -> QCheckBox:
+def _make_check_box(text: str, tooltip: str, on_click: Callable[[bool], object]) -> QCheckBox:
     made = controls.configure(QCheckBox(text), toolTip=tooltip, focusPolicy=Qt.FocusPolicy.NoFocus)
     made.clicked.connect(lambda: on_click(made.isChecked()))
     return made
 
 
-def _offer(box: QComboBox, entries: list[tuple[str, str | None]]) -> None:
+def _set_items(box: QComboBox, entries: list[tuple[str, str | None]]) -> None:
     if entries != [(box.itemText(at), box.itemData(at)) for at in range(box.count())]:
         box.clear()
         for text, key in entries:
@@ -36,13 +36,13 @@ def _offer(box: QComboBox, entries: list[tuple[str, str | None]]) -> None:
 class FilterPanel(QWidget):
     """It is open whenever it narrows the queue: a filter that cannot be seen would hide cues unnoticed."""
 
-    def __init__(self, session: Session, stage: Viewport, export_choice: QAction) -> None:
+    def __init__(self, session: Session, viewport: Viewport, export_choice: QAction) -> None:
         super().__init__()
         self._session = session
-        self._stage = stage
+        self._viewport = viewport
         self.problem = controls.label(role="problem", wrap=True)
         self.problem.hide()
-        self._just_said = QTimer(self, interval=_MIN_READING_MS, singleShot=True)
+        self._reading_time = QTimer(self, interval=_MIN_READING_MS, singleShot=True)
         self._make_choices()
         self._make_boxes()
         self._make_checks(export_choice)
@@ -60,7 +60,7 @@ class FilterPanel(QWidget):
         form.addRow(self.exported)
         self._settled = QTimer(self, interval=200, singleShot=True)
         self._settled.timeout.connect(self._follow_view)
-        stage.navigator.moved_by_hand.connect(self._settled.start)
+        viewport.navigator.moved_by_hand.connect(self._settled.start)
         session.about_to_act.connect(self._drop_old_problem)
         session.changed.connect(self._show)
 
@@ -80,31 +80,35 @@ class FilterPanel(QWidget):
 
     def _make_boxes(self) -> None:
         self.least, self.most = (
-            AmountBox(end, f"The {end} area, such as 500 m², 0.5 ha or 20 px", self._read_area)
+            AmountBox(end, f"The {end} area, such as 500 m², 0.5 ha or 20 px", self._parse_area)
             for end in ("least", "most")
         )
         self.budget = AmountBox(
             "no limit",
             "How many looks you can afford. Rare-kind orders plan for it, and the queue counts down.",
-            read_looks,
+            parse_looks,
         )
         self.least.entered.connect(lambda area: self._set(least_area=area))
         self.most.entered.connect(lambda area: self._set(most_area=area or np.inf))
         self.budget.entered.connect(self._set_budget)
         for box in (self.least, self.most, self.budget):
-            box.refused.connect(self._say)
+            box.refused.connect(self._show_problem)
 
     def _make_checks(self, export_choice: QAction) -> None:
-        self.in_view = _check(
+        self.in_view = _make_check_box(
             "In view",
             "Only the cues in the view as you last moved it",
             lambda on: self._set(among=self._cues_in_view() if on else None),
         )
-        self.labelled = _check(
+        self.labelled = _make_check_box(
             "Labelled", "List the labelled cues instead of the waiting ones", lambda on: self._set(labelled=on)
         )
-        self.new = _check("New", "Only the cues that came since your last review", lambda on: self._set(new=on))
-        self.exported = _check(export_choice.text(), export_choice.toolTip(), lambda _: export_choice.trigger())
+        self.new = _make_check_box(
+            "New", "Only the cues that came since your last review", lambda on: self._set(new=on)
+        )
+        self.exported = _make_check_box(
+            export_choice.text(), export_choice.toolTip(), lambda _: export_choice.trigger()
+        )
 
     def toggle(self) -> None:
         if self.isHidden():
@@ -120,7 +124,9 @@ class FilterPanel(QWidget):
         session = self._session
         wanted = session.filter
         self._show_dates()
-        _offer(self.group, [("Any", None), ("Unclaimed", UNCLAIMED), *((one.name, one.key) for one in session.groups)])
+        _set_items(
+            self.group, [("Any", None), ("Unclaimed", UNCLAIMED), *((one.name, one.key) for one in session.groups)]
+        )
         self.group.setCurrentIndex(max(self.group.findData(wanted.group), 0))
         self.lasted.setCurrentIndex(list(_LASTED.values()).index(wanted.lasted))
         unit = "px" if self._pixel_m2() is None else "m²"
@@ -144,19 +150,19 @@ class FilterPanel(QWidget):
             if wanted.acquisitions is None or acquisition.id in wanted.acquisitions
         ] or [0]
         for box, at in ((self.first, chosen[0]), (self.last, chosen[-1])):
-            _offer(box, [(acquisition.title, acquisition.id) for acquisition in acquisitions])
+            _set_items(box, [(acquisition.title, acquisition.id) for acquisition in acquisitions])
             box.setCurrentIndex(at)
         self._form.setRowVisible(self._dates, len(acquisitions) > 1)
         self._form.setRowVisible(self.lasted, len(acquisitions) > 1 or wanted.lasted is not None)
 
-    def _say(self, problem: str) -> None:
+    def _show_problem(self, problem: str) -> None:
         self.problem.setText(problem)
         self.problem.setVisible(bool(problem))
-        self._just_said.start()
+        self._reading_time.start()
 
     def _drop_old_problem(self) -> None:
         """The click that leaves a box also selects a cue, and must not take the box's complaint with it."""
-        if not self._just_said.isActive():
+        if not self._reading_time.isActive():
             self.problem.hide()
 
     # From the controls to the session
@@ -164,7 +170,7 @@ class FilterPanel(QWidget):
     def _set(self, **changes: object) -> None:
         self._session.set_filter(**changes)
         wanted = self._session.filter
-        self._say("The least area is more than the most." if wanted.least_area > wanted.most_area else "")
+        self._show_problem("The least area is more than the most." if wanted.least_area > wanted.most_area else "")
 
     def _set_dates(self, _: int) -> None:
         low, high = sorted((self.first.currentIndex(), self.last.currentIndex()))
@@ -172,7 +178,7 @@ class FilterPanel(QWidget):
         self._set(acquisitions=acquisitions if len(acquisitions) < self.first.count() else None)
 
     def _set_budget(self, looks: float) -> None:
-        self._say("")
+        self._show_problem("")
         self._session.budget = int(looks)
         self._session.set_order(self._session.order)
 
@@ -183,13 +189,13 @@ class FilterPanel(QWidget):
         cue = project.cue(cues[0])
         return cue.area_m2 / cue.area_px if cue.area_m2 and cue.area_px else None
 
-    def _read_area(self, text: str) -> float:
-        return read_area(text, self._pixel_m2())
+    def _parse_area(self, text: str) -> float:
+        return parse_area(text, self._pixel_m2())
 
     def _cues_in_view(self) -> CueList | None:
         project = self._session.project
-        scene = self._stage.scene
-        camera = self._stage.navigator.destination
+        scene = self._viewport.scene
+        camera = self._viewport.navigator.destination
         if not (project and scene):
             return None
         cues = project.all_cues()
@@ -238,7 +244,7 @@ def _number_and_unit(text: str) -> tuple[float, str] | None:
         return None
 
 
-def read_area(text: str, pixel_m2: float | None) -> float:
+def parse_area(text: str, pixel_m2: float | None) -> float:
     """In square metres or, where a pixel has no known area, in pixels. A bare number is in that unit."""
     number, unit = _number_and_unit(text) or (0.0, None)
     if unit in _PIXELS:
@@ -250,7 +256,7 @@ def read_area(text: str, pixel_m2: float | None) -> float:
     return number * _SQUARE_METRES[unit]
 
 
-def read_looks(text: str) -> int:
+def parse_looks(text: str) -> int:
     number, unit = _number_and_unit(text) or (0.0, None)
     if unit not in ("", "look") or not number.is_integer():
         raise Error(f"“{text}” is not a number of looks. Give a whole number, such as 50.")

@@ -94,7 +94,7 @@ class GroupBoard(QWidget):
             self._rows[line] = self._session.project.board_row(self._groups[line], count)
         return self._rows[line]
 
-    def spots(self, line: int) -> Iterator[HitArea]:
+    def hit_areas(self, line: int) -> Iterator[HitArea]:
         assert self._session.project
         row = self.row(line)
         top = _TITLES_PX + line * ROW_PX
@@ -115,9 +115,9 @@ class GroupBoard(QWidget):
         line = int((point.y() - _TITLES_PX) // ROW_PX)
         return line if 0 <= line < len(self._groups) and self.visibleRegion().contains(point.toPoint()) else None
 
-    def _spot_at(self, point: QPointF) -> HitArea | None:
+    def _hit_at(self, point: QPointF) -> HitArea | None:
         line = self._line_at(point)
-        return None if line is None else next((spot for spot in self.spots(line) if spot.place.contains(point)), None)
+        return None if line is None else next((hit for hit in self.hit_areas(line) if hit.place.contains(point)), None)
 
     def paintEvent(self, event: QPaintEvent) -> None:
         if not self._session.project:
@@ -154,67 +154,67 @@ class GroupBoard(QWidget):
         painting.paint_text(painter, QRectF(10, top + 3, _HEAD_PX - 52, 18), title)
         for at, fact in enumerate(facts):
             painting.paint_text(painter, QRectF(10, top + 21 + 16 * at, _HEAD_PX - 22, 16), fact, QUIET)
-        for spot in self.spots(line):
-            if spot.kind == "chip":
-                self._paint_chip(painter, spot, colour)
+        for hit in self.hit_areas(line):
+            if hit.kind == "chip":
+                self._paint_chip(painter, hit, colour)
             else:
-                painter.fillRect(spot.place, RAISED)
+                painter.fillRect(hit.place, RAISED)
                 painter.setPen(TEXT)
-                painter.drawText(spot.place, Qt.AlignmentFlag.AlignCenter, "Accept" if spot.kind == "accept" else "…")
+                painter.drawText(hit.place, Qt.AlignmentFlag.AlignCenter, "Accept" if hit.kind == "accept" else "…")
 
-    def _paint_chip(self, painter: QPainter, spot: HitArea, colour: QColor) -> None:
-        paint_cue_chips(painter, spot.place, self._session, spot.cue_id, marked=True)
-        if spot.cue_id in self._session.picks or spot.cue_id == self._session.selected:
+    def _paint_chip(self, painter: QPainter, hit: HitArea, colour: QColor) -> None:
+        paint_cue_chips(painter, hit.place, self._session, hit.cue_id, marked=True)
+        if hit.cue_id in self._session.picks or hit.cue_id == self._session.selected:
             painter.setPen(QPen(ACCENT, 3))
-        elif spot.section >= 0:
-            painter.setPen(QPen(colour, 1, _SECTION_LINES[spot.section]))
+        elif hit.section >= 0:
+            painter.setPen(QPen(colour, 1, _SECTION_LINES[hit.section]))
         else:
             return
-        painter.drawRect(spot.place.adjusted(-2, -2, 1, 1))
+        painter.drawRect(hit.place.adjusted(-2, -2, 1, 1))
 
     def _follow_cursor(self, at: QPointF) -> None:
         """Not in an override of `event`: PySide can crash on an exception that is raised inside one."""
-        spot = self._spot_at(at)
-        self.setToolTip(_TIPS[spot.kind] if spot else "")
+        hit = self._hit_at(at)
+        self.setToolTip(_TIPS[hit.kind] if hit else "")
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        spot = self._spot_at(event.position())
+        hit = self._hit_at(event.position())
         line = self._line_at(event.position())
         self._pressed = None
         group = self._groups[line] if line else None
         where = event.globalPosition().toPoint()
-        if spot and spot.kind == "chip":
-            self._press_chip(spot, event)
-        elif spot and spot.kind == "accept" and group:
-            recommended = [chip.cue_id for chip in self.spots(spot.line) if chip.section == _RECOMMENDED]
-            self._group_menus.accept(recommended, group)
-        elif group and (spot or event.button() == Qt.MouseButton.RightButton):
+        if hit and hit.kind == "chip":
+            self._press_chip(hit, event)
+        elif hit and hit.kind == "accept" and group:
+            recommended = [chip.cue_id for chip in self.hit_areas(hit.line) if chip.section == _RECOMMENDED]
+            self._group_menus.assign(recommended, group)
+        elif group and (hit or event.button() == Qt.MouseButton.RightButton):
             self._group_menus.group_menu(group).popup(where)
         else:
             self._session.picks.clear()
         self.update()
 
-    def _press_chip(self, spot: HitArea, event: QMouseEvent) -> None:
+    def _press_chip(self, hit: HitArea, event: QMouseEvent) -> None:
         several = event.modifiers() & (Qt.KeyboardModifier.ControlModifier | Qt.KeyboardModifier.ShiftModifier)
         if event.button() == Qt.MouseButton.RightButton:
-            self._group_menus.cue_menu(self._taken_with(spot)).popup(event.globalPosition().toPoint())
+            self._group_menus.cue_menu(self._dragged_ids(hit)).popup(event.globalPosition().toPoint())
         elif several:
-            self._toggle_pick(spot.cue_id)
+            self._toggle_pick(hit.cue_id)
         else:
-            self._pressed = spot, event.position()
+            self._pressed = hit, event.position()
 
     def _toggle_pick(self, cue_id: str) -> None:
         """The selected cue joins in only if it is on the board, or a drag would label it unseen."""
         session = self._session
-        on_board = {spot.cue_id for line in list(self._rows) for spot in self.spots(line)}
+        on_board = {hit.cue_id for line in list(self._rows) for hit in self.hit_areas(line)}
         if session.picks or session.selected in on_board:
             session.toggle_pick(cue_id)
         else:
             session.pick([cue_id])
 
-    def _taken_with(self, spot: HitArea) -> list[str]:
+    def _dragged_ids(self, hit: HitArea) -> list[str]:
         picks = self._session.picks
-        return list(picks) if spot.cue_id in picks else [spot.cue_id]
+        return list(picks) if hit.cue_id in picks else [hit.cue_id]
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         self._follow_cursor(event.position())
@@ -241,16 +241,16 @@ class GroupBoard(QWidget):
         self._pressed = self._dragged_to = None
         self._edge_scroll.stop()
         if pressed and dragged and line is not None:
-            self._group_menus.accept(self._taken_with(pressed[0]), self._groups[line])
+            self._group_menus.assign(self._dragged_ids(pressed[0]), self._groups[line])
         elif pressed and not dragged:
             self._session.picks.clear()
             self._group_menus.fly_to(pressed[0].cue_id)
         self.update()
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
-        spot = self._spot_at(event.position())
+        hit = self._hit_at(event.position())
         line = self._line_at(event.position())
-        if spot and spot.kind == "chip":
-            self._group_menus.new_group([spot.cue_id])
-        elif not spot and line and (group := self._groups[line]) and event.position().x() < _HEAD_PX:
+        if hit and hit.kind == "chip":
+            self._group_menus.new_group([hit.cue_id])
+        elif not hit and line and (group := self._groups[line]) and event.position().x() < _HEAD_PX:
             self._group_menus.rename(group)

@@ -30,11 +30,11 @@ class GroupMenus:
 
     def fly_to(self, cue_id: str) -> None:
         if self._session.project and self._session.project.cue(cue_id).origin == "example":
-            self._session.said.emit("This example comes from another project, so there is nowhere to fly to.")
+            self._session.announced.emit("This example comes from another project, so there is nowhere to fly to.")
         else:
             self._session.select(cue_id)
 
-    def accept(self, ids: Sequence[str], group: Group | None) -> None:
+    def assign(self, ids: Sequence[str], group: Group | None) -> None:
         """Label cues without moving on. No group unlabels them."""
         count = cue_count_text(len(ids))
         self._session.picks.clear()
@@ -49,7 +49,7 @@ class GroupMenus:
         if self._session.project and self._session.groups:
             ConfidentDialog(self._window, self._session, self._session.project, group).open()
         else:
-            self._session.said.emit("There are no predictions yet. Label a cue first.")
+            self._session.announced.emit("There are no predictions yet. Label a cue first.")
 
     def ask_group(self, title: str, chosen: Callable[[str, str | None], object], name: str = "") -> None:
         """A group that exists keeps its interest."""
@@ -69,14 +69,14 @@ class GroupMenus:
         def answer(text: str, _: str) -> None:
             if project := self._session.project:
                 project.edit_group(group.name, name=text)
-                self._session.relist()
+                self._session.refresh_list()
 
         dialogs.ask_text(self._window, "Rename group", "New name:", answer, group.name)
 
     def _edit(self, group: Group, **changes: str) -> None:
         self._session.act(lambda project: project.edit_group(group.name, **changes), f"Changed {group.name}")
 
-    def _recolour(self, group: Group) -> None:
+    def _ask_colour(self, group: Group) -> None:
         dialog = QColorDialog(QColor(group.colour), self._window)
         dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         dialog.colorSelected.connect(lambda colour: self._edit(group, colour=colour.name()))
@@ -96,7 +96,7 @@ class GroupMenus:
         menu.addSeparator()
         menu.addAction("Accept confident predictions…", partial(self.show_confident, group))
         menu.addAction("Rename…", partial(self.rename, group))
-        menu.addAction("Colour…", partial(self._recolour, group))
+        menu.addAction("Colour…", partial(self._ask_colour, group))
         into = menu.addMenu("Merge into")
         into.setEnabled(len(self._session.groups) > 1)
         for other in self._session.groups:
@@ -122,10 +122,10 @@ class GroupMenus:
             menu.addAction(
                 controls.swatch(group.colour),
                 controls.menu_text(group.name),
-                lambda group=group: self.accept(ids, group),
+                lambda group=group: self.assign(ids, group),
             )
         menu.addAction("New group…", lambda: self.new_group(ids))
-        menu.addAction("Unlabel", lambda: self.accept(ids, None))
+        menu.addAction("Unlabel", lambda: self.assign(ids, None))
         return menu
 
 

@@ -15,9 +15,9 @@ from terrablink.ui.widgets import controls
 
 
 class NewsReview:
-    def __init__(self, stage: Viewport, clear_date: ClearDateFinder) -> None:
-        self._stage = stage
-        self._session = stage.session
+    def __init__(self, viewport: Viewport, clear_date: ClearDateFinder) -> None:
+        self._viewport = viewport
+        self._session = viewport.session
         self._clear_date = clear_date
         self._project: Project | None = None
         self._announced: set[str] = set()
@@ -37,7 +37,7 @@ class NewsReview:
         self._announced |= new_dates
         self.has_news = bool(new_dates)
         if arrived and self._at_work:
-            session.said.emit("New dates have arrived")
+            session.announced.emit("New dates have arrived")
         elif arrived:
             self.show_new()
         elif session.filter.new and not new_dates:
@@ -46,8 +46,8 @@ class NewsReview:
     @property
     def _at_work(self) -> bool:
         """Then another program's update must move nothing under the analyst's hand."""
-        display = self._stage.display
-        return bool(self._session.selected) or display.teaching or display.blind or display.project is None
+        display = self._viewport.display
+        return bool(self._session.selected) or display.teaching or display.checking or display.project is None
 
     def show_new(self) -> None:
         """The new cues, if any is waiting, on the latest clear date."""
@@ -56,8 +56,8 @@ class NewsReview:
             session.select(None, NO_FLIGHT)
             session.filter = Filter()
             session.set_filter(new=True)
-        self._stage.display.hold_still()
-        self._stage.navigator.fit()
+        self._viewport.display.pause()
+        self._viewport.navigator.fit()
         self._clear_date.show(any_sun=True)
 
     def show_finding(self, cue_id: str) -> None:
@@ -80,7 +80,7 @@ class NewsReview:
         self._session.act(Project.finish_review, "Finished the review. Unlabelled cues stay in the queue")
 
 
-def _callout(tooltip: str) -> QPushButton:
+def _make_menu_button(tooltip: str) -> QPushButton:
     button = controls.configure(QPushButton(), toolTip=tooltip, focusPolicy=Qt.FocusPolicy.NoFocus)
     button.setProperty("role", "compact")
     button.setMenu(QMenu(button))
@@ -104,8 +104,8 @@ class NewsBar(QWidget):
         super().__init__()
         self._session = session
         self.message = controls.label(wrap=True)
-        self.grew = _callout("Go to a finding that the new dates have made larger")
-        self.faded = _callout("Go to a finding that the new dates show to have gone")
+        self.grew = _make_menu_button("Go to a finding that the new dates have made larger")
+        self.faded = _make_menu_button("Go to a finding that the new dates show to have gone")
         self.switch = controls.button("", actions["only_new"].toolTip(), actions["only_new"].trigger)
         self.switch.setProperty("role", "compact")
         self.report = controls.action_button(actions["report_news"], "Report…")

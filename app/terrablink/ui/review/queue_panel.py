@@ -160,7 +160,7 @@ class _CloudCount(QWidget):
 
 
 class QueuePanel(QWidget):
-    def __init__(self, session: Session, stage: Viewport, actions: Mapping[str, QAction]) -> None:
+    def __init__(self, session: Session, viewport: Viewport, actions: Mapping[str, QAction]) -> None:
         super().__init__()
         self._session = session
         self.order = controls.choice("The order of the queue", lambda at: session.set_order(ORDERS[at].method))
@@ -168,7 +168,7 @@ class QueuePanel(QWidget):
             self.order.addItem(order.name, order.method)
             self.order.setItemData(at, order.explanation, Qt.ItemDataRole.ToolTipRole)
         self.explanation = controls.label(role="quiet", wrap=True)
-        self.filters = FilterPanel(session, stage, actions["exports_follow_filter"])
+        self.filters = FilterPanel(session, viewport, actions["exports_follow_filter"])
         self.filters.hide()
         self.heading = controls.label(role="quiet", wrap=True)
         self.back = controls.button("Back to the queue", "Leave these results (Esc)", session.leave_found)

@@ -51,7 +51,7 @@ class Marks:
             return
         if self._session.act(lambda _: project.keep_mark(cue, group, interest)):
             self._session.select(cue.id)
-            self._session.said.emit(f"Marked it {group}. A number or G moves it to another group.")
+            self._session.announced.emit(f"Marked it {group}. A number or G moves it to another group.")
 
     def find_similar(self) -> None:
         project = self._session.project

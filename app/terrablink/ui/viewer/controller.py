@@ -21,7 +21,7 @@ class Overlays(QObject):
     def __init__(self, canvas: Canvas) -> None:
         super().__init__(canvas)
         self._canvas = canvas
-        self.lane = Worker(self)
+        self.worker = Worker(self)
 
     def add(self, paths: Sequence[Path]) -> None:
         if not (survey := self._canvas.display.survey):
@@ -30,10 +30,10 @@ class Overlays(QObject):
         def read(_: Progress) -> dict[str, VectorOverlay]:
             return {str(path): VectorOverlay(vectors.read_shapes(path, survey.grid)) for path in paths}
 
-        self.lane.add(read, self._show)
+        self.worker.add(read, self._show)
 
     def clear(self) -> None:
-        self.lane.cancel()
+        self.worker.cancel()
         self._canvas.overlays.clear()
         self._canvas.update()
 
@@ -46,49 +46,49 @@ _MIN_SERIES_DATES = 3
 
 
 class ClearDateFinder(QObject):
-    def __init__(self, stage: Viewport) -> None:
-        super().__init__(stage)
-        self._stage = stage
-        self._display = stage.display
+    def __init__(self, viewport: Viewport) -> None:
+        super().__init__(viewport)
+        self._viewport = viewport
+        self._display = viewport.display
         self._wanted = False
         self._any_sun = False
-        self.lane = Worker(self)
-        self.lane.failed.connect(stage.problem)
-        self._display.loaded.connect(self.lane.cancel)
+        self.worker = Worker(self)
+        self.worker.failed.connect(viewport.problem)
+        self._display.loaded.connect(self.worker.cancel)
         # Queued behind the bookmark, which may select a cue as the scene opens.
-        stage.scenery.opened.connect(self._seek, Qt.ConnectionType.QueuedConnection)
+        viewport.scene_loader.opened.connect(self._search_if_wanted, Qt.ConnectionType.QueuedConnection)
 
     @property
     def busy(self) -> bool:
-        return self.lane.busy or (self._wanted and self._stage.scenery.drawable is not None)
+        return self.worker.busy or (self._wanted and self._viewport.scene_loader.drawable is not None)
 
     def show(self, *, any_sun: bool = False) -> None:
         """Now, or once the scene has opened. Without `any_sun`, it passes over a winter's long shadows."""
-        self._wanted = self._stage.has_imagery
+        self._wanted = self._viewport.has_imagery
         self._any_sun = any_sun
-        self._seek()
+        self._search_if_wanted()
 
     def compare(self) -> None:
         """Put it in place of the later of the two dates that are compared."""
-        if scene := self._stage.scenery.drawable:
+        if scene := self._viewport.scene_loader.drawable:
             before, after = self._display.pair
             self._find(scene, lambda date: self._display.show_pair(before, max(date, after)), any_sun=True)
 
-    def _seek(self) -> None:
-        if not (self._wanted and (scene := self._stage.scenery.drawable)):
+    def _search_if_wanted(self) -> None:
+        if not (self._wanted and (scene := self._viewport.scene_loader.drawable)):
             return
         self._wanted = False
-        if self._display.count >= _MIN_SERIES_DATES and not self._stage.session.selected:
+        if self._display.count >= _MIN_SERIES_DATES and not self._viewport.session.selected:
             self._find(scene, self._display.go_to, any_sun=self._any_sun)
 
-    def _find(self, scene: TileScene, turn: Callable[[int], None], *, any_sun: bool) -> None:
-        def found(date: int) -> None:
-            if self._showing() == showing:
-                turn(date)
+    def _find(self, scene: TileScene, show_date: Callable[[int], None], *, any_sun: bool) -> None:
+        def show_if_unchanged(date: int) -> None:
+            if self._view_state() == showing:
+                show_date(date)
 
-        showing = self._showing()
-        self.lane.start(lambda _: latest_clear_date(scene.textures, any_sun=any_sun), found)
+        showing = self._view_state()
+        self.worker.start(lambda _: latest_clear_date(scene.textures, any_sun=any_sun), show_if_unchanged)
 
-    def _showing(self) -> tuple[object, ...]:
+    def _view_state(self) -> tuple[object, ...]:
         shown = self._display.shown
-        return shown.date, shown.mode, self._display.playing, self._stage.session.selected
+        return shown.date, shown.mode, self._display.playing, self._viewport.session.selected

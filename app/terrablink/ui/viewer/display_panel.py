@@ -15,7 +15,7 @@ from terrablink.imagery.grid import Box
 from terrablink.ui.models.display import Display
 from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.widgets import controls, theme
-from terrablink.ui.widgets.painting import polygon_of
+from terrablink.ui.widgets.painting import to_polygon
 from terrablink.ui.workers import Worker
 from terrablink.view.style import INDEXES, PRESETS, Style, band_names
 
@@ -23,14 +23,14 @@ _MATCHING = {"Locked across dates, if they agree": None, "Locked across dates": 
 
 
 class DisplayPanel(QWidget):
-    def __init__(self, stage: Viewport, actions: Mapping[str, QAction]) -> None:
+    def __init__(self, viewport: Viewport, actions: Mapping[str, QAction]) -> None:
         super().__init__()
-        self._stage = stage
-        self._display = display = stage.display
+        self._viewport = viewport
+        self._display = display = viewport.display
         self._counted: object = None
         self._sliders: list[tuple[QSlider, Callable[[], float], Callable[[float], None]]] = []
-        self.lane = Worker(self)
-        self.lane.failed.connect(stage.problem)
+        self.worker = Worker(self)
+        self.worker.failed.connect(viewport.problem)
         self.histogram = Histogram(display)
         self.preset = controls.choice(
             "What to show as colour", lambda at: use_preset(display, self.preset.itemText(at))
@@ -83,7 +83,7 @@ class DisplayPanel(QWidget):
         )
         display.loaded.connect(self._fill)
         display.changed.connect(self._show)
-        stage.scenery.opened.connect(self._show)
+        viewport.scene_loader.opened.connect(self._show)
 
     def _slider(
         self, title: str, tooltip: str, low: float, high: float, get: Callable[[], float], put: Callable[[float], None]
@@ -124,7 +124,7 @@ class DisplayPanel(QWidget):
     def _show(self) -> None:
         survey = self._display.survey
         shown = self._display.shown
-        scene = self._stage.scene
+        scene = self._viewport.scene
         if not (survey and self.isVisible()):
             return
         style = shown.style
@@ -146,9 +146,9 @@ class DisplayPanel(QWidget):
             show(get())
         self.histogram.update()
         wanted = scene, acquisition, style.channels, style.matched, style.region
-        if scene and self._stage.has_imagery and wanted != self._counted:
+        if scene and self._viewport.has_imagery and wanted != self._counted:
             self._counted = wanted
-            self.lane.start(
+            self.worker.start(
                 lambda _: scene.textures.colourist.histogram(acquisition, style, _BIN_EDGES), self._show_counts
             )
 
@@ -188,7 +188,7 @@ class Histogram(QWidget):
                 ):
                     painter.setPen(QPen(QColor(colour), 1))
                     painter.drawPolyline(
-                        polygon_of(np.c_[self._x((_BIN_EDGES[1:] + _BIN_EDGES[:-1]) / 2), self.height() - 1 - row])
+                        to_polygon(np.c_[self._x((_BIN_EDGES[1:] + _BIN_EDGES[:-1]) / 2), self.height() - 1 - row])
                     )
             for x in (black, white):
                 painter.fillRect(QRectF(x - 1, 0, 2, self.height()), theme.TEXT)
@@ -242,17 +242,17 @@ def use_preset(display: Display, name: str) -> None:
         restyle(display, channels=channels, index=name if name in INDEXES else "", black=0.0, white=1.0)
 
 
-def stretch_to_view(stage: Viewport) -> None:
-    if not (scene := stage.scene):
+def stretch_to_view(viewport: Viewport) -> None:
+    if not (scene := viewport.scene):
         return
-    reach_px = np.array(stage.camera.size) / 2 / stage.camera.zoom(scene.terrain)
+    reach_px = np.array(viewport.camera.size) / 2 / viewport.camera.zoom(scene.terrain)
     level = int(np.clip(np.ceil(np.log2(reach_px.max() / _STRETCH_REACH_PX)), 0, scene.root.level))
-    centre = scene.terrain.to_pixel(np.array(stage.camera.target))
+    centre = scene.terrain.to_pixel(np.array(viewport.camera.target))
     left, top = ((centre - reach_px) / 2**level).astype(int).tolist()
     right, bottom = ((centre + reach_px) / 2**level).astype(int).tolist()
     box = Box(top, left, bottom + 1, right + 1).within(scene.terrain.grid.coarser(2**level).box)
     if not box.empty:
-        restyle(stage.display, region=(box, level), black=0.0, white=1.0)
+        restyle(viewport.display, region=(box, level), black=0.0, white=1.0)
 
 
 def reset_stretch(display: Display) -> None:

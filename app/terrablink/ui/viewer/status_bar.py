@@ -16,18 +16,18 @@ from terrablink.view.pixel_probe import value_text
 
 
 class StatusBar(QStatusBar):
-    def __init__(self, stage: Viewport, lanes: Sequence[Worker]) -> None:
+    def __init__(self, viewport: Viewport, workers: Sequence[Worker]) -> None:
         super().__init__()
         self.setSizeGripEnabled(False)
         self.setContentsMargins(4, 0, 8, 0)
-        self._stage = stage
-        self._lanes = lanes
+        self._viewport = viewport
+        self._workers = workers
         self._pixel: Array | None = None
         self.style_choice = controls.choice("How positions are written", lambda _: self.show_pixel(self._pixel), 5)
         self.style_choice.addItems(list(positions.FORMATS))
         self.position = controls.label()
         self.values = controls.label(role="quiet")
-        self._stage_name = controls.label()
+        self._step_name = controls.label()
         self.values.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.shift = controls.label(role="quiet")
         self.shift.setToolTip(
@@ -38,35 +38,35 @@ class StatusBar(QStatusBar):
         self.cancel = controls.button("Cancel", "Stop this work. A detection resumes where it stopped.", self._cancel)
         for widget, stretch in ((self.style_choice, 0), (self.position, 0), (self.values, 1), (self.shift, 0)):
             self.addPermanentWidget(widget, stretch)
-        for part in (self._stage_name, self._bar, self.cancel):
+        for part in (self._step_name, self._bar, self.cancel):
             self.addPermanentWidget(part)
-        self.lane = Worker(self)
-        self.lane.failed.connect(stage.problem)
+        self.worker = Worker(self)
+        self.worker.failed.connect(viewport.problem)
         self._pause = QTimer(self, interval=70, singleShot=True)
         self._pause.timeout.connect(self._read_values)
-        for lane in lanes:
-            lane.progressed.connect(self._show_progress)
-            lane.busy_changed.connect(self._show_busy)
-        stage.display.changed.connect(self._show_date)
-        stage.display.loaded.connect(self._forget_pixel)
+        for worker in workers:
+            worker.progressed.connect(self._show_progress)
+            worker.busy_changed.connect(self._show_busy)
+        viewport.display.changed.connect(self._show_date)
+        viewport.display.loaded.connect(self._forget_pixel)
         self._show_busy()
 
     def _cancel(self) -> None:
-        if lane := next((lane for lane in self._lanes if lane.busy), None):
-            lane.cancel()
+        if worker := next((worker for worker in self._workers if worker.busy), None):
+            worker.cancel()
 
     def _show_busy(self) -> None:
-        busy = any(lane.busy for lane in self._lanes)
+        busy = any(worker.busy for worker in self._workers)
         self._show_progress("Working", 0)
-        for widget in (self._stage_name, self._bar, self.cancel):
+        for widget in (self._step_name, self._bar, self.cancel):
             widget.setVisible(busy)
 
-    def _show_progress(self, stage: str, fraction: float) -> None:
-        self._stage_name.setText(stage)
+    def _show_progress(self, step: str, fraction: float) -> None:
+        self._step_name.setText(step)
         self._bar.setValue(int(1000 * fraction))
 
     def _show_date(self) -> None:
-        display = self._stage.display
+        display = self._viewport.display
         shift = display.survey.acquisitions[display.shown.date].shift if display.survey and display.count > 1 else None
         self.shift.setText(f"Shift: {shift}" if shift else "")
         self._pause.start()
@@ -76,7 +76,7 @@ class StatusBar(QStatusBar):
         self._read_values()
 
     def show_pixel(self, pixel: Array | None) -> None:
-        scene = self._stage.scene
+        scene = self._viewport.scene
         self._pixel = pixel if scene and pixel is not None and scene.terrain.grid.holds(*pixel) else None
         self.position.setText(self.position_text())
         self._pause.start()
@@ -85,16 +85,16 @@ class StatusBar(QStatusBar):
         QGuiApplication.clipboard().setText(self.position_text(with_height=False))
 
     def position_text(self, *, with_height: bool = True) -> str:
-        if self._pixel is None or not self._stage.scene:
+        if self._pixel is None or not self._viewport.scene:
             return ""
-        terrain = self._stage.scene.terrain
+        terrain = self._viewport.scene.terrain
         text = self._place_text(terrain.grid, self._pixel)
         return text if terrain.flat or not with_height else f"{text}   {terrain.height_m(*self._pixel):.0f} m"
 
     def _place_text(self, grid: Grid, pixel: Array) -> str:
         if not grid.geod:
             place = "{:.1f}, {:.1f}".format(*grid.to_xy(*pixel))
-            ruler = self._stage.display.ruler
+            ruler = self._viewport.display.ruler
             if ruler.pixel_size_m is None:
                 return place
             right, down = map(ruler.length_text, pixel * ruler.pixel_size_m)
@@ -106,15 +106,15 @@ class StatusBar(QStatusBar):
         return positions.format_position(lon, lat, style if grid.on_earth or style == "DMS" else "Degrees")
 
     def _read_values(self) -> None:
-        scene = self._stage.scene
+        scene = self._viewport.scene
         pixel = self._pixel
-        if scene and pixel is not None and self._stage.layers:
-            acquisition, style = self._stage.layers[-1].acquisition, self._stage.display.shown.style
+        if scene and pixel is not None and self._viewport.layers:
+            acquisition, style = self._viewport.layers[-1].acquisition, self._viewport.display.shown.style
             row, col = int(pixel[1]), int(pixel[0])
-            self.lane.start(
+            self.worker.start(
                 lambda _: f"{acquisition.title}:  {value_text(scene.textures, acquisition, style, row, col)}",
                 self.values.setText,
             )
         else:
-            self.lane.cancel()
+            self.worker.cancel()
             self.values.clear()

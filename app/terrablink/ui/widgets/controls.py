@@ -144,7 +144,7 @@ class Banner(QWidget):
         self.setLayout(layout)
         self.hide()
 
-    def tell(self, lines: Sequence[str]) -> None:
+    def show_lines(self, lines: Sequence[str]) -> None:
         """No lines hide it. Many would crowd the view out, so the later ones wait in the tooltip."""
         shown = list(lines[:_MAX_LINES])
         if rest := lines[_MAX_LINES:]:

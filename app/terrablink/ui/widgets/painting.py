@@ -12,13 +12,13 @@ _FARTHEST_PX = 3e4  # Qt's rasteriser overflows beyond this
 _PATH_ELEMENT = np.dtype([("joined", ">i4"), ("point", ">f8", 2)])
 
 
-def polygon_of(points: Array) -> QPolygonF:
+def to_polygon(points: Array) -> QPolygonF:
     return QPolygonF(
         [QPointF(x, y) for x, y in points[np.isfinite(points).all(axis=1)].clip(-_FARTHEST_PX, _FARTHEST_PX).tolist()]
     )
 
 
-def path_of(points: Array, joined: Array) -> QPainterPath:
+def to_path(points: Array, joined: Array) -> QPainterPath:
     """Lines to those of (points, 2) that are `joined` to the one before.
 
     It goes through Qt's stream format, which takes a whole array at once: a count, the elements, where the last
@@ -35,7 +35,7 @@ def path_of(points: Array, joined: Array) -> QPainterPath:
     return path
 
 
-def image_of(pixels: Array) -> QImage:
+def to_image(pixels: Array) -> QImage:
     """A copy of (rows, columns, 3 or 4) bytes."""
     pixels = np.ascontiguousarray(pixels)
     kind = QImage.Format.Format_RGB888 if pixels.shape[2] == 3 else QImage.Format.Format_RGBX8888

@@ -9,7 +9,7 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QWidget
 
-from terrablink.ui.widgets.painting import paint_text, polygon_of
+from terrablink.ui.widgets.painting import paint_text, to_polygon
 from terrablink.ui.widgets.theme import LINE, QUIET
 
 
@@ -75,7 +75,7 @@ class Plot(QWidget):
                     paint_text(painter, place, text, QUIET)
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             for line in self.lines:
-                points = polygon_of((np.c_[line.x, line.y] - origin) * scale + [area.left(), area.bottom()])
+                points = to_polygon((np.c_[line.x, line.y] - origin) * scale + [area.left(), area.bottom()])
                 painter.setPen(QPen(QColor(line.colour), 1))
                 painter.drawPolyline(points)
                 painter.setPen(QPen(QColor(line.colour), 4, c=Qt.PenCapStyle.RoundCap))
