@@ -1,7 +1,7 @@
 """How a cue's outline is stroked, and the brackets that point out one too small to see."""
 
 from collections import defaultdict
-from functools import partial
+from functools import lru_cache, partial
 from itertools import compress
 from typing import Literal, NamedTuple
 
@@ -11,7 +11,7 @@ from PySide6.QtCore import QPointF, Qt
 from PySide6.QtGui import QColor, QPainter, QPainterPath, QPen, QPixmap
 
 from terrablink.arrays import Array
-from terrablink.cache import Cache, memoised
+from terrablink.cache import Cache
 from terrablink.project import CueList, Filter, Project
 from terrablink.ui.models.session import Session
 from terrablink.ui.models.viewport import Viewport
@@ -44,7 +44,7 @@ class MarkStyle(NamedTuple):
         return self.kind in ("labelled", "selected")
 
 
-@memoised(128)
+@lru_cache(128)
 def _thin_pen(style: MarkStyle) -> QPen:
     pen = QPen(QColor(style.colour), 0)
     if style.kind == "predicted":
@@ -60,7 +60,7 @@ def paint_outlines(painter: QPainter, path: QPainterPath, style: MarkStyle) -> N
         painter.strokePath(path.translated(right, down), _thin_pen(style))
 
 
-@memoised(128)
+@lru_cache(128)
 def draw_brackets(style: MarkStyle, density: float) -> QPixmap:
     """Four open corners, which cannot be taken for an outline."""
     path = QPainterPath()

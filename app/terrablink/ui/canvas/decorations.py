@@ -1,11 +1,12 @@
 """What is drawn over the view's edges: dates, compass, scale bar, legends and the overview map."""
 
+from functools import lru_cache
+
 import numpy as np
 from PySide6.QtCore import QPointF, QRectF, QSizeF, Qt
 from PySide6.QtGui import QBrush, QColor, QFont, QImage, QPainter, QPen, QPolygonF, QTransform
 
 from terrablink.arrays import Array
-from terrablink.cache import memoised
 from terrablink.imagery.acquisitions import Acquisition
 from terrablink.ui.map.area_totals import AreaTotals
 from terrablink.ui.models.display import Ruler
@@ -48,7 +49,7 @@ def acquisition_title(acquisition: Acquisition) -> str:
     )
 
 
-@memoised(16)
+@lru_cache(16)
 def _measure_scale_and_north(terrain: Terrain, ruler: Ruler, x: float, y: float, heading: float) -> tuple[float, float]:
     """At a point of the ground, for a heading: the true length of a unit to the right, and true north from up."""
     grid = terrain.grid

@@ -1,11 +1,12 @@
 """A cue's chips as every panel shows them: with its tags, and with a large change outlined."""
 
+from functools import lru_cache
+
 import numpy as np
 import shapely
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPainterPath, QPen
 
-from terrablink.cache import memoised
 from terrablink.change.cues.chips import CHIP_PX
 from terrablink.project import Cue, Project
 from terrablink.ui.models.session import Session
@@ -64,7 +65,7 @@ def _paint_corners(painter: QPainter, change: QRectF, chip: QRectF) -> None:
     painter.strokePath(path, QPen(_MARK_COLOUR, 1.2))
 
 
-@memoised(256)
+@lru_cache(256)
 def _outline_on_chip(project: Project, cue: Cue, outline: Outline, side_px: float) -> QPainterPath:
     """About the chip's middle."""
     span_px = project.stored_cues([cue.id])[0].chip_span_px

@@ -1,11 +1,12 @@
 """Arrays, chips and text for a QPainter."""
 
+from functools import lru_cache
+
 import numpy as np
 from PySide6.QtCore import QByteArray, QDataStream, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QImage, QPainter, QPainterPath, QPolygonF
 
 from terrablink.arrays import Array
-from terrablink.cache import memoised
 from terrablink.ui.widgets.theme import TEXT
 
 _FARTHEST_PX = 3e4  # Qt's rasteriser overflows beyond this
@@ -47,7 +48,7 @@ def screen_image(pixels: Array) -> QImage:
     return QImage(pixels.data, pixels.shape[1], pixels.shape[0], QImage.Format.Format_RGB32)
 
 
-@memoised(512)
+@lru_cache(512)
 def _chips_image(jpeg: bytes) -> QImage:
     return QImage.fromData(jpeg, "JPEG")  # type: ignore[arg-type]
 
