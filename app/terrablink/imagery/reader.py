@@ -41,7 +41,6 @@ _MAX_OVERVIEW_VALUES = 16_000_000
 _OVERVIEWS_IN_USE = 5  # those of the dates that a series works on at one time
 _MIN_OVERVIEW_CACHE_BYTES, _MAX_OVERVIEW_CACHE_BYTES = 64 << 20, 130 << 20  # the most is two of the largest
 _SAMPLE_WINDOWS = 9
-_SAMPLE_CACHE_BYTES = 96 << 20  # of the dates among which a clear one is sought
 _MIN_SAMPLED_CLEAR_SHARE = 0.02
 
 
@@ -142,18 +141,19 @@ class Reader:
         bands: Sequence[str] = (),
         use_quality: bool = True,
         cache_bytes: int = CACHE_BYTES,
+        shared_cache: bool = False,
     ) -> None:
         """`cloud_masks` are by acquisition id. `bands` names those that are compared, if the user chose some."""
         self.survey, self.grid = survey, survey.grid
         self.times = [acquisition.when for acquisition in survey.acquisitions]
         self.area_px: shapely.Geometry | None = shapely.from_wkt(survey.area_wkt) if survey.area_wkt else None
         self.cloud_masks = cloud_masks or {}
-        self.stack = Stack(survey.grid, use_quality=use_quality, cache_bytes=cache_bytes)
+        self.stack = Stack(survey.grid, use_quality=use_quality, cache_bytes=cache_bytes, shared_cache=shared_cache)
         self._chosen_bands = bands
         self._index_of = survey.index_of
         self._overview_file = overview_file
         self._stored_overviews: overviews.Overviews | None = None
-        self._samples: Cache[Sample] = Cache(_SAMPLE_CACHE_BYTES)
+        self._samples: Cache[Sample] = Cache(shared=True)
         self._stopped = False
         self._opening = threading.Lock()
 

@@ -2,20 +2,19 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 
 import cv2
 import numpy as np
 
 from terrablink.arrays import Array
-from terrablink.budget import CACHES, Worth
-from terrablink.cache import Cache, memoised
+from terrablink.cache import Cache
 from terrablink.cores import core_count
 from terrablink.imagery.raster import overviews
 from terrablink.view.camera import Camera
-from terrablink.view.loader import Loader
+from terrablink.view.loader import HeldTiles, Loader
 from terrablink.view.map_overlay import Draping, Drawn
-from terrablink.view.quadtree import PICTURE_BYTES, SIDE, Tile, root_of, visible_tiles
+from terrablink.view.quadtree import SIDE, Tile, root_of, visible_tiles
 from terrablink.view.style import BACKGROUND
 from terrablink.view.terrain import Terrain
 from terrablink.view.textures import LayerStyle, Textures
@@ -23,7 +22,6 @@ from terrablink.view.textures import LayerStyle, Textures
 Key = tuple[LayerStyle, Tile]
 
 _MAX_WANTED_PICTURES = 360
-_LATE_PICTURES = 8  # those that were being made when the request changed
 _FEW_TILES = 8  # so few load as soon as a coarser stand-in would
 _CRISP_FROM_PX = 2  # texels larger than this on screen are drawn as squares
 _BLANK = np.full((SIDE, SIDE, 4), (*BACKGROUND[::-1], 255), np.uint8)
@@ -41,17 +39,17 @@ class TileScene:
             granule.grid.pixel_size for acquisition in textures.survey.acquisitions for granule in acquisition.granules
         )
         self._finest = int(np.clip(np.floor(np.log2(sharpest / terrain.pixel_size) + 0.4), -5, 0))
-        self._pictures: Cache[Array] = CACHES.admit(Cache(), Worth.COSTLY)
-        self._stand_ins: Cache[Array] = CACHES.admit(Cache(), Worth.CHEAP)
+        self._pictures: HeldTiles[Key, Array] = HeldTiles()
+        self._stand_ins: Cache[Array] = Cache(shared=True)
         threads = int(np.clip(core_count(), 2, 6))
         self._loader: Loader[Key, Array] = Loader(lambda key: textures.picture(*key), on_loaded, threads)
         self.draping = Draping(self.root, on_loaded, threads)
-        self._visible = memoised(32)(visible_tiles)
+        self._visible = lru_cache(32)(visible_tiles)
 
     def close(self) -> threading.Thread:
         """Returns the thread that finishes closing, since a read under way may take a while."""
         self._loader.close()
-        self._pictures.reserved = 0
+        self._pictures.clear()
         self.draping.hide()
         self.draping.loader.close()
         self.textures.reader.stop()
@@ -72,8 +70,7 @@ class TileScene:
         """Load these views, most urgent first, and nothing else."""
         wanted = dict.fromkeys((layer, tile) for camera, layer in views for tile in self._needed(camera))
         keys = list(wanted)[: int(_MAX_WANTED_PICTURES * self.density**2)]
-        self._pictures.reserved = (len(keys) + _LATE_PICTURES) * PICTURE_BYTES
-        self._loader.wish([key for key in keys if not self._pictures.touch(key)])
+        self._loader.wish(self._pictures.hold(keys))
 
     def _needed(self, camera: Camera) -> Iterator[Tile]:
         tiles = self.tiles(camera)
@@ -112,7 +109,7 @@ class TileScene:
         return all(self._best(layer, tile) for tile in self.tiles(camera))
 
     def overview(self, layer: LayerStyle) -> Array | None:
-        return self._pictures.peek((layer, self.root))
+        return self._pictures.get((layer, self.root))
 
     def _best(self, layer: LayerStyle, tile: Tile) -> Tile | None:
         ancestors = (tile.ancestor(level) for level in range(tile.level, self.root.level + 1))
@@ -123,7 +120,7 @@ class TileScene:
         drawn = []
         for tile, texel_px in self.tiles(camera).items():
             best = self._best(layer, tile)
-            if best is None or (picture := self._pictures.peek((layer, best))) is None:
+            if best is None or (picture := self._pictures.get((layer, best))) is None:
                 continue
             if best != tile:
                 picture = self._stand_ins.get((layer, tile, best), partial(_part_of, picture, best, tile))

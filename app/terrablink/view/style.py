@@ -10,10 +10,10 @@ from functools import partial
 import cv2
 import msgspec
 import numpy as np
+from cachetools.func import lru_cache
 
 from terrablink.arrays import Array
-from terrablink.budget import CACHES, Worth
-from terrablink.cache import Cache, memoised
+from terrablink.cache import Cache
 from terrablink.imagery import band_roles
 from terrablink.imagery.acquisitions import Acquisition
 from terrablink.imagery.clear_dates import select_clearest
@@ -102,9 +102,9 @@ class Colourist:
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
-        self._region_samples: Cache[Sample] = CACHES.admit(Cache(), Worth.COSTLY)
-        self._own = memoised(4096)(self._own_stretch)
-        self._shared = memoised(16)(self._shared_stretch)
+        self._region_samples: Cache[Sample] = Cache(shared=True)
+        self._own = lru_cache(4096)(self._own_stretch)
+        self._shared = lru_cache(16)(self._shared_stretch)
 
     def _sample(self, acquisition: Acquisition, channels: tuple[str, ...], region: tuple[Box, int] | None) -> Sample:
         bands = bands_for(acquisition, Style(channels))

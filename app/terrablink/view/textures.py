@@ -1,7 +1,7 @@
 """A tile's picture: imagery, with shading and overlays mixed in. It runs on loader threads."""
 
 from collections.abc import Mapping
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import cv2
@@ -9,8 +9,7 @@ import msgspec
 import numpy as np
 
 from terrablink.arrays import Array
-from terrablink.budget import CACHES, Worth
-from terrablink.cache import Cache, memoised
+from terrablink.cache import Cache
 from terrablink.change import score_maps
 from terrablink.change.score_maps import read_levels
 from terrablink.imagery.acquisitions import Acquisition, Survey
@@ -79,7 +78,7 @@ def _tint_heat(picture: Array, levels: Array, threshold: float) -> None:
     _tint(picture, hot, RAMPS["heat"][(share * 255).astype(int)], opacity[:, None])
 
 
-@memoised(2)
+@lru_cache(2)
 def _cell_array(cells: frozenset[tuple[int, int]]) -> Array:
     return np.array(list(cells), np.int64).reshape(-1, 2)
 
@@ -91,11 +90,10 @@ class Textures:
         self, survey: Survey, overview_file: Path | None, use_quality: bool, suspected_clouds: Mapping[str, CloudMask]
     ) -> None:
         self.survey = survey
-        self.reader = Reader(survey, suspected_clouds, overview_file, use_quality=use_quality)
+        self.reader = Reader(survey, suspected_clouds, overview_file, use_quality=use_quality, shared_cache=True)
         self.stack = self.reader.stack
-        CACHES.admit(self.stack.cache, Worth.DECODED)
         self.colourist = Colourist(self.reader)
-        self._pixels: Cache[Pixels] = CACHES.admit(Cache(), Worth.CHEAP)
+        self._pixels: Cache[Pixels] = Cache(shared=True)
         self._datasets = Datasets()
 
     def close(self) -> None:
