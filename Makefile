@@ -27,7 +27,7 @@ setup: .venv/installed
 system:
 	@sh .ci/system-libraries "$(PYTHON)"
 
-.venv/installed: pyproject.toml $(wildcard app/terrablink/kernels/*.[ch]) | system
+.venv/installed: pyproject.toml | system
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Terrablink needs Python 3.11 or later. Run: make PYTHON=python3.12")'
 	@echo "Installing Terrablink and its Python packages into .venv"
 	$(PYTHON) -m venv .venv

@@ -95,5 +95,5 @@ def test_local_adjustment_forgives_a_shifted_edge_and_keeps_a_pixel_that_came_or
     x, y = np.zeros((2, 1, 12, 12))
     x[..., 6:9], y[..., 7:10] = 5, 5
     x[0, 3, 2] = y[0, 8, 3] = 4
-    adjusted = scoring.locally_adjusted(lambda a, b: ((a - b) ** 2).sum(axis=0), x, y)
+    adjusted = scoring.adjust_locally(lambda a, b: ((a - b) ** 2).sum(axis=0), x, y)
     assert np.argwhere(adjusted).tolist() == [[3, 2], [8, 3]]

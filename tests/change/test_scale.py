@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 import scenes
 import terrablink
-from terrablink.change import pair, tiles
-from terrablink.change.channels import Channels
+from terrablink.change import tiles
 from terrablink.imagery.grid import Box
 from terrablink.imagery.masks import CLOUD, NODATA
 from terrablink.imagery.pixels import Pixels
@@ -88,18 +87,6 @@ def test_an_overview_is_the_same_in_whatever_parts_it_is_made(rows, cols, masked
     if rows > cut * overviews.FACTOR:
         lower = overviews.coarse(pixels.part(*np.s_[cut * overviews.FACTOR :, :]))
         np.testing.assert_allclose(lower.values, whole.values[:, cut:], rtol=1e-5)
-
-
-def test_holes_filled_part_by_part_are_filled_as_if_at_once(monkeypatch):
-    rng = np.random.default_rng(0)
-    values = rng.uniform(100, 900, (2, 420, 500)).astype(np.float32)
-    state = np.zeros((420, 500), np.uint8)
-    state[0], state[:, -2:], state[170:230, 40:90], state[300, 250] = CLOUD, CLOUD, CLOUD, CLOUD
-    date = pair.Radiometry.of(values.reshape(2, -1), ["red", "nir"], Channels([["red", "nir"]]))
-    arguments = Pixels(values, state), Pixels(values[::-1], 0 * state), (date, date)
-    by_parts = pair.paired(*arguments)
-    monkeypatch.setattr(pair, "_parts_with_holes", lambda valid: [Box(0, 0, *valid.shape)])
-    np.testing.assert_allclose(by_parts[:2], pair.paired(*arguments)[:2], rtol=1e-5)
 
 
 def test_a_date_of_a_long_series_has_its_share_of_weak_cues_and_every_strong_one(tmp_path, monkeypatch):

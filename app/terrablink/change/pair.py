@@ -10,7 +10,7 @@ import numpy as np
 from terrablink.arrays import Array
 from terrablink.change.channels import Channels, mixing
 from terrablink.imagery.band_roles import colour_bands
-from terrablink.imagery.filters import blur
+from terrablink.imagery.filters import blur, fill_masked
 from terrablink.imagery.grid import CELL, Box
 from terrablink.imagery.pixels import Pixels, block_mean
 from terrablink.imagery.stretch import Stretch
@@ -45,6 +45,8 @@ class Radiometry:
     stretch: Stretch
     to_channels: Array
     """(channels, planes) weights."""
+    channels: tuple[str, ...]
+    """The channels' names."""
     grainy: bool = False
     """Whether it is radar whose speckle would hide small changes."""
 
@@ -63,15 +65,12 @@ class Radiometry:
         colours = tuple(int(plane_of_band[band]) for band in colour_bands(names))
         dark, median, spread = np.array([np.minimum(dark, median - spread), median, spread], np.float32)
         stretch = Stretch.of(samples[list(colours)])
-        return cls(dark, median, spread, structure, colours, stretch, channels.weights(names))
+        return cls(dark, median, spread, structure, colours, stretch, channels.weights(names), channels.names)
 
     def logarithm(self, values: Array) -> Array:
         """The `log_brightness` of (planes, ...) values."""
         per_plane = (-1,) + (1,) * (values.ndim - 1)
         return log_brightness(values, self.dark.reshape(per_plane), self.lift.reshape(per_plane))
-
-    def plane_logarithm(self, at: int, plane: Array, out: Array) -> None:
-        log_brightness(plane, self.dark[at], self.lift[at], out)
 
     @property
     def lift(self) -> Array:
@@ -87,7 +86,7 @@ def shared_channels(dates: tuple[Radiometry, Radiometry]) -> tuple[Array, Array]
 
 
 class Pair(NamedTuple):
-    """(planes, rows, columns) of each date, with no holes, and where both were really seen."""
+    """(planes, rows, columns) of each date, with masked pixels filled in, and where both dates are clear."""
 
     x: Array
     y: Array
@@ -109,34 +108,34 @@ def paired(before: Pixels, after: Pixels, dates: tuple[Radiometry, Radiometry]) 
         valid, whole = np.ones(before.state.shape, bool), (before.values, after.values)
     else:
         valid = (before.state | after.state) == 0
-        whole = _filled(before, after, valid, dates)
-    x, y = (_despeckled(values) if date.grainy else values for values, date in zip(whole, dates, strict=True))
+        whole = _fill_masked(before.values, valid, dates[0]), _fill_masked(after.values, valid, dates[1])
+    x, y = (_despeckle(values) if date.grainy else values for values, date in zip(whole, dates, strict=True))
     return Pair(x, y, valid, (before, after))
 
 
-def _despeckled(values: Array) -> Array:
+def _despeckle(values: Array) -> Array:
     return np.stack([blur(plane, _DESPECKLE_PX) for plane in values])
 
 
-def _filled(before: Pixels, after: Pixels, valid: Array, dates: tuple[Radiometry, Radiometry]) -> tuple[Array, Array]:
-    """Holes in either date are filled in both from the ground around, so filters see no edge there."""
-    filled, whole = (before.values.copy(), after.values.copy()), Box(0, 0, *valid.shape)
-    for part in _parts_with_holes(valid):
+def _fill_masked(values: Array, valid: Array, date: Radiometry) -> Array:
+    """What either date masks is filled in from the ground around, so that filters see no edge there."""
+    filled, whole = values.copy(), Box(0, 0, *valid.shape)
+    for part in _find_masked_boxes(valid):
         near = part.grown(_FILL_REACH_PX).within(whole)
-        around, own = near.slices_in(whole), part.slices_in(near)
-        seen = valid[around].astype(np.float32)
-        holes, weight = ~valid[around][own], blur(seen, _FILL_BLUR_PX)[own] + np.float32(1e-3)
-        for values, date in zip(filled, dates, strict=True):
-            for plane, usual in zip(values[:, *around], date.median, strict=True):
-                np.copyto(plane[own], (blur(plane * seen, _FILL_BLUR_PX)[own] + 1e-3 * usual) / weight, where=holes)
+        around = near.slices_in(whole)
+        near_filled = fill_masked(values[:, *around], valid[around], _FILL_BLUR_PX, prior=date.median)
+        filled[:, *part.slices_in(whole)] = near_filled[:, *part.slices_in(near)]
     return filled
 
 
-def _parts_with_holes(valid: Array) -> Iterator[Box]:
-    """Boxes that do not overlap. A shifted scene lacks a line along two edges, and one box would hold all of it."""
+def _find_masked_boxes(valid: Array) -> Iterator[Box]:
+    """Boxes that do not overlap and hold all masked pixels.
+
+    A shifted scene lacks a line along two edges, and a single box around those would hold the whole window.
+    """
     for top in range(0, len(valid), _FILL_STRIP_PX):
-        holes = ~valid[top : top + _FILL_STRIP_PX]
-        cols = np.flatnonzero(holes.any(axis=0))
+        masked = ~valid[top : top + _FILL_STRIP_PX]
+        cols = np.flatnonzero(masked.any(axis=0))
         for run in np.split(cols, np.flatnonzero(np.diff(cols) > _FILL_STRIP_PX // 2) + 1) if len(cols) else ():
-            rows = top + np.flatnonzero(holes[:, run[0] : run[-1] + 1].any(axis=1))
+            rows = top + np.flatnonzero(masked[:, run[0] : run[-1] + 1].any(axis=1))
             yield Box(int(rows[0]), int(run[0]), int(rows[-1]) + 1, int(run[-1]) + 1)

@@ -8,7 +8,6 @@ import numpy as np
 import rasterio
 from rasterio.windows import Window
 
-from terrablink import kernels
 from terrablink.arrays import Array
 from terrablink.imagery.addresses import Address
 from terrablink.imagery.grid import CELL, Box, Grid
@@ -25,8 +24,7 @@ _LEVELS_PER_LOG = 42.0  # steps of 2.4%, up to a score of 400
 
 def to_levels(score: Array) -> Array:
     """Scores as the bytes that are stored."""
-    logs = np.array(score, np.float32, order="C")
-    kernels.logarithm(0, 1, logs.reshape(-1), logs.reshape(-1))
+    logs = np.log(np.maximum(score, 0, dtype=np.float32) + 1)
     return cv2.convertScaleAbs(logs, alpha=_LEVELS_PER_LOG, beta=LOWEST)
 
 

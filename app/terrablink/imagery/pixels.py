@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from terrablink.arrays import Array
 from terrablink.imagery.grid import Box
@@ -74,3 +75,9 @@ def block_mean(plane: Array, factor: int) -> Array:
         size = plane.shape[1] // 2, plane.shape[0] // 2
         plane, factor = cv2.resize(plane, size, interpolation=cv2.INTER_AREA), factor // 2
     return plane
+
+
+def cut_squares(planes: Array, tops: Array, lefts: Array, side: int) -> Array:
+    """(planes, squares, side, side) from (planes, rows, columns). The squares lie inside the planes."""
+    every_square = sliding_window_view(planes, (side, side), axis=(1, 2))
+    return every_square[np.arange(len(planes))[:, None], tops, lefts]

@@ -1,12 +1,13 @@
 """Masks as polygons that run along the edges of their pixels, with every hole and part."""
 
 from collections.abc import Iterable
+from itertools import chain
 
 import cv2
 import numpy as np
 import shapely
+from rasterio import features
 
-from terrablink import kernels
 from terrablink.arrays import Array
 from terrablink.imagery.grid import Box
 
@@ -14,13 +15,43 @@ _SAME_OUTLINE = 0.7  # intersection over union
 
 
 def polygons_of(masks: Array, corners: Array, step_px: int = 1) -> Array:
-    """A multipolygon for each of (masks, rows, columns), none of which may be empty.
+    """A valid polygon or multipolygon for each of (masks, rows, columns), none of which may be empty.
 
     `corners` has the (column, row) at which each mask starts, and a mask's pixel is `step_px` wide.
     """
-    return shapely.from_wkb(
-        kernels.outlines(step_px, np.ascontiguousarray(masks), np.ascontiguousarray(corners, np.int64))
-    )
+    # A call to GDAL costs more than a small mask does, so all masks are traced at once, one below another.
+    mosaic, mask_of_row, row_in_mask = _stack_masks(masks)
+    parts = [part["coordinates"] for part, _ in features.shapes(mosaic, mosaic, connectivity=4)]
+    rings = list(chain.from_iterable(parts))
+    points = np.fromiter(chain.from_iterable(chain.from_iterable(rings)), float).reshape(-1, 2)
+    ring_starts, part_starts = np.cumsum([0, *map(len, rings)]), np.cumsum([0, *map(len, parts)])
+
+    mosaic_rows = points[:, 1].astype(int)
+    mask_of_point = mask_of_row[mosaic_rows]
+    points[:, 1] = row_in_mask[mosaic_rows]
+    points = points * step_px + corners[mask_of_point]
+    polygons = shapely.from_ragged_array(shapely.GeometryType.POLYGON, points, (ring_starts, part_starts))
+    return _group_parts(polygons, mask_of_point[ring_starts[part_starts[:-1]]])
+
+
+def _stack_masks(masks: Array) -> tuple[Array, Array, Array]:
+    """The masks as one uint8 image, and the mask and the row that each of its rows came from.
+
+    Of each run of empty rows only the first is kept. It holds the lower edge of what is above, and keeps masks apart.
+    """
+    padded = np.concatenate([masks, np.zeros_like(masks[:, :1])], axis=1)
+    occupied = padded.any(axis=2)
+    mask_of_row, row_in_mask = np.nonzero(occupied | np.roll(occupied, 1, axis=1))
+    return padded[mask_of_row, row_in_mask].view(np.uint8), mask_of_row, row_in_mask
+
+
+def _group_parts(parts: Array, mask_of_part: Array) -> Array:
+    """A shape for each mask. One of a single part stays a plain polygon."""
+    order = np.argsort(mask_of_part, kind="stable")
+    shapes = shapely.multipolygons(parts[order], indices=mask_of_part[order])
+    alone = np.bincount(mask_of_part)[mask_of_part] == 1
+    shapes[mask_of_part[alone]] = parts[alone]
+    return shapes
 
 
 def polygon_of(mask: Array, corner: tuple[int, int], step_px: int = 1) -> shapely.Geometry:

@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 
 from terrablink.arrays import Array
-from terrablink.change.cues.pair_window import PairWindow, patches
+from terrablink.change.cues.pair_window import PairWindow, cut_patches
 from terrablink.change.pair import Radiometry
 from terrablink.imagery.grid import Box
 from terrablink.imagery.masks import NODATA
@@ -92,10 +92,10 @@ def _pictures(window: PairWindow, rows: Array, cols: Array, span: int) -> Array:
     """
     halves = []
     for pixels, date in zip(window.pair.observed, window.dates, strict=True):
-        planes = (patches(pixels.values[at : at + 1], rows, cols, span).reshape(-1, span) for at in date.colours)
+        planes = (cut_patches(pixels.values[at : at + 1], rows, cols, span).reshape(-1, span) for at in date.colours)
         half = cv2.cvtColor(date.stretch.colours(planes), cv2.COLOR_RGB2BGR)
         if window.at_the_edge or not pixels.all_clear:
-            state, inside = (patches(plane[None], rows, cols, span) for plane in (pixels.state, window.on_the_grid))
+            state, inside = (cut_patches(plane[None], rows, cols, span) for plane in (pixels.state, window.on_the_grid))
             blank = (state == NODATA) | ~inside
             cv2.copyTo(np.full_like(half, _BLANK_GREY), blank.reshape(-1, span).view(np.uint8), half)
         halves.append(half)

@@ -11,7 +11,7 @@ from terrablink.change.cues.cue import GridCue
 from terrablink.change.cues.features.group import Surroundings
 from terrablink.change.cues.pair_window import PairWindow
 from terrablink.change.cues.peaks import REACH_CELLS, Peaks
-from terrablink.change.cues.region_growing import NEAR_PX, WIDE_PX, Follower, Rule, Squares
+from terrablink.change.cues.region_growing import NEAR_PX, WIDE_PX, Follower, MembershipRule, Squares
 from terrablink.imagery import polygons
 from terrablink.imagery.grid import CELL
 
@@ -83,9 +83,9 @@ def _small(peaks: Peaks) -> Array:
 
 def _trace(window: PairWindow, peaks: Peaks, follower: Follower) -> _Traced:
     """Each object is sought in a small square, then in a wide one if need be, and then beyond."""
-    near, peak_pixels = region_growing.near_segments(Squares.around(window, peaks, NEAR_PX))
+    near, peak_pixels = region_growing.segment_near(Squares.around(window, peaks, NEAR_PX))
     outlines, diffuse = np.empty(len(peak_pixels), object), np.zeros(len(peak_pixels), bool)
-    larger = ~_small(peaks) | near.run_on
+    larger = ~_small(peaks) | near.runs_on
     if not larger.all():
         outlines[~larger] = polygons.polygons_of(near.masks[~larger], near.corners[~larger] + _origin(window))
     if larger.any():
@@ -96,10 +96,10 @@ def _trace(window: PairWindow, peaks: Peaks, follower: Follower) -> _Traced:
 def _wide_outlines(follower: Follower, peaks: Peaks, peak_pixels: Array) -> tuple[Array, Array]:
     """Also which of them are diffuse."""
     squares, origin = Squares.around(follower.window, peaks, WIDE_PX), _origin(follower.window)
-    wide = region_growing.wide_segments(squares, peak_pixels)
+    wide = region_growing.segment_wide(squares, peak_pixels)
     outlines, diffuse = polygons.polygons_of(wide.masks, wide.corners + origin), ~wide.clear
-    for at in np.flatnonzero(wide.run_on):
-        corner, rule = wide.corners[at] + origin, Rule(*(column[..., at] for column in wide.rule))
+    for at in np.flatnonzero(wide.runs_on):
+        corner, rule = wide.corners[at] + origin, MembershipRule(*(column[..., at] for column in wide.rule))
         if follower.has_passed(*(peak_pixels[at] + origin)):
             outlines[at] = None
         elif followed := follower.follow(wide.masks[at], corner, rule, peaks.scores[at]):

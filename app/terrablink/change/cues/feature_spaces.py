@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from terrablink.arrays import Array
-from terrablink.change.cues.features import GROUPS, embedding, shape, spectra, texture
+from terrablink.change.cues.features import embedding, installed_groups, shape, spectra, texture
 from terrablink.change.cues.features.layout import CueFeatures
 from terrablink.learning.pca import fit_whitening
 from terrablink.learning.tables import nearest_rows, standardised
@@ -93,7 +93,7 @@ def _appearance(features: CueFeatures) -> Array:
         (WEIGHTS.ground, np.c_[_against(x.far, x.far), _against(y.far, y.far)]),
         (WEIGHTS.direction, _unit(change @ fit_whitening(change, 0.05))),
         (WEIGHTS.brightness, np.arcsinh(np.c_[x.core, y.core])),
-        *((group.weight, standardised(features[group.name])) for group in GROUPS if group.weight),
+        *((group.weight, standardised(features[group.name])) for group in installed_groups() if group.weight),
     ]
     return np.concatenate([weight * _unit_variance(block) for weight, block in blocks], axis=1)
 

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from terrablink import kernels
 from terrablink.arrays import Array
 from terrablink.change.pair import Pair, Radiometry, shared_channels
 from terrablink.imagery.grid import Box
+from terrablink.imagery.pixels import cut_squares
 
 
 @dataclass(frozen=True)
@@ -49,32 +49,28 @@ class PairWindow:
     def at_the_edge(self) -> bool:
         return self.box.within(self.grid_box) != self.box
 
-    def change(self, both: Array) -> Array:
-        """(channels, rows, columns) from x's planes above y's: the difference in robust standard deviations."""
-        matrix, offset = self._differencing
-        change = np.empty((len(matrix), *both.shape[1:]), np.float32)
-        kernels.mix(matrix, offset, both, change)
-        return change
+    def change(self, x: Array, y: Array) -> Array:
+        """(channels, ...) from each date's (planes, ...): the difference in robust standard deviations."""
+        before, after, usual = self._differencing
+        change = after @ y.reshape(len(y), -1)
+        change -= before @ x.reshape(len(x), -1)
+        change -= usual
+        return change.reshape(-1, *x.shape[1:])
 
     @cached_property
-    def _differencing(self) -> tuple[Array, Array]:
+    def _differencing(self) -> tuple[Array, Array, Array]:
+        """Each date's (channels, planes) weights, and the (channels, 1) difference of the dates' medians."""
         before, after = (
             weights / date.spread for weights, date in zip(shared_channels(self.dates), self.dates, strict=True)
         )
         usual = after @ self.dates[1].median - before @ self.dates[0].median
-        return np.ascontiguousarray(np.c_[-before, after], np.float32), -usual.astype(np.float32)
+        return before, after, usual[:, None]
 
     def change_around(self, rows: Array, cols: Array, side: int) -> Array:
-        """(channels, cues, side, side), as `patches` cuts them."""
-        x, y = self.pair[:2]
-        both = np.empty((len(x) + len(y), len(rows), side, side), np.float32)
-        patches(x, rows, cols, side, both[: len(x)])
-        patches(y, rows, cols, side, both[len(x) :])
-        return self.change(both.reshape(len(both), 1, -1)).reshape(-1, *both.shape[1:])
+        """(channels, cues, side, side), as `cut_patches` cuts them."""
+        return self.change(cut_patches(self.pair.x, rows, cols, side), cut_patches(self.pair.y, rows, cols, side))
 
 
-def patches(values: Array, rows: Array, cols: Array, side: int, out: Array | None = None) -> Array:
+def cut_patches(planes: Array, rows: Array, cols: Array, side: int) -> Array:
     """(planes, cues, side, side), with each cue's pixel at (side // 2, side // 2)."""
-    result = np.empty((len(values), len(rows), side, side), values.dtype) if out is None else out
-    kernels.squares(values, rows.astype(np.int64) - side // 2, cols.astype(np.int64) - side // 2, result)
-    return result
+    return cut_squares(planes, rows - side // 2, cols - side // 2, side)

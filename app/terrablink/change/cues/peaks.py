@@ -1,13 +1,17 @@
-"""Where a map of scores peaks: once for each changed object."""
+"""The peaks of a map of scores: one for each changed object.
+
+A summit is a local maximum. Its region is the cells that it joins above half its own height. A summit whose region
+holds a higher one belongs to that one, and is dropped, unless it is strong: then it is kept as a shoulder.
+"""
 
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from terrablink import kernels
 from terrablink.arrays import Array
-from terrablink.change.cues.pair_window import patches
+from terrablink.change.cues.pair_window import cut_patches
+from terrablink.imagery.filters import max_filter
 from terrablink.imagery.grid import Box
 
 JOIN = 0.5
@@ -42,18 +46,44 @@ class Peaks(NamedTuple):
     @property
     def open(self) -> Array:
         """Whether each region reaches the edge of its square."""
-        ends = slice(None, None, _SIDE - 1)
-        return np.logical_or(self.regions[:, ends].any(axis=(1, 2)), self.regions[:, :, ends].any(axis=(1, 2)))
+        return touches_edge(self.regions)
+
+
+def touches_edge(masks: Array) -> Array:
+    """Whether each of (squares, side, side) has a pixel on its outermost rows or columns."""
+    ends = slice(None, None, masks.shape[1] - 1)
+    return np.logical_or(masks[:, ends].any(axis=(1, 2)), masks[:, :, ends].any(axis=(1, 2)))
 
 
 def find_peaks(score: Array, core: Box, floor: float) -> Peaks:
     """The peaks above `floor` within `core`, which lies `REACH_CELLS` inside the map."""
-    is_summit = (score >= cv2.dilate(score, np.ones((3, 3), np.uint8))) & (score >= np.float32(floor))
+    is_summit = (score >= max_filter(score, 1)) & (score >= np.float32(floor))
     rows, cols = np.divmod(np.flatnonzero(is_summit[core.top : core.bottom, core.left : core.right]), core.shape[1])
     rows, cols = rows + core.top, cols + core.left
-    regions, highest = np.empty((len(rows), _SIDE, _SIDE), bool), np.empty(len(rows), bool)
-    kernels.flood(JOIN, STRONG_SCORE, score, rows, cols, regions, highest)
-    kept = highest | (score[rows, cols] >= STRONG_SCORE)
+    heights, around = score[rows, cols], cut_patches(score[None], rows, cols, _SIDE)[0]
+
+    regions = _flood_from_middle(around >= np.float32(JOIN) * heights[:, None, None])
+    # Of equal heights, the first counts as the highest.
+    highest = (around * regions).reshape(-1, _SIDE**2).argmax(axis=1) == _SIDE**2 // 2
+    shoulder = ~highest & (heights >= STRONG_SCORE)
+    regions[shoulder] = _flood_from_middle(regions[shoulder] & (around[shoulder] <= heights[shoulder, None, None]))
+
+    kept = highest | shoulder
     rows, cols = rows[kept], cols[kept]
-    strong = patches((is_summit & (score >= STRONG_SCORE))[None], rows, cols, _SIDE)[0]
-    return Peaks(rows, cols, score[rows, cols], regions[kept], strong, ~highest[kept])
+    strong = cut_patches((is_summit & (score >= STRONG_SCORE))[None], rows, cols, _SIDE)[0]
+    return Peaks(rows, cols, heights[kept], regions[kept], strong, shoulder[kept])
+
+
+def _flood_from_middle(masks: Array) -> Array:
+    """The part of each square that holds its middle."""
+    parts = label_parts(masks)
+    return parts == parts[:, REACH_CELLS, REACH_CELLS, None, None]
+
+
+def label_parts(masks: Array) -> Array:
+    """A number for each 8-connected part of (squares, side, side), and 0 outside them. No two squares share one."""
+    if not len(masks):
+        return np.zeros(masks.shape, np.int32)
+    tall = np.concatenate([masks, np.zeros_like(masks[:, :1])], axis=1)  # an empty row parts the squares
+    _, labels = cv2.connectedComponents(tall.reshape(-1, tall.shape[2]).view(np.uint8))
+    return labels.reshape(tall.shape)[:, :-1]

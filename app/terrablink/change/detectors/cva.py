@@ -1,4 +1,4 @@
-"""Change vectors: the squared length of the difference of standardised bands."""
+"""Change vector analysis: the squared length of the difference of standardised bands."""
 
 from functools import partial
 
@@ -18,4 +18,4 @@ def fit(samples: Array, x_planes: int) -> PixelScore:
     return partial(squared_length, difference / np.where(spread > 0, spread, 1), samples.mean(axis=1, keepdims=True))
 
 
-DETECTOR = Detector.of_pixels(fit)
+DETECTOR = Detector.of_pixels(fit, "Plain difference", "Scores any large difference, whether it is usual or not.")

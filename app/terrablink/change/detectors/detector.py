@@ -1,8 +1,10 @@
-"""What a detector is: some views of a pair of dates, and a way to fit a score to each."""
+"""What a detector is: some views of a pair of dates, and a way to fit a score to each.
 
-from collections.abc import Callable, Sequence
+Throughout this package, x is the earlier date and y the later. A plane is one band, or something made from bands.
+"""
+
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,46 +20,35 @@ Fit = Callable[[Array, int], PixelScore]
 
 @dataclass(frozen=True)
 class View:
-    """How one view is scored, and how much it counts."""
+    """How one representation of the pair is scored, and how much it counts."""
 
     fit: Fit
     weight: float = 1.0
     pooling_cells: float = 0.75
-    """The width of the blur that pools its scores."""
+    """The sigma of the blur that pools its scores."""
     rooted: bool = False
     """Take the square root. A Gaussian ratio grows with the square of a change, and would drown other views."""
     one_plane: bool = False
     """The view has one plane for each date, however many bands there are."""
 
 
-class Term(NamedTuple):
-    """A view's part in a detector's score: gain * (pooled score - centre).
-
-    For a rooted view, the pooled score is the root of its excess over the origin.
-    """
-
-    score: PixelScore
-    gain: float
-    centre: float
-    origin: float
-
-
 @dataclass(frozen=True)
 class Detector:
     views: tuple[View, ...]
-    planes: Callable[[Array, Array, tuple[Radiometry, Radiometry]], list[Array]]
-    """From each date's (planes, rows, columns), the planes of each view: x above y, by pixel or by cell."""
-    in_one_pass: Callable[[Array, Array, tuple[Radiometry, Radiometry], Sequence[Term]], Array] | None = None
-    """A quicker way to the sum of the views' terms, by cell."""
+    planes: Callable[[Array, Array, tuple[Radiometry, Radiometry]], Iterable[Array]]
+    """From each date's (planes, rows, columns), the planes of each view in turn: x above y, by pixel or by cell."""
+    title: str = ""
+    description: str = ""
+    """A few words and a sentence, by which the window offers it. Without them it shows the method's name alone."""
 
     @classmethod
-    def of_pixels(cls, fit: Fit) -> "Detector":
+    def of_pixels(cls, fit: Fit, title: str = "", description: str = "") -> "Detector":
         """A detector that scores each pixel from its own bands alone."""
-        return cls((View(fit),), _stacked)
+        return cls((View(fit),), _stack_dates, title, description)
 
 
-def _stacked(x: Array, y: Array, dates: tuple[Radiometry, Radiometry]) -> list[Array]:
-    return [np.r_[x, y]]
+def _stack_dates(x: Array, y: Array, dates: tuple[Radiometry, Radiometry]) -> list[Array]:
+    return [np.concatenate([x, y])]
 
 
 def squared_length(matrix: Array, mean: Array, both: Array) -> Array:

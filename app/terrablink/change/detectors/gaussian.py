@@ -1,41 +1,45 @@
-"""One Gaussian over both dates, and the ratios p(x) p(y) / p(x,y) that follow from it."""
+"""One Gaussian over both dates, and the ratios p(x) p(y) / p(x,y) that follow from it.
+
+q_x and q_y are the squared Mahalanobis distances of a pixel on each date alone, and q_xy that of both dates stacked.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from terrablink import kernels
 from terrablink.arrays import Array
 
 # Added to the correlation matrix, so that repeated or constant bands and equal images stay finite.
 _RIDGE = 1e-6
+_STRIP_VALUES = 65_536  # what stays in the processor's cache from one step to the next
 
 
 @dataclass(frozen=True)
-class Distances:
-    """A score: the weighted sum of the squared Mahalanobis distances q_x, q_y and q_xy of (planes, ...) pixels.
-
-    With a `lift`, each q counts as log(1 + q / lift).
-    """
+class MahalanobisScore:
+    """The sum of q_x, q_y and q_xy with these `weights`. With a `lift`, each q counts as log(1 + q / lift)."""
 
     joint: "Joint"
     weights: tuple[float, float, float]
     lift: float = 0
 
     def __call__(self, both: Array) -> Array:
-        flat = np.ascontiguousarray(both, np.float32).reshape(len(both), -1)
-        result = np.empty(flat.shape[1], np.float32)
-        kernels.ratio(self.joint.x_planes, self.lift, flat, *self.arrays(), result)
-        return result.reshape(both.shape[1:])
-
-    def arrays(self, gain: float = 1) -> tuple[Array, Array, Array]:
-        """As the kernels take them, for a score that is `gain` times this one."""
-        return self.joint.mean[:, 0], self.joint.whitening, np.multiply(self.weights, gain, dtype=np.float32)
+        """The scores of (planes, ...) pixels."""
+        pixels = both.reshape(len(both), -1)
+        scores, weights = np.empty(pixels.shape[1], np.float32), np.array(self.weights, np.float32)
+        step = _STRIP_VALUES // len(pixels)
+        for start in range(0, len(scores), step):
+            strip = slice(start, start + step)
+            distances = self.joint.distances(pixels[:, strip], unit=self.lift or 1)
+            if self.lift:
+                distances += 1
+                np.log(distances, out=distances)
+            np.matmul(weights, distances, out=scores[strip])
+        return scores.reshape(both.shape[1:])
 
 
 @dataclass(frozen=True)
 class Joint:
-    """Fitted to (x_planes + y_planes, pixels) samples, x above y."""
+    """A Gaussian fitted to (x_planes + y_planes, pixels) samples, x above y."""
 
     x_planes: int
     y_planes: int
@@ -63,21 +67,32 @@ class Joint:
         centre = mean.astype(np.float32)[:, None]
         return cls(x_planes, len(samples) - x_planes, centre, np.ascontiguousarray(whitening, np.float32))
 
-    def gaussian_ratio(self) -> Distances:
-        """log p(x) + log p(y) - log p(x,y) = (q_xy - q_x - q_y) / 2, up to a constant."""
-        return Distances(self, (-0.5, -0.5, 0.5))
+    def distances(self, pixels: Array, unit: float = 1) -> Array:
+        """(3, pixels): q_x, q_y and q_xy of (planes, pixels), in multiples of `unit`."""
+        white = (self.whitening / np.float32(unit**0.5)) @ np.subtract(pixels, self.mean, dtype=np.float32)
+        planes = self.x_planes + self.y_planes
+        parts = white[: self.x_planes], white[self.x_planes : planes], white[planes:]
+        distances = np.empty((3, pixels.shape[1]), np.float32)
+        for part, out in zip(parts, distances, strict=True):
+            np.einsum("pi,pi->i", part, part, out=out)
+        distances[2] += distances[0]  # q_xy is q_x plus the squared error of predicting y from x
+        return distances
 
-    def heavy_ratio(self, nu: float, y_weight: float = 1.0) -> Distances:
+    def gaussian_ratio(self) -> MahalanobisScore:
+        """log p(x) + log p(y) - log p(x,y) = (q_xy - q_x - q_y) / 2, up to a constant."""
+        return MahalanobisScore(self, (-0.5, -0.5, 0.5))
+
+    def heavy_ratio(self, nu: float, y_weight: float = 1.0) -> MahalanobisScore:
         """The same under a multivariate t: each q over d bands becomes (nu + d) log(1 + q / (nu - 2)).
 
         `y_weight` multiplies log p(y).
         """
         a, b = self.x_planes, self.y_planes
-        return Distances(self, (-(nu + a) / 2, -(nu + b) * y_weight / 2, (nu + a + b) / 2), lift=nu - 2)
+        return MahalanobisScore(self, (-(nu + a) / 2, -(nu + b) * y_weight / 2, (nu + a + b) / 2), lift=nu - 2)
 
     def tail_weight(self, samples: Array) -> float | None:
         """The t's degrees of freedom by moments; None where the tails are no heavier than Gaussian."""
-        q = Distances(self, (0, 0, 1))(samples).astype(float)
+        q = self.distances(samples)[2].astype(float)
         excess = np.mean(q**1.5) / max(np.mean(q**0.5), 1e-30) - (len(samples) + 1)
         return float(2 + (excess + len(samples) + 1) / excess) if excess > 0 else None
 

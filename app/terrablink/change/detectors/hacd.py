@@ -1,4 +1,4 @@
-"""The ratio log p(x) + log p(y) - log p(x,y), under one distribution fitted to both dates."""
+"""Hyperbolic anomalous change detection: log p(x) + log p(y) - log p(x,y), under one fitted distribution."""
 
 from terrablink.arrays import Array
 from terrablink.change.detectors.detector import Detector, PixelScore
@@ -10,11 +10,15 @@ def fit_gaussian(samples: Array, x_planes: int) -> PixelScore:
 
 
 def fit_heavy_tailed(samples: Array, x_planes: int) -> PixelScore:
-    """Under a multivariate t whose tails are fitted by moments."""
+    """The elliptically contoured form: a multivariate t whose tails are fitted by moments."""
     joint = Joint.fit(samples, x_planes)
     nu = joint.tail_weight(samples)
     return joint.gaussian_ratio() if nu is None else joint.heavy_ratio(nu)
 
 
-GAUSSIAN = Detector.of_pixels(fit_gaussian)
-HEAVY_TAILED = Detector.of_pixels(fit_heavy_tailed)
+GAUSSIAN = Detector.of_pixels(
+    fit_gaussian, "Unusual colour change", "Finds pairs of colours that seldom go together, pixel by pixel."
+)
+HEAVY_TAILED = Detector.of_pixels(
+    fit_heavy_tailed, "Unusual colour change, robust", "As unusual colour change, but less swayed by extreme pixels."
+)

@@ -1,4 +1,7 @@
-"""Chi-square of the MAD variates u - v, refitted with each pixel weighted by its chance of no change."""
+"""Iteratively reweighted multivariate alteration detection.
+
+The score is the chi-square of the MAD variates u - v, refitted with each pixel weighted by its chance of no change.
+"""
 
 from functools import partial
 
@@ -23,4 +26,6 @@ def fit(samples: Array, x_planes: int) -> PixelScore:
     return score
 
 
-DETECTOR = Detector.of_pixels(fit)
+DETECTOR = Detector.of_pixels(
+    fit, "Difference from stable ground", "Matches the dates on unchanged ground, and scores the rest."
+)

@@ -45,4 +45,4 @@ def fit(samples: Array, x_planes: int) -> PixelScore:
     return partial(_log_odds, joint, list(zip(network.coefs_, network.intercepts_, strict=True)))
 
 
-DETECTOR = Detector.of_pixels(fit)
+DETECTOR = Detector.of_pixels(fit, "Learnt from these images", "A small network learns which changes are usual here.")

@@ -1,23 +1,27 @@
-"""The default detector.
+"""The default detector: the ratio p(x) p(y) / p(x,y), estimated in five views of the pair.
 
-No one Gaussian describes a landscape, so the ratio is estimated in five views and their logs
-are added, as if they were independent evidence. A view is both dates' planes, x above y.
+No one Gaussian describes a landscape. So each view has a distribution of its own, and the logs of their ratios are
+added, as if they were independent evidence. All views but `detail` are by cell.
+
+    spectrum   All bands.
+    contrast   Log bands less their surroundings, which is blind to shade and season.
+    spot       Bands less their surroundings, under light tails. It keeps what is faint and tiny.
+    detail     One band's finest detail, by pixel.
+    texture    That band's local standard deviation.
 """
 
-from collections.abc import Sequence
-from functools import cache, partial
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Iterator
+from functools import partial
 
 import cv2
 import numpy as np
 
-from terrablink import kernels
 from terrablink.arrays import Array
 from terrablink.change.detectors import hacd
-from terrablink.change.detectors.detector import Detector, Fit, PixelScore, Term, View
-from terrablink.change.detectors.gaussian import Distances, Joint
-from terrablink.change.pair import Radiometry
-from terrablink.imagery.filters import blur, blur_reach
+from terrablink.change.detectors.detector import Detector, PixelScore, View
+from terrablink.change.detectors.gaussian import Joint
+from terrablink.change.pair import Radiometry, log_brightness
+from terrablink.imagery.filters import blur
 from terrablink.imagery.grid import CELL
 from terrablink.imagery.pixels import block_mean
 
@@ -26,99 +30,82 @@ _Y_WEIGHT = 0.85
 _SURROUNDINGS_BLUR = 1.8  # in squares of two cells
 _DETAIL_BLUR_CELLS = 1.1
 _TEXTURE_BLUR_CELLS = 0.6
-_POOLING_CELLS = 0.9
-_MAX_REACH = 4  # of a blur, in the compiled pass
-
-Item = TypeVar("Item")
-
-
-class _Five(NamedTuple, Generic[Item]):
-    spectrum: Item
-    """All bands."""
-    contrast: Item
-    """Log bands less their surroundings: blind to shade and season."""
-    detail: Item
-    """One band's finest detail, at full resolution."""
-    texture: Item
-    """That band's local spread."""
-    spot: Item
-    """Bands less their surroundings, under light tails: it keeps the faint and tiny."""
 
 
 def _fit_t(nu: float, samples: Array, x_planes: int) -> PixelScore:
+    """The ratio under a multivariate t with `nu` degrees of freedom."""
     return Joint.fit(samples, x_planes).heavy_ratio(nu, _Y_WEIGHT)
 
 
-def _t(nu: float) -> Fit:
-    """Under a multivariate t with `nu` degrees of freedom."""
-    return partial(_fit_t, nu)
+_SPECTRUM = View(partial(_fit_t, 10), weight=1.1, pooling_cells=0.9)
+_CONTRAST = View(partial(_fit_t, 10), weight=1.0, pooling_cells=0.9)
+_SPOT = View(hacd.fit_gaussian, weight=0.5, pooling_cells=0.5, rooted=True)
+_DETAIL = View(partial(_fit_t, 3.5), weight=1.1, pooling_cells=0.9, one_plane=True)
+_TEXTURE = View(partial(_fit_t, 10), weight=0.7, pooling_cells=0.9, one_plane=True)
 
 
-_VIEWS = _Five(
-    spectrum=View(_t(10), weight=1.1, pooling_cells=_POOLING_CELLS),
-    contrast=View(_t(10), weight=1.0, pooling_cells=_POOLING_CELLS),
-    detail=View(_t(3.5), weight=1.1, pooling_cells=_POOLING_CELLS, one_plane=True),
-    texture=View(_t(10), weight=0.7, pooling_cells=_POOLING_CELLS, one_plane=True),
-    spot=View(hacd.fit_gaussian, weight=0.5, pooling_cells=0.5, rooted=True),
+def _make_planes(x: Array, y: Array, dates: tuple[Radiometry, Radiometry]) -> Iterator[Array]:
+    """The views one at a time, so that each is scored while it is still in the processor's cache."""
+    spectrum = _spectrum(x, y)
+    yield spectrum
+    yield _contrast(spectrum, dates)
+    yield _spot(spectrum)
+    structure = x[dates[0].structure], y[dates[1].structure]
+    cell_means = spectrum[dates[0].structure], spectrum[len(x) + dates[1].structure]
+    yield _detail(structure, cell_means)
+    yield _texture(structure, cell_means)
+
+
+def _spectrum(x: Array, y: Array) -> Array:
+    rows, cols = x.shape[1] // CELL, x.shape[2] // CELL
+    spectrum = np.empty((len(x) + len(y), rows, cols), np.float32)
+    for plane, out in zip([*x, *y], spectrum, strict=True):
+        cv2.resize(plane, (cols, rows), dst=out, interpolation=cv2.INTER_AREA)
+    return spectrum
+
+
+def _contrast(spectrum: Array, dates: tuple[Radiometry, Radiometry]) -> Array:
+    darks, lifts = np.r_[dates[0].dark, dates[1].dark], np.r_[dates[0].lift, dates[1].lift]
+    contrast = np.empty_like(spectrum)
+    for plane, dark, lift, out in zip(spectrum, darks, lifts, contrast, strict=True):
+        log_brightness(plane, dark, lift, out)
+        out -= _surroundings(out)
+    return contrast
+
+
+def _spot(spectrum: Array) -> Array:
+    spot = np.empty_like(spectrum)
+    for plane, out in zip(spectrum, spot, strict=True):
+        np.subtract(plane, _surroundings(plane), out=out)
+    return spot
+
+
+def _surroundings(plane: Array) -> Array:
+    """A blur of about 4 cells, done on a coarser copy."""
+    return cv2.resize(blur(block_mean(plane, 2), _SURROUNDINGS_BLUR), plane.shape[::-1])
+
+
+def _detail(structure: tuple[Array, Array], cell_means: tuple[Array, Array]) -> Array:
+    detail = np.empty((2, *structure[0].shape), np.float32)
+    for plane, means, out in zip(structure, cell_means, detail, strict=True):
+        smooth = cv2.resize(blur(means, _DETAIL_BLUR_CELLS), plane.shape[::-1], dst=out)
+        np.subtract(plane, smooth, out=out)
+    return detail
+
+
+def _texture(structure: tuple[Array, Array], cell_means: tuple[Array, Array]) -> Array:
+    texture = np.empty((2, *cell_means[0].shape), np.float32)
+    for plane, means, out in zip(structure, cell_means, texture, strict=True):
+        deviation = cv2.resize(means, plane.shape[::-1], interpolation=cv2.INTER_NEAREST)
+        deviation -= plane
+        variance = block_mean(np.square(deviation, out=deviation), CELL)
+        np.sqrt(blur(variance, _TEXTURE_BLUR_CELLS), out=out)
+    return texture
+
+
+DETECTOR = Detector(
+    (_SPECTRUM, _CONTRAST, _SPOT, _DETAIL, _TEXTURE),
+    _make_planes,
+    "Unusual change",
+    "The usual choice. It weighs five views of the ground together.",
 )
-
-
-def _less_surroundings(plane: Array, out: Array) -> None:
-    """High-pass at about 4 cells, with the wide blur done on a coarser copy."""
-    kernels.less_enlarged(plane, blur(block_mean(plane, 2), _SURROUNDINGS_BLUR), out)
-
-
-def _fill_date(values: Array, date: Radiometry, out: _Five[Array]) -> None:
-    """Write one date's planes of every view, a band at a time, while it is in the processor's cache."""
-    for at, (plane, cells) in enumerate(zip(values, out.spectrum, strict=True)):
-        cv2.resize(plane, cells.shape[::-1], dst=cells, interpolation=cv2.INTER_AREA)
-        _less_surroundings(cells, out.spot[at])
-        date.plane_logarithm(at, cells, out.contrast[at])
-        _less_surroundings(out.contrast[at], out.contrast[at])
-    structure, variance = values[date.structure], out.texture[0]
-    kernels.less_enlarged(structure, blur(out.spectrum[date.structure], _DETAIL_BLUR_CELLS), out.detail[0])
-    kernels.cell_variance(structure, variance)
-    cv2.sqrt(blur(variance, _TEXTURE_BLUR_CELLS), dst=out.texture[0])
-
-
-def _planes(x: Array, y: Array, dates: tuple[Radiometry, Radiometry]) -> list[Array]:
-    pixels = x.shape[1:]
-    cells = pixels[0] // CELL, pixels[1] // CELL
-    bands = (len(x) + len(y), *cells)
-    shapes = _Five(spectrum=bands, contrast=bands, detail=(2, *pixels), texture=(2, *cells), spot=bands)
-    planes = [np.empty(shape, np.float32) for shape in shapes]
-    halves = [np.split(both, [1 if view.one_plane else len(x)]) for view, both in zip(_VIEWS, planes, strict=True)]
-    for side, values in enumerate((x, y)):
-        _fill_date(values, dates[side], _Five(*(half[side] for half in halves)))
-    return planes
-
-
-@cache
-def _blur_weights() -> Array:
-    """Of each blur in the order that the compiled pass takes them, from the middle outwards."""
-    sigmas = _SURROUNDINGS_BLUR, _DETAIL_BLUR_CELLS, _TEXTURE_BLUR_CELLS, _POOLING_CELLS, _VIEWS.spot.pooling_cells
-    weights = np.zeros((len(sigmas), _MAX_REACH + 1), np.float32)
-    for its, sigma in zip(weights, sigmas, strict=True):
-        reach = blur_reach(sigma)
-        its[: reach + 1] = cv2.getGaussianKernel(2 * reach + 1, sigma)[reach:, 0]
-    return weights
-
-
-def _in_one_pass(x: Array, y: Array, dates: tuple[Radiometry, Radiometry], terms: Sequence[Term]) -> Array:
-    """A blur is linear, so the four views that are pooled alike are added first and blurred once."""
-    assert kernels.five_views
-    spot = _Five(*terms).spot
-    lifts, ratios = [], list[Array]()
-    for term in terms:
-        assert isinstance(term.score, Distances)
-        lifts.append(term.score.lift)
-        ratios += term.score.arrays(1 if term is spot else term.gain)
-    offset = -sum(term.gain * term.centre for term in terms)
-    numbers = dates[0].structure, dates[1].structure, spot.origin, spot.gain, offset, *lifts
-    logarithms = np.concatenate([np.c_[date.dark, date.lift] for date in dates], dtype=np.float32)
-    score = np.empty((x.shape[1] // CELL, x.shape[2] // CELL), np.float32)
-    kernels.five_views(*numbers, x, y, logarithms, _blur_weights(), *ratios, score)
-    return score
-
-
-DETECTOR = Detector(tuple(_VIEWS), _planes, _in_one_pass if kernels.five_views else None)

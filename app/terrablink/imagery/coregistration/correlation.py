@@ -5,7 +5,6 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from terrablink import kernels
 from terrablink.arrays import Array
 from terrablink.imagery.grid import Box
 from terrablink.imagery.pixels import Pixels
@@ -59,7 +58,6 @@ _MAX_OBJECT_CELLS = 32  # what half a dozen boats and their wakes cover
 _MAX_OBJECT_SHARE = 0.25
 _ISLAND_CELLS = 4
 _ISLAND_SHARE = 0.8
-_MAX_DIRECT_PRODUCTS = 2_000_000  # beyond these, Fourier transforms are quicker
 _FLAT = 1e-6  # a cell with less edge energy than this has no texture
 
 
@@ -129,9 +127,8 @@ def peak_of(surface: Array, valid: Array | None = None) -> CorrelationPeak | Non
 def _cell_means(one: Array, other: Array) -> Array:
     """Of the product of two planes."""
     rows, cols = (max(side // _CELL_PX, 1) for side in one.shape)
-    whole_cells, means = np.s_[: rows * _CELL_PX, : cols * _CELL_PX], np.empty((rows, cols), np.float32)
-    kernels.mean_products(one[whole_cells], other[whole_cells], means)
-    return means
+    whole_cells = np.s_[: rows * _CELL_PX, : cols * _CELL_PX]
+    return cv2.resize(one[whole_cells] * other[whole_cells], (cols, rows), interpolation=cv2.INTER_AREA)
 
 
 def cell_correlations(fixed: EdgeStrength, moving: EdgeStrength) -> Array:
@@ -170,17 +167,9 @@ def meets(standard: Standard, peak: CorrelationPeak, fixed: EdgeStrength, moving
     return _support(cells) >= standard.support or _has_island(cells)
 
 
-def _surface(fixed: Array, moving: Array) -> Array:
-    surface = np.empty([wide - own + 1 for wide, own in zip(moving.shape, fixed.shape, strict=True)], np.float32)
-    if fixed.size * surface.size > _MAX_DIRECT_PRODUCTS:
-        return Correlator(moving).surface(fixed)
-    kernels.correlate(fixed, moving, surface)
-    return surface
-
-
 def match(fixed: EdgeStrength, moving: EdgeStrength, standard: Standard) -> Array | None:
     """(columns, rows) from `fixed` to the same ground in `moving`, which is wider by one reach all round."""
-    peak = peak_of(_surface(fixed.strength, moving.strength))
+    peak = peak_of(Correlator(moving.strength).surface(fixed.strength))
     if peak is None or not meets(standard, peak, fixed, moving):
         return None
     reach_px = (len(moving.strength) - len(fixed.strength)) // 2

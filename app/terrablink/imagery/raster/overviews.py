@@ -10,13 +10,12 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from terrablink import kernels
 from terrablink.arrays import Array
 from terrablink.errors import Cancelled
 from terrablink.imagery.acquisitions import Acquisition
 from terrablink.imagery.grid import Box, Grid
 from terrablink.imagery.masks import CLEAR
-from terrablink.imagery.pixels import Pixels, block_mean
+from terrablink.imagery.pixels import Pixels, block_mean, cut_squares
 from terrablink.imagery.raster.stack import Stack, chunk_size
 
 LEVEL = 3
@@ -61,9 +60,7 @@ def _fill_whole_squares(pixels: Pixels, out: Pixels) -> None:
 
 def _tall(values: Array, tops: Array, lefts: Array) -> Array:
     """Some squares of each plane, one above another."""
-    squares = np.empty((len(values), len(tops), FACTOR, FACTOR), values.dtype)
-    kernels.squares(values, tops, lefts, squares)
-    return squares.reshape(len(values), -1, FACTOR)
+    return cut_squares(values, tops, lefts, FACTOR).reshape(len(values), -1, FACTOR)
 
 
 class Overviews:

@@ -1,73 +1,152 @@
-"""Resampling an acquisition by its measured shift."""
+"""Assembling a box of an acquisition from its decoded chunks, with its measured shift taken out.
+
+Values are interpolated by Keys' cubic kernel with a = -0.75, which is OpenCV's. A pixel takes the state of the nearest
+source pixel. Within the kernel's reach of nodata it takes that pixel's value too, so that nodata is never mixed in.
+"""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import cached_property
+from typing import Protocol
 
+import cv2
 import numpy as np
 
-from terrablink import kernels
 from terrablink.arrays import Array
+from terrablink.imagery.filters import dilate
 from terrablink.imagery.grid import Box, Grid
-from terrablink.imagery.masks import NODATA
+from terrablink.imagery.masks import CLEAR, NODATA
 from terrablink.imagery.pixels import Pixels
 from terrablink.imagery.shift import Shift, across
-from terrablink.kernels.plain_resampling import STEPS_PER_PX, WARY_PX
 
-_PROBE_PX, _PROBE_SLACK_PX = 8, 1
-"""A shift that varies is smooth. Its range in a box is taken at pixels this far apart, and widened by this much."""
+_STEPS_PER_PX = 32
+"""A shift is rounded to these steps, so that a pixel's value does not depend on the box that it is read in."""
 
+_KERNEL_REACH_PX = 2
 
-class _Field(NamedTuple):
-    """A shift at each pixel of a box, as `kernels.resample` takes it."""
-
-    limits_px: Array
-    by_row: Array
-    by_col: Array
-
-    def source_of(self, box: Box) -> Box:
-        (left, right), (top, bottom) = self.limits_px.tolist()
-        moved = Box(box.top + top, box.left + left, box.bottom + bottom, box.right + right)
-        return moved.grown(WARY_PX + 1) if self.by_col.size else moved
+ChunkReader = Callable[[Box], dict[Box, Pixels]]
+"""The decoded chunks that touch a box, by their own boxes."""
 
 
-def _even(steps: Array, rows: int) -> _Field:
-    """The same (column, row) steps everywhere, which are less than a pixel."""
-    terms = int(steps.any())
-    by_col = steps.astype(np.float32).reshape(2, 1, 1)[:, :terms]
-    return _Field(np.zeros((2, 2), np.int64), np.ones((2, rows, terms), np.float32), by_col)
-
-
-def _varying(shift: Shift, grid: Grid, box: Box, zoom: float) -> _Field:
-    u, v = across(grid, np.arange(box.left, box.right) + 0.5, np.arange(box.top, box.bottom) + 0.5)
-    by_row, by_col = shift.factors(u, v)
-    rows, cols = (np.r_[:length:_PROBE_PX, length - 1] for length in box.shape)
-    probed_px = zoom * by_row[rows] @ by_col[..., cols]
-    limits_px = np.c_[probed_px.min(axis=(1, 2)) - _PROBE_SLACK_PX, probed_px.max(axis=(1, 2)) + _PROBE_SLACK_PX]
-    by_col = np.ascontiguousarray(zoom * STEPS_PER_PX * by_col, np.float32)
-    return _Field(np.floor(limits_px).astype(np.int64), np.array([by_row, by_row], np.float32), by_col)
-
-
-def read_shifted(
-    chunks_in: Callable[[Box], dict[Box, Pixels]],
-    box: Box,
-    out: Pixels,
-    *,
-    scales: Array,
-    shift: Shift,
-    grid: Grid,
-    zoom: float,
-) -> None:
-    """Fills `out` with a box of an acquisition, with the shift taken out. `scales` has the bands' gains above their
-    offsets.
-
-    `zoom` is the pixels of `grid` in one pixel of the shift's.
-    """
+def read_shifted(read_chunks: ChunkReader, box: Box, out: Pixels, shift: Shift, grid: Grid, zoom: float) -> None:
+    """Fill `out` with a box of `grid`, in the stored units. `zoom` is the pixels of `grid` in one of the shift's."""
     if shift.varies:
-        field = _varying(shift, grid, box, zoom)
-    else:
-        steps = [round(zoom * STEPS_PER_PX * amount) for amount in shift.centre_px]
-        whole_px, rest = np.divmod(steps, STEPS_PER_PX)
-        box, field = box.moved(*whole_px.tolist()), _even(rest, box.shape[0])
-    chunks = chunks_in(field.source_of(box))
-    corners = np.array([(cell.top - box.top, cell.left - box.left) for cell in chunks], np.int64).reshape(-1, 2)
-    kernels.resample(NODATA, list(chunks.values()), corners, scales, *field, *out)
+        _resample(read_chunks, _VaryingShift(box, shift, grid, zoom), out)
+        return
+    steps = [round(zoom * _STEPS_PER_PX * amount) for amount in shift.centre_px]
+    whole_px, rest = np.divmod(steps, _STEPS_PER_PX)
+    box = box.moved(*whole_px.tolist())
+    if rest.any():
+        _resample(read_chunks, _SubpixelShift(box, *rest.tolist()), out)
+        return
+    mosaic = _Mosaic(read_chunks, box)
+    mosaic.paste_state(out.state)
+    for band, plane in enumerate(out.values):
+        mosaic.paste_band(band, plane)
+
+
+class _Mosaic:
+    """A box that is made of chunks. Beyond them it is nodata."""
+
+    def __init__(self, read_chunks: ChunkReader, box: Box) -> None:
+        self._parts = []
+        for chunk_box, chunk in read_chunks(box).items():
+            shared = chunk_box.within(box)
+            self._parts.append((shared.slices_in(box), chunk.part(*shared.slices_in(chunk_box))))
+        self._has_gaps = sum(part.state.size for _, part in self._parts) < box.shape[0] * box.shape[1]
+
+    def paste_state(self, out: Array) -> None:
+        if self._has_gaps:
+            out[:] = NODATA
+        for place, part in self._parts:
+            out[place] = part.state
+
+    def paste_band(self, band: int, out: Array) -> None:
+        if self._has_gaps:
+            out[:] = 0
+        for place, part in self._parts:
+            out[place] = part.values[band]
+
+
+class _Sampler(Protocol):
+    """Takes a plane of the box `source` to the box that was asked for."""
+
+    source: Box
+
+    def cubic(self, plane: Array) -> Array: ...
+
+    def nearest(self, plane: Array) -> Array: ...
+
+
+def _resample(read_chunks: ChunkReader, sampler: _Sampler, out: Pixels) -> None:
+    """A band at a time, so that it stays in the processor's cache."""
+    mosaic = _Mosaic(read_chunks, sampler.source)
+    state, source = np.empty(sampler.source.shape, np.uint8), np.empty(sampler.source.shape, np.float32)
+    mosaic.paste_state(state)
+    worst_state = state.max()
+    out.state[:] = CLEAR if worst_state == CLEAR else sampler.nearest(state)
+    beside_nodata = None
+    if worst_state == NODATA:
+        beside_nodata = sampler.nearest(dilate(state == NODATA, _KERNEL_REACH_PX).view(np.uint8)).view(bool)
+    for band, plane in enumerate(out.values):
+        mosaic.paste_band(band, source)
+        plane[:] = sampler.cubic(source)
+        if beside_nodata is not None:
+            np.copyto(plane, sampler.nearest(source), where=beside_nodata)
+
+
+class _SubpixelShift:
+    """The same steps to the right and down everywhere, each less than a pixel. That is a separable filter."""
+
+    def __init__(self, box: Box, right_steps: int, down_steps: int) -> None:
+        self.source = box.grown(_KERNEL_REACH_PX + 1)
+        self._weights = _cubic_weights(right_steps), _cubic_weights(down_steps)
+        # OpenCV lays the third of four weights on the pixel that it computes, and the second belongs there.
+        self._filtered = box.moved(1, 1).slices_in(self.source)
+        self._nearest = box.moved(_nearest_px(right_steps), _nearest_px(down_steps)).slices_in(self.source)
+
+    def cubic(self, plane: Array) -> Array:
+        return cv2.sepFilter2D(plane, -1, *self._weights)[self._filtered]
+
+    def nearest(self, plane: Array) -> Array:
+        return plane[self._nearest]
+
+
+class _VaryingShift:
+    """A shift of its own for each pixel."""
+
+    def __init__(self, box: Box, shift: Shift, grid: Grid, zoom: float) -> None:
+        cols, rows = np.arange(box.left, box.right), np.arange(box.top, box.bottom)
+        by_row, by_col = shift.factors(*across(grid, cols + 0.5, rows + 0.5))
+        self._steps = np.rint(by_row @ (zoom * _STEPS_PER_PX * by_col)).astype(np.float32)
+        """(2, rows, columns): to the right and down."""
+        left, top = (self._steps.min(axis=(1, 2)) // _STEPS_PER_PX).astype(int).tolist()
+        right, bottom = (self._steps.max(axis=(1, 2)) // _STEPS_PER_PX).astype(int).tolist()
+        reached = Box(box.top + top, box.left + left, box.bottom + bottom, box.right + right)
+        self.source = reached.grown(_KERNEL_REACH_PX + 1)
+        self._cols = (cols - self.source.left).astype(np.float32)
+        self._rows = (rows - self.source.top).astype(np.float32)[:, None]
+
+    @cached_property
+    def _cubic_maps(self) -> tuple[Array, Array]:
+        return self._cols + self._steps[0] / _STEPS_PER_PX, self._rows + self._steps[1] / _STEPS_PER_PX
+
+    @cached_property
+    def _nearest_maps(self) -> tuple[Array, ...]:
+        return tuple(np.ceil(places - 0.5) for places in self._cubic_maps)
+
+    def cubic(self, plane: Array) -> Array:
+        return cv2.remap(plane, *self._cubic_maps, cv2.INTER_CUBIC)
+
+    def nearest(self, plane: Array) -> Array:
+        return cv2.remap(plane, *self._nearest_maps, cv2.INTER_NEAREST)
+
+
+def _nearest_px(steps: int) -> int:
+    """Of two pixels that are equally near, the first."""
+    return int(steps > _STEPS_PER_PX / 2)
+
+
+def _cubic_weights(steps: int) -> Array:
+    """Of the pixels at -1, 0, 1 and 2, for a place that lies `steps` beyond pixel 0."""
+    d = abs(np.arange(-1, 3) - steps / _STEPS_PER_PX)
+    return np.where(d <= 1, (1.25 * d - 2.25) * d * d + 1, ((-0.75 * d + 3.75) * d - 6) * d + 3)

@@ -11,7 +11,7 @@ from rasterio.io import DatasetReader
 from terrablink.arrays import Array
 from terrablink.cache import Cache
 from terrablink.imagery import masks
-from terrablink.imagery.acquisitions import Acquisition, Granule, Survey
+from terrablink.imagery.acquisitions import Acquisition, Band, Granule, Survey
 from terrablink.imagery.addresses import Address
 from terrablink.imagery.grid import Box, Grid
 from terrablink.imagery.pixels import Pixels, clear_state
@@ -19,9 +19,11 @@ from terrablink.imagery.raster.datasets import Datasets, one_environment, requir
 from terrablink.imagery.raster.georeference import PlacementHints, whole_pixel_offset
 from terrablink.imagery.raster.resampling import read_shifted
 from terrablink.imagery.raster.warp import Layers, SourceReader, band_reader, code_reader, read_aligned, read_warped
-from terrablink.kernels.plain_resampling import CHUNK_TYPES
 
 CACHE_BYTES = 440 << 20
+
+_COMPACT_TYPES = np.uint8, np.uint16, np.int16
+"""A chunk keeps these stored types, to take less of the cache. Any other becomes float32."""
 
 
 def chunk_size(bands: int) -> int:
@@ -60,10 +62,9 @@ class Stack:
         """Float32 pixels of a box of the grid made `2 ** level` times coarser, in `out` if that is given."""
         grid = self.grid.coarser(2.0**level) if level else self.grid
         pixels = out or Pixels.unfilled(len(bands), box.shape)
-        stored = [acquisition.granules[0].bands[position] for position in bands]
-        scales = np.array([[band.scale for band in stored], [band.offset for band in stored]], np.float32)
-        chunks_in = partial(self._chunks, acquisition, grid, tuple(bands))
-        read_shifted(chunks_in, box, pixels, scales=scales, shift=acquisition.shift, grid=grid, zoom=2.0**-level)
+        read_chunks = partial(self._read_chunks, acquisition, grid, tuple(bands))
+        read_shifted(read_chunks, box, pixels, acquisition.shift, grid, zoom=2.0**-level)
+        _apply_scales(pixels, [acquisition.granules[0].bands[position] for position in bands])
         return pixels
 
     def forget(self, bottom: int, right: int) -> None:
@@ -92,7 +93,7 @@ class Stack:
                 np.copyto(heights, layers.values[0] * band.scale + band.offset, where=known, casting="unsafe")
         return heights
 
-    def _chunks(self, acquisition: Acquisition, grid: Grid, bands: tuple[int, ...], box: Box) -> dict[Box, Pixels]:
+    def _read_chunks(self, acquisition: Acquisition, grid: Grid, bands: tuple[int, ...], box: Box) -> dict[Box, Pixels]:
         source, chunks = (acquisition.granules[0].bands[bands[0]], len(acquisition.granules), grid, bands), {}
         inside = box.within(grid.box)
         cells = [] if inside.empty else [cell.within(grid.box) for cell in inside.cells(chunk_size(len(bands)))]
@@ -124,7 +125,7 @@ class Stack:
                 break
         if mosaic is None:
             return Pixels(np.zeros((len(bands), *box.shape), np.uint8), np.full(box.shape, masks.NODATA, np.uint8))
-        dtype = mosaic.values.dtype if mosaic.values.dtype in CHUNK_TYPES else np.float32
+        dtype = mosaic.values.dtype if mosaic.values.dtype in _COMPACT_TYPES else np.float32
         return Pixels(np.ascontiguousarray(mosaic.values, dtype), mosaic.state)
 
     def _granule(self, granule: Granule, grid: Grid, bands: tuple[int, ...], box: Box) -> Pixels | None:
@@ -178,3 +179,15 @@ class Stack:
             return read_warped(dataset, read, grid, box, setting, smooth=smooth)
         col, row = offset
         return read_aligned(dataset, read, Box(box.top + row, box.left + col, box.bottom + row, box.right + col))
+
+
+def _apply_scales(pixels: Pixels, bands: Sequence[Band]) -> None:
+    """From stored to physical units, in place. Nodata stays 0."""
+    if all((band.scale, band.offset) == (1, 0) for band in bands):
+        return
+    nodata = None if pixels.all_clear else pixels.state == masks.NODATA
+    for plane, band in zip(pixels.values, bands, strict=True):
+        plane *= np.float32(band.scale)
+        plane += np.float32(band.offset)
+        if nodata is not None:
+            plane[nodata] = 0

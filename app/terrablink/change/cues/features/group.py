@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from terrablink.arrays import Array
-from terrablink.change.cues.pair_window import patches
+from terrablink.change.cues.pair_window import cut_patches
 from terrablink.change.pair import Radiometry
 
 PATCH_PX = 40
@@ -51,7 +51,7 @@ class Surroundings:
 
     def patches(self, date: int, planes: slice = slice(None), side: int = PATCH_PX) -> Array:
         """(planes, cues, side, side) of date 0 or 1, with the peak in the middle."""
-        return patches(self.planes[date][planes], *self.peaks, side)
+        return cut_patches(self.planes[date][planes], *self.peaks, side)
 
     @cached_property
     def zone_means(self) -> list[Array]:
