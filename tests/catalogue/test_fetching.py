@@ -14,7 +14,7 @@ from stac_server import AREA, COLLECTION, lon_lat_box, sign_in_to_s3
 from terrablink import Cancelled, Error, Search
 from terrablink.errors import WouldBill, WouldConnect
 from terrablink.imagery.raster.stack import Stack
-from terrablink.project.catalogue_start import fetched_survey
+from terrablink.project.monitoring import fetched_survey
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ import scenes
 import terrablink
 from terrablink import Error
 from terrablink.export import export
-from terrablink.project.sheets.stamps import Exported, Stamp, is_copy, originals_of
+from terrablink.project.sheets.stamps import CellStamp, Stamp, find_originals, is_copy
 
 READ = ["id", "group", "interest", "note"]
 whole_or_cut = pytest.mark.parametrize("columns", [None, READ], ids=["whole", "cut down"])
@@ -338,12 +338,12 @@ def test_what_a_spreadsheet_makes_of_a_cell_is_no_edit(cell, text, same):
 
 @given(st.lists(st.text("abé \n", min_size=1).filter(str.strip), min_size=1, max_size=4))
 def test_notes_in_a_row_are_known_again_and_more_words_are_not(notes):
-    assert originals_of("\n".join(notes), notes[::-1])
-    assert not originals_of("\n".join(notes) + " x", notes)
+    assert find_originals("\n".join(notes), notes[::-1])
+    assert not find_originals("\n".join(notes) + " x", notes)
 
 
 @given(st.text(), st.text(), st.lists(st.text()))
 def test_a_stamp_is_read_back_only_whole_and_on_its_own_row(group, note, events):
-    stamp = Stamp(Exported.of(group, events), Exported.of("", []), Exported.of(note, events))
-    text = stamp.written("c1")
+    stamp = Stamp(CellStamp.of(group, events), CellStamp.of("", []), CellStamp.of(note, events))
+    text = stamp.encode("c1")
     assert [Stamp.read(text, "c1"), Stamp.read(text, "c2"), Stamp.read(text[:-1], "c1")] == [stamp, None, None]

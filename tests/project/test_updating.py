@@ -137,9 +137,9 @@ def test_bad_arrivals_hold_nothing_else_up(site, drop, tmp_path):
 )
 def test_a_file_that_lacks_its_end_is_unfinished(tmp_path, suffix, driver):
     file = scenes.write(tmp_path / f"a.{suffix}", image(1), driver=driver)
-    assert not arrivals.why_incomplete([file], silent)
+    assert not arrivals.find_incomplete([file], silent)
     file.write_bytes(file.read_bytes()[:-500])
-    assert arrivals.why_incomplete([file], silent) == {file}
+    assert arrivals.find_incomplete([file], silent) == {file}
 
 
 def test_a_file_that_is_being_filled_in_waits(site, drop, monkeypatch):

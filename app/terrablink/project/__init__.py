@@ -1,4 +1,4 @@
-"""A stored project. `Project` is the one door to it; the other names here are values that pass through that door."""
+"""A stored project. Other packages reach it only through `Project`, and the values here that it takes and gives."""
 
 from terrablink.mapping.area.accuracy import Estimate
 from terrablink.mapping.area.totals import Total, Totals

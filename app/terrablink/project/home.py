@@ -1,4 +1,4 @@
-"""The user's own folder: preferences, and the projects that were given no name."""
+"""The user's own folder: preferences, consent to addresses and models, and the projects that were given no name."""
 
 import getpass
 import hashlib
@@ -14,16 +14,20 @@ from terrablink.files import replacing
 from terrablink.imagery import addresses
 from terrablink.imagery.addresses import Address
 
+_MAX_RECENT = 12
+
 
 class Preferences(msgspec.Struct):
     analyst: str = ""
     recent: list[str] = []
     given_addresses: list[str] = []
-    """Digests of the web addresses that this user gave. A colleague's project may name others."""
+    """Digests of the web addresses that this user gave. Others, which a colleague's project may name, are not
+    contacted.
+    """
     given_models: list[str] = []
-    """The same of the image models that this user named or accepted."""
+    """Digests of the image models that this user named or accepted."""
     saved_as: dict[str, str] = {}
-    """For each unnamed project that was given a name, where the work went on."""
+    """For each unnamed project that was saved under a name, the path of that copy."""
     export_folder: str = ""
 
 
@@ -52,7 +56,7 @@ def analyst() -> str:
 
 def remember(project: Path) -> None:
     known = preferences()
-    known.recent = [str(project), *(path for path in known.recent if path != str(project))][:12]
+    known.recent = [str(project), *(path for path in known.recent if path != str(project))][:_MAX_RECENT]
     save(known)
 
 
@@ -82,7 +86,7 @@ def is_unnamed(project: Path) -> bool:
 
 
 def note_saved_as(project: Path, copy: Path) -> None:
-    """Images that led to `project` lead to `copy` from now on."""
+    """Make the images that led to the unnamed `project` lead to `copy`."""
     known = preferences()
     starts = [unnamed for unnamed, saved in known.saved_as.items() if saved == str(project)]
     if is_unnamed(project):
@@ -92,7 +96,7 @@ def note_saved_as(project: Path, copy: Path) -> None:
 
 
 def saved_as(unnamed: Path) -> Path | None:
-    """It may have been moved or deleted since."""
+    """The path under which an unnamed project was saved. It may have been moved or deleted since."""
     saved = preferences().saved_as.get(str(unnamed))
     return Path(saved) if saved else None
 
@@ -108,7 +112,7 @@ def _digest(text: str) -> str:
 
 
 def allow(files: Iterable[str]) -> None:
-    """Note that this user gave these; only those on a network need it."""
+    """Record that this user gave these files or addresses. Only those on a network need it."""
     known = preferences()
     if new := {_digest(file) for file in files if Address(file).networked} - set(known.given_addresses):
         known.given_addresses += sorted(new)
@@ -131,6 +135,6 @@ def allows_model(name: str) -> bool:
 
 
 def unnamed_project(name: str, identity: str) -> Path:
-    """The same images always lead to the same project, and so back to their labels."""
+    """The path for a project with no name. The same `identity` always gives the same one, and so the same labels."""
     plain = "".join(letter if letter.isalnum() or letter in "-_" else " " for letter in name).strip()[:40]
     return folder() / "projects" / _digest(identity)[:12] / f"{plain or 'untitled'}.blink"

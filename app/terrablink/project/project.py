@@ -26,10 +26,10 @@ from terrablink.mapping.area.accuracy import Estimate
 from terrablink.mapping.area.pixel_areas import PixelAreas
 from terrablink.progress import Progress, silent
 from terrablink.project import home
-from terrablink.project.log import group_edits, history, marked_cues, saved_groups, updates
+from terrablink.project.log import history, marked_cues, saved_groups, updates
 from terrablink.project.log.groups import Group
 from terrablink.project.log.journal import MAX_NOTE_LETTERS, Journal
-from terrablink.project.log.merge import Disagreement, disagreements, merge
+from terrablink.project.log.merge import Disagreement, find_disagreements, merge_project
 from terrablink.project.maps import assessment, training_edits
 from terrablink.project.maps.group_maps import GroupMap, Maps
 from terrablink.project.maps.mapper import Mapper
@@ -41,7 +41,7 @@ from terrablink.project.queue.predictions import BoardRow
 from terrablink.project.queue.queue import Queue
 from terrablink.project.sheets import label_import
 from terrablink.project.sheets.label_import import ImportReport
-from terrablink.project.sheets.stamps import Past
+from terrablink.project.sheets.stamps import RegisterHistory
 from terrablink.project.spans import Period, acquisitions_in
 from terrablink.project.storage import coordinates, fingerprints, folder, relocation
 from terrablink.project.storage.cue_table import Cue, CueList
@@ -49,7 +49,7 @@ from terrablink.project.storage.events import VERDICTS, Edit, Event
 from terrablink.project.storage.records import StoredCue
 from terrablink.project.storage.store import Store
 from terrablink.project.summary import notices
-from terrablink.project.watch.watched_folders import read, watched
+from terrablink.project.watch import watched_folders
 from terrablink.units import Area
 
 Location = str | os.PathLike[str]
@@ -61,7 +61,10 @@ def open_project(path: Location, *, analyst: str | None = None) -> "Project":
 
 
 class Project:
-    """Every change is on disk before its call returns. Use one from a single thread at a time."""
+    """An open project. Every change is on disk before its call returns. Use it from one thread at a time.
+
+    The `Journal` holds the state and stores each action. The `Queue` and the maps are computed from it.
+    """
 
     def __init__(self, path: Path, analyst: str) -> None:
         self.path = path
@@ -90,7 +93,7 @@ class Project:
         self._journal.analyst = name
 
     def refresh(self) -> bool:
-        """Take in what other windows and programs have done. True if there was anything."""
+        """Read what other windows and programs have stored. True if there was anything."""
         return self._journal.refresh()
 
     @property
@@ -108,7 +111,7 @@ class Project:
         return self._journal.store.busy()
 
     def prepare(self) -> None:
-        """Do now, perhaps on another thread, the work that the first queue and predictions need."""
+        """Fit the queue's models ahead of their first use. Another thread may do it."""
         self._queue.claims()
 
     def notices(self) -> list[str]:
@@ -116,7 +119,7 @@ class Project:
         return list(notices(self._journal.detection, self.path, float(self._journal.table.score.max(initial=0))))
 
     def memo(self, key: str) -> bytes | None:
-        """Something small that a caller keeps with the project. It is neither undone nor merged."""
+        """A small value that a caller has stored with the project. It is neither undone nor merged."""
         return self._journal.store.memo(key)
 
     def set_memo(self, key: str, value: bytes | None) -> None:
@@ -127,13 +130,13 @@ class Project:
         target = Path(path).absolute()
         if target.exists() or self.path in target.parents:
             raise Error(f"{target} already exists, or lies inside this project. Choose a new name.")
-        passing = shutil.ignore_patterns(f"{folder.DATABASE}*", folder.UNFINISHED, folder.LOCK)
+        transient = shutil.ignore_patterns(f"{folder.DATABASE}*", folder.UNFINISHED, folder.LOCK)
         with replacing(target) as draft, self._journal.store.transaction(write=False):
             self.refresh()
-            shutil.copytree(self.path, draft, ignore=passing, copy_function=shutil.copyfile)
+            shutil.copytree(self.path, draft, ignore=transient, copy_function=shutil.copyfile)
             self._journal.store.copy_to(draft / folder.DATABASE)
             with closing(Store(draft / folder.DATABASE)) as copy:
-                survey = relocation.with_own_imagery(self.survey, str(self.path), target)
+                survey = relocation.point_to_copy(self.survey, str(self.path), target)
                 copy.put_detection(replace(self._journal.detection, survey=survey, folder=str(target)))
 
     # The imagery
@@ -164,10 +167,11 @@ class Project:
         return self._journal.store.suspected_clouds()
 
     def coverage(self) -> Coverage:
+        """The ground that analysts have looked at."""
         return Coverage(self._journal.store, self.survey.grid)
 
     def checksum(self, acquisitions: Iterable[Acquisition]) -> str:
-        """Of some dates' files, as they were scored. Empty if that is not known."""
+        """A checksum of some dates' files as they were scored. Empty if that is not known."""
         return fingerprints.checksum(acquisitions, self._journal.detection.fingerprints)
 
     def missing_imagery(self) -> list[str]:
@@ -178,8 +182,8 @@ class Project:
         relocation.require(self.survey)
 
     def relink(self, imagery_folder: Location) -> None:
-        """Seek missing imagery in and below a folder."""
-        self._change_detection(survey=relocation.found_in(self.survey, Path(imagery_folder)))
+        """Search for missing imagery in and below a folder, and store where it is."""
+        self._change_detection(survey=relocation.find_in_folder(self.survey, Path(imagery_folder)))
 
     def set_dem(self, dem: Location) -> None:
         from terrablink.imagery.survey import with_dem  # a review opens sooner without the providers
@@ -201,8 +205,7 @@ class Project:
     def _change_detection(self, **changes: Any) -> None:
         store = self._journal.store
         with store.transaction():
-            if store.revision != self.revision:
-                raise Error(f"{self.path.name} has just been changed by another program. Try again.")
+            self._journal.require_revision(self.revision)
             store.put_detection(replace(self._journal.detection, folder=str(self.path), **changes))
         self.refresh()
 
@@ -226,6 +229,7 @@ class Project:
         return self._journal.note_of(cue_id)
 
     def why(self, cue_id: str) -> list[str]:
+        """Sentences on why a cue has its place in the queue."""
         return self._queue.reasons(self._row(cue_id))
 
     def standing(self, cue_id: str) -> Standing:
@@ -248,7 +252,7 @@ class Project:
         return [self._journal.table.cue(row) for row in rows.tolist()]
 
     def listed(self, wanted: Filter | None = None, order: CueList | None = None) -> CueList:
-        """The queue, or what a filter leaves of it. With `order`, its cues lead instead of the best."""
+        """The queue, or the part that passes a filter. The cues of `order` come first, if it is given."""
         return self._queue.listed(wanted or Filter(), order)
 
     def all_cues(self) -> CueList:
@@ -263,7 +267,7 @@ class Project:
         return CueFeatures(measured.layout, measured.rows[[self._row(one) for one in ids]])
 
     def stored_cues(self, ids: Iterable[str]) -> list[StoredCue]:
-        """Whole rows, with outlines and chips, for handing many on."""
+        """The cues' whole rows, with outlines and chips, in one call."""
         return self._journal.store.cues(map(self._journal.table.own_id, ids))
 
     def labels(self) -> dict[str, str]:
@@ -272,9 +276,9 @@ class Project:
 
     def findings(self) -> list[Cue]:
         """The cues labelled into groups that are not ignored: the important first, then by score."""
-        kept = [(self.cue(one), group.interest) for one, group in self._labelled_groups().items()]
-        kept.sort(key=lambda pair: (pair[1] != "important", -pair[0].score))
-        return [cue for cue, interest in kept if interest != "ignore"]
+        groups = self._labelled_groups()
+        found = [self.cue(cue_id) for cue_id, group in groups.items() if group.interest != "ignore"]
+        return sorted(found, key=lambda cue: (groups[cue.id].interest != "important", -cue.score))
 
     def _labelled_groups(self) -> dict[str, Group]:
         self.refresh()
@@ -282,7 +286,7 @@ class Project:
         return {one: verdicts.groups.all[verdicts.group[self._row(one)]] for one in self._queue.labelled()}
 
     def groups(self, *, refresh: bool = True) -> list[Group]:
-        """Without `refresh`, as of the last one: a window must not see the project change while it paints."""
+        """The groups, oldest first. A window passes `refresh=False`, so that nothing changes while it paints."""
         if refresh:
             self.refresh()
         return list(self._journal.groups.all)
@@ -300,12 +304,12 @@ class Project:
     # What is new
 
     def saved_search(self) -> Search | None:
-        saved = read(self.path)
+        saved = watched_folders.read_search(self.path)
         return saved.search if saved else None
 
     def watched_folders(self) -> list[Path]:
         """Where an update looks, besides the saved search."""
-        return [one.path for one in watched(self.survey) if one.path != self.path / folder.FETCHED]
+        return [one.path for one in watched_folders.list_watched(self.survey) if one.path != self.path / folder.FETCHED]
 
     def news(self, *, refresh: bool = True) -> News:
         """What the dates added since this analyst's last `finish_review` have brought. It is false if none were."""
@@ -317,13 +321,14 @@ class Project:
         return bool(self._queue.new_mask()[self._row(cue_id)])
 
     def finish_review(self) -> None:
-        """An undoable step, after which only an update that came since the last refresh is new to this analyst."""
+        """Mark the updates that were seen at the last refresh as reviewed by this analyst. It can be undone."""
         seen = list(updates.unreviewed(self._journal))
         self._journal.act("reviewed", lambda: updates.review_edits(self._journal.log, self.analyst, seen))
 
     # Acting
 
-    def _effect_of(self, action: Callable[[], object]) -> Effect:
+    def _measure_effect(self, action: Callable[[], object]) -> Effect:
+        """Run an action, and tell how it changed the queue."""
         self.refresh()
         self._queue.review()
         version = self.version
@@ -331,18 +336,18 @@ class Project:
         return self._queue.review().effect if self.version != version else Effect()
 
     def _act(self, action: str, edits: Callable[[], Sequence[Edit]]) -> Effect:
-        return self._effect_of(partial(self._journal.act, action, edits))
+        return self._measure_effect(partial(self._journal.act, action, edits))
 
     def label(self, cue_id: str | Iterable[str], group: str, interest: str | None = None) -> Effect:
         """Put one cue or several in a group, which is made if it is new.
 
         `interest` belongs to the group: "important", "neutral" or "ignore". Left out, it stays as it is.
         """
-        return self._act("label", partial(self._journal.label_edits, _ids(cue_id), group, interest))
+        return self._act("label", partial(self._journal.label_edits, _as_id_list(cue_id), group, interest))
 
     def accept(self, group: str, ids: Iterable[str]) -> Effect:
         """Label cues that `confident` listed, as one undoable step. One that was labelled meanwhile stays as it is."""
-        listed = _ids(ids)
+        listed = _as_id_list(ids)
 
         def edits() -> list[Edit]:
             name = self._journal.groups.named(group).name
@@ -352,33 +357,36 @@ class Project:
         return self._act("accept", edits)
 
     def unlabel(self, cue_id: str | Iterable[str]) -> Effect:
-        return self._act("unlabel", lambda: [self._journal.cue_edit("label", one, None) for one in _ids(cue_id)])
+        return self._act("unlabel", lambda: [self._journal.cue_edit("label", one, None) for one in _as_id_list(cue_id)])
 
     def set_aside(self, cue_id: str | Iterable[str]) -> None:
         """Send cues to the end of the queue, teaching it nothing."""
-        self._journal.act("later", lambda: [self._journal.cue_edit("later", one, True) for one in _ids(cue_id)])
+        self._journal.act("later", lambda: [self._journal.cue_edit("later", one, True) for one in _as_id_list(cue_id)])
 
     def note(self, cue_id: str, text: str) -> None:
         if len(text) > MAX_NOTE_LETTERS:
             raise Error(f"That note is past the limit of {MAX_NOTE_LETTERS:,} characters. Shorten it.")
-        journal = self._journal
-        journal.act("note", lambda: [journal.cue_edit("note", cue_id, text)] if text != self.note_of(cue_id) else [])
+
+        def edits() -> list[Edit]:
+            return [self._journal.cue_edit("note", cue_id, text)] if text != self.note_of(cue_id) else []
+
+        self._journal.act("note", edits)
 
     def edit_group(
         self, group: str, *, name: str | None = None, colour: str | None = None, interest: str | None = None
     ) -> Effect:
-        return self._act("group", partial(group_edits.change_group, self._journal, group, name, colour, interest))
+        return self._act("group", partial(self._journal.group_edits, group, name, colour, interest))
 
     def merge_groups(self, group: str, into: str) -> Effect:
-        return self._act("merge groups", partial(group_edits.merge_groups, self._journal, group, into))
+        return self._act("merge groups", partial(self._journal.group_merge_edits, group, into))
 
     def delete_group(self, group: str) -> Effect:
-        """Its cues return to the queue."""
-        return self._act("delete group", partial(group_edits.delete_group, self._journal, group))
+        """Delete a group. Its cues return to the queue."""
+        return self._act("delete group", partial(self._journal.group_deletion_edits, group))
 
     def bring_back_cloud(self, back: bool = True) -> None:
         """Rank the cues on suspected cloud like any other or, with `back` false, send them to the end again."""
-        self._journal.act("cloud", partial(group_edits.bring_back_cloud, self._journal, back))
+        self._journal.act("cloud", partial(self._journal.cloud_edits, back))
 
     @property
     def cloud_brought_back(self) -> bool:
@@ -397,15 +405,16 @@ class Project:
     # Cues of the analyst's own
 
     def searcher(self) -> marked_cues.Searcher:
+        """An object that measures new cues from the imagery, on any thread or in another process."""
         self.require_imagery()
         return marked_cues.Searcher(self._journal.detection, self.suspected_clouds(), self.path)
 
     def keep_mark(self, cue: StoredCue, group: str, interest: str | None = None) -> Effect:
         """Store and label what `Searcher.mark` measured."""
-        return self._effect_of(partial(marked_cues.keep_mark, self._journal, cue, group, interest))
+        return self._measure_effect(partial(marked_cues.keep_mark, self._journal, cue, group, interest))
 
     def keep_similar(self, found: Sequence[StoredCue]) -> list[str]:
-        """The ids of the cues at the places that `Searcher.similar` found. Places that had no cue get one."""
+        """The ids of the cues at the places that a `Searcher` found. Places that had no cue get one."""
         self.refresh()
         return marked_cues.keep_similar(self._journal, found)
 
@@ -420,8 +429,10 @@ class Project:
         Each is a year, month or day such as "2019-07", or a (first, last) pair of those.
         """
         self.refresh()
-        first, second = (acquisitions_in(period, self.survey.acquisitions) for period in (before, after))
-        return list(map(self.cue, self.keep_compared(self.searcher().compare(first, second, progress))))
+        earlier = acquisitions_in(before, self.survey.acquisitions)
+        later = acquisitions_in(after, self.survey.acquisitions)
+        found = self.searcher().compare(earlier, later, progress)
+        return [self.cue(cue_id) for cue_id in self.keep_compared(found)]
 
     # Maps
 
@@ -520,25 +531,26 @@ class Project:
     def sittings(self) -> list[history.Sitting]:
         groups = {one: self._journal.groups.of_cue(one) for one in self._queue.labelled()}
         findings = {one for one, group in groups.items() if group and group.interest != "ignore"}
-        return history.sittings(self._journal, set(groups), findings)
+        return history.find_sittings(self._journal, set(groups), findings)
 
     def describe(self, event: Event) -> str:
-        return history.describe(self._journal.groups, event)
+        return history.describe_event(self._journal.groups, event)
 
     def yield_curve(self) -> tuple[list[int], list[int]]:
-        """The findings, and the kinds seen, after each look from none onwards."""
+        """The running counts of findings and of distinct groups, from before the first label to after the last."""
         return history.yield_curve(self._journal)
 
     # Work from elsewhere
 
     def merge(self, other: Location) -> int:
-        """Take in another analyst's project, and return how many actions were new. `other` is not changed."""
-        return merge(self._journal, folder.finished_project(other))
+        """Merge another analyst's project, and return how many actions were new. `other` is not changed."""
+        return merge_project(self._journal, folder.finished_project(other))
 
     def disagreements(self) -> list[Disagreement]:
-        return disagreements(self._journal)
+        return find_disagreements(self._journal)
 
     def decide(self, disagreement: Disagreement, choice: str) -> None:
+        """Settle a disagreement with one of its opinions."""
         if disagreement.field == "label":
             self.label(disagreement.subject, choice)
         elif disagreement.field == "verdict":
@@ -547,22 +559,23 @@ class Project:
             self.edit_group(disagreement.subject, interest=choice)
 
     def import_labels(self, path: Location) -> ImportReport:
-        """Take the edits of an export as one undoable step. `str()` of the result tells the user what came of it."""
+        """Import an edited export as one undoable step. `str()` of the result is a summary for the user."""
         return label_import.import_labels(self._journal, Path(path).expanduser())
 
     def stamps(self, ids: Iterable[str]) -> list[str]:
-        """For an export to carry, so that `import_labels` can tell its edited cells from its old ones."""
-        return list(map(Past(self._journal).stamp, ids))
+        """A stamp for each cue's row of an export, by which `import_labels` tells edited cells from old ones."""
+        return list(map(RegisterHistory(self._journal).stamp, ids))
 
     def save_groups(self, path: Location, *, overwrite: bool = False) -> None:
-        """Without `overwrite`, it raises `WouldOverwrite` rather than replace anything but saved groups."""
+        """Write the groups to a file. Without `overwrite`, it raises `WouldOverwrite` at any other kind of file."""
         self.refresh()
         saved_groups.save_groups(self._journal, Path(path), overwrite=overwrite)
 
     def apply_groups(self, path: Location) -> Effect:
-        return self._effect_of(partial(saved_groups.apply_groups, self._journal, Path(path)))
+        """Teach the queue from a file that `save_groups` wrote."""
+        return self._measure_effect(partial(saved_groups.apply_groups, self._journal, Path(path)))
 
 
-def _ids(cue_id: str | Iterable[str]) -> list[str]:
+def _as_id_list(cue_id: str | Iterable[str]) -> list[str]:
     several = np.iterable(cue_id) and not isinstance(cue_id, str)
     return list(dict.fromkeys(map(str, cue_id))) if several else [str(cue_id)]

@@ -12,7 +12,7 @@ Period = Moment | tuple[Moment, Moment]
 
 
 def acquisitions_in(period: Period, acquisitions: Sequence[Acquisition]) -> list[int]:
-    """Their numbers. An acquisition's name stands for that acquisition, so images without dates can be chosen too."""
+    """The indexes of the acquisitions in a period. A name also counts, so that undated images can be chosen."""
     if named := [
         index for index, acquisition in enumerate(acquisitions) if period in (acquisition.name, acquisition.when)
     ]:

@@ -1,11 +1,9 @@
-"""What analysts did, and the state that follows from it.
+"""The append-only log of events, and the registers that it sets.
 
-Everything that an analyst can change is a register: a field of one cue or group. An edit gives a
-register a value and names the edits to it that its author had seen, which it replaces. Two
-analysts who each edit a register unseen by the other leave it with two values: a disagreement.
-So the state depends only on the set of events, and merging projects is a union of their logs.
-
-An undo right after one would take back some earlier label instead, unnoticed. So it is refused once, with the reason.
+Everything that an analyst can change is a register: one field of one cue or group. An edit gives a register a value,
+and names the earlier edits to it that its author had seen, which it replaces. If two analysts edit a register without
+seeing each other's edit, it keeps both values, which is a disagreement. So the state depends only on the set of events,
+and merging projects is a union of their logs.
 """
 
 import uuid
@@ -15,19 +13,19 @@ from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from typing import NamedTuple
 
-import msgspec
-
-from terrablink.errors import Error
 from terrablink.project.storage.events import CUE_FIELDS, UPDATE, Edit, Event, Field, Value
-from terrablink.project.storage.store import Store
 
 
 class LogEntry(NamedTuple):
+    """A value of a register, with the event that set it."""
+
     value: Value
     event: Event
 
 
 class Log:
+    """Events in time order, and the current values of every register as `registers[field][key]`."""
+
     def __init__(self) -> None:
         self.events: list[Event] = []
         self.undone: set[str] = set()
@@ -36,9 +34,9 @@ class Log:
         self.registers: dict[str, dict[str, list[LogEntry]]] = defaultdict(dict)
 
     def extend(self, events: Sequence[Event]) -> bool:
-        """True if they merely followed the known ones, so that only the registers that they edit have changed."""
+        """Add events. True if they came in order and undid nothing, so that no replay was needed."""
         sequence = [*self.events[-1:], *events]
-        in_order = all(_order(earlier) < _order(later) for earlier, later in pairwise(sequence))
+        in_order = all(_sort_key(earlier) < _sort_key(later) for earlier, later in pairwise(sequence))
         self.events += events
         if in_order and not any(event.target for event in events):
             for event in events:
@@ -49,7 +47,7 @@ class Log:
 
     def _replay(self) -> None:
         self.replays += 1
-        self.events.sort(key=_order)
+        self.events.sort(key=_sort_key)
         latest = {event.target: event.action for event in self.events if event.target}
         self.undone = {target for target, action in latest.items() if action == "undo"}
         self.registers.clear()
@@ -64,26 +62,27 @@ class Log:
             field[edit.key] = [*others, LogEntry(edit.value, event)]
 
     def entries(self, field: Field, key: str) -> list[LogEntry]:
-        """The values that stand, oldest first."""
+        """The current values of a register, oldest first. Several are a disagreement."""
         return self.registers[field].get(key, [])
 
     def value(self, field: Field, key: str) -> Value:
-        """The latest value that stands. Clearing a register never removes what its author had not seen."""
+        """The latest current value. Clearing a register never removes a value that its author had not seen."""
         return next((entry.value for entry in reversed(self.entries(field, key)) if entry.value), None)
 
     def edit(self, field: Field, key: str, value: Value) -> Edit:
+        """Make an edit that replaces every current value of a register."""
         return Edit(field, key, value, tuple(entry.event.id for entry in self.entries(field, key)))
 
     def now(self) -> datetime:
-        """After every known event, even if this machine's clock is behind a colleague's."""
+        """The time for a new event. It follows every known event, even if a colleague's clock runs ahead."""
         time = datetime.now(UTC)
         return max(time, self.events[-1].time + timedelta(microseconds=1)) if self.events else time
 
     def new_event(self, analyst: str, action: str, edits: Iterable[Edit] = (), target: str = "") -> Event:
         return Event(uuid.uuid4().hex, self.now(), analyst, action, tuple(edits), target)
 
-    def stacks(self, analyst: str) -> tuple[list[Event], list[Event]]:
-        """What this analyst can undo, and redo; the next one is last."""
+    def undo_stacks(self, analyst: str) -> tuple[list[Event], list[Event]]:
+        """The events that this analyst can undo, and those to redo. In each list the next one is last."""
         done: dict[str, Event] = {}
         redoable: dict[str, Event] = {}
         for event in self.events:
@@ -96,37 +95,9 @@ class Log:
         return list(done.values()), list(redoable.values())
 
     def cues(self) -> set[str]:
-        """Every cue that any event names, undone or not."""
+        """The id of every cue that any event names, undone or not."""
         return {edit.key for event in self.events for edit in event.edits if edit.field in CUE_FIELDS}
 
 
-def _order(event: Event) -> tuple[datetime, str]:
+def _sort_key(event: Event) -> tuple[datetime, str]:
     return event.time, event.id
-
-
-class _Step(msgspec.Struct):
-    name: str
-    time: datetime
-
-
-def _steps(store: Store, analyst: str) -> list[_Step]:
-    return msgspec.json.decode(store.memo(f"fixed steps:{analyst}") or b"[]", type=list[_Step])
-
-
-def _put(store: Store, analyst: str, steps: list[_Step]) -> None:
-    store.set_memo(f"fixed steps:{analyst}", msgspec.json.encode(steps))
-
-
-def note(store: Store, analyst: str, name: str, time: datetime) -> None:
-    _put(store, analyst, [*_steps(store, analyst), _Step(name, time)])
-
-
-def pass_over(store: Store, analyst: str, next_to_undo: Event | None) -> Error | None:
-    """If such steps came after the event that undo would take back, forget them, and give the refusal."""
-    steps = _steps(store, analyst)
-    earlier = [step for step in steps if next_to_undo and step.time <= next_to_undo.time]
-    if len(earlier) == len(steps):
-        return None
-    _put(store, analyst, earlier)
-    way_on = " Undo again to take back what you did before it." if next_to_undo else ""
-    return Error(f"{steps[-1].name} cannot be undone.{way_on}")

@@ -1,4 +1,4 @@
-"""Groups, as the log has them."""
+"""The groups that cues are labelled into: their names, colours and interests, as the log sets them."""
 
 import re
 import unicodedata
@@ -13,8 +13,8 @@ from terrablink.project.storage.events import Edit
 INTERESTS = {"important": 1, "neutral": 0, "ignore": -1}
 MAX_NAME_LETTERS = 200
 TOO_MANY_GROUPS = f"The limit is {MAX_GROUPS} groups that are not ignored. Merge, delete or ignore some."
-_BRIGHT = ("#ffb020", "#ff5fa2", "#35d0ff", "#7be35b", "#c792ff", "#ff7a45", "#fff04d", "#2ee6b8")
-_QUIET = ("#8d99ab", "#a39585", "#7f9f97", "#9b8fae", "#a8a27c")
+_BRIGHT_COLOURS = ("#ffb020", "#ff5fa2", "#35d0ff", "#7be35b", "#c792ff", "#ff7a45", "#fff04d", "#2ee6b8")
+_MUTED_COLOURS = ("#8d99ab", "#a39585", "#7f9f97", "#9b8fae", "#a8a27c")
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Group:
     colour: str
     interest: str
     key: str
-    """What the log calls it. It comes from the first name, so colleagues' groups of one name are one."""
+    """Its id in the log. It is made from the first name, so that colleagues' groups of one name merge."""
 
 
 def clean_name(name: str) -> str:
@@ -33,36 +33,36 @@ def clean_name(name: str) -> str:
     return cleaned
 
 
-def checked_interest(interest: str) -> str:
+def check_interest(interest: str) -> str:
     if interest not in INTERESTS:
         raise Error(f"There is no interest {interest!r}. Choose from: {', '.join(INTERESTS)}.")
     return interest
 
 
-def checked_colour(colour: str) -> str:
+def check_colour(colour: str) -> str:
     if not re.fullmatch(r"#[0-9a-fA-F]{6}", colour):
         raise Error(f"{colour!r} is not a colour. Write it as #rrggbb.")
     return colour.lower()
 
 
 class Groups:
-    """The groups in the order of their making."""
+    """A project's groups, oldest first. Merged groups resolve to the one that they were merged into."""
 
     def __init__(self, log: Log, used: Sequence[str]) -> None:
-        """`used` are the keys that labels and lessons name."""
+        """`used` are the keys that labels and training samples name."""
         self._log = log
         self._by_key: dict[str, Group] = {}
         by_name: dict[str, Group] = {}
         for key in dict.fromkeys([*log.registers["name"], *used]):
-            root = self._root(key)
+            root = self._follow_merges(key)
             # A deleted group comes back if a colleague has labelled into it meanwhile.
             if key in used or not log.value("deleted", root):
-                group = self._group(root)
+                group = self._read_group(root)
                 self._by_key[key] = by_name.setdefault(group.name.casefold(), group)
         self._by_name = by_name
         self.all = list(by_name.values())
 
-    def _root(self, key: str) -> str:
+    def _follow_merges(self, key: str) -> str:
         path = [key]
         while (into := self._log.value("merged", path[-1])) is not None:
             if into in path:  # two analysts merged two groups into each other
@@ -70,16 +70,16 @@ class Groups:
             path.append(str(into))
         return path[-1]
 
-    def _group(self, key: str) -> Group:
-        name, colour, interest = (self._log.value(field, key) for field in ("name", "colour", "interest"))
+    def _read_group(self, key: str) -> Group:
+        name, colour = self._log.value("name", key), self._log.value("colour", key)
         # While analysts disagree the higher interest holds, so that no finding drops out unseen.
         interests = [str(e.value) for e in self._log.entries("interest", key) if e.value in INTERESTS]
         interest = max(interests, key=INTERESTS.__getitem__, default="neutral")
         valid = re.fullmatch(r"#[0-9a-f]{6}", str(colour))
-        return Group(str(name or key), str(colour) if valid else _BRIGHT[0], interest, key)
+        return Group(str(name or key), str(colour) if valid else _BRIGHT_COLOURS[0], interest, key)
 
     def with_key(self, key: str) -> Group:
-        return self._by_key.get(key) or self._group(self._root(key))
+        return self._by_key.get(key) or self._read_group(self._follow_merges(key))
 
     def of_cue(self, cue_id: str) -> Group | None:
         key = self._log.value("label", cue_id)
@@ -89,30 +89,35 @@ class Groups:
         return self._by_name.get(clean_name(name).casefold())
 
     def named(self, name: str) -> Group:
+        """Like `find`, but it raises `Error` if there is no such group."""
         if (group := self.find(name)) is None:
             raise Error(f"There is no group {name!r}. The groups are: {', '.join(g.name for g in self.all) or 'none'}.")
         return group
 
     def require_room(self, group: Group | None, interest: str) -> None:
-        """For a group, or a new one, to have this interest. Each that is not ignored has a map."""
+        """Refuse to give a group, or a new one, this interest if there would be too many maps."""
         gets_a_map = interest != "ignore" and (group is None or group.interest == "ignore")
         if gets_a_map and sum(one.interest != "ignore" for one in self.all) >= MAX_GROUPS:
             raise Error(TOO_MANY_GROUPS)
 
     def ensure(self, name: str, interest: str | None, colour: str | None = None) -> tuple[str, list[Edit]]:
-        """The key of the group of this name, and the edits that make it or change its interest."""
-        log, name = self._log, clean_name(name)
+        """Find or make the group of this name. Gives its key, and the edits that make it or change its interest."""
+        log = self._log
+        name = clean_name(name)
         if group := self.find(name):
-            changed = interest is not None and checked_interest(interest) != group.interest
+            changed = interest is not None and check_interest(interest) != group.interest
             self.require_room(group, interest or group.interest)
             return group.key, [log.edit("interest", group.key, interest)] if changed else []
-        interest, key = checked_interest(interest or "neutral"), name.casefold()
+        interest = check_interest(interest or "neutral")
+        key = name.casefold()
         self.require_room(None, interest)
         while key in log.registers["name"] or key in self._by_key:
             key += "\n"  # no name holds one, so this cannot be another group's key
-        palette = _QUIET if interest == "ignore" else _BRIGHT
-        colour = checked_colour(colour or min(palette, key=[group.colour for group in self.all].count))
+        palette = _MUTED_COLOURS if interest == "ignore" else _BRIGHT_COLOURS
+        least_used = min(palette, key=[group.colour for group in self.all].count)
+        colour = check_colour(colour or least_used)
         edits = [log.edit("name", key, name), log.edit("colour", key, colour), log.edit("interest", key, interest)]
-        self._by_name[name.casefold()] = self._by_key[key] = made = Group(name, colour, interest, key)
+        made = Group(name, colour, interest, key)
+        self._by_name[name.casefold()] = self._by_key[key] = made
         self.all.append(made)
         return key, edits

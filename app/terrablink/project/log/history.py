@@ -1,4 +1,4 @@
-"""Who did what and when, and how the search is paying."""
+"""The review's history: each analyst's sittings, events in words, and findings against looks."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -22,10 +22,12 @@ _MAP_STEPS = {
 
 @dataclass(frozen=True)
 class Sitting:
+    """One analyst's events between two breaks."""
+
     analyst: str
     events: list[Event]
     undone: set[str]
-    """The ids of those that were taken back."""
+    """The ids of the events that were undone."""
     looks: int
     findings: int
 
@@ -38,10 +40,10 @@ class Sitting:
         return self.events[-1].time - self.start
 
 
-def sittings(journal: Journal, labelled: set[str], findings: set[str]) -> list[Sitting]:
+def find_sittings(journal: Journal, labelled: set[str], findings: set[str]) -> list[Sitting]:
     """Oldest first. A look counts if its cue was labelled or set aside, and that was not undone."""
     result = []
-    for events in _runs(journal.log.events):
+    for events in _split_at_breaks(journal.log.events):
         undone = {event.id for event in events} & journal.log.undone
         edits = [edit for event in events if event.id not in undone for edit in event.edits if edit.value]
         own = {edit.key for edit in edits if edit.field == "label"} & labelled
@@ -50,18 +52,18 @@ def sittings(journal: Journal, labelled: set[str], findings: set[str]) -> list[S
     return result
 
 
-def _runs(events: list[Event]) -> list[list[Event]]:
-    runs: list[list[Event]] = []
+def _split_at_breaks(events: list[Event]) -> list[list[Event]]:
+    sittings: list[list[Event]] = []
     latest: dict[str, list[Event]] = {}
     for event in events:
         if event.analyst not in latest or event.time - latest[event.analyst][-1].time > BREAK:
             latest[event.analyst] = []
-            runs.append(latest[event.analyst])
+            sittings.append(latest[event.analyst])
         latest[event.analyst].append(event)
-    return runs
+    return sittings
 
 
-def describe(groups: Groups, event: Event) -> str:
+def describe_event(groups: Groups, event: Event) -> str:
     """An event in a few words."""
     if event.target:
         return "Undid an action" if event.action == "undo" else "Redid an action"
@@ -104,10 +106,10 @@ def _describe_map_step(groups: Groups, event: Event) -> str:
 
 
 def yield_curve(journal: Journal) -> tuple[list[int], list[int]]:
-    """The findings, and the kinds seen, after each look from none onwards."""
+    """The running counts of findings and of distinct groups, from before the first label to after the last."""
     verdicts = journal.verdicts
     groups = verdicts.group[verdicts.labelled[verdicts.shown[verdicts.labelled]]]
-    kept = np.array([group.interest != "ignore" for group in journal.groups.all], bool)
+    is_finding = np.array([group.interest != "ignore" for group in journal.groups.all], bool)
     first_of_its_kind = np.zeros(len(groups), bool)
     first_of_its_kind[np.unique(groups, return_index=True)[1]] = True
-    return [0, *np.cumsum(kept[groups]).tolist()], [0, *np.cumsum(first_of_its_kind).tolist()]
+    return [0, *np.cumsum(is_finding[groups]).tolist()], [0, *np.cumsum(first_of_its_kind).tolist()]

@@ -1,4 +1,4 @@
-"""Joining the work of several analysts."""
+"""Merging another analyst's copy of a project, and listing where the analysts disagree."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -15,7 +15,7 @@ from terrablink.project.storage.records import StoredCue
 
 @dataclass(frozen=True)
 class Disagreement:
-    """About a cue's group, a group's interest, or the answer at a sampled spot."""
+    """Conflicting opinions on a cue's group, a group's interest, or the answer at a sampled spot."""
 
     field: Literal["label", "interest", "verdict"]
     subject: str
@@ -24,39 +24,36 @@ class Disagreement:
     """(analyst, group name, interest or answer), oldest first."""
 
 
-def merge(ours: Journal, other: Path) -> int:
-    """Take in another project's log, and return how many events were new. `other` is not changed."""
+def merge_project(ours: Journal, other: Path) -> int:
+    """Add another project's events to our log, and return how many were new. `other` is not changed."""
     with closing(Journal(other, ours.analyst, "read")) as theirs:
-        _require_one_site(ours, theirs)
+        if not _is_same_site(ours, theirs):
+            raise Error(f"{theirs.path.name} shows another place than {ours.path.name}. Merge copies of one project.")
         with theirs.store.transaction(write=False):
             theirs.refresh()
-            events, touched, coverage = theirs.store.events()[0], theirs.touched_cues(), theirs.store.coverage()
-    try:
-        with ours.store.transaction():
-            ours.refresh()
-            grid, their_grid = ours.detection.survey.grid, theirs.detection.survey.grid
-            touched = embedding_files.carried_cues(touched, theirs.detection, ours.detection)
-            touched = coordinates.in_crs(touched, their_grid, grid, other.name)
-            _take_cues(ours, embedding_files.described(touched, ours.detection, ours.path), theirs.table.aliases)
-            known = {event.id for event in ours.log.events}
-            new = [event for event in events if event.id not in known]
-            ours.store.append(new)
-            ours.store.add_coverage(coverage if their_grid == grid else [])
-            ours.refresh()
-            if new:
-                ours.note_fixed_step("Merging a project")
-    except BaseException:
-        ours.forget_the_unstored()
-        raise
-    return len(new)
+            events, _ = theirs.store.events()
+            touched = theirs.touched_cues()
+            coverage = theirs.store.coverage()
+    with ours.transaction():
+        ours.refresh()
+        grid, their_grid = ours.detection.survey.grid, theirs.detection.survey.grid
+        touched = embedding_files.carried_cues(touched, theirs.detection, ours.detection)
+        touched = coordinates.in_crs(touched, their_grid, grid, other.name)
+        touched = embedding_files.described(touched, ours.detection, ours.path)
+        _import_cues(ours, touched, theirs.table.aliases)
+        known_ids = {event.id for event in ours.log.events}
+        new_events = [event for event in events if event.id not in known_ids]
+        ours.store.append(new_events)
+        if their_grid == grid:
+            ours.store.add_coverage(coverage)
+        ours.refresh()
+        if new_events:
+            ours.note_fixed_step("Merging a project")
+    return len(new_events)
 
 
-def _require_one_site(ours: Journal, theirs: Journal) -> None:
-    if not _one_site(ours, theirs):
-        raise Error(f"{theirs.path.name} shows another place than {ours.path.name}. Merge copies of one project.")
-
-
-def _one_site(ours: Journal, theirs: Journal) -> bool:
+def _is_same_site(ours: Journal, theirs: Journal) -> bool:
+    """By footprints if both are georeferenced, and otherwise by the cues' chips."""
     own, other = ours.detection.survey, theirs.detection.survey
     if own.grid.crs and other.grid.crs:
         return cue_matching.on_the_same_ground(own, other)
@@ -76,14 +73,14 @@ def _one_site(ours: Journal, theirs: Journal) -> bool:
     )
 
 
-def _take_cues(ours: Journal, touched: Sequence[StoredCue], their_aliases: dict[str, str]) -> None:
-    """Make every id in their log lead to a cue here, with one cue for each change."""
+def _import_cues(ours: Journal, touched: Sequence[StoredCue], their_aliases: dict[str, str]) -> None:
+    """Make every cue id in their log resolve to a cue here, directly or by an alias."""
     table = ours.table
     known_here = {their_id: table.own_id(alias) for alias, their_id in their_aliases.items() if alias in table}
     aliases = {cue.id: known_here[cue.id] for cue in touched if cue.id not in table and cue.id in known_here}
-    if strangers := [cue for cue in touched if cue.id not in table and cue.id not in aliases]:
+    if unknown := [cue for cue in touched if cue.id not in table and cue.id not in aliases]:
         named_by_them = {aliases.get(cue.id) or table.own_id(cue.id) for cue in touched}
-        aliases |= _join_strangers(ours, strangers, named_by_them)
+        aliases |= _add_unknown_cues(ours, unknown, named_by_them)
     for alias, their_id in their_aliases.items():
         if alias not in table and (their_id in table or their_id in {cue.id for cue in touched}):
             aliases[alias] = aliases.get(their_id) or table.own_id(their_id)
@@ -91,32 +88,36 @@ def _take_cues(ours: Journal, touched: Sequence[StoredCue], their_aliases: dict[
         ours.store.add_aliases(aliases)
 
 
-def _join_strangers(ours: Journal, strangers: Sequence[StoredCue], named_by_them: set[str]) -> dict[str, str]:
-    """Store cues of another detection, and return the aliases that this takes.
+def _add_unknown_cues(ours: Journal, unknown: Sequence[StoredCue], named_by_them: set[str]) -> dict[str, str]:
+    """Store the cues of another detection, and return aliases for those that match a cue here.
 
-    A cue here that shows the same change keeps its id if our log names it, and otherwise takes theirs.
+    A matched cue keeps our id if our log names it, and otherwise takes theirs.
     """
     cues, named_by_us = ours.store.cues(), ours.log.cues()
 
-    def may_pair(stranger: StoredCue, own: StoredCue) -> bool:
-        return own.id not in named_by_them and (own.id in named_by_us or stranger.origin != "marked")
+    def may_pair(their_cue: StoredCue, own: StoredCue) -> bool:
+        return own.id not in named_by_them and (own.id in named_by_us or their_cue.origin != "marked")
 
-    aliases, matched = {}, cue_matching.matches(strangers, cues, ours.detection.survey.grid, may_pair)
-    for stranger, at in zip(strangers, matched, strict=True):
+    aliases = {}
+    matched = cue_matching.matches(unknown, cues, ours.detection.survey.grid, may_pair)
+    for their_cue, at in zip(unknown, matched, strict=True):
         if at is None:
-            cues.append(stranger)
+            cues.append(their_cue)
         elif cues[at].id in named_by_us:
-            aliases[stranger.id] = cues[at].id
+            aliases[their_cue.id] = cues[at].id
         else:
-            aliases[cues[at].id] = stranger.id
-            cues[at] = cues[at]._replace(id=stranger.id, x=stranger.x, y=stranger.y)
+            aliases[cues[at].id] = their_cue.id
+            cues[at] = cues[at]._replace(id=their_cue.id, x=their_cue.x, y=their_cue.y)
     store.store_related(ours.store, cues, ours.detection)
     return aliases
 
 
-def disagreements(journal: Journal) -> list[Disagreement]:
-    """Until one is decided, a cue has its latest label, a group its highest interest, and a spot no answer."""
-    log, groups, found = journal.log, journal.groups, []
+def find_disagreements(journal: Journal) -> list[Disagreement]:
+    """List them all. Until one is decided, a cue has its latest label, a group its highest interest, and a spot no
+    answer.
+    """
+    log, groups = journal.log, journal.groups
+    found = []
     for cue_id, entries in log.registers["label"].items():
         opinions = [(entry.event.analyst, groups.with_key(str(entry.value)).name) for entry in entries if entry.value]
         if len({group for _, group in opinions}) > 1:

@@ -24,63 +24,63 @@ _MAX_EXAMPLES = 20_000
 _MAX_FEATURE = 1e9
 
 
-class _Example(msgspec.Struct):
+class _SavedExample(msgspec.Struct):
     id: str
     features: list[float]
     chips: bytes
 
 
-class _Group(msgspec.Struct):
+class _SavedGroup(msgspec.Struct):
     name: str
     colour: str
     interest: str
-    examples: list[_Example]
+    examples: list[_SavedExample]
 
 
-class _File(msgspec.Struct, rename={"embeddings": "tokens"}):
+class _SavedGroupsFile(msgspec.Struct, rename={"embeddings": "tokens"}):
     kind: str
     bands: Annotated[list[str], msgspec.Meta(min_length=1)]
-    groups: list[_Group]
+    groups: list[_SavedGroup]
     layout: FeatureLayout | None = None
     """Files that were saved from a project of format 1 have none."""
     embeddings: EmbeddingRecord | None = None
     """How the examples' embeddings were made, if they have any."""
 
 
-def _bands(journal: Journal) -> list[str]:
-    return compared_acquisitions(journal.detection.survey, journal.detection.settings)[-1].names
+def save_groups(journal: Journal, path: Path, *, overwrite: bool) -> None:
+    """Write the groups' names, colours and interests, and each labelled cue's features and chips. No place or note."""
+    if path.exists() and not overwrite and not (path.is_file() and _holds_saved_groups(path)):
+        raise WouldOverwrite(
+            f"{path.name} is not a file of saved groups. Choose another name, or replace it with overwrite=True."
+        )
+    groups = [_SavedGroup(group.name, group.colour, group.interest, []) for group in journal.groups.all]
+    rows = journal.verdicts.labelled
+    for row, cue in zip(rows, journal.store.cues(journal.table.ids[row] for row in rows), strict=True):
+        example = _SavedExample(cue.id, np.frombuffer(cue.features, "<f4").tolist(), cue.chips)
+        groups[journal.verdicts.group[row]].examples.append(example)
+    detection = journal.detection
+    record = detection.embeddings.anonymous() if detection.embeddings else None
+    with replacing(path) as draft:
+        draft.write_bytes(
+            msgspec.json.encode(
+                _SavedGroupsFile(_KIND, _compared_band_names(journal), groups, detection.layout, record)
+            )
+        )
 
 
 def _holds_saved_groups(path: Path) -> bool:
     try:
-        _read(path)
+        _read_file(path)
     except Error:
         return False
     return True
 
 
-def save_groups(journal: Journal, path: Path, *, overwrite: bool) -> None:
-    """Names, colours, interests and each labelled cue's features and chips; no places and no notes."""
-    if path.exists() and not overwrite and not (path.is_file() and _holds_saved_groups(path)):
-        raise WouldOverwrite(
-            f"{path.name} is not a file of saved groups. Choose another name, or replace it with overwrite=True."
-        )
-    groups = [_Group(group.name, group.colour, group.interest, []) for group in journal.groups.all]
-    rows = journal.verdicts.labelled
-    for row, cue in zip(rows, journal.store.cues(journal.table.ids[row] for row in rows), strict=True):
-        example = _Example(cue.id, np.frombuffer(cue.features, "<f4").tolist(), cue.chips)
-        groups[journal.verdicts.group[row]].examples.append(example)
-    detection = journal.detection
-    record = detection.embeddings.anonymous() if detection.embeddings else None
-    with replacing(path) as draft:
-        draft.write_bytes(msgspec.json.encode(_File(_KIND, _bands(journal), groups, detection.layout, record)))
-
-
-def _read(path: Path) -> tuple[_File, FeatureLayout]:
+def _read_file(path: Path) -> tuple[_SavedGroupsFile, FeatureLayout]:
     try:
         if path.stat().st_size > _MAX_BYTES:
             raise Error(f"{path.name} is past the limit of {_MAX_BYTES >> 20} MB for saved groups.")
-        saved = msgspec.json.decode(path.read_text("utf-8-sig"), type=_File)
+        saved = msgspec.json.decode(path.read_text("utf-8-sig"), type=_SavedGroupsFile)
     except OSError as error:
         raise Error(f"{path} cannot be read: {error.strerror}.") from error
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -88,7 +88,8 @@ def _read(path: Path) -> tuple[_File, FeatureLayout]:
     if saved.kind != _KIND:
         raise Error(f"{path.name} is not a file of saved groups. Make one with Save groups.")
     layout = saved.layout or migrations.format_1_layout(Channels([saved.bands]).names)
-    rows, width = [example.features for group in saved.groups for example in group.examples], len(layout.keys)
+    rows = [example.features for group in saved.groups for example in group.examples]
+    width = len(layout.keys)
     if len(rows) > _MAX_EXAMPLES:
         raise Error(f"{path.name} holds more than the limit of {_MAX_EXAMPLES:,} examples.")
     if not width or any(len(row) != width or max(map(abs, row)) > _MAX_FEATURE for row in rows):
@@ -96,28 +97,18 @@ def _read(path: Path) -> tuple[_File, FeatureLayout]:
     return saved, layout
 
 
-def _new_examples(
-    journal: Journal, group: _Group, layout: FeatureLayout, record: EmbeddingRecord | None
-) -> list[StoredCue]:
-    """Those that do not already teach this project, as cues with no place."""
-    rows = np.array([example.features for example in group.examples], np.float32).reshape(-1, len(layout.keys))
-    blobs = embedding_files.carried(CueFeatures(layout, rows), record, journal.detection).packed()
-    cues = []
-    for example, blob in zip(group.examples, blobs, strict=True):
-        cue = StoredCue(f"e{example.id[1:]}", "example", blob, chips=example.chips, chip_span_px=CHIP_PX)
-        if not (journal.groups.of_cue(example.id) or journal.groups.of_cue(cue.id)):
-            cues.append(cue)
-    return cues
+def _compared_band_names(journal: Journal) -> list[str]:
+    return compared_acquisitions(journal.detection.survey, journal.detection.settings)[-1].names
 
 
 def apply_groups(journal: Journal, path: Path) -> None:
     """Teach this project from saved groups. Their examples steer the queue but are never findings."""
-    saved, layout = _read(path)
-    if saved.bands != (own := _bands(journal)):
+    saved, layout = _read_file(path)
+    if saved.bands != (own := _compared_band_names(journal)):
         raise Error(
             f"{path.name} was learnt on the bands {', '.join(saved.bands)}; this project compares {', '.join(own)}."
         )
-    examples = [_new_examples(journal, group, layout, saved.embeddings) for group in saved.groups]
+    examples = [_make_example_cues(journal, group, layout, saved.embeddings) for group in saved.groups]
 
     def edits() -> list[Edit]:
         made: list[Edit] = []
@@ -127,3 +118,17 @@ def apply_groups(journal: Journal, path: Path) -> None:
         return made
 
     journal.act("apply groups", edits, [cue for cues in examples for cue in cues])
+
+
+def _make_example_cues(
+    journal: Journal, group: _SavedGroup, layout: FeatureLayout, record: EmbeddingRecord | None
+) -> list[StoredCue]:
+    """A group's examples as cues with no place, less those that this project has labelled already."""
+    rows = np.array([example.features for example in group.examples], np.float32).reshape(-1, len(layout.keys))
+    blobs = embedding_files.carried(CueFeatures(layout, rows), record, journal.detection).packed()
+    cues = []
+    for example, blob in zip(group.examples, blobs, strict=True):
+        cue = StoredCue(f"e{example.id[1:]}", "example", blob, chips=example.chips, chip_span_px=CHIP_PX)
+        if not (journal.groups.of_cue(example.id) or journal.groups.of_cue(cue.id)):
+            cues.append(cue)
+    return cues

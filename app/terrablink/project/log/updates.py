@@ -13,18 +13,18 @@ from terrablink.project.storage.events import UPDATE, Edit, Event
 from terrablink.project.storage.records import StoredCue
 from terrablink.units import Area, unit_for
 
-_GROWTH = 1.2  # an outline that is measured again differs by less
+_MIN_GROWTH_RATIO = 1.2  # an outline that is measured again differs by less
 _MIN_GROWTH_PX = 4
 _KEY_DIGITS = 16
-_REVISED = "revised:{}"
+_REVISIONS_MEMO = "revised:{}"
 
 
 class Addition(msgspec.Struct, frozen=True, omit_defaults=True, rename={"acquisitions": "frames"}):
-    """What one update brought."""
+    """What one update added or changed. It is stored as the detail of the update's event."""
 
     acquisitions: tuple[str, ...]
     backdated: tuple[str, ...] = ()
-    """The cues that it found and dated to earlier acquisitions."""
+    """The ids of the new cues that it dated to earlier acquisitions."""
     grew: dict[str, float] = {}
     """For each reviewed cue that grew, its area in pixels before."""
     faded: tuple[str, ...] = ()
@@ -40,7 +40,8 @@ class Revision(NamedTuple):
     after: Area
 
     def __str__(self) -> str:
-        (before_px, before_m2), (after_px, after_m2) = self.before, self.after
+        before_px, before_m2 = self.before
+        after_px, after_m2 = self.after
         gap = Area(abs(after_px - before_px), None if before_m2 is None else abs((after_m2 or 0) - before_m2))
         before, after, by = map(unit_for(self.before, self.after).text, (self.before, self.after, gap))
         return (
@@ -49,12 +50,15 @@ class Revision(NamedTuple):
 
 
 def keep_revisions(journal: Journal, acquisitions: Sequence[Acquisition], revised: Sequence[Revision]) -> None:
-    """They are known only once the update is in the log, and hold for this copy's lessons alone."""
-    journal.store.set_memo(_REVISED.format(_key_of(acquisitions)), msgspec.json.encode(revised) if revised else None)
+    """Store an update's revised totals. They depend on this copy's training samples, so they stay out of the log."""
+    journal.store.set_memo(
+        _REVISIONS_MEMO.format(_update_key(acquisitions)), msgspec.json.encode(revised) if revised else None
+    )
 
 
 def revisions_of(journal: Journal, keys: Iterable[str]) -> tuple[Revision, ...]:
-    kept = filter(None, (journal.store.memo(_REVISED.format(key)) for key in keys))
+    """The revised totals that were stored for the updates with these keys."""
+    kept = filter(None, (journal.store.memo(_REVISIONS_MEMO.format(key)) for key in keys))
     return tuple(one for memo in kept for one in msgspec.json.decode(memo, type=list[Revision]))
 
 
@@ -64,8 +68,9 @@ def addition_of(
     touched: Sequence[StoredCue],
     cues: Sequence[StoredCue],
 ) -> Addition:
-    """`known_ids` and `touched` are of the cues before the update, and `cues` are those after it."""
-    acquisition_ids, by_id = tuple(acquisition.id for acquisition in acquisitions), {cue.id: cue for cue in cues}
+    """Compare the cues before an update (`known_ids`, and `touched` for those in the log) with `cues` after it."""
+    acquisition_ids = tuple(acquisition.id for acquisition in acquisitions)
+    by_id = {cue.id: cue for cue in cues}
     pairs = [(old, by_id[old.id]) for old in touched]
     backdated = (
         cue.id for cue in cues if cue.seasonal and cue.id not in known_ids and cue.after_frame not in acquisition_ids
@@ -74,34 +79,38 @@ def addition_of(
         acquisitions=acquisition_ids,
         backdated=tuple(backdated),
         grew={old.id: old.area_px for old, new in pairs if _has_grown(old.area_px, new.area_px)},
-        faded=tuple(old.id for old, new in pairs if _is_gone(new) and not _is_gone(old)),
+        faded=tuple(old.id for old, new in pairs if _has_faded(new) and not _has_faded(old)),
     )
 
 
 def _has_grown(before_px: float, after_px: float) -> bool:
-    return after_px >= max(_GROWTH * before_px, before_px + _MIN_GROWTH_PX)
+    return after_px >= max(_MIN_GROWTH_RATIO * before_px, before_px + _MIN_GROWTH_PX)
 
 
-def _is_gone(cue: StoredCue) -> bool:
+def _has_faded(cue: StoredCue) -> bool:
     return cue.lasted is not None and not cue.lasted
 
 
-def _key_of(acquisitions: Sequence[Acquisition]) -> str:
-    """It is the same in each copy of the project that adds these dates, so a merge makes nothing new again."""
+def _update_key(acquisitions: Sequence[Acquisition]) -> str:
+    """The same in every copy that adds these dates, so that a merge does not make them new again."""
     identity = repr([(acquisition.id, len(acquisition.granules)) for acquisition in acquisitions])
     return hashlib.sha256(identity.encode()).hexdigest()[:_KEY_DIGITS]
 
 
 def update_event(log: Log, analyst: str, acquisitions: Sequence[Acquisition], addition: Addition) -> Event:
-    key = _key_of(acquisitions)
+    key = _update_key(acquisitions)
     span = acquisitions[0].title if len(acquisitions) == 1 else f"{acquisitions[0].title} to {acquisitions[-1].title}"
     text = f"Added {len(acquisitions):,} date{'s' * (len(acquisitions) != 1)}: {span}"
     return log.new_event(analyst, UPDATE, [Edit("update", key, text, detail=msgspec.json.encode(addition).decode())])
 
 
 def unreviewed(journal: Journal) -> dict[str, Addition]:
-    """By key, oldest first. A merged log may tell of dates that this copy does not have yet."""
-    log, acquisition_ids = journal.log, {acquisition.id for acquisition in journal.detection.survey.acquisitions}
+    """The updates that this analyst has not reviewed, by key, oldest first.
+
+    Those whose dates this copy lacks are omitted. They come with a merged log.
+    """
+    log = journal.log
+    acquisition_ids = {acquisition.id for acquisition in journal.detection.survey.acquisitions}
     additions = {
         key: msgspec.json.decode(entries[-1].event.edits[0].detail, type=Addition)
         for key, entries in log.registers["update"].items()

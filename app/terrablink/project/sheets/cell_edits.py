@@ -1,8 +1,8 @@
-"""Which cells of a row are taken, and how the interests of rows become those of groups.
+"""Deciding which cells of an imported row are accepted, and turning rows' interests into groups' interests.
 
-A cell is taken only if it cannot be an old value coming back, and no newer work is known to stand in its way.
-With a stamp both are known exactly: it was edited, and the project has not set it since the export.
-Without one, every value that the cue has ever had counts as old.
+An old sheet must not undo newer work. So a cell is accepted only if it was edited, and the project has not changed that
+value since the export. A row's stamp tells both exactly. Without a stamp, any value that the cue has ever had counts as
+old.
 """
 
 from collections import defaultdict
@@ -14,94 +14,18 @@ from terrablink.project.log.groups import INTERESTS, MAX_NAME_LETTERS, Groups
 from terrablink.project.log.journal import Journal
 from terrablink.project.sheets.sheet_file import SheetRow
 from terrablink.project.sheets.stamps import (
-    Exported,
-    Past,
+    CellStamp,
+    RegisterHistory,
     Stamp,
+    find_originals,
     is_copy,
     may_be_cut,
-    originals_of,
-    plain,
+    normalise_text,
     text_digest,
 )
 
 _ADJECTIVES = {"ignore": "ignored"}
 _LONGEST_ENDING = len(" (important) 999")
-
-
-class Wish(NamedTuple):
-    """What a sheet asks for one cue. Either may be empty."""
-
-    group: str
-    interest: str
-    shown_interest: str
-    """What its row shows, edited or not. A new group starts with that."""
-
-
-@dataclass
-class Regrouping:
-    interests: dict[str, str] = field(default_factory=dict)
-    """By name, of the groups that are new or change theirs."""
-    moves: dict[str, str] = field(default_factory=dict)
-    """A group's name for each cue."""
-    apart: list[str] = field(default_factory=list)
-    """The cues among those that go apart from their group."""
-
-
-def name_apart(group: str, interest: str) -> str:
-    """Of the group for cues that differ from the rest of theirs in interest, such as "roof (ignored)"."""
-    adjective = _ADJECTIVES.get(interest, interest)
-    return f"{group[: MAX_NAME_LETTERS - _LONGEST_ENDING].rstrip()} ({adjective})" if group else adjective
-
-
-def regrouping(journal: Journal, wishes: Mapping[str, Wish]) -> Regrouping:
-    """A group's interest changes only if all its cues ask for it. Otherwise those that ask go apart."""
-    result = Regrouping(moves={cue_id: wish.group for cue_id, wish in wishes.items() if wish.group})
-    unasked = Wish("", "", "")
-    for name, members in _members(journal, wishes).items():
-        asked = {cue_id: wishes.get(cue_id, unasked) for cue_id in members}
-        known = journal.groups.find(name) if name else None
-        interest = _interest_of(known.interest if known else None, list(asked.values())) if name else None
-        if interest and (known is None or interest != known.interest):
-            result.interests[name] = interest
-        for cue_id, wish in asked.items():
-            if wish.interest and wish.interest != interest:
-                apart = _free_name(journal.groups, name_apart(name, wish.interest), wish.interest)
-                result.moves[cue_id] = apart
-                result.apart.append(cue_id)
-                if not journal.groups.find(apart):
-                    result.interests[apart] = wish.interest
-    return result
-
-
-def _members(journal: Journal, wishes: Mapping[str, Wish]) -> dict[str, list[str]]:
-    """The cues of each group once the sheet's moves are made. Those with an interest but no group are under ""."""
-    labelled = (journal.table.ids[row] for row in journal.verdicts.labelled)
-    spellings = {group.name.casefold(): group.name for group in journal.groups.all}
-    members = defaultdict(list)
-    for cue_id in dict.fromkeys([*wishes, *labelled]):
-        now = journal.groups.of_cue(cue_id)
-        name = (wishes[cue_id].group if cue_id in wishes else "") or (now.name if now else "")
-        members[spellings.setdefault(name.casefold(), name)].append(cue_id)
-    return members
-
-
-def _interest_of(present: str | None, wishes: list[Wish]) -> str:
-    asked = {wish.interest for wish in wishes}
-    if present is None:  # the highest, so that no finding drops out unseen
-        return max((wish.shown_interest or "neutral" for wish in wishes), key=INTERESTS.__getitem__)
-    if present in asked or "" in asked:
-        return present
-    return max(asked, key=INTERESTS.__getitem__)
-
-
-def _free_name(groups: Groups, name: str, interest: str) -> str:
-    """An analyst may have given the group of this name another interest."""
-    free, number = name, 1
-    while (taken := groups.find(free)) and taken.interest != interest:
-        number += 1
-        free = f"{name} {number}"
-    return free
-
 
 _OLDER = "the project has changed it since the export"
 _BOTH = "it was edited in the sheet, but the project has changed it since the export too"
@@ -111,9 +35,18 @@ _RESPELT = "it is the project's own, as a spreadsheet or a shapefile would respe
 _UNSTAMPED = "the cue had that value earlier; to go back to it, edit a fresh export and keep its stamp column"
 
 
+class GroupRequest(NamedTuple):
+    """The group and interest that a sheet asks for one cue. Either may be empty."""
+
+    group: str
+    interest: str
+    shown_interest: str
+    """The interest in its row, edited or not. A new group starts with that."""
+
+
 @dataclass
-class Judgement:
-    """The cells to take; the others are empty."""
+class AcceptedCells:
+    """A row's cells that are to be imported. Refused and unchanged ones are empty."""
 
     group: str = ""
     interest: str = ""
@@ -122,34 +55,34 @@ class Judgement:
     """The reasons, by column."""
 
 
-class Judge:
-    """Of one row. Each `_against` method gives the reason not to take a cell, or None."""
+class RowChecker:
+    """Checks one row against the project. Each `_refusal` method gives the reason to refuse a cell, or None."""
 
-    def __init__(self, journal: Journal, past: Past, row: SheetRow, cue_id: str) -> None:
-        self._journal, self._past, self._row, self._cue_id = journal, past, row, cue_id
+    def __init__(self, journal: Journal, history: RegisterHistory, row: SheetRow, cue_id: str) -> None:
+        self._journal, self._history, self._row, self._cue_id = journal, history, row, cue_id
         self._stamp = Stamp.read(row.stamp, row.id)
         self._group = journal.groups.of_cue(cue_id)
 
-    def judgement(self) -> Judgement:
-        result = Judgement()
-        self._judge_group(result)
-        self._judge_interest(result)
-        self._judge_note(result)
+    def check(self) -> AcceptedCells:
+        result = AcceptedCells()
+        self._check_group(result)
+        self._check_interest(result)
+        self._check_note(result)
         return result
 
-    def _judge_group(self, result: Judgement) -> None:
+    def _check_group(self, result: AcceptedCells) -> None:
         if not self._row.group or (self._group and self._names_group(self._group.name)):
             return
-        if reason := self._against_group():
+        if reason := self._group_refusal():
             result.refusals["group"] = reason
         else:
             result.group = self._row.group
 
-    def _judge_interest(self, result: Judgement) -> None:
+    def _check_interest(self, result: AcceptedCells) -> None:
         ends_in = self._journal.groups.find(result.group) if result.group else self._group
         if not self._row.interest or (ends_in and ends_in.interest == self._row.interest):
             return
-        reason = self._against_interest(result)
+        reason = self._interest_refusal(result)
         # It is no news that a row with another group still has the interest that it was exported with.
         expected = "group" in result.refusals or (result.group and reason != _SET_BACK)
         if not reason:
@@ -157,80 +90,151 @@ class Judge:
         elif not expected:
             result.refusals["interest"] = reason
 
-    def _judge_note(self, result: Judgement) -> None:
+    def _check_note(self, result: AcceptedCells) -> None:
         note, present = self._row.note, self._journal.note_of(self._cue_id)
-        if not note or plain(note) == plain(present):
+        if not note or normalise_text(note) == normalise_text(present):
             return
-        if reason := _RESPELT if is_copy(note, present) else self._against_note():
+        if reason := _RESPELT if is_copy(note, present) else self._note_refusal():
             result.refusals["note"] = reason
         else:
             result.note = note
 
     def _names_group(self, name: str) -> bool:
-        """Whether the row, taken as it is, would put its cue in a group of this name."""
+        """Whether the row would put its cue in a group of this name."""
         row, name = self._row, name.casefold()
-        return is_copy(row.group.casefold(), name) or name == name_apart(row.group, row.interest).casefold()
+        return is_copy(row.group.casefold(), name) or name == name_split_group(row.group, row.interest).casefold()
 
-    def _against_group(self) -> str | None:
+    def _group_refusal(self) -> str | None:
         def among(keys: Sequence[str]) -> bool:
-            return any(map(self._names_group, self._past.ever_of_groups("name", keys)))
+            return any(map(self._names_group, self._history.all_group_values("name", keys)))
 
-        names = self._past.ever_of_groups("name", self._past.ever("label", self._cue_id))
+        names = self._history.all_group_values("name", self._history.all_values("label", self._cue_id))
         spellings = [self._row.group, *filter(self._names_group, names)]
         exported = self._stamp.group if self._stamp else None
-        return self._against("label", self._cue_id, exported, [name.casefold() for name in spellings], among)
+        return self._cell_refusal("label", self._cue_id, exported, [name.casefold() for name in spellings], among)
 
-    def _against_note(self) -> str | None:
+    def _note_refusal(self) -> str | None:
         note = self._row.note
-        spellings = [note, *originals_of(note, self._past.ever("note", self._cue_id))]
+        spellings = [note, *find_originals(note, self._history.all_values("note", self._cue_id))]
         exported = self._stamp.note if self._stamp else None
         if exported and may_be_cut(note) and len(spellings) > 1:
             return _OLDER  # what was cut off may have been more notes, so the stamp cannot confirm it
-        return self._against("note", self._cue_id, exported, spellings, lambda notes: bool(originals_of(note, notes)))
+        return self._cell_refusal(
+            "note", self._cue_id, exported, spellings, lambda notes: bool(find_originals(note, notes))
+        )
 
-    def _against_interest(self, so_far: Judgement) -> str | None:
-        """An interest is the group's, so newer work on the cue's label stands in its way too."""
-        interest, stamp, labels = self._row.interest, self._stamp, self._past.ever("label", self._cue_id)
+    def _interest_refusal(self, so_far: AcceptedCells) -> str | None:
+        """An interest belongs to the group, so a newer label of the cue also refuses it."""
+        interest, stamp = self._row.interest, self._stamp
+        labels = self._history.all_values("label", self._cue_id)
         if labels and stamp and text_digest(interest) == stamp.interest.text:
             return _OLDER
         if self._would_set_back(so_far):
             return _SET_BACK
         if not labels:
             return None
-        had_it = interest in self._past.ever_of_groups("interest", labels)
+        had_it = interest in self._history.all_group_values("interest", labels)
         if stamp is None:
             return _UNSTAMPED if had_it or so_far.refusals else None
-        moves_by_this_sheet = self._past.imported_since("label", self._cue_id, stamp.group)
+        moves_by_this_sheet = self._history.imported_since("label", self._cue_id, stamp.group)
         if moves_by_this_sheet is None:
             return _BOTH
         if so_far.group or self._group is None:
             return None
         if moves_by_this_sheet:  # the stamp is of the group that the cue has left
             return _AGAIN if had_it else None
-        return self._against("interest", self._group.key, stamp.interest, [interest], lambda had: interest in had)
+        return self._cell_refusal("interest", self._group.key, stamp.interest, [interest], lambda had: interest in had)
 
-    def _would_set_back(self, so_far: Judgement) -> bool:
+    def _would_set_back(self, so_far: AcceptedCells) -> bool:
         """Whether the row joins a group with the interest which that group had earlier."""
         joined = self._journal.groups.find(so_far.group) if so_far.group else None
-        return joined is not None and self._row.interest in self._past.ever_of_groups("interest", [joined.key])
+        return joined is not None and self._row.interest in self._history.all_group_values("interest", [joined.key])
 
-    def _against(
+    def _cell_refusal(
         self,
         register: str,
         key: str,
-        exported: Exported | None,
+        exported: CellStamp | None,
         spellings: Sequence[str],
         is_among: Callable[[Sequence[str]], bool],
     ) -> str | None:
         """The rule for any cell. `spellings` are the texts that it may have had before other programs saved it."""
-        ever = self._past.ever(register, key)
-        if not ever:
+        earlier_values = self._history.all_values(register, key)
+        if not earlier_values:
             return None  # there is no work to undo
         if exported is None:
-            return _UNSTAMPED if is_among(ever) else None
+            return _UNSTAMPED if is_among(earlier_values) else None
         if exported.text in map(text_digest, spellings):
             return _OLDER
-        imported = self._past.imported_since(register, key, exported)
+        imported = self._history.imported_since(register, key, exported)
         if imported is None:
             return _BOTH
         return _AGAIN if is_among(imported) else None
+
+
+@dataclass
+class Regrouping:
+    """The changes to groups and labels that meet a sheet's requests."""
+
+    interests: dict[str, str] = field(default_factory=dict)
+    """The interest of each group that is new or changes it, by name."""
+    moves: dict[str, str] = field(default_factory=dict)
+    """The name of the new group of each cue that moves."""
+    split_off: list[str] = field(default_factory=list)
+    """The cues that move only because their interest differs from their group's."""
+
+
+def plan_regrouping(journal: Journal, requests: Mapping[str, GroupRequest]) -> Regrouping:
+    """A group's interest changes only if all its cues ask for it. Otherwise those that ask are split off."""
+    result = Regrouping(moves={cue_id: request.group for cue_id, request in requests.items() if request.group})
+    unasked = GroupRequest("", "", "")
+    for name, members in _members_after_moves(journal, requests).items():
+        asked = {cue_id: requests.get(cue_id, unasked) for cue_id in members}
+        known = journal.groups.find(name) if name else None
+        interest = _choose_interest(known.interest if known else None, list(asked.values())) if name else None
+        if interest and (known is None or interest != known.interest):
+            result.interests[name] = interest
+        for cue_id, request in asked.items():
+            if request.interest and request.interest != interest:
+                split_off = _find_free_name(journal.groups, name_split_group(name, request.interest), request.interest)
+                result.moves[cue_id] = split_off
+                result.split_off.append(cue_id)
+                if not journal.groups.find(split_off):
+                    result.interests[split_off] = request.interest
+    return result
+
+
+def _members_after_moves(journal: Journal, requests: Mapping[str, GroupRequest]) -> dict[str, list[str]]:
+    """The cues of each group once the sheet's moves are made. Those with an interest but no group are under ""."""
+    labelled = (journal.table.ids[row] for row in journal.verdicts.labelled)
+    spellings = {group.name.casefold(): group.name for group in journal.groups.all}
+    members = defaultdict(list)
+    for cue_id in dict.fromkeys([*requests, *labelled]):
+        now = journal.groups.of_cue(cue_id)
+        name = (requests[cue_id].group if cue_id in requests else "") or (now.name if now else "")
+        members[spellings.setdefault(name.casefold(), name)].append(cue_id)
+    return members
+
+
+def _choose_interest(present: str | None, requests: list[GroupRequest]) -> str:
+    asked = {request.interest for request in requests}
+    if present is None:  # the highest, so that no finding drops out unseen
+        return max((request.shown_interest or "neutral" for request in requests), key=INTERESTS.__getitem__)
+    if present in asked or "" in asked:
+        return present
+    return max(asked, key=INTERESTS.__getitem__)
+
+
+def _find_free_name(groups: Groups, name: str, interest: str) -> str:
+    """Number the name if an analyst has given the group of that name another interest."""
+    free, number = name, 1
+    while (taken := groups.find(free)) and taken.interest != interest:
+        number += 1
+        free = f"{name} {number}"
+    return free
+
+
+def name_split_group(group: str, interest: str) -> str:
+    """Name the group for cues whose interest differs from their group's, such as "roof (ignored)"."""
+    adjective = _ADJECTIVES.get(interest, interest)
+    return f"{group[: MAX_NAME_LETTERS - _LONGEST_ENDING].rstrip()} ({adjective})" if group else adjective

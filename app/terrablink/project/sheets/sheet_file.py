@@ -1,4 +1,4 @@
-"""A sheet's file as rows of text."""
+"""Reading an edited export (CSV, GeoPackage, GeoJSON or shapefile) as rows of text."""
 
 import csv
 import io
@@ -13,7 +13,7 @@ import shapely
 from terrablink.errors import Error
 from terrablink.files import read_text
 from terrablink.imagery import vectors
-from terrablink.project.log.groups import checked_interest, clean_name
+from terrablink.project.log.groups import check_interest, clean_name
 from terrablink.project.log.journal import MAX_NOTE_LETTERS
 from terrablink.project.sheets.stamps import Stamp, text_digest
 
@@ -38,7 +38,7 @@ class SheetRow:
     note: str
     stamp: str
     cells: dict[str, str]
-    """All of them, by column."""
+    """Every cell, by column name."""
     shape: shapely.Geometry | None = None
     crs: str | None = None
 
@@ -47,9 +47,9 @@ class SheetRow:
 class Sheet:
     name: str
     rows: list[SheetRow] = field(default_factory=list)
-    """Those with a group, an interest or a note."""
+    """The rows that have a group, an interest or a note."""
     ids: set[str] = field(default_factory=set)
-    """Of all its rows."""
+    """The cue ids of all rows, edited or not."""
     unread: list[tuple[str, str]] = field(default_factory=list)
     """Where something could not be read, and why."""
 
@@ -60,7 +60,8 @@ class Sheet:
         try:
             if len(note) > MAX_NOTE_LETTERS:
                 raise Error(f"The note is past the limit of {MAX_NOTE_LETTERS:,} characters.")
-            group, interest = group and clean_name(group), interest and checked_interest(interest.lower())
+            group = group and clean_name(group)
+            interest = interest and check_interest(interest.lower())
         except Error as error:
             raise Error(f"{self.name}, {where}: {error}") from error
         if group or interest or note:
@@ -72,10 +73,10 @@ def read_sheet(path: Path) -> Sheet:
         raise Error(f"{path} does not exist. Check the path.")
     if path.stat().st_size > _MAX_BYTES:
         raise Error(f"{path.name} is past the limit of {_MAX_BYTES >> 20} MB. Keep only the edited rows.")
-    return _text_sheet(path) if path.suffix.lower() in _TEXT_SUFFIXES else _vector_sheet(path)
+    return _read_delimited(path) if path.suffix.lower() in _TEXT_SUFFIXES else _read_vector_file(path)
 
 
-def _column(title: str) -> str:
+def _column_name(title: str) -> str:
     word = title.strip().casefold()
     return _OTHER_TITLES.get(word) or _SHAPEFILE_TITLES.get(word, word)
 
@@ -89,29 +90,30 @@ def _require_distinct(columns: list[str], name: str) -> None:
         raise Error(f"{name} has two columns for {twice[0]}. Remove one.")
 
 
-def _text_sheet(path: Path) -> Sheet:
-    sheet, lines = Sheet(path.name), io.StringIO(read_text(path), newline="").readlines()
+def _read_delimited(path: Path) -> Sheet:
+    sheet = Sheet(path.name)
+    lines = io.StringIO(read_text(path), newline="").readlines()
     header, delimiter, start = _find_header(lines, path.name)
     _require_distinct(header, path.name)
-    for number, cells in _lines_of_cells(lines, delimiter, start, path.name):
+    for number, cells in _read_cells(lines, delimiter, start, path.name):
         if any(cell.strip() for cell in cells[len(header) :]):
             raise Error(f"{path.name}, line {number}, has more cells than the header. Put quotes round its text.")
-        if [_column(cell) for cell in cells] != header:  # sheets that were pasted together repeat it
-            sheet.add(f"line {number}", dict(zip(header, map(_unguarded, cells), strict=False)))
+        if [_column_name(cell) for cell in cells] != header:  # sheets that were pasted together repeat it
+            sheet.add(f"line {number}", dict(zip(header, map(_strip_formula_guard, cells), strict=False)))
     return sheet
 
 
 def _find_header(lines: list[str], name: str) -> tuple[list[str], str, int]:
-    """Its columns, the delimiter, and how many lines end with it."""
+    """The header's columns, the delimiter, and the header's line number."""
     for number, line in enumerate(lines, 1):
         for delimiter in _DELIMITERS if len(line) < csv.field_size_limit() else "":
             titles = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            if _is_header(columns := [_column(title) for title in titles]):
+            if _is_header(columns := [_column_name(title) for title in titles]):
                 return columns, delimiter, number
     raise Error(f"{name} has no header with the columns id and group. Start from a Terrablink export.")
 
 
-def _lines_of_cells(lines: list[str], delimiter: str, start: int, name: str) -> Iterator[tuple[int, list[str]]]:
+def _read_cells(lines: list[str], delimiter: str, start: int, name: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
@@ -120,42 +122,45 @@ def _lines_of_cells(lines: list[str], delimiter: str, start: int, name: str) -> 
         raise Error(f"{name}, line {start + reader.line_num}, is not valid CSV ({error}). Check its quotes.") from error
 
 
-def _unguarded(cell: str) -> str:
+def _strip_formula_guard(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
 
 
-def _vector_sheet(path: Path) -> Sheet:
+def _read_vector_file(path: Path) -> Sheet:
     sheet = Sheet(path.name)
-    layers = [layer for layer in vectors.read_layers(path) if _is_header([*map(_column, layer.columns)])]
+    layers = [layer for layer in vectors.read_layers(path) if _is_header([*map(_column_name, layer.columns)])]
     if not layers:
         raise Error(f"{path.name} has no layer with the fields id and group. Start from a Terrablink export.")
     # The user's own layers may have an id and a note too.
-    exported = [layer for layer in layers if layer.name == "cues" or "stamp" in map(_column, layer.columns)] or layers
+    exported = [
+        layer for layer in layers if layer.name == "cues" or "stamp" in map(_column_name, layer.columns)
+    ] or layers
     for layer in layers:
         if any(layer is other for other in exported):
             _add_layer(sheet, layer, f"{layer.name}, feature" if len(exported) > 1 else "feature")
         else:
             sheet.unread.append((f"layer {layer.name}", "it is not an export of cues"))
     if {"cues", "findings"} <= {layer.name for layer in exported}:
-        sheet.rows = _with_twins_joined(sheet.rows)
+        sheet.rows = _join_duplicate_rows(sheet.rows)
     return sheet
 
 
-def _with_twins_joined(rows: list[SheetRow]) -> list[SheetRow]:
+def _join_duplicate_rows(rows: list[SheetRow]) -> list[SheetRow]:
     """A GeoPackage has each finding in two layers, and either may be edited. Edits that clash stay two rows."""
     joined: dict[tuple[str, str], SheetRow] = {}
     apart = []
     for row in rows:
-        twin = joined.setdefault((row.id, row.stamp), row)
-        if twin is not row:
-            if both := _joined(twin, row):
+        first = joined.setdefault((row.id, row.stamp), row)
+        if first is not row:
+            if both := _join_rows(first, row):
                 joined[row.id, row.stamp] = both
             else:
                 apart.append(row)
     return [*joined.values(), *apart]
 
 
-def _joined(one: SheetRow, other: SheetRow) -> SheetRow | None:
+def _join_rows(one: SheetRow, other: SheetRow) -> SheetRow | None:
+    """One row with the edits of both, or None if they clash."""
     stamp = Stamp.read(one.stamp, one.id)
     cells: dict[str, Any] = {}
     for column in _EDITABLE:
@@ -170,14 +175,14 @@ def _joined(one: SheetRow, other: SheetRow) -> SheetRow | None:
 
 
 def _add_layer(sheet: Sheet, layer: vectors.VectorLayer, feature: str) -> None:
-    columns = [_column(title) for title in layer.columns]
+    columns = [_column_name(title) for title in layer.columns]
     _require_distinct(columns, sheet.name)
     sheet.unread += [(f"{feature} {number}", fault) for number, fault in layer.faults.items()]
     for at, values in enumerate(zip(*layer.columns.values(), strict=True)):
         shape = layer.shapes[at] if len(layer.shapes) else None
-        sheet.add(f"{feature} {at + 1}", dict(zip(columns, map(_text, values), strict=True)), shape, layer.crs)
+        sheet.add(f"{feature} {at + 1}", dict(zip(columns, map(_cell_text, values), strict=True)), shape, layer.crs)
 
 
-def _text(value: Any) -> str:
+def _cell_text(value: Any) -> str:
     missing = value is None or (isinstance(value, float) and value != value)
     return "" if missing else str(value)

@@ -1,4 +1,8 @@
-"""Telling an edited cell from an old one, by its row's stamp and by what the project has ever said of its cue."""
+"""Telling an edited cell of an export from an old one.
+
+Each exported row has a stamp, with digests of its cells and of the events that had set them. Text is compared loosely,
+since spreadsheets reformat numbers and dates, and shapefiles cut text short.
+"""
 
 import hashlib
 import re
@@ -16,50 +20,151 @@ _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _ANY_DATE = re.compile(r"\d+[-./]\d+[-./]\d+")
 _CENTURY = 100
 
+_DIGITS = 6
+_DIGESTS = 7  # two for each cell, and a check
+_STAMP = re.compile(rf"s[0-9a-f]{{{_DIGITS * _DIGESTS}}}")
 
-def plain(text: str) -> str:
-    """Without the differences that no editor means: line ends, runs of space, and composed accents."""
+
+class CellStamp(NamedTuple):
+    """Two digests of one exported cell."""
+
+    text: str
+    version: str
+    """The digest of the ids of the events that had set it."""
+
+    @classmethod
+    def of(cls, text: str, event_ids: Iterable[str]) -> "CellStamp":
+        return cls(text_digest(text), _digest(*event_ids))
+
+
+def _digest(*texts: str) -> str:
+    return hashlib.sha256("\0".join(texts).encode(errors="replace")).hexdigest()[:_DIGITS]
+
+
+class Stamp(NamedTuple):
+    """The stamps of a row's three editable cells."""
+
+    group: CellStamp
+    interest: CellStamp
+    note: CellStamp
+
+    def encode(self, cue_id: str) -> str:
+        """As text. The first letter keeps spreadsheets from seeing a number, and the last digest ties it to its cue."""
+        body = "".join((*self.group, *self.interest, *self.note))
+        return f"s{body}{_digest(cue_id, body)}"
+
+    @classmethod
+    def read(cls, text: str, cue_id: str) -> "Stamp | None":
+        """None if it is missing, damaged, or copied from another row."""
+        if not _STAMP.fullmatch(text):
+            return None
+        parts = [text[at : at + _DIGITS] for at in range(1, len(text), _DIGITS)]
+        stamp = cls(CellStamp(*parts[0:2]), CellStamp(*parts[2:4]), CellStamp(*parts[4:6]))
+        return stamp if stamp.encode(cue_id) == text else None
+
+
+class RegisterValue(NamedTuple):
+    """One event's value for one register."""
+
+    event_id: str
+    value: str
+    undone: bool
+
+
+class RegisterHistory:
+    """Every value that each register has had, and which of them came from earlier imports of one sheet."""
+
+    def __init__(self, journal: Journal, sheet_name: str = "") -> None:
+        self._journal = journal
+        log = journal.log
+        self._values: dict[tuple[str, str], list[RegisterValue]] = defaultdict(list)
+        for event in log.events:
+            for edit in event.edits:
+                one = RegisterValue(event.id, str(edit.value or ""), event.id in log.undone)
+                self._values[edit.field, edit.key].append(one)
+        imports = (event.id for event in log.events if event.action == "import")
+        self._earlier_imports = {
+            one for one in imports if journal.store.memo(import_memo_key(one)) == sheet_name.encode(errors="replace")
+        }
+        """The ids of the events that imported this sheet."""
+
+    def stamp(self, cue_id: str) -> str:
+        group = self._journal.groups.of_cue(cue_id)
+        interests = self._current_values("interest", group.key) if group else []
+        return Stamp(
+            group=CellStamp.of(
+                group.name.casefold() if group else "", _event_ids(self._current_values("label", cue_id))
+            ),
+            interest=CellStamp.of(group.interest if group else "", _event_ids(interests)),
+            note=CellStamp.of(self._journal.note_of(cue_id), _event_ids(self._current_values("note", cue_id))),
+        ).encode(cue_id)
+
+    def _current_values(self, field: str, key: str) -> list[RegisterValue]:
+        return [one for one in self._values[field, key] if not one.undone]
+
+    def imported_since(self, field: str, key: str, exported: CellStamp) -> list[str] | None:
+        """The values that this sheet has given a register since its export. None if anything else has set it."""
+        earlier, imported = self._current_values(field, key), []
+        while _digest(*_event_ids(earlier)) != exported.version:
+            if not earlier or earlier[-1].event_id not in self._earlier_imports:
+                return None
+            imported.append(earlier.pop().value)
+        return imported
+
+    def all_values(self, field: str, key: str) -> list[str]:
+        """Every value that a register has had, except undone imports of this sheet, which may be imported again."""
+        values = self._values[field, key]
+        return [one.value for one in values if not (one.undone and one.event_id in self._earlier_imports)]
+
+    def all_group_values(self, field: str, keys: Iterable[str]) -> list[str]:
+        """Every name or interest that the cues of these groups can have shown."""
+        return list({value for key in self._add_merged_keys(keys) for value in self.all_values(field, key)})
+
+    def _add_merged_keys(self, keys: Iterable[str]) -> set[str]:
+        found: set[str] = set()
+        waiting = list(keys)
+        while waiting:
+            if (key := waiting.pop()) and key not in found:
+                found.add(key)
+                waiting += [*self.all_values("merged", key), self._journal.groups.with_key(key).key]
+        return found
+
+
+def _event_ids(values: Sequence[RegisterValue]) -> list[str]:
+    return [one.event_id for one in values]
+
+
+def import_memo_key(event_id: str) -> str:
+    """The key under which a project keeps the name of the file that an event imported."""
+    return f"imported:{event_id}"
+
+
+def text_digest(text: str) -> str:
+    return _digest(normalise_text(text))
+
+
+def normalise_text(text: str) -> str:
+    """Remove the differences that no editor intends: line ends, runs of space, and composed accents."""
     return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
 def is_copy(cell: str, text: str) -> bool:
     """Whether `cell` is `text`, or what a spreadsheet or a shapefile makes of it."""
-    cut, cell, text = may_be_cut(cell), plain(cell), plain(text)
-    return _fills(cell, text, cut=cut) or _reformatted(cell, text)
+    cut = may_be_cut(cell)
+    cell, text = normalise_text(cell), normalise_text(text)
+    return _matches(cell, text, cut=cut) or _is_reformatted(cell, text)
 
 
-def originals_of(cell: str, texts: Sequence[str]) -> list[str]:
-    """The texts of which `cell` is a copy: single ones, or several in a row, as analysts' notes are exported."""
-    cut, cell, pieces = may_be_cut(cell), plain(cell), {plain(text) for text in texts} - {""}
-    found = [piece for piece in pieces if _reformatted(cell, piece)]
-    beginnings = {0: ""}  # by their length
-    while beginnings:
-        beginning = beginnings.pop(min(beginnings))
-        rest = cell[len(beginning) :]
-        for piece in pieces:
-            if _fills(rest, piece, cut=cut):
-                found.append(beginning + piece)
-            elif len(piece) < len(rest) and _same_letters(rest, f"{piece} "):
-                beginnings[len(beginning) + len(piece) + 1] = f"{beginning}{piece} "
-    return found
+def _matches(cell: str, text: str, *, cut: bool) -> bool:
+    return (len(cell) == len(text) or (cut and len(cell) < len(text))) and _has_same_letters(cell, text)
 
 
-def _fills(cell: str, text: str, *, cut: bool) -> bool:
-    return (len(cell) == len(text) or (cut and len(cell) < len(text))) and _same_letters(cell, text)
-
-
-def may_be_cut(cell: str) -> bool:
-    """Whether it is as long as a shapefile's field."""
-    lengths = len(cell), len(cell.encode(errors="replace")), len(cell) + cell.count("\n")
-    return any(width - _WIDTH_SLACK <= length <= width + 1 for width in _FIELD_WIDTHS for length in lengths)
-
-
-def _same_letters(cell: str, text: str) -> bool:
-    """As far as both go. A code page writes "?" for a letter that it lacks."""
+def _has_same_letters(cell: str, text: str) -> bool:
+    """Up to the end of the shorter. A code page writes "?" for a letter that it lacks."""
     return all(letter == own or (letter == "?" and not own.isascii()) for letter, own in zip(cell, text, strict=False))
 
 
-def _reformatted(cell: str, text: str) -> bool:
+def _is_reformatted(cell: str, text: str) -> bool:
     """A spreadsheet writes numbers and dates in its own way."""
     if _NUMBER.fullmatch(cell) and _NUMBER.fullmatch(text):
         return float(cell.replace(",", ".")) == float(text.replace(",", "."))
@@ -72,117 +177,25 @@ def _date_parts(text: str) -> list[int]:
     return sorted(int(part) % _CENTURY for part in re.findall(r"\d+", text))
 
 
-_DIGITS = 6
-_DIGESTS = 7  # two for each cell, and a check
-_STAMP = re.compile(rf"s[0-9a-f]{{{_DIGITS * _DIGESTS}}}")
+def find_originals(cell: str, texts: Sequence[str]) -> list[str]:
+    """The texts of which `cell` is a copy: single ones, or several in a row, as analysts' notes are exported."""
+    cut = may_be_cut(cell)
+    cell = normalise_text(cell)
+    candidates = {normalise_text(text) for text in texts} - {""}
+    found = [candidate for candidate in candidates if _is_reformatted(cell, candidate)]
+    beginnings = {0: ""}  # by their length
+    while beginnings:
+        beginning = beginnings.pop(min(beginnings))
+        rest = cell[len(beginning) :]
+        for candidate in candidates:
+            if _matches(rest, candidate, cut=cut):
+                found.append(beginning + candidate)
+            elif len(candidate) < len(rest) and _has_same_letters(rest, f"{candidate} "):
+                beginnings[len(beginning) + len(candidate) + 1] = f"{beginning}{candidate} "
+    return found
 
 
-def digest(*texts: str) -> str:
-    return hashlib.sha256("\0".join(texts).encode(errors="replace")).hexdigest()[:_DIGITS]
-
-
-def text_digest(text: str) -> str:
-    return digest(plain(text))
-
-
-class Exported(NamedTuple):
-    """One cell, as two digests."""
-
-    text: str
-    version: str
-    """Of the ids of the events that had set it."""
-
-    @classmethod
-    def of(cls, text: str, event_ids: Iterable[str]) -> "Exported":
-        return cls(text_digest(text), digest(*event_ids))
-
-
-class Stamp(NamedTuple):
-    group: Exported
-    interest: Exported
-    note: Exported
-
-    def written(self, cue_id: str) -> str:
-        """The letter keeps spreadsheets from seeing a number. The last digest ties it to its cue."""
-        body = "".join((*self.group, *self.interest, *self.note))
-        return f"s{body}{digest(cue_id, body)}"
-
-    @classmethod
-    def read(cls, text: str, cue_id: str) -> "Stamp | None":
-        """None if it is missing, damaged, or copied from another row."""
-        if not _STAMP.fullmatch(text):
-            return None
-        parts = [text[at : at + _DIGITS] for at in range(1, len(text), _DIGITS)]
-        stamp = cls(Exported(*parts[0:2]), Exported(*parts[2:4]), Exported(*parts[4:6]))
-        return stamp if stamp.written(cue_id) == text else None
-
-
-class RegisterValue(NamedTuple):
-    """One event's value for one register."""
-
-    event_id: str
-    value: str
-    undone: bool
-
-
-def import_memo(event_id: str) -> str:
-    """The key under which a project keeps the name of the file that an event imported."""
-    return f"imported:{event_id}"
-
-
-class Past:
-    def __init__(self, journal: Journal, sheet_name: str = "") -> None:
-        self._journal, log = journal, journal.log
-        self._settings: dict[tuple[str, str], list[RegisterValue]] = defaultdict(list)
-        for event in log.events:
-            for edit in event.edits:
-                setting = RegisterValue(event.id, str(edit.value or ""), event.id in log.undone)
-                self._settings[edit.field, edit.key].append(setting)
-        imports = (event.id for event in log.events if event.action == "import")
-        self._own = {
-            one for one in imports if journal.store.memo(import_memo(one)) == sheet_name.encode(errors="replace")
-        }
-        """The earlier imports of this sheet."""
-
-    def stamp(self, cue_id: str) -> str:
-        group = self._journal.groups.of_cue(cue_id)
-        interests = self._standing("interest", group.key) if group else []
-        return Stamp(
-            group=Exported.of(group.name.casefold() if group else "", _ids(self._standing("label", cue_id))),
-            interest=Exported.of(group.interest if group else "", _ids(interests)),
-            note=Exported.of(self._journal.note_of(cue_id), _ids(self._standing("note", cue_id))),
-        ).written(cue_id)
-
-    def _standing(self, field: str, key: str) -> list[RegisterValue]:
-        return [setting for setting in self._settings[field, key] if not setting.undone]
-
-    def imported_since(self, field: str, key: str, exported: Exported) -> list[str] | None:
-        """The values that this sheet has given a register since its export. None if anything else has set it."""
-        earlier, imported = self._standing(field, key), []
-        while digest(*_ids(earlier)) != exported.version:
-            if not earlier or earlier[-1].event_id not in self._own:
-                return None
-            imported.append(earlier.pop().value)
-        return imported
-
-    def ever(self, field: str, key: str) -> list[str]:
-        """Every value that a register has had, but for those of this sheet that were undone: it may come again."""
-        settings = self._settings[field, key]
-        return [setting.value for setting in settings if not (setting.undone and setting.event_id in self._own)]
-
-    def ever_of_groups(self, field: str, keys: Iterable[str]) -> list[str]:
-        """Every name or interest that the cues of these groups can have shown."""
-        return list({value for key in self._with_merged(keys) for value in self.ever(field, key)})
-
-    def _with_merged(self, keys: Iterable[str]) -> set[str]:
-        found: set[str] = set()
-        waiting = list(keys)
-        while waiting:
-            if (key := waiting.pop()) and key not in found:
-                found.add(key)
-                waiting += [*self.ever("merged", key), self._journal.groups.with_key(key).key]
-        return found
-
-
-def _ids(settings: Sequence[RegisterValue]) -> list[str]:
-    return [setting.event_id for setting in settings]
+def may_be_cut(cell: str) -> bool:
+    """Whether it is as long as a shapefile's field."""
+    lengths = len(cell), len(cell.encode(errors="replace")), len(cell) + cell.count("\n")
+    return any(width - _WIDTH_SLACK <= length <= width + 1 for width in _FIELD_WIDTHS for length in lengths)

@@ -1,1 +1,1 @@
-"""The stored project: its SQLite file, its rows and its migrations."""
+"""How a project is stored: its folder, its SQLite file, and the links to its imagery."""

@@ -1,4 +1,4 @@
-"""Between cues in pixels of a grid and cues on the map."""
+"""Converting cues between a grid's pixels, where they are detected, and map coordinates, where they are stored."""
 
 import hashlib
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ _PIXEL_DECIMALS = 4
 
 
 def _pixel_areas_m2(grid: Grid, col: Array, row: Array) -> Array:
-    """On the ellipsoid; NaN without one."""
+    """The area of the pixel at each place, on the ellipsoid. NaN if the grid has no CRS."""
     if (geod := grid.geod) is None:
         return np.full(len(col), np.nan)
 
@@ -46,14 +46,14 @@ def checked_pixel_size(size_m: float | None, grid: Grid) -> float | None:
     return float(size_m)
 
 
-def _cue_id(cue: GridCue, x: float, y: float, drawn: bytes | None) -> str:
-    """From its place and dates, so that copies agree. The letter keeps spreadsheets from seeing a number."""
+def _make_cue_id(cue: GridCue, x: float, y: float, drawn: bytes | None) -> str:
+    """A digest of its place and dates, so that copies agree. The letter keeps spreadsheets from seeing a number."""
     key = f"{x:.11g} {y:.11g} {cue.before} {cue.after} {drawn.hex() if drawn else bool(cue.large)}"
     return "c" + hashlib.sha256(key.encode()).hexdigest()[:_ID_DIGITS]
 
 
 def on_the_map(cues: Sequence[GridCue], survey: Survey, origin: str = "detected") -> list[StoredCue]:
-    """Of cues that share their peak pixel and their dates, and so would share an id, the first stays."""
+    """Convert cues to stored ones. Of those that share a peak pixel and dates, and so an id, only the first is kept."""
     if not cues:
         return []
     grid = survey.grid
@@ -69,7 +69,7 @@ def on_the_map(cues: Sequence[GridCue], survey: Survey, origin: str = "detected"
     areas_m2 = areas_px * _pixel_areas_m2(grid, *shapely.get_coordinates(shapely.centroid(shapes)).T)
     stored = [
         StoredCue(
-            id=_cue_id(cue, xs[at], ys[at], outlines[at] if origin == "marked" else None),
+            id=_make_cue_id(cue, xs[at], ys[at], outlines[at] if origin == "marked" else None),
             origin=origin,
             features=cue.features,
             before_frame=cue.before,
@@ -99,7 +99,7 @@ def on_the_map(cues: Sequence[GridCue], survey: Survey, origin: str = "detected"
 
 
 def on_the_grid(cues: Sequence[StoredCue], grid: Grid) -> list[GridCue]:
-    """Those that lie on it."""
+    """Convert stored cues to the grid's pixels, dropping those that lie outside it."""
     return [
         GridCue(
             before=cue.before_frame,
@@ -131,7 +131,7 @@ def peaks_px(cues: Sequence[StoredCue], grid: Grid) -> Array:
 
 
 def outlines_px(cues: Sequence[StoredCue], grid: Grid) -> Array:
-    """None for an example."""
+    """The cues' outlines in the grid's pixels; None for an example."""
     shapes = vectors.to_pixels(shapely.from_wkb(np.array([cue.outline for cue in cues], object)), None, grid)
     # Corners that meet must still do so after the way to the map and back.
     shapes = shapely.transform(shapes, lambda points: points.round(_PIXEL_DECIMALS))
@@ -141,17 +141,17 @@ def outlines_px(cues: Sequence[StoredCue], grid: Grid) -> Array:
 
 
 def in_crs(cues: Sequence[StoredCue], source: Grid, target: Grid, name: str) -> list[StoredCue]:
-    """Cues of another detection, on this one's map."""
+    """Reproject the cues of another detection from the CRS of `source` to that of `target`."""
     if source.crs == target.crs and source.placed == target.placed:
         return list(cues)
     if any(cue.x is not None for cue in cues) and not (source.on_earth and target.on_earth):
         raise Error(f"The labels of {name} cannot be placed on this imagery: only one of the two is georeferenced.")
 
-    def moved(points: Array) -> Array:
+    def reproject_points(points: Array) -> Array:
         return np.c_[reproject(points[:, 0], points[:, 1], source.crs, target.crs)]
 
-    def one(cue: StoredCue) -> StoredCue:
-        x, y = moved(np.array([[cue.x, cue.y]], float))[0].tolist()
-        return cue._replace(x=x, y=y, outline=shapely.transform(shapely.from_wkb(cue.outline), moved).wkb)
+    def reproject_cue(cue: StoredCue) -> StoredCue:
+        x, y = reproject_points(np.array([[cue.x, cue.y]], float))[0].tolist()
+        return cue._replace(x=x, y=y, outline=shapely.transform(shapely.from_wkb(cue.outline), reproject_points).wkb)
 
-    return [cue if cue.x is None else one(cue) for cue in cues]
+    return [cue if cue.x is None else reproject_cue(cue) for cue in cues]

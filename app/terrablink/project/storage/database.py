@@ -1,4 +1,4 @@
-"""A project's SQLite file: opening it in the present format, and transactions."""
+"""A project's SQLite file: its schema, migrating it on opening, and transactions."""
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,8 +18,8 @@ FORMAT = 3
 Mode = Literal["create", "change", "read"]
 """With "read", a file of an earlier format stays as it is."""
 
-_PATIENCE_S = 30
-_ROWS_AT_ONCE = 200
+_BUSY_TIMEOUT_S = 30
+_ROWS_PER_INSERT = 200
 _UNSCRUBBED = "unscrubbed"
 _APPLICATION_ID = 0x54424C4B  # "TBLK"
 _SCHEMA = f"""
@@ -44,14 +44,17 @@ CREATE TABLE memos (key TEXT PRIMARY KEY, value BLOB NOT NULL);
 
 
 def _connect(address: str) -> sqlite3.Connection:
-    db = sqlite3.connect(address, uri=True, timeout=_PATIENCE_S, isolation_level=None, check_same_thread=False)
+    db = sqlite3.connect(address, uri=True, timeout=_BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False)
     db.execute("PRAGMA fullfsync = ON")  # on macOS a plain fsync leaves the data in the drive's cache
     return db
 
 
 class Database:
+    """One connection, whose failures are `Error`s that name the file."""
+
     def __init__(self, file: Path, mode: Mode = "change") -> None:
-        self.file, self._name = file, file.parent.name
+        self.file = file
+        self._name = file.parent.name
         try:
             self._db = _connect(sqlite_address(file.absolute(), "rwc" if mode == "create" else "rw"))
         except sqlite3.Error as error:
@@ -60,7 +63,7 @@ class Database:
             if mode == "create":
                 with writing(file):
                     self._db.executescript(_SCHEMA)
-            self._check()
+            self._check_format()
             if self._format < FORMAT:
                 self._upgrade(in_place=mode != "read")
             elif mode == "change":
@@ -76,7 +79,7 @@ class Database:
     def _format(self) -> int:
         return self.rows("PRAGMA user_version")[0][0]
 
-    def _check(self) -> None:
+    def _check_format(self) -> None:
         if self.rows("PRAGMA application_id")[0][0] != _APPLICATION_ID or self._format < 1:
             raise Error(f"{self._name} is not a Terrablink project, or is damaged. Restore it from a copy.")
         if (stored := self._format) > FORMAT:
@@ -86,7 +89,7 @@ class Database:
         self.rows("PRAGMA trusted_schema = OFF")
 
     def _upgrade(self, *, in_place: bool) -> None:
-        """A file that cannot or may not be written is read through a migrated copy, which refuses changes."""
+        """Migrate the file. One that cannot or may not be written is read through a migrated, read-only copy."""
         if in_place:
             with suppress(Error):
                 self._migrate()
@@ -109,7 +112,9 @@ class Database:
         self._scrub()
 
     def _scrub(self) -> None:
-        """Clear the free pages of a migrated file, where tokens linger. A failure waits for the next opening."""
+        """Clear a migrated file's free pages, where old access tokens remain. After a failure the next opening tries
+        again.
+        """
         with suppress(sqlite3.Error):
             if self._db.execute("SELECT 1 FROM meta WHERE key = ?", [_UNSCRUBBED]).fetchall():
                 self._db.execute("VACUUM")
@@ -129,17 +134,17 @@ class Database:
             self._db.executemany(statement, rows)
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
-        """Rows whose key is there already are passed over. Many go in each statement, which frees other threads."""
+        """Insert rows whose keys are new, many in each statement: SQLite releases the GIL while it runs one."""
         opening = f"INSERT OR IGNORE INTO {table} ({', '.join(columns)}) VALUES"
         one_row = f"({', '.join('?' * len(columns))})"
         with self.transaction():
-            for start in range(0, len(rows), _ROWS_AT_ONCE):
-                some = rows[start : start + _ROWS_AT_ONCE]
-                self._db.execute(f"{opening} {', '.join([one_row] * len(some))}", [*chain.from_iterable(some)])
+            for start in range(0, len(rows), _ROWS_PER_INSERT):
+                batch = rows[start : start + _ROWS_PER_INSERT]
+                self._db.execute(f"{opening} {', '.join([one_row] * len(batch))}", [*chain.from_iterable(batch)])
 
     @contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[None]:
-        """All or nothing, and on disk when it ends. A writer has the file to itself."""
+        """Commit the block whole or not at all. A writer locks the file. A nested one joins the outer."""
         with writing(self.file):
             if self._db.in_transaction:
                 yield
@@ -160,7 +165,7 @@ class Database:
         except sqlite3.Error as error:
             return error.sqlite_errorcode == sqlite3.SQLITE_BUSY
         finally:
-            self._db.execute(f"PRAGMA busy_timeout = {_PATIENCE_S * 1000}")
+            self._db.execute(f"PRAGMA busy_timeout = {_BUSY_TIMEOUT_S * 1000}")
         return False
 
     def copy_to(self, file: Path) -> None:

@@ -23,8 +23,9 @@ def archive_of(detection: Detection, project: Path) -> EmbeddingStore | None:
 
 
 def carried(features: CueFeatures, source: EmbeddingRecord | None, target: Detection) -> CueFeatures:
-    """In the layout of another detection. Their embeddings come along if the same weights made both."""
-    result, embeddings = features.conformed(target.layout), group.of(features)
+    """Convert features to another detection's layout. Their embeddings are kept if the same weights made both."""
+    result = features.conformed(target.layout)
+    embeddings = group.of(features)
     if not (embeddings and source and target.embeddings and group.group_in(target.layout)):
         return result
     if source.pin.digest != target.embeddings.pin.digest or source.reduction == target.embeddings.reduction:
@@ -33,33 +34,33 @@ def carried(features: CueFeatures, source: EmbeddingRecord | None, target: Detec
 
 
 def carried_cues(cues: Sequence[StoredCue], source: Detection, target: Detection) -> list[StoredCue]:
-    return _with(cues, carried(features_of(cues, source.layout), source.embeddings, target))
+    return _with_features(cues, carried(features_of(cues, source.layout), source.embeddings, target))
 
 
 def described(cues: Sequence[StoredCue], detection: Detection, project: Path) -> list[StoredCue]:
-    """With the embeddings of their places. One that lies on none of the project's dates stays as it is."""
-    archive = archive_of(detection, project)
-    if not (cues and archive and group.group_in(detection.layout)):
+    """Fill in the cues' embedding features from the project's files. A cue outside its grid or dates is unchanged."""
+    store = archive_of(detection, project)
+    if not (cues and store and group.group_in(detection.layout)):
         return list(cues)
-    places_px, grid = peaks_px(cues, detection.survey.grid), detection.survey.grid
-    pairs = [
-        _dates_of(cue, archive) if grid.holds(*place) else None for cue, place in zip(cues, places_px, strict=True)
-    ]
-    filled = group.filled(features_of(cues, detection.layout), embeddings_at(archive, pairs, places_px))
-    return [new if pair else old for old, new, pair in zip(cues, _with(cues, filled), pairs, strict=True)]
+    grid = detection.survey.grid
+    places_px = peaks_px(cues, grid)
+    pairs = [_date_pair(cue, store) if grid.holds(*place) else None for cue, place in zip(cues, places_px, strict=True)]
+    filled = group.filled(features_of(cues, detection.layout), embeddings_at(store, pairs, places_px))
+    return [new if pair else old for old, new, pair in zip(cues, _with_features(cues, filled), pairs, strict=True)]
 
 
-def _dates_of(cue: StoredCue, archive: EmbeddingStore) -> tuple[int, int] | None:
-    """Up to its last stage, if it grew."""
-    before, after = archive.index_of.get(cue.before_frame), archive.index_of.get(cue.after_frame)
-    return None if before is None or after is None else (before, archive.index_of.get(cue.until_frame, after))
+def _date_pair(cue: StoredCue, store: EmbeddingStore) -> tuple[int, int] | None:
+    """The indexes of a cue's earlier date, and of the last date on which it grew."""
+    before, after = store.index_of.get(cue.before_frame), store.index_of.get(cue.after_frame)
+    return None if before is None or after is None else (before, store.index_of.get(cue.until_frame, after))
 
 
-def _with(cues: Sequence[StoredCue], features: CueFeatures) -> list[StoredCue]:
+def _with_features(cues: Sequence[StoredCue], features: CueFeatures) -> list[StoredCue]:
     return [cue._replace(features=blob) for cue, blob in zip(cues, features.packed(), strict=True)]
 
 
 def remove_unused(detection: Detection, project: Path) -> None:
+    """Delete the embedding files that the detection does not name."""
     used = set(detection.embeddings.files.values()) if detection.embeddings else set()
     for file in (project / folder.EMBEDDINGS).glob(f"*{embedding_store.SUFFIX}"):
         if file.name not in used:

@@ -1,4 +1,4 @@
-"""The log's entries, as they are stored. `labels/log.py` says what they mean."""
+"""The events of the log, as they are stored. `log/event_log.py` explains registers and edits."""
 
 import hashlib
 import math
@@ -27,7 +27,7 @@ UPDATE = "update"
 """The action of adding dates. It is in the log to be seen, and cannot be undone."""
 
 IN_NO_GROUP = True
-"""The value of a lesson that names no group."""
+"""The value of a training sample that is in no group. The log's field for training samples is "lesson"."""
 
 VERDICTS = {"yes": True, "no": False}
 CANNOT_TELL = "cannot tell"
@@ -38,6 +38,8 @@ CUE_FIELDS: tuple[CueField, ...] = ("label", "note", "later", "shown")
 
 
 class Edit(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A new value for the register (`field`, `key`). `replaces` are the ids of the events that it supersedes."""
+
     field: Field
     key: str
     value: Value
@@ -47,6 +49,8 @@ class Edit(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Event(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One action of one analyst, which is undone as a whole."""
+
     id: str
     time: datetime
     analyst: str
@@ -56,7 +60,7 @@ class Event(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class StoredSample(msgspec.Struct, frozen=True):
-    """The detail of a sample."""
+    """A stratified sample for a group's accuracy assessment, stored as the detail of its edit."""
 
     round: str
     builds_on: str
@@ -80,7 +84,7 @@ class StoredSample(msgspec.Struct, frozen=True):
 
     @staticmethod
     def round_of(since: str, until: str, sight: str, builds_on: str) -> str:
-        """It is the same in each copy of a project that asks the same question."""
+        """The id of a round. It is the same in every copy of a project that samples the same dates and ground."""
         return hashlib.sha256(f"{since} {until} {sight} {builds_on}".encode()).hexdigest()[:16]
 
     def lies_in(self, survey: Survey) -> bool:
@@ -97,7 +101,7 @@ class StoredSample(msgspec.Struct, frozen=True):
 
 
 def least_patch_value(area_px: float, area_m2: float, areas: PixelAreas) -> str:
-    """From one of the two. It is in square metres wherever pixels have a size, so that it outlives the grid."""
+    """The stored text of a least patch. It is in square metres if pixels have a size, so that it outlives the grid."""
     if area_m2 := area_m2 or math.ceil(area_px) * areas.middle_pixel_m2:
         return f"{area_m2:.6g} m²"
     return f"{math.ceil(area_px)} px" if area_px else "0"

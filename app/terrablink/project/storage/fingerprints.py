@@ -1,5 +1,6 @@
-"""Telling whether an image is still the one that was scored. A copy is; other pixels under the same name are not."""
+"""Digests of the imagery, to tell whether an image is still the one that was scored, wherever it has been copied."""
 
+import math
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -31,10 +32,10 @@ Fingerprints = Mapping[str, tuple[Fingerprint, ...]]
 """By acquisition id, one for each of its files."""
 
 
-class _Source(msgspec.Struct, frozen=True):
+class _ImageFile(msgspec.Struct, frozen=True):
     address: Address
     band: int | None = None
-    """Given where the file's bytes will not do: it is on a server, or holds several dates and so may grow."""
+    """The band whose pixels are digested in place of the bytes: of a remote file, or a cube, which may grow."""
 
     @property
     def stamp(self) -> tuple[int, int] | None:
@@ -45,14 +46,14 @@ class _Source(msgspec.Struct, frozen=True):
 
     def digest(self) -> str:
         if self.band is None:
-            return _of_bytes(self.address.file, self.stamp)
-        return _of_pixels(self.address, self.band, self.stamp)
+            return _digest_bytes(self.address.file, self.stamp)
+        return _digest_pixels(self.address, self.band, self.stamp)
 
 
 def fingerprints_of(survey: Survey, known: Fingerprints) -> dict[str, tuple[Fingerprint, ...]]:
-    """Of the imagery as it is now. A file with the stamp that it has in `known` is not read again."""
+    """Digest the survey's files. A file that has the same size and time as in `known` is not read again."""
     found = {}
-    for acquisition, sources in _sources(survey):
+    for acquisition, sources in _image_files(survey):
         digests = {one.stamp: one.digest for one in known.get(acquisition.id, ()) if one.stamp}
         stamps = [source.stamp for source in sources]
         found[acquisition.id] = tuple(
@@ -62,13 +63,14 @@ def fingerprints_of(survey: Survey, known: Fingerprints) -> dict[str, tuple[Fing
     return found
 
 
-def changed_images(survey: Survey, known: Fingerprints) -> list[str]:
-    """The names of the files that are at hand, and are not as they were."""
+def find_changed_images(survey: Survey, known: Fingerprints) -> list[str]:
+    """The names of the files whose digests are not the `known` ones."""
     changed = []
-    for acquisition, sources in _sources(survey):
+    for acquisition, sources in _image_files(survey):
         if not (prints := known.get(acquisition.id)):
             continue
-        stamps, digests = {one.stamp for one in prints if one.stamp}, {one.digest for one in prints}
+        stamps = {one.stamp for one in prints if one.stamp}
+        digests = {one.digest for one in prints}
         changed += [one.address.name for one in sources if one.stamp not in stamps and one.digest() not in digests]
     return list(dict.fromkeys(changed))
 
@@ -78,7 +80,7 @@ def checksum(acquisitions: Iterable[Acquisition], known: Fingerprints) -> str:
     return xxhash.xxh32("".join(digests).encode()).hexdigest() if digests else ""
 
 
-def complaint(names: list[str]) -> str:
+def describe_changed(names: list[str]) -> str:
     others = f" and {len(names) - 1} more" if len(names) > 1 else ""
     return (
         f"{names[0]}{others} changed after being scored, so no figure can be given. Restore the earlier image, or "
@@ -87,12 +89,12 @@ def complaint(names: list[str]) -> str:
 
 
 def require_unchanged(survey: Survey, known: Fingerprints) -> None:
-    if names := changed_images(survey, known):
-        raise Error(complaint(names))
+    if names := find_changed_images(survey, known):
+        raise Error(describe_changed(names))
 
 
 def files_behind(files: Iterable[str]) -> list[str]:
-    """Files on this machine, and after them those that a VRT among them is made of."""
+    """The local files, followed by the sources of any VRT among them."""
     found = list(files)
     with closing(Datasets()) as datasets:
         for file in found:
@@ -103,7 +105,7 @@ def files_behind(files: Iterable[str]) -> list[str]:
     return found
 
 
-def _sources(survey: Survey) -> Iterator[tuple[Acquisition, list[_Source]]]:
+def _image_files(survey: Survey) -> Iterator[tuple[Acquisition, list[_ImageFile]]]:
     dates_in = Counter(
         file for acquisition in survey.acquisitions for file in {one.file for one in acquisition.addresses()}
     )
@@ -113,16 +115,17 @@ def _sources(survey: Survey) -> Iterator[tuple[Acquisition, list[_Source]]]:
         sources, whole_files = [], []
         for file, raster in {one.address.file: one for one in rasters}.items():
             if raster.address.remote or dates_in[file] > 1 or Path(file).is_dir():
-                sources.append(_Source(raster.address, raster.index))
+                sources.append(_ImageFile(raster.address, raster.index))
             else:
                 whole_files.append(file)
-        yield acquisition, sources + [_Source(Address(file)) for file in files_behind(whole_files)]
+        yield acquisition, sources + [_ImageFile(Address(file)) for file in files_behind(whole_files)]
 
 
 @lru_cache(maxsize=4096)
-def _of_bytes(file: str, stamp: tuple[int, int] | None) -> str:
+def _digest_bytes(file: str, stamp: tuple[int, int] | None) -> str:
     size = stamp[0] if stamp else 0
-    digest, step = xxhash.xxh3_64(b"%d" % size), _BLOCK_BYTES * max(-(-size // (_BLOCK_BYTES * _MAX_BLOCKS)), 1)
+    digest = xxhash.xxh3_64(b"%d" % size)
+    step = _BLOCK_BYTES * max(math.ceil(size / (_BLOCK_BYTES * _MAX_BLOCKS)), 1)
     try:
         with Path(file).open("rb") as opened:
             for start in range(0, size, step):
@@ -134,8 +137,8 @@ def _of_bytes(file: str, stamp: tuple[int, int] | None) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _of_pixels(address: Address, band: int, _stamp: tuple[int, int] | None) -> str:
-    """Of a few windows. GDAL keeps what a server sent for as long as the process lasts, and so does this."""
+def _digest_pixels(address: Address, band: int, _stamp: tuple[int, int] | None) -> str:
+    """Digest a few windows of a band. `_stamp` only keys the cache."""
     with closing(Datasets()) as datasets, datasets.open(address) as dataset:
         if band > dataset.count:
             return ""

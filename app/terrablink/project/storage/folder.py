@@ -1,4 +1,4 @@
-"""What lies where in a project's folder, also while a detection writes to it."""
+"""The layout of a project's folder, and how a detection locks it and writes to it."""
 
 import os
 import shutil
@@ -34,13 +34,13 @@ def is_finished(project: Path) -> bool:
 
 
 def is_project(path: str | os.PathLike[str]) -> bool:
-    """Finished or not; or the database within one."""
+    """Whether the path is a project, finished or not, or the database within one."""
     path = Path(path)
     return path.name == DATABASE or is_finished(path) or (path / UNFINISHED / checkpoint.FILE).exists()
 
 
-def is_vacant(path: Path) -> bool:
-    """Empty, but for the overviews that a window makes while the imagery is explored, and for fetched scenes."""
+def _is_vacant(path: Path) -> bool:
+    """Whether a folder holds only what comes before a detection: overviews and fetched scenes."""
     overviews = overview_file(path)
     ours = {overviews, overviews.parent, Path(f"{overviews}-journal"), path / LOCK, path / ".DS_Store"}
     if (path / FETCHED / SAVED_SEARCH).exists():
@@ -48,19 +48,19 @@ def is_vacant(path: Path) -> bool:
     return path.is_dir() and all(inner in ours for inner in path.rglob("*"))
 
 
-def has_fetched(path: Path) -> bool:
+def _has_fetched_scenes(path: Path) -> bool:
     return any((path / FETCHED).glob("*/*.tif"))
 
 
 def finished_project(path: str | os.PathLike[str]) -> Path:
-    """The folder of the project that the user means."""
+    """The folder of the project at this path. It raises `Error` if there is no finished one."""
     folder = Path(path).expanduser().absolute()
     folder = folder.parent if folder.name == DATABASE else folder
     if is_finished(folder):
         return folder
     if (folder / UNFINISHED).exists():
         raise Error(f"The detection into {folder.name} did not finish. Run it again to resume it.")
-    if has_fetched(folder):
+    if _has_fetched_scenes(folder):
         raise Error(f"The search into {folder.name} did not finish. Run it again to resume it.")
     problem = "is not a project" if folder.exists() else "does not exist"
     raise Error(f"{folder} {problem}. Make one with `terrablink detect`.")
@@ -68,12 +68,13 @@ def finished_project(path: str | os.PathLike[str]) -> Path:
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """One detection at a time. A refusal leaves no folder that was not there before."""
+    """Hold the project's lock, which allows one detection at a time. A new folder that stays unused is removed."""
     if is_finished(path):
         Store(path / DATABASE, "read").close()  # refuses a newer format before anything is written
-    elif path.exists() and not (is_project(path) or is_vacant(path)):
+    elif path.exists() and not (is_project(path) or _is_vacant(path)):
         raise Error(f"{path} exists and is not a project. Choose a new name, such as site.blink.")
-    new, lock = not path.exists(), filelock.FileLock(path / LOCK, blocking=False)
+    new = not path.exists()
+    lock = filelock.FileLock(path / LOCK, blocking=False)
     with writing(path):
         try:
             lock.acquire()
@@ -83,13 +84,13 @@ def locked(path: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
-        if new and not (is_project(path) or has_fetched(path)):
+        if new and not (is_project(path) or _has_fetched_scenes(path)):
             shutil.rmtree(path, ignore_errors=True)
 
 
 @contextmanager
 def resumable(path: Path) -> Iterator[Checkpoint]:
-    """Whatever stops a detection, its finished tiles stay for the next run."""
+    """Open a detection's checkpoint. Whatever stops the detection, its finished tiles stay for the next run."""
     with writing(path):
         unfinished = Checkpoint(path / UNFINISHED)
     try:
@@ -135,6 +136,7 @@ def adding_maps(path: Path, maps: Mapping[str, Path]) -> Iterator[dict[str, str]
 
 
 def remove_maps_but(path: Path, names: Mapping[str, str]) -> None:
+    """Delete the score maps that are not among `names`."""
     used = {name.partition(".")[0] for name in names.values()}
     for file in (path / SCORES).glob(f"{'[0-9a-f]' * 12}-*.tif"):
         if file.name.partition(".")[0] not in used:

@@ -41,37 +41,39 @@ def format_1_layout(channels: Sequence[str], width: int = FORMAT_1_SLOTS) -> Fea
     return FeatureLayout(tuple(channels), tuple(GroupLayout(name, 1, tuple(names)) for name, names in columns.items()))
 
 
-def _channels(survey: Survey, settings: Settings, acquisitions: Sequence[Acquisition]) -> tuple[str, ...]:
+def _channel_names(survey: Survey, settings: Settings, acquisitions: Sequence[Acquisition]) -> tuple[str, ...]:
     compared = compared_acquisitions(replace(survey, acquisitions=tuple(acquisitions)), settings)
     return Channels([acquisition.names for acquisition in compared]).names
 
 
-def _name_features(db: sqlite3.Connection, survey: Survey, settings: Settings) -> FeatureLayout:
-    """A cue that fills more slots than there are channels was measured before a date with fewer bands was added."""
-    channels, by_id = (
-        _channels(survey, settings, survey.acquisitions),
-        {acquisition.id: acquisition for acquisition in survey.acquisitions},
-    )
+def _migrate_features(db: sqlite3.Connection, survey: Survey, settings: Settings) -> FeatureLayout:
+    """Rewrite the cues' fixed-width features as named columns, and return their layout.
+
+    A cue that fills more slots than there are channels was measured before a date with fewer bands was added.
+    """
+    channels = _channel_names(survey, settings, survey.acquisitions)
+    by_id = {acquisition.id: acquisition for acquisition in survey.acquisitions}
     layout = format_1_layout(channels, len(channels))
     for before, after in db.execute("SELECT DISTINCT before_frame, after_frame FROM cues").fetchall():
         query = "SELECT rowid, features FROM cues WHERE before_frame IS ? AND after_frame IS ?"
         row_ids, blobs = zip(*db.execute(query, (before, after)).fetchall(), strict=True)
         measured = CueFeatures.unpacked(format_1_layout(channels), blobs)
         if measured["log_change"][:, len(channels) :].any() and {before, after} <= by_id.keys():
-            own_channels = _channels(survey, settings, [by_id[before], by_id[after]])
+            own_channels = _channel_names(survey, settings, [by_id[before], by_id[after]])
             measured = CueFeatures(format_1_layout(own_channels), measured.rows)
         named = zip(measured.conformed(layout).packed(), row_ids, strict=True)
         db.executemany("UPDATE cues SET features = ? WHERE rowid = ?", named)
     return layout
 
 
-def _from_format_1(db: sqlite3.Connection) -> None:
+def _migrate_format_1(db: sqlite3.Connection) -> None:
     (stored,) = db.execute("SELECT value FROM meta WHERE key = 'detection'").fetchone() or (b"",)
     detection = msgspec.json.decode(stored)
     del detection["feature_version"]
-    survey, settings = msgspec.convert(detection["survey"], Survey), msgspec.convert(detection["settings"], Settings)
-    detection["survey"] = survey  # its addresses have shed their tokens
-    detection["layout"] = _name_features(db, survey, settings)
+    survey = msgspec.convert(detection["survey"], Survey)
+    settings = msgspec.convert(detection["settings"], Settings)
+    detection["survey"] = survey  # converting it has stripped the tokens from its addresses
+    detection["layout"] = _migrate_features(db, survey, settings)
     db.execute("UPDATE meta SET value = ? WHERE key = 'detection'", (msgspec.json.encode(detection),))
     for statement in (
         "ALTER TABLE looked RENAME TO coverage",
@@ -89,7 +91,7 @@ def _from_format_1(db: sqlite3.Connection) -> None:
         db.execute(statement)
 
 
-def _from_format_2(db: sqlite3.Connection) -> None:
+def _migrate_format_2(db: sqlite3.Connection) -> None:
     (stored,) = db.execute("SELECT value FROM meta WHERE key = 'detection'").fetchone() or (b"",)
     detection = msgspec.json.decode(stored, type=Detection)
     if not any(Address(file).networked or not Path(file).exists() for file in detection.survey.files()):
@@ -100,12 +102,14 @@ def _from_format_2(db: sqlite3.Connection) -> None:
     events = sorted((msgspec.json.decode(event, type=Event) for (event,) in rows), key=lambda one: (one.time, one.id))
     log = _Format2Log(detection, events)
     for event in events:
-        if (edits := tuple(new for edit in event.edits for new in log.migrated(event, edit))) != event.edits:
+        if (edits := tuple(new for edit in event.edits for new in log.migrate_edit(event, edit))) != event.edits:
             text = msgspec.json.encode(replace(event, edits=edits)).decode()
             db.execute("UPDATE log SET event = ? WHERE id = ?", (text, event.id))
 
 
 class _Format2Log:
+    """The events of a format 2 log, by field, for rewriting their edits one at a time."""
+
     def __init__(self, detection: Detection, events: Sequence[Event]) -> None:
         self._detection, self._survey = detection, detection.survey
         self._edits: dict[str, list[tuple[Event, Edit]]] = defaultdict(list)
@@ -113,14 +117,14 @@ class _Format2Log:
             for edit in event.edits:
                 self._edits[edit.field].append((event, edit))
 
-    def migrated(self, event: Event, edit: Edit) -> Iterator[Edit]:
+    def migrate_edit(self, event: Event, edit: Edit) -> Iterator[Edit]:
         if edit.field == "lesson" and edit.value:
             lesson = msgspec.json.decode(edit.detail) | {"until": self._acquisitions_at(event)[-1]}
             yield replace(edit, detail=msgspec.json.encode(lesson).decode())
         elif edit.field == "sample" and edit.value:
-            yield replace(edit, detail=msgspec.json.encode(self._sample(event, edit)).decode())
+            yield replace(edit, detail=msgspec.json.encode(self._migrate_sample(event, edit)).decode())
         elif edit.field == "sample":
-            yield from self._verdicts_set_aside(event, edit.key)
+            yield from self._clear_own_verdicts(event, edit.key)
         elif (edit.field, edit.key) == ("choice", "least patch in pixels"):
             areas = PixelAreas(self._survey.grid, self._detection.pixel_size_m)
             yield replace(edit, key=MIN_PATCH, value=least_patch_value(float(edit.value or 0), 0, areas))
@@ -128,22 +132,28 @@ class _Format2Log:
             yield edit
 
     def _acquisitions_at(self, event: Event) -> list[str]:
-        """The ids of those that the project had at the time: all, but for the last ones that updates added later."""
-        later = (edit for its, edit in self._edits["update"] if its.time > event.time)
+        """The ids of the acquisitions that the project had at an event: all but the last ones, if updates added those
+        later.
+        """
+        later = (edit for other, edit in self._edits["update"] if other.time > event.time)
         added = {one for edit in later for one in msgspec.json.decode(edit.detail)["frames"]}
         ids = [acquisition.id for acquisition in self._survey.acquisitions]
         while len(ids) > 2 and ids[-1] in added:
             ids.pop()
         return ids
 
-    def _sample(self, event: Event, edit: Edit) -> StoredSample:
-        """Its question was a digest, so the dates and groups are sought that give it. With none, it stays lapsed."""
-        old, survey = msgspec.json.decode(edit.detail), self._survey
-        merges = [(one.key, one.value) for its, one in self._edits["merged"] if its.time < event.time]
+    def _migrate_sample(self, event: Event, edit: Edit) -> StoredSample:
+        """Format 2 kept only a digest of a sample's dates and groups, so search for those. If none match, it has
+        lapsed.
+        """
+        old = msgspec.json.decode(edit.detail)
+        survey = self._survey
+        merges = [(one.key, one.value) for other, one in self._edits["merged"] if other.time < event.time]
         merged = [str(edit.value)]
         for key in merged:
             merged += [source for source, target in merges if target == key and source not in merged]
-        ids, members = [acquisition.id for acquisition in survey.acquisitions], list[str]()
+        ids = [acquisition.id for acquisition in survey.acquisitions]
+        members: list[str] = []
         for count, keys in product(range(len(ids), 1, -1), (sorted(merged), merged[:1])):
             facts = [ids[:count], survey.grid, survey.area_wkt, keys]
             if hashlib.sha256(msgspec.json.encode(facts)).hexdigest() == old["question"]:
@@ -166,14 +176,14 @@ class _Format2Log:
             spots=tuple(map(tuple, old["spots"])),
         )
 
-    def _verdicts_set_aside(self, event: Event, key: str) -> Iterator[Edit]:
-        """Format 2 removed a sample with everybody's verdicts. Now only the analyst's own earlier ones are cleared."""
+    def _clear_own_verdicts(self, event: Event, key: str) -> Iterator[Edit]:
+        """Format 2 removed a sample with everybody's verdicts. Format 3 clears only the analyst's own earlier ones."""
         own = defaultdict(list)
-        for its, edit in self._edits["verdict"]:
-            if edit.key.startswith(f"{key}-") and its.analyst == event.analyst and its.time < event.time:
-                own[edit.key].append(its.id)
+        for other, edit in self._edits["verdict"]:
+            if edit.key.startswith(f"{key}-") and other.analyst == event.analyst and other.time < event.time:
+                own[edit.key].append(other.id)
         return (Edit("verdict", spot_id, None, tuple(ids)) for spot_id, ids in own.items())
 
 
-STEPS: dict[int, Callable[[sqlite3.Connection], None]] = {1: _from_format_1, 2: _from_format_2}
+STEPS: dict[int, Callable[[sqlite3.Connection], None]] = {1: _migrate_format_1, 2: _migrate_format_2}
 """By the format that each starts from."""

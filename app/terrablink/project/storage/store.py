@@ -1,4 +1,4 @@
-"""The tables of a project. docs/project-format.md describes them."""
+"""Reading and writing the tables of a project. docs/project-format.md describes them."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -22,19 +22,21 @@ from terrablink.project.storage.records import CUE_COLUMNS, PICTURE_COLUMNS, Det
 
 
 class Tree(NamedTuple):
-    """Its leaves are the first cues, in order. Those added since hang beside their nearest."""
+    """The Ward tree of the cues. Its leaves are the first cues in order; later cues attach beside their nearest."""
 
     parent: Array
     length: Array
 
 
 class Store(Database):
-    def _meta(self, key: str) -> bytes:
+    """A project's database, with a typed accessor for each table. It caches nothing; the `Journal` does."""
+
+    def _read_meta(self, key: str) -> bytes:
         found = self.rows("SELECT value FROM meta WHERE key = ?", key)
         return found[0][0] if found else b""
 
-    def _put_meta(self, **values: bytes) -> None:
-        """It also raises the revision."""
+    def _write_meta(self, **values: bytes) -> None:
+        """Write values of the table `meta`, and raise the revision."""
         with self.transaction():
             values["revision"] = b"%d" % (self.revision + 1)
             self.write("INSERT OR REPLACE INTO meta VALUES (?, ?)", values.items())
@@ -42,16 +44,16 @@ class Store(Database):
     @property
     def revision(self) -> int:
         """Rises whenever the cues or the detection change."""
-        return int(self._meta("revision") or 0)
+        return int(self._read_meta("revision") or 0)
 
     def detection(self) -> Detection:
         try:
-            return msgspec.json.decode(self._meta("detection"), type=Detection)
+            return msgspec.json.decode(self._read_meta("detection"), type=Detection)
         except msgspec.DecodeError as error:
             raise Error(f"{self.file} is damaged ({error}). Restore it from a copy.") from error
 
     def put_detection(self, detection: Detection) -> None:
-        self._put_meta(detection=msgspec.json.encode(detection))
+        self._write_meta(detection=msgspec.json.encode(detection))
 
     def suspected_clouds(self) -> dict[str, CloudMask]:
         """By acquisition id."""
@@ -70,16 +72,17 @@ class Store(Database):
 
     def tree(self) -> Tree:
         parent, length = (
-            np.frombuffer(self._meta("tree_parent"), "<i4"),
-            np.frombuffer(self._meta("tree_length"), "<f4"),
+            np.frombuffer(self._read_meta("tree_parent"), "<i4"),
+            np.frombuffer(self._read_meta("tree_length"), "<f4"),
         )
         return Tree(parent.astype(int), length.astype(float))
 
     def bare_cues(self) -> list[StoredCue]:
-        """All of them, without outlines and chips."""
+        """Every cue, without its outline and chips."""
         return [StoredCue(*row) for row in self.rows(f"SELECT {', '.join(CUE_COLUMNS)} FROM cues ORDER BY rowid")]
 
     def cues(self, ids: Iterable[str] | None = None) -> list[StoredCue]:
+        """Whole rows of these cues, or of all."""
         query = f"SELECT {', '.join(StoredCue._fields)} FROM cues JOIN pictures USING (id)"
         if ids is None:
             return [StoredCue(*row) for row in self.rows(f"{query} ORDER BY cues.rowid")]
@@ -89,13 +92,14 @@ class Store(Database):
         found = self.rows(f"SELECT {column} FROM pictures WHERE id = ?", cue_id)
         return found[0][0] if found else None
 
-    def replace_cues(self, cues: Sequence[StoredCue], grown_tree: Callable[[], Tree]) -> None:
+    def replace_cues(self, cues: Sequence[StoredCue], wait_for_tree: Callable[[], Tree]) -> None:
+        """The tree is waited for last, so that it can be built while the rows are written."""
         with self.transaction():
             self.write("DELETE FROM cues")
             self.write("DELETE FROM pictures")
             self.add_cues(cues)
-            tree = grown_tree()
-            self._put_meta(
+            tree = wait_for_tree()
+            self._write_meta(
                 tree_parent=tree.parent.astype("<i4").tobytes(), tree_length=tree.length.astype("<f4").tobytes()
             )
 
@@ -104,7 +108,7 @@ class Store(Database):
         with self.transaction():
             self.insert("cues", CUE_COLUMNS, [cue[:split] for cue in cues])
             self.insert("pictures", ("id", *PICTURE_COLUMNS), [(cue.id, *cue[split:]) for cue in cues])
-            self._put_meta()
+            self._write_meta()
 
     def aliases(self) -> dict[str, str]:
         """Other ids of cues, each with the id that it has here."""
@@ -114,7 +118,7 @@ class Store(Database):
         with self.transaction():
             self.write("UPDATE aliases SET id = ?2 WHERE id = ?1", aliases.items())
             self.write("INSERT OR REPLACE INTO aliases VALUES (?, ?)", aliases.items())
-            self._put_meta()
+            self._write_meta()
 
     # What analysts did
 
@@ -132,7 +136,7 @@ class Store(Database):
         self.write("INSERT OR IGNORE INTO log VALUES (?, ?, ?, ?)", rows)
 
     def coverage(self, acquisition_id: str | None = None) -> list[tuple[str, float, float]]:
-        """Of one acquisition, or of all."""
+        """The viewed cells of one acquisition, or of all, as (acquisition id, x, y)."""
         return self.rows("SELECT frame, x, y FROM coverage WHERE ?1 IS NULL OR frame = ?1", acquisition_id)
 
     def add_coverage(self, cells: Iterable[tuple[str, float, float]]) -> None:
@@ -154,7 +158,7 @@ _CROWDING_NEIGHBOURS = 12
 _NOWHERE_PX = -1e6
 
 
-def _crowding(cues: Sequence[StoredCue], grid: Grid) -> Array:
+def _measure_crowding(cues: Sequence[StoredCue], grid: Grid) -> Array:
     """From 0 to 1: how close a stronger cue lies. Often it is another part of the same site."""
     scores = np.array([cue.score for cue in cues])
     places = np.nan_to_num(peaks_px(cues, grid), nan=_NOWHERE_PX)
@@ -169,10 +173,10 @@ def store_related(store: Store, cues: Sequence[StoredCue], detection: Detection)
         store.replace_cues([], lambda: Tree(np.zeros(0, int), np.zeros(0)))
         return
     measured = features_of(cues, detection.layout).conformed(features.usable(detection.layout))
-    with threadpool_limits(1), ThreadPoolExecutor(1) as beside:
-        tree = beside.submit(lambda: Tree(*ward_tree(feature_spaces.Spaces.of(measured).grouping)))
+    with threadpool_limits(1), ThreadPoolExecutor(1) as background:
+        tree = background.submit(lambda: Tree(*ward_tree(feature_spaces.Spaces.of(measured).grouping)))
         # In a series, cloud that no mask caught is rare too. What did not last is not promoted for that.
         rarities = feature_spaces.rarity(measured) * np.array([cue.weight for cue in cues]) ** 2
-        columns = zip(cues, rarities.tolist(), _crowding(cues, detection.survey.grid).tolist(), strict=True)
+        columns = zip(cues, rarities.tolist(), _measure_crowding(cues, detection.survey.grid).tolist(), strict=True)
         filled = [cue._replace(rarity=rarity, crowding=crowding) for cue, rarity, crowding in columns]
         store.replace_cues(filled, tree.result)

@@ -1,6 +1,7 @@
-"""Sorting the files that have arrived into dates to add, what is still being copied, and what does not belong.
+"""Sorting the files that have arrived into dates to add, files to wait for, and files that do not belong.
 
-Nobody is there to ask, so one bad file holds nothing else up, and nothing is added that would lessen the project.
+An update runs unattended. So one bad file must not hold up the others, and a date that lacks bands or its cloud mask
+waits, since adding it would reduce what all dates are compared in.
 """
 
 import time
@@ -31,10 +32,55 @@ QUIET_S = 2.0
 
 _SLOW_TO_DECODE = ("JP2OpenJPEG",)  # its tiles lie in order, so the last one tells
 
+_MASK_PATIENCE_S = 3600
+_ADD_ADVICE = "`terrablink add` takes it as it is."
 
-def why_incomplete(files: Sequence[Path], progress: Progress) -> set[Path]:
-    """Those that cannot be read to their end, or that change while they are watched."""
-    before = {file: _state(file) for file in files}
+_ByFolder = Mapping[Path, Sequence[Path]]
+
+
+@dataclass
+class Arrivals:
+    """What an update found in the watched folders."""
+
+    delivery: Delivery | None = None
+    """None if there is nothing to add."""
+    waiting: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    """These two hold a sentence for each file or date."""
+    settled: set[Path] = field(default_factory=set)
+    """The files that no later update need look at."""
+
+
+def sort_arrivals(known: Detection, fetched: Path, progress: Progress) -> Arrivals:
+    """Read the new files of every watched folder, and of `fetched`, the project's own folder of complete scenes."""
+    survey = replace(known.survey, folders=(*known.survey.folders, str(fetched)))
+    found = watched_folders.find_new_files(survey)
+    result = Arrivals()
+    files = [file for inside in found.values() for file in inside]
+    unfinished = find_incomplete([file for file in files if fetched not in file.parents], progress)
+    result.waiting += [f"{file.name} is still being copied, or is damaged." for file in sorted(unfinished)]
+    result.settled = set(files) - unfinished
+    if (delivery := _read_settled(found, result, progress)) is None:
+        return result
+    lone_masks = {one.name for one in delivery.record.left_out([]) if one.reason in (Reason.UNMATCHED_MASK, Reason.MAP)}
+    result.settled -= {file for file in files if file.name in lone_masks}
+    products = []
+    for product in delivery.products:
+        its_files = {Path(address.file) for address in product.addresses()}
+        if refusal := _why_refused(product, known):
+            result.left_out.append(refusal)
+        elif reason_to_wait := _why_waiting(product.acquisition, its_files, known):
+            result.waiting.append(reason_to_wait)
+            result.settled -= its_files
+        else:
+            products.append(product)
+    result.delivery = Delivery(products, [], delivery.record) if products else None
+    return result
+
+
+def find_incomplete(files: Sequence[Path], progress: Progress) -> set[Path]:
+    """The files that cannot be read to their end, or that change within `QUIET_S`."""
+    before = {file: _size_and_time(file) for file in files}
     broken = set()
     for number, file in enumerate(files):
         progress("Checking new files", number / len(files))
@@ -42,10 +88,10 @@ def why_incomplete(files: Sequence[Path], progress: Progress) -> set[Path]:
             broken.add(file)
     latest_s = max((state[1] for state in before.values() if state), default=0)
     time.sleep(min(max(latest_s + QUIET_S - time.time(), 0), QUIET_S))
-    return broken | {file for file in files if _state(file) != before[file]}
+    return broken | {file for file in files if _size_and_time(file) != before[file]}
 
 
-def _state(file: Path) -> tuple[int, float] | None:
+def _size_and_time(file: Path) -> tuple[int, float] | None:
     try:
         status = file.stat()
     except OSError:
@@ -73,51 +119,11 @@ def _raw_bytes(dataset: DatasetReader) -> int:
     return dataset.count * dataset.width * dataset.height * np.dtype(dataset.dtypes[0]).itemsize
 
 
-_MASK_PATIENCE_S = 3600
-_BY_HAND = "`terrablink add` takes it as it is."
+def _read_settled(found: _ByFolder, result: Arrivals, progress: Progress) -> Delivery | None:
+    """Read all settled files together, since a mask may lie apart from its image.
 
-_ByFolder = Mapping[Path, Sequence[Path]]
-
-
-@dataclass
-class Arrivals:
-    delivery: Delivery | None = None
-    """None if there is nothing to add."""
-    waiting: list[str] = field(default_factory=list)
-    left_out: list[str] = field(default_factory=list)
-    """A sentence for each."""
-    settled: set[Path] = field(default_factory=set)
-    """The files that no later update need look at."""
-
-
-def arrivals(known: Detection, fetched: Path, progress: Progress) -> Arrivals:
-    """`fetched` is the project's own folder of scenes, which are complete once they are in it."""
-    survey = replace(known.survey, folders=(*known.survey.folders, str(fetched)))
-    found, result = watched_folders.unmet(survey), Arrivals()
-    files = [file for inside in found.values() for file in inside]
-    unfinished = why_incomplete([file for file in files if fetched not in file.parents], progress)
-    result.waiting += [f"{file.name} is still being copied, or is damaged." for file in sorted(unfinished)]
-    result.settled = set(files) - unfinished
-    if (delivery := _read(found, result, progress)) is None:
-        return result
-    lone_masks = {one.name for one in delivery.record.left_out([]) if one.reason in (Reason.UNMATCHED_MASK, Reason.MAP)}
-    result.settled -= {file for file in files if file.name in lone_masks}
-    products = []
-    for product in delivery.products:
-        its_files = {Path(address.file) for address in product.addresses()}
-        if refusal := _refusal(product, known):
-            result.left_out.append(refusal)
-        elif lack := _lack(product.acquisition, its_files, known):
-            result.waiting.append(lack)
-            result.settled -= its_files
-        else:
-            products.append(product)
-    result.delivery = Delivery(products, [], delivery.record) if products else None
-    return result
-
-
-def _read(found: _ByFolder, result: Arrivals, progress: Progress) -> Delivery | None:
-    """All together, since a mask may lie apart from its image. If that fails, without each part that fails alone."""
+    If that fails, each file or subfolder that also fails alone is moved to `result.waiting`.
+    """
 
     def attempt(files: Iterable[Path]) -> Delivery | Error:
         wanted = set(files)
@@ -134,7 +140,7 @@ def _read(found: _ByFolder, result: Arrivals, progress: Progress) -> Delivery | 
         return None
     if isinstance(together := attempt(result.settled), Delivery):
         return together
-    for part, files in _parts(found, result.settled).items():
+    for part, files in _split_by_top_entry(found, result.settled).items():
         if isinstance(alone := attempt(files), Error):
             result.waiting.append(f"{part.name}: {alone}")
             result.settled -= files
@@ -144,8 +150,8 @@ def _read(found: _ByFolder, result: Arrivals, progress: Progress) -> Delivery | 
     return rest
 
 
-def _parts(found: _ByFolder, ready: set[Path]) -> dict[Path, set[Path]]:
-    """By the file or subfolder that lies directly in a watched folder."""
+def _split_by_top_entry(found: _ByFolder, ready: set[Path]) -> dict[Path, set[Path]]:
+    """Group files by the file or subfolder that lies directly in a watched folder."""
     parts: dict[Path, set[Path]] = {}
     for top, inside in found.items():
         for file in ready.intersection(inside):
@@ -153,7 +159,7 @@ def _parts(found: _ByFolder, ready: set[Path]) -> dict[Path, set[Path]]:
     return parts
 
 
-def _refusal(product: Product, known: Detection) -> str | None:
+def _why_refused(product: Product, known: Detection) -> str | None:
     acquisition, survey = product.acquisition, known.survey
     if acquisition.when is None and all(other.when for other in survey.acquisitions):
         return f"{acquisition.name} has no date. Put one in its name."
@@ -164,16 +170,16 @@ def _refusal(product: Product, known: Detection) -> str | None:
     return None
 
 
-def _lack(acquisition: Acquisition, files: set[Path], known: Detection) -> str | None:
-    """What the rest of a product may still bring. Dates are compared in the bands that all of them have."""
+def _why_waiting(acquisition: Acquisition, files: set[Path], known: Detection) -> str | None:
+    """A sentence on the bands or the mask that may still be on their way, or None if the date is complete."""
     survey = known.survey
     compared = set.intersection(*(set(one.names) for one in compared_acquisitions(survey, known.settings)))
     named = compared & {*band_roles.ROLES, *band_roles.POLARISATIONS}
     has_roles = not named.isdisjoint(acquisition.band_names)
     if has_roles and (missing := sorted(named - set(acquisition.band_names))):
-        return f"{acquisition.name} lacks {listed(missing)}, which may be on the way. {_BY_HAND}"
+        return f"{acquisition.name} lacks {listed(missing)}, which may be on the way. {_ADD_ADVICE}"
     if len(acquisition.band_names) < len(compared):
-        return f"{acquisition.name} has fewer bands than the other dates. The rest may be on the way. {_BY_HAND}"
+        return f"{acquisition.name} has fewer bands than the other dates. The rest may be on the way. {_ADD_ADVICE}"
     all_masked = known.settings.cloud_masks and all(other.granules[0].masks for other in survey.acquisitions)
     if all_masked and not acquisition.granules[0].masks and _age_s(files) < _MASK_PATIENCE_S:
         return f"{acquisition.name} has no cloud mask yet. After an hour it is added without one."
@@ -181,5 +187,5 @@ def _lack(acquisition: Acquisition, files: set[Path], known: Detection) -> str |
 
 
 def _age_s(files: set[Path]) -> float:
-    """Since the last of them arrived. A copy may keep its original's time of modification."""
+    """The time since the last file arrived. A copy may keep its original's modification time, so this uses ctime."""
     return time.time() - max(file.stat().st_ctime for file in files)

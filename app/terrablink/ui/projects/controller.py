@@ -18,12 +18,12 @@ from terrablink.imagery.addresses import Address
 from terrablink.progress import Progress
 from terrablink.project import (
     Project,
-    catalogue_start,
     creation,
     home,
     image_models,
     is_finished,
     is_project,
+    monitoring,
     open_project,
     overview_file,
 )
@@ -157,7 +157,7 @@ class Projects(QObject):
         if earlier := _earlier_work(path):
             self._open_project(earlier, notices=["This search already has a project. Update adds what it lacks."])
             return
-        fetch = partial(catalogue_start.fetched_survey, ticked, path, requester_pays=requester_pays)
+        fetch = partial(monitoring.fetched_survey, ticked, path, requester_pays=requester_pays)
         self._work.start(in_process(fetch, "Fetching"), partial(self._understood, ask, path, None))
 
     def _understood(self, ask: bool, home_path: Path | None, dem: str | None, survey: Survey) -> None:
