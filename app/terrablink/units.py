@@ -1,20 +1,27 @@
-"""Units of area that suit the size of what is measured."""
+"""Areas, lengths, shares and counts as text, in units that suit their size.
+
+Every area and length that a person reads goes through here, so that one area reads the same in the window, a report
+and the terminal. Positions are not lengths, and are in `imagery/positions.py`.
+"""
 
 import math
 from typing import NamedTuple
 
 _DIGITS = 3
 _MIN_DIGITS = 2
+_STORED_DIGITS = 9
 
 
 class Area(NamedTuple):
+    """An area in pixels and on the ground."""
+
     px: int
     m2: float | None
     """None where pixels have no known size."""
 
     @classmethod
     def of(cls, px: float, m2: float, *, in_metres: bool) -> "Area":
-        """Sums of square metres that should cancel may leave a trace."""
+        """With no pixel it has no square metres either, though sums that should cancel may leave a trace."""
         return cls(round(px), float(m2) * bool(round(px)) if in_metres else None)
 
     def __str__(self) -> str:
@@ -22,6 +29,8 @@ class Area(NamedTuple):
 
 
 class Unit(NamedTuple):
+    """A unit of area."""
+
     symbol: str
     name: str
     m2: float | None
@@ -31,11 +40,13 @@ class Unit(NamedTuple):
         return area.px if self.m2 is None or area.m2 is None else area.m2 / self.m2
 
     def number(self, area: Area, like: Area | None = None) -> str:
-        """With three digits, or with the decimals of a larger area that it is `like`. Only nothing reads as 0."""
+        """With three digits, or with the decimals of the larger area `like`. Only an empty area reads as 0."""
         amount = self.amount(area)
         if self.m2 is None or not amount:
             return f"{amount:,.0f}"
-        decimals = max(_decimals(self.amount(like or area) or amount, _DIGITS), _decimals(amount, _MIN_DIGITS))
+        decimals = max(
+            _count_decimals(self.amount(like or area) or amount, _DIGITS), _count_decimals(amount, _MIN_DIGITS)
+        )
         return f"{amount:,.{decimals}f}"
 
     def text(self, area: Area) -> str:
@@ -49,7 +60,7 @@ SQUARE_CENTIMETRE = Unit("cm²", "square centimetres", 1e-4)
 
 
 def unit_for(*areas: Area) -> Unit:
-    """One for all of them, so that they compare at a glance."""
+    """One unit for all of them, so that they are easy to compare."""
     largest = max(areas, key=lambda area: -1 if area.m2 is None else area.m2)
     if largest.m2 is None:
         return PIXEL
@@ -61,15 +72,39 @@ def area_text(area_m2: float | None, area_px: float) -> str:
     return str(Area(round(area_px), area_m2))
 
 
+def round_area(area: float | None) -> float | None:
+    """For a file. It keeps significant digits, so that no small area becomes 0."""
+    return None if area is None else float(f"{area:.{_STORED_DIGITS}g}")
+
+
+def format_length(length: float, unit: str = "m", *, digits: int = 4) -> str:
+    """With up to so many significant digits. From 1,000 m on, it is in kilometres."""
+    if unit == "m" and length >= 1000:
+        length, unit = length / 1000, "km"
+    text = f"{length:,.{_count_decimals(length, digits) if 0 < length < math.inf else 0}f}"
+    return f"{text.rstrip('0').rstrip('.') if '.' in text else text} {unit}"
+
+
+def choose_scale_length(max_length: float) -> float:
+    """The longest scale bar that fits: 1, 2 or 5 times a power of ten."""
+    power = 10.0 ** math.floor(math.log10(max_length))
+    return power * next((step for step in (5, 2) if step * power <= max_length), 1)
+
+
+def format_count(count: int, noun: str) -> str:
+    """As "1 image" or "1,200 images"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def percent(share: float) -> str:
     return "under 1%" if 0 < share < 0.01 else "over 99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
 def share_range(low: float, high: float) -> str:
-    """Rounded outwards. It never says that all is certain."""
+    """An interval of shares, rounded outwards. Its lower end is never 100%."""
     least, most = min(math.floor(100 * low), 99), math.ceil(100 * high)
     return f"at least {least}%" if most >= 100 and least else f"{least}% to {most}%"
 
 
-def _decimals(amount: float, digits: int) -> int:
+def _count_decimals(amount: float, digits: int) -> int:
     return max(digits - 1 - math.floor(math.log10(amount)), 0)

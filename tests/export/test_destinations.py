@@ -20,7 +20,7 @@ from terrablink.errors import WouldOverwrite
 from terrablink.export import FORMATS, export
 from terrablink.imagery.survey import read_survey
 
-every_format = pytest.mark.parametrize("suffix", sorted({known.suffixes[0] for known in FORMATS.values()}))
+every_format = pytest.mark.parametrize("suffix", [known.suffixes[0] for known in FORMATS.built_ins.values()])
 
 
 @pytest.fixture

@@ -148,7 +148,9 @@ def test_the_training_set_loads_without_pickle(labelled):
         assert data["after"][1, 20, 20, 2] > data["before"][1, 20, 20, 2] + 50
 
 
-@pytest.mark.parametrize("suffix", sorted(FORMATS.keys() - {".npz"}))
+@pytest.mark.parametrize(
+    "suffix", sorted({suffix for known in FORMATS.built_ins.values() for suffix in known.suffixes} - {".npz"})
+)
 def test_an_empty_project_exports(tmp_path, suffix):
     with terrablink.detect(
         scenes.save(tmp_path, scenes.ground(64), scenes.ground(64)), tmp_path / "p.blink"

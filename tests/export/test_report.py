@@ -22,7 +22,7 @@ from terrablink.export import export
 from terrablink.export.pictures import PictureFrame
 from terrablink.export.report import Wishes, remembered, scope
 from terrablink.export.report.content import gather
-from terrablink.export.report.site_map import north_degrees
+from terrablink.export.report.site_map import measure_north_degrees
 from terrablink.imagery.grid import Grid
 from terrablink.project import Days
 from terrablink.units import Area, unit_for
@@ -86,9 +86,9 @@ def test_the_map_is_on_the_later_image_with_a_true_scale(site):
 
 def test_north_is_true_north_and_a_flipped_grid_is_turned_up():
     polar = Grid.of("EPSG:3413", Affine(10, 0, 1e6, 0, 10, -500), 100, 100)  # the pole lies to its left
-    sheet = PictureFrame.of(polar, polar.box, 100)
-    assert north_degrees(polar, sheet) == pytest.approx(-90, abs=0.1)
-    assert sheet.from_grid @ (0, 0) == pytest.approx((0, 100), abs=0.1)
+    frame = PictureFrame.of(polar, polar.box, 100)
+    assert measure_north_degrees(polar, frame) == pytest.approx(-90, abs=0.1)
+    assert frame.from_grid @ (0, 0) == pytest.approx((0, 100), abs=0.1)
 
 
 def test_a_checked_map_has_its_interval_and_says_when_it_was_taught_since(site):
@@ -182,8 +182,8 @@ def test_plain_images_and_then_none_at_all(tmp_path):
 
 
 def test_of_thousands_of_findings_the_first_are_shown(site, monkeypatch):
-    one = scope.entries(site, findings_only=True)[0]
-    monkeypatch.setattr(scope, "entries", lambda *_, **__: [replace(one)] * 5000)
+    one = scope.list_records(site, findings_only=True)[0]
+    monkeypatch.setattr(scope, "list_records", lambda *_, **__: [replace(one)] * 5000)
     report = gather(site, Wishes())
     assert (len(report.rows), len(report.cards)) == (300, 24)
     assert report.about_findings.startswith("5,000 findings")

@@ -80,7 +80,7 @@ class _MethodOption(click.Option):
     def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
         from terrablink.change.detectors import DEFAULT_METHOD, DETECTORS
 
-        self.help = f"One of {', '.join(DETECTORS)}. The default is {DEFAULT_METHOD}."
+        self.help = f"One of {', '.join(DETECTORS.built_ins)}, or a plug-in's. The default is {DEFAULT_METHOD}."
         return super().get_help_record(ctx)
 
 

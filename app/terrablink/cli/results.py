@@ -13,11 +13,6 @@ if TYPE_CHECKING:
     from terrablink.project import Totals
 
 
-from terrablink.export import FORMATS
-from terrablink.export import export as write
-from terrablink.export.report import Wishes
-
-
 @click.command("map")
 @click.argument("project", type=PATH)
 @click.argument("group")
@@ -62,7 +57,7 @@ def totals(
 ) -> None:
     """Add up the mapped area of each group."""
     from terrablink.cores import keep_freed_memory
-    from terrablink.export.totals import write_totals
+    from terrablink.export import write_totals
     from terrablink.project import Days, open_project
 
     keep_freed_memory()
@@ -100,12 +95,9 @@ def _print(table: "Totals") -> None:
         click.echo('Some ground is in several rows, and counts once under "all".')
 
 
-_SUFFIXES = dict.fromkeys(known.suffixes[0].removeprefix(".") for known in FORMATS.values())
-
-
 @click.command()
 @click.argument("project", type=PATH)
-@click.argument("out", type=PATH, metavar=f"OUT.{{{','.join(_SUFFIXES)}}}")
+@click.argument("out", type=PATH, metavar="OUT.{html,pdf,gpkg,geojson,csv,kmz,gltf,tif,npz}")
 @click.option("--title", metavar="TEXT", help="The report's title. It is remembered for its period and groups.")
 @click.option("--summary", metavar="TEXT", help="Your own summary. It is remembered too.")
 @click.option("--summary-file", type=PATH, metavar="FILE", help="Take the summary from a text file.")
@@ -130,8 +122,10 @@ def export(
 ) -> None:
     """Write a report, the cues, a 3D scene, the score or a training set.
 
-    The title, summary, groups and period are for a report, which is .html or .pdf.
+    The title, summary, groups and period are for a report, which is .html or .pdf. Plug-ins may add other formats.
     """
+    from terrablink.export import export as write
+    from terrablink.export.report import Wishes
     from terrablink.files import read_text
     from terrablink.project import Days, Filter, open_project
 

@@ -16,8 +16,6 @@ from terrablink.cli.terminal import (
     scheduler_option,
 )
 from terrablink.errors import Error, without_tokens
-from terrablink.export import FORMATS, export
-from terrablink.export.report import Wishes
 
 if TYPE_CHECKING:
     from terrablink.catalogue import Results
@@ -105,9 +103,11 @@ def _print_results(results: "Results") -> None:
 @scheduler_option
 def update(project: Path, report: Path | None, reviewed: bool, **options: Any) -> None:
     """Add whatever has arrived in a project's folders or its saved search, and say what is new. It never asks."""
+    from terrablink.export import export, find_format
+    from terrablink.export.report import Wishes
     from terrablink.project import monitoring, open_project
 
-    if report and not ((known := FORMATS.get(report.suffix.lower())) and known.takes_wishes):
+    if report and not ((known := find_format(report)) and known.takes_wishes):
         raise Error(f"{report.name} is not the name of a report. End it in .html or .pdf.")
     with detecting() as progress:
         done = monitoring.update(project, progress=progress, **options)

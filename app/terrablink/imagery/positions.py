@@ -187,13 +187,3 @@ def measure(grid: Grid, points_px: Array) -> tuple[float, float]:
         return float(np.hypot(np.diff(x), np.diff(y)).sum()), float(abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2)
     lon, lat = (axis.tolist() for axis in grid.to_lon_lat(*points_px.T))
     return geod.line_length(lon, lat), abs(geod.polygon_area_perimeter(lon, lat)[0])
-
-
-def length_text(length: float, grid: Grid) -> str:
-    if grid.geod is None:
-        return f"{length:,.4g} {'units' if grid.placed else 'px'}"
-    return metres_text(length)
-
-
-def metres_text(length_m: float) -> str:
-    return f"{length_m / 1000:,.5g} km" if length_m >= 1000 else f"{length_m:,.4g} m"

@@ -3,13 +3,13 @@
 from terrablink.mapping.area.accuracy import Estimate
 from terrablink.mapping.area.totals import Total, Totals
 from terrablink.mapping.map_tiles import NOT_SEEN, MapTile
-from terrablink.mapping.writing.patch import Patch
 from terrablink.project.log.groups import INTERESTS, Group, clean_name
 from terrablink.project.log.history import Sitting
 from terrablink.project.log.marked_cues import Searcher
 from terrablink.project.log.merge import Disagreement
 from terrablink.project.maps.assessment import SampleSpot
 from terrablink.project.maps.group_maps import MAP_SUFFIXES, GroupMap, Maps
+from terrablink.project.maps.map_files import Patch
 from terrablink.project.maps.periods import Days, acquisitions_within
 from terrablink.project.maps.zones import OUTSIDE_THE_ZONES, ZoneNames, zone_names
 from terrablink.project.project import Project, open_project
@@ -19,12 +19,11 @@ from terrablink.project.queue.news import Growth, News, Resemblance
 from terrablink.project.queue.order import Effect, Standing
 from terrablink.project.queue.predictions import BoardRow
 from terrablink.project.sheets.label_import import ImportReport
-from terrablink.project.sheets.sheet_file import FORMULA
 from terrablink.project.spans import Moment
 from terrablink.project.storage.cue_table import Cue, CueList
-from terrablink.project.storage.destination import Destination, LayerDestination
 from terrablink.project.storage.events import CANNOT_TELL, CUE_FIELDS, Event
 from terrablink.project.storage.folder import is_finished, is_project, overview_file
+from terrablink.project.storage.protected_files import require_unprotected
 from terrablink.project.storage.records import StoredCue
 from terrablink.units import Area
 
@@ -33,7 +32,6 @@ open = open_project  # noqa: A001 - published as `terrablink.open`
 __all__ = [
     "CANNOT_TELL",
     "CUE_FIELDS",
-    "FORMULA",
     "INTERESTS",
     "MAP_SUFFIXES",
     "NOT_SEEN",
@@ -45,7 +43,6 @@ __all__ = [
     "Cue",
     "CueList",
     "Days",
-    "Destination",
     "Disagreement",
     "Effect",
     "Estimate",
@@ -55,7 +52,6 @@ __all__ = [
     "GroupMap",
     "Growth",
     "ImportReport",
-    "LayerDestination",
     "MapTile",
     "Maps",
     "Moment",
@@ -78,5 +74,6 @@ __all__ = [
     "open",
     "open_project",
     "overview_file",
+    "require_unprotected",
     "zone_names",
 ]

@@ -16,6 +16,7 @@ from terrablink.imagery.raster.stack import Stack
 from terrablink.progress import Progress, silent
 from terrablink.project.storage import embedding_files
 from terrablink.project.storage.records import Detection
+from terrablink.units import format_length
 
 COLUMNS = ("Image", "Date", "Date from", "Sensor", "Bands compared", "Pixel", "Overlap", "Cloud", "Shift")
 
@@ -42,8 +43,7 @@ def covers(survey: Survey, settings: Settings, progress: Progress = silent) -> l
 def pixel_text(grid: Grid) -> str:
     if not grid.placed:
         return "unknown"
-    size = grid.pixel_size
-    return f"{size:.3g} m" if grid.geod and size < 1000 else f"{size:,.0f} m" if grid.geod else f"{size:.3g} units"
+    return format_length(grid.pixel_size, "m" if grid.geod else "units", digits=3)
 
 
 def grid_text(grid: Grid) -> str:

@@ -1,4 +1,4 @@
-// The report's pages. `report` is the `Content` of export/report/content.py.
+// The report's pages. `report` is the `ReportContent` of export/report/content.py.
 #let report = json(bytes(sys.inputs.report))
 
 #let ink = rgb("#1c2430")

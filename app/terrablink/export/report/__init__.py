@@ -1,5 +1,91 @@
-"""The report, as HTML and as PDF. Importing this loads neither writer."""
+"""The report, as HTML and as PDF. This file has its options, and the wording that a project remembers.
 
-from terrablink.export.report.wishes import Wishes, Wording, remembered
+`content.py` gathers what the report says, from `scope.py`, `area_figures.py`, `site_map.py`, `findings.py` and
+`provenance.py`, and has the two writers.
+"""
 
-__all__ = ["Wishes", "Wording", "remembered"]
+import hashlib
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
+
+from terrablink.errors import Error
+from terrablink.project import Days, Group, Project, acquisitions_within
+
+_MEMO = "report:{}"
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """The options of a report."""
+
+    title: str | None = None
+    """None keeps that of the last report on the same groups and images. An empty one gives the project's name."""
+    summary: str | None = None
+    """Plain text. None keeps that of the same report."""
+    groups: tuple[str, ...] | None = None
+    """None means all that are not ignored."""
+    period: Days | None = None
+    """Only what was first present on these days."""
+    news: bool = False
+    """Begin with what is new since the analyst's last review."""
+
+
+class Wording(NamedTuple):
+    title: str
+    summary: str
+
+
+def remembered(project: Project, wishes: Wishes | None = None) -> Wording:
+    """The title and summary of the last report, or with `wishes` of the last one on the same groups and images.
+
+    Each is empty if none was given.
+    """
+    keys = (_MEMO.format(name) + (_digest_subject(project, wishes) if wishes else "") for name in Wording._fields)
+    return Wording(*((project.memo(key) or b"").decode(errors="replace") for key in keys))
+
+
+def choose_wording(project: Project, wishes: Wishes) -> Wording:
+    """The title and summary that were given, or else those that are remembered."""
+    last = remembered(project, wishes)
+    return Wording(
+        title=last.title if wishes.title is None else _tidy(wishes.title),
+        summary=last.summary if wishes.summary is None else _tidy(wishes.summary),
+    )
+
+
+def remember_wording(project: Project, wishes: Wishes) -> None:
+    """Store it as the last report's, and under its subject. A read-only project still gives a report."""
+    wanted = choose_wording(project, wishes)
+    if wanted != remembered(project, wishes) or (any(wanted) and wanted != remembered(project)):
+        with suppress(Error):
+            for (name, text), subject in product(wanted._asdict().items(), ("", _digest_subject(project, wishes))):
+                project.set_memo(_MEMO.format(name) + subject, text.encode())
+
+
+def _digest_subject(project: Project, wishes: Wishes) -> str:
+    """A suffix for memo keys that stands for the groups and images which a report is about."""
+    acquisitions = project.survey.acquisitions
+    dates, groups = acquisitions_within(acquisitions, wishes.period), choose_groups(project, wishes.groups)
+    facts = [acquisitions[dates[0] - 1].id, acquisitions[dates[-1]].id, *sorted(group.key for group in groups)]
+    return f":{hashlib.sha256(repr(facts).encode()).hexdigest()[:16]}"
+
+
+def choose_groups(project: Project, names: tuple[str, ...] | None) -> list[Group]:
+    reportable = [group for group in project.groups() if group.interest != "ignore"]
+    if names is None:
+        return reportable
+    known = ", ".join(group.name for group in reportable) or "none"
+    if not names and reportable:
+        raise Error(f"No group is chosen for the report. Choose among: {known}.")
+    chosen = {name: project.find_group(name) for name in ([names] if isinstance(names, str) else names)}
+    for name, group in chosen.items():
+        if group not in reportable:
+            raise Error(f"There is no group {name!r} to report; ignored groups are left out. Choose among: {known}.")
+    return [group for group in reportable if group in chosen.values()]
+
+
+def _tidy(text: str) -> str:
+    """A terminal in another encoding can hand over halves of characters, which no file can hold."""
+    return "\n".join(text.strip().splitlines()).encode(errors="replace").decode()

@@ -1,33 +1,35 @@
-"""All that a report says, in plain values. The HTML and the PDF only lay it out."""
+"""All that a report says, in plain values, and the writers that lay it out as HTML and as PDF."""
 
 from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from importlib import resources
+from pathlib import Path
+from typing import cast
+
+import msgspec
 
 from terrablink.export.pictures import pictures_of
-from terrablink.export.report import account, figures, findings
-from terrablink.export.report.figures import Chart, Figure
-from terrablink.export.report.findings import MAX_CARDS, Card, FindingRow
-from terrablink.export.report.mapped_findings import MAX_LISTED
-from terrablink.export.report.news import NewsPart, news_part
-from terrablink.export.report.scope import Scope
-from terrablink.export.report.site_map import SiteMap, site_map, year_colours
-from terrablink.export.report.wishes import Wishes, wording
-from terrablink.export.report.words import counted, day
+from terrablink.export.report import Wishes, choose_wording, provenance
+from terrablink.export.report.area_figures import AreaFigure, Chart, make_chart, make_figures
+from terrablink.export.report.findings import MAX_CARDS, Card, FindingRow, NewsSection, make_card, make_news, make_row
+from terrablink.export.report.scope import MAX_LISTED, Scope, format_day
+from terrablink.export.report.site_map import SiteMap, choose_year_colours, draw_site_map
+from terrablink.formats.text import load_template
 from terrablink.project import Project
-from terrablink.units import Area, Unit, unit_for
+from terrablink.units import Area, Unit, format_count, unit_for
 
 
 @dataclass(frozen=True)
-class Content:
+class ReportContent:
     title: str
     subtitle: str
     byline: str
     notices: list[str]
     summary: list[str]
     """Its paragraphs."""
-    news: NewsPart | None
-    figures: list[Figure]
+    news: NewsSection | None
+    figures: list[AreaFigure]
     chart: Chart | None
     map: SiteMap
     about_findings: str
@@ -39,60 +41,78 @@ class Content:
     sources: list[list[str]]
 
 
-def gather(project: Project, wishes: Wishes) -> Content:
-    scope, said, today = Scope.of(project, wishes), wording(project, wishes), datetime.now(UTC)
-    totals, shown, chart = None, [], None
+def write_html(project: Project, path: Path, wishes: Wishes) -> None:
+    """Write one self-contained page."""
+    path.write_text(load_template("report.html").render(report=gather(project, wishes)), "utf-8")
+
+
+def write_pdf(project: Project, path: Path, wishes: Wishes) -> None:
+    """Set it with Typst. The content goes in as data, so the user's text is never read as markup."""
+    import typst  # no other format needs it
+
+    layout = (resources.files("terrablink.resources") / "report.typ").read_bytes()
+    content = msgspec.json.encode(gather(project, wishes)).decode()
+    compiler = typst.Compiler(layout, root=path.parent, sys_inputs={"report": content})
+    path.write_bytes(cast(bytes, compiler.compile(format="pdf")))
+
+
+def gather(project: Project, wishes: Wishes) -> ReportContent:
+    scope = Scope.of(project, wishes)
+    wording = choose_wording(project, wishes)
+    today = datetime.now(UTC)
+    totals, figures, chart = None, [], None
     if scope.maps:
-        totals, by_year = (scope.maps.totals(by, groups=scope.names, period=scope.period) for by in ("group", "year"))
-        shown = figures.figures(project, scope, totals)
-        chart = figures.chart(scope, by_year, year_colours(scope))
-    unit = totals.unit if totals else _unit_of_findings(project, scope)
-    rows = [findings.row(number, entry, unit) for number, entry in enumerate(scope.findings[:MAX_LISTED], 1)]
+        totals = scope.maps.totals("group", groups=scope.names, period=scope.period)
+        by_year = scope.maps.totals("year", groups=scope.names, period=scope.period)
+        figures = make_figures(project, scope, totals)
+        chart = make_chart(scope, by_year, choose_year_colours(scope))
+    unit = totals.unit if totals else _choose_unit(project, scope)
+    rows = [make_row(number, record, unit) for number, record in enumerate(scope.findings[:MAX_LISTED], 1)]
     with pictures_of(project) if scope.has_imagery else nullcontext() as pictures:
-        drawn = site_map(project, scope, pictures)
+        site_map = draw_site_map(project, scope, pictures)
         pictured = zip(rows[:MAX_CARDS], scope.findings, strict=False)
-        cards = [findings.card(project, row, entry, pictures) for row, entry in pictured]
-        news = news_part(project, pictures, unit) if wishes.news else None
-    return Content(
-        title=" ".join(said.title.split()) or project.path.stem,
-        subtitle=_subtitle(project, scope),
+        cards = [make_card(project, row, record, pictures) for row, record in pictured]
+        news = make_news(project, pictures, unit) if wishes.news else None
+    return ReportContent(
+        title=" ".join(wording.title.split()) or project.path.stem,
+        subtitle=_write_subtitle(project, scope),
         byline=f"Written by {project.analyst} with Terrablink on {today.day} {today:%B %Y}",
-        notices=_notices(scope),
-        summary=[paragraph.strip() for paragraph in said.summary.split("\n\n") if paragraph.strip()],
+        notices=_list_notices(scope),
+        summary=[paragraph.strip() for paragraph in wording.summary.split("\n\n") if paragraph.strip()],
         news=news,
-        figures=shown,
+        figures=figures,
         chart=chart,
-        map=drawn,
-        about_findings=_about_findings(len(scope.findings), mapped=bool(scope.maps)),
+        map=site_map,
+        about_findings=_introduce_findings(len(scope.findings), mapped=bool(scope.maps)),
         rows=rows,
         cards=cards,
-        limits=account.limits(project, scope, totals, unit),
-        method=account.method(project, scope, estimated=any(figure.remarks for figure in shown)),
-        made_from=account.made_from(project, scope),
-        sources=account.sources(project, scope),
+        limits=provenance.describe_limits(project, scope, totals, unit),
+        method=provenance.describe_method(project, scope, estimated=any(figure.remarks for figure in figures)),
+        made_from=provenance.describe_inputs(project, scope),
+        sources=provenance.tabulate_sources(project, scope),
     )
 
 
-def _unit_of_findings(project: Project, scope: Scope) -> Unit:
-    """With none, that of the cues that What is new may show."""
-    cues = [entry.fields for entry in scope.findings] or project.queue(1)
+def _choose_unit(project: Project, scope: Scope) -> Unit:
+    """The unit that suits the findings, or without any, the first cue of the queue."""
+    cues = [record.fields for record in scope.findings] or project.queue(1)
     return unit_for(Area(0, None), *(Area(round(cue.area_px), cue.area_m2) for cue in cues))
 
 
-def _subtitle(project: Project, scope: Scope) -> str:
-    parts = [f"{day(scope.acquisitions[0])} to {day(scope.acquisitions[-1])}"] if scope.dated else []
+def _write_subtitle(project: Project, scope: Scope) -> str:
+    parts = [f"{format_day(scope.acquisitions[0])} to {format_day(scope.acquisitions[-1])}"] if scope.dated else []
     if scope.period:
         start, end = scope.period
         since, until = f" from {start}" if start else "", f" until {end}" if end else ""
         parts = [f"Changes first seen{since}{until}"]
-    parts.append(counted(len(scope.acquisitions), "image"))
+    parts.append(format_count(len(scope.acquisitions), "image"))
     if (grid := project.survey.grid).on_earth:
         lon, lat = map(float, grid.to_lon_lat(grid.width / 2, grid.height / 2))
         parts.append(f"around {abs(lat):.2f}°{'NS'[lat < 0]}, {abs(lon):.2f}°{'EW'[lon < 0]}")
     return " · ".join(parts)
 
 
-def _notices(scope: Scope) -> list[str]:
+def _list_notices(scope: Scope) -> list[str]:
     notices = []
     if any(acquisition.simulated for acquisition in scope.acquisitions):
         notices.append("Some of this imagery is simulated.")
@@ -105,14 +125,14 @@ def _notices(scope: Scope) -> list[str]:
     return notices
 
 
-def _about_findings(count: int, *, mapped: bool) -> str:
+def _introduce_findings(count: int, *, mapped: bool) -> str:
     if not count:
         return "No single change has been labelled as a finding."
-    said = (
-        f"{counted(count, 'finding')}, the important first. They are the changes that were labelled one by one. "
+    text = (
+        f"{format_count(count, 'finding')}, the important first. They are the changes that were labelled one by one. "
         + ("Each has the outline and area of its ground in the map. " * mapped)
         + "They may overlap, and their areas do not add up to a total."
     )
     if count > MAX_LISTED:
-        said += f" The table lists the first {MAX_LISTED}; an export as CSV or GeoPackage has them all."
-    return said + (f" The first {MAX_CARDS} are pictured." if count > MAX_CARDS else "")
+        text += f" The table lists the first {MAX_LISTED}; an export as CSV or GeoPackage has them all."
+    return text + (f" The first {MAX_CARDS} are pictured." if count > MAX_CARDS else "")

@@ -1,19 +1,20 @@
-"""The findings: a row of the table for each, and chips that mark the first ones."""
+"""The findings of a report, as rows of a table and as cards with chips, and its section on what is new."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import shapely
 
-from terrablink.export.listing import CueRecord, Fields
+from terrablink.export.cue_records import CueFields, CueRecord, list_records
 from terrablink.export.pictures import ColourImagery, PictureFrame
-from terrablink.export.report.drawings import jpeg_of, svg
-from terrablink.export.report.site_map import path_of, scale_bar
+from terrablink.export.report.scope import format_day
+from terrablink.export.report.site_map import choose_scale_bar, encode_jpeg, render_svg, to_svg_path
 from terrablink.imagery import positions, vectors
 from terrablink.imagery.grid import Box, Grid
-from terrablink.project import Project
-from terrablink.units import Area, Unit
+from terrablink.project import News, Project
+from terrablink.units import Area, Unit, format_count
 
 MAX_CARDS = 24
 
@@ -22,6 +23,8 @@ _MIN_SPAN_PX = 36
 _MARGIN = 1.7  # a chip's span over its outline's
 _SCALE_SHARE = 0.35
 _MAX_NOTE_LETTERS = 500
+_MAX_NEW_CARDS_PER_GROUP = 4
+_MAX_DATES_NAMED = 6
 _ORIGINS = {"detected": "by the detector", "marked": "by hand"}
 
 
@@ -44,21 +47,21 @@ class Card:
     facts: list[str]
 
 
-def row(number: int, entry: CueRecord, unit: Unit) -> FindingRow:
-    cue = entry.fields
+def make_row(number: int, record: CueRecord, unit: Unit) -> FindingRow:
+    cue = record.fields
     position = f"x {cue.x:.10g}, y {cue.y:.10g}"
     if cue.lon is not None and cue.lat is not None:
         position = positions.format_position(cue.lon, cue.lat, "Degrees")
     note = cue.note if len(cue.note) <= _MAX_NOTE_LETTERS else cue.note[:_MAX_NOTE_LETTERS] + "…"
     area = unit.text(Area(round(cue.area_px), cue.area_m2))
-    return FindingRow(number, cue.group, entry.colour, cue.before[:10], cue.after[:10], area, position, note)
+    return FindingRow(number, cue.group, record.colour, cue.before[:10], cue.after[:10], area, position, note)
 
 
-def card(project: Project, listed: FindingRow, entry: CueRecord, pictures: ColourImagery | None) -> Card:
-    return Card(listed, _chips(project, entry, pictures), _facts(entry.fields))
+def make_card(project: Project, listed: FindingRow, record: CueRecord, pictures: ColourImagery | None) -> Card:
+    return Card(listed, _draw_chips(project, record, pictures), _list_facts(record.fields))
 
 
-def _facts(cue: Fields) -> list[str]:
+def _list_facts(cue: CueFields) -> list[str]:
     facts = []
     if cue.suspected:
         facts.append(f"Caution: on suspected {cue.suspected}.")
@@ -73,19 +76,21 @@ def _facts(cue: Fields) -> list[str]:
     return [*facts, f"Images: {cue.before_image} and {cue.after_image}{simulated}.", f"Id {cue.id}."]
 
 
-def _chips(project: Project, entry: CueRecord, pictures: ColourImagery | None) -> str:
+def _draw_chips(project: Project, record: CueRecord, pictures: ColourImagery | None) -> str:
     """Before beside after, with the outline. Without the imagery, the stored chips with a ring at their centre."""
-    grid, cue = project.survey.grid, project.cue(entry.fields.id)
+    grid, cue = project.survey.grid, project.cue(record.fields.id)
     acquisitions = {acquisition.id: acquisition for acquisition in project.survey.acquisitions}
     if not (pictures and cue.before_frame in acquisitions and cue.after_frame in acquisitions):
-        return svg("report-chips", entry.chips, side=_CHIP_PX, colour=entry.colour, outline=None, scale=None)
-    sheet = PictureFrame.of(grid, _box_round(entry.outline, grid), _CHIP_PX).squared()
-    both = np.hstack([pictures.picture(acquisitions[one], sheet) for one in (cue.before_frame, cue.after_frame)])
-    outline, scale = path_of(entry.outline, grid, sheet), scale_bar(project, sheet, _SCALE_SHARE)
-    return svg("report-chips", jpeg_of(both), side=sheet.width, colour=entry.colour, outline=outline, scale=scale)
+        return render_svg("report-chips", record.chips, side=_CHIP_PX, colour=record.colour, outline=None, scale=None)
+    frame = PictureFrame.of(grid, _choose_chip_box(record.outline, grid), _CHIP_PX).squared()
+    both = np.hstack([pictures.picture(acquisitions[one], frame) for one in (cue.before_frame, cue.after_frame)])
+    outline, scale = to_svg_path(record.outline, grid, frame), choose_scale_bar(project, frame, _SCALE_SHARE)
+    return render_svg(
+        "report-chips", encode_jpeg(both), side=frame.width, colour=record.colour, outline=outline, scale=scale
+    )
 
 
-def _box_round(outline: shapely.Geometry, grid: Grid) -> Box:
+def _choose_chip_box(outline: shapely.Geometry, grid: Grid) -> Box:
     """A square, moved off the grid's edge as far as it can be."""
     left, top, right, bottom = vectors.to_pixels(outline, grid.crs, grid).bounds
     wanted_px = max(_MIN_SPAN_PX, _MARGIN * max(right - left, bottom - top))
@@ -97,3 +102,47 @@ def _box_round(outline: shapely.Geometry, grid: Grid) -> Box:
 
     first_row, first_col = start((top + bottom) / 2, grid.height), start((left + right) / 2, grid.width)
     return Box(first_row, first_col, first_row + span_px, first_col + span_px)
+
+
+# What is new since the last review
+
+
+@dataclass(frozen=True)
+class NewsSection:
+    sentences: list[str]
+    cards: list[Card]
+
+
+def make_news(project: Project, pictures: ColourImagery | None, unit: Unit) -> NewsSection:
+    news = project.news()
+    headings = dict(list(_choose_pictured(project, news))[:MAX_CARDS])
+    by_id = {record.fields.id: record for record in list_records(project, only=headings)}
+    cards = []
+    for number, (cue_id, heading) in enumerate(headings.items(), 1):
+        row = replace(make_row(number, by_id[cue_id], unit), group=heading)
+        cards.append(make_card(project, row, by_id[cue_id], pictures))
+    return NewsSection(list(_describe_news(news)), cards)
+
+
+def _describe_news(news: News) -> Iterator[str]:
+    yield str(news)
+    if not news:
+        return
+    days = [format_day(acquisition) for acquisition in news.dates]
+    yield f"Added: {', '.join(days)}." if len(days) <= _MAX_DATES_NAMED else f"Added: {days[0]} to {days[-1]}."
+    yield from (f"Revised: {revision}." for revision in news.revised)
+    if news.by_group:
+        yield " ".join(f"{alike.title}: {format_count(len(alike.cues), 'cue')}." for alike in news.by_group)
+        yield "A cue is a change that the detector suggests. Nobody has reviewed these yet."
+
+
+def _choose_pictured(project: Project, news: News) -> Iterator[tuple[str, str]]:
+    """Ids and headings."""
+    labels = project.labels()
+    for cue_id, factor in news.grew:
+        yield cue_id, f"{labels[cue_id]}, grew by {factor - 1:.0%}"
+    for cue_id in news.faded:
+        yield cue_id, f"{labels[cue_id]}, did not last"
+    for alike in news.by_group:
+        for cue_id in alike.best(_MAX_NEW_CARDS_PER_GROUP):
+            yield cue_id, alike.title

@@ -10,6 +10,8 @@ import numpy as np
 
 from terrablink.change.change_dates import STILL
 from terrablink.errors import Error
+from terrablink.formats import cog, vector
+from terrablink.formats.destination import Destination
 from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.grid import Box
 from terrablink.mapping.area import patches, preview
@@ -19,23 +21,20 @@ from terrablink.mapping.class_map import ClassMap
 from terrablink.mapping.features.feature_cache import TILE_PX
 from terrablink.mapping.map_tiles import MapTile, Period
 from terrablink.mapping.training_samples import TrainingSamples
-from terrablink.mapping.writing import class_names, geojson, geopackage, kmz, rasters
-from terrablink.mapping.writing.patch import Patch, require_earth
 from terrablink.progress import Progress, silent
 from terrablink.project.log.groups import Group, clean_name
-from terrablink.project.maps import periods, zones
+from terrablink.project.maps import map_files, periods, zones
+from terrablink.project.maps.map_files import MapClass, Patch
 from terrablink.project.maps.periods import Days
 from terrablink.project.storage import fingerprints
-from terrablink.project.storage.destination import Destination, LayerDestination
+from terrablink.project.storage.protected_files import require_unprotected
 from terrablink.units import Area
 
 Location = str | os.PathLike[str]
 Names = str | Iterable[str] | None
 
 _MAX_PROMPT_CELLS = 70_000  # for each thread: four tiles of a large scene
-_RASTER_SUFFIXES = (".tif", ".tiff")
-_VECTOR_WRITERS = {".gpkg": geopackage.write, ".geojson": geojson.write, ".json": geojson.write, ".kmz": kmz.write}
-MAP_SUFFIXES = (*_RASTER_SUFFIXES, *_VECTOR_WRITERS)
+MAP_SUFFIXES = (*map_files.RASTER_SUFFIXES, *map_files.VECTOR_WRITERS)
 
 
 @dataclass(frozen=True)
@@ -194,33 +193,55 @@ class Maps:
         progress: Progress = silent,
     ) -> None:
         """In the format that the suffix names, whole or not at all. Polygons have their dates in any case."""
-        target, classes, grid = Path(path).expanduser().absolute(), self._classes(groups), self.survey.grid
+        target = Path(path).expanduser().absolute()
+        classes = self._classes(groups)
         if (suffix := target.suffix.lower()) not in MAP_SUFFIXES:
             raise Error(f"{target.name} names no format for a map. End the name in one of: {', '.join(MAP_SUFFIXES)}.")
-        if suffix not in (*_RASTER_SUFFIXES, ".gpkg"):
-            require_earth(grid, f"A {suffix} file")
-        within = self.period(period)
-        self.require_unchanged()
-        destination = Destination(self.survey, target, overwrite=overwrite)
-        if suffix == ".gpkg":
-            destination = LayerDestination(self.survey, target, [geopackage.LAYER], overwrite=overwrite)
-        with destination.draft() as draft:
-            if suffix in _VECTOR_WRITERS:
-                found = self.patches([one.name for one in classes], period=period, progress=progress)
-                _VECTOR_WRITERS[suffix](found, grid, draft)
-            elif dates:
-                rasters.write_dates(
-                    self.atlas, classes, within, periods.times_of(self.survey.acquisitions), draft, progress
-                )
-            else:
-                rasters.write_classes(self.atlas, classes, within, draft, progress)
-        if suffix in _RASTER_SUFFIXES:
-            class_names.replace_sidecar(target, [] if dates else rasters.legend(classes))
+        require_unprotected(target, self.survey)
+        if suffix in map_files.RASTER_SUFFIXES:
+            self._write_raster(target, classes, period, dates=dates, overwrite=overwrite, progress=progress)
+        else:
+            self._write_polygons(target, classes, period, overwrite=overwrite, progress=progress)
 
-    def _classes(self, groups: Names) -> list[rasters.MapClass]:
+    def _write_raster(
+        self,
+        path: Path,
+        classes: list[MapClass],
+        days: Days | None,
+        *,
+        dates: bool,
+        overwrite: bool,
+        progress: Progress,
+    ) -> None:
+        period = self.period(days)
+        self.require_unchanged()
+        with Destination(path, overwrite=overwrite).draft() as draft:
+            if dates:
+                times = periods.times_of(self.survey.acquisitions)
+                map_files.write_dates(self.atlas, classes, period, times, draft, progress)
+            else:
+                map_files.write_classes(self.atlas, classes, period, draft, progress)
+        cog.replace_sidecar(path, [] if dates else map_files.make_legend(classes))
+
+    def _write_polygons(
+        self, path: Path, classes: list[MapClass], days: Days | None, *, overwrite: bool, progress: Progress
+    ) -> None:
+        suffix, grid = path.suffix.lower(), self.survey.grid
+        is_geopackage = suffix == ".gpkg"
+        if not is_geopackage:
+            vector.require_lon_lat(grid, f"A {suffix} file")
+        destination = Destination(path, [map_files.LAYER_NAME] if is_geopackage else [], overwrite=overwrite)
+        destination.check()
+        # Tracing takes long, so it comes before the draft: a GeoPackage may be edited until that is begun.
+        found = self.patches([one.name for one in classes], period=days, progress=progress)
+        layer = map_files.make_layer(found, grid, for_lon_lat=not is_geopackage)
+        with destination.draft() as draft:
+            map_files.VECTOR_WRITERS[suffix](layer, draft)
+
+    def _classes(self, groups: Names) -> list[MapClass]:
         names = [groups] if isinstance(groups, str) else [one.name for one in self.groups] if groups is None else groups
         chosen = {number: self.groups[number - 1] for number in map(self.number_of, names)}
-        return [rasters.MapClass(number, group.name, group.colour) for number, group in chosen.items()]
+        return [MapClass(number, group.name, group.colour) for number, group in chosen.items()]
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,13 +11,11 @@ import shapely
 
 from terrablink.errors import Error
 from terrablink.files import read_text
+from terrablink.formats.text import unescape_formula
 from terrablink.imagery import vectors
 from terrablink.project.log.groups import check_interest, clean_name
 from terrablink.project.log.journal import MAX_NOTE_LETTERS
 from terrablink.project.sheets.stamps import Stamp, text_digest
-
-FORMULA = re.compile(r"'*[\s]*[=+\-@]|'*[\t\r]")
-"""Text that a spreadsheet would run. A CSV holds it behind an apostrophe."""
 
 _MAX_BYTES = 500 << 20
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".tab")
@@ -99,7 +96,7 @@ def _read_delimited(path: Path) -> Sheet:
         if any(cell.strip() for cell in cells[len(header) :]):
             raise Error(f"{path.name}, line {number}, has more cells than the header. Put quotes round its text.")
         if [_column_name(cell) for cell in cells] != header:  # sheets that were pasted together repeat it
-            sheet.add(f"line {number}", dict(zip(header, map(_strip_formula_guard, cells), strict=False)))
+            sheet.add(f"line {number}", dict(zip(header, map(unescape_formula, cells), strict=False)))
     return sheet
 
 
@@ -120,10 +117,6 @@ def _read_cells(lines: list[str], delimiter: str, start: int, name: str) -> Iter
             yield start + reader.line_num, cells
     except csv.Error as error:
         raise Error(f"{name}, line {start + reader.line_num}, is not valid CSV ({error}). Check its quotes.") from error
-
-
-def _strip_formula_guard(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
 
 
 def _read_vector_file(path: Path) -> Sheet:

@@ -21,7 +21,7 @@ def _export(chosen: Format) -> Action:
 
 
 ENTRIES: list[Entry] = [
-    *map(_export, dict.fromkeys(FORMATS.values())),
+    *map(_export, FORMATS.values()),
     Action(
         "save_view",
         "Save view as PNG…",

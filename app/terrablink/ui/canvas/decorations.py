@@ -13,6 +13,7 @@ from terrablink.ui.models.display import Ruler
 from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.widgets.painting import paint_text, screen_image, to_image, to_polygon
 from terrablink.ui.widgets.theme import ACCENT, QUIET, TEXT
+from terrablink.units import choose_scale_length
 from terrablink.view.camera import Camera
 from terrablink.view.map_overlay import NOT_SEEN_COLOUR, Drape
 from terrablink.view.quadtree import SIDE
@@ -144,9 +145,7 @@ class Decorations:
         survey = self._viewport.scene.textures.survey
         if not 0 < per_px < np.inf:
             return
-        longest = _MAX_SCALE_BAR_PX * per_px
-        decade = 10 ** np.floor(np.log10(longest))
-        length = max((step * decade for step in (2, 5) if step * decade <= longest), default=decade)
+        length = choose_scale_length(_MAX_SCALE_BAR_PX * per_px)
         text = self._viewport.display.ruler.length_text(length)
         bar = length / per_px
         place = QRectF(

@@ -9,8 +9,7 @@ from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QWidget
 
 from terrablink.errors import WouldOverwrite
-from terrablink.export import FORMATS, Format, export
-from terrablink.export.listing import chosen_ids
+from terrablink.export import FORMATS, Format, export, find_format, select_ids
 from terrablink.export.report import Wishes
 from terrablink.progress import Progress
 from terrablink.project import Filter, open_project
@@ -52,7 +51,7 @@ class Exports:
             self._ask_target(chosen, replace(wishes, news=True))
 
         if project := self._session.project:
-            dialog = ReportDialog(self._window, project, FORMATS[".html"], ask_target)
+            dialog = ReportDialog(self._window, project, FORMATS["html"], ask_target)
             dialog.setWindowTitle("Report of what is new")
             dialog.open()
 
@@ -85,14 +84,14 @@ def _wanted(session: Session) -> bool:
 
 
 def _possible(target: Path) -> bool:
-    chosen = FORMATS.get(target.suffix.lower())
+    chosen = find_format(target)
     return chosen is not None and chosen.takes_filter
 
 
 def ids_for(session: Session, target: Path) -> frozenset[str] | None:
     """None is all of them."""
     if session.project and _wanted(session) and _possible(target):
-        return chosen_ids(session.project, session.filter)
+        return select_ids(session.project, session.filter)
     return None
 
 

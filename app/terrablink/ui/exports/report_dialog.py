@@ -55,7 +55,7 @@ class ReportDialog(QDialog):
         for box in (self.first, self.last):
             box.addItems([day.isoformat() for day in self._days])
         self.last.setCurrentIndex(len(self._days) - 1)
-        formats = [known for known in dict.fromkeys(FORMATS.values()) if known.takes_wishes]
+        formats = [known for known in FORMATS.values() if known.takes_wishes]
         self.format = QComboBox()
         self.format.addItems([known.suffixes[0][1:].upper() for known in formats])
         self.format.setCurrentIndex(formats.index(offered))

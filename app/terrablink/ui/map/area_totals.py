@@ -9,9 +9,10 @@ import msgspec
 from PySide6.QtCore import QObject, Signal
 
 from terrablink.errors import Error
+from terrablink.formats.text import escape_formula
 from terrablink.imagery.addresses import Address
 from terrablink.progress import Progress
-from terrablink.project import FORMULA, Area, Maps, Project, Total, Totals, home, open_project
+from terrablink.project import Area, Maps, Project, Total, Totals, home, open_project
 from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.workers import Task, Worker, in_process, timer
 from terrablink.units import Unit
@@ -250,13 +251,9 @@ class TotalsTable(NamedTuple):
     def to_tsv(self) -> str:
         """Parted by tabs, with nothing that a spreadsheet would run or misread."""
         headings, *lines = self.cells()
-        rows = [list(map(_escape_formula, headings))]
-        rows += [[_escape_formula(name), *(number.replace(",", "") for number in numbers)] for name, *numbers in lines]
+        rows = [list(map(escape_formula, headings))]
+        rows += [[escape_formula(name), *(number.replace(",", "") for number in numbers)] for name, *numbers in lines]
         return "".join("\t".join(row) + "\n" for row in rows)
-
-
-def _escape_formula(text: str) -> str:
-    return f"'{text}" if FORMULA.match(text) else text
 
 
 def build_totals_table(totals: Totals) -> TotalsTable:

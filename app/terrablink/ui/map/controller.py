@@ -8,7 +8,7 @@ from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QWidget
 
 from terrablink.errors import Error
-from terrablink.export.totals import write_totals
+from terrablink.export import write_totals
 from terrablink.progress import Progress
 from terrablink.project import Area, Totals, open_project
 from terrablink.ui.canvas.canvas import Canvas

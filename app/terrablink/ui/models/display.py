@@ -17,7 +17,7 @@ from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.clouds.cloud_mask import CloudMask
 from terrablink.imagery.grid import Grid
 from terrablink.project import Coverage, Cue, Project
-from terrablink.units import area_text
+from terrablink.units import area_text, format_length
 from terrablink.view.style import Style
 from terrablink.view.textures import LayerStyle
 
@@ -267,7 +267,9 @@ class Ruler(NamedTuple):
         return shapely.LineString(points_m).length, shapely.Polygon(points_m).area if len(points_m) > 2 else 0.0
 
     def length_text(self, length: float) -> str:
-        return positions.metres_text(length) if self.pixel_size_m else positions.length_text(length, self.grid)
+        if self.pixel_size_m or self.grid.geod:
+            return format_length(length)
+        return format_length(length, "units" if self.grid.placed else "px")
 
     def area_text(self, area: float) -> str:
         return area_text(area if self.grid.geod or self.pixel_size_m else None, area)

@@ -1,4 +1,4 @@
-"""What every export says of a cue."""
+"""What every export says of a cue: its fields, its outline and its chips."""
 
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, fields, replace
@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from terrablink.errors import Error
 from terrablink.imagery.acquisitions import Acquisition
-from terrablink.imagery.footprints import in_lon_lat
 from terrablink.project import Cue, Filter, Project
 
 _NO_GROUP_COLOUR = "#ffffff"
@@ -18,7 +16,9 @@ _PEAK_DECIMALS = 7  # of a degree: about a centimetre
 
 
 @dataclass(frozen=True)
-class Fields:
+class CueFields:
+    """The columns of an export, in their order."""
+
     id: str
     rank: int
     status: str  # finding, queued or ignored
@@ -48,26 +48,30 @@ class Fields:
     stamp: str  # lets an import tell edited cells from old ones
 
 
-COLUMNS = fields(Fields)
+FIELD_TYPES: dict[str, type] = {
+    field.name: str if field.type is str else int if field.type is int else float for field in fields(CueFields)
+}
 
 
 @dataclass(frozen=True)
 class CueRecord:
-    fields: Fields
+    fields: CueFields
     colour: str
     outline: shapely.Geometry
+    """In the project's CRS."""
     chips: bytes
+    """A JPEG of before beside after."""
+
+    @property
+    def is_finding(self) -> bool:
+        return self.fields.status == "finding"
 
     @property
     def properties(self) -> dict[str, Any]:
         return dict(vars(self.fields))
 
 
-def _date(when: datetime | None) -> str:
-    return "" if when is None else when.strftime("%Y-%m-%d" if when.time() == time() else "%Y-%m-%dT%H:%M:%SZ")
-
-
-def chosen_ids(project: Project, wanted: Filter | Iterable[str]) -> frozenset[str]:
+def select_ids(project: Project, wanted: Filter | Iterable[str]) -> frozenset[str]:
     """A filter takes the labelled cues that pass it, and the waiting ones too unless it asks for the labelled."""
     if not isinstance(wanted, Filter):
         return frozenset(project.cue(one).id for one in ([wanted] if isinstance(wanted, str) else wanted))
@@ -75,20 +79,22 @@ def chosen_ids(project: Project, wanted: Filter | Iterable[str]) -> frozenset[st
     return frozenset(passing if wanted.ids is None else passing.only(wanted.ids))
 
 
-def entries(project: Project, only: Container[str] | None = None, *, findings_only: bool = False) -> list[CueRecord]:
+def list_records(
+    project: Project, only: Container[str] | None = None, *, findings_only: bool = False
+) -> list[CueRecord]:
     """The findings, then the queue in its order, then what was labelled to be ignored."""
-    listed = _cues_with_status(project, findings_only=findings_only)
+    listed = _list_with_status(project, findings_only=findings_only)
     listed = [(cue, status) for cue, status in listed if only is None or cue.id in only]
     cues = [cue for cue, _ in listed]
     ids = [cue.id for cue in cues]
     acquisitions = {acquisition.id: acquisition for acquisition in project.survey.acquisitions}
-    facts = zip(listed, project.stored_cues(ids), _lon_lats(project, cues), project.stamps(ids), strict=True)
+    facts = zip(listed, project.stored_cues(ids), _locate_peaks(project, cues), project.stamps(ids), strict=True)
     result = []
     for rank, ((cue, status), stored, (lon, lat), stamp) in enumerate(facts, 1):
         group, labelled, *_ = project.standing(cue.id)
         labelling = project.labelling_of(cue.id)
         before, after = acquisitions.get(cue.before_frame), acquisitions.get(cue.after_frame)
-        said = Fields(
+        cue_fields = CueFields(
             id=cue.id,
             rank=rank,
             status=status,
@@ -100,8 +106,8 @@ def entries(project: Project, only: Container[str] | None = None, *, findings_on
             analyst=labelling.analyst if labelling else "",
             labelled_at=labelling.time.strftime("%Y-%m-%dT%H:%M:%SZ") if labelling else "",
             score=round(cue.score, 3),
-            before=_date(cue.before),
-            after=_date(cue.after),
+            before=_format_date(cue.before),
+            after=_format_date(cue.after),
             lasted={True: "yes", False: "no", None: ""}[cue.lasted],
             lon=lon,
             lat=lat,
@@ -112,18 +118,18 @@ def entries(project: Project, only: Container[str] | None = None, *, findings_on
             origin=cue.origin,
             large="yes" if cue.large else "no",
             suspected=cue.suspected or "",
-            before_image=_image_names(before),
-            after_image=_image_names(after),
+            before_image=_name_images(before),
+            after_image=_name_images(after),
             simulated="yes" if any(acquisition and acquisition.simulated for acquisition in (before, after)) else "no",
             stamp=stamp,
         )
         colour = group.colour if group else _NO_GROUP_COLOUR
-        result.append(CueRecord(said, colour, shapely.from_wkb(stored.outline), stored.chips))
+        result.append(CueRecord(cue_fields, colour, shapely.from_wkb(stored.outline), stored.chips))
     return result
 
 
-def _cues_with_status(project: Project, *, findings_only: bool) -> list[tuple[Cue, str]]:
-    """All as of one moment, though another program may be labelling."""
+def _list_with_status(project: Project, *, findings_only: bool) -> list[tuple[Cue, str]]:
+    """It reads again if another program labelled meanwhile, so that the list is of one moment."""
     while True:
         findings = project.findings()
         version = project.version
@@ -136,7 +142,7 @@ def _cues_with_status(project: Project, *, findings_only: bool) -> list[tuple[Cu
             return listed
 
 
-def _lon_lats(project: Project, cues: list[Cue]) -> list[tuple[float | None, float | None]]:
+def _locate_peaks(project: Project, cues: list[Cue]) -> list[tuple[float | None, float | None]]:
     grid = project.survey.grid
     if not grid.on_earth:
         return [(None, None)] * len(cues)
@@ -145,21 +151,14 @@ def _lon_lats(project: Project, cues: list[Cue]) -> list[tuple[float | None, flo
     return [tuple(point.tolist()) if np.isfinite(point).all() else (None, None) for point in points]
 
 
-def _image_names(acquisition: Acquisition | None) -> str:
+def _format_date(when: datetime | None) -> str:
+    return "" if when is None else when.strftime("%Y-%m-%d" if when.time() == time() else "%Y-%m-%dT%H:%M:%SZ")
+
+
+def _name_images(acquisition: Acquisition | None) -> str:
     """A date may be a mosaic of several files."""
     if acquisition is None:
         return ""
     return "; ".join(
         dict.fromkeys([acquisition.name, *(granule.bands[0].address.name for granule in acquisition.granules[1:])])
     )
-
-
-def lon_lat_outlines(project: Project, listed: list[CueRecord], format_name: str) -> list[shapely.Geometry]:
-    """As RFC 7946 wants them: in WGS 84, anticlockwise, and cut at the antimeridian."""
-    grid = project.survey.grid
-    if not grid.on_earth:
-        raise Error(
-            f"{format_name} needs longitude and latitude, and the imagery of {project.path.name} has no place on "
-            "the Earth. Export a .gpkg, .csv or .html instead."
-        )
-    return in_lon_lat(np.array([entry.outline for entry in listed], object), grid.crs)

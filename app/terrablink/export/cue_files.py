@@ -1,0 +1,126 @@
+"""The formats that list cues: GeoPackage, GeoJSON, KMZ, CSV and the training set.
+
+Each writer is given the ids to keep, or None for all.
+"""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import shapely
+from PIL import Image
+
+from terrablink.change.cues.chips import CHIP_PX
+from terrablink.errors import Error
+from terrablink.export.cue_records import FIELD_TYPES, CueRecord, list_records
+from terrablink.formats import vector
+from terrablink.formats.text import load_template, write_csv
+from terrablink.imagery.footprints import in_lon_lat
+from terrablink.project import Project
+from terrablink.units import area_text
+
+LAYERS = ("cues", "findings")
+
+_FINDING_OPACITY = 0.25  # light, so that the change shows through
+_MAX_CELL_LETTERS = 32_000  # a spreadsheet's cell holds 32,767, and spills the rest into new rows
+_FIRST_TOLERANCE = 1e-4  # of an outline's length
+
+
+def write_geopackage(project: Project, path: Path, only: frozenset[str] | None) -> None:
+    """Write a layer of every cue, and one of the findings alone."""
+    records = list_records(project, only)
+    findings = [record for record in records if record.is_finding]
+    vector.write_geopackage(_make_layer(project, "cues", records), path)
+    vector.write_geopackage(_make_layer(project, "findings", findings, _FINDING_OPACITY), path)
+
+
+def write_geojson(project: Project, path: Path, only: frozenset[str] | None) -> None:
+    vector.write_geojson(_make_layer(project, "cues", list_records(project, only)), path)
+
+
+def write_kmz(project: Project, path: Path, only: frozenset[str] | None) -> None:
+    vector.write_kmz(_make_layer(project, "cues", list_records(project, only)), path)
+
+
+def _make_layer(project: Project, name: str, records: Sequence[CueRecord], fill_opacity: float = 0) -> vector.Layer:
+    """Findings carry their chips."""
+    features = [
+        vector.Feature(
+            record.outline,
+            record.properties | {"chips": record.chips if record.is_finding else None},
+            record.colour,
+            record.fields.id,
+        )
+        for record in records
+    ]
+    fields = FIELD_TYPES | {"chips": bytes}
+    return vector.Layer(name, project.survey.grid, fields, features, _make_placemark, fill_opacity, is_multipart=True)
+
+
+def _make_placemark(feature: vector.Feature) -> vector.Placemark:
+    """There is a folder for each group, and one for the queue. Only the findings start visible."""
+    cue = feature.properties
+    is_finding = cue["status"] == "finding"
+    chips_name = f"chips/{cue['rank']}.jpg" if is_finding else None
+    area = area_text(cue["area_m2"], cue["area_px"])
+    return vector.Placemark(
+        name=f"{cue['rank']}. {cue['group']}" if cue["group"] else str(cue["rank"]),
+        folder=(cue["group"] or "Queue") + (" (ignored)" if cue["status"] == "ignored" else ""),
+        balloon=load_template("balloon.html").render(cue=cue, area=area, chips=chips_name),
+        begin=cue["after"],
+        is_visible=is_finding,
+        pin_lon_lat=(cue["lon"], cue["lat"]) if is_finding and cue["lon"] is not None else None,
+        files={chips_name: cue["chips"]} if chips_name else {},
+    )
+
+
+def write_spreadsheet(project: Project, path: Path, only: frozenset[str] | None) -> None:
+    """Write CSV with each outline as WKT, in longitude and latitude if the imagery has them."""
+    records, grid = list_records(project, only), project.survey.grid
+    outlines = [record.outline for record in records]
+    if grid.on_earth:
+        outlines = in_lon_lat(np.array(outlines, object), grid.crs)
+    rows = [
+        [*record.properties.values(), _to_short_wkt(outline)] for record, outline in zip(records, outlines, strict=True)
+    ]
+    write_csv(path, [[*FIELD_TYPES, "WKT"], *rows])
+
+
+def _to_short_wkt(shape: shapely.Geometry) -> str:
+    """Simplify a shape until it fits a cell. If its holes and parts are too many for that, the smallest go."""
+    tolerance, short = shape.length * _FIRST_TOLERANCE, shape
+    while len(text := shapely.to_wkt(short, rounding_precision=8)) > _MAX_CELL_LETTERS:
+        short = _remove_specks(shape, tolerance**2).simplify(tolerance)
+        tolerance *= 2
+    return text
+
+
+def _remove_specks(shape: shapely.Geometry, min_area: float) -> shapely.Geometry:
+    parts = shapely.get_parts(shape)
+    kept = [part for part in parts if part.area >= min_area] or [max(parts, key=shapely.area)]
+    return shapely.MultiPolygon(
+        [(part.exterior, [hole for hole in part.interiors if shapely.Polygon(hole).area >= min_area]) for part in kept]
+    )
+
+
+def write_training_set(project: Project, path: Path, only: frozenset[str] | None) -> None:
+    """Write the labelled cues as plain arrays, which `numpy.load` reads without pickle."""
+    cues = project.stored_cues(one for one in project.labels() if only is None or one in only)
+    if not cues:
+        raise Error(f"{project.path.name} has no labels to train on. Label some cues first.")
+    groups = [group for cue in cues if (group := project.standing(cue.id).group)]
+    features = project.features(cue.id for cue in cues)
+    chips = np.stack([np.asarray(Image.open(io.BytesIO(cue.chips), formats=["JPEG"])) for cue in cues])
+    with path.open("wb") as file:
+        np.savez_compressed(
+            file,
+            id=[cue.id for cue in cues],
+            group=[group.name for group in groups],
+            interest=[group.interest for group in groups],
+            features=features.rows,
+            feature_names=features.layout.names,
+            before=chips[:, :, :CHIP_PX],
+            after=chips[:, :, CHIP_PX:],
+            chip_span_px=[cue.chip_span_px for cue in cues],
+        )

@@ -1,0 +1,174 @@
+"""The export formats, and writing a project in one of them without losing a file of the user's."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from terrablink.errors import Error
+from terrablink.export import cue_files, score
+from terrablink.export.cue_records import select_ids
+from terrablink.export.report import Wishes, content, remember_wording
+from terrablink.formats.destination import Destination
+from terrablink.formats.text import write_csv
+from terrablink.plugins import Registry
+from terrablink.project import Filter, Project, Totals, home, require_unprotected
+from terrablink.units import HECTARE, Area, round_area
+
+
+@dataclass(frozen=True)
+class Format:
+    """A kind of file that `export` writes. A plug-in names one in the entry-point group `terrablink.export_formats`."""
+
+    title: str
+    suffixes: tuple[str, ...]
+    """In lower case and with the dot. The usual one comes first."""
+    write: Callable[..., None]
+    """`write(project, path)`. The path is a draft, which takes the user's name once it is complete."""
+    takes_wishes: bool = False
+    """Whether it is a report, whose `write` is also given the `Wishes`."""
+    takes_filter: bool = False
+    """Whether it lists cues, and its `write` is also given the set of ids to keep, or None for all."""
+    layers: tuple[str, ...] = ()
+    """For a GeoPackage, the layers that it writes. The draft then starts with all that the user's file holds."""
+    holds_labels: bool = True
+    """If not, any of the user's projects may replace an unedited one."""
+
+
+def _write_gltf(project: Project, path: Path) -> None:
+    from terrablink.export.gltf import write_gltf  # no other format needs VTK, which is slow to load
+
+    write_gltf(project, path)
+
+
+_BUILT_IN = {
+    "html": Format("Report", (".html",), content.write_html, takes_wishes=True),
+    "pdf": Format("Report as PDF", (".pdf",), content.write_pdf, takes_wishes=True),
+    "gpkg": Format("GeoPackage", (".gpkg",), cue_files.write_geopackage, takes_filter=True, layers=cue_files.LAYERS),
+    "geojson": Format("GeoJSON", (".geojson", ".json"), cue_files.write_geojson, takes_filter=True),
+    "csv": Format("CSV", (".csv",), cue_files.write_spreadsheet, takes_filter=True),
+    "kmz": Format("KMZ", (".kmz",), cue_files.write_kmz, takes_filter=True),
+    "gltf": Format("3D scene as glTF", (".gltf",), _write_gltf),
+    "tif": Format("Score as a COG", (".tif", ".tiff"), score.write_score, holds_labels=False),
+    "npz": Format("Training set", (".npz",), cue_files.write_training_set, takes_filter=True),
+}
+
+
+def _validate_plugin(_name: str, plugin: Format) -> None:
+    if not plugin.suffixes or any(Path(f"name{suffix}").suffix.lower() != suffix for suffix in plugin.suffixes):
+        raise Error('its suffixes must be a tuple like (".xy",), in lower case')
+    if not callable(plugin.write):
+        raise Error("its write must be a function")
+    for known in FORMATS.values():  # the built-ins, and the plug-ins that were loaded before it
+        if taken := set(known.suffixes) & set(plugin.suffixes):
+            raise Error(f"the suffix {min(taken)} belongs to the format {known.title!r}")
+
+
+FORMATS: Registry[Format] = Registry("terrablink.export_formats", "export format", Format, _BUILT_IN, _validate_plugin)
+
+
+def find_format(path: Path) -> Format | None:
+    """The format that a file's suffix names."""
+    name = _find_format_name(path)
+    return FORMATS[name] if name else None
+
+
+def _find_format_name(path: Path) -> str | None:
+    def search(names: Iterable[str]) -> str | None:
+        return next((name for name in names if path.suffix.lower() in FORMATS[name].suffixes), None)
+
+    return search(FORMATS.built_ins) or search(FORMATS.plugins)
+
+
+def export(
+    project: Project,
+    path: str | os.PathLike[str],
+    overwrite: bool = False,
+    wishes: Wishes | None = None,
+    only: Filter | Iterable[str] | None = None,
+) -> None:
+    """Write the format that the suffix names, whole or not at all.
+
+    Without `overwrite`, it raises `WouldOverwrite` rather than replace anything but an unedited export.
+    `wishes` are for reports alone. `only` is a filter, or ids, for the formats that list cues.
+    """
+    target = Path(path).expanduser().absolute()
+    if (name := _find_format_name(target)) is None:
+        suffixes = ", ".join(suffix for known in FORMATS.values() for suffix in known.suffixes)
+        raise Error(f"{target.name} names no format. End the name in one of: {suffixes}.")
+    chosen = FORMATS[name]
+    if wishes not in (None, Wishes()) and not chosen.takes_wishes:
+        raise Error(f"A title, summary, groups and period are for reports, and {target.name} is not .html or .pdf.")
+    if only is not None and not chosen.takes_filter:
+        suffixes = ", ".join(known.suffixes[0] for known in FORMATS.values() if known.takes_filter)
+        raise Error(f"{target.name} cannot follow a filter. These can: {suffixes}.")
+
+    project.refresh()
+    ids = None if only is None else select_ids(project, only)
+    if ids is not None and not ids:
+        raise Error("No cue passes the filter, so there is nothing to export.")
+
+    require_unprotected(target, project.survey)
+    receipts = _Receipts(project, for_any_project=not chosen.holds_labels)
+    destination = Destination(target, chosen.layers, overwrite=overwrite, receipts=receipts)
+    with destination.draft() as draft, FORMATS.report_failures(name):
+        if chosen.takes_wishes:
+            chosen.write(project, draft, wishes or Wishes())
+        elif chosen.takes_filter:
+            chosen.write(project, draft, ids)
+        else:
+            chosen.write(project, draft)
+    if wishes and chosen.takes_wishes:
+        remember_wording(project, wishes)
+
+
+def write_totals(project: Project, totals: Totals, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+    """Write a table of totals as CSV. What it may replace is as for `export`."""
+    target = Path(path).expanduser().absolute()
+    if target.suffix.lower() != ".csv":
+        raise Error(f"Totals are written as CSV. End the name {target.name} in .csv.")
+    require_unprotected(target, project.survey)
+    with Destination(target, overwrite=overwrite, receipts=_Receipts(project)).draft() as draft:
+        write_csv(draft, _tabulate_totals(totals))
+
+
+def _tabulate_totals(totals: Totals) -> Iterator[list[object]]:
+    def in_each_unit(area: Area) -> list[float | None]:
+        return [round_area(area.m2), round_area(None if area.m2 is None else HECTARE.amount(area)), area.px]
+
+    has_parts = totals.by != "group"
+    amounts = [f"{amount}_{unit}" for amount in ("area", "not_seen", "seen") for unit in ("m2", "ha", "px")]
+    yield ["group", totals.by, *amounts] if has_parts else ["group", *amounts]
+    for row in totals.rows:
+        names = [row.group, row.part] if has_parts else [row.group]
+        area = [None, None, None] if row.unknown else in_each_unit(row.area)  # a 0 would read as no change
+        yield [*names, *area, *in_each_unit(row.not_seen), *in_each_unit(row.seen)]
+
+
+class _Receipts:
+    """The digests of a project's exports, by which an unedited one is recognised.
+
+    They are kept in the project, and in the user's home folder if that is read-only or they are `for_any_project`.
+    """
+
+    def __init__(self, project: Project, *, for_any_project: bool = False) -> None:
+        self._project = project
+        self._for_any_project = for_any_project
+        self._home_folder = home.folder() / "exported"
+
+    def __contains__(self, digest: str) -> bool:
+        return bool(self._project.memo(f"exported:{digest}")) or (self._home_folder / digest).exists()
+
+    def add(self, digest: str) -> None:
+        try:
+            self._project.set_memo(f"exported:{digest}", b"1")
+        except Error:
+            self._add_to_home(digest)
+        if self._for_any_project:
+            self._add_to_home(digest)
+
+    def _add_to_home(self, digest: str) -> None:
+        with suppress(OSError):  # the next export then asks before it replaces the file
+            self._home_folder.mkdir(parents=True, exist_ok=True)
+            (self._home_folder / digest).touch()

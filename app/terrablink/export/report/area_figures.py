@@ -1,0 +1,170 @@
+"""How much and when: each group's area with its confidence interval, and the chart by year."""
+
+from dataclasses import dataclass, field, replace
+
+from terrablink.errors import Error
+from terrablink.export.report.scope import Scope, format_day
+from terrablink.project import Estimate, Group, Project, Total, Totals
+from terrablink.units import Unit, format_count, percent, share_range
+
+
+@dataclass(frozen=True)
+class AreaFigure:
+    """One group's area, with what qualifies it."""
+
+    group: str
+    colour: str
+    area: str
+    kind: str
+    """What `area` is: estimated or mapped."""
+    not_seen: str
+    interval: str = ""
+    remarks: list[str] = field(default_factory=list)
+    caution: str = ""
+
+
+@dataclass(frozen=True)
+class ChartBar:
+    part: str
+    """The year, on the first of its bars."""
+    group: str
+    colour: str
+    share: float
+    """Of the longest bar."""
+    area: str
+    not_seen: str = ""
+    """Of the year's ground, on the first of its bars."""
+
+
+@dataclass(frozen=True)
+class Chart:
+    bars: list[ChartBar]
+    caption: str
+
+
+def make_figures(project: Project, scope: Scope, totals: Totals) -> list[AreaFigure]:
+    return [_make_figure(project, scope, *pair, totals.unit) for pair in zip(scope.groups, totals.rows, strict=True)]
+
+
+def _make_figure(project: Project, scope: Scope, group: Group, total: Total, unit: Unit) -> AreaFigure:
+    """It leads with the estimate if that is of the report's own dates, and otherwise with the map's area."""
+    area, kind = ("Not seen", "") if total.unknown else (unit.text(total.area), "mapped")
+    mapped = AreaFigure(group.name, group.colour, area, kind, _describe_not_seen(total, unit))
+    try:
+        estimate = project.estimate(group.name)
+    except Error:
+        return replace(mapped, caution=_explain_missing_interval(project, scope, group, total))
+    if estimate.to_confirm:
+        answers = format_count(len(estimate.to_confirm), "answer")
+        return replace(
+            mapped, caution=f"The check has no figure yet: {answers} would carry much of it. Look again first."
+        )
+    estimated, interval = unit.text(estimate.area), _format_interval(estimate, unit)
+    spots, accuracy = _describe_sample(estimate), _describe_accuracy(estimate)
+    cautions = _list_cautions(estimate, unit)
+    first, last = (project.survey.acquisitions[at] for at in estimate.dates)
+    if (first, last) != (scope.acquisitions[0], scope.acquisitions[-1]):
+        other = f"From {format_day(first)} to {format_day(last)}, {spots} give {estimated} ({interval})."
+        cautions.insert(0, "The check is of other dates than this report, so this figure has no interval of its own.")
+        return replace(mapped, remarks=[other, *accuracy], caution=" ".join(cautions))
+    remarks = [f"From {spots}, which correct the map's {area}.", *accuracy]
+    return replace(
+        mapped, area=estimated, kind="estimated", interval=interval, remarks=remarks, caution=" ".join(cautions)
+    )
+
+
+def _describe_not_seen(total: Total, unit: Unit) -> str:
+    if not total.not_seen.px:
+        return "All of the ground was seen."
+    share = percent(total.not_seen.px / (total.seen.px + total.not_seen.px))
+    return f"Not seen: {unit.text(total.not_seen)}, {share} of the ground."
+
+
+def _explain_missing_interval(project: Project, scope: Scope, group: Group, total: Total) -> str:
+    if not total.area_px and any(record.fields.group == group.name for record in scope.findings):
+        return "This group has findings, but its map is empty. It needs more teaching before it gives a total."
+    spots = project.sampled(group.name)
+    if checked := sum(spot.answered for spot in spots):
+        state = f"Too few spots checked ({checked})"
+    elif not spots and project.was_sampled(group.name):
+        state = "The check has lapsed"
+    else:
+        state = "Not checked"
+    return f"{state}, so there is no interval. The true area may be much larger or smaller than the map's."
+
+
+def _describe_sample(estimate: Estimate) -> str:
+    undecided = f" ({estimate.undecided:,} undecided)" if estimate.undecided else ""
+    return f"{format_count(estimate.checked, 'random spot')} checked by eye{undecided}"
+
+
+def _list_cautions(estimate: Estimate, unit: Unit) -> list[str]:
+    sentences = []
+    if estimate.unchecked.px:
+        sentences.append(
+            f"{unit.text(estimate.unchecked)} were seen only after the spots were drawn. They count as mapped, and the "
+            "interval allows for none or all of them."
+        )
+    if estimate.taught_since:
+        sentences.append(
+            "The map was taught after the spots were drawn. The interval holds, but the accuracy may be less."
+        )
+    return sentences
+
+
+def _format_interval(estimate: Estimate, unit: Unit) -> str:
+    low, high = map(unit.number, estimate.interval)
+    return f"95% interval: {low} to {high} {unit.symbol}"
+
+
+def _describe_accuracy(estimate: Estimate) -> list[str]:
+    sentences = []
+    if estimate.users_interval:
+        sentences.append(f"Share of the map that is right (user's accuracy): {share_range(*estimate.users_interval)}.")
+    if estimate.producers_interval:
+        sentences.append(
+            f"Share of the true area that is mapped (producer's): {share_range(*estimate.producers_interval)}."
+        )
+    return sentences
+
+
+def make_chart(scope: Scope, by_year: Totals, year_colours: dict[str, str]) -> Chart | None:
+    """None where the images have no dates, or all the changes are of one year."""
+    if len(by_year.parts) < 2 or not scope.dated:
+        return None
+    longest_px = max(row.area_px for row in by_year.rows)
+    unit = by_year.unit
+    group_colours = {group.name: group.colour for group in scope.groups}
+    bars: list[ChartBar] = []
+    for year, not_seen in zip(by_year.parts, by_year.not_seen_by_part, strict=True):
+        rows = [row for row in by_year.rows if row.part == year]
+        is_unknown = all(row.unknown for row in rows)
+        empty_bar = ChartBar("", "", scope.groups[0].colour, 0, "not seen" if is_unknown else "none")
+        first_bar, *other_bars = [
+            ChartBar(
+                part="",
+                group=row.group if len(scope.groups) > 1 else "",
+                colour=year_colours.get(year, group_colours[row.group]),
+                share=row.area_px / longest_px,
+                area=unit.text(row.area),
+            )
+            for row in rows
+            if row.area_px
+        ] or [empty_bar]
+        hidden = f"{unit.text(not_seen)} not seen" if not_seen.px and not is_unknown else ""
+        bars += [replace(first_bar, part=year, not_seen=hidden), *other_bars]
+    return Chart(bars, _write_caption(scope, by_year))
+
+
+def _write_caption(scope: Scope, by_year: Totals) -> str:
+    sentences = [
+        "Mapped area, not corrected by any check, under the year in which it was first seen.",
+        f"The images run from {format_day(scope.acquisitions[0])} to {format_day(scope.acquisitions[-1])}, "
+        "so the first and last years may be partial.",
+    ]
+    years = list(map(int, by_year.parts))
+    if missing := [str(year) for year in range(years[0], years[-1]) if year not in years]:
+        sentences.append(f"There is no image of {', '.join(missing)}.")
+    if by_year.repeats_ground:
+        sentences.append("Ground that changed in several years is in each of them, and counts once in the total.")
+    return " ".join(sentences)

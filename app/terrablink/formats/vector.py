@@ -1,0 +1,146 @@
+"""Polygons with properties, written as GeoPackage, GeoJSON or KMZ. The cues and the maps both go through here."""
+
+import zipfile
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import shapely
+
+from terrablink.errors import Error
+from terrablink.formats import geopackage
+from terrablink.formats.text import load_template
+from terrablink.imagery.footprints import in_lon_lat
+from terrablink.imagery.grid import Grid
+
+_COLUMN_DTYPES: dict[type, Any] = {str: object, int: np.int64, float: np.float64, date: "datetime64[D]"}
+_UNGROUPED_COLOUR = "#9aa4b0"
+
+
+@dataclass(frozen=True)
+class Feature:
+    shape: shapely.Geometry
+    """A polygon or several, in the grid's CRS."""
+    properties: Mapping[str, Any]
+    """A value or None for each of its layer's fields. The field `group` decides its style in QGIS."""
+    colour: str
+    """As "#rrggbb"."""
+    id: str | None = None
+
+
+@dataclass(frozen=True)
+class Placemark:
+    """How Google Earth shows a feature."""
+
+    name: str
+    folder: str
+    balloon: str
+    """HTML, in which the user's text is already escaped."""
+    begin: str | None = None
+    end: str | None = None
+    """Its time span, in ISO 8601."""
+    is_visible: bool = True
+    pin_lon_lat: tuple[float, float] | None = None
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    """What its balloon links to, by path in the archive."""
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    grid: Grid
+    fields: Mapping[str, type]
+    """Each is `str`, `int`, `float`, `date` or `bytes`."""
+    features: Sequence[Feature]
+    make_placemark: Callable[[Feature], Placemark]
+    fill_opacity: float
+    is_multipart: bool
+    """Whether a GeoPackage holds its shapes as multipolygons."""
+
+
+def write_geopackage(layer: Layer, path: Path) -> None:
+    """Add or replace a layer, in the grid's CRS and with a QGIS style. Bytes become blobs."""
+    values = {name: [feature.properties[name] for feature in layer.features] for name in layer.fields}
+    columns = {
+        name: np.array(values[name], _COLUMN_DTYPES[kind]) for name, kind in layer.fields.items() if kind is not bytes
+    }
+    blobs = {name: values[name] for name, kind in layer.fields.items() if kind is bytes}
+    shapes = shapely.orient_polygons(np.array([feature.shape for feature in layer.features], object))
+    geometry_type = "MultiPolygon" if layer.is_multipart else "Polygon"
+    geopackage.write_layer(path, layer.name, shapes, geometry_type, layer.grid.crs, columns, blobs)
+    geopackage.write_style(path, layer.name, _make_qgis_style(layer))
+
+
+def _make_qgis_style(layer: Layer) -> str:
+    """QML that colours the polygons by their group. Those without one are grey."""
+    colours = {feature.properties["group"]: feature.colour for feature in layer.features}
+    colours.pop("", None)
+    categories = [*colours.items(), ("", _UNGROUPED_COLOUR)]
+    return load_template("layer-style.qml").render(
+        categories=[(group, tuple(bytes.fromhex(colour[1:]))) for group, colour in categories],
+        fill_alpha=round(255 * layer.fill_opacity),
+    )
+
+
+def write_geojson(layer: Layer, path: Path) -> None:
+    """Write a layer as in RFC 7946. Bytes become base64."""
+    features = [
+        {
+            "type": "Feature",
+            **({"id": feature.id} if feature.id else {}),
+            "geometry": msgspec.Raw(shapely.to_geojson(shape)),
+            "properties": feature.properties,
+        }
+        for feature, shape in zip(layer.features, _project_to_lon_lat(layer, "GeoJSON"), strict=True)
+    ]
+    path.write_bytes(msgspec.json.encode({"type": "FeatureCollection", "features": features}))
+
+
+def write_kmz(layer: Layer, path: Path) -> None:
+    """Write a layer as zipped KML, with the files that its balloons show."""
+    folders: dict[tuple[str, bool], list[tuple[Feature, Placemark, shapely.Geometry]]] = defaultdict(list)
+    files: dict[str, bytes] = {}
+    for feature, shape in zip(layer.features, _project_to_lon_lat(layer, "KMZ"), strict=True):
+        placemark = layer.make_placemark(feature)
+        folders[placemark.folder, placemark.is_visible].append((feature, placemark, shape))
+        files.update(placemark.files)
+    document = load_template("layer.kml").stream(
+        name=path.stem,
+        folders=folders,
+        colours=dict.fromkeys(feature.colour for feature in layer.features),
+        fill_alpha=round(255 * layer.fill_opacity),
+        text_fields=[name for name, kind in layer.fields.items() if kind is not bytes],
+        format_polygons=_format_kml_polygons,
+    )
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        with archive.open("doc.kml", "w") as file:
+            document.dump(file, "utf-8")
+        for name, content in files.items():
+            archive.writestr(name, content)
+
+
+def _format_kml_polygons(shape: shapely.Geometry) -> list[list[str]]:
+    """For each part, the coordinates of its outer ring and then of its holes."""
+
+    def format_ring(ring: shapely.LinearRing) -> str:
+        return " ".join(f"{lon:.9f},{lat:.9f}" for lon, lat in shapely.get_coordinates(ring).tolist())
+
+    return [[format_ring(ring) for ring in shapely.get_rings(part)] for part in shapely.get_parts(shape)]
+
+
+def require_lon_lat(grid: Grid, format_name: str) -> None:
+    if not grid.on_earth:
+        raise Error(
+            f"{format_name} needs longitude and latitude, and this imagery has no place on the Earth. "
+            "Write a .gpkg instead."
+        )
+
+
+def _project_to_lon_lat(layer: Layer, format_name: str) -> list[shapely.Geometry]:
+    require_lon_lat(layer.grid, format_name)
+    return in_lon_lat(np.array([feature.shape for feature in layer.features], object), layer.grid.crs)

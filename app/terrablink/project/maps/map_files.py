@@ -1,0 +1,175 @@
+"""A class map as a file: a COG of its classes or of their dates, or its patches as polygons."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+from rasterio.io import DatasetWriter
+from rasterio.windows import Window
+
+from terrablink.arrays import Array
+from terrablink.formats import vector
+from terrablink.formats.cog import LegendEntry, create_cog
+from terrablink.imagery import vectors
+from terrablink.imagery.acquisitions import date_text
+from terrablink.imagery.grid import Box, Grid
+from terrablink.imagery.own_exports import DATES_BAND, EXPORT_TAG
+from terrablink.mapping.class_map import ClassMap
+from terrablink.mapping.map_tiles import NOT_SEEN, MapTile, Period, Runs
+from terrablink.progress import Progress
+from terrablink.units import area_text, round_area
+
+LAYER_NAME = "map"
+RASTER_SUFFIXES = (".tif", ".tiff")
+VECTOR_WRITERS = {
+    ".gpkg": vector.write_geopackage,
+    ".geojson": vector.write_geojson,
+    ".json": vector.write_geojson,
+    ".kmz": vector.write_kmz,
+}
+
+_DATE_NOT_SEEN = -1
+_NO_GROUP_RGBA = (255, 255, 255, 0)
+_NOT_SEEN_RGBA = (128, 128, 128, 0)
+_PATCH_FIELDS: dict[str, type] = {"group": str, "date": date, "area_m2": float, "area_px": int, "last_date": date}
+_FILL_OPACITY = 0.5
+_MAX_EDGE_PX = 64  # a longer edge would bend in longitude and latitude
+
+
+# Rasters
+
+
+class MapClass(NamedTuple):
+    """A group, with the number that it has in the class map."""
+
+    number: int
+    name: str
+    colour: str
+
+
+def make_legend(classes: Sequence[MapClass]) -> list[LegendEntry]:
+    mapped = [
+        LegendEntry(value, one.name, (*bytes.fromhex(one.colour[1:]), 255)) for value, one in enumerate(classes, 1)
+    ]
+    return [LegendEntry(0, "not mapped", _NO_GROUP_RGBA), *mapped, LegendEntry(NOT_SEEN, "not seen", _NOT_SEEN_RGBA)]
+
+
+def write_classes(
+    class_map: ClassMap, classes: Sequence[MapClass], period: Period, path: Path, progress: Progress
+) -> None:
+    """Write bytes: 1 for the first of `classes` and so on, 0 for none of them, and 255 where not seen in the period."""
+    numbers = [one.number for one in classes]
+    legend = make_legend(classes)
+    value_by_number = np.zeros(NOT_SEEN + 1, np.uint8)
+    value_by_number[[*numbers, NOT_SEEN]] = [entry.value for entry in legend[1:]]
+    with create_cog(path, class_map.grid, "uint8", NOT_SEEN, legend=legend) as dataset:
+        dataset.set_band_description(1, ", ".join(one.name for one in classes))
+        _fill(dataset, class_map, period, lambda tile: value_by_number[tile.classes(period, numbers)], progress)
+
+
+def write_dates(
+    class_map: ClassMap,
+    classes: Sequence[MapClass],
+    period: Period,
+    times: Sequence[datetime],
+    path: Path,
+    progress: Progress,
+) -> None:
+    """Write int32: the first YYYYMMDD in the period on which one of `classes` began, else 0, or -1 if not seen."""
+    numbers = [one.number for one in classes]
+    days = np.array([10_000 * time.year + 100 * time.month + time.day for time in times], np.int32)
+
+    def to_days(tile: MapTile) -> Array:
+        values = np.where(period.seen(tile.clear), 0, _DATE_NOT_SEEN).astype(np.int32)
+        for group, first in zip(tile.group[::-1], tile.first[::-1], strict=True):
+            began = np.isin(group, numbers) & period.holds(first)
+            values[began] = days[first[began]]
+        return values
+
+    with create_cog(path, class_map.grid, "int32", _DATE_NOT_SEEN) as dataset:
+        dataset.set_band_description(1, DATES_BAND)
+        _fill(dataset, class_map, period, to_days, progress)
+
+
+def _fill(
+    dataset: DatasetWriter,
+    class_map: ClassMap,
+    period: Period,
+    to_values: Callable[[MapTile], Array],
+    progress: Progress,
+) -> None:
+    """Write every block, and tag the file with the period and how much of the area of interest was not seen in it."""
+    nodata = dataset.nodata
+
+    def convert(runs: Runs) -> tuple[Box, Array, int, float]:
+        values = to_values(runs.piece)
+        not_seen = (values == nodata) & runs.wanted
+        areas_m2 = runs.summed(class_map.areas.in_box(runs.box))
+        return runs.box, runs.spread(values), int(runs.lengths[not_seen].sum()), float(areas_m2[not_seen].sum())
+
+    not_seen_px, not_seen_m2 = 0, 0.0
+    for box, values, block_px, block_m2 in class_map.each_block_of_runs(convert, progress, "Mapping"):
+        dataset.write(values, 1, window=Window(box.left, box.top, *box.shape[::-1]))
+        not_seen_px += block_px
+        not_seen_m2 += block_m2
+    times = class_map.scenery.imagery.times
+    tags = {
+        EXPORT_TAG: "map",
+        "COMPARED_FROM": date_text(times[period.start - 1]),
+        "COMPARED_TO": date_text(times[period.end]),
+        "NOT_SEEN_PX": str(not_seen_px),
+        "NOT_SEEN_M2": f"{not_seen_m2:.9g}" if class_map.areas.known else "",
+    }
+    dataset.update_tags(**{name: value for name, value in tags.items() if value})
+
+
+# Polygons
+
+
+@dataclass(frozen=True)
+class Patch:
+    """Connected ground of one group that has one first and one last date."""
+
+    group: str
+    colour: str
+    first: datetime | None
+    first_acquisition: str
+    """The id of the acquisition of that date."""
+    last: datetime | None
+    """The last date that shows it. None while it is still there."""
+    area_px: int
+    area_m2: float | None
+    shape_px: shapely.Polygon
+    """In the grid's columns and rows."""
+
+    @property
+    def properties(self) -> dict[str, str | float | None]:
+        return {
+            "group": self.group,
+            "date": self.first.date().isoformat() if self.first else None,
+            "area_m2": round_area(self.area_m2),
+            "area_px": self.area_px,
+            "last_date": self.last.date().isoformat() if self.last else None,
+        }
+
+
+def make_layer(patches: Sequence[Patch], grid: Grid, *, for_lon_lat: bool) -> vector.Layer:
+    shapes_px = np.array([patch.shape_px for patch in patches], object)
+    shapes = vectors.to_map(shapely.segmentize(shapes_px, _MAX_EDGE_PX) if for_lon_lat else shapes_px, grid)
+    features = [
+        vector.Feature(shape, patch.properties, patch.colour) for patch, shape in zip(patches, shapes, strict=True)
+    ]
+    return vector.Layer(LAYER_NAME, grid, _PATCH_FIELDS, features, _make_placemark, _FILL_OPACITY, is_multipart=False)
+
+
+def _make_placemark(feature: vector.Feature) -> vector.Placemark:
+    """It lies in its group's folder, and its time span is from its first date to its last."""
+    patch = feature.properties
+    area = area_text(patch["area_m2"], patch["area_px"])
+    name = f"{patch['date']}, {area}" if patch["date"] else area
+    end = f"{patch['last_date']}T23:59:59Z" if patch["last_date"] else None
+    return vector.Placemark(name, folder=patch["group"], balloon=name, begin=patch["date"], end=end)
