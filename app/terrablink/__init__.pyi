@@ -3,9 +3,8 @@ from .errors import Cancelled, Error
 from .learning.discovery import discover
 from .learning.tree import GroupTree
 from .project import Project, open  # noqa: A004
-from .project.catalogue_start import start
 from .project.creation import add, detect
-from .project.monitoring import update
+from .project.monitoring import start, update
 
 __all__ = [
     "Cancelled",

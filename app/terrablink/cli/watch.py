@@ -65,7 +65,7 @@ def search(
     _print_results(results)
     if project is None:
         return
-    from terrablink.project.catalogue_start import start
+    from terrablink.project.monitoring import start
 
     if results.requester_pays and not requester_pays and sys.stdin.isatty():
         requester_pays = click.confirm("Reading these is billed to your AWS account. Go ahead?", abort=True)

@@ -1,5 +1,0 @@
-"""Moved to `monitoring`."""
-
-from terrablink.project.monitoring import start
-
-__all__ = ["start"]
