@@ -34,12 +34,12 @@ def window_with_view(width, height):
     from terrablink.ui.startup import open_window
 
     window = open_window(backend)
-    window.desk.work.failed.connect(lambda message: print(message, file=sys.stderr) or os._exit(1))
+    window.context.loading.failed.connect(lambda message: print(message, file=sys.stderr) or os._exit(1))
     window.resize(width + 600, height + 200)
     window.show()
     idle(0.05)
     window.resize(
-        window.width() + width - window.desk.canvas.width(), window.height() + height - window.desk.canvas.height()
+        window.width() + width - window.context.canvas.width(), window.height() + height - window.context.canvas.height()
     )
     idle(0.05)
     return window

@@ -83,15 +83,15 @@ def qgis_redraws(python, files, extents):
 
 
 def redraws(window, files, python, zoom):
-    viewport, canvas, grid = window.desk.viewport, window.desk.canvas, window.desk.display.survey.grid
+    viewport, canvas, grid = window.context.viewport, window.context.canvas, window.context.display.survey.grid
     pans, steps, extents = [], [], []
     for number in range(60):
         col, row = grid.width / 2 + 14 * number / zoom, grid.height / 2 + 5 * number / zoom
         if not number:
             viewport.navigator.go_to(col, row, SIZE[1] / zoom, seconds=0)
-            window.desk.display.pause()
+            window.context.display.pause()
             idle(0.2)
-            until(lambda: viewport.sharp and viewport.scene.idle and not window.desk.area_totals.busy)
+            until(lambda: viewport.sharp and viewport.scene.idle and not window.context.map.area_totals.busy)
         with timed(pans):
             viewport.navigator.go_to(col, row, SIZE[1] / zoom, seconds=0)
             canvas.repaint()
@@ -101,11 +101,11 @@ def redraws(window, files, python, zoom):
             [*map(float, grid.to_xy(col - half[0], row + half[1]) + grid.to_xy(col + half[0], row - half[1]))]
         )
     until(lambda: viewport.sharp and viewport.scene.idle)
-    window.desk.display.set(rate=0.5)  # the steps below come sooner than the timer's
+    window.context.display.set(rate=0.5)  # the steps below come sooner than the timer's
     press(window, "Space")
     for _ in range(40):
         with timed(steps):
-            window.desk.display.tick()
+            window.context.display.tick()
             canvas.repaint()
         idle(0.002)
         assert viewport.sharp
@@ -122,32 +122,32 @@ def redraws(window, files, python, zoom):
 
 def clicks(window, zoom):
     """From the release of the button until the new map is painted all over the view, is exact, and has an area."""
-    desk, rng = window.desk, np.random.default_rng(0)
-    viewport, grid = desk.viewport, desk.display.survey.grid
+    context, rng = window.context, np.random.default_rng(0)
+    viewport, grid = context.viewport, context.display.survey.grid
     if zoom:
         viewport.navigator.go_to(grid.width / 2, grid.height / 2, SIZE[1] / zoom, seconds=0)
     else:
         viewport.navigator.fit(0)
     first, views, exact, areas, cpu = [], [], [], [], []
     with timed(first):
-        desk.canvas.use_tool("teach")
+        context.canvas.use_tool("teach")
         until(lambda: viewport.sharp)
     for number in range(CLICKS):
         idle(0.7)
         button = Qt.MouseButton.RightButton if number % 2 else Qt.MouseButton.LeftButton
         at = QPoint(*(SIZE * rng.uniform(0.3, 0.7, 2)).astype(int).tolist())
-        known, began = desk.area_totals.areas, time.process_time()
+        known, began = context.map.area_totals.areas, time.process_time()
         with timed(areas):
             with timed(exact):
                 with timed(views):
-                    QTest.mouseClick(desk.canvas, button, pos=at)
+                    QTest.mouseClick(context.canvas, button, pos=at)
                     until(lambda: viewport.render_loop.map_current)
-                    desk.canvas.repaint()
+                    context.canvas.repaint()
                 cpu.append(time.process_time() - began)
                 if not viewport.sharp:
                     until(lambda: viewport.sharp)
-                    desk.canvas.repaint()
-            until(lambda known=known: desk.area_totals.areas is not known)
+                    context.canvas.repaint()
+            until(lambda known=known: context.map.area_totals.areas is not known)
     where = f"{zoom:g} screen px a pixel" if zoom else "the whole scene"
     print(f"map of {where}, {len(viewport.scene.tiles(viewport.camera))} tiles, first shown in {first[0]:.1f} s")
     print(f"  click to view: {ms(views)} (goal 150); CPU {ms(cpu)}")
@@ -161,7 +161,7 @@ def memory_mb():
 
 def label(window, count):
     """The best cues that wait. One in four is a false alarm."""
-    session = window.desk.session
+    session = window.context.session
     cues = [cue.id for cue in session.project.queue(count)]
     session.label([cue for at, cue in enumerate(cues) if at % 4], "Changed", "important")
     session.label(cues[::4], "False alarm", "ignore")
@@ -169,14 +169,14 @@ def label(window, count):
 
 def show_map(window):
     label(window, 12)
-    window.desk.display.set(map=True)
-    until(lambda: window.desk.viewport.sharp)
+    window.context.display.set(map=True)
+    until(lambda: window.context.viewport.sharp)
 
 
 def visit(window, key):
     press(window, key)
-    until(lambda: window.desk.viewport.sharp)
-    window.desk.canvas.repaint()
+    until(lambda: window.context.viewport.sharp)
+    window.context.canvas.repaint()
 
 
 def next_cues(window):
@@ -196,22 +196,22 @@ def long_review(window, rounds=5):
             visit(window, "Down")
         press(window, "Space")
         for _ in range(400):
-            window.desk.display.tick()
-            until(lambda: window.desk.viewport.sharp)
-            window.desk.canvas.repaint()
+            window.context.display.tick()
+            until(lambda: window.context.viewport.sharp)
+            window.context.canvas.repaint()
         sizes.append(memory_mb())
     print(f"memory after each 100 cue visits and 400 playback steps: {sizes} MB (goal 700)", flush=True)
 
 
 def teaching(window, zooms):
-    desk = window.desk
-    print(f"with {len(desk.session.maps.lessons.examples.all):,} cues labelled")
-    desk.display.pause()
-    desk.display.set(mode="single", date=1)
-    desk.active_group.choose("Changed")
+    context = window.context
+    print(f"with {len(context.session.maps.lessons.examples.all):,} cues labelled")
+    context.display.pause()
+    context.display.set(mode="single", date=1)
+    context.map.active_group.choose("Changed")
     for zoom in zooms:
         clicks(window, zoom)
-    desk.canvas.use_tool(None)
+    context.canvas.use_tool(None)
 
 
 def first_picture(path):
@@ -224,12 +224,12 @@ def first_picture(path):
 
 def main(before, after, python=None):
     window = window_with_view(*SIZE)
-    session = window.desk.session
+    session = window.context.session
     with tempfile.TemporaryDirectory() as folder:
-        window.desk.projects.open([before, after], ask=False, home_path=Path(folder, "p.blink"))
-        stall = longest_stall(lambda: session.project and window.desk.settled)
+        window.context.projects.open([before, after], ask=False, home_path=Path(folder, "p.blink"))
+        stall = longest_stall(lambda: session.project and window.context.settled)
         print(f"longest stall while loading and detecting: {stall:.0f} ms (goal 100)", flush=True)
-        window.desk.bookmark.save()
+        window.context.projects.bookmark.save()
         first_picture(session.project.path)
         show_map(window)
         next_cues(window)

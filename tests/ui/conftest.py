@@ -21,20 +21,20 @@ class Analyst:
         self.window = MainWindow(Renderer(backend))
         self.window.resize(1280, 760)
         self.window.show()
-        self.desk = self.window.desk
-        self.session = self.desk.session
-        self.viewport = self.desk.viewport
-        self.canvas = self.desk.canvas
+        self.context = self.window.context
+        self.session = self.context.session
+        self.viewport = self.context.viewport
+        self.canvas = self.context.canvas
 
     def until(self, condition):
         self.qtbot.waitUntil(lambda: bool(condition()), timeout=180_000)
 
     def settle(self):
-        self.until(lambda: self.desk.settled)
+        self.until(lambda: self.context.settled)
 
     def open(self, *paths, dem=None):
-        self.desk.projects.open([str(path) for path in paths], dem and str(dem), ask=False)
-        self.until(lambda: self.session.project and self.desk.settled)
+        self.context.projects.open([str(path) for path in paths], dem and str(dem), ask=False)
+        self.until(lambda: self.session.project and self.context.settled)
 
     def press(self, *keys):
         QTest.qWait(1)  # for a dialog that has just closed to give the keyboard back
@@ -109,7 +109,7 @@ def new_analyst(qtbot, backend, home):
 
         def make():
             made.append(Analyst(qtbot, backend))
-            watches.enter_context(made[-1].desk.problems.watching())
+            watches.enter_context(made[-1].context.errors.watching())
             return made[-1]
 
         yield make

@@ -11,7 +11,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QFileDialog, QLineEdit, QMessageBox
 
 import terrablink
-from terrablink.ui.actions import ACTIONS
+from terrablink.ui.menus import ACTIONS
 
 SEEDS = range(*map(int, os.environ.get("TERRABLINK_TEST_SEEDS", "0:1").split(":")))
 TEXTS = ["", "roofs", "<b>&x</b>", "Important", "37.7, -75.65", "45.5 25.1", "x" * 300]
@@ -84,7 +84,7 @@ def test_no_order_of_actions_raises(analyst, sample, seed, tmp_path, home, monke
         QTest.qWait(rng.choice([1, 1, 10, 60]))
         respond(analyst, rng, tmp_path)
         assert not (home / "terrablink.log").exists(), fired
-    analyst.until(lambda: not analyst.desk.tasks.busy)
+    analyst.until(lambda: not analyst.context.tasks.busy)
     respond(analyst, rng, tmp_path)
     analyst.choose("quit")
     assert not analyst.window.isVisible()

@@ -19,7 +19,7 @@ def test_export_dialogs_remember_their_folder(reviewing, tmp_path):
 
 
 def test_the_last_projects_position_leaves_the_status_bar(reviewing, copy_of):
-    status = reviewing.desk.status
+    status = reviewing.context.viewer.status_bar
     reviewing.canvas.hovered.emit(np.array([50.0, 50.0]))
     reviewing.until(lambda: status.position.text() and status.values.text())
     reviewing.open(copy_of("other.blink"))

@@ -15,7 +15,7 @@ CTRL, SHIFT = Qt.KeyboardModifier.ControlModifier, Qt.KeyboardModifier.ShiftModi
 
 
 def click_row(analyst, row, modifier=Qt.KeyboardModifier.NoModifier):
-    analyst.click((60, (row + 0.5) * ROW_PX), analyst.desk.queue.view.viewport(), modifier)
+    analyst.click((60, (row + 0.5) * ROW_PX), analyst.context.review.queue.view.viewport(), modifier)
 
 
 def start_group(analyst, name):
@@ -49,7 +49,7 @@ def test_cues_clicked_in_the_queue_are_labelled_and_undone_together(reviewing):
     click_row(reviewing, 3, SHIFT)
     click_row(reviewing, 5, CTRL)
     click_row(reviewing, 2, CTRL)
-    assert reviewing.desk.evidence.title.text() == "3 cues selected"
+    assert reviewing.context.review.evidence.title.text() == "3 cues selected"
     reviewing.press("G")
     reviewing.dialog().reject()
     reviewing.press("I")
@@ -87,7 +87,7 @@ def test_a_lasso_selects_the_cues_within_it(reviewing):
 
 def test_enter_confirms_a_prediction_and_nothing_else(shaded):
     session, predicted = shaded.session, shaded.session.selected
-    assert shaded.desk.evidence.title.text() == "Perhaps shade"
+    assert shaded.context.review.evidence.title.text() == "Perhaps shade"
     shaded.press("Return")
     assert session.project.labels()[predicted] == "shade"
     assert session.selected != predicted
@@ -113,7 +113,7 @@ def test_no_key_labels_while_a_pixel_is_showing(shaded):
     project, cue_id = shaded.session.project, shaded.session.selected
     shaded.settle()
     shaded.click((40, 200))
-    assert shaded.desk.evidence.title.text() == "Pixel"
+    assert shaded.context.review.evidence.title.text() == "Pixel"
     version = project.version
     shaded.press("I", "X", "1", "L", "Return", "G")
     assert (project.version, shaded.dialogs()) == (version, [])
@@ -159,7 +159,7 @@ def test_a_mark_goes_into_the_last_group_of_this_project_alone(shaded, copy_of):
     assert (shaded.session.project.labels()[shaded.session.selected], shaded.dialogs()) == ("shade", [])
     other = copy_of("other.blink")
     shaded.open(other)
-    shaded.until(lambda: shaded.session.project.path == other and shaded.desk.settled)
+    shaded.until(lambda: shaded.session.project.path == other and shaded.context.settled)
     shaded.press("P")
     shaded.click(shaded.screen_of(240, 300))
     assert shaded.dialog().findChild(QLineEdit).text() == "Missed changes"
@@ -175,7 +175,7 @@ def test_chips_on_the_board_have_corners_round_the_change(analyst, tmp_path):
     analyst.open(tmp_path / "p.blink")
     analyst.press("B")
     analyst.settle()
-    board = analyst.desk.board
+    board = analyst.context.review.board
     place = next(hit for hit in board.hit_areas(0) if hit.cue_id == analyst.session.id_at(0)).place.toRect()
     image = board.grab(place).toImage().convertToFormat(QImage.Format.Format_RGBX8888)
     pixels = np.array(image.constBits()).reshape(place.height(), place.width(), 4)

@@ -24,10 +24,10 @@ def test_two_periods_are_compared_and_their_changes_listed(analyst, tmp_path):
     assert dialog.preset.currentText() == "First half against second"
     dialog.start.click()
     analyst.until(lambda: analyst.session.filter.ids)
-    queue = analyst.desk.queue
+    queue = analyst.context.review.queue
     assert queue.heading.text().endswith("between 2024-01-15 to 2024-02-15 and 2024-03-15 to 2024-04-15")
     assert scenes.near(analyst.session.cue)
-    before, after = analyst.desk.display.pair
+    before, after = analyst.context.display.pair
     assert before < 2 <= after
     analyst.click(queue.back.rect().center().toTuple(), queue.back)
     assert analyst.session.filter.ids is None

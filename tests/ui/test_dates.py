@@ -34,7 +34,7 @@ def click(dates, text):
 
 
 def until_built(analyst):
-    analyst.until(lambda: not analyst.desk.work.busy and analyst.desk.settled)
+    analyst.until(lambda: not analyst.context.loading.busy and analyst.context.settled)
 
 
 def test_corrections_in_the_table_reach_the_project(analyst, site, tmp_path):
@@ -44,7 +44,7 @@ def test_corrections_in_the_table_reach_the_project(analyst, site, tmp_path):
     dem = scenes.write(tmp_path / "dem.tif", np.indices((256, 256))[0] * 2.0, "float32")
     analyst.open(site[0])
     analyst.press("Ctrl+D")
-    dates = analyst.desk.dates
+    dates = analyst.context.dates.table
     dates.table.selectRow(1)
     dates.nudge[0].stepUp()
     dates.table.model().item(1, 4).setText("nir,green,red,blue")
@@ -66,14 +66,14 @@ def test_adding_a_date_gives_notice_and_cannot_be_undone(analyst, site, monkeypa
     monkeypatch.setattr(Project, "notices", lambda _: ["The limit on cues was reached."])
     analyst.open(site[0])
     analyst.press("Down", "I")
-    assert not analyst.desk.banner.isVisible()
+    assert not analyst.context.projects.banner.isVisible()
     analyst.choose("add_images")
     analyst.answer(site[1])
     until_built(analyst)
     project = analyst.session.project
-    assert analyst.desk.display.count == 3
-    assert (analyst.desk.banner.isVisible(), analyst.dialogs()) == (True, [])
-    assert analyst.desk.banner.message.text() == "The limit on cues was reached."
+    assert analyst.context.display.count == 3
+    assert (analyst.context.projects.banner.isVisible(), analyst.dialogs()) == (True, [])
+    assert analyst.context.projects.banner.message.text() == "The limit on cues was reached."
     analyst.press("Ctrl+Z")
     assert "Adding dates cannot be undone" in analyst.reply("OK")
     assert len(project.labels()) == 1
@@ -85,10 +85,10 @@ def test_a_stale_table_does_not_drop_a_date_that_was_added_meanwhile(analyst, si
     analyst.open(site[0])
     analyst.press("Ctrl+D")
     terrablink.add(*site).close()
-    click(analyst.desk.dates, "Find changes")
+    click(analyst.context.dates.table, "Find changes")
     assert "added to p.blink meanwhile" in analyst.reply("OK")
     analyst.press("Ctrl+D")
-    assert analyst.desk.dates.table.model().rowCount() == 3
+    assert analyst.context.dates.table.table.model().rowCount() == 3
 
 
 def test_a_project_of_an_unknown_method_opens_and_can_be_detected_again(analyst, site):
@@ -100,8 +100,8 @@ def test_a_project_of_an_unknown_method_opens_and_can_be_detected_again(analyst,
     analyst.open(site[0])
     assert analyst.session.project.settings.method == "future"
     analyst.press("Down", "I", "Ctrl+D")
-    assert "lacks the project's method, future" in analyst.desk.dates.summary.text()
-    click(analyst.desk.dates, "Find changes")
+    assert "lacks the project's method, future" in analyst.context.dates.table.summary.text()
+    click(analyst.context.dates.table, "Find changes")
     until_built(analyst)
     assert (analyst.session.project.settings.method, len(analyst.session.project.labels())) == (DEFAULT_METHOD, 1)
 
@@ -116,8 +116,8 @@ def table(analyst, tmp_path):
         scenes.write(tmp_path / f"in/{name}_SCL.tif", classes, "uint8")
     for number in range(5):
         scenes.write(tmp_path / f"in/2023-0{number + 1}-01_SCL.tif", np.full((128, 128), 4), "uint8")
-    analyst.desk.projects.open([str(tmp_path / "in")])
-    dates = analyst.desk.dates
+    analyst.context.projects.open([str(tmp_path / "in")])
+    dates = analyst.context.dates.table
     analyst.until(lambda: dates.isVisible() and analyst.viewport.sharp and not dates.worker.busy)
     return dates
 
@@ -132,7 +132,7 @@ def kept_months(dates):
 
 
 def click_cell(analyst, row, at, modifier=Qt.KeyboardModifier.NoModifier):
-    view = analyst.desk.dates.table
+    view = analyst.context.dates.table.table
     analyst.click(view.visualRect(view.model().index(row, at)).center().toTuple(), view.viewport(), modifier)
 
 
@@ -142,7 +142,7 @@ def test_the_table_sorts_selects_many_and_drops_cloudy_dates(analyst, table):
     assert column(table, 1) == ["2024-01-15", "2024-03-15", "2024-04-15", "2024-02-15"]
     shares = column(table, 7)
     click_cell(analyst, 2, 1)
-    assert analyst.desk.display.shown.date == 3
+    assert analyst.context.display.shown.date == 3
     assert table.drop_cloudy.text() == "Drop 2 cloudy"
     table.drop_cloudy.click()
     assert (kept_months(table), column(table, 7)) == ([1, 3], shares)
@@ -169,7 +169,7 @@ def test_enter_commits_a_cell_or_a_box_and_starts_no_detection(analyst, table):
         box.setFocus()
         analyst.press("Return")
         assert not box.hasFocus()
-    assert (table.isVisible(), analyst.desk.work.busy) == (True, False)
+    assert (table.isVisible(), analyst.context.loading.busy) == (True, False)
 
 
 def test_the_table_tells_of_every_file_and_explains_each_method(table, tmp_path):

@@ -11,19 +11,19 @@ import scenes
 import terrablink
 from terrablink import export
 from terrablink.project import home
-from terrablink.ui.actions import ACTIONS
+from terrablink.ui.menus import ACTIONS
 
 
 def save_as(analyst, path):
     analyst.press("Ctrl+Shift+S")
     analyst.answer(path.with_suffix(""))
-    analyst.until(lambda: analyst.session.project.path == path and analyst.desk.settled)
+    analyst.until(lambda: analyst.session.project.path == path and analyst.context.settled)
 
 
 def reopen(analyst, path):
     before = analyst.session.project
-    analyst.desk.projects.open([str(path)])
-    analyst.until(lambda: analyst.session.project is not before and analyst.desk.settled)
+    analyst.context.projects.open([str(path)])
+    analyst.until(lambda: analyst.session.project is not before and analyst.context.settled)
     return analyst.session.project
 
 
@@ -39,20 +39,20 @@ def test_after_save_as_the_images_lead_to_the_saved_project(analyst, tmp_path):
     recent = analyst.submenu("Recent").actions()
     assert [entry.text().split()[0] for entry in recent] == ["second", "first"]
     recent[1].trigger()
-    analyst.until(lambda: analyst.window.windowTitle().startswith("first") and analyst.desk.settled)
+    analyst.until(lambda: analyst.window.windowTitle().startswith("first") and analyst.context.settled)
 
     shutil.rmtree(tmp_path / "second.blink")
     assert reopen(analyst, tmp_path / "in").path == unnamed
-    assert "second.blink, which is no longer there" in analyst.desk.banner.message.text()
+    assert "second.blink, which is no longer there" in analyst.context.projects.banner.message.text()
     assert home.recent() == [unnamed, tmp_path / "first.blink"]
 
 
 def test_save_as_keeps_a_place_that_holds_numpy_numbers(reviewing, tmp_path):
     reviewing.viewport.navigator.go_to(100, 100, np.float64(150), seconds=0)
-    reviewing.desk.display.set(threshold=np.float32(2.5), date=np.int64(0))
+    reviewing.context.display.set(threshold=np.float32(2.5), date=np.int64(0))
     camera = reviewing.viewport.camera
     save_as(reviewing, tmp_path / "named.blink")
-    assert (reviewing.viewport.camera, reviewing.desk.display.shown.threshold) == (camera, 2.5)
+    assert (reviewing.viewport.camera, reviewing.context.display.shown.threshold) == (camera, 2.5)
     reviewing.press("Ctrl+Shift+S")
     (tmp_path / "taken.blink").write_text("mine")
     reviewing.answer(tmp_path / "taken")
@@ -68,7 +68,7 @@ def test_an_export_asks_only_before_replacing_the_users_own_file(reviewing, tmp_
     def export_sheet():
         reviewing.choose("export_csv")
         reviewing.answer(tmp_path / "sheet")
-        reviewing.until(lambda: not reviewing.desk.tasks.busy)
+        reviewing.until(lambda: not reviewing.context.tasks.busy)
 
     sheet = tmp_path / "sheet.csv"
     sheet.write_text("mine")
@@ -77,7 +77,7 @@ def test_an_export_asks_only_before_replacing_the_users_own_file(reviewing, tmp_
     assert ("sheet.csv" in question, "--overwrite" in question, sheet.read_text()) == (True, False, "mine")
     export_sheet()
     reviewing.reply("Replace")
-    reviewing.until(lambda: not reviewing.desk.tasks.busy)
+    reviewing.until(lambda: not reviewing.context.tasks.busy)
     reviewing.press("Down", "I")
     export_sheet()
     assert not reviewing.dialogs()
@@ -93,7 +93,7 @@ def test_saving_the_view_asks_before_replacing_even_with_an_added_suffix(reviewi
         assert reviewing.dialog().testOption(QFileDialog.Option.DontConfirmOverwrite)
         reviewing.answer(tmp_path / "view")
         reviewing.reply(verb)
-        reviewing.until(lambda: not reviewing.desk.tasks.busy)
+        reviewing.until(lambda: not reviewing.context.tasks.busy)
     with Image.open(picture) as saved:
         assert (np.asarray(saved.convert("RGB"))[200:400] == reviewing.screen()[200:400]).all()
 

@@ -28,7 +28,7 @@ def type_in(analyst, box, text, *keys):
 
 def click_first_cue(analyst):
     """Through the window, which is what moves the focus."""
-    viewport = analyst.desk.queue.view.viewport()
+    viewport = analyst.context.review.queue.view.viewport()
     at = viewport.mapTo(analyst.window, viewport.rect().topLeft()) + viewport.rect().center() / 8
     QTest.mouseClick(analyst.window.windowHandle(), Qt.MouseButton.LeftButton, pos=at)
 
@@ -46,7 +46,7 @@ def filtering(reviewing):
 
 @pytest.mark.parametrize("ending", [("Return",), ("Down",), ()])
 def test_a_filter_box_gives_the_keys_back(filtering, ending):
-    type_in(filtering, filtering.desk.queue.filters.budget, "3", *ending)
+    type_in(filtering, filtering.context.review.queue.filters.budget, "3", *ending)
     if ending != ("Down",):
         click_first_cue(filtering)
     filtering.press("1")
@@ -54,7 +54,7 @@ def test_a_filter_box_gives_the_keys_back(filtering, ending):
 
 
 def test_the_keys_come_back_after_a_note_and_a_file_dialog(filtering):
-    filters = filtering.desk.queue.filters
+    filters = filtering.context.review.queue.filters
     filtering.press("Ctrl+E", "A", "Return", "1")
     type_in(filtering, filters.budget, "3")
     filtering.choose("export_csv")
@@ -66,7 +66,7 @@ def test_the_keys_come_back_after_a_note_and_a_file_dialog(filtering):
 
 
 def test_an_area_is_read_with_its_unit_or_refused_aloud(filtering):
-    filters, session = filtering.desk.queue.filters, filtering.session
+    filters, session = filtering.context.review.queue.filters, filtering.session
     type_in(filtering, filters.least, "0.5 ha", "Return")
     assert set(session.listed) == {cue.id for cue in session.project.queue() if cue.area_m2 >= 5000}
     type_in(filtering, filters.least, "<b>big", "Return")
@@ -93,20 +93,20 @@ def test_exports_follow_the_filter_only_when_asked(filtering, tmp_path):
     def exported(name):
         filtering.choose("export_csv")
         filtering.answer(tmp_path / name)
-        filtering.until(lambda: (tmp_path / name).exists() and not filtering.desk.tasks.busy)
+        filtering.until(lambda: (tmp_path / name).exists() and not filtering.context.tasks.busy)
         return {row["id"] for row in csv.DictReader((tmp_path / name).read_text("utf-8-sig").splitlines())}
 
     project = filtering.session.project
-    filtering.desk.queue.filters.labelled.click()
+    filtering.context.review.queue.filters.labelled.click()
     assert exported("all.csv") == set(project.all_cues())
-    filtering.desk.queue.filters.exported.click()
+    filtering.context.review.queue.filters.exported.click()
     assert filtering.window.menus.actions["exports_follow_filter"].isChecked()
     assert exported("some.csv") == project.labels().keys()
 
 
 def test_an_order_explains_itself(reviewing):
-    choose(reviewing.desk.queue.order, ORDERS[1].name)
-    assert (reviewing.session.order, reviewing.desk.queue.explanation.text()) == ("score", ORDERS[1].explanation)
+    choose(reviewing.context.review.queue.order, ORDERS[1].name)
+    assert (reviewing.session.order, reviewing.context.review.queue.explanation.text()) == ("score", ORDERS[1].explanation)
 
 
 @pytest.fixture
@@ -133,7 +133,7 @@ def listed_places(analyst):
 
 
 def test_the_controls_for_lasted_and_new_set_the_filter_and_follow_it(series):
-    filters = series.desk.queue.filters
+    filters = series.context.review.queue.filters
     series.session.select(None)
     series.session.set_filter(new=True)
     assert (filters.isVisible(), filters.new.isChecked(), listed_places(series)) == (True, True, {LATE})
@@ -154,7 +154,7 @@ def test_new_cues_have_a_badge_in_the_queue_and_on_the_board(series):
     session.set_filter(new=True)
     series.press("B")
     series.settle()
-    widgets = series.desk.queue.view, series.desk.board
+    widgets = series.context.review.queue.view, series.context.review.board
     assert min(map(badge_px, widgets)) > 100
     series.session.act(terrablink.Project.finish_review)
     assert max(map(badge_px, widgets)) == 0
@@ -168,7 +168,7 @@ def test_a_finding_is_drawn_from_the_date_when_it_appeared(series):
     series.press("Esc", "Home")
     drawn = []
     for date in range(4):
-        series.desk.display.go_to(date)
+        series.context.display.go_to(date)
         series.settle()
         drawn.append(bool((abs(series.screen() - (255, 0, 255)).max(axis=2) < 30).any()))
     assert drawn == [False, True, True, True]

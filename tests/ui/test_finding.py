@@ -89,7 +89,7 @@ def test_from_a_search_to_a_review_and_an_update(analyst, published):
     assert not imagery_read(published)
 
     dialog.fetch.click()
-    analyst.until(lambda: analyst.session.project and analyst.desk.settled)
+    analyst.until(lambda: analyst.session.project and analyst.context.settled)
     analyst.press("Down")
     project = analyst.session.project
     assert scenes.near(analyst.session.cue)
@@ -97,7 +97,7 @@ def test_from_a_search_to_a_review_and_an_update(analyst, published):
 
     published.publish(5, changed=True)
     analyst.press("F5")
-    analyst.until(lambda: analyst.desk.display.count == 3 and analyst.desk.settled)
+    analyst.until(lambda: analyst.context.display.count == 3 and analyst.context.settled)
     assert [acquisition.when.month for acquisition in analyst.session.project.survey.acquisitions] == [1, 4, 5]
 
 
@@ -160,12 +160,12 @@ def test_billed_reads_wait_for_consent_each_time(analyst, server, monkeypatch):
     dialog.check_dates.setChecked(True)
     dialog.fetch.click()
     assert "billed to your AWS account" in analyst.reply("Cancel")
-    assert not (analyst.desk.work.busy or imagery_read(server))
+    assert not (analyst.context.loading.busy or imagery_read(server))
     dialog.fetch.click()
     analyst.reply("Fetch and pay")
-    analyst.until(analyst.desk.dates.isVisible)
-    analyst.desk.dates.start.click()
-    analyst.until(lambda: analyst.session.project and analyst.desk.settled)
+    analyst.until(analyst.context.dates.table.isVisible)
+    analyst.context.dates.table.start.click()
+    analyst.until(lambda: analyst.session.project and analyst.context.settled)
 
     server.publish(3, **billed)
     server.requests.clear()
@@ -173,4 +173,4 @@ def test_billed_reads_wait_for_consent_each_time(analyst, server, monkeypatch):
     assert "--requester-pays" not in analyst.dialog().text()
     assert not imagery_read(server)
     analyst.reply("Fetch and pay")
-    analyst.until(lambda: analyst.desk.display.count == 3)
+    analyst.until(lambda: analyst.context.display.count == 3)

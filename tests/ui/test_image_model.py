@@ -10,7 +10,7 @@ import image_models
 import terrablink
 from image_models import needs_extra
 from terrablink.embeddings import model
-from terrablink.ui.projects import controller
+from terrablink.ui.dates import controller
 
 
 @pytest.fixture
@@ -30,25 +30,25 @@ def click(widget, text):
 
 
 def until_built(analyst):
-    analyst.until(lambda: analyst.session.project and analyst.desk.settled)
+    analyst.until(lambda: analyst.session.project and analyst.context.settled)
 
 
 def test_coarse_imagery_gets_no_offer(reviewing):
-    assert reviewing.desk.model_hint.isHidden()
+    assert reviewing.context.dates.model_hint.isHidden()
     assert not reviewing.window.menus.actions["image_model"].isEnabled()
     reviewing.press("Ctrl+D")
-    assert reviewing.desk.dates.model.isHidden()
+    assert reviewing.context.dates.table.model.isHidden()
 
 
 def test_without_the_extra_the_offer_says_how_to_get_it(analyst, fine, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     analyst.open(fine)
-    hint = analyst.desk.model_hint
+    hint = analyst.context.dates.model_hint
     assert "make vision" in hint.message.text()
     assert hint.isVisible()
     assert not hint.button.isVisible()
     analyst.press("Ctrl+D")
-    assert not analyst.desk.dates.model.box.isEnabled()
+    assert not analyst.context.dates.table.model.box.isEnabled()
     assert not hint.isVisible()
 
 
@@ -56,7 +56,7 @@ def test_without_the_extra_the_offer_says_how_to_get_it(analyst, fine, monkeypat
 def test_one_click_gives_an_open_project_the_model_and_keeps_its_labels(analyst, fine, hub):
     analyst.open(fine)
     analyst.session.project.label(labelled := analyst.session.project.queue(1)[0].id, "roof")
-    hint = analyst.desk.model_hint
+    hint = analyst.context.dates.model_hint
     assert "Downloads facebook/dinov2-small (89 MB)" in hint.message.text()
     assert "under a minute" in hint.message.text()
     assert not hub
@@ -71,19 +71,19 @@ def test_one_click_gives_an_open_project_the_model_and_keeps_its_labels(analyst,
 @needs_extra
 def test_a_declined_offer_stays_away_and_is_still_in_the_menu(analyst, fine, hub):
     analyst.open(fine)
-    click(analyst.desk.model_hint, "Not now")
+    click(analyst.context.dates.model_hint, "Not now")
     analyst.open(fine)
-    assert analyst.desk.model_hint.isHidden()
+    assert analyst.context.dates.model_hint.isHidden()
     analyst.choose("image_model")
     assert "89 MB" in analyst.reply("Cancel")
     assert not hub
-    assert not analyst.desk.work.busy
+    assert not analyst.context.loading.busy
 
 
 @needs_extra
 def test_the_table_of_dates_offers_it_for_a_new_detection(analyst, tmp_path, hub):
-    analyst.desk.projects.open([str(path) for path in image_models.pair(tmp_path / "in")])
-    dates = analyst.desk.dates
+    analyst.context.projects.open([str(path) for path in image_models.pair(tmp_path / "in")])
+    dates = analyst.context.dates.table
     analyst.until(dates.model.isVisible)
     assert not dates.model.box.isChecked()
     dates.model.box.click()
@@ -100,7 +100,7 @@ def test_a_colleagues_model_is_not_fetched_unasked(analyst, tmp_path, hub, home)
     hub.clear()
     analyst.open(tmp_path / "p.blink")
     analyst.press("Ctrl+D")
-    click(analyst.desk.dates, "Find changes")
+    click(analyst.context.dates.table, "Find changes")
     assert "Downloads a/tiny (1 MB)" in analyst.reply("Cancel")
     assert not hub
-    assert not analyst.desk.work.busy
+    assert not analyst.context.loading.busy

@@ -55,7 +55,7 @@ def forest(tmp_path_factory):
 def opened(analyst, forest, tmp_path):
     analyst.open(shutil.copytree(forest, tmp_path / forest.name))
     analyst.press("Home")
-    analyst.desk.display.go_to(2)
+    analyst.context.display.go_to(2)
     analyst.settle()
     return analyst
 
@@ -72,12 +72,12 @@ def teaching(opened):
 
 
 def counted(analyst):
-    analyst.until(lambda: analyst.desk.area_totals.counted and analyst.desk.settled)
+    analyst.until(lambda: analyst.context.map.area_totals.counted and analyst.context.settled)
 
 
 def table(analyst):
     counted(analyst)
-    shown = analyst.desk.map_panel.totals.table
+    shown = analyst.context.map.panel.totals.table
     return {shown.item(row, 0).text(): float(shown.item(row, 1).text()) for row in range(shown.rowCount())}
 
 
@@ -89,9 +89,9 @@ def colour_at(analyst, place):
 
 def coloured(analyst):
     """Which of the clearings have the group's colour, with the map opaque."""
-    analyst.desk.map_panel.teaching.opacity.setValue(100)
+    analyst.context.map.panel.teaching.opacity.setValue(100)
     analyst.settle()
-    colour = QColor(analyst.desk.active_group.group.colour).getRgb()[:3]
+    colour = QColor(analyst.context.map.active_group.group.colour).getRgb()[:3]
     return [colour_at(analyst, place) == colour for place in (FIRST, SECOND, THIRD)]
 
 
@@ -197,7 +197,7 @@ def test_a_second_group_is_made_and_the_first_picked_again(teaching):
     teaching.choose("new_map_group")
     teaching.answer("<b>Roofs</b>")
     teaching.click(teaching.screen_of(*THIRD))
-    picker = teaching.desk.map_panel.teaching.group
+    picker = teaching.context.map.panel.teaching.group
     assert picker.currentText() == "<b>Roofs</b>"
     QTest.keyClick(picker, Qt.Key.Key_Up)
     teaching.click(teaching.screen_of(FIRST[0] + 3, FIRST[1]))
@@ -246,7 +246,7 @@ def test_the_field_that_names_the_zones_is_chosen_and_the_zones_are_remembered(t
     later = new_analyst()
     later.open(path)
     later.press("Ctrl+4")
-    picker = later.desk.map_panel.totals.by
+    picker = later.context.map.panel.totals.by
     picker.activated.emit(picker.count() - 1)
     assert (table(later), later.dialogs()) == (shown, [])
 
@@ -258,7 +258,7 @@ def test_a_flood_comes_and_goes_in_playback_and_stays_in_its_year(analyst, tmp_p
         project.teach(*scenes.xy(FIRST), "Flood")
     analyst.open(project.path)
     analyst.press("Esc", "Home", "Ctrl+4")
-    analyst.desk.display.set(mode="single", date=0)
+    analyst.context.display.set(mode="single", date=0)
     shown = []
     for _ in range(4):
         shown.append(coloured(analyst)[0])
@@ -269,8 +269,8 @@ def test_a_flood_comes_and_goes_in_playback_and_stays_in_its_year(analyst, tmp_p
 
 def test_a_large_scene_gives_a_rough_area_and_then_the_count(opened, monkeypatch):
     monkeypatch.setattr(Maps, "quick_is_exact", False)
-    area_totals, texts = opened.desk.area_totals, []
-    area_totals.changed.connect(lambda: texts.append(area_totals.area_text("Cleared")))
+    area_totals, texts = opened.context.map.area_totals, []
+    area_totals.changed.connect(lambda: texts.append(area_totals.area_texts.get("Cleared", "…")))
     opened.press("Q")
     opened.click(opened.screen_of(*FIRST))
     opened.answer("Cleared")
@@ -283,22 +283,22 @@ def test_a_large_scene_gives_a_rough_area_and_then_the_count(opened, monkeypatch
 def test_a_large_scenes_areas_wait_for_the_end_of_a_run_of_labels(opened, monkeypatch):
     monkeypatch.setattr(Maps, "quick_is_exact", False)
     monkeypatch.setattr("terrablink.ui.map.area_totals.in_process", lambda function, viewport: function)
-    area_totals, glances, quick_areas = opened.desk.area_totals, [], Maps.quick_areas
+    area_totals, glances, quick_areas = opened.context.map.area_totals, [], Maps.quick_areas
     monkeypatch.setattr(Maps, "quick_areas", lambda maps: glances.append(maps) or quick_areas(maps))
     opened.session.label([opened.session.id_at(0)], "Cleared", "important")
-    opened.desk.display.set(map=True)
+    opened.context.display.set(map=True)
     counted(opened)
     area_totals._estimate_delay.setInterval(3_600_000)
     for _ in range(2):
         opened.press("Down", "X")
         opened.until(lambda: opened.viewport.sharp and area_totals._estimate_delay.isActive())
     assert len(glances) == 1
-    assert area_totals.area_text("Cleared").startswith("about ")
+    assert area_totals.area_texts.get("Cleared", "…").startswith("about ")
     area_totals._estimate_delay.start(0)
     counted(opened)
     assert len(glances) == 2
     cleared = opened.session.project.map("Cleared")
-    assert area_totals.area_text("Cleared") == area_text(cleared.area_m2, cleared.area_px)
+    assert area_totals.area_texts.get("Cleared", "…") == area_text(cleared.area_m2, cleared.area_px)
 
 
 def is_cleared(col, row):
@@ -322,7 +322,7 @@ def answer_truly(analyst, count):
 
 
 def test_a_check_hides_the_map_can_be_resumed_and_estimates_the_area(teaching):
-    assessment, section = teaching.desk.assessment, teaching.desk.map_panel.check
+    assessment, section = teaching.context.map.assessment, teaching.context.map.panel.check
     assert all(coloured(teaching))
     teaching.press("Shift+C")
     answer_truly(teaching, 2)
@@ -336,7 +336,7 @@ def test_a_check_hides_the_map_can_be_resumed_and_estimates_the_area(teaching):
     teaching.settle()
     assert assessment.checked == 2
     assert (teaching.canvas.target == spot).all()
-    teaching.desk.display.set(mode="single", date=2)
+    teaching.context.display.set(mode="single", date=2)
     teaching.press("Home")
     teaching.settle()
     teaching.canvas.target = None
@@ -379,7 +379,7 @@ def test_cannot_tell_moves_on_and_is_counted_as_undecided(analyst, checked):
     analyst.settle()
     analyst.press("Z")
     analyst.settle()
-    section = analyst.desk.map_panel.check
+    section = analyst.context.map.panel.check
     assert section.question.text().startswith("Spot 14")
     assert "From 13 spots, 1 undecided" in section.details.text()
     assert "100%," not in section.details.text().replace("to 100%", "")
@@ -391,7 +391,7 @@ def test_an_answer_that_carries_much_of_the_area_is_asked_again_before_any_figur
     analyst.open(checked.path)
     analyst.press("Ctrl+4")
     analyst.settle()
-    section = analyst.desk.map_panel.check
+    section = analyst.context.map.panel.check
     assert (section.area.text(), "One answer alone" in section.details.text()) == ("", True)
     section.toggle.click()
     analyst.settle()
@@ -409,8 +409,9 @@ def test_opposite_answers_are_put_to_the_analyst(analyst, checked, tmp_path):
         theirs.verify(spot.id, True)
     checked.verify(spot.id, False)
     analyst.open(checked.path)
-    analyst.desk.exchange.merge(theirs.path)
-    history = analyst.desk.history
+    analyst.choose("merge")
+    analyst.answer(theirs.path)
+    history = analyst.context.review.history
     analyst.until(history.isVisible)
     buttons = {button.text(): button for button in history.findChildren(QPushButton) if button.isVisible()}
     buttons["Look at it"].click()
@@ -427,17 +428,17 @@ def test_after_a_new_date_the_estimate_stays_and_the_check_is_extended(analyst, 
     analyst.open(checked.path)
     analyst.press("Ctrl+4")
     analyst.settle()
-    section = analyst.desk.map_panel.check
-    assert analyst.desk.assessment.estimate.interval_m2 == before.interval_m2
+    section = analyst.context.map.panel.check
+    assert analyst.context.map.assessment.estimate.interval_m2 == before.interval_m2
     assert section.warning.text() == "This is for 2020-06-01 to 2022-06-01 only."
     section.extend.click()
-    analyst.until(lambda: analyst.desk.checker.running)
+    analyst.until(lambda: analyst.context.map.check.running)
     analyst.settle()
     assert section.question.text().endswith("did it first become Cleared after 2022-06-01, and by 2023-06-01?")
     for _ in range(12):
         analyst.press("N")
         analyst.settle()
-    assert (analyst.desk.assessment.estimate.whole, section.warning.isVisible()) == (True, False)
+    assert (analyst.context.map.assessment.estimate.whole, section.warning.isVisible()) == (True, False)
 
 
 @pytest.mark.parametrize(("months_apart", "after"), [(1, 4), (3, 6)])
@@ -493,7 +494,7 @@ def test_a_report_takes_its_words_groups_and_period_from_the_dialog(teaching, tm
 
 
 def test_the_first_finding_leads_to_the_map(opened):
-    hint = opened.desk.map_hint
+    hint = opened.context.map.hint
     opened.press("Down", "X")
     assert hint.isHidden()
     opened.press("Ctrl+Z", "I")
@@ -502,9 +503,9 @@ def test_the_first_finding_leads_to_the_map(opened):
     assert table(opened)["Total"] > 3
     opened.press("Esc", "Left", "Shift+W")
     opened.settle()
-    assert (opened.canvas.tool, opened.desk.display.shown.date) == ("teach", 2)
+    assert (opened.canvas.tool, opened.context.display.shown.date) == ("teach", 2)
     opened.press("Ctrl+1", "Ctrl+4")
-    assert opened.desk.map_panel.isVisible()
+    assert opened.context.map.panel.isVisible()
 
 
 def test_plain_images_are_measured_in_metres_once_given_a_pixel_size(analyst, tmp_path):
@@ -518,10 +519,10 @@ def test_plain_images_are_measured_in_metres_once_given_a_pixel_size(analyst, tm
     analyst.settle()
     for col in (10, 110):
         analyst.click(analyst.screen_of(60, col))
-    length, unit = analyst.canvas.sketch.caption(analyst.desk.display.ruler).split()[1:]
+    length, unit = analyst.canvas.sketch.caption(analyst.context.display.ruler).split()[1:]
     assert (float(length), unit) == (pytest.approx(50, abs=0.2), "m")
     analyst.canvas.hovered.emit(np.array([20.0, 40.0]))
-    assert analyst.desk.status.position.text().endswith("(10 m right, 20 m down)")
+    assert analyst.context.viewer.status_bar.position.text().endswith("(10 m right, 20 m down)")
 
 
 @pytest.mark.parametrize(

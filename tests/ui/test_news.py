@@ -46,13 +46,13 @@ def test_the_button_adds_what_has_arrived_and_names_what_must_wait(analyst, site
     analyst.press("F5")
     assert not analyst.window.menus.actions["update"].isEnabled()
     analyst.until(lambda: "No new dates." in said)
-    assert not analyst.desk.news_bar.isVisible()
+    assert not analyst.context.review.news_bar.isVisible()
     arrive(site.parent / "drop", 4)
     (site.parent / "drop/2024-05-15.tif").write_bytes((site.parent / "drop/2024-04-15.tif").read_bytes()[:5000])
     analyst.press("Down", "F5")
-    analyst.until(lambda: analyst.desk.display.count == 4 and analyst.desk.settled)
-    assert "2024-05-15.tif" in analyst.desk.banner.message.text()
-    assert (analyst.session.filter.new, analyst.desk.display.shown.date) == (True, 3)
+    analyst.until(lambda: analyst.context.display.count == 4 and analyst.context.settled)
+    assert "2024-05-15.tif" in analyst.context.projects.banner.message.text()
+    assert (analyst.session.filter.new, analyst.context.display.shown.date) == (True, 3)
     assert cue_at(analyst.session.project, LATER) in list(analyst.session.listed)
 
 
@@ -65,13 +65,13 @@ def test_the_window_opens_on_what_is_new_until_the_review_is_finished(new_analys
     cron(site, CLOUDY_MONTH)
     analyst = new_analyst()
     analyst.open(site)
-    session, bar, display = analyst.session, analyst.desk.news_bar, analyst.desk.display
+    session, bar, display = analyst.session, analyst.context.review.news_bar, analyst.context.display
     project = session.project
     assert f"New since your last review: 3 dates, {session.count} cue" in bar.message.text()
     assert list(session.listed) == list(project.news().cues)
     assert (session.selected, display.shown.date, display.shown.mode) == (None, 4, "single")
-    analyst.desk.layout.show_tab(analyst.desk.history)
-    latest = analyst.desk.history.tree.topLevelItem(0)
+    analyst.context.layout.show_tab(analyst.context.review.history)
+    latest = analyst.context.review.history.tree.topLevelItem(0)
     assert "2 updates" in latest.text(0)
     assert "Added 1 date: 2024-06-15" in latest.child(0).text(0)
 
@@ -89,7 +89,7 @@ def test_the_window_opens_on_what_is_new_until_the_review_is_finished(new_analys
     bar.report.click()
     analyst.dialog().start.click()
     analyst.answer(tmp_path / "new.html")
-    analyst.until(lambda: not analyst.desk.tasks.busy)
+    analyst.until(lambda: not analyst.context.tasks.busy)
     analyst.reply("Cancel")
     assert "tent, did not last" in (tmp_path / "new.html").read_text("utf-8")
 
@@ -104,12 +104,12 @@ def test_an_update_from_cron_is_noticed_and_moves_nothing_under_the_hand(analyst
     roof = cue_at(analyst.session.project, GROWING)
     analyst.session.select(roof)
     cron(site, 4)
-    analyst.until(analyst.desk.news_bar.isVisible)
+    analyst.until(analyst.context.review.news_bar.isVisible)
     assert (analyst.session.selected, analyst.session.filter.new) == (roof, False)
     analyst.press("Esc")
     cron(site, 5)
-    analyst.until(lambda: analyst.session.filter.new and analyst.desk.settled)
-    assert analyst.desk.display.shown.date == 4
+    analyst.until(lambda: analyst.session.filter.new and analyst.context.settled)
+    assert analyst.context.display.shown.date == 4
 
 
 def test_a_series_opens_on_a_clear_date(analyst, tmp_path):
@@ -118,4 +118,4 @@ def test_a_series_opens_on_a_clear_date(analyst, tmp_path):
     dates = (scenes.later(image, seed) for seed, image in enumerate((ground, cloud, ground, ground, cloud)))
     terrablink.detect(scenes.save(tmp_path / "in", *dates), tmp_path / "p.blink").close()
     analyst.open(tmp_path / "p.blink")
-    assert analyst.desk.display.shown.date == 3
+    assert analyst.context.display.shown.date == 3

@@ -46,6 +46,7 @@ def test_a_project_opens_on_its_large_change_and_draws_all_of_it_with_its_hole(f
     session = flooded.session
     assert (session.cue.large, session.position) == (True, 0)
     flooded.canvas.toast("")
+    session.set_filter(ids=(session.selected,))  # other cues would be drawn over its outline
     measured = session.outlines.of(session.project, session.selected).shape
     assert not measured.intersects(shapely.box(*ISLAND).centroid)
     assert_drawn_as(flooded, measured)
@@ -81,7 +82,7 @@ def test_a_drawn_box_keeps_its_size_and_corners_and_gets_brackets_from_afar(revi
 def test_a_ridge_hides_the_far_side_of_an_outline(flooded, tmp_path):
     ridge = 900 * np.exp(-(((np.indices((320, 320))[0] - 150) / 14) ** 2))
     flooded.open(tmp_path / "p.blink", dem=scenes.write(tmp_path / "dem.tif", ridge, "float32"))
-    flooded.until(lambda: not flooded.viewport.scene.terrain.flat and flooded.desk.settled)
+    flooded.until(lambda: not flooded.viewport.scene.terrain.flat and flooded.context.settled)
     flooded.session.select(flooded.session.id_at(0))
     flooded.settle()
 

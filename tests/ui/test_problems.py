@@ -33,7 +33,7 @@ def in_a_slot(analyst, monkeypatch):
 
 
 def in_an_action(analyst, monkeypatch):
-    monkeypatch.setattr(analyst.desk.viewport.navigator, "north_up", fail)
+    monkeypatch.setattr(analyst.context.viewport.navigator, "north_up", fail)
     analyst.press("N")
 
 
@@ -49,18 +49,18 @@ def in_a_mouse_event(analyst, monkeypatch):
 
 def in_the_boards_mouse_event(analyst, monkeypatch):
     analyst.press("B")
-    monkeypatch.setattr(analyst.desk.board, "_hit_at", fail)
-    post_click(analyst.desk.board)
+    monkeypatch.setattr(analyst.context.review.board, "_hit_at", fail)
+    post_click(analyst.context.review.board)
 
 
 def in_the_note_boxes_key_event(analyst, monkeypatch):
-    note = analyst.desk.evidence.note
+    note = analyst.context.review.evidence.note
     monkeypatch.setattr(note, "hasFocus", fail)
     QApplication.postEvent(note, QKeyEvent(QEvent.Type.KeyPress, Qt.Key.Key_Return, Qt.KeyboardModifier.NoModifier))
 
 
 def in_a_lane(analyst, monkeypatch):
-    analyst.desk.tasks.add(fail, print)
+    analyst.context.tasks.add(fail, print)
 
 
 def in_a_thread(analyst, monkeypatch):
@@ -105,7 +105,7 @@ def test_an_exception_is_shown_once_and_logged(reviewing, home, monkeypatch, cau
 
 
 def test_a_child_processes_traceback_reaches_the_log(analyst, home):
-    analyst.desk.tasks.add(in_process(os.listdir, "Listing"), print)
+    analyst.context.tasks.add(in_process(os.listdir, "Listing"), print)
     assert "TypeError" in analyst.reply("OK")
     log = home / "terrablink.log"
     assert "in _child" in log.read_text("utf-8")

@@ -75,11 +75,11 @@ def test_typing_a_note_labels_nothing_and_reopening_returns_to_the_place(reviewi
     again.open(home.recent()[0])
     project = again.session.project
     assert (project.path, project.note_of(selected), project.labels()) == (path, "xi 1", {})
-    assert (again.session.selected, again.viewport.camera, again.desk.display.shown.mode) == (selected, camera, "swipe")
+    assert (again.session.selected, again.viewport.camera, again.context.display.shown.mode) == (selected, camera, "swipe")
 
 
 def test_the_board_starts_groups_and_takes_drags(reviewing):
-    board, project = reviewing.desk.board, reviewing.session.project
+    board, project = reviewing.context.review.board, reviewing.session.project
     reviewing.press("B")
     reviewing.settle()
 
@@ -102,7 +102,7 @@ def test_the_board_starts_groups_and_takes_drags(reviewing):
     example = chips(1, 0)[0]
     reviewing.drag(centre(example), centre(chips(0)[0]), board)
     assert example.cue_id not in project.labels()
-    menu = reviewing.desk.group_menus.group_menu(project.groups()[0])
+    menu = reviewing.context.review.group_menus.group_menu(project.groups()[0])
     next(action for action in menu.actions() if action.text() == "Ignore").trigger()
     assert project.groups()[0].interest == "ignore"
     reviewing.press(*["Ctrl+Z"] * 5)
@@ -133,7 +133,7 @@ def test_a_missed_change_is_marked_with_a_box_and_searched_for(reviewing):
 
 
 def test_filter_by_view_and_other_orders(reviewing):
-    session, queue = reviewing.session, reviewing.desk.queue
+    session, queue = reviewing.session, reviewing.context.review.queue
     reviewing.viewport.navigator.go_to(60, 60, 80, seconds=0)
     reviewing.press("Ctrl+F")
     queue.filters.in_view.click()
@@ -152,7 +152,7 @@ def test_the_tour_moves_on_by_itself(reviewing):
     reviewing.press("T")
     reviewing.until(lambda: reviewing.session.position == 1)
     reviewing.press("Esc")
-    assert not reviewing.desk.tour.running
+    assert not reviewing.context.review.tour.running
 
 
 def test_from_a_dropped_folder_to_the_report(analyst, tmp_path):
@@ -163,7 +163,7 @@ def test_from_a_dropped_folder_to_the_report(analyst, tmp_path):
     analyst.window.dropEvent(
         QDropEvent(QPointF(), Qt.DropAction.CopyAction, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier)
     )
-    dates = analyst.desk.dates
+    dates = analyst.context.dates.table
     analyst.until(lambda: dates.isVisible() and analyst.viewport.sharp and not dates.worker.busy)
     model = dates.table.model()
     model.item(1, 0).setCheckState(Qt.CheckState.Unchecked)
@@ -176,7 +176,7 @@ def test_from_a_dropped_folder_to_the_report(analyst, tmp_path):
     for corner in [(20, 100), (20, 240), (180, 240), (180, 100)]:
         analyst.click(analyst.screen_of(*corner))
     analyst.press("Return", "Return")
-    analyst.until(lambda: analyst.session.project and analyst.desk.settled)
+    analyst.until(lambda: analyst.session.project and analyst.context.settled)
     assert analyst.session.project.survey.grid.width < 200
     analyst.press("Down")
     assert (scenes.near(analyst.session.cue), f"{analyst.session.cue.after:%F %R}") == (True, "2025-06-30 10:45")
@@ -185,17 +185,17 @@ def test_from_a_dropped_folder_to_the_report(analyst, tmp_path):
     dialog = analyst.dialog()
     assert isinstance(dialog, QFileDialog)
     analyst.answer(str(tmp_path / "report.html"))
-    analyst.until(lambda: (tmp_path / "report.html").exists() and not analyst.desk.tasks.busy)
+    analyst.until(lambda: (tmp_path / "report.html").exists() and not analyst.context.tasks.busy)
     assert 'id="finding-1"' in (tmp_path / "report.html").read_text("utf-8")
     assert len(list((tmp_path / "in").iterdir())) == 3
 
 
 def test_a_cancelled_detection_returns_to_its_dates(analyst, tmp_path):
-    analyst.desk.projects.open([str(path) for path in scenes.save(tmp_path, *scenes.pair())])
-    analyst.until(analyst.desk.dates.isVisible)
+    analyst.context.projects.open([str(path) for path in scenes.save(tmp_path, *scenes.pair())])
+    analyst.until(analyst.context.dates.table.isVisible)
     analyst.press("Return")
-    analyst.desk.status.cancel.click()
-    analyst.until(analyst.desk.dates.isVisible)
+    analyst.context.viewer.status_bar.cancel.click()
+    analyst.until(analyst.context.dates.table.isVisible)
     assert analyst.session.project is None
 
 
@@ -207,8 +207,8 @@ def test_without_imagery_the_chips_can_still_be_labelled(analyst, tmp_path):
     analyst.dialog().reject()
     analyst.press("Down", "I")
     assert len(analyst.session.project.findings()) == 1
-    analyst.desk.missing_imagery.relink(tmp_path / "moved")
-    analyst.until(lambda: analyst.viewport.layers and analyst.desk.settled)
+    analyst.context.missing_imagery.relink(tmp_path / "moved")
+    analyst.until(lambda: analyst.viewport.layers and analyst.context.settled)
     assert analyst.screen()[200:400, 200:400].mean() > 40
 
 
@@ -217,8 +217,9 @@ def test_a_disagreement_is_put_to_the_analyst(reviewing, copy_of):
     (cue_id,) = reviewing.session.project.labels()
     with terrablink.open(copy_of("theirs.blink"), analyst="ben") as theirs:
         theirs.label(cue_id, "glint", "ignore")
-    reviewing.desk.exchange.merge(theirs.path)
-    history = reviewing.desk.history
+    reviewing.choose("merge")
+    reviewing.answer(theirs.path)
+    history = reviewing.context.review.history
     reviewing.until(history.isVisible)
     assert history.tree.topLevelItemCount() == 2
     next(button for button in history.findChildren(QPushButton) if "Important" in button.text()).click()
@@ -229,7 +230,7 @@ def test_a_vector_file_is_drawn_on_the_ground(reviewing, tmp_path):
     line = {"type": "LineString", "coordinates": [scenes.UTM["transform"] @ (col, 120.5) for col in (0, 360)]}
     (tmp_path / "road.geojson").write_text(json.dumps(warp.transform_geom(scenes.UTM["crs"], "EPSG:4326", line)))
     before = reviewing.screen()
-    reviewing.desk.projects.open([str(tmp_path / "road.geojson")])
+    reviewing.context.projects.open([str(tmp_path / "road.geojson")])
     reviewing.until(lambda: reviewing.canvas.overlays)
     assert (reviewing.screen() != before).any(axis=2).sum(axis=1).argmax() == pytest.approx(
         reviewing.screen_of(120, 0)[1], abs=1.5
@@ -270,7 +271,7 @@ def test_a_point_and_a_polygon_are_marked(reviewing):
 
 
 def test_filters_by_area_group_and_label(reviewing):
-    session, filters = reviewing.session, reviewing.desk.queue.filters
+    session, filters = reviewing.session, reviewing.context.review.queue.filters
     reviewing.press("Down", "I", "X", "Ctrl+F")
     waiting = session.project.queue()
     filters.least.setText("1500")

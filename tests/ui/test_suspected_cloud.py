@@ -40,7 +40,7 @@ def test_it_is_hatched_on_its_own_date_until_turned_off(cloudy):
 
 
 def test_its_cues_are_counted_tagged_and_brought_back_by_one_undoable_action(cloudy):
-    session, cloud = cloudy.session, cloudy.desk.queue.cloud
+    session, cloud = cloudy.session, cloudy.context.review.queue.cloud
     waiting = [cue.id for cue in session.project.queue() if cue.suspected]
     assert cloud.count.text() == f"{len(waiting)} on suspected cloud, at the end"
     assert list(session.listed)[-len(waiting) :] == waiting
@@ -50,10 +50,10 @@ def test_its_cues_are_counted_tagged_and_brought_back_by_one_undoable_action(clo
     assert list(session.listed)[-len(waiting) :] == waiting
     cloudy.press("Ctrl+K")
     assert cloud.count.text().endswith("brought back")
-    assert not has_tag(cloudy.desk.evidence)
+    assert not has_tag(cloudy.context.review.evidence)
     session.select(waiting[0])
-    assert has_tag(cloudy.desk.evidence)
-    assert has_tag(cloudy.desk.queue.view)
+    assert has_tag(cloudy.context.review.evidence)
+    assert has_tag(cloudy.context.review.queue.view)
 
 
 def test_a_sheet_says_which_cues_are_suspected_or_large_and_comes_back_unchanged(cloudy, tmp_path):

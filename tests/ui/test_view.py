@@ -82,7 +82,7 @@ def test_playback_loops_through_the_dates(viewing):
     for red_shows in (False, True, False):
         viewing.until(lambda wanted=red_shows: (where(viewing.screen(), 0) is not None) == wanted)
     viewing.press("Space")
-    assert not viewing.desk.display.playing
+    assert not viewing.context.display.playing
 
 
 def test_a_drag_and_the_wheel_hold_the_ground_under_the_cursor(viewing):
@@ -138,7 +138,7 @@ def test_heat_marks_the_change_and_steps_aside_for_a_flicker(analyst, tmp_path):
 def test_bands_and_stretch_change_the_picture_and_never_the_scores(viewing):
     scores, before = viewing.session.project.all_cues().scores, viewing.screen()
     viewing.press("Ctrl+2")
-    panel = viewing.desk.display_panel
+    panel = viewing.context.viewer.panel
     viewing.drag((150, 40), (250, 40), panel.histogram)
     viewing.settle()
     assert viewing.screen()[200:500, 200:500].mean() < 0.85 * before[200:500, 200:500].mean()
@@ -158,7 +158,7 @@ def test_coverage_tells_inspected_from_unseen_from_hidden(analyst, tmp_path):
     terrablink.detect(scenes.save(tmp_path, before, after, nodata=0), tmp_path / "p.blink").close()
     analyst.open(tmp_path / "p.blink")
     analyst.press("Down")
-    display = analyst.desk.display
+    display = analyst.context.display
     analyst.until(lambda: display.coverage.cells(display.survey.acquisitions[1].id))
     analyst.press("Home", "O")
     analyst.settle()
@@ -176,15 +176,15 @@ def test_a_pasted_position_is_flown_to_and_read_back(viewing):
     viewing.answer("18S 442005 4176395")
     viewing.settle()
     assert where(viewing.screen(), 0) == pytest.approx(np.array(viewing.viewport.camera.size) / 2, abs=1.5)
-    assert viewing.desk.evidence.strip.count() == 2
-    assert list(viewing.desk.evidence.spectrum.lines[1].y) == [100, 100, 9000, 100]
+    assert viewing.context.review.evidence.strip.count() == 2
+    assert list(viewing.context.review.evidence.spectrum.lines[1].y) == [100, 100, 9000, 100]
 
 
 def test_measuring(viewing):
     viewing.press("M")
     for corner in [(50, 50), (50, 150), (150, 150)]:
         viewing.click(viewing.screen_of(*corner))
-    words = viewing.canvas.sketch.caption(viewing.desk.display.ruler).split()
+    words = viewing.canvas.sketch.caption(viewing.context.display.ruler).split()
     assert (float(words[1]), words[2], float(words[4]), words[5]) == (
         pytest.approx(2, rel=0.01),
         "km",
@@ -194,8 +194,8 @@ def test_measuring(viewing):
 
 
 def test_playback_is_saved_with_every_date(viewing, tmp_path):
-    viewing.desk.recorder.record(path := tmp_path / "play.png")
-    viewing.until(lambda: path.exists() and not viewing.desk.tasks.busy)
+    viewing.context.exports.recorder.record(path := tmp_path / "play.png")
+    viewing.until(lambda: path.exists() and not viewing.context.tasks.busy)
     with Image.open(path) as animation:
         frames = [
             animation.seek(n) or np.asarray(animation.convert("RGB")).astype(int) for n in range(animation.n_frames)
@@ -231,10 +231,10 @@ def test_the_readout_and_the_time_plot_give_the_index_on_display(analyst, tmp_pa
     terrablink.detect(images, tmp_path / "p.blink").close()
     analyst.open(tmp_path / "p.blink")
     analyst.press("H")
-    analyst.desk.display.set(date=1, style=Style(INDEXES["NDVI"], "NDVI"))
+    analyst.context.display.set(date=1, style=Style(INDEXES["NDVI"], "NDVI"))
     analyst.settle()
     analyst.click(analyst.screen_of(*RED_AT))
     analyst.canvas.hovered.emit(np.array(RED_AT[::-1]) + 0.5)
-    analyst.until(lambda: analyst.desk.settled and "NDVI -0.200" in analyst.desk.status.values.text())
-    (line,) = analyst.desk.evidence.through_time.lines
+    analyst.until(lambda: analyst.context.settled and "NDVI -0.200" in analyst.context.viewer.status_bar.values.text())
+    (line,) = analyst.context.review.evidence.through_time.lines
     assert (line.name, line.y) == ("NDVI", pytest.approx([0.5, -0.2]))

@@ -39,8 +39,8 @@ def teaching(analyst, plain, tmp_path, monkeypatch):
     budget.CACHES.limit(BUDGET_BYTES)
     analyst.open(shutil.copytree(plain, tmp_path / plain.name))
     analyst.press("Home", "Q")
-    analyst.desk.map_panel.teaching.opacity.setValue(100)
-    analyst.until(lambda: analyst.desk.area_totals.counted and analyst.desk.settled)
+    analyst.context.map.panel.teaching.opacity.setValue(100)
+    analyst.until(lambda: analyst.context.map.area_totals.counted and analyst.context.settled)
     yield analyst
     budget.CACHES.limit(math.inf)
 
@@ -48,7 +48,7 @@ def teaching(analyst, plain, tmp_path, monkeypatch):
 def mapped_on_screen(analyst, rows, cols):
     points = analyst.viewport.scene.terrain.to_world(np.add(cols, 0.5), np.add(rows, 0.5))
     x, y = analyst.viewport.camera.project(points)[0].astype(int).T
-    return (analyst.screen()[y, x] == QColor(analyst.desk.active_group.group.colour).getRgb()[:3]).all(axis=-1)
+    return (analyst.screen()[y, x] == QColor(analyst.context.map.active_group.group.colour).getRgb()[:3]).all(axis=-1)
 
 
 def clearings_on_screen(analyst):
@@ -98,7 +98,7 @@ def test_a_click_describes_nothing_again_and_the_memory_is_given_back_afterwards
     described, describe = [], FeatureCache.describe
     monkeypatch.setattr(FeatureCache, "describe", lambda *box: described.append(box) or describe(*box))
     teaching.click(teaching.screen_of(*TWIN))
-    teaching.until(lambda: teaching.desk.area_totals.counted and teaching.desk.settled)
+    teaching.until(lambda: teaching.context.map.area_totals.counted and teaching.context.settled)
     assert not described
     held_bytes = budget.CACHES.held_bytes
     teaching.press("Esc")

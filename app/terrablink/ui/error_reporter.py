@@ -88,3 +88,9 @@ def _log_fault(error: BaseException) -> str:
     cause = log.without_secrets(f"{type(error).__name__}: {_QT_PREFIX.sub('', str(error))}")[:_MAX_CAUSE_LETTERS]
     details = f"Please send this file with your report: {file}" if file else "The log file could not be written."
     return f"Something unexpected went wrong ({cause}). Your labels are saved.\n\n{details}"
+
+
+def strip_advice(refusal: Error) -> str:
+    """A refusal without its last sentence, which names an option of the command line."""
+    cause, _, _advice = str(refusal).rpartition(". ")
+    return f"{cause}." if cause else str(refusal)

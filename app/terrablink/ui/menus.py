@@ -1,95 +1,188 @@
-"""Menus, toolbar, keys and help, all made from the declared actions."""
+"""The menus, toolbar, keys and help, all made from the actions that the features declare."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, Generic, NamedTuple
 
 from PySide6.QtCore import QObject, QSize, Qt
 from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QMainWindow, QMenu
 
 from terrablink.errors import Error
-from terrablink.ui.actions import ACTIONS, MENUS
-from terrablink.ui.actions.declaration import Action, Entry, Submenu, Toolbar
+from terrablink.ui import app_context
+from terrablink.ui.actions import Action, C, MenuEntry, Submenu, Toolbar
+from terrablink.ui.app_context import AppContext
 from terrablink.ui.canvas.mouse import GESTURES
-from terrablink.ui.desk import AppContext
+from terrablink.ui.dates import actions as dates
+from terrablink.ui.dates.controller import DatesController
+from terrablink.ui.exports import actions as exports
+from terrablink.ui.exports.controller import ExportController
+from terrablink.ui.map import actions as mapping
+from terrablink.ui.map.controller import MapController
+from terrablink.ui.projects import actions as projects
+from terrablink.ui.projects.controller import ProjectsController
+from terrablink.ui.review import actions as review
+from terrablink.ui.review.controller import ReviewController
+from terrablink.ui.search import actions as search
+from terrablink.ui.search.controller import SearchController
+from terrablink.ui.viewer import actions as viewer
+from terrablink.ui.viewer.controller import ViewerController
 from terrablink.ui.widgets import controls, dialogs, theme
+from terrablink.ui.workspace import Controller
 
 _TWIN_KEYS = {"Return": "Enter", "+": "="}
 _ICON_PX = 19
 
 
-class _State(NamedTuple):
+@dataclass(frozen=True)
+class MenuSection(Generic[C]):
+    """A run of a menu's entries, and the class of the controller that they are given."""
+
+    owner: type[C]
+    entries: Sequence[MenuEntry[C]]
+
+    @property
+    def actions(self) -> list[Action[C]]:
+        """With those of its submenus."""
+        actions: list[Action[C]] = []
+        for entry in self.entries:
+            if isinstance(entry, Submenu):
+                actions += entry.actions
+            elif entry:
+                actions.append(entry)
+        return actions
+
+
+_SEPARATOR = MenuSection(AppContext, [None])
+
+MENUS: dict[str, list[MenuSection[Any]]] = {
+    "&File": [
+        MenuSection(ProjectsController, projects.OPENING),
+        _SEPARATOR,
+        MenuSection(DatesController, dates.DATES),
+        MenuSection(ProjectsController, projects.UPKEEP),
+        _SEPARATOR,
+        MenuSection(ExportController, exports.FILES),
+        _SEPARATOR,
+        MenuSection(ExportController, exports.FILTER),
+        _SEPARATOR,
+        MenuSection(ReviewController, review.IMPORTS),
+        _SEPARATOR,
+        MenuSection(AppContext, app_context.QUIT),
+    ],
+    "&Review": [
+        MenuSection(ReviewController, review.QUEUE),
+        _SEPARATOR,
+        MenuSection(ReviewController, review.SELECTION),
+        _SEPARATOR,
+        MenuSection(ReviewController, review.LABELS),
+        _SEPARATOR,
+        MenuSection(ReviewController, review.GROUPS),
+        _SEPARATOR,
+        MenuSection(ReviewController, review.NEWS),
+    ],
+    "&Search": [
+        MenuSection(SearchController, search.MARKING),
+        _SEPARATOR,
+        MenuSection(ReviewController, review.GO_TO),
+        MenuSection(ViewerController, viewer.MEASURING),
+        MenuSection(AppContext, app_context.FINISH_AND_CANCEL),
+    ],
+    "&Map": [
+        MenuSection(MapController, mapping.TEACHING),
+        _SEPARATOR,
+        MenuSection(MapController, mapping.CHECKING),
+        _SEPARATOR,
+        MenuSection(MapController, mapping.TOTALS),
+    ],
+    "&Time": [
+        MenuSection(ViewerController, viewer.PLAYBACK),
+        _SEPARATOR,
+        MenuSection(ViewerController, viewer.COMPARE_MODES),
+        _SEPARATOR,
+        MenuSection(SearchController, search.COMPARE_DATES),
+    ],
+    "&View": [
+        MenuSection(ViewerController, viewer.CAMERA),
+        _SEPARATOR,
+        MenuSection(ViewerController, viewer.BANDS),
+        _SEPARATOR,
+        MenuSection(ViewerController, viewer.OVERLAYS),
+        _SEPARATOR,
+        MenuSection(AppContext, app_context.PANELS),
+    ],
+    "&Help": [MenuSection(AppContext, app_context.HELP)],
+}
+_SECTIONS = [section for sections in MENUS.values() for section in sections]
+ACTIONS = [action for section in _SECTIONS for action in section.actions]
+
+
+class _ActionState(NamedTuple):
     enabled: bool
     checked: bool
     text: str
 
 
-def _key_text(action: Action) -> str:
-    return QKeySequence(action.key).toString(QKeySequence.SequenceFormat.NativeText)
-
-
-def _help_rows(entries: list[Entry]) -> list[tuple[str, str, str]]:
-    rows = []
-    for entry in entries:
-        if isinstance(entry, Action):
-            rows.append((entry.text.rstrip("…"), _key_text(entry), entry.tip))
-        elif entry and entry.actions:
-            rows.append((entry.text, f"{_key_text(entry.actions[0])} to {_key_text(entry.actions[-1])}", entry.tip))
-    return rows
-
-
 class Menus(QObject):
-    """The Qt actions exist from the start, for the panels' buttons. They work once there is a desk to `serve`."""
+    """Makes a Qt action of each declared one, and keeps it enabled, ticked and named as its controller says.
+
+    The Qt actions exist from the start, because the panels need them for their buttons. They work after `attach`.
+    """
 
     def __init__(self, window: QMainWindow) -> None:
         super().__init__(window)
         self._window = window
-        self.actions = {action.name: self._qt_action(action) for action in ACTIONS}
+        self.actions = {action.name: self._make_qt_action(action) for action in ACTIONS}
         self.submenus: dict[str, QMenu] = {}
-        self._states: dict[str, _State] = {}
+        self._bound: list[tuple[Action[Any], Controller]] = []
+        self._states: dict[str, _ActionState] = {}
 
-    def serve(self, desk: AppContext) -> None:
-        self._desk = desk
-        for action in ACTIONS:
-            self.actions[action.name].triggered.connect(partial(self._run, action))
-        for title, entries in MENUS.items():
-            self._add_menu(title, entries)
+    def attach(self, context: AppContext) -> None:
+        """Give each action its controller, and put the menus and the toolbar in the window."""
+        controllers = {type(controller): controller for controller in (context, *context.features)}
+        for title, sections in MENUS.items():
+            menu = self._window.menuBar().addMenu(title)
+            menu.setToolTipsVisible(True)
+            for section in sections:
+                self._add_section(menu, section, controllers[section.owner])
         self._add_toolbar()
-        desk.changed.connect(self._follow)
-        desk.help_wanted.connect(self._show_help)
-        self._follow()
+        context.changed.connect(self._refresh)
+        context.help_wanted.connect(self._show_help)
+        self._refresh()
 
-    def _qt_action(self, action: Action) -> QAction:
-        made = QAction(action.text, self._window)
-        made.setShortcuts([QKeySequence(key) for key in (action.key, _TWIN_KEYS.get(action.key)) if key])
+    def _make_qt_action(self, action: Action[Any]) -> QAction:
+        qt_action = QAction(action.text, self._window)
+        qt_action.setShortcuts([QKeySequence(key) for key in (action.key, _TWIN_KEYS.get(action.key)) if key])
         key = f" ({_key_text(action)})" if action.key else ""
-        made.setToolTip(f"{action.text.rstrip('…')}{key}: {action.tip}")
-        made.setCheckable(action.checked is not None)
-        made.setAutoRepeat(action.repeats)
+        qt_action.setToolTip(f"{action.text.rstrip('…')}{key}: {action.tip}")
+        qt_action.setCheckable(action.checked is not None)
+        qt_action.setAutoRepeat(action.repeats)
         if action.icon:
-            made.setIcon(theme.icon(action.icon, action.checked_icon))
-        return made
+            qt_action.setIcon(theme.icon(action.icon, action.checked_icon))
+        return qt_action
 
-    def _add_menu(self, title: str, entries: list[Entry]) -> None:
-        menu = self._window.menuBar().addMenu(title)
-        menu.setToolTipsVisible(True)
-        for entry in entries:
+    def _add_section(self, menu: QMenu, section: MenuSection[C], controller: C) -> None:
+        for action in section.actions:
+            self._bound.append((action, controller))
+            self.actions[action.name].triggered.connect(partial(self._run, action, controller))
+        for entry in section.entries:
             if isinstance(entry, Action):
                 menu.addAction(self.actions[entry.name])
             elif isinstance(entry, Submenu):
                 self.submenus[entry.text] = submenu = menu.addMenu(entry.text)
                 submenu.addActions([self.actions[action.name] for action in entry.actions])
-                submenu.aboutToShow.connect(partial(self._fill, entry))
+                submenu.aboutToShow.connect(partial(self._fill, entry, controller))
             else:
                 menu.addSeparator()
 
-    def _fill(self, entry: Submenu) -> None:
+    def _fill(self, entry: Submenu[C], controller: C) -> None:
         if entry.fill:
             menu = self.submenus[entry.text]
             menu.clear()
             for old in menu.findChildren(QMenu):
                 old.deleteLater()
-            entry.fill(self._desk, menu)
+            entry.fill(controller, menu)
 
     def _add_toolbar(self) -> None:
         bar = self._window.addToolBar("Tools")
@@ -101,32 +194,46 @@ class Menus(QObject):
                 bar.addSeparator()
             for action in ACTIONS:
                 if action.toolbar is section:
-                    bar.addWidget(controls.tool_button(self.actions[action.name], with_text=action.worded))
+                    bar.addWidget(controls.tool_button(self.actions[action.name], with_text=action.with_text))
 
-    def _run(self, action: Action, *_: object) -> None:
+    def _run(self, action: Action[C], controller: C, *_: object) -> None:
         self._states.pop(action.name, None)  # Qt has toggled it, whatever comes of it
         try:
-            action.run(self._desk)
+            action.run(controller)
         except Error as error:
-            self._desk.problems.report(str(error))
+            controller.errors.report(str(error))
         finally:
-            self._follow()
+            self._refresh()
 
-    def _follow(self) -> None:
+    def _refresh(self) -> None:
         """This runs at every step of playback, so each condition is asked once, and Qt is told only of changes."""
-        desk = self._desk
-        holds = {condition: condition(desk) for condition in {action.when for action in ACTIONS}}
-        for action in ACTIONS:
-            checked = bool(action.checked and action.checked(desk))
-            text = action.live_text(desk) if action.live_text else ""
-            state = _State(holds[action.when], checked, text or action.text)
+        conditions = {(action.when, controller) for action, controller in self._bound}
+        holds = {(condition, controller): condition(controller) for condition, controller in conditions}
+        for action, controller in self._bound:
+            checked = bool(action.checked and action.checked(controller))
+            text = action.live_text(controller) if action.live_text else ""
+            state = _ActionState(holds[action.when, controller], checked, text or action.text)
             if state != self._states.get(action.name):
                 self._states[action.name] = state
-                shown = self.actions[action.name]
-                shown.setEnabled(state.enabled)
-                shown.setChecked(state.checked)
-                shown.setText(controls.menu_text(state.text))
+                qt_action = self.actions[action.name]
+                qt_action.setEnabled(state.enabled)
+                qt_action.setChecked(state.checked)
+                qt_action.setText(controls.menu_text(state.text))
 
     def _show_help(self) -> None:
-        sections = {title.replace("&", ""): _help_rows(entries) for title, entries in MENUS.items()}
-        dialogs.show_help(self._window, {"Review": sections.pop("Review"), "Mouse": GESTURES, **sections})
+        rows = {title.replace("&", ""): _help_rows(sections) for title, sections in MENUS.items()}
+        dialogs.show_help(self._window, {"Review": rows.pop("Review"), "Mouse": GESTURES, **rows})
+
+
+def _help_rows(sections: list[MenuSection[Any]]) -> list[tuple[str, str, str]]:
+    rows = []
+    for entry in (entry for section in sections for entry in section.entries):
+        if isinstance(entry, Action):
+            rows.append((entry.text.rstrip("…"), _key_text(entry), entry.tip))
+        elif entry and entry.actions:
+            rows.append((entry.text, f"{_key_text(entry.actions[0])} to {_key_text(entry.actions[-1])}", entry.tip))
+    return rows
+
+
+def _key_text(action: Action[Any]) -> str:
+    return QKeySequence(action.key).toString(QKeySequence.SequenceFormat.NativeText)

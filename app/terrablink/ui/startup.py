@@ -26,16 +26,16 @@ def open_window(backend: str) -> MainWindow:
 def run(window: MainWindow, inputs: list[str], dem: str | None, *, screenshot: Path | None, resume: bool) -> None:
     if resume and not inputs:
         inputs = [str(path) for path in home.recent()[:1]]
-    with window.desk.problems.watching():
+    with window.context.errors.watching():
         if screenshot:
             window.resize(*_SCREENSHOT_SIZE)
             window.show()
         else:
             _show_on_screen(window)
         if inputs:
-            window.desk.projects.open(inputs, dem, ask=screenshot is None)
+            window.context.projects.open(inputs, dem, ask=screenshot is None)
         else:
-            window.desk.projects.open_sample("logging")
+            window.context.projects.open_sample("logging")
         if screenshot:
             _take_screenshot(window, screenshot)
         else:
@@ -52,13 +52,13 @@ def _show_on_screen(window: MainWindow) -> None:
 
 
 def _take_screenshot(window: MainWindow, path: Path) -> None:
-    desk = window.desk
+    context = window.context
     problems: list[str] = []
-    desk.problems.reported.connect(problems.append)
-    desk.viewport.problem.connect(problems.append)
+    context.errors.reported.connect(problems.append)
+    context.viewport.failed.connect(problems.append)
     QTimer(window).start(20)  # keeps the loop turning
     try:
-        while not problems and not (desk.session.project and desk.settled):
+        while not problems and not (context.session.project and context.settled):
             QCoreApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
         if problems:
             raise Error(problems[0])

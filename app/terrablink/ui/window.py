@@ -1,11 +1,12 @@
-"""The main window. It puts the desk under the menus, and holds no logic."""
+"""The main window. It puts the features under the menus, and holds no logic."""
 
 from PySide6.QtCore import QEvent, QObject, Qt
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QMainWindow, QWidget
 
-from terrablink.ui.desk import AppContext
+from terrablink.ui.app_context import AppContext
 from terrablink.ui.menus import Menus
+from terrablink.ui.workspace import Workspace
 from terrablink.view.renderer import Renderer
 
 
@@ -13,18 +14,18 @@ class MainWindow(QMainWindow):
     def __init__(self, renderer: Renderer) -> None:
         super().__init__()
         self.menus = Menus(self)
-        self.desk = AppContext(self, renderer, self.menus.actions)
-        self.setCentralWidget(self.desk.layout)
-        self.setStatusBar(self.desk.status)
+        self.context = AppContext(Workspace(self, renderer, self.menus.actions))
+        self.setCentralWidget(self.context.layout)
+        self.setStatusBar(self.context.viewer.status_bar)
         self.setAcceptDrops(True)
-        _FocusKeeper(self, self.desk.canvas)
-        self.menus.serve(self.desk)
-        self.desk.session.loaded.connect(self._show_title)
+        _FocusKeeper(self, self.context.canvas)
+        self.menus.attach(self.context)
+        self.context.session.loaded.connect(self._show_title)
         self._show_title()
-        self.desk.canvas.setFocus()
+        self.context.canvas.setFocus()
 
     def _show_title(self) -> None:
-        project = self.desk.session.project
+        project = self.context.session.project
         self.setWindowTitle(f"{project.path.stem} – Terrablink" if project else "Terrablink")
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
@@ -33,10 +34,10 @@ class MainWindow(QMainWindow):
     def dropEvent(self, event: QDropEvent) -> None:
         urls = [url for url in event.mimeData().urls() if url.isLocalFile() or url.scheme() in ("http", "https")]
         if urls:
-            self.desk.projects.open([url.toLocalFile() or url.toString() for url in urls])
+            self.context.projects.open([url.toLocalFile() or url.toString() for url in urls])
 
     def closeEvent(self, event: QCloseEvent) -> None:
-        self.desk.close()
+        self.context.close()
 
 
 class _FocusKeeper(QObject):

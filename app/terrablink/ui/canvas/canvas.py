@@ -1,6 +1,6 @@
 """The widget that shows the stage, and holds the tool in hand."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from PySide6.QtCore import QEvent, QPointF, QRect, QRectF, QSizeF, Qt, QTimer, Signal
@@ -13,7 +13,6 @@ from terrablink.ui.canvas.decorations import Decorations, paint_caption
 from terrablink.ui.canvas.ground_overlays import AreaOutline, VectorOverlay, paint_target, paint_training_samples
 from terrablink.ui.canvas.mouse import MouseHandler
 from terrablink.ui.canvas.sketch import Sketch, Tool
-from terrablink.ui.map.area_totals import AreaTotals
 from terrablink.ui.models.session import Session
 from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.widgets.theme import QUIET, TEXT
@@ -40,7 +39,7 @@ class Canvas(QWidget):
     """With the ids of the cues that are drawn within the loop."""
     tool_changed = Signal()
 
-    def __init__(self, session: Session, viewport: Viewport, area_totals: AreaTotals) -> None:
+    def __init__(self, session: Session, viewport: Viewport) -> None:
         super().__init__()
         self.session = session
         self.viewport = viewport
@@ -48,7 +47,7 @@ class Canvas(QWidget):
         self.panes = Panes(viewport)
         self.marks = CueMarks(session, viewport)
         self._area = AreaOutline(viewport)
-        self.decorations = Decorations(viewport, area_totals)
+        self.decorations = Decorations(viewport)
         self.sketch: Sketch | None = None
         self.overlays: dict[str, VectorOverlay] = {}
         self.pin: Array | None = None
@@ -66,7 +65,6 @@ class Canvas(QWidget):
         viewport.changed.connect(self.update)
         session.revised.connect(self.update)
         session.picks.changed.connect(self.update)
-        area_totals.changed.connect(self.update)
 
     def toast(self, text: str) -> None:
         if text:
@@ -74,6 +72,11 @@ class Canvas(QWidget):
         if text == self._toast:
             return
         self._toast = text
+        self.update()
+
+    def show_group_areas(self, texts: Mapping[str, str]) -> None:
+        """Set the area that the legend gives for each group of the map."""
+        self.decorations.group_areas = texts
         self.update()
 
     def use_tool(self, tool: Tool | None) -> None:

@@ -1,5 +1,6 @@
 """What is drawn over the view's edges: dates, compass, scale bar, legends and the overview map."""
 
+from collections.abc import Mapping
 from functools import lru_cache
 
 import numpy as np
@@ -8,7 +9,6 @@ from PySide6.QtGui import QBrush, QColor, QFont, QImage, QPainter, QPen, QPolygo
 
 from terrablink.arrays import Array
 from terrablink.imagery.acquisitions import Acquisition
-from terrablink.ui.map.area_totals import AreaTotals
 from terrablink.ui.models.display import Ruler
 from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.widgets.painting import paint_text, screen_image, to_image, to_polygon
@@ -74,9 +74,9 @@ def _scale_and_north(camera: Camera, terrain: Terrain, ruler: Ruler) -> tuple[fl
 
 
 class Decorations:
-    def __init__(self, viewport: Viewport, area_totals: AreaTotals) -> None:
+    def __init__(self, viewport: Viewport) -> None:
         self._viewport = viewport
-        self._area_totals = area_totals
+        self.group_areas: Mapping[str, str] = {}
         self.compass = QRectF()
         self.overview = OverviewMap(viewport)
 
@@ -189,7 +189,7 @@ class Decorations:
         whole = len(acquisitions) - 1 == drape.dates[1] and drape.dates[0] <= 1
         lines = [] if whole else [(QBrush(), f"Present on {acquisitions[drape.dates[1]].title}")]
         for group in drape.maps.groups[:_MAX_KEYED_GROUPS]:
-            area = self._area_totals.area_text(group.name) + ("" if whole else " in all")
+            area = self.group_areas.get(group.name, "…") + ("" if whole else " in all")
             lines.append((QBrush(QColor(group.colour)), f"{group.name}: {area}"))
         lines.append((QBrush(QColor(*NOT_SEEN_COLOUR), Qt.BrushStyle.DiagCrossPattern), "Not seen"))
         widest = max(painter.fontMetrics().horizontalAdvance(text) for _, text in lines)

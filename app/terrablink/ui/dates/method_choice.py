@@ -1,15 +1,20 @@
-"""Choosing how changes are scored, by plain names."""
+"""Choosing how changes are scored: the detector, and whether an image model runs."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QCheckBox, QWidget
 
 from terrablink.change.detectors import DETECTORS
 from terrablink.embeddings.model import ModelPin
+from terrablink.errors import Error
 from terrablink.imagery.acquisitions import Survey
-from terrablink.project import image_models
-from terrablink.ui.widgets import controls
+from terrablink.project import Project, image_models
+from terrablink.ui.models.session import Session
+from terrablink.ui.widgets import controls, dialogs
+from terrablink.ui.widgets.controls import HintBar
+from terrablink.ui.workers import Worker
 
 
 class Wording(NamedTuple):
@@ -58,7 +63,8 @@ class MethodChoice(QWidget):
         self.explanation.setText(self.box.currentData(Qt.ItemDataRole.ToolTipRole))
 
 
-PURPOSE = "An image model can tell a new building from a ploughed field."
+_MODEL_PURPOSE = "An image model can tell a new building from a ploughed field."
+_DECLINED_MEMO = "model declined:{analyst}"
 
 
 class ModelChoice(QWidget):
@@ -90,5 +96,59 @@ class ModelChoice(QWidget):
         )
         self.setVisible(self.offer is not None)
         if self.offer:
-            self.explanation.setText(f"{PURPOSE} {self.offer.text}")
+            self.explanation.setText(f"{_MODEL_PURPOSE} {self.offer.text}")
             self.box.setEnabled(self.box.isChecked() or not self.offer.obstacle)
+
+
+class ModelHint(HintBar):
+    """Offers an image model to an open project of fine imagery that has none."""
+
+    accepted = Signal(str)
+    """With the model's name."""
+
+    def __init__(self, session: Session, loading: Worker) -> None:
+        super().__init__("", "Use the model")
+        self._session = session
+        self._loading = loading
+        self.followed.connect(self._accept)
+        self.dismissed.connect(self._decline)
+        session.loaded.connect(self.refresh)
+        loading.busy_changed.connect(self.refresh)
+
+    @property
+    def project(self) -> Project | None:
+        """The open project, if a model would suit it."""
+        project = self._session.project
+        suits = project and not project.settings.model and image_models.suits(project.survey, project.pixel_size)
+        return project if suits else None
+
+    def ask(self) -> None:
+        """Make the offer in a dialog, even if the hint was declined."""
+        if project := self.project:
+            offer = image_models.offer(project.survey)
+            if offer.obstacle:
+                raise Error(offer.obstacle)
+            dialogs.confirm(self.window(), _offer_text(offer), "Use the model", self._accept)
+
+    def refresh(self) -> None:
+        project = self.project
+        if not project or self._loading.busy or project.memo(_DECLINED_MEMO.format(analyst=project.analyst)):
+            self.hide()
+            return
+        offer = image_models.offer(project.survey)
+        self.message.setText(_offer_text(offer))
+        self.button.setVisible(not offer.obstacle)
+        self.setVisible(not project.missing_imagery())
+
+    def _accept(self) -> None:
+        if project := self.project:
+            self.accepted.emit(image_models.offer(project.survey).model)
+
+    def _decline(self) -> None:
+        if project := self._session.project:
+            with suppress(Error):  # a project that is read-only asks again
+                project.set_memo(_DECLINED_MEMO.format(analyst=project.analyst), b"1")
+
+
+def _offer_text(offer: image_models.Offer) -> str:
+    return f"{_MODEL_PURPOSE} {offer.text}" + ("" if offer.obstacle else " The labels stay.")

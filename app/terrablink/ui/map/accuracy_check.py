@@ -148,7 +148,7 @@ class AccuracyCheck:
     def extend(self) -> None:
         self._start(fresh=False, extend=True)
 
-    def restart(self) -> None:
+    def ask_new_sample(self) -> None:
         self._assessment.refresh()
         if checked := self._assessment.checked:
             question = (

@@ -101,10 +101,10 @@ class AreaTotals(QObject):
         waiting = any(wait.isActive() for wait in (self._awaiting_view, self._estimate_delay, self._count_delay))
         return waiting or self._estimating.busy or self.counting.busy
 
-    def area_text(self, group: str) -> str:
-        if group not in self.areas:
-            return "…"
-        return ("" if self.exact else "about ") + str(self.areas[group])
+    @property
+    def area_texts(self) -> dict[str, str]:
+        """By group, for the legend."""
+        return {group: ("" if self.exact else "about ") + str(area) for group, area in self.areas.items()}
 
     def watch(self, watched: bool) -> None:
         """Say whether a panel shows the totals. The map's key does whenever the map is on."""

@@ -94,7 +94,7 @@ class PixelFocus:
         self._canvas = canvas
         self._viewport = canvas.viewport
         self.worker = Worker(canvas)
-        self.worker.failed.connect(self._viewport.problem)
+        self.worker.failed.connect(self._viewport.failed)
         canvas.session.loaded.connect(self.clear)
 
     @property
@@ -146,7 +146,7 @@ class TeachingTools:
         self._focus = focus
         self._uncertain_visited = 0
         self.worker = Worker(canvas)
-        self.worker.failed.connect(canvas.viewport.problem)
+        self.worker.failed.connect(canvas.viewport.failed)
         canvas.taught.connect(self._teach_stroke)
         canvas.forced.connect(self._force_polygon)
         canvas.tool_changed.connect(self._follow_tool)

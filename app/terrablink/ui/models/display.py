@@ -67,6 +67,8 @@ class Display(QObject):
         """A map tool is in hand, so the map shows the changes of every date."""
         self.checking = False
         """A map is being checked, so nothing shows that hints at its answer."""
+        self.editing_dates = False
+        """The table of dates is open, so the review waits."""
         self._score_maps: dict[str, Path] = {}
         self.suspected_clouds: dict[str, CloudMask] = {}
         self._blink = False

@@ -74,7 +74,7 @@ class SceneLoader(QObject):
             with ExitStack() as undo:
                 textures = Textures(survey, overview_file, cloud_masks, suspected_clouds)
                 undo.callback(textures.close)
-                terrain = Terrain.read(textures.stack, survey) if with_dem else Terrain(survey.grid)
+                terrain = Terrain.read(textures.reader.stack, survey) if with_dem else Terrain(survey.grid)
                 undo.pop_all()
             return _SceneInputs(textures, terrain)
 

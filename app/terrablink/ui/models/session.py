@@ -326,7 +326,7 @@ class Session(QObject):
             self._passed = []
             self.refresh_list(hold=False)
 
-    def later(self, ids: Sequence[str]) -> None:
+    def set_aside(self, ids: Sequence[str]) -> None:
         what = f" {cue_count_text(len(ids))}" if len(ids) > 1 else ""
         self._label_and_advance(
             ids, lambda project: project.set_aside(ids), f"Set{what} aside until the end of the queue"

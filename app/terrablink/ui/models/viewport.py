@@ -24,7 +24,7 @@ from terrablink.view.textures import LayerStyle
 
 class Viewport(QObject):
     changed = Signal()
-    problem = Signal(str)
+    failed = Signal(str)
     """Imagery could not be read."""
 
     def __init__(self, session: Session, display: Display, renderer: Renderer, parent: QObject) -> None:
@@ -35,8 +35,8 @@ class Viewport(QObject):
         self.navigator = Navigator(self.scene_loader, display, self)
         self.render_loop = RenderLoop(session, display, self.scene_loader, self.navigator, renderer)
         self._coverage_tracker = CoverageTracker(display, self.scene_loader, self.navigator, self.render_loop)
-        self.scene_loader.worker.failed.connect(self.problem)
-        self.render_loop.failed.connect(self.problem)
+        self.scene_loader.worker.failed.connect(self.failed)
+        self.render_loop.failed.connect(self.failed)
         self.render_loop.changed.connect(self.changed)
         session.selection_changed.connect(self._follow_selection)
 

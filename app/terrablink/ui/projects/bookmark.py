@@ -6,16 +6,15 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-from PySide6.QtCore import QObject, Signal
+from PySide6.QtCore import QObject
 
 from terrablink.errors import Error
 from terrablink.imagery.grid import Grid
 from terrablink.project import Project
-from terrablink.ui.canvas.canvas import Canvas
 from terrablink.ui.models.display import DisplaySettings
 from terrablink.ui.models.session import NO_FLIGHT
-from terrablink.ui.viewer.controller import Overlays
-from terrablink.ui.workers import Worker, timer
+from terrablink.ui.viewer.controller import ViewerController
+from terrablink.ui.workers import timer
 
 
 class SavedView(msgspec.Struct, frozen=True):
@@ -50,17 +49,14 @@ _MIN_EVENT_SHARE = 0.01  # of the scene; a smaller first cue says less than the 
 
 
 class Bookmark(QObject):
-    began = Signal()
-    """A project has opened with no place to return to, and nothing new to show."""
+    """Saves the view while the analyst works, and returns to it when the project is opened again."""
 
-    def __init__(self, canvas: Canvas, overlays: Overlays, work: Worker) -> None:
-        super().__init__(canvas)
-        self._canvas = canvas
-        self._overlays = overlays
-        self._work = work
-        self._session = canvas.session
-        self._viewport = canvas.viewport
-        self._display = canvas.display
+    def __init__(self, viewer: ViewerController) -> None:
+        super().__init__(viewer)
+        self._viewer = viewer
+        self._session = viewer.session
+        self._viewport = viewer.viewport
+        self._display = viewer.display
         self.pending: SavedView | None = None
         """Where to return to, once the scene has opened."""
         self.first_visit = False
@@ -94,7 +90,7 @@ class Bookmark(QObject):
                 session.announced.emit(
                     f"{session.count:,} cues. This large change is the first; press Down for the next."
                 )
-        self.began.emit()
+        self._viewer.clear_date.show()
 
     def _restore_view(self) -> None:
         view, self.pending = self.pending, None
@@ -102,7 +98,7 @@ class Bookmark(QObject):
         if not (view and project and self._viewport.scene):
             return
         if overlays := [path for path in map(Path, view.overlays) if path.exists()]:
-            self._overlays.add(overlays)
+            self._viewer.add_overlays(overlays)
         selected = view.selected if view.selected and project.has_cue(view.selected) else None
         if project.news(refresh=False) and not (selected and project.is_new(selected)):
             return  # what is new comes first, unless its review was under way
@@ -119,7 +115,7 @@ class Bookmark(QObject):
             return
         camera = self._viewport.navigator.destination
         pose = camera.target, camera.distance, camera.heading, camera.tilt
-        overlays = tuple(self._canvas.overlays)
+        overlays = tuple(self._viewer.canvas.overlays)
         view = SavedView(self._display.shown, project.survey.grid, pose, self._session.selected, overlays)
         if (project.path, view) != self._saved:
             save_view(project, view)
@@ -130,7 +126,7 @@ class Bookmark(QObject):
 
     def _autosave(self) -> None:
         """A detection may hold the file for a while, and nothing here is worth waiting for."""
-        if not self._work.busy and self._session.project and not self._session.project.busy():
+        if not self._viewer.loading.busy and self._session.project and not self._session.project.busy():
             with suppress(Error):
                 self._session.poll()
             self._save_view()

@@ -1,116 +1,55 @@
-"""Getting imagery and projects into the window: opening, detecting, adding dates and saving under a name."""
+"""Getting imagery and projects into the window, finding their files, and saving them under a name."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from importlib import resources
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import msgspec
 import numpy as np
-from PySide6.QtCore import QObject, QTimer, Signal
 
 from terrablink.catalogue import Results
-from terrablink.change.settings import Settings
 from terrablink.errors import Error
 from terrablink.imagery.acquisitions import Survey
-from terrablink.imagery.addresses import Address
+from terrablink.imagery.addresses import Address, keep_all
 from terrablink.progress import Progress
-from terrablink.project import (
-    Project,
-    creation,
-    home,
-    image_models,
-    is_finished,
-    is_project,
-    monitoring,
-    open_project,
-    overview_file,
-)
-from terrablink.ui.canvas.canvas import Canvas
-from terrablink.ui.dates.date_table import DateTable
+from terrablink.project import Project, creation, home, is_finished, is_project, monitoring, open_project, overview_file
+from terrablink.ui.dates.controller import DatesController, open_prepared
 from terrablink.ui.models.display import DisplaySettings
 from terrablink.ui.projects.bookmark import Bookmark, load_view
-from terrablink.ui.viewer.controller import SUFFIXES, Overlays
-from terrablink.ui.workers import Worker, in_process
+from terrablink.ui.projects.find_dialog import FindDialog
+from terrablink.ui.viewer.controller import VECTOR_SUFFIXES, ViewerController
+from terrablink.ui.widgets import dialogs
+from terrablink.ui.widgets.controls import Banner
+from terrablink.ui.workers import in_process
+from terrablink.ui.workspace import Controller, Workspace
 
 # Heat first shows from a little under the score that one cue in so many reaches, suspected cloud apart.
 _HOT_CUES_ONE_IN = 25
 _HEAT_MARGIN = 0.7
 _HEAT_THRESHOLD_RANGE = (1, 8)
+_MAX_LISTED_ADDRESSES = 8
 
 
-def _opened(path: Path, progress: Progress | None = None) -> Project:
-    project = open_project(path)
-    project.prepare()  # here, and not on the GUI thread
-    return project
-
-
-def _added(path: Path, images: Sequence[str], analyst: str, progress: Progress) -> None:
-    creation.add(path, images, analyst=analyst, progress=progress).close()
-
-
-def _copied(source: Path, target: Path, progress: Progress) -> Project:
-    with open_project(source) as original:
-        original.save_as(target)
-    home.note_saved_as(source, target.absolute())
-    return _opened(target)
-
-
-def _unnamed_home(survey: Survey) -> Path:
-    """By the images' paths and contents, so that other images under old names get a project of their own."""
-    files = sorted({Path(address.file) for acquisition in survey.acquisitions for address in acquisition.addresses()})
-    stamps = [
-        (str(file), file.stat().st_size, file.stat().st_mtime_ns) if file.exists() else str(file) for file in files
-    ]
-    first = survey.acquisitions[0].granules[0].bands[0].address.path
-    return home.unnamed_project(first.parent.name if len(survey.acquisitions) > 1 else first.stem, repr(stamps))
-
-
-def _earlier_work(unnamed: Path) -> Path | None:
-    """The project that was made there before, under the name that it has now."""
-    return next((path for path in (home.saved_as(unnamed), unnamed) if path and is_finished(path)), None)
-
-
-def _first_threshold(project: Project) -> float:
-    cues = project.all_cues()
-    scores = np.sort(cues.pair_scores[~cues.suspected])[::-1]
-    if not len(scores):
-        return DisplaySettings().threshold
-    threshold = _HEAT_MARGIN * scores[len(scores) // _HOT_CUES_ONE_IN]
-    return round(float(np.clip(threshold, *_HEAT_THRESHOLD_RANGE)), 1)
-
-
-class Projects(QObject):
-    dates_wanted = Signal(bool)
-    """Whether the table of dates should show."""
-    failed = Signal(str)
-    noticed = Signal(list)
-    """With what the analyst should know of the project that has just opened; often nothing."""
-    imagery_missing = Signal()
-
-    def __init__(self, canvas: Canvas, dates: DateTable, overlays: Overlays, bookmark: Bookmark, work: Worker) -> None:
-        super().__init__(canvas)
-        self._canvas = canvas
+class ProjectsController(Controller):
+    def __init__(self, workspace: Workspace, viewer: ViewerController, dates: DatesController) -> None:
+        super().__init__(workspace)
+        self._viewer = viewer
         self._dates = dates
-        self._overlays = overlays
-        self._bookmark = bookmark
-        self._work = work
-        self._session = canvas.session
-        self._display = canvas.display
-        self._scene_loader = canvas.viewport.scene_loader
-        self._target: Path | None = None
-        """The project that the table's survey is detected into."""
-        self._known_acquisitions: list[str] | None = None
-        """The ids of its frames when the table was opened, if it existed then."""
-        dates.survey_changed.connect(self._preview)
-        dates.date_chosen.connect(self._display.go_to)
-        dates.accepted.connect(self._detect)
-        dates.rejected.connect(self.leave_dates)
-        dates.draw_area.connect(partial(canvas.use_tool, "area"))
-        canvas.area_drawn.connect(dates.limit_to)
-        self._session.loaded.connect(self._follow_project)
-        work.busy_changed.connect(lambda: QTimer.singleShot(0, self, self._return_to_dates))
+        self._find_dialog: FindDialog | None = None
+        self.banner = Banner()
+        """Says what the analyst should know of the project that has just opened; often nothing."""
+        self.bookmark = Bookmark(viewer)
+
+        dates.built.connect(self._adopt)
+        dates.noticed.connect(self.banner.show_lines)
+        self.session.loaded.connect(self._follow_project)
+
+    def close(self) -> None:
+        if self._find_dialog:
+            self._find_dialog.reject()
+        self.bookmark.close()
 
     # Opening
 
@@ -120,12 +59,12 @@ class Projects(QObject):
         """Open a project, or images. Without `ask` they are detected as they were understood."""
         if len(inputs) == 1 and is_project(inputs[0]):
             self._open_project(Path(inputs[0]), dem)
-        elif self._display.survey and all(Path(name).suffix.lower() in SUFFIXES for name in inputs):
-            self._overlays.add([Path(name) for name in inputs])
+        elif self.display.survey and all(Path(name).suffix.lower() in VECTOR_SUFFIXES for name in inputs):
+            self._viewer.add_overlays([Path(name) for name in inputs])
         else:
-            self._work.start(
+            self.loading.start(
                 lambda progress: creation.understand(inputs, dem, progress=progress),
-                partial(self._understood, ask, home_path, dem),
+                partial(self._open_survey, ask, home_path, dem),
             )
 
     def open_sample(self, name: str) -> None:
@@ -138,30 +77,28 @@ class Projects(QObject):
             raise Error("Give addresses that start with https:// or s3://.")
         self.open(addresses)
 
-    def _open_project(self, path: Path, dem: str | None = None, notices: Sequence[str] = ()) -> None:
-        self._work.start(partial(_opened, path), partial(self._adopt, dem=dem, notices=notices))
+    def show_find_dialog(self) -> None:
+        if self._find_dialog is None:
+            self._find_dialog = FindDialog(self.window, self.viewport)
+            self._find_dialog.fetch_wanted.connect(self._open_found)
+        self._find_dialog.show()
+        self._find_dialog.raise_()
+        self._find_dialog.activateWindow()
 
-    def open_updated(self, path: Path, notices: Sequence[str]) -> None:
-        """Of the project's own notices, only those that the update has brought are given."""
-        known = self._session.project.notices() if self._session.project else []
-
-        def adopt(project: Project) -> None:
-            fresh = [one for one in project.notices() if one not in (*known, *project.survey.notes)]
-            self._adopt(project, notices=[*notices, *fresh])
-
-        self._work.start(partial(_opened, path), adopt)
-
-    def open_found(self, ticked: Results, *, requester_pays: bool, ask: bool) -> None:
+    def _open_found(self, ticked: Results, ask: bool) -> None:
         """Fetch a search's scenes. The same search with the same ticks leads back to its project, and its labels."""
         path = home.unnamed_project(ticked.search.collection, repr((ticked.search, sorted(ticked.unticked))))
-        if earlier := _earlier_work(path):
+        if earlier := _find_earlier_project(path):
             self._open_project(earlier, notices=["This search already has a project. Update adds what it lacks."])
             return
-        fetch = partial(monitoring.fetched_survey, ticked, path, requester_pays=requester_pays)
-        self._work.start(in_process(fetch, "Fetching"), partial(self._understood, ask, path, None))
+        fetch = partial(monitoring.fetched_survey, ticked, path, requester_pays=ticked.requester_pays)
+        self.loading.start(in_process(fetch, "Fetching"), partial(self._open_survey, ask, path, None))
 
-    def _understood(self, ask: bool, home_path: Path | None, dem: str | None, survey: Survey) -> None:
-        path = home_path or _unnamed_home(survey)
+    def _open_project(self, path: Path, dem: str | None = None, notices: Sequence[str] = ()) -> None:
+        self.loading.start(partial(open_prepared, path), partial(self._adopt, dem=dem, notices=notices))
+
+    def _open_survey(self, ask: bool, home_path: Path | None, dem: str | None, survey: Survey) -> None:
+        path = home_path or _unnamed_project_path(survey)
         notices = []
         if (saved := home.saved_as(path)) and not is_finished(saved):
             home.forget_saved_as(path)  # or work that is done now would be hidden if that project came back
@@ -169,156 +106,137 @@ class Projects(QObject):
                 f"These images were saved as {saved}, which is no longer there, so the work done since is not shown. "
                 "If it was moved, open it with File > Open folder or project."
             )
-        if earlier := _earlier_work(path):
+        if earlier := _find_earlier_project(path):
             self._open_project(earlier, dem, notices)
             return
-        self._begin(path, survey)
-        self.noticed.emit(notices)
+        self.bookmark.save()
+        self._viewer.clear_overlays()
+        self._dates.begin(path, survey)
+        self.banner.show_lines(notices)
         if ask and len(survey.acquisitions) > 1:
-            self.dates_wanted.emit(True)
+            self._dates.show_table(True)
         else:
-            self._detect()
+            self._dates.detect()
 
-    def _begin(self, path: Path, survey: Survey) -> None:
-        """Show imagery that has no project yet."""
-        self._bookmark.save()
-        self._overlays.clear()
-        self._target = path
-        self._known_acquisitions = None
-        self._scene_loader.overview_file = overview_file(path)
-        self._display.load(survey, None, DisplaySettings())
-        self._session.load(None)
-        self._dates.begin(survey, Settings())
-
-    def _adopt(self, project: Project, dem: str | None = None, notices: Sequence[str] = ()) -> None:
-        self._bookmark.save()
-        same_ground = self._display.survey is not None and self._display.survey.grid == project.survey.grid
-        explored = same_ground and self._target == project.path
-        self._target = project.path
-        self.dates_wanted.emit(False)
+    def _adopt(self, project: Project, notices: Sequence[str] = (), dem: str | None = None) -> None:
+        """Put an opened project in the window, in view of the one before."""
+        self.bookmark.save()
+        same_ground = self.display.survey is not None and self.display.survey.grid == project.survey.grid
+        explored = same_ground and self._dates.target == project.path
+        self._dates.target = project.path
+        self._dates.show_table(False)
         if dem:
             try:
                 project.set_dem(dem)
             except Error as error:
-                self.failed.emit(str(error))
+                self.errors.report(str(error))
         self._show(project, explored)
-        self._session.load(project)
+        self.session.load(project)
         with suppress(Error, OSError):  # the list of recent projects is not worth a message
             home.remember(project.path)
-        self.noticed.emit(list(notices))
+        self.banner.show_lines(notices)
         if project.missing_imagery():
-            self.imagery_missing.emit()
+            self.locate_imagery()
         elif len(project.listed()) and not project.sittings():
-            self._canvas.toast(f"{len(project.listed()):,} cues. Press Down for the first.")
+            self.canvas.toast(f"{len(project.listed()):,} cues. Press Down for the first.")
 
     def _show(self, project: Project, explored: bool) -> None:
         """If its imagery has been `explored` during the detection, the view stays as it is."""
         if explored:
-            place = None
-            shown = msgspec.structs.replace(self._display.shown, threshold=_first_threshold(project))
+            view = None
+            shown = msgspec.structs.replace(self.display.shown, threshold=_first_threshold(project))
         else:
-            self._overlays.clear()
-            place = load_view(project)
-            shown = place.shown if place else DisplaySettings(date=1, threshold=_first_threshold(project))
-        self._bookmark.pending = place
-        self._bookmark.first_visit = place is None
-        self._scene_loader.overview_file = overview_file(project.path)
-        self._display.load(project.survey, project, shown)
+            self._viewer.clear_overlays()
+            view = load_view(project)
+            shown = view.shown if view else DisplaySettings(date=1, threshold=_first_threshold(project))
+        self.bookmark.pending = view
+        self.bookmark.first_visit = view is None
+        self.viewport.scene_loader.overview_file = overview_file(project.path)
+        self.display.load(project.survey, project, shown)
 
     def _follow_project(self) -> None:
         """Another window has detected again, or the imagery has been found."""
-        project = self._session.project
-        if project and self._display.project is project and self._display.outdated:
-            self._display.load(project.survey, project)
-
-    # The table of dates
-
-    def revisit_dates(self) -> None:
-        """Bring the table back, to detect again."""
-        self._session.poll()
-        if project := self._session.project:
-            project.require_imagery()
-            self.leave_dates()
-            self._target = project.path
-            self._known_acquisitions = [acquisition.id for acquisition in project.survey.acquisitions]
-            self._dates.begin(project.survey, project.settings, project.model)
-        self.dates_wanted.emit(self._dates.survey is not None)
-
-    def leave_dates(self) -> None:
-        self.dates_wanted.emit(False)
-        if self._canvas.tool == "area":
-            self._canvas.use_tool(None)
-        if (project := self._session.project) and self._display.project is not project:
-            self._display.load(project.survey, project)
-
-    def _preview(self) -> None:
-        if self._dates.survey:
-            self._display.load(self._dates.survey, None)
-
-    def _return_to_dates(self) -> None:
-        """A detection that was cancelled or refused leads back to its table."""
-        if not self._work.busy and self._dates.survey and self._display.survey and self._display.project is None:
-            self.dates_wanted.emit(True)
-
-    # Writing
-
-    def _detect(self) -> None:
-        """The imagery can be explored meanwhile."""
-        survey = self._dates.survey
-        path = self._target
-        assert survey and path
-        home.allow(survey.files())
-        image_models.accept(self._dates.settings.model)
-        self.dates_wanted.emit(False)
-        self._dates.worker.cancel()
-        analyst = self._session.project.analyst if self._session.project else home.analyst()
-        build = partial(
-            creation.build,
-            survey,
-            self._dates.settings,
-            path,
-            analyst=analyst,
-            known_acquisitions=self._known_acquisitions,
-        )
-        self._build_and_open(build, "Detecting", path)
-
-    def detect_with_model(self, model: str) -> None:
-        """Detect the open project again as it is, but with an image model that the user has accepted."""
-        self._session.poll()
-        if project := self._session.project:
-            project.require_imagery()
-            image_models.accept(model)
-            settings, known = (
-                msgspec.structs.replace(project.settings, model=model),
-                [one.id for one in project.survey.acquisitions],
-            )
-            build = partial(
-                creation.build,
-                project.survey,
-                settings,
-                project.path,
-                analyst=project.analyst,
-                known_acquisitions=known,
-            )
-            self._build_and_open(build, "Detecting", project.path)
-
-    def add_dates(self, images: Sequence[Path]) -> None:
-        if project := self._session.project:
-            add = partial(_added, project.path, [str(image) for image in images], project.analyst)
-            self._build_and_open(add, "Adding dates", project.path)
-
-    def _build_and_open(self, build: Callable[..., None], step: str, path: Path) -> None:
-        def work(progress: Progress) -> Project:
-            in_process(build, step)(progress)
-            return _opened(path)
-
-        self._work.start(work, lambda project: self._adopt(project, notices=project.notices()))
+        project = self.session.project
+        if project and self.display.project is project and self.display.outdated:
+            self.display.load(project.survey, project)
 
     def save_as(self, path: Path) -> None:
-        def saved(copy: Project) -> None:
+        def finish(copy: Project) -> None:
             self._adopt(copy)
-            self._session.announced.emit(f"Saved as {copy.path}")
+            self.session.announced.emit(f"Saved as {copy.path}")
 
-        if project := self._session.project:
-            self._bookmark.save()
-            self._work.start(partial(_copied, project.path, path), saved)
+        if project := self.session.project:
+            self.bookmark.save()
+            self.loading.start(partial(_save_copy, project.path, path), finish)
+
+    # Imagery that is not at hand
+
+    def locate_imagery(self) -> None:
+        project = self.session.project
+        if project is None or not (missing := project.missing_imagery()):
+            self.session.announced.emit("All of the imagery is at hand.")
+        elif addresses := [file for file in missing if Address(file).networked and not home.allowed(file)]:
+            self._ask_to_fetch(project, addresses)
+        else:
+            self._ask_for_folder(missing)
+
+    def _ask_to_fetch(self, project: Project, addresses: list[str]) -> None:
+        def fetch() -> None:
+            home.allow(addresses)
+            self.display.load(project.survey, project)
+
+        lines = addresses[:_MAX_LISTED_ADDRESSES]
+        if len(addresses) > _MAX_LISTED_ADDRESSES:
+            lines.append("…")
+        text = "This project's imagery is on a network, at addresses that you did not give:\n\n" + "\n".join(lines)
+        dialogs.confirm(self.window, text, "Fetch it", fetch)
+
+    def _ask_for_folder(self, missing: list[str]) -> None:
+        text = (
+            f"{len(missing)} of this project's files are not at hand, such as {PureWindowsPath(missing[0]).name}. "
+            "You can still review and label by the chips."
+        )
+        ask = partial(dialogs.ask_folder, self.window, "The folder that holds the imagery", self._relink)
+        dialogs.confirm(self.window, text, "Find them…", ask)
+
+    def _relink(self, folder: Path) -> None:
+        self.session.act(lambda project: project.relink(folder), "Found the imagery")
+
+    def renew_tokens(self, text: str) -> None:
+        """Signed addresses, of images or of their folders, parted by spaces."""
+        if not all(Address(address).remote for address in text.split()):
+            raise Error("Give addresses that start with https://, each with its token.")
+        keep_all(text.split())
+        if survey := self.display.survey:
+            self.display.load(survey, self.display.project)
+
+
+def _save_copy(source: Path, target: Path, progress: Progress) -> Project:
+    with open_project(source) as original:
+        original.save_as(target)
+    home.note_saved_as(source, target.absolute())
+    return open_prepared(target)
+
+
+def _unnamed_project_path(survey: Survey) -> Path:
+    """It depends on the images' paths and contents, so that other images under old names get their own project."""
+    files = sorted({Path(address.file) for acquisition in survey.acquisitions for address in acquisition.addresses()})
+    stamps = [
+        (str(file), file.stat().st_size, file.stat().st_mtime_ns) if file.exists() else str(file) for file in files
+    ]
+    first = survey.acquisitions[0].granules[0].bands[0].address.path
+    return home.unnamed_project(first.parent.name if len(survey.acquisitions) > 1 else first.stem, repr(stamps))
+
+
+def _find_earlier_project(unnamed: Path) -> Path | None:
+    """The project that was made there before, under the name that it has now."""
+    return next((path for path in (home.saved_as(unnamed), unnamed) if path and is_finished(path)), None)
+
+
+def _first_threshold(project: Project) -> float:
+    cues = project.all_cues()
+    scores = np.sort(cues.pair_scores[~cues.suspected])[::-1]
+    if not len(scores):
+        return DisplaySettings().threshold
+    threshold = _HEAT_MARGIN * scores[len(scores) // _HOT_CUES_ONE_IN]
+    return round(float(np.clip(threshold, *_HEAT_THRESHOLD_RANGE)), 1)

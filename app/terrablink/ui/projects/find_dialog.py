@@ -13,7 +13,7 @@ from terrablink.progress import Progress
 from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.projects.scene_list import SceneList
 from terrablink.ui.projects.search_form import SearchForm
-from terrablink.ui.widgets import controls
+from terrablink.ui.widgets import controls, dialogs
 from terrablink.ui.workers import Worker, abandonable, in_process
 
 _SIZE_PX = (1040, 620)
@@ -23,8 +23,8 @@ _MIN_DATES = 2
 class FindDialog(QDialog):
     """It is not modal, so that the view can be moved to the area. It keeps what was typed and found when closed."""
 
-    fetch_wanted = Signal(object)
-    """With the ticked results."""
+    fetch_wanted = Signal(object, bool)
+    """With the ticked results, whose bill the user has agreed to, and whether to check the dates first."""
 
     def __init__(self, window: QWidget, viewport: Viewport) -> None:
         super().__init__(window)
@@ -127,4 +127,19 @@ class FindDialog(QDialog):
         self.total.setText(f"Ticked: {ticked}" if enough else "Finding changes needs at least two ticked dates.")
 
     def _fetch(self) -> None:
-        self.fetch_wanted.emit(self.scenes.ticked)
+        """Ask first if any of the imagery is billed."""
+        ticked = self.scenes.ticked
+        assert ticked is not None
+
+        def fetch() -> None:
+            self.accept()
+            self.fetch_wanted.emit(ticked, self.check_dates.isChecked())
+
+        if not ticked.requester_pays:
+            fetch()
+            return
+        size = catalogue.size_text(sum(scene.size_bytes for scene in ticked.scenes if scene.requester_pays))
+        text = (
+            f"About {size} of this imagery lies in a requester-pays bucket. Reading it is billed to your AWS account."
+        )
+        dialogs.confirm(self, text, "Fetch and pay", fetch, risky=True)

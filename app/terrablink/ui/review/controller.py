@@ -1,42 +1,79 @@
-"""Labelling from the keyboard. It acts on what the evidence panel shows: many selected cues, or one."""
+"""The review's controller: its panels, labelling from the keyboard, the pinned pixel and the tour."""
 
-import numpy as np
 from PySide6.QtCore import QObject, Signal
-from PySide6.QtWidgets import QWidget
 
 from terrablink.arrays import Array
-from terrablink.imagery import positions
-from terrablink.ui.canvas.canvas import Canvas
 from terrablink.ui.models.session import SLOW, cue_count_text
 from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.review.evidence_panel import EvidencePanel
+from terrablink.ui.review.group_board import GroupBoard
 from terrablink.ui.review.group_menus import GroupMenus
-from terrablink.ui.widgets import dialogs
+from terrablink.ui.review.history_panel import HistoryPanel
+from terrablink.ui.review.news import NewsBar, NewsReview
+from terrablink.ui.review.queue_panel import QueuePanel
+from terrablink.ui.viewer.controller import ClearDateFinder
 from terrablink.ui.workers import timer
+from terrablink.ui.workspace import Controller, Workspace
 
 _PIXEL_SHOWING = "A pixel is showing, so nothing was labelled. Esc leaves it, and P marks a change."
+_STAY_MS = 3200  # on each cue of a tour
 
 
-class Labeller:
-    def __init__(self, canvas: Canvas, group_menus: GroupMenus) -> None:
-        self._canvas = canvas
-        self._session = canvas.session
-        self._group_menus = group_menus
-        canvas.lassoed.connect(self._pick_lassoed)
+class ReviewController(Controller):
+    news_report_wanted = Signal()
+
+    def __init__(self, workspace: Workspace, clear_date: ClearDateFinder) -> None:
+        super().__init__(workspace)
+        self.news_bar = NewsBar(self.session, workspace.actions)
+        self.queue = QueuePanel(self.session, self.viewport, workspace.actions)
+        self.evidence = EvidencePanel(self.session, self.viewport, workspace.actions)
+        self.history = HistoryPanel(self.session)
+        self.group_menus = GroupMenus(self.window, self.session)
+        self.board = GroupBoard(self.session, self.group_menus)
+        self.tour = Tour(self.viewport)
+        self.news = NewsReview(self.viewport, clear_date)
+
+        self.canvas.lassoed.connect(self._pick_lassoed)
+        self.canvas.pixel_clicked.connect(self.pin_pixel)
+        self.session.selection_changed.connect(self.remove_pin)
+        self.session.picks.changed.connect(self.remove_pin)
+        self.tour.changed.connect(self.changed)
+        self.news_bar.finding_chosen.connect(self.news.show_finding)
+
+    @property
+    def busy(self) -> bool:
+        return self.evidence.busy
+
+    def close(self) -> None:
+        self.tour.stop()
+
+    # The pinned pixel
+
+    def pin_pixel(self, pixel: Array | None) -> None:
+        """Show the evidence of a (column, row) instead of the selected cue's."""
+        survey = self.display.survey
+        self.canvas.pin = pixel if pixel is not None and survey and survey.grid.holds(*pixel) else None
+        self.canvas.update()
+        self.evidence.show_pixel(self.canvas.pin)
+
+    def remove_pin(self) -> None:
+        self.pin_pixel(None)
+
+    # Labelling acts on what the evidence panel shows: many selected cues, or one
 
     def label(self, group: str, interest: str | None = None) -> None:
-        if ids := self._subjects():
-            self._session.label(ids, group, interest)
+        if ids := self._ids_to_label():
+            self.session.label(ids, group, interest)
 
-    def into_group(self, number: int) -> None:
-        if group := self._session.keys.groups.get(number):
+    def label_by_number(self, number: int) -> None:
+        if group := self.session.keys.groups.get(number):
             self.label(group.name)
         else:
-            self._session.announced.emit(f"There is no group {number}. G starts one.")
+            self.session.announced.emit(f"There is no group {number}. G starts one.")
 
     def confirm(self) -> None:
-        session = self._session
-        if not (ids := self._subjects()):
+        session = self.session
+        if not (ids := self._ids_to_label()):
             return
         if group := session.predicted(ids):
             session.label(ids, group.name)
@@ -46,26 +83,26 @@ class Labeller:
             session.announced.emit("This cue has no prediction to confirm. Press a group's number, or G for a new one.")
 
     def new_group(self) -> None:
-        if ids := self._subjects():
-            self._group_menus.new_group(ids)
+        if ids := self._ids_to_label():
+            self.group_menus.new_group(ids)
 
-    def later(self) -> None:
-        if ids := self._subjects():
-            self._session.later(ids)
+    def set_aside(self) -> None:
+        if ids := self._ids_to_label():
+            self.session.set_aside(ids)
 
     def unlabel(self) -> None:
-        if ids := self._subjects():
-            self._group_menus.assign(ids, None)
+        if ids := self._ids_to_label():
+            self.group_menus.assign(ids, None)
 
     def show_confident(self) -> None:
-        session = self._session
+        session = self.session
         shown = session.project.standing(session.selected).group if session.project and session.selected else None
-        self._group_menus.show_confident(shown or session.last_group)
+        self.group_menus.show_confident(shown or session.last_group)
 
-    def _subjects(self) -> list[str]:
-        """If there are none, it says why."""
-        session = self._session
-        if self._canvas.pin is not None:
+    def _ids_to_label(self) -> list[str]:
+        """The cues that a label key acts on. If there are none, the analyst is told why."""
+        session = self.session
+        if self.canvas.pin is not None:
             session.announced.emit(_PIXEL_SHOWING)
             return []
         ids = session.chosen
@@ -74,7 +111,7 @@ class Labeller:
         return ids
 
     def _pick_lassoed(self, ids: list[str]) -> None:
-        session = self._session
+        session = self.session
         listed = session.listed.only(ids) if session.listed else ()
         if listed:
             session.pick([*session.picks, *listed])
@@ -83,52 +120,16 @@ class Labeller:
             session.announced.emit("No outlined cue of the queue lies within the lasso")
 
 
-_SPAN_PX = 128
-
-
-class Pin:
-    def __init__(self, window: QWidget, canvas: Canvas, evidence: EvidencePanel) -> None:
-        self._window = window
-        self._canvas = canvas
-        self._evidence = evidence
-        canvas.pixel_clicked.connect(self.put)
-        canvas.session.selection_changed.connect(self.remove)
-        canvas.session.picks.changed.connect(self.remove)
-
-    @property
-    def placed(self) -> bool:
-        return self._canvas.pin is not None
-
-    def put(self, pixel: Array | None) -> None:
-        survey = self._canvas.display.survey
-        self._canvas.pin = pixel if pixel is not None and survey and survey.grid.holds(*pixel) else None
-        self._canvas.update()
-        self._evidence.show_pixel(self._canvas.pin)
-
-    def remove(self) -> None:
-        self.put(None)
-
-    def ask_position(self) -> None:
-        def go(text: str, _: str) -> None:
-            if scene := self._canvas.viewport.scene:
-                col, row = positions.locate(text, scene.terrain.grid)
-                self._canvas.viewport.navigator.go_to(col, row, _SPAN_PX)
-                self.put(np.array([col, row]))
-
-        dialogs.ask_text(self._window, "Go to", "A position in degrees, DMS, UTM or MGRS:", go)
-
-
-_STAY_MS = 3200
-
-
 class Tour(QObject):
+    """Flies through the queue hands-free."""
+
     changed = Signal()
 
     def __init__(self, viewport: Viewport) -> None:
         super().__init__(viewport)
         self._viewport = viewport
         self._session = viewport.session
-        self._stay = timer(self, self._go_on, _STAY_MS)
+        self._stay = timer(self, self._advance, _STAY_MS)
         viewport.navigator.moved_by_hand.connect(self.stop)
         self._session.selection_changed.connect(self._restart_stay)
 
@@ -157,6 +158,6 @@ class Tour(QObject):
         if self.running:
             self._stay.start()
 
-    def _go_on(self) -> None:
+    def _advance(self) -> None:
         if self._viewport.sharp and not self._session.step(1, SLOW):
             self.stop()

@@ -117,7 +117,7 @@ class EvidencePanel(QWidget):
             layout.addWidget(widget)
         layout.addStretch()
         self.worker = Worker(self)
-        self.worker.failed.connect(viewport.problem)
+        self.worker.failed.connect(viewport.failed)
         # Someone labelling quickly never sees the strip, so it is not read for them.
         self._pause = QTimer(self, interval=180, singleShot=True)
         self._pause.timeout.connect(self._read)

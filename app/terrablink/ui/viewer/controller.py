@@ -1,4 +1,4 @@
-"""Putting the user's vector files on the view."""
+"""The viewer's controller: its panels, the user's vector overlays, and turning to a clear date."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -6,46 +6,59 @@ from pathlib import Path
 from PySide6.QtCore import QObject, Qt
 
 from terrablink.imagery import vectors
+from terrablink.imagery.clear_dates import find_latest_clear_date
 from terrablink.progress import Progress
-from terrablink.ui.canvas.canvas import Canvas
 from terrablink.ui.canvas.ground_overlays import VectorOverlay
 from terrablink.ui.models.viewport import Viewport
+from terrablink.ui.viewer.display_panel import DisplayPanel
+from terrablink.ui.viewer.status_bar import StatusBar
+from terrablink.ui.viewer.timeline import Timeline
 from terrablink.ui.workers import Worker
-from terrablink.view.clear_dates import latest_clear_date
+from terrablink.ui.workspace import Controller, Workspace
 from terrablink.view.scene import TileScene
 
-SUFFIXES = {".gpkg", ".geojson", ".json", ".shp", ".kml", ".kmz", ".gpx", ".fgb"}
+VECTOR_SUFFIXES = {".gpkg", ".geojson", ".json", ".shp", ".kml", ".kmz", ".gpx", ".fgb"}
+_MIN_SERIES_DATES = 3
 
 
-class Overlays(QObject):
-    def __init__(self, canvas: Canvas) -> None:
-        super().__init__(canvas)
-        self._canvas = canvas
-        self.worker = Worker(self)
+class ViewerController(Controller):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self.timeline = Timeline(self.display, workspace.actions)
+        self.panel = DisplayPanel(self.viewport, workspace.actions)
+        self.status_bar = StatusBar(self.viewport, (self.tasks, self.loading))
+        self.clear_date = ClearDateFinder(self.viewport)
+        self._overlay_reader = Worker(self)
+        self._overlay_reader.failed.connect(self.errors.report)
+        self.canvas.hovered.connect(self.status_bar.show_pixel)
 
-    def add(self, paths: Sequence[Path]) -> None:
-        if not (survey := self._canvas.display.survey):
+    @property
+    def busy(self) -> bool:
+        return self.clear_date.busy
+
+    def add_overlays(self, paths: Sequence[Path]) -> None:
+        """Read vector files in the background, and draw them on the ground."""
+        if not (survey := self.display.survey):
             return
 
         def read(_: Progress) -> dict[str, VectorOverlay]:
             return {str(path): VectorOverlay(vectors.read_shapes(path, survey.grid)) for path in paths}
 
-        self.worker.add(read, self._show)
+        self._overlay_reader.add(read, self._show_overlays)
 
-    def clear(self) -> None:
-        self.worker.cancel()
-        self._canvas.overlays.clear()
-        self._canvas.update()
+    def clear_overlays(self) -> None:
+        self._overlay_reader.cancel()
+        self.canvas.overlays.clear()
+        self.canvas.update()
 
-    def _show(self, overlays: dict[str, VectorOverlay]) -> None:
-        self._canvas.overlays |= overlays
-        self._canvas.display.set(overlays=True)
-
-
-_MIN_SERIES_DATES = 3
+    def _show_overlays(self, overlays: dict[str, VectorOverlay]) -> None:
+        self.canvas.overlays |= overlays
+        self.display.set(overlays=True)
 
 
 class ClearDateFinder(QObject):
+    """Turns to the latest clear date, unless the analyst turns elsewhere before it is found."""
+
     def __init__(self, viewport: Viewport) -> None:
         super().__init__(viewport)
         self._viewport = viewport
@@ -53,7 +66,7 @@ class ClearDateFinder(QObject):
         self._wanted = False
         self._any_sun = False
         self.worker = Worker(self)
-        self.worker.failed.connect(viewport.problem)
+        self.worker.failed.connect(viewport.failed)
         self._display.loaded.connect(self.worker.cancel)
         # Queued behind the bookmark, which may select a cue as the scene opens.
         viewport.scene_loader.opened.connect(self._search_if_wanted, Qt.ConnectionType.QueuedConnection)
@@ -69,7 +82,7 @@ class ClearDateFinder(QObject):
         self._search_if_wanted()
 
     def compare(self) -> None:
-        """Put it in place of the later of the two dates that are compared."""
+        """Put the latest clear date in place of the later of the two dates that are compared."""
         if scene := self._viewport.scene_loader.drawable:
             before, after = self._display.pair
             self._find(scene, lambda date: self._display.show_pair(before, max(date, after)), any_sun=True)
@@ -87,7 +100,7 @@ class ClearDateFinder(QObject):
                 show_date(date)
 
         showing = self._view_state()
-        self.worker.start(lambda _: latest_clear_date(scene.textures, any_sun=any_sun), show_if_unchanged)
+        self.worker.start(lambda _: find_latest_clear_date(scene.textures.reader, any_sun=any_sun), show_if_unchanged)
 
     def _view_state(self) -> tuple[object, ...]:
         shown = self._display.shown

@@ -30,7 +30,7 @@ class DisplayPanel(QWidget):
         self._counted: object = None
         self._sliders: list[tuple[QSlider, Callable[[], float], Callable[[float], None]]] = []
         self.worker = Worker(self)
-        self.worker.failed.connect(viewport.problem)
+        self.worker.failed.connect(viewport.failed)
         self.histogram = Histogram(display)
         self.preset = controls.choice(
             "What to show as colour", lambda at: use_preset(display, self.preset.itemText(at))

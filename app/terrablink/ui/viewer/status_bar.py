@@ -41,7 +41,7 @@ class StatusBar(QStatusBar):
         for part in (self._step_name, self._bar, self.cancel):
             self.addPermanentWidget(part)
         self.worker = Worker(self)
-        self.worker.failed.connect(viewport.problem)
+        self.worker.failed.connect(viewport.failed)
         self._pause = QTimer(self, interval=70, singleShot=True)
         self._pause.timeout.connect(self._read_values)
         for worker in workers:

@@ -24,6 +24,7 @@ from terrablink.errors import Error
 from terrablink.project import home
 from terrablink.ui.widgets import controls, theme
 
+IMAGE_FILES = "Imagery (*.tif *.tiff *.TIF *.jp2 *.ntf *.nitf *.nc *.vrt *.png *.jpg *.jpeg *.img *.hdr *.zip *.tar)"
 VECTOR_FILES = "Vector files (*.gpkg *.geojson *.json *.shp *.kml *.kmz *.gpx *.fgb)"
 
 

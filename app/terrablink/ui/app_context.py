@@ -1,0 +1,195 @@
+"""The window's features, wired together and laid out, and the few actions that belong to none of them."""
+
+from functools import partial
+
+from PySide6.QtCore import Signal
+
+from terrablink.ui.actions import Action, MenuEntry, Toolbar, always, reviewing, viewing
+from terrablink.ui.dates.controller import DatesController
+from terrablink.ui.exports.controller import ExportController
+from terrablink.ui.map.controller import MapController
+from terrablink.ui.models.session import NO_FLIGHT
+from terrablink.ui.projects.controller import ProjectsController
+from terrablink.ui.review.controller import ReviewController
+from terrablink.ui.search.controller import SearchController
+from terrablink.ui.viewer.controller import ViewerController
+from terrablink.ui.widgets.panel_layout import PanelLayout
+from terrablink.ui.workers import Worker
+from terrablink.ui.workspace import Controller, Workspace
+
+_BOARD_HEIGHT_PX = 280
+_DATES_HEIGHT_PX = 300
+
+
+class AppContext(Controller):
+    """Holds the controller of each feature. Its `changed` is emitted for all of them."""
+
+    help_wanted = Signal()
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self.viewer = ViewerController(workspace)
+        self.review = ReviewController(workspace, self.viewer.clear_date)
+        self.search = SearchController(workspace, self.review.group_menus)
+        self.map = MapController(workspace)
+        self.exports = ExportController(workspace)
+        self.dates = DatesController(workspace)
+        self.projects = ProjectsController(workspace, self.viewer, self.dates)
+        self.features = self.viewer, self.review, self.search, self.map, self.exports, self.dates, self.projects
+        self.layout = self._lay_out()
+        self._connect()
+
+    def _lay_out(self) -> PanelLayout:
+        messages = self.projects.banner, self.review.news_bar, self.dates.model_hint, self.map.hint
+        return PanelLayout(
+            left=self.review.queue,
+            middle=(*messages, self.canvas, self.viewer.timeline),
+            view=self.canvas,
+            tabs={
+                "Evidence": self.review.evidence,
+                "Display": self.viewer.panel,
+                "History": self.review.history,
+                "Map": self.map.panel,
+            },
+            drawers={self.review.board.area: _BOARD_HEIGHT_PX, self.dates.table: _DATES_HEIGHT_PX},
+        )
+
+    def _connect(self) -> None:
+        for changed in (
+            self.session.revised,
+            self.display.changed,
+            self.canvas.tool_changed,
+            self.loading.busy_changed,
+            self.layout.drawer_changed,
+        ):
+            changed.connect(self.changed)
+        for feature in self.features:
+            feature.changed.connect(self.changed)
+            feature.panel_wanted.connect(self.layout.show_tab)
+        self.dates.table_wanted.connect(partial(self.layout.set_drawer, self.dates.table))
+        self.review.history.spot_chosen.connect(self.map.check.look_at)
+        self.review.news_report_wanted.connect(self.exports.ask_news_report)
+
+    @property
+    def busy(self) -> bool:
+        return self.loading.busy or self.tasks.busy or any(feature.busy for feature in self.features)
+
+    @property
+    def settled(self) -> bool:
+        """Whether nothing is loading or flying any more."""
+        return not self.busy and self.viewport.sharp
+
+    def close(self) -> None:
+        for feature in self.features:
+            feature.close()
+        self.session.load(None)
+        self.viewport.close()
+        for worker in self.window.findChildren(Worker):
+            worker.close()
+
+
+# Actions
+
+
+def _can_finish(context: AppContext) -> bool:
+    """Otherwise Enter confirms a prediction."""
+    return viewing(context) and (context.canvas.sketch is not None or context.display.editing_dates)
+
+
+def _finish(context: AppContext) -> None:
+    if context.canvas.sketch:
+        context.canvas.finish_sketch()
+    elif context.display.editing_dates:
+        context.dates.table.start.click()
+
+
+def _escape(context: AppContext) -> None:
+    """End one thing at each press, the most transient first."""
+    context.exports.recorder.stop()
+    if context.canvas.sketch:
+        context.canvas.use_tool(None)
+    elif context.map.check.running:
+        context.map.check.stop()
+    elif context.review.tour.running:
+        context.review.tour.stop()
+    elif context.display.editing_dates:
+        context.dates.leave_table()
+    elif context.canvas.pin is not None:
+        context.review.remove_pin()
+    elif context.session.picks:
+        context.session.picks.clear()
+    elif context.session.filter.ids is not None:
+        context.session.leave_found()
+    elif context.display.survey:
+        context.session.select(None, NO_FLIGHT)
+        context.display.pause()
+
+
+FINISH_AND_CANCEL: list[MenuEntry[AppContext]] = [
+    Action("finish", "Finish", "Finish a polygon, or start detecting", run=_finish, when=_can_finish, key="Return"),
+    Action("escape", "Cancel", "End a tool, check, tour, search or selection", run=_escape, when=always, key="Esc"),
+]
+
+PANELS: list[MenuEntry[AppContext]] = [
+    Action(
+        "board",
+        "Group board",
+        "Show the groups with their examples and recommendations",
+        run=lambda context: context.layout.set_drawer(context.review.board.area, context.review.board.area.isHidden()),
+        when=reviewing,
+        key="B",
+        checked=lambda context: not context.review.board.area.isHidden(),
+        icon="view-grid-outline",
+        toolbar=Toolbar.REVIEW,
+        with_text=True,
+    ),
+    Action(
+        "show_evidence",
+        "Evidence panel",
+        "The selected cue's chips, reasons and plots",
+        run=lambda context: context.layout.show_tab(context.review.evidence),
+        when=always,
+        key="Ctrl+1",
+    ),
+    Action(
+        "show_display",
+        "Display panel",
+        "Bands, histogram, gamma, heat threshold and relief",
+        run=lambda context: context.layout.show_tab(context.viewer.panel),
+        when=always,
+        key="Ctrl+2",
+    ),
+    Action(
+        "show_history",
+        "History panel",
+        "Who labelled what and when",
+        run=lambda context: context.layout.show_tab(context.review.history),
+        when=always,
+        key="Ctrl+3",
+    ),
+    Action(
+        "show_map",
+        "Map panel",
+        "Teaching, totals, the check and the report",
+        run=lambda context: context.layout.show_tab(context.map.panel),
+        when=always,
+        key="Ctrl+4",
+    ),
+]
+
+HELP: list[MenuEntry[AppContext]] = [
+    Action(
+        "help",
+        "Keys and help",
+        "List everything that Terrablink does",
+        run=lambda context: context.help_wanted.emit(),
+        when=always,
+        key="F1",
+        icon="help-circle-outline",
+        toolbar=Toolbar.HELP,
+    )
+]
+
+QUIT: list[MenuEntry[AppContext]] = [
+    Action("quit", "Quit", "Close Terrablink", run=lambda context: context.window.close(), when=always, key="Ctrl+Q")
+]

@@ -1,0 +1,216 @@
+"""Changing what a project is made of: the table of dates, detection, added dates and updates."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from PySide6.QtCore import QTimer, Signal
+
+from terrablink.change.settings import Settings
+from terrablink.errors import Error, WouldBill, WouldConnect
+from terrablink.imagery.acquisitions import Survey
+from terrablink.progress import Progress
+from terrablink.project import Project, creation, home, image_models, monitoring, open_project, overview_file
+from terrablink.ui.dates.date_table import DateTable
+from terrablink.ui.dates.method_choice import ModelHint
+from terrablink.ui.error_reporter import strip_advice
+from terrablink.ui.models.display import DisplaySettings
+from terrablink.ui.widgets import dialogs
+from terrablink.ui.workers import in_process
+from terrablink.ui.workspace import Controller, Workspace
+
+
+def open_prepared(path: Path, progress: Progress | None = None) -> Project:
+    """Open a project and rank its cues. It is for a worker, since that would hold up the GUI thread."""
+    project = open_project(path)
+    project.prepare()
+    return project
+
+
+def _add_images(path: Path, images: Sequence[str], analyst: str, progress: Progress) -> None:
+    creation.add(path, images, analyst=analyst, progress=progress).close()
+
+
+class _Consent(NamedTuple):
+    """What the user has allowed an update to do."""
+
+    connect: bool = False
+    requester_pays: bool = False
+
+
+class _ConsentRequest(NamedTuple):
+    text: str
+    verb: str
+    consent: _Consent
+    """What a yes amounts to."""
+
+
+def _run_update(path: Path, analyst: str, consent: _Consent, progress: Progress) -> monitoring.Update | _ConsentRequest:
+    try:
+        return monitoring.update(
+            path, connect=consent.connect, requester_pays=consent.requester_pays, analyst=analyst, progress=progress
+        )
+    except WouldConnect as refusal:
+        return _ConsentRequest(strip_advice(refusal), "Connect", consent._replace(connect=True))
+    except WouldBill as refusal:
+        return _ConsentRequest(strip_advice(refusal), "Fetch and pay", consent._replace(requester_pays=True))
+
+
+class DatesController(Controller):
+    table_wanted = Signal(bool)
+    """Whether the table of dates should show."""
+    built = Signal(object, list)
+    """With a project that has been detected or updated, now open, and what the analyst should know of it."""
+    noticed = Signal(list)
+    """After an update that found no date, with a sentence for each thing that waits, failed or was left out."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self.table = DateTable()
+        self.model_hint = ModelHint(self.session, self.loading)
+        self.target: Path | None = None
+        """The project that the table's survey is detected into."""
+        self._known_acquisitions: list[str] | None = None
+        """The ids of that project's acquisitions when the table was opened, if it existed then."""
+
+        self.table.survey_changed.connect(self._preview)
+        self.table.date_chosen.connect(self.display.go_to)
+        self.table.accepted.connect(self.detect)
+        self.table.rejected.connect(self.leave_table)
+        self.table.draw_area.connect(partial(self.canvas.use_tool, "area"))
+        self.table.worker.failed.connect(self.viewport.failed)
+        self.canvas.area_drawn.connect(self.table.limit_to)
+        self.model_hint.accepted.connect(self._detect_with_model)
+        self.loading.busy_changed.connect(lambda: QTimer.singleShot(0, self, self._return_to_table))
+
+    # The table of dates
+
+    def begin(self, path: Path, survey: Survey) -> None:
+        """Show imagery that has no project yet, and will have one at `path`."""
+        self.target = path
+        self._known_acquisitions = None
+        self.viewport.scene_loader.overview_file = overview_file(path)
+        self.display.load(survey, None, DisplaySettings())
+        self.session.load(None)
+        self.table.begin(survey, Settings())
+
+    def show_table(self, shown: bool) -> None:
+        self.display.editing_dates = shown
+        self.table_wanted.emit(shown)
+        if shown:
+            self.model_hint.hide()
+        else:
+            self.model_hint.refresh()
+
+    def revisit_table(self) -> None:
+        """Bring the table back, to detect again."""
+        self.session.poll()
+        if project := self.session.project:
+            project.require_imagery()
+            self.leave_table()
+            self.target = project.path
+            self._known_acquisitions = [acquisition.id for acquisition in project.survey.acquisitions]
+            self.table.begin(project.survey, project.settings, project.model)
+        self.show_table(self.table.survey is not None)
+
+    def leave_table(self) -> None:
+        self.show_table(False)
+        if self.canvas.tool == "area":
+            self.canvas.use_tool(None)
+        if (project := self.session.project) and self.display.project is not project:
+            self.display.load(project.survey, project)
+
+    def _preview(self) -> None:
+        if self.table.survey:
+            self.display.load(self.table.survey, None)
+
+    def _return_to_table(self) -> None:
+        """A detection that was cancelled or refused leads back to its table."""
+        if not self.loading.busy and self.table.survey and self.display.survey and self.display.project is None:
+            self.show_table(True)
+
+    # Detection
+
+    def detect(self) -> None:
+        """Detect with the table's dates and settings. The imagery can be explored meanwhile."""
+        survey = self.table.survey
+        path = self.target
+        assert survey and path
+        home.allow(survey.files())
+        image_models.accept(self.table.settings.model)
+        self.show_table(False)
+        self.table.worker.cancel()
+        analyst = self.session.project.analyst if self.session.project else home.analyst()
+        build = partial(
+            creation.build,
+            survey,
+            self.table.settings,
+            path,
+            analyst=analyst,
+            known_acquisitions=self._known_acquisitions,
+        )
+        self._build_and_open(build, "Detecting", path)
+
+    def _detect_with_model(self, model: str) -> None:
+        """Detect the open project again as it is, but with an image model that the user has accepted."""
+        self.session.poll()
+        if project := self.session.project:
+            project.require_imagery()
+            image_models.accept(model)
+            build = partial(
+                creation.build,
+                project.survey,
+                msgspec.structs.replace(project.settings, model=model),
+                project.path,
+                analyst=project.analyst,
+                known_acquisitions=[acquisition.id for acquisition in project.survey.acquisitions],
+            )
+            self._build_and_open(build, "Detecting", project.path)
+
+    def add_dates(self, images: Sequence[Path]) -> None:
+        if project := self.session.project:
+            add = partial(_add_images, project.path, [str(image) for image in images], project.analyst)
+            self._build_and_open(add, "Adding dates", project.path)
+
+    def _build_and_open(self, build: Callable[..., None], step: str, path: Path) -> None:
+        def work(progress: Progress) -> Project:
+            in_process(build, step)(progress)
+            return open_prepared(path)
+
+        self.loading.start(work, lambda project: self.built.emit(project, project.notices()))
+
+    # Updates from the project's folders or its saved search
+
+    def update(self) -> None:
+        if project := self.session.project:
+            if not (project.saved_search() or project.watched_folders()):
+                raise Error(f"{project.path.name} has no folder and no saved search to look in. Use File > Add dates.")
+            self._start_update(project.path, project.analyst, _Consent())
+
+    def _start_update(self, path: Path, analyst: str, consent: _Consent) -> None:
+        work = in_process(partial(_run_update, path, analyst, consent), "Looking for new dates")
+        self.loading.start(work, partial(self._finish_update, path, analyst))
+
+    def _finish_update(self, path: Path, analyst: str, outcome: monitoring.Update | _ConsentRequest) -> None:
+        if isinstance(outcome, _ConsentRequest):
+            again = partial(self._start_update, path, analyst, outcome.consent)
+            dialogs.confirm(self.window, outcome.text, outcome.verb, again, risky=True)
+            return
+        notices = [*outcome.about_figures, *outcome.failures, *outcome.waiting, *outcome.left_out]
+        if outcome.dates:
+            self._open_updated(path, notices)
+        else:
+            self.session.announced.emit(str(outcome))
+            self.noticed.emit(notices)
+
+    def _open_updated(self, path: Path, notices: Sequence[str]) -> None:
+        """Of the project's own notices, only those that the update has brought are given."""
+        known = self.session.project.notices() if self.session.project else []
+
+        def announce(project: Project) -> None:
+            fresh = [one for one in project.notices() if one not in (*known, *project.survey.notes)]
+            self.built.emit(project, [*notices, *fresh])
+
+        self.loading.start(partial(open_prepared, path), announce)

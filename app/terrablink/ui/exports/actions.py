@@ -1,0 +1,52 @@
+"""An action for each registered export format, saving the view, and the choice of which cues are exported."""
+
+from dataclasses import replace
+
+from terrablink.export import FORMATS, Format
+from terrablink.ui.actions import Action, MenuEntry, Toolbar, reviewing, several_dates, viewing
+from terrablink.ui.exports.controller import ExportController
+
+
+def _format_action(chosen: Format) -> Action[ExportController]:
+    suffix = chosen.suffixes[0]
+    action = Action[ExportController](
+        f"export_{suffix[1:]}",
+        f"Export: {chosen.title}…",
+        f"Write a {suffix} file",
+        run=lambda exports: exports.ask(chosen),
+        when=reviewing,
+    )
+    if suffix == ".html":
+        return replace(action, key="Ctrl+R", icon="file-document-outline", toolbar=Toolbar.FILES)
+    return action
+
+
+FILES: list[MenuEntry[ExportController]] = [
+    *map(_format_action, FORMATS.values()),
+    Action(
+        "save_view",
+        "Save view as PNG…",
+        "Save the picture on screen",
+        run=lambda exports: exports.recorder.ask_picture(),
+        when=viewing,
+        key="Ctrl+P",
+    ),
+    Action(
+        "save_playback",
+        "Save playback…",
+        "Save this view through all dates as an animation",
+        run=lambda exports: exports.recorder.ask_animation(),
+        when=several_dates,
+    ),
+]
+
+FILTER: list[MenuEntry[ExportController]] = [
+    Action(
+        "exports_follow_filter",
+        "Exports follow the filter",
+        "Export only the cues, waiting or labelled, that pass the queue's filter",
+        run=lambda exports: exports.session.toggle_exports_follow_filter(),
+        when=reviewing,
+        checked=lambda exports: exports.session.exports_follow_filter,
+    )
+]

@@ -1,0 +1,318 @@
+"""The actions of the Map menu: teaching, the accuracy check, totals and the map's files."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PySide6.QtGui import QGuiApplication
+
+from terrablink.errors import Error
+from terrablink.export import write_totals
+from terrablink.progress import Progress
+from terrablink.project import Area, Totals, ZoneNames, open_project, zone_names
+from terrablink.ui.actions import Action, MenuEntry, Toolbar, can_map, checking, reviewing
+from terrablink.ui.canvas.sketch import Tool
+from terrablink.ui.map.area_totals import ZoneFile, build_totals_table
+from terrablink.ui.map.controller import MapController
+from terrablink.ui.widgets import dialogs
+from terrablink.ui.workers import in_process
+from terrablink.units import HECTARE, PIXEL, SQUARE_METRE, Unit
+
+_RASTER_FILES = "Cloud-optimised GeoTIFF (*.tif *.tiff)"
+_POLYGON_FILES = "GeoPackage, GeoJSON or KMZ (*.gpkg *.geojson *.kmz)"
+_MIN_PIXEL_FOR_HECTARES_M2 = 25
+
+
+def _parse_amount(text: str) -> float:
+    try:
+        number = float(text.replace(",", "."))
+    except ValueError:
+        number = np.nan
+    if not 0 <= number < np.inf:
+        raise Error("Give a number that is not negative, such as 0.5.")
+    return number
+
+
+def _suitable_units(pixel: Area) -> list[Unit]:
+    """The most suitable first."""
+    if pixel.m2 is None:
+        return [PIXEL]
+    return [HECTARE, SQUARE_METRE, PIXEL] if pixel.m2 >= _MIN_PIXEL_FOR_HECTARES_M2 else [SQUARE_METRE, HECTARE, PIXEL]
+
+
+def _ask_least_patch(mapping: MapController) -> None:
+    project = mapping.session.project
+    if not (project and (maps := mapping.session.maps)):
+        return
+    pixel = Area(1, maps.areas.middle_pixel_m2 if maps.areas.known else None)
+    units = {unit.name: unit for unit in _suitable_units(pixel)}
+
+    def answer(text: str, unit_name: str) -> None:
+        amount, unit = _parse_amount(text), units[unit_name]
+        size = {"area_px": amount} if unit.m2 is None else {"area_m2": amount * unit.m2}
+        said = f"Patches under {amount:,g} {unit.symbol} are left out" if amount else "Patches of any size count"
+        mapping.session.teach(lambda project: project.set_least_patch(**size), said)
+
+    now = f"{_suitable_units(pixel)[0].amount(project.least_patch):.4g}"
+    prompt = "Leave smaller patches out of every map and total. 0 keeps them all."
+    dialogs.ask_text(mapping.window, "Least patch", prompt, answer, now, list(units))
+
+
+def _ask_pixel_size(mapping: MapController) -> None:
+    def answer(text: str, _: str) -> None:
+        if project := mapping.session.project:
+            project.set_pixel_size(_parse_amount(text) if text.strip() else None)
+            mapping.session.refresh_list()
+
+    size_m = mapping.session.project.pixel_size if mapping.session.project else None
+    prompt = "The side of one pixel on the ground, in metres. Leave it empty to measure in pixels."
+    dialogs.ask_text(mapping.window, "Pixel size", prompt, answer, f"{size_m:g}" if size_m else "")
+
+
+def _force_action(tool: Tool, text: str, tip: str, *, key: str) -> Action[MapController]:
+    return Action(
+        tool,
+        text,
+        tip,
+        run=lambda mapping: mapping.canvas.toggle_tool(tool),
+        when=can_map,
+        key=key,
+        checked=lambda mapping: mapping.canvas.tool == tool,
+    )
+
+
+def _lacks_crs(mapping: MapController) -> bool:
+    return reviewing(mapping) and mapping.display.survey is not None and mapping.display.survey.grid.geod is None
+
+
+TEACHING: list[MenuEntry[MapController]] = [
+    Action(
+        "map",
+        "Map",
+        "Colour the ground of each group, as far as the date on screen",
+        run=lambda mapping: mapping.display.toggle_map(),
+        when=can_map,
+        key="W",
+        checked=lambda mapping: mapping.display.map_visible,
+        icon="map-outline",
+        toolbar=Toolbar.MAP,
+    ),
+    Action(
+        "whole_map",
+        "Whole map",
+        "Show all of the map on the latest clear date, ready to be taught",
+        run=lambda mapping: mapping.show_whole_map(),
+        when=can_map,
+        key="Shift+W",
+    ),
+    Action(
+        "teach",
+        "Teach",
+        "Click or drag over what belongs in the group, and with the right button over what does not",
+        run=lambda mapping: mapping.canvas.toggle_tool("teach"),
+        when=can_map,
+        key="Q",
+        checked=lambda mapping: mapping.canvas.tool == "teach",
+        icon="brush",
+        toolbar=Toolbar.MAP,
+    ),
+    Action(
+        "new_map_group",
+        "Teach a new group…",
+        "Name a kind of change, and map it from clicks",
+        run=lambda mapping: mapping.teaching.ask_group(),
+        when=can_map,
+    ),
+    Action(
+        "least_sure",
+        "Go to least sure",
+        "Fly to where a lesson would tell the map most",
+        run=lambda mapping: mapping.teaching.go_to_least_sure(),
+        when=can_map,
+        key="J",
+    ),
+    _force_action("force_in", "Force ground in", "Draw a polygon whose ground is all in the group", key="Shift+I"),
+    _force_action("force_out", "Force ground out", "Draw a polygon whose ground is in no group", key="Shift+X"),
+    Action(
+        "least_patch",
+        "Least patch…",
+        "Leave small patches out of every map and total",
+        run=_ask_least_patch,
+        when=can_map,
+    ),
+    Action(
+        "pixel_size",
+        "Pixel size…",
+        "Say how wide a plain image's pixels are, to measure in metres",
+        run=_ask_pixel_size,
+        when=_lacks_crs,
+    ),
+]
+
+
+def _can_toggle(mapping: MapController) -> bool:
+    return can_map(mapping) or checking(mapping)
+
+
+def _can_extend(mapping: MapController) -> bool:
+    return can_map(mapping) and mapping.assessment.estimate is not None and not mapping.assessment.estimate.whole
+
+
+CHECKING: list[MenuEntry[MapController]] = [
+    Action(
+        "check",
+        "Check this map",
+        "Judge random spots by eye, for the true area and its 95% interval",
+        run=lambda mapping: mapping.check.toggle(),
+        when=_can_toggle,
+        key="Shift+C",
+        checked=checking,
+    ),
+    Action(
+        "check_yes",
+        "Yes, it is",
+        "In a check: the framed pixel is truly in the group",
+        run=lambda mapping: mapping.check.answer(True),
+        when=checking,
+        key="Y",
+    ),
+    Action(
+        "check_no",
+        "No, it is not",
+        "In a check: the framed pixel is not in the group",
+        run=lambda mapping: mapping.check.answer(False),
+        when=checking,
+        key="N",
+    ),
+    Action(
+        "check_cannot_tell",
+        "Cannot tell",
+        "In a check: the images do not show whether it is. The interval allows for either",
+        run=lambda mapping: mapping.check.answer("cannot tell"),
+        when=checking,
+        key="Z",
+    ),
+    Action(
+        "check_extend",
+        "Extend the check",
+        "Keep the answers so far, and check only the dates or the ground that have come since",
+        run=lambda mapping: mapping.check.extend(),
+        when=_can_extend,
+    ),
+    Action(
+        "check_afresh",
+        "Check with a new sample…",
+        "Set your answers aside, and draw a sample for the map as it is now",
+        run=lambda mapping: mapping.check.ask_new_sample(),
+        when=_can_toggle,
+    ),
+]
+
+
+def _counted_totals(mapping: MapController) -> Totals:
+    if not (mapping.area_totals.counted and mapping.area_totals.totals):
+        raise Error("The totals are still being counted. Try again when they show in the Map tab.")
+    return mapping.area_totals.totals
+
+
+def _copy_totals(mapping: MapController) -> None:
+    QGuiApplication.clipboard().setText(build_totals_table(_counted_totals(mapping)).to_tsv())
+    mapping.session.announced.emit("Copied the totals")
+
+
+def _save_totals(mapping: MapController) -> None:
+    totals = _counted_totals(mapping)
+
+    def write(target: Path) -> None:
+        mapping.session.act(
+            lambda project: write_totals(project, totals, target, overwrite=True), f"Wrote {target.name}"
+        )
+
+    if project := mapping.session.project:
+        name = f"{project.path.stem} by {totals.by}.csv"
+        dialogs.ask_save(mapping.window, "Save the totals", "CSV (*.csv)", name, write)
+
+
+def _write_map(path: Path, target: Path, dates: bool, overwrite: bool, progress: Progress) -> None:
+    with open_project(path) as project:
+        project.maps().write(target, dates=dates, overwrite=overwrite, progress=progress)
+
+
+def _export_map(mapping: MapController, title: str, kinds: str, ending: str, *, dates: bool) -> None:
+    project = mapping.session.project
+    maps = mapping.session.maps
+    if not (project and maps) or maps.empty:
+        raise Error("There is no map to export yet. Label a cue, or press Q and click a change.")
+
+    def write(target: Path) -> None:
+        overwrite = target.exists()  # the dialog has asked
+        work = in_process(partial(_write_map, project.path, target, dates, overwrite), "Exporting")
+        mapping.tasks.add(work, lambda _: mapping.session.announced.emit(f"Wrote {target.name}"))
+
+    dialogs.ask_save(mapping.window, title, kinds, f"{project.path.stem} {ending}", write)
+
+
+def _has_totals(mapping: MapController) -> bool:
+    return mapping.area_totals.counted
+
+
+def _naming_text(naming: ZoneNames, *, with_layer: bool) -> str:
+    field = f"{naming.field}, as in “{naming.example[:40]}”" if naming.field else "their numbers"
+    return f"Layer {naming.layer}: {field}" if with_layer else field
+
+
+def _ask_zones(mapping: MapController) -> None:
+    def use(path: Path, names: ZoneNames) -> None:
+        mapping.panel_wanted.emit(mapping.panel)
+        mapping.area_totals.use_zones(ZoneFile(str(path), names.layer, names.field))
+
+    def chosen(path: Path) -> None:
+        try:
+            namings = zone_names(path)
+        except Error as error:
+            mapping.errors.report(str(error))
+            return
+        if len(namings) == 1:
+            use(path, namings[0])
+            return
+        texts = [
+            _naming_text(naming, with_layer=any(other.layer != naming.layer for other in namings)) for naming in namings
+        ]
+        dialogs.ask_choice(
+            mapping.window, "Totals by zone", "Name the zones by:", texts, lambda at: use(path, namings[at])
+        )
+
+    dialogs.ask_file(mapping.window, "Totals by zone", dialogs.VECTOR_FILES, chosen)
+
+
+TOTALS: list[MenuEntry[MapController]] = [
+    Action(
+        "zones", "Totals by zone…", "Divide the totals among a vector file's polygons", run=_ask_zones, when=can_map
+    ),
+    Action(
+        "copy_totals", "Copy totals", "Copy the table of totals, for a spreadsheet", run=_copy_totals, when=_has_totals
+    ),
+    Action("save_totals", "Save totals…", "Write the table of totals as CSV", run=_save_totals, when=_has_totals),
+    None,
+    Action(
+        "map_raster",
+        "Export map as COG…",
+        "Write every group's map as one GeoTIFF, with colours and names",
+        run=lambda mapping: _export_map(mapping, "Export the map", _RASTER_FILES, "map.tif", dates=False),
+        when=can_map,
+    ),
+    Action(
+        "map_dates",
+        "Export map's dates as COG…",
+        "Write the date on which each mapped pixel was first present",
+        run=lambda mapping: _export_map(mapping, "Export the map's dates", _RASTER_FILES, "dates.tif", dates=True),
+        when=can_map,
+    ),
+    Action(
+        "map_polygons",
+        "Export map as polygons…",
+        "Write polygons with group, dates and area, as GeoPackage, GeoJSON or KMZ",
+        run=lambda mapping: _export_map(mapping, "Export the map's polygons", _POLYGON_FILES, "map.gpkg", dates=False),
+        when=can_map,
+    ),
+]

@@ -1,0 +1,358 @@
+"""The actions of the Review menu, importing others' labels, and going to a position."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from terrablink.imagery import positions
+from terrablink.progress import Progress
+from terrablink.project import clean_name, home, open_project
+from terrablink.ui.actions import Action, MenuEntry, Submenu, Toolbar, always, can_map, checking, reviewing, viewing
+from terrablink.ui.models.group_keys import NUMBERS
+from terrablink.ui.review.controller import ReviewController
+from terrablink.ui.widgets import dialogs
+from terrablink.ui.workers import in_process
+
+_SHEET_FILES = "Edited exports (*.gpkg *.geojson *.json *.csv)"
+_GROUP_FILES = "Saved groups (*.json)"
+_GO_TO_SPAN_PX = 128
+
+QUEUE: list[MenuEntry[ReviewController]] = [
+    Action(
+        "next_cue",
+        "Next cue",
+        "Fly to the next cue",
+        run=lambda review: review.session.step(1),
+        when=reviewing,
+        key="Down",
+        repeats=True,
+    ),
+    Action(
+        "previous_cue",
+        "Previous cue",
+        "Fly to the cue above",
+        run=lambda review: review.session.step(-1),
+        when=reviewing,
+        key="Up",
+        repeats=True,
+    ),
+    Action(
+        "tour",
+        "Tour",
+        "Fly through the queue hands-free",
+        run=lambda review: review.tour.toggle(),
+        when=reviewing,
+        key="T",
+        checked=lambda review: review.tour.running,
+        icon="airplane",
+        toolbar=Toolbar.REVIEW,
+    ),
+    Action(
+        "filter",
+        "Filter",
+        "Narrow the queue by date, group, size, view, or what lasted or is new",
+        run=lambda review: review.queue.filters.toggle(),
+        when=reviewing,
+        key="Ctrl+F",
+        checked=lambda review: not review.queue.filters.isHidden(),
+        icon="filter-variant",
+    ),
+    Action(
+        "bring_back_cloud",
+        "Bring back suspected cloud",
+        "Rank the cues on suspected cloud like any other, or send them to the end again",
+        run=lambda review: review.session.toggle_suspected_cloud(),
+        when=reviewing,
+        key="Ctrl+K",
+        checked=lambda review: bool(review.session.project and review.session.project.cloud_brought_back),
+    ),
+]
+
+SELECTION: list[MenuEntry[ReviewController]] = [
+    Action(
+        "select_all",
+        "Select all listed",
+        "Select every cue that the queue and its filter show",
+        run=lambda review: review.session.pick(review.session.listed or ()),
+        when=reviewing,
+        key="Ctrl+A",
+    ),
+    Action(
+        "lasso",
+        "Lasso",
+        "Select the outlined cues by dragging round them",
+        run=lambda review: review.canvas.toggle_tool("lasso"),
+        when=can_map,
+        key="Shift+L",
+        checked=lambda review: review.canvas.tool == "lasso",
+        icon="lasso",
+    ),
+    Action(
+        "accept_confident",
+        "Accept confident predictions…",
+        "See the cues that are surely in a group, and label them at once",
+        run=lambda review: review.show_confident(),
+        when=reviewing,
+        key="Ctrl+Shift+A",
+        icon="check-all",
+    ),
+]
+
+
+def _group_action(number: int) -> Action[ReviewController]:
+    def name(review: ReviewController) -> str:
+        group = review.session.keys.groups.get(number)
+        return group.name if group else ""
+
+    return Action(
+        f"group_{number}",
+        f"Group {number}",
+        f"Label the cue with group {number}, and move on",
+        run=lambda review: review.label_by_number(number),
+        when=reviewing,
+        key=str(number),
+        live_text=name,
+    )
+
+
+def _can_confirm(review: ReviewController) -> bool:
+    """Otherwise Enter finishes what is being drawn."""
+    return reviewing(review) and not (review.canvas.sketch or checking(review))
+
+
+def _write_note(review: ReviewController) -> None:
+    review.panel_wanted.emit(review.evidence)
+    review.remove_pin()
+    review.evidence.note.setFocus()
+
+
+LABELS: list[MenuEntry[ReviewController]] = [
+    Action(
+        "important",
+        "Important",
+        "Label the cue important, bring more like it, and move on",
+        run=lambda review: review.label("Important", "important"),
+        when=reviewing,
+        key="I",
+        icon="star-outline",
+    ),
+    Action(
+        "ignore",
+        "Ignore",
+        "Label the cue a false alarm, sink its kind, and move on",
+        run=lambda review: review.label("Ignore", "ignore"),
+        when=reviewing,
+        key="X",
+        icon="close",
+    ),
+    Action(
+        "confirm",
+        "Confirm the prediction",
+        "Label the cue with the group that it is perhaps in, and move on",
+        run=lambda review: review.confirm(),
+        when=_can_confirm,
+        key="Return",
+    ),
+    Action(
+        "new_group",
+        "New group…",
+        "Start a named group with this cue, and move on",
+        run=lambda review: review.new_group(),
+        when=reviewing,
+        key="G",
+        icon="tag-plus-outline",
+    ),
+    Submenu("Into group", tip="Label the cue with that group, and move on", actions=tuple(map(_group_action, NUMBERS))),
+    Action(
+        "later",
+        "Later",
+        "Set the cue aside; this teaches nothing",
+        run=lambda review: review.set_aside(),
+        when=reviewing,
+        key="L",
+        icon="clock-outline",
+    ),
+    Action(
+        "unlabel",
+        "Unlabel",
+        "Return the cue to the queue",
+        run=lambda review: review.unlabel(),
+        when=reviewing,
+        key="U",
+    ),
+    Action(
+        "note",
+        "Write a note",
+        "Add a note to the cue; Enter finishes it",
+        run=_write_note,
+        when=reviewing,
+        key="Ctrl+E",
+    ),
+    None,
+    Action(
+        "undo",
+        "Undo",
+        "Take back your last action",
+        run=lambda review: review.session.undo(),
+        when=reviewing,
+        key="Ctrl+Z",
+        icon="undo",
+        toolbar=Toolbar.HISTORY,
+    ),
+    Action(
+        "redo",
+        "Redo",
+        "Do it again",
+        run=lambda review: review.session.redo(),
+        when=reviewing,
+        key="Ctrl+Shift+Z",
+        icon="redo",
+        toolbar=Toolbar.HISTORY,
+    ),
+]
+
+
+def _save_groups(review: ReviewController) -> None:
+    def save(path: Path) -> None:
+        # The dialog has asked before replacing a file.
+        review.session.act(lambda project: project.save_groups(path, overwrite=True), f"Wrote {path.name}")
+
+    if project := review.session.project:
+        dialogs.ask_save(review.window, "Save groups", _GROUP_FILES, f"{project.path.stem}.groups.json", save)
+
+
+def _apply_groups(review: ReviewController) -> None:
+    def apply(path: Path) -> None:
+        review.session.act(lambda project: project.apply_groups(path), "Applied the groups")
+
+    dialogs.ask_file(review.window, "Apply saved groups", _GROUP_FILES, apply)
+
+
+def _ask_analyst(review: ReviewController) -> None:
+    def rename(text: str, _: str) -> None:
+        preferences = home.preferences()
+        preferences.analyst = clean_name(text) if text.strip() else ""
+        home.save(preferences)
+        if review.session.project:
+            review.session.project.analyst = home.analyst()
+
+    dialogs.ask_text(review.window, "Analyst", "The name that your labels carry:", rename, home.analyst())
+
+
+GROUPS: list[MenuEntry[ReviewController]] = [
+    Submenu("Groups", fill=lambda review, menu: review.group_menus.fill_groups_menu(menu)),
+    Action(
+        "save_groups", "Save groups…", "Keep what was learnt, for another project", run=_save_groups, when=reviewing
+    ),
+    Action(
+        "apply_groups",
+        "Apply saved groups…",
+        "Start from what was learnt in another project",
+        run=_apply_groups,
+        when=reviewing,
+    ),
+    Action(
+        "disagreements",
+        "Disagreements",
+        "Decide where analysts differ",
+        run=lambda review: review.panel_wanted.emit(review.history),
+        when=reviewing,
+    ),
+    Action("analyst", "Analyst's name…", "The name that your labels carry", run=_ask_analyst, when=always),
+]
+
+
+def _has_news(review: ReviewController) -> bool:
+    return reviewing(review) and review.news.has_news
+
+
+NEWS: list[MenuEntry[ReviewController]] = [
+    Action(
+        "only_new",
+        "Only what is new",
+        "List the cues that came since your last review, or go back to the whole queue",
+        run=lambda review: review.news.toggle(),
+        when=_has_news,
+        checked=lambda review: review.session.filter.new,
+    ),
+    Action(
+        "report_news",
+        "Report what is new…",
+        "Write a report that begins with the new cues, and the findings that grew or did not last",
+        run=lambda review: review.news_report_wanted.emit(),
+        when=_has_news,
+    ),
+    Action(
+        "finish_review",
+        "Finish the review",
+        "These dates are no longer new to you. Unlabelled cues stay in the queue",
+        run=lambda review: review.news.finish(),
+        when=_has_news,
+    ),
+]
+
+
+def _merge_files(project: Path, other: Path, analyst: str, progress: Progress) -> int:
+    with open_project(project, analyst=analyst) as opened:
+        return opened.merge(other)
+
+
+def _merge(review: ReviewController) -> None:
+    session = review.session
+
+    def start(other: Path) -> None:
+        if project := session.project:
+            task = in_process(partial(_merge_files, project.path, other, project.analyst), "Merging")
+            review.tasks.add(task, partial(finish, other))
+
+    def finish(other: Path, count: int) -> None:
+        session.poll()
+        session.announced.emit(f"Merged {count:,} new actions from {other.name}")
+        if session.project and session.project.disagreements():
+            review.panel_wanted.emit(review.history)
+
+    dialogs.ask_folder(review.window, "Another analyst's project (a .blink folder)", start)
+
+
+def _import_labels(review: ReviewController) -> None:
+    def read(path: Path) -> None:
+        review.session.act(lambda project: dialogs.inform(review.window, str(project.import_labels(path))))
+
+    dialogs.ask_file(review.window, "Import labels", _SHEET_FILES, read)
+
+
+IMPORTS: list[MenuEntry[ReviewController]] = [
+    Action("merge", "Merge a project…", "Take in another analyst's labels", run=_merge, when=reviewing),
+    Action(
+        "import_labels",
+        "Import labels…",
+        "Take labels from an export that was edited elsewhere",
+        run=_import_labels,
+        when=reviewing,
+    ),
+]
+
+
+def _go_to(review: ReviewController) -> None:
+    def go(text: str, _: str) -> None:
+        if scene := review.viewport.scene:
+            col, row = positions.locate(text, scene.terrain.grid)
+            review.viewport.navigator.go_to(col, row, _GO_TO_SPAN_PX)
+            review.pin_pixel(np.array([col, row]))
+
+    dialogs.ask_text(review.window, "Go to", "A position in degrees, DMS, UTM or MGRS:", go)
+
+
+GO_TO: list[MenuEntry[ReviewController]] = [
+    Action(
+        "go_to",
+        "Go to…",
+        "Fly to a position in degrees, DMS, UTM or MGRS",
+        run=_go_to,
+        when=viewing,
+        key="Ctrl+G",
+        icon="crosshairs-gps",
+        toolbar=Toolbar.POSITION,
+    )
+]

@@ -1,0 +1,48 @@
+"""The actions that make cues of changes that the detection missed."""
+
+from terrablink.ui.actions import Action, MenuEntry, Toolbar, can_map, can_measure, reviewing
+from terrablink.ui.canvas.sketch import Tool
+from terrablink.ui.search.controller import SearchController
+
+
+def _mark_action(tool: Tool, how: str, *, key: str, icon: str) -> Action[SearchController]:
+    return Action(
+        f"mark_{tool}",
+        f"Mark a {tool}",
+        f"Make a cue of a missed change {how}",
+        run=lambda search: search.canvas.toggle_tool(tool),
+        when=can_map,
+        key=key,
+        checked=lambda search: search.canvas.tool == tool,
+        icon=icon,
+        toolbar=Toolbar.MARKING,
+    )
+
+
+MARKING: list[MenuEntry[SearchController]] = [
+    _mark_action("point", "with one click", key="P", icon="map-marker-plus-outline"),
+    _mark_action("box", "by dragging a box", key="R", icon="vector-rectangle"),
+    _mark_action("polygon", "by clicking round it", key="Y", icon="vector-polygon"),
+    Action(
+        "similar",
+        "Find more like this",
+        "Search the whole scene for changes like the selected one",
+        run=lambda search: search.find_similar(),
+        when=reviewing,
+        key="Ctrl+M",
+        icon="image-search-outline",
+    ),
+]
+
+COMPARE_DATES: list[MenuEntry[SearchController]] = [
+    Action(
+        "compare_dates",
+        "Compare dates…",
+        "Find the changes between any two dates or periods",
+        run=lambda search: search.ask_periods(),
+        when=can_measure,
+        key="Ctrl+T",
+        icon="calendar-range-outline",
+        toolbar=Toolbar.MARKING,
+    )
+]
