@@ -39,7 +39,8 @@ def window_with_view(width, height):
     window.show()
     idle(0.05)
     window.resize(
-        window.width() + width - window.context.canvas.width(), window.height() + height - window.context.canvas.height()
+        window.width() + width - window.context.canvas.width(),
+        window.height() + height - window.context.canvas.height(),
     )
     idle(0.05)
     return window

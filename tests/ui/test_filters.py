@@ -106,7 +106,10 @@ def test_exports_follow_the_filter_only_when_asked(filtering, tmp_path):
 
 def test_an_order_explains_itself(reviewing):
     choose(reviewing.context.review.queue.order, ORDERS[1].name)
-    assert (reviewing.session.order, reviewing.context.review.queue.explanation.text()) == ("score", ORDERS[1].explanation)
+    assert (reviewing.session.order, reviewing.context.review.queue.explanation.text()) == (
+        "score",
+        ORDERS[1].explanation,
+    )
 
 
 @pytest.fixture

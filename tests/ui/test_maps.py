@@ -4,7 +4,6 @@ import csv
 import json
 import shutil
 import threading
-from contextlib import closing
 
 import numpy as np
 import pytest
@@ -17,12 +16,13 @@ from PySide6.QtWidgets import QComboBox, QPushButton
 
 import scenes
 import terrablink
+from terrablink.change.change_dates import is_long
+from terrablink.imagery.clear_dates import find_clearest_pair
 from terrablink.imagery.grid import Box
+from terrablink.imagery.reader import Reader
 from terrablink.project import Area, Maps, Total, creation
 from terrablink.ui.map.area_totals import TotalsRow, TotalsTable
 from terrablink.units import HECTARE, area_text
-from terrablink.view.clear_dates import clearest_pair
-from terrablink.view.textures import Textures
 
 SIZE = 128
 SIDE = 20
@@ -448,9 +448,9 @@ def test_a_spot_is_shown_on_its_own_date_or_in_a_long_series_past_haze(tmp_path,
     for at, image in enumerate(dates):
         year, month = divmod(at * months_apart, 12)
         scenes.write(tmp_path / f"{2020 + year}-{month + 1:02}-01.tif", image, names=scenes.BANDS)
-    textures = Textures(creation.understand([str(tmp_path)]), None, True, {})
-    with closing(textures):
-        assert clearest_pair(textures, {}, Box(60, 60, 61, 61), 4)[1] == after
+    with Reader(creation.understand([str(tmp_path)])) as reader:
+        last = 7 if is_long(reader.times) else 4
+        assert find_clearest_pair(reader, Box(60, 60, 61, 61), 4, last)[1] == after
 
 
 def test_the_map_is_exported_as_rasters_and_polygons(teaching, tmp_path):

@@ -75,7 +75,11 @@ def test_typing_a_note_labels_nothing_and_reopening_returns_to_the_place(reviewi
     again.open(home.recent()[0])
     project = again.session.project
     assert (project.path, project.note_of(selected), project.labels()) == (path, "xi 1", {})
-    assert (again.session.selected, again.viewport.camera, again.context.display.shown.mode) == (selected, camera, "swipe")
+    assert (again.session.selected, again.viewport.camera, again.context.display.shown.mode) == (
+        selected,
+        camera,
+        "swipe",
+    )
 
 
 def test_the_board_starts_groups_and_takes_drags(reviewing):
@@ -207,7 +211,9 @@ def test_without_imagery_the_chips_can_still_be_labelled(analyst, tmp_path):
     analyst.dialog().reject()
     analyst.press("Down", "I")
     assert len(analyst.session.project.findings()) == 1
-    analyst.context.missing_imagery.relink(tmp_path / "moved")
+    analyst.choose("locate_imagery")
+    analyst.reply("Find them…")
+    analyst.answer(tmp_path / "moved")
     analyst.until(lambda: analyst.viewport.layers and analyst.context.settled)
     assert analyst.screen()[200:400, 200:400].mean() > 40
 

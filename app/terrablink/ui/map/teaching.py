@@ -9,18 +9,17 @@ from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QWidget
 
 from terrablink.arrays import Array
+from terrablink.change.change_dates import is_long
 from terrablink.errors import Error
-from terrablink.imagery.clouds.cloud_mask import CloudMask
+from terrablink.imagery.clear_dates import find_clearest_pair
 from terrablink.imagery.grid import Box
-from terrablink.progress import Progress
+from terrablink.imagery.reader import Reader
 from terrablink.project import Group, Maps, Moment, Project, clean_name
 from terrablink.ui.canvas.canvas import Canvas
 from terrablink.ui.canvas.sketch import MAP_TOOLS
 from terrablink.ui.models.session import NO_FLIGHT, Session
 from terrablink.ui.widgets import dialogs
 from terrablink.ui.workers import Worker
-from terrablink.view.clear_dates import clearest_pair
-from terrablink.view.textures import Textures
 
 
 class ActiveGroup(QObject):
@@ -77,16 +76,13 @@ _SPAN_PX = 56
 _FLIGHT_S = 0.25
 
 
-def _choose_dates(
-    maps: Maps,
-    textures: Textures,
-    suspected_clouds: dict[str, CloudMask],
-    spot: Box,
-    dates: DateIndexes | None,
-    _: Progress,
-) -> tuple[int, int]:
-    """Every pixel has a date of strongest change, mapped or not, so the choice gives nothing away."""
-    return clearest_pair(textures, suspected_clouds, spot, *maps.likeliest_dates(spot.top, spot.left, dates))
+def _choose_dates(maps: Maps, reader: Reader, spot: Box, within: DateIndexes | None) -> DateIndexes:
+    """The two dates that show a pixel's change best. In a long series, the later may be any on which it lasts.
+
+    Every pixel has a date of strongest change, mapped or not, so the choice gives no answer of a check away.
+    """
+    first, last = maps.likeliest_dates(spot.top, spot.left, within)
+    return find_clearest_pair(reader, spot, first, last if is_long(reader.times) else first)
 
 
 class PixelFocus:
@@ -113,8 +109,10 @@ class PixelFocus:
         if maps and (scene := self._viewport.scene):
             col, row = map(int, maps.survey.grid.to_pixel(x, y))
             spot = Box(row, col, row + 1, col + 1)
-            work = partial(_choose_dates, maps, scene.textures, self._canvas.display.suspected_clouds, spot, dates)
-            self.worker.start(work, partial(self._fly, col + 0.5, row + 0.5, compare))
+            reader = scene.textures.reader
+            self.worker.start(
+                lambda _: _choose_dates(maps, reader, spot, dates), partial(self._fly, col + 0.5, row + 0.5, compare)
+            )
 
     def _fly(self, col: float, row: float, compare: Callable[[int, int], object], dates: tuple[int, int]) -> None:
         compare(*dates)
