@@ -41,8 +41,8 @@ def main():
             for number in range(LABELS):
                 project.label(project.queue(1)[0].id, f"group {number % 8}", ("ignore", "important")[number % 2])
         window = window_with_view(900, 700)
-        window.desk.projects.open([f"{folder}/p.blink"])
-        until(lambda: window.desk.session.project and window.desk.settled)
+        window.context.projects.open([f"{folder}/p.blink"])
+        until(lambda: window.context.session.project and window.context.settled)
         press(window, "B")
         press(window, "Down")
         for title, keys in (("label", "12345678" * 5), ("undo", ["Ctrl+Z"] * 20)):

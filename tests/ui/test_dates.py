@@ -16,7 +16,6 @@ import scenes
 import terrablink
 from terrablink.change.detectors import DEFAULT_METHOD, DETECTORS
 from terrablink.project import Project
-from terrablink.ui.dates.method_choice import WORDINGS
 from terrablink.ui.widgets.theme import ACCENT
 
 
@@ -175,9 +174,9 @@ def test_enter_commits_a_cell_or_a_box_and_starts_no_detection(analyst, table):
 def test_the_table_tells_of_every_file_and_explains_each_method(table, tmp_path):
     assert len(table.survey.left_out) == 5
     assert [file.name for file in (tmp_path / "in").iterdir() if file.name not in table.details.toPlainText()] == []
-    assert WORDINGS.keys() == DETECTORS.keys()
+    assert table.method.box.count() == len(DETECTORS)
     table.method.box.setCurrentText("Plain difference (cva)")
-    assert (table.settings.method, table.method.explanation.text()) == ("cva", WORDINGS["cva"].explanation)
+    assert (table.settings.method, table.method.explanation.text()) == ("cva", DETECTORS["cva"].description)
 
 
 def test_the_area_of_interest_is_drawn_as_itself(analyst, table):

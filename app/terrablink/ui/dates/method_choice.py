@@ -1,7 +1,6 @@
 """Choosing how changes are scored: the detector, and whether an image model runs."""
 
 from contextlib import suppress
-from typing import NamedTuple
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QCheckBox, QWidget
@@ -16,24 +15,6 @@ from terrablink.ui.widgets import controls, dialogs
 from terrablink.ui.widgets.controls import HintBar
 from terrablink.ui.workers import Worker
 
-
-class Wording(NamedTuple):
-    title: str
-    explanation: str
-
-
-WORDINGS = {
-    "multiview": Wording("Unusual change", "The usual choice. It weighs five views of the ground together."),
-    "hacd": Wording("Unusual colour change", "Finds pairs of colours that seldom go together, pixel by pixel."),
-    "ec-hacd": Wording("Unusual colour change, robust", "As unusual colour change, but less swayed by extreme pixels."),
-    "learnt": Wording("Learnt from these images", "A small network learns which changes are usual here."),
-    "chronochrome": Wording(
-        "Departure from prediction", "Predicts the later date from the earlier, and scores the error."
-    ),
-    "rx": Wording("Unusual pixels", "Finds what is rare in the two dates together, even if it has not changed."),
-    "cva": Wording("Plain difference", "Scores any large difference, whether it is usual or not."),
-    "ir-mad": Wording("Difference from stable ground", "Matches the dates on unchanged ground, and scores the rest."),
-}
 _LETTERS = 30
 
 
@@ -42,10 +23,9 @@ class MethodChoice(QWidget):
         super().__init__()
         self.box = controls.choice("How changes are scored", lambda _: None, _LETTERS)
         self.explanation = controls.label(role="quiet", wrap=True)
-        for at, method in enumerate(DETECTORS):
-            wording = WORDINGS.get(method, Wording(method, ""))
-            self.box.addItem(f"{wording.title} ({method})", method)
-            self.box.setItemData(at, wording.explanation, Qt.ItemDataRole.ToolTipRole)
+        for at, (method, detector) in enumerate(DETECTORS.items()):
+            self.box.addItem(f"{detector.title} ({method})" if detector.title else method, method)
+            self.box.setItemData(at, detector.description, Qt.ItemDataRole.ToolTipRole)
         self.box.currentIndexChanged.connect(self._explain)
         layout = controls.row(self.box, self.explanation)
         layout.setStretch(1, 1)
