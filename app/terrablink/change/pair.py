@@ -27,7 +27,7 @@ def log_brightness(values: Array, dark: Array | float, lift: Array | float, out:
     `out` may be `values`.
     """
     above = np.subtract(values, dark, out=out, dtype=np.float32)
-    np.maximum(above, 0, out=above)
+    above.clip(0, np.inf, out=above)  # several times as fast as np.maximum
     np.add(above, lift, out=above, dtype=np.float32)
     return np.log(above, out=above)
 

@@ -96,7 +96,7 @@ def _detail(structure: tuple[Array, Array], cell_means: tuple[Array, Array]) -> 
 def _texture(structure: tuple[Array, Array], cell_means: tuple[Array, Array]) -> Array:
     texture = np.empty((2, *cell_means[0].shape), np.float32)
     for plane, means, out in zip(structure, cell_means, texture, strict=True):
-        deviation = cv2.resize(means, plane.shape[::-1], interpolation=cv2.INTER_NEAREST)
+        deviation = cv2.resize(means, plane.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
         deviation -= plane
         variance = block_mean(np.square(deviation, out=deviation), CELL)
         np.sqrt(blur(variance, _TEXTURE_BLUR_CELLS), out=out)

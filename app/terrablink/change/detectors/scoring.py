@@ -49,7 +49,7 @@ class _FittedView:
         if not self.view.rooted:
             return pooled
         excess = pooled - np.float32(self.origin)
-        return np.sqrt(np.maximum(excess, 0, out=excess), out=excess)
+        return np.sqrt(excess.clip(0, np.inf, out=excess), out=excess)
 
     def standardise_on(self, pooled_sample: Array) -> "_FittedView":
         rooted_at_median = replace(self, origin=float(np.median(pooled_sample)))

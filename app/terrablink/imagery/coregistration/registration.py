@@ -1,5 +1,6 @@
-"""Measuring how far one date lies from another. docs/alignment.md describes the steps."""
+"""Measuring how far one date lies from another. The package's docstring describes the steps."""
 
+import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -9,11 +10,9 @@ from msgspec.structs import replace
 
 from terrablink.imagery.acquisitions import AcquisitionBands
 from terrablink.imagery.coregistration import local_warp, wide_search
+from terrablink.imagery.coregistration.params import PARAMS
 from terrablink.imagery.coregistration.tie_points import (
-    NO_TIES,
-    PATCH_PX,
-    PATCH_REACH_PX,
-    REACH_PX,
+    NO_TIE_POINTS,
     DatePair,
     KnownEdges,
     MatchWindow,
@@ -26,25 +25,18 @@ from terrablink.imagery.raster.stack import Stack
 from terrablink.imagery.shift import Shift, across
 
 _TRIES_PER_STRATUM = 2
-_MIN_MATCHED_SHARE = 0.25
-_MAX_SCATTER_PX = 1.5
 _PATCHED_WINDOWS = 9  # enough to see a warp in, and few enough to cost a large scene nothing
 _MAX_REFINEMENTS = 3
-_SETTLED_PX = 0.2
-_MIN_PATCHES = 3
 _PLANE_TERMS = 3
-_EXPLAINED_PX = 1.0
-_MIN_EXPLAINED_SHARE = 0.8
-_WORTHWHILE_AGREEMENT = 1.05  # times that of the simpler shift
 _NEARLY_AS_CLEAR = 0.7
 
 
-class _Sample(NamedTuple):
-    """The sample windows that show ground on both dates, under one guess, and the ties of those that match."""
+class _WindowMatches(NamedTuple):
+    """The sample windows that show ground on both dates, under one guess, and the tie points of those that match."""
 
     windows: list[MatchWindow]
     ties: list[TiePoints]
-    """For each window, its one tie or none."""
+    """For each window, its one tie point or none."""
 
     @property
     def matched_share(self) -> float:
@@ -58,9 +50,13 @@ def measure_shift(
     pool: ThreadPoolExecutor,
     known: KnownEdges | None = None,
 ) -> Shift:
-    """The shift of `other`: the simplest that the ground calls for, or none if the ground does not show it."""
+    """The shift of `other`: the simplest that the ground calls for, or none if the ground does not show it.
+
+    The user's nudges play no part in the measurement, and that of `other` is kept.
+    """
     fixed = replace(reference.acquisition, shift=replace(reference.acquisition.shift, nudge_px=(0.0, 0.0)))
-    found = _measure(DatePair(stack, AcquisitionBands(fixed, reference.bands), other, pool, known or KnownEdges()))
+    pair = DatePair(stack, AcquisitionBands(fixed, reference.bands), other, pool, known or KnownEdges())
+    found = _measure(pair)
     return replace(found or Shift("unmeasurable"), nudge_px=other.acquisition.shift.nudge_px)
 
 
@@ -70,78 +66,81 @@ def choose_reference(clear_shares: Sequence[float]) -> int:
 
 
 def _measure(pair: DatePair) -> Shift | None:
-    sample = _sample(pair, Shift())
-    plain = _by_whole_windows(pair, sample)
-    if plain and sample.matched_share >= _MIN_MATCHED_SHARE:
-        if _holds_within_windows(pair, sample, plain):
-            return plain
-        if (refined := _refined(pair, plain, pair.grid.box)) and _lines_up(pair, refined):
-            return _better(pair, plain, refined)
+    matches = _match_windows(pair, Shift())
+    by_windows = _fit_windows(pair, matches)
+    if by_windows and matches.matched_share >= PARAMS.min_matched_share:
+        if _holds_within_windows(pair, matches, by_windows):
+            return by_windows
+        if (refined := _refine(pair, by_windows, pair.grid.box)) and _is_confirmed(pair, refined):
+            return _choose_shift(pair, by_windows, refined)
     for rough in wide_search.search(pair):
-        if (refined := _refined(pair, rough.shift, rough.region)) and _lines_up(pair, refined):
-            return _better(pair, plain, refined) if plain else refined
-    return plain
+        if (refined := _refine(pair, rough.shift, rough.region)) and _is_confirmed(pair, refined):
+            return _choose_shift(pair, by_windows, refined) if by_windows else refined
+    return by_windows
 
 
-def _sample(pair: DatePair, guess: Shift) -> _Sample:
-    def best_of(boxes: list[Box]) -> tuple[MatchWindow, TiePoints] | None:
+def _match_windows(pair: DatePair, guess: Shift) -> _WindowMatches:
+    def match_first(boxes: list[Box]) -> tuple[MatchWindow, TiePoints] | None:
         found = None
-        for window in filter(None, (pair.window(box, guess) for box in boxes[:_TRIES_PER_STRATUM])):
-            found = window, window.whole_tie()
+        for window in filter(None, (pair.read_window(box, guess) for box in boxes[:_TRIES_PER_STRATUM])):
+            found = window, window.match_whole()
             if found[1].size:
                 break
         return found
 
-    found = list(filter(None, pair.pool.map(best_of, scene_sample.strata(pair.grid.box, pair.most_bands))))
-    return _Sample([window for window, _ in found], [tie for _, tie in found])
+    found = list(filter(None, pair.pool.map(match_first, scene_sample.strata(pair.grid.box, pair.max_bands))))
+    return _WindowMatches([window for window, _ in found], [tie for _, tie in found])
 
 
-def _by_whole_windows(pair: DatePair, sample: _Sample) -> Shift | None:
-    """None if no window matches, or they disagree."""
-    if not sample.matched_share:
+def _fit_windows(pair: DatePair, matches: _WindowMatches) -> Shift | None:
+    """The shift that fits the whole windows. None if no window matches, or they disagree."""
+    if not matches.matched_share:
         return None
-    shift, scatter_px = fit_shift(TiePoints.joined(sample.ties), pair.grid)
-    return shift if scatter_px <= _MAX_SCATTER_PX else None
+    shift, scatter_px = fit_shift(TiePoints.concatenate(matches.ties), pair.grid)
+    return shift if scatter_px <= PARAMS.max_scatter_px else None
 
 
-def _holds_within_windows(pair: DatePair, sample: _Sample, shift: Shift) -> bool:
+def _holds_within_windows(pair: DatePair, matches: _WindowMatches, shift: Shift) -> bool:
     """Whether small patches agree with the shift that whole windows gave. The windows were read unshifted."""
 
-    def patch_ties(window: MatchWindow) -> TiePoints:
+    def match_patches(window: MatchWindow) -> TiePoints:
         expected_px = shift.at(*across(pair.grid, *window.box.middle_px))
-        slack_px = REACH_PX - PATCH_REACH_PX
-        return window.patch_ties(window.box.cells(PATCH_PX), expected_px.clip(-slack_px, slack_px).astype(int).tolist())
+        slack_px = PARAMS.window_reach_px - PARAMS.patch_reach_px
+        around_px = expected_px.clip(-slack_px, slack_px).astype(int).tolist()
+        return window.match_patches(window.box.cells(PARAMS.patch_px), around_px)
 
-    spread = sample.windows[:: -(-len(sample.windows) // _PATCHED_WINDOWS)]
-    return not local_warp.is_bent(TiePoints.joined(pair.pool.map(patch_ties, spread)), shift, pair.grid)
+    some_windows = matches.windows[:: math.ceil(len(matches.windows) / _PATCHED_WINDOWS)]
+    ties = TiePoints.concatenate(pair.pool.map(match_patches, some_windows))
+    return not local_warp.is_warped(ties, shift, pair.grid)
 
 
-def _refined(pair: DatePair, guess: Shift, region: Box) -> Shift | None:
+def _refine(pair: DatePair, guess: Shift, region: Box) -> Shift | None:
     """From a guess that is good to a few pixels in `region`, the shift of the whole scene."""
-    shift, ties = guess, NO_TIES
-    for area in _widening(region, pair.grid.box):
+    shift, ties = guess, NO_TIE_POINTS
+    for area in _widen_to_scene(region, pair.grid.box):
         for _ in range(_MAX_REFINEMENTS):
-            if (ties := _patch_ties(pair, shift, area)).size < _MIN_PATCHES:
+            if (ties := _match_patches_in(pair, shift, area)).size < PARAMS.min_patches:
                 return None
             earlier, shift = shift, fit_shift(ties, pair.grid).shift
-            if abs(ties.misses_px(earlier, pair.grid) - ties.misses_px(shift, pair.grid)).max() < _SETTLED_PX:
+            moved_px = ties.residuals_px(earlier, pair.grid) - ties.residuals_px(shift, pair.grid)
+            if abs(moved_px).max() < PARAMS.converged_px:
                 break
     # On a small scene, a quadratic is often what a fit has made of one wave.
     wavy = len(shift.terms) > _PLANE_TERMS and not local_warp.is_large(pair.grid)
-    if wavy or local_warp.is_bent(ties, shift, pair.grid):
-        warped = local_warp.warped(pair, shift)
+    if wavy or local_warp.is_warped(ties, shift, pair.grid):
+        warped = local_warp.add_warp(pair, shift)
         if _explains_patches(pair, warped):
-            return _better(pair, shift, warped)
+            return _choose_shift(pair, shift, warped)
     return shift
 
 
 def _explains_patches(pair: DatePair, shift: Shift) -> bool:
-    """It does not if the dates differ by steps, as with tall things seen from two sides, and not smoothly."""
-    distances_px = _patch_ties(pair, shift, pair.grid.box).distances_px(shift, pair.grid)
-    return len(distances_px) > 0 and bool(np.mean(distances_px <= _EXPLAINED_PX) > _MIN_EXPLAINED_SHARE)
+    """Whether most patches agree with a warp. They do not where the dates differ by steps, as with tall buildings."""
+    distances_px = _match_patches_in(pair, shift, pair.grid.box).distances_px(shift, pair.grid)
+    return len(distances_px) > 0 and bool(np.mean(distances_px <= PARAMS.explained_px) > PARAMS.min_explained_share)
 
 
-def _widening(region: Box, scene: Box) -> list[Box]:
+def _widen_to_scene(region: Box, scene: Box) -> list[Box]:
     """Areas up to the whole scene, each small enough for a fit in the one before to reach across it."""
     areas = [region]
     while areas[-1] != scene:
@@ -149,33 +148,33 @@ def _widening(region: Box, scene: Box) -> list[Box]:
     return areas
 
 
-def _patch_ties(pair: DatePair, guess: Shift, area: Box) -> TiePoints:
+def _match_patches_in(pair: DatePair, guess: Shift, area: Box) -> TiePoints:
     def ties_in(box: Box) -> TiePoints | None:
-        window = pair.window(box, guess)
-        return window.patch_ties(box.cells(PATCH_PX)) if window else None
+        window = pair.read_window(box, guess)
+        return window.match_patches(box.cells(PARAMS.patch_px)) if window else None
 
-    return TiePoints.joined(scene_sample.gather(_strata_of(area, pair.most_bands), ties_in, pair.pool))
+    return TiePoints.concatenate(scene_sample.gather(_stratify(area, pair.max_bands), ties_in, pair.pool))
 
 
-def _strata_of(area: Box, bands: int) -> list[list[Box]]:
+def _stratify(area: Box, bands: int) -> list[list[Box]]:
     strata = scene_sample.strata(Box(0, 0, *area.shape), bands)
     return [[box.moved(area.left, area.top) for box in boxes] for boxes in strata]
 
 
-def _lines_up(pair: DatePair, shift: Shift) -> bool:
-    """Whether whole windows, held to the standard of a lone match, confirm a shift that patches gave."""
-    ties = TiePoints.joined(_sample(pair, shift).ties)
-    return ties.size > 0 and bool(np.median(ties.distances_px(shift, pair.grid)) <= _MAX_SCATTER_PX)
+def _is_confirmed(pair: DatePair, shift: Shift) -> bool:
+    """Whether whole windows, by their stricter criteria, confirm a shift that patches gave."""
+    ties = TiePoints.concatenate(_match_windows(pair, shift).ties)
+    return ties.size > 0 and bool(np.median(ties.distances_px(shift, pair.grid)) <= PARAMS.max_scatter_px)
 
 
-def _better(pair: DatePair, simple: Shift, elaborate: Shift) -> Shift:
-    """The elaborate shift, if it lines the dates up clearly better."""
+def _choose_shift(pair: DatePair, simple: Shift, elaborate: Shift) -> Shift:
+    """The elaborate shift if it lines the dates up clearly better, and otherwise the simple one."""
 
     def agreement(shift: Shift) -> float:
         def in_window(box: Box) -> float | None:
-            window = pair.window(box, shift)
-            return window.agreement() if window else None
+            window = pair.read_window(box, shift)
+            return window.measure_agreement() if window else None
 
-        return sum(scene_sample.gather(scene_sample.strata(pair.grid.box, pair.most_bands), in_window, pair.pool))
+        return sum(scene_sample.gather(scene_sample.strata(pair.grid.box, pair.max_bands), in_window, pair.pool))
 
-    return elaborate if agreement(elaborate) > _WORTHWHILE_AGREEMENT * agreement(simple) else simple
+    return elaborate if agreement(elaborate) > PARAMS.min_agreement_gain * agreement(simple) else simple
