@@ -30,14 +30,14 @@ def test_tiles_cover_the_grid_once_and_none_reads_what_an_earlier_one_let_go(hei
     for at, box in enumerate(boxes):
         spent = Box(0, 0, *tiles.spent_after(box, grid))
         assert not box.empty
-        assert all(tiles.surrounding(later).within(spent).empty for later in boxes[at + 1 :])
+        assert all(tiles.add_halo(later).within(spent).empty for later in boxes[at + 1 :])
 
 
 def test_a_scene_too_large_to_keep_is_scanned_with_one_decoding_and_few_chunks_in_hand(tmp_path, monkeypatch):
     before = np.pad(scenes.ground(1000), [(0, 0), (0, 1600), (0, 0)], "symmetric")[:, :, :600]
     survey = creation.understand(scenes.save(tmp_path, before, scenes.planted(scenes.later(before), (1280, 300))))
     monkeypatch.setattr("terrablink.change.preparation._MAX_WHOLE_BYTES", 0)
-    monkeypatch.setattr("terrablink.change.pair_model.LOWEST_FLOOR", 3)
+    monkeypatch.setattr("terrablink.change.fitting.LOWEST_FLOOR", 3)
     decoded, held, chunk, forget = Counter(), [], Stack._chunk, Stack.forget
 
     def counted_chunk(stack, acquisition, grid, bands, box):
@@ -61,7 +61,7 @@ def test_a_date_of_a_series_is_decoded_once_for_its_shift_and_its_scores(tmp_pat
     dates = [scenes.shifted(scenes.later(scenes.ground(600), seed), 0.3 * seed, 0) for seed in range(9)]
     survey = creation.understand(scenes.save(tmp_path, *dates))
     monkeypatch.setattr("terrablink.change.preparation._MIN_CACHE_BYTES", 0)  # so it holds five dates
-    monkeypatch.setattr("terrablink.change.pair_model.LOWEST_FLOOR", 3)
+    monkeypatch.setattr("terrablink.change.fitting.LOWEST_FLOOR", 3)
     decoded, stages, chunk = Counter(), [], Stack._chunk
 
     def counted_chunk(stack, acquisition, grid, bands, box):
@@ -91,7 +91,7 @@ def test_an_overview_is_the_same_in_whatever_parts_it_is_made(rows, cols, masked
 
 def test_a_date_of_a_long_series_has_its_share_of_weak_cues_and_every_strong_one(tmp_path, monkeypatch):
     """The project's limit is lowered for the floors alone, so that a share is 40 cues."""
-    monkeypatch.setattr("terrablink.change.pair_model.MAX_CUES", 80)
+    monkeypatch.setattr("terrablink.change.fitting.MAX_CUES", 80)
     ground = scenes.ground(768)
     spots = [(row, col) for row in range(40, 760, 90) for col in range(40, 760, 90)]
     eventful = scenes.later(ground, 2)

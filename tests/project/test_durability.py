@@ -12,7 +12,7 @@ import pytest
 import scenes
 import terrablink
 from terrablink import Cancelled, Error
-from terrablink.change import runners
+from terrablink.change import tiles
 from terrablink.change.settings import Settings
 from terrablink.project import creation
 
@@ -119,7 +119,7 @@ def test_a_folder_of_other_things_is_not_written_into(shadowed, tmp_path):
 
 
 def test_an_interrupted_detection_does_not_look_whole_and_resumes(tmp_path, monkeypatch):
-    survey, scored, real = creation.understand(scenes.save(tmp_path, *scenes.pair(512))), [], runners.score_tile
+    survey, scored, real = creation.understand(scenes.save(tmp_path, *scenes.pair(512))), [], tiles.score_tile
     creation.build(survey, Settings(), tmp_path / "whole.blink", tile_px=128)
 
     def stop_halfway(stage, fraction):
@@ -132,7 +132,7 @@ def test_an_interrupted_detection_does_not_look_whole_and_resumes(tmp_path, monk
         creation.build(survey, Settings(), tmp_path / "p.blink", tile_px=128, progress=stop_halfway)
     with pytest.raises(Error, match="did not finish"):
         terrablink.open(tmp_path / "p.blink")
-    monkeypatch.setattr(runners, "score_tile", lambda *job: scored.append(job) or real(*job))
+    monkeypatch.setattr(tiles, "score_tile", lambda *job: scored.append(job) or real(*job))
     creation.build(survey, Settings(), tmp_path / "p.blink", tile_px=128)
     assert len(scored) == 8
     with terrablink.open(tmp_path / "p.blink") as resumed, terrablink.open(tmp_path / "whole.blink") as whole:

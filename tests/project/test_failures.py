@@ -9,7 +9,7 @@ import pytest
 import scenes
 import terrablink
 from terrablink import Error
-from terrablink.change import runners, scan
+from terrablink.change import detect, tiles
 from terrablink.change.checkpoint import Checkpoint
 from terrablink.change.settings import Settings
 from terrablink.project import creation
@@ -21,13 +21,13 @@ TILES = 16
 @pytest.fixture
 def scored(monkeypatch):
     """The month of each tile that is scored."""
-    months, real = [], runners.score_tile
+    months, real = [], tiles.score_tile
 
-    def counted(stack, target, box):
-        months.append(target.after.date.acquisition.when.month)
-        return real(stack, target, box)
+    def counted(target, reader, box):
+        months.append(target.after.acquisition.when.month)
+        return real(target, reader, box)
 
-    monkeypatch.setattr(runners, "score_tile", counted)
+    monkeypatch.setattr(tiles, "score_tile", counted)
     return months
 
 
@@ -182,7 +182,7 @@ def test_a_cap_on_cues_is_told_with_the_strongest_that_was_dropped(tmp_path, mon
     with terrablink.detect(images, tmp_path / "all.blink") as project:
         scores = sorted(project.all_cues().scores, reverse=True)
         assert not project.notices()
-    monkeypatch.setattr(scan, "MAX_CUES_PER_DATE", 20)
+    monkeypatch.setattr(detect, "MAX_CUES_PER_DATE", 20)
     with terrablink.detect(images, tmp_path / "capped.blink") as project:
         assert len(project.queue()) == 20
         told = re.search(r"left out scored about ([\d.]+\d)", project.notices()[0])

@@ -3,9 +3,13 @@
 A date's *presence* is 0 where the place looks as it did before the change, 1 where it looks as it did after, and NaN
 where it was hidden. Each date votes for or against the change being there, and the change is the run of dates with
 the most votes. A vote is bounded, so snow or haze on one date cannot move a run far.
+
+A run ends with the first date that shows the change gone. In a long series, a change that lasts for a year, or to the
+end, outlives a season that hides it, and ends only when little of it is left.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
@@ -19,9 +23,21 @@ STILL = int(np.iinfo(np.int16).max)
 YEAR_DAYS = 335
 """From a year's first date to its last: a month short, so that no season counts twice."""
 
-_MIN_LONG_DATES, _MIN_LONG_DAYS = 8, 550
-_PRESENT_SHARE, _REMAINING_SHARE = 0.4, 0.2
-_LONGEST_LULL_DAYS = 450  # a winter, with the cloud on both sides of it; less than a yearly series' missing year
+
+@dataclass(frozen=True)
+class DatingParams:
+    min_long_dates: int = 8
+    min_long_days: int = 550
+    """A series with this many dates, over this many days, is long: whole years of it can be compared."""
+    present_share: float = 0.4
+    """A date with more presence votes for the change."""
+    remaining_share: float = 0.2
+    """The same, for the end of a lasting change."""
+    longest_lull_days: int = 450
+    """A winter, with the cloud on both sides of it. It is less than a yearly series' missing year."""
+
+
+PARAMS = DatingParams()
 
 
 class Span(NamedTuple):
@@ -37,10 +53,16 @@ def is_long(times: Sequence[datetime | None]) -> bool:
 
 
 def long_series_days(times: Sequence[datetime | None]) -> Array | None:
-    """Each date's day number, if all are known and the series is long: at least 8 dates, over at least 550 days."""
-    days = [time.toordinal() for time in times if time]
-    is_long_enough = len(days) == len(times) >= _MIN_LONG_DATES and days[-1] - days[0] >= _MIN_LONG_DAYS
-    return np.array(days) if is_long_enough else None
+    """The `day_numbers` of a long series, as integers. None for a short one, or one with an undated image."""
+    days = day_numbers(times)
+    if len(days) >= PARAMS.min_long_dates and np.isfinite(days).all() and days[-1] - days[0] >= PARAMS.min_long_days:
+        return days.astype(int)
+    return None
+
+
+def day_numbers(times: Sequence[datetime | None]) -> Array:
+    """Whole days, counted from a fixed one. NaN where a time is not known."""
+    return np.array([time.toordinal() if time else np.nan for time in times], float)
 
 
 def date_changes(
@@ -48,17 +70,16 @@ def date_changes(
 ) -> Span:
     """`presence` is (dates, changes). Each change is there on some date from `earliest` to `latest`.
 
-    `days` are given in a long series. There a change that lasts for a year, or to the end, outlives a season that
-    hides it, and ends only when little of it is left. Any other ends with the first date that shows it gone.
+    `days` are the `long_series_days`.
     `trust` is each date's weight, up to 1.
     """
     weights = np.ones((len(presence), 1), np.float32) if trust is None else trust[:, None].astype(np.float32)
-    votes = weights * _votes(presence, _PRESENT_SHARE)
+    votes = weights * _votes(presence, PARAMS.present_share)
     first, last = _best_run(votes, earliest, latest, None)
     over = ((votes < 0) & _after(last, len(votes))).any(axis=0)
     if days is not None:
         long_first, long_last = _best_run(votes, earliest, latest, days)
-        votes = weights * _votes(presence, _REMAINING_SHARE)
+        votes = weights * _votes(presence, PARAMS.remaining_share)
         long_last = np.maximum(long_last, _best_run(votes, long_last, long_last, days)[1])
         long_over = _is_over(votes, long_first, long_last, days)
         lasting = ~long_over | (days[long_last] - days[long_first] >= YEAR_DAYS)
@@ -90,7 +111,7 @@ def _best_run(votes: Array, earliest: Array, latest: Array, days: Array | None) 
     present_on, doubted = np.zeros(count), np.zeros(count, bool)
     for date, vote in enumerate(votes):
         present = vote > 0
-        broken = doubted if days is None else doubted & (days[date] - present_on > _LONGEST_LULL_DAYS)
+        broken = doubted if days is None else doubted & (days[date] - present_on > PARAMS.longest_lull_days)
         begins = present & (broken | (total <= 0))
         start[begins], total[begins] = date, 0
         total += vote

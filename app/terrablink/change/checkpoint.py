@@ -23,11 +23,13 @@ CREATE TABLE IF NOT EXISTS scored_dates (job, result);
 
 
 class ScoredDate(msgspec.Struct):
+    """A finished date's cues, and the score of the strongest that a cap left out."""
+
     cues: list[GridCue]
     strongest_dropped: float
 
 
-def _torn(file: Path) -> bool:
+def _is_torn(file: Path) -> bool:
     """It is written without waiting for the disk, so a power cut may have damaged it."""
     with closing(sqlite3.connect(file)) as db:
         try:
@@ -42,7 +44,7 @@ class Checkpoint:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         folder.mkdir(parents=True, exist_ok=True)
-        if _torn(folder / FILE):
+        if _is_torn(folder / FILE):
             (folder / FILE).unlink()
         self._db = sqlite3.connect(folder / FILE)
         try:
@@ -66,7 +68,7 @@ class Checkpoint:
         return {job for (job,) in self._db.execute("SELECT job FROM scored_tiles UNION SELECT job FROM scored_dates")}
 
     def keep_only(self, jobs: Iterable[str]) -> None:
-        """Also those that are named after one of these, with a space and more."""
+        """Drop all other jobs. A name that is one of these, a space and more is kept too."""
         wanted = set(jobs)
         stale = [(job,) for job in self._jobs() if job.partition(" ")[0] not in wanted]
         with self._db:
@@ -78,9 +80,12 @@ class Checkpoint:
         with self._db:
             self._db.execute("INSERT INTO scored_tiles VALUES (?, ?, ?, ?, ?)", row)
 
-    def tile_boxes(self, job: str) -> set[Box]:
-        found = self._db.execute("SELECT box FROM scored_tiles WHERE job = ?", (job,))
-        return {msgspec.json.decode(box, type=Box) for (box,) in found}
+    def tile_boxes(self) -> dict[str, set[Box]]:
+        """Of the finished tiles, by job."""
+        boxes: dict[str, set[Box]] = {}
+        for job, box in self._db.execute("SELECT job, box FROM scored_tiles"):
+            boxes.setdefault(job, set()).add(msgspec.json.decode(box, type=Box))
+        return boxes
 
     def tile_cues(self, job: str) -> Iterator[list[GridCue]]:
         for (cues,) in self._db.execute("SELECT cues FROM scored_tiles WHERE job = ?", (job,)):

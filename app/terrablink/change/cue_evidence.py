@@ -1,100 +1,86 @@
-"""Measuring a cue whose place and outline are known, and framing those that are wider than a chip."""
+"""Measuring a cue whose place and outline are known, and cutting chips for one that has outgrown its own."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import shapely
 
-from terrablink.arrays import Array
 from terrablink.change import tiles
 from terrablink.change.cues import chips
 from terrablink.change.cues.cue import GridCue, outlines_of
 from terrablink.change.cues.extraction import describe
 from terrablink.change.cues.pair_window import PairWindow
-from terrablink.change.preparation import Dates
-from terrablink.change.source import read_pair
-from terrablink.errors import Error
+from terrablink.change.preparation import Dates, PreparedDate
 from terrablink.imagery.grid import Box
 from terrablink.imagery.pixels import Pixels
 from terrablink.imagery.raster.stack import chunk_size
+from terrablink.imagery.reader import Reader
 
-_MIN_FRAME_PIXELS = 16  # of the overview; a frame with fewer is cut from the imagery itself
-
-
-def window_around(dates: Dates, before: int, after: int, row: int, col: int) -> PairWindow:
-    """Suspected cloud is left as it is."""
-    if (radiometries := dates.radiometries(before, after)) is None:
-        raise Error("One of these two dates shows no clear ground. Choose another pair of dates.")
-    box = next(Box(row, col, row + 1, col + 1).cells(tiles.BLOCK_PX)).grown(tiles.HALO_PX)
-    read = partial(read_pair, dates.stack, (dates.source(before), dates.source(after)), radiometries, screened=False)
-    ids = dates.acquisitions[before].acquisition.id, dates.acquisitions[after].acquisition.id
-    return PairWindow(read(box), radiometries, ids, box, dates.survey.grid.box, read)
+_MIN_OVERVIEW_EXTENT_PX = 16  # a chip that spans fewer of the overview's pixels is cut from the imagery itself
 
 
-def cue_at(dates: Dates, before: int, after: int, row: int, col: int, outline: shapely.Geometry) -> GridCue:
-    """With a score of 0."""
-    window = window_around(dates, before, after, row, col)
+def read_window(reader: Reader, before: PreparedDate, after: PreparedDate, core: Box) -> PairWindow:
+    """A pair of dates in a box and as far around it as a tile would see. Suspected cloud is left as it is."""
+    top, left = (edge - edge % tiles.BLOCK_PX for edge in (core.top, core.left))
+    box = tiles.add_halo(Box(top, left, core.bottom, core.right))
+    pair = tiles.read_pair(reader, before, after, box, screened=False)
+    return tiles.make_window(reader, before, after, box, pair, screened=False)
+
+
+def measure_cue(
+    reader: Reader, before: PreparedDate, after: PreparedDate, row: int, col: int, outline: shapely.Geometry
+) -> GridCue:
+    """With its features and chips, and a score of 0."""
+    window = read_window(reader, before, after, Box(row, col, row + 1, col + 1))
     rows, cols = np.array([row - window.box.top]), np.array([col - window.box.left])
     return describe(window, rows, cols, np.array([outline], object), np.zeros(1))[0]
 
 
-def cut_chips_again(dates: Dates, cues: Sequence[GridCue]) -> None:
-    """For cues that have grown, from before their first date to their last."""
+def recut_chips(dates: Dates, cues: Sequence[GridCue]) -> None:
+    """Give cues that have grown over several dates chips from before their first date to their last."""
+    ids = sorted({one for cue in cues for one in _chip_ids(cue)}, key=dates.index_of.__getitem__)
+    prepared = {one: dates.prepare(dates.index_of[one]) for one in ids}
+    chunk_px = chunk_size(dates.reader.band_count)
+
+    def reading_order(cue: GridCue) -> tuple[int, ...]:
+        """Cues that need the same chunks come together."""
+        before, after = (prepared[one].index for one in _chip_ids(cue))
+        return cue.row // chunk_px, cue.col // chunk_px, after, before
 
     def cut(cue: GridCue) -> None:
-        window = window_around(dates, *_chip_dates(dates, cue), cue.row, cue.col)
+        before, after = (prepared[one] for one in _chip_ids(cue))
+        window = read_window(dates.reader, before, after, Box(cue.row, cue.col, cue.row + 1, cue.col + 1))
         rows, cols = np.array([cue.row - window.box.top]), np.array([cue.col - window.box.left])
         (cue.chips,), spans_px = chips.cut_chips(window, rows, cols, outlines_of([cue]))
         cue.chip_span_px = int(spans_px[0])
 
-    for index in {index for cue in cues for index in _chip_dates(dates, cue)}:
-        dates.radiometry(index)  # its first call may use the pool
-    list(dates.pool.map(cut, sorted(cues, key=partial(_reading_order, dates))))
+    list(dates.pool.map(cut, sorted(cues, key=reading_order)))
+    frame_wide_cues(dates.reader, cues, prepared.values())
 
 
-def _chip_dates(dates: Dates, cue: GridCue) -> tuple[int, int]:
-    return dates.index_of[cue.before], dates.index_of[cue.until or cue.after]
+def frame_wide_cues(reader: Reader, cues: Sequence[GridCue], their_dates: Iterable[PreparedDate]) -> None:
+    """Give each cue whose outline is wider than its chips new ones that show all of it."""
+    prepared = {date.id: date for date in their_dates}
+    extents = chips.extents_for(outlines_of(cues), np.array([cue.chip_span_px for cue in cues]))
+    pairs = {at: [prepared[one] for one in _chip_ids(cues[at])] for at in extents}
+    for at in sorted(extents, key=lambda at: [date.index for date in reversed(pairs[at])]):  # few overviews are kept
+        (before, after), extent = pairs[at], extents[at]
+        if before.radiometry and after.radiometry:
+            squares = [_read_square(reader, date, extent) for date in (before, after)]
+            cues[at].chips = chips.framed_chips(squares, (before.radiometry, after.radiometry))
+            cues[at].chip_span_px = extent.shape[0]
 
 
-def _reading_order(dates: Dates, cue: GridCue) -> tuple[int, ...]:
-    """Cues that need the same chunks come together."""
-    before, after = _chip_dates(dates, cue)
-    side = chunk_size(dates.most_bands)
-    return cue.row // side, cue.col // side, after, before
+def _chip_ids(cue: GridCue) -> tuple[str, str]:
+    return cue.before, cue.until or cue.after
 
 
-def common_bands(dates: Dates, indexes: tuple[int, int], x: Array, y: Array) -> tuple[Array, Array]:
-    """The same bands of two dates' planes, if their names show that they differ in order or number."""
-    first, second = (dates.acquisitions[index].names for index in indexes)
-    shared = [name for name in first if name in second]
-    if first == second or not shared or not all(map(dates.channels.matches_by_name, (first, second))):
-        return x, y
-    return x[[first.index(name) for name in shared]], y[[second.index(name) for name in shared]]
-
-
-def frame_wide_cues(dates: Dates, cues: Sequence[GridCue]) -> None:
-    """Give chips that show all of it to each cue whose outline is wider than those that it has."""
-    acquisitions = chips.extents_for(outlines_of(cues), np.array([cue.chip_span_px for cue in cues]))
-    for at in sorted(acquisitions, key=lambda at: _chip_dates(dates, cues[at])[::-1]):
-        cue, acquisition = cues[at], acquisitions[at]
-        before, after = _chip_dates(dates, cue)
-        if radiometries := dates.radiometries(before, after):
-            cue.chips = chips.framed_chips(
-                [_square(dates, index, acquisition) for index in (before, after)], radiometries
-            )
-            cue.chip_span_px = acquisition.shape[0]
-
-
-def _square(dates: Dates, index: int, acquisition: Box) -> Pixels:
-    factor = dates.whole_scene.factor
-    if acquisition.shape[0] < _MIN_FRAME_PIXELS * factor:
-        acquisition_bands = dates.acquisitions[index]
-        return dates.source(index).as_planes(
-            dates.stack.read(acquisition_bands.acquisition, acquisition, acquisition_bands.bands)
-        )
-    top, left, side = acquisition.top // factor, acquisition.left // factor, acquisition.shape[0] // factor + 1
-    coarse, overview = Box(top, left, top + side, left + side), dates.overview(index, screened=False)
+def _read_square(reader: Reader, date: PreparedDate, extent: Box) -> Pixels:
+    factor = reader.overview_factor
+    if extent.shape[0] < _MIN_OVERVIEW_EXTENT_PX * factor:
+        return reader.read(date, extent, screened=False)
+    top, left, side = extent.top // factor, extent.left // factor, extent.shape[0] // factor + 1
+    coarse, overview = Box(top, left, top + side, left + side), reader.read_overview(date, screened=False)
     square = Pixels.nothing(len(overview.values), coarse.shape)
-    square.paste(overview, dates.whole_scene.box, coarse)
+    square.paste(overview, reader.overview_box, coarse)
     return square

@@ -1,37 +1,55 @@
-"""A whole detection: from a survey to score maps and cues."""
+"""A whole detection, from a survey to score maps and cues. `detect_changes` lists the steps.
+
+For each date:
+
+1. Prepare it: co-register, mask cloud, and sample its statistics (`preparation`).
+2. Fit the detector against the earlier dates (`fitting`).
+3. Score each tile and cut its cues (`tiles`), keeping what is finished (`scan`).
+4. Finish it: join cues across tiles, and find the large changes (`large_cues`).
+
+Then, for the whole survey:
+
+5. Compare each season with the same one of an earlier year, by the same steps (`series.seasons`).
+6. Add the cues of an image model, if there is one (`embedder`, `embedding_cues`).
+7. Follow the cues through time, and make one cue of each event (`series`).
+"""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from msgspec import structs
 
-from terrablink.change import comparisons, embedding_cues, runners
-from terrablink.change.checkpoint import Checkpoint
+from terrablink.change import cue_evidence, embedding_cues, fitting, preparation
+from terrablink.change.checkpoint import Checkpoint, ScoredDate
+from terrablink.change.cues import duplicates
 from terrablink.change.cues.cue import GridCue, Strongest
 from terrablink.change.cues.features.layout import FeatureLayout
 from terrablink.change.detectors import detector_named
 from terrablink.change.embedder import Embedder, EmbeddingJob
-from terrablink.change.preparation import Dates, reading
-from terrablink.change.registering import register
-from terrablink.change.scan import Scan
-from terrablink.change.series import events, persistence
-from terrablink.change.series.traces import Traces, date_cues
-from terrablink.change.settings import MAX_CUES, Settings, compared_acquisitions
+from terrablink.change.large_cues import large_cues
+from terrablink.change.preparation import Dates
+from terrablink.change.runners import LocalRunner, lookahead, open_runner
+from terrablink.change.scan import HEADROOM, Scan, ScanTask, ScoredTiles
+from terrablink.change.series import events, persistence, seasons, traces
+from terrablink.change.settings import MAX_CUES, MAX_CUES_PER_DATE, Settings, compared_acquisitions
+from terrablink.change.tiles import Target
+from terrablink.cores import lane, release_freed_memory
 from terrablink.embeddings import model
 from terrablink.embeddings.embedding_store import EmbeddingRecord, EmbeddingStore
 from terrablink.errors import Error
 from terrablink.imagery import survey as surveys
 from terrablink.imagery.acquisitions import Survey
-from terrablink.imagery.clouds.cloud_mask import CloudMask
+from terrablink.imagery.clear_dates import select_clearest
+from terrablink.imagery.clouds.cloud_mask import CloudMask, suspected_at
 from terrablink.progress import Progress, silent
 
-# (most bands, side): tiles are smaller for more bands, to bound memory.
-_TILE_PX = ((6, 1024), (32, 512), (128, 256))
-_SMALLEST_TILE_PX = 128
+_NEARLY_AS_CLEAR = 0.8  # of the clearest earlier date's ground, for a later one to be preferred
+_MAX_CUES_JOINED = 3 * MAX_CUES  # the strongest so many are joined into events
 
 
 @dataclass(frozen=True)
@@ -49,9 +67,9 @@ class Earlier:
 
     acquisition_ids: Collection[str]
     layout: FeatureLayout
-    cues_on: Callable[[Collection[str]], list[GridCue]]
-    """Its cues that first appear on the given acquisitions."""
-    suspected_clouds: Mapping[str, CloudMask]
+    load_cues: Callable[[Collection[str]], list[GridCue]]
+    """Those that first appear on the given acquisitions. They are loaded after scoring, to spare memory."""
+    cloud_masks: Mapping[str, CloudMask]
     strongest_dropped: float
 
 
@@ -61,7 +79,7 @@ class Outcome:
     """With every date's shift."""
     layout: FeatureLayout
     cues: list[GridCue]
-    suspected_clouds: dict[str, CloudMask]
+    cloud_masks: dict[str, CloudMask]
     """By acquisition id, for the dates that have any."""
     score_maps: dict[str, Path]
     """Those that were written, by acquisition id."""
@@ -85,97 +103,211 @@ def check(survey: Survey, settings: Settings) -> None:
 def detect_changes(
     survey: Survey,
     settings: Settings,
-    unfinished: Checkpoint,
+    checkpoint: Checkpoint,
     overview_file: Path,
     running: Running,
     earlier: Earlier | None = None,
-    vision: EmbeddingJob | None = None,
+    embedding_job: EmbeddingJob | None = None,
 ) -> Outcome:
+    """Score the dates that `earlier` lacks, or all of them. What the checkpoint holds is not scored again."""
     progress = running.progress
-    with reading(survey, settings, overview_file) as dates, _runner(dates, running.scheduler) as run:
-        tokeniser = Embedder(dates, run, vision, unfinished.folder, progress) if vision else None
-        register(dates, progress)
-        if earlier and earlier.layout == dates.layout:
-            dates.screening.adopt(
-                {dates.index_of[one]: earlier.suspected_clouds.get(one) for one in earlier.acquisition_ids}
-            )
-        reused = _reusable(dates, earlier)
-        indexes = [
-            index for index, acquisition in enumerate(survey.acquisitions) if index and acquisition.id not in reused
-        ]
+    known_ids, known_masks = _find_known(earlier, survey, settings)
+    unscreened = survey.index_of.keys() - known_ids
+    with (
+        preparation.reading(survey, settings, overview_file, known_masks, unscreened, progress) as dates,
+        open_runner(dates.reader, dates.pool, running.scheduler) as runner,
+    ):
+        embedder = Embedder(dates, runner, embedding_job, checkpoint.folder, progress) if embedding_job else None
+        reused = _find_reusable(dates, known_ids)
+        indexes = [index for index in range(1, len(dates)) if dates.ids[index] not in reused]
+        scan = Scan(dates, runner, checkpoint, running.tile_px)
+
+        date_tasks = _score_dates(scan, indexes, progress)
+        if not (earlier or date_tasks) and (len(dates) > 1 or fitting.is_all_nodata(dates, 0)):
+            raise fitting.explain_no_comparison(dates)
+        season_tasks = _score_seasons(scan, indexes, progress)
         strongest = Strongest(earlier.strongest_dropped if earlier and reused else 0.0)
-        scan = Scan(dates, run, unfinished, running.tile_px or _tile_px(dates), strongest)
-        new = scan.cues_of(indexes, progress)
-        if not (earlier or scan.maps) and (len(dates) > 1 or comparisons.all_nodata(dates, 0)):
-            raise comparisons.why_nothing_compares(dates)
-        embeddings = tokeniser.record(_unchanged(dates, earlier)) if tokeniser else None
-        if vision and embeddings:
-            scored = [dates.index_of[acquisition_id] for acquisition_id in scan.maps]
-            new += embedding_cues.added_cues(
-                dates, EmbeddingStore(embeddings, survey, vision.folder), scored, new, progress
-            )
-        old = earlier.cues_on(reused) if earlier and reused else []
-        _follow(dates, new, persistence.affected_by(indexes, old, dates), progress)
-        cues = events.one_per_event(strongest.of(new + old, 3 * MAX_CUES), dates)
+        new = _load_cues(scan, list(date_tasks.values()), season_tasks, strongest)
+
+        embeddings = embedder.embed_dates(known_ids) if embedder else None
+        if embedding_job and embeddings:
+            store = EmbeddingStore(embeddings, survey, embedding_job.folder)
+            new += embedding_cues.find_cues(dates, store, list(date_tasks), new, progress)
+
+        old = earlier.load_cues(reused) if earlier and reused else []
+        _follow_through_time(dates, new, persistence.find_affected(dates, old, indexes), progress)
+        cues = events.merge_events(dates, strongest.of(new + old, _MAX_CUES_JOINED))
         cues = strongest.of(cues, MAX_CUES)
-        suspected_clouds = {
-            one: found for one, index in dates.index_of.items() if (found := dates.screening.suspected_cloud(index))
-        }
-    return Outcome(
-        dates.survey, dates.layout, cues, suspected_clouds, scan.maps, reused, strongest.strongest_dropped, embeddings
-    )
+
+        return Outcome(
+            survey=dates.align_survey(),
+            layout=dates.layout,
+            cues=cues,
+            cloud_masks=dates.find_cloud_masks(),
+            score_maps={dates.ids[index]: task.score_map for index, task in date_tasks.items()},
+            reused=reused,
+            strongest_dropped=strongest.strongest_dropped,
+            embeddings=embeddings,
+        )
 
 
-def _follow(dates: Dates, new: list[GridCue], old: list[GridCue], progress: Progress) -> None:
-    """Read the cues' places through time, to date them and to see whether they lasted."""
+def _score_dates(scan: Scan, indexes: Sequence[int], progress: Progress) -> dict[int, ScanTask]:
+    """Score each date against those before it. Returns the tasks of those that could be.
+
+    Many steps of a small date keep only one core busy. So in a series, while one date is finished, the next is scored,
+    and the one after that is prepared and fitted.
+    """
+    dates = scan.dates
+    tasks = {index: scan.date_task(index) for index in indexes}
+    unscored = [index for index, task in tasks.items() if not scan.is_finished(task)]
+    works_ahead = len(unscored) > 1 and dates.fit_in_cache
+
+    def score_tiles(target: Target | None) -> ScoredTiles | None:
+        if target is None:
+            return None
+        return scan.score_tiles(scan.date_task(target.after.index), target, wait=works_ahead)
+
+    with lookahead(enabled=works_ahead) as ahead:
+        prepared = map(dates.prepare, unscored)
+        fitted = ahead(map(partial(fitting.fit_date, dates), prepared))
+        scored = ahead(map(score_tiles, fitted))
+        for done, index in enumerate(unscored, start=len(indexes) - len(unscored)):
+            report = _start_step(progress, "Scoring", done, len(indexes))
+            if tiles := next(scored):
+                scan.keep(tiles.task, _finish_date(scan, tiles, report))
+            else:
+                del tasks[index]
+    return tasks
+
+
+def _finish_date(scan: Scan, tiles: ScoredTiles, report: Callable[[float], None]) -> ScoredDate:
+    """Gather the tiles' cues, and take the steps that need the whole scene."""
+    dates, target = scan.dates, tiles.target
+    strongest = Strongest(target.floor if target.floor > fitting.LOWEST_FLOOR else 0.0)
+    cues = scan.collect_cues(tiles, strongest, report)
+    if dates.reader.is_large:  # the gaps that the tiles have left in the heap are too small for overviews
+        release_freed_memory()
+
+    with lane() as beside:
+        finding_large = beside.submit(_find_large_changes, dates, target)
+        scan.write_score_map(tiles.task)
+        cues = duplicates.join_cues(cues, tiles.task.score_map, dates.survey.grid.box)
+        large = finding_large.result()
+
+    _tag_missed_cloud(dates, target, cues)
+    for cue in large:
+        cues = duplicates.mark_parts(cue, cues)
+    cues = strongest.of(cues, MAX_CUES_PER_DATE)
+    cue_evidence.frame_wide_cues(dates.reader, cues, target.dates)
+    return ScoredDate(cues, strongest.strongest_dropped)
+
+
+def _find_large_changes(dates: Dates, target: Target) -> list[GridCue]:
+    """Since the latest date that shows nearly as much ground as any. A large change is seen whole only from that."""
+    earlier = [comparison.before for comparison in target.comparisons]
+    clearest = select_clearest({at: date.ground_share for at, date in enumerate(earlier)}, _NEARLY_AS_CLEAR)[0]
+    return large_cues(dates, dates.complete_cloud_mask(earlier[clearest]), dates.complete_cloud_mask(target.after))
+
+
+def _tag_missed_cloud(dates: Dates, target: Target, cues: Sequence[GridCue]) -> None:
+    """Tag the cues that lie on cloud which was found only after scoring."""
+    for comparison in target.comparisons:
+        if its := [cue for cue in cues if not cue.suspected and cue.before == comparison.before.id]:
+            masks = [dates.complete_cloud_mask(date).cloud_mask for date in (comparison.before, target.after)]
+            rows, cols = np.array([(cue.row, cue.col) for cue in its]).T
+            for cue, suspected in zip(its, suspected_at(masks, rows, cols), strict=True):
+                cue.suspected = suspected
+
+
+def _score_seasons(scan: Scan, indexes: Sequence[int], progress: Progress) -> list[ScanTask]:
+    """Score the seasons that some dates bear on against earlier years'. Returns the tasks of those that could be."""
+    pairs, tasks = list(seasons.pair_seasons(scan.dates, indexes)), []
+    for done, (before, after) in enumerate(pairs):
+        report = _start_step(progress, "Comparing seasons", done, len(pairs))
+        task = scan.periods_task(before, after)
+        if scan.is_finished(task) or _score_periods(scan, before, after, report):
+            tasks.append(task)
+    return tasks
+
+
+def _score_periods(
+    scan: Scan, before: Sequence[int], after: Sequence[int], report: Callable[[float], None]
+) -> ScoredDate | None:
+    """Score one period's composite against another's. None if they share no clear ground."""
+    dates, task = scan.dates, scan.periods_task(before, after)
+    earlier, later = dates.prepare_composite(before), dates.prepare_composite(after)
+    if (target := fitting.fit_date(dates, later, earlier)) is None:
+        return None
+    result = _finish_date(scan, scan.score_tiles(task, target), report)
+    scan.keep(task, result)
+    return result
+
+
+def _load_cues(
+    scan: Scan, date_tasks: Sequence[ScanTask], season_tasks: Sequence[ScanTask], strongest: Strongest
+) -> list[GridCue]:
+    """The strongest of all that were scored."""
+    if len(scan.dates) > 2:  # the cues of a series take the decoded chunks' place in memory
+        scan.dates.reader.stack.cache.clear()
+        release_freed_memory()
+    cues: list[GridCue] = []
+    for task in (*date_tasks, *season_tasks):
+        result = scan.load(task)
+        found = result.cues
+        if task in season_tasks:  # what is suspected between seasons has a cue on its own date
+            found = [structs.replace(cue, seasonal=True) for cue in found if not cue.suspected]
+        strongest.note_dropped(result.strongest_dropped)
+        cues = strongest.of(cues + found, int(HEADROOM * MAX_CUES))
+    return cues
+
+
+def _follow_through_time(dates: Dates, new: list[GridCue], old: list[GridCue], progress: Progress) -> None:
+    """Read the cues' places on the dates around them, to see whether they lasted and to date them."""
     if len(dates) > 2 and (cues := new + old):
-        traces = Traces(dates, cues, progress)
-        persistence.judge(dates, cues, traces)  # first, since a change shows best on the dates that found it
-        date_cues(dates, cues, traces, np.array([cue.seasonal for cue in new] + [False] * len(old)))
+        read = traces.read_traces(dates, cues, progress)
+        persistence.judge_cues(dates, cues, read)  # first, since a change shows best on the dates that found it
+        traces.date_cues(dates, cues, read, undated=np.array([cue.seasonal for cue in new] + [False] * len(old)))
+
+
+def _find_known(
+    earlier: Earlier | None, survey: Survey, settings: Settings
+) -> tuple[set[str], Mapping[str, CloudMask]]:
+    """The acquisitions of an earlier detection, and their cloud masks.
+
+    Where the features differ, as when a new date lacks a band, nothing is known: all cues must be measured alike.
+    """
+    if earlier is None or earlier.layout != preparation.feature_layout(survey, settings):
+        return set(), {}
+    ids = set(earlier.acquisition_ids)
+    return ids, {one: mask for one, mask in earlier.cloud_masks.items() if one in ids}
+
+
+def _find_reusable(dates: Dates, known_ids: Collection[str]) -> set[str]:
+    """The known acquisitions, but for the first clear one after each new date, which has another to compare with."""
+    reusable, follows_a_new_date = set(), False
+    for index, acquisition_id in enumerate(dates.ids):
+        if acquisition_id not in known_ids:
+            follows_a_new_date = True
+        elif follows_a_new_date and dates.prepare(index).ground_share:
+            follows_a_new_date = False
+        else:
+            reusable.add(acquisition_id)
+    return reusable
+
+
+def _start_step(progress: Progress, stage: str, done_steps: int, steps: int) -> Callable[[float], None]:
+    """Report the start of one step of a stage. Returns what reports the fraction of that step."""
+    progress(stage, done_steps / steps)
+    return lambda fraction: progress(stage, (done_steps + fraction) / steps)
 
 
 def compare_periods(dates: Dates, before: Sequence[int], after: Sequence[int], progress: Progress) -> list[GridCue]:
-    """The cues between two dates, or the medians of two periods. Large changes that lead come first."""
+    """The cues between two dates, or the composites of two periods. Large changes that lead come first."""
     if not (before and after and min(before) >= 0 and max(before) < min(after) <= max(after) < len(dates)):
         raise Error("Choose two dates or periods of the project, of which the first ends before the second begins.")
-    with TemporaryDirectory() as folder, closing(Checkpoint(Path(folder))) as unfinished:
-        scan = Scan(dates, runners.local_runner(dates.stack, dates.pool), unfinished, _tile_px(dates), Strongest())
-        scored = scan.between("compared", before, after, partial(progress, "Comparing"))
-    if scored is None:
+    with TemporaryDirectory() as folder, closing(Checkpoint(Path(folder))) as checkpoint:
+        scan = Scan(dates, LocalRunner(dates.reader, dates.pool), checkpoint)
+        result = _score_periods(scan, before, after, partial(progress, "Comparing"))
+    if result is None:
         raise Error("These two share no clear ground. Choose other dates, or longer periods.")
-    return sorted(scored.cues, key=lambda cue: (bool(cue.suspected), cue.part, not (cue.large and cue.large.leads)))
-
-
-def _runner(dates: Dates, scheduler: str | None) -> AbstractContextManager[runners.Runner]:
-    if scheduler:
-        return runners.cluster_runner(dates.stack, scheduler)
-    return nullcontext(runners.local_runner(dates.stack, dates.pool))
-
-
-def _tile_px(dates: Dates) -> int:
-    side = next((side for bands, side in _TILE_PX if dates.most_bands <= bands), _SMALLEST_TILE_PX)
-    fits_the_largest = side == _TILE_PX[0][1] and max(dates.survey.grid.box.shape) <= side
-    return side // 2 if fits_the_largest else side  # so that every core gets a tile
-
-
-def _unchanged(dates: Dates, earlier: Earlier | None) -> Collection[str]:
-    """The known acquisitions, if they are still compared in the same bands."""
-    return earlier.acquisition_ids if earlier and earlier.layout == dates.layout else ()
-
-
-def _reusable(dates: Dates, earlier: Earlier | None) -> set[str]:
-    """The known acquisitions, but for the first clear one after each new date, which now has another to compare with.
-
-    Where the features differ, as when a new date lacks a band, nothing is: all cues must be measured alike.
-    """
-    if earlier is None or earlier.layout != dates.layout:
-        return set()
-    reusable, follows_a_new_date = set(), False
-    for index, acquisition in enumerate(dates.survey.acquisitions):
-        if acquisition.id not in earlier.acquisition_ids:
-            follows_a_new_date = True
-        elif follows_a_new_date and dates.ground_share(index):
-            follows_a_new_date = False
-        else:
-            reusable.add(acquisition.id)
-    return reusable
+    return sorted(result.cues, key=lambda cue: (bool(cue.suspected), cue.part, not (cue.large and cue.large.leads)))

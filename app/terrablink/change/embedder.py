@@ -1,4 +1,8 @@
-"""Running an image model over every date, tile by tile, with each finished tile kept."""
+"""Running an image model over every date, tile by tile, with each finished tile kept.
+
+Each date is shown to the network in its own stretch, at the grid's resolution. The principal components to which the
+embeddings are reduced are fitted first, on up to six tiles of each of the three clearest dates.
+"""
 
 import hashlib
 import threading
@@ -14,10 +18,8 @@ import numpy as np
 import shapely
 
 from terrablink.arrays import Array
-from terrablink.change.pair import Radiometry
-from terrablink.change.preparation import Dates
-from terrablink.change.runners import Runner
-from terrablink.change.source import Source
+from terrablink.change.preparation import Dates, PreparedDate
+from terrablink.change.runners import LocalRunner, Runner
 from terrablink.embeddings import embedding_store, model_names
 from terrablink.embeddings.embedding_store import (
     GROUND,
@@ -33,7 +35,7 @@ from terrablink.embeddings.patch_grid import PatchGrid
 from terrablink.files import replacing
 from terrablink.imagery.clouds.cloud_mask import as_holes
 from terrablink.imagery.grid import Box
-from terrablink.imagery.raster.stack import Stack
+from terrablink.imagery.reader import Reader
 from terrablink.progress import Progress
 
 if TYPE_CHECKING:
@@ -61,7 +63,7 @@ class EmbeddingJob:
 
 
 @lru_cache(maxsize=1)
-def _last_network(pin: ModelPin, may_fetch: bool) -> "Network":
+def _load_network(pin: ModelPin, may_fetch: bool) -> "Network":
     model = model_names.find(pin.name, pin, may_fetch=may_fetch)
     model_names.require_same(model, pin)
     from terrablink.embeddings.network import Network
@@ -78,9 +80,9 @@ class _Loader:
 
     def network(self) -> "Network":
         with _loading:
-            return _last_network(self.pin, self.may_fetch)
+            return _load_network(self.pin, self.may_fetch)
 
-    def __call__(self, stack: Stack, box: Box) -> None:
+    def __call__(self, reader: Reader, box: Box) -> None:
         self.network()
 
 
@@ -90,24 +92,21 @@ class _TileJob:
 
     loader: _Loader
     patch_px: int
-    source: Source
-    radiometry: Radiometry
+    date: PreparedDate
 
-    def __call__(self, stack: Stack, box: Box) -> Embeddings | None:
-        box_px = box.scaled(self.patch_px)
-        pixels = self.source.planes(stack, box_px)
-        seen, ground = (
-            self._mostly(some.clear) for some in (pixels, as_holes(pixels, self.source.suspected_cloud, box_px))
-        )
-        if not seen.any():
+    def __call__(self, reader: Reader, box: Box) -> Embeddings | None:
+        box_px, radiometry = box.scaled(self.patch_px), self.date.radiometry
+        pixels = reader.read_mirrored(self.date, box_px, screened=False)
+        seen = self._mostly(pixels.clear)
+        if not (radiometry and seen.any()):
             return None
-        date = self.radiometry
-        picture = date.stretch.colours(
-            np.where(pixels.clear, pixels.values[at], date.median[at]) for at in date.colours
-        )
-        return Embeddings(self.loader.network()(picture), np.select([ground, seen], [GROUND, SUSPECTED], UNSEEN))
+        ground = self._mostly(as_holes(pixels, self.date.cloud_mask, box_px).clear)
+        filled = (np.where(pixels.clear, pixels.values[at], radiometry.median[at]) for at in radiometry.colours)
+        values = self.loader.network()(radiometry.stretch.colours(filled))
+        return Embeddings(values, np.select([ground, seen], [GROUND, SUSPECTED], UNSEEN))
 
     def _mostly(self, mask: Array) -> Array:
+        """The patches that are mostly within a mask of pixels."""
         rows, cols = (side // self.patch_px for side in mask.shape)
         return mask.reshape(rows, self.patch_px, cols, self.patch_px).mean(axis=(1, 3)) >= _MIN_SEEN_SHARE
 
@@ -115,41 +114,37 @@ class _TileJob:
 class Embedder:
     """Making one loads the network where it will run, so that a model that cannot is refused before any work."""
 
-    def __init__(self, dates: Dates, run: Runner, vision: EmbeddingJob, drafts: Path, progress: Progress) -> None:
-        self._dates, self._run, self._vision, self._drafts, self._progress = dates, run, vision, drafts, progress
-        self._loader = _Loader(vision.model.pin, vision.may_fetch)
-        self._lattice = PatchGrid(dates.survey.grid.box, vision.model.shape.patch_size)
-        self._tiles = _within(self._lattice, dates.area)
+    def __init__(self, dates: Dates, runner: Runner, job: EmbeddingJob, drafts: Path, progress: Progress) -> None:
+        self._dates, self._runner, self._job, self._drafts, self._progress = dates, runner, job, drafts, progress
+        self._loader = _Loader(job.model.pin, job.may_fetch)
+        self._lattice = PatchGrid(dates.survey.grid.box, job.model.shape.patch_size)
+        self._tiles = _tiles_within(self._lattice, dates.reader.area_px)
         self._sampled: dict[int, dict[Box, Embeddings | None]] = {}
         self._done = self._total = 0
         progress("Loading the image model", 0)
-        list(run.each(self._loader, self._tiles[:1]))
+        list(runner.run(self._loader, self._tiles[:1]))
 
-    def record(self, unchanged: Collection[str]) -> EmbeddingRecord | None:
+    def embed_dates(self, unchanged: Collection[str]) -> EmbeddingRecord | None:
         """Give each date a file, if any shows ground. Acquisitions that are `unchanged` keep theirs."""
-        vision, acquisitions = self._vision, self._dates.survey.acquisitions
-        known = vision.known if vision.known and vision.known.pin.digest == vision.model.pin.digest else None
+        job, dates = self._job, self._dates
+        known = job.known if job.known and job.known.pin.digest == job.model.pin.digest else None
         kept = {one: name for one, name in known.files.items() if one in unchanged} if known else {}
-        files = {one: name for one, name in kept.items() if (vision.folder / Path(name).name).is_file()}
-        indexes = [
-            at
-            for at, acquisition in enumerate(acquisitions)
-            if acquisition.id not in files and self._dates.radiometry(at)
-        ]
+        files = {one: name for one, name in kept.items() if (job.folder / Path(name).name).is_file()}
+        indexes = [at for at, one in enumerate(dates.ids) if one not in files and dates.prepare(at).radiometry]
         self._total = len(indexes) * len(self._tiles)
-        from_here = nullcontext() if self._run.remote else self._loader.network().one_thread_each()
-        with from_here:
-            if (reduction := known.reduction if known else self._reduction(indexes)) is None:
+        runs_here = isinstance(self._runner, LocalRunner)
+        with self._loader.network().one_thread_each() if runs_here else nullcontext():
+            if (reduction := known.reduction if known else self._fit_reduction(indexes)) is None:
                 return None
-            files |= {acquisitions[index].id: self._write(index, reduction) for index in indexes}
-        return EmbeddingRecord(vision.model.pin, self._lattice.patch_px, reduction, files)
+            files |= {dates.ids[index]: self._write(index, reduction) for index in indexes}
+        return EmbeddingRecord(job.model.pin, self._lattice.patch_px, reduction, files)
 
-    def _reduction(self, indexes: Sequence[int]) -> Reduction | None:
+    def _fit_reduction(self, indexes: Sequence[int]) -> Reduction | None:
         """It is kept beside the drafts, whose counts mean nothing without it."""
-        file = self._drafts / f"{self._vision.model.pin.digest}.reduction"
+        file = self._drafts / f"{self._job.model.pin.digest}.reduction"
         with suppress(OSError, msgspec.DecodeError):
             return msgspec.msgpack.decode(file.read_bytes(), type=Reduction)
-        clearest = sorted(indexes, key=lambda at: -round(self._dates.ground_share(at), 1))[:_SAMPLED_DATES]
+        clearest = sorted(indexes, key=lambda at: -round(self._dates.prepare(at).ground_share, 1))[:_SAMPLED_DATES]
         if not (samples := [sample for index in clearest if (sample := self._sample(index)) is not None]):
             return None
         reduction = Reduction.of(samples)
@@ -164,15 +159,13 @@ class Embedder:
         while waiting and (lacking := _SAMPLED_TILES - len(found)):
             kept.update(self._run_tiles(index, waiting[:lacking]))
             waiting, found = waiting[lacking:], [embeddings for embeddings in kept.values() if embeddings]
-        return (
-            np.concatenate([embeddings.values[embeddings.state == embeddings.state.max()] for embeddings in found])
-            if found
-            else None
-        )
+        if not found:
+            return None
+        return np.concatenate([tile.values[tile.state == tile.state.max()] for tile in found])
 
     def _write(self, index: int, reduction: Reduction) -> str:
         name, sampled = self._file_name(index, reduction), self._sampled.pop(index, {})
-        if embedding_store.is_sound(self._vision.folder / name):
+        if embedding_store.is_sound(self._job.folder / name):
             self._advance(len(self._tiles) - len(sampled))
             return name
         with closing(Draft(self._drafts / name, self._lattice)) as draft:
@@ -183,15 +176,13 @@ class Embedder:
                 for box, embeddings in tiles:
                     if embeddings:
                         draft.add(box, Embeddings(reduction(embeddings.values), embeddings.state))
-            draft.finish(self._vision.folder / name)
+            draft.finish(self._job.folder / name)
         return name
 
     def _run_tiles(self, index: int, boxes: Sequence[Box]) -> Iterator[tuple[Box, Embeddings | None]]:
-        radiometry = self._dates.radiometry(index)
-        assert radiometry
-        job = _TileJob(self._loader, self._lattice.patch_px, self._dates.source(index), radiometry)
+        job = _TileJob(self._loader, self._lattice.patch_px, self._dates.prepare(index))
         self._advance(0)
-        for result in self._run.each(job, boxes):
+        for result in self._runner.run(job, boxes):
             yield result
             self._advance(1)
 
@@ -201,14 +192,14 @@ class Embedder:
 
     def _file_name(self, index: int, reduction: Reduction) -> str:
         """A digest of all that a date's embeddings depend on."""
-        survey, date = self._dates.survey, self._dates.acquisitions[index]
-        causes = [self._vision.model.pin.digest, reduction.id, survey.grid, survey.area_wkt, date]
-        causes += [date.acquisition.file_stamps(), self._dates.settings.cloud_masks]
+        survey, date = self._dates.survey, self._dates.prepare(index)
+        causes = [self._job.model.pin.digest, reduction.id, survey.grid, survey.area_wkt]
+        causes += [(date.acquisition, date.bands), date.acquisition.file_stamps(), self._dates.settings.cloud_masks]
         digest = hashlib.sha256(msgspec.json.encode(causes))
         return f"{digest.hexdigest()[:24]}{embedding_store.SUFFIX}"
 
 
-def _within(lattice: PatchGrid, area_px: shapely.Geometry | None) -> list[Box]:
+def _tiles_within(lattice: PatchGrid, area_px: shapely.Geometry | None) -> list[Box]:
     tiles = lattice.tiles()
     if area_px is None:
         return tiles

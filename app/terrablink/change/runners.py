@@ -1,42 +1,102 @@
-"""Running tile jobs on this machine's cores, or on a dask cluster."""
+"""Running work in parallel: tile jobs on this machine's cores or on a dask cluster, and dates ahead of their use."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Executor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any, TypeVar
+from itertools import islice
+from typing import Any, Protocol, TypeVar
 
-from terrablink.change.tiles import Target, TileResult, score_tile
-from terrablink.cores import core_count
+from terrablink.cores import core_count, lane
 from terrablink.errors import Error
 from terrablink.imagery import addresses
+from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.grid import Box, Grid
-from terrablink.imagery.raster.stack import Stack
+from terrablink.imagery.reader import Reader
 
 Result = TypeVar("Result")
-Job = Callable[[Stack, Box], Result]
-"""It pickles, to reach a cluster."""
+TileJob = Callable[[Reader, Box], Result]
+"""It pickles, to reach a cluster. There the reader knows only the grid, so the job brings its own observations."""
 
 _CONNECT_S = 10
 
 
+class Runner(Protocol):
+    def run(self, job: TileJob[Result], boxes: Sequence[Box]) -> Iterator[tuple[Box, Result]]:
+        """What a job makes of each box, in order. Only a few results wait at a time."""
+
+
+@contextmanager
+def open_runner(reader: Reader, pool: Executor, scheduler: str | None) -> Iterator[Runner]:
+    """On the dask scheduler at an address, or else in the pool."""
+    if not scheduler:
+        yield LocalRunner(reader, pool)
+        return
+    with _connect(scheduler) as client:
+        if not (threads := sum(client.nthreads().values())):
+            raise Error(f"The scheduler at {scheduler} has no workers. Start some with `dask worker {scheduler}`.")
+        yield _ClusterRunner(reader, client, scheduler, threads)
+
+
 @dataclass(frozen=True)
-class Runner:
-    each: Callable[[Job[Any], Sequence[Box]], Iterator[tuple[Box, Any]]]
-    """What a job makes of each box, in order."""
-    remote: bool = False
+class LocalRunner:
+    reader: Reader
+    pool: Executor
 
-    def __call__(self, target: Target, boxes: Sequence[Box]) -> Iterator[tuple[Box, TileResult]]:
-        return self.each(partial(_score, target), boxes)
-
-
-def _score(target: Target, stack: Stack, box: Box) -> TileResult:
-    return score_tile(stack, target, box)
+    def run(self, job: TileJob[Result], boxes: Sequence[Box]) -> Iterator[tuple[Box, Result]]:
+        return _run_in_order(lambda box: self.pool.submit(job, self.reader, box), boxes, 2 * core_count())
 
 
-def _in_order(submit: Callable[[Box], Any], boxes: Sequence[Box], ahead: int) -> Iterator[tuple[Box, Any]]:
+@dataclass(frozen=True)
+class _ClusterRunner:
+    """Workers must see the imagery under the same paths. Dask reruns the tiles of a worker that is lost."""
+
+    reader: Reader
+    client: Any
+    address: str
+    threads: int
+
+    def run(self, job: TileJob[Result], boxes: Sequence[Box]) -> Iterator[tuple[Box, Result]]:
+        from distributed import KilledWorker
+        from distributed.client import ClosedClientError
+
+        stack = self.reader.stack
+        task = partial(_run_on_worker, self.client.id, stack.grid, stack.use_quality, addresses.parcel(), job)
+        try:
+            yield from _run_in_order(partial(self.client.submit, task, pure=False), boxes, 8 + 3 * self.threads)
+        except KilledWorker as error:
+            raise Error(f"The workers of {self.address} keep dying on one tile. Give them more memory.") from error
+        except (CancelledError, ClosedClientError, OSError) as error:
+            raise Error(f"The dask scheduler at {self.address} was lost. Start it again.") from error
+
+
+def _connect(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise Error("--scheduler needs dask. Install Terrablink with its `cluster` extra.") from error
+    try:
+        return Client(address, timeout=_CONNECT_S, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise Error(f"No dask scheduler answers at {address}. Start one, or check the address.") from error
+
+
+def _run_on_worker(
+    client_id: str, grid: Grid, use_quality: bool, signed: addresses.Parcel, job: TileJob[Result], box: Box
+) -> Result:
+    signed.unpack()
+    return job(_open_worker_reader(client_id, grid, use_quality), box)
+
+
+@lru_cache(maxsize=1)
+def _open_worker_reader(client_id: str, grid: Grid, use_quality: bool) -> Reader:
+    """One for each detection, since the files may have changed between two."""
+    return Reader(Survey((), grid), use_quality=use_quality)
+
+
+def _run_in_order(submit: Callable[[Box], Any], boxes: Sequence[Box], ahead: int) -> Iterator[tuple[Box, Any]]:
     waiting: deque[tuple[Box, Any]] = deque()
     try:
         for box in boxes:
@@ -52,48 +112,32 @@ def _in_order(submit: Callable[[Box], Any], boxes: Sequence[Box], ahead: int) ->
             future.cancel()
 
 
-def local_runner(stack: Stack, pool: Executor) -> Runner:
-    def each(job: Job[Result], boxes: Sequence[Box]) -> Iterator[tuple[Box, Result]]:
-        return _in_order(lambda box: pool.submit(job, stack, box), boxes, 2 * core_count())
-
-    return Runner(each)
-
-
-@lru_cache(maxsize=1)
-def _worker_stack(run: str, grid: Grid, use_quality: bool) -> Stack:
-    return Stack(grid, use_quality=use_quality)
-
-
-def _remote_tile(
-    run: str, grid: Grid, use_quality: bool, signed: addresses.Parcel, job: Job[Result], box: Box
-) -> Result:
-    signed.unpack()
-    return job(_worker_stack(run, grid, use_quality), box)
+class Lookahead(Protocol):
+    def __call__(self, items: Iterator[Result], /) -> Iterator[Result]: ...
 
 
 @contextmanager
-def cluster_runner(stack: Stack, address: str) -> Iterator[Runner]:
-    """Workers must see the imagery under the same paths. Dask reruns the tiles of a worker that is lost."""
-    try:
-        from distributed import Client, KilledWorker
-        from distributed.client import ClosedClientError
-    except ImportError as error:
-        raise Error("--scheduler needs dask. Install Terrablink with its `cluster` extra.") from error
-    try:
-        client = Client(address, timeout=_CONNECT_S, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise Error(f"No dask scheduler answers at {address}. Start one, or check the address.") from error
+def lookahead(*, enabled: bool) -> Iterator[Lookahead]:
+    """Gives a function that makes an iterator work out its next item in a thread, while the present one is in use.
 
-    def each(job: Job[Result], boxes: Sequence[Box]) -> Iterator[tuple[Box, Result]]:
-        task = partial(_remote_tile, client.id, stack.grid, stack.use_quality, addresses.parcel(), job)
-        try:
-            yield from _in_order(partial(client.submit, task, pure=False), boxes, 8 + 3 * threads)
-        except KilledWorker as error:
-            raise Error(f"The workers of {address} keep dying on one tile. Give them more memory.") from error
-        except (CancelledError, ClosedClientError, OSError) as error:
-            raise Error(f"The dask scheduler at {address} was lost. Start it again.") from error
+    Unless `enabled`, the function leaves iterators as they are.
+    """
+    with ExitStack() as threads:
 
-    with client:
-        if not (threads := sum(client.nthreads().values())):
-            raise Error(f"The scheduler at {address} has no workers. Start some with `dask worker {address}`.")
-        yield Runner(each, remote=True)
+        def ahead(items: Iterator[Result]) -> Iterator[Result]:
+            return _prefetch(items, threads.enter_context(lane())) if enabled else items
+
+        yield ahead
+
+
+def _prefetch(items: Iterator[Result], thread: Executor) -> Iterator[Result]:
+    def take_one() -> list[Result]:
+        return list(islice(items, 1))
+
+    coming = thread.submit(take_one)
+    while True:
+        following = thread.submit(take_one)
+        if not (taken := coming.result()):
+            return
+        yield taken.pop()
+        coming = following

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import msgspec
 
 from terrablink.change.detectors import DEFAULT_METHOD
-from terrablink.imagery import reader
 from terrablink.imagery.acquisitions import AcquisitionBands, Survey
+from terrablink.imagery.reader import select_bands
 
 MAX_CUES_PER_DATE = 10_000
 MAX_CUES = 40_000
@@ -18,8 +18,11 @@ class Settings(msgspec.Struct, frozen=True):
     method: str = DEFAULT_METHOD
     """A stored project may name one that this version lacks. That matters only to a new detection."""
     bands: tuple[str, ...] = ()
+    """By name or number. With none, all that are worth comparing."""
     local_adjustment: bool = False
+    """Whether a pixel may match a neighbour on the other date, which forgives parallax."""
     cloud_masks: bool = True
+    """Whether the provider's masks and the cloud screen apply."""
     model: str = ""
     """An image model: its name on the hub, or the absolute path of its folder."""
 
@@ -37,4 +40,5 @@ def band_list(bands: str | Iterable[str | int] | None) -> tuple[str, ...]:
 
 
 def compared_acquisitions(survey: Survey, settings: Settings) -> list[AcquisitionBands]:
-    return reader.compared_acquisitions(survey, settings.bands)
+    """Each acquisition, with the bands that these settings compare."""
+    return select_bands(survey, settings.bands)

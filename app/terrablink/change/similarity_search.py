@@ -1,4 +1,8 @@
-"""Changes that the analyst points at: one that was missed, and others like it."""
+"""Changes that the analyst points at: one that detection missed, and others like it anywhere in the scene.
+
+With an image model, places are ranked by the cosine between their deep embeddings and the example's. Without one, or
+for a change under a tenth of a patch, a detector that scores likeness in colour is run over the tiles.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,8 +17,7 @@ from terrablink.change import cue_evidence, embedding_cues, tiles
 from terrablink.change.cues.cue import GridCue, Strongest
 from terrablink.change.pair import Pair, Radiometry, shared_channels
 from terrablink.change.preparation import Dates
-from terrablink.change.runners import local_runner
-from terrablink.change.tiles import tile_boxes
+from terrablink.change.runners import LocalRunner
 from terrablink.embeddings import embedding_store
 from terrablink.embeddings.embedding_store import EmbeddingStore
 from terrablink.embeddings.patch_grid import EmbeddingPeak, highest_peaks
@@ -25,12 +28,22 @@ from terrablink.imagery.pixels import block_mean
 from terrablink.progress import Progress
 
 _MIN_MARK_PX = 4  # a smaller mark stands for the 3 x 3 pixels around it
-_MIN_LIKENESS = 0.15
-_CORE_BLUR_CELLS, _SURROUNDINGS_BLUR_CELLS = 0.6, 3
-_APPEARANCE_WEIGHT = 0.2  # of each date's own contrast, beside the change between them
-_SAME_PLACE_PX = 4
-_MIN_EMBEDDING_SHARE = 0.1  # of an embedding's area
 _TILE_PX = 512
+
+
+@dataclass(frozen=True)
+class SimilarityParams:
+    min_likeness: float = 0.15
+    core_blur_cells: float = 0.6
+    surroundings_blur_cells: float = 3
+    appearance_weight: float = 0.2
+    """Of each date's own contrast, beside the change between them."""
+    same_place_px: float = 4
+    min_patch_share: float = 0.1
+    """A change that covers less of a patch does not show in its embedding."""
+
+
+PARAMS = SimilarityParams()
 
 
 def marked_cue(dates: Dates, before: int, after: int, shape_px: shapely.Geometry) -> GridCue:
@@ -45,22 +58,23 @@ def marked_cue(dates: Dates, before: int, after: int, shape_px: shapely.Geometry
     shape = shapely.union_all([part for part in shapely.get_parts(shapely.get_parts(shape)) if part.area])
     if shape.area < _MIN_MARK_PX:
         shape = shapely.box(col - 1, row - 1, col + 2, row + 2) & whole
-    cue = cue_evidence.cue_at(dates, before, after, row, col, shape)
-    cue_evidence.frame_wide_cues(dates, [cue])
+    pair = dates.prepare(before), dates.prepare(after)
+    cue = cue_evidence.measure_cue(dates.reader, *pair, row, col, shape)
+    cue_evidence.frame_wide_cues(dates.reader, [cue], pair)
     return cue
 
 
 def _contrast(values: Array, date: Radiometry, to_channels: Array) -> Array:
     """(channels, rows, columns): each cell against its surroundings."""
-    cores = np.stack([blur(block_mean(plane, CELL), _CORE_BLUR_CELLS) for plane in values])
+    cores = np.stack([blur(block_mean(plane, CELL), PARAMS.core_blur_cells) for plane in values])
     channels = np.tensordot(to_channels, cores / date.spread[:, None, None], 1)
-    return np.stack([core - blur(core, _SURROUNDINGS_BLUR_CELLS) for core in channels])
+    return np.stack([core - blur(core, PARAMS.surroundings_blur_cells) for core in channels])
 
 
 def _descriptors(pair: Pair, dates: tuple[Radiometry, Radiometry]) -> Array:
     """For each cell: what changed against its surroundings and, at less weight, how it appeared on each date."""
     before, after = map(_contrast, (pair.x, pair.y), dates, shared_channels(dates))
-    return np.concatenate([after - before, _APPEARANCE_WEIGHT * before, _APPEARANCE_WEIGHT * after])
+    return np.concatenate([after - before, PARAMS.appearance_weight * before, PARAMS.appearance_weight * after])
 
 
 @dataclass(frozen=True)
@@ -89,59 +103,57 @@ class SimilarityQuery(NamedTuple):
 
 
 def cues_like(
-    dates: Dates, archive: EmbeddingStore | None, example: SimilarityQuery, count: int, progress: Progress
+    dates: Dates, store: EmbeddingStore | None, example: SimilarityQuery, count: int, progress: Progress
 ) -> list[GridCue]:
     """The places in the whole scene that changed most as this one did, most alike first.
 
     An image model's embeddings say which those are, unless the change is too small to show in one.
     """
     report = partial(progress, "Searching the scene")
-    shows = archive and example.area_px >= _MIN_EMBEDDING_SHARE * archive.lattice.patch_px**2
-    by_embeddings = _alike_in_embeddings(dates, archive, example, count, report) if archive and shows else []
-    return by_embeddings or _alike_in_colour(dates, example, count, report)
+    shows = store and example.area_px >= PARAMS.min_patch_share * store.lattice.patch_px**2
+    by_embeddings = _search_embeddings(dates, store, example, count, report) if store and shows else []
+    return by_embeddings or _search_colours(dates, example, count, report)
 
 
-def _alike_in_embeddings(
-    dates: Dates, archive: EmbeddingStore, example: SimilarityQuery, count: int, report: Callable[[float], None]
+def _search_embeddings(
+    dates: Dates, store: EmbeddingStore, example: SimilarityQuery, count: int, report: Callable[[float], None]
 ) -> list[GridCue]:
-    lattice, pair = archive.lattice, (example.before, example.after)
+    lattice, pair = store.lattice, (example.before, example.after)
     row, col = np.array([[example.row], [example.col]]) + 0.5
     around = lattice.around(row, col)
-    own = archive.sides(*pair, around)
-    signature = embedding_store.unit(
-        lattice.at_points(embedding_store.signature(own).transpose(2, 0, 1), around, row, col)[:, 0]
-    )
+    own = store.sides(*pair, around)
+    signatures = embedding_store.signature(own).transpose(2, 0, 1)
+    signature = embedding_store.unit(lattice.at_points(signatures, around, row, col)[:, 0])
     if (distance := float(lattice.at_points(embedding_store.distance(own), around, row, col)[0])) <= 0:
         return []
 
     def likeness(box: Box) -> Array:
         """The cosine of the signatures, lowered where a place changed less than the example did."""
-        sides = archive.sides(*pair, box)
+        sides = store.sides(*pair, box)
         as_changed = np.minimum(embedding_store.distance(sides) / distance, 1)
-        return (
-            np.maximum(embedding_store.signature(sides) @ signature, 0)
-            * as_changed
-            * embedding_store.on_the_ground(sides)
-        )
+        cosine = np.maximum(embedding_store.signature(sides) @ signature, 0)
+        return cosine * as_changed * embedding_store.on_the_ground(sides)
 
-    peaks = highest_peaks(likeness, lattice, dates.area, count + 1, report)
-    others = [peak for peak in peaks if peak.height >= _MIN_LIKENESS and example.apart_px(peak) > lattice.patch_px]
-    cues = embedding_cues.cues_at(dates, archive, likeness, pair, others)
+    peaks = highest_peaks(likeness, lattice, dates.reader.area_px, count + 1, report)
+    others = [
+        peak for peak in peaks if peak.height >= PARAMS.min_likeness and example.apart_px(peak) > lattice.patch_px
+    ]
+    cues = embedding_cues.cut_cues(dates, store, likeness, pair, others)
     return Strongest().of([cue for cue in cues if not cue.suspected], count)
 
 
-def _alike_in_colour(
+def _search_colours(
     dates: Dates, example: SimilarityQuery, count: int, report: Callable[[float], None]
 ) -> list[GridCue]:
-    before, after, row, col, _ = example
-    window = cue_evidence.window_around(dates, before, after, row, col)
+    before, after, row, col = dates.prepare(example.before), dates.prepare(example.after), example.row, example.col
+    window = cue_evidence.read_window(dates.reader, before, after, Box(row, col, row + 1, col + 1))
     cell = (row - window.box.top) // CELL, (col - window.box.left) // CELL
     likeness = _Likeness(window.dates, _descriptors(window.pair, window.dates)[:, *cell])
-    comparison = tiles.Comparison(dates.source(before), window.dates, likeness)
-    target = tiles.Target(dates.source(after), (comparison,), _MIN_LIKENESS, dates.area)
-    boxes, best = tile_boxes(dates.survey.grid, _TILE_PX), list[GridCue]()
-    for done, (_, result) in enumerate(local_runner(dates.stack, dates.pool)(target, boxes)):
+    target = tiles.Target(after, (tiles.Comparison(before, likeness),), PARAMS.min_likeness, dates.reader.area_px)
+    boxes, best = tiles.tile_boxes(dates.survey.grid, _TILE_PX), list[GridCue]()
+    results = LocalRunner(dates.reader, dates.pool).run(partial(tiles.score_tile, target), boxes)
+    for done, (_, result) in enumerate(results):
         report(done / len(boxes))
-        others = [cue for cue in result.cues if not cue.suspected and example.apart_px(cue) > _SAME_PLACE_PX]
+        others = [cue for cue in result.cues if not cue.suspected and example.apart_px(cue) > PARAMS.same_place_px]
         best = Strongest().of(best + others, count)
     return best

@@ -1,4 +1,7 @@
-"""Cutting a scene into tiles, and the job that is run for each, here or on another machine."""
+"""Cutting a scene into tiles, and the job that scores one and cuts its cues, here or on another machine.
+
+A tile is read with a halo, so its scores and cues are those that the whole scene would give.
+"""
 
 from dataclasses import dataclass
 from functools import partial
@@ -17,15 +20,14 @@ from terrablink.change.cues.pair_window import PairWindow
 from terrablink.change.cues.peaks import find_peaks
 from terrablink.change.cues.region_growing import Follower
 from terrablink.change.detectors.scoring import Scorer
-from terrablink.change.pair import Pair, Radiometry, paired, valid_cells
-from terrablink.change.source import Source, read_pair
-from terrablink.imagery.acquisitions import AcquisitionBands
+from terrablink.change.pair import Pair, paired, valid_cells
+from terrablink.change.preparation import PreparedDate, require_radiometries
 from terrablink.imagery.clouds.cloud_mask import as_holes, suspected_at
 from terrablink.imagery.grid import CELL, Box, Grid
 from terrablink.imagery.masks import CLOUD
 from terrablink.imagery.pixels import Pixels
 from terrablink.imagery.raster import overviews
-from terrablink.imagery.raster.stack import Stack
+from terrablink.imagery.reader import Reader
 
 HALO_PX = 48
 """Wider than all filters and searches together, so that a tile's edge changes nothing."""
@@ -35,12 +37,18 @@ BLOCK_PX = 8
 
 _EDGE_DISCOUNT = 0.7
 _UNCOMPARED = -1
+_PANEL_TILES = 12
+_LIFT_PX = 256
+"""Rows of tiles end in the middle of a chunk. With their halos they then share one row of chunks, and not two."""
+_MIN_LIFTED_ROWS = 4
+_REACH_PX = HALO_PX + 64  # with room for a shift
 
 
 @dataclass(frozen=True)
 class Comparison:
-    before: Source
-    dates: tuple[Radiometry, Radiometry]
+    """An earlier date, and the detector that was fitted to it and the target's date."""
+
+    before: PreparedDate
     scorer: Scorer
     margin: bool = True
     """Whether cells beside a mask are left out."""
@@ -50,21 +58,63 @@ class Comparison:
 class Target:
     """A date to score. Each cell is compared with the first of `comparisons` that saw it clearly."""
 
-    after: Source
+    after: PreparedDate
     comparisons: tuple[Comparison, ...]
     floor: float
-    area: shapely.Geometry | None = None
+    """The score below which a peak gives no cue."""
+    area_px: shapely.Geometry | None = None
     to_overview: frozenset[str] = frozenset()
     """The acquisitions of which each tile leaves its part of an overview."""
+
+    @property
+    def dates(self) -> list[PreparedDate]:
+        return [self.after, *(comparison.before for comparison in self.comparisons)]
 
 
 class TileResult(NamedTuple):
     levels: Array
+    """Its part of the score map."""
     cues: list[GridCue]
-    overviews: list[tuple[AcquisitionBands, Pixels]]
+    overviews: dict[str, Pixels]
+    """Its parts of them, by acquisition id."""
 
 
-def surrounding(core: Box, halo: int = HALO_PX) -> Box:
+def score_tile(target: Target, reader: Reader, core: Box) -> TileResult:
+    """The ground is scored with suspected cloud masked. What that leaves out is then scored as it is, apart."""
+    tile = _Tile(reader, target, core)
+    if not tile.wanted[tile.own_cells].any():
+        return TileResult(np.full(cells_of(core, core).shape, score_maps.UNSEEN, np.uint8), [], {})
+    ground = tile.score(tile.wanted, screened=True)
+    cues = tile.cut_cues(ground)
+    if tile.has_suspected_cloud:
+        suspected = tile.cut_cues(tile.score(tile.wanted & ~ground.compared, screened=False))
+        _tag_suspected(target, suspected)
+        cues += suspected
+    return TileResult(tile.to_levels(ground), cues, tile.overviews)
+
+
+def _tag_suspected(target: Target, cues: list[GridCue]) -> None:
+    """A cue in the margin of suspected cloud is taken for its haze."""
+    cloud_masks = {date.id: date.cloud_mask for date in target.dates}
+    for cue in cues:
+        both = [cloud_masks[cue.before], cloud_masks[cue.after]]
+        cue.suspected = suspected_at(both, np.array([cue.row]), np.array([cue.col]))[0] or "haze"
+
+
+def read_pair(reader: Reader, before: PreparedDate, after: PreparedDate, box: Box, *, screened: bool) -> Pair:
+    x, y = (reader.read_mirrored(date, box, screened=screened) for date in (before, after))
+    return paired(x, y, require_radiometries(before, after))
+
+
+def make_window(
+    reader: Reader, before: PreparedDate, after: PreparedDate, box: Box, pair: Pair, *, screened: bool
+) -> PairWindow:
+    """For cutting cues from the `pair` that was read in `box`."""
+    read_more = partial(read_pair, reader, before, after, screened=screened)
+    return PairWindow(pair, require_radiometries(before, after), (before.id, after.id), box, reader.grid.box, read_more)
+
+
+def add_halo(core: Box, halo: int = HALO_PX) -> Box:
     """The core, filled out to whole blocks, and its halo."""
     bottom, right = (edge + -edge % BLOCK_PX for edge in (core.bottom, core.right))
     return Box(core.top, core.left, bottom, right).grown(halo)
@@ -72,8 +122,7 @@ def surrounding(core: Box, halo: int = HALO_PX) -> Box:
 
 def cells_of(part: Box, box: Box) -> Box:
     """The cells of `part`, counted from the corner of `box`."""
-    top, left = part.top - box.top, part.left - box.left
-    return Box(top // CELL, left // CELL, -(-(part.bottom - box.top) // CELL), -(-(part.right - box.left) // CELL))
+    return part.moved(-box.left, -box.top).coarsen(CELL)
 
 
 def wanted_cells(box: Box, grid: Box, area: shapely.Geometry | None) -> Array:
@@ -86,23 +135,12 @@ def wanted_cells(box: Box, grid: Box, area: shapely.Geometry | None) -> Array:
     return wanted
 
 
-def score_tile(stack: Stack, target: Target, core: Box) -> TileResult:
-    """The ground is scored with suspected cloud as holes. What that leaves out is then scored as it is, apart."""
-    tile = _Tile(stack, target, core)
-    if not tile.wanted[tile.own_cells].any():
-        return TileResult(np.full(cells_of(core, core).shape, score_maps.UNSEEN, np.uint8), [], [])
-    ground = tile.scored(tile.wanted, screened=True)
-    cues = tile.cues(ground)
-    if tile.has_suspects:
-        cues += tile.tagged(tile.cues(tile.scored(tile.wanted & ~ground.compared, screened=False)))
-    return TileResult(tile.levels(ground), cues, tile.overviews)
-
-
 class _Scores(NamedTuple):
     score: Array
     compared_by: Array
     """The number of each cell's comparison."""
     windows: dict[int, PairWindow]
+    """By that number."""
 
     @property
     def compared(self) -> Array:
@@ -112,70 +150,66 @@ class _Scores(NamedTuple):
 class _Tile:
     """Arrays are by cell, over the core and its halo."""
 
-    def __init__(self, stack: Stack, target: Target, core: Box) -> None:
-        self._stack, self._target, self._core = stack, target, core
-        self._box = box = surrounding(core)
-        self.wanted = wanted_cells(box, stack.grid.box, target.area)
+    def __init__(self, reader: Reader, target: Target, core: Box) -> None:
+        self._reader, self._target, self._core = reader, target, core
+        self._box = box = add_halo(core)
+        self.wanted = wanted_cells(box, reader.grid.box, target.area_px)
         self.own_cells = cells_of(core, box).slices_in(cells_of(box, box))
-        self.overviews: list[tuple[AcquisitionBands, Pixels]] = []
-        self.has_suspects = False
+        self.overviews: dict[str, Pixels] = {}
+        self.has_suspected_cloud = False
         self._clouded = np.zeros(self.wanted.shape, bool)
         self._planes: dict[str, Pixels] = {}
 
-    def _read(self, source: Source, *, screened: bool) -> Pixels:
-        acquisition_id = source.date.acquisition.id
-        if acquisition_id not in self._planes and source.members:
-            self._planes[acquisition_id] = source.planes(self._stack, self._box)
-        elif acquisition_id not in self._planes:
-            bands = source.bands(self._stack, self._box)
-            self._keep_overview(source.date, bands)
-            self._planes[acquisition_id] = source.as_planes(bands)
-        planes = self._planes[acquisition_id]
-        pixels = as_holes(planes, source.suspected_cloud, self._box) if screened else planes
-        self.has_suspects |= pixels is not planes
-        if not pixels.all_clear:
-            self._clouded |= pixels.state[::CELL, ::CELL] == CLOUD
-        return pixels
-
-    def _keep_overview(self, date: AcquisitionBands, bands: Pixels) -> None:
-        if date.acquisition.id in self._target.to_overview:
-            self.overviews.append((date, overviews.coarse(bands.part(*self._core.slices_in(self._box)))))
-
-    def scored(self, wanted: Array, *, screened: bool) -> _Scores:
+    def score(self, wanted: Array, *, screened: bool) -> _Scores:
+        """Each wanted cell, by the first comparison that sees it."""
         target = self._target
         scores = _Scores(np.zeros(wanted.shape, np.float32), np.full(wanted.shape, _UNCOMPARED, np.int8), {})
         after = self._read(target.after, screened=screened)
-        waiting = wanted & valid_cells(after.clear, margin=all(c.margin for c in target.comparisons))
+        waiting = wanted & valid_cells(after.clear, margin=all(one.margin for one in target.comparisons))
         for number, comparison in enumerate(target.comparisons):
             if not waiting.any():
                 break
-            pair = paired(self._read(comparison.before, screened=screened), after, comparison.dates)
+            before = self._read(comparison.before, screened=screened)
+            pair = paired(before, after, require_radiometries(comparison.before, target.after))
             taken = waiting & valid_cells(pair.valid, margin=comparison.margin)
             if taken.any():
                 np.copyto(scores.score, comparison.scorer(pair), where=taken)
                 np.copyto(scores.compared_by, number, where=taken)
-                scores.windows[number] = self._window(pair, comparison, screened=screened)
+                scores.windows[number] = make_window(
+                    self._reader, comparison.before, target.after, self._box, pair, screened=screened
+                )
                 waiting &= ~taken
         if not np.isfinite(scores.score).all():
             np.nan_to_num(scores.score, copy=False, posinf=0)
         self._discount_edges(scores.score)
         return scores
 
-    def _window(self, pair: Pair, comparison: Comparison, *, screened: bool) -> PairWindow:
-        sources = comparison.before, self._target.after
-        ids = sources[0].date.acquisition.id, sources[1].date.acquisition.id
-        read = partial(read_pair, self._stack, sources, comparison.dates, screened=screened)
-        return PairWindow(pair, comparison.dates, ids, self._box, self._stack.grid.box, read)
+    def _read(self, date: PreparedDate, *, screened: bool) -> Pixels:
+        if date.id not in self._planes:
+            self._planes[date.id] = self._read_planes(date)
+        planes = self._planes[date.id]
+        pixels = as_holes(planes, date.cloud_mask, self._box) if screened else planes
+        self.has_suspected_cloud |= pixels is not planes
+        if not pixels.all_clear:
+            self._clouded |= pixels.state[::CELL, ::CELL] == CLOUD
+        return pixels
+
+    def _read_planes(self, date: PreparedDate) -> Pixels:
+        if date.members or date.id not in self._target.to_overview:
+            return self._reader.read_mirrored(date, self._box, screened=False)
+        bands = self._reader.read_mirrored_bands(date, self._box)
+        self.overviews[date.id] = overviews.coarse(bands.part(*self._core.slices_in(self._box)))
+        return date.to_planes(bands)
 
     def _discount_edges(self, score: Array) -> None:
         """At the grid's edge a pixel is pooled with its own mirror image, and would count twice."""
-        grid = cells_of(self._stack.grid.box, self._box)
+        grid = cells_of(self._reader.grid.box, self._box)
         for lines, ends in ((score, (grid.top, grid.bottom - 1)), (score.T, (grid.left, grid.right - 1))):
             for at in ends:
                 if 0 <= at < len(lines):
                     lines[at] *= _EDGE_DISCOUNT
 
-    def cues(self, scores: _Scores) -> list[GridCue]:
+    def cut_cues(self, scores: _Scores) -> list[GridCue]:
         peaks = find_peaks(scores.score, cells_of(self._core, self._box), self._target.floor)
         owners = scores.compared_by[peaks.rows, peaks.cols]
         cues = []
@@ -184,26 +218,11 @@ class _Tile:
             cues += cut_cues(window, peaks.some(owners == number), follower)
         return cues
 
-    def tagged(self, cues: list[GridCue]) -> list[GridCue]:
-        """A cue in the margin of suspected cloud is taken for its haze."""
-        suspected_clouds = {c.before.date.acquisition.id: c.before.suspected_cloud for c in self._target.comparisons}
-        for cue in cues:
-            both = [suspected_clouds[cue.before], self._target.after.suspected_cloud]
-            cue.suspected = suspected_at(both, np.array([cue.row]), np.array([cue.col]))[0] or "haze"
-        return cues
-
-    def levels(self, scores: _Scores) -> Array:
+    def to_levels(self, scores: _Scores) -> Array:
         own = self.own_cells
         levels = score_maps.to_levels(scores.score[own])
         np.copyto(levels, self._clouded[own] & self.wanted[own], where=~scores.compared[own])
         return levels
-
-
-_PANEL_TILES = 12
-_LIFT_PX = 256
-"""Rows of tiles end in the middle of a chunk. With their halos they then share one row of chunks, and not two."""
-_MIN_LIFTED_ROWS = 4
-_REACH_PX = HALO_PX + 64  # with room for a shift
 
 
 def tile_boxes(grid: Grid, side: int) -> list[Box]:

@@ -52,7 +52,7 @@ def mixing(bands: int, planes: int) -> Array:
     return (overlap / overlap.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
-def compared_acquisitions(survey: Survey, bands: Sequence[str] = ()) -> list[AcquisitionBands]:
+def select_bands(survey: Survey, bands: Sequence[str] = ()) -> list[AcquisitionBands]:
     """Each acquisition with the positions of the named bands, or by default of all that are worth comparing."""
     acquisitions = survey.acquisitions
     positions = band_roles.compared_bands(
@@ -188,7 +188,7 @@ class Reader:
 
     @cached_property
     def _compared(self) -> list[AcquisitionBands]:
-        return compared_acquisitions(self.survey, self._chosen_bands)
+        return select_bands(self.survey, self._chosen_bands)
 
     @cached_property
     def band_count(self) -> int:

@@ -247,9 +247,9 @@ def _detect_into(
                 else cues
             )
             if journal is None:
-                _store_new(path, detection, cues, outcome.suspected_clouds)
+                _store_new(path, detection, cues, outcome.cloud_masks)
             else:
-                _store_again(journal, detection, cues, outcome.suspected_clouds, added)
+                _store_again(journal, detection, cues, outcome.cloud_masks, added)
     folder.remove_maps_but(path, detection.score_maps)
     embedding_files.remove_unused(detection, path)
 

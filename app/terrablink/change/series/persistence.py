@@ -1,7 +1,14 @@
-"""Whether each change lasted, and how much that speaks for it."""
+"""Whether each change of a series lasted, and how much that speaks for it.
+
+A change has lasted if the next two clear dates keep over a third of it, and it was no return to how the place usually
+looks. Its cue's score is multiplied by a weight of up to 1, which is high if the next five clear dates differ from
+nearly all earlier ones by more than the place used to vary. Cloud fails that test, and so does what the seasons have
+brought before. The score maps keep each pair's own score, without the weight.
+"""
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,54 +18,67 @@ from terrablink.change.cues.features import persistence
 from terrablink.change.preparation import Dates
 from terrablink.change.series.traces import WINDOW, Traces, dates_of
 
-_LATER_DATES = 5
-_KEPT_SHARE = 0.35  # of a change, which must remain for it to have lasted: cuts regrow
-_SURE_GAP = 3.0  # in standard deviations of the place's past
-_RECURRING = 5  # large changes that pass. Two floods, each coming and going, are fewer.
-_OUTDOING = 2.0
-_MIN_SEASONAL_WEIGHT = 0.5  # it is between two medians, which is evidence already
-_MIN_LARGE_WEIGHT = 0.03
-_MIN_VARIATION = 0.05
-_MIN_WEIGHT = 0.15  # a ship is a change too, so what passes is moved down and not dropped
+
+@dataclass(frozen=True)
+class PersistenceParams:
+    kept_share: float = 0.35
+    """Of a change, which must remain for it to have lasted. It is low since cuts regrow."""
+    later_dates: int = 5
+    """The clear dates after a change that give its weight."""
+    sure_gap: float = 3.0
+    """For the full weight, in standard deviations of the place's past."""
+    min_variation: float = 0.05
+    min_weight: float = 0.15
+    """A ship is a change too, so what passes is moved down and not dropped."""
+    min_seasonal_weight: float = 0.5
+    """Such a cue lies between two composites, which is evidence already."""
+    min_large_weight: float = 0.03
+    recurring: int = 5
+    """With so many large changes that pass, they are the series' weather. Two floods, coming and going, are fewer."""
+    outdoing: float = 2.0
+    """A large change must then be so many times as prominent to gain any weight."""
 
 
-def affected_by(indexes: Sequence[int], cues: Sequence[GridCue], dates: Dates) -> list[GridCue]:
-    """The cues whose verdict those dates could alter."""
+PARAMS = PersistenceParams()
+
+
+def find_affected(dates: Dates, cues: Sequence[GridCue], indexes: Sequence[int]) -> list[GridCue]:
+    """The cues whose verdict some new dates could alter."""
     order = dates.index_of
     return [cue for cue in cues if any(order[cue.before] - WINDOW < i < order[cue.after] + WINDOW for i in indexes)]
 
 
-def judge(dates: Dates, cues: Sequence[GridCue], traces: Traces) -> None:
+def judge_cues(dates: Dates, cues: Sequence[GridCue], traces: Traces) -> None:
     """Set each cue's `lasted` and `weight`."""
     with warnings.catch_warnings(action="ignore"):  # of places that were never clear
-        was, became = _along_the_change(dates, cues, traces)
+        was, became = _project_traces(dates, cues, traces)
         since = _next_clear(became[:, 1:])
         verdicts, evidence = _lasted(was, became[:, 0], since), _evidence(was, became[:, 0], since)
     passing = sorted(
         cue.large.prominence for cue, lasted in zip(cues, verdicts, strict=True) if cue.large and not lasted
     )
-    usual_prominence = passing[-_RECURRING] if len(passing) >= _RECURRING else 0.0
+    usual_prominence = passing[-PARAMS.recurring] if len(passing) >= PARAMS.recurring else 0.0
     for cue, verdict, its_evidence in zip(cues, verdicts, evidence.tolist(), strict=True):
         cue.lasted = verdict
         least = _least_weight(cue)
         cue.weight = least + (1 - least) * its_evidence
         if cue.large:
-            cue.weight = max(cue.weight, _standing_out(cue.large.prominence, usual_prominence))
+            cue.weight = max(cue.weight, _large_weight(cue.large.prominence, usual_prominence))
         cue.features = persistence.with_verdict(cue.features, dates.layout, verdict)
 
 
 def _least_weight(cue: GridCue) -> float:
     if cue.large:
-        return _MIN_LARGE_WEIGHT
-    return _MIN_SEASONAL_WEIGHT if cue.seasonal and cue.lasted else _MIN_WEIGHT
+        return PARAMS.min_large_weight
+    return PARAMS.min_seasonal_weight if cue.seasonal and cue.lasted else PARAMS.min_weight
 
 
-def _standing_out(prominence: float, usual: float) -> float:
+def _large_weight(prominence: float, usual: float) -> float:
     """A flood need not last. But where snow or haze keeps bringing large changes, one must far outdo those."""
-    return float(np.clip(prominence / (_OUTDOING * usual) - 1, 0, 1)) if usual else 1.0
+    return float(np.clip(prominence / (PARAMS.outdoing * usual) - 1, 0, 1)) if usual else 1.0
 
 
-def _along_the_change(dates: Dates, cues: Sequence[GridCue], traces: Traces) -> tuple[Array, Array]:
+def _project_traces(dates: Dates, cues: Sequence[GridCue], traces: Traces) -> tuple[Array, Array]:
     """(cues, WINDOW) traces that run back from each cue's first date and on from its second, along its own change."""
     before, after = dates_of(cues, dates)
     earlier, later = traces.on(before[:, None] - np.arange(WINDOW)), traces.on(after[:, None] + np.arange(WINDOW))
@@ -69,12 +89,12 @@ def _along_the_change(dates: Dates, cues: Sequence[GridCue], traces: Traces) -> 
 
 def _next_clear(trace: Array) -> Array:
     clear_first = np.argsort(np.isnan(trace), axis=1, kind="stable")
-    return np.take_along_axis(trace, clear_first[:, :_LATER_DATES], axis=1)
+    return np.take_along_axis(trace, clear_first[:, : PARAMS.later_dates], axis=1)
 
 
 def _lasted(was: Array, became: Array, since: Array) -> list[bool | None]:
     """The next two clear dates keep a good part of it, and it was no return to the usual. None without such dates."""
-    kept = np.fmin(since[:, 0], since[:, 1]) > (1 - _KEPT_SHARE) * was[:, 0] + _KEPT_SHARE * became
+    kept = np.fmin(since[:, 0], since[:, 1]) > (1 - PARAMS.kept_share) * was[:, 0] + PARAMS.kept_share * became
     usual = np.where(np.isfinite(was[:, 1:]).any(axis=1), _quantile(was[:, 1:], 0.5), was[:, 0])
     unusual = usual < (was[:, 0] + became) / 2
     known = np.isfinite(since[:, 0])
@@ -89,8 +109,8 @@ def _evidence(was: Array, became: Array, since: Array) -> Array:
     """
     dates_before, dates_since = np.isfinite(was).sum(axis=1), np.isfinite(since).sum(axis=1)
     gap = np.where(dates_since > 0, _quantile(since, 0.25), became) - _quantile(was, 0.85)
-    variation = np.nanstd(was, axis=1) + _MIN_VARIATION
-    evidence = np.nan_to_num(np.clip(gap / variation / _SURE_GAP, 0, 1))
+    variation = np.nanstd(was, axis=1) + PARAMS.min_variation
+    evidence = np.nan_to_num(np.clip(gap / variation / PARAMS.sure_gap, 0, 1))
     return evidence * _sureness(dates_before, half_at=4, least=0) * _sureness(dates_since, half_at=2, least=0.4)
 
 
@@ -101,7 +121,7 @@ def _sureness(clear_dates: Array, *, half_at: int, least: float) -> Array:
 
 
 def _quantile(rows: Array, share: float) -> Array:
-    """Of each row's known values. numpy's own loops over the rows."""
+    """Of each row's known values. `np.nanquantile` loops over the rows in Python, which is slow."""
     ordered = np.sort(rows, axis=1)
     at = share * np.maximum(np.isfinite(rows).sum(axis=1) - 1, 0)
     low, high = (ordered[np.arange(len(rows)), pick(at).astype(int)] for pick in (np.floor, np.ceil))

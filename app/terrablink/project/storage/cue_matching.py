@@ -12,13 +12,13 @@ import shapely
 from msgspec.structs import replace
 
 from terrablink.arrays import Array
-from terrablink.change.channels import MAX_PLANES
 from terrablink.change.cues.chips import CHIP_PX
 from terrablink.imagery.acquisitions import Acquisition, Survey
 from terrablink.imagery.filters import blur
 from terrablink.imagery.footprints import share_within
 from terrablink.imagery.grid import Box, Grid
 from terrablink.imagery.raster.stack import Stack
+from terrablink.imagery.reader import MAX_PLANES
 from terrablink.imagery.shift import Shift
 from terrablink.project.storage.coordinates import outlines_px, peaks_px
 from terrablink.project.storage.records import StoredCue
