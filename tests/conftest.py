@@ -37,6 +37,11 @@ def seeded_samples(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def no_remembered_tokens():
+    addresses.forget_tokens()
+
+
+@pytest.fixture(autouse=True)
 def no_leaked_threads():
     yield
     ours = ("detect", "tiles", "job", "closing")
@@ -89,6 +94,5 @@ def server(tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("GDAL_HTTP_RETRY_DELAY", "0.005")
     monkeypatch.setattr(client, "_FIRST_WAIT_S", 0)
-    monkeypatch.setattr(addresses, "_held", {})
     with stac_server.serving(tmp_path / "served") as running:
         yield running

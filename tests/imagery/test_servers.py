@@ -27,9 +27,8 @@ SECRET, FRESH = "0pen5esame", "n3wT0ken"
 
 
 @pytest.fixture(autouse=True)
-def impatient_and_without_tokens(monkeypatch):
+def impatient(monkeypatch):
     monkeypatch.setenv("GDAL_HTTP_RETRY_DELAY", "0.005")
-    monkeypatch.setattr(addresses, "_held", {})
 
 
 @pytest.fixture
@@ -90,7 +89,7 @@ def test_images_that_only_their_queries_tell_apart_stay_apart():
     one, two, renewed = (Address(f"https://host/get?scene={n}&token={t}") for n, t in ((1, "a"), (2, "a"), (1, "b")))
     assert one == renewed != two
     assert addresses.ways_to_ask(one.file) == ["https://host/get?scene=1&token=b"]
-    addresses._held.clear()
+    addresses.forget_tokens()
     with pytest.raises(Error, match="named by a query"):
         servers.gdal_paths(one)
 
@@ -113,7 +112,7 @@ def test_refusing_an_address_shows_no_token(tmp_path, given):
 def test_tokens_reach_another_process_but_not_its_log():
     address = Address(f"https://host/a.tif?sig={SECRET}")
     parcel = pickle.loads(pickle.dumps(addresses.parcel()))
-    addresses._held.clear()
+    addresses.forget_tokens()
     parcel.unpack()
     assert addresses.ways_to_ask(address.file) == [f"https://host/a.tif?sig={SECRET}"]
     assert SECRET not in repr(parcel)

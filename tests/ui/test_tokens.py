@@ -1,9 +1,7 @@
 import scenes
-from terrablink.imagery import addresses
 
 
-def test_the_window_detects_signed_addresses_and_takes_a_fresh_token(analyst, tmp_path, home, monkeypatch):
-    monkeypatch.setattr(addresses, "_held", {})
+def test_the_window_detects_signed_addresses_and_takes_a_fresh_token(analyst, tmp_path, home):
     images, valid = scenes.save(tmp_path, *scenes.pair(), driver="COG"), ["sig=0pen5esame"]
     with scenes.serving(tmp_path, lambda request: valid[0] not in request.path and 403) as (server, requests):
         analyst.open(*(f"{server}/{image.name}?{valid[0]}" for image in images))

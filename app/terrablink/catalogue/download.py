@@ -35,7 +35,7 @@ from terrablink.imagery.grid import LON_LAT, Box, Grid
 from terrablink.imagery.raster import georeference
 from terrablink.imagery.raster.datasets import Datasets
 from terrablink.imagery.raster.georeference import native_grid
-from terrablink.imagery.sources.interface import Meaning
+from terrablink.imagery.sources.interface import BandMeaning
 from terrablink.progress import Progress, silent
 
 _MARGIN_PX = 32  # of the finest band: a detection looks a little past its area, and dates are shifted
@@ -63,7 +63,9 @@ def _box_around(col: Array, row: Array) -> Box:
     return Box(math.floor(row.min()), math.floor(col.min()), math.ceil(row.max()), math.ceil(col.max()))
 
 
-def cut(source: DatasetReader, ground: Grid, bands: Sequence[Meaning], path: Path, check: Callable[[], None]) -> None:
+def cut(
+    source: DatasetReader, ground: Grid, bands: Sequence[BandMeaning], path: Path, check: Callable[[], None]
+) -> None:
     """`bands` give the scale, offset and nodata that the copy declares. `check` is called often, and may raise."""
     whole = Box(0, 0, source.height, source.width)
     box = _box_around(*georeference.source_pixels(source, ground, *ground.lattice(17))).within(whole)

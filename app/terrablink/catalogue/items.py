@@ -19,7 +19,7 @@ from terrablink.imagery import band_roles
 from terrablink.imagery.addresses import Address
 from terrablink.imagery.footprints import cut_at_antimeridian
 from terrablink.imagery.sources import file_names, stac
-from terrablink.imagery.sources.interface import Meaning
+from terrablink.imagery.sources.interface import BandMeaning
 from terrablink.imagery.sources.stac import Asset
 
 Item = dict[str, Any]
@@ -33,8 +33,8 @@ _JPEG_2000_TWIN = "-jp2"  # Earth Search lists each band again, in a requester-p
 
 def worth_fetching(item: Item, bands: Sequence[str]) -> list[Asset]:
     """The bands that see the ground, or just those named, and then the cloud masks. Empty if there is no image."""
-    rasters = [stac.asset_in(item, key) for key in item["assets"] if _is_raster(item, key)]
-    masks = [asset for asset in rasters if band_roles.squeezed(asset.key) in _MASKS]
+    rasters = [stac.parse_asset(item, key) for key in item["assets"] if _is_raster(item, key)]
+    masks = [asset for asset in rasters if band_roles.normalise_word(asset.key) in _MASKS]
     images = [asset for asset in rasters if asset not in masks and not asset.uses & _NOT_GROUND]
     ground = _named(images, bands) if bands and images else _of_the_ground(images)
     return ground + masks if ground else []
@@ -73,7 +73,7 @@ def _of_the_ground(images: Sequence[Asset]) -> list[Asset]:
 def _named(images: Sequence[Asset], bands: Sequence[str]) -> list[Asset]:
     chosen: dict[str, Asset] = {}
     for name in bands:
-        role = band_roles.roles_from_names([name])[0] or name
+        role = band_roles.role_of(name) or name
         by_key = [asset for asset in images if asset.key.lower() == name.lower()]
         by_role = [asset for asset in images if role in _band_names(asset) and not _is_rendered(asset)]
         if not (found := by_key or by_role):
@@ -100,7 +100,7 @@ class Download:
     key: str
     href: str = field(repr=False)
     """It may hold a token."""
-    bands: tuple[Meaning, ...]
+    bands: tuple[BandMeaning, ...]
     description: dict[str, Any]
     """What the item says of its bands."""
     file_name: str

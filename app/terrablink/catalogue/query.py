@@ -15,8 +15,8 @@ from pyproj import Geod
 
 from terrablink.errors import Error
 from terrablink.imagery import addresses, vectors
-from terrablink.imagery.band_roles import squeezed
-from terrablink.imagery.dates import first_and_last_day
+from terrablink.imagery.band_roles import normalise_word
+from terrablink.imagery.dates import parse_day_range
 from terrablink.imagery.footprints import in_lon_lat
 from terrablink.imagery.grid import LON_LAT
 from terrablink.imagery.positions import parse_position
@@ -49,9 +49,9 @@ def address_of(name_or_address: str) -> str:
     """Without its token, which is held in memory."""
     text = name_or_address.strip()
     if text.lower().startswith(("http://", "https://")):
-        return addresses.keep(text)
+        return addresses.remember_token(text)
     for known in CATALOGUES:
-        if squeezed(text) == squeezed(known.name):
+        if normalise_word(text) == normalise_word(known.name):
             return known.address
     names = ", ".join(known.name for known in CATALOGUES)
     raise Error(f"{text!r} is not a catalogue. Give {names}, or an address that starts with https://.")
@@ -188,8 +188,8 @@ def _days(text: str) -> tuple[date | None, date | None]:
     start, slash, end = (part.strip() for part in text.partition("/"))
     end = end if slash else start
     try:
-        first = None if start in _OPEN_ENDS else first_and_last_day(start)[0]
-        last = None if end in _OPEN_ENDS else first_and_last_day(end)[1]
+        first = None if start in _OPEN_ENDS else parse_day_range(start)[0]
+        last = None if end in _OPEN_ENDS else parse_day_range(end)[1]
     except ValueError:
         raise Error(f"{text!r} is not a range of dates. Write it like 2024-01-01/2024-06-30 or 2023/..") from None
     if first and last and first > last:

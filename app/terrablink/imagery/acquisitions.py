@@ -1,4 +1,7 @@
-"""What is known of acquisitions before their pixels are read, and their order. All of it is stored in a project."""
+"""The stored description of imagery: a `Survey` of `Acquisition`s, each of `Granule`s, each of `Band`s and masks.
+
+No pixels are held. A project keeps all of this as JSON, under the keys that `rename` gives where they differ.
+"""
 
 import hashlib
 import re
@@ -15,6 +18,13 @@ from terrablink.imagery.addresses import Address
 from terrablink.imagery.grid import Grid
 from terrablink.imagery.shift import Shift
 
+MaskKind = Literal["scl", "qa_pixel", "udm2", "flag", "qa60", "fmask", "one_is_clear", "percent", "valid"]
+
+MAX_ACQUISITIONS = 2000
+
+_COMPLETE_LEGENDS = ("scl", "qa_pixel", "udm2", "fmask")
+"""Masks that mark shadow and snow as well as cloud."""
+
 
 class Band(msgspec.Struct, frozen=True, omit_defaults=True):
     """One band of one file. Its value is `stored * scale + offset`."""
@@ -29,11 +39,8 @@ class Band(msgspec.Struct, frozen=True, omit_defaults=True):
     white_collar: bool = False  # the file has a white margin, which is fill
 
 
-MaskKind = Literal["scl", "qa_pixel", "udm2", "flag", "qa60", "fmask", "one_is_clear", "percent", "valid"]
-
-
 class Quality(msgspec.Struct, frozen=True):
-    """A provider's map of cloud and shadow."""
+    """A provider's cloud mask: one band of one file, and its legend."""
 
     kind: MaskKind
     address: Address
@@ -41,7 +48,7 @@ class Quality(msgspec.Struct, frozen=True):
 
 
 class Granule(msgspec.Struct, frozen=True, omit_defaults=True):
-    """One file or product. `grid` is that of its finest band."""
+    """One tile or scene of an acquisition, in one file or several. `grid` is that of its finest band."""
 
     grid: Grid
     bands: tuple[Band, ...]
@@ -54,6 +61,10 @@ class Granule(msgspec.Struct, frozen=True, omit_defaults=True):
     @property
     def masks(self) -> tuple[Quality, ...]:
         return (self.quality, *self.more_quality) if self.quality else ()
+
+    def with_band_names(self, names: Sequence[str]) -> "Granule":
+        bands = (replace(band, name=name) for band, name in zip(self.bands, names, strict=True))
+        return replace(self, bands=tuple(bands))
 
     def with_masks(self, masks: Sequence[Quality]) -> "Granule":
         return replace(self, quality=masks[0] if masks else None, more_quality=tuple(masks[1:]))
@@ -70,7 +81,7 @@ class Granule(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Acquisition(msgspec.Struct, frozen=True, cache_hash=True, rename={"granules": "pieces"}):
-    """One acquisition. Where granules overlap, the first one that is clear shows."""
+    """The imagery of one date. Where its granules overlap, the first one that is clear is used."""
 
     name: str
     granules: tuple[Granule, ...]
@@ -137,7 +148,7 @@ class Survey(msgspec.Struct, frozen=True, rename={"acquisitions": "frames"}):
 
     @property
     def index_of(self) -> dict[str, int]:
-        """The acquisitions' numbers, by their ids."""
+        """Each acquisition's index, by its id."""
         return {acquisition.id: index for index, acquisition in enumerate(self.acquisitions)}
 
     @property
@@ -155,33 +166,14 @@ class Survey(msgspec.Struct, frozen=True, rename={"acquisitions": "frames"}):
         return replace(self, acquisitions=acquisitions, dem=self.dem and self.dem.relocated(move), more_dem=more_dem)
 
 
-def date_text(when: datetime | None) -> str:
-    """Midnight stands for an unknown time of day, and is not shown."""
-    if when is None:
-        return ""
-    return when.strftime("%Y-%m-%d" if when.time() == time() else "%Y-%m-%d %H:%M")
-
-
-MAX_ACQUISITIONS = 2000
-
-
-def natural_key(name: str | PurePath) -> list[int | str]:
-    """Sorts "date2" before "date10", and "before" before "after"."""
-    text = re.sub(r"(?<![a-z])(after|post)(?![a-z])", "~\\1", str(name).casefold())
-    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", text)]
-
-
-def _folder(acquisition: Acquisition) -> PurePath:
-    return acquisition.granules[0].bands[0].address.path.parent
-
-
-def identified(acquisitions: Sequence[Acquisition], taken: Sequence[Acquisition] = ()) -> list[Acquisition]:
-    """Acquisitions with names that tell them apart, and ids that do not depend on where the files lie."""
+def assign_ids(acquisitions: Sequence[Acquisition], taken: Sequence[Acquisition] = ()) -> list[Acquisition]:
+    """Give acquisitions distinct names, and ids that do not depend on where the files lie. `taken` have theirs."""
     counts = Counter((acquisition.name, acquisition.when) for acquisition in (*acquisitions, *taken))
-    ids, result = {acquisition.id for acquisition in taken}, []
+    ids = {acquisition.id for acquisition in taken}
+    result = []
     for acquisition in acquisitions:
         name = (
-            f"{_folder(acquisition).name}/{acquisition.name}"
+            f"{_folder_of(acquisition).name}/{acquisition.name}"
             if counts[acquisition.name, acquisition.when] > 1
             else acquisition.name
         )
@@ -193,12 +185,31 @@ def identified(acquisitions: Sequence[Acquisition], taken: Sequence[Acquisition]
     return result
 
 
-def in_time_order(acquisitions: Sequence[Acquisition]) -> list[Acquisition]:
-    """Dated acquisitions sort among the places that they hold; undated ones stay where they were given."""
-    dated = iter(
-        sorted(
-            (f for f in acquisitions if f.when),
-            key=lambda acquisition: acquisition.when.timestamp() if acquisition.when else 0,
-        )
-    )
-    return [next(dated) if acquisition.when else acquisition for acquisition in acquisitions]
+def _folder_of(acquisition: Acquisition) -> PurePath:
+    return acquisition.granules[0].bands[0].address.path.parent
+
+
+def sort_by_time(acquisitions: Sequence[Acquisition]) -> list[Acquisition]:
+    """Sort the dated acquisitions among their own positions. Undated ones stay where they were given."""
+    times = {at: acquisition.when.timestamp() for at, acquisition in enumerate(acquisitions) if acquisition.when}
+    in_order = (acquisitions[at] for at in sorted(times, key=times.__getitem__))
+    return [next(in_order) if acquisition.when else acquisition for acquisition in acquisitions]
+
+
+def choose_masks(masks: Sequence[Quality]) -> list[Quality]:
+    """Choose one complete classification if there is one, else all masks: Earth Engine leaves some of them empty."""
+    complete = [mask for mask in masks if mask.kind in _COMPLETE_LEGENDS]
+    return complete[:1] or list(dict.fromkeys(masks))
+
+
+def date_text(when: datetime | None) -> str:
+    """Format a time. Midnight stands for an unknown time of day, and is not shown."""
+    if when is None:
+        return ""
+    return when.strftime("%Y-%m-%d" if when.time() == time() else "%Y-%m-%d %H:%M")
+
+
+def natural_key(name: str | PurePath) -> list[int | str]:
+    """A sort key that puts "date2" before "date10", and "before" before "after"."""
+    text = re.sub(r"(?<![a-z])(after|post)(?![a-z])", "~\\1", str(name).casefold())
+    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", text)]

@@ -1,4 +1,4 @@
-"""The files in a folder or archive."""
+"""Listing the files in folders and in zip and tar archives, and reading the small ones."""
 
 import tarfile
 import zipfile
@@ -25,13 +25,15 @@ def is_zarr(path: Path) -> bool:
 
 
 def is_hidden(name: str) -> bool:
+    """Whether a file or folder is skipped: a dotfile, a macOS resource folder, or a project."""
     return name.startswith(".") or name == "__MACOSX" or name.endswith(".blink")
 
 
-def files_in(path: Path) -> list[Address]:
+def list_files(path: Path) -> list[Address]:
     """Every file below a folder or in an archive, with archives in folders opened too."""
     found: list[Address] = []
-    waiting, seen = [path], set()
+    waiting = [path]
+    seen = set()
     while waiting:
         here = waiting.pop()
         if here.is_dir() and not is_zarr(here):
@@ -40,7 +42,7 @@ def files_in(path: Path) -> list[Address]:
                 waiting += sorted((p for p in here.iterdir() if not is_hidden(p.name)), key=natural_key, reverse=True)
         elif is_archive(here.name):
             members = sorted(
-                (m for m in _members(here) if not any(map(is_hidden, PurePosixPath(m).parts))), key=natural_key
+                (m for m in _list_members(here) if not any(map(is_hidden, PurePosixPath(m).parts))), key=natural_key
             )
             found += [Address(str(here), member) for member in members]
         else:
@@ -50,18 +52,18 @@ def files_in(path: Path) -> list[Address]:
     return found
 
 
-def _members(path: Path) -> list[str]:
+def _list_members(path: Path) -> list[str]:
     try:
         if path.suffix.lower() == ".zip":
             with zipfile.ZipFile(path) as zipped:
                 return [entry.filename for entry in zipped.infolist() if not entry.is_dir()]
-        return list(_tar_spans(path, path.stat().st_mtime_ns))
+        return list(_read_tar_spans(path, path.stat().st_mtime_ns))
     except _DAMAGE as error:
         raise Error(f"{path.name} is truncated or is not an archive. Download it again.") from error
 
 
 @lru_cache(maxsize=16)
-def _tar_spans(path: Path, modified: int) -> dict[str, tuple[int, int]]:
+def _read_tar_spans(path: Path, modified: int) -> dict[str, tuple[int, int]]:
     with tarfile.open(path) as tar:
         return {entry.name.removeprefix("./"): (entry.offset_data, entry.size) for entry in tar if entry.isfile()}
 
@@ -69,12 +71,13 @@ def _tar_spans(path: Path, modified: int) -> dict[str, tuple[int, int]]:
 def tar_span(address: Address) -> tuple[int, int]:
     """A member's offset and size, in bytes of the uncompressed archive."""
     try:
-        return _tar_spans(path := Path(address.file), path.stat().st_mtime_ns)[address.member]
+        return _read_tar_spans(path := Path(address.file), path.stat().st_mtime_ns)[address.member]
     except (*_DAMAGE, KeyError) as error:
         raise Error(f"{address.name} is damaged or gone. Download it again.") from error
 
 
 def read_metadata(address: Address) -> bytes:
+    """Read a small file on disk or in an archive, up to a limit."""
     try:
         if not address.member:
             with Path(address.file).open("rb") as file:

@@ -1,11 +1,11 @@
-"""What each band sees, so that bands of different sensors can be matched."""
+"""Band roles, such as red or nir, from names and wavelengths, so that the bands of different sensors can be matched."""
 
 import re
 from collections.abc import Sequence
 
 from terrablink.errors import Error
 
-# In order of wavelength, with the range of centre wavelengths in nanometres.
+# In order of wavelength, with the range of centre wavelengths in nanometres. (0, 0) is given only by name.
 ROLES = {
     "coastal": (400, 455),
     "blue": (455, 520),
@@ -53,17 +53,13 @@ _QUALITY = re.compile(
 )
 
 
-def squeezed(text: str) -> str:
-    return re.sub(r"[\W_]", "", text).lower()
-
-
 def roles_from_names(names: Sequence[str | None]) -> list[str | None]:
     """The role that each band description gives, if any.
 
     "B4" is red or near infrared by the sensor, so numbers count only where the set as a whole
     is Sentinel-2's: zero-padded, with 8A or 12, or just its four 10 m bands.
     """
-    words = [squeezed(name or "") for name in names]
+    words = [normalise_word(name or "") for name in names]
     numbered = {w for w in words if re.fullmatch(r"b\d\d?|b8a", w)}
     sentinel = len(words) <= 26 and "b13" not in numbered
     sentinel &= bool({"b8a", "b12", "b08"} & numbered) or numbered == {"b2", "b3", "b4", "b8"}
@@ -77,14 +73,20 @@ def roles_from_names(names: Sequence[str | None]) -> list[str | None]:
     return [role(word) for word in words]
 
 
+def role_of(name: str | None) -> str | None:
+    """The role that a name gives by itself, if any."""
+    return roles_from_names([name])[0]
+
+
+def replace_with_roles(names: Sequence[str]) -> list[str]:
+    """Each name's role, or the name itself if it gives none."""
+    return [role or name for role, name in zip(roles_from_names(names), names, strict=True)]
+
+
 def roles_from_initials(names: Sequence[str]) -> list[str | None]:
     """Empty unless R, G and B are all there, since a letter alone could stand for anything."""
     initials = [name.upper() for name in names]
     return [_INITIALS.get(initial) for initial in initials] if {"R", "G", "B"} <= set(initials) else []
-
-
-def names_quality(name: str) -> bool:
-    return bool(_QUALITY.fullmatch(squeezed(name)))
 
 
 def roles_from_wavelengths(nanometres: Sequence[float]) -> list[str | None]:
@@ -97,6 +99,15 @@ def roles_from_wavelengths(nanometres: Sequence[float]) -> list[str | None]:
     return roles
 
 
+def is_quality_name(name: str) -> bool:
+    return bool(_QUALITY.fullmatch(normalise_word(name)))
+
+
+def sees_ground(name: str) -> bool:
+    """Whether a band shows the surface, and so is compared by default."""
+    return name.split()[0] not in NOT_COMPARED
+
+
 def compared_bands(
     acquisitions: Sequence[Sequence[str]], wanted: Sequence[str] = (), titles: Sequence[str] = ()
 ) -> list[tuple[int, ...]]:
@@ -107,7 +118,7 @@ def compared_bands(
     """
     if wanted:
         return [
-            tuple(_find(word, names, title) for word in wanted)
+            tuple(_find_band(word, names, title) for word in wanted)
             for names, title in zip(acquisitions, titles, strict=True)
         ]
     useful = [
@@ -120,12 +131,12 @@ def compared_bands(
     return [tuple(keep) for keep in useful]
 
 
-def _find(word: str, names: Sequence[str], title: str) -> int:
+def _find_band(word: str, names: Sequence[str], title: str) -> int:
     if word.isdecimal() and 1 <= int(word) <= len(names):
         return int(word) - 1
-    role = SENTINEL_2.get(word.upper()) or roles_from_names([word])[0]
+    role = SENTINEL_2.get(word.upper()) or role_of(word)
     for i, name in enumerate(names):
-        if squeezed(name) in (squeezed(word), role):
+        if normalise_word(name) in (normalise_word(word), role):
             return i
     raise Error(f"{title} has no band {word!r}. Use a number from 1 to {len(names)}, or: {', '.join(names)}.")
 
@@ -135,7 +146,8 @@ def colour_bands(names: Sequence[str], roles: Sequence[str] = ("red", "green", "
     for choice in (roles, ("red", "green", "blue"), ("nir", "red", "green")):
         if all(role in names for role in choice):
             return tuple(list(names).index(role) for role in choice)
-    if len(full := [at for at, name in enumerate(names) if not name.startswith("empty ")]) not in (0, len(names)):
+    full = [at for at, name in enumerate(names) if not name.startswith("empty ")]
+    if 0 < len(full) < len(names):
         return tuple(full[at] for at in colour_bands([names[at] for at in full], roles))
     if len(names) < 3:
         return (0, len(names) - 1, len(names) - 1)
@@ -147,13 +159,14 @@ def colour_bands(names: Sequence[str], roles: Sequence[str] = ("red", "green", "
     return (3, 2, 1) if len(names) >= 11 else (2, 1, 0)
 
 
-def distinct(names: Sequence[str]) -> list[str]:
+def normalise_word(text: str) -> str:
+    """In lower case, without punctuation or spaces."""
+    return re.sub(r"[\W_]", "", text).lower()
+
+
+def make_distinct(names: Sequence[str]) -> list[str]:
     """The names, with its number added to each that is empty or taken."""
     result: dict[str, None] = {}
     for number, name in enumerate(names, 1):
         result[f"{name or 'band'} {number}" if not name or name in result else name] = None
     return list(result)
-
-
-def sees_ground(name: str) -> bool:
-    return name.split()[0] not in NOT_COMPARED

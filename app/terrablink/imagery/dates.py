@@ -1,4 +1,9 @@
-"""Times from names, tags and typed text. All are UTC; midnight stands for an unknown time of day."""
+"""Finding acquisition times in file names, tags and typed text. All are UTC; midnight stands for no time of day.
+
+The patterns are written out because general parsers do not read product names: dateutil read none of five rightly. A
+name holds orbit, tile and serial numbers beside one or two dates, which may be packed or days of the year. And a date
+with two meanings must be refused, not guessed, since it decides the order of the images.
+"""
 
 import calendar
 import re
@@ -25,7 +30,7 @@ _PACKED_CLOCK = r"(?P<hour>[0-2]\d)(?P<minute>[0-5]\d)(?P<second>[0-5]\d)"
 # Seven bare digits are often a serial number, so the year must be one in which there were satellites.
 _SATELLITE_YEAR = r"(?P<year>19[789]\d|20[0-3]\d)"
 
-_SPELLINGS = tuple(
+_DATE_PATTERNS = tuple(
     re.compile(rf"(?<!\d){spelling}(?!\d)", re.IGNORECASE)
     for spelling in (
         rf"(?P<year>\d\d){_MONTH_NAME}(?P<day>\d\d){_PACKED_CLOCK}",  # its eight digits can look like a date
@@ -52,55 +57,23 @@ _ACQUISITION_TAGS = (
     "time_coverage_start", "rangebeginningdate", "imaging_date", "capture_date",
 )  # fmt: skip
 
-
-def date_in(text: str) -> datetime | None:
-    """The first date in a name or tag. One like 03-04-2020 could be two days, and gives None."""
-    with suppress(ValueError):
-        if re.match(r"\d{4}-\d\d-\d\d[T ]\d\d:", text):
-            when = datetime.fromisoformat(text).replace(microsecond=0)
-            return when.astimezone(UTC) if when.tzinfo else when.replace(tzinfo=UTC)
-    return next(dates_in(text), None) or _year_last(text)
+_MOMENT = re.compile(r"(?P<year>\d{4})(?:-(?P<month>\d\d?)(?:-(?P<day>\d\d?)(?:T[\d:.]+Z?)?)?)?")
 
 
-def dates_in(text: str) -> Iterator[datetime]:
-    """Every date that has one meaning by its spelling. A name may give the day of processing after that of the pass."""
-    for spelling in _SPELLINGS:
-        for found in spelling.finditer(text):
-            if day := _day(found.groupdict()):
-                yield datetime.combine(day, _clock(found.groupdict()), UTC)
+def find_acquisition_time(tags: Mapping[str, str], name: str, folder: str = "") -> tuple[datetime | None, str]:
+    """The time, and where it was found. TIFFTAG_DATETIME is tried last, as it is often the time of export."""
+    lower = {key.lower(): value for key, value in tags.items()}
+    candidates = [(lower.get(key, ""), "metadata") for key in _ACQUISITION_TAGS]
+    candidates += [(name, "file name"), (folder, "folder name")]
+    if not _describe_ambiguity(name):
+        candidates.append((lower.get("tifftag_datetime", ""), "TIFF tag"))
+    for text, source in candidates:
+        if when := find_date(text):
+            return when, source
+    return None, ""
 
 
-def _day(parts: Mapping[str, str]) -> datetime | None:
-    year = int(parts["year"])
-    if len(parts["year"]) == 2:
-        year += 1900 if year >= _FIRST_SHORT_YEAR else 2000
-    if "ordinal" in parts:
-        day = datetime(year, 1, 1, tzinfo=UTC) + timedelta(days=int(parts["ordinal"]) - 1)
-        return day if day.year == year else None
-    month = _MONTH_NUMBERS.get(parts["month"].lower()) or int(parts["month"])
-    with suppress(ValueError):
-        return datetime(year, month, int(parts["day"]), tzinfo=UTC)
-    return None
-
-
-def _clock(parts: Mapping[str, str]) -> time:
-    hour = parts.get("hour") or parts.get("hour_only") or 0
-    minute = parts.get("minute") or parts.get("minute_only") or 0
-    with suppress(ValueError):
-        return time(int(hour), int(minute), int(parts.get("second") or 0))
-    return time()
-
-
-def _year_last(text: str) -> datetime | None:
-    found = _YEAR_LAST.search(text)
-    if found and not ambiguity_in(text):
-        month, day = sorted(map(int, found.group("first", "second")))
-        with suppress(ValueError):
-            return datetime(int(found["year"]), month, day, tzinfo=UTC)
-    return None
-
-
-def ambiguity_in(text: str) -> str:
+def _describe_ambiguity(text: str) -> str:
     """The two ways in which a date in the text could be read, if there are two."""
     for spelling, most, ways in (
         (_YEAR_LAST, len(_MONTHS), "day-month or month-day"),
@@ -113,42 +86,73 @@ def ambiguity_in(text: str) -> str:
     return ""
 
 
+def find_date(text: str) -> datetime | None:
+    """The first date in a name or tag. One like 03-04-2020 could be two days, and gives None."""
+    with suppress(ValueError):
+        if re.match(r"\d{4}-\d\d-\d\d[T ]\d\d:", text):
+            when = datetime.fromisoformat(text).replace(microsecond=0)
+            return when.astimezone(UTC) if when.tzinfo else when.replace(tzinfo=UTC)
+    return next(find_dates(text), None) or _parse_year_last(text)
+
+
+def _parse_year_last(text: str) -> datetime | None:
+    found = _YEAR_LAST.search(text)
+    if found and not _describe_ambiguity(text):
+        month, day = sorted(map(int, found.group("first", "second")))
+        with suppress(ValueError):
+            return datetime(int(found["year"]), month, day, tzinfo=UTC)
+    return None
+
+
+def find_dates(text: str) -> Iterator[datetime]:
+    """Every unambiguous date in a text. A name may give the day of processing after that of the pass."""
+    for spelling in _DATE_PATTERNS:
+        for found in spelling.finditer(text):
+            if day := _parse_day(found.groupdict()):
+                yield datetime.combine(day, _parse_time(found.groupdict()), UTC)
+
+
+def _parse_day(parts: Mapping[str, str]) -> datetime | None:
+    year = int(parts["year"])
+    if len(parts["year"]) == 2:
+        year += 1900 if year >= _FIRST_SHORT_YEAR else 2000
+    if "ordinal" in parts:
+        day = datetime(year, 1, 1, tzinfo=UTC) + timedelta(days=int(parts["ordinal"]) - 1)
+        return day if day.year == year else None
+    month = _MONTH_NUMBERS.get(parts["month"].lower()) or int(parts["month"])
+    with suppress(ValueError):
+        return datetime(year, month, int(parts["day"]), tzinfo=UTC)
+    return None
+
+
+def _parse_time(parts: Mapping[str, str]) -> time:
+    hour = parts.get("hour") or parts.get("hour_only") or 0
+    minute = parts.get("minute") or parts.get("minute_only") or 0
+    with suppress(ValueError):
+        return time(int(hour), int(minute), int(parts.get("second") or 0))
+    return time()
+
+
 def refuse_ambiguous(text: str, what: str) -> None:
-    """`what` names the file, folder or band whose name is `text`."""
-    if date_in(text) is None and (ways := ambiguity_in(text)):
+    """Raise `Error` if the only date in `text` has two meanings. `what` names its file, folder or band."""
+    if find_date(text) is None and (ways := _describe_ambiguity(text)):
         raise Error(f"The date in {what} could be {ways}. Rename it year first, as 2024-03-31.")
 
 
-def has_clock(when: datetime) -> bool:
+def has_time_of_day(when: datetime) -> bool:
     return when.time() != time()
 
 
-def acquisition_time(tags: Mapping[str, str], name: str, folder: str = "") -> tuple[datetime | None, str]:
-    """The time and where it came from. TIFFTAG_DATETIME is last, as it is often the time of export."""
-    lower = {key.lower(): value for key, value in tags.items()}
-    candidates = [(lower.get(key, ""), "metadata") for key in _ACQUISITION_TAGS]
-    candidates += [(name, "file name"), (folder, "folder name")]
-    if not ambiguity_in(name):
-        candidates.append((lower.get("tifftag_datetime", ""), "TIFF tag"))
-    for text, source in candidates:
-        if when := date_in(text):
-            return when, source
-    return None, ""
-
-
 def typed_date(text: str) -> datetime | None:
-    """A date that the user typed; None for an empty one."""
-    when = date_in(text.strip())
+    """Parse a date that the user typed. None for an empty one."""
+    when = find_date(text.strip())
     if when is None and text.strip():
         raise Error(f"{text!r} is not a date with one meaning. Write it as 2024-03-31 or 2024-03-31 10:45.")
     return when
 
 
-_MOMENT = re.compile(r"(?P<year>\d{4})(?:-(?P<month>\d\d?)(?:-(?P<day>\d\d?)(?:T[\d:.]+Z?)?)?)?")
-
-
-def first_and_last_day(moment: str) -> tuple[date, date]:
-    """Of 2019, 2019-07 or 2019-07-31. Anything else is a ValueError."""
+def parse_day_range(moment: str) -> tuple[date, date]:
+    """The first and last day of 2019, 2019-07 or 2019-07-31. Anything else is a ValueError."""
     if (found := _MOMENT.fullmatch(moment.strip())) is None:
         raise ValueError(moment)
     year, last_month = int(found["year"]), int(found["month"] or 12)

@@ -1,4 +1,4 @@
-"""The ground that rasters cover, and polygons in longitude and latitude."""
+"""Footprints: the ground that rasters cover, how they overlap, and outlines in longitude and latitude."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,16 +7,20 @@ import shapely
 from shapely import affinity
 
 from terrablink.arrays import Array
+from terrablink.imagery.acquisitions import Acquisition
 from terrablink.imagery.grid import LON_LAT, Grid, nearest_turn, reproject
 
+_SHARE_STEPS = 24
 _OUTLINE_STEPS = 5
+
+_DECIMALS = 9  # a tenth of a millimetre
 
 
 def share_within(grid: Grid, other: Grid) -> float:
     """The fraction of `grid` that `other` covers."""
     if grid == other:
         return 1.0
-    steps = (np.arange(24) + 0.5) / 24
+    steps = (np.arange(_SHARE_STEPS) + 0.5) / _SHARE_STEPS
     x, y = grid.to_xy(*np.meshgrid(steps * grid.width, steps * grid.height))
     return float(other.holds(*other.to_pixel(x, y, grid.crs)).mean())
 
@@ -26,19 +30,73 @@ def mutual_share(grid: Grid, other: Grid) -> float:
     return min(share_within(grid, other), share_within(other, grid))
 
 
-class Footprints:
-    """The outlines of many grids in one plane, with an index, so that thousands of tiles are not compared in pairs."""
+def have_overlap(grid: Grid, other: Grid) -> bool:
+    """A quick test, which may miss an overlap that is a sliver of both."""
+    return bool(share_within(grid, other) or share_within(other, grid))
+
+
+def touches(grid: Grid, other: Grid) -> bool:
+    """A finer test than `have_overlap`."""
+    return _outline_overlap(grid, other) is not None
+
+
+def _outline_overlap(grid: Grid, other: Grid) -> shapely.Geometry | None:
+    """The part of `grid`, in its pixels, that `other` covers. Points of both are tried, since either may be tiny."""
+    col, row = grid.to_pixel(*other.to_xy(*other.lattice(33)), other.crs)
+    inside = grid.holds(col, row)
+    points_of_other = np.c_[col[inside], row[inside]]
+    col, row = grid.lattice(129)
+    inside = other.holds(*other.to_pixel(*grid.to_xy(col, row), grid.crs))
+    own_points = np.c_[col[inside], row[inside]]
+    hull = shapely.multipoints(np.r_[points_of_other, own_points]).convex_hull
+    return hull if hull.area > 0 else None
+
+
+def outline_acquisitions(grid: Grid, acquisitions: Sequence[Acquisition]) -> list[shapely.Geometry]:
+    """Each acquisition's footprint in the pixels of `grid`, which it may reach beyond."""
+    distinct = {granule.grid for acquisition in acquisitions for granule in acquisition.granules}
+    outlines = {granule_grid: _outline_granule(grid, granule_grid) for granule_grid in distinct}
+    return [shapely.union_all([outlines[granule.grid] for granule in one.granules]) for one in acquisitions]
+
+
+def _outline_granule(grid: Grid, granule_grid: Grid) -> shapely.Geometry:
+    if granule_grid == grid:
+        return shapely.box(0, 0, grid.width, grid.height)
+    col, row = grid.to_pixel(*granule_grid.to_xy(*granule_grid.lattice(17)), granule_grid.crs)
+    steps = np.hypot(np.diff(col), np.diff(row))
+    # Far from its centre a projection tears or folds; then only what `grid` itself holds counts.
+    if not np.isfinite(steps).all() or steps.max() > 4 * np.median(steps):
+        return _outline_overlap(grid, granule_grid) or shapely.Polygon()
+    return shapely.multipoints(np.c_[col.ravel(), row.ravel()]).convex_hull
+
+
+def find_covered_twice(outlines: Sequence[shapely.Geometry]) -> shapely.Geometry:
+    """The ground that at least two outlines cover, or all of a lone one."""
+    if len(outlines) == 1:
+        return outlines[0]
+    once, twice = outlines[0], shapely.Polygon()
+    for outline in outlines[1:]:
+        twice = twice | (once & outline)
+        once = once | outline
+    return twice
+
+
+class FootprintIndex:
+    """The footprints of many grids in a spatial index, so that thousands of tiles are not compared in pairs.
+
+    Methods take and give positions in the list of grids.
+    """
 
     def __init__(self, grids: Sequence[Grid]) -> None:
         plane = next((grid for grid in grids if grid.crs), grids[0])
-        distinct = {grid: _outline(plane, grid) for grid in set(grids)}
+        distinct = {grid: _rough_outline(plane, grid) for grid in set(grids)}
         self.outlines = np.array([distinct[grid] for grid in grids])
         numbers = {grid: number for number, grid in enumerate(distinct)}
         self._grid_numbers = np.array([numbers[grid] for grid in grids])
         self._areas = np.maximum(shapely.area(self.outlines), np.finfo(float).tiny)
         self._index = shapely.STRtree(self.outlines)
 
-    def _shared(self, at: int) -> tuple[Array, Array]:
+    def _shared_areas(self, at: int) -> tuple[Array, Array]:
         others = np.sort(self._index.query(self.outlines[at]))
         others = others[others != at]
         shared = np.full(len(others), self._areas[at])
@@ -46,58 +104,55 @@ class Footprints:
         shared[differ] = shapely.area(shapely.intersection(self.outlines[at], self.outlines[others[differ]]))
         return others, shared
 
-    def twins(self, at: int, least_share: float) -> list[int]:
-        """Those that share so much of the larger one's ground with it."""
-        others, shared = self._shared(at)
-        return others[shared >= least_share * np.maximum(self._areas[at], self._areas[others])].tolist()
+    def find_coincident(self, at: int, min_share: float) -> list[int]:
+        """The others that share at least `min_share` of the larger footprint with this one."""
+        others, shared = self._shared_areas(at)
+        return others[shared >= min_share * np.maximum(self._areas[at], self._areas[others])].tolist()
 
-    def overlapping(self, at: int, least_share: float) -> list[int]:
-        """Those that share more than so much of the smaller one's ground with it."""
-        others, shared = self._shared(at)
-        return others[shared > least_share * np.minimum(self._areas[at], self._areas[others])].tolist()
+    def find_overlapping(self, at: int, min_share: float) -> list[int]:
+        """The others that share more than `min_share` of the smaller footprint with this one."""
+        others, shared = self._shared_areas(at)
+        return others[shared > min_share * np.minimum(self._areas[at], self._areas[others])].tolist()
 
-    def covered(self, at: int, others: Sequence[int]) -> float:
-        """The fraction of its ground that the others cover between them."""
+    def covered_share(self, at: int, others: Sequence[int]) -> float:
+        """The fraction of this footprint that the others cover between them."""
         cover = shapely.union_all(self.outlines[list(others)])
         return float((self.outlines[at] & cover).area / self._areas[at])
 
-    def groups(self, least_share: float) -> Iterator[list[int]]:
-        """The positions, parted into those of one footprint."""
+    def group_coincident(self, min_share: float) -> Iterator[list[int]]:
+        """Split all positions into groups of one footprint."""
         taken: set[int] = set()
         for at in range(len(self.outlines)):
             if at not in taken:
-                group = [at, *(twin for twin in self.twins(at, least_share) if twin not in taken)]
+                group = [at, *(twin for twin in self.find_coincident(at, min_share) if twin not in taken)]
                 taken.update(group)
                 yield group
 
 
-def _outline(plane: Grid, grid: Grid) -> shapely.Geometry:
+def _rough_outline(plane: Grid, grid: Grid) -> shapely.Geometry:
     col, row = plane.to_pixel(*grid.to_xy(*grid.lattice(_OUTLINE_STEPS)), grid.crs)
     points = np.c_[col.ravel(), row.ravel()]
     return shapely.multipoints(points[np.isfinite(points).all(axis=1)]).convex_hull
 
 
-_DECIMALS = 9  # a tenth of a millimetre
-
-
 def in_lon_lat(shapes: Array, crs: str | None) -> list[shapely.Geometry]:
-    """In WGS 84, anticlockwise, and cut at the antimeridian (RFC 7946)."""
+    """Reproject polygons to WGS 84, anticlockwise and cut at the antimeridian (RFC 7946)."""
 
-    def degrees(points: Array) -> Array:
+    def to_degrees(points: Array) -> Array:
         lon, lat = reproject(points[:, 0], points[:, 1], crs, LON_LAT)
         return np.c_[nearest_turn(lon, 0), lat].round(_DECIMALS)
 
-    moved = shapely.transform(shapes, degrees)
-    return list(shapely.orient_polygons([cut_at_antimeridian(s) if _wraps(s) else s for s in moved]))
+    moved = shapely.transform(shapes, to_degrees)
+    return list(shapely.orient_polygons([cut_at_antimeridian(s) if _crosses_antimeridian(s) else s for s in moved]))
 
 
-def _wraps(shape: shapely.Geometry) -> bool:
+def _crosses_antimeridian(shape: shapely.Geometry) -> bool:
     west, _, east, _ = shape.bounds
     return east - west > 180
 
 
 def cut_at_antimeridian(shape: shapely.Geometry) -> shapely.Geometry:
-    """For polygons whose edges take the short way round. Holes and parts are kept."""
+    """Split polygons whose edges take the short way round the Earth. Holes and parts are kept."""
     parts = []
     for polygon in shapely.get_parts(shape):
         holes = shapely.union_all([_within_ring(ring) for ring in polygon.interiors])
@@ -106,13 +161,14 @@ def cut_at_antimeridian(shape: shapely.Geometry) -> shapely.Geometry:
 
 
 def _within_ring(ring: shapely.LinearRing) -> shapely.Geometry:
-    """The ground that a ring encloses, in granules between -180 and 180. One round a pole is closed over it."""
+    """The ground that a ring encloses, in parts between -180 and 180. One round a pole is closed over it."""
     lon, lat = shapely.get_coordinates(ring).T
     points = np.c_[np.unwrap(lon, period=360), lat]
     first_lon, last_lon = points[[0, -1], 0]
     if abs(last_lon - first_lon) > 180:
         pole = np.copysign(90, lat.mean())
         points = np.r_[points, [[last_lon, pole], [first_lon, pole]]]
-    whole, world = shapely.make_valid(shapely.Polygon(points)), shapely.box(-180, -90, 180, 90)
-    granules = shapely.get_parts([affinity.translate(whole, turn) & world for turn in (-360, 0, 360)])
-    return shapely.union_all([granule for granule in granules if granule.area > 0])
+    whole = shapely.make_valid(shapely.Polygon(points))
+    world = shapely.box(-180, -90, 180, 90)
+    parts = shapely.get_parts([affinity.translate(whole, turn) & world for turn in (-360, 0, 360)])
+    return shapely.union_all([part for part in parts if part.area > 0])

@@ -1,4 +1,4 @@
-"""Which pixels show the ground."""
+"""The state of each pixel (clear, cloud or no data), from providers' cloud masks, nodata values and black borders."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -26,7 +26,7 @@ _FMASK_HIDDEN, _FMASK_FILL = 0b11110, 255
 _CLOUDY_PERCENT = 50
 
 
-def _any_bit(codes: Array, bits: int) -> Array:
+def _has_any_bit(codes: Array, bits: int) -> Array:
     return codes.astype(np.int64) & bits > 0
 
 
@@ -34,29 +34,32 @@ def _nowhere(codes: Array) -> Array:
     return np.zeros(codes.shape, bool)
 
 
-def _zero(codes: Array) -> Array:
+def _is_zero(codes: Array) -> Array:
     return codes == 0
 
 
 class _Legend(NamedTuple):
+    """Which of a mask's codes mean cloud, shadow or snow, and which mean no data."""
+
     hidden: Callable[[Array], Array]
     missing: Callable[[Array], Array] = _nowhere
 
 
 _LEGENDS: dict[str, _Legend] = {
-    "scl": _Legend(lambda codes: np.isin(codes, _SCL_HIDDEN), _zero),
-    "qa_pixel": _Legend(lambda codes: _any_bit(codes, _QA_PIXEL_HIDDEN), lambda codes: _any_bit(codes, 1)),
-    "qa60": _Legend(lambda codes: _any_bit(codes, _QA60_HIDDEN)),
-    "fmask": _Legend(lambda codes: _any_bit(codes, _FMASK_HIDDEN), lambda codes: codes == _FMASK_FILL),
-    "udm2": _Legend(_zero),  # its first band is 1 where clear
+    "scl": _Legend(lambda codes: np.isin(codes, _SCL_HIDDEN), _is_zero),
+    "qa_pixel": _Legend(lambda codes: _has_any_bit(codes, _QA_PIXEL_HIDDEN), lambda codes: _has_any_bit(codes, 1)),
+    "qa60": _Legend(lambda codes: _has_any_bit(codes, _QA60_HIDDEN)),
+    "fmask": _Legend(lambda codes: _has_any_bit(codes, _FMASK_HIDDEN), lambda codes: codes == _FMASK_FILL),
+    "udm2": _Legend(_is_zero),  # its first band is 1 where clear
     "flag": _Legend(lambda codes: codes != 0),
-    "one_is_clear": _Legend(lambda codes: codes > 1, _zero),
+    "one_is_clear": _Legend(lambda codes: codes > 1, _is_zero),
     "percent": _Legend(lambda codes: codes >= _CLOUDY_PERCENT),
-    "valid": _Legend(_nowhere, _zero),
+    "valid": _Legend(_nowhere, _is_zero),
 }
 
 
 def quality_states(kind: str, codes: Array) -> Array:
+    """Decode a provider's mask into `CLEAR`, `CLOUD` and `NODATA`."""
     legend = _LEGENDS[kind]
     codes = np.nan_to_num(codes, posinf=0, neginf=0)  # an export in floats leaves an empty mask as NaN
     return np.where(legend.missing(codes), NODATA, legend.hidden(codes)).astype(np.uint8)
@@ -106,6 +109,6 @@ def zero_border(zero: Array, grow_px: int = 0, nearly_zero: Array | None = None)
 
 
 def is_true_alpha(sample: Array) -> bool:
-    """Transparency is nearly all off or on. Near infrared that is tagged as alpha is not."""
+    """Whether a band is transparency, which is nearly all off or on. Near infrared is often tagged as alpha."""
     shown = sample[sample > 0]
     return shown.size == 0 or bool(np.mean(shown == shown.max()) > 0.5)

@@ -16,7 +16,9 @@ _STEP_TOLERANCE = 1e-3  # far above float32's rounding; other values come this c
 
 
 def is_export(dataset: DatasetReader, *, local: bool) -> bool:
-    """Those of earlier versions have no tag. An untagged score is known by its pixels, which no server is asked for."""
+    """By its tag. Earlier versions wrote none, so their maps are known by their class names, and local scores by
+    pixels.
+    """
     if EXPORT_TAG in dataset.tags():
         return True
     return dataset.driver == "GTiff" and (_is_untagged_map(dataset) or (local and _is_untagged_score(dataset)))

@@ -120,7 +120,7 @@ def allow(files: Iterable[str]) -> None:
 
 
 def allowed(address: str) -> bool:
-    return _digest(address) in preferences().given_addresses or addresses.named_in_environment(address)
+    return _digest(address) in preferences().given_addresses or addresses.is_in_environment(address)
 
 
 def allow_model(name: str) -> None:

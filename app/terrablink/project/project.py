@@ -186,7 +186,7 @@ class Project:
         self._change_detection(survey=relocation.find_in_folder(self.survey, Path(imagery_folder)))
 
     def set_dem(self, dem: Location) -> None:
-        from terrablink.imagery.survey import with_dem  # a review opens sooner without the providers
+        from terrablink.imagery.survey import with_dem
 
         survey = with_dem(self.survey, dem)
         home.allow(survey.files() - self.survey.files())

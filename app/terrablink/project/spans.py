@@ -5,7 +5,7 @@ from datetime import date
 
 from terrablink.errors import Error
 from terrablink.imagery.acquisitions import Acquisition
-from terrablink.imagery.dates import first_and_last_day
+from terrablink.imagery.dates import parse_day_range
 
 Moment = str | int | date
 Period = Moment | tuple[Moment, Moment]
@@ -31,6 +31,6 @@ def acquisitions_in(period: Period, acquisitions: Sequence[Acquisition]) -> list
 
 def _days(moment: Moment) -> tuple[date, date]:
     try:
-        return first_and_last_day(f"{moment:%Y-%m-%d}" if isinstance(moment, date) else str(moment))
+        return parse_day_range(f"{moment:%Y-%m-%d}" if isinstance(moment, date) else str(moment))
     except ValueError:
         raise Error(f"{moment!r} is not a year, month or day. Write it like 2019, 2019-07 or 2019-07-31.") from None

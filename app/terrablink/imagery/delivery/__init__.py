@@ -1,1 +1,1 @@
-"""Sorting the files of a delivery into dates, each with its bands and masks."""
+"""Sorting the files of a delivery into dates. `intake` lists the steps, and `passes` groups the products it gives."""

@@ -1,114 +1,50 @@
-"""An acquisition while a delivery is sorted, with what its name, folder and provider say, and what the user is told."""
+"""Products: the images of a delivery while it is sorted, with what their names, folders and providers say."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from enum import StrEnum
 from pathlib import PurePath
 from typing import Any
 
 import msgspec
 
 from terrablink.imagery import band_roles, dates
-from terrablink.imagery.acquisitions import Acquisition, Granule, IgnoredFile
+from terrablink.imagery.acquisitions import Acquisition, Granule
 from terrablink.imagery.addresses import Address
 from terrablink.imagery.grid import Grid
 from terrablink.imagery.sources import file_names
 from terrablink.imagery.sources.files import File, Folder
 from terrablink.imagery.sources.interface import Claim
 
-_MAX_NAMED = 3
-
-
-class Reason(StrEnum):
-    """Why a file is left out, the most surprising first."""
-
-    UNREADABLE = "a picture that cannot be read"
-    UNDATED_BAND = "a single band with no date"
-    UNPLACED = "a picture with no georeferencing"
-    UNMATCHED_MASK = "a mask that matches no image"
-    MAP = "a mask or map of unknown meaning"
-    SECOND_DEM = "a second DEM"
-    EXPORT = "a file that Terrablink exported"
-    COPY = "a copy of a pass that is already there"
-    VARIANT = "another product of a pass that is already there"
-    PREVIEW = "a preview or logo"
-    EXTRA = "an auxiliary file of a product"
-
-
-class Record:
-    def __init__(self) -> None:
-        self.remarks: list[str] = []
-        self._left_out: dict[Address, Reason] = {}
-
-    def leave_out(self, addresses: Iterable[Address], reason: Reason) -> None:
-        self._left_out.update(dict.fromkeys(addresses, reason))
-
-    def left_out(self, acquisitions: Sequence[Acquisition]) -> list[IgnoredFile]:
-        """A cube of which one step was left out is still in use."""
-        used = {address for acquisition in acquisitions for address in acquisition.addresses()}
-        return [IgnoredFile(one.name, reason.value) for one, reason in self._left_out.items() if one not in used]
-
-    def notes(self, acquisitions: Sequence[Acquisition]) -> list[str]:
-        """A sentence for each remark and each reason, and one on what was grouped."""
-        names = defaultdict(list)
-        for one in self.left_out(acquisitions):
-            names[one.reason].append(one.name)
-        left_out = [_left_out_note(names[reason], reason) for reason in Reason if reason in names]
-        return [*self.remarks, *_grouping_note(acquisitions), *left_out]
-
-
-def listed(names: Sequence[str]) -> str:
-    if len(names) > _MAX_NAMED:
-        return f"{', '.join(names[: _MAX_NAMED - 1])} and {len(names) - _MAX_NAMED + 1:,} more"
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-
-
-def _left_out_note(names: Sequence[str], reason: Reason) -> str:
-    if len(names) == 1:
-        return f"{names[0]} is {reason}, and is left out."
-    return f"{listed(names)} are left out: each is {reason}."
-
-
-def _grouping_note(acquisitions: Sequence[Acquisition]) -> list[str]:
-    """A mask beside its image is no news."""
-    counts = [
-        len({band.address.path for granule in acquisition.granules for band in granule.bands})
-        for acquisition in acquisitions
-    ]
-    grouped = [count for count in counts if count > 1]
-    if not grouped:
-        return []
-    return [f"{sum(grouped):,} files are the bands or tiles of {len(grouped):,} date{'s' * (len(grouped) > 1)}."]
-
-
 _PICTURE_SUFFIXES = {".png", ".jpg", ".jpeg", ".webp", ".bmp"}
 
-Scene = tuple[PurePath, str]
+SceneKey = tuple[PurePath, str]
+"""A product's folder, and the provider's name for its scene."""
 
-
-def scene_of(file: File, claim: Claim) -> Scene:
-    return claim.root or file.path.parent, claim.scene
-
-
-def is_picture(file: File) -> bool:
-    return file.path.suffix.lower() in _PICTURE_SUFFIXES
+_NESTED_DATE = re.compile(r"(?:^|/)(\d{4}/\d\d?/\d\d?)$")
 
 
 @dataclass(frozen=True, eq=False)
 class Product:
+    """One granule of one date, with the file and the claim that it came from.
+
+    It exists only while a delivery is sorted. It starts as one file, gains other band files and masks, and ends as a
+    granule of an `Acquisition`.
+    """
+
     acquisition: Acquisition
+    """Its name, time and sensor, and its one granule."""
     file: File
     """The first of its files."""
     claim: Claim | None = None
-    hints: frozenset[str] = frozenset()
-    """The words of its name that not all the names of its day have."""
-    label: str = ""
-    """The word that names its band, while it is a single band that has found no others."""
-    bundled: bool = False
-    """Its bands come from several files."""
+    distinctive_words: frozenset[str] = frozenset()
+    """The words of its name that some other name of its day lacks."""
+    band_label: str = ""
+    """The word that names its band, until it is joined with the other bands."""
+    from_band_files: bool = False
+    """Whether its bands come from several files."""
 
     @property
     def granule(self) -> Granule:
@@ -119,12 +55,12 @@ class Product:
         return self.granule.grid
 
     @property
-    def scene(self) -> Scene | None:
-        return scene_of(self.file, self.claim) if self.claim else None
+    def scene(self) -> SceneKey | None:
+        return scene_key(self.file, self.claim) if self.claim else None
 
     @property
     def when(self) -> datetime | None:
-        """A TIFF's own time is often that of its export, which files of many dates share."""
+        """Its time, unless that is only a TIFF tag, which is often the time of export and shared by many dates."""
         return None if self.acquisition.date_source == "TIFF tag" else self.acquisition.when
 
     @property
@@ -132,62 +68,81 @@ class Product:
         return self.claim.overpass if self.claim else None
 
     @property
-    def claimed_bands(self) -> bool:
-        """A provider has named its bands."""
+    def has_claimed_bands(self) -> bool:
+        """Whether a provider has named its bands."""
         return bool(self.claim and self.claim.bands)
 
     @property
-    def single(self) -> bool:
-        """A file of one band, and not one step of a series."""
+    def is_single_band(self) -> bool:
+        """Whether it is a whole file of one band, and not one date of a series."""
         return self.file.header.count == 1 and len(self.granule.bands) == 1
 
     @property
-    def of_single_bands(self) -> bool:
-        return self.single or (self.bundled and self.file.header.count == 1)
+    def has_single_band_files(self) -> bool:
+        return self.is_single_band or (self.from_band_files and self.file.header.count == 1)
 
     @property
-    def deep(self) -> bool:
-        """It has more than 8 bits."""
+    def has_high_bit_depth(self) -> bool:
+        """Whether it has more than 8 bits."""
         return self.file.header.dtype not in ("uint8", "int8")
 
     @property
-    def derived(self) -> bool:
-        return self.of_single_bands and not self.claimed_bands and bool(self.hints & file_names.DERIVED)
+    def is_derived(self) -> bool:
+        """Whether its name says that it is an index, an angle or the like."""
+        return (
+            self.has_single_band_files
+            and not self.has_claimed_bands
+            and bool(self.distinctive_words & file_names.DERIVED)
+        )
 
     @property
-    def panchromatic(self) -> bool:
-        return self.single and (self.acquisition.band_names == ("pan",) or bool(self.hints & file_names.PANCHROMATIC))
+    def is_panchromatic(self) -> bool:
+        return self.is_single_band and (
+            self.acquisition.band_names == ("pan",) or bool(self.distinctive_words & file_names.PANCHROMATIC)
+        )
 
     @property
-    def rendered(self) -> bool:
+    def is_rendered(self) -> bool:
+        """Whether it is a picture made from the bands, such as a true-colour image."""
         if self.claim:
             return self.claim.rendered
-        return not (self.bundled or self.deep) and bool(self.hints & file_names.RENDERED)
+        return not (self.from_band_files or self.has_high_bit_depth) and bool(
+            self.distinctive_words & file_names.RENDERED
+        )
 
     @property
-    def secondary(self) -> bool:
-        """Its name says that it goes with another file of the same pass."""
-        return self.derived or self.panchromatic or self.rendered
+    def is_secondary(self) -> bool:
+        """Whether it seems to accompany a better product of the same pass."""
+        return self.is_derived or self.is_panchromatic or self.is_rendered
 
     @property
-    def marked_as_copy(self) -> bool:
-        return file_names.marks_a_copy(self.file.stem)
+    def is_named_as_copy(self) -> bool:
+        return file_names.is_named_as_copy(self.file.stem)
 
     @property
     def version(self) -> tuple[int, ...]:
-        """A second date in a name is that of processing."""
+        """A sort key among copies. A second date in a name is that of processing."""
         if self.claim:
             return self.claim.version
-        days = sorted({day.toordinal() for day in dates.dates_in(self.file.stem)})
-        return *file_names.version_in(self.file.stem), *days[1:]
+        days = sorted({day.toordinal() for day in dates.find_dates(self.file.stem)})
+        return *file_names.parse_version(self.file.stem), *days[1:]
 
-    def merit(self) -> tuple[Any, ...]:
-        """Of the products of one pass, the one with the most is used."""
-        ground = [name for name in self.acquisition.band_names if band_roles.sees_ground(name)]
-        radar = self.label in band_roles.POLARISATIONS or not set(ground).isdisjoint(band_roles.POLARISATIONS)
-        kind = not self.derived, not self.panchromatic, not self.rendered, len(ground) > 1 or radar
-        content = self.deep, len(ground), not self.marked_as_copy, self.version
-        return *kind, *content, not is_picture(self.file), -round(self.grid.pixel_size, 2)
+    def rank(self) -> tuple[Any, ...]:
+        """A sort key: of the products of one pass, the highest is used. Earlier items count more."""
+        ground_bands = [name for name in self.acquisition.band_names if band_roles.sees_ground(name)]
+        is_radar = not {self.band_label, *ground_bands}.isdisjoint(band_roles.POLARISATIONS)
+        return (
+            not self.is_derived,
+            not self.is_panchromatic,
+            not self.is_rendered,
+            len(ground_bands) > 1 or is_radar,
+            self.has_high_bit_depth,
+            len(ground_bands),
+            not self.is_named_as_copy,
+            self.version,
+            not is_picture(self.file),
+            -round(self.grid.pixel_size, 2),
+        )
 
     def addresses(self) -> Iterator[Address]:
         return self.acquisition.addresses()
@@ -196,50 +151,55 @@ class Product:
         return replace(self, acquisition=msgspec.structs.replace(self.acquisition, **fields))
 
 
-def with_hints(products: Sequence[Product]) -> list[Product]:
-    """A word that all files of a day have, as in `study_area_...` or `green_bay_...`, says nothing of any of them."""
+def scene_key(file: File, claim: Claim) -> SceneKey:
+    return claim.root or file.path.parent, claim.scene
+
+
+def is_picture(file: File) -> bool:
+    return file.path.suffix.lower() in _PICTURE_SUFFIXES
+
+
+def find_distinctive_words(products: Sequence[Product]) -> list[Product]:
+    """Set each product's `distinctive_words`. One that all of a day share, as in `green_bay_...`, names no band."""
     names = {product: frozenset(file_names.split_words(product.file.stem)) for product in products}
     days = {product: product.when.date() if product.when else product.file.path.parent for product in products}
     by_day = defaultdict(list)
     for product, name in names.items():
         by_day[days[product]].append(name)
     shared = {day: frozenset.intersection(*found) if len(found) > 1 else frozenset() for day, found in by_day.items()}
-    return [replace(product, hints=name - shared[days[product]]) for product, name in names.items()]
+    return [replace(product, distinctive_words=name - shared[days[product]]) for product, name in names.items()]
 
 
-_NESTED = re.compile(r"(?:^|/)(\d{4}/\d\d?/\d\d?)$")
-
-
-def dated(products: Sequence[Product]) -> list[Product]:
-    """Folders are dates if they differ. One dated folder that holds everything may be named for the day's work."""
-    found = [_nearest_date(product) for product in products]
+def date_from_folders(products: Sequence[Product]) -> list[Product]:
+    """Date the undated products by their folders, if those differ. A single folder may be named for the day's work."""
+    found = [_nearest_folder_date(product) for product in products]
     own = {product.when.date() for product in products if product.when}
     if len({when for when in found if when}) < 2 and not any(when and own == {when.date()} for when in found):
         return list(products)
-    return [_with_date(product, when) for product, when in zip(products, found, strict=True)]
+    return [_set_folder_date(product, when) for product, when in zip(products, found, strict=True)]
 
 
-def settled(products: Sequence[Product]) -> list[Product]:
-    """A lone product takes its folder's date. A date with two meanings is refused, since it decides the order."""
+def _nearest_folder_date(product: Product) -> datetime | None:
+    return next((when for folder in product.file.folders if (when := folder.cached(_parse_folder_date, folder))), None)
+
+
+def _parse_folder_date(folder: Folder) -> datetime | None:
+    nested = _NESTED_DATE.search(folder.path.as_posix())
+    return dates.find_date(nested[1] if nested else folder.name)
+
+
+def _set_folder_date(product: Product, when: datetime | None) -> Product:
+    return product.with_acquisition(when=when, date_source="folder name") if when and not product.when else product
+
+
+def finish_dates(products: Sequence[Product]) -> list[Product]:
+    """Date a lone product by its folder. Refuse names with ambiguous dates, since dates decide the order."""
     undated = [product for product in products if product.when is None]
     for product in undated:
         dates.refuse_ambiguous(product.file.name, product.file.address.name)
     folders = dict.fromkeys(product.file.folder for product in undated)
     for folder in folders if len(folders) > 1 else ():
         dates.refuse_ambiguous(folder.name, f"the folder {folder.name}")
-    if len(products) == 1 and not products[0].file.named:
-        return [_with_date(products[0], _nearest_date(products[0]))]
+    if len(products) == 1 and not products[0].file.given_by_name:
+        return [_set_folder_date(products[0], _nearest_folder_date(products[0]))]
     return list(products)
-
-
-def _with_date(product: Product, when: datetime | None) -> Product:
-    return product.with_acquisition(when=when, date_source="folder name") if when and not product.when else product
-
-
-def _nearest_date(product: Product) -> datetime | None:
-    return next((when for folder in product.file.folders if (when := folder.once(_date_of, folder))), None)
-
-
-def _date_of(folder: Folder) -> datetime | None:
-    nested = _NESTED.search(folder.path.as_posix())
-    return dates.date_in(nested[1] if nested else folder.name)

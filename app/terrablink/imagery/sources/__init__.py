@@ -1,6 +1,7 @@
-"""What each file is. A provider is one module with a `claim` function; what none claims is read by `general`."""
+"""Providers, which recognise files. Each is a module with a `claim` function; `generic` reads what none claims."""
 
 import math
+from collections.abc import Callable
 
 from terrablink.errors import Error
 from terrablink.imagery.sources import (
@@ -20,30 +21,51 @@ from terrablink.imagery.sources import (
 )
 from terrablink.imagery.sources.files import File
 from terrablink.imagery.sources.interface import Claim, Provider
+from terrablink.plugins import Registry
 
-PROVIDERS: tuple[Provider, ...] = (
-    hls.claim,
-    copernicus_browser.claim,
-    landsat.claim,
-    sentinel1.claim,
-    sentinel2.claim,
-    planetscope.claim,
-    skysat.claim,
-    maxar.claim,
-    airbus.claim,
-    naip.claim,
-    opendronemap.claim,
-    stac.claim,
-    earth_engine.claim,
+_BUILT_IN = (
+    hls,
+    copernicus_browser,
+    landsat,
+    sentinel1,
+    sentinel2,
+    planetscope,
+    skysat,
+    maxar,
+    airbus,
+    naip,
+    opendronemap,
+    stac,
+    earth_engine,
 )
-"""The first to claim a file has it, so those that know exact names come first."""
+"""In the order in which they are asked. Those that know exact names come first."""
+
+PROVIDERS: Registry[Provider] = Registry(
+    "terrablink.providers",
+    "provider",
+    Callable,
+    {module.__name__.rpartition(".")[2]: module.claim for module in _BUILT_IN},
+)
 
 
-def claim_of(file: File) -> Claim | None:
+def identify_file(file: File) -> Claim | None:
+    """The claim of the first provider that knows the file. Plug-ins are asked first, so they can refine a built-in."""
+    for name, provider in PROVIDERS.plugins.items():
+        with PROVIDERS.report_failures(name):
+            if claim := provider(file):
+                return _check_claim(claim)
     try:
-        claim = next((claim for provider in PROVIDERS if (claim := provider(file))), None)
-        if claim and not all(math.isfinite((band.scale or 0) + band.offset) for band in claim.bands):
-            raise ValueError("a scale or offset is not a number")
+        for provider in PROVIDERS.built_ins.values():
+            if claim := provider(file):
+                return _check_claim(claim)
     except (ValueError, KeyError, TypeError, ZeroDivisionError) as error:
         raise Error(f"The metadata beside {file.address.name} is damaged ({error}). Download it again.") from error
+    return None
+
+
+def _check_claim(claim: Claim) -> Claim:
+    if not isinstance(claim, Claim):
+        raise TypeError(f"it returned a {type(claim).__name__}, not a Claim or None")
+    if not all(math.isfinite((band.scale or 0) + band.offset) for band in claim.bands):
+        raise ValueError("a scale or offset is not a number")
     return claim

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from terrablink.imagery import band_roles, dates
 from terrablink.imagery.sources.files import File
-from terrablink.imagery.sources.interface import Claim, Meaning
+from terrablink.imagery.sources.interface import BandMeaning, Claim
 
 _NAME = re.compile(
     r"(?P<scene>(?P<day>\d{4}-\d\d-\d\d)[-_ ]\d\d[_:]\d\d_\d{4}-\d\d-\d\d[-_ ]\d\d[_:]\d\d_"
@@ -19,12 +19,12 @@ def claim(file: File) -> Claim | None:
     if not found:
         return None
     # The times in the name bound the search, and are not those of the pass.
-    scene = Claim(found["scene"], f"Sentinel-2 {found['level']}", time=(dates.date_in(found["day"]), "file name"))
+    scene = Claim(found["scene"], f"Sentinel-2 {found['level']}", time=(dates.find_date(found["day"]), "file name"))
     raw = _RAW.match(found["layer"])
     if not raw:
         return replace(scene, rendered=True, version=(found["layer"].lower().startswith("true"),))
     if role := band_roles.SENTINEL_2.get(raw["code"]):
-        return replace(scene, bands=(Meaning(role, _scale(file)),))
+        return replace(scene, bands=(BandMeaning(role, _scale(file)),))
     return replace(scene, extra=True)
 
 

@@ -1,4 +1,4 @@
-"""What the words in a file's name say of it, whoever named it."""
+"""The usual words in file names, for any provider: those of bands, masks, previews, heights, copies and versions."""
 
 import re
 from typing import NamedTuple
@@ -22,14 +22,14 @@ MAP = CLOUD | {
     "mask", "masks", "msk", "udm", "qa", "qc", "bqa", "quality", "flag", "flags", "fmask", "truth", "label", "labels",
     "hillshade", "datamask",
 }  # fmt: skip
-"""These mark a map if the file holds only a few classes."""
+"""Words that mark a mask or class map, if the file holds only a few values."""
 DERIVED = MAP | {
     "angle", "angles", "zenith", "azimuth", "incidence", "inc", "lia", "sza", "saa", "vza", "vaa", "aot", "aod", "wvp",
     "aerosol", "confidence", "uncertainty", "error", "err", "std", "stddev", "count", "prob", "probability", "snow",
     "snw", "shadow", "saturation", "layover", "area", "ndvi", "ndwi", "ndmi", "ndsi", "nbr", "evi", "savi", "lai",
     "index", "slope", "aspect",
 }  # fmt: skip
-"""These mark what is not the ground, if something else was taken at the same time."""
+"""Words that mark a derived layer, if there is another file of the same time."""
 
 NAMED_MASKS: dict[str, MaskKind] = {"scl": "scl", "udm2": "udm2", "qapixel": "qa_pixel", "qa60": "qa60"}
 """Masks whose legend is the same wherever they come from."""
@@ -53,6 +53,8 @@ _SEPARATORS = "-_. "
 
 
 class BandWord(NamedTuple):
+    """A word that may name a file's band."""
+
     label: str
     rest: str
     """The name without it, which the other bands of the product share."""
@@ -60,40 +62,40 @@ class BandWord(NamedTuple):
 
 def split_words(text: str) -> list[str]:
     """The runs of letters and of digits, in lower case."""
-    return _TOKEN.findall(_PHRASE.sub(lambda phrase: band_roles.squeezed(phrase[0]), text.lower()))
+    return _TOKEN.findall(_PHRASE.sub(lambda phrase: band_roles.normalise_word(phrase[0]), text.lower()))
 
 
-def without(text: str, words: frozenset[str]) -> str:
+def strip_words(text: str, words: frozenset[str]) -> str:
     """A name without those words, and without its punctuation."""
     return "".join(token for token in split_words(text) if token not in words)
 
 
-def band_words(stem: str) -> list[BandWord]:
+def find_band_words(stem: str) -> list[BandWord]:
     """Each word that could name the file's band, the last one first."""
     roles_found = [*_ROLE_WORD.finditer(stem)] or [*_BARE_ROLE_WORD.finditer(stem)]
     found = sorted([*_BAND_WORD.finditer(stem), *roles_found], key=re.Match.start, reverse=True)
-    return [BandWord(_label(word[0]), _rest(stem, word)) for word in found]
+    return [BandWord(_normalise_label(word[0]), _remove_band_word(stem, word)) for word in found]
 
 
-def _label(word: str) -> str:
+def _normalise_label(word: str) -> str:
     return word.upper() if word.upper() in band_roles.POLARISATIONS else word.replace(" ", "")
 
 
-def _rest(stem: str, word: re.Match[str]) -> str:
+def _remove_band_word(stem: str, word: re.Match[str]) -> str:
     rest = stem[: word.start()].rstrip(_SEPARATORS) + stem[word.end() :]
     return _RESOLUTION.sub("", rest).strip(_SEPARATORS)
 
 
-def version_in(stem: str) -> tuple[int, ...]:
+def parse_version(stem: str) -> tuple[int, ...]:
     """(2, 1) for `site_v2.1`."""
     found = _VERSION.search(stem)
     return tuple(map(int, found[1].split("."))) if found else ()
 
 
-def tells_the_time(word: str) -> bool:
-    """Whether it could tell two looks of one day apart."""
+def is_time_of_day(word: str) -> bool:
+    """Whether a word could tell two acquisitions of one day apart."""
     return bool(_TIME_OF_DAY.fullmatch(word))
 
 
-def marks_a_copy(stem: str) -> bool:
+def is_named_as_copy(stem: str) -> bool:
     return bool(COPY.intersection(split_words(stem)) or _DOWNLOADED_AGAIN.search(stem))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from terrablink.imagery import band_roles, dates
 from terrablink.imagery.sources.files import File
-from terrablink.imagery.sources.interface import Claim, Meaning
+from terrablink.imagery.sources.interface import BandMeaning, Claim
 from terrablink.imagery.sources.landsat import OLI
 
 _NAME = re.compile(
@@ -24,10 +24,10 @@ def claim(file: File) -> Claim | None:
     if not found:
         return None
     product, layer = found["product"].upper(), found["layer"].upper()
-    scene = Claim(found["scene"], f"HLS {product}", time=(dates.date_in(found["time"]), "file name"))
+    scene = Claim(found["scene"], f"HLS {product}", time=(dates.find_date(found["time"]), "file name"))
     if layer == "FMASK":
         return replace(scene, mask="fmask")
     if role := _ROLES[product].get(layer):
-        band = Meaning(role, _THERMAL_SCALE if role.startswith("thermal") else _SCALE, fill=_FILL)
+        band = BandMeaning(role, _THERMAL_SCALE if role.startswith("thermal") else _SCALE, fill=_FILL)
         return replace(scene, bands=(band,), version=(layer == "B8A",))
     return replace(scene, extra=True)

@@ -1,4 +1,7 @@
-"""What a provider says of a file. Grouping the files into dates is not its concern."""
+"""The provider interface: a function from a `File` to a `Claim`, which says what that one file is.
+
+Joining bands, matching masks and grouping files into dates are done for every provider, in `imagery/delivery/`.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -11,10 +14,10 @@ from terrablink.imagery.addresses import Address
 from terrablink.imagery.sources.files import File
 
 ONE_PASS = timedelta(minutes=3)
-"""A satellite covers more than a thousand kilometres in this time, and takes at least 90 minutes to come back."""
+"""The time within which files are of one pass. A satellite takes at least 90 minutes to come back."""
 
 
-class Meaning(NamedTuple):
+class BandMeaning(NamedTuple):
     """A band's role, and how its values are stored. With no `scale`, the file's own scale and offset hold."""
 
     name: str
@@ -25,15 +28,19 @@ class Meaning(NamedTuple):
 
 @dataclass(frozen=True)
 class Claim:
+    """What a provider knows of a file."""
+
     scene: str
     """The same for the bands, masks and previews of one product."""
     sensor: str = ""
-    bands: tuple[Meaning, ...] = ()
-    """One for each band but alpha. With none, or with another number, the file's own descriptions hold."""
+    bands: tuple[BandMeaning, ...] = ()
+    """One for each band other than alpha. If there are none, or another number, the file's own
+    descriptions are used.
+    """
     mask: MaskKind | None = None
     """The file is the scene's mask, with this legend."""
     extra: bool = False
-    """The file is neither ground nor mask, and is not even opened."""
+    """The file is neither imagery nor mask, and is not even opened."""
     rendered: bool = False
     """The file is a picture made from the bands, and is used only where they are absent."""
     time: tuple[datetime | None, str] = (None, "")
@@ -43,15 +50,15 @@ class Claim:
     root: PurePath | None = None
     """The product's folder, if its files lie in several below that."""
     overpass: timedelta | None = ONE_PASS
-    """Files of this sensor that lie so close in time are one pass, whatever their pixels. None promises nothing."""
+    """Files of this sensor that are this close in time are one pass, whatever their pixels. None if that is unknown."""
     companions: tuple[Address, ...] = ()
-    """Files that come along even if they were not given."""
+    """Other files to read with it, such as its mask, even if they were not given."""
 
 
 Provider = Callable[[File], Claim | None]
 """Returns None for a file that is not its own. It should look at the name before it looks at anything else."""
 
 
-def meanings(names: Iterable[str], scale: float | None = None, fill: float | None = None) -> tuple[Meaning, ...]:
-    """Bands that are all stored alike."""
-    return tuple(Meaning(name, scale, fill=fill) for name in names)
+def meanings(names: Iterable[str], scale: float | None = None, fill: float | None = None) -> tuple[BandMeaning, ...]:
+    """The meanings of several bands that share one scale and fill value."""
+    return tuple(BandMeaning(name, scale, fill=fill) for name in names)

@@ -18,33 +18,33 @@ _USUAL_CODES = {1: "P", 3: "R G B", 4: "B G R N", 8: "C B G Y R RE N N2"}
 
 
 def claim(file: File) -> Claim | None:
-    return _order(file) or _ard(file)
+    return _claim_order(file) or _claim_ard(file)
 
 
 def _usual_roles(file: File) -> list[str]:
     return [_CODES[code] for code in _USUAL_CODES.get(file.header.count, "").split()]
 
 
-def _order(file: File) -> Claim | None:
+def _claim_order(file: File) -> Claim | None:
     found = _ORDER.match(file.stem)
     if not found:
         return None
     if file.stem.upper().endswith("-BROWSE"):
         return Claim(found[0], extra=True)
-    side = file.folder.named(f"{found[0].replace(found['tile'] or '', '')}.IMD")
-    stated = file.folder.once(files.pairs_in, side) if side else []
+    side = file.folder.find(f"{found[0].replace(found['tile'] or '', '')}.IMD")
+    stated = file.folder.cached(files.read_key_values, side) if side else []
     groups = [value for key, value in stated if key == "BEGIN_GROUP" and value.startswith("BAND_")]
     codes = [group.removeprefix("BAND_") for group in groups]
     names = [_CODES.get(code, code) for code in codes] or _usual_roles(file)
-    time = dates.acquisition_time({"acquisition_time": dict(stated).get("firstLineTime", "")}, file.name)
+    time = dates.find_acquisition_time({"acquisition_time": dict(stated).get("firstLineTime", "")}, file.name)
     return Claim(found[0], "Maxar", meanings(names), time=time, overpass=None)
 
 
-def _ard(file: File) -> Claim | None:
+def _claim_ard(file: File) -> Claim | None:
     found = _ARD.fullmatch(file.stem)
     if not found:
         return None
-    time = dates.date_in(file.folder.name), "folder name"
+    time = dates.find_date(file.folder.name), "folder name"
     scene = Claim(found["catalogue_id"], "Maxar ARD", time=time, overpass=None)
     match found["asset"].lower():
         case "ms" | "pan":

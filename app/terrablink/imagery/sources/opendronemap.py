@@ -18,11 +18,11 @@ def claim(file: File) -> Claim | None:
         return None
     project = file.folder.parent if file.folder.name == _ORTHOPHOTO else file.folder
     is_final = file.name == f"{_ORTHOPHOTO}.tif"  # and not the uncropped `.original.tif`
-    time = dates.date_in(project.name), "folder name"
+    time = dates.find_date(project.name), "folder name"
     return Claim(_ORTHOPHOTO, rendered=not is_final, time=time, overpass=None)
 
 
 def _is_working_file(file: File) -> bool:
-    if file.named or (file.name.startswith(f"{_ORTHOPHOTO}.") and "submodels" not in file.path.parts):
+    if file.given_by_name or (file.name.startswith(f"{_ORTHOPHOTO}.") and "submodels" not in file.path.parts):
         return False
-    return any(folder.name in _WORKING_FOLDERS and folder.parent.named(_ORTHOPHOTO) for folder in file.folders[:-1])
+    return any(folder.name in _WORKING_FOLDERS and folder.parent.find(_ORTHOPHOTO) for folder in file.folders[:-1])

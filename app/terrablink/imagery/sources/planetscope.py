@@ -19,17 +19,17 @@ _ROLES = {
 
 def claim(file: File) -> Claim | None:
     found = _NAME.match(file.stem)
-    return found and asset_claim(file, Claim(found["scene"], "PlanetScope"), found["asset"])
+    return found and claim_asset(file, Claim(found["scene"], "PlanetScope"), found["asset"])
 
 
-def asset_claim(file: File, scene: Claim, asset: str) -> Claim:
+def claim_asset(file: File, scene: Claim, asset: str) -> Claim:
     """All of Planet's satellites have assets of the same names and band orders."""
     parts = asset.lower().split("_")
     if "udm2" in parts:
         return replace(scene, mask="udm2")
     if "udm" in parts:
         return replace(scene, extra=True)
-    mask = file.folder.once(_masks_by_scene, file.folder).get(scene.scene)
+    mask = file.folder.cached(_masks_by_scene, file.folder).get(scene.scene)
     scene = replace(scene, companions=(mask,) if mask else ())
     if "visual" in parts:
         return replace(scene, rendered=True)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from terrablink.imagery import band_roles
 from terrablink.imagery.sources.files import File
-from terrablink.imagery.sources.interface import Claim, Meaning
+from terrablink.imagery.sources.interface import BandMeaning, Claim
 
 _GRD = re.compile(r"(?P<mode>s1[a-z]-\w\w-grd)-(?P<polarisation>[hv]{2})-(?P<take>\d{8}t\d{6}-\d{8}t\d{6})", re.I)
 _GRD_FOLDER = re.compile(r"S1[A-Z]_\w\w_GRD\w_\w{4}_\d{8}T\d{6}", re.IGNORECASE)
@@ -13,25 +13,25 @@ _RTC = re.compile(r"(?P<scene>S1[A-Z]_\w\w_\d{8}T\d{6}_\w{3}_RTC\d+_\w_[a-z]{6}_
 
 
 def claim(file: File) -> Claim | None:
-    return _grd(file) or _rtc(file)
+    return _claim_grd(file) or _claim_rtc(file)
 
 
-def _grd(file: File) -> Claim | None:
+def _claim_grd(file: File) -> Claim | None:
     if found := _GRD.match(file.name):
         product = file.folder.parent.name
         scene = product if _GRD_FOLDER.match(product) else f"{found['mode']}-{found['take']}"
-        return Claim(scene, "Sentinel-1 GRD", (Meaning(found["polarisation"].upper(), fill=0),))
+        return Claim(scene, "Sentinel-1 GRD", (BandMeaning(found["polarisation"].upper(), fill=0),))
     if any(folder.name == "preview" and _GRD_FOLDER.match(folder.parent.name) for folder in file.folders):
         return Claim(file.stem, extra=True)
     return None
 
 
-def _rtc(file: File) -> Claim | None:
+def _claim_rtc(file: File) -> Claim | None:
     found = _RTC.match(file.stem)
     if not found or found["layer"] == "dem":
         return None
     scene = Claim(found["scene"], "Sentinel-1 RTC")
     polarisation = found["layer"].partition("_")[0].upper()
     if polarisation in band_roles.POLARISATIONS:
-        return replace(scene, bands=(Meaning(polarisation),))
+        return replace(scene, bands=(BandMeaning(polarisation),))
     return replace(scene, rendered=True) if found["layer"] == "rgb" else replace(scene, extra=True)

@@ -9,8 +9,8 @@ import numpy as np
 
 from terrablink.imagery import band_roles, dates
 from terrablink.imagery.sources import stac
-from terrablink.imagery.sources.files import File, Folder, xml_elements
-from terrablink.imagery.sources.interface import Claim, Meaning
+from terrablink.imagery.sources.files import File, Folder, read_xml_elements
+from terrablink.imagery.sources.interface import BandMeaning, Claim
 
 OVERPASS = timedelta(minutes=20)
 """A product's name has the time at which the strip began, and its metadata the time of the tile."""
@@ -30,14 +30,14 @@ _PRODUCT = re.compile(r"S2[A-D]_(MSIL|T?\d\d?[A-Z]{3}_\d{8})")
 _METADATA = re.compile(r"(MTD_MSIL(1C|2A)|MTD_TL|(\w+_)?metadata|S2\w+_MTD_\w+)\.xml", re.IGNORECASE)
 _INNER_FOLDER = re.compile(r"R[126]0m|IMG_DATA|QI_DATA|qi")
 _BASELINE = re.compile(r"_N(\d{4})_")
-_MADE = re.compile(r"_T\w{5}_(\d{8})T(\d{6})")
+_PROCESSING_TIME = re.compile(r"_T\w{5}_(\d{8})T(\d{6})")
 _COLLECTION_1 = re.compile(r"S2[A-D]_T\d\d[A-Z]{3}_\d{8}T\d{6}_L2A")
 _OLDER_COLLECTION = re.compile(r"S2[A-D]_\d\d?[A-Z]{3}_\d{8}_(?P<sequence>\d+)_L2A")
 _CODES = {role: code for code, role in band_roles.SENTINEL_2.items()}
 _OWN_CODES = ("B08", "B8A", "B11", "B12")
 
 
-class _Product(NamedTuple):
+class _ProductMetadata(NamedTuple):
     root: Folder
     text: dict[str, str]
     """Its metadata, by tag."""
@@ -52,72 +52,72 @@ def claim(file: File) -> Claim | None:
     root = granule.parent.parent if granule.parent.name == "GRANULE" else granule
     in_product = bool(_PRODUCT.match(root.name)) or root is not granule
     found = None if file.stem.upper().startswith("MSK_") else _FILE.fullmatch(file.stem)
-    if not (in_product or (found and _among_its_bands(file, found))):
-        return _auxiliary(file, root)
-    product = granule.once(_read_product, granule, root)
+    if not (in_product or (found and _has_sibling_bands(file, found))):
+        return _claim_auxiliary(file, root)
+    metadata = granule.cached(_read_metadata, granule, root)
     prefix = found["scene"] if found else ""
-    scene = _scene(file, product, granule, prefix)
+    scene = _claim_scene(file, metadata, granule, prefix)
     layer = found["layer"].upper() if found else _layer_by_key(file.stem)
     finest_first = (*scene.version, -int(found["metres"] or 0) if found else 0)
     if layer in band_roles.SENTINEL_2:
-        return replace(scene, bands=(_band(file, product, layer),), version=finest_first)
+        return replace(scene, bands=(_band_meaning(file, metadata, layer),), version=finest_first)
     if layer == "SCL":
         return replace(scene, mask="scl", version=finest_first)
     if file.stem.upper().startswith("MSK_CLASSI"):
         return replace(scene, mask="flag")
     if layer == "TCI":
         return replace(scene, rendered=True, version=finest_first)
-    return replace(scene, extra=True) if layer else _auxiliary(file, root)
+    return replace(scene, extra=True) if layer else _claim_auxiliary(file, root)
 
 
-def _auxiliary(file: File, root: Folder) -> Claim | None:
+def _claim_auxiliary(file: File, root: Folder) -> Claim | None:
     inner = {"QI_DATA", "qi", "HTML", "auxiliary"}
     if any(folder.name in inner and _MISSION.search(str(folder.path)) for folder in file.folders):
         return Claim(root.name, extra=True)
     return None
 
 
-def _among_its_bands(file: File, found: re.Match[str]) -> bool:
-    """Whether there are at least two of the product's bands, and not just files that are numbered alike."""
+def _has_sibling_bands(file: File, found: re.Match[str]) -> bool:
+    """Whether the folder has at least two Sentinel-2 bands of this name, and not just files that are numbered alike."""
     before, after = file.name[: found.start("layer")], file.name[found.end("layer") :]
     endings = {after, *(f"{size}{file.path.suffix}" for size in ("", "_10m", "_20m", "_60m"))}
-    codes = {code for code in band_roles.SENTINEL_2 for end in endings if file.folder.named(before + code + end)}
+    codes = {code for code in band_roles.SENTINEL_2 for end in endings if file.folder.find(before + code + end)}
     if _MISSION.search(f"{file.folder.name} {file.name}") or _INNER_FOLDER.fullmatch(file.folder.name):
         return len(codes) >= 2
     numbered_from_one = "B01" in codes and codes.isdisjoint(_OWN_CODES)
-    numbered_further = file.folder.named(f"{before}B13{after}")
+    numbered_further = file.folder.find(f"{before}B13{after}")
     return len(codes) >= 2 and not (numbered_from_one or numbered_further)
 
 
 def _layer_by_key(stem: str) -> str:
-    """Of an asset that was saved under its STAC key, as `red.tif` or `nir08-jp2.jp2`."""
+    """The layer of an asset that was saved under its STAC key, as `red.tif` or `nir08-jp2.jp2`."""
     key = stem.lower().removesuffix("-jp2")
     others = {"visual": "TCI", "cloud": "CLD", "snow": "SNW"}
-    return _CODES.get(band_roles.roles_from_names([key])[0] or "") or others.get(key, "")
+    return _CODES.get(band_roles.role_of(key) or "") or others.get(key, "")
 
 
-def _read_product(granule: Folder, root: Folder) -> _Product:
-    files = dict.fromkeys([*root.matching(_METADATA), *granule.matching(_METADATA)])
-    elements = [pair for address in files for pair in xml_elements(address)]
+def _read_metadata(granule: Folder, root: Folder) -> _ProductMetadata:
+    files = dict.fromkeys([*root.find_all(_METADATA), *granule.find_all(_METADATA)])
+    elements = [pair for address in files for pair in read_xml_elements(address)]
     codes = dict(enumerate(band_roles.SENTINEL_2))  # band_id counts the bands in order of wavelength
     offsets = {
         codes[int(element.attrib["band_id"])]: float(element.text or 0)
         for tag, element in elements
         if tag in ("BOA_ADD_OFFSET", "RADIO_ADD_OFFSET")
     }
-    return _Product(root, {tag: (element.text or "").strip() for tag, element in elements}, offsets)
+    return _ProductMetadata(root, {tag: (element.text or "").strip() for tag, element in elements}, offsets)
 
 
-def _scene(file: File, product: _Product, granule: Folder, prefix: str) -> Claim:
-    name = product.root.name
-    whole_folder = _PRODUCT.match(name) or not prefix or granule is not product.root
-    time = dates.acquisition_time(product.text, prefix, name)
-    if time[1] != "metadata" and (asset := stac.asset_of(file)) and not (time[0] and dates.has_clock(time[0])):
+def _claim_scene(file: File, metadata: _ProductMetadata, granule: Folder, prefix: str) -> Claim:
+    name = metadata.root.name
+    whole_folder = _PRODUCT.match(name) or not prefix or granule is not metadata.root
+    time = dates.find_acquisition_time(metadata.text, prefix, name)
+    if time[1] != "metadata" and (asset := stac.find_asset(file)) and not (time[0] and dates.has_time_of_day(time[0])):
         time = asset.time if asset.time[0] else time
-    level = _level(product)
-    made = _MADE.search(name)
+    level = _level(metadata)
+    processed = _PROCESSING_TIME.search(name)
     older = _OLDER_COLLECTION.match(name)
-    sequence = int(made[1] + made[2]) if made else int(older["sequence"]) if older else 0
+    sequence = int(processed[1] + processed[2]) if processed else int(older["sequence"]) if older else 0
     return Claim(
         name if whole_folder else prefix,
         f"Sentinel-2 {level}".strip(),
@@ -128,10 +128,10 @@ def _scene(file: File, product: _Product, granule: Folder, prefix: str) -> Claim
     )
 
 
-def _level(product: _Product) -> str:
-    if "BOA_QUANTIFICATION_VALUE" in product.text or "L2A" in product.root.name:
+def _level(metadata: _ProductMetadata) -> str:
+    if "BOA_QUANTIFICATION_VALUE" in metadata.text or "L2A" in metadata.root.name:
         return "L2A"
-    return "L1C" if product.text or "L1C" in product.root.name else ""
+    return "L1C" if metadata.text or "L1C" in metadata.root.name else ""
 
 
 def _baseline(name: str) -> int:
@@ -139,47 +139,47 @@ def _baseline(name: str) -> int:
     return int(found[1]) if found else 0
 
 
-def _band(file: File, product: _Product, code: str) -> Meaning:
+def _band_meaning(file: File, metadata: _ProductMetadata, code: str) -> BandMeaning:
     role = band_roles.SENTINEL_2[code]
-    stated = product.text.get("BOA_QUANTIFICATION_VALUE") or product.text.get("QUANTIFICATION_VALUE")
-    if not stated and _scales_itself(file):
-        return Meaning(role, fill=0)
+    stated = metadata.text.get("BOA_QUANTIFICATION_VALUE") or metadata.text.get("QUANTIFICATION_VALUE")
+    if not stated and _is_already_scaled(file):
+        return BandMeaning(role, fill=0)
     quantum = float(stated or QUANTUM)
-    offset = _offset(file, product, code, stated_in_xml=bool(stated))
-    return Meaning(role, 1 / quantum, offset / quantum, fill=0)
+    offset = _find_offset(file, metadata, code, stated_in_xml=bool(stated))
+    return BandMeaning(role, 1 / quantum, offset / quantum, fill=0)
 
 
-def _scales_itself(file: File) -> bool:
+def _is_already_scaled(file: File) -> bool:
     header = file.header
     if header.granule and header.granule.bands[0].scale != 1:
         return True
     return not header.holds_integers and bool(np.nan_to_num(file.sample).max() < _MAX_REFLECTANCE)
 
 
-def _offset(file: File, product: _Product, code: str, *, stated_in_xml: bool) -> float:
+def _find_offset(file: File, metadata: _ProductMetadata, code: str, *, stated_in_xml: bool) -> float:
     """What must be added to the stored values. Earth Search's older collection has mostly had it added already."""
-    name, asset = product.root.name, stac.asset_of(file)
+    name, asset = metadata.root.name, stac.find_asset(file)
     applied = asset.properties.get("earthsearch:boa_offset_applied") if asset else None
     if applied:
         return 0
     if stated_in_xml:
-        offset = product.offsets.get(code, 0)
+        offset = metadata.offsets.get(code, 0)
     elif asset and asset.bands and asset.bands[0].scale:
         offset = asset.bands[0].offset / asset.bands[0].scale
     else:
         baseline = max(_baseline(name), _baseline(file.name), _item_baseline(asset))
         offset = _OFFSET if baseline >= _FIRST_BASELINE_WITH_OFFSET or _COLLECTION_1.match(name) else 0
     in_doubt = applied is False or _OLDER_COLLECTION.match(name)
-    return 0 if offset and in_doubt and _has_lost_its_offset(file) else offset
+    return 0 if offset and in_doubt and _is_offset_applied(file) else offset
 
 
 def _item_baseline(asset: stac.Asset | None) -> int:
     return round(100 * float(asset.properties.get("s2:processing_baseline", 0))) if asset else 0
 
 
-def _has_lost_its_offset(file: File) -> bool:
-    """Judged on the darkest band at hand, so that all bands of a product agree."""
+def _is_offset_applied(file: File) -> bool:
+    """Judged by the pixels of the darkest band at hand, so that all bands of a product agree."""
     names = (f"{name}{file.path.suffix}" for name in ("B02", "blue", "B04", "red"))
-    darkest = next(filter(None, map(file.beside, names)), file)
+    darkest = next(filter(None, map(file.sibling, names)), file)
     values = darkest.sample[darkest.sample > 0]
     return bool(values.size and np.mean(values < -_OFFSET) > _MIN_DARK_SHARE)

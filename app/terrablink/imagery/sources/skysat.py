@@ -4,11 +4,11 @@ import re
 
 from terrablink.imagery.sources.files import File
 from terrablink.imagery.sources.interface import Claim
-from terrablink.imagery.sources.planetscope import asset_claim
+from terrablink.imagery.sources.planetscope import claim_asset
 
 _NAME = re.compile(r"(?P<scene>\d{8}_\d{6}_ssc?\d+(?:d\d)?_u?\d{4})_(?P<asset>.*)", re.IGNORECASE)
 
 
 def claim(file: File) -> Claim | None:
     found = _NAME.match(file.stem)
-    return found and asset_claim(file, Claim(found["scene"], "SkySat"), found["asset"])
+    return found and claim_asset(file, Claim(found["scene"], "SkySat"), found["asset"])

@@ -16,7 +16,7 @@ import shapely
 from terrablink.errors import Error
 from terrablink.imagery import vectors
 from terrablink.imagery.acquisitions import Survey
-from terrablink.imagery.dates import date_in
+from terrablink.imagery.dates import find_date
 from terrablink.imagery.grid import LON_LAT, Grid
 from terrablink.project.log.journal import Journal
 from terrablink.project.log.marked_cues import Searcher
@@ -192,7 +192,7 @@ def _locate_row(row: SheetRow, survey: Survey) -> _LocatedRow | None:
 def _find_acquisition(row: SheetRow, column: str, survey: Survey) -> int | None:
     """The index of a row's "before" or "after" date. The image's name is tried first: no spreadsheet reformats it."""
     images = row.cells.get(f"{column}_image", "").split("; ")
-    when = date_in(row.cells.get(column, ""))
+    when = find_date(row.cells.get(column, ""))
     named = [at for at, acquisition in enumerate(survey.acquisitions) if acquisition.name in images]
     dated = [at for at, acquisition in enumerate(survey.acquisitions) if when and acquisition.when == when]
     return next((fitting[0] for fitting in (named, dated) if len(fitting) == 1), None)

@@ -77,7 +77,7 @@ def point_to_copy(survey: Survey, original: str, copy: Path) -> Survey:
 def find_in_folder(survey: Survey, folder: Path) -> Survey:
     """Point each missing file to the file of its name below `folder` whose path ends most like its old one."""
     by_name = defaultdict(set)
-    for address in archives.files_in(folder.absolute()):
+    for address in archives.list_files(folder.absolute()):
         by_name[Path(address.file).name].add(address.file)
     places = {}
     for file in missing(survey):

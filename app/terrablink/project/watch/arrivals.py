@@ -20,8 +20,9 @@ from terrablink.imagery import archives, band_roles
 from terrablink.imagery import survey as surveys
 from terrablink.imagery.acquisitions import Acquisition
 from terrablink.imagery.addresses import Address
+from terrablink.imagery.delivery.ignored_files import IgnoreReason, IntakeReport, join_names
 from terrablink.imagery.delivery.intake import Delivery, read_found
-from terrablink.imagery.delivery.products import Product, Reason, Record, listed
+from terrablink.imagery.delivery.products import Product
 from terrablink.imagery.raster.datasets import Datasets
 from terrablink.progress import Progress
 from terrablink.project.storage.records import Detection
@@ -62,7 +63,11 @@ def sort_arrivals(known: Detection, fetched: Path, progress: Progress) -> Arriva
     result.settled = set(files) - unfinished
     if (delivery := _read_settled(found, result, progress)) is None:
         return result
-    lone_masks = {one.name for one in delivery.record.left_out([]) if one.reason in (Reason.UNMATCHED_MASK, Reason.MAP)}
+    lone_masks = {
+        one.name
+        for one in delivery.report.ignored_files([])
+        if one.reason in (IgnoreReason.UNMATCHED_MASK, IgnoreReason.MAP)
+    }
     result.settled -= {file for file in files if file.name in lone_masks}
     products = []
     for product in delivery.products:
@@ -74,7 +79,7 @@ def sort_arrivals(known: Detection, fetched: Path, progress: Progress) -> Arriva
             result.settled -= its_files
         else:
             products.append(product)
-    result.delivery = Delivery(products, [], delivery.record) if products else None
+    result.delivery = Delivery(products, [], delivery.report) if products else None
     return result
 
 
@@ -102,7 +107,7 @@ def _size_and_time(file: Path) -> tuple[int, float] | None:
 def _reads_to_its_end(file: Path) -> bool:
     try:
         if archives.is_archive(file.name):
-            return bool(archives.files_in(file))
+            return bool(archives.list_files(file))
         with closing(Datasets()) as datasets, datasets.open(Address(str(file))) as dataset:
             if dataset.driver == "ENVI" and "file_compression" not in dataset.tags(ns="ENVI"):
                 return file.stat().st_size >= _raw_bytes(dataset)  # GDAL reads a missing end as zeros
@@ -164,7 +169,7 @@ def _why_refused(product: Product, known: Detection) -> str | None:
     if acquisition.when is None and all(other.when for other in survey.acquisitions):
         return f"{acquisition.name} has no date. Put one in its name."
     try:
-        surveys.extended(survey, Delivery([product], [], Record()))
+        surveys.extended(survey, Delivery([product], [], IntakeReport()))
     except Error as error:
         return str(error)
     return None
@@ -177,7 +182,7 @@ def _why_waiting(acquisition: Acquisition, files: set[Path], known: Detection) -
     named = compared & {*band_roles.ROLES, *band_roles.POLARISATIONS}
     has_roles = not named.isdisjoint(acquisition.band_names)
     if has_roles and (missing := sorted(named - set(acquisition.band_names))):
-        return f"{acquisition.name} lacks {listed(missing)}, which may be on the way. {_ADD_ADVICE}"
+        return f"{acquisition.name} lacks {join_names(missing)}, which may be on the way. {_ADD_ADVICE}"
     if len(acquisition.band_names) < len(compared):
         return f"{acquisition.name} has fewer bands than the other dates. The rest may be on the way. {_ADD_ADVICE}"
     all_masked = known.settings.cloud_masks and all(other.granules[0].masks for other in survey.acquisitions)

@@ -70,7 +70,7 @@ def _files_by_date(survey: Survey) -> list[set[Path]]:
 
 
 def _is_named_by_date(folder: Path) -> bool:
-    return bool(_YEAR_OR_MONTH.fullmatch(folder.name)) or dates.date_in(folder.name) is not None
+    return bool(_YEAR_OR_MONTH.fullmatch(folder.name)) or dates.find_date(folder.name) is not None
 
 
 def find_new_files(survey: Survey) -> dict[Path, list[Path]]:
@@ -96,7 +96,7 @@ def _list_imagery(folder: WatchedFolder, survey: Survey) -> list[Path]:
 
     files = [Address(str(path)) for path in islice(_walk(folder.path, should_enter), MAX_FILES)]
     archives = [one for one in files if is_archive(one.file)]
-    return sorted(Path(one.file) for one in (*inputs.rasters_among(files), *archives))
+    return sorted(Path(one.file) for one in (*inputs.select_rasters(files), *archives))
 
 
 def _walk(top: Path, should_enter: Callable[[Path], bool]) -> Iterator[Path]:
@@ -119,7 +119,7 @@ def _digest_file(file: Path) -> str:
     size = 0
     with suppress(OSError):
         size = file.stat().st_size
-    place = file.parent.name if _is_named_by_date(file.parent) or not dates.date_in(file.name) else ""
+    place = file.parent.name if _is_named_by_date(file.parent) or not dates.find_date(file.name) else ""
     return hashlib.sha256(os.fsencode(f"{place}/{file.name} {size}")).hexdigest()[:_DIGEST_DIGITS]
 
 
