@@ -1,4 +1,4 @@
-"""Reading the user's text, and writing a file whole or not at all."""
+"""Reading the user's text files, and writing a file whole or not at all."""
 
 import math
 import os
@@ -23,7 +23,7 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
 
 def read_text(path: Path) -> str:
-    """A text file as editors, Windows and Excel save them."""
+    """Read text in any encoding that editors, Windows and Excel save it in."""
     try:
         data = path.read_bytes()
     except OSError as error:
@@ -53,8 +53,8 @@ def writing(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def drafting(path: Path) -> Iterator[Path]:
-    """A passing folder on the same disk as `path`."""
+def make_draft_folder(path: Path) -> Iterator[Path]:
+    """A temporary folder on the same disk as `path`, so that a draft can be renamed into place."""
     with writing(path), tempfile.TemporaryDirectory(dir=path.parent, prefix=".draft-") as folder:
         yield Path(folder)
 
@@ -78,6 +78,6 @@ def put_in_place(draft: Path, path: Path) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A draft to write, which takes the place of `path` only once it is complete."""
-    with drafting(path) as folder:
+    with make_draft_folder(path) as folder:
         yield folder / path.name
         put_in_place(folder / path.name, path)

@@ -54,14 +54,23 @@ def longest_stall(condition):
 
 def bare_redraws(viewport):
     """The same meshes and textures in a plain VTK window, drawn and read back."""
-    from terrablink.view.renderer import Texture, render_window, tile_actor  # the window imports it its own way
+    from terrablink.view.renderer import (  # the window imports it its own way
+        Texture,
+        make_render_window,
+        make_tile_actor,
+    )
 
-    window, renderer, pixels, times = render_window(OpenGLTrial().backend()), vtkRenderer(), vtkUnsignedCharArray(), []
+    window, renderer, pixels, times = (
+        make_render_window(OpenGLTrial().find_backend()),
+        vtkRenderer(),
+        vtkUnsignedCharArray(),
+        [],
+    )
     window.SetSize(*SIZE)
     window.AddRenderer(renderer)
     for tile, picture, crisp in (tiles := viewport.scene.pictures(viewport.camera, viewport.layers[0])):
-        actor = tile_actor(viewport.scene.terrain, tile)
-        actor.SetTexture(Texture().of(picture).vtk)
+        actor = make_tile_actor(viewport.scene.terrain, tile)
+        actor.SetTexture(Texture().show(picture).vtk)
         actor.GetTexture().SetInterpolate(not crisp)
         renderer.AddActor(actor)
     renderer.GetActiveCamera().DeepCopy(viewport.render_loop.renderer.viewport.GetActiveCamera())

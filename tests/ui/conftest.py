@@ -98,7 +98,7 @@ class Analyst:
 @pytest.fixture(scope="session")
 def backend(qapp):
     apply_theme(qapp)
-    return OpenGLTrial().backend()
+    return OpenGLTrial().find_backend()
 
 
 @pytest.fixture

@@ -54,7 +54,7 @@ def test_a_project_opens_on_its_large_change_and_draws_all_of_it_with_its_hole(f
 
 def test_a_large_change_is_framed_whole_in_half_a_tilted_view(flooded):
     flooded.press("V", "Esc")
-    flooded.viewport.navigator.move(flooded.viewport.camera.turned(flooded.viewport.scene.terrain, 40, 50))
+    flooded.viewport.navigator.move(flooded.viewport.camera.turn(flooded.viewport.scene.terrain, 40, 50))
     flooded.press("Down")
     flooded.settle()
     assert flooded.viewport.camera.sees(shapely.get_coordinates(on_screen(flooded, shapely.box(*LAKE)))).all()
@@ -92,6 +92,6 @@ def test_a_ridge_hides_the_far_side_of_an_outline(flooded, tmp_path):
         return np.linalg.norm(selected_pixels(flooded) - shore, axis=1).min() < 3
 
     assert north_shore_shows()
-    flooded.viewport.navigator.move(flooded.viewport.camera.turned(flooded.viewport.scene.terrain, 0, 55))
+    flooded.viewport.navigator.move(flooded.viewport.camera.turn(flooded.viewport.scene.terrain, 0, 55))
     flooded.settle()
     assert not north_shore_shows()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from terrablink.cli.terminal import PATH, from_option, groups_option, print_table, progress_bar, to_option
+from terrablink.cli.terminal import PATH, from_option, groups_option, print_table, show_progress, to_option, to_period
 from terrablink.errors import Error
 
 if TYPE_CHECKING:
@@ -26,11 +26,11 @@ def write_map(
 ) -> None:
     """Write a group's map, as a raster or as polygons."""
     from terrablink.cores import keep_freed_memory
-    from terrablink.project import Days, open_project
+    from terrablink.project import open_project
 
     keep_freed_memory()
-    with open_project(project) as opened, progress_bar() as progress:
-        period = Days(start and start.date(), end and end.date())
+    with open_project(project) as opened, show_progress() as progress:
+        period = to_period(start, end)
         opened.map(group).write(out, dates=dates, period=period, overwrite=overwrite, progress=progress)
 
 
@@ -58,14 +58,14 @@ def totals(
     """Add up the mapped area of each group."""
     from terrablink.cores import keep_freed_memory
     from terrablink.export import write_totals
-    from terrablink.project import Days, open_project
+    from terrablink.project import open_project
 
     keep_freed_memory()
-    period = Days(start and start.date(), end and end.date())
+    period = to_period(start, end)
     with open_project(project) as opened:
         if not (maps := opened.maps()).groups:
             raise Error(f"{opened.path.name} has no mapped group. Label some cues, or teach a map, in the viewer.")
-        with progress_bar() as progress:
+        with show_progress() as progress:
             table = maps.totals(
                 by,
                 groups=groups or None,
@@ -74,21 +74,22 @@ def totals(
                 zone_layer=zone_layer,
                 progress=progress,
             )
-        _print(table)
+        _print_totals(table)
         if out:
             write_totals(opened, table, out, overwrite=overwrite)
 
 
-def _print(table: "Totals") -> None:
+def _print_totals(table: "Totals") -> None:
     """Months and dates with nothing to tell are left out."""
-    unit, in_parts = table.unit, table.by != "group"
-    rows = [["Group", table.by.capitalize() * in_parts, "Area", "Not seen"]]
+    unit = table.unit
+    in_parts = table.by != "group"
+    rows = [["Group", table.by.capitalize() if in_parts else "", "Area", "Not seen"]]
     for overall in table.overall:
         own = table.of_group(overall.group) if in_parts else []
-        told = [row for row in own if row.area_px or row.not_seen.px or table.by in ("year", "zone")]
-        for row in (*told, overall):
+        shown = [row for row in own if row.area_px or row.not_seen.px or table.by in ("year", "zone")]
+        for row in (*shown, overall):
             area = "not seen" if row.unknown else unit.text(row.area)
-            rows.append([row.group, row.part or "all" * in_parts, area, unit.text(row.not_seen)])
+            rows.append([row.group, row.part or ("all" if in_parts else ""), area, unit.text(row.not_seen)])
     print_table(rows)
     click.echo(f"Seen: {unit.text(table.seen)}. Not seen: {unit.text(table.not_seen)}.")
     if table.repeats_ground:
@@ -127,13 +128,13 @@ def export(
     from terrablink.export import export as write
     from terrablink.export.report import Wishes
     from terrablink.files import read_text
-    from terrablink.project import Days, Filter, open_project
+    from terrablink.project import Filter, open_project
 
     if summary_file:
         if summary is not None:
             raise Error("There are two summaries. Give either --summary or --summary-file.")
         summary = read_text(summary_file)
-    period = Days(start and start.date(), end and end.date()) if start or end else None
+    period = to_period(start, end)
     only = Filter(new=new, lasted=lasted) if new or lasted is not None else None
     with open_project(project) as opened:
         write(opened, out, overwrite=overwrite, wishes=Wishes(title, summary, groups or None, period), only=only)

@@ -4,6 +4,7 @@ import gc
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,10 +14,10 @@ from terrablink.errors import Cancelled
 from terrablink.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from terrablink.project import Project
+    from terrablink.project import Days, Project
 
 PATH = click.Path(path_type=Path)
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # modules and cues are many, and are no garbage
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # modules and cues are many and long-lived, so collecting finds little
 _DAY = click.DateTime(["%Y-%m-%d"])
 dem_option = click.option("--dem", metavar="FILE", help="Heights to drape the imagery on.")
 scheduler_option = click.option("--scheduler", metavar="ADDRESS", help="Run the tile jobs on this dask scheduler.")
@@ -34,8 +35,16 @@ to_option = click.option(
 )
 
 
+def to_period(start: datetime | None, end: datetime | None) -> "Days | None":
+    """The period of --from and --to. None if neither was given."""
+    from terrablink.project import Days
+
+    return Days(start and start.date(), end and end.date()) if start or end else None
+
+
 @contextmanager
-def progress_bar() -> Iterator[Progress]:
+def show_progress() -> Iterator[Progress]:
+    """A progress bar, if standard error is a terminal."""
     if not sys.stderr.isatty():
         yield silent
         return
@@ -47,14 +56,17 @@ def progress_bar() -> Iterator[Progress]:
 
 
 @contextmanager
-def detecting() -> Iterator[Progress]:
-    """Enter it before loading what detects."""
+def run_detection() -> Iterator[Progress]:
+    """Tune the process for detection, show its progress, and turn Ctrl+C into a message.
+
+    Enter it before the detection's modules are imported.
+    """
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     from terrablink.cores import keep_freed_memory
 
     keep_freed_memory()
     try:
-        with progress_bar() as progress:
+        with show_progress() as progress:
             yield progress
     except KeyboardInterrupt:
         raise Cancelled("Stopped. The same command resumes where this one left off.") from None

@@ -1,4 +1,4 @@
-"""Starting from a catalogue, and coming back to what is new."""
+"""The commands that start a project from a catalogue, and update it with new imagery."""
 
 import sys
 from pathlib import Path
@@ -9,9 +9,9 @@ import click
 from terrablink.cli.terminal import (
     PATH,
     dem_option,
-    detecting,
     print_state,
     print_table,
+    run_detection,
     same_model_option,
     scheduler_option,
 )
@@ -60,7 +60,7 @@ def search(
     area = area_around(position, radius) if position and radius else aoi
     if area is None or (aoi and (position or radius)):
         raise click.UsageError("Give the area either as --aoi FILE, or as --at POSITION with --radius LENGTH.")
-    with detecting() as progress:
+    with run_detection() as progress:
         results = find(Search.of(catalogue, collection or "", area, **conditions), progress)
     _print_results(results)
     if project is None:
@@ -69,7 +69,7 @@ def search(
 
     if results.requester_pays and not requester_pays and sys.stdin.isatty():
         requester_pays = click.confirm("Reading these is billed to your AWS account. Go ahead?", abort=True)
-    with detecting() as progress:
+    with run_detection() as progress:
         made = start(results, project, dem=dem, requester_pays=requester_pays, progress=progress)
     with made:
         print_state(made)
@@ -109,7 +109,7 @@ def update(project: Path, report: Path | None, reviewed: bool, **options: Any) -
 
     if report and not ((known := find_format(report)) and known.takes_wishes):
         raise Error(f"{report.name} is not the name of a report. End it in .html or .pdf.")
-    with detecting() as progress:
+    with run_detection() as progress:
         done = monitoring.update(project, progress=progress, **options)
     click.echo(done)
     for sentence in done.about_figures:
@@ -137,15 +137,15 @@ def _print_news(project: "Project", news: "News") -> None:
     for alike in news.by_group:
         click.echo(f"{alike.title}: {len(alike.cues):,}")
         for cue_id in alike.best(_BEST_SHOWN):
-            click.echo(f"  {_cue_line(project, cue_id)}")
+            click.echo(f"  {_describe_cue(project, cue_id)}")
     labels = project.labels()
     for cue_id, factor in news.grew:
-        click.echo(f"Grew by {factor - 1:.0%}: {labels[cue_id]}, {_cue_line(project, cue_id)}")
+        click.echo(f"Grew by {factor - 1:.0%}: {labels[cue_id]}, {_describe_cue(project, cue_id)}")
     for cue_id in news.faded:
-        click.echo(f"Did not last: {labels[cue_id]}, {_cue_line(project, cue_id)}")
+        click.echo(f"Did not last: {labels[cue_id]}, {_describe_cue(project, cue_id)}")
 
 
-def _cue_line(project: "Project", cue_id: str) -> str:
+def _describe_cue(project: "Project", cue_id: str) -> str:
     from terrablink.imagery.positions import format_position
     from terrablink.units import area_text
 

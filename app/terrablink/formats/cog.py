@@ -62,7 +62,12 @@ def create_cog(
     `resampling` is for the overviews.
     """
     plain = path.with_name(f"plain-{path.name}")
-    profile = {"width": grid.width, "height": grid.height, "crs": grid.crs, "transform": grid.transform}
+    profile: dict[str, object] = {
+        "width": grid.width,
+        "height": grid.height,
+        "crs": grid.crs,
+        "transform": grid.transform,
+    }
     profile |= {"count": bands, "dtype": dtype, "nodata": nodata}
     with (
         rasterio.Env(GDAL_CACHEMAX=_GDAL_CACHE_BYTES * bands),

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from terrablink.errors import Error, WouldOverwrite
-from terrablink.files import drafting, put_in_place, writing
+from terrablink.files import make_draft_folder, put_in_place, writing
 from terrablink.formats import geopackage
 
 
@@ -50,7 +50,7 @@ class Destination:
     def draft(self) -> Iterator[Path]:
         """A file to write, which takes its place once it is complete. An existing GeoPackage is copied to it."""
         self.check()
-        with drafting(self._path) as folder:
+        with make_draft_folder(self._path) as folder:
             draft = folder / self._name
             if self._keeps_other_layers():
                 with geopackage.edit_copy(self._path, draft, self._layers):

@@ -1,4 +1,4 @@
-"""The user's vector files."""
+"""Reading the user's vector files, and moving shapes between a CRS and a grid's pixels."""
 
 import json
 import re
@@ -23,7 +23,7 @@ _JSON_SUFFIXES = (".geojson", ".json")
 _TEXT_SUFFIXES = (*_JSON_SUFFIXES, ".geojsonl", ".geojsons", ".kml", ".gml", ".gpx", ".csv", ".tsv")
 _SIDE_SUFFIXES = (".prj", ".csvt", ".xsd", ".gfs")
 _XML_DECLARATION = re.compile(r"\A\s*<\?xml[^>]*>")
-_GRANULES_PER_OUTLINE = 64  # long edges bend in another projection
+_MIN_SEGMENTS = 64  # of an outline, since long edges bend in another projection
 
 
 class VectorLayer(NamedTuple):
@@ -38,6 +38,7 @@ class VectorLayer(NamedTuple):
 
 
 def read_layers(path: Path) -> list[VectorLayer]:
+    """Every layer of a file, with the faults that GDAL would pass over in silence."""
     import pyogrio  # its own GDAL takes a while to load
     from pyogrio.errors import DataLayerError, DataSourceError
 
@@ -47,10 +48,10 @@ def read_layers(path: Path) -> list[VectorLayer]:
     faults: dict[int, str] = {}
     with_geometry: list[int] = []
     if text is not None and path.suffix.lower() in _JSON_SUFFIXES:
-        text, faults, with_geometry = _checked_geojson(text, path.name)
+        text, faults, with_geometry = _check_geojson(text, path.name)
     layers = []
     try:
-        with vectors_offline(), _in_utf8(path, text) as file, warnings.catch_warnings(action="ignore"):
+        with vectors_offline(), _copy_as_utf8(path, text) as file, warnings.catch_warnings(action="ignore"):
             for name, _ in pyogrio.list_layers(file):
                 meta, _, wkb, fields = pyogrio.raw.read(file, layer=name, force_2d=True, datetime_as_string=True)
                 shapes = np.array([]) if wkb is None else shapely.from_wkb(wkb, on_invalid="fix")
@@ -65,7 +66,7 @@ def read_layers(path: Path) -> list[VectorLayer]:
 
 
 @contextmanager
-def _in_utf8(path: Path, text: str | None) -> Iterator[Path]:
+def _copy_as_utf8(path: Path, text: str | None) -> Iterator[Path]:
     """A text file's copy in the one encoding that GDAL reads. Any other file as it is."""
     if text is None:
         yield path
@@ -78,10 +79,10 @@ def _in_utf8(path: Path, text: str | None) -> Iterator[Path]:
         yield copy
 
 
-def _checked_geojson(text: str, name: str) -> tuple[str, dict[int, str], list[int]]:
+def _check_geojson(text: str, name: str) -> tuple[str, dict[int, str], list[int]]:
     """The text, the faults of its features, and the numbers of those with a geometry.
 
-    GDAL drops a feature of the wrong type without a word. An empty one in its place keeps the others' numbers.
+    GDAL drops a feature of the wrong type silently. An empty one in its place keeps the others' numbers.
     """
     try:
         data = json.loads(text, strict=False)
@@ -101,10 +102,12 @@ def _checked_geojson(text: str, name: str) -> tuple[str, dict[int, str], list[in
 
 
 def to_pixels(shapes: Any, crs: str | None, grid: Grid) -> Any:
+    """A shape, or an array of them, from `crs` to the grid's columns and rows."""
     return shapely.transform(shapes, lambda points: np.c_[grid.to_pixel(points[:, 0], points[:, 1], crs)])
 
 
 def to_map(shapes_px: Any, grid: Grid, crs: str | None = None) -> Any:
+    """The inverse of `to_pixels`. Without `crs`, it is to the grid's own."""
     return shapely.transform(shapes_px, lambda points: np.c_[grid.to_xy(points[:, 0], points[:, 1], crs)])
 
 
@@ -115,7 +118,9 @@ def read_shapes(path: Path, grid: Grid) -> list[shapely.Geometry]:
         if layer.crs and not grid.placed:
             raise Error(f"{path.name} cannot be placed, because the imagery has no georeferencing.")
         require_every_shape(layer, path.name)
-        placed = (_placed(shape, layer.crs, grid) for shape in layer.shapes if shape is not None and not shape.is_empty)
+        placed = (
+            _place_shape(shape, layer.crs, grid) for shape in layer.shapes if shape is not None and not shape.is_empty
+        )
         found += [shape for shape in placed if shape is not None]
     return found
 
@@ -127,15 +132,15 @@ def require_every_shape(layer: VectorLayer, name: str) -> None:
         raise Error(f"{name}, feature {first}, cannot be read: {faults[first]}. Mend or remove it.")
 
 
-def placed_area(area: shapely.Geometry, crs: str, grid: Grid) -> shapely.Geometry:
+def place_area(area: shapely.Geometry, crs: str, grid: Grid) -> shapely.Geometry:
     """In the grid's pixels, without any part that its projection does not reach."""
-    parts = (_placed(part, crs, grid) for part in shapely.get_parts(area))
+    parts = (_place_shape(part, crs, grid) for part in shapely.get_parts(area))
     return shapely.union_all([shapely.make_valid(part) for part in parts if part is not None])
 
 
-def _placed(shape: shapely.Geometry, crs: str | None, grid: Grid) -> shapely.Geometry | None:
+def _place_shape(shape: shapely.Geometry, crs: str | None, grid: Grid) -> shapely.Geometry | None:
     """None where the grid's projection does not reach."""
-    dense = shapely.segmentize(shape, shape.length / _GRANULES_PER_OUTLINE) if shape.length else shape
+    dense = shapely.segmentize(shape, shape.length / _MIN_SEGMENTS) if shape.length else shape
     points = shapely.get_coordinates(dense)
     points_px = np.c_[grid.to_pixel(points[:, 0], points[:, 1], crs)]
     return shapely.set_coordinates(dense, points_px) if np.isfinite(points_px).all() else None

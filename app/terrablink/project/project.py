@@ -48,7 +48,7 @@ from terrablink.project.storage.cue_table import Cue, CueList
 from terrablink.project.storage.events import VERDICTS, Edit, Event
 from terrablink.project.storage.records import StoredCue
 from terrablink.project.storage.store import Store
-from terrablink.project.summary import notices
+from terrablink.project.summary import list_notices
 from terrablink.project.watch import watched_folders
 from terrablink.units import Area
 
@@ -116,7 +116,7 @@ class Project:
 
     def notices(self) -> list[str]:
         """What was left out of the detection, or could not be done."""
-        return list(notices(self._journal.detection, self.path, float(self._journal.table.score.max(initial=0))))
+        return list(list_notices(self._journal.detection, self.path, float(self._journal.table.score.max(initial=0))))
 
     def memo(self, key: str) -> bytes | None:
         """A small value that a caller has stored with the project. It is neither undone nor merged."""

@@ -12,7 +12,7 @@ from terrablink.imagery.acquisitions import Acquisition, Survey, date_text
 from terrablink.imagery.grid import Grid, crs_of
 from terrablink.imagery.masks import CLOUD, NODATA
 from terrablink.imagery.raster import scene_sample
-from terrablink.imagery.raster.stack import Stack
+from terrablink.imagery.reader import Reader
 from terrablink.progress import Progress, silent
 from terrablink.project.storage import embedding_files
 from terrablink.project.storage.records import Detection
@@ -20,51 +20,57 @@ from terrablink.units import format_length
 
 COLUMNS = ("Image", "Date", "Date from", "Sensor", "Bands compared", "Pixel", "Overlap", "Cloud", "Shift")
 
+_MAX_NAMED_DATES = 3
+_MAX_NAMED_BANDS = 12
+
 
 class Cover(NamedTuple):
+    """How much of the compared area an acquisition shows."""
+
     overlap: float
     """The share of the compared area in which the acquisition has values."""
     cloud: float
     """The share of those that is masked."""
 
 
-def covers(survey: Survey, settings: Settings, progress: Progress = silent) -> list[Cover]:
+def estimate_covers(survey: Survey, settings: Settings, progress: Progress = silent) -> list[Cover]:
     """Estimated on a sample of each acquisition."""
-    boxes, found = [part[0] for part in scene_sample.strata(survey.grid.box, 1)], []
-    with Stack(survey.grid, cache_bytes=64 << 20) as stack:
+    boxes = [part[0] for part in scene_sample.strata(survey.grid.box, 1)]
+    covers = []
+    with Reader(survey, cache_bytes=64 << 20) as reader:
         for number, (acquisition, bands) in enumerate(compared_acquisitions(survey, settings)):
             progress("Reading masks", number / len(survey.acquisitions))
-            state = np.concatenate([stack.read(acquisition, box, bands[:1]).state.ravel() for box in boxes])
+            state = np.concatenate([reader.read_bands(acquisition, bands[:1], box).state.ravel() for box in boxes])
             present = int((state != NODATA).sum())
-            found.append(Cover(present / state.size, int((state == CLOUD).sum()) / max(present, 1)))
-    return found
+            covers.append(Cover(present / state.size, int((state == CLOUD).sum()) / max(present, 1)))
+    return covers
 
 
-def pixel_text(grid: Grid) -> str:
+def _describe_pixel(grid: Grid) -> str:
     if not grid.placed:
         return "unknown"
     return format_length(grid.pixel_size, "m" if grid.geod else "units", digits=3)
 
 
-def grid_text(grid: Grid) -> str:
-    place = crs_of(grid.crs).name if grid.crs else "no CRS" if grid.placed else "no georeferencing"
-    return (
-        f"{grid.width:,} x {grid.height:,} pixels" + (f" of {pixel_text(grid)}" if grid.placed else "") + f", {place}"
-    )
+def describe_grid(grid: Grid) -> str:
+    size = f"{grid.width:,} x {grid.height:,} pixels"
+    if not grid.placed:
+        return f"{size}, no georeferencing"
+    return f"{size} of {_describe_pixel(grid)}, {crs_of(grid.crs).name if grid.crs else 'no CRS'}"
 
 
-def files_of(acquisition: Acquisition) -> list[str]:
+def list_files(acquisition: Acquisition) -> list[str]:
     """The names of the files that were grouped into a date, masks among them."""
     return list({address.path: address.name for address in acquisition.addresses()}.values())
 
 
-def _grouped_text(acquisition: Acquisition) -> str:
-    counts = {"pieces": len(acquisition.granules), "files": len(files_of(acquisition))}
+def _describe_grouping(acquisition: Acquisition) -> str:
+    counts = {"pieces": len(acquisition.granules), "files": len(list_files(acquisition))}
     several = [f"{count:,} {what}" for what, count in counts.items() if count > 1]
     return f" ({', '.join(several)})" if several else ""
 
 
-def acquisition_rows(survey: Survey, settings: Settings, found: Sequence[Cover] | None) -> list[tuple[str, ...]]:
+def tabulate_acquisitions(survey: Survey, settings: Settings, covers: Sequence[Cover] | None) -> list[tuple[str, ...]]:
     """The cells under `COLUMNS`."""
     rows: list[tuple[str, ...]] = []
     for at, (acquisition, bands) in enumerate(compared_acquisitions(survey, settings)):
@@ -72,57 +78,55 @@ def acquisition_rows(survey: Survey, settings: Settings, found: Sequence[Cover] 
         masked = any(granule.quality for granule in acquisition.granules)
         rows.append(
             (
-                acquisition.name + _grouped_text(acquisition) + (" (simulated)" if acquisition.simulated else ""),
+                acquisition.name + _describe_grouping(acquisition) + (" (simulated)" if acquisition.simulated else ""),
                 date_text(acquisition.when),
                 acquisition.date_source,
                 acquisition.sensor,
-                ", ".join(names) if len(names) <= 12 else f"{len(names)} bands",
-                pixel_text(acquisition.granules[0].grid),
-                f"{found[at].overlap:.0%}" if found else "",
-                "no mask" if not masked else f"{found[at].cloud:.0%}" if found else "",
+                ", ".join(names) if len(names) <= _MAX_NAMED_BANDS else f"{len(names)} bands",
+                _describe_pixel(acquisition.granules[0].grid),
+                f"{covers[at].overlap:.0%}" if covers else "",
+                "no mask" if not masked else f"{covers[at].cloud:.0%}" if covers else "",
                 str(acquisition.shift),
             )
         )
     return rows
 
 
-_MAX_NAMED = 3
-
-
-def _named(acquisitions: Sequence[Acquisition]) -> str:
+def _name_acquisitions(acquisitions: Sequence[Acquisition]) -> str:
     return (
         ", ".join(acquisition.title for acquisition in acquisitions)
-        if len(acquisitions) <= _MAX_NAMED
+        if len(acquisitions) <= _MAX_NAMED_DATES
         else f"{len(acquisitions)} dates"
     )
 
 
-def _limits(dates: int) -> str:
+def _describe_cue_limit(dates: int) -> str:
     if dates < 3:
         return f"{MAX_CUES_PER_DATE:,} for a pair"
     return f"{MAX_CUES:,} in all, of which each date has a share"
 
 
-def notices(detection: Detection, project: Path, strongest_kept: float) -> Iterator[str]:
+def list_notices(detection: Detection, project: Path, strongest_kept: float) -> Iterator[str]:
+    """What the detection left out or could not do."""
     acquisitions = detection.survey.acquisitions
     yield from detection.survey.notes
     unscored = [acquisition for acquisition in acquisitions[1:] if acquisition.id not in detection.score_maps]
     if unscored:
-        yield f"Not scored, for lack of clear ground to compare: {_named(unscored)}."
+        yield f"Not scored, for lack of clear ground to compare: {_name_acquisitions(unscored)}."
     if unmeasured := [
         acquisition
         for acquisition in acquisitions
         if acquisition.shift.status == "unmeasurable" and acquisition not in unscored
     ]:
-        yield f"The shift could not be measured, and was left as it is: {_named(unmeasured)}."
+        yield f"The shift could not be measured, and was left as it is: {_name_acquisitions(unmeasured)}."
     if detection.strongest_dropped:
         yield (
-            f"The limit on cues was reached ({_limits(len(acquisitions))}). The strongest "
+            f"The limit on cues was reached ({_describe_cue_limit(len(acquisitions))}). The strongest "
             f"that was left out scored about {detection.strongest_dropped:.2f}; the strongest kept, "
             f"{strongest_kept:.2f}. To see the weaker ones, detect a smaller area."
         )
     if (archive := embedding_files.archive_of(detection, project)) and not archive.whole:
-        yield "This copy has lost some of the image model's tokens. Detect again to restore them; the labels stay."
+        yield "This copy has lost some of the image model's embeddings. Detect again to restore them; the labels stay."
     if detection.layout != features.usable(detection.layout):
         yield (
             "Another version of Terrablink measured these cues, and some of its features cannot be used. "

@@ -60,7 +60,7 @@ def prepare() -> str:
     sys.setswitchinterval(0.001)
     # They already fill the cores. The matrix library's own threads would make a map's tile several times slower.
     threadpool_limits(1, user_api="blas")
-    return trial.backend()
+    return trial.find_backend()
 
 
 def _limit_memory() -> None:

@@ -21,7 +21,10 @@ _MIN_DIP = 0.02  # along a ray nearer the horizon than this, the ground would ru
 
 @dataclass(frozen=True)
 class Camera:
-    """It looks at `target` from `distance`. Tilt 0 is straight down, and heading 0 has north up."""
+    """It looks at `target` from `distance`. Tilt 0 is straight down, and heading 0 has north up.
+
+    It never changes: a method that moves it returns a new camera. Angles are in degrees.
+    """
 
     target: tuple[float, float, float]
     distance: float
@@ -30,12 +33,12 @@ class Camera:
     size: tuple[int, int] = (800, 600)
 
     @classmethod
-    def fitting(cls, terrain: Terrain, size: tuple[int, int], tilt: float = 0.0) -> "Camera":
+    def fit(cls, terrain: Terrain, size: tuple[int, int], tilt: float = 0.0) -> "Camera":
+        """A camera that shows the whole scene."""
         centre = terrain.to_world(terrain.grid.width / 2, terrain.grid.height / 2)
-        camera = cls(_triple(centre), 1.0, 0.0, tilt, size)
-        return replace(
-            camera, distance=_FIT_MARGIN * camera.focal_px * float(np.max(terrain.extent / size)) + terrain.top
-        )
+        camera = cls(_to_tuple(centre), 1.0, 0.0, tilt, size)
+        ground_per_screen_px = float(np.max(terrain.extent / size))
+        return replace(camera, distance=_FIT_MARGIN * camera.focal_px * ground_per_screen_px + terrain.top)
 
     @property
     def focal_px(self) -> float:
@@ -44,11 +47,11 @@ class Camera:
     @cached_property
     def axes(self) -> Array:
         """Rows: right, up and forward."""
-        h, t = np.radians([self.heading, self.tilt])
-        ahead = np.array([np.sin(h), np.cos(h), 0])
+        heading, tilt = np.radians([self.heading, self.tilt])
+        ahead = np.array([np.sin(heading), np.cos(heading), 0])
         sky = np.array([0, 0, 1])
-        right = [np.cos(h), -np.sin(h), 0]
-        return np.array([right, ahead * np.cos(t) + sky * np.sin(t), ahead * np.sin(t) - sky * np.cos(t)])
+        right = [np.cos(heading), -np.sin(heading), 0]
+        return np.array([right, ahead * np.cos(tilt) + sky * np.sin(tilt), ahead * np.sin(tilt) - sky * np.cos(tilt)])
 
     @cached_property
     def eye(self) -> Array:
@@ -59,12 +62,14 @@ class Camera:
         local = (points - self.eye) @ self.axes.T
         depth = local[..., 2]
         scale = self.focal_px / np.where(depth > 1e-9, depth, np.nan)
-        return np.stack([self.size[0] / 2 + local[..., 0] * scale, self.size[1] / 2 - local[..., 1] * scale], -1), depth
+        x = self.size[0] / 2 + local[..., 0] * scale
+        y = self.size[1] / 2 - local[..., 1] * scale
+        return np.stack([x, y], -1), depth
 
     def sees(self, screen: Array, margin: float = 0) -> Array:
-        return (abs(screen[..., 0] - self.size[0] / 2) <= self.size[0] / 2 + margin) & (
-            abs(screen[..., 1] - self.size[1] / 2) <= self.size[1] / 2 + margin
-        )
+        """Which of (..., 2) screen positions lie in the view, or within `margin` of it."""
+        half_size = np.divide(self.size, 2)
+        return np.asarray((abs(screen - half_size) <= half_size + margin).all(axis=-1))
 
     def may_see(self, centres: Array, radii: Array) -> Array:
         """False for the spheres that lie wholly out of view."""
@@ -73,82 +78,86 @@ class Camera:
         outside = (abs(local[:, :2]) - local[:, 2:] * slopes) / np.hypot(1, slopes)
         return outside.max(axis=1) <= radii
 
-    def ray(self, x: float, y: float) -> Array:
+    def cast_ray(self, x: float, y: float) -> Array:
+        """The unit direction from the eye through a screen position."""
         direction = np.array([x - self.size[0] / 2, self.size[1] / 2 - y, self.focal_px]) @ self.axes
         return direction / np.linalg.norm(direction)
 
     def pick(self, terrain: Terrain, x: float, y: float) -> Array | None:
-        return terrain.hit(self.eye, self.ray(x, y))
+        """The point of the ground at a screen position. None in the sky."""
+        return terrain.intersect_ray(self.eye, self.cast_ray(x, y))
 
     def zoom(self, terrain: Terrain) -> float:
         """Screen pixels for one of the grid's, at the target."""
         return self.focal_px * terrain.pixel_size / self.distance
 
-    def looking_at(self, terrain: Terrain, col: float, row: float, span_px: float) -> "Camera":
-        """Centred on a pixel, with `span_px` of them across the shorter side."""
+    def look_at(self, terrain: Terrain, col: float, row: float, span_px: float) -> "Camera":
+        """Centre on a pixel, with `span_px` of them across the shorter side."""
         distance = self.focal_px * span_px * terrain.pixel_size / min(self.size)
-        return replace(self, target=_triple(terrain.to_world(col, row)), distance=distance).above(terrain)
+        return replace(self, target=_to_tuple(terrain.to_world(col, row)), distance=distance).lift_above(terrain)
 
-    def backed_off(self, terrain: Terrain, pixels: Array) -> "Camera":
-        """Just far enough from its target to show (points, 2) columns and rows, with a margin."""
+    def back_off(self, terrain: Terrain, pixels: Array) -> "Camera":
+        """Move just far enough from the target to show (points, 2) columns and rows, with a margin."""
         local = (terrain.to_world(*pixels.T) - self.target) @ self.axes.T
         slopes = _FRAMED_SHARE * np.divide(self.size, 2 * self.focal_px)
         needed = float((abs(local[:, :2]) / slopes - local[:, 2:]).max())
-        return replace(self, distance=needed).above(terrain) if needed > self.distance else self
+        return replace(self, distance=needed).lift_above(terrain) if needed > self.distance else self
 
-    def dragged(self, terrain: Terrain, grabbed: Array, x: float, y: float) -> "Camera":
-        """Slid sideways until the grabbed point is under the cursor."""
-        direction = self.ray(x, y)
+    def drag(self, terrain: Terrain, grabbed: Array, x: float, y: float) -> "Camera":
+        """Slide sideways until the grabbed point is under the cursor."""
+        direction = self.cast_ray(x, y)
         if direction[2] > -_MIN_DIP or grabbed[2] >= self.eye[2]:
             return self
         under_cursor = self.eye + direction * (grabbed[2] - self.eye[2]) / direction[2]
         overshoot = self.distance * (0.15 + np.sin(np.radians(self.tilt)) / 2)  # how far past the scene's edge
         limit = np.maximum(np.r_[terrain.extent / 2 + overshoot, np.inf], np.abs(self.target))
         target = np.clip(self.target + grabbed - under_cursor, -limit, limit)
-        return replace(self, target=_triple(target)).above(terrain)
+        return replace(self, target=_to_tuple(target)).lift_above(terrain)
 
-    def zoomed(self, terrain: Terrain, factor: float, x: float, y: float) -> "Camera":
-        """`factor` times closer to the ground under the cursor, which stays there."""
+    def zoom_by(self, terrain: Terrain, factor: float, x: float, y: float) -> "Camera":
+        """Move `factor` times closer to the ground under the cursor, which stays there."""
         anchor = self.pick(terrain, x, y)
         anchor = np.array(self.target) if anchor is None else anchor
         nearest = self.focal_px * terrain.pixel_size / _MAX_ZOOM
-        farthest = max(_MAX_FITS_AWAY * Camera.fitting(terrain, self.size).distance, self.distance)
-        factor = float(np.clip(factor, self.distance / farthest, max(1, np.linalg.norm(anchor - self.eye) / nearest)))
-        moved = replace(self, target=_triple(anchor + (self.target - anchor) / factor), distance=self.distance / factor)
-        return moved.above(terrain).anchored(terrain)
+        farthest = max(_MAX_FITS_AWAY * Camera.fit(terrain, self.size).distance, self.distance)
+        max_factor = max(1, float(np.linalg.norm(anchor - self.eye)) / nearest)
+        factor = float(np.clip(factor, self.distance / farthest, max_factor))
+        target = anchor + (self.target - anchor) / factor
+        moved = replace(self, target=_to_tuple(target), distance=self.distance / factor)
+        return moved.lift_above(terrain).anchor(terrain)
 
-    def anchored(self, terrain: Terrain) -> "Camera":
-        """The same view, with its target on the ground, so that it turns about what is in the middle."""
-        ground = terrain.hit(self.eye, self.axes[2])
+    def anchor(self, terrain: Terrain) -> "Camera":
+        """Keep the view, and move its target onto the ground, so that it turns about what is in the middle."""
+        ground = terrain.intersect_ray(self.eye, self.axes[2])
         if ground is None:
             return self
-        return replace(self, target=_triple(ground), distance=max(float(np.linalg.norm(ground - self.eye)), 1e-6))
+        return replace(self, target=_to_tuple(ground), distance=max(float(np.linalg.norm(ground - self.eye)), 1e-6))
 
-    def turned(self, terrain: Terrain, heading: float, tilt: float) -> "Camera":
-        """By these degrees more. It stops tilting where it would touch the ground."""
+    def turn(self, terrain: Terrain, heading: float, tilt: float) -> "Camera":
+        """Turn and tilt by these degrees. It stops tilting where it would touch the ground."""
         wanted = float(np.clip(self.tilt + tilt, 0, MAX_TILT))
         for attempt in np.arange(wanted, 0, -1.0):
             camera = replace(self, heading=(self.heading + heading) % 360, tilt=float(attempt))
-            if camera.above(terrain) is camera:
+            if camera.lift_above(terrain) is camera:
                 return camera
-        return replace(self, heading=(self.heading + heading) % 360, tilt=0.0).above(terrain)
+        return replace(self, heading=(self.heading + heading) % 360, tilt=0.0).lift_above(terrain)
 
-    def above(self, terrain: Terrain) -> "Camera":
-        """Lifted, if need be, clear of the ground."""
-        lift = terrain.under(self.eye)[2] + _CLEARANCE * self.distance - self.eye[2]
-        return self if lift <= 0 else replace(self, target=_triple(np.add(self.target, [0, 0, lift])))
+    def lift_above(self, terrain: Terrain) -> "Camera":
+        """Rise clear of the ground. If it is clear already, this same camera is returned."""
+        lift = terrain.drop_to_ground(self.eye)[2] + _CLEARANCE * self.distance - self.eye[2]
+        return self if lift <= 0 else replace(self, target=_to_tuple(np.add(self.target, [0, 0, lift])))
 
-    def towards(self, end: "Camera", fraction: float) -> "Camera":
-        """A point of the flight to `end`, which rises with the distance to cover."""
+    def fly_towards(self, end: "Camera", fraction: float) -> "Camera":
+        """The camera at a fraction of the flight to `end`, which rises with the distance to cover."""
         if fraction >= 1:
             return end
-        eased = fraction * fraction * (3 - 2 * fraction)
+        eased = fraction * fraction * (3 - 2 * fraction)  # smoothstep
         start = np.array(self.target)
         stop = np.array(end.target)
         apart = float(np.linalg.norm(stop - start))
         rise = 4 * eased * (1 - eased) * max(0.0, 1.2 * apart - max(self.distance, end.distance))
         return Camera(
-            _triple(start + (stop - start) * eased),
+            _to_tuple(start + (stop - start) * eased),
             self.distance * (end.distance / self.distance) ** eased + rise,
             self.heading + ((end.heading - self.heading + 180) % 360 - 180) * eased,
             self.tilt + (end.tilt - self.tilt) * eased,
@@ -156,6 +165,6 @@ class Camera:
         )
 
 
-def _triple(point: ArrayLike) -> tuple[float, float, float]:
+def _to_tuple(point: ArrayLike) -> tuple[float, float, float]:
     x, y, z = np.asarray(point, float).tolist()
     return x, y, z

@@ -45,13 +45,17 @@ class HeldTiles(Generic[Key, Value]):
 
 
 class Loader(Generic[Key, Value]):
-    """Threads that work down a list of requests, which the next list replaces."""
+    """Threads that work down a list of requests, which the next list replaces.
+
+    `on_loaded` is called from them when there is something to `collect`, and again when all is done.
+    """
 
     def __init__(self, load: Callable[[Key], Value], on_loaded: Callable[[], None], threads: int) -> None:
         self._load = load
         self._on_loaded = on_loaded
-        self._wishes: deque[Key] = deque()
+        self._queue: deque[Key] = deque()
         self._taken: set[Key] = set()
+        """Being loaded, or waiting for `collect`."""
         self._done: list[tuple[Key, Value | Exception]] = []
         self._changed = threading.Condition()
         self._closed = False
@@ -59,23 +63,25 @@ class Loader(Generic[Key, Value]):
         for thread in self._threads:
             thread.start()
 
-    def wish(self, keys: Iterable[Key]) -> None:
-        """Most urgent first."""
+    def request(self, keys: Iterable[Key]) -> None:
+        """Load these, most urgent first, in place of those that have not been begun."""
         with self._changed:
-            self._wishes = deque(key for key in dict.fromkeys(keys) if key not in self._taken)
+            self._queue = deque(key for key in dict.fromkeys(keys) if key not in self._taken)
             self._changed.notify_all()
 
     @property
     def idle(self) -> bool:
-        return not (self._wishes or self._taken)
+        """Whether every request has been loaded and collected."""
+        return not (self._queue or self._taken)
 
     @property
     def finished(self) -> bool:
-        """Whether all that was wished for is there to `collect`, or has been."""
+        """Whether every request has been loaded, though some may wait for `collect`."""
         with self._changed:
-            return not self._wishes and len(self._done) == len(self._taken)
+            return not self._queue and len(self._done) == len(self._taken)
 
     def collect(self) -> list[tuple[Key, Value | Exception]]:
+        """What has loaded since the last call. A load that failed gives its exception."""
         with self._changed:
             done, self._done = self._done, []
             self._taken.difference_update(key for key, _ in done)
@@ -84,18 +90,18 @@ class Loader(Generic[Key, Value]):
     def _work(self) -> None:
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._wishes or self._closed)
+                self._changed.wait_for(lambda: self._queue or self._closed)
                 if self._closed:
                     return
-                self._taken.add(key := self._wishes.popleft())
+                self._taken.add(key := self._queue.popleft())
             try:
                 value: Value | Exception = self._load(key)
             except Exception as error:
                 value = error
             with self._changed:
                 self._done.append((key, value))
-                news = (len(self._done) == 1 or self.finished) and not self._closed
-            if news:
+                should_notify = (len(self._done) == 1 or self.finished) and not self._closed
+            if should_notify:
                 self._on_loaded()
 
     def close(self) -> None:

@@ -1,7 +1,7 @@
-"""The groups' map in their colours, laid over the imagery's tiles.
+"""The class map in its groups' colours, laid over the imagery's tiles.
 
-Its pieces load apart from the imagery, so a lesson neither holds up nor reloads a picture. The old map stays
-until the new one covers the view, so nothing flickers. In a wide view a rough map comes between the two.
+Map tiles load apart from the imagery, so teaching neither holds up nor reloads a picture. The old map stays until the
+new one covers the view, so nothing flickers. In a wide view a rough map, which is quicker, comes between the two.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -23,14 +23,14 @@ from terrablink.view.quadtree import SIDE, Tile
 NOT_SEEN_COLOUR = (215, 220, 226)
 
 _TO_THE_END = np.broadcast_to(np.int16(STILL), (SIDE, SIDE))
-_MESH_PX = 6
+_HATCH_PX = 6
 _ROWS, _COLS = np.indices((SIDE, SIDE))
-_MESH = ((_ROWS + _COLS) % _MESH_PX == 0) | ((_ROWS - _COLS) % _MESH_PX == 0)
+_HATCH = ((_ROWS + _COLS) % _HATCH_PX == 0) | ((_ROWS - _COLS) % _HATCH_PX == 0)
 
 
 @lru_cache(4)
-def _palette(colours: tuple[str, ...]) -> Array:
-    """By group number, each as one uint32 of four bytes, blue first."""
+def _make_palette(colours: tuple[str, ...]) -> Array:
+    """The colours by group number, each as one uint32 of four bytes, blue first."""
     palette = np.full((NOT_SEEN + 1, 4), 255, np.uint8)
     palette[NOT_SEEN, :3] = NOT_SEEN_COLOUR[::-1]
     for number, colour in enumerate(colours, 1):
@@ -39,132 +39,138 @@ def _palette(colours: tuple[str, ...]) -> Array:
 
 
 @lru_cache(8)
-def _plain(colour: int) -> Array:
+def _make_plain(colour: int) -> Array:
     plain = np.full((SIDE, SIDE), colour, np.uint32)
     plain.flags.writeable = False
     return plain
 
 
-class _Coat(NamedTuple):
+class _ColourLayer(NamedTuple):
     """One episode of each pixel. Each array is (SIDE, SIDE)."""
 
     colours: Array
-    """uint32. Those of one colour throughout share it."""
+    """uint32. Layers of a single colour share one read-only array."""
     first: Array
     last: Array
-    """int16: the numbers of the dates between which a pixel is coloured. Unless it ever is, the first is `STILL`."""
+    """int16: the numbers of the dates between which a pixel is coloured. If it never is, the first is `STILL`."""
 
 
 @dataclass(frozen=True, eq=False)
-class Patchwork:
-    """It does not keep its `Maps` alive."""
+class OverlayTile:
+    """A map tile in colour, for any dates. It holds no reference to its `Maps`, which can therefore be freed."""
 
-    coats: tuple[_Coat, ...]
-    """From the bottom: the mesh on what was not seen, and then the episodes in time order."""
+    layers: tuple[_ColourLayer, ...]
+    """From the bottom: the hatching on what was not seen, and then the episodes in time order."""
     earliest: int
+    """The number of the first date on which anything is coloured."""
     nbytes: int
 
     @classmethod
-    def of(cls, piece: MapTile, maps: Maps) -> "Patchwork":
-        palette, coats = _palette(tuple(group.colour for group in maps.groups)), []
-        if (meshed := _MESH & (piece.classes(maps.atlas.all_dates) == NOT_SEEN)).any():
-            coats.append(
-                _Coat(_plain(int(palette[NOT_SEEN])), np.where(meshed, np.int16(0), np.int16(STILL)), _TO_THE_END)
-            )
-        for group, first, last in zip(piece.group, piece.first, piece.last, strict=True):
-            lowest, highest, _, _ = cv2.minMaxLoc(group, group)  # of those that are not 0
-            if highest:
-                colours = _plain(int(palette[int(highest)])) if lowest == highest else palette.take(group)
-                ends = (last[group != 0] != STILL).any()
-                coats.append(
-                    _Coat(colours, np.where(group, first, np.int16(STILL)), last.copy() if ends else _TO_THE_END)
-                )
-        own = (plane for coat in coats for plane in coat if plane.flags.writeable)
-        earliest = min((int(coat.first.min()) for coat in coats), default=STILL)
-        return cls(tuple(coats), earliest, sum(plane.nbytes for plane in own))
+    def of(cls, tile: MapTile, maps: Maps) -> "OverlayTile":
+        palette = _make_palette(tuple(group.colour for group in maps.groups))
+        layers = []
+        if (hatched := _HATCH & (tile.classes(maps.atlas.all_dates) == NOT_SEEN)).any():
+            always = np.where(hatched, np.int16(0), np.int16(STILL))
+            layers.append(_ColourLayer(_make_plain(int(palette[NOT_SEEN])), always, _TO_THE_END))
+        for group, first, last in zip(tile.group, tile.first, tile.last, strict=True):
+            lowest, highest, _, _ = cv2.minMaxLoc(group, mask=group)  # of the groups that are not 0
+            if not highest:
+                continue
+            colours = _make_plain(int(palette[int(highest)])) if lowest == highest else palette.take(group)
+            first_coloured = np.where(group, first, np.int16(STILL))
+            some_end = (last[group != 0] != STILL).any()
+            layers.append(_ColourLayer(colours, first_coloured, last.copy() if some_end else _TO_THE_END))
+        unshared = (plane for layer in layers for plane in layer if plane.flags.writeable)
+        earliest = min((int(layer.first.min()) for layer in layers), default=STILL)
+        return cls(tuple(layers), earliest, sum(plane.nbytes for plane in unshared))
 
-    def laid_on(self, bare: Array, tile: Tile, source: Tile, dates: tuple[int, int], opacity: float) -> Array:
-        """With what is present on any date from the one to the other. `source` is the tile or an ancestor."""
-        part, picture = tile.part_of(source), bare.copy()
-        for coat in self.coats:
-            colours = coat.colours.view(np.uint8).reshape(SIDE, SIDE, 4)[part]
-            coloured = ((coat.first[part] <= dates[1]) & (coat.last[part] >= dates[0])).view(np.uint8)
-            if (size := bare.shape[:2]) != coloured.shape:
+    def blend(self, imagery: Array, tile: Tile, source: Tile, dates: tuple[int, int], opacity: float) -> Array:
+        """A tile's picture with what is present between two dates. This overlay is of `source`, it or an ancestor."""
+        part, picture = tile.slices_in(source), imagery.copy()
+        for layer in self.layers:
+            colours = layer.colours.view(np.uint8).reshape(SIDE, SIDE, 4)[part]
+            coloured = ((layer.first[part] <= dates[1]) & (layer.last[part] >= dates[0])).view(np.uint8)
+            if (size := imagery.shape[:2]) != coloured.shape:
                 colours = cv2.resize(colours, size, interpolation=cv2.INTER_NEAREST)
                 coloured = cv2.resize(coloured, size, interpolation=cv2.INTER_NEAREST)
-            cv2.copyTo(cv2.addWeighted(bare, 1 - opacity, colours, opacity, 0), coloured, picture)
+            cv2.copyTo(cv2.addWeighted(imagery, 1 - opacity, colours, opacity, 0), coloured, picture)
         return picture
 
 
-BLANK = Patchwork((), STILL, nbytes=0)
+_BLANK = OverlayTile((), STILL, nbytes=0)
 
 
 Drawn = tuple[Tile, Array, bool]
 """A tile, its picture, and whether to draw it crisp."""
 
 
-class Drape(NamedTuple):
+class OverlayOptions(NamedTuple):
+    """Which map to show, and how."""
+
     maps: Maps
     dates: tuple[int, int]
     """Whatever is present on any date from the one to the other shows."""
     opacity: float
 
 
-class _Wish(NamedTuple):
+class _Request(NamedTuple):
     maps: Maps
     tile: Tile
     rough: bool = False
 
 
-def _load(wish: _Wish) -> Patchwork:
-    return Patchwork.of(wish.maps.tile(*wish.tile, rough=wish.rough), wish.maps)
+def _load(request: _Request) -> OverlayTile:
+    return OverlayTile.of(request.maps.tile(*request.tile, rough=request.rough), request.maps)
 
 
-def _by_chunks(tile: Tile) -> tuple[int, ...]:
+def _order_by_chunks(tile: Tile) -> tuple[int, ...]:
     """An order in which one tile after another reads the same chunks. Four tiles meet at the corner of a chunk."""
     return -tile.level, (tile.row + 1) // 2, tile.col
 
 
-class _Draped(NamedTuple):
+class _Blended(NamedTuple):
     picture: Array
-    bare: Array
-    """It is found by this picture's id, which must therefore stay in use."""
+    imagery: Array
+    """The cache's key holds this picture's id, which would be reused if it were freed."""
 
 
-def _draped(
-    bare: Array, pieces: Patchwork, tile: Tile, source: Tile, dates: tuple[int, int], opacity: float
-) -> _Draped:
-    return _Draped(pieces.laid_on(bare, tile, source, dates, opacity), bare)
+def _blend(
+    imagery: Array, overlay: OverlayTile, tile: Tile, source: Tile, dates: tuple[int, int], opacity: float
+) -> _Blended:
+    return _Blended(overlay.blend(imagery, tile, source, dates, opacity), imagery)
 
 
-class Draping:
-    """For one thread. `on_loaded` is called from others when there is something to `collect`."""
+class MapOverlay:
+    """Loads a view's map tiles, and blends them with its pictures.
+
+    It is for one thread. `on_loaded` is called from others when there is something to `collect`.
+    """
 
     def __init__(self, root: Tile, on_loaded: Callable[[], None], threads: int) -> None:
         self._root = root
         self._threads = threads
         self._maps: Maps | None = None
-        self._exact: HeldTiles[Tile, Patchwork] = HeldTiles()
-        self._rough: dict[Tile, Patchwork | None] = {}
-        """Those that are being gathered. None has yet to come."""
-        self._interim: dict[Tile, Patchwork] = {}
+        self._exact: HeldTiles[Tile, OverlayTile] = HeldTiles()
+        self._rough: dict[Tile, OverlayTile | None] = {}
+        """The rough map while it loads, with None for a tile that has yet to come."""
+        self._interim: dict[Tile, OverlayTile] = {}
         """The old map or the rough one, which shows until a better one covers the view."""
         self._interim_is_rough = False
-        self._rehearsed: set[Tile] = set()
-        """Those that were drawn since they came into view, so that all that a lesson needs of them is at hand."""
-        self._on_screen: dict[Tile, Patchwork] = {}
-        self._pictures: Cache[_Draped] = Cache.counting(0)
-        self.loader: Loader[_Wish, Patchwork] = Loader(_load, on_loaded, threads)
+        self._prepared: set[Tile] = set()
+        """The tiles that were mapped since they came into view, whose features are held for the next click."""
+        self._on_screen: dict[Tile, OverlayTile] = {}
+        self._pictures: Cache[_Blended] = Cache.counting(0)
+        self.loader: Loader[_Request, OverlayTile] = Loader(_load, on_loaded, threads)
 
     def hide(self) -> None:
-        """Load nothing, and give up all claims to memory."""
+        """Load nothing, and hold nothing."""
         self._rough = {}
-        self._rehearsed = set()
+        self._prepared = set()
         self._on_screen = {}
         self._interim = {}
         self._exact.hold([])
         self._pictures.clear()
-        self.loader.wish([])
+        self.loader.request([])
         if self._maps:
             self._maps.expect_lessons([])
 
@@ -181,12 +187,12 @@ class Draping:
         if self._rough:
             self._request_rough(maps)
             return
-        in_view = sorted(tiles, key=_by_chunks)
-        wishes = [_Wish(maps, tile) for tile in self._exact.hold([*in_view, *ahead])]
-        self._rehearsed.intersection_update(tiles if teaching else ())
-        if teaching and not wishes:
-            wishes = [_Wish(maps, tile, rough=True) for tile in in_view if tile not in self._rehearsed]
-        self.loader.wish(wishes)
+        in_view = sorted(tiles, key=_order_by_chunks)
+        requests = [_Request(maps, tile) for tile in self._exact.hold([*in_view, *ahead])]
+        self._prepared.intersection_update(tiles if teaching else ())
+        if teaching and not requests:  # mapping a tile roughly brings its features into memory for the first click
+            requests = [_Request(maps, tile, rough=True) for tile in in_view if tile not in self._prepared]
+        self.loader.request(requests)
         if self._interim and self.sharp(maps, tiles):
             self._show_interim({}, rough=False)
 
@@ -200,30 +206,30 @@ class Draping:
         self._exact.clear()
 
     def _request_rough(self, maps: Maps) -> None:
-        arrived = {tile: pieces for tile, pieces in self._rough.items() if pieces}
-        self.loader.wish([_Wish(maps, tile, rough=True) for tile in self._rough if tile not in arrived])
+        arrived = {tile: overlay for tile, overlay in self._rough.items() if overlay}
+        self.loader.request([_Request(maps, tile, rough=True) for tile in self._rough if tile not in arrived])
         if len(arrived) == len(self._rough):
             self._rough = {}
             self._show_interim(arrived, rough=True)
 
-    def _show_interim(self, interim: dict[Tile, Patchwork], *, rough: bool) -> None:
+    def _show_interim(self, interim: dict[Tile, OverlayTile], *, rough: bool) -> None:
         self._interim, self._interim_is_rough = interim, rough
         self._pictures.clear()
 
     def collect(self) -> list[Exception]:
-        """Take in what has loaded, and return what went wrong. A piece that could not be made is left bare."""
+        """Take in what has loaded, and return what went wrong. A tile that failed shows no map."""
         errors = []
         for (maps, tile, rough), value in self.loader.collect():
             if maps != self._maps:
                 continue
             if isinstance(value, Exception):
                 errors.append(value)
-            pieces = BLANK if isinstance(value, Exception) else value
-            self._rehearsed.add(tile)
+            overlay = _BLANK if isinstance(value, Exception) else value
+            self._prepared.add(tile)
             if not rough:
-                self._exact.put(tile, pieces)
+                self._exact.put(tile, overlay)
             elif tile in self._rough:
-                self._rough[tile] = pieces
+                self._rough[tile] = overlay
         return errors
 
     @property
@@ -241,19 +247,19 @@ class Draping:
     def shows_roughly(self, maps: Maps) -> bool:
         return maps == self._maps and self._interim_is_rough and self.holds_interim
 
-    def over(self, drawn: Sequence[Drawn], drape: Drape) -> list[Drawn]:
-        """With the best pieces that there are."""
+    def blend(self, drawn: Sequence[Drawn], options: OverlayOptions) -> list[Drawn]:
+        """The tiles' pictures with the best map that has loaded."""
         self._pictures.resize(2 * len(drawn))  # a comparison shows two dates
         self._on_screen = {}
-        return [(tile, self._picture(tile, bare, drape), crisp) for tile, bare, crisp in drawn]
+        return [(tile, self._blend_best(tile, imagery, options), crisp) for tile, imagery, crisp in drawn]
 
-    def _picture(self, tile: Tile, bare: Array, drape: Drape) -> Array:
+    def _blend_best(self, tile: Tile, imagery: Array, options: OverlayOptions) -> Array:
         for level in range(tile.level, self._root.level + 1):
             source = tile.ancestor(level)
-            if pieces := self._interim.get(source) or self._exact.get(source):
-                self._on_screen[source] = pieces
-                if pieces.earliest > drape.dates[1]:
-                    return bare
-                recipe = pieces, tile, source, drape.dates, drape.opacity
-                return self._pictures.get((id(bare), *recipe), partial(_draped, bare, *recipe)).picture
-        return bare
+            if overlay := self._interim.get(source) or self._exact.get(source):
+                self._on_screen[source] = overlay
+                if overlay.earliest > options.dates[1]:
+                    return imagery
+                recipe = overlay, tile, source, options.dates, options.opacity
+                return self._pictures.get((id(imagery), *recipe), partial(_blend, imagery, *recipe)).picture
+        return imagery

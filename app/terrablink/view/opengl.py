@@ -18,12 +18,13 @@ os._exit(0 if "OpenGL version string" in window.ReportCapabilities() else 1)
 
 
 class OpenGLTrial:
-    """It starts at once, so that it runs while the window is being built."""
+    """A trial of VTK's window classes in turn. The first starts at once, and runs while the window is being built."""
 
     def __init__(self) -> None:
         linux = ["vtkEGLRenderWindow", "vtkXOpenGLRenderWindow", "vtkOSOpenGLRenderWindow"]
         chosen = os.environ.get("VTK_DEFAULT_OPENGL_WINDOW")
-        self._backends = [chosen] if chosen else linux if sys.platform == "linux" else [""]
+        defaults = linux if sys.platform == "linux" else [""]
+        self._backends = [chosen] if chosen else defaults
         self._first = self._start(self._backends[0])
 
     @staticmethod
@@ -31,10 +32,11 @@ class OpenGLTrial:
         command = [sys.executable, "-P", "-c", _TRIAL, backend]
         return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
-    def backend(self) -> str:
+    def find_backend(self) -> str:
         """The first class of VTK window that draws."""
         for number, backend in enumerate(self._backends):
-            if (self._start(backend) if number else self._first).wait() == 0:
+            trial = self._start(backend) if number else self._first
+            if trial.wait() == 0:
                 return backend
         cure = "On Debian or Ubuntu: sudo apt-get install libegl1 libgl1 libgl1-mesa-dri"
         raise Error(

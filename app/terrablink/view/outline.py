@@ -14,8 +14,8 @@ from terrablink.view.camera import Camera
 from terrablink.view.terrain import Terrain
 
 _FINEST_TOLERANCE_PX = 0.75  # just enough to straighten a staircase of pixels
-_LONGEST_LINE_PX = 64  # a line is dropped whole if one end is behind the camera
-_KEPT_DETAILS = 6
+_MAX_LINE_PX = 64  # a line is dropped whole if one end is behind the camera
+_MAX_CACHED_ZOOMS = 6
 _RUN_POINTS = 64  # points are culled in runs of this many
 _MIN_POINTS_TO_CULL = 1024
 
@@ -27,17 +27,17 @@ class Strokes(NamedTuple):
     joined: Array
 
 
-def _tolerance_px(zoom: float) -> float:
+def _choose_tolerance_px(zoom: float) -> float:
     """The coarsest of a ladder of tolerances that stays under one screen pixel; 0 where every corner shows."""
     doublings = math.floor(-math.log2(zoom * _FINEST_TOLERANCE_PX))
     return _FINEST_TOLERANCE_PX * 2.0**doublings if doublings >= 0 else 0.0
 
 
-class _Draped:
+class _DrapedRings:
     """Rings laid on the ground."""
 
     def __init__(self, rings: Array, terrain: Terrain) -> None:
-        longest_px = _LONGEST_LINE_PX if terrain.flat else terrain.spacing_px
+        longest_px = _MAX_LINE_PX if terrain.flat else terrain.spacing_px
         corners, ring_of = shapely.get_coordinates(shapely.segmentize(rings, longest_px), return_index=True)
         self.whole = Strokes(terrain.to_world(*corners.T), np.diff(ring_of, prepend=-1) == 0)
 
@@ -53,7 +53,7 @@ class _Draped:
         longest_link = np.maximum(leading_in, np.roll(leading_in, -1))
         return (low + high) / 2, np.linalg.norm(high - low, axis=1) / 2 + longest_link
 
-    def near_view(self, camera: Camera) -> Strokes:
+    def cull(self, camera: Camera) -> Strokes:
         points, joined = self.whole
         if len(points) < _MIN_POINTS_TO_CULL:
             return self.whole
@@ -71,7 +71,7 @@ class Outline:
         self.corners = np.array([[left, top], [right, top], [right, bottom], [left, bottom]])
         self.centre: Array = self.corners.mean(axis=0)
         self.extent_px: float = max(right - left, bottom - top)
-        self._draped: Cache[_Draped] = Cache.counting(_KEPT_DETAILS)
+        self._draped: Cache[_DrapedRings] = Cache.counting(_MAX_CACHED_ZOOMS)
 
     @cached_property
     def _edges(self) -> shapely.Geometry:
@@ -79,23 +79,23 @@ class Outline:
         shapely.prepare(edges)
         return edges
 
-    def rings(self, zoom: float) -> Array:
+    def simplify_rings(self, zoom: float) -> Array:
         """Every part's and hole's edge as a line, within a screen pixel of the truth at `zoom` of them to a pixel."""
         rings = shapely.get_parts(self._edges)
-        if not (tolerance_px := _tolerance_px(zoom)):
+        if not (tolerance_px := _choose_tolerance_px(zoom)):
             return rings
         bounds = shapely.bounds(rings)
         visible = (bounds[:, 2:] - bounds[:, :2]).max(axis=1) > tolerance_px
         simple = shapely.simplify(rings[visible], tolerance_px, preserve_topology=False)
         return simple[shapely.length(simple) > 0]  # a speck can shrink to a point
 
-    def strokes(self, camera: Camera, terrain: Terrain, zoom: float) -> Strokes:
-        """On the ground, without most of what is out of view."""
-        draped = self._draped.get((terrain, _tolerance_px(zoom)), partial(self._drape, terrain, zoom))
-        return draped.near_view(camera)
+    def drape(self, camera: Camera, terrain: Terrain, zoom: float) -> Strokes:
+        """Lay it on the ground, without most of what is out of view."""
+        draped = self._draped.get((terrain, _choose_tolerance_px(zoom)), partial(self._drape_rings, terrain, zoom))
+        return draped.cull(camera)
 
-    def _drape(self, terrain: Terrain, zoom: float) -> _Draped:
-        return _Draped(self.rings(zoom), terrain)
+    def _drape_rings(self, terrain: Terrain, zoom: float) -> _DrapedRings:
+        return _DrapedRings(self.simplify_rings(zoom), terrain)
 
     def edge_is_near(self, pixel: Array, distance_px: float) -> bool:
         return bool(shapely.dwithin(self._edges, shapely.Point(pixel), distance_px))
@@ -104,8 +104,8 @@ class Outline:
         return bool(shapely.contains_xy(self.shape, *pixel))
 
 
-def on_screen(several: Sequence[Strokes], camera: Camera, terrain: Terrain) -> Strokes:
-    """Strokes on the ground as one in screen positions, broken where they pass behind a ridge or the camera."""
+def project_strokes(several: Sequence[Strokes], camera: Camera, terrain: Terrain) -> Strokes:
+    """Join strokes on the ground into one in screen positions, broken where they pass behind a ridge or the camera."""
     points, joined = (np.concatenate(arrays) for arrays in zip(*several, strict=True))
     screen, depth = camera.project(points)
     seen = (depth > 0) & ~terrain.hides(points, camera.eye)

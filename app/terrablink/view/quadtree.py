@@ -1,4 +1,4 @@
-"""Which tiles a view needs."""
+"""The quadtree of a grid's tiles, and which of them a view needs."""
 
 from typing import NamedTuple
 
@@ -10,11 +10,12 @@ from terrablink.view.camera import Camera
 from terrablink.view.terrain import Terrain
 
 SIDE = 256
-PICTURE_BYTES = SIDE * SIDE * 4
-_MAX_TEXEL_PX = 1.5
+"""Of a tile, in texels."""
+
+_MAX_TEXEL_PX = 1.5  # on the screen; a tile with larger texels is split
 _MAX_TILES = 160
 _QUARTERS = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
-_STEPS = np.linspace(0, 1, 5)
+_SAMPLE_STEPS = np.linspace(0, 1, 5)  # along each side of a tile
 
 
 class Tile(NamedTuple):
@@ -30,12 +31,12 @@ class Tile(NamedTuple):
 
     @property
     def span_px(self) -> float:
-        return _span_px(self.level)
+        return _to_span_px(self.level)
 
     def ancestor(self, level: int) -> "Tile":
         return Tile(level, self.row >> level - self.level, self.col >> level - self.level)
 
-    def part_of(self, ancestor: "Tile") -> tuple[slice, slice]:
+    def slices_in(self, ancestor: "Tile") -> tuple[slice, slice]:
         """The texels of an ancestor that it covers, of which there is at least one."""
         parts = 2 ** (ancestor.level - self.level)
         top = self.row % parts * SIDE // parts
@@ -44,67 +45,67 @@ class Tile(NamedTuple):
         return slice(top, top + side), slice(left, left + side)
 
 
-def root_of(grid: Grid) -> Tile:
+def find_root_tile(grid: Grid) -> Tile:
     return Tile(max(0, int(np.ceil(np.log2(max(grid.box.shape) / SIDE)))), 0, 0)
 
 
-def visible_tiles(camera: Camera, terrain: Terrain, finest: int = 0, density: float = 1.0) -> dict[Tile, float]:
+def select_tiles(camera: Camera, terrain: Terrain, finest: int = 0, density: float = 1.0) -> dict[Tile, float]:
     """The tiles that cover the view, coarse ones first, each with the size of its texels on the screen.
 
     `density` is the device's pixels for one of the camera's.
     """
     unit_texel_px = density * camera.focal_px * terrain.pixel_size  # of level 0, from a distance of 1
-    farthest = _farthest_ground(camera)
+    farthest = _measure_farthest_ground(camera)
     # No tile is coarser than suits the farthest ground, so the levels above that are passed over.
     suited = np.ceil(np.log2(_MAX_TEXEL_PX * farthest / unit_texel_px))
-    level = int(np.clip(suited, finest, root_of(terrain.grid).level))
-    cells = _cells_within(farthest, camera, terrain, level)
+    level = int(np.clip(suited, finest, find_root_tile(terrain.grid).level))
+    cells = _find_cells_within(farthest, camera, terrain, level)
     found: dict[Tile, float] = {}
     while len(cells):
-        points = _ground_samples(terrain, cells, level)
-        seen = ~_out_of_view(camera, terrain, points, level)
-        texel_px = unit_texel_px * 2.0**level / _nearest_distance(camera, points)
+        points = _sample_ground(terrain, cells, level)
+        seen = ~_is_out_of_view(camera, terrain, points, level)
+        texel_px = unit_texel_px * 2.0**level / _measure_nearest_distance(camera, points)
         split = seen & (texel_px > _MAX_TEXEL_PX) & (level > finest)
         split &= len(found) + seen.sum() + 2 * split.sum() <= _MAX_TILES * density**2
         kept = seen & ~split
         for (row, col), size in zip(cells[kept].tolist(), texel_px[kept].tolist(), strict=True):
             found[Tile(level, row, col)] = size
         level -= 1
-        cells = _children(cells[split], terrain.grid, level)
+        cells = _list_children(cells[split], terrain.grid, level)
     return found
 
 
-def _span_px(level: int) -> float:
+def _to_span_px(level: int) -> float:
     return SIDE * 2.0**level
 
 
-def _farthest_ground(camera: Camera) -> float:
+def _measure_farthest_ground(camera: Camera) -> float:
     """How far from the eye the view's corner meets the level of the lowest ground."""
     to_corner = np.arctan(np.hypot(*camera.size) / 2 / camera.focal_px)
     return camera.eye[2] / max(np.cos(np.radians(min(camera.tilt, 90)) + to_corner), 1e-3)
 
 
-def _cells_within(distance: float, camera: Camera, terrain: Terrain, level: int) -> Array:
+def _find_cells_within(distance: float, camera: Camera, terrain: Terrain, level: int) -> Array:
     """(cells, 2) rows and columns of the tiles of a level that may lie so near the eye."""
     centre = terrain.to_pixel(camera.eye)[::-1]
-    reach = terrain.most_pixels(np.sqrt(max(distance**2 - camera.eye[2] ** 2, 0)))
+    reach = terrain.to_pixel_span(np.sqrt(max(distance**2 - camera.eye[2] ** 2, 0)))
     last_pixel = np.subtract(terrain.grid.box.shape, 1)
-    first, last = (np.clip([centre - reach, centre + reach], 0, last_pixel) // _span_px(level)).astype(int)
+    first, last = (np.clip([centre - reach, centre + reach], 0, last_pixel) // _to_span_px(level)).astype(int)
     return np.argwhere(np.ones(last - first + 1)) + first
 
 
-def _ground_samples(terrain: Terrain, cells: Array, level: int) -> Array:
+def _sample_ground(terrain: Terrain, cells: Array, level: int) -> Array:
     """(cells, samples, 3) points spread over each tile."""
-    rows = np.minimum((cells[:, 0, None, None] + _STEPS[:, None]) * _span_px(level), terrain.grid.height)
-    cols = np.minimum((cells[:, 1, None, None] + _STEPS) * _span_px(level), terrain.grid.width)
+    rows = np.minimum((cells[:, 0, None, None] + _SAMPLE_STEPS[:, None]) * _to_span_px(level), terrain.grid.height)
+    cols = np.minimum((cells[:, 1, None, None] + _SAMPLE_STEPS) * _to_span_px(level), terrain.grid.width)
     return terrain.to_world(cols, rows).reshape(len(cells), -1, 3)
 
 
-def _out_of_view(camera: Camera, terrain: Terrain, points: Array, level: int) -> Array:
+def _is_out_of_view(camera: Camera, terrain: Terrain, points: Array, level: int) -> Array:
     """Whether all of a tile's samples lie beyond one side of the view."""
     # Between the samples the ground may rise or fall by about as much again.
     relief = np.ptp(points[..., 2], axis=1)[:, None, None]
-    slack = relief / 2 + 0.02 * min(terrain.top, _span_px(level) * terrain.pixel_size)
+    slack = relief / 2 + 0.02 * min(terrain.top, _to_span_px(level) * terrain.pixel_size)
     local = (points - camera.eye) @ camera.axes.T
     sideways = local[..., :2]
     depth = local[..., 2:]
@@ -112,13 +113,13 @@ def _out_of_view(camera: Camera, terrain: Terrain, points: Array, level: int) ->
     return ((sideways > reach).all(axis=1) | (sideways < -reach).all(axis=1)).any(axis=1)
 
 
-def _nearest_distance(camera: Camera, points: Array) -> Array:
+def _measure_nearest_distance(camera: Camera, points: Array) -> Array:
     """From the eye to each tile's bounding box."""
     nearest = np.clip(camera.eye, points.min(axis=1), points.max(axis=1))
     return np.maximum(np.linalg.norm(nearest - camera.eye, axis=1), 1e-9)
 
 
-def _children(cells: Array, grid: Grid, level: int) -> Array:
+def _list_children(cells: Array, grid: Grid, level: int) -> Array:
     """Those on the grid, at `level`."""
     children = (2 * cells[:, None] + _QUARTERS).reshape(-1, 2)
-    return children[(children * _span_px(level) < grid.box.shape).all(axis=1)]
+    return children[(children * _to_span_px(level) < grid.box.shape).all(axis=1)]

@@ -1,9 +1,10 @@
-"""Drawing textured tiles off screen with VTK."""
+"""Drawing textured tiles off screen with VTK, and the mesh of the ground under each."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
+import pyvista  # its Plotter and Texture would add half a second to the start, so they are not used
 from cachetools import LRUCache
 from vtkmodules import vtkRenderingOpenGL2
 from vtkmodules.util.numpy_support import numpy_to_vtk
@@ -15,67 +16,21 @@ from vtkmodules.vtkRenderingCore import vtkActor, vtkPolyDataMapper, vtkRenderer
 from terrablink.arrays import Array
 from terrablink.imagery.grid import Grid
 from terrablink.view.camera import FIELD_OF_VIEW, Camera
-from terrablink.view.meshes import tile_mesh
 from terrablink.view.quadtree import SIDE, Tile
 from terrablink.view.style import BACKGROUND
 from terrablink.view.terrain import Terrain
 
 _SPARE_MESHES = 100
 _SPARE_TEXTURES = 12
-
-
-def render_window(backend: str = "") -> vtkRenderWindow:
-    """`backend` names a class of window; empty is the platform's own."""
-    window = getattr(vtkRenderingOpenGL2, backend)() if backend else vtkRenderWindow()
-    window.SetOffScreenRendering(True)
-    window.SetMultiSamples(0)
-    window.SwapBuffersOff()
-    return window
-
-
-class Texture:
-    """It shares the memory of its picture, and can be given another, which is quicker than making a new one."""
-
-    def __init__(self) -> None:
-        self._picture: Array | None = None
-        self._texels = vtkUnsignedCharArray()
-        self._texels.SetNumberOfComponents(4)
-        self._image = vtkImageData()
-        self._image.GetPointData().SetScalars(self._texels)
-        self.vtk = vtkTexture()
-        self.vtk.SetInputData(self._image)
-        self.vtk.SetColorModeToDirectScalars()
-        self.vtk.SetWrap(vtkTexture.ClampToEdge)
-        self.vtk.SetMaximumAnisotropicFiltering(1)
-
-    def of(self, picture: Array) -> "Texture":
-        """`picture` is contiguous."""
-        self._picture = picture
-        self._texels.SetVoidArray(picture, picture.size, 1)  # 1: the memory is not VTK's to free
-        self._image.SetDimensions(picture.shape[1], picture.shape[0], 1)
-        self._image.Modified()
-        return self
-
-
-def tile_actor(terrain: Terrain, tile: Tile) -> vtkActor:
-    mesh, origin = tile_mesh(terrain, tile)
-    mapper = vtkPolyDataMapper()
-    actor = vtkActor()
-    mapper.SetInputData(mesh)
-    mapper.ScalarVisibilityOff()
-    mapper.StaticOn()
-    actor.SetMapper(mapper)
-    actor.SetPosition(*origin)
-    actor.GetProperty().LightingOff()
-    actor.ForceOpaqueOn()
-    return actor
+_MAX_CELLS = 32
+_FINE_SPACING_PX = 8  # heights closer than this belong to a small scene, which can afford twice the cells
 
 
 class Renderer:
     """One OpenGL context, for the thread that made it."""
 
     def __init__(self, backend: str = "") -> None:
-        self.window = render_window(backend)
+        self.window = make_render_window(backend)
         self.stage = vtkRenderer()
         self.stage.SetBackground(*(channel / 255 for channel in BACKGROUND[::-1]))
         # OpenGL reads its rows back from the bottom up, so the picture is drawn upside down.
@@ -93,27 +48,27 @@ class Renderer:
         self._shown: set[Tile] = set()
 
     def warm_up(self) -> None:
-        """Compile the shaders now, which would otherwise hold up the first picture."""
+        """Compile the shaders, which would otherwise hold up the first picture."""
         terrain = Terrain(Grid(None, (1, 0, 0, 0, 1, 0), 8, 8))
         picture = np.zeros((SIDE, SIDE, 4), np.uint8)
         for crisp in (False, True):
-            self.render(Camera.fitting(terrain, (1280, 800)), terrain, [(Tile(0, 0, 0), picture, crisp)])
+            self.render(Camera.fit(terrain, (1280, 800)), terrain, [(Tile(0, 0, 0), picture, crisp)])
 
     def close(self) -> None:
         self._trim_actors(0)
         self._trim_textures(0)
         self.window.Finalize()
 
-    def _actor(self, terrain: Terrain, tile: Tile) -> vtkActor:
+    def _get_actor(self, terrain: Terrain, tile: Tile) -> vtkActor:
         if tile not in self._actors:
-            self._actors[tile] = tile_actor(terrain, tile)
+            self._actors[tile] = make_tile_actor(terrain, tile)
             self.stage.AddActor(self._actors[tile])
         return self._actors[tile]
 
-    def _texture(self, picture: Array, max_count: int) -> vtkTexture:
+    def _get_texture(self, picture: Array, max_count: int) -> vtkTexture:
         if id(picture) not in self._textures:
             texture = self._textures.popitem()[1] if len(self._textures) >= max_count else Texture()
-            self._textures[id(picture)] = texture.of(picture)
+            self._textures[id(picture)] = texture.show(picture)
         return self._textures[id(picture)].vtk
 
     def _trim_actors(self, max_count: int) -> None:
@@ -137,7 +92,10 @@ class Renderer:
         density: float = 1,
         pane: int = 0,
     ) -> Array:
-        """(rows, columns, 4) uint8, in the pictures' order of channels. The pane's next render overwrites it."""
+        """Draw tiles, each with its picture and whether its texels show as squares.
+
+        Returns (rows, columns, 4) uint8, in the pictures' order of channels. The pane's next render overwrites it.
+        """
         self._show_tiles(terrain, tiles)
         self._aim(camera, terrain)
         width, height = (max(1, round(side * density)) for side in camera.size)
@@ -157,23 +115,23 @@ class Renderer:
         self._shown = showing
         max_textures = 2 * len(tiles) + _SPARE_TEXTURES  # a comparison shows two dates
         for tile, picture, crisp in tiles:
-            texture = self._texture(picture, max_textures)
+            texture = self._get_texture(picture, max_textures)
             texture.SetInterpolate(not crisp)
-            actor = self._actor(terrain, tile)
+            actor = self._get_actor(terrain, tile)
             actor.SetTexture(texture)
             actor.VisibilityOn()
         self._trim_actors(len(tiles) + _SPARE_MESHES)
         self._trim_textures(max_textures)
 
     def _aim(self, camera: Camera, terrain: Terrain) -> None:
-        lens = self.stage.GetActiveCamera()
-        lens.SetViewAngle(FIELD_OF_VIEW)
-        lens.SetPosition(*camera.eye)
-        lens.SetFocalPoint(*camera.target)
-        lens.SetViewUp(*camera.axes[1])
+        vtk_camera = self.stage.GetActiveCamera()
+        vtk_camera.SetViewAngle(FIELD_OF_VIEW)
+        vtk_camera.SetPosition(*camera.eye)
+        vtk_camera.SetFocalPoint(*camera.target)
+        vtk_camera.SetViewUp(*camera.axes[1])
         farthest = float(np.linalg.norm(camera.eye) + np.hypot(*terrain.extent) + terrain.top)
         nearest = max(0.01 * camera.distance, 0.5 * (camera.eye[2] - terrain.top))
-        lens.SetClippingRange(nearest, farthest)
+        vtk_camera.SetClippingRange(nearest, farthest)
 
     def _read_back(self, pane: int, width: int, height: int) -> Array:
         if pane not in self._buffers or self._buffers[pane][0].shape != (height, width, 4):
@@ -182,3 +140,100 @@ class Renderer:
         pixels, same_memory = self._buffers[pane]
         self.window.GetRGBACharPixelData(0, 0, width - 1, height - 1, 0, same_memory)
         return pixels
+
+
+def make_render_window(backend: str = "") -> vtkRenderWindow:
+    """`backend` names a class of window; empty is the platform's own."""
+    window = getattr(vtkRenderingOpenGL2, backend)() if backend else vtkRenderWindow()
+    window.SetOffScreenRendering(True)
+    window.SetMultiSamples(0)
+    window.SwapBuffersOff()
+    return window
+
+
+class Texture:
+    """A VTK texture that shares its picture's memory. Giving it another picture is quicker than making a new one."""
+
+    def __init__(self) -> None:
+        self._picture: Array | None = None
+        self._texels = vtkUnsignedCharArray()
+        self._texels.SetNumberOfComponents(4)
+        self._image = vtkImageData()
+        self._image.GetPointData().SetScalars(self._texels)
+        self.vtk = vtkTexture()
+        self.vtk.SetInputData(self._image)
+        self.vtk.SetColorModeToDirectScalars()
+        self.vtk.SetWrap(vtkTexture.ClampToEdge)
+        self.vtk.SetMaximumAnisotropicFiltering(1)
+
+    def show(self, picture: Array) -> "Texture":
+        """`picture` is contiguous."""
+        self._picture = picture
+        self._texels.SetVoidArray(picture, picture.size, 1)  # 1: the memory is not VTK's to free
+        self._image.SetDimensions(picture.shape[1], picture.shape[0], 1)
+        self._image.Modified()
+        return self
+
+
+def make_tile_actor(terrain: Terrain, tile: Tile) -> vtkActor:
+    mesh, origin = make_tile_mesh(terrain, tile)
+    mapper = vtkPolyDataMapper()
+    actor = vtkActor()
+    mapper.SetInputData(mesh)
+    mapper.ScalarVisibilityOff()
+    mapper.StaticOn()
+    actor.SetMapper(mapper)
+    actor.SetPosition(*origin)
+    actor.GetProperty().LightingOff()
+    actor.ForceOpaqueOn()
+    return actor
+
+
+# Meshes
+
+
+def make_tile_mesh(terrain: Terrain, tile: Tile) -> tuple[pyvista.PolyData, Array]:
+    """The mesh, and its origin: points are relative to it, since float32 cannot hold map coordinates."""
+    rows, cols = _place_vertices(terrain, tile)
+    points = terrain.to_world(cols, rows[:, None])
+    uv = np.stack(np.meshgrid(cols / tile.span_px - tile.col, rows / tile.span_px - tile.row), axis=-1)
+    if not terrain.flat:
+        # The scene's own rim has no neighbour, and so needs no skirt.
+        sides = [_find_inner_ends(rows, terrain.grid.height), _find_inner_ends(cols, terrain.grid.width)]
+        points = _add_skirt(points, sides)
+        uv = np.pad(uv, [*sides, (0, 0)], "edge")
+    origin = points[0, 0].copy()
+    vertices = (points - origin).reshape(-1, 3).astype(np.float32)
+    mesh = pyvista.PolyData.from_regular_faces(vertices, _triangulate(*points.shape[:2]), deep=True)
+    mesh.active_texture_coordinates = uv.reshape(-1, 2).astype(np.float32)
+    return mesh, origin
+
+
+def _place_vertices(terrain: Terrain, tile: Tile) -> tuple[Array, Array]:
+    """The rows and the columns of a tile's vertices, in the grid's pixels. They stop at the grid's edge."""
+    max_cells = 2 * _MAX_CELLS if terrain.spacing_px < _FINE_SPACING_PX else _MAX_CELLS
+    cells = 1 if terrain.flat else int(np.clip(tile.span_px / terrain.spacing_px, 1, max_cells))
+    steps = np.arange(cells + 1) / cells
+    rows = np.unique(np.minimum((tile.row + steps) * tile.span_px, terrain.grid.height))
+    cols = np.unique(np.minimum((tile.col + steps) * tile.span_px, terrain.grid.width))
+    return rows, cols
+
+
+def _find_inner_ends(axis_px: Array, length_px: int) -> tuple[int, int]:
+    return int(axis_px[0] > 0), int(axis_px[-1] < length_px)
+
+
+def _add_skirt(points: Array, sides: list[tuple[int, int]]) -> Array:
+    """A skirt hangs from the chosen sides, and hides the crack beside a coarser neighbour."""
+    steepest_step = max(float(abs(np.diff(points[..., 2], axis=axis)).max()) for axis in (0, 1))
+    skirted = np.pad(points, [*sides, (0, 0)], "edge")
+    skirted[..., 2] -= np.pad(np.zeros(points.shape[:2]), sides, constant_values=2 * steepest_step)
+    return skirted
+
+
+def _triangulate(row_count: int, col_count: int) -> Array:
+    """(triangles, 3) vertex numbers, two triangles to a cell."""
+    vertex = np.arange(row_count * col_count).reshape(row_count, col_count)
+    top_left, top_right = vertex[:-1, :-1], vertex[:-1, 1:]
+    low_left, low_right = vertex[1:, :-1], vertex[1:, 1:]
+    return np.stack([top_left, top_right, low_right, top_left, low_right, low_left], axis=-1).reshape(-1, 3)

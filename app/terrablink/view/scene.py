@@ -13,8 +13,8 @@ from terrablink.cores import core_count
 from terrablink.imagery.raster import overviews
 from terrablink.view.camera import Camera
 from terrablink.view.loader import HeldTiles, Loader
-from terrablink.view.map_overlay import Draping, Drawn
-from terrablink.view.quadtree import SIDE, Tile, root_of, visible_tiles
+from terrablink.view.map_overlay import Drawn, MapOverlay
+from terrablink.view.quadtree import SIDE, Tile, find_root_tile, select_tiles
 from terrablink.view.style import BACKGROUND
 from terrablink.view.terrain import Terrain
 from terrablink.view.textures import LayerStyle, Textures
@@ -34,7 +34,7 @@ class TileScene:
         self.textures = textures
         self.terrain = terrain
         self.density = 1.0
-        self.root = root_of(terrain.grid)
+        self.root = find_root_tile(terrain.grid)
         sharpest = min(
             granule.grid.pixel_size for acquisition in textures.survey.acquisitions for granule in acquisition.granules
         )
@@ -43,20 +43,20 @@ class TileScene:
         self._stand_ins: Cache[Array] = Cache(shared=True)
         threads = int(np.clip(core_count(), 2, 6))
         self._loader: Loader[Key, Array] = Loader(lambda key: textures.picture(*key), on_loaded, threads)
-        self.draping = Draping(self.root, on_loaded, threads)
-        self._visible = lru_cache(32)(visible_tiles)
+        self.map_overlay = MapOverlay(self.root, on_loaded, threads)
+        self._visible = lru_cache(32)(select_tiles)
 
     def close(self) -> threading.Thread:
         """Returns the thread that finishes closing, since a read under way may take a while."""
         self._loader.close()
         self._pictures.clear()
-        self.draping.hide()
-        self.draping.loader.close()
+        self.map_overlay.hide()
+        self.map_overlay.loader.close()
         self.textures.reader.stop()
 
         def finish() -> None:
             self._loader.join()
-            self.draping.loader.join()
+            self.map_overlay.loader.join()
             self.textures.close()
 
         thread = threading.Thread(target=finish, name="closing")
@@ -70,7 +70,7 @@ class TileScene:
         """Load these views, most urgent first, and nothing else."""
         wanted = dict.fromkeys((layer, tile) for camera, layer in views for tile in self._needed(camera))
         keys = list(wanted)[: int(_MAX_WANTED_PICTURES * self.density**2)]
-        self._loader.wish(self._pictures.hold(keys))
+        self._loader.request(self._pictures.hold(keys))
 
     def _needed(self, camera: Camera) -> Iterator[Tile]:
         tiles = self.tiles(camera)
@@ -81,7 +81,7 @@ class TileScene:
 
     def collect(self) -> list[Exception]:
         """Take in what has loaded, and return what went wrong."""
-        errors = self.draping.collect()
+        errors = self.map_overlay.collect()
         for key, value in self._loader.collect():
             if isinstance(value, Exception):
                 errors.append(value)
@@ -90,17 +90,17 @@ class TileScene:
 
     @property
     def idle(self) -> bool:
-        return self._loader.idle and self.draping.loader.idle
+        return self._loader.idle and self.map_overlay.loader.idle
 
     @property
     def all_loaded(self) -> bool:
         """Whether nothing more will come than there is to `collect` now."""
-        return self._loader.finished and self.draping.loader.finished
+        return self._loader.finished and self.map_overlay.loader.finished
 
     @property
     def only_replacing_map(self) -> bool:
         """Then nothing that arrives will show, until all of it has."""
-        return self._loader.idle and self.draping.holds_interim
+        return self._loader.idle and self.map_overlay.holds_interim
 
     def sharp(self, camera: Camera, layer: LayerStyle) -> bool:
         return all((layer, tile) in self._pictures for tile in self.tiles(camera))
@@ -129,5 +129,5 @@ class TileScene:
 
 
 def _part_of(picture: Array, ancestor: Tile, tile: Tile) -> Array:
-    part = picture[tile.part_of(ancestor)]
+    part = picture[tile.slices_in(ancestor)]
     return cv2.resize(part, (max(len(part), 8),) * 2)

@@ -30,6 +30,7 @@ class Terrain:
 
     @classmethod
     def read(cls, stack: Stack, survey: Survey) -> "Terrain":
+        """From the survey's DEM. Without one the ground is flat."""
         grid = survey.grid
         side = max(grid.box.shape)
         spacing = 4 if side <= 512 else max(8, 2 ** int(np.ceil(np.log2(side / _MAX_NODES))))
@@ -45,7 +46,7 @@ class Terrain:
         )
         return cls(grid, heights[~void][nearest - 1], spacing)
 
-    def exaggerated(self, factor: float) -> "Terrain":
+    def exaggerate(self, factor: float) -> "Terrain":
         return replace(self, exaggeration=factor)
 
     @property
@@ -54,6 +55,7 @@ class Terrain:
 
     @cached_property
     def matrix(self) -> Array:
+        """(2, 2), from columns and rows to east and north."""
         return self.grid.ground_matrix()
 
     @cached_property
@@ -79,18 +81,20 @@ class Terrain:
         return abs(self.matrix) @ [self.grid.width, self.grid.height]
 
     def height_m(self, col: ArrayLike, row: ArrayLike) -> Array:
+        """The DEM's height, bilinear between the nodes and not exaggerated."""
         if self.flat:
             return np.zeros(np.broadcast(col, row).shape)
-        # fmax also takes NaN to the edge.
-        v, u = (
-            np.fmin(np.fmax(np.divide(a, self.spacing_px), 0), n - 1.000001)
-            for a, n in zip((row, col), self.nodes.shape, strict=True)
+        # The position among the nodes. fmax also takes NaN to the edge.
+        node_row, node_col = (
+            np.fmin(np.fmax(np.divide(position_px, self.spacing_px), 0), node_count - 1.000001)
+            for position_px, node_count in zip((row, col), self.nodes.shape, strict=True)
         )
-        i = v.astype(int)
-        j = u.astype(int)
-        nodes = self.nodes
-        upper, lower = (nodes[k, j] + (nodes[k, j + 1] - nodes[k, j]) * (u - j) for k in (i, i + 1))
-        return upper + (lower - upper) * (v - i)
+        top, left = node_row.astype(int), node_col.astype(int)
+        upper, lower = (
+            self.nodes[line, left] + (self.nodes[line, left + 1] - self.nodes[line, left]) * (node_col - left)
+            for line in (top, top + 1)
+        )
+        return upper + (lower - upper) * (node_row - top)
 
     def to_world(self, col: ArrayLike, row: ArrayLike) -> Array:
         """(..., 3) points on the ground."""
@@ -106,36 +110,40 @@ class Terrain:
         """(..., 2) columns and rows under (..., 3) points."""
         return world[..., :2] @ self._inverse.T + [self.grid.width / 2, self.grid.height / 2]
 
-    def most_pixels(self, distance: float) -> Array:
+    def to_pixel_span(self, distance: float) -> Array:
         """The most rows and columns that a distance on the ground can span."""
         return distance * np.hypot(*self._inverse.T)[::-1]
 
-    def under(self, world: Array) -> Array:
+    def drop_to_ground(self, world: Array) -> Array:
+        """The points of the ground straight below (..., 3) points."""
         pixel = self.to_pixel(world)
         return self.to_world(pixel[..., 0], pixel[..., 1])
 
     @cached_property
-    def _steepest(self) -> float:
+    def _max_slope(self) -> float:
         down, across = (float(abs(np.diff(self.nodes, axis=axis)).max()) for axis in (0, 1))
         return float(np.hypot(down, across)) * self.exaggeration / (self.spacing_px * self.pixel_size)
 
     def hides(self, points: Array, eye: Array) -> Array:
-        """Which of (points, 3) along lines on the ground lie behind a ridge. Of many, neighbours share an answer."""
+        """Which of (points, 3) on the ground lie behind a ridge.
+
+        The points follow lines, so of many only a sample is tested, and the neighbours share its answer.
+        """
         if self.flat or not len(points):
             return np.zeros(len(points), bool)
         stride = 1 + len(points) // _MAX_SIGHT_LINES
         tried = points[::stride]
         sights = eye - tried
-        shallow = np.flatnonzero(sights[:, 2] < self._steepest * np.hypot(sights[:, 0], sights[:, 1]))
+        shallow = np.flatnonzero(sights[:, 2] < self._max_slope * np.hypot(sights[:, 0], sights[:, 1]))
         starts, sights = tried[shallow], sights[shallow]
         to_the_top = np.minimum((self.top - starts[:, 2]) / np.maximum(sights[:, 2], 1e-9), 1)
         along = starts + (_SIGHT_SHARES[:, None] * to_the_top)[..., None] * sights
-        buried = self.under(along)[..., 2] - along[..., 2]
+        buried = self.drop_to_ground(along)[..., 2] - along[..., 2]
         hidden = np.zeros(len(tried), bool)
         hidden[shallow] = (buried > _SIGHT_SLACK * self.spacing_px * self.pixel_size).any(axis=0)
         return np.repeat(hidden, stride)[: len(points)]
 
-    def hit(self, origin: Array, direction: Array) -> Array | None:
+    def intersect_ray(self, origin: Array, direction: Array) -> Array | None:
         """Where a ray first meets the ground, which runs on level beyond the grid."""
         if self.flat or not self.top:
             return origin - direction * origin[2] / direction[2] if direction[2] < -1e-6 else None
@@ -144,10 +152,11 @@ class Terrain:
         reach = near + 2 * float(np.hypot(*self.extent)) + self.top
         far = min(-origin[2] / direction[2] * (1 + 1e-9), reach) if falling else reach
         across = (far - near) * np.hypot(*direction[:2]) / (self.spacing_px * self.pixel_size)
+        # Step along the ray, and then twice more within the step that crosses the ground.
         for count in (int(np.clip(2 * across, 16, 4096)), 32, 32):
             steps = np.linspace(near, far, count)
             points = origin + steps[:, None] * direction
-            below = np.flatnonzero(points[:, 2] <= self.under(points)[:, 2])
+            below = np.flatnonzero(points[:, 2] <= self.drop_to_ground(points)[:, 2])
             if not len(below):
                 return origin - direction * origin[2] / direction[2] if falling else None
             near = steps[max(below[0] - 1, 0)]

@@ -32,24 +32,24 @@ class Wishes:
     """Begin with what is new since the analyst's last review."""
 
 
-class Wording(NamedTuple):
+class ReportWording(NamedTuple):
     title: str
     summary: str
 
 
-def remembered(project: Project, wishes: Wishes | None = None) -> Wording:
+def remembered(project: Project, wishes: Wishes | None = None) -> ReportWording:
     """The title and summary of the last report, or with `wishes` of the last one on the same groups and images.
 
     Each is empty if none was given.
     """
-    keys = (_MEMO.format(name) + (_digest_subject(project, wishes) if wishes else "") for name in Wording._fields)
-    return Wording(*((project.memo(key) or b"").decode(errors="replace") for key in keys))
+    keys = (_MEMO.format(name) + (_digest_subject(project, wishes) if wishes else "") for name in ReportWording._fields)
+    return ReportWording(*((project.memo(key) or b"").decode(errors="replace") for key in keys))
 
 
-def choose_wording(project: Project, wishes: Wishes) -> Wording:
+def choose_wording(project: Project, wishes: Wishes) -> ReportWording:
     """The title and summary that were given, or else those that are remembered."""
     last = remembered(project, wishes)
-    return Wording(
+    return ReportWording(
         title=last.title if wishes.title is None else _tidy(wishes.title),
         summary=last.summary if wishes.summary is None else _tidy(wishes.summary),
     )

@@ -102,7 +102,7 @@ def describe_inputs(project: Project, scope: Scope) -> list[str]:
     """Enough to tell whether two reports rest on the same things, and to make this one again."""
     sentences = [
         f"Made by Terrablink {metadata.version('terrablink')} from the project {project.path.name}, and compared on a "
-        f"grid of {summary.grid_text(project.survey.grid)}."
+        f"grid of {summary.describe_grid(project.survey.grid)}."
     ]
     if maps := scope.maps:
         kinds = {

@@ -17,7 +17,7 @@ from terrablink.ui.models.session import Session
 from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.widgets.painting import to_path
 from terrablink.ui.widgets.theme import ACCENT
-from terrablink.view.outline import Outline, Strokes, on_screen
+from terrablink.view.outline import Outline, Strokes, project_strokes
 from terrablink.view.terrain import Terrain
 
 BRACKETS_REACH_PX = 12
@@ -231,8 +231,8 @@ class CueMarks:
         strokes: dict[MarkStyle, list[Strokes]] = defaultdict(list)
         for mark in self._marks:
             if mark.extent_px >= _MIN_DRAWN_PX:
-                strokes[mark.cue.style].append(mark.cue.outline.strokes(camera, terrain, mark.zoom))
-        return {style: to_path(*on_screen(several, camera, terrain)) for style, several in strokes.items()}
+                strokes[mark.cue.style].append(mark.cue.outline.drape(camera, terrain, mark.zoom))
+        return {style: to_path(*project_strokes(several, camera, terrain)) for style, several in strokes.items()}
 
     def paint(self, painter: QPainter) -> None:
         self._lay_out()

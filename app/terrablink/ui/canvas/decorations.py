@@ -15,7 +15,7 @@ from terrablink.ui.widgets.painting import paint_text, screen_image, to_image, t
 from terrablink.ui.widgets.theme import ACCENT, QUIET, TEXT
 from terrablink.units import choose_scale_length
 from terrablink.view.camera import Camera
-from terrablink.view.map_overlay import NOT_SEEN_COLOUR, Drape
+from terrablink.view.map_overlay import NOT_SEEN_COLOUR, OverlayOptions
 from terrablink.view.quadtree import SIDE
 from terrablink.view.scene import TileScene
 from terrablink.view.style import BACKGROUND, RAMPS
@@ -183,7 +183,7 @@ class Decorations:
             low, high = (f"{2 * end - 1:.1f}" for end in (layer.style.black, layer.style.white))
             self._paint_ramp(painter, bottom, index, index, low, high)
 
-    def _paint_map_key(self, painter: QPainter, bottom: float, drape: Drape) -> float:
+    def _paint_map_key(self, painter: QPainter, bottom: float, drape: OverlayOptions) -> float:
         """Returns its height."""
         acquisitions = drape.maps.survey.acquisitions
         whole = len(acquisitions) - 1 == drape.dates[1] and drape.dates[0] <= 1

@@ -90,7 +90,7 @@ class MouseHandler:
             kind = _teaching_gesture(event)
         elif event.button() != Qt.MouseButton.LeftButton or event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
             kind = "turn"
-            viewport.navigator.move(viewport.camera.anchored(viewport.scene.terrain))
+            viewport.navigator.move(viewport.camera.anchor(viewport.scene.terrain))
         elif self._canvas.decorations.overview.area.contains(at):
             kind = "map"
             viewport.navigator.go_to(*self._canvas.decorations.overview.pixel_at(at), seconds=0)
@@ -116,12 +116,10 @@ class MouseHandler:
         step = at - drag.last
         drag.last = at
         if drag.kind == "pan" and drag.grabbed is not None:
-            viewport.navigator.move(
-                viewport.camera.dragged(terrain, drag.grabbed, *self._panes.in_pane(at, drag.start))
-            )
+            viewport.navigator.move(viewport.camera.drag(terrain, drag.grabbed, *self._panes.in_pane(at, drag.start)))
         elif drag.kind == "turn":
             viewport.navigator.move(
-                viewport.camera.turned(terrain, step.x() * _DEGREES_PER_PX, -step.y() * _DEGREES_PER_PX)
+                viewport.camera.turn(terrain, step.x() * _DEGREES_PER_PX, -step.y() * _DEGREES_PER_PX)
             )
         elif drag.kind == "divider":
             self._display.set(divider=min(max(at.x() / self._canvas.width(), 0.01), 0.99))
@@ -220,5 +218,5 @@ class MouseHandler:
 
     def _zoom(self, factor: float, towards: QPointF, seconds: float = 0) -> None:
         if scene := self._viewport.scene:
-            camera = self._viewport.camera.zoomed(scene.terrain, factor, *self._panes.in_pane(towards))
+            camera = self._viewport.camera.zoom_by(scene.terrain, factor, *self._panes.in_pane(towards))
             self._viewport.navigator.move(camera, seconds)

@@ -46,7 +46,7 @@ def build_rows(
 def _build_cells(alone: Survey, position: int, cover: summary.Cover | None) -> list[QStandardItem]:
     """The bands are all the frame's own, in their order, since that is the list that the user corrects."""
     (acquisition,) = alone.acquisitions
-    texts = list(summary.acquisition_rows(alone, Settings(), [cover] if cover else None)[0])
+    texts = list(summary.tabulate_acquisitions(alone, Settings(), [cover] if cover else None)[0])
     texts[BANDS] = ", ".join(acquisition.band_names)
     orders = {
         DATE: position,
@@ -63,7 +63,7 @@ def summarise(survey: Survey, dropped: Sequence[Acquisition], settings: Settings
     names = compared_acquisitions(survey, settings)[0].names
     bands = ", ".join(names) if len(names) <= _MAX_BANDS_NAMED else f"{len(names)} bands"
     dem = f"DEM: {survey.dem.bands[0].address.name}" if survey.dem else "no DEM"
-    return f"{dates}; {summary.grid_text(survey.grid)}; comparing {bands}; {dem}."
+    return f"{dates}; {summary.describe_grid(survey.grid)}; comparing {bands}; {dem}."
 
 
 def describe_details(survey: Survey) -> str:
@@ -73,6 +73,6 @@ def describe_details(survey: Survey) -> str:
         lines = [f"{one.name}: {one.reason}" for one in survey.left_out]
         parts.append("\n".join([f"Left out ({len(lines):,}):", *lines]))
     for acquisition in survey.acquisitions:
-        if len(files := summary.files_of(acquisition)) > 1:
+        if len(files := summary.list_files(acquisition)) > 1:
             parts.append(f"Grouped as {acquisition.title}:\n{', '.join(files)}")
     return "\n\n".join(parts)

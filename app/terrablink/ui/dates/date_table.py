@@ -207,7 +207,7 @@ class DateTable(QWidget):
 
         assert self.survey
         survey = replace(self.survey, acquisitions=(*self.survey.acquisitions, *self._dropped))
-        self.worker.start(lambda progress: summary.covers(survey, Settings(), progress), show_covers)
+        self.worker.start(lambda progress: summary.estimate_covers(survey, Settings(), progress), show_covers)
 
     def _fill(self, settings: Settings) -> None:
         survey = self.survey

@@ -17,7 +17,7 @@ from PySide6.QtWidgets import (
 )
 
 from terrablink.export import FORMATS, Format
-from terrablink.export.report import Wishes, Wording, remembered
+from terrablink.export.report import ReportWording, Wishes, remembered
 from terrablink.project import Days, Group, Project
 from terrablink.ui.widgets import controls
 
@@ -43,7 +43,7 @@ class ReportDialog(QDialog):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setMinimumWidth(_WIDTH_PX)
         self._project = project
-        self._recalled = Wording("", "")
+        self._recalled = ReportWording("", "")
         self.title = controls.configure(QLineEdit(), placeholderText=project.path.stem)
         self.summary = QPlainTextEdit(placeholderText="What you found, in your own words", tabChangesFocus=True)
         self.summary.setMinimumHeight(_SUMMARY_PX)

@@ -85,22 +85,22 @@ class Navigator(QObject):
     def fit(self, seconds: float = 0.4) -> None:
         if terrain := self._terrain:
             tilt = 0 if terrain.flat else _TILT_OVER_RELIEF
-            self.move(Camera.fitting(terrain, self._sized(self.camera).size, tilt).above(terrain), seconds)
+            self.move(Camera.fit(terrain, self._sized(self.camera).size, tilt).lift_above(terrain), seconds)
             self._fitted = True
 
     def north_up(self) -> None:
         if terrain := self._terrain:
-            self.move(replace(self.destination.anchored(terrain), heading=0, tilt=0), seconds=0.3)
+            self.move(replace(self.destination.anchor(terrain), heading=0, tilt=0), seconds=0.3)
 
     def zoom(self, factor: float) -> None:
         if terrain := self._terrain:
             width, height = self.destination.size
-            self.move(self.destination.zoomed(terrain, factor, width / 2, height / 2), seconds=0.12)
+            self.move(self.destination.zoom_by(terrain, factor, width / 2, height / 2), seconds=0.12)
 
     def go_to(self, col: float, row: float, span_px: float | None = None, seconds: float = 0.5) -> None:
         if terrain := self._terrain:
             span = span_px or min(self.camera.size) / self.destination.zoom(terrain)
-            self.move(self.destination.looking_at(terrain, col, row, span), seconds)
+            self.move(self.destination.look_at(terrain, col, row, span), seconds)
 
     def camera_for(self, outline: Outline) -> Camera:
         """It shows all of a cue, and some ground round it."""
@@ -109,8 +109,8 @@ class Navigator(QObject):
         width_px = outline.area_px**0.5
         span_px = min(_CUE_WIDTHS_IN_VIEW * width_px, width_px + _MAX_SURROUNDINGS_PX)
         col, row = outline.centre.tolist()
-        centred = self.destination.looking_at(terrain, col, row, max(span_px, _MIN_CUE_SPAN_PX))
-        return centred.backed_off(terrain, outline.corners)
+        centred = self.destination.look_at(terrain, col, row, max(span_px, _MIN_CUE_SPAN_PX))
+        return centred.back_off(terrain, outline.corners)
 
     def _sized(self, camera: Camera) -> Camera:
         width, height = self._size
@@ -129,16 +129,16 @@ class Navigator(QObject):
         elapsed_s = time.monotonic() - flight.began
         if flight.seconds - elapsed_s < _LAST_STEP_S:
             self._flight = None
-            self._place(flight.end.above(self._terrain))
+            self._place(flight.end.lift_above(self._terrain))
         else:
-            self._place(flight.start.towards(flight.end, elapsed_s / flight.seconds).above(self._terrain))
+            self._place(flight.start.fly_towards(flight.end, elapsed_s / flight.seconds).lift_above(self._terrain))
 
     def _abandon_flight(self) -> None:
         self._flight = None
 
     def _enter_scene(self, same_ground: bool) -> None:
         assert self._terrain
-        self.camera = self.camera.above(self._terrain)
+        self.camera = self.camera.lift_above(self._terrain)
         if not same_ground:
             self.fit(0)
 
@@ -146,7 +146,7 @@ class Navigator(QObject):
         scene = self._scene_loader.scene
         exaggeration = self._display.shown.exaggeration
         if scene and scene.terrain.exaggeration != exaggeration:
-            scene.terrain = scene.terrain.exaggerated(exaggeration)
-            x, y, z = scene.terrain.under(np.array(self.camera.target)).tolist()
-            self.camera = replace(self.camera, target=(x, y, z)).above(scene.terrain)
+            scene.terrain = scene.terrain.exaggerate(exaggeration)
+            x, y, z = scene.terrain.drop_to_ground(np.array(self.camera.target)).tolist()
+            self.camera = replace(self.camera, target=(x, y, z)).lift_above(scene.terrain)
         self.camera = self._sized(self.camera)

@@ -17,7 +17,7 @@ from terrablink.ui.models.session import Session
 from terrablink.ui.widgets.painting import screen_image
 from terrablink.ui.workers import timer
 from terrablink.view.camera import Camera
-from terrablink.view.map_overlay import Drape
+from terrablink.view.map_overlay import OverlayOptions
 from terrablink.view.quadtree import Tile
 from terrablink.view.renderer import Renderer
 from terrablink.view.scene import TileScene
@@ -83,7 +83,7 @@ class RenderLoop(QObject):
         return self._session.maps if display.map_visible and display.project is self._session.project else None
 
     @property
-    def drape(self) -> Drape | None:
+    def drape(self) -> OverlayOptions | None:
         """The map on the date on screen, and of all dates while it is taught.
 
         Compared dates get the same, or it would look like change.
@@ -98,21 +98,23 @@ class RenderLoop(QObject):
         if display.shown.mode != "single":
             opacity *= _COMPARED_OPACITY
             date = display.pair[1]
-        return Drape(maps, (0, len(ids) - 1) if display.teaching and not display.playing else (date, date), opacity)
+        return OverlayOptions(
+            maps, (0, len(ids) - 1) if display.teaching and not display.playing else (date, date), opacity
+        )
 
     @property
     def map_sharp(self) -> bool:
         """Whether the map, if it shows, is up to date all over the view."""
         scene = self._scene_loader.drawable
         maps = self._maps
-        return not (scene and maps) or scene.draping.sharp(maps, scene.tiles(self._navigator.destination))
+        return not (scene and maps) or scene.map_overlay.sharp(maps, scene.tiles(self._navigator.destination))
 
     @property
     def map_current(self) -> bool:
         """Whether it follows the latest lesson all over the view, if only roughly."""
         scene = self._scene_loader.drawable
         maps = self._maps
-        return self.map_sharp or bool(scene and maps and scene.draping.shows_roughly(maps))
+        return self.map_sharp or bool(scene and maps and scene.map_overlay.shows_roughly(maps))
 
     @property
     def sharp(self) -> bool:
@@ -134,7 +136,7 @@ class RenderLoop(QObject):
         assert scene
         tiles = scene.pictures(camera, self.layers[pane])
         if drape := self.drape:
-            tiles = scene.draping.over(tiles, drape)
+            tiles = scene.map_overlay.blend(tiles, drape)
         signature = camera, self.density, scene.terrain, [(tile, id(picture), crisp) for tile, picture, crisp in tiles]
         if pane not in self._rendered or self._rendered[pane].signature != signature:
             pixels = self.renderer.render(camera, scene.terrain, tiles, self.density, pane)
@@ -190,15 +192,15 @@ class RenderLoop(QObject):
 
     def _request_map(self, scene: TileScene, ahead: Sequence[Tile] = ()) -> None:
         if not (maps := self._maps):
-            scene.draping.hide()
+            scene.map_overlay.hide()
             return
         if self._moving.isActive():
-            scene.draping.loader.wish([])
+            scene.map_overlay.loader.request([])
             return
-        if scene.draping.rough_ready:
+        if scene.map_overlay.rough_ready:
             self._settling.start()
         tiles = list(scene.tiles(self._navigator.destination))
-        scene.draping.request(maps, tiles, ahead, teaching=self._display.teaching)
+        scene.map_overlay.request(maps, tiles, ahead, teaching=self._display.teaching)
 
     def _prefetch(self) -> None:
         self._request(_CUES_AHEAD)
@@ -255,7 +257,7 @@ class RenderLoop(QObject):
             return
         unseen_so_far = scene.only_replacing_map
         errors = [error for error in scene.collect() if not isinstance(error, Cancelled)]
-        if self.map_sharp or scene.draping.rough_ready or not unseen_so_far:
+        if self.map_sharp or scene.map_overlay.rough_ready or not unseen_so_far:
             self.refresh()
         for error in errors:
             if not isinstance(error, Error):

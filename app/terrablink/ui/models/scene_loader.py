@@ -85,7 +85,7 @@ class SceneLoader(QObject):
     def _replace_scene(self, inputs: _SceneInputs) -> None:
         same_ground = self.scene is not None
         self._drop()
-        terrain = inputs.terrain.exaggerated(self._display.shown.exaggeration)
+        terrain = inputs.terrain.exaggerate(self._display.shown.exaggeration)
         self.scene = TileScene(inputs.textures, terrain, self.tiles_loaded.emit)
         self.replaced.emit(same_ground)
         self.opened.emit()

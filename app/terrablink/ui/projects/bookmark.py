@@ -104,7 +104,7 @@ class Bookmark(QObject):
             return  # what is new comes first, unless its review was under way
         target, distance, heading, tilt = view.camera
         camera = replace(self._viewport.camera, target=target, distance=distance, heading=heading, tilt=tilt)
-        self._viewport.navigator.move(camera.above(self._viewport.scene.terrain))
+        self._viewport.navigator.move(camera.lift_above(self._viewport.scene.terrain))
         if selected:
             self._session.select(selected, NO_FLIGHT)
 

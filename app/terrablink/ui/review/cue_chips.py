@@ -72,7 +72,7 @@ def _outline_on_chip(project: Project, cue: Cue, outline: Outline, side_px: floa
     peak = np.array(project.survey.grid.to_pixel(cue.x, cue.y))
     middle = peak if span_px in _SPANS_ROUND_THE_PEAK_PX else outline.centre
     zoom = side_px / span_px
-    corners, ring_of = shapely.get_coordinates(outline.rings(zoom), return_index=True)
+    corners, ring_of = shapely.get_coordinates(outline.simplify_rings(zoom), return_index=True)
     points = ((corners - middle) * zoom).clip(-side_px / 2, side_px / 2)
     return painting.to_path(points, np.diff(ring_of, prepend=-1) == 0)
 
