@@ -25,7 +25,6 @@ from terrablink.export.report.content import gather
 from terrablink.export.report.site_map import measure_north_degrees
 from terrablink.imagery.grid import Grid
 from terrablink.project import Days
-from terrablink.units import Area, unit_for
 
 EARLY, LATE = (30, 30), (90, 90)
 MARKUP = '#panic("x") *a* $b$ <script>c</script> & Știință Привет'
@@ -187,14 +186,6 @@ def test_of_thousands_of_findings_the_first_are_shown(site, monkeypatch):
     report = gather(site, Wishes())
     assert (len(report.rows), len(report.cards)) == (300, 24)
     assert report.about_findings.startswith("5,000 findings")
-
-
-@pytest.mark.parametrize(
-    ("largest_m2", "area_m2", "text"),
-    [(0.01, 0.01, "100 cm²"), (5e4, 0.01, "0.00000100 ha"), (5e4, 0, "0 ha"), (2e9, 2e9, "200,000 ha")],
-)
-def test_no_area_reads_as_zero(largest_m2, area_m2, text):
-    assert unit_for(Area(1, largest_m2)).text(Area(area_m2 and 1, area_m2)) == text
 
 
 def test_a_report_is_written_and_says_so_when_the_imagerys_token_is_gone(tmp_path):

@@ -12,8 +12,10 @@ import shapely
 from terrablink.arrays import Array
 from terrablink.errors import Error
 
+LOCK_TIMEOUT_S = 10
+"""How long to wait for another program's write to end."""
+
 _SQLITE_HEADER = b"SQLite format 3\0"
-_LOCK_TIMEOUT_S = 10  # for another program's write to end
 _STYLE_NAME = "Terrablink"
 _CREATE_STYLE_TABLE = """CREATE TABLE layer_styles (
     id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, f_table_catalog TEXT(256), f_table_schema TEXT(256),
@@ -33,7 +35,7 @@ def is_database(path: Path) -> bool:
 
 
 def connect(path: Path) -> closing[sqlite3.Connection]:
-    return closing(sqlite3.connect(path, timeout=_LOCK_TIMEOUT_S))
+    return closing(sqlite3.connect(path, timeout=LOCK_TIMEOUT_S))
 
 
 def list_tables(db: sqlite3.Connection) -> set[str]:

@@ -4,8 +4,6 @@ import csv
 import io
 import json
 import sqlite3
-import subprocess
-import sys
 import zipfile
 from contextlib import closing
 from html.parser import HTMLParser
@@ -186,11 +184,6 @@ def test_the_cut_at_the_antimeridian_keeps_holes_and_parts():
     holed = shapely.Polygon(box(176, 0, -176, 8), [box(179, 1, -179, 2), box(-178, 4, -177, 5)])
     cut = cut_at_antimeridian(shapely.MultiPolygon([holed, shapely.Polygon(box(170, 0, 171, 1))]))
     assert sorted((part.area, len(part.interiors)) for part in cut.geoms) == [(1, 0), (30, 1), (31, 0)]
-
-
-def test_the_registry_loads_no_writer():
-    code = "import sys, terrablink.export; print({'pyogrio', 'jinja2', 'PIL', 'rasterio'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
 @given(st.floats(0.01, 5), st.floats(0.01, 5), st.floats(-80, 80))

@@ -4,6 +4,8 @@ import pickle
 import shutil
 import signal
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing, contextmanager
 
 import numpy as np
@@ -79,8 +81,11 @@ def test_another_project_replaces_a_score_but_no_labels(labelled, tmp_path):
             export(other, tmp_path / "out.csv")
 
 
-def test_a_read_only_project_knows_its_export_again(labelled, tmp_path):
-    labelled._journal.store.rows("PRAGMA query_only = ON")
+def test_a_read_only_project_knows_its_export_again(labelled, tmp_path, monkeypatch):
+    def refuse(*_):
+        raise Error("It is read-only.")
+
+    monkeypatch.setattr(terrablink.Project, "set_memo", refuse)
     for _ in range(2):
         export(labelled, tmp_path / "out.csv")
     assert "roof" in (tmp_path / "out.csv").read_text("utf-8")
@@ -185,3 +190,14 @@ def test_saved_groups_replace_only_saved_groups_unless_told(project, tmp_path):
     project.label(project.queue(1)[0].id, "roofs")
     project.save_groups(path)
     assert "roofs" in path.read_text()
+
+
+def test_the_package_and_the_commands_load_no_writer():
+    heavy = "{'pyogrio', 'jinja2', 'PIL', 'rasterio', 'numpy'}"
+    code = f"import sys, terrablink.export, terrablink.cli; print({heavy} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_the_commands_help_names_every_built_in_format():
+    suffixes = ",".join(known.suffixes[0].removeprefix(".") for known in FORMATS.built_ins.values())
+    assert f"OUT.{{{suffixes}}}" in scenes.command("export", "--help").stdout
