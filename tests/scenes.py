@@ -1,12 +1,11 @@
 """Simulated changes on the real ground of the coast sample."""
 
-import http.server
 import os
 import subprocess
 import sys
 import threading
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache
 from importlib import resources
 from unittest import mock
 
@@ -16,6 +15,8 @@ import rasterio
 import shapely
 from affine import Affine
 from scipy import ndimage
+
+import range_server
 
 UTM = {"crs": "EPSG:32618", "transform": Affine(10, 0, 440_000, 0, -10, 4_177_000)}
 BANDS = ("blue", "green", "red", "nir")
@@ -158,38 +159,17 @@ def command(*words, **options):
 
 @contextmanager
 def serving(folder, refusal=lambda request: None):
-    """Serves a folder by ranges on loopback. Gives its address, and a list of the requests.
+    """Serve from a thread of this process. Gives the address, and a list of the requests.
 
     `refusal` sees each request, and may return a status to answer it with.
+
+    When two threads read one remote file, rasterio may hold the interpreter lock while one waits for the other's
+    download. This server then cannot answer until GDAL times out. `range_server.serving_signed` has no such stall.
     """
     requests = []
-
-    class Ranges(http.server.SimpleHTTPRequestHandler):
-        def do_HEAD(self):
-            if status := refusal(self):
-                self.send_error(status)
-            else:
-                super().do_HEAD()
-
-        def do_GET(self):
-            if status := refusal(self):
-                self.send_error(status)
-                return
-            data = (folder / self.path[1:].partition("?")[0]).read_bytes()
-            start, end = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
-            self.send_response(206)
-            self.send_header("Content-Range", f"bytes {start}-{min(end, len(data) - 1)}/{len(data)}")
-            self.send_header("Content-Length", str(len(data[start : end + 1])))
-            self.end_headers()
-            self.wfile.write(data[start : end + 1])
-
-        def log_message(self, *_):
-            requests.append(self.path)
-
     with (
-        http.server.ThreadingHTTPServer(("127.0.0.1", 0), partial(Ranges, directory=folder)) as server,
-        # rasterio keeps the interpreter lock during a few requests, which a server in this process then cannot answer.
-        mock.patch.dict(os.environ, no_proxy="127.0.0.1", GDAL_HTTP_TIMEOUT="2", GDAL_HTTP_RETRY_DELAY="0.005"),
+        range_server.make_server(folder, refusal, requests) as server,
+        mock.patch.dict(os.environ, range_server.IMPATIENT, GDAL_HTTP_TIMEOUT="2"),
     ):
         threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.02}, daemon=True).start()
         try:

@@ -8,7 +8,7 @@ _QUERY = re.compile(r"((?:\w\w:[/\\]|\.\w{2,4}(?=\?))[^\s?]*)\?[^\s'\")]+")
 
 
 def without_tokens(text: str) -> str:
-    """The text, less the password and the query of every web address in it."""
+    """Remove the password and the query from every web address in a text."""
     return _QUERY.sub(r"\1", _PASSWORD.sub(r"\1", text))
 
 

@@ -15,6 +15,7 @@ from unittest import mock
 import pyogrio
 import pytest
 
+import range_server
 import scenes
 import terrablink
 from terrablink import Error
@@ -40,10 +41,6 @@ def read(address, on_opening=lambda: None):
     with closing(Datasets()) as datasets, datasets.open(Address(address)) as dataset:
         on_opening()
         return dataset.read()
-
-
-def unless_signed(*secrets):
-    return lambda request: None if any(secret in request.path for secret in secrets) else 403
 
 
 def holders(secret, *folders):
@@ -121,11 +118,11 @@ def test_tokens_reach_another_process_but_not_its_log():
 @pytest.mark.parametrize("way", ["variable", "new date"])
 def test_a_project_stores_no_token_and_takes_a_fresh_one(tmp_path, home, monkeypatch, way):
     images = scenes.save(tmp_path / "in", *(scenes.later(scenes.ground(100), seed) for seed in range(3)))
-    path, valid = tmp_path / "p.blink", [SECRET]
-    with scenes.serving(tmp_path, lambda request: unless_signed(*valid)(request)) as (server, _):
+    path = tmp_path / "p.blink"
+    with range_server.serving_signed(tmp_path, SECRET) as (server, change_token):
         *known, new = (f"{server}/in/{image.name}" for image in images)
         terrablink.detect([f"{address}?sig={SECRET}" for address in known], path).close()
-        valid[:] = [FRESH]
+        change_token(FRESH)
         with pytest.raises(Error, match=f"403.*{addresses.VARIABLE}"):
             terrablink.add(path, images[2])
         if way == "variable":

@@ -1,5 +1,7 @@
-"""Finding imagery in a STAC catalogue, and fetching one area of it. Only `find`, `collections`, `preview` and `fetch`
-connect."""
+"""Finding imagery in a STAC catalogue, and fetching one area of it.
+
+Only `find`, `collections`, `preview` and `fetch` use the network.
+"""
 
 from terrablink.catalogue.client import Results, collections, find, preview
 from terrablink.catalogue.download import fetch, require_consent

@@ -1,37 +1,30 @@
 """Searching a STAC API through pystac-client. A server may ignore any condition, so each is checked here too."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from http.client import responses
-from typing import TYPE_CHECKING
-from urllib.parse import parse_qsl, urlsplit
-
-from terrablink.errors import Error
-from terrablink.imagery import addresses
-
-if TYPE_CHECKING:
-    from pystac_client import Client
-    from pystac_client.stac_api_io import StacApiIO
-
 import threading
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
 from difflib import get_close_matches
+from http.client import responses
 from typing import TYPE_CHECKING, Any
-from urllib.parse import quote
+from urllib.parse import parse_qsl, quote, urlsplit
 
 import msgspec
 import shapely
 
 from terrablink.catalogue import query
-from terrablink.catalogue.items import Item, Scene, cloud_of, cover_of, scene_of, size_text, time_of
+from terrablink.catalogue.items import Item, Scene, make_scene, measure_cover, read_cloud_percent, read_time, size_text
 from terrablink.catalogue.query import Search
+from terrablink.errors import Error
+from terrablink.imagery import addresses
 from terrablink.progress import Progress, silent
 
 if TYPE_CHECKING:
     from pystac_client import Client
+    from pystac_client.stac_api_io import StacApiIO
+
 
 TIMEOUT_S = (15, 120)
 """To connect, and to answer."""
@@ -39,118 +32,13 @@ TIMEOUT_S = (15, 120)
 _RETRIES = 5
 _RETRIES_UNANSWERED = 2
 _FIRST_WAIT_S = 0.5
-_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
-_REFUSALS = (401, 403)
-
-
-def transport(parameters: dict[str, str] | None = None) -> "StacApiIO":
-    """It waits longer after each refusal, and heeds Retry-After."""
-    from pystac_client.stac_api_io import StacApiIO
-    from urllib3 import Retry
-
-    patience = Retry(
-        total=_RETRIES,
-        connect=_RETRIES_UNANSWERED,
-        read=_RETRIES_UNANSWERED,
-        backoff_factor=_FIRST_WAIT_S,
-        status_forcelist=_PASSING_STATUSES,
-        allowed_methods=None,  # a search is a POST, and changes nothing
-        raise_on_status=False,
-    )
-    return StacApiIO(parameters=parameters, timeout=TIMEOUT_S, max_retries=patience)
-
-
-@contextmanager
-def connected(catalogue: str) -> Iterator["Client"]:
-    """The library's errors may quote a token, so none is kept as a cause."""
-    from pystac import STACError, STACTypeError
-    from pystac_client import Client
-    from pystac_client.exceptions import APIError
-    from pystac_client.warnings import DoesNotConformTo
-
-    if not (ways := addresses.ways_to_ask(catalogue)):
-        raise Error(f"{catalogue} has a query, which is not stored. Give its whole address in {addresses.VARIABLE}.")
-    signed = urlsplit(ways[0])
-    parameters = dict(parse_qsl(signed.query))
-    stac_io = transport(parameters)
-    try:
-        with stac_io.session, warnings.catch_warnings(action="ignore"):
-            landing = signed._replace(query="").geturl()
-            yield Client.open(landing, parameters=parameters, stac_io=stac_io, timeout=TIMEOUT_S)
-    except APIError as error:
-        raise _failure(catalogue, getattr(error, "status_code", None)) from None
-    except (DoesNotConformTo, NotImplementedError):
-        raise Error(f"{catalogue} is a catalogue that cannot be searched. Give the address of a STAC API.") from None
-    except (STACError, STACTypeError, ValueError, KeyError, TypeError, AttributeError):
-        raise Error(f"{catalogue} does not answer as a STAC API does. Check the address.") from None
-
-
-def _failure(catalogue: str, status: int | None) -> Error:
-    if status is None:
-        return Error(f"The catalogue {catalogue} cannot be reached. Check the address and the connection.")
-    advice = "Check the address."
-    if status in _PASSING_STATUSES:
-        advice = "It was asked several times. Try again later."
-    elif status in _REFUSALS:
-        advice = f"If it needs a token, give its address with one, in the command or in {addresses.VARIABLE}."
-    answer = f"{status} {responses.get(status, '')}".strip()
-    return Error(f"The catalogue {catalogue} answered {answer}. {advice}")
-
+_TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
+_REFUSAL_STATUSES = (401, 403)
 
 _STAC_PATH, _TOKEN_PATH = "/api/stac/v1", "/api/sas/v1/token/"
 _SIGNED_HOSTS = ".blob.core.windows.net"
-_RENEW_WITH = timedelta(minutes=1)
+_RENEWAL_MARGIN = timedelta(minutes=1)
 _NOT_FOUND = 404
-
-
-class _Token(msgspec.Struct):
-    token: str
-    expiry: datetime = msgspec.field(name="msft:expiry")
-
-    @property
-    def spent(self) -> bool:
-        expiry = self.expiry if self.expiry.tzinfo else self.expiry.replace(tzinfo=UTC)
-        return expiry - datetime.now(UTC) < _RENEW_WITH
-
-
-class Signer:
-    """One token serves a whole collection. Threads may share a signer."""
-
-    def __init__(self, search: Search) -> None:
-        root = search.catalogue.rstrip("/")
-        self._catalogue_host = urlsplit(root).hostname
-        self._service = root.removesuffix(_STAC_PATH) + _TOKEN_PATH + quote(search.collection)
-        self.signs = root.endswith(_STAC_PATH)
-        self._token: _Token | None = None
-        self._lock = threading.Lock()
-
-    def signed(self, href: str) -> str:
-        parts = urlsplit(href)
-        its_own = parts.hostname == self._catalogue_host or (parts.hostname or "").endswith(_SIGNED_HOSTS)
-        if parts.query or not its_own:
-            return href
-        with self._lock:
-            if self.signs and (self._token is None or self._token.spent):
-                self._token = self._fresh_token()
-                self.signs = self._token is not None
-            return f"{href}?{self._token.token}" if self._token else href
-
-    def forget(self) -> None:
-        with self._lock:
-            self._token = None
-
-    def _fresh_token(self) -> _Token | None:
-        """None if the catalogue has no such service."""
-        try:
-            with transport().session as session:
-                answer = session.get(self._service, timeout=TIMEOUT_S)
-            if answer.status_code == _NOT_FOUND:
-                return None
-            answer.raise_for_status()
-            return msgspec.json.decode(answer.content, type=_Token)
-        except (OSError, msgspec.DecodeError):
-            raise Error(f"{self._service} gave no token to read the imagery with. Try again later.") from None
-
 
 MAX_ITEMS = 20_000
 
@@ -161,12 +49,14 @@ _MAX_NAMED = 12
 
 @dataclass(frozen=True)
 class Results:
+    """The scenes that a search found, and the counts of those that it left out."""
+
     search: Search
     scenes: tuple[Scene, ...]
     """Oldest first."""
     too_cloudy: int = 0
     unusable: int = 0
-    """Items with no date, or with no GeoTIFF or JPEG 2000 on a server."""
+    """The count of items with no date, or with no GeoTIFF or JPEG 2000 on a server."""
     unticked: tuple[str, ...] = ()
     """The ids that `only` left out. An update does not fetch them either."""
 
@@ -179,6 +69,7 @@ class Results:
         return any(scene.requester_pays for scene in self.scenes)
 
     def only(self, ids: Iterable[str]) -> "Results":
+        """Keep the scenes with these ids."""
         wanted = set(ids)
         others = [scene.id for scene in self.scenes if scene.id not in wanted]
         kept = tuple(scene for scene in self.scenes if scene.id in wanted)
@@ -195,39 +86,21 @@ class Results:
 
 
 def find(search: Search, progress: Progress = silent, *, may_be_empty: bool = False) -> Results:
-    """Every page of the search. No imagery is read."""
+    """Search the catalogue, through every page. No imagery is read."""
     progress("Searching", 0)
-    with connected(search.catalogue) as client:
-        items = _items(client, search, progress)
-    results = _sorted_out(items, search)
+    with _connect(search.catalogue) as client:
+        items = _search_items(client, search, progress)
+    results = _filter_items(items, search)
     if not (results.scenes or may_be_empty):
         raise Error(_why_empty(results))
     return results
 
 
-def collections(catalogue: str) -> dict[str, str]:
-    """Each collection's title, by its id."""
-    with connected(query.address_of(catalogue)) as client:
-        return {one.id: one.title or one.id for one in client.get_collections()}
-
-
-def preview(search: Search, scene: Scene) -> bytes | None:
-    """The provider's small picture of the whole scene, or None if there is none to be had."""
-    if scene.preview is None:
-        return None
-    try:
-        with transport().session as session:
-            answer = session.get(Signer(search).signed(scene.preview), timeout=TIMEOUT_S)
-    except (OSError, Error):
-        return None
-    return answer.content if answer.ok else None
-
-
-def _items(client: "Client", search: Search, progress: Progress) -> list[Item]:
+def _search_items(client: "Client", search: Search, progress: Progress) -> list[Item]:
     from pystac_client.exceptions import APIError
 
     try:
-        items = _every_page(client, search, progress)
+        items = _read_pages(client, search, progress)
     except APIError as error:
         if getattr(error, "status_code", None) in (400, 404, 422):
             _require_collection(client, search)
@@ -237,12 +110,11 @@ def _items(client: "Client", search: Search, progress: Progress) -> list[Item]:
     return items
 
 
-def _every_page(client: "Client", search: Search, progress: Progress) -> list[Item]:
+def _read_pages(client: "Client", search: Search, progress: Progress) -> list[Item]:
     found: dict[object, Item] = {}
     idle_pages = 0
-    for page in client.search(
-        collections=[search.collection], limit=_PAGE_ITEMS, **_where_and_when(search)
-    ).pages_as_dicts():
+    request = client.search(collections=[search.collection], limit=_PAGE_ITEMS, **_search_filters(search))
+    for page in request.pages_as_dicts():
         count = len(found)
         found |= {(item.get("collection"), item["id"]): item for item in page["features"]}
         idle_pages = 0 if len(found) > count else idle_pages + 1
@@ -254,7 +126,7 @@ def _every_page(client: "Client", search: Search, progress: Progress) -> list[It
     return [item for item in found.values() if item.get("collection") in (search.collection, None)]
 
 
-def _where_and_when(search: Search) -> dict[str, Any]:
+def _search_filters(search: Search) -> dict[str, Any]:
     boxes = query.envelopes(search.area)
     asked: dict[str, Any] = {"bbox": boxes[0].bounds}
     if len(boxes) > 1:
@@ -281,16 +153,17 @@ def _require_collection(client: "Client", search: Search) -> None:
         raise Error(f"{search.catalogue} has no collection {search.collection!r}. It has {', '.join(nearest)}{more}.")
 
 
-def _sorted_out(items: Iterable[Item], search: Search) -> Results:
+def _filter_items(items: Iterable[Item], search: Search) -> Results:
     found: list[Scene] = []
-    area, too_cloudy, unusable = search.area, 0, 0
+    area = search.area
+    too_cloudy = unusable = 0
     for item in items:
         try:
-            if not (search.includes(time_of(item).date()) and cover_of(item, area)):
+            if not (search.includes(read_time(item).date()) and measure_cover(item, area)):
                 continue
-            if search.max_cloud is not None and (cloud_of(item) or 0) > search.max_cloud:
+            if search.max_cloud is not None and (read_cloud_percent(item) or 0) > search.max_cloud:
                 too_cloudy += 1
-            elif scene := scene_of(item, search):
+            elif scene := make_scene(item, search):
                 found.append(scene)
             else:
                 unusable += 1
@@ -309,3 +182,127 @@ def _why_empty(results: Results) -> str:
     if results.unusable:
         return f"No scene of {search.collection} has a dated GeoTIFF or JPEG 2000 on a server. Try another collection."
     return f"{search.collection} has no scene of that area on those dates. Check the area, or give more dates."
+
+
+def collections(catalogue: str) -> dict[str, str]:
+    """Each collection's title, by its id."""
+    with _connect(query.resolve_catalogue(catalogue)) as client:
+        return {one.id: one.title or one.id for one in client.get_collections()}
+
+
+def preview(search: Search, scene: Scene) -> bytes | None:
+    """Fetch the provider's thumbnail of the whole scene. None if there is none, or it cannot be fetched."""
+    if scene.preview is None:
+        return None
+    try:
+        with _make_stac_io().session as session:
+            answer = session.get(Signer(search).signed(scene.preview), timeout=TIMEOUT_S)
+    except (OSError, Error):
+        return None
+    return answer.content if answer.ok else None
+
+
+@contextmanager
+def _connect(catalogue: str) -> Iterator["Client"]:
+    """Open a catalogue. The library's errors may quote a token, so none is kept as a cause."""
+    from pystac import STACError, STACTypeError
+    from pystac_client import Client
+    from pystac_client.exceptions import APIError
+    from pystac_client.warnings import DoesNotConformTo
+
+    if not (ways := addresses.ways_to_ask(catalogue)):
+        raise Error(f"{catalogue} has a query, which is not stored. Give its whole address in {addresses.VARIABLE}.")
+    signed = urlsplit(ways[0])
+    parameters = dict(parse_qsl(signed.query))
+    stac_io = _make_stac_io(parameters)
+    try:
+        with stac_io.session, warnings.catch_warnings(action="ignore"):
+            landing = signed._replace(query="").geturl()
+            yield Client.open(landing, parameters=parameters, stac_io=stac_io, timeout=TIMEOUT_S)
+    except APIError as error:
+        raise _describe_failure(catalogue, getattr(error, "status_code", None)) from None
+    except (DoesNotConformTo, NotImplementedError):
+        raise Error(f"{catalogue} is a catalogue that cannot be searched. Give the address of a STAC API.") from None
+    except (STACError, STACTypeError, ValueError, KeyError, TypeError, AttributeError):
+        raise Error(f"{catalogue} does not answer as a STAC API does. Check the address.") from None
+
+
+def _describe_failure(catalogue: str, status: int | None) -> Error:
+    if status is None:
+        return Error(f"The catalogue {catalogue} cannot be reached. Check the address and the connection.")
+    advice = "Check the address."
+    if status in _TRANSIENT_STATUSES:
+        advice = "It was asked several times. Try again later."
+    elif status in _REFUSAL_STATUSES:
+        advice = f"If it needs a token, give its address with one, in the command or in {addresses.VARIABLE}."
+    answer = f"{status} {responses.get(status, '')}".strip()
+    return Error(f"The catalogue {catalogue} answered {answer}. {advice}")
+
+
+def _make_stac_io(parameters: dict[str, str] | None = None) -> "StacApiIO":
+    """A connection that retries transient failures, with exponential backoff and Retry-After."""
+    from pystac_client.stac_api_io import StacApiIO
+    from urllib3 import Retry
+
+    retry = Retry(
+        total=_RETRIES,
+        connect=_RETRIES_UNANSWERED,
+        read=_RETRIES_UNANSWERED,
+        backoff_factor=_FIRST_WAIT_S,
+        status_forcelist=_TRANSIENT_STATUSES,
+        allowed_methods=None,  # a search is a POST, and changes nothing
+        raise_on_status=False,
+    )
+    return StacApiIO(parameters=parameters, timeout=TIMEOUT_S, max_retries=retry)
+
+
+class _Token(msgspec.Struct):
+    token: str
+    expiry: datetime = msgspec.field(name="msft:expiry")
+
+    @property
+    def is_expiring(self) -> bool:
+        expiry = self.expiry if self.expiry.tzinfo else self.expiry.replace(tzinfo=UTC)
+        return expiry - datetime.now(UTC) < _RENEWAL_MARGIN
+
+
+class Signer:
+    """Signs asset links with a token from the Planetary Computer's service, or from one laid out like it.
+
+    One token serves a whole collection, and threads may share a signer. For other catalogues it changes no link.
+    """
+
+    def __init__(self, search: Search) -> None:
+        root = search.catalogue.rstrip("/")
+        self._catalogue_host = urlsplit(root).hostname
+        self._service = root.removesuffix(_STAC_PATH) + _TOKEN_PATH + quote(search.collection)
+        self.signs = root.endswith(_STAC_PATH)
+        self._token: _Token | None = None
+        self._lock = threading.Lock()
+
+    def signed(self, href: str) -> str:
+        parts = urlsplit(href)
+        its_own = parts.hostname == self._catalogue_host or (parts.hostname or "").endswith(_SIGNED_HOSTS)
+        if parts.query or not its_own:
+            return href
+        with self._lock:
+            if self.signs and (self._token is None or self._token.is_expiring):
+                self._token = self._request_token()
+                self.signs = self._token is not None
+            return f"{href}?{self._token.token}" if self._token else href
+
+    def forget(self) -> None:
+        with self._lock:
+            self._token = None
+
+    def _request_token(self) -> _Token | None:
+        """None if the catalogue has no token service."""
+        try:
+            with _make_stac_io().session as session:
+                answer = session.get(self._service, timeout=TIMEOUT_S)
+            if answer.status_code == _NOT_FOUND:
+                return None
+            answer.raise_for_status()
+            return msgspec.json.decode(answer.content, type=_Token)
+        except (OSError, msgspec.DecodeError):
+            raise Error(f"{self._service} gave no token to read the imagery with. Try again later.") from None

@@ -40,14 +40,14 @@ PLANTS = (
 )
 
 
-def write(path: Path, values: Array, place: dict[str, Any], names: tuple[str, ...], **tags: str) -> None:
+def write_geotiff(path: Path, values: Array, place: dict[str, Any], names: tuple[str, ...], **tags: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     count, height, width = values.shape
     with rasterio.open(
         path, "w", "GTiff", width, height, count, dtype=values.dtype, compress="deflate", zlevel=9,
         predictor=3 if values.dtype.kind == "f" else 2, **place,
     ) as file:  # fmt: skip
-        file.write(values)
+        file.write_geotiff(values)
         file.descriptions = names
         file.update_tags(**tags)
 
@@ -67,8 +67,8 @@ def build_logging(wheel: Path, scratch: Path) -> None:
         usable = [at for at, classes in enumerate(layers[4]) if np.isin(classes, (4, 5)).mean() > 0.4]
         at = min(usable, key=lambda at: abs(dates[at] - wanted))
         values = np.stack([layer[at] for layer in layers[:4]]).astype("uint16")
-        write(HERE / f"logging/{dates[at]}.tif", values, place, BANDS, SENSOR="Sentinel-2 L2A")
-        write(HERE / f"logging/scl/{dates[at]}.tif", layers[4][at][None].astype("uint8"), place, ("SCL",))
+        write_geotiff(HERE / f"logging/{dates[at]}.tif", values, place, BANDS, SENSOR="Sentinel-2 L2A")
+        write_geotiff(HERE / f"logging/scl/{dates[at]}.tif", layers[4][at][None].astype("uint8"), place, ("SCL",))
 
 
 def smooth_noise(rng: np.random.Generator, shape: tuple[int, ...], sigma: float) -> Array:
@@ -76,7 +76,7 @@ def smooth_noise(rng: np.random.Generator, shape: tuple[int, ...], sigma: float)
     return field / field.std()
 
 
-def shaded(image: Array, rng: np.random.Generator, land: Array, count: int) -> Array:
+def add_shadows(image: Array, rng: np.random.Generator, land: Array, count: int) -> Array:
     """The shadows of small clouds that are themselves out of the picture."""
     rows, cols = np.indices(land.shape)
     ragged, shade = smooth_noise(rng, land.shape, 3), np.zeros(land.shape)
@@ -98,7 +98,7 @@ def build_coast(source: Path, scratch: Path) -> None:
                 "transform": file.transform @ rasterio.Affine.translation(COAST.col_off, COAST.row_off),
             }
     real, rng = np.stack(planes).astype(float), np.random.default_rng(7)
-    write(HERE / "coast/day 1 (real).tif", real.astype("uint16"), place, BANDS, SENSOR="Sentinel-2 L1C")
+    write_geotiff(HERE / "coast/day 1 (real).tif", real.astype("uint16"), place, BANDS, SENSOR="Sentinel-2 L1C")
 
     green = np.clip((real[3] - real[2]) / (real[3] + real[2]), 0, 1)
     land, water = (ndimage.binary_erosion(mask, iterations=7) for mask in (real[3] > 1100, real[3] < real[2]))
@@ -114,16 +114,16 @@ def build_coast(source: Path, scratch: Path) -> None:
             cover = np.zeros(land.shape)
             cover[row : row + height, col : col + width] = first <= number <= last
             image += ndimage.gaussian_filter(cover, 0.45) * (np.array(spectrum)[:, None, None] - image)
-        image = shaded(image, rng, land & clear_of_plants, shadows)
+        image = add_shadows(image, rng, land & clear_of_plants, shadows)
         image = np.stack([ndimage.shift(plane, shift, order=3, mode="nearest") for plane in image])
         image = image * (1 + 0.04 * season) + rng.normal(0, 9, image.shape)
         values = (np.clip(image, 4, 20_000) / 4).round().astype("uint16") * 4
-        write(HERE / f"coast/day {1 + 45 * number} (simulated).tif", values, place, BANDS, SIMULATED="yes")
+        write_geotiff(HERE / f"coast/day {1 + 45 * number} (simulated).tif", values, place, BANDS, SIMULATED="yes")
 
     inland = ndimage.gaussian_filter((ndimage.gaussian_filter(real[3], 3) > 1100).astype(float), 22) ** 2
     relief = inland * np.maximum(70 + 30 * smooth_noise(rng, land.shape, 45), 5)
     coarse = {**place, "transform": place["transform"] @ rasterio.Affine.scale(4)}
-    write(
+    write_geotiff(
         HERE / "coast/dem.tif",
         relief[None, 2::4, 2::4].astype("float32").round(1),
         coarse,

@@ -61,12 +61,8 @@ def _stated_kind(product: Product) -> MaskKind | None:
     kind = next((kind for word, kind in file_names.NAMED_MASKS.items() if word in found), None)
     if kind == "udm2" or (kind and product.is_single_band):
         return kind
-    if (
-        product.is_single_band
-        and found & file_names.CLOUD
-        and found & _PROBABILITY
-        and product.file.header.holds_integers
-    ):
+    is_cloud_probability = found & file_names.CLOUD and found & _PROBABILITY
+    if is_cloud_probability and product.is_single_band and product.file.header.holds_integers:
         return "percent" if product.file.sample.max() <= 100 else None
     return None
 
@@ -107,17 +103,19 @@ def attach_masks(images: Sequence[Product], masks: Mapping[Product, MaskKind], r
     """Give each mask to the images that it overlaps and that share its scene, else its name, its time or its folder."""
     if not masks:
         return list(images)
-    owners: dict[Hashable, set[int]] = defaultdict(set)
+    images_by_key: dict[Hashable, set[int]] = defaultdict(set)
     for at, image in enumerate(images):
         for key in _matching_keys(image):
-            owners[key].add(at)
-    for key in [key for key in owners if _is_folder_key(key) and len({images[at].when for at in owners[key]}) > 1]:
-        del owners[key]
+            images_by_key[key].add(at)
+    # A folder of several dates does not tell which of them a mask belongs to.
+    for key in [
+        key for key in images_by_key if _is_folder_key(key) and len({images[at].when for at in images_by_key[key]}) > 1
+    ]:
+        del images_by_key[key]
     found: dict[int, list[Quality]] = defaultdict(list)
-    for key, claimants in _group_by_best_key(masks, owners).items():
-        for mask, matched in zip(
-            claimants, _find_overlapping_images(claimants, images, sorted(owners[key])), strict=True
-        ):
+    for key, key_masks in _group_by_best_key(masks, images_by_key).items():
+        matches = _find_overlapping_images(key_masks, images, sorted(images_by_key[key]))
+        for mask, matched in zip(key_masks, matches, strict=True):
             for at in matched:
                 found[at].append(Quality(masks[mask], mask.file.address))
     # Only those that end up unused are reported, each under the last reason given for it.
@@ -149,13 +147,15 @@ def _is_folder_key(key: Hashable) -> bool:
     return isinstance(key, tuple) and key[0] == "folder"
 
 
-def _group_by_best_key(masks: Iterable[Product], owners: dict[Hashable, set[int]]) -> dict[Hashable, list[Product]]:
+def _group_by_best_key(
+    masks: Iterable[Product], images_by_key: dict[Hashable, set[int]]
+) -> dict[Hashable, list[Product]]:
     found = defaultdict(list)
     for mask in masks:
         keys = _matching_keys(mask, is_mask=True)
         if mask.claim and mask.claim.mask:  # a provider's mask is of its own scene or of none
             keys = iter([next(keys), ("time", mask.when)])
-        if key := next((key for key in keys if key in owners), None):
+        if key := next((key for key in keys if key in images_by_key), None):
             found[key].append(mask)
     return found
 

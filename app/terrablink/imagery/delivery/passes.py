@@ -117,9 +117,8 @@ def _group_by_pass(group: Sequence[Product], report: IntakeReport, *, only_date:
         twins = footprints.find_coincident(at, _SAME_FOOTPRINT)
         for members in passes[-_MAX_PASSES_TRIED:]:
             best = next(iter(members.values()))
-            relation = _relate_to_pass(
-                product, best, [members[twin] for twin in twins if twin in members], only_date=only_date
-            )
+            coincident = [members[twin] for twin in twins if twin in members]
+            relation = _relate_to_pass(product, best, coincident, only_date=only_date)
             if relation is _Relation.GRANULE:
                 members[at] = product
                 break
@@ -134,16 +133,18 @@ def _group_by_pass(group: Sequence[Product], report: IntakeReport, *, only_date:
 
 
 def _relate_to_pass(product: Product, best: Product, twins: Sequence[Product], *, only_date: bool) -> _Relation:
-    """`best` is the pass's best product, and `twins` are its products with this one's footprint."""
+    """`best` is the pass's best product, and `twins` are its products with this one's footprint.
+
+    `only_date` says that nothing of another time was given, so that the user probably means these to be compared.
+    """
     apart = abs(_time(product) - _time(best))
     timed = dates.has_time_of_day(_time(product)) and dates.has_time_of_day(_time(best))
     close = timed and apart <= (_ONE_STRIP if product.grid.placed else timedelta())
     certain = bool(product.overpass) or (close and not only_date)
     if product.is_secondary and not best.is_secondary:
         return _Relation.VARIANT
-    if product.has_high_bit_depth != best.has_high_bit_depth or not mosaics.shared_bands(
-        best.acquisition, product.acquisition
-    ):
+    same_depth = product.has_high_bit_depth == best.has_high_bit_depth
+    if not (same_depth and mosaics.shared_bands(best.acquisition, product.acquisition)):
         is_lesser = certain or product.is_secondary or (bool(twins) and not only_date)
         return _Relation.VARIANT if is_lesser else _Relation.OTHER_PASS
     marked = any(_are_named_as_copies(product, twin) for twin in twins)
@@ -191,36 +192,29 @@ def add_to_acquisitions(
     for at, acquisition in enumerate(acquisitions):
         if acquisition.when and acquisition.date_source != "TIFF tag":
             by_day[acquisition.when.date()].append(at)
-    held = {
-        mark
-        for acquisition in known
-        for granule in acquisition.granules
-        for mark in _identity_keys(granule, acquisition.when)
-    }
-    new = []
+    known_keys = {key for one in known for granule in one.granules for key in _identity_keys(granule, one.when)}
+    new = set()
     for product in sorted(products, key=Product.rank, reverse=True):
-        if not held.isdisjoint(_identity_keys(product.granule, product.acquisition.when)):
+        if not known_keys.isdisjoint(_identity_keys(product.granule, product.acquisition.when)):
             continue
-        relations = (
-            (at, _relate_to_acquisition(product, acquisitions[at]))
-            for at in by_day[product.when and product.when.date()]
-        )
-        at, relation = next(((at, one) for at, one in relations if one is not _Relation.OTHER_PASS), (0, None))
-        if relation is None:
-            new.append(product)
-        elif relation is _Relation.GRANULE:
-            acquisitions[at] = _add_granule(acquisitions[at], product.acquisition)
+        for at in by_day[product.when.date()] if product.when else ():
+            relation = _relate_to_acquisition(product, acquisitions[at])
+            if relation is _Relation.GRANULE:
+                acquisitions[at] = _add_granule(acquisitions[at], product.acquisition)
+                break
+            if relation in _IGNORE_REASONS:
+                report.ignore(product.addresses(), _IGNORE_REASONS[relation])
+                break
         else:
-            report.ignore(product.addresses(), _IGNORE_REASONS[relation])
-    fresh = set(new)
-    return acquisitions, group_into_acquisitions([one for one in products if one in fresh], report, must_differ=False)
+            new.add(product)
+    return acquisitions, group_into_acquisitions([one for one in products if one in new], report, must_differ=False)
 
 
 def _identity_keys(granule: Granule, when: datetime | None) -> list[Hashable]:
     """Keys that recognise a granule: its files or, if those have moved, its name, time and place."""
     band = granule.bands[0]
-    marks: list[Hashable] = [(one.address, one.index) for one in granule.bands]
-    return [*marks, (band.address.path.name, band.index, when, granule.grid.coefficients)] if when else marks
+    keys: list[Hashable] = [(one.address, one.index) for one in granule.bands]
+    return [*keys, (band.address.path.name, band.index, when, granule.grid.coefficients)] if when else keys
 
 
 def _relate_to_acquisition(product: Product, acquisition: Acquisition) -> _Relation:
@@ -231,8 +225,9 @@ def _relate_to_acquisition(product: Product, acquisition: Acquisition) -> _Relat
         return _Relation.OTHER_PASS
     certain = bool(product.overpass) or (dates.has_time_of_day(acquisition.when) and product.when == acquisition.when)
     twins = [granule for granule in acquisition.granules if mutual_share(granule.grid, product.grid) >= _SAME_FOOTPRINT]
-    lacks_bands = len(mosaics.shared_bands(acquisition, product.acquisition)) < len(acquisition.band_names)
-    if not mosaics.shared_bands(acquisition, product.acquisition) or (lacks_bands and product.is_secondary):
+    shared_bands = mosaics.shared_bands(acquisition, product.acquisition)
+    lacks_bands = len(shared_bands) < len(acquisition.band_names)
+    if not shared_bands or (lacks_bands and product.is_secondary):
         return _Relation.VARIANT if certain or product.is_secondary else _Relation.OTHER_PASS
     others = [replace(acquisition, granules=(granule,)) for granule in twins]
     one_pass = certain or product.is_named_as_copy
@@ -242,8 +237,6 @@ def _relate_to_acquisition(product: Product, acquisition: Acquisition) -> _Relat
 def _add_granule(acquisition: Acquisition, late: Acquisition) -> Acquisition:
     """The acquisition keeps its id, and so its labels. The new ground may make its shift measurable."""
     whole = mosaics.make_mosaic([acquisition, late])
-    return (
-        replace(whole, shift=Shift(nudge_px=acquisition.shift.nudge_px))
-        if acquisition.shift.status == "unmeasurable"
-        else whole
-    )
+    if acquisition.shift.status == "unmeasurable":
+        return replace(whole, shift=Shift(nudge_px=acquisition.shift.nudge_px))
+    return whole

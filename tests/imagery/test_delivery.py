@@ -1,6 +1,7 @@
 """One acquisition is one date, for providers that have no file of their own."""
 
-import time
+import cProfile
+import pstats
 
 import numpy as np
 import pytest
@@ -294,14 +295,13 @@ def test_another_delivery_of_a_known_pass_adds_nothing(tmp_path, name):
         extended(survey, read_dates([write(tmp_path / name, look(5)[: 3 if "rgb" in name else 4])]))
 
 
-def test_time_grows_with_the_number_of_tiles_and_no_faster(tmp_path):
-    def seconds(across):
+def test_the_work_grows_with_the_number_of_tiles_and_no_faster(tmp_path):
+    def count_calls(across):
         for day, row, col in np.ndindex(2, across, across):
             write(tmp_path / f"{across}/{DAYS[day]}_{row}_{col}.tif", look(0)[:1, :8, :8], place=at(8 * col, 8 * row))
-        start = time.process_time()
-        assert [len(acquisition.granules) for acquisition in read_survey([tmp_path / str(across)]).acquisitions] == [
-            across**2
-        ] * 2
-        return time.process_time() - start
+        with cProfile.Profile() as profile:
+            survey = read_survey([tmp_path / str(across)])
+        assert [len(acquisition.granules) for acquisition in survey.acquisitions] == [across**2] * 2
+        return pstats.Stats(profile).total_calls
 
-    assert seconds(15) < 2.5 * 9 * seconds(5)
+    assert count_calls(12) < 1.5 * 9 * count_calls(4)

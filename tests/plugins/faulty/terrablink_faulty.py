@@ -1,0 +1,26 @@
+"""Plug-ins that go wrong in each way. Its `pyproject.toml` also names a module that is not there."""
+
+from terrablink.change.detectors.detector import Detector
+from terrablink.export import Format
+
+NUMBER = 42
+
+
+def claim(file):
+    if file.stem.startswith("raises"):
+        raise KeyError("no such band")
+    return "mine" if file.stem.startswith("mistyped") else None
+
+
+def fit(samples, x_planes):
+    raise RuntimeError("singular matrix")
+
+
+def write(project, path):
+    path.write_text("half")
+    raise RuntimeError("out of ink")
+
+
+DETECTOR = Detector.of_pixels(fit)
+FORMAT = Format("Crashing", (".crash",), write)
+SECOND_CSV = Format("Table", (".csv",), write)
