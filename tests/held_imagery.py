@@ -8,7 +8,7 @@ from terrablink.mapping.area.pixel_areas import PixelAreas
 from terrablink.mapping.class_map import ClassMap
 from terrablink.mapping.features.feature_cache import FeatureCache
 from terrablink.mapping.training_samples import PointSample, TrainingSamples
-from terrablink.mapping.training_set import Training
+from terrablink.mapping.training_set import TrainingSetBuilder
 
 
 class HeldImagery:
@@ -24,21 +24,21 @@ class HeldImagery:
         return self._dates[index].shrunk(2**level).part(*box.slices_in(self.grid.box))
 
 
-def scenery_of(dates, **options):
+def features_of(dates, **options):
     return FeatureCache(HeldImagery(dates, **options))
 
 
-def taught(scenery, *spots, groups=1, pixel_m=None, **lessons):
-    lessons = TrainingSamples(groups, tuple(PointSample(*spot) for spot in spots), **lessons)
-    return ClassMap(Training(scenery), lessons, PixelAreas(scenery.grid, pixel_m))
+def taught(features, *spots, groups=1, pixel_m=None, **samples):
+    samples = TrainingSamples(groups, tuple(PointSample(*spot) for spot in spots), **samples)
+    return ClassMap(TrainingSetBuilder(features), samples, PixelAreas(features.grid, pixel_m))
 
 
-def whole(atlas):
-    return atlas.piece(0, atlas.grid.box)
+def whole(class_map):
+    return class_map.read(0, class_map.grid.box)
 
 
-def classes(atlas, piece=None):
-    return (piece or whole(atlas)).classes(atlas.all_dates)
+def classes(class_map, tile=None):
+    return (tile or whole(class_map)).to_classes(class_map.all_dates)
 
 
 def square(shape, at, side):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from terrablink.mapping.area.accuracy import Check, CheckedSample, estimate
-from terrablink.mapping.area.stratified_sample import Stratum, order_of_strata
+from terrablink.mapping.area.accuracy import PARAMS, ReferenceSample, SampleUnit, estimate
+from terrablink.mapping.area.stratified_sample import Stratum, allocate
 
 SCENE_PX = 1_000_000
 FIRST_MAPPED_STRATUM = 4
@@ -20,15 +20,14 @@ def strata(share, missed):
     return np.r_[far_px, beside, mapped].astype(int), np.r_[left_over / far_px, near, right]
 
 
-def coverage(share, missed, spots, trials, slips=0.0, seed=0):
-    """The share of intervals that hold the truth. A share of the answers are `slips`."""
-    (sizes, shares), rng, held = strata(share, missed), np.random.default_rng(seed), 0
+def coverage(share, missed, spots, trials, params=PARAMS):
+    """The share of intervals that hold the true area."""
+    sizes, shares = strata(share, missed)
+    rng, held = np.random.default_rng(0), 0
     for _ in range(trials):
-        order = np.array(order_of_strata(sizes, spots, rng))
-        answers = (rng.random(spots) < shares[order]) != (rng.random(spots) < slips)
-        checks = [
-            Check(at, yes, at >= FIRST_MAPPED_STRATUM) for at, yes in zip(order.tolist(), answers.tolist(), strict=True)
-        ]
-        low, high = estimate([CheckedSample([Stratum(size, 0) for size in sizes], checks)]).interval_px
+        order = allocate(sizes, spots, rng)
+        answers = (rng.random(spots) < shares[order]).tolist()
+        units = [SampleUnit(at, yes, at >= FIRST_MAPPED_STRATUM) for at, yes in zip(order, answers, strict=True)]
+        low, high = estimate([ReferenceSample([Stratum(size, 0) for size in sizes], units)], params).interval_px
         held += low <= sizes @ shares <= high
     return held / trials

@@ -214,7 +214,7 @@ def long_review(window, rounds=5):
 
 def teaching(window, zooms):
     context = window.context
-    print(f"with {len(context.session.maps.lessons.examples.all):,} cues labelled")
+    print(f"with {len(context.session.maps.training.cues.all):,} cues labelled")
     context.display.pause()
     context.display.set(mode="single", date=1)
     context.map.active_group.choose("Changed")

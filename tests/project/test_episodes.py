@@ -156,7 +156,7 @@ def test_a_drawn_polygon_and_a_forced_one_are_in_the_map_exactly_each_under_one_
         project.force(polygon(70, 60, 75, 64), "yard", on=2023)
         project.set_least_patch(area_m2=1e6)
         rows, cols = np.indices((SIZE, SIZE)) + 0.5
-        mapped = project.maps().piece(0, project.survey.grid.box).began(project.maps().period(), 1)
+        mapped = project.maps().read(0, project.survey.grid.box).has_begun(project.maps().period(), 1)
         assert np.array_equal(mapped, shapely.contains_xy(drawn, cols, rows))
         assert (list(by(project, "year", "cleared")), by(project, "year", "yard")) == (["2022"], {"2023": 20})
 

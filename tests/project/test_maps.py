@@ -54,7 +54,7 @@ def built(site):
 
 
 def group_at(project, at):
-    return project.maps().tile(0, 0, 0).classes(project.maps().period())[at]
+    return project.maps().tile(0, 0, 0).to_classes(project.maps().period())[at]
 
 
 def check(project, spots):

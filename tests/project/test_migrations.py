@@ -107,7 +107,7 @@ def format_2(tmp_path):
 def test_the_project_stored_by_format_2_keeps_its_labels_and_lessons(format_2):
     assert list(format_2.labels().values()) == ["New roofs"]
     assert format_2.least_patch == pytest.approx((20, 2001), abs=1)
-    lessons = format_2.maps().lessons
+    lessons = format_2.maps().training
     assert [spot.group for spot in lessons.spots] == [1, *[0] * 8, 1]
     assert [spot.until for spot in lessons.spots] == [*[1] * 9, 2]
     rows = format_2.maps().totals("month").rows

@@ -148,10 +148,10 @@ def test_the_old_map_stays_on_screen_until_the_new_one_is_ready(teaching, monkey
 def test_a_stroke_is_one_lesson_and_undo_takes_it_back(teaching):
     row, col = THIRD
     teaching.drag(teaching.screen_of(row + 5, col - 7), teaching.screen_of(row + 5, col + 7), button=RIGHT)
-    assert len(teaching.session.maps.lessons.spots) > 5
+    assert len(teaching.session.maps.training.spots) > 5
     assert not coloured(teaching)[2]
     teaching.press("Ctrl+Z")
-    assert len(teaching.session.maps.lessons.spots) == 3
+    assert len(teaching.session.maps.training.spots) == 3
     assert all(coloured(teaching))
 
 
@@ -162,7 +162,7 @@ def test_a_spot_that_cannot_be_taught_is_refused(teaching):
         teaching.reply("OK")
     assert "was not seen" in sayings[0]
     assert "off the imagery" in sayings[1]
-    assert len(teaching.session.maps.lessons.spots) == 3
+    assert len(teaching.session.maps.training.spots) == 3
 
 
 def test_polygons_force_ground_and_small_patches_can_be_left_out(teaching):
@@ -189,7 +189,7 @@ def test_least_sure_flies_to_one_doubtful_place_after_another(teaching):
         teaching.settle()
         assert teaching.canvas.target == pytest.approx(grid.to_pixel(x, y))
     teaching.click(teaching.canvas.rect().center().toTuple(), button=RIGHT)
-    row, col, *_ = teaching.session.maps.lessons.spots[-1]
+    row, col, *_ = teaching.session.maps.training.spots[-1]
     assert (col + 0.5, row + 0.5) == pytest.approx(grid.to_pixel(x, y))
 
 
@@ -201,7 +201,7 @@ def test_a_second_group_is_made_and_the_first_picked_again(teaching):
     assert picker.currentText() == "<b>Roofs</b>"
     QTest.keyClick(picker, Qt.Key.Key_Up)
     teaching.click(teaching.screen_of(FIRST[0] + 3, FIRST[1]))
-    assert [spot.group for spot in teaching.session.maps.lessons.spots] == [1, 1, 0, 2, 1]
+    assert [spot.group for spot in teaching.session.maps.training.spots] == [1, 1, 0, 2, 1]
 
 
 def test_totals_by_zone_are_shown_copied_and_saved(teaching, tmp_path):

@@ -84,19 +84,19 @@ def test_the_view_settles_to_what_is_exported(teaching, tmp_path):
 
 
 def test_taking_up_the_tool_again_prepares_the_view_for_a_click(teaching):
-    scenery = teaching.session.maps.atlas.scene_loader
+    features = teaching.session.maps.class_map.features
     teaching.press("Esc")
     teaching.settle()
     budget.CACHES.limit(0)
-    assert not scenery.known_to_be_seen(TAUGHT)
+    assert not features.is_known_to_be_seen(TAUGHT)
     teaching.press("Q")
     teaching.until(lambda: teaching.viewport.scene.idle)
-    assert all(scenery.known_to_be_seen(place) for place in (TAUGHT, TWIN, DENIED))
+    assert all(features.is_known_to_be_seen(place) for place in (TAUGHT, TWIN, DENIED))
 
 
 def test_a_click_describes_nothing_again_and_the_memory_is_given_back_afterwards(teaching, monkeypatch):
-    described, describe = [], FeatureCache.describe
-    monkeypatch.setattr(FeatureCache, "describe", lambda *box: described.append(box) or describe(*box))
+    described, describe = [], FeatureCache.compute
+    monkeypatch.setattr(FeatureCache, "compute", lambda *box: described.append(box) or describe(*box))
     teaching.click(teaching.screen_of(*TWIN))
     teaching.until(lambda: teaching.context.map.area_totals.counted and teaching.context.settled)
     assert not described

@@ -68,7 +68,9 @@ def mark(project, at, before=0, after=1):
 
 
 def mapped(project, group):
-    return (project.maps().atlas.piece(0, project.survey.grid.box).group == project.maps().number_of(group)).any(axis=0)
+    return (project.maps().class_map.read(0, project.survey.grid.box).group == project.maps().number_of(group)).any(
+        axis=0
+    )
 
 
 def test_the_real_model_finds_a_change_of_pattern_and_others_like_it(tmp_path):
@@ -117,8 +119,8 @@ def test_a_cells_embeddings_do_not_depend_on_its_box_and_a_preview_has_some_of_t
 
     def planes(cells, cell_px):
         first = np.ones(cells.shape, np.int16)
-        nothing = CellFeatures(np.zeros((1, first.size), np.float32), first, first)
-        return recipe.beside(nothing, cells, cell_px, first).values[:-1].reshape(-1, *cells.shape)
+        nothing = CellFeatures(np.zeros((0, first.size), np.float32), first, first, first)
+        return recipe.append_to(nothing, cells, cell_px, first).vectors.reshape(-1, *cells.shape)
 
     whole = planes(Box(0, 0, 128, 128), 2)
     assert planes(Box(40, 50, 45, 90), 2) == pytest.approx(whole[:, 40:45, 50:90], abs=1e-5)

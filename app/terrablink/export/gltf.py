@@ -57,7 +57,7 @@ def _make_ground(project: Project, terrain: Terrain, pictures: ColourImagery) ->
     acquisition = pictures.later_acquisition(project.survey.acquisitions[1:], None if maps.empty else maps)
     picture = pictures.picture(acquisition, frame)
     if not maps.empty:
-        numbers = frame.laid(frame.piece(maps).classes(maps.period()), 0)
+        numbers = frame.laid(frame.piece(maps).to_classes(maps.period()), 0)
         for number, group in enumerate(maps.groups, 1):
             paint(picture, numbers == number, group.colour, _MAP_OPACITY, line_px=1)
     actor = _make_actor(_make_surface(terrain, frame))

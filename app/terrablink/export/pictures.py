@@ -82,7 +82,7 @@ class PictureFrame:
 
     def piece(self, maps: Maps) -> MapTile:
         """The map on the box that `laid` takes."""
-        return maps.piece(self.level, self.level_box)
+        return maps.read(self.level, self.level_box)
 
 
 class ColourImagery:
@@ -114,7 +114,7 @@ class ColourImagery:
         clear = [survey.acquisitions[at] for at in find_clear_dates(self.reader, indexes, any_sun=maps is not None)]
         if maps is None or len(clear) == 1:
             return clear[-1]
-        mapped = maps.piece(self._preview_level, self._preview_box).group.max(axis=0) > 0
+        mapped = maps.read(self._preview_level, self._preview_box).group.max(axis=0) > 0
         contrasts = {acquisition: _contrast(self._preview(acquisition), mapped) for acquisition in clear}
         least = _STARK_ENOUGH * max(contrasts.values())
         return next(acquisition for acquisition in reversed(clear) if contrasts[acquisition] >= least)

@@ -31,6 +31,10 @@ class Box(NamedTuple):
     right: int
 
     @classmethod
+    def of_pixel(cls, row: int, col: int) -> "Box":
+        return cls(row, col, row + 1, col + 1)
+
+    @classmethod
     def around(cls, shape_px: "shapely.Geometry", cell_px: int = 1) -> "Box":
         """The pixels that a shape's bounds touch, or the cells of `cell_px` pixels a side."""
         left, top, right, bottom = (int(edge // cell_px) for edge in shape_px.bounds)
@@ -43,6 +47,11 @@ class Box(NamedTuple):
     @property
     def empty(self) -> bool:
         return min(self.shape) <= 0
+
+    @property
+    def bounds(self) -> tuple[int, int, int, int]:
+        """Left, top, right and bottom, as shapely takes them."""
+        return self.left, self.top, self.right, self.bottom
 
     @property
     def middle_px(self) -> tuple[float, float]:
@@ -72,6 +81,14 @@ class Box(NamedTuple):
             slice(self.top - outer.top, self.bottom - outer.top),
             slice(self.left - outer.left, self.right - outer.left),
         )
+
+    def centres(self, step_px: float = 1) -> tuple[Array, Array]:
+        """For a box of a grid made `step_px` times coarser: the middles of its rows and columns, in the finer grid."""
+        return (np.arange(self.top, self.bottom) + 0.5) * step_px, (np.arange(self.left, self.right) + 0.5) * step_px
+
+    def to_grid(self, step_px: float = 1) -> Affine:
+        """For such a box: the transform from its own columns and rows to those of the finer grid."""
+        return Affine.scale(step_px) @ Affine.translation(self.left, self.top)
 
     def cells(self, size: int) -> Iterator["Box"]:
         """The whole squares of the `size` lattice that touch this box, row by row."""

@@ -68,3 +68,13 @@ def ranks(values: Array, tier: Array | None = None) -> Array:
     order = np.argsort(-values, kind="stable") if tier is None else np.lexsort((-values, tier))
     result[order] = np.arange(1, len(values) + 1)
     return result
+
+
+def choose_stride(count: int, wanted: int) -> int:
+    """The step that takes roughly `wanted` of `count` items. It is odd, so as not to follow an image's columns."""
+    return int(count // wanted) | 1
+
+
+def space_evenly(first: int, last: int, max_count: int) -> list[int]:
+    """Up to `max_count` whole numbers from `first` to `last`, both included."""
+    return np.unique(np.linspace(first, last, max_count).round().astype(int)).tolist()

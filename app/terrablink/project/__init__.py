@@ -3,6 +3,7 @@
 from terrablink.mapping.area.accuracy import Estimate
 from terrablink.mapping.area.totals import Total, Totals
 from terrablink.mapping.map_tiles import NOT_SEEN, MapTile
+from terrablink.mapping.periods import Days, acquisitions_within
 from terrablink.project.log.groups import INTERESTS, Group, clean_name
 from terrablink.project.log.history import Sitting
 from terrablink.project.log.marked_cues import Searcher
@@ -10,7 +11,6 @@ from terrablink.project.log.merge import Disagreement
 from terrablink.project.maps.assessment import SampleSpot
 from terrablink.project.maps.group_maps import MAP_SUFFIXES, GroupMap, Maps
 from terrablink.project.maps.map_files import Patch
-from terrablink.project.maps.periods import Days, acquisitions_within
 from terrablink.project.maps.zones import OUTSIDE_THE_ZONES, ZoneNames, zone_names
 from terrablink.project.project import Project, open_project
 from terrablink.project.queue.coverage import Coverage

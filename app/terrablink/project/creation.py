@@ -30,7 +30,7 @@ from terrablink.progress import Progress, silent
 from terrablink.project import home, image_models
 from terrablink.project.log import updates
 from terrablink.project.log.journal import Journal
-from terrablink.project.maps import revisions
+from terrablink.project.maps.mapper import find_revisions, total_by_year
 from terrablink.project.project import Project, open_project
 from terrablink.project.storage import coordinates, cue_matching, embedding_files, fingerprints, folder, relocation
 from terrablink.project.storage.records import Detection, StoredCue, conformed
@@ -172,9 +172,9 @@ def extend(
     if survey.grid != known.survey.grid:  # scores and suspected cloud hold for one grid only
         earlier = Earlier((), layout, cues_on, {}, 0.0)
     added = [acquisition for acquisition in survey.acquisitions if acquisition.id not in acquisition_ids]
-    totals = revisions.yearly_totals(journal, running.progress)
+    totals = total_by_year(journal, running.progress)
     _detect_into(journal.path, journal, survey, settings, running, earlier, added)
-    revised = revisions.revisions(totals, revisions.yearly_totals(journal, running.progress) if totals else ())
+    revised = find_revisions(totals, total_by_year(journal, running.progress) if totals else ())
     updates.keep_revisions(journal, added, revised)
     return added, revised
 

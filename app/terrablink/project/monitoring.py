@@ -22,7 +22,7 @@ from terrablink.progress import Progress, silent
 from terrablink.project import creation, home
 from terrablink.project.log.journal import Journal
 from terrablink.project.log.updates import Revision
-from terrablink.project.maps.assessment import GroupCheck
+from terrablink.project.maps.assessment import GroupAssessment
 from terrablink.project.project import Project, open_project
 from terrablink.project.storage import fingerprints, folder, relocation
 from terrablink.project.watch import watched_folders
@@ -167,7 +167,7 @@ def update(
         if not found.delivery:
             return done
         dates, revised = creation.extend(journal, found.delivery, Running(progress, scheduler), found.settled, model)
-        checked = tuple(group.name for group in journal.groups.all if GroupCheck(journal, group).chain())
+        checked = tuple(group.name for group in journal.groups.all if GroupAssessment(journal, group).find_chain())
     return replace(done, dates=tuple(dates), revised=revised, checked=checked)
 
 

@@ -23,7 +23,6 @@ from terrablink.files import replacing
 from terrablink.imagery.acquisitions import Acquisition, Survey
 from terrablink.imagery.clouds.cloud_mask import CloudMask
 from terrablink.mapping.area.accuracy import Estimate
-from terrablink.mapping.area.pixel_areas import PixelAreas
 from terrablink.progress import Progress, silent
 from terrablink.project import home
 from terrablink.project.log import history, marked_cues, saved_groups, updates
@@ -442,47 +441,37 @@ class Project:
         Where the ground changed more than once, `on` is a date that shows the change that is meant.
         """
         date = self._date_of(on)
-        self._keep_lesson("teach", training_edits.spot(self._mapper.imagery(), x, y, date), group, date)
+        training_edits.teach_spot(self._mapper, x, y, group, date)
 
     def teach_stroke(self, path: Iterable[tuple[float, float]], group: str | None, *, on: Period | None = None) -> None:
         """Teach spots along a path of x and y, as one undoable step."""
         date = self._date_of(on)
-        self._keep_lesson("stroke", training_edits.stroke(self._mapper.imagery(), path), group, date)
+        training_edits.teach_stroke(self._mapper, path, group, date)
 
     def force(self, outline: shapely.Geometry, group: str | None, *, on: Period | None = None) -> None:
         """Put all ground that shows within a polygon in a group or, with None, in no group. It teaches nothing."""
         date = self._date_of(on)
-        self._keep_lesson("force", training_edits.forced_area(self.survey.grid, outline), group, date)
+        training_edits.force_polygon(self._journal, outline, group, date)
 
     def _date_of(self, on: Period | None) -> int | None:
         """The first date shows no change, so it says nothing of which is meant."""
         self.refresh()
         return None if on is None else acquisitions_in(on, self.survey.acquisitions)[-1] or None
 
-    def _keep_lesson(
-        self, action: str, lesson: training_edits.TrainingSample, group: str | None, date: int | None
-    ) -> None:
-        self._journal.act(action, partial(training_edits.lesson_edits, self._journal, lesson, group, date))
-
     @property
     def least_patch(self) -> Area:
         """Its pixels are those in the middle of the grid."""
-        (amount, in_metres), areas = (
-            training_edits.least_patch(self._journal),
-            PixelAreas(self.survey.grid, self.pixel_size),
-        )
-        area_px, area_m2 = (areas.in_pixels(amount), amount) if in_metres else (amount, amount * areas.middle_pixel_m2)
-        return Area(round(area_px), area_m2 if areas.known else None)
+        return training_edits.get_min_patch(self._journal)
 
     def set_least_patch(self, area_px: float | None = None, *, area_m2: float | None = None) -> None:
         """Leave smaller patches out of every map."""
-        self._journal.act("least patch", partial(training_edits.least_patch_edits, self._journal, area_px, area_m2))
+        training_edits.set_min_patch(self._journal, area_px, area_m2)
 
     def maps(self, *, refresh: bool = True) -> Maps:
         """All groups' maps as they are now. Nothing is computed until the result is asked for it."""
         if refresh:
             self.refresh()
-        return self._mapper.maps()
+        return self._mapper.get_maps()
 
     def map(self, group: str) -> GroupMap:
         maps = self.maps()
@@ -497,15 +486,15 @@ class Project:
         ground that the estimate does not cover yet.
         """
         self.refresh()
-        return assessment.sample(self._mapper, group, count, progress, fresh=fresh, extend=extend)
+        return assessment.draw_spots(self._mapper, group, count, progress, fresh=fresh, extend=extend)
 
     def sampled(self, group: str) -> list[assessment.SampleSpot]:
         """The spots of the sample in hand, in their order, and then the answered ones of others. It draws none."""
-        return assessment.GroupCheck(self._journal, self._journal.groups.named(group)).spots()
+        return assessment.GroupAssessment(self._journal, self._journal.groups.named(group)).list_spots()
 
     def was_sampled(self, group: str) -> bool:
         """Whether a sample has been drawn for a group, even one that has lapsed."""
-        return assessment.GroupCheck(self._journal, self._journal.groups.named(group)).was_sampled
+        return assessment.GroupAssessment(self._journal, self._journal.groups.named(group)).was_sampled
 
     def sampled_spot(self, spot_id: str) -> tuple[Group, assessment.SampleSpot] | None:
         """With its group. None if its sample has lapsed."""
@@ -524,7 +513,7 @@ class Project:
 
     def estimator(self, group: str) -> Callable[[], Estimate]:
         """The slow part of `estimate`, as of the last refresh, for any thread to call."""
-        return assessment.estimator(self._mapper, group)
+        return assessment.make_estimator(self._mapper, group)
 
     # History
 

@@ -69,7 +69,7 @@ class OverlayTile:
     def of(cls, tile: MapTile, maps: Maps) -> "OverlayTile":
         palette = _make_palette(tuple(group.colour for group in maps.groups))
         layers = []
-        if (hatched := _HATCH & (tile.classes(maps.atlas.all_dates) == NOT_SEEN)).any():
+        if (hatched := _HATCH & (tile.to_classes(maps.class_map.all_dates) == NOT_SEEN)).any():
             always = np.where(hatched, np.int16(0), np.int16(STILL))
             layers.append(_ColourLayer(_make_plain(int(palette[NOT_SEEN])), always, _TO_THE_END))
         for group, first, last in zip(tile.group, tile.first, tile.last, strict=True):
@@ -172,14 +172,14 @@ class MapOverlay:
         self._pictures.clear()
         self.loader.request([])
         if self._maps:
-            self._maps.expect_lessons([])
+            self._maps.hold_features([])
 
     def request(self, maps: Maps, tiles: Sequence[Tile], ahead: Sequence[Tile] = (), *, teaching: bool) -> None:
         """Load a view's tiles of a map, then those `ahead`, and nothing else.
 
         The call that completes a rough map asks for nothing, so that drawing it has the processor to itself.
         """
-        maps.expect_lessons([tile.level for tile in tiles] if teaching else [])
+        maps.hold_features([tile.level for tile in tiles] if teaching else [])
         if maps != self._maps:
             self._begin(maps, tiles)
         if self._rough.keys() != set(tiles):  # the view has moved on
@@ -197,7 +197,7 @@ class MapOverlay:
             self._show_interim({}, rough=False)
 
     def _begin(self, maps: Maps, tiles: Sequence[Tile]) -> None:
-        taught = self._maps is not None and maps.lessons is not self._maps.lessons
+        taught = self._maps is not None and maps.training is not self._maps.training
         same_view = all(tile in self._on_screen for tile in tiles)
         rough_first = taught and same_view and maps.slow_to_draw([tile.level for tile in tiles], self._threads)
         self._maps = maps

@@ -106,9 +106,9 @@ def describe_inputs(project: Project, scope: Scope) -> list[str]:
     ]
     if maps := scope.maps:
         kinds = {
-            "labelled cue": len(maps.lessons.examples.all),
-            "taught spot": len(maps.lessons.spots),
-            "forced polygon": len(maps.lessons.forced),
+            "labelled cue": len(maps.training.cues.all),
+            "taught spot": len(maps.training.spots),
+            "forced polygon": len(maps.training.forced),
             "checked spot": sum(spot.answered for name in scope.names for spot in project.sampled(name)),
         }
         work = ", ".join(format_count(count, kind) for kind, count in kinds.items())

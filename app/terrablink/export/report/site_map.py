@@ -109,7 +109,7 @@ def _write_caption(scope: Scope, acquisition: Acquisition) -> str:
 def _paint_maps(picture: Array, frame: PictureFrame, scope: Scope, maps: Maps) -> list[LegendKey]:
     tile, legend = frame.piece(maps), []
     period, numbers = maps.period(scope.period), [maps.number_of(name) for name in scope.names]
-    if (unseen := frame.laid(tile.classes(period, numbers), 0) == NOT_SEEN).any():
+    if (unseen := frame.laid(tile.to_classes(period, numbers), 0) == NOT_SEEN).any():
         rows, cols = np.indices(unseen.shape, sparse=True)
         picture[unseen & ((rows + cols) % _HATCH_PX < _HATCH_LINE_PX)] = list(bytes.fromhex(_HATCH_COLOUR[1:]))
     for key, group, firsts in _list_map_layers(scope):

@@ -1,1 +1,1 @@
-"""A map's areas: counted, and estimated from a checked sample."""
+"""A map's areas: counted in `totals` and `preview`, traced as `patches`, and estimated from a reference sample."""

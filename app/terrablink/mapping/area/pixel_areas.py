@@ -1,4 +1,4 @@
-"""The true areas of pixels."""
+"""The true areas of pixels, also in degrees or Web Mercator. They are measured at a few knots, and interpolated."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -32,15 +32,16 @@ class PixelAreas:
         side_px = 2**level
         if self.grid.geod is None:
             return np.broadcast_to((side_px * (self.pixel_size_m or 0.0)) ** 2, box.shape)
-        rows, down = self._knots((np.arange(box.top, box.bottom) + 0.5) * side_px)
-        cols, across = self._knots((np.arange(box.left, box.right) + 0.5) * side_px)
-        return down @ (side_px**2 * self._at(*np.meshgrid(cols, rows))) @ across.T
+        rows_px, cols_px = box.centres(side_px)
+        rows, down = self._place_knots(rows_px)
+        cols, across = self._place_knots(cols_px)
+        return down @ (side_px**2 * self._measure_pixels(*np.meshgrid(cols, rows))) @ across.T
 
     @cached_property
     def middle_pixel_m2(self) -> float:
         """0 if not `known`."""
         row, col = (side // 2 for side in self.grid.box.shape)
-        return float(self.in_box(Box(row, col, row + 1, col + 1)).item())
+        return float(self.in_box(Box.of_pixel(row, col)).item())
 
     def in_pixels(self, area_m2: float) -> float:
         """In the middle of the grid. 0 if not `known`."""
@@ -54,19 +55,19 @@ class PixelAreas:
         lon_lat = shapely.transform(dense, lambda points: np.c_[self.grid.to_lon_lat(*points.T)])
         return float(np.nan_to_num(abs(geod.geometry_area_perimeter(lon_lat)[0])))
 
-    def _knots(self, positions: Array) -> tuple[Array, Array]:
+    def _place_knots(self, positions: Array) -> tuple[Array, Array]:
         """A few positions, and the (positions, knots) weights that interpolate between them."""
         count = min(len(positions), 2 + int(np.ptp(positions) / self._knot_spacing_px))
         knots = np.linspace(positions[0], positions[-1], count)
         return knots, np.stack([np.interp(positions, knots, unit) for unit in np.eye(count)], axis=1)
 
-    def _at(self, cols: Array, rows: Array) -> Array:
+    def _measure_pixels(self, cols: Array, rows: Array) -> Array:
         """Half the cross product of a pixel's diagonals, in space. That holds at the poles and the antimeridian."""
-        falling = self._in_space(cols + 0.5, rows + 0.5) - self._in_space(cols - 0.5, rows - 0.5)
-        rising = self._in_space(cols + 0.5, rows - 0.5) - self._in_space(cols - 0.5, rows + 0.5)
+        falling = self._to_geocentric(cols + 0.5, rows + 0.5) - self._to_geocentric(cols - 0.5, rows - 0.5)
+        rising = self._to_geocentric(cols + 0.5, rows - 0.5) - self._to_geocentric(cols - 0.5, rows + 0.5)
         return np.nan_to_num(np.linalg.norm(np.cross(falling, rising), axis=-1) / 2)
 
-    def _in_space(self, cols: Array, rows: Array) -> Array:
+    def _to_geocentric(self, cols: Array, rows: Array) -> Array:
         geod = self.grid.geod
         assert geod is not None
         lon, lat = np.radians(self.grid.to_lon_lat(cols, rows))

@@ -1,6 +1,6 @@
-"""What can be said of a whole map as quickly as a view is drawn."""
+"""What can be said of a whole map as quickly as a view is drawn: its areas, and where it is least sure."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -9,106 +9,118 @@ from terrablink.arrays import Array
 from terrablink.imagery.filters import blur
 from terrablink.imagery.grid import Box
 from terrablink.mapping.class_map import ClassMap
-from terrablink.mapping.features.feature_cache import TILE_PX
-from terrablink.mapping.map_tiles import SURE, compared
+from terrablink.mapping.map_tiles import FULL_CONFIDENCE, NO_GROUP, TILE_PX
+from terrablink.mapping.periods import is_clear_twice
 
 _MAX_OVERVIEW_PIXELS = 600_000
 _TAUGHT_TILES, _SAMPLED_TILES = 8, 16
 _RECENT_SPOTS = 400
-_DOUBT_WIDTH = 0.3 * SURE
-_DOUBT_POOLING = 0.008  # of the scene's side: a thick patch of doubt matters, the edge of every patch does not
-_APART = 0.05  # of the scene's side, between doubtful spots, and from taught ones
-_NEAR_TAUGHT = 0.2  # the share of its doubt that ground beside a taught spot keeps
 
 
-class _Overview(NamedTuple):
-    level: int
-    box: Box
+@dataclass(frozen=True)
+class UncertaintyParams:
+    half_margin: float = 0.3
+    """The margin at which uncertainty has fallen to a half."""
+    pooling: float = 0.008
+    """A blur, as a share of the scene's side. A thick uncertain patch matters, and the edge of every patch does not."""
+    spacing: float = 0.05
+    """Between the spots that are offered, and from taught ones, as a share of the scene's side."""
+    near_taught: float = 0.2
+    """The share of its uncertainty that ground beside a taught spot keeps."""
 
 
-def _overview(atlas: ClassMap) -> _Overview:
-    """No coarser than leaves a pixel for each tile."""
-    excess = atlas.grid.width * atlas.grid.height / _MAX_OVERVIEW_PIXELS
-    level = 0 if atlas.small else int(min(np.ceil(np.log2(excess) / 2), np.log2(TILE_PX)))
-    return _Overview(level, atlas.grid.coarser(2**level).box)
+PARAMS = UncertaintyParams()
 
 
-def tiles_behind_amounts(atlas: ClassMap) -> int:
-    """The most described tiles that `quick_amounts` uses."""
-    overview_tiles = len(list(_overview(atlas).box.cells(TILE_PX)))
-    return overview_tiles if atlas.small else overview_tiles + _TAUGHT_TILES + _SAMPLED_TILES
+def count_feature_tiles(class_map: ClassMap) -> int:
+    """The most tiles of features that `estimate_areas` uses."""
+    _, overview = _choose_overview(class_map)
+    count = len(list(overview.cells(TILE_PX)))
+    return count if class_map.is_small else count + _TAUGHT_TILES + _SAMPLED_TILES
 
 
-def quick_amounts(atlas: ClassMap) -> Array:
+def estimate_areas(class_map: ClassMap) -> Array:
     """(groups + 1, 2): pixels and square metres by group number. Exact for a small scene.
 
     A large one is counted on its overview, which loses small patches. That is corrected at full resolution:
     in the tiles taught last, and from a fixed, even sample of the others.
     """
-    level, whole = _overview(atlas)
-    group = atlas.piece(level, whole).group
-    areas_m2 = atlas.areas.in_box(whole, level)
-    coarse = _amounts(atlas, group, areas_m2, level)
+    level, overview = _choose_overview(class_map)
+    class_count = class_map.training.group_count + 1
+    group, areas_m2 = class_map.read(level, overview).group, class_map.areas.in_box(overview, level)
+    estimate = _count_areas(group, areas_m2, level, class_count)
     if level == 0:
-        return coarse
-    tiles = list(atlas.grid.box.cells(TILE_PX))
-    taught = _taught_tiles(atlas)
-    others = [tile for tile in tiles if tile not in taught]
-    sampled = [tile for tile in _sampled(tiles) if tile not in taught]
-    weights = dict.fromkeys(taught, 1.0) | {tile: len(others) / len(sampled) for tile in sampled}
-    estimate, counted = coarse, np.zeros_like(coarse)
-    for tile, weight in weights.items():
-        inside = tile.within(atlas.grid.box)
-        fine = _amounts(atlas, atlas.piece(0, inside).group, atlas.areas.in_box(inside), 0)
-        there = Box(*(edge >> level for edge in tile)).slices_in(whole)
-        estimate = estimate + weight * (fine - _amounts(atlas, group[:, *there], areas_m2[there], level))
+        return estimate
+    counted = np.zeros_like(estimate)
+    for tile, weight in _choose_tiles(class_map).items():
+        inside = tile.within(class_map.grid.box)
+        fine = _count_areas(class_map.read(0, inside).group, class_map.areas.in_box(inside), 0, class_count)
+        part = tile.coarsen(2**level).slices_in(overview)
+        coarse = _count_areas(group[:, *part], areas_m2[part], level, class_count)
+        estimate += weight * (fine - coarse)
         counted += fine
     return np.maximum(estimate, counted)
 
 
-def _amounts(atlas: ClassMap, group: Array, areas_m2: Array, level: int) -> Array:
+def _choose_overview(class_map: ClassMap) -> tuple[int, Box]:
+    """A level, no coarser than leaves a pixel for each tile, and all of the grid at that level."""
+    grid = class_map.grid
+    excess = grid.width * grid.height / _MAX_OVERVIEW_PIXELS
+    level = 0 if class_map.is_small else int(min(np.ceil(np.log2(excess) / 2), np.log2(TILE_PX)))
+    return level, grid.box.coarsen(2**level)
+
+
+def _count_areas(group: Array, areas_m2: Array, level: int, class_count: int) -> Array:
     """Ground counts once in each group, however many episodes it has."""
-    amounts, count = np.zeros((atlas.lessons.group_count + 1, 2)), atlas.lessons.group_count + 1
-    for layer, its in enumerate(group):
-        new = (its != 0) & (its != group[:layer]).all(axis=0)
-        amounts += np.c_[np.bincount(its[new], minlength=count) * 4**level, np.bincount(its[new], areas_m2[new], count)]
-    return amounts
+    areas = np.zeros((class_count, 2))
+    for layer, plane in enumerate(group):
+        new = (plane != NO_GROUP) & (plane != group[:layer]).all(axis=0)
+        areas[:, 0] += np.bincount(plane[new], minlength=class_count) * 4**level
+        areas[:, 1] += np.bincount(plane[new], areas_m2[new], class_count)
+    return areas
 
 
-def _taught_tiles(atlas: ClassMap) -> list[Box]:
-    lessons = atlas.lessons
-    spots = [*(example.peak for example in lessons.examples.all[-_TAUGHT_TILES:]), *lessons.spots[-_RECENT_SPOTS:]]
-    tiles = (next(Box(row, col, row + 1, col + 1).cells(TILE_PX)) for row, col, *_ in reversed(spots))
-    return list(dict.fromkeys(tiles))[:_TAUGHT_TILES]
+def _choose_tiles(class_map: ClassMap) -> dict[Box, float]:
+    """The tiles to count at full resolution, each with the number of tiles for which it stands."""
+    training = class_map.training
+    recent = [*(cue.peak for cue in training.cues.all[-_TAUGHT_TILES:]), *training.spots[-_RECENT_SPOTS:]]
+    of_recent = (Box.of_pixel(spot.row, spot.col).coarsen(TILE_PX).scaled(TILE_PX) for spot in reversed(recent))
+    taught = list(dict.fromkeys(of_recent))[:_TAUGHT_TILES]
+
+    tiles, rng = list(class_map.grid.box.cells(TILE_PX)), np.random.default_rng(0)
+    runs = np.array_split(np.arange(len(tiles)), _SAMPLED_TILES)
+    sampled = [tile for run in runs if len(run) and (tile := tiles[rng.choice(run)]) not in taught]
+    other_count = sum(tile not in taught for tile in tiles)
+    return dict.fromkeys(taught, 1.0) | {tile: other_count / len(sampled) for tile in sampled}
 
 
-def _sampled(tiles: list[Box]) -> list[Box]:
-    rng = np.random.default_rng(0)
-    return [tiles[rng.choice(run)] for run in np.array_split(np.arange(len(tiles)), _SAMPLED_TILES) if len(run)]
+def find_least_sure(class_map: ClassMap, count: int) -> list[tuple[int, int]]:
+    """Uncertainty sampling: rows and columns of up to `count` seen pixels, well apart, that would teach most."""
+    level, overview = _choose_overview(class_map)
+    tile, side = class_map.read(level, overview), float(np.sqrt(np.prod(overview.shape)))
+    seen = is_clear_twice(tile.clear_dates)
+    uncertainty = seen / (1 + (tile.confidence / np.float32(PARAMS.half_margin * FULL_CONFIDENCE)) ** 2)
+    uncertainty = blur(uncertainty, max(1.0, PARAMS.pooling * side)) * seen
 
+    radius, discount = max(2, round(PARAMS.spacing * side)), np.ones(overview.shape, np.float32)
+    for spot in class_map.training.spots:
+        cv2.circle(discount, (spot.col >> level, spot.row >> level), radius, PARAMS.near_taught, cv2.FILLED)
+    uncertainty *= discount
 
-def least_sure(atlas: ClassMap, count: int) -> list[tuple[int, int]]:
-    """Rows and columns of up to `count` seen pixels, well apart, where a lesson would tell most."""
-    level, whole = _overview(atlas)
-    piece, side = atlas.piece(level, whole), float(np.sqrt(np.prod(whole.shape)))
-    seen = compared(piece.clear)
-    doubt = seen / (1 + (piece.sureness / np.float32(_DOUBT_WIDTH)) ** 2)
-    doubt = blur(doubt, max(1.0, _DOUBT_POOLING * side)) * seen
-    radius, near_taught = max(2, round(_APART * side)), np.ones(whole.shape, np.float32)
-    for row, col, *_ in atlas.lessons.spots:
-        cv2.circle(near_taught, (col >> level, row >> level), radius, _NEAR_TAUGHT, cv2.FILLED)
-    doubt *= near_taught
     found: list[tuple[int, int]] = []
-    while len(found) < count and doubt.any():
-        row, col = divmod(int(doubt.argmax()), whole.shape[1])
-        cv2.circle(doubt, (col, row), radius, 0, cv2.FILLED)
-        found += _least_sure_within(atlas, Box(row, col, row + 1, col + 1).scaled(2**level))
+    while len(found) < count and uncertainty.any():
+        row, col = divmod(int(uncertainty.argmax()), overview.shape[1])
+        cv2.circle(uncertainty, (col, row), radius, 0, cv2.FILLED)
+        if pixel := _find_least_sure_pixel(class_map, Box.of_pixel(row, col).scaled(2**level)):
+            found.append(pixel)
     return found
 
 
-def _least_sure_within(atlas: ClassMap, box: Box) -> list[tuple[int, int]]:
-    """One pixel, or none if the box holds none that was seen."""
-    piece = atlas.piece(0, box)
-    seen = np.argwhere(compared(piece.clear))
-    best = seen[np.argsort(piece.sureness[tuple(seen.T)], kind="stable")[:1]]
-    return [(box.top + row, box.left + col) for row, col in best.tolist()]
+def _find_least_sure_pixel(class_map: ClassMap, box: Box) -> tuple[int, int] | None:
+    """None if none of the box was seen."""
+    tile = class_map.read(0, box)
+    rows, cols = np.nonzero(is_clear_twice(tile.clear_dates))
+    if not len(rows):
+        return None
+    least = tile.confidence[rows, cols].argmin()
+    return box.top + int(rows[least]), box.left + int(cols[least])

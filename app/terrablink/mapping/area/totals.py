@@ -1,4 +1,8 @@
-"""Adding up a map's true areas by period and zone. In each sum, ground counts once however many episodes it has."""
+"""Adding up a map's true areas by period and zone. In each sum, ground counts once however many episodes it has.
+
+A *tally* is a (groups + 1, 3, 2) array. For each group, and last for any of them, it has the ground that is `MAPPED`,
+`SEEN` and `NOT_SEEN`, as pixels and as square metres. `tabulate` turns tallies into `Totals`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,20 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 import shapely
-from rasterio.features import geometry_mask
 
 from terrablink.arrays import Array
 from terrablink.imagery.grid import Box
 from terrablink.mapping.class_map import ClassMap
-from terrablink.mapping.features.feature_cache import to_grid
-from terrablink.mapping.map_tiles import MapTile, Period, Runs
+from terrablink.mapping.map_tiles import MapTile, Runs, rasterize_mask
+from terrablink.mapping.periods import Period
 from terrablink.progress import Progress, silent
 from terrablink.units import Area, Unit, unit_for
 
 MAPPED, SEEN, NOT_SEEN = range(3)
 """Mapped ground is a part of the seen, and the seen and the not seen are all of the ground."""
-
-# A tally is (groups + 1, 3, 2): for each group and then for any of them, those three as pixels and square metres.
 
 
 class Zone(NamedTuple):
@@ -27,75 +28,73 @@ class Zone(NamedTuple):
     shape_px: shapely.Geometry
 
 
-def by_period(atlas: ClassMap, groups: Sequence[int], periods: Sequence[Period], progress: Progress = silent) -> Array:
+def tally_by_period(
+    class_map: ClassMap, groups: Sequence[int], periods: Sequence[Period], progress: Progress = silent
+) -> Array:
     """A tally for each period, of the area of interest."""
 
-    def of_block(runs: Runs) -> Array:
-        sizes = np.c_[runs.lengths, runs.summed(atlas.areas.in_box(runs.box))] * runs.wanted[:, None]
-        return np.array([_tally(runs.piece, sizes, groups, period) for period in periods])
+    def tally_block(runs: Runs) -> Array:
+        sizes = np.c_[runs.lengths, runs.sum_by_run(class_map.areas.in_box(runs.box))] * runs.in_area[:, None]
+        return np.array([_tally(runs.tile, sizes, groups, period) for period in periods])
 
-    return np.sum(list(atlas.each_block_of_runs(of_block, progress, "Adding up")), axis=0)
+    return np.sum(list(class_map.map_runs(tally_block, progress, "Adding up")), axis=0)
 
 
-def by_zone(
-    atlas: ClassMap, groups: Sequence[int], period: Period, zones: Sequence[Zone], progress: Progress = silent
+def tally_by_zone(
+    class_map: ClassMap, groups: Sequence[int], period: Period, zones: Sequence[Zone], progress: Progress = silent
 ) -> Array:
     """A tally for each zone, and last for the area of interest outside them all.
 
     Each zone has all of its ground, whatever others share it. What lies beyond the imagery was not seen.
     """
     shapes = np.array([zone.shape_px for zone in zones], object)
-    tree, grid = shapely.STRtree(shapes), atlas.grid
+    tree = shapely.STRtree(shapes)
 
-    def of_block(runs: Runs) -> dict[int, Array]:
-        box, areas_m2 = runs.box, atlas.areas.in_box(runs.box)
-        run_of, outside = runs.spread(np.arange(len(runs.lengths))), runs.spread(runs.wanted)
+    def tally_block(runs: Runs) -> dict[int, Array]:
+        box, areas_m2 = runs.box, class_map.areas.in_box(runs.box)
+        run_of, outside = runs.decode(np.arange(len(runs.lengths))), runs.decode(runs.in_area)
 
-        def of_pixels(part: tuple[slice, slice], mask: Array) -> Array:
-            its = run_of[part][mask]
-            start, stop = (int(its[0]), int(its[-1]) + 1) if len(its) else (0, 0)
-            sizes = np.c_[np.bincount(its - start), np.bincount(its - start, areas_m2[part][mask])]
-            return _tally(runs.piece.each(lambda planes: planes[..., start:stop]), sizes, groups, period)
+        def tally_pixels(part: Box, mask: Array) -> Array:
+            numbers, pixels_m2 = run_of[part.slices_in(box)][mask], areas_m2[part.slices_in(box)][mask]
+            start, stop = (int(numbers[0]), int(numbers[-1]) + 1) if len(numbers) else (0, 0)
+            sizes = np.c_[np.bincount(numbers - start), np.bincount(numbers - start, pixels_m2)]
+            return _tally(runs.tile.apply(lambda by_run: by_run[..., start:stop]), sizes, groups, period)
 
-        found = {}
-        for at in tree.query(shapely.box(box.left, box.top, box.right, box.bottom)).tolist():
-            if not (part := _box_round(shapes[at]).within(box)).empty:
-                near = shapely.clip_by_rect(shapes[at], part.left - 1, part.top - 1, part.right + 1, part.bottom + 1)
-                if not near.is_empty:
-                    mask = geometry_mask([near], part.shape, to_grid(0, part), invert=True)
-                    found[at] = of_pixels(part.slices_in(box), mask)
-                    outside[part.slices_in(box)] &= ~mask
-        return found | {len(zones): of_pixels(box.slices_in(box), outside)}
+        tallies = {}
+        for at in tree.query(shapely.box(*box.bounds)).tolist():
+            part = Box.around(shapes[at]).within(box)
+            if not part.empty and not (clipped := shapely.clip_by_rect(shapes[at], *part.grown(1).bounds)).is_empty:
+                mask = rasterize_mask(clipped, part)
+                tallies[at] = tally_pixels(part, mask)
+                outside[part.slices_in(box)] &= ~mask
+        return tallies | {len(zones): tally_pixels(box, outside)}
 
     total = np.zeros((len(zones) + 1, len(groups) + 1, 3, 2))
-    for block in atlas.each_block_of_runs(of_block, progress, "Adding up"):
-        for at, tally in block.items():
+    for of_block in class_map.map_runs(tally_block, progress, "Adding up"):
+        for at, tally in of_block.items():
             total[at] += tally
-    off_the_grid = shapely.difference(shapes, shapely.box(0, 0, grid.width, grid.height))
+    off_the_grid = shapely.difference(shapes, shapely.box(*class_map.grid.box.bounds))
     for tally, beyond in zip(total[:-1], off_the_grid, strict=True):
         if round(beyond.area):
-            tally[:, NOT_SEEN] += beyond.area, atlas.areas.of_shape(beyond)
+            tally[:, NOT_SEEN] += beyond.area, class_map.areas.of_shape(beyond)
     return total
 
 
-def _box_round(shape: shapely.Geometry) -> Box:
-    left, top, right, bottom = np.floor(shape.bounds).astype(int).tolist()
-    return Box(top, left, bottom + 1, right + 1)
-
-
-def _tally(piece: MapTile, sizes: Array, groups: Sequence[int], period: Period) -> Array:
-    """Of runs, each with its pixels and square metres."""
-    seen, tally = period.seen(piece.clear), np.zeros((len(groups) + 1, 3, 2))
+def _tally(runs: MapTile, sizes: Array, groups: Sequence[int], period: Period) -> Array:
+    """`sizes` has the pixels and square metres of each run. Mapped ground counts as seen."""
+    seen, tally = period.is_seen(runs.clear_dates), np.zeros((len(groups) + 1, 3, 2))
     tally[:, SEEN], tally[:, NOT_SEEN] = sizes[seen].sum(axis=0), sizes[~seen].sum(axis=0)
-    began = piece.group * period.holds(piece.first)
-    at = np.flatnonzero(began.any(axis=0))
-    began, sizes, seen = began[:, at], sizes[at], seen[at]
-    present = {*np.unique(began).tolist()}
-    chosen = [(row, [group]) for row, group in enumerate(groups) if group in present]
-    for row, some in [*chosen, (len(groups), list(groups))]:
-        mapped = np.isin(began, some).any(axis=0)
-        partly_seen = sizes[mapped & ~seen].sum(axis=0)
-        tally[row] += sizes[mapped].sum(axis=0), partly_seen, -partly_seen
+    began = runs.group * period.holds(runs.first)
+    changed = np.flatnonzero(began.any(axis=0))
+    began, sizes, seen = began[:, changed], sizes[changed], seen[changed]
+    present = set(np.unique(began).tolist())
+    groups_of_row = {row: [group] for row, group in enumerate(groups) if group in present} | {len(groups): list(groups)}
+    for row, counted in groups_of_row.items():
+        mapped = np.isin(began, counted).any(axis=0)
+        seen_because_mapped = sizes[mapped & ~seen].sum(axis=0)
+        tally[row, MAPPED] += sizes[mapped].sum(axis=0)
+        tally[row, SEEN] += seen_because_mapped
+        tally[row, NOT_SEEN] -= seen_because_mapped
     return tally
 
 

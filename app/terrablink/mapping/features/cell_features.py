@@ -1,11 +1,18 @@
-"""The features by which cells are alike, with an image model's embeddings if there are any.
+"""The feature vector of each cell's episode. Episodes of one kind lie close together in it.
 
-They are the principal components of the before, the after and their difference, each at four scales; each
-date's roughness; how well the dates' detail agrees; and the size of the change. All are standardised,
-weighted, and reduced to `DIMENSIONS`.
+The raw features are, in this order:
+
+- up to four principal components of the before, the after and their difference, each blurred at four scales;
+- three textures: each date's roughness at two scales, and how well the two dates' detail agrees;
+- the size of the change, at two scales.
+
+They are standardised, weighted, and reduced to 24 principal components. An image model adds 16 more, from its
+embeddings. The weights were searched for by simulated clicks on two thirds of the labelled pairs, and those for yearly
+means on one forest and one burn. docs/results.md has the results.
 """
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, islice
 from typing import NamedTuple
@@ -17,237 +24,302 @@ from terrablink.embeddings import embedding_store
 from terrablink.embeddings.embedding_store import FACTORS, EmbeddingStore
 from terrablink.imagery.filters import blur_at_scales, blur_wide, fill_masked
 from terrablink.imagery.grid import Box
-from terrablink.mapping.features.cells import Change
-from terrablink.mapping.params import COMPONENTS, FOR_EMBEDDINGS, MapParams
+from terrablink.learning.pca import fit_pca
+from terrablink.learning.tables import choose_stride, space_evenly
+from terrablink.mapping.features.time_series import EpisodeLayer
 
-DIMENSIONS = 24
+_TEXTURES, _FINE_MAGNITUDE = slice(-7, -2), -2  # their places among the raw features
 
-_FILL_SIGMA = 6.0
-_DETAIL_PX = 2.5
-_DIFFERENCE_PX = 1.5
-_ROUGHNESS_PX = (3.0, 8.0)
-_AGREEMENT_PX = 5.0
-_MAGNITUDE_PX = (2.0, 8.0)
-_ROUGHNESS_FLOOR, _AGREEMENT_FLOOR, _MAGNITUDE_FLOOR = 0.02, 0.05, 0.1  # of the scene's mean energy
-_SATURATION_SIGMAS = 5.0  # beyond which a component grows no more, so that a blur does not widen a stark object
-_MIN_VARIANCE = 1e-4  # of the first component's
-_TINY = 1e-6
-_MIN_SPREAD = 1e-3  # of a feature, which a flat image leaves constant
-_GUESSING_RIDGE = 0.1
 _MAX_SAMPLES = 40_000
-_TEXTURES = slice(-7, -2)
-_FINE_MAGNITUDE = -2
+_MAX_SAMPLED_EMBEDDINGS = 20_000  # of a pair of dates
+_MAX_SAMPLED_PAIRS = 6
+_MIN_VARIANCE = 1e-4  # of the first component's
+_MIN_SPREAD = 1e-3  # of a feature, which a flat image leaves constant
+_TINY = 1e-6
+
+
+@dataclass(frozen=True)
+class FeatureParams:
+    """A `_px` is the sigma of a Gaussian blur. A floor is a share of the scene's mean energy."""
+
+    image_weights: tuple[float, float, float] = (0.88, 1.65, 0.72)
+    """Of the before, the after and their difference."""
+    component_weights: tuple[float, ...] = (1.38, 1.0, 1.05, 0.76)
+    saturation_sigmas: float = 5.0
+    """Beyond this a component grows no more, so that a blur does not widen a very bright or dark object."""
+    fill_cells: float = 6.0
+    scales_px: tuple[float, ...] = (1.0, 2.5, 6.0, 16.0)
+    scale_weights: tuple[float, ...] = (0.92, 0.86, 0.52, 0.45)
+
+    detail_px: float = 2.5
+    """Detail is what this blur removes from a date's first component."""
+    roughness_px: tuple[float, float] = (3.0, 8.0)
+    roughness_floor: float = 0.02
+    roughness_weights: tuple[float, ...] = (0.95, 0.62, 1.25, 0.82)
+    """Of the before at both scales, and then of the after."""
+    agreement_px: float = 5.0
+    agreement_floor: float = 0.05
+    agreement_weight: float = 0.95
+    texture_ridge: float = 0.1
+    """Of the regression that predicts the textures in coarse views."""
+
+    difference_px: float = 1.5
+    magnitude_px: tuple[float, float] = (2.0, 8.0)
+    magnitude_floor: float = 0.1
+    magnitude_weights: tuple[float, float] = (1.4, 1.1)
+
+    dimensions: int = 24
+    max_length: float = 2.5
+    """Vectors have a mean square length of 1. All are kept under this, or no two extreme changes would match."""
+    suddenness: float = 0.0
+    """How far a step onto one date lies from a change between two years, in a dimension of its own."""
+
+    embedding_dimensions: int = 16
+    embedding_length: float = 0.7
+    """The root mean square length of an image model's dimensions."""
+    length_beside_embeddings: float = 0.7
+    """That of the others then, so that all together keep a length of about 1."""
+
+
+PARAMS = FeatureParams()
+
+PARAMS_FOR_YEARLY_MEANS = replace(
+    PARAMS,
+    image_weights=(0.6, 0.8, 1.4),
+    scales_px=(0.0, 2.5, 6.0, 16.0),
+    scale_weights=(1.5, 0.4, 0.15, 0.1),
+    roughness_weights=(0.3, 0.3, 0.3, 0.3),
+    agreement_weight=0.4,
+    magnitude_weights=(1.4, 0.3),
+    suddenness=1.0,
+)
+"""A year's mean has little noise, so single pixels and the difference can be trusted further."""
 
 
 class CellFeatures(NamedTuple):
-    values: Array
-    """(dimensions + 1, cells). The last is the squared length of the others."""
+    vectors: Array
+    """(dimensions, cells), row by row."""
+    squared_length: Array
+    """Of each vector."""
     magnitude: Array
     """The standardised logarithm of the change's size."""
     guides: Array
     """(2, rows, columns): the after and the difference, whose edges a map should follow."""
 
-    def with_dimension(self, plane: Array) -> "CellFeatures":
-        extra = plane.reshape(1, -1).astype(np.float32)
-        return self._replace(values=np.vstack([self.values[:-1], extra, self.values[-1] + extra**2]))
-
 
 class _Whitening(NamedTuple):
+    """From an image's planes to its principal components, each with a variance of about 1."""
+
     matrix: Array
     offset: Array
 
     @classmethod
-    def of(cls, samples: Array) -> "_Whitening":
-        variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(samples, bias=True)))
-        largest = slice(-1, -COMPONENTS - 1, -1)
-        matrix = (axes[:, largest] / np.sqrt(variances[largest] + _MIN_VARIANCE * variances[-1] + _TINY)).T
-        return cls(matrix.astype(np.float32), (matrix @ samples.mean(axis=1)).astype(np.float32))
-
-    def __call__(self, planes: Array) -> Array:
-        components = _projected(self.matrix, self.offset, planes)
-        _saturate(components.reshape(len(components), -1), _SATURATION_SIGMAS)
-        return components
+    def fit(cls, samples: Array, count: int) -> "_Whitening":
+        """To (planes, cells)."""
+        mean = samples.mean(axis=1, dtype=float)
+        axes, variances = fit_pca(samples.T - mean, count)
+        matrix = (axes / np.sqrt(variances + _MIN_VARIANCE * variances[0] + _TINY)).T
+        return cls(matrix.astype(np.float32), (matrix @ mean).astype(np.float32))
 
 
-class FeatureModel:
+class _Energies(NamedTuple):
+    """Planes that are blurred into the textures and the size of the change."""
+
+    before: Array
+    after: Array
+    """The square of each date's detail."""
+    product: Array
+    """Of the two dates' detail."""
+    change: Array
+    """The squared length of the difference."""
+
+
+class CellFeatureModel:
     """Fitted to a sample of one scene. `cell_px` is always the side of a cell in the grid's own pixels."""
 
-    def __init__(self, samples: Sequence[tuple[Change, Array]], cell_px: int, tuning: MapParams) -> None:
+    def __init__(self, samples: Sequence[tuple[EpisodeLayer, Array]], cell_px: int, params: FeatureParams) -> None:
         """Each sample is a window, and a mask of the cells in it that count."""
-        self._cell_px, self._tuning = cell_px, tuning
-        changes = [change for change, _ in samples]
-        step = (sum(mask.sum() for _, mask in samples) // _MAX_SAMPLES) | 1
-        picks = [np.flatnonzero(mask)[::step] for _, mask in samples]
+        self._cell_px, self._params = cell_px, params
+        layers = [layer for layer, _ in samples]
+        stride = choose_stride(sum(mask.sum() for _, mask in samples), _MAX_SAMPLES)
+        picks = [np.flatnonzero(mask)[::stride] for _, mask in samples]
 
-        def gathered(stacks: Iterable[Array]) -> Array:
-            return np.hstack([s.reshape(len(s), -1)[:, at] for s, at in zip(stacks, picks, strict=True)])
+        def gather(windows: Iterable[Array]) -> Array:
+            """(planes, cells) from each window's (planes, rows, columns)."""
+            flat = (planes.reshape(len(planes), -1) for planes in windows)
+            return np.hstack([planes[:, at] for planes, at in zip(flat, picks, strict=True)])
 
-        self._whitenings = [_Whitening.of(gathered(_parts(change)[at] for change in changes)) for at in range(3)]
-        energies = gathered(np.stack(_energies(self._components(change), cell_px)) for change in changes)
-        self._mean_energy = (energies.mean(axis=1) + _TINY).tolist()
-        self._fit_projections(gathered(self._raw(self._components(one), cell_px) for one in changes).astype(float))
-
-    @property
-    def dimensions(self) -> int:
-        return len(self._fine) - 1
-
-    def describe(self, change: Change, cell_px: int, kept: tuple[slice, slice]) -> CellFeatures:
-        """Of the `kept` cells, which lie far enough inside for every blur."""
-        components = self._components(change)
-        raw = self._raw(components, cell_px)[:, *kept]
-        matrix = self._fine if cell_px == self._cell_px else self._coarse
-        projected = _projected(matrix, matrix @ self._mean, raw)
-        before_planes, after_planes = (len(part) * len(self._tuning.scales_px) for part in components[:2])
-        guides = raw[[before_planes, before_planes + after_planes]]  # each part's first component, at the finest scale
-        magnitude, values = projected[-1].copy(), projected.reshape(len(projected), -1)
-        values[-1] = _saturate(values[:-1], self._tuning.most_length)
-        return CellFeatures(values, magnitude, guides)
-
-    def _components(self, change: Change) -> list[Array]:
-        parts = zip(self._whitenings, _parts(change), strict=True)
-        return [
-            fill_masked(whitening(part), change.seen, _FILL_SIGMA, blur_plane=blur_wide) for whitening, part in parts
+        self._whitenings = [
+            _Whitening.fit(gather(_images(layer)[image] for layer in layers), len(params.component_weights))
+            for image in range(len(params.image_weights))
         ]
+        self._weights = self._weigh_raw_features()
+        energies = gather(np.stack(self._measure_energies(self._whiten(layer), cell_px)) for layer in layers)
+        self._mean_energy = _Energies(*(energies.mean(axis=1) + _TINY).tolist())
+        self._fit_projections(gather(self._compute_raw(self._whiten(layer), cell_px) for layer in layers))
+        self.dimensions = len(self._fine_projection) - 1 + bool(params.suddenness)
 
-    def _raw(self, components: Sequence[Array], cell_px: int) -> Array:
-        """(features, rows, columns), in the order of `_weights`."""
-        raw = np.empty((len(self._weights()), *components[0].shape[1:]), np.float32)
-        slots = iter(raw)
+    def _weigh_raw_features(self) -> Array:
+        params = self._params
+        of_components = [
+            image_weight * component_weight * scale_weight
+            for image_weight, whitening in zip(params.image_weights, self._whitenings, strict=True)
+            for component_weight in params.component_weights[: len(whitening.matrix)]
+            for scale_weight in params.scale_weights
+        ]
+        weights = [*of_components, *params.roughness_weights, params.agreement_weight, *params.magnitude_weights]
+        return np.divide(weights, np.linalg.norm(weights))
 
-        def pooled(plane: Array, scales_px: Sequence[float]) -> list[Array]:
-            blur_at_scales(plane, [scale / cell_px for scale in scales_px], outs := list(islice(slots, len(scales_px))))
+    def _fit_projections(self, raw: Array) -> None:
+        """To (raw features, cells). Each projection gives the feature vector, and then the magnitude."""
+        raw = raw.astype(float)
+        mean, spread = raw.mean(axis=1), raw.std(axis=1) + _MIN_SPREAD
+        standardised = (raw.T - mean) / spread
+        axes = fit_pca(standardised * self._weights, self._params.dimensions).axes
+        projection = np.vstack([axes.T * self._weights, np.eye(len(raw))[_FINE_MAGNITUDE]])
+        without_textures = _regress_textures(standardised, self._params.texture_ridge)
+        self._mean = mean.astype(np.float32)
+        self._fine_projection = (projection / spread).astype(np.float32)
+        self._coarse_projection = (projection @ without_textures / spread).astype(np.float32)
+
+    def compute(self, layer: EpisodeLayer, cell_px: int, kept: tuple[slice, slice]) -> CellFeatures:
+        """The features of the `kept` cells, which lie far enough inside the layer for every blur."""
+        params = self._params
+        components = self._whiten(layer)
+        raw = self._compute_raw(components, cell_px)[:, *kept]
+        projection = self._fine_projection if cell_px == self._cell_px else self._coarse_projection
+        projected = _project(projection, projection @ self._mean, raw)
+        vectors, magnitude = projected[:-1].reshape(len(projected) - 1, -1), projected[-1].copy()
+        squared_length = _saturate(vectors, params.max_length)
+        if params.suddenness:
+            suddenness = np.float32(params.suddenness) * layer.sudden[kept].ravel()
+            vectors, squared_length = np.vstack([vectors, suddenness]), squared_length + suddenness**2
+        before_count, after_count = (len(image) * len(params.scales_px) for image in components[:2])
+        guides = raw[[before_count, before_count + after_count]]  # the first components, at the finest scale
+        return CellFeatures(vectors, squared_length, magnitude, guides)
+
+    def _whiten(self, layer: EpisodeLayer) -> list[Array]:
+        """The principal components of the before, the after and the difference, with masked cells filled."""
+        images = []
+        for whitening, image in zip(self._whitenings, _images(layer), strict=True):
+            components = _project(whitening.matrix, whitening.offset, image)
+            _saturate(components.reshape(len(components), -1), self._params.saturation_sigmas)
+            images.append(fill_masked(components, layer.seen, self._params.fill_cells, blur_plane=blur_wide))
+        return images
+
+    def _measure_energies(self, components: Sequence[Array], cell_px: int) -> _Energies:
+        before, after, difference = components
+        old, new = (image[0] - blur_wide(image[0], self._params.detail_px / cell_px) for image in (before, after))
+        change = sum(blur_wide(plane, self._params.difference_px / cell_px) ** 2 for plane in difference)
+        return _Energies(old * old, new * new, old * new, np.asarray(change))
+
+    def _compute_raw(self, components: Sequence[Array], cell_px: int) -> Array:
+        """(raw features, rows, columns). Each blur writes straight into its plane, which saves a copy of them all."""
+        params, mean = self._params, self._mean_energy
+        raw = np.empty((len(self._weights), *components[0].shape[1:]), np.float32)
+        unwritten = iter(raw)
+
+        def add_blurs(plane: Array, scales_px: Sequence[float]) -> list[Array]:
+            outs = list(islice(unwritten, len(scales_px)))
+            blur_at_scales(plane, [scale / cell_px for scale in scales_px], outs)
             return outs
 
-        def log_pooled(energy: Array, scales_px: Sequence[float], floor: float) -> None:
-            for plane in pooled(energy, scales_px):
-                plane += np.float32(floor)
+        def add_log_blurs(energy: Array, scales_px: Sequence[float], floor: Array) -> None:
+            for plane in add_blurs(energy, scales_px):
+                plane += floor
                 np.log(plane, out=plane)
 
         for plane in chain(*components):
-            pooled(plane, self._tuning.scales_px)
-        before, after, product, magnitude = _energies(components, cell_px)
-        mean_before, mean_after, _, mean_magnitude = self._mean_energy
-        log_pooled(before, _ROUGHNESS_PX, _ROUGHNESS_FLOOR * mean_before)
-        log_pooled(after, _ROUGHNESS_PX, _ROUGHNESS_FLOOR * mean_after)
-        variances = blur_wide(before, _AGREEMENT_PX / cell_px) + _AGREEMENT_FLOOR * mean_before
-        variances *= blur_wide(after, _AGREEMENT_PX / cell_px) + _AGREEMENT_FLOOR * mean_after
-        (agreement,) = pooled(product, [_AGREEMENT_PX])
+            add_blurs(plane, params.scales_px)
+        energy = self._measure_energies(components, cell_px)
+        add_log_blurs(energy.before, params.roughness_px, params.roughness_floor * mean.before)
+        add_log_blurs(energy.after, params.roughness_px, params.roughness_floor * mean.after)
+        variances = blur_wide(energy.before, params.agreement_px / cell_px) + params.agreement_floor * mean.before
+        variances *= blur_wide(energy.after, params.agreement_px / cell_px) + params.agreement_floor * mean.after
+        (agreement,) = add_blurs(energy.product, [params.agreement_px])
         agreement /= np.sqrt(variances)
-        log_pooled(magnitude, _MAGNITUDE_PX, _MAGNITUDE_FLOOR * mean_magnitude)
+        add_log_blurs(energy.change, params.magnitude_px, params.magnitude_floor * mean.change)
         return raw
 
-    def _weights(self) -> Array:
-        tuning = self._tuning
-        counts = [len(whitening.matrix) for whitening in self._whitenings]
-        smoothed = [
-            part * component * scale
-            for part, count in zip(tuning.parts, counts, strict=True)
-            for component in tuning.components[:count]
-            for scale in tuning.scales
-        ]
-        weights = np.array([*smoothed, *tuning.roughness, tuning.agreement, *tuning.magnitude])
-        return weights * tuning.length / np.linalg.norm(weights)
 
-    def _fit_projections(self, raw: Array) -> None:
-        """Each gives the features, and then the magnitude."""
-        mean, spread = raw.mean(axis=1), raw.std(axis=1) + _MIN_SPREAD
-        standard = (raw - mean[:, None]) / spread[:, None]
-        covariance, weights = standard @ standard.T / standard.shape[1], self._weights()
-        axes = np.linalg.eigh(covariance * np.outer(weights, weights))[1][:, -DIMENSIONS:]
-        projection = np.vstack([axes.T * weights, np.eye(len(raw))[_FINE_MAGNITUDE]])
-        self._mean = mean.astype(np.float32)
-        self._fine = (projection / spread).astype(np.float32)
-        self._coarse = (projection @ _guessing_textures(covariance) / spread).astype(np.float32)
-
-
-def _guessing_textures(covariance: Array) -> Array:
-    """The matrix that replaces the textures, which coarse pixels do not show, by their regression on the rest."""
-    known = np.ones(len(covariance), bool)
-    known[_TEXTURES] = False
-    ridged = covariance[known][:, known] + _GUESSING_RIDGE * np.eye(known.sum())
-    guessing = np.diag(known.astype(float))
-    guessing[_TEXTURES, known] = np.linalg.solve(ridged, covariance[known, _TEXTURES]).T
-    return guessing
-
-
-def _parts(change: Change) -> tuple[Array, Array, Array]:
-    """Dates with other bands are compared in their mean tone."""
-    before, after = change.before, change.after
+def _images(layer: EpisodeLayer) -> tuple[Array, Array, Array]:
+    """The before, the after and their difference. Dates with other bands are compared by their mean."""
+    before, after = layer.before, layer.after
     if len(before) == len(after):
         return before, after, after - before
     return before, after, (after.mean(axis=0) - before.mean(axis=0))[None]
 
 
-def _energies(components: Sequence[Array], cell_px: int) -> list[Array]:
-    """The squares of each date's detail, their product, and the square of the change's size."""
-    before, after, difference = components
-    old, new = (part[0] - blur_wide(part[0], _DETAIL_PX / cell_px) for part in (before, after))
-    magnitude = sum(blur_wide(plane, _DIFFERENCE_PX / cell_px) ** 2 for plane in difference)
-    return [old * old, new * new, old * new, np.asarray(magnitude)]
+def _regress_textures(standardised: Array, ridge: float) -> Array:
+    """The matrix that replaces the textures, which coarse pixels do not show, by their regression on the rest."""
+    covariance = standardised.T @ standardised / len(standardised)
+    known = np.ones(len(covariance), bool)
+    known[_TEXTURES] = False
+    of_known = covariance[known][:, known] + ridge * np.eye(known.sum())
+    matrix = np.diag(known.astype(float))
+    matrix[_TEXTURES, known] = np.linalg.solve(of_known, covariance[known, _TEXTURES]).T
+    return matrix
 
 
-def _projected(matrix: Array, offset: Array, planes: Array) -> Array:
+def _project(matrix: Array, offset: Array, planes: Array) -> Array:
+    """matrix @ cell - offset, for each cell of (planes, rows, columns)."""
     result = np.tensordot(matrix, planes.astype(np.float32, copy=False), 1)
     result -= offset[:, None, None]
     return result
 
 
 def _saturate(vectors: Array, max_length: float) -> Array:
-    """Shorten (axes, count) vectors in place: short ones hardly, all to under `max_length`. Returns squared lengths."""
+    """Shorten (axes, count) vectors in place: short ones hardly, all to under `max_length`. Return squared lengths."""
     squared = np.einsum("ac,ac->c", vectors, vectors)
-    stretch = 1 + squared / np.float32(max_length**2)
-    vectors /= np.sqrt(stretch)
-    return squared / stretch
-
-
-_MAX_SAMPLED_EMBEDDINGS = 20_000  # of a pair of dates
-_MAX_SAMPLED_PAIRS = 6
+    shortening = 1 / (1 + squared / np.float32(max_length**2))
+    vectors *= np.sqrt(shortening)
+    return squared * shortening
 
 
 class EmbeddingFeatures:
-    """Any thread may use it. Making one reads nothing."""
+    """The dimensions that an image model adds. Any thread may use it. Making one reads nothing."""
 
-    def __init__(self, archive: EmbeddingStore) -> None:
-        self._archive = archive
+    dimensions = PARAMS.embedding_dimensions
 
-    def beside(self, features: CellFeatures, cells: Box, cell_px: int, first: Array) -> CellFeatures:
-        """With more dimensions. `first` has the date of each cell's change."""
-        own = len(features.values) - 1
-        joined = np.empty((own + FOR_EMBEDDINGS.dimensions + 1, first.size), np.float32)
-        np.multiply(features.values[:own], np.float32(FOR_EMBEDDINGS.other_features), out=joined[:own])
-        planes = joined[own:-1].reshape(-1, *cells.shape)
+    def __init__(self, store: EmbeddingStore) -> None:
+        self._store = store
+
+    def append_to(self, features: CellFeatures, cells: Box, cell_px: int, first: Array) -> CellFeatures:
+        """`first` has the date of each cell's change."""
+        own = len(features.vectors)
+        vectors = np.empty((own + self.dimensions, first.size), np.float32)
+        np.multiply(features.vectors, np.float32(PARAMS.length_beside_embeddings), out=vectors[:own])
+        planes = vectors[own:].reshape(-1, *cells.shape)
         for date in np.unique(first).tolist():
-            np.copyto(planes, self._planes(date, cells, cell_px), where=first == date)
-        joined[-1] = np.einsum("dc,dc->c", joined[:-1], joined[:-1])
-        return features._replace(values=joined)
+            np.copyto(planes, self._compute(date, cells, cell_px), where=first == date)
+        return features._replace(vectors=vectors, squared_length=np.einsum("dc,dc->c", vectors, vectors))
 
-    def _planes(self, date: int, cells: Box, cell_px: int) -> Array:
+    def _compute(self, date: int, cells: Box, cell_px: int) -> Array:
         """(dimensions, rows, columns) of the change onto a date, from embeddings that are no finer than need be."""
-        factor = max(one for one in FACTORS if one == 1 or one * self._archive.lattice.patch_px <= 2 * cell_px)
-        lattice = self._archive.lattice.coarser(factor)
-        rows_px = (np.arange(cells.top, cells.bottom) + 0.5) * cell_px
-        cols_px = (np.arange(cells.left, cells.right) + 0.5) * cell_px
-        box, (mean, projection) = lattice.around(rows_px, cols_px), self._projection
-        signatures = embedding_store.signature(self._archive.sides(date - 1, date, box, factor))
+        factor = max(one for one in FACTORS if one == 1 or one * self._store.lattice.patch_px <= 2 * cell_px)
+        lattice = self._store.lattice.coarser(factor)
+        rows_px, cols_px = cells.centres(cell_px)
+        box = lattice.around(rows_px, cols_px)
+        signatures = embedding_store.signature(self._store.sides(date - 1, date, box, factor))
+        mean, projection = self._projection
         planes = np.ascontiguousarray(((signatures - mean) @ projection).transpose(2, 0, 1))
         return lattice.interpolated(planes, box, rows_px, cols_px)
 
     @cached_property
     def _projection(self) -> tuple[Array, Array]:
-        """The signatures' mean, and the matrix that gives their principal components their weight."""
-        samples = self._samples()
-        count, mean = max(len(samples), 1), samples.sum(axis=0) / max(len(samples), 1)
-        variances, axes = np.linalg.eigh((samples - mean).T @ (samples - mean) / count)
-        kept = slice(-FOR_EMBEDDINGS.dimensions, None)
-        scale = FOR_EMBEDDINGS.length / np.sqrt(max(variances[kept].sum(), 1e-2))
-        return mean, (axes[:, kept] * scale).astype(np.float32)
+        """The mean signature, and the matrix that gives the signatures' principal components their weight."""
+        samples = self._sample_signatures()
+        mean = samples.sum(axis=0) / max(len(samples), 1)
+        axes, variances = fit_pca(samples - mean, self.dimensions)
+        scale = PARAMS.embedding_length / np.sqrt(max(variances.sum(), 1e-2))
+        return mean, (axes * scale).astype(np.float32)
 
-    def _samples(self) -> Array:
-        archive = self._archive
-        boxes = {factor: archive.lattice.coarser(factor).box for factor in FACTORS}
+    def _sample_signatures(self) -> Array:
+        store = self._store
+        boxes = {factor: store.lattice.coarser(factor).box for factor in FACTORS}
         factor = next((one for one, box in boxes.items() if np.prod(box.shape) <= _MAX_SAMPLED_EMBEDDINGS), FACTORS[-1])
-        dates = np.unique(np.linspace(1, len(archive.index_of) - 1, _MAX_SAMPLED_PAIRS).round().astype(int))
-        pairs = (archive.sides(date - 1, date, boxes[factor], factor) for date in dates.tolist())
+        dates = space_evenly(1, len(store.index_of) - 1, _MAX_SAMPLED_PAIRS)
+        pairs = (store.sides(date - 1, date, boxes[factor], factor) for date in dates)
         return np.concatenate(
             [embedding_store.signature(sides)[embedding_store.on_the_ground(sides)] for sides in pairs]
         )

@@ -1,185 +1,235 @@
-"""Any box of the imagery as episodes, each with a before and an after."""
+"""Reading any box of the imagery as episodes: normalised, averaged into cells, each with a before and an after."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from terrablink.arrays import Array
-from terrablink.change.channels import mixing
 from terrablink.errors import Error
-from terrablink.imagery.grid import Box
-from terrablink.imagery.pixels import Pixels
+from terrablink.imagery.filters import median_through_time
+from terrablink.imagery.grid import Box, Grid
+from terrablink.imagery.pixels import Pixels, block_mean
 from terrablink.imagery.raster import scene_sample
-from terrablink.mapping import map_tiles
-from terrablink.mapping.features import time_series
-from terrablink.mapping.features.cells import Cells, Change, Imagery, in_cells
-from terrablink.mapping.features.normalisation import Normalisation, matches, no_matches
+from terrablink.imagery.reader import mixing
+from terrablink.learning.tables import choose_stride, space_evenly
+from terrablink.mapping import periods
+from terrablink.mapping.features.normalisation import RootScaling, SeriesMatch
 from terrablink.mapping.features.sharp_edges import PixelPair
-from terrablink.mapping.features.time_series import Series
-
-Item = TypeVar("Item")
+from terrablink.mapping.features.time_series import EpisodeFinder, EpisodeLayer
 
 _MAX_SERIES_PLANES = 6
-_MAX_SAMPLED_WINDOWS = 400  # over all dates
-_MAX_SERIES_WINDOWS = 6
-_TONE_SAMPLES = 40_000
-_ORDINARY_BANDS = 4
+_MAX_SAMPLE_WINDOWS = 400  # over all dates
+_SERIES_SAMPLE_WINDOWS = 6
+_SERIES_SAMPLE_CELLS = 3000
+_SCALING_SAMPLE_CELLS = 40_000
+_TYPICAL_BANDS = 4
 
 
-class Reading(NamedTuple):
+class Imagery(Protocol):
+    """What mapping asks of `imagery.reader.Reader`: the dates of one place, in time order. Any thread may read."""
+
+    @property
+    def grid(self) -> Grid: ...
+
+    @property
+    def times(self) -> Sequence[datetime | None]: ...
+
+    @property
+    def speckled(self) -> bool:
+        """Whether any date is radar, of which one pixel alone tells little."""
+
+    def read(self, date: int, box: Box, level: int, /) -> Pixels:
+        """A box that lies within the grid made `2 ** level` times coarser. Only ground to be mapped is clear."""
+
+
+class EpisodeWindow(NamedTuple):
+    """The episodes of a box of cells."""
+
     cells: Box
-    layers: list[Change]
-    clear_px: Array
-    """By pixel, the dates on which each is clear."""
+    layers: list[EpisodeLayer]
+    clear_dates: Array
+    """By pixel, as `periods` packs them."""
     pair: list[Pixels]
-    """Of a pair, its two dates as they were read."""
+    """The two dates of a pair, as they were read. Empty for a series."""
 
 
-class Changes:
-    """Boxes count cells of `cell_px` pixels of a level."""
+class EpisodeReader:
+    """Making one fits the normalisation, and in a series the noise, to a sample of the scene."""
 
     def __init__(self, imagery: Imagery, cell_px: int, pool: ThreadPoolExecutor) -> None:
-        self._imagery, self._cell_px, self._count = imagery, cell_px, len(imagery.times)
-        if self._count < 2:
-            raise Error("A map shows change, which takes two dates. Add another.")
-        parts = scene_sample.strata(imagery.grid.box, _ORDINARY_BANDS)
-        parts = _evenly(parts, max(_MAX_SAMPLED_WINDOWS // self._count, _MAX_SERIES_WINDOWS))
-        boxes_px = scene_sample.gather(parts, self._if_seen, pool)
-        if not boxes_px:
+        self._imagery, self._cell_px = imagery, cell_px
+        self._date_count = len(imagery.times)
+        periods.require_two_dates(self._date_count)
+        windows_px = self._choose_sample_windows(pool)
+        self.sample_windows = [Box(*(-(-edge // cell_px) for edge in window)) for window in windows_px]
+        """A fixed, even sample of the ground, in cells of level 0."""
+        self._scalings = list(pool.map(partial(self._fit_scaling, windows_px), range(self._date_count)))
+        self._finder: EpisodeFinder | None = None
+        if self._date_count > 2:
+            self._plane_count = min(_MAX_SERIES_PLANES, *(len(one.centre) for one in self._scalings if one))
+            self._match = SeriesMatch.identity(self._date_count, self._plane_count)
+            sample = self._sample_series(windows_px)
+            self._match = SeriesMatch.fit(sample, median_through_time(sample))
+            self._finder = EpisodeFinder(imagery.times, sample * self._match.gain + self._match.offset)
+
+    def _choose_sample_windows(self, pool: ThreadPoolExecutor) -> list[Box]:
+        strata = scene_sample.strata(self._imagery.grid.box, _TYPICAL_BANDS)
+        count = max(_MAX_SAMPLE_WINDOWS // self._date_count, _SERIES_SAMPLE_WINDOWS)
+        chosen = [strata[at] for at in space_evenly(0, len(strata) - 1, count)]
+        if not (windows_px := scene_sample.gather(chosen, self._keep_if_seen, pool)):
             raise Error("No ground is clear on two dates, so nothing can be mapped. Add a clearer date.")
-        self.windows = [Box(*(-(-edge // cell_px) for edge in box)) for box in boxes_px]
-        """A fixed, even sample of the ground, at level 0."""
-        self._tones = list(pool.map(partial(self._fit_tones, boxes_px), range(self._count)))
-        self._series = None
-        if self._count > 2:
-            self._planes = min(_MAX_SERIES_PLANES, *(len(tones.centre) for tones in self._tones if tones))
-            self._matches = no_matches(self._count, self._planes)
-            tones = time_series.sampled([self._stacked(box, 0)[0] for box in _evenly(boxes_px, _MAX_SERIES_WINDOWS)])
-            self._matches = matches(tones, time_series.median(tones))
-            self._series = Series(imagery.times, tones * self._matches[:, 0] + self._matches[:, 1])
+        return windows_px
+
+    def _keep_if_seen(self, window_px: Box) -> Box | None:
+        clear_count = np.zeros(window_px.shape, np.int16)
+        for date in range(self._date_count):
+            clear_count += self._imagery.read(date, window_px, 0).clear
+            if clear_count.max() >= 2:
+                return window_px
+        return None
+
+    def _fit_scaling(self, windows_px: Sequence[Box], date: int) -> RootScaling | None:
+        """None for a date that is clear in none of the windows."""
+        samples = []
+        for window in windows_px:
+            means, clear = _average_cells(self._imagery.read(date, window, 0), self._cell_px)
+            at = np.flatnonzero(clear)
+            step = choose_stride(len(at) * len(windows_px), _SCALING_SAMPLE_CELLS)
+            samples.append(means.reshape(len(means), -1)[:, at[::step]])
+        values = np.hstack(samples)
+        return RootScaling.fit(values) if values.size else None
+
+    def _sample_series(self, windows_px: Sequence[Box]) -> Array:
+        """(dates, planes, cells)."""
+        chosen = space_evenly(0, len(windows_px) - 1, _SERIES_SAMPLE_WINDOWS)
+        windows = [self._read_series(windows_px[at], 0)[0] for at in chosen]
+        series = np.concatenate([window.reshape(*window.shape[:2], -1) for window in windows], axis=-1)
+        return series[..., :: choose_stride(series.shape[-1], _SERIES_SAMPLE_CELLS)]
 
     @property
-    def averaged(self) -> bool:
+    def has_yearly_means(self) -> bool:
         """Whether the before and the after are means of many dates."""
-        return bool(self._series and self._series.long)
+        return bool(self._finder and self._finder.is_long)
 
     @property
-    def blacks(self) -> tuple[Array, Array]:
-        """(planes, 1): the tones for no light at all, before and after. A series has the usual date's for both."""
-        blacks = [self._in_tones(index, tones.floor)[..., 0] for index, tones in enumerate(self._tones) if tones]
-        return (np.median(blacks, axis=0),) * 2 if self._series else (blacks[0], blacks[1])
+    def black_levels(self) -> tuple[Array, Array]:
+        """(planes, 1): the normalised values of no light at all, before and after. A series has one for both."""
+        levels = [self._normalise(date, one.floor)[..., 0] for date, one in enumerate(self._scalings) if one]
+        if self._finder:
+            median = np.median(levels, axis=0)
+            return median, median
+        return levels[0], levels[1]
 
-    def read(self, box: Box, level: int) -> Reading:
-        """The cells are mirrored where the box reaches past the grid."""
-        grid_px, box_px = self._imagery.grid.coarser(2**level).box, box.scaled(self._cell_px)
-        inside_px = box_px.within(grid_px)
-        layers, clear_inside, pair = self._within_grid(inside_px, level)
+    # By cell
+
+    def read(self, cells: Box, level: int) -> EpisodeWindow:
+        """`cells` are of the grid made `2 ** level` times coarser. They are mirrored where they reach past it."""
+        box_px = cells.scaled(self._cell_px)
+        inside_px = box_px.within(self._imagery.grid.coarser(2**level).box)
+        if self._finder:
+            series, clear_inside = self._read_series(inside_px, level)
+            layers, pair = self._finder.find(series), []
+        else:
+            pair = [self._imagery.read(date, inside_px, level) for date in (0, 1)]
+            clear_inside = periods.new_clear_dates(2, inside_px.shape)
+            before, before_clear = self._to_cells(0, pair[0], clear_inside)
+            after, after_clear = self._to_cells(1, pair[1], clear_inside)
+            layers = [EpisodeLayer.from_pair(before, after, before_clear & after_clear)]
         if inside_px == box_px:
-            return Reading(box, layers, clear_inside, pair)
-        clear_px = map_tiles.no_dates_clear(self._count, box_px.shape)
-        clear_px[:, *inside_px.slices_in(box_px)] = clear_inside
-        above, beside = max(-box.top, 0), max(-box.left, 0)
-        rows, cols = np.subtract(box.shape, layers[0].seen.shape)
-        spare = [(above, rows - above), (beside, cols - beside)]
-        mirrored = [
-            Change(*(np.pad(part, [(0, 0)] * (part.ndim - 2) + spare, "symmetric") for part in layer))
-            for layer in layers
-        ]
-        return Reading(box, mirrored, clear_px, pair)
+            return EpisodeWindow(cells, layers, clear_inside, pair)
+        clear_dates = periods.new_clear_dates(self._date_count, box_px.shape)
+        clear_dates[:, *inside_px.slices_in(box_px)] = clear_inside
+        return EpisodeWindow(cells, [_mirror(layer, cells) for layer in layers], clear_dates, pair)
 
-    def by_pixel(self, reading: Reading, layer: Change, box_px: Box) -> PixelPair:
-        """A part of one of a reading's layers, at level 0. The box lies in the grid, and starts where a cell does."""
-        read_px = reading.cells.scaled(self._cell_px)
-        clear_px = reading.clear_px[:, *box_px.slices_in(read_px)]
-        seen = map_tiles.compared(clear_px)
-        if reading.pair and self._cell_px > 1:
-            own = box_px.slices_in(read_px.within(self._imagery.grid.box))
-            before, after = (self._in_tones(at, one.values[:, *own]) for at, one in enumerate(reading.pair))
+    def _read_series(self, box_px: Box, level: int) -> tuple[Array, Array]:
+        """(dates, planes, rows, columns) by cell, NaN where masked; and the clear dates by pixel."""
+        shape = Box(0, 0, *box_px.shape).coarsen(self._cell_px).shape
+        series = np.empty((self._date_count, self._plane_count, *shape), np.float32)
+        clear_dates = periods.new_clear_dates(self._date_count, box_px.shape)
+        for date, values in enumerate(series):
+            values[:], clear = self._to_cells(date, self._imagery.read(date, box_px, level), clear_dates)
+            np.copyto(values, np.nan, where=~clear)
+        return series, clear_dates
+
+    def _to_cells(self, date: int, pixels: Pixels, clear_dates: Array) -> tuple[Array, Array]:
+        """Return a date's normalised cells and which are clear, and mark its clear pixels in `clear_dates`."""
+        means, clear = _average_cells(pixels, self._cell_px)
+        if self._scalings[date] is None:
+            clear = np.zeros_like(clear)
+        else:
+            periods.mark_clear(clear_dates, date, pixels.clear)
+        return self._normalise(date, means), clear
+
+    def _normalise(self, date: int, values: Array) -> Array:
+        """In a series, every date then has the same planes, and the same values on unchanged ground."""
+        scaling = self._scalings[date]
+        scaled = scaling.apply(values) if scaling else values
+        if self._date_count == 2:
+            return scaled
+        weights = self._match.gain[date] * mixing(len(scaled), self._plane_count)
+        return np.tensordot(weights, scaled, 1) + self._match.offset[date][..., None]
+
+    # By pixel
+
+    def read_pixels(self, window: EpisodeWindow, layer: EpisodeLayer, box_px: Box) -> PixelPair:
+        """A part of one of a window's layers, at level 0. The box lies in the grid, and starts where a cell does."""
+        window_px = window.cells.scaled(self._cell_px)
+        clear_dates = window.clear_dates[:, *box_px.slices_in(window_px)]
+        seen = periods.is_clear_twice(clear_dates)
+        if window.pair and self._cell_px > 1:
+            part = box_px.slices_in(window_px.within(self._imagery.grid.box))
+            before, after = (self._normalise(date, pixels.values[:, *part]) for date, pixels in enumerate(window.pair))
             return PixelPair(before, after, seen)
-        rows = (np.arange(box_px.top, box_px.bottom) - read_px.top) // self._cell_px
-        cols = (np.arange(box_px.left, box_px.right) - read_px.left) // self._cell_px
-        enlarged = Change(*(part[..., rows, :][..., cols] for part in layer))
+        rows = (np.arange(box_px.top, box_px.bottom) - window_px.top) // self._cell_px
+        cols = (np.arange(box_px.left, box_px.right) - window_px.left) // self._cell_px
+        enlarged = EpisodeLayer(*(planes[..., rows, :][..., cols] for planes in layer))
         if self._cell_px > 1:
-            detailed = enlarged.distinct & seen
-            earlier = map_tiles.last_clear_before(clear_px[:, detailed], enlarged.first[detailed])
-            self._add_detail(enlarged.before, detailed, earlier, box_px)
-            self._add_detail(enlarged.after, detailed, enlarged.first[detailed], box_px)
+            distinct = enlarged.distinct & seen
+            after_dates = enlarged.first[distinct]
+            before_dates = periods.find_last_clear_before(clear_dates[:, distinct], after_dates)
+            self._add_detail(enlarged.before, distinct, before_dates, box_px)
+            self._add_detail(enlarged.after, distinct, after_dates, box_px)
         return PixelPair(enlarged.before, enlarged.after, seen)
 
-    def _add_detail(self, tones: Array, where: Array, dates: Array, box_px: Box) -> None:
-        """To some pixels of enlarged cells, how each differs from its cell on a date of its own."""
+    def _add_detail(self, enlarged: Array, where: Array, dates: Array, box_px: Box) -> None:
+        """To some pixels of enlarged cells, add how each differs from its cell's mean on its own one of `dates`."""
         rows, cols = np.nonzero(where)
         for date in np.unique(dates).tolist():
             pixels = self._imagery.read(date, box_px, 0)
-            its = (dates == date) & pixels.clear[rows, cols]
-            if not its.any():
+            chosen = (dates == date) & pixels.clear[rows, cols]
+            if not chosen.any():
                 continue
-            row, col, means = rows[its], cols[its], in_cells(pixels, self._cell_px).values
-            fine = self._in_tones(date, pixels.values[:, None, row, col])
-            coarse = self._in_tones(date, means[:, None, row // self._cell_px, col // self._cell_px])
-            tones[:, row, col] += (fine - coarse)[:, 0]
-
-    def _within_grid(self, box_px: Box, level: int) -> tuple[list[Change], Array, list[Pixels]]:
-        if self._series:
-            tones, clear_px = self._stacked(box_px, level)
-            return self._series.episodes(tones), clear_px, []
-        pair = [self._imagery.read(index, box_px, level) for index in (0, 1)]
-        clear_px = map_tiles.no_dates_clear(2, box_px.shape)
-        before, after = (self._toned(index, pixels, clear_px) for index, pixels in enumerate(pair))
-        return [Change.of_pair(before.values, after.values, before.clear & after.clear)], clear_px, pair
-
-    def _cells(self, index: int, box_px: Box, level: int) -> Cells:
-        return in_cells(self._imagery.read(index, box_px, level), self._cell_px)
-
-    def _toned(self, index: int, pixels: Pixels, clear_px: Array) -> Cells:
-        """It also marks the date's clear pixels."""
-        cells = in_cells(pixels, self._cell_px)
-        if self._tones[index] is None:
-            return Cells(self._in_tones(index, cells.values), np.zeros_like(cells.clear), np.zeros_like(cells.clear_px))
-        map_tiles.mark_clear(clear_px, index, cells.clear_px)
-        return cells._replace(values=self._in_tones(index, cells.values))
-
-    def _in_tones(self, index: int, values: Array) -> Array:
-        """In a series, every date has the same planes, and the same tones on unchanged ground."""
-        tones = toned(values) if (toned := self._tones[index]) else values
-        if self._count == 2:
-            return tones
-        gain, offset = self._matches[index]
-        return np.tensordot(gain * mixing(len(tones), self._planes), tones, 1) + offset[..., None]
-
-    def _stacked(self, box_px: Box, level: int) -> tuple[Array, Array]:
-        """Every date's tones, NaN where it is not clear, and the dates on which each pixel is clear."""
-        shape = [-(-length // self._cell_px) for length in box_px.shape]
-        stacked = np.empty((self._count, self._planes, *shape), np.float32)
-        clear_px = map_tiles.no_dates_clear(self._count, box_px.shape)
-        for index, tones in enumerate(stacked):
-            cells = self._toned(index, self._imagery.read(index, box_px, level), clear_px)
-            tones[:] = cells.values
-            np.copyto(tones, np.nan, where=~cells.clear)
-        return stacked, clear_px
-
-    def _if_seen(self, box_px: Box) -> Box | None:
-        clear_dates = np.zeros(box_px.shape, np.int16)
-        for index in range(self._count):
-            clear_dates += self._imagery.read(index, box_px, 0).clear
-            if clear_dates.max() >= 2:
-                return box_px
-        return None
-
-    def _fit_tones(self, boxes_px: Sequence[Box], index: int) -> Normalisation | None:
-        """None for a date that is clear in none of the windows."""
-        samples = []
-        for box in boxes_px:
-            cells = self._cells(index, box, 0)
-            clear = np.flatnonzero(cells.clear)
-            step = (len(clear) * len(boxes_px) // _TONE_SAMPLES) | 1
-            samples.append(cells.values.reshape(len(cells.values), -1)[:, clear[::step]])
-        values = np.hstack(samples)
-        return Normalisation.of(values) if values.size else None
+            row, col = rows[chosen], cols[chosen]
+            means, _ = _average_cells(pixels, self._cell_px)
+            fine = self._normalise(date, pixels.values[:, None, row, col])
+            coarse = self._normalise(date, means[:, None, row // self._cell_px, col // self._cell_px])
+            enlarged[:, row, col] += (fine - coarse)[:, 0]
 
 
-def _evenly(items: Sequence[Item], most: int) -> list[Item]:
-    return [items[at] for at in np.unique(np.linspace(0, len(items) - 1, most).round().astype(int))]
+def _average_cells(pixels: Pixels, cell_px: int) -> tuple[Array, Array]:
+    """The (planes, rows, columns) mean of each cell's clear pixels, and whether it has any."""
+    values, clear = pixels.values, pixels.clear
+    if cell_px == 1:
+        return values, clear
+    padding = [(0, -length % cell_px) for length in clear.shape]
+    if np.any(padding):
+        values, clear = np.pad(values, [(0, 0), *padding], "edge"), np.pad(clear, padding, "edge")
+    if clear.all():
+        means = np.stack([block_mean(plane, cell_px) for plane in values])
+        return means, np.ones(means.shape[1:], bool)
+    weight = clear.astype(np.float32)
+    share = block_mean(weight, cell_px)
+    sums = np.stack([block_mean(plane * weight, cell_px) for plane in values])
+    return sums / np.maximum(share, np.float32(1e-6)), share > 0
+
+
+def _mirror(layer: EpisodeLayer, cells: Box) -> EpisodeLayer:
+    """Pad a layer that covers the part of `cells` within the grid, so that filters see no edge there."""
+    above, beside = max(-cells.top, 0), max(-cells.left, 0)
+    missing_rows, missing_cols = np.subtract(cells.shape, layer.seen.shape)
+    padding = [(above, missing_rows - above), (beside, missing_cols - beside)]
+    return EpisodeLayer(*(np.pad(planes, [(0, 0)] * (planes.ndim - 2) + padding, "symmetric") for planes in layer))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from terrablink.errors import Error
-from terrablink.mapping.training_samples import MAX_GROUPS
+from terrablink.mapping.map_tiles import MAX_GROUPS
 from terrablink.project.log.event_log import Log
 from terrablink.project.storage.events import Edit
 

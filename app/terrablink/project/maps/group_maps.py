@@ -14,18 +14,18 @@ from terrablink.formats import cog, vector
 from terrablink.formats.destination import Destination
 from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.grid import Box
+from terrablink.mapping import periods
 from terrablink.mapping.area import patches, preview
 from terrablink.mapping.area.pixel_areas import PixelAreas
-from terrablink.mapping.area.totals import Total, Totals, by_period, by_zone, tabulate
+from terrablink.mapping.area.totals import Total, Totals, tabulate, tally_by_period, tally_by_zone
 from terrablink.mapping.class_map import ClassMap
-from terrablink.mapping.features.feature_cache import TILE_PX
-from terrablink.mapping.map_tiles import MapTile, Period
+from terrablink.mapping.map_tiles import TILE_PX, MapTile
+from terrablink.mapping.periods import Days, Period
 from terrablink.mapping.training_samples import TrainingSamples
 from terrablink.progress import Progress, silent
 from terrablink.project.log.groups import Group, clean_name
-from terrablink.project.maps import map_files, periods, zones
+from terrablink.project.maps import map_files, zones
 from terrablink.project.maps.map_files import MapClass, Patch
-from terrablink.project.maps.periods import Days
 from terrablink.project.storage import fingerprints
 from terrablink.project.storage.protected_files import require_unprotected
 from terrablink.units import Area
@@ -47,24 +47,24 @@ class Maps:
     groups: tuple[Group, ...]
     """Those that are not ignored. In a `MapTile`, the first has the number 1."""
     survey: Survey = field(compare=False, repr=False)
-    atlas: ClassMap = field(repr=False)
+    class_map: ClassMap = field(repr=False)
     images: fingerprints.Fingerprints = field(compare=False, repr=False)
     digest: str = field(compare=False)
-    """Of the imagery, the settings and the lessons. Copies of a project that share it give the same figures."""
+    """Of the imagery, the settings and all that is taught. Copies of a project that share it give the same figures."""
 
     @property
     def areas(self) -> PixelAreas:
-        return self.atlas.areas
+        return self.class_map.areas
 
     @property
-    def lessons(self) -> TrainingSamples:
-        return self.atlas.lessons
+    def training(self) -> TrainingSamples:
+        return self.class_map.training
 
     @property
     def empty(self) -> bool:
         """Whether nothing has been taught that could put ground in a group."""
-        lessons = self.lessons
-        return not (len(lessons.taught_groups) or any(area.group for area in lessons.forced))
+        training = self.training
+        return not (len(training.taught_groups) or any(area.group for area in training.forced))
 
     def number_of(self, group: str) -> int:
         names = [one.name.casefold() for one in self.groups]
@@ -79,37 +79,39 @@ class Maps:
 
     def tile(self, level: int, row: int, col: int, *, rough: bool = False) -> MapTile:
         """A 256 px tile of the grid made `2 ** level` times coarser. Below level 0, pixels are repeated."""
-        return self.piece(level, Box(row, col, row + 1, col + 1).scaled(TILE_PX), rough=rough)
+        return self.read(level, Box.of_pixel(row, col).scaled(TILE_PX), rough=rough)
 
-    def piece(self, level: int, box: Box, *, rough: bool = False) -> MapTile:
+    def read(self, level: int, box: Box, *, rough: bool = False) -> MapTile:
         """Any box of such a grid. What lies beyond it is not seen. A `rough` one is a quick stand-in."""
-        if level < 0:
-            return self.atlas.magnified(2**-level, box, rough=rough)
-        return self.atlas.piece(level, box, rough=rough)
+        return self.class_map.read(level, box, rough=rough)
 
     def slow_to_draw(self, levels: Sequence[int], threads: int) -> bool:
-        """Whether a view with a tile at each of these levels would keep an analyst waiting after a lesson."""
-        cells = self.atlas.tiles_behind(levels) * (TILE_PX // self.atlas.scenery.cell_px) ** 2
+        """Whether a view with a tile at each of these levels would keep an analyst waiting after a click."""
+        cells = self.class_map.count_feature_tiles(levels) * (TILE_PX // self.class_map.features.cell_px) ** 2
         return cells > threads * _MAX_PROMPT_CELLS
 
-    def expect_lessons(self, levels: Sequence[int]) -> None:
-        """Keep in memory all that the next lesson needs for such a view and its areas. No levels lets it go."""
-        for_view = 0 if self.atlas.small else self.atlas.tiles_behind(levels)  # a small scene's areas take all of it
-        self.atlas.scenery.keep(for_view + preview.tiles_behind_amounts(self.atlas) if levels else 0)
+    def hold_features(self, levels: Sequence[int]) -> None:
+        """Keep in memory all that the next click needs for such a view and its areas. No levels lets it go."""
+        for_view = (
+            0 if self.class_map.is_small else self.class_map.count_feature_tiles(levels)
+        )  # a small scene's areas take all of it
+        self.class_map.features.hold(for_view + preview.count_feature_tiles(self.class_map) if levels else 0)
 
     def quick_areas(self) -> dict[str, Area]:
         """By group. They are exact if `quick_is_exact`, and otherwise estimated."""
-        amounts = preview.quick_amounts(self.atlas)[1:]
+        amounts = preview.estimate_areas(self.class_map)[1:]
         pairs = zip(self.groups, amounts, strict=True)
         return {group.name: Area.of(*amount, in_metres=self.areas.known) for group, amount in pairs}
 
     @property
     def quick_is_exact(self) -> bool:
-        return self.atlas.small
+        return self.class_map.is_small
 
     def least_sure(self, count: int = 1) -> list[tuple[float, float]]:
         """The x and y of up to `count` spots, well apart and least sure first. Each can be taught."""
-        found = (self.survey.grid.to_xy(col + 0.5, row + 0.5) for row, col in preview.least_sure(self.atlas, count))
+        found = (
+            self.survey.grid.to_xy(col + 0.5, row + 0.5) for row, col in preview.find_least_sure(self.class_map, count)
+        )
         return [(float(x), float(y)) for x, y in found]
 
     def likeliest_dates(self, row: int, col: int, dates: tuple[int, int] | None = None) -> tuple[int, int]:
@@ -117,9 +119,9 @@ class Maps:
         since, until = dates or (0, len(self.survey.acquisitions) - 1)
         if until == since + 1:
             return until, until
-        pixel = self.atlas.pixel(row, col)
+        pixel = self.class_map.read_pixel(row, col)
         mapped = np.c_[pixel.first[pixel.group != 0], pixel.last[pixel.group != 0]].tolist()
-        episodes = sorted(self.atlas.scenery.episodes_at([(row, col)])[row, col], key=lambda one: -one.strength)
+        episodes = sorted(self.class_map.features.find_episodes([(row, col)])[row, col], key=lambda one: -one.strength)
         spans = [*mapped, *((one.first, one.last) for one in episodes)]
         return next(((first, min(last, until)) for first, last in spans if since < first <= until), (until, until))
 
@@ -130,7 +132,7 @@ class Maps:
         fingerprints.require_unchanged(self.survey, self.images)
 
     def period(self, days: Days | None = None) -> Period:
-        return periods.period_of(self.survey.acquisitions, periods.acquisitions_within(self.survey.acquisitions, days))
+        return periods.select_period(self.survey.acquisitions, days)
 
     def totals(
         self,
@@ -148,18 +150,14 @@ class Maps:
         table = partial(tabulate, groups=names, in_metres=self.areas.known)
         self.require_unchanged()
         if by in ("group", *periods.UNITS):
-            parts = (
-                {"": whole}
-                if by == "group"
-                else periods.parts_of(acquisitions, range(whole.start, whole.end + 1), str(by))
-            )
-            counted = by_period(self.atlas, numbers, [*parts.values(), whole], progress)
+            parts = {"": whole} if by == "group" else periods.split_period(acquisitions, whole, str(by))
+            counted = tally_by_period(self.class_map, numbers, [*parts.values(), whole], progress)
             return table(str(by), parts=list(parts), by_part=counted[:-1], overall=counted[-1])
         if not (path := Path(by).expanduser()).exists():
             raise Error(f"Totals go by year, month, date or a vector file of zones, and there is no file {by}.")
         found = zones.read_zones(path, self.survey.grid, zone_field, zone_layer)
-        counted = by_zone(self.atlas, numbers, whole, found, progress)
-        overall = by_period(self.atlas, numbers, [whole], progress)[0]
+        counted = tally_by_zone(self.class_map, numbers, whole, found, progress)
+        overall = tally_by_period(self.class_map, numbers, [whole], progress)[0]
         return table(
             "zone", parts=[*(zone.name for zone in found), zones.OUTSIDE_THE_ZONES], by_part=counted, overall=overall
         )
@@ -179,7 +177,7 @@ class Maps:
                 area_m2=traced.area_m2 if self.areas.known else None,
                 shape_px=traced.shape_px,
             )
-            for traced in patches.trace(self.atlas, numbers, self.period(period), progress)
+            for traced in patches.trace_patches(self.class_map, numbers, self.period(period), progress)
         ]
 
     def write(
@@ -217,10 +215,10 @@ class Maps:
         self.require_unchanged()
         with Destination(path, overwrite=overwrite).draft() as draft:
             if dates:
-                times = periods.times_of(self.survey.acquisitions)
-                map_files.write_dates(self.atlas, classes, period, times, draft, progress)
+                times = periods.require_times(self.survey.acquisitions)
+                map_files.write_dates(self.class_map, classes, period, times, draft, progress)
             else:
-                map_files.write_classes(self.atlas, classes, period, draft, progress)
+                map_files.write_classes(self.class_map, classes, period, draft, progress)
         cog.replace_sidecar(path, [] if dates else map_files.make_legend(classes))
 
     def _write_polygons(
@@ -246,7 +244,7 @@ class Maps:
 
 @dataclass(frozen=True)
 class GroupMap:
-    """One group's part of a `Maps`. Later lessons do not change it."""
+    """One group's part of a `Maps`. Later teaching does not change it."""
 
     maps: Maps
     name: str

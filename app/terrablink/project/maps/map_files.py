@@ -19,7 +19,8 @@ from terrablink.imagery.acquisitions import date_text
 from terrablink.imagery.grid import Box, Grid
 from terrablink.imagery.own_exports import DATES_BAND, EXPORT_TAG
 from terrablink.mapping.class_map import ClassMap
-from terrablink.mapping.map_tiles import NOT_SEEN, MapTile, Period, Runs
+from terrablink.mapping.map_tiles import NOT_SEEN, MapTile, Runs
+from terrablink.mapping.periods import Period
 from terrablink.progress import Progress
 from terrablink.units import area_text, round_area
 
@@ -68,7 +69,7 @@ def write_classes(
     value_by_number[[*numbers, NOT_SEEN]] = [entry.value for entry in legend[1:]]
     with create_cog(path, class_map.grid, "uint8", NOT_SEEN, legend=legend) as dataset:
         dataset.set_band_description(1, ", ".join(one.name for one in classes))
-        _fill(dataset, class_map, period, lambda tile: value_by_number[tile.classes(period, numbers)], progress)
+        _fill(dataset, class_map, period, lambda tile: value_by_number[tile.to_classes(period, numbers)], progress)
 
 
 def write_dates(
@@ -84,7 +85,7 @@ def write_dates(
     days = np.array([10_000 * time.year + 100 * time.month + time.day for time in times], np.int32)
 
     def to_days(tile: MapTile) -> Array:
-        values = np.where(period.seen(tile.clear), 0, _DATE_NOT_SEEN).astype(np.int32)
+        values = np.where(period.is_seen(tile.clear_dates), 0, _DATE_NOT_SEEN).astype(np.int32)
         for group, first in zip(tile.group[::-1], tile.first[::-1], strict=True):
             began = np.isin(group, numbers) & period.holds(first)
             values[began] = days[first[began]]
@@ -106,17 +107,17 @@ def _fill(
     nodata = dataset.nodata
 
     def convert(runs: Runs) -> tuple[Box, Array, int, float]:
-        values = to_values(runs.piece)
-        not_seen = (values == nodata) & runs.wanted
-        areas_m2 = runs.summed(class_map.areas.in_box(runs.box))
-        return runs.box, runs.spread(values), int(runs.lengths[not_seen].sum()), float(areas_m2[not_seen].sum())
+        values = to_values(runs.tile)
+        not_seen = (values == nodata) & runs.in_area
+        areas_m2 = runs.sum_by_run(class_map.areas.in_box(runs.box))
+        return runs.box, runs.decode(values), int(runs.lengths[not_seen].sum()), float(areas_m2[not_seen].sum())
 
     not_seen_px, not_seen_m2 = 0, 0.0
-    for box, values, block_px, block_m2 in class_map.each_block_of_runs(convert, progress, "Mapping"):
+    for box, values, block_px, block_m2 in class_map.map_runs(convert, progress, "Mapping"):
         dataset.write(values, 1, window=Window(box.left, box.top, *box.shape[::-1]))
         not_seen_px += block_px
         not_seen_m2 += block_m2
-    times = class_map.scenery.imagery.times
+    times = class_map.times
     tags = {
         EXPORT_TAG: "map",
         "COMPARED_FROM": date_text(times[period.start - 1]),

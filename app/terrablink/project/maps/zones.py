@@ -1,4 +1,4 @@
-"""The zones of a user's vector file."""
+"""Reading the zones by which a map is totalled, such as districts or parcels, from a user's vector file."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -15,7 +15,7 @@ from terrablink.mapping.area.totals import Zone
 
 OUTSIDE_THE_ZONES = "(outside the zones)"
 
-_PIECES_PER_OUTLINE = 256  # long edges bend in another projection
+_SEGMENTS_PER_OUTLINE = 256  # long edges bend in another projection
 
 
 class ZoneNames(NamedTuple):
@@ -30,9 +30,9 @@ class ZoneNames(NamedTuple):
 def zone_names(path: Path) -> list[ZoneNames]:
     """Every way, layer by layer, and in each the likeliest first."""
     return [
-        ZoneNames(layer.name, field, _text(layer.columns[field][0]) if field else "")
-        for layer in _with_polygons(path)
-        for field in dict.fromkeys([_name_field(layer), *layer.columns])
+        ZoneNames(layer.name, field, _to_name(layer.columns[field][0]) if field else "")
+        for layer in _read_polygon_layers(path)
+        for field in dict.fromkeys([_guess_name_field(layer), *layer.columns])
     ]
 
 
@@ -41,22 +41,22 @@ def read_zones(path: Path, grid: Grid, field: str | None = None, layer_name: str
 
     Those of one name are one zone.
     """
-    layer = _chosen_layer(path, field, layer_name)
+    layer = _choose_layer(path, field, layer_name)
     _require_usable(layer, path.name, grid)
-    names = layer.columns.get(field or _name_field(layer), [None] * len(layer.shapes))
+    names = layer.columns.get(field or _guess_name_field(layer), [None] * len(layer.shapes))
     shapes = defaultdict(list)
     for number, (shape, name) in enumerate(zip(layer.shapes, names, strict=True), 1):
         if shape is not None and shape.area:
-            shapes[_text(name) or f"zone {number}"].append(_placed(shape, layer.crs, grid))
+            shapes[_to_name(name) or f"zone {number}"].append(_to_pixels(shape, layer.crs, grid))
     zones = [Zone(name, shapely.union_all(parts) if len(parts) > 1 else parts[0]) for name, parts in shapes.items()]
-    if not any(zone.shape_px.intersects(shapely.box(0, 0, grid.width, grid.height)) for zone in zones):
+    if not any(zone.shape_px.intersects(shapely.box(*grid.box.bounds)) for zone in zones):
         raise Error(f"{path.name} holds no polygon that overlaps the imagery. Give zones of this place.")
     if lost := next((zone for zone in zones if zone.shape_px.is_empty), None):
         raise Error(f"The zone {lost.name} of {path.name} lies beyond the reach of the imagery's CRS. Leave it out.")
     return zones
 
 
-def _with_polygons(path: Path) -> list[VectorLayer]:
+def _read_polygon_layers(path: Path) -> list[VectorLayer]:
     layers = vectors.read_layers(path)
     usable = [layer for layer in layers if layer.faults or layer.shapeless or (shapely.area(layer.shapes) > 0).any()]
     if not usable:
@@ -64,8 +64,8 @@ def _with_polygons(path: Path) -> list[VectorLayer]:
     return usable
 
 
-def _chosen_layer(path: Path, field: str | None, name: str | None) -> VectorLayer:
-    layers = _with_polygons(path)
+def _choose_layer(path: Path, field: str | None, name: str | None) -> VectorLayer:
+    layers = _read_polygon_layers(path)
     if name is not None:
         known = ", ".join(layer.name for layer in layers)
         if not (layers := [layer for layer in layers if layer.name == name]):
@@ -89,19 +89,19 @@ def _require_usable(layer: VectorLayer, name: str, grid: Grid) -> None:
         raise Error(f"{name}, feature {min(faulty)}, cannot be read, so its zone would be missing. Mend or remove it.")
 
 
-def _name_field(layer: VectorLayer) -> str:
+def _guess_name_field(layer: VectorLayer) -> str:
     texts = [name for name, values in layer.columns.items() if any(isinstance(v, str) and v for v in values)]
     return min(texts, key=lambda name: (name.lower() != "name", "name" not in name.lower()), default="")
 
 
-def _text(value: object) -> str:
+def _to_name(value: object) -> str:
     missing = value is None or (isinstance(value, float) and np.isnan(value))
     return "" if missing else " ".join(str(value).split())
 
 
-def _placed(shape: shapely.Geometry, crs: str | None, grid: Grid) -> shapely.Geometry:
+def _to_pixels(shape: shapely.Geometry, crs: str | None, grid: Grid) -> shapely.Geometry:
     """Empty where the grid's projection does not reach."""
-    points = shapely.get_coordinates(dense := shapely.segmentize(shape, shape.length / _PIECES_PER_OUTLINE))
+    points = shapely.get_coordinates(dense := shapely.segmentize(shape, shape.length / _SEGMENTS_PER_OUTLINE))
     points_px = np.c_[grid.to_pixel(points[:, 0], points[:, 1], crs)]
     if not np.isfinite(points_px).all():
         return shapely.Polygon()

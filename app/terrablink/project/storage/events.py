@@ -11,7 +11,7 @@ from shapely.affinity import translate
 
 from terrablink.imagery.acquisitions import Survey
 from terrablink.mapping.area.pixel_areas import PixelAreas
-from terrablink.mapping.area.stratified_sample import Ground, Stratum
+from terrablink.mapping.area.stratified_sample import Population, Stratum
 
 CueField = Literal["label", "note", "later", "shown"]
 GroupField = Literal["name", "colour", "interest", "merged", "deleted"]
@@ -73,7 +73,7 @@ class StoredSample(msgspec.Struct, frozen=True):
     images: tuple[str, ...]
     """The digests of their files."""
     area_wkt: str | None
-    ground: Ground | None
+    ground: Population | None
     """None in one that was drawn in format 2."""
     sight: str
     lessons: str

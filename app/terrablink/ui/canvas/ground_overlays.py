@@ -91,12 +91,12 @@ def paint_training_samples(painter: QPainter, camera: Camera, terrain: Terrain, 
     """A dot in its group's colour for "this is it", a cross for "this is not", and the forced polygons."""
     colours = [TEXT, *(QColor(group.colour) for group in maps.groups)]
     painter.save()
-    for shape, number, *_ in maps.lessons.forced:
+    for shape, number, *_ in maps.training.forced:
         painter.setPen(QPen(colours[number], 1.5, Qt.PenStyle.DashDotLine))
         for ring in shapely.get_rings(shapely.get_parts(shape)):
             corners = shapely.get_coordinates(ring.segmentize(ring.length / _OUTLINE_PIECES))
             painter.drawPolyline(to_polygon(_on_screen(camera, terrain, corners)))
-    spots = maps.lessons.spot_table
+    spots = maps.training.spot_table
     places = _on_screen(camera, terrain, spots[:, 1::-1] + 0.5)
     in_view = camera.sees(places)
     crosses = []

@@ -228,7 +228,7 @@ class TeachingTools:
             or not maps.survey.grid.holds(col + 0.5, row + 0.5)
         ):
             return False
-        pixel, date = maps.atlas.pixel(row, col), self._later_date
+        pixel, date = maps.class_map.read_pixel(row, col), self._later_date
         return bool(((pixel.group != 0) & (pixel.first <= date) & (date <= pixel.last)).any())
 
     def _reset_uncertain(self) -> None:

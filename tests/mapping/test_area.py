@@ -10,18 +10,21 @@ from scipy import ndimage
 
 import scenes
 import simulated_checks
-from held_imagery import classes, scenery_of, taught, whole
+from held_imagery import classes, features_of, taught, whole
 from terrablink.errors import Error
 from terrablink.imagery.grid import Box, Grid
-from terrablink.mapping.area.accuracy import Check, CheckedSample, estimate
-from terrablink.mapping.area.patches import trace
+from terrablink.mapping.area.accuracy import IntervalParams, ReferenceSample, SampleUnit, estimate
+from terrablink.mapping.area.patches import trace_patches
 from terrablink.mapping.area.pixel_areas import PixelAreas
-from terrablink.mapping.area.stratified_sample import Question, Stratum, draw_sample, strata_of
-from terrablink.mapping.area.totals import MAPPED, NOT_SEEN, SEEN, Zone, by_zone
+from terrablink.mapping.area.stratified_sample import SampleDesign, Stratum, draw_sample, stratify
+from terrablink.mapping.area.totals import MAPPED, NOT_SEEN, SEEN, Zone, tally_by_zone
 from terrablink.mapping.class_map import Sieve
-from terrablink.mapping.map_tiles import MapTile, Period, mark_clear, no_dates_clear
+from terrablink.mapping.map_tiles import MapTile
+from terrablink.mapping.periods import Period, mark_clear, new_clear_dates
 from terrablink.mapping.training_samples import CueSample, CueSamples, ForcedPolygon, MinPatch, PointSample
 from terrablink.units import share_range
+
+QUICK = IntervalParams(draws=1000)
 
 corners, sides = st.integers(230, 280), st.integers(1, 30)  # across the seams at 256
 boxes = st.builds(lambda x, y, w, h: shapely.box(x, y, x + w, y + h), corners, corners, sides, sides)
@@ -31,8 +34,8 @@ forced_areas = st.lists(st.tuples(boxes, st.integers(0, 2)).map(lambda pair: For
 
 
 @cache
-def scenery():
-    return scenery_of(list(scenes.pair(300, side=30)))
+def features():
+    return features_of(list(scenes.pair(300, side=30)))
 
 
 @pytest.mark.parametrize(
@@ -55,8 +58,8 @@ def test_pixels_add_up_to_the_geodesic_area(crs, transform):
 @settings(max_examples=20)
 @given(forced_areas)
 def test_polygons_are_valid_and_are_the_rasters_patches(forced):
-    atlas = taught(scenery(), groups=2, pixel_m=2.0, forced=forced)
-    group, traced = classes(atlas), trace(atlas, [1, 2], atlas.all_dates)
+    class_map = taught(features(), groups=2, pixel_m=2.0, forced=forced)
+    group, traced = classes(class_map), trace_patches(class_map, [1, 2], class_map.all_dates)
     for number in (1, 2):
         sizes = np.bincount(ndimage.label(group == number)[0].ravel())[1:]
         assert [one.shape_px.area for one in traced if one.group == number] == sorted(sizes, reverse=True)
@@ -66,9 +69,9 @@ def test_polygons_are_valid_and_are_the_rasters_patches(forced):
 @settings(max_examples=15)
 @given(forced_areas, st.lists(boxes, min_size=1, max_size=3))
 def test_each_zone_has_all_its_ground_and_what_is_beyond_the_imagery_was_not_seen(forced, shapes):
-    atlas = taught(scenery(), groups=2, forced=forced)
-    counted = by_zone(atlas, [1, 2], atlas.all_dates, [Zone("", shape) for shape in shapes])[:, -1, :, 0]
-    rows, cols = np.nonzero(classes(atlas))
+    class_map = taught(features(), groups=2, forced=forced)
+    counted = tally_by_zone(class_map, [1, 2], class_map.all_dates, [Zone("", shape) for shape in shapes])[:, -1, :, 0]
+    rows, cols = np.nonzero(classes(class_map))
     inside = [shapely.contains_xy(shape, cols + 0.5, rows + 0.5) for shape in shapes]
     assert counted[:, MAPPED].tolist() == [*np.sum(inside, axis=1), np.sum(~np.any(inside, axis=0))]
     assert counted[:-1, SEEN].tolist() == [(shape & shapely.box(0, 0, 300, 300)).area for shape in shapes]
@@ -76,47 +79,49 @@ def test_each_zone_has_all_its_ground_and_what_is_beyond_the_imagery_was_not_see
 
 
 @given(st.integers(0, 10_000), st.integers(2, 12))
-def test_small_patches_are_those_that_a_whole_labelling_finds(seed, least_px):
+def test_small_patches_are_those_that_a_whole_labelling_finds(seed, min_px):
     group = np.random.default_rng(seed).integers(0, 3, (1, 40, 40)).astype(np.uint8)
     expected = np.zeros(group.shape, bool)
     for number in (1, 2):
         labels = ndimage.label(group == number)[0]
-        expected |= (np.bincount(labels.ravel()) < least_px)[labels] & (labels > 0)
+        expected |= (np.bincount(labels.ravel()) < min_px)[labels] & (labels > 0)
     grid, core = Grid(None, (1, 0, 0, 0, 1, 0), 40, 40), Box(0, 14, 20, 26)
     sieve, around = (
-        Sieve(MinPatch(4.0 * least_px, in_metres=True), PixelAreas(grid, 2.0)),
-        core.grown(least_px).within(grid.box),
+        Sieve(MinPatch(4.0 * min_px, in_metres=True), PixelAreas(grid, 2.0)),
+        core.grown(min_px).within(grid.box),
     )
-    piece = MapTile(group, group, group, group[0], group).part(around.slices_in(grid.box))
-    assert np.array_equal(sieve.small_patches(piece, 0, around, core, grid.box), expected[:, *core.slices_in(grid.box)])
+    tile = MapTile(group, group, group, group[0], group).crop(around, grid.box)
+    assert np.array_equal(
+        sieve.find_small_patches(tile, 0, around, core, grid.box), expected[:, *core.slices_in(grid.box)]
+    )
 
 
 def test_a_thin_patch_is_followed_to_its_end_before_it_is_called_large(monkeypatch):
-    monkeypatch.setattr("terrablink.mapping.class_map._FIRST_REACH_PX", 8)
+    monkeypatch.setattr("terrablink.mapping.class_map._MAX_FIRST_MARGIN_PX", 8)
     thread = CueSamples((CueSample(shapely.box(10, 280, 290, 281), PointSample(280, 20, 1), (1, 1)),))
     out = (ForcedPolygon(shapely.box(0, 0, 300, 280), 0), ForcedPolygon(shapely.box(0, 281, 300, 300), 0))
-    for least_px, kept in ((270, True), (301, False)):
-        atlas = taught(scenery(), examples=thread, forced=out, least_patch=MinPatch(least_px))
-        assert atlas.piece(0, Box(256, 256, 300, 300)).group.any() == kept
+    for min_px, kept in ((270, True), (301, False)):
+        class_map = taught(features(), cues=thread, forced=out, min_patch=MinPatch(min_px))
+        assert class_map.read(0, Box(256, 256, 300, 300)).group.any() == kept
 
 
 @given(st.lists(st.booleans(), min_size=2, max_size=20), st.data())
 def test_ground_is_seen_in_a_period_if_it_is_clear_at_both_ends_and_within(clear_on, data):
     start = data.draw(st.integers(1, len(clear_on) - 1))
     end = data.draw(st.integers(start, len(clear_on) - 1))
-    clear, dates = no_dates_clear(len(clear_on), (1,)), np.flatnonzero(clear_on)
+    clear, dates = new_clear_dates(len(clear_on), (1,)), np.flatnonzero(clear_on)
     for date in dates.tolist():
         mark_clear(clear, date, np.array([True]))
     tenth = (end - start + 1) / 10
     compared = any(start <= date <= end for date in dates[1:])
     expected = compared and dates[0] < start - 1 + tenth and dates[-1] > end - tenth
-    assert Period.of([None] * len(clear_on), start, end).seen(clear).item() == expected
+    assert Period.of([None] * len(clear_on), start, end).is_seen(clear).item() == expected
 
 
 def olofssons_example():
     sizes, hits, spots = (200_000, 150_000, 3_200_000, 6_450_000), (66, 0, 1, 2), (75, 75, 165, 325)
-    checks = [Check(at, n < hits[at], at == 0) for at in range(4) for n in range(spots[at])]
-    return CheckedSample([Stratum(size, 900.0 * size) for size in sizes], checks)
+    units = [SampleUnit(at, n < hits[at], at == 0) for at in range(4) for n in range(spots[at])]
+    return ReferenceSample([Stratum(size, 900.0 * size) for size in sizes], units)
 
 
 def test_the_estimate_is_that_of_olofssons_example():
@@ -136,33 +141,32 @@ def test_two_samples_pool_to_a_narrower_interval():
 
 
 def test_spots_that_all_agree_leave_doubt_unless_every_pixel_was_checked():
-    checks = [Check(0, False, False)] * 10
-    assert estimate([CheckedSample([Stratum(1000, 0)], checks)]).interval_px[1] > 50
-    assert estimate([CheckedSample([Stratum(10, 0)], checks)]).interval_px == (0, 0)
+    units = [SampleUnit(0, False, False)] * 10
+    assert estimate([ReferenceSample([Stratum(1000, 0)], units)]).interval_px[1] > 50
+    assert estimate([ReferenceSample([Stratum(10, 0)], units)]).interval_px == (0, 0)
 
 
 def test_an_unchecked_stratum_gives_no_estimate():
     with pytest.raises(Error, match="at least 2 more"):
-        estimate([CheckedSample([Stratum(50, 0)] * 2, [Check(0, True, True)] * 9)])
+        estimate([ReferenceSample([Stratum(50, 0)] * 2, [SampleUnit(0, True, True)] * 9)])
 
 
 @pytest.mark.parametrize("spots", [30, 200])
 @pytest.mark.parametrize("share", [0.001, 0.01, 0.1, 0.5])
-def test_the_interval_holds_the_truth_at_any_share(share, spots, monkeypatch):
-    monkeypatch.setattr("terrablink.mapping.area.accuracy._DRAWS", 1000)
-    assert np.mean([simulated_checks.coverage(share, missed, spots, 40) for missed in (0, 0.15, 0.5)]) >= 0.92
+def test_the_interval_holds_the_truth_at_any_share(share, spots):
+    assert np.mean([simulated_checks.coverage(share, missed, spots, 40, QUICK) for missed in (0, 0.15, 0.5)]) >= 0.92
 
 
 def test_a_huge_stratum_with_no_yes_does_not_lift_the_lower_end():
-    checks = [Check(0, False, False)] * 24 + [Check(1, True, True)] * 6
-    low, high = estimate([CheckedSample([Stratum(250_000, 0), Stratum(250, 0)], checks)]).interval_px
+    units = [SampleUnit(0, False, False)] * 24 + [SampleUnit(1, True, True)] * 6
+    low, high = estimate([ReferenceSample([Stratum(250_000, 0), Stratum(250, 0)], units)]).interval_px
     assert 100 < low < 250 < high
 
 
 def test_the_interval_allows_for_either_answer_where_nobody_can_tell():
     def found(answer):
-        checks = [Check(0, at < 50, True) for at in range(100)] + [Check(0, answer, True)] * 20
-        return estimate([CheckedSample([Stratum(10**6, 0)], checks)])
+        units = [SampleUnit(0, at < 50, True) for at in range(100)] + [SampleUnit(0, answer, True)] * 20
+        return estimate([ReferenceSample([Stratum(10**6, 0)], units)])
 
     unsure = found(None)
     assert (unsure.area_px, unsure.undecided, unsure.checked) == (500_000, 20, 120)
@@ -171,18 +175,20 @@ def test_the_interval_allows_for_either_answer_where_nobody_can_tell():
 
 def test_one_yes_that_carries_the_estimate_must_be_confirmed_and_until_then_may_be_a_slip():
     def found(**heavy):
-        checks = (
-            [Check(0, False, False)] * 150 + [Check(0, True, False, "heavy", **heavy)] + [Check(1, True, True)] * 49
+        units = (
+            [SampleUnit(0, False, False)] * 150
+            + [SampleUnit(0, True, False, "heavy", **heavy)]
+            + [SampleUnit(1, True, True)] * 49
         )
-        return estimate([CheckedSample([Stratum(10**6, 0), Stratum(1000, 0)], checks)])
+        return estimate([ReferenceSample([Stratum(10**6, 0), Stratum(1000, 0)], units)])
 
     assert (found().to_confirm, found(confirmed=True).to_confirm) == (("heavy",), ())
     assert found().interval_px[0] < 1000 < found(confirmed=True).interval_px[0]
 
 
 def test_thirteen_right_spots_leave_the_accuracies_in_doubt():
-    checks = [Check(0, False, False)] * 8 + [Check(1, True, True)] * 5
-    found = estimate([CheckedSample([Stratum(50_000, 0), Stratum(5000, 0)], checks)])
+    units = [SampleUnit(0, False, False)] * 8 + [SampleUnit(1, True, True)] * 5
+    found = estimate([ReferenceSample([Stratum(50_000, 0), Stratum(5000, 0)], units)])
     assert (found.users_accuracy, found.users_interval[1]) == (1, 1)
     assert found.users_interval[0] == pytest.approx(0.025 ** (1 / 5), abs=0.1)  # Clopper and Pearson's
     assert found.producers_interval[0] < 0.4
@@ -190,9 +196,9 @@ def test_thirteen_right_spots_leave_the_accuracies_in_doubt():
 
 
 def test_a_sample_is_spread_evenly_over_each_stratum():
-    atlas = taught(scenery(), (*scenes.SPOT, 1))
-    strata, pixels, _ = draw_sample(atlas, Question(1, atlas.all_dates, 1), 2000, seed=1)
-    stratum, (rows, cols, drawn) = strata_of(whole(atlas), classes(atlas) == 1), np.array(pixels).T
+    class_map = taught(features(), (*scenes.SPOT, 1))
+    strata, pixels, _ = draw_sample(class_map, SampleDesign(1, class_map.all_dates, 1), 2000, seed=1)
+    stratum, (rows, cols, drawn) = stratify(whole(class_map), classes(class_map) == 1), np.array(pixels).T
     assert len(set(pixels)) == 2000
     assert np.array_equal(stratum[rows, cols], drawn)
     assert [one.area_px for one in strata] == np.bincount(stratum.ravel(), minlength=len(strata)).tolist()
