@@ -68,6 +68,14 @@ def test_an_edit_that_is_still_under_way_is_not_lost(path, gis, monkeypatch):
     assert groups(path, "map") == ["old"]
 
 
+def test_a_layer_that_the_users_table_refers_to_is_not_replaced(path, gis):
+    gis.execute("CREATE TABLE visits (patch REFERENCES map (fid) ON DELETE CASCADE)")
+    gis.execute("INSERT INTO visits VALUES (1)")
+    with pytest.raises(Error, match="refers to"), Destination(path, ["map"], overwrite=True).draft() as draft:
+        write(draft, "map", "new")
+    assert gis.execute("SELECT patch FROM visits").fetchall() == [(1,)]
+
+
 def test_a_draft_that_lost_the_other_layers_is_refused(path):
     earlier = path.read_bytes()
     with pytest.raises(Error, match="without losing"), Destination(path, ["map"], overwrite=True).draft() as draft:

@@ -89,6 +89,11 @@ def write_layer(
                 layer_options={"OVERWRITE": "YES"},  # pyogrio itself would miss a name in another case
             )
     except (DataLayerError, DataSourceError) as error:
+        if "already exists" in str(error):
+            raise Error(
+                f"{path.name} has a table {layer} that cannot be replaced: it is no layer, or another table refers to "
+                "it. Choose another name."
+            ) from error
         raise OSError(f"GDAL could not write the layer {layer}") from error
     with connect(path) as db, db:
         _require_complete(db, layer, len(shapes))
