@@ -7,7 +7,6 @@ A cache drops its least recently used values when it is full. In a window, the l
 import threading
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from functools import lru_cache
 from operator import attrgetter
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -16,9 +15,7 @@ from cachetools import LRUCache, cached
 Value = TypeVar("Value")
 
 WINDOW_BYTES = 90_000_000
-"""With the libraries, GDAL's own blocks and the tiles in view, a window then stays within about 700 MB."""
-
-memoised = lru_cache
+"""The allowance that a window's caches share. Its libraries, GDAL's own blocks and the tiles in view come on top."""
 
 
 class _Entry(NamedTuple):
@@ -93,7 +90,7 @@ class Cache(Generic[Value]):
         return self._store.get((self._owner, key), make_entry).value
 
     def peek(self, key: Hashable) -> Value | None:
-        """The kept value, if there is one."""
+        """The kept value, if there is one. It counts as used."""
         with self._store.lock:
             entry = self._store.values.get((self._owner, key))
         return entry.value if entry else None

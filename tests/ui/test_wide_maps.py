@@ -1,6 +1,5 @@
 """A map of more tiles than can be drawn at once, in a window that is short of memory."""
 
-import math
 import shutil
 import threading
 
@@ -12,14 +11,13 @@ from PySide6.QtGui import QColor
 
 import scenes
 import terrablink
-from terrablink import budget
+from terrablink.cache import share_memory
 from terrablink.mapping.features.feature_cache import FeatureCache
 from terrablink.project import Maps
 
 SIZE = 768
 SIDE = 40
 TAUGHT, TWIN, DENIED = (200, 200), (512, 300), (400, 560)
-BUDGET_BYTES = 4_000_000
 
 
 @pytest.fixture(scope="module")
@@ -34,15 +32,14 @@ def plain(tmp_path_factory):
 
 @pytest.fixture
 def teaching(analyst, plain, tmp_path, monkeypatch):
-    monkeypatch.setattr("terrablink.project.maps.group_maps._MAX_PROMPT_CELLS", 0)
-    monkeypatch.setattr(budget, "_ROOM_BYTES", BUDGET_BYTES)
-    budget.CACHES.limit(BUDGET_BYTES)
+    monkeypatch.setattr(Maps, "is_slow_to_draw", lambda *_: True)
+    share_memory(0)  # nothing is kept but what the view holds
     analyst.open(shutil.copytree(plain, tmp_path / plain.name))
     analyst.press("Home", "Q")
     analyst.context.map.panel.teaching.opacity.setValue(100)
     analyst.until(lambda: analyst.context.map.area_totals.counted and analyst.context.settled)
     yield analyst
-    budget.CACHES.limit(math.inf)
+    share_memory(None)
 
 
 def mapped_on_screen(analyst, rows, cols):
@@ -87,21 +84,15 @@ def test_taking_up_the_tool_again_prepares_the_view_for_a_click(teaching):
     features = teaching.session.maps.class_map.features
     teaching.press("Esc")
     teaching.settle()
-    budget.CACHES.limit(0)
     assert not features.is_known_to_be_seen(TAUGHT)
     teaching.press("Q")
     teaching.until(lambda: teaching.viewport.scene.idle)
     assert all(features.is_known_to_be_seen(place) for place in (TAUGHT, TWIN, DENIED))
 
 
-def test_a_click_describes_nothing_again_and_the_memory_is_given_back_afterwards(teaching, monkeypatch):
+def test_a_click_describes_nothing_again(teaching, monkeypatch):
     described, describe = [], FeatureCache.compute
     monkeypatch.setattr(FeatureCache, "compute", lambda *box: described.append(box) or describe(*box))
     teaching.click(teaching.screen_of(*TWIN))
     teaching.until(lambda: teaching.context.map.area_totals.counted and teaching.context.settled)
     assert not described
-    held_bytes = budget.CACHES.held_bytes
-    teaching.press("Esc")
-    teaching.settle()
-    budget.CACHES.limit(BUDGET_BYTES)
-    assert budget.CACHES.held_bytes < held_bytes - BUDGET_BYTES

@@ -89,7 +89,7 @@ def list_records(
     ids = [cue.id for cue in cues]
     acquisitions = {acquisition.id: acquisition for acquisition in project.survey.acquisitions}
     facts = zip(listed, project.stored_cues(ids), _locate_peaks(project, cues), project.stamps(ids), strict=True)
-    result = []
+    records = []
     for rank, ((cue, status), stored, (lon, lat), stamp) in enumerate(facts, 1):
         group, labelled, *_ = project.standing(cue.id)
         labelling = project.labelling_of(cue.id)
@@ -124,8 +124,8 @@ def list_records(
             stamp=stamp,
         )
         colour = group.colour if group else _NO_GROUP_COLOUR
-        result.append(CueRecord(cue_fields, colour, shapely.from_wkb(stored.outline), stored.chips))
-    return result
+        records.append(CueRecord(cue_fields, colour, shapely.from_wkb(stored.outline), stored.chips))
+    return records
 
 
 def _list_with_status(project: Project, *, findings_only: bool) -> list[tuple[Cue, str]]:

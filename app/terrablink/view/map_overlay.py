@@ -199,7 +199,7 @@ class MapOverlay:
     def _begin(self, maps: Maps, tiles: Sequence[Tile]) -> None:
         taught = self._maps is not None and maps.training is not self._maps.training
         same_view = all(tile in self._on_screen for tile in tiles)
-        rough_first = taught and same_view and maps.slow_to_draw([tile.level for tile in tiles], self._threads)
+        rough_first = taught and same_view and maps.is_slow_to_draw([tile.level for tile in tiles], self._threads)
         self._maps = maps
         self._rough = dict.fromkeys(tiles) if rough_first else {}
         self._interim, self._interim_is_rough = self._on_screen, False

@@ -42,6 +42,8 @@ class FindingRow:
 
 @dataclass(frozen=True)
 class Card:
+    """A finding with its picture."""
+
     row: FindingRow
     svg: str
     facts: list[str]
@@ -57,8 +59,8 @@ def make_row(number: int, record: CueRecord, unit: Unit) -> FindingRow:
     return FindingRow(number, cue.group, record.colour, cue.before[:10], cue.after[:10], area, position, note)
 
 
-def make_card(project: Project, listed: FindingRow, record: CueRecord, pictures: ColourImagery | None) -> Card:
-    return Card(listed, _draw_chips(project, record, pictures), _list_facts(record.fields))
+def make_card(project: Project, row: FindingRow, record: CueRecord, pictures: ColourImagery | None) -> Card:
+    return Card(row, _draw_chips(project, record, pictures), _list_facts(record.fields))
 
 
 def _list_facts(cue: CueFields) -> list[str]:
@@ -84,7 +86,8 @@ def _draw_chips(project: Project, record: CueRecord, pictures: ColourImagery | N
         return render_svg("report-chips", record.chips, side=_CHIP_PX, colour=record.colour, outline=None, scale=None)
     frame = PictureFrame.of(grid, _choose_chip_box(record.outline, grid), _CHIP_PX).squared()
     both = np.hstack([pictures.picture(acquisitions[one], frame) for one in (cue.before_frame, cue.after_frame)])
-    outline, scale = to_svg_path(record.outline, grid, frame), choose_scale_bar(project, frame, _SCALE_SHARE)
+    outline = to_svg_path(record.outline, grid, frame)
+    scale = choose_scale_bar(project, frame, _SCALE_SHARE)
     return render_svg(
         "report-chips", encode_jpeg(both), side=frame.width, colour=record.colour, outline=outline, scale=scale
     )
@@ -96,11 +99,12 @@ def _choose_chip_box(outline: shapely.Geometry, grid: Grid) -> Box:
     wanted_px = max(_MIN_SPAN_PX, _MARGIN * max(right - left, bottom - top))
     span_px = min(math.ceil(wanted_px), max(grid.box.shape))
 
-    def start(middle: float, length: int) -> int:
+    def find_start(middle: float, length: int) -> int:
         spare = length - span_px
         return spare // 2 if spare < 0 else int(np.clip(round(middle - span_px / 2), 0, spare))
 
-    first_row, first_col = start((top + bottom) / 2, grid.height), start((left + right) / 2, grid.width)
+    first_row = find_start((top + bottom) / 2, grid.height)
+    first_col = find_start((left + right) / 2, grid.width)
     return Box(first_row, first_col, first_row + span_px, first_col + span_px)
 
 
@@ -137,7 +141,7 @@ def _describe_news(news: News) -> Iterator[str]:
 
 
 def _choose_pictured(project: Project, news: News) -> Iterator[tuple[str, str]]:
-    """Ids and headings."""
+    """The id and the heading of each cue that gets a card."""
     labels = project.labels()
     for cue_id, factor in news.grew:
         yield cue_id, f"{labels[cue_id]}, grew by {factor - 1:.0%}"

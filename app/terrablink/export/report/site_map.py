@@ -55,6 +55,7 @@ class Marker(NamedTuple):
 class SiteMap:
     svg: str
     aspect: float
+    """Its width over its height."""
     legend: list[LegendKey]
     caption: str
 
@@ -82,7 +83,7 @@ def draw_site_map(project: Project, scope: Scope, pictures: ColourImagery | None
     if markers:
         numbered = f" (the first {_MAX_NUMBERED} are numbered)" if len(markers) > _MAX_NUMBERED else ""
         legend.append(LegendKey(f"Finding{numbered}", "#ffffff", "marker"))
-    outlines = [] if scope.maps else [(to_svg_path(e.outline, grid, frame), e.colour) for e in scope.findings]
+    outlines = [] if scope.maps else [(to_svg_path(one.outline, grid, frame), one.colour) for one in scope.findings]
     drawn = render_svg(
         "report-map",
         encode_jpeg(picture),
@@ -107,8 +108,11 @@ def _write_caption(scope: Scope, acquisition: Acquisition) -> str:
 
 
 def _paint_maps(picture: Array, frame: PictureFrame, scope: Scope, maps: Maps) -> list[LegendKey]:
-    tile, legend = frame.piece(maps), []
-    period, numbers = maps.period(scope.period), [maps.number_of(name) for name in scope.names]
+    """Hatch what was not seen and outline what was mapped, in place. Returns the keys of what shows."""
+    tile = frame.piece(maps)
+    period = maps.period(scope.period)
+    numbers = [maps.number_of(name) for name in scope.names]
+    legend = []
     if (unseen := frame.laid(tile.to_classes(period, numbers), 0) == NOT_SEEN).any():
         rows, cols = np.indices(unseen.shape, sparse=True)
         picture[unseen & ((rows + cols) % _HATCH_PX < _HATCH_LINE_PX)] = list(bytes.fromhex(_HATCH_COLOUR[1:]))

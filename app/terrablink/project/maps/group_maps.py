@@ -33,14 +33,15 @@ from terrablink.units import Area
 Location = str | os.PathLike[str]
 Names = str | Iterable[str] | None
 
-_MAX_PROMPT_CELLS = 70_000  # for each thread: four tiles of a large scene
+_MAX_QUICK_CELLS = 70_000  # for each thread: four tiles of a large scene
 MAP_SUFFIXES = (*map_files.RASTER_SUFFIXES, *map_files.VECTOR_WRITERS)
 
 
 @dataclass(frozen=True)
 class Maps:
-    """It never changes and does not touch the project, so any thread may use it. Equal ones give equal answers.
+    """The class map with its groups: tiles for the view, and totals, patches and files.
 
+    It never changes and does not touch the project, so any thread may use it. Equal ones give equal answers.
     Where a method takes `groups`, that is one name or several, and None means all.
     """
 
@@ -67,6 +68,7 @@ class Maps:
         return not (len(training.taught_groups) or any(area.group for area in training.forced))
 
     def number_of(self, group: str) -> int:
+        """The value that a group has in a `MapTile`."""
         names = [one.name.casefold() for one in self.groups]
         if (name := clean_name(group).casefold()) not in names:
             known = ", ".join(one.name for one in self.groups) or "none"
@@ -75,7 +77,7 @@ class Maps:
             )
         return names.index(name) + 1
 
-    # As quick as a view
+    # For the view: these read only a few tiles
 
     def tile(self, level: int, row: int, col: int, *, rough: bool = False) -> MapTile:
         """A 256 px tile of the grid made `2 ** level` times coarser. Below level 0, pixels are repeated."""
@@ -85,17 +87,20 @@ class Maps:
         """Any box of such a grid. What lies beyond it is not seen. A `rough` one is a quick stand-in."""
         return self.class_map.read(level, box, rough=rough)
 
-    def slow_to_draw(self, levels: Sequence[int], threads: int) -> bool:
+    def is_slow_to_draw(self, levels: Sequence[int], threads: int) -> bool:
         """Whether a view with a tile at each of these levels would keep an analyst waiting after a click."""
         cells = self.class_map.count_feature_tiles(levels) * (TILE_PX // self.class_map.features.cell_px) ** 2
-        return cells > threads * _MAX_PROMPT_CELLS
+        return cells > threads * _MAX_QUICK_CELLS
 
     def hold_features(self, levels: Sequence[int]) -> None:
-        """Keep in memory all that the next click needs for such a view and its areas. No levels lets it go."""
-        for_view = (
-            0 if self.class_map.is_small else self.class_map.count_feature_tiles(levels)
-        )  # a small scene's areas take all of it
-        self.class_map.features.hold(for_view + preview.count_feature_tiles(self.class_map) if levels else 0)
+        """Hold the features that the next click needs, for a view of tiles at these levels and for its areas.
+
+        With no levels, nothing is held.
+        """
+        tile_count = preview.count_feature_tiles(self.class_map) if levels else 0
+        if levels and not self.class_map.is_small:  # a small scene's areas take all of its tiles already
+            tile_count += self.class_map.count_feature_tiles(levels)
+        self.class_map.features.hold(tile_count)
 
     def quick_areas(self) -> dict[str, Area]:
         """By group. They are exact if `quick_is_exact`, and otherwise estimated."""
@@ -109,12 +114,11 @@ class Maps:
 
     def least_sure(self, count: int = 1) -> list[tuple[float, float]]:
         """The x and y of up to `count` spots, well apart and least sure first. Each can be taught."""
-        found = (
-            self.survey.grid.to_xy(col + 0.5, row + 0.5) for row, col in preview.find_least_sure(self.class_map, count)
-        )
-        return [(float(x), float(y)) for x, y in found]
+        pixels = preview.find_least_sure(self.class_map, count)
+        centres = (self.survey.grid.to_xy(col + 0.5, row + 0.5) for row, col in pixels)
+        return [(float(x), float(y)) for x, y in centres]
 
-    def likeliest_dates(self, row: int, col: int, dates: tuple[int, int] | None = None) -> tuple[int, int]:
+    def find_change_dates(self, row: int, col: int, dates: tuple[int, int] | None = None) -> tuple[int, int]:
         """The numbers of the first and last dates of a pixel's change, mapped or not, within some `dates`."""
         since, until = dates or (0, len(self.survey.acquisitions) - 1)
         if until == since + 1:
@@ -125,7 +129,7 @@ class Maps:
         spans = [*mapped, *((one.first, one.last) for one in episodes)]
         return next(((first, min(last, until)) for first, last in spans if since < first <= until), (until, until))
 
-    # Over every pixel
+    # For totals and files: these read every pixel
 
     def require_unchanged(self) -> None:
         """Refuse if an image is not the one that was scored."""
@@ -145,7 +149,7 @@ class Maps:
         progress: Progress = silent,
     ) -> Totals:
         """`by` is "group", "year", "month", "date", or a vector file of zones."""
-        acquisitions, classes, whole = self.survey.acquisitions, self._classes(groups), self.period(period)
+        acquisitions, classes, whole = self.survey.acquisitions, self._select_classes(groups), self.period(period)
         names, numbers = [one.name for one in classes], [one.number for one in classes]
         table = partial(tabulate, groups=names, in_metres=self.areas.known)
         self.require_unchanged()
@@ -164,7 +168,7 @@ class Maps:
 
     def patches(self, groups: Names = None, *, period: Days | None = None, progress: Progress = silent) -> list[Patch]:
         """Of the episodes that began in the period: by group and date, and then the largest first."""
-        acquisitions, numbers = self.survey.acquisitions, [one.number for one in self._classes(groups)]
+        acquisitions, numbers = self.survey.acquisitions, [one.number for one in self._select_classes(groups)]
         self.require_unchanged()
         return [
             Patch(
@@ -192,7 +196,7 @@ class Maps:
     ) -> None:
         """In the format that the suffix names, whole or not at all. Polygons have their dates in any case."""
         target = Path(path).expanduser().absolute()
-        classes = self._classes(groups)
+        classes = self._select_classes(groups)
         if (suffix := target.suffix.lower()) not in MAP_SUFFIXES:
             raise Error(f"{target.name} names no format for a map. End the name in one of: {', '.join(MAP_SUFFIXES)}.")
         require_unprotected(target, self.survey)
@@ -236,7 +240,7 @@ class Maps:
         with destination.draft() as draft:
             map_files.VECTOR_WRITERS[suffix](layer, draft)
 
-    def _classes(self, groups: Names) -> list[MapClass]:
+    def _select_classes(self, groups: Names) -> list[MapClass]:
         names = [groups] if isinstance(groups, str) else [one.name for one in self.groups] if groups is None else groups
         chosen = {number: self.groups[number - 1] for number in map(self.number_of, names)}
         return [MapClass(number, group.name, group.colour) for number, group in chosen.items()]

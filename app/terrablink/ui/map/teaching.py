@@ -81,7 +81,7 @@ def _choose_dates(maps: Maps, reader: Reader, spot: Box, within: DateIndexes | N
 
     Every pixel has a date of strongest change, mapped or not, so the choice gives no answer of a check away.
     """
-    first, last = maps.likeliest_dates(spot.top, spot.left, within)
+    first, last = maps.find_change_dates(spot.top, spot.left, within)
     return find_clearest_pair(reader, spot, first, last if is_long(reader.times) else first)
 
 
