@@ -81,3 +81,18 @@ def test_all_strong_heat_in_hong_kong_has_a_cue_or_an_outline(tmp_path, real_dat
     _, distances = outlines.query_nearest(heat, return_distance=True, all_matches=False)
     assert len(heat) > 100
     assert np.mean(distances <= 3 * cell) > 0.98
+
+
+@pytest.mark.parametrize(("interest", "waits"), [("important", True), ("neutral", True), ("ignore", False)])
+def test_a_part_keeps_its_rank_until_its_large_change_is_accepted(tmp_path, interest, waits):
+    after = ground(300)
+    after[:, 40:200, 80:260] *= 0.3
+    with terrablink.detect(save(tmp_path, ground(300), later(planted(after))), tmp_path / "p.blink") as project:
+        large, *small = project.queue(4)
+        (house,) = [cue for cue in small if near(cue)]
+        assert large.large
+        assert "Part of" in project.why(house.id)[0]
+        project.label(large.id, "darker", interest)
+        assert (house not in project.queue(30)) == waits
+        project.undo()
+        assert house in project.queue(4)

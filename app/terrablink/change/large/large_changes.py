@@ -1,4 +1,7 @@
-"""Large changes between two overviews of a scene, such as a flood or a burn, and the evidence that ranks them."""
+"""Large changes between two overviews of a scene, such as a flood or a burn, and the traits that rank them.
+
+The detectors take whatever is common for ordinary, so they cannot see a change that covers much of the scene.
+"""
 
 from dataclasses import dataclass
 from itertools import islice
@@ -8,55 +11,34 @@ import msgspec
 import numpy as np
 
 from terrablink.arrays import Array
+from terrablink.change.large.params import PARAMS
 from terrablink.change.large.segmentation import (
-    MIN_SIGMAS,
-    MIN_VARIATION,
     SIGMA_PER_MEDIAN,
+    ChangeKind,
     Components,
-    Departures,
     EdgeRule,
-    Kind,
+    LogRatio,
     Slices,
-    spread_over,
-    strongest_kind,
-    values_at,
+    compute_log_ratio,
+    find_strongest_kind,
+    read_pixels,
+    sample_pixels,
 )
+from terrablink.change.pair import log_brightness
 from terrablink.imagery.filters import dilate, erode
 
-LEADS = 0.5
-"""A change leads the queue from this confidence."""
+EVEN_PROMINENCE = PARAMS.leading_prominence
 
-LISTED = 0.3
-"""Below this confidence a change is the ordinary coming and going of fields, and is not reported."""
-
-LISTED_CLARITY = 10.0
-"""A change this clear is reported however small its share of a huge scene. Fields in season stay below about 5."""
-
-EVEN_PROMINENCE = 0.5
-"""The prominence whose confidence is a half. The floods and fires it was set on reach 0.58 and more. Seasons in ten
-urban and farm pairs reach 0.26, and one local change there 0.48."""
-
-MAX_TIMES_ORDINARY = 50.0
-"""Beyond this, calm surroundings make a change no surer."""
-
-SHARP_EDGE_STEP = (0.1, 0.25)
-"""Haze has no edge and stays below the first. Real events step by 0.35 to 0.75, and count in full from the second."""
-
-OLD_EDGE_LIKENESS = (0.9, 0.96)
-"""Haze and light leave gradients alike by more than the second. A real event draws a new edge, below the first."""
-
-FEATURELESS_TEXTURE = (0.2, 0.5)
-"""Open water has about the first on both dates, and changes colour with wind, glint and silt. Land has over 0.7."""
-
-FEATURELESS_WEIGHT = 0.35
-"""What a change of featureless ground counts for. It is not nothing, since a new island is one."""
+_MAX_KINDS = 3  # such as water that came, water that went, and one more
+_MAX_EVENTS_OF_A_KIND = 8  # more are a pattern, such as a harvest
+_BOX_MARGIN_PX = 7  # holds the rim, and `EdgeRule.margin_px` at any factor
 
 
 class Traits(msgspec.Struct, frozen=True):
+    """What is measured of a large change. It is stored with the change's cue."""
+
     share: float
     """Of the valid scene."""
-    main_share: float
-    """The same for its largest part alone."""
     parts: int
     log_ratio: float
     """The mean over planes of log(after / expected): above zero it became brighter, by exp(log_ratio) times."""
@@ -66,53 +48,31 @@ class Traits(msgspec.Struct, frozen=True):
     """Its departure in standard deviations of unchanged ground."""
     edge_step: float
     """How much of its departure is gained within a few pixels across its edge."""
-    edge_likeness: float
-    """The cosine between the two dates' gradients along its edge. Near 1, that edge was there before."""
     texture: float
     """Its detail on the date that has more, where the whole scene has 1."""
+    tone: float = 0.0
+    """The share of its departure that is only a difference in the tone of the two images."""
 
     @property
     def clarity(self) -> float:
-        """strength * times_ordinary, discounted if it has no new edge or never had detail."""
-        plain = self.strength * min(self.times_ordinary, MAX_TIMES_ORDINARY)
-        textured = FEATURELESS_WEIGHT + (1 - FEATURELESS_WEIGHT) * _ramp(self.texture, *FEATURELESS_TEXTURE)
-        sharp = _ramp(self.edge_step, *SHARP_EDGE_STEP)
-        new = 1 - _ramp(self.edge_likeness, *OLD_EDGE_LIKENESS)
-        return plain * textured * sharp * new
+        """strength * times_ordinary, both without what is only tone. A soft edge or featureless ground lowers it."""
+        beyond_tone = self.strength * self.times_ordinary * (1 - self.tone) ** 2
+        sharp = np.interp(self.edge_step, PARAMS.sharp_edge_step, (0, 1))
+        textured = np.interp(self.texture, PARAMS.land_texture, (PARAMS.featureless_weight, 1))
+        return float(beyond_tone * sharp * textured)
 
     @property
     def prominence(self) -> float:
-        return self.clarity * self.main_share**0.5
-
-    @property
-    def confidence(self) -> float:
-        """The prominence, put between 0 and 1. It is not a probability."""
-        return self.prominence / (self.prominence + EVEN_PROMINENCE)
+        """All its parts count, since dykes and hedges cut a flood into many fields."""
+        return self.clarity * self.share**0.5
 
     @property
     def leads(self) -> bool:
-        return self.confidence >= LEADS
+        return self.prominence >= PARAMS.leading_prominence
 
     @property
-    def worth_listing(self) -> bool:
-        return self.confidence >= LISTED or self.clarity >= LISTED_CLARITY
-
-
-def _ramp(value: float, low: float, high: float) -> float:
-    return min(max((value - low) / (high - low), 0.0), 1.0)
-
-
-RIM_PX = 3
-"""The width of the blurred rim around a change, which is neither changed nor ordinary."""
-
-BOX_MARGIN_PX = 7
-"""Holds the rim, and `EdgeRule.margin_px` at any factor."""
-
-HEART_DEPTH = 0.5
-"""The heart is at least this share as far from the edge as the deepest pixel is."""
-
-HEART_REACH_PX = 8
-"""The heart's strength is averaged over up to this distance, so that one odd roof does not draw it."""
+    def is_worth_listing(self) -> bool:
+        return self.prominence >= PARAMS.listed_prominence or self.clarity >= PARAMS.listed_clarity
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,122 +82,115 @@ class LargeChange:
     mask: Array
     """Its pixels within `box`."""
     row_col: tuple[int, int]
-    """Its heart: a pixel of the overview well inside it, on strongly changed ground."""
+    """The pixel of the overview that lies deepest inside it."""
     traits: Traits
     edge: EdgeRule
 
 
-def described(compared: Departures, pieces: Components, parts: Array, cut_by: Kind) -> LargeChange:
-    """The change made of some `parts` of the pieces that one kind's threshold cut out."""
-    box = pieces.box(parts, margin_px=BOX_MARGIN_PX)
-    mask, areas_px = pieces.mask(parts, box), pieces.area_px[parts]
-    kind = Kind.of(np.average(pieces.mean[parts], axis=0, weights=areas_px), compared.ordinary)
-    score = np.einsum("p,prc->rc", kind.direction, compared.departure[:, *box])
-    outer_rim = dilate(mask, RIM_PX) & ~mask & compared.valid[box]
-    inner_rim = dilate(outer_rim, RIM_PX) & mask
-    valid_px = np.count_nonzero(compared.valid)
+def find_large_changes(before: Array, after: Array, valid: Array, *, factor: int = 1) -> list[LargeChange]:
+    """The large changes between two (planes, rows, cols) float32 overviews, most prominent first. No two overlap.
+
+    `valid` is (rows, cols), and values outside it may be anything. An overview's pixel is `factor` pixels a side.
+    Each kind of change, strongest first, claims its pixels, and their patches are grouped into events.
+    """
+    if np.count_nonzero(valid) < 2 * PARAMS.min_area_px:
+        return []
+    ratio = compute_log_ratio(before, after, valid, factor)
+    unclaimed = _mask_unusual(ratio)
+    changes: list[LargeChange] = []
+    for _ in range(_MAX_KINDS):
+        solid = erode(unclaimed, PARAMS.solid_px)
+        if not solid.any():
+            break
+        kind = find_strongest_kind(read_pixels(ratio.departure, sample_pixels(solid)))
+        mask = unclaimed & (kind.project(ratio.departure) > kind.threshold)
+        patches = Components.of(mask, ratio.departure)
+        for parts in islice(patches.group_into_events(), _MAX_EVENTS_OF_A_KIND):
+            changes.append(_describe_event(ratio, patches, parts, kind))
+        unclaimed &= ~dilate(mask, PARAMS.rim_px)
+    listed = (change for change in changes if change.traits.is_worth_listing)
+    return sorted(listed, key=lambda change: -change.traits.prominence)
+
+
+def _mask_unusual(ratio: LogRatio) -> Array:
+    """The pixels that depart far enough to be part of some change."""
+    usual = SIGMA_PER_MEDIAN * float(np.median(np.linalg.norm(ratio.unchanged, axis=0)))
+    energy = np.einsum("prc,prc->rc", ratio.departure, ratio.departure)
+    return energy > max(usual, PARAMS.min_variation) ** 2
+
+
+def _describe_event(ratio: LogRatio, patches: Components, parts: Array, cut_by: ChangeKind) -> LargeChange:
+    """The change made of some `parts` of the patches that one kind's threshold cut out."""
+    box, mask = patches.cut_out(parts, _BOX_MARGIN_PX)
+    corner = np.array([box[0].start, box[1].start])
+    inside = sample_pixels(mask) + corner[:, None]
+    areas_px = patches.area_px[parts]
+    kind = ChangeKind.of(np.average(patches.mean_departure[parts], axis=0, weights=areas_px))
+    variation = SIGMA_PER_MEDIAN * float(np.median(abs(kind.project(ratio.unchanged))))
     traits = Traits(
-        share=float(areas_px.sum() / valid_px),
-        main_share=float(areas_px.max() / valid_px),
+        share=float(areas_px.sum() / np.count_nonzero(ratio.valid)),
         parts=len(parts),
         log_ratio=kind.level * float(kind.direction.mean()),
         strength=kind.level / len(kind.direction) ** 0.5,
-        times_ordinary=kind.level / kind.variation,
-        edge_step=(_mean(score, inner_rim) - _mean(score, outer_rim)) / kind.level,
-        edge_likeness=_edge_likeness(compared, *_sampled(inner_rim, box)),
-        texture=_texture(compared, *_sampled(mask, box)),
+        times_ordinary=kind.level / max(variation, PARAMS.min_variation),
+        edge_step=_measure_edge_step(ratio, kind, box, mask),
+        texture=ratio.detail.median_at(ratio.detail.texture, inside),
+        tone=_predict_from_before(ratio, kind, inside) * _measure_kept_detail(ratio, inside, box, mask),
     )
-    row, col = _heart(score, mask)
-    edge = EdgeRule(compared.matching, compared.balance, cut_by.direction, cut_by.threshold, compared.factor)
-    return LargeChange(box, mask, (row + box[0].start, col + box[1].start), traits, edge)
+    row, col = (corner + _find_deepest(mask)).tolist()
+    return LargeChange(box, mask, (row, col), traits, EdgeRule(ratio.matching, ratio.fit, cut_by, ratio.factor))
 
 
-def _sampled(mask: Array, box: Slices) -> tuple[Array, Array]:
-    rows, cols = spread_over(mask)
-    return rows + box[0].start, cols + box[1].start
+def _measure_edge_step(ratio: LogRatio, kind: ChangeKind, box: Slices, mask: Array) -> float:
+    """An empty rim has a mean of zero, so a change with no valid ground around it has no edge."""
+    score = kind.project(ratio.departure[:, *box])
+    outer_rim = dilate(mask, PARAMS.rim_px) & ~mask & ratio.valid[box]
+    inner_rim = dilate(outer_rim, PARAMS.rim_px) & mask
+    inner, outer = (cv2.mean(score, rim.view(np.uint8))[0] for rim in (inner_rim, outer_rim))
+    return (inner - outer) / kind.level
 
 
-def _mean(score: Array, mask: Array) -> float:
-    """Zero for an empty mask, so a change with no seen ground around it has no edge."""
-    return float(cv2.mean(score, mask.view(np.uint8))[0])
+def _predict_from_before(ratio: LogRatio, kind: ChangeKind, inside: Array) -> float:
+    """The share of a change's departure that follows, by a regression over the scene, from how its ground looked.
 
-
-def _edge_likeness(compared: Departures, rows: Array, cols: Array) -> float:
-    """The cosine between the two dates' gradients at some pixels, over all planes."""
-    x = _gradients(compared.before, rows, cols)
-    y = _gradients(compared.after, rows, cols) / compared.balance.gain[:, None]
-    return float((x * y).sum() / (np.linalg.norm(x) * np.linalg.norm(y) + 1e-30))
-
-
-def _gradients(planes: Array, rows: Array, cols: Array) -> Array:
-    """(planes, 2 n) steps to the pixel above and to the one on the left."""
-    here = values_at(planes, rows, cols).astype(float)
-    above = values_at(planes, np.maximum(rows - 1, 0), cols)
-    left = values_at(planes, rows, np.maximum(cols - 1, 0))
-    return np.hstack([here - above, here - left])
-
-
-def _texture(compared: Departures, rows: Array, cols: Array) -> float:
-    step = compared.texture_step
-    return float(np.median(compared.texture[rows // step, cols // step]))
-
-
-def _heart(score: Array, mask: Array) -> tuple[int, int]:
-    """The deep pixel of the mask that has the most change around it."""
-    depth_px = cv2.distanceTransform(np.pad(mask, 1).view(np.uint8), cv2.DIST_L1, 3)[1:-1, 1:-1]
-    deepest_px = float(depth_px.max())
-    side = 2 * min(int(deepest_px / 2), HEART_REACH_PX) + 1
-    deep = depth_px >= HEART_DEPTH * deepest_px
-    *_, (col, row) = cv2.minMaxLoc(cv2.blur(score, (side, side)), deep.view(np.uint8))
-    return row, col
-
-
-MIN_AREA_PX = 150
-"""The least main piece, in overview pixels. Smaller changes are the small-change detector's."""
-
-MAX_KINDS = 3
-"""Kinds of change sought in one scene: water that came, water that went, and one more."""
-
-MAX_OF_A_KIND = 8
-"""Separate events of one kind that are reported. More than this are a pattern, such as a harvest."""
-
-SOLID_PX = 2
-"""Only pixels this far inside unusual ground say what kinds there are. Speckle and misregistered edges are thinner."""
-
-
-def find_large_changes(before: Array, after: Array, valid: Array, *, factor: int = 1) -> list[LargeChange]:
-    """The large changes between two (planes, rows, cols) float32 overviews, most confident first. No two overlap.
-
-    `valid` is (rows, cols), and values outside it may be anything. An overview's pixel is `factor` pixels a side.
-    Each kind of change, strongest first, claims its pixels, and their pieces are gathered into events.
+    Haze or a contrast stretch moves all ground of one brightness alike, such as every tree, so this is near 1. An event
+    spares much ground that looked the same, so it is near 0.
     """
-    if np.count_nonzero(valid) < 2 * MIN_AREA_PX:
-        return []
-    compared = Departures.of(before, after, valid, factor)
-    unclaimed = _unusual(compared)
-    changes: list[LargeChange] = []
-    for _ in range(MAX_KINDS):
-        solid = erode(unclaimed, SOLID_PX)
-        if not solid.any():
-            break
-        kind = strongest_kind(values_at(compared.departure, *spread_over(solid)), compared.ordinary)
-        mask = unclaimed & (np.tensordot(kind.direction, compared.departure, 1) > kind.threshold)
-        changes += _events(compared, mask, kind)
-        unclaimed &= ~dilate(mask, RIM_PX)
-    return sorted(changes, key=lambda change: -change.traits.confidence)
+    scene, black, lift = ratio.sample, ratio.fit.black[:, None], ratio.fit.lift[:, None]
+    looks, its_looks = (log_brightness(read_pixels(ratio.before, at), black, lift).T for at in (scene, inside))
+    usual_look, score = looks.mean(axis=0), kind.project(read_pixels(ratio.departure, scene))
+    slopes = np.linalg.lstsq(looks - usual_look, score - score.mean())[0]
+    predicted = (its_looks.mean(axis=0) - usual_look) @ slopes
+    return float(np.clip(predicted / max(kind.level - score.mean(), 1e-9), 0, 1))
 
 
-def _unusual(compared: Departures) -> Array:
-    """The pixels that depart far enough to be part of some change."""
-    usual = SIGMA_PER_MEDIAN * float(np.median(np.linalg.norm(compared.ordinary, axis=0)))
-    energy = np.einsum("prc,prc->rc", compared.departure, compared.departure)
-    return energy > max(usual, MIN_SIGMAS * MIN_VARIATION) ** 2
+def _measure_kept_detail(ratio: LogRatio, inside: Array, box: Slices, mask: Array) -> float:
+    """From 0 to 1: the contrast and structure terms of SSIM within a change, beside those of the rest of the scene.
+
+    A lake that drains whole is predicted by its look too, but a difference of tone leaves the detail as it was.
+    """
+    changed = np.zeros(ratio.valid.shape, bool)
+    changed[box] = mask
+    outside = ratio.sample[:, ~changed[*ratio.sample]]
+    if not outside.size:
+        return 1.0
+    before, after = (
+        _measure_roughness(date, inside) / _measure_roughness(date, outside) for date in (ratio.before, ratio.after)
+    )
+    contrast = 2 * before * after / (before**2 + after**2)
+    likeness, usual_likeness = (ratio.detail.median_at(ratio.detail.likeness, at) for at in (inside, outside))
+    return contrast * float(np.clip(1 + likeness - usual_likeness, 0, 1))
 
 
-def _events(compared: Departures, mask: Array, kind: Kind) -> list[LargeChange]:
-    if np.count_nonzero(mask) < MIN_AREA_PX:
-        return []
-    pieces = Components.of(mask, compared.departure)
-    strongest = islice(pieces.events(MIN_AREA_PX), MAX_OF_A_KIND)
-    changes = [described(compared, pieces, parts, kind) for parts in strongest]
-    return [change for change in changes if change.traits.worth_listing]
+def _measure_roughness(planes: Array, row_col: Array) -> float:
+    """The median step in brightness from some pixels to those above and to the left."""
+    here, above, left = (
+        read_pixels(planes, np.maximum(row_col - step, 0)).mean(axis=0) for step in (0, [[1], [0]], [[0], [1]])
+    )
+    return float(np.median(abs(np.r_[here - above, here - left]))) + 1e-12
+
+
+def _find_deepest(mask: Array) -> Array:
+    """The row and column farthest from the mask's edge."""
+    depth_px = cv2.distanceTransform(np.pad(mask, 1).view(np.uint8), cv2.DIST_L1, 3)[1:-1, 1:-1]
+    return np.array(np.unravel_index(depth_px.argmax(), mask.shape))

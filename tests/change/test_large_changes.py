@@ -3,12 +3,14 @@
 import pickle
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from scenes import ODD, ground, later
 from terrablink.change.channels import Channels
-from terrablink.change.large.large_changes import LEADS, find_large_changes
+from terrablink.change.large.large_changes import find_large_changes
 from terrablink.change.pair import Radiometry, paired
 from terrablink.imagery.pixels import Pixels
 from terrablink.imagery.radar import Radar, recognise_radar
@@ -61,7 +63,7 @@ def wrong_share(mask, truth):
 @pytest.mark.parametrize("spectrum", [ODD, WATER])
 def test_an_event_of_one_to_sixty_percent_is_one_leading_change(side, spectrum):
     ((change, mask),) = found(ground(SIDE), painted((square(side), spectrum)))
-    assert change.traits.confidence >= LEADS
+    assert change.traits.leads
     assert wrong_share(mask, square(side)) < 0.03
     assert square(side * 0.8)[change.row_col]
     assert change.traits.share == pytest.approx(square(side).mean(), rel=0.25)
@@ -95,6 +97,35 @@ def test_near_patches_of_one_kind_are_one_event_and_far_or_unlike_ones_are_not()
 )
 def test_light_and_haze_are_not_events(differ):
     assert not found(ground(SIDE), differ(ground(SIDE)))
+
+
+def test_open_water_that_changes_colour_counts_for_less_than_land_that_does():
+    lake = ground(SIDE)
+    lake[:, square(120)] = np.reshape(WATER, (-1, 1))
+    water = found(lake, later(lake * np.where(square(120), 4, 1)))[0][0].traits
+    assert water.prominence < 0.5 * msgspec.structs.replace(water, texture=1.0).prominence
+
+
+def woods_and_fields(seed):
+    """Dark woods and bright fields. Half of their fine texture differs between dates, as shadows make it."""
+    lasting, passing = (np.random.default_rng(one).normal(size=(SIDE, SIDE)) for one in (10, seed))
+    woods = ndimage.gaussian_filter(lasting, 18) > 0
+    return (np.where(woods, 40, 130) + 35 * ndimage.gaussian_filter(lasting + passing, 1.5))[None], woods
+
+
+def test_haze_that_lifts_all_the_dark_ground_is_tone_but_a_clearing_as_bright_is_an_event():
+    (before, woods), (after, _) = woods_and_fields(0), woods_and_fields(1)
+    assert not any(change.traits.leads for change, _ in found(before, 0.4 * after + 50))
+    clearing = woods & square(130)
+    (change, mask), *_ = found(before, after + 90 * clearing)
+    assert change.traits.leads
+    assert wrong_share(mask, clearing) < 0.15
+
+
+def test_a_lake_that_drains_whole_is_an_event():
+    ((change, mask),) = found(painted((square(160), WATER)), ground(SIDE))
+    assert change.traits.leads
+    assert wrong_share(mask, square(160)) < 0.1
 
 
 def test_values_in_holes_change_nothing():
@@ -150,7 +181,7 @@ def test_a_flood_in_radar_is_the_same_on_every_scale(scale, averaged):
     dates = [radar.amplitude(STORED[scale](power)) for power in powers]
     np.testing.assert_allclose(dates[1], np.sqrt(powers[1]), rtol=1e-4)
     ((change, mask),) = found(*dates)
-    assert change.traits.confidence >= LEADS
+    assert change.traits.leads
     assert wrong_share(mask, square(120)) < 0.05
 
 
