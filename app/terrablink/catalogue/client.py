@@ -20,6 +20,7 @@ from terrablink.catalogue.query import Search
 from terrablink.errors import Error
 from terrablink.imagery import addresses
 from terrablink.progress import Progress, silent
+from terrablink.units import format_count
 
 if TYPE_CHECKING:
     from pystac_client import Client
@@ -76,8 +77,7 @@ class Results:
         return replace(self, scenes=kept, unticked=(*self.unticked, *others))
 
     def __str__(self) -> str:
-        count = len(self.scenes)
-        text = f"{count:,} scene{'s' * (count != 1)}, about {size_text(self.size_bytes)} to fetch."
+        text = f"{format_count(len(self.scenes), 'scene')}, about {size_text(self.size_bytes)} to fetch."
         if self.too_cloudy:
             text += f" {self.too_cloudy:,} more had over {self.search.max_cloud:g}% cloud."
         if self.unusable:

@@ -47,7 +47,7 @@ _CONNECTIONS = 4  # the services publish no rate, and ask for few requests at a 
 _REPORT_EVERY_S = 0.2
 _DOUBTFUL_OFFSET = "earthsearch:boa_offset_applied"  # with this, the reader judges the offset by the pixels
 
-Result = TypeVar("Result")
+T = TypeVar("T")
 
 
 def fetch(
@@ -116,7 +116,7 @@ class _SceneFetch:
             put_in_place(draft, target)
         return True
 
-    def _for_each_asset(self, step: Callable[[Download], Result]) -> list[Result]:
+    def _for_each_asset(self, step: Callable[[Download], T]) -> list[T]:
         """Progress is reported, and so cancelled, on the caller's thread."""
         futures = [
             self._pool.submit(self._retry_with_fresh_token, step, download) for download in self._scene.downloads
@@ -129,7 +129,7 @@ class _SceneFetch:
             self._steps_done += 1
         return [future.result() for future in futures]
 
-    def _retry_with_fresh_token(self, step: Callable[[Download], Result], download: Download) -> Result:
+    def _retry_with_fresh_token(self, step: Callable[[Download], T], download: Download) -> T:
         """A token may expire in the middle of a read."""
         try:
             return step(download)

@@ -7,11 +7,12 @@ with two meanings must be refused, not guessed, since it decides the order of th
 
 import calendar
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 
 from terrablink.errors import Error
+from terrablink.imagery.acquisitions import Acquisition
 
 _MONTHS = (
     "january", "february", "march", "april", "may", "june", "july", "august", "september", "october", "november",
@@ -57,7 +58,12 @@ _ACQUISITION_TAGS = (
     "time_coverage_start", "rangebeginningdate", "imaging_date", "capture_date",
 )  # fmt: skip
 
-_MOMENT = re.compile(r"(?P<year>\d{4})(?:-(?P<month>\d\d?)(?:-(?P<day>\d\d?)(?:T[\d:.]+Z?)?)?)?")
+_YEAR_MONTH_DAY = re.compile(r"(?P<year>\d{4})(?:-(?P<month>\d\d?)(?:-(?P<day>\d\d?)(?:T[\d:.]+Z?)?)?)?")
+
+Moment = str | int | date
+"""A year, a month or a day, such as 2019, "2019-07" or `date(2019, 7, 31)`."""
+DateSpan = Moment | tuple[Moment, Moment]
+"""One of those, or a (first, last) pair."""
 
 
 def find_acquisition_time(tags: Mapping[str, str], name: str, folder: str = "") -> tuple[datetime | None, str]:
@@ -153,8 +159,29 @@ def typed_date(text: str) -> datetime | None:
 
 def parse_day_range(moment: str) -> tuple[date, date]:
     """The first and last day of 2019, 2019-07 or 2019-07-31. Anything else is a ValueError."""
-    if (found := _MOMENT.fullmatch(moment.strip())) is None:
+    if (found := _YEAR_MONTH_DAY.fullmatch(moment.strip())) is None:
         raise ValueError(moment)
     year, last_month = int(found["year"]), int(found["month"] or 12)
     first = date(year, int(found["month"] or 1), int(found["day"] or 1))
     return first, date(year, last_month, int(found["day"] or calendar.monthrange(year, last_month)[1]))
+
+
+def select_acquisitions(span: DateSpan, acquisitions: Sequence[Acquisition]) -> list[int]:
+    """The indexes of the acquisitions in a span. A name also counts, so that undated images can be chosen."""
+    if named := [at for at, one in enumerate(acquisitions) if span in (one.name, one.when)]:
+        return named
+    start, end = span if isinstance(span, tuple | list) else (span, span)
+    first_day, _ = _parse_moment(start)
+    _, last_day = _parse_moment(end)
+    if found := [at for at, one in enumerate(acquisitions) if one.when and first_day <= one.when.date() <= last_day]:
+        return found
+    raise Error(
+        f"The project has no date in {span}. Its dates run from {acquisitions[0].title} to {acquisitions[-1].title}."
+    )
+
+
+def _parse_moment(moment: Moment) -> tuple[date, date]:
+    try:
+        return parse_day_range(f"{moment:%Y-%m-%d}" if isinstance(moment, date) else str(moment))
+    except ValueError:
+        raise Error(f"{moment!r} is not a year, month or day. Write it like 2019, 2019-07 or 2019-07-31.") from None

@@ -1,5 +1,6 @@
 """A stored project. Other packages reach it only through `Project`, and the values here that it takes and gives."""
 
+from terrablink.imagery.dates import Moment
 from terrablink.mapping.area.accuracy import Estimate
 from terrablink.mapping.area.totals import Total, Totals
 from terrablink.mapping.map_tiles import NOT_SEEN, MapTile
@@ -19,7 +20,6 @@ from terrablink.project.queue.news import Growth, News, Resemblance
 from terrablink.project.queue.order import Effect, Standing
 from terrablink.project.queue.predictions import BoardRow
 from terrablink.project.sheets.label_import import ImportReport
-from terrablink.project.spans import Moment
 from terrablink.project.storage.cue_table import Cue, CueList
 from terrablink.project.storage.events import CANNOT_TELL, CUE_FIELDS, Event
 from terrablink.project.storage.folder import is_finished, is_project, overview_file

@@ -28,6 +28,7 @@ from terrablink.project.storage import fingerprints, folder, relocation
 from terrablink.project.watch import watched_folders
 from terrablink.project.watch.arrivals import sort_arrivals
 from terrablink.project.watch.watched_folders import SavedSearch
+from terrablink.units import format_count
 
 _MAX_FAILURES_IN_A_ROW = 3  # by then it is the server that fails, and not a scene
 
@@ -132,10 +133,8 @@ class Update:
     def __str__(self) -> str:
         if not self.dates:
             return "No new dates."
-        count = len(self.dates)
-        return (
-            f"Added {count:,} date{'s' * (count != 1)}: {', '.join(acquisition.title for acquisition in self.dates)}."
-        )
+        titles = ", ".join(acquisition.title for acquisition in self.dates)
+        return f"Added {format_count(len(self.dates), 'date')}: {titles}."
 
 
 def update(

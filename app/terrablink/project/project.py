@@ -22,6 +22,7 @@ from terrablink.errors import Error
 from terrablink.files import replacing
 from terrablink.imagery.acquisitions import Acquisition, Survey
 from terrablink.imagery.clouds.cloud_mask import CloudMask
+from terrablink.imagery.dates import DateSpan, select_acquisitions
 from terrablink.mapping.area.accuracy import Estimate
 from terrablink.progress import Progress, silent
 from terrablink.project import home
@@ -41,7 +42,6 @@ from terrablink.project.queue.queue import Queue
 from terrablink.project.sheets import label_import
 from terrablink.project.sheets.label_import import ImportReport
 from terrablink.project.sheets.stamps import RegisterHistory
-from terrablink.project.spans import Period, acquisitions_in
 from terrablink.project.storage import coordinates, fingerprints, folder, relocation
 from terrablink.project.storage.cue_table import Cue, CueList
 from terrablink.project.storage.events import VERDICTS, Edit, Event
@@ -422,20 +422,20 @@ class Project:
         self.refresh()
         return marked_cues.keep_similar(self._journal, found, "compare")
 
-    def compare(self, before: Period, after: Period, progress: Progress = silent) -> list[Cue]:
+    def compare(self, before: DateSpan, after: DateSpan, progress: Progress = silent) -> list[Cue]:
         """The changes between two dates or periods, best first. Those that had no cue get one.
 
         Each is a year, month or day such as "2019-07", or a (first, last) pair of those.
         """
         self.refresh()
-        earlier = acquisitions_in(before, self.survey.acquisitions)
-        later = acquisitions_in(after, self.survey.acquisitions)
+        earlier = select_acquisitions(before, self.survey.acquisitions)
+        later = select_acquisitions(after, self.survey.acquisitions)
         found = self.searcher().compare(earlier, later, progress)
         return [self.cue(cue_id) for cue_id in self.keep_compared(found)]
 
     # Maps
 
-    def teach(self, x: float, y: float, group: str | None, *, on: Period | None = None) -> None:
+    def teach(self, x: float, y: float, group: str | None, *, on: DateSpan | None = None) -> None:
         """This spot, in the project's CRS, is in a group, which is made if it is new. With None it is in no group.
 
         Where the ground changed more than once, `on` is a date that shows the change that is meant.
@@ -443,20 +443,22 @@ class Project:
         date = self._date_of(on)
         training_edits.teach_spot(self._mapper, x, y, group, date)
 
-    def teach_stroke(self, path: Iterable[tuple[float, float]], group: str | None, *, on: Period | None = None) -> None:
+    def teach_stroke(
+        self, path: Iterable[tuple[float, float]], group: str | None, *, on: DateSpan | None = None
+    ) -> None:
         """Teach spots along a path of x and y, as one undoable step."""
         date = self._date_of(on)
         training_edits.teach_stroke(self._mapper, path, group, date)
 
-    def force(self, outline: shapely.Geometry, group: str | None, *, on: Period | None = None) -> None:
+    def force(self, outline: shapely.Geometry, group: str | None, *, on: DateSpan | None = None) -> None:
         """Put all ground that shows within a polygon in a group or, with None, in no group. It teaches nothing."""
         date = self._date_of(on)
         training_edits.force_polygon(self._journal, outline, group, date)
 
-    def _date_of(self, on: Period | None) -> int | None:
+    def _date_of(self, on: DateSpan | None) -> int | None:
         """The first date shows no change, so it says nothing of which is meant."""
         self.refresh()
-        return None if on is None else acquisitions_in(on, self.survey.acquisitions)[-1] or None
+        return None if on is None else select_acquisitions(on, self.survey.acquisitions)[-1] or None
 
     @property
     def least_patch(self) -> Area:

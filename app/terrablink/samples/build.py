@@ -12,11 +12,10 @@ from typing import Any
 
 import numpy as np
 import rasterio
-from numpy.typing import NDArray
 from rasterio.windows import Window
 from scipy import ndimage
 
-Array = NDArray[Any]
+from terrablink.arrays import Array
 
 HERE = Path(__file__).parent
 BANDS = ("blue", "green", "red", "nir")

@@ -20,8 +20,8 @@ from terrablink.imagery.footprints import FootprintIndex, mutual_share
 from terrablink.imagery.sources import file_names
 
 _MIN_SHARED_FOOTPRINT = 0.8  # coarse bands of a small clip end a little apart from fine ones
-_MIN_SHARED_VALUES = 0.6  # with less, files of one extent are the halves of a split product
-_MIN_ROUGHNESS = 0.02  # the bend between neighbouring pixels, over the image's spread; an angle has almost none
+_MIN_SHARED_PIXELS = 0.6  # with less, files of one extent are the halves of a split product
+_MIN_ROUGHNESS = 0.02  # the mean second difference over the standard deviation; a field of angles has almost none
 _SERIAL_NUMBER = re.compile(r"\d{6,}")
 _BAND_ORDER = {name: at for at, name in enumerate((*band_roles.ROLES, *band_roles.POLARISATIONS))}
 
@@ -35,27 +35,31 @@ class _ProductKey(NamedTuple):
 
 def join_by_name(products: Sequence[Product], report: IntakeReport) -> list[Product]:
     """Join single bands of one provider's scene, or whose names differ only in a word such as B04, red or VV."""
-    options = {product: list(_parse_band_labels(product)) for product in products}
-    labels = defaultdict(set)
-    for key, label in (reading for readings in options.values() for reading in readings):
-        labels[key].add(label)
+    readings_of = {product: list(_parse_band_labels(product)) for product in products}
+    labels_by_key = defaultdict(set)
+    for readings in readings_of.values():
+        for key, label in readings:
+            labels_by_key[key].add(label)
+
     groups: dict[_ProductKey | Product, list[Product]] = defaultdict(list)
-    for product, readings in options.items():
+    for product, readings in readings_of.items():
         if readings:
             # In red_river_B04.tif the band is the word in which the neighbours differ.
-            key, label = max(readings, key=lambda reading: len(labels[reading[0]]))
+            key, label = max(readings, key=lambda reading: len(labels_by_key[reading[0]]))
             groups[key].append(replace(product, band_label=label))
         else:
             groups[product].append(product)
-    bundles = (
-        _join_group(key, group, report) if isinstance(key, _ProductKey) else group for key, group in groups.items()
-    )
-    return [product for bundle in bundles for product in bundle]
+
+    joined = []
+    for group_key, group in groups.items():
+        joined += _join_group(group_key, group, report) if isinstance(group_key, _ProductKey) else group
+    return joined
 
 
 def _parse_band_labels(product: Product) -> Iterator[tuple[_ProductKey, str]]:
     """Each way to read a product's path as the name of a product and the label of a band."""
-    file, folder = product.file, product.file.path.parent
+    file = product.file
+    folder = file.path.parent
     if not product.is_single_band:
         return
     if product.scene and product.has_claimed_bands:
@@ -63,9 +67,10 @@ def _parse_band_labels(product: Product) -> Iterator[tuple[_ProductKey, str]]:
         return
     for label, rest in file_names.find_band_words(file.stem):
         yield _ProductKey(folder, rest or folder.name), label
-    for label, rest in file_names.find_band_words(folder.name) if product.when or not file.given_by_name else ():
-        if not rest:
-            yield _ProductKey(folder.parent, file.stem), label
+    if product.when or not file.given_by_name:
+        for label, rest in file_names.find_band_words(folder.name):
+            if not rest:  # a folder for each band, as in red/20220305.tif
+                yield _ProductKey(folder.parent, file.stem), label
 
 
 def _join_group(key: _ProductKey, group: list[Product], report: IntakeReport) -> list[Product]:
@@ -84,9 +89,9 @@ def _join_group(key: _ProductKey, group: list[Product], report: IntakeReport) ->
 
 
 def _keeps_its_label(product: Product) -> bool:
-    """A word that all files of the day have is the name of a place, as in green_bay_XS1.tif."""
-    is_telling = product.band_label in band_roles.POLARISATIONS or product.has_claimed_bands
-    return is_telling or not product.distinctive_words.isdisjoint(file_names.split_words(product.band_label))
+    """Whether a lone label names a band. A word that all files of the day have is a place, as in green_bay_XS1.tif."""
+    is_certain = product.band_label in band_roles.POLARISATIONS or product.has_claimed_bands
+    return is_certain or not product.distinctive_words.isdisjoint(file_names.split_words(product.band_label))
 
 
 def _join_bands(members: Sequence[Product], name: str) -> Product:
@@ -95,10 +100,8 @@ def _join_bands(members: Sequence[Product], name: str) -> Product:
     bands = [band for member in members for band in _labelled_bands(member)]
     in_order_of_roles = bool(first.claim) or all(band.name in band_roles.POLARISATIONS for band in bands)
     bands.sort(key=lambda band: (_BAND_ORDER.get(band.name, 0) if in_order_of_roles else 0, natural_key(band.name)))
-    finest = max(
-        members,
-        key=lambda one: (any(band_roles.sees_ground(band.name) for band in _labelled_bands(one)), one.grid.width),
-    )
+    of_ground = [one for one in members if any(band_roles.sees_ground(band.name) for band in _labelled_bands(one))]
+    finest = max(of_ground or members, key=lambda one: one.grid.width)
     granule = msgspec.structs.replace(finest.granule, bands=tuple(bands), alpha_index=None)
     granule = granule.with_masks(choose_masks([mask for member in members for mask in member.granule.masks]))
     return replace(first, band_label="", from_band_files=True).with_acquisition(name=name, granules=(granule,))
@@ -116,24 +119,24 @@ def join_by_time(products: Sequence[Product]) -> list[Product]:
     """Join files of one time and footprint whose bands complement each other, however they are named."""
     groups = list(_group_by_time_and_footprint(products))
     labels = [_label_unknown_bands(group) for group in groups]
-    patterns = Counter(frozenset(found.values()) for found in labels)
-    united: dict[Product, Product] = {}
+    label_set_counts = Counter(frozenset(found.values()) for found in labels)
+    joined: dict[Product, Product] = {}
     for group, found in zip(groups, labels, strict=True):
-        members = _choose_members(group, list(found), recurring=patterns[frozenset(found.values())] > 1)
+        members = _choose_members(group, list(found), recurring=label_set_counts[frozenset(found.values())] > 1)
         if len(ranges := _label_spectral_ranges(group)) > max(len(members), 1):
             members, found = list(ranges), ranges
         if len(members) > 1:
             labelled = [replace(one, band_label=found.get(one, one.band_label)) for one in members]
-            united |= dict.fromkeys(members, _join_bands(labelled, _shared_name(members)))
-    return [_assign_roles(product) for product in dict.fromkeys(united.get(one, one) for one in products)]
+            joined |= dict.fromkeys(members, _join_bands(labelled, _shared_name(members)))
+    return [_assign_roles(product) for product in dict.fromkeys(joined.get(one, one) for one in products)]
 
 
 def _group_by_time_and_footprint(products: Sequence[Product]) -> Iterator[list[Product]]:
-    by_moment = defaultdict(list)
+    by_time = defaultdict(list)
     for product in products:
         if product.when and product.file.header.granule:
-            by_moment[product.when, product.acquisition.sensor].append(product)
-    for together in by_moment.values():
+            by_time[product.when, product.acquisition.sensor].append(product)
+    for together in by_time.values():
         if len(together) > 1:
             groups = FootprintIndex([product.grid for product in together]).group_coincident(_MIN_SHARED_FOOTPRINT)
             yield from ([together[at] for at in group] for group in groups if len(group) > 1)
@@ -196,7 +199,7 @@ def _choose_members(group: Sequence[Product], unknown: Sequence[Product], *, rec
     dtypes = Counter(one.file.header.dtype for one in known or textured)
     stored_alike = [one for one in textured if one.file.header.dtype == dtypes.most_common(1)[0][0]]
     candidates = [*known, *stored_alike]
-    return [one for one in candidates if one in known or _shares_values(one, candidates[0])]
+    return [one for one in candidates if one in known or _covers_same_pixels(one, candidates[0])]
 
 
 def _choose_complementary(group: Sequence[Product]) -> list[Product]:
@@ -210,10 +213,8 @@ def _choose_complementary(group: Sequence[Product]) -> list[Product]:
     taken: set[str] = set()
     for one in sorted(named, key=Product.rank, reverse=True):
         names = {band_roles.role_of(band.name) or band.name.upper() for band in _labelled_bands(one)} - {"quality"}
-        alike = not members or (_naming_scheme(one), one.has_high_bit_depth) == (
-            _naming_scheme(members[0]),
-            members[0].has_high_bit_depth,
-        )
+        best = members[0] if members else one
+        alike = _naming_scheme(one) == _naming_scheme(best) and one.has_high_bit_depth == best.has_high_bit_depth
         if alike and taken.isdisjoint(names) and not (one.claim and one.is_rendered):
             members.append(one)
             taken |= names
@@ -224,17 +225,16 @@ def _has_texture(product: Product) -> bool:
     """Whether it varies from pixel to pixel as imagery does, and a class map or a field of angles does not."""
     if is_class_raster(product):
         return False
-    sample, middle = (
-        np.nan_to_num(values.astype(float)) for values in (product.file.sample, product.file.centre_sample)
-    )
-    bends = abs(np.diff(middle, 2, axis=1))[middle[:, 1:-1] != 0]
-    return not bends.size or bool(bends.mean() >= _MIN_ROUGHNESS * sample[sample != 0].std())
+    sample = np.nan_to_num(product.file.sample.astype(float))
+    centre = np.nan_to_num(product.file.centre_sample.astype(float))
+    second_differences = abs(np.diff(centre, 2, axis=1))[centre[:, 1:-1] != 0]
+    return not second_differences.size or bool(second_differences.mean() >= _MIN_ROUGHNESS * sample[sample != 0].std())
 
 
-def _shares_values(product: Product, other: Product) -> bool:
-    return (
-        product is other or compare_pixels(product.acquisition, [other.acquisition]).new_share < 1 - _MIN_SHARED_VALUES
-    )
+def _covers_same_pixels(product: Product, other: Product) -> bool:
+    if product is other:
+        return True
+    return compare_pixels(product.acquisition, [other.acquisition]).new_share < 1 - _MIN_SHARED_PIXELS
 
 
 def _label_spectral_ranges(group: Sequence[Product]) -> dict[Product, str]:

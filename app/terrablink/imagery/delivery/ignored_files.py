@@ -11,11 +11,10 @@ from terrablink.imagery.delivery.products import Product, SceneKey, is_picture, 
 from terrablink.imagery.sources import file_names
 from terrablink.imagery.sources.files import File
 from terrablink.imagery.sources.interface import Claim
+from terrablink.units import format_count
 
 _MAX_NAMED = 3
-
 _PAIR = 2
-
 _MAX_ICON_SHARE = 0.1  # of the pixels of an image
 
 
@@ -75,7 +74,7 @@ def _describe_grouping(acquisitions: Sequence[Acquisition]) -> list[str]:
     grouped = [count for count in counts if count > 1]
     if not grouped:
         return []
-    return [f"{sum(grouped):,} files are the bands or tiles of {len(grouped):,} date{'s' * (len(grouped) > 1)}."]
+    return [f"{sum(grouped):,} files are the bands or tiles of {format_count(len(grouped), 'date')}."]
 
 
 def join_names(names: Sequence[str]) -> str:

@@ -26,23 +26,15 @@ from terrablink.imagery.raster.warp import white_pixels
 from terrablink.imagery.shift import Shift
 from terrablink.imagery.sources import file_names
 
+_MIN_SHARED_ROLES = 3
 _COMPARED_PX = 256
-
 _MAX_DIFFERENCE = 0.05  # standard deviations; rounding to 8 bits stays below it, and a sensor's noise does not
-
-_MAX_TILE_OVERLAP = 0.5  # by tiles of one date
-
-_MAX_ABUTTING_OVERLAP = (
-    0.2  # files that share less cannot be dates of one place, so they are tiles even if no other date is there
-)
-
+_MAX_TILE_OVERLAP = 0.5
+_MAX_ABUTTING_OVERLAP = 0.2  # files that share less cannot be dates of one place, even if they are all that was given
 _MIN_TILES_ALONE = 3  # two files that do not overlap are more likely a mistake
-
 _KIND_WORDS = (
     file_names.RENDERED | file_names.PANCHROMATIC | file_names.DERIVED | file_names.COPY | {"ms", "mul", "analytic"}
 )
-
-_MIN_SHARED_ROLES = 3
 
 
 def make_mosaic(acquisitions: Sequence[Acquisition]) -> Acquisition:
@@ -169,7 +161,7 @@ def _are_tiles(products: Sequence[Product], max_overlap: float) -> bool:
     kinds = {(product.acquisition.band_names, product.acquisition.sensor) for product in products}
     if len(kinds) > 1 or not all(product.grid.placed for product in products):
         return False
-    # Dates of one place show at once, which spares a long series the index.
+    # The first few files of a series already overlap, which spares building the index.
     if any(share_within(one.grid, other.grid) > max_overlap for one, other in pairwise(products[:_MIN_TILES_ALONE])):
         return False
     footprints = FootprintIndex([product.grid for product in products])
@@ -184,11 +176,10 @@ def _split_into_dates(products: Sequence[Product]) -> list[list[Product]]:
             return groups
     if not splits:
         return [[product] for product in products]
-    return [
-        date
-        for group in splits[0]
-        for date in ([group] if _are_tiles(group, _MAX_TILE_OVERLAP) else _split_into_dates(group))
-    ]
+    dates = []
+    for group in splits[0]:
+        dates += [group] if _are_tiles(group, _MAX_TILE_OVERLAP) else _split_into_dates(group)
+    return dates
 
 
 def _splits_by_word(products: Sequence[Product]) -> list[list[list[Product]]]:

@@ -8,6 +8,7 @@ import numpy as np
 from terrablink.project.log.groups import Groups
 from terrablink.project.log.journal import Journal
 from terrablink.project.storage.events import CONFIRM, UPDATE, Event
+from terrablink.units import format_count
 
 BREAK = timedelta(minutes=30)
 """A pause this long ends a sitting."""
@@ -68,7 +69,7 @@ def describe_event(groups: Groups, event: Event) -> str:
     if event.target:
         return "Undid an action" if event.action == "undo" else "Redid an action"
     labels = [edit for edit in event.edits if edit.field == "label"]
-    cues = f"{len(labels):,} cue{'s' * (len(labels) != 1)}"
+    cues = format_count(len(labels), "cue")
     first = event.edits[0]
     if event.action in ("label", "mark", "decide") and labels and labels[0].value:
         verb = "Marked" if event.action == "mark" else "Labelled"

@@ -20,10 +20,9 @@ from terrablink.project.storage.events import CLOUD_BROUGHT_BACK, CUE_FIELDS, Cu
 from terrablink.project.storage.records import StoredCue
 from terrablink.project.storage.store import Store
 
-_NONE = -1
-
 MAX_NOTE_LETTERS = 20_000
 
+_NONE = -1
 _UNREAD = -1
 _STEPS_MEMO = "fixed steps:{}"
 
@@ -41,7 +40,7 @@ class Journal:
         self.store = Store(path / folder.DATABASE, mode)
         self.revision = _UNREAD
         self.version = 0
-        """Rises with everything that `refresh` takes in."""
+        """Rises with everything that `refresh` reads."""
         self._log_row = 0
         try:
             self.refresh()
@@ -77,7 +76,9 @@ class Journal:
         detection = self.store.detection()
         self.detection = replace(detection, survey=relocation.follow_project(detection, self.path))
         self.table = CueTable(self.store, self.detection)
-        self.revision, self.log, self._log_row = self.store.revision, Log(), 0
+        self.revision = self.store.revision
+        self.log = Log()
+        self._log_row = 0
 
     def _resolve_aliases(self, event: Event) -> Event:
         edits = (replace(e, key=self.table.own_id(e.key)) if e.field in CUE_FIELDS else e for e in event.edits)
@@ -86,6 +87,10 @@ class Journal:
     def touched_cues(self) -> list[StoredCue]:
         """Every cue that the log names. A new detection never drops these."""
         return self.store.cues(sorted(self.log.cues()))
+
+    def shown_cues(self) -> list[StoredCue]:
+        """The whole rows of the cues that are listed."""
+        return [cue for cue, shown in zip(self.store.cues(), self.verdicts.shown, strict=True) if shown]
 
     def note_of(self, cue_id: str) -> str:
         """A cue's note. Notes that analysts wrote without seeing each other's are joined."""
@@ -250,23 +255,30 @@ class Verdicts:
         for edit in edits:
             self._read_register(edit.field, edit.key)
             if edit.field == "lesson" and self._taught_values is not None:
-                self._taught_values = self._taught_values | {edit.value: None} if edit.value else None
+                if edit.value:
+                    self._taught_values[edit.value] = None
+                else:
+                    self._taught_values = None
         self._derive_state()
 
     def _read_register(self, field: str, cue_id: str) -> None:
         if field not in CUE_FIELDS or cue_id not in self._table:
             return
-        row, value = self._table.row_of(cue_id), self._log.value(field, cue_id)
+        row = self._table.row_of(cue_id)
+        value = self._log.value(field, cue_id)
         if field == "label":
-            self._key_numbers[row] = (
-                self._number_of_key.setdefault(str(value), len(self._number_of_key)) if value else _NONE
-            )
+            self._key_numbers[row] = self._number_key(str(value)) if value else _NONE
             if self._label_order[row] == _NONE:
-                self._label_order[row], self._labelled_count = self._labelled_count, self._labelled_count + 1
+                self._label_order[row] = self._labelled_count
+                self._labelled_count += 1
         elif field == "later":
             self.later[row] = bool(value)
         elif field == "shown":
             self._revealed[row] = bool(value)
+
+    def _number_key(self, group_key: str) -> int:
+        """Group keys are numbered as they are met, so that the cues' labels fit an array."""
+        return self._number_of_key.setdefault(group_key, len(self._number_of_key))
 
     def _taught_group_keys(self) -> list[str]:
         """The keys of the groups that have training samples. They are cached until a sample is cleared."""
@@ -283,9 +295,12 @@ class Verdicts:
         """Rows, oldest label first."""
         self.shown: Array = (self._detected | self._revealed | has_label) & ~self._example
         """Which cues are listed: all but examples from other projects, and marks and searches that were undone."""
-        used, first = np.unique(self._key_numbers[self.labelled], return_index=True)
+
+        used, first_use = np.unique(self._key_numbers[self.labelled], return_index=True)
         keys = list(self._number_of_key)
-        self.groups = Groups(self._log, [*(keys[at] for at in used[np.argsort(first)]), *self._taught_group_keys()])
+        keys_by_first_use = [keys[number] for number in used[np.argsort(first_use)]]
+        self.groups = Groups(self._log, [*keys_by_first_use, *self._taught_group_keys()])
+
         self.group: Array = np.full(len(self._table), _NONE)
         """Each cue's position in `groups.all`, or -1 if it has no label."""
         positions = np.zeros(len(keys), int)

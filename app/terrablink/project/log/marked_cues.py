@@ -88,7 +88,7 @@ def keep_mark(journal: Journal, cue: StoredCue, group: str, interest: str | None
 def keep_similar(journal: Journal, found: Sequence[StoredCue], action: str = "search") -> list[str]:
     """The ids of the cues at the places found. Places that had no cue get one."""
     _check_fit(journal, found)
-    known = [cue for cue, shown in zip(journal.store.cues(), journal.verdicts.shown, strict=True) if shown]
+    known = journal.shown_cues()
     matched = cue_matching.matches(found, known, journal.detection.survey.grid)
     new = [cue for cue, at in zip(found, matched, strict=True) if at is None]
     journal.act(action, lambda: [journal.cue_edit("shown", cue.id, True) for cue in new], new)

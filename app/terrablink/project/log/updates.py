@@ -11,7 +11,7 @@ from terrablink.project.log.event_log import Log
 from terrablink.project.log.journal import Journal
 from terrablink.project.storage.events import UPDATE, Edit, Event
 from terrablink.project.storage.records import StoredCue
-from terrablink.units import Area, unit_for
+from terrablink.units import Area, format_count, unit_for
 
 _MIN_GROWTH_RATIO = 1.2  # an outline that is measured again differs by less
 _MIN_GROWTH_PX = 4
@@ -100,7 +100,7 @@ def _update_key(acquisitions: Sequence[Acquisition]) -> str:
 def update_event(log: Log, analyst: str, acquisitions: Sequence[Acquisition], addition: Addition) -> Event:
     key = _update_key(acquisitions)
     span = acquisitions[0].title if len(acquisitions) == 1 else f"{acquisitions[0].title} to {acquisitions[-1].title}"
-    text = f"Added {len(acquisitions):,} date{'s' * (len(acquisitions) != 1)}: {span}"
+    text = f"Added {format_count(len(acquisitions), 'date')}: {span}"
     return log.new_event(analyst, UPDATE, [Edit("update", key, text, detail=msgspec.json.encode(addition).decode())])
 
 

@@ -27,10 +27,10 @@ from terrablink.project.sheets.stamps import (
 _ADJECTIVES = {"ignore": "ignored"}
 _LONGEST_ENDING = len(" (important) 999")
 
-_OLDER = "the project has changed it since the export"
-_BOTH = "it was edited in the sheet, but the project has changed it since the export too"
-_AGAIN = "it was taken from this sheet before, and has been changed since"
-_SET_BACK = "the group that the cue joins had that interest earlier, and has another now"
+_NOT_EDITED = "the project has changed it since the export"
+_EDITED_IN_BOTH = "it was edited in the sheet, but the project has changed it since the export too"
+_IMPORTED_BEFORE = "it was taken from this sheet before, and has been changed since"
+_OUTDATED_INTEREST = "the group that the cue joins had that interest earlier, and has another now"
 _RESPELT = "it is the project's own, as a spreadsheet or a shapefile would respell it or cut it short"
 _UNSTAMPED = "the cue had that value earlier; to go back to it, edit a fresh export and keep its stamp column"
 
@@ -79,22 +79,23 @@ class RowChecker:
             result.group = self._row.group
 
     def _check_interest(self, result: AcceptedCells) -> None:
-        ends_in = self._journal.groups.find(result.group) if result.group else self._group
-        if not self._row.interest or (ends_in and ends_in.interest == self._row.interest):
+        final_group = self._journal.groups.find(result.group) if result.group else self._group
+        if not self._row.interest or (final_group and final_group.interest == self._row.interest):
             return
         reason = self._interest_refusal(result)
-        # It is no news that a row with another group still has the interest that it was exported with.
-        expected = "group" in result.refusals or (result.group and reason != _SET_BACK)
+        # A row that was moved to another group keeps its exported interest, which is not worth a message.
+        is_unremarkable = "group" in result.refusals or (result.group and reason != _OUTDATED_INTEREST)
         if not reason:
             result.interest = self._row.interest
-        elif not expected:
+        elif not is_unremarkable:
             result.refusals["interest"] = reason
 
     def _check_note(self, result: AcceptedCells) -> None:
         note, present = self._row.note, self._journal.note_of(self._cue_id)
         if not note or normalise_text(note) == normalise_text(present):
             return
-        if reason := _RESPELT if is_copy(note, present) else self._note_refusal():
+        reason = _RESPELT if is_copy(note, present) else self._note_refusal()
+        if reason:
             result.refusals["note"] = reason
         else:
             result.note = note
@@ -118,36 +119,36 @@ class RowChecker:
         spellings = [note, *find_originals(note, self._history.all_values("note", self._cue_id))]
         exported = self._stamp.note if self._stamp else None
         if exported and may_be_cut(note) and len(spellings) > 1:
-            return _OLDER  # what was cut off may have been more notes, so the stamp cannot confirm it
+            return _NOT_EDITED  # what was cut off may have been more notes, so the stamp cannot confirm it
         return self._cell_refusal(
             "note", self._cue_id, exported, spellings, lambda notes: bool(find_originals(note, notes))
         )
 
-    def _interest_refusal(self, so_far: AcceptedCells) -> str | None:
+    def _interest_refusal(self, accepted: AcceptedCells) -> str | None:
         """An interest belongs to the group, so a newer label of the cue also refuses it."""
         interest, stamp = self._row.interest, self._stamp
         labels = self._history.all_values("label", self._cue_id)
         if labels and stamp and text_digest(interest) == stamp.interest.text:
-            return _OLDER
-        if self._would_set_back(so_far):
-            return _SET_BACK
+            return _NOT_EDITED
+        if self._has_outdated_interest(accepted):
+            return _OUTDATED_INTEREST
         if not labels:
             return None
         had_it = interest in self._history.all_group_values("interest", labels)
         if stamp is None:
-            return _UNSTAMPED if had_it or so_far.refusals else None
+            return _UNSTAMPED if had_it or accepted.refusals else None
         moves_by_this_sheet = self._history.imported_since("label", self._cue_id, stamp.group)
         if moves_by_this_sheet is None:
-            return _BOTH
-        if so_far.group or self._group is None:
+            return _EDITED_IN_BOTH
+        if accepted.group or self._group is None:
             return None
         if moves_by_this_sheet:  # the stamp is of the group that the cue has left
-            return _AGAIN if had_it else None
+            return _IMPORTED_BEFORE if had_it else None
         return self._cell_refusal("interest", self._group.key, stamp.interest, [interest], lambda had: interest in had)
 
-    def _would_set_back(self, so_far: AcceptedCells) -> bool:
+    def _has_outdated_interest(self, accepted: AcceptedCells) -> bool:
         """Whether the row joins a group with the interest which that group had earlier."""
-        joined = self._journal.groups.find(so_far.group) if so_far.group else None
+        joined = self._journal.groups.find(accepted.group) if accepted.group else None
         return joined is not None and self._row.interest in self._history.all_group_values("interest", [joined.key])
 
     def _cell_refusal(
@@ -165,11 +166,11 @@ class RowChecker:
         if exported is None:
             return _UNSTAMPED if is_among(earlier_values) else None
         if exported.text in map(text_digest, spellings):
-            return _OLDER
+            return _NOT_EDITED
         imported = self._history.imported_since(register, key, exported)
         if imported is None:
-            return _BOTH
-        return _AGAIN if is_among(imported) else None
+            return _EDITED_IN_BOTH
+        return _IMPORTED_BEFORE if is_among(imported) else None
 
 
 @dataclass
@@ -210,8 +211,8 @@ def _members_after_moves(journal: Journal, requests: Mapping[str, GroupRequest])
     spellings = {group.name.casefold(): group.name for group in journal.groups.all}
     members = defaultdict(list)
     for cue_id in dict.fromkeys([*requests, *labelled]):
-        now = journal.groups.of_cue(cue_id)
-        name = (requests[cue_id].group if cue_id in requests else "") or (now.name if now else "")
+        current = journal.groups.of_cue(cue_id)
+        name = (requests[cue_id].group if cue_id in requests else "") or (current.name if current else "")
         members[spellings.setdefault(name.casefold(), name)].append(cue_id)
     return members
 

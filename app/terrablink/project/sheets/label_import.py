@@ -26,6 +26,7 @@ from terrablink.project.sheets.stamps import RegisterHistory, import_memo_key
 from terrablink.project.storage import cue_matching, relocation
 from terrablink.project.storage.events import Edit
 from terrablink.project.storage.records import StoredCue
+from terrablink.units import format_count
 
 _MAX_NAMED = 10  # for one reason; the rest are counted
 
@@ -55,8 +56,8 @@ class ImportReport:
     def __str__(self) -> str:
         """A summary line, then the remarks and what was passed over."""
         kinds = {"label": self.labelled, "note": self.noted, "interest": self.by_interest}
-        parts = ", ".join(_count_text(len(ids), kind) for kind, ids in kinds.items() if ids)
-        summary = f"{_count_text(self.changed, 'cue')} changed ({parts})" if self.changed else "Nothing changed"
+        parts = ", ".join(format_count(len(ids), kind) for kind, ids in kinds.items() if ids)
+        summary = f"{format_count(self.changed, 'cue')} changed ({parts})" if self.changed else "Nothing changed"
         if self.passed_over:
             summary += f"; {len(self.passed_over):,} passed over"
         places = defaultdict(list)
@@ -66,17 +67,13 @@ class ImportReport:
         return "\n".join([f"{summary}.", *self.remarks, *refusals])
 
 
-def _count_text(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def _join_places(places: list[str]) -> str:
     more = len(places) - _MAX_NAMED
     return ", ".join(places[:_MAX_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 @dataclass
-class UnmatchedRows:
+class _UnmatchedRows:
     """What became of the rows whose ids the project lacks. Each is keyed by the sheet's id."""
 
     matched: dict[str, str] = field(default_factory=dict)
@@ -120,20 +117,20 @@ def import_labels(journal: Journal, path: Path) -> ImportReport:
 
 
 def _require_consistent_rows(sheet: Sheet) -> None:
-    said: dict[tuple[str, str], str] = {}
+    first_texts: dict[tuple[str, str], str] = {}
     for row in sheet.rows:
         for column, text in (("group", row.group.casefold()), ("interest", row.interest), ("note", row.note)):
-            if row.id and text and said.setdefault((row.id, column), text) != text:
+            if row.id and text and first_texts.setdefault((row.id, column), text) != text:
                 raise Error(
                     f"{sheet.name}, {row.where}: The cue {row.id} is there twice, with another {column} each time. "
                     "Keep one."
                 )
 
 
-def _resolve_unmatched_rows(journal: Journal, sheet: Sheet) -> UnmatchedRows:
+def _resolve_unmatched_rows(journal: Journal, sheet: Sheet) -> _UnmatchedRows:
     """Match each row with an unknown id by place and dates, or else measure it anew. It stores nothing."""
     survey = journal.detection.survey
-    found = UnmatchedRows()
+    found = _UnmatchedRows()
     located_rows = []
     known = {journal.table.own_id(one) for one in sheet.ids if one in journal.table}
     same_site = survey.grid.on_earth or len(known) >= _MIN_SHARE_KNOWN * len(sheet.ids)
@@ -147,14 +144,13 @@ def _resolve_unmatched_rows(journal: Journal, sheet: Sheet) -> UnmatchedRows:
     if not located_rows:
         return found
     # A cue that has a row of its own was another change when the sheet was exported.
-    cues = zip(journal.store.cues(), journal.verdicts.shown, strict=True)
-    free = [cue for cue, shown in cues if shown and cue.id not in known]
-    at_hand = not relocation.missing(survey)
+    free = [cue for cue in journal.shown_cues() if cue.id not in known]
+    has_imagery = not relocation.missing(survey)
     matches = cue_matching.matches([located.cue for located in located_rows], free, survey.grid)
     for located, at in zip(located_rows, matches, strict=True):
         if at is not None:
             found.matched[located.cue.id] = free[at].id
-        elif at_hand and (cue := _mark_again(journal, located)):
+        elif has_imagery and (cue := _mark_again(journal, located)):
             found.marked_again[cue.id] = cue
         else:
             found.lost[located.cue.id] = "the cue is gone, and its imagery cannot be read to mark it again"
@@ -230,17 +226,16 @@ def _mark_again(journal: Journal, located: _LocatedRow) -> StoredCue | None:
     return None
 
 
-def _require_this_site(journal: Journal, sheet: Sheet, unmatched: UnmatchedRows) -> None:
-    if sheet.ids and not (
-        unmatched.matched or unmatched.marked_again or any(one in journal.table for one in sheet.ids)
-    ):
+def _require_this_site(journal: Journal, sheet: Sheet, unmatched: _UnmatchedRows) -> None:
+    names_a_cue = any(cue_id in journal.table for cue_id in sheet.ids)
+    if sheet.ids and not (names_a_cue or unmatched.matched or unmatched.marked_again):
         raise Error(
             f"{sheet.name} names no cue of {journal.path.name}, nor any that can be found again in its imagery. "
             "Check that it was exported from this project."
         )
 
 
-def _make_edits(journal: Journal, sheet: Sheet, unmatched: UnmatchedRows, report: ImportReport) -> list[Edit]:
+def _make_edits(journal: Journal, sheet: Sheet, unmatched: _UnmatchedRows, report: ImportReport) -> list[Edit]:
     requests, notes = _check_rows(journal, sheet, unmatched, report)
     report.noted += notes
     edits = _make_group_edits(journal, requests, report)
@@ -249,16 +244,16 @@ def _make_edits(journal: Journal, sheet: Sheet, unmatched: UnmatchedRows, report
     hidden = [one for one in sorted(edited) if not journal.verdicts.shown[journal.table.row_of(one)]]
     edits += [journal.cue_edit("shown", cue_id, True) for cue_id in hidden]
     if matched := edited.intersection(unmatched.matched.values()):
-        report.remarks.append(f"Found {_count_text(len(matched), 'cue')} again by place and dates.")
+        report.remarks.append(f"Found {format_count(len(matched), 'cue')} again by place and dates.")
     if unmatched.marked_again:
         report.remarks.append(
-            f"Marked {_count_text(len(unmatched.marked_again), 'cue')} that the detection no longer has."
+            f"Marked {format_count(len(unmatched.marked_again), 'cue')} that the detection no longer has."
         )
     return edits
 
 
 def _check_rows(
-    journal: Journal, sheet: Sheet, unmatched: UnmatchedRows, report: ImportReport
+    journal: Journal, sheet: Sheet, unmatched: _UnmatchedRows, report: ImportReport
 ) -> tuple[dict[str, GroupRequest], dict[str, str]]:
     """The accepted group requests and notes, by cue id. Refused cells go in the report."""
     history = RegisterHistory(journal, sheet.name)
@@ -273,9 +268,8 @@ def _check_rows(
         accepted = RowChecker(journal, history, row, cue_id).check()
         report.passed_over += [(f"the {column} in {where}", reason) for column, reason in accepted.refusals.items()]
         if accepted.group or accepted.interest:
-            requests[cue_id] = _join_requests(
-                GroupRequest(accepted.group, accepted.interest, row.interest), requests.get(cue_id)
-            )
+            request = GroupRequest(accepted.group, accepted.interest, row.interest)
+            requests[cue_id] = _join_requests(request, requests.get(cue_id))
         if accepted.note:
             notes[cue_id] = accepted.note
     return requests, notes
@@ -303,6 +297,6 @@ def _make_group_edits(journal: Journal, requests: Mapping[str, GroupRequest], re
         report.labelled.append(cue_id)
     for name, count in Counter(plan.moves[cue_id] for cue_id in plan.split_off).items():
         report.remarks.append(
-            f"Put {_count_text(count, 'cue')} in {name!r}, since an interest is that of a whole group."
+            f"Put {format_count(count, 'cue')} in {name!r}, since an interest is that of a whole group."
         )
     return edits

@@ -21,7 +21,7 @@ from terrablink.project.storage.events import Event
 from terrablink.project.storage.records import CUE_COLUMNS, PICTURE_COLUMNS, Detection, StoredCue, features_of
 
 
-class Tree(NamedTuple):
+class CueTree(NamedTuple):
     """The Ward tree of the cues. Its leaves are the first cues in order; later cues attach beside their nearest."""
 
     parent: Array
@@ -70,12 +70,12 @@ class Store(Database):
 
     # Cues
 
-    def tree(self) -> Tree:
+    def tree(self) -> CueTree:
         parent, length = (
             np.frombuffer(self._read_meta("tree_parent"), "<i4"),
             np.frombuffer(self._read_meta("tree_length"), "<f4"),
         )
-        return Tree(parent.astype(int), length.astype(float))
+        return CueTree(parent.astype(int), length.astype(float))
 
     def bare_cues(self) -> list[StoredCue]:
         """Every cue, without its outline and chips."""
@@ -92,7 +92,7 @@ class Store(Database):
         found = self.rows(f"SELECT {column} FROM pictures WHERE id = ?", cue_id)
         return found[0][0] if found else None
 
-    def replace_cues(self, cues: Sequence[StoredCue], wait_for_tree: Callable[[], Tree]) -> None:
+    def replace_cues(self, cues: Sequence[StoredCue], wait_for_tree: Callable[[], CueTree]) -> None:
         """The tree is waited for last, so that it can be built while the rows are written."""
         with self.transaction():
             self.write("DELETE FROM cues")
@@ -170,11 +170,11 @@ def _measure_crowding(cues: Sequence[StoredCue], grid: Grid) -> Array:
 def store_related(store: Store, cues: Sequence[StoredCue], detection: Detection) -> None:
     """Make these the store's cues, with their rarity and crowding filled in. Their tree grows meanwhile."""
     if not cues:
-        store.replace_cues([], lambda: Tree(np.zeros(0, int), np.zeros(0)))
+        store.replace_cues([], lambda: CueTree(np.zeros(0, int), np.zeros(0)))
         return
     measured = features_of(cues, detection.layout).conformed(features.usable(detection.layout))
     with threadpool_limits(1), ThreadPoolExecutor(1) as background:
-        tree = background.submit(lambda: Tree(*ward_tree(feature_spaces.Spaces.of(measured).grouping)))
+        tree = background.submit(lambda: CueTree(*ward_tree(feature_spaces.Spaces.of(measured).grouping)))
         # In a series, cloud that no mask caught is rare too. What did not last is not promoted for that.
         rarities = feature_spaces.rarity(measured) * np.array([cue.weight for cue in cues]) ** 2
         columns = zip(cues, rarities.tolist(), _measure_crowding(cues, detection.survey.grid).tolist(), strict=True)
