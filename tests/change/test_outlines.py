@@ -10,7 +10,7 @@ from rasterio.features import geometry_mask, shapes
 
 import scenes
 import terrablink
-from terrablink.change.cues.chips import jpegs
+from terrablink.change.cues.chips import encode_jpegs
 from terrablink.imagery import polygons
 from terrablink.imagery.grid import Box
 
@@ -41,7 +41,7 @@ def test_stencils_give_back_the_masks_in_any_box(masks, top, left, chosen):
 @given(st.integers(1, 20), st.integers(0, 99))
 def test_chips_that_are_encoded_together_are_each_ones_own_jpeg(count, seed):
     pictures = np.random.default_rng(seed).integers(0, 256, (count, 40, 80, 3), np.uint8)
-    assert jpegs(pictures) == [jpegs(picture[None])[0] for picture in pictures]
+    assert encode_jpegs(pictures) == [encode_jpegs(picture[None])[0] for picture in pictures]
 
 
 @given(st.floats(1, 50), st.floats(1, 50), st.floats(0, 180))

@@ -38,7 +38,7 @@ def test_a_scene_too_large_to_keep_is_scanned_with_one_decoding_and_few_chunks_i
     survey = creation.understand(scenes.save(tmp_path, before, scenes.planted(scenes.later(before), (1280, 300))))
     monkeypatch.setattr("terrablink.change.preparation._MAX_WHOLE_BYTES", 0)
     monkeypatch.setattr("terrablink.change.fitting.LOWEST_FLOOR", 3)
-    decoded, held, chunk, forget = Counter(), [], Stack._chunk, Stack.forget
+    decoded, held, chunk, forget = Counter(), [], Stack._decode_chunk, Stack.forget
 
     def counted_chunk(stack, acquisition, grid, bands, box):
         decoded[acquisition.id, box] += len(held) < 12  # what follows the last tile reads a little again
@@ -48,7 +48,7 @@ def test_a_scene_too_large_to_keep_is_scanned_with_one_decoding_and_few_chunks_i
         forget(stack, bottom, right)
         held.append(len(stack.cache))
 
-    monkeypatch.setattr(Stack, "_chunk", counted_chunk)
+    monkeypatch.setattr(Stack, "_decode_chunk", counted_chunk)
     monkeypatch.setattr(Stack, "forget", counted_forget)
     creation.build(survey, creation.Settings(), tmp_path / "p.blink", tile_px=512)
     assert max(decoded.values()) == 1
@@ -62,13 +62,13 @@ def test_a_date_of_a_series_is_decoded_once_for_its_shift_and_its_scores(tmp_pat
     survey = creation.understand(scenes.save(tmp_path, *dates))
     monkeypatch.setattr("terrablink.change.preparation._MIN_CACHE_BYTES", 0)  # so it holds five dates
     monkeypatch.setattr("terrablink.change.fitting.LOWEST_FLOOR", 3)
-    decoded, stages, chunk = Counter(), [], Stack._chunk
+    decoded, stages, chunk = Counter(), [], Stack._decode_chunk
 
     def counted_chunk(stack, acquisition, grid, bands, box):
         decoded[acquisition.id, box] += stages[-1] in ("Reading masks", "Scoring")
         return chunk(stack, acquisition, grid, bands, box)
 
-    monkeypatch.setattr(Stack, "_chunk", counted_chunk)
+    monkeypatch.setattr(Stack, "_decode_chunk", counted_chunk)
     creation.build(survey, creation.Settings(), tmp_path / "p.blink", progress=lambda stage, _: stages.append(stage))
     assert set(decoded.values()) == {1}
     with terrablink.open(tmp_path / "p.blink") as project:

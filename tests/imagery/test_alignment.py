@@ -16,7 +16,7 @@ import terrablink
 from terrablink.imagery.acquisitions import AcquisitionBands
 from terrablink.imagery.coregistration.registration import measure_shift
 from terrablink.imagery.raster.stack import Stack
-from terrablink.imagery.shift import Shift, Warp
+from terrablink.imagery.shift import LocalWarp, Shift
 from terrablink.imagery.survey import read_survey
 
 
@@ -159,7 +159,7 @@ def test_a_date_that_shares_nothing_with_the_reference_is_aligned_by_its_neighbo
 def test_a_warp_is_bilinear_between_its_nodes_and_survives_storage(rows, cols, seed):
     rng = np.random.default_rng(seed)
     nodes, (u, v) = rng.normal(0, 2, (rows, cols, 2)), rng.uniform(-1, 1, (2, 7))
-    warp = msgspec.json.decode(msgspec.json.encode(Warp.of(nodes)), type=Warp)
+    warp = msgspec.json.decode(msgspec.json.encode(LocalWarp.of(nodes)), type=LocalWarp)
     expected = ndimage.map_coordinates(nodes[..., 1], [(v + 1) / 2 * (rows - 1), (u + 1) / 2 * (cols - 1)], order=1)
     assert warp.at(u, v)[:, 1] == pytest.approx(expected, abs=0.01)
     assert np.matmul(*warp.factors(u, v))[1].diagonal() == pytest.approx(expected, abs=0.01)

@@ -18,7 +18,7 @@ from terrablink.imagery.masks import NODATA
 from terrablink.imagery.raster import datasets
 from terrablink.imagery.raster.overviews import Overviews
 from terrablink.imagery.raster.stack import Stack
-from terrablink.imagery.shift import Shift, Warp
+from terrablink.imagery.shift import LocalWarp, Shift
 from terrablink.imagery.survey import read_survey
 
 
@@ -87,7 +87,7 @@ def test_another_lattice_lands_where_its_coordinates_say(tmp_path, kind):
 
 def test_a_pixel_does_not_depend_on_the_box_it_is_read_in(tmp_path):
     survey = read_survey([write(tmp_path / "a.tif", scenes.ground(600))])
-    warp = Warp.of(np.random.default_rng(0).normal(0, 2, (9, 12, 2)))
+    warp = LocalWarp.of(np.random.default_rng(0).normal(0, 2, (9, 12, 2)))
     acquisition = replace(
         survey.acquisitions[0], shift=Shift("measured", ((0.3, -1.2), (30.8, 20.1), (-20, 0.5)), warp=warp)
     )

@@ -1,4 +1,4 @@
-"""The channels in which cues are described, which mean the same band on every date of a detection."""
+"""The channels in which cues are described. Dates may differ in their bands, but a channel means the same on all."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Two dates of one window, made ready for scoring."""
+"""A pair of dates in one window, made ready for scoring, and the statistics by which each date is standardised."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,28 +21,20 @@ _DESPECKLE_PX = 1.0  # the least blur that brings most of the gain for targets o
 _FILL_BLUR_PX, _FILL_REACH_PX, _FILL_STRIP_PX = 3, 10, 192
 
 
-def log_brightness(values: Array, dark: Array | float, lift: Array | float, out: Array | None = None) -> Array:
-    """log(max(values - dark, 0) + lift), as float32. With the haze (`dark`) taken off, shade becomes an offset.
-
-    `out` may be `values`.
-    """
-    above = np.subtract(values, dark, out=out, dtype=np.float32)
-    above.clip(0, np.inf, out=above)  # several times as fast as np.maximum
-    np.add(above, lift, out=above, dtype=np.float32)
-    return np.log(above, out=above)
-
-
 @dataclass(frozen=True)
 class Radiometry:
     """Robust statistics of a date's planes, each of shape (planes,)."""
 
     dark: Array
+    """The dark-object value, which is taken for haze."""
     median: Array
     spread: Array
+    """A robust standard deviation."""
     structure: int
     """The plane in which shapes and textures are compared."""
     colours: tuple[int, ...]
     stretch: Stretch
+    """The planes that chips show as red, green and blue, and their stretch."""
     to_channels: Array
     """(channels, planes) weights."""
     channels: tuple[str, ...]
@@ -78,6 +70,17 @@ class Radiometry:
         return (self.median - self.dark) / 2
 
 
+def log_brightness(values: Array, dark: Array | float, lift: Array | float, out: Array | None = None) -> Array:
+    """log(max(values - dark, 0) + lift), as float32. With the haze (`dark`) taken off, shade becomes an offset.
+
+    `out` may be `values`.
+    """
+    above = np.subtract(values, dark, out=out, dtype=np.float32)
+    above.clip(0, np.inf, out=above)  # several times as fast as np.maximum
+    np.add(above, lift, out=above, dtype=np.float32)
+    return np.log(above, out=above)
+
+
 def shared_channels(dates: tuple[Radiometry, Radiometry]) -> tuple[Array, Array]:
     """Each date's (channels, planes) weights. A channel that one date lacks is 0 on both, and so shows no change."""
     before, after = (date.to_channels for date in dates)
@@ -104,12 +107,13 @@ def valid_cells(valid: Array, *, margin: bool = True) -> Array:
 
 
 def paired(before: Pixels, after: Pixels, dates: tuple[Radiometry, Radiometry]) -> Pair:
+    """The two dates with masked pixels filled in, and with speckle smoothed."""
     if before.all_clear and after.all_clear:
-        valid, whole = np.ones(before.state.shape, bool), (before.values, after.values)
+        valid, filled = np.ones(before.state.shape, bool), (before.values, after.values)
     else:
         valid = (before.state | after.state) == 0
-        whole = _fill_masked(before.values, valid, dates[0]), _fill_masked(after.values, valid, dates[1])
-    x, y = (_despeckle(values) if date.grainy else values for values, date in zip(whole, dates, strict=True))
+        filled = _fill_masked(before.values, valid, dates[0]), _fill_masked(after.values, valid, dates[1])
+    x, y = (_despeckle(values) if date.grainy else values for values, date in zip(filled, dates, strict=True))
     return Pair(x, y, valid, (before, after))
 
 

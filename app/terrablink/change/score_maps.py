@@ -1,4 +1,7 @@
-"""A date's scores as a file: one byte for each cell, and a coarse copy that keeps the peaks."""
+"""A date's scores as a GeoTIFF, and a coarse copy of it that keeps the peaks.
+
+Each cell has one byte, its *level*, which grows with the logarithm of the score.
+"""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -29,6 +32,7 @@ def to_levels(score: Array) -> Array:
 
 
 def from_levels(levels: Array) -> Array:
+    """Scores again, and NaN where there was none."""
     table = np.expm1((np.arange(256) - LOWEST) / _LEVELS_PER_LOG).astype(np.float32)
     table[:LOWEST] = np.nan
     return table[levels]
@@ -38,7 +42,7 @@ def coarse_path(path: Path) -> Path:
     return path.with_suffix(".coarse.tif")
 
 
-def block_max(levels: Array, factor: int) -> Array:
+def _block_max(levels: Array, factor: int) -> Array:
     if factor == 1:
         return levels
     return cv2.dilate(levels, np.ones((factor, factor), np.uint8), anchor=(0, 0))[::factor, ::factor]
@@ -57,7 +61,7 @@ def write_score_map(path: Path, grid: Grid, tiles: Iterable[tuple[Box, Array]]) 
     with create(path, CELL) as fine, create(coarse_path(path), CELL * COARSE) as coarse:
         for box, levels in tiles:
             for file, factor in ((fine, 1), (coarse, COARSE)):
-                part, step = block_max(levels, factor), CELL * factor
+                part, step = _block_max(levels, factor), CELL * factor
                 file.write(part, 1, window=Window(box.left // step, box.top // step, *part.shape[::-1]))
     for target in (path, coarse_path(path)):
         # GDAL only logs a full disk while closing, so make sure that the file ends as it should.
@@ -74,7 +78,7 @@ def read_levels(datasets: Datasets, path: Path, box: Box, factor: int = 1) -> Ar
         inside = wanted.within(Box(0, 0, file.height, file.width))
         result = np.zeros(box.shape, np.uint8)
         if not inside.empty:
-            part = block_max(file.read(1, window=Window(inside.left, inside.top, *inside.shape[::-1])), factor)
+            part = _block_max(file.read(1, window=Window(inside.left, inside.top, *inside.shape[::-1])), factor)
             top, left = inside.top // factor - box.top, inside.left // factor - box.left
             result[top : top + part.shape[0], left : left + part.shape[1]] = part
     return result

@@ -1,4 +1,4 @@
-"""Values and their mask, which always travel together."""
+"""`Pixels`: values and their mask, which always travel together. Also block means, and squares cut from planes."""
 
 from typing import NamedTuple
 
@@ -8,17 +8,18 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from terrablink.arrays import Array
 from terrablink.imagery.grid import Box
-from terrablink.imagery.masks import CLEAR, NODATA
+from terrablink.imagery.masks import CLEAR, CLOUD, NODATA
 
 
 class Pixels(NamedTuple):
-    """(bands, rows, columns) values, 0 where there are none, and a (rows, columns) state."""
+    """(bands, rows, columns) values, 0 where there are none, and a (rows, columns) state from `masks`."""
 
     values: Array
     state: Array
 
     @classmethod
     def nothing(cls, bands: int, shape: tuple[int, int]) -> "Pixels":
+        """All nodata."""
         return cls(np.zeros((bands, *shape), np.float32), np.full(shape, NODATA, np.uint8))
 
     @classmethod
@@ -31,7 +32,7 @@ class Pixels(NamedTuple):
 
     @property
     def all_clear(self) -> bool:
-        rows = self.state if self.state.strides[0] else self.state[:1]
+        rows = self.state if self.state.strides[0] else self.state[:1]  # one row of a `clear_state` will do
         return bool(rows.max(initial=CLEAR) == CLEAR)
 
     @property
@@ -48,7 +49,10 @@ class Pixels(NamedTuple):
         here.values[:], here.state[:] = there.values, there.state
 
     def shrunk(self, factor: int) -> "Pixels":
-        """Means over `factor` x `factor` squares, of the pixels that have values."""
+        """Means over `factor` x `factor` squares, of the pixels that have values.
+
+        A square is cloud if under half of those are clear.
+        """
         if factor == 1:
             return self
         spare = [(0, -n % factor) for n in self.state.shape]
@@ -60,17 +64,17 @@ class Pixels(NamedTuple):
             return Pixels(values, np.zeros(values.shape[1:], np.uint8))
         present = block_mean((self.state != NODATA).astype(np.float32), factor)
         clear = block_mean(self.clear.astype(np.float32), factor)
-        state = np.where(present == 0, NODATA, clear < present / 2).astype(np.uint8)
+        state = np.where(present == 0, NODATA, np.where(clear < present / 2, CLOUD, CLEAR)).astype(np.uint8)
         return Pixels(values / np.maximum(present, 1e-6), state)
 
 
 def clear_state(shape: tuple[int, ...]) -> Array:
-    """It cannot be written to. One row stands for all, so it takes no memory, and no time to look through."""
+    """A read-only state that is clear everywhere. One row stands for all, so it costs no memory or time."""
     return np.broadcast_to(np.full(shape[1], CLEAR, np.uint8), shape)
 
 
 def block_mean(plane: Array, factor: int) -> Array:
-    """For a power of two. OpenCV has a fast path for halving alone."""
+    """Means over squares whose side is a power of two. It halves repeatedly, since OpenCV does only that quickly."""
     while factor > 1:
         size = plane.shape[1] // 2, plane.shape[0] // 2
         plane, factor = cv2.resize(plane, size, interpolation=cv2.INTER_AREA), factor // 2

@@ -1,4 +1,7 @@
-"""Masks as polygons that run along the edges of their pixels, with every hole and part."""
+"""Outlines: polygons that run along the edges of a mask's pixels, with every hole and part.
+
+This traces them, draws them as masks again, and measures them.
+"""
 
 from collections.abc import Iterable
 from itertools import chain
@@ -55,6 +58,7 @@ def _group_parts(parts: Array, mask_of_part: Array) -> Array:
 
 
 def polygon_of(mask: Array, corner: tuple[int, int], step_px: int = 1) -> shapely.Geometry:
+    """The same for one mask, which may be empty."""
     left, top, width, height = cv2.boundingRect(np.ascontiguousarray(mask).view(np.uint8))
     if not width:
         return shapely.Polygon()
@@ -63,29 +67,29 @@ def polygon_of(mask: Array, corner: tuple[int, int], step_px: int = 1) -> shapel
 
 
 class Stencils:
-    """Some outlines that run along the edges of pixels, to be drawn as masks again."""
+    """Draws some outlines as masks again, in any box. They must run along the edges of pixels."""
 
     def __init__(self, shapes: Array) -> None:
-        points, ring_of_point, owner = _corners(shapes)
+        points, ring_of_point, owner = _list_corners(shapes)
         upright = np.flatnonzero((np.diff(ring_of_point) == 0) & (np.diff(points[:, 0]) == 0))
         edges = np.c_[points[upright], points[upright + 1, 1]].astype(np.int32)
         self._edges = np.split(edges, np.searchsorted(owner[upright], np.arange(1, len(shapes))))
         """Each shape's upright edges: a column, and the rows from which and to which it runs."""
 
     def mask(self, chosen: Iterable[int], box: Box) -> Array:
-        """The pixels of a box that any of the chosen covers: those with unmatched edges to their left."""
+        """The pixels of a box that any of the chosen outlines covers: those whose winding number is not 0."""
         rows, cols = box.shape
         edges = np.concatenate([self._edges[at] for at in chosen]) - (box.left, box.top, box.top)
         col, start, end = np.minimum(np.maximum(edges, 0), (cols, rows, rows)).T
-        turns = np.zeros((rows + 1, cols + 1), np.int8)
-        np.add.at(turns, (end, col), np.int8(1))
-        np.subtract.at(turns, (start, col), np.int8(1))
+        winding = np.zeros((rows + 1, cols + 1), np.int8)
+        np.add.at(winding, (end, col), np.int8(1))
+        np.subtract.at(winding, (start, col), np.int8(1))
         for axis in (0, 1):
-            np.cumsum(turns, axis, out=turns)
-        return turns[:-1, :-1] != 0
+            np.cumsum(winding, axis, out=winding)
+        return winding[:-1, :-1] != 0
 
 
-def _corners(shapes: Array) -> tuple[Array, Array, Array]:
+def _list_corners(shapes: Array) -> tuple[Array, Array, Array]:
     """The points of all rings, with shells and holes running opposite ways; and each one's ring and shape."""
     parts, shape_of_part = shapely.get_parts(shapely.orient_polygons(shapes), return_index=True)
     rings, part_of_ring = shapely.get_rings(parts, return_index=True)
@@ -95,7 +99,7 @@ def _corners(shapes: Array) -> tuple[Array, Array, Array]:
 
 def elongations(shapes: Array) -> Array:
     """From 0 for a disc to 1 for a line, by the second moments of the shapes' areas."""
-    points, ring_of_point, owner = _corners(shapes)
+    points, ring_of_point, owner = _list_corners(shapes)
     x, y = (points - shapely.get_coordinates(shapely.centroid(shapes))[owner]).T
     x0, y0, x1, y1 = x[:-1], y[:-1], x[1:], y[1:]
     cross = (x0 * y1 - x1 * y0) * (np.diff(ring_of_point) == 0)
@@ -109,7 +113,7 @@ def elongations(shapes: Array) -> Array:
 
 
 def clipped(outline: shapely.Geometry, grid_box: Box) -> shapely.Geometry:
-    """The last step of a coarse mask may reach beyond the grid's right or bottom edge."""
+    """An outline cut to the grid. One that was traced on a coarse mask may pass its right or bottom edge."""
     _, _, right, bottom = outline.bounds
     if right <= grid_box.right and bottom <= grid_box.bottom:
         return outline
@@ -117,6 +121,7 @@ def clipped(outline: shapely.Geometry, grid_box: Box) -> shapely.Geometry:
 
 
 def nearly_same(one: shapely.Geometry, other: shapely.Geometry) -> bool:
+    """By their intersection over union."""
     if min(one.area, other.area) < _SAME_OUTLINE * max(one.area, other.area):
         return False
     shared = (one & other).area

@@ -15,44 +15,23 @@ from terrablink.imagery.grid import Box
 from terrablink.imagery.masks import NODATA
 from terrablink.imagery.pixels import Pixels
 
-_OPTIONS = [cv2.IMWRITE_JPEG_QUALITY, 90, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
-_BLOCK_PX = 8
+CHIP_PX = 40
+
+_SPANS_PX = CHIP_PX, 2 * CHIP_PX  # how much ground a chip shows, for a small change and for a larger one
+_EXTENT_MARGIN = 1.15
+_BLANK_GREY = 24
+
+_JPEG_OPTIONS = [cv2.IMWRITE_JPEG_QUALITY, 90, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
+_JPEG_BLOCK_PX = 8
 _RESTART = re.compile(b"\xff[\xd0-\xd7]")
 _START_OF_SCAN, _SCAN_HEADER_BYTES = b"\xff\xda", 14
 _END = b"\xff\xd9"
 
 
-def jpegs(pictures: Array) -> list[bytes]:
-    """Of (pictures, rows, columns, 3), blue first, whose sides are multiples of 8 and rows add up to under 65,500.
-
-    They are encoded as one tall picture that restarts after each. What lies between two restarts is then just what
-    that picture's own file would hold after its header.
-    """
-    count, rows, cols, _ = pictures.shape
-    first = cv2.imencode(".jpg", pictures[0], _OPTIONS)[1].tobytes()
-    if count == 1:
-        return [first]
-    restarting = [*_OPTIONS, cv2.IMWRITE_JPEG_RST_INTERVAL, rows * cols // _BLOCK_PX**2]
-    tall = cv2.imencode(".jpg", pictures[1:].reshape(-1, cols, 3), restarting)[1].tobytes()
-    header, scans = first[: _data_start(first)], _RESTART.split(tall[_data_start(tall) : -len(_END)])
-    return [first, *(header + scan + _END for scan in scans)]
-
-
-def _data_start(jpeg: bytes) -> int:
-    return jpeg.index(_START_OF_SCAN) + _SCAN_HEADER_BYTES
-
-
-CHIP_PX = 40
-
-_SPANS_PX = CHIP_PX, 2 * CHIP_PX
-_FRAME_MARGIN = 1.15
-_BLANK_GREY = 24
-
-
 def cut_chips(window: PairWindow, rows: Array, cols: Array, outlines: Array) -> tuple[list[bytes], Array]:
     """JPEGs for peaks at rows and columns of the window, and how many pixels each shows from side to side.
 
-    An outline that reaches further than `_SPANS_PX` allow is framed later, on the whole scene.
+    An outline that reaches further than `_SPANS_PX` allow gets new chips later, from the whole scene.
     """
     peaks = np.c_[cols + window.box.left, rows + window.box.top] + 0.5
     reach_px = abs(shapely.bounds(outlines) - np.tile(peaks, 2)).max(axis=1)
@@ -60,7 +39,7 @@ def cut_chips(window: PairWindow, rows: Array, cols: Array, outlines: Array) -> 
     chips = [b""] * len(rows)
     for span in np.unique(spans_px).tolist():
         chosen = np.flatnonzero(spans_px == span)
-        for at, jpeg in zip(chosen, jpegs(_pictures(window, rows[chosen], cols[chosen], span)), strict=True):
+        for at, jpeg in zip(chosen, encode_jpegs(_draw_chips(window, rows[chosen], cols[chosen], span)), strict=True):
             chips[at] = jpeg
     return chips, spans_px
 
@@ -68,24 +47,24 @@ def cut_chips(window: PairWindow, rows: Array, cols: Array, outlines: Array) -> 
 def extents_for(outlines: Array, spans_px: Array) -> dict[int, Box]:
     """For each outline that is wider than its chips, by position: the square of the grid that holds all of it."""
     left, top, right, bottom = shapely.bounds(outlines).reshape(-1, 4).T
-    extent_px, acquisitions = np.maximum(right - left, bottom - top), {}
+    extent_px, extents = np.maximum(right - left, bottom - top), {}
     for at in np.flatnonzero(extent_px > spans_px).tolist():
         row, col = round((top[at] + bottom[at]) / 2), round((left[at] + right[at]) / 2)
-        acquisitions[at] = Box(row, col, row, col).grown(math.ceil(_FRAME_MARGIN * extent_px[at] / 2))
-    return acquisitions
+        extents[at] = Box(row, col, row, col).grown(math.ceil(_EXTENT_MARGIN * extent_px[at] / 2))
+    return extents
 
 
 def framed_chips(both: Sequence[Pixels], dates: Sequence[Radiometry]) -> bytes:
-    """From both dates' planes of a square, at any resolution."""
+    """The JPEG of a wide cue, from both dates' planes of its extent at any resolution."""
     halves = []
     for pixels, date in zip(both, dates, strict=True):
         half = cv2.cvtColor(date.stretch.colours(pixels.values[at] for at in date.colours), cv2.COLOR_RGB2BGR)
         half[pixels.state == NODATA] = _BLANK_GREY
         halves.append(cv2.resize(half, (CHIP_PX, CHIP_PX), interpolation=cv2.INTER_AREA))
-    return jpegs(cv2.hconcat(halves)[None])[0]
+    return encode_jpegs(cv2.hconcat(halves)[None])[0]
 
 
-def _pictures(window: PairWindow, rows: Array, cols: Array, span: int) -> Array:
+def _draw_chips(window: PairWindow, rows: Array, cols: Array, span: int) -> Array:
     """(cues, CHIP_PX, 2 * CHIP_PX, 3), blue first. Each date has its own stretch, so that they look alike.
 
     The cues are coloured together, as one tall image.
@@ -103,3 +82,23 @@ def _pictures(window: PairWindow, rows: Array, cols: Array, span: int) -> Array:
     if span != CHIP_PX:
         tall = cv2.resize(tall, (2 * CHIP_PX, len(rows) * CHIP_PX), interpolation=cv2.INTER_AREA)
     return tall.reshape(len(rows), CHIP_PX, -1, 3)
+
+
+def encode_jpegs(pictures: Array) -> list[bytes]:
+    """Of (pictures, rows, columns, 3), blue first, whose sides are multiples of 8 and rows add up to under 65,500.
+
+    A call to the encoder costs more than a chip does. So they are encoded as one tall picture with a restart marker
+    after each, and what lies between two markers is just what that picture's own file would hold after its header.
+    """
+    count, rows, cols, _ = pictures.shape
+    first = cv2.imencode(".jpg", pictures[0], _JPEG_OPTIONS)[1].tobytes()
+    if count == 1:
+        return [first]
+    restarting = [*_JPEG_OPTIONS, cv2.IMWRITE_JPEG_RST_INTERVAL, rows * cols // _JPEG_BLOCK_PX**2]
+    tall = cv2.imencode(".jpg", pictures[1:].reshape(-1, cols, 3), restarting)[1].tobytes()
+    header, scans = first[: _find_scan_data(first)], _RESTART.split(tall[_find_scan_data(tall) : -len(_END)])
+    return [first, *(header + scan + _END for scan in scans)]
+
+
+def _find_scan_data(jpeg: bytes) -> int:
+    return jpeg.index(_START_OF_SCAN) + _SCAN_HEADER_BYTES

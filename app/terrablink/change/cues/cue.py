@@ -1,4 +1,4 @@
-"""A cue as detection handles it."""
+"""A cue as detection handles it, and the limit on how many are kept."""
 
 from collections.abc import Iterable
 
@@ -52,13 +52,13 @@ def strongest_first(cues: Iterable[GridCue]) -> list[GridCue]:
 
 
 class Strongest:
-    """Keeps the strongest cues, and the score of the strongest on the ground that it let go."""
+    """Cuts lists of cues down to the strongest. It notes the highest score that it drops, suspected cloud aside."""
 
     def __init__(self, strongest_dropped: float = 0.0) -> None:
         self.strongest_dropped = strongest_dropped
 
     def of(self, cues: Iterable[GridCue], count: int) -> list[GridCue]:
-        """Large changes are always kept. Cloud outscores all else, so it gets only a share of the places."""
+        """The `count` strongest, but with every large change. Cloud outscores all else, so it has only a share."""
         ordered = strongest_first(cues)
         if len(ordered) <= count:
             return ordered

@@ -23,30 +23,33 @@ _CUES_AT_ONCE = 256
 _NEAR_CELLS = slice(REACH_CELLS - NEAR_PX // CELL, REACH_CELLS + NEAR_PX // CELL + 1)
 
 
-class _Traced(NamedTuple):
-    """By peak."""
+class _Outlines(NamedTuple):
+    """Arrays with an entry for each peak."""
 
     peak_pixels: Array
     """The window's (column, row)."""
     outlines: Array
     """In grid pixels. None where the peak lies on an object that a stronger one has been followed along."""
     diffuse: Array
+    """Whether the pixels gave no clear edge."""
 
 
 def cut_cues(window: PairWindow, peaks: Peaks, follower: Follower) -> list[GridCue]:
-    """A cue for each peak; but a shoulder gets one only if no outline is at its place."""
+    """A cue for each peak, the strongest first. A shoulder gets one only if no other outline is at its place."""
     strongest_first = np.argsort(-peaks.scores, kind="stable")
     is_shoulder, count = peaks.shoulder[strongest_first], len(strongest_first)
-    traced = _Traced(np.zeros((count, 2), int), np.empty(count, object), np.zeros(count, bool))
+    traced = _Outlines(np.zeros((count, 2), int), np.empty(count, object), np.zeros(count, bool))
     summits, shoulders = strongest_first[~is_shoulder], strongest_first[is_shoulder]
     _trace_into(traced, summits, peaks, follower)
-    _trace_into(traced, shoulders[_uncovered(window, peaks.some(shoulders), traced.outlines)], peaks, follower)
+    uncovered = _are_uncovered(window, peaks.some(shoulders), traced.outlines)
+    _trace_into(traced, shoulders[uncovered], peaks, follower)
     outlined = np.r_[summits, shoulders]
     outlined = outlined[~shapely.is_missing(traced.outlines[outlined])]
-    return [cue for some in _batches(outlined) for cue in _described(window, peaks.some(some), traced, some)]
+    batches = _split_into_batches(outlined)
+    return [cue for some in batches for cue in _make_cues(window, peaks.some(some), traced, some)]
 
 
-def _batches(indexes: Array) -> list[Array]:
+def _split_into_batches(indexes: Array) -> list[Array]:
     return [indexes[start : start + _CUES_AT_ONCE] for start in range(0, len(indexes), _CUES_AT_ONCE)]
 
 
@@ -54,20 +57,21 @@ def _origin(window: PairWindow) -> Array:
     return np.array([window.box.left, window.box.top])
 
 
-def _uncovered(window: PairWindow, peaks: Peaks, outlines: Array) -> Array:
+def _are_uncovered(window: PairWindow, peaks: Peaks, outlines: Array) -> Array:
+    """Whether each peak lies away from all the outlines."""
     places = shapely.points(CELL * (np.c_[peaks.cols, peaks.rows] + 0.5) + _origin(window))
     uncovered = np.ones(len(places), bool)
     uncovered[shapely.STRtree(outlines).query(places, "dwithin", distance=BESIDE_PX)[0]] = False
     return uncovered
 
 
-def _trace_into(traced: _Traced, chosen: Array, peaks: Peaks, follower: Follower) -> None:
-    for some in _batches(chosen):
+def _trace_into(traced: _Outlines, chosen: Array, peaks: Peaks, follower: Follower) -> None:
+    for some in _split_into_batches(chosen):
         for column, found in zip(traced, _trace(follower.window, peaks.some(some), follower), strict=True):
             column[some] = found
 
 
-def _described(window: PairWindow, peaks: Peaks, traced: _Traced, at: Array) -> list[GridCue]:
+def _make_cues(window: PairWindow, peaks: Peaks, traced: _Outlines, at: Array) -> list[GridCue]:
     cols, rows = traced.peak_pixels[at].T
     cues = describe(window, rows, cols, traced.outlines[at], peaks.scores)
     for cue, *flags in zip(cues, peaks.open, peaks.shoulder, traced.diffuse[at], strict=True):
@@ -75,26 +79,27 @@ def _described(window: PairWindow, peaks: Peaks, traced: _Traced, at: Array) -> 
     return cues
 
 
-def _small(peaks: Peaks) -> Array:
+def _are_small(peaks: Peaks) -> Array:
+    """Whether each region is small, and lies within the near square."""
     cells = peaks.regions.sum(axis=(1, 2))
     all_near = peaks.regions[:, _NEAR_CELLS, _NEAR_CELLS].sum(axis=(1, 2)) == cells
     return all_near & (cells <= _SMALL_CELLS)
 
 
-def _trace(window: PairWindow, peaks: Peaks, follower: Follower) -> _Traced:
+def _trace(window: PairWindow, peaks: Peaks, follower: Follower) -> _Outlines:
     """Each object is sought in a small square, then in a wide one if need be, and then beyond."""
     near, peak_pixels = region_growing.segment_near(Squares.around(window, peaks, NEAR_PX))
     outlines, diffuse = np.empty(len(peak_pixels), object), np.zeros(len(peak_pixels), bool)
-    larger = ~_small(peaks) | near.runs_on
+    larger = ~_are_small(peaks) | near.runs_on
     if not larger.all():
         outlines[~larger] = polygons.polygons_of(near.masks[~larger], near.corners[~larger] + _origin(window))
     if larger.any():
-        outlines[larger], diffuse[larger] = _wide_outlines(follower, peaks.some(larger), peak_pixels[larger])
-    return _Traced(peak_pixels, outlines, diffuse)
+        outlines[larger], diffuse[larger] = _trace_wide(follower, peaks.some(larger), peak_pixels[larger])
+    return _Outlines(peak_pixels, outlines, diffuse)
 
 
-def _wide_outlines(follower: Follower, peaks: Peaks, peak_pixels: Array) -> tuple[Array, Array]:
-    """Also which of them are diffuse."""
+def _trace_wide(follower: Follower, peaks: Peaks, peak_pixels: Array) -> tuple[Array, Array]:
+    """The outlines of larger objects, and which of them are diffuse."""
     squares, origin = Squares.around(follower.window, peaks, WIDE_PX), _origin(follower.window)
     wide = region_growing.segment_wide(squares, peak_pixels)
     outlines, diffuse = polygons.polygons_of(wide.masks, wide.corners + origin), ~wide.clear
@@ -104,7 +109,7 @@ def _wide_outlines(follower: Follower, peaks: Peaks, peak_pixels: Array) -> tupl
             outlines[at] = None
         elif followed := follower.follow(wide.masks[at], corner, rule, peaks.scores[at]):
             outlines[at] = followed
-        else:
+        else:  # it has no edge, so it ends where its scores do
             scored = polygons.polygon_of(wide.masks[at] & squares.in_region[at], corner)
             outlines[at], diffuse[at] = scored or outlines[at], True
     return outlines, diffuse

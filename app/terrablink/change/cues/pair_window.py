@@ -1,4 +1,4 @@
-"""The pixels from which cues are cut."""
+"""The window of both dates from which a tile's cues are cut."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -25,6 +25,7 @@ class PairWindow:
     """The same pair in any other box, for a change that runs out of this one."""
 
     def pair_in(self, box: Box) -> Pair:
+        """The pair in a box of the grid: cut from this window if it lies inside, and otherwise read."""
         if box.within(self.box) != box:
             return self.read(box)
         rows, cols = box.slices_in(self.box)
@@ -35,7 +36,7 @@ class PairWindow:
 
     @cached_property
     def on_the_grid(self) -> Array:
-        """Beyond it a window holds only its mirror image."""
+        """The pixels that lie on the grid. Beyond its edge, a window holds a mirror image."""
         inside = np.zeros(self.box.shape, bool)
         inside[self.box.within(self.grid_box).slices_in(self.box)] = True
         return inside

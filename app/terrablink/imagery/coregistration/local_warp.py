@@ -12,7 +12,7 @@ from terrablink.imagery.coregistration.params import PARAMS
 from terrablink.imagery.coregistration.tie_points import NO_TIE_POINTS, DatePair, TiePoints
 from terrablink.imagery.grid import Box, Grid
 from terrablink.imagery.raster.stack import chunk_size
-from terrablink.imagery.shift import Shift, Warp
+from terrablink.imagery.shift import LocalWarp, Shift
 
 _MAX_SMALL_PIXELS = 4_000_000
 _NEIGHBOUR_PX = 1.5 * PARAMS.patch_px  # takes in the diagonal neighbours
@@ -51,7 +51,7 @@ def add_warp(pair: DatePair, smooth: Shift) -> Shift:
         near = ties.distances_px(smooth, grid) <= PARAMS.max_warp_px
         ties = TiePoints(ties.places_px[near], ties.shifts_px[near])
         nodes_px += _smooth_residuals(*_place_on_nodes(ties, shift, grid, nodes_px.shape), step_px)
-        shift = replace(shift, warp=Warp.of(nodes_px))
+        shift = replace(shift, warp=LocalWarp.of(nodes_px))
     return shift
 
 

@@ -19,10 +19,10 @@ from terrablink.imagery.delivery.ignored_files import IgnoreReason, IntakeReport
 from terrablink.imagery.delivery.products import Product
 from terrablink.imagery.footprints import FootprintIndex, share_within
 from terrablink.imagery.masks import NODATA
+from terrablink.imagery.raster.band_reader import white_pixels
 from terrablink.imagery.raster.datasets import Datasets
 from terrablink.imagery.raster.scene_sample import probes
 from terrablink.imagery.raster.stack import Stack
-from terrablink.imagery.raster.warp import white_pixels
 from terrablink.imagery.shift import Shift
 from terrablink.imagery.sources import file_names
 

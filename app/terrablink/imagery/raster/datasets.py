@@ -1,4 +1,7 @@
-"""Opening rasters: off the network, never shared between threads, and with errors that name the file."""
+"""Opening rasters with GDAL, and a pool of open datasets that lends each to one thread at a time.
+
+A local file is read with the network off, since it may point at a server. Every error names the file.
+"""
 
 import re
 import threading
@@ -42,7 +45,7 @@ _OPTIONS = {
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
 
-def _uri(address: Address, path: str) -> str:
+def _make_uri(address: Address, path: str) -> str:
     uri = path
     if len(address.member.encode()) >= 98 and not address.file.lower().endswith(".zip"):
         # GDAL does not know the long names of a POSIX tar, so it is told where the bytes lie.
@@ -56,12 +59,12 @@ def _uri(address: Address, path: str) -> str:
     return address.variable.replace("{file}", uri) if address.variable else uri
 
 
-def _options(network: dict[str, str]) -> dict[str, Any]:
+def _make_options(network: dict[str, str]) -> dict[str, Any]:
     cache_bytes = _LARGE_BLOCKS_BYTES if _met_large_blocks.is_set() else _SMALL_BLOCKS_BYTES
     return {"GDAL_CACHEMAX": cache_bytes, **_OPTIONS, **network}
 
 
-def _environment(options: dict[str, Any]) -> rasterio.Env:
+def _make_environment(options: dict[str, Any]) -> rasterio.Env:
     if get_gdal_config("GDAL_CACHEMAX") == _SMALL_BLOCKS_BYTES:  # or it would be put back after every read
         set_gdal_config("GDAL_CACHEMAX", options["GDAL_CACHEMAX"])
     # Any other session would have boto3 seek credentials, which it does at a metadata address too.
@@ -69,24 +72,25 @@ def _environment(options: dict[str, Any]) -> rasterio.Env:
 
 
 def _options_for(address: Address, path: str) -> dict[str, Any]:
-    return _options(servers.options(path) if address.remote else servers.OFFLINE)
+    return _make_options(servers.options(path) if address.remote else servers.OFFLINE)
 
 
-_held: ContextVar[dict[str, Any] | None] = ContextVar("held", default=None)
+_shared_options: ContextVar[dict[str, Any] | None] = ContextVar("shared_options", default=None)
+"""Those of the `one_environment` that this thread is in, if any."""
 
 
 @contextmanager
 def one_environment() -> Iterator[None]:
     """The local files that this thread reads meanwhile share GDAL's environment, which is slow to set up."""
-    token = _held.set(options := _options(servers.OFFLINE))
+    token = _shared_options.set(options := _make_options(servers.OFFLINE))
     try:
-        with _environment(options):
+        with _make_environment(options):
             yield
     finally:
-        _held.reset(token)
+        _shared_options.reset(token)
 
 
-class _Opened(NamedTuple):
+class _OpenDataset(NamedTuple):
     address: Address
     path: str
     """GDAL's, with any token."""
@@ -95,10 +99,10 @@ class _Opened(NamedTuple):
     """Whether it holds megabytes while it is idle: a block of all its bands, packed and unpacked."""
 
 
-def _open_as(address: Address, path: str) -> _Opened:
-    with _environment(_options_for(address, path)) as environment:
+def _open_as(address: Address, path: str) -> _OpenDataset:
+    with _make_environment(_options_for(address, path)) as environment:
         drivers = [name for name in environment.drivers() if name not in WEB_DRIVERS]
-        dataset = DatasetReader(_uri(address, path), driver=drivers, sharing=False)
+        dataset = DatasetReader(_make_uri(address, path), driver=drivers, sharing=False)
         if dataset.driver == "VRT" and any("://" in f or "/vsis3" in f for f in dataset.files[1:]):
             dataset.close()
             raise Error(f"{address.name} points to a server. To use that server, give its address itself.")
@@ -106,10 +110,10 @@ def _open_as(address: Address, path: str) -> _Opened:
             _met_large_blocks.set()
     block_values = sum(rows * cols for rows, cols in dataset.block_shapes)
     bulky = dataset.count > 1 and block_values >= _BULKY_BLOCK_VALUES and not address.remote
-    return _Opened(address, path, dataset, bulky)
+    return _OpenDataset(address, path, dataset, bulky)
 
 
-def _open_local(address: Address) -> _Opened:
+def _open_local(address: Address) -> _OpenDataset:
     if not Path(address.file).exists():
         raise Error(f"{address.file} does not exist. Check the path.")
     try:
@@ -120,7 +124,7 @@ def _open_local(address: Address) -> _Opened:
         ) from error
 
 
-def _open_remote(address: Address) -> _Opened:
+def _open_remote(address: Address) -> _OpenDataset:
     """GDAL's own errors quote the token, so none is kept as a cause."""
     failures = []
     for path in servers.gdal_paths(address):
@@ -129,12 +133,12 @@ def _open_remote(address: Address) -> _Opened:
             return _open_as(address, path)
         except GDAL_ERRORS as error:
             failures.append(servers.failure(address, error))
-            if servers.is_passing(servers.status_of(error)):
+            if servers.is_transient(servers.status_of(error)):
                 break
     raise failures[0]
 
 
-def _failed_read(opened: _Opened, error: BaseException) -> Error:
+def _explain_read_failure(opened: _OpenDataset, error: BaseException) -> Error:
     if not opened.address.remote:
         return Error(
             f"{opened.address.name} is truncated or damaged, or a file that it needs is missing: "
@@ -149,7 +153,7 @@ def _failed_read(opened: _Opened, error: BaseException) -> Error:
 
 
 def require_bands(dataset: DatasetReader, address: Address, indexes: Iterable[int | None]) -> None:
-    """A file may have been replaced since it was understood."""
+    """Refuse a file that has been replaced, since it was surveyed, by one with too few bands."""
     if (needed := max(index or 0 for index in indexes)) > dataset.count:
         raise Error(
             f"{address.name} has been replaced by a file of {dataset.count} band{'s' * (dataset.count != 1)}, and "
@@ -161,7 +165,7 @@ class Datasets:
     """Lends each open dataset to one thread at a time."""
 
     def __init__(self) -> None:
-        self._idle: list[_Opened] = []
+        self._idle: list[_OpenDataset] = []
         self._lock = threading.Lock()
 
     @contextmanager
@@ -170,23 +174,23 @@ class Datasets:
         servers.forget_status()
         options = _options_for(address, opened.path)
         try:
-            with nullcontext() if options == _held.get() else _environment(options):
+            with nullcontext() if options == _shared_options.get() else _make_environment(options):
                 yield opened.dataset
         except GDAL_ERRORS as error:
             opened.dataset.close()  # the next try starts afresh, perhaps with another token
-            raise _failed_read(opened, error) from None if address.remote else error
+            raise _explain_read_failure(opened, error) from None if address.remote else error
         finally:
             if not opened.dataset.closed:
                 self._take_back(opened)
 
-    def _borrow(self, address: Address) -> _Opened:
+    def _borrow(self, address: Address) -> _OpenDataset:
         with self._lock:
             for at, opened in enumerate(self._idle):
                 if opened.address == address:
                     return self._idle.pop(at)
         return _open_remote(address) if address.remote else _open_local(address)
 
-    def _take_back(self, opened: _Opened) -> None:
+    def _take_back(self, opened: _OpenDataset) -> None:
         with self._lock:
             self._idle.append(opened)
             bulky = [at for at, idle in enumerate(self._idle) if idle.bulky]

@@ -27,15 +27,17 @@ class PlacementHints(NamedTuple):
     """Metres on all of a grid, NaN where unknown, for a file that RPCs place."""
 
 
-def _by_points(dataset: DatasetReader) -> bool:
+def _has_sensor_model(dataset: DatasetReader) -> bool:
+    """Whether control points or RPCs place it, and no affine transform."""
     return dataset.transform.is_identity and (len(dataset.gcps[0]) >= 3 or dataset.rpcs is not None)
 
 
 def by_rpcs(dataset: DatasetReader) -> bool:
-    return _by_points(dataset) and len(dataset.gcps[0]) < 3
+    """Whether RPCs alone place it."""
+    return _has_sensor_model(dataset) and len(dataset.gcps[0]) < 3
 
 
-def _model(dataset: DatasetReader) -> tuple[GCPTransformer | RPCTransformer, str | None, float]:
+def _make_sensor_model(dataset: DatasetReader) -> tuple[GCPTransformer | RPCTransformer, str | None, float]:
     """The sensor model, its CRS, and the mean height of the ground.
 
     Control points follow the terrain, which no polynomial does, so a thin-plate spline goes through them.
@@ -46,11 +48,11 @@ def _model(dataset: DatasetReader) -> tuple[GCPTransformer | RPCTransformer, str
     if crs and crs.is_geographic:
         for point in points:
             point.x = float(nearest_turn(np.asarray(point.x), points[0].x))
-    return GCPTransformer(_spline_points(points), tps=True), crs.to_wkt() if crs else None, 0.0
+    return GCPTransformer(_select_spline_points(points), tps=True), crs.to_wkt() if crs else None, 0.0
 
 
-def _spline_points(points: list[GroundControlPoint]) -> list[GroundControlPoint]:
-    """No two may coincide, in the image or on the ground."""
+def _select_spline_points(points: list[GroundControlPoint]) -> list[GroundControlPoint]:
+    """Few enough for a thin-plate spline, of which no two coincide in the image or on the ground."""
     in_the_image = {(point.row, point.col): point for point in points}
     distinct = list({(point.x, point.y): point for point in in_the_image.values()}.values())
     if len(distinct) <= _MAX_SPLINE_POINTS:
@@ -58,7 +60,7 @@ def _spline_points(points: list[GroundControlPoint]) -> list[GroundControlPoint]
     return [distinct[at] for at in np.random.default_rng(0).choice(len(distinct), _MAX_SPLINE_POINTS, replace=False)]
 
 
-def _transform(dataset: DatasetReader) -> Affine:
+def _read_transform(dataset: DatasetReader) -> Affine:
     t, steps = dataset.transform, dataset.width - 1
     if dataset.driver == "NITF" and dataset.crs and dataset.crs.is_geographic and t.a * steps < -180:
         # GDAL joins corners on both sides of the antimeridian the long way round, and so mirrored.
@@ -69,12 +71,12 @@ def _transform(dataset: DatasetReader) -> Affine:
 
 def native_grid(dataset: DatasetReader) -> Grid:
     """The raster's own lattice or, for control points and RPCs, a north-up one that holds it."""
-    if not _by_points(dataset):
+    if not _has_sensor_model(dataset):
         crs = dataset.crs.to_wkt() if dataset.crs and not dataset.transform.is_identity else None
         if crs is None and any(k.endswith("#units") and v == "degrees_east" for k, v in dataset.tags().items()):
             crs = LON_LAT
-        return Grid.of(crs, _transform(dataset), dataset.width, dataset.height)
-    model, crs, height = _model(dataset)
+        return Grid.of(crs, _read_transform(dataset), dataset.width, dataset.height)
+    model, crs, height = _make_sensor_model(dataset)
     col, row = Grid.of(None, Affine.identity(), dataset.width, dataset.height).lattice(9)
     with model:
         x, y = model.xy(row.ravel(), col.ravel(), np.full(col.size, height), offset="ul")
@@ -94,14 +96,14 @@ def source_pixels(
     native = native_grid(dataset)
     native = replace(native, crs=native.crs or crs)
     x, y = grid.to_xy(col, row)
-    if not _by_points(dataset):
+    if not _has_sensor_model(dataset):
         return native.to_pixel(x, y, grid.crs)
     # A fitted model folds back on itself far from its image, so only nearby points are asked.
     near_col, near_row = native.to_pixel(*reproject(x, y, grid.crs, native.crs))
     near = (abs(near_col / native.width - 0.5) < 0.75) & (abs(near_row / native.height - 0.5) < 0.75)
     x, y = native.to_xy(near_col[near], near_row[near])
     result = np.full((2, *np.shape(col)), np.nan)
-    model, _, mean_height_m = _model(dataset)
+    model, _, mean_height_m = _make_sensor_model(dataset)
     height = mean_height_m if height_m is None else height_m
     with model, warnings.catch_warnings(action="ignore", category=TransformWarning):
         if near.any():
@@ -115,6 +117,6 @@ def whole_pixel_offset(dataset: DatasetReader, grid: Grid, crs: str | None = Non
     moved = np.stack(source_pixels(dataset, grid, col, row, crs)) - [col, row]
     whole = np.round(moved[:, :1, :1])
     # A hundredth of a pixel allows for transforms that were stored with few digits.
-    if _by_points(dataset) or not np.all(abs(moved - whole) < 0.01):
+    if _has_sensor_model(dataset) or not np.all(abs(moved - whole) < 0.01):
         return None
     return int(whole[0, 0, 0]), int(whole[1, 0, 0])

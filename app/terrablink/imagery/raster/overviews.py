@@ -1,4 +1,4 @@
-"""Coarse views of large acquisitions, for files that bring no overviews of their own."""
+"""Overviews at an eighth of the resolution, kept on disk, for large files that bring none of their own."""
 
 import hashlib
 import sqlite3
@@ -22,13 +22,13 @@ LEVEL = 3
 FACTOR = 2**LEVEL
 BLOCK = 64  # overview pixels a side
 WORTHWHILE_PX = 1024  # a grid with no longer side is quicker to read whole
-_FEW_MASKED = 0.05  # of the squares: so few are quicker to cut out
+_FEW_MASKED = 0.05  # up to this share of the squares, cutting them out is quicker than averaging all
 _STATE = -1  # stored like a band
 _encode = msgspec.json.encode
 
 
 def coarse(pixels: Pixels) -> Pixels:
-    """At an eighth of the resolution. Where a square is all clear, two rows in eight are enough to look at."""
+    """At an eighth of the resolution. A square that is all clear is averaged from two of its eight rows, for speed."""
     shape = np.array(pixels.state.shape)
     rows, cols = (shape // FACTOR).tolist()
     result = Pixels.unfilled(len(pixels.values), tuple(-(-shape // FACTOR)))
@@ -42,33 +42,33 @@ def coarse(pixels: Pixels) -> Pixels:
 
 def _fill_whole_squares(pixels: Pixels, out: Pixels) -> None:
     for plane, result in zip(pixels.values, out.values, strict=True):
-        np.matmul(block_mean(plane[2::4], 2).reshape(*result.shape, 4), np.full(4, 0.25, np.float32), out=result)
+        quarters = block_mean(plane[2::4], 2).reshape(*result.shape, 4)  # of rows 2 and 6 of each square
+        np.matmul(quarters, np.full(4, 0.25, np.float32), out=result)
     out.state[:] = CLEAR
     if pixels.all_clear:
         return
-    # Each row of a square is eight bytes of state, so it can be read as one number.
+    # Squares with masked pixels are averaged exactly. Each row of a square is eight bytes of state, or one number.
     states = np.ascontiguousarray(pixels.state).view(np.uint64).reshape(len(out.state), FACTOR, -1)
     rows, cols = np.nonzero(np.bitwise_or.reduce(states, axis=1))
     if len(rows) > _FEW_MASKED * out.state.size:
         exact = pixels.shrunk(FACTOR)
         out.values[:, rows, cols], out.state[rows, cols] = exact.values[:, rows, cols], exact.state[rows, cols]
     else:
-        corners = FACTOR * rows, FACTOR * cols
-        exact = Pixels(_tall(pixels.values, *corners), _tall(pixels.state[None], *corners)[0]).shrunk(FACTOR)
+        values, state = (_stack_squares(planes, rows, cols) for planes in (pixels.values, pixels.state[None]))
+        exact = Pixels(values, state[0]).shrunk(FACTOR)
         out.values[:, rows, cols], out.state[rows, cols] = exact.values[..., 0], exact.state[:, 0]
 
 
-def _tall(values: Array, tops: Array, lefts: Array) -> Array:
+def _stack_squares(values: Array, rows: Array, cols: Array) -> Array:
     """Some squares of each plane, one above another."""
-    return cut_squares(values, tops, lefts, FACTOR).reshape(len(values), -1, FACTOR)
+    return cut_squares(values, FACTOR * rows, FACTOR * cols, FACTOR).reshape(len(values), -1, FACTOR)
 
 
 class Overviews:
     """Pixels at an eighth of the grid's resolution. Detection leaves them; the rest are made on demand.
 
     They are read in blocks, and stored in parts of blocks, since the tiles of hyperspectral imagery are smaller.
-
-    It is only a cache, so a file that cannot be read or written is passed over.
+    This is only a cache, so a file that cannot be read or written is passed over.
     """
 
     def __init__(self, grid: Grid, file: Path | None, use_quality: bool = True) -> None:
@@ -88,7 +88,7 @@ class Overviews:
         db = sqlite3.connect(file, check_same_thread=False)
         db.execute("PRAGMA synchronous = OFF")
         db.execute("PRAGMA page_size = 16384")  # a block's band would leave half of a larger page empty
-        db.execute("DROP TABLE IF EXISTS blocks")  # of version 0.1
+        db.execute("DROP TABLE IF EXISTS blocks")  # the table of version 0.1, which nothing reads
         db.execute(
             "CREATE TABLE IF NOT EXISTS parts (frame, block, band, box, data, PRIMARY KEY (frame, block, band, box))"
         )
@@ -100,6 +100,7 @@ class Overviews:
             self._db.close()
 
     def _key(self, acquisition: Acquisition) -> str:
+        """A digest of all that an acquisition's overview depends on."""
         if acquisition not in self._keys:
             stamps = acquisition.file_stamps()
             content = msgspec.json.encode(
@@ -121,19 +122,19 @@ class Overviews:
         with self._lock, suppress(sqlite3.Error), self._db:
             self._db.executemany("INSERT OR REPLACE INTO parts VALUES (?, ?, ?, ?, ?)", rows)
 
-    def _stored(self, acquisition: Acquisition, bands: Sequence[int], block: Box, wanted: Box) -> Pixels | None:
+    def _load_block(self, acquisition: Acquisition, bands: Sequence[int], block: Box, wanted: Box) -> Pixels | None:
         """A block, if the part of it that is `wanted` is there in every band."""
         pixels = Pixels.nothing(len(bands), block.shape)
         for band, plane in [*zip(bands, pixels.values, strict=True), (_STATE, pixels.state)]:
             filled = np.zeros(block.shape, bool)
-            for part, data in self._parts(acquisition, block, band):
+            for part, data in self._load_parts(acquisition, block, band):
                 plane[part.slices_in(block)] = np.frombuffer(data, plane.dtype).reshape(part.shape)
                 filled[part.slices_in(block)] = True
             if not filled[wanted.slices_in(block)].all():
                 return None
         return pixels
 
-    def _parts(self, acquisition: Acquisition, block: Box, band: int) -> list[tuple[Box, bytes]]:
+    def _load_parts(self, acquisition: Acquisition, block: Box, band: int) -> list[tuple[Box, bytes]]:
         query = "SELECT box, data FROM parts WHERE frame = ? AND block = ? AND band = ?"
         with self._lock, suppress(sqlite3.Error):
             if self._closed:
@@ -142,9 +143,11 @@ class Overviews:
             return [(msgspec.json.decode(box, type=Box), data) for box, data in found]
         return []
 
-    def _block(self, stack: Stack, acquisition: Acquisition, bands: Sequence[int], block: Box, wanted: Box) -> Pixels:
-        """Only the part that is `wanted` is sure to be filled."""
-        if stored := self._stored(acquisition, bands, block, wanted):
+    def _read_block(
+        self, stack: Stack, acquisition: Acquisition, bands: Sequence[int], block: Box, wanted: Box
+    ) -> Pixels:
+        """A block as stored, or else decoded and stored. Only the part that is `wanted` is sure to be filled."""
+        if stored := self._load_block(acquisition, bands, block, wanted):
             return stored
         pixels = Pixels.nothing(len(bands), block.shape)
         for part in wanted.cells(chunk_size(len(bands)) // FACTOR):
@@ -168,7 +171,7 @@ class Overviews:
         factor = 2 ** (level - LEVEL)
         wanted = inside.scaled(factor).within(self._grid.coarser(FACTOR).box)
         for block in wanted.cells(BLOCK):
-            found = self._block(stack, acquisition, bands, block, wanted.within(block)).shrunk(factor)
+            found = self._read_block(stack, acquisition, bands, block, wanted.within(block)).shrunk(factor)
             top, left = block.top // factor, block.left // factor
             result.paste(found, Box(top, left, top + len(found.state), left + len(found.state)), box)
         return result

@@ -1,4 +1,4 @@
-"""A fixed, even sample of a scene, on which everything is fitted."""
+"""A stratified sample of windows of a scene, the same on every run. All models are fitted on it."""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -8,11 +8,13 @@ import numpy as np
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
+from terrablink.arrays import Array
 from terrablink.imagery.grid import Box
 
 Found = TypeVar("Found")
 
 _TRIES_PER_STRATUM = 6
+_MAX_CANDIDATES = 64
 _PROBE_PX = 64
 
 
@@ -27,7 +29,7 @@ def probes(dataset: DatasetReader) -> list[Window]:
 
 
 def strata(area: Box, bands: int) -> list[list[Box]]:
-    """Candidate windows, best first, for each part of the scene.
+    """Candidate windows, best first, for each of up to 36 strata of the scene.
 
     A small scene is taken whole. In a large one each window lies in the middle of a chunk, so
     that it and its halo cost one decode.
@@ -36,26 +38,40 @@ def strata(area: Box, bands: int) -> list[list[Box]]:
     cells = [cell.within(area) for cell in area.cells(side)] if area.shape[0] * area.shape[1] < 1e7 else []
     if 0 < len(cells) <= across**2:
         return [[cell] for cell in cells]
-    rows, cols = (-(-n // (2 * side)) for n in area.shape)
-    down = int(np.clip(round(across * np.sqrt(rows / cols)), 1, min(rows, across**2)))
+    chunk_px = 2 * side
+    rows, cols = Box(0, 0, *area.shape).coarsen(chunk_px).shape
+    strata_down = int(np.clip(round(across * np.sqrt(rows / cols)), 1, min(rows, across**2)))
+    strata_across = min(cols, across**2 // strata_down)
     rng, result = np.random.default_rng(0), []
-    for some_rows in np.array_split(np.arange(rows), down):
-        for some_cols in np.array_split(np.arange(cols), min(cols, across**2 // down)):
-            count = len(some_rows) * len(some_cols)
-            picks = rng.choice(count, min(count, 64), replace=False)
-            corners = zip(some_rows[picks // len(some_cols)], some_cols[picks % len(some_cols)], strict=True)
-            chunks = [Box(int(r), int(c), int(r) + 1, int(c) + 1).scaled(2 * side) for r, c in corners]
-            result.append([c.within(area) if (w := c.grown(-side // 2).within(area)).empty else w for c in chunks])
+    for some_rows in np.array_split(np.arange(rows), strata_down):
+        for some_cols in np.array_split(np.arange(cols), strata_across):
+            chunks = _draw_chunks(some_rows, some_cols, rng)
+            result.append([_middle_window(chunk.scaled(chunk_px), side, area) for chunk in chunks])
     return result
 
 
-def gather(parts: list[list[Box]], read: Callable[[Box], Found | None], pool: ThreadPoolExecutor) -> list[Found]:
-    """What `read` finds in the first useful window of each part. It tries more windows if there is none."""
+def _draw_chunks(rows: Array, cols: Array, rng: np.random.Generator) -> list[Box]:
+    """Some chunks of a stratum in random order, as boxes that count chunks."""
+    count = len(rows) * len(cols)
+    down, across = np.divmod(rng.choice(count, min(count, _MAX_CANDIDATES), replace=False), len(cols))
+    return [
+        Box(row, col, row + 1, col + 1) for row, col in zip(rows[down].tolist(), cols[across].tolist(), strict=True)
+    ]
 
-    def first(boxes: Iterable[Box]) -> Found | None:
+
+def _middle_window(chunk: Box, side: int, area: Box) -> Box:
+    """The middle of a chunk or, if that lies beyond the scene's edge, what the scene has of the chunk."""
+    middle = chunk.grown(-side // 2).within(area)
+    return chunk.within(area) if middle.empty else middle
+
+
+def gather(parts: list[list[Box]], read: Callable[[Box], Found | None], pool: ThreadPoolExecutor) -> list[Found]:
+    """What `read` finds in the first useful window of each stratum. It tries more windows if there is none."""
+
+    def read_first(boxes: Iterable[Box]) -> Found | None:
         return next((found for box in boxes if (found := read(box)) is not None), None)
 
     for tries in (slice(_TRIES_PER_STRATUM), slice(_TRIES_PER_STRATUM, None)):
-        if found := [f for f in pool.map(first, [boxes[tries] for boxes in parts]) if f is not None]:
+        if found := [f for f in pool.map(read_first, [boxes[tries] for boxes in parts]) if f is not None]:
             return found
     return []

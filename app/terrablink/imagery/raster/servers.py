@@ -1,4 +1,4 @@
-"""What GDAL may ask of the network, how patiently, and what to say when a server fails."""
+"""GDAL's network settings for local and for remote files, and the messages for a server's failures."""
 
 import logging
 import os
@@ -32,12 +32,12 @@ OFFLINE = {
 """For a local file, which like a VRT may point at a server."""
 
 _NO_ANSWER = 0
-_PASSING_STATUSES = (_NO_ANSWER, 408, 429, *range(500, 600))
+_TRANSIENT_STATUSES = (_NO_ANSWER, 408, 429, *range(500, 600))
 _REFUSALS = (400, 401, 403, 409)  # Azure answers 409 to a request that needs a token and has none
-_PATIENCE = {
+_RETRY_OPTIONS = {
     "GDAL_HTTP_MAX_RETRY": "5",
     "GDAL_HTTP_RETRY_DELAY": "0.5",  # seconds, a little more than doubled each time
-    "GDAL_HTTP_RETRY_CODES": ",".join(map(str, _PASSING_STATUSES)),
+    "GDAL_HTTP_RETRY_CODES": ",".join(map(str, _TRANSIENT_STATUSES)),
     "GDAL_HTTP_CONNECTTIMEOUT": "15",
     "GDAL_HTTP_TIMEOUT": "120",
 }
@@ -50,24 +50,25 @@ _CREDENTIAL_VARIABLES = (
     "CPL_AWS_CREDENTIALS_FILE",
     _METADATA_ROOT,
 )
-_WAYS = f"in the command, in the variable {addresses.VARIABLE}, or by File > Give a fresh token"
+_WAYS_TO_GIVE_A_TOKEN = f"in the command, in the variable {addresses.VARIABLE}, or by File > Give a fresh token"
 _STATUS = re.compile(r"(?:HTTP (?:error|response) code(?: on \S+)?: |response_code=)([1-5]\d\d)")
 
 _RECENT_S = 5
-_TELLING_S = 0.5  # for another thread to log what it met
+_LOG_WAIT_S = 0.5  # for another thread to log what it met
 
 _vector_lock = threading.Lock()
-_heard: deque[tuple[float, str, int]] = deque(maxlen=64)
-_hearing = threading.Condition()
+_recent_statuses: deque[tuple[float, str, int]] = deque(maxlen=64)  # time, message and status
+_status_logged = threading.Condition()
 
 
 def gdal_paths(address: Address) -> list[str]:
-    """Each way to ask for a remote file. They hold tokens."""
+    """GDAL's paths for a remote file, one for each token that may open it. They must not be shown or stored."""
     if address.in_bucket:
         return [f"/vsis3/{address.file.partition('://')[2]}"]
     if not (ways := addresses.ways_to_ask(address.file)):
         raise Error(
-            f"{address.name} is named by a query, which a project does not store. Give its address again {_WAYS}."
+            f"{address.name} is named by a query, which a project does not store. "
+            f"Give its address again {_WAYS_TO_GIVE_A_TOKEN}."
         )
     return [f"/vsicurl/{signed}" for signed in ways]
 
@@ -77,7 +78,7 @@ def options(gdal_path: str) -> dict[str, str]:
     proxies = getproxies()
     defaults = {
         **_NO_METADATA,
-        **_PATIENCE,
+        **_RETRY_OPTIONS,
         **(_bucket_defaults() if gdal_path.startswith("/vsis3/") else {}),
         "GDAL_HTTP_PROXY": proxies.get("http", ""),
         "GDAL_HTTPS_PROXY": proxies.get("https", ""),
@@ -103,8 +104,8 @@ def _bucket_defaults() -> dict[str, str]:
     return defaults
 
 
-class _Listener(logging.Filter, threading.local):
-    """GDAL names a status only in its warnings, beside the whole address. This notes the one and hides the other."""
+class _StatusFilter(logging.Filter, threading.local):
+    """GDAL names a status only in its warnings, beside the whole address. This notes it, and hides tokens."""
 
     status: int | None = None
 
@@ -112,58 +113,62 @@ class _Listener(logging.Filter, threading.local):
         text = record.getMessage()
         if found := _STATUS.search(text):
             self.status = int(found[1])
-            with _hearing:
-                _heard.append((time.monotonic(), without_tokens(text), self.status))
-                _hearing.notify_all()
+            with _status_logged:
+                _recent_statuses.append((time.monotonic(), without_tokens(text), self.status))
+                _status_logged.notify_all()
         record.msg, record.args = without_tokens(text), ()
         return True
 
 
-_listener = _Listener()
+_status_filter = _StatusFilter()
 for _name in ("rasterio._env", "rasterio._err", "rasterio._base", "rasterio._io", "rasterio.env"):
-    logging.getLogger(_name).addFilter(_listener)
+    logging.getLogger(_name).addFilter(_status_filter)
 
 
 def forget_status() -> None:
-    _listener.status = None
+    """Call it before asking GDAL for something, so that `status_of` gives no earlier request's status."""
+    _status_filter.status = None
 
 
 def status_of(error: BaseException) -> int | None:
     """The HTTP status behind one of GDAL's errors on this thread, if it named any since `forget_status`."""
     found = _STATUS.search(f"{error} {error.__cause__}")
-    return int(found[1]) if found else _listener.status
+    return int(found[1]) if found else _status_filter.status
 
 
-def _heard_of(address: Address) -> int | None:
+def _find_status_of_other_thread(address: Address) -> int | None:
     """A status that another thread has just met for this file. GDAL shares the failure, but tells only that thread."""
     since, file = time.monotonic() - _RECENT_S, address.file.partition("#")[0]
 
     def latest() -> int | None:
-        return next((status for when, text, status in reversed(_heard) if when > since and file in text), None)
+        return next(
+            (status for when, text, status in reversed(_recent_statuses) if when > since and file in text), None
+        )
 
-    with _hearing:
-        return _hearing.wait_for(latest, _TELLING_S)
+    with _status_logged:
+        return _status_logged.wait_for(latest, _LOG_WAIT_S)
 
 
-def is_passing(status: int | None) -> bool:
-    return status in _PASSING_STATUSES
+def is_transient(status: int | None) -> bool:
+    return status in _TRANSIENT_STATUSES
 
 
 def failure(address: Address, error: BaseException) -> Error:
-    status = status_of(error) or _heard_of(address)
+    """What to tell the user of one of GDAL's errors on a remote file. It holds no token."""
+    status = status_of(error) or _find_status_of_other_thread(address)
     if status is None:
         cause = without_tokens(str(error.__cause__ or error)).rstrip(".")
         return Error(f"{address.name} could not be fetched ({cause}). Check the address and the connection.")
     answer = f"{status} {responses.get(status, '')}".strip()
-    return Error(f"The server of {address.name} answered {answer}. {_advice(address, status)}")
+    return Error(f"The server of {address.name} answered {answer}. {_advise(address, status)}")
 
 
-def _advice(address: Address, status: int) -> str:
-    if is_passing(status):
+def _advise(address: Address, status: int) -> str:
+    if is_transient(status):
         return "It was asked several times. Try again later."
     if address.in_bucket:
         return "Check the address and the AWS credentials. A requester-pays bucket needs AWS_REQUEST_PAYER=requester."
-    renewal = f"A project stores no token: if one is needed, give the address with a fresh one {_WAYS}."
+    renewal = f"A project stores no token: if one is needed, give the address with a fresh one {_WAYS_TO_GIVE_A_TOKEN}."
     return renewal if status in _REFUSALS else f"Check the address. {renewal}"
 
 

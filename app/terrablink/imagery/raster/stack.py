@@ -1,6 +1,6 @@
-"""The pixels of a survey's acquisitions: on its grid, masked, scaled and registered."""
+"""The pixels of a survey's acquisitions: on its grid, masked, scaled and co-registered."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
@@ -15,10 +15,11 @@ from terrablink.imagery.acquisitions import Acquisition, Band, Granule, Survey
 from terrablink.imagery.addresses import Address
 from terrablink.imagery.grid import Box, Grid
 from terrablink.imagery.pixels import Pixels, clear_state
+from terrablink.imagery.raster.band_reader import BandReader, StoredValues, WindowReader, read_quality
 from terrablink.imagery.raster.datasets import Datasets, one_environment, require_bands
 from terrablink.imagery.raster.georeference import PlacementHints, whole_pixel_offset
+from terrablink.imagery.raster.reprojection import read_aligned, read_warped
 from terrablink.imagery.raster.resampling import read_shifted
-from terrablink.imagery.raster.warp import Layers, SourceReader, band_reader, code_reader, read_aligned, read_warped
 
 CACHE_BYTES = 440 << 20
 
@@ -27,6 +28,7 @@ _COMPACT_TYPES = np.uint8, np.uint16, np.int16
 
 
 def chunk_size(bands: int) -> int:
+    """The side of the squares in which files are decoded and cached."""
     return 512 if bands <= 16 else 128
 
 
@@ -79,47 +81,48 @@ class Stack:
 
     def heights(self, survey: Survey, grid: Grid) -> Array:
         """The DEM on all of `grid`, NaN where it has no value."""
-        return self._heights(survey.dem_tiles, grid)
+        return self._read_heights(survey.dem_tiles, grid)
 
-    def _heights(self, tiles: Sequence[Granule], grid: Grid) -> Array:
+    def _read_heights(self, tiles: Sequence[Granule], grid: Grid) -> Array:
         heights = np.full(grid.box.shape, np.nan, np.float32)
         for tile in reversed(tiles):  # so that the first lies on top
             band = tile.bands[0]
             with self._datasets.open(band.address) as dataset:
-                read = band_reader(dataset, [band], None, zero_is_fill=False)
-                layers = self._layers(dataset, band.address, read, grid, grid.box, tile)
-            if layers:
-                known = True if layers.missing is None else ~layers.missing
-                np.copyto(heights, layers.values[0] * band.scale + band.offset, where=known, casting="unsafe")
+                read = BandReader(dataset, [band], None, zero_is_fill=False)
+                stored = self._read_on_grid(dataset, band.address, read, grid, grid.box, tile)
+            if stored:
+                known = True if stored.missing is None else ~stored.missing
+                np.copyto(heights, stored.values[0] * band.scale + band.offset, where=known, casting="unsafe")
         return heights
 
     def _read_chunks(self, acquisition: Acquisition, grid: Grid, bands: tuple[int, ...], box: Box) -> dict[Box, Pixels]:
-        source, chunks = (acquisition.granules[0].bands[bands[0]], len(acquisition.granules), grid, bands), {}
+        """The chunks that touch a box, from the cache or decoded."""
         inside = box.within(grid.box)
-        cells = [] if inside.empty else [cell.within(grid.box) for cell in inside.cells(chunk_size(len(bands)))]
-        undecoded = sum((source, cell) not in self.cache for cell in cells)
+        wanted = [] if inside.empty else [cell.within(grid.box) for cell in inside.cells(chunk_size(len(bands)))]
+        # The key leaves out the shift, so that measuring one decodes nothing again.
+        source = acquisition.granules[0].bands[bands[0]], len(acquisition.granules), grid, bands
+        undecoded = sum((source, cell) not in self.cache for cell in wanted)
+        chunks = {}
         with one_environment() if undecoded > 1 else nullcontext():
-            while cells:
+            while wanted:
                 # Chunks that another thread is decoding come last, so that neither waits.
-                cell = next((c for c in cells if not self.cache.busy((source, c))), cells[0])
-                cells.remove(cell)
-                chunks[cell] = self.cache.get((source, cell), partial(self._chunk, acquisition, grid, bands, cell))
+                cell = next((one for one in wanted if not self.cache.busy((source, one))), wanted[0])
+                wanted.remove(cell)
+                decode = partial(self._decode_chunk, acquisition, grid, bands, cell)
+                chunks[cell] = self.cache.get((source, cell), decode)
         return chunks
 
-    def _chunk(self, acquisition: Acquisition, grid: Grid, bands: tuple[int, ...], box: Box) -> Pixels:
-        """The mosaic, in the stored units of the first granule."""
-        mosaic = None
+    def _decode_chunk(self, acquisition: Acquisition, grid: Grid, bands: tuple[int, ...], box: Box) -> Pixels:
+        """The mosaic of the granules, in the stored units of the first. Each pixel is from the first clearest."""
+        first, mosaic = acquisition.granules[0], None
         for granule in acquisition.granules:
-            if (pixels := self._granule(granule, grid, bands, box)) is None:
+            if (pixels := self._read_granule(granule, grid, bands, box)) is None:
                 continue
-            if granule is not acquisition.granules[0]:
-                pairs = [(granule.bands[i], acquisition.granules[0].bands[i]) for i in bands]
-                gain = np.array([[[own.scale / first.scale]] for own, first in pairs], np.float32)
-                bias = np.array([[[(own.offset - first.offset) / first.scale]] for own, first in pairs], np.float32)
-                pixels = Pixels((pixels.values * gain + bias) * (pixels.state != masks.NODATA), pixels.state)
+            if granule is not first:
+                pixels = _convert_units(pixels, [granule.bands[at] for at in bands], [first.bands[at] for at in bands])
             if mosaic is not None:
-                better = pixels.state < mosaic.state
-                pixels = Pixels(*(np.where(better, new, old) for new, old in zip(pixels, mosaic, strict=True)))
+                clearer = pixels.state < mosaic.state
+                pixels = Pixels(*(np.where(clearer, new, old) for new, old in zip(pixels, mosaic, strict=True)))
             mosaic = pixels
             if granule is acquisition.granules[-1] or mosaic.all_clear:
                 break
@@ -128,57 +131,73 @@ class Stack:
         dtype = mosaic.values.dtype if mosaic.values.dtype in _COMPACT_TYPES else np.float32
         return Pixels(np.ascontiguousarray(mosaic.values, dtype), mosaic.state)
 
-    def _granule(self, granule: Granule, grid: Grid, bands: tuple[int, ...], box: Box) -> Pixels | None:
-        files: dict[Address, list[int]] = {}
+    def _read_granule(self, granule: Granule, grid: Grid, bands: tuple[int, ...], box: Box) -> Pixels | None:
+        """Its bands from one file or several, masked by nodata and its quality bands. None if it lies elsewhere."""
+        slots_by_file: dict[Address, list[int]] = {}
         for slot, position in enumerate(bands):
-            files.setdefault(granule.bands[position].address, []).append(slot)
-        state = clear = clear_state(box.shape)
+            slots_by_file.setdefault(granule.bands[position].address, []).append(slot)
+        state = all_clear = clear_state(box.shape)
         planes: dict[int, Array] = {}
-        for address, slots in files.items():
+        for address, slots in slots_by_file.items():
             with self._datasets.open(address) as dataset:
                 wanted = [granule.bands[bands[slot]] for slot in slots]
                 require_bands(dataset, address, [granule.alpha_index, *(band.index for band in wanted)])
-                read = band_reader(dataset, wanted, granule.alpha_index)
-                layers = self._layers(dataset, address, read, grid, box, granule)
-            if layers is None:
+                read = BandReader(dataset, wanted, granule.alpha_index)
+                stored = self._read_on_grid(dataset, address, read, grid, box, granule)
+            if stored is None:
                 return None
-            planes.update(zip(slots, layers.values, strict=True))
-            if layers.missing is not None:
-                state = np.maximum(state, layers.missing * np.uint8(masks.NODATA))
-        assert layers is not None
-        values = layers.values if len(files) == 1 else np.stack([planes[slot] for slot in sorted(planes)])
-        for quality in granule.masks if self.use_quality else ():
-            radius = masks.growth_px(grid.pixel_size)
-            with self._datasets.open(quality.address) as dataset:
-                require_bands(dataset, quality.address, [quality.index])
-                read = code_reader(dataset, quality.index, quality.kind)
-                codes = self._layers(dataset, quality.address, read, grid, box.grown(radius), granule, smooth=False)
-            if codes:
-                known = codes.values[0] if codes.missing is None else codes.values[0] * ~codes.missing
-                state = np.maximum(state, masks.grow_clouds(known, radius)[radius:-radius, radius:-radius])
-        if state is not clear:
+            planes.update(zip(slots, stored.values, strict=True))
+            if stored.missing is not None:
+                state = np.maximum(state, stored.missing * np.uint8(masks.NODATA))
+        assert stored is not None
+        values = stored.values if len(slots_by_file) == 1 else np.stack([planes[slot] for slot in sorted(planes)])
+        for quality_state in self._read_quality_states(granule, grid, box) if self.use_quality else ():
+            state = np.maximum(state, quality_state)
+        if state is not all_clear:
             values[:, state == masks.NODATA] = 0
         return Pixels(values, state)
 
-    def _layers(
+    def _read_quality_states(self, granule: Granule, grid: Grid, box: Box) -> Iterator[Array]:
+        """The states that each of the granule's quality bands gives, with cloud grown by its margin."""
+        for quality in granule.masks:
+            radius = masks.growth_px(grid.pixel_size)
+            with self._datasets.open(quality.address) as dataset:
+                require_bands(dataset, quality.address, [quality.index])
+                read = partial(read_quality, dataset, quality.index, quality.kind)
+                wide = box.grown(radius)
+                codes = self._read_on_grid(dataset, quality.address, read, grid, wide, granule, smooth=False)
+            if codes:
+                known = codes.values[0] if codes.missing is None else codes.values[0] * ~codes.missing
+                yield masks.grow_clouds(known, radius)[radius:-radius, radius:-radius]
+
+    def _read_on_grid(
         self,
         dataset: DatasetReader,
         address: Address,
-        read: SourceReader,
+        read: WindowReader,
         grid: Grid,
         box: Box,
         granule: Granule,
         smooth: bool = True,
-    ) -> Layers | None:
+    ) -> StoredValues | None:
+        """A box of `grid` from one file: copied if the file's pixels are the grid's, and otherwise warped."""
         if (address, grid) not in self._offsets:
             self._offsets[address, grid] = whole_pixel_offset(dataset, grid, granule.grid.crs)
         if (offset := self._offsets[address, grid]) is None:
-            setting = PlacementHints(
-                granule.grid.crs, partial(self._heights, granule.terrain) if granule.terrain else None
-            )
-            return read_warped(dataset, read, grid, box, setting, smooth=smooth)
+            heights = partial(self._read_heights, granule.terrain) if granule.terrain else None
+            hints = PlacementHints(granule.grid.crs, heights)
+            return read_warped(dataset, read, grid, box, hints, smooth=smooth)
         col, row = offset
-        return read_aligned(dataset, read, Box(box.top + row, box.left + col, box.bottom + row, box.right + col))
+        return read_aligned(dataset, read, box.moved(col, row))
+
+
+def _convert_units(pixels: Pixels, own: Sequence[Band], target: Sequence[Band]) -> Pixels:
+    """From the stored units of some bands to those of others. Nodata stays 0."""
+    pairs = list(zip(own, target, strict=True))
+    gains = np.array([source.scale / wanted.scale for source, wanted in pairs], np.float32)
+    offsets = np.array([(source.offset - wanted.offset) / wanted.scale for source, wanted in pairs], np.float32)
+    values = pixels.values * gains[:, None, None] + offsets[:, None, None]
+    return Pixels(values * (pixels.state != masks.NODATA), pixels.state)
 
 
 def _apply_scales(pixels: Pixels, bands: Sequence[Band]) -> None:

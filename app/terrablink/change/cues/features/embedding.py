@@ -12,7 +12,7 @@ from terrablink.change.cues.features.layout import CueFeatures, FeatureLayout, G
 from terrablink.embeddings.embedding_store import COMPONENTS, Reduction
 from terrablink.embeddings.model import DEEP
 
-NAME, VERSION = "tokens", 1
+NAME, VERSION = "tokens", 1  # stored in projects, as are the columns' names
 
 
 class CueEmbeddings(NamedTuple):
@@ -29,7 +29,7 @@ class CueEmbeddings(NamedTuple):
         return np.logical_and(self.before.any(axis=1), self.after.any(axis=1))
 
     def turned(self, source: Reduction, target: Reduction) -> "CueEmbeddings":
-        """In the components of another scene, which the same weights described."""
+        """Rotated into the principal components of another scene, which the same model described."""
         turn = source.axes[DEEP].T @ target.axes[DEEP]
         return CueEmbeddings(self.before @ turn, self.after @ turn, self.distance)
 
@@ -50,6 +50,7 @@ def added_to(layout: FeatureLayout, reduction: Reduction) -> FeatureLayout:
 
 
 def of(features: CueFeatures) -> CueEmbeddings | None:
+    """The embeddings among some cues' features, if the project has an image model."""
     if group_in(features.layout) is None:
         return None
     columns = features[NAME]

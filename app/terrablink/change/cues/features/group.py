@@ -17,15 +17,15 @@ _ZONED_PX = 28  # the side of the square that holds all the zones
 _DISTANCE_PX = np.hypot(*(np.indices((PATCH_PX, PATCH_PX)) - PATCH_PX // 2)).ravel()
 
 
-def _zone(weights: Array) -> Array:
+def _normalise(weights: Array) -> Array:
     return (weights / weights.sum()).astype(np.float32)
 
 
 ZONES = {
-    "point": _zone(np.exp(-0.5 * (_DISTANCE_PX / 1.2) ** 2) * (_DISTANCE_PX < 5)),
-    "core": _zone(np.exp(-0.5 * (_DISTANCE_PX / 2.0) ** 2) * (_DISTANCE_PX < 8)),
-    "ring": _zone((_DISTANCE_PX > 4) & (_DISTANCE_PX < 7.5)),
-    "far": _zone((_DISTANCE_PX > 8) & (_DISTANCE_PX < 14)),
+    "point": _normalise(np.exp(-0.5 * (_DISTANCE_PX / 1.2) ** 2) * (_DISTANCE_PX < 5)),
+    "core": _normalise(np.exp(-0.5 * (_DISTANCE_PX / 2.0) ** 2) * (_DISTANCE_PX < 8)),
+    "ring": _normalise((_DISTANCE_PX > 4) & (_DISTANCE_PX < 7.5)),
+    "far": _normalise((_DISTANCE_PX > 8) & (_DISTANCE_PX < 14)),
 }
 """Weights over a flattened patch, from the peak outwards."""
 
@@ -35,7 +35,7 @@ _ZONE_WEIGHTS = np.stack([zone.reshape(PATCH_PX, -1)[_ZONED, _ZONED].ravel() for
 
 @dataclass(frozen=True)
 class Surroundings:
-    """Some cues of one pair of dates."""
+    """The pixels around some cues of one pair of dates, and their shapes."""
 
     planes: tuple[Array, Array]
     """Each date's (planes, rows, columns)."""
@@ -70,4 +70,4 @@ class FeatureGroup:
     measure: Callable[[Surroundings], Array]
     """(cues, columns)."""
     weight: float = 0.0
-    """How much the standardised columns count in a cue's appearance. 0 leaves their use to `spaces.py`."""
+    """How much the standardised columns count in a cue's appearance. 0 leaves their use to `feature_spaces`."""

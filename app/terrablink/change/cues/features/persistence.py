@@ -9,6 +9,7 @@ GROUP = FeatureGroup("persistence", 1, lambda _: ["persistence"], lambda cues: n
 
 
 def with_verdict(features: bytes, layout: FeatureLayout, lasted: bool | None) -> bytes:
+    """One cue's packed features, with this group's column filled in."""
     row = np.frombuffer(features, np.float32).copy()
     row[layout.span_of(GROUP.name)] = {True: 1, False: -1, None: 0}[lasted]
     return row.tobytes()

@@ -14,7 +14,10 @@ _NEAR_AND_FAR = np.c_[(ZONES["core"] + ZONES["ring"]) / 2, ZONES["far"]]
 
 
 def _detail(cues: Surroundings, at: int) -> Array:
-    """(cues, pixels). The patches are filtered as one wide image; the zones stop short of where they meet."""
+    """(cues, pixels) of one date less its blur.
+
+    The patches are filtered as one wide image; the zones stop short of where they meet.
+    """
     date = cues.dates[at]
     (patch,) = cues.patches(at, slice(date.structure, date.structure + 1))
     side_by_side = np.divide(patch.swapaxes(0, 1), date.spread[date.structure], order="C")
