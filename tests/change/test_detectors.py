@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
-from scipy import linalg, stats
+from scipy import linalg, ndimage, stats
 from scipy.spatial.distance import cdist
 from sklearn.linear_model import LinearRegression
 
-from terrablink.change.detectors import chronochrome, cva, hacd, ir_mad, learnt, rx, scoring
-from terrablink.change.detectors.gaussian import Joint
+from terrablink.change.channels import Channels
+from terrablink.change.detectors import chronochrome, cva, hacd, ir_mad, learnt, multiview, rx, scoring
+from terrablink.change.detectors.gaussian import Joint, MahalanobisScore
+from terrablink.change.pair import Radiometry
 
 RNG = np.random.default_rng(0)
 MIX = RNG.normal(size=(5, 5)) + 2 * np.eye(5)
@@ -97,3 +99,44 @@ def test_local_adjustment_forgives_a_shifted_edge_and_keeps_a_pixel_that_came_or
     x[0, 3, 2] = y[0, 8, 3] = 4
     adjusted = scoring.adjust_locally(lambda a, b: ((a - b) ** 2).sum(axis=0), x, y)
     assert np.argwhere(adjusted).tolist() == [[3, 2], [8, 3]]
+
+
+@pytest.mark.parametrize("lift", [0, 1.5])
+@pytest.mark.parametrize(("x_planes", "y_planes"), [(1, 1), (1, 16), (16, 3)])
+def test_the_three_distances_are_weighed_for_any_planes_over_many_strips(x_planes, y_planes, lift):
+    rng = np.random.default_rng(0)
+    pixels = (rng.uniform(0, 4000, (x_planes + y_planes, 40_001)) + rng.uniform(0, 4000, 40_001)).astype(np.float32)
+    parts = pixels[:x_planes], pixels[x_planes:], pixels
+    q = np.array(
+        [(np.linalg.svd(part - part.mean(1, keepdims=True, dtype=float), False)[2] ** 2).sum(0) for part in parts]
+    )
+    q *= pixels.shape[1]
+    expected = [-7, -6, 9] @ (np.log1p(q / lift) if lift else q)
+    found = MahalanobisScore(Joint.fit(pixels, x_planes), (-7, -6, 9), lift)(pixels)
+    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=5e-3)
+
+
+def test_the_five_views_agree_with_scipys_filters():
+    rng = np.random.default_rng(0)
+    x, y = (rng.uniform(100, 4000, (planes, 48, 72)).astype(np.float32) for planes in (3, 2))
+    names = ["red", "green", "blue"], ["blue", "red"]
+    dates = [Radiometry.of(v.reshape(len(v), -1), its, Channels(names)) for v, its in zip((x, y), names, strict=True)]
+
+    def squares(planes):
+        return planes.reshape(len(planes), -1, 2, planes.shape[2] // 2, 2).astype(float)
+
+    def halve(planes):
+        return squares(planes).mean(axis=(2, 4))
+
+    def blur(planes, sigma):
+        return ndimage.gaussian_filter(planes, sigma, mode="mirror", radius=round(2.5 * sigma), axes=(1, 2))
+
+    def less_coarse_blur(planes, sigma):
+        return planes - ndimage.zoom(blur(halve(planes), sigma), (1, 2, 2), order=1, mode="nearest", grid_mode=True)
+
+    cells, blue = halve(np.r_[x, y]), np.array([x[2], y[0]])
+    logs = np.r_[dates[0].logarithm(cells[:3]), dates[1].logarithm(cells[3:])]
+    texture = np.sqrt(blur(squares(blue).var(axis=(2, 4)), 0.6))
+    expected = cells, less_coarse_blur(logs, 1.8), less_coarse_blur(cells, 1.8), less_coarse_blur(blue, 1.1), texture
+    for found, wanted in zip(multiview.DETECTOR.planes(x, y, tuple(dates)), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-5 * abs(wanted).max())

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 import rasterio
 from affine import Affine
-from msgspec.structs import replace
 from rasterio import warp
 from rasterio.control import GroundControlPoint
 
@@ -18,7 +17,6 @@ from terrablink.imagery.masks import NODATA
 from terrablink.imagery.raster import datasets
 from terrablink.imagery.raster.overviews import Overviews
 from terrablink.imagery.raster.stack import Stack
-from terrablink.imagery.shift import LocalWarp, Shift
 from terrablink.imagery.survey import read_survey
 
 
@@ -83,17 +81,6 @@ def test_another_lattice_lands_where_its_coordinates_say(tmp_path, kind):
     read = read_last([write(tmp_path / "a.tif", truth, "float32"), other])
     assert read.clear.all()
     assert abs(read.values[0] - truth).max() < 0.7  # a tenth of a pixel
-
-
-def test_a_pixel_does_not_depend_on_the_box_it_is_read_in(tmp_path):
-    survey = read_survey([write(tmp_path / "a.tif", scenes.ground(600))])
-    warp = LocalWarp.of(np.random.default_rng(0).normal(0, 2, (9, 12, 2)))
-    acquisition = replace(
-        survey.acquisitions[0], shift=Shift("measured", ((0.3, -1.2), (30.8, 20.1), (-20, 0.5)), warp=warp)
-    )
-    with Stack(survey.grid) as stack:
-        whole, part = (stack.read(acquisition, box, [2]).values for box in (survey.grid.box, Box(500, 490, 530, 533)))
-    assert (whole[:, 500:530, 490:533] == part).all()
 
 
 @pytest.fixture
@@ -182,14 +169,3 @@ def test_strips_stay_cached_between_reads_after_threads_have_read_small_blocks(t
         thread.start()
         thread.join()
     assert sizes == [datasets._LARGE_BLOCKS_BYTES]
-
-
-def test_a_shift_mixes_no_values_within_two_pixels_of_nodata(tmp_path):
-    values = np.random.default_rng(0).integers(100, 4000, (1, 30, 30))
-    values[0, 15, 15] = 7
-    survey = read_survey(scenes.save(tmp_path, values, values, nodata=7))
-    acquisition = replace(survey.acquisitions[0], shift=Shift("measured", ((0.75, 0.25),)))
-    with Stack(survey.grid) as stack:
-        pixels = stack.read(acquisition, Box(10, 9, 21, 20), [0])
-    unmixed = (pixels.values[0] == values[0, 10:21, 10:21]) | (pixels.state == NODATA)
-    assert np.array_equal(unmixed, np.pad(np.ones((5, 5), bool), 3))

@@ -6,17 +6,9 @@ import numpy as np
 
 from terrablink.arrays import Array
 from terrablink.imagery.band_roles import ROLES
+from terrablink.imagery.reader import MAX_PLANES, mixing
 
-MAX_PLANES = 16
 MAX_CHANNELS = 8
-
-
-def mixing(bands: int, planes: int) -> Array:
-    """(planes, bands) weights that average neighbouring bands, or repeat too few."""
-    edges = np.linspace(0, bands, planes + 1)
-    at = np.arange(bands)
-    overlap = np.clip(np.minimum(edges[1:, None], at + 1) - np.maximum(edges[:-1, None], at), 0, None)
-    return (overlap / overlap.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
 def planes_of(values: Array) -> Array:

@@ -8,11 +8,12 @@ import cv2
 import numpy as np
 
 from terrablink.arrays import Array
-from terrablink.change.channels import Channels, mixing
+from terrablink.change.channels import Channels
 from terrablink.imagery.band_roles import colour_bands
 from terrablink.imagery.filters import blur, fill_masked
 from terrablink.imagery.grid import CELL, Box
 from terrablink.imagery.pixels import Pixels, block_mean
+from terrablink.imagery.reader import mixing
 from terrablink.imagery.stretch import Stretch
 
 _STATISTICS_PIXELS = 60_000

@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 
 from terrablink.arrays import Array
-from terrablink.change.channels import mixing
 from terrablink.change.detectors.detector import Detector, PixelScore, squared_length
+from terrablink.imagery.reader import mixing
 
 
 def fit(samples: Array, x_planes: int) -> PixelScore:

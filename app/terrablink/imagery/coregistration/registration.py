@@ -1,7 +1,6 @@
 """Measuring how far one date lies from another. The package's docstring describes the steps."""
 
 import math
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -28,7 +27,6 @@ _TRIES_PER_STRATUM = 2
 _PATCHED_WINDOWS = 9  # enough to see a warp in, and few enough to cost a large scene nothing
 _MAX_REFINEMENTS = 3
 _PLANE_TERMS = 3
-_NEARLY_AS_CLEAR = 0.7
 
 
 class _WindowMatches(NamedTuple):
@@ -58,11 +56,6 @@ def measure_shift(
     pair = DatePair(stack, AcquisitionBands(fixed, reference.bands), other, pool, known or KnownEdges())
     found = _measure(pair)
     return replace(found or Shift("unmeasurable"), nudge_px=other.acquisition.shift.nudge_px)
-
-
-def choose_reference(clear_shares: Sequence[float]) -> int:
-    """The first acquisition that is nearly as clear as the clearest."""
-    return next(i for i, share in enumerate(clear_shares) if share >= _NEARLY_AS_CLEAR * max(clear_shares))
 
 
 def _measure(pair: DatePair) -> Shift | None:

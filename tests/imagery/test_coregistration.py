@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import ndimage
+from scipy import ndimage, signal
 
 import scenes
 import terrablink
 from terrablink.imagery.acquisitions import AcquisitionBands
+from terrablink.imagery.coregistration.correlation import Correlator, EdgeStrength, correlate_cells
 from terrablink.imagery.coregistration.registration import measure_shift
 from terrablink.imagery.raster.stack import Stack
 from terrablink.imagery.shift import LocalWarp, Shift
@@ -168,3 +169,19 @@ def test_a_warp_is_bilinear_between_its_nodes_and_survives_storage(rows, cols, s
 def test_a_shift_stored_by_format_1_loads():
     stored = b'{"status":"measured","terms":[[1.5,-2.0],[0.5,0.0],[0.0,0.25]],"nudge_px":[0.25,0.0]}'
     assert msgspec.json.decode(stored, type=Shift).at(np.ones(()), np.ones(())).tolist() == [1.75, -1.75]
+
+
+@given(st.integers(1, 70), st.integers(1, 70), st.integers(3, 18), st.integers(3, 18))
+def test_the_correlation_surface_is_the_direct_sum_of_products(rows, cols, downs, rights):
+    rng = np.random.default_rng(rows)
+    fixed, moving = rng.random((rows, cols), np.float32), rng.random((rows + downs - 1, cols + rights - 1), np.float32)
+    expected = signal.correlate(moving, fixed, "valid", "direct")
+    np.testing.assert_allclose(Correlator(moving).correlate(fixed), expected, rtol=1e-4, atol=1e-4)
+
+
+def test_each_whole_cell_has_the_cosine_of_its_own_pixels():
+    one, other = np.random.default_rng(0).normal(size=(2, 40, 55)).astype(np.float32)
+    a, b = (plane[:32, :48].reshape(2, 16, 3, 16).swapaxes(1, 2).reshape(2, 3, -1) for plane in (one, other))
+    expected = (a * b).sum(axis=2) / np.linalg.norm(a, axis=2) / np.linalg.norm(b, axis=2)
+    found = correlate_cells(*(EdgeStrength(plane, np.ones_like(plane)) for plane in (one, other)))
+    np.testing.assert_allclose(found, expected, atol=1e-5)

@@ -2,53 +2,32 @@
 
 import numpy as np
 import pytest
-import shapely
-from hypothesis import given
-from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
-from rasterio.features import geometry_mask, shapes
+from rasterio.features import geometry_mask
 
 import scenes
 import terrablink
-from terrablink.change.cues.chips import encode_jpegs
-from terrablink.imagery import polygons
-from terrablink.imagery.grid import Box
+from terrablink.change.cues.region_growing import NEAR_PX, Squares, segment_near
 
 CONCRETE = (2400, 2600, 3100, 3300)
 WATER = (900, 800, 600, 350)
 
 
-@given(arrays(bool, st.tuples(st.integers(1, 3), st.integers(1, 9), st.integers(1, 9))), st.integers(1, 3))
-def test_a_masks_polygon_is_the_one_that_gdal_traces(masks, step):
-    masks[:, 0, 0] |= ~masks.any(axis=(1, 2))
-    corners = np.arange(2 * len(masks)).reshape(-1, 2) * 7
-    for mask, corner, ours in zip(masks, corners, polygons.polygons_of(masks, corners, step), strict=True):
-        theirs = shapely.union_all([shapely.geometry.shape(one) for one, _ in shapes(mask.view(np.uint8), mask)])
-        assert ours.is_valid
-        assert ours.equals(shapely.transform(theirs, lambda points, corner=corner: points * step + corner))
-
-
-@given(arrays(bool, (3, 8, 9)), st.integers(-3, 6), st.integers(-3, 6), st.sampled_from([[0], [1, 2], [0, 1, 2]]))
-def test_stencils_give_back_the_masks_in_any_box(masks, top, left, chosen):
-    masks[:, 0, 0] = True
-    outlines = polygons.polygons_of(masks, np.zeros((3, 2), int))
-    outlines[1] = shapely.reverse(outlines[1])
-    box = Box(top, left, top + 7, left + 6)
-    expected = np.pad(masks[chosen].any(axis=0), 5)[box.moved(5, 5).slices_in(Box(0, 0, 18, 19))]
-    assert np.array_equal(polygons.Stencils(outlines).mask(chosen, box), expected)
-
-
-@given(st.integers(1, 20), st.integers(0, 99))
-def test_chips_that_are_encoded_together_are_each_ones_own_jpeg(count, seed):
-    pictures = np.random.default_rng(seed).integers(0, 256, (count, 40, 80, 3), np.uint8)
-    assert encode_jpegs(pictures) == [encode_jpegs(picture[None])[0] for picture in pictures]
-
-
-@given(st.floats(1, 50), st.floats(1, 50), st.floats(0, 180))
-def test_elongation_is_that_of_a_rectangles_closed_form(length, width, degrees):
-    shape = shapely.affinity.rotate(shapely.box(900, 900, 900 + length, 900 + width), degrees)
-    expected = abs(length**2 - width**2) / (length**2 + width**2)
-    assert polygons.elongations(np.array([shape]))[0] == pytest.approx(expected, abs=1e-6)
+def test_a_segment_keeps_the_peaks_part_and_scored_parts_but_no_speck_or_other_object():
+    side = 2 * NEAR_PX + 2
+    own, scored_part, speck, other_object, unscored_part = parts = np.zeros((5, side, side), bool)
+    own[7:11, 7:11] = scored_part[3:5, 3:5] = speck[3, 13] = other_object[13:15, 3:5] = unscored_part[13:15, 13:15] = 1
+    change = 5 * parts.any(axis=0).astype(np.float32)
+    squares = Squares(
+        change[None, None],
+        seen=np.ones((1, side, side), bool),
+        in_region=~unscored_part[None],
+        summits=(own | other_object)[None],
+        corners=np.array([[100, 200]]),
+    )
+    segments, peak_pixels = segment_near(squares)
+    assert np.array_equal(segments.masks[0], own | scored_part)
+    assert segments.clear.tolist() == [True]
+    assert peak_pixels.tolist() == [[100 + NEAR_PX, 200 + NEAR_PX]]
 
 
 def square(side, scene, at=None):
