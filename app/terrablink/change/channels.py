@@ -11,11 +11,6 @@ from terrablink.imagery.reader import MAX_PLANES, mixing
 MAX_CHANNELS = 8
 
 
-def planes_of(values: Array) -> Array:
-    """The bands that detectors see: all of them, or hyperspectral ones averaged in runs."""
-    return values if len(values) <= MAX_PLANES else np.tensordot(mixing(len(values), MAX_PLANES), values, 1)
-
-
 class Channels:
     """The compared bands of the date that has most. More than `MAX_CHANNELS` are averaged in runs."""
 
