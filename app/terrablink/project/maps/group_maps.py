@@ -149,26 +149,27 @@ class Maps:
         progress: Progress = silent,
     ) -> Totals:
         """`by` is "group", "year", "month", "date", or a vector file of zones."""
-        acquisitions, classes, whole = self.survey.acquisitions, self._select_classes(groups), self.period(period)
-        names, numbers = [one.name for one in classes], [one.number for one in classes]
-        table = partial(tabulate, groups=names, in_metres=self.areas.known)
+        classes = self._select_classes(groups)
+        numbers = [one.number for one in classes]
+        whole = self.period(period)
+        make_table = partial(tabulate, groups=[one.name for one in classes], in_metres=self.areas.known)
         self.require_unchanged()
         if by in ("group", *periods.UNITS):
-            parts = {"": whole} if by == "group" else periods.split_period(acquisitions, whole, str(by))
+            parts = {"": whole} if by == "group" else periods.split_period(self.survey.acquisitions, whole, str(by))
             counted = tally_by_period(self.class_map, numbers, [*parts.values(), whole], progress)
-            return table(str(by), parts=list(parts), by_part=counted[:-1], overall=counted[-1])
+            return make_table(str(by), parts=list(parts), by_part=counted[:-1], overall=counted[-1])
         if not (path := Path(by).expanduser()).exists():
             raise Error(f"Totals go by year, month, date or a vector file of zones, and there is no file {by}.")
         found = zones.read_zones(path, self.survey.grid, zone_field, zone_layer)
         counted = tally_by_zone(self.class_map, numbers, whole, found, progress)
         overall = tally_by_period(self.class_map, numbers, [whole], progress)[0]
-        return table(
-            "zone", parts=[*(zone.name for zone in found), zones.OUTSIDE_THE_ZONES], by_part=counted, overall=overall
-        )
+        names = [*(zone.name for zone in found), zones.OUTSIDE_THE_ZONES]
+        return make_table("zone", parts=names, by_part=counted, overall=overall)
 
     def patches(self, groups: Names = None, *, period: Days | None = None, progress: Progress = silent) -> list[Patch]:
-        """Of the episodes that began in the period: by group and date, and then the largest first."""
-        acquisitions, numbers = self.survey.acquisitions, [one.number for one in self._select_classes(groups)]
+        """The polygons of the episodes that began in the period: by group and date, and then the largest first."""
+        acquisitions = self.survey.acquisitions
+        numbers = [one.number for one in self._select_classes(groups)]
         self.require_unchanged()
         return [
             Patch(
