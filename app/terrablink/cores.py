@@ -25,7 +25,10 @@ def _glibc() -> ctypes.CDLL | None:
 
 
 def keep_freed_memory() -> None:
-    """For Terrablink's own processes. glibc would return each tile's arrays to the system, and fault them in again."""
+    """Stop glibc from returning each tile's arrays to the system, only to fault them in again.
+
+    This holds for the whole process, so only Terrablink's own commands call it, and not the Python API.
+    """
     if glibc := _glibc():
         for option, value in ((_TRIM_THRESHOLD, 1 << 30), (_MMAP_MAX, 0), (_ARENA_MAX, 1)):
             glibc.mallopt(option, value)
@@ -55,7 +58,7 @@ def worker_threads() -> Iterator[ThreadPoolExecutor]:
 
 @contextmanager
 def lane() -> Iterator[ThreadPoolExecutor]:
-    """One more thread, for steps that wait on the workers. What it has not begun when it is left is dropped."""
+    """One more thread, for steps that wait on the workers. On exit, steps that have not begun are dropped."""
     thread = ThreadPoolExecutor(1, "detect")
     try:
         yield thread

@@ -26,7 +26,7 @@ def test_a_segment_keeps_the_peaks_part_and_scored_parts_but_no_speck_or_other_o
     )
     segments, peak_pixels = segment_near(squares)
     assert np.array_equal(segments.masks[0], own | scored_part)
-    assert segments.clear.tolist() == [True]
+    assert segments.distinct.tolist() == [True]
     assert peak_pixels.tolist() == [[100 + NEAR_PX, 200 + NEAR_PX]]
 
 

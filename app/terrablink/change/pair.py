@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from terrablink.arrays import Array
 from terrablink.change.channels import Channels
 from terrablink.imagery.band_roles import colour_bands
-from terrablink.imagery.filters import blur, fill_masked
+from terrablink.imagery.filters import blur, erode, fill_masked
 from terrablink.imagery.grid import CELL, Box
 from terrablink.imagery.pixels import Pixels, block_mean
 from terrablink.imagery.reader import mixing
@@ -49,14 +48,15 @@ class Radiometry:
         samples = samples[:, :: 1 + samples.shape[1] // _STATISTICS_PIXELS]
         dark, low, median, high = np.percentile(samples, [0.1, 10, 50, 90], axis=1)
         spread = np.maximum((high - low) / _SIGMAS_FROM_10_TO_90_PERCENT, 0.2 * samples.std(axis=1))
-        usable = spread > 1e-6 * abs(median)
+        usable = spread > 1e-6 * abs(median)  # a constant plane is not
         spread = np.where(usable, spread, np.maximum(1e-2 * abs(median), 1e-2))
         plane_of_band = mixing(len(names), len(samples)).argmax(axis=0)
         # Plants and soil are dark in blue all year, so what is built stands out there most.
         blue = plane_of_band[names.index("blue")] if "blue" in names else 0
         structure = int(blue if usable[blue] else usable.argmax())
         colours = tuple(int(plane_of_band[band]) for band in colour_bands(names))
-        dark, median, spread = np.array([np.minimum(dark, median - spread), median, spread], np.float32)
+        dark = np.minimum(dark, median - spread)
+        dark, median, spread = np.array([dark, median, spread], np.float32)
         stretch = Stretch.of(samples[list(colours)])
         return cls(dark, median, spread, structure, colours, stretch, channels.weights(names), channels.names)
 
@@ -100,11 +100,14 @@ class Pair(NamedTuple):
 
 
 def valid_cells(valid: Array, *, margin: bool = True) -> Array:
-    """Cells that were seen and, with `margin`, touch none that was not: resampling and cloud taint a mask's edge."""
+    """The cells whose pixels are mostly valid or, with `margin`, wholly so and with their neighbours too.
+
+    Resampling and thin cloud taint the edge of a mask.
+    """
     if valid.all():
         return np.ones((valid.shape[0] // CELL, valid.shape[1] // CELL), bool)
     share = block_mean(valid.view(np.uint8) * np.uint8(255), CELL)
-    return cv2.erode(share, np.ones((3, 3), np.uint8)) == 255 if margin else share > 160
+    return erode(share == 255, 1) if margin else share > 160
 
 
 def paired(before: Pixels, after: Pixels, dates: tuple[Radiometry, Radiometry]) -> Pair:
@@ -141,6 +144,9 @@ def _find_masked_boxes(valid: Array) -> Iterator[Box]:
     for top in range(0, len(valid), _FILL_STRIP_PX):
         masked = ~valid[top : top + _FILL_STRIP_PX]
         cols = np.flatnonzero(masked.any(axis=0))
-        for run in np.split(cols, np.flatnonzero(np.diff(cols) > _FILL_STRIP_PX // 2) + 1) if len(cols) else ():
+        if not len(cols):
+            continue
+        wide_gaps = np.flatnonzero(np.diff(cols) > _FILL_STRIP_PX // 2)
+        for run in np.split(cols, wide_gaps + 1):
             rows = top + np.flatnonzero(masked[:, run[0] : run[-1] + 1].any(axis=1))
             yield Box(int(rows[0]), int(run[0]), int(rows[-1]) + 1, int(run[-1]) + 1)

@@ -102,7 +102,7 @@ def _trace_wide(follower: Follower, peaks: Peaks, peak_pixels: Array) -> tuple[A
     """The outlines of larger objects, and which of them are diffuse."""
     squares, origin = Squares.around(follower.window, peaks, WIDE_PX), _origin(follower.window)
     wide = region_growing.segment_wide(squares, peak_pixels)
-    outlines, diffuse = polygons.polygons_of(wide.masks, wide.corners + origin), ~wide.clear
+    outlines, diffuse = polygons.polygons_of(wide.masks, wide.corners + origin), ~wide.distinct
     for at in np.flatnonzero(wide.runs_on):
         corner, rule = wide.corners[at] + origin, MembershipRule(*(column[..., at] for column in wide.rule))
         if follower.has_passed(*(peak_pixels[at] + origin)):

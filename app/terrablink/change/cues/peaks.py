@@ -24,6 +24,7 @@ STRONG_SCORE = 2.0
 """A summit this high must have a cue or an outline at its place, even if it belongs to a higher one."""
 
 _SIDE = 2 * REACH_CELLS + 1
+_SUMMITS_AT_ONCE = 256  # bounds the memory, since on a plateau every cell is a summit
 
 
 class Peaks(NamedTuple):
@@ -60,8 +61,15 @@ def find_peaks(score: Array, core: Box, floor: float) -> Peaks:
     is_summit = (score >= max_filter(score, 1)) & (score >= np.float32(floor))
     rows, cols = np.divmod(np.flatnonzero(is_summit[core.top : core.bottom, core.left : core.right]), core.shape[1])
     rows, cols = rows + core.top, cols + core.left
-    heights, around = score[rows, cols], cut_patches(score[None], rows, cols, _SIDE)[0]
+    is_strong = is_summit & (score >= STRONG_SCORE)
+    batches = np.array_split(np.arange(len(rows)), 1 + len(rows) // _SUMMITS_AT_ONCE)
+    found = [_select_peaks(score, is_strong, rows[some], cols[some]) for some in batches]
+    return Peaks(*map(np.concatenate, zip(*found, strict=True)))
 
+
+def _select_peaks(score: Array, is_strong: Array, rows: Array, cols: Array) -> Peaks:
+    """Of the summits at these rows and columns, those that are the highest of their region, and the shoulders."""
+    heights, around = score[rows, cols], cut_patches(score[None], rows, cols, _SIDE)[0]
     regions = _flood_from_middle(around >= np.float32(JOIN) * heights[:, None, None])
     # Of equal heights, the first counts as the highest.
     highest = (around * regions).reshape(-1, _SIDE**2).argmax(axis=1) == _SIDE**2 // 2
@@ -70,7 +78,7 @@ def find_peaks(score: Array, core: Box, floor: float) -> Peaks:
 
     kept = highest | shoulder
     rows, cols = rows[kept], cols[kept]
-    strong = cut_patches((is_summit & (score >= STRONG_SCORE))[None], rows, cols, _SIDE)[0]
+    strong = cut_patches(is_strong[None], rows, cols, _SIDE)[0]
     return Peaks(rows, cols, heights[kept], regions[kept], strong, shoulder[kept])
 
 

@@ -5,9 +5,10 @@ its separate parts.
 
 1. The object's change is measured at its peak, and the ground's on the rim of a square around it.
 2. Where the scores stand high, a pixel belongs if it departs from the ground by about half as much as the object.
-3. An object is *clear* if that threshold lies well above the noise. Then a pixel further out belongs too, if it changed
-   as much in the same direction. Any other object is *diffuse*: it ends where its scores fall to half their peak.
-4. A clear object that reaches the edge of its square, such as a road, is followed block by block for as long as its
+3. An object is *distinct* if that threshold lies well above the noise. Then a pixel further out belongs too, if it
+   changed as much in the same direction. Any other object is *diffuse*: it ends where its scores fall to half their
+   peak, which `duplicates` follows beyond the tile.
+4. A distinct object that reaches the edge of its square, such as a road, is followed block by block for as long as its
    scores stay high, over up to 2.4 million pixels.
 """
 
@@ -35,8 +36,8 @@ class RegionGrowingParams:
     """The peak pixel lies in the peak's cell, unless a neighbour changed this many times more."""
     edge_share: float = 0.45
     """Of the object's change, which a pixel of it must reach."""
-    clear_noises: float = 3.0
-    """An object is clear if that threshold is this many times the ground's median departure."""
+    distinct_noises: float = 3.0
+    """An object is distinct if that threshold is this many times the ground's median departure."""
     strongest_share: float = 0.2
     """Of a region's pixels, which give a wide object's change. A thin road fills little more."""
     min_ground_share: float = 0.15
@@ -67,7 +68,7 @@ _SCORING_HALO_PX = 24
 
 
 class MembershipRule(NamedTuple):
-    """A pixel belongs to a clear object where direction . (change - ground) reaches the threshold.
+    """A pixel belongs to a distinct object where direction . (change - ground) reaches the threshold.
 
     The vectors are (channels, cues), and the thresholds (cues,).
     """
@@ -78,19 +79,20 @@ class MembershipRule(NamedTuple):
 
 
 class Segments(NamedTuple):
-    """By cue. Masks are squares around each peak's cell."""
+    """The pixels of some objects."""
 
     masks: Array
+    """(cues, side, side), around each peak's cell."""
     corners: Array
     """(cues, 2): the (column, row) of the window at which each mask starts."""
-    clear: Array
+    distinct: Array
     """Whether the object stands clear of the noise."""
     rule: MembershipRule
 
     @property
     def runs_on(self) -> Array:
-        """Whether a clear object reaches the edge of its square."""
-        return self.clear & touches_edge(self.masks)
+        """Whether a distinct object reaches the edge of its square."""
+        return self.distinct & touches_edge(self.masks)
 
 
 @dataclass(frozen=True)
@@ -128,6 +130,7 @@ class Squares:
 
 
 def _expand_cells(cells: Array) -> Array:
+    """(cues, side, side) masks by cell, as masks by pixel."""
     count, side, _ = cells.shape
     tall = cv2.resize(cells.reshape(-1, side).view(np.uint8), None, fx=CELL, fy=CELL, interpolation=cv2.INTER_NEAREST)
     return tall.view(bool).reshape(count, CELL * side, -1)
@@ -138,7 +141,7 @@ def _length(vectors: Array) -> Array:
 
 
 def segment_near(squares: Squares) -> tuple[Segments, Array]:
-    """For small objects, whose change is their peak pixel's. Also that pixel, as the window's (column, row)."""
+    """Segment small objects, taking their peak pixel's change for theirs. Also returns that pixel's (column, row)."""
     change, last = squares.change, squares.change.shape[-1] - 1
     ground = np.median(change[..., ::last, ::2].reshape(*change.shape[:2], -1), axis=2)
     noise = np.median(_length(squares.rim - ground[..., None]), axis=1)
@@ -162,7 +165,7 @@ def _find_peak_pixels(squares: Squares, ground: Array) -> tuple[Array, Array, Ar
 
 
 def segment_wide(squares: Squares, peak_pixels: Array) -> Segments:
-    """For larger objects, which one odd pixel must not speak for, and which may cover much of their square's rim."""
+    """Segment larger objects. Their change is taken from many pixels, and they may cover much of their square's rim."""
     across, down = (peak_pixels - squares.corners).T
     peak = np.arange(len(down)), down, across
     vector, level = _estimate_object_change(squares)
@@ -171,7 +174,7 @@ def segment_wide(squares: Squares, peak_pixels: Array) -> Segments:
     level = np.maximum(level - np.einsum("pc,pc->c", direction, ground), 1e-6)
     rule = MembershipRule(direction, ground, PARAMS.edge_share * level)
     size, along = _measure_departures(squares.change, rule)
-    if (diffuse := rule.threshold < PARAMS.clear_noises * noise).any():
+    if (diffuse := rule.threshold < PARAMS.distinct_noises * noise).any():
         tall = blur(size[diffuse].reshape(-1, size.shape[2]), PARAMS.diffuse_blur_px)
         # Less some of the noise, so that the edge lies `edge_share` of the way from the noise up to the object.
         size[diffuse] = tall.reshape(-1, *size.shape[1:]) - (1 - PARAMS.edge_share) * noise[diffuse, None, None]
@@ -214,9 +217,10 @@ def _select_parts(
 
     A part with a strong summit of its own is another object.
     """
-    clear = rule.threshold >= PARAMS.clear_noises * noise
+    distinct = rule.threshold >= PARAMS.distinct_noises * noise
     scored = squares.in_region & (size >= rule.threshold[:, None, None])
-    changed = (scored | (along >= np.where(clear, rule.threshold, np.inf)[:, None, None])) & squares.seen
+    changed_alike = along >= np.where(distinct, rule.threshold, np.inf)[:, None, None]
+    changed = (scored | changed_alike) & squares.seen
     changed[peak] = True
 
     parts = label_parts(changed)
@@ -224,7 +228,7 @@ def _select_parts(
     stays[parts[squares.summits]] = False
     stays[parts[peak]] = True
     stays[0] = False
-    return Segments(stays.take(parts), squares.corners, clear, rule)
+    return Segments(stays.take(parts), squares.corners, distinct, rule)
 
 
 class Follower:
@@ -295,7 +299,7 @@ class _Blocks:
     def __init__(self, grid_box: Box, block_at: Callable[[int, int], _Block]) -> None:
         self._grid_box, self._block_at = grid_box, block_at
         self._blocks: dict[Box, _Block] = {}
-        self._opens = False
+        self._opens = False  # onto ground that changed alike but scores low
         self._grew: dict[Box, None] = {}  # the blocks to spread from, as an ordered set
         self._own: list[tuple[Array, Box]] = []
 
@@ -323,7 +327,8 @@ class _Blocks:
     def spread(self) -> bool:
         """Grow until no block has more to take. Returns whether the object has an edge all round."""
         while self._grew and not self._opens:
-            del self._grew[core := next(iter(self._grew))]
+            core = next(iter(self._grew))
+            del self._grew[core]
             self.seed(self._blocks[core].mask, self._blocks[core].box)
         return not self._opens
 
