@@ -44,7 +44,7 @@ class Address(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def remote(self) -> bool:
-        return self.file.lower().startswith(("http://", "https://")) or self.in_bucket
+        return self.file.lower().startswith(("http://", "https://", "s3://"))
 
     @property
     def in_bucket(self) -> bool:

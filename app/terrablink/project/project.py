@@ -115,7 +115,8 @@ class Project:
 
     def notices(self) -> list[str]:
         """What was left out of the detection, or could not be done."""
-        return list(list_notices(self._journal.detection, self.path, float(self._journal.table.score.max(initial=0))))
+        best_score = float(self._journal.table.score.max(initial=0))
+        return list(list_notices(self._journal.detection, self.path, best_score))
 
     def memo(self, key: str) -> bytes | None:
         """A small value that a caller has stored with the project. It is neither undone nor merged."""
@@ -162,7 +163,7 @@ class Project:
         return {acquisition_id: self.path / folder.SCORES / Path(name).name for acquisition_id, name in names.items()}
 
     def suspected_clouds(self) -> dict[str, CloudMask]:
-        """The marks of suspected cloud, by acquisition id, for the dates that have any."""
+        """The cloud screen's masks, by acquisition id, for the dates that have any."""
         return self._journal.store.suspected_clouds()
 
     def coverage(self) -> Coverage:
@@ -178,6 +179,7 @@ class Project:
         return relocation.missing(self.survey)
 
     def require_imagery(self) -> None:
+        """Raise `Error` if any imagery is missing."""
         relocation.require(self.survey)
 
     def relink(self, imagery_folder: Location) -> None:
@@ -185,7 +187,8 @@ class Project:
         self._change_detection(survey=relocation.find_in_folder(self.survey, Path(imagery_folder)))
 
     def set_dem(self, dem: Location) -> None:
-        from terrablink.imagery.survey import with_dem
+        """Replace the DEM with a file, or a folder of tiles."""
+        from terrablink.imagery.survey import with_dem  # a review opens sooner without the providers
 
         survey = with_dem(self.survey, dem)
         home.allow(survey.files() - self.survey.files())
@@ -197,7 +200,7 @@ class Project:
         return self._journal.detection.pixel_size_m
 
     def set_pixel_size(self, metres: float | None) -> None:
-        """For imagery with no CRS. Every `area_m2` is known from then on. It is neither undone nor merged."""
+        """Give the pixel size of imagery with no CRS, so that areas are in m². It is neither undone nor merged."""
         self.refresh()
         self._change_detection(pixel_size_m=coordinates.checked_pixel_size(metres, self.survey.grid))
 
@@ -217,7 +220,7 @@ class Project:
         return self._journal.table.cue(self._row(cue_id))
 
     def outline(self, cue_id: str) -> shapely.Geometry:
-        """In the project's CRS."""
+        """A cue's outline, in the project's CRS."""
         return shapely.from_wkb(self._journal.store.picture("outline", self._journal.table.own_id(cue_id)))
 
     def chips(self, cue_id: str) -> bytes:
@@ -232,6 +235,7 @@ class Project:
         return self._queue.reasons(self._row(cue_id))
 
     def standing(self, cue_id: str) -> Standing:
+        """A cue's given or predicted group, and whether it is set aside or hidden."""
         return self._queue.standing(self._row(cue_id))
 
     def labelling_of(self, cue_id: str) -> Event | None:
@@ -255,6 +259,7 @@ class Project:
         return self._queue.listed(wanted or Filter(), order)
 
     def all_cues(self) -> CueList:
+        """Every cue in stored order, whether or not it is listed."""
         return CueList(self._journal.table, np.arange(len(self._journal.table)))
 
     def grouping_space(self) -> Array:
@@ -307,7 +312,7 @@ class Project:
         return saved.search if saved else None
 
     def watched_folders(self) -> list[Path]:
-        """Where an update looks, besides the saved search."""
+        """The folders in which an update looks for new imagery."""
         return [one.path for one in watched_folders.list_watched(self.survey) if one.path != self.path / folder.FETCHED]
 
     def news(self, *, refresh: bool = True) -> News:
@@ -356,6 +361,7 @@ class Project:
         return self._act("accept", edits)
 
     def unlabel(self, cue_id: str | Iterable[str]) -> Effect:
+        """Return one cue or several to the queue."""
         return self._act("unlabel", lambda: [self._journal.cue_edit("label", one, None) for one in _as_id_list(cue_id)])
 
     def set_aside(self, cue_id: str | Iterable[str]) -> None:
@@ -363,6 +369,7 @@ class Project:
         self._journal.act("later", lambda: [self._journal.cue_edit("later", one, True) for one in _as_id_list(cue_id)])
 
     def note(self, cue_id: str, text: str) -> None:
+        """Replace a cue's note."""
         if len(text) > MAX_NOTE_LETTERS:
             raise Error(f"That note is past the limit of {MAX_NOTE_LETTERS:,} characters. Shorten it.")
 
@@ -374,9 +381,11 @@ class Project:
     def edit_group(
         self, group: str, *, name: str | None = None, colour: str | None = None, interest: str | None = None
     ) -> Effect:
+        """Change a group's name, colour or interest. What is left out stays."""
         return self._act("group", partial(self._journal.group_edits, group, name, colour, interest))
 
     def merge_groups(self, group: str, into: str) -> Effect:
+        """Put all of a group's cues and training samples in another group."""
         return self._act("merge groups", partial(self._journal.group_merge_edits, group, into))
 
     def delete_group(self, group: str) -> Effect:
@@ -399,6 +408,7 @@ class Project:
         return self._journal.undo()
 
     def redo(self) -> Event | None:
+        """Restore the action that this analyst last undid, and return it. None if there is none."""
         return self._journal.redo()
 
     # Cues of the analyst's own
@@ -413,7 +423,7 @@ class Project:
         return self._measure_effect(partial(marked_cues.keep_mark, self._journal, cue, group, interest))
 
     def keep_similar(self, found: Sequence[StoredCue]) -> list[str]:
-        """The ids of the cues at the places that a `Searcher` found. Places that had no cue get one."""
+        """The ids of the cues at the places that `Searcher.similar` found. Places that had no cue get one."""
         self.refresh()
         return marked_cues.keep_similar(self._journal, found)
 
@@ -436,9 +446,10 @@ class Project:
     # Maps
 
     def teach(self, x: float, y: float, group: str | None, *, on: DateSpan | None = None) -> None:
-        """This spot, in the project's CRS, is in a group, which is made if it is new. With None it is in no group.
+        """Teach the maps that the spot at x, y in the project's CRS is in a group or, with None, in no group.
 
-        Where the ground changed more than once, `on` is a date that shows the change that is meant.
+        A new group is made. Where the ground changed more than once, `on` is a date that shows the change that is
+        meant.
         """
         date = self._date_of(on)
         training_edits.teach_spot(self._mapper, x, y, group, date)
@@ -456,13 +467,13 @@ class Project:
         training_edits.force_polygon(self._journal, outline, group, date)
 
     def _date_of(self, on: DateSpan | None) -> int | None:
-        """The first date shows no change, so it says nothing of which is meant."""
+        """The index of the last acquisition in a span. The first date shows no change, so it counts as none."""
         self.refresh()
         return None if on is None else select_acquisitions(on, self.survey.acquisitions)[-1] or None
 
     @property
     def least_patch(self) -> Area:
-        """Its pixels are those in the middle of the grid."""
+        """The minimum mapping unit. Its pixels are those in the middle of the grid."""
         return training_edits.get_min_patch(self._journal)
 
     def set_least_patch(self, area_px: float | None = None, *, area_m2: float | None = None) -> None:
@@ -476,6 +487,7 @@ class Project:
         return self._mapper.get_maps()
 
     def map(self, group: str) -> GroupMap:
+        """One group's map."""
         maps = self.maps()
         return GroupMap(maps, maps.groups[maps.number_of(group) - 1].name)
 
@@ -491,7 +503,7 @@ class Project:
         return assessment.draw_spots(self._mapper, group, count, progress, fresh=fresh, extend=extend)
 
     def sampled(self, group: str) -> list[assessment.SampleSpot]:
-        """The spots of the sample in hand, in their order, and then the answered ones of others. It draws none."""
+        """The spots of the current sample in order, then the answered spots of other samples. It draws none."""
         return assessment.GroupAssessment(self._journal, self._journal.groups.named(group)).list_spots()
 
     def was_sampled(self, group: str) -> bool:
@@ -499,9 +511,12 @@ class Project:
         return assessment.GroupAssessment(self._journal, self._journal.groups.named(group)).was_sampled
 
     def sampled_spot(self, spot_id: str) -> tuple[Group, assessment.SampleSpot] | None:
-        """With its group. None if its sample has lapsed."""
-        found = ((group, spot) for group in self.groups(refresh=False) for spot in self.sampled(group.name))
-        return next(((group, spot) for group, spot in found if spot.id == spot_id), None)
+        """A sampled spot with its group. None if its sample has lapsed."""
+        for group in self.groups(refresh=False):
+            for spot in self.sampled(group.name):
+                if spot.id == spot_id:
+                    return group, spot
+        return None
 
     def verify(self, spot_id: str, verdict: bool | Literal["cannot tell"] | None) -> None:
         """Say whether a sampled spot is truly in its group. None takes a verdict back; the same one confirms it."""
@@ -520,11 +535,13 @@ class Project:
     # History
 
     def sittings(self) -> list[history.Sitting]:
+        """Each analyst's stretches of work, oldest first."""
         groups = {one: self._journal.groups.of_cue(one) for one in self._queue.labelled()}
         findings = {one for one, group in groups.items() if group and group.interest != "ignore"}
         return history.find_sittings(self._journal, set(groups), findings)
 
     def describe(self, event: Event) -> str:
+        """An event in a few words."""
         return history.describe_event(self._journal.groups, event)
 
     def yield_curve(self) -> tuple[list[int], list[int]]:
@@ -538,6 +555,7 @@ class Project:
         return merge_project(self._journal, folder.finished_project(other))
 
     def disagreements(self) -> list[Disagreement]:
+        """Where merged analysts gave one cue, group or sampled spot different answers."""
         return find_disagreements(self._journal)
 
     def decide(self, disagreement: Disagreement, choice: str) -> None:

@@ -101,7 +101,7 @@ class Folder:
 
     def find_all(self, pattern: re.Pattern[str]) -> list[Address]:
         """The files whose whole names match."""
-        return self.cached(_find_matching, self, pattern)
+        return [address for address in self._by_name.values() if pattern.fullmatch(address.path.name)]
 
     def cached(self, function: Callable[..., T], *arguments: object) -> T:
         """Call `function(*arguments)` once, so that a product's metadata is parsed once for all of its files."""
@@ -112,10 +112,6 @@ class Folder:
 
     def addresses(self) -> Iterable[Address]:
         return self._by_name.values()
-
-
-def _find_matching(folder: Folder, pattern: re.Pattern[str]) -> list[Address]:
-    return [address for address in folder.addresses() if pattern.fullmatch(address.path.name)]
 
 
 class FolderTree:

@@ -46,21 +46,19 @@ class _ProductMetadata(NamedTuple):
 
 
 def claim(file: File) -> Claim | None:
-    granule = file.folder
-    while _INNER_FOLDER.fullmatch(granule.name):
-        granule = granule.parent
-    root = granule.parent.parent if granule.parent.name == "GRANULE" else granule
+    granule, root = _find_folders(file)
     in_product = bool(_PRODUCT.match(root.name)) or root is not granule
     found = None if file.stem.upper().startswith("MSK_") else _FILE.fullmatch(file.stem)
     if not (in_product or (found and _has_sibling_bands(file, found))):
         return _claim_auxiliary(file, root)
     metadata = granule.cached(_read_metadata, granule, root)
+    asset = stac.find_asset(file)
     prefix = found["scene"] if found else ""
-    scene = _claim_scene(file, metadata, granule, prefix)
+    scene = _claim_scene(metadata, asset, granule, prefix)
     layer = found["layer"].upper() if found else _layer_by_key(file.stem)
     finest_first = (*scene.version, -int(found["metres"] or 0) if found else 0)
     if layer in band_roles.SENTINEL_2:
-        return replace(scene, bands=(_band_meaning(file, metadata, layer),), version=finest_first)
+        return replace(scene, bands=(_band_meaning(file, metadata, asset, layer),), version=finest_first)
     if layer == "SCL":
         return replace(scene, mask="scl", version=finest_first)
     if file.stem.upper().startswith("MSK_CLASSI"):
@@ -68,6 +66,14 @@ def claim(file: File) -> Claim | None:
     if layer == "TCI":
         return replace(scene, rendered=True, version=finest_first)
     return replace(scene, extra=True) if layer else _claim_auxiliary(file, root)
+
+
+def _find_folders(file: File) -> tuple[Folder, Folder]:
+    """The folders of the file's granule and of its product. Outside a SAFE product they are the same."""
+    granule = file.folder
+    while _INNER_FOLDER.fullmatch(granule.name):
+        granule = granule.parent
+    return granule, granule.parent.parent if granule.parent.name == "GRANULE" else granule
 
 
 def _claim_auxiliary(file: File, root: Folder) -> Claim | None:
@@ -108,20 +114,25 @@ def _read_metadata(granule: Folder, root: Folder) -> _ProductMetadata:
     return _ProductMetadata(root, {tag: (element.text or "").strip() for tag, element in elements}, offsets)
 
 
-def _claim_scene(file: File, metadata: _ProductMetadata, granule: Folder, prefix: str) -> Claim:
+def _claim_scene(metadata: _ProductMetadata, asset: stac.Asset | None, granule: Folder, prefix: str) -> Claim:
     name = metadata.root.name
     whole_folder = _PRODUCT.match(name) or not prefix or granule is not metadata.root
-    time = dates.find_acquisition_time(metadata.text, prefix, name)
-    if time[1] != "metadata" and (asset := stac.find_asset(file)) and not (time[0] and dates.has_time_of_day(time[0])):
-        time = asset.time if asset.time[0] else time
+    when, source = dates.find_acquisition_time(metadata.text, prefix, name)
+    is_exact = source == "metadata" or (when and dates.has_time_of_day(when))
+    if not is_exact and asset and asset.time[0]:
+        when, source = asset.time
     level = _level(metadata)
     processed = _PROCESSING_TIME.search(name)
     older = _OLDER_COLLECTION.match(name)
-    sequence = int(processed[1] + processed[2]) if processed else int(older["sequence"]) if older else 0
+    sequence = 0
+    if processed:
+        sequence = int(processed[1] + processed[2])
+    elif older:
+        sequence = int(older["sequence"])
     return Claim(
         name if whole_folder else prefix,
         f"Sentinel-2 {level}".strip(),
-        time=time,
+        time=(when, source),
         version=(level == "L2A", _baseline(name), sequence),
         root=granule.path,
         overpass=OVERPASS,
@@ -139,13 +150,13 @@ def _baseline(name: str) -> int:
     return int(found[1]) if found else 0
 
 
-def _band_meaning(file: File, metadata: _ProductMetadata, code: str) -> BandMeaning:
+def _band_meaning(file: File, metadata: _ProductMetadata, asset: stac.Asset | None, code: str) -> BandMeaning:
     role = band_roles.SENTINEL_2[code]
     stated = metadata.text.get("BOA_QUANTIFICATION_VALUE") or metadata.text.get("QUANTIFICATION_VALUE")
     if not stated and _is_already_scaled(file):
         return BandMeaning(role, fill=0)
     quantum = float(stated or QUANTUM)
-    offset = _find_offset(file, metadata, code, stated_in_xml=bool(stated))
+    offset = _find_offset(file, metadata, asset, code, stated_in_xml=bool(stated))
     return BandMeaning(role, 1 / quantum, offset / quantum, fill=0)
 
 
@@ -156,9 +167,11 @@ def _is_already_scaled(file: File) -> bool:
     return not header.holds_integers and bool(np.nan_to_num(file.sample).max() < _MAX_REFLECTANCE)
 
 
-def _find_offset(file: File, metadata: _ProductMetadata, code: str, *, stated_in_xml: bool) -> float:
+def _find_offset(
+    file: File, metadata: _ProductMetadata, asset: stac.Asset | None, code: str, *, stated_in_xml: bool
+) -> float:
     """What must be added to the stored values. Earth Search's older collection has mostly had it added already."""
-    name, asset = metadata.root.name, stac.find_asset(file)
+    name = metadata.root.name
     applied = asset.properties.get("earthsearch:boa_offset_applied") if asset else None
     if applied:
         return 0

@@ -1,4 +1,4 @@
-"""Cues that come from the analyst: a change that was missed, and a search for more like it."""
+"""Cues that come from the analyst: a marked change, a search for more like one, and a comparison of two periods."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -37,12 +37,12 @@ class Searcher:
         )
 
     def mark(self, shape_px: shapely.Geometry, before: int, after: int) -> StoredCue:
-        """A cue of a point or polygon in grid pixels. `before` and `after` count acquisitions."""
+        """Measure a cue of a point or polygon in grid pixels. `before` and `after` are the indexes of acquisitions."""
         survey = self.detection.survey
         if not 0 <= before < after < len(survey.acquisitions):
             raise Error("A change lies between two dates. Choose an earlier and a later one.")
         with self._reading() as dates:
-            return self._stored([similarity_search.marked_cue(dates, before, after, shape_px)], dates, "marked")[0]
+            return self._to_stored([similarity_search.marked_cue(dates, before, after, shape_px)], dates, "marked")[0]
 
     def similar(self, cue: Cue, count: int, progress: Progress = silent) -> list[StoredCue]:
         """The places in the whole scene that changed as a cue did on its two dates. Most alike first."""
@@ -57,37 +57,39 @@ class Searcher:
                 dates, embedding_files.archive_of(self.detection, self.project), example, count, progress
             )
             # Likeness is not an anomaly score.
-            return [one._replace(score=0.0, pair_score=0.0) for one in self._stored(found, dates, "similar")]
+            return [one._replace(score=0.0, pair_score=0.0) for one in self._to_stored(found, dates, "similar")]
 
     def compare(self, before: Sequence[int], after: Sequence[int], progress: Progress = silent) -> list[StoredCue]:
         """The strongest changes between two dates or periods, each given as acquisitions' numbers. Best first."""
         from terrablink.change.detect import compare_periods  # a review opens sooner without it
 
         with self._reading() as dates:
-            return self._stored(compare_periods(dates, before, after, progress)[:MAX_COMPARED], dates, "compared")
+            return self._to_stored(compare_periods(dates, before, after, progress)[:MAX_COMPARED], dates, "compared")
 
-    def _stored(self, cues: Sequence[GridCue], dates: Dates, origin: str) -> list[StoredCue]:
+    def _to_stored(self, cues: Sequence[GridCue], dates: Dates, origin: str) -> list[StoredCue]:
         placed = conformed(coordinates.on_the_map(cues, dates.survey, origin), dates.layout, self.detection.layout)
         return embedding_files.described(placed, self.detection, self.project)
 
 
-def _check_fit(journal: Journal, cues: Sequence[StoredCue]) -> None:
+def _require_same_layout(journal: Journal, cues: Sequence[StoredCue]) -> None:
     row_bytes = len(journal.detection.layout.keys) * np.dtype("<f4").itemsize
     if any(len(cue.features) != row_bytes for cue in cues):
         raise Error(f"{journal.path.name} has just been detected again with other bands or another model. Try again.")
 
 
 def keep_mark(journal: Journal, cue: StoredCue, group: str, interest: str | None) -> None:
+    """Store and label a cue that `Searcher.mark` measured."""
+
     def edits() -> list[Edit]:
         return [*journal.label_edits([cue.id], group, interest), journal.cue_edit("shown", cue.id, True)]
 
-    _check_fit(journal, [cue])
+    _require_same_layout(journal, [cue])
     journal.act("mark", edits, [cue])
 
 
 def keep_similar(journal: Journal, found: Sequence[StoredCue], action: str = "search") -> list[str]:
-    """The ids of the cues at the places found. Places that had no cue get one."""
-    _check_fit(journal, found)
+    """Store the found cues whose places have none, and return the id of the cue at each place."""
+    _require_same_layout(journal, found)
     known = journal.shown_cues()
     matched = cue_matching.matches(found, known, journal.detection.survey.grid)
     new = [cue for cue, at in zip(found, matched, strict=True) if at is None]

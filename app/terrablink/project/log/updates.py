@@ -44,16 +44,14 @@ class Revision(NamedTuple):
         after_px, after_m2 = self.after
         gap = Area(abs(after_px - before_px), None if before_m2 is None else abs((after_m2 or 0) - before_m2))
         before, after, by = map(unit_for(self.before, self.after).text, (self.before, self.after, gap))
-        return (
-            f"{self.group}, {self.year}: from {before} to {after} ({by} {'more' if after_px > before_px else 'less'})"
-        )
+        direction = "more" if after_px > before_px else "less"
+        return f"{self.group}, {self.year}: from {before} to {after} ({by} {direction})"
 
 
 def keep_revisions(journal: Journal, acquisitions: Sequence[Acquisition], revised: Sequence[Revision]) -> None:
     """Store an update's revised totals. They depend on this copy's training samples, so they stay out of the log."""
-    journal.store.set_memo(
-        _REVISIONS_MEMO.format(_update_key(acquisitions)), msgspec.json.encode(revised) if revised else None
-    )
+    key = _REVISIONS_MEMO.format(_update_key(acquisitions))
+    journal.store.set_memo(key, msgspec.json.encode(revised) if revised else None)
 
 
 def revisions_of(journal: Journal, keys: Iterable[str]) -> tuple[Revision, ...]:
