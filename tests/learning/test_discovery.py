@@ -46,10 +46,12 @@ def test_the_svm_anomaly_detector_ranks_by_low_density():
 
 def test_equations_4_and_5_against_all_distances():
     distances = np.sort(cdist(ROWS[:300], ROWS[:300]), axis=1)
-    assert discovery.kernel_weights(ROWS[:300], 0.2, 1) == pytest.approx(
+    assert discovery.compute_kernel_weights(ROWS[:300], 0.2, 1) == pytest.approx(
         (distances <= 0.2).sum(1) / (distances <= 1).sum(1)
     )
-    assert discovery.neighbour_weights(ROWS[:300], 5, 20) == pytest.approx(distances[:, 20] / distances[:, 5], rel=0.01)
+    assert discovery.compute_neighbour_weights(ROWS[:300], 5, 20) == pytest.approx(
+        distances[:, 20] / distances[:, 5], rel=0.01
+    )
 
 
 def test_the_units_of_a_column_do_not_matter():

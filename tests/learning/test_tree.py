@@ -73,7 +73,10 @@ def test_thousands_of_equal_rows_make_a_shallow_tree():
     tree = GroupTree(np.zeros((5000, 3)))
     tree.label(7, "all")
     assert set(tree.predict()) == {"all"}
-    assert len(tree._levels) < 40
+    ancestors = np.arange(tree.rows)
+    for _ in range(40):
+        ancestors = tree.parent[ancestors]
+    assert len(set(ancestors)) == 1
 
 
 def test_recommendations_come_from_different_subtrees():

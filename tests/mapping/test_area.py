@@ -9,22 +9,16 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import scenes
-import simulated_checks
 from held_imagery import classes, features_of, taught, whole
-from terrablink.errors import Error
 from terrablink.imagery.grid import Box, Grid
-from terrablink.mapping.area.accuracy import IntervalParams, ReferenceSample, SampleUnit, estimate
 from terrablink.mapping.area.patches import trace_patches
 from terrablink.mapping.area.pixel_areas import PixelAreas
-from terrablink.mapping.area.stratified_sample import SampleDesign, Stratum, draw_sample, stratify
+from terrablink.mapping.area.stratified_sample import SampleDesign, draw_sample, stratify
 from terrablink.mapping.area.totals import MAPPED, NOT_SEEN, SEEN, Zone, tally_by_zone
 from terrablink.mapping.class_map import Sieve
 from terrablink.mapping.map_tiles import MapTile
 from terrablink.mapping.periods import Period, mark_clear, new_clear_dates
 from terrablink.mapping.training_samples import CueSample, CueSamples, ForcedPolygon, MinPatch, PointSample
-from terrablink.units import share_range
-
-QUICK = IntervalParams(draws=1000)
 
 corners, sides = st.integers(230, 280), st.integers(1, 30)  # across the seams at 256
 boxes = st.builds(lambda x, y, w, h: shapely.box(x, y, x + w, y + h), corners, corners, sides, sides)
@@ -96,8 +90,7 @@ def test_small_patches_are_those_that_a_whole_labelling_finds(seed, min_px):
     )
 
 
-def test_a_thin_patch_is_followed_to_its_end_before_it_is_called_large(monkeypatch):
-    monkeypatch.setattr("terrablink.mapping.class_map._MAX_FIRST_MARGIN_PX", 8)
+def test_a_thin_patch_is_followed_to_its_end_before_it_is_called_large():
     thread = CueSamples((CueSample(shapely.box(10, 280, 290, 281), PointSample(280, 20, 1), (1, 1)),))
     out = (ForcedPolygon(shapely.box(0, 0, 300, 280), 0), ForcedPolygon(shapely.box(0, 281, 300, 300), 0))
     for min_px, kept in ((270, True), (301, False)):
@@ -116,83 +109,6 @@ def test_ground_is_seen_in_a_period_if_it_is_clear_at_both_ends_and_within(clear
     compared = any(start <= date <= end for date in dates[1:])
     expected = compared and dates[0] < start - 1 + tenth and dates[-1] > end - tenth
     assert Period.of([None] * len(clear_on), start, end).is_seen(clear).item() == expected
-
-
-def olofssons_example():
-    sizes, hits, spots = (200_000, 150_000, 3_200_000, 6_450_000), (66, 0, 1, 2), (75, 75, 165, 325)
-    units = [SampleUnit(at, n < hits[at], at == 0) for at in range(4) for n in range(spots[at])]
-    return ReferenceSample([Stratum(size, 900.0 * size) for size in sizes], units)
-
-
-def test_the_estimate_is_that_of_olofssons_example():
-    found = estimate([olofssons_example()])
-    assert found.area_m2 / 1e4 == pytest.approx(21_158, abs=1)
-    assert 1.96 * found.standard_error_px * 0.09 == pytest.approx(6158, abs=2)
-    assert (found.users_accuracy, found.producers_accuracy) == pytest.approx((0.88, 0.75), abs=0.005)
-    low, high = np.divide(found.interval_m2, 1e4)
-    assert low < 21_158 < high
-    assert high - low == pytest.approx(2 * 6158, rel=0.15)
-
-
-def test_two_samples_pool_to_a_narrower_interval():
-    one, two = estimate([olofssons_example()]), estimate([olofssons_example()] * 2)
-    assert two.area_px == pytest.approx(one.area_px)
-    assert two.standard_error_px == pytest.approx(one.standard_error_px / np.sqrt(2))
-
-
-def test_spots_that_all_agree_leave_doubt_unless_every_pixel_was_checked():
-    units = [SampleUnit(0, False, False)] * 10
-    assert estimate([ReferenceSample([Stratum(1000, 0)], units)]).interval_px[1] > 50
-    assert estimate([ReferenceSample([Stratum(10, 0)], units)]).interval_px == (0, 0)
-
-
-def test_an_unchecked_stratum_gives_no_estimate():
-    with pytest.raises(Error, match="at least 2 more"):
-        estimate([ReferenceSample([Stratum(50, 0)] * 2, [SampleUnit(0, True, True)] * 9)])
-
-
-@pytest.mark.parametrize("spots", [30, 200])
-@pytest.mark.parametrize("share", [0.001, 0.01, 0.1, 0.5])
-def test_the_interval_holds_the_truth_at_any_share(share, spots):
-    assert np.mean([simulated_checks.coverage(share, missed, spots, 40, QUICK) for missed in (0, 0.15, 0.5)]) >= 0.92
-
-
-def test_a_huge_stratum_with_no_yes_does_not_lift_the_lower_end():
-    units = [SampleUnit(0, False, False)] * 24 + [SampleUnit(1, True, True)] * 6
-    low, high = estimate([ReferenceSample([Stratum(250_000, 0), Stratum(250, 0)], units)]).interval_px
-    assert 100 < low < 250 < high
-
-
-def test_the_interval_allows_for_either_answer_where_nobody_can_tell():
-    def found(answer):
-        units = [SampleUnit(0, at < 50, True) for at in range(100)] + [SampleUnit(0, answer, True)] * 20
-        return estimate([ReferenceSample([Stratum(10**6, 0)], units)])
-
-    unsure = found(None)
-    assert (unsure.area_px, unsure.undecided, unsure.checked) == (500_000, 20, 120)
-    assert unsure.interval_px == pytest.approx((found(False).interval_px[0], found(True).interval_px[1]), rel=0.01)
-
-
-def test_one_yes_that_carries_the_estimate_must_be_confirmed_and_until_then_may_be_a_slip():
-    def found(**heavy):
-        units = (
-            [SampleUnit(0, False, False)] * 150
-            + [SampleUnit(0, True, False, "heavy", **heavy)]
-            + [SampleUnit(1, True, True)] * 49
-        )
-        return estimate([ReferenceSample([Stratum(10**6, 0), Stratum(1000, 0)], units)])
-
-    assert (found().to_confirm, found(confirmed=True).to_confirm) == (("heavy",), ())
-    assert found().interval_px[0] < 1000 < found(confirmed=True).interval_px[0]
-
-
-def test_thirteen_right_spots_leave_the_accuracies_in_doubt():
-    units = [SampleUnit(0, False, False)] * 8 + [SampleUnit(1, True, True)] * 5
-    found = estimate([ReferenceSample([Stratum(50_000, 0), Stratum(5000, 0)], units)])
-    assert (found.users_accuracy, found.users_interval[1]) == (1, 1)
-    assert found.users_interval[0] == pytest.approx(0.025 ** (1 / 5), abs=0.1)  # Clopper and Pearson's
-    assert found.producers_interval[0] < 0.4
-    assert share_range(*found.users_interval).startswith("at least 5")
 
 
 def test_a_sample_is_spread_evenly_over_each_stratum():

@@ -8,7 +8,6 @@ import scenes
 from held_imagery import classes, f1, features_of, square, taught, whole
 from terrablink.imagery.grid import Box
 from terrablink.imagery.masks import CLOUD
-from terrablink.mapping import class_map as class_maps
 from terrablink.mapping.area.preview import estimate_areas, find_least_sure
 from terrablink.mapping.features.feature_cache import FEATURE_STEP
 from terrablink.mapping.map_tiles import NOT_SEEN, MapTile
@@ -72,9 +71,9 @@ def test_more_spots_than_inducing_points_still_give_the_map(features):
 
 
 @pytest.mark.parametrize("min_px", [0, 30])
-def test_blocks_tiles_and_single_pixels_agree(large_features, monkeypatch, min_px):
-    monkeypatch.setattr(class_maps, "_MAX_SMALL_PIXELS", 0)
+def test_blocks_tiles_and_single_pixels_agree(large_features, min_px):
     class_map = taught(large_features, (*FIRST, 1), (256, 256, 1), min_patch=MinPatch(min_px))
+    class_map.is_small = False
     by_tiles = classes(class_map)
     by_blocks = MapTile.mosaic(class_map.grid.box, list(class_map.map_blocks(lambda *both: both, silent, "")), 2)
     assert by_tiles.any()
@@ -87,10 +86,10 @@ def test_blocks_tiles_and_single_pixels_agree(large_features, monkeypatch, min_p
 
 
 @pytest.mark.parametrize("small", [False, True])
-def test_a_rough_tile_resembles_the_map_and_leaves_it_as_it_is(large_features, monkeypatch, small):
-    monkeypatch.setattr(class_maps, "_MAX_SMALL_PIXELS", 10**6 * small)
+def test_a_rough_tile_resembles_the_map_and_leaves_it_as_it_is(large_features, small):
     spots = (*FIRST, 1), (*OTHER, 0)
     class_map = taught(large_features, *spots)
+    class_map.is_small = small
     rough, exact = class_map.read(0, class_map.grid.box, rough=True).group[0] == 1, classes(class_map) == 1
     assert 0.8 < f1(rough, exact) < 1
     rough_middle, exact_middle = (np.argwhere(one[:100, :100]).mean(axis=0) for one in (rough, exact))
@@ -108,13 +107,12 @@ def test_a_spot_teaches_the_same_whether_or_not_its_tile_is_at_hand():
         assert one.features == pytest.approx(other.features, abs=FEATURE_STEP)
 
 
-def test_a_preview_and_the_quick_area_resemble_the_map(large_features, monkeypatch):
-    monkeypatch.setattr(class_maps, "_MAX_SMALL_PIXELS", 0)
-    monkeypatch.setattr("terrablink.mapping.area.preview._MAX_OVERVIEW_PIXELS", 30_000)
-    class_map = taught(large_features, (*FIRST, 1), (*OTHER, 0))
+def test_a_preview_and_the_quick_area_resemble_the_map():
+    class_map = taught(features_of(three_squares(801)), (*FIRST, 1), (*OTHER, 0))
+    class_map.is_small = False
     fine, preview = classes(class_map) == 1, classes(class_map, class_map.read(1, Box(0, 0, 512, 512)))
-    assert f1(preview[:301, :301] == 1, fine[::2, ::2]) > 0.7
-    assert (preview[301:] == NOT_SEEN).all()
+    assert f1(preview[:401, :401] == 1, fine[::2, ::2]) > 0.7
+    assert (preview[401:] == NOT_SEEN).all()
     assert estimate_areas(class_map)[1, 0] == fine.sum()
 
 

@@ -1,4 +1,4 @@
-"""True edges, small objects, and samples that are never forgotten."""
+"""True edges, small objects, and training samples that are never forgotten."""
 
 import numpy as np
 import pytest

@@ -39,11 +39,11 @@ def months(folder, covers):
     return scenes.save_on(folder, {f"{2022 + n // 12}-{n % 12 + 1:02}-15": ground(one) for n, one in enumerate(covers)})
 
 
-@pytest.mark.parametrize("lesson", ["label", "spot"])
-def test_a_flood_that_receded_is_of_its_own_year_and_its_polygon_has_both_dates(tmp_path, lesson):
+@pytest.mark.parametrize("kind", ["label", "spot"])
+def test_a_flood_that_receded_is_of_its_own_year_and_its_polygon_has_both_dates(tmp_path, kind):
     summers(tmp_path, ground(), ground(WATER), ground(), ground())
     with detected(tmp_path) as project:
-        if lesson == "label":
+        if kind == "label":
             project.label(cue_on(project, AT).id, "flood")
         else:
             project.teach(*xy(AT), "flood")
@@ -95,13 +95,13 @@ def test_a_clearing_first_seen_in_january_is_of_that_year(tmp_path):
         assert cue_on(project, AT).after.date() == date(2023, 1, 10)
 
 
-@pytest.mark.parametrize("lesson", ["label", "spot", "polygon"])
-def test_a_clearing_that_is_later_built_on_stays_in_its_year(tmp_path, lesson):
+@pytest.mark.parametrize("kind", ["label", "spot", "polygon"])
+def test_a_clearing_that_is_later_built_on_stays_in_its_year(tmp_path, kind):
     images = summers(tmp_path, ground(), ground(SOIL), ground(SOIL), ground(ROOF), ground(ROOF))
     with terrablink.detect(images[:3], tmp_path / "p.blink") as project:
-        if lesson == "label":
+        if kind == "label":
             project.label(cue_on(project, AT).id, "cleared")
-        elif lesson == "spot":
+        elif kind == "spot":
             project.teach(*xy(AT), "cleared")
         else:
             project.force(polygon(28, 18, 52, 42), "cleared")
@@ -114,7 +114,7 @@ def test_a_clearing_that_is_later_built_on_stays_in_its_year(tmp_path, lesson):
         assert (cleared.last.year, built.last) == (2022, None)
 
 
-def test_a_lesson_says_nothing_of_what_came_after_it(tmp_path):
+def test_a_training_sample_says_nothing_of_what_came_after_it(tmp_path):
     first = ground(SOIL)
     images = summers(tmp_path, ground(), first, planted(first, EAST, SOIL, SIDE))
     with terrablink.detect(images[:2], tmp_path / "p.blink") as project:

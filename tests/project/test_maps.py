@@ -98,7 +98,7 @@ def test_a_snapshot_stays_until_what_it_depends_on_changes(built):
     assert before.tile(-1, 0, 0).group[0, 60, 60] == before.tile(1, 0, 0).group[0, 15, 15] == 1
 
 
-def test_each_kind_of_lesson_is_one_undoable_step(built):
+def test_each_kind_of_training_sample_is_one_undoable_step(built):
     area_px = built.map("built").area_px
     steps = {
         "Taught a stroke as no group": lambda: built.teach_stroke([xy((24, 24)), xy((36, 36)), xy((-50, 36))], None),
@@ -112,7 +112,7 @@ def test_each_kind_of_lesson_is_one_undoable_step(built):
         assert built.map("built").area_px == area_px
 
 
-def test_lessons_follow_their_group(built):
+def test_training_samples_follow_their_group(built):
     area_px = built.map("built").area_px
     built.edit_group("built", name="new")
     built.force(polygon(60, 0, 70, 10), "other")
@@ -124,7 +124,7 @@ def test_lessons_follow_their_group(built):
     assert built.map("other").area_px == area_px + 100
 
 
-def test_lessons_and_verdicts_are_merged(built, detected, tmp_path):
+def test_training_samples_and_verdicts_are_merged(built, detected, tmp_path):
     check(built, built.sample("built", 30))
     with terrablink.open(shutil.copytree(detected[0], tmp_path / "ben.blink"), analyst="ben") as other:
         other.merge(built.path)

@@ -5,7 +5,6 @@ A plane is (rows, columns), and a mask is a plane of booleans.
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import combinations
-from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -173,39 +172,3 @@ def _sort_through_time(dates: Array | Sequence[Array]) -> list[Array]:
     for low, high in combinations(range(len(ordered)), 2):
         ordered[low], ordered[high] = np.fmin(ordered[low], ordered[high]), np.maximum(ordered[low], ordered[high])
     return ordered
-
-
-# To be deleted once their callers have moved
-
-grown, shrunk, share_around, without_specks = dilate, erode, average_mask, remove_specks
-joined_to, moved, smoothed = grow_seeds, shift_mask, blur_masked
-
-DETAIL_SIGMA_PX = 2.0
-"""Detail is what a further blur of this size removes: roads, field edges and roofs."""
-
-LIKENESS_WINDOW_PX = 15
-"""Detail is correlated over a square of this side, which holds a few dozen independent values."""
-
-
-class Detail(NamedTuple):
-    """What the fine detail of two dates' brightness says about the ground around each pixel. Both are (rows, cols)."""
-
-    likeness: Array
-    """The correlation of the dates' detail."""
-    texture: Array
-    """The amount of detail on the date that has more, where that date's whole scene has 1."""
-
-    @classmethod
-    def of(cls, before: Array, after: Array, valid: Array) -> "Detail":
-        x, y = _fine_part(before, valid), _fine_part(after, valid)
-        window = (LIKENESS_WINDOW_PX, LIKENESS_WINDOW_PX)
-        amount_x, amount_y = (np.sqrt(abs(cv2.blur(part * part, window))) for part in (x, y))
-        likeness = cv2.blur(x * y, window) / (amount_x * amount_y + np.float32(1e-6))
-        return cls(likeness, np.maximum(amount_x, amount_y))
-
-
-def _fine_part(planes: Array, valid: Array) -> Array:
-    brightness = planes.mean(axis=0, keepdims=True)
-    fine = np.where(valid, (brightness - blur_masked(brightness, valid, DETAIL_SIGMA_PX))[0], 0)
-    spread = np.sqrt(np.square(fine).sum() / max(np.count_nonzero(valid), 1))
-    return fine / np.float32(spread + 1e-20)

@@ -1,4 +1,4 @@
-"""Pixel lattices, and where their pixels lie on the ground."""
+"""Grids of pixels, boxes within them, and where their pixels lie on the ground."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -65,6 +65,7 @@ class Box(NamedTuple):
         return Box(self.top + down, self.left + right, self.bottom + down, self.right + right)
 
     def scaled(self, factor: int) -> "Box":
+        """The same ground in a grid that is `factor` times finer."""
         return Box(*(edge * factor for edge in self))
 
     def coarsen(self, factor: int) -> "Box":
@@ -72,6 +73,7 @@ class Box(NamedTuple):
         return Box(self.top // factor, self.left // factor, -(-self.bottom // factor), -(-self.right // factor))
 
     def within(self, other: "Box") -> "Box":
+        """The intersection, which may be `empty`."""
         top, left = max(self.top, other.top), max(self.left, other.left)
         return Box(top, left, min(self.bottom, other.bottom), min(self.right, other.right))
 
@@ -138,6 +140,7 @@ class Grid(msgspec.Struct, frozen=True):
 
     crs: str | None
     coefficients: tuple[float, float, float, float, float, float]
+    """Of the affine transform from column and row to x and y: a to f."""
     width: int
     height: int
 
@@ -172,6 +175,7 @@ class Grid(msgspec.Struct, frozen=True):
         return Grid.of(self.crs, moved, box.shape[1], box.shape[0])
 
     def coarser(self, factor: float) -> "Grid":
+        """With pixels of `factor` times the side, and enough of them to cover this one."""
         width, height = (max(1, int(np.ceil(n / factor - 1e-6))) for n in (self.width, self.height))
         return Grid.of(self.crs, self.transform @ Affine.scale(factor), width, height)
 
@@ -196,6 +200,7 @@ class Grid(msgspec.Struct, frozen=True):
 
     @property
     def degrees_crs(self) -> str:
+        """The CRS of `to_lon_lat`."""
         geodetic = crs_of(self.crs).geodetic_crs if self.crs and not self.on_earth else None
         return geodetic.to_wkt() if geodetic else LON_LAT
 
@@ -228,4 +233,5 @@ class Grid(msgspec.Struct, frozen=True):
         return col, row
 
     def holds(self, col: Array, row: Array) -> Array:
+        """Whether positions lie on the grid, its edges included."""
         return (col >= 0) & (col <= self.width) & (row >= 0) & (row <= self.height)

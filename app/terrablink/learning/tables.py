@@ -1,11 +1,10 @@
-"""Checking and scaling a table of rows."""
+"""Tables with a row for each item: checking, scaling, ranking and sampling them, and finding neighbours."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from terrablink.arrays import Array
 from terrablink.errors import Error
-from terrablink.learning.pca import fit_whitening
 
 MAX_ROWS = 2_000_000
 _SINGLE_KD_TREE = 4  # FLANN's number for it
@@ -30,15 +29,12 @@ def as_rows(rows: ArrayLike) -> Array:
 
 
 def standardised(rows: Array) -> Array:
+    """Each column with a mean of 0 and, unless it is constant, a standard deviation of 1."""
     spread = rows.std(axis=0)
     return (rows - rows.mean(axis=0)) / np.where(spread > 0, spread, 1)
 
 
-def whitener(rows: Array, ridge: float, most: int | None = None) -> Array:
-    return fit_whitening(rows, ridge, most)
-
-
-def neighbour_distances(rows: Array, count: int) -> Array:
+def find_neighbour_distances(rows: Array, count: int) -> Array:
     """(rows, count + 1): column k is the distance to the k-th nearest other row, or the farthest."""
     from scipy.spatial import KDTree
 

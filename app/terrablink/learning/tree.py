@@ -1,4 +1,8 @@
-"""CHISSL: every row takes the group of the nearest labelled leaf along a dendrogram."""
+"""Grouping rows from a few labels, as in CHISSL: each row takes the group of the nearest labelled leaf of a tree.
+
+The tree is Ward's clustering of the rows, and a branch is as long as the distance between the centres of its two ends.
+It is two arrays by node, with the rows first: `parent`, in which the root is its own, and each branch's `length`.
+"""
 
 from collections.abc import Hashable
 from functools import cached_property
@@ -21,33 +25,33 @@ class GroupTree:
     """
 
     def __init__(self, rows: ArrayLike) -> None:
-        self._adopt(*ward_tree(as_rows(rows)))
+        self._index_nodes(*ward_tree(as_rows(rows)))
 
     @classmethod
     def from_arrays(cls, parent: Array, length: Array) -> "GroupTree":
         """A tree from another's `parent` and `length`, without the rows."""
         tree = cls.__new__(cls)
-        cls._adopt(tree, parent, length)
+        cls._index_nodes(tree, parent, length)
         return tree
 
-    def _adopt(self, parent: Array, length: Array) -> None:
+    def _index_nodes(self, parent: Array, length: Array) -> None:
         self.parent, self.length = parent, length
         self.rows = (len(parent) + 1) // 2
         self.labels: dict[int, Hashable] = {}
         nodes = np.arange(len(parent))
         below_root = nodes[parent != nodes]
         children = below_root[np.argsort(parent[below_root], kind="stable")].reshape(-1, 2)
-        # Nodes are renumbered by depth, so that each level is one slice and siblings are adjacent.
+        # Each node gets a slot, in order of depth, so that each level is one slice and siblings are adjacent.
         levels = [nodes[parent == nodes]]
         while len(inner := levels[-1][levels[-1] >= self.rows]):
             levels.append(children[inner - self.rows].ravel())
         order = np.concatenate(levels)
-        self._place = np.empty(len(parent), np.intp)
-        self._place[order] = nodes
+        self._slot = np.empty(len(parent), np.intp)
+        self._slot[order] = nodes
         edges = np.cumsum([len(level) for level in levels]).tolist()
         self._levels = [slice(*pair) for pair in pairwise(edges)]
-        self._above, self._edge = self._place[parent[order]], length[order].astype(float)
-        self._below_distance, self._below_leaf = np.full(len(parent), np.inf), np.full(len(parent), -1)
+        self._parent_slot, self._branch_length = self._slot[parent[order]], length[order].astype(float)
+        self._distance_below, self._leaf_below = np.full(len(parent), np.inf), np.full(len(parent), -1)
         self._nearest: tuple[Array, Array] | None = None
 
     def label(self, row: int, group: Hashable) -> None:
@@ -63,25 +67,25 @@ class GroupTree:
         """The pass up: only the leaf's ancestors can change."""
         if not 0 <= row < self.rows:
             raise Error(f"There is no row {row}. Rows run from 0 to {self.rows - 1}.")
-        distances, leaves, node = self._below_distance, self._below_leaf, int(self._place[row])
+        distances, leaves, node = self._distance_below, self._leaf_below, int(self._slot[row])
         distances[node], leaves[node] = distance, leaf
         while node:
             first = node - 1 + node % 2
-            by_first, by_second = (distances[child] + self._edge[child] for child in (first, first + 1))
-            node = int(self._above[node])
+            by_first, by_second = (distances[child] + self._branch_length[child] for child in (first, first + 1))
+            node = int(self._parent_slot[node])
             distances[node], leaves[node] = (min(by_first, by_second), leaves[first + int(by_second < by_first)])
         self._nearest = None
 
     def nearest(self) -> tuple[Array, Array]:
         """For every row, the nearest labelled row (-1 for none) and its distance along the tree."""
         if self._nearest is None:
-            distances, leaves = self._below_distance.copy(), self._below_leaf.copy()
+            distances, leaves = self._distance_below.copy(), self._leaf_below.copy()
             for level in self._levels:
-                above = self._above[level]
-                from_above = distances.take(above) + self._edge[level]
+                above = self._parent_slot[level]
+                from_above = distances.take(above) + self._branch_length[level]
                 np.copyto(leaves[level], leaves.take(above), where=from_above < distances[level])
                 np.minimum(distances[level], from_above, out=distances[level])
-            self._nearest = leaves.take(self._place[: self.rows]), distances.take(self._place[: self.rows])
+            self._nearest = leaves.take(self._slot[: self.rows]), distances.take(self._slot[: self.rows])
         return self._nearest
 
     def predict(self) -> Array:
@@ -91,9 +95,9 @@ class GroupTree:
         groups = list(self.labels.values())
         alike = len(set(map(type, groups))) == 1 and np.isscalar(groups[0])
         table = np.array(groups) if alike else np.fromiter(groups, object)
-        slots = np.zeros(self.rows, np.intp)
-        slots[list(self.labels)] = np.arange(len(groups))
-        return table.take(slots.take(self.nearest()[0]))
+        label_of = np.zeros(self.rows, np.intp)
+        label_of[list(self.labels)] = np.arange(len(groups))
+        return table.take(label_of.take(self.nearest()[0]))
 
     def typical_distance(self, share: float) -> float:
         """The distance within which a typical row has `share` of the others."""
@@ -105,24 +109,24 @@ class GroupTree:
         return float(np.median(found))
 
     @cached_property
-    def _walk(self) -> tuple[Array, Array]:
+    def _leaf_order(self) -> tuple[Array, Array]:
         """Each row's position from left to right, and Ward's cost of the merge that joins it to the next."""
         size = np.zeros(len(self.parent), int)
-        size[self._place[: self.rows]] = 1
+        size[self._slot[: self.rows]] = 1
         for level in reversed(self._levels):
-            size[self._above[level][::2]] = size[level][::2] + size[level][1::2]
+            size[self._parent_slot[level][::2]] = size[level][::2] + size[level][1::2]
         start, joins = np.zeros(len(self.parent), int), np.zeros(self.rows)
         for level in self._levels:
-            above = self._above[level][::2]
+            above = self._parent_slot[level][::2]
             start[level][::2], start[level][1::2] = start[above], start[above] + size[level][::2]
-            apart = self._edge[level][::2] + self._edge[level][1::2]
+            apart = self._branch_length[level][::2] + self._branch_length[level][1::2]
             joins[start[level][1::2] - 1] = apart**2 * size[level][::2] * size[level][1::2] / size[above]
-        return start[self._place[: self.rows]], joins
+        return start[self._slot[: self.rows]], joins
 
     def representatives(self, members: Array, count: int, merit: Array) -> Array:
         """Cut the members' part of the tree at its top into `count` subtrees, and take the best of each."""
         if len(members) > count:
-            position, joins = self._walk
+            position, joins = self._leaf_order
             slots = np.full(self.rows, -1)
             slots[position[members]] = members
             at = np.flatnonzero(slots >= 0)

@@ -1,8 +1,8 @@
-"""The time from a click to a new view of the map, as the lessons grow to 10,000.
+"""The time from a click to a new view of the map, as the taught spots grow to 10,000.
 
-python tests/benchmarks/many_lessons.py [BEFORE AFTER]
+python tests/benchmarks/many_samples.py [BEFORE AFTER]
 
-Half of the lessons are the peaks of cues, and half are random ground. Without images it takes the coast sample.
+Half of the spots are the peaks of cues, and half are random ground. Without images it takes the coast sample.
 """
 
 import sys
@@ -21,7 +21,7 @@ COUNTS = (10, 100, 1000, 10_000)
 VIEW_TILES = list(product(range(4), repeat=2))
 
 
-def lessons(project):
+def generate_spots(project):
     rng, grid = np.random.default_rng(0), project.survey.grid
     for cue in cycle(project.queue(300)):
         col, row = np.add(grid.to_pixel(cue.x, cue.y), rng.uniform(-2, 2, 2))
@@ -29,10 +29,10 @@ def lessons(project):
         yield *grid.to_xy(*rng.uniform(0, 1, 2) * (grid.width, grid.height)), None
 
 
-def click_s(project, lesson, pool):
+def click_s(project, spot, pool):
     start = time.perf_counter()
     with suppress(terrablink.Error):  # on cloud or nodata
-        project.teach(*lesson)
+        project.teach(*spot)
     if pool:
         maps = project.maps()
         list(pool.map(lambda place: maps.tile(0, *place), VIEW_TILES))
@@ -42,15 +42,15 @@ def click_s(project, lesson, pool):
 def measure(images):
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(2) as pool:
         with terrablink.detect(images, f"{folder}/p.blink") as project:
-            waiting, given = lessons(project), 0
+            waiting, given = generate_spots(project), 0
             for count in COUNTS:
                 for _ in range(count - given):
                     click_s(project, next(waiting), None)
                 times = [click_s(project, next(waiting), pool) for _ in range(10)]
                 given = count + len(times)
-                print(f"{count:,} lessons: {np.median(times[1:]) * 1e3:.0f} ms after a click", flush=True)
+                print(f"{count:,} spots: {np.median(times[1:]) * 1e3:.0f} ms after a click", flush=True)
         with terrablink.open(f"{folder}/p.blink") as project:
-            print(f"The first view after reopening: {click_s(project, next(lessons(project)), pool):.1f} s")
+            print(f"The first view after reopening: {click_s(project, next(generate_spots(project)), pool):.1f} s")
 
 
 if __name__ == "__main__":

@@ -120,20 +120,20 @@ def test_an_update_keeps_the_estimate_and_the_check_can_be_extended(ann, tmp_pat
     assert gather(ann, Wishes()).figures[0].kind == "estimated"
 
 
-@pytest.mark.parametrize("how", ["late piece", "cloud brought back"])
+@pytest.mark.parametrize("how", ["late granule", "cloud brought back"])
 def test_ground_that_is_seen_later_is_not_claimed_until_it_is_checked(tmp_path, how):
     in_west, after = np.arange(SIZE) < 48, scenes.later(cleared(WEST, EAST))
     scenes.write(tmp_path / "2020-06-01.tif", cleared())
-    scenes.write(tmp_path / "2021-06-01_a.tif", after * (in_west | (how != "late piece")), nodata=0)
+    scenes.write(tmp_path / "2021-06-01_a.tif", after * (in_west | (how != "late granule")), nodata=0)
     with terrablink.detect(tmp_path, path := tmp_path / "p.blink") as project:
         marks = CloudMask.of(np.tile(~in_west, (SIZE, 1)) * np.uint8(SUSPECTED_CLOUD), 1)
         project._journal.store.replace_suspected_clouds(
-            {} if how == "late piece" else {project.survey.acquisitions[1].id: marks}
+            {} if how == "late granule" else {project.survey.acquisitions[1].id: marks}
         )
     with terrablink.open(path) as project:
         project.teach(*xy(WEST), "cleared")
         answer(project, project.sample("cleared", 40), WEST)
-        if how == "late piece":
+        if how == "late granule":
             terrablink.add(path, scenes.write(tmp_path / "2021-06-01_b.tif", after * ~in_west, nodata=0)).close()
         else:
             project.bring_back_cloud()
@@ -184,7 +184,6 @@ def test_an_image_that_changed_under_its_name_gives_no_figure_but_a_copy_does(an
 
 
 def test_a_file_behind_a_vrt_that_changed_is_noticed(tmp_path):
-
     images = summers(tmp_path / "parts", cleared(), cleared(WEST))
     for image in images:
         rasterio.shutil.copy(image, tmp_path / f"{image.stem}.vrt", driver="VRT")
@@ -217,7 +216,6 @@ def test_a_finding_has_the_maps_area_in_the_reports_one_unit(ann):
 
 
 def test_no_export_among_the_images_is_taken_for_one(ann, tmp_path):
-
     folder = tmp_path / "images"
     ann.map("cleared").write(folder / "cleared_2021-07-15.tif")
     ann.map("cleared").write(folder / "2021-06-01_cloud.tif")
