@@ -91,7 +91,6 @@ class Textures:
     ) -> None:
         self.survey = survey
         self.reader = Reader(survey, suspected_clouds, overview_file, use_quality=use_quality, shared_cache=True)
-        self.stack = self.reader.stack
         self.colourist = Colourist(self.reader)
         self._pixels: Cache[Pixels] = Cache(shared=True)
         self._datasets = Datasets()
