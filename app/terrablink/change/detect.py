@@ -91,7 +91,7 @@ class Outcome:
     """Those of an image model. The cues' features do not hold them yet."""
 
 
-def check(survey: Survey, settings: Settings) -> None:
+def check_detectable(survey: Survey, settings: Settings) -> None:
     """Refuse at once what cannot be detected."""
     surveys.check_size(survey)
     detector_named(settings.method)

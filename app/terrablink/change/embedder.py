@@ -169,7 +169,7 @@ class Embedder:
             self._advance(len(self._tiles) - len(sampled))
             return name
         with closing(Draft(self._drafts / name, self._lattice)) as draft:
-            done = draft.done() - sampled.keys()
+            done = draft.finished_boxes() - sampled.keys()
             self._advance(len(done))
             waiting = [box for box in self._tiles if box not in done and box not in sampled]
             for tiles in (sampled.items(), self._run_tiles(index, waiting)):

@@ -85,7 +85,7 @@ def _find_on_date(
 
 
 def _distance(store: EmbeddingStore, index: int, depth: int, box: Box) -> Array:
-    sides = store.arriving(index, box)
+    sides = store.sides_of_date(index, box)
     return embedding_store.distance(sides, depth) * embedding_store.on_the_ground(sides)
 
 
@@ -97,7 +97,7 @@ def _group_by_earlier_date(
     for some in _group_by_block(peaks):
         _, rows, cols = np.transpose(some)
         box = store.lattice.around(rows, cols)
-        compared_with = store.arriving(index, box).before_index
+        compared_with = store.sides_of_date(index, box).before_index
         for peak in some:
             row, col = peak.row // patch_px - box.top, peak.col // patch_px - box.left
             result[int(compared_with[row, col])].append(peak)

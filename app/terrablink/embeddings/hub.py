@@ -1,4 +1,4 @@
-"""Models on the Hugging Face hub, and in its client's cache. Import it only once the `vision` extra is known of."""
+"""Models on the Hugging Face hub, and in its client's cache. It needs the `vision` extra."""
 
 from pathlib import Path
 from typing import Any
@@ -17,19 +17,19 @@ _STAGE = "Downloading the model"
 constants.HF_HUB_DISABLE_TELEMETRY = True
 
 
-def cached(name: str, revision: str = "") -> Path | None:
+def find_cached(name: str, revision: str = "") -> Path | None:
     """The folder that holds all of a model's files, which is named for its commit. It uses no network."""
     found = [client.try_to_load_from_cache(name, file, revision=revision or None) for file in model.FILES]
     files = [Path(file) for file in found if isinstance(file, str)]
     return files[0].parent if len(files) == len(found) else None
 
 
-def fetched(name: str, revision: str, progress: Progress) -> Path:
+def download_model(name: str, revision: str, progress: Progress) -> Path:
     """The weights come last, so that a model of another kind is refused before they are downloaded."""
     progress(_STAGE, 0)
     _size_on_hub(name, model.CONFIG, revision)
     config = _download(name, model.CONFIG, revision, silent)
-    model.shape_of(config, name)
+    model.read_shape(config, name)
     commit = config.parent.name
     model.check_size(_size_on_hub(name, model.WEIGHTS, commit), name)
     _download(name, model.PREPROCESSING, commit, silent)
@@ -43,19 +43,21 @@ def _size_on_hub(name: str, file: str, revision: str) -> int:
         address = client.hf_hub_url(name, file, revision=revision or None)
         return client.get_hf_file_metadata(address, timeout=_ANSWER_S).size or 0
     except Exception as error:  # the client lets those of its HTTP library through, and has changed that library
-        raise _explained(error, name, file) from error
+        raise _explain(error, name, file) from error
 
 
 def _download(name: str, file: str, revision: str, progress: Progress) -> Path:
     try:
-        return Path(client.hf_hub_download(name, file, revision=revision or None, tqdm_class=_reporting_to(progress)))
+        return Path(
+            client.hf_hub_download(name, file, revision=revision or None, tqdm_class=_progress_bar_class(progress))
+        )
     except Error:
         raise
     except Exception as error:
-        raise _explained(error, name, file) from error
+        raise _explain(error, name, file) from error
 
 
-def _reporting_to(progress: Progress) -> Any:
+def _progress_bar_class(progress: Progress) -> Any:
     """The client reports to a class of progress bar."""
 
     class Bar(tqdm):  # type: ignore[misc, unused-ignore]
@@ -69,9 +71,9 @@ def _reporting_to(progress: Progress) -> Any:
     return Bar
 
 
-def _explained(error: Exception, name: str, file: str) -> Error:
+def _explain(error: Exception, name: str, file: str) -> Error:
     if isinstance(error, errors.RemoteEntryNotFoundError):
-        return model.no_safetensors(name) if file == model.WEIGHTS else model.lacks(name, file)
+        return model.no_safetensors_error(name) if file == model.WEIGHTS else model.missing_file_error(name, file)
     if isinstance(error, errors.GatedRepoError):
         return Error(f"{name} is given only to those who accept its terms. Do so on the hub, and run `hf auth login`.")
     if isinstance(error, errors.HfHubHTTPError) and error.response.status_code in (401, 403, 404):

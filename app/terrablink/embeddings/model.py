@@ -20,8 +20,8 @@ KINDS = ("dinov2", "dinov2_with_registers", "dinov3_vit", "vit", "deit")
 """The values of `model_type` whose output ends in one token for each patch, row by row."""
 
 DEPTHS = (1 / 3, 2 / 3)
-"""Of the layers whose tokens are kept, as shares of the network's. The shallow ones tell best whether the ground
-changed, and the deep ones what it is."""
+"""Of the layers whose outputs are kept, as shares of the network's. The shallow ones tell best whether the ground
+changed, and the deep ones what it is. The last third is not run."""
 SHALLOW, DEEP = range(len(DEPTHS))
 
 MAX_BYTES = 5_000_000_000
@@ -69,12 +69,12 @@ class InputScaling(msgspec.Struct, frozen=True):
 
 
 class Model(NamedTuple):
-    """One whose files are on this machine."""
+    """A model whose files are on this machine."""
 
     pin: ModelPin
     folder: Path
     shape: ModelShape
-    normalisation: InputScaling
+    scaling: InputScaling
 
 
 def is_installed() -> bool:
@@ -89,17 +89,17 @@ def require_extra() -> None:
         )
 
 
-def model_in(folder: Path, name: str, revision: str = "") -> Model:
-    shape = shape_of(folder / CONFIG, name)
+def read_model(folder: Path, name: str, revision: str = "") -> Model:
+    shape = read_shape(folder / CONFIG, name)
     if not (folder / WEIGHTS).is_file():
-        raise no_safetensors(name)
+        raise no_safetensors_error(name)
     size_bytes = (folder / WEIGHTS).stat().st_size
     check_size(size_bytes, name)
-    normalisation = _normalisation(folder / PREPROCESSING, name)
-    return Model(ModelPin(name, revision, _digest(folder, name), size_bytes), folder, shape, normalisation)
+    scaling = _read_scaling(folder / PREPROCESSING, name)
+    return Model(ModelPin(name, revision, _digest(folder, name), size_bytes), folder, shape, scaling)
 
 
-def shape_of(file: Path, name: str) -> ModelShape:
+def read_shape(file: Path, name: str) -> ModelShape:
     config = read_json(file, name)
     if (kind := config.get("model_type")) not in KINDS:
         raise Error(
@@ -116,16 +116,16 @@ def read_json(file: Path, name: str) -> dict[str, Any]:
     try:
         return msgspec.json.decode(file.read_bytes(), type=dict[str, Any])
     except FileNotFoundError as error:
-        raise lacks(name, file.name) from error
+        raise missing_file_error(name, file.name) from error
     except (OSError, msgspec.DecodeError) as error:
         raise Error(f"The {file.name} of {name} cannot be read ({error}). Get the model again.") from error
 
 
-def lacks(name: str, file_name: str) -> Error:
+def missing_file_error(name: str, file_name: str) -> Error:
     return Error(f"{name} has no {file_name}. An image model needs {', '.join(FILES)}. Try {SUGGESTED}.")
 
 
-def no_safetensors(name: str) -> Error:
+def no_safetensors_error(name: str) -> Error:
     return Error(
         f"{name} has no {WEIGHTS}. Terrablink loads no pickles, which can run code, and no weights that are split "
         f"over several files. Convert the model to one safetensors file, or try {SUGGESTED}."
@@ -145,7 +145,7 @@ def check_load(survey: Survey) -> None:
         )
 
 
-def _normalisation(file: Path, name: str) -> InputScaling:
+def _read_scaling(file: Path, name: str) -> InputScaling:
     try:
         found = msgspec.convert(read_json(file, name), InputScaling)
     except msgspec.ValidationError as error:

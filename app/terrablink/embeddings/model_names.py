@@ -1,4 +1,4 @@
-"""From the name of a model to its files."""
+"""Finding a model's files by its name, which is a folder or a name on the Hugging Face hub."""
 
 import os
 import re
@@ -20,40 +20,40 @@ def full_name(given: str | os.PathLike[str] | None) -> str:
     path = Path(text).expanduser().absolute()
     if path.is_file() and path.name in model.FILES:
         return str(path.parent)
-    return text if isinstance(given, str) and on_hub(text) and not os.path.isdir(path) else str(path)  # noqa: PTH112
+    return text if isinstance(given, str) and is_hub_name(text) and not os.path.isdir(path) else str(path)  # noqa: PTH112
 
 
-def on_hub(name: str) -> bool:
+def is_hub_name(name: str) -> bool:
     return bool(_HUB_NAME.fullmatch(name)) and "--" not in name and ".." not in name
 
 
 def needs_download(name: str, pin: ModelPin | None = None) -> bool:
     """It uses no network."""
-    if not (on_hub(name) and model.is_installed()):
-        return on_hub(name)
+    if not (is_hub_name(name) and model.is_installed()):
+        return is_hub_name(name)
     from terrablink.embeddings import hub
 
-    return hub.cached(name, _revision(name, pin)) is None
+    return hub.find_cached(name, _revision(name, pin)) is None
 
 
 def find(name: str, pin: ModelPin | None = None, *, may_fetch: bool, progress: Progress = silent) -> Model:
     """A name on the hub is taken at the revision of `pin`, if that is of the same name."""
     model.require_extra()
-    if not on_hub(name):
+    if not is_hub_name(name):
         if not os.path.isdir(name):  # noqa: PTH112  (unlike pathlib, it takes any text for no folder)
             raise Error(f"There is no model folder {name}. Give one with --model, or a name such as {model.SUGGESTED}.")
-        return model.model_in(Path(name), name)
+        return model.read_model(Path(name), name)
     from terrablink.embeddings import hub
 
     revision = _revision(name, pin)
-    folder = hub.cached(name, revision)
+    folder = hub.find_cached(name, revision)
     if folder is None and not may_fetch:
         raise Error(
             f"This project uses the image model {name}, which is not on this machine, and which you did not name. "
             f"To download it, give --model {name}, or use File > Imagery and method."
         )
-    folder = folder or hub.fetched(name, revision, progress)
-    return model.model_in(folder, name, folder.name)
+    folder = folder or hub.download_model(name, revision, progress)
+    return model.read_model(folder, name, folder.name)
 
 
 def require_same(found: Model, pin: ModelPin) -> None:

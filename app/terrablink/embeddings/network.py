@@ -30,15 +30,15 @@ class Network:
     def __init__(self, model: Model) -> None:
         self._model, self._device = model, best_device()
         self._layers = [max(1, round(depth * model.shape.num_hidden_layers)) for depth in DEPTHS]
-        self._module = _built(model, max(self._layers)).to(self._device).eval()
+        self._module = _build(model, max(self._layers)).to(self._device).eval()
         self._options = {"output_hidden_states": True}
         if "interpolate_pos_encoding" in signature(self._module.forward).parameters:
             self._options["interpolate_pos_encoding"] = True
-        self._mean = np.array(model.normalisation.image_mean, np.float32)
-        self._spread = np.array(model.normalisation.image_std, np.float32)
+        self._mean = np.array(model.scaling.image_mean, np.float32)
+        self._spread = np.array(model.scaling.image_std, np.float32)
 
     def __call__(self, picture: Array) -> Array:
-        """(rows, columns, depths, width) standardised tokens of a (height, width, 3) uint8 picture of whole patches."""
+        """(rows, columns, depths, width) standardised embeddings of a (height, width, 3) uint8 picture."""
         rows, cols = (side // self._model.shape.patch_size for side in picture.shape[:2])
         normalised = (picture / np.float32(255) - self._mean) / self._spread
         try:
@@ -46,14 +46,14 @@ class Network:
                 batch = torch.from_numpy(normalised).permute(2, 0, 1)[None].to(self._device)
                 states = self._module(batch, **self._options).hidden_states
                 patches = torch.stack([states[layer][0, -rows * cols :] for layer in self._layers], dim=1)
-                tokens = torch.nn.functional.layer_norm(patches, patches.shape[-1:]).cpu().numpy()
+                embeddings = torch.nn.functional.layer_norm(patches, patches.shape[-1:]).cpu().numpy()
         except torch.OutOfMemoryError as error:
             raise Error(
                 f"The GPU has too little free memory for {self._model.pin.name}. Free some, or choose a smaller model."
             ) from error
-        if not np.isfinite(tokens).all():
+        if not np.isfinite(embeddings).all():
             raise Error(f"{self._model.pin.name} gives values that are not numbers. Get the model again.")
-        return tokens.astype(np.float16).reshape(rows, cols, len(self._layers), -1)
+        return embeddings.astype(np.float16).reshape(rows, cols, len(self._layers), -1)
 
     @contextmanager
     def one_thread_each(self) -> Iterator[None]:
@@ -66,7 +66,7 @@ class Network:
             torch.set_num_threads(before)
 
 
-def _built(model: Model, layers: int) -> Any:
+def _build(model: Model, layers: int) -> Any:
     """From transformers' own code and the tensors of one file. It is given no path, so it can read nothing else."""
     name, stated = model.pin.name, read_json(model.folder / CONFIG, model.pin.name)
     options = {key: value for key, value in stated.items() if not key.startswith(_UNTRUSTED_KEYS)}

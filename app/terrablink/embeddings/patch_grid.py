@@ -1,4 +1,4 @@
-"""Where embeddings lie on the grid, values between those places, and the peaks of such a surface."""
+"""The grid of an image model's patches, interpolation between them, and the peaks of a field of values on them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -19,6 +19,22 @@ MAX_TILE_EMBEDDINGS = 28
 _REACH = 2  # embeddings, of the cubic kernel
 
 
+_BLOCK_PX = 768
+_OUTLINE_REACH_EMBEDDINGS = 1.5
+_OUTLINE_SHARE = 0.5  # of the peak's height above the lowest value within reach
+
+
+Field = Callable[[Box], Array]
+"""Its (rows, columns) values on a box of embeddings, and 0 where it has none."""
+
+
+class EmbeddingPeak(NamedTuple):
+    height: float
+    row: int
+    col: int
+    """A pixel of the grid."""
+
+
 @dataclass(frozen=True)
 class PatchGrid:
     """An embedding stands for a square of `patch_px` pixels. The last row and column may reach past the grid."""
@@ -28,7 +44,7 @@ class PatchGrid:
 
     @property
     def box(self) -> Box:
-        return Box(0, 0, *(-(-side // self.patch_px) for side in self.grid_box.shape))
+        return self.grid_box.coarsen(self.patch_px)
 
     def coarser(self, factor: int) -> "PatchGrid":
         return PatchGrid(self.grid_box, self.patch_px * factor)
@@ -41,11 +57,8 @@ class PatchGrid:
     def around(self, rows_px: Array, cols_px: Array) -> Box:
         """The embeddings that `interpolated` needs for these positions."""
         rows, cols = self._positions(rows_px, cols_px)
-        return (
-            Box(int(rows.min()), int(cols.min()), int(rows.max()) + 1, int(cols.max()) + 1)
-            .grown(_REACH)
-            .within(self.box)
-        )
+        spanned = Box(int(rows.min()), int(cols.min()), int(rows.max()) + 1, int(cols.max()) + 1)
+        return spanned.grown(_REACH).within(self.box)
 
     def interpolated(self, planes: Array, box: Box, rows_px: Array, cols_px: Array) -> Array:
         """(..., rows, columns) at every pair of a row and a column, from planes that hold the embeddings of `box`."""
@@ -80,19 +93,19 @@ def _cubic(positions: Array, nodes: Array) -> Array:
     return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
-Field = Callable[[Box], Array]
-"""Its (rows, columns) values on a box of embeddings, and 0 where it has none."""
-
-_BLOCK_PX = 768
-_OUTLINE_REACH_EMBEDDINGS = 1.5
-_OUTLINE_SHARE = 0.5  # of the peak's height above the lowest value within reach
-
-
-class EmbeddingPeak(NamedTuple):
-    height: float
-    row: int
-    col: int
-    """A pixel of the grid."""
+def highest_peaks(
+    field: Field, lattice: PatchGrid, area_px: shapely.Geometry | None, count: int, report: Callable[[float], None]
+) -> list[EmbeddingPeak]:
+    """Of the whole scene, highest first."""
+    blocks = [block.within(lattice.grid_box) for block in lattice.grid_box.cells(_BLOCK_PX)]
+    best: list[EmbeddingPeak] = []
+    for done, block in enumerate(blocks):
+        report(done / len(blocks))
+        found = Surface(field, lattice, block).peaks()
+        if area_px is not None:
+            found = [peak for peak in found if shapely.intersects_xy(area_px, peak.col + 0.5, peak.row + 0.5)]
+        best = sorted(best + found, reverse=True)[:count]
+    return best
 
 
 class Surface:
@@ -101,8 +114,8 @@ class Surface:
     def __init__(self, field: Field, lattice: PatchGrid, core_px: Box) -> None:
         self._lattice, self._core_px = lattice, core_px
         self._reach = round(_OUTLINE_REACH_EMBEDDINGS * lattice.patch_px / CELL)
-        on_grid = _cells(lattice.grid_box)
-        self._cells = cells = _cells(core_px).grown(self._reach).within(on_grid)
+        on_grid = lattice.grid_box.coarsen(CELL)
+        self._cells = cells = core_px.coarsen(CELL).grown(self._reach).within(on_grid)
         rows_px = (np.arange(cells.top, cells.bottom) + 0.5) * CELL
         cols_px = (np.arange(cells.left, cells.right) + 0.5) * CELL
         box = lattice.around(rows_px, cols_px)
@@ -120,14 +133,11 @@ class Surface:
         summits = ((self._values == highest) & (self._values > 0)).view(np.uint8)
         # The outermost embeddings hold up to the grid's edge, so a summit there is a ridge. Its middle stands for it.
         middles = cv2.connectedComponentsWithStats(summits)[3][1:].round().astype(int)
-        found = []
+        core, found = self._core_px, []
         for col, row in middles.tolist():
-            peak = EmbeddingPeak(
-                float(self._values[row, col]), (row + self._cells.top) * CELL, (col + self._cells.left) * CELL
-            )
-            core = self._core_px
-            if core.top <= peak.row < core.bottom and core.left <= peak.col < core.right:
-                found.append(peak)
+            row_px, col_px = (row + self._cells.top) * CELL, (col + self._cells.left) * CELL
+            if core.top <= row_px < core.bottom and core.left <= col_px < core.right:
+                found.append(EmbeddingPeak(float(self._values[row, col]), row_px, col_px))
         return found
 
     def outlines(self, peaks: Sequence[EmbeddingPeak]) -> Array:
@@ -138,36 +148,15 @@ class Surface:
         padded = np.pad(self._values, reach, constant_values=np.nan)
         squares = sliding_window_view(padded, (2 * reach + 1, 2 * reach + 1))[rows, cols]
         squares[:, np.hypot(*(np.indices(squares.shape[1:]) - reach)) > reach] = np.nan
-        masks = np.array([_around_the_middle(square) for square in squares])
+        masks = np.array([_middle_region(square) for square in squares])
         outlines = polygons.polygons_of(masks, (cells[:, ::-1] - reach) * CELL, CELL)
         return np.array([polygons.clipped(outline, self._lattice.grid_box) for outline in outlines], object)
 
 
-def _around_the_middle(square: Array) -> Array:
+def _middle_region(square: Array) -> Array:
     """NaN is out of reach."""
     middle = len(square) // 2
     height = square[middle, middle]
     least = height - _OUTLINE_SHARE * (height - np.nanmin(square))
-    _, pieces = cv2.connectedComponents(((square >= least) & (square <= height)).view(np.uint8), connectivity=4)
-    return pieces == pieces[middle, middle]
-
-
-def highest_peaks(
-    field: Field, lattice: PatchGrid, area_px: shapely.Geometry | None, count: int, report: Callable[[float], None]
-) -> list[EmbeddingPeak]:
-    """Of the whole scene, highest first."""
-    blocks, best = (
-        [block.within(lattice.grid_box) for block in lattice.grid_box.cells(_BLOCK_PX)],
-        list[EmbeddingPeak](),
-    )
-    for done, block in enumerate(blocks):
-        report(done / len(blocks))
-        found = Surface(field, lattice, block).peaks()
-        if area_px is not None:
-            found = [peak for peak in found if shapely.intersects_xy(area_px, peak.col + 0.5, peak.row + 0.5)]
-        best = sorted(best + found, reverse=True)[:count]
-    return best
-
-
-def _cells(box_px: Box) -> Box:
-    return Box(box_px.top // CELL, box_px.left // CELL, -(-box_px.bottom // CELL), -(-box_px.right // CELL))
+    _, regions = cv2.connectedComponents(((square >= least) & (square <= height)).view(np.uint8), connectivity=4)
+    return regions == regions[middle, middle]

@@ -1,4 +1,9 @@
-"""Making a project from imagery, and adding dates to one."""
+"""Making a project from imagery, and adding dates to one.
+
+`detect` reads a survey from the files and calls `build`; `add` reads a delivery and calls `extend`. Both end in
+`_detect_into`, which runs `change.detect.detect_changes` and stores its outcome in one transaction. Whatever an analyst
+has labelled survives that.
+"""
 
 import os
 from collections.abc import Collection, Iterable, Sequence
@@ -10,10 +15,9 @@ from pathlib import Path
 import shapely
 from msgspec.structs import replace
 
-from terrablink.change import detect as pipeline
 from terrablink.change.cues.cue import GridCue
 from terrablink.change.cues.features import embedding as embedding_features
-from terrablink.change.detect import Earlier, Outcome, Running
+from terrablink.change.detect import Earlier, Outcome, Running, check_detectable, detect_changes
 from terrablink.change.detectors import DEFAULT_METHOD
 from terrablink.change.settings import Settings, band_list
 from terrablink.cores import lane
@@ -38,29 +42,6 @@ from terrablink.project.storage.store import Store, store_related
 from terrablink.project.watch import watched_folders
 
 
-def _listed(images: Input | Iterable[Input]) -> list[Input]:
-    return [images] if isinstance(images, str | os.PathLike) else list(images)
-
-
-def understand(
-    images: Input | Iterable[Input], dem: Input | None = None, aoi: Input | None = None, progress: Progress = silent
-) -> Survey:
-    """The survey of what the user gave, limited to the area in the vector file `aoi`."""
-    images = _listed(images)
-    survey = surveys.read_survey(images, dem=dem, progress=progress)
-    given = (address_of(image) for image in images)
-    survey = watched_folders.watching(
-        survey, [Path(one.file) for one in given if not one.remote and Path(one.file).is_dir()]
-    )
-    home.allow(survey.files())
-    return survey if aoi is None else limited_by_file(survey, Path(aoi))
-
-
-def limited_by_file(survey: Survey, path: Path) -> Survey:
-    shapes = [shapely.make_valid(shape) for shape in vectors.read_shapes(path, survey.grid) if shape.area]
-    return surveys.limited_to(survey, shapely.union_all(shapes), path.name)
-
-
 def detect(
     images: Input | Iterable[Input],
     project: Input,
@@ -83,7 +64,7 @@ def detect(
     `pixel_size` is the side of a pixel in metres, for imagery with no CRS. `model` is a vision transformer's
     name on the Hugging Face hub, from which it is downloaded if need be, or its folder.
     """
-    settings = Settings(method, band_list(bands), local_adjustment, cloud_masks, image_models.named(model))
+    settings = Settings(method, band_list(bands), local_adjustment, cloud_masks, image_models.allow_named(model))
     path = Path(project).expanduser().absolute()
     survey = understand(images, dem, aoi, progress)
     coordinates.checked_pixel_size(pixel_size, survey.grid)
@@ -92,6 +73,48 @@ def detect(
     if pixel_size is not None:
         made.set_pixel_size(pixel_size)
     return made
+
+
+def add(
+    project: Input,
+    images: Input | Iterable[Input],
+    *,
+    model: Input | None = None,
+    scheduler: str | None = None,
+    analyst: str | None = None,
+    progress: Progress = silent,
+) -> Project:
+    """Add dates to a project and open it. Only they are scored, and every label stays.
+
+    If they enlarge the grid, all the dates are scored again. A project with an image model runs it on them. `model`
+    names that same one, to allow its download or to say where it is on this machine.
+    """
+    images = _as_list(images)
+    home.allow(Address(os.fspath(image)).file for image in images)  # a colleague may give the project's own again
+    path = folder.finished_project(project)
+    delivery = surveys.read_dates(images, progress)
+    # The project is read under the lock, so that a date that was added meanwhile is kept.
+    with folder.locked(path), closing(Journal(path, analyst or home.analyst())) as journal:
+        extend(journal, delivery, Running(progress, scheduler), model=model)
+    return open_project(path, analyst=analyst)
+
+
+def understand(
+    images: Input | Iterable[Input], dem: Input | None = None, aoi: Input | None = None, progress: Progress = silent
+) -> Survey:
+    """The survey of what the user gave, limited to the area in the vector file `aoi`."""
+    images = _as_list(images)
+    survey = surveys.read_survey(images, dem=dem, progress=progress)
+    local = [Path(address.file) for address in map(address_of, images) if not address.remote]
+    survey = watched_folders.watching(survey, [path for path in local if path.is_dir()])
+    home.allow(survey.files())
+    return survey if aoi is None else limited_by_file(survey, Path(aoi))
+
+
+def limited_by_file(survey: Survey, path: Path) -> Survey:
+    """The survey, cut down to the polygons of a vector file."""
+    shapes = [shapely.make_valid(shape) for shape in vectors.read_shapes(path, survey.grid) if shape.area]
+    return surveys.limited_to(survey, shapely.union_all(shapes), path.name)
 
 
 def build(
@@ -110,106 +133,44 @@ def build(
     If the survey was edited from the project's own, `known_acquisitions` are the ids of the dates that it had then.
     """
     survey = surveys.on_terrain(survey)
-    pipeline.check(survey, settings)
+    check_detectable(survey, settings)
     running = Running(progress, scheduler, tile_px)
     with folder.locked(path):
         if not folder.is_finished(path):
             _detect_into(path, None, survey, settings, running)
             return
         with closing(Journal(path, analyst or home.analyst())) as journal:
-            if known_acquisitions is not None and any(
-                f.id not in known_acquisitions for f in journal.detection.survey.acquisitions
-            ):
+            stored = journal.detection.survey
+            if known_acquisitions is not None and not stored.index_of.keys() <= set(known_acquisitions):
                 raise Error(f"Dates have been added to {path.name} meanwhile. Open the table of dates again.")
-            _require_its_site(journal, survey)
-            survey = watched_folders.record_files(
-                survey, watched_folders.own_files(journal.detection.survey)
-            )  # a dropped date stays out
+            _require_same_site(journal, survey)
+            # The files of a date that was dropped stay on record, so that no update brings it back.
+            survey = watched_folders.record_files(survey, watched_folders.own_files(stored))
             _detect_into(path, journal, survey, settings, running)
 
 
-def add(
-    project: Input,
-    images: Input | Iterable[Input],
-    *,
-    model: Input | None = None,
-    scheduler: str | None = None,
-    analyst: str | None = None,
-    progress: Progress = silent,
-) -> Project:
-    """Add dates to a project and open it. Only they are scored, and every label stays.
-
-    If they enlarge the grid, all the dates are scored again. A project with an image model runs it on them. `model`
-    names that same one, to allow its download or to say where it is on this machine.
-    """
-    images = _listed(images)
-    home.allow(Address(os.fspath(image)).file for image in images)  # a colleague may give the project's own again
-    path = folder.finished_project(project)
-    delivery = surveys.read_dates(images, progress)
-    # The project is read under the lock, so that a date that was added meanwhile is kept.
-    with folder.locked(path), closing(Journal(path, analyst or home.analyst())) as journal:
-        extend(journal, delivery, Running(progress, scheduler), model=model)
-    return open_project(path, analyst=analyst)
-
-
 def extend(
-    journal: Journal, delivery: Delivery, running: Running, met: Iterable[Path] = (), model: Input | None = None
+    journal: Journal, delivery: Delivery, running: Running, seen_files: Iterable[Path] = (), model: Input | None = None
 ) -> tuple[list[Acquisition], tuple[updates.Revision, ...]]:
     """Score a delivery into a project whose lock the caller holds.
 
-    It gives the dates that are new or have grown, and the earlier totals that they changed.
-    `met` are files that no later update need look at.
+    Returns the dates that are new or have grown, and the earlier totals that they changed.
+    No later update need look at the `seen_files`.
     """
     known = journal.detection
     relocation.require(known.survey)
-    survey = watched_folders.record_files(surveys.extended(known.survey, delivery), met)
-    settings = image_models.renamed(known.settings, model)
-    pipeline.check(survey, settings)
+    survey = watched_folders.record_files(surveys.extended(known.survey, delivery), seen_files)
+    settings = image_models.rename_model(known.settings, model)
+    check_detectable(survey, settings)
     home.allow(survey.files())
-    acquisition_ids = _unchanged(known.survey, survey)
-    cues_on, layout = partial(_detected_cues, journal), embedding_features.without(known.layout)
-    earlier = Earlier(acquisition_ids, layout, cues_on, journal.store.suspected_clouds(), known.strongest_dropped)
-    if survey.grid != known.survey.grid:  # scores and suspected cloud hold for one grid only
-        earlier = Earlier((), layout, cues_on, {}, 0.0)
-    added = [acquisition for acquisition in survey.acquisitions if acquisition.id not in acquisition_ids]
+    unchanged = _unchanged_ids(known.survey, survey)
+    earlier = _earlier_detection(journal, survey, unchanged)
+    added = [acquisition for acquisition in survey.acquisitions if acquisition.id not in unchanged]
     totals = total_by_year(journal, running.progress)
     _detect_into(journal.path, journal, survey, settings, running, earlier, added)
     revised = find_revisions(totals, total_by_year(journal, running.progress) if totals else ())
     updates.keep_revisions(journal, added, revised)
     return added, revised
-
-
-def _unchanged(before: Survey, after: Survey) -> set[str]:
-    """A date that has gained a piece is scored again, like a new one."""
-    granules = {acquisition.id: acquisition.granules for acquisition in after.acquisitions}
-    return {acquisition.id for acquisition in before.acquisitions if acquisition.granules == granules[acquisition.id]}
-
-
-def _require_its_site(journal: Journal, survey: Survey) -> None:
-    """Labels belong to the ground that they were given on."""
-    reviewed = journal.detection.survey
-    taught = any(edit.field == "lesson" for event in journal.log.events for edit in event.edits)
-    if not (taught or any(cue.outline for cue in journal.touched_cues())):
-        return
-    if reviewed.grid.crs and survey.grid.crs:
-        same = cue_matching.on_the_same_ground(reviewed, survey)
-    else:
-        same = reviewed.grid.placed == survey.grid.placed and cue_matching.shows_chips(
-            survey, journal.store.cues(), reviewed
-        )
-    if not same:
-        raise Error(
-            f"{journal.path.name} holds a review of another place than {survey.acquisitions[-1].name} shows, or of "
-            "other images of these names. Detect into a new project."
-        )
-
-
-def _detected_cues(journal: Journal, acquisition_ids: Collection[str]) -> list[GridCue]:
-    survey = journal.detection.survey
-    known = {acquisition.id for acquisition in survey.acquisitions}
-    detected = (cue for cue in journal.store.cues() if cue.origin == "detected" and cue.before_frame in known)
-    wanted, layout = [cue for cue in detected if cue.after_frame in acquisition_ids], journal.detection.layout
-    return coordinates.on_the_grid(conformed(wanted, layout, embedding_features.without(layout)), survey.grid)
 
 
 def _detect_into(
@@ -221,31 +182,23 @@ def _detect_into(
     earlier: Earlier | None = None,
     added: Sequence[Acquisition] = (),
 ) -> None:
-    """`journal` is None for a new project."""
-    known_embeddings = journal.detection.embeddings if journal else None
-    vision = image_models.vision_for(
-        settings, path, known_embeddings, running.progress, same_weights=earlier is not None
+    """Run a detection and store it. `journal` is None for a new project."""
+    previous = journal.detection if journal else None
+    embedding_job = image_models.make_job(
+        settings, path, previous.embeddings if previous else None, running.progress, same_weights=earlier is not None
     )
-    known_prints = journal.detection.fingerprints if journal else {}
-    with folder.resumable(path) as unfinished, lane() as beside:
-        prints = beside.submit(fingerprints.fingerprints_of, survey, known_prints)
-        outcome = pipeline.detect_changes(
-            survey, settings, unfinished, folder.overview_file(path), running, earlier, vision
+    with folder.resumable(path) as checkpoint, lane() as beside:
+        prints = beside.submit(_take_fingerprints, survey, previous, earlier)
+        outcome = detect_changes(
+            survey, settings, checkpoint, folder.overview_file(path), running, earlier, embedding_job
         )
         running.progress("Grouping cues", 0)
         cues = coordinates.on_the_map(outcome.cues, outcome.survey)
-        with folder.adding_maps(path, outcome.score_maps) as maps:
-            detection = _detection_of(outcome, settings, path, _reused_maps(journal, outcome) | maps)
-            # An image that is not scored again keeps its fingerprints, so that a change to it is still noticed.
-            kept_prints = (
-                {one: known_prints[one] for one in earlier.acquisition_ids if one in known_prints} if earlier else {}
-            )
-            detection = replace(detection, fingerprints=prints.result() | kept_prints)
-            cues = (
-                embedding_files.described(conformed(cues, outcome.layout, detection.layout), detection, path)
-                if detection.embeddings
-                else cues
-            )
+        with folder.adding_maps(path, outcome.score_maps) as new_maps:
+            detection = _describe_detection(outcome, settings, path, _reused_maps(previous, outcome) | new_maps)
+            detection = replace(detection, fingerprints=prints.result())
+            if detection.embeddings:
+                cues = embedding_files.described(conformed(cues, outcome.layout, detection.layout), detection, path)
             if journal is None:
                 _store_new(path, detection, cues, outcome.cloud_masks)
             else:
@@ -254,27 +207,33 @@ def _detect_into(
     embedding_files.remove_unused(detection, path)
 
 
-def _reused_maps(journal: Journal | None, outcome: Outcome) -> dict[str, str]:
-    known = journal.detection.score_maps if journal else {}
+def _take_fingerprints(
+    survey: Survey, previous: Detection | None, earlier: Earlier | None
+) -> dict[str, tuple[fingerprints.Fingerprint, ...]]:
+    """An image that is not scored again keeps its fingerprints, so that a change to it is still noticed."""
+    known = previous.fingerprints if previous else {}
+    kept = {one: known[one] for one in earlier.acquisition_ids if one in known} if earlier else {}
+    return fingerprints.fingerprints_of(survey, known) | kept
+
+
+def _reused_maps(previous: Detection | None, outcome: Outcome) -> dict[str, str]:
+    known = previous.score_maps if previous else {}
     return {acquisition_id: name for acquisition_id, name in known.items() if acquisition_id in outcome.reused}
 
 
-def _detection_of(outcome: Outcome, settings: Settings, path: Path, maps: dict[str, str]) -> Detection:
-    now = datetime.now(UTC)
-    layout = (
-        embedding_features.added_to(outcome.layout, outcome.embeddings.reduction)
-        if outcome.embeddings
-        else outcome.layout
-    )
+def _describe_detection(outcome: Outcome, settings: Settings, path: Path, maps: dict[str, str]) -> Detection:
+    layout, now = outcome.layout, datetime.now(UTC)
+    if outcome.embeddings:
+        layout = embedding_features.added_to(layout, outcome.embeddings.reduction)
     return Detection(
         outcome.survey, settings, maps, layout, str(path), now, outcome.strongest_dropped, embeddings=outcome.embeddings
     )
 
 
-def _store_new(path: Path, detection: Detection, cues: list[StoredCue], suspected_clouds: dict[str, CloudMask]) -> None:
+def _store_new(path: Path, detection: Detection, cues: list[StoredCue], cloud_masks: dict[str, CloudMask]) -> None:
     with replacing(path / folder.DATABASE) as draft, closing(Store(draft, "create")) as store, store.transaction():
         store_related(store, cues, detection)
-        store.replace_suspected_clouds(suspected_clouds)
+        store.replace_suspected_clouds(cloud_masks)
         store.put_detection(detection)
 
 
@@ -282,7 +241,7 @@ def _store_again(
     journal: Journal,
     detection: Detection,
     cues: list[StoredCue],
-    suspected_clouds: dict[str, CloudMask],
+    cloud_masks: dict[str, CloudMask],
     added: Sequence[Acquisition],
 ) -> None:
     """The log is read under the write lock, so a label given during the detection is kept too."""
@@ -293,9 +252,9 @@ def _store_again(
         touched = embedding_files.carried_cues(journal.touched_cues(), old, detection)
         touched = coordinates.in_crs(touched, old.survey.grid, grid, journal.path.name)
         touched = embedding_files.described(touched, detection, journal.path)
-        cues = cue_matching.keeping(touched, _by_own_ids(journal, cues), grid)
+        cues = cue_matching.keep_touched(touched, _resolve_aliases(journal, cues), grid)
         store_related(store, cues, detection)
-        store.replace_suspected_clouds(suspected_clouds)
+        store.replace_suspected_clouds(cloud_masks)
         store.put_detection(replace(detection, pixel_size_m=None if grid.geod else old.pixel_size_m))
         if added:
             addition = updates.addition_of(added, journal.table, touched, cues)
@@ -303,7 +262,52 @@ def _store_again(
         journal.note_fixed_step("Adding dates" if added else "Detecting again")
 
 
-def _by_own_ids(journal: Journal, cues: list[StoredCue]) -> list[StoredCue]:
+def _resolve_aliases(journal: Journal, cues: list[StoredCue]) -> list[StoredCue]:
     """A cue may be found again under an id that a merge has made another's alias."""
     renamed = (cue._replace(id=own) if (own := journal.table.own_id(cue.id)) != cue.id else cue for cue in cues)
     return list({cue.id: cue for cue in renamed}.values())
+
+
+def _earlier_detection(journal: Journal, survey: Survey, unchanged: Collection[str]) -> Earlier:
+    known = journal.detection
+    layout, load_cues = embedding_features.without(known.layout), partial(_load_detected_cues, journal)
+    if survey.grid != known.survey.grid:  # scores and cloud masks hold for one grid only
+        return Earlier((), layout, load_cues, {}, 0.0)
+    return Earlier(unchanged, layout, load_cues, journal.store.suspected_clouds(), known.strongest_dropped)
+
+
+def _load_detected_cues(journal: Journal, acquisition_ids: Collection[str]) -> list[GridCue]:
+    survey = journal.detection.survey
+    known = {acquisition.id for acquisition in survey.acquisitions}
+    detected = (cue for cue in journal.store.cues() if cue.origin == "detected" and cue.before_frame in known)
+    wanted, layout = [cue for cue in detected if cue.after_frame in acquisition_ids], journal.detection.layout
+    return coordinates.on_the_grid(conformed(wanted, layout, embedding_features.without(layout)), survey.grid)
+
+
+def _unchanged_ids(before: Survey, after: Survey) -> set[str]:
+    """A date that has gained a granule is scored again, like a new one."""
+    granules = {acquisition.id: acquisition.granules for acquisition in after.acquisitions}
+    return {acquisition.id for acquisition in before.acquisitions if acquisition.granules == granules[acquisition.id]}
+
+
+def _require_same_site(journal: Journal, survey: Survey) -> None:
+    """Labels belong to the ground that they were given on."""
+    reviewed = journal.detection.survey
+    taught = any(edit.field == "lesson" for event in journal.log.events for edit in event.edits)
+    if not (taught or any(cue.outline for cue in journal.touched_cues())):
+        return
+    if reviewed.grid.crs and survey.grid.crs:
+        same = cue_matching.on_the_same_ground(reviewed, survey)
+    elif reviewed.grid.placed == survey.grid.placed:
+        same = cue_matching.shows_chips(survey, journal.store.cues(), reviewed)
+    else:
+        same = False
+    if not same:
+        raise Error(
+            f"{journal.path.name} holds a review of another place than {survey.acquisitions[-1].name} shows, or of "
+            "other images of these names. Detect into a new project."
+        )
+
+
+def _as_list(images: Input | Iterable[Input]) -> list[Input]:
+    return [images] if isinstance(images, str | os.PathLike) else list(images)

@@ -22,42 +22,6 @@ from terrablink.progress import Progress
 from terrablink.project import home
 from terrablink.project.storage import folder
 
-
-def named(model: Input | None) -> str:
-    """The full name of a model that this user gave, which is their leave to fetch it."""
-    if name := model_names.full_name(model):
-        home.allow_model(name)
-    return name
-
-
-def accept(name: str) -> None:
-    """The user was shown a model's name and its download, and agreed. Only the hub's names need that."""
-    if model_names.on_hub(name):
-        home.allow_model(name)
-
-
-def renamed(settings: Settings, model: Input | None) -> Settings:
-    """For adding dates, with the name by which the project's model goes on this machine."""
-    if model and not settings.model:
-        raise Error("This project has no image model, and its dates must all be described alike. Detect again with it.")
-    return replace(settings, model=named(model)) if model else settings
-
-
-def vision_for(
-    settings: Settings, project: Path, known: EmbeddingRecord | None, progress: Progress, *, same_weights: bool = False
-) -> EmbeddingJob | None:
-    """With `same_weights`, it must be the model that made the `known` embeddings, under any name."""
-    if not (name := settings.model):
-        return None
-    allowed = home.allows_model(name)
-    if Address(name).networked and not allowed:
-        raise Error(f"This project's image model lies at {name}, which you did not give. Give it with --model.")
-    model = model_names.find(name, known.pin if known else None, may_fetch=allowed, progress=progress)
-    if same_weights and known:
-        model_names.require_same(model, known.pin)
-    return EmbeddingJob(model, allowed, project / folder.EMBEDDINGS, known)
-
-
 _COARSEST_PIXEL_M = 2.5  # such models are trained on photographs, in which an object spans many pixels
 _COLOURS = {"red", "green", "blue"}
 _CORE_S_PER_MEGAPIXEL = 8.0  # of the suggested model, as docs/results.md has it. Others go by their size
@@ -66,6 +30,8 @@ _MINUTE_S, _HOUR_S = 60, 3600
 
 
 class Offer(NamedTuple):
+    """What the window says of a model before it is run."""
+
     model: str
     cost: str
     """What would be downloaded, and how long it would take."""
@@ -79,8 +45,46 @@ class Offer(NamedTuple):
         return self.obstacle or self.cost
 
 
+def allow_named(model: Input | None) -> str:
+    """The full name of a model that this user gave. Naming one allows its download."""
+    if name := model_names.full_name(model):
+        home.allow_model(name)
+    return name
+
+
+def accept(name: str) -> None:
+    """The user was shown a model's name and its download, and agreed. A folder needs no download."""
+    if model_names.is_hub_name(name):
+        home.allow_model(name)
+
+
+def rename_model(settings: Settings, model: Input | None) -> Settings:
+    """The settings with the name that the project's model has on this machine, for adding dates."""
+    if model and not settings.model:
+        raise Error("This project has no image model, and its dates must all be described alike. Detect again with it.")
+    return replace(settings, model=allow_named(model)) if model else settings
+
+
+def make_job(
+    settings: Settings, project: Path, known: EmbeddingRecord | None, progress: Progress, *, same_weights: bool = False
+) -> EmbeddingJob | None:
+    """Find the settings' model, if any, and download it if this user has allowed that.
+
+    With `same_weights`, it must be the model that made the `known` embeddings, under any name.
+    """
+    if not (name := settings.model):
+        return None
+    allowed = home.allows_model(name)
+    if Address(name).networked and not allowed:
+        raise Error(f"This project's image model lies at {name}, which you did not give. Give it with --model.")
+    found = model_names.find(name, known.pin if known else None, may_fetch=allowed, progress=progress)
+    if same_weights and known:
+        model_names.require_same(found, known.pin)
+    return EmbeddingJob(found, allowed, project / folder.EMBEDDINGS, known)
+
+
 def suits(survey: Survey, pixel_size_m: float | None = None) -> bool:
-    """Whether the imagery is fine. Colour pictures of unknown scale usually are."""
+    """Whether the pixels are small enough for an image model. Colour pictures of unknown scale usually are."""
     if len(survey.acquisitions) < 2:
         return False
     if size_m := survey.grid.pixel_size if survey.grid.geod else pixel_size_m:
@@ -94,13 +98,13 @@ def offer(survey: Survey, name: str = "", pin: ModelPin | None = None) -> Offer:
     size_bytes = pin.size_bytes if pin and pin.name == name else model.SUGGESTED_BYTES
     download = model_names.needs_download(name, pin)
     fetching = f"Downloads {name} ({size_text(size_bytes)}) from Hugging Face" if download else f"Runs {name}"
-    duration = _duration_text(_seconds(survey, size_bytes))
+    duration = _duration_text(_estimate_seconds(survey, size_bytes))
     cost = f"{fetching}{', once' if download else ', with no download'}. It adds {duration}, or less with a GPU."
     unasked = download and name != model.SUGGESTED and not home.allows_model(name)
-    return Offer(name, cost, _obstacle(survey), unasked)
+    return Offer(name, cost, _find_obstacle(survey), unasked)
 
 
-def _obstacle(survey: Survey) -> str:
+def _find_obstacle(survey: Survey) -> str:
     try:
         model.require_extra()
         model.check_load(survey)
@@ -109,7 +113,7 @@ def _obstacle(survey: Survey) -> str:
     return ""
 
 
-def _seconds(survey: Survey, size_bytes: int) -> float:
+def _estimate_seconds(survey: Survey, size_bytes: int) -> float:
     area_px = shapely.from_wkt(survey.area_wkt).area if survey.area_wkt else survey.grid.width * survey.grid.height
     megapixels = area_px * len(survey.acquisitions) / 1e6
     return _STARTING_S + megapixels * _CORE_S_PER_MEGAPIXEL * size_bytes / model.SUGGESTED_BYTES / core_count()

@@ -1,10 +1,12 @@
 """Telling which cues of two detections stand for the same change, and whether they show the same site.
 
-A CRS settles it. Without one, names and coordinates prove nothing, since any pair may be called before.tif
+A CRS settles the site. Without one, names and coordinates prove nothing, since any pair may be called before.tif
 and after.tif. Then the stored chips are looked for in the other imagery.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import product
 
 import cv2
 import numpy as np
@@ -17,16 +19,38 @@ from terrablink.imagery.acquisitions import Acquisition, Survey
 from terrablink.imagery.filters import blur
 from terrablink.imagery.footprints import share_within
 from terrablink.imagery.grid import Box, Grid
-from terrablink.imagery.raster.stack import Stack
-from terrablink.imagery.reader import MAX_PLANES
+from terrablink.imagery.reader import MAX_PLANES, Reader
 from terrablink.imagery.shift import Shift
 from terrablink.project.storage.coordinates import outlines_px, peaks_px
 from terrablink.project.storage.records import StoredCue
 
-_SAME_PEAK_PX = 3.0
-_MIN_OVERLAP = 0.5  # of the smaller outline
-_MAX_SIZE_RATIO = 16  # beyond this the smaller is a speck within the larger, and another change
-_SMALLEST_PX = 9  # outlines below this differ in size by chance
+
+@dataclass(frozen=True)
+class MatchingParams:
+    # Two cues
+    same_peak_px: float = 3.0
+    min_overlap: float = 0.5
+    """Of the smaller outline."""
+    max_size_ratio: float = 16
+    """Beyond this the smaller is a speck within the larger, and another change."""
+    smallest_px: int = 9
+    """Outlines below this differ in size by chance."""
+
+    # Two sites
+    min_shared: float = 0.5
+    """Of the smaller of two images."""
+    sampled_dates: int = 8
+    sampled_cues: int = 12
+    """For each date."""
+    search_px: int = 6
+    detail_blur_px: float = 3
+    min_detail: float = 0.5
+    """In grey levels of a chip."""
+    min_correlation: float = 0.5
+    """The same image gives about 0.9, and unrelated ground up to 0.35."""
+
+
+PARAMS = MatchingParams()
 
 
 def _both_detected(one: StoredCue, other: StoredCue) -> bool:
@@ -43,8 +67,8 @@ def _at_one_time(one: StoredCue, other: StoredCue) -> bool:
 
 
 def _of_one_size(one: StoredCue, other: StoredCue) -> bool:
-    smaller, larger = sorted(max(cue.area_px, _SMALLEST_PX) for cue in (one, other))
-    return larger <= _MAX_SIZE_RATIO * smaller
+    smaller, larger = sorted(max(cue.area_px, PARAMS.smallest_px) for cue in (one, other))
+    return larger <= PARAMS.max_size_ratio * smaller
 
 
 def matches(
@@ -59,7 +83,7 @@ def matches(
     if None not in found or not among:
         return found
     taken = set(found)
-    for at, other in _candidates(wanted, among, grid):
+    for at, other in _find_candidates(wanted, among, grid):
         pair = wanted[at], among[other]
         if found[at] is None and other not in taken and may_pair(*pair) and _at_one_time(*pair) and _of_one_size(*pair):
             found[at] = other
@@ -67,19 +91,19 @@ def matches(
     return found
 
 
-def _candidates(wanted: Sequence[StoredCue], among: Sequence[StoredCue], grid: Grid) -> list[list[int]]:
+def _find_candidates(wanted: Sequence[StoredCue], among: Sequence[StoredCue], grid: Grid) -> list[list[int]]:
     """Positions of the pairs that lie at one place, those whose outlines agree best first."""
     own, theirs = outlines_px(wanted, grid), outlines_px(among, grid)
-    at, other = shapely.STRtree(theirs).query(own, "dwithin", distance=_SAME_PEAK_PX)
+    at, other = shapely.STRtree(theirs).query(own, "dwithin", distance=PARAMS.same_peak_px)
     shared = shapely.area(shapely.intersection(own[at], theirs[other]))
     smaller, larger = np.sort([shapely.area(own[at]), shapely.area(theirs[other])], axis=0)
     apart_px = np.linalg.norm(peaks_px(wanted, grid)[at] - peaks_px(among, grid)[other], axis=1)
-    close = (apart_px <= _SAME_PEAK_PX) | (shared >= _MIN_OVERLAP * smaller)
+    close = (apart_px <= PARAMS.same_peak_px) | (shared >= PARAMS.min_overlap * smaller)
     best_first = np.lexsort((apart_px, -shared / larger))
     return np.c_[at, other][best_first[close[best_first]]].tolist()
 
 
-def keeping(touched: Sequence[StoredCue], fresh: Sequence[StoredCue], grid: Grid) -> list[StoredCue]:
+def keep_touched(touched: Sequence[StoredCue], fresh: Sequence[StoredCue], grid: Grid) -> list[StoredCue]:
     """`fresh`, with every cue that an analyst has touched still there under its id and at its place.
 
     One that was found again takes the new measurements.
@@ -93,22 +117,16 @@ def keeping(touched: Sequence[StoredCue], fresh: Sequence[StoredCue], grid: Grid
     return result
 
 
-_MIN_SHARED = 0.5  # of the smaller of two images
-_SAMPLED_CUES = 12  # for each date
-_SAMPLED_DATES = 8
-_SEARCH_PX = 6
-_DETAIL_BLUR_PX = 3
-_MIN_DETAIL = 0.5  # in grey levels of a chip
-_MIN_CORRELATION = 0.5  # the same image gives about 0.9, and unrelated ground up to 0.35
-
-
 def on_the_same_ground(survey: Survey, other: Survey) -> bool:
     """For imagery that has a CRS. It goes by the images, since an area of interest may have cut the grids apart."""
-    own, theirs = (
-        {granule.grid for acquisition in each.acquisitions for granule in acquisition.granules}
-        for each in (survey, other)
+    return any(
+        max(share_within(own, theirs), share_within(theirs, own)) >= PARAMS.min_shared
+        for own, theirs in product(_granule_grids(survey), _granule_grids(other))
     )
-    return any(max(share_within(a, b), share_within(b, a)) >= _MIN_SHARED for a in own for b in theirs)
+
+
+def _granule_grids(survey: Survey) -> set[Grid]:
+    return {granule.grid for acquisition in survey.acquisitions for granule in acquisition.granules}
 
 
 def shows_chips(survey: Survey, cues: Sequence[StoredCue], cut_from: Survey) -> bool:
@@ -117,39 +135,39 @@ def shows_chips(survey: Survey, cues: Sequence[StoredCue], cut_from: Survey) -> 
     A date that both have must agree with its own chips. If they have none in common, their first dates must.
     """
     theirs = {acquisition.id: acquisition for acquisition in cut_from.acquisitions}
-    pairs = [(acquisition, theirs[acquisition.id]) for acquisition in survey.acquisitions if acquisition.id in theirs][
-        :_SAMPLED_DATES
-    ]
+    shared = [acquisition for acquisition in survey.acquisitions if acquisition.id in theirs]
+    pairs = [(acquisition, theirs[acquisition.id]) for acquisition in shared[: PARAMS.sampled_dates]]
     if not pairs:
         pairs = [(survey.acquisitions[0], cut_from.acquisitions[0])]
-    with Stack(cut_from.grid, use_quality=False) as stack:
-        return all(_acquisition_agrees(stack, acquisition, original, cues) for acquisition, original in pairs)
+    with Reader(cut_from, use_quality=False) as reader:
+        return all(_acquisition_agrees(reader, acquisition, original, cues) for acquisition, original in pairs)
 
 
 def _acquisition_agrees(
-    stack: Stack, acquisition: Acquisition, original: Acquisition, cues: Sequence[StoredCue]
+    reader: Reader, acquisition: Acquisition, original: Acquisition, cues: Sequence[StoredCue]
 ) -> bool:
     its = [cue for cue in cues if original.id in (cue.before_frame, cue.after_frame) and cue.chip_span_px == CHIP_PX]
-    its = its[:: len(its) // _SAMPLED_CUES + 1]
+    its = its[:: len(its) // PARAMS.sampled_cues + 1]
     aligned = replace(acquisition, shift=original.shift if acquisition.id == original.id else Shift())
     bands = range(0, len(acquisition.band_names), len(acquisition.band_names) // MAX_PLANES + 1)
     correlations = []
-    for cue, (col, row) in zip(its, peaks_px(its, stack.grid).astype(int).tolist(), strict=True):
+    for cue, (col, row) in zip(its, peaks_px(its, reader.grid).astype(int).tolist(), strict=True):
         box = Box(row, col, row, col).grown(CHIP_PX // 2)
-        chip = _detail(_chip(cue, after=cue.after_frame == original.id)[box.within(stack.grid.box).slices_in(box)])
-        if chip.std() > _MIN_DETAIL:
-            planes = stack.read(aligned, box.within(stack.grid.box).grown(_SEARCH_PX), bands).values
+        inside = box.within(reader.grid.box)
+        chip = _detail(_decode_chip(cue, after=cue.after_frame == original.id)[inside.slices_in(box)])
+        if chip.std() > PARAMS.min_detail:
+            planes = reader.read_bands(aligned, bands, inside.grown(PARAMS.search_px)).values
             correlations.append(max(_best_correlation(plane, chip) for plane in planes))
-    return not correlations or bool(np.median(correlations) >= _MIN_CORRELATION)
+    return not correlations or bool(np.median(correlations) >= PARAMS.min_correlation)
 
 
-def _chip(cue: StoredCue, *, after: bool) -> Array:
+def _decode_chip(cue: StoredCue, *, after: bool) -> Array:
     both = cv2.imdecode(np.frombuffer(cue.chips, np.uint8), cv2.IMREAD_GRAYSCALE)
     return np.hsplit(both, 2)[after].astype(np.float32)
 
 
 def _detail(plane: Array) -> Array:
-    return plane - blur(plane, _DETAIL_BLUR_PX)
+    return plane - blur(plane, PARAMS.detail_blur_px)
 
 
 def _best_correlation(plane: Array, chip: Array) -> float:

@@ -71,3 +71,20 @@ def test_workers_are_given_the_tokens(tmp_path):
         addresses = [f"{server}/{image.name}?sig=1" for image in images]
         with terrablink.detect(addresses, tmp_path / "p.blink", scheduler=cluster.scheduler_address) as project:
             assert scenes.near(project.queue(1)[0])
+
+
+@pytest.mark.parametrize(("enabled", "most_made"), [(True, 3), (False, 2)])
+def test_working_ahead_keeps_the_order_and_makes_at_most_one_item_too_many(enabled, most_made):
+    made = []
+    with runners.lookahead(enabled=enabled) as ahead:
+        items = ahead(made.append(number) or number for number in range(10))
+        assert [next(items), next(items)] == [0, 1]
+    assert 2 <= len(made) <= most_made
+
+
+def test_a_failure_ahead_is_raised_in_its_turn():
+    with runners.lookahead(enabled=True) as ahead:
+        items = ahead(1 / number for number in (1, 0))
+        assert next(items) == 1
+        with pytest.raises(ZeroDivisionError):
+            next(items)
