@@ -50,7 +50,7 @@ def found(before, after, valid=EVERYWHERE, factor=1):
         coarse = change.mask.repeat(factor, 0).repeat(factor, 1)
         window = before[:, rows, cols], after[:, rows, cols], valid[rows, cols]
         rule, mask = pickle.loads(pickle.dumps(change.edge)), np.zeros_like(valid)
-        mask[rows, cols] = rule.refined(*window, coarse=coarse, origin=(rows.start, cols.start))
+        mask[rows, cols] = rule.refine(*window, coarse=coarse, origin=(rows.start, cols.start))
         results.append((change, mask))
     return results
 

@@ -31,7 +31,7 @@ from terrablink.change.cues.cue import GridCue, Strongest
 from terrablink.change.cues.features.layout import FeatureLayout
 from terrablink.change.detectors import detector_named
 from terrablink.change.embedder import Embedder, EmbeddingJob
-from terrablink.change.large_cues import large_cues
+from terrablink.change.large_cues import add_large_cue, find_large_cues
 from terrablink.change.preparation import Dates
 from terrablink.change.runners import LocalRunner, lookahead, open_runner
 from terrablink.change.scan import HEADROOM, Scan, ScanTask, ScoredTiles
@@ -196,7 +196,7 @@ def _finish_date(scan: Scan, tiles: ScoredTiles, report: Callable[[float], None]
 
     _tag_missed_cloud(dates, target, cues)
     for cue in large:
-        cues = duplicates.mark_parts(cue, cues)
+        cues = add_large_cue(cue, cues)
     cues = strongest.of(cues, MAX_CUES_PER_DATE)
     cue_evidence.frame_wide_cues(dates.reader, cues, target.dates)
     return ScoredDate(cues, strongest.strongest_dropped)
@@ -206,7 +206,7 @@ def _find_large_changes(dates: Dates, target: Target) -> list[GridCue]:
     """Since the latest date that shows nearly as much ground as any. A large change is seen whole only from that."""
     earlier = [comparison.before for comparison in target.comparisons]
     clearest = select_clearest({at: date.ground_share for at, date in enumerate(earlier)}, _NEARLY_AS_CLEAR)[0]
-    return large_cues(dates, dates.complete_cloud_mask(earlier[clearest]), dates.complete_cloud_mask(target.after))
+    return find_large_cues(dates, dates.complete_cloud_mask(earlier[clearest]), dates.complete_cloud_mask(target.after))
 
 
 def _tag_missed_cloud(dates: Dates, target: Target, cues: Sequence[GridCue]) -> None:

@@ -1,178 +1,211 @@
-"""Cues for a date's large changes: found on the overviews, and outlined at full resolution."""
+"""Cues for a date's large changes: found on the overviews, outlined at full resolution, and set among the rest."""
 
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import cv2
 import numpy as np
 import shapely
-from affine import Affine
 from rasterio.features import geometry_mask
 
 from terrablink.arrays import Array
 from terrablink.change import cue_evidence
-from terrablink.change.cues.cue import GridCue
-from terrablink.change.cues.duplicates import MIN_LARGE_PX
+from terrablink.change.cues.cue import GridCue, outlines_of, peaks_of
+from terrablink.change.cues.extraction import BESIDE_PX
 from terrablink.change.large.large_changes import LargeChange, find_large_changes
+from terrablink.change.large.params import PARAMS
 from terrablink.change.preparation import Dates, PreparedDate
 from terrablink.imagery.clouds.cloud_mask import suspected_at
 from terrablink.imagery.filters import dilate, erode
 from terrablink.imagery.grid import Box
 from terrablink.imagery.masks import CLOUD
-from terrablink.imagery.pixels import block_mean
+from terrablink.imagery.pixels import Pixels, block_mean
 from terrablink.imagery.polygons import clipped, polygon_of
 
-_MAX_LESSER = 4  # of the changes that do not lead. Each costs reading its edge again.
-_MIN_SUSPECTED_SHARE = 0.01  # of the scene, from which suspected cloud could hide a large change
+# These bound the work.
+_MAX_LESSER = 4  # changes that do not lead; each costs reading its edge again
+_MIN_SUSPECTED_SHARE = 0.01  # of the scene, below which no large change is sought under suspected cloud
 _BLOCK_PX = 512
 _MAX_MASK_PIXELS = 16_000_000
-_MIN_HOLE_PX = 6  # smaller holes and parts are noise along the edge
-_MAX_SKIRT_SHARE = 0.25  # of the cloud's area
-_SKIRT_RIM_PX, _MIN_CLINGING = 3, 0.3  # that share of so wide a rim is cloud
 _MAX_CORNERS = 200_000
 
-_DatePair = tuple[PreparedDate, PreparedDate]
+
+@dataclass(frozen=True)
+class _DatePair:
+    dates: Dates
+    before: PreparedDate
+    after: PreparedDate
+
+    @property
+    def factor(self) -> int:
+        return self.dates.reader.overview_factor
+
+    def read_overviews(self, *, screened: bool) -> tuple[Pixels, Pixels]:
+        read = partial(self.dates.reader.read_overview, screened=screened)
+        return read(self.before), read(self.after)
+
+    def match_up(self, before: Pixels, after: Pixels, box: Box, step_px: int) -> tuple[Array, Array, Array]:
+        """The two dates' shared bands, and the mask of the ground in the area of interest that both show."""
+        valid = before.clear & after.clear
+        if (area := self.dates.reader.area_px) is not None:
+            valid &= geometry_mask([area], box.shape, box.to_grid(step_px), invert=True)
+        first, second = self.before.band_names, self.after.band_names
+        shared = [name for name in first if name in second]
+        if first == second or not shared or not all(map(self.dates.channels.matches_by_name, (first, second))):
+            return before.values, after.values, valid
+        return before.values[list(map(first.index, shared))], after.values[list(map(second.index, shared))], valid
+
+    def find_changes(self, *, screened: bool) -> list[LargeChange]:
+        overviews = self.match_up(*self.read_overviews(screened=screened), self.dates.reader.overview_box, self.factor)
+        return find_large_changes(*overviews, factor=self.factor)
 
 
-def large_cues(dates: Dates, before: PreparedDate, after: PreparedDate) -> list[GridCue]:
+def find_large_cues(dates: Dates, before: PreparedDate, after: PreparedDate) -> list[GridCue]:
     """A date's large changes since `before`. Both have their complete cloud masks."""
-    cues, pair = [], (before, after)
-    for change in _on_the_ground(dates, before, after):
-        outline = _outline(dates, pair, change, screened=True)
-        outline = _main_parts(outline) if (before.members or after.members) else outline
+    pair = _DatePair(dates, before, after)
+    return _find_on_clear_ground(pair) + _find_under_suspected_cloud(pair)
+
+
+def _find_on_clear_ground(pair: _DatePair) -> list[GridCue]:
+    changes, cues = pair.find_changes(screened=True), []
+    leading = sum(change.traits.leads for change in changes)
+    for change in changes[: leading + _MAX_LESSER]:
+        outline = _trace_outline(pair, change, refine=True)
+        if pair.before.members or pair.after.members:
+            # Between two periods, small patches that lie apart have dates of their own, and so keep their own cues.
+            parts = shapely.get_parts(outline)
+            outline = shapely.union_all(parts[shapely.area(parts) >= PARAMS.min_large_px])
         if not outline.is_empty:
-            cues.append(cue := _cue(dates, pair, change, outline))
-            cue.suspected = "haze" if _skirts_cloud(dates, pair, change) else ""
-    for change in _under_suspected_cloud(dates, before, after):
-        cues.append(cue := _cue(dates, pair, change, _outline(dates, pair, change, screened=False)))
-        suspected_clouds = [before.cloud_mask, after.cloud_mask]
-        cue.suspected = suspected_at(suspected_clouds, np.array([cue.row]), np.array([cue.col]))[0] or "haze"
+            cues.append(cue := _measure_cue(pair, change, outline))
+            cue.suspected = "haze" if _is_fringe_of_cloud(pair, change) else ""
     return cues
 
 
-def _in_the_area(dates: Dates) -> Array:
-    reader = dates.reader
-    if reader.area_px is None:
-        return np.ones(reader.overview_box.shape, bool)
-    return geometry_mask([reader.area_px], reader.overview_box.shape, Affine.scale(reader.overview_factor), invert=True)
-
-
-def _find(dates: Dates, pair: _DatePair, *, screened: bool) -> list[LargeChange]:
-    before, after = (dates.reader.read_overview(date, screened=screened) for date in pair)
-    seen = before.clear & after.clear & _in_the_area(dates)
-    x, y = _common_bands(dates, pair, before.values, after.values)
-    return find_large_changes(x, y, seen, factor=dates.reader.overview_factor)
-
-
-def _common_bands(dates: Dates, pair: _DatePair, x: Array, y: Array) -> tuple[Array, Array]:
-    """The same bands of two dates' planes, if their names show that they differ in order or number."""
-    first, second = (date.band_names for date in pair)
-    shared = [name for name in first if name in second]
-    if first == second or not shared or not all(map(dates.channels.matches_by_name, (first, second))):
-        return x, y
-    return x[[first.index(name) for name in shared]], y[[second.index(name) for name in shared]]
-
-
-def _on_the_ground(dates: Dates, before: PreparedDate, after: PreparedDate) -> list[LargeChange]:
-    changes = _find(dates, (before, after), screened=True)
-    leading = sum(change.traits.leads for change in changes)
-    return changes[: leading + _MAX_LESSER]
-
-
-def _skirts_cloud(dates: Dates, pair: _DatePair, change: LargeChange) -> bool:
+def _is_fringe_of_cloud(pair: _DatePair, change: LargeChange) -> bool:
     """What clings to a far larger cloud is the rest of its haze or shadow."""
-    cloud = np.logical_or(*(dates.reader.read_overview(date).state == CLOUD for date in pair))
-    if change.mask.sum() > _MAX_SKIRT_SHARE * cloud.sum():
+    before, after = pair.read_overviews(screened=True)
+    cloud = (before.state == CLOUD) | (after.state == CLOUD)
+    if change.mask.sum() > PARAMS.max_fringe_area * cloud.sum():
         return False
-    mask = np.zeros(cloud.shape, bool)
-    mask[change.box] = change.mask
-    return bool(cloud[dilate(mask, _SKIRT_RIM_PX) & ~mask].mean() >= _MIN_CLINGING)
+    rim = dilate(change.mask, PARAMS.rim_px) & ~change.mask
+    return bool(cloud[change.box][rim].mean() >= PARAMS.min_cloudy_rim)
 
 
-def _under_suspected_cloud(dates: Dates, before: PreparedDate, after: PreparedDate) -> list[LargeChange]:
+def _find_under_suspected_cloud(pair: _DatePair) -> list[GridCue]:
     """A flood that was taken for cloud must still be there when the analyst brings suspected cloud back."""
-    screened, plain = (
-        dates.reader.read_overview(before, screened=on).clear & dates.reader.read_overview(after, screened=on).clear
-        for on in (True, False)
-    )
-    suspected = plain & ~screened
+    before, after = pair.read_overviews(screened=True)
+    unscreened_before, unscreened_after = pair.read_overviews(screened=False)
+    suspected = unscreened_before.clear & unscreened_after.clear & ~(before.clear & after.clear)
     if suspected.mean() < _MIN_SUSPECTED_SHARE:
         return []
-    changes = _find(dates, (before, after), screened=False)
-    leading = [change for change in changes if change.traits.leads]
-    return [change for change in leading if suspected[change.box][change.mask].mean() > 0.5][:_MAX_LESSER]
+    leading = (change for change in pair.find_changes(screened=False) if change.traits.leads)
+    hidden = [change for change in leading if suspected[change.box][change.mask].mean() > 0.5]
+    # A cloud has no edge that is worth refining.
+    cues = [_measure_cue(pair, change, _trace_outline(pair, change, refine=False)) for change in hidden[:_MAX_LESSER]]
+    cloud_masks = [pair.before.cloud_mask, pair.after.cloud_mask]
+    for cue in cues:
+        cue.suspected = suspected_at(cloud_masks, np.array([cue.row]), np.array([cue.col]))[0] or "haze"
+    return cues
 
 
-def _cue(dates: Dates, pair: _DatePair, change: LargeChange, outline: shapely.Geometry) -> GridCue:
-    factor = dates.reader.overview_factor
-    row, col = (at * factor + factor // 2 for at in change.row_col)
+def _measure_cue(pair: _DatePair, change: LargeChange, outline: shapely.Geometry) -> GridCue:
+    row, col = (at * pair.factor + pair.factor // 2 for at in change.row_col)
     if not shapely.contains_xy(outline, col + 0.5, row + 0.5):
         inside = max(shapely.get_parts(outline), key=lambda part: part.area).representative_point()
         row, col = int(inside.y), int(inside.x)
-    cue = cue_evidence.measure_cue(dates.reader, *pair, row, col, outline)
+    cue = cue_evidence.measure_cue(pair.dates.reader, pair.before, pair.after, row, col, outline)
     cue.large, cue.pair_score = change.traits, change.traits.times_ordinary
     return cue
 
 
-def _main_parts(outline: shapely.Geometry) -> shapely.Geometry:
-    """Between two periods, small patches that lie apart have dates of their own, and so keep their own cues."""
-    parts = shapely.get_parts(outline)
-    return shapely.union_all(parts[shapely.area(parts) >= MIN_LARGE_PX])
-
-
-def _outline(dates: Dates, pair: _DatePair, change: LargeChange, *, screened: bool) -> shapely.Geometry:
-    """A vast or ragged one has steps of several pixels, which bounds its memory and the time to draw it."""
-    factor, grid = dates.reader.overview_factor, dates.survey.grid
+def _trace_outline(pair: _DatePair, change: LargeChange, *, refine: bool) -> shapely.Geometry:
+    """A vast or ragged outline has steps of several pixels, which bounds its memory and the time to draw it."""
     rows, cols = change.box
-    whole = Box(rows.start, cols.start, rows.stop, cols.stop).scaled(factor)
+    whole = Box(rows.start, cols.start, rows.stop, cols.stop).scaled(pair.factor)
     step = 1
-    while step < factor and whole.shape[0] * whole.shape[1] > _MAX_MASK_PIXELS * step**2:
+    while step < pair.factor and math.prod(whole.shape) > _MAX_MASK_PIXELS * step**2:
         step *= 2
-    mask = change.mask.repeat(factor // step, axis=0).repeat(factor // step, axis=1)
-    if screened:  # a cloud has no edge worth refining
-        blocks = _blocks_on_the_edge(change, whole, factor)
-        refine = partial(_refined, dates, pair, change, whole)
-        for block, refined in zip(blocks, dates.pool.map(refine, blocks), strict=True):
-            mask[_coarse_slices(block, whole, step)] = _thinned(refined, step)
-    mask = _tidied(mask)
+    mask = _enlarge(change.mask, pair.factor // step)
+    if refine:
+        blocks = _list_edge_blocks(change, whole, pair.factor)
+        refined_blocks = pair.dates.pool.map(partial(_refine_block, pair, change, whole), blocks)
+        for block, refined in zip(blocks, refined_blocks, strict=True):
+            mask[block.coarsen(step).slices_in(whole.coarsen(step))] = _reduce(refined, step)
+    mask = _sieve(mask)
     if not mask.any():
-        mask, step = change.mask, factor
+        mask, step = change.mask, pair.factor
     while shapely.get_num_coordinates(outline := polygon_of(mask, (whole.left, whole.top), step)) > _MAX_CORNERS:
-        mask, step = _tidied(_thinned(np.pad(mask, [(0, side % 2) for side in mask.shape]), 2)), 2 * step
-    return clipped(outline, grid.box)
+        even_sided = np.pad(mask, [(0, side % 2) for side in mask.shape])
+        mask, step = _sieve(_reduce(even_sided, 2)), 2 * step
+    return clipped(outline, pair.dates.survey.grid.box)
 
 
-def _blocks_on_the_edge(change: LargeChange, whole: Box, factor: int) -> list[Box]:
-    reach = -(-change.edge.margin_px // factor)
+def _list_edge_blocks(change: LargeChange, whole: Box, factor: int) -> list[Box]:
+    reach = math.ceil(change.edge.margin_px / factor)
     edge = dilate(change.mask, reach) & ~erode(change.mask, reach)
     blocks = [block.within(whole) for block in whole.cells(max(_BLOCK_PX, factor))]
-    return [block for block in blocks if edge[_coarse_slices(block, whole, factor)].any()]
+    return [block for block in blocks if edge[block.coarsen(factor).slices_in(whole.coarsen(factor))].any()]
 
 
-def _coarse_slices(box: Box, whole: Box, step_px: int) -> tuple[slice, slice]:
-    """Where a box lies in a mask of `whole` whose pixels are `step_px` wide."""
-    part, mask = (Box(*(edge // step_px for edge in one)) for one in (box, whole))
-    return part.slices_in(mask)
+def _refine_block(pair: _DatePair, change: LargeChange, whole: Box, block: Box) -> Array:
+    """The change's full-resolution mask in one block of `whole`, which is its box on the grid."""
+    factor = pair.factor
+    box = block.grown(math.ceil(change.edge.margin_px / factor) * factor).within(whole)
+    coarse = _enlarge(change.mask[box.coarsen(factor).slices_in(whole.coarsen(factor))], factor)
+    before, after = (pair.dates.reader.read_mirrored(date, box) for date in (pair.before, pair.after))
+    refined = change.edge.refine(*pair.match_up(before, after, box, 1), coarse=coarse, origin=(box.top, box.left))
+    return refined[block.slices_in(box)]
 
 
-def _refined(dates: Dates, pair: _DatePair, change: LargeChange, whole: Box, block: Box) -> Array:
-    factor = dates.reader.overview_factor
-    box = block.grown(-(-change.edge.margin_px // factor) * factor).within(whole)
-    coarse = change.mask[_coarse_slices(box, whole, factor)].repeat(factor, 0).repeat(factor, 1)
-    before, after = (dates.reader.read_mirrored(date, box) for date in pair)
-    x, y = _common_bands(dates, pair, before.values, after.values)
-    seen = before.clear & after.clear
-    if dates.reader.area_px is not None:
-        seen &= geometry_mask([dates.reader.area_px], box.shape, Affine.translation(box.left, box.top), invert=True)
-    return change.edge.refined(x, y, seen, coarse=coarse, origin=(box.top, box.left))[block.slices_in(box)]
+def _enlarge(mask: Array, factor: int) -> Array:
+    return mask.repeat(factor, axis=0).repeat(factor, axis=1)
 
 
-def _thinned(mask: Array, step: int) -> Array:
-    return block_mean(mask.astype(np.float32), step) > 0.5 - 1e-3 if step > 1 else mask
+def _reduce(mask: Array, factor: int) -> Array:
+    """True where half of a block is."""
+    return block_mean(mask.astype(np.float32), factor) > 0.5 - 1e-3 if factor > 1 else mask
 
 
-def _tidied(mask: Array) -> Array:
-    def remove_specks(some: Array) -> Array:
+def _sieve(mask: Array) -> Array:
+    """Without the smallest holes and parts."""
+
+    def drop_small(some: Array) -> Array:
         _, labels, stats, _ = cv2.connectedComponentsWithStats(some.view(np.uint8))
-        return some & (stats[:, cv2.CC_STAT_AREA] >= _MIN_HOLE_PX).take(labels)
+        return some & (stats[:, cv2.CC_STAT_AREA] >= PARAMS.min_hole_px).take(labels)
 
-    return remove_specks(~remove_specks(~mask))
+    return drop_small(~drop_small(~mask))
+
+
+def add_large_cue(large: GridCue, cues: list[GridCue]) -> list[GridCue]:
+    """The cues with a large one among them, unless one of them shows it well enough.
+
+    A large change that leads replaces the cues that show the same, and the others that peak in it become its parts.
+    """
+    assert large.large
+    outline = shapely.from_wkb(large.outline)
+    shapely.prepare(outline)
+    near = _select_near(outline, [cue for cue in cues if bool(cue.suspected) == bool(large.suspected)])
+    same = {id(cue) for cue, its in zip(near, outlines_of(near), strict=True) if _shows_same(outline, its)}
+    if same and (outline.area < PARAMS.min_large_px or not large.large.leads):
+        return cues
+    if not large.large.leads:
+        large.pair_score = PARAMS.lesser_score * max((cue.pair_score for cue in near), default=0.0)
+        return [*cues, large]
+    for cue in near:
+        cue.part = True
+    return [large, *(cue for cue in cues if id(cue) not in same)]
+
+
+def _select_near(outline: shapely.Geometry, cues: Sequence[GridCue]) -> list[GridCue]:
+    """The small cues that peak on or beside an outline."""
+    if not (small := [cue for cue in cues if not cue.large]):
+        return []
+    near = shapely.STRtree(peaks_of(small)).query(outline, "dwithin", distance=BESIDE_PX)
+    return [small[at] for at in sorted(near.tolist())]
+
+
+def _shows_same(one: shapely.Geometry, other: shapely.Geometry) -> bool:
+    least_shared = PARAMS.same_overlap * max(one.area, other.area)
+    return bool(min(one.area, other.area) >= least_shared and (one & other).area >= least_shared)

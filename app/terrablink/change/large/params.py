@@ -83,5 +83,19 @@ class LargeChangeParams:
     listed_clarity: float = 10.0
     """Unless it is this clear, and only a small share of a huge scene. Fields in season stay below about 5."""
 
+    # Cues. These areas are in pixels of the grid.
+
+    min_hole_px: int = 6
+    """Smaller holes and parts of an outline are noise along its edge."""
+    min_large_px: int = 400
+    """A detector's cue holds a smaller change whole."""
+    same_overlap: float = 0.4
+    """Two outlines show one change if they share this much of the larger."""
+    lesser_score: float = 0.5
+    """A change that does not lead gets this share of the highest score within it."""
+    max_fringe_area: float = 0.25
+    min_cloudy_rim: float = 0.3
+    """A cloud's fringe has at most that share of the cloud's area, and at least this share of its rim is cloud."""
+
 
 PARAMS = LargeChangeParams()

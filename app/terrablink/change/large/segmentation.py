@@ -226,7 +226,7 @@ class EdgeRule:
         """How far a window should reach beyond the pixels that are wanted from it."""
         return PARAMS.edge_doubt_px * self.factor + blur_reach(PARAMS.edge_blurs_px[1])
 
-    def refined(self, before: Array, after: Array, valid: Array, *, coarse: Array, origin: tuple[int, int]) -> Array:
+    def refine(self, before: Array, after: Array, valid: Array, *, coarse: Array, origin: tuple[int, int]) -> Array:
         """The (rows, cols) mask of the change in a full-resolution window of (planes, rows, cols) dates.
 
         `coarse` is the overview's mask repeated onto the window, whose first pixel has the row and column `origin`.
