@@ -22,7 +22,9 @@ def fine(tmp_path):
 @pytest.fixture(autouse=True)
 def in_this_process(monkeypatch):
     """Another one, at low priority, would import torch anew while all the other tests keep it waiting."""
-    monkeypatch.setattr(controller, "in_process", lambda function, _: lambda progress: function(progress=progress))
+    monkeypatch.setattr(
+        controller, "make_subprocess_task", lambda function, _: lambda progress: function(progress=progress)
+    )
 
 
 def click(widget, text):

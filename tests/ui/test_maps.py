@@ -282,7 +282,7 @@ def test_a_large_scene_gives_a_rough_area_and_then_the_count(opened, monkeypatch
 
 def test_a_large_scenes_areas_wait_for_the_end_of_a_run_of_labels(opened, monkeypatch):
     monkeypatch.setattr(Maps, "quick_is_exact", False)
-    monkeypatch.setattr("terrablink.ui.map.area_totals.in_process", lambda function, viewport: function)
+    monkeypatch.setattr("terrablink.ui.map.area_totals.make_subprocess_task", lambda function, viewport: function)
     area_totals, glances, quick_areas = opened.context.map.area_totals, [], Maps.quick_areas
     monkeypatch.setattr(Maps, "quick_areas", lambda maps: glances.append(maps) or quick_areas(maps))
     opened.session.label([opened.session.id_at(0)], "Cleared", "important")

@@ -9,8 +9,8 @@ from PySide6.QtGui import QKeyEvent, QMouseEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
-from terrablink.ui.log import without_secrets
-from terrablink.ui.workers import in_process
+from terrablink.ui.log import strip_secrets
+from terrablink.ui.workers import make_subprocess_task
 from terrablink.view.textures import Textures
 
 ADDRESS = "https://ana:hunter2@example.invalid/a.tif?sig=SECRET"
@@ -105,7 +105,7 @@ def test_an_exception_is_shown_once_and_logged(reviewing, home, monkeypatch, cau
 
 
 def test_a_child_processes_traceback_reaches_the_log(analyst, home):
-    analyst.context.tasks.add(in_process(os.listdir, "Listing"), print)
+    analyst.context.tasks.add(make_subprocess_task(os.listdir, "Listing"), print)
     assert "TypeError" in analyst.reply("OK")
     log = home / "terrablink.log"
     assert "in _child" in log.read_text("utf-8")
@@ -122,4 +122,4 @@ def test_a_child_processes_traceback_reaches_the_log(analyst, home):
     ],
 )
 def test_query_strings_are_left_out(text, kept):
-    assert without_secrets(text) == kept
+    assert strip_secrets(text) == kept

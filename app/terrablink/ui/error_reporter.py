@@ -20,13 +20,9 @@ _QT_PREFIX = re.compile(r"Error calling Python override of \S+ ")
 _QUIET_S = 10  # after a message is closed; closing it repaints, which may raise the same exception again
 
 
-def _origin(error: BaseException) -> tuple[object, ...]:
-    """The same for every exception that one faulty line raises."""
-    places = [(acquisition.f_code.co_filename, line) for acquisition, line in traceback.walk_tb(error.__traceback__)]
-    return type(error), *places[-1:], *getattr(error, "__notes__", ())
-
-
 class ErrorReporter(QObject):
+    """Shows errors in one message box, and logs unexpected exceptions. A repeated one becomes a passing message."""
+
     reported = Signal(str)
     _raised = Signal(object)
 
@@ -54,7 +50,7 @@ class ErrorReporter(QObject):
             sys.excepthook, threading.excepthook, sys.unraisablehook = before
 
     def report(self, text: str) -> None:
-        """Something that the user can mend. While one message is open, others join it."""
+        """Show something that the user can mend. While one message is open, others join it."""
         if self._box is None:
             self._box = dialogs.warn(self._window, text)
             self._box.finished.connect(self._forget_box)
@@ -69,7 +65,7 @@ class ErrorReporter(QObject):
     def _report_exception(self, error: BaseException | None) -> None:
         if error is None or isinstance(error, Cancelled):
             return
-        origin = _origin(error)
+        origin = _find_origin(error)
         repeated = origin in self._messages
         if isinstance(error, Error):
             self._messages[origin] = str(error)
@@ -82,15 +78,21 @@ class ErrorReporter(QObject):
             self.report(self._messages[origin])
 
 
-def _log_fault(error: BaseException) -> str:
-    """Write a fault to the log, and return what to tell the user."""
-    file = log.write("An unexpected exception.", error)
-    cause = log.without_secrets(f"{type(error).__name__}: {_QT_PREFIX.sub('', str(error))}")[:_MAX_CAUSE_LETTERS]
-    details = f"Please send this file with your report: {file}" if file else "The log file could not be written."
-    return f"Something unexpected went wrong ({cause}). Your labels are saved.\n\n{details}"
-
-
 def strip_advice(refusal: Error) -> str:
     """A refusal without its last sentence, which names an option of the command line."""
     cause, _, _advice = str(refusal).rpartition(". ")
     return f"{cause}." if cause else str(refusal)
+
+
+def _find_origin(error: BaseException) -> tuple[object, ...]:
+    """A key that is the same for every exception that one faulty line raises."""
+    places = [(acquisition.f_code.co_filename, line) for acquisition, line in traceback.walk_tb(error.__traceback__)]
+    return type(error), *places[-1:], *getattr(error, "__notes__", ())
+
+
+def _log_fault(error: BaseException) -> str:
+    """Write a fault to the log, and return what to tell the user."""
+    file = log.write("An unexpected exception.", error)
+    cause = log.strip_secrets(f"{type(error).__name__}: {_QT_PREFIX.sub('', str(error))}")[:_MAX_CAUSE_LETTERS]
+    details = f"Please send this file with your report: {file}" if file else "The log file could not be written."
+    return f"Something unexpected went wrong ({cause}). Your labels are saved.\n\n{details}"

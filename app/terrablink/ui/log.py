@@ -1,4 +1,4 @@
-"""The file that a user can send when something has gone wrong."""
+"""The log file, which a user can send when something has gone wrong."""
 
 import platform
 import re
@@ -15,8 +15,8 @@ _QUERY = re.compile(r"(\?|%3F)\S+", re.IGNORECASE)
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")
 
 
-def without_secrets(text: str) -> str:
-    """A web address may carry a password before its host, and a token in its query string."""
+def strip_secrets(text: str) -> str:
+    """Remove from web addresses the password before the host, and the query string, which may hold a token."""
     return _CREDENTIALS.sub("", _QUERY.sub("", text))
 
 
@@ -24,7 +24,7 @@ def write(summary: str, error: BaseException) -> Path | None:
     """Add an entry, and return the file. If that cannot be written, the entry goes to the terminal."""
     versions = f"Terrablink {metadata.version('terrablink')}, Python {platform.python_version()}, {platform.platform()}"
     details = "".join(traceback.format_exception(error))
-    entry = without_secrets(f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC, {versions}\n{summary}\n{details}\n")
+    entry = strip_secrets(f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC, {versions}\n{summary}\n{details}\n")
     path = home.log_file()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -159,7 +159,7 @@ class Menus(QObject):
         qt_action.setCheckable(action.checked is not None)
         qt_action.setAutoRepeat(action.repeats)
         if action.icon:
-            qt_action.setIcon(theme.icon(action.icon, action.checked_icon))
+            qt_action.setIcon(theme.make_icon(action.icon, action.checked_icon))
         return qt_action
 
     def _add_section(self, menu: QMenu, section: MenuSection[C], controller: C) -> None:
@@ -194,7 +194,7 @@ class Menus(QObject):
                 bar.addSeparator()
             for action in ACTIONS:
                 if action.toolbar is section:
-                    bar.addWidget(controls.tool_button(self.actions[action.name], with_text=action.with_text))
+                    bar.addWidget(controls.make_tool_button(self.actions[action.name], with_text=action.with_text))
 
     def _run(self, action: Action[C], controller: C, *_: object) -> None:
         self._states.pop(action.name, None)  # Qt has toggled it, whatever comes of it
@@ -218,7 +218,7 @@ class Menus(QObject):
                 qt_action = self.actions[action.name]
                 qt_action.setEnabled(state.enabled)
                 qt_action.setChecked(state.checked)
-                qt_action.setText(controls.menu_text(state.text))
+                qt_action.setText(controls.escape_menu_text(state.text))
 
     def _show_help(self) -> None:
         rows = {title.replace("&", ""): _help_rows(sections) for title, sections in MENUS.items()}

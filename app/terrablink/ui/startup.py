@@ -1,4 +1,4 @@
-"""What the new window does first."""
+"""Opening the main window on its inputs, for a user or for a screenshot."""
 
 from pathlib import Path
 
@@ -17,13 +17,14 @@ _MAX_HEIGHT_PX = 1000
 
 
 def open_window(backend: str) -> MainWindow:
-    """Not yet shown."""
+    """Make the main window, without showing it."""
     renderer = Renderer(backend)
     renderer.warm_up()
     return MainWindow(renderer)
 
 
 def run(window: MainWindow, inputs: list[str], dem: str | None, *, screenshot: Path | None, resume: bool) -> None:
+    """Show the window, open the inputs, and run until it is closed or the screenshot is saved."""
     if resume and not inputs:
         inputs = [str(path) for path in home.recent()[:1]]
     with window.context.errors.watching():

@@ -41,6 +41,8 @@ class MainWindow(QMainWindow):
 
 
 class _FocusKeeper(QObject):
+    """Keeps the keyboard on the view, where plain keys are actions. A text box has it only after a click in it."""
+
     def __init__(self, window: QWidget, view: QWidget) -> None:
         super().__init__(view)
         self._view = view

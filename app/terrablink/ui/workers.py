@@ -1,4 +1,7 @@
-"""Work off the GUI thread. Results come back on it, and stale ones are dropped."""
+"""Work off the GUI thread, in a thread or in another process.
+
+A task is a function of a `Progress`. Its result comes back on the GUI thread, unless a newer task has replaced it.
+"""
 
 import multiprocessing
 import os
@@ -20,6 +23,11 @@ from terrablink.progress import Progress
 from terrablink.ui import log
 
 Task = Callable[[Progress], Any]
+
+_REQUEST_POLL_S = 0.05
+
+_CHILD_POLL_S = 0.1
+_GRACE_S = 2
 
 
 class Worker(QObject):
@@ -46,13 +54,13 @@ class Worker(QObject):
         return bool(self._queue)
 
     def start(self, task: Task, done: Callable[[Any], object]) -> None:
-        """Instead of whatever is under way."""
+        """Run a task instead of whatever is under way. `done` gets its result."""
         self._generation += 1
         self._queue.clear()
         self.add(task, done)
 
     def add(self, task: Task, done: Callable[[Any], object]) -> None:
-        """After whatever is under way."""
+        """Run a task after whatever is under way. `done` gets its result."""
         self._queue.append((task, done))
         self.busy_changed.emit(True)
         self._launch()
@@ -109,25 +117,26 @@ class Worker(QObject):
 
 
 def _discard(result: object) -> None:
-    """Nobody waits for it any more, and what it read from may have been closed under it."""
+    """Close a stale result. A stale failure is only logged, since its files may have been closed under it."""
     if isinstance(result, Exception) and not isinstance(result, Error):
         log.write("Work that was no longer wanted failed.", result)
     elif hasattr(result, "close"):
         result.close()
 
 
-def timer(parent: QObject, slot: Callable[[], object], interval_ms: int, *, once: bool = False) -> QTimer:
-    """Not yet started."""
-    made = QTimer(parent, interval=interval_ms, singleShot=once, timerType=Qt.TimerType.PreciseTimer)
-    made.timeout.connect(slot)
-    return made
+def make_timer(parent: QObject, slot: Callable[[], object], interval_ms: int, *, once: bool = False) -> QTimer:
+    """Make a precise timer, without starting it."""
+    timer = QTimer(parent, interval=interval_ms, singleShot=once, timerType=Qt.TimerType.PreciseTimer)
+    timer.timeout.connect(slot)
+    return timer
 
 
-_REQUEST_POLL_S = 0.05
+def make_abandonable_task(function: Callable[[], Any]) -> Task:
+    """Wrap a call that waits on a server, and so cannot be stopped.
 
-
-def abandonable(function: Callable[[], Any]) -> Task:
-    """Cancelling it frees the lane at once, and leaves the call to time out alone. So the call must write nothing."""
+    Cancelling the task frees the worker at once, and leaves the call to time out alone. So the call must write
+    nothing.
+    """
 
     def task(progress: Progress) -> Any:
         outcome: Future[Any] = Future()
@@ -146,57 +155,11 @@ def abandonable(function: Callable[[], Any]) -> Task:
     return task
 
 
-_CHILD_POLL_S = 0.1
-_GRACE_S = 2
+def make_subprocess_task(function: Callable[..., Any], step: str) -> Task:
+    """Wrap `function(progress=...)` to run in another process, where it cannot hold up the window.
 
-
-class ChildError(Exception):
-    """An unexpected exception in the other process. Its traceback is a note."""
-
-
-class _ProgressReport(NamedTuple):
-    step: str
-    fraction: float
-
-
-class _ChildResult(NamedTuple):
-    result: Any = None
-    error: Exception | None = None
-
-
-def _cancel(*_: object) -> None:
-    raise Cancelled
-
-
-def _to_picklable(error: Exception) -> Exception:
-    """Not every exception survives pickling, and no traceback does."""
-    if isinstance(error, Error):
-        return Error(str(error))
-    picklable = ChildError(f"{type(error).__name__}: {error}")
-    picklable.add_note("".join(traceback.format_exception(error)))
-    return picklable
-
-
-def _run_child(pipe: Connection, function: Callable[..., Any], signed: addresses.Parcel) -> None:
-    def report(step: str, fraction: float) -> None:
-        try:
-            pipe.send(_ProgressReport(step, fraction))
-        except OSError as error:  # the window is gone
-            raise Cancelled from error
-
-    with suppress(AttributeError, OSError):
-        os.nice(19)  # the window comes first
-    signed.unpack()
-    signal.signal(signal.SIGTERM, _cancel)
-    with suppress(BrokenPipeError, Cancelled):
-        try:
-            pipe.send(_ChildResult(function(progress=report)))
-        except Exception as error:
-            pipe.send(_ChildResult(error=_to_picklable(error)))
-
-
-def in_process(function: Callable[..., Any], step: str) -> Task:
-    """Work that calls `function(progress=...)`. Any kind of `Error` that it raises comes back as a plain one."""
+    `step` names the work in the status bar. Any kind of `Error` that it raises comes back as a plain one.
+    """
 
     def task(progress: Progress) -> Any:
         context = multiprocessing.get_context("spawn")
@@ -227,3 +190,48 @@ def in_process(function: Callable[..., Any], step: str) -> Task:
         return message.result
 
     return task
+
+
+class ChildError(Exception):
+    """An unexpected exception in the other process. Its traceback is a note."""
+
+
+class _ProgressReport(NamedTuple):
+    step: str
+    fraction: float
+
+
+class _ChildResult(NamedTuple):
+    result: Any = None
+    error: Exception | None = None
+
+
+def _raise_cancelled(*_: object) -> None:
+    raise Cancelled
+
+
+def _to_picklable(error: Exception) -> Exception:
+    """Replace an exception by one that can cross to the parent. Not all survive pickling, and no traceback does."""
+    if isinstance(error, Error):
+        return Error(str(error))
+    picklable = ChildError(f"{type(error).__name__}: {error}")
+    picklable.add_note("".join(traceback.format_exception(error)))
+    return picklable
+
+
+def _run_child(pipe: Connection, function: Callable[..., Any], signed: addresses.Parcel) -> None:
+    def report(step: str, fraction: float) -> None:
+        try:
+            pipe.send(_ProgressReport(step, fraction))
+        except OSError as error:  # the window is gone
+            raise Cancelled from error
+
+    with suppress(AttributeError, OSError):
+        os.nice(19)  # the window comes first
+    signed.unpack()
+    signal.signal(signal.SIGTERM, _raise_cancelled)
+    with suppress(BrokenPipeError, Cancelled):
+        try:
+            pipe.send(_ChildResult(function(progress=report)))
+        except Exception as error:
+            pipe.send(_ChildResult(error=_to_picklable(error)))

@@ -1,4 +1,4 @@
-"""The widget that shows the stage, and holds the tool in hand."""
+"""The widget that shows the viewport, and holds the active tool."""
 
 from collections.abc import Callable, Mapping
 
@@ -20,10 +20,12 @@ from terrablink.view.style import BACKGROUND
 
 _CAPTION_TOP_PX = 46
 _CAPTION_PITCH_PX = 28
-_ENDLESS = ("measure", "teach")  # the tools that only Esc ends
+_ESC_ONLY_TOOLS = ("measure", "teach")  # the tools that only Esc ends
 
 
 class Canvas(QWidget):
+    """Paints the imagery and all that lies over it. What is drawn with a tool leaves it as a signal."""
+
     hovered = Signal(object)
     """With the (column, row) under the cursor, or None."""
     pixel_clicked = Signal(object)
@@ -67,6 +69,7 @@ class Canvas(QWidget):
         session.picks.changed.connect(self.update)
 
     def toast(self, text: str) -> None:
+        """Show a passing message over the view."""
         if text:
             self._toast_timer.start()
         if text == self._toast:
@@ -93,7 +96,12 @@ class Canvas(QWidget):
         self.use_tool(None if self.tool == tool else tool)
 
     def finish_sketch(self) -> None:
-        if (sketch := self.sketch) and sketch.tool not in _ENDLESS and sketch.vertices and (shape := sketch.shape()):
+        if (
+            (sketch := self.sketch)
+            and sketch.tool not in _ESC_ONLY_TOOLS
+            and sketch.vertices
+            and (shape := sketch.shape())
+        ):
             self.use_tool(None)
             if sketch.tool in ("force_in", "force_out"):
                 self.forced.emit(shape, sketch.tool == "force_in")
@@ -143,7 +151,7 @@ class Canvas(QWidget):
 
     @property
     def cues_visible(self) -> bool:
-        """Their outlines would clutter the map, so with it they show only while the queue is being worked."""
+        """Whether cues are outlined. They would clutter the map, so with it they show only while one is selected."""
         display = self.display
         working = self.session.selected or self.session.picks or self.tool == "lasso"
         mapping = (display.map_visible or display.teaching) and not working
@@ -194,6 +202,8 @@ class Canvas(QWidget):
 
 
 class Panes:
+    """Where the compared dates lie on the canvas. It paints them, and finds the ground under a point."""
+
     def __init__(self, viewport: Viewport) -> None:
         self._viewport = viewport
         self._display = viewport.display
@@ -204,13 +214,13 @@ class Panes:
             painter.fillRect(canvas, QColor(*BACKGROUND))
         if not (viewport.scene and viewport.layers):
             painter.setPen(QUIET)
-            painter.drawText(canvas, Qt.AlignmentFlag.AlignCenter, self._why_empty())
+            painter.drawText(canvas, Qt.AlignmentFlag.AlignCenter, self._empty_text())
             return
         for pane in range(len(viewport.layers)):
             self._paint_pane(painter, pane)
 
     def paint_in_each(self, painter: QPainter, paint: Callable[[QPainter], None]) -> None:
-        """Twice if the dates lie side by side, and otherwise once."""
+        """Call `paint` for each pane: twice if the dates lie side by side, and otherwise once."""
         width, height = self._viewport.camera.size
         for left in (0, width) if self._display.shown.mode == "side" else (0,):
             painter.save()
@@ -219,14 +229,12 @@ class Panes:
             paint(painter)
             painter.restore()
 
-    def _why_empty(self) -> str:
+    def _empty_text(self) -> str:
         if not self._display.survey:
             return "Drop images or a folder here"
-        return (
-            "Loading…"
-            if self._viewport.has_imagery
-            else "The imagery is not at hand. Use File > Locate missing imagery."
-        )
+        if not self._viewport.has_imagery:
+            return "The imagery is not at hand. Use File > Locate missing imagery."
+        return "Loading…"
 
     def _paint_pane(self, painter: QPainter, pane: int) -> None:
         """The second pane holds the later date, which lies beside, over or across the first."""
@@ -259,11 +267,8 @@ class Panes:
         return point.x() - width * right, point.y()
 
     def ground_at(self, point: QPointF, like: QPointF | None = None) -> Array | None:
-        return (
-            self._viewport.camera.pick(self._viewport.scene.terrain, *self.in_pane(point, like))
-            if self._viewport.scene
-            else None
-        )
+        scene = self._viewport.scene
+        return self._viewport.camera.pick(scene.terrain, *self.in_pane(point, like)) if scene else None
 
     def pixel_at(self, point: QPointF, like: QPointF | None = None) -> Array | None:
         ground = self.ground_at(point, like)

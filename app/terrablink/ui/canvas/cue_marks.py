@@ -1,4 +1,4 @@
-"""How a cue's outline is stroked, and the brackets that point out one too small to see."""
+"""Cues on the canvas: each outline as it was measured, and brackets round those too small to see."""
 
 from collections import defaultdict
 from functools import lru_cache, partial
@@ -32,6 +32,19 @@ _MAX_BOLD_POINTS = 6000  # an outline with more in view would be a smear if it w
 
 MarkKind = Literal["queued", "predicted", "labelled", "selected"]
 
+_FROM_QUEUE = 250  # the most cues of the queue's head that may be drawn
+_IN_SERIES = 25  # so many are drawn whatever date is showing
+_ONE_CUE_IN = 12  # between those limits, the head is this share of all cues
+_MAX_IN_VIEW = 50
+_MAX_LABELLED = 300
+_MAX_PICKED = 300
+_NO_GROUP_COLOUR = "#f2f4f7"
+# An outline's extent on the screen decides how it is shown and clicked.
+_MIN_DRAWN_PX = 4  # below this, its own line would hide it
+_MAX_BRACKETED_PX = 12
+_MAX_CLICKED_INSIDE_PX = 200  # a click inside a wider one is meant for the ground
+_GRIP_PX = 4
+
 
 class MarkStyle(NamedTuple):
     """Labelled and selected cues are solid and bold, predicted ones dashed, and the rest thin."""
@@ -42,6 +55,186 @@ class MarkStyle(NamedTuple):
     @property
     def bold(self) -> bool:
         return self.kind in ("labelled", "selected")
+
+
+class _StyledOutline(NamedTuple):
+    """The part of a cue's mark that does not depend on the camera."""
+
+    cue_id: str
+    outline: Outline
+    style: MarkStyle
+
+
+class _PlacedCue(NamedTuple):
+    """A cue on the screen, with the screen pixels that one of the grid's takes there."""
+
+    cue: _StyledOutline
+    centre: list[float]
+    zoom: float
+
+    @property
+    def extent_px(self) -> float:
+        return self.cue.outline.extent_px * self.zoom
+
+
+class _DrawableCues:
+    """Cues that may be drawn, of which the first `limit` in view are."""
+
+    def __init__(self, cues: CueList, limit: int, terrain: Terrain) -> None:
+        self._cues = cues
+        self._limit = limit
+        self._peaks = terrain.to_world(*cues.pixels.T)
+        self._reaches = (cues.areas_px / 2 + 1) * terrain.pixel_size  # that of a line two pixels wide
+
+    def near_view(self, viewport: Viewport) -> CueList:
+        near = np.flatnonzero(viewport.camera.may_see(self._peaks, self._reaches))
+        return self._cues.take(near[: self._limit])
+
+
+class CueMarks:
+    """Chooses the cues to draw, paints them, and finds those under a click or within a lasso."""
+
+    def __init__(self, session: Session, viewport: Viewport) -> None:
+        self._session = session
+        self._viewport = viewport
+        self._candidates: Cache[list[_DrawableCues]] = Cache.counting(8)
+        self._styled: dict[str, _StyledOutline] = {}
+        self._marks: list[_PlacedCue] = []
+        self._paths: dict[MarkStyle, QPainterPath] = {}
+        self._laid_out_for: object = None
+        session.changed.connect(self._invalidate)
+        session.selection_changed.connect(self._invalidate)
+        session.picks.changed.connect(self._invalidate)
+
+    def _invalidate(self) -> None:
+        self._candidates.clear()
+        self._styled.clear()
+        self._laid_out_for = None
+
+    def _find_candidates(self, project: Project, terrain: Terrain) -> list[_DrawableCues]:
+        """The head of the queue, the labelled cues and the picked ones, without the selected one."""
+        display = self._viewport.display
+        listed = self._session.listed
+        assert listed is not None
+        head = int(np.clip(len(project.all_cues()) // _ONE_CUE_IN, _IN_SERIES, _FROM_QUEUE))
+        labelled = project.listed(Filter(labelled=True))
+        queued = listed.take(slice(head)).without(labelled)
+        if display.survey and display.count > 2:  # the rest of a series' cues belong to other dates
+            now = queued.after_frames == display.survey.acquisitions[display.scored_date].id
+            queued = queued.take(now | (np.arange(len(queued)) < _IN_SERIES))
+            to_come = [acquisition.id for acquisition in display.survey.acquisitions[display.latest_date + 1 :]]
+            labelled = labelled.take(~np.isin(labelled.after_frames, to_come))
+        selected = project.all_cues().only(self._selected())
+        picked = project.all_cues().only(self._session.picks)
+        limits = (queued, _MAX_IN_VIEW), (labelled, _MAX_LABELLED), (picked, _MAX_PICKED)
+        return [_DrawableCues(cues.without(selected), limit, terrain) for cues, limit in limits if len(cues)]
+
+    def _selected(self) -> list[str]:
+        cue = self._session.cue
+        return [cue.id] if cue and np.isfinite(cue.x) else []
+
+    def _ids_to_draw(self, project: Project, terrain: Terrain) -> list[str]:
+        """The cues near the view. In flight only the selected one is drawn, for speed."""
+        viewport = self._viewport
+        if viewport.navigator.flying:
+            return self._selected()
+        choice = terrain, viewport.display.latest_date, project.revision
+        lists = self._candidates.get(choice, partial(self._find_candidates, project, terrain))
+        near = dict.fromkeys(one for candidates in lists for one in candidates.near_view(viewport))
+        return [*near, *self._selected()]
+
+    def _style(self, project: Project, cue_id: str) -> MarkStyle:
+        group, labelled, *_ = project.standing(cue_id)
+        if cue_id in self._session.picks:
+            return MarkStyle(ACCENT.name(), "selected")
+        if cue_id == self._session.selected:
+            return MarkStyle(group.colour if group and labelled else ACCENT.name(), "selected")
+        if group is None:
+            return MarkStyle(_NO_GROUP_COLOUR, "queued")
+        return MarkStyle(group.colour, "labelled" if labelled else "predicted")
+
+    def _styled_outline(self, project: Project, cue_id: str) -> _StyledOutline:
+        if cue_id not in self._styled:
+            outline = self._session.outlines.of(project, cue_id)
+            self._styled[cue_id] = _StyledOutline(cue_id, outline, self._style(project, cue_id))
+        return self._styled[cue_id]
+
+    def _lay_out(self) -> None:
+        viewport = self._viewport
+        project = self._session.project
+        scene = viewport.scene
+        if not (project and scene and scene.terrain.grid == project.survey.grid):
+            self._marks, self._paths, self._laid_out_for = [], {}, None
+            return
+        state = (
+            viewport.camera,
+            scene.terrain,
+            viewport.navigator.flying,
+            viewport.display.latest_date,
+            project.revision,
+        )
+        if state != self._laid_out_for:
+            cues = [self._styled_outline(project, one) for one in self._ids_to_draw(project, scene.terrain)]
+            self._marks = self._place_marks(cues, scene.terrain)
+            self._paths = self._trace_paths(scene.terrain)
+            self._laid_out_for = state
+
+    def _place_marks(self, cues: list[_StyledOutline], terrain: Terrain) -> list[_PlacedCue]:
+        camera = self._viewport.camera
+        centres = np.reshape([cue.outline.centre for cue in cues], (-1, 2))
+        middles = terrain.to_world(*centres.T)
+        screen, depth = camera.project(middles)
+        # In a tilted view, the near end of an outline is larger than its middle.
+        reaches = np.array([cue.outline.extent_px for cue in cues]) * terrain.pixel_size
+        nearest = np.maximum(depth - reaches * np.sin(np.radians(camera.tilt)), camera.distance / 4)
+        zooms = camera.focal_px * terrain.pixel_size / nearest
+        marks = map(_PlacedCue, cues, screen.tolist(), zooms.tolist())
+        return list(compress(marks, camera.may_see(middles, reaches)))
+
+    def _trace_paths(self, terrain: Terrain) -> dict[MarkStyle, QPainterPath]:
+        """Join all the outlines of each style into one path."""
+        camera = self._viewport.camera
+        strokes: dict[MarkStyle, list[Strokes]] = defaultdict(list)
+        for mark in self._marks:
+            if mark.extent_px >= _MIN_DRAWN_PX:
+                strokes[mark.cue.style].append(mark.cue.outline.drape(camera, terrain, mark.zoom))
+        return {style: to_path(*project_strokes(several, camera, terrain)) for style, several in strokes.items()}
+
+    def paint(self, painter: QPainter) -> None:
+        self._lay_out()
+        for style, path in self._paths.items():
+            paint_outlines(painter, path, style)
+        for mark in self._marks:
+            x, y = mark.centre
+            if mark.extent_px <= _MAX_BRACKETED_PX and np.isfinite(x):
+                corner = QPointF(x - BRACKETS_REACH_PX, y - BRACKETS_REACH_PX)
+                painter.drawPixmap(corner, draw_brackets(mark.cue.style, self._viewport.density))
+
+    def within(self, loop_px: shapely.Geometry) -> list[str]:
+        """The drawn cues whose middles lie within a polygon, which may cross itself."""
+        self._lay_out()
+        loop_px = shapely.make_valid(loop_px)
+        return [mark.cue.cue_id for mark in self._marks if shapely.contains_xy(loop_px, *mark.cue.outline.centre)]
+
+    def at(self, point: tuple[float, float], pixel: Array | None) -> str | None:
+        """The cue at a point of the view, which shows `pixel`. Of several, the one whose middle is nearest."""
+        self._lay_out()
+        hits = []
+        for mark in self._marks:
+            away = float(np.nan_to_num(np.hypot(mark.centre[0] - point[0], mark.centre[1] - point[1]), nan=np.inf))
+            if _is_hit(mark, away, pixel):
+                hits.append((away, mark.cue.cue_id))
+        return min(hits)[1] if hits else None
+
+
+def _is_hit(mark: _PlacedCue, away_px: float, pixel: Array | None) -> bool:
+    if mark.extent_px <= _MAX_BRACKETED_PX:
+        return away_px <= BRACKETS_REACH_PX
+    small = mark.extent_px <= _MAX_CLICKED_INSIDE_PX
+    if pixel is None or (small and away_px > mark.extent_px + _GRIP_PX):
+        return False
+    outline = mark.cue.outline
+    return outline.edge_is_near(pixel, _GRIP_PX / mark.zoom) or (small and outline.holds(pixel))
 
 
 @lru_cache(128)
@@ -80,192 +273,3 @@ def draw_brackets(style: MarkStyle, density: float) -> QPixmap:
         painter.strokePath(path, QPen(_HALO, width + 1.6))
         painter.strokePath(path, QPen(QColor(style.colour), width))
     return pixmap
-
-
-_FROM_QUEUE = 250  # the most cues of the queue's head that may be drawn
-_IN_SERIES = 25  # so many are drawn whatever date is showing
-_ONE_CUE_IN = 12  # between those limits, the head is this share of all cues
-_MAX_IN_VIEW = 50
-_MAX_LABELLED = 300
-_MAX_PICKED = 300
-_NO_GROUP_COLOUR = "#f2f4f7"
-# An outline's extent on the screen decides how it is shown and clicked.
-_MIN_DRAWN_PX = 4  # below this, its own line would hide it
-_MAX_BRACKETED_PX = 12
-_MAX_CLICKED_INSIDE_PX = 200  # a click inside a wider one is meant for the ground
-_GRIP_PX = 4
-
-
-class _StyledOutline(NamedTuple):
-    """What is known of a cue wherever the camera is."""
-
-    cue_id: str
-    outline: Outline
-    style: MarkStyle
-
-
-class _Mark(NamedTuple):
-    cue: _StyledOutline
-    centre: list[float]
-    zoom: float
-
-    @property
-    def extent_px(self) -> float:
-        return self.cue.outline.extent_px * self.zoom
-
-
-class _Candidates:
-    """Cues that may be drawn, of which `limit` are."""
-
-    def __init__(self, cues: CueList, limit: int, terrain: Terrain) -> None:
-        self._cues = cues
-        self._limit = limit
-        self._peaks = terrain.to_world(*cues.pixels.T)
-        self._reaches = (cues.areas_px / 2 + 1) * terrain.pixel_size  # that of a line two pixels wide
-
-    def near_view(self, viewport: Viewport) -> CueList:
-        near = np.flatnonzero(viewport.camera.may_see(self._peaks, self._reaches))
-        return self._cues.take(near[: self._limit])
-
-
-class CueMarks:
-    def __init__(self, session: Session, viewport: Viewport) -> None:
-        self._session = session
-        self._viewport = viewport
-        self._candidates: Cache[list[_Candidates]] = Cache.counting(8)
-        self._styled: dict[str, _StyledOutline] = {}
-        self._marks: list[_Mark] = []
-        self._paths: dict[MarkStyle, QPainterPath] = {}
-        self._laid_out_for: object = None
-        session.changed.connect(self._invalidate)
-        session.selection_changed.connect(self._invalidate)
-        session.picks.changed.connect(self._invalidate)
-
-    def _invalidate(self) -> None:
-        self._candidates.clear()
-        self._styled.clear()
-        self._laid_out_for = None
-
-    def _find_candidates(self, project: Project, terrain: Terrain) -> list[_Candidates]:
-        """The head of the queue, the labelled cues and the picked ones, without the selected one."""
-        display = self._viewport.display
-        listed = self._session.listed
-        assert listed is not None
-        head = int(np.clip(len(project.all_cues()) // _ONE_CUE_IN, _IN_SERIES, _FROM_QUEUE))
-        labelled = project.listed(Filter(labelled=True))
-        queued = listed.take(slice(head)).without(labelled)
-        if display.survey and display.count > 2:  # the rest of a series' cues belong to other dates
-            now = queued.after_frames == display.survey.acquisitions[display.scored_date].id
-            queued = queued.take(now | (np.arange(len(queued)) < _IN_SERIES))
-            to_come = [acquisition.id for acquisition in display.survey.acquisitions[self._latest_date() + 1 :]]
-            labelled = labelled.take(~np.isin(labelled.after_frames, to_come))
-        selected = project.all_cues().only(self._selected())
-        picked = project.all_cues().only(self._session.picks)
-        limits = (queued, _MAX_IN_VIEW), (labelled, _MAX_LABELLED), (picked, _MAX_PICKED)
-        return [_Candidates(cues.without(selected), limit, terrain) for cues, limit in limits if len(cues)]
-
-    def _latest_date(self) -> int:
-        """Of those on display."""
-        display = self._viewport.display
-        return display.shown.date if display.shown.mode == "single" else display.pair[1]
-
-    def _selected(self) -> list[str]:
-        cue = self._session.cue
-        return [cue.id] if cue and np.isfinite(cue.x) else []
-
-    def _ids_to_draw(self, project: Project, terrain: Terrain) -> list[str]:
-        """In flight there is only the selected cue."""
-        viewport = self._viewport
-        if viewport.navigator.flying:
-            return self._selected()
-        choice = terrain, self._latest_date(), project.revision
-        lists = self._candidates.get(choice, partial(self._find_candidates, project, terrain))
-        near = dict.fromkeys(one for candidates in lists for one in candidates.near_view(viewport))
-        return [*near, *self._selected()]
-
-    def _style(self, project: Project, cue_id: str) -> MarkStyle:
-        group, labelled, *_ = project.standing(cue_id)
-        if cue_id in self._session.picks:
-            return MarkStyle(ACCENT.name(), "selected")
-        if cue_id == self._session.selected:
-            return MarkStyle(group.colour if group and labelled else ACCENT.name(), "selected")
-        if group is None:
-            return MarkStyle(_NO_GROUP_COLOUR, "queued")
-        return MarkStyle(group.colour, "labelled" if labelled else "predicted")
-
-    def _styled_outline(self, project: Project, cue_id: str) -> _StyledOutline:
-        if cue_id not in self._styled:
-            outline = self._session.outlines.of(project, cue_id)
-            self._styled[cue_id] = _StyledOutline(cue_id, outline, self._style(project, cue_id))
-        return self._styled[cue_id]
-
-    def _lay_out(self) -> None:
-        viewport = self._viewport
-        project = self._session.project
-        scene = viewport.scene
-        if not (project and scene and scene.terrain.grid == project.survey.grid):
-            self._marks, self._paths, self._laid_out_for = [], {}, None
-            return
-        state = viewport.camera, scene.terrain, viewport.navigator.flying, self._latest_date(), project.revision
-        if state != self._laid_out_for:
-            cues = [self._styled_outline(project, one) for one in self._ids_to_draw(project, scene.terrain)]
-            self._marks = self._place_marks(cues, scene.terrain)
-            self._paths = self._trace_paths(scene.terrain)
-            self._laid_out_for = state
-
-    def _place_marks(self, cues: list[_StyledOutline], terrain: Terrain) -> list[_Mark]:
-        camera = self._viewport.camera
-        centres = np.reshape([cue.outline.centre for cue in cues], (-1, 2))
-        middles = terrain.to_world(*centres.T)
-        screen, depth = camera.project(middles)
-        # In a tilted view, the near end of an outline is larger than its middle.
-        reaches = np.array([cue.outline.extent_px for cue in cues]) * terrain.pixel_size
-        nearest = np.maximum(depth - reaches * np.sin(np.radians(camera.tilt)), camera.distance / 4)
-        zooms = camera.focal_px * terrain.pixel_size / nearest
-        marks = map(_Mark, cues, screen.tolist(), zooms.tolist())
-        return list(compress(marks, camera.may_see(middles, reaches)))
-
-    def _trace_paths(self, terrain: Terrain) -> dict[MarkStyle, QPainterPath]:
-        """All the outlines of one style are one path."""
-        camera = self._viewport.camera
-        strokes: dict[MarkStyle, list[Strokes]] = defaultdict(list)
-        for mark in self._marks:
-            if mark.extent_px >= _MIN_DRAWN_PX:
-                strokes[mark.cue.style].append(mark.cue.outline.drape(camera, terrain, mark.zoom))
-        return {style: to_path(*project_strokes(several, camera, terrain)) for style, several in strokes.items()}
-
-    def paint(self, painter: QPainter) -> None:
-        self._lay_out()
-        for style, path in self._paths.items():
-            paint_outlines(painter, path, style)
-        for mark in self._marks:
-            x, y = mark.centre
-            if mark.extent_px <= _MAX_BRACKETED_PX and np.isfinite(x):
-                corner = QPointF(x - BRACKETS_REACH_PX, y - BRACKETS_REACH_PX)
-                painter.drawPixmap(corner, draw_brackets(mark.cue.style, self._viewport.density))
-
-    def within(self, loop_px: shapely.Geometry) -> list[str]:
-        """The drawn cues whose middles lie within a polygon, which may cross itself."""
-        self._lay_out()
-        loop_px = shapely.make_valid(loop_px)
-        return [mark.cue.cue_id for mark in self._marks if shapely.contains_xy(loop_px, *mark.cue.outline.centre)]
-
-    def at(self, point: tuple[float, float], pixel: Array | None) -> str | None:
-        """The cue at a point of the view, which shows `pixel`. Of several, the one whose middle is nearest."""
-        self._lay_out()
-        hits = []
-        for mark in self._marks:
-            away = float(np.nan_to_num(np.hypot(mark.centre[0] - point[0], mark.centre[1] - point[1]), nan=np.inf))
-            if _is_hit(mark, away, pixel):
-                hits.append((away, mark.cue.cue_id))
-        return min(hits)[1] if hits else None
-
-
-def _is_hit(mark: _Mark, away_px: float, pixel: Array | None) -> bool:
-    if mark.extent_px <= _MAX_BRACKETED_PX:
-        return away_px <= BRACKETS_REACH_PX
-    small = mark.extent_px <= _MAX_CLICKED_INSIDE_PX
-    if pixel is None or (small and away_px > mark.extent_px + _GRIP_PX):
-        return False
-    outline = mark.cue.outline
-    return outline.edge_is_near(pixel, _GRIP_PX / mark.zoom) or (small and outline.holds(pixel))

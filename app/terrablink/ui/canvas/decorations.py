@@ -11,8 +11,8 @@ from terrablink.arrays import Array
 from terrablink.imagery.acquisitions import Acquisition
 from terrablink.ui.models.display import Ruler
 from terrablink.ui.models.viewport import Viewport
-from terrablink.ui.widgets.painting import paint_text, screen_image, to_image, to_polygon
-from terrablink.ui.widgets.theme import ACCENT, QUIET, TEXT
+from terrablink.ui.widgets.painting import paint_text, to_image, to_polygon, wrap_screen_image
+from terrablink.ui.widgets.theme import ACCENT, EARLIER, LATER, QUIET, TEXT
 from terrablink.units import choose_scale_length
 from terrablink.view.camera import Camera
 from terrablink.view.map_overlay import NOT_SEEN_COLOUR, OverlayOptions
@@ -29,51 +29,12 @@ _KEY_LINE_PX = 18
 _MAX_KEY_WIDTH_PX = 280
 _MAX_KEYED_GROUPS = 8
 
-
-def _paint_backdrop(painter: QPainter, place: QRectF) -> None:
-    painter.fillRect(place, _BACKDROP)
-
-
-def paint_caption(
-    painter: QPainter, x: float, y: float, text: str, colour: QColor = TEXT, anchor: float = 0.5, max_width: float = 560
-) -> None:
-    """`anchor` is the share of the caption that lies left of x."""
-    width = min(painter.fontMetrics().horizontalAdvance(text) + 18, max_width)
-    place = QRectF(x - anchor * width, y, width, painter.fontMetrics().height() + 8)
-    _paint_backdrop(painter, place)
-    paint_text(painter, place.adjusted(8, 0, -6, 0), text, colour)
-
-
-def acquisition_title(acquisition: Acquisition) -> str:
-    return acquisition.title + (
-        " (simulated)" if acquisition.simulated and "simulated" not in acquisition.title.lower() else ""
-    )
-
-
-@lru_cache(16)
-def _measure_scale_and_north(terrain: Terrain, ruler: Ruler, x: float, y: float, heading: float) -> tuple[float, float]:
-    """At a point of the ground, for a heading: the true length of a unit to the right, and true north from up."""
-    grid = terrain.grid
-    turn = np.radians(heading)
-    one_pixel_right = terrain.pixel_size * np.array([np.cos(turn), -np.sin(turn)])
-    ends = terrain.to_pixel(np.array([[x, y], np.add([x, y], one_pixel_right)]))
-    north = np.nan
-    if geod := grid.geod:
-        lon, lat = grid.to_lon_lat(*ends.T)
-        north = 90 - geod.inv(float(lon[0]), float(lat[0]), float(lon[1]), float(lat[1]))[0]
-    return ruler.measure(ends)[0] / terrain.pixel_size, north if np.isfinite(north) else -heading
-
-
-def _scale_and_north(camera: Camera, terrain: Terrain, ruler: Ruler) -> tuple[float, float]:
-    """At the target: the length of one screen pixel on the ground, and true north in degrees from up."""
-    # Neither changes visibly over a few kilometres, so a pan need not ask at every step.
-    step = min(3000.0, float(terrain.extent.max()) / 16)
-    x, y = (round(axis / step) * step for axis in camera.target[:2])
-    scale, north = _measure_scale_and_north(terrain, ruler, x, y, camera.heading)
-    return scale * camera.distance / camera.focal_px, north
+_OVERVIEW_PX = 124
 
 
 class Decorations:
+    """Paints the dates, compass, scale bar, legends and overview map, and knows where the clickable ones are."""
+
     def __init__(self, viewport: Viewport) -> None:
         self._viewport = viewport
         self.group_areas: Mapping[str, str] = {}
@@ -115,17 +76,14 @@ class Decorations:
             return []
         first = viewport.layers[0]
         if first.earlier:
-            return [
-                (acquisition_title(first.earlier), QColor("#ff6b6b")),
-                (acquisition_title(first.acquisition), QColor("#4ee6e6")),
-            ]
+            return [(_caption_title(first.earlier), EARLIER), (_caption_title(first.acquisition), LATER)]
         if viewport.display.shown.mode == "flicker" and viewport.display.count == len(viewport.survey.acquisitions):
             pair = [viewport.survey.acquisitions[at] for at in viewport.display.pair]
             return [
-                (acquisition_title(acquisition), TEXT if acquisition.id == first.acquisition.id else QUIET.darker(130))
+                (_caption_title(acquisition), TEXT if acquisition.id == first.acquisition.id else QUIET.darker(130))
                 for acquisition in pair
             ]
-        return [(acquisition_title(layer.acquisition), TEXT) for layer in viewport.layers]
+        return [(_caption_title(layer.acquisition), TEXT) for layer in viewport.layers]
 
     def _paint_compass(self, painter: QPainter, size: QSizeF, north: float) -> None:
         self.compass = QRectF(size.width() - 40 - _MARGIN, _MARGIN, 40, 40)
@@ -184,7 +142,7 @@ class Decorations:
             self._paint_ramp(painter, bottom, index, index, low, high)
 
     def _paint_map_key(self, painter: QPainter, bottom: float, drape: OverlayOptions) -> float:
-        """Returns its height."""
+        """Paint the legend of the map's groups, and return its height."""
         acquisitions = drape.maps.survey.acquisitions
         whole = len(acquisitions) - 1 == drape.dates[1] and drape.dates[0] <= 1
         lines = [] if whole else [(QBrush(), f"Present on {acquisitions[drape.dates[1]].title}")]
@@ -231,18 +189,9 @@ class Decorations:
             painter.drawText(place.adjusted(8, 18, -8, 0), side, text)
 
 
-_OVERVIEW_PX = 124
-
-
-def _footprint(camera: Camera) -> Array:
-    """(4, 2) places where the view's corners meet the level of its target. Rays at the sky are bent down to it."""
-    x, y = np.array(camera.size) / 2 / camera.focal_px
-    rays = np.array([[-x, y, 1], [x, y, 1], [x, -y, 1], [-x, -y, 1]]) @ camera.axes
-    lengths = (camera.target[2] - camera.eye[2]) / np.minimum(rays[:, 2], -0.02)
-    return (camera.eye + rays * lengths[:, None])[:, :2]
-
-
 class OverviewMap:
+    """The whole scene, small and north up, with the view's footprint on it."""
+
     def __init__(self, viewport: Viewport) -> None:
         self._viewport = viewport
         self.area = QRectF()
@@ -267,11 +216,11 @@ class OverviewMap:
             painter.setTransform(QTransform(a, c, b, d, width / 2, height / 2))
             painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
             whole = QRectF(-grid.width / 2, -grid.height / 2, grid.width, grid.height)
-            painter.drawImage(whole, screen_image(picture), QRectF(0, 0, grid.width / texel, grid.height / texel))
+            painter.drawImage(whole, wrap_screen_image(picture), QRectF(0, 0, grid.width / texel, grid.height / texel))
         return image
 
     def paint(self, painter: QPainter, size: QSizeF) -> None:
-        """It shows once the view is closer than the whole scene. It holds still while the dates change."""
+        """It shows once the view is closer than the whole scene, and keeps its picture while the dates change."""
         viewport = self._viewport
         scene = self._viewport.scene
         camera = self._viewport.camera
@@ -306,3 +255,53 @@ class OverviewMap:
         assert scene
         col, row = scene.terrain.to_pixel(np.array([offset.x(), -offset.y()]) / self._scale(scene)).tolist()
         return col, row
+
+
+def paint_caption(
+    painter: QPainter, x: float, y: float, text: str, colour: QColor = TEXT, anchor: float = 0.5, max_width: float = 560
+) -> None:
+    """Paint a line of text on a dark backdrop. `anchor` is the share of it that lies left of x."""
+    width = min(painter.fontMetrics().horizontalAdvance(text) + 18, max_width)
+    place = QRectF(x - anchor * width, y, width, painter.fontMetrics().height() + 8)
+    _paint_backdrop(painter, place)
+    paint_text(painter, place.adjusted(8, 0, -6, 0), text, colour)
+
+
+def _paint_backdrop(painter: QPainter, place: QRectF) -> None:
+    painter.fillRect(place, _BACKDROP)
+
+
+def _caption_title(acquisition: Acquisition) -> str:
+    unsaid = acquisition.simulated and "simulated" not in acquisition.title.lower()
+    return f"{acquisition.title} (simulated)" if unsaid else acquisition.title
+
+
+@lru_cache(16)
+def _measure_scale_and_north(terrain: Terrain, ruler: Ruler, x: float, y: float, heading: float) -> tuple[float, float]:
+    """At a point of the ground, for a heading: the true length of a unit to the right, and true north from up."""
+    grid = terrain.grid
+    turn = np.radians(heading)
+    one_pixel_right = terrain.pixel_size * np.array([np.cos(turn), -np.sin(turn)])
+    ends = terrain.to_pixel(np.array([[x, y], np.add([x, y], one_pixel_right)]))
+    north = np.nan
+    if geod := grid.geod:
+        lon, lat = grid.to_lon_lat(*ends.T)
+        north = 90 - geod.inv(float(lon[0]), float(lat[0]), float(lon[1]), float(lat[1]))[0]
+    return ruler.measure(ends)[0] / terrain.pixel_size, north if np.isfinite(north) else -heading
+
+
+def _scale_and_north(camera: Camera, terrain: Terrain, ruler: Ruler) -> tuple[float, float]:
+    """At the target: the length of one screen pixel on the ground, and true north in degrees from up."""
+    # Neither changes visibly over a few kilometres, so a pan need not ask at every step.
+    step = min(3000.0, float(terrain.extent.max()) / 16)
+    x, y = (round(axis / step) * step for axis in camera.target[:2])
+    scale, north = _measure_scale_and_north(terrain, ruler, x, y, camera.heading)
+    return scale * camera.distance / camera.focal_px, north
+
+
+def _footprint(camera: Camera) -> Array:
+    """(4, 2) places where the view's corners meet the level of its target. Rays at the sky are bent down to it."""
+    x, y = np.array(camera.size) / 2 / camera.focal_px
+    rays = np.array([[-x, y, 1], [x, y, 1], [x, -y, 1], [-x, -y, 1]]) @ camera.axes
+    lengths = (camera.target[2] - camera.eye[2]) / np.minimum(rays[:, 2], -0.02)
+    return (camera.eye + rays * lengths[:, None])[:, :2]

@@ -1,4 +1,4 @@
-"""One of the user's own vector files, drawn on the ground."""
+"""What is drawn on the ground besides cues: vector files, the area of interest, training samples and a target."""
 
 import numpy as np
 import shapely
@@ -16,6 +16,14 @@ from terrablink.view.terrain import Terrain
 _MAX_PARTS = 1500
 _MAX_POINTS = 20_000
 _PEN = QPen(QColor("#ffd84d"), 1)
+
+_HALO = QPen(QColor(0, 0, 0, 150), 4)  # so that it shows on bright ground and on water
+_LINE = QPen(ACCENT, 2, Qt.PenStyle.DashDotLine)  # unlike any cue's outline
+
+_DOT_PX = 3.5
+_OUTLINE_PIECES = 100  # so that a long edge follows the relief
+_MIN_TARGET_PX = 4.0
+_ARM_PX = (6, 20)  # from the target's edge
 
 
 class VectorOverlay:
@@ -50,11 +58,9 @@ class VectorOverlay:
                 painter.drawEllipse(QPointF(*part[0].tolist()), 3, 3)
 
 
-_HALO = QPen(QColor(0, 0, 0, 150), 4)  # so that it shows on bright ground and on water
-_LINE = QPen(ACCENT, 2, Qt.PenStyle.DashDotLine)  # unlike any cue's outline
-
-
 class AreaOutline:
+    """The area of interest. Nothing outside it is scored."""
+
     def __init__(self, viewport: Viewport) -> None:
         self._viewport = viewport
         self._outline: VectorOverlay | None = None
@@ -70,18 +76,12 @@ class AreaOutline:
                 self._outline.paint(painter, self._viewport.camera, scene.terrain, pen)
 
 
-_DOT_PX = 3.5
-_OUTLINE_PIECES = 100  # so that a long edge follows the relief
-_MIN_TARGET_PX = 4.0
-_ARM_PX = (6, 20)  # from the target's edge
-
-
 def _on_screen(camera: Camera, terrain: Terrain, points_px: Array) -> Array:
     return camera.project(terrain.to_world(*points_px.T))[0]
 
 
 def _stroke_lines(painter: QPainter, lines: list[QLineF], colour: QColor) -> None:
-    """On a dark rim, so that they show on any ground."""
+    """Draw lines on a dark rim, so that they show on any ground."""
     for pen in (QPen(PANEL, 3.5), QPen(colour, 1.5)):
         painter.setPen(pen)
         painter.drawLines(lines)
@@ -112,7 +112,7 @@ def paint_training_samples(painter: QPainter, camera: Camera, terrain: Terrain, 
 
 
 def paint_target(painter: QPainter, camera: Camera, terrain: Terrain, pixel: Array) -> None:
-    """A frame round one pixel, which leaves the pixel itself bare."""
+    """Draw a frame round the pixel that the analyst is asked about, leaving the pixel itself bare."""
     centre = _on_screen(camera, terrain, np.floor(pixel)[None] + 0.5)[0]
     if not camera.sees(centre):
         return

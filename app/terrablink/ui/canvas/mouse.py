@@ -57,6 +57,8 @@ def _teaching_gesture(event: QMouseEvent) -> str:
 
 
 class MouseHandler:
+    """Turns the canvas's mouse events into camera moves, selections and the points of a sketch."""
+
     def __init__(self, canvas: "Canvas") -> None:
         self._canvas = canvas
         self._panes = canvas.panes

@@ -1,4 +1,4 @@
-"""The shape that is being drawn on the ground."""
+"""The canvas's tools, and the shape that is being drawn with one."""
 
 from typing import Literal
 
@@ -31,7 +31,7 @@ HINTS: dict[Tool, str] = {
 
 
 class Sketch:
-    """Points are (column, row). The last one follows the cursor."""
+    """A shape in the making. Its points are (column, row), and the last one follows the cursor."""
 
     def __init__(self, tool: Tool) -> None:
         self.tool = tool

@@ -18,19 +18,8 @@ from terrablink.ui.dates.method_choice import ModelHint
 from terrablink.ui.error_reporter import strip_advice
 from terrablink.ui.models.display import DisplaySettings
 from terrablink.ui.widgets import dialogs
-from terrablink.ui.workers import in_process
+from terrablink.ui.workers import make_subprocess_task
 from terrablink.ui.workspace import Controller, Workspace
-
-
-def open_prepared(path: Path, progress: Progress | None = None) -> Project:
-    """Open a project and rank its cues. It is for a worker, since that would hold up the GUI thread."""
-    project = open_project(path)
-    project.prepare()
-    return project
-
-
-def _add_images(path: Path, images: Sequence[str], analyst: str, progress: Progress) -> None:
-    creation.add(path, images, analyst=analyst, progress=progress).close()
 
 
 class _Consent(NamedTuple):
@@ -47,18 +36,9 @@ class _ConsentRequest(NamedTuple):
     """What a yes amounts to."""
 
 
-def _run_update(path: Path, analyst: str, consent: _Consent, progress: Progress) -> monitoring.Update | _ConsentRequest:
-    try:
-        return monitoring.update(
-            path, connect=consent.connect, requester_pays=consent.requester_pays, analyst=analyst, progress=progress
-        )
-    except WouldConnect as refusal:
-        return _ConsentRequest(strip_advice(refusal), "Connect", consent._replace(connect=True))
-    except WouldBill as refusal:
-        return _ConsentRequest(strip_advice(refusal), "Fetch and pay", consent._replace(requester_pays=True))
-
-
 class DatesController(Controller):
+    """Runs whatever rewrites a project's dates in another process, and emits `built` with the result."""
+
     table_wanted = Signal(bool)
     """Whether the table of dates should show."""
     built = Signal(object, list)
@@ -175,11 +155,11 @@ class DatesController(Controller):
             self._build_and_open(add, "Adding dates", project.path)
 
     def _build_and_open(self, build: Callable[..., None], step: str, path: Path) -> None:
-        def work(progress: Progress) -> Project:
-            in_process(build, step)(progress)
+        def task(progress: Progress) -> Project:
+            make_subprocess_task(build, step)(progress)
             return open_prepared(path)
 
-        self.loading.start(work, lambda project: self.built.emit(project, project.notices()))
+        self.loading.start(task, lambda project: self.built.emit(project, project.notices()))
 
     # Updates from the project's folders or its saved search
 
@@ -190,8 +170,8 @@ class DatesController(Controller):
             self._start_update(project.path, project.analyst, _Consent())
 
     def _start_update(self, path: Path, analyst: str, consent: _Consent) -> None:
-        work = in_process(partial(_run_update, path, analyst, consent), "Looking for new dates")
-        self.loading.start(work, partial(self._finish_update, path, analyst))
+        task = make_subprocess_task(partial(_run_update, path, analyst, consent), "Looking for new dates")
+        self.loading.start(task, partial(self._finish_update, path, analyst))
 
     def _finish_update(self, path: Path, analyst: str, outcome: monitoring.Update | _ConsentRequest) -> None:
         if isinstance(outcome, _ConsentRequest):
@@ -206,7 +186,7 @@ class DatesController(Controller):
             self.noticed.emit(notices)
 
     def _open_updated(self, path: Path, notices: Sequence[str]) -> None:
-        """Of the project's own notices, only those that the update has brought are given."""
+        """Open the updated project. Of its own notices, give only those that the update has brought."""
         known = self.session.project.notices() if self.session.project else []
 
         def announce(project: Project) -> None:
@@ -214,3 +194,25 @@ class DatesController(Controller):
             self.built.emit(project, [*notices, *fresh])
 
         self.loading.start(partial(open_prepared, path), announce)
+
+
+def open_prepared(path: Path, progress: Progress | None = None) -> Project:
+    """Open a project and rank its cues. It is for a worker, since that would hold up the GUI thread."""
+    project = open_project(path)
+    project.prepare()
+    return project
+
+
+def _add_images(path: Path, images: Sequence[str], analyst: str, progress: Progress) -> None:
+    creation.add(path, images, analyst=analyst, progress=progress).close()
+
+
+def _run_update(path: Path, analyst: str, consent: _Consent, progress: Progress) -> monitoring.Update | _ConsentRequest:
+    try:
+        return monitoring.update(
+            path, connect=consent.connect, requester_pays=consent.requester_pays, analyst=analyst, progress=progress
+        )
+    except WouldConnect as refusal:
+        return _ConsentRequest(strip_advice(refusal), "Connect", consent._replace(connect=True))
+    except WouldBill as refusal:
+        return _ConsentRequest(strip_advice(refusal), "Fetch and pay", consent._replace(requester_pays=True))

@@ -10,7 +10,8 @@ from terrablink.imagery.acquisitions import Acquisition, Survey
 from terrablink.project import summary
 from terrablink.ui.widgets import controls
 from terrablink.ui.widgets.theme import QUIET
-from terrablink.ui.widgets.tick_table import cell
+from terrablink.ui.widgets.tick_table import make_cell
+from terrablink.units import format_count
 
 DATE, SENSOR, BANDS, _PIXEL, _OVERLAP, _CLOUD = map(
     summary.COLUMNS.index, ("Date", "Sensor", "Bands compared", "Pixel", "Overlap", "Cloud")
@@ -24,7 +25,7 @@ _MAX_BANDS_NAMED = 12
 def build_rows(
     survey: Survey, dropped: Sequence[Acquisition], settings: Settings, covers: Mapping[str, summary.Cover]
 ) -> dict[str, list[QStandardItem]]:
-    """By the frame's id. A dropped date keeps its place and its figures, so that it can be judged again."""
+    """The cells of each row, by acquisition id. A dropped date keeps its place and figures, to be judged again."""
     acquisitions = [*survey.acquisitions, *dropped]
     if all(acquisition.when for acquisition in acquisitions):
         acquisitions.sort(key=lambda acquisition: str(acquisition.when))
@@ -33,7 +34,7 @@ def build_rows(
     for position, acquisition in enumerate(acquisitions):
         cells = _build_cells(replace(survey, acquisitions=(acquisition,)), position, covers.get(acquisition.id))
         if acquisition.id in compared:
-            cells[BANDS].setToolTip(controls.tip(f"Compared: {', '.join(compared[acquisition.id])}"))
+            cells[BANDS].setToolTip(controls.escape_tooltip(f"Compared: {', '.join(compared[acquisition.id])}"))
             for column in (DATE, SENSOR, BANDS):
                 cells[column].setEditable(True)
         else:
@@ -44,7 +45,7 @@ def build_rows(
 
 
 def _build_cells(alone: Survey, position: int, cover: summary.Cover | None) -> list[QStandardItem]:
-    """The bands are all the frame's own, in their order, since that is the list that the user corrects."""
+    """The row of a survey of one date. It lists all of that date's bands, since that is what the user corrects."""
     (acquisition,) = alone.acquisitions
     texts = list(summary.tabulate_acquisitions(alone, Settings(), [cover] if cover else None)[0])
     texts[BANDS] = ", ".join(acquisition.band_names)
@@ -54,12 +55,12 @@ def _build_cells(alone: Survey, position: int, cover: summary.Cover | None) -> l
         _OVERLAP: cover.overlap if cover else _UNKNOWN,
         _CLOUD: cover.cloud if cover else _UNKNOWN,
     }
-    return [cell(text, orders.get(column)) for column, text in enumerate(texts)]
+    return [make_cell(text, orders.get(column)) for column, text in enumerate(texts)]
 
 
 def summarise(survey: Survey, dropped: Sequence[Acquisition], settings: Settings) -> str:
     count = len(survey.acquisitions)
-    dates = f"{count:,} date{'s' * (count != 1)}" + (f", and {len(dropped):,} dropped" if dropped else "")
+    dates = format_count(count, "date") + (f", and {len(dropped):,} dropped" if dropped else "")
     names = compared_acquisitions(survey, settings)[0].names
     bands = ", ".join(names) if len(names) <= _MAX_BANDS_NAMED else f"{len(names)} bands"
     dem = f"DEM: {survey.dem.bands[0].address.name}" if survey.dem else "no DEM"

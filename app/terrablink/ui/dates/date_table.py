@@ -1,4 +1,4 @@
-"""What was understood of the imagery, to check and correct before detecting."""
+"""The table of dates: what was understood of the imagery, to check and correct before detecting."""
 
 from collections.abc import Callable, Collection
 from functools import partial
@@ -36,6 +36,8 @@ def _is_enter(event: QKeyEvent) -> bool:
 
 
 class DateTable(QWidget):
+    """Edits a copy of a survey, and the settings to detect it with. It writes nothing itself."""
+
     survey_changed = Signal()
     date_chosen = Signal(int)
     draw_area = Signal()
@@ -68,13 +70,13 @@ class DateTable(QWidget):
         self.details = QPlainTextEdit(readOnly=True)
         self.details.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.details.setFixedWidth(_DETAILS_WIDTH_PX)
-        self.summary = controls.label(role="quiet", wrap=True)
-        self.problem = controls.label(role="problem", wrap=True)
+        self.summary = controls.make_label(role="quiet", wrap=True)
+        self.problem = controls.make_label(role="problem", wrap=True)
 
     def _make_date_controls(self) -> None:
-        self.drop = controls.button("Drop", "Untick the selected dates", partial(self._tick_selected, False))
-        self.keep = controls.button("Keep", "Tick the selected dates", partial(self._tick_selected, True))
-        self.drop_cloudy = controls.button(
+        self.drop = controls.make_button("Drop", "Untick the selected dates", partial(self._tick_selected, False))
+        self.keep = controls.make_button("Keep", "Tick the selected dates", partial(self._tick_selected, True))
+        self.drop_cloudy = controls.make_button(
             "Drop cloudy", "Untick the dates whose mask shows more cloud over the area than this", self._drop_cloudy
         )
         self.cloud_limit = controls.configure(
@@ -105,36 +107,40 @@ class DateTable(QWidget):
         self.adjust.setToolTip("Forgive up to a pixel of local misregistration; several times slower")
 
     def _make_buttons(self) -> None:
-        self.start = controls.button("Find changes", "Detect with these dates and settings (Enter)", self._accept)
+        self.start = controls.make_button("Find changes", "Detect with these dates and settings (Enter)", self._accept)
         self.start.setProperty("role", "primary")
         self.area_buttons = [
-            controls.button("Draw area", "Limit the comparison to a polygon that you draw", self.draw_area.emit),
-            controls.button("Area from file…", "Limit the comparison to the polygons of a vector file", self._ask_area),
-            controls.button(
+            controls.make_button("Draw area", "Limit the comparison to a polygon that you draw", self.draw_area.emit),
+            controls.make_button(
+                "Area from file…", "Limit the comparison to the polygons of a vector file", self._ask_area
+            ),
+            controls.make_button(
                 "Whole area", "Compare all the ground that the dates share", lambda: self._apply(self._unlimit)
             ),
-            controls.button("DEM…", "Choose heights to drape the imagery on", self._ask_dem),
+            controls.make_button("DEM…", "Choose heights to drape the imagery on", self._ask_dem),
         ]
 
     def _lay_out(self) -> None:
         dropping = self.drop, self.keep, self.drop_cloudy, self.cloud_limit
-        settings = controls.row(controls.label("Method"), self.method, self.bands, self.masks, self.adjust)
+        settings = controls.make_row(controls.make_label("Method"), self.method, self.bands, self.masks, self.adjust)
         settings.setStretch(1, 1)
-        close = controls.button("Close", "Leave without detecting (Esc)", self.rejected.emit)
-        bottom = controls.row(self.summary, close, self.start)
+        close = controls.make_button("Close", "Leave without detecting (Esc)", self.rejected.emit)
+        bottom = controls.make_row(self.summary, close, self.start)
         bottom.setStretch(0, 1)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(8, 4, 8, 4)
         layout.setSpacing(4)
-        layout.addLayout(controls.row(self.table, self.details), 1)
+        layout.addLayout(controls.make_row(self.table, self.details), 1)
         layout.addWidget(self.problem)
-        layout.addLayout(controls.row(*dropping, None, controls.label("Nudge"), *self.nudge, None, *self.area_buttons))
+        layout.addLayout(
+            controls.make_row(*dropping, None, controls.make_label("Nudge"), *self.nudge, None, *self.area_buttons)
+        )
         layout.addLayout(settings)
         layout.addWidget(self.model)
         layout.addLayout(bottom)
 
     def begin(self, survey: Survey, settings: Settings, pin: ModelPin | None = None) -> None:
-        """`pin` is that of the image model in `settings`."""
+        """Show a survey and its settings. `pin` is that of the image model in `settings`."""
         self.survey = survey
         self._dropped = []
         self._covers = {}
@@ -172,7 +178,7 @@ class DateTable(QWidget):
         return self._apply(lambda: None)
 
     def _apply(self, change: Callable[[], Survey | None]) -> bool:
-        """Make a change, or say why it cannot be made."""
+        """Make a change to the survey, or show why it cannot be made. Return whether all is well."""
         assert self.survey
         problem = ""
         settings = Settings()
@@ -223,21 +229,20 @@ class DateTable(QWidget):
         self._count_cloudy()
         self._show_nudge()
 
-    def _acquisition(self, acquisition_id: str | None) -> Acquisition | None:
-        """None for one that is dropped."""
-        return (
-            next((acquisition for acquisition in self.survey.acquisitions if acquisition.id == acquisition_id), None)
-            if self.survey
-            else None
-        )
+    @property
+    def _kept(self) -> tuple[Acquisition, ...]:
+        return self.survey.acquisitions if self.survey else ()
+
+    def _find_kept(self, acquisition_id: str | None) -> Acquisition | None:
+        return next((acquisition for acquisition in self._kept if acquisition.id == acquisition_id), None)
 
     def _follow_row(self) -> None:
-        if self.survey and (acquisition := self._acquisition(self.table.current_key)):
+        if self.survey and (acquisition := self._find_kept(self.table.current_key)):
             self.date_chosen.emit(self.survey.acquisitions.index(acquisition))
         self._show_nudge()
 
     def _show_nudge(self) -> None:
-        acquisition = self._acquisition(self.table.current_key)
+        acquisition = self._find_kept(self.table.current_key)
         for box, value in zip(self.nudge, acquisition.shift.nudge_px if acquisition else (0, 0), strict=True):
             box.blockSignals(True)
             box.setValue(value)
@@ -250,12 +255,12 @@ class DateTable(QWidget):
         )
 
     def _apply_nudge(self) -> None:
-        if acquisition := self._acquisition(self.table.current_key):
+        if acquisition := self._find_kept(self.table.current_key):
             shift = replace(acquisition.shift, nudge_px=(self.nudge[0].value(), self.nudge[1].value()))
             self._apply(lambda: self._replace_acquisition(acquisition, replace(acquisition, shift=shift)))
 
     def _correct(self, acquisition_id: str, column: int, text: str) -> Survey | None:
-        if (acquisition := self._acquisition(acquisition_id)) is None:
+        if (acquisition := self._find_kept(acquisition_id)) is None:
             return None
         if column == date_rows.DATE:
             source = "typed" if text.strip() else ""
@@ -283,12 +288,8 @@ class DateTable(QWidget):
         self._apply(partial(self._set_kept, self.table.selected_keys, kept))
 
     def _cloudy_ids(self) -> list[str]:
-        """By the whole percentages that the table shows."""
-        ids = (
-            [acquisition.id for acquisition in self.survey.acquisitions if acquisition.id in self._covers]
-            if self.survey
-            else []
-        )
+        """The dates over the cloud limit, by the whole percentages that the table shows."""
+        ids = [acquisition.id for acquisition in self._kept if acquisition.id in self._covers]
         return [one for one in ids if round(100 * self._covers[one].cloud) > self.cloud_limit.value()]
 
     def _count_cloudy(self) -> None:

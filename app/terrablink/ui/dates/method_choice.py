@@ -17,17 +17,22 @@ from terrablink.ui.workers import Worker
 
 _LETTERS = 30
 
+_MODEL_PURPOSE = "An image model can tell a new building from a ploughed field."
+_DECLINED_MEMO = "model declined:{analyst}"
+
 
 class MethodChoice(QWidget):
+    """The registered detectors by their titles, with a line about the chosen one."""
+
     def __init__(self) -> None:
         super().__init__()
-        self.box = controls.choice("How changes are scored", lambda _: None, _LETTERS)
-        self.explanation = controls.label(role="quiet", wrap=True)
+        self.box = controls.make_combo_box("How changes are scored", lambda _: None, _LETTERS)
+        self.explanation = controls.make_label(role="quiet", wrap=True)
         for at, (method, detector) in enumerate(DETECTORS.items()):
             self.box.addItem(f"{detector.title} ({method})" if detector.title else method, method)
             self.box.setItemData(at, detector.description, Qt.ItemDataRole.ToolTipRole)
         self.box.currentIndexChanged.connect(self._explain)
-        layout = controls.row(self.box, self.explanation)
+        layout = controls.make_row(self.box, self.explanation)
         layout.setStretch(1, 1)
         self.setLayout(layout)
         self._explain()
@@ -43,21 +48,17 @@ class MethodChoice(QWidget):
         self.explanation.setText(self.box.currentData(Qt.ItemDataRole.ToolTipRole))
 
 
-_MODEL_PURPOSE = "An image model can tell a new building from a ploughed field."
-_DECLINED_MEMO = "model declined:{analyst}"
-
-
 class ModelChoice(QWidget):
-    """It shows only for fine imagery, and for a project that has a model."""
+    """A tick box for an image model, with its cost. It shows for fine imagery, and for a project that has a model."""
 
     def __init__(self) -> None:
         super().__init__()
         self.box = QCheckBox("Image model")
-        self.explanation = controls.label(role="quiet", wrap=True)
+        self.explanation = controls.make_label(role="quiet", wrap=True)
         self.offer: image_models.Offer | None = None
         self._own = ""
         self._pin: ModelPin | None = None
-        layout = controls.row(self.box, self.explanation)
+        layout = controls.make_row(self.box, self.explanation)
         layout.setStretch(1, 1)
         self.setLayout(layout)
         self.hide()

@@ -17,11 +17,13 @@ from terrablink.ui.exports.recorder import Recorder
 from terrablink.ui.exports.report_dialog import ReportDialog
 from terrablink.ui.models.session import Session
 from terrablink.ui.widgets import dialogs
-from terrablink.ui.workers import in_process
+from terrablink.ui.workers import make_subprocess_task
 from terrablink.ui.workspace import Controller, Workspace
 
 
 class ExportController(Controller):
+    """Asks where an export goes, and before it replaces anyone's work."""
+
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.recorder = Recorder(self.window, self.canvas, self.tasks)
@@ -56,8 +58,8 @@ class ExportController(Controller):
     def _write(self, project: Path, wishes: Wishes | None, target: Path, *, overwrite: bool = False) -> None:
         self.session.about_to_act.emit()
         only = _filtered_ids(self.session, target)
-        work = in_process(partial(_export_file, project, target, wishes, overwrite, only), "Exporting")
-        self.tasks.add(work, partial(self._finish, project, wishes, target))
+        task = make_subprocess_task(partial(_export_file, project, target, wishes, overwrite, only), "Exporting")
+        self.tasks.add(task, partial(self._finish, project, wishes, target))
 
     def _finish(self, project: Path, wishes: Wishes | None, target: Path, loss: str | None) -> None:
         if loss:

@@ -15,36 +15,11 @@ from terrablink.imagery.own_exports import EXPORT_TAG
 from terrablink.ui.canvas.canvas import Canvas
 from terrablink.ui.models.display import DisplaySettings
 from terrablink.ui.widgets import dialogs
-from terrablink.ui.workers import Task, Worker, timer
+from terrablink.ui.workers import Task, Worker, make_timer
 
 _MAX_PIXELS = 250_000_000  # over all pictures, which are held until the file is written
 _MAX_WIDTH_PX = 1280
 _POLL_MS = 10
-
-
-def save_image(image: QImage, path: Path) -> None:
-    image.setText(EXPORT_TAG, "picture")
-    with replacing(path) as draft:
-        if not image.save(str(draft), "PNG"):  # type: ignore[call-overload]
-            raise Error(f"{path} cannot be written. Check the free space and the permissions.")
-
-
-def _save_animation(pictures: list[Image.Image], path: Path, rate: float) -> None:
-    kind = {".webp": "WEBP", ".png": "PNG"}.get(path.suffix.lower(), "GIF")
-    notes = PngInfo()
-    notes.add_text(EXPORT_TAG, "picture")
-    with replacing(path) as draft:
-        pictures[0].save(
-            draft, kind, save_all=True, append_images=pictures[1:], duration=int(1000 / rate), loop=0, pnginfo=notes
-        )
-
-
-def _shrink(image: QImage, picture_count: int) -> Image.Image:
-    affordable = (_MAX_PIXELS / picture_count / image.width() / image.height()) ** 0.5
-    scale = min(1, affordable, _MAX_WIDTH_PX / image.width())
-    image = image.scaledToWidth(int(image.width() * scale), Qt.TransformationMode.SmoothTransformation)
-    image = image.convertToFormat(QImage.Format.Format_RGBX8888)
-    return Image.frombytes("RGBX", (image.width(), image.height()), bytes(image.constBits())).convert("RGB")
 
 
 @dataclass
@@ -55,6 +30,8 @@ class _Recording:
 
 
 class Recorder(QObject):
+    """Saves the canvas as a PNG, or steps through the dates and saves them as an animation."""
+
     def __init__(self, window: QWidget, canvas: Canvas, tasks: Worker) -> None:
         super().__init__(window)
         self._window = window
@@ -62,7 +39,7 @@ class Recorder(QObject):
         self._display = canvas.display
         self._tasks = tasks
         self._recording: _Recording | None = None
-        self._polling = timer(self, self._take_picture, _POLL_MS)
+        self._polling = make_timer(self, self._take_picture, _POLL_MS)
         self._display.loaded.connect(self._abandon)
 
     def ask_picture(self) -> None:
@@ -100,8 +77,8 @@ class Recorder(QObject):
         project = self._canvas.session.project
         return (project.path.stem if project else "view") + suffix
 
-    def _write(self, path: Path, work: Task) -> None:
-        self._tasks.add(work, lambda _: self._canvas.session.announced.emit(f"Wrote {path.name}"))
+    def _write(self, path: Path, task: Task) -> None:
+        self._tasks.add(task, lambda _: self._canvas.session.announced.emit(f"Wrote {path.name}"))
 
     def _take_picture(self) -> None:
         recording = self._recording
@@ -118,3 +95,28 @@ class Recorder(QObject):
             self.stop()
             rate = display.shown.rate
             self._write(recording.path, lambda _: _save_animation(recording.pictures, recording.path, rate))
+
+
+def save_image(image: QImage, path: Path) -> None:
+    image.setText(EXPORT_TAG, "picture")
+    with replacing(path) as draft:
+        if not image.save(str(draft), "PNG"):  # type: ignore[call-overload]
+            raise Error(f"{path} cannot be written. Check the free space and the permissions.")
+
+
+def _save_animation(pictures: list[Image.Image], path: Path, rate: float) -> None:
+    kind = {".webp": "WEBP", ".png": "PNG"}.get(path.suffix.lower(), "GIF")
+    notes = PngInfo()
+    notes.add_text(EXPORT_TAG, "picture")
+    with replacing(path) as draft:
+        pictures[0].save(
+            draft, kind, save_all=True, append_images=pictures[1:], duration=int(1000 / rate), loop=0, pnginfo=notes
+        )
+
+
+def _shrink(image: QImage, picture_count: int) -> Image.Image:
+    affordable = (_MAX_PIXELS / picture_count / image.width() / image.height()) ** 0.5
+    scale = min(1, affordable, _MAX_WIDTH_PX / image.width())
+    image = image.scaledToWidth(int(image.width() * scale), Qt.TransformationMode.SmoothTransformation)
+    image = image.convertToFormat(QImage.Format.Format_RGBX8888)
+    return Image.frombytes("RGBX", (image.width(), image.height()), bytes(image.constBits())).convert("RGB")

@@ -27,14 +27,16 @@ _MAX_GROUP_LINES = 6
 
 
 def _make_group_list(groups: Sequence[Group]) -> QListWidget:
-    made = QListWidget()
+    widget = QListWidget()
     for group in groups:
-        QListWidgetItem(controls.swatch(group.colour), group.name, made).setCheckState(Qt.CheckState.Checked)
-    made.setFixedHeight(max(made.sizeHintForRow(0), 0) * min(len(groups), _MAX_GROUP_LINES) + 4)
-    return made
+        QListWidgetItem(controls.make_swatch(group.colour), group.name, widget).setCheckState(Qt.CheckState.Checked)
+    widget.setFixedHeight(max(widget.sizeHintForRow(0), 0) * min(len(groups), _MAX_GROUP_LINES) + 4)
+    return widget
 
 
 class ReportDialog(QDialog):
+    """Asks for a report's title, summary, groups, period and format."""
+
     def __init__(
         self, parent: QWidget, project: Project, offered: Format, chosen: Callable[[Format, Wishes], object]
     ) -> None:
@@ -59,7 +61,7 @@ class ReportDialog(QDialog):
         self.format = QComboBox()
         self.format.addItems([known.suffixes[0][1:].upper() for known in formats])
         self.format.setCurrentIndex(formats.index(offered))
-        self.problem = controls.label(role="problem", wrap=True)
+        self.problem = controls.make_label(role="problem", wrap=True)
         buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
         self.start = buttons.addButton("Write…", QDialogButtonBox.ButtonRole.AcceptRole)
         self.start.setDefault(True)
@@ -72,13 +74,13 @@ class ReportDialog(QDialog):
         self.accepted.connect(lambda: chosen(formats[self.format.currentIndex()], self.wishes()))
 
     def _lay_out(self, buttons: QDialogButtonBox) -> None:
-        period = controls.row(self.first, controls.label("to"), self.last, None)
+        period = controls.make_row(self.first, controls.make_label("to"), self.last, None)
         form = QFormLayout(self)
         form.addRow("Title", self.title)
         form.addRow("Summary", self.summary)
         form.addRow("Groups", self.groups)
         form.addRow("First present", period)
-        form.addRow("Format", controls.row(self.format, None))
+        form.addRow("Format", controls.make_row(self.format, None))
         form.addRow(self.problem)
         form.addRow(buttons)
         form.setRowVisible(self.groups, self.groups.count() > 1)
@@ -100,7 +102,7 @@ class ReportDialog(QDialog):
             self._recall()
 
     def _recall(self) -> None:
-        """The words of the last report on these groups and dates, in place of any that have not been edited."""
+        """Fill in the words of the last report on these groups and dates, unless they have been edited."""
         recalled = remembered(self._project, self.wishes())
         if self.title.text() == self._recalled.title:
             self.title.setText(recalled.title)

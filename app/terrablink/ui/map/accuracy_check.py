@@ -1,4 +1,4 @@
-"""The sample of the chosen group, and what its checked spots say so far."""
+"""The accuracy check: the analyst judges a random sample of spots, which gives the true area and its interval."""
 
 from functools import partial
 from pathlib import Path
@@ -15,11 +15,13 @@ from terrablink.ui.map.teaching import ActiveGroup, PixelFocus
 from terrablink.ui.models.display import CompareMode, DisplaySettings
 from terrablink.ui.models.session import NO_FLIGHT, Session
 from terrablink.ui.widgets import dialogs
-from terrablink.ui.workers import Worker, in_process
+from terrablink.ui.workers import Worker, make_subprocess_task
 from terrablink.view.camera import Camera
 
 
 class AccuracyAssessment(QObject):
+    """The sample of the active group, and the estimate from the spots that have been checked so far."""
+
     changed = Signal()
     asking = Signal()
 
@@ -60,7 +62,7 @@ class AccuracyAssessment(QObject):
         return self._estimated_for == self._known_for
 
     def watch(self, watched: bool) -> None:
-        """Say whether a panel shows it. Unless one does, it follows only while it has spots."""
+        """Say whether a panel shows it. If none does, it is kept up to date only while it has spots."""
         self._watched = watched
         self._follow()
 
@@ -111,6 +113,8 @@ def _draw_sample(
 
 
 class AccuracyCheck:
+    """Walks through the sample, with everything hidden that would give the map's answer away."""
+
     def __init__(
         self,
         window: QWidget,
@@ -173,7 +177,7 @@ class AccuracyCheck:
         else:
             count, extend = 1 if fresh or extend else assessment.checked + 1, extend or assessment.estimate is not None
             draw = partial(_draw_sample, project.path, project.analyst, group, count, fresh, extend)
-            self._tasks.add(in_process(draw, "Drawing the sample"), partial(self._begin, project, group))
+            self._tasks.add(make_subprocess_task(draw, "Drawing the sample"), partial(self._begin, project, group))
 
     def _begin(self, project: Project, group: str, _: None) -> None:
         if self._session.project is not project or self._display.project is not project or self.running:
@@ -190,7 +194,7 @@ class AccuracyCheck:
         self._ask_next()
 
     def _ask_next(self) -> None:
-        """To the first spot that has no answer, which after an undo is the one before.
+        """Go to the first spot that has no answer, which after an undo is the one before.
 
         An answer that carries much of the estimate is asked for again first, as soon as that is known.
         """
@@ -212,7 +216,7 @@ class AccuracyCheck:
             self._assessment.asking.emit()
 
     def look_at(self, spot_id: str) -> None:
-        """At a spot on which analysts disagree."""
+        """Fly to a spot on which analysts disagree."""
         if (project := self._session.project) and (found := project.sampled_spot(spot_id)):
             self._session.select(None, NO_FLIGHT)
             self._focus.show(found[1].x, found[1].y, self._compare, found[1].dates)
@@ -223,12 +227,12 @@ class AccuracyCheck:
         self._display.set(date=after, other=before, mode=self._mode)
 
     def answer(self, truly: bool | Literal["cannot tell"]) -> None:
-        """A key that comes before the spot is on screen is dropped, since it cannot be about that spot."""
+        """Record an answer. One that comes before the spot is on screen is dropped, since it cannot be about it."""
         if (spot := self._assessment.asked) and self._focus.arrived:
             self._session.teach(lambda project: project.verify(spot.id, truly))
 
     def stop(self) -> None:
-        """And return to the view that the check began from."""
+        """End the check, and return to the view that it began from."""
         if self.running and self._view_before:
             shown, camera = self._view_before
             self._end()

@@ -15,7 +15,7 @@ from terrablink.ui.canvas.sketch import Tool
 from terrablink.ui.map.area_totals import ZoneFile, build_totals_table
 from terrablink.ui.map.controller import MapController
 from terrablink.ui.widgets import dialogs
-from terrablink.ui.workers import in_process
+from terrablink.ui.workers import make_subprocess_task
 from terrablink.units import HECTARE, PIXEL, SQUARE_METRE, Unit
 
 _RASTER_FILES = "Cloud-optimised GeoTIFF (*.tif *.tiff)"
@@ -246,7 +246,7 @@ def _export_map(mapping: MapController, title: str, kinds: str, ending: str, *, 
 
     def write(target: Path) -> None:
         overwrite = target.exists()  # the dialog has asked
-        work = in_process(partial(_write_map, project.path, target, dates, overwrite), "Exporting")
+        work = make_subprocess_task(partial(_write_map, project.path, target, dates, overwrite), "Exporting")
         mapping.tasks.add(work, lambda _: mapping.session.announced.emit(f"Wrote {target.name}"))
 
     dialogs.ask_save(mapping.window, title, kinds, f"{project.path.stem} {ending}", write)

@@ -1,4 +1,4 @@
-"""The map's areas, kept up to date in the background for as long as something shows them."""
+"""The map's areas, kept up to date in the background while something shows them, and laid out as a table."""
 
 from contextlib import suppress
 from functools import partial
@@ -14,7 +14,7 @@ from terrablink.imagery.addresses import Address
 from terrablink.progress import Progress
 from terrablink.project import Area, Maps, Project, Total, Totals, home, open_project
 from terrablink.ui.models.viewport import Viewport
-from terrablink.ui.workers import Task, Worker, in_process, timer
+from terrablink.ui.workers import Task, Worker, make_subprocess_task, make_timer
 from terrablink.units import Unit
 
 BREAKDOWNS = ("group", "year", "month", "date")
@@ -23,45 +23,21 @@ BY_ZONE = "zone"
 _ZONES_MEMO = "zones"
 _POLL_MS = 30
 _ESTIMATE_DELAY_MS = 1500  # in a run of labels, the next cues need the cores and the memory
-_COUNT_DELAY_MS = 2000  # a count of a large scene is lost at the next lesson
+_COUNT_DELAY_MS = 2000  # a count of a large scene is lost at the next training sample
+
+_UNKNOWN = "?"
 
 
 class ZoneFile(NamedTuple):
+    """A vector file whose polygons divide the totals, and the field that names them."""
+
     path: str
     layer: str
     field: str
 
 
-def _load_zones(project: Project) -> ZoneFile | None:
-    """While their file is there. A share that this user did not choose is not contacted."""
-    memo = project.memo(_ZONES_MEMO)
-    zones = msgspec.json.decode(memo, type=ZoneFile) if memo else None
-    available = zones and (not Address(zones.path).networked or home.allowed(zones.path)) and Path(zones.path).exists()
-    return zones if available else None
-
-
-def _count_totals(maps: Maps, zones: ZoneFile | None, progress: Progress) -> dict[str, Totals | str]:
-    """A zones file that is refused gives the reason in place of its totals."""
-    counted: dict[str, Totals | str] = {
-        breakdown: maps.totals(breakdown, progress=progress) for breakdown in BREAKDOWNS
-    }
-    if zones:
-        try:
-            counted[BY_ZONE] = maps.totals(
-                zones.path, zone_field=zones.field or None, zone_layer=zones.layer, progress=progress
-            )
-        except Error as error:
-            counted[BY_ZONE] = str(error)
-    return counted
-
-
-def _count_totals_of_file(path: Path, zones: ZoneFile | None, progress: Progress) -> dict[str, Totals | str]:
-    with open_project(path) as project:
-        return _count_totals(project.maps(), zones, progress)
-
-
 class AreaTotals(QObject):
-    """The view comes first, then a quick figure for each group, then the count of every pixel."""
+    """The area of each group. After a change it waits for the view, estimates, and then counts every pixel."""
 
     changed = Signal()
     failed = Signal(str)
@@ -82,9 +58,9 @@ class AreaTotals(QObject):
         self._watched = False
         self._estimating = Worker(self)
         self.counting = Worker(self)
-        self._awaiting_view = timer(self, self._start_when_drawn, _POLL_MS)
-        self._estimate_delay = timer(self, self._estimate, _ESTIMATE_DELAY_MS, once=True)
-        self._count_delay = timer(self, self._count, _COUNT_DELAY_MS, once=True)
+        self._awaiting_view = make_timer(self, self._start_when_drawn, _POLL_MS)
+        self._estimate_delay = make_timer(self, self._estimate, _ESTIMATE_DELAY_MS, once=True)
+        self._count_delay = make_timer(self, self._count, _COUNT_DELAY_MS, once=True)
         for worker in (self._estimating, self.counting):
             worker.failed.connect(self.failed)
         self._session.loaded.connect(self._reset)
@@ -116,7 +92,7 @@ class AreaTotals(QObject):
         self.changed.emit()
 
     def use_zones(self, zones: ZoneFile) -> None:
-        """The project remembers them, if it can be written to."""
+        """Divide the totals by zone. The project remembers the file, if it can be written to."""
         self.zones = zones
         home.allow([zones.path])
         if project := self._session.project:
@@ -128,11 +104,8 @@ class AreaTotals(QObject):
 
     def _reset(self) -> None:
         project = self._session.project
-        years = (
-            {acquisition.when.year for acquisition in project.survey.acquisitions[1:] if acquisition.when}
-            if project
-            else set()
-        )
+        later = project.survey.acquisitions[1:] if project else ()
+        years = {acquisition.when.year for acquisition in later if acquisition.when}
         self.by = "year" if len(years) > 1 else "group"
         self.zones = _load_zones(project) if project else None
         self._maps = None
@@ -195,10 +168,10 @@ class AreaTotals(QObject):
     def _count(self) -> None:
         project = self._session.project
         assert project and self._maps
-        work: Task = partial(_count_totals, self._maps, self.zones)
+        task: Task = partial(_count_totals, self._maps, self.zones)
         if not self._maps.quick_is_exact:
-            work = in_process(partial(_count_totals_of_file, project.path, self.zones), "Counting")
-        self.counting.start(work, self._show_count)
+            task = make_subprocess_task(partial(_count_totals_of_file, project.path, self.zones), "Counting")
+        self.counting.start(task, self._show_count)
 
     def _show_count(self, counted: dict[str, Totals | str]) -> None:
         self._totals = {breakdown: totals for breakdown, totals in counted.items() if isinstance(totals, Totals)}
@@ -212,7 +185,32 @@ class AreaTotals(QObject):
         self.changed.emit()
 
 
-_UNKNOWN = "?"
+def _load_zones(project: Project) -> ZoneFile | None:
+    """The project's last zones, if their file is still there. A share that this user did not choose is not read."""
+    memo = project.memo(_ZONES_MEMO)
+    zones = msgspec.json.decode(memo, type=ZoneFile) if memo else None
+    available = zones and (not Address(zones.path).networked or home.allowed(zones.path)) and Path(zones.path).exists()
+    return zones if available else None
+
+
+def _count_totals(maps: Maps, zones: ZoneFile | None, progress: Progress) -> dict[str, Totals | str]:
+    """The totals in every breakdown. A zones file that is refused gives the reason in place of its totals."""
+    counted: dict[str, Totals | str] = {
+        breakdown: maps.totals(breakdown, progress=progress) for breakdown in BREAKDOWNS
+    }
+    if zones:
+        try:
+            counted[BY_ZONE] = maps.totals(
+                zones.path, zone_field=zones.field or None, zone_layer=zones.layer, progress=progress
+            )
+        except Error as error:
+            counted[BY_ZONE] = str(error)
+    return counted
+
+
+def _count_totals_of_file(path: Path, zones: ZoneFile | None, progress: Progress) -> dict[str, Totals | str]:
+    with open_project(path) as project:
+        return _count_totals(project.maps(), zones, progress)
 
 
 class TotalsRow(NamedTuple):
@@ -222,6 +220,8 @@ class TotalsRow(NamedTuple):
 
 
 class TotalsTable(NamedTuple):
+    """Totals for reading: a row for each part, a column for each group, and one for what was not seen."""
+
     corner: str
     columns: list[str]
     lines: list[TotalsRow]
@@ -234,7 +234,7 @@ class TotalsTable(NamedTuple):
         return self.unit.number(area, like=max(largest, area))
 
     def cells(self) -> list[list[str]]:
-        """Headings first. What was not seen has a column only if there is any."""
+        """The texts, headings first. What was not seen has a column only if there is any."""
         lines = [*self.lines, *self.overall]
         hidden = any(line.not_seen.px for line in lines)
         headings = [f"{column} ({self.unit.symbol})" for column in (*self.columns, *["Not seen"] * hidden)]
@@ -249,7 +249,7 @@ class TotalsTable(NamedTuple):
         return [[self.corner, *headings], *rows]
 
     def to_tsv(self) -> str:
-        """Parted by tabs, with nothing that a spreadsheet would run or misread."""
+        """Tab-separated text, with nothing that a spreadsheet would run or misread."""
         headings, *lines = self.cells()
         rows = [list(map(escape_formula, headings))]
         rows += [[escape_formula(name), *(number.replace(",", "") for number in numbers)] for name, *numbers in lines]
@@ -257,7 +257,7 @@ class TotalsTable(NamedTuple):
 
 
 def build_totals_table(totals: Totals) -> TotalsTable:
-    """Months and dates that were seen, and on which nothing was first present, are left out."""
+    """Lay totals out. Months and dates that were seen, and on which nothing was first present, are left out."""
     if totals.by == "group":
         return TotalsTable(
             "Group", ["Area"], [TotalsRow(row.group, [row], row.not_seen) for row in totals.rows], [], totals.unit

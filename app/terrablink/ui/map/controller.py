@@ -13,6 +13,8 @@ _HINT = "That label has begun a map of every change like it, with its area, a ch
 
 
 class MapController(Controller):
+    """Besides holding the parts, it gives the legend its areas, and brings the Map tab forward when needed."""
+
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.active_group = ActiveGroup(self.session)

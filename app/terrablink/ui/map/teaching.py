@@ -1,4 +1,4 @@
-"""The group that is being taught or checked."""
+"""Teaching a map: the active group, the clicks, strokes and polygons that train it, and where it is least sure."""
 
 from collections.abc import Callable
 from functools import partial
@@ -21,8 +21,17 @@ from terrablink.ui.models.session import NO_FLIGHT, Session
 from terrablink.ui.widgets import dialogs
 from terrablink.ui.workers import Worker
 
+DateIndexes = tuple[int, int]
+
+_SPAN_PX = 56
+_FLIGHT_S = 0.25
+
+_MAX_UNCERTAIN_PLACES = 12  # that the key goes through while nothing is taught
+
 
 class ActiveGroup(QObject):
+    """The group that is being taught or checked. It may be only a name, until its first training sample."""
+
     changed = Signal()
 
     def __init__(self, session: Session) -> None:
@@ -30,18 +39,18 @@ class ActiveGroup(QObject):
         self._session = session
         self._key = ""
         self._new_name = ""
-        """Of a group that its first lesson will make."""
+        """The name of a group that its first training sample will make."""
         session.loaded.connect(self._reset)
         session.revised.connect(self._follow)
 
     @property
     def groups(self) -> list[Group]:
-        """Those that have a map."""
+        """The groups that have a map."""
         return [group for group in self._session.groups if group.interest != "ignore"]
 
     @property
     def group(self) -> Group | None:
-        """The one that was chosen, or else the newest."""
+        """The group that was chosen, or else the newest."""
         groups = [] if self._new_name else self.groups
         return next((group for group in groups if group.key == self._key), groups[-1] if groups else None)
 
@@ -70,22 +79,9 @@ class ActiveGroup(QObject):
         self.changed.emit()
 
 
-DateIndexes = tuple[int, int]
-
-_SPAN_PX = 56
-_FLIGHT_S = 0.25
-
-
-def _choose_dates(maps: Maps, reader: Reader, spot: Box, within: DateIndexes | None) -> DateIndexes:
-    """The two dates that show a pixel's change best. In a long series, the later may be any on which it lasts.
-
-    Every pixel has a date of strongest change, mapped or not, so the choice gives no answer of a check away.
-    """
-    first, last = maps.find_change_dates(spot.top, spot.left, within)
-    return find_clearest_pair(reader, spot, first, last if is_long(reader.times) else first)
-
-
 class PixelFocus:
+    """Flies to one pixel that the analyst is asked about, on the two dates that show it best."""
+
     def __init__(self, canvas: Canvas) -> None:
         self._canvas = canvas
         self._viewport = canvas.viewport
@@ -103,7 +99,7 @@ class PixelFocus:
         self._canvas.update()
 
     def show(self, x: float, y: float, compare: Callable[[int, int], object], dates: DateIndexes | None = None) -> None:
-        """`compare` is given the earlier and the later date, to put on display. The change lies within `dates`."""
+        """Fly to a map position whose change lies within `dates`. `compare` is called with the two dates to show."""
         self.clear()
         maps = self._canvas.session.maps
         if maps and (scene := self._viewport.scene):
@@ -111,7 +107,7 @@ class PixelFocus:
             spot = Box(row, col, row + 1, col + 1)
             reader = scene.textures.reader
             self.worker.start(
-                lambda _: _choose_dates(maps, reader, spot, dates), partial(self._fly, col + 0.5, row + 0.5, compare)
+                lambda _: choose_dates(maps, reader, spot, dates), partial(self._fly, col + 0.5, row + 0.5, compare)
             )
 
     def _fly(self, col: float, row: float, compare: Callable[[int, int], object], dates: tuple[int, int]) -> None:
@@ -120,21 +116,18 @@ class PixelFocus:
         self._viewport.navigator.go_to(col, row, _SPAN_PX, _FLIGHT_S)
 
 
-_MAX_UNCERTAIN_PLACES = 12  # that the key goes through while nothing is taught
+def choose_dates(maps: Maps, reader: Reader, spot: Box, within: DateIndexes | None) -> DateIndexes:
+    """The two dates that show a pixel's change best. In a long series, the later may be any on which it lasts.
 
-
-def _teach(path_px: Array, group: str | None, on: Moment | None, project: Project) -> None:
-    grid = project.survey.grid
-    places = list(zip(*grid.to_xy(*path_px.T), strict=True))
-    if len(places) > 1:
-        project.teach_stroke(places, group, on=on)
-    elif grid.holds(*path_px[0]):
-        project.teach(*places[0], group, on=on)
-    else:
-        raise Error("That spot is off the imagery. Click on the image.")
+    Every pixel has a date of strongest change, mapped or not, so the choice gives no answer of a check away.
+    """
+    first, last = maps.find_change_dates(spot.top, spot.left, within)
+    return find_clearest_pair(reader, spot, first, last if is_long(reader.times) else first)
 
 
 class TeachingTools:
+    """Stores what is drawn with the teach and force tools as training samples of the active group."""
+
     def __init__(self, window: QWidget, canvas: Canvas, active_group: ActiveGroup, focus: PixelFocus) -> None:
         self._window = window
         self._canvas = canvas
@@ -152,7 +145,7 @@ class TeachingTools:
         self._display.loaded.connect(self._release_tool)
 
     def ask_group(self, then: Callable[[], object] | None = None) -> None:
-        """Afterwards comes `then`, or else the tool that teaches."""
+        """Ask for a new group's name. Afterwards call `then`, or else select the teach tool."""
 
         def choose(name: str, _: str) -> None:
             self._active_group.choose(name)
@@ -206,20 +199,16 @@ class TeachingTools:
 
         self._session.teach(force, f"Forced that ground into {group}" if group else "Forced that ground out of the map")
 
-    @property
-    def _later_date(self) -> int:
-        return self._display.shown.date if self._display.shown.mode == "single" else self._display.pair[1]
-
     def _date_shown(self) -> Moment | None:
-        """It says which change a lesson is about. The first date shows none."""
+        """The date on screen, which says which change a training sample is about. The first date shows none."""
         project = self._session.project
-        if project is None or not 0 < self._later_date < len(project.survey.acquisitions):
+        if project is None or not 0 < self._display.latest_date < len(project.survey.acquisitions):
             return None
-        acquisition = project.survey.acquisitions[self._later_date]
+        acquisition = project.survey.acquisitions[self._display.latest_date]
         return acquisition.when or acquisition.name
 
     def _is_mapped_on_the_date_shown(self, point_px: Array) -> bool:
-        """Then "this is not" is about that episode alone. All dates' episodes show while the map is taught."""
+        """If so, a negative sample is about that episode alone. All episodes show while the map is taught."""
         maps, (col, row) = self._session.maps, np.floor(point_px).astype(int).tolist()
         if (
             not maps
@@ -228,7 +217,7 @@ class TeachingTools:
             or not maps.survey.grid.holds(col + 0.5, row + 0.5)
         ):
             return False
-        pixel, date = maps.class_map.read_pixel(row, col), self._later_date
+        pixel, date = maps.class_map.read_pixel(row, col), self._display.latest_date
         return bool(((pixel.group != 0) & (pixel.first <= date) & (date <= pixel.last)).any())
 
     def _reset_uncertain(self) -> None:
@@ -236,7 +225,7 @@ class TeachingTools:
         self.worker.cancel()
 
     def go_to_least_sure(self) -> None:
-        """Each press without a lesson goes to the next most doubtful place."""
+        """Fly to where the classifier is least sure. Until it is taught, each call goes to the next such place."""
         maps = self._session.maps
         if not maps or maps.empty:
             self._session.announced.emit("There is no map yet. Label a cue, or press Q and click a change.")
@@ -252,3 +241,14 @@ class TeachingTools:
             self._focus.show(*places[-1], self._display.show_pair)
         else:
             self._session.announced.emit("No ground was seen, so there is nowhere to teach.")
+
+
+def _teach(path_px: Array, group: str | None, on: Moment | None, project: Project) -> None:
+    grid = project.survey.grid
+    places = list(zip(*grid.to_xy(*path_px.T), strict=True))
+    if len(places) > 1:
+        project.teach_stroke(places, group, on=on)
+    elif grid.holds(*path_px[0]):
+        project.teach(*places[0], group, on=on)
+    else:
+        raise Error("That spot is off the imagery. Click on the image.")

@@ -1,1 +1,1 @@
-"""What the window knows, in objects that show nothing themselves. Panels and the canvas subscribe to them."""
+"""The state that all features share. It works without a window; panels and the canvas subscribe to its signals."""

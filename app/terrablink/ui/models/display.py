@@ -1,7 +1,5 @@
 """What the view shows: which dates, how they are compared, and how they are coloured."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -27,7 +25,7 @@ RATES = (0.5, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0)
 
 
 class DisplaySettings(msgspec.Struct, frozen=True, rename={"suspected_cloud": "suspicion"}):
-    """It is stored with the project, so that reopening returns to it."""
+    """The analyst's choices. They are stored with the project, so that reopening returns to them."""
 
     date: int = 0
     other: int = 0
@@ -52,7 +50,31 @@ class DisplaySettings(msgspec.Struct, frozen=True, rename={"suspected_cloud": "s
     """Dates a second, in playback and flicker."""
 
 
+class Ruler(NamedTuple):
+    """Measures lengths and areas on the ground, also on plain images that were given a pixel size."""
+
+    grid: Grid
+    pixel_size_m: float | None
+
+    def measure(self, points_px: Array) -> tuple[float, float]:
+        """The length of a path of (column, row) points and the area that it encloses, in metres if they are known."""
+        if self.pixel_size_m is None:
+            return positions.measure(self.grid, points_px)
+        points_m = np.asarray(points_px) * self.pixel_size_m
+        return shapely.LineString(points_m).length, shapely.Polygon(points_m).area if len(points_m) > 2 else 0.0
+
+    def length_text(self, length: float) -> str:
+        if self.pixel_size_m or self.grid.geod:
+            return format_length(length)
+        return format_length(length, "units" if self.grid.placed else "px")
+
+    def area_text(self, area: float) -> str:
+        return area_text(area if self.grid.geod or self.pixel_size_m else None, area)
+
+
 class Display(QObject):
+    """The survey on view, the settings, and playback. It turns them into the layers that the view draws."""
+
     loaded = Signal()
     changed = Signal()
 
@@ -74,7 +96,7 @@ class Display(QObject):
         self._blink = False
 
     def load(self, survey: Survey, project: Project | None, shown: DisplaySettings | None = None) -> None:
-        """`project` is given only if the survey is its own."""
+        """Show a survey. `project` is given only if the survey is its own."""
         self.survey = survey
         self.project = project
         self.playing = False
@@ -99,6 +121,7 @@ class Display(QObject):
         return len(self.survey.acquisitions) if self.survey else 0
 
     def set(self, **changes: Any) -> None:
+        """Change some of the settings, keep the dates and the mode consistent, and tell the subscribers."""
         shown = replace(self.shown, **changes)
         if self.count < 2:
             shown = replace(shown, mode="single")
@@ -150,7 +173,7 @@ class Display(QObject):
         self.set(date=after, other=before, mode=self.shown.cue_mode)
 
     def go_to(self, date: int) -> None:
-        """By hand, which stops a flicker and playback."""
+        """Show a date at the analyst's request, which stops a flicker and playback."""
         self.playing = False
         self.set(date=date, mode="single" if self.shown.mode == "flicker" else self.shown.mode)
 
@@ -169,7 +192,7 @@ class Display(QObject):
         return self.playing or self.shown.mode == "flicker"
 
     def tick(self) -> None:
-        """The next picture of playback or of a flicker."""
+        """Advance playback or a flicker by one picture."""
         if self.playing:
             date = (self.shown.date + 1) % self.count
             self.playing = self.shown.loop or date < self.count - 1
@@ -184,13 +207,18 @@ class Display(QObject):
         return min(self.shown.date, self.shown.other), max(self.shown.date, self.shown.other)
 
     @property
+    def latest_date(self) -> int:
+        """The date on show, or the later of the compared two."""
+        return self.shown.date if self.shown.mode == "single" else self.pair[1]
+
+    @property
     def scored_date(self) -> int:
         """The date whose scores and coverage show: the later of a pair, and the second for the first."""
-        return min(max(self.pair[1] if self.shown.mode != "single" else self.shown.date, 1), self.count - 1)
+        return min(max(self.latest_date, 1), self.count - 1)
 
     @property
     def heat_visible(self) -> bool:
-        """Heat would cover the very change that is being compared."""
+        """Whether the heat map of the scores shows. It never does in a comparison, where it would hide the change."""
         shown = self.shown
         displaced = shown.coverage or shown.map or self.teaching or self.checking
         return shown.heat and shown.overlays and shown.mode == "single" and not displaced
@@ -245,7 +273,7 @@ class Display(QObject):
         return [self.layer(date, scored=after) for date in (before, after)]
 
     def layers(self) -> tuple[list[LayerStyle], list[LayerStyle]]:
-        """Those on screen now, and those that will be next."""
+        """The layers that should be on screen now, and those that will be next."""
         shown = self.shown
         if shown.mode == "single":
             nearby = [(shown.date + by) % self.count for by in ((0, 1, 2, 3) if self.playing else (0, 1, -1))]
@@ -255,23 +283,3 @@ class Display(QObject):
         if shown.mode == "flicker":
             return [layers[not self._blink]], [layers[self._blink]]
         return layers, []
-
-
-class Ruler(NamedTuple):
-    grid: Grid
-    pixel_size_m: float | None
-
-    def measure(self, points_px: Array) -> tuple[float, float]:
-        """The length of a path of (column, row) points and the area that it encloses, in metres if they are known."""
-        if self.pixel_size_m is None:
-            return positions.measure(self.grid, points_px)
-        points_m = np.asarray(points_px) * self.pixel_size_m
-        return shapely.LineString(points_m).length, shapely.Polygon(points_m).area if len(points_m) > 2 else 0.0
-
-    def length_text(self, length: float) -> str:
-        if self.pixel_size_m or self.grid.geod:
-            return format_length(length)
-        return format_length(length, "units" if self.grid.placed else "px")
-
-    def area_text(self, area: float) -> str:
-        return area_text(area if self.grid.geod or self.pixel_size_m else None, area)

@@ -36,7 +36,7 @@ class GroupKeys:
         self._store()
 
     def _store(self) -> None:
-        """A project that cannot be written just now is tried again at the next change."""
+        """If the project cannot be written just now, it is tried again at the next change."""
         if self._project and self._holders != self._stored and not self._project.busy():
             with suppress(Error):
                 self._project.set_memo(_MEMO, msgspec.json.encode(self._holders))

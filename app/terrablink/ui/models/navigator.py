@@ -9,7 +9,7 @@ from PySide6.QtCore import QObject, Signal
 
 from terrablink.ui.models.display import Display
 from terrablink.ui.models.scene_loader import SceneLoader
-from terrablink.ui.workers import timer
+from terrablink.ui.workers import make_timer
 from terrablink.view.camera import Camera
 from terrablink.view.outline import Outline
 from terrablink.view.terrain import Terrain
@@ -30,6 +30,8 @@ class _Flight(NamedTuple):
 
 
 class Navigator(QObject):
+    """Holds the camera, and moves it at once or in a timed flight."""
+
     moved = Signal()
     moved_by_hand = Signal()
 
@@ -41,7 +43,7 @@ class Navigator(QObject):
         self._size = (800, 600)
         self._fitted = True
         self._flight: _Flight | None = None
-        self._stepping = timer(self, self._fly, _FLIGHT_STEP_MS)
+        self._stepping = make_timer(self, self._step_flight, _FLIGHT_STEP_MS)
         scene_loader.dropped.connect(self._abandon_flight)
         scene_loader.replaced.connect(self._enter_scene)
         display.changed.connect(self._follow_display)
@@ -61,31 +63,32 @@ class Navigator(QObject):
 
     @property
     def destination(self) -> Camera:
-        return self._sized(self._flight.end) if self._flight else self.camera
+        return self._fit_to_pane(self._flight.end) if self._flight else self.camera
 
     def resize(self, width: int, height: int) -> None:
         self._size = max(width, 2), max(height, 2)
         if self._fitted and self._terrain:
             self.fit(0)
         else:
-            self._place(self.camera)
+            self._set_camera(self.camera)
 
     def move(self, camera: Camera, seconds: float = 0, *, by_hand: bool = True) -> None:
+        """Move the camera, in a flight if `seconds` is given. A move `by_hand` stops a tour."""
         self._fitted = False
         if by_hand:
             self.moved_by_hand.emit()
         if seconds > 0:
-            self._flight = _Flight(self.camera, self._sized(camera), time.monotonic(), seconds)
+            self._flight = _Flight(self.camera, self._fit_to_pane(camera), time.monotonic(), seconds)
             self._stepping.start()
             self.moved.emit()
         else:
             self._flight = None
-            self._place(camera)
+            self._set_camera(camera)
 
     def fit(self, seconds: float = 0.4) -> None:
         if terrain := self._terrain:
             tilt = 0 if terrain.flat else _TILT_OVER_RELIEF
-            self.move(Camera.fit(terrain, self._sized(self.camera).size, tilt).lift_above(terrain), seconds)
+            self.move(Camera.fit(terrain, self._fit_to_pane(self.camera).size, tilt).lift_above(terrain), seconds)
             self._fitted = True
 
     def north_up(self) -> None:
@@ -103,7 +106,7 @@ class Navigator(QObject):
             self.move(self.destination.look_at(terrain, col, row, span), seconds)
 
     def camera_for(self, outline: Outline) -> Camera:
-        """It shows all of a cue, and some ground round it."""
+        """The camera that shows all of a cue, and some ground round it."""
         terrain = self._terrain
         assert terrain
         width_px = outline.area_px**0.5
@@ -112,16 +115,17 @@ class Navigator(QObject):
         centred = self.destination.look_at(terrain, col, row, max(span_px, _MIN_CUE_SPAN_PX))
         return centred.back_off(terrain, outline.corners)
 
-    def _sized(self, camera: Camera) -> Camera:
+    def _fit_to_pane(self, camera: Camera) -> Camera:
+        """Give a camera the size of one pane, which side by side is half of the view."""
         width, height = self._size
         size = width // 2 if self._display.shown.mode == "side" else width, height
         return camera if camera.size == size else replace(camera, size=size)
 
-    def _place(self, camera: Camera) -> None:
-        self.camera = self._sized(camera)
+    def _set_camera(self, camera: Camera) -> None:
+        self.camera = self._fit_to_pane(camera)
         self.moved.emit()
 
-    def _fly(self) -> None:
+    def _step_flight(self) -> None:
         flight = self._flight
         if not (flight and self._terrain):
             self._stepping.stop()
@@ -129,9 +133,9 @@ class Navigator(QObject):
         elapsed_s = time.monotonic() - flight.began
         if flight.seconds - elapsed_s < _LAST_STEP_S:
             self._flight = None
-            self._place(flight.end.lift_above(self._terrain))
+            self._set_camera(flight.end.lift_above(self._terrain))
         else:
-            self._place(flight.start.fly_towards(flight.end, elapsed_s / flight.seconds).lift_above(self._terrain))
+            self._set_camera(flight.start.fly_towards(flight.end, elapsed_s / flight.seconds).lift_above(self._terrain))
 
     def _abandon_flight(self) -> None:
         self._flight = None
@@ -149,4 +153,4 @@ class Navigator(QObject):
             scene.terrain = scene.terrain.exaggerate(exaggeration)
             x, y, z = scene.terrain.drop_to_ground(np.array(self.camera.target)).tolist()
             self.camera = replace(self.camera, target=(x, y, z)).lift_above(scene.terrain)
-        self.camera = self._sized(self.camera)
+        self.camera = self._fit_to_pane(self.camera)

@@ -1,4 +1,4 @@
-"""The pictures on screen, and the tiles that are fetched ahead for the next ones."""
+"""Deciding what is drawn, and which tiles are loaded for it and fetched ahead."""
 
 import time
 from collections.abc import Sequence
@@ -14,8 +14,8 @@ from terrablink.ui.models.display import Display
 from terrablink.ui.models.navigator import Navigator
 from terrablink.ui.models.scene_loader import SceneLoader
 from terrablink.ui.models.session import Session
-from terrablink.ui.widgets.painting import screen_image
-from terrablink.ui.workers import timer
+from terrablink.ui.widgets.painting import wrap_screen_image
+from terrablink.ui.workers import make_timer
 from terrablink.view.camera import Camera
 from terrablink.view.map_overlay import OverlayOptions
 from terrablink.view.quadtree import Tile
@@ -43,6 +43,8 @@ class _RenderedPane(NamedTuple):
 
 
 class RenderLoop(QObject):
+    """Follows the display and the camera: it requests tiles, renders each pane, and times playback and flicker."""
+
     changed = Signal()
     failed = Signal(str)
 
@@ -57,16 +59,16 @@ class RenderLoop(QObject):
         self.renderer = renderer
         self.density = 1.0
         self.layers: list[LayerStyle] = []
-        """What is on screen. It follows the display's wish as soon as there are tiles for it."""
+        """What is on screen. It follows the display's layers as soon as there are tiles for it."""
         self._wanted: list[LayerStyle] = []
         self._wanted_since = 0.0
         self._rendered: dict[int, _RenderedPane] = {}
-        self._animation = timer(self, self._tick, 0)
-        self._sharp_timeout = timer(self, self.refresh, _SHARP_TIMEOUT_MS + 20, once=True)
-        self._collecting = timer(self, self._collect, _COLLECT_MS, once=True)
-        self._prefetching = timer(self, self._prefetch, _PREFETCH_MS, once=True)
-        self._settling = timer(self, self.refresh, _SETTLE_MS, once=True)
-        self._moving = timer(self, self.refresh, _REST_MS, once=True)
+        self._animation = make_timer(self, self._tick, 0)
+        self._sharp_timeout = make_timer(self, self.refresh, _SHARP_TIMEOUT_MS + 20, once=True)
+        self._collecting = make_timer(self, self._collect, _COLLECT_MS, once=True)
+        self._prefetching = make_timer(self, self._prefetch, _PREFETCH_MS, once=True)
+        self._settling = make_timer(self, self.refresh, _SETTLE_MS, once=True)
+        self._moving = make_timer(self, self.refresh, _REST_MS, once=True)
         if core_count() <= _FEW_CORES:
             navigator.moved_by_hand.connect(self._moving.start)
         scene_loader.tiles_loaded.connect(self._await_tiles, Qt.ConnectionType.QueuedConnection)
@@ -78,15 +80,15 @@ class RenderLoop(QObject):
 
     @property
     def _maps(self) -> Maps | None:
-        """If they are to be shown."""
+        """The project's maps, if they are to be shown."""
         display = self._display
         return self._session.maps if display.map_visible and display.project is self._session.project else None
 
     @property
     def drape(self) -> OverlayOptions | None:
-        """The map on the date on screen, and of all dates while it is taught.
+        """The map to lay over the imagery: that of the date on screen, or of all dates while it is taught.
 
-        Compared dates get the same, or it would look like change.
+        Compared dates get the same map, since a difference would look like change.
         """
         display = self._display
         if not (self.layers and (maps := self._maps)):
@@ -111,7 +113,7 @@ class RenderLoop(QObject):
 
     @property
     def map_current(self) -> bool:
-        """Whether it follows the latest lesson all over the view, if only roughly."""
+        """Whether the map follows the latest training sample all over the view, if only roughly."""
         scene = self._scene_loader.drawable
         maps = self._maps
         return self.map_sharp or bool(scene and maps and scene.map_overlay.shows_roughly(maps))
@@ -130,7 +132,7 @@ class RenderLoop(QObject):
         return self.layers == wanted and loaded and self.map_sharp
 
     def image(self, pane: int) -> QImage:
-        """One of `layers`. It is drawn again only if it has changed."""
+        """Render one of `layers`. It is drawn again only if it has changed."""
         scene = self._scene_loader.scene
         camera = self._navigator.camera
         assert scene
@@ -140,13 +142,13 @@ class RenderLoop(QObject):
         signature = camera, self.density, scene.terrain, [(tile, id(picture), crisp) for tile, picture, crisp in tiles]
         if pane not in self._rendered or self._rendered[pane].signature != signature:
             pixels = self.renderer.render(camera, scene.terrain, tiles, self.density, pane)
-            image = screen_image(pixels)
+            image = wrap_screen_image(pixels)
             image.setDevicePixelRatio(self.density)
             self._rendered[pane] = _RenderedPane(signature, image, (pixels, tiles))
         return self._rendered[pane].image
 
     def restart(self) -> None:
-        """For a new place, whose first picture gets its full time."""
+        """Begin on a new place, whose first picture gets its full time in a flicker."""
         if self._display.animated:
             self._animation.start()
         self._request()
@@ -211,7 +213,7 @@ class RenderLoop(QObject):
             self._request_map(scene, [tile for camera in cameras for tile in scene.tiles(camera)])
 
     def _upcoming_views(self, cue_count: int) -> list[tuple[Camera, LayerStyle]]:
-        """The next cues of the queue, on both of their dates."""
+        """The cameras and layers of the next cues of the queue, on both of their dates."""
         display = self._display
         if display.project is None or display.project is not self._session.project or display.teaching:
             return []

@@ -1,4 +1,4 @@
-"""Opening the scene of whatever the display has loaded, and closing the one before."""
+"""Opening the 3D scene of the survey that the display has loaded, and closing the one before."""
 
 import threading
 from contextlib import ExitStack
@@ -25,6 +25,8 @@ class _SceneInputs:
 
 
 class SceneLoader(QObject):
+    """Reads a survey's terrain in the background, and holds its `TileScene`."""
+
     dropped = Signal()
     replaced = Signal(bool)
     """With whether the new scene shows the same ground as the old."""
@@ -45,7 +47,7 @@ class SceneLoader(QObject):
 
     @property
     def drawable(self) -> TileScene | None:
-        """The scene, if it is the display's own and its imagery is at hand."""
+        """The scene, unless a newer one is loading or its imagery is missing."""
         return self.scene if self.has_imagery and not self.worker.busy else None
 
     def close(self) -> None:

@@ -17,7 +17,8 @@ from terrablink.learning.pca import fit_whitening
 from terrablink.progress import Progress
 from terrablink.project import Cue, CueList, Event, Filter, Group, Maps, Project
 from terrablink.ui.models.group_keys import GroupKeys
-from terrablink.ui.workers import Worker, in_process
+from terrablink.ui.workers import Worker, make_subprocess_task
+from terrablink.units import format_count
 from terrablink.view.outline import Outline
 
 QUICK = 0.09
@@ -25,21 +26,17 @@ QUICK = 0.09
 SLOW = 0.6
 NO_FLIGHT = -1.0
 
-
-def cue_count_text(cues: int) -> str:
-    return f"{cues:,} cue{'s' * (cues != 1)}"
-
-
-def _order_by_discovery(rows: Array, method: str, budget: int | None, progress: Progress) -> Array:
-    return discover(rows @ fit_whitening(rows, 0.3, count=8), method, budget=budget)
+_MAX_CACHED_OUTLINES = 2048
 
 
 class Session(QObject):
+    """The open project, its queue as it is filtered and ordered, and the selection. All edits go through it."""
+
     loaded = Signal()
     changed = Signal()
     """The labels, or what is listed."""
     revised = Signal()
-    """As `changed`, and also after a lesson for the maps, which leaves the list as it is."""
+    """As `changed`, and also after a training sample for the maps, which leaves the list as it is."""
     selection_changed = Signal(float)
     """With the seconds to fly there in, or NO_FLIGHT."""
     about_to_act = Signal()
@@ -70,6 +67,7 @@ class Session(QObject):
         self.changed.connect(self.revised)
 
     def load(self, project: Project | None) -> None:
+        """Close the open project, and take this one instead."""
         self.about_to_act.emit()
         self.worker.cancel()
         self.picks.clear()
@@ -111,7 +109,7 @@ class Session(QObject):
 
     @property
     def last_group(self) -> Group | None:
-        """That of the latest finding."""
+        """The group of the latest finding."""
         if not (project := self.project):
             return None
         groups = (project.standing(one).group for one in project.listed(Filter(labelled=True)))
@@ -125,7 +123,7 @@ class Session(QObject):
 
     @property
     def maps(self) -> Maps | None:
-        """None also while the imagery is not at hand."""
+        """The project's maps, or None if there is no project or its imagery is missing."""
         try:
             return self.project.maps(refresh=False) if self.project else None
         except Error:
@@ -138,7 +136,7 @@ class Session(QObject):
     # The list
 
     def refresh_list(self, *, hold: bool = True) -> None:
-        """Re-rank. With `hold`, the selected cue keeps its place, so nothing moves under the hand."""
+        """Rank and filter again. With `hold`, the selected cue keeps its row, so the list does not jump."""
         if project := self.project:
             if project.revision != self._revision:
                 self._follow_new_cues(project)
@@ -203,12 +201,12 @@ class Session(QObject):
         if self.order == "score":
             self._ordered = cues.take(np.argsort(-cues.scores, kind="stable"))
         else:
-            work = partial(_order_by_discovery, self.project.grouping_space(), self.order, self.budget or None)
-            self.worker.start(in_process(work, "Ordering the cues"), show_order)
+            task = partial(_order_by_discovery, self.project.grouping_space(), self.order, self.budget or None)
+            self.worker.start(make_subprocess_task(task, "Ordering the cues"), show_order)
             self.announced.emit("Ordering the cues…")
 
     def poll(self) -> None:
-        """Take in what another window or program has done."""
+        """Read what another window or program has written to the project."""
         if self.project and self.project.refresh():
             self.refresh_list()
 
@@ -266,7 +264,7 @@ class Session(QObject):
         return True
 
     def teach(self, action: Callable[[Project], object], message: str = "") -> bool:
-        """As `act`, for what changes the maps and not the queue. It re-ranks only if more has happened."""
+        """Like `act`, for an edit of the maps. The queue is ranked again only if its groups or cues have changed."""
         self.about_to_act.emit()
         self.poll()
         groups = self.groups
@@ -295,16 +293,18 @@ class Session(QObject):
         def action(project: Project) -> object:
             return project.label(ids, group, interest)
 
-        self._label_and_advance(ids, action, f"Labelled {cue_count_text(len(ids)) if len(ids) > 1 else 'it'} {group}")
+        self._label_and_advance(
+            ids, action, f"Labelled {format_count(len(ids), 'cue') if len(ids) > 1 else 'it'} {group}"
+        )
 
     def accept(self, ids: Sequence[str], group: str) -> None:
-        """Confident predictions."""
+        """Label cues with the group that is confidently predicted for them."""
         self._label_and_advance(
-            ids, lambda project: project.accept(group, ids), f"Accepted {cue_count_text(len(ids))} as {group}"
+            ids, lambda project: project.accept(group, ids), f"Accepted {format_count(len(ids), 'cue')} as {group}"
         )
 
     def _label_and_advance(self, ids: Sequence[str], action: Callable[[Project], object], message: str) -> None:
-        """It moves on if the cue on show is among those that were dealt with."""
+        """Make an edit of some cues, and go on to the next if the selected one is among them."""
         if not self._try_edit(action, message):
             return
         self.picks.clear()
@@ -327,13 +327,13 @@ class Session(QObject):
             self.refresh_list(hold=False)
 
     def set_aside(self, ids: Sequence[str]) -> None:
-        what = f" {cue_count_text(len(ids))}" if len(ids) > 1 else ""
+        what = f" {format_count(len(ids), 'cue')}" if len(ids) > 1 else ""
         self._label_and_advance(
             ids, lambda project: project.set_aside(ids), f"Set{what} aside until the end of the queue"
         )
 
     def _advance(self) -> None:
-        """Cues that were passed over stay above, and the best of the rest comes next."""
+        """Select the best of the remaining cues. Those that were passed over stay above it."""
         project = self.project
         assert project
         if project.revision != self._revision:
@@ -345,7 +345,7 @@ class Session(QObject):
         self.selection_changed.emit(QUICK)
 
     def _relist_around_selection(self, project: Project) -> int:
-        """Returns the position at which the review goes on."""
+        """List the cues again, and return the position at which the review goes on."""
         assert self.listed is not None
         place = self.position or 0
         now = project.listed(self.filter, self._ordered)
@@ -357,7 +357,7 @@ class Session(QObject):
         return len(passed)
 
     def undo(self) -> None:
-        """And return to the cue that it concerned."""
+        """Undo the last action, and return to the cue that it concerned."""
         if event := self._step_history(Project.undo, "Undone"):
             cue_id = None if event.action == "mark" else _only_cue(event)
             self.refresh_list(hold=cue_id is None)
@@ -367,7 +367,7 @@ class Session(QObject):
                 self._deselect_if_gone()
 
     def redo(self) -> None:
-        """And move on from the cue that it concerned, as the action itself did."""
+        """Redo an action, and move on from the cue that it concerned, as the action itself did."""
         if event := self._step_history(Project.redo, "Redone"):
             cue_id = _only_cue(event)
             self.refresh_list(hold=cue_id is None)
@@ -394,12 +394,9 @@ class Session(QObject):
             self.select(None, NO_FLIGHT)
 
 
-def _only_cue(event: Event) -> str | None:
-    cues = {edit.key for edit in event.edits if edit.field in ("label", "later", "note")}
-    return cues.pop() if len(cues) == 1 else None
-
-
 class MultiSelection(QObject):
+    """The cues that are selected together, to be labelled in one step."""
+
     changed = Signal()
 
     def __init__(self, parent: QObject) -> None:
@@ -425,20 +422,29 @@ class MultiSelection(QObject):
         self.set(())
 
 
-_MAX_CACHED_OUTLINES = 2048
-
-
-def _read_outline(project: Project, cue_id: str) -> Outline:
-    return Outline(vectors.to_pixels(project.outline(cue_id), None, project.survey.grid))
-
-
 class OutlineCache:
+    """The cues' outlines in the grid's pixels, each read once."""
+
     def __init__(self) -> None:
         self._kept: Cache[Outline] = Cache.counting(_MAX_CACHED_OUTLINES)
 
     def of(self, project: Project, cue_id: str) -> Outline:
-        """Only for a cue that has a place."""
+        """The cue must have a position, which an example from another project has not."""
         return self._kept.get((project.path, project.revision, cue_id), partial(_read_outline, project, cue_id))
 
     def clear(self) -> None:
         self._kept.clear()
+
+
+def _order_by_discovery(rows: Array, method: str, budget: int | None, progress: Progress) -> Array:
+    return discover(rows @ fit_whitening(rows, 0.3, count=8), method, budget=budget)
+
+
+def _only_cue(event: Event) -> str | None:
+    """The id of the cue that an event edited, if it edited only one."""
+    cues = {edit.key for edit in event.edits if edit.field in ("label", "later", "note")}
+    return cues.pop() if len(cues) == 1 else None
+
+
+def _read_outline(project: Project, cue_id: str) -> Outline:
+    return Outline(vectors.to_pixels(project.outline(cue_id), None, project.survey.grid))

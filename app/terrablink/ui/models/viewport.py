@@ -1,4 +1,4 @@
-"""The 3D view without its widget. It joins the scenery, the camera, the pictures and the coverage."""
+"""The 3D view without its widget, and the record of the ground that it has shown."""
 
 import numpy as np
 import shapely
@@ -14,15 +14,23 @@ from terrablink.ui.models.navigator import Navigator
 from terrablink.ui.models.render_loop import RenderLoop
 from terrablink.ui.models.scene_loader import SceneLoader
 from terrablink.ui.models.session import NO_FLIGHT, Session
-from terrablink.ui.workers import timer
+from terrablink.ui.workers import make_timer
 from terrablink.view.camera import Camera
 from terrablink.view.renderer import Renderer
 from terrablink.view.scene import TileScene
 from terrablink.view.terrain import Terrain
 from terrablink.view.textures import LayerStyle
 
+_CLOSE_ZOOM = 2.0  # screen pixels for one of the grid's
+_DWELL_MS = 400
+
+_RAYS_A_SIDE = 9
+_LATTICE_POINTS_A_SIDE = 65
+
 
 class Viewport(QObject):
+    """Joins the scene, the camera and the render loop, and flies to the selected cue."""
+
     changed = Signal()
     failed = Signal(str)
     """Imagery could not be read."""
@@ -92,10 +100,6 @@ class Viewport(QObject):
         return self.render_loop.sharp
 
 
-_CLOSE_ZOOM = 2.0  # screen pixels for one of the grid's
-_DWELL_MS = 400
-
-
 def _close_cells(camera: Camera, terrain: Terrain) -> tuple[Array, Array]:
     """The rows and columns of the coverage's cells whose middles are in view, and close."""
     cell_px = Coverage.CELL_PX
@@ -111,6 +115,8 @@ def _close_cells(camera: Camera, terrain: Terrain) -> tuple[Array, Array]:
 
 
 class CoverageTracker(QObject):
+    """Adds ground to the project's coverage once it has stood sharp and close on screen for a moment."""
+
     def __init__(
         self, display: Display, scene_loader: SceneLoader, navigator: Navigator, render_loop: RenderLoop
     ) -> None:
@@ -120,7 +126,7 @@ class CoverageTracker(QObject):
         self._navigator = navigator
         self._render_loop = render_loop
         self._dwelling_on: Camera | None = None
-        self._dwell = timer(self, self._mark_inspected, _DWELL_MS, once=True)
+        self._dwell = make_timer(self, self._mark_inspected, _DWELL_MS, once=True)
         render_loop.changed.connect(self._restart_dwell)
 
     def _restart_dwell(self) -> None:
@@ -139,11 +145,7 @@ class CoverageTracker(QObject):
             self._render_loop.refresh()
 
 
-_RAYS_A_SIDE = 9
-_LATTICE_POINTS_A_SIDE = 65
-
-
-def area_in_view(viewport: Viewport) -> shapely.Geometry:
+def compute_area_in_view(viewport: Viewport) -> shapely.Geometry:
     """The part of the imagery that is on screen, in longitude and latitude."""
     if not (viewport.scene and viewport.scene.terrain.grid.on_earth):
         raise Error("The view shows no place on the Earth. Give a position or a file instead.")

@@ -28,7 +28,7 @@ def _open_addresses(projects: ProjectsController) -> None:
 def _fill_recent(projects: ProjectsController, menu: QMenu) -> None:
     for path in home.recent():
         where = "" if home.is_unnamed(path) else f"  ({path.parent})"
-        menu.addAction(controls.menu_text(path.stem + where), partial(projects.open, [str(path)]))
+        menu.addAction(controls.escape_menu_text(path.stem + where), partial(projects.open, [str(path)]))
 
 
 OPENING: list[MenuEntry[ProjectsController]] = [

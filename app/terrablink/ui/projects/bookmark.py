@@ -14,10 +14,15 @@ from terrablink.project import Project
 from terrablink.ui.models.display import DisplaySettings
 from terrablink.ui.models.session import NO_FLIGHT
 from terrablink.ui.viewer.controller import ViewerController
-from terrablink.ui.workers import timer
+from terrablink.ui.workers import make_timer
+
+_AUTOSAVE_MS = 1500
+_MIN_EVENT_SHARE = 0.01  # of the scene; a smaller first cue says less than the whole scene does
 
 
 class SavedView(msgspec.Struct, frozen=True):
+    """One analyst's display settings, camera, selected cue and overlay files."""
+
     shown: DisplaySettings
     grid: Grid
     camera: tuple[tuple[float, float, float], float, float, float]
@@ -33,7 +38,7 @@ def load_view(project: Project) -> SavedView | None:
 
 
 def _encode_numpy(value: object) -> object:
-    """Any number here may have come out of numpy, whose own types msgspec refuses."""
+    """Convert numpy's numbers, which msgspec refuses."""
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     raise TypeError(f"A place cannot hold a {type(value).__name__}")
@@ -42,10 +47,6 @@ def _encode_numpy(value: object) -> object:
 def save_view(project: Project, view: SavedView) -> None:
     with suppress(Error):  # a project that is read-only is still worth looking at
         project.set_memo(f"place:{project.analyst}", msgspec.json.encode(view, enc_hook=_encode_numpy))
-
-
-_AUTOSAVE_MS = 1500
-_MIN_EVENT_SHARE = 0.01  # of the scene; a smaller first cue says less than the whole scene does
 
 
 class Bookmark(QObject):
@@ -62,7 +63,7 @@ class Bookmark(QObject):
         self.first_visit = False
         """Whether to begin on a large change, if one heads the queue, once the scene has opened."""
         self._saved: tuple[Path, SavedView] | None = None
-        self._autosave_timer = timer(self, self._autosave, _AUTOSAVE_MS)
+        self._autosave_timer = make_timer(self, self._autosave, _AUTOSAVE_MS)
         self._autosave_timer.start()
         self._viewport.scene_loader.opened.connect(self._restore_view)
         self._viewport.scene_loader.opened.connect(self._start_first_visit)
@@ -72,11 +73,12 @@ class Bookmark(QObject):
         self.save()
 
     def save(self) -> None:
-        """With the note that is being typed."""
+        """Save the view, and the note that is being typed."""
         self._session.about_to_act.emit()
         self._save_view()
 
     def _start_first_visit(self) -> None:
+        """With no saved view and no news, begin on a large change if one heads the queue, or on a clear date."""
         first_visit, self.first_visit = self.first_visit, False
         session = self._session
         if not (first_visit and session.project) or session.project.news(refresh=False):
@@ -125,7 +127,7 @@ class Bookmark(QObject):
                 coverage.save()
 
     def _autosave(self) -> None:
-        """A detection may hold the file for a while, and nothing here is worth waiting for."""
+        """Read others' work and save the view, but not while a detection holds the file."""
         if not self._viewer.loading.busy and self._session.project and not self._session.project.busy():
             with suppress(Error):
                 self._session.poll()

@@ -22,7 +22,7 @@ from terrablink.ui.projects.find_dialog import FindDialog
 from terrablink.ui.viewer.controller import VECTOR_SUFFIXES, ViewerController
 from terrablink.ui.widgets import dialogs
 from terrablink.ui.widgets.controls import Banner
-from terrablink.ui.workers import in_process
+from terrablink.ui.workers import make_subprocess_task
 from terrablink.ui.workspace import Controller, Workspace
 
 # Heat first shows from a little under the score that one cue in so many reaches, suspected cloud apart.
@@ -33,6 +33,8 @@ _MAX_LISTED_ADDRESSES = 8
 
 
 class ProjectsController(Controller):
+    """Opens whatever it is given: a project, imagery to detect, a catalogue's scenes, or vector files to overlay."""
+
     def __init__(self, workspace: Workspace, viewer: ViewerController, dates: DatesController) -> None:
         super().__init__(workspace)
         self._viewer = viewer
@@ -92,12 +94,13 @@ class ProjectsController(Controller):
             self._open_project(earlier, notices=["This search already has a project. Update adds what it lacks."])
             return
         fetch = partial(monitoring.fetched_survey, ticked, path, requester_pays=ticked.requester_pays)
-        self.loading.start(in_process(fetch, "Fetching"), partial(self._open_survey, ask, path, None))
+        self.loading.start(make_subprocess_task(fetch, "Fetching"), partial(self._open_survey, ask, path, None))
 
     def _open_project(self, path: Path, dem: str | None = None, notices: Sequence[str] = ()) -> None:
         self.loading.start(partial(open_prepared, path), partial(self._adopt, dem=dem, notices=notices))
 
     def _open_survey(self, ask: bool, home_path: Path | None, dem: str | None, survey: Survey) -> None:
+        """Open the project that these images already have, or else begin one."""
         path = home_path or _unnamed_project_path(survey)
         notices = []
         if (saved := home.saved_as(path)) and not is_finished(saved):
@@ -141,7 +144,7 @@ class ProjectsController(Controller):
             self.canvas.toast(f"{len(project.listed()):,} cues. Press Down for the first.")
 
     def _show(self, project: Project, explored: bool) -> None:
-        """If its imagery has been `explored` during the detection, the view stays as it is."""
+        """Load the display. If the imagery has been `explored` during the detection, the view stays as it is."""
         if explored:
             view = None
             shown = msgspec.structs.replace(self.display.shown, threshold=_first_threshold(project))
@@ -155,7 +158,7 @@ class ProjectsController(Controller):
         self.display.load(project.survey, project, shown)
 
     def _follow_project(self) -> None:
-        """Another window has detected again, or the imagery has been found."""
+        """Load the display again if another window has detected again, or the imagery has been found."""
         project = self.session.project
         if project and self.display.project is project and self.display.outdated:
             self.display.load(project.survey, project)
@@ -169,7 +172,7 @@ class ProjectsController(Controller):
             self.bookmark.save()
             self.loading.start(partial(_save_copy, project.path, path), finish)
 
-    # Imagery that is not at hand
+    # Missing imagery
 
     def locate_imagery(self) -> None:
         project = self.session.project
@@ -203,7 +206,7 @@ class ProjectsController(Controller):
         self.session.act(lambda project: project.relink(folder), "Found the imagery")
 
     def renew_tokens(self, text: str) -> None:
-        """Signed addresses, of images or of their folders, parted by spaces."""
+        """Take signed addresses, of images or of their folders, parted by spaces."""
         if not all(Address(address).remote for address in text.split()):
             raise Error("Give addresses that start with https://, each with its token.")
         keep_all(text.split())

@@ -1,4 +1,4 @@
-"""Searching a catalogue, and choosing among what it has. Only Search and List all connect."""
+"""The Find imagery dialog: searching a catalogue, and choosing among its scenes. Only Search and List all connect."""
 
 from functools import partial
 
@@ -14,7 +14,8 @@ from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.projects.scene_list import SceneList
 from terrablink.ui.projects.search_form import SearchForm
 from terrablink.ui.widgets import controls, dialogs
-from terrablink.ui.workers import Worker, abandonable, in_process
+from terrablink.ui.workers import Worker, make_abandonable_task, make_subprocess_task
+from terrablink.units import format_count
 
 _SIZE_PX = (1040, 620)
 _MIN_DATES = 2
@@ -33,16 +34,16 @@ class FindDialog(QDialog):
         self.worker = Worker(self)
         self.form = SearchForm(viewport)
         self.scenes = SceneList()
-        self.state = controls.label(role="quiet", wrap=True)
-        self.problem = controls.label(role="problem", wrap=True)
-        self.total = controls.label(wrap=True)
+        self.state = controls.make_label(role="quiet", wrap=True)
+        self.problem = controls.make_label(role="problem", wrap=True)
+        self.total = controls.make_label(wrap=True)
         self.check_dates = QCheckBox("Check the dates first")
         self.check_dates.setToolTip("Show the table of dates, with the cloud over your area, before detecting")
-        self.search = controls.button("Search", "Connect, and list the scenes. No imagery is read", self._search)
-        self.stop = controls.button("Stop", "Stop waiting for the catalogue", self.worker.cancel)
-        self.all = controls.button("Tick all", "", partial(self.scenes.tick_all, True))
-        self.none = controls.button("Tick none", "", partial(self.scenes.tick_all, False))
-        self.fetch = controls.button("Fetch and detect", "Fetch only the area of each ticked scene", self._fetch)
+        self.search = controls.make_button("Search", "Connect, and list the scenes. No imagery is read", self._search)
+        self.stop = controls.make_button("Stop", "Stop waiting for the catalogue", self.worker.cancel)
+        self.all = controls.make_button("Tick all", "", partial(self.scenes.tick_all, True))
+        self.none = controls.make_button("Tick none", "", partial(self.scenes.tick_all, False))
+        self.fetch = controls.make_button("Fetch and detect", "Fetch only the area of each ticked scene", self._fetch)
         self.fetch.setProperty("role", "primary")
         self._lay_out()
         self.form.changed.connect(self._forget_results)
@@ -54,11 +55,11 @@ class FindDialog(QDialog):
         self._forget_results()
 
     def _lay_out(self) -> None:
-        close = controls.button("Close", "", self.reject)
+        close = controls.make_button("Close", "", self.reject)
         for button in (self.stop, self.all, self.none, self.fetch, close):
             button.setAutoDefault(False)
         self.search.setDefault(True)
-        searching = controls.row(self.state, self.stop, self.search)
+        searching = controls.make_row(self.state, self.stop, self.search)
         searching.setStretch(0, 1)
         layout = QVBoxLayout(self)
         layout.addWidget(self.form)
@@ -66,42 +67,42 @@ class FindDialog(QDialog):
         layout.addWidget(self.problem)
         layout.addWidget(self.scenes, 1)
         layout.addWidget(self.total)
-        layout.addLayout(controls.row(self.all, self.none, None, self.check_dates, close, self.fetch))
+        layout.addLayout(controls.make_row(self.all, self.none, None, self.check_dates, close, self.fetch))
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        """Enter among the scenes would search again, and so lose the ticks."""
+        """Ignore Enter in the table of scenes, where it would search again and lose the ticks."""
         if event.key() == Qt.Key.Key_Escape or self.focusWidget() is not self.scenes.table:
             super().keyPressEvent(event)
 
     def _forget_results(self) -> None:
-        """They answer another question now, and fetching them would fetch what the form no longer says."""
+        """Clear the results when the form changes, so that nothing is fetched that it no longer asks for."""
         self.worker.cancel()
         self._show_problem("")
         self.scenes.show_results(None)
 
     def _search(self) -> None:
         try:
-            read_search = self.form.reader()
+            read_search = self.form.make_reader()
         except Error as error:
             self._show_problem(str(error))
             return
 
-        def work(progress: Progress) -> Results:
-            found: Results = in_process(partial(catalogue.find, read_search()), "Searching")(progress)
+        def task(progress: Progress) -> Results:
+            found: Results = make_subprocess_task(partial(catalogue.find, read_search()), "Searching")(progress)
             return found
 
         self._show_problem("")
-        self.worker.start(work, self.scenes.show_results)
+        self.worker.start(task, self.scenes.show_results)
 
     def _list_collections(self) -> None:
-        work = abandonable(partial(catalogue.collections, self.form.address))
+        task = make_abandonable_task(partial(catalogue.collections, self.form.address))
         self._show_problem("")
-        self.worker.start(work, self._offer_collections)
+        self.worker.start(task, self._offer_collections)
 
     def _offer_collections(self, titles: dict[str, str]) -> None:
         if titles:
             self.form.offer_collections(titles)
-            self.state.setText(f"The catalogue has {len(titles):,} collection{'s' * (len(titles) != 1)}.")
+            self.state.setText(f"The catalogue has {format_count(len(titles), 'collection')}.")
         else:
             self._show_problem("The catalogue lists no collections. Type the id of one.")
 
@@ -123,7 +124,7 @@ class FindDialog(QDialog):
             self.total.clear()
             return
         found = len(ticked.scenes) + len(ticked.unticked)
-        self.state.setText(f"Found {found:,} scene{'s' * (found != 1)}.")
+        self.state.setText(f"Found {format_count(found, 'scene')}.")
         self.total.setText(f"Ticked: {ticked}" if enough else "Finding changes needs at least two ticked dates.")
 
     def _fetch(self) -> None:

@@ -1,4 +1,4 @@
-"""The scenes that a search found, to look at and to tick."""
+"""The scenes that a catalogue search found, with the provider's previews, to look at and to tick."""
 
 import io
 from collections.abc import Sequence
@@ -13,26 +13,15 @@ from terrablink import catalogue
 from terrablink.catalogue import Results, Scene, Search
 from terrablink.imagery.acquisitions import date_text
 from terrablink.ui.widgets import controls
-from terrablink.ui.widgets.tick_table import TickTable, cell
-from terrablink.ui.workers import Worker, abandonable
+from terrablink.ui.widgets.tick_table import TickTable, make_cell
+from terrablink.ui.workers import Worker, make_abandonable_task
 
 _COLUMNS = ("Date (UTC)", "Cloud", "Of the area", "To fetch", "Scene")
 _ICON_PX = 36
 _ROW_PX = 40
 _ROWS_PREVIEWED = 24  # from the top one in view: more than a tall dialog shows
 
-
-def _cells(scene: Scene) -> list[QStandardItem]:
-    size = catalogue.size_text(scene.size_bytes)
-    name = cell(scene.id)
-    name.setToolTip(controls.tip(scene.id))
-    return [
-        cell(date_text(scene.when)),
-        cell("not stated", -1) if scene.cloud is None else cell(f"{scene.cloud:.0f}%", scene.cloud),
-        cell(f"{scene.cover:.0%}", scene.cover),
-        cell(f"{size}, billed" if scene.requester_pays else size, scene.size_bytes),
-        name,
-    ]
+_PREVIEW_PX = 280
 
 
 class SceneList(QWidget):
@@ -47,30 +36,30 @@ class SceneList(QWidget):
         self.previews = ScenePreviews(self)
         self.table = TickTable(_COLUMNS, row_px=_ROW_PX, sorted_by=0)
         self.table.setIconSize(QSize(_ICON_PX, _ICON_PX))
-        self.picture = controls.label(role="quiet")
+        self.picture = controls.make_label(role="quiet")
         self.picture.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.picture.setFixedWidth(_PREVIEW_PX)
         self.picture.setToolTip("The provider's preview of the whole scene")
-        self.setLayout(controls.row(self.table, self.picture))
+        self.setLayout(controls.make_row(self.table, self.picture))
         self.table.ticked.connect(self.tick)
-        self.table.chosen.connect(self._want_previews)
-        self.table.verticalScrollBar().valueChanged.connect(self._want_previews)
-        self.table.model().layoutChanged.connect(self._want_previews)
+        self.table.chosen.connect(self._request_previews)
+        self.table.verticalScrollBar().valueChanged.connect(self._request_previews)
+        self.table.model().layoutChanged.connect(self._request_previews)
         self.previews.arrived.connect(self._show_icon)
 
     def show_results(self, results: Results | None) -> None:
-        """With every scene ticked."""
+        """List a search's scenes, all ticked."""
         self.previews.clear()
         self._results = results
         self._scenes = {scene.id: scene for scene in results.scenes} if results else {}
         self._ticked = set(self._scenes)
         blank = QPixmap(_ICON_PX, _ICON_PX)  # keeps each picture's room, so that the column stays as wide
         blank.fill(Qt.GlobalColor.transparent)
-        rows = {scene.id: _cells(scene) for scene in self._scenes.values()}
+        rows = {scene.id: _build_cells(scene) for scene in self._scenes.values()}
         for cells in rows.values():
             cells[0].setIcon(blank)
         self.table.fill(rows, self._ticked)
-        self._want_previews()
+        self._request_previews()
         self.changed.emit()
 
     @property
@@ -85,12 +74,12 @@ class SceneList(QWidget):
     def tick_all(self, on: bool) -> None:
         self.tick(list(self._scenes), on)
 
-    def _want_previews(self) -> None:
+    def _request_previews(self) -> None:
         if self._results and (current := self.table.current_key) in self._scenes:
             top = max(self.table.rowAt(0), 0)
             rows = range(top, min(top + _ROWS_PREVIEWED, len(self._scenes)))
             ids = [current, *map(self.table.key_at, rows)]
-            self.previews.want(self._results.search, [self._scenes[one] for one in ids if one])
+            self.previews.request(self._results.search, [self._scenes[one] for one in ids if one])
         self._show_picture()
 
     def _show_icon(self, scene_id: str) -> None:
@@ -110,25 +99,9 @@ class SceneList(QWidget):
             self.picture.setPixmap(picture)
 
 
-_PREVIEW_PX = 280
-
-
-def _fetch_preview(search: Search, scene: Scene) -> Image.Image | None:
-    try:
-        with Image.open(io.BytesIO(catalogue.preview(search, scene) or b"")) as picture:
-            return ImageOps.contain(picture.convert("RGBA"), (_PREVIEW_PX, _PREVIEW_PX))
-    except (OSError, ValueError, Image.DecompressionBombError):
-        return None
-
-
-def _pixmap(picture: Image.Image | None) -> QPixmap:
-    if picture is None:
-        return QPixmap()
-    values = picture.tobytes()
-    return QPixmap.fromImage(QImage(values, picture.width, picture.height, QImage.Format.Format_RGBA8888).copy())
-
-
 class ScenePreviews(QObject):
+    """Fetches the provider's small pictures of scenes, one at a time."""
+
     arrived = Signal(str)
     """With the scene's id."""
 
@@ -144,8 +117,8 @@ class ScenePreviews(QObject):
         self.pictures = {}
         self._wanted = []
 
-    def want(self, search: Search, scenes: Sequence[Scene]) -> None:
-        """In this order, instead of those that were wanted before."""
+    def request(self, search: Search, scenes: Sequence[Scene]) -> None:
+        """Fetch these in this order, instead of those that were requested before."""
         self._wanted = [(search, scene) for scene in scenes]
         self._fetch_next()
 
@@ -153,9 +126,39 @@ class ScenePreviews(QObject):
         lacking = [(search, scene) for search, scene in self._wanted if scene.id not in self.pictures]
         if lacking and not self.worker.busy:
             search, scene = lacking[0]
-            self.worker.start(abandonable(partial(_fetch_preview, search, scene)), partial(self._keep, scene.id))
+            self.worker.start(
+                make_abandonable_task(partial(_fetch_preview, search, scene)), partial(self._keep, scene.id)
+            )
 
     def _keep(self, scene_id: str, picture: Image.Image | None) -> None:
-        self.pictures[scene_id] = _pixmap(picture)
+        self.pictures[scene_id] = _to_pixmap(picture)
         self.arrived.emit(scene_id)
         self._fetch_next()
+
+
+def _build_cells(scene: Scene) -> list[QStandardItem]:
+    size = catalogue.size_text(scene.size_bytes)
+    name = make_cell(scene.id)
+    name.setToolTip(controls.escape_tooltip(scene.id))
+    return [
+        make_cell(date_text(scene.when)),
+        make_cell("not stated", -1) if scene.cloud is None else make_cell(f"{scene.cloud:.0f}%", scene.cloud),
+        make_cell(f"{scene.cover:.0%}", scene.cover),
+        make_cell(f"{size}, billed" if scene.requester_pays else size, scene.size_bytes),
+        name,
+    ]
+
+
+def _fetch_preview(search: Search, scene: Scene) -> Image.Image | None:
+    try:
+        with Image.open(io.BytesIO(catalogue.preview(search, scene) or b"")) as picture:
+            return ImageOps.contain(picture.convert("RGBA"), (_PREVIEW_PX, _PREVIEW_PX))
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return None
+
+
+def _to_pixmap(picture: Image.Image | None) -> QPixmap:
+    if picture is None:
+        return QPixmap()
+    values = picture.tobytes()
+    return QPixmap.fromImage(QImage(values, picture.width, picture.height, QImage.Format.Format_RGBA8888).copy())

@@ -1,4 +1,4 @@
-"""What is asked of a catalogue."""
+"""The form of a catalogue search: catalogue, collection, area, dates and cloud."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -11,17 +11,17 @@ from PySide6.QtWidgets import QComboBox, QFormLayout, QLineEdit, QSpinBox, QWidg
 from terrablink import catalogue
 from terrablink.catalogue import CATALOGUES, Catalogue, Search
 from terrablink.errors import Error
-from terrablink.ui.models.viewport import Viewport, area_in_view
+from terrablink.ui.models.viewport import Viewport, compute_area_in_view
 from terrablink.ui.widgets import controls, dialogs
 
 _USUAL_CLOUD_PERCENT = 30
 _ANY_CLOUD_PERCENT = 100
 
+POSITION = "Round a position"
+FILE = "From a file"
+VIEW = "The current view"
 
-def _make_editable_combo(tooltip: str) -> QComboBox:
-    made = controls.configure(QComboBox(), editable=True, toolTip=tooltip)
-    made.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
-    return made
+_RADIUS_WIDTH_PX = 80
 
 
 class SearchForm(QWidget):
@@ -32,7 +32,7 @@ class SearchForm(QWidget):
         super().__init__()
         self.catalogue = _make_editable_combo("Choose one, or type the address of any STAC API")
         self.collection = _make_editable_combo("Choose one, or type its id")
-        self.list_button = controls.button(
+        self.list_button = controls.make_button(
             "List all", "Connect, and ask the catalogue for its collections", self.collections_wanted.emit
         )
         self.list_button.setAutoDefault(False)
@@ -55,9 +55,11 @@ class SearchForm(QWidget):
             changed.connect(self.changed)
 
     def _lay_out(self) -> None:
-        collection = controls.row(self.collection, self.list_button)
+        collection = controls.make_row(self.collection, self.list_button)
         collection.setStretch(0, 1)
-        dates = controls.row(self.first, controls.label("to"), self.last, controls.label("Cloud up to"), self.cloud)
+        dates = controls.make_row(
+            self.first, controls.make_label("to"), self.last, controls.make_label("Cloud up to"), self.cloud
+        )
         form = QFormLayout(self)
         form.setContentsMargins(0, 0, 0, 0)
         form.addRow("Catalogue", self.catalogue)
@@ -65,46 +67,41 @@ class SearchForm(QWidget):
         form.addRow("Area", self.area)
         form.addRow("Dates", dates)
 
-    def _known(self) -> Catalogue | None:
+    def _find_catalogue(self) -> Catalogue | None:
         return next((known for known in CATALOGUES if known.title == self.catalogue.currentText()), None)
 
     @property
     def address(self) -> str:
-        known = self._known()
+        known = self._find_catalogue()
         return known.address if known else self.catalogue.currentText()
 
     def _offer_usual_collections(self) -> None:
-        if known := self._known():
+        if known := self._find_catalogue():
             self.collection.clear()
             self.collection.addItems(known.collections)
 
     def offer_collections(self, titles: Mapping[str, str]) -> None:
-        """`titles` are by id."""
+        """List a catalogue's collections. `titles` are by id."""
         chosen = self.collection.currentText()
         self.collection.clear()
         for at, name in enumerate(sorted(titles)):
             self.collection.addItem(name)
-            self.collection.setItemData(at, controls.tip(titles[name]), Qt.ItemDataRole.ToolTipRole)
+            self.collection.setItemData(at, controls.escape_tooltip(titles[name]), Qt.ItemDataRole.ToolTipRole)
         self.collection.setCurrentIndex(max(self.collection.findText(chosen), 0))
 
-    def reader(self) -> Callable[[], Search]:
-        """What gives the search as it is typed now, for a worker to call."""
+    def make_reader(self) -> Callable[[], Search]:
+        """A function that gives the search as it is typed now. It is for a worker, since it may read a file."""
         address = self.address
         collection = self.collection.currentText()
-        read_area = self.area.reader()
+        read_area = self.area.make_reader()
         dates = f"{self.first.text().strip() or '..'}/{self.last.text().strip() or '..'}"
         max_cloud = None if self.cloud.value() == _ANY_CLOUD_PERCENT else self.cloud.value()
         return lambda: Search.of(address, collection, read_area(), dates=dates, max_cloud=max_cloud)
 
 
-POSITION = "Round a position"
-FILE = "From a file"
-VIEW = "The current view"
-
-_RADIUS_WIDTH_PX = 80
-
-
 class AreaChoice(QWidget):
+    """Where to search: round a position, in a file's polygons, or in the current view."""
+
     changed = Signal()
 
     def __init__(self, viewport: Viewport) -> None:
@@ -115,14 +112,14 @@ class AreaChoice(QWidget):
         self.position.setToolTip("In degrees, DMS, UTM or MGRS")
         self.radius = controls.configure(QLineEdit("2 km"), maximumWidth=_RADIUS_WIDTH_PX)
         self.file = controls.configure(QLineEdit(), placeholderText="A vector file with polygons")
-        browse = controls.button("Choose…", "Choose a vector file", self._ask_file)
+        browse = controls.make_button("Choose…", "Choose a vector file", self._ask_file)
         browse.setAutoDefault(False)
         self._parts: dict[str, list[QWidget]] = {
-            POSITION: [self.position, controls.label("Radius"), self.radius],
+            POSITION: [self.position, controls.make_label("Radius"), self.radius],
             FILE: [self.file, browse],
-            VIEW: [controls.label("The imagery on screen when you press Search", "quiet", wrap=True)],
+            VIEW: [controls.make_label("The imagery on screen when you press Search", "quiet", wrap=True)],
         }
-        layout = controls.row(self.kind, *(part for parts in self._parts.values() for part in parts))
+        layout = controls.make_row(self.kind, *(part for parts in self._parts.values() for part in parts))
         layout.setStretch(layout.count() - 1, 1)
         self.setLayout(layout)
         self.kind.currentTextChanged.connect(self._show_parts)
@@ -139,11 +136,11 @@ class AreaChoice(QWidget):
     def _ask_file(self) -> None:
         dialogs.ask_file(self, "Area to search", dialogs.VECTOR_FILES, lambda path: self.file.setText(str(path)))
 
-    def reader(self) -> Callable[[], shapely.Geometry]:
-        """What gives the area in longitude and latitude. It is for a worker to call, since a file may be large."""
+    def make_reader(self) -> Callable[[], shapely.Geometry]:
+        """A function that gives the area in longitude and latitude. It is for a worker, since a file may be large."""
         kind = self.kind.currentText()
         if kind == VIEW:
-            in_view = area_in_view(self._viewport)
+            in_view = compute_area_in_view(self._viewport)
             return lambda: in_view
         if kind == FILE:
             if not (name := self.file.text().strip()):
@@ -153,3 +150,9 @@ class AreaChoice(QWidget):
             raise Error("No position is given. Type one, latitude first, such as 45.20, 22.15.")
         circle = catalogue.area_around(self.position.text(), self.radius.text())
         return lambda: circle
+
+
+def _make_editable_combo(tooltip: str) -> QComboBox:
+    box = controls.configure(QComboBox(), editable=True, toolTip=tooltip)
+    box.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
+    return box

@@ -12,7 +12,7 @@ from terrablink.ui.actions import Action, MenuEntry, Submenu, Toolbar, always, c
 from terrablink.ui.models.group_keys import NUMBERS
 from terrablink.ui.review.controller import ReviewController
 from terrablink.ui.widgets import dialogs
-from terrablink.ui.workers import in_process
+from terrablink.ui.workers import make_subprocess_task
 
 _SHEET_FILES = "Edited exports (*.gpkg *.geojson *.json *.csv)"
 _GROUP_FILES = "Saved groups (*.json)"
@@ -117,7 +117,7 @@ def _group_action(number: int) -> Action[ReviewController]:
 
 
 def _can_confirm(review: ReviewController) -> bool:
-    """Otherwise Enter finishes what is being drawn."""
+    """Not while a shape is being drawn, which Enter finishes, nor during a check."""
     return reviewing(review) and not (review.canvas.sketch or checking(review))
 
 
@@ -303,7 +303,7 @@ def _merge(review: ReviewController) -> None:
 
     def start(other: Path) -> None:
         if project := session.project:
-            task = in_process(partial(_merge_files, project.path, other, project.analyst), "Merging")
+            task = make_subprocess_task(partial(_merge_files, project.path, other, project.analyst), "Merging")
             review.tasks.add(task, partial(finish, other))
 
     def finish(other: Path, count: int) -> None:

@@ -3,7 +3,7 @@
 from PySide6.QtCore import QObject, Signal
 
 from terrablink.arrays import Array
-from terrablink.ui.models.session import SLOW, cue_count_text
+from terrablink.ui.models.session import SLOW
 from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.review.evidence_panel import EvidencePanel
 from terrablink.ui.review.group_board import GroupBoard
@@ -12,14 +12,17 @@ from terrablink.ui.review.history_panel import HistoryPanel
 from terrablink.ui.review.news import NewsBar, NewsReview
 from terrablink.ui.review.queue_panel import QueuePanel
 from terrablink.ui.viewer.controller import ClearDateFinder
-from terrablink.ui.workers import timer
+from terrablink.ui.workers import make_timer
 from terrablink.ui.workspace import Controller, Workspace
+from terrablink.units import format_count
 
 _PIXEL_SHOWING = "A pixel is showing, so nothing was labelled. Esc leaves it, and P marks a change."
 _STAY_MS = 3200  # on each cue of a tour
 
 
 class ReviewController(Controller):
+    """Holds the review's panels, and labels whatever is selected."""
+
     news_report_wanted = Signal()
 
     def __init__(self, workspace: Workspace, clear_date: ClearDateFinder) -> None:
@@ -115,7 +118,7 @@ class ReviewController(Controller):
         listed = session.listed.only(ids) if session.listed else ()
         if listed:
             session.pick([*session.picks, *listed])
-            session.announced.emit(f"{cue_count_text(len(session.picks))} selected")
+            session.announced.emit(f"{format_count(len(session.picks), 'cue')} selected")
         else:
             session.announced.emit("No outlined cue of the queue lies within the lasso")
 
@@ -129,7 +132,7 @@ class Tour(QObject):
         super().__init__(viewport)
         self._viewport = viewport
         self._session = viewport.session
-        self._stay = timer(self, self._advance, _STAY_MS)
+        self._stay = make_timer(self, self._advance, _STAY_MS)
         viewport.navigator.moved_by_hand.connect(self.stop)
         self._session.selection_changed.connect(self._restart_stay)
 

@@ -34,7 +34,7 @@ def cue_tags(project: Project, cue: Cue) -> list[tuple[str, QColor]]:
 
 
 def paint_cue_chips(painter: QPainter, place: QRectF, session: Session, cue_id: str, *, marked: bool = False) -> None:
-    """If `marked`, both chips have corners round a change that is not large."""
+    """Paint a cue's before and after chips. If `marked`, both get corners round a change that is not large."""
     project = session.project
     if not (project and project.has_cue(cue_id)):
         return
@@ -67,7 +67,7 @@ def _paint_corners(painter: QPainter, change: QRectF, chip: QRectF) -> None:
 
 @lru_cache(256)
 def _outline_on_chip(project: Project, cue: Cue, outline: Outline, side_px: float) -> QPainterPath:
-    """About the chip's middle."""
+    """A cue's outline in screen pixels, from the middle of its chip."""
     span_px = project.stored_cues([cue.id])[0].chip_span_px
     peak = np.array(project.survey.grid.to_pixel(cue.x, cue.y))
     middle = peak if span_px in _SPANS_ROUND_THE_PEAK_PX else outline.centre
@@ -78,7 +78,7 @@ def _outline_on_chip(project: Project, cue: Cue, outline: Outline, side_px: floa
 
 
 def _paint_tags(painter: QPainter, place: QRectF, tags: list[tuple[str, QColor]]) -> None:
-    """Up from the corner of the earlier chip."""
+    """Stack the tags up from the lower left corner of the earlier chip."""
     font = painter.font()
     font.setPixelSize(_TAG_FONT_PX)
     painter.setFont(font)

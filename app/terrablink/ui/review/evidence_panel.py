@@ -12,14 +12,14 @@ from terrablink.imagery import positions
 from terrablink.imagery.grid import Grid
 from terrablink.progress import Progress
 from terrablink.project import Cue, Project
-from terrablink.ui.models.session import Session, cue_count_text
+from terrablink.ui.models.session import Session
 from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.review.cue_chips import paint_cue_chips
 from terrablink.ui.widgets import controls, painting, theme
 from terrablink.ui.widgets.plots import Plot, PlotLine
 from terrablink.ui.widgets.text_entry import ShortcutBlocker, is_finish_key, release_keyboard
 from terrablink.ui.workers import Worker
-from terrablink.units import area_text
+from terrablink.units import area_text, format_count
 from terrablink.view.pixel_probe import Glimpse, glimpse
 
 _BAND_COLOURS = {"blue": "#5aa0ff", "green": "#5fd068", "red": "#ff6b6b", "nir": "#c792ff", "swir1": "#ffb020"}
@@ -37,58 +37,28 @@ _MANY_HINT = "I, X, G, L or a group's number acts on them all, as one step. Esc 
 _INDEX_COLOUR = "#7be35b"
 
 
-def _position_text(grid: Grid, pixel: Array) -> str:
-    if grid.geod:
-        return positions.format_position(*np.ravel(grid.to_lon_lat(*pixel)).tolist())
-    return "{:.10g}, {:.10g}".format(*grid.to_xy(*pixel))
-
-
-def _bands_to_plot(names: list[str]) -> list[str]:
-    """Those of known colours, or else some from all over the spectrum."""
-    known = [name for name in _BAND_COLOURS if name in names]
-    spread = names[:: max(1, len(names) // _MAX_PLOTTED_BANDS)]
-    return known[-_MAX_PLOTTED_BANDS:] or spread[:_MAX_PLOTTED_BANDS]
-
-
-def _line(name: str, colour: str, readings: list[tuple[float, dict[str, float]]]) -> PlotLine:
-    points = [(time, values[name]) for time, values in readings if name in values]
-    return PlotLine(name, colour, [time for time, _ in points], [value for _, value in points])
-
-
-class _Chips(QWidget):
-    def __init__(self, session: Session) -> None:
-        super().__init__()
-        self._session = session
-        self.setFixedHeight(_CHIP_PX)
-        self.setToolTip("Before and after")
-
-    def paintEvent(self, event: QPaintEvent) -> None:
-        if cue_id := self._session.selected:
-            place = QRectF(self.width() / 2 - _CHIP_PX - 1, 0, 2 * _CHIP_PX + 2, _CHIP_PX)
-            with QPainter(self) as painter:
-                paint_cue_chips(painter, place, self._session, cue_id)
-
-
 class EvidencePanel(QWidget):
+    """The chips, reasons and note of a cue, and the strip of dates, spectrum and time series at its pixel."""
+
     def __init__(self, session: Session, viewport: Viewport, actions: Mapping[str, QAction]) -> None:
         super().__init__()
         self._session = session
         self._viewport = viewport
         self._display = viewport.display
         self._pixel: Array | None = None
-        self._glimpses: list[Glimpse] = []
+        self._probes: list[Glimpse] = []
         self._read_for: object = None
         self._shown_for: object = None
         self._plotted: tuple[int, int] | None = None
-        self.title = controls.label(role="title", wrap=True)
-        self.facts = controls.label(role="quiet", wrap=True)
+        self.title = controls.make_label(role="title", wrap=True)
+        self.facts = controls.make_label(role="quiet", wrap=True)
         self.facts.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.facts.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.confirm = controls.action_button(actions["confirm"], "Confirm (Enter)")
-        self._chips = _Chips(session)
-        self.why = controls.label(wrap=True)
+        self.confirm = controls.make_action_button(actions["confirm"], "Confirm (Enter)")
+        self._chips = _SelectedChips(session)
+        self.why = controls.make_label(wrap=True)
         self.note = NoteBox(session)
-        self._keys = controls.label(role="quiet", wrap=True)
+        self._keys = controls.make_label(role="quiet", wrap=True)
         self.strip = strip = controls.configure(
             QListWidget(), flow=QListView.Flow.LeftToRight, iconSize=QSize(_STRIP_PX, _STRIP_PX)
         )
@@ -104,13 +74,13 @@ class EvidencePanel(QWidget):
         self.through_time = Plot("Through time:", 88)
         self._buttons = QWidget()
         names = "important", "ignore", "new_group", "later", "similar"
-        buttons = [controls.tool_button(actions[name], with_text=name in names[:2]) for name in names]
-        self._buttons.setLayout(controls.row(*buttons, None))
+        buttons = [controls.make_tool_button(actions[name], with_text=name in names[:2]) for name in names]
+        self._buttons.setLayout(controls.make_row(*buttons, None))
         layout = QVBoxLayout(self)
         layout.setContentsMargins(8, 6, 8, 4)
         layout.setSpacing(5)
         of_cue = (self._chips, self._buttons, self._keys, self.why, self.note)
-        heading = controls.row(self.title, self.confirm)
+        heading = controls.make_row(self.title, self.confirm)
         heading.setStretch(0, 1)
         layout.addLayout(heading)
         for widget in (self.facts, *of_cue, strip, self.spectrum, self.through_time):
@@ -132,15 +102,15 @@ class EvidencePanel(QWidget):
         return self._pause.isActive() or self.worker.busy
 
     def show_pixel(self, pixel: Array | None) -> None:
-        """None returns to the selected cue."""
+        """Show a (column, row), or with None return to the selected cue."""
         self._pixel = pixel
         self._read_for = None
         self.worker.cancel()
-        self._show_glimpses([])
+        self._show_probes([])
         self._pause.start()
         self._show()
 
-    def _place(self) -> Array | None:
+    def _find_pixel(self) -> Array | None:
         cue = self._session.cue
         survey = self._display.survey
         if self._pixel is not None or not (cue and survey):
@@ -152,7 +122,7 @@ class EvidencePanel(QWidget):
         project = self._session.project
         cue = self._session.cue
         survey = self._display.survey
-        place = self._place()
+        place = self._find_pixel()
         # A label changes both the list and the selection, and each asks for this.
         chosen = self._session.chosen if self._pixel is None else []
         state = (
@@ -178,12 +148,12 @@ class EvidencePanel(QWidget):
             self.title.setText("Pixel" if where else "No cue selected")
             self.facts.setText(where or _HINT)
         if chosen and self._session.picks:
-            self.title.setText(f"{cue_count_text(len(chosen))} selected")
+            self.title.setText(f"{format_count(len(chosen), 'cue')} selected")
             self.facts.setText(_MANY_HINT)
         self._show_choices(chosen)
 
     def _show_choices(self, chosen: list[str]) -> None:
-        """What the cues on show can be labelled as."""
+        """Show what the cues on show can be labelled as."""
         keys = [f"{number} {group.name[:18]}" for number, group in self._session.keys.groups.items()]
         self._keys.setText("   ".join(key.replace(" ", "\N{NO-BREAK SPACE}") for key in keys))
         self._keys.setVisible(bool(keys and chosen))
@@ -215,7 +185,7 @@ class EvidencePanel(QWidget):
 
     def _read(self) -> None:
         scene = self._viewport.scene
-        place = self._place()
+        place = self._find_pixel()
         style = self._display.shown.style
         if not (scene and self._viewport.has_imagery) or place is None:
             return
@@ -230,7 +200,7 @@ class EvidencePanel(QWidget):
                 found.append(glimpse(textures, acquisition, style, place, middle, span_px))
             return found
 
-        self.worker.start(read, self._show_glimpses)
+        self.worker.start(read, self._show_probes)
 
     def _strip_square(self, place: Array) -> tuple[Array, int]:
         """The middle and the side of the ground in the strip's chips, which hold all of a cue."""
@@ -241,21 +211,23 @@ class EvidencePanel(QWidget):
         span_px = min(_CUE_WIDTHS_IN_STRIP * outline.extent_px, outline.extent_px + _MAX_STRIP_SURROUNDINGS_PX)
         return outline.centre, max(int(span_px), _MIN_STRIP_SPAN_PX)
 
-    def _show_glimpses(self, glimpses: list[Glimpse]) -> None:
-        self._glimpses = glimpses
+    def _show_probes(self, probes: list[Glimpse]) -> None:
+        self._probes = probes
         side = round(_STRIP_PX * self._viewport.density)
         self.strip.clear()
-        for seen in glimpses:
+        for probe in probes:
             item = QListWidgetItem(
-                QIcon(QPixmap.fromImage(painting.to_image(seen.chip).scaled(side, side))),
-                seen.acquisition.title.partition(" (")[0][:10],
+                QIcon(QPixmap.fromImage(painting.to_image(probe.chip).scaled(side, side))),
+                probe.acquisition.title.partition(" (")[0][:10],
             )
-            item.setToolTip(controls.tip(seen.acquisition.title + ("" if seen.clear else " (masked here)")))
-            item.setForeground(theme.TEXT if seen.clear else theme.QUIET.darker(130))
+            item.setToolTip(
+                controls.escape_tooltip(probe.acquisition.title + ("" if probe.clear else " (masked here)"))
+            )
+            item.setForeground(theme.TEXT if probe.clear else theme.QUIET.darker(130))
             self.strip.addItem(item)
-        if glimpses:
+        if probes:
             self.strip.scrollToItem(
-                self.strip.item(min(self._dates()[1], len(glimpses) - 1)), QListView.ScrollHint.PositionAtCenter
+                self.strip.item(min(self._dates()[1], len(probes) - 1)), QListView.ScrollHint.PositionAtCenter
             )
         self._plotted = None
         self._plot()
@@ -265,43 +237,59 @@ class EvidencePanel(QWidget):
         return (cue and self._pixel is None and self._display.dates_of(cue)) or self._display.pair
 
     def _plot(self) -> None:
-        glimpses = self._glimpses
+        probes = self._probes
         dates = self._dates()
         if self._plotted == dates:
             return
         self._plotted = dates
-        pair = [glimpses[at] for at in dates if at < len(glimpses)]
-        names = list(dict.fromkeys(name for seen in pair or glimpses for name in seen.values))
+        pair = [probes[at] for at in dates if at < len(probes)]
+        names = list(dict.fromkeys(name for probe in pair or probes for name in probe.values))
         self._plot_spectrum(pair, names)
         self._plot_through_time(_bands_to_plot(names), dates)
 
     def _plot_spectrum(self, pair: list[Glimpse], names: list[str]) -> None:
         lines = [
-            PlotLine(title, colour, [names.index(name) for name in seen.values], list(seen.values.values()))
-            for seen, title, colour in zip(pair, ("before", "after"), ("#ff6b6b", "#4ee6e6"), strict=False)
+            PlotLine(title, colour, [names.index(name) for name in probe.values], list(probe.values.values()))
+            for probe, title, colour in zip(
+                pair, ("before", "after"), (theme.EARLIER.name(), theme.LATER.name()), strict=False
+            )
         ]
         self.spectrum.plot(lines, list(enumerate(names)))
 
     def _plot_through_time(self, bands: list[str], dates: tuple[int, int]) -> None:
-        glimpses = self._glimpses
-        dated = all(seen.acquisition.when for seen in glimpses)
+        probes = self._probes
+        dated = all(probe.acquisition.when for probe in probes)
         times = [
-            seen.acquisition.when.timestamp() if dated and seen.acquisition.when else at
-            for at, seen in enumerate(glimpses)
+            probe.acquisition.when.timestamp() if dated and probe.acquisition.when else at
+            for at, probe in enumerate(probes)
         ]
-        clear = [(time, seen) for time, seen in zip(times, glimpses, strict=True) if seen.clear]
-        if index := next((name for seen in glimpses for name in seen.indexes), None):
-            lines = [_line(index, _INDEX_COLOUR, [(time, seen.indexes) for time, seen in clear])]
+        clear = [(time, probe) for time, probe in zip(times, probes, strict=True) if probe.clear]
+        if index := next((name for probe in probes for name in probe.indexes), None):
+            lines = [_build_line(index, _INDEX_COLOUR, [(time, probe.indexes) for time, probe in clear])]
         else:
-            values = [(time, seen.values) for time, seen in clear]
+            values = [(time, probe.values) for time, probe in clear]
             colour_of = dict(zip(bands, _BAND_COLOURS.values(), strict=False)) | _BAND_COLOURS
-            lines = [_line(name, colour_of[name], values) for name in bands]
-        ticks = [(times[at], glimpses[at].acquisition.title) for at in (0, -1) if glimpses]
+            lines = [_build_line(name, colour_of[name], values) for name in bands]
+        ticks = [(times[at], probes[at].acquisition.title) for at in (0, -1) if probes]
         self.through_time.plot(lines, ticks, [times[at] for at in dates if at < len(times)])
 
 
+class _SelectedChips(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self.setFixedHeight(_CHIP_PX)
+        self.setToolTip("Before and after")
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if cue_id := self._session.selected:
+            place = QRectF(self.width() / 2 - _CHIP_PX - 1, 0, 2 * _CHIP_PX + 2, _CHIP_PX)
+            with QPainter(self) as painter:
+                paint_cue_chips(painter, place, self._session, cue_id)
+
+
 class NoteBox(QPlainTextEdit):
-    """Saves after a pause in typing, and before anything else is done."""
+    """The note on the selected cue. It is saved after a pause in typing, and before anything else is done."""
 
     def __init__(self, session: Session) -> None:
         super().__init__(placeholderText="Note (Ctrl+E)", tabChangesFocus=True)
@@ -345,3 +333,21 @@ class NoteBox(QPlainTextEdit):
             release_keyboard(self)
         else:
             super().keyPressEvent(event)
+
+
+def _position_text(grid: Grid, pixel: Array) -> str:
+    if grid.geod:
+        return positions.format_position(*np.ravel(grid.to_lon_lat(*pixel)).tolist())
+    return "{:.10g}, {:.10g}".format(*grid.to_xy(*pixel))
+
+
+def _bands_to_plot(names: list[str]) -> list[str]:
+    """Those of known colours, or else some from all over the spectrum."""
+    known = [name for name in _BAND_COLOURS if name in names]
+    spread = names[:: max(1, len(names) // _MAX_PLOTTED_BANDS)]
+    return known[-_MAX_PLOTTED_BANDS:] or spread[:_MAX_PLOTTED_BANDS]
+
+
+def _build_line(name: str, colour: str, readings: list[tuple[float, dict[str, float]]]) -> PlotLine:
+    points = [(time, values[name]) for time, values in readings if name in values]
+    return PlotLine(name, colour, [time for time, _ in points], [value for _, value in points])

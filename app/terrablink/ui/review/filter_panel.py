@@ -1,4 +1,4 @@
-"""Narrowing the queue. The controls show the session's filter, whoever set it."""
+"""The queue's filter, and reading the areas and counts that are typed into it."""
 
 import re
 from collections.abc import Callable
@@ -19,28 +19,39 @@ from terrablink.ui.widgets.text_entry import AmountBox
 _MIN_READING_MS = 4000
 _LASTED = {"Any": None, "Yes": True, "No": False}
 
-
-def _make_check_box(text: str, tooltip: str, on_click: Callable[[bool], object]) -> QCheckBox:
-    made = controls.configure(QCheckBox(text), toolTip=tooltip, focusPolicy=Qt.FocusPolicy.NoFocus)
-    made.clicked.connect(lambda: on_click(made.isChecked()))
-    return made
-
-
-def _set_items(box: QComboBox, entries: list[tuple[str, str | None]]) -> None:
-    if entries != [(box.itemText(at), box.itemData(at)) for at in range(box.count())]:
-        box.clear()
-        for text, key in entries:
-            box.addItem(text, key)
+_SQUARE_METRES = {
+    "": 1.0,
+    "m": 1.0,
+    "metre": 1.0,
+    "meter": 1.0,
+    "cm": 1e-4,
+    "km": 1e6,
+    "kilometre": 1e6,
+    "kilometer": 1e6,
+    "ha": 1e4,
+    "hectare": 1e4,
+    "ac": 4046.8564224,
+    "acre": 4046.8564224,
+    "ft": 0.09290304,
+    "feet": 0.09290304,
+    "foot": 0.09290304,
+    "mi": 2589988.110336,
+    "mile": 2589988.110336,
+}
+_PIXELS = ("px", "pixel")
+_AMOUNT = re.compile(r"([\d.,]+(?:e[+-]?\d{1,2})?)(.*)")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+_UNIT = re.compile(r"(?:square|sq\.?)?([a-z]*?)s?(?:\^?2|²)?\.?")
 
 
 class FilterPanel(QWidget):
-    """It is open whenever it narrows the queue: a filter that cannot be seen would hide cues unnoticed."""
+    """Shows the session's filter, whoever set it. It is open whenever that hides cues, so that none go unnoticed."""
 
     def __init__(self, session: Session, viewport: Viewport, export_choice: QAction) -> None:
         super().__init__()
         self._session = session
         self._viewport = viewport
-        self.problem = controls.label(role="problem", wrap=True)
+        self.problem = controls.make_label(role="problem", wrap=True)
         self.problem.hide()
         self._reading_time = QTimer(self, interval=_MIN_READING_MS, singleShot=True)
         self._make_choices()
@@ -49,14 +60,14 @@ class FilterPanel(QWidget):
         self._form = form = QFormLayout(self)
         form.setContentsMargins(0, 2, 0, 2)
         form.setVerticalSpacing(3)
-        self._dates = controls.row(self.first, self.last)
+        self._dates = controls.make_row(self.first, self.last)
         form.addRow("Dates", self._dates)
         form.addRow("Lasted", self.lasted)
         form.addRow("Group", self.group)
-        form.addRow("Area", controls.row(self.least, self.most))
+        form.addRow("Area", controls.make_row(self.least, self.most))
         form.addRow("Looks", self.budget)
         form.addRow(self.problem)
-        form.addRow(controls.row(self.in_view, self.labelled, self.new))
+        form.addRow(controls.make_row(self.in_view, self.labelled, self.new))
         form.addRow(self.exported)
         self._settled = QTimer(self, interval=200, singleShot=True)
         self._settled.timeout.connect(self._follow_view)
@@ -66,13 +77,13 @@ class FilterPanel(QWidget):
 
     def _make_choices(self) -> None:
         self.first, self.last = (
-            controls.choice(f"The {end} date on which the change may first appear", self._set_dates, 3)
+            controls.make_combo_box(f"The {end} date on which the change may first appear", self._set_dates, 3)
             for end in ("earliest", "latest")
         )
-        self.group = controls.choice(
+        self.group = controls.make_combo_box(
             "Only this group: labelled or predicted", lambda _: self._set(group=self.group.currentData())
         )
-        self.lasted = controls.choice(
+        self.lasted = controls.make_combo_box(
             "Whether later dates still show the change. Either choice leaves out what no later date shows.",
             lambda _: self._set(lasted=_LASTED[self.lasted.currentText()]),
         )
@@ -202,50 +213,26 @@ class FilterPanel(QWidget):
         return cues.take(camera.sees(camera.project(scene.terrain.to_world(*cues.pixels.T))[0]))
 
     def _follow_view(self) -> None:
-        """Only after a move by hand: flying to a cue must not shrink the list to that cue."""
+        """Filter by the view after a move by hand. Flying to a cue must not shrink the list to that cue."""
         if self.in_view.isChecked():
             self._session.set_filter(among=self._cues_in_view())
 
 
-_SQUARE_METRES = {
-    "": 1.0,
-    "m": 1.0,
-    "metre": 1.0,
-    "meter": 1.0,
-    "cm": 1e-4,
-    "km": 1e6,
-    "kilometre": 1e6,
-    "kilometer": 1e6,
-    "ha": 1e4,
-    "hectare": 1e4,
-    "ac": 4046.8564224,
-    "acre": 4046.8564224,
-    "ft": 0.09290304,
-    "feet": 0.09290304,
-    "foot": 0.09290304,
-    "mi": 2589988.110336,
-    "mile": 2589988.110336,
-}
-_PIXELS = ("px", "pixel")
-_AMOUNT = re.compile(r"([\d.,]+(?:e[+-]?\d{1,2})?)(.*)")
-_THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
-_UNIT = re.compile(r"(?:square|sq\.?)?([a-z]*?)s?(?:\^?2|²)?\.?")
+def _make_check_box(text: str, tooltip: str, on_click: Callable[[bool], object]) -> QCheckBox:
+    box = controls.configure(QCheckBox(text), toolTip=tooltip, focusPolicy=Qt.FocusPolicy.NoFocus)
+    box.clicked.connect(lambda: on_click(box.isChecked()))
+    return box
 
 
-def _number_and_unit(text: str) -> tuple[float, str] | None:
-    """A comma before groups of three digits divides thousands. Any other is a decimal mark."""
-    amount = _AMOUNT.fullmatch("".join(text.casefold().split()))
-    if not (amount and (unit := _UNIT.fullmatch(amount[2]))):
-        return None
-    comma = "" if _THOUSANDS.fullmatch(amount[1]) else "."
-    try:
-        return float(amount[1].replace(",", comma)), unit[1]
-    except ValueError:
-        return None
+def _set_items(box: QComboBox, entries: list[tuple[str, str | None]]) -> None:
+    if entries != [(box.itemText(at), box.itemData(at)) for at in range(box.count())]:
+        box.clear()
+        for text, key in entries:
+            box.addItem(text, key)
 
 
 def parse_area(text: str, pixel_m2: float | None) -> float:
-    """In square metres or, where a pixel has no known area, in pixels. A bare number is in that unit."""
+    """Read an area in square metres or, if `pixel_m2` is unknown, in pixels. A bare number is in that unit."""
     number, unit = _number_and_unit(text) or (0.0, None)
     if unit in _PIXELS:
         return number * (pixel_m2 or 1)
@@ -261,3 +248,15 @@ def parse_looks(text: str) -> int:
     if unit not in ("", "look") or not number.is_integer():
         raise Error(f"“{text}” is not a number of looks. Give a whole number, such as 50.")
     return int(number)
+
+
+def _number_and_unit(text: str) -> tuple[float, str] | None:
+    """A comma before groups of three digits divides thousands. Any other is a decimal mark."""
+    amount = _AMOUNT.fullmatch("".join(text.casefold().split()))
+    if not (amount and (unit := _UNIT.fullmatch(amount[2]))):
+        return None
+    comma = "" if _THOUSANDS.fullmatch(amount[1]) else "."
+    try:
+        return float(amount[1].replace(",", comma)), unit[1]
+    except ValueError:
+        return None

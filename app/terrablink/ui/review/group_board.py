@@ -35,6 +35,8 @@ _TIPS = {
 
 @dataclass(frozen=True)
 class HitArea:
+    """A rectangle of the board that takes clicks."""
+
     kind: str  # chip, accept or menu
     place: QRectF
     line: int
@@ -43,7 +45,7 @@ class HitArea:
 
 
 class GroupBoard(QWidget):
-    """The first row holds what no group has claimed."""
+    """Rows of chips that can be dragged from one group to another. The first row holds what no group has claimed."""
 
     def __init__(self, session: Session, group_menus: GroupMenus) -> None:
         super().__init__()

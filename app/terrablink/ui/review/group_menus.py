@@ -1,4 +1,4 @@
-"""The menus and questions through which groups are made and changed."""
+"""The menus and dialogs through which groups are made, changed and filled."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -17,13 +17,23 @@ from PySide6.QtWidgets import (
 )
 
 from terrablink.project import INTERESTS, Group, Project, clean_name
-from terrablink.ui.models.session import Session, cue_count_text
+from terrablink.ui.models.session import Session
 from terrablink.ui.review.cue_chips import paint_cue_chips
 from terrablink.ui.widgets import controls, dialogs
 from terrablink.ui.widgets.theme import TEXT
+from terrablink.units import format_count
+
+Index = QModelIndex | QPersistentModelIndex
+_MAX_SHOWN = 200  # more than this would be accepted unseen
+_CELL = QSize(174, 92)
+_MARGIN_PX = 6
+_LEFT_OUT_OPACITY = 0.25
+_SIZE = QSize(930, 600)
 
 
 class GroupMenus:
+    """What the board and the Review menu can do with a group, or with several cues."""
+
     def __init__(self, window: QWidget, session: Session) -> None:
         self._window = window
         self._session = session
@@ -36,14 +46,16 @@ class GroupMenus:
 
     def assign(self, ids: Sequence[str], group: Group | None) -> None:
         """Label cues without moving on. No group unlabels them."""
-        count = cue_count_text(len(ids))
-        self._session.picks.clear()
+        session = self._session
+        session.picks.clear()
+        if not (project := session.project):
+            return
         if group:
-            self._session.act(lambda project: project.label(ids, group.name), f"Labelled {count} {group.name}")
-        elif self._session.project and (
-            labelled := [one for one in ids if self._session.project.standing(one).labelled]
-        ):
-            self._session.act(lambda project: project.unlabel(labelled), f"Unlabelled {cue_count_text(len(labelled))}")
+            session.act(
+                lambda _: project.label(ids, group.name), f"Labelled {format_count(len(ids), 'cue')} {group.name}"
+            )
+        elif labelled := [one for one in ids if project.standing(one).labelled]:
+            session.act(lambda _: project.unlabel(labelled), f"Unlabelled {format_count(len(labelled), 'cue')}")
 
     def show_confident(self, group: Group | None) -> None:
         if self._session.project and self._session.groups:
@@ -52,7 +64,7 @@ class GroupMenus:
             self._session.announced.emit("There are no predictions yet. Label a cue first.")
 
     def ask_group(self, title: str, chosen: Callable[[str, str | None], object], name: str = "") -> None:
-        """A group that exists keeps its interest."""
+        """Ask for a group's name and interest. One that exists keeps its interest."""
 
         def answer(text: str, interest: str) -> None:
             known = self._session.project and self._session.project.find_group(text)
@@ -62,7 +74,7 @@ class GroupMenus:
         dialogs.ask_text(self._window, title, prompt, answer, name, list(INTERESTS))
 
     def new_group(self, ids: Sequence[str]) -> None:
-        title = f"New group of {cue_count_text(len(ids))}" if len(ids) > 1 else "New group"
+        title = f"New group of {format_count(len(ids), 'cue')}" if len(ids) > 1 else "New group"
         self.ask_group(title, partial(self._session.label, ids))
 
     def rename(self, group: Group) -> None:
@@ -104,7 +116,7 @@ class GroupMenus:
                 merge = partial(
                     act, partial(Project.merge_groups, group=group.name, into=other.name), f"Merged into {other.name}"
                 )
-                into.addAction(controls.swatch(other.colour), controls.menu_text(other.name), merge)
+                into.addAction(controls.make_swatch(other.colour), controls.escape_menu_text(other.name), merge)
         menu.addAction(
             "Delete", partial(act, lambda project: project.delete_group(group.name), f"Deleted {group.name}")
         )
@@ -112,7 +124,9 @@ class GroupMenus:
 
     def fill_groups_menu(self, menu: QMenu) -> None:
         for group in self._session.groups:
-            self.group_menu(group, menu.addMenu(controls.swatch(group.colour), controls.menu_text(group.name)))
+            self.group_menu(
+                group, menu.addMenu(controls.make_swatch(group.colour), controls.escape_menu_text(group.name))
+            )
         if not self._session.groups:
             menu.addAction("No groups yet").setEnabled(False)
 
@@ -120,21 +134,13 @@ class GroupMenus:
         menu = self._menu()
         for group in self._session.groups:
             menu.addAction(
-                controls.swatch(group.colour),
-                controls.menu_text(group.name),
+                controls.make_swatch(group.colour),
+                controls.escape_menu_text(group.name),
                 lambda group=group: self.assign(ids, group),
             )
         menu.addAction("New group…", lambda: self.new_group(ids))
         menu.addAction("Unlabel", lambda: self.assign(ids, None))
         return menu
-
-
-Index = QModelIndex | QPersistentModelIndex
-_MAX_SHOWN = 200  # more than this would be accepted unseen
-_CELL = QSize(174, 92)
-_MARGIN_PX = 6
-_LEFT_OUT_OPACITY = 0.25
-_SIZE = QSize(930, 600)
 
 
 class _ChipDelegate(QStyledItemDelegate):
@@ -160,6 +166,8 @@ class _ChipDelegate(QStyledItemDelegate):
 
 
 class ConfidentDialog(QDialog):
+    """A group's confident predictions, to look over and accept in one step."""
+
     def __init__(self, window: QWidget, session: Session, project: Project, first: Group | None) -> None:
         super().__init__(window)
         self.setWindowTitle("Accept confident predictions")
@@ -169,19 +177,19 @@ class ConfidentDialog(QDialog):
         self._predictions = {group.name: project.confident(group.name) for group in session.groups}
         self._shown: list[str] = []
         self._left_out: set[str] = set()
-        self.group = controls.choice("The group whose predictions are shown", lambda _: self._fill(), 28)
+        self.group = controls.make_combo_box("The group whose predictions are shown", lambda _: self._fill(), 28)
         for group in session.groups:
             count = len(self._predictions[group.name])
-            self.group.addItem(controls.swatch(group.colour), f"{group.name} ({count:,})", group.name)
+            self.group.addItem(controls.make_swatch(group.colour), f"{group.name} ({count:,})", group.name)
         self.group.setCurrentIndex(max(self.group.findData(first.name), 0) if first else 0)
-        self.advice = controls.label(role="quiet", wrap=True)
+        self.advice = controls.make_label(role="quiet", wrap=True)
         self.chips = self._make_grid()
         buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
         self.start = buttons.addButton("", QDialogButtonBox.ButtonRole.AcceptRole)
         self.start.setDefault(True)
         buttons.accepted.connect(self._accept_kept)
         buttons.rejected.connect(self.reject)
-        layout = controls.column(controls.row(self.group, None), self.advice, self.chips, buttons)
+        layout = controls.make_column(controls.make_row(self.group, None), self.advice, self.chips, buttons)
         layout.setContentsMargins(10, 10, 10, 10)
         self.setLayout(layout)
         self.resize(_SIZE)
@@ -217,7 +225,7 @@ class ConfidentDialog(QDialog):
         self._show_count()
 
     def _show_count(self) -> None:
-        self.start.setText(f"Accept {cue_count_text(len(self.kept))}")
+        self.start.setText(f"Accept {format_count(len(self.kept), 'cue')}")
         self.start.setEnabled(bool(self.kept))
 
     def _accept_kept(self) -> None:

@@ -8,12 +8,13 @@ from PySide6.QtWidgets import QTreeWidget, QTreeWidgetItem, QVBoxLayout, QWidget
 from terrablink.project import CUE_FIELDS, Disagreement, Project, Sitting
 from terrablink.ui.models.session import Session
 from terrablink.ui.widgets import controls
+from terrablink.units import format_count
 
 _MAX_SHOWN = 300
 
 
-def _heading(sitting: Sitting) -> str:
-    """Updates are named here, since a sitting shows its actions only when it is opened."""
+def _sitting_title(sitting: Sitting) -> str:
+    """It names the updates too, since a sitting shows its actions only when it is expanded."""
     lines = [f"{sitting.analyst}, {sitting.start.astimezone():%Y-%m-%d %H:%M}"]
     updates = sum(event.action == "update" for event in sitting.events)
     if updates < len(sitting.events):
@@ -21,7 +22,7 @@ def _heading(sitting: Sitting) -> str:
         time = f"{minutes:.0f} min" if minutes >= 1 else f"{minutes * 60:.0f} s"
         lines.append(f"{sitting.looks} looks, {sitting.findings} findings, {time}")
     if updates:
-        lines.append(f"{updates} update{'s' * (updates != 1)} with new dates")
+        lines.append(f"{format_count(updates, 'update')} with new dates")
     return "\n".join(lines)
 
 
@@ -59,7 +60,7 @@ class HistoryPanel(QWidget):
         self.tree.clear()
         self._sittings = project.sittings()[::-1] if project else []
         for sitting in self._sittings:
-            item = QTreeWidgetItem(self.tree, [_heading(sitting)])
+            item = QTreeWidgetItem(self.tree, [_sitting_title(sitting)])
             item.setChildIndicatorPolicy(QTreeWidgetItem.ChildIndicatorPolicy.ShowIndicator)
         if latest := self.tree.topLevelItem(0):
             latest.setExpanded(True)
@@ -74,7 +75,7 @@ class HistoryPanel(QWidget):
             for event in events[: -_MAX_SHOWN - 1 : -1]:
                 text = f"{event.time.astimezone():%H:%M:%S}  {project.describe(event)}"
                 item = QTreeWidgetItem(parent, [" ".join(text.split("\n"))])
-                item.setToolTip(0, controls.tip(f"{event.analyst}: {text}"))
+                item.setToolTip(0, controls.escape_tooltip(f"{event.analyst}: {text}"))
                 item.setData(
                     0, Qt.ItemDataRole.UserRole, next((e.key for e in event.edits if e.field in CUE_FIELDS), None)
                 )
@@ -99,7 +100,7 @@ class HistoryPanel(QWidget):
         return f"whether a checked spot is {found[0].name}" if found else "a checked spot"
 
     def _show_disputes(self, disputes: list[Disagreement]) -> None:
-        """One at a time, with a button for each opinion."""
+        """Show the first disagreement, with a button for each opinion."""
         old, self._disputes = self._disputes, QWidget()
         self._layout.replaceWidget(old, self._disputes)
         old.hide()
@@ -109,15 +110,15 @@ class HistoryPanel(QWidget):
         for dispute in disputes[:1]:
             about = self._subject_of(dispute)
             layout.addWidget(
-                controls.label(f"{len(disputes)} to decide. Analysts disagree on {about}:", "problem", wrap=True)
+                controls.make_label(f"{len(disputes)} to decide. Analysts disagree on {about}:", "problem", wrap=True)
             )
             if dispute.field == "label":
                 layout.addWidget(
-                    controls.button("Look at it", "Fly to the cue", partial(self._select, dispute.subject))
+                    controls.make_button("Look at it", "Fly to the cue", partial(self._select, dispute.subject))
                 )
             elif dispute.field == "verdict":
                 look = partial(self.spot_chosen.emit, dispute.subject)
-                layout.addWidget(controls.button("Look at it", "Fly to the spot", look))
+                layout.addWidget(controls.make_button("Look at it", "Fly to the spot", look))
             for analyst, value in dispute.opinions:
                 decide = partial(
                     self._session.act,
@@ -125,5 +126,7 @@ class HistoryPanel(QWidget):
                     f"Decided for {value}",
                 )
                 layout.addWidget(
-                    controls.button(controls.menu_text(f"{value[:24]} ({analyst[:14]})"), "Decide for this", decide)
+                    controls.make_button(
+                        controls.escape_menu_text(f"{value[:24]} ({analyst[:14]})"), "Decide for this", decide
+                    )
                 )

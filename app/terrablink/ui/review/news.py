@@ -1,4 +1,4 @@
-"""Leading through what is new since the analyst's last review."""
+"""What is new since the analyst's last review: the bar that announces it, and the way through it."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -15,6 +15,8 @@ from terrablink.ui.widgets import controls
 
 
 class NewsReview:
+    """Narrows the queue to the new cues when dates arrive, and shows the findings that have changed."""
+
     def __init__(self, viewport: Viewport, clear_date: ClearDateFinder) -> None:
         self._viewport = viewport
         self._session = viewport.session
@@ -30,13 +32,12 @@ class NewsReview:
         if session.project is not self._project:
             self._project = session.project
             self._announced = set()
-        new_dates = (
-            {acquisition.id for acquisition in session.project.news(refresh=False).dates} if session.project else set()
-        )
+        acquisitions = session.project.news(refresh=False).dates if session.project else ()
+        new_dates = {acquisition.id for acquisition in acquisitions}
         arrived = new_dates - self._announced
         self._announced |= new_dates
         self.has_news = bool(new_dates)
-        if arrived and self._at_work:
+        if arrived and self._analyst_is_busy:
             session.announced.emit("New dates have arrived")
         elif arrived:
             self.show_new()
@@ -44,13 +45,13 @@ class NewsReview:
             self.show_all()
 
     @property
-    def _at_work(self) -> bool:
-        """Then another program's update must move nothing under the analyst's hand."""
+    def _analyst_is_busy(self) -> bool:
+        """If so, an update by another program must move neither the queue nor the view."""
         display = self._viewport.display
         return bool(self._session.selected) or display.teaching or display.checking or display.project is None
 
     def show_new(self) -> None:
-        """The new cues, if any is waiting, on the latest clear date."""
+        """List the new cues, if any is waiting, and show the latest clear date."""
         session = self._session
         if session.project and len(session.project.news(refresh=False).cues):
             session.select(None, NO_FLIGHT)
@@ -61,7 +62,7 @@ class NewsReview:
         self._clear_date.show(any_sun=True)
 
     def show_finding(self, cue_id: str) -> None:
-        """Before it came, against the latest clear date. Its own pair of dates shows it only as it first was."""
+        """Compare the date before a finding with the latest clear one. Its own dates show it only as it first was."""
         project = self._session.project
         if project and project.has_cue(cue_id):
             self._session.select(cue_id)
@@ -80,38 +81,24 @@ class NewsReview:
         self._session.act(Project.finish_review, "Finished the review. Unlabelled cues stay in the queue")
 
 
-def _make_menu_button(tooltip: str) -> QPushButton:
-    button = controls.configure(QPushButton(), toolTip=tooltip, focusPolicy=Qt.FocusPolicy.NoFocus)
-    button.setProperty("role", "compact")
-    button.setMenu(QMenu(button))
-    return button
-
-
-def _finding_text(project: Project, cue_id: str) -> str:
-    group = project.standing(cue_id).group
-    cue = project.cue(cue_id)
-    since = next(
-        (acquisition.title for acquisition in project.survey.acquisitions if acquisition.id == cue.after_frame), ""
-    )
-    return f"{group.name if group else 'A finding'}, first seen {since}"
-
-
 class NewsBar(QWidget):
+    """Says what is new, and lists the findings that grew or did not last."""
+
     finding_chosen = Signal(str)
     """With the id of a finding that grew or did not last."""
 
     def __init__(self, session: Session, actions: Mapping[str, QAction]) -> None:
         super().__init__()
         self._session = session
-        self.message = controls.label(wrap=True)
+        self.message = controls.make_label(wrap=True)
         self.grew = _make_menu_button("Go to a finding that the new dates have made larger")
         self.faded = _make_menu_button("Go to a finding that the new dates show to have gone")
-        self.switch = controls.button("", actions["only_new"].toolTip(), actions["only_new"].trigger)
+        self.switch = controls.make_button("", actions["only_new"].toolTip(), actions["only_new"].trigger)
         self.switch.setProperty("role", "compact")
-        self.report = controls.action_button(actions["report_news"], "Report…")
-        self.finish = controls.action_button(actions["finish_review"], "Finish review")
-        buttons = controls.row(self.grew, self.faded, None, self.switch, self.report, self.finish)
-        layout = controls.column(self.message, buttons)
+        self.report = controls.make_action_button(actions["report_news"], "Report…")
+        self.finish = controls.make_action_button(actions["finish_review"], "Finish review")
+        buttons = controls.make_row(self.grew, self.faded, None, self.switch, self.report, self.finish)
+        layout = controls.make_column(self.message, buttons)
         layout.setContentsMargins(10, 6, 6, 6)
         self.setLayout(layout)
         for button in (self.grew, self.faded):
@@ -143,4 +130,20 @@ class NewsBar(QWidget):
     def _fill(self, menu: QMenu, findings: Sequence[tuple[str, str]]) -> None:
         menu.clear()
         for cue_id, text in findings:
-            menu.addAction(controls.menu_text(text), partial(self.finding_chosen.emit, cue_id))
+            menu.addAction(controls.escape_menu_text(text), partial(self.finding_chosen.emit, cue_id))
+
+
+def _make_menu_button(tooltip: str) -> QPushButton:
+    button = controls.configure(QPushButton(), toolTip=tooltip, focusPolicy=Qt.FocusPolicy.NoFocus)
+    button.setProperty("role", "compact")
+    button.setMenu(QMenu(button))
+    return button
+
+
+def _finding_text(project: Project, cue_id: str) -> str:
+    group = project.standing(cue_id).group
+    cue = project.cue(cue_id)
+    since = next(
+        (acquisition.title for acquisition in project.survey.acquisitions if acquisition.id == cue.after_frame), ""
+    )
+    return f"{group.name if group else 'A finding'}, first seen {since}"

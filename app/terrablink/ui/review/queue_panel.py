@@ -1,4 +1,4 @@
-"""The orders in which the queue can be listed."""
+"""The queue: its cues with their chips, its orders and filter, and the plot of findings against looks."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -7,17 +7,24 @@ from PySide6.QtCore import QAbstractListModel, QModelIndex, QPersistentModelInde
 from PySide6.QtGui import QAction, QColor, QMouseEvent, QPainter
 from PySide6.QtWidgets import QHeaderView, QStyledItemDelegate, QStyleOptionViewItem, QTableView, QVBoxLayout, QWidget
 
-from terrablink.ui.models.session import Session, cue_count_text
+from terrablink.project import Cue, Project
+from terrablink.ui.models.session import Session
 from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.review.cue_chips import paint_cue_chips
 from terrablink.ui.review.filter_panel import FilterPanel
 from terrablink.ui.widgets import controls, painting
 from terrablink.ui.widgets.plots import Plot, PlotLine
 from terrablink.ui.widgets.theme import ACCENT, QUIET, RAISED, TEXT
-from terrablink.units import area_text
+from terrablink.units import area_text, format_count
+
+Index = QModelIndex | QPersistentModelIndex
+ROW_PX = 68
+_CHIP_PX = 60
 
 
 class QueueOrder(NamedTuple):
+    """An order in which the queue can be listed."""
+
     method: str
     """A method of `discover`, "score", or nothing for the queue's own ranking."""
     name: str
@@ -38,12 +45,97 @@ ORDERS = (
 )
 
 
-Index = QModelIndex | QPersistentModelIndex
-ROW_PX = 68
-_CHIP_PX = 60
+class QueuePanel(QWidget):
+    def __init__(self, session: Session, viewport: Viewport, actions: Mapping[str, QAction]) -> None:
+        super().__init__()
+        self._session = session
+        self.order = controls.make_combo_box("The order of the queue", lambda at: session.set_order(ORDERS[at].method))
+        for at, order in enumerate(ORDERS):
+            self.order.addItem(order.name, order.method)
+            self.order.setItemData(at, order.explanation, Qt.ItemDataRole.ToolTipRole)
+        self.explanation = controls.make_label(role="quiet", wrap=True)
+        self.filters = FilterPanel(session, viewport, actions["exports_follow_filter"])
+        self.filters.hide()
+        self.heading = controls.make_label(role="quiet", wrap=True)
+        self.back = controls.make_button("Back to the queue", "Leave these results (Esc)", session.leave_found)
+        self.back.hide()
+        self.cloud = _CloudCount(session, actions["bring_back_cloud"])
+        self._rows = _QueueModel(session, self)
+        self.view = view = controls.configure(_QueueView(session), showGrid=False, focusPolicy=Qt.FocusPolicy.NoFocus)
+        view.setModel(self._rows)
+        view.setItemDelegate(_CueDelegate(session, self))
+        view.setSelectionMode(QTableView.SelectionMode.NoSelection)
+        view.setVerticalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
+        view.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+        view.verticalHeader().setDefaultSectionSize(ROW_PX)
+        view.horizontalHeader().hide()
+        view.verticalHeader().hide()
+        self.progress = Plot("So far:", 84)
+        self.progress.setToolTip(
+            "Findings and kinds against looks. When both have levelled off, little is left to find."
+        )
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(6, 6, 4, 2)
+        layout.setSpacing(4)
+        buttons = [controls.make_tool_button(actions[name]) for name in ("lasso", "accept_confident", "filter")]
+        layout.addLayout(controls.make_row(self.order, *buttons))
+        for widget in (self.explanation, self.filters, self.heading, self.back, self.cloud, view, self.progress):
+            layout.addWidget(widget)
+        self.setMinimumWidth(250)
+        session.changed.connect(self._show)
+        session.picks.changed.connect(self._show)
+        session.selection_changed.connect(self._show_selection)
+
+    def _show(self) -> None:
+        session = self._session
+        project = self._session.project
+        self._rows.follow()
+        self.order.setCurrentIndex(self.order.findData(session.order))
+        self.explanation.setText(ORDERS[self.order.currentIndex()].explanation)
+        self.view.viewport().update()
+        findings, kinds = project.yield_curve() if project else ([0], [0])
+        looks = range(len(findings))
+        self.progress.setVisible(len(looks) > 1)
+        lines = [
+            PlotLine(f"findings {findings[-1]}", "#ffb020", looks, findings),
+            PlotLine(f"kinds {kinds[-1]}", "#4aa8ff", looks, kinds),
+        ]
+        self.progress.plot(lines, [(0, "0"), (looks[-1], format_count(looks[-1], "look"))])
+        text = self._count_text()
+        if session.budget:
+            left = session.budget - looks[-1]
+            text += f" · {left} looks left" if left > 0 else " · the budget of looks is spent"
+        self.heading.setText(text)
+        self.back.setVisible(session.filter.ids is not None)
+
+    def _count_text(self) -> str:
+        session = self._session
+        project = session.project
+        if project is None:
+            return "No cues yet."
+        if session.picks:
+            return f"{format_count(len(session.picks), 'cue')} selected"
+        if session.filter.labelled:
+            return f"{session.count:,} labelled cues"
+        if session.filter.ids is not None:
+            return f"{session.count:,} {session.found_as}"
+        if not len(project.all_cues()):
+            one_date = len(project.survey.acquisitions) < 2
+            return "One image has no changes. Add a date." if one_date else "Nothing changed."
+        waiting = len(project.listed())
+        if session.count == waiting:
+            return f"{waiting:,} cues waiting"
+        return f"{session.count:,} of {waiting:,} cues, filtered"
+
+    def _show_selection(self) -> None:
+        if (position := self._session.position) is not None:
+            self.view.scrollTo(self._rows.index(position))
+        self.view.viewport().update()
 
 
 class _QueueModel(QAbstractListModel):
+    """It gives only the number of rows. The delegate reads each cue from the session as it paints."""
+
     def __init__(self, session: Session, parent: QWidget) -> None:
         super().__init__(parent)
         self._session = session
@@ -77,7 +169,7 @@ class _CueDelegate(QStyledItemDelegate):
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
         session = self._session
-        project = self._session.project
+        project = session.project
         if project is None or index.row() >= session.count:
             return
         cue = project.cue(session.id_at(index.row()))
@@ -86,25 +178,25 @@ class _CueDelegate(QStyledItemDelegate):
             painter.fillRect(place, RAISED.lighter(125))
             painter.fillRect(QRectF(place.left(), place.top(), 3, place.height()), ACCENT)
         paint_cue_chips(painter, QRectF(place.left() + 7, place.top() + 4, 2 * _CHIP_PX + 2, _CHIP_PX), session, cue.id)
-        group, labelled, set_aside, _ = project.standing(cue.id)
-        verdict = "", QUIET
-        if set_aside:
-            verdict = "set aside", QUIET
-        elif group:
-            verdict = group.name if labelled else f"{group.name}?", QColor(group.colour)
-        acquisitions = (
-            {acquisition.id: acquisition for acquisition in project.survey.acquisitions}
-            if len(project.survey.acquisitions) > 2
-            else {}
-        )
+        left = place.left() + 2 * _CHIP_PX + 17
+        width = place.width() - 2 * _CHIP_PX - 19
+        for at, (text, colour) in enumerate(self._describe(project, cue, index.row() + 1)):
+            painting.paint_text(painter, QRectF(left, place.top() + 3 + 15.5 * at, width, 16), text, colour)
+
+    @staticmethod
+    def _describe(project: Project, cue: Cue, rank: int) -> list[tuple[str, QColor]]:
+        """The lines beside a cue's chips: its rank and score, its area, its date in a series, and its group."""
         strength = f"score {cue.score:.1f}" if cue.origin in ("detected", "compared") else cue.origin
-        lines = [(f"{index.row() + 1}   {strength}", TEXT), (area_text(cue.area_m2, cue.area_px), QUIET)]
-        lines += [(acquisitions[cue.after_frame].title, QUIET)] if cue.after_frame in acquisitions else []
-        for at, (text, colour) in enumerate([*lines, verdict]):
-            line = QRectF(
-                place.left() + 2 * _CHIP_PX + 17, place.top() + 3 + 15.5 * at, place.width() - 2 * _CHIP_PX - 19, 16
-            )
-            painting.paint_text(painter, line, text, colour)
+        lines = [(f"{rank}   {strength}", TEXT), (area_text(cue.area_m2, cue.area_px), QUIET)]
+        acquisitions = project.survey.acquisitions
+        if len(acquisitions) > 2:
+            lines += [(one.title, QUIET) for one in acquisitions if one.id == cue.after_frame]
+        group, labelled, set_aside, _ = project.standing(cue.id)
+        if set_aside:
+            lines.append(("set aside", QUIET))
+        elif group:
+            lines.append((group.name if labelled else f"{group.name}?", QColor(group.colour)))
+        return lines
 
 
 class _QueueView(QTableView):
@@ -141,9 +233,9 @@ class _CloudCount(QWidget):
     def __init__(self, session: Session, action: QAction) -> None:
         super().__init__()
         self._session = session
-        self.count = controls.label(role="quiet", wrap=True)
-        self.button = controls.button("", action.toolTip(), action.trigger)
-        row = controls.row(self.count, self.button)
+        self.count = controls.make_label(role="quiet", wrap=True)
+        self.button = controls.make_button("", action.toolTip(), action.trigger)
+        row = controls.make_row(self.count, self.button)
         row.setStretch(0, 1)
         self.setLayout(row)
         self.hide()
@@ -157,87 +249,3 @@ class _CloudCount(QWidget):
         self.count.setText(f"{count:,} on suspected cloud, " + ("brought back" if back else "at the end"))
         self.button.setText("Send to end" if back else "Bring back")
         self.setVisible(count > 0)
-
-
-class QueuePanel(QWidget):
-    def __init__(self, session: Session, viewport: Viewport, actions: Mapping[str, QAction]) -> None:
-        super().__init__()
-        self._session = session
-        self.order = controls.choice("The order of the queue", lambda at: session.set_order(ORDERS[at].method))
-        for at, order in enumerate(ORDERS):
-            self.order.addItem(order.name, order.method)
-            self.order.setItemData(at, order.explanation, Qt.ItemDataRole.ToolTipRole)
-        self.explanation = controls.label(role="quiet", wrap=True)
-        self.filters = FilterPanel(session, viewport, actions["exports_follow_filter"])
-        self.filters.hide()
-        self.heading = controls.label(role="quiet", wrap=True)
-        self.back = controls.button("Back to the queue", "Leave these results (Esc)", session.leave_found)
-        self.back.hide()
-        self.cloud = _CloudCount(session, actions["bring_back_cloud"])
-        self._rows = _QueueModel(session, self)
-        self.view = view = controls.configure(_QueueView(session), showGrid=False, focusPolicy=Qt.FocusPolicy.NoFocus)
-        view.setModel(self._rows)
-        view.setItemDelegate(_CueDelegate(session, self))
-        view.setSelectionMode(QTableView.SelectionMode.NoSelection)
-        view.setVerticalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
-        view.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
-        view.verticalHeader().setDefaultSectionSize(ROW_PX)
-        view.horizontalHeader().hide()
-        view.verticalHeader().hide()
-        self.progress = Plot("So far:", 84)
-        self.progress.setToolTip(
-            "Findings and kinds against looks. When both have levelled off, little is left to find."
-        )
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(6, 6, 4, 2)
-        layout.setSpacing(4)
-        buttons = [controls.tool_button(actions[name]) for name in ("lasso", "accept_confident", "filter")]
-        layout.addLayout(controls.row(self.order, *buttons))
-        for widget in (self.explanation, self.filters, self.heading, self.back, self.cloud, view, self.progress):
-            layout.addWidget(widget)
-        self.setMinimumWidth(250)
-        session.changed.connect(self._show)
-        session.picks.changed.connect(self._show)
-        session.selection_changed.connect(self._show_selection)
-
-    def _show(self) -> None:
-        session = self._session
-        project = self._session.project
-        self._rows.follow()
-        self.order.setCurrentIndex(self.order.findData(session.order))
-        self.explanation.setText(ORDERS[self.order.currentIndex()].explanation)
-        self.view.viewport().update()
-        findings, kinds = project.yield_curve() if project else ([0], [0])
-        looks = range(len(findings))
-        self.progress.setVisible(len(looks) > 1)
-        lines = [
-            PlotLine(f"findings {findings[-1]}", "#ffb020", looks, findings),
-            PlotLine(f"kinds {kinds[-1]}", "#4aa8ff", looks, kinds),
-        ]
-        self.progress.plot(lines, [(0, "0"), (looks[-1], f"{looks[-1]} look{'s' * (looks[-1] != 1)}")])
-        if project is None:
-            text = "No cues yet."
-        elif session.picks:
-            text = f"{cue_count_text(len(session.picks))} selected"
-        elif session.filter.labelled:
-            text = f"{session.count:,} labelled cues"
-        elif session.filter.ids is not None:
-            text = f"{session.count:,} {session.found_as}"
-        elif not len(project.all_cues()):
-            text = (
-                "One image has no changes. Add a date." if len(project.survey.acquisitions) < 2 else "Nothing changed."
-            )
-        else:
-            shown = session.count
-            waiting = len(project.listed())
-            text = f"{waiting:,} cues waiting" if shown == waiting else f"{shown:,} of {waiting:,} cues, filtered"
-        if session.budget:
-            left = session.budget - looks[-1]
-            text += f" · {left} looks left" if left > 0 else " · the budget of looks is spent"
-        self.heading.setText(text)
-        self.back.setVisible(session.filter.ids is not None)
-
-    def _show_selection(self) -> None:
-        if (position := self._session.position) is not None:
-            self.view.scrollTo(self._rows.index(position))
-        self.view.viewport().update()

@@ -9,7 +9,7 @@ from terrablink.imagery.acquisitions import Acquisition
 from terrablink.project import Project, StoredCue
 from terrablink.ui.review.group_menus import GroupMenus
 from terrablink.ui.search.period_dialog import PeriodDialog, PeriodPair, period_presets
-from terrablink.ui.workers import in_process
+from terrablink.ui.workers import make_subprocess_task
 from terrablink.ui.workspace import Controller, Workspace
 
 _SIMILAR_COUNT = 40
@@ -19,6 +19,8 @@ Acquisitions = tuple[Acquisition, ...]
 
 
 class SearchController(Controller):
+    """Measures new cues in the background, keeps them in the project, and shows them."""
+
     def __init__(self, workspace: Workspace, group_menus: GroupMenus) -> None:
         super().__init__(workspace)
         self._group_menus = group_menus
@@ -60,7 +62,7 @@ class SearchController(Controller):
         if not (project and cue):
             raise Error("Select or mark a change first, to search for more like it.")
         search = partial(project.searcher().similar, cue, _SIMILAR_COUNT)
-        self.tasks.add(in_process(search, "Searching"), partial(self._list_similar, project))
+        self.tasks.add(make_subprocess_task(search, "Searching"), partial(self._list_similar, project))
 
     def _list_similar(self, project: Project, found: list[StoredCue]) -> None:
         session = self.session
@@ -78,8 +80,10 @@ class SearchController(Controller):
 
     def _compare(self, project: Project, acquisitions: Acquisitions, periods: PeriodPair) -> None:
         def search(project: Project) -> None:
-            work = partial(project.searcher().compare, list(periods.before), list(periods.after))
-            self.tasks.add(in_process(work, "Comparing"), partial(self._list_compared, project, acquisitions, periods))
+            task = partial(project.searcher().compare, list(periods.before), list(periods.after))
+            self.tasks.add(
+                make_subprocess_task(task, "Comparing"), partial(self._list_compared, project, acquisitions, periods)
+            )
 
         if self._check_dates_unchanged(project, acquisitions):
             self.session.act(search)

@@ -22,6 +22,8 @@ _MIN_SERIES_DATES = 3
 
 
 class ViewerController(Controller):
+    """Holds the timeline, the Display tab and the status bar."""
+
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.timeline = Timeline(self.display, workspace.actions)
@@ -76,7 +78,7 @@ class ClearDateFinder(QObject):
         return self.worker.busy or (self._wanted and self._viewport.scene_loader.drawable is not None)
 
     def show(self, *, any_sun: bool = False) -> None:
-        """Now, or once the scene has opened. Without `any_sun`, it passes over a winter's long shadows."""
+        """Turn to it now, or once the scene has opened. Without `any_sun`, pass over a winter's long shadows."""
         self._wanted = self._viewport.has_imagery
         self._any_sun = any_sun
         self._search_if_wanted()

@@ -1,4 +1,4 @@
-"""Bands, stretch, heat and relief."""
+"""The Display tab: bands, stretch and histogram, heat threshold and relief."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -21,6 +21,16 @@ from terrablink.view.style import INDEXES, PRESETS, Style, band_names
 
 _MATCHING = {"Locked across dates, if they agree": None, "Locked across dates": False, "Matched per date": True}
 
+_BIN_EDGES = np.linspace(-0.25, 2.0, 91)
+"""Of the bins, as fractions of the fitted range."""
+_CHANNEL_COLOURS = "#ff6b6b", "#5fd068", "#5aa0ff"
+_MIN_RANGE = 0.03
+
+_SENTINEL_2_BAND_COUNTS = range(11, 14)
+_SENTINEL_2_NEAR_INFRARED = 7
+_MAX_MULTISPECTRAL_BANDS = 16
+_STRETCH_REACH_PX = 256  # a view is sampled at the level where it reaches at most this far from its middle
+
 
 class DisplayPanel(QWidget):
     def __init__(self, viewport: Viewport, actions: Mapping[str, QAction]) -> None:
@@ -32,24 +42,24 @@ class DisplayPanel(QWidget):
         self.worker = Worker(self)
         self.worker.failed.connect(viewport.failed)
         self.histogram = Histogram(display)
-        self.preset = controls.choice(
+        self.preset = controls.make_combo_box(
             "What to show as colour", lambda at: use_preset(display, self.preset.itemText(at))
         )
         self.preset.setPlaceholderText("Own choice")
         self.channels = [
-            controls.choice(f"The band shown as {colour}", self._pick_channels, 3)
+            controls.make_combo_box(f"The band shown as {colour}", self._pick_channels, 3)
             for colour in ("red", "green", "blue")
         ]
-        self.matching = controls.choice(
+        self.matching = controls.make_combo_box(
             "Whether all dates share one stretch", lambda at: restyle(display, matched=list(_MATCHING.values())[at])
         )
         self.matching.addItems(list(_MATCHING))
         self._form = form = QFormLayout(self)
         form.setContentsMargins(8, 8, 8, 4)
         form.addRow("Show", self.preset)
-        form.addRow(controls.row(*self.channels))
+        form.addRow(controls.make_row(*self.channels))
         form.addRow(self.histogram)
-        self._slider(
+        self._add_slider(
             "Gamma",
             "Above 1 lifts the shadows",
             0.4,
@@ -60,11 +70,13 @@ class DisplayPanel(QWidget):
         form.addRow(self.matching)
 
         def buttons(*names: str) -> None:
-            form.addRow(controls.row(*(controls.tool_button(actions[name], with_text=True) for name in names), None))
+            form.addRow(
+                controls.make_row(*(controls.make_tool_button(actions[name], with_text=True) for name in names), None)
+            )
 
         buttons("stretch_view", "stretch_reset")
         buttons("heat", "cloud_mask")
-        self.threshold = self._slider(
+        self.threshold = self._add_slider(
             "Heat from",
             "The lowest score that is coloured",
             0.5,
@@ -73,7 +85,7 @@ class DisplayPanel(QWidget):
             lambda v: display.set(threshold=v, heat=True, mode="single"),
         )
         buttons("coverage", "hill_shading")
-        self.relief = self._slider(
+        self.relief = self._add_slider(
             "Relief ×",
             "Vertical exaggeration",
             0,
@@ -85,7 +97,7 @@ class DisplayPanel(QWidget):
         display.changed.connect(self._show)
         viewport.scene_loader.opened.connect(self._show)
 
-    def _slider(
+    def _add_slider(
         self, title: str, tooltip: str, low: float, high: float, get: Callable[[], float], put: Callable[[float], None]
     ) -> QSlider:
         slider = controls.configure(
@@ -101,10 +113,10 @@ class DisplayPanel(QWidget):
                 put(tenths / 10)
 
         slider.valueChanged.connect(moved)
-        number = controls.label(role="quiet")
+        number = controls.make_label(role="quiet")
         number.setFixedWidth(28)
         self._sliders.append((slider, get, lambda value: number.setText(f"{value:.1f}")))
-        self._form.addRow(title, controls.row(slider, number))
+        self._form.addRow(title, controls.make_row(slider, number))
         return slider
 
     def _fill(self) -> None:
@@ -129,15 +141,12 @@ class DisplayPanel(QWidget):
             return
         style = shown.style
         acquisition = survey.acquisitions[shown.date]
-        self.preset.setCurrentIndex(
-            next((at for at, bands in enumerate(band_presets(self._display).values()) if bands == style.channels), -1)
-        )
+        presets = list(band_presets(self._display).values())
+        self.preset.setCurrentIndex(presets.index(style.channels) if style.channels in presets else -1)
         names = band_names(acquisition)
-        for box, band in zip(
-            self.channels,
-            band_roles.colour_bands(names, () if style.index else style.channels) or band_roles.colour_bands(names),
-            strict=True,
-        ):
+        chosen = () if style.index else style.channels
+        bands = band_roles.colour_bands(names, chosen) or band_roles.colour_bands(names)
+        for box, band in zip(self.channels, bands, strict=True):
             box.setCurrentText(names[band])
         self.matching.setCurrentIndex(list(_MATCHING.values()).index(style.matched))
         self.relief.setEnabled(survey.dem is not None)
@@ -157,12 +166,9 @@ class DisplayPanel(QWidget):
         self.histogram.update()
 
 
-_BIN_EDGES = np.linspace(-0.25, 2.0, 91)
-"""Of the bins, as fractions of the fitted range."""
-_MIN_RANGE = 0.03
-
-
 class Histogram(QWidget):
+    """The histogram of the bands on show, on which black and white are set by dragging."""
+
     def __init__(self, display: Display) -> None:
         super().__init__()
         self._display = display
@@ -183,13 +189,11 @@ class Histogram(QWidget):
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             if self.counts is not None:
                 heights = np.sqrt(self.counts / max(self.counts.max(), 1)) * (self.height() - 6)
-                for row, colour in zip(
-                    heights, ("#ff6b6b", "#5fd068", "#5aa0ff") if len(heights) > 1 else ("#d7dce2",), strict=False
-                ):
+                xs = self._x((_BIN_EDGES[1:] + _BIN_EDGES[:-1]) / 2)
+                colours = _CHANNEL_COLOURS if len(heights) > 1 else (theme.TEXT.name(),)
+                for row, colour in zip(heights, colours, strict=False):
                     painter.setPen(QPen(QColor(colour), 1))
-                    painter.drawPolyline(
-                        to_polygon(np.c_[self._x((_BIN_EDGES[1:] + _BIN_EDGES[:-1]) / 2), self.height() - 1 - row])
-                    )
+                    painter.drawPolyline(to_polygon(np.c_[xs, self.height() - 1 - row]))
             for x in (black, white):
                 painter.fillRect(QRectF(x - 1, 0, 2, self.height()), theme.TEXT)
                 painter.fillRect(QRectF(x - 4, self.height() / 2 - 8, 8, 16), theme.TEXT)
@@ -208,10 +212,20 @@ class Histogram(QWidget):
             restyle(self._display, white=max(share, style.black + _MIN_RANGE))
 
 
-_SENTINEL_2_BAND_COUNTS = range(11, 14)
-_SENTINEL_2_NEAR_INFRARED = 7
-_MAX_MULTISPECTRAL_BANDS = 16
-_STRETCH_REACH_PX = 256  # a view is sampled at the level where it reaches at most this far from its middle
+def restyle(display: Display, **changes: Any) -> None:
+    display.set(style=replace(display.shown.style, **changes))
+
+
+def band_presets(display: Display) -> dict[str, tuple[str, ...]]:
+    """The band combinations and indexes that the dates' bands allow, by name."""
+    names = [band_names(acquisition) for acquisition in display.survey.acquisitions] if display.survey else [[]]
+    found = {name: bands for name, bands in (PRESETS | INDEXES).items() if any(set(bands) <= set(own) for own in names)}
+    own = names[-1]
+    unnamed = not set(own) & band_roles.ROLES.keys()
+    if unnamed and len(own) >= 4:  # they usually run blue, green, red, near infrared
+        red, green, _ = band_roles.colour_bands(own)
+        found["Colour infrared"] = own[_likely_near_infrared(len(own), red)], own[red], own[green]
+    return {"Natural colour": PRESETS["Natural colour"]} | found
 
 
 def _likely_near_infrared(band_count: int, red: int) -> int:
@@ -220,29 +234,13 @@ def _likely_near_infrared(band_count: int, red: int) -> int:
     return red + 1 if band_count <= _MAX_MULTISPECTRAL_BANDS else -band_count // 4
 
 
-def restyle(display: Display, **changes: Any) -> None:
-    display.set(style=replace(display.shown.style, **changes))
-
-
-def band_presets(display: Display) -> dict[str, tuple[str, ...]]:
-    """Those that the dates' bands allow."""
-    names = [band_names(acquisition) for acquisition in display.survey.acquisitions] if display.survey else [[]]
-    found = {name: bands for name, bands in (PRESETS | INDEXES).items() if any(set(bands) <= set(own) for own in names)}
-    own = names[-1]
-    if (
-        len(own) >= 4 and not set(own) & band_roles.ROLES.keys()
-    ):  # unnamed bands usually run blue, green, red, near infrared
-        red, green, _ = band_roles.colour_bands(own)
-        found["Colour infrared"] = own[_likely_near_infrared(len(own), red)], own[red], own[green]
-    return {"Natural colour": PRESETS["Natural colour"]} | found
-
-
 def use_preset(display: Display, name: str) -> None:
     if channels := band_presets(display).get(name):
         restyle(display, channels=channels, index=name if name in INDEXES else "", black=0.0, white=1.0)
 
 
 def stretch_to_view(viewport: Viewport) -> None:
+    """Fit the stretch to the ground that is on screen."""
     if not (scene := viewport.scene):
         return
     reach_px = np.array(viewport.camera.size) / 2 / viewport.camera.zoom(scene.terrain)

@@ -23,19 +23,23 @@ class StatusBar(QStatusBar):
         self._viewport = viewport
         self._workers = workers
         self._pixel: Array | None = None
-        self.style_choice = controls.choice("How positions are written", lambda _: self.show_pixel(self._pixel), 5)
+        self.style_choice = controls.make_combo_box(
+            "How positions are written", lambda _: self.show_pixel(self._pixel), 5
+        )
         self.style_choice.addItems(list(positions.FORMATS))
-        self.position = controls.label()
-        self.values = controls.label(role="quiet")
-        self._step_name = controls.label()
+        self.position = controls.make_label()
+        self.values = controls.make_label(role="quiet")
+        self._step_name = controls.make_label()
         self.values.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
-        self.shift = controls.label(role="quiet")
+        self.shift = controls.make_label(role="quiet")
         self.shift.setToolTip(
             "How far this date lay from the reference date. Change it under File > Imagery and method."
         )
         self._bar = QProgressBar(maximum=1000, textVisible=False, orientation=Qt.Orientation.Horizontal)
         self._bar.setFixedSize(180, 8)
-        self.cancel = controls.button("Cancel", "Stop this work. A detection resumes where it stopped.", self._cancel)
+        self.cancel = controls.make_button(
+            "Cancel", "Stop this work. A detection resumes where it stopped.", self._cancel
+        )
         for widget, stretch in ((self.style_choice, 0), (self.position, 0), (self.values, 1), (self.shift, 0)):
             self.addPermanentWidget(widget, stretch)
         for part in (self._step_name, self._bar, self.cancel):

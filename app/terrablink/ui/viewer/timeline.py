@@ -49,7 +49,7 @@ class TimeSlider(QWidget):
                 painter.fillRect(QRectF(x - 0.5, _TRACK_Y - 4, 1, 8), QUIET)
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             comparing = shown.mode != "single"
-            taken: list[QRectF] = []
+            labels = painting.LabelPlacer(self.width(), gap_px=10)
             chosen = [shown.date, shown.other] if comparing else [shown.date]
             spread = range(0, len(ticks), 1 + len(ticks) // _MAX_TITLES)
             for at in dict.fromkeys([*chosen, 0, len(ticks) - 1, *spread]):  # the first to be placed win the room
@@ -57,9 +57,7 @@ class TimeSlider(QWidget):
                     survey.acquisitions[at].title, Qt.TextElideMode.ElideMiddle, 150
                 )
                 width = painter.fontMetrics().horizontalAdvance(title) + 2
-                place = QRectF(min(max(ticks[at] - width / 2, 0), self.width() - width), _TRACK_Y + 9, width, 16)
-                if not any(place.adjusted(-10, 0, 10, 0).intersects(other) for other in taken):
-                    taken.append(place)
+                if place := labels.place(ticks[at], _TRACK_Y + 9, width, 16):
                     painting.paint_text(painter, place, title, TEXT if at == shown.date else QUIET)
             painter.setPen(QPen(ACCENT, 2))
             for at in reversed(chosen):
@@ -90,7 +88,7 @@ class Timeline(QWidget):
         super().__init__()
         self._display = display
         self.slider = TimeSlider(display)
-        self._rate = controls.choice(
+        self._rate = controls.make_combo_box(
             "Dates a second, in playback and flicker ([ and ])", lambda at: display.set(rate=RATES[at]), 2
         )
         self._rate.addItems([f"{rate:g}/s" for rate in RATES])
@@ -100,8 +98,8 @@ class Timeline(QWidget):
         self._blend.setFixedWidth(90)
         self._blend.setToolTip("From the earlier date to the later")
         self._blend.valueChanged.connect(self._blended)
-        buttons = [controls.tool_button(actions[name]) for name in ("previous_date", "play", "next_date", "loop")]
-        layout = controls.row(*buttons, self._rate, self._blend)
+        buttons = [controls.make_tool_button(actions[name]) for name in ("previous_date", "play", "next_date", "loop")]
+        layout = controls.make_row(*buttons, self._rate, self._blend)
         layout.addWidget(self.slider, 1)
         layout.setContentsMargins(6, 2, 6, 0)
         layout.setSpacing(3)

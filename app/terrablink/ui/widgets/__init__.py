@@ -1,1 +1,1 @@
-"""Controls, dialogs and painting that know nothing of projects. Whatever text they are given stays text."""
+"""Controls, dialogs and painting that know nothing of projects. No text that they are given is taken for markup."""

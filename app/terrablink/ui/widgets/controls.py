@@ -1,4 +1,4 @@
-"""Small widgets that every panel uses."""
+"""Small widgets that every panel uses, and the bars that show messages above the view."""
 
 import html
 from collections.abc import Callable, Mapping, Sequence
@@ -20,6 +20,8 @@ from PySide6.QtWidgets import (
 
 Widget = TypeVar("Widget", bound=QWidget)
 
+_MAX_LINES = 5
+
 
 def configure(widget: Widget, **properties: object) -> Widget:
     """The widget with Qt properties set by name, inherited ones too."""
@@ -29,85 +31,85 @@ def configure(widget: Widget, **properties: object) -> Widget:
     return widget
 
 
-def swatch(colour: str) -> QIcon:
+def make_swatch(colour: str) -> QIcon:
     pixmap = QPixmap(12, 12)
     pixmap.fill(QColor(colour))
     return QIcon(pixmap)
 
 
-def tip(text: str) -> str:
-    """Tooltips take anything that looks like markup for markup."""
+def escape_tooltip(text: str) -> str:
+    """Keep a text from being read as markup, as Qt reads any tooltip that looks like it."""
     return f"<span>{html.escape(text)}</span>"
 
 
-def menu_text(text: str) -> str:
+def escape_menu_text(text: str) -> str:
     return text.replace("&", "&&")
 
 
-def label(text: str = "", role: str = "", *, wrap: bool = False) -> QLabel:
-    made = QLabel()
-    made.setTextFormat(Qt.TextFormat.PlainText)
-    made.setText(text)
-    made.setProperty("role", role)
-    made.setWordWrap(wrap)
+def make_label(text: str = "", role: str = "", *, wrap: bool = False) -> QLabel:
+    widget = QLabel()
+    widget.setTextFormat(Qt.TextFormat.PlainText)
+    widget.setText(text)
+    widget.setProperty("role", role)
+    widget.setWordWrap(wrap)
     if wrap:
-        made.setMinimumWidth(1)  # a long word must not widen its panel
-    return made
+        widget.setMinimumWidth(1)  # a long word must not widen its panel
+    return widget
 
 
-def button(text: str, tooltip: str, on_click: Callable[[], object]) -> QPushButton:
-    made = QPushButton(text)
-    made.setToolTip(tooltip)
-    made.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-    made.clicked.connect(lambda: on_click())
-    return made
+def make_button(text: str, tooltip: str, on_click: Callable[[], object]) -> QPushButton:
+    widget = QPushButton(text)
+    widget.setToolTip(tooltip)
+    widget.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    widget.clicked.connect(lambda: on_click())
+    return widget
 
 
-def tool_button(action: QAction, *, with_text: bool = False) -> QToolButton:
-    made = QToolButton()
-    made.setDefaultAction(action)
-    made.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-    made.setToolButtonStyle(
+def make_tool_button(action: QAction, *, with_text: bool = False) -> QToolButton:
+    widget = QToolButton()
+    widget.setDefaultAction(action)
+    widget.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    widget.setToolButtonStyle(
         Qt.ToolButtonStyle.ToolButtonTextBesideIcon if with_text else Qt.ToolButtonStyle.ToolButtonIconOnly
     )
-    return made
+    return widget
 
 
-def action_button(action: QAction, text: str) -> QPushButton:
-    """One that does what an action does, under a shorter name."""
+def make_action_button(action: QAction, text: str) -> QPushButton:
+    """A button that does what an action does, under a shorter name."""
 
     def follow() -> None:
-        made.setEnabled(action.isEnabled())
-        made.setChecked(action.isChecked())
+        widget.setEnabled(action.isEnabled())
+        widget.setChecked(action.isChecked())
 
     def press() -> None:
         action.trigger()
         follow()
 
-    made = button(text, action.toolTip(), press)
-    made.setCheckable(action.isCheckable())
-    made.setProperty("role", "compact")
+    widget = make_button(text, action.toolTip(), press)
+    widget.setCheckable(action.isCheckable())
+    widget.setProperty("role", "compact")
     action.changed.connect(follow)
-    return made
+    return widget
 
 
-def action_row(actions: Mapping[str, QAction], texts: Mapping[str, str]) -> QBoxLayout:
+def make_action_row(actions: Mapping[str, QAction], texts: Mapping[str, str]) -> QBoxLayout:
     """`texts` has the text of a button for each action's name."""
-    return row(*(action_button(actions[name], text) for name, text in texts.items()))
+    return make_row(*(make_action_button(actions[name], text) for name, text in texts.items()))
 
 
-def choice(tooltip: str, on_pick: Callable[[int], object], letters: int = 8) -> QComboBox:
-    """It never takes the keyboard, which belongs to the review."""
-    made = QComboBox()
-    made.setToolTip(tooltip)
-    made.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-    made.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-    made.setMinimumContentsLength(letters)
-    made.activated.connect(on_pick)
-    return made
+def make_combo_box(tooltip: str, on_pick: Callable[[int], object], letters: int = 8) -> QComboBox:
+    """A combo box that never takes the keyboard, which belongs to the review."""
+    widget = QComboBox()
+    widget.setToolTip(tooltip)
+    widget.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    widget.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    widget.setMinimumContentsLength(letters)
+    widget.activated.connect(on_pick)
+    return widget
 
 
-def column(*parts: QWidget | QLayout) -> QBoxLayout:
+def make_column(*parts: QWidget | QLayout) -> QBoxLayout:
     layout = QVBoxLayout()
     layout.setContentsMargins(0, 0, 0, 0)
     layout.setSpacing(4)
@@ -119,8 +121,8 @@ def column(*parts: QWidget | QLayout) -> QBoxLayout:
     return layout
 
 
-def row(*widgets: QWidget | None) -> QBoxLayout:
-    """Side by side; None takes up the slack."""
+def make_row(*widgets: QWidget | None) -> QBoxLayout:
+    """Lay widgets side by side. None takes up the slack."""
     layout = QHBoxLayout()
     layout.setContentsMargins(0, 0, 0, 0)
     for widget in widgets:
@@ -131,39 +133,40 @@ def row(*widgets: QWidget | None) -> QBoxLayout:
     return layout
 
 
-_MAX_LINES = 5
-
-
 class Banner(QWidget):
+    """A message that stays until it is dismissed, and blocks nothing."""
+
     def __init__(self) -> None:
         super().__init__()
-        self.message = label(role="problem", wrap=True)
-        layout = row(button("Dismiss", "Hide this message", self.hide))
+        self.message = make_label(role="problem", wrap=True)
+        layout = make_row(make_button("Dismiss", "Hide this message", self.hide))
         layout.insertWidget(0, self.message, 1)
         layout.setContentsMargins(10, 4, 6, 4)
         self.setLayout(layout)
         self.hide()
 
     def show_lines(self, lines: Sequence[str]) -> None:
-        """No lines hide it. Many would crowd the view out, so the later ones wait in the tooltip."""
+        """No lines hide the banner. Many would crowd the view out, so the later ones go in the tooltip."""
         shown = list(lines[:_MAX_LINES])
         if rest := lines[_MAX_LINES:]:
             shown.append(f"Point here for {len(rest):,} more.")
         self.message.setText("\n".join(shown))
-        self.message.setToolTip("<br>".join(map(tip, rest)))
+        self.message.setToolTip("<br>".join(map(escape_tooltip, rest)))
         self.setVisible(bool(lines))
 
 
 class HintBar(QWidget):
+    """A suggestion with a button that follows it. It blocks nothing."""
+
     followed = Signal()
     dismissed = Signal()
 
     def __init__(self, text: str, verb: str) -> None:
         super().__init__()
-        self.message = label(text, wrap=True)
-        self.button = button(verb, "", self.followed.emit)
+        self.message = make_label(text, wrap=True)
+        self.button = make_button(verb, "", self.followed.emit)
         self.button.setProperty("role", "primary")
-        layout = row(self.button, button("Not now", "Hide this hint", self.dismissed.emit))
+        layout = make_row(self.button, make_button("Not now", "Hide this hint", self.dismissed.emit))
         self.dismissed.connect(self.hide)
         layout.insertWidget(0, self.message, 1)
         layout.setContentsMargins(10, 4, 6, 4)

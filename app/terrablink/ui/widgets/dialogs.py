@@ -1,4 +1,4 @@
-"""Questions and sheets. None blocks the event loop: each calls back with its answer."""
+"""Dialogs and message boxes. None blocks the event loop: each calls back with its answer."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -49,11 +49,11 @@ def ask_text(
     """`answer` gets the text and the choice. If it raises Error, the dialog says why and stays open."""
     line = QLineEdit(text)
     picker = QWidget()
-    problem = controls.label(role="problem", wrap=True)
+    problem = controls.make_label(role="problem", wrap=True)
     buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel)
-    dialog = make_dialog(parent, title, controls.label(prompt, wrap=True), line, picker, problem, buttons)
+    dialog = make_dialog(parent, title, controls.make_label(prompt, wrap=True), line, picker, problem, buttons)
     options = [QRadioButton(choice.capitalize()) for choice in choices]
-    picker.setLayout(controls.row(*options, None))
+    picker.setLayout(controls.make_row(*options, None))
     for option in options[:1]:
         option.setChecked(True)
     picker.setVisible(bool(choices))
@@ -84,14 +84,14 @@ def ask_choice(parent: QWidget, title: str, prompt: str, texts: Sequence[str], c
     picker = QComboBox()
     picker.addItems(texts)
     buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel)
-    dialog = make_dialog(parent, title, controls.label(prompt, wrap=True), picker, buttons)
+    dialog = make_dialog(parent, title, controls.make_label(prompt, wrap=True), picker, buttons)
     buttons.accepted.connect(dialog.accept)
     buttons.rejected.connect(dialog.reject)
     dialog.accepted.connect(lambda: chosen(picker.currentIndex()))
     dialog.open()
 
 
-def _box(parent: QWidget, icon: QMessageBox.Icon, text: str) -> QMessageBox:
+def _make_message_box(parent: QWidget, icon: QMessageBox.Icon, text: str) -> QMessageBox:
     box = QMessageBox(icon, "Terrablink", "", parent=parent)
     box.setTextFormat(Qt.TextFormat.PlainText)
     box.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
@@ -101,18 +101,18 @@ def _box(parent: QWidget, icon: QMessageBox.Icon, text: str) -> QMessageBox:
 
 
 def inform(parent: QWidget, text: str) -> None:
-    _box(parent, QMessageBox.Icon.Information, text).open()
+    _make_message_box(parent, QMessageBox.Icon.Information, text).open()
 
 
 def warn(parent: QWidget, text: str) -> QMessageBox:
-    box = _box(parent, QMessageBox.Icon.Warning, text)
+    box = _make_message_box(parent, QMessageBox.Icon.Warning, text)
     box.open()
     return box
 
 
 def confirm(parent: QWidget, text: str, verb: str, proceed: Callable[[], object], *, risky: bool = False) -> None:
     """If going on is `risky`, Enter cancels."""
-    box = _box(parent, QMessageBox.Icon.Question, text)
+    box = _make_message_box(parent, QMessageBox.Icon.Question, text)
     cancel = box.addButton(QMessageBox.StandardButton.Cancel)
     box.addButton(verb, QMessageBox.ButtonRole.AcceptRole).clicked.connect(lambda: proceed())
     if risky:
@@ -120,7 +120,7 @@ def confirm(parent: QWidget, text: str, verb: str, proceed: Callable[[], object]
     box.open()
 
 
-def _file_dialog(parent: QWidget, title: str, kinds: str, chosen: Callable[[list[Path]], object]) -> QFileDialog:
+def _make_file_dialog(parent: QWidget, title: str, kinds: str, chosen: Callable[[list[Path]], object]) -> QFileDialog:
     dialog = QFileDialog(parent, title, "", kinds)
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     dialog.accepted.connect(lambda: chosen([Path(name) for name in dialog.selectedFiles()]))
@@ -128,19 +128,19 @@ def _file_dialog(parent: QWidget, title: str, kinds: str, chosen: Callable[[list
 
 
 def ask_files(parent: QWidget, title: str, kinds: str, chosen: Callable[[list[Path]], object]) -> None:
-    dialog = _file_dialog(parent, title, f"{kinds};;All files (*)", chosen)
+    dialog = _make_file_dialog(parent, title, f"{kinds};;All files (*)", chosen)
     dialog.setFileMode(QFileDialog.FileMode.ExistingFiles)
     dialog.open()
 
 
 def ask_file(parent: QWidget, title: str, kinds: str, chosen: Callable[[Path], object]) -> None:
-    dialog = _file_dialog(parent, title, f"{kinds};;All files (*)", lambda paths: chosen(paths[0]))
+    dialog = _make_file_dialog(parent, title, f"{kinds};;All files (*)", lambda paths: chosen(paths[0]))
     dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
     dialog.open()
 
 
 def ask_folder(parent: QWidget, title: str, chosen: Callable[[Path], object]) -> None:
-    dialog = _file_dialog(parent, title, "", lambda paths: chosen(paths[0]))
+    dialog = _make_file_dialog(parent, title, "", lambda paths: chosen(paths[0]))
     dialog.setFileMode(QFileDialog.FileMode.Directory)
     dialog.open()
 
@@ -165,7 +165,7 @@ def ask_target(parent: QWidget, title: str, kinds: str, name: str, chosen: Calla
             home.remember_export(paths[0])
         chosen(paths[0])
 
-    dialog = _file_dialog(parent, title, kinds, remember_and_go_on)
+    dialog = _make_file_dialog(parent, title, kinds, remember_and_go_on)
     if folder := home.export_folder():
         dialog.setDirectory(str(folder))
     dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)

@@ -43,19 +43,19 @@ def to_image(pixels: Array) -> QImage:
     return QImage(pixels.data, pixels.shape[1], pixels.shape[0], pixels.strides[0], kind).copy()
 
 
-def screen_image(pixels: Array) -> QImage:
+def wrap_screen_image(pixels: Array) -> QImage:
     """Not a copy: a view of (rows, columns, 4) bytes in the screen's own order, blue first."""
     return QImage(pixels.data, pixels.shape[1], pixels.shape[0], QImage.Format.Format_RGB32)
 
 
 @lru_cache(512)
-def _chips_image(jpeg: bytes) -> QImage:
+def _decode_chips(jpeg: bytes) -> QImage:
     return QImage.fromData(jpeg, "JPEG")  # type: ignore[arg-type]
 
 
 def paint_chips(painter: QPainter, place: QRectF, jpeg: bytes) -> None:
     """Before on the left and after on the right, with crisp pixels."""
-    image = _chips_image(jpeg)
+    image = _decode_chips(jpeg)
     width = (place.width() - 2) / 2
     half = image.width() / 2
     for side in (0, 1):
@@ -68,3 +68,22 @@ def paint_text(painter: QPainter, place: QRectF, text: str, colour: QColor = TEX
     painter.setPen(colour)
     line = painter.fontMetrics().elidedText(text.replace("\n", " "), Qt.TextElideMode.ElideRight, int(place.width()))
     painter.drawText(place, Qt.AlignmentFlag.AlignVCenter, line)
+
+
+class LabelPlacer:
+    """Finds room for labels along an axis. One that would come within `gap_px` of an earlier one gets none."""
+
+    def __init__(self, axis_width_px: float, gap_px: float) -> None:
+        self._axis_width_px = axis_width_px
+        self._gap_px = gap_px
+        self._taken: list[QRectF] = []
+
+    def place(self, middle: float, top: float, width: float, height: float) -> QRectF | None:
+        """The label's rectangle, centred on `middle` as far as the axis allows."""
+        left = min(max(middle - width / 2, 0), self._axis_width_px - width)
+        place = QRectF(left, top, width, height)
+        with_gap = place.adjusted(-self._gap_px, 0, self._gap_px, 0)
+        if any(with_gap.intersects(other) for other in self._taken):
+            return None
+        self._taken.append(place)
+        return place

@@ -12,7 +12,7 @@ _MIN_TABS_WIDTH_PX = 290
 _MAX_DRAWER_SHARE = 0.4
 
 
-def _column(view: QWidget, parts: Sequence[QWidget]) -> QWidget:
+def _make_column(view: QWidget, parts: Sequence[QWidget]) -> QWidget:
     column = QWidget()
     layout = QVBoxLayout(column)
     layout.setContentsMargins(0, 0, 0, 0)
@@ -22,7 +22,7 @@ def _column(view: QWidget, parts: Sequence[QWidget]) -> QWidget:
     return column
 
 
-def _tabs(panels: Mapping[str, QWidget]) -> QTabWidget:
+def _make_tabs(panels: Mapping[str, QWidget]) -> QTabWidget:
     tabs = controls.configure(QTabWidget(), documentMode=True, focusPolicy=Qt.FocusPolicy.NoFocus)
     tabs.tabBar().setFocusPolicy(Qt.FocusPolicy.NoFocus)
     tabs.setMinimumWidth(_MIN_TABS_WIDTH_PX)
@@ -52,9 +52,9 @@ class PanelLayout(QSplitter):
         self._view = view
         self._drawers = drawers
         self._tab_panels = list(tabs.values())
-        self._tabs = _tabs(tabs)
+        self._tabs = _make_tabs(tabs)
         across = QSplitter(childrenCollapsible=False)
-        for part in (left, _column(view, middle), self._tabs):
+        for part in (left, _make_column(view, middle), self._tabs):
             across.addWidget(part)
         across.setStretchFactor(1, 1)
         across.setSizes(_WIDTHS_PX)

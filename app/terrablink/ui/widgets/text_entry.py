@@ -55,7 +55,7 @@ class AmountBox(QLineEdit):
         self._amount = 0.0
         self._text = ""
         ShortcutBlocker(self, _is_leaving_key)
-        self.editingFinished.connect(self._take)
+        self.editingFinished.connect(self._commit)
 
     def show_amount(self, amount: float, unit: str = "") -> None:
         """An amount that was typed stays in the words in which it was typed."""
@@ -64,7 +64,7 @@ class AmountBox(QLineEdit):
             self._text = f"{amount:,.10g} {unit}".strip() if amount else ""
             self.setText(self._text)
 
-    def _take(self) -> None:
+    def _commit(self) -> None:
         text = self.text().strip()
         if text == self._text:
             return
@@ -86,7 +86,7 @@ class AmountBox(QLineEdit):
         if event.key() == Qt.Key.Key_Escape:
             self.setText(self._text)
         if _is_leaving_key(event):
-            self._take()
+            self._commit()
             release_keyboard(self)
         else:
             super().keyPressEvent(event)

@@ -1,4 +1,8 @@
-"""The colours of the window."""
+"""The window's colours, style and icons. It is dark, so that the imagery is the brightest thing on the screen.
+
+The icons are the Material Design font that qtawesome ships. qtawesome itself is not imported, since it would wrap
+every class of Qt, which slows the start and stays in memory.
+"""
 
 import importlib.util
 import json
@@ -19,6 +23,11 @@ SKETCH = QColor("#ffe14d")
 PANEL = QColor("#15191e")
 RAISED = QColor("#232a33")
 LINE = QColor("#2e3640")
+EARLIER = QColor("#ff6b6b")
+LATER = QColor("#4ee6e6")
+
+_ICON_PX = 80  # enough for a dense screen
+_GLYPH_PX = 70
 
 
 def apply_theme(application: QApplication) -> None:
@@ -53,11 +62,7 @@ def apply_theme(application: QApplication) -> None:
     application.setWindowIcon(QIcon(logo))
 
 
-_ICON_PX = 80  # enough for a dense screen
-_GLYPH_PX = 70
-
-
-def _font_file(pattern: str) -> Path:
+def _find_font_file(pattern: str) -> Path:
     spec = importlib.util.find_spec("qtawesome")
     if spec and spec.origin and (found := sorted(Path(spec.origin).with_name("fonts").glob(pattern))):
         return found[-1]
@@ -65,8 +70,8 @@ def _font_file(pattern: str) -> Path:
 
 
 @cache
-def _font() -> QFont:
-    number = QFontDatabase.addApplicationFontFromData(_font_file("materialdesignicons6-*.ttf").read_bytes())
+def _load_font() -> QFont:
+    number = QFontDatabase.addApplicationFontFromData(_find_font_file("materialdesignicons6-*.ttf").read_bytes())
     font = QFont(QFontDatabase.applicationFontFamilies(number))
     font.setPixelSize(_GLYPH_PX)
     font.setStyleStrategy(QFont.StyleStrategy.NoSubpixelAntialias)
@@ -74,24 +79,24 @@ def _font() -> QFont:
 
 
 @cache
-def _code_points() -> dict[str, str]:
+def _load_code_points() -> dict[str, str]:
     """In hexadecimal, by the icon's name."""
-    return json.loads(_font_file("materialdesignicons6-*.json").read_bytes())
+    return json.loads(_find_font_file("materialdesignicons6-*.json").read_bytes())
 
 
 def _draw_glyph(name: str, colour: QColor) -> QPixmap:
     pixmap = QPixmap(_ICON_PX, _ICON_PX)
     pixmap.fill(Qt.GlobalColor.transparent)
     with QPainter(pixmap) as painter:
-        painter.setFont(_font())
+        painter.setFont(_load_font())
         painter.setPen(colour)
-        painter.drawText(pixmap.rect(), Qt.AlignmentFlag.AlignCenter, chr(int(_code_points()[name], 16)))
+        painter.drawText(pixmap.rect(), Qt.AlignmentFlag.AlignCenter, chr(int(_load_code_points()[name], 16)))
     return pixmap
 
 
-def icon(name: str, checked_name: str = "") -> QIcon:
-    made = QIcon()
-    made.addPixmap(_draw_glyph(name, TEXT), QIcon.Mode.Normal, QIcon.State.Off)
-    made.addPixmap(_draw_glyph(checked_name or name, ACCENT), QIcon.Mode.Normal, QIcon.State.On)
-    made.addPixmap(_draw_glyph(name, LINE.lighter(140)), QIcon.Mode.Disabled, QIcon.State.Off)
-    return made
+def make_icon(name: str, checked_name: str = "") -> QIcon:
+    icon = QIcon()
+    icon.addPixmap(_draw_glyph(name, TEXT), QIcon.Mode.Normal, QIcon.State.Off)
+    icon.addPixmap(_draw_glyph(checked_name or name, ACCENT), QIcon.Mode.Normal, QIcon.State.On)
+    icon.addPixmap(_draw_glyph(name, LINE.lighter(140)), QIcon.Mode.Disabled, QIcon.State.Off)
+    return icon

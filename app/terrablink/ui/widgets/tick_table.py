@@ -14,19 +14,19 @@ _ORDER = Qt.ItemDataRole.UserRole + 1
 _MAX_COLUMN_PX = 320
 
 
-def cell(text: str, order: float | None = None) -> QStandardItem:
-    """It sorts by `order`, or else by its text."""
+def make_cell(text: str, order: float | None = None) -> QStandardItem:
+    """A read-only cell that sorts by `order`, or else by its text."""
     item = QStandardItem(text)
     item.setEditable(False)
     item.setData(text.casefold() if order is None else float(order), _ORDER)
     return item
 
 
-def _tick(on: bool) -> Qt.CheckState:
+def _check_state(on: bool) -> Qt.CheckState:
     return Qt.CheckState.Checked if on else Qt.CheckState.Unchecked
 
 
-class _Editors(QStyledItemDelegate):
+class _EditorDelegate(QStyledItemDelegate):
     def createEditor(
         self, parent: QWidget, option: QStyleOptionViewItem, index: QModelIndex | QPersistentModelIndex
     ) -> QWidget:
@@ -52,7 +52,7 @@ class TickTable(QTableView):
         self._writing = False
         """The changes that the model reports are not the user's."""
         self.setModel(self._rows)
-        self.setItemDelegate(_Editors(self))
+        self.setItemDelegate(_EditorDelegate(self))
         controls.configure(self, wordWrap=False, showGrid=False, sortingEnabled=True, tabKeyNavigation=False)
         self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
         self.setSelectionMode(QTableView.SelectionMode.ExtendedSelection)
@@ -81,7 +81,7 @@ class TickTable(QTableView):
         return [self.key_at(index.row()) for index in self.selectionModel().selectedRows()]
 
     def fill(self, rows: Mapping[str, list[QStandardItem]], ticked: Container[str]) -> None:
-        """The order, the selection and the scrolling stay as they are."""
+        """Replace the rows. The order, the selection and the scrolling stay as they are."""
         current = self.current_key
         selected = self.selected_keys
         scrolled = self.verticalScrollBar().value()
@@ -91,7 +91,7 @@ class TickTable(QTableView):
         for key, cells in rows.items():
             cells[0].setData(key, _KEY)
             cells[0].setCheckable(True)
-            cells[0].setCheckState(_tick(key in ticked))
+            cells[0].setCheckState(_check_state(key in ticked))
             self._rows.appendRow(cells)
         header = self.horizontalHeader()
         self._rows.sort(header.sortIndicatorSection(), header.sortIndicatorOrder())
@@ -114,7 +114,7 @@ class TickTable(QTableView):
     def show_ticks(self, ticked: Container[str]) -> None:
         self._writing = True
         for key, item in self._first_cells.items():
-            item.setCheckState(_tick(key in ticked))
+            item.setCheckState(_check_state(key in ticked))
         self._writing = False
 
     def set_icon(self, key: str, icon: QIcon) -> None:
