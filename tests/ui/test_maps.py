@@ -4,6 +4,7 @@ import csv
 import json
 import shutil
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,12 +17,11 @@ from PySide6.QtWidgets import QComboBox, QPushButton
 
 import scenes
 import terrablink
-from terrablink.change.change_dates import is_long
-from terrablink.imagery.clear_dates import find_clearest_pair
 from terrablink.imagery.grid import Box
 from terrablink.imagery.reader import Reader
 from terrablink.project import Area, Maps, Total, creation
 from terrablink.ui.map.area_totals import TotalsRow, TotalsTable
+from terrablink.ui.map.teaching import choose_dates
 from terrablink.units import HECTARE, area_text
 
 SIZE = 128
@@ -449,8 +449,8 @@ def test_a_spot_is_shown_on_its_own_date_or_in_a_long_series_past_haze(tmp_path,
         year, month = divmod(at * months_apart, 12)
         scenes.write(tmp_path / f"{2020 + year}-{month + 1:02}-01.tif", image, names=scenes.BANDS)
     with Reader(creation.understand([str(tmp_path)])) as reader:
-        last = 7 if is_long(reader.times) else 4
-        assert find_clearest_pair(reader, Box(60, 60, 61, 61), 4, last)[1] == after
+        lasting_from_the_haze = SimpleNamespace(likeliest_dates=lambda *_: (4, 7))
+        assert choose_dates(lasting_from_the_haze, reader, Box(60, 60, 61, 61), None)[1] == after
 
 
 def test_the_map_is_exported_as_rasters_and_polygons(teaching, tmp_path):

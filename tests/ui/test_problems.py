@@ -43,13 +43,13 @@ def in_a_paint_event(analyst, monkeypatch):
 
 
 def in_a_mouse_event(analyst, monkeypatch):
-    monkeypatch.setattr("terrablink.ui.canvas.mouse.MouseHandler._click", fail)
+    monkeypatch.setattr("terrablink.ui.canvas.mouse.MouseHandler.release", fail)
     post_click(analyst.canvas)
 
 
 def in_the_boards_mouse_event(analyst, monkeypatch):
     analyst.press("B")
-    monkeypatch.setattr(analyst.context.review.board, "_hit_at", fail)
+    monkeypatch.setattr(analyst.context.review.board, "update", fail)
     post_click(analyst.context.review.board)
 
 
