@@ -167,8 +167,8 @@ class Canvas(QWidget):
                 overlay.paint(painter, camera, terrain)
             if self.cues_visible:
                 self.marks.paint(painter)
-            if self.display.teaching and (drape := self.viewport.render_loop.drape):
-                paint_training_samples(painter, camera, terrain, drape.maps)
+            if self.display.teaching and (map_options := self.viewport.render_loop.map_options):
+                paint_training_samples(painter, camera, terrain, map_options.maps)
             if self.pin is not None and np.isfinite(at := camera.project(terrain.to_world(*self.pin))[0]).all():
                 painter.setPen(QPen(TEXT, 1.5))
                 for way in np.array([[1, 0], [-1, 0], [0, 1], [0, -1]]):

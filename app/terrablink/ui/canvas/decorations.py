@@ -125,8 +125,8 @@ class Decorations:
         if not self._viewport.layers:
             return
         layer = self._viewport.layers[0]
-        if drape := self._viewport.render_loop.drape:
-            bottom -= self._paint_map_key(painter, bottom, drape) + 4
+        if map_options := self._viewport.render_loop.map_options:
+            bottom -= self._paint_map_key(painter, bottom, map_options) + 4
         if self._viewport.display.suspected_cloud_visible:
             self._paint_suspected_cloud_key(painter, bottom)
             bottom -= 28
@@ -141,12 +141,12 @@ class Decorations:
             low, high = (f"{2 * end - 1:.1f}" for end in (layer.style.black, layer.style.white))
             self._paint_ramp(painter, bottom, index, index, low, high)
 
-    def _paint_map_key(self, painter: QPainter, bottom: float, drape: OverlayOptions) -> float:
+    def _paint_map_key(self, painter: QPainter, bottom: float, map_options: OverlayOptions) -> float:
         """Paint the legend of the map's groups, and return its height."""
-        acquisitions = drape.maps.survey.acquisitions
-        whole = len(acquisitions) - 1 == drape.dates[1] and drape.dates[0] <= 1
-        lines = [] if whole else [(QBrush(), f"Present on {acquisitions[drape.dates[1]].title}")]
-        for group in drape.maps.groups[:_MAX_KEYED_GROUPS]:
+        acquisitions = map_options.maps.survey.acquisitions
+        whole = len(acquisitions) - 1 == map_options.dates[1] and map_options.dates[0] <= 1
+        lines = [] if whole else [(QBrush(), f"Present on {acquisitions[map_options.dates[1]].title}")]
+        for group in map_options.maps.groups[:_MAX_KEYED_GROUPS]:
             area = self.group_areas.get(group.name, "…") + ("" if whole else " in all")
             lines.append((QBrush(QColor(group.colour)), f"{group.name}: {area}"))
         lines.append((QBrush(QColor(*NOT_SEEN_COLOUR), Qt.BrushStyle.DiagCrossPattern), "Not seen"))

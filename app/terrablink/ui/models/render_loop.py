@@ -85,7 +85,7 @@ class RenderLoop(QObject):
         return self._session.maps if display.map_visible and display.project is self._session.project else None
 
     @property
-    def drape(self) -> OverlayOptions | None:
+    def map_options(self) -> OverlayOptions | None:
         """The map to lay over the imagery: that of the date on screen, or of all dates while it is taught.
 
         Compared dates get the same map, since a difference would look like change.
@@ -100,9 +100,8 @@ class RenderLoop(QObject):
         if display.shown.mode != "single":
             opacity *= _COMPARED_OPACITY
             date = display.pair[1]
-        return OverlayOptions(
-            maps, (0, len(ids) - 1) if display.teaching and not display.playing else (date, date), opacity
-        )
+        all_dates = display.teaching and not display.playing
+        return OverlayOptions(maps, (0, len(ids) - 1) if all_dates else (date, date), opacity)
 
     @property
     def map_sharp(self) -> bool:
@@ -137,8 +136,8 @@ class RenderLoop(QObject):
         camera = self._navigator.camera
         assert scene
         tiles = scene.pictures(camera, self.layers[pane])
-        if drape := self.drape:
-            tiles = scene.map_overlay.blend(tiles, drape)
+        if map_options := self.map_options:
+            tiles = scene.map_overlay.blend(tiles, map_options)
         signature = camera, self.density, scene.terrain, [(tile, id(picture), crisp) for tile, picture, crisp in tiles]
         if pane not in self._rendered or self._rendered[pane].signature != signature:
             pixels = self.renderer.render(camera, scene.terrain, tiles, self.density, pane)

@@ -126,3 +126,41 @@ def test_groups_are_saved_and_applied_to_another_project(reviewing, copy_of, tmp
     reviewing.choose("apply_groups")
     reviewing.answer(tmp_path / "kinds.json")
     assert [(group.name, group.interest) for group in other.groups()] == [("Important", "important")]
+
+
+def test_export_dialogs_remember_their_folder(reviewing, tmp_path):
+    (folder := tmp_path / "handed on").mkdir()
+    reviewing.choose("export_csv")
+    reviewing.answer(folder / "cues.csv")
+    reviewing.settle()
+    reviewing.choose("save_view")
+    assert folder.samefile(reviewing.dialog().directory().path())
+    reviewing.dialog().reject()
+    shutil.rmtree(folder)
+    reviewing.choose("export_gpkg")
+    assert reviewing.dialog().directory().exists()
+
+
+def test_the_last_projects_position_leaves_the_status_bar(reviewing, copy_of):
+    status = reviewing.context.viewer.status_bar
+    reviewing.canvas.hovered.emit(np.array([50.0, 50.0]))
+    reviewing.until(lambda: status.position.text() and status.values.text())
+    reviewing.open(copy_of("other.blink"))
+    assert (status.position.text(), status.values.text()) == ("", "")
+
+
+def test_the_window_detects_signed_addresses_and_takes_a_fresh_token(analyst, tmp_path, home):
+    images, valid = scenes.save(tmp_path, *scenes.pair(), driver="COG"), ["sig=0pen5esame"]
+    with scenes.serving(tmp_path, lambda request: valid[0] not in request.path and 403) as (server, requests):
+        analyst.open(*(f"{server}/{image.name}?{valid[0]}" for image in images))
+        assert scenes.near(analyst.session.project.queue(1)[0])
+        valid[0] = "sig=n3wT0ken"
+        analyst.choose("give_tokens")
+        analyst.answer(f"{server}/?{valid[0]}")
+        analyst.until(lambda: any(valid[0] in request for request in requests))
+        analyst.settle()
+        assert not analyst.dialogs()
+        analyst.window.close()
+    stored = b"".join(file.read_bytes() for file in home.rglob("*") if file.is_file())
+    assert b"0pen5esame" not in stored
+    assert b"n3wT0ken" not in stored
