@@ -93,6 +93,6 @@ def hub(tiny_model, tmp_path):
 def server(tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("GDAL_HTTP_RETRY_DELAY", "0.005")
-    monkeypatch.setattr(client, "_FIRST_WAIT_S", 0)
+    monkeypatch.setattr(client, "FIRST_WAIT_S", 0)
     with stac_server.serving(tmp_path / "served") as running:
         yield running

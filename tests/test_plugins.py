@@ -109,6 +109,7 @@ def test_a_colleague_without_the_plugins_reviews_and_hands_the_work_back(install
     with terrablink.open(shutil.copytree(site, tmp_path / "copy.blink"), analyst="ben") as project:
         best = project.queue(1)[0]
         assert project.why(best.id)
+        assert "features that this installation lacks: glare" in project.notices()[-1]
         project.label(best.id, "roof", "important")
         project.teach(best.x, best.y, "roof")
         assert project.map("roof").area_px > 0

@@ -121,7 +121,7 @@ def rustac(server, tmp_path):
 
 
 def test_a_real_stac_server_leads_to_the_change(rustac, tmp_path, monkeypatch):
-    monkeypatch.setattr("terrablink.catalogue.client._PAGE_ITEMS", 2)
+    monkeypatch.setattr("terrablink.catalogue.client.PAGE_ITEMS", 2)
     assert list(catalogue.collections(rustac)) == [COLLECTION]
     with pytest.raises(Error, match="no collection"):
         terrablink.find(Search.of(rustac, "other", AREA))

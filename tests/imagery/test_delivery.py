@@ -13,7 +13,7 @@ from scenes import write
 from terrablink import Error
 from terrablink.imagery.masks import CLEAR, CLOUD, NODATA
 from terrablink.imagery.raster.stack import Stack
-from terrablink.imagery.survey import extended, read_dates, read_survey
+from terrablink.imagery.survey import extend_survey, read_new_dates, read_survey
 
 SIDE = 96
 DAYS = ("20220305", "20220417")
@@ -292,7 +292,7 @@ def test_a_late_granule_joins_its_pass_and_is_scored_with_labels_kept(tmp_path):
 def test_another_delivery_of_a_known_pass_adds_nothing(tmp_path, name):
     survey = read_survey([write(tmp_path / f"a_{day}T101500.tif", look(seed)) for seed, day in enumerate(DAYS)])
     with pytest.raises(Error, match="already in the project"):
-        extended(survey, read_dates([write(tmp_path / name, look(5)[: 3 if "rgb" in name else 4])]))
+        extend_survey(survey, read_new_dates([write(tmp_path / name, look(5)[: 3 if "rgb" in name else 4])]))
 
 
 def test_the_work_grows_with_the_number_of_tiles_and_no_faster(tmp_path):

@@ -146,8 +146,11 @@ def test_a_migration_that_fails_leaves_the_file_as_it_was(path, monkeypatch):
 
 
 def test_an_old_project_that_cannot_be_written_opens_and_refuses_labels(path, tmp_path, monkeypatch):
-    connect, before = database._connect, (path / "project.sqlite").read_bytes()
-    monkeypatch.setattr(database, "_connect", lambda address: connect(address.replace("mode=rw", "mode=ro")))
+    connect = sqlite3.connect
+    before = (path / "project.sqlite").read_bytes()
+    monkeypatch.setattr(
+        sqlite3, "connect", lambda uri, **options: connect(uri.replace("mode=rw", "mode=ro"), **options)
+    )
     with terrablink.open(path) as old:
         assert len(old.findings()) == 2
         with pytest.raises(terrablink.Error, match="cannot be written"):

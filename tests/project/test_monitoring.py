@@ -184,7 +184,9 @@ def test_a_date_that_was_not_given_or_was_dropped_stays_out(drop, tmp_path):
         terrablink.add(project.path, arrive(drop, 4)).close()
         project.refresh()
         creation.build(
-            surveys.with_acquisitions(project.survey, project.survey.acquisitions[:2]), project.settings, project.path
+            surveys.replace_acquisitions(project.survey, project.survey.acquisitions[:2]),
+            project.settings,
+            project.path,
         )
     arrive(drop, 5)
     assert months(terrablink.update(project.path)) == [5]

@@ -32,7 +32,7 @@ TIMEOUT_S = (15, 120)
 
 _RETRIES = 5
 _RETRIES_UNANSWERED = 2
-_FIRST_WAIT_S = 0.5
+FIRST_WAIT_S = 0.5
 _TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
 _REFUSAL_STATUSES = (401, 403)
 
@@ -43,7 +43,7 @@ _NOT_FOUND = 404
 
 MAX_ITEMS = 20_000
 
-_PAGE_ITEMS = 100
+PAGE_ITEMS = 100
 _MAX_IDLE_PAGES = 3  # that bring nothing new: a server's next link may lead in a circle
 _MAX_NAMED = 12
 
@@ -113,7 +113,7 @@ def _search_items(client: "Client", search: Search, progress: Progress) -> list[
 def _read_pages(client: "Client", search: Search, progress: Progress) -> list[Item]:
     found: dict[object, Item] = {}
     idle_pages = 0
-    request = client.search(collections=[search.collection], limit=_PAGE_ITEMS, **_search_filters(search))
+    request = client.search(collections=[search.collection], limit=PAGE_ITEMS, **_search_filters(search))
     for page in request.pages_as_dicts():
         count = len(found)
         found |= {(item.get("collection"), item["id"]): item for item in page["features"]}
@@ -122,7 +122,7 @@ def _read_pages(client: "Client", search: Search, progress: Progress) -> list[It
             raise Error(f"The catalogue {search.catalogue} gives the same page again and again. Try fewer dates.")
         if len(found) > MAX_ITEMS:
             raise Error(f"The search finds more than {MAX_ITEMS:,} scenes. Give a smaller area or fewer dates.")
-        progress("Searching", len(found) / max(page.get("numberMatched") or 0, len(found) + _PAGE_ITEMS))
+        progress("Searching", len(found) / max(page.get("numberMatched") or 0, len(found) + PAGE_ITEMS))
     return [item for item in found.values() if item.get("collection") in (search.collection, None)]
 
 
@@ -248,7 +248,7 @@ def _make_stac_io(parameters: dict[str, str] | None = None) -> "StacApiIO":
         total=_RETRIES,
         connect=_RETRIES_UNANSWERED,
         read=_RETRIES_UNANSWERED,
-        backoff_factor=_FIRST_WAIT_S,
+        backoff_factor=FIRST_WAIT_S,
         status_forcelist=_TRANSIENT_STATUSES,
         allowed_methods=None,  # a search is a POST, and changes nothing
         raise_on_status=False,

@@ -44,7 +44,7 @@ def read_survey(inputs: Iterable[Input], *, dem: Input | None = None, progress: 
             survey = _attach_dem(survey, delivery.dems, report)
         except Error as error:  # a DEM that merely lay among the images is no reason to refuse them
             report.remarks.append(str(error))
-    survey = on_terrain(survey)
+    survey = place_on_terrain(survey)
     return _attach_report(survey, report, survey.acquisitions)
 
 
@@ -149,14 +149,14 @@ def _set_crs(acquisition: Acquisition, crs: str) -> Acquisition:
 # The DEM
 
 
-def with_dem(survey: Survey, dem: Input) -> Survey:
+def replace_dem(survey: Survey, dem: Input) -> Survey:
     """Replace the survey's DEM with a file, or a folder of tiles."""
     report = IntakeReport()
     survey = _attach_dem(survey, read_dem(dem), report)
     return _attach_report(survey, report, [])
 
 
-def on_terrain(survey: Survey) -> Survey:
+def place_on_terrain(survey: Survey) -> Survey:
     """Evaluate the survey's RPCs on its DEM. If that moves any image, every shift is to be measured again."""
     acquisitions = tuple(_attach_terrain(acquisition, survey.dem_tiles) for acquisition in survey.acquisitions)
     if acquisitions == survey.acquisitions:
@@ -190,12 +190,12 @@ def _attach_terrain(acquisition: Acquisition, dem_tiles: Sequence[Granule]) -> A
 # Adding dates
 
 
-def read_dates(inputs: Iterable[Input], progress: Progress = silent) -> Delivery:
+def read_new_dates(inputs: Iterable[Input], progress: Progress = silent) -> Delivery:
     """Read what the user gave, to extend a survey with."""
     return read_delivery(inputs, progress)
 
 
-def extended(survey: Survey, delivery: Delivery) -> Survey:
+def extend_survey(survey: Survey, delivery: Delivery) -> Survey:
     """Add a delivery's new dates, and late granules of known dates. Images that the survey has are skipped."""
     report = delivery.report
     known, new = passes.add_to_acquisitions(survey.acquisitions, delivery.products, report)
@@ -242,7 +242,7 @@ def _grow_box(box: Box, ground: shapely.Geometry) -> Box:
 # The user's corrections
 
 
-def with_acquisitions(survey: Survey, acquisitions: Sequence[Acquisition]) -> Survey:
+def replace_acquisitions(survey: Survey, acquisitions: Sequence[Acquisition]) -> Survey:
     """Replace the acquisitions after dates were corrected or dropped. The grid stays."""
     if not acquisitions:
         raise Error("That is the last image. Open others instead.")
@@ -252,7 +252,7 @@ def with_acquisitions(survey: Survey, acquisitions: Sequence[Acquisition]) -> Su
     return replace(survey, acquisitions=tuple(ordered))
 
 
-def with_band_names(acquisition: Acquisition, text: str) -> Acquisition:
+def rename_bands(acquisition: Acquisition, text: str) -> Acquisition:
     """Rename an acquisition's bands as the user typed them, separated by commas."""
     names = band_roles.replace_with_roles([name.strip() for name in text.replace(";", ",").split(",")])
     if len(set(names) - {""}) != len(names) or len(names) != len(acquisition.band_names):
@@ -263,7 +263,7 @@ def with_band_names(acquisition: Acquisition, text: str) -> Acquisition:
     return replace(acquisition, granules=tuple(granule.with_band_names(names) for granule in acquisition.granules))
 
 
-def limited_to(survey: Survey, area_px: shapely.Geometry, name: str = "The area") -> Survey:
+def limit_to_area(survey: Survey, area_px: shapely.Geometry, name: str = "The area") -> Survey:
     """Limit the survey to an area of interest, given in its grid's pixels."""
     area_px = shapely.make_valid(area_px)
     on_grid = area_px & shapely.box(0, 0, survey.grid.width, survey.grid.height)
@@ -276,7 +276,7 @@ def limited_to(survey: Survey, area_px: shapely.Geometry, name: str = "The area"
     return _set_area(cropped, translate(area_px, -box.left, -box.top))
 
 
-def unlimited(survey: Survey) -> Survey:
+def remove_area_limit(survey: Survey) -> Survey:
     """Remove the survey's area of interest."""
     acquisitions = tuple(map(_forget_shift, survey.acquisitions))
     return replace(survey, acquisitions=acquisitions, grid=_choose_grid(survey.acquisitions), area_wkt=None)

@@ -92,7 +92,7 @@ def add(
     images = _as_list(images)
     home.allow(Address(os.fspath(image)).file for image in images)  # a colleague may give the project's own again
     path = folder.finished_project(project)
-    delivery = surveys.read_dates(images, progress)
+    delivery = surveys.read_new_dates(images, progress)
     # The project is read under the lock, so that a date that was added meanwhile is kept.
     with folder.locked(path), closing(Journal(path, analyst or home.analyst())) as journal:
         extend(journal, delivery, Running(progress, scheduler), model=model)
@@ -114,7 +114,7 @@ def understand(
 def limited_by_file(survey: Survey, path: Path) -> Survey:
     """The survey, cut down to the polygons of a vector file."""
     shapes = [shapely.make_valid(shape) for shape in vectors.read_shapes(path, survey.grid) if shape.area]
-    return surveys.limited_to(survey, shapely.union_all(shapes), path.name)
+    return surveys.limit_to_area(survey, shapely.union_all(shapes), path.name)
 
 
 def build(
@@ -132,7 +132,7 @@ def build(
 
     If the survey was edited from the project's own, `known_acquisitions` are the ids of the dates that it had then.
     """
-    survey = surveys.on_terrain(survey)
+    survey = surveys.place_on_terrain(survey)
     check_detectable(survey, settings)
     running = Running(progress, scheduler, tile_px)
     with folder.locked(path):
@@ -159,7 +159,7 @@ def extend(
     """
     known = journal.detection
     relocation.require(known.survey)
-    survey = watched_folders.record_files(surveys.extended(known.survey, delivery), seen_files)
+    survey = watched_folders.record_files(surveys.extend_survey(known.survey, delivery), seen_files)
     settings = image_models.rename_model(known.settings, model)
     check_detectable(survey, settings)
     home.allow(survey.files())

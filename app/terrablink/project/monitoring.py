@@ -70,7 +70,7 @@ def fetched_survey(
     home.allow(survey.files())
     notes = (*survey.notes, *(f"{failure} An update will try it again." for failure in failures))
     survey = watched_folders.watching(msgspec.structs.replace(survey, notes=notes), [path / folder.FETCHED])
-    return surveys.limited_to(survey, vectors.place_area(search.area, LON_LAT, survey.grid))
+    return surveys.limit_to_area(survey, vectors.place_area(search.area, LON_LAT, survey.grid))
 
 
 def _clear_abandoned_search(path: Path, search: Search) -> None:

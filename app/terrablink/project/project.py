@@ -188,9 +188,9 @@ class Project:
 
     def set_dem(self, dem: Location) -> None:
         """Replace the DEM with a file, or a folder of tiles."""
-        from terrablink.imagery.survey import with_dem  # a review opens sooner without the providers
+        from terrablink.imagery.survey import replace_dem  # a review opens sooner without the providers
 
-        survey = with_dem(self.survey, dem)
+        survey = replace_dem(self.survey, dem)
         home.allow(survey.files() - self.survey.files())
         self._change_detection(survey=survey)
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from terrablink.change.cues import features
+from terrablink.change.cues.features.layout import FeatureLayout
 from terrablink.change.settings import MAX_CUES, MAX_CUES_PER_DATE, Settings, compared_acquisitions
 from terrablink.imagery.acquisitions import Acquisition, Survey, date_text
 from terrablink.imagery.grid import Grid, crs_of
@@ -127,8 +128,18 @@ def list_notices(detection: Detection, project: Path, strongest_kept: float) -> 
         )
     if (archive := embedding_files.archive_of(detection, project)) and not archive.whole:
         yield "This copy has lost some of the image model's embeddings. Detect again to restore them; the labels stay."
-    if detection.layout != features.usable(detection.layout):
+    yield from _describe_unusable_features(detection.layout)
+
+
+def _describe_unusable_features(stored: FeatureLayout) -> Iterator[str]:
+    usable = features.usable(stored)
+    if lacking := sorted({group.name for group in stored.groups} - {group.name for group in usable.groups}):
         yield (
-            "Another version of Terrablink measured these cues, and some of its features cannot be used. "
+            f"These cues were measured with features that this installation lacks: {', '.join(lacking)}. "
+            "You can review them, but for the same order install the plug-in that has those features."
+        )
+    elif stored != usable:
+        yield (
+            "These cues were measured by another version of Terrablink, or without a plug-in that you have. "
             "Detect again for the best order; the labels stay."
         )

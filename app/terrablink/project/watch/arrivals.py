@@ -169,7 +169,7 @@ def _why_refused(product: Product, known: Detection) -> str | None:
     if acquisition.when is None and all(other.when for other in survey.acquisitions):
         return f"{acquisition.name} has no date. Put one in its name."
     try:
-        surveys.extended(survey, Delivery([product], [], IntakeReport()))
+        surveys.extend_survey(survey, Delivery([product], [], IntakeReport()))
     except Error as error:
         return str(error)
     return None

@@ -250,7 +250,7 @@ class DateTable(QWidget):
 
     def _replace_acquisition(self, old: Acquisition, new: Acquisition) -> Survey:
         assert self.survey
-        return surveys.with_acquisitions(
+        return surveys.replace_acquisitions(
             self.survey, [new if acquisition is old else acquisition for acquisition in self.survey.acquisitions]
         )
 
@@ -269,7 +269,7 @@ class DateTable(QWidget):
             )
         if column == date_rows.SENSOR:
             return self._replace_acquisition(acquisition, replace(acquisition, sensor=text.strip()))
-        return self._replace_acquisition(acquisition, surveys.with_band_names(acquisition, text))
+        return self._replace_acquisition(acquisition, surveys.rename_bands(acquisition, text))
 
     def _set_kept(self, ids: Collection[str], kept: bool) -> Survey:
         assert self.survey
@@ -278,7 +278,7 @@ class DateTable(QWidget):
         after = before.union(ids) if kept else before.difference(ids)
         if not after:
             raise Error("That would drop every date. Keep at least one.")
-        changed = surveys.with_acquisitions(
+        changed = surveys.replace_acquisitions(
             self.survey, [acquisition for acquisition in acquisitions if acquisition.id in after]
         )
         self._dropped = [acquisition for acquisition in acquisitions if acquisition.id not in after]
@@ -301,19 +301,19 @@ class DateTable(QWidget):
         self._apply(partial(self._set_kept, self._cloudy_ids(), False))
 
     def limit_to(self, area_px: shapely.Geometry) -> None:
-        self._apply(lambda: self.survey and surveys.limited_to(self.survey, area_px))
+        self._apply(lambda: self.survey and surveys.limit_to_area(self.survey, area_px))
 
     def _unlimit(self) -> Survey | None:
-        return self.survey and surveys.unlimited(self.survey)
+        return self.survey and surveys.remove_area_limit(self.survey)
 
     def _ask_area(self) -> None:
         def chosen(path: Path) -> None:
-            self._apply(lambda: self.survey and creation.limited_by_file(surveys.unlimited(self.survey), path))
+            self._apply(lambda: self.survey and creation.limited_by_file(surveys.remove_area_limit(self.survey), path))
 
         dialogs.ask_file(self, "Area to compare", dialogs.VECTOR_FILES, chosen)
 
     def _ask_dem(self) -> None:
         def chosen(path: Path) -> None:
-            self._apply(lambda: self.survey and surveys.with_dem(self.survey, path))
+            self._apply(lambda: self.survey and surveys.replace_dem(self.survey, path))
 
         dialogs.ask_file(self, "Heights", "Rasters (*.tif *.tiff *.vrt *.hgt *.img)", chosen)
