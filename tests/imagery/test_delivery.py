@@ -20,12 +20,12 @@ DAYS = ("20220305", "20220417")
 TITLES = ["2022-03-05", "2022-04-17"]
 
 
-def look(seed):
+def image_of(seed):
     return scenes.later(scenes.ground(SIDE), seed).round()
 
 
 def picture(seed):
-    return (look(seed)[2::-1] / 20).clip(1, 240).round()
+    return (image_of(seed)[2::-1] / 20).clip(1, 240).round()
 
 
 def at(col, row=0, size=1):
@@ -36,7 +36,7 @@ def days(survey):
     return [acquisition.title[:10] for acquisition in survey.acquisitions]
 
 
-def last(survey):
+def read_last(survey):
     acquisition = survey.acquisitions[-1]
     with Stack(survey.grid) as stack:
         return stack.read(acquisition, survey.grid.box, range(len(acquisition.band_names)))
@@ -66,7 +66,7 @@ def left_out(survey):
 )
 def test_band_files_are_one_date_wherever_the_band_stands(tmp_path, pattern, labels, names):
     for seed, day in enumerate(DAYS):
-        for number, (label, plane) in enumerate(zip(labels.split(), look(seed), strict=False)):
+        for number, (label, plane) in enumerate(zip(labels.split(), image_of(seed), strict=False)):
             write(tmp_path / pattern.format(day=day, band=label, n=number), plane)
     survey = read_survey([tmp_path])
     assert days(survey) == TITLES
@@ -80,13 +80,13 @@ def test_what_lies_beside_the_bands_is_no_band_and_no_date(tmp_path, labels, nam
     cloud = np.zeros((SIDE, SIDE))
     for seed, day in enumerate(DAYS):
         stem = tmp_path / f"VN1_{day}-101500_L2A"
-        for label, plane in zip(labels, look(seed), strict=False):
+        for label, plane in zip(labels, image_of(seed), strict=False):
             write(stem.with_name(f"{stem.name}_{label}.tif"), plane)
         cloud[:10, :10] = 3 * seed
         write(stem.with_name(f"{stem.name}_CLM.tif"), cloud, "uint8")
         write(stem.with_name(f"{stem.name}_EDG.tif"), cloud > 9)
         write(stem.with_name(f"{stem.name}_theta.tif"), np.indices((SIDE, SIDE)).sum(0) * 7 + 2000)
-        write(stem.with_name(f"{stem.name}_NDVI.tif"), look(seed)[3])
+        write(stem.with_name(f"{stem.name}_NDVI.tif"), image_of(seed)[3])
         write(stem.with_name(f"{stem.name}_natural.tif"), picture(seed), "uint8")
         write(stem.with_name(f"{stem.name}_small.jpg"), picture(seed)[:, ::4, ::4], "uint8", place={}, driver="JPEG")
     write(tmp_path / "acme.png", picture(0)[:, :20], "uint8", place={}, driver="PNG")
@@ -94,7 +94,7 @@ def test_what_lies_beside_the_bands_is_no_band_and_no_date(tmp_path, labels, nam
     (tmp_path / "README.txt").write_text("Thank you for your order")
     survey = read_survey(sorted(tmp_path.iterdir()) if named else [tmp_path])
     assert (days(survey), survey.acquisitions[1].band_names) == (TITLES, labels)
-    assert (last(survey).state[5, 5], last(survey).state[50, 50]) == (CLOUD, CLEAR)
+    assert (read_last(survey).state[5, 5], read_last(survey).state[50, 50]) == (CLOUD, CLEAR)
     assert len(survey.left_out) == 12
     assert "6 files are the bands or tiles of 2 dates." in survey.notes
 
@@ -103,8 +103,8 @@ def test_what_lies_beside_the_bands_is_no_band_and_no_date(tmp_path, labels, nam
 def test_the_fullest_product_of_a_pass_is_used(tmp_path, stamp):
     for seed, day in enumerate(DAYS):
         stem = f"JL1_{stamp.format(day=day)}"
-        write(tmp_path / f"{stem}_MSS.tif", look(seed))
-        write(tmp_path / f"{stem}_P.tif", look(seed)[0].repeat(2, 0).repeat(2, 1), place=at(0, size=0.5))
+        write(tmp_path / f"{stem}_MSS.tif", image_of(seed))
+        write(tmp_path / f"{stem}_P.tif", image_of(seed)[0].repeat(2, 0).repeat(2, 1), place=at(0, size=0.5))
         write(tmp_path / f"{stem}_colour.tif", picture(seed), "uint8")
     survey = read_survey([tmp_path])
     assert [acquisition.name[-7:] for acquisition in survey.acquisitions] == ["MSS.tif"] * 2
@@ -112,12 +112,12 @@ def test_the_fullest_product_of_a_pass_is_used(tmp_path, stamp):
 
 def test_a_map_for_each_band_is_not_the_band(tmp_path):
     for seed, day in enumerate(DAYS):
-        for name, plane in zip(("green", "red"), look(seed), strict=False):
+        for name, plane in zip(("green", "red"), image_of(seed), strict=False):
             write(tmp_path / f"{day}_err_{name}.tif", plane[::-1])
             write(tmp_path / f"{day}_sr_{name}.tif", plane)
     survey = read_survey([tmp_path])
     assert days(survey) == TITLES
-    assert (last(survey).values == look(1)[:2]).all()
+    assert (read_last(survey).values == image_of(1)[:2]).all()
 
 
 def test_a_small_picture_among_plain_photographs_is_no_date(tmp_path):
@@ -128,14 +128,14 @@ def test_a_small_picture_among_plain_photographs_is_no_date(tmp_path):
 
 def test_stacks_of_two_parts_of_the_spectrum_are_united(tmp_path):
     for seed, day in enumerate(DAYS):
-        write(tmp_path / f"{day}_VNIR.tif", look(seed))
-        write(tmp_path / f"{day}_SWIR.tif", look(seed)[:2])
+        write(tmp_path / f"{day}_VNIR.tif", image_of(seed))
+        write(tmp_path / f"{day}_SWIR.tif", image_of(seed)[:2])
     assert [len(acquisition.band_names) for acquisition in read_survey([tmp_path]).acquisitions] == [6, 6]
 
 
 def test_hours_that_recur_each_day_are_not_bands(tmp_path):
     for seed, name in enumerate(f"{day}_{hour}.tif" for day in DAYS for hour in ("0900", "1500")):
-        write(tmp_path / name, look(seed)[0])
+        write(tmp_path / name, image_of(seed)[0])
     assert len(read_survey([tmp_path]).acquisitions) == 4
 
 
@@ -143,14 +143,16 @@ def test_an_undated_folder_of_bands_loses_its_picture(tmp_path):
     for seed, year in enumerate(("2015", "2020")):
         write(tmp_path / year / "rgb.tif", picture(seed), "uint8")
         for number in (1, 2):
-            write(tmp_path / year / f"B{number}.tif", look(seed)[number])
+            write(tmp_path / year / f"B{number}.tif", image_of(seed)[number])
     assert days(read_survey([tmp_path])) == ["2015", "2020"]
 
 
 def test_stacks_with_other_bands_of_one_pass_are_united(tmp_path):
     for seed, day in enumerate(DAYS):
-        write(tmp_path / f"{day}_fine.tif", look(seed), names=scenes.BANDS)
-        write(tmp_path / f"{day}_coarse.tif", look(seed)[:2, ::2, ::2], names=["swir1", "swir2"], place=at(0, size=2))
+        write(tmp_path / f"{day}_fine.tif", image_of(seed), names=scenes.BANDS)
+        write(
+            tmp_path / f"{day}_coarse.tif", image_of(seed)[:2, ::2, ::2], names=["swir1", "swir2"], place=at(0, size=2)
+        )
     survey = read_survey([tmp_path])
     assert ({*survey.acquisitions[1].band_names}, survey.grid.width) == ({*scenes.BANDS, "swir1", "swir2"}, SIDE)
 
@@ -166,12 +168,12 @@ def test_stacks_with_other_bands_of_one_pass_are_united(tmp_path):
     ],
 )
 def test_a_pass_delivered_twice_is_one_date(tmp_path, kept, dropped, same_pixels):
-    write(tmp_path / "a_20220305.tif", look(0))
-    write(tmp_path / kept, look(1))
-    write(tmp_path / dropped, look(1) * 2 + 5 if same_pixels else look(2))
+    write(tmp_path / "a_20220305.tif", image_of(0))
+    write(tmp_path / kept, image_of(1))
+    write(tmp_path / dropped, image_of(1) * 2 + 5 if same_pixels else image_of(2))
     survey = read_survey([tmp_path])
     assert (days(survey), left_out(survey)) == (TITLES, {dropped.rpartition("/")[2]})
-    assert (last(survey).values == look(1)).all()
+    assert (read_last(survey).values == image_of(1)).all()
 
 
 @pytest.mark.parametrize("names", [("20220417_dawn", "20220417_dusk"), ("20220417T101500", "20220417T101600")])
@@ -180,7 +182,7 @@ def test_a_pass_delivered_twice_is_one_date(tmp_path, kept, dropped, same_pixels
 def test_two_looks_of_one_day_stay_two(tmp_path, names, bands, alone):
     names = names if alone else ("20220305", *names)
     for seed, name in enumerate(names):
-        write(tmp_path / f"{name}.tif", look(seed)[:bands])
+        write(tmp_path / f"{name}.tif", image_of(seed)[:bands])
     assert len(read_survey([tmp_path]).acquisitions) == len(names)
 
 
@@ -189,8 +191,8 @@ def test_the_halves_of_a_split_product_are_a_mosaic(tmp_path, bands):
     north = np.arange(SIDE)[:, None] < 40
     for seed, day in enumerate(DAYS):
         for name, part in (("north", north), ("south", ~north)):
-            write(tmp_path / f"{day}_{name}.tif", look(seed)[:bands] * part, nodata=0)
-    assert (last(read_survey([tmp_path])).values == look(1)[:bands]).all()
+            write(tmp_path / f"{day}_{name}.tif", image_of(seed)[:bands] * part, nodata=0)
+    assert (read_last(read_survey([tmp_path])).values == image_of(1)[:bands]).all()
 
 
 @pytest.mark.parametrize(
@@ -203,28 +205,28 @@ def test_undated_tiles_are_sorted_by_name_and_footprint(tmp_path, pattern, tiles
         for tile, left in zip(tiles, (0, 46), strict=True):
             write(
                 tmp_path / pattern.format(tile=tile, epoch=epoch),
-                look(seed)[:bands, :, left:][..., :50],
+                image_of(seed)[:bands, :, left:][..., :50],
                 place=at(left),
             )
     survey = read_survey([tmp_path])
     assert [len(acquisition.granules) for acquisition in survey.acquisitions] == [2, 2]
-    assert (last(survey).values == look(1)[:bands]).all()
+    assert (read_last(survey).values == image_of(1)[:bands]).all()
 
 
 def test_undated_images_lose_their_pictures_but_not_each_other(tmp_path):
     for seed, name in enumerate(("old", "new")):
-        write(tmp_path / f"{name}.tif", look(seed))
+        write(tmp_path / f"{name}.tif", image_of(seed))
         write(tmp_path / f"{name}_rgb.tif", picture(seed), "uint8")
     assert {acquisition.name for acquisition in read_survey([tmp_path]).acquisitions} == {"old.tif", "new.tif"}
     assert len(read_survey([tmp_path / "old.tif", tmp_path / "old_rgb.tif"]).acquisitions) == 2
 
 
 def test_each_tile_gets_its_own_mask(tmp_path):
-    write(tmp_path / "20220305.tif", look(0))
+    write(tmp_path / "20220305.tif", image_of(0))
     for number, left in enumerate((0, 48)):
-        write(tmp_path / f"20220417_img{number}.tif", look(1)[..., left : left + 48], place=at(left))
+        write(tmp_path / f"20220417_img{number}.tif", image_of(1)[..., left : left + 48], place=at(left))
         write(tmp_path / f"20220417_clouds_{left}.tif", np.full((SIDE, 48), number), "uint8", place=at(left))
-    assert last(read_survey([tmp_path])).state[9, [9, 80]].tolist() == [CLEAR, CLOUD]
+    assert read_last(read_survey([tmp_path])).state[9, [9, 80]].tolist() == [CLEAR, CLOUD]
 
 
 def test_a_white_collar_hides_no_neighbour_and_a_white_roof_is_ground(tmp_path):
@@ -235,7 +237,7 @@ def test_a_white_collar_hides_no_neighbour_and_a_white_roof_is_ground(tmp_path):
     write(tmp_path / "20220305.tif", picture(0), "uint8")
     write(tmp_path / "20220417_a.tif", west, "uint8")
     write(tmp_path / "20220417_b.tif", whole[..., 50:], "uint8", place=at(50))
-    read = last(read_survey([tmp_path]))
+    read = read_last(read_survey([tmp_path]))
     assert (read.values == whole).all()
     assert not (read.state == NODATA).any()
 
@@ -243,7 +245,7 @@ def test_a_white_collar_hides_no_neighbour_and_a_white_roof_is_ground(tmp_path):
 @pytest.mark.parametrize("pattern", ["2022/{month}/{day}/0/image.tif", "2022-0{month}-{day:02}/x/y/image.tif"])
 def test_a_date_may_be_some_folders_up(tmp_path, pattern):
     for seed, (month, day) in enumerate([(3, 5), (4, 17)]):
-        write(tmp_path / pattern.format(month=month, day=day), look(seed))
+        write(tmp_path / pattern.format(month=month, day=day), image_of(seed))
     assert days(read_survey([tmp_path])) == TITLES
 
 
@@ -253,14 +255,14 @@ def test_a_date_may_be_some_folders_up(tmp_path, pattern):
 )
 def test_a_date_with_two_meanings_is_refused(tmp_path, pattern, message):
     for number in (3, 4):
-        write(tmp_path / pattern.format(n=number), look(number))
+        write(tmp_path / pattern.format(n=number), image_of(number))
     with pytest.raises(Error, match=message):
         read_survey([tmp_path])
 
 
 def test_info_says_what_was_grouped_and_left_out(tmp_path):
     for seed, day in enumerate(DAYS):
-        for name, plane in zip(scenes.BANDS, look(seed), strict=True):
+        for name, plane in zip(scenes.BANDS, image_of(seed), strict=True):
             write(tmp_path / f"{day}_{name}.tif", plane)
     write(tmp_path / "thumbnail.tif", picture(0), "uint8")
     text = scenes.command("info", tmp_path, "--files").stdout
@@ -290,15 +292,17 @@ def test_a_late_granule_joins_its_pass_and_is_scored_with_labels_kept(tmp_path):
 
 @pytest.mark.parametrize("name", ["again/b_20220417T101500.tif", "a_20220417T101500_rgb.tif"])
 def test_another_delivery_of_a_known_pass_adds_nothing(tmp_path, name):
-    survey = read_survey([write(tmp_path / f"a_{day}T101500.tif", look(seed)) for seed, day in enumerate(DAYS)])
+    survey = read_survey([write(tmp_path / f"a_{day}T101500.tif", image_of(seed)) for seed, day in enumerate(DAYS)])
     with pytest.raises(Error, match="already in the project"):
-        extend_survey(survey, read_new_dates([write(tmp_path / name, look(5)[: 3 if "rgb" in name else 4])]))
+        extend_survey(survey, read_new_dates([write(tmp_path / name, image_of(5)[: 3 if "rgb" in name else 4])]))
 
 
 def test_the_work_grows_with_the_number_of_tiles_and_no_faster(tmp_path):
     def count_calls(across):
         for day, row, col in np.ndindex(2, across, across):
-            write(tmp_path / f"{across}/{DAYS[day]}_{row}_{col}.tif", look(0)[:1, :8, :8], place=at(8 * col, 8 * row))
+            write(
+                tmp_path / f"{across}/{DAYS[day]}_{row}_{col}.tif", image_of(0)[:1, :8, :8], place=at(8 * col, 8 * row)
+            )
         with cProfile.Profile() as profile:
             survey = read_survey([tmp_path / str(across)])
         assert [len(acquisition.granules) for acquisition in survey.acquisitions] == [across**2] * 2

@@ -107,9 +107,9 @@ def format_2(tmp_path):
 def test_the_project_stored_by_format_2_keeps_its_labels_and_lessons(format_2):
     assert list(format_2.labels().values()) == ["New roofs"]
     assert format_2.least_patch == pytest.approx((20, 2001), abs=1)
-    lessons = format_2.maps().training
-    assert [spot.group for spot in lessons.spots] == [1, *[0] * 8, 1]
-    assert [spot.until for spot in lessons.spots] == [*[1] * 9, 2]
+    training = format_2.maps().training
+    assert [spot.group for spot in training.spots] == [1, *[0] * 8, 1]
+    assert [spot.until for spot in training.spots] == [*[1] * 9, 2]
     rows = format_2.maps().totals("month").rows
     assert [row.area_px for row in rows if row.group == "New roofs"] == [144, 144]
     assert format_2.map("Yard").area_px == 20
@@ -148,9 +148,11 @@ def test_a_migration_that_fails_leaves_the_file_as_it_was(path, monkeypatch):
 def test_an_old_project_that_cannot_be_written_opens_and_refuses_labels(path, tmp_path, monkeypatch):
     connect = sqlite3.connect
     before = (path / "project.sqlite").read_bytes()
-    monkeypatch.setattr(
-        sqlite3, "connect", lambda uri, **options: connect(uri.replace("mode=rw", "mode=ro"), **options)
-    )
+
+    def connect_read_only(address, **options):
+        return connect(address.replace("mode=rw", "mode=ro"), **options)
+
+    monkeypatch.setattr(sqlite3, "connect", connect_read_only)
     with terrablink.open(path) as old:
         assert len(old.findings()) == 2
         with pytest.raises(terrablink.Error, match="cannot be written"):

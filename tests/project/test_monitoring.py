@@ -194,7 +194,7 @@ def test_a_date_that_was_not_given_or_was_dropped_stays_out(drop, tmp_path):
 
 def test_a_project_that_names_no_folders_looks_where_its_images_are(site, drop):
     """As one of format 1 does."""
-    site._change_detection(survey=replace(site.survey, folders=(), met=()))
+    site._change_detection(survey=replace(site.survey, folders=(), seen_files=()))
     arrive(drop, 4)
     arrive(drop / "another site", 5)
     assert site.watched_folders() == [drop]

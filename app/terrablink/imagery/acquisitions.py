@@ -131,7 +131,7 @@ class IgnoredFile(msgspec.Struct, frozen=True):
     reason: str  # completes "it is ..."
 
 
-class Survey(msgspec.Struct, frozen=True, rename={"acquisitions": "frames"}):
+class Survey(msgspec.Struct, frozen=True, rename={"acquisitions": "frames", "seen_files": "met"}):
     """Acquisitions in time order, the grid that they are compared on, and what else goes with them."""
 
     acquisitions: tuple[Acquisition, ...]
@@ -144,7 +144,7 @@ class Survey(msgspec.Struct, frozen=True, rename={"acquisitions": "frames"}):
     more_dem: tuple[Granule, ...] = ()
     left_out: tuple[IgnoredFile, ...] = ()
     folders: tuple[str, ...] = ()  # those that were given, in which an update looks
-    met: tuple[str, ...] = ()  # digests of the files that an update need not look at
+    seen_files: tuple[str, ...] = ()  # digests of the files that an update need not look at
 
     @property
     def index_of(self) -> dict[str, int]:

@@ -30,6 +30,7 @@ class Sitting:
     undone: set[str]
     """The ids of the events that were undone."""
     looks: int
+    """The number of cues that were labelled or set aside, and not undone."""
     findings: int
 
     @property
@@ -42,7 +43,7 @@ class Sitting:
 
 
 def find_sittings(journal: Journal, labelled: set[str], findings: set[str]) -> list[Sitting]:
-    """Oldest first. A look counts if its cue was labelled or set aside, and that was not undone."""
+    """Split the log into sittings, oldest first. `labelled` and `findings` are the ids of the cues that are so now."""
     result = []
     for events in _split_at_breaks(journal.log.events):
         undone = {event.id for event in events} & journal.log.undone

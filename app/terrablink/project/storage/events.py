@@ -45,7 +45,7 @@ class Edit(msgspec.Struct, frozen=True, omit_defaults=True):
     value: Value
     replaces: tuple[str, ...] = ()
     place: tuple[float | None, float | None, str | None, str | None] | None = None  # x, y, before, after
-    detail: str = ""  # the JSON of a lesson, a sample or an update
+    detail: str = ""  # the JSON of a training sample, a stratified sample or an update
 
 
 class Event(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -119,8 +119,8 @@ class _Format2Log:
 
     def migrate_edit(self, event: Event, edit: Edit) -> Iterator[Edit]:
         if edit.field == "lesson" and edit.value:
-            lesson = msgspec.json.decode(edit.detail) | {"until": self._acquisitions_at(event)[-1]}
-            yield replace(edit, detail=msgspec.json.encode(lesson).decode())
+            detail = msgspec.json.decode(edit.detail) | {"until": self._acquisitions_at(event)[-1]}
+            yield replace(edit, detail=msgspec.json.encode(detail).decode())
         elif edit.field == "sample" and edit.value:
             yield replace(edit, detail=msgspec.json.encode(self._migrate_sample(event, edit)).decode())
         elif edit.field == "sample":

@@ -77,7 +77,7 @@ def find_new_files(survey: Survey) -> dict[Path, list[Path]]:
     """The files that no update has seen, by watched folder. A cube that is in use counts too, since it may grow."""
     dates_in_file = Counter(file for files in _files_by_date(survey) for file in files)
     own = {file for file in own_files(survey) if dates_in_file[file] < 2}
-    seen = set(survey.met)
+    seen = set(survey.seen_files)
     found = {}
     for folder in list_watched(survey):
         found[folder.path] = [
@@ -131,7 +131,7 @@ def watching(survey: Survey, given: Iterable[Path]) -> Survey:
 
 def record_files(survey: Survey, files: Iterable[Path]) -> Survey:
     """Note files that no later update need look at."""
-    return replace(survey, met=tuple(sorted({*survey.met, *map(_digest_file, files)})))
+    return replace(survey, seen_files=tuple(sorted({*survey.seen_files, *map(_digest_file, files)})))
 
 
 def own_files(survey: Survey) -> set[Path]:
