@@ -50,10 +50,12 @@ def _stack_masks(masks: Array) -> tuple[Array, Array, Array]:
 
 def _group_parts(parts: Array, mask_of_part: Array) -> Array:
     """A shape for each mask. One of a single part stays a plain polygon."""
-    order = np.argsort(mask_of_part, kind="stable")
-    shapes = shapely.multipolygons(parts[order], indices=mask_of_part[order])
+    shapes = np.empty(mask_of_part.max() + 1, object)
     alone = np.bincount(mask_of_part)[mask_of_part] == 1
     shapes[mask_of_part[alone]] = parts[alone]
+    if not alone.all():
+        order = np.flatnonzero(~alone)[np.argsort(mask_of_part[~alone], kind="stable")]
+        shapely.multipolygons(parts[order], indices=mask_of_part[order], out=shapes)
     return shapes
 
 
