@@ -23,6 +23,7 @@ def test_an_outline_is_valid_and_is_the_union_of_its_pixels(seed, rows, cols, sh
 def test_one_part_is_a_plain_polygon_and_no_part_an_empty_one():
     mask = np.zeros((4, 6), bool)
     assert polygons.polygon_of(mask, (10, 20)).is_empty
+    assert not len(polygons.polygons_of(mask[None][:0], np.empty((0, 2), int)))
     mask[1:3, 2:5] = True
     outline = polygons.polygon_of(mask, (10, 20), step_px=2)
     assert (outline.geom_type, outline.bounds) == ("Polygon", (14, 22, 20, 26))

@@ -22,6 +22,8 @@ def polygons_of(masks: Array, corners: Array, step_px: int = 1) -> Array:
 
     `corners` has the (column, row) at which each mask starts, and a mask's pixel is `step_px` wide.
     """
+    if not len(masks):
+        return np.empty(0, object)
     # A call to GDAL costs more than a small mask does, so all masks are traced at once, one below another.
     mosaic, mask_of_row, row_in_mask = _stack_masks(masks)
     parts = [part["coordinates"] for part, _ in features.shapes(mosaic, mosaic, connectivity=4)]
