@@ -99,14 +99,14 @@ class TrainingSamples:
 
 
 @dataclass(frozen=True)
-class MatchingParams:
+class EpisodeMatchParams:
     slack_days: int = 183
     """How far a date in a long series may be off."""
     stage_share: float = 0.25
     """A lasting change under this share of the strongest is a stage of that one, and not what the analyst sees."""
 
 
-PARAMS = MatchingParams()
+PARAMS = EpisodeMatchParams()
 
 
 class EpisodeMatcher:
