@@ -1,9 +1,11 @@
+"""The ranking, on made-up rows. tests/test_quality.py tries it on imagery."""
+
 import numpy as np
 import pytest
 
 from terrablink.learning import preference
 from terrablink.learning.nearest_label import Silence
-from terrablink.learning.ranking import Evidence, Ranker
+from terrablink.learning.ranking import Ranker, RankingFeatures
 
 
 def ranker(count=900):
@@ -12,7 +14,7 @@ def ranker(count=900):
     flood = np.arange(count) < 100
     rows = np.where(flood[:, None], rng.normal(3, 0.05, (count, 6)), rng.normal(size=(count, 6)))
     return Ranker(
-        Evidence(
+        RankingFeatures(
             np.linspace(9, 1, count),
             np.zeros(count),
             ~flood * rng.random(count),
@@ -25,7 +27,7 @@ def ranker(count=900):
 
 
 def top(ranked, rows, interest, count=20):
-    priority = ranked.priorities(np.array(rows, int), np.array(interest, int))
+    priority = ranked.prioritise(np.array(rows, int), np.array(interest, int))
     priority[rows] = -np.inf
     return np.argsort(-priority)[:count]
 
@@ -54,26 +56,24 @@ def test_the_order_depends_only_on_the_labels_that_stand():
     )
     used = ranker()
     for kept in (np.s_[:40], np.s_[:], np.s_[:-30], np.s_[1:]):
-        assert used.priorities(rows[kept], interest[kept]) == pytest.approx(
-            ranker().priorities(rows[kept], interest[kept]), abs=1e-3
+        assert used.prioritise(rows[kept], interest[kept]) == pytest.approx(
+            ranker().prioritise(rows[kept], interest[kept]), abs=1e-3
         )
 
 
 def test_a_score_far_above_the_rest_leads_whatever_speaks_for_them():
     rows = np.random.default_rng(0).normal(size=(50, 3))
     score, promise = np.r_[14, np.linspace(2, 1, 49)], np.r_[0, np.ones(49)]
-    assert (
-        top(Ranker(Evidence(score, promise, np.zeros(50), rows, rows, rows[:, :2] * 999, *np.zeros((2, 50)))), [], [])[
-            0
-        ]
-        == 0
-    )
+    features = RankingFeatures(score, promise, np.zeros(50), rows, rows, rows[:, :2] * 999, *np.zeros((2, 50)))
+    assert top(Ranker(features), [], [])[0] == 0
 
 
 def test_one_more_label_is_compared_with_each_other_once(monkeypatch):
     """So its cost does not grow with the square of their number."""
-    ranked, pairs, sums = ranker(), [], Silence._sums
-    ranked.priorities(np.arange(800), np.full(800, -1))
-    monkeypatch.setattr(Silence, "_sums", lambda *given: pairs.append(len(given[1]) * len(given[2])) or sums(*given))
-    ranked.priorities(np.arange(801), np.full(801, -1))
+    ranked, pairs, sums = ranker(), [], Silence._sum_likeness
+    ranked.prioritise(np.arange(800), np.full(800, -1))
+    monkeypatch.setattr(
+        Silence, "_sum_likeness", lambda *given: pairs.append(len(given[1]) * len(given[2])) or sums(*given)
+    )
+    ranked.prioritise(np.arange(801), np.full(801, -1))
     assert sum(pairs) == 800 + 801

@@ -4,10 +4,10 @@ import numpy as np
 
 from terrablink.arrays import Array
 
-_DOUBT_AFTER_LABELS = 30  # an unconfirmed label starts to fade halfway to this
+_DOUBT_AFTER_LABELS = 30  # an unconfirmed label fades between half this many later labels and this many
 _WANTED_OUTWEIGHS = 3  # one wanted row cancels this many ignored ones like it
 _FAR_SQUARED = 60  # exp is slow where its result underflows
-_STRIP = 512
+_STRIP = 512  # rows that are compared at a time
 
 
 class NearestLabel:
@@ -20,7 +20,7 @@ class NearestLabel:
         """Positions in the last list of labelled rows."""
         self._squared = np.full(len(rows), np.inf, np.float32)
 
-    def _distances(self, row: int, among: Array) -> Array:
+    def _square_distances(self, row: int, among: Array) -> Array:
         gap = among - self._columns[:, row, None]
         return np.einsum("ij,ij->j", gap, gap)
 
@@ -35,7 +35,7 @@ class NearestLabel:
             for start in range(0, len(orphans) if kept else 0, _STRIP):
                 self._reassign(orphans[start : start + _STRIP], labelled[:kept])
         for position in range(kept, len(labelled)):
-            squared = self._distances(labelled[position], self._columns)
+            squared = self._square_distances(labelled[position], self._columns)
             np.copyto(self.nearest, position, where=squared < self._squared)
             np.minimum(self._squared, squared, out=self._squared)
         self._labelled = labelled.copy()
@@ -47,24 +47,25 @@ class NearestLabel:
         gap = own - theirs[:, self.nearest[rows]]
         self._squared[rows] = np.einsum("ij,ij->j", gap, gap)
 
+    @property
     def likeness(self) -> Array:
         """From 0 to 1, to the nearest labelled row."""
         return np.exp(-0.5 * np.minimum(self._squared, _FAR_SQUARED))
 
-    def likeness_to_labelled(self, row: int) -> Array:
-        return np.exp(-0.5 * self._distances(row, self._columns[:, self._labelled]))
+    def compare_with_labelled(self, row: int) -> Array:
+        return np.exp(-0.5 * self._square_distances(row, self._columns[:, self._labelled]))
 
     def spread(self, values: Array) -> Array:
         """Give each row the value of its nearest labelled row, times their likeness."""
         if not values.any():
             return np.zeros(len(self.nearest), np.float32)
-        return values.astype(np.float32)[self.nearest] * self.likeness()
+        return values.astype(np.float32)[self.nearest] * self.likeness
 
 
 class Silence:
     """Keeps, for each labelled row, how many ignored and how many wanted rows are like it.
 
-    The sums are mended label by label, so one more label costs one pass over the others.
+    The sums are updated label by label, so one more label costs one pass over the others.
     """
 
     def __init__(self, rows: Array) -> None:
@@ -73,13 +74,13 @@ class Silence:
         """The row of `_alike` that a labelled row counts in: 0 wanted, 1 ignored."""
         self._alike = np.zeros((2, len(rows)))
 
-    def firmness(self, labelled: Array, *, ignored: Array) -> Array:
-        """From 0 to 1 for each of the labelled rows, oldest first.
+    def weigh(self, labelled: Array, *, ignored: Array) -> Array:
+        """How firmly, from 0 to 1, each labelled row silences its kind. They come oldest first.
 
         A label counts for less where wanted rows lie near it. One that no other confirms fades as
         more are given, so that its kind comes up once more and a slip cannot bury it for good.
         """
-        self._follow(labelled, ignored)
+        self._update_sums(labelled, ignored)
         wanted, against = self._alike[:, labelled].round(9)  # so that the way to a sum leaves no trace in it
         age = np.arange(len(labelled))[::-1]
         fresh = np.clip(2 - 2 * age / _DOUBT_AFTER_LABELS, 0, 1)
@@ -87,17 +88,19 @@ class Silence:
         undisputed = np.clip((against - _WANTED_OUTWEIGHS * wanted) / (against + wanted), 0, 1)
         return ignored * np.maximum(fresh, confirmed) * undisputed
 
-    def _follow(self, labelled: Array, ignored: Array) -> None:
+    def _update_sums(self, labelled: Array, ignored: Array) -> None:
         side = np.full(len(self._side), -1)
         side[labelled] = ignored
         changed = side != self._side
         unchanged = np.flatnonzero(~changed & (side >= 0))
-        gone, come = np.flatnonzero(changed & (self._side >= 0)), np.flatnonzero(changed & (side >= 0))
-        self._alike[:, unchanged] += self._sums(unchanged, come, side) - self._sums(unchanged, gone, self._side)
-        self._alike[:, come] = self._sums(come, labelled, side)
+        removed, added = np.flatnonzero(changed & (self._side >= 0)), np.flatnonzero(changed & (side >= 0))
+        self._alike[:, unchanged] += self._sum_likeness(unchanged, added, side) - self._sum_likeness(
+            unchanged, removed, self._side
+        )
+        self._alike[:, added] = self._sum_likeness(added, labelled, side)
         self._side = side
 
-    def _sums(self, rows: Array, others: Array, side: Array) -> Array:
+    def _sum_likeness(self, rows: Array, others: Array, side: Array) -> Array:
         """(2, rows): each row's likeness to the wanted and to the ignored among `others`."""
         theirs, sums = self._rows[others], np.zeros((2, len(rows)))
         their_squares, counts_in = (theirs**2).sum(axis=1), np.array([side[others] == 0, side[others] == 1], float)

@@ -7,11 +7,12 @@ import numpy as np
 from terrablink.arrays import Array
 
 BLOCK = 256
-_KEPT_BLOCKS = 2
+"""Labels that are fitted together."""
+_KEPT_BLOCKS = 2  # whose kernel rows stay in memory, for the next label and for an undo
 
 
 @dataclass(frozen=True)
-class Kernel:
+class KernelParams:
     """Matern 3/2 in the features, of weight 1, plus linear, local and constant terms."""
 
     length: float = 0.8
@@ -22,10 +23,12 @@ class Kernel:
     noise: float = 1.0
 
 
-KERNEL = Kernel()
+KERNEL = KernelParams()
 
 
 class _Block:
+    """Some labelled rows, and the posterior mean that they add at every row."""
+
     def __init__(self, count: int) -> None:
         self.rows = np.zeros(0, int)
         self.targets = np.zeros(0)
@@ -45,15 +48,14 @@ class Preference:
         self._place = np.ascontiguousarray(place_px.T / KERNEL.local_px, np.float32)
         self._blocks: list[_Block] = []
 
-    def _kernel(self, row: int) -> Array:
+    def _evaluate_kernel(self, row: int) -> Array:
         dot = self._columns[:, row] @ self._columns
         r = np.sqrt(np.maximum(self._squares + self._squares[row] - 2 * dot, 0)) * np.float32(3**0.5 / KERNEL.length)
         down, across = self._place - self._place[:, row, None]
         # Capped, because exp is slow where its result underflows.
         away = np.minimum(np.sqrt(down * down + across * across), 20)
-        return (
-            (1 + r) * np.exp(-np.minimum(r, 30)) + KERNEL.linear * dot + KERNEL.local * np.exp(-away) + KERNEL.constant
-        )
+        matern = (1 + r) * np.exp(-np.minimum(r, 30))
+        return matern + KERNEL.linear * dot + KERNEL.local * np.exp(-away) + KERNEL.constant
 
     def fit(self, rows: Array, targets: Array) -> Array:
         """The posterior mean at every row. Only what differs from the last call is computed."""
@@ -63,9 +65,9 @@ class Preference:
         mean = np.zeros(count, np.float32)
         for number, (block, start) in enumerate(zip(self._blocks, starts, strict=True)):
             own = rows[start : start + BLOCK]
-            left = targets[start : start + BLOCK] - mean[own]
-            if not (np.array_equal(own, block.rows) and np.array_equal(left, block.targets)):
-                self._refit(block, own, left)
+            residuals = targets[start : start + BLOCK] - mean[own]
+            if not (np.array_equal(own, block.rows) and np.array_equal(residuals, block.targets)):
+                self._refit(block, own, residuals)
             if number < len(starts) - _KEPT_BLOCKS:
                 block.kernel = None
             mean += block.mean
@@ -76,7 +78,7 @@ class Preference:
         kernel = np.empty((BLOCK, len(self._squares)), np.float32) if block.kernel is None else block.kernel
         for at, row in enumerate(rows.tolist()):
             if at >= len(known) or known[at] != row:
-                kernel[at] = self._kernel(row)
+                kernel[at] = self._evaluate_kernel(row)
         used = kernel[: len(rows)]
         weights = np.linalg.solve(used[:, rows] + KERNEL.noise * np.eye(len(rows)), targets)
         block.rows, block.targets, block.kernel = rows.copy(), targets, kernel

@@ -1,8 +1,15 @@
-"""The default order: strength, rarity and labels in one number for each row.
+"""The default order of the queue: strength, rarity and labels in one number for each row.
 
-Priorities are in units of log rank, so adding 0.7 to a row about halves its distance from the top.
-Strength and rarity are two lanes. Each gives odds that fall with the square of a row's rank in it,
-and the odds are added, so the better of the two leads.
+A priority is in units of log rank, so adding 0.7 to a row about halves its distance from the top. It has four parts.
+
+1. Two *lanes*. One orders the rows by strength, which is the rank of the score adjusted by the row's promise, and the
+   other by rarity. Each gives odds that fall with the square of a row's rank in it, and the odds are added, so the
+   better lane decides. The rarity lane counts for more once it has brought rows that were wanted.
+2. Preference: a Gaussian process learns from the labels what is wanted, by appearance and by place.
+3. Silence: an ignored row lowers the others of its kind, unless wanted rows are like it too.
+4. Rows beside a labelled one are lowered a little, since they were on screen with it.
+
+The order depends only on the rows and on the labels that stand.
 """
 
 from dataclasses import dataclass, replace
@@ -33,34 +40,38 @@ class RankingParams:
     outstanding_ratio: float = 1.5
     outstanding: float = 2.0
     # Preference
-    preference: float = 3.0
-    lanes_in_preference: float = 0.6
+    preference: float = 3.0  # in log rank, for a difference of 1 between what is wanted and what is ignored
+    lanes_in_preference: float = 0.6  # the weight of the two ranks, beside appearance
     head_rows: int = 1200  # features are scaled by the rows that will ever be shown, not by the long weak tail
     expectation: float = 0.2  # how much more is expected of a row for each log rank nearer the top
     even_rank: float = 60  # where a row is expected to be neither wanted nor unwanted
     least_expectation: float = -2.5  # in log rank
     # The rest of what labels do
-    silence: float = 2.2
-    kind_radius: float = 0.3
+    silence: float = 2.2  # in log rank
+    kind_radius: float = 0.3  # the standard deviation of likeness in kind
     beside: float = 0.6  # a row beside a labelled one was on screen with it
     beside_px: float = 20.0
 
 
-TUNING = RankingParams()
+PARAMS = RankingParams()
 
-WITH_A_MODEL = replace(TUNING, preference=5.0, beside=3.0, beside_px=18.0)
+PARAMS_WITH_MODEL = replace(PARAMS, preference=5.0, beside=3.0, beside_px=18.0)
 """An image model's features can be trusted further. But an object then has several cues, all of which look alike."""
 
 
-class Evidence(NamedTuple):
+class RankingFeatures(NamedTuple):
     """What is known of each row before any label."""
 
     score: Array
     promise: Array
+    """What speaks for a row beside its score, in log rank."""
     rarity: Array
     appearance: Array
+    """(rows, columns), on which preference is learnt."""
     kind: Array
+    """(rows, columns), in which rows that changed alike lie together."""
     place_px: Array
+    """(rows, 2)"""
     tier: Array
     """Rows are ranked after all those of a lower tier. Labels can still lift them."""
     lead: Array
@@ -68,72 +79,72 @@ class Evidence(NamedTuple):
 
 
 class Ranker:
-    def __init__(self, evidence: Evidence, tuning: RankingParams = TUNING) -> None:
-        self._tuning = tuning
-        self.score_rank, self.rarity_rank = ranks(evidence.score, evidence.tier), ranks(evidence.rarity, evidence.tier)
-        self._strong_odds = _odds(ranks(self._merit(evidence), evidence.tier), tuning.strength_offset)
-        leading = evidence.lead > 0
-        self._strong_odds[leading] = _odds(-ranks(-evidence.lead[leading]) / (leading.sum() + 1), tuning.lead_offset)
-        self._rare_odds = _odds(self.rarity_rank, tuning.rarity_offset, tuning.rare_share)
-        self._unaided = self._lanes_joined(np.float32(1))
-        self._preference = Preference(self._preference_rows(evidence.appearance), evidence.place_px)
-        self.kinds = NearestLabel(evidence.kind / tuning.kind_radius)
-        self._silence = Silence(evidence.kind / tuning.kind_radius)
-        self._places = NearestLabel(evidence.place_px / tuning.beside_px)
-        self.learnt: Array = np.zeros(len(evidence.score), np.float32)
-        """What the labels add to each row, as of the last call of `priorities`."""
+    """Prioritises fixed rows for any list of labels. It keeps its sums, so one more label costs little."""
 
-    def priorities(self, rows: Array, interest: Array) -> Array:
+    def __init__(self, features: RankingFeatures, params: RankingParams = PARAMS) -> None:
+        self._params = params
+        self.score_rank = ranks(features.score, features.tier)
+        self.rarity_rank = ranks(features.rarity, features.tier)
+        self._strong_odds = _rank_to_odds(ranks(self._score_strength(features), features.tier), params.strength_offset)
+        leading = features.lead > 0
+        above_the_first = -ranks(-features.lead[leading]) / (leading.sum() + 1)  # ranks between -1 and 0
+        self._strong_odds[leading] = _rank_to_odds(above_the_first, params.lead_offset)
+        self._rare_odds = _rank_to_odds(self.rarity_rank, params.rarity_offset, params.rare_share)
+        self._unaided = self._join_lanes(np.float32(1))
+        self._preference = Preference(self._scale_for_preference(features.appearance), features.place_px)
+        self.kinds = NearestLabel(features.kind / params.kind_radius)
+        self._silence = Silence(features.kind / params.kind_radius)
+        self._places = NearestLabel(features.place_px / params.beside_px)
+        self.learnt: Array = np.zeros(len(features.score), np.float32)
+        """What the labels add to each row, as of the last call of `prioritise`."""
+
+    def prioritise(self, rows: Array, interest: Array) -> Array:
         """Given the labelled rows, oldest first, each with 1 (important), 0 or -1 (ignore)."""
         self.kinds.update(rows)
         self._places.update(rows)
-        wanted = self._preference.fit(rows, interest / 2 - self._expected(rows))
-        silenced = self.kinds.spread(self._silence.firmness(rows, ignored=interest < 0))
-        self.learnt = self._tuning.preference * wanted - self._tuning.silence * silenced
-        already_on_screen = self._tuning.beside * self._places.likeness()
-        return self._lanes_joined(self._rarity_boost(rows, interest)) + self.learnt - already_on_screen
+        wanted = self._preference.fit(rows, interest / 2 - self._expect_interest(rows))
+        silenced = self.kinds.spread(self._silence.weigh(rows, ignored=interest < 0))
+        self.learnt = self._params.preference * wanted - self._params.silence * silenced
+        already_on_screen = self._params.beside * self._places.likeness
+        return self._join_lanes(self._weigh_rarity_lane(rows, interest)) + self.learnt - already_on_screen
 
-    def _merit(self, evidence: Evidence) -> Array:
+    def _score_strength(self, features: RankingFeatures) -> Array:
         """What orders the strength lane."""
-        by_score = -self._tuning.score_in_strength * np.log(self.score_rank + self._tuning.strength_offset)
-        by_rarity = -self._tuning.rarity_in_strength * np.log(self.rarity_rank + self._tuning.rarity_offset)
-        return (
-            by_score
-            + by_rarity
-            + evidence.promise
-            + _outstanding(evidence.score * ((evidence.tier == 0) & (evidence.lead == 0)), self._tuning)
-        )
+        by_score = -self._params.score_in_strength * np.log(self.score_rank + self._params.strength_offset)
+        by_rarity = -self._params.rarity_in_strength * np.log(self.rarity_rank + self._params.rarity_offset)
+        ordinary = (features.tier == 0) & (features.lead == 0)
+        return by_score + by_rarity + features.promise + _reward_outstanding(features.score * ordinary, self._params)
 
-    def _lanes_joined(self, rarity_boost: np.float32) -> Array:
+    def _join_lanes(self, rarity_boost: np.float32) -> Array:
         return np.log(self._strong_odds + rarity_boost * self._rare_odds) / 2
 
-    def _preference_rows(self, appearance: Array) -> Array:
+    def _scale_for_preference(self, appearance: Array) -> Array:
         """Appearance and both ranks, centred and scaled to unit total variance over the head of the order."""
-        head = np.argsort(-self._unaided, kind="stable")[: self._tuning.head_rows]
-        lanes = np.log(np.c_[self.score_rank, self.rarity_rank] + self._tuning.strength_offset)
+        head = np.argsort(-self._unaided, kind="stable")[: self._params.head_rows]
+        lanes = np.log(np.c_[self.score_rank, self.rarity_rank] + self._params.strength_offset)
         lanes -= lanes.mean(axis=0)
-        lanes *= self._tuning.lanes_in_preference / (lanes[head].std() * np.sqrt(2) + 1e-6)
+        lanes *= self._params.lanes_in_preference / (lanes[head].std() * np.sqrt(2) + 1e-6)
         rows = np.c_[appearance, lanes]
         return (rows - rows[head].mean(axis=0)) / (np.sqrt(rows[head].var(axis=0).sum()) + 1e-6)
 
-    def _rarity_boost(self, rows: Array, interest: Array) -> np.float32:
+    def _weigh_rarity_lane(self, rows: Array, interest: Array) -> np.float32:
         """From how often each lane has brought something that was not ignored."""
         by_rarity = self._rare_odds[rows] / (self._strong_odds[rows] + self._rare_odds[rows])
         credit = np.stack([1 - by_rarity, by_rarity])
         strong_rate, rare_rate = (credit @ (interest >= 0) + 1) / (credit.sum(axis=1) + 2)
-        return np.float32((rare_rate / strong_rate) ** (2 * self._tuning.lane_learning))
+        return np.float32((rare_rate / strong_rate) ** (2 * self._params.lane_learning))
 
-    def _expected(self, rows: Array) -> Array:
+    def _expect_interest(self, rows: Array) -> Array:
         """A row near the top was expected to pay, so a refusal there teaches more."""
-        nearness = self._unaided[rows] + np.log(self._tuning.even_rank)
-        return self._tuning.expectation * np.maximum(nearness, self._tuning.least_expectation)
+        nearness = self._unaided[rows] + np.log(self._params.even_rank)
+        return self._params.expectation * np.maximum(nearness, self._params.least_expectation)
 
 
-def _odds(rank: Array, offset: float, weight: float = 1.0) -> Array:
+def _rank_to_odds(rank: Array, offset: float, weight: float = 1.0) -> Array:
     return ((weight / (rank + offset)) ** 2).astype(np.float32)
 
 
-def _outstanding(score: Array, tuning: RankingParams) -> Array:
+def _reward_outstanding(score: Array, params: RankingParams) -> Array:
     """Ranks forget magnitudes, and a score far above all the rest should lead whatever else speaks for them."""
-    usual = max(float(np.sort(score)[-tuning.usual_rank :][0]), 1e-6)
-    return tuning.outstanding * np.log(np.maximum(score / (tuning.outstanding_ratio * usual), 1))
+    usual = max(float(np.sort(score)[-params.usual_rank :][0]), 1e-6)
+    return params.outstanding * np.log(np.maximum(score / (params.outstanding_ratio * usual), 1))

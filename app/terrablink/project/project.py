@@ -111,7 +111,7 @@ class Project:
 
     def prepare(self) -> None:
         """Fit the queue's models ahead of their first use. Another thread may do it."""
-        self._queue.claims()
+        self._queue.update_predictions()
 
     def notices(self) -> list[str]:
         """What was left out of the detection, or could not be done."""
@@ -232,11 +232,11 @@ class Project:
 
     def why(self, cue_id: str) -> list[str]:
         """Sentences on why a cue has its place in the queue."""
-        return self._queue.reasons(self._row(cue_id))
+        return self._queue.explain_rank(self._row(cue_id))
 
     def standing(self, cue_id: str) -> Standing:
         """A cue's given or predicted group, and whether it is set aside or hidden."""
-        return self._queue.standing(self._row(cue_id))
+        return self._queue.get_standing(self._row(cue_id))
 
     def labelling_of(self, cue_id: str) -> Event | None:
         """The event that gave a cue its label."""
@@ -251,12 +251,12 @@ class Project:
     def queue(self, count: int | None = None) -> list[Cue]:
         """Up to `count` unlabelled cues, best first, given the labels so far."""
         self.refresh()
-        rows = self._queue.review().order[: None if count is None else max(count, 0)]
+        rows = self._queue.update_order().rows[: None if count is None else max(count, 0)]
         return [self._journal.table.cue(row) for row in rows.tolist()]
 
     def listed(self, wanted: Filter | None = None, order: CueList | None = None) -> CueList:
         """The queue, or the part that passes a filter. The cues of `order` come first, if it is given."""
-        return self._queue.listed(wanted or Filter(), order)
+        return self._queue.select(wanted or Filter(), order)
 
     def all_cues(self) -> CueList:
         """Every cue in stored order, whether or not it is listed."""
@@ -264,7 +264,7 @@ class Project:
 
     def grouping_space(self) -> Array:
         """A row for each of `all_cues`, in which cues of one kind lie together."""
-        return self._queue.review().spaces.grouping
+        return self._queue.update_order().spaces.grouping
 
     def features(self, ids: Iterable[str]) -> CueFeatures:
         measured = self._journal.table.features
@@ -287,7 +287,7 @@ class Project:
     def _labelled_groups(self) -> dict[str, Group]:
         self.refresh()
         verdicts = self._journal.verdicts
-        return {one: verdicts.groups.all[verdicts.group[self._row(one)]] for one in self._queue.labelled()}
+        return {one: verdicts.groups.all[verdicts.group[self._row(one)]] for one in self._queue.list_labelled()}
 
     def groups(self, *, refresh: bool = True) -> list[Group]:
         """The groups, oldest first. A window passes `refresh=False`, so that nothing changes while it paints."""
@@ -299,11 +299,11 @@ class Project:
         return self._journal.groups.find(name)
 
     def board_row(self, group: Group | None, count: int) -> BoardRow:
-        return self._queue.board_row(group, count)
+        return self._queue.build_board_row(group, count)
 
     def confident(self, group: str) -> CueList:
         """The waiting cues that are predicted to be in a group beyond doubt, surest first. Show them, then `accept`."""
-        return self._queue.confident(self._journal.groups.named(group))
+        return self._queue.list_confident(self._journal.groups.named(group))
 
     # What is new
 
@@ -319,10 +319,10 @@ class Project:
         """What the dates added since this analyst's last `finish_review` have brought. It is false if none were."""
         if refresh:
             self.refresh()
-        return self._queue.news()
+        return self._queue.gather_news()
 
     def is_new(self, cue_id: str) -> bool:
-        return bool(self._queue.new_mask()[self._row(cue_id)])
+        return bool(self._queue.mask_new()[self._row(cue_id)])
 
     def finish_review(self) -> None:
         """Mark the updates that were seen at the last refresh as reviewed by this analyst. It can be undone."""
@@ -334,10 +334,10 @@ class Project:
     def _measure_effect(self, action: Callable[[], object]) -> Effect:
         """Run an action, and tell how it changed the queue."""
         self.refresh()
-        self._queue.review()
+        self._queue.update_order()
         version = self.version
         action()
-        return self._queue.review().effect if self.version != version else Effect()
+        return self._queue.update_order().effect if self.version != version else Effect()
 
     def _act(self, action: str, edits: Callable[[], Sequence[Edit]]) -> Effect:
         return self._measure_effect(partial(self._journal.act, action, edits))
@@ -536,7 +536,7 @@ class Project:
 
     def sittings(self) -> list[history.Sitting]:
         """Each analyst's stretches of work, oldest first."""
-        groups = {one: self._journal.groups.of_cue(one) for one in self._queue.labelled()}
+        groups = {one: self._journal.groups.of_cue(one) for one in self._queue.list_labelled()}
         findings = {one for one, group in groups.items() if group and group.interest != "ignore"}
         return history.find_sittings(self._journal, set(groups), findings)
 

@@ -1,4 +1,8 @@
-"""One cue for each object of a date, though several peaks and tiles found it."""
+"""One cue for each object of a date, though several peaks and tiles found it.
+
+A tile follows an object only within a square around its peak. A cue whose scores run on beyond that is *open*, and is
+finished here on the whole score map. A cue that proves to belong to a stronger one is its *part*.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -19,21 +23,21 @@ from terrablink.imagery.grid import CELL, Box
 from terrablink.imagery.polygons import Stencils, clipped, nearly_same, polygon_of
 from terrablink.imagery.raster.datasets import Datasets
 
-_FAR_CELLS = 160
-_BLOCK_CELLS = 1024
-_JOINED = 2
+_FAR_CELLS = 160  # how far from its peak an open cue is followed
+_BLOCK_CELLS = 1024  # of the score map, read at a time
+_JOINED = 2  # the flood fill's mark
 _TOUCHING_PX = 2
 _TOUCHING = (np.hypot(*np.ogrid[-2:3, -2:3]) < 2.5).view(np.uint8)
 """The pixels whose edges come within one pixel of the middle one's."""
 _NEIGHBOUR_SHARE = 0.7  # of its score, since pooling has lent it some of a stronger neighbour's
-_SHARED_AREA = 0.5
+_SHARED_AREA = 0.5  # of a cue's outline, from which it lies on an extensive one
 
 
 def join_cues(cues: Sequence[GridCue], score_map: Path, grid_box: Box) -> list[GridCue]:
     """Strongest first. Cues on suspected cloud are joined among themselves, so that none hides one on the ground."""
     ground = _finish_open(strongest_first(cue for cue in cues if not cue.suspected), score_map, grid_box)
     suspected = strongest_first(cue for cue in cues if cue.suspected)
-    return strongest_first(_without_covered(ground) + _without_covered(suspected))
+    return strongest_first(_drop_covered(ground) + _drop_covered(suspected))
 
 
 def _finish_open(cues: Sequence[GridCue], score_map: Path, grid_box: Box) -> list[GridCue]:
@@ -46,7 +50,9 @@ def _finish_open(cues: Sequence[GridCue], score_map: Path, grid_box: Box) -> lis
     for at, cue in enumerate(cues):
         if cue.open and not cue.part:
             by_block[tuple((cells[at] // _BLOCK_CELLS).tolist())].append(at)
-    leasts = score_maps.to_levels(JOIN * np.array([[cue.pair_score] for cue in cues])).ravel().tolist() if cues else []
+    min_levels = (
+        score_maps.to_levels(JOIN * np.array([[cue.pair_score] for cue in cues])).ravel().tolist() if cues else []
+    )
     with closing(Datasets()) as datasets:
         for (row, col), members in sorted(by_block.items()):
             block = Box(row, col, row + 1, col + 1).scaled(_BLOCK_CELLS).grown(_FAR_CELLS)
@@ -54,7 +60,7 @@ def _finish_open(cues: Sequence[GridCue], score_map: Path, grid_box: Box) -> lis
             nearby = np.flatnonzero(((cells >= block[:2]) & (cells < block[2:])).all(axis=1))
             for at in members:
                 cue, around = cues[at], Box(*cells[at].tolist(), *(cells[at] + 1).tolist()).grown(_FAR_CELLS)
-                marks = _marked_from_the_middle(levels[around.slices_in(block)], leasts[at])
+                marks = _flood_fill(levels[around.slices_in(block)], min_levels[at])
                 cue.part = _joins_any(marks, cells[nearby[nearby < at]] - around[:2])
                 if cue.diffuse and not cue.part:
                     outline = polygon_of(marks == _JOINED, (CELL * around.left, CELL * around.top), CELL)
@@ -62,21 +68,22 @@ def _finish_open(cues: Sequence[GridCue], score_map: Path, grid_box: Box) -> lis
     return [cue for cue in cues if not cue.part or cue.pair_score >= STRONG_SCORE]
 
 
-def _marked_from_the_middle(levels: Array, least: int) -> Array:
+def _flood_fill(levels: Array, min_level: int) -> Array:
     """`_JOINED` on the cells that join the middle one at that level or above."""
-    marks = cv2.threshold(levels, max(least - 1, score_maps.LOWEST), 1, cv2.THRESH_BINARY)[1]
+    marks = cv2.threshold(levels, max(min_level - 1, score_maps.LOWEST), 1, cv2.THRESH_BINARY)[1]
     marks[_FAR_CELLS, _FAR_CELLS] = 1
     cv2.floodFill(marks, None, (_FAR_CELLS, _FAR_CELLS), _JOINED, flags=8)
     return marks
 
 
 def _joins_any(marks: Array, cells: Array) -> bool:
+    """Whether the flood fill reached any of some (n, 2) cells, which may lie outside it."""
     rows, cols = cells.T
     within = (np.minimum(rows, cols) >= 0) & (np.maximum(rows, cols) < len(marks))
     return _JOINED in marks[rows[within], cols[within]]
 
 
-def _without_covered(cues: Sequence[GridCue]) -> list[GridCue]:
+def _drop_covered(cues: Sequence[GridCue]) -> list[GridCue]:
     """Of cues that come strongest first, drop those that a stronger one stands for.
 
     That is a part with an outline at its place, a cue with the same outline, and any on a long or wide object. A
@@ -94,11 +101,14 @@ def _without_covered(cues: Sequence[GridCue]) -> list[GridCue]:
     covering = part[at] | extensive[owner] | shapely.intersects(outlines[owner], peaks[at])
     kept = np.ones(len(cues), bool)
     for weaker, stronger in sorted(zip(at[covering].tolist(), owner[covering].tolist(), strict=True)):
-        pair = outlines[weaker], outlines[stronger]
-        if kept[stronger] and (
-            part[weaker] or (_lies_on(*pair, cues[stronger]) if extensive[stronger] else nearly_same(*pair))
-        ):
+        if not kept[stronger]:
+            continue
+        if part[weaker]:
             kept[weaker] = False
+        elif extensive[stronger]:
+            kept[weaker] &= not _lies_on(outlines[weaker], outlines[stronger], cues[stronger])
+        else:
+            kept[weaker] &= not nearly_same(outlines[weaker], outlines[stronger])
     _trim_parts(cues, outlines, kept & part, kept)
     return [cue for cue, keep in zip(cues, kept, strict=True) if keep]
 
@@ -108,7 +118,7 @@ def _lies_on(outline: shapely.Geometry, stronger: shapely.Geometry, its_cue: Gri
 
 
 def _trim_parts(cues: Sequence[GridCue], outlines: Array, parts: Array, kept: Array) -> None:
-    """It is done on masks, which is several times quicker than overlaying the outlines."""
+    """Take the ground of stronger outlines from the parts. Masks do it several times quicker than overlays."""
     if not len(chosen := np.flatnonzero(parts)):
         return
     reaches = shapely.bounds(outlines[chosen]).astype(int) + _TOUCHING_PX * np.array([-1, -1, 1, 1])

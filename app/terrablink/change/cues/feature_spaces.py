@@ -1,4 +1,7 @@
-"""The spaces in which cues are compared, made from their features."""
+"""The spaces in which cues are compared, made from their features: for ranking, for grouping and for rarity.
+
+A cue's *core* is the pixels at its peak, and *far* is the ground around it; `features.group` defines the zones.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,8 +16,8 @@ from terrablink.learning.tables import nearest_rows, standardised
 
 
 @dataclass(frozen=True)
-class Weights:
-    """Chosen on labelled pairs; docs/results.md says which. A group's own weight is in its file."""
+class FeatureWeights:
+    """Chosen on labelled pairs; docs/results.md says which. A feature group's own weight is in its file."""
 
     # In appearance
     spot: float = 0.7  # each date at the peak, against the ground of all cues
@@ -31,21 +34,18 @@ class Weights:
     surroundings_agree: float = 0.15
     oddness: float = 0.1  # how unusual the result is
     area: float = 0.2
+    crowding: float = -0.45  # a stronger cue close by, which is often another part of the same site
     # In the tree, beside kind
     grouping_appearance: float = 0.15
     # With an image model
-    beside_embeddings: float = (
-        0.7  # all the rest of appearance, beside 1 for each of the before, the after and their gap
-    )
+    beside_embeddings: float = 0.7  # the rest of appearance, beside 1 each for the before, the after and their gap
     embedding_distance: float = 0.5  # in appearance
     kind_embeddings: float = 0.3  # the gap between the dates' embeddings
     promise_distance: float = 0.4  # at each depth
-    promise_beside_embeddings: float = (
-        2.5  # the score of a cue from embeddings is only borrowed, so the rest counts for more
-    )
+    promise_beside_embeddings: float = 2.5  # a cue from embeddings only borrows its score, so the rest counts for more
 
 
-WEIGHTS = Weights()
+WEIGHTS = FeatureWeights()
 _RARITY_NEIGHBOUR = 8
 _RARITY_SQUASH = 3.0  # in standard deviations
 
@@ -60,9 +60,9 @@ class Spaces(NamedTuple):
 
     @classmethod
     def of(cls, features: CueFeatures) -> "Spaces":
-        appearance, kind, promise = _appearance(features), _kind(features), _promise(features)
+        appearance, kind, promise = _embed_appearance(features), _embed_kind(features), _score_promise(features)
         if seen := embedding.of(features):
-            appearance, kind, promise = _with_embeddings(cls(appearance, kind, promise), seen)
+            appearance, kind, promise = _add_embeddings(cls(appearance, kind, promise), seen)
         return cls(appearance.astype(np.float32), kind.astype(np.float32), promise)
 
     @property
@@ -71,34 +71,34 @@ class Spaces(NamedTuple):
         return np.c_[self.kind, WEIGHTS.grouping_appearance * self.appearance]
 
 
-def _unit(rows: Array) -> Array:
+def _to_unit_length(rows: Array) -> Array:
     return rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-9)
 
 
-def _unit_variance(block: Array) -> Array:
+def _to_unit_variance(block: Array) -> Array:
     centred = block - block.mean(axis=0)
     return centred / (np.sqrt(centred.var(axis=0).sum()) + 1e-6)
 
 
-def _against(values: Array, ground: Array) -> Array:
+def _whiten_by_ground(values: Array, ground: Array) -> Array:
     """Whitened by how the ground around all cues varies, with the far ones drawn in."""
     return np.arcsinh((values - ground.mean(axis=0)) @ fit_whitening(ground, 0.02, count=4).astype(np.float32))
 
 
-def _appearance(features: CueFeatures) -> Array:
+def _embed_appearance(features: CueFeatures) -> Array:
     x, y = spectra.before_and_after(features)
     change = (y.core - y.far) - (x.core - x.far)
     blocks = [
-        (WEIGHTS.spot, np.c_[_against(x.core, x.far), _against(y.core, y.far)]),
-        (WEIGHTS.ground, np.c_[_against(x.far, x.far), _against(y.far, y.far)]),
-        (WEIGHTS.direction, _unit(change @ fit_whitening(change, 0.05))),
+        (WEIGHTS.spot, np.c_[_whiten_by_ground(x.core, x.far), _whiten_by_ground(y.core, y.far)]),
+        (WEIGHTS.ground, np.c_[_whiten_by_ground(x.far, x.far), _whiten_by_ground(y.far, y.far)]),
+        (WEIGHTS.direction, _to_unit_length(change @ fit_whitening(change, 0.05))),
         (WEIGHTS.brightness, np.arcsinh(np.c_[x.core, y.core])),
         *((group.weight, standardised(features[group.name])) for group in installed_groups() if group.weight),
     ]
-    return np.concatenate([weight * _unit_variance(block) for weight, block in blocks], axis=1)
+    return np.concatenate([weight * _to_unit_variance(block) for weight, block in blocks], axis=1)
 
 
-def _kind(features: CueFeatures) -> Array:
+def _embed_kind(features: CueFeatures) -> Array:
     strength = np.linalg.norm(features["log_change"], axis=1) / np.sqrt(len(features.layout.channels))
     return np.c_[
         directions(features),
@@ -109,32 +109,32 @@ def _kind(features: CueFeatures) -> Array:
     ]
 
 
-def _promise(features: CueFeatures) -> Array:
+def _score_promise(features: CueFeatures) -> Array:
     _, after = spectra.before_and_after(features)
     terms = [
         (WEIGHTS.detail_agrees, texture.likeness(features, "core")),
         (WEIGHTS.surroundings_agree, texture.likeness(features, "far")),
-        (WEIGHTS.oddness, np.log((_against(after.point, after.far) ** 2).sum(axis=1) + 0.5)),
+        (WEIGHTS.oddness, np.log((_whiten_by_ground(after.point, after.far) ** 2).sum(axis=1) + 0.5)),
         (WEIGHTS.area, shape.log_area(features)),
     ]
     weights, columns = zip(*terms, strict=True)
     return standardised(np.column_stack(columns)) @ weights
 
 
-def _with_embeddings(spaces: Spaces, cues: embedding.CueEmbeddings) -> Spaces:
+def _add_embeddings(spaces: Spaces, cues: embedding.CueEmbeddings) -> Spaces:
     """A cue that the model did not see is taken for an average one."""
     if not (seen := cues.seen).any():
         return spaces
 
-    def scaled(block: Array) -> Array:
+    def scale(block: Array) -> Array:
         result = np.zeros(block.shape, np.float32)
-        result[seen] = _unit_variance(block[seen])
+        result[seen] = _to_unit_variance(block[seen])
         return result
 
-    before, after = _unit(cues.before), _unit(cues.after)
-    gap, shallow_distance = scaled(after - before), scaled(cues.distance[:, None])
-    deep_distance = scaled(np.linalg.norm(cues.after - cues.before, axis=1, keepdims=True))
-    appearance = [WEIGHTS.beside_embeddings * spaces.appearance, scaled(before), scaled(after), gap]
+    before, after = _to_unit_length(cues.before), _to_unit_length(cues.after)
+    gap, shallow_distance = scale(after - before), scale(cues.distance[:, None])
+    deep_distance = scale(np.linalg.norm(cues.after - cues.before, axis=1, keepdims=True))
+    appearance = [WEIGHTS.beside_embeddings * spaces.appearance, scale(before), scale(after), gap]
     distances = (shallow_distance + deep_distance).ravel()
     return Spaces(
         appearance=np.hstack([*appearance, WEIGHTS.embedding_distance * shallow_distance]),
@@ -145,7 +145,7 @@ def _with_embeddings(spaces: Spaces, cues: embedding.CueEmbeddings) -> Spaces:
 
 def directions(features: CueFeatures) -> Array:
     """Unit vectors: which way each cue's spectrum moved."""
-    return _unit(features["log_change"])
+    return _to_unit_length(features["log_change"])
 
 
 def rarity(features: CueFeatures) -> Array:
@@ -154,5 +154,5 @@ def rarity(features: CueFeatures) -> Array:
     change = (y.point - y.ring) - (x.point - x.ring)
     white = (change - change.mean(axis=0)) @ fit_whitening(change, 1e-4, count=6)
     # Drawing in the far ones keeps the brightest of a common kind from passing as rare.
-    squashed = _unit(white) * np.arcsinh(np.linalg.norm(white, axis=1, keepdims=True) / _RARITY_SQUASH)
+    squashed = _to_unit_length(white) * np.arcsinh(np.linalg.norm(white, axis=1, keepdims=True) / _RARITY_SQUASH)
     return nearest_rows(squashed, _RARITY_NEIGHBOUR + 1)[0][:, -1]

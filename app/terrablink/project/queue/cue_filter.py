@@ -1,4 +1,4 @@
-"""Narrowing the queue."""
+"""The conditions by which an analyst narrows the queue."""
 
 from dataclasses import dataclass
 
@@ -32,7 +32,7 @@ class Filter:
     new: bool = False
     """Only those that came with the dates added since this analyst's last review."""
 
-    def passes(self, table: CueTable) -> Array:
+    def mask(self, table: CueTable) -> Array:
         """A mask over the table, by the conditions that labels cannot alter."""
         keep = np.ones(len(table), bool)
         if self.among is not None:

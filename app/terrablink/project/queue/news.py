@@ -14,12 +14,16 @@ from terrablink.project.storage.cue_table import CueList, of_ids
 
 
 class Growth(NamedTuple):
+    """A finding that has grown."""
+
     cue_id: str
     factor: float
     """Its area now, over its area at the last review."""
 
 
 class Resemblance(NamedTuple):
+    """The new cues that are predicted to be of one group."""
+
     group: Group | None
     """None for the cues that are like no group."""
     cues: CueList
@@ -29,7 +33,7 @@ class Resemblance(NamedTuple):
         return f"Like {self.group.name} ({self.group.interest})" if self.group else "Like no group"
 
     def best(self, count: int) -> CueList:
-        """None at all of a group that is ignored."""
+        """Its first cues, or none if the group is ignored."""
         ignored = self.group is not None and self.group.interest == "ignore"
         return self.cues.take(slice(0 if ignored else count))
 
@@ -53,24 +57,24 @@ class News:
     def __str__(self) -> str:
         if not self:
             return "Nothing is new since your last review."
-        parts = [_counted(len(self.dates), "date"), _counted(len(self.cues), "cue")]
+        parts = [_format_count(len(self.dates), "date"), _format_count(len(self.cues), "cue")]
         if self.grew:
-            parts.append(f"{_counted(len(self.grew), 'finding')} grew")
+            parts.append(f"{_format_count(len(self.grew), 'finding')} grew")
         if self.faded:
-            parts.append(f"{_counted(len(self.faded), 'finding')} did not last")
+            parts.append(f"{_format_count(len(self.faded), 'finding')} did not last")
         if self.revised:
-            parts.append(f"{_counted(len(self.revised), 'earlier total')} revised")
+            parts.append(f"{_format_count(len(self.revised), 'earlier total')} revised")
         return f"New since your last review: {', '.join(parts)}."
 
 
 _PLACE_BY_INTEREST = {"important": 0, None: 1, "neutral": 2, "ignore": 3}
 
 
-def _counted(count: int, noun: str) -> str:
+def _format_count(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def new_mask(journal: Journal) -> Array:
+def mask_new(journal: Journal) -> Array:
     """Over the table: the cues that appear or grow on a new date, or are seen against one, labelled or not."""
     table, additions = journal.table, updates.unreviewed(journal).values()
     acquisitions = [one for addition in additions for one in addition.acquisitions]
@@ -85,7 +89,7 @@ def new_mask(journal: Journal) -> Array:
     return new
 
 
-def news(journal: Journal, rows: Array, claimed: Array) -> News:
+def gather_news(journal: Journal, rows: Array, claimed: Array) -> News:
     """`rows` are those of the new cues in the queue, and `claimed` has each cue's position among the groups."""
     unreviewed = updates.unreviewed(journal)
     table, additions = journal.table, list(unreviewed.values())
@@ -102,7 +106,7 @@ def news(journal: Journal, rows: Array, claimed: Array) -> News:
             acquisition for acquisition in journal.detection.survey.acquisitions if acquisition.id in acquisition_ids
         ),
         cues=CueList(table, rows),
-        by_group=_by_group(journal, rows, claimed),
+        by_group=_split_by_group(journal, rows, claimed),
         grew=tuple(sorted((one for one in grew if one.factor > 1), key=lambda one: -one.factor)),
         faded=tuple(table.own_id(one) for one in faded if table.lasted[table.row_of(one)] == 0),
         revised=updates.revisions_of(journal, unreviewed),
@@ -114,7 +118,7 @@ def _is_finding(journal: Journal, cue_id: str) -> bool:
     return group is not None and group.interest != "ignore"
 
 
-def _by_group(journal: Journal, rows: Array, claimed: Array) -> tuple[Resemblance, ...]:
+def _split_by_group(journal: Journal, rows: Array, claimed: Array) -> tuple[Resemblance, ...]:
     found = []
     for position in dict.fromkeys(claimed[rows].tolist()):
         group = journal.groups.all[position] if position >= 0 else None

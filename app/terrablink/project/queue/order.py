@@ -1,4 +1,8 @@
-"""The order of the queue, given the labels so far."""
+"""The order of the queue, given the labels so far.
+
+`learning.ranking` gives each cue a priority. This module tells it which cues lead, which are the large changes, and
+which wait: parts of other changes, suspected cloud, and what the analyst set aside.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,22 +11,22 @@ from typing import NamedTuple
 import numpy as np
 
 from terrablink.arrays import Array
-from terrablink.change.cues.feature_spaces import Spaces
+from terrablink.change.cues.feature_spaces import WEIGHTS, Spaces
 from terrablink.change.cues.features import embedding
 from terrablink.change.large.large_changes import EVEN_PROMINENCE
 from terrablink.imagery.clouds.cloud_mask import SUSPECTED_CLOUDS
-from terrablink.learning.ranking import TUNING, WITH_A_MODEL, Evidence, Ranker
+from terrablink.learning.ranking import PARAMS, PARAMS_WITH_MODEL, Ranker, RankingFeatures
 from terrablink.learning.tables import ranks
 from terrablink.project.log.groups import INTERESTS, Group
 from terrablink.project.log.journal import Verdicts
 from terrablink.project.storage.cue_table import CueTable
 
-NOTICEABLE_MOVE = 0.5  # in log rank
+NOTICEABLE_MOVE = 0.5
+"""In log rank. A smaller move is not reported."""
 
-_CROWDING_PENALTY = 0.45  # in log rank
 _SET_ASIDE_PENALTY = 100  # more than any priority spans
 _NOWHERE_PX, _EXAMPLES_APART_PX = -1e5, 1e3
-_MEDIAN_OF_ROWS = 2000
+_MEDIAN_OF_ROWS = 2000  # a sample of this size stands for them all
 _MAX_LEADING = 8  # more large changes than this are a season, and must not keep all the small ones waiting
 
 
@@ -49,13 +53,13 @@ class Standing(NamedTuple):
     """False for an example from another project, and for a mark that was undone."""
 
 
-class Review:
-    """Arrays have an entry for each row of the cue table."""
+class QueueOrder:
+    """The priorities and the order of one cue table. Arrays have an entry for each of its rows."""
 
     def __init__(self, table: CueTable, *, cloud_brought_back: bool) -> None:
         self.table, self.cloud_brought_back = table, cloud_brought_back
         self.priority: Array = np.zeros(len(table))
-        self.order: Array = np.zeros(0, int)
+        self.rows: Array = np.zeros(0, int)
         """The rows of the unlabelled cues, best first."""
         self.effect = Effect()
         """Of the last update."""
@@ -74,9 +78,9 @@ class Review:
         table, spaces, tier = self.table, self.spaces, self._assign_tiers()
         # Examples from other projects lie nowhere: far from this one's cues, and from each other.
         nowhere = _NOWHERE_PX - _EXAMPLES_APART_PX * np.arange(len(table))[:, None]
-        evidence = Evidence(
+        features = RankingFeatures(
             score=table.score,
-            promise=spaces.promise - _CROWDING_PENALTY * table.crowding,
+            promise=spaces.promise + WEIGHTS.crowding * table.crowding,
             rarity=table.rarity,
             appearance=spaces.appearance,
             kind=spaces.kind,
@@ -84,7 +88,7 @@ class Review:
             tier=tier,
             lead=self._choose_leaders(tier),
         )
-        return Ranker(evidence, WITH_A_MODEL if embedding.of(table.features) else TUNING)
+        return Ranker(features, PARAMS_WITH_MODEL if embedding.of(table.features) else PARAMS)
 
     def _assign_tiers(self) -> Array:
         """0 for an ordinary cue. After all those come the parts of other changes, and then suspected cloud.
@@ -97,8 +101,9 @@ class Review:
             tier[parts] = 0
         for large in self._accepted_large:
             tier[self.table.parts_of_large[large]] = 1
-        for number, name in enumerate(() if self.cloud_brought_back else SUSPECTED_CLOUDS.values(), 1):
-            tier[self.table.suspected == name] += 2 * number
+        if not self.cloud_brought_back:
+            for number, name in enumerate(SUSPECTED_CLOUDS.values(), 1):
+                tier[self.table.suspected == name] += 2 * number  # each has a tier for wholes and one for parts
         return tier
 
     def _choose_leaders(self, tier: Array) -> Array:
@@ -107,6 +112,7 @@ class Review:
         return np.where(ranks(prominence) <= _MAX_LEADING, prominence, 0)
 
     def update(self, verdicts: Verdicts) -> None:
+        """Rank again for the labels that stand."""
         if not len(self.table):
             return
         interests = np.array([INTERESTS[group.interest] for group in verdicts.groups.all], int)
@@ -116,13 +122,13 @@ class Review:
         if accepted_large != self._accepted_large:
             self._accepted_large = accepted_large
             self.ranker = self._build_ranker()
-        self.priority = self.ranker.priorities(verdicts.labelled, interest)
+        self.priority = self.ranker.prioritise(verdicts.labelled, interest)
         waiting = np.flatnonzero(verdicts.shown & (verdicts.group < 0))
-        self.order = waiting[_best_first(self.priority[waiting] - _SET_ASIDE_PENALTY * verdicts.later[waiting])]
-        self.effect = _effect((self.ranker.learnt - learnt_before)[waiting])
+        self.rows = waiting[_sort_best_first(self.priority[waiting] - _SET_ASIDE_PENALTY * verdicts.later[waiting])]
+        self.effect = _count_moves((self.ranker.learnt - learnt_before)[waiting])
 
 
-def _effect(moves: Array) -> Effect:
+def _count_moves(moves: Array) -> Effect:
     """What moves every cue alike changes no order."""
     if not len(moves):
         return Effect()
@@ -130,7 +136,7 @@ def _effect(moves: Array) -> Effect:
     return Effect(int((moves > NOTICEABLE_MOVE).sum()), int((moves < -NOTICEABLE_MOVE).sum()))
 
 
-def _best_first(priority: Array) -> Array:
+def _sort_best_first(priority: Array) -> Array:
     """A stable descending argsort, as one fast sort of integers that hold both value and position."""
     steps = np.round((priority.max(initial=0) - priority.astype(float)) * 2**24).astype(np.int64)
     return np.sort(steps << 24 | np.arange(len(steps))) & (2**24 - 1)

@@ -1,4 +1,10 @@
-"""Each unlabelled cue's probable group, the rows of the group board, and the reasons for a cue's rank."""
+"""Each unlabelled cue's probable group, the rows of the group board, and the reasons for a cue's rank.
+
+A cue takes the group of the nearest labelled cue along Ward's tree of all cues. A label *claims* a cue only within its
+reach in that tree, and only if some labelled cue is of the same kind. Near the end of either reach the claim is
+doubtful. Where the nearest label by kind is in another group, the cue goes there, as doubtful. To recommend cues, a
+group's part of the tree is cut at its costliest joins, and the best cue of each piece is shown.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,14 +17,14 @@ from terrablink.change.large.large_changes import Traits
 from terrablink.learning.tree import GroupTree, with_leaves
 from terrablink.project.log.groups import Group
 from terrablink.project.log.journal import Verdicts
-from terrablink.project.queue.order import NOTICEABLE_MOVE, Review
+from terrablink.project.queue.order import NOTICEABLE_MOVE, QueueOrder
 
 ALIKE = 0.35
 """The likeness from which two cues are of one kind."""
 
 _REACH_SHARE = 0.04  # a label reaches as far as a typical cue must go to meet this share of the others
-_DOUBTFUL_STRETCH = 0.85
-_DISPUTED_STRETCH = 0.9  # where the tree and the kinds name different groups
+_DOUBTFUL_REMOTENESS = 0.85  # of that reach
+_DISPUTED_REMOTENESS = 0.9  # where the tree and the kinds name different groups
 _CANDIDATES_PER_PLACE = 40  # more would fill the subtrees with weak cues that nobody would open
 
 
@@ -34,19 +40,20 @@ class BoardRow:
     claimed: int
 
 
-class Claims:
-    def __init__(self, review: Review) -> None:
-        self._review, self._table = review, review.table
+class GroupPredictions:
+    def __init__(self, order: QueueOrder) -> None:
+        self._order, self._table = order, order.table
         self._in_tree = np.zeros(len(self._table), bool)
         self.group: Array = np.full(len(self._table), -1)
         """Each cue's position among the groups, labelled or predicted; -1 beyond every label's reach."""
-        self._stretch: Array = np.ones(len(self._table))
+        self._remoteness: Array = np.ones(len(self._table))
         """Each cue's distance from its group, as a share of that reach."""
 
     @cached_property
     def tree(self) -> GroupTree:
+        """The stored one, with each cue that was added since hung beside its nearest."""
         parent, length = self._table.tree
-        leaves, rows = (len(parent) + 1) // 2, self._review.spaces.grouping
+        leaves, rows = (len(parent) + 1) // 2, self._order.spaces.grouping
         if not leaves:
             parent, length, leaves = np.zeros(1, int), np.zeros(1), 1
         if leaves < len(rows):
@@ -61,20 +68,20 @@ class Claims:
         return self.tree.typical_distance(_REACH_SHARE) + 1e-9
 
     def update(self, verdicts: Verdicts) -> None:
-        """After the review's own update."""
+        """After the order's own update."""
         if not len(verdicts.labelled):
-            self.group, self._stretch = np.full(len(self._table), -1), np.ones(len(self._table))
+            self.group, self._remoteness = np.full(len(self._table), -1), np.ones(len(self._table))
             return
         labelled = verdicts.group >= 0
         self._label_tree(labelled)
         nearest_in_tree, distance = self.tree.nearest()
         # The tree's reach is set by the many weak cues, so a claim also needs a label of the same kind.
-        kinds = self._review.ranker.kinds
-        stretch = np.maximum(distance / self.reach, np.sqrt(np.log(kinds.likeness()) / np.log(ALIKE)))
+        kinds = self._order.ranker.kinds
+        remoteness = np.maximum(distance / self.reach, np.sqrt(np.log(kinds.likeness) / np.log(ALIKE)))
         by_kind = np.where(labelled, verdicts.group, verdicts.group[verdicts.labelled[kinds.nearest]])
         disputed = by_kind != verdicts.group[nearest_in_tree]
-        self._stretch = np.where(disputed, np.maximum(stretch, _DISPUTED_STRETCH), stretch)
-        self.group = np.where(self._stretch <= 1, by_kind, -1)
+        self._remoteness = np.where(disputed, np.maximum(remoteness, _DISPUTED_REMOTENESS), remoteness)
+        self.group = np.where(self._remoteness <= 1, by_kind, -1)
 
     def _label_tree(self, labelled: Array) -> None:
         for row in np.flatnonzero(self._in_tree & ~labelled).tolist():
@@ -83,22 +90,23 @@ class Claims:
             self.tree.label(row, True)
         self._in_tree = labelled
 
-    def confident(self, verdicts: Verdicts, group: Group) -> Array:
+    def list_confident(self, verdicts: Verdicts, group: Group) -> Array:
         """The rows of the waiting cues that the group claims beyond doubt, surest first. None that was set aside."""
-        order = self._review.order
-        members = order[(self.group[order] == verdicts.groups.all.index(group)) & ~verdicts.later[order]]
-        sure = members[self._stretch[members] <= _DOUBTFUL_STRETCH]
-        return sure[np.argsort(self._stretch[sure], kind="stable")]
+        waiting = self._order.rows
+        members = waiting[(self.group[waiting] == verdicts.groups.all.index(group)) & ~verdicts.later[waiting]]
+        sure = members[self._remoteness[members] <= _DOUBTFUL_REMOTENESS]
+        return sure[np.argsort(self._remoteness[sure], kind="stable")]
 
-    def board_row(self, verdicts: Verdicts, group: Group | None, count: int) -> BoardRow:
+    def build_board_row(self, verdicts: Verdicts, group: Group | None, count: int) -> BoardRow:
         if not len(self._table):
             return BoardRow(group, [], [], [], 0, 0)
-        position, order = -1 if group is None else verdicts.groups.all.index(group), self._review.order
+        position = -1 if group is None else verdicts.groups.all.index(group)
+        waiting = self._order.rows
         examples = verdicts.labelled[verdicts.group[verdicts.labelled] == position][::-1]
-        members = order[self.group[order] == position]
-        doubtful = (self._stretch[members] > _DOUBTFUL_STRETCH) & (group is not None)
+        members = waiting[self.group[waiting] == position]
+        doubtful = (self._remoteness[members] > _DOUBTFUL_REMOTENESS) & (group is not None)
         candidates = members[~doubtful][: _CANDIDATES_PER_PLACE * count]
-        recommended = self.tree.representatives(candidates, count, self._review.priority)
+        recommended = self.tree.representatives(candidates, count, self._order.priority)
 
         def ids(rows: Array) -> list[str]:
             return [self._table.ids[row] for row in rows[:count]]
@@ -121,28 +129,29 @@ _GROUPS_NAMED = 2
 _RARE_SHARE, _RARE_AT_LEAST = 0.03, 5
 
 
-def reasons(review: Review, verdicts: Verdicts, row: int) -> Iterator[str]:
-    cue = review.table.cue(row)
+def explain_rank(order: QueueOrder, verdicts: Verdicts, row: int) -> Iterator[str]:
+    """Short sentences for the analyst, on why a cue is where it is."""
+    cue = order.table.cue(row)
     if cue.origin in _ORIGINS:
         yield _ORIGINS[cue.origin]
     if cue.suspected:
-        yield _SUSPECTED_CLOUDS[cue.suspected] + ("" if review.cloud_brought_back else ", so it waits at the end")
-    if traits := review.table.stored(row).traits:
-        yield from _from_size(traits)
-    if review.table.stored(row).seasonal:
+        yield _SUSPECTED_CLOUDS[cue.suspected] + ("" if order.cloud_brought_back else ", so it waits at the end")
+    if traits := order.table.stored(row).traits:
+        yield from _explain_size(traits)
+    if order.table.stored(row).seasonal:
         yield "Found between the same season of two years, which the chips show"
-    if review.table.stored(row).until_frame:
+    if order.table.stored(row).until_frame:
         yield "Grew over several dates; the outline and chips show all of it"
-    if review.table.part[row]:
+    if order.table.part[row]:
         yield "Part of a larger or stronger change, which has its own cue"
-    yield from _from_labels(review, verdicts, row)
+    yield from _explain_labels(order, verdicts, row)
     if cue.origin == "detected" and not cue.large:
-        yield from _from_ranks(review, row)
+        yield from _explain_ranks(order, row)
     if cue.lasted is not None:
         yield "Still there on later dates" if cue.lasted else "Did not last"
 
 
-def _from_size(traits: Traits) -> Iterator[str]:
+def _explain_size(traits: Traits) -> Iterator[str]:
     share = f"{traits.share:.0%}" if traits.share >= 0.01 else f"{traits.share:.2%}"
     yield f"A large change: {share} of the ground seen" + (f", in {traits.parts} parts" if traits.parts > 1 else "")
     if abs(traits.log_ratio) < _MOSTLY_BRIGHTNESS * traits.strength:
@@ -152,9 +161,9 @@ def _from_size(traits: Traits) -> Iterator[str]:
     yield f"{what}, which is {traits.times_ordinary:.0f} times what unchanged ground varies"
 
 
-def _from_labels(review: Review, verdicts: Verdicts, row: int) -> Iterator[str]:
-    ranker, groups = review.ranker, verdicts.groups.all
-    alike = verdicts.labelled[ranker.kinds.likeness_to_labelled(row) > ALIKE]
+def _explain_labels(order: QueueOrder, verdicts: Verdicts, row: int) -> Iterator[str]:
+    ranker, groups = order.ranker, verdicts.groups.all
+    alike = verdicts.labelled[ranker.kinds.compare_with_labelled(row) > ALIKE]
     counts = np.bincount(verdicts.group[alike[alike != row]], minlength=len(groups))
     for at in np.argsort(-counts)[:_GROUPS_NAMED]:
         if counts[at]:
@@ -166,8 +175,8 @@ def _from_labels(review: Review, verdicts: Verdicts, row: int) -> Iterator[str]:
         yield f"Moved {'up' if lift > 0 else 'down'} by the labels so far"
 
 
-def _from_ranks(review: Review, row: int) -> Iterator[str]:
-    ranker, total = review.ranker, int((review.table.origin == "detected").sum())
+def _explain_ranks(order: QueueOrder, row: int) -> Iterator[str]:
+    ranker, total = order.ranker, int((order.table.origin == "detected").sum())
     yield f"Change number {int(ranker.score_rank[row]):,} of {total:,} by strength"
     if ranker.rarity_rank[row] <= max(_RARE_AT_LEAST, _RARE_SHARE * total):
         yield f"A rare kind here: number {int(ranker.rarity_rank[row]):,} by rarity"

@@ -36,15 +36,18 @@ class Cue:
     area_m2: float | None
     area_px: float
     origin: str
+    """One of "detected", "marked", "similar", "compared", or "example" for a cue of another project."""
     before_frame: str
     after_frame: str
+    """The ids of the two acquisitions."""
     suspected: str | None = None
     """One of "cloud", "haze" or "shadow", where the cloud screen takes it for that."""
     large: bool = False
     """Whether it was found on the overview of the whole scene."""
 
 
-def _with_areas(cues: list[StoredCue], pixel_size_m: float | None) -> list[StoredCue]:
+def _fill_in_areas(cues: list[StoredCue], pixel_size_m: float | None) -> list[StoredCue]:
+    """From the pixel size that the user gave, for imagery with no CRS."""
     return cues if pixel_size_m is None else [cue._replace(area_m2=cue.area_px * pixel_size_m**2) for cue in cues]
 
 
@@ -52,24 +55,27 @@ class CueTable:
     """Each array has an entry for each cue. A cue's number in them is its row."""
 
     def __init__(self, store: Store, detection: Detection) -> None:
-        self._cues = _with_areas(store.bare_cues(), detection.pixel_size_m)
+        self._cues = _fill_in_areas(store.bare_cues(), detection.pixel_size_m)
         self.tree, self.aliases = store.tree(), store.aliases()
         self.ids = [cue.id for cue in self._cues]
         self._rows = {one: row for row, one in enumerate(self.ids)}
         self._rows |= {alias: self._rows[one] for alias, one in self.aliases.items() if one in self._rows}
-        self.origin, self.after_frame = self._column("origin", str), self._column("after_frame", str)
-        self.before_frame, self.until_frame = self._column("before_frame", str), self._column("until_frame", str)
-        self.lasted = self._column("lasted")
+        self.origin, self.after_frame = self._read_column("origin", str), self._read_column("after_frame", str)
+        self.before_frame, self.until_frame = (
+            self._read_column("before_frame", str),
+            self._read_column("until_frame", str),
+        )
+        self.lasted = self._read_column("lasted")
         """1, 0, or NaN where no later date shows the place."""
-        self.score, self.pair_score = self._column("score"), self._column("pair_score")
-        self.rarity, self.crowding = self._column("rarity"), self._column("crowding")
-        self.area_px, self.area_m2 = self._column("area_px"), self._column("area_m2")
-        self.suspected, self.part = self._column("suspected", str), self._column("part", bool)
+        self.score, self.pair_score = self._read_column("score"), self._read_column("pair_score")
+        self.rarity, self.crowding = self._read_column("rarity"), self._read_column("crowding")
+        self.area_px, self.area_m2 = self._read_column("area_px"), self._read_column("area_m2")
+        self.suspected, self.part = self._read_column("suspected", str), self._read_column("part", bool)
         self.prominence = np.array(
             [cue.traits.prominence * cue.weight if cue.traits else 0 for cue in self._cues], float
         )
         """Of large changes, weighted like their scores by how well they lasted."""
-        self.pixels = np.c_[detection.survey.grid.to_pixel(self._column("x"), self._column("y"))]
+        self.pixels = np.c_[detection.survey.grid.to_pixel(self._read_column("x"), self._read_column("y"))]
         """(cues, 2) columns and rows of the grid; NaN for an example."""
         stored = features_of(self._cues, detection.layout)
         self.features = stored.conformed(features.usable(detection.layout))
@@ -92,7 +98,7 @@ class CueTable:
             found[row] = parts[inside[(start < first_seen[inside]) & (first_seen[inside] <= end)]]
         return found
 
-    def _column(self, name: str, kind: type = float) -> Array:
+    def _read_column(self, name: str, kind: type = float) -> Array:
         at = StoredCue._fields.index(name)
         return np.array([cue[at] for cue in self._cues], kind)
 

@@ -16,7 +16,7 @@ from terrablink.project.storage.fingerprints import Fingerprint
 
 
 class StoredCue(NamedTuple):
-    """A row of `cues`, then its row of `pictures`."""
+    """A row of `cues`, then its row of `pictures`. A `frame` is the id of an acquisition."""
 
     id: str
     origin: str  # detected, marked, similar, compared, or example: from another project, with no place
@@ -45,7 +45,7 @@ class StoredCue(NamedTuple):
 
     @property
     def weight(self) -> float:
-        """By how well it lasted."""
+        """What its score was multiplied by, for how well it lasted."""
         return self.score / self.pair_score if self.pair_score else 1.0
 
     def first_dates(self, index_of: Mapping[str, int]) -> tuple[int, int]:
