@@ -7,6 +7,10 @@ from terrablink.arrays import Array
 from terrablink.errors import Error
 
 MAX_ROWS = 2_000_000
+
+SIGMAS_FROM_10_TO_90_PERCENT = 2.56
+"""In a Gaussian. The range between those percentiles, over this, is a robust standard deviation."""
+
 _SINGLE_KD_TREE = 4  # FLANN's number for it
 
 
@@ -32,6 +36,11 @@ def standardised(rows: Array) -> Array:
     """Each column with a mean of 0 and, unless it is constant, a standard deviation of 1."""
     spread = rows.std(axis=0)
     return (rows - rows.mean(axis=0)) / np.where(spread > 0, spread, 1)
+
+
+def scale_to_unit_length(vectors: Array) -> Array:
+    """Along the last axis. 0 stays 0."""
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), np.float32(1e-9))
 
 
 def find_neighbour_distances(rows: Array, count: int) -> Array:

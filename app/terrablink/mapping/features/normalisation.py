@@ -10,8 +10,8 @@ import cv2
 import numpy as np
 
 from terrablink.arrays import Array
+from terrablink.learning.tables import SIGMAS_FROM_10_TO_90_PERCENT
 
-_SIGMAS_FROM_10_TO_90_PERCENT = 2.56
 _TINY = 1e-3
 
 
@@ -46,7 +46,7 @@ class RootScaling:
         floor = np.where(lowest < 0, lowest - samples.std(axis=1), 0)
         roots = np.sqrt(np.maximum(samples - floor[:, None], 0))
         low, centre, high = np.percentile(roots, [10, 50, 90], axis=1)
-        spread = np.maximum((high - low) / _SIGMAS_FROM_10_TO_90_PERCENT, PARAMS.min_spread * roots.std(axis=1))
+        spread = np.maximum((high - low) / SIGMAS_FROM_10_TO_90_PERCENT, PARAMS.min_spread * roots.std(axis=1))
         is_constant = spread <= 1e-5 * centre
         spread = np.where(is_constant, np.maximum(1e-2 * centre, 1e-2), spread)
         return cls(*np.array([floor, centre, spread], np.float32)[..., None, None])

@@ -69,6 +69,18 @@ class _CuesRead(NamedTuple):
     clear_ground: tuple[ClearGround, ...] = ()
 
 
+@dataclass
+class _Placements:
+    """What has been placed on the grid. A new revision of the detection may have another grid and other masks."""
+
+    revision: int | None = None
+    cloud_masks: CloudMasks = field(default_factory=dict)
+    records: dict[tuple[str, int], PlacedRecords] = field(default_factory=dict)
+    """By key in the log, and group."""
+    cues: dict[int, PlacedCue] = field(default_factory=dict)
+    """By row in the table of cues."""
+
+
 class Mapper:
     """From the journal, as it was last refreshed, to `Maps`. It reads no imagery.
 
@@ -77,12 +89,13 @@ class Mapper:
 
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
+        self._placed = _Placements()
+        self._records, self._cues = _RecordsRead(), _CuesRead()
         self._training: _Training | None = None
         self._source: _Source | None = None
         self._maps: Maps | None = None
         self._maps_version: int | None = None
         self._class_map_key: object = None
-        self._revision: int | None = None
 
     def close(self) -> None:
         if self._source:
@@ -131,7 +144,9 @@ class Mapper:
 
     def _read_training(self) -> _Training:
         journal = self.journal
-        self._follow_revision()
+        if self._placed.revision != journal.revision:
+            self._placed = _Placements(journal.revision, journal.store.suspected_clouds())
+            self._records, self._cues, self._training = _RecordsRead(), _CuesRead(), None
         if self._training is None or self._training.version != journal.version:
             groups = _list_mapped_groups(journal)
             numbers = {group.key: number for number, group in enumerate(groups, 1)}
@@ -143,15 +158,6 @@ class Mapper:
             clear_ground = records.placed.clear_ground + cues.clear_ground
             self._training = _Training(journal.version, groups, samples, clear_ground, digest)
         return self._training
-
-    def _follow_revision(self) -> None:
-        """A new detection may have another grid and other cloud masks, so everything is placed anew."""
-        if self._revision != self.journal.revision:
-            self._cloud_masks: CloudMasks = self.journal.store.suspected_clouds()
-            self._placed_records: dict[tuple[str, int], PlacedRecords] = {}
-            self._placed_cues: dict[int, PlacedCue] = {}
-            self._records, self._cues = _RecordsRead(), _CuesRead(samples=CueSamples())
-            self._training, self._revision = None, self.journal.revision
 
     def _read_records(self, numbers: dict[str, int]) -> _RecordsRead:
         """Only what has been appended to the log is read, unless that takes something back or regroups it."""
@@ -174,22 +180,24 @@ class Mapper:
         return records
 
     def _place_record(self, key: str, group: int) -> PlacedRecords:
-        if (key, group) not in self._placed_records:
+        placed = self._placed
+        if (key, group) not in placed.records:
             record = training_log.read_detail(self.journal.log, "lesson", key, TrainingRecord)
             survey = self.journal.detection.survey
-            self._placed_records[key, group] = training_log.place_record(record, group, survey, self._cloud_masks)
-        return self._placed_records[key, group]
+            placed.records[key, group] = training_log.place_record(record, group, survey, placed.cloud_masks)
+        return placed.records[key, group]
 
     def _read_cues(self, numbers: dict[str, int]) -> _CuesRead:
         """The labelled cues on the grid. An ignored one is in no group."""
-        journal, placed = self.journal, self._placed_cues
+        journal, placed = self.journal, self._placed.cues
         table, verdicts = journal.table, journal.verdicts
         rows = verdicts.labelled[journal.detection.survey.grid.holds(*table.pixels[verdicts.labelled].T)].tolist()
         number_by_position = np.array([numbers.get(group.key, NO_GROUP) for group in verdicts.groups.all], np.uint8)
         groups = number_by_position[verdicts.group[rows]]
         labels = " ".join(table.ids[row] for row in rows).encode() + groups.tobytes()
         if labels != self._cues.labels:
-            placed |= training_log.place_cues(journal, [row for row in rows if row not in placed], self._cloud_masks)
+            new_rows = [row for row in rows if row not in placed]
+            placed |= training_log.place_cues(journal, new_rows, self._placed.cloud_masks)
             for row, group in zip(rows, groups.tolist(), strict=True):
                 if placed[row].sample.group != group:
                     placed[row] = placed[row]._replace(sample=placed[row].sample.relabel(group))
@@ -210,7 +218,7 @@ class Mapper:
             self.close()
             cloud_masks = {}
             if clear_ground is not None:
-                cloud_masks = training_log.overrule_cloud(self._cloud_masks, clear_ground, survey.grid)
+                cloud_masks = training_log.overrule_cloud(self._placed.cloud_masks, clear_ground, survey.grid)
             reader = Reader(
                 survey,
                 cloud_masks,
@@ -218,7 +226,7 @@ class Mapper:
                 bands=settings.bands,
                 use_quality=settings.cloud_masks,
                 cache_bytes=_READER_CACHE_BYTES,
-                shared_cache=len(survey.acquisitions) == 2,
+                shared_cache=len(survey.acquisitions) == 2,  # a series' dates would push each other out of that
             )
             store = embedding_files.archive_of(detection, journal.path)
             embeddings = EmbeddingFeatures(store) if store and store.whole else None
