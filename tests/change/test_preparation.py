@@ -18,7 +18,7 @@ def survey(tmp_path_factory):
 
 
 def open_dates(survey):
-    return preparation.reading(survey, Settings(), None, {}, unscreened=survey.index_of)
+    return preparation.open_dates(survey, Settings(), None, {}, unscreened=survey.index_of)
 
 
 def test_a_prepared_date_has_its_shift_and_statistics(survey):

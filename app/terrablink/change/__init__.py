@@ -1,1 +1,1 @@
-"""Pixels to scores to cues with features."""
+"""Change detection: from a survey's pixels to scores, and on to cues. Start at `detect`."""

@@ -31,7 +31,7 @@ def measure_cue(
     reader: Reader, before: PreparedDate, after: PreparedDate, row: int, col: int, outline: shapely.Geometry
 ) -> GridCue:
     """With its features and chips, and a score of 0."""
-    window = read_window(reader, before, after, Box(row, col, row + 1, col + 1))
+    window = read_window(reader, before, after, Box.of_pixel(row, col))
     rows, cols = np.array([row - window.box.top]), np.array([col - window.box.left])
     return describe(window, rows, cols, np.array([outline], object), np.zeros(1))[0]
 
@@ -49,7 +49,7 @@ def recut_chips(dates: Dates, cues: Sequence[GridCue]) -> None:
 
     def cut(cue: GridCue) -> None:
         before, after = (prepared[one] for one in _chip_ids(cue))
-        window = read_window(dates.reader, before, after, Box(cue.row, cue.col, cue.row + 1, cue.col + 1))
+        window = read_window(dates.reader, before, after, Box.of_pixel(cue.row, cue.col))
         rows, cols = np.array([cue.row - window.box.top]), np.array([cue.col - window.box.left])
         (cue.chips,), spans_px = chips.cut_chips(window, rows, cols, outlines_of([cue]))
         cue.chip_span_px = int(spans_px[0])

@@ -53,7 +53,7 @@ _MAX_CUES_JOINED = 3 * MAX_CUES  # the strongest so many are joined into events
 
 
 @dataclass(frozen=True)
-class Running:
+class RunOptions:
     """How a detection is run. None of it alters the result."""
 
     progress: Progress = silent
@@ -62,7 +62,7 @@ class Running:
 
 
 @dataclass(frozen=True)
-class Earlier:
+class EarlierDetection:
     """A detection of some of the survey's dates, whose work need not be done again."""
 
     acquisition_ids: Collection[str]
@@ -74,7 +74,7 @@ class Earlier:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class DetectionResult:
     survey: Survey
     """With every date's shift."""
     layout: FeatureLayout
@@ -105,22 +105,22 @@ def detect_changes(
     settings: Settings,
     checkpoint: Checkpoint,
     overview_file: Path,
-    running: Running,
-    earlier: Earlier | None = None,
+    options: RunOptions,
+    earlier: EarlierDetection | None = None,
     embedding_job: EmbeddingJob | None = None,
-) -> Outcome:
+) -> DetectionResult:
     """Score the dates that `earlier` lacks, or all of them. What the checkpoint holds is not scored again."""
-    progress = running.progress
+    progress = options.progress
     known_ids, known_masks = _find_known(earlier, survey, settings)
     unscreened = survey.index_of.keys() - known_ids
     with (
-        preparation.reading(survey, settings, overview_file, known_masks, unscreened, progress) as dates,
-        open_runner(dates.reader, dates.pool, running.scheduler) as runner,
+        preparation.open_dates(survey, settings, overview_file, known_masks, unscreened, progress) as dates,
+        open_runner(dates.reader, dates.pool, options.scheduler) as runner,
     ):
         embedder = Embedder(dates, runner, embedding_job, checkpoint.folder, progress) if embedding_job else None
         reused = _find_reusable(dates, known_ids)
         indexes = [index for index in range(1, len(dates)) if dates.ids[index] not in reused]
-        scan = Scan(dates, runner, checkpoint, running.tile_px)
+        scan = Scan(dates, runner, checkpoint, options.tile_px)
 
         date_tasks = _score_dates(scan, indexes, progress)
         if not (earlier or date_tasks) and (len(dates) > 1 or fitting.is_all_nodata(dates, 0)):
@@ -139,7 +139,7 @@ def detect_changes(
         cues = events.merge_events(dates, strongest.of(new + old, _MAX_CUES_JOINED))
         cues = strongest.of(cues, MAX_CUES)
 
-        return Outcome(
+        return DetectionResult(
             survey=dates.align_survey(),
             layout=dates.layout,
             cues=cues,
@@ -160,6 +160,7 @@ def _score_dates(scan: Scan, indexes: Sequence[int], progress: Progress) -> dict
     dates = scan.dates
     tasks = {index: scan.date_task(index) for index in indexes}
     unscored = [index for index, task in tasks.items() if not scan.is_finished(task)]
+    resumed = len(indexes) - len(unscored)
     works_ahead = len(unscored) > 1 and dates.fit_in_cache
 
     def score_tiles(target: Target | None) -> ScoredTiles | None:
@@ -167,11 +168,14 @@ def _score_dates(scan: Scan, indexes: Sequence[int], progress: Progress) -> dict
             return None
         return scan.score_tiles(scan.date_task(target.after.index), target, wait=works_ahead)
 
+    if unscored:  # the loop does not come to the date that the first is compared with
+        progress("Scoring", resumed / len(indexes))
+        dates.prepare(unscored[0] - 1)
     with lookahead(enabled=works_ahead) as ahead:
         prepared = map(dates.prepare, unscored)
         fitted = ahead(map(partial(fitting.fit_date, dates), prepared))
         scored = ahead(map(score_tiles, fitted))
-        for done, index in enumerate(unscored, start=len(indexes) - len(unscored)):
+        for done, index in enumerate(unscored, start=resumed):
             report = _start_step(progress, "Scoring", done, len(indexes))
             if tiles := next(scored):
                 scan.keep(tiles.task, _finish_date(scan, tiles, report))
@@ -270,7 +274,7 @@ def _follow_through_time(dates: Dates, new: list[GridCue], old: list[GridCue], p
 
 
 def _find_known(
-    earlier: Earlier | None, survey: Survey, settings: Settings
+    earlier: EarlierDetection | None, survey: Survey, settings: Settings
 ) -> tuple[set[str], Mapping[str, CloudMask]]:
     """The acquisitions of an earlier detection, and their cloud masks.
 

@@ -96,7 +96,7 @@ def feature_layout(survey: Survey, settings: Settings) -> FeatureLayout:
 
 
 @contextmanager
-def reading(
+def open_dates(
     survey: Survey,
     settings: Settings,
     overview_file: Path | None,

@@ -46,7 +46,7 @@ class SimilarityParams:
 PARAMS = SimilarityParams()
 
 
-def marked_cue(dates: Dates, before: int, after: int, shape_px: shapely.Geometry) -> GridCue:
+def measure_mark(dates: Dates, before: int, after: int, shape_px: shapely.Geometry) -> GridCue:
     """A point or polygon, in grid pixels, measured like any detected change."""
     grid = dates.survey.grid
     whole = shapely.box(0, 0, grid.width, grid.height)
@@ -102,7 +102,7 @@ class SimilarityQuery(NamedTuple):
         return float(np.hypot(place.row - self.row, place.col - self.col))
 
 
-def cues_like(
+def find_similar_cues(
     dates: Dates, store: EmbeddingStore | None, example: SimilarityQuery, count: int, progress: Progress
 ) -> list[GridCue]:
     """The places in the whole scene that changed most as this one did, most alike first.
@@ -146,7 +146,7 @@ def _search_colours(
     dates: Dates, example: SimilarityQuery, count: int, report: Callable[[float], None]
 ) -> list[GridCue]:
     before, after, row, col = dates.prepare(example.before), dates.prepare(example.after), example.row, example.col
-    window = cue_evidence.read_window(dates.reader, before, after, Box(row, col, row + 1, col + 1))
+    window = cue_evidence.read_window(dates.reader, before, after, Box.of_pixel(row, col))
     cell = (row - window.box.top) // CELL, (col - window.box.left) // CELL
     likeness = _Likeness(window.dates, _descriptors(window.pair, window.dates)[:, *cell])
     target = tiles.Target(after, (tiles.Comparison(before, likeness),), PARAMS.min_likeness, dates.reader.area_px)

@@ -17,7 +17,7 @@ from vtkmodules.vtkRenderingOpenGL2 import vtkGenericOpenGLRenderWindow
 
 from terrablink.arrays import Array
 from terrablink.export.cue_records import CueRecord, list_records
-from terrablink.export.pictures import ColourImagery, PictureFrame, paint, pictures_of
+from terrablink.export.pictures import ColourImagery, PictureFrame, open_pictures, paint
 from terrablink.imagery import vectors
 from terrablink.project import Project
 from terrablink.view.terrain import Terrain
@@ -41,7 +41,7 @@ class _Part(NamedTuple):
 
 
 def write_gltf(project: Project, path: Path) -> None:
-    with pictures_of(project) as pictures:
+    with open_pictures(project) as pictures:
         terrain = Terrain.read(pictures.reader.stack, project.survey)
         ground = _make_ground(project, terrain, pictures)
     groups: dict[str, list[CueRecord]] = defaultdict(list)
@@ -54,10 +54,10 @@ def write_gltf(project: Project, path: Path) -> None:
 def _make_ground(project: Project, terrain: Terrain, pictures: ColourImagery) -> _Part:
     grid, maps = terrain.grid, project.maps()
     frame = PictureFrame.of(grid, grid.box, min(_TEXTURE_PX, _MAX_TEXTURE_ZOOM * max(grid.box.shape)))
-    acquisition = pictures.later_acquisition(project.survey.acquisitions[1:], None if maps.empty else maps)
+    acquisition = pictures.choose_later_acquisition(project.survey.acquisitions[1:], None if maps.empty else maps)
     picture = pictures.picture(acquisition, frame)
     if not maps.empty:
-        numbers = frame.laid(frame.piece(maps).to_classes(maps.period()), 0)
+        numbers = frame.warp(frame.read_map(maps).to_classes(maps.period()), 0)
         for number, group in enumerate(maps.groups, 1):
             paint(picture, numbers == number, group.colour, _MAP_OPACITY, line_px=1)
     actor = _make_actor(_make_surface(terrain, frame))

@@ -47,7 +47,7 @@ class PictureFrame:
         centred = Affine.translation(-(box.left + box.right) / 2, -(box.top + box.bottom) / 2)
         return cls(width, height, Affine(a, b, width / 2, d, e, height / 2) @ centred, box)
 
-    def squared(self) -> "PictureFrame":
+    def make_square(self) -> "PictureFrame":
         """Made as wide as it is high, about the same centre."""
         side = max(self.width, self.height)
         moved = Affine.translation((side - self.width) / 2, (side - self.height) / 2) @ self.from_grid
@@ -69,19 +69,19 @@ class PictureFrame:
     def level_box(self) -> Box:
         return self.box.coarsen(2**self.level)
 
-    def laid(self, values: Array, beyond: int, interpolation: int = cv2.INTER_NEAREST) -> Array:
+    def warp(self, values: Array, beyond: int, interpolation: int = cv2.INTER_NEAREST) -> Array:
         """The values of `level_box` on the picture's pixels."""
         box = self.level_box
         to_grid = Affine.scale(2**self.level) @ Affine.translation(box.left + 0.5, box.top + 0.5)
         matrix = np.reshape((Affine.translation(-0.5, -0.5) @ self.from_grid @ to_grid)[:6], (2, 3))
         size = self.width, self.height
-        laid = cv2.warpAffine(values, matrix, size, flags=interpolation, borderMode=cv2.BORDER_REPLICATE)
+        warped = cv2.warpAffine(values, matrix, size, flags=interpolation, borderMode=cv2.BORDER_REPLICATE)
         covered = cv2.warpAffine(np.ones(box.shape, np.uint8), matrix, size, flags=cv2.INTER_NEAREST)
-        laid[covered == 0] = beyond
-        return laid
+        warped[covered == 0] = beyond
+        return warped
 
-    def piece(self, maps: Maps) -> MapTile:
-        """The map on the box that `laid` takes."""
+    def read_map(self, maps: Maps) -> MapTile:
+        """The map on the box that `warp` takes."""
         return maps.read(self.level, self.level_box)
 
 
@@ -101,9 +101,9 @@ class ColourImagery:
         if colours.ndim == 2:
             colours = cv2.cvtColor(colours, cv2.COLOR_GRAY2RGB)
         colours[pixels.state == NODATA] = BLANK_GREY
-        return frame.laid(colours, BLANK_GREY, cv2.INTER_CUBIC)
+        return frame.warp(colours, BLANK_GREY, cv2.INTER_CUBIC)
 
-    def later_acquisition(self, acquisitions: Sequence[Acquisition], maps: Maps | None) -> Acquisition:
+    def choose_later_acquisition(self, acquisitions: Sequence[Acquisition], maps: Maps | None) -> Acquisition:
         """The latest clear one of some dates. With `maps`, it also shows the mapped ground about as well as any.
 
         The very last is often under cloud or snow, or leafless, so that a clearing looks like the forest.
@@ -138,9 +138,10 @@ def _contrast(pixels: Pixels, mapped: Array) -> float:
 
 
 @contextmanager
-def pictures_of(project: Project) -> Iterator[ColourImagery]:
+def open_pictures(project: Project) -> Iterator[ColourImagery]:
     project.require_imagery()
-    with Reader(project.survey, project.suspected_clouds(), overview_file(project.path)) as reader:
+    cloud_masks, use_quality = project.suspected_clouds(), project.settings.cloud_masks
+    with Reader(project.survey, cloud_masks, overview_file(project.path), use_quality=use_quality) as reader:
         yield ColourImagery(reader)
 
 

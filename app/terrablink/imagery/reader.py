@@ -147,7 +147,7 @@ class Reader:
         self.survey, self.grid = survey, survey.grid
         self.times = [acquisition.when for acquisition in survey.acquisitions]
         self.area_px: shapely.Geometry | None = shapely.from_wkt(survey.area_wkt) if survey.area_wkt else None
-        self.cloud_masks = cloud_masks or {}
+        self.cloud_masks = {} if cloud_masks is None else cloud_masks
         self.stack = Stack(survey.grid, use_quality=use_quality, cache_bytes=cache_bytes, shared_cache=shared_cache)
         self._chosen_bands = bands
         self._index_of = survey.index_of
@@ -258,12 +258,12 @@ class Reader:
         """The file's own pixel that is nearest to a place, and not a value resampled between pixels. Not screened."""
         whole_px = np.round(acquisition.shift.at(*across(self.grid, col, row))).tolist()
         snapped = replace(acquisition, shift=Shift(terms=(tuple(whole_px),)))
-        return self.stack.read(snapped, Box(row, col, row + 1, col + 1), bands)
+        return self.stack.read(snapped, Box.of_pixel(row, col), bands)
 
     def is_clear(self, date: Date, row: int, col: int, *, screened: bool = True) -> bool:
         if screened and self.is_suspected(date, row, col):
             return False
-        return bool(self.read(date, Box(row, col, row + 1, col + 1), screened=False).clear.item())
+        return bool(self.read(date, Box.of_pixel(row, col), screened=False).clear.item())
 
     def is_suspected(self, date: Date, row: int, col: int) -> bool:
         """Whether the date's cloud mask covers a pixel."""

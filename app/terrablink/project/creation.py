@@ -1,7 +1,7 @@
 """Making a project from imagery, and adding dates to one.
 
 `detect` reads a survey from the files and calls `build`; `add` reads a delivery and calls `extend`. Both end in
-`_detect_into`, which runs `change.detect.detect_changes` and stores its outcome in one transaction. Whatever an analyst
+`_detect_into`, which runs `change.detect.detect_changes` and stores its result in one transaction. Whatever an analyst
 has labelled survives that.
 """
 
@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from terrablink.change.cues.cue import GridCue
 from terrablink.change.cues.features import embedding as embedding_features
-from terrablink.change.detect import Earlier, Outcome, Running, check_detectable, detect_changes
+from terrablink.change.detect import DetectionResult, EarlierDetection, RunOptions, check_detectable, detect_changes
 from terrablink.change.detectors import DEFAULT_METHOD
 from terrablink.change.settings import Settings, band_list
 from terrablink.cores import lane
@@ -95,7 +95,7 @@ def add(
     delivery = surveys.read_new_dates(images, progress)
     # The project is read under the lock, so that a date that was added meanwhile is kept.
     with folder.locked(path), closing(Journal(path, analyst or home.analyst())) as journal:
-        extend(journal, delivery, Running(progress, scheduler), model=model)
+        extend(journal, delivery, RunOptions(progress, scheduler), model=model)
     return open_project(path, analyst=analyst)
 
 
@@ -134,10 +134,10 @@ def build(
     """
     survey = surveys.place_on_terrain(survey)
     check_detectable(survey, settings)
-    running = Running(progress, scheduler, tile_px)
+    options = RunOptions(progress, scheduler, tile_px)
     with folder.locked(path):
         if not folder.is_finished(path):
-            _detect_into(path, None, survey, settings, running)
+            _detect_into(path, None, survey, settings, options)
             return
         with closing(Journal(path, analyst or home.analyst())) as journal:
             stored = journal.detection.survey
@@ -146,11 +146,15 @@ def build(
             _require_same_site(journal, survey)
             # The files of a date that was dropped stay on record, so that no update brings it back.
             survey = watched_folders.record_files(survey, watched_folders.own_files(stored))
-            _detect_into(path, journal, survey, settings, running)
+            _detect_into(path, journal, survey, settings, options)
 
 
 def extend(
-    journal: Journal, delivery: Delivery, running: Running, seen_files: Iterable[Path] = (), model: Input | None = None
+    journal: Journal,
+    delivery: Delivery,
+    options: RunOptions,
+    seen_files: Iterable[Path] = (),
+    model: Input | None = None,
 ) -> tuple[list[Acquisition], tuple[updates.Revision, ...]]:
     """Score a delivery into a project whose lock the caller holds.
 
@@ -166,9 +170,9 @@ def extend(
     unchanged = _unchanged_ids(known.survey, survey)
     earlier = _earlier_detection(journal, survey, unchanged)
     added = [acquisition for acquisition in survey.acquisitions if acquisition.id not in unchanged]
-    totals = total_by_year(journal, running.progress)
-    _detect_into(journal.path, journal, survey, settings, running, earlier, added)
-    revised = find_revisions(totals, total_by_year(journal, running.progress) if totals else ())
+    totals = total_by_year(journal, options.progress)
+    _detect_into(journal.path, journal, survey, settings, options, earlier, added)
+    revised = find_revisions(totals, total_by_year(journal, options.progress) if totals else ())
     updates.keep_revisions(journal, added, revised)
     return added, revised
 
@@ -178,37 +182,37 @@ def _detect_into(
     journal: Journal | None,
     survey: Survey,
     settings: Settings,
-    running: Running,
-    earlier: Earlier | None = None,
+    options: RunOptions,
+    earlier: EarlierDetection | None = None,
     added: Sequence[Acquisition] = (),
 ) -> None:
     """Run a detection and store it. `journal` is None for a new project."""
     previous = journal.detection if journal else None
     embedding_job = image_models.make_job(
-        settings, path, previous.embeddings if previous else None, running.progress, same_weights=earlier is not None
+        settings, path, previous.embeddings if previous else None, options.progress, same_weights=earlier is not None
     )
     with folder.resumable(path) as checkpoint, lane() as beside:
         prints = beside.submit(_take_fingerprints, survey, previous, earlier)
-        outcome = detect_changes(
-            survey, settings, checkpoint, folder.overview_file(path), running, earlier, embedding_job
+        result = detect_changes(
+            survey, settings, checkpoint, folder.overview_file(path), options, earlier, embedding_job
         )
-        running.progress("Grouping cues", 0)
-        cues = coordinates.on_the_map(outcome.cues, outcome.survey)
-        with folder.adding_maps(path, outcome.score_maps) as new_maps:
-            detection = _describe_detection(outcome, settings, path, _reused_maps(previous, outcome) | new_maps)
+        options.progress("Grouping cues", 0)
+        cues = coordinates.on_the_map(result.cues, result.survey)
+        with folder.adding_maps(path, result.score_maps) as new_maps:
+            detection = _describe_detection(result, settings, path, _reused_maps(previous, result) | new_maps)
             detection = replace(detection, fingerprints=prints.result())
             if detection.embeddings:
-                cues = embedding_files.described(conformed(cues, outcome.layout, detection.layout), detection, path)
+                cues = embedding_files.described(conformed(cues, result.layout, detection.layout), detection, path)
             if journal is None:
-                _store_new(path, detection, cues, outcome.cloud_masks)
+                _store_new(path, detection, cues, result.cloud_masks)
             else:
-                _store_again(journal, detection, cues, outcome.cloud_masks, added)
+                _store_again(journal, detection, cues, result.cloud_masks, added)
     folder.remove_maps_but(path, detection.score_maps)
     embedding_files.remove_unused(detection, path)
 
 
 def _take_fingerprints(
-    survey: Survey, previous: Detection | None, earlier: Earlier | None
+    survey: Survey, previous: Detection | None, earlier: EarlierDetection | None
 ) -> dict[str, tuple[fingerprints.Fingerprint, ...]]:
     """An image that is not scored again keeps its fingerprints, so that a change to it is still noticed."""
     known = previous.fingerprints if previous else {}
@@ -216,17 +220,17 @@ def _take_fingerprints(
     return fingerprints.fingerprints_of(survey, known) | kept
 
 
-def _reused_maps(previous: Detection | None, outcome: Outcome) -> dict[str, str]:
+def _reused_maps(previous: Detection | None, result: DetectionResult) -> dict[str, str]:
     known = previous.score_maps if previous else {}
-    return {acquisition_id: name for acquisition_id, name in known.items() if acquisition_id in outcome.reused}
+    return {acquisition_id: name for acquisition_id, name in known.items() if acquisition_id in result.reused}
 
 
-def _describe_detection(outcome: Outcome, settings: Settings, path: Path, maps: dict[str, str]) -> Detection:
-    layout, now = outcome.layout, datetime.now(UTC)
-    if outcome.embeddings:
-        layout = embedding_features.added_to(layout, outcome.embeddings.reduction)
+def _describe_detection(result: DetectionResult, settings: Settings, path: Path, maps: dict[str, str]) -> Detection:
+    layout, now = result.layout, datetime.now(UTC)
+    if result.embeddings:
+        layout = embedding_features.added_to(layout, result.embeddings.reduction)
     return Detection(
-        outcome.survey, settings, maps, layout, str(path), now, outcome.strongest_dropped, embeddings=outcome.embeddings
+        result.survey, settings, maps, layout, str(path), now, result.strongest_dropped, embeddings=result.embeddings
     )
 
 
@@ -268,12 +272,12 @@ def _resolve_aliases(journal: Journal, cues: list[StoredCue]) -> list[StoredCue]
     return list({cue.id: cue for cue in renamed}.values())
 
 
-def _earlier_detection(journal: Journal, survey: Survey, unchanged: Collection[str]) -> Earlier:
+def _earlier_detection(journal: Journal, survey: Survey, unchanged: Collection[str]) -> EarlierDetection:
     known = journal.detection
     layout, load_cues = embedding_features.without(known.layout), partial(_load_detected_cues, journal)
     if survey.grid != known.survey.grid:  # scores and cloud masks hold for one grid only
-        return Earlier((), layout, load_cues, {}, 0.0)
-    return Earlier(unchanged, layout, load_cues, journal.store.suspected_clouds(), known.strongest_dropped)
+        return EarlierDetection((), layout, load_cues, {}, 0.0)
+    return EarlierDetection(unchanged, layout, load_cues, journal.store.suspected_clouds(), known.strongest_dropped)
 
 
 def _load_detected_cues(journal: Journal, acquisition_ids: Collection[str]) -> list[GridCue]:

@@ -9,7 +9,7 @@ import msgspec
 
 from terrablink import catalogue
 from terrablink.catalogue import Results, Search
-from terrablink.change.detect import Running
+from terrablink.change.detect import RunOptions
 from terrablink.change.detectors import DEFAULT_METHOD, detector_named
 from terrablink.change.settings import Settings
 from terrablink.errors import Error, WouldConnect
@@ -165,7 +165,7 @@ def update(
         done = Update((), tuple(found.waiting), tuple(found.left_out), tuple(failures))
         if not found.delivery:
             return done
-        dates, revised = creation.extend(journal, found.delivery, Running(progress, scheduler), found.settled, model)
+        dates, revised = creation.extend(journal, found.delivery, RunOptions(progress, scheduler), found.settled, model)
         checked = tuple(group.name for group in journal.groups.all if GroupAssessment(journal, group).find_chain())
     return replace(done, dates=tuple(dates), revised=revised, checked=checked)
 

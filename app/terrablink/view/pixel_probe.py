@@ -16,7 +16,7 @@ _MAX_VALUES = 6
 _MAX_CHIP_PX = 255  # wider ground is read at a coarser level
 
 
-class Glimpse(NamedTuple):
+class Probe(NamedTuple):
     """One place on one date."""
 
     acquisition: Acquisition
@@ -56,15 +56,15 @@ def value_text(textures: Textures, acquisition: Acquisition, style: Style, row: 
     return text if state == CLEAR else f"{text}  (masked)"
 
 
-def glimpse(
+def probe_date(
     textures: Textures, acquisition: Acquisition, style: Style, pixel: Array, middle: Array, span_px: int
-) -> Glimpse:
+) -> Probe:
     """The values at `pixel`, and a chip round `middle`. Both are (column, row)."""
     level = max(0, int(np.ceil(np.log2(span_px / _MAX_CHIP_PX))))
     col, row = (int(axis) >> level for axis in middle)
-    box = Box(row, col, row + 1, col + 1).grown((span_px >> level) // 2)
+    box = Box.of_pixel(row, col).grown((span_px >> level) // 2)
     pixels = textures.reader.read_bands(acquisition, bands_for(acquisition, style), box, level, screened=False)
     values, state = _read_values(textures, acquisition, int(pixel[1]), int(pixel[0]))
     index = _read_index(textures, acquisition, style, int(pixel[1]), int(pixel[0]))
-    chip = np.ascontiguousarray(textures.colourist.colours(acquisition, pixels, style))
-    return Glimpse(acquisition, chip, values, state == CLEAR, index)
+    chip = np.ascontiguousarray(textures.colour_mapper.to_colours(acquisition, pixels, style))
+    return Probe(acquisition, chip, values, state == CLEAR, index)

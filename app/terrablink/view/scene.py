@@ -10,6 +10,7 @@ import numpy as np
 from terrablink.arrays import Array
 from terrablink.cache import Cache
 from terrablink.cores import core_count
+from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.raster import overviews
 from terrablink.view.camera import Camera
 from terrablink.view.loader import HeldTiles, Loader
@@ -34,11 +35,9 @@ class TileScene:
         self.textures = textures
         self.terrain = terrain
         self.density = 1.0
+        """The screen's pixels for one of the camera's."""
         self.root = find_root_tile(terrain.grid)
-        sharpest = min(
-            granule.grid.pixel_size for acquisition in textures.survey.acquisitions for granule in acquisition.granules
-        )
-        self._finest = int(np.clip(np.floor(np.log2(sharpest / terrain.pixel_size) + 0.4), -5, 0))
+        self._finest = _finest_level(textures.survey, terrain)
         self._pictures: HeldTiles[Key, Array] = HeldTiles()
         self._stand_ins: Cache[Array] = Cache(shared=True)
         threads = int(np.clip(core_count(), 2, 6))
@@ -64,15 +63,16 @@ class TileScene:
         return thread
 
     def tiles(self, camera: Camera) -> dict[Tile, float]:
+        """Those in view, with the size on screen of each one's texels."""
         return self._visible(camera, self.terrain, self._finest, self.density)
 
     def request(self, views: Iterable[tuple[Camera, LayerStyle]]) -> None:
         """Load these views, most urgent first, and nothing else."""
-        wanted = dict.fromkeys((layer, tile) for camera, layer in views for tile in self._needed(camera))
+        wanted = dict.fromkeys((layer, tile) for camera, layer in views for tile in self._tiles_to_load(camera))
         keys = list(wanted)[: int(_MAX_WANTED_PICTURES * self.density**2)]
         self._loader.request(self._pictures.hold(keys))
 
-    def _needed(self, camera: Camera) -> Iterator[Tile]:
+    def _tiles_to_load(self, camera: Camera) -> Iterator[Tile]:
         tiles = self.tiles(camera)
         if len(tiles) > _FEW_TILES:  # something coarse and quick to show first
             yield from (t.ancestor(min(max(t.level + 2, overviews.LEVEL), self.root.level)) for t in tiles)
@@ -103,15 +103,17 @@ class TileScene:
         return self._loader.idle and self.map_overlay.holds_interim
 
     def sharp(self, camera: Camera, layer: LayerStyle) -> bool:
+        """Whether every tile in view has its own picture."""
         return all((layer, tile) in self._pictures for tile in self.tiles(camera))
 
     def covered(self, camera: Camera, layer: LayerStyle) -> bool:
-        return all(self._best(layer, tile) for tile in self.tiles(camera))
+        """Whether every tile in view has a picture, if only a coarser one."""
+        return all(self._finest_loaded(layer, tile) for tile in self.tiles(camera))
 
     def overview(self, layer: LayerStyle) -> Array | None:
         return self._pictures.get((layer, self.root))
 
-    def _best(self, layer: LayerStyle, tile: Tile) -> Tile | None:
+    def _finest_loaded(self, layer: LayerStyle, tile: Tile) -> Tile | None:
         ancestors = (tile.ancestor(level) for level in range(tile.level, self.root.level + 1))
         return next((ancestor for ancestor in ancestors if (layer, ancestor) in self._pictures), None)
 
@@ -119,15 +121,21 @@ class TileScene:
         """Each visible tile, its picture or the part of a coarser one, and whether to draw it crisp."""
         drawn = []
         for tile, texel_px in self.tiles(camera).items():
-            best = self._best(layer, tile)
+            best = self._finest_loaded(layer, tile)
             if best is None or (picture := self._pictures.get((layer, best))) is None:
                 continue
             if best != tile:
-                picture = self._stand_ins.get((layer, tile, best), partial(_part_of, picture, best, tile))
+                picture = self._stand_ins.get((layer, tile, best), partial(_enlarge_part, picture, best, tile))
             drawn.append((tile, picture, best == tile and texel_px > _CRISP_FROM_PX))
         return drawn
 
 
-def _part_of(picture: Array, ancestor: Tile, tile: Tile) -> Array:
+def _finest_level(survey: Survey, terrain: Terrain) -> int:
+    """It is below 0 where some image has smaller pixels than the grid, so that zooming in shows them."""
+    sharpest = min(granule.grid.pixel_size for acquisition in survey.acquisitions for granule in acquisition.granules)
+    return int(np.clip(np.floor(np.log2(sharpest / terrain.pixel_size) + 0.4), -5, 0))
+
+
+def _enlarge_part(picture: Array, ancestor: Tile, tile: Tile) -> Array:
     part = picture[tile.slices_in(ancestor)]
     return cv2.resize(part, (max(len(part), 8),) * 2)

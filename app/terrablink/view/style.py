@@ -97,7 +97,7 @@ def _typical_offsets(lows: Array, highs: Array) -> Array:
     return np.median(together, axis=0)
 
 
-class Colourist:
+class ColourMapper:
     """Fits stretches on a fixed sample, so that they change with neither the view nor the date. For any thread."""
 
     def __init__(self, reader: Reader) -> None:
@@ -142,7 +142,7 @@ class Colourist:
         suits = bool(narrow > narrowest and wide < widest and offset < PARAMS.max_suited_offset)
         return Stretch(tuple(low.tolist()), tuple(high.tolist())), suits
 
-    def fitted(self, acquisition: Acquisition, style: Style) -> Stretch:
+    def fit_stretch(self, acquisition: Acquisition, style: Style) -> Stretch:
         """Before the analyst's own black and white."""
         shared, suits = self._shared(style.channels, style.region)
         if style.matched or (style.matched is None and not suits):
@@ -150,7 +150,7 @@ class Colourist:
             return own if clear > PARAMS.min_clear_to_match or not suits else shared
         return shared
 
-    def colours(self, acquisition: Acquisition, pixels: Pixels, style: Style) -> Array:
+    def to_colours(self, acquisition: Acquisition, pixels: Pixels, style: Style) -> Array:
         """(rows, columns, 3) from the pixels of `bands_for`."""
         if style.index and len(pixels.values) == 2:
             ratio = normalised_difference(*pixels.values)
@@ -160,7 +160,7 @@ class Colourist:
             first = pixels.values[:1]
             result = cv2.cvtColor(Stretch.of(first.reshape(1, -1)).levels(first), cv2.COLOR_GRAY2RGB)
         else:
-            fitted = self.fitted(acquisition, style)
+            fitted = self.fit_stretch(acquisition, style)
             low = np.array(fitted.low)
             span = np.subtract(fitted.high, fitted.low)
             ends = (tuple((low + share * span).tolist()) for share in (style.black, style.white))
@@ -174,7 +174,7 @@ class Colourist:
         samples = self._sample(acquisition, style.channels, style.region).values
         if style.index and len(samples) == 2:
             return np.histogram((normalised_difference(*samples) + 1) / 2, edges)[0][None]
-        fitted = self.fitted(acquisition, Style(style.channels, "", style.matched, style.region))
+        fitted = self.fit_stretch(acquisition, Style(style.channels, "", style.matched, style.region))
         scaled = ((row - low) / (high - low) for row, low, high in zip(samples, fitted.low, fitted.high, strict=False))
         return np.stack([np.histogram(row, edges)[0] for row in scaled])
 

@@ -1,6 +1,5 @@
 """A tile's picture: imagery, with shading and overlays mixed in. It runs on loader threads."""
 
-from collections.abc import Mapping
 from functools import lru_cache, partial
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from terrablink.arrays import Array
 from terrablink.cache import Cache
 from terrablink.change import score_maps
 from terrablink.change.score_maps import read_levels
-from terrablink.imagery.acquisitions import Acquisition, Survey
+from terrablink.imagery.acquisitions import Acquisition
 from terrablink.imagery.clouds.cloud_mask import CloudMask
 from terrablink.imagery.clouds.screen import UNSUSPECTED
 from terrablink.imagery.grid import Box
@@ -22,7 +21,7 @@ from terrablink.imagery.raster.datasets import Datasets
 from terrablink.imagery.reader import Reader
 from terrablink.project import Coverage
 from terrablink.view.quadtree import SIDE, Tile
-from terrablink.view.style import RAMPS, Colourist, Style, bands_for
+from terrablink.view.style import RAMPS, ColourMapper, Style, bands_for
 
 HEAT_RANGE = 3.0
 """The ramp runs from the threshold to this many times it."""
@@ -86,12 +85,10 @@ def _cell_array(cells: frozenset[tuple[int, int]]) -> Array:
 class Textures:
     """Paints the tiles of one survey. Any thread may call it."""
 
-    def __init__(
-        self, survey: Survey, overview_file: Path | None, use_quality: bool, suspected_clouds: Mapping[str, CloudMask]
-    ) -> None:
-        self.survey = survey
-        self.reader = Reader(survey, suspected_clouds, overview_file, use_quality=use_quality, shared_cache=True)
-        self.colourist = Colourist(self.reader)
+    def __init__(self, reader: Reader) -> None:
+        """It takes over the reader, and closes it."""
+        self.reader, self.survey = reader, reader.survey
+        self.colour_mapper = ColourMapper(self.reader)
         self._pixels: Cache[Pixels] = Cache(shared=True)
         self._datasets = Datasets()
 
@@ -111,7 +108,7 @@ class Textures:
         if layer.earlier:
             picture = self._two_colour(layer, layer.earlier, tile)
         else:
-            picture = self.colourist.colours(layer.acquisition, pixels, layer.style)
+            picture = self.colour_mapper.to_colours(layer.acquisition, pixels, layer.style)
         if layer.hill_shading and self.survey.dem:
             picture = np.minimum(picture * self._shade(tile)[..., None], 255).astype(np.uint8)
         if layer.cloud_mask:
@@ -131,7 +128,7 @@ class Textures:
         style = msgspec.structs.replace(layer.style, matched=layer.style.matched is not False)
 
         def grey(acquisition: Acquisition) -> Array:
-            colours = self.colourist.colours(acquisition, self._read(acquisition, style, tile), style)
+            colours = self.colour_mapper.to_colours(acquisition, self._read(acquisition, style, tile), style)
             return cv2.cvtColor(colours, cv2.COLOR_RGB2GRAY)
 
         red, cyan = grey(earlier), grey(layer.acquisition)

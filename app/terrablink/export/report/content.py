@@ -9,7 +9,7 @@ from typing import cast
 
 import msgspec
 
-from terrablink.export.pictures import pictures_of
+from terrablink.export.pictures import open_pictures
 from terrablink.export.report import Wishes, choose_wording, provenance
 from terrablink.export.report.area_figures import AreaFigure, Chart, make_chart, make_figures
 from terrablink.export.report.findings import MAX_CARDS, Card, FindingRow, NewsSection, make_card, make_news, make_row
@@ -68,7 +68,7 @@ def gather(project: Project, wishes: Wishes) -> ReportContent:
         chart = make_chart(scope, by_year, choose_year_colours(scope))
     unit = totals.unit if totals else _choose_unit(project, scope)
     rows = [make_row(number, record, unit) for number, record in enumerate(scope.findings[:MAX_LISTED], 1)]
-    with pictures_of(project) if scope.has_imagery else nullcontext() as pictures:
+    with open_pictures(project) if scope.has_imagery else nullcontext() as pictures:
         site_map = draw_site_map(project, scope, pictures)
         pictured = zip(rows[:MAX_CARDS], scope.findings, strict=False)
         cards = [make_card(project, row, record, pictures) for row, record in pictured]

@@ -84,7 +84,7 @@ def _draw_chips(project: Project, record: CueRecord, pictures: ColourImagery | N
     acquisitions = {acquisition.id: acquisition for acquisition in project.survey.acquisitions}
     if not (pictures and cue.before_frame in acquisitions and cue.after_frame in acquisitions):
         return render_svg("report-chips", record.chips, side=_CHIP_PX, colour=record.colour, outline=None, scale=None)
-    frame = PictureFrame.of(grid, _choose_chip_box(record.outline, grid), _CHIP_PX).squared()
+    frame = PictureFrame.of(grid, _choose_chip_box(record.outline, grid), _CHIP_PX).make_square()
     both = np.hstack([pictures.picture(acquisitions[one], frame) for one in (cue.before_frame, cue.after_frame)])
     outline = to_svg_path(record.outline, grid, frame)
     scale = choose_scale_bar(project, frame, _SCALE_SHARE)

@@ -73,7 +73,7 @@ def draw_site_map(project: Project, scope: Scope, pictures: ColourImagery | None
     grid = project.survey.grid
     frame = PictureFrame.of(grid, grid.box, _LONGEST_PX)
     if pictures:
-        acquisition = pictures.later_acquisition(list(scope.firsts.values()), scope.maps)
+        acquisition = pictures.choose_later_acquisition(list(scope.firsts.values()), scope.maps)
         picture, caption = pictures.picture(acquisition, frame), _write_caption(scope, acquisition)
     else:
         picture = np.full((frame.height, frame.width, 3), _NO_IMAGE_GREY, np.uint8)
@@ -109,16 +109,16 @@ def _write_caption(scope: Scope, acquisition: Acquisition) -> str:
 
 def _paint_maps(picture: Array, frame: PictureFrame, scope: Scope, maps: Maps) -> list[LegendKey]:
     """Hatch what was not seen and outline what was mapped, in place. Returns the keys of what shows."""
-    tile = frame.piece(maps)
+    tile = frame.read_map(maps)
     period = maps.period(scope.period)
     numbers = [maps.number_of(name) for name in scope.names]
     legend = []
-    if (unseen := frame.laid(tile.to_classes(period, numbers), 0) == NOT_SEEN).any():
+    if (unseen := frame.warp(tile.to_classes(period, numbers), 0) == NOT_SEEN).any():
         rows, cols = np.indices(unseen.shape, sparse=True)
         picture[unseen & ((rows + cols) % _HATCH_PX < _HATCH_LINE_PX)] = list(bytes.fromhex(_HATCH_COLOUR[1:]))
     for key, group, firsts in _list_map_layers(scope):
         began = ((tile.group == maps.number_of(group)) & np.isin(tile.first, firsts)).any(axis=0)
-        if (where := frame.laid(began.view(np.uint8), 0).view(bool)).any():
+        if (where := frame.warp(began.view(np.uint8), 0).view(bool)).any():
             paint(picture, where, key.colour, _FILL_OPACITY, _LINE_PX)
             legend.append(key)
     return [*legend, LegendKey("Not seen", _HATCH_COLOUR, "hatch")] if unseen.any() else legend

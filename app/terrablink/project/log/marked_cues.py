@@ -10,7 +10,7 @@ import shapely
 
 from terrablink.change import similarity_search
 from terrablink.change.cues.cue import GridCue
-from terrablink.change.preparation import Dates, reading
+from terrablink.change.preparation import Dates, open_dates
 from terrablink.errors import Error
 from terrablink.imagery.clouds.cloud_mask import CloudMask
 from terrablink.progress import Progress, silent
@@ -32,7 +32,7 @@ class Searcher:
     project: Path
 
     def _reading(self) -> AbstractContextManager[Dates]:
-        return reading(
+        return open_dates(
             self.detection.survey, self.detection.settings, folder.overview_file(self.project), self.suspected_clouds
         )
 
@@ -42,7 +42,7 @@ class Searcher:
         if not 0 <= before < after < len(survey.acquisitions):
             raise Error("A change lies between two dates. Choose an earlier and a later one.")
         with self._reading() as dates:
-            return self._to_stored([similarity_search.marked_cue(dates, before, after, shape_px)], dates, "marked")[0]
+            return self._to_stored([similarity_search.measure_mark(dates, before, after, shape_px)], dates, "marked")[0]
 
     def similar(self, cue: Cue, count: int, progress: Progress = silent) -> list[StoredCue]:
         """The places in the whole scene that changed as a cue did on its two dates. Most alike first."""
@@ -53,7 +53,7 @@ class Searcher:
                 raise Error("This cue's imagery is no longer part of the project. Choose another cue.")
             before, after = dates.index_of[cue.before_frame], dates.index_of[cue.after_frame]
             example = similarity_search.SimilarityQuery(before, after, int(row), int(col), cue.area_px)
-            found = similarity_search.cues_like(
+            found = similarity_search.find_similar_cues(
                 dates, embedding_files.archive_of(self.detection, self.project), example, count, progress
             )
             # Likeness is not an anomaly score.

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
+from terrablink.imagery.reader import Reader
 from terrablink.progress import Progress
 from terrablink.ui.models.display import Display
 from terrablink.ui.workers import Worker
@@ -74,7 +75,8 @@ class SceneLoader(QObject):
 
         def read(_: Progress) -> _SceneInputs:
             with ExitStack() as undo:
-                textures = Textures(survey, overview_file, cloud_masks, suspected_clouds)
+                reader = Reader(survey, suspected_clouds, overview_file, use_quality=cloud_masks, shared_cache=True)
+                textures = Textures(reader)
                 undo.callback(textures.close)
                 terrain = Terrain.read(textures.reader.stack, survey) if with_dem else Terrain(survey.grid)
                 undo.pop_all()

@@ -20,7 +20,7 @@ from terrablink.ui.widgets.plots import Plot, PlotLine
 from terrablink.ui.widgets.text_entry import ShortcutBlocker, is_finish_key, release_keyboard
 from terrablink.ui.workers import Worker
 from terrablink.units import area_text, format_count
-from terrablink.view.pixel_probe import Glimpse, glimpse
+from terrablink.view.pixel_probe import Probe, probe_date
 
 _BAND_COLOURS = {"blue": "#5aa0ff", "green": "#5fd068", "red": "#ff6b6b", "nir": "#c792ff", "swir1": "#ffb020"}
 _CHIP_PX = 104
@@ -46,7 +46,7 @@ class EvidencePanel(QWidget):
         self._viewport = viewport
         self._display = viewport.display
         self._pixel: Array | None = None
-        self._probes: list[Glimpse] = []
+        self._probes: list[Probe] = []
         self._read_for: object = None
         self._shown_for: object = None
         self._plotted: tuple[int, int] | None = None
@@ -193,11 +193,11 @@ class EvidencePanel(QWidget):
         textures = scene.textures
         middle, span_px = self._strip_square(place)
 
-        def read(progress: Progress) -> list[Glimpse]:
+        def read(progress: Progress) -> list[Probe]:
             found = []
             for acquisition in textures.survey.acquisitions:
                 progress("", 0)
-                found.append(glimpse(textures, acquisition, style, place, middle, span_px))
+                found.append(probe_date(textures, acquisition, style, place, middle, span_px))
             return found
 
         self.worker.start(read, self._show_probes)
@@ -211,7 +211,7 @@ class EvidencePanel(QWidget):
         span_px = min(_CUE_WIDTHS_IN_STRIP * outline.extent_px, outline.extent_px + _MAX_STRIP_SURROUNDINGS_PX)
         return outline.centre, max(int(span_px), _MIN_STRIP_SPAN_PX)
 
-    def _show_probes(self, probes: list[Glimpse]) -> None:
+    def _show_probes(self, probes: list[Probe]) -> None:
         self._probes = probes
         side = round(_STRIP_PX * self._viewport.density)
         self.strip.clear()
@@ -247,7 +247,7 @@ class EvidencePanel(QWidget):
         self._plot_spectrum(pair, names)
         self._plot_through_time(_bands_to_plot(names), dates)
 
-    def _plot_spectrum(self, pair: list[Glimpse], names: list[str]) -> None:
+    def _plot_spectrum(self, pair: list[Probe], names: list[str]) -> None:
         lines = [
             PlotLine(title, colour, [names.index(name) for name in probe.values], list(probe.values.values()))
             for probe, title, colour in zip(

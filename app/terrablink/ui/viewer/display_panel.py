@@ -158,7 +158,7 @@ class DisplayPanel(QWidget):
         if scene and self._viewport.has_imagery and wanted != self._counted:
             self._counted = wanted
             self.worker.start(
-                lambda _: scene.textures.colourist.histogram(acquisition, style, _BIN_EDGES), self._show_counts
+                lambda _: scene.textures.colour_mapper.histogram(acquisition, style, _BIN_EDGES), self._show_counts
             )
 
     def _show_counts(self, counts: Array) -> None:
