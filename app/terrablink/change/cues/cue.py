@@ -24,7 +24,7 @@ class GridCue(msgspec.Struct, array_like=True):
     chips: bytes  # a JPEG of before beside after
     chip_span_px: int
     open: bool = False  # its scores run on further than its tile could follow
-    diffuse: bool = False  # its pixels alone give no clear edge
+    diffuse: bool = False  # its pixels alone give no distinct edge
     part: bool = False  # of a stronger or larger change, which has its own cue
     suspected: str = ""  # of being cloud, haze or shadow
     large: Traits | None = None

@@ -31,11 +31,11 @@ class _Outlines(NamedTuple):
     outlines: Array
     """In grid pixels. None where the peak lies on an object that a stronger one has been followed along."""
     diffuse: Array
-    """Whether the pixels gave no clear edge."""
+    """Whether the pixels gave no distinct edge."""
 
 
 def cut_cues(window: PairWindow, peaks: Peaks, follower: Follower) -> list[GridCue]:
-    """A cue for each peak, the strongest first. A shoulder gets one only if no other outline is at its place."""
+    """A cue for each peak. A shoulder gets one only if no other outline is at its place."""
     strongest_first = np.argsort(-peaks.scores, kind="stable")
     is_shoulder, count = peaks.shoulder[strongest_first], len(strongest_first)
     traced = _Outlines(np.zeros((count, 2), int), np.empty(count, object), np.zeros(count, bool))
@@ -66,6 +66,7 @@ def _are_uncovered(window: PairWindow, peaks: Peaks, outlines: Array) -> Array:
 
 
 def _trace_into(traced: _Outlines, chosen: Array, peaks: Peaks, follower: Follower) -> None:
+    """Fill in the entries of the chosen peaks."""
     for some in _split_into_batches(chosen):
         for column, found in zip(traced, _trace(follower.window, peaks.some(some), follower), strict=True):
             column[some] = found
@@ -74,8 +75,8 @@ def _trace_into(traced: _Outlines, chosen: Array, peaks: Peaks, follower: Follow
 def _make_cues(window: PairWindow, peaks: Peaks, traced: _Outlines, at: Array) -> list[GridCue]:
     cols, rows = traced.peak_pixels[at].T
     cues = describe(window, rows, cols, traced.outlines[at], peaks.scores)
-    for cue, *flags in zip(cues, peaks.open, peaks.shoulder, traced.diffuse[at], strict=True):
-        cue.open, cue.part, cue.diffuse = map(bool, flags)
+    for cue, is_open, is_shoulder, is_diffuse in zip(cues, peaks.open, peaks.shoulder, traced.diffuse[at], strict=True):
+        cue.open, cue.part, cue.diffuse = bool(is_open), bool(is_shoulder), bool(is_diffuse)
     return cues
 
 
@@ -104,7 +105,8 @@ def _trace_wide(follower: Follower, peaks: Peaks, peak_pixels: Array) -> tuple[A
     wide = region_growing.segment_wide(squares, peak_pixels)
     outlines, diffuse = polygons.polygons_of(wide.masks, wide.corners + origin), ~wide.distinct
     for at in np.flatnonzero(wide.runs_on):
-        corner, rule = wide.corners[at] + origin, MembershipRule(*(column[..., at] for column in wide.rule))
+        corner = wide.corners[at] + origin
+        rule = MembershipRule(*(column[..., at] for column in wide.rule))
         if follower.has_passed(*(peak_pixels[at] + origin)):
             outlines[at] = None
         elif followed := follower.follow(wide.masks[at], corner, rule, peaks.scores[at]):

@@ -250,7 +250,7 @@ class Follower:
         """
         left, top = corner.tolist()
         least_score = max(PARAMS.min_score, PARAMS.min_score_share * peak_score)
-        blocks = _Blocks(self.window.grid_box, partial(self._read_block, rule, least_score))
+        blocks = _BlockFill(self.window.grid_box, partial(self._read_block, rule, least_score))
         blocks.seed(mask, Box(top, left, top + mask.shape[0], left + mask.shape[1]), own=True)
         if not blocks.spread():
             return None
@@ -258,7 +258,7 @@ class Follower:
         shapely.prepare(outline)
         return outline
 
-    def _read_block(self, rule: MembershipRule, least_score: float, row: int, col: int) -> "_Block":
+    def _read_block(self, rule: MembershipRule, least_score: float, row: int, col: int) -> "_ChangedBlock":
         core = Box(row, col, row + _BLOCK_PX, col + _BLOCK_PX)
         box = core.grown(_BLOCK_OVERLAP_PX).within(self.window.grid_box)
         read, pair, scores = self._read_around(core)
@@ -266,7 +266,7 @@ class Follower:
         change = self.window.change(pair.x[:, rows, cols], pair.y[:, rows, cols])
         along = np.tensordot(rule.direction, change, 1) - rule.direction @ rule.ground
         scores = scores.repeat(CELL, axis=0).repeat(CELL, axis=1)
-        return _Block(box, (along >= rule.threshold) & pair.valid[rows, cols], scores[rows, cols] - least_score)
+        return _ChangedBlock(box, (along >= rule.threshold) & pair.valid[rows, cols], scores[rows, cols] - least_score)
 
     def _read_around(self, core: Box) -> tuple[Box, Pair, Array]:
         """A block with its halo, and the pair and the scores there."""
@@ -278,7 +278,7 @@ class Follower:
         return box, pair, self._scores[rows, cols]
 
 
-class _Block:
+class _ChangedBlock:
     """The connected parts of what changed like the object, in one block and a rim that its neighbours share."""
 
     def __init__(self, box: Box, changed: Array, excess_score: Array) -> None:
@@ -293,17 +293,17 @@ class _Block:
         return self.taken.take(self.parts) & self.changed
 
 
-class _Blocks:
+class _BlockFill:
     """A flood fill from block to block. A block is read when the object first reaches it."""
 
-    def __init__(self, grid_box: Box, block_at: Callable[[int, int], _Block]) -> None:
+    def __init__(self, grid_box: Box, block_at: Callable[[int, int], _ChangedBlock]) -> None:
         self._grid_box, self._block_at = grid_box, block_at
-        self._blocks: dict[Box, _Block] = {}
+        self._blocks: dict[Box, _ChangedBlock] = {}
         self._opens = False  # onto ground that changed alike but scores low
         self._grew: dict[Box, None] = {}  # the blocks to spread from, as an ordered set
         self._own: list[tuple[Array, Box]] = []
 
-    def _get_block(self, core: Box) -> _Block | None:
+    def _get_block(self, core: Box) -> _ChangedBlock | None:
         if core not in self._blocks and len(self._blocks) < _MAX_BLOCKS:
             self._blocks[core] = self._block_at(core.top, core.left)
         return self._blocks.get(core)

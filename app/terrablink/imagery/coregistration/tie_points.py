@@ -82,13 +82,13 @@ class MatchWindow:
         return self._make_tie_point(patch, None if found_px is None else np.add(found_px, (right, down)))
 
     def _moving_in(self, box: Box) -> EdgeStrength:
-        return self.moving.part(
-            box.moved(PARAMS.window_reach_px - self.box.left, PARAMS.window_reach_px - self.box.top)
-        )
+        reach_px = PARAMS.window_reach_px
+        return self.moving.part(box.moved(reach_px - self.box.left, reach_px - self.box.top))
 
     def _make_tie_point(self, box: Box, found_px: Array | None) -> TiePoints:
         if found_px is None:
             return NO_TIE_POINTS
+        # What was found lies on top of the guess, which was taken out of the moving date.
         place_px = np.array([box.middle_px])
         if not self.guess.varies:
             return TiePoints(place_px, found_px[None] + np.sum(self.guess.terms, axis=0))
@@ -162,9 +162,8 @@ def fit_shift(ties: TiePoints, grid: Grid) -> ShiftFit:
     """A constant; or a rotation and scale, a plane or a quadratic, each only if it fits much better."""
     constant = np.median(ties.shifts_px, axis=0, keepdims=True)
     scatter_px = float(np.median(np.linalg.norm(ties.shifts_px - constant, axis=1)))
-    best = ShiftFit(
-        _make_shift(constant if np.hypot(*constant[0]) >= PARAMS.negligible_shift_px else constant[:0]), scatter_px
-    )
+    is_negligible = np.hypot(*constant[0]) < PARAMS.negligible_shift_px
+    best = ShiftFit(Shift("measured") if is_negligible else _make_shift(constant), scatter_px)
     for design, as_shift in _list_models(ties, grid):
         if best.scatter_px <= PARAMS.min_scatter_gain_px:
             break
@@ -184,7 +183,7 @@ def _list_models(ties: TiePoints, grid: Grid) -> Iterator[tuple[Array, Callable[
     if ties.size >= PARAMS.ties_per_term * 2:
         yield np.c_[np.ones(ties.size), places - pivot], lambda terms: make_similarity(grid, pivot, *terms)
     basis = Shift.basis(*across(grid, *ties.places_px.T))
-    for count in (3, 6):
+    for count in (3, 6):  # a plane, and a quadratic
         if ties.size >= PARAMS.ties_per_term * count and np.linalg.cond(basis[:, :count]) <= PARAMS.max_condition:
             yield basis[:, :count], lambda terms: _make_shift(np.c_[terms.real, terms.imag])
 

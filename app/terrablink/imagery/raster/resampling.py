@@ -67,7 +67,7 @@ class _Mosaic:
             out[place] = part.values[band]
 
 
-class _Sampler(Protocol):
+class _Interpolator(Protocol):
     """Takes a plane of the box `source` to the box that was asked for."""
 
     source: Box
@@ -77,21 +77,21 @@ class _Sampler(Protocol):
     def nearest(self, plane: Array) -> Array: ...
 
 
-def _resample(read_chunks: ChunkReader, sampler: _Sampler, out: Pixels) -> None:
+def _resample(read_chunks: ChunkReader, interpolator: _Interpolator, out: Pixels) -> None:
     """A band at a time, so that it stays in the processor's cache."""
-    mosaic = _Mosaic(read_chunks, sampler.source)
-    state, source = np.empty(sampler.source.shape, np.uint8), np.empty(sampler.source.shape, np.float32)
+    mosaic = _Mosaic(read_chunks, interpolator.source)
+    state, source = np.empty(interpolator.source.shape, np.uint8), np.empty(interpolator.source.shape, np.float32)
     mosaic.paste_state(state)
     worst_state = state.max()
-    out.state[:] = CLEAR if worst_state == CLEAR else sampler.nearest(state)
+    out.state[:] = CLEAR if worst_state == CLEAR else interpolator.nearest(state)
     beside_nodata = None
     if worst_state == NODATA:
-        beside_nodata = sampler.nearest(dilate(state == NODATA, _KERNEL_REACH_PX).view(np.uint8)).view(bool)
+        beside_nodata = interpolator.nearest(dilate(state == NODATA, _KERNEL_REACH_PX).view(np.uint8)).view(bool)
     for band, plane in enumerate(out.values):
         mosaic.paste_band(band, source)
-        plane[:] = sampler.cubic(source)
+        plane[:] = interpolator.cubic(source)
         if beside_nodata is not None:
-            np.copyto(plane, sampler.nearest(source), where=beside_nodata)
+            np.copyto(plane, interpolator.nearest(source), where=beside_nodata)
 
 
 class _SubpixelShift:
