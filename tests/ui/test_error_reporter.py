@@ -59,7 +59,7 @@ def in_the_note_boxes_key_event(analyst, monkeypatch):
     QApplication.postEvent(note, QKeyEvent(QEvent.Type.KeyPress, Qt.Key.Key_Return, Qt.KeyboardModifier.NoModifier))
 
 
-def in_a_lane(analyst, monkeypatch):
+def in_a_worker(analyst, monkeypatch):
     analyst.context.tasks.add(fail, print)
 
 
@@ -83,7 +83,7 @@ def in_the_tile_loader(analyst, monkeypatch):
         in_a_mouse_event,
         in_the_boards_mouse_event,
         in_the_note_boxes_key_event,
-        in_a_lane,
+        in_a_worker,
         in_a_thread,
         in_the_tile_loader,
     ],
@@ -108,7 +108,7 @@ def test_a_child_processes_traceback_reaches_the_log(analyst, home):
     analyst.context.tasks.add(make_subprocess_task(os.listdir, "Listing"), print)
     assert "TypeError" in analyst.reply("OK")
     log = home / "terrablink.log"
-    assert "in _child" in log.read_text("utf-8")
+    assert "in _run_child" in log.read_text("utf-8")
     log.unlink()
 
 

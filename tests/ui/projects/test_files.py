@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 from PIL import Image
-from PySide6.QtWidgets import QFileDialog
+from PySide6.QtWidgets import QFileDialog, QLabel
 
 import scenes
 import terrablink
@@ -164,3 +164,16 @@ def test_the_window_detects_signed_addresses_and_takes_a_fresh_token(analyst, tm
     stored = b"".join(file.read_bytes() for file in home.rglob("*") if file.is_file())
     assert b"0pen5esame" not in stored
     assert b"n3wT0ken" not in stored
+
+
+def test_the_file_menu_opens_a_project_and_an_image_and_refuses_a_bad_address(analyst, copy_of, tmp_path):
+    analyst.choose("open_folder")
+    analyst.answer(path := copy_of("site.blink"))
+    analyst.until(lambda: analyst.session.project and analyst.context.settled)
+    assert analyst.session.project.path == path
+    analyst.choose("open_images")
+    analyst.answer(scenes.save(tmp_path / "alone", scenes.ground(32))[0])
+    analyst.until(lambda: analyst.context.display.count == 1)
+    analyst.choose("open_address")
+    analyst.answer("not an address")
+    assert any("start with https://" in label.text() for label in analyst.dialog().findChildren(QLabel))

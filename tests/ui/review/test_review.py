@@ -236,11 +236,16 @@ def test_a_vector_file_is_drawn_on_the_ground(reviewing, tmp_path):
     line = {"type": "LineString", "coordinates": [scenes.UTM["transform"] @ (col, 120.5) for col in (0, 360)]}
     (tmp_path / "road.geojson").write_text(json.dumps(warp.transform_geom(scenes.UTM["crs"], "EPSG:4326", line)))
     before = reviewing.screen()
-    reviewing.context.projects.open([str(tmp_path / "road.geojson")])
+    reviewing.choose("add_overlay")
+    reviewing.answer(tmp_path / "road.geojson")
     reviewing.until(lambda: reviewing.canvas.overlays)
     assert (reviewing.screen() != before).any(axis=2).sum(axis=1).argmax() == pytest.approx(
         reviewing.screen_of(120, 0)[1], abs=1.5
     )
+    reviewing.choose("clear_overlays")
+    assert not reviewing.canvas.overlays
+    reviewing.context.projects.open([str(tmp_path / "road.geojson")])  # as when it is dropped on the window
+    reviewing.until(lambda: reviewing.canvas.overlays)
 
 
 def test_every_action_is_in_a_menu_and_the_help_with_its_key(analyst):
@@ -310,3 +315,28 @@ def test_groups_are_renamed_merged_and_deleted_from_their_menu(reviewing):
     assert list(project.labels().values()) == ["roofs", "roofs"]
     pick("roofs", "Delete")
     assert (project.labels(), project.groups()) == ({}, [])
+
+
+def test_keys_step_back_label_by_number_and_unlabel(reviewing):
+    session = reviewing.session
+    reviewing.press("Down", "Down", "Up")
+    assert session.position == 0
+    reviewing.press("I", "X")
+    cue_id = session.selected
+    reviewing.press("2")
+    assert session.project.standing(cue_id).group.name == "Ignore"
+    session.select(cue_id)
+    reviewing.press("U")
+    assert not session.project.standing(cue_id).labelled
+
+
+def test_the_history_shows_labels_under_the_name_that_was_given(reviewing):
+    history = reviewing.context.review.history
+    reviewing.choose("analyst")
+    reviewing.answer("Zoe")
+    reviewing.press("Down", "I")
+    for action in ("show_history", "disagreements"):
+        reviewing.choose("show_evidence")
+        reviewing.choose(action)
+        assert history.isVisible()
+    assert history.tree.topLevelItem(0).text(0).startswith("Zoe, ")

@@ -64,7 +64,10 @@ def test_a_point_on_a_hill_lands_where_a_pinhole_camera_puts_it(analyst, tmp_pat
     right, ahead = east * np.cos(h) - north * np.sin(h), east * np.sin(h) + north * np.cos(h)
     scale = camera.size[1] / 2 / np.tan(np.radians(15)) / (camera.distance + ahead * np.sin(t) - up * np.cos(t))
     expected = np.array(camera.size) / 2 + scale * np.array([right, -(ahead * np.cos(t) + up * np.sin(t))])
-    assert where(analyst.screen(), 0) == pytest.approx(expected, abs=1.5)
+    assert where(unshaded := analyst.screen(), 0) == pytest.approx(expected, abs=1.5)
+    analyst.choose("hill_shading")
+    analyst.settle()
+    assert (analyst.screen() != unshaded).any()
 
 
 def test_the_date_changes_with_no_blank_picture_and_no_pumping(viewing):
@@ -194,7 +197,8 @@ def test_measuring(viewing):
 
 
 def test_playback_is_saved_with_every_date(viewing, tmp_path):
-    viewing.context.exports.recorder.record(path := tmp_path / "play.png")
+    viewing.choose("save_playback")
+    viewing.answer(path := tmp_path / "play.png")
     viewing.until(lambda: path.exists() and not viewing.context.tasks.busy)
     with Image.open(path) as animation:
         frames = [
@@ -238,3 +242,22 @@ def test_the_readout_and_the_time_plot_give_the_index_on_display(analyst, tmp_pa
     analyst.until(lambda: analyst.context.settled and "NDVI -0.200" in analyst.context.viewer.status_bar.values.text())
     (line,) = analyst.context.review.evidence.through_time.lines
     assert (line.name, line.y) == ("NDVI", pytest.approx([0.5, -0.2]))
+
+
+def test_keys_zoom_flicker_and_set_the_speed(reviewing):
+    reviewing.press("Esc", "Home")
+    reviewing.settle()
+    navigator, display = reviewing.viewport.navigator, reviewing.context.display
+    distance, rate = navigator.destination.distance, display.shown.rate
+    reviewing.press("+")
+    assert navigator.destination.distance < 0.7 * distance
+    reviewing.press("-", "F", "[")
+    reviewing.choose("loop")
+    assert navigator.destination.distance == pytest.approx(distance)
+    assert (display.shown.mode, display.shown.rate, display.shown.loop) == ("flicker", rate / 2, False)
+
+
+def test_the_position_under_the_cursor_is_copied(reviewing):
+    reviewing.canvas.hovered.emit(np.array([50.0, 50.0]))
+    reviewing.press("Ctrl+Shift+C")
+    assert QApplication.clipboard().text() == reviewing.context.viewer.status_bar.position.text() != ""
