@@ -61,7 +61,7 @@ def outline_acquisitions(grid: Grid, acquisitions: Sequence[Acquisition]) -> lis
 
 def _outline_granule(grid: Grid, granule_grid: Grid) -> shapely.Geometry:
     if granule_grid == grid:
-        return shapely.box(0, 0, grid.width, grid.height)
+        return shapely.box(*grid.box.bounds)
     col, row = grid.to_pixel(*granule_grid.to_xy(*granule_grid.lattice(17)), granule_grid.crs)
     steps = np.hypot(np.diff(col), np.diff(row))
     # Far from its centre a projection tears or folds; then only what `grid` itself holds counts.

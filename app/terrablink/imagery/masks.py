@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from terrablink.arrays import Array
+from terrablink.imagery import filters
 
 CLEAR, CLOUD, NODATA = 0, 1, 2
 """The states of a pixel. CLOUD also stands for shadow and snow: there are values, but not of the ground."""
@@ -76,7 +77,7 @@ def grow_clouds(states: Array, radius_px: int) -> Array:
 
 
 def missing_values(values: Array, nodata: float | None) -> Array | None:
-    """Where (bands, rows, columns) hold a nodata value, declared or customary. None for nowhere."""
+    """Find where (bands, rows, columns) hold a nodata value, declared or customary. None for nowhere."""
     missing: Any = None
     if values.dtype.kind == "f":
         missing = ~(abs(values) < min(1e30, float(np.finfo(values.dtype).max))).all(axis=0)
@@ -92,20 +93,20 @@ def missing_values(values: Array, nodata: float | None) -> Array | None:
 
 
 def zero_border(zero: Array, grow_px: int = 0, nearly_zero: Array | None = None) -> Array:
-    """Of the all-zero pixels in a window, those that are fill and not a black object.
+    """Of the all-zero pixels in a window, find those that are fill and not a black object.
 
-    Fill is large or reaches the window's edge, which lies `BORDER_MARGIN` beyond the pixels
-    that are wanted, or on the raster's own edge. It ends abruptly: where much of the shore of the zeros is
-    `nearly_zero`, they are water or shadow that a stretch has clipped.
+    Fill is large or reaches the window's edge, which lies `BORDER_MARGIN` beyond the wanted pixels or on the raster's
+    own edge. It also ends abruptly: if many of the pixels around a zero area are `nearly_zero`, that area is water or
+    shadow that a contrast stretch has clipped.
     """
     _, labels, stats, _ = cv2.connectedComponentsWithStats(zero.view(np.uint8), connectivity=8)
     fill = stats[:, cv2.CC_STAT_AREA] > _LARGEST_BLACK_OBJECT
     fill[np.r_[labels[0], labels[-1], labels[:, 0], labels[:, -1]]] = True
     if nearly_zero is not None:
-        beside = cv2.dilate(labels.astype(np.float32), np.ones((3, 3), np.uint8)).astype(int)[~zero]
-        fill &= np.bincount(beside, nearly_zero[~zero] - _CLIPPED_SHORE, len(fill)) <= 0
+        neighbouring_label = filters.max_filter(labels.astype(np.float32), 1).astype(int)[~zero]
+        fill &= np.bincount(neighbouring_label, nearly_zero[~zero] - _CLIPPED_SHORE, len(fill)) <= 0
     fill[0] = False
-    return cv2.dilate(fill[labels].view(np.uint8), np.ones((2 * grow_px + 1,) * 2, np.uint8)).view(bool)
+    return filters.dilate(fill[labels], grow_px)
 
 
 def is_true_alpha(sample: Array) -> bool:

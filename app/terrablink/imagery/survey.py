@@ -266,7 +266,7 @@ def rename_bands(acquisition: Acquisition, text: str) -> Acquisition:
 def limit_to_area(survey: Survey, area_px: shapely.Geometry, name: str = "The area") -> Survey:
     """Limit the survey to an area of interest, given in its grid's pixels."""
     area_px = shapely.make_valid(area_px)
-    on_grid = area_px & shapely.box(0, 0, survey.grid.width, survey.grid.height)
+    on_grid = area_px & shapely.box(*survey.grid.box.bounds)
     if on_grid.area == 0:
         raise Error(f"{name} holds no polygon that overlaps the imagery. Give an area within it.")
     left, top, right, bottom = (int(edge) for edge in on_grid.bounds)
@@ -283,5 +283,5 @@ def remove_area_limit(survey: Survey) -> Survey:
 
 
 def _set_area(survey: Survey, area_px: shapely.Geometry) -> Survey:
-    on_grid = area_px & shapely.box(0, 0, survey.grid.width, survey.grid.height)
+    on_grid = area_px & shapely.box(*survey.grid.box.bounds)
     return replace(survey, area_wkt=on_grid.wkt, given_area_wkt=area_px.wkt)

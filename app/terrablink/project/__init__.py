@@ -10,7 +10,7 @@ from terrablink.project.log.history import Sitting
 from terrablink.project.log.marked_cues import Searcher
 from terrablink.project.log.merge import Disagreement
 from terrablink.project.maps.assessment import SampleSpot
-from terrablink.project.maps.group_maps import MAP_SUFFIXES, GroupMap, Maps
+from terrablink.project.maps.group_maps import GroupMap, Maps
 from terrablink.project.maps.map_files import Patch
 from terrablink.project.maps.zones import OUTSIDE_THE_ZONES, ZoneNames, zone_names
 from terrablink.project.project import Project, open_project
@@ -21,7 +21,7 @@ from terrablink.project.queue.order import Effect, Standing
 from terrablink.project.queue.predictions import BoardRow
 from terrablink.project.sheets.label_import import ImportReport
 from terrablink.project.storage.cue_table import Cue, CueList
-from terrablink.project.storage.events import CANNOT_TELL, CUE_FIELDS, Event
+from terrablink.project.storage.events import CUE_FIELDS, Event
 from terrablink.project.storage.folder import is_finished, is_project, overview_file
 from terrablink.project.storage.protected_files import require_unprotected
 from terrablink.project.storage.records import StoredCue
@@ -30,10 +30,8 @@ from terrablink.units import Area
 open = open_project  # noqa: A001 - published as `terrablink.open`
 
 __all__ = [
-    "CANNOT_TELL",
     "CUE_FIELDS",
     "INTERESTS",
-    "MAP_SUFFIXES",
     "NOT_SEEN",
     "OUTSIDE_THE_ZONES",
     "UNCLAIMED",

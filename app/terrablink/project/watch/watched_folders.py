@@ -81,7 +81,7 @@ def find_new_files(survey: Survey) -> dict[Path, list[Path]]:
     found = {}
     for folder in list_watched(survey):
         found[folder.path] = [
-            file for file in _list_imagery(folder, survey) if file not in own and _digest_file(file) not in seen
+            file for file in _list_imagery(folder, survey) if file not in own and _make_file_key(file) not in seen
         ]
         own.update(found[folder.path])  # one watched folder may lie within another
     return found
@@ -114,7 +114,7 @@ def _walk(top: Path, should_enter: Callable[[Path], bool]) -> Iterator[Path]:
             yield from (here / file for file in files if not is_hidden(file))
 
 
-def _digest_file(file: Path) -> str:
+def _make_file_key(file: Path) -> str:
     """From its name and size, so that it survives a move of the folder, and a half-copied file is new once whole."""
     size = 0
     with suppress(OSError):
@@ -131,7 +131,7 @@ def watching(survey: Survey, given: Iterable[Path]) -> Survey:
 
 def record_files(survey: Survey, files: Iterable[Path]) -> Survey:
     """Note files that no later update need look at."""
-    return replace(survey, seen_files=tuple(sorted({*survey.seen_files, *map(_digest_file, files)})))
+    return replace(survey, seen_files=tuple(sorted({*survey.seen_files, *map(_make_file_key, files)})))
 
 
 def own_files(survey: Survey) -> set[Path]:
