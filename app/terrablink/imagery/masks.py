@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 
 from terrablink.arrays import Array
-from terrablink.imagery import filters
 
 CLEAR, CLOUD, NODATA = 0, 1, 2
 """The states of a pixel. CLOUD also stands for shadow and snow: there are values, but not of the ground."""
@@ -103,10 +102,10 @@ def zero_border(zero: Array, grow_px: int = 0, nearly_zero: Array | None = None)
     fill = stats[:, cv2.CC_STAT_AREA] > _LARGEST_BLACK_OBJECT
     fill[np.r_[labels[0], labels[-1], labels[:, 0], labels[:, -1]]] = True
     if nearly_zero is not None:
-        neighbouring_label = filters.max_filter(labels.astype(np.float32), 1).astype(int)[~zero]
+        neighbouring_label = cv2.dilate(labels.astype(np.float32), np.ones((3, 3), np.uint8)).astype(int)[~zero]
         fill &= np.bincount(neighbouring_label, nearly_zero[~zero] - _CLIPPED_SHORE, len(fill)) <= 0
     fill[0] = False
-    return filters.dilate(fill[labels], grow_px)
+    return cv2.dilate(fill[labels].view(np.uint8), np.ones((2 * grow_px + 1,) * 2, np.uint8)).view(bool)
 
 
 def is_true_alpha(sample: Array) -> bool:
