@@ -14,9 +14,9 @@ from terrablink.imagery.grid import CELL, Box
 from terrablink.imagery.pixels import Pixels, block_mean
 from terrablink.imagery.reader import mixing
 from terrablink.imagery.stretch import Stretch
+from terrablink.learning.tables import SIGMAS_FROM_10_TO_90_PERCENT
 
 _STATISTICS_PIXELS = 60_000
-_SIGMAS_FROM_10_TO_90_PERCENT = 2.56
 _DESPECKLE_PX = 1.0  # the least blur that brings most of the gain for targets of 5 to 8 px
 _FILL_BLUR_PX, _FILL_REACH_PX, _FILL_STRIP_PX = 3, 10, 192
 
@@ -47,7 +47,7 @@ class Radiometry:
         """From (planes, pixels), and the names of the bands that they were made from."""
         samples = samples[:, :: 1 + samples.shape[1] // _STATISTICS_PIXELS]
         dark, low, median, high = np.percentile(samples, [0.1, 10, 50, 90], axis=1)
-        spread = np.maximum((high - low) / _SIGMAS_FROM_10_TO_90_PERCENT, 0.2 * samples.std(axis=1))
+        spread = np.maximum((high - low) / SIGMAS_FROM_10_TO_90_PERCENT, 0.2 * samples.std(axis=1))
         usable = spread > 1e-6 * abs(median)  # a constant plane is not
         spread = np.where(usable, spread, np.maximum(1e-2 * abs(median), 1e-2))
         plane_of_band = mixing(len(names), len(samples)).argmax(axis=0)

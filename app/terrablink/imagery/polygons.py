@@ -121,7 +121,7 @@ def clipped(outline: shapely.Geometry, grid_box: Box) -> shapely.Geometry:
     _, _, right, bottom = outline.bounds
     if right <= grid_box.right and bottom <= grid_box.bottom:
         return outline
-    return outline & shapely.box(0, 0, grid_box.right, grid_box.bottom)
+    return outline & shapely.box(*grid_box.bounds)
 
 
 def nearly_same(one: shapely.Geometry, other: shapely.Geometry) -> bool:

@@ -54,9 +54,7 @@ def _draw_chunks(rows: Array, cols: Array, rng: np.random.Generator) -> list[Box
     """Some chunks of a stratum in random order, as boxes that count chunks."""
     count = len(rows) * len(cols)
     down, across = np.divmod(rng.choice(count, min(count, _MAX_CANDIDATES), replace=False), len(cols))
-    return [
-        Box(row, col, row + 1, col + 1) for row, col in zip(rows[down].tolist(), cols[across].tolist(), strict=True)
-    ]
+    return [Box.of_pixel(row, col) for row, col in zip(rows[down].tolist(), cols[across].tolist(), strict=True)]
 
 
 def _middle_window(chunk: Box, side: int, area: Box) -> Box:
