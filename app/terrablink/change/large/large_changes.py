@@ -72,7 +72,7 @@ class Traits(msgspec.Struct, frozen=True):
 
     @property
     def is_worth_listing(self) -> bool:
-        return self.prominence >= PARAMS.listed_prominence or self.clarity >= PARAMS.listed_clarity
+        return self.leads or self.clarity >= PARAMS.listed_clarity
 
 
 @dataclass(frozen=True, eq=False)

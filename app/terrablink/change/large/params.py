@@ -78,10 +78,8 @@ class LargeChangeParams:
     weight, since a new island is such a change."""
     leading_prominence: float = 0.5
     """From this prominence a change leads the queue."""
-    listed_prominence: float = 0.21
-    """Below this a change is the coming and going of fields, and gets no cue."""
     listed_clarity: float = 10.0
-    """Unless it is this clear, and only a small share of a huge scene. Fields in season stay below about 5."""
+    """Any other gets a cue only if it is this clear, as in a huge scene. Fields in season stay below about 5."""
 
     # Cues. These areas are in pixels of the grid.
 
@@ -93,9 +91,6 @@ class LargeChangeParams:
     """Two outlines show one change if they share this much of the larger."""
     lesser_score: float = 0.5
     """A change that does not lead gets this share of the highest score within it."""
-    max_fringe_area: float = 0.25
-    min_cloudy_rim: float = 0.3
-    """A cloud's fringe has at most that share of the cloud's area, and at least this share of its rim is cloud."""
 
 
 PARAMS = LargeChangeParams()

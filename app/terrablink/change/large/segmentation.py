@@ -198,9 +198,11 @@ class Components:
 
     def _measure_gaps_px(self, these: Array, those: Array) -> Array:
         """(these, those) distances between boxes."""
-        ahead = self.starts[these, None] - self.stops[those]
-        behind = self.starts[those] - self.stops[these, None]
-        return np.linalg.norm(np.maximum(np.maximum(ahead, behind), 0), axis=2)
+        down, across = (
+            np.maximum(starts[these, None] - stops[those], starts[those] - stops[these, None]).clip(min=0)
+            for starts, stops in zip(self.starts.T, self.stops.T, strict=True)
+        )
+        return np.sqrt(down**2 + across**2)
 
     def cut_out(self, parts: Array, margin_px: int) -> tuple[Slices, Array]:
         """The box around some patches, and their mask within it."""

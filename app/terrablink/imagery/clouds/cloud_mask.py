@@ -17,11 +17,13 @@ SUSPECTED_CLOUDS = {SUSPECTED_SHADOW: "shadow", SUSPECTED_FRINGE: "haze", SUSPEC
 
 
 @lru_cache(maxsize=8)
-def _decoded(png: bytes) -> Array:
+def _decode(png: bytes) -> Array:
     return cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_UNCHANGED)
 
 
 class CloudMask(msgspec.Struct, frozen=True):
+    """The cloud screen's marks for one date, on its overview."""
+
     factor: int
     """The grid's pixels along one side of a mark."""
     png: bytes
@@ -33,30 +35,31 @@ class CloudMask(msgspec.Struct, frozen=True):
 
     def at(self, rows: Array, cols: Array) -> Array:
         """The marks at rows and columns of the grid, which broadcast. Beyond the grid are those of its edge."""
-        return _decoded(self.png)[self._indexes(rows, 0), self._indexes(cols, 1)]
+        return _decode(self.png)[self._to_indexes(rows, 0), self._to_indexes(cols, 1)]
 
     def on(self, box: Box, step_px: float = 1) -> Array:
         """The marks of a box of the grid made `step_px` times coarser."""
-        down = self._indexes((np.arange(box.top, box.bottom) + 0.5) * step_px, 0)
-        across = self._indexes((np.arange(box.left, box.right) + 0.5) * step_px, 1)
+        down = self._to_indexes((np.arange(box.top, box.bottom) + 0.5) * step_px, 0)
+        across = self._to_indexes((np.arange(box.left, box.right) + 0.5) * step_px, 1)
         rows, row_of_each = np.unique(down, return_inverse=True)
-        return _decoded(self.png)[rows].take(across, axis=1)[row_of_each]
+        return _decode(self.png)[rows].take(across, axis=1)[row_of_each]
 
-    def _indexes(self, places_px: Array, axis: int) -> Array:
-        return (places_px // self.factor).astype(np.intp).clip(0, _decoded(self.png).shape[axis] - 1)
+    def _to_indexes(self, places_px: Array, axis: int) -> Array:
+        return (places_px // self.factor).astype(np.intp).clip(0, _decode(self.png).shape[axis] - 1)
 
 
-def as_holes(pixels: Pixels, suspected_cloud: CloudMask | None, box: Box, step_px: float = 1) -> Pixels:
+def as_holes(pixels: Pixels, cloud_mask: CloudMask | None, box: Box, step_px: float = 1) -> Pixels:
     """The pixels of a box, with suspected ones masked like a provider's cloud. The same object if there are none."""
-    if suspected_cloud is None or not (marked := suspected_cloud.on(box, step_px) != UNSUSPECTED).any():
+    if cloud_mask is None or not (marked := cloud_mask.on(box, step_px) != UNSUSPECTED).any():
         return pixels
     return Pixels(pixels.values, np.maximum(pixels.state, marked * np.uint8(CLOUD)))
 
 
-def suspected_at(suspected_clouds: list[CloudMask | None], rows: Array, cols: Array) -> list[str]:
+def suspected_at(cloud_masks: list[CloudMask | None], rows: Array, cols: Array) -> list[str]:
     """The worst that any of some dates is suspected of at each place, or ""."""
     worst = np.full(len(rows), "", object)
-    marks = [suspected_cloud.at(rows, cols) for suspected_cloud in suspected_clouds if suspected_cloud]
-    for mark, name in SUSPECTED_CLOUDS.items() if marks else ():
-        worst[(np.array(marks) == mark).any(axis=0)] = name
+    marks = [cloud_mask.at(rows, cols) for cloud_mask in cloud_masks if cloud_mask]
+    for mark, name in SUSPECTED_CLOUDS.items():
+        for of_one_date in marks:
+            worst[of_one_date == mark] = name
     return worst.tolist()

@@ -9,7 +9,7 @@ import rasterio
 
 from scenes import BANDS, ground, later, planted
 from terrablink.imagery.clouds.screen import SUSPECTED_CLOUD, SUSPECTED_SHADOW, NamedPixels, screen
-from terrablink.imagery.clouds.spectral import Bands, Blobs, Slopes, find_bands
+from terrablink.imagery.clouds.spectral import Blobs, ColourBands, find_bands
 from terrablink.imagery.masks import CLOUD, NODATA
 from terrablink.imagery.pixels import Pixels
 
@@ -56,8 +56,7 @@ def logging(day):
 def test_a_step_has_a_softness_of_one_and_a_ramp_of_half_its_width():
     for width_px, expected in ((1, 1.0), (20, 10.0)):
         height = np.tile(np.clip((np.arange(80) - 30) / width_px, 0, 1), (20, 1)).astype(np.float32)
-        slopes = Slopes.of(height, np.ones(height.shape, bool))
-        assert Blobs(height > 0).softness_px(height, slopes) == pytest.approx([expected], rel=0.1)
+        assert Blobs(height > 0).measure_softness_px(height, np.gradient(height)) == pytest.approx([expected], rel=0.1)
 
 
 @pytest.mark.parametrize("scale", [1, 1e-4, 1 / 40])
@@ -140,6 +139,12 @@ def test_a_date_that_is_all_cloud_is_all_suspected():
     assert screen(date(deck), date(logging("2018-08-15"))).all()
 
 
+def test_smooth_grey_ground_on_both_dates_is_no_deck():
+    billows = cv2.GaussianBlur(np.random.default_rng(0).normal(size=(100, 100)), (0, 0), 5)
+    ice = np.reshape(WHITE, (4, 1, 1)) * (1 + billows)
+    assert not screen(date(ice * 0.9), date(ice)).any()
+
+
 def test_missing_pixels_are_never_suspected_and_do_not_hide_a_cloud():
     missing = np.indices((SIZE, SIZE))[1] > 200
     marks = screen(date(soft_cloud(ground(SIZE)) * ~missing, missing * NODATA), date(ground(SIZE)))
@@ -168,11 +173,11 @@ def test_featureless_or_colourless_input_is_not_suspected(blank):
 @pytest.mark.parametrize(
     ("roles", "bands"),
     [
-        (("red", "green", "blue", "nir"), Bands(2, 1, 0, 3)),
-        (("green", "red", "nir"), Bands(0, 0, 1, 2)),
+        (("red", "green", "blue", "nir"), ColourBands(2, 1, 0, 3)),
+        (("green", "red", "nir"), ColourBands(0, 0, 1, 2)),
         (("red", "nir", "swir1"), None),
-        (("", "", "", ""), Bands(0, 1, 2, 3)),
-        (("",) * 13, Bands(1, 2, 3, 7)),
+        (("", "", "", ""), ColourBands(0, 1, 2, 3)),
+        (("",) * 13, ColourBands(1, 2, 3, 7)),
         (("",), None),
     ],
 )
