@@ -18,6 +18,7 @@ from vtkmodules.vtkRenderingOpenGL2 import vtkGenericOpenGLRenderWindow
 from terrablink.arrays import Array
 from terrablink.export.cue_records import CueRecord, list_records
 from terrablink.export.pictures import ColourImagery, PictureFrame, open_pictures, paint
+from terrablink.formats.text import parse_colour
 from terrablink.imagery import vectors
 from terrablink.project import Project
 from terrablink.view.terrain import Terrain
@@ -99,7 +100,7 @@ def _make_findings(group: str, records: list[CueRecord], terrain: Terrain) -> _P
     mesh = pins.append_polydata(lines)
     mesh.clear_data()
     actor = _make_actor(mesh)
-    actor.GetProperty().SetColor(*((byte / 255) ** _SRGB_GAMMA for byte in bytes.fromhex(records[0].colour[1:])))
+    actor.GetProperty().SetColor(*((byte / 255) ** _SRGB_GAMMA for byte in parse_colour(records[0].colour)))
     return _Part(
         group, actor, {"findings": [{key: getattr(one.fields, key) for key in _FINDING_FIELDS} for one in records]}
     )

@@ -9,6 +9,7 @@ import numpy as np
 from affine import Affine
 
 from terrablink.arrays import Array
+from terrablink.formats.text import parse_colour
 from terrablink.imagery import band_roles
 from terrablink.imagery.acquisitions import Acquisition
 from terrablink.imagery.clear_dates import find_clear_dates
@@ -147,7 +148,7 @@ def open_pictures(project: Project) -> Iterator[ColourImagery]:
 
 def paint(picture: Array, where: Array, colour: str, fill_opacity: float, line_px: int) -> None:
     """Tint some pixels, and draw a line round the outside of them, so that even a speck shows."""
-    rgb = np.array(list(bytes.fromhex(colour[1:])))
+    rgb = np.array(parse_colour(colour))
     lined, cased = _dilate_round(where, line_px), _dilate_round(where, line_px + 1)
     picture[where] = picture[where] * (1 - fill_opacity) + rgb * fill_opacity
     picture[cased & ~lined] = picture[cased & ~lined] * _CASING_SHADE

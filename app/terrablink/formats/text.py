@@ -52,3 +52,9 @@ def escape_formula(text: str) -> str:
 def unescape_formula(cell: str) -> str:
     """The inverse of `escape_formula`."""
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def parse_colour(colour: str) -> tuple[int, int, int]:
+    """The red, green and blue bytes of "#rrggbb"."""
+    red, green, blue = bytes.fromhex(colour[1:])
+    return red, green, blue

@@ -14,7 +14,7 @@ import shapely
 
 from terrablink.errors import Error
 from terrablink.formats import geopackage
-from terrablink.formats.text import load_template
+from terrablink.formats.text import load_template, parse_colour
 from terrablink.imagery.footprints import in_lon_lat
 from terrablink.imagery.grid import Grid
 
@@ -82,7 +82,7 @@ def _make_qgis_style(layer: Layer) -> str:
     colours.pop("", None)
     categories = [*colours.items(), ("", _UNGROUPED_COLOUR)]
     return load_template("layer-style.qml").render(
-        categories=[(group, tuple(bytes.fromhex(colour[1:]))) for group, colour in categories],
+        categories=[(group, parse_colour(colour)) for group, colour in categories],
         fill_alpha=round(255 * layer.fill_opacity),
     )
 

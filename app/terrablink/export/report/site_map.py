@@ -17,7 +17,7 @@ from shapely import affinity
 from terrablink.arrays import Array
 from terrablink.export.pictures import ColourImagery, PictureFrame, paint
 from terrablink.export.report.scope import Scope, format_day
-from terrablink.formats.text import load_template
+from terrablink.formats.text import load_template, parse_colour
 from terrablink.imagery import vectors
 from terrablink.imagery.acquisitions import Acquisition
 from terrablink.imagery.grid import Grid
@@ -115,7 +115,7 @@ def _paint_maps(picture: Array, frame: PictureFrame, scope: Scope, maps: Maps) -
     legend = []
     if (unseen := frame.warp(tile.to_classes(period, numbers), 0) == NOT_SEEN).any():
         rows, cols = np.indices(unseen.shape, sparse=True)
-        picture[unseen & ((rows + cols) % _HATCH_PX < _HATCH_LINE_PX)] = list(bytes.fromhex(_HATCH_COLOUR[1:]))
+        picture[unseen & ((rows + cols) % _HATCH_PX < _HATCH_LINE_PX)] = parse_colour(_HATCH_COLOUR)
     for key, group, firsts in _list_map_layers(scope):
         began = ((tile.group == maps.number_of(group)) & np.isin(tile.first, firsts)).any(axis=0)
         if (where := frame.warp(began.view(np.uint8), 0).view(bool)).any():

@@ -14,6 +14,7 @@ from rasterio.windows import Window
 from terrablink.arrays import Array
 from terrablink.formats import vector
 from terrablink.formats.cog import LegendEntry, create_cog
+from terrablink.formats.text import parse_colour
 from terrablink.imagery import vectors
 from terrablink.imagery.acquisitions import date_text
 from terrablink.imagery.grid import Box, Grid
@@ -53,9 +54,7 @@ class MapClass(NamedTuple):
 
 
 def make_legend(classes: Sequence[MapClass]) -> list[LegendEntry]:
-    mapped = [
-        LegendEntry(value, one.name, (*bytes.fromhex(one.colour[1:]), 255)) for value, one in enumerate(classes, 1)
-    ]
+    mapped = [LegendEntry(value, one.name, (*parse_colour(one.colour), 255)) for value, one in enumerate(classes, 1)]
     return [LegendEntry(0, "not mapped", _NO_GROUP_RGBA), *mapped, LegendEntry(NOT_SEEN, "not seen", _NOT_SEEN_RGBA)]
 
 
