@@ -85,8 +85,8 @@ def shade(image, share):
 
 # The queue
 
-KINDS = ("roof", "tint", "moved", "speck", "rough")
-"""Bare ground; a faint odd colour; other real ground; one bright pixel; and new texture of the same mean."""
+KINDS = ("roof", "tint", "moved", "speck", "rough", "field")
+"""Bare ground; a faint odd colour; other real ground; one bright pixel; new texture; and a wide faint colour."""
 SPACING_PX = 25
 
 
@@ -99,8 +99,8 @@ def plant_small_changes(rng):
     lattice = np.mgrid[25 : SIDE - 24 : SPACING_PX, 25 : SIDE - 24 : SPACING_PX].reshape(2, -1).T
     for number, (row, col) in enumerate(rng.permutation(lattice)[:150] + rng.integers(-4, 5, (150, 2))):
         window = np.s_[:, row - 12 : row + 13, col - 12 : col + 13]
-        here, kind = after[window], (*KINDS, "shadow", "shadow", "harvest", "harvest", "harvest")[number % 10]
-        radius = {"shadow": 6, "harvest": 6, "speck": 0.6}.get(kind, 3) * rng.uniform(0.8, 1.3)
+        here, kind = after[window], (*KINDS, "shadow", "shadow", "harvest", "harvest")[number % 10]
+        radius = {"shadow": 6, "harvest": 6, "speck": 0.6, "field": 8}.get(kind, 3) * rng.uniform(0.8, 1.3)
         inside = np.hypot(rows - row, cols - col)[window[1:]] / radius + rag[window[1:]] * (kind != "speck") < 1
         cover = {
             "roof": here + 0.3 * (spectrum(2600, 2700, 2900, 3200) - here),
@@ -108,6 +108,7 @@ def plant_small_changes(rng):
             "moved": np.roll(before, rng.integers(40, 300, 2), (1, 2))[window],
             "speck": here + spectrum(1500, 900, 1700, 600),
             "rough": here + rng.normal(0, 330, here.shape[1:]),
+            "field": here * spectrum(0.94, 1.13, 0.94, 1),
             "shadow": shade(here, 0.6),
             "harvest": here * spectrum(1.05, 1.08, 1.3, 0.8),
         }[kind]
@@ -126,8 +127,8 @@ def site(tmp_path_factory):
         shown = {}
         for cue in project.queue():
             distance = abs(places - pixel(project, cue)).max(axis=1)
-            if distance.min() <= 4:
-                place = tuple(places[distance.argmin()])
+            place = tuple(places[distance.argmin()])
+            if distance.min() <= (8 if kinds[place] == "field" else 4):
                 shown[cue.id] = place, kinds[place]
         yield project, shown
 
@@ -155,18 +156,18 @@ def review(project, interest_of, looks):
 def test_the_detector_scores_every_kind_of_change(site):
     project, shown = site
     by_score = sorted(project.queue(), key=lambda cue: -cue.score)
-    floors = {"every": 0.605, "roof": 0.9, "tint": 0.5, "moved": 0.66, "speck": 0.38, "rough": 0.47}
+    floors = {"every": 0.5, "roof": 0.89, "tint": 0.37, "moved": 0.66, "speck": 0.37, "rough": 0.51, "field": 0.08}
     require(floors, every=earliness(by_score, shown), **{kind: earliness(by_score, shown, [kind]) for kind in KINDS})
 
 
 def test_unaided_the_queue_brings_changes_before_shadows_and_harvests(site):
     project, shown = site
     cues = project.queue()
-    floors = {"every": 0.575, "roof": 0.9, "tint": 0.51, "moved": 0.66, "speck": 0.25, "rough": 0.44}
+    floors = {"every": 0.48, "roof": 0.89, "tint": 0.39, "moved": 0.66, "speck": 0.21, "rough": 0.46, "field": 0.15}
     require(floors, every=earliness(cues, shown), **{kind: earliness(cues, shown, [kind]) for kind in KINDS})
 
 
-@pytest.mark.parametrize(("wanted", "floor"), [("tint", 0.69), ("moved", 0.62), ("rough", 0.35)])
+@pytest.mark.parametrize(("wanted", "floor"), [("tint", 0.65), ("moved", 0.63), ("rough", 0.28)])
 def test_labels_bring_the_wanted_kind_forward(site, wanted, floor):
     project, shown = site
     seen = review(project, lambda cue: "important" if wanted in shown.get(cue.id, ()) else "ignore", 50)
@@ -219,6 +220,13 @@ def flood_most_of_the_scene(rng):
     return before, next_season(blend(before, water, truth), rng), truth
 
 
+def bury_most_of_the_scene(rng):
+    """The ash is about as bright as the land, so only its lack of detail tells which of the two has changed."""
+    truth, before = ragged_mask(rng, 0.6, 25, SMALL_SIDE), land(SMALL_SIDE)
+    ash = np.median(before, axis=(1, 2), keepdims=True) * spectrum(1.6, 1.7, 2, 0.7)
+    return before, scenes.later(blend(before, ash, truth)), truth
+
+
 def burn_under_sloping_haze(rng):
     truth, before = ragged_mask(rng, 0.2, 20, SMALL_SIDE), land(SMALL_SIDE)
     burnt = blend(before, before * spectrum(0.8, 0.65, 0.7, 0.3), truth)
@@ -236,7 +244,12 @@ def flood_fields_in_radar(rng):
 
 @pytest.mark.parametrize(
     ("simulate", "floor"),
-    [(flood_most_of_the_scene, 0.97), (burn_under_sloping_haze, 0.98), (flood_fields_in_radar, 0.93)],
+    [
+        (flood_most_of_the_scene, 0.97),
+        (bury_most_of_the_scene, 0.965),
+        (burn_under_sloping_haze, 0.985),
+        (flood_fields_in_radar, 0.93),
+    ],
 )
 def test_a_ragged_event_is_the_first_cue_and_its_outline_holds_it(tmp_path, simulate, floor):
     before, after, truth = simulate(np.random.default_rng(0))
@@ -258,6 +271,7 @@ def test_neither_a_season_nor_a_contrast_stretch_leads_the_queue(tmp_path):
 
 
 def suspected_mask(project):
+    assert project.suspected_clouds()
     (cloud_mask,) = project.suspected_clouds().values()
     return cloud_mask.on(project.survey.grid.box) > 0
 

@@ -26,7 +26,7 @@ class KernelParams:
 KERNEL = KernelParams()
 
 
-class _Block:
+class _LabelBlock:
     """Some labelled rows, and the posterior mean that they add at every row."""
 
     def __init__(self, count: int) -> None:
@@ -46,7 +46,7 @@ class Preference:
         self._columns = np.ascontiguousarray(rows.T, np.float32)
         self._squares = (self._columns**2).sum(axis=0)
         self._place = np.ascontiguousarray(place_px.T / KERNEL.local_px, np.float32)
-        self._blocks: list[_Block] = []
+        self._blocks: list[_LabelBlock] = []
 
     def _evaluate_kernel(self, row: int) -> Array:
         dot = self._columns[:, row] @ self._columns
@@ -61,7 +61,7 @@ class Preference:
         """The posterior mean at every row. Only what differs from the last call is computed."""
         count, starts = len(self._squares), range(0, len(rows), BLOCK)
         del self._blocks[len(starts) :]
-        self._blocks += [_Block(count) for _ in range(len(starts) - len(self._blocks))]
+        self._blocks += [_LabelBlock(count) for _ in range(len(starts) - len(self._blocks))]
         mean = np.zeros(count, np.float32)
         for number, (block, start) in enumerate(zip(self._blocks, starts, strict=True)):
             own = rows[start : start + BLOCK]
@@ -73,7 +73,7 @@ class Preference:
             mean += block.mean
         return mean
 
-    def _refit(self, block: _Block, rows: Array, targets: Array) -> None:
+    def _refit(self, block: _LabelBlock, rows: Array, targets: Array) -> None:
         known = block.rows.tolist() if block.kernel is not None else []
         kernel = np.empty((BLOCK, len(self._squares)), np.float32) if block.kernel is None else block.kernel
         for at, row in enumerate(rows.tolist()):

@@ -55,11 +55,11 @@ def _finish_open(cues: Sequence[GridCue], score_map: Path, grid_box: Box) -> lis
     )
     with closing(Datasets()) as datasets:
         for (row, col), members in sorted(by_block.items()):
-            block = Box(row, col, row + 1, col + 1).scaled(_BLOCK_CELLS).grown(_FAR_CELLS)
+            block = Box.of_pixel(row, col).scaled(_BLOCK_CELLS).grown(_FAR_CELLS)
             levels = score_maps.read_levels(datasets, score_map, block)
             nearby = np.flatnonzero(((cells >= block[:2]) & (cells < block[2:])).all(axis=1))
             for at in members:
-                cue, around = cues[at], Box(*cells[at].tolist(), *(cells[at] + 1).tolist()).grown(_FAR_CELLS)
+                cue, around = cues[at], Box.of_pixel(*cells[at].tolist()).grown(_FAR_CELLS)
                 marks = _flood_fill(levels[around.slices_in(block)], min_levels[at])
                 cue.part = _joins_any(marks, cells[nearby[nearby < at]] - around[:2])
                 if cue.diffuse and not cue.part:

@@ -12,7 +12,7 @@ from terrablink.arrays import Array
 from terrablink.change.cues.features import embedding, installed_groups, shape, spectra, texture
 from terrablink.change.cues.features.layout import CueFeatures
 from terrablink.learning.pca import fit_whitening
-from terrablink.learning.tables import nearest_rows, standardised
+from terrablink.learning.tables import nearest_rows, scale_to_unit_length, standardised
 
 
 @dataclass(frozen=True)
@@ -71,10 +71,6 @@ class Spaces(NamedTuple):
         return np.c_[self.kind, WEIGHTS.grouping_appearance * self.appearance]
 
 
-def _to_unit_length(rows: Array) -> Array:
-    return rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-9)
-
-
 def _to_unit_variance(block: Array) -> Array:
     centred = block - block.mean(axis=0)
     return centred / (np.sqrt(centred.var(axis=0).sum()) + 1e-6)
@@ -91,7 +87,7 @@ def _embed_appearance(features: CueFeatures) -> Array:
     blocks = [
         (WEIGHTS.spot, np.c_[_whiten_by_ground(x.core, x.far), _whiten_by_ground(y.core, y.far)]),
         (WEIGHTS.ground, np.c_[_whiten_by_ground(x.far, x.far), _whiten_by_ground(y.far, y.far)]),
-        (WEIGHTS.direction, _to_unit_length(change @ fit_whitening(change, 0.05))),
+        (WEIGHTS.direction, scale_to_unit_length(change @ fit_whitening(change, 0.05))),
         (WEIGHTS.brightness, np.arcsinh(np.c_[x.core, y.core])),
         *((group.weight, standardised(features[group.name])) for group in installed_groups() if group.weight),
     ]
@@ -131,7 +127,7 @@ def _add_embeddings(spaces: Spaces, cues: embedding.CueEmbeddings) -> Spaces:
         result[seen] = _to_unit_variance(block[seen])
         return result
 
-    before, after = _to_unit_length(cues.before), _to_unit_length(cues.after)
+    before, after = scale_to_unit_length(cues.before), scale_to_unit_length(cues.after)
     gap, shallow_distance = scale(after - before), scale(cues.distance[:, None])
     deep_distance = scale(np.linalg.norm(cues.after - cues.before, axis=1, keepdims=True))
     appearance = [WEIGHTS.beside_embeddings * spaces.appearance, scale(before), scale(after), gap]
@@ -145,7 +141,7 @@ def _add_embeddings(spaces: Spaces, cues: embedding.CueEmbeddings) -> Spaces:
 
 def directions(features: CueFeatures) -> Array:
     """Unit vectors: which way each cue's spectrum moved."""
-    return _to_unit_length(features["log_change"])
+    return scale_to_unit_length(features["log_change"])
 
 
 def rarity(features: CueFeatures) -> Array:
@@ -154,5 +150,5 @@ def rarity(features: CueFeatures) -> Array:
     change = (y.point - y.ring) - (x.point - x.ring)
     white = (change - change.mean(axis=0)) @ fit_whitening(change, 1e-4, count=6)
     # Drawing in the far ones keeps the brightest of a common kind from passing as rare.
-    squashed = _to_unit_length(white) * np.arcsinh(np.linalg.norm(white, axis=1, keepdims=True) / _RARITY_SQUASH)
+    squashed = scale_to_unit_length(white) * np.arcsinh(np.linalg.norm(white, axis=1, keepdims=True) / _RARITY_SQUASH)
     return nearest_rows(squashed, _RARITY_NEIGHBOUR + 1)[0][:, -1]

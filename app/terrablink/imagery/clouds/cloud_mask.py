@@ -39,8 +39,7 @@ class CloudMask(msgspec.Struct, frozen=True):
 
     def on(self, box: Box, step_px: float = 1) -> Array:
         """The marks of a box of the grid made `step_px` times coarser."""
-        down = self._to_indexes((np.arange(box.top, box.bottom) + 0.5) * step_px, 0)
-        across = self._to_indexes((np.arange(box.left, box.right) + 0.5) * step_px, 1)
+        down, across = (self._to_indexes(centres, axis) for axis, centres in enumerate(box.centres(step_px)))
         rows, row_of_each = np.unique(down, return_inverse=True)
         return _decode(self.png)[rows].take(across, axis=1)[row_of_each]
 

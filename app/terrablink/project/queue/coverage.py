@@ -45,8 +45,6 @@ class Coverage:
     def mask(cls, cells: Array, box: Box, step_px: float) -> Array:
         """Which samples of `box`, each `step_px` grid pixels wide, lie in the (row, column) `cells`."""
 
-        def cell_numbers(start: int, stop: int) -> Array:
-            return ((np.arange(start, stop) + 0.5) * step_px // cls.CELL_PX).astype(np.int64)
-
-        rows, cols = cell_numbers(box.top, box.bottom), cell_numbers(box.left, box.right)
+        rows, cols = ((centres // cls.CELL_PX).astype(np.int64) for centres in box.centres(step_px))
+        # A cell's row and column are packed into one integer, so that one search serves.
         return np.isin(rows[:, None] << 32 | cols, cells[:, 0] << 32 | cells[:, 1])
