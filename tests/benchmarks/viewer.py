@@ -35,7 +35,7 @@ def prepare_then_watch():
     paint = Canvas.paintEvent
     def paint_then_exit(self, event):
         paint(self, event)
-        if self.stage.layers:
+        if self.viewport.layers:
             os._exit(0)
     Canvas.paintEvent = paint_then_exit
     return backend
