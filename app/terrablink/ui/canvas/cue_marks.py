@@ -65,7 +65,7 @@ class _StyledOutline(NamedTuple):
     style: MarkStyle
 
 
-class _PlacedCue(NamedTuple):
+class _ScreenMark(NamedTuple):
     """A cue on the screen, with the screen pixels that one of the grid's takes there."""
 
     cue: _StyledOutline
@@ -99,7 +99,7 @@ class CueMarks:
         self._viewport = viewport
         self._candidates: Cache[list[_DrawableCues]] = Cache.counting(8)
         self._styled: dict[str, _StyledOutline] = {}
-        self._marks: list[_PlacedCue] = []
+        self._marks: list[_ScreenMark] = []
         self._paths: dict[MarkStyle, QPainterPath] = {}
         self._laid_out_for: object = None
         session.changed.connect(self._invalidate)
@@ -179,7 +179,7 @@ class CueMarks:
             self._paths = self._trace_paths(scene.terrain)
             self._laid_out_for = state
 
-    def _place_marks(self, cues: list[_StyledOutline], terrain: Terrain) -> list[_PlacedCue]:
+    def _place_marks(self, cues: list[_StyledOutline], terrain: Terrain) -> list[_ScreenMark]:
         camera = self._viewport.camera
         centres = np.reshape([cue.outline.centre for cue in cues], (-1, 2))
         middles = terrain.to_world(*centres.T)
@@ -188,7 +188,7 @@ class CueMarks:
         reaches = np.array([cue.outline.extent_px for cue in cues]) * terrain.pixel_size
         nearest = np.maximum(depth - reaches * np.sin(np.radians(camera.tilt)), camera.distance / 4)
         zooms = camera.focal_px * terrain.pixel_size / nearest
-        marks = map(_PlacedCue, cues, screen.tolist(), zooms.tolist())
+        marks = map(_ScreenMark, cues, screen.tolist(), zooms.tolist())
         return list(compress(marks, camera.may_see(middles, reaches)))
 
     def _trace_paths(self, terrain: Terrain) -> dict[MarkStyle, QPainterPath]:
@@ -227,7 +227,7 @@ class CueMarks:
         return min(hits)[1] if hits else None
 
 
-def _is_hit(mark: _PlacedCue, away_px: float, pixel: Array | None) -> bool:
+def _is_hit(mark: _ScreenMark, away_px: float, pixel: Array | None) -> bool:
     if mark.extent_px <= _MAX_BRACKETED_PX:
         return away_px <= BRACKETS_REACH_PX
     small = mark.extent_px <= _MAX_CLICKED_INSIDE_PX

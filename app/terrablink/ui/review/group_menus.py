@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QRectF, QSize, Qt
+from PySide6.QtCore import QModelIndex, QRectF, QSize, Qt
 from PySide6.QtGui import QColor, QPainter, QPen
 from PySide6.QtWidgets import (
     QColorDialog,
@@ -23,7 +23,6 @@ from terrablink.ui.widgets import controls, dialogs
 from terrablink.ui.widgets.theme import TEXT
 from terrablink.units import format_count
 
-Index = QModelIndex | QPersistentModelIndex
 _MAX_SHOWN = 200  # more than this would be accepted unseen
 _CELL = QSize(174, 92)
 _MARGIN_PX = 6
@@ -149,10 +148,10 @@ class _ChipDelegate(QStyledItemDelegate):
         self._session = session
         self._left_out = left_out
 
-    def sizeHint(self, option: QStyleOptionViewItem, index: Index) -> QSize:
+    def sizeHint(self, option: QStyleOptionViewItem, index: controls.ModelIndex) -> QSize:
         return _CELL
 
-    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: controls.ModelIndex) -> None:
         place = QRectF(option.rect).adjusted(_MARGIN_PX, _MARGIN_PX, -_MARGIN_PX, -_MARGIN_PX)
         left_out = index.data() in self._left_out
         painter.save()

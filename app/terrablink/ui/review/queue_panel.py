@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from PySide6.QtCore import QAbstractListModel, QModelIndex, QPersistentModelIndex, QRectF, Qt
+from PySide6.QtCore import QAbstractListModel, QModelIndex, QRectF, Qt
 from PySide6.QtGui import QAction, QColor, QMouseEvent, QPainter
 from PySide6.QtWidgets import QHeaderView, QStyledItemDelegate, QStyleOptionViewItem, QTableView, QVBoxLayout, QWidget
 
@@ -17,12 +17,11 @@ from terrablink.ui.widgets.plots import Plot, PlotLine
 from terrablink.ui.widgets.theme import ACCENT, QUIET, RAISED, TEXT
 from terrablink.units import area_text, format_count
 
-Index = QModelIndex | QPersistentModelIndex
 ROW_PX = 68
 _CHIP_PX = 60
 
 
-class QueueOrder(NamedTuple):
+class OrderChoice(NamedTuple):
     """An order in which the queue can be listed."""
 
     method: str
@@ -32,16 +31,16 @@ class QueueOrder(NamedTuple):
 
 
 ORDERS = (
-    QueueOrder("", "Best first", "Learns from each label what you want."),
-    QueueOrder("score", "Strongest first", "By score alone, whatever you label."),
-    QueueOrder("auto", "Rare kinds first", "Shows each kind of change early."),
-    QueueOrder("highpass-kernel", "Small clumps first", "A few alike, with few others near them."),
-    QueueOrder("highpass-neighbours", "Close twins first", "Cues that have a handful of look-alikes."),
-    QueueOrder("highpass-svm", "Dense spots first", "Where more are alike than chance gives."),
-    QueueOrder("interleave", "One of each kind", "The oddest cue of each kind in turn."),
-    QueueOrder("anomaly", "Oddest first", "The least like the average cue."),
-    QueueOrder("anomaly-svm", "Loneliest first", "The least like any other cues."),
-    QueueOrder("random", "Random", "A fair sample of all the cues."),
+    OrderChoice("", "Best first", "Learns from each label what you want."),
+    OrderChoice("score", "Strongest first", "By score alone, whatever you label."),
+    OrderChoice("auto", "Rare kinds first", "Shows each kind of change early."),
+    OrderChoice("highpass-kernel", "Small clumps first", "A few alike, with few others near them."),
+    OrderChoice("highpass-neighbours", "Close twins first", "Cues that have a handful of look-alikes."),
+    OrderChoice("highpass-svm", "Dense spots first", "Where more are alike than chance gives."),
+    OrderChoice("interleave", "One of each kind", "The oddest cue of each kind in turn."),
+    OrderChoice("anomaly", "Oddest first", "The least like the average cue."),
+    OrderChoice("anomaly-svm", "Loneliest first", "The least like any other cues."),
+    OrderChoice("random", "Random", "A fair sample of all the cues."),
 )
 
 
@@ -141,10 +140,10 @@ class _QueueModel(QAbstractListModel):
         self._session = session
         self._count = 0
 
-    def rowCount(self, parent: Index | None = None) -> int:
+    def rowCount(self, parent: controls.ModelIndex | None = None) -> int:
         return self._count
 
-    def data(self, index: Index, role: int = 0) -> Any:
+    def data(self, index: controls.ModelIndex, role: int = 0) -> Any:
         if role == Qt.ItemDataRole.AccessibleTextRole:
             return f"Cue {index.row() + 1}"
         return None
@@ -167,7 +166,7 @@ class _CueDelegate(QStyledItemDelegate):
         super().__init__(parent)
         self._session = session
 
-    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: controls.ModelIndex) -> None:
         session = self._session
         project = session.project
         if project is None or index.row() >= session.count:

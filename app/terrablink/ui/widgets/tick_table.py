@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Mapping, Sequence
 
-from PySide6.QtCore import QItemSelection, QItemSelectionModel, QModelIndex, QPersistentModelIndex, Qt, Signal
+from PySide6.QtCore import QItemSelection, QItemSelectionModel, Qt, Signal
 from PySide6.QtGui import QIcon, QStandardItem, QStandardItemModel
 from PySide6.QtWidgets import QStyledItemDelegate, QStyleOptionViewItem, QTableView, QWidget
 
@@ -27,9 +27,7 @@ def _check_state(on: bool) -> Qt.CheckState:
 
 
 class _EditorDelegate(QStyledItemDelegate):
-    def createEditor(
-        self, parent: QWidget, option: QStyleOptionViewItem, index: QModelIndex | QPersistentModelIndex
-    ) -> QWidget:
+    def createEditor(self, parent: QWidget, option: QStyleOptionViewItem, index: controls.ModelIndex) -> QWidget:
         editor = super().createEditor(parent, option, index)
         ShortcutBlocker(editor, is_finish_key)
         return editor
