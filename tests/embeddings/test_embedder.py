@@ -98,7 +98,14 @@ def test_embedding_peaks_join_the_detectors_cues_and_all_have_embeddings(fine, t
     cues = fine.queue()
     assert own < {cue.id for cue in cues}
     added = [cue for cue in cues if cue.id not in own]
-    assert {roof_of(cue) for cue in added} - {None}
+    detected = [cue for cue in cues if cue.id in own]
+    apart_px = [
+        np.hypot(*(image_models.row_col(one) - image_models.row_col(other))) for one in added for other in detected
+    ]
+    assert min(apart_px) > 4
+    off_the_roofs = [cue.id for cue in detected if roof_of(cue) is None]
+    added_distance = embeddings_of(fine, [cue.id for cue in added]).distance
+    assert np.median(added_distance) > np.median(embeddings_of(fine, off_the_roofs).distance)
     assert all(fine.outline(cue.id).contains(shapely.Point(cue.x, cue.y)) for cue in added)
     on_a_roof, distance = np.array([roof_of(cue) is not None for cue in cues]), embeddings_of(fine).distance
     assert embeddings_of(fine).seen.all()
@@ -229,7 +236,7 @@ def test_saved_groups_carry_their_embeddings_into_another_scenes_components(fine
 
 def test_a_copy_that_lost_its_embeddings_says_so_and_still_maps(fine, tiny_model, tmp_path):
     shutil.rmtree(fine.path / "tokens")
-    assert "lost some of the image model's tokens" in fine.notices()[-1]
+    assert "lost some of the image model's embeddings" in fine.notices()[-1]
     assert fine.searcher().similar(mark(fine, ROOFS[0]), 3)
     assert mapped(fine, "roof")[ROOFS[1]]
     terrablink.detect(tmp_path / "in", fine.path, model=tiny_model).close()

@@ -1,9 +1,8 @@
 """Preparing each date for comparison: co-registering it, masking its cloud, and sampling its statistics.
 
 `Dates.prepare` takes these steps for one date and returns a frozen `PreparedDate`. Each step is a class below, which
-remembers its results and uses only the steps before it:
-
-    _Sampler  >  _Coregistration  >  _CloudScreening  >  Dates.prepare
+remembers its results. `_Coregistration` and `_CloudScreening` ask `_SceneSampler` how clear a date is, and know nothing
+of each other.
 
 A date is prepared only when it is asked for, so a long series is decoded once, as scoring comes to each date, and
 adding a date to a project reads few of the others.
@@ -118,9 +117,9 @@ def open_dates(
     )
     # Preparation has threads of its own, so that a job in the pool can wait for a date without blocking its steps.
     with reader, ThreadPoolExecutor(core_count() + 1, "prepare") as own_pool, worker_threads() as pool:
-        sampler = _Sampler(reader, _channels(survey, settings), own_pool)
+        sampler = _SceneSampler(reader, _channels(survey, settings), own_pool)
         coregistration = _Coregistration(sampler, _choose_reference(sampler, progress))
-        screening = _CloudScreening(sampler, coregistration, unscreened if settings.cloud_masks else ())
+        screening = _CloudScreening(sampler, unscreened if settings.cloud_masks else ())
         yield Dates(settings, pool, sampler, coregistration, screening)
 
 
@@ -131,7 +130,7 @@ class Dates:
         self,
         settings: Settings,
         pool: ThreadPoolExecutor,
-        sampler: "_Sampler",
+        sampler: "_SceneSampler",
         coregistration: "_Coregistration",
         screening: "_CloudScreening",
     ) -> None:
@@ -155,7 +154,7 @@ class Dates:
         if index in self._prepared:
             return self._prepared[index]
         aligned = self._coregistration.align(index)
-        cloud_mask = self._screening.mask_for_scoring(index)
+        cloud_mask = self._screening.mask_for_scoring(index, self._align_for_screening(index))
         clear = self._sampler.sample_unscreened(index)
         ground = self._sampler.sample(replace(aligned, cloud_mask=cloud_mask)) if cloud_mask else clear
         self._prepared[index] = PreparedDate(
@@ -185,7 +184,7 @@ class Dates:
     def complete_cloud_mask(self, date: PreparedDate) -> PreparedDate:
         """With any cloud that the sample of a large scene missed. It costs little once the date has been scored."""
         if not date.members:
-            return replace(date, cloud_mask=self._screening.mask(date.index))
+            return replace(date, cloud_mask=self._find_cloud_mask(date.index))
         members = []
         for member in date.members:
             own = self.prepare(self.index_of[member.observation.id])
@@ -194,12 +193,18 @@ class Dates:
 
     def find_cloud_masks(self) -> dict[str, CloudMask]:
         """The complete ones, by acquisition id, of the dates that have any."""
-        return {one: mask for one, index in self.index_of.items() if (mask := self._screening.mask(index))}
+        return {one: mask for one, index in self.index_of.items() if (mask := self._find_cloud_mask(index))}
 
     def align_survey(self) -> Survey:
         """The survey with every date's shift."""
         acquisitions = (self._coregistration.align(index).acquisition for index in range(len(self)))
         return structs.replace(self.survey, acquisitions=tuple(acquisitions))
+
+    def _find_cloud_mask(self, index: int) -> CloudMask | None:
+        return self._screening.mask(index, self._align_for_screening(index))
+
+    def _align_for_screening(self, index: int) -> list[Observation]:
+        return [self._coregistration.align(at) for at in self._screening.choose_dates(index)]
 
 
 def _match_brightness(date: PreparedDate, lead: PreparedDate) -> Member:
@@ -224,7 +229,7 @@ class _Statistics(NamedTuple):
     """Of the scene that is not masked."""
 
 
-class _Sampler:
+class _SceneSampler:
     """Measures dates on a fixed sample of the scene. The pixels are not shifted, which would smooth them."""
 
     def __init__(self, reader: Reader, channels: Channels, pool: ThreadPoolExecutor) -> None:
@@ -259,7 +264,7 @@ class _Sampler:
         return (date.to_planes(pixels).values[:, clear], float(clear.mean())) if clear.any() else None
 
 
-def _choose_reference(sampler: _Sampler, progress: Progress) -> int:
+def _choose_reference(sampler: _SceneSampler, progress: Progress) -> int:
     """The date that stays where it is: the one that already does, or the first that is about as clear as any."""
     dates = sampler.reader.observations
     statuses = [date.acquisition.shift.status for date in dates]
@@ -279,7 +284,7 @@ def _choose_reference(sampler: _Sampler, progress: Progress) -> int:
 class _Coregistration:
     """Measures each date's shift from the reference, unless the survey has it already."""
 
-    def __init__(self, sampler: _Sampler, reference: int) -> None:
+    def __init__(self, sampler: _SceneSampler, reference: int) -> None:
         self.reference = reference
         self._sampler = sampler
         self._dates = list(sampler.reader.observations)
@@ -326,40 +331,51 @@ class _Coregistration:
 class _CloudScreening:
     """Finds the cloud that the provider has not masked, on each date's overview beside a clear neighbour's."""
 
-    def __init__(self, sampler: _Sampler, coregistration: _Coregistration, unscreened: Collection[str]) -> None:
-        self._reader, self._sampler, self._coregistration = sampler.reader, sampler, coregistration
+    def __init__(self, sampler: _SceneSampler, unscreened: Collection[str]) -> None:
+        self._reader, self._sampler = sampler.reader, sampler
         grid, dates = self._reader.grid, self._reader.observations
         self._pixel_size_m = grid.pixel_size if grid.geod else None
-        self._known = {index: date.cloud_mask for index, date in enumerate(dates) if date.id not in unscreened}
-        self._masks = dict(self._known)
+        self._unscreened = unscreened
+        self._masks = {index: date.cloud_mask for index, date in enumerate(dates) if date.id not in unscreened}
 
-    def mask_for_scoring(self, index: int) -> CloudMask | None:
+    def choose_dates(self, index: int) -> list[int]:
+        """The date, and the nearest clear one if there is any: what is on both is no cloud.
+
+        There are none if the date came with its mask, or has no colour to screen by.
+        """
+        if self._reader.observations[index].id not in self._unscreened or not self._has_colour(index):
+            return []
+        nearby = [index + step for step in PARAMS.partner_steps if 0 <= index + step < len(self._reader.times)]
+        candidates = []
+        for other in filter(self._has_colour, nearby):
+            candidates.append(other)
+            if self._sampler.clear_share(other) >= PARAMS.partner_clear_share:  # the rest need not be decoded yet
+                break
+        return [index, max(candidates, key=self._sampler.clear_share)] if candidates else [index]
+
+    def mask_for_scoring(self, index: int, chosen: Sequence[Observation]) -> CloudMask | None:
         """What is kept out of the fit, and scored apart.
 
         A large scene is decoded an extra time for that only if its sample shows cloud. If not, what little there is
         is found on the overview that scoring leaves, and its cues are tagged then.
         """
-        is_costly = self._reader.is_large and index not in self._known and self._has_colour(index)
-        return None if is_costly and not self._is_sample_cloudy(index) else self.mask(index)
+        if chosen and self._reader.is_large and not self._is_sample_cloudy(chosen):
+            return None
+        return self.mask(index, chosen)
 
-    def mask(self, index: int) -> CloudMask | None:
-        if index not in self._masks:
-            self._masks[index] = self._screen_overview(index) if self._has_colour(index) else None
-        return self._masks[index]
+    def mask(self, index: int, chosen: Sequence[Observation]) -> CloudMask | None:
+        """From the dates of `choose_dates`, aligned."""
+        if chosen and index not in self._masks:
+            reader = self._reader
+            overviews = [NamedPixels(reader.read_overview(date, screened=False), _plane_names(date)) for date in chosen]
+            marks = screen(*overviews, pixel_size_m=self._pixel_size_m, factor=reader.overview_factor)
+            self._masks[index] = CloudMask.of(marks, reader.overview_factor)
+        return self._masks.get(index)
 
-    def _screen_overview(self, index: int) -> CloudMask | None:
-        reader = self._reader
-        overviews = [
-            NamedPixels(reader.read_overview(date, screened=False), _plane_names(date))
-            for date in self._align_with_partner(index)
-        ]
-        marks = screen(*overviews, pixel_size_m=self._pixel_size_m, factor=reader.overview_factor)
-        return CloudMask.of(marks, reader.overview_factor)
-
-    def _is_sample_cloudy(self, index: int) -> bool:
-        is_cloudy = partial(self._is_window_cloudy, self._align_with_partner(index))
+    def _is_sample_cloudy(self, chosen: Sequence[Observation]) -> bool:
         windows = [boxes[0] for boxes in self._sampler.strata]
-        return sum(self._sampler.pool.map(is_cloudy, windows)) >= PARAMS.min_cloudy_windows
+        cloudy = self._sampler.pool.map(partial(self._is_window_cloudy, chosen), windows)
+        return sum(cloudy) >= PARAMS.min_cloudy_windows
 
     def _is_window_cloudy(self, dates: Sequence[Observation], box: Box) -> bool:
         windows = [
@@ -367,17 +383,6 @@ class _CloudScreening:
             for date in dates
         ]
         return bool(screen(*windows, pixel_size_m=self._pixel_size_m, factor=_CLOUD_SAMPLE_FACTOR).any())
-
-    def _align_with_partner(self, index: int) -> list[Observation]:
-        """The date, and the nearest clear one if there is any: what is on both is no cloud."""
-        nearby = [index + step for step in PARAMS.partner_steps if 0 <= index + step < len(self._reader.times)]
-        candidates = []
-        for other in filter(self._has_colour, nearby):
-            candidates.append(other)
-            if self._sampler.clear_share(other) >= PARAMS.partner_clear_share:  # the rest need not be decoded yet
-                break
-        partners = [max(candidates, key=self._sampler.clear_share)] if candidates else []
-        return [self._coregistration.align(at) for at in (index, *partners)]
 
     def _has_colour(self, index: int) -> bool:
         date = self._reader.observations[index]

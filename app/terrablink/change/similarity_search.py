@@ -25,6 +25,7 @@ from terrablink.errors import Error
 from terrablink.imagery.filters import blur
 from terrablink.imagery.grid import CELL, Box
 from terrablink.imagery.pixels import block_mean
+from terrablink.learning.tables import scale_to_unit_length
 from terrablink.progress import Progress
 
 _MIN_MARK_PX = 4  # a smaller mark stands for the 3 x 3 pixels around it
@@ -123,7 +124,7 @@ def _search_embeddings(
     around = lattice.around(row, col)
     own = store.sides(*pair, around)
     signatures = embedding_store.signature(own).transpose(2, 0, 1)
-    signature = embedding_store.unit(lattice.at_points(signatures, around, row, col)[:, 0])
+    signature = scale_to_unit_length(lattice.at_points(signatures, around, row, col)[:, 0])
     if (distance := float(lattice.at_points(embedding_store.distance(own), around, row, col)[0])) <= 0:
         return []
 

@@ -27,6 +27,7 @@ from terrablink.files import put_in_place, sqlite_address
 from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.grid import Box
 from terrablink.learning.pca import fit_pca
+from terrablink.learning.tables import scale_to_unit_length
 
 COMPONENTS = 32
 """At each depth."""
@@ -181,17 +182,12 @@ def distance(sides: Sides, depth: int = SHALLOW) -> Array:
 
 def signature(sides: Sides) -> Array:
     """(rows, columns, 2 * components) vectors of length 1, which lie close together for changes of one kind."""
-    before, after = (unit(side.values[..., DEEP, :]) for side in (sides.before, sides.after))
-    return unit(np.concatenate([_BEFORE_WEIGHT * before, after], axis=-1))
+    before, after = (scale_to_unit_length(side.values[..., DEEP, :]) for side in (sides.before, sides.after))
+    return scale_to_unit_length(np.concatenate([_BEFORE_WEIGHT * before, after], axis=-1))
 
 
 def on_the_ground(sides: Sides) -> Array:
     return (sides.before.state == GROUND) & (sides.after.state == GROUND)
-
-
-def unit(vectors: Array) -> Array:
-    """Along the last axis. 0 stays 0."""
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), np.float32(1e-6))
 
 
 class EmbeddingFile:

@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from terrablink.arrays import Array
 from terrablink.imagery import polygons
+from terrablink.imagery.filters import max_filter
 from terrablink.imagery.grid import CELL, Box
 
 MAX_TILE_EMBEDDINGS = 28
@@ -116,8 +117,7 @@ class Surface:
         self._reach = round(_OUTLINE_REACH_EMBEDDINGS * lattice.patch_px / CELL)
         on_grid = lattice.grid_box.coarsen(CELL)
         self._cells = cells = core_px.coarsen(CELL).grown(self._reach).within(on_grid)
-        rows_px = (np.arange(cells.top, cells.bottom) + 0.5) * CELL
-        cols_px = (np.arange(cells.left, cells.right) + 0.5) * CELL
+        rows_px, cols_px = cells.centres(CELL)
         box = lattice.around(rows_px, cols_px)
         values = field(box).astype(np.float32)
         self._values = lattice.interpolated(values, box, rows_px, cols_px)
@@ -128,8 +128,7 @@ class Surface:
 
     def peaks(self) -> list[EmbeddingPeak]:
         """Those in the core that are the highest within half an embedding."""
-        side = self._lattice.patch_px // CELL | 1
-        highest = cv2.dilate(self._values, np.ones((side, side), np.uint8))
+        highest = max_filter(self._values, self._lattice.patch_px // CELL // 2)
         summits = ((self._values == highest) & (self._values > 0)).view(np.uint8)
         # The outermost embeddings hold up to the grid's edge, so a summit there is a ridge. Its middle stands for it.
         middles = cv2.connectedComponentsWithStats(summits)[3][1:].round().astype(int)

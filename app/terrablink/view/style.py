@@ -22,6 +22,7 @@ from terrablink.imagery.masks import NODATA
 from terrablink.imagery.pixels import Pixels
 from terrablink.imagery.reader import Reader, Sample
 from terrablink.imagery.stretch import GAMMA, Stretch
+from terrablink.learning.tables import space_evenly
 
 BACKGROUND = (13, 16, 20)
 PRESETS: dict[str, tuple[str, ...]] = {
@@ -125,7 +126,7 @@ class ColourMapper:
     def _shared_stretch(self, channels: tuple[str, ...], region: tuple[Box, int] | None) -> tuple[Stretch, bool]:
         """One stretch from some clear dates, and whether it suits them all."""
         acquisitions = self._reader.survey.acquisitions
-        picked = np.linspace(0, len(acquisitions) - 1, PARAMS.max_sampled_dates).round().astype(int).tolist()
+        picked = space_evenly(0, len(acquisitions) - 1, PARAMS.max_sampled_dates)
         fitted = {index: self._own(acquisitions[index], channels, region) for index in picked}
         clearest = select_clearest({index: clear for index, (_, clear) in fitted.items()}, PARAMS.as_clear)
         ranges = [fitted[index][0] for index in clearest]
