@@ -1,7 +1,7 @@
 """Rare-category discovery: an order of rows in which every kind turns up early.
 
 Each method takes standardised rows, the number of `looks` that the analyst has, and a random generator, and returns
-every row's number in order. Most rank the rows by a weight. "Equation" refers to the rare-category paper that
+every row's number in order. Most rank the rows by a weight. "Equation" refers to the search paper, which
 docs/methods.md cites. No method is tuned against labels.
 """
 
