@@ -184,6 +184,7 @@ def test_the_changes_of_the_coast_come_early_among_115_shadows(tmp_path):
         return next((at for at in LASTING + BOATS if abs(np.subtract(at, pixel(project, cue))).max() <= 7), None)
 
     with terrablink.detect(str(SAMPLES / "coast"), tmp_path / "coast.blink") as project:
+        assert not any(cue.large for cue in project.queue(10))
         assert len({plant_at(cue) for cue in project.queue(20)} & {*LASTING}) >= 5
         seen = review(project, lambda cue: "important" if plant_at(cue) else "ignore", 15)
         assert {plant_at(cue) for cue in seen} >= {*LASTING, *BOATS}
@@ -204,6 +205,7 @@ def test_the_first_cues_of_the_logging_sample_lie_on_clearings(tmp_path):
     rise = np.diff([summer_red(year) for year in (2016, 2017, 2019, 2020)], axis=0)  # 2018 has one summer date
     cleared = ndimage.binary_dilation((rise > 200).any(axis=0), iterations=2)
     with terrablink.detect(str(SAMPLES / "logging"), tmp_path / "logging.blink") as project:
+        assert not any(cue.large for cue in project.queue(10)), "a season leads"
         hits = [cleared[pixel(project, cue)] for cue in project.queue(15)]
     assert cleared.mean() < 0.5
     assert sum(hits) >= 12

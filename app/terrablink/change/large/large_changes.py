@@ -39,6 +39,8 @@ class Traits(msgspec.Struct, frozen=True):
 
     share: float
     """Of the valid scene."""
+    main_share: float
+    """The same for its largest part alone."""
     parts: int
     log_ratio: float
     """The mean over planes of log(after / expected): above zero it became brighter, by exp(log_ratio) times."""
@@ -56,15 +58,19 @@ class Traits(msgspec.Struct, frozen=True):
     @property
     def clarity(self) -> float:
         """strength * times_ordinary, both without what is only tone. A soft edge or featureless ground lowers it."""
-        beyond_tone = self.strength * self.times_ordinary * (1 - self.tone) ** 2
+        beyond_tone = self.strength * min(self.times_ordinary, PARAMS.max_times_ordinary) * (1 - self.tone) ** 2
         sharp = np.interp(self.edge_step, PARAMS.sharp_edge_step, (0, 1))
         textured = np.interp(self.texture, PARAMS.land_texture, (PARAMS.featureless_weight, 1))
         return float(beyond_tone * sharp * textured)
 
     @property
     def prominence(self) -> float:
-        """All its parts count, since dykes and hedges cut a flood into many fields."""
-        return self.clarity * self.share**0.5
+        """Only the largest part counts, since scattered shadows and harvests add up to much ground too."""
+        return self.clarity * self.main_share**0.5
+
+    @property
+    def prominence_with_tone(self) -> float:
+        return msgspec.structs.replace(self, tone=0.0).prominence
 
     @property
     def leads(self) -> bool:
@@ -72,7 +78,7 @@ class Traits(msgspec.Struct, frozen=True):
 
     @property
     def is_worth_listing(self) -> bool:
-        return self.leads or self.clarity >= PARAMS.listed_clarity
+        return self.prominence >= PARAMS.listed_prominence or self.clarity >= PARAMS.listed_clarity
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,11 +130,12 @@ def _describe_event(ratio: LogRatio, patches: Components, parts: Array, cut_by: 
     box, mask = patches.cut_out(parts, _BOX_MARGIN_PX)
     corner = np.array([box[0].start, box[1].start])
     inside = sample_pixels(mask) + corner[:, None]
-    areas_px = patches.area_px[parts]
+    areas_px, valid_px = patches.area_px[parts], np.count_nonzero(ratio.valid)
     kind = ChangeKind.of(np.average(patches.mean_departure[parts], axis=0, weights=areas_px))
     variation = SIGMA_PER_MEDIAN * float(np.median(abs(kind.project(ratio.unchanged))))
     traits = Traits(
-        share=float(areas_px.sum() / np.count_nonzero(ratio.valid)),
+        share=float(areas_px.sum() / valid_px),
+        main_share=float(areas_px.max() / valid_px),
         parts=len(parts),
         log_ratio=kind.level * float(kind.direction.mean()),
         strength=kind.level / len(kind.direction) ** 0.5,

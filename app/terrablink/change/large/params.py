@@ -70,6 +70,8 @@ class LargeChangeParams:
 
     # Prominence
 
+    max_times_ordinary: float = 50.0
+    """Beyond this, calm surroundings make a change no surer."""
     sharp_edge_step: tuple[float, float] = (0.1, 0.25)
     """Haze has no edge, and stays below this ramp. Real events step by 0.35 to 0.75."""
     land_texture: tuple[float, float] = (0.2, 0.5)
@@ -78,8 +80,10 @@ class LargeChangeParams:
     weight, since a new island is such a change."""
     leading_prominence: float = 0.5
     """From this prominence a change leads the queue."""
+    listed_prominence: float = 0.21
+    """Below this a change is the coming and going of fields, and gets no cue."""
     listed_clarity: float = 10.0
-    """Any other gets a cue only if it is this clear, as in a huge scene. Fields in season stay below about 5."""
+    """Unless it is this clear, and only a small share of a huge scene. Fields in season stay below about 5."""
 
     # Cues. These areas are in pixels of the grid.
 

@@ -54,8 +54,9 @@ def judge_cues(dates: Dates, cues: Sequence[GridCue], traces: Traces) -> None:
         was, became = _project_traces(dates, cues, traces)
         since = _next_clear(became[:, 1:])
         verdicts, evidence = _lasted(was, became[:, 0], since), _evidence(was, became[:, 0], since)
+    # Tone counts here, since a season is much like a difference of tone and the measure is of what seasons bring.
     passing = sorted(
-        cue.large.prominence for cue, lasted in zip(cues, verdicts, strict=True) if cue.large and not lasted
+        cue.large.prominence_with_tone for cue, lasted in zip(cues, verdicts, strict=True) if cue.large and not lasted
     )
     usual_prominence = passing[-PARAMS.recurring] if len(passing) >= PARAMS.recurring else 0.0
     for cue, verdict, its_evidence in zip(cues, verdicts, evidence.tolist(), strict=True):

@@ -86,7 +86,7 @@ def _find_candidates(image: ColourImage, other: ColourImage | None, pixel_m: flo
 
 def _is_white(blobs: Blobs, image: ColourImage) -> Array:
     least, most = np.multiply.outer(PARAMS.white_rise, blobs.average(image.rise))
-    white = np.ones(blobs.count, bool)
+    white = blobs.average(image.red) < PARAMS.max_red_over_blue * blobs.average(image.blue)
     for band in (image.bands.green, image.bands.red):
         rise = blobs.average(image.pixels.values[band]) - image.ground[band]
         white &= (least < rise) & (rise < most)
@@ -95,7 +95,7 @@ def _is_white(blobs: Blobs, image: ColourImage) -> Array:
 
 def _has_cloud_shape(level: Candidates, image: ColourImage, pixel_m: float) -> Array:
     """Large and soft-edged. A roof is crisp."""
-    soft = level.is_large_and_soft(PARAMS.soft_area_m2, PARAMS.soft_edge_px)
+    soft = level.is_large_and_soft(PARAMS.soft_area_m2, np.clip(PARAMS.soft_edge_m / pixel_m, *PARAMS.soft_edge_px))
     if pixel_m < PARAMS.coarse_pixel_m:
         return soft
     vast = level.is_large_and_soft(PARAMS.vast_area_m2, PARAMS.vast_edge_px)

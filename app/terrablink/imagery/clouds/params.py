@@ -27,14 +27,18 @@ class CloudParams:
     """In steps. At a low level a cloud may merge with a town or a beach, and at a high one thin cloud is lost."""
     white_rise: tuple[float, float] = (0.6, 1.6)
     """Cloud raises green and red by between these multiples of blue's rise."""
+    max_red_over_blue: float = 1.25
+    """Sand and bare soil are redder than this. Cloud is not, even over a desert."""
     max_likeness: float = 0.4
     """The cosine between two dates' gradients is above this where both show the ground."""
 
     # Patches that are cloud by their shape
 
     soft_area_m2: float = 30_000.0
-    soft_edge_px: float = 2.9
-    """Soft white patches of ground measure up to 1.7 ha. Roofs have a softness of 1 to 1.5, and ground up to 2.8."""
+    """Soft white patches of ground measure up to 1.7 ha."""
+    soft_edge_m: float = 30.0
+    soft_edge_px: tuple[float, float] = (2.9, 4.0)
+    """The least softness, held within this range. Roofs measure 1 to 1.5, and a dirt road in fine imagery over 3."""
     vast_area_m2: float = 1_000_000.0
     vast_edge_px: float = 1.8
     coarse_pixel_m: float = 20.0
