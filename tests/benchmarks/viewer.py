@@ -73,7 +73,7 @@ def bare_redraws(viewport):
         actor.SetTexture(Texture().show(picture).vtk)
         actor.GetTexture().SetInterpolate(not crisp)
         renderer.AddActor(actor)
-    renderer.GetActiveCamera().DeepCopy(viewport.render_loop.renderer.viewport.GetActiveCamera())
+    renderer.GetActiveCamera().DeepCopy(viewport.render_loop.renderer.vtk_renderer.GetActiveCamera())
     for _ in range(40):
         with timed(times):
             renderer.GetActiveCamera().Roll(0.001)

@@ -31,15 +31,15 @@ class Renderer:
 
     def __init__(self, backend: str = "") -> None:
         self.window = make_render_window(backend)
-        self.stage = vtkRenderer()
-        self.stage.SetBackground(*(channel / 255 for channel in BACKGROUND[::-1]))
+        self.vtk_renderer = vtkRenderer()
+        self.vtk_renderer.SetBackground(*(channel / 255 for channel in BACKGROUND[::-1]))
         # OpenGL reads its rows back from the bottom up, so the picture is drawn upside down.
         flip = vtkTransform()
         flip.Scale(1, -1, 1)
-        self.stage.GetActiveCamera().SetUserTransform(flip)
-        self.stage.AutomaticLightCreationOff()
-        self.stage.GetCullers().RemoveAllItems()
-        self.window.AddRenderer(self.stage)
+        self.vtk_renderer.GetActiveCamera().SetUserTransform(flip)
+        self.vtk_renderer.AutomaticLightCreationOff()
+        self.vtk_renderer.GetCullers().RemoveAllItems()
+        self.window.AddRenderer(self.vtk_renderer)
         self._terrain: Terrain | None = None
         self._actors: LRUCache[Tile, vtkActor] = LRUCache(math.inf)  # both are trimmed to suit the view
         # A texture is found by its picture's id. It shares that picture's memory, and so keeps the id in use.
@@ -62,7 +62,7 @@ class Renderer:
     def _get_actor(self, terrain: Terrain, tile: Tile) -> vtkActor:
         if tile not in self._actors:
             self._actors[tile] = make_tile_actor(terrain, tile)
-            self.stage.AddActor(self._actors[tile])
+            self.vtk_renderer.AddActor(self._actors[tile])
         return self._actors[tile]
 
     def _get_texture(self, picture: Array, max_count: int) -> vtkTexture:
@@ -76,7 +76,7 @@ class Renderer:
             _, actor = self._actors.popitem()
             self.window.MakeCurrent()
             actor.SetTexture(None)
-            self.stage.RemoveActor(actor)
+            self.vtk_renderer.RemoveActor(actor)
 
     def _trim_textures(self, max_count: int) -> None:
         while len(self._textures) > max_count:
@@ -124,7 +124,7 @@ class Renderer:
         self._trim_textures(max_textures)
 
     def _aim(self, camera: Camera, terrain: Terrain) -> None:
-        vtk_camera = self.stage.GetActiveCamera()
+        vtk_camera = self.vtk_renderer.GetActiveCamera()
         vtk_camera.SetViewAngle(FIELD_OF_VIEW)
         vtk_camera.SetPosition(*camera.eye)
         vtk_camera.SetFocalPoint(*camera.target)
