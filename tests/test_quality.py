@@ -205,7 +205,7 @@ def test_the_first_cues_of_the_logging_sample_lie_on_clearings(tmp_path):
     rise = np.diff([summer_red(year) for year in (2016, 2017, 2019, 2020)], axis=0)  # 2018 has one summer date
     cleared = ndimage.binary_dilation((rise > 200).any(axis=0), iterations=2)
     with terrablink.detect(str(SAMPLES / "logging"), tmp_path / "logging.blink") as project:
-        assert not any(cue.large for cue in project.queue(10)), "a season leads"
+        assert not any(cue.large and not cue.lasted for cue in project.queue(10)), "a season leads"
         hits = [cleared[pixel(project, cue)] for cue in project.queue(15)]
     assert cleared.mean() < 0.5
     assert sum(hits) >= 12

@@ -20,6 +20,7 @@ from terrablink.change.preparation import Dates, PreparedDate
 from terrablink.imagery.clouds.cloud_mask import suspected_at
 from terrablink.imagery.filters import dilate, erode
 from terrablink.imagery.grid import Box
+from terrablink.imagery.masks import CLOUD
 from terrablink.imagery.pixels import Pixels, block_mean
 from terrablink.imagery.polygons import clipped, polygon_of
 
@@ -77,8 +78,19 @@ def _find_on_clear_ground(pair: _DatePair) -> list[GridCue]:
             parts = shapely.get_parts(outline)
             outline = shapely.union_all(parts[shapely.area(parts) >= PARAMS.min_large_px])
         if not outline.is_empty:
-            cues.append(_measure_cue(pair, change, outline))
+            cues.append(cue := _measure_cue(pair, change, outline))
+            cue.suspected = "haze" if _is_fringe_of_cloud(pair, change) else ""
     return cues
+
+
+def _is_fringe_of_cloud(pair: _DatePair, change: LargeChange) -> bool:
+    """What clings to a far larger cloud is the rest of its haze or shadow."""
+    before, after = pair.read_overviews(screened=True)
+    cloud = (before.state == CLOUD) | (after.state == CLOUD)
+    if change.mask.sum() > PARAMS.max_fringe_area * cloud.sum():
+        return False
+    rim = dilate(change.mask, PARAMS.rim_px) & ~change.mask
+    return bool(cloud[change.box][rim].mean() >= PARAMS.min_cloudy_rim)
 
 
 def _find_under_suspected_cloud(pair: _DatePair) -> list[GridCue]:

@@ -130,12 +130,12 @@ def _describe_event(ratio: LogRatio, patches: Components, parts: Array, cut_by: 
     box, mask = patches.cut_out(parts, _BOX_MARGIN_PX)
     corner = np.array([box[0].start, box[1].start])
     inside = sample_pixels(mask) + corner[:, None]
-    areas_px, valid_px = patches.area_px[parts], np.count_nonzero(ratio.valid)
+    areas_px, valid_px = patches.area_px[parts], int(np.count_nonzero(ratio.valid))
     kind = ChangeKind.of(np.average(patches.mean_departure[parts], axis=0, weights=areas_px))
     variation = SIGMA_PER_MEDIAN * float(np.median(abs(kind.project(ratio.unchanged))))
     traits = Traits(
         share=float(areas_px.sum() / valid_px),
-        main_share=float(areas_px.max() / valid_px),
+        main_share=_measure_main_area_px(mask) / valid_px,
         parts=len(parts),
         log_ratio=kind.level * float(kind.direction.mean()),
         strength=kind.level / len(kind.direction) ** 0.5,
@@ -146,6 +146,12 @@ def _describe_event(ratio: LogRatio, patches: Components, parts: Array, cut_by: 
     )
     row, col = (corner + _find_deepest(mask)).tolist()
     return LargeChange(box, mask, (row, col), traits, EdgeRule(ratio.matching, ratio.fit, cut_by, ratio.factor))
+
+
+def _measure_main_area_px(mask: Array) -> int:
+    """Of the largest part. Patches whose rims meet are one part, as the fields of a flood are across their dykes."""
+    _, labels = cv2.connectedComponents(dilate(mask, PARAMS.rim_px).view(np.uint8))
+    return int(np.bincount(labels[mask]).max())
 
 
 def _measure_edge_step(ratio: LogRatio, kind: ChangeKind, box: Slices, mask: Array) -> float:

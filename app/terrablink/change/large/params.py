@@ -95,6 +95,9 @@ class LargeChangeParams:
     """Two outlines show one change if they share this much of the larger."""
     lesser_score: float = 0.5
     """A change that does not lead gets this share of the highest score within it."""
+    max_fringe_area: float = 0.25
+    min_cloudy_rim: float = 0.3
+    """A cloud's fringe has at most that share of the cloud's area, and at least this share of its rim is cloud."""
 
 
 PARAMS = LargeChangeParams()

@@ -146,6 +146,8 @@ def add_haze(cloud: Array, image: ColourImage, pixel_m: float) -> Array:
     # Haze only adds, and may be in the majority, so clear ground is taken from the less hazy half.
     clear = median(outside[outside <= median(outside)])
     hazy = (haze > clear + PARAMS.haze_in_brightness * image.brightness) & image.present
+    if image.nir is not None:
+        hazy &= image.nir > PARAMS.haze_nir_over_blue * image.blue
     hazy &= average_mask(cloud, PARAMS.fringe_m / pixel_m) > PARAMS.min_cloud_around
     patches = Blobs(hazy & ~cloud)
     wisps = patches.draw(patches.measure_softness_px(image.rise, image.gradient) > PARAMS.wisp_edge_px)

@@ -76,6 +76,8 @@ class CloudParams:
 
     haze_in_brightness: float = 0.055
     """Haze exceeds clear ground by this share of the ground's brightness, or 0.03 in reflectance over plants."""
+    haze_nir_over_blue: float = 0.65
+    """Water is bluer than land and would pass for haze, but is darker than this in near infrared."""
     fringe_m: float = 300.0
     min_cloud_around: float = 0.1
     """Haze is followed only where this share of the ground within that reach is cloud, or it runs on through towns."""
