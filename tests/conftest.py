@@ -9,6 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import image_models
+import range_server
 import scenes
 import stac_server
 import terrablink
@@ -90,9 +91,15 @@ def hub(tiny_model, tmp_path):
 
 
 @pytest.fixture
-def server(tmp_path, monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setenv("GDAL_HTTP_RETRY_DELAY", "0.005")
+def bucket(tmp_path):
+    """A web server of the files in `tmp_path`."""
+    with range_server.serving(tmp_path) as running:
+        yield running
+
+
+@pytest.fixture
+def server(bucket, monkeypatch):
+    """A catalogue of scenes that are in `bucket`."""
     monkeypatch.setattr(client, "FIRST_WAIT_S", 0)
-    with stac_server.serving(tmp_path / "served") as running:
+    with stac_server.serving(bucket) as running:
         yield running

@@ -1,13 +1,9 @@
 """Simulated changes on the real ground of the coast sample."""
 
-import os
 import subprocess
 import sys
-import threading
-from contextlib import contextmanager
 from functools import cache
 from importlib import resources
-from unittest import mock
 
 import numpy as np
 import pyogrio
@@ -15,8 +11,6 @@ import rasterio
 import shapely
 from affine import Affine
 from scipy import ndimage
-
-import range_server
 
 UTM = {"crs": "EPSG:32618", "transform": Affine(10, 0, 440_000, 0, -10, 4_177_000)}
 BANDS = ("blue", "green", "red", "nir")
@@ -155,24 +149,3 @@ def command(*words, **options):
     return subprocess.run(
         [sys.executable, "-m", "terrablink", *map(str, words)], capture_output=True, text=True, **options
     )
-
-
-@contextmanager
-def serving(folder, refusal=lambda request: None):
-    """Serve from a thread of this process. Gives the address, and a list of the requests.
-
-    `refusal` sees each request, and may return a status to answer it with.
-
-    When two threads read one remote file, rasterio may hold the interpreter lock while one waits for the other's
-    download. This server then cannot answer until GDAL times out. `range_server.serving_signed` has no such stall.
-    """
-    requests = []
-    with (
-        range_server.make_server(folder, refusal, requests) as server,
-        mock.patch.dict(os.environ, range_server.IMPATIENT, GDAL_HTTP_TIMEOUT="2"),
-    ):
-        threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.02}, daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}", requests
-        finally:
-            server.shutdown()

@@ -1,4 +1,8 @@
-"""A small STAC API on loopback, with simulated scenes. It gives pages of two and ignores every condition."""
+"""A small STAC API on loopback, with simulated scenes. It gives pages of two and ignores every condition.
+
+It runs in a thread of the test's process, which is safe because GDAL never asks it: the scenes' files are in a
+`range_server.Bucket`.
+"""
 
 import json
 from contextlib import contextmanager
@@ -30,13 +34,11 @@ class Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
-    def answer(self, status, body=b"", **headers):
+    def answer(self, status, body=b""):
         self.send_response(status)
-        for name, value in {"Content_Length": len(body), **headers}.items():
-            self.send_header(name.replace("_", "-"), str(value))
+        self.send_header("Content-Length", str(len(body)))
         self.end_headers()
-        if self.command != "HEAD":
-            self.wfile.write(body)
+        self.wfile.write(body)
 
     def do_GET(self):
         server, path = self.server, urlsplit(self.path).path
@@ -44,34 +46,24 @@ class Handler(BaseHTTPRequestHandler):
         server.requests.append(self.path)
         if status := server.refusal(self):
             return self.answer(status)
-        if (file := server.folder / path[1:]).is_file():
-            return self.send_range(file.read_bytes())
         if (document := server.document(path, asked)) is None:
             return self.answer(404)
         return self.answer(200, json.dumps(document).encode())
 
-    do_HEAD = do_POST = do_GET
-
-    def send_range(self, data):
-        if not self.headers["Range"]:
-            return self.answer(200, data)
-        start, end = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
-        part = data[start : end + 1]
-        return self.answer(206, part, Content_Range=f"bytes {start}-{start + len(part) - 1}/{len(data)}")
+    do_POST = do_GET
 
 
 class Server(ThreadingHTTPServer):
-    def __init__(self, folder):
+    def __init__(self, bucket):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.folder, self.items, self.requests = folder, [], []
-        self.host = f"http://127.0.0.1:{self.server_port}"
-        self.address = f"{self.host}/api/stac/v1"
+        self.bucket, self.folder, self.items, self.requests = bucket, bucket.folder, [], []
+        self.address = f"http://127.0.0.1:{self.server_port}/api/stac/v1"
         self.refusal = lambda request: None
-        self.token = None
+        self.tokens = []  # each is given once
 
     def document(self, path, asked):
-        if path == f"/api/sas/v1/token/{COLLECTION}" and self.token:
-            return {"token": f"sig={self.token}", "msft:expiry": "2999-01-01T00:00:00Z"}
+        if path == f"/api/sas/v1/token/{COLLECTION}" and self.tokens:
+            return {"token": f"sig={self.tokens.pop(0)}", "msft:expiry": "2999-01-01T00:00:00Z"}
         common = {"stac_version": "1.0.0", "id": COLLECTION, "description": "Simulated"}
         search = {"href": f"{self.address}/search", "method": "POST", "type": "application/geo+json"}
         match path.removeprefix("/api/stac/v1").strip("/"):
@@ -101,9 +93,9 @@ class Server(ThreadingHTTPServer):
         scenes.write(self.folder / f"bucket/{name}/scl.tif", np.full((SIDE_PX // 2,) * 2, 4), "uint8", place=coarse)
         assets |= {"scl": {}, "visual": {}, "aot": {}, "red-jp2": {}}
         for key, asset in assets.items():
-            asset |= {"href": f"{root or f'{self.host}/bucket'}/{name}/{key}.tif", "roles": ["data"]}
+            asset |= {"href": f"{root or f'{self.bucket.address}/bucket'}/{name}/{key}.tif", "roles": ["data"]}
         (self.folder / f"bucket/{name}/small.jpg").write_bytes(b"picture")
-        assets["thumbnail"] = {"href": f"{self.host}/bucket/{name}/small.jpg", "roles": ["thumbnail"]}
+        assets["thumbnail"] = {"href": f"{self.bucket.address}/bucket/{name}/small.jpg", "roles": ["thumbnail"]}
         footprint = lon_lat_box(0, 0, SIDE_PX, SIDE_PX)
         properties |= {"datetime": f"2024-{month:02}-15T10:00:00Z", "eo:cloud_cover": cloud}
         item = {"type": "Feature", "stac_version": "1.0.0", "id": name, "collection": COLLECTION, "links": []}
@@ -113,8 +105,8 @@ class Server(ThreadingHTTPServer):
 
 
 @contextmanager
-def serving(folder):
-    with Server(folder) as server:
+def serving(bucket):
+    with Server(bucket) as server:
         Thread(target=server.serve_forever, kwargs={"poll_interval": 0.02}, daemon=True).start()
         try:
             yield server
@@ -122,9 +114,9 @@ def serving(folder):
             server.shutdown()
 
 
-def sign_in_to_s3(monkeypatch, server):
-    """Makes the server stand for S3. Gives what marks a scene's reads as billed."""
-    monkeypatch.setenv("AWS_ENDPOINT_URL", server.host)
+def sign_in_to_s3(monkeypatch, bucket):
+    """Makes the bucket's server stand for S3. Gives what marks a scene's reads as billed."""
+    monkeypatch.setenv("AWS_ENDPOINT_URL", bucket.address)
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "simulated")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "simulated")
     for name in ("AWS_S3_ENDPOINT", "AWS_ENDPOINT_URL_S3", "AWS_REQUEST_PAYER", "AWS_NO_SIGN_REQUEST"):

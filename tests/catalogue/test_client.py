@@ -36,7 +36,7 @@ def test_every_page_is_read_and_every_condition_checked_though_the_server_ignore
     results = terrablink.find(search)
     assert (months(results), results.too_cloudy) == ([2, 5, 6], 1)
     assert [one.key for one in results.scenes[0].downloads] == [*scenes.BANDS, "scl"]
-    assert not [path for path in server.requests if "bucket" in path]
+    assert not server.bucket.requests
     assert pickle.loads(pickle.dumps(results)) == results
     assert catalogue.preview(search, results.scenes[0]) == b"picture"
 
@@ -73,6 +73,13 @@ def test_a_failing_catalogue_is_named_without_its_token(server, status, message)
     assert "hush" in server.requests[0]
 
 
+def test_a_relative_address_is_on_the_catalogues_host(server):
+    server.publish(1)
+    server.items[0]["assets"] = {"vv": {"href": "/bucket/vv.tif"}}
+    (scene,) = terrablink.find(Search.of(server.address, COLLECTION, AREA)).scenes
+    assert scene.downloads[0].href == f"http://127.0.0.1:{server.server_port}/bucket/vv.tif"
+
+
 def test_a_catalogue_cannot_point_at_local_files(server):
     server.publish(1, root=(server.folder / "bucket").as_uri())
     with pytest.raises(Error, match="on a server"):
@@ -97,7 +104,7 @@ def test_the_command_only_lists_without_a_project(server, tmp_path):
     centre = f"{AREA.centroid.y}, {AREA.centroid.x}"
     result = scenes.command("search", server.address, "--collection", COLLECTION, "--at", centre, "--radius", "300m")
     assert all(part in result.stdout for part in ("2024-01-15", "12%", "small.jpg", "MB to fetch")), result.stderr
-    assert not [path for path in server.requests if "bucket" in path]
+    assert not server.bucket.requests
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Every catalogue here is on loopback, and every bucket's endpoint is that server."""
+"""Every catalogue here is on loopback, and every bucket's endpoint is on loopback too."""
 
 import shutil
 from contextlib import closing
@@ -26,8 +26,8 @@ def found(server, area=AREA):
     return terrablink.find(Search.of(server.address, COLLECTION, area))
 
 
-def scenes_read(server):
-    return {path.split("/")[2] for path in server.requests if path.startswith("/bucket")}
+def scenes_read(bucket):
+    return {request.path.split("/")[2] for request in bucket.requests}
 
 
 def assert_holds(survey, acquisition, reflectance):
@@ -78,6 +78,7 @@ def test_a_scene_that_control_points_place_is_cut_where_it_lies(server, path):
     points = [GroundControlPoint(row, col, *(scenes.UTM["transform"] @ (col, row))) for row, col in corners]
     image = scenes.planted(scenes.ground(), spectrum=(60_000,) * 4, side=1)[0]
     scenes.write(server.folder / "bucket/vv.tif", image, place={"gcps": points, "crs": scenes.UTM["crs"]})
+    server.items[0]["links"] = [{"rel": "self", "href": f"{server.bucket.address}/items/scene.json"}]
     server.items[0]["assets"] = {"vv": {"href": "/bucket/vv.tif"}}
     survey = fetched_survey(found(server), path)
     with closing(Stack(survey.grid)) as stack:
@@ -89,14 +90,9 @@ def test_a_scene_that_control_points_place_is_cut_where_it_lies(server, path):
 def test_a_token_is_renewed_when_refused_and_never_stored(server, path, home):
     server.publish(1)
     server.publish(2)
-    server.token = "f1rstT0ken"
-
-    def refusal(request):
-        if "20240215" in request.path:
-            server.token = "secondT0ken"
-        return request.path.startswith("/bucket") and server.token not in request.path and 403
-
-    server.refusal = refusal
+    server.tokens = ["f1rstT0ken", "secondT0ken"]
+    server.bucket.refuse(403, containing="20240115", unless="f1rstT0ken")
+    server.bucket.refuse(403, containing="20240215", unless="secondT0ken")
     with terrablink.start(found(server), path) as project:
         assert len(project.survey.acquisitions) == 2
     assert not [
@@ -105,12 +101,12 @@ def test_a_token_is_renewed_when_refused_and_never_stored(server, path, home):
 
 
 def test_a_billed_read_needs_consent_each_time(server, path, monkeypatch):
-    billed = sign_in_to_s3(monkeypatch, server)
-    server.refusal = lambda request: "bucket" in request.path and not request.headers["x-amz-request-payer"] and 403
+    billed = sign_in_to_s3(monkeypatch, server.bucket)
+    server.bucket.refuse(403, unless="x-amz-request-payer")
     server.publish(1, **billed)
     with pytest.raises(WouldBill):
         terrablink.start(found(server), path)
-    assert not (path.exists() or scenes_read(server))
+    assert not (path.exists() or scenes_read(server.bucket))
     terrablink.start(found(server), path, requester_pays=True).close()
     server.publish(2, **billed)
     with pytest.raises(WouldBill):
@@ -130,14 +126,14 @@ def test_a_cancelled_fetch_resumes_without_reading_a_scene_again(server, path):
         terrablink.start(found(server), path, progress=stop_at_the_second)
     with pytest.raises(Error, match="Run it again"):
         terrablink.open(path)
-    server.requests.clear()
+    server.bucket.forget_requests()
     terrablink.start(found(server), path).close()
-    assert scenes_read(server) == {"scene-20240215"}
+    assert scenes_read(server.bucket) == {"scene-20240215"}
 
 
 def test_a_fetch_that_gets_nothing_leaves_nothing(server, path):
     server.publish(1)
-    server.refusal = lambda request: "bucket" in request.path and 404
+    server.bucket.refuse(404)
     with pytest.raises(Error, match="404"):
         terrablink.start(found(server), path)
     assert not path.exists()
@@ -146,7 +142,7 @@ def test_a_fetch_that_gets_nothing_leaves_nothing(server, path):
 def test_an_update_takes_late_and_failed_scenes_and_never_unticked_ones(server, path):
     for month in (2, 3, 4, 5):
         server.publish(month, changed=month > 3)
-    server.refusal = lambda request: "20240515" in request.path and 404
+    server.bucket.refuse(404, containing="20240515")
     results = found(server)
     with terrablink.start(results.only(one.id for one in results.scenes if one.when.month != 3), path) as project:
         assert scenes.near(project.queue(1)[0])
@@ -154,10 +150,10 @@ def test_an_update_takes_late_and_failed_scenes_and_never_unticked_ones(server, 
     server.publish(1)
     update = terrablink.update(path)
     assert ([acquisition.when.month for acquisition in update.dates], len(update.failures)) == ([1], 1)
-    server.refusal = lambda _: None
+    server.bucket.stop_refusing()
     assert [acquisition.when.month for acquisition in terrablink.update(path).dates] == [5]
-    server.requests.clear()
-    assert not (terrablink.update(path).dates or scenes_read(server))
+    server.bucket.forget_requests()
+    assert not (terrablink.update(path).dates or scenes_read(server.bucket))
     with pytest.raises(Error, match="another area"):
         terrablink.start(found(server, lon_lat_box(0, 0, 50, 50)), path)
 
@@ -171,9 +167,10 @@ def test_a_colleagues_copy_has_its_own_imagery_and_asks_before_connecting(server
     monkeypatch.setenv("TERRABLINK_HOME", str(tmp_path / "colleague"))
     server.publish(3)
     server.requests.clear()
+    server.bucket.forget_requests()
     with pytest.raises(WouldConnect):
         terrablink.update(tmp_path / "saved.blink")
-    assert not server.requests
+    assert not (server.requests or server.bucket.requests)
     for copy in (tmp_path / "saved.blink", tmp_path / "copied.blink"):
         assert len(terrablink.update(copy, connect=True).dates) == 1
         with terrablink.open(copy) as project:

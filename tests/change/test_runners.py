@@ -62,13 +62,11 @@ def test_a_lost_scheduler_is_a_message_and_the_detection_resumes(tmp_path, monke
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
-def test_workers_are_given_the_tokens(tmp_path):
+def test_workers_are_given_the_tokens(bucket, tmp_path):
     images = scenes.save(tmp_path, *scenes.pair(), driver="COG")
-    with (
-        scenes.serving(tmp_path, lambda request: "sig=1" not in request.path and 403) as (server, _),
-        LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address=None, silence_logs=60) as cluster,
-    ):
-        addresses = [f"{server}/{image.name}?sig=1" for image in images]
+    bucket.refuse(403, unless="sig=1")
+    with LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address=None, silence_logs=60) as cluster:
+        addresses = [f"{bucket.address}/{image.name}?sig=1" for image in images]
         with terrablink.detect(addresses, tmp_path / "p.blink", scheduler=cluster.scheduler_address) as project:
             assert scenes.near(project.queue(1)[0])
 

@@ -188,13 +188,13 @@ def test_of_thousands_of_findings_the_first_are_shown(site, monkeypatch):
     assert report.about_findings.startswith("5,000 findings")
 
 
-def test_a_report_is_written_and_says_so_when_the_imagerys_token_is_gone(tmp_path):
+def test_a_report_is_written_and_says_so_when_the_imagerys_token_is_gone(bucket, tmp_path):
     names = [path.name for path in scenes.save(tmp_path, *scenes.pair(200))]
-    with scenes.serving(tmp_path, lambda request: None if "sig=open" in request.path else 403) as (address, _):
-        signed = (f"{address}/{name}?sig=open" for name in names)
-        assert scenes.command("detect", *signed, "-o", tmp_path / "p.blink").returncode == 0
-        with terrablink.open(tmp_path / "p.blink") as project:
-            project.label(project.queue(1)[0].id, "roof")
-            content = gather(project, Wishes())
+    bucket.refuse(403, unless="sig=open")
+    signed = (f"{bucket.address}/{name}?sig=open" for name in names)
+    assert scenes.command("detect", *signed, "-o", tmp_path / "p.blink").returncode == 0
+    with terrablink.open(tmp_path / "p.blink") as project:
+        project.label(project.queue(1)[0].id, "roof")
+        content = gather(project, Wishes())
     assert len(content.cards) == 1
     assert "could not be read" in content.notices[0]

@@ -15,7 +15,6 @@ from unittest import mock
 import pyogrio
 import pytest
 
-import range_server
 import scenes
 import terrablink
 from terrablink import Error
@@ -25,11 +24,6 @@ from terrablink.imagery.raster import servers
 from terrablink.imagery.raster.datasets import Datasets
 
 SECRET, FRESH = "0pen5esame", "n3wT0ken"
-
-
-@pytest.fixture(autouse=True)
-def impatient(monkeypatch):
-    monkeypatch.setenv("GDAL_HTTP_RETRY_DELAY", "0.005")
 
 
 @pytest.fixture
@@ -49,24 +43,24 @@ def holders(secret, *folders):
 
 
 @pytest.mark.parametrize("status", [429, 500, 503, 522])
-def test_every_request_is_tried_again(tmp_path, image, status):
-    with scenes.serving(tmp_path, lambda _: len(requests) % 6 < 4 and status) as (server, requests):
-        assert (read(f"{server}/bucket/a.tif") == scenes.ground(300)).all()
+def test_every_request_is_tried_again(bucket, image, status):
+    bucket.refuse(status, times=2)
+    assert (read(f"{bucket.address}/bucket/a.tif") == scenes.ground(300)).all()
 
 
 @pytest.mark.parametrize("midway", [False, True])
 @pytest.mark.parametrize("status", [403, 404, 429, 503])
-def test_giving_up_names_the_status_and_no_token_and_is_not_final(tmp_path, image, status, midway, caplog):
+def test_giving_up_names_the_status_and_no_token_and_is_not_final(bucket, image, status, midway, caplog):
     caplog.set_level(logging.DEBUG)
-    down = [] if midway else [True]
-    with scenes.serving(tmp_path, lambda _: down and status) as (server, requests):
-        address = f"{server}/bucket/a.tif?sig={SECRET}"
-        with pytest.raises(Error, match=rf"a\.tif answered {status}") as raised:
-            read(address, lambda: down.append(True))
-        assert len(requests) <= 2 * 20  # each refusal is logged twice
-        assert SECRET not in "".join(traceback.format_exception(raised.value)) + caplog.text
-        down.clear()
-        assert read(address).any()
+    if not midway:
+        bucket.refuse(status)
+    address = f"{bucket.address}/bucket/a.tif?sig={SECRET}"
+    with pytest.raises(Error, match=rf"a\.tif answered {status}") as raised:
+        read(address, lambda: bucket.refuse(status))
+    assert len(bucket.requests) <= 20
+    assert SECRET not in "".join(traceback.format_exception(raised.value)) + caplog.text
+    bucket.stop_refusing()
+    assert read(address).any()
 
 
 @pytest.mark.parametrize(
@@ -116,19 +110,20 @@ def test_tokens_reach_another_process_but_not_its_log():
 
 
 @pytest.mark.parametrize("way", ["variable", "new date"])
-def test_a_project_stores_no_token_and_takes_a_fresh_one(tmp_path, home, monkeypatch, way):
+def test_a_project_stores_no_token_and_takes_a_fresh_one(bucket, tmp_path, home, monkeypatch, way):
     images = scenes.save(tmp_path / "in", *(scenes.later(scenes.ground(100), seed) for seed in range(3)))
     path = tmp_path / "p.blink"
-    with range_server.serving_signed(tmp_path, SECRET) as (server, change_token):
-        *known, new = (f"{server}/in/{image.name}" for image in images)
-        terrablink.detect([f"{address}?sig={SECRET}" for address in known], path).close()
-        change_token(FRESH)
-        with pytest.raises(Error, match=f"403.*{addresses.VARIABLE}"):
-            terrablink.add(path, images[2])
-        if way == "variable":
-            monkeypatch.setenv(addresses.VARIABLE, f"{server}/in/?sig={FRESH}")
-        with terrablink.add(path, new if way == "variable" else f"{new}?sig={FRESH}") as project:
-            assert project.survey.files() == {*known, new}
+    bucket.refuse(403, unless=SECRET)
+    *known, new = (f"{bucket.address}/in/{image.name}" for image in images)
+    terrablink.detect([f"{address}?sig={SECRET}" for address in known], path).close()
+    bucket.stop_refusing()
+    bucket.refuse(403, unless=FRESH)
+    with pytest.raises(Error, match=f"403.*{addresses.VARIABLE}"):
+        terrablink.add(path, images[2])
+    if way == "variable":
+        monkeypatch.setenv(addresses.VARIABLE, f"{bucket.address}/in/?sig={FRESH}")
+    with terrablink.add(path, new if way == "variable" else f"{new}?sig={FRESH}") as project:
+        assert project.survey.files() == {*known, new}
     assert not holders(SECRET, tmp_path, home) + holders(FRESH, tmp_path, home)
 
 
@@ -171,18 +166,16 @@ def test_no_configuration_leaves_a_metadata_address():
 
 @pytest.mark.usefixtures("no_aws_settings")
 @pytest.mark.parametrize("with_keys", [False, True])
-def test_a_bucket_is_read_signed_only_if_there_are_credentials(tmp_path, image, monkeypatch, with_keys):
-    signatures = []
-    with scenes.serving(tmp_path, lambda request: signatures.append(request.headers["Authorization"])) as (server, _):
-        monkeypatch.setenv("AWS_ENDPOINT_URL", server)
-        if with_keys:
-            monkeypatch.setenv("AWS_ACCESS_KEY_ID", "ana")
-            monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
-        options = servers.options("/vsis3/bucket/a.tif")
-        assert server.endswith(options["AWS_S3_ENDPOINT"])
-        assert (options["CPL_AWS_EC2_API_ROOT_URL"], options["AWS_VIRTUAL_HOSTING"]) == ("offline://", "FALSE")
-        assert (read("s3://bucket/a.tif") == scenes.ground(300)).all()
-    assert set(map(bool, signatures)) == {with_keys}
+def test_a_bucket_is_read_signed_only_if_there_are_credentials(bucket, image, monkeypatch, with_keys):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", bucket.address)
+    if with_keys:
+        monkeypatch.setenv("AWS_ACCESS_KEY_ID", "ana")
+        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
+    options = servers.options("/vsis3/bucket/a.tif")
+    assert bucket.address.endswith(options["AWS_S3_ENDPOINT"])
+    assert (options["CPL_AWS_EC2_API_ROOT_URL"], options["AWS_VIRTUAL_HOSTING"]) == ("offline://", "FALSE")
+    assert (read("s3://bucket/a.tif") == scenes.ground(300)).all()
+    assert {"authorization" in request.headers for request in bucket.requests} == {with_keys}
 
 
 def test_reading_vectors_leaves_the_callers_proxy_as_it_was(tmp_path):

@@ -83,14 +83,8 @@ def test_another_lattice_lands_where_its_coordinates_say(tmp_path, kind):
     assert abs(read.values[0] - truth).max() < 0.7  # a tenth of a pixel
 
 
-@pytest.fixture
-def server(tmp_path):
-    with scenes.serving(tmp_path) as served:
-        yield served
-
-
-def test_cogs_are_read_from_the_addresses_given_and_a_colleague_is_asked_first(tmp_path, server, monkeypatch):
-    addresses = [f"{server[0]}/{path.name}" for path in scenes.save(tmp_path, *scenes.pair(), driver="COG")]
+def test_cogs_are_read_from_the_addresses_given_and_a_colleague_is_asked_first(tmp_path, bucket, monkeypatch):
+    addresses = [f"{bucket.address}/{path.name}" for path in scenes.save(tmp_path, *scenes.pair(), driver="COG")]
     assert scenes.command("detect", *addresses, "-o", tmp_path / "p.blink").returncode == 0
     with terrablink.open(tmp_path / "p.blink") as project:
         assert scenes.near(project.queue(1)[0])
@@ -98,15 +92,15 @@ def test_cogs_are_read_from_the_addresses_given_and_a_colleague_is_asked_first(t
         project.label(project.queue(1)[0].id, "new")
         monkeypatch.setenv("TERRABLINK_HOME", str(tmp_path / "colleague"))
         assert project.missing_imagery() == addresses
-    server[1].clear()
+    bucket.forget_requests()
     assert scenes.command("info", tmp_path / "p.blink").returncode == 0
     assert scenes.command("export", tmp_path / "p.blink", tmp_path / "r.html").returncode == 0
-    assert not server[1]
+    assert not bucket.requests
 
 
 @pytest.mark.parametrize("prefix", ["/vsicurl/", ""])
 @pytest.mark.parametrize("nested", [False, True])
-def test_a_local_file_cannot_reach_a_server(tmp_path, server, monkeypatch, prefix, nested):
+def test_a_local_file_cannot_reach_a_server(tmp_path, bucket, monkeypatch, prefix, nested):
     write(tmp_path / "remote.tif", scenes.ground(32))
 
     def vrt(name, source):
@@ -116,12 +110,12 @@ def test_a_local_file_cannot_reach_a_server(tmp_path, server, monkeypatch, prefi
         )
         return tmp_path / name
 
-    path = vrt("inner.vrt", f"{prefix}{server[0]}/remote.tif")
+    path = vrt("inner.vrt", f"{prefix}{bucket.address}/remote.tif")
     path = vrt("outer.vrt", path) if nested else path
     result = scenes.command("info", path)
     assert result.returncode == 1
     assert ".vrt" in result.stderr
-    assert not server[1]
+    assert not bucket.requests
 
 
 @pytest.mark.parametrize("bands", [1, 8, 40, 130])

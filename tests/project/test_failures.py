@@ -83,24 +83,23 @@ def test_a_full_disk_between_the_dates_of_a_series_scores_none_of_the_stored_one
     assert queue_of(tmp_path / "p.blink") == queue_of(tmp_path / "whole.blink")
 
 
-def test_a_lost_server_keeps_the_finished_tiles(tmp_path, monkeypatch, scored):
+def test_a_lost_server_keeps_the_finished_tiles(bucket, tmp_path, monkeypatch, scored):
     """Nothing is cached, as for a scene too large to keep."""
     monkeypatch.setattr("terrablink.change.preparation.CACHE_BYTES", 0)
     monkeypatch.setattr("terrablink.change.preparation._MAX_WHOLE_BYTES", 0)
     monkeypatch.setattr("terrablink.imagery.raster.datasets.MAX_IDLE", 0)
-    images, down = scenes.save(tmp_path, *scenes.pair(), driver="COG"), []
+    images = scenes.save(tmp_path, *scenes.pair(), driver="COG")
 
     def progress(stage, fraction):
         if stage == "Scoring" and fraction > 0.2:
-            down.append(True)
+            bucket.refuse(403)
 
-    with scenes.serving(tmp_path, lambda _: down and 403) as (server, _):
-        survey = creation.understand([f"{server}/{image.name}" for image in images])
-        with pytest.raises(Error, match=r"2024.*403.*resumes"):
-            build(survey, tmp_path / "p.blink", progress=progress)
-        down.clear()
-        scored.clear()
-        build(survey, tmp_path / "p.blink")
+    survey = creation.understand([f"{bucket.address}/{image.name}" for image in images])
+    with pytest.raises(Error, match=r"2024.*403.*resumes"):
+        build(survey, tmp_path / "p.blink", progress=progress)
+    bucket.stop_refusing()
+    scored.clear()
+    build(survey, tmp_path / "p.blink")
     assert 0 < len(scored) <= 0.8 * TILES
 
 

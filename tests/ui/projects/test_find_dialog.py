@@ -3,7 +3,6 @@
 import json
 import socket
 import threading
-import time
 
 import pytest
 import shapely
@@ -46,7 +45,11 @@ def search(analyst, dialog):
 
 
 def imagery_read(server):
-    return [request for request in server.requests if ".tif" in request]
+    return [request for request in server.bucket.requests if ".tif" in request.path]
+
+
+def is_request_waiting():
+    return any(thread.name == "request" for thread in threading.enumerate())
 
 
 def test_nothing_connects_until_the_user_asks(analyst, server, monkeypatch):
@@ -138,21 +141,21 @@ def test_the_area_may_be_a_file_or_the_view(reviewing, published, tmp_path):
 
 def test_a_silent_catalogue_holds_up_neither_the_window_nor_its_closing(analyst, server):
     released = threading.Event()
-    server.refusal = lambda _: released.wait(30) and None
+    server.refusal = lambda _: released.wait() and None
     dialog = filled_in(analyst, server)
     dialog.form.list_button.click()
-    analyst.until(lambda: server.requests)
-    began = time.monotonic()
-    analyst.window.close()
-    waited_s = time.monotonic() - began
-    released.set()
-    analyst.until(lambda: all(thread.name != "request" for thread in threading.enumerate()))
-    assert waited_s < 10
+    try:
+        analyst.until(lambda: server.requests)
+        analyst.window.close()
+        assert is_request_waiting()
+    finally:
+        released.set()
+    analyst.until(lambda: not is_request_waiting())
     assert not dialog.isVisible()
 
 
 def test_billed_reads_wait_for_consent_each_time(analyst, server, monkeypatch):
-    billed = sign_in_to_s3(monkeypatch, server)
+    billed = sign_in_to_s3(monkeypatch, server.bucket)
     for month in (1, 2):
         server.publish(month, **billed)
     dialog = filled_in(analyst, server)
@@ -168,7 +171,7 @@ def test_billed_reads_wait_for_consent_each_time(analyst, server, monkeypatch):
     analyst.until(lambda: analyst.session.project and analyst.context.settled)
 
     server.publish(3, **billed)
-    server.requests.clear()
+    server.bucket.forget_requests()
     analyst.choose("update")
     assert "--requester-pays" not in analyst.dialog().text()
     assert not imagery_read(server)
