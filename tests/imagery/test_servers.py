@@ -57,7 +57,7 @@ def test_giving_up_names_the_status_and_no_token_and_is_not_final(bucket, image,
     address = f"{bucket.address}/bucket/a.tif?sig={SECRET}"
     with pytest.raises(Error, match=rf"a\.tif answered {status}") as raised:
         read(address, lambda: bucket.refuse(status))
-    assert len(bucket.requests) <= 20
+    assert len(bucket.requests) <= 3 + 3 * 6  # to open it, and three reads of six tries
     assert SECRET not in "".join(traceback.format_exception(raised.value)) + caplog.text
     bucket.stop_refusing()
     assert read(address).any()
