@@ -1,7 +1,8 @@
 """Replacing a layer of a GeoPackage that another program uses at the same time."""
 
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
+from functools import partial
 
 import pyogrio
 import pytest
@@ -45,6 +46,8 @@ def test_a_program_that_has_it_open_sees_the_new_layer(path, gis):
         write(draft, "map", "new")
     assert gis.execute('SELECT "group" FROM map UNION ALL SELECT text FROM notes').fetchall() == [("new",), ("before",)]
     assert groups(path, "parcels") == ["north"]
+    assert not list(path.parent.glob("*-journal"))
+    gis.execute("INSERT INTO notes VALUES ('no lock is left')")
 
 
 def test_an_edit_made_during_the_export_is_not_lost(path, gis):
@@ -66,6 +69,26 @@ def test_an_edit_that_is_still_under_way_is_not_lost(path, gis, monkeypatch):
     gis.execute("COMMIT")
     assert gis.execute("SELECT text FROM notes").fetchall() == [("unsaved",)]
     assert groups(path, "map") == ["old"]
+
+
+def test_an_edit_in_the_last_instant_is_either_kept_or_refused(path, gis, monkeypatch):
+    attempts = []
+
+    class Interrupted(sqlite3.Connection):
+        def backup(self, *arguments, **options):
+            if attempts:
+                with suppress(sqlite3.OperationalError):
+                    gis.execute("INSERT INTO notes VALUES (?)", [attempts.pop()])
+            super().backup(*arguments, **options)
+
+    gis.execute("PRAGMA busy_timeout = 0")
+    monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, factory=Interrupted))
+    with suppress(Error), Destination(path, ["map"], overwrite=True).draft() as draft:
+        write(draft, "map", "new")
+        attempts.append("just in time")
+    assert not attempts
+    expected = ([("just in time",)], ["old"]) if gis.total_changes else ([], ["new"])
+    assert (gis.execute("SELECT text FROM notes").fetchall(), groups(path, "map")) == expected
 
 
 def test_a_layer_that_the_users_table_refers_to_is_not_replaced(path, gis):

@@ -3,7 +3,7 @@
 import hashlib
 import sqlite3
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -164,14 +164,32 @@ def edit_copy(path: Path, draft: Path, layers: Sequence[str]) -> Iterator[None]:
         with connect(draft) as copy:
             if not others <= _list_contents(copy):  # pyogrio starts afresh in a file that GDAL cannot open
                 raise Error(f"{path.name} cannot take a layer without losing what it holds. Choose another name.")
-            original.execute("PRAGMA synchronous = EXTRA")
-            original.execute("BEGIN EXCLUSIVE")  # waits for a write that is under way
-            has_changed = _read_data_version(original) != version
-            original.rollback()  # a backup cannot start within a transaction
-            if has_changed:
-                raise Error(f"Another program changed {path.name} during the export, so it was not written. Try again.")
-            original.execute("PRAGMA busy_timeout = 0")  # to wait now would be to overwrite another program's write
-            _back_up(copy, original)
+            _copy_back(copy, original, path, version)
+
+
+def _copy_back(copy: sqlite3.Connection, original: sqlite3.Connection, path: Path, version: int) -> None:
+    """Replace the original's contents, if it is still of that version while no other program can write.
+
+    A backup cannot start within a transaction, and how to span the gap between the two depends on the journal mode.
+    """
+
+    def require_unchanged() -> None:
+        if _read_data_version(original) != version:
+            raise Error(f"Another program changed {path.name} during the export, so it was not written. Try again.")
+
+    original.execute("PRAGMA synchronous = EXTRA")
+    original.execute("BEGIN EXCLUSIVE")  # waits for a write that is under way
+    require_unchanged()
+    if original.execute("PRAGMA journal_mode").fetchone() != ("wal",):
+        original.execute("PRAGMA locking_mode = EXCLUSIVE")  # keeps the lock until the connection is closed
+        original.rollback()
+        _back_up(copy, original)
+        return
+    # With a write-ahead log the lock cannot be kept, but the version can be read while the backup holds it.
+    original.rollback()
+    with connect(path) as writer:
+        writer.execute("PRAGMA synchronous = EXTRA")
+        _back_up(copy, writer, before_commit=require_unchanged)
 
 
 def _list_contents(db: sqlite3.Connection) -> set[str]:
@@ -184,9 +202,16 @@ def _read_data_version(db: sqlite3.Connection) -> int:
     return db.execute("PRAGMA data_version").fetchone()[0]
 
 
-def _back_up(source: sqlite3.Connection, target: sqlite3.Connection) -> None:
-    def stop_if_locked(status: int, _remaining: int, _total: int) -> None:
+def _back_up(
+    source: sqlite3.Connection, target: sqlite3.Connection, before_commit: Callable[[], None] = lambda: None
+) -> None:
+    """`before_commit` is called while the target is locked for writing. If it raises, the target stays as it was."""
+
+    def after_step(status: int, _remaining: int, _total: int) -> None:
         if status in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):  # Python would try again for ever
             raise sqlite3.OperationalError("database is locked")
+        if status == sqlite3.SQLITE_OK:  # pages are left
+            before_commit()
 
-    source.backup(target, progress=stop_if_locked)
+    (pages,) = source.execute("PRAGMA page_count").fetchone()
+    source.backup(target, pages=pages - 1, progress=after_step)  # the step that copies the last page commits
