@@ -101,6 +101,6 @@ def test_a_date_of_a_long_series_has_its_share_of_weak_cues_and_every_strong_one
     with terrablink.detect(images, tmp_path / "p.blink") as project:
         quiet = [cue for cue in project.queue() if cue.after.month == 2]
         busy = [cue for cue in project.queue() if cue.after.month == 3]
-        assert any("limit on cues" in notice for notice in project.notices())
+        assert not any("limit on cues" in notice for notice in project.notices())
     assert 20 <= len(quiet) <= 50
     assert all(any(scenes.near(cue, spot, 3) for cue in busy) for spot in spots)

@@ -187,7 +187,7 @@ def _score_dates(scan: Scan, indexes: Sequence[int], progress: Progress) -> dict
 def _finish_date(scan: Scan, tiles: ScoredTiles, report: Callable[[float], None]) -> ScoredDate:
     """Gather the tiles' cues, and take the steps that need the whole scene."""
     dates, target = scan.dates, tiles.target
-    strongest = Strongest(target.floor if target.floor > fitting.LOWEST_FLOOR else 0.0)
+    strongest = Strongest(target.floor if fitting.is_set_by_limit(dates, target.floor) else 0.0)
     cues = scan.collect_cues(tiles, strongest, report)
     if dates.reader.is_large:  # the gaps that the tiles have left in the heap are too small for overviews
         release_freed_memory()

@@ -86,6 +86,12 @@ def fit_date(dates: Dates, after: PreparedDate, before: PreparedDate | None = No
     return Target(after, tuple(fit.comparison for fit in fits), fits[0].floor, dates.reader.area_px)
 
 
+def is_set_by_limit(dates: Dates, floor: float) -> bool:
+    """Whether a date's floor keeps it within the limit on cues, rather than to its share of a series' weak ones."""
+    has_share = _even_share(len(dates), _count_cells(dates)) < MAX_CUES_PER_DATE
+    return floor > (STRONG_SCORE if has_share else LOWEST_FLOOR)
+
+
 def explain_no_comparison(dates: Dates) -> Error:
     """Why no date could be scored."""
     acquisitions = dates.survey.acquisitions
@@ -206,8 +212,7 @@ def _find_floor(dates: Dates, windows: Sequence[_SampleWindow], scores: Sequence
 
     A date of a series has its even share of cues, and beyond that only the strong ones.
     """
-    grid, area_px = dates.survey.grid, dates.reader.area_px
-    scene_cells = (area_px.area if area_px else grid.width * grid.height) / CELL**2
+    scene_cells = _count_cells(dates)
     cells_per_window = np.mean([np.prod(window.core.shape) for window in windows])
     sampled_share = min(cells_per_window * len(dates.strata) / scene_cells, 1)
     even_share = _even_share(len(dates), scene_cells)
@@ -227,6 +232,11 @@ def _find_floor(dates: Dates, windows: Sequence[_SampleWindow], scores: Sequence
         return heights[rank] if rank < len(heights) else least
 
     return max(height_at(sampled_cap), min(height_at(sampled_even_share), STRONG_SCORE))
+
+
+def _count_cells(dates: Dates) -> float:
+    grid, area_px = dates.survey.grid, dates.reader.area_px
+    return (area_px.area if area_px else grid.width * grid.height) / CELL**2
 
 
 def _even_share(date_count: int, scene_cells: float) -> int:

@@ -115,8 +115,7 @@ class Project:
 
     def notices(self) -> list[str]:
         """What was left out of the detection, or could not be done."""
-        best_score = float(self._journal.table.score.max(initial=0))
-        return list(list_notices(self._journal.detection, self.path, best_score))
+        return list(list_notices(self._journal.detection, self.path))
 
     def memo(self, key: str) -> bytes | None:
         """A small value that a caller has stored with the project. It is neither undone nor merged."""

@@ -104,10 +104,10 @@ def _name_acquisitions(acquisitions: Sequence[Acquisition]) -> str:
 def _describe_cue_limit(dates: int) -> str:
     if dates < 3:
         return f"{MAX_CUES_PER_DATE:,} for a pair"
-    return f"{MAX_CUES:,} in all, of which each date has a share"
+    return f"{MAX_CUES_PER_DATE:,} for a date, and {MAX_CUES:,} in all"
 
 
-def list_notices(detection: Detection, project: Path, strongest_kept: float) -> Iterator[str]:
+def list_notices(detection: Detection, project: Path) -> Iterator[str]:
     """What the detection left out or could not do."""
     acquisitions = detection.survey.acquisitions
     yield from detection.survey.notes
@@ -122,9 +122,8 @@ def list_notices(detection: Detection, project: Path, strongest_kept: float) -> 
         yield f"The shift could not be measured, and was left as it is: {_name_acquisitions(unmeasured)}."
     if detection.strongest_dropped:
         yield (
-            f"The limit on cues was reached ({_describe_cue_limit(len(acquisitions))}). The strongest "
-            f"that was left out scored about {detection.strongest_dropped:.2f}; the strongest kept, "
-            f"{strongest_kept:.2f}. To see the weaker ones, detect a smaller area."
+            f"Some cues were left out, to keep within the limit on cues ({_describe_cue_limit(len(acquisitions))}). "
+            f"The strongest of them scored about {detection.strongest_dropped:.2f}. To see them, detect a smaller area."
         )
     if (archive := embedding_files.archive_of(detection, project)) and not archive.whole:
         yield "This copy has lost some of the image model's embeddings. Detect again to restore them; the labels stay."
