@@ -219,6 +219,31 @@ def test_a_plugin_that_fails_in_use_is_named_and_harms_no_file(installed, tmp_pa
         assert list(project.labels().values()) == ["roof"]
 
 
+def test_a_full_disk_is_not_blamed_on_the_plugin(installed, site, tmp_path):
+    result = scenes.command("export", site, tmp_path / "full.crash", env=environment(installed["faulty"]))
+    last_line = result.stderr.splitlines()[-1]
+    assert result.returncode == 1
+    assert "full.crash cannot be written: No space left on device. Check the free space" in last_line
+    assert "package" not in last_line
+    assert not (tmp_path / "full.crash").exists()
+
+
+def test_the_window_offers_plugins_and_names_the_skipped_ones(installed, detected):
+    """The window's menus are made on import, so `ui/with_plugins.py` needs a process of its own."""
+    env = environment(installed["acme"], installed["faulty"]) | {"ACME_DELIVERY": str(detected.parent / "in")}
+    words = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "-p",
+        "no:cacheprovider",
+        Path(__file__).parent / "ui/with_plugins.py",
+    ]
+    result = subprocess.run(words, env=env, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
 @pytest.mark.parametrize("words", ["--help", "detect --help", "export --help"])
 def test_help_loads_no_plugin(installed, words):
     env = environment(installed["acme"], installed["faulty"]) | {"PYTHONPROFILEIMPORTTIME": "1"}

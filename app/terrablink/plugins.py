@@ -4,7 +4,9 @@ A registry loads its plug-ins when it is first asked for more than a built-in, a
 import any of Terrablink's modules, and a command pays only for the kinds of plug-in that it uses.
 """
 
+import errno
 import logging
+import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _log = logging.getLogger(__name__)
+_registries: "list[Registry[Any]]" = []
 
 
 class Registry(Mapping[str, T]):
@@ -42,6 +45,7 @@ class Registry(Mapping[str, T]):
         self._plugins: dict[str, T] = {}
         self._packages: dict[str, str] = {}
         self._problems: dict[str, str] = {}
+        _registries.append(self)
 
     def __getitem__(self, name: str) -> T:
         return self.built_ins[name] if name in self.built_ins else self.plugins[name]
@@ -55,11 +59,14 @@ class Registry(Mapping[str, T]):
     @property
     def plugins(self) -> Mapping[str, T]:
         """The plug-ins that loaded."""
-        with self._lock:
-            if not self._has_loaded:
-                self._has_loaded = True
-                self._load_all()
+        self._load_once()
         return self._plugins
+
+    @property
+    def problems(self) -> list[str]:
+        """For each plug-in that was skipped, a message that says why."""
+        self._load_once()
+        return list(self._problems.values())
 
     def require(self, name: str) -> T:
         """The entry of this name. If there is none, the `Error` says why its plug-in was skipped, or what there is."""
@@ -74,18 +81,27 @@ class Registry(Mapping[str, T]):
 
     @contextmanager
     def report_failures(self, name: str) -> Iterator[None]:
-        """Turn an exception in a plug-in's code into an `Error` that names its package. A built-in's passes through."""
+        """Turn an exception in a plug-in's code into an `Error` that names its package.
+
+        A built-in's passes through. So does a full disk, which is not the plug-in's fault.
+        """
         try:
             yield
         except Error:
             raise
         except Exception as error:
-            if name not in self._packages:
+            if name not in self._packages or _is_full_disk(error):
                 raise
             raise Error(
                 f"The {self._noun} {name!r} of the package {self._packages[name]} failed: {_describe(error)}. "
                 "Update or uninstall that package."
             ) from error
+
+    def _load_once(self) -> None:
+        with self._lock:
+            if not self._has_loaded:
+                self._has_loaded = True
+                self._load_all()
 
     def _load_all(self) -> None:
         from importlib.metadata import entry_points  # slow to import, and `--help` does not need it
@@ -112,6 +128,17 @@ class Registry(Mapping[str, T]):
         if self._validate:
             self._validate(entry.name, plugin)
         return plugin
+
+
+def list_skipped_plugins() -> list[str]:
+    """Load the plug-ins of every registry that has been imported, and say which were skipped and why."""
+    return [problem for registry in _registries for problem in registry.problems]
+
+
+def _is_full_disk(error: Exception) -> bool:
+    if isinstance(error, OSError):
+        return error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
 
 
 def _package_name(entry: "EntryPoint") -> str:

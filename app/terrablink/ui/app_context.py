@@ -4,6 +4,7 @@ from functools import partial
 
 from PySide6.QtCore import Signal
 
+from terrablink.plugins import list_skipped_plugins
 from terrablink.ui.actions import Action, MenuEntry, Toolbar, always, reviewing, viewing
 from terrablink.ui.dates.controller import DatesController
 from terrablink.ui.exports.controller import ExportController
@@ -13,6 +14,7 @@ from terrablink.ui.projects.controller import ProjectsController
 from terrablink.ui.review.controller import ReviewController
 from terrablink.ui.search.controller import SearchController
 from terrablink.ui.viewer.controller import ViewerController
+from terrablink.ui.widgets.controls import Banner
 from terrablink.ui.widgets.panel_layout import PanelLayout
 from terrablink.ui.workers import Worker
 from terrablink.ui.workspace import Controller, Workspace
@@ -36,11 +38,14 @@ class AppContext(Controller):
         self.dates = DatesController(workspace)
         self.projects = ProjectsController(workspace, self.viewer, self.dates)
         self.features = self.viewer, self.review, self.search, self.map, self.exports, self.dates, self.projects
+        self.plugin_banner = Banner()
+        """Says which plug-ins were skipped, until it is dismissed."""
         self.layout = self._lay_out()
+        self.plugin_banner.show_lines(list_skipped_plugins())
         self._connect()
 
     def _lay_out(self) -> PanelLayout:
-        messages = self.projects.banner, self.review.news_bar, self.dates.model_hint, self.map.hint
+        messages = self.plugin_banner, self.projects.banner, self.review.news_bar, self.dates.model_hint, self.map.hint
         return PanelLayout(
             left=self.review.queue,
             middle=(*messages, self.canvas, self.viewer.timeline),

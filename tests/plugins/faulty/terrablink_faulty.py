@@ -1,5 +1,8 @@
 """Plug-ins that go wrong in each way. Its `pyproject.toml` also names a module that is not there."""
 
+import errno
+import os
+
 from terrablink.change.detectors.detector import Detector
 from terrablink.export import Format
 
@@ -18,6 +21,8 @@ def fit(samples, x_planes):
 
 def write(project, path):
     path.write_text("half")
+    if path.stem == "full":
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
     raise RuntimeError("out of ink")
 
 
