@@ -189,7 +189,8 @@ def test_reading_vectors_leaves_the_callers_proxy_as_it_was(tmp_path):
         pyogrio.set_gdal_config_options({"GDAL_HTTP_PROXY": None})
 
 
-def test_a_refusal_is_named_though_another_thread_met_it_and_has_yet_to_say_so():
+def test_a_refusal_is_named_though_another_thread_met_it_and_has_yet_to_say_so(monkeypatch):
+    monkeypatch.setattr(servers, "_LOG_WAIT_S", 60)  # the wait ends as soon as the other thread has spoken
     address = Address("http://127.0.0.1:9/shared-failure.tif")
     warning = f"HTTP error code on {address.file}: 403"
     telling = threading.Timer(0.05, logging.getLogger("rasterio._env").warning, [warning])

@@ -87,7 +87,8 @@ class Analyst:
         QTest.mouseRelease(widget, button, pos=points[-1])
 
     def screen(self):
-        """The view's RGB pixels."""
+        """The view's RGB pixels, without a passing message, which would be there or not as time goes."""
+        self.canvas.toast("")
         image = self.canvas.grab().toImage().convertToFormat(QImage.Format.Format_RGBX8888)
         return np.array(image.constBits()).reshape(image.height(), image.width(), 4)[..., :3].astype(int)
 

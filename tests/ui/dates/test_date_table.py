@@ -80,6 +80,16 @@ def test_adding_a_date_gives_notice_and_cannot_be_undone(analyst, site, monkeypa
     assert project.labels() == {}
 
 
+def test_dates_are_added_from_a_folder(analyst, site, tmp_path):
+    (folder := tmp_path / "arrived").mkdir()
+    site[1].rename(folder / site[1].name)
+    analyst.open(site[0])
+    analyst.choose("add_folder")
+    analyst.answer(folder)
+    until_built(analyst)
+    assert [acquisition.when.month for acquisition in analyst.context.display.survey.acquisitions] == [1, 2, 3]
+
+
 def test_a_stale_table_does_not_drop_a_date_that_was_added_meanwhile(analyst, site):
     analyst.open(site[0])
     analyst.press("Ctrl+D")
@@ -156,13 +166,16 @@ def test_the_table_sorts_selects_many_and_drops_cloudy_dates(analyst, table):
 
 
 def test_enter_commits_a_cell_or_a_box_and_starts_no_detection(analyst, table):
+    def has_changed():
+        return table.survey is not before and table.table.state() != table.table.State.EditingState
+
     for at, text in ((1, "2024-01-20"), (4, "nir,red,green,blue")):
+        before = table.survey
         click_cell(analyst, 0, at)
         analyst.press("F2")
         QTest.keyClicks(QApplication.focusWidget(), text)
         analyst.press("Return")
-        analyst.until(lambda: table.table.state() != table.table.State.EditingState)
-        QTest.qWait(5)
+        analyst.until(has_changed)
     assert (table.survey.acquisitions[0].when.day, column(table, 4)[0]) == (20, "nir, red, green, blue")
     for box in (table.bands, table.cloud_limit, table.nudge[0]):
         box.setFocus()

@@ -71,7 +71,6 @@ def test_the_view_settles_to_what_is_exported(teaching, tmp_path):
     teaching.click(teaching.screen_of(TWIN[0] + 15, TWIN[1] + 15))
     teaching.press("Esc")
     teaching.settle()
-    teaching.canvas.toast("")
     teaching.session.project.map("Built").write(tmp_path / "built.tif")
     rows, cols = (np.mgrid[-25:25, -25:25].reshape(2, -1).T + TWIN).T
     with rasterio.open(tmp_path / "built.tif") as written:

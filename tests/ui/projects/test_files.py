@@ -1,9 +1,14 @@
 """Saving, exporting and importing, through the real dialogs."""
 
 import csv
+import json
 import shutil
+import zipfile
 
 import numpy as np
+import pyogrio
+import pytest
+import rasterio
 from PIL import Image
 from PySide6.QtWidgets import QFileDialog, QLabel
 
@@ -62,6 +67,45 @@ def test_save_as_keeps_a_place_that_holds_numpy_numbers(reviewing, tmp_path):
 def test_every_registered_format_has_one_action():
     titles = [action.text for action in ACTIONS if action.name.startswith("export_")]
     assert sorted(titles) == sorted({f"Export: {known.title}…" for known in export.FORMATS.values()})
+
+
+def read_shape(path):
+    with rasterio.open(path) as raster:
+        return raster.shape
+
+
+def read_kml(path):
+    with zipfile.ZipFile(path) as archive:
+        return archive.read("doc.kml").decode()
+
+
+def read_trained_ids(path):
+    with np.load(path) as arrays:
+        return arrays["id"].tolist()
+
+
+EXPORT_CHECKS = {
+    "pdf": lambda path, cue_id: path.read_bytes().startswith(b"%PDF"),
+    "gpkg": lambda path, cue_id: cue_id in pyogrio.raw.read(path, layer=0, columns=["id"])[3][0],
+    "geojson": lambda path, cue_id: cue_id in pyogrio.raw.read(path, columns=["id"])[3][0],
+    "kmz": lambda path, cue_id: "Important" in read_kml(path),
+    "gltf": lambda path, cue_id: json.loads(path.read_bytes())["meshes"],
+    "tif": lambda path, cue_id: read_shape(path) == (360, 360),
+    "npz": lambda path, cue_id: read_trained_ids(path) == [cue_id],
+}
+
+
+@pytest.mark.parametrize("suffix", EXPORT_CHECKS)
+def test_each_export_writes_its_format(reviewing, tmp_path, suffix):
+    """HTML and CSV have tests of their own."""
+    reviewing.press("Down", "I")
+    (cue_id,) = reviewing.session.project.labels()
+    reviewing.choose(f"export_{suffix}")
+    if export.FORMATS[suffix].takes_wishes:
+        reviewing.dialog().start.click()
+    reviewing.answer(tmp_path / "out")
+    reviewing.until(lambda: not reviewing.context.tasks.busy)
+    assert EXPORT_CHECKS[suffix](tmp_path / f"out.{suffix}", cue_id)
 
 
 def test_an_export_asks_only_before_replacing_the_users_own_file(reviewing, tmp_path):
@@ -152,7 +196,11 @@ def test_the_last_projects_position_leaves_the_status_bar(reviewing, copy_of):
 def test_the_window_detects_signed_addresses_and_takes_a_fresh_token(analyst, bucket, tmp_path, home):
     images = scenes.save(tmp_path, *scenes.pair(), driver="COG")
     bucket.refuse(403, unless="sig=0pen5esame")
-    analyst.open(*(f"{bucket.address}/{image.name}?sig=0pen5esame" for image in images))
+    analyst.choose("open_address")
+    analyst.answer(" ".join(f"{bucket.address}/{image.name}?sig=0pen5esame" for image in images))
+    analyst.until(analyst.context.dates.table.isVisible)
+    analyst.context.dates.table.start.click()
+    analyst.until(lambda: analyst.session.project and analyst.context.settled)
     assert scenes.near(analyst.session.project.queue(1)[0])
     bucket.stop_refusing()
     bucket.refuse(403, unless="sig=n3wT0ken")
@@ -165,6 +213,25 @@ def test_the_window_detects_signed_addresses_and_takes_a_fresh_token(analyst, bu
     stored = b"".join(file.read_bytes() for file in home.rglob("*") if file.is_file())
     assert b"0pen5esame" not in stored
     assert b"n3wT0ken" not in stored
+
+
+@pytest.mark.parametrize(("name", "dates"), [("coast", 3), ("logging", 16)])
+def test_a_sample_opens_with_its_dates_and_cues(analyst, name, dates):
+    analyst.choose(f"sample_{name}")
+    analyst.until(lambda: analyst.session.project and analyst.context.settled)
+    assert analyst.window.windowTitle().startswith(f"{name} sample")
+    assert (analyst.context.display.count, analyst.session.count > 100) == (dates, True)
+    assert not [notice for notice in analyst.session.project.notices() if "limit on cues" in notice]
+    assert not (analyst.dialogs() or analyst.context.plugin_banner.isVisible())
+
+
+def test_quitting_closes_the_window_and_keeps_a_note_that_was_being_typed(reviewing):
+    reviewing.press("Down", "Ctrl+E", "A")
+    path, cue_id = reviewing.session.project.path, reviewing.session.selected
+    reviewing.press("Ctrl+Q")
+    assert not reviewing.window.isVisible()
+    with terrablink.open(path) as project:
+        assert project.note_of(cue_id) == "a"
 
 
 def test_the_file_menu_opens_a_project_and_an_image_and_refuses_a_bad_address(analyst, copy_of, tmp_path):

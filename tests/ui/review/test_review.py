@@ -330,6 +330,26 @@ def test_keys_step_back_label_by_number_and_unlabel(reviewing):
     assert not session.project.standing(cue_id).labelled
 
 
+def test_each_number_key_labels_with_its_own_group(reviewing):
+    session, numbers = reviewing.session, "123456789"
+    for number in numbers:
+        session.label([session.id_at(0)], f"kind {number}", "important")
+    reviewing.press("Down")
+    for number in numbers:
+        cue_id = session.selected
+        reviewing.press(number)
+        assert session.project.labels()[cue_id] == f"kind {number}"
+    assert len(session.project.labels()) == 2 * len(numbers)
+
+
+def test_keys_bring_each_panel_forward(analyst):
+    context = analyst.context
+    panels = [context.review.evidence, context.viewer.panel, context.review.history, context.map.panel]
+    for number in (2, 3, 4, 1):
+        analyst.press(f"Ctrl+{number}")
+        assert [panel for panel in panels if panel.isVisible()] == [panels[number - 1]]
+
+
 def test_the_history_shows_labels_under_the_name_that_was_given(reviewing):
     history = reviewing.context.review.history
     reviewing.choose("analyst")

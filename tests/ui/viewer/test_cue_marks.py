@@ -45,7 +45,6 @@ def flooded(analyst, tmp_path):
 def test_a_project_opens_on_its_large_change_and_draws_all_of_it_with_its_hole(flooded):
     session = flooded.session
     assert (session.cue.large, session.position) == (True, 0)
-    flooded.canvas.toast("")
     session.set_filter(ids=(session.selected,))  # other cues would be drawn over its outline
     measured = session.outlines.of(session.project, session.selected).shape
     assert not measured.intersects(shapely.box(*ISLAND).centroid)
@@ -87,7 +86,6 @@ def test_a_ridge_hides_the_far_side_of_an_outline(flooded, tmp_path):
     flooded.settle()
 
     def north_shore_shows():
-        flooded.canvas.toast("")
         shore = flooded.screen_of(ISLAND[1], (ISLAND[0] + ISLAND[2]) / 2)
         return np.linalg.norm(selected_pixels(flooded) - shore, axis=1).min() < 3
 

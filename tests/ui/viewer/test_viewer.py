@@ -80,6 +80,36 @@ def test_the_date_changes_with_no_blank_picture_and_no_pumping(viewing):
     assert (earlier[300:] == later[300:]).all()
 
 
+def test_north_up_undoes_a_turn(viewing):
+    upright = where(viewing.screen(), 0)
+    viewing.drag((400, 400), (460, 320), button=Qt.MouseButton.RightButton)
+    viewing.settle()
+    assert where(viewing.screen(), 0) != pytest.approx(upright, abs=10)
+    viewing.press("N")
+    viewing.settle()
+    assert where(viewing.screen(), 0) == pytest.approx(upright, abs=1.5)
+
+
+def test_the_cloud_mask_hatches_only_what_was_masked(analyst, tmp_path):
+    scenes.save(tmp_path / "in", scenes.ground(128))
+    scenes.write(tmp_path / "in/2024-01-15_SCL.tif", np.where(np.indices((128, 128))[0] < 64, 9, 4), "uint8")
+    analyst.open(tmp_path / "in")
+    before = analyst.screen()
+    analyst.press("K")
+    analyst.settle()
+    changed = (analyst.screen() != before).any(axis=2)
+    spots = (analyst.screen_of(row, 64).astype(int) for row in (32, 96))
+    assert [changed[y - 20 : y + 20, x - 20 : x + 20].any() for x, y in spots] == [True, False]
+
+
+def test_heat_is_turned_off_and_on(analyst, tmp_path):
+    analyst.open(marked(tmp_path))
+    for red_shows in (True, False):
+        analyst.press("E")
+        analyst.settle()
+        assert (where(analyst.screen(), 0) is not None) == red_shows
+
+
 def test_playback_loops_through_the_dates(viewing):
     viewing.press("]", "]", "Space")
     for red_shows in (False, True, False):
@@ -255,6 +285,8 @@ def test_keys_zoom_flicker_and_set_the_speed(reviewing):
     reviewing.choose("loop")
     assert navigator.destination.distance == pytest.approx(distance)
     assert (display.shown.mode, display.shown.rate, display.shown.loop) == ("flicker", rate / 2, False)
+    reviewing.press("]")
+    assert display.shown.rate == rate
 
 
 def test_the_position_under_the_cursor_is_copied(reviewing):
