@@ -21,7 +21,7 @@ from terrablink import Error
 from terrablink.imagery import addresses, vectors
 from terrablink.imagery.addresses import Address
 from terrablink.imagery.raster import servers
-from terrablink.imagery.raster.datasets import Datasets
+from terrablink.imagery.raster.datasets import Datasets, find_mask_bands
 
 SECRET, FRESH = "0pen5esame", "n3wT0ken"
 
@@ -46,6 +46,15 @@ def holders(secret, *folders):
 def test_every_request_is_tried_again(bucket, image, status):
     bucket.refuse(status, times=2)
     assert (read(f"{bucket.address}/bucket/a.tif") == scenes.ground(300)).all()
+
+
+def test_asking_for_a_mask_band_makes_no_request_after_another_handle_is_closed(bucket, image):
+    address = f"{bucket.address}/bucket/a.tif"
+    with closing(Datasets()) as datasets, datasets.open(Address(address)) as dataset:
+        read(address)
+        bucket.forget_requests()
+        assert not any(find_mask_bands(dataset))
+        assert not bucket.requests
 
 
 @pytest.mark.parametrize("midway", [False, True])

@@ -6,10 +6,9 @@ nothing declares.
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
-from rasterio.enums import Compression, MaskFlags, Resampling
+from rasterio.enums import Compression, Resampling
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
@@ -17,6 +16,7 @@ from terrablink.arrays import Array
 from terrablink.imagery import masks
 from terrablink.imagery.acquisitions import Band
 from terrablink.imagery.grid import Box
+from terrablink.imagery.raster.datasets import find_mask_bands
 
 _CLIPPED_LEVEL = 8  # of 255: dark ground that a stretch has clipped to 0 lies among values below this
 _RINGING_LEVEL, _RINGING_PX = 6, 4  # lossy compression blurs a border and speckles it
@@ -42,7 +42,7 @@ class BandReader:
         self._dataset, self._bands, self._alpha_index = dataset, bands, alpha_index
         first = bands[0]
         self._nodata = dataset.nodatavals[first.index - 1] if first.fill is None else first.fill
-        self._has_mask_band = _find_mask_bands(dataset)[first.index - 1]
+        self._has_mask_band = find_mask_bands(dataset)[first.index - 1]
         self._is_paletted = first.palette_channel is not None
         self._is_lossy = _is_lossy(dataset)
         declares_border = self._has_mask_band or alpha_index or (self._nodata == 0 and not self._is_lossy)
@@ -119,14 +119,3 @@ def _window_options(box: Box, factor: int) -> dict[str, Any]:
 
 def _is_lossy(dataset: DatasetReader) -> bool:
     return dataset.driver in ("JPEG", "WEBP") or dataset.compression in (Compression.jpeg, Compression.webp)
-
-
-_mask_bands: WeakKeyDictionary[DatasetReader, list[bool]] = WeakKeyDictionary()
-
-
-def _find_mask_bands(dataset: DatasetReader) -> list[bool]:
-    """Whether each band has a mask that is no alpha band. It is kept, since asking is slow and stops all threads."""
-    if dataset not in _mask_bands:
-        flags = dataset.mask_flag_enums
-        _mask_bands[dataset] = [MaskFlags.per_dataset in its and MaskFlags.alpha not in its for its in flags]
-    return _mask_bands[dataset]

@@ -11,8 +11,10 @@ from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import rasterio
+from rasterio.enums import MaskFlags
 from rasterio.env import get_gdal_config, set_gdal_config
 from rasterio.errors import NotGeoreferencedWarning
 from rasterio.io import DatasetReader
@@ -98,6 +100,40 @@ class _OpenDataset(NamedTuple):
     bulky: bool
     """Whether it holds megabytes while it is idle: a block of all its bands, packed and unpacked."""
 
+    def close(self) -> None:
+        with _get_turns(self.address).lock if self.address.remote else nullcontext():
+            self.dataset.close()
+
+
+class _Turns:
+    """Threads take turns to open or close a remote file, since either drops what GDAL has fetched of it.
+
+    A thread that lost its header in that way would fetch it again while rasterio holds the interpreter lock, which
+    stops every thread, the window's too.
+    """
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.last_failure: Error | None = None
+
+
+_turns: dict[str, _Turns] = {}
+
+
+def _get_turns(address: Address) -> _Turns:
+    return _turns.setdefault(address.file, _Turns())
+
+
+_mask_bands: WeakKeyDictionary[DatasetReader, list[bool]] = WeakKeyDictionary()
+
+
+def find_mask_bands(dataset: DatasetReader) -> list[bool]:
+    """Whether each band has a mask that is no alpha band. It is kept, since asking is slow and stops all threads."""
+    if dataset not in _mask_bands:
+        flags = dataset.mask_flag_enums
+        _mask_bands[dataset] = [MaskFlags.per_dataset in its and MaskFlags.alpha not in its for its in flags]
+    return _mask_bands[dataset]
+
 
 def _open_as(address: Address, path: str) -> _OpenDataset:
     with _make_environment(_options_for(address, path)) as environment:
@@ -108,6 +144,8 @@ def _open_as(address: Address, path: str) -> _OpenDataset:
             raise Error(f"{address.name} points to a server. To use that server, give its address itself.")
         if dataset.driver == "VRT" or any(max(shape) > _SMALL_BLOCK_PX for shape in dataset.block_shapes):
             _met_large_blocks.set()
+        if address.remote:
+            find_mask_bands(dataset)  # while its header is at hand
     block_values = sum(rows * cols for rows, cols in dataset.block_shapes)
     bulky = dataset.count > 1 and block_values >= _BULKY_BLOCK_VALUES and not address.remote
     return _OpenDataset(address, path, dataset, bulky)
@@ -125,6 +163,20 @@ def _open_local(address: Address) -> _OpenDataset:
 
 
 def _open_remote(address: Address) -> _OpenDataset:
+    """Threads that waited for one that failed share its failure, so that they do not each sit through the retries."""
+    turns = _get_turns(address)
+    earlier_failure = turns.last_failure
+    with turns.lock:
+        if turns.last_failure and turns.last_failure is not earlier_failure:
+            raise turns.last_failure
+        try:
+            return _open_with_any_token(address)
+        except Error as failure:
+            turns.last_failure = failure
+            raise
+
+
+def _open_with_any_token(address: Address) -> _OpenDataset:
     """GDAL's own errors quote the token, so none is kept as a cause."""
     failures = []
     for path in servers.gdal_paths(address):
@@ -146,7 +198,7 @@ def _explain_read_failure(opened: _OpenDataset, error: BaseException) -> Error:
         )
     if servers.status_of(error) is None:
         try:  # GDAL names a refusal only when it opens a file
-            _open_as(opened.address, opened.path).dataset.close()
+            _open_as(opened.address, opened.path).close()
         except GDAL_ERRORS as refusal:
             return servers.failure(opened.address, refusal)
     return servers.failure(opened.address, error)
@@ -177,7 +229,7 @@ class Datasets:
             with nullcontext() if options == _shared_options.get() else _make_environment(options):
                 yield opened.dataset
         except GDAL_ERRORS as error:
-            opened.dataset.close()  # the next try starts afresh, perhaps with another token
+            opened.close()  # the next try starts afresh, perhaps with another token
             raise _explain_read_failure(opened, error) from None if address.remote else error
         finally:
             if not opened.dataset.closed:
@@ -195,11 +247,11 @@ class Datasets:
             self._idle.append(opened)
             bulky = [at for at, idle in enumerate(self._idle) if idle.bulky]
             if len(bulky) > _MAX_IDLE_BULKY:
-                self._idle.pop(bulky[0]).dataset.close()
+                self._idle.pop(bulky[0]).close()
             if len(self._idle) > MAX_IDLE:
-                self._idle.pop(0).dataset.close()
+                self._idle.pop(0).close()
 
     def close(self) -> None:
         with self._lock:
             while self._idle:
-                self._idle.pop().dataset.close()
+                self._idle.pop().close()
