@@ -76,9 +76,13 @@ def clear_state(shape: tuple[int, ...]) -> Array:
 def block_mean(plane: Array, factor: int) -> Array:
     """Means over squares whose side is a power of two. It halves repeatedly, since OpenCV does only that quickly."""
     while factor > 1:
-        size = plane.shape[1] // 2, plane.shape[0] // 2
-        plane, factor = cv2.resize(plane, size, interpolation=cv2.INTER_AREA), factor // 2
+        plane, factor = halve(plane), factor // 2
     return plane
+
+
+def halve(plane: Array, out: Array | None = None) -> Array:
+    """Means over squares of 2 x 2. Bilinear interpolation gives just those, in half the time of `INTER_AREA`."""
+    return cv2.resize(plane, (plane.shape[1] // 2, plane.shape[0] // 2), dst=out, interpolation=cv2.INTER_LINEAR)
 
 
 def cut_squares(planes: Array, tops: Array, lefts: Array, side: int) -> Array:

@@ -4,6 +4,7 @@ q_x and q_y are the squared Mahalanobis distances of a pixel on each date alone,
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from terrablink.arrays import Array
 
 # Added to the correlation matrix, so that repeated or constant bands and equal images stay finite.
 _RIDGE = 1e-6
-_STRIP_VALUES = 65_536  # what stays in the processor's cache from one step to the next
+_STRIP_VALUES = 131_072  # what stays in the processor's cache from one step to the next
 
 
 @dataclass(frozen=True)
@@ -70,13 +71,13 @@ class Joint:
     def distances(self, pixels: Array, unit: float = 1) -> Array:
         """(3, pixels): q_x, q_y and q_xy of (planes, pixels), in multiples of `unit`."""
         white = (self.whitening / np.float32(unit**0.5)) @ np.subtract(pixels, self.mean, dtype=np.float32)
-        planes = self.x_planes + self.y_planes
-        parts = white[: self.x_planes], white[self.x_planes : planes], white[planes:]
-        distances = np.empty((3, pixels.shape[1]), np.float32)
-        for part, out in zip(parts, distances, strict=True):
-            np.einsum("pi,pi->i", part, part, out=out)
-        distances[2] += distances[0]  # q_xy is q_x plus the squared error of predicting y from x
-        return distances
+        return self._summing @ np.square(white, out=white)
+
+    @cached_property
+    def _summing(self) -> Array:
+        """(3, whitened rows): which squares each distance sums. q_xy is q_x plus the error of predicting y from x."""
+        of_x_y_and_error = np.array([[1, 0, 0], [0, 1, 0], [1, 0, 1]], np.float32)
+        return of_x_y_and_error.repeat([self.x_planes, self.y_planes, self.y_planes], axis=1)
 
     def gaussian_ratio(self) -> MahalanobisScore:
         """log p(x) + log p(y) - log p(x,y) = (q_xy - q_x - q_y) / 2, up to a constant."""

@@ -23,7 +23,7 @@ from terrablink.change.detectors.gaussian import Joint
 from terrablink.change.pair import Radiometry, log_brightness
 from terrablink.imagery.filters import blur
 from terrablink.imagery.grid import CELL
-from terrablink.imagery.pixels import block_mean
+from terrablink.imagery.pixels import block_mean, halve
 
 # Below 1, a pixel that has become unlike the whole scene counts for a little more than one that was.
 _Y_WEIGHT = 0.85
@@ -60,7 +60,7 @@ def _spectrum(x: Array, y: Array) -> Array:
     rows, cols = x.shape[1] // CELL, x.shape[2] // CELL
     spectrum = np.empty((len(x) + len(y), rows, cols), np.float32)
     for plane, out in zip([*x, *y], spectrum, strict=True):
-        cv2.resize(plane, (cols, rows), dst=out, interpolation=cv2.INTER_AREA)
+        halve(plane, out)
     return spectrum
 
 
