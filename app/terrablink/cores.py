@@ -57,7 +57,7 @@ def worker_threads() -> Iterator[ThreadPoolExecutor]:
 
 
 @contextmanager
-def lane() -> Iterator[ThreadPoolExecutor]:
+def background_thread() -> Iterator[ThreadPoolExecutor]:
     """One more thread, for steps that wait on the workers. On exit, steps that have not begun are dropped."""
     thread = ThreadPoolExecutor(1, "detect")
     try:

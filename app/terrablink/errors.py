@@ -7,7 +7,7 @@ _PASSWORD = re.compile(r"(\w\w:[/\\]{1,2})[^/\\\s]+@")
 _QUERY = re.compile(r"((?:\w\w:[/\\]|\.\w{2,4}(?=\?))[^\s?]*)\?[^\s'\")]+")
 
 
-def without_tokens(text: str) -> str:
+def strip_tokens(text: str) -> str:
     """Remove the password and the query from every web address in a text."""
     return _QUERY.sub(r"\1", _PASSWORD.sub(r"\1", text))
 
@@ -16,7 +16,7 @@ class Error(Exception):
     """Something the user can mend. The message names the file, the cause and the way out."""
 
     def __init__(self, message: str) -> None:
-        super().__init__(without_tokens(message))
+        super().__init__(strip_tokens(message))
 
 
 class Cancelled(Error):

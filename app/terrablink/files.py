@@ -37,7 +37,7 @@ def read_text(path: Path) -> str:
     return str(text)
 
 
-def sqlite_address(file: PurePath, mode: str) -> str:
+def to_sqlite_uri(file: PurePath, mode: str) -> str:
     """The whole path is escaped, since SQLite refuses the host that a Windows share would put in a file URI."""
     return f"file:{quote(os.fsencode(file), safe='')}?mode={mode}"
 

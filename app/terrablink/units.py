@@ -25,7 +25,7 @@ class Area(NamedTuple):
         return cls(round(px), float(m2) * bool(round(px)) if in_metres else None)
 
     def __str__(self) -> str:
-        return unit_for(self).text(self)
+        return choose_unit(self).text(self)
 
 
 class Unit(NamedTuple):
@@ -59,7 +59,7 @@ SQUARE_METRE = Unit("m²", "square metres", 1.0)
 SQUARE_CENTIMETRE = Unit("cm²", "square centimetres", 1e-4)
 
 
-def unit_for(*areas: Area) -> Unit:
+def choose_unit(*areas: Area) -> Unit:
     """One unit for all of them, so that they are easy to compare."""
     largest = max(areas, key=lambda area: -1 if area.m2 is None else area.m2)
     if largest.m2 is None:
@@ -68,7 +68,7 @@ def unit_for(*areas: Area) -> Unit:
     return next(suited, SQUARE_METRE)
 
 
-def area_text(area_m2: float | None, area_px: float) -> str:
+def format_area(area_m2: float | None, area_px: float) -> str:
     return str(Area(round(area_px), area_m2))
 
 
@@ -96,11 +96,11 @@ def format_count(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def percent(share: float) -> str:
+def format_percent(share: float) -> str:
     return "under 1%" if 0 < share < 0.01 else "over 99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
-def share_range(low: float, high: float) -> str:
+def format_share_range(low: float, high: float) -> str:
     """An interval of shares, rounded outwards. Its lower end is never 100%."""
     least, most = min(math.floor(100 * low), 99), math.ceil(100 * high)
     return f"at least {least}%" if most >= 100 and least else f"{least}% to {most}%"

@@ -20,7 +20,7 @@ from terrablink.imagery.clouds.screen import (
     SUSPECTED_SHADOW,
     UNSUSPECTED,
     NamedPixels,
-    screen,
+    screen_for_cloud,
 )
 from terrablink.imagery.pixels import Pixels
 
@@ -40,7 +40,7 @@ def read_date(path: Path) -> NamedPixels:
 
 
 def measure(folder: Path, pixel_size_m: float | None) -> dict[str, float]:
-    marks = screen(read_date(folder / "image.tif"), pixel_size_m=pixel_size_m)
+    marks = screen_for_cloud(read_date(folder / "image.tif"), pixel_size_m=pixel_size_m)
     with rasterio.open(folder / "truth.tif") as file:
         truth = file.read(1)
     return {

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import terrablink
-from terrablink.embeddings import model, model_names
+from terrablink.embeddings import model, model_lookup
 
 TILE_PX = 392
 
@@ -31,7 +31,7 @@ def detect(images, project, name=None):
 
 
 def load(name):
-    found = model_names.find(name, may_fetch=True)
+    found = model_lookup.find(name, may_fetch=True)
     from terrablink.embeddings.network import Network
 
     Network(found)
@@ -43,7 +43,7 @@ def bare_passes(name, shape, dates):
     import transformers
 
     torch.set_num_threads(1)
-    network = transformers.AutoModel.from_pretrained(model_names.find(name, may_fetch=False).folder).eval()
+    network = transformers.AutoModel.from_pretrained(model_lookup.find(name, may_fetch=False).folder).eval()
     patch_px = network.config.patch_size
     options = {"interpolate_pos_encoding": True} if network.config.model_type in ("vit", "deit") else {}
     image = torch.randn(1, 3, *(side + -side % patch_px for side in shape))

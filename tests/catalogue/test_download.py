@@ -14,7 +14,7 @@ from stac_server import AREA, COLLECTION, lon_lat_box, sign_in_to_s3
 from terrablink import Cancelled, Error, Search
 from terrablink.errors import WouldBill, WouldConnect
 from terrablink.imagery.raster.stack import Stack
-from terrablink.project.monitoring import fetched_survey
+from terrablink.project.monitoring import fetch_survey
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def assert_holds(survey, acquisition, reflectance):
 def test_the_area_is_kept_with_each_assets_scale_and_offset(server, path, name):
     reflectance = server.publish(1, name=name.replace("a:b ", ""))
     server.items[0]["id"] = name.format("20240115")
-    survey = fetched_survey(found(server), path)
+    survey = fetch_survey(found(server), path)
     (acquisition,) = survey.acquisitions
     assert (acquisition.band_names, acquisition.granules[0].quality.kind, acquisition.title) == (
         scenes.BANDS,
@@ -62,14 +62,14 @@ def test_another_sensors_numbered_bands_keep_their_roles(server, path):
     for number, role in enumerate(scenes.BANDS, 2):
         assets[f"B{number:02}"] = assets.pop(role) | {"eo:bands": [{"common_name": role}]}
     del assets["red-jp2"]
-    survey = fetched_survey(found(server), path)
+    survey = fetch_survey(found(server), path)
     assert survey.acquisitions[0].band_names == scenes.BANDS
     assert_holds(survey, survey.acquisitions[0], reflectance)
 
 
 def test_an_offset_that_earth_search_has_applied_is_not_applied_again(server, path):
     server.publish(1, name="S2B_18SVG_{}_0_L2A", **{"earthsearch:boa_offset_applied": True})
-    assert {band.offset for band in fetched_survey(found(server), path).acquisitions[0].granules[0].bands} == {0}
+    assert {band.offset for band in fetch_survey(found(server), path).acquisitions[0].granules[0].bands} == {0}
 
 
 def test_a_scene_that_control_points_place_is_cut_where_it_lies(server, path):
@@ -80,7 +80,7 @@ def test_a_scene_that_control_points_place_is_cut_where_it_lies(server, path):
     scenes.write(server.folder / "bucket/vv.tif", image, place={"gcps": points, "crs": scenes.UTM["crs"]})
     server.items[0]["links"] = [{"rel": "self", "href": f"{server.bucket.address}/items/scene.json"}]
     server.items[0]["assets"] = {"vv": {"href": "/bucket/vv.tif"}}
-    survey = fetched_survey(found(server), path)
+    survey = fetch_survey(found(server), path)
     with closing(Stack(survey.grid)) as stack:
         values = stack.read(survey.acquisitions[0], survey.grid.box, [0]).values[0]
     row, col = np.unravel_index(np.nanargmax(values), values.shape)

@@ -62,7 +62,7 @@ def test_an_all_zero_first_band_does_not_push_out_the_last(tmp_path):
     before[0] = after[0] = 0
     with terrablink.detect(scenes.save(tmp_path, before, after), tmp_path / "p.blink") as project:
         cues = project.all_cues()
-        kind = feature_spaces.Spaces.of(project.features(cues)).kind[cues.position(project.queue(1)[0].id)]
+        kind = feature_spaces.FeatureSpaces.of(project.features(cues)).kind[cues.position(project.queue(1)[0].id)]
         assert strongest(log_change(project, FIRST)) == "nir"
     assert kind[:4] == pytest.approx([0, 0, 0, 1], abs=0.1)
 

@@ -11,7 +11,7 @@ from scipy import ndimage
 from scenes import ODD, ground, later
 from terrablink.change.channels import Channels
 from terrablink.change.large.large_changes import find_large_changes
-from terrablink.change.pair import Radiometry, paired
+from terrablink.change.pair import Radiometry, prepare_pair
 from terrablink.imagery.pixels import Pixels
 from terrablink.imagery.radar import Radar, recognise_radar
 
@@ -190,7 +190,7 @@ def test_only_grainy_radar_is_blurred():
     names = [str(band) for band in range(len(amplitude))]
     smooth = Radiometry.of(amplitude.reshape(len(names), -1), names, Channels([names]))
     pixels = Pixels(amplitude, np.zeros(amplitude.shape[1:], np.uint8))
-    pair = paired(pixels, pixels, (smooth, replace(smooth, grainy=True)))
+    pair = prepare_pair(pixels, pixels, (smooth, replace(smooth, grainy=True)))
     assert pair.x is amplitude
     assert pair.y.std() < 0.6 * amplitude.std()
 

@@ -14,7 +14,7 @@ def test_masked_pixels_are_filled_part_by_part_as_if_at_once():
     state = np.zeros((420, 500), np.uint8)
     state[0], state[:, -2:], state[170:230, 40:90], state[300, 250] = CLOUD, CLOUD, CLOUD, CLOUD
     date = pair.Radiometry.of(values.reshape(2, -1), ["red", "nir"], Channels([["red", "nir"]]))
-    both = pair.paired(Pixels(values, state), Pixels(values[::-1], 0 * state), (date, date))
+    both = pair.prepare_pair(Pixels(values, state), Pixels(values[::-1], 0 * state), (date, date))
     for filled, given in ((both.x, values), (both.y, values[::-1])):
         np.testing.assert_allclose(filled, fill_masked(given, state == 0, 3, prior=date.median), rtol=1e-5)
 

@@ -22,7 +22,7 @@ from terrablink.imagery import survey as surveys
 from terrablink.imagery.grid import Box
 from terrablink.mapping.features.cell_features import CellFeatures, EmbeddingFeatures
 from terrablink.project import creation
-from terrablink.project.storage.embedding_files import archive_of
+from terrablink.project.storage.embedding_files import open_store
 
 pytestmark = needs_extra
 
@@ -122,7 +122,7 @@ def test_info_and_the_report_name_the_model_and_only_info_its_folder(fine, tiny_
 
 
 def test_a_cells_embeddings_do_not_depend_on_its_box_and_a_preview_has_some_of_them(fine):
-    recipe = EmbeddingFeatures(archive_of(fine._journal.detection, fine.path))
+    recipe = EmbeddingFeatures(open_store(fine._journal.detection, fine.path))
 
     def planes(cells, cell_px):
         first = np.ones(cells.shape, np.int16)
@@ -266,7 +266,7 @@ def test_imagery_of_one_band_or_many_is_run(tiny_model, tmp_path, bands):
 
 def test_only_the_tiles_of_an_area_are_run(tiny_model, tmp_path, passes):
     area = shapely.Polygon([(0, 0), (640, 0), (640, 100), (100, 100), (100, 640), (0, 640)])
-    survey = surveys.limit_to_area(creation.understand(image_models.pair(tmp_path / "in", 640)), area)
+    survey = surveys.limit_to_area(creation.read_inputs(image_models.pair(tmp_path / "in", 640)), area)
     creation.build(survey, Settings(model=str(tiny_model)), tmp_path / "p.blink")
     assert len(passes) == 2 * 3
     with terrablink.open(tmp_path / "p.blink") as project:

@@ -12,7 +12,7 @@ import image_models
 import scenes
 import terrablink
 from image_models import needs_extra
-from terrablink.embeddings import model, model_names
+from terrablink.embeddings import model, model_lookup
 from terrablink.project import creation
 from terrablink.project.image_models import offer
 
@@ -35,7 +35,7 @@ def edit_config(folder, **changes):
 def test_without_the_extra_the_way_out_is_given(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     assert "make vision" in refusal(tmp_path, model.SUGGESTED)
-    assert "make vision" in offer(creation.understand(tmp_path / "in")).obstacle
+    assert "make vision" in offer(creation.read_inputs(tmp_path / "in")).obstacle
 
 
 def test_too_many_pixels_are_refused_at_once(tmp_path, monkeypatch):
@@ -60,7 +60,7 @@ def test_a_detection_without_a_model_imports_none_of_its_libraries(tmp_path):
 def test_each_kind_gives_an_embedding_for_each_patch_in_its_place(tmp_path, kind):
     from terrablink.embeddings.network import Network
 
-    network = Network(model_names.find(str(image_models.tiny(tmp_path, kind, patch_px=16)), may_fetch=False))
+    network = Network(model_lookup.find(str(image_models.tiny(tmp_path, kind, patch_px=16)), may_fetch=False))
     picture = np.random.default_rng(0).integers(0, 255, (5 * 16, 7 * 16, 3), np.uint8)
     changed = picture.copy()
     changed[3 * 16 : 4 * 16, 16:32] = 255
@@ -102,7 +102,7 @@ def test_code_that_a_model_brings_is_not_run(tiny_model, tmp_path):
 def test_a_named_model_is_fetched_once_and_only_its_three_files(hub, tmp_path):
     (tmp_path / "hub/tiny/pytorch_model.bin").write_bytes(b"pickle")
     images, steps = image_models.pair(tmp_path / "in"), []
-    survey = creation.understand(images)
+    survey = creation.read_inputs(images)
     assert "Downloads facebook/dinov2-small (89 MB)" in offer(survey).text
     assert not hub
     with terrablink.detect(images, tmp_path / "p.blink", model="a/tiny", progress=lambda *s: steps.append(s)) as made:

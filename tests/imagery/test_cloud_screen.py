@@ -8,7 +8,7 @@ import pytest
 import rasterio
 
 from scenes import BANDS, ground, later, planted
-from terrablink.imagery.clouds.screen import SUSPECTED_CLOUD, SUSPECTED_SHADOW, NamedPixels, screen
+from terrablink.imagery.clouds.screen import SUSPECTED_CLOUD, SUSPECTED_SHADOW, NamedPixels, screen_for_cloud
 from terrablink.imagery.clouds.spectral import Blobs, ColourBands, find_bands
 from terrablink.imagery.masks import CLOUD, NODATA
 from terrablink.imagery.pixels import Pixels
@@ -63,34 +63,34 @@ def test_a_step_has_a_softness_of_one_and_a_ramp_of_half_its_width():
 @pytest.mark.parametrize("paired", [True, False])
 def test_a_soft_cloud_is_suspected_on_any_scale_with_or_without_another_date(scale, paired):
     other = date(ground(SIZE)) if paired else None
-    marks = screen(date(soft_cloud(later(ground(SIZE))) * scale), other)
+    marks = screen_for_cloud(date(soft_cloud(later(ground(SIZE))) * scale), other)
     assert (marks[distance_from((120, 200)) < 25] == SUSPECTED_CLOUD).all()
     assert marks[distance_from((120, 200)) > 80].astype(bool).mean() < 0.01
 
 
 def test_cloud_is_found_in_unnamed_red_green_and_blue():
     cloudy = date(soft_cloud(ground(SIZE))[2::-1] / 30, roles=("1", "2", "3"))
-    assert screen(cloudy, pixel_size_m=10)[120, 200] == SUSPECTED_CLOUD
+    assert screen_for_cloud(cloudy, pixel_size_m=10)[120, 200] == SUSPECTED_CLOUD
 
 
 def test_the_clear_date_of_a_cloudy_pair_is_not_suspected():
-    assert not screen(date(ground(SIZE)), date(puffs(shadows=True)[0])).any()
+    assert not screen_for_cloud(date(ground(SIZE)), date(puffs(shadows=True)[0])).any()
 
 
 def test_a_soft_white_patch_on_both_dates_is_ground():
     salt_pan = soft_cloud(ground(SIZE))
-    assert not screen(date(later(salt_pan)), date(salt_pan)).any()
+    assert not screen_for_cloud(date(later(salt_pan)), date(salt_pan)).any()
 
 
 def test_small_clouds_are_told_by_their_shadows():
     image, centres = puffs(shadows=True)
-    marks = screen(date(image), date(ground(SIZE)))
+    marks = screen_for_cloud(date(image), date(ground(SIZE)))
     assert np.mean(marks[*centres.T] == SUSPECTED_CLOUD) > 0.7
     assert np.mean(marks[*(centres + OFFSET).T] == SUSPECTED_SHADOW) > 0.6
 
 
 def test_the_same_patches_without_shadows_are_not_suspected():
-    assert not screen(date(puffs(shadows=False)[0]), date(ground(SIZE))).any()
+    assert not screen_for_cloud(date(puffs(shadows=False)[0]), date(ground(SIZE))).any()
 
 
 @pytest.mark.parametrize("side", [3, 10, 30, 100, 200])
@@ -98,13 +98,13 @@ def test_the_same_patches_without_shadows_are_not_suspected():
 def test_a_new_white_roof_is_not_cloud(side, blur_px):
     roof = planted(np.zeros((1, SIZE, SIZE)), (180, 180), (1,), side)[0]
     after = covered(ground(SIZE), cv2.GaussianBlur(roof, (0, 0), blur_px))
-    assert not screen(date(later(after)), date(ground(SIZE))).any()
+    assert not screen_for_cloud(date(later(after)), date(ground(SIZE))).any()
 
 
 def test_a_roof_and_a_flood_are_spared_in_a_cloudy_scene():
     after = planted(soft_cloud(ground(SIZE)), (300, 60), WHITE, 20)
     flood = distance_from((270, 250)) < 45
-    marks = screen(date(later(covered(after, flood, WATER))), date(ground(SIZE)))
+    marks = screen_for_cloud(date(later(covered(after, flood, WATER))), date(ground(SIZE)))
     assert marks[120, 200] == SUSPECTED_CLOUD
     assert not marks[290:310, 50:70].any()
     assert not marks[flood].any()
@@ -113,41 +113,41 @@ def test_a_roof_and_a_flood_are_spared_in_a_cloudy_scene():
 def test_a_flood_over_most_of_the_scene_is_suspected_on_neither_date():
     before = date(ground(SIZE))
     after = date(later(covered(ground(SIZE), distance_from((0, 0)) < 320, WATER)))
-    assert not screen(after, before).any()
-    assert not screen(before, after).any()
+    assert not screen_for_cloud(after, before).any()
+    assert not screen_for_cloud(before, after).any()
 
 
 def test_real_cloud_is_suspected_and_clear_cuts_are_not():
     before = date(logging("2018-08-15"))
     cloudy = logging("2019-09-14")
-    marks = screen(date(cloudy), before, pixel_size_m=10)
+    marks = screen_for_cloud(date(cloudy), before, pixel_size_m=10)
     assert marks[cloudy[0] > 1200].astype(bool).mean() > 0.99
     assert marks.astype(bool).mean() < 0.7
-    assert not screen(date(logging("2019-08-20")), before, pixel_size_m=10).any()
+    assert not screen_for_cloud(date(logging("2019-08-20")), before, pixel_size_m=10).any()
 
 
 def test_a_providers_mask_gains_its_fringe():
     distance = distance_from((120, 200))
     opacity = np.where(distance < 25, 1, 0.12 * (distance < 35))
-    marks = screen(date(covered(ground(SIZE), opacity), np.where(distance < 25, CLOUD, 0)))
+    marks = screen_for_cloud(date(covered(ground(SIZE), opacity), np.where(distance < 25, CLOUD, 0)))
     assert marks[distance < 34].astype(bool).mean() > 0.95
 
 
 def test_a_date_that_is_all_cloud_is_all_suspected():
     billows = cv2.GaussianBlur(np.random.default_rng(0).normal(size=(100, 100)), (0, 0), 5)
     deck = np.reshape(WHITE, (4, 1, 1)) * (1 + billows)
-    assert screen(date(deck), date(logging("2018-08-15"))).all()
+    assert screen_for_cloud(date(deck), date(logging("2018-08-15"))).all()
 
 
 def test_smooth_grey_ground_on_both_dates_is_no_deck():
     billows = cv2.GaussianBlur(np.random.default_rng(0).normal(size=(100, 100)), (0, 0), 5)
     ice = np.reshape(WHITE, (4, 1, 1)) * (1 + billows)
-    assert not screen(date(ice * 0.9), date(ice)).any()
+    assert not screen_for_cloud(date(ice * 0.9), date(ice)).any()
 
 
 def test_missing_pixels_are_never_suspected_and_do_not_hide_a_cloud():
     missing = np.indices((SIZE, SIZE))[1] > 200
-    marks = screen(date(soft_cloud(ground(SIZE)) * ~missing, missing * NODATA), date(ground(SIZE)))
+    marks = screen_for_cloud(date(soft_cloud(ground(SIZE)) * ~missing, missing * NODATA), date(ground(SIZE)))
     assert marks[120, 195] == SUSPECTED_CLOUD
     assert not marks[missing].any()
 
@@ -166,8 +166,8 @@ def test_missing_pixels_are_never_suspected_and_do_not_hide_a_cloud():
     ],
 )
 def test_featureless_or_colourless_input_is_not_suspected(blank):
-    assert not screen(blank, blank).any()
-    assert not screen(blank).any()
+    assert not screen_for_cloud(blank, blank).any()
+    assert not screen_for_cloud(blank).any()
 
 
 @pytest.mark.parametrize(

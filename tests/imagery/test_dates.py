@@ -83,4 +83,4 @@ def test_metadata_beats_the_name_and_the_name_beats_the_tiff_tag():
 
 def test_a_typed_date_with_two_meanings_is_refused():
     with pytest.raises(Error, match="one meaning"):
-        dates.typed_date("01/02/2024")
+        dates.parse_typed_date("01/02/2024")

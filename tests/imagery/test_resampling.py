@@ -9,7 +9,7 @@ import scenes
 from terrablink.imagery.grid import Box
 from terrablink.imagery.masks import NODATA
 from terrablink.imagery.raster.stack import Stack
-from terrablink.imagery.shift import LocalWarp, Shift, across
+from terrablink.imagery.shift import LocalWarp, Shift, normalise_position
 from terrablink.imagery.survey import read_survey
 
 SHIFTS = {
@@ -40,7 +40,9 @@ def test_values_are_those_of_keys_kernel_summed_over_the_whole_image(tmp_path, n
     image, box = np.random.default_rng(0).integers(1, 250, (560, 560)), ACROSS_FOUR_CHUNKS
     pixels, grid = read(scenes.write(tmp_path / "a.tif", image, dtype), SHIFTS[name], box)
     rows, cols = np.mgrid[box.top : box.bottom, box.left : box.right]
-    right, down = np.moveaxis(np.round(32 * SHIFTS[name].at(*across(grid, cols + 0.5, rows + 0.5))) / 32, -1, 0)
+    right, down = np.moveaxis(
+        np.round(32 * SHIFTS[name].at(*normalise_position(grid, cols + 0.5, rows + 0.5))) / 32, -1, 0
+    )
     by_row, by_col = (keys_kernel(places[..., None] - np.arange(560)) for places in (rows + down, cols + right))
     assert pixels.all_clear
     np.testing.assert_allclose(pixels.values[0], (by_row @ image * by_col).sum(axis=-1), atol=1e-2)

@@ -21,7 +21,7 @@ from terrablink import Error
 from terrablink.imagery import addresses, vectors
 from terrablink.imagery.addresses import Address
 from terrablink.imagery.raster import servers
-from terrablink.imagery.raster.datasets import Datasets, find_mask_bands
+from terrablink.imagery.raster.datasets import DatasetPool, find_mask_bands
 
 SECRET, FRESH = "0pen5esame", "n3wT0ken"
 
@@ -32,7 +32,7 @@ def image(tmp_path):
 
 
 def read(address, on_opening=lambda: None):
-    with closing(Datasets()) as datasets, datasets.open(Address(address)) as dataset:
+    with closing(DatasetPool()) as datasets, datasets.open(Address(address)) as dataset:
         on_opening()
         return dataset.read()
 
@@ -50,7 +50,7 @@ def test_every_request_is_tried_again(bucket, image, status):
 
 def test_asking_for_a_mask_band_makes_no_request_after_another_handle_is_closed(bucket, image):
     address = f"{bucket.address}/bucket/a.tif"
-    with closing(Datasets()) as datasets, datasets.open(Address(address)) as dataset:
+    with closing(DatasetPool()) as datasets, datasets.open(Address(address)) as dataset:
         read(address)
         bucket.forget_requests()
         assert not any(find_mask_bands(dataset))
@@ -88,7 +88,7 @@ def test_an_address_sheds_its_token(given, bare):
 def test_images_that_only_their_queries_tell_apart_stay_apart():
     one, two, renewed = (Address(f"https://host/get?scene={n}&token={t}") for n, t in ((1, "a"), (2, "a"), (1, "b")))
     assert one == renewed != two
-    assert addresses.ways_to_ask(one.file) == ["https://host/get?scene=1&token=b"]
+    assert addresses.list_signed_addresses(one.file) == ["https://host/get?scene=1&token=b"]
     addresses.forget_tokens()
     with pytest.raises(Error, match="named by a query"):
         servers.gdal_paths(one)
@@ -97,9 +97,9 @@ def test_images_that_only_their_queries_tell_apart_stay_apart():
 def test_a_token_stays_within_its_host_and_top_folder(monkeypatch):
     Address("https://host/mine/a.tif?sig=1")
     monkeypatch.setenv(addresses.VARIABLE, "https://other/x?sig=2")
-    assert "https://host/mine/b/c.tif?sig=1" in addresses.ways_to_ask("https://host/mine/b/c.tif")
+    assert "https://host/mine/b/c.tif?sig=1" in addresses.list_signed_addresses("https://host/mine/b/c.tif")
     for address in ("https://host/theirs/a.tif", "http://host/mine/a.tif", "https://other/xy/a.tif"):
-        assert addresses.ways_to_ask(address) == [address]
+        assert addresses.list_signed_addresses(address) == [address]
 
 
 @pytest.mark.parametrize("given", ["gs://bucket/a.tif", "/vsicurl/https://host/a.tif", "https://[host/a.tif"])
@@ -111,10 +111,10 @@ def test_refusing_an_address_shows_no_token(tmp_path, given):
 
 def test_tokens_reach_another_process_but_not_its_log():
     address = Address(f"https://host/a.tif?sig={SECRET}")
-    parcel = pickle.loads(pickle.dumps(addresses.parcel()))
+    parcel = pickle.loads(pickle.dumps(addresses.pack_tokens()))
     addresses.forget_tokens()
     parcel.unpack()
-    assert addresses.ways_to_ask(address.file) == [f"https://host/a.tif?sig={SECRET}"]
+    assert addresses.list_signed_addresses(address.file) == [f"https://host/a.tif?sig={SECRET}"]
     assert SECRET not in repr(parcel)
 
 
@@ -205,5 +205,5 @@ def test_a_refusal_is_named_though_another_thread_met_it_and_has_yet_to_say_so(m
     telling = threading.Timer(0.05, logging.getLogger("rasterio._env").warning, [warning])
     servers.forget_status()
     telling.start()
-    assert "answered 403" in str(servers.failure(address, OSError("Read failed.")))
+    assert "answered 403" in str(servers.explain_failure(address, OSError("Read failed.")))
     telling.join()

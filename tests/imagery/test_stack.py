@@ -158,7 +158,7 @@ def test_strips_stay_cached_between_reads_after_threads_have_read_small_blocks(t
     """Reads that overlap put back each other's size of GDAL's cache, which would then be cut after every read."""
     monkeypatch.setattr(datasets, "_met_large_blocks", threading.Event())
     scenes.write(path := tmp_path / "strips.tif", scenes.ground(600))
-    with rasterio.Env(GDAL_CACHEMAX=datasets._SMALL_BLOCKS_BYTES), closing(datasets.Datasets()) as files:
+    with rasterio.Env(GDAL_CACHEMAX=datasets._SMALL_BLOCKS_BYTES), closing(datasets.DatasetPool()) as files:
         sizes = []
 
         def read():

@@ -7,7 +7,7 @@ from scipy.cluster import hierarchy
 from scipy.sparse.csgraph import dijkstra
 
 from terrablink import Error, GroupTree
-from terrablink.learning.tree import with_leaves
+from terrablink.learning.tree import add_leaves
 
 STEPS = st.lists(st.tuples(st.integers(0, 99), st.sampled_from(["a", "b", "c", None])), max_size=15)
 
@@ -23,7 +23,7 @@ def test_every_row_takes_the_nearest_label_along_the_tree(count, seed, steps, re
     rng = np.random.default_rng(seed)
     tree = GroupTree(rng.normal(size=(count, 2)).round(0 if repeats else 9))
     tree = GroupTree.from_arrays(
-        *with_leaves(tree.parent, tree.length, rng.integers(count, size=hung), rng.random(hung))
+        *add_leaves(tree.parent, tree.length, rng.integers(count, size=hung), rng.random(hung))
     )
     labels, lengths = {}, path_lengths(tree)
     for row, group in steps:

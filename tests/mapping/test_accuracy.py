@@ -5,7 +5,7 @@ import simulated_checks
 from terrablink.errors import Error
 from terrablink.mapping.area.accuracy import IntervalParams, ReferenceSample, SampleUnit, estimate
 from terrablink.mapping.area.stratified_sample import Stratum
-from terrablink.units import share_range
+from terrablink.units import format_share_range
 
 QUICK = IntervalParams(draws=1000)
 
@@ -84,4 +84,4 @@ def test_thirteen_right_spots_leave_the_accuracies_in_doubt():
     assert (found.users_accuracy, found.users_interval[1]) == (1, 1)
     assert found.users_interval[0] == pytest.approx(0.025 ** (1 / 5), abs=0.1)  # Clopper and Pearson's
     assert found.producers_interval[0] < 0.4
-    assert share_range(*found.users_interval).startswith("at least 5")
+    assert format_share_range(*found.users_interval).startswith("at least 5")

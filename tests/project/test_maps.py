@@ -20,7 +20,7 @@ from terrablink.errors import Cancelled, Error, WouldOverwrite
 from terrablink.imagery.clouds.cloud_mask import CloudMask
 from terrablink.imagery.clouds.screen import SUSPECTED_CLOUD
 from terrablink.project import NOT_SEEN, OUTSIDE_THE_ZONES, Days
-from terrablink.units import area_text
+from terrablink.units import format_area
 
 EARLY, LATE, PLAIN, HOLE = (30, 30), (90, 90), (30, 90), (100, 20)
 SIDE = 16
@@ -288,7 +288,7 @@ def test_plain_images_can_be_given_a_pixel_size(tmp_path):
 
 
 def test_a_small_area_is_never_shown_as_nothing():
-    assert area_text(0.01, 1) == "100 cm²"
+    assert format_area(0.01, 1) == "100 cm²"
 
 
 def test_a_tiny_finding_is_on_its_map_until_a_spot_within_it_says_otherwise(project):

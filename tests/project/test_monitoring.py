@@ -19,7 +19,7 @@ from terrablink.export.report import Wishes
 from terrablink.imagery import survey as surveys
 from terrablink.progress import silent
 from terrablink.project import Filter, creation
-from terrablink.project.storage.folder import locked
+from terrablink.project.storage.folder import lock_project
 from terrablink.project.watch import arrivals
 
 
@@ -209,7 +209,7 @@ def test_a_project_that_moved_with_its_folder_goes_on(site, tmp_path_factory, tm
 
 
 def test_a_second_update_is_refused_and_an_empty_one_changes_nothing(site):
-    with locked(site.path), pytest.raises(Error, match="Another detection"):
+    with lock_project(site.path), pytest.raises(Error, match="Another detection"):
         terrablink.update(site.path)
     assert str(terrablink.update(site.path)) == "No new dates."
     assert not site.refresh()

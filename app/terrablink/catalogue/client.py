@@ -210,7 +210,7 @@ def _connect(catalogue: str) -> Iterator["Client"]:
     from pystac_client.exceptions import APIError
     from pystac_client.warnings import DoesNotConformTo
 
-    if not (ways := addresses.ways_to_ask(catalogue)):
+    if not (ways := addresses.list_signed_addresses(catalogue)):
         raise Error(f"{catalogue} has a query, which is not stored. Give its whole address in {addresses.VARIABLE}.")
     signed = urlsplit(ways[0])
     parameters = dict(parse_qsl(signed.query))

@@ -33,8 +33,8 @@ from terrablink.files import put_in_place, writing
 from terrablink.imagery.addresses import Address
 from terrablink.imagery.grid import LON_LAT, Box, Grid
 from terrablink.imagery.raster import georeference
-from terrablink.imagery.raster.datasets import Datasets
-from terrablink.imagery.raster.georeference import native_grid
+from terrablink.imagery.raster.datasets import DatasetPool
+from terrablink.imagery.raster.georeference import read_native_grid
 from terrablink.imagery.sources.interface import BandMeaning
 from terrablink.progress import Progress, silent
 
@@ -93,7 +93,7 @@ class _SceneFetch:
     def __init__(self, scene: Scene, signer: Signer, report: Callable[[float], None], *, requester_pays: bool) -> None:
         self._scene, self._signer, self._report = scene, signer, report
         self._options = {"AWS_REQUEST_PAYER": "requester"} if requester_pays else {}
-        self._datasets, self._pool = Datasets(), ThreadPoolExecutor(_CONNECTIONS)
+        self._datasets, self._pool = DatasetPool(), ThreadPoolExecutor(_CONNECTIONS)
         self._stopped = threading.Event()
         self._steps_done = 0
 
@@ -147,7 +147,7 @@ class _SceneFetch:
 
     def _read_grid(self, download: Download) -> Grid:
         with self._open(download) as dataset:
-            grid = native_grid(dataset)
+            grid = read_native_grid(dataset)
         if not grid.on_earth:
             raise Error(f"Its asset {download.key} has no georeferencing, so the area cannot be cut from it.")
         return grid
@@ -194,7 +194,7 @@ def _copy_window(
 ) -> None:
     """Copy `ground` to a GeoTIFF, which declares the scale, offset and nodata of `bands`."""
     whole = Box(0, 0, source.height, source.width)
-    box = _box_around(*georeference.source_pixels(source, ground, *ground.lattice(17))).within(whole)
+    box = _box_around(*georeference.locate_in_source(source, ground, *ground.lattice(17))).within(whole)
     if box.empty:
         box = Box(0, 0, 1, 1)
     height, width = box.shape

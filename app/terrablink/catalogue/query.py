@@ -17,7 +17,7 @@ from terrablink.errors import Error
 from terrablink.imagery import addresses, vectors
 from terrablink.imagery.band_roles import normalise_word
 from terrablink.imagery.dates import parse_day_range
-from terrablink.imagery.footprints import in_lon_lat
+from terrablink.imagery.footprints import to_lon_lat
 from terrablink.imagery.grid import LON_LAT
 from terrablink.imagery.positions import parse_position
 
@@ -143,7 +143,7 @@ def area_of(shape: shapely.Geometry, crs: str | None = LON_LAT, name: str = "The
         raise Error(f"{name} has no CRS, so it has no place on the Earth. Save it with one.")
     if crs != LON_LAT:
         polygons = [shapely.segmentize(one, one.length / _SEGMENTS_PER_OUTLINE) for one in polygons]
-    lon_lat = np.array(in_lon_lat(np.array(polygons, object), crs), object)
+    lon_lat = np.array(to_lon_lat(np.array(polygons, object), crs), object)
     lat = shapely.get_coordinates(lon_lat)[:, 1]
     if not (len(lat) and np.all(abs(lat) <= 90)):
         raise Error(f"{name} does not lie on the Earth. Check its CRS, and that longitude comes before latitude.")
@@ -169,7 +169,7 @@ def area_around(position: str, radius: float | str) -> shapely.Geometry:
         raise Error(f"A radius cannot be {radius}. Give one up to {_MAX_RADIUS_M // 1000} km, such as 500 m or 2 km.")
     bearings = np.linspace(0, 360, _CIRCLE_CORNERS, endpoint=False)
     lons, lats, _ = EARTH.fwd(*np.array(np.broadcast_arrays(lon, lat, bearings, radius_m)))
-    (circle,) = in_lon_lat(np.array([shapely.Polygon(np.c_[lons, lats])], object), LON_LAT)
+    (circle,) = to_lon_lat(np.array([shapely.Polygon(np.c_[lons, lats])], object), LON_LAT)
     return circle
 
 

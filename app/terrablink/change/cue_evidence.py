@@ -7,8 +7,8 @@ import shapely
 
 from terrablink.change import tiles
 from terrablink.change.cues import chips
-from terrablink.change.cues.cue import GridCue, outlines_of
-from terrablink.change.cues.extraction import describe
+from terrablink.change.cues.cue import GridCue, parse_outlines
+from terrablink.change.cues.extraction import describe_cues
 from terrablink.change.cues.pair_window import PairWindow
 from terrablink.change.preparation import Dates, PreparedDate
 from terrablink.imagery.grid import Box
@@ -33,7 +33,7 @@ def measure_cue(
     """With its features and chips, and a score of 0."""
     window = read_window(reader, before, after, Box.of_pixel(row, col))
     rows, cols = np.array([row - window.box.top]), np.array([col - window.box.left])
-    return describe(window, rows, cols, np.array([outline], object), np.zeros(1))[0]
+    return describe_cues(window, rows, cols, np.array([outline], object), np.zeros(1))[0]
 
 
 def recut_chips(dates: Dates, cues: Sequence[GridCue]) -> None:
@@ -51,7 +51,7 @@ def recut_chips(dates: Dates, cues: Sequence[GridCue]) -> None:
         before, after = (prepared[one] for one in _chip_ids(cue))
         window = read_window(dates.reader, before, after, Box.of_pixel(cue.row, cue.col))
         rows, cols = np.array([cue.row - window.box.top]), np.array([cue.col - window.box.left])
-        (cue.chips,), spans_px = chips.cut_chips(window, rows, cols, outlines_of([cue]))
+        (cue.chips,), spans_px = chips.cut_chips(window, rows, cols, parse_outlines([cue]))
         cue.chip_span_px = int(spans_px[0])
 
     list(dates.pool.map(cut, sorted(cues, key=reading_order)))
@@ -61,13 +61,13 @@ def recut_chips(dates: Dates, cues: Sequence[GridCue]) -> None:
 def frame_wide_cues(reader: Reader, cues: Sequence[GridCue], their_dates: Iterable[PreparedDate]) -> None:
     """Give each cue whose outline is wider than its chips new ones that show all of it."""
     prepared = {date.id: date for date in their_dates}
-    extents = chips.extents_for(outlines_of(cues), np.array([cue.chip_span_px for cue in cues]))
+    extents = chips.find_wide_extents(parse_outlines(cues), np.array([cue.chip_span_px for cue in cues]))
     pairs = {at: [prepared[one] for one in _chip_ids(cues[at])] for at in extents}
     for at in sorted(extents, key=lambda at: [date.index for date in reversed(pairs[at])]):  # few overviews are kept
         (before, after), extent = pairs[at], extents[at]
         if before.radiometry and after.radiometry:
             squares = [_read_square(reader, date, extent) for date in (before, after)]
-            cues[at].chips = chips.framed_chips(squares, (before.radiometry, after.radiometry))
+            cues[at].chips = chips.draw_wide_chips(squares, (before.radiometry, after.radiometry))
             cues[at].chip_span_px = extent.shape[0]
 
 

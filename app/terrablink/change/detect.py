@@ -27,25 +27,25 @@ from msgspec import structs
 from terrablink.change import cue_evidence, embedding_cues, fitting, preparation
 from terrablink.change.checkpoint import Checkpoint, ScoredDate
 from terrablink.change.cues import duplicates
-from terrablink.change.cues.cue import GridCue, Strongest
+from terrablink.change.cues.cue import CueLimiter, GridCue
 from terrablink.change.cues.features.layout import FeatureLayout
-from terrablink.change.detectors import detector_named
+from terrablink.change.detectors import get_detector
 from terrablink.change.embedder import Embedder, EmbeddingJob
-from terrablink.change.large_cues import add_large_cue, find_large_cues
+from terrablink.change.large.large_cues import add_large_cue, find_large_cues
 from terrablink.change.preparation import Dates
 from terrablink.change.runners import LocalRunner, lookahead, open_runner
 from terrablink.change.scan import HEADROOM, Scan, ScanTask, ScoredTiles
 from terrablink.change.series import events, persistence, seasons, traces
 from terrablink.change.settings import MAX_CUES, MAX_CUES_PER_DATE, Settings, compared_acquisitions
 from terrablink.change.tiles import Target
-from terrablink.cores import lane, release_freed_memory
+from terrablink.cores import background_thread, release_freed_memory
 from terrablink.embeddings import model
 from terrablink.embeddings.embedding_store import EmbeddingRecord, EmbeddingStore
 from terrablink.errors import Error
 from terrablink.imagery import survey as surveys
 from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.clear_dates import select_clearest
-from terrablink.imagery.clouds.cloud_mask import CloudMask, suspected_at
+from terrablink.imagery.clouds.cloud_mask import CloudMask, classify_suspected
 from terrablink.progress import Progress, silent
 
 _NEARLY_AS_CLEAR = 0.8  # of the clearest earlier date's ground, for a later one to be preferred
@@ -94,7 +94,7 @@ class DetectionResult:
 def check_detectable(survey: Survey, settings: Settings) -> None:
     """Refuse at once what cannot be detected."""
     surveys.check_size(survey)
-    detector_named(settings.method)
+    get_detector(settings.method)
     compared_acquisitions(survey, settings)
     if settings.model:
         model.check_load(survey)
@@ -126,7 +126,7 @@ def detect_changes(
         if not (earlier or date_tasks) and (len(dates) > 1 or fitting.is_all_nodata(dates, 0)):
             raise fitting.explain_no_comparison(dates)
         season_tasks = _score_seasons(scan, indexes, progress)
-        strongest = Strongest(earlier.strongest_dropped if earlier and reused else 0.0)
+        strongest = CueLimiter(earlier.strongest_dropped if earlier and reused else 0.0)
         new = _load_cues(scan, list(date_tasks.values()), season_tasks, strongest)
 
         embeddings = embedder.embed_dates(known_ids) if embedder else None
@@ -187,12 +187,12 @@ def _score_dates(scan: Scan, indexes: Sequence[int], progress: Progress) -> dict
 def _finish_date(scan: Scan, tiles: ScoredTiles, report: Callable[[float], None]) -> ScoredDate:
     """Gather the tiles' cues, and take the steps that need the whole scene."""
     dates, target = scan.dates, tiles.target
-    strongest = Strongest(target.floor if fitting.is_set_by_limit(dates, target.floor) else 0.0)
+    strongest = CueLimiter(target.floor if fitting.is_set_by_limit(dates, target.floor) else 0.0)
     cues = scan.collect_cues(tiles, strongest, report)
     if dates.reader.is_large:  # the gaps that the tiles have left in the heap are too small for overviews
         release_freed_memory()
 
-    with lane() as beside:
+    with background_thread() as beside:
         finding_large = beside.submit(_find_large_changes, dates, target)
         scan.write_score_map(tiles.task)
         cues = duplicates.join_cues(cues, tiles.task.score_map, dates.survey.grid.box)
@@ -219,7 +219,7 @@ def _tag_missed_cloud(dates: Dates, target: Target, cues: Sequence[GridCue]) -> 
         if its := [cue for cue in cues if not cue.suspected and cue.before == comparison.before.id]:
             masks = [dates.complete_cloud_mask(date).cloud_mask for date in (comparison.before, target.after)]
             rows, cols = np.array([(cue.row, cue.col) for cue in its]).T
-            for cue, suspected in zip(its, suspected_at(masks, rows, cols), strict=True):
+            for cue, suspected in zip(its, classify_suspected(masks, rows, cols), strict=True):
                 cue.suspected = suspected
 
 
@@ -248,7 +248,7 @@ def _score_periods(
 
 
 def _load_cues(
-    scan: Scan, date_tasks: Sequence[ScanTask], season_tasks: Sequence[ScanTask], strongest: Strongest
+    scan: Scan, date_tasks: Sequence[ScanTask], season_tasks: Sequence[ScanTask], strongest: CueLimiter
 ) -> list[GridCue]:
     """The strongest of all that were scored."""
     if len(scan.dates) > 2:  # the cues of a series take the decoded chunks' place in memory

@@ -20,7 +20,7 @@ import shapely
 from terrablink.arrays import Array
 from terrablink.change.preparation import Dates, PreparedDate
 from terrablink.change.runners import LocalRunner, Runner
-from terrablink.embeddings import embedding_store, model_names
+from terrablink.embeddings import embedding_store, model_lookup
 from terrablink.embeddings.embedding_store import (
     GROUND,
     SUSPECTED,
@@ -33,7 +33,7 @@ from terrablink.embeddings.embedding_store import (
 from terrablink.embeddings.model import Model, ModelPin
 from terrablink.embeddings.patch_grid import PatchGrid
 from terrablink.files import replacing
-from terrablink.imagery.clouds.cloud_mask import as_holes
+from terrablink.imagery.clouds.cloud_mask import apply_cloud_mask
 from terrablink.imagery.grid import Box
 from terrablink.imagery.reader import Reader
 from terrablink.progress import Progress
@@ -64,8 +64,8 @@ class EmbeddingJob:
 
 @lru_cache(maxsize=1)
 def _load_network(pin: ModelPin, may_fetch: bool) -> "Network":
-    model = model_names.find(pin.name, pin, may_fetch=may_fetch)
-    model_names.require_same(model, pin)
+    model = model_lookup.find(pin.name, pin, may_fetch=may_fetch)
+    model_lookup.require_same(model, pin)
     from terrablink.embeddings.network import Network
 
     return Network(model)
@@ -100,7 +100,7 @@ class _TileJob:
         seen = self._mostly(pixels.clear)
         if not (radiometry and seen.any()):
             return None
-        ground = self._mostly(as_holes(pixels, self.date.cloud_mask, box_px).clear)
+        ground = self._mostly(apply_cloud_mask(pixels, self.date.cloud_mask, box_px).clear)
         filled = (np.where(pixels.clear, pixels.values[at], radiometry.median[at]) for at in radiometry.colours)
         values = self.loader.network()(radiometry.stretch.colours(filled))
         return Embeddings(values, np.select([ground, seen], [GROUND, SUSPECTED], UNSEEN))

@@ -16,15 +16,15 @@ import shapely
 
 from terrablink.arrays import Array
 from terrablink.change import cue_evidence
-from terrablink.change.cues.cue import GridCue, peaks_of
-from terrablink.change.cues.extraction import BESIDE_PX, describe
+from terrablink.change.cues.cue import GridCue, make_peak_points
+from terrablink.change.cues.extraction import BESIDE_PX, describe_cues
 from terrablink.change.cues.features.embedding import CueEmbeddings
 from terrablink.change.preparation import Dates
 from terrablink.embeddings import embedding_store
 from terrablink.embeddings.embedding_store import COMPONENTS, EmbeddingStore
 from terrablink.embeddings.model import DEEP, SHALLOW
 from terrablink.embeddings.patch_grid import EmbeddingPeak, Field, Surface, highest_peaks
-from terrablink.imagery.clouds.cloud_mask import suspected_at
+from terrablink.imagery.clouds.cloud_mask import classify_suspected
 from terrablink.imagery.grid import Box
 from terrablink.progress import Progress
 
@@ -121,8 +121,8 @@ def _cut_block(
     before, after = (dates.complete_cloud_mask(dates.prepare(index)) for index in pair)
     window = cue_evidence.read_window(dates.reader, before, after, core)
     in_window = rows - window.box.top, cols - window.box.left
-    cues = describe(window, *in_window, outlines, heights)
-    for cue, suspected in zip(cues, suspected_at([before.cloud_mask, after.cloud_mask], rows, cols), strict=True):
+    cues = describe_cues(window, *in_window, outlines, heights)
+    for cue, suspected in zip(cues, classify_suspected([before.cloud_mask, after.cloud_mask], rows, cols), strict=True):
         cue.suspected = suspected
     return list(compress(cues, window.pair.valid[in_window]))
 
@@ -138,7 +138,7 @@ def _drop_near(found: Sequence[GridCue], peaks: list[EmbeddingPeak], least_px: f
     if not (found and peaks):
         return peaks
     places = shapely.points([(peak.col + 0.5, peak.row + 0.5) for peak in peaks])
-    taken = set(shapely.STRtree(peaks_of(found)).query(places, "dwithin", distance=least_px)[0].tolist())
+    taken = set(shapely.STRtree(make_peak_points(found)).query(places, "dwithin", distance=least_px)[0].tolist())
     return [peak for at, peak in enumerate(peaks) if at not in taken]
 
 

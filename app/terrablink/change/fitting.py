@@ -14,9 +14,9 @@ import numpy as np
 from terrablink.arrays import Array
 from terrablink.change import tiles
 from terrablink.change.cues.peaks import STRONG_SCORE, find_peaks
-from terrablink.change.detectors import detector_named
+from terrablink.change.detectors import get_detector
 from terrablink.change.detectors.scoring import FittedDetector, fit_detector
-from terrablink.change.pair import Pair, paired, valid_cells
+from terrablink.change.pair import Pair, find_valid_cells, prepare_pair
 from terrablink.change.preparation import Dates, PreparedDate, require_radiometries
 from terrablink.change.settings import MAX_CUES, MAX_CUES_PER_DATE
 from terrablink.change.tiles import Comparison, Target
@@ -185,11 +185,11 @@ def _fit_pair(dates: Dates, before: PreparedDate, after: PreparedDate, *, screen
     margins = (True, False) if len(dates) <= PARAMS.max_comparisons else (True,)
     for margin in margins:
         read = partial(_read_sample_window, dates.reader, before, after, margin=margin, screened=screened)
-        windows = scene_sample.gather(dates.strata, read, dates.pool)
+        windows = scene_sample.read_sample(dates.strata, read, dates.pool)
         if sum(window.usable.sum() for window in windows) >= least_cells:
             pairs, usable, _ = zip(*windows, strict=True)
             radiometries = require_radiometries(before, after)
-            blank = FittedDetector(detector_named(settings.method), radiometries, settings.local_adjustment)
+            blank = FittedDetector(get_detector(settings.method), radiometries, settings.local_adjustment)
             scorer, scores = fit_detector(blank, pairs, usable, dates.pool)
             return _Fit(Comparison(before, scorer, margin), _find_floor(dates, windows, scores))
     return None
@@ -202,8 +202,8 @@ def _read_sample_window(
     x, y = (reader.read_mirrored(date, box, screened=screened) for date in (before, after))
     if not (x.clear & y.clear).any():
         return None
-    pair = paired(x, y, require_radiometries(before, after))
-    usable = valid_cells(pair.valid, margin=margin) & tiles.wanted_cells(box, core, None)
+    pair = prepare_pair(x, y, require_radiometries(before, after))
+    usable = find_valid_cells(pair.valid, margin=margin) & tiles.wanted_cells(box, core, None)
     return _SampleWindow(pair, usable, tiles.cells_of(core, box)) if usable.any() else None
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from terrablink.arrays import Array
 from terrablink.change.channels import Channels
-from terrablink.imagery.band_roles import colour_bands
+from terrablink.imagery.band_roles import choose_colour_bands
 from terrablink.imagery.filters import blur, erode, fill_masked
 from terrablink.imagery.grid import CELL, Box
 from terrablink.imagery.pixels import Pixels, block_mean
@@ -54,7 +54,7 @@ class Radiometry:
         # Plants and soil are dark in blue all year, so what is built stands out there most.
         blue = plane_of_band[names.index("blue")] if "blue" in names else 0
         structure = int(blue if usable[blue] else usable.argmax())
-        colours = tuple(int(plane_of_band[band]) for band in colour_bands(names))
+        colours = tuple(int(plane_of_band[band]) for band in choose_colour_bands(names))
         dark = np.minimum(dark, median - spread)
         dark, median, spread = np.array([dark, median, spread], np.float32)
         stretch = Stretch.of(samples[list(colours)])
@@ -82,7 +82,7 @@ def log_brightness(values: Array, dark: Array | float, lift: Array | float, out:
     return np.log(above, out=above)
 
 
-def shared_channels(dates: tuple[Radiometry, Radiometry]) -> tuple[Array, Array]:
+def weigh_shared_channels(dates: tuple[Radiometry, Radiometry]) -> tuple[Array, Array]:
     """Each date's (channels, planes) weights. A channel that one date lacks is 0 on both, and so shows no change."""
     before, after = (date.to_channels for date in dates)
     shared = before.any(axis=1, keepdims=True) & after.any(axis=1, keepdims=True)
@@ -99,7 +99,7 @@ class Pair(NamedTuple):
     """As they were read, cloud and all."""
 
 
-def valid_cells(valid: Array, *, margin: bool = True) -> Array:
+def find_valid_cells(valid: Array, *, margin: bool = True) -> Array:
     """The cells whose pixels are mostly valid or, with `margin`, wholly so and with their neighbours too.
 
     Resampling and thin cloud taint the edge of a mask.
@@ -110,7 +110,7 @@ def valid_cells(valid: Array, *, margin: bool = True) -> Array:
     return erode(share == 255, 1) if margin else share > 160
 
 
-def paired(before: Pixels, after: Pixels, dates: tuple[Radiometry, Radiometry]) -> Pair:
+def prepare_pair(before: Pixels, after: Pixels, dates: tuple[Radiometry, Radiometry]) -> Pair:
     """The two dates with masked pixels filled in, and with speckle smoothed."""
     if before.all_clear and after.all_clear:
         valid, filled = np.ones(before.state.shape, bool), (before.values, after.values)

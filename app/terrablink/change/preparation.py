@@ -32,10 +32,10 @@ from terrablink.imagery.acquisitions import AcquisitionBands, Survey
 from terrablink.imagery.band_roles import ROLES
 from terrablink.imagery.clear_dates import select_clearest
 from terrablink.imagery.clouds.cloud_mask import CloudMask
-from terrablink.imagery.clouds.screen import NamedPixels, screen
+from terrablink.imagery.clouds.screen import NamedPixels, screen_for_cloud
 from terrablink.imagery.clouds.spectral import find_bands
 from terrablink.imagery.coregistration import registration
-from terrablink.imagery.coregistration.tie_points import KnownEdges
+from terrablink.imagery.coregistration.tie_points import EdgeCache
 from terrablink.imagery.grid import Box
 from terrablink.imagery.raster import scene_sample
 from terrablink.imagery.raster.stack import CACHE_BYTES
@@ -91,7 +91,7 @@ def require_radiometries(before: PreparedDate, after: PreparedDate) -> tuple[Rad
 
 def feature_layout(survey: Survey, settings: Settings) -> FeatureLayout:
     """How the cues of such a detection are described. It depends on the compared bands."""
-    return features.layout_for(_channels(survey, settings).names)
+    return features.make_layout(_channels(survey, settings).names)
 
 
 @contextmanager
@@ -234,7 +234,7 @@ class _SceneSampler:
 
     def __init__(self, reader: Reader, channels: Channels, pool: ThreadPoolExecutor) -> None:
         self.reader, self.channels, self.pool = reader, channels, pool
-        self.strata = scene_sample.strata(reader.grid.box, reader.band_count)
+        self.strata = scene_sample.stratify(reader.grid.box, reader.band_count)
         self._unscreened: dict[int, _Statistics] = {}
 
     def sample_unscreened(self, index: int) -> _Statistics:
@@ -247,7 +247,7 @@ class _SceneSampler:
         return self.sample_unscreened(index).share
 
     def sample(self, date: Observation) -> _Statistics:
-        found = scene_sample.gather(self.strata, partial(self._read_clear_values, date), self.pool)
+        found = scene_sample.read_sample(self.strata, partial(self._read_clear_values, date), self.pool)
         if not found:
             return _Statistics(None, 0.0)
         values, shares = zip(*found, strict=True)
@@ -288,7 +288,7 @@ class _Coregistration:
         self.reference = reference
         self._sampler = sampler
         self._dates = list(sampler.reader.observations)
-        self._known_edges = KnownEdges()
+        self._known_edges = EdgeCache()
         self._lock = threading.Lock()
         if self._shift(reference).status == "pending":
             self._set_shift(reference, structs.replace(self._shift(reference), status="reference"))
@@ -368,7 +368,7 @@ class _CloudScreening:
         if chosen and index not in self._masks:
             reader = self._reader
             overviews = [NamedPixels(reader.read_overview(date, screened=False), _plane_names(date)) for date in chosen]
-            marks = screen(*overviews, pixel_size_m=self._pixel_size_m, factor=reader.overview_factor)
+            marks = screen_for_cloud(*overviews, pixel_size_m=self._pixel_size_m, factor=reader.overview_factor)
             self._masks[index] = CloudMask.of(marks, reader.overview_factor)
         return self._masks.get(index)
 
@@ -382,7 +382,7 @@ class _CloudScreening:
             NamedPixels(self._reader.read(date, box, screened=False).shrunk(_CLOUD_SAMPLE_FACTOR), _plane_names(date))
             for date in dates
         ]
-        return bool(screen(*windows, pixel_size_m=self._pixel_size_m, factor=_CLOUD_SAMPLE_FACTOR).any())
+        return bool(screen_for_cloud(*windows, pixel_size_m=self._pixel_size_m, factor=_CLOUD_SAMPLE_FACTOR).any())
 
     def _has_colour(self, index: int) -> bool:
         date = self._reader.observations[index]

@@ -9,7 +9,7 @@ from functools import lru_cache, partial
 from itertools import islice
 from typing import Any, Protocol, TypeVar
 
-from terrablink.cores import core_count, lane
+from terrablink.cores import background_thread, core_count
 from terrablink.errors import Error
 from terrablink.imagery import addresses
 from terrablink.imagery.acquisitions import Survey
@@ -63,7 +63,7 @@ class _ClusterRunner:
         from distributed.client import ClosedClientError
 
         stack = self.reader.stack
-        task = partial(_run_on_worker, self.client.id, stack.grid, stack.use_quality, addresses.parcel(), job)
+        task = partial(_run_on_worker, self.client.id, stack.grid, stack.use_quality, addresses.pack_tokens(), job)
         try:
             yield from _run_in_order(partial(self.client.submit, task, pure=False), boxes, 8 + 3 * self.threads)
         except KilledWorker as error:
@@ -84,7 +84,7 @@ def _connect(address: str) -> Any:
 
 
 def _run_on_worker(
-    client_id: str, grid: Grid, use_quality: bool, signed: addresses.Parcel, job: TileJob[Result], box: Box
+    client_id: str, grid: Grid, use_quality: bool, signed: addresses.PackedTokens, job: TileJob[Result], box: Box
 ) -> Result:
     signed.unpack()
     return job(_open_worker_reader(client_id, grid, use_quality), box)
@@ -125,7 +125,7 @@ def lookahead(*, enabled: bool) -> Iterator[Lookahead]:
     with ExitStack() as threads:
 
         def ahead(items: Iterator[Result]) -> Iterator[Result]:
-            return _prefetch(items, threads.enter_context(lane())) if enabled else items
+            return _prefetch(items, threads.enter_context(background_thread())) if enabled else items
 
         yield ahead
 

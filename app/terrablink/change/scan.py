@@ -11,7 +11,7 @@ import msgspec
 
 from terrablink.change import score_maps, tiles
 from terrablink.change.checkpoint import Checkpoint, ScoredDate
-from terrablink.change.cues.cue import GridCue, Strongest
+from terrablink.change.cues.cue import CueLimiter, GridCue
 from terrablink.change.preparation import Dates
 from terrablink.change.runners import Runner
 from terrablink.change.settings import MAX_CUES_PER_DATE
@@ -76,7 +76,9 @@ class Scan:
         results = self._runner.run(partial(tiles.score_tile, target), boxes)
         return ScoredTiles(task, target, list(results) if wait else results)
 
-    def collect_cues(self, scored: ScoredTiles, strongest: Strongest, report: Callable[[float], None]) -> list[GridCue]:
+    def collect_cues(
+        self, scored: ScoredTiles, strongest: CueLimiter, report: Callable[[float], None]
+    ) -> list[GridCue]:
         """Keep each tile as it comes, and return the strongest cues of all the task's tiles."""
         task, reader = scored.task, self.dates.reader
         most = int(HEADROOM * MAX_CUES_PER_DATE)

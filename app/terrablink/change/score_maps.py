@@ -14,7 +14,7 @@ from rasterio.windows import Window
 from terrablink.arrays import Array
 from terrablink.imagery.addresses import Address
 from terrablink.imagery.grid import CELL, Box, Grid
-from terrablink.imagery.raster.datasets import Datasets
+from terrablink.imagery.raster.datasets import DatasetPool
 
 COARSE = 8
 """The coarse copy holds the highest of this many cells a side."""
@@ -25,13 +25,13 @@ UNSEEN, CLOUDED, LOWEST = 0, 1, 2
 _LEVELS_PER_LOG = 42.0  # steps of 2.4%, up to a score of 400
 
 
-def to_levels(score: Array) -> Array:
+def encode_scores(score: Array) -> Array:
     """Scores as the bytes that are stored."""
     logs = np.log(np.maximum(score, 0, dtype=np.float32) + 1)
     return cv2.convertScaleAbs(logs, alpha=_LEVELS_PER_LOG, beta=LOWEST)
 
 
-def from_levels(levels: Array) -> Array:
+def decode_scores(levels: Array) -> Array:
     """Scores again, and NaN where there was none."""
     table = np.expm1((np.arange(256) - LOWEST) / _LEVELS_PER_LOG).astype(np.float32)
     table[:LOWEST] = np.nan
@@ -69,7 +69,7 @@ def write_score_map(path: Path, grid: Grid, tiles: Iterable[tuple[Box, Array]]) 
             file.read(1, window=Window(file.width - 1, file.height - 1, 1, 1))
 
 
-def read_levels(datasets: Datasets, path: Path, box: Box, factor: int = 1) -> Array:
+def read_levels(datasets: DatasetPool, path: Path, box: Box, factor: int = 1) -> Array:
     """The highest level in each square of `factor` cells. `box` counts those squares."""
     if factor >= COARSE:
         path, factor = coarse_path(path), factor // COARSE

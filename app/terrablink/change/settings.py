@@ -27,7 +27,7 @@ class Settings(msgspec.Struct, frozen=True):
     """An image model: its name on the hub, or the absolute path of its folder."""
 
 
-def band_list(bands: str | Iterable[str | int] | None) -> tuple[str, ...]:
+def parse_band_list(bands: str | Iterable[str | int] | None) -> tuple[str, ...]:
     """Names or numbers, also as one text such as "red, nir" or "1-3"."""
     words: list[str] = []
     for word in bands.replace(";", ",").split(",") if isinstance(bands, str) else map(str, bands or ()):

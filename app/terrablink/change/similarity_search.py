@@ -14,8 +14,8 @@ import shapely
 
 from terrablink.arrays import Array
 from terrablink.change import cue_evidence, embedding_cues, tiles
-from terrablink.change.cues.cue import GridCue, Strongest
-from terrablink.change.pair import Pair, Radiometry, shared_channels
+from terrablink.change.cues.cue import CueLimiter, GridCue
+from terrablink.change.pair import Pair, Radiometry, weigh_shared_channels
 from terrablink.change.preparation import Dates
 from terrablink.change.runners import LocalRunner
 from terrablink.embeddings import embedding_store
@@ -74,7 +74,7 @@ def _contrast(values: Array, date: Radiometry, to_channels: Array) -> Array:
 
 def _descriptors(pair: Pair, dates: tuple[Radiometry, Radiometry]) -> Array:
     """For each cell: what changed against its surroundings and, at less weight, how it appeared on each date."""
-    before, after = map(_contrast, (pair.x, pair.y), dates, shared_channels(dates))
+    before, after = map(_contrast, (pair.x, pair.y), dates, weigh_shared_channels(dates))
     return np.concatenate([after - before, PARAMS.appearance_weight * before, PARAMS.appearance_weight * after])
 
 
@@ -140,7 +140,7 @@ def _search_embeddings(
         peak for peak in peaks if peak.height >= PARAMS.min_likeness and example.apart_px(peak) > lattice.patch_px
     ]
     cues = embedding_cues.cut_cues(dates, store, likeness, pair, others)
-    return Strongest().of([cue for cue in cues if not cue.suspected], count)
+    return CueLimiter().of([cue for cue in cues if not cue.suspected], count)
 
 
 def _search_colours(
@@ -156,5 +156,5 @@ def _search_colours(
     for done, (_, result) in enumerate(results):
         report(done / len(boxes))
         others = [cue for cue in result.cues if not cue.suspected and example.apart_px(cue) > PARAMS.same_place_px]
-        best = Strongest().of(best + others, count)
+        best = CueLimiter().of(best + others, count)
     return best

@@ -18,11 +18,11 @@ from terrablink.change.cues.cue import GridCue
 from terrablink.change.cues.extraction import cut_cues
 from terrablink.change.cues.pair_window import PairWindow
 from terrablink.change.cues.peaks import find_peaks
-from terrablink.change.cues.region_growing import Follower
+from terrablink.change.cues.region_growing import ObjectFollower
 from terrablink.change.detectors.scoring import Scorer
-from terrablink.change.pair import Pair, paired, valid_cells
+from terrablink.change.pair import Pair, find_valid_cells, prepare_pair
 from terrablink.change.preparation import PreparedDate, require_radiometries
-from terrablink.imagery.clouds.cloud_mask import as_holes, suspected_at
+from terrablink.imagery.clouds.cloud_mask import apply_cloud_mask, classify_suspected
 from terrablink.imagery.grid import CELL, Box, Grid
 from terrablink.imagery.masks import CLOUD
 from terrablink.imagery.pixels import Pixels
@@ -98,12 +98,12 @@ def _tag_suspected(target: Target, cues: list[GridCue]) -> None:
     cloud_masks = {date.id: date.cloud_mask for date in target.dates}
     for cue in cues:
         both = [cloud_masks[cue.before], cloud_masks[cue.after]]
-        cue.suspected = suspected_at(both, np.array([cue.row]), np.array([cue.col]))[0] or "haze"
+        cue.suspected = classify_suspected(both, np.array([cue.row]), np.array([cue.col]))[0] or "haze"
 
 
 def read_pair(reader: Reader, before: PreparedDate, after: PreparedDate, box: Box, *, screened: bool) -> Pair:
     x, y = (reader.read_mirrored(date, box, screened=screened) for date in (before, after))
-    return paired(x, y, require_radiometries(before, after))
+    return prepare_pair(x, y, require_radiometries(before, after))
 
 
 def make_window(
@@ -165,13 +165,13 @@ class _Tile:
         target = self._target
         scores = _Scores(np.zeros(wanted.shape, np.float32), np.full(wanted.shape, _UNCOMPARED, np.int8), {})
         after = self._read(target.after, screened=screened)
-        waiting = wanted & valid_cells(after.clear, margin=all(one.margin for one in target.comparisons))
+        waiting = wanted & find_valid_cells(after.clear, margin=all(one.margin for one in target.comparisons))
         for number, comparison in enumerate(target.comparisons):
             if not waiting.any():
                 break
             before = self._read(comparison.before, screened=screened)
-            pair = paired(before, after, require_radiometries(comparison.before, target.after))
-            taken = waiting & valid_cells(pair.valid, margin=comparison.margin)
+            pair = prepare_pair(before, after, require_radiometries(comparison.before, target.after))
+            taken = waiting & find_valid_cells(pair.valid, margin=comparison.margin)
             if taken.any():
                 np.copyto(scores.score, comparison.scorer(pair), where=taken)
                 np.copyto(scores.compared_by, number, where=taken)
@@ -188,7 +188,7 @@ class _Tile:
         if date.id not in self._planes:
             self._planes[date.id] = self._read_planes(date)
         planes = self._planes[date.id]
-        pixels = as_holes(planes, date.cloud_mask, self._box) if screened else planes
+        pixels = apply_cloud_mask(planes, date.cloud_mask, self._box) if screened else planes
         self.has_suspected_cloud |= pixels is not planes
         if not pixels.all_clear:
             self._clouded |= pixels.state[::CELL, ::CELL] == CLOUD
@@ -198,7 +198,7 @@ class _Tile:
         if date.members or date.id not in self._target.to_overview:
             return self._reader.read_mirrored(date, self._box, screened=False)
         bands = self._reader.read_mirrored_bands(date, self._box)
-        self.overviews[date.id] = overviews.coarse(bands.part(*self._core.slices_in(self._box)))
+        self.overviews[date.id] = overviews.make_overview(bands.part(*self._core.slices_in(self._box)))
         return date.to_planes(bands)
 
     def _discount_edges(self, score: Array) -> None:
@@ -214,13 +214,13 @@ class _Tile:
         owners = scores.compared_by[peaks.rows, peaks.cols]
         cues = []
         for number, window in scores.windows.items():
-            follower = Follower(window, scores.score, self._target.comparisons[number].scorer)
+            follower = ObjectFollower(window, scores.score, self._target.comparisons[number].scorer)
             cues += cut_cues(window, peaks.some(owners == number), follower)
         return cues
 
     def to_levels(self, scores: _Scores) -> Array:
         own = self.own_cells
-        levels = score_maps.to_levels(scores.score[own])
+        levels = score_maps.encode_scores(scores.score[own])
         np.copyto(levels, self._clouded[own] & self.wanted[own], where=~scores.compared[own])
         return levels
 

@@ -105,7 +105,7 @@ def info(inputs: tuple[str, ...], list_files: bool) -> None:
             survey = project.survey
             _print_project(project)
     else:
-        survey = creation.understand(inputs)
+        survey = creation.read_inputs(inputs)
         _print_survey(survey, Settings(), readable=True)
         for note in survey.notes:
             click.echo(note)

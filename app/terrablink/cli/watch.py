@@ -15,7 +15,7 @@ from terrablink.cli.terminal import (
     same_model_option,
     scheduler_option,
 )
-from terrablink.errors import Error, without_tokens
+from terrablink.errors import Error, strip_tokens
 
 if TYPE_CHECKING:
     from terrablink.catalogue import Results
@@ -85,7 +85,7 @@ def _print_results(results: "Results") -> None:
             f"{scene.cover:.0%}",
             size_text(scene.size_bytes) + " billed" * scene.requester_pays,
             scene.id,
-            without_tokens(scene.preview or ""),
+            strip_tokens(scene.preview or ""),
         )
         for scene in results.scenes
     ]
@@ -147,7 +147,7 @@ def _print_news(project: "Project", news: "News") -> None:
 
 def _describe_cue(project: "Project", cue_id: str) -> str:
     from terrablink.imagery.positions import format_position
-    from terrablink.units import area_text
+    from terrablink.units import format_area
 
     cue, grid = project.cue(cue_id), project.survey.grid
     when = next(
@@ -158,4 +158,4 @@ def _describe_cue(project: "Project", cue_id: str) -> str:
         lon, lat = grid.to_lon_lat(*grid.to_pixel(cue.x, cue.y))
         place = format_position(float(lon), float(lat))
     suspected_cloud = f"  perhaps {cue.suspected}" if cue.suspected else ""
-    return f"{when}  {place}  {area_text(cue.area_m2, cue.area_px)}  score {cue.score:.1f}  {cue.id}{suspected_cloud}"
+    return f"{when}  {place}  {format_area(cue.area_m2, cue.area_px)}  score {cue.score:.1f}  {cue.id}{suspected_cloud}"

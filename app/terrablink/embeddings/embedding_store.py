@@ -23,7 +23,7 @@ from terrablink.arrays import Array
 from terrablink.embeddings.model import DEEP, DEPTHS, SHALLOW, ModelPin
 from terrablink.embeddings.patch_grid import MAX_TILE_EMBEDDINGS, PatchGrid
 from terrablink.errors import Error
-from terrablink.files import put_in_place, sqlite_address
+from terrablink.files import put_in_place, to_sqlite_uri
 from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.grid import Box
 from terrablink.learning.pca import fit_pca
@@ -212,7 +212,7 @@ class EmbeddingFile:
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
         try:
-            with closing(sqlite3.connect(sqlite_address(self.path, "ro"), uri=True)) as db:
+            with closing(sqlite3.connect(to_sqlite_uri(self.path, "ro"), uri=True)) as db:
                 yield db
         except (sqlite3.Error, zlib.error, TypeError, ValueError) as error:
             raise Error(f"{self.path} cannot be read ({error}). Detect again; the labels stay.") from error
@@ -221,7 +221,7 @@ class EmbeddingFile:
 def is_sound(path: Path) -> bool:
     """Whether every tile that it holds can be read."""
     try:
-        with closing(sqlite3.connect(sqlite_address(path, "rw"), uri=True)) as db:
+        with closing(sqlite3.connect(to_sqlite_uri(path, "rw"), uri=True)) as db:
             for (planes,) in db.execute("SELECT planes FROM tiles"):
                 zlib.decompress(planes)
     except (sqlite3.Error, zlib.error, TypeError):

@@ -148,8 +148,8 @@ class Surface:
         squares = sliding_window_view(padded, (2 * reach + 1, 2 * reach + 1))[rows, cols]
         squares[:, np.hypot(*(np.indices(squares.shape[1:]) - reach)) > reach] = np.nan
         masks = np.array([_middle_region(square) for square in squares])
-        outlines = polygons.polygons_of(masks, (cells[:, ::-1] - reach) * CELL, CELL)
-        return np.array([polygons.clipped(outline, self._lattice.grid_box) for outline in outlines], object)
+        outlines = polygons.trace_masks(masks, (cells[:, ::-1] - reach) * CELL, CELL)
+        return np.array([polygons.clip_to_grid(outline, self._lattice.grid_box) for outline in outlines], object)
 
 
 def _middle_region(square: Array) -> Array:

@@ -16,9 +16,9 @@ from terrablink.errors import Error
 from terrablink.export.cue_records import FIELD_TYPES, CueRecord, list_records
 from terrablink.formats import vector
 from terrablink.formats.text import load_template, write_csv
-from terrablink.imagery.footprints import in_lon_lat
+from terrablink.imagery.footprints import to_lon_lat
 from terrablink.project import Project
-from terrablink.units import area_text
+from terrablink.units import format_area
 
 LAYERS = ("cues", "findings")
 
@@ -63,7 +63,7 @@ def _make_placemark(feature: vector.Feature) -> vector.Placemark:
     cue = feature.properties
     is_finding = cue["status"] == "finding"
     chips_name = f"chips/{cue['rank']}.jpg" if is_finding else None
-    area = area_text(cue["area_m2"], cue["area_px"])
+    area = format_area(cue["area_m2"], cue["area_px"])
     return vector.Placemark(
         name=f"{cue['rank']}. {cue['group']}" if cue["group"] else str(cue["rank"]),
         folder=(cue["group"] or "Queue") + (" (ignored)" if cue["status"] == "ignored" else ""),
@@ -80,7 +80,7 @@ def write_spreadsheet(project: Project, path: Path, only: frozenset[str] | None)
     records, grid = list_records(project, only), project.survey.grid
     outlines = [record.outline for record in records]
     if grid.on_earth:
-        outlines = in_lon_lat(np.array(outlines, object), grid.crs)
+        outlines = to_lon_lat(np.array(outlines, object), grid.crs)
     rows = [
         [*record.properties.values(), _to_short_wkt(outline)] for record, outline in zip(records, outlines, strict=True)
     ]

@@ -127,7 +127,7 @@ class ColourImagery:
         return self._previews[acquisition]
 
     def _read(self, acquisition: Acquisition, box: Box, level: int) -> Pixels:
-        return self.reader.read_bands(acquisition, band_roles.colour_bands(acquisition.band_names), box, level)
+        return self.reader.read_bands(acquisition, band_roles.choose_colour_bands(acquisition.band_names), box, level)
 
 
 def _contrast(pixels: Pixels, mapped: Array) -> float:

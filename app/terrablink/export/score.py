@@ -10,12 +10,12 @@ import rasterio
 from rasterio.io import DatasetWriter
 from rasterio.windows import Window
 
-from terrablink.change.score_maps import from_levels, read_levels
+from terrablink.change.score_maps import decode_scores, read_levels
 from terrablink.errors import Error
 from terrablink.formats.cog import BLOCK_PX, create_cog
 from terrablink.imagery.grid import CELL, Box, Grid
 from terrablink.imagery.own_exports import EXPORT_TAG
-from terrablink.imagery.raster.datasets import Datasets
+from terrablink.imagery.raster.datasets import DatasetPool
 from terrablink.project import Project
 
 
@@ -38,9 +38,9 @@ def write_score(project: Project, path: Path) -> None:
 def _write_band(dataset: DatasetWriter, band: int, score_map: Path, grid: Grid) -> int:
     """Returns the checksum of its values."""
     checksum = 0
-    with closing(Datasets()) as datasets:
+    with closing(DatasetPool()) as datasets:
         for cells, window in _iterate_blocks(grid):
-            score = from_levels(read_levels(datasets, score_map, cells)).repeat(CELL, 0).repeat(CELL, 1)
+            score = decode_scores(read_levels(datasets, score_map, cells)).repeat(CELL, 0).repeat(CELL, 1)
             score = score[: window.height, : window.width]
             dataset.write(score, band, window=window)
             checksum = zlib.crc32(score.tobytes(), checksum)

@@ -15,7 +15,7 @@ import shapely
 from terrablink.errors import Error
 from terrablink.formats import geopackage
 from terrablink.formats.text import load_template, parse_colour
-from terrablink.imagery.footprints import in_lon_lat
+from terrablink.imagery.footprints import to_lon_lat
 from terrablink.imagery.grid import Grid
 
 _COLUMN_DTYPES: dict[type, Any] = {str: object, int: np.int64, float: np.float64, date: "datetime64[D]"}
@@ -143,4 +143,4 @@ def require_lon_lat(grid: Grid, format_name: str) -> None:
 
 def _project_to_lon_lat(layer: Layer, format_name: str) -> list[shapely.Geometry]:
     require_lon_lat(layer.grid, format_name)
-    return in_lon_lat(np.array([feature.shape for feature in layer.features], object), layer.grid.crs)
+    return to_lon_lat(np.array([feature.shape for feature in layer.features], object), layer.grid.crs)

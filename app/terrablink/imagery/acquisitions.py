@@ -39,7 +39,7 @@ class Band(msgspec.Struct, frozen=True, omit_defaults=True):
     white_collar: bool = False  # the file has a white margin, which is fill
 
 
-class Quality(msgspec.Struct, frozen=True):
+class QualityMask(msgspec.Struct, frozen=True):
     """A provider's cloud mask: one band of one file, and its legend."""
 
     kind: MaskKind
@@ -52,21 +52,21 @@ class Granule(msgspec.Struct, frozen=True, omit_defaults=True):
 
     grid: Grid
     bands: tuple[Band, ...]
-    quality: Quality | None = None
+    quality: QualityMask | None = None
     alpha_index: int | None = None
-    more_quality: tuple[Quality, ...] = ()
+    more_quality: tuple[QualityMask, ...] = ()
     by_rpcs: bool = False
     terrain: tuple["Granule", ...] = ()  # the DEM tiles on which its RPCs are evaluated
 
     @property
-    def masks(self) -> tuple[Quality, ...]:
+    def masks(self) -> tuple[QualityMask, ...]:
         return (self.quality, *self.more_quality) if self.quality else ()
 
     def with_band_names(self, names: Sequence[str]) -> "Granule":
         bands = (replace(band, name=name) for band, name in zip(self.bands, names, strict=True))
         return replace(self, bands=tuple(bands))
 
-    def with_masks(self, masks: Sequence[Quality]) -> "Granule":
+    def with_masks(self, masks: Sequence[QualityMask]) -> "Granule":
         return replace(self, quality=masks[0] if masks else None, more_quality=tuple(masks[1:]))
 
     def addresses(self) -> Iterator[Address]:
@@ -98,7 +98,7 @@ class Acquisition(msgspec.Struct, frozen=True, cache_hash=True, rename={"granule
 
     @property
     def title(self) -> str:
-        return date_text(self.when) or re.sub(r"\.[A-Za-z]\w{1,3}$", "", self.name)
+        return format_date(self.when) or re.sub(r"\.[A-Za-z]\w{1,3}$", "", self.name)
 
     def addresses(self) -> Iterator[Address]:
         for granule in self.granules:
@@ -196,13 +196,13 @@ def sort_by_time(acquisitions: Sequence[Acquisition]) -> list[Acquisition]:
     return [next(in_order) if acquisition.when else acquisition for acquisition in acquisitions]
 
 
-def choose_masks(masks: Sequence[Quality]) -> list[Quality]:
+def choose_masks(masks: Sequence[QualityMask]) -> list[QualityMask]:
     """Choose one complete classification if there is one, else all masks: Earth Engine leaves some of them empty."""
     complete = [mask for mask in masks if mask.kind in _COMPLETE_LEGENDS]
     return complete[:1] or list(dict.fromkeys(masks))
 
 
-def date_text(when: datetime | None) -> str:
+def format_date(when: datetime | None) -> str:
     """Format a time. Midnight stands for an unknown time of day, and is not shown."""
     if when is None:
         return ""

@@ -74,7 +74,7 @@ def remember_token(address: str) -> str:
     return stripped
 
 
-def keep_all(addresses: Iterable[str]) -> None:
+def remember_tokens(addresses: Iterable[str]) -> None:
     for address in addresses:
         remember_token(address)
 
@@ -116,7 +116,7 @@ def _naming_parameters(parts: SplitResult) -> list[tuple[str, str]]:
     return [(name, value) for name, value in parameters if not any(word in name for word in _SIGNING_WORDS)]
 
 
-def ways_to_ask(address: str) -> list[str]:
+def list_signed_addresses(address: str) -> list[str]:
     """Sign a bare address with each token that may open it, the likeliest first."""
     given = [*reversed(_signed_addresses.copy().values()), *_read_environment()]
     if _FINGERPRINT_MARK in address:  # with any other query, the server would send another image
@@ -154,14 +154,14 @@ def is_in_environment(address: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Parcel:
+class PackedTokens:
     """This process's tokens, packed for another process. A log of a job's arguments does not show them."""
 
     addresses: tuple[str, ...] = field(repr=False)
 
     def unpack(self) -> None:
-        keep_all(self.addresses)
+        remember_tokens(self.addresses)
 
 
-def parcel() -> Parcel:
-    return Parcel((*_signed_addresses.copy().values(), *_read_environment()))
+def pack_tokens() -> PackedTokens:
+    return PackedTokens((*_signed_addresses.copy().values(), *_read_environment()))

@@ -68,7 +68,7 @@ def _read_tar_spans(path: Path, modified: int) -> dict[str, tuple[int, int]]:
         return {entry.name.removeprefix("./"): (entry.offset_data, entry.size) for entry in tar if entry.isfile()}
 
 
-def tar_span(address: Address) -> tuple[int, int]:
+def find_tar_span(address: Address) -> tuple[int, int]:
     """A member's offset and size, in bytes of the uncompressed archive."""
     try:
         return _read_tar_spans(path := Path(address.file), path.stat().st_mtime_ns)[address.member]

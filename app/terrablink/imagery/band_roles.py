@@ -108,7 +108,7 @@ def sees_ground(name: str) -> bool:
     return name.split()[0] not in NOT_COMPARED
 
 
-def compared_bands(
+def choose_compared_bands(
     acquisitions: Sequence[Sequence[str]], wanted: Sequence[str] = (), titles: Sequence[str] = ()
 ) -> list[tuple[int, ...]]:
     """For each acquisition's band names, the positions of the bands to compare.
@@ -141,14 +141,14 @@ def _find_band(word: str, names: Sequence[str], title: str) -> int:
     raise Error(f"{title} has no band {word!r}. Use a number from 1 to {len(names)}, or: {', '.join(names)}.")
 
 
-def colour_bands(names: Sequence[str], roles: Sequence[str] = ("red", "green", "blue")) -> tuple[int, ...]:
+def choose_colour_bands(names: Sequence[str], roles: Sequence[str] = ("red", "green", "blue")) -> tuple[int, ...]:
     """The positions to show as red, green and blue: `roles` where they exist, else a best guess."""
     for choice in (roles, ("red", "green", "blue"), ("nir", "red", "green")):
         if all(role in names for role in choice):
             return tuple(list(names).index(role) for role in choice)
     full = [at for at, name in enumerate(names) if not name.startswith("empty ")]
     if 0 < len(full) < len(names):
-        return tuple(full[at] for at in colour_bands([names[at] for at in full], roles))
+        return tuple(full[at] for at in choose_colour_bands([names[at] for at in full], roles))
     if len(names) < 3:
         return (0, len(names) - 1, len(names) - 1)
     if len(names) == 3:

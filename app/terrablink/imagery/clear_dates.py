@@ -97,7 +97,7 @@ def find_clearest_pair(reader: Reader, spot: Box, first: int, last: int) -> tupl
 
 
 def _colour_bands(acquisition: Acquisition) -> tuple[int, ...]:
-    return band_roles.colour_bands(acquisition.band_names)
+    return band_roles.choose_colour_bands(acquisition.band_names)
 
 
 def _sun_height(acquisition: Acquisition, grid: Grid) -> float:

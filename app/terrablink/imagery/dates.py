@@ -149,7 +149,7 @@ def has_time_of_day(when: datetime) -> bool:
     return when.time() != time()
 
 
-def typed_date(text: str) -> datetime | None:
+def parse_typed_date(text: str) -> datetime | None:
     """Parse a date that the user typed. None for an empty one."""
     when = find_date(text.strip())
     if when is None and text.strip():

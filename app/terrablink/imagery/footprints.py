@@ -8,7 +8,7 @@ from shapely import affinity
 
 from terrablink.arrays import Array
 from terrablink.imagery.acquisitions import Acquisition
-from terrablink.imagery.grid import LON_LAT, Grid, nearest_turn, reproject
+from terrablink.imagery.grid import LON_LAT, Grid, reproject, wrap_longitude
 
 _SHARE_STEPS = 24
 _OUTLINE_STEPS = 5
@@ -135,12 +135,12 @@ def _rough_outline(plane: Grid, grid: Grid) -> shapely.Geometry:
     return shapely.multipoints(points[np.isfinite(points).all(axis=1)]).convex_hull
 
 
-def in_lon_lat(shapes: Array, crs: str | None) -> list[shapely.Geometry]:
+def to_lon_lat(shapes: Array, crs: str | None) -> list[shapely.Geometry]:
     """Reproject polygons to WGS 84, anticlockwise and cut at the antimeridian (RFC 7946)."""
 
     def to_degrees(points: Array) -> Array:
         lon, lat = reproject(points[:, 0], points[:, 1], crs, LON_LAT)
-        return np.c_[nearest_turn(lon, 0), lat].round(_DECIMALS)
+        return np.c_[wrap_longitude(lon, 0), lat].round(_DECIMALS)
 
     moved = shapely.transform(shapes, to_degrees)
     return list(shapely.orient_polygons([cut_at_antimeridian(s) if _crosses_antimeridian(s) else s for s in moved]))

@@ -100,20 +100,20 @@ class Box(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def crs_of(text: str) -> CRS:
+def parse_crs(text: str) -> CRS:
     return CRS.from_user_input(text)
 
 
 @lru_cache(maxsize=64)
 def _in_degrees(crs: str) -> bool:
-    return crs_of(crs).is_geographic
+    return parse_crs(crs).is_geographic
 
 
 @lru_cache(maxsize=64)
-def transformer(source: str, target: str) -> Transformer | None:
+def find_transformer(source: str, target: str) -> Transformer | None:
     """None where no route exists, as between Mars and the Earth."""
     try:
-        return Transformer.from_crs(crs_of(source), crs_of(target), always_xy=True)
+        return Transformer.from_crs(parse_crs(source), parse_crs(target), always_xy=True)
     except ProjError:
         return None
 
@@ -122,7 +122,7 @@ def reproject(x: Array, y: Array, source: str | None, target: str | None) -> tup
     """Points in another CRS, NaN where they have no place there. No CRS means no change."""
     if source is None or target is None or source == target:
         return x, y
-    if (route := transformer(source, target)) is None:
+    if (route := find_transformer(source, target)) is None:
         return np.full(np.shape(x), np.nan), np.full(np.shape(y), np.nan)
     # As lists for single points, which pyproj would otherwise try as scalars.
     moved = route.transform(x.ravel().tolist(), y.ravel().tolist()) if x.size == 1 else route.transform(x, y)
@@ -130,7 +130,7 @@ def reproject(x: Array, y: Array, source: str | None, target: str | None) -> tup
     return x, y
 
 
-def nearest_turn(lon: Array, centre: float) -> Array:
+def wrap_longitude(lon: Array, centre: float) -> Array:
     """Longitudes moved by whole turns to within 180 degrees of `centre`."""
     return lon - 360 * np.round((lon - centre) / 360)
 
@@ -164,11 +164,11 @@ class Grid(msgspec.Struct, frozen=True):
 
     @property
     def on_earth(self) -> bool:
-        return self.crs is not None and transformer(self.crs, LON_LAT) is not None
+        return self.crs is not None and find_transformer(self.crs, LON_LAT) is not None
 
     @property
     def geod(self) -> Geod | None:
-        return crs_of(self.crs).get_geod() if self.crs else None
+        return parse_crs(self.crs).get_geod() if self.crs else None
 
     def cropped(self, box: Box) -> "Grid":
         moved = self.transform @ Affine.translation(box.left, box.top)
@@ -189,19 +189,19 @@ class Grid(msgspec.Struct, frozen=True):
         """Column and row of map coordinates given in `crs`, or in the grid's own."""
         u, v = reproject(np.asarray(x, float), np.asarray(y, float), crs, self.crs)
         if self.crs and _in_degrees(self.crs):
-            u = nearest_turn(u, float(self.to_xy(self.width / 2, self.height / 2)[0]))
+            u = wrap_longitude(u, float(self.to_xy(self.width / 2, self.height / 2)[0]))
         back = ~self.transform
         return back.a * u + back.b * v + back.c, back.d * u + back.e * v + back.f
 
     def to_lon_lat(self, col: ArrayLike, row: ArrayLike) -> tuple[Array, Array]:
         """Degrees on the grid's own body: WGS 84 on the Earth. Needs `geod`."""
         lon, lat = self.to_xy(col, row, self.degrees_crs)
-        return nearest_turn(lon, 0), lat
+        return wrap_longitude(lon, 0), lat
 
     @property
     def degrees_crs(self) -> str:
         """The CRS of `to_lon_lat`."""
-        geodetic = crs_of(self.crs).geodetic_crs if self.crs and not self.on_earth else None
+        geodetic = parse_crs(self.crs).geodetic_crs if self.crs and not self.on_earth else None
         return geodetic.to_wkt() if geodetic else LON_LAT
 
     def ground_matrix(self) -> Array:

@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 from terrablink.errors import Error
 from terrablink.imagery import archives
 from terrablink.imagery.addresses import Address
-from terrablink.imagery.raster.datasets import Datasets
+from terrablink.imagery.raster.datasets import DatasetPool
 from terrablink.imagery.sources import stac
 from terrablink.imagery.sources.files import File, FolderTree
 
@@ -28,9 +28,9 @@ _PRODUCT_METADATA = re.compile(
 """Files by which people open a whole product."""
 
 
-def expand_inputs(datasets: Datasets, inputs: Iterable[Input]) -> list[File]:
+def expand_inputs(datasets: DatasetPool, inputs: Iterable[Input]) -> list[File]:
     """List the rasters of files, folders, archives and addresses: in the order given, and by name within a folder."""
-    given = [address_of(one) for one in inputs]
+    given = [resolve_input(one) for one in inputs]
     everything: list[Address] = []
     rasters: list[tuple[Address, PurePath | None]] = []
     seen = set(given)
@@ -96,7 +96,7 @@ def _list_described_files(path: Path) -> list[Address]:
     return [one for one in beside if one.path.name.startswith(path.stem[: -len("MTL")])]
 
 
-def expand_found(datasets: Datasets, by_folder: Mapping[Path, Sequence[Path]]) -> list[File]:
+def expand_found(datasets: DatasetPool, by_folder: Mapping[Path, Sequence[Path]]) -> list[File]:
     """List some of the rasters and archives in folders, as if those folders had been given."""
     inside = {top: [one for path in paths for one in archives.list_files(path)] for top, paths in by_folder.items()}
     folders = FolderTree([address for addresses in inside.values() for address in addresses])
@@ -108,7 +108,7 @@ def expand_found(datasets: Datasets, by_folder: Mapping[Path, Sequence[Path]]) -
     ]
 
 
-def address_of(given: Input) -> Address:
+def resolve_input(given: Input) -> Address:
     address = Address(os.fspath(given))
     if address.remote:
         return address

@@ -58,14 +58,14 @@ _LEGENDS: dict[str, _Legend] = {
 }
 
 
-def quality_states(kind: str, codes: Array) -> Array:
+def decode_quality_mask(kind: str, codes: Array) -> Array:
     """Decode a provider's mask into `CLEAR`, `CLOUD` and `NODATA`."""
     legend = _LEGENDS[kind]
     codes = np.nan_to_num(codes, posinf=0, neginf=0)  # an export in floats leaves an empty mask as NaN
     return np.where(legend.missing(codes), NODATA, legend.hidden(codes)).astype(np.uint8)
 
 
-def growth_px(pixel_size_m: float) -> int:
+def cloud_growth_px(pixel_size_m: float) -> int:
     """How far a cloud mask grows, since providers' masks stop short of a cloud's fringe."""
     return int(np.clip(np.ceil(_GROW_METRES / pixel_size_m), 1, 8))
 
@@ -75,7 +75,7 @@ def grow_clouds(states: Array, radius_px: int) -> Array:
     return np.maximum(states, cv2.dilate((states == CLOUD).view(np.uint8), disc))
 
 
-def missing_values(values: Array, nodata: float | None) -> Array | None:
+def find_nodata(values: Array, nodata: float | None) -> Array | None:
     """Find where (bands, rows, columns) hold a nodata value, declared or customary. None for nowhere."""
     missing: Any = None
     if values.dtype.kind == "f":
@@ -91,7 +91,7 @@ def missing_values(values: Array, nodata: float | None) -> Array | None:
     return missing
 
 
-def zero_border(zero: Array, grow_px: int = 0, nearly_zero: Array | None = None) -> Array:
+def find_zero_border(zero: Array, grow_px: int = 0, nearly_zero: Array | None = None) -> Array:
     """Of the all-zero pixels in a window, find those that are fill and not a black object.
 
     Fill is large or reaches the window's edge, which lies `BORDER_MARGIN` beyond the wanted pixels or on the raster's

@@ -4,7 +4,7 @@ import numpy as np
 from rasterio.io import DatasetReader
 
 from terrablink.arrays import Array
-from terrablink.imagery.raster.scene_sample import probes
+from terrablink.imagery.raster.scene_sample import choose_probe_windows
 
 EXPORT_TAG = "TERRABLINK_EXPORT"
 """Its value says what the file is: a score, a map or a picture."""
@@ -37,7 +37,7 @@ def _is_untagged_score(dataset: DatasetReader) -> bool:
     if dataset.nodata is None or not np.isnan(dataset.nodata):
         return False
     any_above_zero = False
-    for window in probes(dataset):
+    for window in choose_probe_windows(dataset):
         values = dataset.read(window=window)
         scores = values[~np.isnan(values)].astype(float)
         if not _are_score_steps(scores):

@@ -17,7 +17,7 @@ from terrablink.imagery.grid import Box
 _SAME_OUTLINE = 0.7  # intersection over union
 
 
-def polygons_of(masks: Array, corners: Array, step_px: int = 1) -> Array:
+def trace_masks(masks: Array, corners: Array, step_px: int = 1) -> Array:
     """A valid polygon or multipolygon for each of (masks, rows, columns), none of which may be empty.
 
     `corners` has the (column, row) at which each mask starts, and a mask's pixel is `step_px` wide.
@@ -61,16 +61,16 @@ def _group_parts(parts: Array, mask_of_part: Array) -> Array:
     return shapes
 
 
-def polygon_of(mask: Array, corner: tuple[int, int], step_px: int = 1) -> shapely.Geometry:
+def trace_mask(mask: Array, corner: tuple[int, int], step_px: int = 1) -> shapely.Geometry:
     """The same for one mask, which may be empty."""
     left, top, width, height = cv2.boundingRect(np.ascontiguousarray(mask).view(np.uint8))
     if not width:
         return shapely.Polygon()
     corners = np.array([corner]) + step_px * np.array([left, top])
-    return polygons_of(mask[None, top : top + height, left : left + width], corners, step_px)[0]
+    return trace_masks(mask[None, top : top + height, left : left + width], corners, step_px)[0]
 
 
-class Stencils:
+class OutlineRasteriser:
     """Draws some outlines as masks again, in any box. They must run along the edges of pixels."""
 
     def __init__(self, shapes: Array) -> None:
@@ -101,7 +101,7 @@ def _list_corners(shapes: Array) -> tuple[Array, Array, Array]:
     return points, ring_of_point, shape_of_part[part_of_ring[ring_of_point]]
 
 
-def elongations(shapes: Array) -> Array:
+def measure_elongations(shapes: Array) -> Array:
     """From 0 for a disc to 1 for a line, by the second moments of the shapes' areas."""
     points, ring_of_point, owner = _list_corners(shapes)
     x, y = (points - shapely.get_coordinates(shapely.centroid(shapes))[owner]).T
@@ -116,7 +116,7 @@ def elongations(shapes: Array) -> Array:
     return np.hypot(xx - yy, twice_xy) / (xx + yy + 1e-9)
 
 
-def clipped(outline: shapely.Geometry, grid_box: Box) -> shapely.Geometry:
+def clip_to_grid(outline: shapely.Geometry, grid_box: Box) -> shapely.Geometry:
     """An outline cut to the grid. One that was traced on a coarse mask may pass its right or bottom edge."""
     _, _, right, bottom = outline.bounds
     if right <= grid_box.right and bottom <= grid_box.bottom:
@@ -124,7 +124,7 @@ def clipped(outline: shapely.Geometry, grid_box: Box) -> shapely.Geometry:
     return outline & shapely.box(*grid_box.bounds)
 
 
-def nearly_same(one: shapely.Geometry, other: shapely.Geometry) -> bool:
+def is_nearly_same(one: shapely.Geometry, other: shapely.Geometry) -> bool:
     """By their intersection over union."""
     if min(one.area, other.area) < _SAME_OUTLINE * max(one.area, other.area):
         return False

@@ -84,7 +84,7 @@ def recognise_radar_dates(stack: Stack, dates: Sequence[AcquisitionBands]) -> li
     """How each date is stored, or None if it is not radar. Only those whose band names leave it open are read."""
     if not any(_may_be_radar(date.names) for date in dates):
         return [None] * len(dates)
-    strata = scene_sample.strata(stack.grid.box, max(len(date.bands) for date in dates))
+    strata = scene_sample.stratify(stack.grid.box, max(len(date.bands) for date in dates))
     middle_first = sorted((boxes[0] for boxes in strata), key=partial(_window_order, stack.grid.box))
     with ThreadPoolExecutor(core_count(), "radar") as pool:
         recognise = partial(_recognise_date, stack, middle_first[:_WINDOWS_TRIED])

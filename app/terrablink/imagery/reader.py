@@ -23,7 +23,7 @@ from terrablink.cache import Cache
 from terrablink.cores import core_count
 from terrablink.imagery import band_roles
 from terrablink.imagery.acquisitions import Acquisition, AcquisitionBands, Survey
-from terrablink.imagery.clouds.cloud_mask import CloudMask, as_holes
+from terrablink.imagery.clouds.cloud_mask import CloudMask, apply_cloud_mask
 from terrablink.imagery.filters import median_through_time
 from terrablink.imagery.grid import Box
 from terrablink.imagery.masks import CLEAR, CLOUD, NODATA
@@ -31,7 +31,7 @@ from terrablink.imagery.pixels import Pixels, clear_state
 from terrablink.imagery.radar import Radar, recognise_radar_dates
 from terrablink.imagery.raster import overviews, scene_sample
 from terrablink.imagery.raster.stack import CACHE_BYTES, Stack
-from terrablink.imagery.shift import Shift, across
+from terrablink.imagery.shift import Shift, normalise_position
 
 MAX_PLANES = 16
 """A plane is a band as it is analysed. A date with more bands than this has neighbouring ones averaged."""
@@ -55,7 +55,7 @@ def mixing(bands: int, planes: int) -> Array:
 def select_bands(survey: Survey, bands: Sequence[str] = ()) -> list[AcquisitionBands]:
     """Each acquisition with the positions of the named bands, or by default of all that are worth comparing."""
     acquisitions = survey.acquisitions
-    positions = band_roles.compared_bands(
+    positions = band_roles.choose_compared_bands(
         [one.band_names for one in acquisitions], bands, [one.name for one in acquisitions]
     )
     return [AcquisitionBands(*pair) for pair in zip(acquisitions, positions, strict=True)]
@@ -218,7 +218,7 @@ class Reader:
         if date.members:
             return _composite(date.members, (self.read(member.observation, box, level) for member in date.members))
         planes = date.to_planes(self.read_bands(date.acquisition, date.bands, box, level, screened=False))
-        return as_holes(planes, date.cloud_mask if screened else None, box, 2**level)
+        return apply_cloud_mask(planes, date.cloud_mask if screened else None, box, 2**level)
 
     def read_bands(
         self, acquisition: Acquisition, bands: Sequence[int], box: Box, level: int = 0, *, screened: bool = True
@@ -228,14 +228,14 @@ class Reader:
             pixels = self._open_overviews().read(self.stack, acquisition, box, bands, level)
         else:
             pixels = self.stack.read(acquisition, box, bands, level)
-        return as_holes(pixels, self.cloud_masks.get(acquisition.id) if screened else None, box, 2.0**level)
+        return apply_cloud_mask(pixels, self.cloud_masks.get(acquisition.id) if screened else None, box, 2.0**level)
 
     def read_mirrored(self, date: Observation, box: Box, *, screened: bool = True) -> Pixels:
         """Like `read` at level 0, but mirrored beyond the grid, so that filters see no edge there."""
         if date.members:
             return _composite(date.members, (self.read_mirrored(member.observation, box) for member in date.members))
         planes = date.to_planes(self.read_mirrored_bands(date, box))
-        return as_holes(planes, date.cloud_mask if screened else None, box)
+        return apply_cloud_mask(planes, date.cloud_mask if screened else None, box)
 
     def read_mirrored_bands(self, date: Observation, box: Box) -> Pixels:
         """The compared bands in the provider's units, not screened, and mirrored beyond the grid."""
@@ -250,13 +250,13 @@ class Reader:
     def read_unshifted(self, date: Observation, box: Box) -> Pixels:
         """The compared bands as the file has them, since a shift would smooth them. The cloud mask is moved to fit."""
         pixels = self.stack.read(replace(date.acquisition, shift=Shift()), box, date.bands)
-        shift_px = date.acquisition.shift.at(*across(self.grid, *box.middle_px))
+        shift_px = date.acquisition.shift.at(*normalise_position(self.grid, *box.middle_px))
         cols, rows = (round(amount) for amount in shift_px)
-        return as_holes(pixels, date.cloud_mask, box.moved(-cols, -rows))
+        return apply_cloud_mask(pixels, date.cloud_mask, box.moved(-cols, -rows))
 
     def read_pixel(self, acquisition: Acquisition, bands: Sequence[int], row: int, col: int) -> Pixels:
         """The file's own pixel that is nearest to a place, and not a value resampled between pixels. Not screened."""
-        whole_px = np.round(acquisition.shift.at(*across(self.grid, col, row))).tolist()
+        whole_px = np.round(acquisition.shift.at(*normalise_position(self.grid, col, row))).tolist()
         snapped = replace(acquisition, shift=Shift(terms=(tuple(whole_px),)))
         return self.stack.read(snapped, Box.of_pixel(row, col), bands)
 
@@ -277,7 +277,7 @@ class Reader:
         return self._samples.get((acquisition, bands), partial(self._read_sample, acquisition, bands))
 
     def _read_sample(self, acquisition: Acquisition, bands: tuple[int, ...]) -> Sample:
-        strata = scene_sample.strata(self.grid.box, len(bands))
+        strata = scene_sample.stratify(self.grid.box, len(bands))
         step = 2 if len(strata) > 4 else 1
         windows, empty = [], 0
         for at in np.random.default_rng(0).permutation(len(strata)):
@@ -323,7 +323,7 @@ class Reader:
         if date.members:
             return _composite(date.members, (self.read_overview(member.observation) for member in date.members))
         planes = self._overview_cache.get((date.acquisition, date.bands), partial(self._assemble_overview, date))
-        return as_holes(planes, date.cloud_mask if screened else None, self.overview_box, self.overview_factor)
+        return apply_cloud_mask(planes, date.cloud_mask if screened else None, self.overview_box, self.overview_factor)
 
     def read_preview(self, date: Date) -> tuple[Pixels, int]:
         """The overview, or the stored one if that is coarser and so spares decoding; and how many times coarser."""

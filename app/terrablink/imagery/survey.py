@@ -14,7 +14,7 @@ from terrablink.imagery.delivery import ancillary, passes
 from terrablink.imagery.delivery.ignored_files import IntakeReport, join_names
 from terrablink.imagery.delivery.intake import Delivery, read_delivery, read_dem
 from terrablink.imagery.delivery.products import Product
-from terrablink.imagery.grid import Box, Grid, crs_of
+from terrablink.imagery.grid import Box, Grid, parse_crs
 from terrablink.imagery.inputs import Input
 from terrablink.imagery.shift import Shift
 from terrablink.progress import Progress, silent
@@ -116,7 +116,7 @@ def _borrow_crs(
     if not (grids and lacking):
         return list(acquisitions)
     borrowed = {acquisition: _find_crs(acquisition, list(grids)) for acquisition in lacking}
-    crs_names = sorted({crs_of(crs).name for crs in borrowed.values()})
+    crs_names = sorted({parse_crs(crs).name for crs in borrowed.values()})
     report.remarks.append(
         f"{join_names([acquisition.name for acquisition in lacking])} came with no CRS. The coordinates agree with "
         f"another date's, so {join_names(crs_names)} is used."

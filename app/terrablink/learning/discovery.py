@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from terrablink.arrays import Array
 from terrablink.errors import Error
 from terrablink.learning.pca import fit_whitening
-from terrablink.learning.tables import as_rows, find_neighbour_distances, standardised
+from terrablink.learning.tables import find_neighbour_distances, standardise, to_table
 
 
 @dataclass(frozen=True)
@@ -53,11 +53,11 @@ def discover(rows: ArrayLike, method: str = "auto", *, budget: int | None = None
         raise Error(f"There is no discovery method {method!r}. Choose from: {', '.join(METHODS)}.")
     if budget is not None and budget < 1:
         raise Error(f"A budget of {budget} looks shows nothing. Give 1 or more.")
-    table = as_rows(rows)
+    table = to_table(rows)
     if len(table) < 3 or not np.ptp(table, axis=0).any():
         return np.arange(len(table))[:budget]
     looks = min(len(table), budget or PARAMS.default_looks)
-    table = standardised(table[:, np.ptp(table, axis=0) > 0])
+    table = standardise(table[:, np.ptp(table, axis=0) > 0])
     return METHODS[method](table, looks, np.random.default_rng(seed))[:budget]
 
 

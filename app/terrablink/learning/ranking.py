@@ -20,7 +20,7 @@ import numpy as np
 from terrablink.arrays import Array
 from terrablink.learning.nearest_label import NearestLabel, Silence
 from terrablink.learning.preference import Preference
-from terrablink.learning.tables import ranks
+from terrablink.learning.tables import rank_descending
 
 
 @dataclass(frozen=True)
@@ -83,11 +83,13 @@ class Ranker:
 
     def __init__(self, features: RankingFeatures, params: RankingParams = PARAMS) -> None:
         self._params = params
-        self.score_rank = ranks(features.score, features.tier)
-        self.rarity_rank = ranks(features.rarity, features.tier)
-        self._strong_odds = _rank_to_odds(ranks(self._score_strength(features), features.tier), params.strength_offset)
+        self.score_rank = rank_descending(features.score, features.tier)
+        self.rarity_rank = rank_descending(features.rarity, features.tier)
+        self._strong_odds = _rank_to_odds(
+            rank_descending(self._score_strength(features), features.tier), params.strength_offset
+        )
         leading = features.lead > 0
-        above_the_first = -ranks(-features.lead[leading]) / (leading.sum() + 1)  # ranks between -1 and 0
+        above_the_first = -rank_descending(-features.lead[leading]) / (leading.sum() + 1)  # ranks between -1 and 0
         self._strong_odds[leading] = _rank_to_odds(above_the_first, params.lead_offset)
         self._rare_odds = _rank_to_odds(self.rarity_rank, params.rarity_offset, params.rare_share)
         self._unaided = self._join_lanes(np.float32(1))

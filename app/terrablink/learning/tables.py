@@ -14,7 +14,7 @@ SIGMAS_FROM_10_TO_90_PERCENT = 2.56
 _SINGLE_KD_TREE = 4  # FLANN's number for it
 
 
-def as_rows(rows: ArrayLike) -> Array:
+def to_table(rows: ArrayLike) -> Array:
     """(rows, columns) finite floats. A flat list is one column."""
     try:
         table = np.asarray(rows, float)
@@ -32,7 +32,7 @@ def as_rows(rows: ArrayLike) -> Array:
     return table
 
 
-def standardised(rows: Array) -> Array:
+def standardise(rows: Array) -> Array:
     """Each column with a mean of 0 and, unless it is constant, a standard deviation of 1."""
     spread = rows.std(axis=0)
     return (rows - rows.mean(axis=0)) / np.where(spread > 0, spread, 1)
@@ -54,7 +54,7 @@ def find_neighbour_distances(rows: Array, count: int) -> Array:
     return np.pad(found, [(0, 0), (0, count + 1 - known)], "edge")
 
 
-def nearest_rows(rows: Array, count: int) -> tuple[Array, Array]:
+def find_nearest_rows(rows: Array, count: int) -> tuple[Array, Array]:
     """(rows, count) distances and numbers of the nearest rows, each row itself among them; fewer if there are fewer.
 
     It is exact, and so for a few columns only. OpenCV's tree spares every detection the loading of SciPy's.
@@ -67,7 +67,7 @@ def nearest_rows(rows: Array, count: int) -> tuple[Array, Array]:
     return np.sqrt(squares, dtype=float), numbers
 
 
-def ranks(values: Array, tier: Array | None = None) -> Array:
+def rank_descending(values: Array, tier: Array | None = None) -> Array:
     """1 for the highest value; with `tier`, for the highest of the lowest tier. Ties go to the earlier row."""
     result = np.empty(len(values))
     order = np.argsort(-values, kind="stable") if tier is None else np.lexsort((-values, tier))

@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 
 from terrablink.arrays import Array
 from terrablink.errors import Error
-from terrablink.learning.tables import as_rows
-from terrablink.learning.ward import ward_tree
+from terrablink.learning.tables import to_table
+from terrablink.learning.ward import build_ward_tree
 
 
 class GroupTree:
@@ -25,7 +25,7 @@ class GroupTree:
     """
 
     def __init__(self, rows: ArrayLike) -> None:
-        self._index_nodes(*ward_tree(as_rows(rows)))
+        self._index_nodes(*build_ward_tree(to_table(rows)))
 
     @classmethod
     def from_arrays(cls, parent: Array, length: Array) -> "GroupTree":
@@ -136,7 +136,7 @@ class GroupTree:
         return members[np.argsort(-merit[members], kind="stable")]
 
 
-def with_leaves(parent: Array, length: Array, beside: Array, distances: Array) -> tuple[Array, Array]:
+def add_leaves(parent: Array, length: Array, beside: Array, distances: Array) -> tuple[Array, Array]:
     """The tree with a new last row hung beside each of the rows `beside`, at `distances` from them."""
     rows, extra = (len(parent) + 1) // 2, len(beside)
     new_parent = np.r_[parent[:rows], np.zeros(extra, int), parent[rows:], np.zeros(extra, int)]

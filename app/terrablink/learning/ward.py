@@ -13,7 +13,7 @@ _BLOCK_ROWS = 512
 _CLUSTERS_AT_ONCE = 64  # their costs stay in the processor's cache
 
 
-def ward_tree(rows: Array) -> tuple[Array, Array]:
+def build_ward_tree(rows: Array) -> tuple[Array, Array]:
     """Each node's parent and the length of the edge to it.
 
     Rows are nodes 0 to n - 1, parents come after their children, and the root is its own parent.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from terrablink.arrays import Array
-from terrablink.change.change_dates import STILL
+from terrablink.change.series.dating import STILL
 from terrablink.mapping.map_tiles import FULL_CONFIDENCE, NO_GROUP, MapTile
 from terrablink.mapping.training_samples import ANY_DATE, EpisodeMatcher
 

@@ -18,7 +18,7 @@ from rasterio.features import rasterize
 
 from terrablink.arrays import Array
 from terrablink.cache import Cache
-from terrablink.change.change_dates import STILL
+from terrablink.change.series.dating import STILL
 from terrablink.imagery.filters import dilate
 from terrablink.imagery.grid import Box
 from terrablink.mapping.episode_stack import DISTINCT, UNPAINTED, EpisodeStack, OutlineDates

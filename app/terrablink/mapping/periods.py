@@ -64,11 +64,11 @@ class Period(NamedTuple):
 
 def select_period(acquisitions: Sequence[Acquisition], days: Days | None) -> Period:
     """The period of the acquisitions within some days, or of all."""
-    numbers = acquisitions_within(acquisitions, days)
+    numbers = find_acquisitions_within(acquisitions, days)
     return Period.of([acquisition.when for acquisition in acquisitions], min(numbers), max(numbers))
 
 
-def acquisitions_within(acquisitions: Sequence[Acquisition], days: Days | None) -> list[int]:
+def find_acquisitions_within(acquisitions: Sequence[Acquisition], days: Days | None) -> list[int]:
     """The numbers of those on which a change can be first present. Days with none are refused."""
     require_two_dates(len(acquisitions))
     if days is None or days == Days():

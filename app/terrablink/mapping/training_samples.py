@@ -14,7 +14,7 @@ import numpy as np
 import shapely
 
 from terrablink.arrays import Array
-from terrablink.change.change_dates import STILL, long_series_days
+from terrablink.change.series.dating import STILL, long_series_days
 from terrablink.mapping.features.feature_cache import Episode
 from terrablink.mapping.map_tiles import NO_GROUP
 

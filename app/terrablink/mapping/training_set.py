@@ -17,7 +17,7 @@ import shapely
 
 from terrablink.arrays import Array
 from terrablink.cache import Cache
-from terrablink.change.change_dates import STILL
+from terrablink.change.series.dating import STILL
 from terrablink.mapping.features.feature_cache import Episode, FeatureCache, RowCol
 from terrablink.mapping.map_tiles import MAX_GROUPS, NO_GROUP
 from terrablink.mapping.training_samples import (

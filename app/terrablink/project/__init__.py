@@ -4,7 +4,7 @@ from terrablink.imagery.dates import Moment
 from terrablink.mapping.area.accuracy import Estimate
 from terrablink.mapping.area.totals import Total, Totals
 from terrablink.mapping.map_tiles import NOT_SEEN, MapTile
-from terrablink.mapping.periods import Days, acquisitions_within
+from terrablink.mapping.periods import Days, find_acquisitions_within
 from terrablink.project.log.groups import INTERESTS, Group, clean_name
 from terrablink.project.log.history import Sitting
 from terrablink.project.log.marked_cues import Searcher
@@ -12,7 +12,7 @@ from terrablink.project.log.merge import Disagreement
 from terrablink.project.maps.assessment import SampleSpot
 from terrablink.project.maps.group_maps import GroupMap, Maps
 from terrablink.project.maps.map_files import Patch
-from terrablink.project.maps.zones import OUTSIDE_THE_ZONES, ZoneNames, zone_names
+from terrablink.project.maps.zones import OUTSIDE_THE_ZONES, ZoneNames, list_zone_names
 from terrablink.project.project import Project, open_project
 from terrablink.project.queue.coverage import Coverage
 from terrablink.project.queue.cue_filter import UNCLAIMED, Filter
@@ -21,10 +21,10 @@ from terrablink.project.queue.order import Effect, Standing
 from terrablink.project.queue.predictions import BoardRow
 from terrablink.project.sheets.label_import import ImportReport
 from terrablink.project.storage.cue_table import Cue, CueList
-from terrablink.project.storage.events import CUE_FIELDS, Event
 from terrablink.project.storage.folder import is_finished, is_project, overview_file
 from terrablink.project.storage.protected_files import require_unprotected
 from terrablink.project.storage.records import StoredCue
+from terrablink.project.storage.stored_events import CUE_FIELDS, Event
 from terrablink.units import Area
 
 open = open_project  # noqa: A001 - published as `terrablink.open`
@@ -65,7 +65,7 @@ __all__ = [
     "Total",
     "Totals",
     "ZoneNames",
-    "acquisitions_within",
+    "find_acquisitions_within",
     "clean_name",
     "is_finished",
     "is_project",
@@ -73,5 +73,5 @@ __all__ = [
     "open_project",
     "overview_file",
     "require_unprotected",
-    "zone_names",
+    "list_zone_names",
 ]

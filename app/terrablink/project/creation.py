@@ -19,8 +19,8 @@ from terrablink.change.cues.cue import GridCue
 from terrablink.change.cues.features import embedding as embedding_features
 from terrablink.change.detect import DetectionResult, EarlierDetection, RunOptions, check_detectable, detect_changes
 from terrablink.change.detectors import DEFAULT_METHOD
-from terrablink.change.settings import Settings, band_list
-from terrablink.cores import lane
+from terrablink.change.settings import Settings, parse_band_list
+from terrablink.cores import background_thread
 from terrablink.errors import Error
 from terrablink.files import replacing
 from terrablink.imagery import survey as surveys
@@ -29,7 +29,7 @@ from terrablink.imagery.acquisitions import Acquisition, Survey
 from terrablink.imagery.addresses import Address
 from terrablink.imagery.clouds.cloud_mask import CloudMask
 from terrablink.imagery.delivery.intake import Delivery
-from terrablink.imagery.inputs import Input, address_of
+from terrablink.imagery.inputs import Input, resolve_input
 from terrablink.progress import Progress, silent
 from terrablink.project import home, image_models
 from terrablink.project.log import updates
@@ -37,8 +37,8 @@ from terrablink.project.log.journal import Journal
 from terrablink.project.maps.mapper import find_revisions, total_by_year
 from terrablink.project.project import Project, open_project
 from terrablink.project.storage import coordinates, cue_matching, embedding_files, fingerprints, folder, relocation
-from terrablink.project.storage.records import Detection, StoredCue, conformed
-from terrablink.project.storage.store import Store, store_related
+from terrablink.project.storage.records import Detection, StoredCue, conform_cues
+from terrablink.project.storage.store import Store, store_cues_with_tree
 from terrablink.project.watch import watched_folders
 
 
@@ -64,10 +64,10 @@ def detect(
     `pixel_size` is the side of a pixel in metres, for imagery with no CRS. `model` is a vision transformer's
     name on the Hugging Face hub, from which it is downloaded if need be, or its folder.
     """
-    settings = Settings(method, band_list(bands), local_adjustment, cloud_masks, image_models.allow_named(model))
+    settings = Settings(method, parse_band_list(bands), local_adjustment, cloud_masks, image_models.allow_named(model))
     path = Path(project).expanduser().absolute()
-    survey = understand(images, dem, aoi, progress)
-    coordinates.checked_pixel_size(pixel_size, survey.grid)
+    survey = read_inputs(images, dem, aoi, progress)
+    coordinates.check_pixel_size(pixel_size, survey.grid)
     build(survey, settings, path, progress=progress, scheduler=scheduler, analyst=analyst)
     made = open_project(path, analyst=analyst)
     if pixel_size is not None:
@@ -91,27 +91,27 @@ def add(
     """
     images = _as_list(images)
     home.allow(Address(os.fspath(image)).file for image in images)  # a colleague may give the project's own again
-    path = folder.finished_project(project)
+    path = folder.find_finished_project(project)
     delivery = surveys.read_new_dates(images, progress)
     # The project is read under the lock, so that a date that was added meanwhile is kept.
-    with folder.locked(path), closing(Journal(path, analyst or home.analyst())) as journal:
+    with folder.lock_project(path), closing(Journal(path, analyst or home.analyst())) as journal:
         extend(journal, delivery, RunOptions(progress, scheduler), model=model)
     return open_project(path, analyst=analyst)
 
 
-def understand(
+def read_inputs(
     images: Input | Iterable[Input], dem: Input | None = None, aoi: Input | None = None, progress: Progress = silent
 ) -> Survey:
     """The survey of what the user gave, limited to the area in the vector file `aoi`."""
     images = _as_list(images)
     survey = surveys.read_survey(images, dem=dem, progress=progress)
-    local = [Path(address.file) for address in map(address_of, images) if not address.remote]
-    survey = watched_folders.watching(survey, [path for path in local if path.is_dir()])
+    local = [Path(address.file) for address in map(resolve_input, images) if not address.remote]
+    survey = watched_folders.start_watching(survey, [path for path in local if path.is_dir()])
     home.allow(survey.files())
-    return survey if aoi is None else limited_by_file(survey, Path(aoi))
+    return survey if aoi is None else limit_by_file(survey, Path(aoi))
 
 
-def limited_by_file(survey: Survey, path: Path) -> Survey:
+def limit_by_file(survey: Survey, path: Path) -> Survey:
     """The survey, cut down to the polygons of a vector file."""
     shapes = [shapely.make_valid(shape) for shape in vectors.read_shapes(path, survey.grid) if shape.area]
     return surveys.limit_to_area(survey, shapely.union_all(shapes), path.name)
@@ -135,7 +135,7 @@ def build(
     survey = surveys.place_on_terrain(survey)
     check_detectable(survey, settings)
     options = RunOptions(progress, scheduler, tile_px)
-    with folder.locked(path):
+    with folder.lock_project(path):
         if not folder.is_finished(path):
             _detect_into(path, None, survey, settings, options)
             return
@@ -145,7 +145,7 @@ def build(
                 raise Error(f"Dates have been added to {path.name} meanwhile. Open the table of dates again.")
             _require_same_site(journal, survey)
             # The files of a date that was dropped stay on record, so that no update brings it back.
-            survey = watched_folders.record_files(survey, watched_folders.own_files(stored))
+            survey = watched_folders.mark_files_seen(survey, watched_folders.list_local_files(stored))
             _detect_into(path, journal, survey, settings, options)
 
 
@@ -155,15 +155,15 @@ def extend(
     options: RunOptions,
     seen_files: Iterable[Path] = (),
     model: Input | None = None,
-) -> tuple[list[Acquisition], tuple[updates.Revision, ...]]:
+) -> tuple[list[Acquisition], tuple[updates.RevisedTotal, ...]]:
     """Score a delivery into a project whose lock the caller holds.
 
     Returns the dates that are new or have grown, and the earlier totals that they changed.
     No later update need look at the `seen_files`.
     """
     known = journal.detection
-    relocation.require(known.survey)
-    survey = watched_folders.record_files(surveys.extend_survey(known.survey, delivery), seen_files)
+    relocation.require_imagery(known.survey)
+    survey = watched_folders.mark_files_seen(surveys.extend_survey(known.survey, delivery), seen_files)
     settings = image_models.rename_model(known.settings, model)
     check_detectable(survey, settings)
     home.allow(survey.files())
@@ -173,7 +173,7 @@ def extend(
     totals = total_by_year(journal, options.progress)
     _detect_into(journal.path, journal, survey, settings, options, earlier, added)
     revised = find_revisions(totals, total_by_year(journal, options.progress) if totals else ())
-    updates.keep_revisions(journal, added, revised)
+    updates.store_revised_totals(journal, added, revised)
     return added, revised
 
 
@@ -191,23 +191,25 @@ def _detect_into(
     embedding_job = image_models.make_job(
         settings, path, previous.embeddings if previous else None, options.progress, same_weights=earlier is not None
     )
-    with folder.resumable(path) as checkpoint, lane() as beside:
+    with folder.open_checkpoint(path) as checkpoint, background_thread() as beside:
         prints = beside.submit(_take_fingerprints, survey, previous, earlier)
         result = detect_changes(
             survey, settings, checkpoint, folder.overview_file(path), options, earlier, embedding_job
         )
         options.progress("Grouping cues", 0)
-        cues = coordinates.on_the_map(result.cues, result.survey)
-        with folder.adding_maps(path, result.score_maps) as new_maps:
+        cues = coordinates.to_stored_cues(result.cues, result.survey)
+        with folder.add_score_maps(path, result.score_maps) as new_maps:
             detection = _describe_detection(result, settings, path, _reused_maps(previous, result) | new_maps)
             detection = replace(detection, fingerprints=prints.result())
             if detection.embeddings:
-                cues = embedding_files.described(conformed(cues, result.layout, detection.layout), detection, path)
+                cues = embedding_files.fill_embeddings(
+                    conform_cues(cues, result.layout, detection.layout), detection, path
+                )
             if journal is None:
                 _store_new(path, detection, cues, result.cloud_masks)
             else:
                 _store_again(journal, detection, cues, result.cloud_masks, added)
-    folder.remove_maps_but(path, detection.score_maps)
+    folder.remove_unused_score_maps(path, detection.score_maps)
     embedding_files.remove_unused(detection, path)
 
 
@@ -217,7 +219,7 @@ def _take_fingerprints(
     """An image that is not scored again keeps its fingerprints, so that a change to it is still noticed."""
     known = previous.fingerprints if previous else {}
     kept = {one: known[one] for one in earlier.acquisition_ids if one in known} if earlier else {}
-    return fingerprints.fingerprints_of(survey, known) | kept
+    return fingerprints.fingerprint_survey(survey, known) | kept
 
 
 def _reused_maps(previous: Detection | None, result: DetectionResult) -> dict[str, str]:
@@ -228,7 +230,7 @@ def _reused_maps(previous: Detection | None, result: DetectionResult) -> dict[st
 def _describe_detection(result: DetectionResult, settings: Settings, path: Path, maps: dict[str, str]) -> Detection:
     layout, now = result.layout, datetime.now(UTC)
     if result.embeddings:
-        layout = embedding_features.added_to(layout, result.embeddings.reduction)
+        layout = embedding_features.add_group(layout, result.embeddings.reduction)
     return Detection(
         result.survey, settings, maps, layout, str(path), now, result.strongest_dropped, embeddings=result.embeddings
     )
@@ -236,7 +238,7 @@ def _describe_detection(result: DetectionResult, settings: Settings, path: Path,
 
 def _store_new(path: Path, detection: Detection, cues: list[StoredCue], cloud_masks: dict[str, CloudMask]) -> None:
     with replacing(path / folder.DATABASE) as draft, closing(Store(draft, "create")) as store, store.transaction():
-        store_related(store, cues, detection)
+        store_cues_with_tree(store, cues, detection)
         store.replace_suspected_clouds(cloud_masks)
         store.put_detection(detection)
 
@@ -253,16 +255,16 @@ def _store_again(
     with store.transaction():
         journal.refresh()
         old = journal.detection
-        touched = embedding_files.carried_cues(journal.touched_cues(), old, detection)
-        touched = coordinates.in_crs(touched, old.survey.grid, grid, journal.path.name)
-        touched = embedding_files.described(touched, detection, journal.path)
+        touched = embedding_files.convert_cues(journal.touched_cues(), old, detection)
+        touched = coordinates.reproject_cues(touched, old.survey.grid, grid, journal.path.name)
+        touched = embedding_files.fill_embeddings(touched, detection, journal.path)
         cues = cue_matching.keep_touched(touched, _resolve_aliases(journal, cues), grid)
-        store_related(store, cues, detection)
+        store_cues_with_tree(store, cues, detection)
         store.replace_suspected_clouds(cloud_masks)
         store.put_detection(replace(detection, pixel_size_m=None if grid.geod else old.pixel_size_m))
         if added:
-            addition = updates.addition_of(added, journal.table, touched, cues)
-            store.append([updates.update_event(journal.log, journal.analyst, added, addition)])
+            addition = updates.summarise_addition(added, journal.table, touched, cues)
+            store.append([updates.make_update_event(journal.log, journal.analyst, added, addition)])
         journal.note_fixed_step("Adding dates" if added else "Detecting again")
 
 
@@ -274,7 +276,7 @@ def _resolve_aliases(journal: Journal, cues: list[StoredCue]) -> list[StoredCue]
 
 def _earlier_detection(journal: Journal, survey: Survey, unchanged: Collection[str]) -> EarlierDetection:
     known = journal.detection
-    layout, load_cues = embedding_features.without(known.layout), partial(_load_detected_cues, journal)
+    layout, load_cues = embedding_features.remove_group(known.layout), partial(_load_detected_cues, journal)
     if survey.grid != known.survey.grid:  # scores and cloud masks hold for one grid only
         return EarlierDetection((), layout, load_cues, {}, 0.0)
     return EarlierDetection(unchanged, layout, load_cues, journal.store.suspected_clouds(), known.strongest_dropped)
@@ -285,7 +287,7 @@ def _load_detected_cues(journal: Journal, acquisition_ids: Collection[str]) -> l
     known = {acquisition.id for acquisition in survey.acquisitions}
     detected = (cue for cue in journal.store.cues() if cue.origin == "detected" and cue.before_frame in known)
     wanted, layout = [cue for cue in detected if cue.after_frame in acquisition_ids], journal.detection.layout
-    return coordinates.on_the_grid(conformed(wanted, layout, embedding_features.without(layout)), survey.grid)
+    return coordinates.to_grid_cues(conform_cues(wanted, layout, embedding_features.remove_group(layout)), survey.grid)
 
 
 def _unchanged_ids(before: Survey, after: Survey) -> set[str]:

@@ -11,7 +11,7 @@ from terrablink.catalogue import size_text
 from terrablink.change.embedder import EmbeddingJob
 from terrablink.change.settings import Settings
 from terrablink.cores import core_count
-from terrablink.embeddings import model, model_names
+from terrablink.embeddings import model, model_lookup
 from terrablink.embeddings.embedding_store import EmbeddingRecord
 from terrablink.embeddings.model import ModelPin
 from terrablink.errors import Error
@@ -47,14 +47,14 @@ class Offer(NamedTuple):
 
 def allow_named(model: Input | None) -> str:
     """The full name of a model that this user gave. Naming one allows its download."""
-    if name := model_names.full_name(model):
+    if name := model_lookup.full_name(model):
         home.allow_model(name)
     return name
 
 
 def accept(name: str) -> None:
     """The user was shown a model's name and its download, and agreed. A folder needs no download."""
-    if model_names.is_hub_name(name):
+    if model_lookup.is_hub_name(name):
         home.allow_model(name)
 
 
@@ -77,9 +77,9 @@ def make_job(
     allowed = home.allows_model(name)
     if Address(name).networked and not allowed:
         raise Error(f"This project's image model lies at {name}, which you did not give. Give it with --model.")
-    found = model_names.find(name, known.pin if known else None, may_fetch=allowed, progress=progress)
+    found = model_lookup.find(name, known.pin if known else None, may_fetch=allowed, progress=progress)
     if same_weights and known:
-        model_names.require_same(found, known.pin)
+        model_lookup.require_same(found, known.pin)
     return EmbeddingJob(found, allowed, project / folder.EMBEDDINGS, known)
 
 
@@ -96,7 +96,7 @@ def offer(survey: Survey, name: str = "", pin: ModelPin | None = None) -> Offer:
     """Of a project's own model, or else of the suggested one."""
     name = name or model.SUGGESTED
     size_bytes = pin.size_bytes if pin and pin.name == name else model.SUGGESTED_BYTES
-    download = model_names.needs_download(name, pin)
+    download = model_lookup.needs_download(name, pin)
     fetching = f"Downloads {name} ({size_text(size_bytes)}) from Hugging Face" if download else f"Runs {name}"
     duration = _duration_text(_estimate_seconds(survey, size_bytes))
     cost = f"{fetching}{', once' if download else ', with no download'}. It adds {duration}, or less with a GPU."

@@ -10,7 +10,7 @@ import msgspec
 from terrablink import catalogue
 from terrablink.catalogue import Results, Search
 from terrablink.change.detect import RunOptions
-from terrablink.change.detectors import DEFAULT_METHOD, detector_named
+from terrablink.change.detectors import DEFAULT_METHOD, get_detector
 from terrablink.change.settings import Settings
 from terrablink.errors import Error, WouldConnect
 from terrablink.imagery import survey as surveys
@@ -21,7 +21,7 @@ from terrablink.imagery.inputs import Input
 from terrablink.progress import Progress, silent
 from terrablink.project import creation, home
 from terrablink.project.log.journal import Journal
-from terrablink.project.log.updates import Revision
+from terrablink.project.log.updates import RevisedTotal
 from terrablink.project.maps.assessment import GroupAssessment
 from terrablink.project.project import Project, open_project
 from terrablink.project.storage import fingerprints, folder, relocation
@@ -45,13 +45,13 @@ def start(
 ) -> Project:
     """Fetch the area of each scene into `project`, find its changes, and open it. A run that was stopped resumes."""
     path = Path(project).expanduser().absolute()
-    detector_named(method)
-    survey = fetched_survey(results, path, dem=dem, requester_pays=requester_pays, progress=progress)
+    get_detector(method)
+    survey = fetch_survey(results, path, dem=dem, requester_pays=requester_pays, progress=progress)
     creation.build(survey, Settings(method), path, progress=progress, analyst=analyst)
     return open_project(path, analyst=analyst)
 
 
-def fetched_survey(
+def fetch_survey(
     results: Results, path: Path, *, dem: Input | None = None, requester_pays: bool = False, progress: Progress = silent
 ) -> Survey:
     """Fetch the scenes and read them. It is the first half of `start`, for a caller that shows the dates first."""
@@ -59,7 +59,7 @@ def fetched_survey(
     if not results.scenes:
         raise Error("No scene is chosen. Tick at least two dates.")
     catalogue.require_consent(results.scenes, requester_pays=requester_pays)
-    with folder.locked(path):
+    with folder.lock_project(path):
         _clear_abandoned_search(path, search)
         watched_folders.write_search(path, SavedSearch(search, results.unticked))
         scene_folders, failures = _fetch_scenes(results, path, requester_pays=requester_pays, progress=progress)
@@ -69,7 +69,7 @@ def fetched_survey(
     survey = surveys.read_survey(scene_folders, dem=dem, progress=progress)
     home.allow(survey.files())
     notes = (*survey.notes, *(f"{failure} An update will try it again." for failure in failures))
-    survey = watched_folders.watching(msgspec.structs.replace(survey, notes=notes), [path / folder.FETCHED])
+    survey = watched_folders.start_watching(msgspec.structs.replace(survey, notes=notes), [path / folder.FETCHED])
     return surveys.limit_to_area(survey, vectors.place_area(search.area, LON_LAT, survey.grid))
 
 
@@ -116,7 +116,7 @@ class Update:
     left_out: tuple[str, ...] = ()
     failures: tuple[str, ...] = ()
     """A sentence for each scene that could not be fetched. These are tried again too."""
-    revised: tuple[Revision, ...] = ()
+    revised: tuple[RevisedTotal, ...] = ()
     """The earlier totals, by group and year, that the new dates have changed."""
     checked: tuple[str, ...] = ()
     """The groups whose estimates now cover only what there was before. `sample(..., extend=True)` extends them."""
@@ -152,10 +152,10 @@ def update(
     It raises `WouldBill` and `WouldConnect` rather than ask, and `Error` if another detection is at work.
     `model` is as for `add`.
     """
-    path = folder.finished_project(project)
-    with folder.locked(path), closing(Journal(path, analyst or home.analyst())) as journal:
+    path = folder.find_finished_project(project)
+    with folder.lock_project(path), closing(Journal(path, analyst or home.analyst())) as journal:
         known = journal.detection
-        relocation.require(known.survey)
+        relocation.require_imagery(known.survey)
         if not (watched_folders.read_search(path) or watched_folders.list_watched(known.survey)):
             raise Error(f"{path.name} has no folder and no saved search to look in. Use `terrablink add`.")
         failures = _fetch_new_scenes(path, progress, requester_pays=requester_pays, connect=connect)

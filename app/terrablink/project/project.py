@@ -44,9 +44,9 @@ from terrablink.project.sheets.label_import import ImportReport
 from terrablink.project.sheets.stamps import RegisterHistory
 from terrablink.project.storage import coordinates, fingerprints, folder, relocation
 from terrablink.project.storage.cue_table import Cue, CueList
-from terrablink.project.storage.events import VERDICTS, Edit, Event
 from terrablink.project.storage.records import StoredCue
 from terrablink.project.storage.store import Store
+from terrablink.project.storage.stored_events import VERDICTS, Edit, Event
 from terrablink.project.summary import list_notices
 from terrablink.project.watch import watched_folders
 from terrablink.units import Area
@@ -56,7 +56,7 @@ Location = str | os.PathLike[str]
 
 def open_project(path: Location, *, analyst: str | None = None) -> "Project":
     """Open a stored project. Its imagery need not be there."""
-    return Project(folder.finished_project(path), analyst or home.analyst())
+    return Project(folder.find_finished_project(path), analyst or home.analyst())
 
 
 class Project:
@@ -175,11 +175,11 @@ class Project:
 
     def missing_imagery(self) -> list[str]:
         """Files that are gone, and web addresses that this user has not given."""
-        return relocation.missing(self.survey)
+        return relocation.list_missing(self.survey)
 
     def require_imagery(self) -> None:
         """Raise `Error` if any imagery is missing."""
-        relocation.require(self.survey)
+        relocation.require_imagery(self.survey)
 
     def relink(self, imagery_folder: Location) -> None:
         """Search for missing imagery in and below a folder, and store where it is."""
@@ -201,7 +201,7 @@ class Project:
     def set_pixel_size(self, metres: float | None) -> None:
         """Give the pixel size of imagery with no CRS, so that areas are in m². It is neither undone nor merged."""
         self.refresh()
-        self._change_detection(pixel_size_m=coordinates.checked_pixel_size(metres, self.survey.grid))
+        self._change_detection(pixel_size_m=coordinates.check_pixel_size(metres, self.survey.grid))
 
     def _change_detection(self, **changes: Any) -> None:
         store = self._journal.store
@@ -325,7 +325,7 @@ class Project:
 
     def finish_review(self) -> None:
         """Mark the updates that were seen at the last refresh as reviewed by this analyst. It can be undone."""
-        seen = list(updates.unreviewed(self._journal))
+        seen = list(updates.find_unreviewed(self._journal))
         self._journal.act("reviewed", lambda: updates.review_edits(self._journal.log, self.analyst, seen))
 
     # Acting
@@ -551,7 +551,7 @@ class Project:
 
     def merge(self, other: Location) -> int:
         """Merge another analyst's project, and return how many actions were new. `other` is not changed."""
-        return merge_project(self._journal, folder.finished_project(other))
+        return merge_project(self._journal, folder.find_finished_project(other))
 
     def disagreements(self) -> list[Disagreement]:
         """Where merged analysts gave one cue, group or sampled spot different answers."""

@@ -9,8 +9,8 @@ import numpy as np
 from terrablink.change.cues import features
 from terrablink.change.cues.features.layout import FeatureLayout
 from terrablink.change.settings import MAX_CUES, MAX_CUES_PER_DATE, Settings, compared_acquisitions
-from terrablink.imagery.acquisitions import Acquisition, Survey, date_text
-from terrablink.imagery.grid import Grid, crs_of
+from terrablink.imagery.acquisitions import Acquisition, Survey, format_date
+from terrablink.imagery.grid import Grid, parse_crs
 from terrablink.imagery.masks import CLOUD, NODATA
 from terrablink.imagery.raster import scene_sample
 from terrablink.imagery.reader import Reader
@@ -36,7 +36,7 @@ class Cover(NamedTuple):
 
 def estimate_covers(survey: Survey, settings: Settings, progress: Progress = silent) -> list[Cover]:
     """Estimated on a sample of each acquisition."""
-    boxes = [part[0] for part in scene_sample.strata(survey.grid.box, 1)]
+    boxes = [part[0] for part in scene_sample.stratify(survey.grid.box, 1)]
     covers = []
     with Reader(survey, cache_bytes=64 << 20) as reader:
         for number, (acquisition, bands) in enumerate(compared_acquisitions(survey, settings)):
@@ -57,7 +57,7 @@ def describe_grid(grid: Grid) -> str:
     size = f"{grid.width:,} x {grid.height:,} pixels"
     if not grid.placed:
         return f"{size}, no georeferencing"
-    return f"{size} of {_describe_pixel(grid)}, {crs_of(grid.crs).name if grid.crs else 'no CRS'}"
+    return f"{size} of {_describe_pixel(grid)}, {parse_crs(grid.crs).name if grid.crs else 'no CRS'}"
 
 
 def list_files(acquisition: Acquisition) -> list[str]:
@@ -80,7 +80,7 @@ def tabulate_acquisitions(survey: Survey, settings: Settings, covers: Sequence[C
         rows.append(
             (
                 acquisition.name + _describe_grouping(acquisition) + (" (simulated)" if acquisition.simulated else ""),
-                date_text(acquisition.when),
+                format_date(acquisition.when),
                 acquisition.date_source,
                 acquisition.sensor,
                 ", ".join(names) if len(names) <= _MAX_NAMED_BANDS else f"{len(names)} bands",
@@ -125,13 +125,13 @@ def list_notices(detection: Detection, project: Path) -> Iterator[str]:
             f"Some cues were left out, to keep within the limit on cues ({_describe_cue_limit(len(acquisitions))}). "
             f"The strongest of them scored about {detection.strongest_dropped:.2f}. To see them, detect a smaller area."
         )
-    if (archive := embedding_files.archive_of(detection, project)) and not archive.whole:
+    if (archive := embedding_files.open_store(detection, project)) and not archive.whole:
         yield "This copy has lost some of the image model's embeddings. Detect again to restore them; the labels stay."
     yield from _describe_unusable_features(detection.layout)
 
 
 def _describe_unusable_features(stored: FeatureLayout) -> Iterator[str]:
-    usable = features.usable(stored)
+    usable = features.choose_layout(stored)
     if lacking := sorted({group.name for group in stored.groups} - {group.name for group in usable.groups}):
         yield (
             f"These cues were measured with features that this installation lacks: {', '.join(lacking)}. "

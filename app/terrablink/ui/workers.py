@@ -164,7 +164,7 @@ def make_subprocess_task(function: Callable[..., Any], step: str) -> Task:
     def task(progress: Progress) -> Any:
         context = multiprocessing.get_context("spawn")
         ours, theirs = context.Pipe(duplex=False)
-        process = context.Process(target=_run_child, args=(theirs, function, addresses.parcel()), daemon=True)
+        process = context.Process(target=_run_child, args=(theirs, function, addresses.pack_tokens()), daemon=True)
         process.start()
         theirs.close()
         message: _ProgressReport | _ChildResult = _ProgressReport(step, 0.0)
@@ -219,7 +219,7 @@ def _to_picklable(error: Exception) -> Exception:
     return picklable
 
 
-def _run_child(pipe: Connection, function: Callable[..., Any], signed: addresses.Parcel) -> None:
+def _run_child(pipe: Connection, function: Callable[..., Any], signed: addresses.PackedTokens) -> None:
     def report(step: str, fraction: float) -> None:
         try:
             pipe.send(_ProgressReport(step, fraction))

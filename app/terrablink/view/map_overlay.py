@@ -15,7 +15,7 @@ from PIL import ImageColor
 
 from terrablink.arrays import Array
 from terrablink.cache import Cache
-from terrablink.change.change_dates import STILL
+from terrablink.change.series.dating import STILL
 from terrablink.project import NOT_SEEN, Maps, MapTile
 from terrablink.view.loader import HeldTiles, Loader
 from terrablink.view.quadtree import SIDE, Tile

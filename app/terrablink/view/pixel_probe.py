@@ -9,7 +9,7 @@ from terrablink.imagery import band_roles
 from terrablink.imagery.acquisitions import Acquisition
 from terrablink.imagery.grid import Box
 from terrablink.imagery.masks import CLEAR, NODATA
-from terrablink.view.style import Style, band_names, bands_for, normalised_difference
+from terrablink.view.style import Style, band_names, choose_bands, normalised_difference
 from terrablink.view.textures import Textures
 
 _MAX_VALUES = 6
@@ -31,19 +31,19 @@ class Probe(NamedTuple):
 def _read_index(textures: Textures, acquisition: Acquisition, style: Style, row: int, col: int) -> dict[str, float]:
     if not (style.index and set(style.channels) <= set(band_names(acquisition))):
         return {}
-    pixel = textures.reader.read_pixel(acquisition, bands_for(acquisition, style), row, col)
+    pixel = textures.reader.read_pixel(acquisition, choose_bands(acquisition, style), row, col)
     return {} if pixel.state[0, 0] == NODATA else {style.index: normalised_difference(*pixel.values).item()}
 
 
 def _read_values(textures: Textures, acquisition: Acquisition, row: int, col: int) -> tuple[dict[str, float], int]:
-    bands = band_roles.compared_bands([acquisition.band_names])[0]
+    bands = band_roles.choose_compared_bands([acquisition.band_names])[0]
     pixel = textures.reader.read_pixel(acquisition, bands, row, col)
     state = int(pixel.state[0, 0])
     names = [acquisition.band_names[band] for band in bands]
     return {} if state == NODATA else dict(zip(names, pixel.values[:, 0, 0].tolist(), strict=True)), state
 
 
-def value_text(textures: Textures, acquisition: Acquisition, style: Style, row: int, col: int) -> str:
+def format_pixel(textures: Textures, acquisition: Acquisition, style: Style, row: int, col: int) -> str:
     """A pixel's values, for the status bar."""
     values, state = _read_values(textures, acquisition, row, col)
     if not values:
@@ -63,7 +63,7 @@ def probe_date(
     level = max(0, int(np.ceil(np.log2(span_px / _MAX_CHIP_PX))))
     col, row = (int(axis) >> level for axis in middle)
     box = Box.of_pixel(row, col).grown((span_px >> level) // 2)
-    pixels = textures.reader.read_bands(acquisition, bands_for(acquisition, style), box, level, screened=False)
+    pixels = textures.reader.read_bands(acquisition, choose_bands(acquisition, style), box, level, screened=False)
     values, state = _read_values(textures, acquisition, int(pixel[1]), int(pixel[0]))
     index = _read_index(textures, acquisition, style, int(pixel[1]), int(pixel[0]))
     chip = np.ascontiguousarray(textures.colour_mapper.to_colours(acquisition, pixels, style))

@@ -87,8 +87,8 @@ def band_names(acquisition: Acquisition) -> list[str]:
     return names if "nir" in names else ["nir" if name == "nir08" else name for name in names]
 
 
-def bands_for(acquisition: Acquisition, style: Style) -> tuple[int, ...]:
-    return band_roles.colour_bands(band_names(acquisition), style.channels)
+def choose_bands(acquisition: Acquisition, style: Style) -> tuple[int, ...]:
+    return band_roles.choose_colour_bands(band_names(acquisition), style.channels)
 
 
 def _typical_offsets(lows: Array, highs: Array) -> Array:
@@ -108,7 +108,7 @@ class ColourMapper:
         self._shared = lru_cache(16)(self._shared_stretch)
 
     def _sample(self, acquisition: Acquisition, channels: tuple[str, ...], region: tuple[Box, int] | None) -> Sample:
-        bands = bands_for(acquisition, Style(channels))
+        bands = choose_bands(acquisition, Style(channels))
         if region is None:
             return self._reader.sample(acquisition, bands)
         read = partial(self._reader.read_bands, acquisition, bands, *region, screened=False)
@@ -152,7 +152,7 @@ class ColourMapper:
         return shared
 
     def to_colours(self, acquisition: Acquisition, pixels: Pixels, style: Style) -> Array:
-        """(rows, columns, 3) from the pixels of `bands_for`."""
+        """(rows, columns, 3) from the pixels of `choose_bands`."""
         if style.index and len(pixels.values) == 2:
             ratio = normalised_difference(*pixels.values)
             levels = Stretch((2 * style.black - 1,), (2 * style.white - 1,)).levels([ratio])

@@ -17,11 +17,11 @@ from terrablink.imagery.clouds.screen import UNSUSPECTED
 from terrablink.imagery.grid import Box
 from terrablink.imagery.masks import CLOUD
 from terrablink.imagery.pixels import Pixels
-from terrablink.imagery.raster.datasets import Datasets
+from terrablink.imagery.raster.datasets import DatasetPool
 from terrablink.imagery.reader import Reader
 from terrablink.project import Coverage
 from terrablink.view.quadtree import SIDE, Tile
-from terrablink.view.style import RAMPS, ColourMapper, Style, bands_for
+from terrablink.view.style import RAMPS, ColourMapper, Style, choose_bands
 
 HEAT_RANGE = 3.0
 """The ramp runs from the threshold to this many times it."""
@@ -69,7 +69,7 @@ def _tint_coverage(picture: Array, inspected: Array, hidden: Array) -> None:
 
 def _tint_heat(picture: Array, levels: Array, threshold: float) -> None:
     ends = np.array([[threshold, HEAT_RANGE * threshold]], np.float32)
-    low, high = score_maps.to_levels(ends)[0].tolist()
+    low, high = score_maps.encode_scores(ends)[0].tolist()
     hot = levels >= max(low, score_maps.LOWEST + 1)
     share = np.minimum((levels[hot] - np.float32(low)) / max(high - low, 1), 1)
     faintest, boldest = _HEAT_OPACITIES
@@ -90,7 +90,7 @@ class Textures:
         self.reader, self.survey = reader, reader.survey
         self.colour_mapper = ColourMapper(self.reader)
         self._pixels: Cache[Pixels] = Cache(shared=True)
-        self._datasets = Datasets()
+        self._datasets = DatasetPool()
 
     def close(self) -> None:
         self.reader.close()
@@ -98,7 +98,7 @@ class Textures:
         self._pixels.clear()
 
     def _read(self, acquisition: Acquisition, style: Style, tile: Tile) -> Pixels:
-        bands = bands_for(acquisition, style)
+        bands = choose_bands(acquisition, style)
         read = partial(self.reader.read_bands, acquisition, bands, tile.box, tile.level, screened=False)
         return self._pixels.get((acquisition, bands, tile), read)
 

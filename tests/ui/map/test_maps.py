@@ -22,7 +22,7 @@ from terrablink.imagery.reader import Reader
 from terrablink.project import Area, Maps, Total, creation
 from terrablink.ui.map.area_totals import TotalsRow, TotalsTable
 from terrablink.ui.map.teaching import choose_dates
-from terrablink.units import HECTARE, area_text
+from terrablink.units import HECTARE, format_area
 
 SIZE = 128
 SIDE = 20
@@ -277,7 +277,7 @@ def test_a_large_scene_gives_a_rough_area_and_then_the_count(opened, monkeypatch
     counted(opened)
     assert texts[-2].startswith("about ")
     cleared = opened.session.project.map("Cleared")
-    assert texts[-1] == area_text(cleared.area_m2, cleared.area_px)
+    assert texts[-1] == format_area(cleared.area_m2, cleared.area_px)
 
 
 def test_a_large_scenes_areas_wait_for_the_end_of_a_run_of_labels(opened, monkeypatch):
@@ -298,7 +298,7 @@ def test_a_large_scenes_areas_wait_for_the_end_of_a_run_of_labels(opened, monkey
     counted(opened)
     assert len(glances) == 2
     cleared = opened.session.project.map("Cleared")
-    assert area_totals.area_texts.get("Cleared", "…") == area_text(cleared.area_m2, cleared.area_px)
+    assert area_totals.area_texts.get("Cleared", "…") == format_area(cleared.area_m2, cleared.area_px)
 
 
 def is_cleared(col, row):
@@ -350,7 +350,7 @@ def test_a_check_hides_the_map_can_be_resumed_and_estimates_the_area(teaching):
     section.toggle.click()
     answer_truly(teaching, 12)
     low, high = assessment.estimate.interval_m2
-    assert section.area.text().endswith(f"to {area_text(high, 1).removesuffix(' ha')})")
+    assert section.area.text().endswith(f"to {format_area(high, 1).removesuffix(' ha')})")
     assert "From 14 spots" in section.details.text()
     assert section.warning.isHidden()
     teaching.press("Esc", "Q")
@@ -448,7 +448,7 @@ def test_a_spot_is_shown_on_its_own_date_or_in_a_long_series_past_haze(tmp_path,
     for at, image in enumerate(dates):
         year, month = divmod(at * months_apart, 12)
         scenes.write(tmp_path / f"{2020 + year}-{month + 1:02}-01.tif", image, names=scenes.BANDS)
-    with Reader(creation.understand([str(tmp_path)])) as reader:
+    with Reader(creation.read_inputs([str(tmp_path)])) as reader:
         lasting_from_the_haze = SimpleNamespace(find_change_dates=lambda *_: (4, 7))
         assert choose_dates(lasting_from_the_haze, reader, Box(60, 60, 61, 61), None)[1] == after
 

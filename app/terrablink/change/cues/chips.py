@@ -44,7 +44,7 @@ def cut_chips(window: PairWindow, rows: Array, cols: Array, outlines: Array) -> 
     return chips, spans_px
 
 
-def extents_for(outlines: Array, spans_px: Array) -> dict[int, Box]:
+def find_wide_extents(outlines: Array, spans_px: Array) -> dict[int, Box]:
     """For each outline that is wider than its chips, by position: the square of the grid that holds all of it."""
     left, top, right, bottom = shapely.bounds(outlines).reshape(-1, 4).T
     extent_px, extents = np.maximum(right - left, bottom - top), {}
@@ -54,7 +54,7 @@ def extents_for(outlines: Array, spans_px: Array) -> dict[int, Box]:
     return extents
 
 
-def framed_chips(both: Sequence[Pixels], dates: Sequence[Radiometry]) -> bytes:
+def draw_wide_chips(both: Sequence[Pixels], dates: Sequence[Radiometry]) -> bytes:
     """The JPEG of a wide cue, from both dates' planes of its extent at any resolution."""
     halves = []
     for pixels, date in zip(both, dates, strict=True):

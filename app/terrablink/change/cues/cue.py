@@ -6,7 +6,7 @@ import msgspec
 import shapely
 
 from terrablink.arrays import Array
-from terrablink.change.large.large_changes import Traits
+from terrablink.change.large.large_changes import LargeChangeTraits
 
 _SUSPECTED_SHARE = 5  # at a cap, one place in this many is kept for cues on suspected cloud
 
@@ -27,7 +27,7 @@ class GridCue(msgspec.Struct, array_like=True):
     diffuse: bool = False  # its pixels alone give no distinct edge
     part: bool = False  # of a stronger or larger change, which has its own cue
     suspected: str = ""  # of being cloud, haze or shadow
-    large: Traits | None = None
+    large: LargeChangeTraits | None = None
     seasonal: bool = False  # found between the same season of two years, which its chips show
     until: str = ""  # the last acquisition on which it grew
     lasted: bool | None = None
@@ -39,19 +39,19 @@ class GridCue(msgspec.Struct, array_like=True):
         return self.pair_score * self.weight
 
 
-def outlines_of(cues: Iterable[GridCue]) -> Array:
+def parse_outlines(cues: Iterable[GridCue]) -> Array:
     return shapely.from_wkb([cue.outline for cue in cues])
 
 
-def peaks_of(cues: Iterable[GridCue]) -> Array:
+def make_peak_points(cues: Iterable[GridCue]) -> Array:
     return shapely.points([(cue.col + 0.5, cue.row + 0.5) for cue in cues])
 
 
-def strongest_first(cues: Iterable[GridCue]) -> list[GridCue]:
+def sort_by_score(cues: Iterable[GridCue]) -> list[GridCue]:
     return sorted(cues, key=lambda cue: (-cue.score, cue.after, cue.row, cue.col))
 
 
-class Strongest:
+class CueLimiter:
     """Cuts lists of cues down to the strongest. It notes the highest score that it drops, suspected cloud aside."""
 
     def __init__(self, strongest_dropped: float = 0.0) -> None:
@@ -59,7 +59,7 @@ class Strongest:
 
     def of(self, cues: Iterable[GridCue], count: int) -> list[GridCue]:
         """The `count` strongest, but with every large change. Cloud outscores all else, so it has only a share."""
-        ordered = strongest_first(cues)
+        ordered = sort_by_score(cues)
         if len(ordered) <= count:
             return ordered
         large = [cue for cue in ordered if cue.large]
@@ -70,7 +70,7 @@ class Strongest:
         room -= len(suspected)
         if len(ground) > room:
             self.note_dropped(ground[room].score)
-        return strongest_first(large + ground[:room] + suspected)
+        return sort_by_score(large + ground[:room] + suspected)
 
     def note_dropped(self, score: float) -> None:
         self.strongest_dropped = max(self.strongest_dropped, score)

@@ -15,13 +15,13 @@ import shapely
 
 from terrablink.arrays import Array
 from terrablink.change import score_maps
-from terrablink.change.cues.cue import GridCue, outlines_of, peaks_of, strongest_first
+from terrablink.change.cues.cue import GridCue, make_peak_points, parse_outlines, sort_by_score
 from terrablink.change.cues.extraction import BESIDE_PX
 from terrablink.change.cues.peaks import JOIN, STRONG_SCORE
 from terrablink.change.cues.region_growing import WIDE_PX
 from terrablink.imagery.grid import CELL, Box
-from terrablink.imagery.polygons import Stencils, clipped, nearly_same, polygon_of
-from terrablink.imagery.raster.datasets import Datasets
+from terrablink.imagery.polygons import OutlineRasteriser, clip_to_grid, is_nearly_same, trace_mask
+from terrablink.imagery.raster.datasets import DatasetPool
 
 _FAR_CELLS = 160  # how far from its peak an open cue is followed
 _BLOCK_CELLS = 1024  # of the score map, read at a time
@@ -35,9 +35,9 @@ _SHARED_AREA = 0.5  # of a cue's outline, from which it lies on an extensive one
 
 def join_cues(cues: Sequence[GridCue], score_map: Path, grid_box: Box) -> list[GridCue]:
     """Strongest first. Cues on suspected cloud are joined among themselves, so that none hides one on the ground."""
-    ground = _finish_open(strongest_first(cue for cue in cues if not cue.suspected), score_map, grid_box)
-    suspected = strongest_first(cue for cue in cues if cue.suspected)
-    return strongest_first(_drop_covered(ground) + _drop_covered(suspected))
+    ground = _finish_open(sort_by_score(cue for cue in cues if not cue.suspected), score_map, grid_box)
+    suspected = sort_by_score(cue for cue in cues if cue.suspected)
+    return sort_by_score(_drop_covered(ground) + _drop_covered(suspected))
 
 
 def _finish_open(cues: Sequence[GridCue], score_map: Path, grid_box: Box) -> list[GridCue]:
@@ -51,9 +51,9 @@ def _finish_open(cues: Sequence[GridCue], score_map: Path, grid_box: Box) -> lis
         if cue.open and not cue.part:
             by_block[tuple((cells[at] // _BLOCK_CELLS).tolist())].append(at)
     min_levels = (
-        score_maps.to_levels(JOIN * np.array([[cue.pair_score] for cue in cues])).ravel().tolist() if cues else []
+        score_maps.encode_scores(JOIN * np.array([[cue.pair_score] for cue in cues])).ravel().tolist() if cues else []
     )
-    with closing(Datasets()) as datasets:
+    with closing(DatasetPool()) as datasets:
         for (row, col), members in sorted(by_block.items()):
             block = Box.of_pixel(row, col).scaled(_BLOCK_CELLS).grown(_FAR_CELLS)
             levels = score_maps.read_levels(datasets, score_map, block)
@@ -63,8 +63,8 @@ def _finish_open(cues: Sequence[GridCue], score_map: Path, grid_box: Box) -> lis
                 marks = _flood_fill(levels[around.slices_in(block)], min_levels[at])
                 cue.part = _joins_any(marks, cells[nearby[nearby < at]] - around[:2])
                 if cue.diffuse and not cue.part:
-                    outline = polygon_of(marks == _JOINED, (CELL * around.left, CELL * around.top), CELL)
-                    cue.outline = clipped(outline, grid_box).wkb
+                    outline = trace_mask(marks == _JOINED, (CELL * around.left, CELL * around.top), CELL)
+                    cue.outline = clip_to_grid(outline, grid_box).wkb
     return [cue for cue in cues if not cue.part or cue.pair_score >= STRONG_SCORE]
 
 
@@ -92,7 +92,7 @@ def _drop_covered(cues: Sequence[GridCue]) -> list[GridCue]:
     """
     if not cues:
         return []
-    outlines, peaks = outlines_of(cues), peaks_of(cues)
+    outlines, peaks = parse_outlines(cues), make_peak_points(cues)
     left, top, right, bottom = shapely.bounds(outlines).T
     extensive = np.maximum(right - left, bottom - top) > 2 * WIDE_PX
     part = np.array([cue.part for cue in cues])
@@ -108,7 +108,7 @@ def _drop_covered(cues: Sequence[GridCue]) -> list[GridCue]:
         elif extensive[stronger]:
             kept[weaker] &= not _lies_on(outlines[weaker], outlines[stronger], cues[stronger])
         else:
-            kept[weaker] &= not nearly_same(outlines[weaker], outlines[stronger])
+            kept[weaker] &= not is_nearly_same(outlines[weaker], outlines[stronger])
     _trim_parts(cues, outlines, kept & part, kept)
     return [cue for cue, keep in zip(cues, kept, strict=True) if keep]
 
@@ -125,7 +125,7 @@ def _trim_parts(cues: Sequence[GridCue], outlines: Array, parts: Array, kept: Ar
     at, other = shapely.STRtree(outlines).query(shapely.box(*reaches.T))
     stronger = (other < chosen[at]) & kept[other]
     drawn = np.union1d(chosen, other[stronger])
-    stencils, others = Stencils(outlines[drawn]), np.searchsorted(drawn, other[stronger])
+    stencils, others = OutlineRasteriser(outlines[drawn]), np.searchsorted(drawn, other[stronger])
     neighbours = np.split(others, np.searchsorted(at[stronger], np.arange(1, len(chosen))))
     for part, (left, top, right, bottom), near in zip(chosen.tolist(), reaches.tolist(), neighbours, strict=True):
         cue, box = cues[part], Box(top, left, bottom, right)
@@ -134,4 +134,4 @@ def _trim_parts(cues: Sequence[GridCue], outlines: Array, parts: Array, kept: Ar
         if not (cv2.dilate(own.view(np.uint8), _TOUCHING) & taken).any():
             cue.part, cue.pair_score = False, _NEIGHBOUR_SHARE * cue.pair_score
         elif (own & taken).any() and (rest := own & ~taken).any():  # it stays whole if nothing would be left
-            cue.outline = polygon_of(rest, (left, top)).wkb
+            cue.outline = trace_mask(rest, (left, top)).wkb

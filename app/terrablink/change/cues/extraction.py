@@ -11,7 +11,7 @@ from terrablink.change.cues.cue import GridCue
 from terrablink.change.cues.features.group import Surroundings
 from terrablink.change.cues.pair_window import PairWindow
 from terrablink.change.cues.peaks import REACH_CELLS, Peaks
-from terrablink.change.cues.region_growing import NEAR_PX, WIDE_PX, Follower, MembershipRule, Squares
+from terrablink.change.cues.region_growing import NEAR_PX, WIDE_PX, MembershipRule, ObjectFollower, Squares
 from terrablink.imagery import polygons
 from terrablink.imagery.grid import CELL
 
@@ -34,7 +34,7 @@ class _Outlines(NamedTuple):
     """Whether the pixels gave no distinct edge."""
 
 
-def cut_cues(window: PairWindow, peaks: Peaks, follower: Follower) -> list[GridCue]:
+def cut_cues(window: PairWindow, peaks: Peaks, follower: ObjectFollower) -> list[GridCue]:
     """A cue for each peak. A shoulder gets one only if no other outline is at its place."""
     strongest_first = np.argsort(-peaks.scores, kind="stable")
     is_shoulder, count = peaks.shoulder[strongest_first], len(strongest_first)
@@ -65,7 +65,7 @@ def _are_uncovered(window: PairWindow, peaks: Peaks, outlines: Array) -> Array:
     return uncovered
 
 
-def _trace_into(traced: _Outlines, chosen: Array, peaks: Peaks, follower: Follower) -> None:
+def _trace_into(traced: _Outlines, chosen: Array, peaks: Peaks, follower: ObjectFollower) -> None:
     """Fill in the entries of the chosen peaks."""
     for some in _split_into_batches(chosen):
         for column, found in zip(traced, _trace(follower.window, peaks.some(some), follower), strict=True):
@@ -74,7 +74,7 @@ def _trace_into(traced: _Outlines, chosen: Array, peaks: Peaks, follower: Follow
 
 def _make_cues(window: PairWindow, peaks: Peaks, traced: _Outlines, at: Array) -> list[GridCue]:
     cols, rows = traced.peak_pixels[at].T
-    cues = describe(window, rows, cols, traced.outlines[at], peaks.scores)
+    cues = describe_cues(window, rows, cols, traced.outlines[at], peaks.scores)
     for cue, is_open, is_shoulder, is_diffuse in zip(cues, peaks.open, peaks.shoulder, traced.diffuse[at], strict=True):
         cue.open, cue.part, cue.diffuse = bool(is_open), bool(is_shoulder), bool(is_diffuse)
     return cues
@@ -87,23 +87,23 @@ def _are_small(peaks: Peaks) -> Array:
     return all_near & (cells <= _SMALL_CELLS)
 
 
-def _trace(window: PairWindow, peaks: Peaks, follower: Follower) -> _Outlines:
+def _trace(window: PairWindow, peaks: Peaks, follower: ObjectFollower) -> _Outlines:
     """Each object is sought in a small square, then in a wide one if need be, and then beyond."""
     near, peak_pixels = region_growing.segment_near(Squares.around(window, peaks, NEAR_PX))
     outlines, diffuse = np.empty(len(peak_pixels), object), np.zeros(len(peak_pixels), bool)
     larger = ~_are_small(peaks) | near.runs_on
     if not larger.all():
-        outlines[~larger] = polygons.polygons_of(near.masks[~larger], near.corners[~larger] + _origin(window))
+        outlines[~larger] = polygons.trace_masks(near.masks[~larger], near.corners[~larger] + _origin(window))
     if larger.any():
         outlines[larger], diffuse[larger] = _trace_wide(follower, peaks.some(larger), peak_pixels[larger])
     return _Outlines(peak_pixels, outlines, diffuse)
 
 
-def _trace_wide(follower: Follower, peaks: Peaks, peak_pixels: Array) -> tuple[Array, Array]:
+def _trace_wide(follower: ObjectFollower, peaks: Peaks, peak_pixels: Array) -> tuple[Array, Array]:
     """The outlines of larger objects, and which of them are diffuse."""
     squares, origin = Squares.around(follower.window, peaks, WIDE_PX), _origin(follower.window)
     wide = region_growing.segment_wide(squares, peak_pixels)
-    outlines, diffuse = polygons.polygons_of(wide.masks, wide.corners + origin), ~wide.distinct
+    outlines, diffuse = polygons.trace_masks(wide.masks, wide.corners + origin), ~wide.distinct
     for at in np.flatnonzero(wide.runs_on):
         corner = wide.corners[at] + origin
         rule = MembershipRule(*(column[..., at] for column in wide.rule))
@@ -112,15 +112,15 @@ def _trace_wide(follower: Follower, peaks: Peaks, peak_pixels: Array) -> tuple[A
         elif followed := follower.follow(wide.masks[at], corner, rule, peaks.scores[at]):
             outlines[at] = followed
         else:  # it has no edge, so it ends where its scores do
-            scored = polygons.polygon_of(wide.masks[at] & squares.in_region[at], corner)
+            scored = polygons.trace_mask(wide.masks[at] & squares.in_region[at], corner)
             outlines[at], diffuse[at] = scored or outlines[at], True
     return outlines, diffuse
 
 
-def describe(window: PairWindow, rows: Array, cols: Array, outlines: Array, scores: Array) -> list[GridCue]:
+def describe_cues(window: PairWindow, rows: Array, cols: Array, outlines: Array, scores: Array) -> list[GridCue]:
     """Cues at rows and columns of the window, with their outlines in grid pixels."""
     areas_px = np.maximum(shapely.area(outlines), 1)
-    elongations = polygons.elongations(outlines)
+    elongations = polygons.measure_elongations(outlines)
     measured = features.measure(Surroundings(window.pair[:2], (rows, cols), window.dates, areas_px, elongations))
     pictures, spans_px = chips.cut_chips(window, rows, cols, outlines)
     return [

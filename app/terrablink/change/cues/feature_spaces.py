@@ -12,7 +12,7 @@ from terrablink.arrays import Array
 from terrablink.change.cues.features import embedding, installed_groups, shape, spectra, texture
 from terrablink.change.cues.features.layout import CueFeatures
 from terrablink.learning.pca import fit_whitening
-from terrablink.learning.tables import nearest_rows, scale_to_unit_length, standardised
+from terrablink.learning.tables import find_nearest_rows, scale_to_unit_length, standardise
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ _RARITY_NEIGHBOUR = 8
 _RARITY_SQUASH = 3.0  # in standard deviations
 
 
-class Spaces(NamedTuple):
+class FeatureSpaces(NamedTuple):
     appearance: Array
     """Everything about a cue, for learning what the analyst wants."""
     kind: Array
@@ -59,7 +59,7 @@ class Spaces(NamedTuple):
     """What speaks for a cue beside its score, in units of log rank."""
 
     @classmethod
-    def of(cls, features: CueFeatures) -> "Spaces":
+    def of(cls, features: CueFeatures) -> "FeatureSpaces":
         appearance, kind, promise = _embed_appearance(features), _embed_kind(features), _score_promise(features)
         if seen := embedding.of(features):
             appearance, kind, promise = _add_embeddings(cls(appearance, kind, promise), seen)
@@ -82,14 +82,14 @@ def _whiten_by_ground(values: Array, ground: Array) -> Array:
 
 
 def _embed_appearance(features: CueFeatures) -> Array:
-    x, y = spectra.before_and_after(features)
+    x, y = spectra.split_dates(features)
     change = (y.core - y.far) - (x.core - x.far)
     blocks = [
         (WEIGHTS.spot, np.c_[_whiten_by_ground(x.core, x.far), _whiten_by_ground(y.core, y.far)]),
         (WEIGHTS.ground, np.c_[_whiten_by_ground(x.far, x.far), _whiten_by_ground(y.far, y.far)]),
         (WEIGHTS.direction, scale_to_unit_length(change @ fit_whitening(change, 0.05))),
         (WEIGHTS.brightness, np.arcsinh(np.c_[x.core, y.core])),
-        *((group.weight, standardised(features[group.name])) for group in installed_groups() if group.weight),
+        *((group.weight, standardise(features[group.name])) for group in installed_groups() if group.weight),
     ]
     return np.concatenate([weight * _to_unit_variance(block) for weight, block in blocks], axis=1)
 
@@ -97,7 +97,7 @@ def _embed_appearance(features: CueFeatures) -> Array:
 def _embed_kind(features: CueFeatures) -> Array:
     strength = np.linalg.norm(features["log_change"], axis=1) / np.sqrt(len(features.layout.channels))
     return np.c_[
-        directions(features),
+        measure_directions(features),
         WEIGHTS.kind_strength * np.log(strength + 0.1),
         WEIGHTS.kind_area * shape.log_area(features),
         WEIGHTS.kind_likeness * texture.likeness(features, "core"),
@@ -106,7 +106,7 @@ def _embed_kind(features: CueFeatures) -> Array:
 
 
 def _score_promise(features: CueFeatures) -> Array:
-    _, after = spectra.before_and_after(features)
+    _, after = spectra.split_dates(features)
     terms = [
         (WEIGHTS.detail_agrees, texture.likeness(features, "core")),
         (WEIGHTS.surroundings_agree, texture.likeness(features, "far")),
@@ -114,10 +114,10 @@ def _score_promise(features: CueFeatures) -> Array:
         (WEIGHTS.area, shape.log_area(features)),
     ]
     weights, columns = zip(*terms, strict=True)
-    return standardised(np.column_stack(columns)) @ weights
+    return standardise(np.column_stack(columns)) @ weights
 
 
-def _add_embeddings(spaces: Spaces, cues: embedding.CueEmbeddings) -> Spaces:
+def _add_embeddings(spaces: FeatureSpaces, cues: embedding.CueEmbeddings) -> FeatureSpaces:
     """A cue that the model did not see is taken for an average one."""
     if not (seen := cues.seen).any():
         return spaces
@@ -132,23 +132,23 @@ def _add_embeddings(spaces: Spaces, cues: embedding.CueEmbeddings) -> Spaces:
     deep_distance = scale(np.linalg.norm(cues.after - cues.before, axis=1, keepdims=True))
     appearance = [WEIGHTS.beside_embeddings * spaces.appearance, scale(before), scale(after), gap]
     distances = (shallow_distance + deep_distance).ravel()
-    return Spaces(
+    return FeatureSpaces(
         appearance=np.hstack([*appearance, WEIGHTS.embedding_distance * shallow_distance]),
         kind=np.c_[spaces.kind, WEIGHTS.kind_embeddings * gap],
         promise=WEIGHTS.promise_beside_embeddings * spaces.promise + WEIGHTS.promise_distance * distances,
     )
 
 
-def directions(features: CueFeatures) -> Array:
+def measure_directions(features: CueFeatures) -> Array:
     """Unit vectors: which way each cue's spectrum moved."""
     return scale_to_unit_length(features["log_change"])
 
 
 def rarity(features: CueFeatures) -> Array:
     """How unlike the other cues each is: the distance to its 8th neighbour in what changed at the peak."""
-    x, y = spectra.before_and_after(features, float)
+    x, y = spectra.split_dates(features, float)
     change = (y.point - y.ring) - (x.point - x.ring)
     white = (change - change.mean(axis=0)) @ fit_whitening(change, 1e-4, count=6)
     # Drawing in the far ones keeps the brightest of a common kind from passing as rare.
     squashed = scale_to_unit_length(white) * np.arcsinh(np.linalg.norm(white, axis=1, keepdims=True) / _RARITY_SQUASH)
-    return nearest_rows(squashed, _RARITY_NEIGHBOUR + 1)[0][:, -1]
+    return find_nearest_rows(squashed, _RARITY_NEIGHBOUR + 1)[0][:, -1]

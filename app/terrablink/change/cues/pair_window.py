@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from terrablink.arrays import Array
-from terrablink.change.pair import Pair, Radiometry, shared_channels
+from terrablink.change.pair import Pair, Radiometry, weigh_shared_channels
 from terrablink.imagery.grid import Box
 from terrablink.imagery.pixels import cut_squares
 
@@ -62,7 +62,7 @@ class PairWindow:
     def _differencing(self) -> tuple[Array, Array, Array]:
         """Each date's (channels, planes) weights, and the (channels, 1) difference of the dates' medians."""
         before, after = (
-            weights / date.spread for weights, date in zip(shared_channels(self.dates), self.dates, strict=True)
+            weights / date.spread for weights, date in zip(weigh_shared_channels(self.dates), self.dates, strict=True)
         )
         usual = after @ self.dates[1].median - before @ self.dates[0].median
         return before, after, usual[:, None]

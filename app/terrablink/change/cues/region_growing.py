@@ -27,7 +27,7 @@ from terrablink.change.cues.peaks import REACH_CELLS, Peaks, label_parts, touche
 from terrablink.change.pair import Pair
 from terrablink.imagery.filters import blur, dilate
 from terrablink.imagery.grid import CELL, Box
-from terrablink.imagery.polygons import polygon_of
+from terrablink.imagery.polygons import trace_mask
 
 
 @dataclass(frozen=True)
@@ -231,7 +231,7 @@ def _select_parts(
     return Segments(stays.take(parts), squares.corners, distinct, rule)
 
 
-class Follower:
+class ObjectFollower:
     """Follows the objects of one window beyond their squares, and beyond the window if need be."""
 
     def __init__(self, window: PairWindow, scores: Array, scorer: Callable[[Pair], Array]) -> None:
@@ -339,4 +339,4 @@ class _BlockFill:
         mask = np.zeros(whole.shape, bool)
         for part, box in masks:
             mask[box.slices_in(whole)] |= part
-        return polygon_of(mask, (whole.left, whole.top))
+        return trace_mask(mask, (whole.left, whole.top))

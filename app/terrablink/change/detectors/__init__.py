@@ -31,7 +31,7 @@ DETECTORS: Registry[Detector] = Registry(
 )
 
 
-def detector_named(method: str) -> Detector:
+def get_detector(method: str) -> Detector:
     """The detector of a method. If it is a plug-in, a failure in its code is an `Error` that names its package."""
     detector = DETECTORS.require(method)
     if method in DETECTORS.built_ins:

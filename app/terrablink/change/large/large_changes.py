@@ -27,14 +27,14 @@ from terrablink.change.large.segmentation import (
 from terrablink.change.pair import log_brightness
 from terrablink.imagery.filters import dilate, erode
 
-EVEN_PROMINENCE = PARAMS.leading_prominence
+LEADING_PROMINENCE = PARAMS.leading_prominence
 
 _MAX_KINDS = 3  # such as water that came, water that went, and one more
 _MAX_EVENTS_OF_A_KIND = 8  # more are a pattern, such as a harvest
 _BOX_MARGIN_PX = 7  # holds the rim, and `EdgeRule.margin_px` at any factor
 
 
-class Traits(msgspec.Struct, frozen=True):
+class LargeChangeTraits(msgspec.Struct, frozen=True):
     """What is measured of a large change. It is stored with the change's cue."""
 
     share: float
@@ -89,7 +89,7 @@ class LargeChange:
     """Its pixels within `box`."""
     row_col: tuple[int, int]
     """The pixel of the overview that lies deepest inside it."""
-    traits: Traits
+    traits: LargeChangeTraits
     edge: EdgeRule
 
 
@@ -133,7 +133,7 @@ def _describe_event(ratio: LogRatio, patches: Components, parts: Array, cut_by: 
     areas_px, valid_px = patches.area_px[parts], int(np.count_nonzero(ratio.valid))
     kind = ChangeKind.of(np.average(patches.mean_departure[parts], axis=0, weights=areas_px))
     variation = SIGMA_PER_MEDIAN * float(np.median(abs(kind.project(ratio.unchanged))))
-    traits = Traits(
+    traits = LargeChangeTraits(
         share=float(areas_px.sum() / valid_px),
         main_share=_measure_main_area_px(mask) / valid_px,
         parts=len(parts),

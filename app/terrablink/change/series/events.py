@@ -13,12 +13,12 @@ from msgspec.structs import replace
 
 from terrablink.arrays import Array
 from terrablink.change import cue_evidence
-from terrablink.change.change_dates import day_numbers
 from terrablink.change.cues import feature_spaces
-from terrablink.change.cues.cue import GridCue, outlines_of, peaks_of
+from terrablink.change.cues.cue import GridCue, make_peak_points, parse_outlines
 from terrablink.change.cues.features.layout import CueFeatures
-from terrablink.change.large.large_changes import EVEN_PROMINENCE
+from terrablink.change.large.large_changes import LEADING_PROMINENCE
 from terrablink.change.preparation import Dates
+from terrablink.change.series.dating import day_numbers
 from terrablink.change.series.traces import WINDOW, dates_of
 from terrablink.imagery.clear_dates import YEAR_DAYS
 
@@ -67,8 +67,10 @@ class _CueLinks:
         self._passed = np.array([cue.lasted is False for cue in cues])
         self._may_be_stage = np.array([_may_be_stage(cue) for cue in cues])
         self._day = day_numbers(dates.reader.times)[self.after]
-        self._direction = feature_spaces.directions(CueFeatures.unpacked(dates.layout, (cue.features for cue in cues)))
-        self.outlines, self._peaks = outlines_of(cues), peaks_of(cues)
+        self._direction = feature_spaces.measure_directions(
+            CueFeatures.unpacked(dates.layout, (cue.features for cue in cues))
+        )
+        self.outlines, self._peaks = parse_outlines(cues), make_peak_points(cues)
         self._tree = shapely.STRtree(self.outlines)
 
         self._same: list[list[int]] = [[] for _ in cues]
@@ -183,8 +185,8 @@ def _free_parts(cues: list[GridCue], dates: Dates) -> list[GridCue]:
     parts = [cue for cue in cues if cue.part]
     wholes = [cue for cue in cues if not cue.part]
     if parts and wholes:
-        at, whole = shapely.STRtree(outlines_of(wholes)).query(
-            outlines_of(parts), "dwithin", distance=PARAMS.touching_px
+        at, whole = shapely.STRtree(parse_outlines(wholes)).query(
+            parse_outlines(parts), "dwithin", distance=PARAMS.touching_px
         )
         held = {
             one
@@ -199,7 +201,7 @@ def _free_parts(cues: list[GridCue], dates: Dates) -> list[GridCue]:
 def _holds(whole: GridCue, part: GridCue, dates: Dates) -> bool:
     order = dates.index_of
     at_its_time = order[whole.before] < order[part.after] <= order[whole.until or whole.after]
-    leads = whole.large is not None and whole.large.prominence * whole.weight >= EVEN_PROMINENCE
+    leads = whole.large is not None and whole.large.prominence * whole.weight >= LEADING_PROMINENCE
     return at_its_time and (leads or (not whole.large and whole.score >= part.score and not whole.seasonal))
 
 

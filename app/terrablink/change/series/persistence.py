@@ -65,7 +65,7 @@ def judge_cues(dates: Dates, cues: Sequence[GridCue], traces: Traces) -> None:
         cue.weight = least + (1 - least) * its_evidence
         if cue.large:
             cue.weight = max(cue.weight, _large_weight(cue.large.prominence, usual_prominence))
-        cue.features = persistence.with_verdict(cue.features, dates.layout, verdict)
+        cue.features = persistence.set_persistence(cue.features, dates.layout, verdict)
 
 
 def _least_weight(cue: GridCue) -> float:

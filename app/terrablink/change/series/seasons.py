@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from terrablink.arrays import Array
-from terrablink.change.change_dates import day_numbers
 from terrablink.change.preparation import Dates
+from terrablink.change.series.dating import day_numbers
 from terrablink.imagery.clear_dates import YEAR_DAYS
 
 _SEASON_REACH_DAYS = 46  # half a season

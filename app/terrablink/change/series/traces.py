@@ -1,7 +1,7 @@
 """Following cues through time, and dating them.
 
 The *trace* of a cue is how its place stood out from its surroundings, on up to 32 dates on either side. It gives the
-cue's last date, and the first date of a change that was found between two years (see `change_dates`).
+cue's last date, and the first date of a change that was found between two years (see `dating`).
 """
 
 from collections.abc import Sequence
@@ -16,11 +16,11 @@ from affine import Affine
 from rasterio.features import geometry_mask
 
 from terrablink.arrays import Array
-from terrablink.change import change_dates
 from terrablink.change.cues import feature_spaces
 from terrablink.change.cues.cue import GridCue
 from terrablink.change.cues.features.layout import CueFeatures
 from terrablink.change.preparation import Dates, PreparedDate
+from terrablink.change.series import dating
 from terrablink.imagery.filters import median_through_time
 from terrablink.imagery.grid import Box
 from terrablink.imagery.reader import Reader
@@ -170,20 +170,20 @@ def _rasterise(outline: bytes, shape: tuple[int, int], step_px: int) -> Array:
 
 def date_cues(dates: Dates, cues: Sequence[GridCue], traces: Traces, undated: Array) -> None:
     """Give each its `last`. The `undated` were found between two years, and are narrowed to two clear dates."""
-    ids, days = dates.ids, change_dates.long_series_days(dates.reader.times)
+    ids, days = dates.ids, dating.long_series_days(dates.reader.times)
     befores, afters = dates_of(cues, dates)
-    directions = feature_spaces.directions(CueFeatures.unpacked(dates.layout, (cue.features for cue in cues)))
+    directions = feature_spaces.measure_directions(CueFeatures.unpacked(dates.layout, (cue.features for cue in cues)))
     for start in range(0, len(cues), _CUES_AT_ONCE):
         some = np.arange(start, min(start + _CUES_AT_ONCE, len(cues)))
         by_channel = traces.on(np.arange(len(dates))[None], some).astype(np.float32)
         trace = np.einsum("ctp,cp->tc", by_channel, directions[some])
         reach = PARAMS.level_dates * undated[some]
         presence = _presence(trace, befores[some], afters[some], reach)
-        span = change_dates.date_changes(presence, afters[some] - reach, afters[some] + reach, days)
+        span = dating.date_changes(presence, afters[some] - reach, afters[some] + reach, days)
         firsts, lasts = span.first.tolist(), span.last.tolist()
         for at, first, last, its in zip(some.tolist(), firsts, lasts, presence.T, strict=True):
             cue = cues[at]
-            cue.last = ids[last] if 0 <= last < change_dates.STILL else ""
+            cue.last = ids[last] if 0 <= last < dating.STILL else ""
             if undated[at] and first > 0 and len(earlier := np.flatnonzero(np.isfinite(its[:first]))):
                 cue.before, cue.after = ids[earlier[-1]], ids[first]
 

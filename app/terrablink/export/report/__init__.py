@@ -11,7 +11,7 @@ from itertools import product
 from typing import NamedTuple
 
 from terrablink.errors import Error
-from terrablink.project import Days, Group, Project, acquisitions_within
+from terrablink.project import Days, Group, Project, find_acquisitions_within
 
 _MEMO = "report:{}"
 
@@ -67,7 +67,7 @@ def remember_wording(project: Project, wishes: Wishes) -> None:
 def _digest_subject(project: Project, wishes: Wishes) -> str:
     """A suffix for memo keys that stands for the groups and images which a report is about."""
     acquisitions = project.survey.acquisitions
-    dates, groups = acquisitions_within(acquisitions, wishes.period), choose_groups(project, wishes.groups)
+    dates, groups = find_acquisitions_within(acquisitions, wishes.period), choose_groups(project, wishes.groups)
     facts = [acquisitions[dates[0] - 1].id, acquisitions[dates[-1]].id, *sorted(group.key for group in groups)]
     return f":{hashlib.sha256(repr(facts).encode()).hexdigest()[:16]}"
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from terrablink.errors import Error
 from terrablink.export.report.scope import Scope, format_day
 from terrablink.project import Estimate, Group, Project, Total, Totals
-from terrablink.units import Unit, format_count, percent, share_range
+from terrablink.units import Unit, format_count, format_percent, format_share_range
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def _make_figure(project: Project, scope: Scope, group: Group, total: Total, uni
 def _describe_not_seen(total: Total, unit: Unit) -> str:
     if not total.not_seen.px:
         return "All of the ground was seen."
-    share = percent(total.not_seen.px / (total.seen.px + total.not_seen.px))
+    share = format_percent(total.not_seen.px / (total.seen.px + total.not_seen.px))
     return f"Not seen: {unit.text(total.not_seen)}, {share} of the ground."
 
 
@@ -120,10 +120,12 @@ def _format_interval(estimate: Estimate, unit: Unit) -> str:
 def _describe_accuracy(estimate: Estimate) -> list[str]:
     sentences = []
     if estimate.users_interval:
-        sentences.append(f"Share of the map that is right (user's accuracy): {share_range(*estimate.users_interval)}.")
+        sentences.append(
+            f"Share of the map that is right (user's accuracy): {format_share_range(*estimate.users_interval)}."
+        )
     if estimate.producers_interval:
         sentences.append(
-            f"Share of the true area that is mapped (producer's): {share_range(*estimate.producers_interval)}."
+            f"Share of the true area that is mapped (producer's): {format_share_range(*estimate.producers_interval)}."
         )
     return sentences
 

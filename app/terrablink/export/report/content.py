@@ -17,7 +17,7 @@ from terrablink.export.report.scope import MAX_LISTED, Scope, format_day
 from terrablink.export.report.site_map import SiteMap, choose_year_colours, draw_site_map
 from terrablink.formats.text import load_template
 from terrablink.project import Project
-from terrablink.units import Area, Unit, format_count, unit_for
+from terrablink.units import Area, Unit, choose_unit, format_count
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ def gather(project: Project, wishes: Wishes) -> ReportContent:
 def _choose_unit(project: Project, scope: Scope) -> Unit:
     """The unit that suits the findings, or without any, the first cue of the queue."""
     cues = [record.fields for record in scope.findings] or project.queue(1)
-    return unit_for(Area(0, None), *(Area(round(cue.area_px), cue.area_m2) for cue in cues))
+    return choose_unit(Area(0, None), *(Area(round(cue.area_px), cue.area_m2) for cue in cues))
 
 
 def _write_subtitle(project: Project, scope: Scope) -> str:

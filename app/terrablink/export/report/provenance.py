@@ -7,7 +7,7 @@ from itertools import pairwise
 from terrablink.export.report.scope import Scope, format_day
 from terrablink.imagery.acquisitions import Acquisition
 from terrablink.project import Project, Totals, summary
-from terrablink.units import Unit, format_count, format_length, percent
+from terrablink.units import Unit, format_count, format_length, format_percent
 
 _MAX_SINGLE_SOURCES = 12
 
@@ -36,7 +36,7 @@ def _describe_cover(totals: Totals) -> str:
     seen, unseen = map(totals.unit.text, (totals.seen, totals.not_seen))
     if not totals.not_seen.px:
         return f"All of the area, {seen}, was seen from the start of the period to its end."
-    share = percent(totals.not_seen.px / (totals.seen.px + totals.not_seen.px))
+    share = format_percent(totals.not_seen.px / (totals.seen.px + totals.not_seen.px))
     return (
         f"{unseen} ({share} of the area) was hidden by cloud or lack of data at the start of the period, at its end, "
         f"or throughout. It is in no total, and it may have changed. The other {seen} was seen."

@@ -13,8 +13,8 @@ from terrablink.export.cue_records import CueRecord, list_records
 from terrablink.export.report import Wishes, choose_groups
 from terrablink.imagery import vectors
 from terrablink.imagery.acquisitions import Acquisition
-from terrablink.imagery.raster.datasets import Datasets
-from terrablink.project import Days, Group, Maps, Patch, Project, acquisitions_within
+from terrablink.imagery.raster.datasets import DatasetPool
+from terrablink.project import Days, Group, Maps, Patch, Project, find_acquisitions_within
 
 MAX_LISTED = 300
 """Of the findings in a report's table."""
@@ -43,7 +43,7 @@ class Scope:
     def of(cls, project: Project, wishes: Wishes) -> "Scope":
         acquisitions = project.survey.acquisitions
         groups = choose_groups(project, wishes.groups)
-        firsts = {at: acquisitions[at] for at in acquisitions_within(acquisitions, wishes.period)}
+        firsts = {at: acquisitions[at] for at in find_acquisitions_within(acquisitions, wishes.period)}
         period = wishes.period if len(firsts) < len(acquisitions) - 1 else None
         names = {group.name for group in groups}
         acquisition_ids = {acquisition.id for acquisition in firsts.values()}
@@ -76,7 +76,7 @@ def _are_servers_reachable(acquisitions: Sequence[Acquisition]) -> bool:
     """An expired token must not keep the findings from being reported."""
     addresses = (next(acquisition.addresses()) for acquisition in acquisitions)
     try:
-        with closing(Datasets()) as datasets:
+        with closing(DatasetPool()) as datasets:
             for address in (one for one in addresses if one.remote):
                 with datasets.open(address):
                     pass

@@ -47,14 +47,14 @@ class CloudMask(msgspec.Struct, frozen=True):
         return (places_px // self.factor).astype(np.intp).clip(0, _decode(self.png).shape[axis] - 1)
 
 
-def as_holes(pixels: Pixels, cloud_mask: CloudMask | None, box: Box, step_px: float = 1) -> Pixels:
+def apply_cloud_mask(pixels: Pixels, cloud_mask: CloudMask | None, box: Box, step_px: float = 1) -> Pixels:
     """The pixels of a box, with suspected ones masked like a provider's cloud. The same object if there are none."""
     if cloud_mask is None or not (marked := cloud_mask.on(box, step_px) != UNSUSPECTED).any():
         return pixels
     return Pixels(pixels.values, np.maximum(pixels.state, marked * np.uint8(CLOUD)))
 
 
-def suspected_at(cloud_masks: list[CloudMask | None], rows: Array, cols: Array) -> list[str]:
+def classify_suspected(cloud_masks: list[CloudMask | None], rows: Array, cols: Array) -> list[str]:
     """The worst that any of some dates is suspected of at each place, or ""."""
     worst = np.full(len(rows), "", object)
     marks = [cloud_mask.at(rows, cols) for cloud_mask in cloud_masks if cloud_mask]

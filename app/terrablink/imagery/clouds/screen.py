@@ -30,7 +30,7 @@ class NamedPixels(NamedTuple):
     roles: Sequence[str]
 
 
-def screen(
+def screen_for_cloud(
     date: NamedPixels, other: NamedPixels | None = None, *, pixel_size_m: float | None = None, factor: int = 1
 ) -> Array:
     """(rows, columns) of marks for `date`.

@@ -13,7 +13,7 @@ from terrablink.imagery.coregistration.params import PARAMS
 from terrablink.imagery.coregistration.tie_points import (
     NO_TIE_POINTS,
     DatePair,
-    KnownEdges,
+    EdgeCache,
     MatchWindow,
     TiePoints,
     fit_shift,
@@ -21,7 +21,7 @@ from terrablink.imagery.coregistration.tie_points import (
 from terrablink.imagery.grid import Box
 from terrablink.imagery.raster import scene_sample
 from terrablink.imagery.raster.stack import Stack
-from terrablink.imagery.shift import Shift, across
+from terrablink.imagery.shift import Shift, normalise_position
 
 _TRIES_PER_STRATUM = 2
 _PATCHED_WINDOWS = 9  # enough to see a warp in, and few enough to cost a large scene nothing
@@ -46,14 +46,14 @@ def measure_shift(
     reference: AcquisitionBands,
     other: AcquisitionBands,
     pool: ThreadPoolExecutor,
-    known: KnownEdges | None = None,
+    known: EdgeCache | None = None,
 ) -> Shift:
     """The shift of `other`: the simplest that the ground calls for, or none if the ground does not show it.
 
     The user's nudges play no part in the measurement, and that of `other` is kept.
     """
     fixed = replace(reference.acquisition, shift=replace(reference.acquisition.shift, nudge_px=(0.0, 0.0)))
-    pair = DatePair(stack, AcquisitionBands(fixed, reference.bands), other, pool, known or KnownEdges())
+    pair = DatePair(stack, AcquisitionBands(fixed, reference.bands), other, pool, known or EdgeCache())
     found = _measure(pair)
     return replace(found or Shift("unmeasurable"), nudge_px=other.acquisition.shift.nudge_px)
 
@@ -81,7 +81,7 @@ def _match_windows(pair: DatePair, guess: Shift) -> _WindowMatches:
                 break
         return found
 
-    found = list(filter(None, pair.pool.map(match_first, scene_sample.strata(pair.grid.box, pair.max_bands))))
+    found = list(filter(None, pair.pool.map(match_first, scene_sample.stratify(pair.grid.box, pair.max_bands))))
     return _WindowMatches([window for window, _ in found], [tie for _, tie in found])
 
 
@@ -97,7 +97,7 @@ def _holds_within_windows(pair: DatePair, matches: _WindowMatches, shift: Shift)
     """Whether small patches agree with the shift that whole windows gave. The windows were read unshifted."""
 
     def match_patches(window: MatchWindow) -> TiePoints:
-        expected_px = shift.at(*across(pair.grid, *window.box.middle_px))
+        expected_px = shift.at(*normalise_position(pair.grid, *window.box.middle_px))
         slack_px = PARAMS.window_reach_px - PARAMS.patch_reach_px
         around_px = expected_px.clip(-slack_px, slack_px).astype(int).tolist()
         return window.match_patches(window.box.cells(PARAMS.patch_px), around_px)
@@ -146,11 +146,11 @@ def _match_patches_in(pair: DatePair, guess: Shift, area: Box) -> TiePoints:
         window = pair.read_window(box, guess)
         return window.match_patches(box.cells(PARAMS.patch_px)) if window else None
 
-    return TiePoints.concatenate(scene_sample.gather(_stratify(area, pair.max_bands), ties_in, pair.pool))
+    return TiePoints.concatenate(scene_sample.read_sample(_stratify(area, pair.max_bands), ties_in, pair.pool))
 
 
 def _stratify(area: Box, bands: int) -> list[list[Box]]:
-    strata = scene_sample.strata(Box(0, 0, *area.shape), bands)
+    strata = scene_sample.stratify(Box(0, 0, *area.shape), bands)
     return [[box.moved(area.left, area.top) for box in boxes] for boxes in strata]
 
 
@@ -168,6 +168,6 @@ def _choose_shift(pair: DatePair, simple: Shift, elaborate: Shift) -> Shift:
             window = pair.read_window(box, shift)
             return window.measure_agreement() if window else None
 
-        return sum(scene_sample.gather(scene_sample.strata(pair.grid.box, pair.max_bands), in_window, pair.pool))
+        return sum(scene_sample.read_sample(scene_sample.stratify(pair.grid.box, pair.max_bands), in_window, pair.pool))
 
     return elaborate if agreement(elaborate) > PARAMS.min_agreement_gain * agreement(simple) else simple

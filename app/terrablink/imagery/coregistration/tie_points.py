@@ -17,7 +17,7 @@ from terrablink.imagery.coregistration.correlation import EdgeStrength, measure_
 from terrablink.imagery.coregistration.params import PARAMS
 from terrablink.imagery.grid import Box, Grid
 from terrablink.imagery.raster.stack import Stack
-from terrablink.imagery.shift import Shift, across
+from terrablink.imagery.shift import Shift, normalise_position
 
 _EDGE_CACHE_BYTES = 24 << 20  # a sample's windows
 _REWEIGHTINGS = 8
@@ -41,7 +41,7 @@ class TiePoints(NamedTuple):
 
     def residuals_px(self, shift: Shift, grid: Grid) -> Array:
         """(points, 2): what `shift` leaves unexplained of each."""
-        return self.shifts_px - shift.at(*across(grid, *self.places_px.T))
+        return self.shifts_px - shift.at(*normalise_position(grid, *self.places_px.T))
 
     def distances_px(self, shift: Shift, grid: Grid) -> Array:
         """The lengths of the residuals."""
@@ -92,7 +92,7 @@ class MatchWindow:
         place_px = np.array([box.middle_px])
         if not self.guess.varies:
             return TiePoints(place_px, found_px[None] + np.sum(self.guess.terms, axis=0))
-        return TiePoints(place_px, found_px + self.guess.at(*across(self.grid, *(place_px + found_px).T)))
+        return TiePoints(place_px, found_px + self.guess.at(*normalise_position(self.grid, *(place_px + found_px).T)))
 
 
 def _read_edges(stack: Stack, date: AcquisitionBands, box: Box) -> EdgeStrength | None:
@@ -101,7 +101,7 @@ def _read_edges(stack: Stack, date: AcquisitionBands, box: Box) -> EdgeStrength 
     return measure_edges(pixels) if np.count_nonzero(pixels.clear) >= PARAMS.min_clear_pixels else None
 
 
-class KnownEdges:
+class EdgeCache:
     """Keeps the fixed dates' edge strength, since every date of a series is matched in the same windows."""
 
     def __init__(self) -> None:
@@ -121,7 +121,7 @@ class DatePair:
     fixed: AcquisitionBands
     moving: AcquisitionBands
     pool: ThreadPoolExecutor
-    edge_cache: KnownEdges
+    edge_cache: EdgeCache
 
     @property
     def grid(self) -> Grid:
@@ -182,7 +182,7 @@ def _list_models(ties: TiePoints, grid: Grid) -> Iterator[tuple[Array, Callable[
     pivot = places.mean()
     if ties.size >= PARAMS.ties_per_term * 2:
         yield np.c_[np.ones(ties.size), places - pivot], lambda terms: make_similarity(grid, pivot, *terms)
-    basis = Shift.basis(*across(grid, *ties.places_px.T))
+    basis = Shift.basis(*normalise_position(grid, *ties.places_px.T))
     for count in (3, 6):  # a plane, and a quadratic
         if ties.size >= PARAMS.ties_per_term * count and np.linalg.cond(basis[:, :count]) <= PARAMS.max_condition:
             yield basis[:, :count], lambda terms: _make_shift(np.c_[terms.real, terms.imag])

@@ -8,11 +8,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from terrablink.imagery import band_roles, dates
-from terrablink.imagery.acquisitions import Acquisition, Granule, MaskKind, Quality, choose_masks
+from terrablink.imagery.acquisitions import Acquisition, Granule, MaskKind, QualityMask, choose_masks
 from terrablink.imagery.delivery.ignored_files import IgnoreReason, IntakeReport
 from terrablink.imagery.delivery.products import Product
 from terrablink.imagery.footprints import FootprintIndex
-from terrablink.imagery.grid import crs_of
+from terrablink.imagery.grid import parse_crs
 from terrablink.imagery.sources import file_names
 
 _MAX_CLASSES = 32
@@ -112,12 +112,12 @@ def attach_masks(images: Sequence[Product], masks: Mapping[Product, MaskKind], r
         key for key in images_by_key if _is_folder_key(key) and len({images[at].when for at in images_by_key[key]}) > 1
     ]:
         del images_by_key[key]
-    found: dict[int, list[Quality]] = defaultdict(list)
+    found: dict[int, list[QualityMask]] = defaultdict(list)
     for key, key_masks in _group_by_best_key(masks, images_by_key).items():
         matches = _find_overlapping_images(key_masks, images, sorted(images_by_key[key]))
         for mask, matched in zip(key_masks, matches, strict=True):
             for at in matched:
-                found[at].append(Quality(masks[mask], mask.file.address))
+                found[at].append(QualityMask(masks[mask], mask.file.address))
     # Only those that end up unused are reported, each under the last reason given for it.
     report.ignore((mask.file.address for mask in masks), IgnoreReason.UNMATCHED_MASK)
     report.ignore((quality.address for qualities in found.values() for quality in qualities), IgnoreReason.EXTRA)
@@ -171,7 +171,7 @@ def _find_overlapping_images(
     ]
 
 
-def _add_masks(image: Product, qualities: Sequence[Quality]) -> Product:
+def _add_masks(image: Product, qualities: Sequence[QualityMask]) -> Product:
     if not qualities:
         return image
     return image.with_acquisition(
@@ -213,7 +213,7 @@ def make_dem_tiles(dems: Sequence[Product], report: IntakeReport) -> list[Acquis
 
 def _scale_to_metres(dem: Product, report: IntakeReport) -> Granule:
     metres = _metres_in_unit(dem)
-    across = crs_of(dem.grid.crs).axis_info if dem.grid.crs else []
+    across = parse_crs(dem.grid.crs).axis_info if dem.grid.crs else []
     if metres is None and across and "foot" in across[0].unit_name.lower():
         remark = "The DEM's map is in feet, and its heights have no unit. They are taken as metres; if they are feet, "
         remark += "put _ft in its name."
@@ -228,7 +228,7 @@ def _metres_in_unit(dem: Product) -> float | None:
     """The metres in one unit of height: from the band's unit, the vertical CRS, or the file's name."""
     if stated := _METRES_IN.get(band_roles.normalise_word(dem.file.header.unit)):
         return stated
-    for axis in crs_of(dem.grid.crs).axis_info if dem.grid.crs else ():
+    for axis in parse_crs(dem.grid.crs).axis_info if dem.grid.crs else ():
         if axis.direction == "up":
             return axis.unit_conversion_factor
     in_name = _FEET_IN_A_NAME.search(dem.file.stem)

@@ -17,7 +17,7 @@ from terrablink.imagery.delivery.products import (
     is_picture,
 )
 from terrablink.imagery.inputs import Input, expand_found, expand_inputs
-from terrablink.imagery.raster.datasets import Datasets
+from terrablink.imagery.raster.datasets import DatasetPool
 from terrablink.imagery.sources import identify_file
 from terrablink.imagery.sources.files import File
 from terrablink.imagery.sources.generic import read_acquisitions
@@ -130,8 +130,8 @@ def _open_products(claims: Mapping[File, Claim | None], report: IntakeReport, pr
 
 
 @contextmanager
-def _open_datasets() -> Iterator[Datasets]:
-    with closing(Datasets()) as datasets:
+def _open_datasets() -> Iterator[DatasetPool]:
+    with closing(DatasetPool()) as datasets:
         try:
             yield datasets
         except OSError as error:

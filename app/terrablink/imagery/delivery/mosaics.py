@@ -19,9 +19,9 @@ from terrablink.imagery.delivery.ignored_files import IgnoreReason, IntakeReport
 from terrablink.imagery.delivery.products import Product
 from terrablink.imagery.footprints import FootprintIndex, share_within
 from terrablink.imagery.masks import NODATA
-from terrablink.imagery.raster.band_reader import white_pixels
-from terrablink.imagery.raster.datasets import Datasets
-from terrablink.imagery.raster.scene_sample import probes
+from terrablink.imagery.raster.band_reader import find_white_pixels
+from terrablink.imagery.raster.datasets import DatasetPool
+from terrablink.imagery.raster.scene_sample import choose_probe_windows
 from terrablink.imagery.raster.stack import Stack
 from terrablink.imagery.shift import Shift
 from terrablink.imagery.sources import file_names
@@ -45,7 +45,7 @@ def make_mosaic(acquisitions: Sequence[Acquisition]) -> Acquisition:
     everywhere = set.intersection(*(set(acquisition.band_names) for acquisition in acquisitions))
     names = [name for name in first.band_names if name in everywhere]
     granules = [_select_bands(granule, names) for acquisition in acquisitions for granule in acquisition.granules]
-    with closing(Datasets()) as datasets:
+    with closing(DatasetPool()) as datasets:
         return replace(first, granules=tuple(_mark_white_collar(granule, datasets) for granule in granules))
 
 
@@ -54,7 +54,7 @@ def _select_bands(granule: Granule, names: Sequence[str]) -> Granule:
     return replace(granule, bands=tuple(by_name[name] for name in names))
 
 
-def _mark_white_collar(granule: Granule, datasets: Datasets) -> Granule:
+def _mark_white_collar(granule: Granule, datasets: DatasetPool) -> Granule:
     """Mark an undeclared white margin as fill. A scanned or rotated sheet often has one, over its neighbour."""
     first = granule.bands[0]
     if first.fill is not None or first.white_collar or first.palette_channel is not None or granule.alpha_index:
@@ -68,12 +68,12 @@ def _mark_white_collar(granule: Granule, datasets: Datasets) -> Granule:
 def _has_a_white_edge(dataset: DatasetReader, indexes: list[int]) -> bool:
     """Whether some stretch of the outermost pixels is all white."""
     edges = []
-    for probe in probes(dataset):
+    for probe in choose_probe_windows(dataset):
         if probe.row_off in (0, dataset.height - probe.height):
             edges.append(Window(probe.col_off, probe.row_off and dataset.height - 1, probe.width, 1))
         if probe.col_off in (0, dataset.width - probe.width):
             edges.append(Window(probe.col_off and dataset.width - 1, probe.row_off, 1, probe.height))
-    return any(np.all(white_pixels(dataset, dataset.read(indexes, window=edge))) for edge in edges)
+    return any(np.all(find_white_pixels(dataset, dataset.read(indexes, window=edge))) for edge in edges)
 
 
 def shared_bands(acquisition: Acquisition, other: Acquisition) -> tuple[str, ...]:

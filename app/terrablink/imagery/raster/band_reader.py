@@ -66,7 +66,7 @@ class BandReader:
 
     def _find_missing(self, values: Array, box: Box, factor: int) -> Iterator[Array | None]:
         """A mask for each kind of nodata that the file may have."""
-        yield masks.missing_values(values, self._nodata)
+        yield masks.find_nodata(values, self._nodata)
         if self._has_mask_band:
             yield self._dataset.read_masks(self._bands[0].index, **_window_options(box, factor)) == 0
         if self._alpha_index:
@@ -74,7 +74,7 @@ class BandReader:
         # One band's minimum rules out black in most boxes, and costs less than the test itself.
         if self._seeks_black_border and not values[0].min() > 0 and self._is_black(values).any():
             yield self._find_border(self._find_black_border, box, factor)
-        if self._bands[0].white_collar and white_pixels(self._dataset, values).any():
+        if self._bands[0].white_collar and find_white_pixels(self._dataset, values).any():
             yield self._find_border(self._find_white_border, box, factor)
 
     def _find_border(self, find: Callable[[Array], Array], box: Box, factor: int) -> Array:
@@ -87,10 +87,10 @@ class BandReader:
     def _find_black_border(self, values: Array) -> Array:
         may_be_clipped = values.dtype == np.uint8 and not self._is_lossy
         nearly_zero = values.max(axis=0) <= _CLIPPED_LEVEL if may_be_clipped else None
-        return masks.zero_border(self._is_black(values), _RINGING_PX * self._is_lossy, nearly_zero)
+        return masks.find_zero_border(self._is_black(values), _RINGING_PX * self._is_lossy, nearly_zero)
 
     def _find_white_border(self, values: Array) -> Array:
-        return masks.zero_border(white_pixels(self._dataset, values), _RINGING_PX * self._is_lossy)
+        return masks.find_zero_border(find_white_pixels(self._dataset, values), _RINGING_PX * self._is_lossy)
 
     def _is_black(self, values: Array) -> Array:
         return np.asarray(values.max(axis=0) <= _RINGING_LEVEL if self._is_lossy else ~values.any(axis=0))
@@ -104,10 +104,10 @@ class BandReader:
 
 def read_quality(dataset: DatasetReader, index: int, kind: str, box: Box, factor: int) -> StoredValues:
     """A quality band, as pixel states. With its first three arguments bound, it is a `WindowReader`."""
-    return StoredValues(masks.quality_states(kind, dataset.read([index], **_window_options(box, factor))), None)
+    return StoredValues(masks.decode_quality_mask(kind, dataset.read([index], **_window_options(box, factor))), None)
 
 
-def white_pixels(dataset: DatasetReader, values: Array) -> Array:
+def find_white_pixels(dataset: DatasetReader, values: Array) -> Array:
     """Where (bands, rows, columns) of the dataset's integers are all at their highest."""
     return np.asarray(values.min(axis=0) >= np.iinfo(values.dtype).max - _RINGING_LEVEL * _is_lossy(dataset))
 

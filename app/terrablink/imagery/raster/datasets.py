@@ -24,7 +24,7 @@ from terrablink.cores import core_count
 from terrablink.errors import Error
 from terrablink.files import GDAL_ERRORS
 from terrablink.imagery.addresses import Address
-from terrablink.imagery.archives import tar_span
+from terrablink.imagery.archives import find_tar_span
 from terrablink.imagery.raster import servers
 
 MAX_IDLE = 96  # well below the 256 open files that macOS allows
@@ -51,7 +51,7 @@ def _make_uri(address: Address, path: str) -> str:
     uri = path
     if len(address.member.encode()) >= 98 and not address.file.lower().endswith(".zip"):
         # GDAL does not know the long names of a POSIX tar, so it is told where the bytes lie.
-        offset, size = tar_span(address)
+        offset, size = find_tar_span(address)
         uri = f"/vsisubfile/{offset}_{size},{'' if uri.lower().endswith('.tar') else '/vsigzip/'}{uri}"
     elif address.member:
         kind = "zip" if address.file.lower().endswith(".zip") else "tar"
@@ -184,8 +184,8 @@ def _open_with_any_token(address: Address) -> _OpenDataset:
         try:
             return _open_as(address, path)
         except GDAL_ERRORS as error:
-            failures.append(servers.failure(address, error))
-            if servers.is_transient(servers.status_of(error)):
+            failures.append(servers.explain_failure(address, error))
+            if servers.is_transient(servers.find_status(error)):
                 break
     raise failures[0]
 
@@ -196,12 +196,12 @@ def _explain_read_failure(opened: _OpenDataset, error: BaseException) -> Error:
             f"{opened.address.name} is truncated or damaged, or a file that it needs is missing: "
             "its pixels cannot be read. Fetch or copy it again."
         )
-    if servers.status_of(error) is None:
+    if servers.find_status(error) is None:
         try:  # GDAL names a refusal only when it opens a file
             _open_as(opened.address, opened.path).close()
         except GDAL_ERRORS as refusal:
-            return servers.failure(opened.address, refusal)
-    return servers.failure(opened.address, error)
+            return servers.explain_failure(opened.address, refusal)
+    return servers.explain_failure(opened.address, error)
 
 
 def require_bands(dataset: DatasetReader, address: Address, indexes: Iterable[int | None]) -> None:
@@ -213,7 +213,7 @@ def require_bands(dataset: DatasetReader, address: Address, indexes: Iterable[in
         )
 
 
-class Datasets:
+class DatasetPool:
     """Lends each open dataset to one thread at a time."""
 
     def __init__(self) -> None:

@@ -13,7 +13,7 @@ from rasterio.io import DatasetReader
 from rasterio.transform import GCPTransformer, RPCTransformer
 
 from terrablink.arrays import Array
-from terrablink.imagery.grid import LON_LAT, Grid, crs_of, nearest_turn, reproject
+from terrablink.imagery.grid import LON_LAT, Grid, parse_crs, reproject, wrap_longitude
 
 _MAX_SPLINE_POINTS = 400  # solving takes their cube in time; a Sentinel-1 scene has 210
 
@@ -47,7 +47,7 @@ def _make_sensor_model(dataset: DatasetReader) -> tuple[GCPTransformer | RPCTran
     points, crs = dataset.gcps
     if crs and crs.is_geographic:
         for point in points:
-            point.x = float(nearest_turn(np.asarray(point.x), points[0].x))
+            point.x = float(wrap_longitude(np.asarray(point.x), points[0].x))
     return GCPTransformer(_select_spline_points(points), tps=True), crs.to_wkt() if crs else None, 0.0
 
 
@@ -69,7 +69,7 @@ def _read_transform(dataset: DatasetReader) -> Affine:
     return t
 
 
-def native_grid(dataset: DatasetReader) -> Grid:
+def read_native_grid(dataset: DatasetReader) -> Grid:
     """The raster's own lattice or, for control points and RPCs, a north-up one that holds it."""
     if not _has_sensor_model(dataset):
         crs = dataset.crs.to_wkt() if dataset.crs and not dataset.transform.is_identity else None
@@ -80,8 +80,8 @@ def native_grid(dataset: DatasetReader) -> Grid:
     col, row = Grid.of(None, Affine.identity(), dataset.width, dataset.height).lattice(9)
     with model:
         x, y = model.xy(row.ravel(), col.ravel(), np.full(col.size, height), offset="ul")
-    if crs and crs_of(crs).is_geographic:
-        x = nearest_turn(np.asarray(x), x[0])
+    if crs and parse_crs(crs).is_geographic:
+        x = wrap_longitude(np.asarray(x), x[0])
     design = np.c_[col.ravel(), row.ravel(), np.ones(col.size)]
     step_x, step_y = np.hypot(*np.linalg.lstsq(design, np.c_[x, y])[0][:2])
     transform = Affine(step_x, 0, np.min(x), 0, -step_y, np.max(y))
@@ -89,11 +89,11 @@ def native_grid(dataset: DatasetReader) -> Grid:
     return Grid.of(crs, Affine(*map(float, transform[:6])), width, height_px)
 
 
-def source_pixels(
+def locate_in_source(
     dataset: DatasetReader, grid: Grid, col: Array, row: Array, crs: str | None = None, height_m: float | None = None
 ) -> tuple[Array, Array]:
     """The dataset's columns and rows at positions of `grid`. `crs` is for a dataset that has none."""
-    native = native_grid(dataset)
+    native = read_native_grid(dataset)
     native = replace(native, crs=native.crs or crs)
     x, y = grid.to_xy(col, row)
     if not _has_sensor_model(dataset):
@@ -114,7 +114,7 @@ def source_pixels(
 def whole_pixel_offset(dataset: DatasetReader, grid: Grid, crs: str | None = None) -> tuple[int, int] | None:
     """The dataset's (column, row) of the grid's corner, if the two lattices coincide."""
     col, row = grid.lattice(3)
-    moved = np.stack(source_pixels(dataset, grid, col, row, crs)) - [col, row]
+    moved = np.stack(locate_in_source(dataset, grid, col, row, crs)) - [col, row]
     whole = np.round(moved[:, :1, :1])
     # A hundredth of a pixel allows for transforms that were stored with few digits.
     if _has_sensor_model(dataset) or not np.all(abs(moved - whole) < 0.01):

@@ -27,7 +27,7 @@ _STATE = -1  # stored like a band
 _encode = msgspec.json.encode
 
 
-def coarse(pixels: Pixels) -> Pixels:
+def make_overview(pixels: Pixels) -> Pixels:
     """At an eighth of the resolution. A square that is all clear is averaged from two of its eight rows, for speed."""
     shape = np.array(pixels.state.shape)
     rows, cols = (shape // FACTOR).tolist()
@@ -151,7 +151,7 @@ class Overviews:
             return stored
         pixels = Pixels.nothing(len(bands), block.shape)
         for part in wanted.cells(chunk_size(len(bands)) // FACTOR):
-            found = coarse(stack.read(acquisition, part.scaled(FACTOR), bands))
+            found = make_overview(stack.read(acquisition, part.scaled(FACTOR), bands))
             self.put(acquisition, bands, part, found)
             pixels.paste(found, part, block)
         return pixels

@@ -11,7 +11,7 @@ from rasterio.io import DatasetReader
 from terrablink.arrays import Array
 from terrablink.imagery.grid import Box, Grid
 from terrablink.imagery.raster.band_reader import StoredValues, WindowReader
-from terrablink.imagery.raster.georeference import PlacementHints, source_pixels
+from terrablink.imagery.raster.georeference import PlacementHints, locate_in_source
 
 _NODE_STEP = 16
 _TOLERANCE_PX = 0.05  # of interpolating between exactly projected nodes
@@ -102,11 +102,11 @@ def _map_to_source(
         box.left + step * (np.arange(-1, -(-cols // step) + 1) + 0.5),
         box.top + step * (np.arange(-1, -(-rows // step) + 1) + 0.5),
     )
-    coarse = np.stack(source_pixels(dataset, grid, nodes[0], nodes[1], crs, height_m))
+    coarse = np.stack(locate_in_source(dataset, grid, nodes[0], nodes[1], crs, height_m))
     # Linear interpolation is off by at most an eighth of the second difference.
     error_px = max(float(np.max(abs(np.diff(coarse, 2, axis=axis)))) for axis in (1, 2)) / 8
     if np.isfinite(coarse).all() and error_px < _TOLERANCE_PX:
         fine = [cv2.resize(c, None, fx=step, fy=step)[step : step + rows, step : step + cols] for c in coarse]
         return fine[0], fine[1]
     col, row = np.meshgrid(np.arange(box.left, box.right) + 0.5, np.arange(box.top, box.bottom) + 0.5)
-    return source_pixels(dataset, grid, col, row, crs, height_m)
+    return locate_in_source(dataset, grid, col, row, crs, height_m)

@@ -16,7 +16,7 @@ from terrablink.imagery.filters import dilate
 from terrablink.imagery.grid import Box, Grid
 from terrablink.imagery.masks import CLEAR, NODATA
 from terrablink.imagery.pixels import Pixels
-from terrablink.imagery.shift import Shift, across
+from terrablink.imagery.shift import Shift, normalise_position
 
 _STEPS_PER_PX = 32
 """A shift is rounded to these steps, so that a pixel's value does not depend on the box that it is read in."""
@@ -116,7 +116,7 @@ class _VaryingShift:
 
     def __init__(self, box: Box, shift: Shift, grid: Grid, zoom: float) -> None:
         cols, rows = np.arange(box.left, box.right), np.arange(box.top, box.bottom)
-        by_row, by_col = shift.factors(*across(grid, cols + 0.5, rows + 0.5))
+        by_row, by_col = shift.factors(*normalise_position(grid, cols + 0.5, rows + 0.5))
         self._steps = np.rint(by_row @ (zoom * _STEPS_PER_PX * by_col)).astype(np.float32)
         """(2, rows, columns): to the right and down."""
         left, top = (self._steps.min(axis=(1, 2)) // _STEPS_PER_PX).astype(int).tolist()

@@ -18,7 +18,7 @@ _MAX_CANDIDATES = 64
 _PROBE_PX = 64
 
 
-def probes(dataset: DatasetReader) -> list[Window]:
+def choose_probe_windows(dataset: DatasetReader) -> list[Window]:
     """Small windows all over a raster, the middle one first."""
     width, height = min(_PROBE_PX, dataset.width), min(_PROBE_PX, dataset.height)
     steps = (0.5, 0.25, 0.75, 0, 1)
@@ -28,7 +28,7 @@ def probes(dataset: DatasetReader) -> list[Window]:
     return [Window(col, row, width, height) for col, row in dict.fromkeys(corners)]
 
 
-def strata(area: Box, bands: int) -> list[list[Box]]:
+def stratify(area: Box, bands: int) -> list[list[Box]]:
     """Candidate windows, best first, for each of up to 36 strata of the scene.
 
     A small scene is taken whole. In a large one each window lies in the middle of a chunk, so
@@ -63,7 +63,7 @@ def _middle_window(chunk: Box, side: int, area: Box) -> Box:
     return chunk.within(area) if middle.empty else middle
 
 
-def gather(parts: list[list[Box]], read: Callable[[Box], Found | None], pool: ThreadPoolExecutor) -> list[Found]:
+def read_sample(parts: list[list[Box]], read: Callable[[Box], Found | None], pool: ThreadPoolExecutor) -> list[Found]:
     """What `read` finds in the first useful window of each stratum. It tries more windows if there is none."""
 
     def read_first(boxes: Iterable[Box]) -> Found | None:

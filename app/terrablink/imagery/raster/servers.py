@@ -13,7 +13,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import getproxies
 
-from terrablink.errors import Error, without_tokens
+from terrablink.errors import Error, strip_tokens
 from terrablink.imagery import addresses
 from terrablink.imagery.addresses import Address
 
@@ -65,7 +65,7 @@ def gdal_paths(address: Address) -> list[str]:
     """GDAL's paths for a remote file, one for each token that may open it. They must not be shown or stored."""
     if address.in_bucket:
         return [f"/vsis3/{address.file.partition('://')[2]}"]
-    if not (ways := addresses.ways_to_ask(address.file)):
+    if not (ways := addresses.list_signed_addresses(address.file)):
         raise Error(
             f"{address.name} is named by a query, which a project does not store. "
             f"Give its address again {_WAYS_TO_GIVE_A_TOKEN}."
@@ -114,9 +114,9 @@ class _StatusFilter(logging.Filter, threading.local):
         if found := _STATUS.search(text):
             self.status = int(found[1])
             with _status_logged:
-                _recent_statuses.append((time.monotonic(), without_tokens(text), self.status))
+                _recent_statuses.append((time.monotonic(), strip_tokens(text), self.status))
                 _status_logged.notify_all()
-        record.msg, record.args = without_tokens(text), ()
+        record.msg, record.args = strip_tokens(text), ()
         return True
 
 
@@ -126,11 +126,11 @@ for _name in ("rasterio._env", "rasterio._err", "rasterio._base", "rasterio._io"
 
 
 def forget_status() -> None:
-    """Call it before asking GDAL for something, so that `status_of` gives no earlier request's status."""
+    """Call it before asking GDAL for something, so that `find_status` gives no earlier request's status."""
     _status_filter.status = None
 
 
-def status_of(error: BaseException) -> int | None:
+def find_status(error: BaseException) -> int | None:
     """The HTTP status behind one of GDAL's errors on this thread, if it named any since `forget_status`."""
     found = _STATUS.search(f"{error} {error.__cause__}")
     return int(found[1]) if found else _status_filter.status
@@ -153,11 +153,11 @@ def is_transient(status: int | None) -> bool:
     return status in _TRANSIENT_STATUSES
 
 
-def failure(address: Address, error: BaseException) -> Error:
+def explain_failure(address: Address, error: BaseException) -> Error:
     """What to tell the user of one of GDAL's errors on a remote file. It holds no token."""
-    status = status_of(error) or _find_status_of_other_thread(address)
+    status = find_status(error) or _find_status_of_other_thread(address)
     if status is None:
-        cause = without_tokens(str(error.__cause__ or error)).rstrip(".")
+        cause = strip_tokens(str(error.__cause__ or error)).rstrip(".")
         return Error(f"{address.name} could not be fetched ({cause}). Check the address and the connection.")
     answer = f"{status} {responses.get(status, '')}".strip()
     return Error(f"The server of {address.name} answered {answer}. {_advise(address, status)}")

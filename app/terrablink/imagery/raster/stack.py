@@ -16,7 +16,7 @@ from terrablink.imagery.addresses import Address
 from terrablink.imagery.grid import Box, Grid
 from terrablink.imagery.pixels import Pixels, clear_state
 from terrablink.imagery.raster.band_reader import BandReader, StoredValues, WindowReader, read_quality
-from terrablink.imagery.raster.datasets import Datasets, one_environment, require_bands
+from terrablink.imagery.raster.datasets import DatasetPool, one_environment, require_bands
 from terrablink.imagery.raster.georeference import PlacementHints, whole_pixel_offset
 from terrablink.imagery.raster.reprojection import read_aligned, read_warped
 from terrablink.imagery.raster.resampling import read_shifted
@@ -45,7 +45,7 @@ class Stack:
         self.grid = grid
         self.use_quality = use_quality
         self.cache: Cache[Pixels] = Cache(cache_bytes, shared=shared_cache)
-        self._datasets = Datasets()
+        self._datasets = DatasetPool()
         self._offsets: dict[tuple[Address, Grid], tuple[int, int] | None] = {}
 
     def __enter__(self) -> "Stack":
@@ -160,7 +160,7 @@ class Stack:
     def _read_quality_states(self, granule: Granule, grid: Grid, box: Box) -> Iterator[Array]:
         """The states that each of the granule's quality bands gives, with cloud grown by its margin."""
         for quality in granule.masks:
-            radius = masks.growth_px(grid.pixel_size)
+            radius = masks.cloud_growth_px(grid.pixel_size)
             with self._datasets.open(quality.address) as dataset:
                 require_bands(dataset, quality.address, [quality.index])
                 read = partial(read_quality, dataset, quality.index, quality.kind)

@@ -22,9 +22,9 @@ from terrablink.imagery.acquisitions import Band, Granule
 from terrablink.imagery.addresses import Address
 from terrablink.imagery.archives import read_metadata
 from terrablink.imagery.own_exports import is_export
-from terrablink.imagery.raster.datasets import Datasets
-from terrablink.imagery.raster.georeference import by_rpcs, native_grid
-from terrablink.imagery.raster.scene_sample import probes
+from terrablink.imagery.raster.datasets import DatasetPool
+from terrablink.imagery.raster.georeference import by_rpcs, read_native_grid
+from terrablink.imagery.raster.scene_sample import choose_probe_windows
 
 MAX_SIDE_PX = 1_000_000
 MAX_BANDS = 1000
@@ -135,7 +135,9 @@ class FolderTree:
 class File:
     """One raster of a delivery. It is opened only when its header or pixels are asked for."""
 
-    def __init__(self, address: Address, folder: Folder, datasets: Datasets, found_in: PurePath | None = None) -> None:
+    def __init__(
+        self, address: Address, folder: Folder, datasets: DatasetPool, found_in: PurePath | None = None
+    ) -> None:
         """`found_in` is the folder or archive that the user gave. It is None for a file that was given by name."""
         self.address = address
         self.path = address.path
@@ -172,7 +174,7 @@ class File:
     def centre_sample(self) -> Array:
         """A window at full resolution from the centre of the first band."""
         with self.datasets.open(self.address) as dataset:
-            return dataset.read(1, window=probes(dataset)[0])
+            return dataset.read(1, window=choose_probe_windows(dataset)[0])
 
     def sibling(self, name: str) -> "File | None":
         """The file of this name in the same folder, if there is one."""
@@ -221,7 +223,7 @@ def read_header(dataset: DatasetReader, address: Address) -> Header:
     indexes = [index for index in dataset.indexes if index != alpha]
     bands = _read_bands(dataset, address, indexes)
     return Header(
-        Granule(native_grid(dataset), bands, alpha_index=alpha, by_rpcs=by_rpcs(dataset)),
+        Granule(read_native_grid(dataset), bands, alpha_index=alpha, by_rpcs=by_rpcs(dataset)),
         tuple((dataset.descriptions[index - 1] or "").strip() for index in indexes),
         dataset.dtypes[0],
         dataset.tags() | dataset.tags(ns="ENVI") | dataset.tags(ns="IMAGERY"),
@@ -234,7 +236,7 @@ def _find_alpha(dataset: DatasetReader) -> int | None:
     if dataset.count < 2 or ColorInterp.alpha not in dataset.colorinterp:
         return None
     index = dataset.colorinterp.index(ColorInterp.alpha) + 1
-    sample = np.stack([dataset.read(index, window=window) for window in probes(dataset)])
+    sample = np.stack([dataset.read(index, window=window) for window in choose_probe_windows(dataset)])
     return index if masks.is_true_alpha(sample) else None
 
 
@@ -253,13 +255,13 @@ def _find_empty_bands(dataset: DatasetReader, indexes: list[int]) -> set[int]:
 
     def has_values(index: int, window: Window) -> bool:
         values = dataset.read([index], window=window)
-        missing = masks.missing_values(abs(values) if values.dtype.kind == "c" else values, dataset.nodata)
+        missing = masks.find_nodata(abs(values) if values.dtype.kind == "c" else values, dataset.nodata)
         return missing is None or not missing.all()
 
     empty = set(indexes)
     if len(indexes) == 1 or (dataset.nodata is None and dataset.dtypes[0].startswith("uint")):
         return set()
-    for window in probes(dataset):
+    for window in choose_probe_windows(dataset):
         empty = {index for index in empty if not has_values(index, window)}
     return empty if len(empty) < len(indexes) else set()
 

@@ -19,11 +19,11 @@ from rasterio.io import DatasetReader
 
 from terrablink.errors import Error
 from terrablink.imagery import band_roles, dates
-from terrablink.imagery.acquisitions import Acquisition, Band, Granule, MaskKind, Quality, choose_masks
+from terrablink.imagery.acquisitions import Acquisition, Band, Granule, MaskKind, QualityMask, choose_masks
 from terrablink.imagery.addresses import Address
 from terrablink.imagery.grid import Grid
-from terrablink.imagery.raster.georeference import native_grid
-from terrablink.imagery.raster.scene_sample import probes
+from terrablink.imagery.raster.georeference import read_native_grid
+from terrablink.imagery.raster.scene_sample import choose_probe_windows
 from terrablink.imagery.sources import file_names, files
 from terrablink.imagery.sources.files import File, read_band_scaling, require_complete
 from terrablink.imagery.sources.interface import BandMeaning, Claim, meanings
@@ -99,7 +99,7 @@ def _read_variable(file: File, address: Address) -> _CubeVariable | None:
         require_complete(dataset, address)
         name = dataset.tags(1).get("NETCDF_VARNAME") or address.variable.rpartition(":")[2].rpartition("/")[2]
         bands = [read_band_scaling(dataset, address, index, name) for index in dataset.indexes]
-        return _CubeVariable(native_grid(dataset), _read_steps(dataset, address), bands, dataset.tags())
+        return _CubeVariable(read_native_grid(dataset), _read_steps(dataset, address), bands, dataset.tags())
 
 
 def _is_raster(file: File, address: Address) -> bool:
@@ -166,9 +166,9 @@ def _make_cube_granule(file: File, grid: Grid, bands: list[Band]) -> Granule:
     return Granule(grid, tuple(named)).with_masks(_find_mask_bands(file, bands, labels) if len(counts) > 1 else [])
 
 
-def _find_mask_bands(file: File, bands: Sequence[Band], descriptions: Sequence[str]) -> list[Quality]:
+def _find_mask_bands(file: File, bands: Sequence[Band], descriptions: Sequence[str]) -> list[QualityMask]:
     kinds = [(band, _mask_kind(file, band, text)) for band, text in zip(bands, descriptions, strict=False)]
-    return choose_masks([Quality(kind, band.address, band.index) for band, kind in kinds if kind])
+    return choose_masks([QualityMask(kind, band.address, band.index) for band, kind in kinds if kind])
 
 
 def _mask_kind(file: File, band: Band, description: str) -> MaskKind | None:
@@ -180,7 +180,9 @@ def _mask_kind(file: File, band: Band, description: str) -> MaskKind | None:
 
 def _is_flag(file: File, band: Band) -> bool:
     with file.datasets.open(band.address) as dataset:
-        return all(np.isin(dataset.read(band.index, window=window), (0, 1)).all() for window in probes(dataset))
+        return all(
+            np.isin(dataset.read(band.index, window=window), (0, 1)).all() for window in choose_probe_windows(dataset)
+        )
 
 
 def _read_dated_bands(file: File, granule: Granule) -> list[Acquisition]:

@@ -17,7 +17,7 @@ from terrablink.mapping.class_map import ClassMap
 from terrablink.mapping.map_tiles import MapTile, Runs, rasterize_mask
 from terrablink.mapping.periods import Period
 from terrablink.progress import Progress, silent
-from terrablink.units import Area, Unit, unit_for
+from terrablink.units import Area, Unit, choose_unit
 
 MAPPED, SEEN, NOT_SEEN = range(3)
 """Mapped ground is a part of the seen, and the seen and the not seen are all of the ground."""
@@ -140,7 +140,7 @@ class Totals:
     def unit(self) -> Unit:
         """One for all of its figures."""
         mapped = [row.area for row in self.overall if row.area_px]
-        return unit_for(*(mapped or (self.seen, self.not_seen)))
+        return choose_unit(*(mapped or (self.seen, self.not_seen)))
 
     @property
     def repeats_ground(self) -> bool:

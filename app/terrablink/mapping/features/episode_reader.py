@@ -77,10 +77,10 @@ class EpisodeReader:
             self._finder = EpisodeFinder(imagery.times, sample * self._match.gain + self._match.offset)
 
     def _choose_sample_windows(self, pool: ThreadPoolExecutor) -> list[Box]:
-        strata = scene_sample.strata(self._imagery.grid.box, _TYPICAL_BANDS)
+        strata = scene_sample.stratify(self._imagery.grid.box, _TYPICAL_BANDS)
         count = max(_MAX_SAMPLE_WINDOWS // self._date_count, _SERIES_SAMPLE_WINDOWS)
         chosen = [strata[at] for at in space_evenly(0, len(strata) - 1, count)]
-        if not (windows_px := scene_sample.gather(chosen, self._keep_if_seen, pool)):
+        if not (windows_px := scene_sample.read_sample(chosen, self._keep_if_seen, pool)):
             raise Error("No ground is clear on two dates, so nothing can be mapped. Add a clearer date.")
         return windows_px
 

@@ -19,8 +19,8 @@ from typing import NamedTuple
 import numpy as np
 
 from terrablink.arrays import Array
-from terrablink.change import change_dates
-from terrablink.change.change_dates import STILL, YEAR_DAYS
+from terrablink.change.series import dating
+from terrablink.change.series.dating import STILL, YEAR_DAYS
 from terrablink.imagery.filters import blur, median_through_time
 
 _TINY = np.float32(1e-9)
@@ -140,7 +140,7 @@ class EpisodeFinder:
     """Fitted to a sample of one series, which tells how much each comparison differs on unchanged ground."""
 
     def __init__(self, times: Sequence[datetime | None], sample: Array) -> None:
-        days = change_dates.long_series_days(times)
+        days = dating.long_series_days(times)
         self.is_long = days is not None
         self._step_noise = _measure_step_noise(sample)
         if days is not None:
@@ -242,9 +242,9 @@ class EpisodeFinder:
         began = first > first_clear[changes.cell]
         return changes._replace(first=first).take(began), last[began]
 
-    def _date_changes(self, series: Array, shape: tuple[int, ...], changes: _ChangeTable) -> change_dates.Span:
+    def _date_changes(self, series: Array, shape: tuple[int, ...], changes: _ChangeTable) -> dating.Span:
         """Date them as cues are dated, in batches that have one kind of change, and at most one of each cell."""
-        span = change_dates.Span(*np.zeros((2, len(changes.cell)), np.int16))
+        span = dating.Span(*np.zeros((2, len(changes.cell)), np.int16))
         batch_of = 2 * _rank_within(2 * changes.cell + changes.yearly, changes.first) + changes.yearly
         timing = (self._days, self._date_weights) if self.is_long else ()
         for number in np.unique(batch_of).tolist():
@@ -254,7 +254,7 @@ class EpisodeFinder:
             if batch.yearly[0]:
                 latest = np.searchsorted(self._days, self._days[batch.first] + YEAR_DAYS) - 1
                 _pool_presence(presence, batch.cell, shape)
-            span.first[chosen], span.last[chosen] = change_dates.date_changes(presence, batch.first, latest, *timing)
+            span.first[chosen], span.last[chosen] = dating.date_changes(presence, batch.first, latest, *timing)
         return span
 
     def _keep_one_per_date(self, changes: _ChangeTable, last: Array) -> tuple[_ChangeTable, Array]:

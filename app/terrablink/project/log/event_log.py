@@ -13,13 +13,13 @@ from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from typing import NamedTuple
 
-from terrablink.project.storage.events import CUE_FIELDS, UPDATE, Edit, Event, Field, Value
+from terrablink.project.storage.stored_events import CUE_FIELDS, UPDATE, Edit, EditField, EditValue, Event
 
 
 class LogEntry(NamedTuple):
     """A value of a register, with the event that set it."""
 
-    value: Value
+    value: EditValue
     event: Event
 
 
@@ -61,15 +61,15 @@ class Log:
             others = [entry for entry in field.get(edit.key, ()) if entry.event.id not in edit.replaces]
             field[edit.key] = [*others, LogEntry(edit.value, event)]
 
-    def entries(self, field: Field, key: str) -> list[LogEntry]:
+    def entries(self, field: EditField, key: str) -> list[LogEntry]:
         """The current values of a register, oldest first. Several are a disagreement."""
         return self.registers[field].get(key, [])
 
-    def value(self, field: Field, key: str) -> Value:
+    def value(self, field: EditField, key: str) -> EditValue:
         """The latest current value. Clearing a register never removes a value that its author had not seen."""
         return next((entry.value for entry in reversed(self.entries(field, key)) if entry.value), None)
 
-    def edit(self, field: Field, key: str, value: Value) -> Edit:
+    def edit(self, field: EditField, key: str, value: EditValue) -> Edit:
         """Make an edit that replaces every current value of a register."""
         return Edit(field, key, value, tuple(entry.event.id for entry in self.entries(field, key)))
 

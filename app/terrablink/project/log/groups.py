@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from terrablink.errors import Error
 from terrablink.mapping.map_tiles import MAX_GROUPS
 from terrablink.project.log.event_log import Log
-from terrablink.project.storage.events import Edit
+from terrablink.project.storage.stored_events import Edit
 
 INTERESTS = {"important": 1, "neutral": 0, "ignore": -1}
 MAX_NAME_LETTERS = 200

@@ -7,7 +7,7 @@ import numpy as np
 
 from terrablink.project.log.groups import Groups
 from terrablink.project.log.journal import Journal
-from terrablink.project.storage.events import CONFIRM, UPDATE, Event
+from terrablink.project.storage.stored_events import CONFIRM, UPDATE, Event
 from terrablink.units import format_count
 
 BREAK = timedelta(minutes=30)

@@ -16,9 +16,9 @@ from terrablink.project.log.groups import Groups, check_colour, check_interest, 
 from terrablink.project.storage import folder, relocation
 from terrablink.project.storage.cue_table import CueTable
 from terrablink.project.storage.database import Mode
-from terrablink.project.storage.events import CLOUD_BROUGHT_BACK, CUE_FIELDS, CueField, Edit, Event, Value
 from terrablink.project.storage.records import StoredCue
 from terrablink.project.storage.store import Store
+from terrablink.project.storage.stored_events import CLOUD_BROUGHT_BACK, CUE_FIELDS, CueField, Edit, EditValue, Event
 
 MAX_NOTE_LETTERS = 20_000
 
@@ -67,7 +67,7 @@ class Journal:
         if self.log.extend(events) and not revised:
             self.verdicts.follow(edit for event in events for edit in event.edits)
         else:
-            self.verdicts: Verdicts = Verdicts(self.table, self.log)
+            self.verdicts: CueLabels = CueLabels(self.table, self.log)
         self.version += 1
         return True
 
@@ -129,7 +129,7 @@ class Journal:
 
     # Edits for `act`
 
-    def cue_edit(self, field: CueField, cue_id: str, value: Value) -> Edit:
+    def cue_edit(self, field: CueField, cue_id: str, value: EditValue) -> Edit:
         """An edit of one cue. It carries the cue's place and dates, so that the log can be read alone."""
         cue = self.table.stored(self.table.row_of(cue_id))
         return replace(self.log.edit(field, cue.id, value), place=(cue.x, cue.y, cue.before, cue.after))
@@ -229,7 +229,7 @@ class Journal:
         self.store.set_memo(_STEPS_MEMO.format(self.analyst), msgspec.json.encode(steps))
 
 
-class Verdicts:
+class CueLabels:
     """The groups, and each cue's label, as the log sets them. Arrays have an entry for each row of the cue table."""
 
     def __init__(self, table: CueTable, log: Log) -> None:
@@ -239,7 +239,7 @@ class Verdicts:
         self._label_order = np.full(len(table), _NONE)
         """The order in which cues first got a label."""
         self._labelled_count = 0
-        self._taught_values: dict[Value, None] | None = None
+        self._taught_values: dict[EditValue, None] | None = None
         self.later = np.zeros(len(table), bool)
         """Which cues were set aside."""
         self._revealed = np.zeros(len(table), bool)

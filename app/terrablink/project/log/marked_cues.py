@@ -17,8 +17,8 @@ from terrablink.progress import Progress, silent
 from terrablink.project.log.journal import Journal
 from terrablink.project.storage import coordinates, cue_matching, embedding_files, folder
 from terrablink.project.storage.cue_table import Cue
-from terrablink.project.storage.events import Edit
-from terrablink.project.storage.records import Detection, StoredCue, conformed
+from terrablink.project.storage.records import Detection, StoredCue, conform_cues
+from terrablink.project.storage.stored_events import Edit
 
 MAX_COMPARED = 500
 
@@ -54,7 +54,7 @@ class Searcher:
             before, after = dates.index_of[cue.before_frame], dates.index_of[cue.after_frame]
             example = similarity_search.SimilarityQuery(before, after, int(row), int(col), cue.area_px)
             found = similarity_search.find_similar_cues(
-                dates, embedding_files.archive_of(self.detection, self.project), example, count, progress
+                dates, embedding_files.open_store(self.detection, self.project), example, count, progress
             )
             # Likeness is not an anomaly score.
             return [one._replace(score=0.0, pair_score=0.0) for one in self._to_stored(found, dates, "similar")]
@@ -67,8 +67,10 @@ class Searcher:
             return self._to_stored(compare_periods(dates, before, after, progress)[:MAX_COMPARED], dates, "compared")
 
     def _to_stored(self, cues: Sequence[GridCue], dates: Dates, origin: str) -> list[StoredCue]:
-        placed = conformed(coordinates.on_the_map(cues, dates.survey, origin), dates.layout, self.detection.layout)
-        return embedding_files.described(placed, self.detection, self.project)
+        placed = conform_cues(
+            coordinates.to_stored_cues(cues, dates.survey, origin), dates.layout, self.detection.layout
+        )
+        return embedding_files.fill_embeddings(placed, self.detection, self.project)
 
 
 def _require_same_layout(journal: Journal, cues: Sequence[StoredCue]) -> None:

@@ -9,8 +9,8 @@ from typing import Literal
 from terrablink.errors import Error
 from terrablink.project.log.journal import Journal
 from terrablink.project.storage import coordinates, cue_matching, embedding_files, relocation, store
-from terrablink.project.storage.events import VERDICTS
 from terrablink.project.storage.records import StoredCue
+from terrablink.project.storage.stored_events import VERDICTS
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,9 @@ def merge_project(ours: Journal, other: Path) -> int:
     with ours.transaction():
         ours.refresh()
         grid, their_grid = ours.detection.survey.grid, theirs.detection.survey.grid
-        touched = embedding_files.carried_cues(touched, theirs.detection, ours.detection)
-        touched = coordinates.in_crs(touched, their_grid, grid, other.name)
-        touched = embedding_files.described(touched, ours.detection, ours.path)
+        touched = embedding_files.convert_cues(touched, theirs.detection, ours.detection)
+        touched = coordinates.reproject_cues(touched, their_grid, grid, other.name)
+        touched = embedding_files.fill_embeddings(touched, ours.detection, ours.path)
         _import_cues(ours, touched, theirs.table.aliases)
         known_ids = {event.id for event in ours.log.events}
         new_events = [event for event in events if event.id not in known_ids]
@@ -63,9 +63,9 @@ def _is_same_site(ours: Journal, theirs: Journal) -> bool:
     own_chips, their_chips = ({(cue.id, cue.chips) for cue in cues if cue.outline} for cues in (own_cues, their_cues))
     if own_chips & their_chips:
         return True
-    if not relocation.missing(own):
+    if not relocation.list_missing(own):
         return cue_matching.shows_chips(own, their_cues, other)
-    if not relocation.missing(other):
+    if not relocation.list_missing(other):
         return cue_matching.shows_chips(other, own_cues, own)
     raise Error(
         f"Only the imagery can tell whether {theirs.path.name} shows the place of {ours.path.name}, and it is not "
@@ -108,7 +108,7 @@ def _add_unknown_cues(ours: Journal, unknown: Sequence[StoredCue], named_by_them
         else:
             aliases[cues[at].id] = their_cue.id
             cues[at] = cues[at]._replace(id=their_cue.id, x=their_cue.x, y=their_cue.y)
-    store.store_related(ours.store, cues, ours.detection)
+    store.store_cues_with_tree(ours.store, cues, ours.detection)
     return aliases
 
 

@@ -15,8 +15,8 @@ from terrablink.errors import Error, WouldOverwrite
 from terrablink.files import replacing
 from terrablink.project.log.journal import Journal
 from terrablink.project.storage import embedding_files, migrations
-from terrablink.project.storage.events import Edit
 from terrablink.project.storage.records import StoredCue
+from terrablink.project.storage.stored_events import Edit
 
 _KIND = "terrablink-groups"
 _MAX_BYTES = 200 << 20
@@ -125,7 +125,7 @@ def _make_example_cues(
 ) -> list[StoredCue]:
     """A group's examples as cues with no place, less those that this project has labelled already."""
     rows = np.array([example.features for example in group.examples], np.float32).reshape(-1, len(layout.keys))
-    blobs = embedding_files.carried(CueFeatures(layout, rows), record, journal.detection).packed()
+    blobs = embedding_files.convert_features(CueFeatures(layout, rows), record, journal.detection).packed()
     cues = []
     for example, blob in zip(group.examples, blobs, strict=True):
         cue = StoredCue(f"e{example.id[1:]}", "example", blob, chips=example.chips, chip_span_px=CHIP_PX)

@@ -9,9 +9,9 @@ import msgspec
 from terrablink.imagery.acquisitions import Acquisition
 from terrablink.project.log.event_log import Log
 from terrablink.project.log.journal import Journal
-from terrablink.project.storage.events import UPDATE, Edit, Event
 from terrablink.project.storage.records import StoredCue
-from terrablink.units import Area, format_count, unit_for
+from terrablink.project.storage.stored_events import UPDATE, Edit, Event
+from terrablink.units import Area, choose_unit, format_count
 
 _MIN_GROWTH_RATIO = 1.2  # an outline that is measured again differs by less
 _MIN_GROWTH_PX = 4
@@ -31,7 +31,7 @@ class Addition(msgspec.Struct, frozen=True, omit_defaults=True, rename={"acquisi
     """The reviewed cues that it showed not to have lasted."""
 
 
-class Revision(NamedTuple):
+class RevisedTotal(NamedTuple):
     """A group's total for a year, before an update and after it."""
 
     group: str
@@ -43,24 +43,26 @@ class Revision(NamedTuple):
         before_px, before_m2 = self.before
         after_px, after_m2 = self.after
         gap = Area(abs(after_px - before_px), None if before_m2 is None else abs((after_m2 or 0) - before_m2))
-        before, after, by = map(unit_for(self.before, self.after).text, (self.before, self.after, gap))
+        before, after, by = map(choose_unit(self.before, self.after).text, (self.before, self.after, gap))
         direction = "more" if after_px > before_px else "less"
         return f"{self.group}, {self.year}: from {before} to {after} ({by} {direction})"
 
 
-def keep_revisions(journal: Journal, acquisitions: Sequence[Acquisition], revised: Sequence[Revision]) -> None:
+def store_revised_totals(
+    journal: Journal, acquisitions: Sequence[Acquisition], revised: Sequence[RevisedTotal]
+) -> None:
     """Store an update's revised totals. They depend on this copy's training samples, so they stay out of the log."""
     key = _REVISIONS_MEMO.format(_update_key(acquisitions))
     journal.store.set_memo(key, msgspec.json.encode(revised) if revised else None)
 
 
-def revisions_of(journal: Journal, keys: Iterable[str]) -> tuple[Revision, ...]:
+def read_revised_totals(journal: Journal, keys: Iterable[str]) -> tuple[RevisedTotal, ...]:
     """The revised totals that were stored for the updates with these keys."""
     kept = filter(None, (journal.store.memo(_REVISIONS_MEMO.format(key)) for key in keys))
-    return tuple(one for memo in kept for one in msgspec.json.decode(memo, type=list[Revision]))
+    return tuple(one for memo in kept for one in msgspec.json.decode(memo, type=list[RevisedTotal]))
 
 
-def addition_of(
+def summarise_addition(
     acquisitions: Sequence[Acquisition],
     known_ids: Container[str],
     touched: Sequence[StoredCue],
@@ -95,14 +97,14 @@ def _update_key(acquisitions: Sequence[Acquisition]) -> str:
     return hashlib.sha256(identity.encode()).hexdigest()[:_KEY_DIGITS]
 
 
-def update_event(log: Log, analyst: str, acquisitions: Sequence[Acquisition], addition: Addition) -> Event:
+def make_update_event(log: Log, analyst: str, acquisitions: Sequence[Acquisition], addition: Addition) -> Event:
     key = _update_key(acquisitions)
     span = acquisitions[0].title if len(acquisitions) == 1 else f"{acquisitions[0].title} to {acquisitions[-1].title}"
     text = f"Added {format_count(len(acquisitions), 'date')}: {span}"
     return log.new_event(analyst, UPDATE, [Edit("update", key, text, detail=msgspec.json.encode(addition).decode())])
 
 
-def unreviewed(journal: Journal) -> dict[str, Addition]:
+def find_unreviewed(journal: Journal) -> dict[str, Addition]:
     """The updates that this analyst has not reviewed, by key, oldest first.
 
     Those whose dates this copy lacks are omitted. They come with a merged log.

@@ -27,7 +27,7 @@ from terrablink.project.log.journal import Journal
 from terrablink.project.maps.group_maps import Maps
 from terrablink.project.maps.mapper import Mapper
 from terrablink.project.maps.training_log import read_detail, read_values
-from terrablink.project.storage.events import CANNOT_TELL, CONFIRM, VERDICTS, Edit, Event, StoredSample
+from terrablink.project.storage.stored_events import CANNOT_TELL, CONFIRM, VERDICTS, Edit, Event, StoredSample
 from terrablink.units import Area
 
 MAX_SPOTS = 10_000

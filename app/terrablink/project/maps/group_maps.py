@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from terrablink.change.change_dates import STILL
+from terrablink.change.series.dating import STILL
 from terrablink.errors import Error
 from terrablink.formats import cog, vector
 from terrablink.formats.destination import Destination

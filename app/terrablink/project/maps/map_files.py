@@ -16,14 +16,14 @@ from terrablink.formats import vector
 from terrablink.formats.cog import LegendEntry, create_cog
 from terrablink.formats.text import parse_colour
 from terrablink.imagery import vectors
-from terrablink.imagery.acquisitions import date_text
+from terrablink.imagery.acquisitions import format_date
 from terrablink.imagery.grid import Box, Grid
 from terrablink.imagery.own_exports import DATES_BAND, EXPORT_TAG
 from terrablink.mapping.class_map import ClassMap
 from terrablink.mapping.map_tiles import NOT_SEEN, MapTile, Runs
 from terrablink.mapping.periods import Period
 from terrablink.progress import Progress
-from terrablink.units import area_text, round_area
+from terrablink.units import format_area, round_area
 
 LAYER_NAME = "map"
 RASTER_SUFFIXES = (".tif", ".tiff")
@@ -119,8 +119,8 @@ def _fill(
     times = class_map.times
     tags = {
         EXPORT_TAG: "map",
-        "COMPARED_FROM": date_text(times[period.start - 1]),
-        "COMPARED_TO": date_text(times[period.end]),
+        "COMPARED_FROM": format_date(times[period.start - 1]),
+        "COMPARED_TO": format_date(times[period.end]),
         "NOT_SEEN_PX": str(not_seen_px),
         "NOT_SEEN_M2": f"{not_seen_m2:.9g}" if class_map.areas.known else "",
     }
@@ -169,7 +169,7 @@ def make_layer(patches: Sequence[Patch], grid: Grid, *, for_lon_lat: bool) -> ve
 def _make_placemark(feature: vector.Feature) -> vector.Placemark:
     """It lies in its group's folder, and its time span is from its first date to its last."""
     patch = feature.properties
-    area = area_text(patch["area_m2"], patch["area_px"])
+    area = format_area(patch["area_m2"], patch["area_px"])
     name = f"{patch['date']}, {area}" if patch["date"] else area
     end = f"{patch['last_date']}T23:59:59Z" if patch["last_date"] else None
     return vector.Placemark(name, folder=patch["group"], balloon=name, begin=patch["date"], end=end)

@@ -21,12 +21,12 @@ from terrablink.mapping.training_set import TrainingSetBuilder
 from terrablink.progress import Progress
 from terrablink.project.log.groups import TOO_MANY_GROUPS, Group
 from terrablink.project.log.journal import Journal
-from terrablink.project.log.updates import Revision
+from terrablink.project.log.updates import RevisedTotal
 from terrablink.project.maps import training_log
 from terrablink.project.maps.group_maps import Maps
 from terrablink.project.maps.training_log import ClearGround, CloudMasks, PlacedCue, PlacedRecords, TrainingRecord
 from terrablink.project.storage import embedding_files, folder, relocation
-from terrablink.project.storage.events import IN_NO_GROUP, Value
+from terrablink.project.storage.stored_events import IN_NO_GROUP, EditValue
 
 _READER_CACHE_BYTES = 208 << 20  # the chunks of a pair that one row of a map's blocks shares with the next
 _DIGEST_DIGITS = 16
@@ -162,7 +162,7 @@ class Mapper:
     def _read_records(self, numbers: dict[str, int]) -> _RecordsRead:
         """Only what has been appended to the log is read, unless that takes something back or regroups it."""
         log, groups = self.journal.log, self.journal.groups
-        number_of: dict[Value, int] = {
+        number_of: dict[EditValue, int] = {
             key: numbers.get(groups.with_key(key).key, NO_GROUP) for key in log.registers["name"]
         }
         number_of[IN_NO_GROUP] = NO_GROUP
@@ -214,7 +214,7 @@ class Mapper:
         clear_ground = None if journal.verdicts.cloud_brought_back else self._read_training().clear_ground
         key = survey, settings, detection.time, clear_ground
         if self._source is None or key != self._source.key:
-            relocation.require(survey)
+            relocation.require_imagery(survey)
             self.close()
             cloud_masks = {}
             if clear_ground is not None:
@@ -228,7 +228,7 @@ class Mapper:
                 cache_bytes=_READER_CACHE_BYTES,
                 shared_cache=len(survey.acquisitions) == 2,  # a series' dates would push each other out of that
             )
-            store = embedding_files.archive_of(detection, journal.path)
+            store = embedding_files.open_store(detection, journal.path)
             embeddings = EmbeddingFeatures(store) if store and store.whole else None
             builder = TrainingSetBuilder(FeatureCache(reader, reader.area_px, embeddings))
             visibility = _digest_visibility(journal, cloud_masks)
@@ -276,7 +276,9 @@ def total_by_year(journal: Journal, progress: Progress) -> tuple[Total, ...]:
             return ()
 
 
-def find_revisions(before: tuple[Total, ...], after: tuple[Total, ...]) -> tuple[Revision, ...]:
+def find_revisions(before: tuple[Total, ...], after: tuple[Total, ...]) -> tuple[RevisedTotal, ...]:
     areas = {(row.group, row.part): row.area for row in after}
-    compared = (Revision(row.group, row.part, row.area, areas.get((row.group, row.part), row.area)) for row in before)
+    compared = (
+        RevisedTotal(row.group, row.part, row.area, areas.get((row.group, row.part), row.area)) for row in before
+    )
     return tuple(revision for revision in compared if revision.after.px != revision.before.px)

@@ -23,7 +23,7 @@ from terrablink.mapping.periods import Period
 from terrablink.project.log.journal import Journal
 from terrablink.project.maps.mapper import Mapper
 from terrablink.project.maps.training_log import TrainingRecord, read_min_patch
-from terrablink.project.storage.events import IN_NO_GROUP, MIN_PATCH, Edit, least_patch_value
+from terrablink.project.storage.stored_events import IN_NO_GROUP, MIN_PATCH, Edit, format_min_patch
 from terrablink.units import Area
 
 _MAX_STROKE_SPOTS = 24
@@ -102,7 +102,7 @@ def set_min_patch(journal: Journal, area_px: float | None, area_m2: float | None
         areas = _pixel_areas(journal)
         if area_m2 is not None and not areas.known:
             raise Error("These pixels have no known size, so the least patch cannot be in square metres. Give pixels.")
-        value = least_patch_value(area_px or 0, area_m2 or 0, areas)
+        value = format_min_patch(area_px or 0, area_m2 or 0, areas)
         is_unchanged = value == (journal.log.value("choice", MIN_PATCH) or "0")
         return [] if is_unchanged else [journal.log.edit("choice", MIN_PATCH, value)]
 

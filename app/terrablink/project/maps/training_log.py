@@ -14,7 +14,7 @@ import numpy as np
 import shapely
 from rasterio.features import geometry_mask
 
-from terrablink.change.change_dates import STILL
+from terrablink.change.series.dating import STILL
 from terrablink.errors import Error
 from terrablink.imagery import vectors
 from terrablink.imagery.acquisitions import Survey
@@ -25,7 +25,7 @@ from terrablink.mapping.map_tiles import NO_GROUP
 from terrablink.mapping.training_samples import ANY_DATE, CueSample, ForcedPolygon, MinPatch, PointSample
 from terrablink.project.log.event_log import Log
 from terrablink.project.log.journal import Journal
-from terrablink.project.storage.events import MIN_PATCH, Field, Value
+from terrablink.project.storage.stored_events import MIN_PATCH, EditField, EditValue
 
 _CLEARED_RIM_PX = 3
 
@@ -54,14 +54,14 @@ class TrainingRecord(msgspec.Struct, frozen=True, omit_defaults=True):
 # Reading the log
 
 
-def read_detail(log: Log, field: Field, key: str, kind: type) -> Any:
+def read_detail(log: Log, field: EditField, key: str, kind: type) -> Any:
     """The detail of an edit, decoded as `kind`. None if it has been undone or cleared."""
     events = (entry.event for entry in log.entries(field, key) if entry.value)
     edits = (edit for event in events for edit in event.edits if (edit.field, edit.key) == (field, key))
     return next((_decode(edit.detail, kind) for edit in edits), None)
 
 
-def read_values(log: Log, field: Field) -> Iterator[tuple[str, Value]]:
+def read_values(log: Log, field: EditField) -> Iterator[tuple[str, EditValue]]:
     """The keys and values that have been neither undone nor cleared, oldest first."""
     for key in log.registers[field]:
         if value := log.value(field, key):

@@ -27,7 +27,7 @@ class ZoneNames(NamedTuple):
     example: str
 
 
-def zone_names(path: Path) -> list[ZoneNames]:
+def list_zone_names(path: Path) -> list[ZoneNames]:
     """Every way, layer by layer, and in each the likeliest first."""
     return [
         ZoneNames(layer.name, field, _to_name(layer.columns[field][0]) if field else "")

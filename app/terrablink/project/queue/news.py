@@ -10,7 +10,7 @@ from terrablink.imagery.acquisitions import Acquisition
 from terrablink.project.log import updates
 from terrablink.project.log.groups import Group
 from terrablink.project.log.journal import Journal
-from terrablink.project.storage.cue_table import CueList, of_ids
+from terrablink.project.storage.cue_table import CueList, list_by_ids
 
 
 class Growth(NamedTuple):
@@ -48,7 +48,7 @@ class News:
     grew: tuple[Growth, ...]
     faded: tuple[str, ...]
     """The ids of the findings that did not last."""
-    revised: tuple[updates.Revision, ...] = ()
+    revised: tuple[updates.RevisedTotal, ...] = ()
     """The earlier totals that these dates have changed."""
 
     def __bool__(self) -> bool:
@@ -76,7 +76,7 @@ def _format_count(count: int, noun: str) -> str:
 
 def mask_new(journal: Journal) -> Array:
     """Over the table: the cues that appear or grow on a new date, or are seen against one, labelled or not."""
-    table, additions = journal.table, updates.unreviewed(journal).values()
+    table, additions = journal.table, updates.find_unreviewed(journal).values()
     acquisitions = [one for addition in additions for one in addition.acquisitions]
     if not acquisitions:
         return np.zeros(len(table), bool)
@@ -85,13 +85,13 @@ def mask_new(journal: Journal) -> Array:
         | np.isin(table.until_frame, acquisitions)
         | np.isin(table.before_frame, acquisitions)
     )
-    new[of_ids(table, (one for addition in additions for one in addition.backdated)).rows_in(table)] = True
+    new[list_by_ids(table, (one for addition in additions for one in addition.backdated)).rows_in(table)] = True
     return new
 
 
 def gather_news(journal: Journal, rows: Array, claimed: Array) -> News:
     """`rows` are those of the new cues in the queue, and `claimed` has each cue's position among the groups."""
-    unreviewed = updates.unreviewed(journal)
+    unreviewed = updates.find_unreviewed(journal)
     table, additions = journal.table, list(unreviewed.values())
     acquisition_ids = {one for addition in additions for one in addition.acquisitions}
     earliest_px = {one: area for addition in reversed(additions) for one, area in addition.grew.items()}
@@ -109,7 +109,7 @@ def gather_news(journal: Journal, rows: Array, claimed: Array) -> News:
         by_group=_split_by_group(journal, rows, claimed),
         grew=tuple(sorted((one for one in grew if one.factor > 1), key=lambda one: -one.factor)),
         faded=tuple(table.own_id(one) for one in faded if table.lasted[table.row_of(one)] == 0),
-        revised=updates.revisions_of(journal, unreviewed),
+        revised=updates.read_revised_totals(journal, unreviewed),
     )
 
 

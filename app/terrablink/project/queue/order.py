@@ -11,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from terrablink.arrays import Array
-from terrablink.change.cues.feature_spaces import WEIGHTS, Spaces
+from terrablink.change.cues.feature_spaces import WEIGHTS, FeatureSpaces
 from terrablink.change.cues.features import embedding
-from terrablink.change.large.large_changes import EVEN_PROMINENCE
+from terrablink.change.large.large_changes import LEADING_PROMINENCE
 from terrablink.imagery.clouds.cloud_mask import SUSPECTED_CLOUDS
 from terrablink.learning.ranking import PARAMS, PARAMS_WITH_MODEL, Ranker, RankingFeatures
-from terrablink.learning.tables import ranks
+from terrablink.learning.tables import rank_descending
 from terrablink.project.log.groups import INTERESTS, Group
-from terrablink.project.log.journal import Verdicts
+from terrablink.project.log.journal import CueLabels
 from terrablink.project.storage.cue_table import CueTable
 
 NOTICEABLE_MOVE = 0.5
@@ -67,8 +67,8 @@ class QueueOrder:
         """The rows of the large changes that are labelled, other than to be ignored."""
 
     @cached_property
-    def spaces(self) -> Spaces:
-        return Spaces.of(self.table.features)
+    def spaces(self) -> FeatureSpaces:
+        return FeatureSpaces.of(self.table.features)
 
     @cached_property
     def ranker(self) -> Ranker:
@@ -108,10 +108,10 @@ class QueueOrder:
 
     def _choose_leaders(self, tier: Array) -> Array:
         """The prominence of the large changes that go first, and 0 for all other cues."""
-        prominence = np.where((tier == 0) & (self.table.prominence >= EVEN_PROMINENCE), self.table.prominence, 0)
-        return np.where(ranks(prominence) <= _MAX_LEADING, prominence, 0)
+        prominence = np.where((tier == 0) & (self.table.prominence >= LEADING_PROMINENCE), self.table.prominence, 0)
+        return np.where(rank_descending(prominence) <= _MAX_LEADING, prominence, 0)
 
-    def update(self, verdicts: Verdicts) -> None:
+    def update(self, verdicts: CueLabels) -> None:
         """Rank again for the labels that stand."""
         if not len(self.table):
             return

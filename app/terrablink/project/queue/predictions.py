@@ -13,10 +13,10 @@ from functools import cached_property
 import numpy as np
 
 from terrablink.arrays import Array
-from terrablink.change.large.large_changes import Traits
-from terrablink.learning.tree import GroupTree, with_leaves
+from terrablink.change.large.large_changes import LargeChangeTraits
+from terrablink.learning.tree import GroupTree, add_leaves
 from terrablink.project.log.groups import Group
-from terrablink.project.log.journal import Verdicts
+from terrablink.project.log.journal import CueLabels
 from terrablink.project.queue.order import NOTICEABLE_MOVE, QueueOrder
 
 ALIKE = 0.35
@@ -60,14 +60,14 @@ class GroupPredictions:
             old, added = rows[:leaves], rows[leaves:]
             squares = (old**2).sum(axis=1)
             beside = np.array([np.argmin(squares - 2 * old @ row) for row in added])
-            parent, length = with_leaves(parent, length, beside, np.linalg.norm(added - old[beside], axis=1))
+            parent, length = add_leaves(parent, length, beside, np.linalg.norm(added - old[beside], axis=1))
         return GroupTree.from_arrays(parent, length)
 
     @cached_property
     def reach(self) -> float:
         return self.tree.typical_distance(_REACH_SHARE) + 1e-9
 
-    def update(self, verdicts: Verdicts) -> None:
+    def update(self, verdicts: CueLabels) -> None:
         """After the order's own update."""
         if not len(verdicts.labelled):
             self.group, self._remoteness = np.full(len(self._table), -1), np.ones(len(self._table))
@@ -90,14 +90,14 @@ class GroupPredictions:
             self.tree.label(row, True)
         self._in_tree = labelled
 
-    def list_confident(self, verdicts: Verdicts, group: Group) -> Array:
+    def list_confident(self, verdicts: CueLabels, group: Group) -> Array:
         """The rows of the waiting cues that the group claims beyond doubt, surest first. None that was set aside."""
         waiting = self._order.rows
         members = waiting[(self.group[waiting] == verdicts.groups.all.index(group)) & ~verdicts.later[waiting]]
         sure = members[self._remoteness[members] <= _DOUBTFUL_REMOTENESS]
         return sure[np.argsort(self._remoteness[sure], kind="stable")]
 
-    def build_board_row(self, verdicts: Verdicts, group: Group | None, count: int) -> BoardRow:
+    def build_board_row(self, verdicts: CueLabels, group: Group | None, count: int) -> BoardRow:
         if not len(self._table):
             return BoardRow(group, [], [], [], 0, 0)
         position = -1 if group is None else verdicts.groups.all.index(group)
@@ -129,7 +129,7 @@ _GROUPS_NAMED = 2
 _RARE_SHARE, _RARE_AT_LEAST = 0.03, 5
 
 
-def explain_rank(order: QueueOrder, verdicts: Verdicts, row: int) -> Iterator[str]:
+def explain_rank(order: QueueOrder, verdicts: CueLabels, row: int) -> Iterator[str]:
     """Short sentences for the analyst, on why a cue is where it is."""
     cue = order.table.cue(row)
     if cue.origin in _ORIGINS:
@@ -151,7 +151,7 @@ def explain_rank(order: QueueOrder, verdicts: Verdicts, row: int) -> Iterator[st
         yield "Still there on later dates" if cue.lasted else "Did not last"
 
 
-def _explain_size(traits: Traits) -> Iterator[str]:
+def _explain_size(traits: LargeChangeTraits) -> Iterator[str]:
     share = f"{traits.share:.0%}" if traits.share >= 0.01 else f"{traits.share:.2%}"
     yield f"A large change: {share} of the ground seen" + (f", in {traits.parts} parts" if traits.parts > 1 else "")
     if abs(traits.log_ratio) < _MOSTLY_BRIGHTNESS * traits.strength:
@@ -161,7 +161,7 @@ def _explain_size(traits: Traits) -> Iterator[str]:
     yield f"{what}, which is {traits.times_ordinary:.0f} times what unchanged ground varies"
 
 
-def _explain_labels(order: QueueOrder, verdicts: Verdicts, row: int) -> Iterator[str]:
+def _explain_labels(order: QueueOrder, verdicts: CueLabels, row: int) -> Iterator[str]:
     ranker, groups = order.ranker, verdicts.groups.all
     alike = verdicts.labelled[ranker.kinds.compare_with_labelled(row) > ALIKE]
     counts = np.bincount(verdicts.group[alike[alike != row]], minlength=len(groups))

@@ -10,7 +10,7 @@ from terrablink.project.queue.cue_filter import Filter
 from terrablink.project.queue.news import News
 from terrablink.project.queue.order import QueueOrder, Standing
 from terrablink.project.queue.predictions import BoardRow, GroupPredictions
-from terrablink.project.storage.cue_table import CueList, of_ids
+from terrablink.project.storage.cue_table import CueList, list_by_ids
 
 
 class Queue:
@@ -92,7 +92,7 @@ class Queue:
         if wanted.labelled:
             return self.list_labelled().rows_in(table)[::-1]
         if wanted.ids is not None:
-            rows = of_ids(table, wanted.ids).rows_in(table)
+            rows = list_by_ids(table, wanted.ids).rows_in(table)
             return rows[verdicts.shown[rows] & (verdicts.group[rows] < 0) & ~verdicts.later[rows]]
         rows = self.update_order().rows
         if order is None:

@@ -24,8 +24,8 @@ from terrablink.project.sheets.cell_edits import GroupRequest, RowChecker, plan_
 from terrablink.project.sheets.sheet_file import Sheet, SheetRow, read_sheet
 from terrablink.project.sheets.stamps import RegisterHistory, import_memo_key
 from terrablink.project.storage import cue_matching, relocation
-from terrablink.project.storage.events import Edit
 from terrablink.project.storage.records import StoredCue
+from terrablink.project.storage.stored_events import Edit
 from terrablink.units import format_count
 
 _MAX_NAMED = 10  # for one reason; the rest are counted
@@ -145,7 +145,7 @@ def _resolve_unmatched_rows(journal: Journal, sheet: Sheet) -> _UnmatchedRows:
         return found
     # A cue that has a row of its own was another change when the sheet was exported.
     free = [cue for cue in journal.shown_cues() if cue.id not in known]
-    has_imagery = not relocation.missing(survey)
+    has_imagery = not relocation.list_missing(survey)
     matches = cue_matching.matches([located.cue for located in located_rows], free, survey.grid)
     for located, at in zip(located_rows, matches, strict=True):
         if at is not None:

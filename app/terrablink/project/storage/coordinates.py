@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 
 from terrablink.arrays import Array
-from terrablink.change.cues.cue import GridCue, outlines_of
+from terrablink.change.cues.cue import GridCue, parse_outlines
 from terrablink.errors import Error
 from terrablink.imagery import vectors
 from terrablink.imagery.acquisitions import Survey
@@ -36,7 +36,7 @@ def _pixel_areas_m2(grid: Grid, col: Array, row: Array) -> Array:
     return abs(across_m * down_m * np.sin(down_bearing - across_bearing))
 
 
-def checked_pixel_size(size_m: float | None, grid: Grid) -> float | None:
+def check_pixel_size(size_m: float | None, grid: Grid) -> float | None:
     if size_m is None:
         return None
     if grid.geod:
@@ -52,7 +52,7 @@ def _make_cue_id(cue: GridCue, x: float, y: float, drawn: bytes | None) -> str:
     return "c" + hashlib.sha256(key.encode()).hexdigest()[:_ID_DIGITS]
 
 
-def on_the_map(cues: Sequence[GridCue], survey: Survey, origin: str = "detected") -> list[StoredCue]:
+def to_stored_cues(cues: Sequence[GridCue], survey: Survey, origin: str = "detected") -> list[StoredCue]:
     """Convert cues to stored ones. Of those that share a peak pixel and dates, and so an id, only the first is kept."""
     if not cues:
         return []
@@ -63,7 +63,7 @@ def on_the_map(cues: Sequence[GridCue], survey: Survey, origin: str = "detected"
     }
     col, row = np.array([(cue.col, cue.row) for cue in cues]).T + 0.5
     xs, ys = (axis.tolist() for axis in grid.to_xy(col, row))
-    shapes = outlines_of(cues)
+    shapes = parse_outlines(cues)
     outlines = shapely.to_wkb(vectors.to_map(shapes, grid))
     areas_px = shapely.area(shapes)
     areas_m2 = areas_px * _pixel_areas_m2(grid, *shapely.get_coordinates(shapely.centroid(shapes)).T)
@@ -98,7 +98,7 @@ def on_the_map(cues: Sequence[GridCue], survey: Survey, origin: str = "detected"
     return [cue for cue in stored if first[cue.id] is cue]
 
 
-def on_the_grid(cues: Sequence[StoredCue], grid: Grid) -> list[GridCue]:
+def to_grid_cues(cues: Sequence[StoredCue], grid: Grid) -> list[GridCue]:
     """Convert stored cues to the grid's pixels, dropping those that lie outside it."""
     return [
         GridCue(
@@ -140,7 +140,7 @@ def outlines_px(cues: Sequence[StoredCue], grid: Grid) -> Array:
     return shapes
 
 
-def in_crs(cues: Sequence[StoredCue], source: Grid, target: Grid, name: str) -> list[StoredCue]:
+def reproject_cues(cues: Sequence[StoredCue], source: Grid, target: Grid, name: str) -> list[StoredCue]:
     """Reproject the cues of another detection from the CRS of `source` to that of `target`."""
     if source.crs == target.crs and source.placed == target.placed:
         return list(cues)

@@ -10,11 +10,11 @@ import shapely
 from terrablink.arrays import Array
 from terrablink.change.cues import features
 from terrablink.change.cues.extraction import BESIDE_PX
-from terrablink.change.large.large_changes import EVEN_PROMINENCE
+from terrablink.change.large.large_changes import LEADING_PROMINENCE
 from terrablink.errors import Error
 from terrablink.imagery import vectors
 from terrablink.imagery.acquisitions import Survey
-from terrablink.project.storage.records import Detection, StoredCue, features_of
+from terrablink.project.storage.records import Detection, StoredCue, unpack_features
 from terrablink.project.storage.store import Store
 
 
@@ -77,13 +77,13 @@ class CueTable:
         """Of large changes, weighted like their scores by how well they lasted."""
         self.pixels = np.c_[detection.survey.grid.to_pixel(self._read_column("x"), self._read_column("y"))]
         """(cues, 2) columns and rows of the grid; NaN for an example."""
-        stored = features_of(self._cues, detection.layout)
-        self.features = stored.conformed(features.usable(detection.layout))
+        stored = unpack_features(self._cues, detection.layout)
+        self.features = stored.conformed(features.choose_layout(detection.layout))
         self.parts_of_large = self._find_parts_of_large(store, detection.survey)
         """By the row of each prominent large change, the rows of the parts that lie in it at its time."""
 
     def _find_parts_of_large(self, store: Store, survey: Survey) -> dict[int, Array]:
-        prominent = np.flatnonzero((self.prominence >= EVEN_PROMINENCE) & (self.origin != "example"))
+        prominent = np.flatnonzero((self.prominence >= LEADING_PROMINENCE) & (self.origin != "example"))
         parts = np.flatnonzero(self.part)
         if not (len(prominent) and len(parts)):
             return {}
@@ -178,7 +178,7 @@ class CueList:
 
     def only(self, ids: Iterable[str]) -> "CueList":
         """Those of `ids` that this list holds, in their order."""
-        return of_ids(self._table, ids).among(self)
+        return list_by_ids(self._table, ids).among(self)
 
     def moved(self, cue_id: str, position: int) -> "CueList":
         """With one cue, if it is here, at another position."""
@@ -189,7 +189,7 @@ class CueList:
 
     def rows_in(self, table: CueTable) -> Array:
         """For the project's own use. Cues that a later revision lacks are left out."""
-        return self._rows if table is self._table else of_ids(table, self).rows_in(table)
+        return self._rows if table is self._table else list_by_ids(table, self).rows_in(table)
 
     @property
     def pixels(self) -> Array:
@@ -219,5 +219,5 @@ class CueList:
         return self._table.after_frame[self._rows]
 
 
-def of_ids(table: CueTable, ids: Iterable[str]) -> CueList:
+def list_by_ids(table: CueTable, ids: Iterable[str]) -> CueList:
     return CueList(table, np.array([table.row_of(one) for one in ids if one in table], int))

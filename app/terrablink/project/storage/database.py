@@ -10,7 +10,7 @@ from typing import Any, Literal
 import msgspec
 
 from terrablink.errors import Error
-from terrablink.files import sqlite_address, writing
+from terrablink.files import to_sqlite_uri, writing
 from terrablink.project.storage import migrations
 
 FORMAT = 3
@@ -56,7 +56,7 @@ class Database:
         self.file = file
         self._name = file.parent.name
         try:
-            self._db = _connect(sqlite_address(file.absolute(), "rwc" if mode == "create" else "rw"))
+            self._db = _connect(to_sqlite_uri(file.absolute(), "rwc" if mode == "create" else "rw"))
         except sqlite3.Error as error:
             raise Error(f"{file} cannot be opened: {error}. Check the permissions.") from error
         try:
@@ -169,5 +169,5 @@ class Database:
         return False
 
     def copy_to(self, file: Path) -> None:
-        with writing(file), closing(_connect(sqlite_address(file.absolute(), "rwc"))) as copy:
+        with writing(file), closing(_connect(to_sqlite_uri(file.absolute(), "rwc"))) as copy:
             self._db.backup(copy)

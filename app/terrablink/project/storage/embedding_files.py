@@ -11,10 +11,10 @@ from terrablink.embeddings import embedding_store
 from terrablink.embeddings.embedding_store import EmbeddingRecord, EmbeddingStore
 from terrablink.project.storage import folder
 from terrablink.project.storage.coordinates import peaks_px
-from terrablink.project.storage.records import Detection, StoredCue, features_of
+from terrablink.project.storage.records import Detection, StoredCue, unpack_features
 
 
-def archive_of(detection: Detection, project: Path) -> EmbeddingStore | None:
+def open_store(detection: Detection, project: Path) -> EmbeddingStore | None:
     return (
         EmbeddingStore(detection.embeddings, detection.survey, project / folder.EMBEDDINGS)
         if detection.embeddings
@@ -22,30 +22,30 @@ def archive_of(detection: Detection, project: Path) -> EmbeddingStore | None:
     )
 
 
-def carried(features: CueFeatures, source: EmbeddingRecord | None, target: Detection) -> CueFeatures:
+def convert_features(features: CueFeatures, source: EmbeddingRecord | None, target: Detection) -> CueFeatures:
     """Convert features to another detection's layout. Their embeddings are kept if the same weights made both."""
     result = features.conformed(target.layout)
     embeddings = group.of(features)
-    if not (embeddings and source and target.embeddings and group.group_in(target.layout)):
+    if not (embeddings and source and target.embeddings and group.find_group(target.layout)):
         return result
     if source.pin.digest != target.embeddings.pin.digest or source.reduction == target.embeddings.reduction:
         return result
-    return group.filled(result, embeddings.turned(source.reduction, target.embeddings.reduction))
+    return group.fill_columns(result, embeddings.turned(source.reduction, target.embeddings.reduction))
 
 
-def carried_cues(cues: Sequence[StoredCue], source: Detection, target: Detection) -> list[StoredCue]:
-    return _with_features(cues, carried(features_of(cues, source.layout), source.embeddings, target))
+def convert_cues(cues: Sequence[StoredCue], source: Detection, target: Detection) -> list[StoredCue]:
+    return _with_features(cues, convert_features(unpack_features(cues, source.layout), source.embeddings, target))
 
 
-def described(cues: Sequence[StoredCue], detection: Detection, project: Path) -> list[StoredCue]:
+def fill_embeddings(cues: Sequence[StoredCue], detection: Detection, project: Path) -> list[StoredCue]:
     """Fill in the cues' embedding features from the project's files. A cue outside its grid or dates is unchanged."""
-    store = archive_of(detection, project)
-    if not (cues and store and group.group_in(detection.layout)):
+    store = open_store(detection, project)
+    if not (cues and store and group.find_group(detection.layout)):
         return list(cues)
     grid = detection.survey.grid
     places_px = peaks_px(cues, grid)
     pairs = [_date_pair(cue, store) if grid.holds(*place) else None for cue, place in zip(cues, places_px, strict=True)]
-    filled = group.filled(features_of(cues, detection.layout), embeddings_at(store, pairs, places_px))
+    filled = group.fill_columns(unpack_features(cues, detection.layout), embeddings_at(store, pairs, places_px))
     return [new if pair else old for old, new, pair in zip(cues, _with_features(cues, filled), pairs, strict=True)]
 
 

@@ -12,10 +12,10 @@ import msgspec
 import xxhash
 
 from terrablink.errors import Error
-from terrablink.imagery.acquisitions import Acquisition, Band, Quality, Survey
+from terrablink.imagery.acquisitions import Acquisition, Band, QualityMask, Survey
 from terrablink.imagery.addresses import Address
-from terrablink.imagery.raster.datasets import Datasets
-from terrablink.imagery.raster.scene_sample import probes
+from terrablink.imagery.raster.datasets import DatasetPool
+from terrablink.imagery.raster.scene_sample import choose_probe_windows
 
 _BLOCK_BYTES = 1 << 20
 _MAX_BLOCKS = 2048  # of a larger file, so many are read, evenly spread
@@ -50,7 +50,7 @@ class _ImageFile(msgspec.Struct, frozen=True):
         return _digest_pixels(self.address, self.band, self.stamp)
 
 
-def fingerprints_of(survey: Survey, known: Fingerprints) -> dict[str, tuple[Fingerprint, ...]]:
+def fingerprint_survey(survey: Survey, known: Fingerprints) -> dict[str, tuple[Fingerprint, ...]]:
     """Digest the survey's files. A file that has the same size and time as in `known` is not read again."""
     found = {}
     for acquisition, sources in _image_files(survey):
@@ -93,10 +93,10 @@ def require_unchanged(survey: Survey, known: Fingerprints) -> None:
         raise Error(describe_changed(names))
 
 
-def files_behind(files: Iterable[str]) -> list[str]:
+def list_with_vrt_sources(files: Iterable[str]) -> list[str]:
     """The local files, followed by the sources of any VRT among them."""
     found = list(files)
-    with closing(Datasets()) as datasets:
+    with closing(DatasetPool()) as datasets:
         for file in found:
             if file.lower().endswith(".vrt"):
                 with suppress(Error), datasets.open(Address(file)) as dataset:
@@ -110,7 +110,7 @@ def _image_files(survey: Survey) -> Iterator[tuple[Acquisition, list[_ImageFile]
         file for acquisition in survey.acquisitions for file in {one.file for one in acquisition.addresses()}
     )
     for acquisition in survey.acquisitions:
-        rasters: list[Band | Quality] = [one for granule in acquisition.granules for one in granule.bands]
+        rasters: list[Band | QualityMask] = [one for granule in acquisition.granules for one in granule.bands]
         rasters += [one for granule in acquisition.granules for one in granule.masks]
         sources, whole_files = [], []
         for file, raster in {one.address.file: one for one in rasters}.items():
@@ -118,7 +118,7 @@ def _image_files(survey: Survey) -> Iterator[tuple[Acquisition, list[_ImageFile]
                 sources.append(_ImageFile(raster.address, raster.index))
             else:
                 whole_files.append(file)
-        yield acquisition, sources + [_ImageFile(Address(file)) for file in files_behind(whole_files)]
+        yield acquisition, sources + [_ImageFile(Address(file)) for file in list_with_vrt_sources(whole_files)]
 
 
 @lru_cache(maxsize=4096)
@@ -139,8 +139,8 @@ def _digest_bytes(file: str, stamp: tuple[int, int] | None) -> str:
 @lru_cache(maxsize=4096)
 def _digest_pixels(address: Address, band: int, _stamp: tuple[int, int] | None) -> str:
     """Digest a few windows of a band. `_stamp` only keys the cache."""
-    with closing(Datasets()) as datasets, datasets.open(address) as dataset:
+    with closing(DatasetPool()) as datasets, datasets.open(address) as dataset:
         if band > dataset.count:
             return ""
-        windows = probes(dataset)[:: len(probes(dataset)) // _PROBES + 1]
+        windows = choose_probe_windows(dataset)[:: len(choose_probe_windows(dataset)) // _PROBES + 1]
         return xxhash.xxh3_64(b"".join(dataset.read(band, window=window).tobytes() for window in windows)).hexdigest()

@@ -52,7 +52,7 @@ def _has_fetched_scenes(path: Path) -> bool:
     return any((path / FETCHED).glob("*/*.tif"))
 
 
-def finished_project(path: str | os.PathLike[str]) -> Path:
+def find_finished_project(path: str | os.PathLike[str]) -> Path:
     """The folder of the project at this path. It raises `Error` if there is no finished one."""
     folder = Path(path).expanduser().absolute()
     folder = folder.parent if folder.name == DATABASE else folder
@@ -67,7 +67,7 @@ def finished_project(path: str | os.PathLike[str]) -> Path:
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[None]:
+def lock_project(path: Path) -> Iterator[None]:
     """Hold the project's lock, which allows one detection at a time. A new folder that stays unused is removed."""
     if is_finished(path):
         Store(path / DATABASE, "read").close()  # refuses a newer format before anything is written
@@ -89,7 +89,7 @@ def locked(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def resumable(path: Path) -> Iterator[Checkpoint]:
+def open_checkpoint(path: Path) -> Iterator[Checkpoint]:
     """Open a detection's checkpoint. Whatever stops the detection, its finished tiles stay for the next run."""
     with writing(path):
         unfinished = Checkpoint(path / UNFINISHED)
@@ -116,7 +116,7 @@ def _move_map(source: Path, target: Path) -> None:
 
 
 @contextmanager
-def adding_maps(path: Path, maps: Mapping[str, Path]) -> Iterator[dict[str, str]]:
+def add_score_maps(path: Path, maps: Mapping[str, Path]) -> Iterator[dict[str, str]]:
     """Move score maps into the project, and back if what follows fails. Gives their names by acquisition id.
 
     The names are new, so that the project's present maps stay whole until the commit.
@@ -135,7 +135,7 @@ def adding_maps(path: Path, maps: Mapping[str, Path]) -> Iterator[dict[str, str]
         raise
 
 
-def remove_maps_but(path: Path, names: Mapping[str, str]) -> None:
+def remove_unused_score_maps(path: Path, names: Mapping[str, str]) -> None:
     """Delete the score maps that are not among `names`."""
     used = {name.partition(".")[0] for name in names.values()}
     for file in (path / SCORES).glob(f"{'[0-9a-f]' * 12}-*.tif"):

@@ -19,9 +19,9 @@ from terrablink.imagery.acquisitions import Acquisition, Survey
 from terrablink.imagery.addresses import Address
 from terrablink.mapping.area.pixel_areas import PixelAreas
 from terrablink.mapping.area.stratified_sample import Stratum
-from terrablink.project.storage.events import MIN_PATCH, Edit, Event, StoredSample, least_patch_value
-from terrablink.project.storage.fingerprints import fingerprints_of
+from terrablink.project.storage.fingerprints import fingerprint_survey
 from terrablink.project.storage.records import Detection
+from terrablink.project.storage.stored_events import MIN_PATCH, Edit, Event, StoredSample, format_min_patch
 
 FORMAT_1_SLOTS = 8
 
@@ -96,7 +96,7 @@ def _migrate_format_2(db: sqlite3.Connection) -> None:
     detection = msgspec.json.decode(stored, type=Detection)
     if not any(Address(file).networked or not Path(file).exists() for file in detection.survey.files()):
         with suppress(Error):
-            detection = replace(detection, fingerprints=fingerprints_of(detection.survey, {}))
+            detection = replace(detection, fingerprints=fingerprint_survey(detection.survey, {}))
     db.execute("UPDATE meta SET value = ? WHERE key = 'detection'", (msgspec.json.encode(detection),))
     rows = db.execute("SELECT event FROM log").fetchall()
     events = sorted((msgspec.json.decode(event, type=Event) for (event,) in rows), key=lambda one: (one.time, one.id))
@@ -127,7 +127,7 @@ class _Format2Log:
             yield from self._clear_own_verdicts(event, edit.key)
         elif (edit.field, edit.key) == ("choice", "least patch in pixels"):
             areas = PixelAreas(self._survey.grid, self._detection.pixel_size_m)
-            yield replace(edit, key=MIN_PATCH, value=least_patch_value(float(edit.value or 0), 0, areas))
+            yield replace(edit, key=MIN_PATCH, value=format_min_patch(float(edit.value or 0), 0, areas))
         else:
             yield edit
 

@@ -8,7 +8,7 @@ from terrablink.files import writing
 from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.addresses import Address
 from terrablink.project.storage import relocation
-from terrablink.project.storage.fingerprints import files_behind
+from terrablink.project.storage.fingerprints import list_with_vrt_sources
 from terrablink.project.storage.folder import is_project
 
 
@@ -26,5 +26,5 @@ def require_unprotected(path: Path, survey: Survey) -> None:
 
 def _list_local_images(survey: Survey) -> list[Path]:
     """The files on this machine, with those that a VRT among them is made of."""
-    present = survey.files() - set(relocation.missing(survey))
-    return [Path(file) for file in files_behind(file for file in present if not Address(file).remote)]
+    present = survey.files() - set(relocation.list_missing(survey))
+    return [Path(file) for file in list_with_vrt_sources(file for file in present if not Address(file).remote)]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from terrablink.change.cues.features.layout import CueFeatures, FeatureLayout
-from terrablink.change.large.large_changes import Traits
+from terrablink.change.large.large_changes import LargeChangeTraits
 from terrablink.change.settings import Settings
 from terrablink.embeddings.embedding_store import EmbeddingRecord
 from terrablink.embeddings.model import ModelPin
@@ -58,8 +58,8 @@ class StoredCue(NamedTuple):
         return earliest, max(index_of.get(self.until_frame, after), after)
 
     @property
-    def traits(self) -> Traits | None:
-        return msgspec.json.decode(self.large, type=Traits) if self.large else None
+    def traits(self) -> LargeChangeTraits | None:
+        return msgspec.json.decode(self.large, type=LargeChangeTraits) if self.large else None
 
 
 CUE_COLUMNS = StoredCue._fields[: StoredCue._fields.index("outline")]
@@ -85,11 +85,11 @@ class Detection(msgspec.Struct, frozen=True, rename={"embeddings": "tokens"}):
         return self.embeddings.pin if self.embeddings else None
 
 
-def features_of(cues: Sequence[StoredCue], layout: FeatureLayout) -> CueFeatures:
+def unpack_features(cues: Sequence[StoredCue], layout: FeatureLayout) -> CueFeatures:
     return CueFeatures.unpacked(layout, (cue.features for cue in cues))
 
 
-def conformed(cues: Sequence[StoredCue], source: FeatureLayout, target: FeatureLayout) -> list[StoredCue]:
+def conform_cues(cues: Sequence[StoredCue], source: FeatureLayout, target: FeatureLayout) -> list[StoredCue]:
     """The cues with their features in another layout."""
-    blobs = features_of(cues, source).conformed(target).packed()
+    blobs = unpack_features(cues, source).conformed(target).packed()
     return [cue._replace(features=blob) for cue, blob in zip(cues, blobs, strict=True)]

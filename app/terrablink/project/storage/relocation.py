@@ -13,8 +13,8 @@ from terrablink.imagery import addresses, archives
 from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.addresses import Address
 from terrablink.imagery.footprints import mutual_share
-from terrablink.imagery.raster.datasets import Datasets
-from terrablink.imagery.raster.georeference import native_grid
+from terrablink.imagery.raster.datasets import DatasetPool
+from terrablink.imagery.raster.georeference import read_native_grid
 from terrablink.project import home
 from terrablink.project.storage.folder import FETCHED
 from terrablink.project.storage.records import Detection
@@ -28,14 +28,14 @@ def _is_available(file: str) -> bool:
     return Address(file).remote or (not file.startswith("/vsi") and os.path.exists(file))  # noqa: PTH110 (it never raises)
 
 
-def missing(survey: Survey) -> list[str]:
+def list_missing(survey: Survey) -> list[str]:
     """The survey's files that are gone, and its web addresses that this user has not given."""
     return sorted(file for file in survey.files() if not _is_available(file))
 
 
-def require(survey: Survey) -> None:
+def require_imagery(survey: Survey) -> None:
     """Raise `Error` if any imagery is missing."""
-    if not (files := missing(survey)):
+    if not (files := list_missing(survey)):
         return
     if Address(files[0]).remote:
         raise Error(
@@ -56,7 +56,7 @@ def follow_project(detection: Detection, folder: Path) -> Survey:
         return detection.survey
     survey = point_to_copy(detection.survey, detection.folder, folder)
     places = {}
-    for file in [*missing(survey), *(name for name in survey.folders if not _is_available(name))]:
+    for file in [*list_missing(survey), *(name for name in survey.folders if not _is_available(name))]:
         with suppress(ValueError):  # of paths on two drives
             guess = os.path.normpath(folder / os.path.relpath(file, detection.folder))
             if not Address(file).networked and os.path.exists(guess):  # noqa: PTH110
@@ -80,7 +80,7 @@ def find_in_folder(survey: Survey, folder: Path) -> Survey:
     for address in archives.list_files(folder.absolute()):
         by_name[Path(address.file).name].add(address.file)
     places = {}
-    for file in missing(survey):
+    for file in list_missing(survey):
         old = PureWindowsPath(file)  # it splits at either kind of slash
         agreement = {candidate: _count_shared_ending(old, Path(candidate)) for candidate in by_name[old.name]}
         best = [candidate for candidate, count in agreement.items() if count == max(agreement.values())]
@@ -103,10 +103,10 @@ def _count_shared_ending(path: PurePath, other: PurePath) -> int:
 
 def _require_same_footprints(survey: Survey, files: set[str]) -> None:
     granules = [granule for acquisition in survey.acquisitions for granule in acquisition.granules]
-    with closing(Datasets()) as datasets:
+    with closing(DatasetPool()) as datasets:
         for granule in granules:
             if (address := granule.bands[0].address).file in files:
                 with datasets.open(address) as dataset:
-                    grid = native_grid(dataset)
+                    grid = read_native_grid(dataset)
                 if mutual_share(grid, granule.grid) < _MIN_SHARED_FOOTPRINT:
                     raise Error(f"{address.file} has the right name but shows another place. Choose another folder.")

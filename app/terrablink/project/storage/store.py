@@ -13,12 +13,12 @@ from terrablink.change.cues import feature_spaces, features
 from terrablink.errors import Error
 from terrablink.imagery.clouds.cloud_mask import CloudMask
 from terrablink.imagery.grid import Grid
-from terrablink.learning.tables import nearest_rows
-from terrablink.learning.ward import ward_tree
+from terrablink.learning.tables import find_nearest_rows
+from terrablink.learning.ward import build_ward_tree
 from terrablink.project.storage.coordinates import peaks_px
 from terrablink.project.storage.database import Database
-from terrablink.project.storage.events import Event
-from terrablink.project.storage.records import CUE_COLUMNS, PICTURE_COLUMNS, Detection, StoredCue, features_of
+from terrablink.project.storage.records import CUE_COLUMNS, PICTURE_COLUMNS, Detection, StoredCue, unpack_features
+from terrablink.project.storage.stored_events import Event
 
 
 class CueTree(NamedTuple):
@@ -162,19 +162,19 @@ def _measure_crowding(cues: Sequence[StoredCue], grid: Grid) -> Array:
     """From 0 to 1: how close a stronger cue lies. Often it is another part of the same site."""
     scores = np.array([cue.score for cue in cues])
     places = np.nan_to_num(peaks_px(cues, grid), nan=_NOWHERE_PX)
-    distances, near = nearest_rows(places, _CROWDING_NEIGHBOURS)
+    distances, near = find_nearest_rows(places, _CROWDING_NEIGHBOURS)
     closeness = np.exp(-0.5 * (distances / _CROWDING_PX) ** 2)
     return np.where(scores[near] > scores[:, None], closeness, 0).max(axis=1)
 
 
-def store_related(store: Store, cues: Sequence[StoredCue], detection: Detection) -> None:
+def store_cues_with_tree(store: Store, cues: Sequence[StoredCue], detection: Detection) -> None:
     """Make these the store's cues, with their rarity and crowding filled in. Their tree grows meanwhile."""
     if not cues:
         store.replace_cues([], lambda: CueTree(np.zeros(0, int), np.zeros(0)))
         return
-    measured = features_of(cues, detection.layout).conformed(features.usable(detection.layout))
+    measured = unpack_features(cues, detection.layout).conformed(features.choose_layout(detection.layout))
     with threadpool_limits(1), ThreadPoolExecutor(1) as background:
-        tree = background.submit(lambda: CueTree(*ward_tree(feature_spaces.Spaces.of(measured).grouping)))
+        tree = background.submit(lambda: CueTree(*build_ward_tree(feature_spaces.FeatureSpaces.of(measured).grouping)))
         # In a series, cloud that no mask caught is rare too. What did not last is not promoted for that.
         rarities = feature_spaces.rarity(measured) * np.array([cue.weight for cue in cues]) ** 2
         columns = zip(cues, rarities.tolist(), _measure_crowding(cues, detection.survey.grid).tolist(), strict=True)

@@ -23,7 +23,7 @@ from terrablink.imagery.addresses import Address
 from terrablink.imagery.delivery.ignored_files import IgnoreReason, IntakeReport, join_names
 from terrablink.imagery.delivery.intake import Delivery, read_found
 from terrablink.imagery.delivery.products import Product
-from terrablink.imagery.raster.datasets import Datasets
+from terrablink.imagery.raster.datasets import DatasetPool
 from terrablink.progress import Progress
 from terrablink.project.storage.records import Detection
 from terrablink.project.watch import watched_folders
@@ -108,7 +108,7 @@ def _reads_to_its_end(file: Path) -> bool:
     try:
         if archives.is_archive(file.name):
             return bool(archives.list_files(file))
-        with closing(Datasets()) as datasets, datasets.open(Address(str(file))) as dataset:
+        with closing(DatasetPool()) as datasets, datasets.open(Address(str(file))) as dataset:
             if dataset.driver == "ENVI" and "file_compression" not in dataset.tags(ns="ENVI"):
                 return file.stat().st_size >= _raw_bytes(dataset)  # GDAL reads a missing end as zeros
             windows = [window for _, window in dataset.block_windows(1)] if dataset.count else []

@@ -76,7 +76,7 @@ def _is_named_by_date(folder: Path) -> bool:
 def find_new_files(survey: Survey) -> dict[Path, list[Path]]:
     """The files that no update has seen, by watched folder. A cube that is in use counts too, since it may grow."""
     dates_in_file = Counter(file for files in _files_by_date(survey) for file in files)
-    own = {file for file in own_files(survey) if dates_in_file[file] < 2}
+    own = {file for file in list_local_files(survey) if dates_in_file[file] < 2}
     seen = set(survey.seen_files)
     found = {}
     for folder in list_watched(survey):
@@ -123,18 +123,18 @@ def _make_file_key(file: Path) -> str:
     return hashlib.sha256(os.fsencode(f"{place}/{file.name} {size}")).hexdigest()[:_DIGEST_DIGITS]
 
 
-def watching(survey: Survey, given: Iterable[Path]) -> Survey:
+def start_watching(survey: Survey, given: Iterable[Path]) -> Survey:
     """Watch the folders that the user gave. Files that lie there already and are not in the survey stay ignored."""
     survey = replace(survey, folders=tuple(str(path) for path in given if not is_zarr(path)))
-    return record_files(survey, (file for folder in list_watched(survey) for file in _list_imagery(folder, survey)))
+    return mark_files_seen(survey, (file for folder in list_watched(survey) for file in _list_imagery(folder, survey)))
 
 
-def record_files(survey: Survey, files: Iterable[Path]) -> Survey:
+def mark_files_seen(survey: Survey, files: Iterable[Path]) -> Survey:
     """Note files that no later update need look at."""
     return replace(survey, seen_files=tuple(sorted({*survey.seen_files, *map(_make_file_key, files)})))
 
 
-def own_files(survey: Survey) -> set[Path]:
+def list_local_files(survey: Survey) -> set[Path]:
     """The survey's local files."""
     return {Path(file) for file in survey.files() if not Address(file).remote}
 

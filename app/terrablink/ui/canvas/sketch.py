@@ -52,7 +52,7 @@ class Sketch:
             return HINTS[self.tool]
         length, area = ruler.measure(self.points)
         text = f"Length {ruler.length_text(length)}"
-        return text if len(self.points) < 3 else f"{text}   Area {ruler.area_text(area)}"
+        return text if len(self.points) < 3 else f"{text}   Area {ruler.format_area(area)}"
 
     def paint(self, painter: QPainter, camera: Camera, terrain: Terrain) -> None:
         points = self.points

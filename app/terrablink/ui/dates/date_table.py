@@ -11,7 +11,7 @@ from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QCheckBox, QDoubleSpinBox, QLineEdit, QPlainTextEdit, QSpinBox, QVBoxLayout, QWidget
 
 from terrablink.change.detectors import DEFAULT_METHOD, DETECTORS
-from terrablink.change.settings import Settings, band_list, compared_acquisitions
+from terrablink.change.settings import Settings, compared_acquisitions, parse_band_list
 from terrablink.embeddings.model import ModelPin
 from terrablink.errors import Error
 from terrablink.imagery import dates
@@ -159,7 +159,7 @@ class DateTable(QWidget):
 
     @property
     def settings(self) -> Settings:
-        bands = band_list(self.bands.text())
+        bands = parse_band_list(self.bands.text())
         return Settings(self.method.chosen, bands, self.adjust.isChecked(), self.masks.isChecked(), self.model.chosen)
 
     def _accept(self) -> None:
@@ -265,7 +265,7 @@ class DateTable(QWidget):
         if column == date_rows.DATE:
             source = "typed" if text.strip() else ""
             return self._replace_acquisition(
-                acquisition, replace(acquisition, when=dates.typed_date(text), date_source=source)
+                acquisition, replace(acquisition, when=dates.parse_typed_date(text), date_source=source)
             )
         if column == date_rows.SENSOR:
             return self._replace_acquisition(acquisition, replace(acquisition, sensor=text.strip()))
@@ -308,7 +308,7 @@ class DateTable(QWidget):
 
     def _ask_area(self) -> None:
         def chosen(path: Path) -> None:
-            self._apply(lambda: self.survey and creation.limited_by_file(surveys.remove_area_limit(self.survey), path))
+            self._apply(lambda: self.survey and creation.limit_by_file(surveys.remove_area_limit(self.survey), path))
 
         dialogs.ask_file(self, "Area to compare", dialogs.VECTOR_FILES, chosen)
 

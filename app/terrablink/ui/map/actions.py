@@ -9,7 +9,7 @@ from PySide6.QtGui import QGuiApplication
 from terrablink.errors import Error
 from terrablink.export import write_totals
 from terrablink.progress import Progress
-from terrablink.project import Area, Totals, ZoneNames, open_project, zone_names
+from terrablink.project import Area, Totals, ZoneNames, open_project, list_zone_names
 from terrablink.ui.actions import Action, MenuEntry, Toolbar, can_map, checking, reviewing
 from terrablink.ui.canvas.sketch import Tool
 from terrablink.ui.map.area_totals import ZoneFile, build_totals_table
@@ -268,7 +268,7 @@ def _ask_zones(mapping: MapController) -> None:
 
     def chosen(path: Path) -> None:
         try:
-            namings = zone_names(path)
+            namings = list_zone_names(path)
         except Error as error:
             mapping.errors.report(str(error))
             return

@@ -23,7 +23,7 @@ from terrablink.ui.models.display import Display
 from terrablink.ui.widgets import controls
 from terrablink.ui.widgets.plots import Bar, BarChart
 from terrablink.ui.widgets.theme import QUIET
-from terrablink.units import share_range, unit_for
+from terrablink.units import choose_unit, format_share_range
 
 _MIN_OPACITY_PERCENT = 10
 
@@ -307,14 +307,14 @@ class CheckSection(QWidget):
 
 
 def _area_line(estimate: Estimate) -> str:
-    unit = unit_for(*estimate.interval)
+    unit = choose_unit(*estimate.interval)
     low, high = map(unit.number, estimate.interval)
     return f"{unit.text(estimate.area)}  (95%: {low} to {high})"
 
 
 def _accuracy_lines(estimate: Estimate) -> str:
     users, producers = (
-        share_range(*interval) if interval else "not known yet"
+        format_share_range(*interval) if interval else "not known yet"
         for interval in (estimate.users_interval, estimate.producers_interval)
     )
     undecided = f", {estimate.undecided:,} undecided" if estimate.undecided else ""

@@ -9,7 +9,7 @@ from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QWidget
 
 from terrablink.arrays import Array
-from terrablink.change.change_dates import is_long
+from terrablink.change.series.dating import is_long
 from terrablink.errors import Error
 from terrablink.imagery.clear_dates import find_clearest_pair
 from terrablink.imagery.grid import Box

@@ -15,7 +15,7 @@ from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.clouds.cloud_mask import CloudMask
 from terrablink.imagery.grid import Grid
 from terrablink.project import Coverage, Cue, Project
-from terrablink.units import area_text, format_length
+from terrablink.units import format_area, format_length
 from terrablink.view.style import Style
 from terrablink.view.textures import LayerStyle
 
@@ -68,8 +68,8 @@ class Ruler(NamedTuple):
             return format_length(length)
         return format_length(length, "units" if self.grid.placed else "px")
 
-    def area_text(self, area: float) -> str:
-        return area_text(area if self.grid.geod or self.pixel_size_m else None, area)
+    def format_area(self, area: float) -> str:
+        return format_area(area if self.grid.geod or self.pixel_size_m else None, area)
 
 
 class Display(QObject):

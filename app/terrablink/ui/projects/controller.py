@@ -12,7 +12,7 @@ import numpy as np
 from terrablink.catalogue import Results
 from terrablink.errors import Error
 from terrablink.imagery.acquisitions import Survey
-from terrablink.imagery.addresses import Address, keep_all
+from terrablink.imagery.addresses import Address, remember_tokens
 from terrablink.progress import Progress
 from terrablink.project import Project, creation, home, is_finished, is_project, monitoring, open_project, overview_file
 from terrablink.ui.dates.controller import DatesController, open_prepared
@@ -65,7 +65,7 @@ class ProjectsController(Controller):
             self._viewer.add_overlays([Path(name) for name in inputs])
         else:
             self.loading.start(
-                lambda progress: creation.understand(inputs, dem, progress=progress),
+                lambda progress: creation.read_inputs(inputs, dem, progress=progress),
                 partial(self._open_survey, ask, home_path, dem),
             )
 
@@ -93,7 +93,7 @@ class ProjectsController(Controller):
         if earlier := _find_earlier_project(path):
             self._open_project(earlier, notices=["This search already has a project. Update adds what it lacks."])
             return
-        fetch = partial(monitoring.fetched_survey, ticked, path, requester_pays=ticked.requester_pays)
+        fetch = partial(monitoring.fetch_survey, ticked, path, requester_pays=ticked.requester_pays)
         self.loading.start(make_subprocess_task(fetch, "Fetching"), partial(self._open_survey, ask, path, None))
 
     def _open_project(self, path: Path, dem: str | None = None, notices: Sequence[str] = ()) -> None:
@@ -209,7 +209,7 @@ class ProjectsController(Controller):
         """Take signed addresses, of images or of their folders, parted by spaces."""
         if not all(Address(address).remote for address in text.split()):
             raise Error("Give addresses that start with https://, each with its token.")
-        keep_all(text.split())
+        remember_tokens(text.split())
         if survey := self.display.survey:
             self.display.load(survey, self.display.project)
 

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QWidget
 
 from terrablink import catalogue
 from terrablink.catalogue import Results, Scene, Search
-from terrablink.imagery.acquisitions import date_text
+from terrablink.imagery.acquisitions import format_date
 from terrablink.ui.widgets import controls
 from terrablink.ui.widgets.tick_table import TickTable, make_cell
 from terrablink.ui.workers import Worker, make_abandonable_task
@@ -141,7 +141,7 @@ def _build_cells(scene: Scene) -> list[QStandardItem]:
     name = make_cell(scene.id)
     name.setToolTip(controls.escape_tooltip(scene.id))
     return [
-        make_cell(date_text(scene.when)),
+        make_cell(format_date(scene.when)),
         make_cell("not stated", -1) if scene.cloud is None else make_cell(f"{scene.cloud:.0f}%", scene.cloud),
         make_cell(f"{scene.cover:.0%}", scene.cover),
         make_cell(f"{size}, billed" if scene.requester_pays else size, scene.size_bytes),

@@ -19,7 +19,7 @@ from terrablink.ui.widgets import controls, painting, theme
 from terrablink.ui.widgets.plots import Plot, PlotLine
 from terrablink.ui.widgets.text_entry import ShortcutBlocker, is_finish_key, release_keyboard
 from terrablink.ui.workers import Worker
-from terrablink.units import area_text, format_count
+from terrablink.units import format_area, format_count
 from terrablink.view.pixel_probe import Probe, probe_date
 
 _BAND_COLOURS = {"blue": "#5aa0ff", "green": "#5fd068", "red": "#ff6b6b", "nir": "#c792ff", "swir1": "#ffb020"}
@@ -174,7 +174,7 @@ class EvidencePanel(QWidget):
             titles.get(one, f"{when:%Y-%m-%d}" if when else "?")
             for one, when in ((cue.before_frame, cue.before), (cue.after_frame, cue.after))
         )
-        self.facts.setText(f"{before} → {after}\n{where} · {area_text(cue.area_m2, cue.area_px)}")
+        self.facts.setText(f"{before} → {after}\n{where} · {format_area(cue.area_m2, cue.area_px)}")
         self.why.setText("\n".join(f"• {reason}" for reason in project.why(cue.id)))
         self._chips.update()
 

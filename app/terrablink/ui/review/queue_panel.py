@@ -15,7 +15,7 @@ from terrablink.ui.review.filter_panel import FilterPanel
 from terrablink.ui.widgets import controls, painting
 from terrablink.ui.widgets.plots import Plot, PlotLine
 from terrablink.ui.widgets.theme import ACCENT, QUIET, RAISED, TEXT
-from terrablink.units import area_text, format_count
+from terrablink.units import format_area, format_count
 
 ROW_PX = 68
 _CHIP_PX = 60
@@ -186,7 +186,7 @@ class _CueDelegate(QStyledItemDelegate):
     def _describe(project: Project, cue: Cue, rank: int) -> list[tuple[str, QColor]]:
         """The lines beside a cue's chips: its rank and score, its area, its date in a series, and its group."""
         strength = f"score {cue.score:.1f}" if cue.origin in ("detected", "compared") else cue.origin
-        lines = [(f"{rank}   {strength}", TEXT), (area_text(cue.area_m2, cue.area_px), QUIET)]
+        lines = [(f"{rank}   {strength}", TEXT), (format_area(cue.area_m2, cue.area_px), QUIET)]
         acquisitions = project.survey.acquisitions
         if len(acquisitions) > 2:
             lines += [(one.title, QUIET) for one in acquisitions if one.id == cue.after_frame]

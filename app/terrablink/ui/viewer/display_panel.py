@@ -145,7 +145,7 @@ class DisplayPanel(QWidget):
         self.preset.setCurrentIndex(presets.index(style.channels) if style.channels in presets else -1)
         names = band_names(acquisition)
         chosen = () if style.index else style.channels
-        bands = band_roles.colour_bands(names, chosen) or band_roles.colour_bands(names)
+        bands = band_roles.choose_colour_bands(names, chosen) or band_roles.choose_colour_bands(names)
         for box, band in zip(self.channels, bands, strict=True):
             box.setCurrentText(names[band])
         self.matching.setCurrentIndex(list(_MATCHING.values()).index(style.matched))
@@ -223,7 +223,7 @@ def band_presets(display: Display) -> dict[str, tuple[str, ...]]:
     own = names[-1]
     unnamed = not set(own) & band_roles.ROLES.keys()
     if unnamed and len(own) >= 4:  # they usually run blue, green, red, near infrared
-        red, green, _ = band_roles.colour_bands(own)
+        red, green, _ = band_roles.choose_colour_bands(own)
         found["Colour infrared"] = own[_likely_near_infrared(len(own), red)], own[red], own[green]
     return {"Natural colour": PRESETS["Natural colour"]} | found
 

@@ -12,7 +12,7 @@ from terrablink.imagery.grid import Grid
 from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.widgets import controls
 from terrablink.ui.workers import Worker
-from terrablink.view.pixel_probe import value_text
+from terrablink.view.pixel_probe import format_pixel
 
 
 class StatusBar(QStatusBar):
@@ -116,7 +116,7 @@ class StatusBar(QStatusBar):
             acquisition, style = self._viewport.layers[-1].acquisition, self._viewport.display.shown.style
             row, col = int(pixel[1]), int(pixel[0])
             self.worker.start(
-                lambda _: f"{acquisition.title}:  {value_text(scene.textures, acquisition, style, row, col)}",
+                lambda _: f"{acquisition.title}:  {format_pixel(scene.textures, acquisition, style, row, col)}",
                 self.values.setText,
             )
         else:

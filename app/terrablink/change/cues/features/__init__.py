@@ -31,7 +31,7 @@ def installed_groups() -> list[FeatureGroup]:
     return [*GROUPS, *_REGISTRY.plugins.values()]
 
 
-def layout_for(channels: Sequence[str]) -> FeatureLayout:
+def make_layout(channels: Sequence[str]) -> FeatureLayout:
     """The columns that this installation measures, for these channels."""
     groups = []
     for group in installed_groups():
@@ -40,14 +40,14 @@ def layout_for(channels: Sequence[str]) -> FeatureLayout:
     return FeatureLayout(tuple(channels), tuple(groups))
 
 
-def usable(stored: FeatureLayout) -> FeatureLayout:
+def choose_layout(stored: FeatureLayout) -> FeatureLayout:
     """The columns to use for a stored project: those measured here, and those of its image model if it had one."""
-    own, of_model = layout_for(stored.channels), embedding.group_in(stored)
+    own, of_model = make_layout(stored.channels), embedding.find_group(stored)
     return FeatureLayout(own.channels, (*own.groups, of_model)) if of_model else own
 
 
 def measure(surroundings: Surroundings) -> Array:
-    """(cues, columns) float32, as `layout_for` has them."""
+    """(cues, columns) float32, as `make_layout` has them."""
     return np.concatenate([_measure_group(group, surroundings) for group in installed_groups()], axis=1)
 
 

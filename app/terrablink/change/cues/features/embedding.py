@@ -34,15 +34,15 @@ class CueEmbeddings(NamedTuple):
         return CueEmbeddings(self.before @ turn, self.after @ turn, self.distance)
 
 
-def group_in(layout: FeatureLayout) -> GroupLayout | None:
+def find_group(layout: FeatureLayout) -> GroupLayout | None:
     return next((group for group in layout.groups if (group.name, group.version) == (NAME, VERSION)), None)
 
 
-def without(layout: FeatureLayout) -> FeatureLayout:
+def remove_group(layout: FeatureLayout) -> FeatureLayout:
     return FeatureLayout(layout.channels, tuple(group for group in layout.groups if group.name != NAME))
 
 
-def added_to(layout: FeatureLayout, reduction: Reduction) -> FeatureLayout:
+def add_group(layout: FeatureLayout, reduction: Reduction) -> FeatureLayout:
     """Each scene has components of its own, so their columns are named for it and are never taken for another's."""
     sides = (f"{side}_token_{reduction.id}_{at}" for side in ("before", "after") for at in range(COMPONENTS))
     group = GroupLayout(NAME, VERSION, (*sides, f"token_distance_{reduction.id}"))
@@ -51,13 +51,13 @@ def added_to(layout: FeatureLayout, reduction: Reduction) -> FeatureLayout:
 
 def of(features: CueFeatures) -> CueEmbeddings | None:
     """The embeddings among some cues' features, if the project has an image model."""
-    if group_in(features.layout) is None:
+    if find_group(features.layout) is None:
         return None
     columns = features[NAME]
     return CueEmbeddings(columns[:, :COMPONENTS], columns[:, COMPONENTS:-1], columns[:, -1])
 
 
-def filled(features: CueFeatures, embeddings: CueEmbeddings) -> CueFeatures:
+def fill_columns(features: CueFeatures, embeddings: CueEmbeddings) -> CueFeatures:
     rows = features.rows.copy()
     rows[:, features.layout.span_of(NAME)] = np.column_stack(embeddings)
     return CueFeatures(features.layout, rows)

@@ -5,7 +5,7 @@ Shade multiplies, so one kind of change has about the same values on any ground.
 
 from terrablink.arrays import Array
 from terrablink.change.cues.features.group import ZONES, FeatureGroup, Surroundings
-from terrablink.change.pair import shared_channels
+from terrablink.change.pair import weigh_shared_channels
 
 _POINT = list(ZONES).index("point")
 
@@ -13,7 +13,7 @@ _POINT = list(ZONES).index("point")
 def _measure(cues: Surroundings) -> Array:
     before, after = (
         weights @ (date.logarithm(means[..., _POINT]) - date.logarithm(date.median)[:, None])
-        for means, date, weights in zip(cues.zone_means, cues.dates, shared_channels(cues.dates), strict=True)
+        for means, date, weights in zip(cues.zone_means, cues.dates, weigh_shared_channels(cues.dates), strict=True)
     )
     return (after - before).T
 

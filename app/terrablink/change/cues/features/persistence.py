@@ -8,7 +8,7 @@ from terrablink.change.cues.features.layout import FeatureLayout
 GROUP = FeatureGroup("persistence", 1, lambda _: ["persistence"], lambda cues: np.zeros((len(cues), 1)), weight=0.7)
 
 
-def with_verdict(features: bytes, layout: FeatureLayout, lasted: bool | None) -> bytes:
+def set_persistence(features: bytes, layout: FeatureLayout, lasted: bool | None) -> bytes:
     """One cue's packed features, with this group's column filled in."""
     row = np.frombuffer(features, np.float32).copy()
     row[layout.span_of(GROUP.name)] = {True: 1, False: -1, None: 0}[lasted]

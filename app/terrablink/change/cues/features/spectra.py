@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from terrablink.arrays import Array
 from terrablink.change.cues.features.group import ZONES, FeatureGroup, Surroundings
 from terrablink.change.cues.features.layout import CueFeatures
-from terrablink.change.pair import shared_channels
+from terrablink.change.pair import weigh_shared_channels
 
 
 def _columns(channels: Sequence[str]) -> list[str]:
@@ -22,7 +22,7 @@ def _columns(channels: Sequence[str]) -> list[str]:
 
 def _measure(cues: Surroundings) -> Array:
     halves = []
-    for means, date, weights in zip(cues.zone_means, cues.dates, shared_channels(cues.dates), strict=True):
+    for means, date, weights in zip(cues.zone_means, cues.dates, weigh_shared_channels(cues.dates), strict=True):
         scaled = (means - date.median[:, None, None]) / date.spread[:, None, None]
         halves.append(np.tensordot(weights, scaled, 1).transpose(1, 2, 0).reshape(len(cues), -1))
     return np.concatenate(halves, axis=1)
@@ -40,7 +40,7 @@ class Neighbourhood(NamedTuple):
     far: Array
 
 
-def before_and_after(features: CueFeatures, dtype: DTypeLike = np.float32) -> tuple[Neighbourhood, Neighbourhood]:
+def split_dates(features: CueFeatures, dtype: DTypeLike = np.float32) -> tuple[Neighbourhood, Neighbourhood]:
     shape = len(features.rows), 2, len(ZONES), len(features.layout.channels)
     before, after = features[GROUP.name].astype(dtype).reshape(shape).transpose(1, 2, 0, 3)
     return Neighbourhood(*before), Neighbourhood(*after)

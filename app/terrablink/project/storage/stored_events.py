@@ -16,8 +16,8 @@ from terrablink.mapping.area.stratified_sample import Population, Stratum
 CueField = Literal["label", "note", "later", "shown"]
 GroupField = Literal["name", "colour", "interest", "merged", "deleted"]
 MapField = Literal["lesson", "sample", "verdict"]
-Field = CueField | GroupField | MapField | Literal["choice", "update", "reviewed"]
-Value = str | bool | None
+EditField = CueField | GroupField | MapField | Literal["choice", "update", "reviewed"]
+EditValue = str | bool | None
 
 CLOUD_BROUGHT_BACK = "suspected cloud brought back"
 MIN_PATCH = "least patch"
@@ -40,9 +40,9 @@ CUE_FIELDS: tuple[CueField, ...] = ("label", "note", "later", "shown")
 class Edit(msgspec.Struct, frozen=True, omit_defaults=True):
     """A new value for the register (`field`, `key`). `replaces` are the ids of the events that it supersedes."""
 
-    field: Field
+    field: EditField
     key: str
-    value: Value
+    value: EditValue
     replaces: tuple[str, ...] = ()
     place: tuple[float | None, float | None, str | None, str | None] | None = None  # x, y, before, after
     detail: str = ""  # the JSON of a training sample, a stratified sample or an update
@@ -100,7 +100,7 @@ class StoredSample(msgspec.Struct, frozen=True):
         return (translate(own, box.left, box.top) - shapely.from_wkt(survey.area_wkt)).area < 1
 
 
-def least_patch_value(area_px: float, area_m2: float, areas: PixelAreas) -> str:
+def format_min_patch(area_px: float, area_m2: float, areas: PixelAreas) -> str:
     """The stored text of a least patch. It is in square metres if pixels have a size, so that it outlives the grid."""
     if area_m2 := area_m2 or math.ceil(area_px) * areas.middle_pixel_m2:
         return f"{area_m2:.6g} m²"

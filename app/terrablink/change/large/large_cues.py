@@ -12,17 +12,17 @@ from rasterio.features import geometry_mask
 
 from terrablink.arrays import Array
 from terrablink.change import cue_evidence
-from terrablink.change.cues.cue import GridCue, outlines_of, peaks_of
+from terrablink.change.cues.cue import GridCue, make_peak_points, parse_outlines
 from terrablink.change.cues.extraction import BESIDE_PX
 from terrablink.change.large.large_changes import LargeChange, find_large_changes
 from terrablink.change.large.params import PARAMS
 from terrablink.change.preparation import Dates, PreparedDate
-from terrablink.imagery.clouds.cloud_mask import suspected_at
+from terrablink.imagery.clouds.cloud_mask import classify_suspected
 from terrablink.imagery.filters import dilate, erode
 from terrablink.imagery.grid import Box
 from terrablink.imagery.masks import CLOUD
 from terrablink.imagery.pixels import Pixels, block_mean
-from terrablink.imagery.polygons import clipped, polygon_of
+from terrablink.imagery.polygons import clip_to_grid, trace_mask
 
 # These bound the work.
 _MAX_LESSER = 4  # changes that do not lead; each costs reading its edge again
@@ -106,7 +106,7 @@ def _find_under_suspected_cloud(pair: _DatePair) -> list[GridCue]:
     cues = [_measure_cue(pair, change, _trace_outline(pair, change, refine=False)) for change in hidden[:_MAX_LESSER]]
     cloud_masks = [pair.before.cloud_mask, pair.after.cloud_mask]
     for cue in cues:
-        cue.suspected = suspected_at(cloud_masks, np.array([cue.row]), np.array([cue.col]))[0] or "haze"
+        cue.suspected = classify_suspected(cloud_masks, np.array([cue.row]), np.array([cue.col]))[0] or "haze"
     return cues
 
 
@@ -136,10 +136,10 @@ def _trace_outline(pair: _DatePair, change: LargeChange, *, refine: bool) -> sha
     mask = _sieve(mask)
     if not mask.any():
         mask, step = change.mask, pair.factor
-    while shapely.get_num_coordinates(outline := polygon_of(mask, (whole.left, whole.top), step)) > _MAX_CORNERS:
+    while shapely.get_num_coordinates(outline := trace_mask(mask, (whole.left, whole.top), step)) > _MAX_CORNERS:
         even_sided = np.pad(mask, [(0, side % 2) for side in mask.shape])
         mask, step = _sieve(_reduce(even_sided, 2)), 2 * step
-    return clipped(outline, pair.dates.survey.grid.box)
+    return clip_to_grid(outline, pair.dates.survey.grid.box)
 
 
 def _list_edge_blocks(change: LargeChange, whole: Box, factor: int) -> list[Box]:
@@ -187,7 +187,7 @@ def add_large_cue(large: GridCue, cues: list[GridCue]) -> list[GridCue]:
     outline = shapely.from_wkb(large.outline)
     shapely.prepare(outline)
     near = _select_near(outline, [cue for cue in cues if bool(cue.suspected) == bool(large.suspected)])
-    same = {id(cue) for cue, its in zip(near, outlines_of(near), strict=True) if _shows_same(outline, its)}
+    same = {id(cue) for cue, its in zip(near, parse_outlines(near), strict=True) if _shows_same(outline, its)}
     if same and (outline.area < PARAMS.min_large_px or not large.large.leads):
         return cues
     if not large.large.leads:
@@ -202,7 +202,7 @@ def _select_near(outline: shapely.Geometry, cues: Sequence[GridCue]) -> list[Gri
     """The small cues that peak on or beside an outline."""
     if not (small := [cue for cue in cues if not cue.large]):
         return []
-    near = shapely.STRtree(peaks_of(small)).query(outline, "dwithin", distance=BESIDE_PX)
+    near = shapely.STRtree(make_peak_points(small)).query(outline, "dwithin", distance=BESIDE_PX)
     return [small[at] for at in sorted(near.tolist())]
 
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from terrablink.change.change_dates import STILL, date_changes
+from terrablink.change.series.dating import STILL, date_changes
 
 
 def dated(presence, on, step_days=None):
