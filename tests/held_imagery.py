@@ -21,7 +21,7 @@ class HeldImagery:
         self.times, self.grid = times or [None] * len(dates), Grid(None, (1, 0, 0, 0, 1, 0), cols, rows)
 
     def read(self, index, box, level):
-        return self._dates[index].shrunk(2**level).part(*box.slices_in(self.grid.box))
+        return self._dates[index].downsample(2**level).crop(*box.slices_in(self.grid.box))
 
 
 def features_of(dates, **options):

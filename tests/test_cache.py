@@ -45,7 +45,7 @@ def test_a_failure_is_not_kept():
     cache = Cache.counting(1)
     with pytest.raises(ZeroDivisionError):
         cache.get("a", lambda: 1 / 0)
-    assert not cache.busy("a")
+    assert not cache.is_being_made("a")
     assert cache.get("a", lambda: 1) == 1
 
 
@@ -60,7 +60,7 @@ def test_a_value_that_threads_want_together_is_made_once():
     with ThreadPoolExecutor(4) as pool:
         results = [pool.submit(cache.get, "a", make) for _ in range(4)]
         started.wait(60)
-        was_busy = cache.busy("a")
+        was_busy = cache.is_being_made("a")
         may_finish.set()
     assert (was_busy, calls, [result.result() for result in results]) == (True, [1], [True] * 4)
 

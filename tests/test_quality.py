@@ -275,7 +275,7 @@ def test_neither_a_season_nor_a_contrast_stretch_leads_the_queue(tmp_path):
 def suspected_mask(project):
     assert project.suspected_clouds()
     (cloud_mask,) = project.suspected_clouds().values()
-    return cloud_mask.on(project.survey.grid.box) > 0
+    return cloud_mask.read_box(project.survey.grid.box) > 0
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from terrablink.units import Area, choose_scale_length, choose_unit, format_leng
     [(0.01, 0.01, "100 cm²"), (5e4, 0.01, "0.00000100 ha"), (5e4, 0, "0 ha"), (2e9, 2e9, "200,000 ha")],
 )
 def test_no_area_reads_as_zero(largest_m2, area_m2, text):
-    assert choose_unit(Area(1, largest_m2)).text(Area(area_m2 and 1, area_m2)) == text
+    assert choose_unit(Area(1, largest_m2)).format(Area(area_m2 and 1, area_m2)) == text
 
 
 @pytest.mark.parametrize(

@@ -95,7 +95,7 @@ class Cache(Generic[Value]):
             entry = self._store.values.get((self._owner, key))
         return entry.value if entry else None
 
-    def busy(self, key: Hashable) -> bool:
+    def is_being_made(self, key: Hashable) -> bool:
         """Whether another thread is making this value, so that `get` would wait."""
         return key in self._being_made
 

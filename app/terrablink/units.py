@@ -25,7 +25,7 @@ class Area(NamedTuple):
         return cls(round(px), float(m2) * bool(round(px)) if in_metres else None)
 
     def __str__(self) -> str:
-        return choose_unit(self).text(self)
+        return choose_unit(self).format(self)
 
 
 class Unit(NamedTuple):
@@ -36,21 +36,21 @@ class Unit(NamedTuple):
     m2: float | None
     """None for the pixel."""
 
-    def amount(self, area: Area) -> float:
+    def convert(self, area: Area) -> float:
         return area.px if self.m2 is None or area.m2 is None else area.m2 / self.m2
 
-    def number(self, area: Area, like: Area | None = None) -> str:
+    def format_number(self, area: Area, like: Area | None = None) -> str:
         """With three digits, or with the decimals of the larger area `like`. Only an empty area reads as 0."""
-        amount = self.amount(area)
+        amount = self.convert(area)
         if self.m2 is None or not amount:
             return f"{amount:,.0f}"
         decimals = max(
-            _count_decimals(self.amount(like or area) or amount, _DIGITS), _count_decimals(amount, _MIN_DIGITS)
+            _count_decimals(self.convert(like or area) or amount, _DIGITS), _count_decimals(amount, _MIN_DIGITS)
         )
         return f"{amount:,.{decimals}f}"
 
-    def text(self, area: Area) -> str:
-        return f"{self.number(area)} {self.symbol}"
+    def format(self, area: Area) -> str:
+        return f"{self.format_number(area)} {self.symbol}"
 
 
 PIXEL = Unit("px", "pixels", None)
@@ -64,7 +64,7 @@ def choose_unit(*areas: Area) -> Unit:
     largest = max(areas, key=lambda area: -1 if area.m2 is None else area.m2)
     if largest.m2 is None:
         return PIXEL
-    suited = (unit for unit in (HECTARE, SQUARE_METRE, SQUARE_CENTIMETRE) if unit.amount(largest) >= 1)
+    suited = (unit for unit in (HECTARE, SQUARE_METRE, SQUARE_CENTIMETRE) if unit.convert(largest) >= 1)
     return next(suited, SQUARE_METRE)
 
 

@@ -135,7 +135,7 @@ def test_the_five_views_agree_with_scipys_filters():
         return planes - ndimage.zoom(blur(halve(planes), sigma), (1, 2, 2), order=1, mode="nearest", grid_mode=True)
 
     cells, blue = halve(np.r_[x, y]), np.array([x[2], y[0]])
-    logs = np.r_[dates[0].logarithm(cells[:3]), dates[1].logarithm(cells[3:])]
+    logs = np.r_[dates[0].log_brightness(cells[:3]), dates[1].log_brightness(cells[3:])]
     texture = np.sqrt(blur(squares(blue).var(axis=(2, 4)), 0.6))
     expected = cells, less_coarse_blur(logs, 1.8), less_coarse_blur(cells, 1.8), less_coarse_blur(blue, 1.1), texture
     for found, wanted in zip(multiview.DETECTOR.planes(x, y, tuple(dates)), expected, strict=True):

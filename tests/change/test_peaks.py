@@ -6,7 +6,7 @@ from scipy import ndimage
 from terrablink.change.cues.peaks import JOIN, REACH_CELLS, STRONG_SCORE, find_peaks
 from terrablink.imagery.grid import Box
 
-CORE = Box(0, 0, 15, 20).moved(REACH_CELLS, REACH_CELLS)
+CORE = Box(0, 0, 15, 20).move(REACH_CELLS, REACH_CELLS)
 MIDDLE = REACH_CELLS, REACH_CELLS
 
 
@@ -30,7 +30,7 @@ def peaks_one_by_one(score, floor):
 
 @given(st.integers(0, 999), st.integers(2, 40), st.sampled_from([0.5, 9]))
 def test_peaks_shoulders_and_regions_are_those_of_a_flood_from_each_summit_also_on_plateaus(seed, levels, floor):
-    heights = np.random.default_rng(seed).random(CORE.grown(REACH_CELLS).shape) ** 3
+    heights = np.random.default_rng(seed).random(CORE.grow(REACH_CELLS).shape) ** 3
     score = (np.ceil(levels * heights) * 3 / levels).astype(np.float32)
     peaks = find_peaks(score, CORE, floor)
     found = zip(*(column.tolist() for column in (peaks.rows, peaks.cols, peaks.shoulder, peaks.regions)), strict=True)

@@ -29,8 +29,8 @@ def test_tiles_cover_the_grid_once_and_none_reads_what_an_earlier_one_let_go(hei
     assert sum(box.shape[0] * box.shape[1] for box in boxes) == height * width
     for at, box in enumerate(boxes):
         spent = Box(0, 0, *tiles.spent_after(box, grid))
-        assert not box.empty
-        assert all(tiles.add_halo(later).within(spent).empty for later in boxes[at + 1 :])
+        assert not box.is_empty
+        assert all(tiles.add_halo(later).intersect(spent).is_empty for later in boxes[at + 1 :])
 
 
 def test_a_scene_too_large_to_keep_is_scanned_with_one_decoding_and_few_chunks_in_hand(tmp_path, monkeypatch):
@@ -38,7 +38,7 @@ def test_a_scene_too_large_to_keep_is_scanned_with_one_decoding_and_few_chunks_i
     survey = creation.read_inputs(scenes.save(tmp_path, before, scenes.planted(scenes.later(before), (1280, 300))))
     monkeypatch.setattr("terrablink.change.preparation._MAX_WHOLE_BYTES", 0)
     monkeypatch.setattr("terrablink.change.fitting.LOWEST_FLOOR", 3)
-    decoded, held, chunk, forget = Counter(), [], Stack._decode_chunk, Stack.forget
+    decoded, held, chunk, forget = Counter(), [], Stack._decode_chunk, Stack.evict_before
 
     def counted_chunk(stack, acquisition, grid, bands, box):
         decoded[acquisition.id, box] += len(held) < 12  # what follows the last tile reads a little again
@@ -81,11 +81,11 @@ def test_an_overview_is_the_same_in_whatever_parts_it_is_made(rows, cols, masked
     rng = np.random.default_rng(rows)
     state = rng.choice(np.uint8([0, CLOUD, NODATA]), (rows, cols), p=[1 - masked, masked / 2, masked / 2])
     pixels = Pixels(rng.uniform(100, 900, (2, 1, cols)).astype(np.float32) * (state != NODATA), state)
-    whole, exact = overviews.make_overview(pixels), pixels.shrunk(overviews.FACTOR)
+    whole, exact = overviews.make_overview(pixels), pixels.downsample(overviews.FACTOR)
     np.testing.assert_allclose(whole.values, exact.values, rtol=1e-5)  # since all the rows are alike
     np.testing.assert_array_equal(whole.state, exact.state)
     if rows > cut * overviews.FACTOR:
-        lower = overviews.make_overview(pixels.part(*np.s_[cut * overviews.FACTOR :, :]))
+        lower = overviews.make_overview(pixels.crop(*np.s_[cut * overviews.FACTOR :, :]))
         np.testing.assert_allclose(lower.values, whole.values[:, cut:], rtol=1e-5)
 
 

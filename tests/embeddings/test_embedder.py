@@ -32,7 +32,7 @@ sys.modules.update(dict.fromkeys(["torch", "transformers", "safetensors", "huggi
 import shapely, terrablink
 from terrablink.change.cues.features import embedding
 with terrablink.open(sys.argv[1]) as project:
-    project.keep_mark(mark := project.searcher().mark(shapely.box(48, 38, 73, 63), 0, 1), "roof", "important")
+    project.store_mark(mark := project.searcher().mark(shapely.box(48, 38, 73, 63), 0, 1), "roof", "important")
     assert embedding.of(project.features([mark.id])).seen.all()
     project.label(project.queue(1)[0].id, "roof")
     project.teach(440_060, 4_176_940, None)
@@ -63,12 +63,12 @@ def embeddings_of(project, ids=None):
 def mark(project, at, before=0, after=1):
     top, left = np.subtract(at, ROOF_PX // 2)
     cue = project.searcher().mark(shapely.box(left, top, left + ROOF_PX, top + ROOF_PX), before, after)
-    project.keep_mark(cue, "roof", "important")
+    project.store_mark(cue, "roof", "important")
     return project.cue(cue.id)
 
 
 def mapped(project, group):
-    return (project.maps().class_map.read(0, project.survey.grid.box).group == project.maps().number_of(group)).any(
+    return (project.maps().class_map.read(0, project.survey.grid.box).group == project.maps().get_number(group)).any(
         axis=0
     )
 
@@ -82,7 +82,7 @@ def test_the_real_model_finds_a_change_of_pattern_and_others_like_it(tmp_path):
             image[:, top : top + 30, left : left + 30] = np.where(pattern, 1200, 1900)
     images = scenes.save(tmp_path, before, scenes.later(after), place=FINE)
     with terrablink.detect(images, tmp_path / "p.blink", model=model.SUGGESTED) as project:
-        found = project.keep_similar(project.searcher().similar(mark(project, ROOFS[0]), 3))
+        found = project.store_similar(project.searcher().similar(mark(project, ROOFS[0]), 3))
         assert {roof_of(project.cue(one)) for one in found} == {1, 2, 3}
         assert {roof_of(cue) for cue in project.queue(8)} >= {1, 2, 3}
         for at in [(120, 130), (20, 130), (230, 40)]:

@@ -36,7 +36,7 @@ def test_interpolation_follows_a_slope_whatever_box_holds_it():
     lattice, rows_px, cols_px = PatchGrid(Box(0, 0, 700, 700), 14), np.linspace(200, 300, 9), np.linspace(90, 130, 5)
     middles_px = (np.indices(lattice.box.shape) + 0.5) * 14
     slope, box = 2 * middles_px[0] - middles_px[1], lattice.around(rows_px, cols_px)
-    found = lattice.interpolated(slope[box.slices_in(lattice.box)], box, rows_px, cols_px)
+    found = lattice.interpolate(slope[box.slices_in(lattice.box)], box, rows_px, cols_px)
     assert found == pytest.approx(2 * rows_px[:, None] - cols_px, abs=1e-3)
 
 

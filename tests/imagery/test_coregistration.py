@@ -97,7 +97,7 @@ def test_a_warped_pair_is_scored_and_shown_in_line(tmp_path):
         survey = project.survey
     with Stack(survey.grid) as stack:
         for level in (0, 1):
-            box = survey.grid.coarser(2**level).box.grown(-20)
+            box = survey.grid.coarsen(2**level).box.grow(-20)
             first, second = (
                 stack.read(acquisition, box, [3], level).values.ravel() for acquisition in survey.acquisitions
             )

@@ -20,6 +20,6 @@ def test_squares_are_the_slices_at_their_corners(side, count, dtype):
 def test_a_shrunk_square_is_the_mean_of_what_has_values_and_is_cloud_if_most_of_that_is():
     state = np.uint8([[CLEAR, NODATA, CLOUD, CLOUD, NODATA], [CLOUD, NODATA, CLOUD, CLEAR, NODATA]])
     values = np.float32([[[2, 0, 1, 2, 0], [4, 0, 3, 6, 0]]])
-    small = Pixels(values, state).shrunk(2)
+    small = Pixels(values, state).downsample(2)
     assert small.values.tolist() == [[[3, 3, 0]]]
     assert small.state.tolist() == [[CLEAR, CLOUD, NODATA]]

@@ -35,8 +35,8 @@ def test_stencils_give_back_the_masks_in_any_box(masks, top, left, chosen):
     outlines = polygons.trace_masks(masks, np.zeros((3, 2), int))
     outlines[1] = shapely.reverse(outlines[1])
     box = Box(top, left, top + 7, left + 6)
-    expected = np.pad(masks[chosen].any(axis=0), 5)[box.moved(5, 5).slices_in(Box(0, 0, 18, 19))]
-    assert np.array_equal(polygons.OutlineRasteriser(outlines).mask(chosen, box), expected)
+    expected = np.pad(masks[chosen].any(axis=0), 5)[box.move(5, 5).slices_in(Box(0, 0, 18, 19))]
+    assert np.array_equal(polygons.OutlineRasteriser(outlines).rasterise(chosen, box), expected)
 
 
 @given(st.floats(1, 50), st.floats(1, 50), st.floats(0, 180))

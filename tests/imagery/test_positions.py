@@ -98,6 +98,6 @@ def test_pixels_go_to_degrees_and_back_on_a_rotated_grid(angle, col, row):
 @given(st.integers(-50, 50), st.integers(-50, 50), st.integers(1, 90), st.integers(1, 90), st.integers(1, 40))
 def test_cells_cover_a_box_exactly_once(top, left, height, width, size):
     box, hits = Box(top, left, top + height, left + width), np.zeros((height, width))
-    for cell in box.cells(size):
-        hits[cell.within(box).slices_in(box)] += 1
+    for cell in box.split_into_squares(size):
+        hits[cell.intersect(box).slices_in(box)] += 1
     assert (hits == 1).all()

@@ -45,7 +45,7 @@ def test_every_level_holds_block_means_with_suspected_cloud_masked(survey, level
 
 
 def test_beyond_the_grid_is_nodata_or_the_mirror_image(survey):
-    box = survey.grid.box.grown(4)
+    box = survey.grid.box.grow(4)
     with Reader(survey) as reader:
         plain, mirrored = reader.read(0, box), reader.read_mirrored(reader.observations[0], box)
     np.testing.assert_array_equal(plain.state == NODATA, np.pad(np.zeros((128, 128), bool), 4, constant_values=True))

@@ -60,7 +60,7 @@ def test_every_oddity_opens_and_only_side_files_are_refused(real_data):
         level = max(0, int(np.log2(max(survey.grid.box.shape) / 200)))
         with Stack(survey.grid) as stack:
             assert np.isfinite(
-                stack.read(survey.acquisitions[0], survey.grid.coarser(2**level).box, [0], level).values
+                stack.read(survey.acquisitions[0], survey.grid.coarsen(2**level).box, [0], level).values
             ).all()
     assert refused <= {".pgw", ".jgw", ".xml"}
 

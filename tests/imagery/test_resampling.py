@@ -59,7 +59,7 @@ def test_a_pixel_does_not_depend_on_the_box_it_is_read_in(tmp_path, name):
 def test_flat_ground_stays_flat_in_physical_units_up_to_its_edge_and_is_0_beyond(tmp_path, name):
     with rasterio.open(scenes.write(tmp_path / "a.tif", np.full((64, 64), 1000)), "r+") as file:
         file.scales, file.offsets = [0.5], [-9]
-    pixels, _ = read(tmp_path / "a.tif", SHIFTS[name], Box(0, 0, 64, 64).grown(20))
+    pixels, _ = read(tmp_path / "a.tif", SHIFTS[name], Box(0, 0, 64, 64).grow(20))
     assert pixels.clear.sum() == pytest.approx(64 * 64, rel=0.2)
     np.testing.assert_allclose(pixels.values[0], 491 * (pixels.state != NODATA), rtol=1e-5)
 

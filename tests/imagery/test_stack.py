@@ -151,7 +151,7 @@ def test_overviews_that_are_made_on_demand_are_kept_and_hold_for_one_grid(tmp_pa
     expected = 27 + 8 * np.arange(40, 90)
     assert first_row(survey.grid) == pytest.approx(expected, abs=0.6)
     assert first_row(survey.grid, decoding=False) == pytest.approx(expected, abs=0.6)
-    assert first_row(survey.grid.cropped(Box(0, -16, 64, 1100))) == pytest.approx(expected - 16, abs=0.6)
+    assert first_row(survey.grid.crop(Box(0, -16, 64, 1100))) == pytest.approx(expected - 16, abs=0.6)
 
 
 def test_strips_stay_cached_between_reads_after_threads_have_read_small_blocks(tmp_path, monkeypatch):

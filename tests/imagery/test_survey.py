@@ -27,7 +27,7 @@ def columns_off(survey):
 
 def heights(survey):
     with Stack(survey.grid) as stack:
-        return stack.heights(survey, survey.grid)
+        return stack.read_heights(survey, survey.grid)
 
 
 @pytest.fixture

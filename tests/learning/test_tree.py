@@ -82,7 +82,7 @@ def test_thousands_of_equal_rows_make_a_shallow_tree():
 def test_recommendations_come_from_different_subtrees():
     kinds = np.repeat(range(4), [200, 10, 10, 10])
     tree = GroupTree(np.random.default_rng(0).normal(kinds[:, None] * 50.0, 1, (230, 2)))
-    assert tree.representatives(np.arange(230), 4, merit=-np.arange(230)).tolist() == [0, 200, 210, 220]
+    assert tree.pick_representatives(np.arange(230), 4, merit=-np.arange(230)).tolist() == [0, 200, 210, 220]
 
 
 @pytest.mark.parametrize("rows", [[[1, np.nan]], [["a"]], [[1, 2], [3]], np.zeros((2, 2, 2))])

@@ -82,7 +82,7 @@ def test_small_patches_are_those_that_a_whole_labelling_finds(seed, min_px):
     grid, core = Grid(None, (1, 0, 0, 0, 1, 0), 40, 40), Box(0, 14, 20, 26)
     sieve, around = (
         Sieve(MinPatch(4.0 * min_px, in_metres=True), PixelAreas(grid, 2.0)),
-        core.grown(min_px).within(grid.box),
+        core.grow(min_px).intersect(grid.box),
     )
     tile = MapTile(group, group, group, group[0], group).crop(around, grid.box)
     assert np.array_equal(

@@ -110,7 +110,7 @@ def test_a_clearing_that_is_later_built_on_stays_in_its_year(tmp_path, kind):
         project.teach(*xy(AT), "built", on=2024)
         assert by(project, "year", "cleared") == pytest.approx({"2021": AREA_PX}, rel=0.05)
         assert by(project, "year", "built") == pytest.approx({"2023": AREA_PX}, rel=0.05)
-        cleared, built = (project.maps().patches(group)[0] for group in ("cleared", "built"))
+        cleared, built = (project.maps().trace_patches(group)[0] for group in ("cleared", "built"))
         assert (cleared.last.year, built.last) == (2022, None)
 
 
@@ -152,7 +152,7 @@ def test_a_drawn_polygon_and_a_forced_one_are_in_the_map_exactly_each_under_one_
     summers(tmp_path, ground(), ground(), ground(SOIL), ground(SOIL))
     drawn = shapely.Polygon([(17, 30), (40, 27), (44, 50), (20, 53)])
     with detected(tmp_path) as project:
-        project.keep_mark(project.searcher().mark(drawn, 1, 2), "cleared")
+        project.store_mark(project.searcher().mark(drawn, 1, 2), "cleared")
         project.force(polygon(70, 60, 75, 64), "yard", on=2023)
         project.set_least_patch(area_m2=1e6)
         rows, cols = np.indices((SIZE, SIZE)) + 0.5

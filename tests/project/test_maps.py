@@ -83,7 +83,7 @@ def test_a_label_alone_gives_a_map_and_ignoring_takes_it_away(site):
     site.label(next(cue.id for cue in site.queue() if scenes.near(cue, EARLY, SIDE)), "built")
     assert group_at(site, EARLY) == 1
     site.edit_group("built", interest="ignore")
-    assert site.maps().empty
+    assert site.maps().is_empty
     with pytest.raises(Error, match="no mapped group"):
         site.map("built")
 

@@ -184,7 +184,7 @@ def test_a_project_that_names_an_unknown_method_opens_and_takes_labels_and_marks
     query(path, "UPDATE meta SET value = ? WHERE key = 'detection'", stored.replace(b"multiview", b"oracle"))
     with terrablink.open(path) as project:
         project.label(project.queue(1)[0].id, "roof")
-        project.keep_mark(project.searcher().mark(shapely.Point(9, 9), 0, 1), "roof")
+        project.store_mark(project.searcher().mark(shapely.Point(9, 9), 0, 1), "roof")
         assert len(project.findings()) == 2
     with pytest.raises(terrablink.Error, match="no method 'oracle'"):
         terrablink.add(path, scenes.write(tmp_path / "2024-03-15.tif", scenes.ground(360), names=scenes.BANDS))
@@ -201,7 +201,7 @@ def test_features_of_another_version_are_not_used_until_they_are_measured_again(
     with terrablink.open(tmp_path / "p.blink") as project:
         assert columns_of(project, roof) == measured | {"side_px": 0, "log_area": 0, "elongation": 0}
         assert "Detect again" in project.notices()[0]
-        project.keep_mark(project.searcher().mark(shapely.Point(9, 9), 0, 1), "roof")
+        project.store_mark(project.searcher().mark(shapely.Point(9, 9), 0, 1), "roof")
         assert project.queue(1)
     with terrablink.add(tmp_path / "p.blink", new) as project:
         assert (columns_of(project, roof)["side_px"], project.notices()) == (pytest.approx(5), [])

@@ -175,10 +175,10 @@ def _choose_window(grids: Sequence[Grid], area: shapely.Geometry) -> Grid | None
     coarsest = max(grids, key=lambda grid: grid.pixel_size)
     lon, lat = shapely.get_coordinates(shapely.segmentize(area, area.length / _SEGMENTS_PER_OUTLINE)).T
     box = _box_around(*coarsest.to_pixel(lon, lat, LON_LAT))
-    if box.within(coarsest.box).empty:
+    if box.intersect(coarsest.box).is_empty:
         return None
     margin_px = math.ceil(_MARGIN_PX * min(grid.pixel_size for grid in grids) / coarsest.pixel_size)
-    return coarsest.cropped(box.grown(margin_px).within(coarsest.box))
+    return coarsest.crop(box.grow(margin_px).intersect(coarsest.box))
 
 
 def _box_around(col: Array, row: Array) -> Box:
@@ -194,8 +194,8 @@ def _copy_window(
 ) -> None:
     """Copy `ground` to a GeoTIFF, which declares the scale, offset and nodata of `bands`."""
     whole = Box(0, 0, source.height, source.width)
-    box = _box_around(*georeference.locate_in_source(source, ground, *ground.lattice(17))).within(whole)
-    if box.empty:
+    box = _box_around(*georeference.locate_in_source(source, ground, *ground.lattice(17))).intersect(whole)
+    if box.is_empty:
         box = Box(0, 0, 1, 1)
     height, width = box.shape
     nodata = source.nodata if source.nodata is not None else next((band.fill for band in bands), None)

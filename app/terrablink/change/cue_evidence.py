@@ -81,6 +81,6 @@ def _read_square(reader: Reader, date: PreparedDate, extent: Box) -> Pixels:
         return reader.read(date, extent, screened=False)
     top, left, side = extent.top // factor, extent.left // factor, extent.shape[0] // factor + 1
     coarse, overview = Box(top, left, top + side, left + side), reader.read_overview(date, screened=False)
-    square = Pixels.nothing(len(overview.values), coarse.shape)
+    square = Pixels.nodata(len(overview.values), coarse.shape)
     square.paste(overview, reader.overview_box, coarse)
     return square

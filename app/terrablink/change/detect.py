@@ -136,8 +136,8 @@ def detect_changes(
 
         old = earlier.load_cues(reused) if earlier and reused else []
         _follow_through_time(dates, new, persistence.find_affected(dates, old, indexes), progress)
-        cues = events.merge_events(dates, strongest.of(new + old, _MAX_CUES_JOINED))
-        cues = strongest.of(cues, MAX_CUES)
+        cues = events.merge_events(dates, strongest.keep_strongest(new + old, _MAX_CUES_JOINED))
+        cues = strongest.keep_strongest(cues, MAX_CUES)
 
         return DetectionResult(
             survey=dates.align_survey(),
@@ -201,7 +201,7 @@ def _finish_date(scan: Scan, tiles: ScoredTiles, report: Callable[[float], None]
     _tag_missed_cloud(dates, target, cues)
     for cue in large:
         cues = add_large_cue(cue, cues)
-    cues = strongest.of(cues, MAX_CUES_PER_DATE)
+    cues = strongest.keep_strongest(cues, MAX_CUES_PER_DATE)
     cue_evidence.frame_wide_cues(dates.reader, cues, target.dates)
     return ScoredDate(cues, strongest.strongest_dropped)
 
@@ -261,7 +261,7 @@ def _load_cues(
         if task in season_tasks:  # what is suspected between seasons has a cue on its own date
             found = [structs.replace(cue, seasonal=True) for cue in found if not cue.suspected]
         strongest.note_dropped(result.strongest_dropped)
-        cues = strongest.of(cues + found, int(HEADROOM * MAX_CUES))
+        cues = strongest.keep_strongest(cues + found, int(HEADROOM * MAX_CUES))
     return cues
 
 

@@ -95,7 +95,7 @@ class _TileJob:
     date: PreparedDate
 
     def __call__(self, reader: Reader, box: Box) -> Embeddings | None:
-        box_px, radiometry = box.scaled(self.patch_px), self.date.radiometry
+        box_px, radiometry = box.scale(self.patch_px), self.date.radiometry
         pixels = reader.read_mirrored(self.date, box_px, screened=False)
         seen = self._mostly(pixels.clear)
         if not (radiometry and seen.any()):

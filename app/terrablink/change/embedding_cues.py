@@ -70,13 +70,13 @@ def _find_on_date(
     dates: Dates, store: EmbeddingStore, index: int, found: Sequence[GridCue], report: Callable[[], None]
 ) -> list[GridCue]:
     """The shallow embeddings' peaks come first. The deep ones' add objects that lie between those."""
-    count = min(int(np.prod(store.lattice.box.shape)) // PARAMS.embeddings_per_peak + 1, PARAMS.max_peaks)
+    count = min(int(np.prod(store.patch_grid.box.shape)) // PARAMS.embeddings_per_peak + 1, PARAMS.max_peaks)
     cues = list[GridCue]()
     for depth in (SHALLOW, DEEP):
         distance = partial(_distance, store, index, depth)
-        peaks = highest_peaks(distance, store.lattice, dates.reader.area_px, count, lambda _: report())
+        peaks = highest_peaks(distance, store.patch_grid, dates.reader.area_px, count, lambda _: report())
         peaks = [peak for peak in peaks if peak.height >= PARAMS.min_distance]
-        peaks = _drop_near(cues, _drop_near(found, peaks, BESIDE_PX), store.lattice.patch_px / 2)
+        peaks = _drop_near(cues, _drop_near(found, peaks, BESIDE_PX), store.patch_grid.patch_px / 2)
         by_date = _group_by_earlier_date(store, index, peaks).items()
         own = [cue for before, its in by_date for cue in cut_cues(dates, store, distance, (before, index), its)]
         cues += sorted(own, key=lambda cue: -cue.pair_score)
@@ -93,10 +93,10 @@ def _group_by_earlier_date(
     store: EmbeddingStore, index: int, peaks: Sequence[EmbeddingPeak]
 ) -> dict[int, list[EmbeddingPeak]]:
     """By the date that each was compared with."""
-    patch_px, result = store.lattice.patch_px, defaultdict(list)
+    patch_px, result = store.patch_grid.patch_px, defaultdict(list)
     for some in _group_by_block(peaks):
         _, rows, cols = np.transpose(some)
-        box = store.lattice.around(rows, cols)
+        box = store.patch_grid.around(rows, cols)
         compared_with = store.sides_of_date(index, box).before_index
         for peak in some:
             row, col = peak.row // patch_px - box.top, peak.col // patch_px - box.left
@@ -117,7 +117,7 @@ def _cut_block(
     """A peak whose own pixel is masked gives no cue."""
     heights, rows, cols = (np.array(column) for column in zip(*peaks, strict=True))
     core = Box(int(rows.min()), int(cols.min()), int(rows.max()) + 1, int(cols.max()) + 1)
-    outlines = Surface(field, store.lattice, core).outlines(peaks)
+    outlines = Surface(field, store.patch_grid, core).outlines(peaks)
     before, after = (dates.complete_cloud_mask(dates.prepare(index)) for index in pair)
     window = cue_evidence.read_window(dates.reader, before, after, core)
     in_window = rows - window.box.top, cols - window.box.left
@@ -160,10 +160,10 @@ def embeddings_at(store: EmbeddingStore, pairs: Sequence[tuple[int, int] | None]
             batches[pair, down, across].append(at)
     for (pair, _, _), members in batches.items():
         cols, rows = places_px[members].T
-        box = store.lattice.around(rows, cols)
-        sides = store.sides(*pair, box)
+        box = store.patch_grid.around(rows, cols)
+        sides = store.read_sides(*pair, box)
         for column, side in ((result.before, sides.before), (result.after, sides.after)):
             planes = side.values[:, :, DEEP].transpose(2, 0, 1)
-            column[members] = store.lattice.at_points(planes, box, rows, cols).T
-        result.distance[members] = store.lattice.at_points(embedding_store.distance(sides), box, rows, cols)
+            column[members] = store.patch_grid.at_points(planes, box, rows, cols).T
+        result.distance[members] = store.patch_grid.at_points(embedding_store.distance(sides), box, rows, cols)
     return result

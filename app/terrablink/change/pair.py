@@ -39,7 +39,7 @@ class Radiometry:
     """(channels, planes) weights."""
     channels: tuple[str, ...]
     """The channels' names."""
-    grainy: bool = False
+    speckled: bool = False
     """Whether it is radar whose speckle would hide small changes."""
 
     @classmethod
@@ -60,7 +60,7 @@ class Radiometry:
         stretch = Stretch.of(samples[list(colours)])
         return cls(dark, median, spread, structure, colours, stretch, channels.weights(names), channels.names)
 
-    def logarithm(self, values: Array) -> Array:
+    def log_brightness(self, values: Array) -> Array:
         """The `log_brightness` of (planes, ...) values."""
         per_plane = (-1,) + (1,) * (values.ndim - 1)
         return log_brightness(values, self.dark.reshape(per_plane), self.lift.reshape(per_plane))
@@ -117,7 +117,7 @@ def prepare_pair(before: Pixels, after: Pixels, dates: tuple[Radiometry, Radiome
     else:
         valid = (before.state | after.state) == 0
         filled = _fill_masked(before.values, valid, dates[0]), _fill_masked(after.values, valid, dates[1])
-    x, y = (_despeckle(values) if date.grainy else values for values, date in zip(filled, dates, strict=True))
+    x, y = (_despeckle(values) if date.speckled else values for values, date in zip(filled, dates, strict=True))
     return Pair(x, y, valid, (before, after))
 
 
@@ -129,7 +129,7 @@ def _fill_masked(values: Array, valid: Array, date: Radiometry) -> Array:
     """What either date masks is filled in from the ground around, so that filters see no edge there."""
     filled, whole = values.copy(), Box(0, 0, *valid.shape)
     for part in _find_masked_boxes(valid):
-        near = part.grown(_FILL_REACH_PX).within(whole)
+        near = part.grow(_FILL_REACH_PX).intersect(whole)
         around = near.slices_in(whole)
         near_filled = fill_masked(values[:, *around], valid[around], _FILL_BLUR_PX, prior=date.median)
         filled[:, *part.slices_in(whole)] = near_filled[:, *part.slices_in(near)]

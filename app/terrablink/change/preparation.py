@@ -253,13 +253,13 @@ class _SceneSampler:
         values, shares = zip(*found, strict=True)
         radiometry = Radiometry.of(np.concatenate(values, axis=1), date.band_names, self.channels)
         grainy = date.radar is not None and date.radar.grainy
-        return _Statistics(replace(radiometry, grainy=grainy), sum(shares) / len(self.strata))
+        return _Statistics(replace(radiometry, speckled=grainy), sum(shares) / len(self.strata))
 
     def _read_clear_values(self, date: Observation, box: Box) -> tuple[Array, float] | None:
         """(planes, pixels) of a window's clear ground, and the share of it that is clear."""
         pixels = self.reader.read_unshifted(date, box)
         if pixels.state.size > _THINNED_ABOVE_PIXELS:
-            pixels = pixels.part(*np.s_[::3, ::3])
+            pixels = pixels.crop(*np.s_[::3, ::3])
         clear = pixels.clear
         return (date.to_planes(pixels).values[:, clear], float(clear.mean())) if clear.any() else None
 
@@ -379,7 +379,9 @@ class _CloudScreening:
 
     def _is_window_cloudy(self, dates: Sequence[Observation], box: Box) -> bool:
         windows = [
-            NamedPixels(self._reader.read(date, box, screened=False).shrunk(_CLOUD_SAMPLE_FACTOR), _plane_names(date))
+            NamedPixels(
+                self._reader.read(date, box, screened=False).downsample(_CLOUD_SAMPLE_FACTOR), _plane_names(date)
+            )
             for date in dates
         ]
         return bool(screen_for_cloud(*windows, pixel_size_m=self._pixel_size_m, factor=_CLOUD_SAMPLE_FACTOR).any())

@@ -84,7 +84,7 @@ class Scan:
         most = int(HEADROOM * MAX_CUES_PER_DATE)
         cues: list[GridCue] = []
         for resumed in self._checkpoint.tile_cues(task.key):
-            cues = strongest.of(cues + resumed, most)
+            cues = strongest.keep_strongest(cues + resumed, most)
         done, total = len(self._resumed_boxes.get(task.key, ())), len(tiles.tile_boxes(reader.grid, task.tile_px))
         for box, result in scored.results:
             self._checkpoint.add_tile(task.key, box, result.levels, result.cues)
@@ -92,13 +92,13 @@ class Scan:
                 if coarse := result.overviews.get(date.id):
                     reader.store_overview(date, box, coarse)
             if not self.dates.fit_in_cache:
-                reader.stack.forget(*tiles.spent_after(box, reader.grid))
+                reader.stack.evict_before(*tiles.spent_after(box, reader.grid))
             cues += result.cues
             if len(cues) > 2 * most:
-                cues = strongest.of(cues, most)
+                cues = strongest.keep_strongest(cues, most)
             done += 1
             report(done / total)
-        return strongest.of(cues, most)
+        return strongest.keep_strongest(cues, most)
 
     def write_score_map(self, task: ScanTask) -> None:
         score_maps.write_score_map(task.score_map, self.dates.survey.grid, self._checkpoint.tile_levels(task.key))

@@ -52,7 +52,7 @@ def write_score_map(path: Path, grid: Grid, tiles: Iterable[tuple[Box, Array]]) 
     """From each tile's box in pixels and its levels."""
 
     def create(target: Path, factor: int) -> rasterio.io.DatasetWriter:
-        small = grid.coarser(factor)
+        small = grid.coarsen(factor)
         return rasterio.open(
             target, "w", "GTiff", small.width, small.height, 1, grid.crs, small.transform, "uint8",
             tiled=True, blockysize=128, compress="zstd", zstd_level=1, bigtiff="if_safer", num_threads="all_cpus",
@@ -73,11 +73,11 @@ def read_levels(datasets: DatasetPool, path: Path, box: Box, factor: int = 1) ->
     """The highest level in each square of `factor` cells. `box` counts those squares."""
     if factor >= COARSE:
         path, factor = coarse_path(path), factor // COARSE
-    wanted = box.scaled(factor)
+    wanted = box.scale(factor)
     with datasets.open(Address(str(path))) as file:
-        inside = wanted.within(Box(0, 0, file.height, file.width))
+        inside = wanted.intersect(Box(0, 0, file.height, file.width))
         result = np.zeros(box.shape, np.uint8)
-        if not inside.empty:
+        if not inside.is_empty:
             part = _block_max(file.read(1, window=Window(inside.left, inside.top, *inside.shape[::-1])), factor)
             top, left = inside.top // factor - box.top, inside.left // factor - box.left
             result[top : top + part.shape[0], left : left + part.shape[1]] = part

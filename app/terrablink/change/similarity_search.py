@@ -111,7 +111,7 @@ def find_similar_cues(
     An image model's embeddings say which those are, unless the change is too small to show in one.
     """
     report = partial(progress, "Searching the scene")
-    shows = store and example.area_px >= PARAMS.min_patch_share * store.lattice.patch_px**2
+    shows = store and example.area_px >= PARAMS.min_patch_share * store.patch_grid.patch_px**2
     by_embeddings = _search_embeddings(dates, store, example, count, report) if store and shows else []
     return by_embeddings or _search_colours(dates, example, count, report)
 
@@ -119,10 +119,10 @@ def find_similar_cues(
 def _search_embeddings(
     dates: Dates, store: EmbeddingStore, example: SimilarityQuery, count: int, report: Callable[[float], None]
 ) -> list[GridCue]:
-    lattice, pair = store.lattice, (example.before, example.after)
+    lattice, pair = store.patch_grid, (example.before, example.after)
     row, col = np.array([[example.row], [example.col]]) + 0.5
     around = lattice.around(row, col)
-    own = store.sides(*pair, around)
+    own = store.read_sides(*pair, around)
     signatures = embedding_store.signature(own).transpose(2, 0, 1)
     signature = scale_to_unit_length(lattice.at_points(signatures, around, row, col)[:, 0])
     if (distance := float(lattice.at_points(embedding_store.distance(own), around, row, col)[0])) <= 0:
@@ -130,7 +130,7 @@ def _search_embeddings(
 
     def likeness(box: Box) -> Array:
         """The cosine of the signatures, lowered where a place changed less than the example did."""
-        sides = store.sides(*pair, box)
+        sides = store.read_sides(*pair, box)
         as_changed = np.minimum(embedding_store.distance(sides) / distance, 1)
         cosine = np.maximum(embedding_store.signature(sides) @ signature, 0)
         return cosine * as_changed * embedding_store.on_the_ground(sides)
@@ -140,7 +140,7 @@ def _search_embeddings(
         peak for peak in peaks if peak.height >= PARAMS.min_likeness and example.apart_px(peak) > lattice.patch_px
     ]
     cues = embedding_cues.cut_cues(dates, store, likeness, pair, others)
-    return CueLimiter().of([cue for cue in cues if not cue.suspected], count)
+    return CueLimiter().keep_strongest([cue for cue in cues if not cue.suspected], count)
 
 
 def _search_colours(
@@ -156,5 +156,5 @@ def _search_colours(
     for done, (_, result) in enumerate(results):
         report(done / len(boxes))
         others = [cue for cue in result.cues if not cue.suspected and example.apart_px(cue) > PARAMS.same_place_px]
-        best = CueLimiter().of(best + others, count)
+        best = CueLimiter().keep_strongest(best + others, count)
     return best

@@ -117,19 +117,19 @@ def make_window(
 def add_halo(core: Box, halo: int = HALO_PX) -> Box:
     """The core, filled out to whole blocks, and its halo."""
     bottom, right = (edge + -edge % BLOCK_PX for edge in (core.bottom, core.right))
-    return Box(core.top, core.left, bottom, right).grown(halo)
+    return Box(core.top, core.left, bottom, right).grow(halo)
 
 
 def cells_of(part: Box, box: Box) -> Box:
     """The cells of `part`, counted from the corner of `box`."""
-    return part.moved(-box.left, -box.top).coarsen(CELL)
+    return part.move(-box.left, -box.top).coarsen(CELL)
 
 
 def wanted_cells(box: Box, grid: Box, area: shapely.Geometry | None) -> Array:
     """The cells of `box` that lie on the grid and in the area of interest."""
     whole = cells_of(box, box)
     wanted = np.zeros(whole.shape, bool)
-    wanted[cells_of(box.within(grid), box).slices_in(whole)] = True
+    wanted[cells_of(box.intersect(grid), box).slices_in(whole)] = True
     if area is not None:
         wanted &= geometry_mask([area], whole.shape, Affine(CELL, 0, box.left, 0, CELL, box.top), invert=True)
     return wanted
@@ -198,7 +198,7 @@ class _Tile:
         if date.members or date.id not in self._target.to_overview:
             return self._reader.read_mirrored(date, self._box, screened=False)
         bands = self._reader.read_mirrored_bands(date, self._box)
-        self.overviews[date.id] = overviews.make_overview(bands.part(*self._core.slices_in(self._box)))
+        self.overviews[date.id] = overviews.make_overview(bands.crop(*self._core.slices_in(self._box)))
         return date.to_planes(bands)
 
     def _discount_edges(self, score: Array) -> None:
@@ -215,7 +215,7 @@ class _Tile:
         cues = []
         for number, window in scores.windows.items():
             follower = ObjectFollower(window, scores.score, self._target.comparisons[number].scorer)
-            cues += cut_cues(window, peaks.some(owners == number), follower)
+            cues += cut_cues(window, peaks.select(owners == number), follower)
         return cues
 
     def to_levels(self, scores: _Scores) -> Array:
@@ -228,7 +228,7 @@ class _Tile:
 def tile_boxes(grid: Grid, side: int) -> list[Box]:
     """Row by row within panels, each narrow enough for the chunks that rows share to stay cached."""
     lift = _LIFT_PX if side > _LIFT_PX and grid.height > _MIN_LIFTED_ROWS * side else 0
-    boxes = [cell.moved(0, -lift).within(grid.box) for cell in grid.box.moved(0, lift).cells(side)]
+    boxes = [cell.move(0, -lift).intersect(grid.box) for cell in grid.box.move(0, lift).split_into_squares(side)]
     panels = -(-grid.width // (_PANEL_TILES * side))
     return sorted(boxes, key=lambda box: (box.left * panels // grid.width, box.top, box.left))
 

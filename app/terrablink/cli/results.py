@@ -88,10 +88,10 @@ def _print_totals(table: "Totals") -> None:
         own = table.of_group(overall.group) if in_parts else []
         shown = [row for row in own if row.area_px or row.not_seen.px or table.by in ("year", "zone")]
         for row in (*shown, overall):
-            area = "not seen" if row.unknown else unit.text(row.area)
-            rows.append([row.group, row.part or ("all" if in_parts else ""), area, unit.text(row.not_seen)])
+            area = "not seen" if row.unknown else unit.format(row.area)
+            rows.append([row.group, row.part or ("all" if in_parts else ""), area, unit.format(row.not_seen)])
     print_table(rows)
-    click.echo(f"Seen: {unit.text(table.seen)}. Not seen: {unit.text(table.not_seen)}.")
+    click.echo(f"Seen: {unit.format(table.seen)}. Not seen: {unit.format(table.not_seen)}.")
     if table.repeats_ground:
         click.echo('Some ground is in several rows, and counts once under "all".')
 

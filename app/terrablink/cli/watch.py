@@ -136,7 +136,7 @@ def _print_news(project: "Project", news: "News") -> None:
     click.echo(news)
     for alike in news.by_group:
         click.echo(f"{alike.title}: {len(alike.cues):,}")
-        for cue_id in alike.best(_BEST_SHOWN):
+        for cue_id in alike.take_best(_BEST_SHOWN):
             click.echo(f"  {_describe_cue(project, cue_id)}")
     labels = project.labels()
     for cue_id, factor in news.grew:

@@ -144,14 +144,14 @@ class EmbeddingStore:
     """The embeddings of all the dates, by index. Any thread may read."""
 
     def __init__(self, record: EmbeddingRecord, survey: Survey, folder: Path) -> None:
-        self.record, self.lattice = record, PatchGrid(survey.grid.box, record.patch_px)
+        self.record, self.patch_grid = record, PatchGrid(survey.grid.box, record.patch_px)
         self.index_of = survey.index_of
         paths = {self.index_of[one]: folder / Path(name).name for one, name in record.files.items()}
         self._files = {index: EmbeddingFile(path) for index, path in paths.items() if path.is_file()}
-        self.whole = len(self._files) == len(paths)
+        self.is_complete = len(self._files) == len(paths)
         """Whether every file is there. A copy of the project may have lost some."""
 
-    def sides(self, before: int, after: int, box: Box, factor: int = 1) -> Sides:
+    def read_sides(self, before: int, after: int, box: Box, factor: int = 1) -> Sides:
         """Where either date shows no ground, the nearest one on its side of the change stands in."""
         earlier, before_index = self._first_ground(range(before, -1, -1), box, factor)
         later, _ = self._first_ground(range(after, len(self.index_of)), box, factor)
@@ -266,9 +266,9 @@ class Draft:
 
     def _thin(self, finer: int, factor: int) -> None:
         """The middle embedding of each square. A mean would look like no ground at all."""
-        step, last = factor // finer, np.subtract(self._lattice.coarser(finer).box.shape, 1)
-        for box in self._lattice.coarser(factor).tiles():
-            source = box.scaled(step)
+        step, last = factor // finer, np.subtract(self._lattice.coarsen(finer).box.shape, 1)
+        for box in self._lattice.coarsen(factor).tiles():
+            source = box.scale(step)
             rows = np.minimum(np.arange(source.top, source.bottom, step) + step // 2, last[0]) - source.top
             cols = np.minimum(np.arange(source.left, source.right, step) + step // 2, last[1]) - source.left
             self.add(box, Embeddings(*(part[rows][:, cols] for part in _read_counts(self._db, source, finer))), factor)
@@ -292,7 +292,7 @@ def _read_counts(db: sqlite3.Connection, box: Box, factor: int) -> Embeddings:
     for *edges, packed in db.execute(_TOUCHING, (factor, *box, MAX_TILE_EMBEDDINGS)):
         tile = Box(*edges)
         planes = np.frombuffer(zlib.decompress(packed), np.int8).reshape(_PLANES, *tile.shape)
-        shared = tile.within(box)
+        shared = tile.intersect(box)
         part, here = planes.transpose(1, 2, 0)[shared.slices_in(tile)], shared.slices_in(box)
         result.values[here] = part[..., :-1].reshape(*shared.shape, *_SHAPE)
         result.state[here] = part[..., -1]

@@ -47,7 +47,7 @@ class PatchGrid:
     def box(self) -> Box:
         return self.grid_box.coarsen(self.patch_px)
 
-    def coarser(self, factor: int) -> "PatchGrid":
+    def coarsen(self, factor: int) -> "PatchGrid":
         return PatchGrid(self.grid_box, self.patch_px * factor)
 
     def tiles(self) -> list[Box]:
@@ -56,12 +56,12 @@ class PatchGrid:
         return [Box(top, left, bottom, right) for top, bottom in down for left, right in across]
 
     def around(self, rows_px: Array, cols_px: Array) -> Box:
-        """The embeddings that `interpolated` needs for these positions."""
+        """The embeddings that `interpolate` needs for these positions."""
         rows, cols = self._positions(rows_px, cols_px)
         spanned = Box(int(rows.min()), int(cols.min()), int(rows.max()) + 1, int(cols.max()) + 1)
-        return spanned.grown(_REACH).within(self.box)
+        return spanned.grow(_REACH).intersect(self.box)
 
-    def interpolated(self, planes: Array, box: Box, rows_px: Array, cols_px: Array) -> Array:
+    def interpolate(self, planes: Array, box: Box, rows_px: Array, cols_px: Array) -> Array:
         """(..., rows, columns) at every pair of a row and a column, from planes that hold the embeddings of `box`."""
         down, across = self._weights(box, rows_px, cols_px)
         return down @ planes @ across.T
@@ -98,7 +98,7 @@ def highest_peaks(
     field: Field, lattice: PatchGrid, area_px: shapely.Geometry | None, count: int, report: Callable[[float], None]
 ) -> list[EmbeddingPeak]:
     """Of the whole scene, highest first."""
-    blocks = [block.within(lattice.grid_box) for block in lattice.grid_box.cells(_BLOCK_PX)]
+    blocks = [block.intersect(lattice.grid_box) for block in lattice.grid_box.split_into_squares(_BLOCK_PX)]
     best: list[EmbeddingPeak] = []
     for done, block in enumerate(blocks):
         report(done / len(blocks))
@@ -116,11 +116,11 @@ class Surface:
         self._lattice, self._core_px = lattice, core_px
         self._reach = round(_OUTLINE_REACH_EMBEDDINGS * lattice.patch_px / CELL)
         on_grid = lattice.grid_box.coarsen(CELL)
-        self._cells = cells = core_px.coarsen(CELL).grown(self._reach).within(on_grid)
+        self._cells = cells = core_px.coarsen(CELL).grow(self._reach).intersect(on_grid)
         rows_px, cols_px = cells.centres(CELL)
         box = lattice.around(rows_px, cols_px)
         values = field(box).astype(np.float32)
-        self._values = lattice.interpolated(values, box, rows_px, cols_px)
+        self._values = lattice.interpolate(values, box, rows_px, cols_px)
         # An embedding that has no value lends its ground to no neighbour.
         own_rows = np.minimum(rows_px // lattice.patch_px, box.bottom - 1).astype(int) - box.top
         own_cols = np.minimum(cols_px // lattice.patch_px, box.right - 1).astype(int) - box.left

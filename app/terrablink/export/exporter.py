@@ -135,7 +135,7 @@ def write_totals(project: Project, totals: Totals, path: str | os.PathLike[str],
 
 def _tabulate_totals(totals: Totals) -> Iterator[list[object]]:
     def in_each_unit(area: Area) -> list[float | None]:
-        return [round_area(area.m2), round_area(None if area.m2 is None else HECTARE.amount(area)), area.px]
+        return [round_area(area.m2), round_area(None if area.m2 is None else HECTARE.convert(area)), area.px]
 
     has_parts = totals.by != "group"
     amounts = [f"{amount}_{unit}" for amount in ("area", "not_seen", "seen") for unit in ("m2", "ha", "px")]

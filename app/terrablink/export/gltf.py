@@ -55,9 +55,9 @@ def write_gltf(project: Project, path: Path) -> None:
 def _make_ground(project: Project, terrain: Terrain, pictures: ColourImagery) -> _Part:
     grid, maps = terrain.grid, project.maps()
     frame = PictureFrame.of(grid, grid.box, min(_TEXTURE_PX, _MAX_TEXTURE_ZOOM * max(grid.box.shape)))
-    acquisition = pictures.choose_later_acquisition(project.survey.acquisitions[1:], None if maps.empty else maps)
-    picture = pictures.picture(acquisition, frame)
-    if not maps.empty:
+    acquisition = pictures.choose_later_acquisition(project.survey.acquisitions[1:], None if maps.is_empty else maps)
+    picture = pictures.render(acquisition, frame)
+    if not maps.is_empty:
         numbers = frame.warp(frame.read_map(maps).to_classes(maps.period()), 0)
         for number, group in enumerate(maps.groups, 1):
             paint(picture, numbers == number, group.colour, _MAP_OPACITY, line_px=1)

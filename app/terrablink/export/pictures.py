@@ -93,9 +93,9 @@ class ColourImagery:
         self.reader = reader
         self._previews: dict[Acquisition, Pixels] = {}
         self._preview_level = max(0, int(np.ceil(np.log2(max(reader.grid.box.shape) / _PREVIEW_PX))))
-        self._preview_box = reader.grid.coarser(2**self._preview_level).box
+        self._preview_box = reader.grid.coarsen(2**self._preview_level).box
 
-    def picture(self, acquisition: Acquisition, frame: PictureFrame) -> Array:
+    def render(self, acquisition: Acquisition, frame: PictureFrame) -> Array:
         """(rows, columns, 3) uint8, red first."""
         preview, pixels = self._preview(acquisition), self._read(acquisition, frame.level_box, frame.level)
         colours = Stretch.of(preview.values[:, preview.clear]).colours(pixels.values)

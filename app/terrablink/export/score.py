@@ -58,7 +58,7 @@ def _read_checksums(path: Path, grid: Grid) -> list[int]:
 
 def _iterate_blocks(grid: Grid) -> Iterator[tuple[Box, Window]]:
     """Each block in cells of the score maps, and in pixels."""
-    for cells in grid.coarser(CELL).box.cells(BLOCK_PX // CELL):
-        box = cells.scaled(CELL).within(grid.box)
+    for cells in grid.coarsen(CELL).box.split_into_squares(BLOCK_PX // CELL):
+        box = cells.scale(CELL).intersect(grid.box)
         rows, cols = box.shape
         yield cells, Window(box.left, box.top, cols, rows)

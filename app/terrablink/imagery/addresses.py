@@ -51,7 +51,7 @@ class Address(msgspec.Struct, frozen=True, omit_defaults=True):
         return self.file.lower().startswith("s3://")
 
     @property
-    def networked(self) -> bool:
+    def is_networked(self) -> bool:
         """Whether it is on the web or a Windows share, where even asking whether it exists makes a connection."""
         return self.remote or self.file.startswith(("\\\\", "//"))
 

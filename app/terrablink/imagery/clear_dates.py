@@ -117,7 +117,7 @@ def _thin(indexes: range) -> list[int]:
 
 def _date_costs(reader: Reader, spot: Box, indexes: Sequence[int]) -> dict[int, float]:
     """For dates on one side of a change, which should look alike. One that does not has haze, snow or cloud."""
-    box = spot.grown(PARAMS.surroundings_px).within(reader.grid.box)
+    box = spot.grow(PARAMS.surroundings_px).intersect(reader.grid.box)
     acquisitions = [reader.survey.acquisitions[index] for index in indexes]
     brightness = [_read_brightness(reader, acquisition, box) for acquisition in acquisitions]
     usual = median_through_time(brightness)

@@ -45,7 +45,7 @@ class Box(NamedTuple):
         return self.bottom - self.top, self.right - self.left
 
     @property
-    def empty(self) -> bool:
+    def is_empty(self) -> bool:
         return min(self.shape) <= 0
 
     @property
@@ -58,13 +58,13 @@ class Box(NamedTuple):
         """Column and row."""
         return (self.left + self.right) / 2, (self.top + self.bottom) / 2
 
-    def grown(self, margin: int) -> "Box":
+    def grow(self, margin: int) -> "Box":
         return Box(self.top - margin, self.left - margin, self.bottom + margin, self.right + margin)
 
-    def moved(self, right: int, down: int) -> "Box":
+    def move(self, right: int, down: int) -> "Box":
         return Box(self.top + down, self.left + right, self.bottom + down, self.right + right)
 
-    def scaled(self, factor: int) -> "Box":
+    def scale(self, factor: int) -> "Box":
         """The same ground in a grid that is `factor` times finer."""
         return Box(*(edge * factor for edge in self))
 
@@ -72,8 +72,8 @@ class Box(NamedTuple):
         """The cells of `factor` pixels a side that cover this box."""
         return Box(self.top // factor, self.left // factor, -(-self.bottom // factor), -(-self.right // factor))
 
-    def within(self, other: "Box") -> "Box":
-        """The intersection, which may be `empty`."""
+    def intersect(self, other: "Box") -> "Box":
+        """The intersection, which may be `is_empty`."""
         top, left = max(self.top, other.top), max(self.left, other.left)
         return Box(top, left, min(self.bottom, other.bottom), min(self.right, other.right))
 
@@ -92,7 +92,7 @@ class Box(NamedTuple):
         """For such a box: the transform from its own columns and rows to those of the finer grid."""
         return Affine.scale(step_px) @ Affine.translation(self.left, self.top)
 
-    def cells(self, size: int) -> Iterator["Box"]:
+    def split_into_squares(self, size: int) -> Iterator["Box"]:
         """The whole squares of the `size` lattice that touch this box, row by row."""
         for top in range(self.top // size * size, self.bottom, size):
             for left in range(self.left // size * size, self.right, size):
@@ -158,7 +158,7 @@ class Grid(msgspec.Struct, frozen=True):
         return Box(0, 0, self.height, self.width)
 
     @property
-    def placed(self) -> bool:
+    def is_georeferenced(self) -> bool:
         """Whether it has any georeferencing, if only a world file."""
         return self.crs is not None or not self.transform.is_identity
 
@@ -170,11 +170,11 @@ class Grid(msgspec.Struct, frozen=True):
     def geod(self) -> Geod | None:
         return parse_crs(self.crs).get_geod() if self.crs else None
 
-    def cropped(self, box: Box) -> "Grid":
+    def crop(self, box: Box) -> "Grid":
         moved = self.transform @ Affine.translation(box.left, box.top)
         return Grid.of(self.crs, moved, box.shape[1], box.shape[0])
 
-    def coarser(self, factor: float) -> "Grid":
+    def coarsen(self, factor: float) -> "Grid":
         """With pixels of `factor` times the side, and enough of them to cover this one."""
         width, height = (max(1, int(np.ceil(n / factor - 1e-6))) for n in (self.width, self.height))
         return Grid.of(self.crs, self.transform @ Affine.scale(factor), width, height)
@@ -210,7 +210,7 @@ class Grid(msgspec.Struct, frozen=True):
         Without a CRS the unit is the world file's, or the pixel with rows running south.
         """
         a, b, _, d, e, _ = self.coefficients
-        if not self.placed:
+        if not self.is_georeferenced:
             return np.diag([1.0, -1.0])
         linear = np.array([[a, b], [d, e]])
         if (geod := self.geod) is None:

@@ -18,12 +18,12 @@ class Pixels(NamedTuple):
     state: Array
 
     @classmethod
-    def nothing(cls, bands: int, shape: tuple[int, int]) -> "Pixels":
+    def nodata(cls, bands: int, shape: tuple[int, int]) -> "Pixels":
         """All nodata."""
         return cls(np.zeros((bands, *shape), np.float32), np.full(shape, NODATA, np.uint8))
 
     @classmethod
-    def unfilled(cls, bands: int, shape: tuple[int, int]) -> "Pixels":
+    def allocate(cls, bands: int, shape: tuple[int, int]) -> "Pixels":
         return cls(np.empty((bands, *shape), np.float32), np.empty(shape, np.uint8))
 
     @property
@@ -39,16 +39,16 @@ class Pixels(NamedTuple):
     def nbytes(self) -> int:
         return self.values.nbytes + self.state.nbytes
 
-    def part(self, rows: slice, cols: slice) -> "Pixels":
+    def crop(self, rows: slice, cols: slice) -> "Pixels":
         return Pixels(self.values[:, rows, cols], self.state[rows, cols])
 
     def paste(self, other: "Pixels", theirs: Box, mine: Box) -> None:
         """Copy in what `other`, which holds the box `theirs`, shares with the box that these hold."""
-        shared = theirs.within(mine)
-        here, there = self.part(*shared.slices_in(mine)), other.part(*shared.slices_in(theirs))
+        shared = theirs.intersect(mine)
+        here, there = self.crop(*shared.slices_in(mine)), other.crop(*shared.slices_in(theirs))
         here.values[:], here.state[:] = there.values, there.state
 
-    def shrunk(self, factor: int) -> "Pixels":
+    def downsample(self, factor: int) -> "Pixels":
         """Means over `factor` x `factor` squares, of the pixels that have values.
 
         A square is cloud if under half of those are clear.
@@ -58,7 +58,7 @@ class Pixels(NamedTuple):
         spare = [(0, -n % factor) for n in self.state.shape]
         if np.any(spare):
             state = np.pad(self.state, spare, constant_values=NODATA)
-            return Pixels(np.pad(self.values, [(0, 0), *spare]), state).shrunk(factor)
+            return Pixels(np.pad(self.values, [(0, 0), *spare]), state).downsample(factor)
         values = np.stack([block_mean(plane, factor) for plane in self.values])
         if self.all_clear:
             return Pixels(values, np.zeros(values.shape[1:], np.uint8))

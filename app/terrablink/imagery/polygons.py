@@ -80,7 +80,7 @@ class OutlineRasteriser:
         self._edges = np.split(edges, np.searchsorted(owner[upright], np.arange(1, len(shapes))))
         """Each shape's upright edges: a column, and the rows from which and to which it runs."""
 
-    def mask(self, chosen: Iterable[int], box: Box) -> Array:
+    def rasterise(self, chosen: Iterable[int], box: Box) -> Array:
         """The pixels of a box that any of the chosen outlines covers: those whose winding number is not 0."""
         rows, cols = box.shape
         edges = np.concatenate([self._edges[at] for at in chosen]) - (box.left, box.top, box.top)

@@ -239,8 +239,8 @@ class Reader:
 
     def read_mirrored_bands(self, date: Observation, box: Box) -> Pixels:
         """The compared bands in the provider's units, not screened, and mirrored beyond the grid."""
-        inside, pixels = box.within(self.grid.box), Pixels.unfilled(len(date.bands), box.shape)
-        self.stack.read(date.acquisition, inside, date.bands, out=pixels.part(*inside.slices_in(box)))
+        inside, pixels = box.intersect(self.grid.box), Pixels.allocate(len(date.bands), box.shape)
+        self.stack.read(date.acquisition, inside, date.bands, out=pixels.crop(*inside.slices_in(box)))
         if inside != box:
             spare = inside.top - box.top, box.bottom - inside.bottom, inside.left - box.left, box.right - inside.right
             for plane in (*pixels.values, pixels.state):
@@ -252,7 +252,7 @@ class Reader:
         pixels = self.stack.read(replace(date.acquisition, shift=Shift()), box, date.bands)
         shift_px = date.acquisition.shift.at(*normalise_position(self.grid, *box.middle_px))
         cols, rows = (round(amount) for amount in shift_px)
-        return apply_cloud_mask(pixels, date.cloud_mask, box.moved(-cols, -rows))
+        return apply_cloud_mask(pixels, date.cloud_mask, box.move(-cols, -rows))
 
     def read_pixel(self, acquisition: Acquisition, bands: Sequence[int], row: int, col: int) -> Pixels:
         """The file's own pixel that is nearest to a place, and not a value resampled between pixels. Not screened."""
@@ -268,7 +268,7 @@ class Reader:
     def is_suspected(self, date: Date, row: int, col: int) -> bool:
         """Whether the date's cloud mask covers a pixel."""
         cloud_mask = self._observation(date).cloud_mask
-        return bool(cloud_mask and cloud_mask.at(np.array(row), np.array(col)))
+        return bool(cloud_mask and cloud_mask.read_at(np.array(row), np.array(col)))
 
     # The whole scene
 
@@ -285,10 +285,10 @@ class Reader:
             if (pixels.state == NODATA).all():
                 empty += 1
             else:
-                windows.append(pixels.part(*np.s_[::step, ::step]))
+                windows.append(pixels.crop(*np.s_[::step, ::step]))
             if len(windows) == _SAMPLE_WINDOWS:
                 break
-        return Sample.of(windows or [Pixels.nothing(len(bands), (1, 1))], empty / (empty + len(windows)))
+        return Sample.of(windows or [Pixels.nodata(len(bands), (1, 1))], empty / (empty + len(windows)))
 
     @cached_property
     def overview_level(self) -> int:
@@ -305,7 +305,7 @@ class Reader:
 
     @property
     def overview_box(self) -> Box:
-        return self.grid.coarser(self.overview_factor).box
+        return self.grid.coarsen(self.overview_factor).box
 
     @property
     def is_large(self) -> bool:
@@ -329,12 +329,12 @@ class Reader:
         """The overview, or the stored one if that is coarser and so spares decoding; and how many times coarser."""
         if self.is_large or not self.stores_overviews:
             return self.read_overview(date), self.overview_factor
-        return self.read(date, self.grid.coarser(overviews.FACTOR).box, overviews.LEVEL), overviews.FACTOR
+        return self.read(date, self.grid.coarsen(overviews.FACTOR).box, overviews.LEVEL), overviews.FACTOR
 
     def store_overview(self, date: Observation, box: Box, coarse: Pixels) -> None:
         """Keep `overviews.coarse` of the compared bands in a box of the grid, from a caller that has decoded them."""
         top, left = box.top // overviews.FACTOR, box.left // overviews.FACTOR
-        coarse_box = Box(0, 0, *coarse.state.shape).moved(left, top)
+        coarse_box = Box(0, 0, *coarse.state.shape).move(left, top)
         self._open_overviews().put(date.acquisition, date.bands, coarse_box, coarse)
 
     @cached_property
@@ -345,9 +345,12 @@ class Reader:
 
     def _assemble_overview(self, date: Observation) -> Pixels:
         whole_box = self.overview_box
-        boxes = [part.within(whole_box) for part in whole_box.cells(max(self.block_px // self.overview_factor, 1))]
+        boxes = [
+            part.intersect(whole_box)
+            for part in whole_box.split_into_squares(max(self.block_px // self.overview_factor, 1))
+        ]
         read_part = partial(self.read, date, level=self.overview_level, screened=False)
-        whole = Pixels.unfilled(min(len(date.bands), MAX_PLANES), whole_box.shape)
+        whole = Pixels.allocate(min(len(date.bands), MAX_PLANES), whole_box.shape)
         with ThreadPoolExecutor(core_count(), "overview") as pool:
             for box, part in zip(boxes, pool.map(read_part, boxes), strict=True):
                 whole.paste(part, box, whole_box)

@@ -65,10 +65,10 @@ def _check_and_sort(acquisitions: Sequence[Acquisition]) -> list[Acquisition]:
     for acquisition in acquisitions[1:]:
         grid = acquisition.granules[0].grid
         names = f"{acquisitions[0].name} and {acquisition.name}"
-        if grid.placed != first.placed:
+        if grid.is_georeferenced != first.is_georeferenced:
             raise Error(f"Only one of {names} is georeferenced. Georeference the other, or add its world file.")
         ratios = np.array([grid.width / first.width, grid.height / first.height])
-        if not grid.placed and np.all(abs(np.log(ratios)) > np.log(_MAX_UNPLACED_SIZE_RATIO)):
+        if not grid.is_georeferenced and np.all(abs(np.log(ratios)) > np.log(_MAX_UNPLACED_SIZE_RATIO)):
             raise Error(
                 f"{names} differ in size and have no georeferencing, so their scales are unknown. "
                 "Give them world files, or bring them to one size."
@@ -82,7 +82,7 @@ def _choose_grid(acquisitions: Sequence[Acquisition]) -> Grid:
     sizes = sorted(acquisition.granules[0].grid.pixel_size for acquisition in acquisitions)
     ratio = sizes[len(sizes) // 2] / grid.pixel_size
     if max(ratio, 1 / ratio) > _MAX_PIXEL_SIZE_RATIO:
-        grid = grid.coarser(round(ratio, 3))
+        grid = grid.coarsen(round(ratio, 3))
     outlines = footprints.outline_acquisitions(grid, acquisitions)
     shared = footprints.find_covered_twice(outlines)
     for acquisition, outline in reversed(list(zip(acquisitions, outlines, strict=True))):
@@ -90,7 +90,7 @@ def _choose_grid(acquisitions: Sequence[Acquisition]) -> Grid:
             other = acquisitions[0] if acquisition is not acquisitions[0] else acquisitions[-1]
             raise Error(f"{acquisition.name} does not overlap {other.name}. Give images of the same place.")
     left, top, right, bottom = (round(edge) for edge in shared.bounds)
-    return grid.cropped(Box(top, left, max(bottom, top + 1), max(right, left + 1)))
+    return grid.crop(Box(top, left, max(bottom, top + 1), max(right, left + 1)))
 
 
 def _attach_report(survey: Survey, report: IntakeReport, new_acquisitions: Sequence[Acquisition]) -> Survey:
@@ -125,7 +125,7 @@ def _borrow_crs(
 
 
 def _lacks_crs(granule: Granule) -> bool:
-    return granule.grid.placed and granule.grid.crs is None
+    return granule.grid.is_georeferenced and granule.grid.crs is None
 
 
 def _find_crs(acquisition: Acquisition, lenders: Sequence[Grid]) -> str:
@@ -166,7 +166,7 @@ def place_on_terrain(survey: Survey) -> Survey:
 
 def _attach_dem(survey: Survey, products: Sequence[Product], report: IntakeReport) -> Survey:
     def is_under_imagery(tile: Granule) -> bool:
-        return tile.grid.placed == survey.grid.placed and footprints.touches(survey.grid, tile.grid)
+        return tile.grid.is_georeferenced == survey.grid.is_georeferenced and footprints.touches(survey.grid, tile.grid)
 
     dems = ancillary.make_dem_tiles(products, report)
     tiles = [dem.granules[0] for dem in dems]
@@ -222,7 +222,7 @@ def _enlarge_grid(survey: Survey) -> Survey:
         return survey
     # The reference stays, or the ground would move under the labels.
     acquisitions = (one if one.shift.status == "reference" else _forget_shift(one) for one in survey.acquisitions)
-    survey = replace(survey, acquisitions=tuple(acquisitions), grid=survey.grid.cropped(box))
+    survey = replace(survey, acquisitions=tuple(acquisitions), grid=survey.grid.crop(box))
     return survey if area is None else _set_area(survey, translate(area, -box.left, -box.top))
 
 
@@ -232,7 +232,7 @@ def _grow_box(box: Box, ground: shapely.Geometry) -> Box:
         return box
     left, top, right, bottom = (round(edge) for edge in ground.bounds)
     wanted = Box(min(top, 0), min(left, 0), max(bottom, box.bottom), max(right, box.right))
-    if wanted.within(box.grown(_SLIVER_PX)) == wanted:
+    if wanted.intersect(box.grow(_SLIVER_PX)) == wanted:
         return box
     return wanted._replace(
         top=wanted.top // ORIGIN_STEP_PX * ORIGIN_STEP_PX, left=wanted.left // ORIGIN_STEP_PX * ORIGIN_STEP_PX
@@ -270,9 +270,9 @@ def limit_to_area(survey: Survey, area_px: shapely.Geometry, name: str = "The ar
     if on_grid.area == 0:
         raise Error(f"{name} holds no polygon that overlaps the imagery. Give an area within it.")
     left, top, right, bottom = (int(edge) for edge in on_grid.bounds)
-    box = Box(top, left, bottom, right).grown(_AREA_MARGIN_PX).within(survey.grid.box)
+    box = Box(top, left, bottom, right).grow(_AREA_MARGIN_PX).intersect(survey.grid.box)
     acquisitions = tuple(map(_forget_shift, survey.acquisitions))
-    cropped = replace(survey, acquisitions=acquisitions, grid=survey.grid.cropped(box))
+    cropped = replace(survey, acquisitions=acquisitions, grid=survey.grid.crop(box))
     return _set_area(cropped, translate(area_px, -box.left, -box.top))
 
 

@@ -115,7 +115,7 @@ def read_shapes(path: Path, grid: Grid) -> list[shapely.Geometry]:
     """Every shape of every layer, in the grid's pixels."""
     found: list[shapely.Geometry] = []
     for layer in read_layers(path):
-        if layer.crs and not grid.placed:
+        if layer.crs and not grid.is_georeferenced:
             raise Error(f"{path.name} cannot be placed, because the imagery has no georeferencing.")
         require_every_shape(layer, path.name)
         placed = (

@@ -76,7 +76,7 @@ class GroupTree:
             distances[node], leaves[node] = (min(by_first, by_second), leaves[first + int(by_second < by_first)])
         self._nearest = None
 
-    def nearest(self) -> tuple[Array, Array]:
+    def find_nearest(self) -> tuple[Array, Array]:
         """For every row, the nearest labelled row (-1 for none) and its distance along the tree."""
         if self._nearest is None:
             distances, leaves = self._distance_below.copy(), self._leaf_below.copy()
@@ -97,14 +97,14 @@ class GroupTree:
         table = np.array(groups) if alike else np.fromiter(groups, object)
         label_of = np.zeros(self.rows, np.intp)
         label_of[list(self.labels)] = np.arange(len(groups))
-        return table.take(label_of.take(self.nearest()[0]))
+        return table.take(label_of.take(self.find_nearest()[0]))
 
-    def typical_distance(self, share: float) -> float:
+    def measure_typical_distance(self, share: float) -> float:
         """The distance within which a typical row has `share` of the others."""
         probe, found = GroupTree.from_arrays(self.parent, self.length), []
         for row in np.linspace(0, self.rows - 1, 15).astype(int):
             probe.label(row, 0)
-            found.append(np.quantile(probe.nearest()[1], share))
+            found.append(np.quantile(probe.find_nearest()[1], share))
             probe.unlabel(row)
         return float(np.median(found))
 
@@ -123,7 +123,7 @@ class GroupTree:
             joins[start[level][1::2] - 1] = apart**2 * size[level][::2] * size[level][1::2] / size[above]
         return start[self._slot[: self.rows]], joins
 
-    def representatives(self, members: Array, count: int, merit: Array) -> Array:
+    def pick_representatives(self, members: Array, count: int, merit: Array) -> Array:
         """Cut the members' part of the tree at its top into `count` subtrees, and take the best of each."""
         if len(members) > count:
             position, joins = self._leaf_order

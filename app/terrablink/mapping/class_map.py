@@ -78,8 +78,8 @@ class ClassMap:
         """
         if level < 0:
             return self._read_magnified(2**-level, box, rough)
-        inside = box.within(self._extent(level))
-        if inside.empty:
+        inside = box.intersect(self._extent(level))
+        if inside.is_empty:
             return MapTile.unseen(box.shape, len(self.times))
         self.fit()
         if level and self.is_small:
@@ -112,15 +112,15 @@ class ClassMap:
 
     def _read_decimated(self, factor: int, box: Box, rough: bool) -> MapTile:
         """The middle pixel of each square."""
-        source = box.scaled(factor).within(self.grid.box)
+        source = box.scale(factor).intersect(self.grid.box)
         rows, cols = (np.minimum(np.arange(0, side, factor) + factor // 2, side - 1) for side in source.shape)
         return self.read(0, source, rough=rough).take(rows, cols)
 
     def _mosaic_tiles(self, level: int, box: Box, rough: bool = False) -> MapTile:
         """A box within the grid, not yet sieved, from tiles that are kept."""
         extent, tiles = self._extent(level), []
-        for square in box.cells(TILE_PX):
-            part = square.within(extent)
+        for square in box.split_into_squares(TILE_PX):
+            part = square.intersect(extent)
             tiles.append((part, self._tiles.get((level, part, rough), partial(self._predict, level, part, rough))))
         return tiles[0][1] if tiles[0][0] == box else MapTile.mosaic(box, tiles, len(self.times))
 
@@ -133,7 +133,7 @@ class ClassMap:
     # Small patches
 
     def _with_sieve_margin(self, level: int, box: Box) -> Box:
-        return box.grown(self._sieve.margin_px(level)).within(self._extent(level))
+        return box.grow(self._sieve.margin_px(level)).intersect(self._extent(level))
 
     def _sieve_box(self, level: int, box: Box, around: Box, tile: MapTile) -> MapTile:
         """Cut `box` from a tile `around` it, without the small patches. What was drawn or forced stays."""
@@ -142,7 +142,7 @@ class ClassMap:
         extent = self._extent(level)
         while (small := self._sieve.find_small_patches(tile, level, around, box, extent)) is None:
             margin_px *= 2
-            around = around.grown(margin_px).within(extent)
+            around = around.grow(margin_px).intersect(extent)
             tile = self._mosaic_tiles(level, around)
         small &= ~self.fit().overrides.mask_hand_drawn(level, box)
         tile = tile.crop(box, around)
@@ -189,10 +189,10 @@ def _cut_into_blocks(whole: Box, side_px: int) -> list[Box]:
     They start half a chunk early, so that fewer of their halos reach into a further chunk.
     """
     early = TILE_PX
-    squares = Box(0, 0, whole.bottom + early, whole.right + early).cells(side_px)
+    squares = Box(0, 0, whole.bottom + early, whole.right + early).split_into_squares(side_px)
     in_strips = sorted(squares, key=lambda square: square.left // _STRIP_PX)
-    blocks = (square.moved(-early, -early).within(whole) for square in in_strips)
-    return [block for block in blocks if not block.empty]
+    blocks = (square.move(-early, -early).intersect(whole) for square in in_strips)
+    return [block for block in blocks if not block.is_empty]
 
 
 _MAX_FIRST_MARGIN_PX = 128

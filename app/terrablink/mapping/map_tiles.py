@@ -49,7 +49,7 @@ class MapTile(NamedTuple):
         """Join what some tiles, each with its own box, share with `box`."""
         whole = cls.unseen(box.shape, date_count, episodes=max(len(tile.group) for _, tile in tiles))
         for tile_box, tile in tiles:
-            shared = tile_box.within(box)
+            shared = tile_box.intersect(box)
             targets, sources = whole.crop(shared, box), tile.crop(shared, tile_box)
             for target, source in zip(targets, sources, strict=True):
                 target[: len(source)] = source

@@ -165,7 +165,7 @@ class _OutlineIndex:
         """For each run of outlines with the same dates, the group of each square of `step_px`, or `UNPAINTED`."""
         if not self.outlines:
             return []
-        box_px = box.scaled(step_px)
+        box_px = box.scale(step_px)
         left, top, right, bottom = self._bounds.T
         near = (left < box_px.right) & (right > box_px.left) & (top < box_px.bottom) & (bottom > box_px.top)
         outlines = (self.outlines[at] for at in np.flatnonzero(near & (self._areas_px >= min_area_px)).tolist())

@@ -89,7 +89,7 @@ class Predictor:
 
     def predict(self, level: int, box: Box, tile: FeatureTile, *, rough: bool = False) -> MapTile:
         """`tile` has the features of `box`, which is of the grid made `2 ** level` times coarser."""
-        around = box if rough or level else box.grown(RIM_PX).within(self._features.grid.box)
+        around = box if rough or level else box.grow(RIM_PX).intersect(self._features.grid.box)
         winners = self._classify_roughly(around, tile) if rough else self._classify(around, tile)
         stack = self._stack_episodes(winners, around, tile)
         self.overrides.burn_in(stack, level, around)
@@ -103,7 +103,7 @@ class Predictor:
 
     def _slices(self, box: Box, tile: FeatureTile) -> tuple[slice, slice]:
         """Where a box lies among the pixels of a tile's cells."""
-        return box.slices_in(tile.cells.scaled(self._features.cell_px))
+        return box.slices_in(tile.cells.scale(self._features.cell_px))
 
     def _classify(self, box: Box, tile: FeatureTile) -> list[_Winners]:
         cell_px, part = self._features.cell_px, self._slices(box, tile)
@@ -119,9 +119,9 @@ class Predictor:
 
     def _classify_roughly(self, box: Box, tile: FeatureTile) -> list[_Winners]:
         cell_px = self._features.cell_px
-        wide_cells = Box(*(edge // (2 * cell_px) for edge in box)).grown(_ROUGH_RIM_CELLS)
-        decimated, cells = tile.decimate(wide_cells), wide_cells.scaled(2)
-        part = box.slices_in(cells.scaled(cell_px))
+        wide_cells = Box(*(edge // (2 * cell_px) for edge in box)).grow(_ROUGH_RIM_CELLS)
+        decimated, cells = tile.decimate(wide_cells), wide_cells.scale(2)
+        part = box.slices_in(cells.scale(cell_px))
         winners = []
         for planes in self._compute_margins(decimated):
             margins = [_undecimate(blur_wide(margin, self._sigma_px / decimated.cell_px)) for margin in planes.margins]

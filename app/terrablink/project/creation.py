@@ -265,7 +265,7 @@ def _store_again(
         if added:
             addition = updates.summarise_addition(added, journal.table, touched, cues)
             store.append([updates.make_update_event(journal.log, journal.analyst, added, addition)])
-        journal.note_fixed_step("Adding dates" if added else "Detecting again")
+        journal.record_irreversible_step("Adding dates" if added else "Detecting again")
 
 
 def _resolve_aliases(journal: Journal, cues: list[StoredCue]) -> list[StoredCue]:
@@ -304,7 +304,7 @@ def _require_same_site(journal: Journal, survey: Survey) -> None:
         return
     if reviewed.grid.crs and survey.grid.crs:
         same = cue_matching.on_the_same_ground(reviewed, survey)
-    elif reviewed.grid.placed == survey.grid.placed:
+    elif reviewed.grid.is_georeferenced == survey.grid.is_georeferenced:
         same = cue_matching.shows_chips(survey, journal.store.cues(), reviewed)
     else:
         same = False

@@ -114,7 +114,7 @@ def _digest(text: str) -> str:
 def allow(files: Iterable[str]) -> None:
     """Record that this user gave these files or addresses. Only those on a network need it."""
     known = preferences()
-    if new := {_digest(file) for file in files if Address(file).networked} - set(known.given_addresses):
+    if new := {_digest(file) for file in files if Address(file).is_networked} - set(known.given_addresses):
         known.given_addresses += sorted(new)
         save(known)
 

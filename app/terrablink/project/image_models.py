@@ -75,7 +75,7 @@ def make_job(
     if not (name := settings.model):
         return None
     allowed = home.allows_model(name)
-    if Address(name).networked and not allowed:
+    if Address(name).is_networked and not allowed:
         raise Error(f"This project's image model lies at {name}, which you did not give. Give it with --model.")
     found = model_lookup.find(name, known.pin if known else None, may_fetch=allowed, progress=progress)
     if same_weights and known:

@@ -105,7 +105,7 @@ class Project:
         """Changes whenever anything does, labels included."""
         return self._journal.version
 
-    def busy(self) -> bool:
+    def is_busy(self) -> bool:
         """Whether a change would have to wait for another program's."""
         return self._journal.store.busy()
 
@@ -285,7 +285,7 @@ class Project:
 
     def _labelled_groups(self) -> dict[str, Group]:
         self.refresh()
-        verdicts = self._journal.verdicts
+        verdicts = self._journal.cue_labels
         return {one: verdicts.groups.all[verdicts.group[self._row(one)]] for one in self._queue.list_labelled()}
 
     def groups(self, *, refresh: bool = True) -> list[Group]:
@@ -302,7 +302,7 @@ class Project:
 
     def confident(self, group: str) -> CueList:
         """The waiting cues that are predicted to be in a group beyond doubt, surest first. Show them, then `accept`."""
-        return self._queue.list_confident(self._journal.groups.named(group))
+        return self._queue.list_confident(self._journal.groups.require(group))
 
     # What is new
 
@@ -353,7 +353,7 @@ class Project:
         listed = _as_id_list(ids)
 
         def edits() -> list[Edit]:
-            name = self._journal.groups.named(group).name
+            name = self._journal.groups.require(group).name
             waiting = [one for one in listed if self.has_cue(one) and not self.standing(one).labelled]
             return self._journal.label_edits(waiting, name, None) if waiting else []
 
@@ -397,7 +397,7 @@ class Project:
 
     @property
     def cloud_brought_back(self) -> bool:
-        return self._journal.verdicts.cloud_brought_back
+        return self._journal.cue_labels.cloud_brought_back
 
     def undo(self) -> Event | None:
         """Take back this analyst's last action, and return it. None if there is none.
@@ -417,16 +417,16 @@ class Project:
         self.require_imagery()
         return marked_cues.Searcher(self._journal.detection, self.suspected_clouds(), self.path)
 
-    def keep_mark(self, cue: StoredCue, group: str, interest: str | None = None) -> Effect:
+    def store_mark(self, cue: StoredCue, group: str, interest: str | None = None) -> Effect:
         """Store and label what `Searcher.mark` measured."""
         return self._measure_effect(partial(marked_cues.keep_mark, self._journal, cue, group, interest))
 
-    def keep_similar(self, found: Sequence[StoredCue]) -> list[str]:
+    def store_similar(self, found: Sequence[StoredCue]) -> list[str]:
         """The ids of the cues at the places that `Searcher.similar` found. Places that had no cue get one."""
         self.refresh()
         return marked_cues.keep_similar(self._journal, found)
 
-    def keep_compared(self, found: Sequence[StoredCue]) -> list[str]:
+    def store_compared(self, found: Sequence[StoredCue]) -> list[str]:
         """The same for what `Searcher.compare` found."""
         self.refresh()
         return marked_cues.keep_similar(self._journal, found, "compare")
@@ -440,7 +440,7 @@ class Project:
         earlier = select_acquisitions(before, self.survey.acquisitions)
         later = select_acquisitions(after, self.survey.acquisitions)
         found = self.searcher().compare(earlier, later, progress)
-        return [self.cue(cue_id) for cue_id in self.keep_compared(found)]
+        return [self.cue(cue_id) for cue_id in self.store_compared(found)]
 
     # Maps
 
@@ -488,7 +488,7 @@ class Project:
     def map(self, group: str) -> GroupMap:
         """One group's map."""
         maps = self.maps()
-        return GroupMap(maps, maps.groups[maps.number_of(group) - 1].name)
+        return GroupMap(maps, maps.groups[maps.get_number(group) - 1].name)
 
     def sample(
         self, group: str, count: int, *, fresh: bool = False, extend: bool = False, progress: Progress = silent
@@ -503,11 +503,11 @@ class Project:
 
     def sampled(self, group: str) -> list[assessment.SampleSpot]:
         """The spots of the current sample in order, then the answered spots of other samples. It draws none."""
-        return assessment.GroupAssessment(self._journal, self._journal.groups.named(group)).list_spots()
+        return assessment.GroupAssessment(self._journal, self._journal.groups.require(group)).list_spots()
 
     def was_sampled(self, group: str) -> bool:
         """Whether a sample has been drawn for a group, even one that has lapsed."""
-        return assessment.GroupAssessment(self._journal, self._journal.groups.named(group)).was_sampled
+        return assessment.GroupAssessment(self._journal, self._journal.groups.require(group)).was_sampled
 
     def sampled_spot(self, spot_id: str) -> tuple[Group, assessment.SampleSpot] | None:
         """A sampled spot with its group. None if its sample has lapsed."""

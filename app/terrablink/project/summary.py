@@ -48,14 +48,14 @@ def estimate_covers(survey: Survey, settings: Settings, progress: Progress = sil
 
 
 def _describe_pixel(grid: Grid) -> str:
-    if not grid.placed:
+    if not grid.is_georeferenced:
         return "unknown"
     return format_length(grid.pixel_size, "m" if grid.geod else "units", digits=3)
 
 
 def describe_grid(grid: Grid) -> str:
     size = f"{grid.width:,} x {grid.height:,} pixels"
-    if not grid.placed:
+    if not grid.is_georeferenced:
         return f"{size}, no georeferencing"
     return f"{size} of {_describe_pixel(grid)}, {parse_crs(grid.crs).name if grid.crs else 'no CRS'}"
 
@@ -125,7 +125,7 @@ def list_notices(detection: Detection, project: Path) -> Iterator[str]:
             f"Some cues were left out, to keep within the limit on cues ({_describe_cue_limit(len(acquisitions))}). "
             f"The strongest of them scored about {detection.strongest_dropped:.2f}. To see them, detect a smaller area."
         )
-    if (archive := embedding_files.open_store(detection, project)) and not archive.whole:
+    if (archive := embedding_files.open_store(detection, project)) and not archive.is_complete:
         yield "This copy has lost some of the image model's embeddings. Detect again to restore them; the labels stay."
     yield from _describe_unusable_features(detection.layout)
 

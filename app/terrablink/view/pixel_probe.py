@@ -62,7 +62,7 @@ def probe_date(
     """The values at `pixel`, and a chip round `middle`. Both are (column, row)."""
     level = max(0, int(np.ceil(np.log2(span_px / _MAX_CHIP_PX))))
     col, row = (int(axis) >> level for axis in middle)
-    box = Box.of_pixel(row, col).grown((span_px >> level) // 2)
+    box = Box.of_pixel(row, col).grow((span_px >> level) // 2)
     pixels = textures.reader.read_bands(acquisition, choose_bands(acquisition, style), box, level, screened=False)
     values, state = _read_values(textures, acquisition, int(pixel[1]), int(pixel[0]))
     index = _read_index(textures, acquisition, style, int(pixel[1]), int(pixel[0]))

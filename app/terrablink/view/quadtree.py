@@ -27,7 +27,7 @@ class Tile(NamedTuple):
 
     @property
     def box(self) -> Box:
-        return Box(self.row, self.col, self.row + 1, self.col + 1).scaled(SIDE)
+        return Box(self.row, self.col, self.row + 1, self.col + 1).scale(SIDE)
 
     @property
     def span_px(self) -> float:

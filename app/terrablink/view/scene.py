@@ -102,11 +102,11 @@ class TileScene:
         """Then nothing that arrives will show, until all of it has."""
         return self._loader.idle and self.map_overlay.holds_interim
 
-    def sharp(self, camera: Camera, layer: LayerStyle) -> bool:
+    def is_sharp(self, camera: Camera, layer: LayerStyle) -> bool:
         """Whether every tile in view has its own picture."""
         return all((layer, tile) in self._pictures for tile in self.tiles(camera))
 
-    def covered(self, camera: Camera, layer: LayerStyle) -> bool:
+    def is_covered(self, camera: Camera, layer: LayerStyle) -> bool:
         """Whether every tile in view has a picture, if only a coarser one."""
         return all(self._finest_loaded(layer, tile) for tile in self.tiles(camera))
 

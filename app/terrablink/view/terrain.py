@@ -35,7 +35,7 @@ class Terrain:
         side = max(grid.box.shape)
         spacing = 4 if side <= 512 else max(8, 2 ** int(np.ceil(np.log2(side / _MAX_NODES))))
         lattice = grid.transform @ Affine.scale(spacing) @ Affine.translation(-0.5, -0.5)
-        heights = stack.heights(
+        heights = stack.read_heights(
             survey, Grid.of(grid.crs, lattice, grid.width // spacing + 2, grid.height // spacing + 2)
         )
         if (void := np.isnan(heights)).all():

@@ -114,7 +114,7 @@ class Textures:
         if layer.cloud_mask:
             _tint(picture, (pixels.state == CLOUD) & _STRIPES, _HATCH_COLOUR, _HATCH_OPACITY)
         for suspected_cloud in layer.suspected_clouds:
-            suspected = (suspected_cloud.on(tile.box, 2.0**tile.level) != UNSUSPECTED) & (pixels.state < CLOUD)
+            suspected = (suspected_cloud.read_box(tile.box, 2.0**tile.level) != UNSUSPECTED) & (pixels.state < CLOUD)
             _tint(picture, suspected & _SUSPECTED_CLOUD_STRIPES, SUSPECTED_CLOUD_COLOUR, _HATCH_OPACITY)
         if layer.inspected is not None:
             hidden = self._levels(Path(layer.scores), tile) < score_maps.LOWEST if layer.scores else ~pixels.clear
@@ -139,7 +139,7 @@ class Textures:
         if tile.level >= 1:
             return read_levels(self._datasets, scores, tile.box, 2 ** (tile.level - 1))
         zoom = 2 ** (1 - tile.level)
-        cells = read_levels(self._datasets, scores, Box(*(edge // zoom for edge in tile.box)).grown(1))
+        cells = read_levels(self._datasets, scores, Box(*(edge // zoom for edge in tile.box)).grow(1))
         smooth, blocky = (
             cv2.resize(cells, None, fx=zoom, fy=zoom, interpolation=how)
             for how in (cv2.INTER_LINEAR, cv2.INTER_NEAREST)
@@ -149,8 +149,8 @@ class Textures:
 
     def _shade(self, tile: Tile) -> Array:
         """1 on level ground, under a sun 45 degrees up in the north-west."""
-        grid = self.survey.grid.coarser(2.0**tile.level)
-        down, across = np.gradient(self.reader.stack.heights(self.survey, grid.cropped(tile.box.grown(1))))
+        grid = self.survey.grid.coarsen(2.0**tile.level)
+        down, across = np.gradient(self.reader.stack.read_heights(self.survey, grid.crop(tile.box.grow(1))))
         slopes = np.tensordot(np.linalg.inv(grid.ground_matrix()).T, [across, down], 1)
         east, north = np.nan_to_num(slopes[:, 1:-1, 1:-1])
         light = (1 + (east - north) * 0.5**0.5) / np.sqrt(1 + east**2 + north**2)

@@ -184,7 +184,7 @@ def test_polygons_force_ground_and_small_patches_can_be_left_out(teaching):
 
 def test_least_sure_flies_to_one_doubtful_place_after_another(teaching):
     grid = teaching.session.project.survey.grid
-    for x, y in teaching.session.maps.least_sure(2):
+    for x, y in teaching.session.maps.find_least_sure(2):
         teaching.press("J")
         teaching.settle()
         assert teaching.canvas.target == pytest.approx(grid.to_pixel(x, y))

@@ -50,7 +50,7 @@ def find_wide_extents(outlines: Array, spans_px: Array) -> dict[int, Box]:
     extent_px, extents = np.maximum(right - left, bottom - top), {}
     for at in np.flatnonzero(extent_px > spans_px).tolist():
         row, col = round((top[at] + bottom[at]) / 2), round((left[at] + right[at]) / 2)
-        extents[at] = Box(row, col, row, col).grown(math.ceil(_EXTENT_MARGIN * extent_px[at] / 2))
+        extents[at] = Box(row, col, row, col).grow(math.ceil(_EXTENT_MARGIN * extent_px[at] / 2))
     return extents
 
 

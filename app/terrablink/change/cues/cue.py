@@ -57,7 +57,7 @@ class CueLimiter:
     def __init__(self, strongest_dropped: float = 0.0) -> None:
         self.strongest_dropped = strongest_dropped
 
-    def of(self, cues: Iterable[GridCue], count: int) -> list[GridCue]:
+    def keep_strongest(self, cues: Iterable[GridCue], count: int) -> list[GridCue]:
         """The `count` strongest, but with every large change. Cloud outscores all else, so it has only a share."""
         ordered = sort_by_score(cues)
         if len(ordered) <= count:

@@ -55,11 +55,11 @@ def _finish_open(cues: Sequence[GridCue], score_map: Path, grid_box: Box) -> lis
     )
     with closing(DatasetPool()) as datasets:
         for (row, col), members in sorted(by_block.items()):
-            block = Box.of_pixel(row, col).scaled(_BLOCK_CELLS).grown(_FAR_CELLS)
+            block = Box.of_pixel(row, col).scale(_BLOCK_CELLS).grow(_FAR_CELLS)
             levels = score_maps.read_levels(datasets, score_map, block)
             nearby = np.flatnonzero(((cells >= block[:2]) & (cells < block[2:])).all(axis=1))
             for at in members:
-                cue, around = cues[at], Box.of_pixel(*cells[at].tolist()).grown(_FAR_CELLS)
+                cue, around = cues[at], Box.of_pixel(*cells[at].tolist()).grow(_FAR_CELLS)
                 marks = _flood_fill(levels[around.slices_in(block)], min_levels[at])
                 cue.part = _joins_any(marks, cells[nearby[nearby < at]] - around[:2])
                 if cue.diffuse and not cue.part:
@@ -129,8 +129,8 @@ def _trim_parts(cues: Sequence[GridCue], outlines: Array, parts: Array, kept: Ar
     neighbours = np.split(others, np.searchsorted(at[stronger], np.arange(1, len(chosen))))
     for part, (left, top, right, bottom), near in zip(chosen.tolist(), reaches.tolist(), neighbours, strict=True):
         cue, box = cues[part], Box(top, left, bottom, right)
-        own = stencils.mask([int(drawn.searchsorted(part))], box)
-        taken = stencils.mask(near, box) if len(near) else np.zeros_like(own)
+        own = stencils.rasterise([int(drawn.searchsorted(part))], box)
+        taken = stencils.rasterise(near, box) if len(near) else np.zeros_like(own)
         if not (cv2.dilate(own.view(np.uint8), _TOUCHING) & taken).any():
             cue.part, cue.pair_score = False, _NEIGHBOUR_SHARE * cue.pair_score
         elif (own & taken).any() and (rest := own & ~taken).any():  # it stays whole if nothing would be left

@@ -41,12 +41,12 @@ def cut_cues(window: PairWindow, peaks: Peaks, follower: ObjectFollower) -> list
     traced = _Outlines(np.zeros((count, 2), int), np.empty(count, object), np.zeros(count, bool))
     summits, shoulders = strongest_first[~is_shoulder], strongest_first[is_shoulder]
     _trace_into(traced, summits, peaks, follower)
-    uncovered = _are_uncovered(window, peaks.some(shoulders), traced.outlines)
+    uncovered = _are_uncovered(window, peaks.select(shoulders), traced.outlines)
     _trace_into(traced, shoulders[uncovered], peaks, follower)
     outlined = np.r_[summits, shoulders]
     outlined = outlined[~shapely.is_missing(traced.outlines[outlined])]
     batches = _split_into_batches(outlined)
-    return [cue for some in batches for cue in _make_cues(window, peaks.some(some), traced, some)]
+    return [cue for some in batches for cue in _make_cues(window, peaks.select(some), traced, some)]
 
 
 def _split_into_batches(indexes: Array) -> list[Array]:
@@ -68,7 +68,7 @@ def _are_uncovered(window: PairWindow, peaks: Peaks, outlines: Array) -> Array:
 def _trace_into(traced: _Outlines, chosen: Array, peaks: Peaks, follower: ObjectFollower) -> None:
     """Fill in the entries of the chosen peaks."""
     for some in _split_into_batches(chosen):
-        for column, found in zip(traced, _trace(follower.window, peaks.some(some), follower), strict=True):
+        for column, found in zip(traced, _trace(follower.window, peaks.select(some), follower), strict=True):
             column[some] = found
 
 
@@ -95,7 +95,7 @@ def _trace(window: PairWindow, peaks: Peaks, follower: ObjectFollower) -> _Outli
     if not larger.all():
         outlines[~larger] = polygons.trace_masks(near.masks[~larger], near.corners[~larger] + _origin(window))
     if larger.any():
-        outlines[larger], diffuse[larger] = _trace_wide(follower, peaks.some(larger), peak_pixels[larger])
+        outlines[larger], diffuse[larger] = _trace_wide(follower, peaks.select(larger), peak_pixels[larger])
     return _Outlines(peak_pixels, outlines, diffuse)
 
 

@@ -26,19 +26,19 @@ class PairWindow:
 
     def pair_in(self, box: Box) -> Pair:
         """The pair in a box of the grid: cut from this window if it lies inside, and otherwise read."""
-        if box.within(self.box) != box:
+        if box.intersect(self.box) != box:
             return self.read(box)
         rows, cols = box.slices_in(self.box)
         x, y, valid, (before, after) = self.pair
         return Pair(
-            x[:, rows, cols], y[:, rows, cols], valid[rows, cols], (before.part(rows, cols), after.part(rows, cols))
+            x[:, rows, cols], y[:, rows, cols], valid[rows, cols], (before.crop(rows, cols), after.crop(rows, cols))
         )
 
     @cached_property
     def on_the_grid(self) -> Array:
         """The pixels that lie on the grid. Beyond its edge, a window holds a mirror image."""
         inside = np.zeros(self.box.shape, bool)
-        inside[self.box.within(self.grid_box).slices_in(self.box)] = True
+        inside[self.box.intersect(self.grid_box).slices_in(self.box)] = True
         return inside
 
     @cached_property
@@ -48,7 +48,7 @@ class PairWindow:
 
     @property
     def at_the_edge(self) -> bool:
-        return self.box.within(self.grid_box) != self.box
+        return self.box.intersect(self.grid_box) != self.box
 
     def change(self, x: Array, y: Array) -> Array:
         """(channels, ...) from each date's (planes, ...): the difference in robust standard deviations."""

@@ -41,7 +41,7 @@ class Peaks(NamedTuple):
     shoulder: Array
     """Whether it is a strong summit that belongs to a higher one."""
 
-    def some(self, chosen: Array | slice) -> "Peaks":
+    def select(self, chosen: Array | slice) -> "Peaks":
         return Peaks(*(column[chosen] for column in self))
 
     @property

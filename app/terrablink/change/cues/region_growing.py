@@ -260,7 +260,7 @@ class ObjectFollower:
 
     def _read_block(self, rule: MembershipRule, least_score: float, row: int, col: int) -> "_ChangedBlock":
         core = Box(row, col, row + _BLOCK_PX, col + _BLOCK_PX)
-        box = core.grown(_BLOCK_OVERLAP_PX).within(self.window.grid_box)
+        box = core.grow(_BLOCK_OVERLAP_PX).intersect(self.window.grid_box)
         read, pair, scores = self._read_around(core)
         rows, cols = box.slices_in(read)
         change = self.window.change(pair.x[:, rows, cols], pair.y[:, rows, cols])
@@ -270,9 +270,9 @@ class ObjectFollower:
 
     def _read_around(self, core: Box) -> tuple[Box, Pair, Array]:
         """A block with its halo, and the pair and the scores there."""
-        box = core.grown(_SCORING_HALO_PX)
+        box = core.grow(_SCORING_HALO_PX)
         pair = self.window.pair_in(box)
-        if box.within(self.window.box) != box:
+        if box.intersect(self.window.box) != box:
             return box, pair, np.nan_to_num(self._scorer(pair))
         rows, cols = (slice(part.start // CELL, part.stop // CELL) for part in box.slices_in(self.window.box))
         return box, pair, self._scores[rows, cols]
@@ -312,10 +312,10 @@ class _BlockFill:
         """Take the parts that a mask touches. With `own`, the mask itself is part of the object."""
         if own:
             self._own.append((mask, box))
-        for core in box.within(self._grid_box).cells(_BLOCK_PX):
-            if not mask[core.within(box).slices_in(box)].any() or (block := self._get_block(core)) is None:
+        for core in box.intersect(self._grid_box).split_into_squares(_BLOCK_PX):
+            if not mask[core.intersect(box).slices_in(box)].any() or (block := self._get_block(core)) is None:
                 continue
-            shared = box.within(block.box)
+            shared = box.intersect(block.box)
             touched = mask[shared.slices_in(box)] & block.changed[shared.slices_in(block.box)]
             parts = block.parts[shared.slices_in(block.box)][touched]
             self._opens |= int(np.count_nonzero(~block.anomalous[parts])) >= PARAMS.opening_px

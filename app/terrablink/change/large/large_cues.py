@@ -123,7 +123,7 @@ def _measure_cue(pair: _DatePair, change: LargeChange, outline: shapely.Geometry
 def _trace_outline(pair: _DatePair, change: LargeChange, *, refine: bool) -> shapely.Geometry:
     """A vast or ragged outline has steps of several pixels, which bounds its memory and the time to draw it."""
     rows, cols = change.box
-    whole = Box(rows.start, cols.start, rows.stop, cols.stop).scaled(pair.factor)
+    whole = Box(rows.start, cols.start, rows.stop, cols.stop).scale(pair.factor)
     step = 1
     while step < pair.factor and math.prod(whole.shape) > _MAX_MASK_PIXELS * step**2:
         step *= 2
@@ -145,14 +145,14 @@ def _trace_outline(pair: _DatePair, change: LargeChange, *, refine: bool) -> sha
 def _list_edge_blocks(change: LargeChange, whole: Box, factor: int) -> list[Box]:
     reach = math.ceil(change.edge.margin_px / factor)
     edge = dilate(change.mask, reach) & ~erode(change.mask, reach)
-    blocks = [block.within(whole) for block in whole.cells(max(_BLOCK_PX, factor))]
+    blocks = [block.intersect(whole) for block in whole.split_into_squares(max(_BLOCK_PX, factor))]
     return [block for block in blocks if edge[block.coarsen(factor).slices_in(whole.coarsen(factor))].any()]
 
 
 def _refine_block(pair: _DatePair, change: LargeChange, whole: Box, block: Box) -> Array:
     """The change's full-resolution mask in one block of `whole`, which is its box on the grid."""
     factor = pair.factor
-    box = block.grown(math.ceil(change.edge.margin_px / factor) * factor).within(whole)
+    box = block.grow(math.ceil(change.edge.margin_px / factor) * factor).intersect(whole)
     coarse = _enlarge(change.mask[box.coarsen(factor).slices_in(whole.coarsen(factor))], factor)
     before, after = (pair.dates.reader.read_mirrored(date, box) for date in (pair.before, pair.after))
     refined = change.edge.refine(*pair.match_up(before, after, box, 1), coarse=coarse, origin=(box.top, box.left))

@@ -68,7 +68,7 @@ class _CueLinks:
         self._may_be_stage = np.array([_may_be_stage(cue) for cue in cues])
         self._day = day_numbers(dates.reader.times)[self.after]
         self._direction = feature_spaces.measure_directions(
-            CueFeatures.unpacked(dates.layout, (cue.features for cue in cues))
+            CueFeatures.unpack(dates.layout, (cue.features for cue in cues))
         )
         self.outlines, self._peaks = parse_outlines(cues), make_peak_points(cues)
         self._tree = shapely.STRtree(self.outlines)

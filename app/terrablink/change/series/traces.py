@@ -125,9 +125,9 @@ def _read_contrasts(reader: Reader, date: PreparedDate, points: Array) -> Array:
     """(points, channels): each point's 3 x 3 pixels against their surroundings."""
     radiometry = date.radiometry
     assert radiometry
-    box = Box(*points.min(axis=0).tolist(), *(points.max(axis=0) + 1).tolist()).grown(PARAMS.surroundings_px)
+    box = Box(*points.min(axis=0).tolist(), *(points.max(axis=0) + 1).tolist()).grow(PARAMS.surroundings_px)
     pixels = reader.read(date, box)
-    points, logs = points - box[:2], radiometry.logarithm(pixels.values)
+    points, logs = points - box[:2], radiometry.log_brightness(pixels.values)
     if not pixels.all_clear:
         logs *= pixels.clear
     sums = np.array([_sums_around(plane, points, 1, PARAMS.surroundings_px) for plane in logs])
@@ -152,8 +152,8 @@ def _read_large_contrasts(reader: Reader, date: PreparedDate, cues: Sequence[Gri
     radiometry, (overview, factor) = date.radiometry, reader.read_preview(date)
     assert radiometry
     step = 1 + max(overview.state.shape) // PARAMS.large_sample_px
-    pixels, step_px = overview.part(*np.s_[::step, ::step]), step * factor
-    logs = np.tensordot(radiometry.to_channels, radiometry.logarithm(pixels.values), 1)
+    pixels, step_px = overview.crop(*np.s_[::step, ::step]), step * factor
+    logs = np.tensordot(radiometry.to_channels, radiometry.log_brightness(pixels.values), 1)
     contrasts = np.full((len(cues), len(logs)), np.nan)
     for at, cue in enumerate(cues):
         inside = _rasterise(cue.outline, pixels.state.shape, step_px)
@@ -172,7 +172,7 @@ def date_cues(dates: Dates, cues: Sequence[GridCue], traces: Traces, undated: Ar
     """Give each its `last`. The `undated` were found between two years, and are narrowed to two clear dates."""
     ids, days = dates.ids, dating.long_series_days(dates.reader.times)
     befores, afters = dates_of(cues, dates)
-    directions = feature_spaces.measure_directions(CueFeatures.unpacked(dates.layout, (cue.features for cue in cues)))
+    directions = feature_spaces.measure_directions(CueFeatures.unpack(dates.layout, (cue.features for cue in cues)))
     for start in range(0, len(cues), _CUES_AT_ONCE):
         some = np.arange(start, min(start + _CUES_AT_ONCE, len(cues)))
         by_channel = traces.on(np.arange(len(dates))[None], some).astype(np.float32)

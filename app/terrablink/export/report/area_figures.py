@@ -48,7 +48,7 @@ def make_figures(project: Project, scope: Scope, totals: Totals) -> list[AreaFig
 
 def _make_figure(project: Project, scope: Scope, group: Group, total: Total, unit: Unit) -> AreaFigure:
     """It leads with the estimate if that is of the report's own dates, and otherwise with the map's area."""
-    area, kind = ("Not seen", "") if total.unknown else (unit.text(total.area), "mapped")
+    area, kind = ("Not seen", "") if total.unknown else (unit.format(total.area), "mapped")
     mapped = AreaFigure(group.name, group.colour, area, kind, _describe_not_seen(total, unit))
     try:
         estimate = project.estimate(group.name)
@@ -59,7 +59,7 @@ def _make_figure(project: Project, scope: Scope, group: Group, total: Total, uni
         return replace(
             mapped, caution=f"The check has no figure yet: {answers} would carry much of it. Look again first."
         )
-    estimated, interval = unit.text(estimate.area), _format_interval(estimate, unit)
+    estimated, interval = unit.format(estimate.area), _format_interval(estimate, unit)
     spots, accuracy = _describe_sample(estimate), _describe_accuracy(estimate)
     cautions = _list_cautions(estimate, unit)
     first, last = (project.survey.acquisitions[at] for at in estimate.dates)
@@ -77,7 +77,7 @@ def _describe_not_seen(total: Total, unit: Unit) -> str:
     if not total.not_seen.px:
         return "All of the ground was seen."
     share = format_percent(total.not_seen.px / (total.seen.px + total.not_seen.px))
-    return f"Not seen: {unit.text(total.not_seen)}, {share} of the ground."
+    return f"Not seen: {unit.format(total.not_seen)}, {share} of the ground."
 
 
 def _explain_missing_interval(project: Project, scope: Scope, group: Group, total: Total) -> str:
@@ -102,7 +102,7 @@ def _list_cautions(estimate: Estimate, unit: Unit) -> list[str]:
     sentences = []
     if estimate.unchecked.px:
         sentences.append(
-            f"{unit.text(estimate.unchecked)} were seen only after the spots were drawn. They count as mapped, and the "
+            f"{unit.format(estimate.unchecked)} were seen only after the spots were drawn. They count as mapped, and the "
             "interval allows for none or all of them."
         )
     if estimate.taught_since:
@@ -113,7 +113,7 @@ def _list_cautions(estimate: Estimate, unit: Unit) -> list[str]:
 
 
 def _format_interval(estimate: Estimate, unit: Unit) -> str:
-    low, high = map(unit.number, estimate.interval)
+    low, high = map(unit.format_number, estimate.interval)
     return f"95% interval: {low} to {high} {unit.symbol}"
 
 
@@ -148,12 +148,12 @@ def make_chart(scope: Scope, by_year: Totals, year_colours: dict[str, str]) -> C
                 group=row.group if len(scope.groups) > 1 else "",
                 colour=year_colours.get(year, group_colours[row.group]),
                 share=row.area_px / longest_px,
-                area=unit.text(row.area),
+                area=unit.format(row.area),
             )
             for row in rows
             if row.area_px
         ] or [empty_bar]
-        hidden = f"{unit.text(not_seen)} not seen" if not_seen.px and not is_unknown else ""
+        hidden = f"{unit.format(not_seen)} not seen" if not_seen.px and not is_unknown else ""
         bars += [replace(first_bar, part=year, not_seen=hidden), *other_bars]
     return Chart(bars, _write_caption(scope, by_year))
 

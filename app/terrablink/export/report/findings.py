@@ -55,7 +55,7 @@ def make_row(number: int, record: CueRecord, unit: Unit) -> FindingRow:
     if cue.lon is not None and cue.lat is not None:
         position = positions.format_position(cue.lon, cue.lat, "Degrees")
     note = cue.note if len(cue.note) <= _MAX_NOTE_LETTERS else cue.note[:_MAX_NOTE_LETTERS] + "…"
-    area = unit.text(Area(round(cue.area_px), cue.area_m2))
+    area = unit.format(Area(round(cue.area_px), cue.area_m2))
     return FindingRow(number, cue.group, record.colour, cue.before[:10], cue.after[:10], area, position, note)
 
 
@@ -85,7 +85,7 @@ def _draw_chips(project: Project, record: CueRecord, pictures: ColourImagery | N
     if not (pictures and cue.before_frame in acquisitions and cue.after_frame in acquisitions):
         return render_svg("report-chips", record.chips, side=_CHIP_PX, colour=record.colour, outline=None, scale=None)
     frame = PictureFrame.of(grid, _choose_chip_box(record.outline, grid), _CHIP_PX).make_square()
-    both = np.hstack([pictures.picture(acquisitions[one], frame) for one in (cue.before_frame, cue.after_frame)])
+    both = np.hstack([pictures.render(acquisitions[one], frame) for one in (cue.before_frame, cue.after_frame)])
     outline = to_svg_path(record.outline, grid, frame)
     scale = choose_scale_bar(project, frame, _SCALE_SHARE)
     return render_svg(
@@ -148,5 +148,5 @@ def _choose_pictured(project: Project, news: News) -> Iterator[tuple[str, str]]:
     for cue_id in news.faded:
         yield cue_id, f"{labels[cue_id]}, did not last"
     for alike in news.by_group:
-        for cue_id in alike.best(_MAX_NEW_CARDS_PER_GROUP):
+        for cue_id in alike.take_best(_MAX_NEW_CARDS_PER_GROUP):
             yield cue_id, alike.title

@@ -33,7 +33,7 @@ def describe_limits(project: Project, scope: Scope, totals: Totals | None, unit:
 
 
 def _describe_cover(totals: Totals) -> str:
-    seen, unseen = map(totals.unit.text, (totals.seen, totals.not_seen))
+    seen, unseen = map(totals.unit.format, (totals.seen, totals.not_seen))
     if not totals.not_seen.px:
         return f"All of the area, {seen}, was seen from the start of the period to its end."
     share = format_percent(totals.not_seen.px / (totals.seen.px + totals.not_seen.px))
@@ -66,7 +66,7 @@ def _describe_resolution(project: Project, unit: Unit) -> str:
         side = format_length(pixel_m, digits=3)
         text = f"A pixel is {side} across, and a change not much larger than that can be missed."
     if project.least_patch.px > 1:
-        text += f" Patches under {unit.text(project.least_patch)} are left out of the map."
+        text += f" Patches under {unit.format(project.least_patch)} are left out of the map."
     return text
 
 

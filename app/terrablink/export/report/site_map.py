@@ -74,7 +74,7 @@ def draw_site_map(project: Project, scope: Scope, pictures: ColourImagery | None
     frame = PictureFrame.of(grid, grid.box, _LONGEST_PX)
     if pictures:
         acquisition = pictures.choose_later_acquisition(list(scope.firsts.values()), scope.maps)
-        picture, caption = pictures.picture(acquisition, frame), _write_caption(scope, acquisition)
+        picture, caption = pictures.render(acquisition, frame), _write_caption(scope, acquisition)
     else:
         picture = np.full((frame.height, frame.width, 3), _NO_IMAGE_GREY, np.uint8)
         caption = "The findings' places and outlines. The imagery was not at hand."
@@ -111,13 +111,13 @@ def _paint_maps(picture: Array, frame: PictureFrame, scope: Scope, maps: Maps) -
     """Hatch what was not seen and outline what was mapped, in place. Returns the keys of what shows."""
     tile = frame.read_map(maps)
     period = maps.period(scope.period)
-    numbers = [maps.number_of(name) for name in scope.names]
+    numbers = [maps.get_number(name) for name in scope.names]
     legend = []
     if (unseen := frame.warp(tile.to_classes(period, numbers), 0) == NOT_SEEN).any():
         rows, cols = np.indices(unseen.shape, sparse=True)
         picture[unseen & ((rows + cols) % _HATCH_PX < _HATCH_LINE_PX)] = parse_colour(_HATCH_COLOUR)
     for key, group, firsts in _list_map_layers(scope):
-        began = ((tile.group == maps.number_of(group)) & np.isin(tile.first, firsts)).any(axis=0)
+        began = ((tile.group == maps.get_number(group)) & np.isin(tile.first, firsts)).any(axis=0)
         if (where := frame.warp(began.view(np.uint8), 0).view(bool)).any():
             paint(picture, where, key.colour, _FILL_OPACITY, _LINE_PX)
             legend.append(key)

@@ -33,11 +33,11 @@ class CloudMask(msgspec.Struct, frozen=True):
         """None for a date on which nothing is suspected."""
         return cls(factor, cv2.imencode(".png", marks)[1].tobytes()) if marks.any() else None
 
-    def at(self, rows: Array, cols: Array) -> Array:
+    def read_at(self, rows: Array, cols: Array) -> Array:
         """The marks at rows and columns of the grid, which broadcast. Beyond the grid are those of its edge."""
         return _decode(self.png)[self._to_indexes(rows, 0), self._to_indexes(cols, 1)]
 
-    def on(self, box: Box, step_px: float = 1) -> Array:
+    def read_box(self, box: Box, step_px: float = 1) -> Array:
         """The marks of a box of the grid made `step_px` times coarser."""
         down, across = (self._to_indexes(centres, axis) for axis, centres in enumerate(box.centres(step_px)))
         rows, row_of_each = np.unique(down, return_inverse=True)
@@ -49,7 +49,7 @@ class CloudMask(msgspec.Struct, frozen=True):
 
 def apply_cloud_mask(pixels: Pixels, cloud_mask: CloudMask | None, box: Box, step_px: float = 1) -> Pixels:
     """The pixels of a box, with suspected ones masked like a provider's cloud. The same object if there are none."""
-    if cloud_mask is None or not (marked := cloud_mask.on(box, step_px) != UNSUSPECTED).any():
+    if cloud_mask is None or not (marked := cloud_mask.read_box(box, step_px) != UNSUSPECTED).any():
         return pixels
     return Pixels(pixels.values, np.maximum(pixels.state, marked * np.uint8(CLOUD)))
 
@@ -57,7 +57,7 @@ def apply_cloud_mask(pixels: Pixels, cloud_mask: CloudMask | None, box: Box, ste
 def classify_suspected(cloud_masks: list[CloudMask | None], rows: Array, cols: Array) -> list[str]:
     """The worst that any of some dates is suspected of at each place, or ""."""
     worst = np.full(len(rows), "", object)
-    marks = [cloud_mask.at(rows, cols) for cloud_mask in cloud_masks if cloud_mask]
+    marks = [cloud_mask.read_at(rows, cols) for cloud_mask in cloud_masks if cloud_mask]
     for mark, name in SUSPECTED_CLOUDS.items():
         for of_one_date in marks:
             worst[of_one_date == mark] = name

@@ -142,7 +142,7 @@ def is_match(criteria: MatchCriteria, peak: CorrelationPeak, fixed: EdgeStrength
     if peak.contrast <= criteria.contrast or peak.lead < criteria.lead:
         return False
     rows, cols = fixed.strength.shape
-    cells = correlate_cells(fixed, moving.part(Box(0, 0, rows, cols).moved(peak.col, peak.row)))
+    cells = correlate_cells(fixed, moving.part(Box(0, 0, rows, cols).move(peak.col, peak.row)))
     return _measure_support(cells) >= criteria.support or _has_island(cells)
 
 

@@ -68,7 +68,7 @@ def _group_patches_by_chunk(grid: Grid, cols: Array, rows: Array, chunk_px: int)
     for row in rows.astype(int).tolist():
         for col in cols.astype(int).tolist():
             chunk = min(row, grid.height - 1) // chunk_px, min(col, grid.width - 1) // chunk_px
-            chunks[chunk].append(Box(row, col, row, col).grown(PARAMS.patch_px // 2).within(grid.box))
+            chunks[chunk].append(Box(row, col, row, col).grow(PARAMS.patch_px // 2).intersect(grid.box))
     return list(chunks.values())
 
 

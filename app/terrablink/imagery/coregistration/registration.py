@@ -100,7 +100,7 @@ def _holds_within_windows(pair: DatePair, matches: _WindowMatches, shift: Shift)
         expected_px = shift.at(*normalise_position(pair.grid, *window.box.middle_px))
         slack_px = PARAMS.window_reach_px - PARAMS.patch_reach_px
         around_px = expected_px.clip(-slack_px, slack_px).astype(int).tolist()
-        return window.match_patches(window.box.cells(PARAMS.patch_px), around_px)
+        return window.match_patches(window.box.split_into_squares(PARAMS.patch_px), around_px)
 
     some_windows = matches.windows[:: math.ceil(len(matches.windows) / _PATCHED_WINDOWS)]
     ties = TiePoints.concatenate(pair.pool.map(match_patches, some_windows))
@@ -137,21 +137,21 @@ def _widen_to_scene(region: Box, scene: Box) -> list[Box]:
     """Areas up to the whole scene, each small enough for a fit in the one before to reach across it."""
     areas = [region]
     while areas[-1] != scene:
-        areas.append(areas[-1].grown(2 * max(areas[-1].shape)).within(scene))
+        areas.append(areas[-1].grow(2 * max(areas[-1].shape)).intersect(scene))
     return areas
 
 
 def _match_patches_in(pair: DatePair, guess: Shift, area: Box) -> TiePoints:
     def ties_in(box: Box) -> TiePoints | None:
         window = pair.read_window(box, guess)
-        return window.match_patches(box.cells(PARAMS.patch_px)) if window else None
+        return window.match_patches(box.split_into_squares(PARAMS.patch_px)) if window else None
 
     return TiePoints.concatenate(scene_sample.read_sample(_stratify(area, pair.max_bands), ties_in, pair.pool))
 
 
 def _stratify(area: Box, bands: int) -> list[list[Box]]:
     strata = scene_sample.stratify(Box(0, 0, *area.shape), bands)
-    return [[box.moved(area.left, area.top) for box in boxes] for boxes in strata]
+    return [[box.move(area.left, area.top) for box in boxes] for boxes in strata]
 
 
 def _is_confirmed(pair: DatePair, shift: Shift) -> bool:

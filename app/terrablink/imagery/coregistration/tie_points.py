@@ -67,7 +67,7 @@ class MatchWindow:
 
     def match_patches(self, patches: Iterable[Box], around_px: Sequence[int] = (0, 0)) -> TiePoints:
         """Each patch is sought within its reach of the place that lies `around_px` from the guess."""
-        return TiePoints.concatenate(self._match_patch(patch.within(self.box), *around_px) for patch in patches)
+        return TiePoints.concatenate(self._match_patch(patch.intersect(self.box), *around_px) for patch in patches)
 
     def measure_agreement(self) -> float:
         """How well the guess lines the dates up: the sum of the cells' correlations."""
@@ -76,14 +76,14 @@ class MatchWindow:
     def _match_patch(self, patch: Box, right: int, down: int) -> TiePoints:
         if min(patch.shape) < PARAMS.patch_px // 2:
             return NO_TIE_POINTS
-        fixed = self.fixed.part(patch.moved(-self.box.left, -self.box.top))
-        moving = self._moving_in(patch.moved(right, down).grown(PARAMS.patch_reach_px))
+        fixed = self.fixed.part(patch.move(-self.box.left, -self.box.top))
+        moving = self._moving_in(patch.move(right, down).grow(PARAMS.patch_reach_px))
         found_px = correlation.match(fixed, moving, PARAMS.patch_criteria)
         return self._make_tie_point(patch, None if found_px is None else np.add(found_px, (right, down)))
 
     def _moving_in(self, box: Box) -> EdgeStrength:
         reach_px = PARAMS.window_reach_px
-        return self.moving.part(box.moved(reach_px - self.box.left, reach_px - self.box.top))
+        return self.moving.part(box.move(reach_px - self.box.left, reach_px - self.box.top))
 
     def _make_tie_point(self, box: Box, found_px: Array | None) -> TiePoints:
         if found_px is None:
@@ -136,7 +136,7 @@ class DatePair:
         if (fixed := self.edge_cache.get(self.stack, self.fixed, box)) is None:
             return None
         guessed = AcquisitionBands(replace(self.moving.acquisition, shift=guess), self.moving.bands)
-        moving = _read_edges(self.stack, guessed, box.grown(PARAMS.window_reach_px))
+        moving = _read_edges(self.stack, guessed, box.grow(PARAMS.window_reach_px))
         return moving and MatchWindow(self.grid, box, guess, fixed, moving)
 
 

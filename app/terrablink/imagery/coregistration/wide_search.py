@@ -49,7 +49,7 @@ def search(pair: DatePair) -> Iterator[RoughShift]:
 def _choose_regions(grid: Grid) -> list[Box]:
     places = _REGION_MIDDLES if max(grid.box.shape) > 2 * _REGION_PX else _REGION_MIDDLES[:1]
     middles = [(round(down * grid.height), round(across * grid.width)) for down, across in places]
-    return [Box(*middle, *middle).grown(_REGION_PX // 2).within(grid.box) for middle in middles]
+    return [Box(*middle, *middle).grow(_REGION_PX // 2).intersect(grid.box) for middle in middles]
 
 
 def _search_in(pair: DatePair, region: Box) -> Shift | None:
@@ -62,7 +62,7 @@ def _search_in(pair: DatePair, region: Box) -> Shift | None:
     if not fixed.usable.any():
         return None
     unshifted = AcquisitionBands(replace(pair.moving.acquisition, shift=Shift()), pair.moving.bands)
-    moving = _read_coarse_edges(pair, unshifted, region.grown(reach * factor), factor)
+    moving = _read_coarse_edges(pair, unshifted, region.grow(reach * factor), factor)
     best = _find_best_trial(fixed, moving)
     if best is None or not correlation.is_match(PARAMS.search_criteria, best.peak, best.rotated, moving):
         return None
@@ -73,7 +73,7 @@ def _search_in(pair: DatePair, region: Box) -> Shift | None:
 
 def _read_coarse_edges(pair: DatePair, date: AcquisitionBands, box: Box, factor: int) -> EdgeStrength:
     bands = date.bands[:: math.ceil(len(date.bands) / _BANDS)]
-    return measure_edges(pair.stack.read(date.acquisition, box, bands).shrunk(factor))
+    return measure_edges(pair.stack.read(date.acquisition, box, bands).downsample(factor))
 
 
 def _find_best_trial(fixed: EdgeStrength, moving: EdgeStrength) -> _Trial | None:

@@ -78,7 +78,7 @@ def _join_group(key: _ProductKey, group: list[Product], report: IntakeReport) ->
     first = group[0]
     if len({one.band_label for one in group}) < 2:
         return [one if _keeps_its_label(one) else replace(one, band_label="") for one in group]
-    by_footprint = first.grid.placed and not first.has_claimed_bands
+    by_footprint = first.grid.is_georeferenced and not first.has_claimed_bands
     if by_footprint and any(mutual_share(first.grid, one.grid) < _MIN_SHARED_FOOTPRINT for one in group):
         return [replace(one, band_label="") for one in group]  # map sheets B1, B2 and so on
     finest: dict[str, Product] = {}

@@ -145,7 +145,7 @@ def drop_non_imagery(products: Sequence[Product], report: IntakeReport) -> list[
 
 def _find_unplaced_pictures(products: Sequence[Product]) -> list[Product]:
     """Pictures with no georeferencing among imagery that has it, except dates that may have lost a world file."""
-    placed = [product for product in products if product.grid.placed]
+    placed = [product for product in products if product.grid.is_georeferenced]
     days = {product.when.date() for product in placed if product.when}
     stems = {product.file.path.with_suffix("") for product in placed}
 
@@ -158,7 +158,7 @@ def _find_unplaced_pictures(products: Sequence[Product]) -> list[Product]:
             return len(days) >= _PAIR
         return bool(days) or len(placed) >= _PAIR
 
-    unplaced = [product for product in products if not product.grid.placed]
+    unplaced = [product for product in products if not product.grid.is_georeferenced]
     return [
         product
         for product in unplaced
@@ -172,7 +172,9 @@ def _find_icons(products: Sequence[Product]) -> list[Product]:
     if len(products) <= _PAIR:
         return []
     max_pixels = _MAX_ICON_SHARE * sorted(pixels.values())[-_PAIR]
-    return [one for one in products if is_picture(one.file) and not one.grid.placed and pixels[one] < max_pixels]
+    return [
+        one for one in products if is_picture(one.file) and not one.grid.is_georeferenced and pixels[one] < max_pixels
+    ]
 
 
 def _find_undated_bands(products: Sequence[Product]) -> list[Product]:

@@ -94,7 +94,7 @@ class PixelComparison(NamedTuple):
 def compare_pixels(acquisition: Acquisition, others: Sequence[Acquisition]) -> PixelComparison:
     """Compare one band of an acquisition with those of others, at low resolution."""
     grid = acquisition.granules[0].grid
-    grid = grid.coarser(max(1, max(grid.box.shape) // _COMPARED_PX))
+    grid = grid.coarsen(max(1, max(grid.box.shape) // _COMPARED_PX))
     name = next(filter(band_roles.sees_ground, acquisition.band_names), acquisition.band_names[0])
     with Stack(grid, use_quality=False) as stack:
 
@@ -159,7 +159,7 @@ def _are_tiles(products: Sequence[Product], max_overlap: float) -> bool:
     if len(products) == 1:
         return True
     kinds = {(product.acquisition.band_names, product.acquisition.sensor) for product in products}
-    if len(kinds) > 1 or not all(product.grid.placed for product in products):
+    if len(kinds) > 1 or not all(product.grid.is_georeferenced for product in products):
         return False
     # The first few files of a series already overlap, which spares building the index.
     if any(share_within(one.grid, other.grid) > max_overlap for one, other in pairwise(products[:_MIN_TILES_ALONE])):

@@ -139,7 +139,7 @@ def _relate_to_pass(product: Product, best: Product, twins: Sequence[Product], *
     """
     apart = abs(_time(product) - _time(best))
     timed = dates.has_time_of_day(_time(product)) and dates.has_time_of_day(_time(best))
-    close = timed and apart <= (_ONE_STRIP if product.grid.placed else timedelta())
+    close = timed and apart <= (_ONE_STRIP if product.grid.is_georeferenced else timedelta())
     certain = bool(product.overpass) or (close and not only_date)
     if product.is_secondary and not best.is_secondary:
         return _Relation.VARIANT
@@ -148,7 +148,7 @@ def _relate_to_pass(product: Product, best: Product, twins: Sequence[Product], *
         is_lesser = certain or product.is_secondary or (bool(twins) and not only_date)
         return _Relation.VARIANT if is_lesser else _Relation.OTHER_PASS
     marked = any(_are_named_as_copies(product, twin) for twin in twins)
-    acquisitions = [twin.acquisition for twin in twins] if product.grid.placed else [best.acquisition]
+    acquisitions = [twin.acquisition for twin in twins] if product.grid.is_georeferenced else [best.acquisition]
     return _relate_by_pixels(product.acquisition, acquisitions, one_pass=certain or marked, may_be_equal=not only_date)
 
 
@@ -167,10 +167,10 @@ def _relate_by_pixels(
     if not twins:
         return _Relation.GRANULE
     found = mosaics.compare_pixels(acquisition, twins)
-    if acquisition.granules[0].grid.placed and found.new_share > 1 - _SAME_FOOTPRINT:
+    if acquisition.granules[0].grid.is_georeferenced and found.new_share > 1 - _SAME_FOOTPRINT:
         return _Relation.GRANULE
     if one_pass or (found.same_values and may_be_equal):
-        is_larger = acquisition.granules[0].grid.placed and found.new_share > _MIN_NEW_SHARE
+        is_larger = acquisition.granules[0].grid.is_georeferenced and found.new_share > _MIN_NEW_SHARE
         return _Relation.GRANULE if is_larger else _Relation.COPY
     return _Relation.OTHER_PASS
 

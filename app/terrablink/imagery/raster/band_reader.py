@@ -81,7 +81,7 @@ class BandReader:
         """At full resolution a margin is read too, since an object that the box cuts would look like a border."""
         if factor > 1:
             return find(self._read_values(box, factor))
-        wide = box.grown(masks.BORDER_MARGIN).within(Box(0, 0, self._dataset.height, self._dataset.width))
+        wide = box.grow(masks.BORDER_MARGIN).intersect(Box(0, 0, self._dataset.height, self._dataset.width))
         return find(self._read_values(wide, factor))[box.slices_in(wide)]
 
     def _find_black_border(self, values: Array) -> Array:

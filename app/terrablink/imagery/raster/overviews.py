@@ -31,12 +31,12 @@ def make_overview(pixels: Pixels) -> Pixels:
     """At an eighth of the resolution. A square that is all clear is averaged from two of its eight rows, for speed."""
     shape = np.array(pixels.state.shape)
     rows, cols = (shape // FACTOR).tolist()
-    result = Pixels.unfilled(len(pixels.values), tuple(-(-shape // FACTOR)))
+    result = Pixels.allocate(len(pixels.values), tuple(-(-shape // FACTOR)))
     if rows and cols:
-        _fill_whole_squares(pixels.part(*np.s_[: rows * FACTOR, : cols * FACTOR]), result.part(*np.s_[:rows, :cols]))
+        _fill_whole_squares(pixels.crop(*np.s_[: rows * FACTOR, : cols * FACTOR]), result.crop(*np.s_[:rows, :cols]))
     for top, left in ((rows, 0), (0, cols)):
-        if (ragged := result.part(*np.s_[top:, left:])).state.size:
-            ragged.values[:], ragged.state[:] = pixels.part(*np.s_[top * FACTOR :, left * FACTOR :]).shrunk(FACTOR)
+        if (ragged := result.crop(*np.s_[top:, left:])).state.size:
+            ragged.values[:], ragged.state[:] = pixels.crop(*np.s_[top * FACTOR :, left * FACTOR :]).downsample(FACTOR)
     return result
 
 
@@ -51,11 +51,11 @@ def _fill_whole_squares(pixels: Pixels, out: Pixels) -> None:
     states = np.ascontiguousarray(pixels.state).view(np.uint64).reshape(len(out.state), FACTOR, -1)
     rows, cols = np.nonzero(np.bitwise_or.reduce(states, axis=1))
     if len(rows) > _FEW_MASKED * out.state.size:
-        exact = pixels.shrunk(FACTOR)
+        exact = pixels.downsample(FACTOR)
         out.values[:, rows, cols], out.state[rows, cols] = exact.values[:, rows, cols], exact.state[rows, cols]
     else:
         values, state = (_stack_squares(planes, rows, cols) for planes in (pixels.values, pixels.state[None]))
-        exact = Pixels(values, state[0]).shrunk(FACTOR)
+        exact = Pixels(values, state[0]).downsample(FACTOR)
         out.values[:, rows, cols], out.state[rows, cols] = exact.values[..., 0], exact.state[:, 0]
 
 
@@ -112,9 +112,9 @@ class Overviews:
     def put(self, acquisition: Acquisition, bands: Sequence[int], box: Box, pixels: Pixels) -> None:
         """`box` counts overview pixels."""
         rows = []
-        for block in box.cells(BLOCK):
-            part = block.within(box)
-            values, state = pixels.part(*part.slices_in(box))
+        for block in box.split_into_squares(BLOCK):
+            part = block.intersect(box)
+            values, state = pixels.crop(*part.slices_in(box))
             planes = [*zip(bands, values.astype(np.float32), strict=True), (_STATE, state)]
             rows += [
                 (self._key(acquisition), _encode(block), band, _encode(part), plane.tobytes()) for band, plane in planes
@@ -124,7 +124,7 @@ class Overviews:
 
     def _load_block(self, acquisition: Acquisition, bands: Sequence[int], block: Box, wanted: Box) -> Pixels | None:
         """A block, if the part of it that is `wanted` is there in every band."""
-        pixels = Pixels.nothing(len(bands), block.shape)
+        pixels = Pixels.nodata(len(bands), block.shape)
         for band, plane in [*zip(bands, pixels.values, strict=True), (_STATE, pixels.state)]:
             filled = np.zeros(block.shape, bool)
             for part, data in self._load_parts(acquisition, block, band):
@@ -149,9 +149,9 @@ class Overviews:
         """A block as stored, or else decoded and stored. Only the part that is `wanted` is sure to be filled."""
         if stored := self._load_block(acquisition, bands, block, wanted):
             return stored
-        pixels = Pixels.nothing(len(bands), block.shape)
-        for part in wanted.cells(chunk_size(len(bands)) // FACTOR):
-            found = make_overview(stack.read(acquisition, part.scaled(FACTOR), bands))
+        pixels = Pixels.nodata(len(bands), block.shape)
+        for part in wanted.split_into_squares(chunk_size(len(bands)) // FACTOR):
+            found = make_overview(stack.read(acquisition, part.scale(FACTOR), bands))
             self.put(acquisition, bands, part, found)
             pixels.paste(found, part, block)
         return pixels
@@ -160,18 +160,18 @@ class Overviews:
         """A box of the grid made `2 ** level` times coarser, by the cheapest way."""
         if level <= 0 or stack.has_overviews(acquisition):
             return stack.read(acquisition, box, bands, level)
-        whole = self._grid.coarser(2**level).box
-        result, inside = Pixels.nothing(len(bands), box.shape), box.within(whole)
-        if inside.empty:
+        whole = self._grid.coarsen(2**level).box
+        result, inside = Pixels.nodata(len(bands), box.shape), box.intersect(whole)
+        if inside.is_empty:
             return result
         if level < LEVEL or max(self._grid.box.shape) <= WORTHWHILE_PX:
-            found = stack.read(acquisition, inside.scaled(2**level), bands).shrunk(2**level)
+            found = stack.read(acquisition, inside.scale(2**level), bands).downsample(2**level)
             result.paste(found, inside, box)
             return result
         factor = 2 ** (level - LEVEL)
-        wanted = inside.scaled(factor).within(self._grid.coarser(FACTOR).box)
-        for block in wanted.cells(BLOCK):
-            found = self._read_block(stack, acquisition, bands, block, wanted.within(block)).shrunk(factor)
+        wanted = inside.scale(factor).intersect(self._grid.coarsen(FACTOR).box)
+        for block in wanted.split_into_squares(BLOCK):
+            found = self._read_block(stack, acquisition, bands, block, wanted.intersect(block)).downsample(factor)
             top, left = block.top // factor, block.left // factor
             result.paste(found, Box(top, left, top + len(found.state), left + len(found.state)), box)
         return result

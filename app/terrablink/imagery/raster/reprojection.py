@@ -20,8 +20,8 @@ _MAX_SOURCE_PX = 8192  # a larger source is decimated. Only a box across the sea
 
 def read_aligned(dataset: DatasetReader, read: WindowReader, box: Box) -> StoredValues | None:
     """A box of the dataset's own lattice, which may reach outside it. None if it is all outside."""
-    inside = box.within(Box(0, 0, dataset.height, dataset.width))
-    if inside.empty:
+    inside = box.intersect(Box(0, 0, dataset.height, dataset.width))
+    if inside.is_empty:
         return None
     part = read(inside, 1)
     if inside == box:
@@ -43,7 +43,7 @@ def read_warped(
     step_px = _measure_step_px(col, row)
     rows, cols = row[inside], col[inside]
     reached = Box(int(rows.min()), int(cols.min()), int(rows.max()), int(cols.max()))
-    source = reached.grown(4 * int(step_px + 1)).within(Box(0, 0, dataset.height, dataset.width))
+    source = reached.grow(4 * int(step_px + 1)).intersect(Box(0, 0, dataset.height, dataset.width))
     # Twice the resolution that is wanted, to average over.
     values, missing = read(source, max(1, int(step_px / 2), max(source.shape) // _MAX_SOURCE_PX))
 
@@ -81,7 +81,7 @@ def _map_on_terrain(dataset: DatasetReader, grid: Grid, box: Box, hints: Placeme
 
     A line of sight is straight, so each pixel lies between its places at the lowest and the highest ground.
     """
-    heights = hints.heights(grid.cropped(box)) if hints.heights else None
+    heights = hints.heights(grid.crop(box)) if hints.heights else None
     if heights is None or np.isnan(heights).all():
         return _map_to_source(dataset, grid, box, hints.crs)
     lowest = float(np.nanmin(heights))

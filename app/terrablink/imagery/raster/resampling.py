@@ -34,7 +34,7 @@ def read_shifted(read_chunks: ChunkReader, box: Box, out: Pixels, shift: Shift, 
         return
     steps = [round(zoom * _STEPS_PER_PX * amount) for amount in shift.centre_px]
     whole_px, rest = np.divmod(steps, _STEPS_PER_PX)
-    box = box.moved(*whole_px.tolist())
+    box = box.move(*whole_px.tolist())
     if rest.any():
         _resample(read_chunks, _SubpixelShift(box, *rest.tolist()), out)
         return
@@ -50,8 +50,8 @@ class _Mosaic:
     def __init__(self, read_chunks: ChunkReader, box: Box) -> None:
         self._parts = []
         for chunk_box, chunk in read_chunks(box).items():
-            shared = chunk_box.within(box)
-            self._parts.append((shared.slices_in(box), chunk.part(*shared.slices_in(chunk_box))))
+            shared = chunk_box.intersect(box)
+            self._parts.append((shared.slices_in(box), chunk.crop(*shared.slices_in(chunk_box))))
         self._has_gaps = sum(part.state.size for _, part in self._parts) < box.shape[0] * box.shape[1]
 
     def paste_state(self, out: Array) -> None:
@@ -98,11 +98,11 @@ class _SubpixelShift:
     """The same steps to the right and down everywhere, each less than a pixel. That is a separable filter."""
 
     def __init__(self, box: Box, right_steps: int, down_steps: int) -> None:
-        self.source = box.grown(_KERNEL_REACH_PX + 1)
+        self.source = box.grow(_KERNEL_REACH_PX + 1)
         self._weights = _cubic_weights(right_steps), _cubic_weights(down_steps)
         # OpenCV lays the third of four weights on the pixel that it computes, and the second belongs there.
-        self._filtered = box.moved(1, 1).slices_in(self.source)
-        self._nearest = box.moved(_nearest_px(right_steps), _nearest_px(down_steps)).slices_in(self.source)
+        self._filtered = box.move(1, 1).slices_in(self.source)
+        self._nearest = box.move(_nearest_px(right_steps), _nearest_px(down_steps)).slices_in(self.source)
 
     def cubic(self, plane: Array) -> Array:
         return cv2.sepFilter2D(plane, -1, *self._weights)[self._filtered]
@@ -122,7 +122,7 @@ class _VaryingShift:
         left, top = (self._steps.min(axis=(1, 2)) // _STEPS_PER_PX).astype(int).tolist()
         right, bottom = (self._steps.max(axis=(1, 2)) // _STEPS_PER_PX).astype(int).tolist()
         reached = Box(box.top + top, box.left + left, box.bottom + bottom, box.right + right)
-        self.source = reached.grown(_KERNEL_REACH_PX + 1)
+        self.source = reached.grow(_KERNEL_REACH_PX + 1)
         self._cols = (cols - self.source.left).astype(np.float32)
         self._rows = (rows - self.source.top).astype(np.float32)[:, None]
 

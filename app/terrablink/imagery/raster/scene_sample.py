@@ -35,7 +35,9 @@ def stratify(area: Box, bands: int) -> list[list[Box]]:
     that it and its halo cost one decode.
     """
     side, across = (256, 6) if bands <= 16 else (128, 4)
-    cells = [cell.within(area) for cell in area.cells(side)] if area.shape[0] * area.shape[1] < 1e7 else []
+    cells = (
+        [cell.intersect(area) for cell in area.split_into_squares(side)] if area.shape[0] * area.shape[1] < 1e7 else []
+    )
     if 0 < len(cells) <= across**2:
         return [[cell] for cell in cells]
     chunk_px = 2 * side
@@ -46,7 +48,7 @@ def stratify(area: Box, bands: int) -> list[list[Box]]:
     for some_rows in np.array_split(np.arange(rows), strata_down):
         for some_cols in np.array_split(np.arange(cols), strata_across):
             chunks = _draw_chunks(some_rows, some_cols, rng)
-            result.append([_middle_window(chunk.scaled(chunk_px), side, area) for chunk in chunks])
+            result.append([_middle_window(chunk.scale(chunk_px), side, area) for chunk in chunks])
     return result
 
 
@@ -59,8 +61,8 @@ def _draw_chunks(rows: Array, cols: Array, rng: np.random.Generator) -> list[Box
 
 def _middle_window(chunk: Box, side: int, area: Box) -> Box:
     """The middle of a chunk or, if that lies beyond the scene's edge, what the scene has of the chunk."""
-    middle = chunk.grown(-side // 2).within(area)
-    return chunk.within(area) if middle.empty else middle
+    middle = chunk.grow(-side // 2).intersect(area)
+    return chunk.intersect(area) if middle.is_empty else middle
 
 
 def read_sample(parts: list[list[Box]], read: Callable[[Box], Found | None], pool: ThreadPoolExecutor) -> list[Found]:

@@ -62,14 +62,14 @@ class Stack:
         self, acquisition: Acquisition, box: Box, bands: Sequence[int], level: int = 0, out: Pixels | None = None
     ) -> Pixels:
         """Float32 pixels of a box of the grid made `2 ** level` times coarser, in `out` if that is given."""
-        grid = self.grid.coarser(2.0**level) if level else self.grid
-        pixels = out or Pixels.unfilled(len(bands), box.shape)
+        grid = self.grid.coarsen(2.0**level) if level else self.grid
+        pixels = out or Pixels.allocate(len(bands), box.shape)
         read_chunks = partial(self._read_chunks, acquisition, grid, tuple(bands))
         read_shifted(read_chunks, box, pixels, acquisition.shift, grid, zoom=2.0**-level)
         _apply_scales(pixels, [acquisition.granules[0].bands[position] for position in bands])
         return pixels
 
-    def forget(self, bottom: int, right: int) -> None:
+    def evict_before(self, bottom: int, right: int) -> None:
         """Drop every acquisition's decoded chunks that lie wholly above and to the left of a corner."""
         self.cache.discard(lambda key: key[1].bottom <= bottom and key[1].right <= right)
 
@@ -79,7 +79,7 @@ class Stack:
             require_bands(dataset, band.address, [band.index])
             return bool(dataset.overviews(band.index))
 
-    def heights(self, survey: Survey, grid: Grid) -> Array:
+    def read_heights(self, survey: Survey, grid: Grid) -> Array:
         """The DEM on all of `grid`, NaN where it has no value."""
         return self._read_heights(survey.dem_tiles, grid)
 
@@ -97,8 +97,12 @@ class Stack:
 
     def _read_chunks(self, acquisition: Acquisition, grid: Grid, bands: tuple[int, ...], box: Box) -> dict[Box, Pixels]:
         """The chunks that touch a box, from the cache or decoded."""
-        inside = box.within(grid.box)
-        wanted = [] if inside.empty else [cell.within(grid.box) for cell in inside.cells(chunk_size(len(bands)))]
+        inside = box.intersect(grid.box)
+        wanted = (
+            []
+            if inside.is_empty
+            else [cell.intersect(grid.box) for cell in inside.split_into_squares(chunk_size(len(bands)))]
+        )
         # The key leaves out the shift, so that measuring one decodes nothing again.
         source = acquisition.granules[0].bands[bands[0]], len(acquisition.granules), grid, bands
         undecoded = sum((source, cell) not in self.cache for cell in wanted)
@@ -106,7 +110,7 @@ class Stack:
         with one_environment() if undecoded > 1 else nullcontext():
             while wanted:
                 # Chunks that another thread is decoding come last, so that neither waits.
-                cell = next((one for one in wanted if not self.cache.busy((source, one))), wanted[0])
+                cell = next((one for one in wanted if not self.cache.is_being_made((source, one))), wanted[0])
                 wanted.remove(cell)
                 decode = partial(self._decode_chunk, acquisition, grid, bands, cell)
                 chunks[cell] = self.cache.get((source, cell), decode)
@@ -164,7 +168,7 @@ class Stack:
             with self._datasets.open(quality.address) as dataset:
                 require_bands(dataset, quality.address, [quality.index])
                 read = partial(read_quality, dataset, quality.index, quality.kind)
-                wide = box.grown(radius)
+                wide = box.grow(radius)
                 codes = self._read_on_grid(dataset, quality.address, read, grid, wide, granule, smooth=False)
             if codes:
                 known = codes.values[0] if codes.missing is None else codes.values[0] * ~codes.missing
@@ -188,7 +192,7 @@ class Stack:
             hints = PlacementHints(granule.grid.crs, heights)
             return read_warped(dataset, read, grid, box, hints, smooth=smooth)
         col, row = offset
-        return read_aligned(dataset, read, box.moved(col, row))
+        return read_aligned(dataset, read, box.move(col, row))
 
 
 def _convert_units(pixels: Pixels, own: Sequence[Band], target: Sequence[Band]) -> Pixels:

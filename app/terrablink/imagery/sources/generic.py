@@ -255,7 +255,7 @@ def _apply_meanings(bands: Sequence[Band], claimed: Sequence[BandMeaning]) -> tu
 
 def _read_prj_file(file: File, granule: Granule) -> Granule:
     """Add a missing CRS. GDAL reads a world file beside a TIFF, PNG or JPEG, but not the `.prj` with it."""
-    if granule.grid.crs or not granule.grid.placed:
+    if granule.grid.crs or not granule.grid.is_georeferenced:
         return granule
     side = file.folder.find(f"{file.stem}.prj") or file.folder.find(f"{file.name}.prj")
     if side is None:

@@ -35,7 +35,7 @@ PARAMS = UncertaintyParams()
 def count_feature_tiles(class_map: ClassMap) -> int:
     """The most tiles of features that `estimate_areas` uses."""
     _, overview = _choose_overview(class_map)
-    count = len(list(overview.cells(TILE_PX)))
+    count = len(list(overview.split_into_squares(TILE_PX)))
     return count if class_map.is_small else count + _TAUGHT_TILES + _SAMPLED_TILES
 
 
@@ -53,7 +53,7 @@ def estimate_areas(class_map: ClassMap) -> Array:
         return estimate
     counted = np.zeros_like(estimate)
     for tile, weight in _choose_tiles(class_map).items():
-        inside = tile.within(class_map.grid.box)
+        inside = tile.intersect(class_map.grid.box)
         fine = _count_areas(class_map.read(0, inside).group, class_map.areas.in_box(inside), 0, class_count)
         part = tile.coarsen(2**level).slices_in(overview)
         coarse = _count_areas(group[:, *part], areas_m2[part], level, class_count)
@@ -84,10 +84,10 @@ def _choose_tiles(class_map: ClassMap) -> dict[Box, float]:
     """The tiles to count at full resolution, each with the number of tiles for which it stands."""
     training = class_map.training
     recent = [*(cue.peak for cue in training.cues.all[-_TAUGHT_TILES:]), *training.spots[-_RECENT_SPOTS:]]
-    of_recent = (Box.of_pixel(spot.row, spot.col).coarsen(TILE_PX).scaled(TILE_PX) for spot in reversed(recent))
+    of_recent = (Box.of_pixel(spot.row, spot.col).coarsen(TILE_PX).scale(TILE_PX) for spot in reversed(recent))
     taught = list(dict.fromkeys(of_recent))[:_TAUGHT_TILES]
 
-    tiles, rng = list(class_map.grid.box.cells(TILE_PX)), np.random.default_rng(0)
+    tiles, rng = list(class_map.grid.box.split_into_squares(TILE_PX)), np.random.default_rng(0)
     runs = np.array_split(np.arange(len(tiles)), _SAMPLED_TILES)
     sampled = [tile for run in runs if len(run) and (tile := tiles[rng.choice(run)]) not in taught]
     other_count = sum(tile not in taught for tile in tiles)
@@ -111,7 +111,7 @@ def find_least_sure(class_map: ClassMap, count: int) -> list[tuple[int, int]]:
     while len(found) < count and uncertainty.any():
         row, col = divmod(int(uncertainty.argmax()), overview.shape[1])
         cv2.circle(uncertainty, (col, row), radius, 0, cv2.FILLED)
-        if pixel := _find_least_sure_pixel(class_map, Box.of_pixel(row, col).scaled(2**level)):
+        if pixel := _find_least_sure_pixel(class_map, Box.of_pixel(row, col).scale(2**level)):
             found.append(pixel)
     return found
 

@@ -64,20 +64,20 @@ class Population(msgspec.Struct, frozen=True):
         """Where its grid lies in another, which may have been enlarged since. None if it is no part of that."""
         own = self.grid
         col, row = map(float, grid.to_pixel(*own.to_xy(0, 0)))
-        box = own.box.moved(round(col), round(row))
+        box = own.box.move(round(col), round(row))
         far_corner_off = np.subtract(grid.to_pixel(*own.to_xy(own.width, own.height)), (box.right, box.bottom))
         fits = max(abs(col - box.left), abs(row - box.top), *abs(far_corner_off)) < _ON_THE_LATTICE_PX
-        return box if own.crs == grid.crs and fits and box.within(grid.box) == box else None
+        return box if own.crs == grid.crs and fits and box.intersect(grid.box) == box else None
 
     def to_mask(self, grid: Grid, box: Box) -> Array:
         """Of a box of a grid that holds its own."""
         mask, whole = np.zeros(box.shape, bool), self.box_in(grid)
         assert whole
-        if not (shared := whole.within(box)).empty:
+        if not (shared := whole.intersect(box)).is_empty:
             mask[shared.slices_in(box)] = True
         for gap in self.gaps:
-            gap_box = gap.box.moved(whole.left, whole.top)
-            if not (shared := gap_box.within(box)).empty:
+            gap_box = gap.box.move(whole.left, whole.top)
+            if not (shared := gap_box.intersect(box)).is_empty:
                 mask[shared.slices_in(box)] = gap.unpack()[shared.slices_in(gap_box)]
         return mask
 

@@ -62,8 +62,8 @@ def tally_by_zone(
 
         tallies = {}
         for at in tree.query(shapely.box(*box.bounds)).tolist():
-            part = Box.around(shapes[at]).within(box)
-            if not part.empty and not (clipped := shapely.clip_by_rect(shapes[at], *part.grown(1).bounds)).is_empty:
+            part = Box.around(shapes[at]).intersect(box)
+            if not part.is_empty and not (clipped := shapely.clip_by_rect(shapes[at], *part.grow(1).bounds)).is_empty:
                 mask = rasterize_mask(clipped, part)
                 tallies[at] = tally_pixels(part, mask)
                 outside[part.slices_in(box)] &= ~mask

@@ -296,14 +296,14 @@ class EmbeddingFeatures:
 
     def _compute(self, date: int, cells: Box, cell_px: int) -> Array:
         """(dimensions, rows, columns) of the change onto a date, from embeddings that are no finer than need be."""
-        factor = max(one for one in FACTORS if one == 1 or one * self._store.lattice.patch_px <= 2 * cell_px)
-        lattice = self._store.lattice.coarser(factor)
+        factor = max(one for one in FACTORS if one == 1 or one * self._store.patch_grid.patch_px <= 2 * cell_px)
+        lattice = self._store.patch_grid.coarsen(factor)
         rows_px, cols_px = cells.centres(cell_px)
         box = lattice.around(rows_px, cols_px)
-        signatures = embedding_store.signature(self._store.sides(date - 1, date, box, factor))
+        signatures = embedding_store.signature(self._store.read_sides(date - 1, date, box, factor))
         mean, projection = self._projection
         planes = np.ascontiguousarray(((signatures - mean) @ projection).transpose(2, 0, 1))
-        return lattice.interpolated(planes, box, rows_px, cols_px)
+        return lattice.interpolate(planes, box, rows_px, cols_px)
 
     @cached_property
     def _projection(self) -> tuple[Array, Array]:
@@ -316,10 +316,10 @@ class EmbeddingFeatures:
 
     def _sample_signatures(self) -> Array:
         store = self._store
-        boxes = {factor: store.lattice.coarser(factor).box for factor in FACTORS}
+        boxes = {factor: store.patch_grid.coarsen(factor).box for factor in FACTORS}
         factor = next((one for one, box in boxes.items() if np.prod(box.shape) <= _MAX_SAMPLED_EMBEDDINGS), FACTORS[-1])
         dates = space_evenly(1, len(store.index_of) - 1, _MAX_SAMPLED_PAIRS)
-        pairs = (store.sides(date - 1, date, boxes[factor], factor) for date in dates)
+        pairs = (store.read_sides(date - 1, date, boxes[factor], factor) for date in dates)
         return np.concatenate(
             [embedding_store.signature(sides)[embedding_store.on_the_ground(sides)] for sides in pairs]
         )

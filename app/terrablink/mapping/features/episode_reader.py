@@ -128,8 +128,8 @@ class EpisodeReader:
 
     def read(self, cells: Box, level: int) -> EpisodeWindow:
         """`cells` are of the grid made `2 ** level` times coarser. They are mirrored where they reach past it."""
-        box_px = cells.scaled(self._cell_px)
-        inside_px = box_px.within(self._imagery.grid.coarser(2**level).box)
+        box_px = cells.scale(self._cell_px)
+        inside_px = box_px.intersect(self._imagery.grid.coarsen(2**level).box)
         if self._finder:
             series, clear_inside = self._read_series(inside_px, level)
             layers, pair = self._finder.find(series), []
@@ -177,11 +177,11 @@ class EpisodeReader:
 
     def read_pixels(self, window: EpisodeWindow, layer: EpisodeLayer, box_px: Box) -> PixelPair:
         """A part of one of a window's layers, at level 0. The box lies in the grid, and starts where a cell does."""
-        window_px = window.cells.scaled(self._cell_px)
+        window_px = window.cells.scale(self._cell_px)
         clear_dates = window.clear_dates[:, *box_px.slices_in(window_px)]
         seen = periods.is_clear_twice(clear_dates)
         if window.pair and self._cell_px > 1:
-            part = box_px.slices_in(window_px.within(self._imagery.grid.box))
+            part = box_px.slices_in(window_px.intersect(self._imagery.grid.box))
             before, after = (self._normalise(date, pixels.values[:, *part]) for date, pixels in enumerate(window.pair))
             return PixelPair(before, after, seen)
         rows = (np.arange(box_px.top, box_px.bottom) - window_px.top) // self._cell_px

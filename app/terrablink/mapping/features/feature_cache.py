@@ -127,7 +127,7 @@ class FeatureTile(NamedTuple):
     def decimate(self, wide_cells: Box) -> "FeatureTile":
         """Into cells of twice the side, of which each has the values of its upper left quarter."""
         numbers = np.arange(np.prod(self.cells.shape)).reshape(self.cells.shape)
-        every_other = numbers[wide_cells.scaled(2).slices_in(self.cells)][::2, ::2].ravel()
+        every_other = numbers[wide_cells.scale(2).slices_in(self.cells)][::2, ::2].ravel()
         layers = tuple(layer.select(every_other) for layer in self.layers)
         return self._replace(cells=wide_cells, cell_px=2 * self.cell_px, layers=layers)
 
@@ -193,10 +193,10 @@ class FeatureCache:
             return self._models
 
     def _read_sample(self, reader: EpisodeReader, cells: Box) -> tuple[tuple[EpisodeLayer, Array], PixelPair]:
-        window = reader.read(_align(cells.grown(_HALO_PX // self.cell_px)), 0)
+        window = reader.read(_align(cells.grow(_HALO_PX // self.cell_px)), 0)
         layer, counts = window.layers[0], np.zeros(window.cells.shape, bool)
         counts[cells.slices_in(window.cells)] = True
-        pixels = reader.read_pixels(window, layer, cells.scaled(self.cell_px).within(self.grid.box))
+        pixels = reader.read_pixels(window, layer, cells.scale(self.cell_px).intersect(self.grid.box))
         return (layer, counts & layer.seen), pixels
 
     @property
@@ -215,10 +215,10 @@ class FeatureCache:
         models = self.fit()
         rim_px, halo_px = (_COARSE_RIM_PX, _COARSE_HALO_PX) if level else (_RIM_PX, _HALO_PX)
         core = box.coarsen(self.cell_px)
-        cells = core.grown(rim_px // self.cell_px)
-        window = models.reader.read(_align(core.grown(halo_px // self.cell_px)), level)
+        cells = core.grow(rim_px // self.cell_px)
+        window = models.reader.read(_align(core.grow(halo_px // self.cell_px)), level)
         kept, cell_px = cells.slices_in(window.cells), self.cell_px << level
-        edge_box = core.scaled(self.cell_px).grown(_EDGE_RIM_PX).within(self.grid.box)
+        edge_box = core.scale(self.cell_px).grow(_EDGE_RIM_PX).intersect(self.grid.box)
         layers: list[FeatureLayer] = []
         for with_halo in window.layers:
             episodes = EpisodeLayer(*(planes[..., *kept] for planes in with_halo))
@@ -231,7 +231,7 @@ class FeatureCache:
             if level == 0 and not self.imagery.speckled:
                 edges = models.edges.find(models.reader.read_pixels(window, with_halo, edge_box), edge_box)
             layers.append(FeatureLayer.pack(features, episodes, edges, every_cell=not layers))
-        kept_px = cells.scaled(self.cell_px).slices_in(window.cells.scaled(self.cell_px))
+        kept_px = cells.scale(self.cell_px).slices_in(window.cells.scale(self.cell_px))
         return FeatureTile(cells, cell_px, tuple(layers), _compact(window.clear_dates[:, *kept_px]))
 
     def get_tile(self, level: int, box: Box) -> FeatureTile:
@@ -286,11 +286,11 @@ class FeatureCache:
         return found
 
     def _square_around(self, pixel: RowCol, side_px: int) -> Box:
-        return Box.of_pixel(*pixel).coarsen(side_px).scaled(side_px).within(self.grid.box)
+        return Box.of_pixel(*pixel).coarsen(side_px).scale(side_px).intersect(self.grid.box)
 
 
 def _align(cells: Box) -> Box:
-    return cells.coarsen(ALIGNMENT).scaled(ALIGNMENT)
+    return cells.coarsen(ALIGNMENT).scale(ALIGNMENT)
 
 
 def _compact(values: Array) -> Array:

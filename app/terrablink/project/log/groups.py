@@ -88,7 +88,7 @@ class Groups:
     def find(self, name: str) -> Group | None:
         return self._by_name.get(clean_name(name).casefold())
 
-    def named(self, name: str) -> Group:
+    def require(self, name: str) -> Group:
         """Like `find`, but it raises `Error` if there is no such group."""
         if (group := self.find(name)) is None:
             raise Error(f"There is no group {name!r}. The groups are: {', '.join(g.name for g in self.all) or 'none'}.")

@@ -109,7 +109,7 @@ def _describe_map_step(groups: Groups, event: Event) -> str:
 
 def yield_curve(journal: Journal) -> tuple[list[int], list[int]]:
     """The running counts of findings and of distinct groups, from before the first label to after the last."""
-    verdicts = journal.verdicts
+    verdicts = journal.cue_labels
     groups = verdicts.group[verdicts.labelled[verdicts.shown[verdicts.labelled]]]
     is_finding = np.array([group.interest != "ignore" for group in journal.groups.all], bool)
     first_of_its_kind = np.zeros(len(groups), bool)

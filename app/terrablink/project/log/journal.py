@@ -53,7 +53,7 @@ class Journal:
 
     @property
     def groups(self) -> Groups:
-        return self.verdicts.groups
+        return self.cue_labels.groups
 
     def refresh(self) -> bool:
         """Read what has been stored since the last call. True if there was anything."""
@@ -65,9 +65,9 @@ class Journal:
             return False
         events = [self._resolve_aliases(event) for event in events] if self.table.aliases else events
         if self.log.extend(events) and not revised:
-            self.verdicts.follow(edit for event in events for edit in event.edits)
+            self.cue_labels.follow(edit for event in events for edit in event.edits)
         else:
-            self.verdicts: CueLabels = CueLabels(self.table, self.log)
+            self.cue_labels: CueLabels = CueLabels(self.table, self.log)
         self.version += 1
         return True
 
@@ -90,7 +90,7 @@ class Journal:
 
     def shown_cues(self) -> list[StoredCue]:
         """The whole rows of the cues that are listed."""
-        return [cue for cue, shown in zip(self.store.cues(), self.verdicts.shown, strict=True) if shown]
+        return [cue for cue, shown in zip(self.store.cues(), self.cue_labels.shown, strict=True) if shown]
 
     def note_of(self, cue_id: str) -> str:
         """A cue's note. Notes that analysts wrote without seeing each other's are joined."""
@@ -131,7 +131,7 @@ class Journal:
 
     def cue_edit(self, field: CueField, cue_id: str, value: EditValue) -> Edit:
         """An edit of one cue. It carries the cue's place and dates, so that the log can be read alone."""
-        cue = self.table.stored(self.table.row_of(cue_id))
+        cue = self.table.get_stored(self.table.row_of(cue_id))
         return replace(self.log.edit(field, cue.id, value), place=(cue.x, cue.y, cue.before, cue.after))
 
     def label_edits(
@@ -147,7 +147,7 @@ class Journal:
 
     def group_edits(self, group: str, name: str | None, colour: str | None, interest: str | None) -> list[Edit]:
         """The edits that give a group another name, colour or interest."""
-        changed = self.groups.named(group)
+        changed = self.groups.require(group)
         edits = []
         if name is not None:
             if (other := self.groups.find(name)) and other.key != changed.key:
@@ -161,16 +161,16 @@ class Journal:
         return edits
 
     def group_merge_edits(self, group: str, into: str) -> list[Edit]:
-        source, target = self.groups.named(group).key, self.groups.named(into).key
+        source, target = self.groups.require(group).key, self.groups.require(into).key
         return [self.log.edit("merged", source, target)] if source != target else []
 
     def group_deletion_edits(self, group: str) -> list[Edit]:
         """The edits that delete a group, those that were merged into it, its training samples and its labels."""
-        log, deleted = self.log, self.groups.named(group)
+        log, deleted = self.log, self.groups.require(group)
         keys = [key for key in log.registers["name"] if self.groups.with_key(key) == deleted]
         sample_keys = [key for key in log.registers["lesson"] if log.value("lesson", key) in keys]
-        labelled = self.verdicts.labelled
-        member_rows = labelled[self.verdicts.group[labelled] == self.groups.all.index(deleted)]
+        labelled = self.cue_labels.labelled
+        member_rows = labelled[self.cue_labels.group[labelled] == self.groups.all.index(deleted)]
         return [
             *(log.edit("deleted", key, True) for key in keys),
             *(log.edit("lesson", key, None) for key in sample_keys),
@@ -178,7 +178,7 @@ class Journal:
         ]
 
     def cloud_edits(self, bring_back: bool) -> list[Edit]:
-        unchanged = bring_back == self.verdicts.cloud_brought_back
+        unchanged = bring_back == self.cue_labels.cloud_brought_back
         return [] if unchanged else [self.log.edit("choice", CLOUD_BROUGHT_BACK, bring_back)]
 
     # Undoing
@@ -204,7 +204,7 @@ class Journal:
         self.refresh()
         return undone[-1] if undone else None
 
-    def note_fixed_step(self, name: str) -> None:
+    def record_irreversible_step(self, name: str) -> None:
         """Record a step that cannot be undone, such as "Adding dates"."""
         self._save_irreversible_steps([*self._irreversible_steps(), _IrreversibleStep(name, self.log.now())])
 

@@ -48,7 +48,7 @@ def merge_project(ours: Journal, other: Path) -> int:
             ours.store.add_coverage(coverage)
         ours.refresh()
         if new_events:
-            ours.note_fixed_step("Merging a project")
+            ours.record_irreversible_step("Merging a project")
     return len(new_events)
 
 
@@ -57,7 +57,7 @@ def _is_same_site(ours: Journal, theirs: Journal) -> bool:
     own, other = ours.detection.survey, theirs.detection.survey
     if own.grid.crs and other.grid.crs:
         return cue_matching.on_the_same_ground(own, other)
-    if own.grid.placed != other.grid.placed:
+    if own.grid.is_georeferenced != other.grid.is_georeferenced:
         return False
     own_cues, their_cues = ours.store.cues(), theirs.store.cues()
     own_chips, their_chips = ({(cue.id, cue.chips) for cue in cues if cue.outline} for cues in (own_cues, their_cues))

@@ -54,10 +54,10 @@ def save_groups(journal: Journal, path: Path, *, overwrite: bool) -> None:
             f"{path.name} is not a file of saved groups. Choose another name, or replace it with overwrite=True."
         )
     groups = [_SavedGroup(group.name, group.colour, group.interest, []) for group in journal.groups.all]
-    rows = journal.verdicts.labelled
+    rows = journal.cue_labels.labelled
     for row, cue in zip(rows, journal.store.cues(journal.table.ids[row] for row in rows), strict=True):
         example = _SavedExample(cue.id, np.frombuffer(cue.features, "<f4").tolist(), cue.chips)
-        groups[journal.verdicts.group[row]].examples.append(example)
+        groups[journal.cue_labels.group[row]].examples.append(example)
     detection = journal.detection
     record = detection.embeddings.anonymous() if detection.embeddings else None
     with replacing(path) as draft:
@@ -125,7 +125,7 @@ def _make_example_cues(
 ) -> list[StoredCue]:
     """A group's examples as cues with no place, less those that this project has labelled already."""
     rows = np.array([example.features for example in group.examples], np.float32).reshape(-1, len(layout.keys))
-    blobs = embedding_files.convert_features(CueFeatures(layout, rows), record, journal.detection).packed()
+    blobs = embedding_files.convert_features(CueFeatures(layout, rows), record, journal.detection).pack()
     cues = []
     for example, blob in zip(group.examples, blobs, strict=True):
         cue = StoredCue(f"e{example.id[1:]}", "example", blob, chips=example.chips, chip_span_px=CHIP_PX)

@@ -43,7 +43,7 @@ class RevisedTotal(NamedTuple):
         before_px, before_m2 = self.before
         after_px, after_m2 = self.after
         gap = Area(abs(after_px - before_px), None if before_m2 is None else abs((after_m2 or 0) - before_m2))
-        before, after, by = map(choose_unit(self.before, self.after).text, (self.before, self.after, gap))
+        before, after, by = map(choose_unit(self.before, self.after).format, (self.before, self.after, gap))
         direction = "more" if after_px > before_px else "less"
         return f"{self.group}, {self.year}: from {before} to {after} ({by} {direction})"
 

@@ -202,7 +202,7 @@ def draw_spots(
     if not (isinstance(count, int | np.integer) and 0 < count <= MAX_SPOTS):
         raise Error(f"A sample cannot have {count} spots. Give a whole number from 1 to {MAX_SPOTS:,}.")
     journal, maps = mapper.journal, mapper.get_maps()
-    assessment = GroupAssessment(journal, maps.groups[maps.number_of(name) - 1])
+    assessment = GroupAssessment(journal, maps.groups[maps.get_number(name) - 1])
     plan = _plan_round(mapper, assessment, progress, extend=extend and not fresh)
 
     goes_on = not fresh and plan.round == assessment.find_working_round()
@@ -222,7 +222,7 @@ def draw_spots(
 def _plan_round(mapper: Mapper, assessment: GroupAssessment, progress: Progress, *, extend: bool) -> _Plan:
     """Go on with a round that still covers everything, or else extend the estimate's chain, or begin anew."""
     maps = mapper.get_maps()
-    group, last_date = maps.number_of(assessment.group.name), len(maps.survey.acquisitions) - 1
+    group, last_date = maps.get_number(assessment.group.name), len(maps.survey.acquisitions) - 1
     extended = assessment.find_chain() if extend else []
     working = assessment.rounds.get(assessment.find_working_round() or "")
     chain = extended or ([working] if working and not working[0].stored.builds_on else [])
@@ -340,7 +340,7 @@ def _withdraw_own_answers(journal: Journal, assessment: GroupAssessment) -> Iter
 def make_estimator(mapper: Mapper, name: str) -> Callable[[], Estimate]:
     """What it returns reads the map, and does not touch the project, so any thread may call it."""
     maps = mapper.get_maps()
-    group, acquisitions = maps.number_of(name), maps.survey.acquisitions
+    group, acquisitions = maps.get_number(name), maps.survey.acquisitions
     assessment = GroupAssessment(mapper.journal, maps.groups[group - 1])
     if not assessment.rounds:
         lapsed = "has lapsed, since its images, its area or its group have changed"

@@ -62,12 +62,12 @@ class Maps:
         return self.class_map.training
 
     @property
-    def empty(self) -> bool:
+    def is_empty(self) -> bool:
         """Whether nothing has been taught that could put ground in a group."""
         training = self.training
         return not (len(training.taught_groups) or any(area.group for area in training.forced))
 
-    def number_of(self, group: str) -> int:
+    def get_number(self, group: str) -> int:
         """The value that a group has in a `MapTile`."""
         names = [one.name.casefold() for one in self.groups]
         if (name := clean_name(group).casefold()) not in names:
@@ -81,7 +81,7 @@ class Maps:
 
     def tile(self, level: int, row: int, col: int, *, rough: bool = False) -> MapTile:
         """A 256 px tile of the grid made `2 ** level` times coarser. Below level 0, pixels are repeated."""
-        return self.read(level, Box.of_pixel(row, col).scaled(TILE_PX), rough=rough)
+        return self.read(level, Box.of_pixel(row, col).scale(TILE_PX), rough=rough)
 
     def read(self, level: int, box: Box, *, rough: bool = False) -> MapTile:
         """Any box of such a grid. What lies beyond it is not seen. A `rough` one is a quick stand-in."""
@@ -112,7 +112,7 @@ class Maps:
     def quick_is_exact(self) -> bool:
         return self.class_map.is_small
 
-    def least_sure(self, count: int = 1) -> list[tuple[float, float]]:
+    def find_least_sure(self, count: int = 1) -> list[tuple[float, float]]:
         """The x and y of up to `count` spots, well apart and least sure first. Each can be taught."""
         pixels = preview.find_least_sure(self.class_map, count)
         centres = (self.survey.grid.to_xy(col + 0.5, row + 0.5) for row, col in pixels)
@@ -166,7 +166,9 @@ class Maps:
         names = [*(zone.name for zone in found), zones.OUTSIDE_THE_ZONES]
         return make_table("zone", parts=names, by_part=counted, overall=overall)
 
-    def patches(self, groups: Names = None, *, period: Days | None = None, progress: Progress = silent) -> list[Patch]:
+    def trace_patches(
+        self, groups: Names = None, *, period: Days | None = None, progress: Progress = silent
+    ) -> list[Patch]:
         """The polygons of the episodes that began in the period: by group and date, and then the largest first."""
         acquisitions = self.survey.acquisitions
         numbers = [one.number for one in self._select_classes(groups)]
@@ -236,14 +238,14 @@ class Maps:
         destination = Destination(path, [map_files.LAYER_NAME] if is_geopackage else [], overwrite=overwrite)
         destination.check()
         # Tracing takes long, so it comes before the draft: a GeoPackage may be edited until that is begun.
-        found = self.patches([one.name for one in classes], period=days, progress=progress)
+        found = self.trace_patches([one.name for one in classes], period=days, progress=progress)
         layer = map_files.make_layer(found, grid, for_lon_lat=not is_geopackage)
         with destination.draft() as draft:
             map_files.VECTOR_WRITERS[suffix](layer, draft)
 
     def _select_classes(self, groups: Names) -> list[MapClass]:
         names = [groups] if isinstance(groups, str) else [one.name for one in self.groups] if groups is None else groups
-        chosen = {number: self.groups[number - 1] for number in map(self.number_of, names)}
+        chosen = {number: self.groups[number - 1] for number in map(self.get_number, names)}
         return [MapClass(number, group.name, group.colour) for number, group in chosen.items()]
 
 

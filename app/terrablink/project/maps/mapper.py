@@ -190,7 +190,7 @@ class Mapper:
     def _read_cues(self, numbers: dict[str, int]) -> _CuesRead:
         """The labelled cues on the grid. An ignored one is in no group."""
         journal, placed = self.journal, self._placed.cues
-        table, verdicts = journal.table, journal.verdicts
+        table, verdicts = journal.table, journal.cue_labels
         rows = verdicts.labelled[journal.detection.survey.grid.holds(*table.pixels[verdicts.labelled].T)].tolist()
         number_by_position = np.array([numbers.get(group.key, NO_GROUP) for group in verdicts.groups.all], np.uint8)
         groups = number_by_position[verdicts.group[rows]]
@@ -211,7 +211,7 @@ class Mapper:
     def _open_source(self) -> _Source:
         journal, detection = self.journal, self.journal.detection
         survey, settings = detection.survey, detection.settings
-        clear_ground = None if journal.verdicts.cloud_brought_back else self._read_training().clear_ground
+        clear_ground = None if journal.cue_labels.cloud_brought_back else self._read_training().clear_ground
         key = survey, settings, detection.time, clear_ground
         if self._source is None or key != self._source.key:
             relocation.require_imagery(survey)
@@ -229,7 +229,7 @@ class Mapper:
                 shared_cache=len(survey.acquisitions) == 2,  # a series' dates would push each other out of that
             )
             store = embedding_files.open_store(detection, journal.path)
-            embeddings = EmbeddingFeatures(store) if store and store.whole else None
+            embeddings = EmbeddingFeatures(store) if store and store.is_complete else None
             builder = TrainingSetBuilder(FeatureCache(reader, reader.area_px, embeddings))
             visibility = _digest_visibility(journal, cloud_masks)
             model = detection.pin.digest if embeddings and detection.pin else None
@@ -269,7 +269,7 @@ def total_by_year(journal: Journal, progress: Progress) -> tuple[Total, ...]:
     with closing(Mapper(journal)) as mapper:
         try:
             maps = mapper.get_maps()
-            return () if maps.empty else maps.totals("year", progress=progress).rows
+            return () if maps.is_empty else maps.totals("year", progress=progress).rows
         except Cancelled:
             raise
         except Error:

@@ -136,7 +136,7 @@ def place_cues(journal: Journal, rows: Sequence[int], cloud_masks: CloudMasks) -
     table, survey, placed = journal.table, journal.detection.survey, {}
     stored = np.array([journal.store.picture("outline", table.ids[row]) for row in rows], object)
     for row, outline in zip(rows, vectors.to_pixels(shapely.from_wkb(stored), None, survey.grid), strict=True):
-        cue = table.stored(row)
+        cue = table.get_stored(row)
         peak_col, peak_row = table.pixels[row]
         sample = CueSample(
             outline,
@@ -166,7 +166,7 @@ def _find_clear_ground(
 
 def _has_cloud_within(mask: CloudMask, shape_px: shapely.Geometry) -> bool:
     box = Box.around(shape_px, mask.factor)
-    rows, cols = np.nonzero(mask.on(box, mask.factor) != UNSUSPECTED)
+    rows, cols = np.nonzero(mask.read_box(box, mask.factor) != UNSUSPECTED)
     rows_px, cols_px = box.centres(mask.factor)
     return bool(shapely.intersects_xy(shape_px, cols_px[cols], rows_px[rows]).any())
 
@@ -183,7 +183,7 @@ def overrule_cloud(cloud_masks: CloudMasks, clear_ground: Sequence[ClearGround],
 
 def _erase(mask: CloudMask, shapes: Sequence[shapely.Geometry], grid: Grid) -> CloudMask | None:
     box = grid.box.coarsen(mask.factor)
-    marks = mask.on(box, mask.factor)
+    marks = mask.read_box(box, mask.factor)
     if points := [shape for shape in shapes if not shape.area]:
         _, patches = cv2.connectedComponents((marks != UNSUSPECTED).view(np.uint8))
         cols, rows = (shapely.get_coordinates(points) // mask.factor).astype(int).T

@@ -83,7 +83,7 @@ def _choose_layer(path: Path, field: str | None, name: str | None) -> VectorLaye
 
 
 def _require_usable(layer: VectorLayer, name: str, grid: Grid) -> None:
-    if layer.crs and not grid.placed:
+    if layer.crs and not grid.is_georeferenced:
         raise Error(f"{name} cannot be placed, because the imagery has no georeferencing.")
     if faulty := [*layer.faults, *layer.shapeless]:
         raise Error(f"{name}, feature {min(faulty)}, cannot be read, so its zone would be missing. Mend or remove it.")

@@ -32,7 +32,7 @@ class Resemblance(NamedTuple):
     def title(self) -> str:
         return f"Like {self.group.name} ({self.group.interest})" if self.group else "Like no group"
 
-    def best(self, count: int) -> CueList:
+    def take_best(self, count: int) -> CueList:
         """Its first cues, or none if the group is ignored."""
         ignored = self.group is not None and self.group.interest == "ignore"
         return self.cues.take(slice(0 if ignored else count))

@@ -65,7 +65,7 @@ class GroupPredictions:
 
     @cached_property
     def reach(self) -> float:
-        return self.tree.typical_distance(_REACH_SHARE) + 1e-9
+        return self.tree.measure_typical_distance(_REACH_SHARE) + 1e-9
 
     def update(self, verdicts: CueLabels) -> None:
         """After the order's own update."""
@@ -74,7 +74,7 @@ class GroupPredictions:
             return
         labelled = verdicts.group >= 0
         self._label_tree(labelled)
-        nearest_in_tree, distance = self.tree.nearest()
+        nearest_in_tree, distance = self.tree.find_nearest()
         # The tree's reach is set by the many weak cues, so a claim also needs a label of the same kind.
         kinds = self._order.ranker.kinds
         remoteness = np.maximum(distance / self.reach, np.sqrt(np.log(kinds.likeness) / np.log(ALIKE)))
@@ -106,7 +106,7 @@ class GroupPredictions:
         members = waiting[self.group[waiting] == position]
         doubtful = (self._remoteness[members] > _DOUBTFUL_REMOTENESS) & (group is not None)
         candidates = members[~doubtful][: _CANDIDATES_PER_PLACE * count]
-        recommended = self.tree.representatives(candidates, count, self._order.priority)
+        recommended = self.tree.pick_representatives(candidates, count, self._order.priority)
 
         def ids(rows: Array) -> list[str]:
             return [self._table.ids[row] for row in rows[:count]]
@@ -136,11 +136,11 @@ def explain_rank(order: QueueOrder, verdicts: CueLabels, row: int) -> Iterator[s
         yield _ORIGINS[cue.origin]
     if cue.suspected:
         yield _SUSPECTED_CLOUDS[cue.suspected] + ("" if order.cloud_brought_back else ", so it waits at the end")
-    if traits := order.table.stored(row).traits:
+    if traits := order.table.get_stored(row).traits:
         yield from _explain_size(traits)
-    if order.table.stored(row).seasonal:
+    if order.table.get_stored(row).seasonal:
         yield "Found between the same season of two years, which the chips show"
-    if order.table.stored(row).until_frame:
+    if order.table.get_stored(row).until_frame:
         yield "Grew over several dates; the outline and chips show all of it"
     if order.table.part[row]:
         yield "Part of a larger or stronger change, which has its own cue"

@@ -21,35 +21,35 @@ class Queue:
         self._start_over()
 
     def _start_over(self) -> None:
-        self._order = QueueOrder(self._journal.table, cloud_brought_back=self._journal.verdicts.cloud_brought_back)
+        self._order = QueueOrder(self._journal.table, cloud_brought_back=self._journal.cue_labels.cloud_brought_back)
         self._predictions = GroupPredictions(self._order)
         self._ordered_version = self._predicted_version = -1
         self._new: tuple[tuple[int, str], Array] | None = None
 
     def update_order(self) -> QueueOrder:
         journal = self._journal
-        same_choice = self._order.cloud_brought_back == journal.verdicts.cloud_brought_back
+        same_choice = self._order.cloud_brought_back == journal.cue_labels.cloud_brought_back
         if self._order.table is not journal.table or not same_choice:
             self._start_over()
         if self._ordered_version != journal.version:
-            self._order.update(journal.verdicts)
+            self._order.update(journal.cue_labels)
             self._ordered_version = journal.version
         return self._order
 
     def update_predictions(self) -> GroupPredictions:
         self.update_order()
         if self._predicted_version != self._journal.version:
-            self._predictions.update(self._journal.verdicts)
+            self._predictions.update(self._journal.cue_labels)
             self._predicted_version = self._journal.version
         return self._predictions
 
     def list_labelled(self) -> CueList:
         """Oldest label first."""
-        verdicts = self._journal.verdicts
+        verdicts = self._journal.cue_labels
         return CueList(self._journal.table, verdicts.labelled[verdicts.shown[verdicts.labelled]])
 
     def get_standing(self, row: int) -> Standing:
-        verdicts, position = self._journal.verdicts, self.update_predictions().group[row]
+        verdicts, position = self._journal.cue_labels, self.update_predictions().group[row]
         return Standing(
             group=verdicts.groups.all[position] if position >= 0 else None,
             labelled=bool(verdicts.group[row] >= 0),
@@ -58,13 +58,13 @@ class Queue:
         )
 
     def explain_rank(self, row: int) -> list[str]:
-        return list(predictions.explain_rank(self.update_order(), self._journal.verdicts, row))
+        return list(predictions.explain_rank(self.update_order(), self._journal.cue_labels, row))
 
     def build_board_row(self, group: Group | None, count: int) -> BoardRow:
-        return self.update_predictions().build_board_row(self._journal.verdicts, group, count)
+        return self.update_predictions().build_board_row(self._journal.cue_labels, group, count)
 
     def list_confident(self, group: Group) -> CueList:
-        return CueList(self._journal.table, self.update_predictions().list_confident(self._journal.verdicts, group))
+        return CueList(self._journal.table, self.update_predictions().list_confident(self._journal.cue_labels, group))
 
     def mask_new(self) -> Array:
         state = self._journal.version, self._journal.analyst
@@ -88,7 +88,7 @@ class Queue:
         return CueList(table, rows[keep[rows]])
 
     def _list_candidates(self, wanted: Filter, order: CueList | None) -> Array:
-        table, verdicts = self._journal.table, self._journal.verdicts
+        table, verdicts = self._journal.table, self._journal.cue_labels
         if wanted.labelled:
             return self.list_labelled().rows_in(table)[::-1]
         if wanted.ids is not None:

@@ -207,7 +207,7 @@ def plan_regrouping(journal: Journal, requests: Mapping[str, GroupRequest]) -> R
 
 def _members_after_moves(journal: Journal, requests: Mapping[str, GroupRequest]) -> dict[str, list[str]]:
     """The cues of each group once the sheet's moves are made. Those with an interest but no group are under ""."""
-    labelled = (journal.table.ids[row] for row in journal.verdicts.labelled)
+    labelled = (journal.table.ids[row] for row in journal.cue_labels.labelled)
     spellings = {group.name.casefold(): group.name for group in journal.groups.all}
     members = defaultdict(list)
     for cue_id in dict.fromkeys([*requests, *labelled]):

@@ -241,7 +241,7 @@ def _make_edits(journal: Journal, sheet: Sheet, unmatched: _UnmatchedRows, repor
     edits = _make_group_edits(journal, requests, report)
     edits += [journal.cue_edit("note", cue_id, note) for cue_id, note in notes.items()]
     edited = {*report.labelled, *report.noted}
-    hidden = [one for one in sorted(edited) if not journal.verdicts.shown[journal.table.row_of(one)]]
+    hidden = [one for one in sorted(edited) if not journal.cue_labels.shown[journal.table.row_of(one)]]
     edits += [journal.cue_edit("shown", cue_id, True) for cue_id in hidden]
     if matched := edited.intersection(unmatched.matched.values()):
         report.remarks.append(f"Found {format_count(len(matched), 'cue')} again by place and dates.")

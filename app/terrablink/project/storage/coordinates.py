@@ -142,7 +142,7 @@ def outlines_px(cues: Sequence[StoredCue], grid: Grid) -> Array:
 
 def reproject_cues(cues: Sequence[StoredCue], source: Grid, target: Grid, name: str) -> list[StoredCue]:
     """Reproject the cues of another detection from the CRS of `source` to that of `target`."""
-    if source.crs == target.crs and source.placed == target.placed:
+    if source.crs == target.crs and source.is_georeferenced == target.is_georeferenced:
         return list(cues)
     if any(cue.x is not None for cue in cues) and not (source.on_earth and target.on_earth):
         raise Error(f"The labels of {name} cannot be placed on this imagery: only one of the two is georeferenced.")

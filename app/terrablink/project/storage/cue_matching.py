@@ -152,11 +152,11 @@ def _acquisition_agrees(
     bands = range(0, len(acquisition.band_names), len(acquisition.band_names) // MAX_PLANES + 1)
     correlations = []
     for cue, (col, row) in zip(its, peaks_px(its, reader.grid).astype(int).tolist(), strict=True):
-        box = Box(row, col, row, col).grown(CHIP_PX // 2)
-        inside = box.within(reader.grid.box)
+        box = Box(row, col, row, col).grow(CHIP_PX // 2)
+        inside = box.intersect(reader.grid.box)
         chip = _detail(_decode_chip(cue, after=cue.after_frame == original.id)[inside.slices_in(box)])
         if chip.std() > PARAMS.min_detail:
-            planes = reader.read_bands(aligned, bands, inside.grown(PARAMS.search_px)).values
+            planes = reader.read_bands(aligned, bands, inside.grow(PARAMS.search_px)).values
             correlations.append(max(_best_correlation(plane, chip) for plane in planes))
     return not correlations or bool(np.median(correlations) >= PARAMS.min_correlation)
 

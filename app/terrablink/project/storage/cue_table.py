@@ -78,7 +78,7 @@ class CueTable:
         self.pixels = np.c_[detection.survey.grid.to_pixel(self._read_column("x"), self._read_column("y"))]
         """(cues, 2) columns and rows of the grid; NaN for an example."""
         stored = unpack_features(self._cues, detection.layout)
-        self.features = stored.conformed(features.choose_layout(detection.layout))
+        self.features = stored.conform(features.choose_layout(detection.layout))
         self.parts_of_large = self._find_parts_of_large(store, detection.survey)
         """By the row of each prominent large change, the rows of the parts that lie in it at its time."""
 
@@ -117,7 +117,7 @@ class CueTable:
     def own_id(self, cue_id: str) -> str:
         return self.aliases.get(cue_id, cue_id)
 
-    def stored(self, row: int) -> StoredCue:
+    def get_stored(self, row: int) -> StoredCue:
         """Without its outline and chips."""
         return self._cues[row]
 
@@ -180,7 +180,7 @@ class CueList:
         """Those of `ids` that this list holds, in their order."""
         return list_by_ids(self._table, ids).among(self)
 
-    def moved(self, cue_id: str, position: int) -> "CueList":
+    def move(self, cue_id: str, position: int) -> "CueList":
         """With one cue, if it is here, at another position."""
         if (now := self.position(cue_id)) is None:
             return self

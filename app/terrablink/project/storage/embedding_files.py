@@ -24,13 +24,13 @@ def open_store(detection: Detection, project: Path) -> EmbeddingStore | None:
 
 def convert_features(features: CueFeatures, source: EmbeddingRecord | None, target: Detection) -> CueFeatures:
     """Convert features to another detection's layout. Their embeddings are kept if the same weights made both."""
-    result = features.conformed(target.layout)
+    result = features.conform(target.layout)
     embeddings = group.of(features)
     if not (embeddings and source and target.embeddings and group.find_group(target.layout)):
         return result
     if source.pin.digest != target.embeddings.pin.digest or source.reduction == target.embeddings.reduction:
         return result
-    return group.fill_columns(result, embeddings.turned(source.reduction, target.embeddings.reduction))
+    return group.fill_columns(result, embeddings.rotate(source.reduction, target.embeddings.reduction))
 
 
 def convert_cues(cues: Sequence[StoredCue], source: Detection, target: Detection) -> list[StoredCue]:
@@ -56,7 +56,7 @@ def _date_pair(cue: StoredCue, store: EmbeddingStore) -> tuple[int, int] | None:
 
 
 def _with_features(cues: Sequence[StoredCue], features: CueFeatures) -> list[StoredCue]:
-    return [cue._replace(features=blob) for cue, blob in zip(cues, features.packed(), strict=True)]
+    return [cue._replace(features=blob) for cue, blob in zip(cues, features.pack(), strict=True)]
 
 
 def remove_unused(detection: Detection, project: Path) -> None:

@@ -57,11 +57,11 @@ def _migrate_features(db: sqlite3.Connection, survey: Survey, settings: Settings
     for before, after in db.execute("SELECT DISTINCT before_frame, after_frame FROM cues").fetchall():
         query = "SELECT rowid, features FROM cues WHERE before_frame IS ? AND after_frame IS ?"
         row_ids, blobs = zip(*db.execute(query, (before, after)).fetchall(), strict=True)
-        measured = CueFeatures.unpacked(format_1_layout(channels), blobs)
+        measured = CueFeatures.unpack(format_1_layout(channels), blobs)
         if measured["log_change"][:, len(channels) :].any() and {before, after} <= by_id.keys():
             own_channels = _channel_names(survey, settings, [by_id[before], by_id[after]])
             measured = CueFeatures(format_1_layout(own_channels), measured.rows)
-        named = zip(measured.conformed(layout).packed(), row_ids, strict=True)
+        named = zip(measured.conform(layout).pack(), row_ids, strict=True)
         db.executemany("UPDATE cues SET features = ? WHERE rowid = ?", named)
     return layout
 
@@ -94,7 +94,7 @@ def _migrate_format_1(db: sqlite3.Connection) -> None:
 def _migrate_format_2(db: sqlite3.Connection) -> None:
     (stored,) = db.execute("SELECT value FROM meta WHERE key = 'detection'").fetchone() or (b"",)
     detection = msgspec.json.decode(stored, type=Detection)
-    if not any(Address(file).networked or not Path(file).exists() for file in detection.survey.files()):
+    if not any(Address(file).is_networked or not Path(file).exists() for file in detection.survey.files()):
         with suppress(Error):
             detection = replace(detection, fingerprints=fingerprint_survey(detection.survey, {}))
     db.execute("UPDATE meta SET value = ? WHERE key = 'detection'", (msgspec.json.encode(detection),))

@@ -86,10 +86,10 @@ class Detection(msgspec.Struct, frozen=True, rename={"embeddings": "tokens"}):
 
 
 def unpack_features(cues: Sequence[StoredCue], layout: FeatureLayout) -> CueFeatures:
-    return CueFeatures.unpacked(layout, (cue.features for cue in cues))
+    return CueFeatures.unpack(layout, (cue.features for cue in cues))
 
 
 def conform_cues(cues: Sequence[StoredCue], source: FeatureLayout, target: FeatureLayout) -> list[StoredCue]:
     """The cues with their features in another layout."""
-    blobs = unpack_features(cues, source).conformed(target).packed()
+    blobs = unpack_features(cues, source).conform(target).pack()
     return [cue._replace(features=blob) for cue, blob in zip(cues, blobs, strict=True)]

@@ -23,7 +23,7 @@ _MIN_SHARED_FOOTPRINT = 0.95
 
 
 def _is_available(file: str) -> bool:
-    if Address(file).networked and not home.allowed(file):
+    if Address(file).is_networked and not home.allowed(file):
         return False
     return Address(file).remote or (not file.startswith("/vsi") and os.path.exists(file))  # noqa: PTH110 (it never raises)
 
@@ -59,7 +59,7 @@ def follow_project(detection: Detection, folder: Path) -> Survey:
     for file in [*list_missing(survey), *(name for name in survey.folders if not _is_available(name))]:
         with suppress(ValueError):  # of paths on two drives
             guess = os.path.normpath(folder / os.path.relpath(file, detection.folder))
-            if not Address(file).networked and os.path.exists(guess):  # noqa: PTH110
+            if not Address(file).is_networked and os.path.exists(guess):  # noqa: PTH110
                 home.allow([guess])
                 places[file] = guess
     return _replace_paths(survey, places) if places else survey

@@ -172,7 +172,7 @@ def store_cues_with_tree(store: Store, cues: Sequence[StoredCue], detection: Det
     if not cues:
         store.replace_cues([], lambda: CueTree(np.zeros(0, int), np.zeros(0)))
         return
-    measured = unpack_features(cues, detection.layout).conformed(features.choose_layout(detection.layout))
+    measured = unpack_features(cues, detection.layout).conform(features.choose_layout(detection.layout))
     with threadpool_limits(1), ThreadPoolExecutor(1) as background:
         tree = background.submit(lambda: CueTree(*build_ward_tree(feature_spaces.FeatureSpaces.of(measured).grouping)))
         # In a series, cloud that no mask caught is rare too. What did not last is not promoted for that.

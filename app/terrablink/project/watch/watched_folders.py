@@ -34,7 +34,9 @@ class WatchedFolder(NamedTuple):
 
 def list_watched(survey: Survey) -> list[WatchedFolder]:
     """The folders that were given, and those that the images lie in, less any that another includes."""
-    found = {Path(name): True for name in survey.folders if not Address(name).networked or _has_files_in(survey, name)}
+    found = {
+        Path(name): True for name in survey.folders if not Address(name).is_networked or _has_files_in(survey, name)
+    }
     for arrival in _find_arrival_folders(survey):
         found.setdefault(arrival, False)
     return [

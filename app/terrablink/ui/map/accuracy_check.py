@@ -165,7 +165,7 @@ class AccuracyCheck:
     def _start(self, *, fresh: bool, extend: bool = False) -> None:
         project = self._session.project
         maps = self._session.maps
-        if not (project and maps and self._active_group.group) or maps.empty:
+        if not (project and maps and self._active_group.group) or maps.is_empty:
             self._session.announced.emit("There is no map to check yet. Label a cue, or press Q and click a change.")
             return
         self.stop()

@@ -9,7 +9,7 @@ from PySide6.QtGui import QGuiApplication
 from terrablink.errors import Error
 from terrablink.export import write_totals
 from terrablink.progress import Progress
-from terrablink.project import Area, Totals, ZoneNames, open_project, list_zone_names
+from terrablink.project import Area, Totals, ZoneNames, list_zone_names, open_project
 from terrablink.ui.actions import Action, MenuEntry, Toolbar, can_map, checking, reviewing
 from terrablink.ui.canvas.sketch import Tool
 from terrablink.ui.map.area_totals import ZoneFile, build_totals_table
@@ -53,7 +53,7 @@ def _ask_least_patch(mapping: MapController) -> None:
         said = f"Patches under {amount:,g} {unit.symbol} are left out" if amount else "Patches of any size count"
         mapping.session.teach(lambda project: project.set_least_patch(**size), said)
 
-    now = f"{_suitable_units(pixel)[0].amount(project.least_patch):.4g}"
+    now = f"{_suitable_units(pixel)[0].convert(project.least_patch):.4g}"
     prompt = "Leave smaller patches out of every map and total. 0 keeps them all."
     dialogs.ask_text(mapping.window, "Least patch", prompt, answer, now, list(units))
 
@@ -241,7 +241,7 @@ def _write_map(path: Path, target: Path, dates: bool, overwrite: bool, progress:
 def _export_map(mapping: MapController, title: str, kinds: str, ending: str, *, dates: bool) -> None:
     project = mapping.session.project
     maps = mapping.session.maps
-    if not (project and maps) or maps.empty:
+    if not (project and maps) or maps.is_empty:
         raise Error("There is no map to export yet. Label a cue, or press Q and click a change.")
 
     def write(target: Path) -> None:

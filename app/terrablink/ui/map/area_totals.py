@@ -115,7 +115,7 @@ class AreaTotals(QObject):
         if self._maps is None and not (self._watched or self._viewport.display.shown.map):
             return
         maps = self._session.maps if self._watched or self._viewport.display.shown.map else None
-        if maps and maps.empty:
+        if maps and maps.is_empty:
             maps = None
         if maps != self._maps:
             self._maps = maps
@@ -189,7 +189,9 @@ def _load_zones(project: Project) -> ZoneFile | None:
     """The project's last zones, if their file is still there. A share that this user did not choose is not read."""
     memo = project.memo(_ZONES_MEMO)
     zones = msgspec.json.decode(memo, type=ZoneFile) if memo else None
-    available = zones and (not Address(zones.path).networked or home.allowed(zones.path)) and Path(zones.path).exists()
+    available = (
+        zones and (not Address(zones.path).is_networked or home.allowed(zones.path)) and Path(zones.path).exists()
+    )
     return zones if available else None
 
 
@@ -231,7 +233,7 @@ class TotalsTable(NamedTuple):
 
     def number(self, area: Area) -> str:
         largest = max(total.area for line in (*self.lines, *self.overall) for total in line.totals)
-        return self.unit.number(area, like=max(largest, area))
+        return self.unit.format_number(area, like=max(largest, area))
 
     def cells(self) -> list[list[str]]:
         """The texts, headings first. What was not seen has a column only if there is any."""

@@ -191,7 +191,7 @@ class TotalsSection(QWidget):
     def _note_text(self) -> str:
         area_totals = self._area_totals
         if area_totals.counted and (totals := area_totals.totals):
-            seen, not_seen = map(totals.unit.text, (totals.seen, totals.not_seen))
+            seen, not_seen = map(totals.unit.format, (totals.seen, totals.not_seen))
             text = f"Seen: {seen}. Not seen: {not_seen}." if totals.not_seen.px else f"All {seen} were seen."
             return text + " Some ground is in several lines, and counts once in the total." * totals.repeats_ground
         return "Counting…" if area_totals.busy else "Label a cue or teach a spot, and its group gets a map and an area."
@@ -216,7 +216,7 @@ class TotalsSection(QWidget):
         colours = {group.name: group.colour for group in self._active_group.groups}
         bars = []
         for name, rows, _ in table.lines:
-            parts = [(table.unit.amount(row.area), colours.get(row.group, QUIET.name())) for row in rows]
+            parts = [(table.unit.convert(row.area), colours.get(row.group, QUIET.name())) for row in rows]
             whole = Area(sum(row.area_px for row in rows), sum(row.area_m2 or 0 for row in rows))
             bars.append(Bar(name, "not seen" if all(row.unknown for row in rows) else table.number(whole), parts))
         return bars
@@ -308,8 +308,8 @@ class CheckSection(QWidget):
 
 def _area_line(estimate: Estimate) -> str:
     unit = choose_unit(*estimate.interval)
-    low, high = map(unit.number, estimate.interval)
-    return f"{unit.text(estimate.area)}  (95%: {low} to {high})"
+    low, high = map(unit.format_number, estimate.interval)
+    return f"{unit.format(estimate.area)}  (95%: {low} to {high})"
 
 
 def _accuracy_lines(estimate: Estimate) -> str:

@@ -212,7 +212,7 @@ class TeachingTools:
         maps, (col, row) = self._session.maps, np.floor(point_px).astype(int).tolist()
         if (
             not maps
-            or maps.empty
+            or maps.is_empty
             or len(maps.survey.acquisitions) == 2
             or not maps.survey.grid.holds(col + 0.5, row + 0.5)
         ):
@@ -227,13 +227,13 @@ class TeachingTools:
     def go_to_least_sure(self) -> None:
         """Fly to where the classifier is least sure. Until it is taught, each call goes to the next such place."""
         maps = self._session.maps
-        if not maps or maps.empty:
+        if not maps or maps.is_empty:
             self._session.announced.emit("There is no map yet. Label a cue, or press Q and click a change.")
             return
         self.select_tool()
         count = self._uncertain_visited % _MAX_UNCERTAIN_PLACES + 1
         self._uncertain_visited += 1
-        self.worker.start(lambda _: maps.least_sure(count), self._show_uncertain)
+        self.worker.start(lambda _: maps.find_least_sure(count), self._show_uncertain)
 
     def _show_uncertain(self, places: list[tuple[float, float]]) -> None:
         if places:

@@ -66,7 +66,7 @@ class Ruler(NamedTuple):
     def length_text(self, length: float) -> str:
         if self.pixel_size_m or self.grid.geod:
             return format_length(length)
-        return format_length(length, "units" if self.grid.placed else "px")
+        return format_length(length, "units" if self.grid.is_georeferenced else "px")
 
     def format_area(self, area: float) -> str:
         return format_area(area if self.grid.geod or self.pixel_size_m else None, area)

@@ -37,7 +37,7 @@ class GroupKeys:
 
     def _store(self) -> None:
         """If the project cannot be written just now, it is tried again at the next change."""
-        if self._project and self._holders != self._stored and not self._project.busy():
+        if self._project and self._holders != self._stored and not self._project.is_busy():
             with suppress(Error):
                 self._project.set_memo(_MEMO, msgspec.json.encode(self._holders))
                 self._stored = dict(self._holders)

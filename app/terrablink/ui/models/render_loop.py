@@ -127,7 +127,7 @@ class RenderLoop(QObject):
             return True
         wanted, soon = self._display.layers()
         needed = wanted + soon if self._display.shown.mode == "flicker" else wanted
-        loaded = all(scene.sharp(self._navigator.camera, layer) for layer in needed)
+        loaded = all(scene.is_sharp(self._navigator.camera, layer) for layer in needed)
         return self.layers == wanted and loaded and self.map_sharp
 
     def image(self, pane: int) -> QImage:
@@ -171,7 +171,7 @@ class RenderLoop(QObject):
             self._sharp_timeout.start()
 
     def _load(self, scene: TileScene) -> None:
-        if not all(scene.sharp(self._navigator.destination, layer) for layer in self._wanted):
+        if not all(scene.is_sharp(self._navigator.destination, layer) for layer in self._wanted):
             self._request()
         elif self._navigator.flying or not self._prefetching.isActive():  # a flight's last frame comes first
             self._prefetching.start(_PREFETCH_IN_PLAYBACK_MS if self._display.playing else _PREFETCH_MS)
@@ -179,7 +179,7 @@ class RenderLoop(QObject):
     def _can_show_wanted(self, scene: TileScene) -> bool:
         waited_ms = 1000 * (time.monotonic() - self._wanted_since)
         hurried = self._navigator.flying or not self.layers or waited_ms > _SHARP_TIMEOUT_MS
-        ready = scene.covered if hurried else scene.sharp
+        ready = scene.is_covered if hurried else scene.is_sharp
         return all(ready(self._navigator.camera, layer) for layer in self._wanted)
 
     def _request(self, cues_ahead: int = 0) -> None:
@@ -243,7 +243,7 @@ class RenderLoop(QObject):
         scene = self._scene_loader.drawable
         if scene and not self._navigator.flying:
             _, soon = self._display.layers()
-            if all(scene.sharp(self._navigator.camera, layer) for layer in soon[:1]):
+            if all(scene.is_sharp(self._navigator.camera, layer) for layer in soon[:1]):
                 self._display.tick()
 
     def _await_tiles(self) -> None:

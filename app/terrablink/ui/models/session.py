@@ -143,7 +143,7 @@ class Session(QObject):
             place = self.position if hold else None
             self.listed = project.listed(self.filter, self._ordered)
             if place is not None and self.selected:
-                self.listed = self.listed.moved(self.selected, place)
+                self.listed = self.listed.move(self.selected, place)
         self.changed.emit()
 
     def _follow_new_cues(self, project: Project) -> None:

@@ -128,7 +128,7 @@ class Bookmark(QObject):
 
     def _autosave(self) -> None:
         """Read others' work and save the view, but not while a detection holds the file."""
-        if not self._viewer.loading.busy and self._session.project and not self._session.project.busy():
+        if not self._viewer.loading.busy and self._session.project and not self._session.project.is_busy():
             with suppress(Error):
                 self._session.poll()
             self._save_view()

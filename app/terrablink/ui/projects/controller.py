@@ -178,7 +178,7 @@ class ProjectsController(Controller):
         project = self.session.project
         if project is None or not (missing := project.missing_imagery()):
             self.session.announced.emit("All of the imagery is at hand.")
-        elif addresses := [file for file in missing if Address(file).networked and not home.allowed(file)]:
+        elif addresses := [file for file in missing if Address(file).is_networked and not home.allowed(file)]:
             self._ask_to_fetch(project, addresses)
         else:
             self._ask_for_folder(missing)

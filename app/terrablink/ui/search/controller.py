@@ -50,7 +50,7 @@ class SearchController(Controller):
     def _keep_mark(self, project: Project, group: str, interest: str | None, cue: StoredCue) -> None:
         if self.session.project is not project:
             return
-        if self.session.act(lambda _: project.keep_mark(cue, group, interest)):
+        if self.session.act(lambda _: project.store_mark(cue, group, interest)):
             self.session.select(cue.id)
             self.session.announced.emit(f"Marked it {group}. A number or G moves it to another group.")
 
@@ -67,7 +67,7 @@ class SearchController(Controller):
     def _list_similar(self, project: Project, found: list[StoredCue]) -> None:
         session = self.session
         ids: list[str] = []
-        if session.project is project and session.act(lambda _: ids.extend(project.keep_similar(found))):
+        if session.project is project and session.act(lambda _: ids.extend(project.store_similar(found))):
             session.list_found(ids, "similar places")
 
     # Comparing two dates or periods
@@ -94,7 +94,7 @@ class SearchController(Controller):
         session = self.session
         ids: list[str] = []
         if self._check_dates_unchanged(project, acquisitions) and session.act(
-            lambda _: ids.extend(project.keep_compared(found))
+            lambda _: ids.extend(project.store_compared(found))
         ):
             self.display.show_pair(periods.before[-1], periods.after[-1])
             session.list_found(ids, f"changes {periods.title(acquisitions)}")

@@ -248,8 +248,8 @@ def stretch_to_view(viewport: Viewport) -> None:
     centre = scene.terrain.to_pixel(np.array(viewport.camera.target))
     left, top = ((centre - reach_px) / 2**level).astype(int).tolist()
     right, bottom = ((centre + reach_px) / 2**level).astype(int).tolist()
-    box = Box(top, left, bottom + 1, right + 1).within(scene.terrain.grid.coarser(2**level).box)
-    if not box.empty:
+    box = Box(top, left, bottom + 1, right + 1).intersect(scene.terrain.grid.coarsen(2**level).box)
+    if not box.is_empty:
         restyle(viewport.display, region=(box, level), black=0.0, white=1.0)
 
 

@@ -28,7 +28,7 @@ class CueEmbeddings(NamedTuple):
     def seen(self) -> Array:
         return np.logical_and(self.before.any(axis=1), self.after.any(axis=1))
 
-    def turned(self, source: Reduction, target: Reduction) -> "CueEmbeddings":
+    def rotate(self, source: Reduction, target: Reduction) -> "CueEmbeddings":
         """Rotated into the principal components of another scene, which the same model described."""
         turn = source.axes[DEEP].T @ target.axes[DEEP]
         return CueEmbeddings(self.before @ turn, self.after @ turn, self.distance)
@@ -46,7 +46,7 @@ def add_group(layout: FeatureLayout, reduction: Reduction) -> FeatureLayout:
     """Each scene has components of its own, so their columns are named for it and are never taken for another's."""
     sides = (f"{side}_token_{reduction.id}_{at}" for side in ("before", "after") for at in range(COMPONENTS))
     group = GroupLayout(NAME, VERSION, (*sides, f"token_distance_{reduction.id}"))
-    return FeatureLayout(layout.channels, (*without(layout).groups, group))
+    return FeatureLayout(layout.channels, (*remove_group(layout).groups, group))
 
 
 def of(features: CueFeatures) -> CueEmbeddings | None:

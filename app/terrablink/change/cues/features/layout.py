@@ -47,16 +47,16 @@ class CueFeatures:
     rows: Array
 
     @classmethod
-    def unpacked(cls, layout: FeatureLayout, blobs: Iterable[bytes]) -> "CueFeatures":
+    def unpack(cls, layout: FeatureLayout, blobs: Iterable[bytes]) -> "CueFeatures":
         return cls(layout, np.frombuffer(b"".join(blobs), "<f4").reshape(-1, len(layout.keys)))
 
-    def packed(self) -> list[bytes]:
+    def pack(self) -> list[bytes]:
         return [row.tobytes() for row in self.rows.astype("<f4")]
 
     def __getitem__(self, group: str) -> Array:
         return self.rows[:, self.layout.span_of(group)]
 
-    def conformed(self, layout: FeatureLayout) -> "CueFeatures":
+    def conform(self, layout: FeatureLayout) -> "CueFeatures":
         """The same cues in another layout. A column that was not measured, or by another version, is 0."""
         if layout == self.layout:
             return self

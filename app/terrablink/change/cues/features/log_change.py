@@ -12,7 +12,7 @@ _POINT = list(ZONES).index("point")
 
 def _measure(cues: Surroundings) -> Array:
     before, after = (
-        weights @ (date.logarithm(means[..., _POINT]) - date.logarithm(date.median)[:, None])
+        weights @ (date.log_brightness(means[..., _POINT]) - date.log_brightness(date.median)[:, None])
         for means, date, weights in zip(cues.zone_means, cues.dates, weigh_shared_channels(cues.dates), strict=True)
     )
     return (after - before).T
