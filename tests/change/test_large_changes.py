@@ -177,7 +177,7 @@ STORED = {"amplitude": np.sqrt, "power": lambda power: power, "decibels": lambda
 def test_a_flood_in_radar_is_the_same_on_every_scale(scale, averaged):
     powers = backscatter(averaged, 0), backscatter(averaged, 1, square(120))
     radar = recognise_radar(STORED[scale](powers[0]), EVERYWHERE)
-    assert radar == Radar(scale, grainy=averaged == 1)
+    assert radar == Radar(scale, speckled=averaged == 1)
     dates = [radar.amplitude(STORED[scale](power)) for power in powers]
     np.testing.assert_allclose(dates[1], np.sqrt(powers[1]), rtol=1e-4)
     ((change, mask),) = found(*dates)
@@ -190,7 +190,7 @@ def test_only_grainy_radar_is_blurred():
     names = [str(band) for band in range(len(amplitude))]
     smooth = Radiometry.of(amplitude.reshape(len(names), -1), names, Channels([names]))
     pixels = Pixels(amplitude, np.zeros(amplitude.shape[1:], np.uint8))
-    pair = prepare_pair(pixels, pixels, (smooth, replace(smooth, grainy=True)))
+    pair = prepare_pair(pixels, pixels, (smooth, replace(smooth, speckled=True)))
     assert pair.x is amplitude
     assert pair.y.std() < 0.6 * amplitude.std()
 

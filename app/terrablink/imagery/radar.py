@@ -68,7 +68,7 @@ class Radar:
     """How radar values are stored, and whether their speckle hides small changes."""
 
     scale: Scale
-    grainy: bool = False
+    speckled: bool = False
 
     def amplitude(self, values: Array) -> Array:
         """The values as float32 amplitude, pixel by pixel. Convert before averaging into an overview."""
@@ -144,7 +144,7 @@ def recognise_radar(values: Array, valid: Array, names: Sequence[str | None] = (
         return Radar(scale) if named else None
     if not (named or _is_speckled(amplitude)):
         return None
-    return Radar(scale, grainy=_calm_contrast(amplitude) > PARAMS.grainy_contrast)
+    return Radar(scale, speckled=_calm_contrast(amplitude) > PARAMS.grainy_contrast)
 
 
 def _cut_blocks(plane: Array, valid: Array) -> Array:
@@ -218,11 +218,11 @@ def _reconcile(found: Sequence[Radar | None], medians: Sequence[float]) -> list[
         ratio = PARAMS.one_scale_ratio
         return (median < 0 and other < 0) or (median > 0 and 1 / ratio < other / median < ratio)
 
-    grainy, readings = any(radar and radar.grainy for radar in found), []
+    speckled, readings = any(radar and radar.speckled for radar in found), []
     for own, median in zip(found, medians, strict=True):
         scales = [
             radar.scale for radar, other in zip(found, medians, strict=True) if radar and on_one_scale(median, other)
         ]
         scale = max(sorted(set(scales)), key=scales.count) if scales else own and own.scale
-        readings.append(Radar(scale, grainy) if scale else None)
+        readings.append(Radar(scale, speckled) if scale else None)
     return readings

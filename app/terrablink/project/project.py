@@ -419,17 +419,17 @@ class Project:
 
     def store_mark(self, cue: StoredCue, group: str, interest: str | None = None) -> Effect:
         """Store and label what `Searcher.mark` measured."""
-        return self._measure_effect(partial(marked_cues.keep_mark, self._journal, cue, group, interest))
+        return self._measure_effect(partial(marked_cues.store_mark, self._journal, cue, group, interest))
 
     def store_similar(self, found: Sequence[StoredCue]) -> list[str]:
         """The ids of the cues at the places that `Searcher.similar` found. Places that had no cue get one."""
         self.refresh()
-        return marked_cues.keep_similar(self._journal, found)
+        return marked_cues.store_similar(self._journal, found)
 
     def store_compared(self, found: Sequence[StoredCue]) -> list[str]:
         """The same for what `Searcher.compare` found."""
         self.refresh()
-        return marked_cues.keep_similar(self._journal, found, "compare")
+        return marked_cues.store_similar(self._journal, found, "compare")
 
     def compare(self, before: DateSpan, after: DateSpan, progress: Progress = silent) -> list[Cue]:
         """The changes between two dates or periods, best first. Those that had no cue get one.

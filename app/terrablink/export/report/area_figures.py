@@ -102,8 +102,8 @@ def _list_cautions(estimate: Estimate, unit: Unit) -> list[str]:
     sentences = []
     if estimate.unchecked.px:
         sentences.append(
-            f"{unit.format(estimate.unchecked)} were seen only after the spots were drawn. They count as mapped, and the "
-            "interval allows for none or all of them."
+            f"{unit.format(estimate.unchecked)} were seen only after the spots were drawn. They count as mapped, "
+            "and the interval allows for none or all of them."
         )
     if estimate.taught_since:
         sentences.append(

@@ -79,7 +79,7 @@ def _require_same_layout(journal: Journal, cues: Sequence[StoredCue]) -> None:
         raise Error(f"{journal.path.name} has just been detected again with other bands or another model. Try again.")
 
 
-def keep_mark(journal: Journal, cue: StoredCue, group: str, interest: str | None) -> None:
+def store_mark(journal: Journal, cue: StoredCue, group: str, interest: str | None) -> None:
     """Store and label a cue that `Searcher.mark` measured."""
 
     def edits() -> list[Edit]:
@@ -89,7 +89,7 @@ def keep_mark(journal: Journal, cue: StoredCue, group: str, interest: str | None
     journal.act("mark", edits, [cue])
 
 
-def keep_similar(journal: Journal, found: Sequence[StoredCue], action: str = "search") -> list[str]:
+def store_similar(journal: Journal, found: Sequence[StoredCue], action: str = "search") -> list[str]:
     """Store the found cues whose places have none, and return the id of the cue at each place."""
     _require_same_layout(journal, found)
     known = journal.shown_cues()
