@@ -49,7 +49,7 @@ def test_a_scene_too_large_to_keep_is_scanned_with_one_decoding_and_few_chunks_i
         held.append(len(stack.cache))
 
     monkeypatch.setattr(Stack, "_decode_chunk", counted_chunk)
-    monkeypatch.setattr(Stack, "forget", counted_forget)
+    monkeypatch.setattr(Stack, "evict_before", counted_forget)
     creation.build(survey, creation.Settings(), tmp_path / "p.blink", tile_px=512)
     assert max(decoded.values()) == 1
     assert (len(held), held[-1]) == (12, 0)

@@ -184,5 +184,5 @@ def test_a_cap_on_cues_is_told_with_the_strongest_that_was_dropped(tmp_path, mon
     monkeypatch.setattr(detect, "MAX_CUES_PER_DATE", 20)
     with terrablink.detect(images, tmp_path / "capped.blink") as project:
         assert len(project.queue()) == 20
-        told = re.search(r"left out scored about ([\d.]+\d)", project.notices()[0])
+        told = re.search(r"of them scored about ([\d.]+\d)", project.notices()[0])
         assert float(told[1]) == pytest.approx(scores[20], rel=0.1)
