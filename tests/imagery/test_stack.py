@@ -98,15 +98,7 @@ def test_cogs_are_read_from_the_addresses_given_and_a_colleague_is_asked_first(t
     assert not bucket.requests
 
 
-@pytest.mark.parametrize(
-    ("prefix", "nested"),
-    [
-        ("/vsicurl/", False),
-        ("/vsicurl/", True),
-        ("", False),
-        pytest.param("", True, marks=pytest.mark.xfail(reason="GDAL's HTTP driver reaches a host that is in no_proxy")),
-    ],
-)
+@pytest.mark.parametrize(("prefix", "nested"), [("/vsicurl/", False), ("/vsicurl/", True), ("", False), ("", True)])
 def test_a_local_file_cannot_reach_a_server(tmp_path, bucket, monkeypatch, prefix, nested):
     write(tmp_path / "remote.tif", scenes.ground(32))
 

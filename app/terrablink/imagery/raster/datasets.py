@@ -7,7 +7,7 @@ import re
 import threading
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -135,11 +135,25 @@ def find_mask_bands(dataset: DatasetReader) -> list[bool]:
     return _mask_bands[dataset]
 
 
+def _points_to_server(vrt: DatasetReader, seen: set[Path]) -> bool:
+    """Through other VRTs too. The offline proxy would not stop a read from a host that is in `no_proxy`."""
+    for source in vrt.files[1:]:
+        if "://" in source or "/vsis3" in source:
+            return True
+        if (file := Path(source).resolve()) in seen:
+            continue
+        seen.add(file)
+        with suppress(*GDAL_ERRORS), DatasetReader(source, driver=["VRT"], sharing=False) as inner:
+            if _points_to_server(inner, seen):
+                return True
+    return False
+
+
 def _open_as(address: Address, path: str) -> _OpenDataset:
     with _make_environment(_options_for(address, path)) as environment:
         drivers = [name for name in environment.drivers() if name not in WEB_DRIVERS]
         dataset = DatasetReader(_make_uri(address, path), driver=drivers, sharing=False)
-        if dataset.driver == "VRT" and any("://" in f or "/vsis3" in f for f in dataset.files[1:]):
+        if dataset.driver == "VRT" and _points_to_server(dataset, set()):
             dataset.close()
             raise Error(f"{address.name} points to a server. To use that server, give its address itself.")
         if dataset.driver == "VRT" or any(max(shape) > _SMALL_BLOCK_PX for shape in dataset.block_shapes):
