@@ -42,11 +42,8 @@ def release_freed_memory() -> None:
 
 @contextmanager
 def worker_threads() -> Iterator[ThreadPoolExecutor]:
-    """A thread for each core, and one more to fill the waits for the interpreter lock.
-
-    The libraries' own threads would only compete with them.
-    """
-    pool, before = ThreadPoolExecutor(core_count() + 1, "detect"), cv2.getNumThreads()
+    """A thread for each core. The libraries' own threads would only compete with them."""
+    pool, before = ThreadPoolExecutor(core_count(), "detect"), cv2.getNumThreads()
     cv2.setNumThreads(1)
     try:
         with threadpool_limits(1):
