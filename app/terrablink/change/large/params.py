@@ -1,4 +1,4 @@
-"""Every tuned number of the large-change pass. docs/results.md gives what each rule is worth."""
+"""Every tuned number of the large-change pass. docs/results.md gives what the main rules are worth."""
 
 from dataclasses import dataclass
 
