@@ -33,6 +33,7 @@ class Refusal(NamedTuple):
     containing: str
     unless: str | None
     times: int | None
+    after: int
 
 
 # In the test's process
@@ -54,13 +55,13 @@ class Bucket:
     def forget_requests(self):
         self._call("forget_requests")
 
-    def refuse(self, status, *, containing="", unless=None, times=None):
+    def refuse(self, status, *, containing="", unless=None, times=None, after=0):
         """Answer the requests whose path contains a text with a status, besides those that are refused already.
 
         `unless` is a token or a header's name that lets a request through. With `times`, one request is served after
-        so many have been refused, over and over.
+        so many have been refused, over and over. The first `after` requests are served.
         """
-        self._call("refuse", status, containing, unless, times)
+        self._call("refuse", status, containing, unless, times, after)
 
     def stop_refusing(self):
         self._call("stop_refusing")
@@ -130,10 +131,10 @@ class _Server(ThreadingHTTPServer):
         """Note a request. Gives the status with which to refuse it, if any."""
         with self._lock:
             self._requests.append(request)
-            for status, containing, unless, times in self._refusals:
+            for status, containing, unless, times, after in self._refusals:
                 is_let_through = unless and (unless in request.path or unless in request.headers)
                 has_its_turn = times and len(self._requests) % (times + 1) == 0
-                if containing in request.path and not (is_let_through or has_its_turn):
+                if len(self._requests) > after and containing in request.path and not (is_let_through or has_its_turn):
                     return status
         return None
 

@@ -48,6 +48,12 @@ def test_every_request_is_tried_again(bucket, image, status):
     assert (read(f"{bucket.address}/bucket/a.tif") == scenes.ground(300)).all()
 
 
+def test_a_refusal_that_begins_while_a_file_is_being_opened_is_named(bucket, image):
+    bucket.refuse(403, after=1)
+    with pytest.raises(Error, match=r"a\.tif answered 403"):
+        read(f"{bucket.address}/bucket/a.tif")
+
+
 def test_asking_for_a_mask_band_makes_no_request_after_another_handle_is_closed(bucket, image):
     address = f"{bucket.address}/bucket/a.tif"
     with closing(DatasetPool()) as datasets, datasets.open(Address(address)) as dataset:

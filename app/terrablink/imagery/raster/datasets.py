@@ -196,12 +196,22 @@ def _open_with_any_token(address: Address) -> _OpenDataset:
     for path in servers.gdal_paths(address):
         servers.forget_status()
         try:
-            return _open_as(address, path)
+            return _open_or_learn_status(address, path)
         except GDAL_ERRORS as error:
             failures.append(servers.explain_failure(address, error))
             if servers.is_transient(servers.find_status(error)):
                 break
     raise failures[0]
+
+
+def _open_or_learn_status(address: Address, path: str) -> _OpenDataset:
+    """GDAL names only a refusal of its first request, and takes a later one for an unknown format. So it asks again."""
+    try:
+        return _open_as(address, path)
+    except GDAL_ERRORS as error:
+        if "not recognized" not in str(error) or servers.find_status(error):
+            raise
+    return _open_as(address, path)
 
 
 def _explain_read_failure(opened: _OpenDataset, error: BaseException) -> Error:
@@ -212,7 +222,8 @@ def _explain_read_failure(opened: _OpenDataset, error: BaseException) -> Error:
         )
     if servers.find_status(error) is None:
         try:  # GDAL names a refusal only when it opens a file
-            _open_as(opened.address, opened.path).close()
+            with _get_turns(opened.address).lock:
+                _open_or_learn_status(opened.address, opened.path).dataset.close()
         except GDAL_ERRORS as refusal:
             return servers.explain_failure(opened.address, refusal)
     return servers.explain_failure(opened.address, error)
