@@ -12,6 +12,7 @@ import scenes
 import terrablink
 from stac_server import AREA, COLLECTION, lon_lat_box, sign_in_to_s3
 from terrablink import Cancelled, Error, Search
+from terrablink.catalogue.client import Signer
 from terrablink.errors import WouldBill, WouldConnect
 from terrablink.imagery.raster.stack import Stack
 from terrablink.project.monitoring import fetch_survey
@@ -98,6 +99,16 @@ def test_a_token_is_renewed_when_refused_and_never_stored(server, path, home):
     assert not [
         file for top in (path, home) for file in top.rglob("*") if file.is_file() and b"T0ken" in file.read_bytes()
     ]
+
+
+def test_a_token_that_several_threads_find_refused_is_renewed_once(server):
+    server.tokens = ["first", "second", "third"]
+    signer = Signer(Search.of(server.address, COLLECTION, AREA))
+    link = f"{server.bucket.address}/a.tif"
+    refused = signer.signed(link)
+    for _ in range(2):
+        signer.forget(refused)
+        assert signer.signed(link) == f"{link}?sig=second"
 
 
 def test_a_billed_read_needs_consent_each_time(server, path, monkeypatch):

@@ -291,9 +291,11 @@ class Signer:
                 self.signs = self._token is not None
             return f"{href}?{self._token.token}" if self._token else href
 
-    def forget(self) -> None:
+    def forget(self, refused: str) -> None:
+        """Drop the token of a signed link, unless another thread has renewed it already."""
         with self._lock:
-            self._token = None
+            if self._token and refused.endswith(f"?{self._token.token}"):
+                self._token = None
 
     def _request_token(self) -> _Token | None:
         """None if the catalogue has no token service."""

@@ -131,12 +131,13 @@ class _SceneFetch:
 
     def _retry_with_fresh_token(self, step: Callable[[Download], T], download: Download) -> T:
         """A token may expire in the middle of a read."""
+        signed = self._signer.signed(download.href)
         try:
             return step(download)
         except Error:
             if self._stopped.is_set() or not self._signer.signs:
                 raise
-        self._signer.forget()
+        self._signer.forget(signed)
         return step(download)
 
     @contextmanager
