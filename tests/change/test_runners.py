@@ -12,8 +12,8 @@ from terrablink.project import creation
 
 CLUSTER = """
 import time, distributed
-options = dict(n_workers=1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None, silence_logs=60)
-print((cluster := distributed.LocalCluster(**options)).scheduler_address, flush=True)
+options = dict(n_workers=1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address="127.0.0.1:0")
+print((cluster := distributed.LocalCluster(silence_logs=60, **options)).scheduler_address, flush=True)
 time.sleep(120)
 """
 
@@ -23,7 +23,7 @@ def test_a_cluster_gives_the_same_cues_though_a_worker_is_lost(tmp_path):
     survey, lost = creation.read_inputs(scenes.save(tmp_path, *scenes.pair(640))), []
     creation.build(survey, Settings(), tmp_path / "here.blink", tile_px=128)
     with LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=60
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0", silence_logs=60
     ) as cluster:
 
         def lose_a_worker(stage, fraction):
@@ -65,7 +65,7 @@ def test_a_lost_scheduler_is_a_message_and_the_detection_resumes(tmp_path, monke
 def test_workers_are_given_the_tokens(bucket, tmp_path):
     images = scenes.save(tmp_path, *scenes.pair(), driver="COG")
     bucket.refuse(403, unless="sig=1")
-    with LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address=None, silence_logs=60) as cluster:
+    with LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0", silence_logs=60) as cluster:
         addresses = [f"{bucket.address}/{image.name}?sig=1" for image in images]
         with terrablink.detect(addresses, tmp_path / "p.blink", scheduler=cluster.scheduler_address) as project:
             assert scenes.near(project.queue(1)[0])

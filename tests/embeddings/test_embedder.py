@@ -168,7 +168,7 @@ def test_a_stopped_run_resumes_and_no_tile_is_run_twice(tiny_model, tmp_path, pa
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
 def test_a_cluster_runs_the_model_and_gives_the_same_cues(fine, tiny_model, tmp_path, passes):
-    options = {"n_workers": 1, "host": "127.0.0.1", "dashboard_address": None, "silence_logs": 60}
+    options = {"n_workers": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 60}
     with LocalCluster(threads_per_worker=2, **options) as cluster:
         there = terrablink.detect(
             tmp_path / "in", tmp_path / "q.blink", model=tiny_model, scheduler=cluster.scheduler_address

@@ -48,8 +48,9 @@ def test_every_request_is_tried_again(bucket, image, status):
     assert (read(f"{bucket.address}/bucket/a.tif") == scenes.ground(300)).all()
 
 
-def test_a_refusal_that_begins_while_a_file_is_being_opened_is_named(bucket, image):
-    bucket.refuse(403, after=1)
+@pytest.mark.parametrize("served", [1, 2])
+def test_a_refusal_that_begins_while_a_file_is_being_opened_is_named(bucket, image, served):
+    bucket.refuse(403, after=served)
     with pytest.raises(Error, match=r"a\.tif answered 403"):
         read(f"{bucket.address}/bucket/a.tif")
 
