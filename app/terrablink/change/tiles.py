@@ -221,7 +221,9 @@ class _Tile:
     def to_levels(self, scores: _Scores) -> Array:
         own = self.own_cells
         levels = score_maps.encode_scores(scores.score[own])
-        np.copyto(levels, self._clouded[own] & self.wanted[own], where=~scores.compared[own])
+        uncompared = ~scores.compared[own]
+        levels[uncompared] = score_maps.UNSEEN
+        levels[uncompared & self._clouded[own] & self.wanted[own]] = score_maps.CLOUDED
         return levels
 
 
