@@ -1,6 +1,5 @@
 """An open project: its cues, its queue, and everything that an analyst does to them."""
 
-import os
 import shutil
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
@@ -31,7 +30,7 @@ from terrablink.project.log.groups import Group
 from terrablink.project.log.journal import MAX_NOTE_LETTERS, Journal
 from terrablink.project.log.merge import Disagreement, find_disagreements, merge_project
 from terrablink.project.maps import assessment, training_edits
-from terrablink.project.maps.group_maps import GroupMap, Maps
+from terrablink.project.maps.group_maps import GroupMap, Location, Maps
 from terrablink.project.maps.mapper import Mapper
 from terrablink.project.queue.coverage import Coverage
 from terrablink.project.queue.cue_filter import Filter
@@ -50,8 +49,6 @@ from terrablink.project.storage.stored_events import VERDICTS, Edit, Event
 from terrablink.project.summary import list_notices
 from terrablink.project.watch import watched_folders
 from terrablink.units import Area
-
-Location = str | os.PathLike[str]
 
 
 def open_project(path: Location, *, analyst: str | None = None) -> "Project":
