@@ -40,6 +40,7 @@ class HistoryPanel(QWidget):
         self.tree.itemExpanded.connect(self._fill_sitting)
         self._sittings: list[Sitting] = []
         self._disputes = QWidget()
+        self._shown_disputes: list[Disagreement] = []
         self._layout = QVBoxLayout(self)
         self._layout.setContentsMargins(4, 4, 4, 4)
         self._layout.addWidget(self._disputes)
@@ -101,6 +102,9 @@ class HistoryPanel(QWidget):
 
     def _show_disputes(self, disputes: list[Disagreement]) -> None:
         """Show the first disagreement, with a button for each opinion."""
+        if disputes == self._shown_disputes:  # a button must not be replaced while it is being pressed
+            return
+        self._shown_disputes = disputes
         old, self._disputes = self._disputes, QWidget()
         self._layout.replaceWidget(old, self._disputes)
         old.hide()
@@ -130,3 +134,4 @@ class HistoryPanel(QWidget):
                         controls.escape_menu_text(f"{value[:24]} ({analyst[:14]})"), "Decide for this", decide
                     )
                 )
+        self._disputes.show()  # Qt would wait for its next turn, and draw the panel once without it
