@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 
 import image_models
 import range_server
+import regions
 import scenes
 import stac_server
 import terrablink
@@ -73,6 +74,20 @@ def copy_of(shadowed, tmp_path):
 @pytest.fixture
 def project(copy_of):
     with terrablink.open(copy_of("site.blink"), analyst="ana") as opened:
+        yield opened
+
+
+@pytest.fixture(scope="session")
+def three_countries(tmp_path_factory):
+    """The path of a detected project with a site in each of `regions.PLACES`. Tests take copies."""
+    folder = tmp_path_factory.mktemp("countries")
+    terrablink.detect(regions.save_countries(folder), folder / "region.blink", analyst="ana").close()
+    return folder / "region.blink"
+
+
+@pytest.fixture
+def countries(three_countries, tmp_path):
+    with terrablink.open(shutil.copytree(three_countries, tmp_path / "region.blink"), analyst="ana") as opened:
         yield opened
 
 

@@ -74,10 +74,10 @@ def site(detected, tmp_path):
 
 def test_the_command_line_uses_a_provider_a_detector_and_an_export_format(installed, site, tmp_path):
     with terrablink.open(site) as project:
-        later = project.survey.acquisitions[1]
+        later = project.site().survey.acquisitions[1]
         assert (later.sensor, later.band_names) == ("Acme", ("nir", "red", "green"))
         assert [mask.kind for mask in later.granules[0].masks] == ["flag"]
-        assert project.settings.method == "greatest"
+        assert project.site().settings.method == "greatest"
         best = project.queue(1)[0]
         assert scenes.near(best)
         project.label(best.id, "roof", "important")
@@ -138,7 +138,7 @@ def test_a_colleague_who_asks_for_what_needs_a_plugin_is_told_and_loses_nothing(
         with pytest.raises(Error, match=r"peaks\.xy names no format"):
             export(project, tmp_path / "peaks.xy")
     with terrablink.open(site) as project:
-        assert (project.labels(), len(project.survey.acquisitions)) == (labels, 2)
+        assert (project.labels(), len(project.site().survey.acquisitions)) == (labels, 2)
 
 
 def test_a_colleague_can_detect_again_with_a_built_in_method(site, detected):

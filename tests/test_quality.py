@@ -31,12 +31,12 @@ def f1(found, truth):
 
 
 def pixel(project, cue):
-    col, row = project.survey.grid.to_pixel(cue.x, cue.y)
+    col, row = project.site().survey.grid.to_pixel(cue.x, cue.y)
     return int(row), int(col)
 
 
 def outline_mask(project, cue):
-    grid = project.survey.grid
+    grid = project.site().survey.grid
     return geometry_mask([project.outline(cue.id)], grid.box.shape, grid.transform, invert=True)
 
 
@@ -273,9 +273,9 @@ def test_neither_a_season_nor_a_contrast_stretch_leads_the_queue(tmp_path):
 
 
 def suspected_mask(project):
-    assert project.suspected_clouds()
-    (cloud_mask,) = project.suspected_clouds().values()
-    return cloud_mask.read_box(project.survey.grid.box) > 0
+    assert project.site().suspected_clouds()
+    (cloud_mask,) = project.site().suspected_clouds().values()
+    return cloud_mask.read_box(project.site().survey.grid.box) > 0
 
 
 @pytest.mark.parametrize(
@@ -313,7 +313,7 @@ def test_under_real_cloud_with_no_mask_the_first_cues_lie_on_the_ground(tmp_path
 
 def click_through(project, truth, clicks):
     """The map's F1 after each click of an analyst, who clicks deepest inside its largest error."""
-    grid, mapped, scores = project.survey.grid, np.zeros(truth.shape, bool), []
+    grid, mapped, scores = project.site().survey.grid, np.zeros(truth.shape, bool), []
     clicked = mapped.copy()
     for _ in range(clicks):
         errors = truth & ~mapped & ~clicked, mapped & ~truth & ~clicked
@@ -321,7 +321,7 @@ def click_through(project, truth, clicks):
         row, col = np.unravel_index(depth.argmax(), depth.shape)
         clicked[row, col] = True
         project.teach(*map(float, grid.to_xy(col + 0.5, row + 0.5)), "change" if truth[row, col] else None)
-        mapped = project.maps().read(0, grid.box).group[0] > 0
+        mapped = project.maps().at().read(0, grid.box).group[0] > 0
         scores.append(f1(mapped, truth))
     return scores
 

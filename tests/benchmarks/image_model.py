@@ -72,7 +72,7 @@ def main():
         folder = Path(name)
         os.environ["TERRABLINK_HOME"] = name
         with terrablink.detect(given.images, folder / "warm.blink") as project:
-            shape, dates = project.survey.grid.box.shape, len(project.survey.acquisitions)
+            shape, dates = project.site().survey.grid.box.shape, len(project.site().survey.acquisitions)
         loading_s, bare = cpu_s(load, given.model), bare_passes(given.model, shape, dates)
         rows = []
         for run in range(given.runs):

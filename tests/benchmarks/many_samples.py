@@ -22,7 +22,7 @@ VIEW_TILES = list(product(range(4), repeat=2))
 
 
 def generate_spots(project):
-    rng, grid = np.random.default_rng(0), project.survey.grid
+    rng, grid = np.random.default_rng(0), project.site().survey.grid
     for cue in cycle(project.queue(300)):
         col, row = np.add(grid.to_pixel(cue.x, cue.y), rng.uniform(-2, 2, 2))
         yield *grid.to_xy(col, row), "change"

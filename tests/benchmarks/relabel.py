@@ -27,10 +27,10 @@ def enlarge(project):
         record = real[number % len(real)]
         features = np.frombuffer(record.features, "<f4")
         noisy = (features * rng.normal(1, 0.2, len(features))).astype("<f4").tobytes()
-        x, y = project.survey.grid.to_xy(*rng.uniform(0, 1000, 2))
+        x, y = project.site().survey.grid.to_xy(*rng.uniform(0, 1000, 2))
         many.append(record._replace(id=f"c{number:013x}", x=float(x), y=float(y), features=noisy))
     start = time.perf_counter()
-    store.store_cues_with_tree(project._journal.store, many, project._journal.detection)
+    store.store_cues_with_tree(project._journal.store, many, project._journal.get_detection())
     print(f"tree, rarity and crowding of {CUES:,} cues, stored: {time.perf_counter() - start:.1f} s (goal 10)")
 
 

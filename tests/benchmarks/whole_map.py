@@ -38,7 +38,7 @@ def teach(path):
     """The best cues are the change, and random ground is not."""
     rng = np.random.default_rng(0)
     with terrablink.open(path) as project:
-        grid = project.survey.grid
+        grid = project.site().survey.grid
         for cue in project.queue(CLICKS // 2):
             project.teach(cue.x, cue.y, "change")
             project.teach(*grid.to_xy(*rng.uniform(0.1, 0.9, 2) * grid.width), None)
@@ -57,7 +57,7 @@ def clicks(project, title, pool):
         first_s, times = time.perf_counter() - start, []
         for _ in range(7):
             start = time.perf_counter(), time.process_time()
-            project.teach(*project.survey.grid.to_xy(*rng.uniform(50, 800, 2)), None)
+            project.teach(*project.site().survey.grid.to_xy(*rng.uniform(50, 800, 2)), None)
             draw_view(project, level, pool)
             times.append((time.perf_counter() - start[0], time.process_time() - start[1]))
         wall_ms, processor_ms = np.median(times, axis=0) * 1e3

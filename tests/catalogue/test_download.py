@@ -95,7 +95,7 @@ def test_a_token_is_renewed_when_refused_and_never_stored(server, path, home):
     server.bucket.refuse(403, containing="20240115", unless="f1rstT0ken")
     server.bucket.refuse(403, containing="20240215", unless="secondT0ken")
     with terrablink.start(found(server), path) as project:
-        assert len(project.survey.acquisitions) == 2
+        assert len(project.site().survey.acquisitions) == 2
     assert not [
         file for top in (path, home) for file in top.rglob("*") if file.is_file() and b"T0ken" in file.read_bytes()
     ]
@@ -185,5 +185,5 @@ def test_a_colleagues_copy_has_its_own_imagery_and_asks_before_connecting(server
     for copy in (tmp_path / "saved.blink", tmp_path / "copied.blink"):
         assert len(terrablink.update(copy, connect=True).dates) == 1
         with terrablink.open(copy) as project:
-            assert all(file.startswith(str(copy)) for file in project.survey.files())
+            assert all(file.startswith(str(copy)) for file in project.site().survey.files())
             assert project.watched_folders() == []

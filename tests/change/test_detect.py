@@ -143,7 +143,7 @@ def test_one_event_is_one_cue_with_its_dates_and_whether_it_lasted(tmp_path):
         assert (roof.before.month, roof.after.month, roof.lasted) == (3, 5, True)
         assert (boat.before.month, boat.after.month, boat.lasted) == (2, 3, False)
         assert cues[0] == roof
-        assert len(project.survey.acquisitions) == 7
+        assert len(project.site().survey.acquisitions) == 7
         assert not [cue for cue in project.queue() if 6 in (cue.before.month, cue.after.month)]
 
 
@@ -152,11 +152,11 @@ def test_adding_a_date_scores_only_it_and_keeps_the_labels(tmp_path):
     paths = save(tmp_path, *dates[:2], scenes.planted(dates[2], (200, 50)))
     with terrablink.detect(paths[:2], tmp_path / "p.blink") as project:
         project.label(first := project.queue(1)[0].id, "roof", "important")
-        maps = project.score_maps()
+        maps = project.site().score_maps()
     with terrablink.add(tmp_path / "p.blink", paths[2]) as project:
         assert project.labels() == {first: "roof"}
         assert project.cue(first).lasted
-        assert maps.items() < project.score_maps().items()
+        assert maps.items() < project.site().score_maps().items()
         assert near(project.queue(1)[0], (200, 50))
     with pytest.raises(terrablink.Error, match="already in the project"):
         terrablink.add(tmp_path / "p.blink", paths[2])

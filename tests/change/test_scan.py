@@ -72,7 +72,7 @@ def test_a_date_of_a_series_is_decoded_once_for_its_shift_and_its_scores(tmp_pat
     creation.build(survey, creation.Settings(), tmp_path / "p.blink", progress=lambda stage, _: stages.append(stage))
     assert set(decoded.values()) == {1}
     with terrablink.open(tmp_path / "p.blink") as project:
-        downs = [abs(acquisition.shift.centre_px[1]) for acquisition in project.survey.acquisitions]
+        downs = [abs(acquisition.shift.centre_px[1]) for acquisition in project.site().survey.acquisitions]
     np.testing.assert_allclose(downs, 0.3 * np.arange(9), atol=0.1)
 
 

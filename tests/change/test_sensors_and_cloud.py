@@ -75,7 +75,7 @@ def test_all_strong_heat_in_hong_kong_has_a_cue_or_an_outline(tmp_path, real_dat
     pair = real_data / "pairs/oscd_hongkong"
     with terrablink.detect([pair / "before.tif", pair / "after.tif"], tmp_path / "p.blink") as project:
         outlines = shapely.STRtree([project.outline(cue.id) for cue in project.queue()])
-        with rasterio.open(*project.score_maps().values()) as scores:
+        with rasterio.open(*project.site().score_maps().values()) as scores:
             rows, cols = np.nonzero(scores.read(1) >= score_maps.encode_scores(np.full((1, 1), 3, np.float32)))
             heat, cell = shapely.points(*scores.xy(rows, cols)), scores.res[0]
     _, distances = outlines.query_nearest(heat, return_distance=True, all_matches=False)

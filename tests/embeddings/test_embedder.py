@@ -32,11 +32,11 @@ sys.modules.update(dict.fromkeys(["torch", "transformers", "safetensors", "huggi
 import shapely, terrablink
 from terrablink.change.cues.features import embedding
 with terrablink.open(sys.argv[1]) as project:
-    project.store_mark(mark := project.searcher().mark(shapely.box(48, 38, 73, 63), 0, 1), "roof", "important")
+    project.store_mark(mark := project.site().searcher().mark(shapely.box(48, 38, 73, 63), 0, 1), "roof", "important")
     assert embedding.of(project.features([mark.id])).seen.all()
     project.label(project.queue(1)[0].id, "roof")
     project.teach(440_060, 4_176_940, None)
-    print(len(project.searcher().similar(project.cue(mark.id), 3)), project.map("roof").area_px)
+    print(len(project.site().searcher().similar(project.cue(mark.id), 3)), project.map("roof").area_px)
 """
 
 
@@ -62,15 +62,15 @@ def embeddings_of(project, ids=None):
 
 def mark(project, at, before=0, after=1):
     top, left = np.subtract(at, ROOF_PX // 2)
-    cue = project.searcher().mark(shapely.box(left, top, left + ROOF_PX, top + ROOF_PX), before, after)
+    cue = project.site().searcher().mark(shapely.box(left, top, left + ROOF_PX, top + ROOF_PX), before, after)
     project.store_mark(cue, "roof", "important")
     return project.cue(cue.id)
 
 
 def mapped(project, group):
-    return (project.maps().class_map.read(0, project.survey.grid.box).group == project.maps().get_number(group)).any(
-        axis=0
-    )
+    return (
+        project.maps().at().class_map.read(0, project.site().survey.grid.box).group == project.maps().get_number(group)
+    ).any(axis=0)
 
 
 def test_the_real_model_finds_a_change_of_pattern_and_others_like_it(tmp_path):
@@ -82,7 +82,7 @@ def test_the_real_model_finds_a_change_of_pattern_and_others_like_it(tmp_path):
             image[:, top : top + 30, left : left + 30] = np.where(pattern, 1200, 1900)
     images = scenes.save(tmp_path, before, scenes.later(after), place=FINE)
     with terrablink.detect(images, tmp_path / "p.blink", model=model.SUGGESTED) as project:
-        found = project.store_similar(project.searcher().similar(mark(project, ROOFS[0]), 3))
+        found = project.store_similar(project.site().searcher().similar(mark(project, ROOFS[0]), 3))
         assert {roof_of(project.cue(one)) for one in found} == {1, 2, 3}
         assert {roof_of(cue) for cue in project.queue(8)} >= {1, 2, 3}
         for at in [(120, 130), (20, 130), (230, 40)]:
@@ -122,7 +122,7 @@ def test_info_and_the_report_name_the_model_and_only_info_its_folder(fine, tiny_
 
 
 def test_a_cells_embeddings_do_not_depend_on_its_box_and_a_preview_has_some_of_them(fine):
-    recipe = EmbeddingFeatures(open_store(fine._journal.detection, fine.path))
+    recipe = EmbeddingFeatures(open_store(fine._journal.get_detection(), fine.path))
 
     def planes(cells, cell_px):
         first = np.ones(cells.shape, np.int16)
@@ -237,7 +237,7 @@ def test_saved_groups_carry_their_embeddings_into_another_scenes_components(fine
 def test_a_copy_that_lost_its_embeddings_says_so_and_still_maps(fine, tiny_model, tmp_path):
     shutil.rmtree(fine.path / "tokens")
     assert "lost some of the image model's embeddings" in fine.notices()[-1]
-    assert fine.searcher().similar(mark(fine, ROOFS[0]), 3)
+    assert fine.site().searcher().similar(mark(fine, ROOFS[0]), 3)
     assert mapped(fine, "roof")[ROOFS[1]]
     terrablink.detect(tmp_path / "in", fine.path, model=tiny_model).close()
     fine.refresh()

@@ -108,7 +108,7 @@ def test_the_imagery_and_the_project_are_never_replaced(tmp_path):
     rasterio.shutil.copy(after, after.with_suffix(".vrt"), driver="VRT")
     (link := tmp_path / "link.csv").symlink_to(before)
     with terrablink.detect([before, after.with_suffix(".vrt")], tmp_path / "p.blink") as project:
-        for path in (before, after, link, *project.score_maps().values()):
+        for path in (before, after, link, *project.site().score_maps().values()):
             content = path.read_bytes()
             with pytest.raises(Error, match=r"own images|inside the project"):
                 export(project, path, overwrite=True)

@@ -94,7 +94,7 @@ def test_a_warped_pair_is_scored_and_shown_in_line(tmp_path):
     after = displaced(scenes.later(scenes.planted(before)), lambda at: ripple(3)(at) + turn(400, 2)(at))
     with terrablink.detect(scenes.save(tmp_path, before, after, dtype="float32"), tmp_path / "p.blink") as project:
         assert scenes.near(project.queue(1)[0])
-        survey = project.survey
+        survey = project.site().survey
     with Stack(survey.grid) as stack:
         for level in (0, 1):
             box = survey.grid.coarsen(2**level).box.grow(-20)
@@ -144,7 +144,7 @@ def test_halves_that_share_no_ground_are_left_alone():
 def test_unrelated_images_are_left_alone_and_the_analyst_is_told(tmp_path):
     images = scenes.save(tmp_path, scenes.ground(), scenes.ground(600)[:, :-257:-1, -256:])
     with terrablink.detect(images, tmp_path / "p.blink") as project:
-        assert project.survey.acquisitions[1].shift == Shift("unmeasurable")
+        assert project.site().survey.acquisitions[1].shift == Shift("unmeasurable")
         assert any("could not be measured" in notice for notice in project.notices())
 
 
@@ -153,7 +153,7 @@ def test_a_date_that_shares_nothing_with_the_reference_is_aligned_by_its_neighbo
     dates = np.where(left, ground, np.nan), ground, np.where(left, np.nan, scenes.shifted(ground, 2, -3))
     images = scenes.save(tmp_path, dates[0], *map(scenes.later, dates[1:]), dtype="float32")
     with terrablink.detect(images, tmp_path / "p.blink") as project:
-        assert project.survey.acquisitions[2].shift.centre_px == pytest.approx((-3, 2), abs=0.1)
+        assert project.site().survey.acquisitions[2].shift.centre_px == pytest.approx((-3, 2), abs=0.1)
 
 
 @given(st.integers(2, 6), st.integers(2, 6), st.integers(0, 99))

@@ -279,13 +279,13 @@ def test_a_late_granule_joins_its_pass_and_is_scored_with_labels_kept(tmp_path):
         write(tmp_path / "20220301T100000.tif", scenes.later(changed, 2)),
     ]
     with terrablink.detect(images, tmp_path / "p.blink") as project:
-        ids = [acquisition.id for acquisition in project.survey.acquisitions]
+        ids = [acquisition.id for acquisition in project.site().survey.acquisitions]
         west = next(cue for cue in project.queue(5) if scenes.near(cue, (200, 40)))
         assert next(cue for cue in project.queue(5) if scenes.near(cue)).after.month == 3
         project.label(west.id, "roof")
     write(tmp_path / "20220201T100009.tif", scenes.later(changed, 1)[..., 110:], place=at(110))
     with terrablink.add(tmp_path / "p.blink", tmp_path) as project:
-        assert [acquisition.id for acquisition in project.survey.acquisitions] == ids
+        assert [acquisition.id for acquisition in project.site().survey.acquisitions] == ids
         assert [cue.after.month for cue in project.queue(20) if scenes.near(cue)] == [2]
         assert project.labels() == {west.id: "roof"}
 

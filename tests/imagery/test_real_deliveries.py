@@ -45,7 +45,7 @@ def test_baseline_4_has_its_offset(real_data):
 
 def test_three_landsats_make_one_project(real_data, tmp_path):
     with terrablink.detect(real_data.glob("products/L*090084*"), tmp_path / "p.blink") as project:
-        assert len(project.survey.acquisitions) == 3
+        assert len(project.site().survey.acquisitions) == 3
         assert {(cue.before.year, cue.after.year) for cue in project.queue()} == {(1998, 2021)}
 
 
@@ -103,6 +103,6 @@ def test_clear_cuts_lead_the_queue_of_140_dates(real_data, tmp_path):
     with terrablink.detect(folder, tmp_path / "p.blink") as project:
         hits = 0
         for cue in project.queue(20):
-            col, row = map(int, project.survey.grid.to_pixel(cue.x, cue.y))
+            col, row = map(int, project.site().survey.grid.to_pixel(cue.x, cue.y))
             hits += any(cut[year][row, col] for year in (cue.after.year, cue.after.year + 1) if year in cut)
     assert hits >= 16

@@ -139,7 +139,7 @@ def test_a_project_stores_no_token_and_takes_a_fresh_one(bucket, tmp_path, home,
     if way == "variable":
         monkeypatch.setenv(addresses.VARIABLE, f"{bucket.address}/in/?sig={FRESH}")
     with terrablink.add(path, new if way == "variable" else f"{new}?sig={FRESH}") as project:
-        assert project.survey.files() == {*known, new}
+        assert project.site().survey.files() == {*known, new}
     assert not holders(SECRET, tmp_path, home) + holders(FRESH, tmp_path, home)
 
 
@@ -159,7 +159,7 @@ def test_the_migration_strips_tokens_from_free_pages_too(tmp_path, interrupted):
         with mock.patch("terrablink.project.storage.database.Database._scrub"):
             terrablink.open(path).close()
     with terrablink.open(path) as project:
-        assert "https://host/0.tif" in project.survey.files()
+        assert "https://host/0.tif" in project.site().survey.files()
         assert len(project.labels()) == 3
         project.save_as(tmp_path / "copy.blink")
     assert not holders(SECRET, tmp_path)

@@ -123,7 +123,7 @@ def test_the_overviews_that_detection_leaves_are_block_means_and_need_no_imagery
     ramp = 1000 + rows + 2 * cols + band
     images = scenes.save(tmp_path, ramp, scenes.later(ramp))
     with terrablink.detect(images, tmp_path / "p.blink") as project:
-        survey, file = project.survey, project.path / "cache/overviews.sqlite"
+        survey, file = project.site().survey, project.path / "cache/overviews.sqlite"
     with Stack(survey.grid) as stack, closing(Overviews(survey.grid, file)) as overviews:
         stack.read = None  # any decoding would fail
         small = overviews.read(stack, survey.acquisitions[0], Box(0, 0, 9, 137), [bands - 1], level=3)

@@ -128,7 +128,7 @@ def test_ground_that_is_seen_later_is_not_claimed_until_it_is_checked(tmp_path, 
     with terrablink.detect(tmp_path, path := tmp_path / "p.blink") as project:
         marks = CloudMask.of(np.tile(~in_west, (SIZE, 1)) * np.uint8(SUSPECTED_CLOUD), 1)
         project._journal.store.replace_suspected_clouds(
-            {} if how == "late granule" else {project.survey.acquisitions[1].id: marks}
+            project.site().name, {} if how == "late granule" else {project.site().survey.acquisitions[1].id: marks}
         )
     with terrablink.open(path) as project:
         project.teach(*xy(WEST), "cleared")
@@ -228,5 +228,5 @@ def test_no_export_among_the_images_is_taken_for_one(ann, tmp_path):
     done = terrablink.update(ann.path)
     assert (done.dates, done.waiting) == ((), ())
     with terrablink.detect(folder, tmp_path / "again.blink") as again:
-        assert [len(list(acquisition.addresses())) for acquisition in again.survey.acquisitions] == [4, 4]
-        assert {one.reason for one in again.survey.left_out} == {"a file that Terrablink exported"}
+        assert [len(list(acquisition.addresses())) for acquisition in again.site().survey.acquisitions] == [4, 4]
+        assert {one.reason for one in again.site().survey.left_out} == {"a file that Terrablink exported"}

@@ -152,11 +152,11 @@ def test_a_drawn_polygon_and_a_forced_one_are_in_the_map_exactly_each_under_one_
     summers(tmp_path, ground(), ground(), ground(SOIL), ground(SOIL))
     drawn = shapely.Polygon([(17, 30), (40, 27), (44, 50), (20, 53)])
     with detected(tmp_path) as project:
-        project.store_mark(project.searcher().mark(drawn, 1, 2), "cleared")
+        project.store_mark(project.site().searcher().mark(drawn, 1, 2), "cleared")
         project.force(polygon(70, 60, 75, 64), "yard", on=2023)
         project.set_least_patch(area_m2=1e6)
         rows, cols = np.indices((SIZE, SIZE)) + 0.5
-        mapped = project.maps().read(0, project.survey.grid.box).has_begun(project.maps().period(), 1)
+        mapped = project.maps().at().read(0, project.site().survey.grid.box).has_begun(project.maps().at().period(), 1)
         assert np.array_equal(mapped, shapely.contains_xy(drawn, cols, rows))
         assert (list(by(project, "year", "cleared")), by(project, "year", "yard")) == (["2022"], {"2023": 20})
 

@@ -152,12 +152,12 @@ def test_of_two_adds_at_once_each_is_kept_or_refused(tmp_path, four_dates, momen
                 outcomes[0] = "added"
 
     with terrablink.add(tmp_path / "p.blink", four_dates[3], progress=meanwhile) as project:
-        assert (len(project.survey.acquisitions), outcomes) == (dates, ["added" if dates == 4 else "refused"])
+        assert (len(project.site().survey.acquisitions), outcomes) == (dates, ["added" if dates == 4 else "refused"])
 
 
 def test_detecting_from_a_stale_table_of_dates_does_not_drop_one_added_since(tmp_path, four_dates):
     with terrablink.open(tmp_path / "p.blink") as project:
-        survey = project.survey
+        survey = project.site().survey
     terrablink.add(tmp_path / "p.blink", four_dates[2]).close()
     with pytest.raises(Error, match="added"):
         build(survey, tmp_path / "p.blink", known_acquisitions=[acquisition.id for acquisition in survey.acquisitions])

@@ -31,21 +31,21 @@ def images(tmp_path):
 def test_the_grid_grows_once_two_dates_share_more_and_the_review_stays_on_its_ground(tmp_path, images):
     path = tmp_path / "p.blink"
     with terrablink.detect(images[:2], path) as project:
-        old_grid, cue, coverage = project.survey.grid, project.queue(1)[0], project.coverage()
+        old_grid, cue, coverage = project.site().survey.grid, project.queue(1)[0], project.site().coverage()
         project.label(cue.id, "roof")
         coverage.add("any", np.array([2]), np.array([3]))
         coverage.save()
     with terrablink.add(path, images[2]) as project:
-        assert project.survey.grid == old_grid
+        assert project.site().survey.grid == old_grid
     with terrablink.add(path, images[3]) as project:
-        grid = project.survey.grid
+        grid = project.site().survey.grid
         assert project.labels() == {cue.id: "roof"}
         assert not any(scenes.near(other) for other in project.queue())
         strongest = sorted(project.queue(), key=lambda new: -new.score)[:2]
         assert all(any(scenes.near(new, at) for new in strongest) for at in (OUTSIDE, FAR_OUTSIDE))
-        ((row, col),) = project.coverage().cells("any")
+        ((row, col),) = project.site().coverage().cells("any")
         assert grid.to_xy(16 * col, 16 * row) == old_grid.to_xy(16 * 3, 16 * 2)
-        for file in project.score_maps().values():
+        for file in project.site().score_maps().values():
             with rasterio.open(file) as scores:
                 assert scores.transform @ (0, 0) == grid.transform @ (0, 0)
 
@@ -56,6 +56,6 @@ def test_an_area_limits_the_growth(tmp_path, images, area_left_px, grows):
     survey = surveys.limit_to_area(creation.read_inputs(images[:2]), area)
     creation.build(survey, Settings(), tmp_path / "p.blink")
     with terrablink.add(tmp_path / "p.blink", images[2:]) as project:
-        assert (project.survey.grid != survey.grid) == grows
+        assert (project.site().survey.grid != survey.grid) == grows
         assert any(scenes.near(cue, OUTSIDE) for cue in project.queue()) == grows
         assert min(scenes.row_col(cue)[1] for cue in project.queue()) >= area_left_px - 2

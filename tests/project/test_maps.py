@@ -54,7 +54,7 @@ def built(site):
 
 
 def group_at(project, at):
-    return project.maps().tile(0, 0, 0).to_classes(project.maps().period())[at]
+    return project.maps().at().tile(0, 0, 0).to_classes(project.maps().at().period())[at]
 
 
 def check(project, spots):
@@ -66,7 +66,7 @@ def test_clicks_give_the_area_and_the_rasters(built, tmp_path):
     mapped = built.map("Built")
     assert mapped.area_px == pytest.approx(2 * SIDE**2, rel=0.12)
     assert mapped.area_m2 == pytest.approx(100 * mapped.area_px, rel=0.002)
-    assert built.maps().quick_areas()["built"] == pytest.approx((mapped.area_px, mapped.area_m2))
+    assert built.maps().at().quick_areas()["built"] == pytest.approx((mapped.area_px, mapped.area_m2))
     mapped.write(tmp_path / "map.tif")
     mapped.write(tmp_path / "days.tif", dates=True)
     with rasterio.open(tmp_path / "map.tif") as classes, rasterio.open(tmp_path / "days.tif") as days:
@@ -149,7 +149,7 @@ def test_a_spot_under_suspected_cloud_overrules_that_patch_alone(built):
     marks = np.zeros((128, 128), np.uint8)
     marks[15:45, 15:45] = marks[80:100, 80:100] = SUSPECTED_CLOUD
     built._journal.store.replace_suspected_clouds(
-        {acquisition.id: CloudMask.of(marks, 1) for acquisition in built.survey.acquisitions}
+        built.site().name, {acquisition.id: CloudMask.of(marks, 1) for acquisition in built.site().survey.acquisitions}
     )
     with terrablink.open(built.path) as project:
         assert group_at(project, EARLY) == NOT_SEEN
@@ -229,7 +229,9 @@ def test_polygons_carry_group_date_and_area_and_text_stays_text(built, tmp_path)
     assert areas_m2.sum() == pytest.approx(mapped.area_m2)
     assert shapely.area(shapely.from_wkb(shapes)).sum() == 100 * mapped.area_px
     features = json.loads((tmp_path / "map.geojson").read_text())["features"]
-    geodesic = [built.survey.grid.geod.geometry_area_perimeter(shapely.geometry.shape(f["geometry"])) for f in features]
+    geodesic = [
+        built.site().survey.grid.geod.geometry_area_perimeter(shapely.geometry.shape(f["geometry"])) for f in features
+    ]
     assert sum(area for area, _ in geodesic) == pytest.approx(mapped.area_m2, rel=1e-4)
     with zipfile.ZipFile(tmp_path / "map.kmz") as archive:
         kml = ElementTree.fromstring(archive.read("doc.kml"))

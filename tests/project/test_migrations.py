@@ -53,7 +53,9 @@ def test_the_project_stored_by_format_1_opens_whole(path, tmp_path):
         assert (old.note_of(roof.id), marked.origin) == ("Blue, 5 × 5 px", "marked")
         assert old.outline(roof.id).area == 2500
         assert old.standing(old.queue()[-1].id).set_aside
-        assert all(old.score_maps()[acquisition.id].exists() for acquisition in old.survey.acquisitions[1:])
+        assert all(
+            old.site().score_maps()[acquisition.id].exists() for acquisition in old.site().survey.acquisitions[1:]
+        )
         assert old.redo().action == "label"
         assert len(old.labels()) == 4
     assert scenes.command("export", path, tmp_path / "score.tif").returncode == 0
@@ -68,7 +70,8 @@ def test_migration_gives_the_tables_of_a_new_project_and_keeps_every_row(path, s
     terrablink.open(path).close()
     assert query(path, "PRAGMA user_version") == [(database.FORMAT,)]
     assert schema(path) == schema(shadowed)
-    assert [query(path, f"SELECT * FROM {table}") for table in ("log", "pictures", "coverage")] == before
+    sources = "* FROM log", "* FROM pictures", "frame, x, y FROM coverage"
+    assert [query(path, f"SELECT {source}") for source in sources] == before
 
 
 def test_migration_names_the_features_that_format_1_kept_by_position(path):
@@ -107,7 +110,7 @@ def format_2(tmp_path):
 def test_the_project_stored_by_format_2_keeps_its_labels_and_lessons(format_2):
     assert list(format_2.labels().values()) == ["New roofs"]
     assert format_2.least_patch == pytest.approx((20, 2001), abs=1)
-    training = format_2.maps().training
+    training = format_2.maps().at().training
     assert [spot.group for spot in training.spots] == [1, *[0] * 8, 1]
     assert [spot.until for spot in training.spots] == [*[1] * 9, 2]
     rows = format_2.maps().totals("month").rows
@@ -180,11 +183,11 @@ def test_groups_saved_from_format_1_still_apply(project):
 
 def test_a_project_that_names_an_unknown_method_opens_and_takes_labels_and_marks(copy_of, tmp_path):
     path = copy_of("future.blink")
-    ((stored,),) = query(path, "SELECT value FROM meta WHERE key = 'detection'")
-    query(path, "UPDATE meta SET value = ? WHERE key = 'detection'", stored.replace(b"multiview", b"oracle"))
+    ((stored,),) = query(path, "SELECT detection FROM sites")
+    query(path, "UPDATE sites SET detection = ?", stored.replace(b"multiview", b"oracle"))
     with terrablink.open(path) as project:
         project.label(project.queue(1)[0].id, "roof")
-        project.store_mark(project.searcher().mark(shapely.Point(9, 9), 0, 1), "roof")
+        project.store_mark(project.site().searcher().mark(shapely.Point(9, 9), 0, 1), "roof")
         assert len(project.findings()) == 2
     with pytest.raises(terrablink.Error, match="no method 'oracle'"):
         terrablink.add(path, scenes.write(tmp_path / "2024-03-15.tif", scenes.ground(360), names=scenes.BANDS))
@@ -201,7 +204,7 @@ def test_features_of_another_version_are_not_used_until_they_are_measured_again(
     with terrablink.open(tmp_path / "p.blink") as project:
         assert columns_of(project, roof) == measured | {"side_px": 0, "log_area": 0, "elongation": 0}
         assert "Detect again" in project.notices()[0]
-        project.store_mark(project.searcher().mark(shapely.Point(9, 9), 0, 1), "roof")
+        project.store_mark(project.site().searcher().mark(shapely.Point(9, 9), 0, 1), "roof")
         assert project.queue(1)
     with terrablink.add(tmp_path / "p.blink", new) as project:
         assert (columns_of(project, roof)["side_px"], project.notices()) == (pytest.approx(5), [])

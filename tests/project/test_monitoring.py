@@ -184,8 +184,8 @@ def test_a_date_that_was_not_given_or_was_dropped_stays_out(drop, tmp_path):
         terrablink.add(project.path, arrive(drop, 4)).close()
         project.refresh()
         creation.build(
-            surveys.replace_acquisitions(project.survey, project.survey.acquisitions[:2]),
-            project.settings,
+            surveys.replace_acquisitions(project.site().survey, project.site().survey.acquisitions[:2]),
+            project.site().settings,
             project.path,
         )
     arrive(drop, 5)
@@ -194,7 +194,8 @@ def test_a_date_that_was_not_given_or_was_dropped_stays_out(drop, tmp_path):
 
 def test_a_project_that_names_no_folders_looks_where_its_images_are(site, drop):
     """As one of format 1 does."""
-    site._change_detection(survey=replace(site.survey, folders=(), seen_files=()))
+    only = site.site()
+    site._journal.change_detections({only.name: {"survey": replace(only.survey, folders=(), seen_files=())}})
     arrive(drop, 4)
     arrive(drop / "another site", 5)
     assert site.watched_folders() == [drop]

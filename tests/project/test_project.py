@@ -131,10 +131,12 @@ def test_a_marked_change_becomes_a_cue_and_its_like_is_found(tmp_path):
     for row, col in places:
         after[:, row - 2 : row + 3, col - 2 : col + 3] += np.reshape([350, 0, -120, 0], (4, 1, 1))
     with terrablink.detect(scenes.save(tmp_path, before, scenes.later(after)), tmp_path / "p.blink") as project:
-        project.store_mark(mark := project.searcher().mark(shapely.box(48, 48, 53, 53), 0, 1), "tarps", "important")
+        project.store_mark(
+            mark := project.site().searcher().mark(shapely.box(48, 48, 53, 53), 0, 1), "tarps", "important"
+        )
         cue = project.cue(mark.id)
         assert (cue.origin, cue.area_px, project.findings()) == ("marked", 25, [cue])
-        similar = [project.cue(one) for one in project.store_similar(project.searcher().similar(cue, 10))]
+        similar = [project.cue(one) for one in project.store_similar(project.site().searcher().similar(cue, 10))]
         assert all(any(near(other, at, 3) for other in similar) for at in places[1:])
         while project.undo():
             pass

@@ -14,7 +14,7 @@ def test_a_plugins_method_detects_and_its_format_exports(analyst, tmp_path):
     table.method.box.setCurrentText("greatest")
     table.start.click()
     analyst.until(lambda: analyst.session.project and analyst.context.settled)
-    assert analyst.session.project.settings.method == "greatest"
+    assert analyst.session.project.site().settings.method == "greatest"
 
     analyst.press("Down")
     best = analyst.session.cue

@@ -102,7 +102,7 @@ def info(inputs: tuple[str, ...], list_files: bool) -> None:
 
     if len(inputs) == 1 and is_project(inputs[0]):
         with open_project(inputs[0]) as project:
-            survey = project.survey
+            survey = project.site().survey
             _print_project(project)
     else:
         survey = creation.read_inputs(inputs)
@@ -126,7 +126,7 @@ def _print_files(survey: "Survey") -> None:
 
 def _print_project(project: "Project") -> None:
     missing = project.missing_imagery()
-    _print_survey(project.survey, project.settings, readable=not missing)
+    _print_survey(project.site().survey, project.site().settings, readable=not missing)
     for file in missing:
         click.echo(f"Missing: {file}")
     if project.model:

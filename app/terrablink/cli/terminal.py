@@ -81,7 +81,9 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
 def print_state(project: "Project") -> None:
     for notice in project.notices():
         click.echo(notice)
+    sites = project.sites()
+    extent = f"{len(sites):,} sites" if len(sites) > 1 else f"{len(sites[0].survey.acquisitions)} dates"
     click.echo(
-        f"{project.path.name}: {len(project.survey.acquisitions)} dates, {len(project.listed()):,} cues in the queue, "
+        f"{project.path.name}: {extent}, {len(project.listed()):,} cues in the queue, "
         f"{len(project.labels()):,} labelled, {len(project.findings()):,} findings."
     )

@@ -149,9 +149,10 @@ def _describe_cue(project: "Project", cue_id: str) -> str:
     from terrablink.imagery.positions import format_position
     from terrablink.units import format_area
 
-    cue, grid = project.cue(cue_id), project.survey.grid
+    cue, grid = project.cue(cue_id), project.site().survey.grid
     when = next(
-        (acquisition.title for acquisition in project.survey.acquisitions if acquisition.id == cue.after_frame), ""
+        (acquisition.title for acquisition in project.site().survey.acquisitions if acquisition.id == cue.after_frame),
+        "",
     )
     place = f"{cue.x:.0f}, {cue.y:.0f}"
     if grid.on_earth:

@@ -55,7 +55,9 @@ def _make_layer(project: Project, name: str, records: Sequence[CueRecord], fill_
         for record in records
     ]
     fields = FIELD_TYPES | {"chips": bytes}
-    return vector.Layer(name, project.survey.grid, fields, features, _make_placemark, fill_opacity, is_multipart=True)
+    return vector.Layer(
+        name, project.site().survey.grid, fields, features, _make_placemark, fill_opacity, is_multipart=True
+    )
 
 
 def _make_placemark(feature: vector.Feature) -> vector.Placemark:
@@ -77,7 +79,7 @@ def _make_placemark(feature: vector.Feature) -> vector.Placemark:
 
 def write_spreadsheet(project: Project, path: Path, only: frozenset[str] | None) -> None:
     """Write CSV with each outline as WKT, in longitude and latitude if the imagery has them."""
-    records, grid = list_records(project, only), project.survey.grid
+    records, grid = list_records(project, only), project.site().survey.grid
     outlines = [record.outline for record in records]
     if grid.on_earth:
         outlines = to_lon_lat(np.array(outlines, object), grid.crs)

@@ -87,7 +87,7 @@ def list_records(
     listed = [(cue, status) for cue, status in listed if only is None or cue.id in only]
     cues = [cue for cue, _ in listed]
     ids = [cue.id for cue in cues]
-    acquisitions = {acquisition.id: acquisition for acquisition in project.survey.acquisitions}
+    acquisitions = {acquisition.id: acquisition for acquisition in project.site().survey.acquisitions}
     facts = zip(listed, project.stored_cues(ids), _locate_peaks(project, cues), project.stamps(ids), strict=True)
     records = []
     for rank, ((cue, status), stored, (lon, lat), stamp) in enumerate(facts, 1):
@@ -143,7 +143,7 @@ def _list_with_status(project: Project, *, findings_only: bool) -> list[tuple[Cu
 
 
 def _locate_peaks(project: Project, cues: list[Cue]) -> list[tuple[float | None, float | None]]:
-    grid = project.survey.grid
+    grid = project.site().survey.grid
     if not grid.on_earth:
         return [(None, None)] * len(cues)
     x, y = np.reshape([(cue.x, cue.y) for cue in cues], (-1, 2)).T

@@ -43,7 +43,7 @@ class _Part(NamedTuple):
 
 def write_gltf(project: Project, path: Path) -> None:
     with open_pictures(project) as pictures:
-        terrain = Terrain.read(pictures.reader.stack, project.survey)
+        terrain = Terrain.read(pictures.reader.stack, project.site().survey)
         ground = _make_ground(project, terrain, pictures)
     groups: dict[str, list[CueRecord]] = defaultdict(list)
     for record in list_records(project, findings_only=True):
@@ -53,9 +53,11 @@ def write_gltf(project: Project, path: Path) -> None:
 
 
 def _make_ground(project: Project, terrain: Terrain, pictures: ColourImagery) -> _Part:
-    grid, maps = terrain.grid, project.maps()
+    grid, maps = terrain.grid, project.maps().at()
     frame = PictureFrame.of(grid, grid.box, min(_TEXTURE_PX, _MAX_TEXTURE_ZOOM * max(grid.box.shape)))
-    acquisition = pictures.choose_later_acquisition(project.survey.acquisitions[1:], None if maps.is_empty else maps)
+    acquisition = pictures.choose_later_acquisition(
+        project.site().survey.acquisitions[1:], None if maps.is_empty else maps
+    )
     picture = pictures.render(acquisition, frame)
     if not maps.is_empty:
         numbers = frame.warp(frame.read_map(maps).to_classes(maps.period()), 0)

@@ -18,7 +18,7 @@ from terrablink.imagery.masks import NODATA
 from terrablink.imagery.pixels import Pixels
 from terrablink.imagery.reader import Reader
 from terrablink.imagery.stretch import Stretch
-from terrablink.project import Maps, MapTile, Project, overview_file
+from terrablink.project import MapTile, Project, SiteMaps
 
 BLANK_GREY = 228
 
@@ -81,7 +81,7 @@ class PictureFrame:
         warped[covered == 0] = beyond
         return warped
 
-    def read_map(self, maps: Maps) -> MapTile:
+    def read_map(self, maps: SiteMaps) -> MapTile:
         """The map on the box that `warp` takes."""
         return maps.read(self.level, self.level_box)
 
@@ -104,7 +104,7 @@ class ColourImagery:
         colours[pixels.state == NODATA] = BLANK_GREY
         return frame.warp(colours, BLANK_GREY, cv2.INTER_CUBIC)
 
-    def choose_later_acquisition(self, acquisitions: Sequence[Acquisition], maps: Maps | None) -> Acquisition:
+    def choose_later_acquisition(self, acquisitions: Sequence[Acquisition], maps: SiteMaps | None) -> Acquisition:
         """The latest clear one of some dates. With `maps`, it also shows the mapped ground about as well as any.
 
         The very last is often under cloud or snow, or leafless, so that a clearing looks like the forest.
@@ -140,9 +140,9 @@ def _contrast(pixels: Pixels, mapped: Array) -> float:
 
 @contextmanager
 def open_pictures(project: Project) -> Iterator[ColourImagery]:
-    project.require_imagery()
-    cloud_masks, use_quality = project.suspected_clouds(), project.settings.cloud_masks
-    with Reader(project.survey, cloud_masks, overview_file(project.path), use_quality=use_quality) as reader:
+    project.site().require_imagery()
+    cloud_masks, use_quality = project.site().suspected_clouds(), project.site().settings.cloud_masks
+    with Reader(project.site().survey, cloud_masks, project.site().overview_file, use_quality=use_quality) as reader:
         yield ColourImagery(reader)
 
 

@@ -21,8 +21,8 @@ from terrablink.project import Project
 
 def write_score(project: Project, path: Path) -> None:
     """Write float32 on the project's grid: a band for each date that was scored, NaN where nothing was seen."""
-    grid, files = project.survey.grid, project.score_maps()
-    scored = [acquisition for acquisition in project.survey.acquisitions if acquisition.id in files]
+    grid, files = project.site().survey.grid, project.site().score_maps()
+    scored = [acquisition for acquisition in project.site().survey.acquisitions if acquisition.id in files]
     if not scored or not all(files[acquisition.id].exists() for acquisition in scored):
         raise Error(f"{project.path.name} holds no score maps, or has lost some. Detect on two or more dates.")
     checksums = []

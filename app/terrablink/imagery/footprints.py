@@ -7,7 +7,7 @@ import shapely
 from shapely import affinity
 
 from terrablink.arrays import Array
-from terrablink.imagery.acquisitions import Acquisition
+from terrablink.imagery.acquisitions import Acquisition, Survey
 from terrablink.imagery.grid import LON_LAT, Grid, reproject, wrap_longitude
 
 _SHARE_STEPS = 24
@@ -144,6 +144,17 @@ def to_lon_lat(shapes: Array, crs: str | None) -> list[shapely.Geometry]:
 
     moved = shapely.transform(shapes, to_degrees)
     return list(shapely.orient_polygons([cut_at_antimeridian(s) if _crosses_antimeridian(s) else s for s in moved]))
+
+
+def outline_on_earth(survey: Survey) -> shapely.Geometry | None:
+    """A survey's grid, or its area of interest, in longitude and latitude. None unless it lies on the Earth."""
+    grid = survey.grid
+    if not grid.on_earth:
+        return None
+    area_px = shapely.from_wkt(survey.area_wkt) if survey.area_wkt else shapely.box(*grid.box.bounds)
+    area_px = area_px.segmentize(max(grid.width, grid.height) / _OUTLINE_STEPS)
+    on_the_map = shapely.transform(area_px, lambda points: np.c_[grid.to_xy(*points.T)])
+    return to_lon_lat(np.array([on_the_map]), grid.crs)[0]
 
 
 def _crosses_antimeridian(shape: shapely.Geometry) -> bool:

@@ -12,6 +12,7 @@ from terrablink.project.log.merge import Disagreement
 from terrablink.project.maps.assessment import SampleSpot
 from terrablink.project.maps.group_maps import GroupMap, Maps
 from terrablink.project.maps.map_files import Patch
+from terrablink.project.maps.site_maps import SiteMaps
 from terrablink.project.maps.zones import OUTSIDE_THE_ZONES, ZoneNames, list_zone_names
 from terrablink.project.project import Project, open_project
 from terrablink.project.queue.coverage import Coverage
@@ -20,6 +21,7 @@ from terrablink.project.queue.news import Growth, News, Resemblance
 from terrablink.project.queue.order import Effect, Standing
 from terrablink.project.queue.predictions import BoardRow
 from terrablink.project.sheets.label_import import ImportReport
+from terrablink.project.site import Site
 from terrablink.project.storage.cue_table import Cue, CueList
 from terrablink.project.storage.folder import is_finished, is_project, overview_file
 from terrablink.project.storage.protected_files import require_unprotected
@@ -59,6 +61,8 @@ __all__ = [
     "Resemblance",
     "SampleSpot",
     "Searcher",
+    "Site",
+    "SiteMaps",
     "Sitting",
     "Standing",
     "StoredCue",

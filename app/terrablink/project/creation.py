@@ -6,7 +6,7 @@ has labelled survives that.
 """
 
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import closing
 from datetime import UTC, datetime
 from functools import partial
@@ -30,6 +30,7 @@ from terrablink.imagery.addresses import Address
 from terrablink.imagery.clouds.cloud_mask import CloudMask
 from terrablink.imagery.delivery.intake import Delivery
 from terrablink.imagery.inputs import Input, resolve_input
+from terrablink.imagery.sites import name_site
 from terrablink.progress import Progress, silent
 from terrablink.project import home, image_models
 from terrablink.project.log import updates
@@ -37,13 +38,13 @@ from terrablink.project.log.journal import Journal
 from terrablink.project.maps.mapper import find_revisions, total_by_year
 from terrablink.project.project import Project, open_project
 from terrablink.project.storage import coordinates, cue_matching, embedding_files, fingerprints, folder, relocation
-from terrablink.project.storage.records import Detection, StoredCue, conform_cues
+from terrablink.project.storage.records import SITES, Detection, StoredCue, conform_cues
 from terrablink.project.storage.store import Store, store_cues_with_tree
 from terrablink.project.watch import watched_folders
 
 
 def detect(
-    images: Input | Iterable[Input],
+    images: Input | Iterable[Input] | Mapping[str, Input | Iterable[Input]],
     project: Input,
     *,
     dem: Input | None = None,
@@ -66,6 +67,11 @@ def detect(
     """
     settings = Settings(method, parse_band_list(bands), local_adjustment, cloud_masks, image_models.allow_named(model))
     path = Path(project).expanduser().absolute()
+    if isinstance(images, Mapping):
+        for site, inputs in images.items():
+            survey = read_inputs(inputs, dem, aoi, progress)
+            build(survey, settings, path, site=site, progress=progress, scheduler=scheduler, analyst=analyst)
+        return open_project(path, analyst=analyst)
     survey = read_inputs(images, dem, aoi, progress)
     coordinates.check_pixel_size(pixel_size, survey.grid)
     build(survey, settings, path, progress=progress, scheduler=scheduler, analyst=analyst)
@@ -122,6 +128,7 @@ def build(
     settings: Settings,
     path: Path,
     *,
+    site: str | None = None,
     progress: Progress = silent,
     scheduler: str | None = None,
     analyst: str | None = None,
@@ -137,16 +144,20 @@ def build(
     options = RunOptions(progress, scheduler, tile_px)
     with folder.lock_project(path):
         if not folder.is_finished(path):
-            _detect_into(path, None, survey, settings, options)
+            _detect_into(path, None, site, survey, settings, options)
             return
         with closing(Journal(path, analyst or home.analyst())) as journal:
-            stored = journal.detection.survey
+            if site is not None and site not in journal.detections:
+                _detect_into(path, journal, site, survey, settings, options)
+                return
+            known = journal.get_detection(site)
+            stored = known.survey
             if known_acquisitions is not None and not stored.index_of.keys() <= set(known_acquisitions):
                 raise Error(f"Dates have been added to {path.name} meanwhile. Open the table of dates again.")
-            _require_same_site(journal, survey)
+            _require_same_site(journal, known, survey)
             # The files of a date that was dropped stay on record, so that no update brings it back.
             survey = watched_folders.mark_files_seen(survey, watched_folders.list_local_files(stored))
-            _detect_into(path, journal, survey, settings, options)
+            _detect_into(path, journal, known.site, survey, settings, options)
 
 
 def extend(
@@ -155,23 +166,24 @@ def extend(
     options: RunOptions,
     seen_files: Iterable[Path] = (),
     model: Input | None = None,
+    site: str | None = None,
 ) -> tuple[list[Acquisition], tuple[updates.RevisedTotal, ...]]:
     """Score a delivery into a project whose lock the caller holds.
 
     Returns the dates that are new or have grown, and the earlier totals that they changed.
     No later update need look at the `seen_files`.
     """
-    known = journal.detection
+    known = journal.get_detection(site)
     relocation.require_imagery(known.survey)
     survey = watched_folders.mark_files_seen(surveys.extend_survey(known.survey, delivery), seen_files)
     settings = image_models.rename_model(known.settings, model)
     check_detectable(survey, settings)
     home.allow(survey.files())
     unchanged = _unchanged_ids(known.survey, survey)
-    earlier = _earlier_detection(journal, survey, unchanged)
+    earlier = _earlier_detection(journal, known, survey, unchanged)
     added = [acquisition for acquisition in survey.acquisitions if acquisition.id not in unchanged]
     totals = total_by_year(journal, options.progress)
-    _detect_into(journal.path, journal, survey, settings, options, earlier, added)
+    _detect_into(journal.path, journal, known.site, survey, settings, options, earlier, added)
     revised = find_revisions(totals, total_by_year(journal, options.progress) if totals else ())
     updates.store_revised_totals(journal, added, revised)
     return added, revised
@@ -180,6 +192,7 @@ def extend(
 def _detect_into(
     path: Path,
     journal: Journal | None,
+    site: str | None,
     survey: Survey,
     settings: Settings,
     options: RunOptions,
@@ -187,20 +200,25 @@ def _detect_into(
     added: Sequence[Acquisition] = (),
 ) -> None:
     """Run a detection and store it. `journal` is None for a new project."""
-    previous = journal.detection if journal else None
+    previous = journal.detections.get(site or "") if journal else None
+    subfolder = previous.subfolder if previous else folder.name_subfolder(site) if site else ""
+    files = path / SITES / subfolder if subfolder else path
+    files.mkdir(parents=True, exist_ok=True)
     embedding_job = image_models.make_job(
-        settings, path, previous.embeddings if previous else None, options.progress, same_weights=earlier is not None
+        settings, files, previous.embeddings if previous else None, options.progress, same_weights=earlier is not None
     )
-    with folder.open_checkpoint(path) as checkpoint, background_thread() as beside:
+    with folder.open_checkpoint(files) as checkpoint, background_thread() as beside:
         prints = beside.submit(_take_fingerprints, survey, previous, earlier)
         result = detect_changes(
-            survey, settings, checkpoint, folder.overview_file(path), options, earlier, embedding_job
+            survey, settings, checkpoint, folder.overview_file(files), options, earlier, embedding_job
         )
         options.progress("Grouping cues", 0)
-        cues = coordinates.to_stored_cues(result.cues, result.survey)
-        with folder.add_score_maps(path, result.score_maps) as new_maps:
-            detection = _describe_detection(result, settings, path, _reused_maps(previous, result) | new_maps)
-            detection = replace(detection, fingerprints=prints.result())
+        with folder.add_score_maps(files, result.score_maps) as new_maps:
+            detection = _describe_detection(
+                site or name_site(survey), result, settings, path, _reused_maps(previous, result) | new_maps
+            )
+            detection = replace(detection, fingerprints=prints.result(), subfolder=subfolder)
+            cues = coordinates.to_stored_cues(result.cues, detection)
             if detection.embeddings:
                 cues = embedding_files.fill_embeddings(
                     conform_cues(cues, result.layout, detection.layout), detection, path
@@ -209,7 +227,7 @@ def _detect_into(
                 _store_new(path, detection, cues, result.cloud_masks)
             else:
                 _store_again(journal, detection, cues, result.cloud_masks, added)
-    folder.remove_unused_score_maps(path, detection.score_maps)
+    folder.remove_unused_score_maps(files, detection.score_maps)
     embedding_files.remove_unused(detection, path)
 
 
@@ -227,20 +245,30 @@ def _reused_maps(previous: Detection | None, result: DetectionResult) -> dict[st
     return {acquisition_id: name for acquisition_id, name in known.items() if acquisition_id in result.reused}
 
 
-def _describe_detection(result: DetectionResult, settings: Settings, path: Path, maps: dict[str, str]) -> Detection:
+def _describe_detection(
+    site: str, result: DetectionResult, settings: Settings, path: Path, maps: dict[str, str]
+) -> Detection:
     layout, now = result.layout, datetime.now(UTC)
     if result.embeddings:
         layout = embedding_features.add_group(layout, result.embeddings.reduction)
     return Detection(
-        result.survey, settings, maps, layout, str(path), now, result.strongest_dropped, embeddings=result.embeddings
+        site,
+        result.survey,
+        settings,
+        maps,
+        layout,
+        str(path),
+        now,
+        result.strongest_dropped,
+        embeddings=result.embeddings,
     )
 
 
 def _store_new(path: Path, detection: Detection, cues: list[StoredCue], cloud_masks: dict[str, CloudMask]) -> None:
     with replacing(path / folder.DATABASE) as draft, closing(Store(draft, "create")) as store, store.transaction():
-        store_cues_with_tree(store, cues, detection)
-        store.replace_suspected_clouds(cloud_masks)
         store.put_detection(detection)
+        store_cues_with_tree(store, cues, detection)
+        store.replace_suspected_clouds(detection.site, cloud_masks)
 
 
 def _store_again(
@@ -254,17 +282,17 @@ def _store_again(
     store, grid = journal.store, detection.survey.grid
     with store.transaction():
         journal.refresh()
-        old = journal.detection
-        touched = embedding_files.convert_cues(journal.touched_cues(), old, detection)
+        old = journal.detections.get(detection.site, detection)
+        touched = embedding_files.convert_cues(journal.touched_cues(old.site), old, detection)
         touched = coordinates.reproject_cues(touched, old.survey.grid, grid, journal.path.name)
         touched = embedding_files.fill_embeddings(touched, detection, journal.path)
         cues = cue_matching.keep_touched(touched, _resolve_aliases(journal, cues), grid)
-        store_cues_with_tree(store, cues, detection)
-        store.replace_suspected_clouds(cloud_masks)
         store.put_detection(replace(detection, pixel_size_m=None if grid.geod else old.pixel_size_m))
+        store_cues_with_tree(store, cues, detection)
+        store.replace_suspected_clouds(detection.site, cloud_masks)
         if added:
             addition = updates.summarise_addition(added, journal.table, touched, cues)
-            store.append([updates.make_update_event(journal.log, journal.analyst, added, addition)])
+            store.append([updates.make_update_event(journal.log, journal.analyst, detection.site, added, addition)])
         journal.record_irreversible_step("Adding dates" if added else "Detecting again")
 
 
@@ -274,19 +302,24 @@ def _resolve_aliases(journal: Journal, cues: list[StoredCue]) -> list[StoredCue]
     return list({cue.id: cue for cue in renamed}.values())
 
 
-def _earlier_detection(journal: Journal, survey: Survey, unchanged: Collection[str]) -> EarlierDetection:
-    known = journal.detection
-    layout, load_cues = embedding_features.remove_group(known.layout), partial(_load_detected_cues, journal)
+def _earlier_detection(
+    journal: Journal, known: Detection, survey: Survey, unchanged: Collection[str]
+) -> EarlierDetection:
+    layout, load_cues = embedding_features.remove_group(known.layout), partial(_load_detected_cues, journal, known)
     if survey.grid != known.survey.grid:  # scores and cloud masks hold for one grid only
         return EarlierDetection((), layout, load_cues, {}, 0.0)
-    return EarlierDetection(unchanged, layout, load_cues, journal.store.suspected_clouds(), known.strongest_dropped)
+    return EarlierDetection(
+        unchanged, layout, load_cues, journal.store.suspected_clouds(known.site), known.strongest_dropped
+    )
 
 
-def _load_detected_cues(journal: Journal, acquisition_ids: Collection[str]) -> list[GridCue]:
-    survey = journal.detection.survey
+def _load_detected_cues(journal: Journal, detection: Detection, acquisition_ids: Collection[str]) -> list[GridCue]:
+    survey = detection.survey
     known = {acquisition.id for acquisition in survey.acquisitions}
-    detected = (cue for cue in journal.store.cues() if cue.origin == "detected" and cue.before_frame in known)
-    wanted, layout = [cue for cue in detected if cue.after_frame in acquisition_ids], journal.detection.layout
+    detected = (
+        cue for cue in journal.store.cues_at(detection.site) if cue.origin == "detected" and cue.before_frame in known
+    )
+    wanted, layout = [cue for cue in detected if cue.after_frame in acquisition_ids], detection.layout
     return coordinates.to_grid_cues(conform_cues(wanted, layout, embedding_features.remove_group(layout)), survey.grid)
 
 
@@ -296,16 +329,16 @@ def _unchanged_ids(before: Survey, after: Survey) -> set[str]:
     return {acquisition.id for acquisition in before.acquisitions if acquisition.granules == granules[acquisition.id]}
 
 
-def _require_same_site(journal: Journal, survey: Survey) -> None:
+def _require_same_site(journal: Journal, detection: Detection, survey: Survey) -> None:
     """Labels belong to the ground that they were given on."""
-    reviewed = journal.detection.survey
+    reviewed = detection.survey
     taught = any(edit.field == "lesson" for event in journal.log.events for edit in event.edits)
-    if not (taught or any(cue.outline for cue in journal.touched_cues())):
+    if not (taught or any(cue.outline for cue in journal.touched_cues(detection.site))):
         return
     if reviewed.grid.crs and survey.grid.crs:
         same = cue_matching.on_the_same_ground(reviewed, survey)
     elif reviewed.grid.is_georeferenced == survey.grid.is_georeferenced:
-        same = cue_matching.shows_chips(survey, journal.store.cues(), reviewed)
+        same = cue_matching.shows_chips(survey, journal.store.cues_at(detection.site), reviewed)
     else:
         same = False
     if not same:

@@ -154,7 +154,7 @@ def update(
     """
     path = folder.find_finished_project(project)
     with folder.lock_project(path), closing(Journal(path, analyst or home.analyst())) as journal:
-        known = journal.detection
+        known = journal.get_detection()
         relocation.require_imagery(known.survey)
         if not (watched_folders.read_search(path) or watched_folders.list_watched(known.survey)):
             raise Error(f"{path.name} has no folder and no saved search to look in. Use `terrablink add`.")

@@ -15,12 +15,9 @@ from rasterio.crs import CRS
 from terrablink.arrays import Array
 from terrablink.catalogue.query import Search
 from terrablink.change.cues.features.layout import CueFeatures
-from terrablink.change.settings import Settings
 from terrablink.embeddings.model import ModelPin
 from terrablink.errors import Error
 from terrablink.files import replacing
-from terrablink.imagery.acquisitions import Acquisition, Survey
-from terrablink.imagery.clouds.cloud_mask import CloudMask
 from terrablink.imagery.dates import DateSpan, select_acquisitions
 from terrablink.mapping.area.accuracy import Estimate
 from terrablink.progress import Progress, silent
@@ -30,9 +27,9 @@ from terrablink.project.log.groups import Group
 from terrablink.project.log.journal import MAX_NOTE_LETTERS, Journal
 from terrablink.project.log.merge import Disagreement, find_disagreements, merge_project
 from terrablink.project.maps import assessment, training_edits
-from terrablink.project.maps.group_maps import GroupMap, Location, Maps
+from terrablink.project.maps.group_maps import GroupMap, Maps
 from terrablink.project.maps.mapper import Mapper
-from terrablink.project.queue.coverage import Coverage
+from terrablink.project.maps.site_maps import Location
 from terrablink.project.queue.cue_filter import Filter
 from terrablink.project.queue.news import News
 from terrablink.project.queue.order import Effect, Standing
@@ -41,12 +38,12 @@ from terrablink.project.queue.queue import Queue
 from terrablink.project.sheets import label_import
 from terrablink.project.sheets.label_import import ImportReport
 from terrablink.project.sheets.stamps import RegisterHistory
-from terrablink.project.storage import coordinates, fingerprints, folder, relocation
+from terrablink.project.site import Site
+from terrablink.project.storage import folder, relocation
 from terrablink.project.storage.cue_table import Cue, CueList
 from terrablink.project.storage.records import StoredCue
 from terrablink.project.storage.store import Store
 from terrablink.project.storage.stored_events import VERDICTS, Edit, Event
-from terrablink.project.summary import list_notices
 from terrablink.project.watch import watched_folders
 from terrablink.units import Area
 
@@ -112,7 +109,10 @@ class Project:
 
     def notices(self) -> list[str]:
         """What was left out of the detection, or could not be done."""
-        return list(list_notices(self._journal.detection, self.path))
+        sites = self.sites()
+        if len(sites) == 1:
+            return sites[0].notices()
+        return [f"{site.name}: {notice}" for site in sites for notice in site.notices()]
 
     def memo(self, key: str) -> bytes | None:
         """A small value that a caller has stored with the project. It is neither undone nor merged."""
@@ -132,80 +132,45 @@ class Project:
             shutil.copytree(self.path, draft, ignore=transient, copy_function=shutil.copyfile)
             self._journal.store.copy_to(draft / folder.DATABASE)
             with closing(Store(draft / folder.DATABASE)) as copy:
-                survey = relocation.point_to_copy(self.survey, str(self.path), target)
-                copy.put_detection(replace(self._journal.detection, survey=survey, folder=str(target)))
+                for detection in self._journal.detections.values():
+                    survey = relocation.point_to_copy(detection.survey, str(self.path), target)
+                    copy.put_detection(replace(detection, survey=survey, folder=str(target)))
 
-    # The imagery
+    # The sites
 
-    @property
-    def survey(self) -> Survey:
-        return self._journal.detection.survey
+    def sites(self) -> list[Site]:
+        """In the order in which they were added."""
+        return [Site(self._journal, name) for name in self._journal.detections]
 
-    @property
-    def settings(self) -> Settings:
-        return self._journal.detection.settings
+    def site(self, name: str | None = None) -> Site:
+        """One site, which needs no name if it is the only one."""
+        return Site(self._journal, self._journal.get_detection(name).site)
+
+    def site_of(self, cue_id: str) -> Site:
+        return self.site(str(self._journal.table.site[self._row(cue_id)]))
 
     @property
     def model(self) -> ModelPin | None:
-        return self._journal.detection.pin
+        return next((site.model for site in self.sites() if site.model), None)
 
     @property
     def crs(self) -> CRS | None:
-        return CRS.from_user_input(self.survey.grid.crs) if self.survey.grid.crs else None
-
-    def score_maps(self) -> dict[str, Path]:
-        """The file of each scored date, by acquisition id. A copy of the project may have lost it."""
-        names = self._journal.detection.score_maps
-        return {acquisition_id: self.path / folder.SCORES / Path(name).name for acquisition_id, name in names.items()}
-
-    def suspected_clouds(self) -> dict[str, CloudMask]:
-        """The cloud screen's masks, by acquisition id, for the dates that have any."""
-        return self._journal.store.suspected_clouds()
-
-    def coverage(self) -> Coverage:
-        """The ground that analysts have looked at."""
-        return Coverage(self._journal.store, self.survey.grid)
-
-    def checksum(self, acquisitions: Iterable[Acquisition]) -> str:
-        """A checksum of some dates' files as they were scored. Empty if that is not known."""
-        return fingerprints.checksum(acquisitions, self._journal.detection.fingerprints)
+        """That of its only site."""
+        return self.site().crs
 
     def missing_imagery(self) -> list[str]:
         """Files that are gone, and web addresses that this user has not given."""
-        return relocation.list_missing(self.survey)
-
-    def require_imagery(self) -> None:
-        """Raise `Error` if any imagery is missing."""
-        relocation.require_imagery(self.survey)
+        return [file for site in self.sites() for file in site.missing_imagery()]
 
     def relink(self, imagery_folder: Location) -> None:
         """Search for missing imagery in and below a folder, and store where it is."""
-        self._change_detection(survey=relocation.find_in_folder(self.survey, Path(imagery_folder)))
+        site = self.site()
+        survey = relocation.find_in_folder(site.survey, Path(imagery_folder))
+        self._journal.change_detections({site.name: {"survey": survey}})
 
-    def set_dem(self, dem: Location) -> None:
-        """Replace the DEM with a file, or a folder of tiles."""
-        from terrablink.imagery.survey import replace_dem  # a review opens sooner without the providers
-
-        survey = replace_dem(self.survey, dem)
-        home.allow(survey.files() - self.survey.files())
-        self._change_detection(survey=survey)
-
-    @property
-    def pixel_size(self) -> float | None:
-        """The side of a pixel in metres, if the user has given one to imagery with no CRS."""
-        return self._journal.detection.pixel_size_m
-
-    def set_pixel_size(self, metres: float | None) -> None:
+    def set_pixel_size(self, metres: float | None, *, site: str | None = None) -> None:
         """Give the pixel size of imagery with no CRS, so that areas are in m². It is neither undone nor merged."""
-        self.refresh()
-        self._change_detection(pixel_size_m=coordinates.check_pixel_size(metres, self.survey.grid))
-
-    def _change_detection(self, **changes: Any) -> None:
-        store = self._journal.store
-        with store.transaction():
-            self._journal.require_revision(self.revision)
-            store.put_detection(replace(self._journal.detection, folder=str(self.path), **changes))
-        self.refresh()
+        self.site(site).set_pixel_size(metres)
 
     # One cue
 
@@ -216,7 +181,7 @@ class Project:
         return self._journal.table.cue(self._row(cue_id))
 
     def outline(self, cue_id: str) -> shapely.Geometry:
-        """A cue's outline, in the project's CRS."""
+        """A cue's outline, in its site's CRS."""
         return shapely.from_wkb(self._journal.store.picture("outline", self._journal.table.own_id(cue_id)))
 
     def chips(self, cue_id: str) -> bytes:
@@ -309,7 +274,11 @@ class Project:
 
     def watched_folders(self) -> list[Path]:
         """The folders in which an update looks for new imagery."""
-        return [one.path for one in watched_folders.list_watched(self.survey) if one.path != self.path / folder.FETCHED]
+        return [
+            one.path
+            for one in watched_folders.list_watched(self.site().survey)
+            if one.path != self.path / folder.FETCHED
+        ]
 
     def news(self, *, refresh: bool = True) -> News:
         """What the dates added since this analyst's last `finish_review` have brought. It is false if none were."""
@@ -409,11 +378,6 @@ class Project:
 
     # Cues of the analyst's own
 
-    def searcher(self) -> marked_cues.Searcher:
-        """An object that measures new cues from the imagery, on any thread or in another process."""
-        self.require_imagery()
-        return marked_cues.Searcher(self._journal.detection, self.suspected_clouds(), self.path)
-
     def store_mark(self, cue: StoredCue, group: str, interest: str | None = None) -> Effect:
         """Store and label what `Searcher.mark` measured."""
         return self._measure_effect(partial(marked_cues.store_mark, self._journal, cue, group, interest))
@@ -428,44 +392,56 @@ class Project:
         self.refresh()
         return marked_cues.store_similar(self._journal, found, "compare")
 
-    def compare(self, before: DateSpan, after: DateSpan, progress: Progress = silent) -> list[Cue]:
+    def compare(
+        self, before: DateSpan, after: DateSpan, progress: Progress = silent, *, site: str | None = None
+    ) -> list[Cue]:
         """The changes between two dates or periods, best first. Those that had no cue get one.
 
         Each is a year, month or day such as "2019-07", or a (first, last) pair of those.
         """
         self.refresh()
-        earlier = select_acquisitions(before, self.survey.acquisitions)
-        later = select_acquisitions(after, self.survey.acquisitions)
-        found = self.searcher().compare(earlier, later, progress)
+        place = self.site(site)
+        earlier = select_acquisitions(before, place.survey.acquisitions)
+        later = select_acquisitions(after, place.survey.acquisitions)
+        found = place.searcher().compare(earlier, later, progress)
         return [self.cue(cue_id) for cue_id in self.store_compared(found)]
 
     # Maps
 
-    def teach(self, x: float, y: float, group: str | None, *, on: DateSpan | None = None) -> None:
-        """Teach the maps that the spot at x, y in the project's CRS is in a group or, with None, in no group.
+    def teach(
+        self, x: float, y: float, group: str | None, *, on: DateSpan | None = None, site: str | None = None
+    ) -> None:
+        """Teach the maps that the spot at x, y in its site's CRS is in a group or, with None, in no group.
 
         A new group is made. Where the ground changed more than once, `on` is a date that shows the change that is
         meant.
         """
-        date = self._date_of(on)
-        training_edits.teach_spot(self._mapper, x, y, group, date)
+        date = self._date_of(on, site)
+        training_edits.teach_spot(self._mapper.at(site), x, y, group, date)
 
     def teach_stroke(
-        self, path: Iterable[tuple[float, float]], group: str | None, *, on: DateSpan | None = None
+        self,
+        path: Iterable[tuple[float, float]],
+        group: str | None,
+        *,
+        on: DateSpan | None = None,
+        site: str | None = None,
     ) -> None:
         """Teach spots along a path of x and y, as one undoable step."""
-        date = self._date_of(on)
-        training_edits.teach_stroke(self._mapper, path, group, date)
+        date = self._date_of(on, site)
+        training_edits.teach_stroke(self._mapper.at(site), path, group, date)
 
-    def force(self, outline: shapely.Geometry, group: str | None, *, on: DateSpan | None = None) -> None:
+    def force(
+        self, outline: shapely.Geometry, group: str | None, *, on: DateSpan | None = None, site: str | None = None
+    ) -> None:
         """Put all ground that shows within a polygon in a group or, with None, in no group. It teaches nothing."""
-        date = self._date_of(on)
-        training_edits.force_polygon(self._journal, outline, group, date)
+        date = self._date_of(on, site)
+        training_edits.force_polygon(self._mapper.at(site), outline, group, date)
 
-    def _date_of(self, on: DateSpan | None) -> int | None:
+    def _date_of(self, on: DateSpan | None, site: str | None) -> int | None:
         """The index of the last acquisition in a span. The first date shows no change, so it counts as none."""
         self.refresh()
-        return None if on is None else select_acquisitions(on, self.survey.acquisitions)[-1] or None
+        return None if on is None else select_acquisitions(on, self.site(site).survey.acquisitions)[-1] or None
 
     @property
     def least_patch(self) -> Area:
@@ -482,9 +458,9 @@ class Project:
             self.refresh()
         return self._mapper.get_maps()
 
-    def map(self, group: str) -> GroupMap:
-        """One group's map."""
-        maps = self.maps()
+    def map(self, group: str, *, site: str | None = None) -> GroupMap:
+        """One group's map, over all sites or at one."""
+        maps = self.maps() if site is None else self.maps().select([site])
         return GroupMap(maps, maps.groups[maps.get_number(group) - 1].name)
 
     def sample(
@@ -546,9 +522,12 @@ class Project:
 
     # Work from elsewhere
 
-    def merge(self, other: Location) -> int:
-        """Merge another analyst's project, and return how many actions were new. `other` is not changed."""
-        return merge_project(self._journal, folder.find_finished_project(other))
+    def merge(self, other: Location, *, new_sites: bool = False) -> int:
+        """Merge another analyst's project, and return how many actions were new. `other` is not changed.
+
+        If it has sites that this project lacks, it is refused, unless `new_sites` says to take those too.
+        """
+        return merge_project(self._journal, folder.find_finished_project(other), new_sites=new_sites)
 
     def disagreements(self) -> list[Disagreement]:
         """Where merged analysts gave one cue, group or sampled spot different answers."""

@@ -16,7 +16,7 @@ from PIL import ImageColor
 from terrablink.arrays import Array
 from terrablink.cache import Cache
 from terrablink.change.series.dating import STILL
-from terrablink.project import NOT_SEEN, Maps, MapTile
+from terrablink.project import NOT_SEEN, MapTile, SiteMaps
 from terrablink.view.loader import HeldTiles, Loader
 from terrablink.view.quadtree import SIDE, Tile
 
@@ -57,7 +57,7 @@ class _ColourLayer(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class OverlayTile:
-    """A map tile in colour, for any dates. It holds no reference to its `Maps`, which can therefore be freed."""
+    """A map tile in colour, for any dates. It holds no reference to its `SiteMaps`, which can therefore be freed."""
 
     layers: tuple[_ColourLayer, ...]
     """From the bottom: the hatching on what was not seen, and then the episodes in time order."""
@@ -66,7 +66,7 @@ class OverlayTile:
     nbytes: int
 
     @classmethod
-    def of(cls, tile: MapTile, maps: Maps) -> "OverlayTile":
+    def of(cls, tile: MapTile, maps: SiteMaps) -> "OverlayTile":
         palette = _make_palette(tuple(group.colour for group in maps.groups))
         layers = []
         if (hatched := _HATCH & (tile.to_classes(maps.class_map.all_dates) == NOT_SEEN)).any():
@@ -107,14 +107,14 @@ Drawn = tuple[Tile, Array, bool]
 class OverlayOptions(NamedTuple):
     """Which map to show, and how."""
 
-    maps: Maps
+    maps: SiteMaps
     dates: tuple[int, int]
     """Whatever is present on any date from the one to the other shows."""
     opacity: float
 
 
 class _Request(NamedTuple):
-    maps: Maps
+    maps: SiteMaps
     tile: Tile
     rough: bool = False
 
@@ -149,7 +149,7 @@ class MapOverlay:
     def __init__(self, root: Tile, on_loaded: Callable[[], None], threads: int) -> None:
         self._root = root
         self._threads = threads
-        self._maps: Maps | None = None
+        self._maps: SiteMaps | None = None
         self._exact: HeldTiles[Tile, OverlayTile] = HeldTiles()
         self._rough: dict[Tile, OverlayTile | None] = {}
         """The rough map while it loads, with None for a tile that has yet to come."""
@@ -174,7 +174,7 @@ class MapOverlay:
         if self._maps:
             self._maps.hold_features([])
 
-    def request(self, maps: Maps, tiles: Sequence[Tile], ahead: Sequence[Tile] = (), *, teaching: bool) -> None:
+    def request(self, maps: SiteMaps, tiles: Sequence[Tile], ahead: Sequence[Tile] = (), *, teaching: bool) -> None:
         """Load a view's tiles of a map, then those `ahead`, and nothing else.
 
         The call that completes a rough map asks for nothing, so that drawing it has the processor to itself.
@@ -196,7 +196,7 @@ class MapOverlay:
         if self._interim and self.sharp(maps, tiles):
             self._show_interim({}, rough=False)
 
-    def _begin(self, maps: Maps, tiles: Sequence[Tile]) -> None:
+    def _begin(self, maps: SiteMaps, tiles: Sequence[Tile]) -> None:
         taught = self._maps is not None and maps.training is not self._maps.training
         same_view = all(tile in self._on_screen for tile in tiles)
         rough_first = taught and same_view and maps.is_slow_to_draw([tile.level for tile in tiles], self._threads)
@@ -205,7 +205,7 @@ class MapOverlay:
         self._interim, self._interim_is_rough = self._on_screen, False
         self._exact.clear()
 
-    def _request_rough(self, maps: Maps) -> None:
+    def _request_rough(self, maps: SiteMaps) -> None:
         arrived = {tile: overlay for tile, overlay in self._rough.items() if overlay}
         self.loader.request([_Request(maps, tile, rough=True) for tile in self._rough if tile not in arrived])
         if len(arrived) == len(self._rough):
@@ -241,10 +241,10 @@ class MapOverlay:
         """Whether the next `request` will bring a rough map on screen."""
         return bool(self._rough) and all(self._rough.values())
 
-    def sharp(self, maps: Maps, tiles: Iterable[Tile]) -> bool:
+    def sharp(self, maps: SiteMaps, tiles: Iterable[Tile]) -> bool:
         return maps == self._maps and all(tile in self._exact for tile in tiles)
 
-    def shows_roughly(self, maps: Maps) -> bool:
+    def shows_roughly(self, maps: SiteMaps) -> bool:
         return maps == self._maps and self._interim_is_rough and self.holds_interim
 
     def blend(self, drawn: Sequence[Drawn], options: OverlayOptions) -> list[Drawn]:

@@ -54,7 +54,7 @@ def test_corrections_in_the_table_reach_the_project(analyst, site, tmp_path):
     analyst.answer(dem)
     click(dates, "Find changes")
     until_built(analyst)
-    survey = analyst.session.project.survey
+    survey = analyst.session.project.site().survey
     assert survey.acquisitions[1].shift.nudge_px == (0.25, 0)
     assert survey.acquisitions[1].band_names == ("nir", "green", "red", "blue")
     assert (survey.grid.width, survey.grid.height) == pytest.approx((140 + 32, 160 + 32), abs=2)  # with a margin
@@ -103,16 +103,18 @@ def test_a_stale_table_does_not_drop_a_date_that_was_added_meanwhile(analyst, si
 def test_a_project_of_an_unknown_method_opens_and_can_be_detected_again(analyst, site):
     with closing(sqlite3.connect(next(site[0].glob("*.sqlite")))) as database, database:
         database.execute(
-            "UPDATE meta SET value = CAST(replace(value, ?, '\"future\"') AS BLOB) WHERE key = 'detection'",
-            [f'"{DEFAULT_METHOD}"'],
+            "UPDATE sites SET detection = CAST(replace(detection, ?, '\"future\"') AS BLOB)", [f'"{DEFAULT_METHOD}"']
         )
     analyst.open(site[0])
-    assert analyst.session.project.settings.method == "future"
+    assert analyst.session.project.site().settings.method == "future"
     analyst.press("Down", "I", "Ctrl+D")
     assert "lacks the project's method, future" in analyst.context.dates.table.summary.text()
     click(analyst.context.dates.table, "Find changes")
     until_built(analyst)
-    assert (analyst.session.project.settings.method, len(analyst.session.project.labels())) == (DEFAULT_METHOD, 1)
+    assert (analyst.session.project.site().settings.method, len(analyst.session.project.labels())) == (
+        DEFAULT_METHOD,
+        1,
+    )
 
 
 @pytest.fixture

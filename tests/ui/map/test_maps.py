@@ -19,7 +19,7 @@ import scenes
 import terrablink
 from terrablink.imagery.grid import Box
 from terrablink.imagery.reader import Reader
-from terrablink.project import Area, Maps, Total, creation
+from terrablink.project import Area, SiteMaps, Total, creation
 from terrablink.ui.map.area_totals import TotalsRow, TotalsTable
 from terrablink.ui.map.teaching import choose_dates
 from terrablink.units import HECTARE, format_area
@@ -136,8 +136,8 @@ def test_ground_that_was_not_seen_is_hatched_and_unchanged_ground_is_bare(teachi
 def test_the_old_map_stays_on_screen_until_the_new_one_is_ready(teaching, monkeypatch):
     assert all(coloured(teaching))
     before = colour_at(teaching, THIRD)
-    may_go_on, tile = threading.Event(), Maps.tile
-    monkeypatch.setattr(Maps, "tile", lambda *where, **how: may_go_on.wait(60) and tile(*where, **how))
+    may_go_on, tile = threading.Event(), SiteMaps.tile
+    monkeypatch.setattr(SiteMaps, "tile", lambda *where, **how: may_go_on.wait(60) and tile(*where, **how))
     teaching.click(teaching.screen_of(*THIRD), button=RIGHT)
     meanwhile = colour_at(teaching, THIRD), teaching.viewport.sharp
     may_go_on.set()
@@ -183,7 +183,7 @@ def test_polygons_force_ground_and_small_patches_can_be_left_out(teaching):
 
 
 def test_least_sure_flies_to_one_doubtful_place_after_another(teaching):
-    grid = teaching.session.project.survey.grid
+    grid = teaching.session.project.site().survey.grid
     for x, y in teaching.session.maps.find_least_sure(2):
         teaching.press("J")
         teaching.settle()
@@ -268,7 +268,7 @@ def test_a_flood_comes_and_goes_in_playback_and_stays_in_its_year(analyst, tmp_p
 
 
 def test_a_large_scene_gives_a_rough_area_and_then_the_count(opened, monkeypatch):
-    monkeypatch.setattr(Maps, "quick_is_exact", False)
+    monkeypatch.setattr(SiteMaps, "quick_is_exact", False)
     area_totals, texts = opened.context.map.area_totals, []
     area_totals.changed.connect(lambda: texts.append(area_totals.area_texts.get("Cleared", "…")))
     opened.press("Q")
@@ -281,10 +281,10 @@ def test_a_large_scene_gives_a_rough_area_and_then_the_count(opened, monkeypatch
 
 
 def test_a_large_scenes_areas_wait_for_the_end_of_a_run_of_labels(opened, monkeypatch):
-    monkeypatch.setattr(Maps, "quick_is_exact", False)
+    monkeypatch.setattr(SiteMaps, "quick_is_exact", False)
     monkeypatch.setattr("terrablink.ui.map.area_totals.make_subprocess_task", lambda function, viewport: function)
-    area_totals, glances, quick_areas = opened.context.map.area_totals, [], Maps.quick_areas
-    monkeypatch.setattr(Maps, "quick_areas", lambda maps: glances.append(maps) or quick_areas(maps))
+    area_totals, glances, quick_areas = opened.context.map.area_totals, [], SiteMaps.quick_areas
+    monkeypatch.setattr(SiteMaps, "quick_areas", lambda maps: glances.append(maps) or quick_areas(maps))
     opened.session.label([opened.session.id_at(0)], "Cleared", "important")
     opened.context.display.set(map=True)
     counted(opened)

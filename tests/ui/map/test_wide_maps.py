@@ -13,7 +13,7 @@ import scenes
 import terrablink
 from terrablink.cache import share_memory
 from terrablink.mapping.features.feature_cache import FeatureCache
-from terrablink.project import Maps
+from terrablink.project import SiteMaps
 
 SIZE = 768
 SIDE = 40
@@ -26,13 +26,13 @@ def plain(tmp_path_factory):
     for place in (TAUGHT, TWIN, DENIED):
         after = scenes.planted(after, place, side=SIDE)
     with terrablink.detect(scenes.save(folder, scenes.ground(SIZE), scenes.later(after)), folder / "p.blink") as made:
-        made.teach(*made.survey.grid.to_xy(*TAUGHT[::-1]), "Built")
+        made.teach(*made.site().survey.grid.to_xy(*TAUGHT[::-1]), "Built")
     return folder / "p.blink"
 
 
 @pytest.fixture
 def teaching(analyst, plain, tmp_path, monkeypatch):
-    monkeypatch.setattr(Maps, "is_slow_to_draw", lambda *_: True)
+    monkeypatch.setattr(SiteMaps, "is_slow_to_draw", lambda *_: True)
     share_memory(0)  # nothing is kept but what the view holds
     analyst.open(shutil.copytree(plain, tmp_path / plain.name))
     analyst.press("Home", "Q")
@@ -54,8 +54,8 @@ def clearings_on_screen(analyst):
 
 def test_a_click_shows_roughly_before_the_exact_map_is_drawn(teaching, monkeypatch):
     assert clearings_on_screen(teaching) == [True, True, True]
-    may_go_on, tile = threading.Event(), Maps.tile
-    monkeypatch.setattr(Maps, "tile", lambda *at, rough: (rough or may_go_on.wait(60)) and tile(*at, rough=rough))
+    may_go_on, tile = threading.Event(), SiteMaps.tile
+    monkeypatch.setattr(SiteMaps, "tile", lambda *at, rough: (rough or may_go_on.wait(60)) and tile(*at, rough=rough))
     teaching.click(teaching.screen_of(*DENIED), button=Qt.MouseButton.RightButton)
     teaching.until(lambda: teaching.viewport.render_loop.map_current)
     meanwhile = clearings_on_screen(teaching), teaching.viewport.sharp

@@ -24,7 +24,7 @@ def test_side_by_side_renders_each_date_in_half_of_the_view(viewport, qtbot):
 
 
 def test_ground_that_was_looked_at_closely_is_added_to_the_coverage(viewport, session, qtbot):
-    coverage, date = viewport.display.coverage, session.project.survey.acquisitions[1].id
+    coverage, date = viewport.display.coverage, session.project.site().survey.acquisitions[1].id
     assert not coverage.cells(date)
     viewport.navigator.go_to(100, 100, span_px=60, seconds=0)
     qtbot.waitUntil(lambda: bool(coverage.cells(date)), timeout=60_000)

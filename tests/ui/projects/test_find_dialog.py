@@ -96,12 +96,12 @@ def test_from_a_search_to_a_review_and_an_update(analyst, published):
     analyst.press("Down")
     project = analyst.session.project
     assert scenes.near(analyst.session.cue)
-    assert [acquisition.when.month for acquisition in project.survey.acquisitions] == [1, 4]
+    assert [acquisition.when.month for acquisition in project.site().survey.acquisitions] == [1, 4]
 
     published.publish(5, changed=True)
     analyst.press("F5")
     analyst.until(lambda: analyst.context.display.count == 3 and analyst.context.settled)
-    assert [acquisition.when.month for acquisition in analyst.session.project.survey.acquisitions] == [1, 4, 5]
+    assert [acquisition.when.month for acquisition in analyst.session.project.site().survey.acquisitions] == [1, 4, 5]
 
 
 def test_a_failed_search_says_why_and_changes_nothing(reviewing, published):

@@ -181,7 +181,7 @@ def test_from_a_dropped_folder_to_the_report(analyst, tmp_path):
         analyst.click(analyst.screen_of(*corner))
     analyst.press("Return", "Return")
     analyst.until(lambda: analyst.session.project and analyst.context.settled)
-    assert analyst.session.project.survey.grid.width < 200
+    assert analyst.session.project.site().survey.grid.width < 200
     analyst.press("Down")
     assert (scenes.near(analyst.session.cue), f"{analyst.session.cue.after:%F %R}") == (True, "2025-06-30 10:45")
     analyst.press("I", "Ctrl+R")

@@ -66,7 +66,7 @@ def remember_wording(project: Project, wishes: Wishes) -> None:
 
 def _digest_subject(project: Project, wishes: Wishes) -> str:
     """A suffix for memo keys that stands for the groups and images which a report is about."""
-    acquisitions = project.survey.acquisitions
+    acquisitions = project.site().survey.acquisitions
     dates, groups = find_acquisitions_within(acquisitions, wishes.period), choose_groups(project, wishes.groups)
     facts = [acquisitions[dates[0] - 1].id, acquisitions[dates[-1]].id, *sorted(group.key for group in groups)]
     return f":{hashlib.sha256(repr(facts).encode()).hexdigest()[:16]}"

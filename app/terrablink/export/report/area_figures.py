@@ -62,7 +62,7 @@ def _make_figure(project: Project, scope: Scope, group: Group, total: Total, uni
     estimated, interval = unit.format(estimate.area), _format_interval(estimate, unit)
     spots, accuracy = _describe_sample(estimate), _describe_accuracy(estimate)
     cautions = _list_cautions(estimate, unit)
-    first, last = (project.survey.acquisitions[at] for at in estimate.dates)
+    first, last = (project.site().survey.acquisitions[at] for at in estimate.dates)
     if (first, last) != (scope.acquisitions[0], scope.acquisitions[-1]):
         other = f"From {format_day(first)} to {format_day(last)}, {spots} give {estimated} ({interval})."
         cautions.insert(0, "The check is of other dates than this report, so this figure has no interval of its own.")

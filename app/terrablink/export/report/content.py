@@ -106,7 +106,7 @@ def _write_subtitle(project: Project, scope: Scope) -> str:
         since, until = f" from {start}" if start else "", f" until {end}" if end else ""
         parts = [f"Changes first seen{since}{until}"]
     parts.append(format_count(len(scope.acquisitions), "image"))
-    if (grid := project.survey.grid).on_earth:
+    if (grid := project.site().survey.grid).on_earth:
         lon, lat = map(float, grid.to_lon_lat(grid.width / 2, grid.height / 2))
         parts.append(f"around {abs(lat):.2f}°{'NS'[lat < 0]}, {abs(lon):.2f}°{'EW'[lon < 0]}")
     return " · ".join(parts)

@@ -80,8 +80,8 @@ def _list_facts(cue: CueFields) -> list[str]:
 
 def _draw_chips(project: Project, record: CueRecord, pictures: ColourImagery | None) -> str:
     """Before beside after, with the outline. Without the imagery, the stored chips with a ring at their centre."""
-    grid, cue = project.survey.grid, project.cue(record.fields.id)
-    acquisitions = {acquisition.id: acquisition for acquisition in project.survey.acquisitions}
+    grid, cue = project.site().survey.grid, project.cue(record.fields.id)
+    acquisitions = {acquisition.id: acquisition for acquisition in project.site().survey.acquisitions}
     if not (pictures and cue.before_frame in acquisitions and cue.after_frame in acquisitions):
         return render_svg("report-chips", record.chips, side=_CHIP_PX, colour=record.colour, outline=None, scale=None)
     frame = PictureFrame.of(grid, _choose_chip_box(record.outline, grid), _CHIP_PX).make_square()

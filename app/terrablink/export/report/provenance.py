@@ -20,7 +20,7 @@ def describe_limits(project: Project, scope: Scope, totals: Totals | None, unit:
         sentences.append(_describe_longest_gap(scope.acquisitions))
     if not scope.dated:
         sentences.append("Not every image has a date, so the changes are not put in years.")
-    suspected_clouds = project.suspected_clouds()
+    suspected_clouds = project.site().suspected_clouds()
     if suspect := sum(acquisition.id in suspected_clouds for acquisition in scope.acquisitions):
         treated = "was compared all the same" if project.cloud_brought_back else "was left out there"
         sentences.append(
@@ -58,8 +58,8 @@ def _describe_longest_gap(acquisitions: tuple[Acquisition, ...]) -> str:
 
 
 def _describe_resolution(project: Project, unit: Unit) -> str:
-    grid = project.survey.grid
-    pixel_m = grid.pixel_size if grid.geod else project.pixel_size
+    grid = project.site().survey.grid
+    pixel_m = grid.pixel_size if grid.geod else project.site().pixel_size
     if pixel_m is None:
         text = "The size of a pixel on the ground is not known, so areas are in pixels."
     else:
@@ -71,8 +71,9 @@ def _describe_resolution(project: Project, unit: Unit) -> str:
 
 
 def describe_method(project: Project, scope: Scope, *, estimated: bool) -> list[str]:
+    method = project.site().settings.method
     sentences = [
-        f"The images were laid on one grid and searched for unusual change (detector: {project.settings.method}). "
+        f"The images were laid on one grid and searched for unusual change (detector: {method}). "
         "A finding is a change that was then labelled as one of the groups above."
     ]
     if project.model:
@@ -102,7 +103,7 @@ def describe_inputs(project: Project, scope: Scope) -> list[str]:
     """Enough to tell whether two reports rest on the same things, and to make this one again."""
     sentences = [
         f"Made by Terrablink {metadata.version('terrablink')} from the project {project.path.name}, and compared on a "
-        f"grid of {summary.describe_grid(project.survey.grid)}."
+        f"grid of {summary.describe_grid(project.site().survey.grid)}."
     ]
     if maps := scope.maps:
         kinds = {
@@ -112,7 +113,7 @@ def describe_inputs(project: Project, scope: Scope) -> list[str]:
             "checked spot": sum(spot.answered for name in scope.names for spot in project.sampled(name)),
         }
         work = ", ".join(format_count(count, kind) for kind, count in kinds.items())
-        images = format_count(len(project.survey.acquisitions), "image")
+        images = format_count(len(project.site().survey.acquisitions), "image")
         sentences.append(
             f"The figures rest on all {images} of the project, and on {work}. "
             f"The map's digest is {maps.digest}; this version gives the same map wherever the digest is the same."
@@ -134,7 +135,7 @@ def _tabulate_with_sensors(project: Project, scope: Scope) -> list[list[str]]:
             [
                 format_day(one) if one.when else "unknown",
                 _name_sensors([one]),
-                project.checksum([one]),
+                project.site().checksum([one]),
                 _name_files(one),
             ]
             for one in scope.acquisitions
@@ -144,7 +145,7 @@ def _tabulate_with_sensors(project: Project, scope: Scope) -> list[list[str]]:
     for acquisition in scope.acquisitions:
         years[f"{acquisition.when:%Y}"].append(acquisition)
     rows = [
-        [f"{year} ({len(its)})", _name_sensors(its), project.checksum(its), _name_days(its)]
+        [f"{year} ({len(its)})", _name_sensors(its), project.site().checksum(its), _name_days(its)]
         for year, its in years.items()
     ]
     return [["Year (images)", "Sensor", "Checksum", "Dates"], *rows]

@@ -14,7 +14,7 @@ from terrablink.export.report import Wishes, choose_groups
 from terrablink.imagery import vectors
 from terrablink.imagery.acquisitions import Acquisition
 from terrablink.imagery.raster.datasets import DatasetPool
-from terrablink.project import Days, Group, Maps, Patch, Project, find_acquisitions_within
+from terrablink.project import Days, Group, Patch, Project, SiteMaps, find_acquisitions_within
 
 MAX_LISTED = 300
 """Of the findings in a report's table."""
@@ -36,12 +36,12 @@ class Scope:
     findings: list[CueRecord]
     """With the outlines and areas that the map gives them, if there is one."""
     has_imagery: bool
-    maps: Maps | None
+    maps: SiteMaps | None
     """None without the imagery, or with nothing to map."""
 
     @classmethod
     def of(cls, project: Project, wishes: Wishes) -> "Scope":
-        acquisitions = project.survey.acquisitions
+        acquisitions = project.site().survey.acquisitions
         groups = choose_groups(project, wishes.groups)
         firsts = {at: acquisitions[at] for at in find_acquisitions_within(acquisitions, wishes.period)}
         period = wishes.period if len(firsts) < len(acquisitions) - 1 else None
@@ -51,7 +51,7 @@ class Scope:
         if period:
             findings = [record for record in findings if project.cue(record.fields.id).after_frame in acquisition_ids]
         has_imagery = not project.missing_imagery() and _are_servers_reachable(acquisitions)
-        maps = project.maps() if has_imagery and groups else None
+        maps = project.maps().at() if has_imagery and groups else None
         if maps:
             maps.require_unchanged()
             findings = _match_to_map(project, maps, findings, period)
@@ -85,7 +85,9 @@ def _are_servers_reachable(acquisitions: Sequence[Acquisition]) -> bool:
     return True
 
 
-def _match_to_map(project: Project, maps: Maps, findings: Sequence[CueRecord], period: Days | None) -> list[CueRecord]:
+def _match_to_map(
+    project: Project, maps: SiteMaps, findings: Sequence[CueRecord], period: Days | None
+) -> list[CueRecord]:
     """Give each listed finding the outline and area of the map's patches of its group and dates that it overlaps.
 
     So a change has one area throughout the report. A finding that the map lacks keeps its outline, and has no area.
@@ -107,7 +109,7 @@ def _match_to_map(project: Project, maps: Maps, findings: Sequence[CueRecord], p
     )
 
 
-def _replace_by_patches(record: CueRecord, patches: Sequence[Patch], maps: Maps) -> CueRecord:
+def _replace_by_patches(record: CueRecord, patches: Sequence[Patch], maps: SiteMaps) -> CueRecord:
     area_m2 = sum(patch.area_m2 or 0 for patch in patches) if maps.areas.known else None
     fields = replace(record.fields, area_m2=area_m2, area_px=sum(patch.area_px for patch in patches))
     outline = vectors.to_map(shapely.union_all([patch.shape_px for patch in patches]), maps.survey.grid)

@@ -21,7 +21,7 @@ from terrablink.formats.text import load_template, parse_colour
 from terrablink.imagery import vectors
 from terrablink.imagery.acquisitions import Acquisition
 from terrablink.imagery.grid import Grid
-from terrablink.project import NOT_SEEN, Maps, Project
+from terrablink.project import NOT_SEEN, Project, SiteMaps
 from terrablink.units import choose_scale_length, format_length
 
 _LONGEST_PX = 1400
@@ -70,7 +70,7 @@ def choose_year_colours(scope: Scope) -> dict[str, str]:
 
 
 def draw_site_map(project: Project, scope: Scope, pictures: ColourImagery | None) -> SiteMap:
-    grid = project.survey.grid
+    grid = project.site().survey.grid
     frame = PictureFrame.of(grid, grid.box, _LONGEST_PX)
     if pictures:
         acquisition = pictures.choose_later_acquisition(list(scope.firsts.values()), scope.maps)
@@ -107,7 +107,7 @@ def _write_caption(scope: Scope, acquisition: Acquisition) -> str:
     return f"{caption}."
 
 
-def _paint_maps(picture: Array, frame: PictureFrame, scope: Scope, maps: Maps) -> list[LegendKey]:
+def _paint_maps(picture: Array, frame: PictureFrame, scope: Scope, maps: SiteMaps) -> list[LegendKey]:
     """Hatch what was not seen and outline what was mapped, in place. Returns the keys of what shows."""
     tile = frame.read_map(maps)
     period = maps.period(scope.period)
@@ -162,8 +162,8 @@ def to_svg_path(outline: shapely.Geometry, grid: Grid, frame: PictureFrame) -> s
 
 def choose_scale_bar(project: Project, frame: PictureFrame, max_share: float) -> tuple[float, str]:
     """Its length on the frame, and its label. It is true at the scene's centre."""
-    grid = project.survey.grid
-    pixel_m = grid.pixel_size if grid.geod else project.pixel_size
+    grid = project.site().survey.grid
+    pixel_m = grid.pixel_size if grid.geod else project.site().pixel_size
     per_frame_px = (pixel_m or 1) / frame.zoom
     length = choose_scale_length(max_share * frame.width * per_frame_px)
     label = format_length(length, "m" if pixel_m else "px")

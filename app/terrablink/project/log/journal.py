@@ -1,9 +1,10 @@
 """A project's state in memory, kept up to date with its database, and the storing of each action as an event."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -11,12 +12,13 @@ from msgspec.structs import replace
 
 from terrablink.arrays import Array
 from terrablink.errors import Error
+from terrablink.imagery.delivery.ignored_files import join_names
 from terrablink.project.log.event_log import Log
 from terrablink.project.log.groups import Groups, check_colour, check_interest, clean_name
 from terrablink.project.storage import folder, relocation
 from terrablink.project.storage.cue_table import CueTable
 from terrablink.project.storage.database import Mode
-from terrablink.project.storage.records import StoredCue
+from terrablink.project.storage.records import Detection, StoredCue
 from terrablink.project.storage.store import Store
 from terrablink.project.storage.stored_events import CLOUD_BROUGHT_BACK, CUE_FIELDS, CueField, Edit, EditValue, Event
 
@@ -33,7 +35,7 @@ class _IrreversibleStep(msgspec.Struct):
 
 
 class Journal:
-    """The detection, cue table, log and labels of an open project. Every undoable change goes through `act`."""
+    """The sites, cue table, log and labels of an open project. Every undoable change goes through `act`."""
 
     def __init__(self, path: Path, analyst: str, mode: Mode = "change") -> None:
         self.path, self.analyst = path, analyst
@@ -73,9 +75,12 @@ class Journal:
 
     def _reload(self) -> None:
         """Read the detection and cues, and start the log afresh, since cues may have gained aliases."""
-        detection = self.store.detection()
-        self.detection = replace(detection, survey=relocation.follow_project(detection, self.path))
-        self.table = CueTable(self.store, self.detection)
+        self.detections = {
+            site: replace(detection, survey=relocation.follow_project(detection, self.path))
+            for site, detection in self.store.detections().items()
+        }
+        """By site."""
+        self.table = CueTable(self.store, self.detections)
         self.revision = self.store.revision
         self.log = Log()
         self._log_row = 0
@@ -84,13 +89,30 @@ class Journal:
         edits = (replace(e, key=self.table.own_id(e.key)) if e.field in CUE_FIELDS else e for e in event.edits)
         return replace(event, edits=tuple(edits))
 
-    def touched_cues(self) -> list[StoredCue]:
-        """Every cue that the log names. A new detection never drops these."""
-        return self.store.cues(sorted(self.log.cues()))
+    def get_detection(self, site: str | None = None) -> Detection:
+        """That of a site, which needs no name if it is the only one."""
+        if site is None and len(self.detections) == 1:
+            return next(iter(self.detections.values()))
+        if site is None or site not in self.detections:
+            problem = "has several sites" if site is None else f"has no site {site!r}"
+            raise Error(f"{self.path.name} {problem}. Name one of: {join_names(list(self.detections))}.")
+        return self.detections[site]
 
-    def shown_cues(self) -> list[StoredCue]:
-        """The whole rows of the cues that are listed."""
-        return [cue for cue, shown in zip(self.store.cues(), self.cue_labels.shown, strict=True) if shown]
+    def change_detections(self, changes: Mapping[str, Mapping[str, Any]]) -> None:
+        """Store new values for some fields of some sites' detections. It is neither undone nor merged."""
+        with self.store.transaction():
+            self.require_revision(self.revision)
+            for site, fields in changes.items():
+                self.store.put_detection(replace(self.detections[site], folder=str(self.path), **fields))
+        self.refresh()
+
+    def touched_cues(self, site: str) -> list[StoredCue]:
+        """Every cue of a site that the log names. A new detection never drops these."""
+        return [cue for cue in self.store.cues(sorted(self.log.cues())) if cue.site == site]
+
+    def shown_cues(self, site: str) -> list[StoredCue]:
+        """The whole rows of a site's cues that are listed."""
+        return [cue for cue in self.store.cues_at(site) if self.cue_labels.shown[self.table.row_of(cue.id)]]
 
     def note_of(self, cue_id: str) -> str:
         """A cue's note. Notes that analysts wrote without seeing each other's are joined."""
@@ -243,7 +265,7 @@ class CueLabels:
         self.later = np.zeros(len(table), bool)
         """Which cues were set aside."""
         self._revealed = np.zeros(len(table), bool)
-        self._detected = table.origin == "detected"
+        self._detected = (table.origin == "detected") & ~table.repeated
         self._example = table.origin == "example"
         for field in CUE_FIELDS:
             for cue_id in log.registers[field]:

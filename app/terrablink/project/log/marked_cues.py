@@ -33,7 +33,10 @@ class Searcher:
 
     def _reading(self) -> AbstractContextManager[Dates]:
         return open_dates(
-            self.detection.survey, self.detection.settings, folder.overview_file(self.project), self.suspected_clouds
+            self.detection.survey,
+            self.detection.settings,
+            folder.overview_file(self.detection.find_folder(self.project)),
+            self.suspected_clouds,
         )
 
     def mark(self, shape_px: shapely.Geometry, before: int, after: int) -> StoredCue:
@@ -68,14 +71,14 @@ class Searcher:
 
     def _to_stored(self, cues: Sequence[GridCue], dates: Dates, origin: str) -> list[StoredCue]:
         placed = conform_cues(
-            coordinates.to_stored_cues(cues, dates.survey, origin), dates.layout, self.detection.layout
+            coordinates.to_stored_cues(cues, self.detection, origin), dates.layout, self.detection.layout
         )
         return embedding_files.fill_embeddings(placed, self.detection, self.project)
 
 
 def _require_same_layout(journal: Journal, cues: Sequence[StoredCue]) -> None:
-    row_bytes = len(journal.detection.layout.keys) * np.dtype("<f4").itemsize
-    if any(len(cue.features) != row_bytes for cue in cues):
+    value_bytes = np.dtype("<f4").itemsize
+    if any(len(cue.features) != value_bytes * len(journal.get_detection(cue.site).layout.keys) for cue in cues):
         raise Error(f"{journal.path.name} has just been detected again with other bands or another model. Try again.")
 
 
@@ -92,8 +95,11 @@ def store_mark(journal: Journal, cue: StoredCue, group: str, interest: str | Non
 def store_similar(journal: Journal, found: Sequence[StoredCue], action: str = "search") -> list[str]:
     """Store the found cues whose places have none, and return the id of the cue at each place."""
     _require_same_layout(journal, found)
-    known = journal.shown_cues()
-    matched = cue_matching.matches(found, known, journal.detection.survey.grid)
+    if not found:
+        return []
+    detection = journal.get_detection(found[0].site)
+    known = journal.shown_cues(detection.site)
+    matched = cue_matching.matches(found, known, detection.survey.grid)
     new = [cue for cue, at in zip(found, matched, strict=True) if at is None]
     journal.act(action, lambda: [journal.cue_edit("shown", cue.id, True) for cue in new], new)
     return [cue.id if at is None else known[at].id for cue, at in zip(found, matched, strict=True)]

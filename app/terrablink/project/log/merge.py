@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from msgspec.structs import replace
+
 from terrablink.errors import Error
 from terrablink.project.log.journal import Journal
 from terrablink.project.storage import coordinates, cue_matching, embedding_files, relocation, store
@@ -24,7 +26,7 @@ class Disagreement:
     """(analyst, group name, interest or answer), oldest first."""
 
 
-def merge_project(ours: Journal, other: Path) -> int:
+def merge_project(ours: Journal, other: Path, *, new_sites: bool = False) -> int:
     """Add another project's events to our log, and return how many were new. `other` is not changed."""
     with closing(Journal(other, ours.analyst, "read")) as theirs:
         if not _is_same_site(ours, theirs):
@@ -32,20 +34,25 @@ def merge_project(ours: Journal, other: Path) -> int:
         with theirs.store.transaction(write=False):
             theirs.refresh()
             events, _ = theirs.store.events()
-            touched = theirs.touched_cues()
-            coverage = theirs.store.coverage()
+            touched = theirs.touched_cues(theirs.get_detection().site)
+            coverage = theirs.store.coverage(theirs.get_detection().site)
     with ours.transaction():
         ours.refresh()
-        grid, their_grid = ours.detection.survey.grid, theirs.detection.survey.grid
-        touched = embedding_files.convert_cues(touched, theirs.detection, ours.detection)
+        grid, their_grid = ours.get_detection().survey.grid, theirs.get_detection().survey.grid
+        touched = embedding_files.convert_cues(touched, theirs.get_detection(), ours.get_detection())
         touched = coordinates.reproject_cues(touched, their_grid, grid, other.name)
-        touched = embedding_files.fill_embeddings(touched, ours.detection, ours.path)
+        site = ours.get_detection().site
+        touched = [cue._replace(site=site) for cue in touched]
+        events = [
+            replace(event, edits=tuple(replace(e, site=site) if e.site else e for e in event.edits)) for event in events
+        ]
+        touched = embedding_files.fill_embeddings(touched, ours.get_detection(), ours.path)
         _import_cues(ours, touched, theirs.table.aliases)
         known_ids = {event.id for event in ours.log.events}
         new_events = [event for event in events if event.id not in known_ids]
         ours.store.append(new_events)
         if their_grid == grid:
-            ours.store.add_coverage(coverage)
+            ours.store.add_coverage(ours.get_detection().site, coverage)
         ours.refresh()
         if new_events:
             ours.record_irreversible_step("Merging a project")
@@ -54,12 +61,15 @@ def merge_project(ours: Journal, other: Path) -> int:
 
 def _is_same_site(ours: Journal, theirs: Journal) -> bool:
     """By footprints if both are georeferenced, and otherwise by the cues' chips."""
-    own, other = ours.detection.survey, theirs.detection.survey
+    own, other = ours.get_detection().survey, theirs.get_detection().survey
     if own.grid.crs and other.grid.crs:
         return cue_matching.on_the_same_ground(own, other)
     if own.grid.is_georeferenced != other.grid.is_georeferenced:
         return False
-    own_cues, their_cues = ours.store.cues(), theirs.store.cues()
+    own_cues, their_cues = (
+        ours.store.cues_at(ours.get_detection().site),
+        theirs.store.cues_at(theirs.get_detection().site),
+    )
     own_chips, their_chips = ({(cue.id, cue.chips) for cue in cues if cue.outline} for cues in (own_cues, their_cues))
     if own_chips & their_chips:
         return True
@@ -93,13 +103,13 @@ def _add_unknown_cues(ours: Journal, unknown: Sequence[StoredCue], named_by_them
 
     A matched cue keeps our id if our log names it, and otherwise takes theirs.
     """
-    cues, named_by_us = ours.store.cues(), ours.log.cues()
+    cues, named_by_us = ours.store.cues_at(ours.get_detection().site), ours.log.cues()
 
     def may_pair(their_cue: StoredCue, own: StoredCue) -> bool:
         return own.id not in named_by_them and (own.id in named_by_us or their_cue.origin != "marked")
 
     aliases = {}
-    matched = cue_matching.matches(unknown, cues, ours.detection.survey.grid, may_pair)
+    matched = cue_matching.matches(unknown, cues, ours.get_detection().survey.grid, may_pair)
     for their_cue, at in zip(unknown, matched, strict=True):
         if at is None:
             cues.append(their_cue)
@@ -108,7 +118,7 @@ def _add_unknown_cues(ours: Journal, unknown: Sequence[StoredCue], named_by_them
         else:
             aliases[cues[at].id] = their_cue.id
             cues[at] = cues[at]._replace(id=their_cue.id, x=their_cue.x, y=their_cue.y)
-    store.store_cues_with_tree(ours.store, cues, ours.detection)
+    store.store_cues_with_tree(ours.store, cues, ours.get_detection())
     return aliases
 
 

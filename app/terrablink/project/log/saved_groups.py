@@ -58,7 +58,7 @@ def save_groups(journal: Journal, path: Path, *, overwrite: bool) -> None:
     for row, cue in zip(rows, journal.store.cues(journal.table.ids[row] for row in rows), strict=True):
         example = _SavedExample(cue.id, np.frombuffer(cue.features, "<f4").tolist(), cue.chips)
         groups[journal.cue_labels.group[row]].examples.append(example)
-    detection = journal.detection
+    detection = journal.get_detection()
     record = detection.embeddings.anonymous() if detection.embeddings else None
     with replacing(path) as draft:
         draft.write_bytes(
@@ -98,7 +98,7 @@ def _read_file(path: Path) -> tuple[_SavedGroupsFile, FeatureLayout]:
 
 
 def _compared_band_names(journal: Journal) -> list[str]:
-    return compared_acquisitions(journal.detection.survey, journal.detection.settings)[-1].names
+    return compared_acquisitions(journal.get_detection().survey, journal.get_detection().settings)[-1].names
 
 
 def apply_groups(journal: Journal, path: Path) -> None:
@@ -125,10 +125,17 @@ def _make_example_cues(
 ) -> list[StoredCue]:
     """A group's examples as cues with no place, less those that this project has labelled already."""
     rows = np.array([example.features for example in group.examples], np.float32).reshape(-1, len(layout.keys))
-    blobs = embedding_files.convert_features(CueFeatures(layout, rows), record, journal.detection).pack()
+    blobs = embedding_files.convert_features(CueFeatures(layout, rows), record, journal.get_detection()).pack()
     cues = []
     for example, blob in zip(group.examples, blobs, strict=True):
-        cue = StoredCue(f"e{example.id[1:]}", "example", blob, chips=example.chips, chip_span_px=CHIP_PX)
+        cue = StoredCue(
+            f"e{example.id[1:]}",
+            "example",
+            blob,
+            chips=example.chips,
+            chip_span_px=CHIP_PX,
+            site=journal.get_detection().site,
+        )
         if not (journal.groups.of_cue(example.id) or journal.groups.of_cue(cue.id)):
             cues.append(cue)
     return cues

@@ -97,11 +97,15 @@ def _update_key(acquisitions: Sequence[Acquisition]) -> str:
     return hashlib.sha256(identity.encode()).hexdigest()[:_KEY_DIGITS]
 
 
-def make_update_event(log: Log, analyst: str, acquisitions: Sequence[Acquisition], addition: Addition) -> Event:
+def make_update_event(
+    log: Log, analyst: str, site: str, acquisitions: Sequence[Acquisition], addition: Addition
+) -> Event:
     key = _update_key(acquisitions)
     span = acquisitions[0].title if len(acquisitions) == 1 else f"{acquisitions[0].title} to {acquisitions[-1].title}"
     text = f"Added {format_count(len(acquisitions), 'date')}: {span}"
-    return log.new_event(analyst, UPDATE, [Edit("update", key, text, detail=msgspec.json.encode(addition).decode())])
+    return log.new_event(
+        analyst, UPDATE, [Edit("update", key, text, detail=msgspec.json.encode(addition).decode(), site=site)]
+    )
 
 
 def find_unreviewed(journal: Journal) -> dict[str, Addition]:
@@ -110,7 +114,7 @@ def find_unreviewed(journal: Journal) -> dict[str, Addition]:
     Those whose dates this copy lacks are omitted. They come with a merged log.
     """
     log = journal.log
-    acquisition_ids = {acquisition.id for acquisition in journal.detection.survey.acquisitions}
+    acquisition_ids = {acquisition.id for acquisition in journal.get_detection().survey.acquisitions}
     additions = {
         key: msgspec.json.decode(entries[-1].event.edits[0].detail, type=Addition)
         for key, entries in log.registers["update"].items()

@@ -24,8 +24,8 @@ from terrablink.progress import Progress, silent
 from terrablink.project.log.event_log import LogEntry
 from terrablink.project.log.groups import Group
 from terrablink.project.log.journal import Journal
-from terrablink.project.maps.group_maps import Maps
-from terrablink.project.maps.mapper import Mapper
+from terrablink.project.maps.mapper import Mapper, SiteMapper
+from terrablink.project.maps.site_maps import SiteMaps
 from terrablink.project.maps.training_log import read_detail, read_values
 from terrablink.project.storage.stored_events import CANNOT_TELL, CONFIRM, VERDICTS, Edit, Event, StoredSample
 from terrablink.units import Area
@@ -123,7 +123,7 @@ class GroupAssessment:
 
     def _read_valid_samples(self, keys: list[str]) -> Iterator[_LoggedSample]:
         """A sample lapses if its group is merged, or an image or some ground that it was drawn from is gone."""
-        detection, log = self._journal.detection, self._journal.log
+        detection, log = self._journal.get_detection(), self._journal.log
         index_of = detection.survey.index_of
         images = {one.digest for fingerprints in detection.fingerprints.values() for one in fingerprints}
         answers = defaultdict[str, dict[int, list[LogEntry]]](dict)
@@ -196,11 +196,12 @@ class _Plan(NamedTuple):
 
 
 def draw_spots(
-    mapper: Mapper, name: str, count: int, progress: Progress, *, fresh: bool, extend: bool
+    all_sites: Mapper, name: str, count: int, progress: Progress, *, fresh: bool, extend: bool
 ) -> list[SampleSpot]:
     """A sample that nobody has begun to check is drawn anew if the map has changed, which narrows the interval."""
     if not (isinstance(count, int | np.integer) and 0 < count <= MAX_SPOTS):
         raise Error(f"A sample cannot have {count} spots. Give a whole number from 1 to {MAX_SPOTS:,}.")
+    mapper = all_sites.at()
     journal, maps = mapper.journal, mapper.get_maps()
     assessment = GroupAssessment(journal, maps.groups[maps.get_number(name) - 1])
     plan = _plan_round(mapper, assessment, progress, extend=extend and not fresh)
@@ -219,7 +220,7 @@ def draw_spots(
     return [spot for sample in assessment.list_samples_to_check(plan.round) for spot in sample.spots][:count]
 
 
-def _plan_round(mapper: Mapper, assessment: GroupAssessment, progress: Progress, *, extend: bool) -> _Plan:
+def _plan_round(mapper: SiteMapper, assessment: GroupAssessment, progress: Progress, *, extend: bool) -> _Plan:
     """Go on with a round that still covers everything, or else extend the estimate's chain, or begin anew."""
     maps = mapper.get_maps()
     group, last_date = maps.get_number(assessment.group.name), len(maps.survey.acquisitions) - 1
@@ -239,21 +240,21 @@ def _plan_round(mapper: Mapper, assessment: GroupAssessment, progress: Progress,
     return _plan_new_round(mapper, "", _make_design(maps, group, (0, last_date), 0))
 
 
-def _plan_new_round(mapper: Mapper, builds_on: str, design: SampleDesign) -> _Plan:
-    acquisitions, period = mapper.journal.detection.survey.acquisitions, design.period
+def _plan_new_round(mapper: SiteMapper, builds_on: str, design: SampleDesign) -> _Plan:
+    acquisitions, period = mapper.detection.survey.acquisitions, design.period
     since, until = acquisitions[period.start - 1].id, acquisitions[period.end].id
     name = StoredSample.round_of(since, until, mapper.visibility_digests[period.end], builds_on)
     return _Plan(name, builds_on, design)
 
 
-def _make_design(maps: Maps, group: int, dates: tuple[int, int], checked_since: int) -> SampleDesign:
+def _make_design(maps: SiteMaps, group: int, dates: tuple[int, int], checked_since: int) -> SampleDesign:
     """Its period looks no farther than its own end, so that dates which are added later do not change what it saw."""
     since, until = dates
     period = Period.of(maps.class_map.times, since + 1, until)._replace(horizon=until)
     return SampleDesign(group, period, first_checked=checked_since + 1)
 
 
-def _list_designs(maps: Maps, group: int, chain: _Chain) -> list[SampleDesign]:
+def _list_designs(maps: SiteMaps, group: int, chain: _Chain) -> list[SampleDesign]:
     """That of each round."""
     designs = []
     for at, (sample, *_) in enumerate(chain):
@@ -263,7 +264,7 @@ def _list_designs(maps: Maps, group: int, chain: _Chain) -> list[SampleDesign]:
     return designs
 
 
-def _list_outdated_designs(mapper: Mapper, chain: _Chain, designs: list[SampleDesign]) -> list[SampleDesign]:
+def _list_outdated_designs(mapper: SiteMapper, chain: _Chain, designs: list[SampleDesign]) -> list[SampleDesign]:
     """For the periods that may show more ground than when they were last sampled. Each leaves out what was sampled."""
     latest = {sample.dates: (sample.stored, design) for (sample, *_), design in zip(chain, designs, strict=True)}
     return [
@@ -273,7 +274,7 @@ def _list_outdated_designs(mapper: Mapper, chain: _Chain, designs: list[SampleDe
     ]
 
 
-def _measure_unsampled(maps: Maps, design: SampleDesign, chain: _Chain, progress: Progress) -> UnsampledGround:
+def _measure_unsampled(maps: SiteMaps, design: SampleDesign, chain: _Chain, progress: Progress) -> UnsampledGround:
     """A sample of format 2 did not keep its population, so only the amount that is new can be told."""
     ground = stratified_sample.measure_unsampled(maps.class_map, design, progress)
     if design.already_sampled:
@@ -282,7 +283,7 @@ def _measure_unsampled(maps: Maps, design: SampleDesign, chain: _Chain, progress
     return UnsampledGround(seen=new_share * ground.seen, mapped=np.zeros(2))
 
 
-def _draw_sample(mapper: Mapper, assessment: GroupAssessment, plan: _Plan, count: int, progress: Progress) -> Edit:
+def _draw_sample(mapper: SiteMapper, assessment: GroupAssessment, plan: _Plan, count: int, progress: Progress) -> Edit:
     maps, seed, period = mapper.get_maps(), secrets.token_hex(_ID_BYTES), plan.design.period
     maps.require_unchanged()
     sample = stratified_sample.draw_sample(maps.class_map, plan.design, count, int(seed, 16), progress)
@@ -291,7 +292,7 @@ def _draw_sample(mapper: Mapper, assessment: GroupAssessment, plan: _Plan, count
     rows, cols, strata = np.array(sample.pixels).T
     xs, ys = maps.survey.grid.to_xy(cols + 0.5, rows + 0.5)
     acquisitions = maps.survey.acquisitions[period.start - 1 : period.end + 1]
-    fingerprints = mapper.journal.detection.fingerprints
+    fingerprints = mapper.detection.fingerprints
     stored = StoredSample(
         round=plan.round,
         builds_on=plan.builds_on,
@@ -306,7 +307,9 @@ def _draw_sample(mapper: Mapper, assessment: GroupAssessment, plan: _Plan, count
         strata=tuple(sample.strata),
         spots=tuple(zip(xs.tolist(), ys.tolist(), strata.tolist(), strict=True)),
     )
-    return Edit("sample", f"s{seed}", assessment.group.key, detail=msgspec.json.encode(stored).decode())
+    return Edit(
+        "sample", f"s{seed}", assessment.group.key, detail=msgspec.json.encode(stored).decode(), site=mapper.site
+    )
 
 
 # Verdicts
@@ -337,8 +340,9 @@ def _withdraw_own_answers(journal: Journal, assessment: GroupAssessment) -> Iter
 # Estimates
 
 
-def make_estimator(mapper: Mapper, name: str) -> Callable[[], Estimate]:
+def make_estimator(all_sites: Mapper, name: str) -> Callable[[], Estimate]:
     """What it returns reads the map, and does not touch the project, so any thread may call it."""
+    mapper = all_sites.at()
     maps = mapper.get_maps()
     group, acquisitions = maps.get_number(name), maps.survey.acquisitions
     assessment = GroupAssessment(mapper.journal, maps.groups[group - 1])
@@ -371,7 +375,7 @@ def make_estimator(mapper: Mapper, name: str) -> Callable[[], Estimate]:
     return estimate
 
 
-def _compare_with_map(maps: Maps, sample: _LoggedSample, design: SampleDesign) -> ReferenceSample:
+def _compare_with_map(maps: SiteMaps, sample: _LoggedSample, design: SampleDesign) -> ReferenceSample:
     def is_mapped(spot: SampleSpot) -> bool:
         col, row = map(int, maps.survey.grid.to_pixel(spot.x, spot.y))
         return bool(design.is_mapped(maps.class_map.read_pixel(row, col)).item())

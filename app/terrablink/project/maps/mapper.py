@@ -24,8 +24,10 @@ from terrablink.project.log.journal import Journal
 from terrablink.project.log.updates import RevisedTotal
 from terrablink.project.maps import training_log
 from terrablink.project.maps.group_maps import Maps
+from terrablink.project.maps.site_maps import SiteMaps
 from terrablink.project.maps.training_log import ClearGround, CloudMasks, PlacedCue, PlacedRecords, TrainingRecord
 from terrablink.project.storage import embedding_files, folder, relocation
+from terrablink.project.storage.records import Detection
 from terrablink.project.storage.stored_events import IN_NO_GROUP, EditValue
 
 _READER_CACHE_BYTES = 208 << 20  # the chunks of a pair that one row of a map's blocks shares with the next
@@ -82,18 +84,45 @@ class _Placements:
 
 
 class Mapper:
-    """From the journal, as it was last refreshed, to `Maps`. It reads no imagery.
+    """From the journal, as it was last refreshed, to the `Maps` of all sites."""
+
+    def __init__(self, journal: Journal) -> None:
+        self.journal = journal
+        self._sites: dict[str, SiteMapper] = {}
+        self._maps: Maps | None = None
+
+    def close(self) -> None:
+        for mapper in self._sites.values():
+            mapper.close()
+
+    def at(self, site: str | None = None) -> "SiteMapper":
+        name = self.journal.get_detection(site).site
+        if name not in self._sites:
+            self._sites[name] = SiteMapper(self.journal, name)
+        return self._sites[name]
+
+    def get_maps(self) -> Maps:
+        sites = {site: self.at(site).get_maps() for site in self.journal.detections}
+        first, *others = sorted(maps.digest for maps in sites.values())
+        maps = Maps(_list_mapped_groups(self.journal), sites, _digest(first, *others) if others else first)
+        if self._maps is None or maps != self._maps:
+            self._maps = maps
+        return self._maps
+
+
+class SiteMapper:
+    """From the journal, as it was last refreshed, to one site's maps. It reads no imagery.
 
     Each step is done again only if its input has changed. So a click places one more record, and keeps the features.
     """
 
-    def __init__(self, journal: Journal) -> None:
-        self.journal = journal
+    def __init__(self, journal: Journal, site: str) -> None:
+        self.journal, self.site = journal, site
         self._placed = _Placements()
         self._records, self._cues = _RecordsRead(), _CuesRead()
         self._training: _Training | None = None
         self._source: _Source | None = None
-        self._maps: Maps | None = None
+        self._maps: SiteMaps | None = None
         self._maps_version: int | None = None
         self._class_map_key: object = None
 
@@ -102,9 +131,13 @@ class Mapper:
             self._source.reader.close()
         self._source = self._maps = None
 
-    def get_maps(self) -> Maps:
+    @property
+    def detection(self) -> Detection:
+        return self.journal.detections[self.site]
+
+    def get_maps(self) -> SiteMaps:
         """The same object for as long as nothing that it depends on changes."""
-        journal, detection = self.journal, self.journal.detection
+        journal, detection = self.journal, self.detection
         if self._maps and self._maps_version == journal.version:
             return self._maps
         source, training = self._open_source(), self._read_training()
@@ -115,7 +148,7 @@ class Mapper:
             areas = PixelAreas(detection.survey.grid, detection.pixel_size_m)
             class_map = ClassMap(source.builder, training.samples, areas)
         digest = _digest(source.digest, training.digest, detection.pixel_size_m)
-        maps = Maps(training.groups, detection.survey, class_map, detection.fingerprints, digest)
+        maps = SiteMaps(self.site, training.groups, detection.survey, class_map, detection.fingerprints, digest)
         if self._maps is None or maps != self._maps:
             self._maps = maps
         self._class_map_key, self._maps_version = key, journal.version
@@ -145,7 +178,7 @@ class Mapper:
     def _read_training(self) -> _Training:
         journal = self.journal
         if self._placed.revision != journal.revision:
-            self._placed = _Placements(journal.revision, journal.store.suspected_clouds())
+            self._placed = _Placements(journal.revision, journal.store.suspected_clouds(self.site))
             self._records, self._cues, self._training = _RecordsRead(), _CuesRead(), None
         if self._training is None or self._training.version != journal.version:
             groups = _list_mapped_groups(journal)
@@ -172,7 +205,8 @@ class Mapper:
         if self._records.key != basis or not all(value for _, value in values):
             self._records = _RecordsRead(basis)
             values = list(training_log.read_values(log, "lesson"))
-        new = [(key, number_of.get(value, NO_GROUP)) for key, value in values]
+        own = [(key, value) for key, value in values if training_log.read_site(log, "lesson", key) == self.site]
+        new = [(key, number_of.get(value, NO_GROUP)) for key, value in own]
         records = self._records
         records.placed = PlacedRecords.concatenate([records.placed, *(self._place_record(*one) for one in new)])
         records.digest.update("".join(f"{key} {number} " for key, number in new).encode())
@@ -183,7 +217,7 @@ class Mapper:
         placed = self._placed
         if (key, group) not in placed.records:
             record = training_log.read_detail(self.journal.log, "lesson", key, TrainingRecord)
-            survey = self.journal.detection.survey
+            survey = self.detection.survey
             placed.records[key, group] = training_log.place_record(record, group, survey, placed.cloud_masks)
         return placed.records[key, group]
 
@@ -191,13 +225,14 @@ class Mapper:
         """The labelled cues on the grid. An ignored one is in no group."""
         journal, placed = self.journal, self._placed.cues
         table, verdicts = journal.table, journal.cue_labels
-        rows = verdicts.labelled[journal.detection.survey.grid.holds(*table.pixels[verdicts.labelled].T)].tolist()
+        own = verdicts.labelled[table.site[verdicts.labelled] == self.site]
+        rows = own[self.detection.survey.grid.holds(*table.pixels[own].T)].tolist()
         number_by_position = np.array([numbers.get(group.key, NO_GROUP) for group in verdicts.groups.all], np.uint8)
         groups = number_by_position[verdicts.group[rows]]
         labels = " ".join(table.ids[row] for row in rows).encode() + groups.tobytes()
         if labels != self._cues.labels:
             new_rows = [row for row in rows if row not in placed]
-            placed |= training_log.place_cues(journal, new_rows, self._placed.cloud_masks)
+            placed |= training_log.place_cues(journal, self.detection.survey, new_rows, self._placed.cloud_masks)
             for row, group in zip(rows, groups.tolist(), strict=True):
                 if placed[row].sample.group != group:
                     placed[row] = placed[row]._replace(sample=placed[row].sample.relabel(group))
@@ -209,7 +244,7 @@ class Mapper:
     # The imagery
 
     def _open_source(self) -> _Source:
-        journal, detection = self.journal, self.journal.detection
+        journal, detection = self.journal, self.detection
         survey, settings = detection.survey, detection.settings
         clear_ground = None if journal.cue_labels.cloud_brought_back else self._read_training().clear_ground
         key = survey, settings, detection.time, clear_ground
@@ -222,7 +257,7 @@ class Mapper:
             reader = Reader(
                 survey,
                 cloud_masks,
-                folder.overview_file(journal.path),
+                folder.overview_file(detection.find_folder(journal.path)),
                 bands=settings.bands,
                 use_quality=settings.cloud_masks,
                 cache_bytes=_READER_CACHE_BYTES,
@@ -231,7 +266,7 @@ class Mapper:
             store = embedding_files.open_store(detection, journal.path)
             embeddings = EmbeddingFeatures(store) if store and store.is_complete else None
             builder = TrainingSetBuilder(FeatureCache(reader, reader.area_px, embeddings))
-            visibility = _digest_visibility(journal, cloud_masks)
+            visibility = _digest_visibility(detection, cloud_masks)
             model = detection.pin.digest if embeddings and detection.pin else None
             self._source = _Source(key, reader, builder, visibility, _digest(visibility[-1], settings.bands, model))
         return self._source
@@ -245,9 +280,9 @@ def _list_mapped_groups(journal: Journal) -> tuple[Group, ...]:
     return groups
 
 
-def _digest_visibility(journal: Journal, cloud_masks: CloudMasks) -> list[str]:
+def _digest_visibility(detection: Detection, cloud_masks: CloudMasks) -> list[str]:
     """Each date's digest takes in that of the date before. Reference samples store them."""
-    detection, digests = journal.detection, []
+    digests = []
     digest = _digest(detection.survey.grid, detection.survey.area_wkt, detection.settings.cloud_masks)
     for date in detection.survey.acquisitions:
         files = [fingerprint.digest for fingerprint in detection.fingerprints.get(date.id, ())]

@@ -21,7 +21,7 @@ from terrablink.mapping.area.pixel_areas import PixelAreas
 from terrablink.mapping.features.feature_cache import RowCol
 from terrablink.mapping.periods import Period
 from terrablink.project.log.journal import Journal
-from terrablink.project.maps.mapper import Mapper
+from terrablink.project.maps.mapper import SiteMapper
 from terrablink.project.maps.training_log import TrainingRecord, read_min_patch
 from terrablink.project.storage.stored_events import IN_NO_GROUP, MIN_PATCH, Edit, format_min_patch
 from terrablink.units import Area
@@ -30,7 +30,7 @@ _MAX_STROKE_SPOTS = 24
 _MIN_STROKE_STEP_PX = 4.0
 
 
-def teach_spot(mapper: Mapper, x: float, y: float, group: str | None, on: int | None) -> None:
+def teach_spot(mapper: SiteMapper, x: float, y: float, group: str | None, on: int | None) -> None:
     """A spot under suspected cloud is taken as word that the ground shows there."""
     reader, (point,) = mapper.reader, _to_points([(x, y)])
     place = f"({point[0]:.10g}, {point[1]:.10g})"
@@ -43,10 +43,10 @@ def teach_spot(mapper: Mapper, x: float, y: float, group: str | None, on: int | 
         record = replace(record, overrules_cloud=True)
     elif hidden_on := _find_hidden_closing_date(reader, pixel, on):
         record = replace(record, overrules_cloud=True, cloud_on=hidden_on)
-    _log_record(mapper.journal, "teach", record, group, on)
+    _log_record(mapper, "teach", record, group, on)
 
 
-def teach_stroke(mapper: Mapper, path: Iterable[tuple[float, float]], group: str | None, on: int | None) -> None:
+def teach_stroke(mapper: SiteMapper, path: Iterable[tuple[float, float]], group: str | None, on: int | None) -> None:
     """Teach evenly spaced spots along a path. Those on ground that was not seen are left out."""
     reader = mapper.reader
     points = _resample_path(_to_points(path), reader.grid)
@@ -54,29 +54,30 @@ def teach_stroke(mapper: Mapper, path: Iterable[tuple[float, float]], group: str
     if not seen:
         raise Error("That stroke lies off the imagery or under cloud. Draw it on clear ground.")
     record = TrainingRecord("spots", _to_wkt(shapely.multipoints(seen)), reader.grid.crs)
-    _log_record(mapper.journal, "stroke", record, group, on)
+    _log_record(mapper, "stroke", record, group, on)
 
 
-def force_polygon(journal: Journal, outline: shapely.Geometry, group: str | None, on: int | None) -> None:
+def force_polygon(mapper: SiteMapper, outline: shapely.Geometry, group: str | None, on: int | None) -> None:
     if not isinstance(outline, shapely.Polygon | shapely.MultiPolygon):
         raise Error("Only a polygon can force ground in or out. Draw one of three corners or more.")
     _to_points(shapely.get_coordinates(outline))
-    grid = journal.detection.survey.grid
+    grid = mapper.detection.survey.grid
     valid = shapely.make_valid(shapely.force_2d(outline), method="structure", keep_collapsed=False)
     record = TrainingRecord("forced", _to_wkt(valid), grid.crs)
     if not valid.area or not record.to_pixels(grid).intersects(shapely.box(*grid.box.bounds)):
         raise Error("That polygon covers none of the imagery. Give its corners in the project's CRS.")
-    _log_record(journal, "force", record, group, on)
+    _log_record(mapper, "force", record, group, on)
 
 
-def _log_record(journal: Journal, action: str, record: TrainingRecord, group: str | None, on: int | None) -> None:
+def _log_record(mapper: SiteMapper, action: str, record: TrainingRecord, group: str | None, on: int | None) -> None:
     def make_edits() -> list[Edit]:
-        acquisitions = journal.detection.survey.acquisitions
+        acquisitions = mapper.detection.survey.acquisitions
         dated = replace(record, on="" if on is None else acquisitions[on].id, until=acquisitions[-1].id)
-        group_key, group_edits = (IN_NO_GROUP, []) if group is None else journal.groups.ensure(group, None)
-        return [*group_edits, Edit("lesson", uuid.uuid4().hex, group_key, detail=msgspec.json.encode(dated).decode())]
+        group_key, group_edits = (IN_NO_GROUP, []) if group is None else mapper.journal.groups.ensure(group, None)
+        detail = msgspec.json.encode(dated).decode()
+        return [*group_edits, Edit("lesson", uuid.uuid4().hex, group_key, detail=detail, site=mapper.site)]
 
-    journal.act(action, make_edits)
+    mapper.journal.act(action, make_edits)
 
 
 # The minimum mapping unit
@@ -110,13 +111,15 @@ def set_min_patch(journal: Journal, area_px: float | None, area_m2: float | None
 
 
 def _pixel_areas(journal: Journal) -> PixelAreas:
-    return PixelAreas(journal.detection.survey.grid, journal.detection.pixel_size_m)
+    """Those of the first site."""
+    first = next(iter(journal.detections.values()))
+    return PixelAreas(first.survey.grid, first.pixel_size_m)
 
 
 # Places
 
 
-def _is_seen(mapper: Mapper, pixel: RowCol, *, screened: bool = True) -> bool:
+def _is_seen(mapper: SiteMapper, pixel: RowCol, *, screened: bool = True) -> bool:
     """Whether a pixel is clear on two dates. A click on a map that is showing reads no file."""
     if mapper.features.is_known_to_be_seen(pixel):
         return True

@@ -25,7 +25,7 @@ from terrablink.mapping.map_tiles import NO_GROUP
 from terrablink.mapping.training_samples import ANY_DATE, CueSample, ForcedPolygon, MinPatch, PointSample
 from terrablink.project.log.event_log import Log
 from terrablink.project.log.journal import Journal
-from terrablink.project.storage.stored_events import MIN_PATCH, EditField, EditValue
+from terrablink.project.storage.stored_events import MIN_PATCH, Edit, EditField, EditValue
 
 _CLEARED_RIM_PX = 3
 
@@ -56,9 +56,17 @@ class TrainingRecord(msgspec.Struct, frozen=True, omit_defaults=True):
 
 def read_detail(log: Log, field: EditField, key: str, kind: type) -> Any:
     """The detail of an edit, decoded as `kind`. None if it has been undone or cleared."""
+    return next((_decode(edit.detail, kind) for edit in _find_edits(log, field, key)), None)
+
+
+def read_site(log: Log, field: EditField, key: str) -> str | None:
+    """The site that an edit is about. None if it has been undone or cleared."""
+    return next((edit.site for edit in _find_edits(log, field, key)), None)
+
+
+def _find_edits(log: Log, field: EditField, key: str) -> Iterator[Edit]:
     events = (entry.event for entry in log.entries(field, key) if entry.value)
-    edits = (edit for event in events for edit in event.edits if (edit.field, edit.key) == (field, key))
-    return next((_decode(edit.detail, kind) for edit in edits), None)
+    return (edit for event in events for edit in event.edits if (edit.field, edit.key) == (field, key))
 
 
 def read_values(log: Log, field: EditField) -> Iterator[tuple[str, EditValue]]:
@@ -131,9 +139,9 @@ def place_record(record: TrainingRecord, group: int, survey: Survey, cloud_masks
     return PlacedRecords((), (ForcedPolygon(shape, group, on, until),), clear_ground)
 
 
-def place_cues(journal: Journal, rows: Sequence[int], cloud_masks: CloudMasks) -> dict[int, PlacedCue]:
+def place_cues(journal: Journal, survey: Survey, rows: Sequence[int], cloud_masks: CloudMasks) -> dict[int, PlacedCue]:
     """By their rows in the table of cues. They are in no group yet."""
-    table, survey, placed = journal.table, journal.detection.survey, {}
+    table, placed = journal.table, {}
     stored = np.array([journal.store.picture("outline", table.ids[row]) for row in rows], object)
     for row, outline in zip(rows, vectors.to_pixels(shapely.from_wkb(stored), None, survey.grid), strict=True):
         cue = table.get_stored(row)

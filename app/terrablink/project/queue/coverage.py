@@ -13,15 +13,15 @@ class Coverage:
 
     CELL_PX = ORIGIN_STEP_PX
 
-    def __init__(self, store: Store, grid: Grid) -> None:
-        self._store, self._grid = store, grid
+    def __init__(self, store: Store, site: str, grid: Grid) -> None:
+        self._store, self._site, self._grid = store, site, grid
         self._cells: dict[str, frozenset[tuple[int, int]]] = {}
         self._unsaved: list[tuple[str, float, float]] = []
 
     def cells(self, acquisition_id: str) -> frozenset[tuple[int, int]]:
         """As (row, column)."""
         if acquisition_id not in self._cells:
-            xy = np.reshape([(x, y) for _, x, y in self._store.coverage(acquisition_id)], (-1, 2))
+            xy = np.reshape([(x, y) for _, x, y in self._store.coverage(self._site, acquisition_id)], (-1, 2))
             cols, rows = ((axis // self.CELL_PX).astype(int).tolist() for axis in self._grid.to_pixel(*xy.T))
             self._cells[acquisition_id] = frozenset(zip(rows, cols, strict=True))
         return self._cells[acquisition_id]
@@ -38,7 +38,7 @@ class Coverage:
 
     def save(self) -> None:
         if self._unsaved:
-            self._store.add_coverage(self._unsaved)
+            self._store.add_coverage(self._site, self._unsaved)
             self._unsaved = []
 
     @classmethod

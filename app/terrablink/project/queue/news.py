@@ -103,7 +103,9 @@ def gather_news(journal: Journal, rows: Array, claimed: Array) -> News:
     faded = dict.fromkeys(one for addition in additions for one in addition.faded if _is_finding(journal, one))
     return News(
         dates=tuple(
-            acquisition for acquisition in journal.detection.survey.acquisitions if acquisition.id in acquisition_ids
+            acquisition
+            for acquisition in journal.get_detection().survey.acquisitions
+            if acquisition.id in acquisition_ids
         ),
         cues=CueList(table, rows),
         by_group=_split_by_group(journal, rows, claimed),

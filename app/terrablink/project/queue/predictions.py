@@ -15,6 +15,7 @@ import numpy as np
 from terrablink.arrays import Array
 from terrablink.change.large.large_changes import LargeChangeTraits
 from terrablink.learning.tree import GroupTree, add_leaves
+from terrablink.learning.ward import build_ward_tree
 from terrablink.project.log.groups import Group
 from terrablink.project.log.journal import CueLabels
 from terrablink.project.queue.order import NOTICEABLE_MOVE, QueueOrder
@@ -52,7 +53,7 @@ class GroupPredictions:
     @cached_property
     def tree(self) -> GroupTree:
         """The stored one, with each cue that was added since hung beside its nearest."""
-        parent, length = self._table.tree
+        parent, length = self._table.tree or build_ward_tree(self._order.spaces.grouping)
         leaves, rows = (len(parent) + 1) // 2, self._order.spaces.grouping
         if not leaves:
             parent, length, leaves = np.zeros(1, int), np.zeros(1), 1

@@ -129,7 +129,7 @@ def _require_consistent_rows(sheet: Sheet) -> None:
 
 def _resolve_unmatched_rows(journal: Journal, sheet: Sheet) -> _UnmatchedRows:
     """Match each row with an unknown id by place and dates, or else measure it anew. It stores nothing."""
-    survey = journal.detection.survey
+    survey = journal.get_detection().survey
     found = _UnmatchedRows()
     located_rows = []
     known = {journal.table.own_id(one) for one in sheet.ids if one in journal.table}
@@ -144,7 +144,7 @@ def _resolve_unmatched_rows(journal: Journal, sheet: Sheet) -> _UnmatchedRows:
     if not located_rows:
         return found
     # A cue that has a row of its own was another change when the sheet was exported.
-    free = [cue for cue in journal.shown_cues() if cue.id not in known]
+    free = [cue for cue in journal.shown_cues(journal.get_detection().site) if cue.id not in known]
     has_imagery = not relocation.list_missing(survey)
     matches = cue_matching.matches([located.cue for located in located_rows], free, survey.grid)
     for located, at in zip(located_rows, matches, strict=True):
@@ -220,7 +220,9 @@ def _is_on_grid(point_px: shapely.Point, grid: Grid) -> bool:
 
 def _mark_again(journal: Journal, located: _LocatedRow) -> StoredCue | None:
     with suppress(Error):
-        searcher = Searcher(journal.detection, journal.store.suspected_clouds(), journal.path)
+        searcher = Searcher(
+            journal.get_detection(), journal.store.suspected_clouds(journal.get_detection().site), journal.path
+        )
         marked = searcher.mark(located.outline_px, located.before, located.after)
         return marked._replace(id=located.cue.id, x=located.cue.x, y=located.cue.y)
     return None

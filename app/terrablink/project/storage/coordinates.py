@@ -12,9 +12,8 @@ from terrablink.arrays import Array
 from terrablink.change.cues.cue import GridCue, parse_outlines
 from terrablink.errors import Error
 from terrablink.imagery import vectors
-from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.grid import Grid, reproject
-from terrablink.project.storage.records import StoredCue
+from terrablink.project.storage.records import Detection, StoredCue
 
 _ID_DIGITS = 13
 _MIN_PIXEL_M, _MAX_PIXEL_M = 1e-9, 1e7
@@ -46,17 +45,17 @@ def check_pixel_size(size_m: float | None, grid: Grid) -> float | None:
     return float(size_m)
 
 
-def _make_cue_id(cue: GridCue, x: float, y: float, drawn: bytes | None) -> str:
-    """A digest of its place and dates, so that copies agree. The letter keeps spreadsheets from seeing a number."""
-    key = f"{x:.11g} {y:.11g} {cue.before} {cue.after} {drawn.hex() if drawn else bool(cue.large)}"
+def _make_cue_id(cue: GridCue, x: float, y: float, drawn: bytes | None, subfolder: str) -> str:
+    """A digest of its site, place and dates, so that copies agree. With the letter, a spreadsheet sees text."""
+    key = f"{x:.11g} {y:.11g} {cue.before} {cue.after} {drawn.hex() if drawn else bool(cue.large)}{subfolder}"
     return "c" + hashlib.sha256(key.encode()).hexdigest()[:_ID_DIGITS]
 
 
-def to_stored_cues(cues: Sequence[GridCue], survey: Survey, origin: str = "detected") -> list[StoredCue]:
+def to_stored_cues(cues: Sequence[GridCue], detection: Detection, origin: str = "detected") -> list[StoredCue]:
     """Convert cues to stored ones. Of those that share a peak pixel and dates, and so an id, only the first is kept."""
     if not cues:
         return []
-    grid = survey.grid
+    survey, grid = detection.survey, detection.survey.grid
     when = {
         acquisition.id: acquisition.when.isoformat() if acquisition.when else None
         for acquisition in survey.acquisitions
@@ -69,8 +68,9 @@ def to_stored_cues(cues: Sequence[GridCue], survey: Survey, origin: str = "detec
     areas_m2 = areas_px * _pixel_areas_m2(grid, *shapely.get_coordinates(shapely.centroid(shapes)).T)
     stored = [
         StoredCue(
-            id=_make_cue_id(cue, xs[at], ys[at], outlines[at] if origin == "marked" else None),
+            id=_make_cue_id(cue, xs[at], ys[at], outlines[at] if origin == "marked" else None, detection.subfolder),
             origin=origin,
+            site=detection.site,
             features=cue.features,
             before_frame=cue.before,
             after_frame=cue.after,

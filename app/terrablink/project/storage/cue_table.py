@@ -1,6 +1,6 @@
 """A project's cues: as columns for ranking, and as ordered lists for people."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -10,10 +10,12 @@ import shapely
 from terrablink.arrays import Array
 from terrablink.change.cues import features
 from terrablink.change.cues.extraction import BESIDE_PX
+from terrablink.change.cues.features.layout import CueFeatures
 from terrablink.change.large.large_changes import LEADING_PROMINENCE
 from terrablink.errors import Error
 from terrablink.imagery import vectors
 from terrablink.imagery.acquisitions import Survey
+from terrablink.project.storage.coordinates import peaks_px
 from terrablink.project.storage.records import Detection, StoredCue, unpack_features
 from terrablink.project.storage.store import Store
 
@@ -27,7 +29,7 @@ class Cue:
     """Higher is more anomalous."""
     x: float
     y: float
-    """With x, the centre of its peak pixel in the project's CRS; without one, column and row."""
+    """With x, the centre of its peak pixel in its site's CRS; without one, column and row."""
     before: datetime | None
     after: datetime | None
     """The last date without the change, and the first with it."""
@@ -44,19 +46,24 @@ class Cue:
     """One of "cloud", "haze" or "shadow", where the cloud screen takes it for that."""
     large: bool = False
     """Whether it was found on the overview of the whole scene."""
+    site: str = ""
+    """The name of its site, in whose CRS x and y are."""
 
 
-def _fill_in_areas(cues: list[StoredCue], pixel_size_m: float | None) -> list[StoredCue]:
+def _fill_in_area(cue: StoredCue, pixel_size_m: float | None) -> StoredCue:
     """From the pixel size that the user gave, for imagery with no CRS."""
-    return cues if pixel_size_m is None else [cue._replace(area_m2=cue.area_px * pixel_size_m**2) for cue in cues]
+    return cue if pixel_size_m is None else cue._replace(area_m2=cue.area_px * pixel_size_m**2)
 
 
 class CueTable:
     """Each array has an entry for each cue. A cue's number in them is its row."""
 
-    def __init__(self, store: Store, detection: Detection) -> None:
-        self._cues = _fill_in_areas(store.bare_cues(), detection.pixel_size_m)
-        self.tree, self.aliases = store.tree(), store.aliases()
+    def __init__(self, store: Store, detections: Mapping[str, Detection]) -> None:
+        first, *others = detections.values()
+        self._cues = [_fill_in_area(cue, detections[cue.site].pixel_size_m) for cue in store.bare_cues()]
+        self.tree = None if others else store.tree(first.site)
+        self.aliases = store.aliases()
+        self.site, self.repeated = self._read_column("site", str), self._read_column("repeated", bool)
         self.ids = [cue.id for cue in self._cues]
         self._rows = {one: row for row, one in enumerate(self.ids)}
         self._rows |= {alias: self._rows[one] for alias, one in self.aliases.items() if one in self._rows}
@@ -75,16 +82,22 @@ class CueTable:
             [cue.traits.prominence * cue.weight if cue.traits else 0 for cue in self._cues], float
         )
         """Of large changes, weighted like their scores by how well they lasted."""
-        self.pixels = np.c_[detection.survey.grid.to_pixel(self._read_column("x"), self._read_column("y"))]
-        """(cues, 2) columns and rows of the grid; NaN for an example."""
-        stored = unpack_features(self._cues, detection.layout)
-        self.features = stored.conform(features.choose_layout(detection.layout))
-        self.parts_of_large = self._find_parts_of_large(store, detection.survey)
+        self.pixels = np.full((len(self._cues), 2), np.nan)
+        """(cues, 2) columns and rows of each one's own grid; NaN for an example."""
+        layout = features.choose_layout(first.layout)
+        self.features = CueFeatures(layout, np.zeros((len(self._cues), len(layout.keys)), np.float32))
+        self.parts_of_large: dict[int, Array] = {}
         """By the row of each prominent large change, the rows of the parts that lie in it at its time."""
+        for site, detection in detections.items():
+            rows = np.flatnonzero(self.site == site)
+            cues = [self._cues[row] for row in rows]
+            self.pixels[rows] = peaks_px(cues, detection.survey.grid)
+            self.features.rows[rows] = unpack_features(cues, detection.layout).conform(layout).rows
+            self.parts_of_large |= self._find_parts_of_large(store, detection.survey, rows)
 
-    def _find_parts_of_large(self, store: Store, survey: Survey) -> dict[int, Array]:
-        prominent = np.flatnonzero((self.prominence >= LEADING_PROMINENCE) & (self.origin != "example"))
-        parts = np.flatnonzero(self.part)
+    def _find_parts_of_large(self, store: Store, survey: Survey, rows: Array) -> dict[int, Array]:
+        prominent = rows[(self.prominence[rows] >= LEADING_PROMINENCE) & (self.origin[rows] != "example")]
+        parts = rows[self.part[rows]]
         if not (len(prominent) and len(parts)):
             return {}
         peaks, index_of = shapely.STRtree(shapely.points(self.pixels[parts])), survey.index_of
@@ -138,6 +151,7 @@ class CueTable:
             after_frame=cue.after_frame,
             suspected=cue.suspected or None,
             large=cue.large is not None,
+            site=cue.site,
         )
 
 
@@ -195,6 +209,14 @@ class CueList:
     def pixels(self) -> Array:
         """(cues, 2): each peak's column and row on the grid."""
         return self._table.pixels[self._rows]
+
+    @property
+    def sites(self) -> Array:
+        """The name of each one's site."""
+        return self._table.site[self._rows]
+
+    def at_site(self, site: str) -> "CueList":
+        return self.take(self.sites == site)
 
     @property
     def scores(self) -> Array:

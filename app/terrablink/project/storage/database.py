@@ -27,18 +27,21 @@ PRAGMA page_size = 16384;  -- a cue's chips would leave nearly half of a smaller
 PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 CREATE TABLE meta (key TEXT PRIMARY KEY, value BLOB NOT NULL);
+CREATE TABLE sites (name TEXT PRIMARY KEY, detection BLOB NOT NULL, tree_parent BLOB, tree_length BLOB);
 CREATE TABLE cues (
     id TEXT NOT NULL UNIQUE, origin TEXT NOT NULL, before_frame TEXT, after_frame TEXT, before TEXT, after TEXT,
     x REAL, y REAL, score REAL NOT NULL, pair_score REAL NOT NULL, lasted INTEGER, area_px REAL, area_m2 REAL,
     rarity REAL NOT NULL, crowding REAL NOT NULL, features BLOB NOT NULL,
     suspected TEXT NOT NULL DEFAULT '', part INTEGER NOT NULL DEFAULT 0, large BLOB,
-    seasonal INTEGER NOT NULL DEFAULT 0, until_frame TEXT NOT NULL DEFAULT ''
+    seasonal INTEGER NOT NULL DEFAULT 0, until_frame TEXT NOT NULL DEFAULT '',
+    site TEXT NOT NULL DEFAULT '', repeated INTEGER NOT NULL DEFAULT 0
 );
+CREATE INDEX cues_by_site ON cues (site);
 CREATE TABLE pictures (id TEXT PRIMARY KEY, outline BLOB, chips BLOB NOT NULL, chip_span_px INTEGER NOT NULL);
-CREATE TABLE suspicions (frame TEXT PRIMARY KEY, factor INTEGER NOT NULL, png BLOB NOT NULL);
+CREATE TABLE suspicions (site TEXT, frame TEXT, factor INTEGER NOT NULL, png BLOB NOT NULL, PRIMARY KEY (site, frame));
 CREATE TABLE aliases (alias TEXT PRIMARY KEY, id TEXT NOT NULL);
 CREATE TABLE log (id TEXT NOT NULL UNIQUE, time TEXT NOT NULL, analyst TEXT NOT NULL, event TEXT NOT NULL);
-CREATE TABLE coverage (frame TEXT, x REAL, y REAL, PRIMARY KEY (frame, x, y)) WITHOUT ROWID;
+CREATE TABLE coverage (site TEXT, frame TEXT, x REAL, y REAL, PRIMARY KEY (site, frame, x, y)) WITHOUT ROWID;
 CREATE TABLE memos (key TEXT PRIMARY KEY, value BLOB NOT NULL);
 """
 

@@ -16,7 +16,7 @@ from terrablink.project.storage.records import Detection, StoredCue, unpack_feat
 
 def open_store(detection: Detection, project: Path) -> EmbeddingStore | None:
     return (
-        EmbeddingStore(detection.embeddings, detection.survey, project / folder.EMBEDDINGS)
+        EmbeddingStore(detection.embeddings, detection.survey, detection.find_folder(project) / folder.EMBEDDINGS)
         if detection.embeddings
         else None
     )
@@ -62,9 +62,10 @@ def _with_features(cues: Sequence[StoredCue], features: CueFeatures) -> list[Sto
 def remove_unused(detection: Detection, project: Path) -> None:
     """Delete the embedding files that the detection does not name."""
     used = set(detection.embeddings.files.values()) if detection.embeddings else set()
-    for file in (project / folder.EMBEDDINGS).glob(f"*{embedding_store.SUFFIX}"):
+    embeddings = detection.find_folder(project) / folder.EMBEDDINGS
+    for file in embeddings.glob(f"*{embedding_store.SUFFIX}"):
         if file.name not in used:
             with suppress(OSError):
                 file.unlink()
     with suppress(OSError):  # only if it is empty
-        (project / folder.EMBEDDINGS).rmdir()
+        embeddings.rmdir()

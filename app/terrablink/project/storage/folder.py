@@ -1,6 +1,8 @@
 """The layout of a project's folder, and how a detection locks it and writes to it."""
 
+import hashlib
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping
@@ -24,9 +26,17 @@ UNFINISHED = "unfinished"
 SAVED_SEARCH = "search.json"
 LOCK = "detection.lock"
 
+_MAX_SUBFOLDER_LETTERS = 24
+
 
 def overview_file(project: Path) -> Path:
     return project / CACHE / "overviews.sqlite"
+
+
+def name_subfolder(site: str) -> str:
+    """A folder name for a site that any file system takes, and that no other site's name gives."""
+    letters = re.sub(r"[^a-z0-9]+", "-", site.casefold()).strip("-")[:_MAX_SUBFOLDER_LETTERS]
+    return f"{letters or 'site'}-{hashlib.sha256(site.encode(errors='replace')).hexdigest()[:8]}"
 
 
 def is_finished(project: Path) -> bool:

@@ -17,6 +17,7 @@ from terrablink.change.settings import Settings, compared_acquisitions
 from terrablink.errors import Error
 from terrablink.imagery.acquisitions import Acquisition, Survey
 from terrablink.imagery.addresses import Address
+from terrablink.imagery.sites import name_site
 from terrablink.mapping.area.pixel_areas import PixelAreas
 from terrablink.mapping.area.stratified_sample import Stratum
 from terrablink.project.storage.fingerprints import fingerprint_survey
@@ -93,18 +94,46 @@ def _migrate_format_1(db: sqlite3.Connection) -> None:
 
 def _migrate_format_2(db: sqlite3.Connection) -> None:
     (stored,) = db.execute("SELECT value FROM meta WHERE key = 'detection'").fetchone() or (b"",)
-    detection = msgspec.json.decode(stored, type=Detection)
+    fields = msgspec.json.decode(stored)
+    detection = msgspec.convert(fields | {"site": name_site(msgspec.convert(fields["survey"], Survey))}, Detection)
     if not any(Address(file).is_networked or not Path(file).exists() for file in detection.survey.files()):
         with suppress(Error):
             detection = replace(detection, fingerprints=fingerprint_survey(detection.survey, {}))
-    db.execute("UPDATE meta SET value = ? WHERE key = 'detection'", (msgspec.json.encode(detection),))
+    _make_one_site(db, detection)
     rows = db.execute("SELECT event FROM log").fetchall()
     events = sorted((msgspec.json.decode(event, type=Event) for (event,) in rows), key=lambda one: (one.time, one.id))
     log = _Format2Log(detection, events)
     for event in events:
-        if (edits := tuple(new for edit in event.edits for new in log.migrate_edit(event, edit))) != event.edits:
+        migrated = (new for edit in event.edits for new in log.migrate_edit(event, edit))
+        edits = tuple(replace(edit, site=detection.site) if edit.detail else edit for edit in migrated)
+        if edits != event.edits:
             text = msgspec.json.encode(replace(event, edits=edits)).decode()
             db.execute("UPDATE log SET event = ? WHERE id = ?", (text, event.id))
+
+
+def _make_one_site(db: sqlite3.Connection, detection: Detection) -> None:
+    """Give the detection a row of its own, and name it in every table that is about its ground."""
+    values = {"site": detection.site, "detection": msgspec.json.encode(detection)}
+    for statement in (
+        "CREATE TABLE sites (name TEXT PRIMARY KEY, detection BLOB NOT NULL, tree_parent BLOB, tree_length BLOB)",
+        "INSERT INTO sites VALUES (:site, :detection, (SELECT value FROM meta WHERE key = 'tree_parent'),"
+        " (SELECT value FROM meta WHERE key = 'tree_length'))",
+        "DELETE FROM meta WHERE key IN ('detection', 'tree_parent', 'tree_length')",
+        "ALTER TABLE cues ADD COLUMN site TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE cues ADD COLUMN repeated INTEGER NOT NULL DEFAULT 0",
+        "UPDATE cues SET site = :site",
+        "CREATE INDEX cues_by_site ON cues (site)",
+        "ALTER TABLE suspicions RENAME TO old",
+        "CREATE TABLE suspicions"
+        " (site TEXT, frame TEXT, factor INTEGER NOT NULL, png BLOB NOT NULL, PRIMARY KEY (site, frame))",
+        "INSERT INTO suspicions SELECT :site, * FROM old",
+        "DROP TABLE old",
+        "ALTER TABLE coverage RENAME TO old",
+        "CREATE TABLE coverage (site TEXT, frame TEXT, x REAL, y REAL, PRIMARY KEY (site, frame, x, y)) WITHOUT ROWID",
+        "INSERT INTO coverage SELECT :site, * FROM old",
+        "DROP TABLE old",
+    ):
+        db.execute(statement, values)
 
 
 class _Format2Log:

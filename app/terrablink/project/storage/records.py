@@ -1,7 +1,8 @@
-"""A project's cues and its detection, as they are stored."""
+"""A project's cues and its sites' detections, as they are stored."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
@@ -13,6 +14,8 @@ from terrablink.embeddings.embedding_store import EmbeddingRecord
 from terrablink.embeddings.model import ModelPin
 from terrablink.imagery.acquisitions import Survey
 from terrablink.project.storage.fingerprints import Fingerprint
+
+SITES = "sites"
 
 
 class StoredCue(NamedTuple):
@@ -39,6 +42,8 @@ class StoredCue(NamedTuple):
     large: bytes | None = None  # the JSON of a large change's traits
     seasonal: bool = False  # found between the same season of two years
     until_frame: str = ""  # the last on which it grew
+    site: str = ""  # an example has the layout of this site's features, and no place there
+    repeated: bool = False  # a cue of a neighbouring site shows the same change
     outline: bytes | None = None
     chips: bytes = b""
     chip_span_px: int = 0
@@ -67,8 +72,9 @@ PICTURE_COLUMNS = StoredCue._fields[len(CUE_COLUMNS) :]
 
 
 class Detection(msgspec.Struct, frozen=True, rename={"embeddings": "tokens"}):
-    """What was compared, how, and where its score maps are."""
+    """One site: what was compared there, how, and where its score maps are."""
 
+    site: str  # its name
     survey: Survey
     settings: Settings
     score_maps: dict[str, str]  # by the id of the later acquisition
@@ -79,6 +85,11 @@ class Detection(msgspec.Struct, frozen=True, rename={"embeddings": "tokens"}):
     pixel_size_m: float | None = None  # as the user gave it, for imagery with no CRS
     embeddings: EmbeddingRecord | None = None  # those of an image model
     fingerprints: dict[str, tuple[Fingerprint, ...]] = {}  # of the images that were scored, by acquisition id
+    subfolder: str = ""  # of the project, which holds the site's files
+
+    def find_folder(self, project: Path) -> Path:
+        """The folder of the site's score maps, embeddings and overviews."""
+        return project / SITES / Path(self.subfolder).name if self.subfolder else project
 
     @property
     def pin(self) -> ModelPin | None:

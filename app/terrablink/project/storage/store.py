@@ -20,6 +20,8 @@ from terrablink.project.storage.database import Database
 from terrablink.project.storage.records import CUE_COLUMNS, PICTURE_COLUMNS, Detection, StoredCue, unpack_features
 from terrablink.project.storage.stored_events import Event
 
+_WHOLE_CUES = f"SELECT {', '.join(StoredCue._fields)} FROM cues JOIN pictures USING (id)"
+
 
 class CueTree(NamedTuple):
     """The Ward tree of the cues. Its leaves are the first cues in order; later cues attach beside their nearest."""
@@ -46,62 +48,67 @@ class Store(Database):
         """Rises whenever the cues or the detection change."""
         return int(self._read_meta("revision") or 0)
 
-    def detection(self) -> Detection:
+    # Sites
+
+    def detections(self) -> dict[str, Detection]:
+        """By site, in the order in which they were first stored."""
+        found, decoder = self.rows("SELECT name, detection FROM sites ORDER BY rowid"), msgspec.json.Decoder(Detection)
         try:
-            return msgspec.json.decode(self._read_meta("detection"), type=Detection)
+            return {site: decoder.decode(stored) for site, stored in found}
         except msgspec.DecodeError as error:
             raise Error(f"{self.file} is damaged ({error}). Restore it from a copy.") from error
 
     def put_detection(self, detection: Detection) -> None:
-        self._write_meta(detection=msgspec.json.encode(detection))
-
-    def suspected_clouds(self) -> dict[str, CloudMask]:
-        """By acquisition id."""
-        return {
-            acquisition: CloudMask(factor, png) for acquisition, factor, png in self.rows("SELECT * FROM suspicions")
-        }
-
-    def replace_suspected_clouds(self, suspected_clouds: Mapping[str, CloudMask]) -> None:
+        """Add a site, or replace its detection."""
+        upsert = "INSERT INTO sites (name, detection) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET detection = ?2"
         with self.transaction():
-            self.write("DELETE FROM suspicions")
-            self.write(
-                "INSERT INTO suspicions VALUES (?, ?, ?)", ((k, s.factor, s.png) for k, s in suspected_clouds.items())
-            )
+            self.write(upsert, [(detection.site, msgspec.json.encode(detection))])
+            self._write_meta()
+
+    def suspected_clouds(self, site: str) -> dict[str, CloudMask]:
+        """By acquisition id."""
+        found = self.rows("SELECT frame, factor, png FROM suspicions WHERE site = ?", site)
+        return {acquisition: CloudMask(factor, png) for acquisition, factor, png in found}
+
+    def replace_suspected_clouds(self, site: str, suspected_clouds: Mapping[str, CloudMask]) -> None:
+        rows = ((site, acquisition, mask.factor, mask.png) for acquisition, mask in suspected_clouds.items())
+        with self.transaction():
+            self.write("DELETE FROM suspicions WHERE site = ?", [(site,)])
+            self.write("INSERT INTO suspicions VALUES (?, ?, ?, ?)", rows)
 
     # Cues
 
-    def tree(self) -> CueTree:
-        parent, length = (
-            np.frombuffer(self._read_meta("tree_parent"), "<i4"),
-            np.frombuffer(self._read_meta("tree_length"), "<f4"),
+    def tree(self, site: str) -> CueTree:
+        ((parent, length),) = self.rows("SELECT tree_parent, tree_length FROM sites WHERE name = ?", site)
+        return CueTree(
+            np.frombuffer(parent or b"", "<i4").astype(int), np.frombuffer(length or b"", "<f4").astype(float)
         )
-        return CueTree(parent.astype(int), length.astype(float))
 
     def bare_cues(self) -> list[StoredCue]:
         """Every cue, without its outline and chips."""
         return [StoredCue(*row) for row in self.rows(f"SELECT {', '.join(CUE_COLUMNS)} FROM cues ORDER BY rowid")]
 
-    def cues(self, ids: Iterable[str] | None = None) -> list[StoredCue]:
-        """Whole rows of these cues, or of all."""
-        query = f"SELECT {', '.join(StoredCue._fields)} FROM cues JOIN pictures USING (id)"
-        if ids is None:
-            return [StoredCue(*row) for row in self.rows(f"{query} ORDER BY cues.rowid")]
-        return [StoredCue(*row) for one in ids for row in self.rows(f"{query} WHERE id = ?", one)]
+    def cues(self, ids: Iterable[str]) -> list[StoredCue]:
+        """Whole rows."""
+        return [StoredCue(*row) for one in ids for row in self.rows(f"{_WHOLE_CUES} WHERE id = ?", one)]
+
+    def cues_at(self, site: str) -> list[StoredCue]:
+        """The whole rows of all of a site's cues."""
+        return [StoredCue(*row) for row in self.rows(f"{_WHOLE_CUES} WHERE site = ? ORDER BY cues.rowid", site)]
 
     def picture(self, column: str, cue_id: str) -> bytes | None:
         found = self.rows(f"SELECT {column} FROM pictures WHERE id = ?", cue_id)
         return found[0][0] if found else None
 
-    def replace_cues(self, cues: Sequence[StoredCue], wait_for_tree: Callable[[], CueTree]) -> None:
+    def replace_cues(self, site: str, cues: Sequence[StoredCue], wait_for_tree: Callable[[], CueTree]) -> None:
         """The tree is waited for last, so that it can be built while the rows are written."""
         with self.transaction():
-            self.write("DELETE FROM cues")
-            self.write("DELETE FROM pictures")
+            self.write("DELETE FROM pictures WHERE id IN (SELECT id FROM cues WHERE site = ?)", [(site,)])
+            self.write("DELETE FROM cues WHERE site = ?", [(site,)])
             self.add_cues(cues)
             tree = wait_for_tree()
-            self._write_meta(
-                tree_parent=tree.parent.astype("<i4").tobytes(), tree_length=tree.length.astype("<f4").tobytes()
-            )
+            row = tree.parent.astype("<i4").tobytes(), tree.length.astype("<f4").tobytes(), site
+            self.write("UPDATE sites SET tree_parent = ?, tree_length = ? WHERE name = ?", [row])
 
     def add_cues(self, cues: Sequence[StoredCue]) -> None:
         split = len(CUE_COLUMNS)
@@ -135,12 +142,13 @@ class Store(Database):
         rows = ((e.id, e.time.isoformat(), e.analyst, msgspec.json.encode(e).decode()) for e in events)
         self.write("INSERT OR IGNORE INTO log VALUES (?, ?, ?, ?)", rows)
 
-    def coverage(self, acquisition_id: str | None = None) -> list[tuple[str, float, float]]:
-        """The viewed cells of one acquisition, or of all, as (acquisition id, x, y)."""
-        return self.rows("SELECT frame, x, y FROM coverage WHERE ?1 IS NULL OR frame = ?1", acquisition_id)
+    def coverage(self, site: str, acquisition_id: str | None = None) -> list[tuple[str, float, float]]:
+        """A site's viewed cells on one acquisition, or on all, as (acquisition id, x, y)."""
+        query = "SELECT frame, x, y FROM coverage WHERE site = ?1 AND (?2 IS NULL OR frame = ?2)"
+        return self.rows(query, site, acquisition_id)
 
-    def add_coverage(self, cells: Iterable[tuple[str, float, float]]) -> None:
-        self.write("INSERT OR IGNORE INTO coverage VALUES (?, ?, ?)", cells)
+    def add_coverage(self, site: str, cells: Iterable[tuple[str, float, float]]) -> None:
+        self.write("INSERT OR IGNORE INTO coverage VALUES (?, ?, ?, ?)", ((site, *cell) for cell in cells))
 
     def memo(self, key: str) -> bytes | None:
         found = self.rows("SELECT value FROM memos WHERE key = ?", key)
@@ -168,9 +176,9 @@ def _measure_crowding(cues: Sequence[StoredCue], grid: Grid) -> Array:
 
 
 def store_cues_with_tree(store: Store, cues: Sequence[StoredCue], detection: Detection) -> None:
-    """Make these the store's cues, with their rarity and crowding filled in. Their tree grows meanwhile."""
+    """Make these the cues of a stored site, with their rarity and crowding filled in. Their tree grows meanwhile."""
     if not cues:
-        store.replace_cues([], lambda: CueTree(np.zeros(0, int), np.zeros(0)))
+        store.replace_cues(detection.site, [], lambda: CueTree(np.zeros(0, int), np.zeros(0)))
         return
     measured = unpack_features(cues, detection.layout).conform(features.choose_layout(detection.layout))
     with threadpool_limits(1), ThreadPoolExecutor(1) as background:
@@ -178,5 +186,7 @@ def store_cues_with_tree(store: Store, cues: Sequence[StoredCue], detection: Det
         # In a series, cloud that no mask caught is rare too. What did not last is not promoted for that.
         rarities = feature_spaces.rarity(measured) * np.array([cue.weight for cue in cues]) ** 2
         columns = zip(cues, rarities.tolist(), _measure_crowding(cues, detection.survey.grid).tolist(), strict=True)
-        filled = [cue._replace(rarity=rarity, crowding=crowding) for cue, rarity, crowding in columns]
-        store.replace_cues(filled, tree.result)
+        filled = [
+            cue._replace(site=detection.site, rarity=rarity, crowding=crowding) for cue, rarity, crowding in columns
+        ]
+        store.replace_cues(detection.site, filled, tree.result)

@@ -46,6 +46,7 @@ class Edit(msgspec.Struct, frozen=True, omit_defaults=True):
     replaces: tuple[str, ...] = ()
     place: tuple[float | None, float | None, str | None, str | None] | None = None  # x, y, before, after
     detail: str = ""  # the JSON of a training sample, a stratified sample or an update
+    site: str = ""  # of such a detail
 
 
 class Event(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -163,7 +163,7 @@ class CueMarks:
         viewport = self._viewport
         project = self._session.project
         scene = viewport.scene
-        if not (project and scene and scene.terrain.grid == project.survey.grid):
+        if not (project and scene and scene.terrain.grid == project.site().survey.grid):
             self._marks, self._paths, self._laid_out_for = [], {}, None
             return
         state = (

@@ -6,7 +6,7 @@ from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen
 
 from terrablink.arrays import Array
-from terrablink.project import Maps
+from terrablink.project import SiteMaps
 from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.widgets.painting import to_polygon
 from terrablink.ui.widgets.theme import ACCENT, PANEL, SKETCH, TEXT
@@ -87,7 +87,7 @@ def _stroke_lines(painter: QPainter, lines: list[QLineF], colour: QColor) -> Non
         painter.drawLines(lines)
 
 
-def paint_training_samples(painter: QPainter, camera: Camera, terrain: Terrain, maps: Maps) -> None:
+def paint_training_samples(painter: QPainter, camera: Camera, terrain: Terrain, maps: SiteMaps) -> None:
     """A dot in its group's colour for "this is it", a cross for "this is not", and the forced polygons."""
     colours = [TEXT, *(QColor(group.colour) for group in maps.groups)]
     painter.save()

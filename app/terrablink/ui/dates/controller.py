@@ -88,11 +88,11 @@ class DatesController(Controller):
         """Bring the table back, to detect again."""
         self.session.poll()
         if project := self.session.project:
-            project.require_imagery()
+            project.site().require_imagery()
             self.leave_table()
             self.target = project.path
-            self._known_acquisitions = [acquisition.id for acquisition in project.survey.acquisitions]
-            self.table.begin(project.survey, project.settings, project.model)
+            self._known_acquisitions = [acquisition.id for acquisition in project.site().survey.acquisitions]
+            self.table.begin(project.site().survey, project.site().settings, project.model)
         self.show_table(self.table.survey is not None)
 
     def leave_table(self) -> None:
@@ -100,7 +100,7 @@ class DatesController(Controller):
         if self.canvas.tool == "area":
             self.canvas.use_tool(None)
         if (project := self.session.project) and self.display.project is not project:
-            self.display.load(project.survey, project)
+            self.display.load(project.site().survey, project)
 
     def _preview(self) -> None:
         if self.table.survey:
@@ -137,15 +137,15 @@ class DatesController(Controller):
         """Detect the open project again as it is, but with an image model that the user has accepted."""
         self.session.poll()
         if project := self.session.project:
-            project.require_imagery()
+            project.site().require_imagery()
             image_models.accept(model)
             build = partial(
                 creation.build,
-                project.survey,
-                msgspec.structs.replace(project.settings, model=model),
+                project.site().survey,
+                msgspec.structs.replace(project.site().settings, model=model),
                 project.path,
                 analyst=project.analyst,
-                known_acquisitions=[acquisition.id for acquisition in project.survey.acquisitions],
+                known_acquisitions=[acquisition.id for acquisition in project.site().survey.acquisitions],
             )
             self._build_and_open(build, "Detecting", project.path)
 
@@ -190,7 +190,7 @@ class DatesController(Controller):
         known = self.session.project.notices() if self.session.project else []
 
         def announce(project: Project) -> None:
-            fresh = [one for one in project.notices() if one not in (*known, *project.survey.notes)]
+            fresh = [one for one in project.notices() if one not in (*known, *project.site().survey.notes)]
             self.built.emit(project, [*notices, *fresh])
 
         self.loading.start(partial(open_prepared, path), announce)

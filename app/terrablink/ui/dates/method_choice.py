@@ -100,13 +100,17 @@ class ModelHint(HintBar):
     def project(self) -> Project | None:
         """The open project, if a model would suit it."""
         project = self._session.project
-        suits = project and not project.settings.model and image_models.suits(project.survey, project.pixel_size)
+        suits = (
+            project
+            and not project.site().settings.model
+            and image_models.suits(project.site().survey, project.site().pixel_size)
+        )
         return project if suits else None
 
     def ask(self) -> None:
         """Make the offer in a dialog, even if the hint was declined."""
         if project := self.project:
-            offer = image_models.offer(project.survey)
+            offer = image_models.offer(project.site().survey)
             if offer.obstacle:
                 raise Error(offer.obstacle)
             dialogs.confirm(self.window(), _offer_text(offer), "Use the model", self._accept)
@@ -116,14 +120,14 @@ class ModelHint(HintBar):
         if not project or self._loading.busy or project.memo(_DECLINED_MEMO.format(analyst=project.analyst)):
             self.hide()
             return
-        offer = image_models.offer(project.survey)
+        offer = image_models.offer(project.site().survey)
         self.message.setText(_offer_text(offer))
         self.button.setVisible(not offer.obstacle)
         self.setVisible(not project.missing_imagery())
 
     def _accept(self) -> None:
         if project := self.project:
-            self.accepted.emit(image_models.offer(project.survey).model)
+            self.accepted.emit(image_models.offer(project.site().survey).model)
 
     def _decline(self) -> None:
         if project := self._session.project:

@@ -51,7 +51,7 @@ class ReportDialog(QDialog):
         self.summary.setMinimumHeight(_SUMMARY_PX)
         self.groups = _make_group_list([group for group in project.groups(refresh=False) if group.interest != "ignore"])
         self._days: list[date] = sorted(
-            {acquisition.when.date() for acquisition in project.survey.acquisitions[1:] if acquisition.when}
+            {acquisition.when.date() for acquisition in project.site().survey.acquisitions[1:] if acquisition.when}
         )
         self.first, self.last = QComboBox(), QComboBox()
         for box in (self.first, self.last):

@@ -64,7 +64,7 @@ def _ask_pixel_size(mapping: MapController) -> None:
             project.set_pixel_size(_parse_amount(text) if text.strip() else None)
             mapping.session.refresh_list()
 
-    size_m = mapping.session.project.pixel_size if mapping.session.project else None
+    size_m = mapping.session.project.site().pixel_size if mapping.session.project else None
     prompt = "The side of one pixel on the ground, in metres. Leave it empty to measure in pixels."
     dialogs.ask_text(mapping.window, "Pixel size", prompt, answer, f"{size_m:g}" if size_m else "")
 

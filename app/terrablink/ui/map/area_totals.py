@@ -12,7 +12,7 @@ from terrablink.errors import Error
 from terrablink.formats.text import escape_formula
 from terrablink.imagery.addresses import Address
 from terrablink.progress import Progress
-from terrablink.project import Area, Maps, Project, Total, Totals, home, open_project
+from terrablink.project import Area, Project, SiteMaps, Total, Totals, home, open_project
 from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.workers import Task, Worker, make_subprocess_task, make_timer
 from terrablink.units import Unit
@@ -54,7 +54,7 @@ class AreaTotals(QObject):
         self.counted = False
         """Whether `totals` are those of the map as it is now."""
         self._totals: dict[str, Totals] = {}
-        self._maps: Maps | None = None
+        self._maps: SiteMaps | None = None
         self._watched = False
         self._estimating = Worker(self)
         self.counting = Worker(self)
@@ -104,7 +104,7 @@ class AreaTotals(QObject):
 
     def _reset(self) -> None:
         project = self._session.project
-        later = project.survey.acquisitions[1:] if project else ()
+        later = project.site().survey.acquisitions[1:] if project else ()
         years = {acquisition.when.year for acquisition in later if acquisition.when}
         self.by = "year" if len(years) > 1 else "group"
         self.zones = _load_zones(project) if project else None
@@ -195,7 +195,7 @@ def _load_zones(project: Project) -> ZoneFile | None:
     return zones if available else None
 
 
-def _count_totals(maps: Maps, zones: ZoneFile | None, progress: Progress) -> dict[str, Totals | str]:
+def _count_totals(maps: SiteMaps, zones: ZoneFile | None, progress: Progress) -> dict[str, Totals | str]:
     """The totals in every breakdown. A zones file that is refused gives the reason in place of its totals."""
     counted: dict[str, Totals | str] = {
         breakdown: maps.totals(breakdown, progress=progress) for breakdown in BREAKDOWNS
@@ -212,7 +212,7 @@ def _count_totals(maps: Maps, zones: ZoneFile | None, progress: Progress) -> dic
 
 def _count_totals_of_file(path: Path, zones: ZoneFile | None, progress: Progress) -> dict[str, Totals | str]:
     with open_project(path) as project:
-        return _count_totals(project.maps(), zones, progress)
+        return _count_totals(project.maps().at(), zones, progress)
 
 
 class TotalsRow(NamedTuple):

@@ -287,7 +287,7 @@ class CheckSection(QWidget):
         assessment = self._assessment
         estimate = assessment.estimate
         checking = self._display.checking
-        acquisitions = self._display.project.survey.acquisitions if self._display.project else ()
+        acquisitions = self._display.project.site().survey.acquisitions if self._display.project else ()
         self._asking.setVisible(checking)
         if (spot := assessment.asked) and acquisitions:
             self.question.setText(_question_text(spot, assessment.checked + 1, self._active_group.name, acquisitions))

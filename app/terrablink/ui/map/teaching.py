@@ -14,7 +14,7 @@ from terrablink.errors import Error
 from terrablink.imagery.clear_dates import find_clearest_pair
 from terrablink.imagery.grid import Box
 from terrablink.imagery.reader import Reader
-from terrablink.project import Group, Maps, Moment, Project, clean_name
+from terrablink.project import Group, Moment, Project, SiteMaps, clean_name
 from terrablink.ui.canvas.canvas import Canvas
 from terrablink.ui.canvas.sketch import MAP_TOOLS
 from terrablink.ui.models.session import NO_FLIGHT, Session
@@ -116,7 +116,7 @@ class PixelFocus:
         self._viewport.navigator.go_to(col, row, _SPAN_PX, _FLIGHT_S)
 
 
-def choose_dates(maps: Maps, reader: Reader, spot: Box, within: DateIndexes | None) -> DateIndexes:
+def choose_dates(maps: SiteMaps, reader: Reader, spot: Box, within: DateIndexes | None) -> DateIndexes:
     """The two dates that show a pixel's change best. In a long series, the later may be any on which it lasts.
 
     Every pixel has a date of strongest change, mapped or not, so the choice gives no answer of a check away.
@@ -194,7 +194,7 @@ class TeachingTools:
         on = self._date_shown() if inside else None
 
         def force(project: Project) -> None:
-            outline = shapely.transform(shape_px, lambda points: np.c_[project.survey.grid.to_xy(*points.T)])
+            outline = shapely.transform(shape_px, lambda points: np.c_[project.site().survey.grid.to_xy(*points.T)])
             project.force(outline, group, on=on)
 
         self._session.teach(force, f"Forced that ground into {group}" if group else "Forced that ground out of the map")
@@ -202,9 +202,9 @@ class TeachingTools:
     def _date_shown(self) -> Moment | None:
         """The date on screen, which says which change a training sample is about. The first date shows none."""
         project = self._session.project
-        if project is None or not 0 < self._display.latest_date < len(project.survey.acquisitions):
+        if project is None or not 0 < self._display.latest_date < len(project.site().survey.acquisitions):
             return None
-        acquisition = project.survey.acquisitions[self._display.latest_date]
+        acquisition = project.site().survey.acquisitions[self._display.latest_date]
         return acquisition.when or acquisition.name
 
     def _is_mapped_on_the_date_shown(self, point_px: Array) -> bool:
@@ -244,7 +244,7 @@ class TeachingTools:
 
 
 def _teach(path_px: Array, group: str | None, on: Moment | None, project: Project) -> None:
-    grid = project.survey.grid
+    grid = project.site().survey.grid
     places = list(zip(*grid.to_xy(*path_px.T), strict=True))
     if len(places) > 1:
         project.teach_stroke(places, group, on=on)

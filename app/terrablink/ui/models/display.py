@@ -100,9 +100,9 @@ class Display(QObject):
         self.survey = survey
         self.project = project
         self.playing = False
-        self.coverage = project.coverage() if project else None
-        self._score_maps = project.score_maps() if project else {}
-        self.suspected_clouds = project.suspected_clouds() if project else {}
+        self.coverage = project.site().coverage() if project else None
+        self._score_maps = project.site().score_maps() if project else {}
+        self.suspected_clouds = project.site().suspected_clouds() if project else {}
         shown = shown or self.shown
         last = len(survey.acquisitions) - 1
         date, other = (min(max(index, 0), last) for index in (shown.date, shown.other))
@@ -114,7 +114,10 @@ class Display(QObject):
     def outdated(self) -> bool:
         """Whether the project has been detected again, or has found its imagery, since it was loaded."""
         project = self.project
-        return project is not None and (project.survey, project.score_maps()) != (self.survey, self._score_maps)
+        return project is not None and (project.site().survey, project.site().score_maps()) != (
+            self.survey,
+            self._score_maps,
+        )
 
     @property
     def count(self) -> int:
@@ -230,7 +233,7 @@ class Display(QObject):
     @property
     def ruler(self) -> Ruler:
         assert self.survey
-        return Ruler(self.survey.grid, self.project.pixel_size if self.project else None)
+        return Ruler(self.survey.grid, self.project.site().pixel_size if self.project else None)
 
     def _hatched_masks(self, *dates: int | None) -> tuple[CloudMask, ...]:
         if not (self.survey and self.shown.suspected_cloud and self.shown.overlays):

@@ -9,7 +9,7 @@ from PySide6.QtGui import QImage
 
 from terrablink.cores import core_count
 from terrablink.errors import Cancelled, Error
-from terrablink.project import Maps
+from terrablink.project import SiteMaps
 from terrablink.ui.models.display import Display
 from terrablink.ui.models.navigator import Navigator
 from terrablink.ui.models.scene_loader import SceneLoader
@@ -79,7 +79,7 @@ class RenderLoop(QObject):
         session.revised.connect(self._follow_teaching)
 
     @property
-    def _maps(self) -> Maps | None:
+    def _maps(self) -> SiteMaps | None:
         """The project's maps, if they are to be shown."""
         display = self._display
         return self._session.maps if display.map_visible and display.project is self._session.project else None

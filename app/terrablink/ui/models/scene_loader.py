@@ -71,7 +71,7 @@ class SceneLoader(QObject):
         self.has_imagery = not (project and project.missing_imagery())
         with_dem = survey.dem and self.has_imagery
         suspected_clouds = self._display.suspected_clouds
-        cloud_masks = project.settings.cloud_masks if project else True
+        cloud_masks = project.site().settings.cloud_masks if project else True
 
         def read(_: Progress) -> _SceneInputs:
             with ExitStack() as undo:

@@ -15,7 +15,7 @@ from terrablink.imagery import vectors
 from terrablink.learning.discovery import discover
 from terrablink.learning.pca import fit_whitening
 from terrablink.progress import Progress
-from terrablink.project import Cue, CueList, Event, Filter, Group, Maps, Project
+from terrablink.project import Cue, CueList, Event, Filter, Group, Project, SiteMaps
 from terrablink.ui.models.group_keys import GroupKeys
 from terrablink.ui.workers import Worker, make_subprocess_task
 from terrablink.units import format_count
@@ -122,10 +122,10 @@ class Session(QObject):
         return groups.pop() if len(groups) == 1 and not all(standing.labelled for standing in standings) else None
 
     @property
-    def maps(self) -> Maps | None:
+    def maps(self) -> SiteMaps | None:
         """The project's maps, or None if there is no project or its imagery is missing."""
         try:
-            return self.project.maps(refresh=False) if self.project else None
+            return self.project.maps(refresh=False).at() if self.project else None
         except Error:
             return None
 
@@ -447,4 +447,4 @@ def _only_cue(event: Event) -> str | None:
 
 
 def _read_outline(project: Project, cue_id: str) -> Outline:
-    return Outline(vectors.to_pixels(project.outline(cue_id), None, project.survey.grid))
+    return Outline(vectors.to_pixels(project.outline(cue_id), None, project.site().survey.grid))

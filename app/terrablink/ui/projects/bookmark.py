@@ -33,7 +33,7 @@ class SavedView(msgspec.Struct, frozen=True):
 def load_view(project: Project) -> SavedView | None:
     with suppress(msgspec.DecodeError):
         view = msgspec.json.decode(project.memo(f"place:{project.analyst}") or b"", type=SavedView)
-        return view if view.grid == project.survey.grid else None
+        return view if view.grid == project.site().survey.grid else None
     return None
 
 
@@ -85,7 +85,7 @@ class Bookmark(QObject):
             return
         untouched = session.selected is None and self._viewport.navigator.fitted
         if untouched and session.count:
-            grid = session.project.survey.grid
+            grid = session.project.site().survey.grid
             first = session.project.cue(session.id_at(0))
             if first.large and first.area_px >= _MIN_EVENT_SHARE * grid.width * grid.height:
                 session.select(first.id, seconds=0)
@@ -118,7 +118,7 @@ class Bookmark(QObject):
         camera = self._viewport.navigator.destination
         pose = camera.target, camera.distance, camera.heading, camera.tilt
         overlays = tuple(self._viewer.canvas.overlays)
-        view = SavedView(self._display.shown, project.survey.grid, pose, self._session.selected, overlays)
+        view = SavedView(self._display.shown, project.site().survey.grid, pose, self._session.selected, overlays)
         if (project.path, view) != self._saved:
             save_view(project, view)
             self._saved = project.path, view

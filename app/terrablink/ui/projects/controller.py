@@ -14,7 +14,7 @@ from terrablink.errors import Error
 from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.addresses import Address, remember_tokens
 from terrablink.progress import Progress
-from terrablink.project import Project, creation, home, is_finished, is_project, monitoring, open_project, overview_file
+from terrablink.project import Project, creation, home, is_finished, is_project, monitoring, open_project
 from terrablink.ui.dates.controller import DatesController, open_prepared
 from terrablink.ui.models.display import DisplaySettings
 from terrablink.ui.projects.bookmark import Bookmark, load_view
@@ -124,13 +124,13 @@ class ProjectsController(Controller):
     def _adopt(self, project: Project, notices: Sequence[str] = (), dem: str | None = None) -> None:
         """Put an opened project in the window, in view of the one before."""
         self.bookmark.save()
-        same_ground = self.display.survey is not None and self.display.survey.grid == project.survey.grid
+        same_ground = self.display.survey is not None and self.display.survey.grid == project.site().survey.grid
         explored = same_ground and self._dates.target == project.path
         self._dates.target = project.path
         self._dates.show_table(False)
         if dem:
             try:
-                project.set_dem(dem)
+                project.site().set_dem(dem)
             except Error as error:
                 self.errors.report(str(error))
         self._show(project, explored)
@@ -154,14 +154,14 @@ class ProjectsController(Controller):
             shown = view.shown if view else DisplaySettings(date=1, threshold=_first_threshold(project))
         self.bookmark.pending = view
         self.bookmark.first_visit = view is None
-        self.viewport.scene_loader.overview_file = overview_file(project.path)
-        self.display.load(project.survey, project, shown)
+        self.viewport.scene_loader.overview_file = project.site().overview_file
+        self.display.load(project.site().survey, project, shown)
 
     def _follow_project(self) -> None:
         """Load the display again if another window has detected again, or the imagery has been found."""
         project = self.session.project
         if project and self.display.project is project and self.display.outdated:
-            self.display.load(project.survey, project)
+            self.display.load(project.site().survey, project)
 
     def save_as(self, path: Path) -> None:
         def finish(copy: Project) -> None:
@@ -186,7 +186,7 @@ class ProjectsController(Controller):
     def _ask_to_fetch(self, project: Project, addresses: list[str]) -> None:
         def fetch() -> None:
             home.allow(addresses)
-            self.display.load(project.survey, project)
+            self.display.load(project.site().survey, project)
 
         lines = addresses[:_MAX_LISTED_ADDRESSES]
         if len(addresses) > _MAX_LISTED_ADDRESSES:

@@ -169,7 +169,7 @@ class EvidencePanel(QWidget):
             self.title.setText("In no group yet")
         else:
             self.title.setText(group.name if labelled else f"Perhaps {group.name}")
-        titles = {acquisition.id: acquisition.title for acquisition in project.survey.acquisitions}
+        titles = {acquisition.id: acquisition.title for acquisition in project.site().survey.acquisitions}
         before, after = (
             titles.get(one, f"{when:%Y-%m-%d}" if when else "?")
             for one, when in ((cue.before_frame, cue.before), (cue.after_frame, cue.after))

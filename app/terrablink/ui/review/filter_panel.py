@@ -154,7 +154,7 @@ class FilterPanel(QWidget):
     def _show_dates(self) -> None:
         project = self._session.project
         wanted = self._session.filter
-        acquisitions = project.survey.acquisitions[1:] if project else ()
+        acquisitions = project.site().survey.acquisitions[1:] if project else ()
         chosen = [
             at
             for at, acquisition in enumerate(acquisitions)

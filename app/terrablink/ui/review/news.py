@@ -144,6 +144,7 @@ def _finding_text(project: Project, cue_id: str) -> str:
     group = project.standing(cue_id).group
     cue = project.cue(cue_id)
     since = next(
-        (acquisition.title for acquisition in project.survey.acquisitions if acquisition.id == cue.after_frame), ""
+        (acquisition.title for acquisition in project.site().survey.acquisitions if acquisition.id == cue.after_frame),
+        "",
     )
     return f"{group.name if group else 'A finding'}, first seen {since}"

@@ -34,7 +34,7 @@ class SearchController(Controller):
         if project is None or display.project is not project or display.count < 2:
             return
         dates = (display.scored_date - 1, display.scored_date) if display.shown.mode == "single" else display.pair
-        searcher = project.searcher()
+        searcher = project.site().searcher()
 
         def measure(group: str, interest: str | None) -> None:
             self.tasks.add(
@@ -44,7 +44,7 @@ class SearchController(Controller):
         if last := self.session.last_group:
             measure(last.name, None)
             return
-        before, after = (project.survey.acquisitions[at].title for at in dates)
+        before, after = (project.site().survey.acquisitions[at].title for at in dates)
         self._group_menus.ask_group(f"Mark a change between {before} and {after}", measure, _FIRST_GROUP)
 
     def _keep_mark(self, project: Project, group: str, interest: str | None, cue: StoredCue) -> None:
@@ -61,7 +61,7 @@ class SearchController(Controller):
         cue = self.session.cue
         if not (project and cue):
             raise Error("Select or mark a change first, to search for more like it.")
-        search = partial(project.searcher().similar, cue, _SIMILAR_COUNT)
+        search = partial(project.site().searcher().similar, cue, _SIMILAR_COUNT)
         self.tasks.add(make_subprocess_task(search, "Searching"), partial(self._list_similar, project))
 
     def _list_similar(self, project: Project, found: list[StoredCue]) -> None:
@@ -74,13 +74,13 @@ class SearchController(Controller):
 
     def ask_periods(self) -> None:
         if project := self.session.project:
-            acquisitions = project.survey.acquisitions
+            acquisitions = project.site().survey.acquisitions
             start = partial(self._compare, project, acquisitions)
             PeriodDialog(self.window, acquisitions, period_presets(acquisitions, self.display.pair), start).open()
 
     def _compare(self, project: Project, acquisitions: Acquisitions, periods: PeriodPair) -> None:
         def search(project: Project) -> None:
-            task = partial(project.searcher().compare, list(periods.before), list(periods.after))
+            task = partial(project.site().searcher().compare, list(periods.before), list(periods.after))
             self.tasks.add(
                 make_subprocess_task(task, "Comparing"), partial(self._list_compared, project, acquisitions, periods)
             )
@@ -103,6 +103,6 @@ class SearchController(Controller):
 
     def _check_dates_unchanged(self, project: Project, acquisitions: Acquisitions) -> bool:
         """Whether the periods' indexes still mean the chosen dates. If not, the analyst is told."""
-        if self.session.project is project and project.survey.acquisitions != acquisitions:
+        if self.session.project is project and project.site().survey.acquisitions != acquisitions:
             self.session.failed.emit(f"The dates of {project.path.name} have changed meanwhile. Compare them again.")
-        return self.session.project is project and project.survey.acquisitions == acquisitions
+        return self.session.project is project and project.site().survey.acquisitions == acquisitions

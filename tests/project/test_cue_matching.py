@@ -125,7 +125,9 @@ def test_a_merged_finding_stays_one_in_a_third_project_and_after_detecting_again
 def test_two_marks_of_one_change_that_disagree_are_one_question(project, copy_of):
     with terrablink.open(copy_of("theirs.blink"), analyst="ben") as ben:
         for one, margin, group in ((project, 0, "pond"), (ben, 1, "shade")):
-            one.store_mark(one.searcher().mark(shapely.box(*np.array([110, 110, 120, 120]) + margin), 0, 1), group)
+            one.store_mark(
+                one.site().searcher().mark(shapely.box(*np.array([110, 110, 120, 120]) + margin), 0, 1), group
+            )
     project.merge(ben.path)
     (question,) = project.disagreements()
     assert (len(project.labels()), question.opinions) == (1, [("ana", "pond"), ("ben", "shade")])
