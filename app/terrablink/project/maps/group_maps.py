@@ -1,7 +1,7 @@
 """The maps of all of a project's groups over all of its sites, as of one moment."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from terrablink.errors import Error
@@ -23,7 +23,7 @@ class Maps:
 
     groups: tuple[Group, ...]
     """Those that are not ignored."""
-    sites: Mapping[str, SiteMaps]
+    sites: Mapping[str, SiteMaps] = field(hash=False)
     digest: str
     """Of the imagery, the settings and all that is taught. Copies of a project that share it give the same figures."""
 
