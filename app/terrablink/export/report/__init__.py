@@ -18,7 +18,7 @@ _MEMO = "report:{}"
 
 @dataclass(frozen=True)
 class Wishes:
-    """The options of a report."""
+    """The options of a report. `sites` is for any export."""
 
     title: str | None = None
     """None keeps that of the last report on the same groups and images. An empty one gives the project's name."""
@@ -30,6 +30,8 @@ class Wishes:
     """Only what was first present on these days."""
     news: bool = False
     """Begin with what is new since the analyst's last review."""
+    sites: tuple[str, ...] | None = None
+    """None means all."""
 
 
 class ReportWording(NamedTuple):
