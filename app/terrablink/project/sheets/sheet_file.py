@@ -39,6 +39,10 @@ class SheetRow:
     shape: shapely.Geometry | None = None
     crs: str | None = None
 
+    @property
+    def site(self) -> str:
+        return self.cells.get("site", "")
+
 
 @dataclass
 class Sheet:
@@ -47,6 +51,8 @@ class Sheet:
     """The rows that have a group, an interest or a note."""
     ids: set[str] = field(default_factory=set)
     """The cue ids of all rows, edited or not."""
+    ids_by_site: dict[str, set[str]] = field(default_factory=dict)
+    """The same, by the text in the column `site`. That is empty if there is no such column."""
     unread: list[tuple[str, str]] = field(default_factory=list)
     """Where something could not be read, and why."""
 
@@ -54,6 +60,7 @@ class Sheet:
         cells = {column: text.strip().replace("\r\n", "\n") for column, text in cells.items()}
         cue_id, group, interest, note, stamp = (cells.get(column, "") for column in ("id", *_EDITABLE, "stamp"))
         self.ids |= {cue_id.lower()} - {""}
+        self.ids_by_site.setdefault(cells.get("site", ""), set()).update({cue_id.lower()} - {""})
         try:
             if len(note) > MAX_NOTE_LETTERS:
                 raise Error(f"The note is past the limit of {MAX_NOTE_LETTERS:,} characters.")
