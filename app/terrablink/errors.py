@@ -36,3 +36,7 @@ class WouldBill(Error):
 
 class WouldConnect(Error):
     """The project names a catalogue that this user did not give. The same call with `connect=True` goes ahead."""
+
+
+class WouldAddSites(Error):
+    """The other project has sites that this one lacks. The same call with `new_sites=True` goes ahead."""

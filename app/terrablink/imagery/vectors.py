@@ -101,6 +101,18 @@ def _check_geojson(text: str, name: str) -> tuple[str, dict[int, str], list[int]
     return json.dumps(data, ensure_ascii=False), faults, with_geometry
 
 
+def guess_name_field(layer: VectorLayer) -> str:
+    """A field like "name", or else the first that holds text. Empty if none does."""
+    texts = [name for name, values in layer.columns.items() if any(isinstance(v, str) and v for v in values)]
+    return min(texts, key=lambda name: (name.lower() != "name", "name" not in name.lower()), default="")
+
+
+def to_name(value: object) -> str:
+    """A field's value as one line of text. Empty if it is missing."""
+    missing = value is None or (isinstance(value, float) and np.isnan(value))
+    return "" if missing else " ".join(str(value).split())
+
+
 def to_pixels(shapes: Any, crs: str | None, grid: Grid) -> Any:
     """A shape, or an array of them, from `crs` to the grid's columns and rows."""
     return shapely.transform(shapes, lambda points: np.c_[grid.to_pixel(points[:, 0], points[:, 1], crs)])

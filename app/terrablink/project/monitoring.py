@@ -25,9 +25,9 @@ from terrablink.project.log.updates import RevisedTotal
 from terrablink.project.maps.assessment import GroupAssessment
 from terrablink.project.project import Project, open_project
 from terrablink.project.storage import fingerprints, folder, relocation
-from terrablink.project.watch import watched_folders
+from terrablink.project.watch import saved_searches, watched_folders
 from terrablink.project.watch.arrivals import sort_arrivals
-from terrablink.project.watch.watched_folders import SavedSearch
+from terrablink.project.watch.saved_searches import SavedSearch
 from terrablink.units import format_count
 
 _MAX_FAILURES_IN_A_ROW = 3  # by then it is the server that fails, and not a scene
@@ -61,7 +61,7 @@ def fetch_survey(
     catalogue.require_consent(results.scenes, requester_pays=requester_pays)
     with folder.lock_project(path):
         _clear_abandoned_search(path, search)
-        watched_folders.write_search(path, SavedSearch(search, results.unticked))
+        saved_searches.write_search(path, SavedSearch(search, results.unticked))
         scene_folders, failures = _fetch_scenes(results, path, requester_pays=requester_pays, progress=progress)
     if not scene_folders or (failures and len(scene_folders) < 2):
         raise Error(failures[0] if failures else "None of these scenes has pixels in the area. Check the area.")
@@ -75,7 +75,7 @@ def fetch_survey(
 
 def _clear_abandoned_search(path: Path, search: Search) -> None:
     """Delete what an unfinished search of another area, collection or bands has fetched."""
-    saved = watched_folders.read_search(path)
+    saved = saved_searches.read_search(path)
     if saved and saved.search.fetches_like(search):
         return
     if folder.is_finished(path):
@@ -156,7 +156,7 @@ def update(
     with folder.lock_project(path), closing(Journal(path, analyst or home.analyst())) as journal:
         known = journal.get_detection()
         relocation.require_imagery(known.survey)
-        if not (watched_folders.read_search(path) or watched_folders.list_watched(known.survey)):
+        if not (saved_searches.read_search(path) or watched_folders.list_watched(known.survey)):
             raise Error(f"{path.name} has no folder and no saved search to look in. Use `terrablink add`.")
         failures = _fetch_new_scenes(path, progress, requester_pays=requester_pays, connect=connect)
         found = sort_arrivals(known, path / folder.FETCHED, progress)
@@ -172,7 +172,7 @@ def update(
 
 def _fetch_new_scenes(path: Path, progress: Progress, *, requester_pays: bool, connect: bool) -> list[str]:
     """Repeat the whole saved search, since a catalogue may list a scene long after its date. Gives the failures."""
-    if (saved := watched_folders.read_search(path)) is None:
+    if (saved := saved_searches.read_search(path)) is None:
         return []
     address = saved.search.catalogue
     if not (connect or home.allowed(address)):

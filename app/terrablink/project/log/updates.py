@@ -1,22 +1,34 @@
-"""The log's record of added dates, and of which of them each analyst has reviewed."""
+"""The log's record of added dates, and of which of them each analyst has reviewed.
+
+An update's key is a digest of its dates, so sites that were seen at the same times share it. An update and its review
+are therefore known by their key and their edit's site together.
+"""
 
 import hashlib
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from terrablink.imagery.acquisitions import Acquisition
 from terrablink.project.log.event_log import Log
 from terrablink.project.log.journal import Journal
 from terrablink.project.storage.records import StoredCue
-from terrablink.project.storage.stored_events import UPDATE, Edit, Event
+from terrablink.project.storage.stored_events import UPDATE, Edit, EditField, Event
 from terrablink.units import Area, choose_unit, format_count
 
 _MIN_GROWTH_RATIO = 1.2  # an outline that is measured again differs by less
 _MIN_GROWTH_PX = 4
 _KEY_DIGITS = 16
-_REVISIONS_MEMO = "revised:{}"
+_REVISIONS_MEMO = "revised:{}{}"
+
+
+class SiteUpdate(NamedTuple):
+    """One update of one site."""
+
+    site: str
+    key: str
 
 
 class Addition(msgspec.Struct, frozen=True, omit_defaults=True, rename={"acquisitions": "frames"}):
@@ -38,6 +50,8 @@ class RevisedTotal(NamedTuple):
     year: str
     before: Area
     after: Area
+    site: str = ""
+    """Empty in a project of one site."""
 
     def __str__(self) -> str:
         before_px, before_m2 = self.before
@@ -45,21 +59,34 @@ class RevisedTotal(NamedTuple):
         gap = Area(abs(after_px - before_px), None if before_m2 is None else abs((after_m2 or 0) - before_m2))
         before, after, by = map(choose_unit(self.before, self.after).format, (self.before, self.after, gap))
         direction = "more" if after_px > before_px else "less"
-        return f"{self.group}, {self.year}: from {before} to {after} ({by} {direction})"
+        subject = ", ".join(filter(None, (self.site, self.group, self.year)))
+        return f"{subject}: from {before} to {after} ({by} {direction})"
 
 
 def store_revised_totals(
-    journal: Journal, acquisitions: Sequence[Acquisition], revised: Sequence[RevisedTotal]
+    journal: Journal, acquisitions: Sequence[Acquisition], revised: Sequence[RevisedTotal], site: str | None = None
 ) -> None:
     """Store an update's revised totals. They depend on this copy's training samples, so they stay out of the log."""
-    key = _REVISIONS_MEMO.format(_update_key(acquisitions))
-    journal.store.set_memo(key, msgspec.json.encode(revised) if revised else None)
+    memo = _name_memo(journal, SiteUpdate(journal.get_detection(site).site, _update_key(acquisitions)))
+    journal.store.set_memo(memo, msgspec.json.encode(revised) if revised else None)
 
 
-def read_revised_totals(journal: Journal, keys: Iterable[str]) -> tuple[RevisedTotal, ...]:
-    """The revised totals that were stored for the updates with these keys."""
-    kept = filter(None, (journal.store.memo(_REVISIONS_MEMO.format(key)) for key in keys))
-    return tuple(one for memo in kept for one in msgspec.json.decode(memo, type=list[RevisedTotal]))
+def read_revised_totals(journal: Journal, updates: Iterable[SiteUpdate]) -> tuple[RevisedTotal, ...]:
+    """The revised totals that were stored for these updates."""
+    revised: list[RevisedTotal] = []
+    for update in updates:
+        stored = msgspec.json.decode(journal.store.memo(_name_memo(journal, update)) or b"[]", type=list[RevisedTotal])
+        revised += name_revised_site(journal, update.site, stored)
+    return tuple(revised)
+
+
+def name_revised_site(journal: Journal, site: str, revised: Iterable[RevisedTotal]) -> list[RevisedTotal]:
+    """Say whose totals they are, if the project has several sites."""
+    return [total._replace(site=site if len(journal.detections) > 1 else "") for total in revised]
+
+
+def _name_memo(journal: Journal, update: SiteUpdate) -> str:
+    return _REVISIONS_MEMO.format(update.key, journal.detections[update.site].subfolder)
 
 
 def summarise_addition(
@@ -108,20 +135,47 @@ def make_update_event(
     )
 
 
-def find_unreviewed(journal: Journal) -> dict[str, Addition]:
-    """The updates that this analyst has not reviewed, by key, oldest first.
+def find_unreviewed(journal: Journal) -> dict[SiteUpdate, Addition]:
+    """The updates that this analyst has not reviewed, oldest first.
 
     Those whose dates this copy lacks are omitted. They come with a merged log.
     """
     log = journal.log
-    acquisition_ids = {acquisition.id for acquisition in journal.get_detection().survey.acquisitions}
-    additions = {
-        key: msgspec.json.decode(entries[-1].event.edits[0].detail, type=Addition)
-        for key, entries in log.registers["update"].items()
-        if not log.value("reviewed", f"{key} {journal.analyst}")
-    }
-    return {key: addition for key, addition in additions.items() if acquisition_ids.intersection(addition.acquisitions)}
+    waiting: list[tuple[Event, Edit]] = []
+    for key in log.registers["update"]:
+        reviewed = {edit.site for _, edit in _list_edits(log, "reviewed", f"{key} {journal.analyst}")}
+        waiting += [(event, edit) for event, edit in _list_edits(log, "update", key) if edit.site not in reviewed]
+    unreviewed = {}
+    for _, edit in sorted(waiting, key=lambda pair: pair[0].time):
+        addition, detection = _decode_addition(edit.detail), journal.detections.get(edit.site)
+        if detection and not detection.survey.index_of.keys().isdisjoint(addition.acquisitions):
+            unreviewed[SiteUpdate(edit.site, edit.key)] = addition
+    return unreviewed
 
 
-def review_edits(log: Log, analyst: str, keys: Iterable[str]) -> list[Edit]:
-    return [log.edit("reviewed", f"{key} {analyst}", True) for key in keys]
+def _list_edits(log: Log, field: EditField, key: str) -> Iterator[tuple[Event, Edit]]:
+    """The edits that a register holds. One event may have one for each site."""
+    for event in {entry.event.id: entry.event for entry in log.entries(field, key)}.values():
+        yield from ((event, edit) for edit in event.edits if edit.key == key and edit.field == field)
+
+
+def _decode_addition(detail: str) -> Addition:
+    return msgspec.json.decode(detail, type=Addition)
+
+
+def rename_cues(detail: str, rename: Callable[[str], str]) -> str:
+    """The detail of an update's edit, with other ids for the cues that it names."""
+    addition = _decode_addition(detail)
+    renamed = Addition(
+        acquisitions=addition.acquisitions,
+        backdated=tuple(map(rename, addition.backdated)),
+        grew={rename(cue_id): area_px for cue_id, area_px in addition.grew.items()},
+        faded=tuple(map(rename, addition.faded)),
+    )
+    return msgspec.json.encode(renamed).decode()
+
+
+def review_edits(log: Log, analyst: str, updates: Iterable[SiteUpdate]) -> list[Edit]:
+    """They replace nothing, since the same register holds other sites' reviews."""
+    edits = ((log.edit("reviewed", f"{update.key} {analyst}", True), update.site) for update in updates)
+    return [replace(edit, replaces=(), site=site) for edit, site in edits]

@@ -1,5 +1,7 @@
 """What the dates that were added since an analyst's last review have brought."""
 
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -7,10 +9,12 @@ import numpy as np
 
 from terrablink.arrays import Array
 from terrablink.imagery.acquisitions import Acquisition
+from terrablink.imagery.delivery.ignored_files import join_names
 from terrablink.project.log import updates
 from terrablink.project.log.groups import Group
 from terrablink.project.log.journal import Journal
 from terrablink.project.storage.cue_table import CueList, list_by_ids
+from terrablink.units import format_count
 
 
 class Growth(NamedTuple):
@@ -40,7 +44,8 @@ class Resemblance(NamedTuple):
 
 @dataclass(frozen=True)
 class News:
-    dates: tuple[Acquisition, ...]
+    sites: Mapping[str, tuple[Acquisition, ...]]
+    """The new dates of each site that has any."""
     cues: CueList
     """The new ones that have no label yet, best first."""
     by_group: tuple[Resemblance, ...]
@@ -50,42 +55,52 @@ class News:
     """The ids of the findings that did not last."""
     revised: tuple[updates.RevisedTotal, ...] = ()
     """The earlier totals that these dates have changed."""
+    among_several: bool = False
+    """Whether the project has several sites."""
+
+    @property
+    def dates(self) -> tuple[Acquisition, ...]:
+        """Those of all sites, one site after another."""
+        return tuple(acquisition for dates in self.sites.values() for acquisition in dates)
 
     def __bool__(self) -> bool:
-        return bool(self.dates)
+        return bool(self.sites)
 
     def __str__(self) -> str:
         if not self:
             return "Nothing is new since your last review."
-        parts = [_format_count(len(self.dates), "date"), _format_count(len(self.cues), "cue")]
+        parts = [format_count(len(self.dates), "date"), format_count(len(self.cues), "cue")]
         if self.grew:
-            parts.append(f"{_format_count(len(self.grew), 'finding')} grew")
+            parts.append(f"{format_count(len(self.grew), 'finding')} grew")
         if self.faded:
-            parts.append(f"{_format_count(len(self.faded), 'finding')} did not last")
+            parts.append(f"{format_count(len(self.faded), 'finding')} did not last")
         if self.revised:
-            parts.append(f"{_format_count(len(self.revised), 'earlier total')} revised")
-        return f"New since your last review: {', '.join(parts)}."
+            parts.append(f"{format_count(len(self.revised), 'earlier total')} revised")
+        where = f" at {join_names(list(self.sites))}" if self.among_several else ""
+        return f"New{where} since your last review: {', '.join(parts)}."
 
 
 _PLACE_BY_INTEREST = {"important": 0, None: 1, "neutral": 2, "ignore": 3}
 
 
-def _format_count(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+def _list_new_dates(unreviewed: Mapping[updates.SiteUpdate, updates.Addition]) -> dict[str, list[str]]:
+    """Acquisition ids, by site. An id is a digest of a date, so it tells nothing without its site."""
+    by_site = defaultdict(list)
+    for update, addition in unreviewed.items():
+        by_site[update.site] += addition.acquisitions
+    return dict(by_site)
 
 
 def mask_new(journal: Journal) -> Array:
     """Over the table: the cues that appear or grow on a new date, or are seen against one, labelled or not."""
-    table, additions = journal.table, updates.find_unreviewed(journal).values()
-    acquisitions = [one for addition in additions for one in addition.acquisitions]
-    if not acquisitions:
-        return np.zeros(len(table), bool)
-    new = (
-        np.isin(table.after_frame, acquisitions)
-        | np.isin(table.until_frame, acquisitions)
-        | np.isin(table.before_frame, acquisitions)
-    )
-    new[list_by_ids(table, (one for addition in additions for one in addition.backdated)).rows_in(table)] = True
+    table, unreviewed = journal.table, updates.find_unreviewed(journal)
+    new = np.zeros(len(table), bool)
+    for site, acquisition_ids in _list_new_dates(unreviewed).items():
+        rows = np.flatnonzero(table.site == site)
+        for frames in (table.after_frame, table.until_frame, table.before_frame):
+            new[rows] |= np.isin(frames[rows], acquisition_ids)
+    backdated = (cue_id for addition in unreviewed.values() for cue_id in addition.backdated)
+    new[list_by_ids(table, backdated).rows_in(table)] = True
     return new
 
 
@@ -93,7 +108,7 @@ def gather_news(journal: Journal, rows: Array, claimed: Array) -> News:
     """`rows` are those of the new cues in the queue, and `claimed` has each cue's position among the groups."""
     unreviewed = updates.find_unreviewed(journal)
     table, additions = journal.table, list(unreviewed.values())
-    acquisition_ids = {one for addition in additions for one in addition.acquisitions}
+    new_ids = _list_new_dates(unreviewed)
     earliest_px = {one: area for addition in reversed(additions) for one, area in addition.grew.items()}
     grew = [
         Growth(table.own_id(one), float(table.area_px[table.row_of(one)] / max(area_px, 1)))
@@ -102,16 +117,17 @@ def gather_news(journal: Journal, rows: Array, claimed: Array) -> News:
     ]
     faded = dict.fromkeys(one for addition in additions for one in addition.faded if _is_finding(journal, one))
     return News(
-        dates=tuple(
-            acquisition
-            for acquisition in journal.get_detection().survey.acquisitions
-            if acquisition.id in acquisition_ids
-        ),
+        sites={
+            site: tuple(acquisition for acquisition in detection.survey.acquisitions if acquisition.id in new_ids[site])
+            for site, detection in journal.detections.items()
+            if site in new_ids
+        },
         cues=CueList(table, rows),
         by_group=_split_by_group(journal, rows, claimed),
         grew=tuple(sorted((one for one in grew if one.factor > 1), key=lambda one: -one.factor)),
         faded=tuple(table.own_id(one) for one in faded if table.lasted[table.row_of(one)] == 0),
         revised=updates.read_revised_totals(journal, unreviewed),
+        among_several=len(journal.detections) > 1,
     )
 
 

@@ -4,6 +4,7 @@ A CRS settles the site. Without one, names and coordinates prove nothing, since 
 and after.tif. Then the stored chips are looked for in the other imagery.
 """
 
+import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -23,6 +24,7 @@ from terrablink.imagery.reader import MAX_PLANES, Reader
 from terrablink.imagery.shift import Shift
 from terrablink.project.storage.coordinates import outlines_px, peaks_px
 from terrablink.project.storage.records import StoredCue
+from terrablink.project.storage.store import Store
 
 
 @dataclass(frozen=True)
@@ -115,6 +117,25 @@ def keep_touched(touched: Sequence[StoredCue], fresh: Sequence[StoredCue], grid:
         else:
             result[at] = fresh[at]._replace(id=old.id, x=old.x, y=old.y)
     return result
+
+
+def make_other_id(cue_id: str, site: str) -> str:
+    """The id that a cue takes at a site if another site has its own. It is of the same form."""
+    return cue_id[:1] + hashlib.sha256(f"{cue_id} {site}".encode(errors="replace")).hexdigest()[: len(cue_id) - 1]
+
+
+def avoid_clashes(store: Store, site: str, cues: Sequence[StoredCue]) -> list[StoredCue]:
+    """A site's fresh cues, with other ids for any that a cue of another site has.
+
+    Ids are made of coordinates and dates, so they can repeat among sites that a merge has brought together.
+    """
+    aliases = store.aliases()
+    own_ids = [aliases.get(cue.id, cue.id) for cue in cues]
+    taken = {cue.id for cue in store.cues(own_ids) if cue.site != site}
+    return [
+        cue._replace(id=make_other_id(cue.id, site)) if own_id in taken else cue
+        for cue, own_id in zip(cues, own_ids, strict=True)
+    ]
 
 
 def on_the_same_ground(survey: Survey, other: Survey) -> bool:

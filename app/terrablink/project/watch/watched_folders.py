@@ -1,26 +1,24 @@
-"""Where an update looks for new imagery: a project's watched folders, and its saved catalogue search."""
+"""Where an update looks for new imagery: a project's watched folders."""
 
 import hashlib
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
 from msgspec.structs import replace
 
-from terrablink.catalogue.query import Search
-from terrablink.errors import Error
-from terrablink.files import replacing, writing
 from terrablink.imagery import dates, inputs
 from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.addresses import Address
 from terrablink.imagery.archives import MAX_FILES, is_archive, is_hidden, is_zarr
-from terrablink.project.storage.folder import DATABASE, FETCHED, SAVED_SEARCH
+from terrablink.project.storage.folder import DATABASE
+from terrablink.project.storage.records import Detection
+from terrablink.project.watch.saved_searches import read_search  # noqa: F401
 
 _DIGEST_DIGITS = 12
 _YEAR_OR_MONTH = re.compile(r"(19|20)\d\d([-_]?\d\d)?|\d\d")
@@ -44,6 +42,12 @@ def list_watched(survey: Survey) -> list[WatchedFolder]:
         for path, given in sorted(found.items())
         if not any(other in found and (found[other] or not given) for other in path.parents)
     ]
+
+
+def list_for_user(project: Path, detections: Iterable[Detection]) -> list[Path]:
+    """The folders that any site watches, less the project's own."""
+    watched = {folder.path for detection in detections for folder in list_watched(detection.survey)}
+    return sorted(path for path in watched if not path.is_relative_to(project))
 
 
 def _has_files_in(survey: Survey, folder: str) -> bool:
@@ -125,10 +129,15 @@ def _make_file_key(file: Path) -> str:
     return hashlib.sha256(os.fsencode(f"{place}/{file.name} {size}")).hexdigest()[:_DIGEST_DIGITS]
 
 
-def start_watching(survey: Survey, given: Iterable[Path]) -> Survey:
-    """Watch the folders that the user gave. Files that lie there already and are not in the survey stay ignored."""
-    survey = replace(survey, folders=tuple(str(path) for path in given if not is_zarr(path)))
-    return mark_files_seen(survey, (file for folder in list_watched(survey) for file in _list_imagery(folder, survey)))
+def start_watching(survey: Survey, given: Iterable[Path], elsewhere: Collection[Path] = ()) -> Survey:
+    """Watch the folders that the user gave. Files that lie there already and are not in the survey stay ignored.
+
+    `elsewhere` are the files of other sites. If there are any, only the folders of this site's images are its own.
+    """
+    watching = replace(survey, folders=tuple(str(path) for path in given if not is_zarr(path)))
+    own_folders = list_watched(replace(survey, folders=()) if elsewhere else watching)
+    present = (file for folder in own_folders for file in _list_imagery(folder, survey))
+    return mark_files_seen(watching, (file for file in present if file not in elsewhere))
 
 
 def mark_files_seen(survey: Survey, files: Iterable[Path]) -> Survey:
@@ -139,30 +148,3 @@ def mark_files_seen(survey: Survey, files: Iterable[Path]) -> Survey:
 def list_local_files(survey: Survey) -> set[Path]:
     """The survey's local files."""
     return {Path(file) for file in survey.files() if not Address(file).remote}
-
-
-class SavedSearch(msgspec.Struct, frozen=True):
-    """The search that a project was started from, and the ids of the scenes that the user did not want."""
-
-    search: Search
-    unticked: tuple[str, ...] = ()
-
-
-def read_search(project: Path) -> SavedSearch | None:
-    if not (file := _search_file(project)).exists():
-        return None
-    try:
-        return msgspec.json.decode(file.read_bytes(), type=SavedSearch)
-    except (OSError, msgspec.DecodeError) as error:
-        raise Error(f"{file} cannot be read ({error}). Restore it from a copy, or delete it.") from error
-
-
-def _search_file(project: Path) -> Path:
-    return project / FETCHED / SAVED_SEARCH
-
-
-def write_search(project: Path, saved: SavedSearch) -> None:
-    with writing(project):
-        _search_file(project).parent.mkdir(exist_ok=True)
-    with replacing(_search_file(project)) as draft:
-        draft.write_bytes(msgspec.json.encode(saved))
