@@ -94,8 +94,8 @@ def test_a_snapshot_stays_until_what_it_depends_on_changes(built):
     assert built.maps() is before
     built.force(polygon(0, 0, 60, 60), None)
     assert len({before, built.maps()}) == 2
-    assert (before.tile(0, 0, 0).group[0][EARLY], group_at(built, EARLY)) == (1, 0)
-    assert before.tile(-1, 0, 0).group[0, 60, 60] == before.tile(1, 0, 0).group[0, 15, 15] == 1
+    assert (before.at().tile(0, 0, 0).group[0][EARLY], group_at(built, EARLY)) == (1, 0)
+    assert before.at().tile(-1, 0, 0).group[0, 60, 60] == before.at().tile(1, 0, 0).group[0, 15, 15] == 1
 
 
 def test_each_kind_of_training_sample_is_one_undoable_step(built):

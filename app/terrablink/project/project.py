@@ -39,7 +39,7 @@ from terrablink.project.sheets import label_import
 from terrablink.project.sheets.label_import import ImportReport
 from terrablink.project.sheets.stamps import RegisterHistory
 from terrablink.project.site import Site
-from terrablink.project.storage import folder, relocation
+from terrablink.project.storage import coordinates, folder, relocation
 from terrablink.project.storage.cue_table import Cue, CueList
 from terrablink.project.storage.records import StoredCue
 from terrablink.project.storage.store import Store
@@ -164,13 +164,20 @@ class Project:
 
     def relink(self, imagery_folder: Location) -> None:
         """Search for missing imagery in and below a folder, and store where it is."""
-        site = self.site()
-        survey = relocation.find_in_folder(site.survey, Path(imagery_folder))
-        self._journal.change_detections({site.name: {"survey": survey}})
+        found = relocation.find_in_folder({site.name: site.survey for site in self.sites()}, Path(imagery_folder))
+        self._journal.change_detections({site: {"survey": survey} for site, survey in found.items()})
 
     def set_pixel_size(self, metres: float | None, *, site: str | None = None) -> None:
-        """Give the pixel size of imagery with no CRS, so that areas are in m². It is neither undone nor merged."""
-        self.site(site).set_pixel_size(metres)
+        """Give the pixel size of imagery with no CRS, so that areas are in m². It is neither undone nor merged.
+
+        It is that of one site, or else of every site that has no CRS.
+        """
+        self.refresh()
+        sites = self.sites() if site is None else [self.site(site)]
+        sites = [one for one in sites if not one.survey.grid.geod] or sites  # where all have a CRS, it is refused
+        self._journal.change_detections(
+            {one.name: {"pixel_size_m": coordinates.check_pixel_size(metres, one.survey.grid)} for one in sites}
+        )
 
     # One cue
 

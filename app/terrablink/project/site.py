@@ -16,7 +16,7 @@ from terrablink.project.log.journal import Journal
 from terrablink.project.log.marked_cues import Searcher
 from terrablink.project.maps.site_maps import Location
 from terrablink.project.queue.coverage import Coverage
-from terrablink.project.storage import coordinates, fingerprints, folder, relocation
+from terrablink.project.storage import fingerprints, folder, relocation
 from terrablink.project.storage.records import Detection
 from terrablink.project.summary import list_notices
 
@@ -112,9 +112,3 @@ class Site:
         survey = replace_dem(self.survey, dem)
         home.allow(survey.files() - self.survey.files())
         self._journal.change_detections({self.name: {"survey": survey}})
-
-    def set_pixel_size(self, metres: float | None) -> None:
-        """Give the pixel size of imagery with no CRS, so that areas are in m². It is neither undone nor merged."""
-        self._journal.refresh()
-        size_m = coordinates.check_pixel_size(metres, self.survey.grid)
-        self._journal.change_detections({self.name: {"pixel_size_m": size_m}})

@@ -2,9 +2,9 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from contextlib import closing, suppress
-from itertools import takewhile
-from pathlib import Path, PurePath, PureWindowsPath
+from pathlib import Path, PureWindowsPath
 
 from msgspec.structs import replace
 
@@ -20,6 +20,9 @@ from terrablink.project.storage.folder import FETCHED
 from terrablink.project.storage.records import Detection
 
 _MIN_SHARED_FOOTPRINT = 0.95
+
+_ByEnding = Mapping[tuple[str, ...], set[str]]
+"""Files, under every ending of their paths."""
 
 
 def _is_available(file: str) -> bool:
@@ -74,31 +77,59 @@ def point_to_copy(survey: Survey, original: str, copy: Path) -> Survey:
     return _replace_paths(survey, places) if places else survey
 
 
-def find_in_folder(survey: Survey, folder: Path) -> Survey:
-    """Point each missing file to the file of its name below `folder` whose path ends most like its old one."""
-    by_name = defaultdict(set)
-    for address in archives.list_files(folder.absolute()):
-        by_name[Path(address.file).name].add(address.file)
-    places = {}
-    for file in list_missing(survey):
-        old = PureWindowsPath(file)  # it splits at either kind of slash
-        agreement = {candidate: _count_shared_ending(old, Path(candidate)) for candidate in by_name[old.name]}
-        best = [candidate for candidate, count in agreement.items() if count == max(agreement.values())]
-        if len(best) > 1:
-            raise Error(f"{folder.name} holds several files named {old.name}. Choose the folder with the right one.")
-        if best:
-            places[file] = best[0]
-    if not places:
-        raise Error(f"None of the missing imagery is in {folder.name}. Choose the folder that holds it.")
-    home.allow(places.values())
-    found = _replace_paths(survey, places)
-    _require_same_footprints(found, set(places.values()))
+def find_in_folder(surveys: Mapping[str, Survey], folder: Path) -> dict[str, Survey]:
+    """The surveys, by site, of which missing files are below `folder`, pointed to those files.
+
+    A site whose files have only namesakes there is left as it is, since sites often name their files alike.
+    """
+    in_use = {file for survey in surveys.values() for file in survey.files()}
+    missing = {site: list_missing(survey) for site, survey in surveys.items()}
+    wanted = _index_by_ending(file for files in missing.values() for file in files)
+    offered = _index_by_ending({address.file for address in archives.list_files(folder.absolute())} - in_use)
+    found, refusals = {}, []
+    for site, survey in surveys.items():
+        try:
+            if places := _match_files(missing[site], wanted, offered, folder):
+                found[site] = _move_files(survey, places)
+        except Error as error:
+            refusals.append(error)
+    if not found:
+        nothing = Error(f"None of the missing imagery is in {folder.name}. Choose the folder that holds it.")
+        raise refusals[0] if refusals else nothing
     return found
 
 
-def _count_shared_ending(path: PurePath, other: PurePath) -> int:
-    pairs = zip(reversed(path.parts), reversed(other.parts), strict=False)
-    return sum(takewhile(bool, (part == other_part for part, other_part in pairs)))
+def _list_endings(file: str) -> list[tuple[str, ...]]:
+    """From the whole path down to the name alone."""
+    parts = PureWindowsPath(file).parts  # it splits at either kind of slash
+    return [parts[start:] for start in range(len(parts))]
+
+
+def _index_by_ending(files: Iterable[str]) -> _ByEnding:
+    index = defaultdict(set)
+    for file in files:
+        for ending in _list_endings(file):
+            index[ending].add(file)
+    return dict(index)
+
+
+def _match_files(missing: list[str], wanted: _ByEnding, offered: _ByEnding, folder: Path) -> dict[str, str]:
+    """For each missing file, the one whose path ends most like its own, unless another missing file's ends so too."""
+    places = {}
+    for file in missing:
+        ending = next((ending for ending in _list_endings(file) if ending in offered), None)
+        if ending and len(offered[ending]) > 1:
+            raise Error(f"{folder.name} holds several files named {ending[-1]}. Choose the folder with the right one.")
+        if ending and len(wanted[ending]) == 1:
+            (places[file],) = offered[ending]
+    return places
+
+
+def _move_files(survey: Survey, places: dict[str, str]) -> Survey:
+    home.allow(places.values())
+    moved = _replace_paths(survey, places)
+    _require_same_footprints(moved, set(places.values()))
+    return moved
 
 
 def _require_same_footprints(survey: Survey, files: set[str]) -> None:
