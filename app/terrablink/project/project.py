@@ -44,7 +44,7 @@ from terrablink.project.storage.cue_table import Cue, CueList
 from terrablink.project.storage.records import StoredCue
 from terrablink.project.storage.store import Store
 from terrablink.project.storage.stored_events import VERDICTS, Edit, Event
-from terrablink.project.watch import watched_folders
+from terrablink.project.watch import saved_searches, watched_folders
 from terrablink.units import Area
 
 
@@ -275,17 +275,13 @@ class Project:
 
     # What is new
 
-    def saved_search(self) -> Search | None:
-        saved = watched_folders.read_search(self.path)
-        return saved.search if saved else None
+    def saved_search(self, site: str | None = None) -> Search | None:
+        """The search that a site follows. With no name, that of the first site that has one."""
+        return saved_searches.find_search(self.path, self._journal.detections, site)
 
     def watched_folders(self) -> list[Path]:
         """The folders in which an update looks for new imagery."""
-        return [
-            one.path
-            for one in watched_folders.list_watched(self.site().survey)
-            if one.path != self.path / folder.FETCHED
-        ]
+        return watched_folders.list_for_user(self.path, self._journal.detections.values())
 
     def news(self, *, refresh: bool = True) -> News:
         """What the dates added since this analyst's last `finish_review` have brought. It is false if none were."""

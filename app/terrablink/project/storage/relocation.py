@@ -16,7 +16,6 @@ from terrablink.imagery.footprints import mutual_share
 from terrablink.imagery.raster.datasets import DatasetPool
 from terrablink.imagery.raster.georeference import read_native_grid
 from terrablink.project import home
-from terrablink.project.storage.folder import FETCHED
 from terrablink.project.storage.records import Detection
 
 _MIN_SHARED_FOOTPRINT = 0.95
@@ -70,10 +69,10 @@ def follow_project(detection: Detection, folder: Path) -> Survey:
 
 def point_to_copy(survey: Survey, original: str, copy: Path) -> Survey:
     """Make a copy of a project use its own fetched scenes, even while the original's are there."""
-    fetched = PureWindowsPath(original, FETCHED)  # it splits at either kind of slash
+    inside = PureWindowsPath(original)  # it splits at either kind of slash
     names = (name for name in (*survey.files(), *survey.folders) if name.startswith(original))
-    paths = {name: path for name in names if (path := PureWindowsPath(name)).is_relative_to(fetched)}
-    places = {name: str(copy.joinpath(FETCHED, *path.relative_to(fetched).parts)) for name, path in paths.items()}
+    paths = {name: path for name in names if (path := PureWindowsPath(name)).is_relative_to(inside)}
+    places = {name: str(copy.joinpath(*path.relative_to(inside).parts)) for name, path in paths.items()}
     return _replace_paths(survey, places) if places else survey
 
 
