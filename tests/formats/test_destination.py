@@ -17,8 +17,8 @@ GRID = Grid("EPSG:32618", (10, 0, 440_000, 0, -10, 4_177_000), 400, 300)
 
 
 def write(path, layer, group):
-    feature = vector.Feature(shapely.box(440_000, 4_176_000, 440_100, 4_176_100), {"group": group}, "#ff0000")
-    vector.write_geopackage(vector.Layer(layer, GRID, {"group": str}, [feature], None, 0.5, is_multipart=False), path)
+    feature = vector.Feature(shapely.box(440_000, 4_176_000, 440_100, 4_176_100), GRID.crs, {"group": group}, "#ff0000")
+    vector.write_geopackage(vector.Layer(layer, [GRID], {"group": str}, [feature], None, 0.5, is_multipart=False), path)
 
 
 def groups(path, layer):

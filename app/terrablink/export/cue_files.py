@@ -48,6 +48,7 @@ def _make_layer(project: Project, name: str, records: Sequence[CueRecord], fill_
     features = [
         vector.Feature(
             record.outline,
+            project.site().survey.grid.crs,
             record.properties | {"chips": record.chips if record.is_finding else None},
             record.colour,
             record.fields.id,
@@ -56,7 +57,7 @@ def _make_layer(project: Project, name: str, records: Sequence[CueRecord], fill_
     ]
     fields = FIELD_TYPES | {"chips": bytes}
     return vector.Layer(
-        name, project.site().survey.grid, fields, features, _make_placemark, fill_opacity, is_multipart=True
+        name, [project.site().survey.grid], fields, features, _make_placemark, fill_opacity, is_multipart=True
     )
 
 

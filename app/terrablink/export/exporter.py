@@ -109,7 +109,7 @@ def export(
     if ids is not None and not ids:
         raise Error("No cue passes the filter, so there is nothing to export.")
 
-    require_unprotected(target, project.site().survey)
+    require_unprotected(target, (site.survey for site in project.sites()))
     receipts = _Receipts(project, for_any_project=not chosen.holds_labels)
     destination = Destination(target, chosen.layers, overwrite=overwrite, receipts=receipts)
     with destination.draft() as draft, FORMATS.report_failures(name):
@@ -128,7 +128,7 @@ def write_totals(project: Project, totals: Totals, path: str | os.PathLike[str],
     target = Path(path).expanduser().absolute()
     if target.suffix.lower() != ".csv":
         raise Error(f"Totals are written as CSV. End the name {target.name} in .csv.")
-    require_unprotected(target, project.site().survey)
+    require_unprotected(target, (site.survey for site in project.sites()))
     with Destination(target, overwrite=overwrite, receipts=_Receipts(project)).draft() as draft:
         write_csv(draft, _tabulate_totals(totals))
 

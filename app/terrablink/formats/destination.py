@@ -2,6 +2,9 @@
 
 import hashlib
 import os
+import re
+import unicodedata
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +13,9 @@ from typing import Protocol
 from terrablink.errors import Error, WouldOverwrite
 from terrablink.files import make_draft_folder, put_in_place, writing
 from terrablink.formats import geopackage
+
+_UNSAFE_LETTERS = re.compile(r"[^\w-]+")
+_MAX_SITE_LETTERS = 40
 
 
 class KnownDigests(Protocol):
@@ -102,6 +108,22 @@ class Destination:
         with geopackage.connect(draft) as db:
             for layer in self._layers:
                 self._receipts.add(geopackage.digest_layer(db, layer))
+
+
+def name_site_files(path: Path, sites: Sequence[str]) -> dict[str, Path]:
+    """A file for each site beside `path`, as map-north.tif for map.tif. A lone site has `path` itself.
+
+    Any file system takes the names, and tells them apart.
+    """
+    if len(sites) == 1:
+        return {sites[0]: path}
+    words = {site: _UNSAFE_LETTERS.sub("-", unicodedata.normalize("NFC", site)).strip("-") for site in sites}
+    words = {site: word[:_MAX_SITE_LETTERS] for site, word in words.items()}
+    counts = Counter(word.casefold() for word in words.values())
+    for site, word in words.items():
+        if not word or counts[word.casefold()] > 1:
+            words[site] = f"{word or 'site'}.{hashlib.sha256(site.encode(errors='replace')).hexdigest()[:8]}"
+    return {site: path.with_name(f"{path.stem}-{word}{path.suffix}") for site, word in words.items()}
 
 
 def _digest_file(file: Path) -> str:

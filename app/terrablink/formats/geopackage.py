@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+import numpy as np
 import shapely
 
 from terrablink.arrays import Array
@@ -96,17 +97,18 @@ def write_layer(
             ) from error
         raise OSError(f"GDAL could not write the layer {layer}") from error
     with connect(path) as db, db:
-        _require_complete(db, layer, len(shapes))
+        _require_complete(db, layer, shapes)
         for column, values in blobs.items():
             _add_blob_column(db, layer, column, values)
 
 
-def _require_complete(db: sqlite3.Connection, layer: str, count: int) -> None:
+def _require_complete(db: sqlite3.Connection, layer: str, shapes: Array) -> None:
     """GDAL only logs a write that fails while it closes the file."""
     index = f"rtree_{layer}_geom"
     counts = [db.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in (layer, index)]
     has_triggers = db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (f"{index}_delete",)).fetchone()
-    if counts != [count, count] or not has_triggers or db.execute("PRAGMA quick_check").fetchone() != ("ok",):
+    expected = [len(shapes), np.count_nonzero(shapely.is_geometry(shapes))]
+    if counts != expected or not has_triggers or db.execute("PRAGMA quick_check").fetchone() != ("ok",):
         raise OSError("only a part of it reached the disk")
 
 

@@ -12,20 +12,24 @@ import msgspec
 import numpy as np
 import shapely
 
+from terrablink.arrays import Array
 from terrablink.errors import Error
 from terrablink.formats import geopackage
 from terrablink.formats.text import load_template, parse_colour
 from terrablink.imagery.footprints import to_lon_lat
-from terrablink.imagery.grid import Grid
+from terrablink.imagery.grid import Grid, parse_crs
 
 _COLUMN_DTYPES: dict[type, Any] = {str: object, int: np.int64, float: np.float64, date: "datetime64[D]"}
 _UNGROUPED_COLOUR = "#9aa4b0"
+_WGS_84 = "EPSG:4326"  # every GeoPackage knows it by this code
 
 
 @dataclass(frozen=True)
 class Feature:
     shape: shapely.Geometry
-    """A polygon or several, in the grid's CRS."""
+    """A polygon or several."""
+    crs: str | None
+    """That of its own site, in which its shape is."""
     properties: Mapping[str, Any]
     """A value or None for each of its layer's fields. The field `group` decides its style in QGIS."""
     colour: str
@@ -53,7 +57,8 @@ class Placemark:
 @dataclass(frozen=True)
 class Layer:
     name: str
-    grid: Grid
+    grids: Sequence[Grid]
+    """Of all the sites that it is about. If only some lie on the Earth, the others' features have no geometry."""
     fields: Mapping[str, type]
     """Each is `str`, `int`, `float`, `date` or `bytes`."""
     features: Sequence[Feature]
@@ -64,15 +69,19 @@ class Layer:
 
 
 def write_geopackage(layer: Layer, path: Path) -> None:
-    """Add or replace a layer, in the grid's CRS and with a QGIS style. Bytes become blobs."""
+    """Add or replace a layer, with a QGIS style. It is in the sites' CRS if they share one. Bytes become blobs."""
     values = {name: [feature.properties[name] for feature in layer.features] for name in layer.fields}
     columns = {
         name: np.array(values[name], _COLUMN_DTYPES[kind]) for name, kind in layer.fields.items() if kind is not bytes
     }
     blobs = {name: values[name] for name, kind in layer.fields.items() if kind is bytes}
-    shapes = shapely.orient_polygons(np.array([feature.shape for feature in layer.features], object))
-    geometry_type = "MultiPolygon" if layer.is_multipart else "Polygon"
-    geopackage.write_layer(path, layer.name, shapes, geometry_type, layer.grid.crs, columns, blobs)
+    if needs_lon_lat(layer.grids):
+        crs, shapes = _WGS_84, _project_to_lon_lat(layer)
+    else:
+        crs = layer.grids[0].crs if _share_crs(layer.grids) else None
+        shapes = shapely.orient_polygons(np.array([feature.shape for feature in layer.features], object))
+    is_multipart = layer.is_multipart or (shapely.get_num_geometries(shapes) > 1).any()  # as at the antimeridian
+    geopackage.write_layer(path, layer.name, shapes, "MultiPolygon" if is_multipart else "Polygon", crs, columns, blobs)
     geopackage.write_style(path, layer.name, _make_qgis_style(layer))
 
 
@@ -89,23 +98,25 @@ def _make_qgis_style(layer: Layer) -> str:
 
 def write_geojson(layer: Layer, path: Path) -> None:
     """Write a layer as in RFC 7946. Bytes become base64."""
+    require_lon_lat(layer.grids, "GeoJSON")
     features = [
         {
             "type": "Feature",
             **({"id": feature.id} if feature.id else {}),
-            "geometry": msgspec.Raw(shapely.to_geojson(shape)),
+            "geometry": None if shape is None else msgspec.Raw(shapely.to_geojson(shape)),
             "properties": feature.properties,
         }
-        for feature, shape in zip(layer.features, _project_to_lon_lat(layer, "GeoJSON"), strict=True)
+        for feature, shape in zip(layer.features, _project_to_lon_lat(layer), strict=True)
     ]
     path.write_bytes(msgspec.json.encode({"type": "FeatureCollection", "features": features}))
 
 
 def write_kmz(layer: Layer, path: Path) -> None:
     """Write a layer as zipped KML, with the files that its balloons show."""
-    folders: dict[tuple[str, bool], list[tuple[Feature, Placemark, shapely.Geometry]]] = defaultdict(list)
+    require_lon_lat(layer.grids, "KMZ")
+    folders: dict[tuple[str, bool], list[tuple[Feature, Placemark, shapely.Geometry | None]]] = defaultdict(list)
     files: dict[str, bytes] = {}
-    for feature, shape in zip(layer.features, _project_to_lon_lat(layer, "KMZ"), strict=True):
+    for feature, shape in zip(layer.features, _project_to_lon_lat(layer), strict=True):
         placemark = layer.make_placemark(feature)
         folders[placemark.folder, placemark.is_visible].append((feature, placemark, shape))
         files.update(placemark.files)
@@ -124,7 +135,7 @@ def write_kmz(layer: Layer, path: Path) -> None:
             archive.writestr(name, content)
 
 
-def _format_kml_polygons(shape: shapely.Geometry) -> list[list[str]]:
+def _format_kml_polygons(shape: shapely.Geometry | None) -> list[list[str]]:
     """For each part, the coordinates of its outer ring and then of its holes."""
 
     def format_ring(ring: shapely.LinearRing) -> str:
@@ -133,14 +144,31 @@ def _format_kml_polygons(shape: shapely.Geometry) -> list[list[str]]:
     return [[format_ring(ring) for ring in shapely.get_rings(part)] for part in shapely.get_parts(shape)]
 
 
-def require_lon_lat(grid: Grid, format_name: str) -> None:
-    if not grid.on_earth:
+def needs_lon_lat(grids: Sequence[Grid]) -> bool:
+    """Whether even a GeoPackage of these sites is in longitude and latitude."""
+    return not _share_crs(grids) and any(grid.on_earth for grid in grids)
+
+
+def _share_crs(grids: Sequence[Grid]) -> bool:
+    """One CRS may be spelt in several ways."""
+    first, *others = (crs and parse_crs(crs) for crs in {grid.crs for grid in grids})
+    return all(first and other and first == other for other in others)
+
+
+def require_lon_lat(grids: Sequence[Grid], format_name: str) -> None:
+    if not any(grid.on_earth for grid in grids):
         raise Error(
             f"{format_name} needs longitude and latitude, and this imagery has no place on the Earth. "
             "Write a .gpkg instead."
         )
 
 
-def _project_to_lon_lat(layer: Layer, format_name: str) -> list[shapely.Geometry]:
-    require_lon_lat(layer.grid, format_name)
-    return to_lon_lat(np.array([feature.shape for feature in layer.features], object), layer.grid.crs)
+def _project_to_lon_lat(layer: Layer) -> Array:
+    """Each feature's shape, or None where its site has no place on the Earth."""
+    shapes = np.array([feature.shape for feature in layer.features], object)
+    own_crs = np.array([feature.crs for feature in layer.features], object)
+    projected = np.full(len(shapes), None, object)
+    for crs in {grid.crs for grid in layer.grids if grid.on_earth}:
+        if (in_crs := own_crs == crs).any():
+            projected[in_crs] = to_lon_lat(shapes[in_crs], crs)
+    return projected

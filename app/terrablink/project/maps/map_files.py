@@ -161,9 +161,10 @@ def make_layer(patches: Sequence[Patch], grid: Grid, *, for_lon_lat: bool) -> ve
     shapes_px = np.array([patch.shape_px for patch in patches], object)
     shapes = vectors.to_map(shapely.segmentize(shapes_px, _MAX_EDGE_PX) if for_lon_lat else shapes_px, grid)
     features = [
-        vector.Feature(shape, patch.properties, patch.colour) for patch, shape in zip(patches, shapes, strict=True)
+        vector.Feature(shape, grid.crs, patch.properties, patch.colour)
+        for patch, shape in zip(patches, shapes, strict=True)
     ]
-    return vector.Layer(LAYER_NAME, grid, _PATCH_FIELDS, features, _make_placemark, _FILL_OPACITY, is_multipart=False)
+    return vector.Layer(LAYER_NAME, [grid], _PATCH_FIELDS, features, _make_placemark, _FILL_OPACITY, is_multipart=False)
 
 
 def _make_placemark(feature: vector.Feature) -> vector.Placemark:

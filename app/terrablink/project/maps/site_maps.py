@@ -203,7 +203,7 @@ class SiteMaps:
         classes = self._select_classes(groups)
         if (suffix := target.suffix.lower()) not in MAP_SUFFIXES:
             raise Error(f"{target.name} names no format for a map. End the name in one of: {', '.join(MAP_SUFFIXES)}.")
-        require_unprotected(target, self.survey)
+        require_unprotected(target, [self.survey])
         if suffix in map_files.RASTER_SUFFIXES:
             self._write_raster(target, classes, period, dates=dates, overwrite=overwrite, progress=progress)
         else:
@@ -235,7 +235,7 @@ class SiteMaps:
         suffix, grid = path.suffix.lower(), self.survey.grid
         is_geopackage = suffix == ".gpkg"
         if not is_geopackage:
-            vector.require_lon_lat(grid, f"A {suffix} file")
+            vector.require_lon_lat([grid], f"A {suffix} file")
         destination = Destination(path, [map_files.LAYER_NAME] if is_geopackage else [], overwrite=overwrite)
         destination.check()
         # Tracing takes long, so it comes before the draft: a GeoPackage may be edited until that is begun.
