@@ -97,6 +97,11 @@ class TrainingSamples:
         groups = {spot.group for spot in self.spots} | {cue.group for cue in self.cues.all}
         return np.array(sorted(groups - {NO_GROUP}), np.uint8)
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether none of them could put ground in a group."""
+        return not (len(self.taught_groups) or any(polygon.group for polygon in self.forced))
+
 
 @dataclass(frozen=True)
 class EpisodeMatchParams:

@@ -1,0 +1,183 @@
+"""What the log teaches at each site, on that site's grid. It is read step by step, and needs no imagery."""
+
+import hashlib
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from terrablink.errors import Error
+from terrablink.mapping.map_tiles import MAX_GROUPS, NO_GROUP
+from terrablink.mapping.training_samples import CueSamples, MinPatch, TrainingSamples
+from terrablink.project.log.groups import TOO_MANY_GROUPS, Group
+from terrablink.project.log.journal import Journal
+from terrablink.project.maps import training_log
+from terrablink.project.maps.training_log import ClearGround, CloudMasks, PlacedCue, PlacedRecords, TrainingRecord
+from terrablink.project.storage.stored_events import IN_NO_GROUP, EditValue
+
+
+class SiteTraining(NamedTuple):
+    """All that is taught at one site."""
+
+    samples: TrainingSamples
+    clear_ground: tuple[ClearGround, ...]
+    digest: str
+    """It is the same in every copy of the project that was taught the same."""
+
+
+class Training(NamedTuple):
+    """All that is taught, at one version of the journal."""
+
+    groups: tuple[Group, ...]
+    by_site: dict[str, SiteTraining]
+    """Of the sites that have samples."""
+    untaught: SiteTraining
+    """That of every other site."""
+    cloud_masks: dict[str, CloudMasks]
+    """As detection found them, at the sites that have samples."""
+    cloud_brought_back: bool
+
+    def at(self, site: str) -> SiteTraining:
+        return self.by_site.get(site, self.untaught)
+
+
+@dataclass
+class _RecordsRead:
+    """A site's training records so far, which one more only adds to."""
+
+    placed: PlacedRecords = field(default_factory=PlacedRecords)
+    digest: Any = field(default_factory=hashlib.sha256)
+
+
+class _CuesRead(NamedTuple):
+    labels: bytes = b""
+    """The cues' ids and groups."""
+    samples: CueSamples = CueSamples()
+    clear_ground: tuple[ClearGround, ...] = ()
+
+
+class TrainingReader:
+    """For one revision of the journal, since the next may have other grids, masks and cues.
+
+    Each step is done again only if its input has changed. So a click places one more record, at one site.
+    """
+
+    def __init__(self, journal: Journal) -> None:
+        self.journal = journal
+        self._cloud_masks: dict[str, CloudMasks] = {}
+        self._placed_records: dict[tuple[str, int], PlacedRecords] = {}  # by key in the log, and group
+        self._placed_cues: dict[int, PlacedCue] = {}  # by row in the table of cues
+        self._records: dict[str, _RecordsRead] = {}
+        self._records_basis: object = None
+        self._event_count = 0
+        self._cues: dict[str, _CuesRead] = {}
+        self._training: Training | None = None
+        self._version: int | None = None
+
+    def read(self) -> Training:
+        journal = self.journal
+        if self._training is None or self._version != journal.version:
+            groups = list_mapped_groups(journal)
+            numbers = {group.key: number for number, group in enumerate(groups, 1)}
+            self._read_records(numbers)
+            self._read_cues(numbers)
+            min_patch = training_log.read_min_patch(journal.log)
+            taught = sorted({*self._records, *self._cues})
+            self._training = Training(
+                groups,
+                by_site={site: self._assemble(site, numbers, min_patch) for site in taught},
+                untaught=self._assemble(None, numbers, min_patch),
+                cloud_masks={site: self._get_cloud_masks(site) for site in taught},
+                cloud_brought_back=journal.cue_labels.cloud_brought_back,
+            )
+            self._version = journal.version
+        return self._training
+
+    def _assemble(self, site: str | None, numbers: dict[str, int], min_patch: MinPatch) -> SiteTraining:
+        records = self._records[site] if site in self._records else _RecordsRead()
+        cues = self._cues[site] if site in self._cues else _CuesRead()
+        samples = TrainingSamples(len(numbers), records.placed.spots, cues.samples, records.placed.forced, min_patch)
+        facts = msgspec.json.encode([list(numbers), min_patch, records.digest.hexdigest()])
+        digest = hashlib.sha256(facts + cues.labels).hexdigest()
+        return SiteTraining(samples, records.placed.clear_ground + cues.clear_ground, digest)
+
+    def _get_cloud_masks(self, site: str) -> CloudMasks:
+        if site not in self._cloud_masks:
+            self._cloud_masks[site] = self.journal.store.suspected_clouds(site)
+        return self._cloud_masks[site]
+
+    # Spots and polygons
+
+    def _read_records(self, numbers: dict[str, int]) -> None:
+        """Only what has been appended to the log is read, unless that takes something back or regroups it."""
+        log, groups = self.journal.log, self.journal.groups
+        number_of: dict[EditValue, int] = {
+            key: numbers.get(groups.with_key(key).key, NO_GROUP) for key in log.registers["name"]
+        }
+        number_of[IN_NO_GROUP] = NO_GROUP
+        appended = log.events[self._event_count :]
+        values = [(edit.key, edit.value) for event in appended for edit in event.edits if edit.field == "lesson"]
+        basis, earlier_basis = (log, log.replays, number_of), self._records_basis
+        self._records_basis = None  # so that all is read again after a failure
+        if earlier_basis != basis or not all(value for _, value in values):
+            self._records = {}
+            values = list(training_log.read_values(log, "lesson"))
+        new_by_site = defaultdict(list)
+        for key, value in values:
+            site = training_log.read_site(log, "lesson", key)
+            if site in self.journal.detections:
+                new_by_site[site].append((key, number_of.get(value, NO_GROUP)))
+        for site, new in new_by_site.items():
+            records = self._records.setdefault(site, _RecordsRead())
+            placed = (self._place_record(site, key, number) for key, number in new)
+            records.placed = PlacedRecords.concatenate([records.placed, *placed])
+            records.digest.update("".join(f"{key} {number} " for key, number in new).encode())
+        self._records_basis, self._event_count = basis, len(log.events)
+
+    def _place_record(self, site: str, key: str, group: int) -> PlacedRecords:
+        if (key, group) not in self._placed_records:
+            record = training_log.read_detail(self.journal.log, "lesson", key, TrainingRecord)
+            survey, cloud_masks = self.journal.detections[site].survey, self._get_cloud_masks(site)
+            self._placed_records[key, group] = training_log.place_record(record, group, survey, cloud_masks)
+        return self._placed_records[key, group]
+
+    # Labelled cues
+
+    def _read_cues(self, numbers: dict[str, int]) -> None:
+        """An ignored one is in no group."""
+        table, verdicts = self.journal.table, self.journal.cue_labels
+        number_by_position = np.array([numbers.get(group.key, NO_GROUP) for group in verdicts.groups.all], np.uint8)
+        rows_by_site = defaultdict(list)
+        for row, site in zip(verdicts.labelled.tolist(), table.site[verdicts.labelled].tolist(), strict=True):
+            rows_by_site[site].append(row)
+        by_site = {}
+        for site, labelled in rows_by_site.items():
+            on_the_grid = self.journal.detections[site].survey.grid.holds(*table.pixels[labelled].T)
+            if rows := np.array(labelled)[on_the_grid].tolist():
+                by_site[site] = self._read_cues_at(site, rows, number_by_position[verdicts.group[rows]].tolist())
+        self._cues = by_site
+
+    def _read_cues_at(self, site: str, rows: list[int], groups: list[int]) -> _CuesRead:
+        journal, placed = self.journal, self._placed_cues
+        labels = " ".join(journal.table.ids[row] for row in rows).encode() + bytes(groups)
+        if site in self._cues and self._cues[site].labels == labels:
+            return self._cues[site]
+        new_rows = [row for row in rows if row not in placed]
+        survey, cloud_masks = journal.detections[site].survey, self._get_cloud_masks(site)
+        placed |= training_log.place_cues(journal, survey, new_rows, cloud_masks)
+        for row, group in zip(rows, groups, strict=True):
+            if placed[row].sample.group != group:
+                placed[row] = placed[row]._replace(sample=placed[row].sample.relabel(group))
+        cues = [placed[row] for row in rows]
+        clear_ground = (ground for cue in cues if cue.sample.group != NO_GROUP for ground in cue.clear_ground)
+        return _CuesRead(labels, CueSamples(tuple(cue.sample for cue in cues)), tuple(clear_ground))
+
+
+def list_mapped_groups(journal: Journal) -> tuple[Group, ...]:
+    """Merging projects can bring more than one of them may have."""
+    groups = tuple(group for group in journal.groups.all if group.interest != "ignore")
+    if len(groups) > MAX_GROUPS:
+        raise Error(TOO_MANY_GROUPS)
+    return groups
