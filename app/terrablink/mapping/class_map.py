@@ -10,6 +10,7 @@ from typing import TypeVar
 
 import cv2
 import numpy as np
+import shapely
 
 from terrablink.arrays import Array
 from terrablink.cache import Cache
@@ -154,18 +155,26 @@ class ClassMap:
         """What `use` makes of each block at full resolution, in order. It runs on every core, in bounded memory."""
         return self._run_blocks(lambda box: use(box, self._read_block(box)), progress, stage)
 
-    def map_runs(self, use: Callable[[Runs], Result], progress: Progress, stage: str) -> Iterator[Result]:
-        """The same, from run-length encoded blocks. They are kept, so a second table or file predicts nothing."""
+    def map_runs(
+        self, use: Callable[[Runs], Result], progress: Progress, stage: str, *, near: shapely.Geometry | None = None
+    ) -> Iterator[Result]:
+        """The same, from run-length encoded blocks. They are kept, so a second table or file predicts nothing.
+
+        `near` is a shape in pixels, and leaves out the blocks that do not touch it.
+        """
 
         def encode(box: Box) -> Runs:
             return Runs.encode(box, self._read_block(box), self.features.mask_area(0, box))
 
-        return self._run_blocks(lambda box: use(self._runs.get(box, partial(encode, box))), progress, stage)
+        return self._run_blocks(lambda box: use(self._runs.get(box, partial(encode, box))), progress, stage, near)
 
-    def _run_blocks(self, work: Callable[[Box], Result], progress: Progress, stage: str) -> Iterator[Result]:
+    def _run_blocks(
+        self, work: Callable[[Box], Result], progress: Progress, stage: str, near: shapely.Geometry | None = None
+    ) -> Iterator[Result]:
         progress(stage, 0)
         by_tile = self.is_small or len(self.times) > _MAX_DATES_IN_A_BLOCK
-        boxes = _cut_into_blocks(self.grid.box, TILE_PX if by_tile else _BLOCK_PX)
+        blocks = cut_into_blocks(self.grid.box, TILE_PX if by_tile else _BLOCK_PX)
+        boxes = [box for box in blocks if near is None or near.intersects(shapely.box(*box.bounds))]
         running: deque[Future[Result]] = deque()
         with worker_threads() as pool:
             self.fit()
@@ -183,7 +192,7 @@ class ClassMap:
         return self._sieve_box(0, box, around, self.fit().predict(0, around, self.features.compute(0, around)))
 
 
-def _cut_into_blocks(whole: Box, side_px: int) -> list[Box]:
+def cut_into_blocks(whole: Box, side_px: int) -> list[Box]:
     """Down one strip after another, so that the chunks which blocks share are still cached, at any width.
 
     They start half a chunk early, so that fewer of their halos reach into a further chunk.

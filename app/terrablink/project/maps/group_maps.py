@@ -1,16 +1,18 @@
 """The maps of all of a project's groups over all of its sites, as of one moment."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from terrablink.errors import Error
+from terrablink.imagery.delivery.ignored_files import join_names
 from terrablink.mapping.area.totals import Total, Totals
 from terrablink.mapping.periods import Days
 from terrablink.progress import Progress, silent
 from terrablink.project.log.groups import Group
 from terrablink.project.maps.map_files import Patch
-from terrablink.project.maps.site_maps import Location, Names, SiteMaps
+from terrablink.project.maps.maps_by_site import MapsBySite
+from terrablink.project.maps.site_maps import Location, Names, SiteMaps, get_number
 from terrablink.units import Area
 
 
@@ -23,30 +25,36 @@ class Maps:
 
     groups: tuple[Group, ...]
     """Those that are not ignored."""
-    sites: Mapping[str, SiteMaps] = field(hash=False)
-    digest: str
-    """Of the imagery, the settings and all that is taught. Copies of a project that share it give the same figures."""
+    sites: MapsBySite
+
+    @property
+    def digest(self) -> str:
+        """Of the imagery, the settings and all that is taught. Copies that share it give the same figures."""
+        return self.sites.digest
 
     def at(self, site: str | None = None) -> SiteMaps:
         """One site's maps. It needs no name if it is the only one."""
+        return self.sites[self._require_site(site)]
+
+    def _require_site(self, site: str | None) -> str:
         if site is None and len(self.sites) == 1:
-            return next(iter(self.sites.values()))
+            return next(iter(self.sites))
         if site is None or site not in self.sites:
-            raise Error(f"Name one of the sites: {', '.join(self.sites)}.")
-        return self.sites[site]
+            raise Error(f"Name one of the sites: {join_names(list(self.sites))}.")
+        return site
 
     def select(self, sites: Iterable[str]) -> "Maps":
         """The same maps, at some of the sites only."""
-        return replace(self, sites={site: self.at(site) for site in sites})
+        return replace(self, sites=self.sites.select(map(self._require_site, sites)))
 
     @property
     def is_empty(self) -> bool:
         """Whether nothing has been taught that could put ground in a group."""
-        return all(maps.is_empty for maps in self.sites.values())
+        return self.sites.is_empty
 
     def get_number(self, group: str) -> int:
         """The value that a group has in a `MapTile`."""
-        return next(iter(self.sites.values())).get_number(group)
+        return get_number(self.groups, group)
 
     def totals(
         self,

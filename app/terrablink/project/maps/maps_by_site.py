@@ -8,7 +8,7 @@ from pathlib import Path
 
 from terrablink.errors import Error
 from terrablink.project.log.journal import Journal
-from terrablink.project.maps.open_sites import OpenSites, SiteImagery, digest_facts, digest_imagery
+from terrablink.project.maps.open_sites import OpenSites, SiteImagery, digest_facts, digest_imagery, digest_visibility
 from terrablink.project.maps.site_maps import SiteMaps
 from terrablink.project.maps.site_training import Training
 from terrablink.project.maps.training_log import CloudMasks
@@ -113,8 +113,7 @@ class MapsBySite(Mapping[str, SiteMaps]):
     @property
     def digest(self) -> str:
         """Of the imagery, the settings and all that is taught. The sites' names and order play no part."""
-        first, *others = sorted(map(self.digest_at, self)) or [""]
-        return digest_facts(first, *others) if others else first
+        return _join_digests(map(self.digest_at, self))
 
     def digest_at(self, site: str) -> str:
         """Of all that a site's map depends on."""
@@ -124,3 +123,19 @@ class MapsBySite(Mapping[str, SiteMaps]):
     def digest_training_at(self, site: str) -> str:
         """Of all that teaches a site's map."""
         return self._training.at(site).digest
+
+    @property
+    def training_digest(self) -> str:
+        """Of all that is taught at any site. A site with nothing taught plays no part."""
+        training = self._training
+        return _join_digests(taught.digest for taught in training.by_site.values()) or training.untaught.digest
+
+    def digest_visibility_at(self, site: str) -> list[str]:
+        """For each date, of all that decides which ground is seen up to then."""
+        return digest_visibility(self.all_detections[site], self.get_imagery(site).find_cloud_masks())
+
+
+def _join_digests(digests: Iterable[str]) -> str:
+    """In any order. One alone stays as it is."""
+    first, *others = sorted(digests) or [""]
+    return digest_facts(first, *others) if others else first

@@ -37,6 +37,15 @@ _MAX_QUICK_CELLS = 70_000  # for each thread: four tiles of a large scene
 MAP_SUFFIXES = (*map_files.RASTER_SUFFIXES, *map_files.VECTOR_WRITERS)
 
 
+def get_number(groups: Sequence[Group], name: str) -> int:
+    """The value that one of the mapped groups has in a `MapTile`."""
+    names = [one.name.casefold() for one in groups]
+    if (folded := clean_name(name).casefold()) not in names:
+        known = ", ".join(one.name for one in groups) or "none"
+        raise Error(f"There is no mapped group {name!r}; ignored groups have no map. The mapped groups are: {known}.")
+    return names.index(folded) + 1
+
+
 @dataclass(frozen=True)
 class SiteMaps:
     """The class map with its groups: tiles for the view, and totals, patches and files.
@@ -65,18 +74,11 @@ class SiteMaps:
     @property
     def is_empty(self) -> bool:
         """Whether nothing has been taught that could put ground in a group."""
-        training = self.training
-        return not (len(training.taught_groups) or any(area.group for area in training.forced))
+        return self.training.is_empty
 
     def get_number(self, group: str) -> int:
         """The value that a group has in a `MapTile`."""
-        names = [one.name.casefold() for one in self.groups]
-        if (name := clean_name(group).casefold()) not in names:
-            known = ", ".join(one.name for one in self.groups) or "none"
-            raise Error(
-                f"There is no mapped group {group!r}; ignored groups have no map. The mapped groups are: {known}."
-            )
-        return names.index(name) + 1
+        return get_number(self.groups, group)
 
     # For the view: these read only a few tiles
 
