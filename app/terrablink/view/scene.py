@@ -40,6 +40,7 @@ class TileScene:
         self._finest = _finest_level(textures.survey, terrain)
         self._pictures: HeldTiles[Key, Array] = HeldTiles()
         self._stand_ins: Cache[Array] = Cache(shared=True)
+        self._errors: list[Exception] = []
         threads = int(np.clip(core_count(), 2, 6))
         self._loader: Loader[Key, Array] = Loader(lambda key: textures.picture(*key), on_loaded, threads)
         self.map_overlay = MapOverlay(self.root, on_loaded, threads)
@@ -72,6 +73,15 @@ class TileScene:
         keys = list(wanted)[: int(_MAX_WANTED_PICTURES * self.density**2)]
         self._loader.request(self._pictures.hold(keys))
 
+    def pause(self) -> None:
+        """Begin no more loads, but hold what has arrived."""
+        self._loader.request([])
+
+    def rest(self) -> None:
+        """It is no longer on view: load nothing, and leave its pictures to the cache."""
+        self.request([])
+        self.map_overlay.hide()
+
     def _tiles_to_load(self, camera: Camera) -> Iterator[Tile]:
         tiles = self.tiles(camera)
         if len(tiles) > _FEW_TILES:  # something coarse and quick to show first
@@ -79,13 +89,18 @@ class TileScene:
         yield from tiles
         yield self.root
 
-    def collect(self) -> list[Exception]:
-        """Take in what has loaded, and return what went wrong."""
-        errors = self.map_overlay.collect()
+    def take_in(self) -> None:
+        """Take in what has loaded. What went wrong waits for `collect`."""
+        self._errors += self.map_overlay.collect()
         for key, value in self._loader.collect():
             if isinstance(value, Exception):
-                errors.append(value)
+                self._errors.append(value)
             self._pictures.put(key, _BLANK if isinstance(value, Exception) else value)
+
+    def collect(self) -> list[Exception]:
+        """Take in what has loaded, and return what went wrong."""
+        self.take_in()
+        errors, self._errors = self._errors, []
         return errors
 
     @property

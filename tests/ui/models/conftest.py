@@ -35,7 +35,7 @@ def session(owner, copy_of):
 def viewport(owner, session, backend, qtbot):
     viewport = Viewport(session, Display(owner), Renderer(backend), owner)
     viewport.resize(400, 300, 1.0)
-    viewport.display.load(session.project.site().survey, session.project)
+    viewport.display.load(session.project, session.site)
     qtbot.waitUntil(lambda: viewport.sharp, timeout=60_000)
     yield viewport
     viewport.close()

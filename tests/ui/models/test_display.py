@@ -15,7 +15,7 @@ def survey(tmp_path_factory):
 @pytest.fixture
 def display(owner, survey):
     display = Display(owner)
-    display.load(survey, None)
+    display.preview(survey, None)
     return display
 
 
@@ -62,5 +62,5 @@ def test_the_speed_stays_within_those_on_offer(display):
 
 
 def test_saved_dates_beyond_the_survey_are_brought_within_it(display, survey):
-    display.load(survey, None, DisplaySettings(date=9, other=7, mode="side"))
+    display.preview(survey, None, DisplaySettings(date=9, other=7, mode="side"))
     assert dates_on_screen(display) == [2, 3]

@@ -116,16 +116,19 @@ class CueMarks:
         display = self._viewport.display
         listed = self._session.listed
         assert listed is not None
-        head = int(np.clip(len(project.all_cues()) // _ONE_CUE_IN, _IN_SERIES, _FROM_QUEUE))
-        labelled = project.listed(Filter(labelled=True))
-        queued = listed.take(slice(head)).without(labelled)
+        assert self._session.site
+        site = self._session.site.name
+        here = project.all_cues().at_site(site)
+        head = int(np.clip(len(here) // _ONE_CUE_IN, _IN_SERIES, _FROM_QUEUE))
+        labelled = project.listed(Filter(labelled=True)).at_site(site)
+        queued = listed.at_site(site).take(slice(head)).without(labelled)
         if display.survey and display.count > 2:  # the rest of a series' cues belong to other dates
             now = queued.after_frames == display.survey.acquisitions[display.scored_date].id
             queued = queued.take(now | (np.arange(len(queued)) < _IN_SERIES))
             to_come = [acquisition.id for acquisition in display.survey.acquisitions[display.latest_date + 1 :]]
             labelled = labelled.take(~np.isin(labelled.after_frames, to_come))
-        selected = project.all_cues().only(self._selected())
-        picked = project.all_cues().only(self._session.picks)
+        selected = here.only(self._selected())
+        picked = here.only(self._session.picks)
         limits = (queued, _MAX_IN_VIEW), (labelled, _MAX_LABELLED), (picked, _MAX_PICKED)
         return [_DrawableCues(cues.without(selected), limit, terrain) for cues, limit in limits if len(cues)]
 
@@ -163,7 +166,8 @@ class CueMarks:
         viewport = self._viewport
         project = self._session.project
         scene = viewport.scene
-        if not (project and scene and scene.terrain.grid == project.site().survey.grid):
+        site = self._session.site
+        if not (project and site and scene and scene.terrain.grid == site.survey.grid):
             self._marks, self._paths, self._laid_out_for = [], {}, None
             return
         state = (

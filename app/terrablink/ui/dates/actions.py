@@ -48,6 +48,6 @@ DATES: list[MenuEntry[DatesController]] = [
         "Use an image model…",
         "For fine imagery: detect again with a vision transformer; the labels stay",
         run=lambda dates: dates.model_hint.ask(),
-        when=lambda dates: _can_update(dates) and dates.model_hint.project is not None,
+        when=lambda dates: _can_update(dates) and dates.model_hint.site is not None,
     ),
 ]

@@ -71,8 +71,7 @@ class DatesController(Controller):
         """Show imagery that has no project yet, and will have one at `path`."""
         self.target = path
         self._known_acquisitions = None
-        self.viewport.scene_loader.overview_file = overview_file(path)
-        self.display.load(survey, None, DisplaySettings())
+        self.display.preview(survey, overview_file(path), DisplaySettings())
         self.session.load(None)
         self.table.begin(survey, Settings())
 
@@ -87,24 +86,24 @@ class DatesController(Controller):
     def revisit_table(self) -> None:
         """Bring the table back, to detect again."""
         self.session.poll()
-        if project := self.session.project:
-            project.site().require_imagery()
+        if (project := self.session.project) and (site := self.session.site):
+            site.require_imagery()
             self.leave_table()
             self.target = project.path
-            self._known_acquisitions = [acquisition.id for acquisition in project.site().survey.acquisitions]
-            self.table.begin(project.site().survey, project.site().settings, project.model)
+            self._known_acquisitions = [acquisition.id for acquisition in site.survey.acquisitions]
+            self.table.begin(site.survey, site.settings, site.model)
         self.show_table(self.table.survey is not None)
 
     def leave_table(self) -> None:
         self.show_table(False)
         if self.canvas.tool == "area":
             self.canvas.use_tool(None)
-        if (project := self.session.project) and self.display.project is not project:
-            self.display.load(project.site().survey, project)
+        if (project := self.session.project) and self.session.site and self.display.project is not project:
+            self.display.load(project, self.session.site)
 
     def _preview(self) -> None:
-        if self.table.survey:
-            self.display.load(self.table.survey, None)
+        if self.table.survey and self.display.source:
+            self.display.preview(self.table.survey, self.display.source.overview_file)
 
     def _return_to_table(self) -> None:
         """A detection that was cancelled or refused leads back to its table."""
@@ -136,16 +135,16 @@ class DatesController(Controller):
     def _detect_with_model(self, model: str) -> None:
         """Detect the open project again as it is, but with an image model that the user has accepted."""
         self.session.poll()
-        if project := self.session.project:
-            project.site().require_imagery()
+        if (project := self.session.project) and (site := self.session.site):
+            site.require_imagery()
             image_models.accept(model)
             build = partial(
                 creation.build,
-                project.site().survey,
-                msgspec.structs.replace(project.site().settings, model=model),
+                site.survey,
+                msgspec.structs.replace(site.settings, model=model),
                 project.path,
                 analyst=project.analyst,
-                known_acquisitions=[acquisition.id for acquisition in project.site().survey.acquisitions],
+                known_acquisitions=[acquisition.id for acquisition in site.survey.acquisitions],
             )
             self._build_and_open(build, "Detecting", project.path)
 
@@ -190,7 +189,8 @@ class DatesController(Controller):
         known = self.session.project.notices() if self.session.project else []
 
         def announce(project: Project) -> None:
-            fresh = [one for one in project.notices() if one not in (*known, *project.site().survey.notes)]
+            notes = tuple(note for site in project.sites() for note in site.survey.notes)
+            fresh = [one for one in project.notices() if one not in known and not one.endswith(notes)]
             self.built.emit(project, [*notices, *fresh])
 
         self.loading.start(partial(open_prepared, path), announce)

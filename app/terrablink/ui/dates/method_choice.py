@@ -9,7 +9,7 @@ from terrablink.change.detectors import DETECTORS
 from terrablink.embeddings.model import ModelPin
 from terrablink.errors import Error
 from terrablink.imagery.acquisitions import Survey
-from terrablink.project import Project, image_models
+from terrablink.project import Site, image_models
 from terrablink.ui.models.session import Session
 from terrablink.ui.widgets import controls, dialogs
 from terrablink.ui.widgets.controls import HintBar
@@ -94,40 +94,36 @@ class ModelHint(HintBar):
         self.followed.connect(self._accept)
         self.dismissed.connect(self._decline)
         session.loaded.connect(self.refresh)
+        session.site_changed.connect(self.refresh)
         loading.busy_changed.connect(self.refresh)
 
     @property
-    def project(self) -> Project | None:
-        """The open project, if a model would suit it."""
-        project = self._session.project
-        suits = (
-            project
-            and not project.site().settings.model
-            and image_models.suits(project.site().survey, project.site().pixel_size)
-        )
-        return project if suits else None
+    def site(self) -> Site | None:
+        """The site on view, if a model would suit it."""
+        site = self._session.site
+        return site if site and not site.settings.model and image_models.suits(site.survey, site.pixel_size) else None
 
     def ask(self) -> None:
         """Make the offer in a dialog, even if the hint was declined."""
-        if project := self.project:
-            offer = image_models.offer(project.site().survey)
+        if site := self.site:
+            offer = image_models.offer(site.survey)
             if offer.obstacle:
                 raise Error(offer.obstacle)
             dialogs.confirm(self.window(), _offer_text(offer), "Use the model", self._accept)
 
     def refresh(self) -> None:
-        project = self.project
-        if not project or self._loading.busy or project.memo(_DECLINED_MEMO.format(analyst=project.analyst)):
+        project, site = self._session.project, self.site
+        if not (project and site) or self._loading.busy or project.memo(_DECLINED_MEMO.format(analyst=project.analyst)):
             self.hide()
             return
-        offer = image_models.offer(project.site().survey)
+        offer = image_models.offer(site.survey)
         self.message.setText(_offer_text(offer))
         self.button.setVisible(not offer.obstacle)
-        self.setVisible(not project.missing_imagery())
+        self.setVisible(not site.missing_imagery())
 
     def _accept(self) -> None:
-        if project := self.project:
-            self.accepted.emit(image_models.offer(project.site().survey).model)
+        if site := self.site:
+            self.accepted.emit(image_models.offer(site.survey).model)
 
     def _decline(self) -> None:
         if project := self._session.project:

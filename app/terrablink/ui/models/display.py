@@ -1,20 +1,24 @@
 """What the view shows: which dates, how they are compared, and how they are coloured."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
 import shapely
+from cachetools import LRUCache
 from msgspec.structs import replace
 from PySide6.QtCore import QObject, Signal
 
 from terrablink.arrays import Array
+from terrablink.errors import Error
 from terrablink.imagery import positions
 from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.clouds.cloud_mask import CloudMask
-from terrablink.imagery.grid import Grid
-from terrablink.project import Coverage, Cue, Project
+from terrablink.imagery.grid import Box, Grid
+from terrablink.project import Coverage, Cue, Project, Site
+from terrablink.ui.models.view_source import ViewSource
 from terrablink.units import format_area, format_length
 from terrablink.view.style import Style
 from terrablink.view.textures import LayerStyle
@@ -22,6 +26,12 @@ from terrablink.view.textures import LayerStyle
 CompareMode = Literal["single", "flicker", "swipe", "blend", "side", "two-colour"]
 RATES = (0.5, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0)
 """The speeds on offer, in dates a second."""
+
+# Heat first shows from a little under the score that one cue in so many reaches, suspected cloud apart.
+_HOT_CUES_ONE_IN = 25
+_HEAT_MARGIN = 0.7
+_HEAT_THRESHOLD_RANGE = (1, 8)
+_MAX_KEPT_SOURCES = 12
 
 
 class DisplaySettings(msgspec.Struct, frozen=True, rename={"suspected_cloud": "suspicion"}):
@@ -50,6 +60,25 @@ class DisplaySettings(msgspec.Struct, frozen=True, rename={"suspected_cloud": "s
     """Dates a second, in playback and flicker."""
 
 
+class SiteSettings(msgspec.Struct, frozen=True):
+    """The settings that mean something at one site only. The others go with the analyst from site to site."""
+
+    date: int
+    other: int
+    threshold: float
+    region: tuple[Box, int] | None = None
+
+
+def choose_first_settings(project: Project, site: Site) -> SiteSettings:
+    """The second date, with heat on the site's strongest changes."""
+    cues = project.all_cues().at_site(site.name)
+    scores = np.sort(cues.pair_scores[~cues.suspected])[::-1]
+    if not len(scores):
+        return SiteSettings(1, 0, DisplaySettings().threshold)
+    threshold = _HEAT_MARGIN * scores[len(scores) // _HOT_CUES_ONE_IN]
+    return SiteSettings(1, 0, round(float(np.clip(threshold, *_HEAT_THRESHOLD_RANGE)), 1))
+
+
 class Ruler(NamedTuple):
     """Measures lengths and areas on the ground, also on plain images that were given a pixel size."""
 
@@ -76,13 +105,17 @@ class Display(QObject):
     """The survey on view, the settings, and playback. It turns them into the layers that the view draws."""
 
     loaded = Signal()
+    """Other imagery has been opened, or the same has been detected again."""
+    crossed = Signal()
+    """Another site of the same project is on view."""
+    survey_changed = Signal()
+    """After either of those."""
     changed = Signal()
 
     def __init__(self, parent: QObject | None = None) -> None:
         super().__init__(parent)
-        self.survey: Survey | None = None
+        self.source: ViewSource | None = None
         self.project: Project | None = None
-        self.coverage: Coverage | None = None
         self.shown = DisplaySettings()
         self.playing = False
         self.teaching = False
@@ -91,33 +124,108 @@ class Display(QObject):
         """A map is being checked, so nothing shows that hints at its answer."""
         self.editing_dates = False
         """The table of dates is open, so the review waits."""
-        self._score_maps: dict[str, Path] = {}
-        self.suspected_clouds: dict[str, CloudMask] = {}
+        self.site_settings: dict[str, SiteSettings] = {}
+        """As each site was left."""
+        self._styles: dict[frozenset[str], Style] = {}
+        """Sites that have the same bands share a style."""
+        self._sources: LRUCache[str, ViewSource] = LRUCache(_MAX_KEPT_SOURCES)
+        self._coverages_left: list[Coverage] = []
         self._blink = False
+        self.loaded.connect(self.survey_changed)
+        self.crossed.connect(self.survey_changed)
 
-    def load(self, survey: Survey, project: Project | None, shown: DisplaySettings | None = None) -> None:
-        """Show a survey. `project` is given only if the survey is its own."""
-        self.survey = survey
+    @property
+    def survey(self) -> Survey | None:
+        return self.source.survey if self.source else None
+
+    @property
+    def site(self) -> Site | None:
+        return self.source.site if self.source else None
+
+    @property
+    def coverage(self) -> Coverage | None:
+        return self.source.coverage if self.source else None
+
+    def preview(self, survey: Survey, overview_file: Path | None, shown: DisplaySettings | None = None) -> None:
+        """Show a survey that has not been detected as it is."""
+        self._load(ViewSource(survey, overview_file), None, shown)
+
+    def load(self, project: Project, site: Site, shown: DisplaySettings | None = None) -> None:
+        """Show a site, read afresh from its project."""
+        self._load(ViewSource.of(site), project, shown)
+
+    def reload(self) -> None:
+        """Open the same imagery again, since it or the access to it has changed."""
+        if self.project and self.site:
+            self.load(self.project, self.site)
+        elif self.source:
+            self.preview(self.source.survey, self.source.overview_file)
+
+    def _load(self, source: ViewSource, project: Project | None, shown: DisplaySettings | None) -> None:
+        self._sources.clear()
+        if source.site:
+            self._sources[source.site.name] = source
+        if project is not self.project:
+            self._coverages_left = []
         self.project = project
-        self.playing = False
-        self.coverage = project.site().coverage() if project else None
-        self._score_maps = project.site().score_maps() if project else {}
-        self.suspected_clouds = project.site().suspected_clouds() if project else {}
-        shown = shown or self.shown
-        last = len(survey.acquisitions) - 1
-        date, other = (min(max(index, 0), last) for index in (shown.date, shown.other))
-        self.shown = replace(shown, date=date, other=other)
+        self._take(source, shown or self.shown)
         self.loaded.emit()
         self.set()
 
-    @property
-    def outdated(self) -> bool:
-        """Whether the project has been detected again, or has found its imagery, since it was loaded."""
-        project = self.project
-        return project is not None and (project.site().survey, project.site().score_maps()) != (
-            self.survey,
-            self._score_maps,
-        )
+    def _take(self, source: ViewSource, shown: DisplaySettings) -> None:
+        self.source = source
+        self.playing = False
+        date, other = (min(max(index, 0), self.count - 1) for index in (shown.date, shown.other))
+        self.shown = replace(shown, date=date, other=other)
+
+    # Other sites
+
+    def cross_to(self, project: Project, site: Site) -> None:
+        """Show another site as it was left, or as a first visit shows it."""
+        own = self.site_settings.get(site.name) or choose_first_settings(project, site)
+        if (left := self.source) and left.site and left.coverage and project is self.project:
+            shown = self.shown
+            self.site_settings[left.site.name] = SiteSettings(
+                shown.date, shown.other, shown.threshold, shown.style.region
+            )
+            self._styles[left.band_names] = shown.style
+            self._coverages_left.append(left.coverage)
+        self.project = project
+        source = self.find_source(site)
+        style = self._style_at(source)
+        self._take(source, replace(self.shown, date=own.date, other=own.other, threshold=own.threshold, style=style))
+        self.shown = self._make_consistent(self.shown)
+        self.crossed.emit()
+        self.changed.emit()
+
+    def find_source(self, site: Site) -> ViewSource:
+        """The same one for as long as the site stays as it is, since scenes are kept by it."""
+        if site.name not in self._sources or self._sources[site.name].outdated:
+            self._sources[site.name] = ViewSource.of(site)
+        return self._sources[site.name]
+
+    def _style_at(self, source: ViewSource) -> Style:
+        if source is self.source:
+            return self.shown.style
+        same_bands = self.source is not None and source.band_names == self.source.band_names
+        style = self.shown.style if same_bands else self._styles.get(source.band_names, Style())
+        own = self.site_settings.get(source.site.name) if source.site else None
+        return replace(style, region=own.region if own else None)
+
+    def forget_sites(self) -> None:
+        """Another project is about to open."""
+        self.site_settings = {}
+        self._styles = {}
+
+    def save_coverage(self) -> None:
+        """Store the ground that has been looked at, here and at the sites that were left since the last call."""
+        with suppress(Error):  # the project may be read-only
+            while self._coverages_left:
+                self._coverages_left.pop().save()
+            if self.coverage:
+                self.coverage.save()
+
+    # The settings
 
     @property
     def count(self) -> int:
@@ -125,14 +233,14 @@ class Display(QObject):
 
     def set(self, **changes: Any) -> None:
         """Change some of the settings, keep the dates and the mode consistent, and tell the subscribers."""
-        shown = replace(self.shown, **changes)
-        if self.count < 2:
-            shown = replace(shown, mode="single")
-        elif shown.other == shown.date:
-            shown = replace(shown, other=shown.date - 1 if shown.date else 1)
-        self.shown = shown
-        self.playing &= shown.mode == "single"
+        self.shown = self._make_consistent(replace(self.shown, **changes))
+        self.playing &= self.shown.mode == "single"
         self.changed.emit()
+
+    def _make_consistent(self, shown: DisplaySettings) -> DisplaySettings:
+        if self.count < 2:
+            return replace(shown, mode="single")
+        return replace(shown, other=shown.date - 1 if shown.date else 1) if shown.other == shown.date else shown
 
     def toggle(self, switch: str) -> None:
         self.set(**{switch: not getattr(self.shown, switch)})
@@ -160,10 +268,7 @@ class Display(QObject):
         self.go_to(self.shown.date)
 
     def dates_of(self, cue: Cue) -> tuple[int, int] | None:
-        ids = [acquisition.id for acquisition in self.survey.acquisitions] if self.survey else []
-        if cue.before_frame in ids and cue.after_frame in ids:
-            return ids.index(cue.before_frame), ids.index(cue.after_frame)
-        return None
+        return self.source.dates_of(cue) if self.source else None
 
     def compare(self, mode: CompareMode) -> None:
         """Turn a mode on, or off if it is on."""
@@ -233,47 +338,58 @@ class Display(QObject):
     @property
     def ruler(self) -> Ruler:
         assert self.survey
-        return Ruler(self.survey.grid, self.project.site().pixel_size if self.project else None)
+        return Ruler(self.survey.grid, self.site.pixel_size if self.site else None)
 
-    def _hatched_masks(self, *dates: int | None) -> tuple[CloudMask, ...]:
-        if not (self.survey and self.shown.suspected_cloud and self.shown.overlays):
+    # The layers
+
+    def _hatched_masks(self, source: ViewSource, *dates: int | None) -> tuple[CloudMask, ...]:
+        if not (self.shown.suspected_cloud and self.shown.overlays):
             return ()
-        ids = [self.survey.acquisitions[date].id for date in dates if date is not None]
-        return tuple(self.suspected_clouds[one] for one in ids if one in self.suspected_clouds)
+        ids = [source.survey.acquisitions[date].id for date in dates if date is not None]
+        return tuple(source.suspected_clouds[one] for one in ids if one in source.suspected_clouds)
 
     @property
     def suspected_cloud_visible(self) -> bool:
         """Whether a date on display, or either of a flicker's, has suspected cloud hatched."""
-        return bool(
-            self._hatched_masks(self.shown.date) if self.shown.mode == "single" else self._hatched_masks(*self.pair)
-        )
+        dates = (self.shown.date,) if self.shown.mode == "single" else self.pair
+        return bool(self.source and self._hatched_masks(self.source, *dates))
 
-    def layer(
-        self, date: int, *, scored: int | None = None, earlier: int | None = None, heat: bool = False
+    def _layer(
+        self,
+        source: ViewSource,
+        date: int,
+        *,
+        scored: int | None = None,
+        earlier: int | None = None,
+        heat: bool = False,
     ) -> LayerStyle:
-        assert self.survey
         shown = self.shown
-        acquisitions = self.survey.acquisitions
-        scored_id = acquisitions[min(max(date, 1), self.count - 1) if scored is None else scored].id
-        inspected = self.coverage.cells(scored_id) if self.coverage and shown.coverage and shown.overlays else None
-        file = self._score_maps.get(scored_id) if heat or inspected is not None else None
+        acquisitions = source.survey.acquisitions
+        scored_id = acquisitions[min(max(date, 1), len(acquisitions) - 1) if scored is None else scored].id
+        inspected = source.coverage.cells(scored_id) if source.coverage and shown.coverage and shown.overlays else None
+        file = source.score_maps.get(scored_id) if heat or inspected is not None else None
         scores = str(file) if file and file.exists() else None
         return LayerStyle(
             acquisitions[date],
-            shown.style,
+            self._style_at(source),
             None if earlier is None else acquisitions[earlier],
             scores,
             shown.threshold if scores and heat else None,
             inspected,
             shown.cloud_mask and shown.overlays,
             shown.hill_shading,
-            self._hatched_masks(date, earlier),
+            self._hatched_masks(source, date, earlier),
         )
 
-    def pair_layers(self, before: int, after: int, mode: CompareMode) -> list[LayerStyle]:
+    def layer(self, date: int, *, heat: bool = False) -> LayerStyle:
+        assert self.source
+        return self._layer(self.source, date, heat=heat)
+
+    def pair_layers(self, source: ViewSource, before: int, after: int, mode: CompareMode) -> list[LayerStyle]:
+        """Of the site on view, or of another as it would be shown."""
         if mode == "two-colour":
-            return [self.layer(after, earlier=before)]
-        return [self.layer(date, scored=after) for date in (before, after)]
+            return [self._layer(source, after, earlier=before)]
+        return [self._layer(source, date, scored=after) for date in (before, after)]
 
     def layers(self) -> tuple[list[LayerStyle], list[LayerStyle]]:
         """The layers that should be on screen now, and those that will be next."""
@@ -282,7 +398,8 @@ class Display(QObject):
             nearby = [(shown.date + by) % self.count for by in ((0, 1, 2, 3) if self.playing else (0, 1, -1))]
             layers = [self.layer(date, heat=self.heat_visible) for date in nearby]
             return layers[:1], layers[1:]
-        layers = self.pair_layers(*self.pair, shown.mode)
+        assert self.source
+        layers = self.pair_layers(self.source, *self.pair, shown.mode)
         if shown.mode == "flicker":
             return [layers[not self._blink]], [layers[self._blink]]
         return layers, []

@@ -87,9 +87,12 @@ class Navigator(QObject):
 
     def fit(self, seconds: float = 0.4) -> None:
         if terrain := self._terrain:
-            tilt = 0 if terrain.flat else _TILT_OVER_RELIEF
-            self.move(Camera.fit(terrain, self._fit_to_pane(self.camera).size, tilt).lift_above(terrain), seconds)
+            self.move(self._fit_camera(terrain), seconds)
             self._fitted = True
+
+    def _fit_camera(self, terrain: Terrain) -> Camera:
+        tilt = 0 if terrain.flat else _TILT_OVER_RELIEF
+        return Camera.fit(terrain, self._fit_to_pane(self.camera).size, tilt).lift_above(terrain)
 
     def north_up(self) -> None:
         if terrain := self._terrain:
@@ -105,14 +108,20 @@ class Navigator(QObject):
             span = span_px or min(self.camera.size) / self.destination.zoom(terrain)
             self.move(self.destination.look_at(terrain, col, row, span), seconds)
 
-    def camera_for(self, outline: Outline) -> Camera:
+    def _start_over(self, terrain: Terrain) -> Camera:
+        """The camera from which a move over some ground would begin, which at another site shows all of it."""
+        return self.destination if terrain is self._terrain else self._fit_camera(terrain)
+
+    def camera_at(self, terrain: Terrain, col: float, row: float, span_px: float) -> Camera:
+        """The camera that `go_to` would end with."""
+        return self._start_over(terrain).look_at(terrain, col, row, span_px)
+
+    def camera_for(self, terrain: Terrain, outline: Outline) -> Camera:
         """The camera that shows all of a cue, and some ground round it."""
-        terrain = self._terrain
-        assert terrain
         width_px = outline.area_px**0.5
         span_px = min(_CUE_WIDTHS_IN_VIEW * width_px, width_px + _MAX_SURROUNDINGS_PX)
         col, row = outline.centre.tolist()
-        centred = self.destination.look_at(terrain, col, row, max(span_px, _MIN_CUE_SPAN_PX))
+        centred = self.camera_at(terrain, col, row, max(span_px, _MIN_CUE_SPAN_PX))
         return centred.back_off(terrain, outline.corners)
 
     def _fit_to_pane(self, camera: Camera) -> Camera:
@@ -144,7 +153,8 @@ class Navigator(QObject):
         assert self._terrain
         self.camera = self.camera.lift_above(self._terrain)
         if not same_ground:
-            self.fit(0)
+            self.camera = self._fit_camera(self._terrain)
+            self._fitted = True
 
     def _follow_display(self) -> None:
         scene = self._scene_loader.scene

@@ -1,6 +1,7 @@
 """Deciding what is drawn, and which tiles are loaded for it and fetched ahead."""
 
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,11 +10,12 @@ from PySide6.QtGui import QImage
 
 from terrablink.cores import core_count
 from terrablink.errors import Cancelled, Error
-from terrablink.project import SiteMaps
-from terrablink.ui.models.display import Display
+from terrablink.project import Cue, SiteMaps
+from terrablink.ui.models.display import CompareMode, Display
 from terrablink.ui.models.navigator import Navigator
-from terrablink.ui.models.scene_loader import SceneLoader
+from terrablink.ui.models.scene_loader import SITES_AHEAD, SceneLoader
 from terrablink.ui.models.session import Session
+from terrablink.ui.models.view_source import ViewSource
 from terrablink.ui.widgets.painting import wrap_screen_image
 from terrablink.ui.workers import make_timer
 from terrablink.view.camera import Camera
@@ -33,6 +35,20 @@ _FEW_CORES = 2  # which cannot both keep frames quick and map new ground
 _CUES_AHEAD = 6
 _MAPPED_CUES_AHEAD = 2
 _COMPARED_OPACITY = 0.45  # of the map's usual one, so that the change shows through
+
+
+View = tuple[Camera, LayerStyle]
+
+
+class Spot(NamedTuple):
+    """A place at any site that is about to be shown, on two of that site's dates."""
+
+    site: str
+    col: float
+    row: float
+    span_px: float
+    dates: tuple[int, int]
+    mode: CompareMode
 
 
 class _RenderedPane(NamedTuple):
@@ -60,6 +76,8 @@ class RenderLoop(QObject):
         self.density = 1.0
         self.layers: list[LayerStyle] = []
         """What is on screen. It follows the display's layers as soon as there are tiles for it."""
+        self.spots_ahead: Sequence[Spot] = ()
+        """While there are any, they are fetched ahead in place of the next cues."""
         self._wanted: list[LayerStyle] = []
         self._wanted_since = 0.0
         self._rendered: dict[int, _RenderedPane] = {}
@@ -69,6 +87,10 @@ class RenderLoop(QObject):
         self._prefetching = make_timer(self, self._prefetch, _PREFETCH_MS, once=True)
         self._settling = make_timer(self, self.refresh, _SETTLE_MS, once=True)
         self._moving = make_timer(self, self.refresh, _REST_MS, once=True)
+        # At another site the dates and the camera are set in several steps, and only the last view is worth loading.
+        self._crossing = make_timer(self, self._collect, 0, once=True)
+        session.site_changed.connect(self._crossing.start)
+        scene_loader.spare_opened.connect(self._prefetch)
         if core_count() <= _FEW_CORES:
             navigator.moved_by_hand.connect(self._moving.start)
         scene_loader.tiles_loaded.connect(self._await_tiles, Qt.ConnectionType.QueuedConnection)
@@ -82,7 +104,7 @@ class RenderLoop(QObject):
     def _maps(self) -> SiteMaps | None:
         """The project's maps, if they are to be shown."""
         display = self._display
-        return self._session.maps if display.map_visible and display.project is self._session.project else None
+        return self._session.maps if display.map_visible and display.site == self._session.site else None
 
     @property
     def map_options(self) -> OverlayOptions | None:
@@ -157,10 +179,13 @@ class RenderLoop(QObject):
         if scene := self._scene_loader.drawable:
             scene.density = self.density
             self._update_wanted()
-            self._load(scene)
-            self._request_map(scene)
+            if not self._crossing.isActive():
+                self._load(scene)
+                self._request_map(scene)
             if self._wanted != self.layers and self._can_show_wanted(scene):
                 self.layers = self._wanted
+        elif self._scene_loader.scene and not self._scene_loader.has_imagery:
+            self._prefetching.start(_PREFETCH_MS)
         self.changed.emit()
 
     def _update_wanted(self) -> None:
@@ -172,6 +197,8 @@ class RenderLoop(QObject):
 
     def _load(self, scene: TileScene) -> None:
         if not all(scene.is_sharp(self._navigator.destination, layer) for layer in self._wanted):
+            for spare in self._scene_loader.spares.values():
+                spare.pause()
             self._request()
         elif self._navigator.flying or not self._prefetching.isActive():  # a flight's last frame comes first
             self._prefetching.start(_PREFETCH_IN_PLAYBACK_MS if self._display.playing else _PREFETCH_MS)
@@ -183,12 +210,12 @@ class RenderLoop(QObject):
         return all(ready(self._navigator.camera, layer) for layer in self._wanted)
 
     def _request(self, cues_ahead: int = 0) -> None:
-        if scene := self._scene_loader.drawable:
+        if (scene := self._scene_loader.drawable) and not self._crossing.isActive():
             wanted, soon = self._display.layers()
             views = [(self._navigator.destination, layer) for layer in wanted + soon[:1]]
             if not self._navigator.flying:
                 views += [(self._navigator.camera, layer) for layer in wanted + soon]
-                views += self._upcoming_views(cues_ahead)
+                views += self._upcoming_views_here(scene, cues_ahead)
             scene.request(dict.fromkeys(views))
 
     def _request_map(self, scene: TileScene, ahead: Sequence[Tile] = ()) -> None:
@@ -203,25 +230,70 @@ class RenderLoop(QObject):
         tiles = list(scene.tiles(self._navigator.destination))
         scene.map_overlay.request(maps, tiles, ahead, teaching=self._display.teaching)
 
+    # Fetching ahead
+
     def _prefetch(self) -> None:
         self._request(_CUES_AHEAD)
         scene = self._scene_loader.drawable
-        if scene and self._maps and not (self._navigator.flying or self._settling.isActive()):
+        if self._navigator.flying:
+            return
+        if scene and self._maps and not self._settling.isActive():
             cue_count = _MAPPED_CUES_AHEAD if self._session.selected else 0
-            cameras = dict.fromkeys(camera for camera, _ in self._upcoming_views(cue_count))
+            cameras = dict.fromkeys(camera for camera, _ in self._upcoming_views_here(scene, cue_count))
             self._request_map(scene, [tile for camera in cameras for tile in scene.tiles(camera)])
+        if self.sharp:
+            self._prefetch_other_sites()
 
-    def _upcoming_views(self, cue_count: int) -> list[tuple[Camera, LayerStyle]]:
-        """The cameras and layers of the next cues of the queue, on both of their dates."""
+    def _prefetch_other_sites(self) -> None:
+        project = self._display.project
+        upcoming: dict[str, list[Cue | Spot]] = defaultdict(list)
+        for place in self._list_upcoming(_CUES_AHEAD):
+            upcoming[place.site].append(place)
+        if not (project and self._display.site):
+            return
+        upcoming.pop(self._display.site.name, None)
+        sites = list(upcoming)[:SITES_AHEAD]
+        wanted = {self._display.find_source(project.site(site)): upcoming[site] for site in sites}
+        self._scene_loader.keep_ready(list(wanted))
+        earlier_are_loaded = True
+        for source, places in wanted.items():  # one site after another, so that the next cue's comes first
+            if scene := self._scene_loader.spares.get(source):
+                scene.density = self.density
+                scene.take_in()
+                if earlier_are_loaded:
+                    scene.request(view for place in places for view in self._list_views(source, scene, place))
+                earlier_are_loaded &= scene.idle
+        for source, scene in self._scene_loader.spares.items():
+            if source not in wanted:
+                scene.rest()
+
+    def _list_upcoming(self, count: int) -> Sequence[Cue | Spot]:
         display = self._display
-        if display.project is None or display.project is not self._session.project or display.teaching:
+        if display.project is None or display.project is not self._session.project:
             return []
-        views = []
-        for cue in map(display.project.cue, self._session.upcoming(cue_count)):
-            if dates := display.dates_of(cue):
-                camera = self._navigator.camera_for(self._session.outlines.of(display.project, cue.id))
-                views += [(camera, layer) for layer in display.pair_layers(*dates, display.shown.cue_mode)]
-        return views
+        if self.spots_ahead or display.teaching:
+            return self.spots_ahead[:count]
+        return [cue for cue in map(display.project.cue, self._session.upcoming(count)) if cue.origin != "example"]
+
+    def _upcoming_views_here(self, scene: TileScene, count: int) -> list[View]:
+        source = self._display.source
+        if not (source and source.site):
+            return []
+        here = (place for place in self._list_upcoming(count) if place.site == source.site.name)
+        return [view for place in here for view in self._list_views(source, scene, place)]
+
+    def _list_views(self, source: ViewSource, scene: TileScene, place: Cue | Spot) -> list[View]:
+        """The camera that would show a cue or a spot, with the layers of both of its dates."""
+        display = self._display
+        if isinstance(place, Spot):
+            camera = self._navigator.camera_at(scene.terrain, place.col, place.row, place.span_px)
+            return [(camera, layer) for layer in display.pair_layers(source, *place.dates, place.mode)]
+        if not (display.project and (dates := source.dates_of(place))):
+            return []
+        camera = self._navigator.camera_for(scene.terrain, self._session.outlines.of(display.project, place.id))
+        return [(camera, layer) for layer in display.pair_layers(source, *dates, display.shown.cue_mode)]
+
+    # Following the other models
 
     def _follow_teaching(self) -> None:
         if self._display.map_visible:

@@ -15,7 +15,7 @@ from terrablink.imagery import vectors
 from terrablink.learning.discovery import discover
 from terrablink.learning.pca import fit_whitening
 from terrablink.progress import Progress
-from terrablink.project import Cue, CueList, Event, Filter, Group, Project, SiteMaps
+from terrablink.project import Cue, CueList, Event, Filter, Group, Project, Site, SiteMaps
 from terrablink.ui.models.group_keys import GroupKeys
 from terrablink.ui.workers import Worker, make_subprocess_task
 from terrablink.units import format_count
@@ -39,6 +39,8 @@ class Session(QObject):
     """As `changed`, and also after a training sample for the maps, which leaves the list as it is."""
     selection_changed = Signal(float)
     """With the seconds to fly there in, or NO_FLIGHT."""
+    site_changed = Signal()
+    """Another site is on view. If a cue has led there, `selection_changed` follows."""
     about_to_act = Signal()
     announced = Signal(str)
     failed = Signal(str)
@@ -46,6 +48,9 @@ class Session(QObject):
     def __init__(self, parent: QObject | None = None) -> None:
         super().__init__(parent)
         self.project: Project | None = None
+        self.site: Site | None = None
+        """The one on view, which is always that of the selected cue."""
+        self.several_sites = False
         self.listed: CueList | None = None
         self.selected: str | None = None
         self.picks = MultiSelection(self)
@@ -66,14 +71,17 @@ class Session(QObject):
         self.changed.connect(self._number_groups)  # before any panel hears of the change
         self.changed.connect(self.revised)
 
-    def load(self, project: Project | None) -> None:
-        """Close the open project, and take this one instead."""
+    def load(self, project: Project | None, site: Site | None = None) -> None:
+        """Close the open project, and take this one instead, at one of its sites or else at the first."""
         self.about_to_act.emit()
         self.worker.cancel()
         self.picks.clear()
         if self.project:
             self.project.close()
         self.project = project
+        sites = project.sites() if project else []
+        self.site = site or next(iter(sites), None)
+        self.several_sites = len(sites) > 1
         self.keys = GroupKeys(project)
         self.outlines.clear()
         self.selected = None
@@ -85,6 +93,7 @@ class Session(QObject):
         self._revision = project.revision if project else -1
         self.loaded.emit()
         self.refresh_list()
+        self.site_changed.emit()
         self.selection_changed.emit(NO_FLIGHT)
 
     @property
@@ -123,9 +132,9 @@ class Session(QObject):
 
     @property
     def maps(self) -> SiteMaps | None:
-        """The project's maps, or None if there is no project or its imagery is missing."""
+        """The maps of the site on view, or None if there is no project or the site's imagery is missing."""
         try:
-            return self.project.maps(refresh=False).at() if self.project else None
+            return self.project.maps(refresh=False).at(self.site.name) if self.project and self.site else None
         except Error:
             return None
 
@@ -148,6 +157,7 @@ class Session(QObject):
 
     def _follow_new_cues(self, project: Project) -> None:
         self._revision = project.revision
+        self.several_sites = len(project.sites()) > 1
         self.listed = None
         self._ordered = None
         self.filter = replace(self.filter, among=None)
@@ -210,6 +220,26 @@ class Session(QObject):
         if self.project and self.project.refresh():
             self.refresh_list()
 
+    # The site on view
+
+    def go_to_site(self, name: str) -> None:
+        """Put a site on view. A cue that was selected at another is let go."""
+        if self.site and name != self.site.name:
+            if self.selected:
+                self.select(None, NO_FLIGHT)
+            self._enter_site(name)
+
+    def _enter_site(self, name: str) -> None:
+        """A queue that is narrowed to the site on view follows."""
+        assert self.project
+        self.site = self.project.site(name)
+        self.site_changed.emit()
+
+    def _follow_selected_cue(self) -> None:
+        """An example from another project lies at no site."""
+        if (cue := self.cue) and self.site and cue.site != self.site.name and np.isfinite(cue.x):
+            self._enter_site(cue.site)
+
     # The selection
 
     def select(self, cue_id: str | None, seconds: float = SLOW) -> None:
@@ -217,6 +247,7 @@ class Session(QObject):
         self.selected = cue_id
         if cue_id not in self.picks:
             self.picks.clear()
+        self._follow_selected_cue()
         self.selection_changed.emit(seconds)
 
     def pick(self, ids: Iterable[str]) -> None:
@@ -341,6 +372,7 @@ class Session(QObject):
         start = self._relist_around_selection(project)
         positions = [at for at in (start, start + 1, self.count - 1) if 0 <= at < self.count]
         self.selected = next((one for one in map(self.id_at, positions) if one != self.selected), None)
+        self._follow_selected_cue()
         self.changed.emit()
         self.selection_changed.emit(QUICK)
 
@@ -447,4 +479,4 @@ def _only_cue(event: Event) -> str | None:
 
 
 def _read_outline(project: Project, cue_id: str) -> Outline:
-    return Outline(vectors.to_pixels(project.outline(cue_id), None, project.site().survey.grid))
+    return Outline(vectors.to_pixels(project.outline(cue_id), None, project.site_of(cue_id).survey.grid))

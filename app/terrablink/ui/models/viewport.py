@@ -1,5 +1,8 @@
 """The 3D view without its widget, and the record of the ground that it has shown."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
+
 import numpy as np
 import shapely
 from PySide6.QtCore import QObject, QTimer, Signal
@@ -11,9 +14,9 @@ from terrablink.imagery.acquisitions import Survey
 from terrablink.project import Coverage
 from terrablink.ui.models.display import Display
 from terrablink.ui.models.navigator import Navigator
-from terrablink.ui.models.render_loop import RenderLoop
+from terrablink.ui.models.render_loop import RenderLoop, Spot
 from terrablink.ui.models.scene_loader import SceneLoader
-from terrablink.ui.models.session import NO_FLIGHT, Session
+from terrablink.ui.models.session import NO_FLIGHT, QUICK, Session
 from terrablink.ui.workers import make_timer
 from terrablink.view.camera import Camera
 from terrablink.view.renderer import Renderer
@@ -46,7 +49,12 @@ class Viewport(QObject):
         self.scene_loader.worker.failed.connect(self.failed)
         self.render_loop.failed.connect(self.failed)
         self.render_loop.changed.connect(self.changed)
+        self._on_arrival: Callable[[], object] | None = None
+        self._just_crossed = False
+        session.site_changed.connect(self._follow_site)
         session.selection_changed.connect(self._follow_selection)
+        display.loaded.connect(self._forget_arrival)
+        self.scene_loader.replaced.connect(self._arrive)
 
     def close(self) -> None:
         for child in self.findChildren(QTimer):
@@ -58,16 +66,56 @@ class Viewport(QObject):
         self.render_loop.density = density
         self.navigator.resize(width, height)
 
+    # Going from site to site
+
+    def visit(self, site: str, then: Callable[[], object]) -> None:
+        """Go to a site, and call `then` as soon as its scene is open. Going elsewhere meanwhile cancels the call."""
+        self.session.go_to_site(site)
+        self._call_on_arrival(then)
+
+    def look_ahead(self, spots: Sequence[Spot]) -> None:
+        """Have these places loaded, at whichever sites, in place of the next cues. An empty list ends that."""
+        self.render_loop.spots_ahead = spots
+        self.render_loop.refresh()
+
+    def _call_on_arrival(self, then: Callable[[], object]) -> None:
+        self._on_arrival = then
+        if self.scene:
+            self._arrive()
+
+    def _arrive(self) -> None:
+        then, self._on_arrival = self._on_arrival, None
+        if then:
+            then()
+
+    def _forget_arrival(self) -> None:
+        self._on_arrival = None
+
+    def _follow_site(self) -> None:
+        project, site = self.session.project, self.session.site
+        if project and site and site != self.display.site:
+            self._forget_arrival()
+            self._just_crossed = self.session.selected is not None
+            self.display.cross_to(project, site)
+
     def _follow_selection(self, seconds: float) -> None:
         cue = self.session.cue
-        project = self.session.project
-        if project and cue and seconds != NO_FLIGHT and self.scene and np.isfinite(cue.x):
+        crossed, self._just_crossed = self._just_crossed, False
+        if cue and seconds != NO_FLIGHT and np.isfinite(cue.x) and (self.scene or crossed or self._on_arrival):
             if dates := self.display.dates_of(cue):
                 self.display.show_pair(*dates)  # first, since side by side halves the view that must hold the cue
-            camera = self.navigator.camera_for(self.session.outlines.of(project, cue.id))
+            at_once = (crossed or not self.scene) and seconds <= QUICK
+            self._call_on_arrival(partial(self._fly_to_selected, 0 if at_once else seconds))
+        self.changed.emit()
+
+    def _fly_to_selected(self, seconds: float) -> None:
+        session = self.session
+        if session.project and session.selected and self.scene:
+            camera = self.navigator.camera_for(
+                self.scene.terrain, session.outlines.of(session.project, session.selected)
+            )
             self.navigator.move(camera, seconds, by_hand=False)
             self.render_loop.restart()
-        self.changed.emit()
 
     # What everything that draws needs to know
 

@@ -10,8 +10,8 @@ from PySide6.QtCore import QObject
 
 from terrablink.errors import Error
 from terrablink.imagery.grid import Grid
-from terrablink.project import Project
-from terrablink.ui.models.display import DisplaySettings
+from terrablink.project import Project, Site
+from terrablink.ui.models.display import DisplaySettings, SiteSettings
 from terrablink.ui.models.session import NO_FLIGHT
 from terrablink.ui.viewer.controller import ViewerController
 from terrablink.ui.workers import make_timer
@@ -21,20 +21,29 @@ _MIN_EVENT_SHARE = 0.01  # of the scene; a smaller first cue says less than the 
 
 
 class SavedView(msgspec.Struct, frozen=True):
-    """One analyst's display settings, camera, selected cue and overlay files."""
+    """One analyst's display settings, site, camera, selected cue and overlay files."""
 
     shown: DisplaySettings
     grid: Grid
     camera: tuple[tuple[float, float, float], float, float, float]
     selected: str | None = None
     overlays: tuple[str, ...] = ()
+    site: str = ""
+    other_sites: dict[str, SiteSettings] = {}
 
 
 def load_view(project: Project) -> SavedView | None:
     with suppress(msgspec.DecodeError):
         view = msgspec.json.decode(project.memo(f"place:{project.analyst}") or b"", type=SavedView)
-        return view if view.grid == project.site().survey.grid else None
+        return view if find_saved_site(project, view) else None
     return None
+
+
+def find_saved_site(project: Project, view: SavedView) -> Site | None:
+    """None if its grid has changed since. A view that was saved with no name is of the first site."""
+    sites = project.sites()
+    site = next((site for site in sites if site.name == view.site), sites[0])
+    return site if site.survey.grid == view.grid else None
 
 
 def _encode_numpy(value: object) -> object:
@@ -65,6 +74,7 @@ class Bookmark(QObject):
         self._saved: tuple[Path, SavedView] | None = None
         self._autosave_timer = make_timer(self, self._autosave, _AUTOSAVE_MS)
         self._autosave_timer.start()
+        self._display.crossed.connect(self._forget_pending)
         self._viewport.scene_loader.opened.connect(self._restore_view)
         self._viewport.scene_loader.opened.connect(self._start_first_visit)
 
@@ -77,6 +87,10 @@ class Bookmark(QObject):
         self._session.about_to_act.emit()
         self._save_view()
 
+    def _forget_pending(self) -> None:
+        self.pending = None
+        self.first_visit = False
+
     def _start_first_visit(self) -> None:
         """With no saved view and no news, begin on a large change if one heads the queue, or on a clear date."""
         first_visit, self.first_visit = self.first_visit, False
@@ -85,8 +99,8 @@ class Bookmark(QObject):
             return
         untouched = session.selected is None and self._viewport.navigator.fitted
         if untouched and session.count:
-            grid = session.project.site().survey.grid
             first = session.project.cue(session.id_at(0))
+            grid = session.project.site(first.site).survey.grid
             if first.large and first.area_px >= _MIN_EVENT_SHARE * grid.width * grid.height:
                 session.select(first.id, seconds=0)
                 session.announced.emit(
@@ -113,18 +127,20 @@ class Bookmark(QObject):
     def _save_view(self) -> None:
         project = self._session.project
         arriving = self.pending or self._viewport.scene_loader.worker.busy
-        if not (project and self._display.project is project and self._viewport.scene) or arriving:
+        site = self._session.site
+        if not (project and site and self._display.site == site and self._viewport.scene) or arriving:
             return
         camera = self._viewport.navigator.destination
         pose = camera.target, camera.distance, camera.heading, camera.tilt
         overlays = tuple(self._viewer.canvas.overlays)
-        view = SavedView(self._display.shown, project.site().survey.grid, pose, self._session.selected, overlays)
+        other_sites = dict(self._display.site_settings)
+        view = SavedView(
+            self._display.shown, site.survey.grid, pose, self._session.selected, overlays, site.name, other_sites
+        )
         if (project.path, view) != self._saved:
             save_view(project, view)
             self._saved = project.path, view
-        if coverage := self._display.coverage:
-            with suppress(Error):  # the project may be read-only
-                coverage.save()
+        self._display.save_coverage()
 
     def _autosave(self) -> None:
         """Read others' work and save the view, but not while a detection holds the file."""

@@ -7,17 +7,16 @@ from importlib import resources
 from pathlib import Path, PureWindowsPath
 
 import msgspec
-import numpy as np
 
 from terrablink.catalogue import Results
 from terrablink.errors import Error
 from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.addresses import Address, remember_tokens
 from terrablink.progress import Progress
-from terrablink.project import Project, creation, home, is_finished, is_project, monitoring, open_project
+from terrablink.project import Project, Site, creation, home, is_finished, is_project, monitoring, open_project
 from terrablink.ui.dates.controller import DatesController, open_prepared
-from terrablink.ui.models.display import DisplaySettings
-from terrablink.ui.projects.bookmark import Bookmark, load_view
+from terrablink.ui.models.display import DisplaySettings, choose_first_settings
+from terrablink.ui.projects.bookmark import Bookmark, SavedView, find_saved_site, load_view
 from terrablink.ui.projects.find_dialog import FindDialog
 from terrablink.ui.viewer.controller import VECTOR_SUFFIXES, ViewerController
 from terrablink.ui.widgets import dialogs
@@ -25,10 +24,6 @@ from terrablink.ui.widgets.controls import Banner
 from terrablink.ui.workers import make_subprocess_task
 from terrablink.ui.workspace import Controller, Workspace
 
-# Heat first shows from a little under the score that one cue in so many reaches, suspected cloud apart.
-_HOT_CUES_ONE_IN = 25
-_HEAT_MARGIN = 0.7
-_HEAT_THRESHOLD_RANGE = (1, 8)
 _MAX_LISTED_ADDRESSES = 8
 
 
@@ -124,44 +119,55 @@ class ProjectsController(Controller):
     def _adopt(self, project: Project, notices: Sequence[str] = (), dem: str | None = None) -> None:
         """Put an opened project in the window, in view of the one before."""
         self.bookmark.save()
-        same_ground = self.display.survey is not None and self.display.survey.grid == project.site().survey.grid
-        explored = same_ground and self._dates.target == project.path
+        explored = self._find_explored_site(project)
+        view = None if explored else load_view(project)
+        site = explored or (find_saved_site(project, view) if view else None) or _choose_first_site(project)
         self._dates.target = project.path
         self._dates.show_table(False)
         if dem:
             try:
-                project.site().set_dem(dem)
+                site.set_dem(dem)
             except Error as error:
                 self.errors.report(str(error))
-        self._show(project, explored)
-        self.session.load(project)
+        self._show(project, site, view, explored=explored is not None)
+        self.session.load(project, site)
         with suppress(Error, OSError):  # the list of recent projects is not worth a message
             home.remember(project.path)
         self.banner.show_lines(notices)
-        if project.missing_imagery():
+        if not self.viewport.has_imagery:
             self.locate_imagery()
         elif len(project.listed()) and not project.sittings():
             self.canvas.toast(f"{len(project.listed()):,} cues. Press Down for the first.")
 
-    def _show(self, project: Project, explored: bool) -> None:
+    def _find_explored_site(self, project: Project) -> Site | None:
+        """The site whose imagery has been on view while the project was detected or updated."""
+        survey = self.display.survey
+        if survey is None or self._dates.target != project.path:
+            return None
+        same_ground = [site for site in project.sites() if site.survey.grid == survey.grid]
+        same_name = (site for site in same_ground if self.session.site and site.name == self.session.site.name)
+        return next(same_name, same_ground[0] if same_ground else None)
+
+    def _show(self, project: Project, site: Site, view: SavedView | None, *, explored: bool) -> None:
         """Load the display. If the imagery has been `explored` during the detection, the view stays as it is."""
-        if explored:
-            view = None
-            shown = msgspec.structs.replace(self.display.shown, threshold=_first_threshold(project))
+        if view:
+            shown = view.shown
         else:
+            base = self.display.shown if explored else DisplaySettings(date=1)
+            shown = msgspec.structs.replace(base, threshold=choose_first_settings(project, site).threshold)
+        if not explored:
             self._viewer.clear_overlays()
-            view = load_view(project)
-            shown = view.shown if view else DisplaySettings(date=1, threshold=_first_threshold(project))
+            self.display.forget_sites()
+            self.display.site_settings |= view.other_sites if view else {}
         self.bookmark.pending = view
         self.bookmark.first_visit = view is None
-        self.viewport.scene_loader.overview_file = project.site().overview_file
-        self.display.load(project.site().survey, project, shown)
+        self.display.load(project, site, shown)
 
     def _follow_project(self) -> None:
-        """Load the display again if another window has detected again, or the imagery has been found."""
-        project = self.session.project
-        if project and self.display.project is project and self.display.outdated:
-            self.display.load(project.site().survey, project)
+        """Load the display again if another window has detected its site again, or the imagery has been found."""
+        source = self.display.source
+        if self.display.project is self.session.project and source and source.outdated:
+            self.display.reload()
 
     def save_as(self, path: Path) -> None:
         def finish(copy: Project) -> None:
@@ -179,14 +185,14 @@ class ProjectsController(Controller):
         if project is None or not (missing := project.missing_imagery()):
             self.session.announced.emit("All of the imagery is at hand.")
         elif addresses := [file for file in missing if Address(file).is_networked and not home.allowed(file)]:
-            self._ask_to_fetch(project, addresses)
+            self._ask_to_fetch(addresses)
         else:
             self._ask_for_folder(missing)
 
-    def _ask_to_fetch(self, project: Project, addresses: list[str]) -> None:
+    def _ask_to_fetch(self, addresses: list[str]) -> None:
         def fetch() -> None:
             home.allow(addresses)
-            self.display.load(project.site().survey, project)
+            self.display.reload()
 
         lines = addresses[:_MAX_LISTED_ADDRESSES]
         if len(addresses) > _MAX_LISTED_ADDRESSES:
@@ -210,8 +216,7 @@ class ProjectsController(Controller):
         if not all(Address(address).remote for address in text.split()):
             raise Error("Give addresses that start with https://, each with its token.")
         remember_tokens(text.split())
-        if survey := self.display.survey:
-            self.display.load(survey, self.display.project)
+        self.display.reload()
 
 
 def _save_copy(source: Path, target: Path, progress: Progress) -> Project:
@@ -236,10 +241,7 @@ def _find_earlier_project(unnamed: Path) -> Path | None:
     return next((path for path in (home.saved_as(unnamed), unnamed) if path and is_finished(path)), None)
 
 
-def _first_threshold(project: Project) -> float:
-    cues = project.all_cues()
-    scores = np.sort(cues.pair_scores[~cues.suspected])[::-1]
-    if not len(scores):
-        return DisplaySettings().threshold
-    threshold = _HEAT_MARGIN * scores[len(scores) // _HOT_CUES_ONE_IN]
-    return round(float(np.clip(threshold, *_HEAT_THRESHOLD_RANGE)), 1)
+def _choose_first_site(project: Project) -> Site:
+    """That of the first cue, so that Down stays there."""
+    queue = project.listed()
+    return project.site_of(queue[0]) if len(queue) else project.sites()[0]

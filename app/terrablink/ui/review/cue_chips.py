@@ -69,7 +69,7 @@ def _paint_corners(painter: QPainter, change: QRectF, chip: QRectF) -> None:
 def _outline_on_chip(project: Project, cue: Cue, outline: Outline, side_px: float) -> QPainterPath:
     """A cue's outline in screen pixels, from the middle of its chip."""
     span_px = project.stored_cues([cue.id])[0].chip_span_px
-    peak = np.array(project.site().survey.grid.to_pixel(cue.x, cue.y))
+    peak = np.array(project.site(cue.site).survey.grid.to_pixel(cue.x, cue.y))
     middle = peak if span_px in _SPANS_ROUND_THE_PEAK_PX else outline.centre
     zoom = side_px / span_px
     corners, ring_of = shapely.get_coordinates(outline.simplify_rings(zoom), return_index=True)

@@ -94,6 +94,7 @@ class EvidencePanel(QWidget):
         session.changed.connect(self._show)
         session.picks.changed.connect(self._show)
         viewport.scene_loader.opened.connect(self._pause.start)
+        self._display.crossed.connect(self.worker.cancel)
         self._display.changed.connect(self._follow_display)
         self._show()
 
@@ -130,6 +131,7 @@ class EvidencePanel(QWidget):
             cue,
             chosen,
             survey,
+            self._session.several_sites,
             str(self._pixel),
             self._viewport.has_imagery,
         )
@@ -169,12 +171,13 @@ class EvidencePanel(QWidget):
             self.title.setText("In no group yet")
         else:
             self.title.setText(group.name if labelled else f"Perhaps {group.name}")
-        titles = {acquisition.id: acquisition.title for acquisition in project.site().survey.acquisitions}
+        titles = {acquisition.id: acquisition.title for acquisition in project.site(cue.site).survey.acquisitions}
         before, after = (
             titles.get(one, f"{when:%Y-%m-%d}" if when else "?")
             for one, when in ((cue.before_frame, cue.before), (cue.after_frame, cue.after))
         )
-        self.facts.setText(f"{before} → {after}\n{where} · {format_area(cue.area_m2, cue.area_px)}")
+        site = f"{cue.site}\n" if self._session.several_sites and cue.origin != "example" else ""
+        self.facts.setText(f"{site}{before} → {after}\n{where} · {format_area(cue.area_m2, cue.area_px)}")
         self.why.setText("\n".join(f"• {reason}" for reason in project.why(cue.id)))
         self._chips.update()
 

@@ -152,9 +152,9 @@ class FilterPanel(QWidget):
             self.show()
 
     def _show_dates(self) -> None:
-        project = self._session.project
+        site = self._session.site
         wanted = self._session.filter
-        acquisitions = project.site().survey.acquisitions[1:] if project else ()
+        acquisitions = site.survey.acquisitions[1:] if site else ()
         chosen = [
             at
             for at, acquisition in enumerate(acquisitions)

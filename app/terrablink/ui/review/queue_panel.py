@@ -119,7 +119,7 @@ class QueuePanel(QWidget):
         if session.filter.ids is not None:
             return f"{session.count:,} {session.found_as}"
         if not len(project.all_cues()):
-            one_date = len(project.site().survey.acquisitions) < 2
+            one_date = all(len(site.survey.acquisitions) < 2 for site in project.sites())
             return "One image has no changes. Add a date." if one_date else "Nothing changed."
         waiting = len(project.listed())
         if session.count == waiting:
@@ -187,7 +187,7 @@ class _CueDelegate(QStyledItemDelegate):
         """The lines beside a cue's chips: its rank and score, its area, its date in a series, and its group."""
         strength = f"score {cue.score:.1f}" if cue.origin in ("detected", "compared") else cue.origin
         lines = [(f"{rank}   {strength}", TEXT), (format_area(cue.area_m2, cue.area_px), QUIET)]
-        acquisitions = project.site().survey.acquisitions
+        acquisitions = project.site(cue.site).survey.acquisitions
         if len(acquisitions) > 2:
             lines += [(one.title, QUIET) for one in acquisitions if one.id == cue.after_frame]
         group, labelled, set_aside, _ = project.standing(cue.id)

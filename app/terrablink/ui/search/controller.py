@@ -1,12 +1,13 @@
 """Making cues that the detection did not: by marking, by similarity, and by comparing two periods."""
 
 from functools import partial
+from typing import NamedTuple
 
 import shapely
 
 from terrablink.errors import Error
 from terrablink.imagery.acquisitions import Acquisition
-from terrablink.project import Project, StoredCue
+from terrablink.project import Project, Site, StoredCue
 from terrablink.ui.review.group_menus import GroupMenus
 from terrablink.ui.search.period_dialog import PeriodDialog, PeriodPair, period_presets
 from terrablink.ui.workers import make_subprocess_task
@@ -15,7 +16,13 @@ from terrablink.ui.workspace import Controller, Workspace
 _SIMILAR_COUNT = 40
 _FIRST_GROUP = "Missed changes"
 
-Acquisitions = tuple[Acquisition, ...]
+
+class _Comparison(NamedTuple):
+    """Where periods are compared, and the dates that it had when they were chosen."""
+
+    project: Project
+    site: Site
+    acquisitions: tuple[Acquisition, ...]
 
 
 class SearchController(Controller):
@@ -31,10 +38,11 @@ class SearchController(Controller):
     def _mark(self, shape_px: shapely.Geometry) -> None:
         project = self.session.project
         display = self.display
-        if project is None or display.project is not project or display.count < 2:
+        site = display.site
+        if not (project and site) or display.project is not project or display.count < 2:
             return
         dates = (display.scored_date - 1, display.scored_date) if display.shown.mode == "single" else display.pair
-        searcher = project.site().searcher()
+        searcher = site.searcher()
 
         def measure(group: str, interest: str | None) -> None:
             self.tasks.add(
@@ -44,7 +52,7 @@ class SearchController(Controller):
         if last := self.session.last_group:
             measure(last.name, None)
             return
-        before, after = (project.site().survey.acquisitions[at].title for at in dates)
+        before, after = (site.survey.acquisitions[at].title for at in dates)
         self._group_menus.ask_group(f"Mark a change between {before} and {after}", measure, _FIRST_GROUP)
 
     def _keep_mark(self, project: Project, group: str, interest: str | None, cue: StoredCue) -> None:
@@ -61,7 +69,7 @@ class SearchController(Controller):
         cue = self.session.cue
         if not (project and cue):
             raise Error("Select or mark a change first, to search for more like it.")
-        search = partial(project.site().searcher().similar, cue, _SIMILAR_COUNT)
+        search = partial(project.site(cue.site).searcher().similar, cue, _SIMILAR_COUNT)
         self.tasks.add(make_subprocess_task(search, "Searching"), partial(self._list_similar, project))
 
     def _list_similar(self, project: Project, found: list[StoredCue]) -> None:
@@ -73,36 +81,36 @@ class SearchController(Controller):
     # Comparing two dates or periods
 
     def ask_periods(self) -> None:
-        if project := self.session.project:
-            acquisitions = project.site().survey.acquisitions
-            start = partial(self._compare, project, acquisitions)
+        if (project := self.session.project) and (site := self.session.site):
+            acquisitions = site.survey.acquisitions
+            start = partial(self._compare, _Comparison(project, site, acquisitions))
             PeriodDialog(self.window, acquisitions, period_presets(acquisitions, self.display.pair), start).open()
 
-    def _compare(self, project: Project, acquisitions: Acquisitions, periods: PeriodPair) -> None:
-        def search(project: Project) -> None:
-            task = partial(project.site().searcher().compare, list(periods.before), list(periods.after))
-            self.tasks.add(
-                make_subprocess_task(task, "Comparing"), partial(self._list_compared, project, acquisitions, periods)
-            )
+    def _compare(self, comparison: _Comparison, periods: PeriodPair) -> None:
+        def search(_: Project) -> None:
+            task = partial(comparison.site.searcher().compare, list(periods.before), list(periods.after))
+            self.tasks.add(make_subprocess_task(task, "Comparing"), partial(self._list_compared, comparison, periods))
 
-        if self._check_dates_unchanged(project, acquisitions):
+        if self._check_dates_unchanged(comparison):
             self.session.act(search)
 
-    def _list_compared(
-        self, project: Project, acquisitions: Acquisitions, periods: PeriodPair, found: list[StoredCue]
-    ) -> None:
+    def _list_compared(self, comparison: _Comparison, periods: PeriodPair, found: list[StoredCue]) -> None:
         session = self.session
         ids: list[str] = []
-        if self._check_dates_unchanged(project, acquisitions) and session.act(
-            lambda _: ids.extend(project.store_compared(found))
+        if self._check_dates_unchanged(comparison) and session.act(
+            lambda project: ids.extend(project.store_compared(found))
         ):
+            session.go_to_site(comparison.site.name)
             self.display.show_pair(periods.before[-1], periods.after[-1])
-            session.list_found(ids, f"changes {periods.title(acquisitions)}")
+            session.list_found(ids, f"changes {periods.title(comparison.acquisitions)}")
             if session.filter.ids is not None:
                 session.select(session.id_at(0))
 
-    def _check_dates_unchanged(self, project: Project, acquisitions: Acquisitions) -> bool:
+    def _check_dates_unchanged(self, comparison: _Comparison) -> bool:
         """Whether the periods' indexes still mean the chosen dates. If not, the analyst is told."""
-        if self.session.project is project and project.site().survey.acquisitions != acquisitions:
+        project, site, acquisitions = comparison
+        if self.session.project is not project:
+            return False
+        if site.survey.acquisitions != acquisitions:
             self.session.failed.emit(f"The dates of {project.path.name} have changed meanwhile. Compare them again.")
-        return self.session.project is project and project.site().survey.acquisitions == acquisitions
+        return site.survey.acquisitions == acquisitions

@@ -69,7 +69,7 @@ class ClearDateFinder(QObject):
         self._any_sun = False
         self.worker = Worker(self)
         self.worker.failed.connect(viewport.failed)
-        self._display.loaded.connect(self.worker.cancel)
+        self._display.survey_changed.connect(self.worker.cancel)
         # Queued behind the bookmark, which may select a cue as the scene opens.
         viewport.scene_loader.opened.connect(self._search_if_wanted, Qt.ConnectionType.QueuedConnection)
 

@@ -93,7 +93,7 @@ class DisplayPanel(QWidget):
             lambda: display.shown.exaggeration,
             lambda v: display.set(exaggeration=v),
         )
-        display.loaded.connect(self._fill)
+        display.survey_changed.connect(self._fill)
         display.changed.connect(self._show)
         viewport.scene_loader.opened.connect(self._show)
 

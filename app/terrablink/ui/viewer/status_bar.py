@@ -52,7 +52,7 @@ class StatusBar(QStatusBar):
             worker.progressed.connect(self._show_progress)
             worker.busy_changed.connect(self._show_busy)
         viewport.display.changed.connect(self._show_date)
-        viewport.display.loaded.connect(self._forget_pixel)
+        viewport.display.survey_changed.connect(self._forget_pixel)
         self._show_busy()
 
     def _cancel(self) -> None:
