@@ -13,7 +13,7 @@ from held_imagery import classes, features_of, taught, whole
 from terrablink.imagery.grid import Box, Grid
 from terrablink.mapping.area.patches import trace_patches
 from terrablink.mapping.area.pixel_areas import PixelAreas
-from terrablink.mapping.area.stratified_sample import SampleDesign, draw_sample, stratify
+from terrablink.mapping.area.stratified_sample import SampleDesign, Sampler, stratify
 from terrablink.mapping.area.totals import MAPPED, NOT_SEEN, SEEN, Zone, tally_by_zone
 from terrablink.mapping.class_map import Sieve
 from terrablink.mapping.map_tiles import MapTile
@@ -113,8 +113,10 @@ def test_ground_is_seen_in_a_period_if_it_is_clear_at_both_ends_and_within(clear
 
 def test_a_sample_is_spread_evenly_over_each_stratum():
     class_map = taught(features(), (*scenes.SPOT, 1))
-    strata, pixels, _ = draw_sample(class_map, SampleDesign(1, class_map.all_dates, 1), 2000, seed=1)
-    stratum, (rows, cols, drawn) = stratify(whole(class_map), classes(class_map) == 1), np.array(pixels).T
+    sampler = Sampler(2000, seed=1)
+    sampler.add_site(class_map, SampleDesign(1, class_map.all_dates, 1))
+    strata, pixels = sampler.sites[0].strata, sampler.list_pixels()
+    stratum, (_, rows, cols, drawn) = stratify(whole(class_map), classes(class_map) == 1), np.array(pixels).T
     assert len(set(pixels)) == 2000
     assert np.array_equal(stratum[rows, cols], drawn)
     assert [one.area_px for one in strata] == np.bincount(stratum.ravel(), minlength=len(strata)).tolist()

@@ -7,10 +7,14 @@ class and then by the map class, where 1 is the group and 0 everything else.
 Each end of an interval is a quantile of the strata's Beta distributions, after a part of one more sample unit has gone
 against that end, as in Clopper and Pearson's interval. That unit is shared among the strata by how far it would move
 the figure in each. So a huge stratum with no Yes widens the upper end, and adds nothing to the lower.
+
+Strata span the sites. A pixel is drawn in proportion to its area, so a stratum's units stand for equal ground. Where
+they do not, as in a figure in pixels over sites of several pixel sizes, each is weighted by what it stands for, and
+together they count as their effective number (Korn and Graubard, 1998).
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple, NoReturn
 
@@ -18,12 +22,13 @@ import numpy as np
 
 from terrablink.arrays import Array
 from terrablink.errors import Error
-from terrablink.mapping.area.stratified_sample import MIN_UNITS_PER_STRATUM, Stratum
+from terrablink.mapping.area.stratified_sample import MIN_UNITS_PER_STRATUM, SiteStrata, find_chances
 from terrablink.units import Area
 
 _LOW_PERCENT, _HIGH_PERCENT = 2.5, 97.5
 _YES = 1
 _PX, _M2 = 0, 1
+_WEIGHT_DECIMALS = 9  # so that equal weights are exactly 1
 
 
 @dataclass(frozen=True)
@@ -48,18 +53,24 @@ class SampleUnit(NamedTuple):
     """Whether the map, as it is now, has it in the group."""
     spot_id: str = ""
     confirmed: bool = False
+    site: int = 0
 
 
 class ReferenceSample(NamedTuple):
-    strata: Sequence[Stratum]
+    sites: Sequence[SiteStrata]
     units: Sequence[SampleUnit]
     population: str = ""
     """Samples of one population are of the same ground and dates. The populations add up to the whole."""
 
     @property
+    def sizes(self) -> Array:
+        """(sites, strata, 2) pixels and square metres."""
+        return np.array([site.strata for site in self.sites], float)
+
+    @property
     def shortfall(self) -> int:
         """How many more units it needs to give an estimate."""
-        needed = np.minimum([stratum.area_px for stratum in self.strata], MIN_UNITS_PER_STRATUM)
+        needed = np.minimum(self.sizes[..., _PX].sum(axis=0), MIN_UNITS_PER_STRATUM)
         checked = np.bincount([unit.stratum for unit in self.units], minlength=len(needed))
         return int(np.maximum(needed - checked, 0).sum())
 
@@ -70,7 +81,7 @@ class ReferenceSample(NamedTuple):
 
 @dataclass(frozen=True)
 class Estimate:
-    """Of the ground that was seen. Intervals are of 95%. Each `_m2` is None where pixels have no known size."""
+    """Of the ground that was seen. Intervals are of 95%. Each `_m2` is None if some pixels have no known size."""
 
     area_px: float
     area_m2: float | None
@@ -91,11 +102,15 @@ class Estimate:
     """The spots whose answers go against their stratum and alone carry much of the area. Each may be a mistake."""
     taught_since: bool = False
     """The map was taught after the sample was drawn. Teaching at checked spots flatters the accuracies."""
-    dates: tuple[int, int] = (0, 1)
+    dates_by_site: Mapping[str, tuple[int, int]] = field(default_factory=dict, hash=False)
+    """The numbers of the first and last images that were checked, for each site that it is of."""
     since: datetime | None = None
     until: datetime | None = None
-    """The numbers and the times of the first and last images that were checked."""
-    all_dates: bool = True
+    """The earliest and the latest of their times."""
+    partly_checked_sites: tuple[str, ...] = ()
+    """Those that have other dates too."""
+    unchecked_sites: tuple[str, ...] = ()
+    """Those that it leaves out: they were added since the sample was drawn, or their part of it has lapsed."""
     unchecked: Area = Area(0, None)  # noqa: RUF009 (a tuple)
     """Ground that was seen only after the sample was drawn. It counts as mapped, and the interval takes none or all."""
 
@@ -110,31 +125,42 @@ class Estimate:
         return Area(round(low_px), low_m2), Area(round(high_px), high_m2)
 
     @property
+    def dates(self) -> tuple[int, int]:
+        """Those of its first site."""
+        return next(iter(self.dates_by_site.values()))
+
+    @property
+    def all_dates(self) -> bool:
+        return not self.partly_checked_sites
+
+    @property
     def whole(self) -> bool:
-        """Whether the check covers all the dates, and all the ground that is seen."""
-        return self.all_dates and not self.unchecked.px
+        """Whether the check covers all the sites and dates, and all the ground that is seen."""
+        return self.all_dates and not (self.unchecked_sites or self.unchecked.px)
 
 
 class _PooledSample(NamedTuple):
     """The strata of several samples, side by side. Those with no ground are left out."""
 
     sizes: Array
-    """(strata, 2): the pixels and square metres for which each stands."""
+    """The area for which each stands, in pixels or in square metres."""
     unsampled_share: Array
     """Of each stratum: the finite population correction."""
     units: list[SampleUnit]
     """Their `stratum` counts these."""
+    weights: list[float]
+    """How much each unit counts."""
 
     def count_units(self, references: Sequence[bool | None]) -> Array:
         """(strata, reference, map) counts of the units, with these reference classes in place of their own."""
         counts = np.zeros((len(self.sizes), 2, 2))
-        for unit, reference in zip(self.units, references, strict=True):
+        for unit, weight, reference in zip(self.units, self.weights, references, strict=True):
             if reference is not None:
-                counts[unit.stratum, int(reference), int(unit.mapped)] += 1
+                counts[unit.stratum, int(reference), int(unit.mapped)] += weight
         return counts
 
     def to_error_matrix(self, counts: Array) -> Array:
-        """(..., reference, map, 2) pixels and square metres, from (..., strata, reference, map) counts."""
+        """(..., reference, map) areas, from (..., strata, reference, map) counts."""
         shares = counts / counts.sum(axis=(-2, -1), keepdims=True)
         return np.tensordot(shares, self.sizes, (-3, 0))
 
@@ -143,31 +169,29 @@ def estimate(samples: Sequence[ReferenceSample], params: IntervalParams = PARAMS
     """Independent samples of one population are pooled, each by its number of units."""
     if not (usable := [sample for sample in samples if sample.is_usable]):
         refuse_too_few(samples)
-    pooled = _pool(usable)
-    counts = _count_with_undecided(pooled)
+    in_metres = all(sample.sizes[sample.sizes[..., _PX] > 0, _M2].all() for sample in usable)
+    pixels = _pool(usable, _PX)
+    pooled = _pool(usable, _M2) if in_metres else pixels
+    counts, pixel_counts = _count_with_undecided(pooled), _count_with_undecided(pixels)
     matrix = pooled.to_error_matrix(counts)
-    area = matrix[_YES].sum(axis=0)
-    doubtful = _find_doubtful(pooled, counts, params.heavy_share * area[_PX])
+    doubtful = _find_doubtful(pooled, counts, params.heavy_share * matrix[_YES].sum())
 
-    # The area's interval ignores the map classes, so that further teaching cannot move it.
-    unmapped = pooled._replace(units=[unit._replace(mapped=False) for unit in pooled.units])
-    smallest = _simulate(unmapped, doubtful, (False, False), params)[:, _YES].sum(axis=1)
-    largest = _simulate(unmapped, doubtful, (True, True), params)[:, _YES].sum(axis=1)
+    area_px, interval_px = _estimate_area(pixels, pixel_counts, doubtful, params)
+    area_m2, interval_m2 = _estimate_area(pooled, counts, doubtful, params) if in_metres else (None, None)
 
-    worst = _simulate(pooled, doubtful, (True, False), params)[..., _PX]
-    best = _simulate(pooled, doubtful, (False, True), params)[..., _PX]
-    matrices = matrix[..., _PX], worst, best
+    worst = _simulate(pooled, doubtful, (True, False), params)
+    best = _simulate(pooled, doubtful, (False, True), params)
+    matrices = matrix, worst, best
     users, users_interval = _estimate_accuracy(*(one[..., :, _YES] for one in matrices))
     producers, producers_interval = _estimate_accuracy(*(one[..., _YES, :] for one in matrices))
 
-    in_metres = bool(pooled.sizes[:, _M2].any())
     doubtful_units = (unit for unit, is_doubtful in zip(pooled.units, doubtful, strict=True) if is_doubtful)
     return Estimate(
-        area_px=float(area[_PX]),
-        area_m2=float(area[_M2]) if in_metres else None,
-        interval_px=_find_interval(area[_PX], smallest[:, _PX], largest[:, _PX]),
-        interval_m2=_find_interval(area[_M2], smallest[:, _M2], largest[:, _M2]) if in_metres else None,
-        standard_error_px=_standard_error(pooled, counts),
+        area_px=area_px,
+        area_m2=area_m2,
+        interval_px=interval_px,
+        interval_m2=interval_m2,
+        standard_error_px=_standard_error(pixels, pixel_counts),
         users_accuracy=users,
         users_interval=users_interval,
         producers_accuracy=producers,
@@ -183,16 +207,43 @@ def refuse_too_few(samples: Sequence[ReferenceSample]) -> NoReturn:
     raise Error(f"Too few spots are checked for an estimate. Check at least {shortfall} more, in the sample's order.")
 
 
-def _pool(samples: Sequence[ReferenceSample]) -> _PooledSample:
-    sizes, unsampled_shares, units = list[Array](), list[float](), list[SampleUnit]()
+def _pool(samples: Sequence[ReferenceSample], measure: int) -> _PooledSample:
+    """For a figure in pixels or in square metres."""
+    sizes, unsampled_shares, units, weights = list[float](), list[float](), list[SampleUnit](), list[float]()
     for sample in samples:
-        weight = len(sample.units) / sum(len(other.units) for other in samples if other.population == sample.population)
-        for number, stratum in enumerate(sample.strata):
+        share = len(sample.units) / sum(len(other.units) for other in samples if other.population == sample.population)
+        site_weights = np.array([site.weight for site in sample.sites])
+        for number, by_site in enumerate(sample.sizes.swapaxes(0, 1)):
             if members := [unit._replace(stratum=len(sizes)) for unit in sample.units if unit.stratum == number]:
-                sizes.append(weight * np.array(stratum, float))
-                unsampled_shares.append(max(1 - len(members) / stratum.area_px, 0))
+                sizes.append(share * by_site[:, measure].sum())
+                unsampled_shares.append(max(1 - len(members) / by_site[:, _PX].sum(), 0))
                 units += members
-    return _PooledSample(np.array(sizes), np.array(unsampled_shares), units)
+                weights += _weigh_units(members, by_site[:, _PX], by_site[:, measure], site_weights)
+    return _PooledSample(np.array(sizes), np.array(unsampled_shares), units, weights)
+
+
+def _weigh_units(units: Sequence[SampleUnit], sizes_px: Array, areas: Array, site_weights: Array) -> list[float]:
+    """Those of one stratum, from its size at each site. The weights add up to Kish's effective number of units.
+
+    That is worked out from the design, so it allows for heavy pixels that happen not to have been drawn.
+    """
+    expected_units = sizes_px * find_chances(sizes_px, site_weights, len(units))
+    unit_areas = np.divide(areas, expected_units, out=np.zeros_like(areas), where=sizes_px > 0)
+    design_effect = expected_units.sum() * (expected_units @ unit_areas**2) / areas.sum() ** 2
+    drawn = unit_areas[[unit.site for unit in units]]
+    effective_count = max(len(units) / design_effect, 1)
+    return np.round(effective_count * drawn / drawn.sum(), _WEIGHT_DECIMALS).tolist()
+
+
+def _estimate_area(
+    pooled: _PooledSample, counts: Array, doubtful: Sequence[bool], params: IntervalParams
+) -> tuple[float, tuple[float, float]]:
+    """Its interval ignores the map classes, so that further teaching cannot move it."""
+    area = float(pooled.to_error_matrix(counts)[_YES].sum())
+    unmapped = pooled._replace(units=[unit._replace(mapped=False) for unit in pooled.units])
+    smallest = _simulate(unmapped, doubtful, (False, False), params)[:, _YES].sum(axis=1)
+    largest = _simulate(unmapped, doubtful, (True, True), params)[:, _YES].sum(axis=1)
+    return area, _find_interval(area, smallest, largest)
 
 
 def _count_with_undecided(pooled: _PooledSample) -> Array:
@@ -203,23 +254,25 @@ def _count_with_undecided(pooled: _PooledSample) -> Array:
 
 
 def _standard_error(pooled: _PooledSample, counts: Array) -> float:
-    """Of the area in pixels: Olofsson's equations 10 and 11, with the finite population correction."""
+    """Of the area: Olofsson's equations 10 and 11, with the finite population correction."""
     sample_sizes = counts.sum(axis=(1, 2))
     shares = counts[:, _YES].sum(axis=1) / sample_sizes
     variances = pooled.unsampled_share * shares * (1 - shares) / np.maximum(sample_sizes - 1, 1)
-    return float(np.sqrt(variances @ pooled.sizes[:, _PX] ** 2))
+    return float(np.sqrt(variances @ pooled.sizes**2))
 
 
-def _find_doubtful(pooled: _PooledSample, counts: Array, heavy_px: float) -> list[bool]:
-    """For each unit: undecided, or unconfirmed though it stands for over `heavy_px` and most of its stratum differs."""
+def _find_doubtful(pooled: _PooledSample, counts: Array, heavy_area: float) -> list[bool]:
+    """For each unit: undecided, or unconfirmed though it stands for over `heavy_area` and is in a minority."""
     sample_sizes = counts.sum(axis=(1, 2))
-    is_heavy = pooled.sizes[:, _PX] / sample_sizes > heavy_px
     is_minority = counts.sum(axis=2) <= sample_sizes[:, None] / 2
-    needs_confirming = is_heavy[:, None] & is_minority
-    return [
-        unit.reference is None or bool(needs_confirming[unit.stratum, int(unit.reference)] and not unit.confirmed)
-        for unit in pooled.units
-    ]
+
+    def is_doubtful(unit: SampleUnit, weight: float) -> bool:
+        is_heavy = weight * pooled.sizes[unit.stratum] / sample_sizes[unit.stratum] > heavy_area
+        if unit.reference is None:
+            return True
+        return bool(is_heavy and is_minority[unit.stratum, int(unit.reference)] and not unit.confirmed)
+
+    return list(map(is_doubtful, pooled.units, pooled.weights))
 
 
 def _simulate(
@@ -234,10 +287,10 @@ def _simulate(
         [adverse[int(unit.mapped)] if is_doubtful else unit.reference for unit, is_doubtful in units]
     )
     shares = counts / counts.sum(axis=(1, 2), keepdims=True)
-    px_per_unit = pooled.sizes[:, _PX] * pooled.unsampled_share / counts.sum(axis=(1, 2))
+    area_per_unit = pooled.sizes * pooled.unsampled_share / counts.sum(axis=(1, 2))
     added = np.zeros_like(counts)
     for mapped, reference in enumerate(adverse):
-        added[:, int(reference), mapped] = px_per_unit * shares[:, int(not reference), mapped]
+        added[:, int(reference), mapped] = area_per_unit * shares[:, int(not reference), mapped]
     # Omission and commission hurt an accuracy in different ways, so each gets a unit of its own.
     shared_over = (0, 1, 2) if adverse[0] == adverse[1] else (0, 1)
     added /= np.maximum(added.sum(axis=shared_over, keepdims=True), 1e-12)

@@ -1,6 +1,6 @@
 """The sampling design: a stratified random sample of the seen ground, in an order that can be stopped at any point.
 
-The six strata go by the map's confidence, and each gets about Neyman's share of the pixels.
+The six strata go by the map's confidence and span all sites. Each gets about Neyman's share of the pixels.
 """
 
 import zlib
@@ -24,6 +24,7 @@ MIN_UNITS_PER_STRATUM = 2
 
 _ON_THE_LATTICE_PX = 1e-3
 _BYTE_VALUES = 256
+_KEY_THRESHOLDS = np.geomspace(1e-20, 50, 400)
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class SamplingParams:
 
 
 PARAMS = SamplingParams()
+
+FIRST_MAPPED_STRATUM = PARAMS.boundaries.index(0.0) + 1
 
 
 class Gap(msgspec.Struct, frozen=True, array_like=True):
@@ -58,7 +61,11 @@ class Population(msgspec.Struct, frozen=True):
     """The pixels that a sample was drawn from: all of a grid but for its gaps. It is stored with the sample."""
 
     grid: Grid
-    gaps: tuple[Gap, ...] = ()
+    gaps: tuple[Gap, ...] | None = ()
+    """None where they were too large to keep."""
+
+    def limit(self, max_bytes: int) -> "Population":
+        return self if sum(len(gap.bits) for gap in self.gaps or ()) <= max_bytes else Population(self.grid, None)
 
     def box_in(self, grid: Grid) -> Box | None:
         """Where its grid lies in another, which may have been enlarged since. None if it is no part of that."""
@@ -72,7 +79,7 @@ class Population(msgspec.Struct, frozen=True):
     def to_mask(self, grid: Grid, box: Box) -> Array:
         """Of a box of a grid that holds its own."""
         mask, whole = np.zeros(box.shape, bool), self.box_in(grid)
-        assert whole
+        assert whole and self.gaps is not None
         if not (shared := whole.intersect(box)).is_empty:
             mask[shared.slices_in(box)] = True
         for gap in self.gaps:
@@ -97,10 +104,10 @@ class SampleDesign(NamedTuple):
         earlier = self.period._replace(start=self.first_checked, end=self.period.start - 1)
         return tile.has_begun(self.period, self.group) & ~tile.has_begun(earlier, self.group)
 
-    def mask_unsampled(self, grid: Grid, box: Box) -> Array:
+    def mask_unsampled(self, class_map: ClassMap, box: Box) -> Array:
         mask = np.ones(box.shape, bool)
         for population in self.already_sampled:
-            mask &= ~population.to_mask(grid, box)
+            mask &= ~population.to_mask(class_map.grid, box)
         return mask
 
 
@@ -109,69 +116,102 @@ class Stratum(NamedTuple):
     area_m2: float
 
 
+class SiteStrata(NamedTuple):
+    """A site's part of each stratum."""
+
+    strata: Sequence[Stratum]
+    weight: float = 1.0
+    """How much likelier each of its pixels is to be drawn than the smallest of any site."""
+
+
 class SampledPixel(NamedTuple):
+    site: int
     row: int
     col: int
     stratum: int
 
 
-class StratifiedSample(NamedTuple):
-    strata: list[Stratum]
-    pixels: list[SampledPixel]
-    """Every beginning of this list is itself a stratified random sample."""
-    population: Population
-
-
 class _Reservoir(NamedTuple):
-    """Each pixel draws a random key. Those of a stratum with the lowest are a simple random sample of it."""
+    """Each pixel draws a random key, divided by its weight. Those of a stratum with the lowest are a sample of it."""
 
     keys: Array
-    row_col: Array
-
-    @classmethod
-    def draw(cls, members: Array, box: Box, count: int, rng: np.random.Generator) -> "_Reservoir":
-        """The lowest `count` of the members' exponential keys, without drawing the others (Renyi's representation)."""
-        count = min(count, len(members))
-        keys = np.cumsum(rng.exponential(size=count) / (len(members) - np.arange(count)))
-        rows, cols = np.divmod(rng.choice(members, count, replace=False), box.shape[1])
-        return cls(keys, np.c_[rows + box.top, cols + box.left])
+    pixels: Array
+    """(pixels, 3): site, row and column."""
 
     def merge(self, other: "_Reservoir", count: int) -> "_Reservoir":
-        keys, row_col = np.r_[self.keys, other.keys], np.r_[self.row_col, other.row_col]
+        keys, pixels = np.r_[self.keys, other.keys], np.r_[self.pixels, other.pixels]
         lowest = np.argsort(keys)[:count]
-        return _Reservoir(keys[lowest], row_col[lowest])
+        return _Reservoir(keys[lowest], pixels[lowest])
 
 
-def draw_sample(
-    class_map: ClassMap, design: SampleDesign, count: int, seed: int, progress: Progress = silent
-) -> StratifiedSample:
-    """In one pass over the map."""
-    stratum_count = len(PARAMS.expected_shares)
+class Sampler:
+    """Draws one sample over the sites that it is given in turn. It keeps nothing of a site but its strata's sizes."""
 
-    def sample_block(box: Box, tile: MapTile) -> tuple[Array, list[_Reservoir], Gap | None]:
-        mapped = design.is_mapped(tile)
-        in_population = (design.period.is_seen(tile.clear_dates) | mapped) & design.mask_unsampled(class_map.grid, box)
-        stratum, areas_m2 = stratify(tile, mapped), class_map.areas.in_box(box).ravel()
-        members = [np.flatnonzero((stratum == number) & in_population) for number in range(stratum_count)]
-        rng = np.random.default_rng([seed, box.top, box.left])
-        return (
-            np.array([(len(at), areas_m2[at].sum()) for at in members]),
-            [_Reservoir.draw(at, box, count, rng) for at in members],
-            None if in_population.all() else Gap.pack(box, in_population),
-        )
+    def __init__(self, count: int, seed: int) -> None:
+        self._count, self._seed = count, seed
+        self._reservoirs = [_Reservoir(np.empty(0), np.empty((0, 3), int))] * len(PARAMS.expected_shares)
+        self.sites: list[SiteStrata] = []
 
-    sizes, gaps = np.zeros((stratum_count, 2)), list[Gap]()
-    reservoirs = [_Reservoir(np.empty(0), np.empty((0, 2), int))] * stratum_count
-    for block_sizes, block_reservoirs, gap in class_map.map_blocks(sample_block, progress, "Drawing a sample"):
-        sizes += block_sizes
-        reservoirs = [old.merge(new, count) for old, new in zip(reservoirs, block_reservoirs, strict=True)]
-        if gap:
-            gaps.append(gap)
-    waiting = [iter(reservoir.row_col.tolist()) for reservoir in reservoirs]
-    order = allocate(sizes[:, 0].astype(int), count, np.random.default_rng(seed))
-    pixels = [SampledPixel._make([*next(waiting[stratum]), stratum]) for stratum in order]
-    strata = [Stratum(int(area_px), area_m2) for area_px, area_m2 in sizes.tolist()]
-    return StratifiedSample(strata, pixels, Population(class_map.grid, tuple(gaps)))
+    def add_site(
+        self, class_map: ClassMap, design: SampleDesign, weight: float = 1.0, progress: Progress = silent
+    ) -> Population:
+        """In one pass over its map."""
+        site, stratum_count = len(self.sites), len(self._reservoirs)
+
+        def sample_block(box: Box, tile: MapTile) -> tuple[Array, list[_Reservoir], Gap | None]:
+            mapped = design.is_mapped(tile)
+            in_population = (design.period.is_seen(tile.clear_dates) | mapped) & design.mask_unsampled(class_map, box)
+            stratum, areas_m2 = stratify(tile, mapped), class_map.areas.in_box(box).ravel()
+            members = [np.flatnonzero((stratum == number) & in_population) for number in range(stratum_count)]
+            rng = np.random.default_rng([self._seed + site, box.top, box.left])
+            return (
+                np.array([(len(at), areas_m2[at].sum()) for at in members]),
+                [draw_from(at, box, rng) for at in members],
+                None if in_population.all() else Gap.pack(box, in_population),
+            )
+
+        def draw_from(members: Array, box: Box, rng: np.random.Generator) -> _Reservoir:
+            keys = draw_lowest_keys(len(members), self._count, weight, rng)
+            rows, cols = np.divmod(rng.choice(members, len(keys), replace=False), box.shape[1])
+            return _Reservoir(keys, np.c_[np.full_like(rows, site), rows + box.top, cols + box.left])
+
+        sizes, gaps = np.zeros((stratum_count, 2)), list[Gap]()
+        for block_sizes, reservoirs, gap in class_map.map_blocks(sample_block, progress, "Drawing a sample"):
+            sizes += block_sizes
+            pairs = zip(self._reservoirs, reservoirs, strict=True)
+            self._reservoirs = [old.merge(new, self._count) for old, new in pairs]
+            if gap:
+                gaps.append(gap)
+        self.sites.append(SiteStrata([Stratum(int(area_px), area_m2) for area_px, area_m2 in sizes.tolist()], weight))
+        return Population(class_map.grid, tuple(gaps))
+
+    def list_pixels(self) -> list[SampledPixel]:
+        """Every beginning of this list is itself a stratified random sample."""
+        waiting = [iter(reservoir.pixels.tolist()) for reservoir in self._reservoirs]
+        order = allocate(self.sites, self._count, np.random.default_rng(self._seed))
+        return [SampledPixel._make([*next(waiting[stratum]), stratum]) for stratum in order]
+
+
+def weigh_sites(pixels_m2: Sequence[float]) -> list[float]:
+    """Ground is drawn by its area, or by the pixel if some pixels have no known size, which is given as 0."""
+    smallest_m2 = min(pixels_m2)
+    return [pixel_m2 / smallest_m2 if smallest_m2 else 1.0 for pixel_m2 in pixels_m2]
+
+
+def draw_lowest_keys(pixel_count: int, count: int, weight: float, rng: np.random.Generator) -> Array:
+    """The lowest `count` of so many pixels' exponential keys, without drawing the others (Renyi's representation)."""
+    count = min(count, pixel_count)
+    return np.cumsum(rng.exponential(size=count) / (pixel_count - np.arange(count))) / weight
+
+
+def find_chances(sizes_px: Array, weights: Array, count: int) -> Array:
+    """For each site, the chance that a pixel of it is among the first `count` of a stratum.
+
+    That is the chance of its key being under the threshold below which so many keys are expected. It goes with the
+    weight while few are drawn, and reaches 1 when all are.
+    """
+    expected_counts = -np.expm1(-np.outer(_KEY_THRESHOLDS, weights)) @ sizes_px
+    return -np.expm1(-np.interp(count, expected_counts, _KEY_THRESHOLDS) * weights)
 
 
 def stratify(tile: MapTile, mapped: Array) -> Array:
@@ -181,10 +221,12 @@ def stratify(tile: MapTile, mapped: Array) -> Array:
     return np.where(mapped, cv2.LUT(tile.confidence, if_mapped), cv2.LUT(tile.confidence, if_not))
 
 
-def allocate(sizes_px: Sequence[int] | Array, count: int, rng: np.random.Generator) -> list[int]:
+def allocate(sites: Sequence[SiteStrata], count: int, rng: np.random.Generator) -> list[int]:
     """The stratum of each pixel to check. The first ones open every stratum; then each keeps to its share."""
     expected = np.array(PARAMS.expected_shares)
-    neyman = np.sqrt(expected * (1 - expected)) * sizes_px
+    by_site_px = np.array([[stratum.area_px for stratum in site.strata] for site in sites])
+    sizes_px, weighted_sizes = by_site_px.sum(axis=0), [site.weight for site in sites] @ by_site_px
+    neyman = np.sqrt(expected * (1 - expected)) * weighted_sizes
     shares = (1 - PARAMS.equal_allocation) * neyman / max(neyman.sum(), 1) + PARAMS.equal_allocation / len(sizes_px)
     available = np.minimum(sizes_px, count)
     stratum = np.repeat(np.arange(len(available)), available)
@@ -203,9 +245,7 @@ class UnsampledGround(NamedTuple):
 
 def measure_unsampled(class_map: ClassMap, design: SampleDesign, progress: Progress = silent) -> UnsampledGround:
     def measure_block(runs: Runs) -> Array:
-        seen = runs.decode(design.period.is_seen(runs.tile.clear_dates)) & design.mask_unsampled(
-            class_map.grid, runs.box
-        )
+        seen = runs.decode(design.period.is_seen(runs.tile.clear_dates)) & design.mask_unsampled(class_map, runs.box)
         mapped = seen & runs.decode(design.is_mapped(runs.tile))
         areas_m2 = class_map.areas.in_box(runs.box)
         return np.array([(np.count_nonzero(where), areas_m2.sum(where=where)) for where in (seen, mapped)])

@@ -60,8 +60,8 @@ class Event(msgspec.Struct, frozen=True, omit_defaults=True):
     target: str = ""  # the event that an undo or redo refers to
 
 
-class StoredSample(msgspec.Struct, frozen=True):
-    """A stratified sample for a group's accuracy assessment, stored as the detail of its edit."""
+class StoredSample(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One site's part of a stratified sample, stored as the detail of an edit. One event holds all the parts."""
 
     round: str
     builds_on: str
@@ -82,11 +82,28 @@ class StoredSample(msgspec.Struct, frozen=True):
     strata: tuple[Stratum, ...]
     spots: tuple[tuple[float, float, int], ...]
     """x, y and stratum."""
+    turns: tuple[int, ...] = ()
+    """The spots' places in the order of the whole sample. One that was drawn in format 2 has no other part."""
+    weight: float = 1.0
+    """See `SiteStrata`."""
+    follows: str = ""
+    """The latest round that had asked about this site, if this part adds to that. Otherwise it takes its place."""
+    maps: str = ""
+    """The digest of the maps that it was drawn from."""
+
+    @property
+    def kept_ground(self) -> Population | None:
+        """Its population, if that is known to the pixel."""
+        return self.ground if self.ground and self.ground.gaps is not None else None
+
+    @property
+    def population_px(self) -> int:
+        return sum(stratum.area_px for stratum in self.strata)
 
     @staticmethod
-    def round_of(since: str, until: str, sight: str, builds_on: str) -> str:
-        """The id of a round. It is the same in every copy of a project that samples the same dates and ground."""
-        return hashlib.sha256(f"{since} {until} {sight} {builds_on}".encode()).hexdigest()[:16]
+    def round_of(*facts: str) -> str:
+        """The id of a round, from facts that are the same in every copy that samples the same dates and ground."""
+        return hashlib.sha256(" ".join(facts).encode()).hexdigest()[:16]
 
     def lies_in(self, survey: Survey) -> bool:
         """Whether all of its ground is still part of the project."""
