@@ -12,6 +12,10 @@ from terrablink.errors import Error
 if TYPE_CHECKING:
     from terrablink.project import Totals
 
+sites_option = click.option(
+    "--site", "sites", multiple=True, metavar="NAME", help="Only this site. It may be repeated."
+)
+
 
 @click.command("map")
 @click.argument("project", type=PATH)
@@ -105,7 +109,10 @@ def _print_totals(table: "Totals") -> None:
 @groups_option
 @from_option
 @to_option
-@click.option("--new", is_flag=True, help="Only the cues that are new since your last review.")
+@sites_option
+@click.option(
+    "--new", is_flag=True, help="Only the cues that are new since your last review; a report begins with them."
+)
 @click.option("--lasted/--did-not-last", default=None, help="Only the cues that lasted, or that did not.")
 @click.option("--overwrite", is_flag=True, help="Replace a file or layer that is not an unedited export.")
 def export(
@@ -117,6 +124,7 @@ def export(
     groups: tuple[str, ...],
     start: datetime | None,
     end: datetime | None,
+    sites: tuple[str, ...],
     new: bool,
     lasted: bool | None,
     overwrite: bool,
@@ -126,6 +134,7 @@ def export(
     The title, summary, groups and period are for a report, which is .html or .pdf. Plug-ins may add other formats.
     """
     from terrablink.export import export as write
+    from terrablink.export.exporter import find_format
     from terrablink.export.report import Wishes
     from terrablink.files import read_text
     from terrablink.project import Filter, open_project
@@ -135,24 +144,33 @@ def export(
             raise Error("There are two summaries. Give either --summary or --summary-file.")
         summary = read_text(summary_file)
     period = to_period(start, end)
-    only = Filter(new=new, lasted=lasted) if new or lasted is not None else None
+    chosen = find_format(out)
+    news = new and chosen is not None and chosen.takes_wishes
+    only = Filter(new=new, lasted=lasted) if (new and not news) or lasted is not None else None
+    wishes = Wishes(title, summary, groups or None, period, news=news, sites=sites or None)
     with open_project(project) as opened:
-        write(opened, out, overwrite=overwrite, wishes=Wishes(title, summary, groups or None, period), only=only)
+        write(opened, out, overwrite=overwrite, wishes=wishes, only=only)
 
 
 @click.command()
 @click.argument("project", type=PATH)
 @click.argument("others", nargs=-1, required=True, type=PATH, metavar="OTHER...")
-def merge(project: Path, others: tuple[Path, ...]) -> None:
+@click.option("--new-sites", is_flag=True, help="Also take the sites that PROJECT lacks.")
+def merge(project: Path, others: tuple[Path, ...], new_sites: bool) -> None:
     """Take in labels from other analysts' projects, or from an edited GeoPackage, GeoJSON or CSV."""
     from terrablink.project import is_project, open_project
+    from terrablink.units import format_count
 
     with open_project(project) as opened:
         for other in others:
             if other.is_file() and not is_project(other):
                 click.echo(f"{other.name}: {opened.import_labels(other)}")
             else:
-                click.echo(f"{other.name}: {opened.merge(other):,} new actions.")
+                known = len(opened.sites())
+                actions = opened.merge(other, new_sites=new_sites)
+                taken = len(opened.sites()) - known
+                sites = f"{format_count(taken, 'new site')}, " if taken else ""
+                click.echo(f"{other.name}: {sites}{actions:,} new actions.")
         for found in (open_questions := opened.disagreements()):
             opinions = "; ".join(f"{analyst} says {value!r}" for analyst, value in found.opinions)
             subject = f"the checked spot {found.subject}" if found.field == "verdict" else found.subject

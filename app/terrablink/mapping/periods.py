@@ -17,6 +17,7 @@ UNITS = {"year": "%Y", "month": "%Y-%m", "date": "%Y-%m-%d"}
 """What a period can be split into, and how each part is named."""
 
 _END_SHARE = 0.1  # of a period's length. In a dense series, one cloudy image at either end hides next to nothing.
+_FOR_EVER_S = 1e12
 
 
 class Days(NamedTuple):
@@ -57,6 +58,18 @@ class Period(NamedTuple):
         at_closing = _count_clear(clear_dates, self.closing, self.horizon) > 0
         within = _count_clear(clear_dates, self.start, self.end) > 0
         return at_opening & at_closing & within & (_count_clear(clear_dates, 0, self.end) > 1)
+
+
+class Calendar(NamedTuple):
+    """The times of a site's images in seconds, to compare with another's. An undated one may be of any time."""
+
+    earliest: Array
+    latest: Array
+
+    @classmethod
+    def of(cls, acquisitions: Sequence[Acquisition]) -> "Calendar":
+        seconds = np.array([one.when.timestamp() if one.when else np.nan for one in acquisitions])
+        return cls(np.nan_to_num(seconds, nan=-_FOR_EVER_S), np.nan_to_num(seconds, nan=_FOR_EVER_S))
 
 
 # Choosing periods

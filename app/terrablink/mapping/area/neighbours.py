@@ -1,0 +1,116 @@
+"""Which sites' grids overlap, and where. Nothing here reads imagery."""
+
+from collections.abc import Mapping
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from terrablink.arrays import Array
+from terrablink.imagery import vectors
+from terrablink.imagery.grid import Grid
+
+_LATTICE_STEPS = 9
+_RADIUS_SLACK = 1.05  # an edge may bulge between the points of the lattice
+_OUTLINE_SEGMENTS = 256  # long edges bend in another projection
+_MIN_OVERLAP_PX = 0.01  # grids that only share an edge do not overlap
+_SIZE_DIGITS = 2  # pixels of 10 m are of one size, wherever they lie in their zone
+
+
+class _Ball(NamedTuple):
+    """It holds a grid's ground, on a globe of radius 1. Space has no antimeridian and no poles."""
+
+    centre: Array
+    radius: float
+
+
+@lru_cache(maxsize=4096)
+def _enclose(grid: Grid) -> _Ball | None:
+    """None for a grid that has no place on a globe."""
+    if grid.geod is None:
+        return None
+    lon, lat = (np.radians(degrees).ravel() for degrees in grid.to_lon_lat(*grid.lattice(_LATTICE_STEPS)))
+    points = np.c_[np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)]
+    if not len(points := points[np.isfinite(points).all(axis=1)]):
+        return None
+    centre = points.mean(axis=0)
+    return _Ball(centre, _RADIUS_SLACK * float(np.linalg.norm(points - centre, axis=1).max()))
+
+
+def move_shapes(shapes_px: Array | shapely.Geometry, source: Grid, target: Grid) -> Array:
+    """From one grid's columns and rows to another's. Only corners are moved, so long edges need more of them first."""
+    return vectors.to_pixels(vectors.to_map(shapes_px, source), source.crs, target)
+
+
+def _move_area(area_px: shapely.Geometry, source: Grid, target: Grid) -> shapely.Geometry:
+    """Empty where the target's projection does not reach."""
+    moved = move_shapes(shapely.segmentize(area_px, area_px.length / _OUTLINE_SEGMENTS), source, target)
+    if not np.isfinite(shapely.get_coordinates(moved)).all():
+        return shapely.Polygon()
+    return shapely.make_valid(moved, method="structure", keep_collapsed=False)
+
+
+def outline_grid(grid: Grid, other: Grid) -> shapely.Geometry:
+    """All of `other`, in the pixels of `grid`."""
+    return _move_area(shapely.box(*other.box.bounds), other, grid)
+
+
+@lru_cache(maxsize=1024)
+def outline_overlap(grid: Grid, other: Grid) -> shapely.Geometry:
+    """The part of `grid`, in its pixels, that `other` covers too."""
+    own, theirs = _enclose(grid), _enclose(other)
+    if own is None or theirs is None:
+        return shapely.Polygon()
+    # The smaller is outlined on the larger, whose projection is sure to reach it.
+    small, large = (grid, other) if own.radius < theirs.radius else (other, grid)
+    overlap = outline_grid(large, small) & shapely.box(*large.box.bounds)
+    if overlap.area <= _MIN_OVERLAP_PX * overlap.length:
+        return shapely.Polygon()
+    return overlap if large is grid else _move_area(overlap, large, small)
+
+
+@lru_cache(maxsize=4096)
+def rank_grid(grid: Grid) -> tuple[float, ...]:
+    """A key for the order in which sites are given shared ground: finer pixels first, then from the west.
+
+    Names do not come into it, since they may differ between copies of a project.
+    """
+    lon, lat = map(float, grid.to_lon_lat(grid.width / 2, grid.height / 2))
+    return float(f"{grid.pixel_size:.{_SIZE_DIGITS}g}"), lon, lat, grid.width, grid.height
+
+
+class Neighbours:
+    """A spatial index of sites. It is built when it is first asked, and a site with no CRS has no neighbours."""
+
+    def __init__(self, grids: Mapping[str, Grid]) -> None:
+        self._grids = grids
+
+    @cached_property
+    def _balls(self) -> list[tuple[str, _Ball]]:
+        return [(site, ball) for site, grid in self._grids.items() if (ball := _enclose(grid))]
+
+    @cached_property
+    def _tree(self) -> shapely.STRtree:
+        """Of the balls as they are seen from over a pole."""
+        return shapely.STRtree([_look_down_on(ball) for _, ball in self._balls])
+
+    def of(self, site: str) -> list[str]:
+        """The other sites whose grids overlap its own."""
+        if len(self._grids) == 1:
+            return []
+        return [other for other in self.find_overlapping(self._grids[site]) if other != site]
+
+    def find_overlapping(self, grid: Grid) -> list[str]:
+        if (own := _enclose(grid)) is None:
+            return []
+        candidates = (self._balls[at] for at in sorted(self._tree.query(_look_down_on(own))))
+        near = (
+            site for site, ball in candidates if np.linalg.norm(ball.centre - own.centre) <= ball.radius + own.radius
+        )
+        return [site for site in near if not outline_overlap(grid, self._grids[site]).is_empty]
+
+
+def _look_down_on(ball: _Ball) -> shapely.Geometry:
+    x, y, _ = ball.centre
+    return shapely.box(x - ball.radius, y - ball.radius, x + ball.radius, y + ball.radius)
