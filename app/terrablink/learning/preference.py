@@ -21,6 +21,8 @@ class KernelParams:
     local_px: float = 40.0
     constant: float = 0.3
     noise: float = 1.0
+    across_sites: float = 0.5
+    """The correlation of what is wanted at two sites. Places at two sites are never near."""
 
 
 KERNEL = KernelParams()
@@ -42,7 +44,8 @@ class Preference:
     That keeps the time and memory of one more label constant, however many there are.
     """
 
-    def __init__(self, rows: Array, place_px: Array) -> None:
+    def __init__(self, rows: Array, place_px: Array, site: Array) -> None:
+        self._site = site
         self._columns = np.ascontiguousarray(rows.T, np.float32)
         self._squares = (self._columns**2).sum(axis=0)
         self._place = np.ascontiguousarray(place_px.T / KERNEL.local_px, np.float32)
@@ -55,7 +58,9 @@ class Preference:
         # Capped, because exp is slow where its result underflows.
         away = np.minimum(np.sqrt(down * down + across * across), 20)
         matern = (1 + r) * np.exp(-np.minimum(r, 30))
-        return matern + KERNEL.linear * dot + KERNEL.local * np.exp(-away) + KERNEL.constant
+        alike = matern + KERNEL.linear * dot
+        at_its_site = alike + KERNEL.local * np.exp(-away) + KERNEL.constant
+        return np.where(self._site == self._site[row], at_its_site, KERNEL.across_sites * (alike + KERNEL.constant))
 
     def fit(self, rows: Array, targets: Array) -> Array:
         """The posterior mean at every row. Only what differs from the last call is computed."""

@@ -32,10 +32,10 @@ def to_table(rows: ArrayLike) -> Array:
     return table
 
 
-def standardise(rows: Array) -> Array:
-    """Each column with a mean of 0 and, unless it is constant, a standard deviation of 1."""
-    spread = rows.std(axis=0)
-    return (rows - rows.mean(axis=0)) / np.where(spread > 0, spread, 1)
+def standardise(rows: Array, fitted: int | None = None) -> Array:
+    """Each column with a mean of 0 and, unless it is constant, a standard deviation of 1 over the first `fitted` rows."""
+    spread = rows[:fitted].std(axis=0)
+    return (rows - rows[:fitted].mean(axis=0)) / np.where(spread > 0, spread, 1)
 
 
 def scale_to_unit_length(vectors: Array) -> Array:
@@ -67,11 +67,18 @@ def find_nearest_rows(rows: Array, count: int) -> tuple[Array, Array]:
     return np.sqrt(squares, dtype=float), numbers
 
 
-def rank_descending(values: Array, tier: Array | None = None) -> Array:
-    """1 for the highest value; with `tier`, for the highest of the lowest tier. Ties go to the earlier row."""
+def rank_descending(values: Array) -> Array:
+    """1 for the highest value. Ties go to the earlier row."""
     result = np.empty(len(values))
-    order = np.argsort(-values, kind="stable") if tier is None else np.lexsort((-values, tier))
-    result[order] = np.arange(1, len(values) + 1)
+    result[np.argsort(-values, kind="stable")] = np.arange(1, len(values) + 1)
+    return result
+
+
+def rank_within(values: Array, group: Array, tier: Array | None = None) -> Array:
+    """As `rank_descending`, among the rows of each group. With `tier`, the lowest tier comes first."""
+    order = np.lexsort((-values, group) if tier is None else (-values, tier, group))
+    result = np.empty(len(values))
+    result[order] = np.arange(1, len(values) + 1) - np.searchsorted(group[order], group[order])
     return result
 
 

@@ -59,10 +59,12 @@ class FeatureSpaces(NamedTuple):
     """What speaks for a cue beside its score, in units of log rank."""
 
     @classmethod
-    def of(cls, features: CueFeatures) -> "FeatureSpaces":
-        appearance, kind, promise = _embed_appearance(features), _embed_kind(features), _score_promise(features)
+    def of(cls, features: CueFeatures, fitted: int | None = None, site: Array | None = None) -> "FeatureSpaces":
+        """The first `fitted` cues set the scales. Promise is among the cues of each `site`, which is a number."""
+        promise = _score_promise(features, fitted) if site is None else _score_promise_by_site(features, fitted, site)
+        appearance, kind = _embed_appearance(features, fitted), _embed_kind(features)
         if seen := embedding.of(features):
-            appearance, kind, promise = _add_embeddings(cls(appearance, kind, promise), seen)
+            appearance, kind, promise = _add_embeddings(cls(appearance, kind, promise), seen, fitted)
         return cls(appearance.astype(np.float32), kind.astype(np.float32), promise)
 
     @property
@@ -71,9 +73,9 @@ class FeatureSpaces(NamedTuple):
         return np.c_[self.kind, WEIGHTS.grouping_appearance * self.appearance]
 
 
-def _to_unit_variance(block: Array) -> Array:
-    centred = block - block.mean(axis=0)
-    return centred / (np.sqrt(centred.var(axis=0).sum()) + 1e-6)
+def _to_unit_variance(block: Array, fitted: int | None) -> Array:
+    centred = block - block[:fitted].mean(axis=0)
+    return centred / (np.sqrt(centred[:fitted].var(axis=0).sum()) + 1e-6)
 
 
 def _whiten_by_ground(values: Array, ground: Array) -> Array:
@@ -81,17 +83,17 @@ def _whiten_by_ground(values: Array, ground: Array) -> Array:
     return np.arcsinh((values - ground.mean(axis=0)) @ fit_whitening(ground, 0.02, count=4).astype(np.float32))
 
 
-def _embed_appearance(features: CueFeatures) -> Array:
+def _embed_appearance(features: CueFeatures, fitted: int | None) -> Array:
     x, y = spectra.split_dates(features)
-    change = (y.core - y.far) - (x.core - x.far)
+    change, x_ground, y_ground = (y.core - y.far) - (x.core - x.far), x.far[:fitted], y.far[:fitted]
     blocks = [
-        (WEIGHTS.spot, np.c_[_whiten_by_ground(x.core, x.far), _whiten_by_ground(y.core, y.far)]),
-        (WEIGHTS.ground, np.c_[_whiten_by_ground(x.far, x.far), _whiten_by_ground(y.far, y.far)]),
-        (WEIGHTS.direction, scale_to_unit_length(change @ fit_whitening(change, 0.05))),
+        (WEIGHTS.spot, np.c_[_whiten_by_ground(x.core, x_ground), _whiten_by_ground(y.core, y_ground)]),
+        (WEIGHTS.ground, np.c_[_whiten_by_ground(x.far, x_ground), _whiten_by_ground(y.far, y_ground)]),
+        (WEIGHTS.direction, scale_to_unit_length(change @ fit_whitening(change[:fitted], 0.05))),
         (WEIGHTS.brightness, np.arcsinh(np.c_[x.core, y.core])),
-        *((group.weight, standardise(features[group.name])) for group in installed_groups() if group.weight),
+        *((group.weight, standardise(features[group.name], fitted)) for group in installed_groups() if group.weight),
     ]
-    return np.concatenate([weight * _to_unit_variance(block) for weight, block in blocks], axis=1)
+    return np.concatenate([weight * _to_unit_variance(block, fitted) for weight, block in blocks], axis=1)
 
 
 def _embed_kind(features: CueFeatures) -> Array:
@@ -105,26 +107,34 @@ def _embed_kind(features: CueFeatures) -> Array:
     ]
 
 
-def _score_promise(features: CueFeatures) -> Array:
+def _score_promise_by_site(features: CueFeatures, fitted: int | None, site: Array) -> Array:
+    promise, by_site = np.zeros(len(site)), np.argsort(site, kind="stable")
+    for rows in np.split(by_site, np.flatnonzero(np.diff(site[by_site])) + 1):
+        own_fitted = None if fitted is None else int(np.searchsorted(rows, fitted)) or None
+        promise[rows] = _score_promise(CueFeatures(features.layout, features.rows[rows]), own_fitted)
+    return promise
+
+
+def _score_promise(features: CueFeatures, fitted: int | None) -> Array:
     _, after = spectra.split_dates(features)
     terms = [
         (WEIGHTS.detail_agrees, texture.likeness(features, "core")),
         (WEIGHTS.surroundings_agree, texture.likeness(features, "far")),
-        (WEIGHTS.oddness, np.log((_whiten_by_ground(after.point, after.far) ** 2).sum(axis=1) + 0.5)),
+        (WEIGHTS.oddness, np.log((_whiten_by_ground(after.point, after.far[:fitted]) ** 2).sum(axis=1) + 0.5)),
         (WEIGHTS.area, shape.log_area(features)),
     ]
     weights, columns = zip(*terms, strict=True)
-    return standardise(np.column_stack(columns)) @ weights
+    return standardise(np.column_stack(columns), fitted) @ weights
 
 
-def _add_embeddings(spaces: FeatureSpaces, cues: embedding.CueEmbeddings) -> FeatureSpaces:
+def _add_embeddings(spaces: FeatureSpaces, cues: embedding.CueEmbeddings, fitted: int | None) -> FeatureSpaces:
     """A cue that the model did not see is taken for an average one."""
-    if not (seen := cues.seen).any():
+    if not (seen := cues.seen)[:fitted].any():
         return spaces
 
     def scale(block: Array) -> Array:
         result = np.zeros(block.shape, np.float32)
-        result[seen] = _to_unit_variance(block[seen])
+        result[seen] = _to_unit_variance(block[seen], int(seen[:fitted].sum()))
         return result
 
     before, after = scale_to_unit_length(cues.before), scale_to_unit_length(cues.after)

@@ -2,45 +2,41 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-import msgspec
-import numpy as np
 from msgspec.structs import replace
 
-from terrablink.arrays import Array
 from terrablink.errors import Error
 from terrablink.imagery.delivery.ignored_files import join_names
+from terrablink.project.log import irreversible_steps
+from terrablink.project.log.cue_labels import CueLabels
 from terrablink.project.log.event_log import Log
 from terrablink.project.log.groups import Groups, check_colour, check_interest, clean_name
 from terrablink.project.storage import folder, relocation
-from terrablink.project.storage.cue_table import CueTable
+from terrablink.project.storage.cue_table import CueTable, fill_in_area, refuse_id
 from terrablink.project.storage.database import Mode
-from terrablink.project.storage.records import Detection, StoredCue
+from terrablink.project.storage.heads import HeadReader
+from terrablink.project.storage.records import Detection, StoredCue, group_by_bands
 from terrablink.project.storage.store import Store
 from terrablink.project.storage.stored_events import CLOUD_BROUGHT_BACK, CUE_FIELDS, CueField, Edit, EditValue, Event
 
 MAX_NOTE_LETTERS = 20_000
 
-_NONE = -1
 _UNREAD = -1
-_STEPS_MEMO = "fixed steps:{}"
-
-
-class _IrreversibleStep(msgspec.Struct):
-    name: str
-    time: datetime
 
 
 class Journal:
-    """The sites, cue table, log and labels of an open project. Every undoable change goes through `act`."""
+    """The sites, cue table, log and labels of an open project. Every undoable change goes through `act`.
+
+    The table has each site's head, every cue that the log names, and all the cues of the one site that is held.
+    """
 
     def __init__(self, path: Path, analyst: str, mode: Mode = "change") -> None:
         self.path, self.analyst = path, analyst
         self.store = Store(path / folder.DATABASE, mode)
-        self.revision = _UNREAD
+        self._forget()
+        self._held_site: str | None = None
         self.version = 0
         """Rises with everything that `refresh` reads."""
         self._log_row = 0
@@ -57,36 +53,74 @@ class Journal:
     def groups(self) -> Groups:
         return self.cue_labels.groups
 
+    def _forget(self) -> None:
+        """Make the next refresh read everything."""
+        self.revision = _UNREAD
+        self._heads = HeadReader(self.store)
+
     def refresh(self) -> bool:
         """Read what has been stored since the last call. True if there was anything."""
-        with self.store.transaction(write=False):
-            if revised := self.store.revision != self.revision:
-                self._reload()
-            events, self._log_row = self.store.events(self._log_row)
-        if not (events or revised):
+        return self._update(new_table=False)
+
+    def hold(self, site: str) -> None:
+        """Have all of a site's cues in the table, in place of the site that was held before. Rows may change."""
+        if self.get_detection(site).site not in self.table.whole_sites:
+            self._held_site = site
+            self._update(new_table=True)
+
+    def _update(self, *, new_table: bool) -> bool:
+        try:
+            with self.store.transaction(write=False):
+                if revised := self.store.revision != self.revision:
+                    self._reload()
+                events, self._log_row = self.store.events(self._log_row)
+                events = [self._resolve_aliases(event) for event in events] if self._aliases else events
+                edits = [edit for event in events for edit in event.edits]
+                named = (edit.key for edit in edits if edit.field in CUE_FIELDS)
+                outgrown = self._heads.note_named(named, None if revised else self.table)
+                if new_table := new_table or revised or outgrown:
+                    self.table: CueTable = self._heads.read_table(self.detections, self._aliases, self._held_site)
+        except BaseException:
+            self._forget()
+            raise
+        if not (events or new_table):
             return False
-        events = [self._resolve_aliases(event) for event in events] if self.table.aliases else events
-        if self.log.extend(events) and not revised:
-            self.cue_labels.follow(edit for event in events for edit in event.edits)
+        if self.log.extend(events) and not new_table:
+            self.cue_labels.follow(edits)
         else:
             self.cue_labels: CueLabels = CueLabels(self.table, self.log)
         self.version += 1
         return True
 
     def _reload(self) -> None:
-        """Read the detection and cues, and start the log afresh, since cues may have gained aliases."""
-        self.detections = {
-            site: replace(detection, survey=relocation.follow_project(detection, self.path))
-            for site, detection in self.store.detections().items()
+        """Read the sites that have changed, and start the log afresh, since cues may have gained aliases."""
+        revisions = self.store.site_revisions()
+        known = {} if self.revision == _UNREAD else self.site_revisions
+        kept = {site for site, revision in revisions.items() if known.get(site) == revision}
+        self.detections: dict[str, Detection] = {
+            site: self.detections[site] if site in kept else self._read_detection(site) for site in revisions
         }
         """By site."""
-        self.table = CueTable(self.store, self.detections)
+        self.cue_counts: dict[str, int] = {
+            site: self.cue_counts[site] if site in kept else self.store.count_cues(site) for site in revisions
+        }
+        """How many detected cues each site has, less those that repeat a neighbour's."""
+        self.band_groups = group_by_bands(self.detections.values())
+        self.site_revisions: dict[str, int] = revisions
+        """Each changes when its site's detection, cues or cloud masks do."""
         self.revision = self.store.revision
+        self._aliases = self.store.aliases()
+        self._heads.start_over(revisions, self.cue_counts)
         self.log = Log()
         self._log_row = 0
 
+    def _read_detection(self, site: str) -> Detection:
+        detection = self.store.detection(site)
+        assert detection
+        return replace(detection, survey=relocation.follow_project(detection, self.path))
+
     def _resolve_aliases(self, event: Event) -> Event:
-        edits = (replace(e, key=self.table.own_id(e.key)) if e.field in CUE_FIELDS else e for e in event.edits)
+        edits = (replace(e, key=self._aliases.get(e.key, e.key)) if e.field in CUE_FIELDS else e for e in event.edits)
         return replace(event, edits=tuple(edits))
 
     def get_detection(self, site: str | None = None) -> Detection:
@@ -106,13 +140,47 @@ class Journal:
                 self.store.put_detection(replace(self.detections[site], folder=str(self.path), **fields))
         self.refresh()
 
+    # Any cue, whether or not the table has it
+
+    def _find_cue(self, cue_id: str) -> StoredCue | None:
+        table = self.table
+        if cue_id in table:
+            return table.get_stored(table.row_of(cue_id))
+        found = [] if table.is_whole else self.store.find_bare_cues([table.own_id(str(cue_id))])
+        return next((fill_in_area(cue, self.detections[cue.site]) for cue in found if cue.site in self.detections), None)
+
+    def has_cue(self, cue_id: str) -> bool:
+        return self._find_cue(cue_id) is not None
+
+    def get_cue(self, cue_id: str) -> StoredCue:
+        """Without its outline and chips."""
+        if (cue := self._find_cue(cue_id)) is None:
+            raise refuse_id(cue_id)
+        return cue
+
+    def hold_cue(self, cue_id: str) -> int:
+        """A cue's row. If the table lacks it, its site is held first."""
+        if cue_id not in self.table:
+            self.hold(self.get_cue(cue_id).site)
+        return self.table.row_of(cue_id)
+
+    def is_shown(self, cue_id: str) -> bool:
+        """Whether a cue is listed."""
+        return self._is_shown(self.get_cue(cue_id))
+
+    def _is_shown(self, cue: StoredCue) -> bool:
+        if cue.id in self.table:
+            return bool(self.cue_labels.shown[self.table.row_of(cue.id)])
+        return cue.origin == "detected" and not cue.repeated
+
     def touched_cues(self, site: str) -> list[StoredCue]:
         """Every cue of a site that the log names. A new detection never drops these."""
-        return [cue for cue in self.store.cues(sorted(self.log.cues())) if cue.site == site]
+        own = (self.table.ids[row] for row in self.table.rows_at(site))
+        return self.store.cues(sorted(self.log.cues().intersection(own)))
 
     def shown_cues(self, site: str) -> list[StoredCue]:
         """The whole rows of a site's cues that are listed."""
-        return [cue for cue in self.store.cues_at(site) if self.cue_labels.shown[self.table.row_of(cue.id)]]
+        return [cue for cue in self.store.cues_at(site) if self._is_shown(cue)]
 
     def note_of(self, cue_id: str) -> str:
         """A cue's note. Notes that analysts wrote without seeing each other's are joined."""
@@ -126,7 +194,7 @@ class Journal:
             with self.store.transaction():
                 yield
         except BaseException:
-            self.revision = _UNREAD
+            self._forget()
             with suppress(Error):
                 self.refresh()
             raise
@@ -153,7 +221,7 @@ class Journal:
 
     def cue_edit(self, field: CueField, cue_id: str, value: EditValue) -> Edit:
         """An edit of one cue. It carries the cue's place and dates, so that the log can be read alone."""
-        cue = self.table.get_stored(self.table.row_of(cue_id))
+        cue = self.get_cue(cue_id)
         return replace(self.log.edit(field, cue.id, value), place=(cue.x, cue.y, cue.before, cue.after))
 
     def label_edits(
@@ -209,7 +277,7 @@ class Journal:
         with self.store.transaction():
             self.refresh()
             done, _ = self.log.undo_stacks(self.analyst)
-            refusal = self._refuse_undo_once(done[-1] if done else None)
+            refusal = irreversible_steps.refuse_undo_once(self.store, self.analyst, done[-1] if done else None)
             if done and not refusal:
                 self.store.append([self.log.new_event(self.analyst, "undo", target=done[-1].id)])
         if refusal:
@@ -228,103 +296,4 @@ class Journal:
 
     def record_irreversible_step(self, name: str) -> None:
         """Record a step that cannot be undone, such as "Adding dates"."""
-        self._save_irreversible_steps([*self._irreversible_steps(), _IrreversibleStep(name, self.log.now())])
-
-    def _refuse_undo_once(self, next_to_undo: Event | None) -> Error | None:
-        """The refusal, if irreversible steps came after the event to undo. They are then forgotten.
-
-        Without it, an undo right after such a step would take back some earlier label, unnoticed.
-        """
-        steps = self._irreversible_steps()
-        earlier = [step for step in steps if next_to_undo and step.time <= next_to_undo.time]
-        if len(earlier) == len(steps):
-            return None
-        self._save_irreversible_steps(earlier)
-        advice = " Undo again to take back what you did before it." if next_to_undo else ""
-        return Error(f"{steps[-1].name} cannot be undone.{advice}")
-
-    def _irreversible_steps(self) -> list[_IrreversibleStep]:
-        stored = self.store.memo(_STEPS_MEMO.format(self.analyst)) or b"[]"
-        return msgspec.json.decode(stored, type=list[_IrreversibleStep])
-
-    def _save_irreversible_steps(self, steps: list[_IrreversibleStep]) -> None:
-        self.store.set_memo(_STEPS_MEMO.format(self.analyst), msgspec.json.encode(steps))
-
-
-class CueLabels:
-    """The groups, and each cue's label, as the log sets them. Arrays have an entry for each row of the cue table."""
-
-    def __init__(self, table: CueTable, log: Log) -> None:
-        self._table, self._log = table, log
-        self._number_of_key: dict[str, int] = {}
-        self._key_numbers = np.full(len(table), _NONE)
-        self._label_order = np.full(len(table), _NONE)
-        """The order in which cues first got a label."""
-        self._labelled_count = 0
-        self._taught_values: dict[EditValue, None] | None = None
-        self.later = np.zeros(len(table), bool)
-        """Which cues were set aside."""
-        self._revealed = np.zeros(len(table), bool)
-        self._detected = (table.origin == "detected") & ~table.repeated
-        self._example = table.origin == "example"
-        for field in CUE_FIELDS:
-            for cue_id in log.registers[field]:
-                self._read_register(field, cue_id)
-        self._derive_state()
-
-    def follow(self, edits: Iterable[Edit]) -> None:
-        """Apply edits that were appended to the log, without reading all of it again."""
-        for edit in edits:
-            self._read_register(edit.field, edit.key)
-            if edit.field == "lesson" and self._taught_values is not None:
-                if edit.value:
-                    self._taught_values[edit.value] = None
-                else:
-                    self._taught_values = None
-        self._derive_state()
-
-    def _read_register(self, field: str, cue_id: str) -> None:
-        if field not in CUE_FIELDS or cue_id not in self._table:
-            return
-        row = self._table.row_of(cue_id)
-        value = self._log.value(field, cue_id)
-        if field == "label":
-            self._key_numbers[row] = self._number_key(str(value)) if value else _NONE
-            if self._label_order[row] == _NONE:
-                self._label_order[row] = self._labelled_count
-                self._labelled_count += 1
-        elif field == "later":
-            self.later[row] = bool(value)
-        elif field == "shown":
-            self._revealed[row] = bool(value)
-
-    def _number_key(self, group_key: str) -> int:
-        """Group keys are numbered as they are met, so that the cues' labels fit an array."""
-        return self._number_of_key.setdefault(group_key, len(self._number_of_key))
-
-    def _taught_group_keys(self) -> list[str]:
-        """The keys of the groups that have training samples. They are cached until a sample is cleared."""
-        if self._taught_values is None:
-            values = (self._log.value("lesson", key) for key in self._log.registers["lesson"])
-            self._taught_values = dict.fromkeys(values)
-        return [value for value in self._taught_values if isinstance(value, str)]
-
-    def _derive_state(self) -> None:
-        self.cloud_brought_back = bool(self._log.value("choice", CLOUD_BROUGHT_BACK))
-        has_label = self._key_numbers != _NONE
-        rows = np.flatnonzero(has_label)
-        self.labelled: Array = rows[np.argsort(self._label_order[rows])]
-        """Rows, oldest label first."""
-        self.shown: Array = (self._detected | self._revealed | has_label) & ~self._example
-        """Which cues are listed: all but examples from other projects, and marks and searches that were undone."""
-
-        used, first_use = np.unique(self._key_numbers[self.labelled], return_index=True)
-        keys = list(self._number_of_key)
-        keys_by_first_use = [keys[number] for number in used[np.argsort(first_use)]]
-        self.groups = Groups(self._log, [*keys_by_first_use, *self._taught_group_keys()])
-
-        self.group: Array = np.full(len(self._table), _NONE)
-        """Each cue's position in `groups.all`, or -1 if it has no label."""
-        positions = np.zeros(len(keys), int)
-        positions[used] = [self.groups.all.index(self.groups.with_key(keys[at])) for at in used]
-        self.group[rows] = positions[self._key_numbers[rows]]
+        irreversible_steps.record_irreversible_step(self.store, self.log, self.analyst, name)

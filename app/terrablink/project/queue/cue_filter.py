@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from terrablink.arrays import Array
-from terrablink.project.storage.cue_table import CueList, CueTable
+from terrablink.project.storage.cue_table import CueList, CueTable, DateKey
 
 UNCLAIMED = "\n"  # no group's key
 
@@ -14,8 +14,8 @@ UNCLAIMED = "\n"  # no group's key
 class Filter:
     """Every condition that is set must hold."""
 
-    acquisitions: frozenset[str] | None = None
-    """The dates on which the change may first appear."""
+    acquisitions: frozenset[DateKey] | None = None
+    """The dates on which the change may first appear. An id holds at every site that has it; a (site, id) pair at one."""
     group: str | None = None
     """A group's key, or UNCLAIMED. It takes labelled and predicted cues."""
     least_area: float = 0.0
@@ -31,14 +31,18 @@ class Filter:
     """Only those that lasted, or only those that did not. Either leaves out those that no later date shows."""
     new: bool = False
     """Only those that came with the dates added since this analyst's last review."""
+    site: str | None = None
+    """Only the cues of this site, and all of them. Without it, a list of many sites has the best cues of each."""
 
     def mask(self, table: CueTable) -> Array:
         """A mask over the table, by the conditions that labels cannot alter."""
         keep = np.ones(len(table), bool)
         if self.among is not None:
             keep &= np.isin(np.arange(len(table)), self.among.rows_in(table))
+        if self.site is not None:
+            keep &= np.isin(np.arange(len(table)), table.rows_at(self.site))
         if self.acquisitions is not None:
-            keep &= np.isin(table.after_frame, list(self.acquisitions))
+            keep &= table.mask_dates(table.after_frame, self.acquisitions)
         if self.lasted is not None:
             keep &= table.lasted == self.lasted
         if self.least_area or np.isfinite(self.most_area):

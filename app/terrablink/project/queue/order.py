@@ -1,9 +1,11 @@
 """The order of the queue, given the labels so far.
 
 `learning.ranking` gives each cue a priority. This module tells it which cues lead, which are the large changes, and
-which wait: parts of other changes, suspected cloud, and what the analyst set aside.
+which wait: parts of other changes, suspected cloud, and what the analyst set aside. Sites whose bands cannot be compared
+are ranked apart, and `learning.site_turns` makes one list of them all.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -15,10 +17,11 @@ from terrablink.change.cues.feature_spaces import WEIGHTS, FeatureSpaces
 from terrablink.change.cues.features import embedding
 from terrablink.change.large.large_changes import LEADING_PROMINENCE
 from terrablink.imagery.clouds.cloud_mask import SUSPECTED_CLOUDS
-from terrablink.learning.ranking import PARAMS, PARAMS_WITH_MODEL, Ranker, RankingFeatures
-from terrablink.learning.tables import rank_descending
+from terrablink.learning.ranking import PARAMS, PARAMS_WITH_MODEL, Likeness, Ranker, RankingFeatures
+from terrablink.learning.site_turns import weigh_sites
+from terrablink.learning.tables import rank_within
+from terrablink.project.log.cue_labels import CueLabels
 from terrablink.project.log.groups import INTERESTS, Group
-from terrablink.project.log.journal import CueLabels
 from terrablink.project.storage.cue_table import CueTable
 
 NOTICEABLE_MOVE = 0.5
@@ -27,6 +30,7 @@ NOTICEABLE_MOVE = 0.5
 _SET_ASIDE_PENALTY = 100  # more than any priority spans
 _NOWHERE_PX, _EXAMPLES_APART_PX = -1e5, 1e3
 _MEDIAN_OF_ROWS = 2000  # a sample of this size stands for them all
+_REPEATED_TIER = 2 * len(SUSPECTED_CLOUDS) + 2  # the last
 _MAX_LEADING = 8  # more large changes than this are a season, and must not keep all the small ones waiting
 
 
@@ -53,44 +57,94 @@ class Standing(NamedTuple):
     """False for an example from another project, and for a mark that was undone."""
 
 
+class ComparableCues:
+    """The rows of the table at some sites whose bands can be compared. Its own arrays have an entry for each."""
+
+    def __init__(self, table: CueTable, sites: Sequence[str]) -> None:
+        self._table, self.sites = table, tuple(sites)
+        self.rows = np.sort(np.concatenate([table.rows_at(site) for site in sites]))
+        self.fitted = int(np.searchsorted(self.rows, table.head_rows))
+        """How many of them are in the heads."""
+        self.ranker: Ranker
+
+    @cached_property
+    def _measured(self) -> tuple[FeatureSpaces, bool]:
+        """The spaces, and whether an image model had a part in them."""
+        measured = self._table.read_features(self.rows)
+        spaces = FeatureSpaces.of(measured, self.fitted, self._table.site_number[self.rows])
+        return spaces, embedding.find_group(measured.layout) is not None
+
+    @property
+    def spaces(self) -> FeatureSpaces:
+        return self._measured[0]
+
+    def holds(self, rows: Array) -> Array:
+        return np.isin(rows, self.rows, kind="table")
+
+    def locate(self, rows: Array) -> Array:
+        """The positions here of those of the table's `rows` that are here, in their order."""
+        return np.searchsorted(self.rows, rows[self.holds(rows)])
+
+    def build_ranker(self, tier: Array, lead: Array, behind: Array) -> None:
+        """The arguments have an entry for each row of the table."""
+        table, rows, (spaces, with_model) = self._table, self.rows, self._measured
+        features = RankingFeatures(
+            score=table.score[rows],
+            promise=spaces.promise + WEIGHTS.crowding * table.crowding[rows],
+            rarity=table.rarity[rows],
+            tier=tier[rows],
+            lead=lead[rows],
+            site=table.site_number[rows],
+            behind=behind[rows],
+            fitted=self.fitted,
+        )
+        # Examples from other projects lie nowhere: far from this one's cues, and from each other.
+        nowhere = _NOWHERE_PX - _EXAMPLES_APART_PX * np.arange(len(rows))[:, None]
+        place_px = np.where(np.isnan(table.pixels[rows]), nowhere, table.pixels[rows])
+        likeness = Likeness(spaces.appearance, spaces.kind, place_px)
+        self.ranker = Ranker(features, likeness, PARAMS_WITH_MODEL if with_model else PARAMS)
+
+
 class QueueOrder:
     """The priorities and the order of one cue table. Arrays have an entry for each of its rows."""
 
-    def __init__(self, table: CueTable, *, cloud_brought_back: bool) -> None:
+    def __init__(self, table: CueTable, band_groups: Sequence[Sequence[str]], *, cloud_brought_back: bool) -> None:
         self.table, self.cloud_brought_back = table, cloud_brought_back
+        comparable = (ComparableCues(table, sites) for sites in band_groups)
+        self.comparable = [cues for cues in comparable if len(cues.rows)]
         self.priority: Array = np.zeros(len(table))
-        self.rows: Array = np.zeros(0, int)
+        self.learnt: Array = np.zeros(len(table), np.float32)
+        """What the labels add to each priority."""
+        self.waiting: Array = np.zeros(0, int)
         """The rows of the unlabelled cues, best first."""
+        self.rows: Array = np.zeros(0, int)
+        """The queue: those of them that are in a head or were set aside."""
         self.effect = Effect()
         """Of the last update."""
-        self._accepted_large: list[int] = []
+        self._accepted_large: list[int] | None = None
         """The rows of the large changes that are labelled, other than to be ignored."""
 
-    @cached_property
-    def spaces(self) -> FeatureSpaces:
-        return FeatureSpaces.of(self.table.features)
+    def find_comparable(self, row: int) -> tuple[ComparableCues, int]:
+        """The cues with which one is ranked, and its position among them."""
+        cues = next(cues for cues in self.comparable if self.table.site[row] in cues.sites)
+        return cues, int(np.searchsorted(cues.rows, row))
 
-    @cached_property
-    def ranker(self) -> Ranker:
-        return self._build_ranker()
+    def join_grouping_spaces(self) -> Array:
+        """A row for each cue. Cues whose bands cannot be compared have columns of their own."""
+        blocks = [cues.spaces.grouping for cues in self.comparable]
+        edges = np.cumsum([0, *(block.shape[1] for block in blocks)])
+        joined = np.zeros((len(self.table), edges[-1]), np.float32)
+        for cues, block, start in zip(self.comparable, blocks, edges[:-1], strict=True):
+            joined[cues.rows, start : start + block.shape[1]] = block
+        return joined
 
-    def _build_ranker(self) -> Ranker:
-        table, spaces, tier = self.table, self.spaces, self._assign_tiers()
-        # Examples from other projects lie nowhere: far from this one's cues, and from each other.
-        nowhere = _NOWHERE_PX - _EXAMPLES_APART_PX * np.arange(len(table))[:, None]
-        features = RankingFeatures(
-            score=table.score,
-            promise=spaces.promise + WEIGHTS.crowding * table.crowding,
-            rarity=table.rarity,
-            appearance=spaces.appearance,
-            kind=spaces.kind,
-            place_px=np.where(np.isnan(table.pixels), nowhere, table.pixels),
-            tier=tier,
-            lead=self._choose_leaders(tier),
-        )
-        return Ranker(features, PARAMS_WITH_MODEL if embedding.of(table.features) else PARAMS)
+    def _build_rankers(self, accepted_large: list[int]) -> None:
+        tier = self._assign_tiers(accepted_large)
+        lead, behind = self._choose_leaders(tier), self._count_ahead(tier)
+        for cues in self.comparable:
+            cues.build_ranker(tier, lead, behind)
 
-    def _assign_tiers(self) -> Array:
+    def _assign_tiers(self, accepted_large: list[int]) -> Array:
         """0 for an ordinary cue. After all those come the parts of other changes, and then suspected cloud.
 
         A large change may be a shadow or a season, with new houses inside. So its parts keep their own rank until the
@@ -99,33 +153,52 @@ class QueueOrder:
         tier = self.table.part.astype(int)
         for parts in self.table.parts_of_large.values():
             tier[parts] = 0
-        for large in self._accepted_large:
+        for large in accepted_large:
             tier[self.table.parts_of_large[large]] = 1
         if not self.cloud_brought_back:
             for number, name in enumerate(SUSPECTED_CLOUDS.values(), 1):
                 tier[self.table.suspected == name] += 2 * number  # each has a tier for wholes and one for parts
-        return tier
+        return np.where(self.table.repeated, _REPEATED_TIER, tier)
 
     def _choose_leaders(self, tier: Array) -> Array:
-        """The prominence of the large changes that go first, and 0 for all other cues."""
-        prominence = np.where((tier == 0) & (self.table.prominence >= LEADING_PROMINENCE), self.table.prominence, 0)
-        return np.where(rank_descending(prominence) <= _MAX_LEADING, prominence, 0)
+        """The prominence of the large changes that go first at their sites, and 0 for all other cues."""
+        table = self.table
+        prominence = np.where((tier == 0) & (table.prominence >= LEADING_PROMINENCE), table.prominence, 0)
+        prominence[table.head_rows :] = 0
+        return np.where(rank_within(prominence, table.site_number) <= _MAX_LEADING, prominence, 0)
+
+    def _count_ahead(self, tier: Array) -> Array:
+        """What each cue ranks behind, besides its own site's head: other sites' lower tiers, or its depth."""
+        table, head = self.table, slice(self.table.head_rows)
+        counts = np.zeros((len(table.heads), _REPEATED_TIER + 1), int)
+        np.add.at(counts, (table.site_number[head], tier[head]), 1)
+        lower = counts.cumsum(axis=1) - counts
+        ahead = lower.sum(axis=0)[tier] + table.depth
+        ahead[head] -= (lower[table.site_number, tier] + table.depth)[head]
+        return ahead
 
     def update(self, verdicts: CueLabels) -> None:
         """Rank again for the labels that stand."""
-        if not len(self.table):
+        table, labelled = self.table, verdicts.labelled
+        if not len(table):
             return
-        interests = np.array([INTERESTS[group.interest] for group in verdicts.groups.all], int)
-        learnt_before = self.ranker.learnt
-        interest = interests[verdicts.group[verdicts.labelled]]
-        accepted_large = sorted(self.table.parts_of_large.keys() & verdicts.labelled[interest >= 0].tolist())
+        interest = np.array([INTERESTS[group.interest] for group in verdicts.groups.all], int)[verdicts.group[labelled]]
+        accepted = table.parts_of_large.keys() & labelled[interest >= 0].tolist()
+        accepted_large = sorted(large for large in accepted if len(table.parts_of_large[large]))
         if accepted_large != self._accepted_large:
+            self._build_rankers(accepted_large)
             self._accepted_large = accepted_large
-            self.ranker = self._build_ranker()
-        self.priority = self.ranker.prioritise(verdicts.labelled, interest)
+        priority, learnt = np.zeros((2, len(table)), np.float32)
+        for cues in self.comparable:
+            priority[cues.rows] = cues.ranker.prioritise(cues.locate(labelled), interest[cues.holds(labelled)])
+            learnt[cues.rows] = cues.ranker.learnt
+        looked = verdicts.shown[labelled]
+        self.priority = weigh_sites(priority, table.site_number, table.score, labelled[looked], interest[looked] >= 0)
         waiting = np.flatnonzero(verdicts.shown & (verdicts.group < 0))
-        self.rows = waiting[_sort_best_first(self.priority[waiting] - _SET_ASIDE_PENALTY * verdicts.later[waiting])]
-        self.effect = _count_moves((self.ranker.learnt - learnt_before)[waiting])
+        self.waiting = waiting[_sort_best_first(self.priority[waiting] - _SET_ASIDE_PENALTY * verdicts.later[waiting])]
+        self.rows = self.waiting[(self.waiting < table.head_rows) | verdicts.later[self.waiting]]
+        self.effect = _count_moves((learnt - self.learnt)[waiting])
+        self.learnt = learnt
 
 
 def _count_moves(moves: Array) -> Effect:

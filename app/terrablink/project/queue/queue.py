@@ -1,16 +1,18 @@
 """The queue of a journal. Each part is worked out when it is asked for, and only if the journal has moved on."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from terrablink.arrays import Array
 from terrablink.project.log.groups import Group
 from terrablink.project.log.journal import Journal
-from terrablink.project.queue import news, predictions
+from terrablink.project.queue import news, reasons
 from terrablink.project.queue.cue_filter import Filter
 from terrablink.project.queue.news import News
 from terrablink.project.queue.order import QueueOrder, Standing
-from terrablink.project.queue.predictions import BoardRow, GroupPredictions
-from terrablink.project.storage.cue_table import CueList, list_by_ids
+from terrablink.project.queue.predictions import BoardRow, GroupPredictions, HeadTrees
+from terrablink.project.storage.cue_table import Cue, CueList, fill_in_area, list_by_ids
 
 
 class Queue:
@@ -18,11 +20,17 @@ class Queue:
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
+        self._heads = journal.table.heads
+        self._head_trees: HeadTrees = {}
         self._start_over()
 
     def _start_over(self) -> None:
-        self._order = QueueOrder(self._journal.table, cloud_brought_back=self._journal.cue_labels.cloud_brought_back)
-        self._predictions = GroupPredictions(self._order)
+        journal = self._journal
+        if journal.table.heads is not self._heads:
+            self._heads, self._head_trees = journal.table.heads, {}
+        cloud_brought_back = journal.cue_labels.cloud_brought_back
+        self._order = QueueOrder(journal.table, journal.band_groups, cloud_brought_back=cloud_brought_back)
+        self._predictions = GroupPredictions(self._order, self._head_trees)
         self._ordered_version = self._predicted_version = -1
         self._new: tuple[tuple[int, str], Array] | None = None
 
@@ -43,6 +51,18 @@ class Queue:
             self._predicted_version = self._journal.version
         return self._predictions
 
+    def walk(self) -> Iterator[Cue]:
+        """Every waiting cue, best first. After the heads comes the rest of each site, read when it is reached."""
+        journal, rows = self._journal, self.update_order().rows
+        table, set_aside = journal.table, journal.cue_labels.later[rows]
+        yield from map(table.cue, rows[~set_aside])
+        passed = {table.ids[row] for row in np.r_[rows, journal.cue_labels.labelled]}
+        for site, head in table.heads.items():
+            for cue in [] if head.whole else journal.store.bare_cues_by_depth(site):
+                if cue.origin == "detected" and cue.id not in passed:
+                    yield Cue.of(fill_in_area(cue, journal.detections[site]))
+        yield from map(table.cue, rows[set_aside])
+
     def list_labelled(self) -> CueList:
         """Oldest label first."""
         verdicts = self._journal.cue_labels
@@ -58,7 +78,7 @@ class Queue:
         )
 
     def explain_rank(self, row: int) -> list[str]:
-        return list(predictions.explain_rank(self.update_order(), self._journal.cue_labels, row))
+        return list(reasons.explain_rank(self._journal, self.update_order(), row))
 
     def build_board_row(self, group: Group | None, count: int) -> BoardRow:
         return self.update_predictions().build_board_row(self._journal.cue_labels, group, count)
@@ -78,6 +98,10 @@ class Queue:
 
     def select(self, wanted: Filter, order: CueList | None) -> CueList:
         """The cues that pass a filter. Those of `order` come first, as it has them."""
+        if wanted.site is not None and not wanted.labelled:
+            self._journal.hold(wanted.site)
+        elif wanted.ids and (missing := next((one for one in wanted.ids if self._is_unread(one)), None)):
+            self._journal.hold_cue(missing)
         table = self._journal.table
         keep, rows = wanted.mask(table), self._list_candidates(wanted, order)
         if wanted.new:
@@ -87,6 +111,9 @@ class Queue:
             keep &= self.update_predictions().group == (keys.index(wanted.group) if wanted.group in keys else -1)
         return CueList(table, rows[keep[rows]])
 
+    def _is_unread(self, cue_id: str) -> bool:
+        return cue_id not in self._journal.table and self._journal.has_cue(cue_id)
+
     def _list_candidates(self, wanted: Filter, order: CueList | None) -> Array:
         table, verdicts = self._journal.table, self._journal.cue_labels
         if wanted.labelled:
@@ -94,7 +121,7 @@ class Queue:
         if wanted.ids is not None:
             rows = list_by_ids(table, wanted.ids).rows_in(table)
             return rows[verdicts.shown[rows] & (verdicts.group[rows] < 0) & ~verdicts.later[rows]]
-        rows = self.update_order().rows
+        rows = self.update_order().rows if wanted.site is None else self.update_order().waiting
         if order is None:
             return rows
         first = order.rows_in(table)

@@ -1,23 +1,29 @@
 """A project's cues: as columns for ranking, and as ordered lists for people."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
 
 import numpy as np
 import shapely
 
 from terrablink.arrays import Array
-from terrablink.change.cues import features
 from terrablink.change.cues.extraction import BESIDE_PX
 from terrablink.change.cues.features.layout import CueFeatures
 from terrablink.change.large.large_changes import LEADING_PROMINENCE
 from terrablink.errors import Error
 from terrablink.imagery import vectors
 from terrablink.imagery.acquisitions import Survey
+from terrablink.project.storage.bands import join_features
 from terrablink.project.storage.coordinates import peaks_px
-from terrablink.project.storage.records import Detection, StoredCue, unpack_features
-from terrablink.project.storage.store import Store
+from terrablink.project.storage.records import Detection, StoredCue
+from terrablink.project.storage.store import CueTree, Store
+
+DateKey = str | tuple[str, str]
+"""An acquisition's id, at any site that has it, or a site's name and an id."""
 
 
 @dataclass(frozen=True)
@@ -50,93 +56,9 @@ class Cue:
     """The name of its site, in whose CRS x and y are."""
 
 
-def _fill_in_area(cue: StoredCue, pixel_size_m: float | None) -> StoredCue:
-    """From the pixel size that the user gave, for imagery with no CRS."""
-    return cue if pixel_size_m is None else cue._replace(area_m2=cue.area_px * pixel_size_m**2)
-
-
-class CueTable:
-    """Each array has an entry for each cue. A cue's number in them is its row."""
-
-    def __init__(self, store: Store, detections: Mapping[str, Detection]) -> None:
-        first, *others = detections.values()
-        self._cues = [_fill_in_area(cue, detections[cue.site].pixel_size_m) for cue in store.bare_cues()]
-        self.tree = None if others else store.tree(first.site)
-        self.aliases = store.aliases()
-        self.site, self.repeated = self._read_column("site", str), self._read_column("repeated", bool)
-        self.ids = [cue.id for cue in self._cues]
-        self._rows = {one: row for row, one in enumerate(self.ids)}
-        self._rows |= {alias: self._rows[one] for alias, one in self.aliases.items() if one in self._rows}
-        self.origin, self.after_frame = self._read_column("origin", str), self._read_column("after_frame", str)
-        self.before_frame, self.until_frame = (
-            self._read_column("before_frame", str),
-            self._read_column("until_frame", str),
-        )
-        self.lasted = self._read_column("lasted")
-        """1, 0, or NaN where no later date shows the place."""
-        self.score, self.pair_score = self._read_column("score"), self._read_column("pair_score")
-        self.rarity, self.crowding = self._read_column("rarity"), self._read_column("crowding")
-        self.area_px, self.area_m2 = self._read_column("area_px"), self._read_column("area_m2")
-        self.suspected, self.part = self._read_column("suspected", str), self._read_column("part", bool)
-        self.prominence = np.array(
-            [cue.traits.prominence * cue.weight if cue.traits else 0 for cue in self._cues], float
-        )
-        """Of large changes, weighted like their scores by how well they lasted."""
-        self.pixels = np.full((len(self._cues), 2), np.nan)
-        """(cues, 2) columns and rows of each one's own grid; NaN for an example."""
-        layout = features.choose_layout(first.layout)
-        self.features = CueFeatures(layout, np.zeros((len(self._cues), len(layout.keys)), np.float32))
-        self.parts_of_large: dict[int, Array] = {}
-        """By the row of each prominent large change, the rows of the parts that lie in it at its time."""
-        for site, detection in detections.items():
-            rows = np.flatnonzero(self.site == site)
-            cues = [self._cues[row] for row in rows]
-            self.pixels[rows] = peaks_px(cues, detection.survey.grid)
-            self.features.rows[rows] = unpack_features(cues, detection.layout).conform(layout).rows
-            self.parts_of_large |= self._find_parts_of_large(store, detection.survey, rows)
-
-    def _find_parts_of_large(self, store: Store, survey: Survey, rows: Array) -> dict[int, Array]:
-        prominent = rows[(self.prominence[rows] >= LEADING_PROMINENCE) & (self.origin[rows] != "example")]
-        parts = rows[self.part[rows]]
-        if not (len(prominent) and len(parts)):
-            return {}
-        peaks, index_of = shapely.STRtree(shapely.points(self.pixels[parts])), survey.index_of
-        first_seen = np.array([index_of.get(self._cues[row].after_frame, -1) for row in parts])
-        found = {}
-        for row in prominent.tolist():
-            large = self._cues[row]
-            outline = vectors.to_pixels(shapely.from_wkb([store.picture("outline", large.id)]), None, survey.grid)[0]
-            inside = peaks.query(outline, "dwithin", distance=BESIDE_PX)
-            start, end = index_of.get(large.before_frame, -1), index_of.get(large.until_frame or large.after_frame, -1)
-            found[row] = parts[inside[(start < first_seen[inside]) & (first_seen[inside] <= end)]]
-        return found
-
-    def _read_column(self, name: str, kind: type = float) -> Array:
-        at = StoredCue._fields.index(name)
-        return np.array([cue[at] for cue in self._cues], kind)
-
-    def __len__(self) -> int:
-        return len(self.ids)
-
-    def __contains__(self, cue_id: object) -> bool:
-        return cue_id in self._rows
-
-    def row_of(self, cue_id: str) -> int:
-        """By its id, or by another that it has had."""
-        if cue_id not in self._rows:
-            raise Error(f"There is no cue {cue_id!r} in this project. Take ids from its queue.")
-        return self._rows[cue_id]
-
-    def own_id(self, cue_id: str) -> str:
-        return self.aliases.get(cue_id, cue_id)
-
-    def get_stored(self, row: int) -> StoredCue:
-        """Without its outline and chips."""
-        return self._cues[row]
-
-    def cue(self, row: int) -> Cue:
-        cue = self._cues[row]
-        return Cue(
+    @classmethod
+    def of(cls, cue: StoredCue) -> "Cue":
+        return cls(
             id=cue.id,
             score=cue.score,
             x=np.nan if cue.x is None else cue.x,
@@ -155,6 +77,159 @@ class CueTable:
         )
 
 
+def fill_in_area(cue: StoredCue, detection: Detection) -> StoredCue:
+    """From the pixel size that the user gave, for imagery with no CRS."""
+    return cue if detection.pixel_size_m is None else cue._replace(area_m2=cue.area_px * detection.pixel_size_m**2)
+
+
+def refuse_id(cue_id: str) -> Error:
+    return Error(f"There is no cue {cue_id!r} in this project. Take ids from its queue.")
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    """The best cues of a site, or all of them."""
+
+    cues: list[StoredCue]
+    whole: bool
+    tree: CueTree | None
+    """The stored one, if the cues are whole."""
+    parts_of_large: dict[int, Array]
+    """By the position of each prominent large change, those of the parts that lie in it at its time."""
+
+    @classmethod
+    def read(cls, store: Store, detection: Detection, depth: int | None) -> "Head":
+        site, whole = detection.site, depth is None
+        cues = store.bare_cues(site) if whole else store.bare_cues_by_depth(site, depth)
+        tree = store.tree(site) if whole else None
+        return cls(cues, whole, tree, _find_parts_of_large(store, detection.survey, cues))
+
+
+def _find_parts_of_large(store: Store, survey: Survey, cues: Sequence[StoredCue]) -> dict[int, Array]:
+    prominent = [at for at, cue in enumerate(cues) if cue.prominence >= LEADING_PROMINENCE and cue.origin != "example"]
+    parts = np.flatnonzero([cue.part for cue in cues])
+    if not (prominent and len(parts)):
+        return {}
+    peaks = shapely.STRtree(shapely.points(peaks_px([cues[at] for at in parts], survey.grid)))
+    index_of = survey.index_of
+    first_seen = np.array([index_of.get(cues[at].after_frame, -1) for at in parts])
+    found = {}
+    for at in prominent:
+        large = cues[at]
+        outline = vectors.to_pixels(shapely.from_wkb([store.picture("outline", large.id)]), None, survey.grid)[0]
+        inside = peaks.query(outline, "dwithin", distance=BESIDE_PX)
+        start, end = index_of.get(large.before_frame, -1), index_of.get(large.until_frame or large.after_frame, -1)
+        found[at] = parts[inside[(start < first_seen[inside]) & (first_seen[inside] <= end)]]
+    return found
+
+
+class CueTable:
+    """The cues in memory. Each array has an entry for each cue, and a cue's number in them is its row.
+
+    The sites' heads come first. The other cues are ranked and grouped beside them, and change nothing by being here.
+    """
+
+    def __init__(
+        self,
+        detections: Mapping[str, Detection],
+        heads: Mapping[str, Head],
+        others: Sequence[StoredCue],
+        aliases: Mapping[str, str],
+        held_site: str | None,
+    ) -> None:
+        self.heads, self.aliases, self._detections = heads, aliases, detections
+        self.whole_sites = {site for site, head in heads.items() if head.whole or site == held_site}
+        """Those that have all their cues here."""
+        cues = [cue for head in heads.values() for cue in head.cues]
+        self.head_rows = len(cues)
+        cues += sorted(others, key=attrgetter("site", "depth", "id"))
+        self._cues = [fill_in_area(cue, detections[cue.site]) for cue in cues]
+        self.ids = [cue.id for cue in self._cues]
+        self._rows = {one: row for row, one in enumerate(self.ids)}
+        self._rows |= {alias: self._rows[one] for alias, one in aliases.items() if one in self._rows}
+        self.site, self.origin = self._read_column("site", object), self._read_column("origin", object)
+        self.before_frame = self._read_column("before_frame", object)
+        self.after_frame = self._read_column("after_frame", object)
+        self.until_frame = self._read_column("until_frame", object)
+        self.lasted = self._read_column("lasted")
+        """1, 0, or NaN where no later date shows the place."""
+        self.score, self.pair_score = self._read_column("score"), self._read_column("pair_score")
+        self.rarity, self.crowding = self._read_column("rarity"), self._read_column("crowding")
+        self.area_px, self.area_m2 = self._read_column("area_px"), self._read_column("area_m2")
+        self.suspected, self.part = self._read_column("suspected", object), self._read_column("part", bool)
+        self.repeated, self.depth = self._read_column("repeated", bool), self._read_column("depth", int)
+        self.prominence = np.array([cue.prominence if cue.large else 0 for cue in self._cues], float)
+        self.site_number = np.zeros(len(cues), int)
+        """Each cue's site, as its position among the project's."""
+        self.pixels = np.zeros((len(cues), 2))
+        """(cues, 2) columns and rows of each one's own grid; NaN for an example."""
+        self._rows_by_site = self._index_sites()
+        for number, (site, rows) in enumerate(self._rows_by_site.items()):
+            self.site_number[rows] = number
+            self.pixels[rows] = peaks_px(self._take(rows), detections[site].survey.grid)
+
+    def _index_sites(self) -> dict[str, Array]:
+        rows: dict[str, list[int]] = {site: [] for site in self._detections}
+        for site, run in groupby(range(len(self)), self.site.tolist().__getitem__):
+            rows[site] += run
+        return {site: np.array(own, int) for site, own in rows.items()}
+
+    def _read_column(self, name: str, kind: type = float) -> Array:
+        at = StoredCue._fields.index(name)
+        return np.array([cue[at] for cue in self._cues], kind)
+
+    def _take(self, rows: Array) -> list[StoredCue]:
+        return [self._cues[row] for row in rows.tolist()]
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __contains__(self, cue_id: object) -> bool:
+        return cue_id in self._rows
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it has every cue of the project."""
+        return len(self.whole_sites) == len(self.heads)
+
+    @cached_property
+    def parts_of_large(self) -> dict[int, Array]:
+        """By the row of each prominent large change, the rows of the parts that lie in it at its time."""
+        return {
+            int(self.rows_at(site)[large]): self.rows_at(site)[parts]
+            for site, head in self.heads.items()
+            for large, parts in head.parts_of_large.items()
+        }
+
+    def rows_at(self, site: str) -> Array:
+        return self._rows_by_site.get(site, np.zeros(0, int))
+
+    def mask_dates(self, column: Array, dates: Collection[DateKey]) -> Array:
+        """Which entries of a column of acquisition ids are among `dates`."""
+        wanted = set(dates)
+        return np.array([one in wanted or (site, one) in wanted for site, one in zip(self.site, column, strict=True)], bool)
+
+    def read_features(self, rows: Array) -> CueFeatures:
+        """The rows' sites must have bands that can be compared."""
+        return join_features(self._take(rows), self._detections)
+
+    def row_of(self, cue_id: str) -> int:
+        """By its id, or by another that it has had."""
+        if cue_id not in self._rows:
+            raise refuse_id(cue_id)
+        return self._rows[cue_id]
+
+    def own_id(self, cue_id: str) -> str:
+        return self.aliases.get(cue_id, cue_id)
+
+    def get_stored(self, row: int) -> StoredCue:
+        """Without its outline and chips."""
+        return self._cues[row]
+
+    def cue(self, row: int) -> Cue:
+        return Cue.of(self._cues[row])
+
+
 class CueList:
     """Indexing and iterating give cue ids. It never changes, and belongs to one revision of its project."""
 
@@ -171,7 +246,9 @@ class CueList:
         return (self._table.ids[row] for row in self._rows)
 
     def __add__(self, other: "CueList") -> "CueList":
-        return CueList(self._table, np.r_[self._rows, other.rows_in(self._table)])
+        """Of lists from before and after a site was held, the sum belongs to the table that loses fewer cues."""
+        sums = (CueList(table, np.r_[self.rows_in(table), other.rows_in(table)]) for table in (self._table, other._table))
+        return max(sums, key=len)
 
     def position(self, cue_id: str) -> int | None:
         if cue_id not in self._table:
@@ -216,7 +293,7 @@ class CueList:
         return self._table.site[self._rows]
 
     def at_site(self, site: str) -> "CueList":
-        return self.take(self.sites == site)
+        return self.take(np.isin(self._rows, self._table.rows_at(site)))
 
     @property
     def scores(self) -> Array:
@@ -234,7 +311,7 @@ class CueList:
     @property
     def suspected(self) -> Array:
         """Whether each is suspected of being cloud, haze or shadow."""
-        return (self._table.suspected != "")[self._rows]
+        return self._table.suspected[self._rows] != ""
 
     @property
     def after_frames(self) -> Array:

@@ -27,16 +27,19 @@ PRAGMA page_size = 16384;  -- a cue's chips would leave nearly half of a smaller
 PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 CREATE TABLE meta (key TEXT PRIMARY KEY, value BLOB NOT NULL);
-CREATE TABLE sites (name TEXT PRIMARY KEY, detection BLOB NOT NULL, tree_parent BLOB, tree_length BLOB);
+CREATE TABLE sites (name TEXT PRIMARY KEY, revision INTEGER NOT NULL DEFAULT 0, detection BLOB NOT NULL);
+CREATE TABLE trees (site TEXT PRIMARY KEY, parent BLOB, length BLOB);
 CREATE TABLE cues (
     id TEXT NOT NULL UNIQUE, origin TEXT NOT NULL, before_frame TEXT, after_frame TEXT, before TEXT, after TEXT,
     x REAL, y REAL, score REAL NOT NULL, pair_score REAL NOT NULL, lasted INTEGER, area_px REAL, area_m2 REAL,
     rarity REAL NOT NULL, crowding REAL NOT NULL, features BLOB NOT NULL,
     suspected TEXT NOT NULL DEFAULT '', part INTEGER NOT NULL DEFAULT 0, large BLOB,
     seasonal INTEGER NOT NULL DEFAULT 0, until_frame TEXT NOT NULL DEFAULT '',
-    site TEXT NOT NULL DEFAULT '', repeated INTEGER NOT NULL DEFAULT 0
+    site TEXT NOT NULL DEFAULT '', repeated INTEGER NOT NULL DEFAULT 0, depth INTEGER NOT NULL DEFAULT 0
 );
-CREATE INDEX cues_by_site ON cues (site);
+CREATE INDEX cues_by_site ON cues (site, repeated, depth, score, rarity);
+CREATE TABLE cue_counts (site TEXT, before_frame TEXT, after_frame TEXT, until_frame TEXT, cues INTEGER NOT NULL);
+CREATE INDEX cue_counts_by_site ON cue_counts (site);
 CREATE TABLE pictures (id TEXT PRIMARY KEY, outline BLOB, chips BLOB NOT NULL, chip_span_px INTEGER NOT NULL);
 CREATE TABLE suspicions (site TEXT, frame TEXT, factor INTEGER NOT NULL, png BLOB NOT NULL, PRIMARY KEY (site, frame));
 CREATE TABLE aliases (alias TEXT PRIMARY KEY, id TEXT NOT NULL);

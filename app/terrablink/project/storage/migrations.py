@@ -105,7 +105,7 @@ def _migrate_format_2(db: sqlite3.Connection) -> None:
     log = _Format2Log(detection, events)
     for event in events:
         migrated = (new for edit in event.edits for new in log.migrate_edit(event, edit))
-        edits = tuple(replace(edit, site=detection.site) if edit.detail else edit for edit in migrated)
+        edits = tuple(replace(e, site=detection.site) if e.detail or e.field == "reviewed" else e for e in migrated)
         if edits != event.edits:
             text = msgspec.json.encode(replace(event, edits=edits)).decode()
             db.execute("UPDATE log SET event = ? WHERE id = ?", (text, event.id))
@@ -115,14 +115,25 @@ def _make_one_site(db: sqlite3.Connection, detection: Detection) -> None:
     """Give the detection a row of its own, and name it in every table that is about its ground."""
     values = {"site": detection.site, "detection": msgspec.json.encode(detection)}
     for statement in (
-        "CREATE TABLE sites (name TEXT PRIMARY KEY, detection BLOB NOT NULL, tree_parent BLOB, tree_length BLOB)",
-        "INSERT INTO sites VALUES (:site, :detection, (SELECT value FROM meta WHERE key = 'tree_parent'),"
+        "CREATE TABLE sites (name TEXT PRIMARY KEY, revision INTEGER NOT NULL DEFAULT 0, detection BLOB NOT NULL)",
+        "INSERT INTO sites VALUES (:site, 0, :detection)",
+        "CREATE TABLE trees (site TEXT PRIMARY KEY, parent BLOB, length BLOB)",
+        "INSERT INTO trees VALUES (:site, (SELECT value FROM meta WHERE key = 'tree_parent'),"
         " (SELECT value FROM meta WHERE key = 'tree_length'))",
         "DELETE FROM meta WHERE key IN ('detection', 'tree_parent', 'tree_length')",
         "ALTER TABLE cues ADD COLUMN site TEXT NOT NULL DEFAULT ''",
         "ALTER TABLE cues ADD COLUMN repeated INTEGER NOT NULL DEFAULT 0",
         "UPDATE cues SET site = :site",
-        "CREATE INDEX cues_by_site ON cues (site)",
+        "ALTER TABLE cues ADD COLUMN depth INTEGER NOT NULL DEFAULT 0",
+        "UPDATE cues SET depth = ranked.depth FROM (SELECT id, row_number() OVER"
+        " (ORDER BY suspected != '', large IS NULL, score DESC) AS depth FROM cues WHERE origin = 'detected') AS ranked"
+        " WHERE cues.id = ranked.id",
+        "CREATE INDEX cues_by_site ON cues (site, repeated, depth, score, rarity)",
+        "CREATE TABLE cue_counts"
+        " (site TEXT, before_frame TEXT, after_frame TEXT, until_frame TEXT, cues INTEGER NOT NULL)",
+        "CREATE INDEX cue_counts_by_site ON cue_counts (site)",
+        "INSERT INTO cue_counts SELECT site, before_frame, after_frame, until_frame, count(*) FROM cues"
+        " WHERE origin = 'detected' GROUP BY 2, 3, 4",
         "ALTER TABLE suspicions RENAME TO old",
         "CREATE TABLE suspicions"
         " (site TEXT, frame TEXT, factor INTEGER NOT NULL, png BLOB NOT NULL, PRIMARY KEY (site, frame))",

@@ -1,6 +1,6 @@
 """A project's cues and its sites' detections, as they are stored."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -44,6 +44,7 @@ class StoredCue(NamedTuple):
     until_frame: str = ""  # the last on which it grew
     site: str = ""  # an example has the layout of this site's features, and no place there
     repeated: bool = False  # a cue of a neighbouring site shows the same change
+    depth: int = 0  # its place in the order in which its site's cues are read; 0 for one that was not detected
     outline: bytes | None = None
     chips: bytes = b""
     chip_span_px: int = 0
@@ -65,6 +66,11 @@ class StoredCue(NamedTuple):
     @property
     def traits(self) -> LargeChangeTraits | None:
         return msgspec.json.decode(self.large, type=LargeChangeTraits) if self.large else None
+
+    @property
+    def prominence(self) -> float:
+        """Of a large change, weighted like its score by how well it lasted. 0 for any other."""
+        return traits.prominence * self.weight if (traits := self.traits) else 0.0
 
 
 CUE_COLUMNS = StoredCue._fields[: StoredCue._fields.index("outline")]
@@ -94,6 +100,19 @@ class Detection(msgspec.Struct, frozen=True, rename={"embeddings": "tokens"}):
     @property
     def pin(self) -> ModelPin | None:
         return self.embeddings.pin if self.embeddings else None
+
+    @property
+    def bands(self) -> tuple[str, ...]:
+        """The names of the channels in which its changes are described."""
+        return self.layout.channels
+
+
+def group_by_bands(detections: Iterable[Detection]) -> list[list[str]]:
+    """The names of the sites, in lists whose bands can be compared. What is learnt at a site holds within its list."""
+    groups: dict[tuple[str, ...], list[str]] = {}
+    for detection in detections:
+        groups.setdefault(detection.bands, []).append(detection.site)
+    return list(groups.values())
 
 
 def unpack_features(cues: Sequence[StoredCue], layout: FeatureLayout) -> CueFeatures:

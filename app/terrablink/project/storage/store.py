@@ -1,26 +1,26 @@
 """Reading and writing the tables of a project. docs/project-format.md describes them."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+import json
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from terrablink.arrays import Array
-from terrablink.change.cues import feature_spaces, features
 from terrablink.errors import Error
 from terrablink.imagery.clouds.cloud_mask import CloudMask
-from terrablink.imagery.grid import Grid
-from terrablink.learning.tables import find_nearest_rows
-from terrablink.learning.ward import build_ward_tree
-from terrablink.project.storage.coordinates import peaks_px
 from terrablink.project.storage.database import Database
-from terrablink.project.storage.records import CUE_COLUMNS, PICTURE_COLUMNS, Detection, StoredCue, unpack_features
+from terrablink.project.storage.records import CUE_COLUMNS, PICTURE_COLUMNS, Detection, StoredCue
 from terrablink.project.storage.stored_events import Event
 
+_BARE_CUES = f"SELECT {', '.join(CUE_COLUMNS)} FROM cues"
 _WHOLE_CUES = f"SELECT {', '.join(StoredCue._fields)} FROM cues JOIN pictures USING (id)"
+_IN_JSON_LIST = "IN (SELECT value FROM json_each(?))"
+
+
+def _encode_list(values: Iterable[str]) -> str:
+    return json.dumps(list(values))
 
 
 class CueTree(NamedTuple):
@@ -33,28 +33,37 @@ class CueTree(NamedTuple):
 class Store(Database):
     """A project's database, with a typed accessor for each table. It caches nothing; the `Journal` does."""
 
-    def _read_meta(self, key: str) -> bytes:
-        found = self.rows("SELECT value FROM meta WHERE key = ?", key)
-        return found[0][0] if found else b""
-
-    def _write_meta(self, **values: bytes) -> None:
-        """Write values of the table `meta`, and raise the revision."""
-        with self.transaction():
-            values["revision"] = b"%d" % (self.revision + 1)
-            self.write("INSERT OR REPLACE INTO meta VALUES (?, ?)", values.items())
-
     @property
     def revision(self) -> int:
-        """Rises whenever the cues or the detection change."""
-        return int(self._read_meta("revision") or 0)
+        """Rises whenever the cues or the detection of any site change."""
+        found = self.rows("SELECT value FROM meta WHERE key = 'revision'")
+        return int(found[0][0]) if found else 0
+
+    def _revise(self, sites: Iterable[str] = ()) -> None:
+        """Raise the revision, and give it to the sites that have changed."""
+        with self.transaction():
+            revision = self.revision + 1
+            self.write("INSERT OR REPLACE INTO meta VALUES ('revision', ?)", [(b"%d" % revision,)])
+            self.write("UPDATE sites SET revision = ? WHERE name = ?", [(revision, site) for site in sites])
 
     # Sites
 
+    def site_revisions(self) -> dict[str, int]:
+        """The revision at which each site last changed, in the order in which they were first stored."""
+        return dict(self.rows("SELECT name, revision FROM sites ORDER BY rowid"))
+
+    def detection(self, site: str) -> Detection | None:
+        found = self.rows("SELECT detection FROM sites WHERE name = ?", site)
+        return self._decode_detection(found[0][0]) if found else None
+
     def detections(self) -> dict[str, Detection]:
         """By site, in the order in which they were first stored."""
-        found, decoder = self.rows("SELECT name, detection FROM sites ORDER BY rowid"), msgspec.json.Decoder(Detection)
+        found = self.rows("SELECT name, detection FROM sites ORDER BY rowid")
+        return {site: self._decode_detection(stored) for site, stored in found}
+
+    def _decode_detection(self, stored: bytes) -> Detection:
         try:
-            return {site: decoder.decode(stored) for site, stored in found}
+            return msgspec.json.decode(stored, type=Detection)
         except msgspec.DecodeError as error:
             raise Error(f"{self.file} is damaged ({error}). Restore it from a copy.") from error
 
@@ -63,7 +72,7 @@ class Store(Database):
         upsert = "INSERT INTO sites (name, detection) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET detection = ?2"
         with self.transaction():
             self.write(upsert, [(detection.site, msgspec.json.encode(detection))])
-            self._write_meta()
+            self._revise([detection.site])
 
     def suspected_clouds(self, site: str) -> dict[str, CloudMask]:
         """By acquisition id."""
@@ -75,18 +84,47 @@ class Store(Database):
         with self.transaction():
             self.write("DELETE FROM suspicions WHERE site = ?", [(site,)])
             self.write("INSERT INTO suspicions VALUES (?, ?, ?, ?)", rows)
+            self._revise([site])
 
     # Cues
 
     def tree(self, site: str) -> CueTree:
-        ((parent, length),) = self.rows("SELECT tree_parent, tree_length FROM sites WHERE name = ?", site)
+        ((parent, length),) = self.rows("SELECT parent, length FROM trees WHERE site = ?", site) or [(b"", b"")]
         return CueTree(
             np.frombuffer(parent or b"", "<i4").astype(int), np.frombuffer(length or b"", "<f4").astype(float)
         )
 
-    def bare_cues(self) -> list[StoredCue]:
-        """Every cue, without its outline and chips."""
-        return [StoredCue(*row) for row in self.rows(f"SELECT {', '.join(CUE_COLUMNS)} FROM cues ORDER BY rowid")]
+    def bare_cues(self, site: str) -> list[StoredCue]:
+        """All of a site's cues, without their outlines and chips."""
+        return [StoredCue(*row) for row in self.rows(f"{_BARE_CUES} WHERE site = ? ORDER BY rowid", site)]
+
+    def bare_cues_by_depth(self, site: str, count: int | None = None) -> list[StoredCue]:
+        """The first `count` of a site's cues that are not repeated, or all of them."""
+        query = f"{_BARE_CUES} WHERE site = ? AND repeated = 0 ORDER BY depth, score, rarity LIMIT ?"
+        return [StoredCue(*row) for row in self.rows(query, site, -1 if count is None else count)]
+
+    def find_bare_cues(self, ids: Iterable[str]) -> list[StoredCue]:
+        """Those of these cues that there are, in stored order."""
+        found = self.rows(f"{_BARE_CUES} WHERE id {_IN_JSON_LIST} ORDER BY rowid", _encode_list(ids))
+        return [StoredCue(*row) for row in found]
+
+    def locate_cues(self, ids: Iterable[str]) -> dict[str, tuple[str, str]]:
+        """For each id that names a cue, directly or as an alias, that cue's own id and its site."""
+        query = (
+            "SELECT asked.value, cues.id, cues.site FROM json_each(?) AS asked LEFT JOIN aliases ON alias = asked.value"
+            " JOIN cues ON cues.id = coalesce(aliases.id, asked.value)"
+        )
+        return {asked: (own_id, site) for asked, own_id, site in self.rows(query, _encode_list(ids))}
+
+    def count_cues(self, site: str, dates: Collection[str] | None = None) -> int:
+        """The detected cues that are not repeated: all, or those that appear or grow on, or are seen against, `dates`."""
+        found = self.rows("SELECT cues, before_frame, after_frame, until_frame FROM cue_counts WHERE site = ?", site)
+        return sum(count for count, *own in found if dates is None or any(one in dates for one in own))
+
+    def rank_cue(self, cue: StoredCue, column: Literal["score", "rarity"]) -> int:
+        """A cue's place among its site's by one measure, from 1 for the highest."""
+        query = f"SELECT count(*) FROM cues WHERE site = ? AND repeated = 0 AND depth > 0 AND {column} > ?"
+        return 1 + self.rows(query, cue.site, getattr(cue, column))[0][0]
 
     def cues(self, ids: Iterable[str]) -> list[StoredCue]:
         """Whole rows."""
@@ -106,16 +144,36 @@ class Store(Database):
             self.write("DELETE FROM pictures WHERE id IN (SELECT id FROM cues WHERE site = ?)", [(site,)])
             self.write("DELETE FROM cues WHERE site = ?", [(site,)])
             self.add_cues(cues)
+            self._count_again(site)
             tree = wait_for_tree()
-            row = tree.parent.astype("<i4").tobytes(), tree.length.astype("<f4").tobytes(), site
-            self.write("UPDATE sites SET tree_parent = ?, tree_length = ? WHERE name = ?", [row])
+            row = site, tree.parent.astype("<i4").tobytes(), tree.length.astype("<f4").tobytes()
+            self.write("INSERT OR REPLACE INTO trees VALUES (?, ?, ?)", [row])
+
+    def set_repeated(self, site: str, ids: Iterable[str]) -> None:
+        """Make exactly these of a site's cues repeats of a neighbour's."""
+        wanted = set(ids)
+        with self.transaction():
+            stored = {one for (one,) in self.rows("SELECT id FROM cues WHERE site = ? AND repeated = 1", site)}
+            if changed := stored ^ wanted:
+                flags = [(one in wanted, one, site) for one in changed]
+                self.write("UPDATE cues SET repeated = ? WHERE id = ? AND site = ?", flags)
+                self._count_again(site)
+
+    def _count_again(self, site: str) -> None:
+        self.write("DELETE FROM cue_counts WHERE site = ?", [(site,)])
+        self.write(
+            "INSERT INTO cue_counts SELECT site, before_frame, after_frame, until_frame, count(*) FROM cues"
+            " WHERE site = ? AND repeated = 0 AND origin = 'detected' GROUP BY 2, 3, 4",
+            [(site,)],
+        )
+        self._revise([site])
 
     def add_cues(self, cues: Sequence[StoredCue]) -> None:
         split = len(CUE_COLUMNS)
         with self.transaction():
             self.insert("cues", CUE_COLUMNS, [cue[:split] for cue in cues])
             self.insert("pictures", ("id", *PICTURE_COLUMNS), [(cue.id, *cue[split:]) for cue in cues])
-            self._write_meta()
+            self._revise({cue.site for cue in cues})
 
     def aliases(self) -> dict[str, str]:
         """Other ids of cues, each with the id that it has here."""
@@ -125,7 +183,7 @@ class Store(Database):
         with self.transaction():
             self.write("UPDATE aliases SET id = ?2 WHERE id = ?1", aliases.items())
             self.write("INSERT OR REPLACE INTO aliases VALUES (?, ?)", aliases.items())
-            self._write_meta()
+            self._revise()
 
     # What analysts did
 
@@ -147,6 +205,10 @@ class Store(Database):
         query = "SELECT frame, x, y FROM coverage WHERE site = ?1 AND (?2 IS NULL OR frame = ?2)"
         return self.rows(query, site, acquisition_id)
 
+    def count_covered_cells(self) -> dict[str, int]:
+        """How many cells of each site were viewed on any date."""
+        return dict(self.rows("SELECT site, count(*) FROM (SELECT DISTINCT site, x, y FROM coverage) GROUP BY site"))
+
     def add_coverage(self, site: str, cells: Iterable[tuple[str, float, float]]) -> None:
         self.write("INSERT OR IGNORE INTO coverage VALUES (?, ?, ?, ?)", ((site, *cell) for cell in cells))
 
@@ -159,34 +221,3 @@ class Store(Database):
             self.write("DELETE FROM memos WHERE key = ?", [(key,)])
         else:
             self.write("INSERT OR REPLACE INTO memos VALUES (?, ?)", [(key, value)])
-
-
-_CROWDING_PX = 10.0
-_CROWDING_NEIGHBOURS = 12
-_NOWHERE_PX = -1e6
-
-
-def _measure_crowding(cues: Sequence[StoredCue], grid: Grid) -> Array:
-    """From 0 to 1: how close a stronger cue lies. Often it is another part of the same site."""
-    scores = np.array([cue.score for cue in cues])
-    places = np.nan_to_num(peaks_px(cues, grid), nan=_NOWHERE_PX)
-    distances, near = find_nearest_rows(places, _CROWDING_NEIGHBOURS)
-    closeness = np.exp(-0.5 * (distances / _CROWDING_PX) ** 2)
-    return np.where(scores[near] > scores[:, None], closeness, 0).max(axis=1)
-
-
-def store_cues_with_tree(store: Store, cues: Sequence[StoredCue], detection: Detection) -> None:
-    """Make these the cues of a stored site, with their rarity and crowding filled in. Their tree grows meanwhile."""
-    if not cues:
-        store.replace_cues(detection.site, [], lambda: CueTree(np.zeros(0, int), np.zeros(0)))
-        return
-    measured = unpack_features(cues, detection.layout).conform(features.choose_layout(detection.layout))
-    with threadpool_limits(1), ThreadPoolExecutor(1) as background:
-        tree = background.submit(lambda: CueTree(*build_ward_tree(feature_spaces.FeatureSpaces.of(measured).grouping)))
-        # In a series, cloud that no mask caught is rare too. What did not last is not promoted for that.
-        rarities = feature_spaces.rarity(measured) * np.array([cue.weight for cue in cues]) ** 2
-        columns = zip(cues, rarities.tolist(), _measure_crowding(cues, detection.survey.grid).tolist(), strict=True)
-        filled = [
-            cue._replace(site=detection.site, rarity=rarity, crowding=crowding) for cue, rarity, crowding in columns
-        ]
-        store.replace_cues(detection.site, filled, tree.result)
