@@ -15,7 +15,7 @@ from harness import idle, ms, press, timed, until, window_with_view
 from PySide6.QtCore import QCoreApplication
 
 import terrablink
-from terrablink.project.storage import store
+from terrablink.project.storage import site_cues
 
 CUES, LABELS = 40_000, 500
 
@@ -30,7 +30,7 @@ def enlarge(project):
         x, y = project.site().survey.grid.to_xy(*rng.uniform(0, 1000, 2))
         many.append(record._replace(id=f"c{number:013x}", x=float(x), y=float(y), features=noisy))
     start = time.perf_counter()
-    store.store_cues_with_tree(project._journal.store, many, project._journal.get_detection())
+    site_cues.store_cues_with_tree(project._journal.store, many, project._journal.get_detection())
     print(f"tree, rarity and crowding of {CUES:,} cues, stored: {time.perf_counter() - start:.1f} s (goal 10)")
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from terrablink.learning import preference
 from terrablink.learning.nearest_label import Silence
-from terrablink.learning.ranking import Ranker, RankingFeatures
+from terrablink.learning.ranking import Likeness, Ranker, RankingFeatures
 
 
 def ranker(count=900):
@@ -13,17 +13,10 @@ def ranker(count=900):
     rng = np.random.default_rng(0)
     flood = np.arange(count) < 100
     rows = np.where(flood[:, None], rng.normal(3, 0.05, (count, 6)), rng.normal(size=(count, 6)))
-    return Ranker(
-        RankingFeatures(
-            np.linspace(9, 1, count),
-            np.zeros(count),
-            ~flood * rng.random(count),
-            rows,
-            rows,
-            rng.random((count, 2)) * 9000,
-            *np.zeros((2, count)),
-        )
+    features = RankingFeatures(
+        np.linspace(9, 1, count), np.zeros(count), ~flood * rng.random(count), *np.zeros((2, count))
     )
+    return Ranker(features, Likeness(rows, rows, rng.random((count, 2)) * 9000))
 
 
 def top(ranked, rows, interest, count=20):
@@ -64,8 +57,8 @@ def test_the_order_depends_only_on_the_labels_that_stand():
 def test_a_score_far_above_the_rest_leads_whatever_speaks_for_them():
     rows = np.random.default_rng(0).normal(size=(50, 3))
     score, promise = np.r_[14, np.linspace(2, 1, 49)], np.r_[0, np.ones(49)]
-    features = RankingFeatures(score, promise, np.zeros(50), rows, rows, rows[:, :2] * 999, *np.zeros((2, 50)))
-    assert top(Ranker(features), [], [])[0] == 0
+    features = RankingFeatures(score, promise, np.zeros(50), *np.zeros((2, 50)))
+    assert top(Ranker(features, Likeness(rows, rows, rows[:, :2] * 999)), [], [])[0] == 0
 
 
 def test_one_more_label_is_compared_with_each_other_once(monkeypatch):

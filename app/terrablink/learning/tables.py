@@ -33,7 +33,7 @@ def to_table(rows: ArrayLike) -> Array:
 
 
 def standardise(rows: Array, fitted: int | None = None) -> Array:
-    """Each column with a mean of 0 and, unless it is constant, a standard deviation of 1 over the first `fitted` rows."""
+    """Over the first `fitted` rows, each column gets a mean of 0 and, unless it is constant, a variance of 1."""
     spread = rows[:fitted].std(axis=0)
     return (rows - rows[:fitted].mean(axis=0)) / np.where(spread > 0, spread, 1)
 

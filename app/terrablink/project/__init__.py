@@ -20,6 +20,7 @@ from terrablink.project.queue.cue_filter import UNCLAIMED, Filter
 from terrablink.project.queue.news import Growth, News, Resemblance
 from terrablink.project.queue.order import Effect, Standing
 from terrablink.project.queue.predictions import BoardRow
+from terrablink.project.queue.progress import SiteProgress
 from terrablink.project.sheets.label_import import ImportReport
 from terrablink.project.site import Site
 from terrablink.project.storage.cue_table import Cue, CueList
@@ -63,6 +64,7 @@ __all__ = [
     "Searcher",
     "Site",
     "SiteMaps",
+    "SiteProgress",
     "Sitting",
     "Standing",
     "StoredCue",

@@ -39,7 +39,8 @@ from terrablink.project.maps.mapper import find_revisions, total_by_year
 from terrablink.project.project import Project, open_project
 from terrablink.project.storage import coordinates, cue_matching, embedding_files, fingerprints, folder, relocation
 from terrablink.project.storage.records import SITES, Detection, StoredCue, conform_cues
-from terrablink.project.storage.store import Store, store_cues_with_tree
+from terrablink.project.storage.site_cues import store_cues_with_tree
+from terrablink.project.storage.store import Store
 from terrablink.project.watch import watched_folders
 
 

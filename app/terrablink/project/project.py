@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
@@ -34,12 +35,14 @@ from terrablink.project.queue.cue_filter import Filter
 from terrablink.project.queue.news import News
 from terrablink.project.queue.order import Effect, Standing
 from terrablink.project.queue.predictions import BoardRow
+from terrablink.project.queue.progress import SiteProgress, count_waiting, measure_progress
 from terrablink.project.queue.queue import Queue
 from terrablink.project.sheets import label_import
 from terrablink.project.sheets.label_import import ImportReport
 from terrablink.project.sheets.stamps import RegisterHistory
 from terrablink.project.site import Site
 from terrablink.project.storage import coordinates, folder, relocation
+from terrablink.project.storage.bands import join_features
 from terrablink.project.storage.cue_table import Cue, CueList
 from terrablink.project.storage.records import StoredCue
 from terrablink.project.storage.store import Store
@@ -147,7 +150,11 @@ class Project:
         return Site(self._journal, self._journal.get_detection(name).site)
 
     def site_of(self, cue_id: str) -> Site:
-        return self.site(str(self._journal.table.site[self._row(cue_id)]))
+        return self.site(self._journal.get_cue(cue_id).site)
+
+    def band_groups(self) -> list[list[str]]:
+        """The sites' names, in lists whose bands can be compared. What is learnt at a site holds within its list."""
+        return [list(sites) for sites in self._journal.band_groups]
 
     @property
     def model(self) -> ModelPin | None:
@@ -182,10 +189,10 @@ class Project:
     # One cue
 
     def has_cue(self, cue_id: str) -> bool:
-        return cue_id in self._journal.table
+        return self._journal.has_cue(cue_id)
 
     def cue(self, cue_id: str) -> Cue:
-        return self._journal.table.cue(self._row(cue_id))
+        return Cue.of(self._journal.get_cue(cue_id))
 
     def outline(self, cue_id: str) -> shapely.Geometry:
         """A cue's outline, in its site's CRS."""
@@ -212,31 +219,48 @@ class Project:
         return next((entry.event for entry in reversed(entries) if entry.value), None)
 
     def _row(self, cue_id: str) -> int:
-        return self._journal.table.row_of(cue_id)
+        return self._journal.hold_cue(cue_id)
 
     # Many cues
 
     def queue(self, count: int | None = None) -> list[Cue]:
         """Up to `count` unlabelled cues, best first, given the labels so far."""
         self.refresh()
-        rows = self._queue.update_order().rows[: None if count is None else max(count, 0)]
-        return [self._journal.table.cue(row) for row in rows.tolist()]
+        return list(islice(self._queue.walk(), None if count is None else max(count, 0)))
 
     def listed(self, wanted: Filter | None = None, order: CueList | None = None) -> CueList:
-        """The queue, or the part that passes a filter. The cues of `order` come first, if it is given."""
+        """The queue, or the part that passes a filter. The cues of `order` come first, if it is given.
+
+        Of many sites it lists the best cues of each, unless the filter names a site. `count_unlisted` counts the rest.
+        """
         return self._queue.select(wanted or Filter(), order)
 
-    def all_cues(self) -> CueList:
-        """Every cue in stored order, whether or not it is listed."""
-        return CueList(self._journal.table, np.arange(len(self._journal.table)))
+    def count_waiting(self) -> int:
+        """How many cues have no label, at all sites."""
+        return int(count_waiting(self._journal).sum())
+
+    def count_unlisted(self) -> int:
+        """How many of those lie deeper in their sites than `listed` goes without a filter by site."""
+        return self.count_waiting() - len(self._queue.update_order().rows)
+
+    def progress(self) -> dict[str, SiteProgress]:
+        """How far the review of each site has come, as of the last refresh."""
+        return measure_progress(self._journal)
+
+    def all_cues(self, site: str | None = None) -> CueList:
+        """Every cue of a site, or every cue in memory, in stored order and whether or not it is listed."""
+        if site is None:
+            return CueList(self._journal.table, np.arange(len(self._journal.table)))
+        self._journal.hold(site)
+        return CueList(self._journal.table, self._journal.table.rows_at(site))
 
     def grouping_space(self) -> Array:
-        """A row for each of `all_cues`, in which cues of one kind lie together."""
-        return self._queue.update_order().spaces.grouping
+        """A row for each of `all_cues()`, in which cues of one kind lie together."""
+        return self._queue.update_order().join_grouping_spaces()
 
     def features(self, ids: Iterable[str]) -> CueFeatures:
-        measured = self._journal.table.features
-        return CueFeatures(measured.layout, measured.rows[[self._row(one) for one in ids]])
+        """The cues' sites must all be in one of `band_groups`."""
+        return join_features([self._journal.get_cue(one) for one in ids], self._journal.detections)
 
     def stored_cues(self, ids: Iterable[str]) -> list[StoredCue]:
         """The cues' whole rows, with outlines and chips, in one call."""
@@ -290,7 +314,8 @@ class Project:
         return self._queue.gather_news()
 
     def is_new(self, cue_id: str) -> bool:
-        return bool(self._queue.mask_new()[self._row(cue_id)])
+        row = self._row(cue_id)
+        return bool(self._queue.mask_new()[row])
 
     def finish_review(self) -> None:
         """Mark the updates that were seen at the last refresh as reviewed by this analyst. It can be undone."""
@@ -323,7 +348,7 @@ class Project:
 
         def edits() -> list[Edit]:
             name = self._journal.groups.require(group).name
-            waiting = [one for one in listed if self.has_cue(one) and not self.standing(one).labelled]
+            waiting = [one for one in listed if self.has_cue(one) and not self.labelling_of(one)]
             return self._journal.label_edits(waiting, name, None) if waiting else []
 
         return self._act("accept", edits)

@@ -42,6 +42,11 @@ class Site:
         return self._journal.detections[self.name]
 
     @property
+    def revision(self) -> int:
+        """Changes whenever its own cues or imagery do."""
+        return self._journal.site_revisions[self.name]
+
+    @property
     def survey(self) -> Survey:
         return self._detection.survey
 

@@ -147,7 +147,9 @@ class Journal:
         if cue_id in table:
             return table.get_stored(table.row_of(cue_id))
         found = [] if table.is_whole else self.store.find_bare_cues([table.own_id(str(cue_id))])
-        return next((fill_in_area(cue, self.detections[cue.site]) for cue in found if cue.site in self.detections), None)
+        return next(
+            (fill_in_area(cue, self.detections[cue.site]) for cue in found if cue.site in self.detections), None
+        )
 
     def has_cue(self, cue_id: str) -> bool:
         return self._find_cue(cue_id) is not None

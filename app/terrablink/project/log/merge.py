@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from terrablink.errors import Error
 from terrablink.project.log.journal import Journal
-from terrablink.project.storage import coordinates, cue_matching, embedding_files, relocation, store
+from terrablink.project.storage import coordinates, cue_matching, embedding_files, relocation, site_cues
 from terrablink.project.storage.records import StoredCue
 from terrablink.project.storage.stored_events import VERDICTS
 
@@ -118,7 +118,7 @@ def _add_unknown_cues(ours: Journal, unknown: Sequence[StoredCue], named_by_them
         else:
             aliases[cues[at].id] = their_cue.id
             cues[at] = cues[at]._replace(id=their_cue.id, x=their_cue.x, y=their_cue.y)
-    store.store_cues_with_tree(ours.store, cues, ours.get_detection())
+    site_cues.store_cues_with_tree(ours.store, cues, ours.get_detection())
     return aliases
 
 

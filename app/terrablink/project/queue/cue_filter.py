@@ -15,7 +15,7 @@ class Filter:
     """Every condition that is set must hold."""
 
     acquisitions: frozenset[DateKey] | None = None
-    """The dates on which the change may first appear. An id holds at every site that has it; a (site, id) pair at one."""
+    """The dates on which the change may first appear. An id holds at every site, and a (site, id) pair at one."""
     group: str | None = None
     """A group's key, or UNCLAIMED. It takes labelled and predicted cues."""
     least_area: float = 0.0

@@ -1,8 +1,8 @@
 """The order of the queue, given the labels so far.
 
 `learning.ranking` gives each cue a priority. This module tells it which cues lead, which are the large changes, and
-which wait: parts of other changes, suspected cloud, and what the analyst set aside. Sites whose bands cannot be compared
-are ranked apart, and `learning.site_turns` makes one list of them all.
+which wait: parts of other changes, suspected cloud, and what the analyst set aside. Sites whose bands cannot be
+compared are ranked apart, and `learning.site_turns` makes one list of them all.
 """
 
 from collections.abc import Sequence

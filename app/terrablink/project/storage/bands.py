@@ -14,7 +14,7 @@ from terrablink.project.storage.records import Detection, StoredCue, group_by_ba
 
 
 def choose_reference(detections: Iterable[Detection]) -> Detection:
-    """The site in whose layout the features of comparable sites are joined: the first that has an image model, if any."""
+    """The site whose layout the features of comparable sites take: the first that has an image model, if any."""
     return min(detections, key=lambda detection: detection.embeddings is None)
 
 

@@ -55,7 +55,6 @@ class Cue:
     site: str = ""
     """The name of its site, in whose CRS x and y are."""
 
-
     @classmethod
     def of(cls, cue: StoredCue) -> "Cue":
         return cls(
@@ -207,7 +206,9 @@ class CueTable:
     def mask_dates(self, column: Array, dates: Collection[DateKey]) -> Array:
         """Which entries of a column of acquisition ids are among `dates`."""
         wanted = set(dates)
-        return np.array([one in wanted or (site, one) in wanted for site, one in zip(self.site, column, strict=True)], bool)
+        return np.array(
+            [one in wanted or (site, one) in wanted for site, one in zip(self.site, column, strict=True)], bool
+        )
 
     def read_features(self, rows: Array) -> CueFeatures:
         """The rows' sites must have bands that can be compared."""
@@ -247,7 +248,9 @@ class CueList:
 
     def __add__(self, other: "CueList") -> "CueList":
         """Of lists from before and after a site was held, the sum belongs to the table that loses fewer cues."""
-        sums = (CueList(table, np.r_[self.rows_in(table), other.rows_in(table)]) for table in (self._table, other._table))
+        sums = (
+            CueList(table, np.r_[self.rows_in(table), other.rows_in(table)]) for table in (self._table, other._table)
+        )
         return max(sums, key=len)
 
     def position(self, cue_id: str) -> int | None:

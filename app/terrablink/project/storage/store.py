@@ -117,7 +117,7 @@ class Store(Database):
         return {asked: (own_id, site) for asked, own_id, site in self.rows(query, _encode_list(ids))}
 
     def count_cues(self, site: str, dates: Collection[str] | None = None) -> int:
-        """The detected cues that are not repeated: all, or those that appear or grow on, or are seen against, `dates`."""
+        """The detected cues that are not repeated: all, or those that have one of `dates` among their own."""
         found = self.rows("SELECT cues, before_frame, after_frame, until_frame FROM cue_counts WHERE site = ?", site)
         return sum(count for count, *own in found if dates is None or any(one in dates for one in own))
 
