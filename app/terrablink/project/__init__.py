@@ -9,8 +9,8 @@ from terrablink.project.log.groups import INTERESTS, Group, clean_name
 from terrablink.project.log.history import Sitting
 from terrablink.project.log.marked_cues import Searcher
 from terrablink.project.log.merge import Disagreement
-from terrablink.project.maps.assessment import SampleSpot
 from terrablink.project.maps.group_maps import GroupMap, Maps
+from terrablink.project.maps.logged_samples import SampleSpot
 from terrablink.project.maps.map_files import Patch
 from terrablink.project.maps.site_maps import SiteMaps
 from terrablink.project.maps.zones import OUTSIDE_THE_ZONES, ZoneNames, list_zone_names

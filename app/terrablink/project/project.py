@@ -29,6 +29,7 @@ from terrablink.project.log.journal import MAX_NOTE_LETTERS, Journal
 from terrablink.project.log.merge import Disagreement, find_disagreements, merge_project
 from terrablink.project.maps import assessment, training_edits
 from terrablink.project.maps.group_maps import GroupMap, Maps
+from terrablink.project.maps.logged_samples import GroupAssessment, SampleSpot
 from terrablink.project.maps.mapper import Mapper
 from terrablink.project.maps.site_maps import Location
 from terrablink.project.queue.cue_filter import Filter
@@ -493,7 +494,7 @@ class Project:
 
     def sample(
         self, group: str, count: int, *, fresh: bool = False, extend: bool = False, progress: Progress = silent
-    ) -> list[assessment.SampleSpot]:
+    ) -> list[SampleSpot]:
         """The first spots of a group's stratified random sample, drawn if need be. Check them in this order.
 
         `fresh` draws a new sample, and sets aside this analyst's verdicts. `extend` asks only about the dates or the
@@ -502,15 +503,15 @@ class Project:
         self.refresh()
         return assessment.draw_spots(self._mapper, group, count, progress, fresh=fresh, extend=extend)
 
-    def sampled(self, group: str) -> list[assessment.SampleSpot]:
+    def sampled(self, group: str) -> list[SampleSpot]:
         """The spots of the current sample in order, then the answered spots of other samples. It draws none."""
-        return assessment.GroupAssessment(self._journal, self._journal.groups.require(group)).list_spots()
+        return GroupAssessment(self._journal, self._journal.groups.require(group)).list_spots()
 
     def was_sampled(self, group: str) -> bool:
         """Whether a sample has been drawn for a group, even one that has lapsed."""
-        return assessment.GroupAssessment(self._journal, self._journal.groups.require(group)).was_sampled
+        return GroupAssessment(self._journal, self._journal.groups.require(group)).was_sampled
 
-    def sampled_spot(self, spot_id: str) -> tuple[Group, assessment.SampleSpot] | None:
+    def sampled_spot(self, spot_id: str) -> tuple[Group, SampleSpot] | None:
         """A sampled spot with its group. None if its sample has lapsed."""
         for group in self.groups(refresh=False):
             for spot in self.sampled(group.name):
