@@ -5,6 +5,7 @@ and the terminal. Positions are not lengths, and are in `imagery/positions.py`.
 """
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 _DIGITS = 3
@@ -66,6 +67,13 @@ def choose_unit(*areas: Area) -> Unit:
         return PIXEL
     suited = (unit for unit in (HECTARE, SQUARE_METRE, SQUARE_CENTIMETRE) if unit.convert(largest) >= 1)
     return next(suited, SQUARE_METRE)
+
+
+def add_areas(areas: Iterable[Area]) -> Area:
+    """The sum has no square metres if any of them has none."""
+    listed = list(areas)
+    known_m2 = [area.m2 for area in listed if area.m2 is not None]
+    return Area(sum(area.px for area in listed), math.fsum(known_m2) if len(known_m2) == len(listed) else None)
 
 
 def format_area(area_m2: float | None, area_px: float) -> str:

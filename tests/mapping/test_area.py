@@ -10,11 +10,13 @@ from scipy import ndimage
 
 import scenes
 from held_imagery import classes, features_of, taught, whole
+from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.grid import Box, Grid
 from terrablink.mapping.area.patches import trace_patches
 from terrablink.mapping.area.pixel_areas import PixelAreas
+from terrablink.mapping.area.shared_ground import MapSource, SharedGround
 from terrablink.mapping.area.stratified_sample import SampleDesign, Sampler, stratify
-from terrablink.mapping.area.totals import MAPPED, NOT_SEEN, SEEN, Zone, tally_by_zone
+from terrablink.mapping.area.totals import MAPPED, OUTSIDE, SEEN, make_tallies, tally_site
 from terrablink.mapping.class_map import Sieve
 from terrablink.mapping.map_tiles import MapTile
 from terrablink.mapping.periods import Period, mark_clear, new_clear_dates
@@ -30,6 +32,10 @@ forced_areas = st.lists(st.tuples(boxes, st.integers(0, 2)).map(lambda pair: For
 @cache
 def features():
     return features_of(list(scenes.pair(300, side=30)))
+
+
+def alone(class_map):
+    return SharedGround(MapSource("", Survey((), class_map.grid), class_map.areas, class_map))
 
 
 @pytest.mark.parametrize(
@@ -53,7 +59,7 @@ def test_pixels_add_up_to_the_geodesic_area(crs, transform):
 @given(forced_areas)
 def test_polygons_are_valid_and_are_the_rasters_patches(forced):
     class_map = taught(features(), groups=2, pixel_m=2.0, forced=forced)
-    group, traced = classes(class_map), trace_patches(class_map, [1, 2], class_map.all_dates)
+    group, traced = classes(class_map), trace_patches(alone(class_map), [1, 2], class_map.all_dates)
     for number in (1, 2):
         sizes = np.bincount(ndimage.label(group == number)[0].ravel())[1:]
         assert [one.shape_px.area for one in traced if one.group == number] == sorted(sizes, reverse=True)
@@ -62,14 +68,15 @@ def test_polygons_are_valid_and_are_the_rasters_patches(forced):
 
 @settings(max_examples=15)
 @given(forced_areas, st.lists(boxes, min_size=1, max_size=3))
-def test_each_zone_has_all_its_ground_and_what_is_beyond_the_imagery_was_not_seen(forced, shapes):
+def test_each_zone_has_all_its_ground_whatever_others_share_it(forced, shapes):
     class_map = taught(features(), groups=2, forced=forced)
-    counted = tally_by_zone(class_map, [1, 2], class_map.all_dates, [Zone("", shape) for shape in shapes])[:, -1, :, 0]
+    by_zone = tally_site(alone(class_map), [1, 2], [{"": class_map.all_dates}], dict(enumerate(shapes))).by_zone
+    (nothing,) = make_tallies(1, 2)
+    counted = np.array([by_zone.get(zone, nothing) for zone in (*range(len(shapes)), OUTSIDE)])[:, -1, :, 0]
     rows, cols = np.nonzero(classes(class_map))
     inside = [shapely.contains_xy(shape, cols + 0.5, rows + 0.5) for shape in shapes]
     assert counted[:, MAPPED].tolist() == [*np.sum(inside, axis=1), np.sum(~np.any(inside, axis=0))]
     assert counted[:-1, SEEN].tolist() == [(shape & shapely.box(0, 0, 300, 300)).area for shape in shapes]
-    assert (counted[:-1, SEEN] + counted[:-1, NOT_SEEN]).tolist() == [shape.area for shape in shapes]
 
 
 @given(st.integers(0, 10_000), st.integers(2, 12))

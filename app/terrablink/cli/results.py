@@ -1,5 +1,6 @@
 """The commands that hand on maps, totals and cues, and take in colleagues' work."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,7 +11,7 @@ from terrablink.cli.terminal import PATH, from_option, groups_option, print_tabl
 from terrablink.errors import Error
 
 if TYPE_CHECKING:
-    from terrablink.project import Totals
+    from terrablink.project import Maps, Project, Totals
 
 sites_option = click.option(
     "--site", "sites", multiple=True, metavar="NAME", help="Only this site. It may be repeated."
@@ -24,28 +25,58 @@ sites_option = click.option(
 @click.option("--dates", is_flag=True, help="In a .tif, give each pixel the YYYYMMDD on which it was first present.")
 @from_option
 @to_option
+@sites_option
 @click.option("--overwrite", is_flag=True, help="Replace a file, or the layer of a GeoPackage, that exists.")
 def write_map(
-    project: Path, group: str, out: Path, dates: bool, start: datetime | None, end: datetime | None, overwrite: bool
+    project: Path,
+    group: str,
+    out: Path,
+    dates: bool,
+    start: datetime | None,
+    end: datetime | None,
+    sites: tuple[str, ...],
+    overwrite: bool,
 ) -> None:
-    """Write a group's map, as a raster or as polygons."""
+    """Write a group's map, as a raster or as polygons.
+
+    The polygons of all sites go in one file. Each site gets a raster of its own, as OUT-north.tif.
+    """
     from terrablink.cores import keep_freed_memory
+    from terrablink.imagery.delivery.ignored_files import join_names
     from terrablink.project import open_project
+    from terrablink.project.maps.map_files import RASTER_SUFFIXES
 
     keep_freed_memory()
     with open_project(project) as opened, show_progress() as progress:
-        period = to_period(start, end)
-        opened.map(group).write(out, dates=dates, period=period, overwrite=overwrite, progress=progress)
+        maps, period = _select_maps(opened, sites), to_period(start, end)
+        files = maps.write(out, group, dates=dates, period=period, overwrite=overwrite, progress=progress)
+    _print_site_files(files, out)
+    grids = {site: detection.survey.grid for site, detection in maps.sites.detections.items()}
+    unplaced = [site for site, grid in grids.items() if not grid.on_earth]
+    if 0 < len(unplaced) < len(grids) and out.suffix.lower() not in RASTER_SUFFIXES:
+        click.echo(f"Without outlines, for want of a CRS: {join_names(unplaced)}. Write those alone, with --site.")
+
+
+def _select_maps(project: "Project", sites: tuple[str, ...]) -> "Maps":
+    return project.maps().select(sites) if sites else project.maps()
+
+
+def _print_site_files(files: Sequence[Path], out: Path) -> None:
+    """Only where they are not the one that was asked for."""
+    for file in files:
+        if file.name != out.name:
+            click.echo(f"Wrote {file.name}")
 
 
 @click.command()
 @click.argument("project", type=PATH)
-@click.option("--by", default="group", metavar="year|month|date|ZONES_FILE", help="Split each group's area.")
+@click.option("--by", default="group", metavar="site|year|month|date|ZONES_FILE", help="Split each group's area.")
 @click.option("--zone-field", metavar="NAME", help="The field that names the zones.")
 @click.option("--zone-layer", metavar="NAME", help="The layer that holds them, if the file has several.")
 @groups_option
 @from_option
 @to_option
+@sites_option
 @click.option("-o", "--output", "out", type=PATH, metavar="OUT.csv", help="Write the table too.")
 @click.option("--overwrite", is_flag=True, help="Replace a file that is not an unedited export.")
 def totals(
@@ -56,6 +87,7 @@ def totals(
     groups: tuple[str, ...],
     start: datetime | None,
     end: datetime | None,
+    sites: tuple[str, ...],
     out: Path | None,
     overwrite: bool,
 ) -> None:
@@ -67,7 +99,7 @@ def totals(
     keep_freed_memory()
     period = to_period(start, end)
     with open_project(project) as opened:
-        if not (maps := opened.maps()).groups:
+        if not (maps := _select_maps(opened, sites)).groups:
             raise Error(f"{opened.path.name} has no mapped group. Label some cues, or teach a map, in the viewer.")
         with show_progress() as progress:
             table = maps.totals(
@@ -90,7 +122,7 @@ def _print_totals(table: "Totals") -> None:
     rows = [["Group", table.by.capitalize() if in_parts else "", "Area", "Not seen"]]
     for overall in table.overall:
         own = table.of_group(overall.group) if in_parts else []
-        shown = [row for row in own if row.area_px or row.not_seen.px or table.by in ("year", "zone")]
+        shown = [row for row in own if row.area_px or row.not_seen.px or table.by in ("site", "year", "zone")]
         for row in (*shown, overall):
             area = "not seen" if row.unknown else unit.format(row.area)
             rows.append([row.group, row.part or ("all" if in_parts else ""), area, unit.format(row.not_seen)])
@@ -98,6 +130,8 @@ def _print_totals(table: "Totals") -> None:
     click.echo(f"Seen: {unit.format(table.seen)}. Not seen: {unit.format(table.not_seen)}.")
     if table.repeats_ground:
         click.echo('Some ground is in several rows, and counts once under "all".')
+    for note in table.notes:
+        click.echo(note)
 
 
 @click.command()

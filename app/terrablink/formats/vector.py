@@ -26,12 +26,12 @@ _WGS_84 = "EPSG:4326"  # every GeoPackage knows it by this code
 
 @dataclass(frozen=True)
 class Feature:
-    shape: shapely.Geometry
-    """A polygon or several."""
+    shape: shapely.Geometry | None
+    """A polygon or several, if it has a place."""
     crs: str | None
     """That of its own site, in which its shape is."""
     properties: Mapping[str, Any]
-    """A value or None for each of its layer's fields. The field `group` decides its style in QGIS."""
+    """A value or None for each of its layer's fields."""
     colour: str
     """As "#rrggbb"."""
     id: str | None = None
@@ -62,10 +62,13 @@ class Layer:
     fields: Mapping[str, type]
     """Each is `str`, `int`, `float`, `date` or `bytes`."""
     features: Sequence[Feature]
-    make_placemark: Callable[[Feature], Placemark]
+    make_placemark: Callable[[Feature], Placemark] | None
+    """None for a layer that is not written as KMZ."""
     fill_opacity: float
     is_multipart: bool
     """Whether a GeoPackage holds its shapes as multipolygons."""
+    style_field: str = "group"
+    """The field by which QGIS colours it."""
 
 
 def write_geopackage(layer: Layer, path: Path) -> None:
@@ -86,11 +89,12 @@ def write_geopackage(layer: Layer, path: Path) -> None:
 
 
 def _make_qgis_style(layer: Layer) -> str:
-    """QML that colours the polygons by their group. Those without one are grey."""
-    colours = {feature.properties["group"]: feature.colour for feature in layer.features}
+    """QML that colours the polygons by a field. Those without one are grey."""
+    colours = {feature.properties[layer.style_field]: feature.colour for feature in layer.features}
     colours.pop("", None)
     categories = [*colours.items(), ("", _UNGROUPED_COLOUR)]
     return load_template("layer-style.qml").render(
+        field=layer.style_field,
         categories=[(group, parse_colour(colour)) for group, colour in categories],
         fill_alpha=round(255 * layer.fill_opacity),
     )
@@ -113,6 +117,7 @@ def write_geojson(layer: Layer, path: Path) -> None:
 
 def write_kmz(layer: Layer, path: Path) -> None:
     """Write a layer as zipped KML, with the files that its balloons show."""
+    assert layer.make_placemark
     require_lon_lat(layer.grids, "KMZ")
     folders: dict[tuple[str, bool], list[tuple[Feature, Placemark, shapely.Geometry | None]]] = defaultdict(list)
     files: dict[str, bytes] = {}
@@ -169,6 +174,6 @@ def _project_to_lon_lat(layer: Layer) -> Array:
     own_crs = np.array([feature.crs for feature in layer.features], object)
     projected = np.full(len(shapes), None, object)
     for crs in {grid.crs for grid in layer.grids if grid.on_earth}:
-        if (in_crs := own_crs == crs).any():
+        if (in_crs := (own_crs == crs) & shapely.is_geometry(shapes)).any():
             projected[in_crs] = to_lon_lat(shapes[in_crs], crs)
     return projected

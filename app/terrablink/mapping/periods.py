@@ -3,7 +3,7 @@
 `clear_dates` is (bytes, ...) uint8, with a bit for each date on which a pixel was clear. The first date is the lowest.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date, datetime
 from typing import NamedTuple
 
@@ -101,14 +101,48 @@ def find_acquisitions_within(acquisitions: Sequence[Acquisition], days: Days | N
     )
 
 
-def split_period(acquisitions: Sequence[Acquisition], period: Period, unit: str) -> dict[str, Period]:
-    """Into years, months or dates, by name. An image without a date goes by its own name."""
-    times = [acquisition.when for acquisition in acquisitions]
-    parts: dict[str, list[int]] = {}
-    for at in range(period.start, period.end + 1):
-        time = times[at]
-        parts.setdefault(time.strftime(UNITS[unit]) if time else acquisitions[at].title, []).append(at)
-    return {name: Period.of(times, min(numbers), max(numbers)) for name, numbers in parts.items()}
+def select_periods(by_site: Mapping[str, Sequence[Acquisition]], days: Days | None) -> dict[str, Period]:
+    """That of each site which has an image within some days. They are refused only if no site has."""
+    first_day, last_day = days or Days()
+    selected, refusals = {}, set()
+    for site, acquisitions in by_site.items():
+        try:
+            selected[site] = select_period(acquisitions, days)
+        except Error as error:
+            refusals.add(str(error))
+    if selected:
+        return selected
+    if len(refusals) == 1:
+        raise Error(refusals.pop())
+    raise Error(
+        f"No image of any site can show a change from {first_day or 'the start'} to {last_day or 'the end'}. "
+        "Choose another period."
+    )
+
+
+def split_periods(
+    by_site: Mapping[str, Sequence[Acquisition]], periods: Mapping[str, Period], unit: str
+) -> dict[str, dict[str, Period]]:
+    """Into years, months or dates, in order and by name, each with the sites that have an image in it.
+
+    An image without a date goes by its own name.
+    """
+    parts: dict[str, dict[str, Period]] = {}
+    sort_keys: dict[str, str] = {}
+    for site, period in periods.items():
+        acquisitions = by_site[site]
+        times = [acquisition.when for acquisition in acquisitions]
+        numbers: dict[str, list[int]] = {}
+        last_dated = "~"  # after every date. An undated image stays behind the dated one that it follows.
+        for at in range(period.start, period.end + 1):
+            time = times[at]
+            name = time.strftime(UNITS[unit]) if time else acquisitions[at].title
+            last_dated = name if time else last_dated
+            sort_keys.setdefault(name, last_dated)
+            numbers.setdefault(name, []).append(at)
+        for name, within in numbers.items():
+            parts.setdefault(name, {})[site] = Period.of(times, min(within), max(within))
+    return {name: parts[name] for name in sorted(parts, key=sort_keys.__getitem__)}
 
 
 def require_two_dates(date_count: int) -> None:

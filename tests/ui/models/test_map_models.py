@@ -34,7 +34,7 @@ def test_areas_are_counted_only_while_something_shows_them(viewport, session, qt
     assert (totals.busy, totals.areas) == (False, {})
     totals.watch(True)
     qtbot.waitUntil(lambda: totals.counted, timeout=60_000)
-    (row,) = session.maps.totals("group").rows
+    (row,) = session.project.maps().totals("group").rows
     assert totals.areas["Roofs"].px == row.area_px > 0
 
 

@@ -62,8 +62,8 @@ def gather(project: Project, wishes: Wishes) -> ReportContent:
     today = datetime.now(UTC)
     totals, figures, chart = None, [], None
     if scope.maps:
-        totals = scope.maps.totals("group", groups=scope.names, period=scope.period)
-        by_year = scope.maps.totals("year", groups=scope.names, period=scope.period)
+        totals = project.maps().totals("group", groups=scope.names, period=scope.period)
+        by_year = project.maps().totals("year", groups=scope.names, period=scope.period)
         figures = make_figures(project, scope, totals)
         chart = make_chart(scope, by_year, choose_year_colours(scope))
     unit = totals.unit if totals else _choose_unit(project, scope)

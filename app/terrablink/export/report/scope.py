@@ -95,7 +95,7 @@ def _match_to_map(
     listed, grid = findings[:MAX_LISTED], maps.survey.grid
     if not listed:
         return []
-    patches = maps.trace_patches({record.fields.group for record in listed}, period=period)
+    patches = project.maps().trace_patches({record.fields.group for record in listed}, period=period)
     outlines = vectors.to_pixels(np.array([record.outline for record in listed], object), grid.crs, grid)
     tree, index_of = shapely.STRtree([patch.shape_px for patch in patches]), maps.survey.index_of
     dates = [cue.first_dates(index_of) for cue in project.stored_cues(record.fields.id for record in listed)]

@@ -51,6 +51,7 @@ def _move_area(area_px: shapely.Geometry, source: Grid, target: Grid) -> shapely
     return shapely.make_valid(moved, method="structure", keep_collapsed=False)
 
 
+@lru_cache(maxsize=1024)
 def outline_grid(grid: Grid, other: Grid) -> shapely.Geometry:
     """All of `other`, in the pixels of `grid`."""
     return _move_area(shapely.box(*other.box.bounds), other, grid)
@@ -102,13 +103,23 @@ class Neighbours:
         return [other for other in self.find_overlapping(self._grids[site]) if other != site]
 
     def find_overlapping(self, grid: Grid) -> list[str]:
+        return [site for site in self._query(grid) if not outline_overlap(grid, self._grids[site]).is_empty]
+
+    def outline_ceded(self, site: str) -> shapely.Geometry:
+        """In its pixels, the ground that neighbours are given before it, if they saw it too."""
+        grids = self._grids
+        ahead = (other for other in self.of(site) if (rank_grid(grids[other]), other) < (rank_grid(grids[site]), site))
+        return shapely.union_all([outline_overlap(grids[site], grids[other]) for other in ahead])
+
+    def find_near(self, site: str) -> list[str]:
+        """The other sites that overlap or touch it, and some that only come close."""
+        return [other for other in self._query(self._grids[site]) if other != site]
+
+    def _query(self, grid: Grid) -> list[str]:
         if (own := _enclose(grid)) is None:
             return []
-        candidates = (self._balls[at] for at in sorted(self._tree.query(_look_down_on(own))))
-        near = (
-            site for site, ball in candidates if np.linalg.norm(ball.centre - own.centre) <= ball.radius + own.radius
-        )
-        return [site for site in near if not outline_overlap(grid, self._grids[site]).is_empty]
+        found = (self._balls[at] for at in sorted(self._tree.query(_look_down_on(own))))
+        return [site for site, ball in found if np.linalg.norm(ball.centre - own.centre) <= ball.radius + own.radius]
 
 
 def _look_down_on(ball: _Ball) -> shapely.Geometry:

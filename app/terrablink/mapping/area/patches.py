@@ -1,7 +1,7 @@
 """A map as polygons: one for each connected patch of one group with one first and one last date."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -10,42 +10,55 @@ from rasterio import features
 from shapely import affinity
 
 from terrablink.arrays import Array
-from terrablink.imagery.grid import Box
+from terrablink.imagery.acquisitions import Survey
+from terrablink.imagery.grid import Box, Grid
+from terrablink.mapping.area.neighbours import Neighbours, move_shapes, outline_grid, rank_grid
 from terrablink.mapping.area.pixel_areas import PixelAreas
-from terrablink.mapping.class_map import ClassMap
+from terrablink.mapping.area.shared_ground import Claims, SharedGround
 from terrablink.mapping.map_tiles import Runs
-from terrablink.mapping.periods import Period
+from terrablink.mapping.periods import Calendar, Period
 from terrablink.progress import Progress, silent
+
+MAX_EDGE_PX = 64
+"""A longer edge would bend in another projection."""
+
+_SEAM_PX = 0.75  # two grids' pixels may leave a gap of half a diagonal between them
+_PIXEL_DECIMALS = 4  # corners that meet must still do so after the way from one grid to another
 
 
 class TracedPatch(NamedTuple):
-    """Its shape is valid and follows the pixels' edges, so that members area is the raster's."""
+    """Its shape is valid and follows the pixels' edges, so that its area is the raster's."""
 
     group: int
     first: int
     last: int
-    shape_px: shapely.Polygon
+    shape_px: shapely.Polygon | shapely.MultiPolygon
     area_m2: float
 
 
 def trace_patches(
-    class_map: ClassMap, groups: Collection[int], period: Period, progress: Progress = silent
+    ground: SharedGround, groups: Collection[int], period: Period, progress: Progress = silent
 ) -> list[TracedPatch]:
-    """By group and date, and then the largest first."""
+    """A site's, without the changes that belong to a neighbour."""
 
-    def trace_block(runs: Runs) -> tuple[Box, list[TracedPatch]]:
-        return runs.box, list(_trace_runs(runs, groups, period, class_map.areas))
+    def trace_block(runs: Runs, _: Claims) -> tuple[Box, list[TracedPatch]]:
+        return runs.box, list(_trace_runs(runs, groups, period, ground.source.areas))
 
     whole: list[TracedPatch] = []
     cut: dict[tuple[int, int, int], list[TracedPatch]] = defaultdict(list)
-    for box, found in class_map.map_runs(trace_block, progress, "Tracing"):
+    for box, found in ground.map_runs(trace_block, progress, "Tracing"):
         for patch in found:
             left, top, right, bottom = patch.shape_px.bounds
             at_a_seam = top == box.top or left == box.left or bottom == box.bottom or right == box.right
             (cut[patch.group, patch.first, patch.last] if at_a_seam else whole).append(patch)
     for parts in cut.values():
         whole += _join_across_seams(parts)
-    return sorted(whole, key=lambda patch: (patch.group, patch.first, -patch.shape_px.area))
+    return sort_patches(whole)
+
+
+def sort_patches(patches: Iterable[TracedPatch]) -> list[TracedPatch]:
+    """By group and date, and then the largest first."""
+    return sorted(patches, key=lambda patch: (patch.group, patch.first, -patch.shape_px.area))
 
 
 def _trace_runs(runs: Runs, groups: Collection[int], period: Period, areas: PixelAreas) -> Iterator[TracedPatch]:
@@ -63,13 +76,13 @@ def _trace_runs(runs: Runs, groups: Collection[int], period: Period, areas: Pixe
             shell, *holes = shape["coordinates"]
             outline = shapely.Polygon(shell, holes)
             col, row = map(int, outline.centroid.coords[0])
-            area_m2 = outline.area * float(areas_m2[row, col])  # a pixel's area is linear in members place
+            area_m2 = outline.area * float(areas_m2[row, col])  # a pixel's area is linear in its place
             group, first, last = kinds[int(number) - 1].tolist()
             yield TracedPatch(group, first, last, affinity.translate(outline, runs.box.left, runs.box.top), area_m2)
 
 
 def _separate_layers(numbers: Array) -> list[Array]:
-    """From (episodes, runs) to layers in which each number lies in one alone, so that members patches are whole."""
+    """From (episodes, runs) to layers in which each number lies in one alone, so that its patches are whole."""
     if len(numbers) == 1:
         return [numbers[0]]
     layers: list[Array] = []
@@ -88,3 +101,78 @@ def _join_across_seams(parts: list[TracedPatch]) -> list[TracedPatch]:
     owner, part = shapely.STRtree(shapely.point_on_surface(shapes)).query(joined, predicate="contains")
     areas_m2 = np.bincount(owner, np.array([one.area_m2 for one in parts])[part]).tolist()
     return [parts[0]._replace(shape_px=shape, area_m2=area) for shape, area in zip(joined, areas_m2, strict=True)]
+
+
+# Seams between sites
+
+_Key = tuple[str, int]
+"""A site, and a position among its patches."""
+
+
+def join_across_sites(
+    by_site: Mapping[str, list[TracedPatch]], surveys: Mapping[str, Survey], neighbours: Neighbours
+) -> dict[str, list[TracedPatch]]:
+    """Make one patch of the parts of a change that lie at several sites. It has the site and dates of the largest.
+
+    Each part joins the largest one that it touches at another site, of its group and of about its date.
+    """
+
+    def size(key: _Key) -> tuple[float, tuple[float, ...], _Key]:
+        site, at = key
+        return by_site[site][at].area_m2, rank_grid(surveys[site].grid), key
+
+    joins: dict[_Key, _Key] = {}
+    for site in by_site:
+        for other in (name for name in neighbours.find_near(site) if name in by_site and site < name):
+            for at, other_at in _find_touching(by_site[site], surveys[site], by_site[other], surveys[other]):
+                smaller, larger = sorted([(site, at), (other, other_at)], key=size)
+                joins[smaller] = max(joins.get(smaller, larger), larger, key=size)
+
+    parts: dict[_Key, list[_Key]] = defaultdict(list)
+    for key, largest in joins.items():
+        while largest in joins:
+            largest = joins[largest]
+        parts[largest].append(key)
+
+    def join(site: str, at: int) -> TracedPatch:
+        patch, grid = by_site[site][at], surveys[site].grid
+        if not (others := [(by_site[name][number], surveys[name].grid) for name, number in parts.get((site, at), ())]):
+            return patch
+        shapes = [patch.shape_px, *(_move_patches(part.shape_px, its_grid, grid) for part, its_grid in others)]
+        area_m2 = patch.area_m2 + sum(part.area_m2 for part, _ in others)
+        return patch._replace(shape_px=shapely.simplify(shapely.union_all(shapes), 0), area_m2=area_m2)
+
+    return {
+        site: sort_patches(join(site, at) for at in range(len(patches)) if (site, at) not in joins)
+        for site, patches in by_site.items()
+    }
+
+
+def _move_patches(shapes_px: Array | shapely.Geometry, source: Grid, target: Grid) -> Array:
+    moved = move_shapes(shapely.segmentize(shapes_px, MAX_EDGE_PX), source, target)
+    rounded = shapely.transform(moved, lambda points: points.round(_PIXEL_DECIMALS))
+    return shapely.make_valid(rounded, method="structure", keep_collapsed=False)
+
+
+def _find_touching(
+    own: list[TracedPatch], survey: Survey, theirs: list[TracedPatch], their_survey: Survey
+) -> list[list[int]]:
+    """Pairs of positions of patches that touch, are of one group, and may have begun at one time."""
+    if not (own and theirs):
+        return []
+    grid, their_grid = survey.grid, their_survey.grid
+    if rank_grid(grid) < rank_grid(their_grid):  # the coarser grid is the measure
+        return [pair[::-1] for pair in _find_touching(theirs, their_survey, own, survey)]
+    near = np.flatnonzero(shapely.dwithin(outline_grid(grid, their_grid), [patch.shape_px for patch in own], _SEAM_PX))
+    if not len(near):
+        return []
+    tree = shapely.STRtree(_move_patches(np.array([patch.shape_px for patch in theirs], object), their_grid, grid))
+    at, other = tree.query([own[number].shape_px for number in near], "dwithin", distance=_SEAM_PX)
+    calendar, their_calendar = Calendar.of(survey.acquisitions), Calendar.of(their_survey.acquisitions)
+
+    def are_one_change(one: TracedPatch, twin: TracedPatch) -> bool:
+        absent = max(calendar.earliest[one.first - 1], their_calendar.earliest[twin.first - 1])
+        present = min(calendar.latest[one.first], their_calendar.latest[twin.first])
+        return one.group == twin.group and absent < present
+
+    return [pair for pair in np.c_[near[at], other].tolist() if are_one_change(own[pair[0]], theirs[pair[1]])]

@@ -12,6 +12,13 @@ from terrablink.imagery.grid import Box, Grid
 _KNOT_SPACING_M = 20_000  # over which a pixel's area changes linearly, to a part in 100,000
 
 
+def place_knots(positions: Array, spacing: float) -> tuple[Array, Array]:
+    """A few positions, and the (positions, knots) weights that interpolate between them."""
+    count = min(len(positions), 2 + int(np.ptp(positions) / spacing))
+    knots = np.linspace(positions[0], positions[-1], count)
+    return knots, np.stack([np.interp(positions, knots, unit) for unit in np.eye(count)], axis=1)
+
+
 @dataclass(frozen=True)
 class PixelAreas:
     """On the ellipsoid of the grid's CRS. Without one, from the side that the user gave a pixel."""
@@ -33,8 +40,8 @@ class PixelAreas:
         if self.grid.geod is None:
             return np.broadcast_to((side_px * (self.pixel_size_m or 0.0)) ** 2, box.shape)
         rows_px, cols_px = box.centres(side_px)
-        rows, down = self._place_knots(rows_px)
-        cols, across = self._place_knots(cols_px)
+        rows, down = place_knots(rows_px, self._knot_spacing_px)
+        cols, across = place_knots(cols_px, self._knot_spacing_px)
         return down @ (side_px**2 * self._measure_pixels(*np.meshgrid(cols, rows))) @ across.T
 
     @cached_property
@@ -54,12 +61,6 @@ class PixelAreas:
         dense = shapely.segmentize(shape_px, self._knot_spacing_px)
         lon_lat = shapely.transform(dense, lambda points: np.c_[self.grid.to_lon_lat(*points.T)])
         return float(np.nan_to_num(abs(geod.geometry_area_perimeter(lon_lat)[0])))
-
-    def _place_knots(self, positions: Array) -> tuple[Array, Array]:
-        """A few positions, and the (positions, knots) weights that interpolate between them."""
-        count = min(len(positions), 2 + int(np.ptp(positions) / self._knot_spacing_px))
-        knots = np.linspace(positions[0], positions[-1], count)
-        return knots, np.stack([np.interp(positions, knots, unit) for unit in np.eye(count)], axis=1)
 
     def _measure_pixels(self, cols: Array, rows: Array) -> Array:
         """Half the cross product of a pixel's diagonals, in space. That holds at the poles and the antimeridian."""

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+import shapely
 
 from terrablink.arrays import Array
 from terrablink.imagery.filters import blur
 from terrablink.imagery.grid import Box
 from terrablink.mapping.class_map import ClassMap
-from terrablink.mapping.map_tiles import FULL_CONFIDENCE, NO_GROUP, TILE_PX
+from terrablink.mapping.map_tiles import FULL_CONFIDENCE, NO_GROUP, TILE_PX, rasterize_mask
 from terrablink.mapping.periods import is_clear_twice
 
 _MAX_OVERVIEW_PIXELS = 600_000
@@ -39,22 +40,27 @@ def count_feature_tiles(class_map: ClassMap) -> int:
     return count if class_map.is_small else count + _TAUGHT_TILES + _SAMPLED_TILES
 
 
-def estimate_areas(class_map: ClassMap) -> Array:
-    """(groups + 1, 2): pixels and square metres by group number. Exact for a small scene.
+def estimate_areas(class_map: ClassMap, without_px: shapely.Geometry | None = None) -> Array:
+    """(groups + 1, 2): pixels and square metres by group number, without some ground. Exact for a small scene.
 
     A large one is counted on its overview, which loses small patches. That is corrected at full resolution:
     in the tiles taught last, and from a fixed, even sample of the others.
     """
+
+    def read_groups(level: int, box: Box) -> Array:
+        group = class_map.read(level, box).group
+        return group * ~rasterize_mask(without_px, box, 2**level) if without_px else group
+
     level, overview = _choose_overview(class_map)
     class_count = class_map.training.group_count + 1
-    group, areas_m2 = class_map.read(level, overview).group, class_map.areas.in_box(overview, level)
+    group, areas_m2 = read_groups(level, overview), class_map.areas.in_box(overview, level)
     estimate = _count_areas(group, areas_m2, level, class_count)
     if level == 0:
         return estimate
     counted = np.zeros_like(estimate)
     for tile, weight in _choose_tiles(class_map).items():
         inside = tile.intersect(class_map.grid.box)
-        fine = _count_areas(class_map.read(0, inside).group, class_map.areas.in_box(inside), 0, class_count)
+        fine = _count_areas(read_groups(0, inside), class_map.areas.in_box(inside), 0, class_count)
         part = tile.coarsen(2**level).slices_in(overview)
         coarse = _count_areas(group[:, *part], areas_m2[part], level, class_count)
         estimate += weight * (fine - coarse)

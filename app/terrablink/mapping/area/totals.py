@@ -4,7 +4,7 @@ A *tally* is a (groups + 1, 3, 2) array. For each group, and last for any of the
 `SEEN` and `NOT_SEEN`, as pixels and as square metres. `tabulate` turns tallies into `Totals`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ import shapely
 
 from terrablink.arrays import Array
 from terrablink.imagery.grid import Box
-from terrablink.mapping.class_map import ClassMap
+from terrablink.mapping.area.shared_ground import Claims, Periods, SharedGround
 from terrablink.mapping.map_tiles import MapTile, Runs, rasterize_mask
 from terrablink.mapping.periods import Period
 from terrablink.progress import Progress, silent
@@ -23,73 +23,106 @@ MAPPED, SEEN, NOT_SEEN = range(3)
 """Mapped ground is a part of the seen, and the seen and the not seen are all of the ground."""
 
 
-class Zone(NamedTuple):
-    name: str
-    shape_px: shapely.Geometry
+OUTSIDE = -1
+"""The number of the zone that is all of the area of interest outside the others."""
 
 
-def tally_by_period(
-    class_map: ClassMap, groups: Sequence[int], periods: Sequence[Period], progress: Progress = silent
-) -> Array:
-    """A tally for each period, of the area of interest."""
+class SiteTallies(NamedTuple):
+    """Of the ground that is counted at one site."""
 
-    def tally_block(runs: Runs) -> Array:
-        sizes = np.c_[runs.lengths, runs.sum_by_run(class_map.areas.in_box(runs.box))] * runs.in_area[:, None]
-        return np.array([_tally(runs.tile, sizes, groups, period) for period in periods])
-
-    return np.sum(list(class_map.map_runs(tally_block, progress, "Adding up")), axis=0)
+    by_period: Array
+    """Of its area of interest."""
+    by_zone: dict[int, Array]
+    """By the zone's number. Each has all of its ground on the grid, whatever others share it."""
 
 
-def tally_by_zone(
-    class_map: ClassMap, groups: Sequence[int], period: Period, zones: Sequence[Zone], progress: Progress = silent
-) -> Array:
-    """A tally for each zone, and last for the area of interest outside them all.
-
-    Each zone has all of its ground, whatever others share it. What lies beyond the imagery was not seen.
-    """
-    shapes = np.array([zone.shape_px for zone in zones], object)
-    tree = shapely.STRtree(shapes)
-
-    def tally_block(runs: Runs) -> dict[int, Array]:
-        box, areas_m2 = runs.box, class_map.areas.in_box(runs.box)
-        run_of, outside = runs.decode(np.arange(len(runs.lengths))), runs.decode(runs.in_area)
-
-        def tally_pixels(part: Box, mask: Array) -> Array:
-            numbers, pixels_m2 = run_of[part.slices_in(box)][mask], areas_m2[part.slices_in(box)][mask]
-            start, stop = (int(numbers[0]), int(numbers[-1]) + 1) if len(numbers) else (0, 0)
-            sizes = np.c_[np.bincount(numbers - start), np.bincount(numbers - start, pixels_m2)]
-            return _tally(runs.tile.apply(lambda by_run: by_run[..., start:stop]), sizes, groups, period)
-
-        tallies = {}
-        for at in tree.query(shapely.box(*box.bounds)).tolist():
-            part = Box.around(shapes[at]).intersect(box)
-            if not part.is_empty and not (clipped := shapely.clip_by_rect(shapes[at], *part.grow(1).bounds)).is_empty:
-                mask = rasterize_mask(clipped, part)
-                tallies[at] = tally_pixels(part, mask)
-                outside[part.slices_in(box)] &= ~mask
-        return tallies | {len(zones): tally_pixels(box, outside)}
-
-    total = np.zeros((len(zones) + 1, len(groups) + 1, 3, 2))
-    for of_block in class_map.map_runs(tally_block, progress, "Adding up"):
-        for at, tally in of_block.items():
-            total[at] += tally
-    off_the_grid = shapely.difference(shapes, shapely.box(*class_map.grid.box.bounds))
-    for tally, beyond in zip(total[:-1], off_the_grid, strict=True):
-        if round(beyond.area):
-            tally[:, NOT_SEEN] += beyond.area, class_map.areas.of_shape(beyond)
-    return total
+def make_tallies(count: int, group_count: int) -> Array:
+    return np.zeros((count, group_count + 1, 3, 2))
 
 
-def _tally(runs: MapTile, sizes: Array, groups: Sequence[int], period: Period) -> Array:
-    """`sizes` has the pixels and square metres of each run. Mapped ground counts as seen."""
-    seen, tally = period.is_seen(runs.clear_dates), np.zeros((len(groups) + 1, 3, 2))
+def tally_site(
+    ground: SharedGround,
+    groups: Sequence[int],
+    periods: Sequence[Periods],
+    zones_px: Mapping[int, shapely.Geometry] | None = None,
+    progress: Progress = silent,
+) -> SiteTallies:
+    """In one pass over the map. Zones are tallied in the first period."""
+    numbers, tree = list(zones_px or ()), shapely.STRtree(list((zones_px or {}).values()))
+
+    def tally_block(runs: Runs, claims: Claims) -> SiteTallies:
+        areas_m2 = ground.source.areas.in_box(runs.box)
+        sizes = np.c_[runs.lengths, runs.sum_by_run(areas_m2)] * runs.in_area[:, None]
+        by_period = np.array([_tally_counted(runs.tile, claims, sizes, groups, period) for period in periods])
+        if zones_px is None:
+            return SiteTallies(by_period, {})
+        near = {numbers[at]: tree.geometries[at] for at in tree.query(shapely.box(*runs.box.bounds)).tolist()}
+        return SiteTallies(by_period, _tally_zones(runs, claims, areas_m2, groups, periods[0], near))
+
+    by_period, by_zone = make_tallies(len(periods), len(groups)), dict[int, Array]()
+    for of_block in ground.map_runs(tally_block, progress, "Adding up"):
+        by_period += of_block.by_period
+        by_zone |= {number: by_zone.get(number, 0) + tally for number, tally in of_block.by_zone.items()}
+    return SiteTallies(by_period, by_zone)
+
+
+def _tally_zones(
+    runs: Runs,
+    claims: Claims,
+    areas_m2: Array,
+    groups: Sequence[int],
+    periods: Periods,
+    zones_px: Mapping[int, shapely.Geometry],
+) -> dict[int, Array]:
+    box = runs.box
+    run_of, outside = runs.decode(np.arange(len(runs.lengths))), runs.decode(runs.in_area)
+
+    def tally_pixels(part: Box, mask: Array) -> Array:
+        numbers, pixels_m2 = run_of[part.slices_in(box)][mask], areas_m2[part.slices_in(box)][mask]
+        start, stop = (int(numbers[0]), int(numbers[-1]) + 1) if len(numbers) else (0, 0)
+        sizes = np.c_[np.bincount(numbers - start), np.bincount(numbers - start, pixels_m2)]
+        tile = runs.tile.apply(lambda by_run: by_run[..., start:stop])
+        return _tally_counted(tile, claims.take(slice(start, stop)), sizes, groups, periods)
+
+    tallies = {}
+    for number, shape in zones_px.items():
+        part = Box.around(shape).intersect(box)
+        if not part.is_empty and not (clipped := shapely.clip_by_rect(shape, *part.grow(1).bounds)).is_empty:
+            mask = rasterize_mask(clipped, part)
+            tallies[number] = tally_pixels(part, mask)
+            outside[part.slices_in(box)] &= ~mask
+    return tallies | {OUTSIDE: tally_pixels(box, outside)}
+
+
+def _tally_counted(runs: MapTile, claims: Claims, sizes: Array, groups: Sequence[int], periods: Periods) -> Array:
+    """Of the runs that are counted at the site. For a group that any site maps there, those may be others."""
+    period = periods.get(claims.site)
+    if not claims.by_site:
+        return _tally(runs, sizes, groups, period)
+    tally = _tally(runs, sizes * claims.mask_counted(periods)[:, None], groups, period)
+    present = {group for of_site in claims.by_site for group in np.unique(of_site.tile.group).tolist()}
+    for row, counted in _list_rows(groups, present).items():
+        tally[row] = _tally(runs, sizes * claims.mask_counted(periods, counted)[:, None], counted, period)[-1]
+    return tally
+
+
+def _list_rows(groups: Sequence[int], present: Container[int]) -> dict[int, list[int]]:
+    """The rows of a tally that may have mapped ground, each with its groups."""
+    return {row: [group] for row, group in enumerate(groups) if group in present} | {len(groups): list(groups)}
+
+
+def _tally(runs: MapTile, sizes: Array, groups: Sequence[int], period: Period | None) -> Array:
+    """`sizes` has the pixels and square metres of each run. Mapped ground counts as seen. With no period, none is."""
+    (tally,) = make_tallies(1, len(groups))
+    if period is None:
+        tally[:, NOT_SEEN] = sizes.sum(axis=0)
+        return tally
+    seen = period.is_seen(runs.clear_dates)
     tally[:, SEEN], tally[:, NOT_SEEN] = sizes[seen].sum(axis=0), sizes[~seen].sum(axis=0)
     began = runs.group * period.holds(runs.first)
     changed = np.flatnonzero(began.any(axis=0))
     began, sizes, seen = began[:, changed], sizes[changed], seen[changed]
-    present = set(np.unique(began).tolist())
-    groups_of_row = {row: [group] for row, group in enumerate(groups) if group in present} | {len(groups): list(groups)}
-    for row, counted in groups_of_row.items():
+    for row, counted in _list_rows(groups, present=set(np.unique(began).tolist())).items():
         mapped = np.isin(began, counted).any(axis=0)
         seen_because_mapped = sizes[mapped & ~seen].sum(axis=0)
         tally[row, MAPPED] += sizes[mapped].sum(axis=0)
@@ -99,11 +132,11 @@ def _tally(runs: MapTile, sizes: Array, groups: Sequence[int], period: Period) -
 
 
 class Total(NamedTuple):
-    """The ground on which an episode of a group began, in one period or zone."""
+    """The ground on which an episode of a group began, at one site, or in one period or zone."""
 
     group: str
     part: str
-    """A year, month, date or zone. Empty in totals by group."""
+    """A site, year, month, date or zone. Empty in totals by group."""
     area_px: int
     area_m2: float | None
     seen: Area
@@ -123,7 +156,7 @@ class Total(NamedTuple):
 @dataclass(frozen=True)
 class Totals:
     by: str
-    """One of "group", "year", "month", "date" and "zone"."""
+    """One of "group", "site", "year", "month", "date" and "zone"."""
     groups: tuple[str, ...]
     parts: tuple[str, ...]
     rows: tuple[Total, ...]
@@ -135,10 +168,14 @@ class Totals:
     """In the whole period. With `seen`, it is the whole area of interest."""
     not_seen_by_part: tuple[Area, ...]
     """What none of the groups has mapped."""
+    missing: tuple[str, ...] = ()
+    """The sites whose imagery could not be read. Their ground is not seen."""
+    notes: tuple[str, ...] = ()
+    """What a reader must be told about the sites, in sentences."""
 
     @property
     def unit(self) -> Unit:
-        """One for all of its figures."""
+        """One for all of its figures. It is the pixel unless every site has a pixel size."""
         mapped = [row.area for row in self.overall if row.area_px]
         return choose_unit(*(mapped or (self.seen, self.not_seen)))
 
@@ -151,15 +188,25 @@ class Totals:
 
 
 def tabulate(
-    by: str, groups: Sequence[str], parts: Sequence[str], by_part: Array, overall: Array, *, in_metres: bool
+    by: str,
+    *,
+    groups: Sequence[str],
+    parts: Sequence[str],
+    by_part: Array,
+    overall: Array,
+    unsized: Collection[str] = (),
+    missing: tuple[str, ...] = (),
+    notes: tuple[str, ...] = (),
 ) -> Totals:
-    """From a tally for each part, and one for the whole."""
+    """From a tally for each part, and one for the whole. A sum that takes in an `unsized` site has no square metres."""
 
-    def area(amount: Array) -> Area:
-        return Area.of(*amount, in_metres=in_metres)
+    def area(amount: Array, part: str = "") -> Area:
+        return Area.of(*amount, in_metres=part not in unsized if part and by == "site" else not unsized)
 
     def total(group: str, part: str, amounts: Array) -> Total:
-        return Total(group, part, *area(amounts[MAPPED]), area(amounts[SEEN]), area(amounts[NOT_SEEN]))
+        return Total(
+            group, part, *area(amounts[MAPPED], part), area(amounts[SEEN], part), area(amounts[NOT_SEEN], part)
+        )
 
     rows = [total(name, part, by_part[at, row]) for row, name in enumerate(groups) for at, part in enumerate(parts)]
     return Totals(
@@ -170,5 +217,7 @@ def tabulate(
         overall=tuple(total(name, "", overall[row]) for row, name in enumerate(groups)),
         seen=area(overall[-1, SEEN]),
         not_seen=area(overall[-1, NOT_SEEN]),
-        not_seen_by_part=tuple(map(area, by_part[:, -1, NOT_SEEN])),
+        not_seen_by_part=tuple(map(area, by_part[:, -1, NOT_SEEN], parts)),
+        missing=missing,
+        notes=notes,
     )

@@ -1,25 +1,38 @@
 """The maps of all of a project's groups over all of its sites, as of one moment."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 from terrablink.errors import Error
+from terrablink.formats import cog, vector
+from terrablink.formats.destination import Destination, name_site_files
 from terrablink.imagery.delivery.ignored_files import join_names
+from terrablink.mapping.area import patches
+from terrablink.mapping.area.neighbours import Neighbours
+from terrablink.mapping.area.shared_ground import SharedGround
 from terrablink.mapping.area.totals import Total, Totals
-from terrablink.mapping.periods import Days
+from terrablink.mapping.periods import Days, require_times
 from terrablink.progress import Progress, silent
 from terrablink.project.log.groups import Group
-from terrablink.project.maps.map_files import Patch
+from terrablink.project.maps import map_files
+from terrablink.project.maps.area_count import AreaCount
+from terrablink.project.maps.map_files import MAP_SUFFIXES, MapClass, Patch
 from terrablink.project.maps.maps_by_site import MapsBySite
-from terrablink.project.maps.site_maps import Location, Names, SiteMaps, get_number
+from terrablink.project.maps.mosaic import Mosaic, walk_sites
+from terrablink.project.maps.site_maps import Location, SiteMaps, get_number
+from terrablink.project.storage.protected_files import require_all_unprotected
 from terrablink.units import Area
+
+Names = str | Iterable[str] | None
 
 
 @dataclass(frozen=True)
 class Maps:
     """Totals, patches and files. It never changes and does not touch the project, so any thread may use it.
 
+    Sites are read one after another, and the ground that they share counts once.
     Where a method takes `groups`, that is one name or several, and None means all.
     """
 
@@ -43,9 +56,10 @@ class Maps:
             raise Error(f"Name one of the sites: {join_names(list(self.sites))}.")
         return site
 
-    def select(self, sites: Iterable[str]) -> "Maps":
+    def select(self, sites: str | Iterable[str]) -> "Maps":
         """The same maps, at some of the sites only."""
-        return replace(self, sites=self.sites.select(map(self._require_site, sites)))
+        names = [sites] if isinstance(sites, str) else list(sites)
+        return replace(self, sites=self.sites.select(map(self._require_site, names or [""])))
 
     @property
     def is_empty(self) -> bool:
@@ -55,6 +69,27 @@ class Maps:
     def get_number(self, group: str) -> int:
         """The value that a group has in a `MapTile`."""
         return get_number(self.groups, group)
+
+    def _select_classes(self, groups: Names) -> list[MapClass]:
+        names = [groups] if isinstance(groups, str) else [one.name for one in self.groups] if groups is None else groups
+        chosen = {number: self.groups[number - 1] for number in map(self.get_number, names)}
+        return [MapClass(number, group.name, group.colour) for number, group in chosen.items()]
+
+    # Shared ground
+
+    @cached_property
+    def _mosaic(self) -> Mosaic:
+        return Mosaic(self.sites)
+
+    @property
+    def neighbours(self) -> Neighbours:
+        return self._mosaic.neighbours
+
+    def share_ground(self, site: str, progress: Progress = silent) -> SharedGround:
+        """A site's map beside its neighbours', which are read where they overlap it."""
+        return self._mosaic.share_ground(site, progress)
+
+    # Areas
 
     def totals(
         self,
@@ -66,16 +101,79 @@ class Maps:
         zone_layer: str | None = None,
         progress: Progress = silent,
     ) -> Totals:
-        """`by` is "group", "year", "month", "date", or a vector file of zones."""
-        return self.at().totals(
-            by, groups=groups, period=period, zone_field=zone_field, zone_layer=zone_layer, progress=progress
+        """`by` is "group", "site", "year", "month", "date", or a vector file of zones."""
+        (table,) = self.tabulate(
+            [by], groups=groups, period=period, zone_field=zone_field, zone_layer=zone_layer, progress=progress
         )
+        return table
+
+    def tabulate(
+        self,
+        breakdowns: Sequence[Location],
+        *,
+        groups: Names = None,
+        period: Days | None = None,
+        zone_field: str | None = None,
+        zone_layer: str | None = None,
+        progress: Progress = silent,
+    ) -> list[Totals]:
+        """The totals by each of several breakdowns, from one pass over the sites."""
+        count = AreaCount(self._mosaic, breakdowns, self._select_classes(groups), period, zone_field, zone_layer)
+        for site, site_progress in walk_sites(list(self.sites), progress):
+            count.add_site(site, site_progress)
+        return count.finish()
+
+    def start_count(
+        self, breakdowns: Sequence[Location], *, groups: Names = None, period: Days | None = None
+    ) -> AreaCount:
+        """The same, for a caller that has other work to do at each site while it is open."""
+        return AreaCount(self._mosaic, breakdowns, self._select_classes(groups), period)
+
+    def estimate_areas(self) -> Iterator[tuple[str, dict[str, Area]]]:
+        """Quick areas by group for one site after another, which add up to about the totals.
+
+        A site that cannot be read is left out. Its totals name it.
+        """
+        for site in self.sites:
+            try:
+                areas = self.at(site).quick_areas(self.neighbours.outline_ceded(site))
+            except Error:
+                continue
+            yield site, areas
+
+    # Patches and files
 
     def trace_patches(
         self, groups: Names = None, *, period: Days | None = None, progress: Progress = silent
     ) -> list[Patch]:
-        """The polygons of the episodes that began in the period: by group and date, and then the largest first."""
-        return self.at().trace_patches(groups, period=period, progress=progress)
+        """The polygons of the episodes that began in the period: by site, group and date, then the largest first."""
+        mosaic, classes = self._mosaic, {one.number: one for one in self._select_classes(groups)}
+        periods = mosaic.select_periods(period)
+        mosaic.require_imagery(periods)
+        traced = {}
+        for site, site_progress in walk_sites(list(periods), progress):
+            ground = mosaic.share_ground(site, site_progress)
+            with mosaic.name_failures(site):
+                traced[site] = patches.trace_patches(ground, classes, periods[site], site_progress)
+        return [
+            Patch.of(patch, classes[patch.group], site, mosaic.surveys[site], in_metres=mosaic.areas[site].known)
+            for site, of_site in patches.join_across_sites(traced, mosaic.surveys, mosaic.neighbours).items()
+            for patch in of_site
+        ]
+
+    def make_layer(
+        self,
+        groups: Names = None,
+        *,
+        period: Days | None = None,
+        name: str = map_files.LAYER_NAME,
+        for_lon_lat: bool = False,
+        progress: Progress = silent,
+    ) -> vector.Layer:
+        """The patches, ready to be written. In a project of several sites, each names its own."""
+        found = self.trace_patches(groups, period=period, progress=progress)
+        with_sites = len(self.sites.all_detections) > 1
+        return map_files.make_layer(name, found, self._mosaic.grids, for_lon_lat=for_lon_lat, with_sites=with_sites)
 
     def write(
         self,
@@ -86,9 +184,72 @@ class Maps:
         period: Days | None = None,
         overwrite: bool = False,
         progress: Progress = silent,
+    ) -> list[Path]:
+        """Write the format that the suffix names, and give the files. Each is written whole or not at all.
+
+        Polygons go in one file, and have their dates in any case. Of several sites, each that has an image in the
+        period gets a raster of its own, as map-north.tif for map.tif.
+        """
+        target = Path(path).expanduser().absolute()
+        classes = self._select_classes(groups)
+        if (suffix := target.suffix.lower()) not in MAP_SUFFIXES:
+            raise Error(f"{target.name} names no format for a map. End the name in one of: {', '.join(MAP_SUFFIXES)}.")
+        if suffix in map_files.RASTER_SUFFIXES:
+            return self._write_rasters(target, classes, period, dates=dates, overwrite=overwrite, progress=progress)
+        self._write_polygons(target, classes, period, overwrite=overwrite, progress=progress)
+        return [target]
+
+    def _write_rasters(
+        self,
+        path: Path,
+        classes: list[MapClass],
+        days: Days | None,
+        *,
+        dates: bool,
+        overwrite: bool,
+        progress: Progress,
+    ) -> list[Path]:
+        mosaic, files = self._mosaic, name_site_files(path, list(self.sites))
+        periods = mosaic.select_periods(days)
+        mosaic.require_imagery(periods)
+        self._require_unprotected(files[site] for site in periods)
+        for site in periods:  # so that a refusal does not come after hours, with half of the files written
+            Destination(files[site], overwrite=overwrite).check()
+            if dates:
+                with mosaic.name_failures(site):
+                    require_times(mosaic.surveys[site].acquisitions)
+        for site, site_progress in walk_sites(list(periods), progress):
+            with mosaic.name_failures(site):
+                maps = self.at(site)
+                maps.require_unchanged()
+                with Destination(files[site], overwrite=overwrite).draft() as draft:
+                    if dates:
+                        times = require_times(maps.survey.acquisitions)
+                        map_files.write_dates(maps.class_map, classes, periods[site], times, draft, site_progress)
+                    else:
+                        map_files.write_classes(maps.class_map, classes, periods[site], draft, site_progress)
+            cog.replace_sidecar(files[site], [] if dates else map_files.make_legend(classes))
+        return [files[site] for site in periods]
+
+    def _write_polygons(
+        self, path: Path, classes: list[MapClass], days: Days | None, *, overwrite: bool, progress: Progress
     ) -> None:
-        """In the format that the suffix names, whole or not at all. Polygons have their dates in any case."""
-        self.at().write(path, groups, dates=dates, period=period, overwrite=overwrite, progress=progress)
+        self._require_unprotected([path])
+        suffix = path.suffix.lower()
+        is_geopackage = suffix == ".gpkg"
+        if not is_geopackage:
+            vector.require_lon_lat(list(self._mosaic.grids.values()), f"A {suffix} file")
+        destination = Destination(path, [map_files.LAYER_NAME] if is_geopackage else [], overwrite=overwrite)
+        destination.check()
+        # Tracing takes long, so it comes before the draft: a GeoPackage may be edited until that is begun.
+        names = [one.name for one in classes]
+        layer = self.make_layer(names, period=days, for_lon_lat=not is_geopackage, progress=progress)
+        with destination.draft() as draft:
+            map_files.VECTOR_WRITERS[suffix](layer, draft)
+
+    def _require_unprotected(self, paths: Iterable[Path]) -> None:
+        """The images of the sites that are not selected are protected too."""
+        require_all_unprotected(paths, [detection.survey for detection in self.sites.all_detections.values()])
 
 
 @dataclass(frozen=True)
@@ -100,7 +261,13 @@ class GroupMap:
 
     @cached_property
     def _total(self) -> Total:
-        return self.maps.totals(groups=self.name).rows[0]
+        """A bare figure cannot name a site that it lacks, so it is refused."""
+        totals = self.maps.totals(groups=self.name)
+        if totals.missing:
+            raise Error(
+                f"There is no area of {self.name!r} for all sites; `totals` adds up the rest. {totals.notes[0]}"
+            )
+        return totals.rows[0]
 
     @property
     def area_px(self) -> int:
@@ -108,7 +275,7 @@ class GroupMap:
 
     @property
     def area_m2(self) -> float | None:
-        """On the ellipsoid. None without georeferencing or a pixel size."""
+        """On the ellipsoid. None if any site has neither georeferencing nor a pixel size."""
         return self._total.area_m2
 
     @property
@@ -123,6 +290,6 @@ class GroupMap:
         period: Days | None = None,
         overwrite: bool = False,
         progress: Progress = silent,
-    ) -> None:
+    ) -> list[Path]:
         """A .tif holds 1 in the group, 0 outside and 255 where not seen; with `dates`, YYYYMMDD, 0 and -1."""
-        self.maps.write(path, self.name, dates=dates, period=period, overwrite=overwrite, progress=progress)
+        return self.maps.write(path, self.name, dates=dates, period=period, overwrite=overwrite, progress=progress)

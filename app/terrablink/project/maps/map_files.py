@@ -1,8 +1,10 @@
 """A class map as a file: a COG of its classes or of their dates, or its patches as polygons."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,13 +14,15 @@ from rasterio.io import DatasetWriter
 from rasterio.windows import Window
 
 from terrablink.arrays import Array
+from terrablink.change.series.dating import STILL
 from terrablink.formats import vector
 from terrablink.formats.cog import LegendEntry, create_cog
 from terrablink.formats.text import parse_colour
 from terrablink.imagery import vectors
-from terrablink.imagery.acquisitions import format_date
+from terrablink.imagery.acquisitions import Survey, format_date
 from terrablink.imagery.grid import Box, Grid
 from terrablink.imagery.own_exports import DATES_BAND, EXPORT_TAG
+from terrablink.mapping.area.patches import MAX_EDGE_PX, TracedPatch
 from terrablink.mapping.class_map import ClassMap
 from terrablink.mapping.map_tiles import NOT_SEEN, MapTile, Runs
 from terrablink.mapping.periods import Period
@@ -33,13 +37,13 @@ VECTOR_WRITERS = {
     ".json": vector.write_geojson,
     ".kmz": vector.write_kmz,
 }
+MAP_SUFFIXES = (*RASTER_SUFFIXES, *VECTOR_WRITERS)
 
 _DATE_NOT_SEEN = -1
 _NO_GROUP_RGBA = (255, 255, 255, 0)
 _NOT_SEEN_RGBA = (128, 128, 128, 0)
 _PATCH_FIELDS: dict[str, type] = {"group": str, "date": date, "area_m2": float, "area_px": int, "last_date": date}
 _FILL_OPACITY = 0.5
-_MAX_EDGE_PX = 64  # a longer edge would bend in longitude and latitude
 
 
 # Rasters
@@ -143,8 +147,25 @@ class Patch:
     """The last date that shows it. None while it is still there."""
     area_px: int
     area_m2: float | None
-    shape_px: shapely.Polygon
-    """In the grid's columns and rows."""
+    shape_px: shapely.Polygon | shapely.MultiPolygon
+    """In the columns and rows of its site's grid. Only one that crosses a seam between sites may have parts."""
+    site: str
+    """Across a seam, the one that has most of it."""
+
+    @classmethod
+    def of(cls, traced: TracedPatch, group: MapClass, site: str, survey: Survey, *, in_metres: bool) -> "Patch":
+        first = survey.acquisitions[traced.first]
+        return cls(
+            group=group.name,
+            colour=group.colour,
+            first=first.when,
+            first_acquisition=first.id,
+            last=None if traced.last == STILL else survey.acquisitions[traced.last].when,
+            area_px=round(traced.shape_px.area),
+            area_m2=traced.area_m2 if in_metres else None,
+            shape_px=traced.shape_px,
+            site=site,
+        )
 
     @property
     def properties(self) -> dict[str, str | float | None]:
@@ -154,17 +175,27 @@ class Patch:
             "area_m2": round_area(self.area_m2),
             "area_px": self.area_px,
             "last_date": self.last.date().isoformat() if self.last else None,
+            "site": self.site,
         }
 
 
-def make_layer(patches: Sequence[Patch], grid: Grid, *, for_lon_lat: bool) -> vector.Layer:
-    shapes_px = np.array([patch.shape_px for patch in patches], object)
-    shapes = vectors.to_map(shapely.segmentize(shapes_px, _MAX_EDGE_PX) if for_lon_lat else shapes_px, grid)
-    features = [
-        vector.Feature(shape, grid.crs, patch.properties, patch.colour)
-        for patch, shape in zip(patches, shapes, strict=True)
-    ]
-    return vector.Layer(LAYER_NAME, [grid], _PATCH_FIELDS, features, _make_placemark, _FILL_OPACITY, is_multipart=False)
+def make_layer(
+    name: str, patches: Sequence[Patch], grids: Mapping[str, Grid], *, for_lon_lat: bool, with_sites: bool
+) -> vector.Layer:
+    """`grids` has those of all the sites, whether they have patches or not."""
+    fields = _PATCH_FIELDS | ({"site": str} if with_sites else {})
+    will_bend = for_lon_lat or vector.needs_lon_lat(list(grids.values()))
+    features = []
+    for site, run in groupby(patches, attrgetter("site")):
+        own, grid = list(run), grids[site]
+        shapes_px = np.array([patch.shape_px for patch in own], object)
+        shapes = vectors.to_map(shapely.segmentize(shapes_px, MAX_EDGE_PX) if will_bend else shapes_px, grid)
+        for patch, shape in zip(own, shapes, strict=True):
+            properties = {field: value for field, value in patch.properties.items() if field in fields}
+            features.append(vector.Feature(shape, grid.crs, properties, patch.colour))
+    return vector.Layer(
+        name, list(grids.values()), fields, features, _make_placemark, _FILL_OPACITY, is_multipart=False
+    )
 
 
 def _make_placemark(feature: vector.Feature) -> vector.Placemark:

@@ -15,15 +15,29 @@ from terrablink.project.storage.folder import is_project
 
 def require_unprotected(path: Path, surveys: Iterable[Survey]) -> None:
     """Refuse a file that lies inside any project, or is one of the surveys' images. Links are followed."""
-    real_path = Path(os.path.realpath(path))
-    with writing(real_path):
-        if not real_path.is_file():
-            return
-        if owner := next(filter(is_project, real_path.parents), None):
-            raise Error(f"{path.name} lies inside the project {owner.name}. Choose a name outside it.")
-        images = (image for survey in surveys for image in _list_local_images(survey))
-        if any(image.exists() and real_path.samefile(image) for image in images):
-            raise Error(f"{path.name} is one of the project's own images. Choose another name.")
+    require_all_unprotected([path], surveys)
+
+
+def require_all_unprotected(paths: Iterable[Path], surveys: Iterable[Survey]) -> None:
+    """The images are listed once, and only if any of the files exists."""
+    existing = {}
+    for path in paths:
+        real_path = Path(os.path.realpath(path))
+        with writing(real_path):
+            if real_path.is_file():
+                if owner := next(filter(is_project, real_path.parents), None):
+                    raise Error(f"{path.name} lies inside the project {owner.name}. Choose a name outside it.")
+                existing[_identify(real_path)] = path
+    for survey in surveys if existing else ():
+        for image in _list_local_images(survey):
+            if image.exists() and (taken := existing.get(_identify(image))):
+                raise Error(f"{taken.name} is one of the project's own images. Choose another name.")
+
+
+def _identify(file: Path) -> tuple[int, int]:
+    """It is the same by any name or link."""
+    status = file.stat()
+    return status.st_dev, status.st_ino
 
 
 def _list_local_images(survey: Survey) -> list[Path]:

@@ -12,7 +12,7 @@ from terrablink.errors import Error
 from terrablink.formats.text import escape_formula
 from terrablink.imagery.addresses import Address
 from terrablink.progress import Progress
-from terrablink.project import Area, Project, SiteMaps, Total, Totals, home, open_project
+from terrablink.project import Area, Maps, Project, SiteMaps, Total, Totals, home, open_project
 from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.workers import Task, Worker, make_subprocess_task, make_timer
 from terrablink.units import Unit
@@ -168,7 +168,7 @@ class AreaTotals(QObject):
     def _count(self) -> None:
         project = self._session.project
         assert project and self._maps
-        task: Task = partial(_count_totals, self._maps, self.zones)
+        task: Task = partial(_count_totals, project.maps(refresh=False), self.zones)
         if not self._maps.quick_is_exact:
             task = make_subprocess_task(partial(_count_totals_of_file, project.path, self.zones), "Counting")
         self.counting.start(task, self._show_count)
@@ -195,7 +195,7 @@ def _load_zones(project: Project) -> ZoneFile | None:
     return zones if available else None
 
 
-def _count_totals(maps: SiteMaps, zones: ZoneFile | None, progress: Progress) -> dict[str, Totals | str]:
+def _count_totals(maps: Maps, zones: ZoneFile | None, progress: Progress) -> dict[str, Totals | str]:
     """The totals in every breakdown. A zones file that is refused gives the reason in place of its totals."""
     counted: dict[str, Totals | str] = {
         breakdown: maps.totals(breakdown, progress=progress) for breakdown in BREAKDOWNS
@@ -212,7 +212,7 @@ def _count_totals(maps: SiteMaps, zones: ZoneFile | None, progress: Progress) ->
 
 def _count_totals_of_file(path: Path, zones: ZoneFile | None, progress: Progress) -> dict[str, Totals | str]:
     with open_project(path) as project:
-        return _count_totals(project.maps().at(), zones, progress)
+        return _count_totals(project.maps(), zones, progress)
 
 
 class TotalsRow(NamedTuple):
