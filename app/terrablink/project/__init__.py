@@ -9,6 +9,7 @@ from terrablink.project.log.groups import INTERESTS, Group, clean_name
 from terrablink.project.log.history import Sitting
 from terrablink.project.log.marked_cues import Searcher
 from terrablink.project.log.merge import Disagreement
+from terrablink.project.maps.area_count import AreaCount
 from terrablink.project.maps.group_maps import GroupMap, Maps
 from terrablink.project.maps.logged_samples import SampleSpot
 from terrablink.project.maps.map_files import Patch
@@ -39,6 +40,7 @@ __all__ = [
     "OUTSIDE_THE_ZONES",
     "UNCLAIMED",
     "Area",
+    "AreaCount",
     "BoardRow",
     "Coverage",
     "Cue",
