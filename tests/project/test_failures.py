@@ -141,7 +141,7 @@ def test_an_image_replaced_by_one_with_fewer_bands_is_named(tmp_path, four_dates
         terrablink.add(tmp_path / "p.blink", four_dates[2])
 
 
-@pytest.mark.parametrize(("moment", "dates"), [("Reading metadata", 4), ("Scoring", 3)])
+@pytest.mark.parametrize(("moment", "dates"), [("Listing images", 4), ("Scoring", 3)])
 def test_of_two_adds_at_once_each_is_kept_or_refused(tmp_path, four_dates, moment, dates):
     outcomes = []
 

@@ -1,15 +1,16 @@
-"""Running work in parallel: tile jobs on this machine's cores or on a dask cluster, and dates ahead of their use."""
+"""Running work in parallel: tiles on this machine's cores, tiles or sites on dask, and dates ahead of their use."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Executor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import islice
 from typing import Any, Protocol, TypeVar
 
-from terrablink.cores import background_thread, core_count
+from terrablink.cores import background_thread, core_count, release_freed_memory
 from terrablink.errors import Error
 from terrablink.imagery import addresses
 from terrablink.imagery.acquisitions import Survey
@@ -21,6 +22,9 @@ TileJob = Callable[[Reader, Box], Result]
 """It pickles, to reach a cluster. There the reader knows only the grid, so the job brings its own observations."""
 
 _CONNECT_S = 10
+_POLL_S = 0.5
+
+_one_at_a_time = threading.Lock()
 
 
 class Runner(Protocol):
@@ -34,10 +38,8 @@ def open_runner(reader: Reader, pool: Executor, scheduler: str | None) -> Iterat
     if not scheduler:
         yield LocalRunner(reader, pool)
         return
-    with _connect(scheduler) as client:
-        if not (threads := sum(client.nthreads().values())):
-            raise Error(f"The scheduler at {scheduler} has no workers. Start some with `dask worker {scheduler}`.")
-        yield _ClusterRunner(reader, client, scheduler, threads)
+    with open_cluster(scheduler) as cluster:
+        yield _ClusterRunner(reader, cluster)
 
 
 @dataclass(frozen=True)
@@ -54,22 +56,78 @@ class _ClusterRunner:
     """Workers must see the imagery under the same paths. Dask reruns the tiles of a worker that is lost."""
 
     reader: Reader
-    client: Any
-    address: str
-    threads: int
+    cluster: "Cluster"
 
     def run(self, job: TileJob[Result], boxes: Sequence[Box]) -> Iterator[tuple[Box, Result]]:
+        stack, client = self.reader.stack, self.cluster.client
+        task = partial(_run_on_worker, client.id, stack.grid, stack.use_quality, addresses.pack_tokens(), job)
+        with self.cluster.explain_failures("one tile"):
+            yield from _run_in_order(partial(client.submit, task, pure=False), boxes, 8 + 3 * self.cluster.threads)
+
+
+class ClusterLost(Error):
+    """The scheduler is gone, so no more work can be done on it."""
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """A connection to a dask scheduler, with the workers and threads that it had at first."""
+
+    client: Any
+    address: str
+    workers: int
+    threads: int
+
+    def start(self, work: Callable[[], object]) -> Any:
+        """Start work that takes all of a worker's cores, such as a whole site. Returns its future."""
+        with self.explain_failures("it"):
+            return self.client.submit(partial(_run_alone, addresses.pack_tokens(), work), pure=False)
+
+    def wait_for(self, future: Any, meanwhile: Callable[[], None]) -> Any:
+        """The result of work that was started. `meanwhile` is called now and then, and may cancel by raising."""
+        while True:
+            meanwhile()
+            with self.explain_failures("it"), suppress(TimeoutError):
+                outcome = future.result(_POLL_S)
+                break
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+    @contextmanager
+    def explain_failures(self, work: str) -> Iterator[None]:
         from distributed import KilledWorker
         from distributed.client import ClosedClientError
 
-        stack = self.reader.stack
-        task = partial(_run_on_worker, self.client.id, stack.grid, stack.use_quality, addresses.pack_tokens(), job)
         try:
-            yield from _run_in_order(partial(self.client.submit, task, pure=False), boxes, 8 + 3 * self.threads)
+            yield
         except KilledWorker as error:
-            raise Error(f"The workers of {self.address} keep dying on one tile. Give them more memory.") from error
+            raise Error(f"The workers of {self.address} keep dying on {work}. Give them more memory.") from error
         except (CancelledError, ClosedClientError, OSError) as error:
-            raise Error(f"The dask scheduler at {self.address} was lost. Start it again.") from error
+            raise ClusterLost(f"The dask scheduler at {self.address} was lost. Start it again.") from error
+
+
+@contextmanager
+def open_cluster(address: str) -> Iterator[Cluster]:
+    with _connect(address) as client:
+        if not (threads := client.nthreads()):
+            raise Error(f"The scheduler at {address} has no workers. Start some with `dask worker {address}`.")
+        yield Cluster(client, address, len(threads), sum(threads.values()))
+
+
+def _run_alone(signed: addresses.PackedTokens, work: Callable[[], Result]) -> Result | Exception:
+    """Work has thread pools of its own, so a worker does one at a time, on as many cores as dask has given it.
+
+    A failure is returned, so that it is not taken for one of the cluster.
+    """
+    signed.unpack()
+    with _one_at_a_time:
+        try:
+            return work()
+        except Exception as error:
+            return error.with_traceback(None)
+        finally:
+            release_freed_memory()
 
 
 def _connect(address: str) -> Any:

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import click
 
-from terrablink.cli import detection, results, watch
+from terrablink.cli import detection, info, results, watch
 from terrablink.errors import Error
 
 
@@ -21,7 +21,7 @@ from terrablink.errors import Error
         results.totals,
         results.export,
         results.merge,
-        detection.info,
+        info.info,
     ],
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -29,7 +29,7 @@ from terrablink.errors import Error
 @click.version_option(package_name="terrablink")
 @click.pass_context
 def commands(context: click.Context) -> None:
-    """Find the unusual changes between images of one place. With no command, open the viewer."""
+    """Find the unusual changes between images of one place or many. With no command, open the viewer."""
     if context.invoked_subcommand is None:
         detection.resume()
 

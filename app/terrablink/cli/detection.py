@@ -1,8 +1,9 @@
-"""The commands that open the window, find changes and describe imagery."""
+"""The commands that open the window and find changes."""
 
-from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -10,18 +11,15 @@ import terrablink
 from terrablink.cli.terminal import (
     PATH,
     dem_option,
+    print_counts,
     print_state,
-    print_table,
     run_detection,
     same_model_option,
     scheduler_option,
-    show_progress,
 )
+from terrablink.errors import Cancelled, Error
 
-if TYPE_CHECKING:
-    from terrablink.change.settings import Settings
-    from terrablink.imagery.acquisitions import Survey
-    from terrablink.project import Project
+_site_option = click.option("--site", metavar="NAME", help="Take all the images as one site, of this name.")
 
 
 @click.command()
@@ -67,12 +65,18 @@ class _MethodOption(click.Option):
     metavar="NAME_OR_FOLDER",
     help="A vision transformer for fine imagery, such as facebook/dinov2-small. It is downloaded if need be.",
 )
+@click.option("--groups", metavar="FILE", help="Saved groups to apply, which steer the queue and make the map.")
+@_site_option
 @scheduler_option
-def detect(images: tuple[str, ...], project: Path, **options: Any) -> None:
-    """Find changes and store them in a project. A run that was stopped, or failed, resumes."""
+def detect(images: tuple[str, ...], project: Path, site: str | None, **options: Any) -> None:
+    """Find changes and store them in a project. Separate places become sites, named by their folders.
+
+    A run that was stopped resumes, and sites that failed are tried again.
+    """
     given = {name: value for name, value in options.items() if value is not None}
-    with run_detection() as progress:
-        made = terrablink.detect(images, project, progress=progress, **given)
+    with _report_rest_on_failure(project) as on_stored, run_detection() as progress:
+        sites = images if site is None else {site: images}
+        made = terrablink.detect(sites, project, progress=progress, on_stored=on_stored, **given)
     with made:
         print_state(made)
 
@@ -80,70 +84,28 @@ def detect(images: tuple[str, ...], project: Path, **options: Any) -> None:
 @click.command()
 @click.argument("project", type=PATH)
 @click.argument("images", nargs=-1, required=True, metavar="IMAGE...")
+@_site_option
 @same_model_option
 @scheduler_option
-def add(project: Path, images: tuple[str, ...], model: str | None, scheduler: str | None) -> None:
-    """Add a date to a project. Only it is scored, unless the grid grows, and the labels stay."""
-    with run_detection() as progress:
-        made = terrablink.add(project, images, model=model, scheduler=scheduler, progress=progress)
+def add(project: Path, images: tuple[str, ...], site: str | None, **options: Any) -> None:
+    """Add dates or sites to a project. Only they are scored, unless a grid grows, and the labels stay."""
+    with _report_rest_on_failure(project) as on_stored, run_detection() as progress:
+        sites = images if site is None else {site: images}
+        made = terrablink.add(project, sites, progress=progress, on_stored=on_stored, **options)
     with made:
         print_state(made)
         for revision in made.news().revised:
             click.echo(f"Revised: {revision}.")
 
 
-@click.command()
-@click.argument("inputs", nargs=-1, required=True, metavar="IMAGE... | PROJECT")
-@click.option("--files", "list_files", is_flag=True, help="List every file: its date, or why it is left out.")
-def info(inputs: tuple[str, ...], list_files: bool) -> None:
-    """Say what is understood of images, or what a project holds."""
-    from terrablink.change.settings import Settings
-    from terrablink.project import creation, is_project, open_project
-
-    if len(inputs) == 1 and is_project(inputs[0]):
-        with open_project(inputs[0]) as project:
-            survey = project.site().survey
-            _print_project(project)
-    else:
-        survey = creation.read_inputs(inputs)
-        _print_survey(survey, Settings(), readable=True)
-        for note in survey.notes:
-            click.echo(note)
-    if list_files:
-        _print_files(survey)
-
-
-def _print_files(survey: "Survey") -> None:
-    from terrablink.project import summary
-
-    rows = [
-        (name, acquisition.title) for acquisition in survey.acquisitions for name in summary.list_files(acquisition)
-    ]
-    rows += [(tile.bands[0].address.name, "DEM") for tile in survey.dem_tiles]
-    rows += [(one.name, f"left out: {one.reason}") for one in survey.left_out]
-    print_table([("File", "Used as"), *rows])
-
-
-def _print_project(project: "Project") -> None:
-    missing = project.missing_imagery()
-    _print_survey(project.site().survey, project.site().settings, readable=not missing)
-    for file in missing:
-        click.echo(f"Missing: {file}")
-    if project.model:
-        click.echo(f"Image model: {project.model.name} (SHA-256 {project.model.digest[:12]})")
-    counts = Counter(project.labels().values())
-    for group in project.groups():
-        click.echo(f"Group {group.name} ({group.interest}): {counts[group.name]:,} labelled")
-    print_state(project)
-
-
-def _print_survey(survey: "Survey", settings: "Settings", *, readable: bool) -> None:
-    from terrablink.project import summary
-
-    with show_progress() as progress:
-        covers = summary.estimate_covers(survey, settings, progress) if readable else None
-    print_table([summary.COLUMNS, *summary.tabulate_acquisitions(survey, settings, covers)])
-    click.echo(f"Grid: {summary.describe_grid(survey.grid)}")
-    if survey.dem:
-        more = f" and {len(survey.more_dem):,} more" if survey.more_dem else ""
-        click.echo(f"DEM: {survey.dem.bands[0].address.name}{more}")
+@contextmanager
+def _report_rest_on_failure(project: Path) -> Iterator[Callable[[str], None]]:
+    """Gives what notes each site that is stored. If others then fail, it says what the project holds all the same."""
+    stored: list[str] = []
+    try:
+        yield stored.append
+    except Error as error:
+        if stored and not isinstance(error, Cancelled):
+            with terrablink.open(project) as made:
+                print_counts(made)
+        raise

@@ -20,7 +20,9 @@ PATH = click.Path(path_type=Path)
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000  # modules and cues are many and long-lived, so collecting finds little
 _DAY = click.DateTime(["%Y-%m-%d"])
 dem_option = click.option("--dem", metavar="FILE", help="Heights to drape the imagery on.")
-scheduler_option = click.option("--scheduler", metavar="ADDRESS", help="Run the tile jobs on this dask scheduler.")
+scheduler_option = click.option(
+    "--scheduler", metavar="ADDRESS", help="Run the sites, or one site's tiles, on this dask scheduler."
+)
 same_model_option = click.option(
     "--model", metavar="NAME_OR_FOLDER", help="The project's own image model, if it is not yet on this machine."
 )
@@ -48,11 +50,11 @@ def show_progress() -> Iterator[Progress]:
     if not sys.stderr.isatty():
         yield silent
         return
-    from rich import console, progress
+    from rich import console, markup, progress
 
     with progress.Progress(console=console.Console(stderr=True), transient=True) as bar:
         task = bar.add_task("Starting")
-        yield lambda stage, fraction: bar.update(task, description=stage, completed=100 * fraction)
+        yield lambda stage, fraction: bar.update(task, description=markup.escape(stage), completed=100 * fraction)
 
 
 @contextmanager
@@ -81,9 +83,13 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
 def print_state(project: "Project") -> None:
     for notice in project.notices():
         click.echo(notice)
+    print_counts(project)
+
+
+def print_counts(project: "Project") -> None:
     sites = project.sites()
     extent = f"{len(sites):,} sites" if len(sites) > 1 else f"{len(sites[0].survey.acquisitions)} dates"
     click.echo(
-        f"{project.path.name}: {extent}, {len(project.listed()):,} cues in the queue, "
+        f"{project.path.name}: {extent}, {project.count_waiting():,} cues in the queue, "
         f"{len(project.labels()):,} labelled, {len(project.findings()):,} findings."
     )

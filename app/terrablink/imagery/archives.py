@@ -29,8 +29,11 @@ def is_hidden(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX" or name.endswith(".blink")
 
 
-def list_files(path: Path) -> list[Address]:
-    """Every file below a folder or in an archive, with archives in folders opened too."""
+def list_files(path: Path, *, keep_damaged: bool = False) -> list[Address]:
+    """Every file below a folder or in an archive, with archives in folders opened too.
+
+    With `keep_damaged`, an archive that cannot be listed stands for its members, until `require_listed` refuses it.
+    """
     found: list[Address] = []
     waiting = [path]
     seen = set()
@@ -41,15 +44,28 @@ def list_files(path: Path) -> list[Address]:
                 seen.add(here.resolve())
                 waiting += sorted((p for p in here.iterdir() if not is_hidden(p.name)), key=natural_key, reverse=True)
         elif is_archive(here.name):
-            members = sorted(
-                (m for m in _list_members(here) if not any(map(is_hidden, PurePosixPath(m).parts))), key=natural_key
-            )
-            found += [Address(str(here), member) for member in members]
+            try:
+                members = [name for name in _list_members(here) if not any(map(is_hidden, PurePosixPath(name).parts))]
+                found += [Address(str(here), member) for member in sorted(members, key=natural_key)]
+            except Error:
+                if not keep_damaged:
+                    raise
+                found.append(Address(str(here)))
         else:
             found.append(Address(str(here)))
         if len(found) + len(waiting) > MAX_FILES:
             raise Error(f"{path.name} holds more than {MAX_FILES:,} files. Give the folder of the imagery itself.")
     return found
+
+
+def is_unlisted(address: Address) -> bool:
+    """Whether it is an archive itself, and not one of its members."""
+    return is_archive(address.file) and not (address.member or address.remote)
+
+
+def require_listed(address: Address) -> None:
+    if is_unlisted(address):
+        _list_members(Path(address.file))
 
 
 def _list_members(path: Path) -> list[str]:

@@ -118,6 +118,13 @@ def find_dates(text: str) -> Iterator[datetime]:
                 yield datetime.combine(day, _parse_time(found.groupdict()), UTC)
 
 
+def remove_dates(text: str) -> str:
+    """A name without the dates and times in it."""
+    for spelling in _DATE_PATTERNS:
+        text = spelling.sub(lambda found: "" if _parse_day(found.groupdict()) else found[0], text)
+    return _YEAR_LAST.sub("", text)
+
+
 def _parse_day(parts: Mapping[str, str]) -> datetime | None:
     year = int(parts["year"])
     if len(parts["year"]) == 2:

@@ -146,15 +146,29 @@ def to_lon_lat(shapes: Array, crs: str | None) -> list[shapely.Geometry]:
     return list(shapely.orient_polygons([cut_at_antimeridian(s) if _crosses_antimeridian(s) else s for s in moved]))
 
 
+def outline_on_map(survey: Survey) -> shapely.Geometry:
+    """A survey's grid, or its area of interest, in its own coordinates."""
+    return outline_grid(survey.grid, shapely.from_wkt(survey.area_wkt) if survey.area_wkt else None)
+
+
 def outline_on_earth(survey: Survey) -> shapely.Geometry | None:
-    """A survey's grid, or its area of interest, in longitude and latitude. None unless it lies on the Earth."""
-    grid = survey.grid
-    if not grid.on_earth:
-        return None
-    area_px = shapely.from_wkt(survey.area_wkt) if survey.area_wkt else shapely.box(*grid.box.bounds)
+    """The same in longitude and latitude. None unless it lies on the Earth."""
+    return to_lon_lat(np.array([outline_on_map(survey)]), survey.grid.crs)[0] if survey.grid.on_earth else None
+
+
+def outline_grid(grid: Grid, area_px: shapely.Geometry | None = None) -> shapely.Geometry:
+    """A grid, or a part of it, in its own coordinates, with enough points to be reprojected."""
+    area_px = shapely.box(*grid.box.bounds) if area_px is None else area_px
     area_px = area_px.segmentize(max(grid.width, grid.height) / _OUTLINE_STEPS)
-    on_the_map = shapely.transform(area_px, lambda points: np.c_[grid.to_xy(*points.T)])
-    return to_lon_lat(np.array([on_the_map]), grid.crs)[0]
+    return shapely.transform(area_px, lambda points: np.c_[grid.to_xy(*points.T)])
+
+
+def outline_grid_on_earth(grid: Grid) -> shapely.Geometry:
+    """In longitude and latitude. Empty if its edge is off the Earth, as a geostationary image's is."""
+    outline = outline_grid(grid)
+    if not np.isfinite(reproject(*shapely.get_coordinates(outline).T, grid.crs, LON_LAT)).all():
+        return shapely.Polygon()
+    return to_lon_lat(np.array([outline]), grid.crs)[0]
 
 
 def _crosses_antimeridian(shape: shapely.Geometry) -> bool:

@@ -41,11 +41,11 @@ def expand_inputs(datasets: DatasetPool, inputs: Iterable[Input]) -> list[File]:
             everything.append(address)
             rasters.append((address, None))
             continue
-        if not (found := select_rasters(inside)):
+        if not (found := select_rasters(inside) + list(filter(archives.is_unlisted, inside))):
             raise Error(f"{address.name} holds no imagery. Give image files, or the folder that holds them.")
         is_container = Path(address.file).is_dir() or archives.is_archive(address.file)
         root = address.path if is_container else address.path.parent
-        rasters += [(one, root) for one in found if one not in seen]
+        rasters += [(one, root) for one in found if one not in seen or one == address]
         seen.update(found)
         everything += inside
     folders = FolderTree(everything)
@@ -80,7 +80,7 @@ def _list_contents(address: Address) -> list[Address] | None:
     if address.remote or archives.is_zarr(path):
         return None
     if path.is_dir() or archives.is_archive(path.name):
-        return archives.list_files(path)
+        return archives.list_files(path, keep_damaged=True)
     if _PRODUCT_METADATA.search(path.name):
         return _list_described_files(path)
     return _list_stac_assets(address) or None

@@ -1,6 +1,7 @@
 """Making and editing a survey: acquisitions in time order, the grid that they are compared on, a DEM and an area."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 import numpy as np
 import shapely
@@ -31,7 +32,11 @@ _MAX_UNPLACED_SIZE_RATIO = 1.15
 
 def read_survey(inputs: Iterable[Input], *, dem: Input | None = None, progress: Progress = silent) -> Survey:
     """Read files, product folders, archives and addresses into a survey. Only metadata and small samples are read."""
-    delivery = read_delivery(inputs, progress, dem)
+    return make_survey(read_delivery(inputs, progress, dem), dem)
+
+
+def make_survey(delivery: Delivery, dem: Input | None = None) -> Survey:
+    """Group a delivery into dates, and choose their grid. Without `dem`, any DEM among the images is used."""
     report = delivery.report
     acquisitions = passes.group_into_acquisitions(delivery.products, report, must_differ=True)
     acquisitions = _borrow_crs(acquisitions, acquisitions, report)
@@ -156,6 +161,26 @@ def replace_dem(survey: Survey, dem: Input) -> Survey:
     return _attach_report(survey, report, [])
 
 
+class SharedDem:
+    """A DEM that was given for several sites. It is read once, and each site takes the tiles that lie under it."""
+
+    def __init__(self, dem: Input) -> None:
+        self._tiles = read_dem(dem)
+        on_earth = (tile.grid if tile.grid.on_earth else None for tile in self._tiles)
+        self._index = shapely.STRtree([grid and footprints.outline_grid_on_earth(grid) for grid in on_earth])
+
+    def attach(self, survey: Survey) -> Survey:
+        """A site that it does not reach stays as it is, with a note."""
+        report, tiles = IntakeReport(), self._tiles
+        if survey.grid.on_earth:
+            tiles = [tiles[at] for at in sorted(self._index.query(footprints.outline_grid_on_earth(survey.grid)))]
+        if survey.grid.is_georeferenced and any(_lies_under(survey, tile.granule) for tile in tiles):
+            survey = place_on_terrain(_attach_dem(survey, tiles, report))
+        else:
+            report.remarks.append("The DEM does not reach this site.")
+        return _attach_report(survey, report, [])
+
+
 def place_on_terrain(survey: Survey) -> Survey:
     """Evaluate the survey's RPCs on its DEM. If that moves any image, every shift is to be measured again."""
     acquisitions = tuple(_attach_terrain(acquisition, survey.dem_tiles) for acquisition in survey.acquisitions)
@@ -164,10 +189,12 @@ def place_on_terrain(survey: Survey) -> Survey:
     return replace(survey, acquisitions=tuple(map(_forget_shift, acquisitions)))
 
 
-def _attach_dem(survey: Survey, products: Sequence[Product], report: IntakeReport) -> Survey:
-    def is_under_imagery(tile: Granule) -> bool:
-        return tile.grid.is_georeferenced == survey.grid.is_georeferenced and footprints.touches(survey.grid, tile.grid)
+def _lies_under(survey: Survey, tile: Granule) -> bool:
+    return tile.grid.is_georeferenced == survey.grid.is_georeferenced and footprints.touches(survey.grid, tile.grid)
 
+
+def _attach_dem(survey: Survey, products: Sequence[Product], report: IntakeReport) -> Survey:
+    is_under_imagery = partial(_lies_under, survey)
     dems = ancillary.make_dem_tiles(products, report)
     tiles = [dem.granules[0] for dem in dems]
     if not any(map(is_under_imagery, tiles)):
@@ -193,6 +220,12 @@ def _attach_terrain(acquisition: Acquisition, dem_tiles: Sequence[Granule]) -> A
 def read_new_dates(inputs: Iterable[Input], progress: Progress = silent) -> Delivery:
     """Read what the user gave, to extend a survey with."""
     return read_delivery(inputs, progress)
+
+
+def brings_dates(survey: Survey, delivery: Delivery) -> bool:
+    """Whether a delivery holds any date or granule that the survey lacks."""
+    known, new = passes.add_to_acquisitions(survey.acquisitions, delivery.products, IntakeReport())
+    return bool(new) or tuple(known) != survey.acquisitions
 
 
 def extend_survey(survey: Survey, delivery: Delivery) -> Survey:

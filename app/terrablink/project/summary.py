@@ -1,6 +1,7 @@
 """What was understood of the imagery, and what an analyst should know about how its detection went."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from terrablink.change.cues import features
 from terrablink.change.cues.features.layout import FeatureLayout
 from terrablink.change.settings import MAX_CUES, MAX_CUES_PER_DATE, Settings, compared_acquisitions
 from terrablink.imagery.acquisitions import Acquisition, Survey, format_date
+from terrablink.imagery.delivery.ignored_files import join_names
 from terrablink.imagery.grid import Grid, parse_crs
 from terrablink.imagery.masks import CLOUD, NODATA
 from terrablink.imagery.raster import scene_sample
@@ -20,6 +22,7 @@ from terrablink.project.storage.records import Detection
 from terrablink.units import format_length
 
 COLUMNS = ("Image", "Date", "Date from", "Sensor", "Bands compared", "Pixel", "Overlap", "Cloud", "Shift")
+SITE_COLUMNS = ("Site", "Dates", "First", "Last", "Grid")
 
 _MAX_NAMED_DATES = 3
 _MAX_NAMED_BANDS = 12
@@ -91,6 +94,21 @@ def tabulate_acquisitions(survey: Survey, settings: Settings, covers: Sequence[C
             )
         )
     return rows
+
+
+def tabulate_site(name: str, survey: Survey) -> tuple[str, ...]:
+    """The cells under `SITE_COLUMNS`."""
+    dates = survey.acquisitions
+    return name, f"{len(dates):,}", dates[0].title, dates[-1].title, describe_grid(survey.grid)
+
+
+def gather_notices(by_site: Mapping[str, Iterable[str]]) -> list[str]:
+    """Several sites' notices, each said once, after the sites that it is of."""
+    sites_of = defaultdict(list)
+    for site, notices in by_site.items():
+        for notice in notices:
+            sites_of[notice].append(site)
+    return [f"{join_names(sites)}: {notice}" for notice, sites in sites_of.items()]
 
 
 def _name_acquisitions(acquisitions: Sequence[Acquisition]) -> str:

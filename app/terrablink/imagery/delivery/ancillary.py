@@ -67,6 +67,12 @@ def _stated_kind(product: Product) -> MaskKind | None:
     return None
 
 
+def is_named_as_mask(product: Product) -> bool:
+    """By its name and header alone, so it may yet prove to be an image."""
+    found = _words(product)
+    return not product.has_claimed_bands and ("udm2" in found or (product.is_single_band and bool(found & _MASK_WORDS)))
+
+
 def _words(product: Product) -> set[str]:
     return {*file_names.split_words(product.file.stem), band_roles.normalise_word(product.file.folder.name)}
 
@@ -181,11 +187,11 @@ def _add_masks(image: Product, qualities: Sequence[QualityMask]) -> Product:
 
 def split_dem(products: Sequence[Product]) -> tuple[list[Product], list[Product]]:
     """Split products into images and DEMs. If there are only heights, they count as images."""
-    images = [product for product in products if not _is_dem(product)]
-    return (images, list(filter(_is_dem, products))) if images else (list(products), [])
+    images = [product for product in products if not is_dem(product)]
+    return (images, list(filter(is_dem, products))) if images else (list(products), [])
 
 
-def _is_dem(product: Product) -> bool:
+def is_dem(product: Product) -> bool:
     file = product.file
     if product.claim or len(product.granule.bands) > 1 or file.header.count > 1:
         return False

@@ -85,15 +85,18 @@ def join_names(names: Sequence[str]) -> str:
 
 
 def drop_previews(files: Sequence[File], report: IntakeReport) -> list[File]:
-    """Drop previews and logos by name alone, unopened. They are kept if the user gave them to be compared."""
+    previews = find_previews(files)
+    report.ignore((file.address for file in files if file in previews), IgnoreReason.PREVIEW)
+    return [file for file in files if file not in previews]
+
+
+def find_previews(files: Sequence[File]) -> set[File]:
+    """Previews and logos, by name alone. Those that the user gave to be compared do not count."""
     previews = set(filter(_is_named_as_preview, files))
     others = len(files) - len(previews)
     if others == 0:
-        return list(files)
-    if others < _PAIR:
-        previews = {file for file in previews if not file.given_by_name}
-    report.ignore((file.address for file in files if file in previews), IgnoreReason.PREVIEW)
-    return [file for file in files if file not in previews]
+        return set()
+    return previews if others >= _PAIR else {file for file in previews if not file.given_by_name}
 
 
 def _is_named_as_preview(file: File) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from terrablink.errors import Error
+from terrablink.imagery import archives
 from terrablink.imagery.acquisitions import MAX_ACQUISITIONS
 from terrablink.imagery.delivery import ancillary, band_files, ignored_files
 from terrablink.imagery.delivery.ignored_files import IgnoreReason, IntakeReport
@@ -39,15 +40,25 @@ class Delivery:
 
 def read_delivery(inputs: Iterable[Input], progress: Progress, dem: Input | None = None) -> Delivery:
     """Read files, product folders, archives and addresses. The files of `dem` are skipped if they lie among them."""
-    with _open_datasets() as datasets:
-        dem_addresses = {file.address for file in expand_inputs(datasets, [] if dem is None else [dem])}
-        files = [file for file in expand_inputs(datasets, inputs) if file.address not in dem_addresses]
+    with open_datasets() as datasets:
+        return _sort_files(list_images(datasets, inputs, dem), progress)
+
+
+def list_images(datasets: DatasetPool, inputs: Iterable[Input], dem: Input | None = None) -> list[File]:
+    """The rasters of some inputs, unopened, without those of `dem`."""
+    dem_addresses = {file.address for file in expand_inputs(datasets, [] if dem is None else [dem])}
+    return [file for file in expand_inputs(datasets, inputs) if file.address not in dem_addresses]
+
+
+def read_files(files: Sequence[File], progress: Progress) -> Delivery:
+    """Read some of the files that `list_images` gave."""
+    with open_datasets(files[0].datasets if files else None):
         return _sort_files(files, progress)
 
 
 def read_found(by_folder: Mapping[Path, Sequence[Path]], progress: Progress) -> Delivery:
     """Read only these files of these folders. If all are Terrablink's own exports, there are no products."""
-    with _open_datasets() as datasets:
+    with open_datasets() as datasets:
         files = expand_found(datasets, by_folder)
         if files and all(file.header.is_export for file in files):
             report = IntakeReport()
@@ -58,7 +69,7 @@ def read_found(by_folder: Mapping[Path, Sequence[Path]], progress: Progress) -> 
 
 def read_dem(dem: Input) -> list[Product]:
     """Read a file, or the tiles in a folder: only those that are named like heights, if any are."""
-    with _open_datasets() as datasets:
+    with open_datasets() as datasets:
         files = ignored_files.drop_previews(expand_inputs(datasets, [dem]), IntakeReport())
         products = [Product(read_acquisitions(file)[0], file) for file in files]
     _, named_like_heights = ancillary.split_dem(products)
@@ -69,6 +80,8 @@ def _sort_files(files: Sequence[File], progress: Progress) -> Delivery:
     """Each step returns what remains, and notes in `report` what it dropped."""
     report = IntakeReport()
 
+    for file in files:
+        archives.require_listed(file.address)
     files = ignored_files.drop_previews(files, report)
     claims = _ask_providers(files, progress)
     claims = ignored_files.drop_needless_files(claims, report)
@@ -130,8 +143,9 @@ def _open_products(claims: Mapping[File, Claim | None], report: IntakeReport, pr
 
 
 @contextmanager
-def _open_datasets() -> Iterator[DatasetPool]:
-    with closing(DatasetPool()) as datasets:
+def open_datasets(pool: DatasetPool | None = None) -> Iterator[DatasetPool]:
+    """A pool, whose files are closed afterwards. It can be used again."""
+    with closing(pool or DatasetPool()) as datasets:
         try:
             yield datasets
         except OSError as error:

@@ -172,15 +172,16 @@ def find_distinctive_words(products: Sequence[Product]) -> list[Product]:
 
 def date_from_folders(products: Sequence[Product]) -> list[Product]:
     """Date the undated products by their folders, if those differ. A single folder may be named for the day's work."""
-    found = [_nearest_folder_date(product) for product in products]
+    found = [find_folder_date(product.file) for product in products]
     own = {product.when.date() for product in products if product.when}
     if len({when for when in found if when}) < 2 and not any(when and own == {when.date()} for when in found):
         return list(products)
     return [_set_folder_date(product, when) for product, when in zip(products, found, strict=True)]
 
 
-def _nearest_folder_date(product: Product) -> datetime | None:
-    return next((when for folder in product.file.folders if (when := folder.cached(_parse_folder_date, folder))), None)
+def find_folder_date(file: File) -> datetime | None:
+    """That of the nearest folder which is named by one."""
+    return next((when for folder in file.folders if (when := folder.cached(_parse_folder_date, folder))), None)
 
 
 def _parse_folder_date(folder: Folder) -> datetime | None:
@@ -201,5 +202,5 @@ def finish_dates(products: Sequence[Product]) -> list[Product]:
     for folder in folders if len(folders) > 1 else ():
         dates.refuse_ambiguous(folder.name, f"the folder {folder.name}")
     if len(products) == 1 and not products[0].file.given_by_name:
-        return [_set_folder_date(products[0], _nearest_folder_date(products[0]))]
+        return [_set_folder_date(products[0], find_folder_date(products[0].file))]
     return list(products)

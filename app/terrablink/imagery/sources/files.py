@@ -159,10 +159,20 @@ class File:
             found.append(found[-1].parent)
         return found
 
-    @cached_property
+    @property
     def header(self) -> Header:
-        with self.datasets.open(self.address) as dataset:
-            return read_header(dataset, self.address)
+        if isinstance(self._header, Error):
+            raise self._header
+        return self._header
+
+    @cached_property
+    def _header(self) -> Header | Error:
+        """A failure is kept too, so that a server's retries are sat through once."""
+        try:
+            with self.datasets.open(self.address) as dataset:
+                return read_header(dataset, self.address)
+        except Error as error:
+            return error
 
     @cached_property
     def sample(self) -> Array:

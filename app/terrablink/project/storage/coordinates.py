@@ -40,6 +40,10 @@ def check_pixel_size(size_m: float | None, grid: Grid) -> float | None:
         return None
     if grid.geod:
         raise Error("This imagery has a CRS, which gives the size of its pixels. Leave the pixel size out.")
+    return check_metres(size_m)
+
+
+def check_metres(size_m: float) -> float:
     if not (isinstance(size_m, Real) and _MIN_PIXEL_M <= size_m <= _MAX_PIXEL_M):
         raise Error(f"A pixel cannot be {size_m!r} m wide. Give its side in metres, such as 0.5.")
     return float(size_m)

@@ -15,6 +15,7 @@ from terrablink.change import checkpoint, score_maps
 from terrablink.change.checkpoint import Checkpoint
 from terrablink.errors import Cancelled, Error
 from terrablink.files import writing
+from terrablink.project.storage.records import SITES
 from terrablink.project.storage.store import Store
 
 DATABASE = "project.sqlite"
@@ -25,6 +26,8 @@ FETCHED = "fetched"
 UNFINISHED = "unfinished"
 SAVED_SEARCH = "search.json"
 LOCK = "detection.lock"
+_SITES_BEGUN = "unfinished-sites"
+"""Marks the folder as a project while none of its named sites is done."""
 
 _MAX_SUBFOLDER_LETTERS = 24
 
@@ -39,6 +42,16 @@ def name_subfolder(site: str) -> str:
     return f"{letters or 'site'}-{hashlib.sha256(site.encode(errors='replace')).hexdigest()[:8]}"
 
 
+def join_subfolder(project: Path, subfolder: str) -> Path:
+    """The folder of a site's files. That of a site with no subfolder is the project's own."""
+    return project / SITES / subfolder if subfolder else project
+
+
+def find_site_folder(project: Path, site: str) -> Path:
+    """The folder that a new site of this name will have."""
+    return join_subfolder(project, name_subfolder(site))
+
+
 def is_finished(project: Path) -> bool:
     return (project / DATABASE).exists()
 
@@ -46,20 +59,25 @@ def is_finished(project: Path) -> bool:
 def is_project(path: str | os.PathLike[str]) -> bool:
     """Whether the path is a project, finished or not, or the database within one."""
     path = Path(path)
-    return path.name == DATABASE or is_finished(path) or (path / UNFINISHED / checkpoint.FILE).exists()
+    return path.name == DATABASE or is_finished(path) or _is_begun(path)
+
+
+def _is_begun(path: Path) -> bool:
+    return (path / UNFINISHED / checkpoint.FILE).exists() or (path / _SITES_BEGUN).exists()
 
 
 def _is_vacant(path: Path) -> bool:
     """Whether a folder holds only what comes before a detection: overviews and fetched scenes."""
     overviews = overview_file(path)
     ours = {overviews, overviews.parent, Path(f"{overviews}-journal"), path / LOCK, path / ".DS_Store"}
-    if (path / FETCHED / SAVED_SEARCH).exists():
-        ours |= {path / FETCHED, *(path / FETCHED).rglob("*")}
+    for site in (path, *(path / SITES).glob("*")):
+        if (site / FETCHED / SAVED_SEARCH).exists():
+            ours |= {site.parent, site, site / FETCHED, *(site / FETCHED).rglob("*")}
     return path.is_dir() and all(inner in ours for inner in path.rglob("*"))
 
 
 def _has_fetched_scenes(path: Path) -> bool:
-    return any((path / FETCHED).glob("*/*.tif"))
+    return any((path / FETCHED).glob("*/*.tif")) or any((path / SITES).glob(f"*/{FETCHED}/*/*.tif"))
 
 
 def find_finished_project(path: str | os.PathLike[str]) -> Path:
@@ -68,7 +86,7 @@ def find_finished_project(path: str | os.PathLike[str]) -> Path:
     folder = folder.parent if folder.name == DATABASE else folder
     if is_finished(folder):
         return folder
-    if (folder / UNFINISHED).exists():
+    if (folder / UNFINISHED).exists() or (folder / _SITES_BEGUN).exists():
         raise Error(f"The detection into {folder.name} did not finish. Run it again to resume it.")
     if _has_fetched_scenes(folder):
         raise Error(f"The search into {folder.name} did not finish. Run it again to resume it.")
@@ -96,6 +114,32 @@ def lock_project(path: Path) -> Iterator[None]:
         lock.release()
         if new and not (is_project(path) or _has_fetched_scenes(path)):
             shutil.rmtree(path, ignore_errors=True)
+
+
+@contextmanager
+def expect_sites(path: Path) -> Iterator[None]:
+    """Mark a locked folder as a project until it has a database, so that a run that is stopped before then resumes."""
+    if not is_finished(path):
+        with writing(path):
+            (path / _SITES_BEGUN).touch()
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # only if it is empty
+            (path / SITES).rmdir()
+        if is_finished(path) or not (path / SITES).exists():
+            with suppress(OSError):
+                (path / _SITES_BEGUN).unlink()
+
+
+def remove_unused_site(site_folder: Path) -> None:
+    """Delete the folder of a site that was never stored, unless it holds work to resume or a search."""
+    if not ((site_folder / UNFINISHED).exists() or (site_folder / FETCHED).exists()):
+        shutil.rmtree(site_folder, ignore_errors=True)
+
+
+def discard_checkpoint(site_folder: Path) -> None:
+    shutil.rmtree(site_folder / UNFINISHED, ignore_errors=True)
 
 
 @contextmanager

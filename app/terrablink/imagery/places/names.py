@@ -1,0 +1,47 @@
+"""Naming places after their folders, or else after their files or their coordinates."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from terrablink.imagery.places.grouping import SceneGroup
+
+_TILE = re.compile(r"T?\d\d[C-X][A-Z]{2}|\d{6}")
+"""A Sentinel-2 tile, or a Landsat path and row."""
+
+
+def name_places(groups: Sequence[SceneGroup]) -> list[str]:
+    """A name for each, from what sets it apart from the others. Names may repeat."""
+    folders = [_find_shared_folders(group) for group in groups]
+    places_in_folder = Counter(name for shared in folders for name in set(shared))
+    places_with_path = Counter(map(tuple, folders))
+    places_with_word = Counter(word for group in groups for word in group.words)
+    names = []
+    for group, shared in zip(groups, folders, strict=True):
+        own_folders = [name for name in shared if places_in_folder[name] == 1]
+        telling_folders = [name for name in shared if places_in_folder[name] < len(groups)]
+        words = [word for word in group.dated[0].words if word in group.words]
+        tiles = [word for word in words if _TILE.fullmatch(word) and group.dated[0].is_claimed]
+        telling_words = [word for word in words if places_with_word[word] < len(groups)]
+        if own_folders:
+            names.append(own_folders[-1])
+        elif telling_folders and places_with_path[tuple(shared)] == 1:
+            names.append(" ".join(telling_folders))
+        elif tiles or (telling_words and not group.dated[0].is_claimed):
+            names.append(" ".join(tiles[:1] or telling_words))
+        else:
+            names.append(_describe_position(group) or " ".join(telling_words or shared[-1:]))
+    return names
+
+
+def _find_shared_folders(group: SceneGroup) -> list[str]:
+    """The names of the folders that all of its images lie in, outermost first."""
+    return [name for name in group.dated[0].folders[1:] if all(name in folders for folders in group.folders)]
+
+
+def _describe_position(group: SceneGroup) -> str:
+    """As "35.88N 106.32W". Empty unless it lies on the Earth."""
+    if not (group.footprint and any(scene.grid and scene.grid.on_earth for scene in group.dated)):
+        return ""
+    middle = group.footprint.representative_point()
+    return f"{abs(middle.y):.2f}{'NS'[middle.y < 0]} {abs(middle.x):.2f}{'EW'[middle.x < 0]}"

@@ -1,0 +1,60 @@
+"""The sites that a project was asked to detect and has not: those that failed, and those that still wait."""
+
+import os
+from collections.abc import Iterator, Mapping
+
+import msgspec
+
+from terrablink.imagery.addresses import Address
+from terrablink.imagery.delivery.ignored_files import join_names
+from terrablink.project.storage.store import Store
+
+_MEMO = "unfinished sites"
+
+
+class _Entry(msgspec.Struct, frozen=True, array_like=True):
+    reason: str
+    """Why the site failed. Empty while it waits."""
+    source: str
+    """One of its files, if it has any yet."""
+
+
+class UnfinishedSites(msgspec.Struct):
+    """It belongs to this copy of a project, so it is neither undone nor merged."""
+
+    entries: dict[str, _Entry] = {}
+
+    @classmethod
+    def read(cls, store: Store) -> "UnfinishedSites":
+        stored = store.memo(_MEMO)
+        return msgspec.json.decode(stored, type=cls) if stored else cls()
+
+    def write(self, store: Store) -> None:
+        store.set_memo(_MEMO, msgspec.json.encode(self) if self.entries else None)
+
+    @property
+    def reasons(self) -> dict[str, str]:
+        """By site. The reason is empty for one that only waits."""
+        return {site: entry.reason for site, entry in self.entries.items()}
+
+    def expect(self, sources: Mapping[str, str]) -> None:
+        """Add some sites as waiting, and forget the others whose imagery the user has taken away."""
+        kept = {site: entry for site, entry in self.entries.items() if not _is_gone(entry.source)}
+        self.entries = kept | {site: _Entry("", source) for site, source in sources.items()}
+
+    def note_failure(self, site: str, reason: str, source: str) -> None:
+        self.entries[site] = _Entry(reason, source)
+
+    def discard(self, site: str) -> bool:
+        """Forget a site. True if it was there."""
+        return self.entries.pop(site, None) is not None
+
+    def list_notices(self) -> Iterator[str]:
+        """A sentence for each site that failed, and one for those that wait."""
+        yield from (f"{site} could not be detected. {reason}" for site, reason in self.reasons.items() if reason)
+        if waiting := [site for site, reason in self.reasons.items() if not reason]:
+            yield f"Not yet detected: {join_names(waiting)}. If the detection was stopped, run it again to resume it."
+
+
+def _is_gone(file: str) -> bool:
+    return bool(file) and not Address(file).is_networked and not os.path.exists(file)  # noqa: PTH110 (it never raises)
