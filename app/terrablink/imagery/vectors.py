@@ -144,7 +144,7 @@ def require_every_shape(layer: VectorLayer, name: str) -> None:
         raise Error(f"{name}, feature {first}, cannot be read: {faults[first]}. Mend or remove it.")
 
 
-def place_area(area: shapely.Geometry, crs: str, grid: Grid) -> shapely.Geometry:
+def place_area(area: shapely.Geometry, crs: str | None, grid: Grid) -> shapely.Geometry:
     """In the grid's pixels, without any part that its projection does not reach."""
     parts = (_place_shape(part, crs, grid) for part in shapely.get_parts(area))
     return shapely.union_all([shapely.make_valid(part) for part in parts if part is not None])

@@ -13,8 +13,7 @@ from terrablink.imagery.grid import Grid
 
 _LATTICE_STEPS = 9
 _RADIUS_SLACK = 1.05  # an edge may bulge between the points of the lattice
-_OUTLINE_SEGMENTS = 256  # long edges bend in another projection
-_MIN_OVERLAP_PX = 0.01  # grids that only share an edge do not overlap
+_MIN_OVERLAP = 1e-7  # of the smaller: grids that only share an edge do not overlap
 _SIZE_DIGITS = 2  # pixels of 10 m are of one size, wherever they lie in their zone
 
 
@@ -45,10 +44,7 @@ def move_shapes(shapes_px: Array | shapely.Geometry, source: Grid, target: Grid)
 
 def _move_area(area_px: shapely.Geometry, source: Grid, target: Grid) -> shapely.Geometry:
     """Empty where the target's projection does not reach."""
-    moved = move_shapes(shapely.segmentize(area_px, area_px.length / _OUTLINE_SEGMENTS), source, target)
-    if not np.isfinite(shapely.get_coordinates(moved)).all():
-        return shapely.Polygon()
-    return shapely.make_valid(moved, method="structure", keep_collapsed=False)
+    return vectors.place_area(vectors.to_map(area_px, source), source.crs, target)
 
 
 @lru_cache(maxsize=1024)
@@ -65,8 +61,9 @@ def outline_overlap(grid: Grid, other: Grid) -> shapely.Geometry:
         return shapely.Polygon()
     # The smaller is outlined on the larger, whose projection is sure to reach it.
     small, large = (grid, other) if own.radius < theirs.radius else (other, grid)
-    overlap = outline_grid(large, small) & shapely.box(*large.box.bounds)
-    if overlap.area <= _MIN_OVERLAP_PX * overlap.length:
+    outline = outline_grid(large, small)
+    overlap = outline & shapely.box(*large.box.bounds)
+    if overlap.area <= _MIN_OVERLAP * outline.area:
         return shapely.Polygon()
     return overlap if large is grid else _move_area(overlap, large, small)
 

@@ -31,7 +31,7 @@ Result = TypeVar("Result")
 Periods = Mapping[str, Period]
 """One stretch of time, by site. A site that has no image in it is left out."""
 
-_OFF_THE_GRID, _ON_THE_GRID, _IN_THE_AREA, _SEEN, _MAPPED = range(5)
+_OFF_THE_GRID, _ON_THE_GRID, _IN_THE_AREA, _SEEN, _MAPPED = np.arange(5, dtype=np.uint8)
 """A site's claim to some ground."""
 
 _BLANK_BLOCK_PX = 1024
@@ -105,7 +105,7 @@ def _split_runs(source: MapSource, runs: Runs, *planes: Array) -> tuple[Array, _
     run_of, drawn = runs.decode(np.arange(len(runs.lengths), dtype=np.int32)), source.mask_hand_drawn(runs.box)
     starts = _find_run_starts(run_of, drawn, *planes)
     whole = run_of.ravel()[starts]
-    cover = np.where(runs.in_area[whole], np.uint8(_IN_THE_AREA), np.uint8(_ON_THE_GRID))
+    cover = np.where(runs.in_area[whole], _IN_THE_AREA, _ON_THE_GRID)
     tile = runs.tile.apply(lambda by_run: by_run[..., whole])
     return starts, _SiteRuns(source.site, Calendar.of(source.survey.acquisitions), tile, cover, drawn.ravel()[starts])
 
@@ -157,7 +157,7 @@ def _concatenate_runs(source: MapSource, parts: Sequence[_SiteRuns]) -> _SiteRun
     for part, start, stop in zip(parts, ends[:-1], ends[1:], strict=True):
         for target, values in zip(tile, part.tile, strict=True):
             target[..., start:stop][: len(values)] = values
-    cover = np.concatenate([np.array([_OFF_THE_GRID], np.uint8), *(part.cover for part in parts)])
+    cover = np.concatenate([[_OFF_THE_GRID], *(part.cover for part in parts)])
     drawn = np.concatenate([[False], *(part.drawn for part in parts)])
     return _SiteRuns(source.site, Calendar.of(acquisitions), tile, cover, drawn)
 

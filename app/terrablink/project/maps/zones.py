@@ -167,7 +167,8 @@ def _choose_grids(layer: VectorLayer, name: str, grids: Mapping[str, Grid]) -> d
 
 def _to_pixels(polygons: Array, crs: str | None, grid: Grid) -> shapely.Geometry:
     """As one shape. It is empty where the grid's projection does not reach."""
-    shape_px = vectors.to_pixels(shapely.multipolygons(polygons), crs, grid)
-    if not np.isfinite(shapely.get_coordinates(shape_px)).all():
+    points = shapely.get_coordinates(shape := shapely.multipolygons(polygons))
+    points_px = np.c_[grid.to_pixel(points[:, 0], points[:, 1], crs)]
+    if not np.isfinite(points_px).all():
         return shapely.Polygon()
-    return shapely.make_valid(shape_px, method="structure", keep_collapsed=False)
+    return shapely.make_valid(shapely.set_coordinates(shape, points_px), method="structure", keep_collapsed=False)
