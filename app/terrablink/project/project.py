@@ -48,6 +48,8 @@ from terrablink.project.storage.cue_table import Cue, CueList
 from terrablink.project.storage.records import StoredCue
 from terrablink.project.storage.store import Store
 from terrablink.project.storage.stored_events import VERDICTS, Edit, Event
+from terrablink.project.storage.unfinished_sites import UnfinishedSites
+from terrablink.project.summary import gather_notices
 from terrablink.project.watch import saved_searches, watched_folders
 from terrablink.units import Area
 
@@ -114,9 +116,8 @@ class Project:
     def notices(self) -> list[str]:
         """What was left out of the detection, or could not be done."""
         sites = self.sites()
-        if len(sites) == 1:
-            return sites[0].notices()
-        return [f"{site.name}: {notice}" for site in sites for notice in site.notices()]
+        own = sites[0].notices() if len(sites) == 1 else gather_notices({site.name: site.notices() for site in sites})
+        return [*UnfinishedSites.read(self._journal.store).list_notices(), *own]
 
     def memo(self, key: str) -> bytes | None:
         """A small value that a caller has stored with the project. It is neither undone nor merged."""
@@ -149,6 +150,10 @@ class Project:
     def site(self, name: str | None = None) -> Site:
         """One site, which needs no name if it is the only one."""
         return Site(self._journal, self._journal.get_detection(name).site)
+
+    def unfinished_sites(self) -> dict[str, str]:
+        """Why each site that failed did so, by its name. The reason is empty for one that still waits its turn."""
+        return UnfinishedSites.read(self._journal.store).reasons
 
     def site_of(self, cue_id: str) -> Site:
         return self.site(self._journal.get_cue(cue_id).site)
