@@ -11,6 +11,7 @@ MAX_ROWS = 2_000_000
 SIGMAS_FROM_10_TO_90_PERCENT = 2.56
 """In a Gaussian. The range between those percentiles, over this, is a robust standard deviation."""
 
+_CROWDING_NEIGHBOURS = 12
 _SINGLE_KD_TREE = 4  # FLANN's number for it
 
 
@@ -65,6 +66,13 @@ def find_nearest_rows(rows: Array, count: int) -> tuple[Array, Array]:
     index = cv2.flann_Index(rows, {"algorithm": _SINGLE_KD_TREE})
     numbers, squares = index.knnSearch(rows, min(count, len(rows)), params={"checks": -1})
     return np.sqrt(squares, dtype=float), numbers
+
+
+def measure_crowding(places: Array, precedence: Array, radius: float) -> Array:
+    """From 0 to 1: how close to each place lies one of higher precedence. It falls as a Gaussian of that radius."""
+    distances, near = find_nearest_rows(places, _CROWDING_NEIGHBOURS)
+    closeness = np.exp(-0.5 * (distances / radius) ** 2)
+    return np.where(precedence[near] > precedence[:, None], closeness, 0).max(axis=1)
 
 
 def rank_descending(values: Array) -> Array:

@@ -18,7 +18,7 @@ from terrablink.change.cues.features import embedding
 from terrablink.change.large.large_changes import LEADING_PROMINENCE
 from terrablink.imagery.clouds.cloud_mask import SUSPECTED_CLOUDS
 from terrablink.learning.ranking import PARAMS, PARAMS_WITH_MODEL, Likeness, Ranker, RankingFeatures
-from terrablink.learning.site_turns import weigh_sites
+from terrablink.learning.site_turns import Looks, SiteTurns
 from terrablink.learning.tables import rank_within
 from terrablink.project.log.cue_labels import CueLabels
 from terrablink.project.log.groups import INTERESTS, Group
@@ -116,11 +116,12 @@ class QueueOrder:
         self.learnt: Array = np.zeros(len(table), np.float32)
         """What the labels add to each priority."""
         self.waiting: Array = np.zeros(0, int)
-        """The rows of the unlabelled cues, best first."""
+        """The rows of the unlabelled cues. Those of any one site are best first."""
         self.rows: Array = np.zeros(0, int)
-        """The queue: those of them that are in a head or were set aside."""
+        """The queue: those of them that are in a head or were set aside, best first."""
         self.effect = Effect()
         """Of the last update."""
+        self._tier: Array = np.zeros(len(table), int)
         self._accepted_large: list[int] | None = None
         """The rows of the large changes that are labelled, other than to be ignored."""
 
@@ -139,7 +140,7 @@ class QueueOrder:
         return joined
 
     def _build_rankers(self, accepted_large: list[int]) -> None:
-        tier = self._assign_tiers(accepted_large)
+        tier = self._tier = self._assign_tiers(accepted_large)
         lead, behind = self._choose_leaders(tier), self._count_ahead(tier)
         for cues in self.comparable:
             cues.build_ranker(tier, lead, behind)
@@ -192,13 +193,25 @@ class QueueOrder:
         for cues in self.comparable:
             priority[cues.rows] = cues.ranker.prioritise(cues.locate(labelled), interest[cues.holds(labelled)])
             learnt[cues.rows] = cues.ranker.learnt
-        looked = verdicts.shown[labelled]
-        self.priority = weigh_sites(priority, table.site_number, table.score, labelled[looked], interest[looked] >= 0)
         waiting = np.flatnonzero(verdicts.shown & (verdicts.group < 0))
-        self.waiting = waiting[_sort_best_first(self.priority[waiting] - _SET_ASIDE_PENALTY * verdicts.later[waiting])]
-        self.rows = self.waiting[(self.waiting < table.head_rows) | verdicts.later[self.waiting]]
         self.effect = _count_moves((learnt - self.learnt)[waiting])
-        self.learnt = learnt
+        self.priority, self.learnt = priority, learnt
+        self.waiting = waiting[_sort_best_first(priority[waiting] - _SET_ASIDE_PENALTY * verdicts.later[waiting])]
+        self.rows = self.waiting
+        if len(table.heads) > 1:
+            self._take_turns(verdicts, wanted=interest >= 0)
+
+    def _take_turns(self, verdicts: CueLabels, wanted: Array) -> None:
+        """Interleave the sites' heads. What was set aside stays last."""
+        table, placed = self.table, np.isfinite(self.table.pixels[verdicts.labelled, 0])
+        looked = verdicts.labelled[placed]
+        turns = SiteTurns(Looks(table.site_number[looked], wanted[placed], table.pixels[looked]), len(table.heads))
+        set_aside = verdicts.later[self.waiting]
+        rows = self.waiting[(self.waiting < table.head_rows) & ~set_aside]
+        site, ordinary = table.site_number[rows], self._tier[rows] == 0
+        # Cloud outscores all else, and must not lend its site that strength.
+        self.priority[rows] += turns.weigh(site, table.score[rows] * ordinary)
+        self.rows = np.r_[rows[turns.interleave(site, self.priority[rows], ordinary)], self.waiting[set_aside]]
 
 
 def _count_moves(moves: Array) -> Effect:

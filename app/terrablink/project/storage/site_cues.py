@@ -12,7 +12,7 @@ from terrablink.change.cues import feature_spaces, features
 from terrablink.change.cues.feature_spaces import WEIGHTS, FeatureSpaces
 from terrablink.imagery.grid import Grid
 from terrablink.learning.ranking import Lanes, RankingFeatures
-from terrablink.learning.tables import find_nearest_rows, rank_descending
+from terrablink.learning.tables import measure_crowding, rank_descending
 from terrablink.learning.ward import build_ward_tree
 from terrablink.project.storage.coordinates import peaks_px
 from terrablink.project.storage.records import Detection, StoredCue, unpack_features
@@ -22,7 +22,6 @@ from terrablink.project.storage.store import CueTree, Store
 @dataclass(frozen=True)
 class SiteCueParams:
     crowding_px: float = 10.0
-    crowding_neighbours: int = 12
     suspected_one_in: int = 8
     """So much of a site's head is suspected cloud, for an analyst who brings it back."""
 
@@ -56,9 +55,7 @@ def _measure_crowding(cues: Sequence[StoredCue], grid: Grid) -> Array:
     """From 0 to 1: how close a stronger cue lies. Often it is another part of the same change."""
     scores = np.array([cue.score for cue in cues])
     places = np.nan_to_num(peaks_px(cues, grid), nan=_NOWHERE_PX)
-    distances, near = find_nearest_rows(places, PARAMS.crowding_neighbours)
-    closeness = np.exp(-0.5 * (distances / PARAMS.crowding_px) ** 2)
-    return np.where(scores[near] > scores[:, None], closeness, 0).max(axis=1)
+    return measure_crowding(places, scores, PARAMS.crowding_px)
 
 
 def _assign_depths(cues: Sequence[StoredCue], detection: Detection, promise: Array, rarity: Array) -> Array:
