@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 import shapely
 
-import regions
 import scenes
 import terrablink
 from terrablink.change.cues import features
@@ -128,24 +127,6 @@ def test_the_project_stored_by_format_2_keeps_every_verdict(format_2):
     for spot in format_2.sample("New roofs", 20, extend=True):
         format_2.verify(spot.id, scenes.near(spot, (44.5, 44.5), 6))
     assert format_2.estimate("New roofs").area_px == pytest.approx(288, abs=20)
-
-
-def test_the_project_stored_by_format_3_opens_as_one_site_and_takes_another(tmp_path):
-    """It was labelled, taught, checked and given a third date, which one of two analysts has reviewed."""
-    second = scenes.planted(scenes.ground(64), (20, 20), side=12)
-    third = scenes.planted(second, (45, 45), side=12)
-    scenes.save(tmp_path / "images", scenes.ground(64), scenes.later(second), scenes.later(third, 1))
-    path = shutil.copytree(FIXTURES / "format-3.blink", tmp_path / "old.blink")
-    with terrablink.open(path, analyst="first") as old:
-        ((name, progress),) = old.progress().items()
-        assert (progress.labelled, progress.waiting, old.findings()[0].site) == (1, len(old.queue()), name)
-        assert (old.map("New roofs").area_px, old.estimate("New roofs").checked) == (pytest.approx(288, abs=10), 20)
-        assert not old.news()
-        old.analyst = "second"
-        assert old.news()
-    with terrablink.detect(regions.save_countries(tmp_path, ["zambia"]), path) as grown:
-        assert {cue.site for cue in grown.queue()} == {name, "zambia"}
-        assert list(grown.labels().values()) == ["New roofs"]
 
 
 def test_maps_that_format_2_exported_are_not_taken_for_imagery(tmp_path):

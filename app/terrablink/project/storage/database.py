@@ -13,7 +13,7 @@ from terrablink.errors import Error
 from terrablink.files import to_sqlite_uri, writing
 from terrablink.project.storage import migrations
 
-FORMAT = 4
+FORMAT = 3
 
 Mode = Literal["create", "change", "read"]
 """With "read", a file of an earlier format stays as it is."""

@@ -3,7 +3,7 @@
 import hashlib
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import product
 from pathlib import Path
@@ -92,41 +92,23 @@ def _migrate_format_1(db: sqlite3.Connection) -> None:
         db.execute(statement)
 
 
-def _read_only_detection(db: sqlite3.Connection) -> Detection:
-    """Up to format 3 a project was one site, which had no name."""
+def _migrate_format_2(db: sqlite3.Connection) -> None:
     (stored,) = db.execute("SELECT value FROM meta WHERE key = 'detection'").fetchone() or (b"",)
     fields = msgspec.json.decode(stored)
-    return msgspec.convert(fields | {"site": name_site(msgspec.convert(fields["survey"], Survey))}, Detection)
-
-
-def _read_events(db: sqlite3.Connection) -> list[Event]:
-    events = (msgspec.json.decode(event, type=Event) for (event,) in db.execute("SELECT event FROM log"))
-    return sorted(events, key=lambda event: (event.time, event.id))
-
-
-def _replace_edits(db: sqlite3.Connection, event: Event, edits: Iterable[Edit]) -> None:
-    if (migrated := replace(event, edits=tuple(edits))) != event:
-        db.execute("UPDATE log SET event = ? WHERE id = ?", (msgspec.json.encode(migrated).decode(), event.id))
-
-
-def _migrate_format_2(db: sqlite3.Connection) -> None:
-    detection = _read_only_detection(db)
+    detection = msgspec.convert(fields | {"site": name_site(msgspec.convert(fields["survey"], Survey))}, Detection)
     if not any(Address(file).is_networked or not Path(file).exists() for file in detection.survey.files()):
         with suppress(Error):
             detection = replace(detection, fingerprints=fingerprint_survey(detection.survey, {}))
-    db.execute("UPDATE meta SET value = ? WHERE key = 'detection'", (msgspec.json.encode(detection),))
-    events = _read_events(db)
+    _make_one_site(db, detection)
+    rows = db.execute("SELECT event FROM log").fetchall()
+    events = sorted((msgspec.json.decode(event, type=Event) for (event,) in rows), key=lambda one: (one.time, one.id))
     log = _Format2Log(detection, events)
     for event in events:
-        _replace_edits(db, event, (new for edit in event.edits for new in log.migrate_edit(event, edit)))
-
-
-def _migrate_format_3(db: sqlite3.Connection) -> None:
-    detection = _read_only_detection(db)
-    _make_one_site(db, detection)
-    for event in _read_events(db):
-        edits = (replace(e, site=detection.site) if e.detail or e.field == "reviewed" else e for e in event.edits)
-        _replace_edits(db, event, edits)
+        migrated = (new for edit in event.edits for new in log.migrate_edit(event, edit))
+        edits = tuple(replace(e, site=detection.site) if e.detail or e.field == "reviewed" else e for e in migrated)
+        if edits != event.edits:
+            text = msgspec.json.encode(replace(event, edits=edits)).decode()
+            db.execute("UPDATE log SET event = ? WHERE id = ?", (text, event.id))
 
 
 def _make_one_site(db: sqlite3.Connection, detection: Detection) -> None:
@@ -243,9 +225,5 @@ class _Format2Log:
         return (Edit("verdict", spot_id, None, tuple(ids)) for spot_id, ids in own.items())
 
 
-STEPS: dict[int, Callable[[sqlite3.Connection], None]] = {
-    1: _migrate_format_1,
-    2: _migrate_format_2,
-    3: _migrate_format_3,
-}
+STEPS: dict[int, Callable[[sqlite3.Connection], None]] = {1: _migrate_format_1, 2: _migrate_format_2}
 """By the format that each starts from."""
