@@ -1,0 +1,84 @@
+"""A change on ground that neighbouring tiles share is one cue. The imagery is simulated."""
+
+import pytest
+import shapely
+
+import terrablink
+import tiles
+from tiles import CLEARINGS, SHARED
+
+
+def sites_showing(project, middle):
+    """The site of each waiting or labelled cue that is of a clearing."""
+    cues = [cue for cue in (*project.findings(), *project.queue()) if cue.area_m2 > tiles.CLEARING_M2 / 10]
+    points = {site.name: shapely.Point(tiles.xy(project, site.name, middle)) for site in project.sites()}
+    return sorted(cue.site for cue in cues if project.outline(cue.id).distance(points[cue.site]) < 60)
+
+
+def label_at(project, site, middle):
+    point = shapely.Point(tiles.xy(project, site, middle))
+    cue = next(cue for cue in project.queue() if cue.site == site and project.outline(cue.id).distance(point) < 60)
+    project.label(cue.id, "cleared")
+    return cue.id
+
+
+def test_each_clearing_is_one_cue_in_whichever_order_the_sites_came(tmp_path):
+    images, queues = tiles.save_pair(tmp_path), []
+    for first, second in (("west", "east"), ("east", "west")):
+        terrablink.detect({first: images[first]}, tmp_path / f"{first}.blink").close()
+        with terrablink.add(tmp_path / f"{first}.blink", {second: images[second]}) as project:
+            assert [len(sites_showing(project, middle)) for middle in CLEARINGS] == [1, 1, 1]
+            queues.append({(cue.site, cue.x, cue.y) for cue in project.queue()})
+    assert queues[0] == queues[1]
+
+
+@pytest.mark.parametrize(("middle", "whole_at"), [((60, 122), "east"), ((60, 78), "west")])
+def test_the_cue_that_is_kept_is_not_cut_by_an_edge_or_by_nodata(tmp_path, middle, whole_at):
+    with terrablink.detect(tiles.save_pair(tmp_path, clearings=[middle]), tmp_path / "p.blink") as project:
+        assert sites_showing(project, middle) == [whole_at]
+
+
+def test_a_labelled_cue_is_kept_though_it_is_cut(tmp_path):
+    middle = (60, 122)
+    images = tiles.save_pair(tmp_path, clearings=[middle])
+    with terrablink.detect({"west": images["west"]}, tmp_path / "p.blink") as project:
+        label_at(project, "west", middle)
+    with terrablink.add(tmp_path / "p.blink", {"east": images["east"]}) as project:
+        assert sites_showing(project, middle) == ["west"]
+
+
+@pytest.mark.parametrize("east", [{"hidden": [SHARED]}, {"clearings": [tiles.EAST_ONLY]}])
+def test_a_cue_with_no_twin_stays(tmp_path, east):
+    with terrablink.detect(tiles.save_pair(tmp_path, east=east), tmp_path / "p.blink") as project:
+        assert sites_showing(project, SHARED) == ["west"]
+
+
+def test_changes_of_other_years_at_one_place_are_two_cues_on_ground_that_counts_once(tmp_path):
+    images = tiles.save_pair(tmp_path, east={"days": ("2019-06-06", "2020-06-11")})
+    with terrablink.detect(images, tmp_path / "p.blink") as project:
+        assert sites_showing(project, SHARED) == ["east", "west"]
+        totals = tiles.teach(project).maps().totals("year")
+    areas = [row.area_m2 / tiles.CLEARING_M2 for row in (*totals.rows, *totals.overall)]
+    assert (areas, totals.repeats_ground) == (pytest.approx([2, 2, 3], abs=0.12), True)
+
+
+def test_a_cue_comes_back_when_its_twin_is_not_detected_again(tmp_path):
+    middle = (60, 122)
+    terrablink.detect(tiles.save_pair(tmp_path, clearings=[middle]), tmp_path / "p.blink").close()
+    elsewhere = tiles.save_tile(tmp_path / "moved", (0, 128), tiles.EAST_DAYS, [])
+    with terrablink.detect({"east": elsewhere}, tmp_path / "p.blink") as project:
+        assert sites_showing(project, middle) == ["west"]
+
+
+def test_a_twin_that_comes_with_a_later_date_is_a_repeat(tmp_path):
+    images = tiles.save_pair(tmp_path, east={"days": ("2023-01-01", *tiles.EAST_DAYS)})
+    terrablink.detect({"west": images["west"], "east": images["east"][:2]}, tmp_path / "p.blink").close()
+    with terrablink.add(tmp_path / "p.blink", {"east": images["east"][2:]}) as project:
+        assert [len(sites_showing(project, middle)) for middle in CLEARINGS] == [1, 1, 1]
+
+
+def test_labelling_the_kept_cue_puts_its_ground_in_the_total(tmp_path):
+    middle = (60, 122)
+    with terrablink.detect(tiles.save_pair(tmp_path, clearings=[middle]), tmp_path / "p.blink") as project:
+        label_at(project, "east", middle)
+        assert project.map("cleared").area_m2 == pytest.approx(tiles.CLEARING_M2, rel=0.15)
