@@ -1,5 +1,7 @@
 """A change on ground that neighbouring tiles share is one cue. The imagery is simulated."""
 
+from collections import Counter
+
 import pytest
 import shapely
 
@@ -82,3 +84,23 @@ def test_labelling_the_kept_cue_puts_its_ground_in_the_total(tmp_path):
     with terrablink.detect(tiles.save_pair(tmp_path, clearings=[middle]), tmp_path / "p.blink") as project:
         label_at(project, "east", middle)
         assert project.map("cleared").area_m2 == pytest.approx(tiles.CLEARING_M2, rel=0.15)
+
+
+def count_cues_around(project, middle, radius_m):
+    points = {site.name: shapely.Point(tiles.xy(project, site.name, middle)) for site in project.sites()}
+    return Counter(
+        cue.site for cue in project.queue() if points[cue.site].distance(shapely.Point(cue.x, cue.y)) < radius_m
+    )
+
+
+def test_faint_cues_on_shared_ground_come_from_one_site_unless_it_did_not_see_them(tmp_path):
+    places = [(30, 100), (54, 100), (78, 100)]
+    cases = {"clear": {}, "hidden": {"hidden": places}, "other years": {"days": ("2019-06-06", "2020-06-11")}}
+    counts = {}
+    for case, west in cases.items():
+        with terrablink.detect(
+            tiles.save_pair(tmp_path / case, west, clearings=[]), tmp_path / f"{case}.blink"
+        ) as project:
+            counts[case] = sum((count_cues_around(project, place, 110) for place in places), Counter())
+    assert (counts["clear"].keys(), counts["hidden"].keys()) == ({"west"}, {"east"})
+    assert counts["other years"].keys() == {"west", "east"}

@@ -82,8 +82,7 @@ class Site:
 
     def score_maps(self) -> dict[str, Path]:
         """The file of each scored date, by acquisition id. A copy of the project may have lost it."""
-        scores = self._detection.find_folder(self._journal.path) / folder.SCORES
-        return {acquisition_id: scores / Path(name).name for acquisition_id, name in self._detection.score_maps.items()}
+        return folder.find_score_maps(self._detection, self._journal.path)
 
     def suspected_clouds(self) -> dict[str, CloudMask]:
         """The cloud screen's masks, by acquisition id, for the dates that have any."""

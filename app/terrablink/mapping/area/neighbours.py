@@ -102,11 +102,16 @@ class Neighbours:
     def find_overlapping(self, grid: Grid) -> list[str]:
         return [site for site in self._query(grid) if not outline_overlap(grid, self._grids[site]).is_empty]
 
-    def outline_ceded(self, site: str) -> shapely.Geometry:
-        """In its pixels, the ground that neighbours are given before it, if they saw it too."""
+    def find_ahead(self, site: str) -> list[str]:
+        """The neighbours that are given shared ground before it, if they saw it too."""
         grids = self._grids
-        ahead = (other for other in self.of(site) if (rank_grid(grids[other]), other) < (rank_grid(grids[site]), site))
-        return shapely.union_all([outline_overlap(grids[site], grids[other]) for other in ahead])
+        return [other for other in self.of(site) if (rank_grid(grids[other]), other) < (rank_grid(grids[site]), site)]
+
+    def outline_ceded(self, site: str) -> shapely.Geometry:
+        """In its pixels, what the neighbours that are ahead of it cover."""
+        return shapely.union_all(
+            [outline_overlap(self._grids[site], self._grids[one]) for one in self.find_ahead(site)]
+        )
 
     def find_near(self, site: str) -> list[str]:
         """The other sites that overlap or touch it, and some that only come close."""

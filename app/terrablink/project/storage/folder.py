@@ -15,7 +15,7 @@ from terrablink.change import checkpoint, score_maps
 from terrablink.change.checkpoint import Checkpoint
 from terrablink.errors import Cancelled, Error
 from terrablink.files import writing
-from terrablink.project.storage.records import SITES
+from terrablink.project.storage.records import SITES, Detection
 from terrablink.project.storage.store import Store
 
 DATABASE = "project.sqlite"
@@ -34,6 +34,12 @@ _MAX_SUBFOLDER_LETTERS = 24
 
 def overview_file(project: Path) -> Path:
     return project / CACHE / "overviews.sqlite"
+
+
+def find_score_maps(detection: Detection, project: Path) -> dict[str, Path]:
+    """The file of each of a site's scored dates, by acquisition id."""
+    scores = detection.find_folder(project) / SCORES
+    return {acquisition_id: scores / Path(name).name for acquisition_id, name in detection.score_maps.items()}
 
 
 def name_subfolder(site: str) -> str:

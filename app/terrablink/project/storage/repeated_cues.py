@@ -1,23 +1,29 @@
 """Telling which cues repeat a change that a neighbouring site's cue shows better, so that one change is one cue.
 
-Two detected cues are twins if they lie at one place and their times overlap. Whether a cue is a repeat follows from
-its twins alone, so the order in which sites were stored makes no difference.
+Two detected cues are twins if they lie at one place and their times overlap, and the lesser is a repeat. Only strong
+peaks are sure to get a cue, and so a twin. The faint ones would give shared ground twice the noise of any other, so
+they come from one site alone: the first that scored their place. The order in which sites were stored plays no part.
 """
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from functools import cache
+from itertools import compress
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import shapely
 
 from terrablink.arrays import Array
+from terrablink.change import score_maps
+from terrablink.change.cues.peaks import STRONG_SCORE
 from terrablink.imagery.acquisitions import Survey
-from terrablink.imagery.grid import Grid
+from terrablink.imagery.grid import CELL, Box, Grid
+from terrablink.imagery.raster.datasets import DatasetPool
 from terrablink.mapping.area.neighbours import Neighbours, move_shapes, outline_overlap, rank_grid
 from terrablink.mapping.periods import Calendar
-from terrablink.project.storage import cue_matching
+from terrablink.project.storage import cue_matching, folder
 from terrablink.project.storage.coordinates import outlines_px, peaks_px
 from terrablink.project.storage.records import Detection, StoredCue
 from terrablink.project.storage.store import Store
@@ -29,6 +35,8 @@ class RepeatParams:
     """An outline that comes this near its site's edge is cut by it. Scores are pooled on cells of this side."""
     cut_weight: float = 0.25
     """What a cut cue's evidence counts for. It is kept only if its whole twin is a small or faint part of it."""
+    same_time: float = 0.9
+    """The share of the longer that two stretches of time have in common. A period, too, may lack a tenth."""
 
 
 PARAMS = RepeatParams()
@@ -56,6 +64,8 @@ class _BorderCues(NamedTuple):
     times: Array
     """(cues, 2): when each was last absent, and when it was last growing, as `Calendar` counts."""
     merits: list[_Merit]
+    ceded_ids: set[str]
+    """Of the faint ones that are left to a neighbour, and are not among the rest."""
 
 
 def mark_repeated(
@@ -71,50 +81,104 @@ def mark_repeated(
     The cues of `touched_ids` are never repeats. A site that was detected before, on `former_grid`, may have had other
     neighbours there. `detections`, of all the stored sites, saves reading them.
     """
-    surveys = {name: detection.survey for name, detection in (detections or store.detections()).items()}
-    neighbours = Neighbours({name: survey.grid for name, survey in surveys.items()})
+    sites = _Sites(store, detections or store.detections(), touched_ids)
+    neighbours = sites.neighbours
     affected = [site, *neighbours.of(site), *(neighbours.find_overlapping(former_grid) if former_grid else ())]
-
-    @cache
-    def read_border(name: str) -> _BorderCues:
-        return _read_border_cues(store, name, surveys, neighbours, touched_ids)
-
     for name in dict.fromkeys(affected):
-        of_pairs = (_find_repeats(read_border(name), read_border(other)) for other in neighbours.of(name))
-        store.set_repeated(name, set().union(*of_pairs))
+        store.set_repeated(name, sites.find_repeats(name))
 
 
-def _read_border_cues(
-    store: Store, site: str, surveys: Mapping[str, Survey], neighbours: Neighbours, touched_ids: Container[str]
-) -> _BorderCues:
-    survey, grid = surveys[site], surveys[site].grid
-    shared = shapely.union_all([outline_overlap(grid, surveys[other].grid) for other in neighbours.of(site)])
-    bare = [cue for cue in store.bare_cues(site) if cue.origin == "detected"]
-    longest_px = np.array([cue.area_px for cue in bare])  # as a line of single pixels
-    may_reach = shapely.dwithin(shared, shapely.points(peaks_px(bare, grid)), longest_px)
-    cues = store.cues(cue.id for cue, is_near in zip(bare, may_reach, strict=True) if is_near)
-    outlines = outlines_px(cues, grid)
-    area = shapely.box(*grid.box.bounds)
-    if survey.area_wkt:
-        area &= shapely.from_wkt(survey.area_wkt)
-    is_cut = shapely.dwithin(area.boundary, outlines, PARAMS.edge_px).tolist()
-    merits = [_weigh(cue, grid, cue.id in touched_ids, is_cut=cut) for cue, cut in zip(cues, is_cut, strict=True)]
-    return _BorderCues(grid, outlines, peaks_px(cues, grid), _read_times(cues, survey), merits)
+class _Sites:
+    """It reads the cues of a site once, and only if the site has neighbours."""
+
+    def __init__(self, store: Store, detections: Mapping[str, Detection], touched_ids: Container[str]) -> None:
+        self._store, self._detections, self._touched_ids = store, detections, touched_ids
+        self.neighbours = Neighbours({site: detection.survey.grid for site, detection in detections.items()})
+        self._borders: dict[str, _BorderCues] = {}
+
+    def find_repeats(self, site: str) -> set[str]:
+        if not (others := self.neighbours.of(site)):
+            return set()
+        own = self._get_border(site)
+        return own.ceded_ids.union(*(_find_lesser_twins(own, self._get_border(other)) for other in others))
+
+    def _get_border(self, site: str) -> _BorderCues:
+        if site not in self._borders:
+            self._borders[site] = self._read_border(site)
+        return self._borders[site]
+
+    def _read_border(self, site: str) -> _BorderCues:
+        survey = self._detections[site].survey
+        grid, others = survey.grid, (self._detections[other].survey.grid for other in self.neighbours.of(site))
+        shared = shapely.union_all([outline_overlap(grid, other) for other in others])
+        bare = [cue for cue in self._store.bare_cues(site) if cue.origin == "detected"]
+        longest_px = np.array([cue.area_px for cue in bare])  # as a line of single pixels
+        may_reach = shapely.dwithin(shared, shapely.points(peaks_px(bare, grid)), longest_px)
+        near = list(compress(bare, may_reach))
+        ceded_ids = self._find_ceded(site, near)
+
+        cues = self._store.cues(cue.id for cue in near if cue.id not in ceded_ids)
+        outlines, area = outlines_px(cues, grid), shapely.box(*grid.box.bounds)
+        if survey.area_wkt:
+            area &= shapely.from_wkt(survey.area_wkt)
+        is_cut = shapely.dwithin(area.boundary, outlines, PARAMS.edge_px).tolist()
+        merits = [
+            _weigh(cue, grid, is_labelled=cue.id in self._touched_ids, is_cut=cut)
+            for cue, cut in zip(cues, is_cut, strict=True)
+        ]
+        return _BorderCues(grid, outlines, peaks_px(cues, grid), _read_times(cues, survey), merits, ceded_ids)
+
+    def _find_ceded(self, site: str, cues: Sequence[StoredCue]) -> set[str]:
+        """The ids of the faint cues whose place a neighbour that comes first has scored, in like bands and times."""
+        own = self._detections[site]
+        faint = [
+            cue for cue in cues if cue.pair_score < STRONG_SCORE and not cue.large and cue.id not in self._touched_ids
+        ]
+        peaks, times = peaks_px(faint, own.survey.grid), _read_times(faint, own.survey)
+        ceded = np.zeros(len(faint), bool)
+        for other in (self._detections[name] for name in self.neighbours.find_ahead(site)):
+            if other.bands != own.bands:
+                continue
+            survey, files = other.survey, folder.find_score_maps(other, self._store.file.parent)
+            calendar = Calendar.of(survey.acquisitions)
+            cols, rows = survey.grid.to_pixel(*own.survey.grid.to_xy(*peaks.T), own.survey.grid.crs)
+            for at, acquisition in enumerate(survey.acquisitions[1:], 1):
+                asked = _coincide(times, calendar.earliest[at - 1], calendar.latest[at]) & survey.grid.holds(cols, rows)
+                if asked.any() and acquisition.id in files:
+                    ceded[asked] |= _is_scored(files[acquisition.id], cols[asked], rows[asked])
+        return {cue.id for cue in compress(faint, ceded)}
 
 
-def _weigh(cue: StoredCue, grid: Grid, is_labelled: bool, *, is_cut: bool) -> _Merit:
+def _coincide(times: Array, start: float, end: float) -> Array:
+    """Whether each of some (start, end) is about the same stretch of time."""
+    common = np.minimum(times[:, 1], end) - np.maximum(times[:, 0], start)
+    return common >= PARAMS.same_time * np.maximum(times[:, 1] - times[:, 0], end - start)
+
+
+def _is_scored(score_map: Path, cols: Array, rows: Array) -> Array:
+    """Whether places were clear on both dates. A copy of a project may have lost the file, and then none was."""
+    if not score_map.exists():
+        return np.zeros(len(cols), bool)
+    cell_cols, cell_rows = (cols // CELL).astype(int), (rows // CELL).astype(int)
+    box = Box(int(cell_rows.min()), int(cell_cols.min()), int(cell_rows.max()) + 1, int(cell_cols.max()) + 1)
+    with closing(DatasetPool()) as datasets:
+        levels = score_maps.read_levels(datasets, score_map, box)
+    return levels[cell_rows - box.top, cell_cols - box.left] >= score_maps.LOWEST
+
+
+def _weigh(cue: StoredCue, grid: Grid, *, is_labelled: bool, is_cut: bool) -> _Merit:
     evidence = (cue.area_m2 or 0.0) * cue.score * (PARAMS.cut_weight if is_cut else 1)
     return _Merit(is_labelled, not cue.suspected, not cue.part, evidence, rank_grid(grid), cue.id)
 
 
-def _read_times(cues: list[StoredCue], survey: Survey) -> Array:
+def _read_times(cues: Sequence[StoredCue], survey: Survey) -> Array:
     calendar, index_of = Calendar.of(survey.acquisitions), survey.index_of
     before = [index_of.get(cue.before_frame, 0) for cue in cues]
     until = [cue.first_dates(index_of)[1] for cue in cues]
     return np.c_[calendar.earliest[before], calendar.latest[until]]
 
 
-def _find_repeats(own: _BorderCues, theirs: _BorderCues) -> set[str]:
+def _find_lesser_twins(own: _BorderCues, theirs: _BorderCues) -> set[str]:
     """The ids of those of `own` that have a better twin among `theirs`. Cloud never stands for a change."""
     pairs = ((own.merits[at], theirs.merits[other]) for at, other in _find_twins(own, theirs))
     return {
