@@ -43,3 +43,10 @@ def save_countries(folder, names=tuple(PLACES)):
 def xy(site, pixel):
     """The middle of a pixel, given as row and column, in its site's CRS."""
     return PLACES[site]["transform"] @ tuple(np.add(pixel[::-1], 0.5))
+
+
+def find_clearing(project, site, at=0):
+    """The best waiting cue on one of a site's clearings."""
+    middle = xy(site, CLEARINGS[site][at])
+    cues = (cue for cue in project.queue() if cue.site == site)
+    return next(cue for cue in cues if np.abs(np.subtract((cue.x, cue.y), middle)).max() <= 5 * SIDE)

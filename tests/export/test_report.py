@@ -68,11 +68,11 @@ def test_totals_and_years_are_those_of_the_forced_ground(site):
     assert (figure.area, figure.kind, figure.interval) == ("2.44 ha", "mapped", "")
     assert figure.caution.startswith("Not checked")
     assert [(bar.part, bar.area) for bar in report.chart.bars] == [("2022", "1.00 ha"), ("2023", "1.44 ha")]
-    assert [bar.share for bar in report.chart.bars] == [100 / 144, 1]
+    assert [bar.share for bar in report.chart.bars] == pytest.approx([100 / 144, 1], rel=1e-4)
 
 
 def test_the_map_is_on_the_later_image_with_a_true_scale(site):
-    drawn = gather(site, Wishes()).map
+    drawn = gather(site, Wishes()).sections[0].map
     assert "image of 1 June 2023" in drawn.caption
     assert [key.name for key in drawn.legend] == ["built, 2022", "built, 2023", "Finding"]
     zoom, picture = 1400 / 128, picture_in(drawn.svg)
@@ -117,8 +117,8 @@ def test_groups_and_period_choose_what_is_told(site):
     site.force(square((64, 10), 4), "other")
     report = gather(site, Wishes(groups=("Built",), period=Days(end=date(2022, 12, 31))))
     assert [(figure.group, figure.area) for figure in report.figures] == [("built", "1.00 ha")]
-    assert [row.after for row in report.rows] == ["2022-06-01"]
-    assert "image of 1 June 2022" in report.map.caption
+    assert [row.after for row in report.sections[0].rows] == ["2022-06-01"]
+    assert "image of 1 June 2022" in report.sections[0].map.caption
 
 
 @pytest.mark.parametrize(
@@ -169,23 +169,27 @@ def test_plain_images_and_then_none_at_all(tmp_path):
         project.label(project.queue(1)[0].id, "roof")
         report = gather(project, Wishes())
         assert report.figures[0].area == f"{project.map('roof').area_px} px"
-        assert (report.chart, ">N<" in report.map.svg, ">20 px<" in report.map.svg) == (None, False, True)
+        assert (report.chart, ">N<" in report.sections[0].map.svg, ">20 px<" in report.sections[0].map.svg) == (
+            None,
+            False,
+            True,
+        )
         export(project, tmp_path / "plain.pdf")
     for image in images:
         image.unlink()
     with terrablink.open(tmp_path / "p.blink") as project:
         report = gather(project, Wishes())
-        assert (report.figures, len(report.cards)) == ([], 1)
+        assert (report.figures, len(report.sections[0].cards)) == ([], 1)
         assert "could not be read" in report.notices[0]
         export(project, tmp_path / "none.pdf")
 
 
 def test_of_thousands_of_findings_the_first_are_shown(site, monkeypatch):
-    one = scope.list_records(site, findings_only=True)[0]
-    monkeypatch.setattr(scope, "list_records", lambda *_, **__: [replace(one)] * 5000)
+    one = next(scope.read_records(site, findings_only=True))
+    monkeypatch.setattr(scope, "read_records", lambda *_, **__: [replace(one)] * 5000)
     report = gather(site, Wishes())
-    assert (len(report.rows), len(report.cards)) == (300, 24)
-    assert report.about_findings.startswith("5,000 findings")
+    assert (len(report.sections[0].rows), len(report.sections[0].cards)) == (300, 24)
+    assert report.sections[0].about_findings.startswith("5,000 findings")
 
 
 def test_a_report_is_written_and_says_so_when_the_imagerys_token_is_gone(bucket, tmp_path):
@@ -196,5 +200,5 @@ def test_a_report_is_written_and_says_so_when_the_imagerys_token_is_gone(bucket,
     with terrablink.open(tmp_path / "p.blink") as project:
         project.label(project.queue(1)[0].id, "roof")
         content = gather(project, Wishes())
-    assert len(content.cards) == 1
+    assert len(content.sections[0].cards) == 1
     assert "could not be read" in content.notices[0]

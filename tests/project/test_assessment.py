@@ -211,7 +211,7 @@ def test_a_finding_has_the_maps_area_in_the_reports_one_unit(ann):
     ann.label(scenes.cue_on(ann, WEST).id, "cleared")
     ann.force(polygon(0, 0, 40, SIZE), None)
     report = gather(ann, Wishes())
-    assert report.rows[0].area == report.figures[0].area == "2.88 ha"
+    assert report.sections[0].rows[0].area == report.figures[0].area == "2.88 ha"
     assert report.chart is None
 
 

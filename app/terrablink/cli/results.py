@@ -183,7 +183,7 @@ def export(
     only = Filter(new=new, lasted=lasted) if (new and not news) or lasted is not None else None
     wishes = Wishes(title, summary, groups or None, period, news=news, sites=sites or None)
     with open_project(project) as opened:
-        write(opened, out, overwrite=overwrite, wishes=wishes, only=only)
+        _print_site_files(write(opened, out, overwrite=overwrite, wishes=wishes, only=only), out)
 
 
 @click.command()

@@ -1,19 +1,19 @@
 """The export formats, and writing a project in one of them without losing a file of the user's."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from terrablink.errors import Error
-from terrablink.export import cue_files, score
+from terrablink.export import cue_files, score, site_layers
 from terrablink.export.cue_records import select_ids
-from terrablink.export.report import Wishes, content, remember_wording
-from terrablink.formats.destination import Destination
+from terrablink.export.report import Wishes, choose_sites, content, remember_wording
+from terrablink.formats.destination import Destination, name_site_files
 from terrablink.formats.text import write_csv
 from terrablink.plugins import Registry
-from terrablink.project import Filter, Project, Totals, home, require_unprotected
+from terrablink.project import Filter, Project, Site, Totals, home, require_unprotected
 from terrablink.units import HECTARE, Area, round_area
 
 
@@ -34,23 +34,37 @@ class Format:
     """For a GeoPackage, the layers that it writes. The draft then starts with all that the user's file holds."""
     holds_labels: bool = True
     """If not, any of the user's projects may replace an unedited one."""
+    takes_sites: bool = False
+    """Whether its `write` is given the list of the chosen sites last."""
+    of_one_site: bool = False
+    """Whether a file holds one grid. Each chosen site then gets a file, and `write` is given that `Site` last."""
+    site_layers: tuple[str, ...] = ()
+    """The layers that it writes too for a project of several sites."""
 
 
-def _write_gltf(project: Project, path: Path) -> None:
+def _write_gltf(project: Project, path: Path, site: Site) -> None:
     from terrablink.export.gltf import write_gltf  # no other format needs VTK, which is slow to load
 
-    write_gltf(project, path)
+    write_gltf(project, path, site)
 
 
 _BUILT_IN = {
     "html": Format("Report", (".html",), content.write_html, takes_wishes=True),
     "pdf": Format("Report as PDF", (".pdf",), content.write_pdf, takes_wishes=True),
-    "gpkg": Format("GeoPackage", (".gpkg",), cue_files.write_geopackage, takes_filter=True, layers=cue_files.LAYERS),
-    "geojson": Format("GeoJSON", (".geojson", ".json"), cue_files.write_geojson, takes_filter=True),
+    "gpkg": Format(
+        "GeoPackage",
+        (".gpkg",),
+        cue_files.write_geopackage,
+        takes_filter=True,
+        layers=cue_files.LAYERS,
+        takes_sites=True,
+        site_layers=site_layers.LAYERS,
+    ),
+    "geojson": Format("GeoJSON", (".geojson", ".json"), cue_files.write_geojson, takes_filter=True, takes_sites=True),
     "csv": Format("CSV", (".csv",), cue_files.write_spreadsheet, takes_filter=True),
-    "kmz": Format("KMZ", (".kmz",), cue_files.write_kmz, takes_filter=True),
-    "gltf": Format("3D scene as glTF", (".gltf",), _write_gltf),
-    "tif": Format("Score as a COG", (".tif", ".tiff"), score.write_score, holds_labels=False),
+    "kmz": Format("KMZ", (".kmz",), cue_files.write_kmz, takes_filter=True, takes_sites=True),
+    "gltf": Format("3D scene as glTF", (".gltf",), _write_gltf, of_one_site=True),
+    "tif": Format("Score as a COG", (".tif", ".tiff"), score.write_score, holds_labels=False, of_one_site=True),
     "npz": Format("Training set", (".npz",), cue_files.write_training_set, takes_filter=True),
 }
 
@@ -87,40 +101,71 @@ def export(
     overwrite: bool = False,
     wishes: Wishes | None = None,
     only: Filter | Iterable[str] | None = None,
-) -> None:
-    """Write the format that the suffix names, whole or not at all.
+) -> list[Path]:
+    """Write the format that the suffix names, whole or not at all, and return the files that were written.
 
     Without `overwrite`, it raises `WouldOverwrite` rather than replace anything but an unedited export.
-    `wishes` are for reports alone. `only` is a filter, or ids, for the formats that list cues.
+    `wishes` are for reports, but for their `sites`. `only` is a filter, or ids, for the formats that list cues.
+    A format that holds one grid gives a file for each site, as score-north.tif for score.tif.
     """
     target = Path(path).expanduser().absolute()
     if (name := _find_format_name(target)) is None:
         suffixes = ", ".join(suffix for known in FORMATS.values() for suffix in known.suffixes)
         raise Error(f"{target.name} names no format. End the name in one of: {suffixes}.")
     chosen = FORMATS[name]
-    if wishes not in (None, Wishes()) and not chosen.takes_wishes:
-        raise Error(f"A title, summary, groups and period are for reports, and {target.name} is not .html or .pdf.")
-    if only is not None and not chosen.takes_filter:
-        suffixes = ", ".join(known.suffixes[0] for known in FORMATS.values() if known.takes_filter)
-        raise Error(f"{target.name} cannot follow a filter. These can: {suffixes}.")
+    _require_suited(chosen, target, wishes or Wishes(), has_filter=only is not None)
 
     project.refresh()
-    ids = None if only is None else select_ids(project, only)
-    if ids is not None and not ids:
-        raise Error("No cue passes the filter, so there is nothing to export.")
+    sites = choose_sites(project, wishes.sites if wishes else None)
+    arguments: list[object] = []
+    if chosen.takes_wishes:
+        arguments.append(wishes or Wishes())
+    elif chosen.takes_filter:
+        arguments.append(_select_cues(project, only, sites))
+    if chosen.takes_sites:
+        arguments.append(sites)
+    files = {target: arguments}
+    if chosen.of_one_site:
+        paths = name_site_files(target, [site.name for site in sites])
+        files = {paths[site.name]: [*arguments, site] for site in sites}
 
-    require_unprotected(target, (site.survey for site in project.sites()))
-    receipts = _Receipts(project, for_any_project=not chosen.holds_labels)
-    destination = Destination(target, chosen.layers, overwrite=overwrite, receipts=receipts)
-    with destination.draft() as draft, FORMATS.report_failures(name):
-        if chosen.takes_wishes:
-            chosen.write(project, draft, wishes or Wishes())
-        elif chosen.takes_filter:
-            chosen.write(project, draft, ids)
-        else:
-            chosen.write(project, draft)
+    destinations = [_make_destination(project, chosen, file, overwrite=overwrite) for file in files]
+    with ExitStack() as drafting:
+        drafts = [drafting.enter_context(destination.draft()) for destination in destinations]
+        with FORMATS.report_failures(name):
+            for draft, own_arguments in zip(drafts, files.values(), strict=True):
+                chosen.write(project, draft, *own_arguments)
     if wishes and chosen.takes_wishes:
         remember_wording(project, wishes)
+    return list(files)
+
+
+def _require_suited(chosen: Format, target: Path, wishes: Wishes, *, has_filter: bool) -> None:
+    if replace(wishes, sites=None) != Wishes() and not chosen.takes_wishes:
+        raise Error(f"A title, summary, groups and period are for reports, and {target.name} is not .html or .pdf.")
+    if has_filter and not chosen.takes_filter:
+        suffixes = ", ".join(known.suffixes[0] for known in FORMATS.values() if known.takes_filter)
+        raise Error(f"{target.name} cannot follow a filter. These can: {suffixes}.")
+    knows_sites = chosen.takes_wishes or chosen.takes_filter or chosen.takes_sites or chosen.of_one_site
+    if wishes.sites is not None and not knows_sites:
+        raise Error(f"The format {chosen.title!r} is of the whole project. Leave out the choice of sites.")
+
+
+def _select_cues(project: Project, only: Filter | Iterable[str] | None, sites: Sequence[Site]) -> frozenset[str] | None:
+    """None stands for all."""
+    if only is None:
+        return None if len(sites) == len(project.sites()) else select_ids(project, Filter(), sites)
+    if not (ids := select_ids(project, only, sites)):
+        raise Error("No cue passes the filter, so there is nothing to export.")
+    return ids
+
+
+def _make_destination(project: Project, chosen: Format, target: Path, *, overwrite: bool) -> Destination:
+    sites = project.sites()
+    require_unprotected(target, (site.survey for site in sites))
+    layers = chosen.layers + chosen.site_layers if len(sites) > 1 else chosen.layers
+    receipts = _Receipts(project, for_any_project=not chosen.holds_labels)
+    return Destination(target, layers, overwrite=overwrite, receipts=receipts)
 
 
 def write_totals(project: Project, totals: Totals, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:

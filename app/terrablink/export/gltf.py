@@ -16,11 +16,11 @@ from vtkmodules.vtkRenderingCore import vtkActor, vtkPolyDataMapper, vtkRenderer
 from vtkmodules.vtkRenderingOpenGL2 import vtkGenericOpenGLRenderWindow
 
 from terrablink.arrays import Array
-from terrablink.export.cue_records import CueRecord, list_records
+from terrablink.export.cue_records import CueRecord, read_records
 from terrablink.export.pictures import ColourImagery, PictureFrame, open_pictures, paint
 from terrablink.formats.text import parse_colour
 from terrablink.imagery import vectors
-from terrablink.project import Project
+from terrablink.project import Project, Site, SiteMaps
 from terrablink.view.terrain import Terrain
 
 _TEXTURE_PX = 2048
@@ -41,23 +41,22 @@ class _Part(NamedTuple):
     extras: dict[str, object]
 
 
-def write_gltf(project: Project, path: Path) -> None:
-    with open_pictures(project) as pictures:
-        terrain = Terrain.read(pictures.reader.stack, project.site().survey)
-        ground = _make_ground(project, terrain, pictures)
+def write_gltf(project: Project, path: Path, site: Site) -> None:
+    with open_pictures(site) as pictures:
+        terrain = Terrain.read(pictures.reader.stack, site.survey)
+        ground = _make_ground(project.maps().at(site.name), terrain, pictures)
     groups: dict[str, list[CueRecord]] = defaultdict(list)
-    for record in list_records(project, findings_only=True):
-        groups[record.fields.group].append(record)
+    for record in read_records(project, findings_only=True):
+        if record.fields.site == site.name:
+            groups[record.fields.group].append(record)
     parts = [ground, *(_make_findings(name, records, terrain) for name, records in groups.items())]
     path.write_text(json.dumps(_to_gltf(parts)), "utf-8")
 
 
-def _make_ground(project: Project, terrain: Terrain, pictures: ColourImagery) -> _Part:
-    grid, maps = terrain.grid, project.maps().at()
+def _make_ground(maps: SiteMaps, terrain: Terrain, pictures: ColourImagery) -> _Part:
+    grid = terrain.grid
     frame = PictureFrame.of(grid, grid.box, min(_TEXTURE_PX, _MAX_TEXTURE_ZOOM * max(grid.box.shape)))
-    acquisition = pictures.choose_later_acquisition(
-        project.site().survey.acquisitions[1:], None if maps.is_empty else maps
-    )
+    acquisition = pictures.choose_later_acquisition(maps.survey.acquisitions[1:], None if maps.is_empty else maps)
     picture = pictures.render(acquisition, frame)
     if not maps.is_empty:
         numbers = frame.warp(frame.read_map(maps).to_classes(maps.period()), 0)

@@ -1,7 +1,7 @@
 """The imagery in colour and with the map's north up, for people to look at."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
 import cv2
@@ -9,6 +9,7 @@ import numpy as np
 from affine import Affine
 
 from terrablink.arrays import Array
+from terrablink.errors import Error
 from terrablink.formats.text import parse_colour
 from terrablink.imagery import band_roles
 from terrablink.imagery.acquisitions import Acquisition
@@ -16,9 +17,10 @@ from terrablink.imagery.clear_dates import find_clear_dates
 from terrablink.imagery.grid import Box, Grid
 from terrablink.imagery.masks import NODATA
 from terrablink.imagery.pixels import Pixels
+from terrablink.imagery.raster.datasets import DatasetPool
 from terrablink.imagery.reader import Reader
 from terrablink.imagery.stretch import Stretch
-from terrablink.project import MapTile, Project, SiteMaps
+from terrablink.project import MapTile, Site, SiteMaps
 
 BLANK_GREY = 228
 
@@ -138,11 +140,26 @@ def _contrast(pixels: Pixels, mapped: Array) -> float:
     return float(np.linalg.norm(inside.mean(axis=1) - outside.mean(axis=1)) / spread)
 
 
+def can_read_imagery(site: Site) -> bool:
+    """Neither a missing file nor an expired token may keep a site's findings from being reported."""
+    if site.missing_imagery():
+        return False
+    addresses = (next(acquisition.addresses()) for acquisition in site.survey.acquisitions)
+    try:
+        with closing(DatasetPool()) as datasets:
+            for address in (one for one in addresses if one.remote):
+                with datasets.open(address):
+                    pass
+    except Error:
+        return False
+    return True
+
+
 @contextmanager
-def open_pictures(project: Project) -> Iterator[ColourImagery]:
-    project.site().require_imagery()
-    cloud_masks, use_quality = project.site().suspected_clouds(), project.site().settings.cloud_masks
-    with Reader(project.site().survey, cloud_masks, project.site().overview_file, use_quality=use_quality) as reader:
+def open_pictures(site: Site) -> Iterator[ColourImagery]:
+    site.require_imagery()
+    use_quality = site.settings.cloud_masks
+    with Reader(site.survey, site.suspected_clouds(), site.overview_file, use_quality=use_quality) as reader:
         yield ColourImagery(reader)
 
 

@@ -16,15 +16,16 @@ from terrablink.formats.cog import BLOCK_PX, create_cog
 from terrablink.imagery.grid import CELL, Box, Grid
 from terrablink.imagery.own_exports import EXPORT_TAG
 from terrablink.imagery.raster.datasets import DatasetPool
-from terrablink.project import Project
+from terrablink.project import Project, Site
 
 
-def write_score(project: Project, path: Path) -> None:
-    """Write float32 on the project's grid: a band for each date that was scored, NaN where nothing was seen."""
-    grid, files = project.site().survey.grid, project.site().score_maps()
-    scored = [acquisition for acquisition in project.site().survey.acquisitions if acquisition.id in files]
+def write_score(project: Project, path: Path, site: Site) -> None:
+    """Write float32 on the site's grid: a band for each date that was scored, NaN where nothing was seen."""
+    grid, files = site.survey.grid, site.score_maps()
+    scored = [acquisition for acquisition in site.survey.acquisitions if acquisition.id in files]
     if not scored or not all(files[acquisition.id].exists() for acquisition in scored):
-        raise Error(f"{project.path.name} holds no score maps, or has lost some. Detect on two or more dates.")
+        holder = f"The site {site.name}" if len(project.sites()) > 1 else project.path.name
+        raise Error(f"{holder} holds no score maps, or has lost some. Detect on two or more dates.")
     checksums = []
     with create_cog(path, grid, "float32", np.nan, bands=len(scored), resampling="average") as dataset:
         dataset.update_tags(**{EXPORT_TAG: "score"})

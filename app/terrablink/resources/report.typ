@@ -18,6 +18,8 @@
   set text(dir: if leftward { rtl } else { ltr })
   block(width: 100%, words)
 }
+// A long name without spaces may break anywhere, and so stays in its cell.
+#let wrapped(words) = words.replace(regex("\S{12,}"), found => found.text.clusters().join("\u{200b}"))
 #let isolated(words) = "\u{2068}" + words + "\u{2069}"
 #let ruled(headings, cells, ..options) = {
   set text(size: 8.5pt)
@@ -53,9 +55,13 @@
 #report.notices.map(notice).join()
 #for paragraph in report.summary { text(size: 11pt, own(paragraph)) }
 
-#let card((row, svg, facts)) = block(breakable: false, {
+#let overview = report.overview
+#if overview != none { block(above: 12pt, text(size: 11pt, [*#overview.lead* #overview.silent.join(" ")])) }
+
+#let card((row, svg, facts), site: none) = block(breakable: false, {
   set block(spacing: 5pt)
   set par(spacing: 6pt, leading: 0.5em)
+  if site != none { block(quiet(isolated(shortened(site, 50)))) }
   block(strong[#row.number. #isolated(row.group), #row.area])
   drawing(svg, width: 100%, alt: "Before and after")
   grid(columns: (1fr, 1fr), align: center, quiet[Before #row.before], quiet[After #row.after])
@@ -101,27 +107,61 @@
   })
 ]
 
-= What could not be seen
-#list(spacing: 0.9em, ..report.limits)
-
 #let key((name, colour, sign)) = {
   let stripes = tiling(size: (3pt, 3pt), line(start: (0pt, 3pt), end: (3pt, 0pt), stroke: 0.8pt + rgb(colour)))
   let signs = (
     outline: square(size: 8pt, stroke: 1.2pt + rgb(colour), fill: rgb(colour).transparentize(65%)),
     hatch: square(size: 8pt, stroke: 0.5pt + grey, fill: stripes),
-    marker: circle(radius: 4pt, stroke: 0.7pt + ink),
+    marker: circle(radius: 4pt, stroke: 0.7pt + ink, fill: rgb(colour)),
   )
   box(text(size: 9pt)[#box(signs.at(sign), baseline: 1pt) #h(2pt) #name #h(9pt)])
 }
-= Where
-#block(breakable: false, {
-  // Without totals there is room for it on the first page.
-  let height = if report.figures == () { 125mm } else { 205mm }
-  let width = calc.clamp((height * report.map.aspect).mm(), 60, 170) * 1mm
-  drawing(report.map.svg, width: width, alt: "Map of the changes")
-  block(report.map.legend.map(key).join(" "))
-  quiet(report.map.caption)
+#let legend(map) = block(map.legend.map(key).join(" "))
+#let map-figure(map, width, alt: "Map of the changes") = block(breakable: false, {
+  drawing(map.svg, width: width, alt: alt)
+  legend(map)
+  quiet(map.caption)
 })
+
+// It wraps where it would take the room of the sites' names.
+#let narrow(words) = context {
+  if measure(words).width > 21mm { box(width: 21mm, wrapped(words)) } else { box(words) }
+}
+#let site-cells(row) = {
+  let sign = box(circle(radius: 3pt, fill: rgb(row.colour), stroke: 0.6pt + ink))
+  let name = isolated(wrapped(shortened(row.name, 60)))
+  (
+    box(sign + h(4pt) + str(row.number)),
+    if row.has_section { link(label(row.anchor), text(fill: accent, name)) } else { name }
+      + if row.place != "" { linebreak() + box(text(size: 7.5pt, fill: grey, row.place)) },
+    row.dates.map(box).join(linebreak()),
+    ..if row.cells == () {
+      (table.cell(colspan: overview.headings.len(), align: start, wrapped(shortened(row.remark, 300))),)
+    } else { row.cells.map(narrow) },
+  )
+}
+#if overview != none [
+  #if overview.locator != none [
+    = Where
+    #map-figure(overview.locator, 100%, alt: "Map of the sites")
+    #overview.unplaced
+  ]
+  #block(breakable: overview.rows.len() > 12, above: 20pt)[
+    = By site
+    #set table.cell(breakable: false)
+    #set par(leading: 0.45em)
+    #ruled(
+      ("No.", "Site", "Images", ..overview.headings.map(name => narrow(shortened(name, 24)))),
+      (overview.rows.map(site-cells), [], table.cell(colspan: 2)[*All sites*], overview.footer.map(strong)).flatten(),
+      columns: (auto, 1fr, auto) + (auto,) * overview.headings.len(),
+      align: (x, y) => if x > 2 { right } else { start },
+    )
+    #quiet(overview.about_table)
+  ]
+]
+
+= What could not be seen
+#list(spacing: 0.9em, ..report.limits)
 
 #let row-cells(row) = (
   str(row.number),
@@ -131,23 +171,85 @@
   row.position,
   own(shortened(row.note, 120)),
 )
-// A short table stays on one page with its heading.
-#block(breakable: report.rows.len() > 20, above: 20pt)[
-  = Findings
-  #block(sticky: report.rows != (), report.about_findings)
-  #if report.rows != () {
+#let findings(section) = {
+  block(sticky: section.rows != (), section.about_findings)
+  if section.rows != () {
     ruled(
       ("No.", "Group", "Last absent", "First seen", "Area", "Position", "Note"),
-      report.rows.map(row-cells).flatten(),
+      section.rows.map(row-cells).flatten(),
       columns: (auto,) * 6 + (1fr,),
       align: (x, y) => if x == 4 { right } else { start },
     )
   }
-]
-#if report.cards != () {
-  v(8pt)
-  grid(columns: (1fr, 1fr), gutter: 14pt, ..report.cards.map(card))
 }
+#let cards(section, site: none) = if section.cards != () {
+  v(8pt)
+  grid(columns: (1fr, 1fr), gutter: 14pt, ..section.cards.map(card.with(site: site)))
+}
+
+#let site-total((group, colour, area, kind)) = block(fill: rgb("#f3f6f9"), inset: 8pt, width: 100%, spacing: 6pt)[
+  #dot(colour)*#isolated(shortened(group, 40))*
+  #block(above: 7pt)[#text(size: 15pt, weight: "bold", area) #h(2pt) #kind]
+]
+#let site-section(section) = {
+  // A lone card fits beside a smaller map, whose legend then goes below it.
+  let has-one-card = section.cards.len() == 1
+  let beside = {
+    section.notices.map(notice).join()
+    section.totals.map(site-total).join()
+    section.facts.map(fact => block(above: 8pt, quiet(fact))).join()
+    if has-one-card {
+      block(above: 10pt, card(section.cards.first()))
+    } else if section.map != none {
+      block(above: 12pt, legend(section.map) + quiet(section.map.caption))
+    }
+  }
+  block(breakable: section.totals.len() > 8, above: 22pt, {
+    line(length: 100%, stroke: 1pt + accent)
+    [#heading(level: 2)[#section.number. #isolated(section.name)] #label("site-" + str(section.number))]
+    block(quiet(section.subtitle))
+    if section.map == none { beside } else {
+      let most = if has-one-card { 80 } else { 108 }
+      let width = calc.clamp(most * section.map.aspect, 60, most) * 1mm
+      let map = if has-one-card { map-figure(section.map, 100%) } else {
+        drawing(section.map.svg, width: 100%, alt: "Map of the changes")
+      }
+      grid(columns: (width, 1fr), gutter: 14pt, map, beside)
+    }
+  })
+  findings(section)
+  if section.cards.len() > 1 { cards(section, site: if section.cards.len() > 2 { section.name }) }
+}
+#let thumbnail((title, area, map)) = block(breakable: false, {
+  block(strong[#isolated(shortened(title, 30)), #area])
+  drawing(map.svg, width: calc.min(map.aspect, 1) * 100%, alt: "Map of the changes")
+  legend(map)
+})
+
+#if overview == none [
+  #let section = report.sections.first()
+  = Where
+  // Without totals there is room for it on the first page.
+  #let height = if report.figures == () { 125mm } else { 205mm }
+  #map-figure(section.map, calc.clamp((height * section.map.aspect).mm(), 60, 170) * 1mm)
+  // A short table stays on one page with its heading.
+  #block(breakable: section.rows.len() > 20, above: 20pt)[
+    = Findings
+    #findings(section)
+  ]
+  #cards(section)
+] else [
+  #show heading.where(level: 2): set text(size: 14pt, fill: ink)
+  #show heading.where(level: 2): set block(above: 10pt, below: 8pt)
+  = Findings by site
+  #block(sticky: report.sections != (), overview.about_sections)
+  #report.sections.map(site-section).join()
+  #if overview.thumbnails != () [
+    = Mapped, with no findings
+    #block(sticky: true, overview.about_thumbnails)
+    #grid(columns: (1fr,) * 3, gutter: 14pt, ..overview.thumbnails.map(thumbnail))
+  ]
+]
 
 = Method
 #report.method.map(par).join()
@@ -156,5 +258,5 @@
 #block(breakable: sources.len() > 12, above: 20pt)[
   = Sources
   #report.made_from.map(par).join()
-  #ruled(headings, sources.flatten(), columns: (auto,) * (headings.len() - 1) + (1fr,))
+  #ruled(headings, sources.map(((first, ..rest)) => (shortened(first, 30), ..rest)).flatten(), columns: (auto,) * (headings.len() - 1) + (1fr,))
 ]

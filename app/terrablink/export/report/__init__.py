@@ -1,17 +1,18 @@
 """The report, as HTML and as PDF. This file has its options, and the wording that a project remembers.
 
-`content.py` gathers what the report says, from `scope.py`, `area_figures.py`, `site_map.py`, `findings.py` and
-`provenance.py`, and has the two writers.
+`content.py` gathers what the report says, and has the two writers. `scope.py` resolves the options, `sections.py` reads
+one site after another, and `overview.py` and `locator.py` show several sites together.
 """
 
 import hashlib
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
 from terrablink.errors import Error
-from terrablink.project import Days, Group, Project, find_acquisitions_within
+from terrablink.project import Days, Group, Project, Site, find_acquisitions_within
 
 _MEMO = "report:{}"
 
@@ -67,11 +68,40 @@ def remember_wording(project: Project, wishes: Wishes) -> None:
 
 
 def _digest_subject(project: Project, wishes: Wishes) -> str:
-    """A suffix for memo keys that stands for the groups and images which a report is about."""
-    acquisitions = project.site().survey.acquisitions
-    dates, groups = find_acquisitions_within(acquisitions, wishes.period), choose_groups(project, wishes.groups)
-    facts = [acquisitions[dates[0] - 1].id, acquisitions[dates[-1]].id, *sorted(group.key for group in groups)]
+    """A suffix for memo keys that stands for the groups, sites and images which a report is about."""
+    facts, has_several = [], len(project.sites()) > 1
+    for site, dates in choose_dates(choose_sites(project, wishes.sites), wishes.period).items():
+        acquisitions = site.survey.acquisitions
+        facts += [acquisitions[dates[0] - 1].id, acquisitions[dates[-1]].id]
+        if has_several:
+            facts.append(site.name)
+    facts += sorted(group.key for group in choose_groups(project, wishes.groups))
     return f":{hashlib.sha256(repr(facts).encode()).hexdigest()[:16]}"
+
+
+def choose_sites(project: Project, names: tuple[str, ...] | None) -> list[Site]:
+    """In the project's order."""
+    if names is None:
+        return project.sites()
+    if not names:
+        raise Error("No site is chosen. Name one or more, or leave the choice out for all of them.")
+    chosen = {project.site(name) for name in ([names] if isinstance(names, str) else names)}
+    return [site for site in project.sites() if site in chosen]
+
+
+def choose_dates(sites: Sequence[Site], period: Days | None) -> dict[Site, list[int]]:
+    """The numbers of the images on which a change of the period can be first present, at each site that has any."""
+    found, refusals = {}, []
+    for site in sites:
+        try:
+            found[site] = find_acquisitions_within(site.survey.acquisitions, period)
+        except Error as refusal:
+            refusals.append(refusal)
+    if found:
+        return found
+    if len({str(refusal) for refusal in refusals}) == 1:
+        raise refusals[0]
+    raise Error(f"No site has an image that can show a change in that period. At {sites[0].name}: {refusals[0]}")
 
 
 def choose_groups(project: Project, names: tuple[str, ...] | None) -> list[Group]:

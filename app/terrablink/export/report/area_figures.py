@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field, replace
 
 from terrablink.errors import Error
-from terrablink.export.report.scope import Scope, format_day
+from terrablink.export.report.scope import Scope, format_in, format_span
+from terrablink.imagery.delivery.ignored_files import join_names
 from terrablink.project import Estimate, Group, Project, Total, Totals
-from terrablink.units import Unit, format_count, format_percent, format_share_range
+from terrablink.units import PIXEL, Area, Unit, choose_unit, format_count, format_percent, format_share_range
 
 
 @dataclass(frozen=True)
@@ -43,13 +44,16 @@ class Chart:
 
 
 def make_figures(project: Project, scope: Scope, totals: Totals) -> list[AreaFigure]:
-    return [_make_figure(project, scope, *pair, totals.unit) for pair in zip(scope.groups, totals.rows, strict=True)]
+    return [_make_figure(project, scope, *pair, totals) for pair in zip(scope.groups, totals.rows, strict=True)]
 
 
-def _make_figure(project: Project, scope: Scope, group: Group, total: Total, unit: Unit) -> AreaFigure:
+def _make_figure(project: Project, scope: Scope, group: Group, total: Total, totals: Totals) -> AreaFigure:
     """It leads with the estimate if that is of the report's own dates, and otherwise with the map's area."""
-    area, kind = ("Not seen", "") if total.unknown else (unit.format(total.area), "mapped")
-    mapped = AreaFigure(group.name, group.colour, area, kind, _describe_not_seen(total, unit))
+    unit = totals.unit
+    area, kind = describe_area(total, unit)
+    mapped = AreaFigure(group.name, group.colour, area, kind, describe_not_seen(total, unit))
+    if totals.missing:
+        return replace(mapped, caution="Not all of the imagery could be read, so there is no interval.")
     try:
         estimate = project.estimate(group.name)
     except Error:
@@ -59,13 +63,15 @@ def _make_figure(project: Project, scope: Scope, group: Group, total: Total, uni
         return replace(
             mapped, caution=f"The check has no figure yet: {answers} would carry much of it. Look again first."
         )
-    estimated, interval = unit.format(estimate.area), _format_interval(estimate, unit)
+    estimated, interval = format_in(unit, estimate.area), _format_interval(estimate, unit)
     spots, accuracy = _describe_sample(estimate), _describe_accuracy(estimate)
     cautions = _list_cautions(estimate, unit)
-    first, last = (project.site().survey.acquisitions[at] for at in estimate.dates)
-    if (first, last) != (scope.acquisitions[0], scope.acquisitions[-1]):
-        other = f"From {format_day(first)} to {format_day(last)}, {spots} give {estimated} ({interval})."
-        cautions.insert(0, "The check is of other dates than this report, so this figure has no interval of its own.")
+    if estimate.dates_by_site != {own.site.name: own.dates for own in scope.sites}:
+        differs, covered = _describe_cover(project, scope, estimate)
+        other = f"{covered}, {spots} give {estimated} ({interval})."
+        cautions.insert(
+            0, f"The check is of other {differs} than this report, so this figure has no interval of its own."
+        )
         return replace(mapped, remarks=[other, *accuracy], caution=" ".join(cautions))
     remarks = [f"From {spots}, which correct the map's {area}.", *accuracy]
     return replace(
@@ -73,11 +79,36 @@ def _make_figure(project: Project, scope: Scope, group: Group, total: Total, uni
     )
 
 
-def _describe_not_seen(total: Total, unit: Unit) -> str:
+def describe_area(total: Total, unit: Unit) -> tuple[str, str]:
+    """The map's figure, and the word that follows it."""
+    return ("Not seen", "") if total.unknown else (format_in(unit, total.area), "mapped")
+
+
+def _describe_cover(project: Project, scope: Scope, estimate: Estimate) -> tuple[str, str]:
+    """Whether a check differs from a report in its sites or its dates, and what it covers."""
+    differs = "dates" if estimate.dates_by_site.keys() == {own.site.name for own in scope.sites} else "sites"
+    if scope.project_sites == 1:
+        ((site, dates),) = estimate.dates_by_site.items()
+        return differs, f"From {format_span([project.site(site).survey.acquisitions[at] for at in dates])}"
+    covered = f"At {format_count(len(estimate.dates_by_site), 'site')}"
+    if estimate.unchecked_sites:
+        covered += f" (not {join_names(estimate.unchecked_sites)})"
+    if estimate.since and estimate.until:
+        covered += f", from {estimate.since:%Y-%m-%d} to {estimate.until:%Y-%m-%d}"
+    return differs, covered
+
+
+def measure_hidden_share(seen: Area, not_seen: Area) -> float:
+    """By ground where that is known, since sites' pixels may differ in size."""
+    shown, hidden = (seen.px, not_seen.px) if seen.m2 is None or not_seen.m2 is None else (seen.m2, not_seen.m2)
+    return hidden / (shown + hidden) if hidden else 0
+
+
+def describe_not_seen(total: Total, unit: Unit) -> str:
     if not total.not_seen.px:
         return "All of the ground was seen."
-    share = format_percent(total.not_seen.px / (total.seen.px + total.not_seen.px))
-    return f"Not seen: {unit.format(total.not_seen)}, {share} of the ground."
+    share = format_percent(measure_hidden_share(total.seen, total.not_seen))
+    return f"Not seen: {format_in(unit, total.not_seen)}, {share} of the ground."
 
 
 def _explain_missing_interval(project: Project, scope: Scope, group: Group, total: Total) -> str:
@@ -113,6 +144,8 @@ def _list_cautions(estimate: Estimate, unit: Unit) -> list[str]:
 
 
 def _format_interval(estimate: Estimate, unit: Unit) -> str:
+    if (unit == PIXEL) != (estimate.area_m2 is None):
+        unit = choose_unit(estimate.area)
     low, high = map(unit.format_number, estimate.interval)
     return f"95% interval: {low} to {high} {unit.symbol}"
 
@@ -132,10 +165,10 @@ def _describe_accuracy(estimate: Estimate) -> list[str]:
 
 def make_chart(scope: Scope, by_year: Totals, year_colours: dict[str, str]) -> Chart | None:
     """None where the images have no dates, or all the changes are of one year."""
-    if len(by_year.parts) < 2 or not scope.dated:
+    if len(by_year.parts) < 2 or not scope.years:
         return None
-    longest_px = max(row.area_px for row in by_year.rows)
     unit = by_year.unit
+    longest = max(unit.convert(row.area) for row in by_year.rows)
     group_colours = {group.name: group.colour for group in scope.groups}
     bars: list[ChartBar] = []
     for year, not_seen in zip(by_year.parts, by_year.not_seen_by_part, strict=True):
@@ -147,7 +180,7 @@ def make_chart(scope: Scope, by_year: Totals, year_colours: dict[str, str]) -> C
                 part="",
                 group=row.group if len(scope.groups) > 1 else "",
                 colour=year_colours.get(year, group_colours[row.group]),
-                share=row.area_px / longest_px,
+                share=unit.convert(row.area) / longest,
                 area=unit.format(row.area),
             )
             for row in rows
@@ -161,12 +194,13 @@ def make_chart(scope: Scope, by_year: Totals, year_colours: dict[str, str]) -> C
 def _write_caption(scope: Scope, by_year: Totals) -> str:
     sentences = [
         "Mapped area, not corrected by any check, under the year in which it was first seen.",
-        f"The images run from {format_day(scope.acquisitions[0])} to {format_day(scope.acquisitions[-1])}, "
-        "so the first and last years may be partial.",
+        f"The images run from {format_span(scope.acquisitions)}, so the first and last years may be partial.",
     ]
     years = list(map(int, by_year.parts))
     if missing := [str(year) for year in range(years[0], years[-1]) if year not in years]:
         sentences.append(f"There is no image of {', '.join(missing)}.")
+    if any(own.years != set(scope.years) for own in scope.sites):
+        sentences.append("Not every site has an image of each year.")
     if by_year.repeats_ground:
         sentences.append("Ground that changed in several years is in each of them, and counts once in the total.")
     return " ".join(sentences)

@@ -1,6 +1,5 @@
 """All that a report says, in plain values, and the writers that lay it out as HTML and as PDF."""
 
-from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib import resources
@@ -9,13 +8,15 @@ from typing import cast
 
 import msgspec
 
-from terrablink.export.pictures import open_pictures
 from terrablink.export.report import Wishes, choose_wording, provenance
 from terrablink.export.report.area_figures import AreaFigure, Chart, make_chart, make_figures
-from terrablink.export.report.findings import MAX_CARDS, Card, FindingRow, NewsSection, make_card, make_news, make_row
-from terrablink.export.report.scope import MAX_LISTED, Scope, format_day
-from terrablink.export.report.site_map import SiteMap, choose_year_colours, draw_site_map
+from terrablink.export.report.findings import NewsSection, make_news
+from terrablink.export.report.overview import Overview, make_overview
+from terrablink.export.report.scope import Scope, format_middle, format_span
+from terrablink.export.report.sections import Reading, Section, make_sections, read_sites
+from terrablink.export.report.site_map import choose_year_colours
 from terrablink.formats.text import load_template
+from terrablink.imagery.delivery.ignored_files import join_names
 from terrablink.project import Project
 from terrablink.units import Area, Unit, choose_unit, format_count
 
@@ -31,10 +32,9 @@ class ReportContent:
     news: NewsSection | None
     figures: list[AreaFigure]
     chart: Chart | None
-    map: SiteMap
-    about_findings: str
-    rows: list[FindingRow]
-    cards: list[Card]
+    overview: Overview | None
+    """None in a report of one site."""
+    sections: list[Section]
     limits: list[str]
     method: list[str]
     made_from: list[str]
@@ -60,36 +60,26 @@ def gather(project: Project, wishes: Wishes) -> ReportContent:
     scope = Scope.of(project, wishes)
     wording = choose_wording(project, wishes)
     today = datetime.now(UTC)
-    totals, figures, chart = None, [], None
-    if scope.maps:
-        totals = project.maps().totals("group", groups=scope.names, period=scope.period)
-        by_year = project.maps().totals("year", groups=scope.names, period=scope.period)
-        figures = make_figures(project, scope, totals)
-        chart = make_chart(scope, by_year, choose_year_colours(scope))
+    reading = read_sites(project, scope)
+    totals, by_year = reading.totals, reading.by_year
+    figures = make_figures(project, scope, totals) if totals else []
     unit = totals.unit if totals else _choose_unit(project, scope)
-    rows = [make_row(number, record, unit) for number, record in enumerate(scope.findings[:MAX_LISTED], 1)]
-    with open_pictures(project) if scope.has_imagery else nullcontext() as pictures:
-        site_map = draw_site_map(project, scope, pictures)
-        pictured = zip(rows[:MAX_CARDS], scope.findings, strict=False)
-        cards = [make_card(project, row, record, pictures) for row, record in pictured]
-        news = make_news(project, pictures, unit) if wishes.news else None
+    estimated = any(figure.remarks for figure in figures)
     return ReportContent(
         title=" ".join(wording.title.split()) or project.path.stem,
-        subtitle=_write_subtitle(project, scope),
+        subtitle=_write_subtitle(scope),
         byline=f"Written by {project.analyst} with Terrablink on {today.day} {today:%B %Y}",
-        notices=_list_notices(scope),
+        notices=_list_notices(scope, reading),
         summary=[paragraph.strip() for paragraph in wording.summary.split("\n\n") if paragraph.strip()],
-        news=news,
+        news=make_news(project, scope, unit) if wishes.news else None,
         figures=figures,
-        chart=chart,
-        map=site_map,
-        about_findings=_introduce_findings(len(scope.findings), mapped=bool(scope.maps)),
-        rows=rows,
-        cards=cards,
+        chart=make_chart(scope, by_year, choose_year_colours(scope)) if by_year else None,
+        overview=make_overview(project, scope, reading, unit) if scope.has_several else None,
+        sections=list(make_sections(project, scope, reading, unit)),
         limits=provenance.describe_limits(project, scope, totals, unit),
-        method=provenance.describe_method(project, scope, estimated=any(figure.remarks for figure in figures)),
-        made_from=provenance.describe_inputs(project, scope),
-        sources=provenance.tabulate_sources(project, scope),
+        method=provenance.describe_method(project, scope, mapped=totals is not None, estimated=estimated),
+        made_from=provenance.describe_inputs(project, scope, reading.lessons),
+        sources=provenance.tabulate_sources(scope),
     )
 
 
@@ -99,40 +89,46 @@ def _choose_unit(project: Project, scope: Scope) -> Unit:
     return choose_unit(Area(0, None), *(Area(round(cue.area_px), cue.area_m2) for cue in cues))
 
 
-def _write_subtitle(project: Project, scope: Scope) -> str:
-    parts = [f"{format_day(scope.acquisitions[0])} to {format_day(scope.acquisitions[-1])}"] if scope.dated else []
+def _write_subtitle(scope: Scope) -> str:
+    parts = [format_span(scope.acquisitions)] if scope.dated else []
     if scope.period:
         start, end = scope.period
         since, until = f" from {start}" if start else "", f" until {end}" if end else ""
         parts = [f"Changes first seen{since}{until}"]
     parts.append(format_count(len(scope.acquisitions), "image"))
-    if (grid := project.site().survey.grid).on_earth:
-        lon, lat = map(float, grid.to_lon_lat(grid.width / 2, grid.height / 2))
-        parts.append(f"around {abs(lat):.2f}°{'NS'[lat < 0]}, {abs(lon):.2f}°{'EW'[lon < 0]}")
+    site = scope.sites[0].site
+    if scope.has_several:
+        of_all = f" of the project's {scope.project_sites:,}" if scope.site_count < scope.project_sites else ""
+        parts.insert(0, f"{scope.site_count:,}{of_all} sites")
+    elif scope.project_sites > 1:
+        parts.insert(0, site.name)
+    if not scope.has_several and (middle := format_middle(site)):
+        parts.append(f"around {middle}")
     return " · ".join(parts)
 
 
-def _list_notices(scope: Scope) -> list[str]:
-    notices = []
+def _list_notices(scope: Scope, reading: Reading) -> list[str]:
+    notices, totals = [], reading.totals
     if any(acquisition.simulated for acquisition in scope.acquisitions):
         notices.append("Some of this imagery is simulated.")
-    if not scope.has_imagery:
+    unread = totals.missing if totals else [own.site.name for own in scope.sites if not own.has_imagery]
+    if len(unread) == len(scope.sites):
         notices.append(
             "The imagery could not be read when this was written, so there are no totals and no map of areas."
         )
     elif not scope.groups:
         notices.append("Nothing has been labelled or mapped yet, so there are no totals. That does not mean no change.")
+    if 0 < len(unread) < len(scope.sites):
+        notices.append(
+            f"The imagery of {join_names(unread)} could not be read when this was written. "
+            "That ground counts as not seen, and is in no total."
+        )
+    if scope.has_several and reading.untaught:
+        names = join_names(sorted(reading.untaught))
+        notices.append(f"Nothing that was taught applies at {names}, so the totals lack whatever changed there.")
+    if scope.out_of_period:
+        names = join_names([site.name for site in scope.out_of_period])
+        notices.append(f"No image of {names} can show a change in this period. That ground counts as not seen.")
+    if scope.unsearched:
+        notices.append(f"Not searched for change, and so in no figure: {join_names(list(scope.unsearched))}.")
     return notices
-
-
-def _introduce_findings(count: int, *, mapped: bool) -> str:
-    if not count:
-        return "No single change has been labelled as a finding."
-    text = (
-        f"{format_count(count, 'finding')}, the important first. They are the changes that were labelled one by one. "
-        + ("Each has the outline and area of its ground in the map. " * mapped)
-        + "They may overlap, and their areas do not add up to a total."
-    )
-    if count > MAX_LISTED:
-        text += f" The table lists the first {MAX_LISTED}; an export as CSV or GeoPackage has them all."
-    return text + (f" The first {MAX_CARDS} are pictured." if count > MAX_CARDS else "")

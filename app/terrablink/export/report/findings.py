@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 import shapely
 
-from terrablink.export.cue_records import CueFields, CueRecord, list_records
-from terrablink.export.pictures import ColourImagery, PictureFrame
-from terrablink.export.report.scope import format_day
+from terrablink.export.cue_records import CueFields, CueRecord, read_records
+from terrablink.export.pictures import ColourImagery, PictureFrame, open_pictures
+from terrablink.export.report.scope import Scope, format_day, format_in
 from terrablink.export.report.site_map import choose_scale_bar, encode_jpeg, render_svg, to_svg_path
 from terrablink.imagery import positions, vectors
 from terrablink.imagery.grid import Box, Grid
@@ -55,12 +57,12 @@ def make_row(number: int, record: CueRecord, unit: Unit) -> FindingRow:
     if cue.lon is not None and cue.lat is not None:
         position = positions.format_position(cue.lon, cue.lat, "Degrees")
     note = cue.note if len(cue.note) <= _MAX_NOTE_LETTERS else cue.note[:_MAX_NOTE_LETTERS] + "…"
-    area = unit.format(Area(round(cue.area_px), cue.area_m2))
+    area = format_in(unit, Area(round(cue.area_px), cue.area_m2))
     return FindingRow(number, cue.group, record.colour, cue.before[:10], cue.after[:10], area, position, note)
 
 
-def make_card(project: Project, row: FindingRow, record: CueRecord, pictures: ColourImagery | None) -> Card:
-    return Card(row, _draw_chips(project, record, pictures), _list_facts(record.fields))
+def make_card(row: FindingRow, record: CueRecord, chips_svg: str) -> Card:
+    return Card(row, chips_svg, _list_facts(record.fields))
 
 
 def _list_facts(cue: CueFields) -> list[str]:
@@ -78,16 +80,17 @@ def _list_facts(cue: CueFields) -> list[str]:
     return [*facts, f"Images: {cue.before_image} and {cue.after_image}{simulated}.", f"Id {cue.id}."]
 
 
-def _draw_chips(project: Project, record: CueRecord, pictures: ColourImagery | None) -> str:
+def draw_chips(project: Project, record: CueRecord, pictures: ColourImagery | None) -> str:
     """Before beside after, with the outline. Without the imagery, the stored chips with a ring at their centre."""
-    grid, cue = project.site().survey.grid, project.cue(record.fields.id)
-    acquisitions = {acquisition.id: acquisition for acquisition in project.site().survey.acquisitions}
+    site, cue = project.site(record.fields.site), project.cue(record.fields.id)
+    grid = site.survey.grid
+    acquisitions = {acquisition.id: acquisition for acquisition in site.survey.acquisitions}
     if not (pictures and cue.before_frame in acquisitions and cue.after_frame in acquisitions):
         return render_svg("report-chips", record.chips, side=_CHIP_PX, colour=record.colour, outline=None, scale=None)
     frame = PictureFrame.of(grid, _choose_chip_box(record.outline, grid), _CHIP_PX).make_square()
     both = np.hstack([pictures.render(acquisitions[one], frame) for one in (cue.before_frame, cue.after_frame)])
     outline = to_svg_path(record.outline, grid, frame)
-    scale = choose_scale_bar(project, frame, _SCALE_SHARE)
+    scale = choose_scale_bar(site, frame, _SCALE_SHARE)
     return render_svg(
         "report-chips", encode_jpeg(both), side=frame.width, colour=record.colour, outline=outline, scale=scale
     )
@@ -117,22 +120,32 @@ class NewsSection:
     cards: list[Card]
 
 
-def make_news(project: Project, pictures: ColourImagery | None, unit: Unit) -> NewsSection:
+def make_news(project: Project, scope: Scope, unit: Unit) -> NewsSection:
     news = project.news()
-    headings = dict(list(_choose_pictured(project, news))[:MAX_CARDS])
-    by_id = {record.fields.id: record for record in list_records(project, only=headings)}
+    reported = {own.site.name: own for own in scope.sites}
+    headings = dict(islice(_choose_pictured(project, news, list(reported)), MAX_CARDS))
+    records = {record.fields.id: record for record in read_records(project, only=headings)}
+    chips = {}
+    for site in dict.fromkeys(record.fields.site for record in records.values()):
+        with open_pictures(reported[site].site) if reported[site].has_imagery else nullcontext() as pictures:
+            chips |= {one: draw_chips(project, it, pictures) for one, it in records.items() if it.fields.site == site}
     cards = []
     for number, (cue_id, heading) in enumerate(headings.items(), 1):
-        row = replace(make_row(number, by_id[cue_id], unit), group=heading)
-        cards.append(make_card(project, row, by_id[cue_id], pictures))
-    return NewsSection(list(_describe_news(news)), cards)
+        record = records[cue_id]
+        title = f"{record.fields.site}: {heading}" if scope.has_several else heading
+        cards.append(make_card(replace(make_row(number, record, unit), group=title), record, chips[cue_id]))
+    sentences = list(_describe_news(news))
+    if news and len(reported) < scope.project_sites:
+        sentences.append("These counts are of all the project's sites. The pictures are of this report's sites alone.")
+    return NewsSection(sentences, cards)
 
 
 def _describe_news(news: News) -> Iterator[str]:
     yield str(news)
     if not news:
         return
-    days = [format_day(acquisition) for acquisition in news.dates]
+    in_order = sorted(news.dates, key=lambda acquisition: acquisition.when.timestamp() if acquisition.when else 0)
+    days = list(dict.fromkeys(map(format_day, in_order)))
     yield f"Added: {', '.join(days)}." if len(days) <= _MAX_DATES_NAMED else f"Added: {days[0]} to {days[-1]}."
     yield from (f"Revised: {revision}." for revision in news.revised)
     if news.by_group:
@@ -140,13 +153,15 @@ def _describe_news(news: News) -> Iterator[str]:
         yield "A cue is a change that the detector suggests. Nobody has reviewed these yet."
 
 
-def _choose_pictured(project: Project, news: News) -> Iterator[tuple[str, str]]:
-    """The id and the heading of each cue that gets a card."""
+def _choose_pictured(project: Project, news: News, sites: list[str]) -> Iterator[tuple[str, str]]:
+    """The id and the heading of each cue at some sites that gets a card."""
     labels = project.labels()
-    for cue_id, factor in news.grew:
-        yield cue_id, f"{labels[cue_id]}, grew by {factor - 1:.0%}"
-    for cue_id in news.faded:
-        yield cue_id, f"{labels[cue_id]}, did not last"
+    changed = [(cue_id, f"grew by {factor - 1:.0%}") for cue_id, factor in news.grew]
+    changed += [(cue_id, "did not last") for cue_id in news.faded]
+    for cue_id, how in changed:
+        if project.cue(cue_id).site in sites:
+            yield cue_id, f"{labels[cue_id]}, {how}"
     for alike in news.by_group:
-        for cue_id in alike.take_best(_MAX_NEW_CARDS_PER_GROUP):
+        at_the_sites = alike._replace(cues=alike.cues.take(np.isin(alike.cues.sites, sites)))
+        for cue_id in at_the_sites.take_best(_MAX_NEW_CARDS_PER_GROUP):
             yield cue_id, alike.title

@@ -1,25 +1,66 @@
-"""The groups, dates and findings that a report is about."""
+"""The groups, sites, dates and findings that a report is about."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 
 import numpy as np
 import shapely
 
-from terrablink.errors import Error
-from terrablink.export.cue_records import CueRecord, list_records
-from terrablink.export.report import Wishes, choose_groups
+from terrablink.export.cue_records import CueRecord, read_records
+from terrablink.export.pictures import can_read_imagery
+from terrablink.export.report import Wishes, choose_dates, choose_groups, choose_sites
+from terrablink.export.site_layers import list_unsearched
 from terrablink.imagery import vectors
 from terrablink.imagery.acquisitions import Acquisition
-from terrablink.imagery.raster.datasets import DatasetPool
-from terrablink.project import Days, Group, Patch, Project, SiteMaps, find_acquisitions_within
-
-MAX_LISTED = 300
-"""Of the findings in a report's table."""
+from terrablink.project import Days, Group, Maps, Patch, Project, Site, SiteMaps
+from terrablink.units import PIXEL, Area, Unit, format_count
 
 _TOUCHING_PX = 0.01  # outlines that only share an edge do not overlap
+
+
+@dataclass(frozen=True)
+class SiteScope:
+    """The dates and findings that a report has of one site."""
+
+    site: Site
+    period: Days | None
+    """None if it leaves out no date."""
+    firsts: dict[int, Acquisition]
+    """The acquisitions in which a reported change may be first present, by their index in the survey."""
+    findings: list[CueRecord]
+    has_imagery: bool
+
+    @classmethod
+    def of(
+        cls, project: Project, site: Site, dates: Sequence[int], period: Days | None, findings: list[CueRecord]
+    ) -> "SiteScope":
+        acquisitions = site.survey.acquisitions
+        firsts = {at: acquisitions[at] for at in dates}
+        period = period if len(firsts) < len(acquisitions) - 1 else None
+        if period:
+            acquisition_ids = {acquisition.id for acquisition in firsts.values()}
+            findings = [record for record in findings if project.cue(record.fields.id).after_frame in acquisition_ids]
+        return cls(site, period, firsts, findings, can_read_imagery(site))
+
+    @property
+    def dates(self) -> tuple[int, int]:
+        """The indexes of the first and last acquisitions that are compared."""
+        return min(self.firsts) - 1, max(self.firsts)
+
+    @property
+    def acquisitions(self) -> tuple[Acquisition, ...]:
+        """The `firsts`, and the one before them."""
+        first, last = self.dates
+        return self.site.survey.acquisitions[first : last + 1]
+
+    @property
+    def dated(self) -> bool:
+        return all(acquisition.when for acquisition in self.acquisitions)
+
+    @property
+    def years(self) -> set[str]:
+        return {f"{acquisition.when:%Y}" for acquisition in self.firsts.values() if acquisition.when}
 
 
 @dataclass(frozen=True)
@@ -28,43 +69,63 @@ class Scope:
 
     groups: list[Group]
     period: Days | None
-    """None if it leaves out no date."""
-    firsts: dict[int, Acquisition]
-    """The acquisitions in which a reported change may be first present, by their index in the survey."""
-    acquisitions: tuple[Acquisition, ...]
-    """Those, and the one before them."""
-    findings: list[CueRecord]
-    """With the outlines and areas that the map gives them, if there is one."""
-    has_imagery: bool
-    maps: SiteMaps | None
-    """None without the imagery, or with nothing to map."""
+    """None if it leaves out no date of any site."""
+    sites: list[SiteScope]
+    """Those with the most findings come first."""
+    out_of_period: list[Site]
+    """Those that have no image which could show a change of the period."""
+    unsearched: dict[str, str]
+    """The sites that are not detected, each with the reason."""
+    project_sites: int
+    """How many sites the project has, whichever of them are reported."""
 
     @classmethod
     def of(cls, project: Project, wishes: Wishes) -> "Scope":
-        acquisitions = project.site().survey.acquisitions
-        groups = choose_groups(project, wishes.groups)
-        firsts = {at: acquisitions[at] for at in find_acquisitions_within(acquisitions, wishes.period)}
-        period = wishes.period if len(firsts) < len(acquisitions) - 1 else None
+        groups, chosen = choose_groups(project, wishes.groups), choose_sites(project, wishes.sites)
+        dates = choose_dates(chosen, wishes.period)
         names = {group.name for group in groups}
-        acquisition_ids = {acquisition.id for acquisition in firsts.values()}
-        findings = [record for record in list_records(project, findings_only=True) if record.fields.group in names]
-        if period:
-            findings = [record for record in findings if project.cue(record.fields.id).after_frame in acquisition_ids]
-        has_imagery = not project.missing_imagery() and _are_servers_reachable(acquisitions)
-        maps = project.maps().at() if has_imagery and groups else None
-        if maps:
-            maps.require_unchanged()
-            findings = _match_to_map(project, maps, findings, period)
-        compared = acquisitions[min(firsts) - 1 : max(firsts) + 1]
-        return cls(groups, period, firsts, compared, findings, has_imagery, maps)
+        findings = defaultdict(list)
+        for record in read_records(project, findings_only=True):
+            if record.fields.group in names:
+                findings[record.fields.site].append(record)
+        sites = [SiteScope.of(project, site, own, wishes.period, findings[site.name]) for site, own in dates.items()]
+        sites.sort(key=lambda one: -len(one.findings))
+        out_of_period = [site for site in chosen if site not in dates]
+        period = wishes.period if out_of_period or any(one.period for one in sites) else None
+        unsearched = list_unsearched(project) if wishes.sites is None else {}
+        return cls(groups, period, sites, out_of_period, unsearched, len(project.sites()))
 
     @property
     def names(self) -> list[str]:
         return [group.name for group in self.groups]
 
     @property
+    def site_count(self) -> int:
+        return len(self.sites) + len(self.out_of_period) + len(self.unsearched)
+
+    @property
+    def has_several(self) -> bool:
+        return self.site_count > 1
+
+    @property
+    def findings(self) -> list[CueRecord]:
+        return [record for one in self.sites for record in one.findings]
+
+    @property
     def dated(self) -> bool:
-        return all(acquisition.when for acquisition in self.acquisitions)
+        return all(one.dated for one in self.sites)
+
+    @property
+    def acquisitions(self) -> list[Acquisition]:
+        """Of all sites, in the order of time if they have dates."""
+        compared = [acquisition for one in self.sites for acquisition in one.acquisitions]
+        return sorted(compared, key=lambda one: one.when.timestamp() if one.when else 0) if self.dated else compared
+
+    @property
+    def years(self) -> list[str]:
+        """Those in which a change may be first seen. Empty unless some site has several, and so can tell them apart."""
+        by_site = [one.years for one in self.sites]
+        return sorted(set().union(*by_site)) if self.dated and max(map(len, by_site)) > 1 else []
 
 
 def format_day(acquisition: Acquisition) -> str:
@@ -72,30 +133,49 @@ def format_day(acquisition: Acquisition) -> str:
     return f"{acquisition.when.day} {acquisition.when:%B %Y}" if acquisition.when else acquisition.title
 
 
-def _are_servers_reachable(acquisitions: Sequence[Acquisition]) -> bool:
-    """An expired token must not keep the findings from being reported."""
-    addresses = (next(acquisition.addresses()) for acquisition in acquisitions)
-    try:
-        with closing(DatasetPool()) as datasets:
-            for address in (one for one in addresses if one.remote):
-                with datasets.open(address):
-                    pass
-    except Error:
-        return False
-    return True
+def format_span(acquisitions: Sequence[Acquisition]) -> str:
+    return f"{format_day(acquisitions[0])} to {format_day(acquisitions[-1])}"
 
 
-def _match_to_map(
-    project: Project, maps: SiteMaps, findings: Sequence[CueRecord], period: Days | None
-) -> list[CueRecord]:
-    """Give each listed finding the outline and area of the map's patches of its group and dates that it overlaps.
+def format_in(unit: Unit, area: Area) -> str:
+    """In the report's unit, unless that is of another kind: only some sites' pixels may have a known size."""
+    return unit.format(area) if (unit == PIXEL) == (area.m2 is None) else str(area)
+
+
+def describe_dates(own: SiteScope) -> str:
+    """As "1 June 2023 to 8 June 2024 · 2 images · around 48.82°N, 2.33°E"."""
+    parts = [format_span(own.acquisitions) if own.dated else "", format_count(len(own.acquisitions), "image")]
+    middle = format_middle(own.site)
+    return " · ".join(filter(None, [*parts, middle and f"around {middle}"]))
+
+
+def locate_middle(site: Site) -> tuple[float, float] | None:
+    """The longitude and latitude of the middle of its grid, if it lies on the Earth."""
+    grid = site.survey.grid
+    if not grid.on_earth:
+        return None
+    lon, lat = grid.to_lon_lat(grid.width / 2, grid.height / 2)
+    return float(lon), float(lat)
+
+
+def format_middle(site: Site) -> str:
+    """As "48.82°N, 2.33°E". Empty if it has no place on the Earth."""
+    if (middle := locate_middle(site)) is None:
+        return ""
+    lon, lat = middle
+    return f"{abs(lat):.2f}°{'NS'[lat < 0]}, {abs(lon):.2f}°{'EW'[lon < 0]}"
+
+
+def match_to_map(project: Project, of_site: Maps, listed: Sequence[CueRecord], period: Days | None) -> list[CueRecord]:
+    """Give each finding the outline and area of the map's patches of its group and dates that it overlaps.
 
     So a change has one area throughout the report. A finding that the map lacks keeps its outline, and has no area.
     """
-    listed, grid = findings[:MAX_LISTED], maps.survey.grid
     if not listed:
         return []
-    patches = project.maps().trace_patches({record.fields.group for record in listed}, period=period)
+    maps = of_site.at()
+    grid = maps.survey.grid
+    patches = of_site.trace_patches({record.fields.group for record in listed}, period=period)
     outlines = vectors.to_pixels(np.array([record.outline for record in listed], object), grid.crs, grid)
     tree, index_of = shapely.STRtree([patch.shape_px for patch in patches]), maps.survey.index_of
     dates = [cue.first_dates(index_of) for cue in project.stored_cues(record.fields.id for record in listed)]
@@ -104,9 +184,7 @@ def _match_to_map(
         patch, (earliest, latest) = patches[other], dates[at]
         if patch.group == listed[at].fields.group and earliest <= index_of[patch.first_acquisition] <= latest:
             own[at].append(patch)
-    return [_replace_by_patches(record, own[at], maps) for at, record in enumerate(listed)] + list(
-        findings[MAX_LISTED:]
-    )
+    return [_replace_by_patches(record, own[at], maps) for at, record in enumerate(listed)]
 
 
 def _replace_by_patches(record: CueRecord, patches: Sequence[Patch], maps: SiteMaps) -> CueRecord:

@@ -1,4 +1,4 @@
-"""The report's map: the mapped ground and the findings on the later image, with a scale bar and north.
+"""The report's map of a site: the mapped ground and the findings on the later image, with a scale bar and north.
 
 It is SVG, which both a browser and the PDF show. The SVG holds no text of the user's.
 """
@@ -16,22 +16,20 @@ from shapely import affinity
 
 from terrablink.arrays import Array
 from terrablink.export.pictures import ColourImagery, PictureFrame, paint
-from terrablink.export.report.scope import Scope, format_day
+from terrablink.export.report.scope import Scope, SiteScope, format_day, format_span
 from terrablink.formats.text import load_template, parse_colour
 from terrablink.imagery import vectors
 from terrablink.imagery.acquisitions import Acquisition
 from terrablink.imagery.grid import Grid
-from terrablink.project import NOT_SEEN, Project, SiteMaps
+from terrablink.project import NOT_SEEN, Site, SiteMaps
 from terrablink.units import choose_scale_length, format_length
 
-_LONGEST_PX = 1400
 _JPEG_QUALITY = 85
 _FILL_OPACITY = 0.22
 _LINE_PX = 3
 _HATCH_PX, _HATCH_LINE_PX = 14, 3
 _HATCH_COLOUR = "#b8c0cc"
 _NO_IMAGE_GREY = 70
-_MAX_NUMBERED = 40
 _SCALE_SHARE = 0.25  # of the map's width, at the most
 # From early to late. All are light enough to show on forest and water.
 _YEAR_COLOURS = ("#7b8cff", "#2fc4f2", "#3ddc97", "#e8e337", "#ffa51f", "#ff5540", "#ff5fd0", "#c58bff")
@@ -62,61 +60,72 @@ class SiteMap:
 
 def choose_year_colours(scope: Scope) -> dict[str, str]:
     """A colour for each year, where one group leaves colour free to tell the years apart. Otherwise empty."""
-    years = list(dict.fromkeys(f"{acquisition.when:%Y}" for acquisition in scope.firsts.values() if acquisition.when))
-    if len(scope.groups) != 1 or not scope.dated or not 1 < len(years) <= len(_YEAR_COLOURS):
+    years = scope.years
+    if len(scope.groups) != 1 or not 1 < len(years) <= len(_YEAR_COLOURS):
         return {}
     step = max(1, (len(_YEAR_COLOURS) - 2) // (len(years) - 1))
     return dict(zip(years, _YEAR_COLOURS[::step], strict=False))
 
 
-def draw_site_map(project: Project, scope: Scope, pictures: ColourImagery | None) -> SiteMap:
-    grid = project.site().survey.grid
-    frame = PictureFrame.of(grid, grid.box, _LONGEST_PX)
+@dataclass(frozen=True)
+class MapStyle:
+    longest_px: int
+    max_numbered: int
+    anchor: str
+    """What comes before a finding's number in the address of its row."""
+
+
+def draw_site_map(
+    scope: Scope, own: SiteScope, maps: SiteMaps | None, pictures: ColourImagery | None, style: MapStyle
+) -> SiteMap:
+    grid = own.site.survey.grid
+    frame = PictureFrame.of(grid, grid.box, style.longest_px)
     if pictures:
-        acquisition = pictures.choose_later_acquisition(list(scope.firsts.values()), scope.maps)
-        picture, caption = pictures.render(acquisition, frame), _write_caption(scope, acquisition)
+        acquisition = pictures.choose_later_acquisition(list(own.firsts.values()), maps)
+        picture, caption = pictures.render(acquisition, frame), _write_caption(own, acquisition, mapped=bool(maps))
     else:
         picture = np.full((frame.height, frame.width, 3), _NO_IMAGE_GREY, np.uint8)
         caption = "The findings' places and outlines. The imagery was not at hand."
-    legend = _paint_maps(picture, frame, scope, scope.maps) if scope.maps else _list_finding_keys(scope)
-    markers = _place_markers(scope, grid, frame)
+    legend = _paint_maps(picture, frame, scope, own, maps) if maps else _list_finding_keys(own)
+    markers = _place_markers(own, frame, style.max_numbered)
     if markers:
-        numbered = f" (the first {_MAX_NUMBERED} are numbered)" if len(markers) > _MAX_NUMBERED else ""
+        numbered = f" (the first {style.max_numbered} are numbered)" if len(markers) > style.max_numbered else ""
         legend.append(LegendKey(f"Finding{numbered}", "#ffffff", "marker"))
-    outlines = [] if scope.maps else [(to_svg_path(one.outline, grid, frame), one.colour) for one in scope.findings]
+    outlines = [] if maps else [(to_svg_path(one.outline, grid, frame), one.colour) for one in own.findings]
     drawn = render_svg(
         "report-map",
         encode_jpeg(picture),
         frame=frame,
         outlines=outlines,
         markers=markers,
-        scale=choose_scale_bar(project, frame, _SCALE_SHARE),
+        anchor=style.anchor,
+        scale=choose_scale_bar(own.site, frame, _SCALE_SHARE),
         north=measure_north_degrees(grid, frame),
     )
     return SiteMap(drawn, frame.width / frame.height, legend, caption)
 
 
-def _write_caption(scope: Scope, acquisition: Acquisition) -> str:
+def _write_caption(own: SiteScope, acquisition: Acquisition, *, mapped: bool) -> str:
     caption = (
         f"On the image of {format_day(acquisition)}" if acquisition.when else f"On the later image, {acquisition.title}"
     )
-    if acquisition != scope.acquisitions[-1]:
+    if acquisition != own.acquisitions[-1]:
         caption += ", the latest with a good view. A change that came after it is outlined but does not show"
-    if scope.maps and scope.dated:
-        return f"Changes from {format_day(scope.acquisitions[0])} to {format_day(scope.acquisitions[-1])}. {caption}."
+    if mapped and own.dated:
+        return f"Changes from {format_span(own.acquisitions)}. {caption}."
     return f"{caption}."
 
 
-def _paint_maps(picture: Array, frame: PictureFrame, scope: Scope, maps: SiteMaps) -> list[LegendKey]:
+def _paint_maps(picture: Array, frame: PictureFrame, scope: Scope, own: SiteScope, maps: SiteMaps) -> list[LegendKey]:
     """Hatch what was not seen and outline what was mapped, in place. Returns the keys of what shows."""
     tile = frame.read_map(maps)
-    period = maps.period(scope.period)
+    period = maps.period(own.period)
     numbers = [maps.get_number(name) for name in scope.names]
     legend = []
     if (unseen := frame.warp(tile.to_classes(period, numbers), 0) == NOT_SEEN).any():
         rows, cols = np.indices(unseen.shape, sparse=True)
         picture[unseen & ((rows + cols) % _HATCH_PX < _HATCH_LINE_PX)] = parse_colour(_HATCH_COLOUR)
-    for key, group, firsts in _list_map_layers(scope):
+    for key, group, firsts in _list_map_layers(scope, own):
         began = ((tile.group == maps.get_number(group)) & np.isin(tile.first, firsts)).any(axis=0)
         if (where := frame.warp(began.view(np.uint8), 0).view(bool)).any():
             paint(picture, where, key.colour, _FILL_OPACITY, _LINE_PX)
@@ -124,29 +133,29 @@ def _paint_maps(picture: Array, frame: PictureFrame, scope: Scope, maps: SiteMap
     return [*legend, LegendKey("Not seen", _HATCH_COLOUR, "hatch")] if unseen.any() else legend
 
 
-def _list_map_layers(scope: Scope) -> list[tuple[LegendKey, str, list[int]]]:
+def _list_map_layers(scope: Scope, own: SiteScope) -> list[tuple[LegendKey, str, list[int]]]:
     """What is drawn in one colour: a group, and the numbers of the dates on which it was first present."""
     if not (colours := choose_year_colours(scope)):
         return [
-            (LegendKey(group.name, group.colour, "outline"), group.name, list(scope.firsts)) for group in scope.groups
+            (LegendKey(group.name, group.colour, "outline"), group.name, list(own.firsts)) for group in scope.groups
         ]
-    name, years = scope.groups[0].name, {at: f"{acquisition.when:%Y}" for at, acquisition in scope.firsts.items()}
+    name, years = scope.groups[0].name, {at: f"{acquisition.when:%Y}" for at, acquisition in own.firsts.items()}
     return [
         (LegendKey(f"{name}, {year}", colour, "outline"), name, [at for at in years if years[at] == year])
         for year, colour in colours.items()
     ]
 
 
-def _list_finding_keys(scope: Scope) -> list[LegendKey]:
-    return list(dict.fromkeys(LegendKey(record.fields.group, record.colour, "outline") for record in scope.findings))
+def _list_finding_keys(own: SiteScope) -> list[LegendKey]:
+    return list(dict.fromkeys(LegendKey(record.fields.group, record.colour, "outline") for record in own.findings))
 
 
-def _place_markers(scope: Scope, grid: Grid, frame: PictureFrame) -> list[Marker]:
+def _place_markers(own: SiteScope, frame: PictureFrame, max_numbered: int) -> list[Marker]:
     """The first findings come last, and so lie on top."""
-    markers = []
-    for number, record in enumerate(scope.findings, 1):
+    grid, markers = own.site.survey.grid, []
+    for number, record in enumerate(own.findings, 1):
         x, y = frame.from_grid @ tuple(map(float, grid.to_pixel(record.fields.x, record.fields.y)))
-        markers.append(Marker(number if number <= _MAX_NUMBERED else None, round(x, 1), round(y, 1), record.colour))
+        markers.append(Marker(number if number <= max_numbered else None, round(x, 1), round(y, 1), record.colour))
     return markers[::-1]
 
 
@@ -154,20 +163,29 @@ def _place_markers(scope: Scope, grid: Grid, frame: PictureFrame) -> list[Marker
 
 
 def to_svg_path(outline: shapely.Geometry, grid: Grid, frame: PictureFrame) -> str:
-    """An outline in the project's CRS, as an SVG path on the frame."""
+    """An outline in the site's CRS, as an SVG path on the frame."""
     on_frame = affinity.affine_transform(vectors.to_pixels(outline, grid.crs, grid), frame.from_grid.to_shapely())
-    rings = shapely.get_rings(shapely.get_parts(on_frame.simplify(0.5)))
+    return format_svg_path(on_frame)
+
+
+def format_svg_path(polygons: shapely.Geometry) -> str:
+    rings = shapely.get_rings(shapely.get_parts(polygons.simplify(0.5)))
     return "".join("M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in ring.coords) + "Z" for ring in rings)
 
 
-def choose_scale_bar(project: Project, frame: PictureFrame, max_share: float) -> tuple[float, str]:
+def choose_scale_bar(site: Site, frame: PictureFrame, max_share: float) -> tuple[float, str]:
     """Its length on the frame, and its label. It is true at the scene's centre."""
-    grid = project.site().survey.grid
-    pixel_m = grid.pixel_size if grid.geod else project.site().pixel_size
+    pixel_m = measure_pixel_m(site)
     per_frame_px = (pixel_m or 1) / frame.zoom
     length = choose_scale_length(max_share * frame.width * per_frame_px)
     label = format_length(length, "m" if pixel_m else "px")
     return length / per_frame_px, label
+
+
+def measure_pixel_m(site: Site) -> float | None:
+    """The side of a pixel on the ground, if that is known."""
+    grid = site.survey.grid
+    return grid.pixel_size if grid.geod else site.pixel_size
 
 
 def measure_north_degrees(grid: Grid, frame: PictureFrame) -> float | None:

@@ -89,7 +89,7 @@ def _require_consistent_rows(sheet: Sheet) -> None:
 
 
 def _require_this_project(journal: Journal, sheet: Sheet, unmatched: UnmatchedRows) -> None:
-    names_a_cue = any(cue_id in journal.table for cue_id in sheet.ids)
+    names_a_cue = any(map(journal.has_cue, sheet.ids))
     if sheet.ids and not (names_a_cue or unmatched.matched or unmatched.marked_again):
         raise Error(
             f"{sheet.name} names no cue of {journal.path.name}, nor any that can be found again in its imagery. "
@@ -103,7 +103,7 @@ def _make_edits(journal: Journal, sheet: Sheet, unmatched: UnmatchedRows, report
     edits = _make_group_edits(journal, requests, report)
     edits += [journal.cue_edit("note", cue_id, note) for cue_id, note in notes.items()]
     edited = {*report.labelled, *report.noted}
-    hidden = [one for one in sorted(edited) if not journal.cue_labels.shown[journal.table.row_of(one)]]
+    hidden = [one for one in sorted(edited) if not journal.is_shown(one)]
     edits += [journal.cue_edit("shown", cue_id, True) for cue_id in hidden]
     if matched := edited.intersection(unmatched.matched.values()):
         report.remarks.append(f"Found {format_count(len(matched), 'cue')} again by place and dates.")

@@ -52,7 +52,7 @@ class _LocatedRow(NamedTuple):
 def resolve_unmatched_rows(journal: Journal, sheet: Sheet) -> UnmatchedRows:
     """Match each row with an unknown id by place and dates, or else measure it anew. It stores nothing."""
     found = UnmatchedRows()
-    unknown = {row.id: row for row in sheet.rows if row.id not in journal.table}
+    unknown = {row.id: row for row in sheet.rows if not journal.has_cue(row.id)}
     if not unknown:
         return found
     finder = _SiteFinder(journal, sheet)
@@ -119,7 +119,7 @@ class _SiteFinder:
 
 def _prove_site(journal: Journal, ids: set[str]) -> Detection | None:
     """The site of some rows, if enough of their ids are known, and all at one site."""
-    counts = Counter(str(journal.table.site[journal.table.row_of(one)]) for one in ids if one in journal.table)
+    counts = Counter(journal.get_cue(one).site for one in ids if journal.has_cue(one))
     if len(counts) != 1 or counts.total() < _MIN_SHARE_KNOWN * len(ids):
         return None
     return journal.get_detection(next(iter(counts)))

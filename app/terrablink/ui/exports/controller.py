@@ -13,7 +13,7 @@ from terrablink.export.report import Wishes
 from terrablink.progress import Progress
 from terrablink.project import Filter, open_project
 from terrablink.ui.error_reporter import strip_advice
-from terrablink.ui.exports.recorder import Recorder
+from terrablink.ui.exports.recorder import Recorder, name_export
 from terrablink.ui.exports.report_dialog import ReportDialog
 from terrablink.ui.models.session import Session
 from terrablink.ui.widgets import dialogs
@@ -32,10 +32,14 @@ class ExportController(Controller):
         self.recorder.stop()
 
     def ask(self, chosen: Format) -> None:
-        if chosen.takes_wishes and self.session.project:
-            ReportDialog(self.window, self.session.project, chosen, self._ask_target).open()
+        """A format that holds one grid is written of the site on view."""
+        project, site = self.session.project, self.session.site
+        if not (project and site):
+            return
+        if chosen.takes_wishes:
+            ReportDialog(self.window, project, site, chosen, self._ask_target).open()
         else:
-            self._ask_target(chosen, None)
+            self._ask_target(chosen, Wishes(sites=(site.name,) if chosen.of_one_site else None))
 
     def ask_news_report(self) -> None:
         """The usual report, beginning with what is new."""
@@ -43,40 +47,47 @@ class ExportController(Controller):
         def ask_target(chosen: Format, wishes: Wishes) -> None:
             self._ask_target(chosen, replace(wishes, news=True))
 
-        if project := self.session.project:
-            dialog = ReportDialog(self.window, project, FORMATS["html"], ask_target)
+        if (project := self.session.project) and (site := self.session.site):
+            dialog = ReportDialog(self.window, project, site, FORMATS["html"], ask_target)
             dialog.setWindowTitle("Report of what is new")
             dialog.open()
 
-    def _ask_target(self, chosen: Format, wishes: Wishes | None) -> None:
+    def _ask_target(self, chosen: Format, wishes: Wishes) -> None:
         if project := self.session.project:
             kinds = f"{chosen.title} ({' '.join(f'*{suffix}' for suffix in chosen.suffixes)})"
-            name = project.path.stem + chosen.suffixes[0]
+            name = name_export(self.session, chosen.suffixes[0], wishes.sites[0] if wishes.sites else None)
             write = partial(self._write, project.path, wishes)
             dialogs.ask_target(self.window, f"Export: {chosen.title}", kinds, name, write)
 
-    def _write(self, project: Path, wishes: Wishes | None, target: Path, *, overwrite: bool = False) -> None:
+    def _write(self, project: Path, wishes: Wishes, target: Path, *, overwrite: bool = False) -> None:
         self.session.about_to_act.emit()
-        only = _filtered_ids(self.session, target)
-        task = make_subprocess_task(partial(_export_file, project, target, wishes, overwrite, only), "Exporting")
-        self.tasks.add(task, partial(self._finish, project, wishes, target))
+        only = _choose_cues(self.session, target)
+        analyst = self.session.project.analyst if self.session.project else None
+        write = partial(_export_file, project, analyst, target, wishes, overwrite, only)
+        self.tasks.add(make_subprocess_task(write, "Exporting"), partial(self._finish, project, wishes, target))
 
-    def _finish(self, project: Path, wishes: Wishes | None, target: Path, loss: str | None) -> None:
+    def _finish(self, project: Path, wishes: Wishes, target: Path, loss: str | None) -> None:
         if loss:
             again = partial(self._write, project, wishes, target, overwrite=True)
             dialogs.confirm(self.window, f"{loss} Replace it?", "Replace", again, risky=True)
             return
         self.session.announced.emit(f"Wrote {target.name}{_filter_remark(self.session, target)}")
-        if wishes:
+        if (chosen := find_format(target)) and chosen.takes_wishes:
             show = partial(QDesktopServices.openUrl, QUrl.fromLocalFile(str(target)))
             dialogs.confirm(self.window, f"The report is in {target}.", "Open it", show)
 
 
 def _export_file(
-    project: Path, target: Path, wishes: Wishes | None, overwrite: bool, only: frozenset[str] | None, progress: Progress
+    project: Path,
+    analyst: str | None,
+    target: Path,
+    wishes: Wishes,
+    overwrite: bool,
+    only: Filter | frozenset[str] | None,
+    progress: Progress,
 ) -> str | None:
     """Write the export. If it was refused because work would be lost, return what would be."""
-    with open_project(project) as opened:
+    with open_project(project, analyst=analyst) as opened:
         try:
             export(opened, target, overwrite=overwrite, wishes=wishes, only=only)
         except WouldOverwrite as refusal:
@@ -96,11 +107,11 @@ def _format_takes_filter(target: Path) -> bool:
     return chosen is not None and chosen.takes_filter
 
 
-def _filtered_ids(session: Session, target: Path) -> frozenset[str] | None:
-    """The cues to export, or None for all of them."""
-    if session.project and _filter_applies(session) and _format_takes_filter(target):
-        return select_ids(session.project, session.filter)
-    return None
+def _choose_cues(session: Session, target: Path) -> Filter | frozenset[str] | None:
+    """The cues to export, or None for all of them. A filter that has to read every site is left to the export."""
+    if not (session.project and _filter_applies(session) and _format_takes_filter(target)):
+        return None
+    return session.filter if session.filter.among is None else select_ids(session.project, session.filter)
 
 
 def _filter_remark(session: Session, target: Path) -> str:

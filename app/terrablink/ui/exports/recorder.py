@@ -11,9 +11,11 @@ from PySide6.QtWidgets import QWidget
 
 from terrablink.errors import Error
 from terrablink.files import replacing
+from terrablink.formats.destination import name_site_files
 from terrablink.imagery.own_exports import EXPORT_TAG
 from terrablink.ui.canvas.canvas import Canvas
 from terrablink.ui.models.display import DisplaySettings
+from terrablink.ui.models.session import Session
 from terrablink.ui.widgets import dialogs
 from terrablink.ui.workers import Task, Worker, make_timer
 
@@ -40,7 +42,7 @@ class Recorder(QObject):
         self._tasks = tasks
         self._recording: _Recording | None = None
         self._polling = make_timer(self, self._take_picture, _POLL_MS)
-        self._display.loaded.connect(self._abandon)
+        self._display.survey_changed.connect(self._abandon)
 
     def ask_picture(self) -> None:
         image = self._canvas.snapshot()  # of the moment that it was asked for, in mid-flicker too
@@ -74,8 +76,8 @@ class Recorder(QObject):
             self._canvas.toast("The recording stopped, because the imagery changed.")
 
     def _name(self, suffix: str) -> str:
-        project = self._canvas.session.project
-        return (project.path.stem if project else "view") + suffix
+        session = self._canvas.session
+        return name_export(session, suffix, session.site.name if session.site else None)
 
     def _write(self, path: Path, task: Task) -> None:
         self._tasks.add(task, lambda _: self._canvas.session.announced.emit(f"Wrote {path.name}"))
@@ -95,6 +97,14 @@ class Recorder(QObject):
             self.stop()
             rate = display.shown.rate
             self._write(recording.path, lambda _: _save_animation(recording.pictures, recording.path, rate))
+
+
+def name_export(session: Session, suffix: str, site: str | None) -> str:
+    """The name that a file dialog offers. That of a file which shows one of several sites names it."""
+    if session.project is None:
+        return f"view{suffix}"
+    path = Path(session.project.path.stem + suffix)
+    return (name_site_files(path, [one.name for one in session.project.sites()])[site] if site else path).name
 
 
 def save_image(image: QImage, path: Path) -> None:

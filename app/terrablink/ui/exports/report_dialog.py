@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from datetime import date
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtWidgets import (
     QComboBox,
     QDialog,
@@ -17,8 +17,8 @@ from PySide6.QtWidgets import (
 )
 
 from terrablink.export import FORMATS, Format
-from terrablink.export.report import ReportWording, Wishes, remembered
-from terrablink.project import Days, Group, Project
+from terrablink.export.report import ReportWording, Wishes, choose_sites, remembered
+from terrablink.project import Days, Group, Project, Site
 from terrablink.ui.widgets import controls
 
 _WIDTH_PX = 520
@@ -34,11 +34,27 @@ def _make_group_list(groups: Sequence[Group]) -> QListWidget:
     return widget
 
 
+def _make_site_box(project: Project, on_view: Site) -> QComboBox:
+    """All of them, then the one on view, then each of the others."""
+    names = sorted((site.name for site in project.sites()), key=lambda name: (name != on_view.name, name.casefold()))
+    box = QComboBox()
+    box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    box.addItem(f"All {len(names):,} sites")
+    for name in names:
+        box.addItem(name, name)
+    return box
+
+
 class ReportDialog(QDialog):
-    """Asks for a report's title, summary, groups, period and format."""
+    """Asks for a report's title, summary, groups, sites, period and format."""
 
     def __init__(
-        self, parent: QWidget, project: Project, offered: Format, chosen: Callable[[Format, Wishes], object]
+        self,
+        parent: QWidget,
+        project: Project,
+        on_view: Site,
+        offered: Format,
+        chosen: Callable[[Format, Wishes], object],
     ) -> None:
         super().__init__(parent)
         self.setWindowTitle("Report")
@@ -50,13 +66,9 @@ class ReportDialog(QDialog):
         self.summary = QPlainTextEdit(placeholderText="What you found, in your own words", tabChangesFocus=True)
         self.summary.setMinimumHeight(_SUMMARY_PX)
         self.groups = _make_group_list([group for group in project.groups(refresh=False) if group.interest != "ignore"])
-        self._days: list[date] = sorted(
-            {acquisition.when.date() for acquisition in project.site().survey.acquisitions[1:] if acquisition.when}
-        )
+        self.sites = _make_site_box(project, on_view)
+        self._days: list[date] = []
         self.first, self.last = QComboBox(), QComboBox()
-        for box in (self.first, self.last):
-            box.addItems([day.isoformat() for day in self._days])
-        self.last.setCurrentIndex(len(self._days) - 1)
         formats = [known for known in FORMATS.values() if known.takes_wishes]
         self.format = QComboBox()
         self.format.addItems([known.suffixes[0][1:].upper() for known in formats])
@@ -65,26 +77,45 @@ class ReportDialog(QDialog):
         buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
         self.start = buttons.addButton("Write…", QDialogButtonBox.ButtonRole.AcceptRole)
         self.start.setDefault(True)
+        self._form = QFormLayout(self)
+        self._period = controls.make_row(self.first, controls.make_label("to"), self.last, None)
         self._lay_out(buttons)
+        self.sites.currentIndexChanged.connect(self._list_days)
         for changed in (self.groups.itemChanged, self.first.currentIndexChanged, self.last.currentIndexChanged):
             changed.connect(self._check)
-        self._check()
+        self._list_days()
         buttons.accepted.connect(self.accept)
         buttons.rejected.connect(self.reject)
         self.accepted.connect(lambda: chosen(formats[self.format.currentIndex()], self.wishes()))
 
     def _lay_out(self, buttons: QDialogButtonBox) -> None:
-        period = controls.make_row(self.first, controls.make_label("to"), self.last, None)
-        form = QFormLayout(self)
+        form = self._form
         form.addRow("Title", self.title)
         form.addRow("Summary", self.summary)
         form.addRow("Groups", self.groups)
-        form.addRow("First present", period)
+        form.addRow("Sites", self.sites)
+        form.addRow("First present", self._period)
         form.addRow("Format", controls.make_row(self.format, None))
         form.addRow(self.problem)
         form.addRow(buttons)
         form.setRowVisible(self.groups, self.groups.count() > 1)
-        form.setRowVisible(period, len(self._days) > 1)
+        form.setRowVisible(self.sites, len(self._project.sites()) > 1)
+
+    def _chosen_sites(self) -> tuple[str, ...] | None:
+        name = self.sites.currentData()
+        return None if name is None else (name,)
+
+    def _list_days(self) -> None:
+        """Offer the days on which a change can be first present at any of the chosen sites."""
+        surveys = (site.survey for site in choose_sites(self._project, self._chosen_sites()))
+        self._days = sorted({one.when.date() for survey in surveys for one in survey.acquisitions[1:] if one.when})
+        for box, position in ((self.first, 0), (self.last, len(self._days) - 1)):
+            with QSignalBlocker(box):
+                box.clear()
+                box.addItems([day.isoformat() for day in self._days])
+                box.setCurrentIndex(position)
+        self._form.setRowVisible(self._period, len(self._days) > 1)
+        self._check()
 
     def _ticked(self) -> tuple[str, ...]:
         items = map(self.groups.item, range(self.groups.count()))
@@ -119,4 +150,5 @@ class ReportDialog(QDialog):
             summary=self.summary.toPlainText(),
             groups=None if all_groups else self._ticked(),
             period=None if all_days else Days(self._days[first], self._days[last]),
+            sites=self._chosen_sites(),
         )

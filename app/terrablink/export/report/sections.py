@@ -1,0 +1,229 @@
+"""Reading a report's sites one after another, and the section that each site with findings gets."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from terrablink.errors import Error
+from terrablink.export.cue_records import CueRecord
+from terrablink.export.pictures import open_pictures
+from terrablink.export.report import provenance
+from terrablink.export.report.area_figures import describe_area, describe_not_seen
+from terrablink.export.report.findings import MAX_CARDS, Card, FindingRow, draw_chips, make_card, make_row
+from terrablink.export.report.scope import Scope, SiteScope, describe_dates, match_to_map
+from terrablink.export.report.site_map import MapStyle, SiteMap, draw_site_map
+from terrablink.project import AreaCount, Maps, Project, SiteMaps, SiteProgress, Totals
+from terrablink.units import Unit, format_count, format_percent
+
+MAX_PICTURED_SITES = 100
+_THUMBNAIL = MapStyle(longest_px=520, max_numbered=0, anchor="")
+
+
+class _Allowance(NamedTuple):
+    """What each section may hold, so that a report of many sites can still be read and sent."""
+
+    rows: int
+    cards: int
+    map_px: int
+    numbered: int
+
+
+_ALLOWANCES = {  # by the most sections that they are for
+    3: _Allowance(rows=100, cards=12, map_px=860, numbered=20),
+    12: _Allowance(rows=25, cards=6, map_px=860, numbered=20),
+    40: _Allowance(rows=8, cards=2, map_px=700, numbered=10),
+}
+_OF_THE_ONLY_SITE = _Allowance(rows=300, cards=MAX_CARDS, map_px=1400, numbered=40)
+_OF_VERY_MANY = _Allowance(rows=5, cards=1, map_px=520, numbered=5)
+
+
+@dataclass(frozen=True)
+class DrawnSite:
+    scope: SiteScope
+    listed: list[CueRecord]
+    """Its first findings, with the outlines and areas that the map gives them, if there is one."""
+    map: SiteMap | None
+    chips: list[str]
+
+
+@dataclass
+class Reading:
+    """All that a report takes from the imagery. The totals are None without any, or with nothing to map."""
+
+    totals: Totals | None = None
+    by_year: Totals | None = None
+    by_site: Totals | None = None
+    drawn: list[DrawnSite] = field(default_factory=list)
+    lessons: Counter[str] = field(default_factory=Counter)
+    """How many of each kind the maps were taught with."""
+    untaught: set[str] = field(default_factory=set)
+    """The sites at which nothing that was taught applies, so that an empty map says nothing."""
+    shares_ground: bool = False
+
+
+class SiteTotal(NamedTuple):
+    group: str
+    colour: str
+    area: str
+    kind: str
+
+
+@dataclass(frozen=True)
+class Section:
+    """One site's map and findings. A report of one site tells all but those in its own parts."""
+
+    number: int
+    name: str
+    anchor: str
+    """What comes before a finding's number in the id of its row."""
+    subtitle: str
+    totals: list[SiteTotal]
+    facts: list[str]
+    notices: list[str]
+    map: SiteMap | None
+    about_findings: str
+    rows: list[FindingRow]
+    cards: list[Card]
+
+
+def read_sites(project: Project, scope: Scope) -> Reading:
+    """Each site is counted and drawn while its map is at hand, and is then let go."""
+    reading, allowance = Reading(), _choose_allowance(scope)
+    maps = _select_maps(project, scope)
+    count = _start_count(maps, scope) if maps else None
+    for number, own in enumerate(scope.sites, 1):
+        own_maps = maps.select(own.site.name) if maps and own.has_imagery else None
+        if own_maps:
+            reading.lessons.update(_count_lessons(own_maps.at()))
+        if count:
+            count.add_site(own.site.name)
+        if own.findings or not scope.has_several:
+            reading.drawn.append(_draw_site(project, scope, own, own_maps, allowance, number))
+    if maps and count:
+        reading.totals, reading.by_year, reading.by_site = count.finish()
+        reading.untaught = {own.site.name for own in scope.sites if maps.sites.is_empty_at(own.site.name)}
+        reading.shares_ground = any(map(maps.neighbours.of, maps.sites))
+    return reading
+
+
+def _start_count(maps: Maps, scope: Scope) -> AreaCount:
+    count = maps.start_count(["group", "year", "site"], groups=scope.names, period=scope.period)
+    for own in scope.sites:
+        if not own.has_imagery:
+            count.skip_site(own.site.name, Error("Its imagery is not at hand."))
+    for site in scope.out_of_period:
+        count.add_site(site.name)
+    return count
+
+
+def _count_lessons(maps: SiteMaps) -> dict[str, int]:
+    return {
+        "labelled cue": len(maps.training.cues.all),
+        "taught spot": len(maps.training.spots),
+        "forced polygon": len(maps.training.forced),
+    }
+
+
+def _select_maps(project: Project, scope: Scope) -> Maps | None:
+    if not (scope.groups and any(own.has_imagery for own in scope.sites)):
+        return None
+    sites = [*(own.site for own in scope.sites), *scope.out_of_period]
+    return project.maps().select(site.name for site in sites)
+
+
+def _choose_allowance(scope: Scope) -> _Allowance:
+    if not scope.has_several:
+        return _OF_THE_ONLY_SITE
+    sections = sum(bool(own.findings) for own in scope.sites)
+    return next((allowance for most, allowance in _ALLOWANCES.items() if sections <= most), _OF_VERY_MANY)
+
+
+def _draw_site(
+    project: Project, scope: Scope, own: SiteScope, maps: Maps | None, allowance: _Allowance, number: int
+) -> DrawnSite:
+    listed = own.findings[: allowance.rows]
+    if maps:
+        listed = match_to_map(project, maps, listed, own.period)
+    if number > MAX_PICTURED_SITES:
+        return DrawnSite(own, listed, None, [])
+    style = MapStyle(allowance.map_px, allowance.numbered, _name_anchor(scope, number))
+    with open_pictures(own.site) if own.has_imagery else nullcontext() as pictures:
+        site_map = draw_site_map(scope, own, maps.at() if maps else None, pictures, style)
+        chips = [draw_chips(project, record, pictures) for record in listed[: allowance.cards]]
+    return DrawnSite(own, listed, site_map, chips)
+
+
+def _name_anchor(scope: Scope, number: int) -> str:
+    return f"site-{number}-finding-" if scope.has_several else "finding-"
+
+
+def make_sections(project: Project, scope: Scope, reading: Reading, unit: Unit) -> Iterator[Section]:
+    progress = project.progress()
+    colours = {group.name: group.colour for group in scope.groups}
+    for number, drawn in enumerate(reading.drawn, 1):
+        own, site = drawn.scope, drawn.scope.site
+        is_mapped = reading.by_site is not None and own.has_imagery
+        totals = [row for row in reading.by_site.rows if row.part == site.name] if reading.by_site and is_mapped else []
+        rows = [make_row(at, record, unit) for at, record in enumerate(drawn.listed, 1)]
+        facts = [describe_not_seen(totals[0], unit)] if totals else []
+        facts += [_describe_review(progress[site.name]), *provenance.describe_site_limits(project, own)]
+        yield Section(
+            number=number,
+            name=site.name,
+            anchor=_name_anchor(scope, number),
+            subtitle=describe_dates(own),
+            totals=[
+                SiteTotal(row.group, colours[row.group], *describe_area(row, unit))
+                for row in totals
+                if row.area_px or any(record.fields.group == row.group for record in own.findings)
+            ],
+            facts=facts,
+            notices=[] if own.has_imagery else ["Its imagery could not be read, so it has no totals."],
+            map=drawn.map,
+            about_findings=_introduce_findings(drawn, explain=not scope.has_several, mapped=is_mapped),
+            rows=rows,
+            cards=list(map(make_card, rows, drawn.listed, drawn.chips)),
+        )
+
+
+def _describe_review(progress: SiteProgress) -> str:
+    text = f"{format_count(progress.labelled, 'cue')} labelled, and {progress.waiting:,} waiting."
+    return f"{text} Ground looked at: {format_percent(progress.looked_at)}." if progress.looked_at else text
+
+
+def explain_findings(subject: str, *, mapped: bool) -> str:
+    return (
+        f"{subject} are the changes that were labelled one by one. "
+        + ("Each has the outline and area of its ground in the map. " * mapped)
+        + "They may overlap, and their areas do not add up to a total."
+    )
+
+
+def _introduce_findings(drawn: DrawnSite, *, explain: bool, mapped: bool) -> str:
+    if not (count := len(drawn.scope.findings)):
+        return "No single change has been labelled as a finding."
+    sentences = [f"{format_count(count, 'finding')}{', the important first' if explain or count > 1 else ''}."]
+    if explain:
+        sentences.append(explain_findings("They", mapped=mapped))
+    if count > len(drawn.listed):
+        sentences.append(f"The table lists the first {len(drawn.listed)}; an export as CSV or GeoPackage has them all.")
+    if count > len(drawn.chips) > 1:
+        sentences.append(f"The first {len(drawn.chips)} are pictured.")
+    return " ".join(sentences)
+
+
+# Sites that are mapped, though nobody has labelled a finding there
+
+
+class Thumbnail(NamedTuple):
+    title: str
+    area: str
+    map: SiteMap
+
+
+def draw_thumbnail(project: Project, scope: Scope, own: SiteScope, title: str, area: str) -> Thumbnail:
+    with open_pictures(own.site) as pictures:
+        site_map = draw_site_map(scope, own, project.maps(refresh=False).at(own.site.name), pictures, _THUMBNAIL)
+    return Thumbnail(title, area, site_map)
