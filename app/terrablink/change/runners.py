@@ -71,12 +71,16 @@ class ClusterLost(Error):
 
 @dataclass(frozen=True)
 class Cluster:
-    """A connection to a dask scheduler, with the workers and threads that it had at first."""
+    """A connection to a dask scheduler, with the number of threads that its workers had at first."""
 
     client: Any
     address: str
-    workers: int
     threads: int
+
+    def count_workers(self) -> int:
+        """At least one, which may be on its way back."""
+        with self.explain_failures("it"):
+            return max(len(self.client.nthreads()), 1)
 
     def start(self, work: Callable[[], object]) -> Any:
         """Start work that takes all of a worker's cores, such as a whole site. Returns its future."""
@@ -110,9 +114,9 @@ class Cluster:
 @contextmanager
 def open_cluster(address: str) -> Iterator[Cluster]:
     with _connect(address) as client:
-        if not (threads := client.nthreads()):
+        if not (threads := sum(client.nthreads().values())):
             raise Error(f"The scheduler at {address} has no workers. Start some with `dask worker {address}`.")
-        yield Cluster(client, address, len(threads), sum(threads.values()))
+        yield Cluster(client, address, threads)
 
 
 def _run_alone(signed: addresses.PackedTokens, work: Callable[[], Result]) -> Result | Exception:

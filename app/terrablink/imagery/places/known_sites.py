@@ -40,18 +40,19 @@ class KnownSites:
 
     def find_same(self, group: SceneGroup, name: str = "") -> str | None:
         """The site that a group shows as a whole: one that has its files, its footprint, or its name on its ground."""
-        by_files = {self._by_file.get(scene.file.address.file) for scene in group.dated} - {None}
+        with_its_files = {self._by_file.get(scene.file.address.file, "") for scene in group.dated} - {""}
         named = self._by_folded_name.get(fold_name(name))
         if group.footprint is None:
-            return named if named and (named not in self._placed or named in by_files) else min(by_files, default=None)
+            return min(with_its_files, default=None if named in self._placed else named)
         near, _ = self._find_near(group)
-        if named in [self._placed[at] for at in near]:
-            return named
         larger = np.maximum(shapely.area(self._shapes[near]), group.footprint.area)
         shares = shapely.area(shapely.intersection(self._shapes[near], group.footprint)) / larger
-        if len(near) and shares.max() >= PARAMS.same_ground:
-            return self._placed[near[shares.argmax()]]
-        return next((self._placed[at] for at in near if self._placed[at] in by_files), None)
+        evidence = {
+            (site := self._placed[at]): (site in with_its_files, site == named, share)
+            for at, share in zip(near, shares, strict=True)
+        }
+        best = max(evidence, key=evidence.__getitem__, default=None)
+        return best if best and evidence[best] >= (False, False, PARAMS.same_ground) else None
 
     def find_covering(self, group: SceneGroup) -> list[str]:
         """The sites that take a footprint's dates: its own, or else all that it lies within or holds."""

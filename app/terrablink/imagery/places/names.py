@@ -24,7 +24,7 @@ def name_places(groups: Sequence[SceneGroup]) -> list[str]:
         tiles = [word for word in words if _TILE.fullmatch(word) and group.dated[0].is_claimed]
         telling_words = [word for word in words if places_with_word[word] < len(groups)]
         if own_folders:
-            names.append(own_folders[-1])
+            names.append(_restore_date(own_folders[-1], group))
         elif telling_folders and places_with_path[tuple(shared)] == 1:
             names.append(" ".join(telling_folders))
         elif tiles or (telling_words and not group.dated[0].is_claimed):
@@ -37,6 +37,12 @@ def name_places(groups: Sequence[SceneGroup]) -> list[str]:
 def _find_shared_folders(group: SceneGroup) -> list[str]:
     """The names of the folders that all of its images lie in, outermost first."""
     return [name for name in group.dated[0].folders[1:] if all(name in folders for folders in group.folders)]
+
+
+def _restore_date(folder: str, group: SceneGroup) -> str:
+    """The whole name of a folder such as flood_2024-05-01, if all the images lie in that one."""
+    shared = set.intersection(*(set(scene.file.path.parent.parts) for scene in group.dated))
+    return folder if folder in shared else min((name for name in shared if folder in name), key=len, default=folder)
 
 
 def _describe_position(group: SceneGroup) -> str:

@@ -7,8 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime
 from enum import Enum, auto
-from functools import cached_property
-from pathlib import PurePath
+from functools import cached_property, lru_cache
 
 from terrablink.errors import Error
 from terrablink.imagery import band_roles, dates
@@ -25,6 +24,7 @@ _ORDER_WORD = re.compile(r"(?<![a-z])(before|after|pre|post)(?![a-z])", re.IGNOR
 _YEAR_OR_MONTH = re.compile(r"(19|20)\d\d([-_]?[01]\d)?")
 _MONTH_OR_DAY = re.compile(r"\d\d?")
 _WORD = re.compile(r"[^\W_]+")
+_NAMES_CACHED = 256  # the same folders are in many paths
 _SEPARATORS = "-_., "
 _KIND_WORDS = file_names.RENDERED | file_names.PANCHROMATIC | file_names.DERIVED | file_names.COPY
 _KIND_FOLDERS = file_names.MAP | file_names.PREVIEW | file_names.HEIGHTS | set(file_names.NAMED_MASKS)
@@ -46,9 +46,8 @@ class Scene:
     grid: Grid | None = None
     times: tuple[datetime, ...] = ()
     """Of its dates, as far as the file itself gives them. A cube has many."""
-    root: PurePath | None = None
-    """The product's own folder, if a provider knows of one."""
     is_claimed: bool = False
+    """Whether a provider knows it."""
 
     @property
     def file(self) -> File:
@@ -83,15 +82,28 @@ class Scene:
     @cached_property
     def folders(self) -> tuple[str, ...]:
         """The folders of its path that may name a place: not those of a date, a band or masks, nor its product's."""
-        return tuple(_list_place_folders((self.root or self.file.path).parent))
+        return tuple(_list_place_folders(self.file.path.parts[: self._product_depth]))
 
     @cached_property
     def words(self) -> list[str]:
-        """Those of its name that may name a place."""
-        name = self.root.stem if self.root else _remove_band(self.file.stem)
-        return [word for word in _WORD.findall(_remove_time(name)) if word.lower() not in _KIND_WORDS]
+        """Those of its name, and of its product's, that may name a place."""
+        *product, _ = self.file.path.parts[self._product_depth :]
+        name = "_".join([*product[:1], _remove_band(self.file.stem)])
+        return [word for word in dict.fromkeys(_WORD.findall(_remove_time(name))) if word.lower() not in _KIND_WORDS]
+
+    @cached_property
+    def _product_depth(self) -> int:
+        """Where in its path its product begins: at a provider's folder or archive that bears its date, or at itself."""
+        *folders, _ = self.file.path.parts
+        days = {when.date() for when in self.times} if self.is_claimed else set()
+
+        def is_its_own(name: str) -> bool:
+            return any(when.date() in days for when in dates.find_dates(name)) and bool(_remove_time(name))
+
+        return next((depth for depth, name in enumerate(folders) if days and is_its_own(name)), len(folders))
 
 
+@lru_cache(maxsize=_NAMES_CACHED)
 def _remove_band(stem: str) -> str:
     return next((word.rest for word in file_names.find_band_words(stem)), stem)
 
@@ -100,17 +112,18 @@ def _names_a_band(folder: str) -> bool:
     return not _remove_band(folder)
 
 
+@lru_cache(maxsize=_NAMES_CACHED)
 def _remove_time(name: str) -> str:
     return _ORDER_WORD.sub("", dates.remove_dates(name)).strip(_SEPARATORS)
 
 
-def _list_place_folders(folder: PurePath) -> Iterator[str]:
+def _list_place_folders(folders: Sequence[str]) -> Iterator[str]:
     within_a_year = False
-    for name in folder.parts:
+    for name in folders:
         within_a_year = bool(_YEAR_OR_MONTH.fullmatch(name) or (within_a_year and _MONTH_OR_DAY.fullmatch(name)))
         is_of_a_kind = _names_a_band(name) or band_roles.normalise_word(name) in _KIND_FOLDERS
         if not (within_a_year or is_of_a_kind) and (rest := _remove_time(name)):
-            yield rest if dates.find_date(name) else name
+            yield rest
 
 
 def read_scenes(files: Sequence[File], progress: Progress) -> list[Scene]:
@@ -137,18 +150,17 @@ def _identify(file: File) -> Claim | None:
 def _read_scene(claims: dict[File, Claim | None]) -> Scene:
     """A product is placed by the first of its images that can be read, so that one damaged band does not hide it."""
     images = [file for file, claim in claims.items() if not (claim and (claim.extra or claim.mask))]
-    first = next(iter(claims.values()))
-    root = first.root if first else None
+    is_claimed = any(claims.values())
     if not images:
-        return Scene([*claims], Kind.EXTRA, root=root)
+        return Scene([*claims], Kind.EXTRA)
     for file in images:
         with suppress(Error, OSError):
             products = [Product(one, file, claims[file]) for one in read_acquisitions(file, claims[file])]
             times = tuple(product.when for product in products if product.when)
             files = [file, *(other for other in claims if other is not file)]
-            return Scene(files, _judge_kind(products[0]), products[0].grid, times, root, is_claimed=bool(first))
+            return Scene(files, _judge_kind(products[0]), products[0].grid, times, is_claimed)
     times = tuple(filter(None, [dates.find_date(images[0].name)]))
-    return Scene([*claims], Kind.DAMAGED, times=times, root=root)
+    return Scene([*claims], Kind.DAMAGED, times=times, is_claimed=is_claimed)
 
 
 def _judge_kind(product: Product) -> Kind:

@@ -101,46 +101,48 @@ class _Run:
 
     def score_here(self) -> None:
         for number in range(len(self._jobs)):
-            self._done_sites = number
-            with self._catch_failure(number):
-                if task := self._plan(number):
-                    self._score_and_store(number, task)
-            if self._is_of_several:
-                release_freed_memory()
+            if task := self._try_planning(number):
+                self._score_here(number, task)
+            self._count_done(number)
 
     def score_on(self, cluster: Cluster) -> None:
         """Keep a few sites at work on each worker. Their results wait there until it is their turn to be stored."""
         sent: deque[_SentSite] = deque()
 
         def receive_until(most_left: int) -> None:
-            while len(sent) > most_left:
+            while sent and (len(sent) > most_left or sent[0].future.done()):
                 self._receive(cluster, sent.popleft())
 
         for number in range(len(self._jobs)):
-            self._done_sites = max(self._done_sites, sent[0].number if sent else number)
-            with self._catch_failure(number):
-                if (task := self._plan(number)) is None:
-                    continue
-                if not task.is_portable:
-                    receive_until(0)
-                    self._score_and_store(number, task)
-                    continue
+            task = self._try_planning(number)
+            if task and task.is_portable:
                 work = partial(score_apart, pack_task(task), self._options.tile_px)
                 sent.append(_SentSite(number, task, cluster.start(work)))
-                if task.embedding_job and not task.embedding_job.known:  # the others need its principal components
-                    receive_until(0)
-            receive_until(_SITES_FOR_EACH_WORKER * cluster.workers - 1)
-            while sent and sent[0].future.done():
-                receive_until(len(sent) - 1)
+                is_awaited = task.embedding_job and not task.embedding_job.known  # for its principal components
+                receive_until(0 if is_awaited else _SITES_FOR_EACH_WORKER * cluster.count_workers() - 1)
+            elif task:
+                receive_until(0)
+                self._score_here(number, task)
+            if not sent:
+                self._count_done(number)
         receive_until(0)
 
+    def _score_here(self, number: int, task: SiteTask) -> None:
+        options = replace(self._options, progress=partial(self._report, number))
+        with self._catch_failure(number), score_site(task, self._writer.path, options) as scored:
+            self._store(task, scored)
+        self._announce(number, task.site)
+
     def _receive(self, cluster: Cluster, sent: _SentSite) -> None:
-        self._done_sites = max(self._done_sites, sent.number)
         with self._catch_failure(sent.number):
             packed = cluster.wait_for(sent.future, partial(self._report, sent.number, "Scoring", 0))
             self._store(sent.task, packed.unpack(self._writer.path))
-            self._announce(sent.number, sent.task.site)
-        release_freed_memory()
+        self._announce(sent.number, sent.task.site)
+
+    def _try_planning(self, number: int) -> SiteTask | None:
+        with self._catch_failure(number):
+            return self._plan(number)
+        return None
 
     def _plan(self, number: int) -> SiteTask | None:
         """Read a job's imagery. None if there is nothing to do."""
@@ -150,7 +152,7 @@ class _Run:
         if isinstance(wanted, NewDates):
             assert known
             task = plans.plan_dates(writer, known, wanted, progress)
-            if writer.read_log().registers["lesson"] or writer.read_log().registers["label"]:
+            if writer.read_log().events:  # or there is no map
                 self._revisions.note_totals(known.site, progress)
             return task
         if wanted:
@@ -173,12 +175,6 @@ class _Run:
             raise Error(f"{self._writer.path.name} has several sites. Name one of: {join_names(list(detections))}.")
         return next(iter(detections.values()), None)
 
-    def _score_and_store(self, number: int, task: SiteTask) -> None:
-        options = replace(self._options, progress=partial(self._report, number))
-        with score_site(task, self._writer.path, options) as scored:
-            self._store(task, scored)
-        self._announce(number, task.site)
-
     def _store(self, task: SiteTask, scored: ScoredSite) -> None:
         self._writer.write(scored, task.added)
         self._outcome.stored.append(task.site)
@@ -186,11 +182,18 @@ class _Run:
             self._outcome.added[task.site] = list(task.added)
 
     def _announce(self, number: int, site: str) -> None:
+        self._count_done(number)
+        if self._outcome.stored[-1:] != [site]:
+            return
         if self._on_stored:
             self._on_stored(site)
         if self._is_of_several:
-            self._done_sites = max(self._done_sites, number + 1)
             self._report(number, "Stored", 0)
+
+    def _count_done(self, number: int) -> None:
+        self._done_sites = max(self._done_sites, number + 1)
+        if self._is_of_several:
+            release_freed_memory()
 
     def _report(self, number: int | None, stage: str, fraction: float) -> None:
         """Of several sites, the stage names the site, and the fraction is of the whole run."""
