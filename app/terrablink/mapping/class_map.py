@@ -22,6 +22,7 @@ from terrablink.mapping.map_tiles import NO_GROUP, TILE_PX, MapTile, Runs
 from terrablink.mapping.overrides import Overrides
 from terrablink.mapping.periods import Period
 from terrablink.mapping.prediction import Predictor
+from terrablink.mapping.shared_classifier import SharedClassifier, SharedPrior
 from terrablink.mapping.training_samples import MinPatch, TrainingSamples
 from terrablink.mapping.training_set import TrainingSetBuilder
 from terrablink.progress import Progress
@@ -40,13 +41,20 @@ class ClassMap:
     A box at a `level` counts the pixels of the grid made `2 ** level` times coarser.
     """
 
-    def __init__(self, builder: TrainingSetBuilder, training: TrainingSamples, areas: PixelAreas) -> None:
+    def __init__(
+        self,
+        builder: TrainingSetBuilder,
+        training: TrainingSamples,
+        areas: PixelAreas,
+        fit_shared: Callable[[], SharedClassifier | None] | None = None,
+    ) -> None:
+        """`fit_shared` gives what other sites teach, if they teach anything."""
         self.features, self.grid = builder.features, builder.features.grid
         self.training, self.areas = training, areas
         self.times = self.features.imagery.times
         self.is_small = self.grid.width * self.grid.height <= _MAX_SMALL_PIXELS
         """Whether all of it is kept at full resolution, which makes every level exact."""
-        self._builder = builder
+        self._builder, self._fit_shared = builder, fit_shared
         self._sieve = Sieve(training.min_patch, areas)
         self._tiles: Cache[MapTile] = Cache(_TILE_CACHE_BYTES, shared=True)
         self._runs: Cache[Runs] = Cache(_RUNS_CACHE_BYTES)
@@ -64,8 +72,11 @@ class ClassMap:
             if self._predictor is None:
                 self.features.fit()
                 training_set = self._builder.build(self.training)
+                shared = self._fit_shared() if self._fit_shared else None
+                prior = SharedPrior(shared, self.training, self._builder) if shared else None
+                training_set = prior.extend(training_set) if prior else training_set
                 overrides = Overrides(self.training, training_set, self.features)
-                classifier = Classifier(training_set, self.grid, overrides.spot_bias)
+                classifier = Classifier(training_set, self.grid, overrides.spot_bias, prior)
                 self._predictor = Predictor(self.features, training_set, classifier, overrides)
             return self._predictor
 

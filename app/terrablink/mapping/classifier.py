@@ -6,6 +6,8 @@ A training row has the target 1 for its group, and -1 for every other. The featu
 1 / (1 + |f - f_i|^2)^2, and carries a sample across the scene. The spatial kernel is a Gaussian on position, and lets a
 sample mend one place. The first goes through a few inducing points (the Nystrom method), and the second through a
 lattice. So a tile's cost is bounded, and conjugate gradients find the weights even of many thousands of rows.
+
+The prior rises with the size of the change, and `shared_classifier` lifts it where other sites have taught the like.
 """
 
 from collections.abc import Callable
@@ -16,11 +18,12 @@ import numpy as np
 
 from terrablink.arrays import Array
 from terrablink.imagery.grid import Grid
-from terrablink.mapping.features.feature_cache import FEATURE_STEP, FeatureLayer, FeatureTile
+from terrablink.mapping.features.feature_cache import FEATURE_STEP, CellSample, FeatureLayer, FeatureTile
+from terrablink.mapping.kernel import KernelSums, apply_kernel, choose_inducing_points
+from terrablink.mapping.map_tiles import NO_GROUP
+from terrablink.mapping.shared_classifier import SharedPrior
 from terrablink.mapping.training_set import Prototypes, TrainingRows, TrainingSet
 
-_KERNEL_VALUES_AT_ONCE = 100_000  # so that they stay in the processor's cache
-_MIN_UNEXPLAINED = 1e-4  # a row whose kernel the inducing points give to within this does not become one
 _MAX_ITERATIONS = 100
 _TOLERANCE = 0.005  # the root mean square of what the weights may leave of the targets
 
@@ -54,12 +57,13 @@ PARAMS = ClassifierParams()
 class Classifier:
     """Making one fits it. After that any thread may use it."""
 
-    def __init__(self, training: TrainingSet, grid: Grid, spot_bias: Array) -> None:
+    def __init__(self, training: TrainingSet, grid: Grid, spot_bias: Array, shared: SharedPrior | None = None) -> None:
         """`spot_bias` is (groups, spots): what will be added to the margins there, and so must be overcome."""
-        self.groups, self._signatures = training.groups, training.signatures
+        self.groups, self._signatures, self._shared = training.groups, training.signatures, shared
+        self._feature_sums: KernelSums | None = None
         self._lattice: KernelLattice | None = None
         placed = TrainingRows.concatenate([training.spots, training.recent_cues])
-        if len(self.groups) and len(placed.group):
+        if len(placed.group):
             side_px = min(np.sqrt(grid.width * grid.height), PARAMS.max_side_px)
             self._lattice = KernelLattice(placed.row_col + 0.5, PARAMS.spatial_sigma * side_px)
             self._fit(placed, training.older_cues, spot_bias, self._lattice)
@@ -67,11 +71,12 @@ class Classifier:
     def _fit(self, placed: TrainingRows, older: Prototypes, spot_bias: Array, lattice: "KernelLattice") -> None:
         """The `older` rows have no place, so the spatial kernel is only noise to them."""
         targets = np.where(self.groups[:, None] == np.r_[placed.group, older.group], 1.0, -1.0)
-        targets -= _prior(np.r_[placed.magnitude, older.magnitude])
+        shared = np.r_[placed.shared, older.shared].T / np.float32(FEATURE_STEP)
+        targets -= self._compute_prior(np.r_[placed.magnitude, older.magnitude], shared)
         targets[:, : spot_bias.shape[1]] -= spot_bias
 
         features = np.r_[placed.features, older.features].astype(float)
-        inducing, basis = _choose_inducing_points(features)
+        inducing, basis = choose_inducing_points(features, PARAMS.max_inducing_points)
         noise = np.r_[placed.noise, older.noise + PARAMS.spatial_weight / older.members]
         noise = noise + PARAMS.unexplained_as_noise * np.maximum(1 - (basis**2).sum(axis=0), 0)
         placed_count = len(placed.group)
@@ -84,9 +89,9 @@ class Classifier:
         is_placed = np.arange(len(noise)) < placed_count
         precondition = _invert_by_woodbury(basis, noise + PARAMS.spatial_weight * is_placed)
         weights = np.array([_solve(multiply_by_covariance, precondition, of_group) for of_group in targets])
+        weights = weights.reshape(targets.shape)  # there may be no group
 
-        self._distance_factors = _factor_distances(features[inducing])
-        self._inducing_weights = np.linalg.solve(np.triu(basis[:, inducing]), basis @ weights.T).T.astype(np.float32)
+        self._feature_sums = KernelSums(features[inducing], basis[:, inducing], basis @ weights.T)
         fields = [PARAMS.spatial_weight * lattice.spread(of_group[:placed_count]) for of_group in weights]
         self._spatial_fields = np.array(fields, np.float32)
 
@@ -94,7 +99,7 @@ class Classifier:
         """For each layer, (groups, its cells). The spatial kernel raises only a cell's likeliest episode."""
         margins = [self._sum_feature_kernel(layer) for layer in tile.layers]
         for layer, of_layer in zip(tile.layers, margins, strict=True):
-            of_layer += _prior(layer.magnitude)
+            of_layer += self._compute_prior(layer.magnitude, layer.shared)
         if (spatial := self._sum_spatial_kernel(tile)) is None:
             return margins
         if len(margins) == 1:
@@ -107,21 +112,24 @@ class Classifier:
             of_layer += np.where(of_layer == best[:, layer.at], added, np.minimum(added, 0))
         return margins
 
-    def _sum_feature_kernel(self, layer: FeatureLayer) -> Array:
-        """This is most of the work that follows a click."""
-        dimensions, cell_count = layer.quantised.shape
-        sums = np.zeros((len(self.groups), cell_count), np.float32)
-        if self._lattice is None:
-            return sums
-        at_once = _KERNEL_VALUES_AT_ONCE // max(self._distance_factors.shape)
-        buffer = np.ones((dimensions + 2, at_once), np.float32)
-        for start in range(0, cell_count, at_once):
-            cells = slice(start, start + at_once)
-            terms = buffer[:, : min(at_once, cell_count - start)]
-            terms[:-2] = layer.quantised[:, cells]
-            terms[-2] = layer.squared_length[cells]
-            sums[:, cells] = self._inducing_weights @ _kernel(self._distance_factors @ terms)
-        return sums
+    def classify_sample(self, sample: CellSample) -> tuple[Array, Array]:
+        """Each cell's group, wherever it lies, and how like it is to the nearest training row."""
+        margins = self._sum_feature_kernel(sample) + self._compute_prior(sample.magnitude, sample.shared)
+        winners = np.vstack([np.zeros(len(sample.magnitude)), margins]).argmax(axis=0)
+        likeness = np.zeros(len(winners))
+        if self._feature_sums:
+            likeness = self._feature_sums.measure_likeness(sample.quantised, sample.squared_length)
+        return np.r_[NO_GROUP, self.groups][winners], likeness
+
+    def _compute_prior(self, magnitude: Array, shared: Array) -> Array:
+        """(cells), or (groups, cells) where other sites teach. `shared` is as in a `FeatureLayer`."""
+        prior = np.clip(PARAMS.prior_slope * magnitude + PARAMS.prior_offset, -1, PARAMS.max_prior)
+        return self._shared.lift(prior, shared) if self._shared else prior
+
+    def _sum_feature_kernel(self, cells: FeatureLayer | CellSample) -> Array:
+        if self._feature_sums is None:
+            return np.zeros((len(self.groups), len(cells.magnitude)), np.float32)
+        return self._feature_sums.evaluate(cells.quantised, cells.squared_length)
 
     def _sum_spatial_kernel(self, tile: FeatureTile) -> Array | None:
         """(groups, cells), or None if no sample is near."""
@@ -132,48 +140,29 @@ class Classifier:
         """(groups, pixels): margins for pixels inside sharp changes, above 0 where only that group has the signature.
 
         A sharp change is alike whatever its size and surroundings, which make up most of a small one's features.
-        None if no group has a sharp change.
+        Those of other sites count as far as a pixel is like none of this site's. None if no group has a sharp change.
         """
-        taught = self._signatures
-        if not np.isin(taught.group, self.groups).any():
+        own, shared = self._signatures, self._shared
+        is_taught_elsewhere = shared is not None and np.isin(shared.signatures.group, shared.groups).any()
+        if not (is_taught_elsewhere or np.isin(own.group, self.groups).any()):
             return None
         signatures = signatures.astype(np.float32)
-        taught_squares = (taught.features**2).sum(axis=1, keepdims=True)
-        squares = np.einsum("dp,dp->p", signatures, signatures)
-        distances = taught_squares + squares - 2 * (taught.features @ signatures)
-        similarity = _kernel(1 + distances / (PARAMS.signature_width**2 * taught_squares + np.float32(1e-9)))
-        own = [similarity[taught.group == group].max(axis=0, initial=0) for group in self.groups]
-        others = [similarity[taught.group != group].max(axis=0, initial=0) for group in self.groups]
-        return np.subtract(own, others) - np.float32(PARAMS.min_signature_lead)
+        leads, likeness = _compare_signatures(signatures, own, self.groups)
+        if shared and is_taught_elsewhere:
+            leads_elsewhere, _ = _compare_signatures(signatures, shared.signatures, self.groups)
+            leads += (1 - likeness) * leads_elsewhere * np.isin(self.groups, shared.groups)[:, None]
+        return leads - np.float32(PARAMS.min_signature_lead)
 
 
-def _prior(magnitude: Array) -> Array:
-    return np.clip(PARAMS.prior_slope * magnitude + PARAMS.prior_offset, -1, PARAMS.max_prior)
-
-
-def _kernel(one_plus_squared_distance: Array) -> Array:
-    """The rational quadratic. It overwrites what it is given."""
-    root = np.reciprocal(one_plus_squared_distance, out=one_plus_squared_distance)
-    return np.square(root, out=root)
-
-
-def _factor_distances(points: Array) -> Array:
-    """For each point p, the row whose product with a cell's quantised features, |f|^2 and 1 gives 1 + |f - p|^2."""
-    return np.c_[-2 * FEATURE_STEP * points, np.ones(len(points)), 1 + (points**2).sum(axis=1)].astype(np.float32)
-
-
-def _choose_inducing_points(features: Array) -> tuple[list[int], Array]:
-    """Their rows, and a pivoted Cholesky factor of the kernel. Each is the row least like those before it."""
-    basis = np.zeros((min(PARAMS.max_inducing_points, len(features)), len(features)))
-    squared_lengths = (features**2).sum(axis=1)
-    unexplained, chosen = np.ones(len(features)), list[int]()
-    while len(chosen) < len(basis) and unexplained.max() > _MIN_UNEXPLAINED:
-        row = int(unexplained.argmax())
-        kernel = _kernel(1 + squared_lengths + squared_lengths[row] - 2 * (features @ features[row]))
-        basis[len(chosen)] = (kernel - basis[:, row] @ basis) / np.sqrt(unexplained[row])
-        unexplained -= basis[len(chosen)] ** 2
-        chosen.append(row)
-    return chosen, basis[: len(chosen)]
+def _compare_signatures(signatures: Array, taught: Prototypes, groups: Array) -> tuple[Array, Array]:
+    """(groups, pixels): how much more each is like that group than like any other. And how like it is to any at all."""
+    taught_squares = (taught.features**2).sum(axis=1, keepdims=True)
+    squares = np.einsum("dp,dp->p", signatures, signatures)
+    distances = taught_squares + squares - 2 * (taught.features @ signatures)
+    similarity = apply_kernel(1 + distances / (PARAMS.signature_width**2 * taught_squares + np.float32(1e-9)))
+    own = [similarity[taught.group == group].max(axis=0, initial=0) for group in groups]
+    others = [similarity[taught.group != group].max(axis=0, initial=0) for group in groups]
+    return np.subtract(own, others), similarity.max(axis=0, initial=0)
 
 
 def _invert_by_woodbury(basis: Array, diagonal: Array) -> Callable[[Array], Array]:

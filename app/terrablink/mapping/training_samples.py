@@ -14,7 +14,7 @@ import numpy as np
 import shapely
 
 from terrablink.arrays import Array
-from terrablink.change.series.dating import STILL, long_series_days
+from terrablink.change.series.dating import STILL, day_numbers, long_series_days
 from terrablink.mapping.features.feature_cache import Episode
 from terrablink.mapping.map_tiles import NO_GROUP
 
@@ -85,6 +85,8 @@ class TrainingSamples:
     cues: CueSamples = CueSamples()
     forced: tuple[ForcedPolygon, ...] = ()
     min_patch: MinPatch = MinPatch()  # noqa: RUF009 (a tuple)
+    taught_elsewhere: frozenset[int] = frozenset()
+    """The groups that other sites teach this one."""
 
     @cached_property
     def spot_table(self) -> Array:
@@ -93,9 +95,9 @@ class TrainingSamples:
 
     @cached_property
     def taught_groups(self) -> Array:
-        """Those that have a spot or a cue. The others hold only what is forced."""
+        """Those that have a spot or a cue, here or elsewhere. The others hold only what is forced."""
         groups = {spot.group for spot in self.spots} | {cue.group for cue in self.cues.all}
-        return np.array(sorted(groups - {NO_GROUP}), np.uint8)
+        return np.array(sorted((groups | self.taught_elsewhere) - {NO_GROUP}), np.uint8)
 
     @property
     def is_empty(self) -> bool:
@@ -118,7 +120,7 @@ class EpisodeMatcher:
     """Says which episodes have the dates of a training sample."""
 
     def __init__(self, times: Sequence[datetime | None]) -> None:
-        self._days = long_series_days(times)
+        self._times, self._days = times, long_series_days(times)
         self.is_long = self._days is not None
 
     def widen(self, earliest: int, latest: int) -> tuple[int, int]:
@@ -128,6 +130,10 @@ class EpisodeMatcher:
         start = np.searchsorted(days, days[earliest] - PARAMS.slack_days)
         stop = np.searchsorted(days, days[latest] + PARAMS.slack_days, "right")
         return int(start), int(stop) - 1
+
+    def mask_near(self, days: Array) -> Array:
+        """The dates on which a change may be first present that began on one of some `day_numbers` at another site."""
+        return (abs(np.subtract.outer(day_numbers(self._times), days)) <= PARAMS.slack_days).any(axis=1)
 
     def matches_cue(self, cue_dates: tuple[int, int], first: Array | int, last: Array | int) -> Array:
         """Whether episodes with these first and last dates are the change that a cue shows."""

@@ -73,6 +73,7 @@ class TrainingRows(NamedTuple):
     noise: Array
     magnitude: Array
     features: Array
+    shared: Array
     signature: Array
     """NaN for one that is not inside a sharp change."""
 
@@ -93,6 +94,7 @@ class Prototypes(NamedTuple):
 
     group: Array
     features: Array
+    shared: Array
     magnitude: Array
     noise: Array
     members: Array
@@ -100,7 +102,13 @@ class Prototypes(NamedTuple):
     @classmethod
     def from_rows(cls, rows: TrainingRows, features: Array) -> "Prototypes":
         """One for each row."""
-        return cls(rows.group, features, rows.magnitude, rows.noise, np.ones(len(features), np.float32))
+        return cls(rows.group, features, rows.shared, rows.magnitude, rows.noise, np.ones(len(features), np.float32))
+
+    @classmethod
+    def of_signatures(cls, signatures: Array, group: int) -> "Prototypes":
+        """One for each, all of one weight."""
+        ones = np.ones(len(signatures), np.float32)
+        return cls(np.full(len(signatures), group, np.uint8), signatures, signatures[:, :0], ones, ones, ones)
 
     @classmethod
     def concatenate(cls, parts: Sequence["Prototypes"]) -> "Prototypes":
@@ -139,9 +147,11 @@ class TrainingSetBuilder:
         self._prototype_blocks: Cache[Prototypes] = Cache.counting(_CACHED_PROTOTYPE_BLOCKS)
 
     def build(self, samples: TrainingSamples) -> TrainingSet:
+        """No sample is read while there is no group to classify."""
+        return self.build_rows(samples if len(samples.taught_groups) else TrainingSamples(0))
+
+    def build_rows(self, samples: TrainingSamples) -> TrainingSet:
         groups = samples.taught_groups
-        if not len(groups):
-            samples = TrainingSamples(0)
         all_spots = _keep_latest(self._build_rows(samples.spots, _SPOTS_IN_A_BLOCK, self._rows_of_spots))
         is_explained = np.isfinite(all_spots.noise)
         spots = all_spots.take(is_explained)
@@ -154,8 +164,8 @@ class TrainingSetBuilder:
             spots=spots,
             unexplained_spots=all_spots.take(~is_explained),
             recent_cues=recent_cues,
-            older_cues=self._condense([Prototypes.from_rows(older_cues, older_cues.features)], PARAMS.max_prototypes),
-            signatures=self._condense(
+            older_cues=self.condense([Prototypes.from_rows(older_cues, older_cues.features)], PARAMS.max_prototypes),
+            signatures=self.condense(
                 [Prototypes.from_rows(one, one.signature) for one in sharp], PARAMS.max_signatures
             ),
             only_sharp=np.isin(groups, not_sharp_groups, invert=True),
@@ -212,6 +222,7 @@ class TrainingSetBuilder:
         episodes = [row.episode for row in rows]
         no_signature = np.full(self.features.fit().edges.dimensions, np.nan)
         signatures = [no_signature if one.signature is None else one.signature for one in episodes]
+        shared_shape = len(rows), self.features.shared_dimensions
         return TrainingRows(
             row_col=np.array([(row.point.row, row.point.col) for row in rows], np.int32).reshape(-1, 2),
             first=np.array([one.first for one in episodes], np.int16),
@@ -221,6 +232,7 @@ class TrainingSetBuilder:
             noise=np.array([row.noise for row in rows], np.float32),
             magnitude=np.array([one.magnitude for one in episodes], np.float32),
             features=np.array([one.features for one in episodes], np.float32).reshape(-1, self.features.dimensions),
+            shared=np.array([one.shared for one in episodes], np.float32).reshape(shared_shape),
             signature=np.array(signatures, np.float32).reshape(-1, len(no_signature)),
         )
 
@@ -235,7 +247,7 @@ class TrainingSetBuilder:
             taught[group, earliest : latest + 1] = True
         return taught
 
-    def _condense(self, tables: Sequence[Prototypes], max_count: int) -> Prototypes:
+    def condense(self, tables: Sequence[Prototypes], max_count: int) -> Prototypes:
         """Cluster each block, and then their prototypes together."""
         blocks = [
             Prototypes(*(column[start : start + _ROWS_IN_A_BLOCK] for column in table))
@@ -305,10 +317,12 @@ def _cluster(rows: Prototypes, max_count: int) -> Prototypes:
     _, first_members, cluster_of = np.unique(seed_of, return_index=True, return_inverse=True)
     precision = np.bincount(cluster_of, 1 / rows.noise)
     shares = 1 / rows.noise / precision[cluster_of]
-    features = np.stack([np.bincount(cluster_of, shares * column) for column in rows.features.T], axis=1)
+    means = np.stack([np.bincount(cluster_of, shares * column) for column in np.c_[rows.features, rows.shared].T], 1)
+    features, shared = np.hsplit(means, [rows.features.shape[1]])
     return Prototypes(
         group=rows.group[first_members],
         features=features.astype(np.float32),
+        shared=shared.astype(np.float32),
         magnitude=np.bincount(cluster_of, shares * rows.magnitude).astype(np.float32),
         noise=(1 / precision).astype(np.float32),
         members=np.bincount(cluster_of, rows.members).astype(np.float32),

@@ -16,7 +16,7 @@ from terrablink.project import image_models
 from terrablink.project.batch import NewSurvey, SiteJob, detect_sites, given_sites
 from terrablink.project.batch.given_sites import Choices, Images, Sites
 from terrablink.project.batch.site_writer import read_detections
-from terrablink.project.log import saved_groups
+from terrablink.project.maps import saved_groups
 from terrablink.project.project import Project, open_project
 from terrablink.project.storage import folder
 
@@ -52,7 +52,7 @@ def detect(
     path = Path(project).expanduser().absolute()
     get_detector(method)
     if groups_file := groups and Path(groups).expanduser():
-        saved_groups._read_file(groups_file)
+        saved_groups.read_groups_file(groups_file)
     settings = Settings(method, parse_band_list(bands), local_adjustment, cloud_masks, image_models.allow_named(model))
     choices = Choices(settings, dem, None if aoi is None else AreaFile(Path(aoi)), pixel_size)
 

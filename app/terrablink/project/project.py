@@ -23,11 +23,11 @@ from terrablink.imagery.dates import DateSpan, select_acquisitions
 from terrablink.mapping.area.accuracy import Estimate
 from terrablink.progress import Progress, silent
 from terrablink.project import home
-from terrablink.project.log import history, marked_cues, saved_groups, updates
+from terrablink.project.log import history, marked_cues, updates
 from terrablink.project.log.groups import Group
 from terrablink.project.log.journal import MAX_NOTE_LETTERS, Journal
 from terrablink.project.log.merge import Disagreement, find_disagreements, merge_project
-from terrablink.project.maps import assessment, training_edits
+from terrablink.project.maps import assessment, saved_groups, training_edits
 from terrablink.project.maps.group_maps import GroupMap, Maps
 from terrablink.project.maps.logged_samples import GroupAssessment, SampleSpot
 from terrablink.project.maps.mapper import Mapper
@@ -587,11 +587,11 @@ class Project:
     def save_groups(self, path: Location, *, overwrite: bool = False) -> None:
         """Write the groups to a file. Without `overwrite`, it raises `WouldOverwrite` at any other kind of file."""
         self.refresh()
-        saved_groups.save_groups(self._journal, Path(path), overwrite=overwrite)
+        saved_groups.save_groups(self._mapper, Path(path), overwrite=overwrite)
 
     def apply_groups(self, path: Location) -> Effect:
         """Teach the queue from a file that `save_groups` wrote."""
-        return self._measure_effect(partial(saved_groups.apply_groups, self._journal, Path(path)))
+        return self._measure_effect(partial(saved_groups.apply_groups, self._mapper, Path(path)))
 
 
 def _as_id_list(cue_id: str | Iterable[str]) -> list[str]:

@@ -10,7 +10,7 @@ from terrablink.arrays import Array
 from terrablink.imagery.filters import blur
 from terrablink.imagery.grid import Box
 from terrablink.mapping.class_map import ClassMap
-from terrablink.mapping.map_tiles import FULL_CONFIDENCE, NO_GROUP, TILE_PX, rasterize_mask
+from terrablink.mapping.map_tiles import FULL_CONFIDENCE, NO_GROUP, TILE_PX, MapTile, rasterize_mask
 from terrablink.mapping.periods import is_clear_twice
 
 _MAX_OVERVIEW_PIXELS = 600_000
@@ -100,12 +100,24 @@ def _choose_tiles(class_map: ClassMap) -> dict[Box, float]:
     return dict.fromkeys(taught, 1.0) | {tile: other_count / len(sampled) for tile in sampled}
 
 
+def _measure_uncertainty(tile: MapTile) -> Array:
+    return 1 / (1 + (tile.confidence / np.float32(PARAMS.half_margin * FULL_CONFIDENCE)) ** 2)
+
+
+def measure_unsure_px(class_map: ClassMap) -> float:
+    """How much seen ground a map is unsure of. Ground that it is as sure of as it can be adds nothing."""
+    level, overview = _choose_overview(class_map)
+    tile = class_map.read(level, overview)
+    least = 1 / (1 + PARAMS.half_margin**-2)
+    return float((is_clear_twice(tile.clear_dates) * (_measure_uncertainty(tile) - least)).sum()) * 4**level
+
+
 def find_least_sure(class_map: ClassMap, count: int) -> list[tuple[int, int]]:
     """Uncertainty sampling: rows and columns of up to `count` seen pixels, well apart, that would teach most."""
     level, overview = _choose_overview(class_map)
     tile, side = class_map.read(level, overview), float(np.sqrt(np.prod(overview.shape)))
     seen = is_clear_twice(tile.clear_dates)
-    uncertainty = seen / (1 + (tile.confidence / np.float32(PARAMS.half_margin * FULL_CONFIDENCE)) ** 2)
+    uncertainty = seen * _measure_uncertainty(tile)
     uncertainty = blur(uncertainty, max(1.0, PARAMS.pooling * side)) * seen
 
     radius, discount = max(2, round(PARAMS.spacing * side)), np.ones(overview.shape, np.float32)

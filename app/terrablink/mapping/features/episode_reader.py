@@ -124,6 +124,17 @@ class EpisodeReader:
             return median, median
         return levels[0], levels[1]
 
+    @property
+    def root_units(self) -> tuple[Array, Array]:
+        """(planes, 1): what a step of 1 in a normalised value adds to the root of the stored one, before and after."""
+        spreads = {date: one.spread[..., 0] for date, one in enumerate(self._scalings) if one}
+        if not self._finder:
+            return spreads[0], spreads[1]
+        gains = self._match.gain
+        units = [mixing(len(spread), self._plane_count) @ spread / gains[date] for date, spread in spreads.items()]
+        median = np.median(units, axis=0)
+        return median, median
+
     # By cell
 
     def read(self, cells: Box, level: int) -> EpisodeWindow:

@@ -15,10 +15,12 @@ from terrablink.cache import Cache
 from terrablink.cores import worker_threads
 from terrablink.imagery.filters import ALIGNMENT
 from terrablink.imagery.grid import Box
+from terrablink.learning.tables import space_evenly
 from terrablink.mapping import periods
 from terrablink.mapping.features import cell_features
 from terrablink.mapping.features.cell_features import CellFeatureModel, CellFeatures, EmbeddingFeatures
 from terrablink.mapping.features.episode_reader import EpisodeReader, Imagery
+from terrablink.mapping.features.shared_features import SHARED_DIMENSIONS, SharedFeatureModel
 from terrablink.mapping.features.sharp_edges import PixelPair, SharpEdgeFinder, SharpEdges
 from terrablink.mapping.features.time_series import EpisodeLayer
 from terrablink.mapping.map_tiles import TILE_PX, is_broadcast, rasterize_mask
@@ -37,6 +39,7 @@ _EDGE_RIM_PX = 16
 _SQUARE_PX = 32  # single pixels are computed in such squares, since those of one cue or stroke lie close together
 _MAX_SQUARES_OF_A_TILE = 5  # more cost as much as the tile does
 _CACHE_BYTES = 384 << 20
+_SAMPLED_WINDOWS, _SAMPLED_CELLS = 8, 4096
 _CACHED_SQUARES, _CACHED_PIXELS = 8, 20_000
 
 
@@ -44,6 +47,7 @@ class Episode(NamedTuple):
     """One change of one pixel."""
 
     features: Array
+    shared: Array
     magnitude: float
     signature: Array | None
     """If the pixel is inside a sharp change."""
@@ -61,6 +65,8 @@ class FeatureLayer(NamedTuple):
     quantised: Array
     """(dimensions, cells) int16: the features, in units of `FEATURE_STEP`."""
     squared_length: Array
+    shared: Array
+    """Likewise, the features that other sites share. There are no dimensions where the site learns alone."""
     magnitude: Array
     guides: Array
     first: Array
@@ -71,15 +77,21 @@ class FeatureLayer(NamedTuple):
 
     @classmethod
     def pack(
-        cls, features: CellFeatures, episodes: EpisodeLayer, edges: SharpEdges | None, *, every_cell: bool
+        cls,
+        features: CellFeatures,
+        shared: Array,
+        episodes: EpisodeLayer,
+        edges: SharpEdges | None,
+        *,
+        every_cell: bool,
     ) -> "FeatureLayer":
         """It shares no memory with `episodes`, whose planes may be parts of larger ones."""
         at = slice(None) if every_cell else np.flatnonzero(episodes.own)
-        vectors = features.vectors[:, at]
         return cls(
             at=at,
-            quantised=cv2.addWeighted(vectors, 1 / FEATURE_STEP, vectors, 0, 0, dtype=cv2.CV_16S),
+            quantised=_quantise(features.vectors[:, at]),
             squared_length=features.squared_length[at],
+            shared=_quantise(shared[:, at]),
             magnitude=features.magnitude.ravel()[at],
             guides=features.guides.reshape(len(features.guides), -1)[:, at],
             first=_compact(episodes.first.ravel()[at]),
@@ -140,6 +152,7 @@ class FeatureTile(NamedTuple):
         return tuple(
             Episode(
                 features=layer.quantised[:, at] * np.float32(FEATURE_STEP),
+                shared=layer.shared[:, at] * np.float32(FEATURE_STEP),
                 magnitude=float(layer.magnitude[at]),
                 signature=layer.edges.signature_at(row, col) if layer.edges else None,
                 first=int(layer.first[at]),
@@ -152,21 +165,46 @@ class FeatureTile(NamedTuple):
         )
 
 
+class CellSample(NamedTuple):
+    """Episodes from all over the scene, with their columns as in a `FeatureLayer`."""
+
+    quantised: Array
+    squared_length: Array
+    shared: Array
+    magnitude: Array
+
+    def thin(self, max_count: int) -> "CellSample":
+        """A random choice, which is the same every time."""
+        chosen = np.random.default_rng(0).permutation(len(self.magnitude))[:max_count]
+        return CellSample(*(column[..., chosen] for column in self))
+
+    @classmethod
+    def concatenate(cls, parts: Iterable["CellSample"]) -> "CellSample":
+        return cls(*(np.concatenate(columns, axis=-1) for columns in zip(*parts, strict=True)))
+
+
 class SceneModels(NamedTuple):
     """All that is fitted to a sample of the scene."""
 
     reader: EpisodeReader
     features: CellFeatureModel
     edges: SharpEdgeFinder
+    shared: SharedFeatureModel | None
 
 
 class FeatureCache:
     """Any thread may use it. Making one reads nothing. Boxes count pixels of the grid made `2 ** level` coarser."""
 
     def __init__(
-        self, imagery: Imagery, area_px: shapely.Geometry | None = None, embeddings: EmbeddingFeatures | None = None
+        self,
+        imagery: Imagery,
+        area_px: shapely.Geometry | None = None,
+        embeddings: EmbeddingFeatures | None = None,
+        *,
+        shares: bool = False,
     ) -> None:
-        """Nothing outside `area_px` is mapped."""
+        """Nothing outside `area_px` is mapped. A site that `shares` what is taught has the shared features too."""
+        self.shared_dimensions = SHARED_DIMENSIONS if shares else 0
         self.imagery, self.grid, self.area_px = imagery, imagery.grid, area_px
         self._embeddings = embeddings
         load = self.grid.width * self.grid.height * max(1, len(imagery.times) / _TYPICAL_DATES)
@@ -177,6 +215,7 @@ class FeatureCache:
         self._squares: Cache[FeatureTile] = Cache.counting(_CACHED_SQUARES)
         self._pixels: dict[RowCol, tuple[Episode, ...]] = {}
         self._models: SceneModels | None = None
+        self._sample: Cache[CellSample] = Cache.counting(1)
         self._lock = threading.Lock()
 
     def fit(self) -> SceneModels:
@@ -189,7 +228,10 @@ class FeatureCache:
                     by_cell, by_pixel = zip(*samples, strict=True)
                     params = cell_features.PARAMS_FOR_YEARLY_MEANS if reader.has_yearly_means else cell_features.PARAMS
                     features = CellFeatureModel(by_cell, self.cell_px, params)
-                    self._models = SceneModels(reader, features, SharpEdgeFinder(by_pixel, reader.black_levels))
+                black_levels, root_units = reader.black_levels, reader.root_units
+                edges = SharpEdgeFinder(by_pixel, black_levels, root_units[1])
+                shared = SharedFeatureModel(black_levels, root_units) if self.shared_dimensions else None
+                self._models = SceneModels(reader, features, edges, shared)
             return self._models
 
     def _read_sample(self, reader: EpisodeReader, cells: Box) -> tuple[tuple[EpisodeLayer, Array], PixelPair]:
@@ -227,10 +269,13 @@ class FeatureCache:
             features = models.features.compute(with_halo, cell_px, kept)
             if self._embeddings:
                 features = self._embeddings.append_to(features, cells, cell_px, episodes.first)
+            shared = features.vectors[:0]
+            if models.shared:
+                shared = models.shared.compute(with_halo, cell_px, kept, features.magnitude)
             edges = None
             if level == 0 and not self.imagery.speckled:
                 edges = models.edges.find(models.reader.read_pixels(window, with_halo, edge_box), edge_box)
-            layers.append(FeatureLayer.pack(features, episodes, edges, every_cell=not layers))
+            layers.append(FeatureLayer.pack(features, shared, episodes, edges, every_cell=not layers))
         kept_px = cells.scale(self.cell_px).slices_in(window.cells.scale(self.cell_px))
         return FeatureTile(cells, cell_px, tuple(layers), _compact(window.clear_dates[:, *kept_px]))
 
@@ -246,6 +291,31 @@ class FeatureCache:
 
     def _peek(self, level: int, box: Box) -> FeatureTile | None:
         return self._held_tiles.peek((level, box)) or self._tiles.peek((level, box))
+
+    # A sample of the scene
+
+    def get_sample(self) -> CellSample:
+        """It is always the same, and holds only ground that was seen."""
+        return self._sample.get(None, self._draw_sample)
+
+    def _draw_sample(self) -> CellSample:
+        windows = self.fit().reader.sample_windows
+        chosen = (windows[at] for at in space_evenly(0, len(windows) - 1, _SAMPLED_WINDOWS))
+        boxes = [cells.scale(self.cell_px).intersect(self.grid.box) for cells in chosen]
+        with worker_threads() as pool:
+            return CellSample.concatenate(pool.map(self._sample_box, boxes)).thin(_SAMPLED_CELLS)
+
+    def _sample_box(self, box: Box) -> CellSample:
+        tile = self.get_tile(0, box) if self.cell_px == 1 else self.compute(0, box)
+        part = box.slices_in(tile.cells.scale(self.cell_px))
+        rows, cols = np.nonzero(periods.is_clear_twice(tile.clear_dates[:, *part]) & self.mask_area(0, box))
+        rows, cols = (rows + part[0].start) // self.cell_px, (cols + part[1].start) // self.cell_px
+        cells = np.unique(rows * tile.cells.shape[1] + cols)
+        thinned = np.sort(np.random.default_rng(0).permutation(cells)[: len(cells) // _SAMPLED_WINDOWS + 1])
+        layers = (layer.select(thinned) for layer in tile.layers)
+        return CellSample.concatenate(
+            CellSample(layer.quantised, layer.squared_length, layer.shared, layer.magnitude) for layer in layers
+        )
 
     # Single pixels
 
@@ -287,6 +357,12 @@ class FeatureCache:
 
     def _square_around(self, pixel: RowCol, side_px: int) -> Box:
         return Box.of_pixel(*pixel).coarsen(side_px).scale(side_px).intersect(self.grid.box)
+
+
+def _quantise(vectors: Array) -> Array:
+    if not vectors.size:
+        return np.empty(vectors.shape, np.int16)
+    return cv2.addWeighted(vectors, 1 / FEATURE_STEP, vectors, 0, 0, dtype=cv2.CV_16S)
 
 
 def _align(cells: Box) -> Box:

@@ -25,6 +25,7 @@ CHANGED, UNCHANGED, BESIDE, INSIDE = range(4)
 """A pixel changed in no sharp way, did not change, lies beside a sharp change, or is at least half inside one."""
 
 _MAX_SAMPLES = 10_000
+_MAX_VALUE = 1000.0  # one from a site of another value scale must still fit a signature's 16 bits
 _FIT_STARTS, _FIT_JUDGING_SAMPLES, _FIT_ROUNDS = 150, 500, 5
 
 
@@ -82,8 +83,12 @@ class SharpEdges(NamedTuple):
 class SharpEdgeFinder:
     """Fitted to a sample of one scene: what unchanged ground becomes, and how far it strays from that."""
 
-    def __init__(self, samples: Sequence[PixelPair], black_levels: tuple[Array, Array]) -> None:
-        """`black_levels` are the before's and the after's values for no light at all, in each plane."""
+    def __init__(self, samples: Sequence[PixelPair], black_levels: tuple[Array, Array], root_unit: Array) -> None:
+        """`black_levels` are the before's and the after's values for no light at all, in each plane.
+
+        `root_unit` is what a step of 1 in the after adds to the root of its stored value.
+        """
+        self._root_unit, self.plane_count = root_unit, len(root_unit)
         stride = choose_stride(sum(one.seen.sum() for one in samples), _MAX_SAMPLES)
         before = np.hstack([one.before[:, one.seen][:, ::stride] for one in samples])
         after = np.hstack([one.after[:, one.seen][:, ::stride] for one in samples])
@@ -160,6 +165,26 @@ class SharpEdgeFinder:
         expected, after = (self._axes @ (values - self._typical_ground) for values in (expected, after))
         ground = np.where(appeared, expected, after)
         return np.vstack([after * appeared, expected * ~appeared, PARAMS.ground_weight * ground]).astype(np.float16)
+
+    # Signatures for other sites
+
+    def to_spectra(self, signatures: Array) -> Array:
+        """(rows, 2, 2, planes) from (rows, dimensions): the ground as expected and as it became, in each of two forms.
+
+        Relative to the scene's typical ground they hold under other light, and as stored they hold on other ground.
+        """
+        came, went, ground = np.split(signatures.T, 3)
+        ground, appeared = ground / PARAMS.ground_weight, (came**2).sum(axis=0) >= (went**2).sum(axis=0)
+        relative = self._axes.T @ np.array([np.where(appeared, ground, went), np.where(appeared, came, ground)])
+        stored = (relative + self._typical_ground - self._black_after) * self._root_unit
+        return np.array([relative, stored], np.float32).transpose(3, 0, 1, 2)
+
+    def from_spectra(self, spectra: Array) -> Array:
+        """(2 * rows, dimensions): the signatures that both forms of another site's spectra would have here."""
+        relative, stored = spectra.transpose(1, 2, 3, 0)
+        values = np.concatenate([relative + self._typical_ground, stored / self._root_unit + self._black_after], axis=2)
+        expected, after = np.clip(values, -_MAX_VALUE, _MAX_VALUE)
+        return self._make_signatures(expected, after).T.astype(np.float32)
 
 
 def _to_radiance(values: Array, black_level: Array) -> Array:

@@ -1,16 +1,12 @@
 """Keeping a project's maps up to date with its log, and keeping all of their work that is still good."""
 
-from contextlib import closing
 from functools import partial
 
-from terrablink.errors import Cancelled, Error
 from terrablink.imagery.reader import Reader
-from terrablink.mapping.area.totals import Total
 from terrablink.mapping.features.feature_cache import FeatureCache
-from terrablink.progress import Progress
 from terrablink.project.log.journal import Journal
-from terrablink.project.log.updates import RevisedTotal
 from terrablink.project.maps.group_maps import Maps
+from terrablink.project.maps.least_sure import LeastSureSearch
 from terrablink.project.maps.maps_by_site import MapsBySite, SiteRecords
 from terrablink.project.maps.open_sites import OpenSites, SiteImagery, digest_visibility
 from terrablink.project.maps.site_maps import SiteMaps
@@ -25,6 +21,7 @@ class Mapper:
         self.journal = journal
         self.open_sites = OpenSites(journal.path)
         self._records, self._training = SiteRecords(journal), TrainingReader(journal)
+        self._least_sure = LeastSureSearch()
         self._maps: Maps | None = None
         self._version: int | None = None
 
@@ -52,9 +49,9 @@ class Mapper:
         if self._maps is not None and self._version == journal.version:
             return self._maps
         if self._records.detections is not journal.detections:
-            self._records, self._training = SiteRecords(journal), TrainingReader(journal)
+            self._records = SiteRecords(journal, self._records)
         training = self._training.read()
-        sites = MapsBySite(self._records, training, self.open_sites)
+        sites = MapsBySite(self._records, training, self.open_sites, self._least_sure)
         if self._maps is None or sites != self._maps.sites:
             self._maps = Maps(training.groups, sites)
         self._version = journal.version
@@ -98,27 +95,3 @@ class SiteMapper:
     def _imagery(self) -> SiteImagery:
         read_cloud_masks = partial(self.journal.store.suspected_clouds, self.site)
         return self._mapper.sites.get_imagery(self.site)._replace(read_cloud_masks=read_cloud_masks)
-
-
-# The earlier totals that added dates revise
-
-
-def total_by_year(journal: Journal, progress: Progress) -> tuple[Total, ...]:
-    """None at all where there is no map, or it can give no figure."""
-    journal.refresh()
-    with closing(Mapper(journal)) as mapper:
-        try:
-            maps = mapper.get_maps()
-            return () if maps.is_empty else maps.totals("year", progress=progress).rows
-        except Cancelled:
-            raise
-        except Error:
-            return ()
-
-
-def find_revisions(before: tuple[Total, ...], after: tuple[Total, ...]) -> tuple[RevisedTotal, ...]:
-    areas = {(row.group, row.part): row.area for row in after}
-    compared = (
-        RevisedTotal(row.group, row.part, row.area, areas.get((row.group, row.part), row.area)) for row in before
-    )
-    return tuple(revision for revision in compared if revision.after.px != revision.before.px)

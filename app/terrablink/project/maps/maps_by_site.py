@@ -3,26 +3,48 @@
 import copy
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from terrablink.errors import Error
+from terrablink.imagery.acquisitions import Survey
+from terrablink.mapping.features.shared_features import FEATURE_VERSION
+from terrablink.mapping.map_tiles import NO_GROUP
+from terrablink.progress import Progress, silent
 from terrablink.project.log.journal import Journal
-from terrablink.project.maps.open_sites import OpenSites, SiteImagery, digest_facts, digest_imagery, digest_visibility
+from terrablink.project.maps.least_sure import LeastSureSearch, UnsureSpot
+from terrablink.project.maps.open_sites import (
+    MapRecipe,
+    OpenSites,
+    SiteImagery,
+    digest_facts,
+    digest_imagery,
+    digest_visibility,
+)
 from terrablink.project.maps.site_maps import SiteMaps
 from terrablink.project.maps.site_training import Training
+from terrablink.project.maps.teachers import MAX_SAVED_TEACHERS, Teacher, Teachers, choose_sites
 from terrablink.project.maps.training_log import CloudMasks
 from terrablink.project.storage import folder
+from terrablink.project.storage.records import Detection
 from terrablink.project.storage.store import Store
 
 
 class SiteRecords:
     """The sites at one revision of a project, and what follows from their records alone. Any thread may use it."""
 
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, journal: Journal, earlier: "SiteRecords | None" = None) -> None:
         self.project: Path = journal.path
-        self.revision, self.detections = journal.revision, journal.detections
-        self._imagery_digests: dict[str, str] = {}
+        self.detections = journal.detections
+        self.site_counts = {self.detections[sites[0]].bands: len(sites) for sites in journal.band_groups}
+        """By their bands."""
+        self._imagery_digests = earlier.list_digests_of(self.detections) if earlier else {}
+
+    def list_digests_of(self, detections: Mapping[str, Detection]) -> dict[str, str]:
+        """The imagery digests that are known, of the sites that are unchanged among some later detections."""
+        known = self._imagery_digests.copy()
+        return {site: digest for site, digest in known.items() if detections.get(site) is self.detections[site]}
 
     def digest_imagery(self, site: str) -> str:
         if site not in self._imagery_digests:
@@ -32,7 +54,8 @@ class SiteRecords:
     def read_cloud_masks(self, site: str) -> CloudMasks:
         """Through a connection of its own, since the project's belongs to one thread and may have been closed."""
         with closing(Store(self.project / folder.DATABASE, "read")) as store, store.transaction(write=False):
-            if store.revision != self.revision and store.detections()[site].time != self.detections[site].time:
+            stored = store.detection(site)
+            if stored is None or stored.time != self.detections[site].time:
                 raise Error(f"{site} has been detected again since this map was made. Ask for the map again.")
             return store.suspected_clouds(site)
 
@@ -43,11 +66,16 @@ class MapsBySite(Mapping[str, SiteMaps]):
     Looking a site up opens it, or raises `Error` if its imagery is missing. It stays open while its maps are held.
     """
 
-    def __init__(self, records: SiteRecords, training: Training, open_sites: OpenSites) -> None:
+    def __init__(
+        self, records: SiteRecords, training: Training, open_sites: OpenSites, least_sure: LeastSureSearch
+    ) -> None:
+        self.groups = training.groups
         self.all_detections = records.detections
         self.detections = records.detections
         """Of the selected sites."""
         self._records, self._training, self._open_sites = records, training, open_sites
+        self._least_sure = least_sure
+        self._teachers: dict[tuple[str, ...], Teachers] = {}
 
     def __eq__(self, other: object) -> bool:
         """Without opening any site, as a `Mapping` would."""
@@ -61,7 +89,7 @@ class MapsBySite(Mapping[str, SiteMaps]):
         training = self._training
         lessons = tuple((site, taught.digest) for site, taught in training.by_site.items())
         state = training.groups, training.untaught.digest, training.cloud_brought_back
-        return self._records, tuple(self), lessons, state
+        return self._records, tuple(self), lessons, tuple(saved.digest for saved in training.saved), state
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.detections)
@@ -79,21 +107,64 @@ class MapsBySite(Mapping[str, SiteMaps]):
 
     def open(self, imagery: SiteImagery) -> SiteMaps:
         site = imagery.detection.site
-        samples = self._training.at(site).samples
-        return self._open_sites.open_maps(imagery, self._training.groups, samples, self.digest_at(site))
+        samples, teachers = self._training.at(site).samples, self._get_teachers_of(site)
+        fit_shared, surveys = None, tuple[Survey, ...]()
+        if groups := teachers.list_groups_for(site):
+            samples, fit_shared = replace(samples, taught_elsewhere=groups), teachers.fit
+            surveys = tuple(self.all_detections[one.site].survey for one in teachers.all if one.site is not None)
+        recipe = MapRecipe(imagery, self.groups, samples, fit_shared, self.digest_at(site), surveys)
+        return self._open_sites.open_maps(recipe)
 
     def get_imagery(self, site: str) -> SiteImagery:
-        training = self._training
+        is_alone = self._records.site_counts[self.all_detections[site].bands] == 1
+        return self._describe_imagery(
+            site, shares=not is_alone or bool(self._get_teachers_of(site).list_groups_for(site))
+        )
+
+    def _describe_imagery(self, site: str, *, shares: bool) -> SiteImagery:
+        training, detection = self._training, self.all_detections[site]
         clear_ground = None if training.cloud_brought_back else training.at(site).clear_ground
         if site in training.cloud_masks:
-            return SiteImagery(self.all_detections[site], clear_ground, lambda: training.cloud_masks[site])
-        return SiteImagery(self.all_detections[site], clear_ground, partial(self._records.read_cloud_masks, site))
+            return SiteImagery(detection, clear_ground, partial(training.cloud_masks.__getitem__, site), shares)
+        return SiteImagery(detection, clear_ground, partial(self._records.read_cloud_masks, site), shares)
 
     def select(self, sites: Iterable[str]) -> "MapsBySite":
         """The same maps, at some of the sites only."""
         selected = copy.copy(self)
         selected.detections = {site: self.all_detections[site] for site in sites}
         return selected
+
+    def find_least_sure(self, count: int = 1, *, progress: Progress = silent) -> list[UnsureSpot]:
+        """Up to `count` spots, at the sites that need a click most. It opens only a few sites."""
+        mapped = [site for site in self if not self.is_empty_at(site)]
+        return self._least_sure.find(self, mapped or list(self), count, progress)
+
+    # Teachers
+
+    def get_teachers(self, bands: tuple[str, ...]) -> Teachers:
+        """Those of all the project's sites with these bands."""
+        if bands not in self._teachers:
+            self._teachers.setdefault(bands, Teachers([*self._choose_own(bands), *self._choose_saved(bands)]))
+        return self._teachers[bands]
+
+    def _get_teachers_of(self, site: str) -> Teachers:
+        return self.get_teachers(self.all_detections[site].bands)
+
+    def _choose_own(self, bands: tuple[str, ...]) -> Iterator[Teacher]:
+        training = self._training
+        sites = (site for site in training.by_site if self.all_detections[site].bands == bands)
+        in_any_copy = sorted(sites, key=lambda site: training.at(site).samples_digest)
+        for site in choose_sites([(site, training.at(site).samples) for site in in_any_copy]):
+            taught, source = training.at(site), self._records.digest_imagery(site)
+            digest = digest_facts(source, training.cloud_brought_back, taught.samples_digest, FEATURE_VERSION)
+            load = partial(self._open_sites.get_rows, self._describe_imagery(site, shares=True), taught.samples, digest)
+            yield Teacher(site, source, digest, frozenset(taught.samples.taught_groups.tolist()), load)
+
+    def _choose_saved(self, bands: tuple[str, ...]) -> Iterator[Teacher]:
+        with_bands = [saved for saved in self._training.saved if saved.bands == bands]
+        for saved in with_bands[-MAX_SAVED_TEACHERS:]:
+            groups = frozenset(part.group for part in saved.rows) - {NO_GROUP}
+            yield Teacher(None, saved.source, saved.digest, groups, partial(tuple, saved.rows))
 
     # These open no site
 
@@ -108,7 +179,7 @@ class MapsBySite(Mapping[str, SiteMaps]):
         return all(map(self.is_empty_at, self))
 
     def is_empty_at(self, site: str) -> bool:
-        return self._training.at(site).samples.is_empty
+        return self._training.at(site).samples.is_empty and not self._get_teachers_of(site).list_groups_for(site)
 
     @property
     def digest(self) -> str:
@@ -122,13 +193,15 @@ class MapsBySite(Mapping[str, SiteMaps]):
 
     def digest_training_at(self, site: str) -> str:
         """Of all that teaches a site's map."""
-        return self._training.at(site).digest
+        own, teachers = self._training.at(site).digest, self._get_teachers_of(site)
+        return digest_facts(own, teachers.digests) if teachers.list_groups_for(site) else own
 
     @property
     def training_digest(self) -> str:
         """Of all that is taught at any site. A site with nothing taught plays no part."""
         training = self._training
-        return _join_digests(taught.digest for taught in training.by_site.values()) or training.untaught.digest
+        own = [taught.digest for taught in training.by_site.values()] or [training.untaught.digest]
+        return _join_digests([*own, *(saved.digest for saved in training.saved)])
 
     def digest_visibility_at(self, site: str) -> list[str]:
         """For each date, of all that decides which ground is seen up to then."""

@@ -9,15 +9,19 @@ from typing import NamedTuple
 
 import msgspec
 
+from terrablink.cache import Cache
+from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.reader import Reader
 from terrablink.mapping.area.pixel_areas import PixelAreas
 from terrablink.mapping.class_map import ClassMap
+from terrablink.mapping.distillation import distil
 from terrablink.mapping.features.cell_features import EmbeddingFeatures
 from terrablink.mapping.features.feature_cache import FeatureCache
+from terrablink.mapping.shared_classifier import SharedClassifier, SiteRows
 from terrablink.mapping.training_samples import TrainingSamples
 from terrablink.mapping.training_set import TrainingSetBuilder
 from terrablink.project.log.groups import Group
-from terrablink.project.maps import training_log
+from terrablink.project.maps import stored_rows, training_log
 from terrablink.project.maps.site_maps import SiteMaps
 from terrablink.project.maps.training_log import ClearGround, CloudMasks
 from terrablink.project.storage import embedding_files, folder, relocation
@@ -26,6 +30,7 @@ from terrablink.project.storage.records import Detection
 _READER_CACHE_BYTES = 208 << 20  # the chunks of a pair that one row of a map's blocks shares with the next
 _DIGEST_DIGITS = 16
 _MIN_HELD_SITES, _MAX_HELD_SITES = 2, 32
+_HELD_TEACHERS = 128
 _MAX_HELD_PIXELS = 3_000_000  # over all dates: small sites are cheap to hold, and dear to fit again
 
 
@@ -36,12 +41,14 @@ class SiteImagery(NamedTuple):
     clear_ground: tuple[ClearGround, ...] | None
     """None if all suspected cloud has been brought back."""
     read_cloud_masks: Callable[[], CloudMasks]
+    shares: bool
+    """Whether it may teach other sites or learn from them, which takes more features."""
 
     @property
     def key(self) -> object:
         """Features last for as long as this stays the same."""
         detection = self.detection
-        return detection.site, detection.time, detection.survey, detection.settings, self.clear_ground
+        return detection.site, detection.time, detection.survey, detection.settings, self.clear_ground, self.shares
 
     def find_cloud_masks(self) -> CloudMasks:
         """The suspected cloud that no analyst has overruled."""
@@ -60,8 +67,20 @@ class SiteSource(NamedTuple):
 
 class _Opened(NamedTuple):
     source: SiteSource
+    key: object
+    """Of all else that its class map depends on."""
+
+
+class MapRecipe(NamedTuple):
+    """All that a site's maps are made from."""
+
+    imagery: SiteImagery
+    groups: tuple[Group, ...]
+    samples: TrainingSamples
+    fit_shared: Callable[[], SharedClassifier | None] | None
     digest: str
-    """Of the class map."""
+    teacher_surveys: tuple[Survey, ...]
+    """One that has been found again teaches what it could not while it was missing."""
 
 
 class OpenSites:
@@ -74,6 +93,7 @@ class OpenSites:
         self._project = project
         self._held: dict[str, SiteMaps] = {}  # the last used is last
         self._opened: weakref.WeakKeyDictionary[ClassMap, _Opened] = weakref.WeakKeyDictionary()
+        self._rows: Cache[SiteRows] = Cache.counting(_HELD_TEACHERS)
         self._lock = threading.RLock()
 
     def close(self) -> None:
@@ -83,18 +103,16 @@ class OpenSites:
             self._held.clear()
             self._opened.clear()
 
-    def open_maps(
-        self, imagery: SiteImagery, groups: tuple[Group, ...], samples: TrainingSamples, digest: str
-    ) -> SiteMaps:
+    def open_maps(self, recipe: MapRecipe) -> SiteMaps:
         """The same object while it is held and nothing that it depends on changes. It reads no imagery."""
-        detection = imagery.detection
+        detection, groups, digest = recipe.imagery.detection, recipe.groups, recipe.digest
         with self._lock:
-            source = self.open_source(imagery)
-            opened = _Opened(source, digest)
+            source = self.open_source(recipe.imagery)
+            opened = _Opened(source, (digest, recipe.teacher_surveys))
             class_map = next((one for one, known in list(self._opened.items()) if known == opened), None)
             if class_map is None:
                 areas = PixelAreas(detection.survey.grid, detection.pixel_size_m)
-                class_map = ClassMap(source.builder, samples, areas)
+                class_map = ClassMap(source.builder, recipe.samples, areas, recipe.fit_shared)
                 self._opened[class_map] = opened
             maps = SiteMaps(detection.site, groups, detection.survey, class_map, detection.fingerprints, digest)
             return self._hold(maps)
@@ -111,6 +129,19 @@ class OpenSites:
     def _held_pixels(self) -> int:
         surveys = (maps.survey for maps in self._held.values())
         return sum(survey.grid.width * survey.grid.height * len(survey.acquisitions) for survey in surveys)
+
+    def get_rows(self, imagery: SiteImagery, samples: TrainingSamples, digest: str) -> SiteRows:
+        """What a site teaches the others. They are small and are kept, so its imagery is read once for a `digest`."""
+
+        def load() -> SiteRows:
+            site_folder = imagery.detection.find_folder(self._project)
+            rows = stored_rows.read_cached(site_folder, digest)
+            if rows is None:
+                rows = distil(self.open_source(imagery).builder, samples)
+                stored_rows.write_cached(site_folder, digest, rows)
+            return rows
+
+        return self._rows.get(digest, load)
 
     def open_source(self, imagery: SiteImagery) -> SiteSource:
         """That of a site's open maps, or else a new one, which lasts only while the caller holds it."""
@@ -133,7 +164,7 @@ class OpenSites:
         )
         store = embedding_files.open_store(detection, self._project)
         embeddings = EmbeddingFeatures(store) if store and store.is_complete else None
-        features = FeatureCache(reader, reader.area_px, embeddings)
+        features = FeatureCache(reader, reader.area_px, embeddings, shares=imagery.shares)
         weakref.finalize(features, reader.close)
         return SiteSource(imagery.key, reader, TrainingSetBuilder(features))
 

@@ -9,12 +9,17 @@ import msgspec
 import numpy as np
 
 from terrablink.errors import Error
+from terrablink.mapping.features.shared_features import FEATURE_VERSION
 from terrablink.mapping.map_tiles import MAX_GROUPS, NO_GROUP
+from terrablink.mapping.shared_classifier import SiteRows
 from terrablink.mapping.training_samples import CueSamples, MinPatch, TrainingSamples
+from terrablink.project.log.event_log import Log
 from terrablink.project.log.groups import TOO_MANY_GROUPS, Group
 from terrablink.project.log.journal import Journal
 from terrablink.project.maps import training_log
+from terrablink.project.maps.stored_rows import SAVED_KEY, SavedRows
 from terrablink.project.maps.training_log import ClearGround, CloudMasks, PlacedCue, PlacedRecords, TrainingRecord
+from terrablink.project.storage.records import Detection
 from terrablink.project.storage.stored_events import IN_NO_GROUP, EditValue
 
 
@@ -25,6 +30,17 @@ class SiteTraining(NamedTuple):
     clear_ground: tuple[ClearGround, ...]
     digest: str
     """It is the same in every copy of the project that was taught the same."""
+    samples_digest: str
+    """Of its samples alone, so that another group or least patch leaves it as it is."""
+
+
+class SavedTeacher(NamedTuple):
+    """A site of another project, whose rows came with saved groups."""
+
+    source: str
+    bands: tuple[str, ...]
+    rows: SiteRows
+    digest: str
 
 
 class Training(NamedTuple):
@@ -38,6 +54,8 @@ class Training(NamedTuple):
     cloud_masks: dict[str, CloudMasks]
     """As detection found them, at the sites that have samples."""
     cloud_brought_back: bool
+    saved: tuple[SavedTeacher, ...]
+    """Oldest first."""
 
     def at(self, site: str) -> SiteTraining:
         return self.by_site.get(site, self.untaught)
@@ -58,17 +76,26 @@ class _CuesRead(NamedTuple):
     clear_ground: tuple[ClearGround, ...] = ()
 
 
-class TrainingReader:
-    """For one revision of the journal, since the next may have other grids, masks and cues.
+@dataclass
+class _Placements:
+    """What has been placed on a site's grid. Its next revision may have another grid, other masks and other cues."""
 
-    Each step is done again only if its input has changed. So a click places one more record, at one site.
-    """
+    detection: Detection
+    cloud_masks: CloudMasks
+    records: dict[tuple[str, int], PlacedRecords] = field(default_factory=dict)
+    """By key in the log, and group."""
+    cues: dict[str, PlacedCue] = field(default_factory=dict)
+    cues_read: _CuesRead = _CuesRead()  # noqa: RUF009 (a tuple)
+
+
+class TrainingReader:
+    """Each step is done again only if its input has changed. So a click places one more record, at one site."""
 
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
-        self._cloud_masks: dict[str, CloudMasks] = {}
-        self._placed_records: dict[tuple[str, int], PlacedRecords] = {}  # by key in the log, and group
-        self._placed_cues: dict[int, PlacedCue] = {}  # by row in the table of cues
+        self._placed: dict[str, _Placements] = {}
+        self._saved_groups: dict[str, int] = {}  # by key in the log
+        self._saved: tuple[SavedTeacher, ...] = ()
         self._records: dict[str, _RecordsRead] = {}
         self._records_basis: object = None
         self._event_count = 0
@@ -89,8 +116,9 @@ class TrainingReader:
                 groups,
                 by_site={site: self._assemble(site, numbers, min_patch) for site in taught},
                 untaught=self._assemble(None, numbers, min_patch),
-                cloud_masks={site: self._get_cloud_masks(site) for site in taught},
+                cloud_masks={site: self._get_placements(site).cloud_masks for site in taught},
                 cloud_brought_back=journal.cue_labels.cloud_brought_back,
+                saved=self._saved,
             )
             self._version = journal.version
         return self._training
@@ -101,12 +129,14 @@ class TrainingReader:
         samples = TrainingSamples(len(numbers), records.placed.spots, cues.samples, records.placed.forced, min_patch)
         facts = msgspec.json.encode([list(numbers), min_patch, records.digest.hexdigest()])
         digest = hashlib.sha256(facts + cues.labels).hexdigest()
-        return SiteTraining(samples, records.placed.clear_ground + cues.clear_ground, digest)
+        samples_digest = hashlib.sha256(records.digest.digest() + cues.labels).hexdigest()
+        return SiteTraining(samples, records.placed.clear_ground + cues.clear_ground, digest, samples_digest)
 
-    def _get_cloud_masks(self, site: str) -> CloudMasks:
-        if site not in self._cloud_masks:
-            self._cloud_masks[site] = self.journal.store.suspected_clouds(site)
-        return self._cloud_masks[site]
+    def _get_placements(self, site: str) -> _Placements:
+        detection = self.journal.detections[site]
+        if site not in self._placed or self._placed[site].detection is not detection:
+            self._placed[site] = _Placements(detection, self.journal.store.suspected_clouds(site))
+        return self._placed[site]
 
     # Spots and polygons
 
@@ -122,26 +152,31 @@ class TrainingReader:
         basis, earlier_basis = (log, log.replays, number_of), self._records_basis
         self._records_basis = None  # so that all is read again after a failure
         if earlier_basis != basis or not all(value for _, value in values):
-            self._records = {}
+            self._records, self._saved_groups, self._saved = {}, {}, ()
             values = list(training_log.read_values(log, "lesson"))
-        new_by_site = defaultdict(list)
+        new_by_site, new_saved = defaultdict(list), {}
         for key, value in values:
-            site = training_log.read_site(log, "lesson", key)
-            if site in self.journal.detections:
+            if key.startswith(SAVED_KEY):
+                new_saved[key] = number_of.get(value, NO_GROUP)
+            elif (site := training_log.read_site(log, "lesson", key)) in self.journal.detections:
                 new_by_site[site].append((key, number_of.get(value, NO_GROUP)))
         for site, new in new_by_site.items():
             records = self._records.setdefault(site, _RecordsRead())
             placed = (self._place_record(site, key, number) for key, number in new)
             records.placed = PlacedRecords.concatenate([records.placed, *placed])
             records.digest.update("".join(f"{key} {number} " for key, number in new).encode())
+        if new_saved:
+            self._saved_groups |= new_saved
+            self._saved = _read_saved_teachers(log, self._saved_groups)
         self._records_basis, self._event_count = basis, len(log.events)
 
     def _place_record(self, site: str, key: str, group: int) -> PlacedRecords:
-        if (key, group) not in self._placed_records:
+        placed = self._get_placements(site)
+        if (key, group) not in placed.records:
             record = training_log.read_detail(self.journal.log, "lesson", key, TrainingRecord)
-            survey, cloud_masks = self.journal.detections[site].survey, self._get_cloud_masks(site)
-            self._placed_records[key, group] = training_log.place_record(record, group, survey, cloud_masks)
-        return self._placed_records[key, group]
+            survey = placed.detection.survey
+            placed.records[key, group] = training_log.place_record(record, group, survey, placed.cloud_masks)
+        return placed.records[key, group]
 
     # Labelled cues
 
@@ -160,19 +195,36 @@ class TrainingReader:
         self._cues = by_site
 
     def _read_cues_at(self, site: str, rows: list[int], groups: list[int]) -> _CuesRead:
-        journal, placed = self.journal, self._placed_cues
-        labels = " ".join(journal.table.ids[row] for row in rows).encode() + bytes(groups)
-        if site in self._cues and self._cues[site].labels == labels:
-            return self._cues[site]
-        new_rows = [row for row in rows if row not in placed]
-        survey, cloud_masks = journal.detections[site].survey, self._get_cloud_masks(site)
-        placed |= training_log.place_cues(journal, survey, new_rows, cloud_masks)
-        for row, group in zip(rows, groups, strict=True):
-            if placed[row].sample.group != group:
-                placed[row] = placed[row]._replace(sample=placed[row].sample.relabel(group))
-        cues = [placed[row] for row in rows]
-        clear_ground = (ground for cue in cues if cue.sample.group != NO_GROUP for ground in cue.clear_ground)
-        return _CuesRead(labels, CueSamples(tuple(cue.sample for cue in cues)), tuple(clear_ground))
+        placed, ids = self._get_placements(site), [self.journal.table.ids[row] for row in rows]
+        labels = " ".join(ids).encode() + bytes(groups)
+        if labels != placed.cues_read.labels:
+            new_rows = [row for row, cue_id in zip(rows, ids, strict=True) if cue_id not in placed.cues]
+            placed.cues |= training_log.place_cues(self.journal, placed.detection.survey, new_rows, placed.cloud_masks)
+            for cue_id, group in zip(ids, groups, strict=True):
+                if (cue := placed.cues[cue_id]).sample.group != group:
+                    placed.cues[cue_id] = cue._replace(sample=cue.sample.relabel(group))
+            cues = [placed.cues[cue_id] for cue_id in ids]
+            clear_ground = (ground for cue in cues if cue.sample.group != NO_GROUP for ground in cue.clear_ground)
+            placed.cues_read = _CuesRead(labels, CueSamples(tuple(cue.sample for cue in cues)), tuple(clear_ground))
+        return placed.cues_read
+
+
+def _read_saved_teachers(log: Log, group_of_key: dict[str, int]) -> tuple[SavedTeacher, ...]:
+    """Rows whose features another version of Terrablink defined are left out."""
+    by_source: dict[tuple[str, tuple[str, ...]], list[tuple[int, SavedRows]]] = defaultdict(list)
+    for key, group in group_of_key.items():
+        saved = training_log.read_detail(log, "lesson", key, SavedRows)
+        if saved.feature_version == FEATURE_VERSION:
+            by_source[saved.source, saved.bands].append((group, saved))
+    return tuple(
+        SavedTeacher(
+            source,
+            bands,
+            rows=tuple(saved.rows.unpack(group) for group, saved in parts),
+            digest=hashlib.sha256(msgspec.json.encode(parts)).hexdigest(),
+        )
+        for (source, bands), parts in by_source.items()
+    )
 
 
 def list_mapped_groups(journal: Journal) -> tuple[Group, ...]:

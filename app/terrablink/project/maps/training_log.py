@@ -59,13 +59,19 @@ def read_detail(log: Log, field: EditField, key: str, kind: type) -> Any:
     return next((_decode(edit.detail, kind) for edit in _find_edits(log, field, key)), None)
 
 
+def read_detail_text(log: Log, field: EditField, key: str) -> str:
+    """The detail of an edit as it is stored. Empty if it has been undone or cleared."""
+    return next((edit.detail for edit in _find_edits(log, field, key)), "")
+
+
 def read_site(log: Log, field: EditField, key: str) -> str | None:
     """The site that an edit is about. None if it has been undone or cleared."""
     return next((edit.site for edit in _find_edits(log, field, key)), None)
 
 
 def _find_edits(log: Log, field: EditField, key: str) -> Iterator[Edit]:
-    events = (entry.event for entry in log.entries(field, key) if entry.value)
+    """The one that holds comes first."""
+    events = (entry.event for entry in reversed(log.entries(field, key)) if entry.value)
     return (edit for event in events for edit in event.edits if (edit.field, edit.key) == (field, key))
 
 
@@ -139,8 +145,8 @@ def place_record(record: TrainingRecord, group: int, survey: Survey, cloud_masks
     return PlacedRecords((), (ForcedPolygon(shape, group, on, until),), clear_ground)
 
 
-def place_cues(journal: Journal, survey: Survey, rows: Sequence[int], cloud_masks: CloudMasks) -> dict[int, PlacedCue]:
-    """By their rows in the table of cues. They are in no group yet."""
+def place_cues(journal: Journal, survey: Survey, rows: Sequence[int], cloud_masks: CloudMasks) -> dict[str, PlacedCue]:
+    """By id, from their rows in the table of cues. They are in no group yet."""
     table, placed = journal.table, {}
     stored = np.array([journal.store.picture("outline", table.ids[row]) for row in rows], object)
     for row, outline in zip(rows, vectors.to_pixels(shapely.from_wkb(stored), None, survey.grid), strict=True):
@@ -154,7 +160,7 @@ def place_cues(journal: Journal, survey: Survey, rows: Sequence[int], cloud_mask
             drawn=cue.origin == "marked",
         )
         seen_on = cue.before_frame, cue.after_frame
-        placed[row] = PlacedCue(sample, _find_clear_ground(outline, seen_on, survey.grid, cloud_masks))
+        placed[cue.id] = PlacedCue(sample, _find_clear_ground(outline, seen_on, survey.grid, cloud_masks))
     return placed
 
 
