@@ -19,7 +19,7 @@ import scenes
 import terrablink
 from stac_server import AREA, COLLECTION, lon_lat_box
 from terrablink import Error, Search, catalogue
-from terrablink.catalogue import query
+from terrablink.catalogue import areas
 
 
 def months(results):
@@ -95,8 +95,8 @@ def test_names_and_dates_are_understood_without_connecting():
 @pytest.mark.parametrize("position", ["35.9, -106.3", "16.8 S 179.999 E"])
 def test_a_circle_has_its_area_even_across_the_antimeridian(position):
     circle = catalogue.area_around(position, "2 km")
-    assert abs(query.EARTH.geometry_area_perimeter(circle)[0]) == pytest.approx(np.pi * 2000**2, rel=0.01)
-    assert query.sides_m(circle) == pytest.approx((4000, 4000), rel=0.01)
+    assert abs(areas.EARTH.geometry_area_perimeter(circle)[0]) == pytest.approx(np.pi * 2000**2, rel=0.01)
+    assert areas.sides_m(circle) == pytest.approx((4000, 4000), rel=0.01)
 
 
 def test_the_command_only_lists_without_a_project(server, tmp_path):

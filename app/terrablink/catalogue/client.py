@@ -2,9 +2,9 @@
 
 import threading
 import warnings
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, date, datetime, timedelta
 from difflib import get_close_matches
 from http.client import responses
@@ -14,13 +14,13 @@ from urllib.parse import parse_qsl, quote, urlsplit
 import msgspec
 import shapely
 
-from terrablink.catalogue import query
-from terrablink.catalogue.items import Item, Scene, make_scene, measure_cover, read_cloud_percent, read_time, size_text
+from terrablink.catalogue import areas, query
+from terrablink.catalogue.items import Item, Scene, make_scene, measure_cover, read_cloud_percent, read_time
 from terrablink.catalogue.query import Search
-from terrablink.errors import Error
+from terrablink.catalogue.results import Results, sort_scenes
+from terrablink.errors import Cancelled, Error
 from terrablink.imagery import addresses
 from terrablink.progress import Progress, silent
-from terrablink.units import format_count
 
 if TYPE_CHECKING:
     from pystac_client import Client
@@ -42,72 +42,63 @@ _RENEWAL_MARGIN = timedelta(minutes=1)
 _NOT_FOUND = 404
 
 MAX_ITEMS = 20_000
+MAX_FAILURES_IN_A_ROW = 3
+"""By then it is the server that fails, and not an area or a scene."""
 
 PAGE_ITEMS = 100
 _MAX_IDLE_PAGES = 3  # that bring nothing new: a server's next link may lead in a circle
 _MAX_NAMED = 12
 
 
-@dataclass(frozen=True)
-class Results:
-    """The scenes that a search found, and the counts of those that it left out."""
+class Finder:
+    """Searches one area after another, over one connection to each catalogue. Use it as a context manager."""
 
-    search: Search
-    scenes: tuple[Scene, ...]
-    """Oldest first."""
-    too_cloudy: int = 0
-    unusable: int = 0
-    """The count of items with no date, or with no GeoTIFF or JPEG 2000 on a server."""
-    unticked: tuple[str, ...] = ()
-    """The ids that `only` left out. An update does not fetch them either."""
+    def __init__(self) -> None:
+        self._connections = ExitStack()
+        self._clients: dict[str, Client] = {}
+        self._checked: set[tuple[str, str]] = set()
+        """The catalogues and collections that are known to exist."""
+        self._failures: dict[str, list[Error]] = defaultdict(list)
+        """Those of each catalogue since its last answer."""
 
-    @property
-    def size_bytes(self) -> int:
-        return sum(scene.size_bytes for scene in self.scenes)
+    def __enter__(self) -> "Finder":
+        return self
 
-    @property
-    def requester_pays(self) -> bool:
-        return any(scene.requester_pays for scene in self.scenes)
+    def __exit__(self, *_: object) -> None:
+        self._connections.close()
 
-    def only(self, ids: Iterable[str]) -> "Results":
-        """Keep the scenes with these ids."""
-        wanted = set(ids)
-        others = [scene.id for scene in self.scenes if scene.id not in wanted]
-        kept = tuple(scene for scene in self.scenes if scene.id in wanted)
-        return replace(self, scenes=kept, unticked=(*self.unticked, *others))
+    def find(self, search: Search, progress: Progress = silent) -> Results:
+        """Search one area, through every page. A catalogue that has failed several times in a row is not asked."""
+        failures = self._failures[search.catalogue]
+        if len(failures) >= MAX_FAILURES_IN_A_ROW:
+            raise failures[-1]
+        try:
+            with _explain_failures(search.catalogue):
+                items = self._search_items(search, progress)
+        except Cancelled:
+            raise
+        except Error as error:
+            failures.append(error)
+            raise
+        failures.clear()
+        return _filter_items(items, search)
 
-    def __str__(self) -> str:
-        text = f"{format_count(len(self.scenes), 'scene')}, about {size_text(self.size_bytes)} to fetch."
-        if self.too_cloudy:
-            text += f" {self.too_cloudy:,} more had over {self.search.max_cloud:g}% cloud."
-        if self.unusable:
-            text += f" {self.unusable:,} more had no date or no image that can be read."
-        return text
+    def _search_items(self, search: Search, progress: Progress) -> list[Item]:
+        from pystac_client.exceptions import APIError
 
-
-def find(search: Search, progress: Progress = silent, *, may_be_empty: bool = False) -> Results:
-    """Search the catalogue, through every page. No imagery is read."""
-    progress("Searching", 0)
-    with _connect(search.catalogue) as client:
-        items = _search_items(client, search, progress)
-    results = _filter_items(items, search)
-    if not (results.scenes or may_be_empty):
-        raise Error(_why_empty(results))
-    return results
-
-
-def _search_items(client: "Client", search: Search, progress: Progress) -> list[Item]:
-    from pystac_client.exceptions import APIError
-
-    try:
-        items = _read_pages(client, search, progress)
-    except APIError as error:
-        if getattr(error, "status_code", None) in (400, 404, 422):
+        if search.catalogue not in self._clients:
+            self._clients[search.catalogue] = self._connections.enter_context(_connect(search.catalogue))
+        client = self._clients[search.catalogue]
+        try:
+            items = _read_pages(client, search, progress)
+        except APIError as error:
+            if getattr(error, "status_code", None) in (400, 404, 422):
+                _require_collection(client, search)
+            raise
+        if not (items or (search.catalogue, search.collection) in self._checked):
             _require_collection(client, search)
-        raise
-    if not items:
-        _require_collection(client, search)
-    return items
+        self._checked.add((search.catalogue, search.collection))
+        return items
 
 
 def _read_pages(client: "Client", search: Search, progress: Progress) -> list[Item]:
@@ -127,7 +118,7 @@ def _read_pages(client: "Client", search: Search, progress: Progress) -> list[It
 
 
 def _search_filters(search: Search) -> dict[str, Any]:
-    boxes = query.envelopes(search.area)
+    boxes = areas.envelopes(search.area)
     asked: dict[str, Any] = {"bbox": boxes[0].bounds}
     if len(boxes) > 1:
         asked = {"intersects": shapely.geometry.mapping(shapely.MultiPolygon(boxes))}
@@ -169,24 +160,13 @@ def _filter_items(items: Iterable[Item], search: Search) -> Results:
                 unusable += 1
         except (KeyError, ValueError, TypeError, AttributeError, shapely.errors.ShapelyError):
             unusable += 1
-    return Results(search, tuple(sorted(found, key=lambda scene: (scene.when, scene.id))), too_cloudy, unusable)
-
-
-def _why_empty(results: Results) -> str:
-    search = results.search
-    if results.too_cloudy:
-        return (
-            f"No scene has {search.max_cloud:g}% cloud or less, and {results.too_cloudy:,} have more. "
-            "Raise the limit, or give more dates."
-        )
-    if results.unusable:
-        return f"No scene of {search.collection} has a dated GeoTIFF or JPEG 2000 on a server. Try another collection."
-    return f"{search.collection} has no scene of that area on those dates. Check the area, or give more dates."
+    return Results(search, sort_scenes(found), too_cloudy, unusable)
 
 
 def collections(catalogue: str) -> dict[str, str]:
     """Each collection's title, by its id."""
-    with _connect(query.resolve_catalogue(catalogue)) as client:
+    address = query.resolve_catalogue(catalogue)
+    with _explain_failures(address), _connect(address) as client:
         return {one.id: one.title or one.id for one in client.get_collections()}
 
 
@@ -204,21 +184,28 @@ def preview(search: Search, scene: Scene) -> bytes | None:
 
 @contextmanager
 def _connect(catalogue: str) -> Iterator["Client"]:
-    """Open a catalogue. The library's errors may quote a token, so none is kept as a cause."""
-    from pystac import STACError, STACTypeError
     from pystac_client import Client
-    from pystac_client.exceptions import APIError
-    from pystac_client.warnings import DoesNotConformTo
 
     if not (ways := addresses.list_signed_addresses(catalogue)):
         raise Error(f"{catalogue} has a query, which is not stored. Give its whole address in {addresses.VARIABLE}.")
     signed = urlsplit(ways[0])
     parameters = dict(parse_qsl(signed.query))
     stac_io = _make_stac_io(parameters)
+    with stac_io.session:
+        landing = signed._replace(query="").geturl()
+        yield Client.open(landing, parameters=parameters, stac_io=stac_io, timeout=TIMEOUT_S)
+
+
+@contextmanager
+def _explain_failures(catalogue: str) -> Iterator[None]:
+    """Turn the library's errors into messages. They may quote a token, so none is kept as a cause."""
+    from pystac import STACError, STACTypeError
+    from pystac_client.exceptions import APIError
+    from pystac_client.warnings import DoesNotConformTo
+
     try:
-        with stac_io.session, warnings.catch_warnings(action="ignore"):
-            landing = signed._replace(query="").geturl()
-            yield Client.open(landing, parameters=parameters, stac_io=stac_io, timeout=TIMEOUT_S)
+        with warnings.catch_warnings(action="ignore"):
+            yield
     except APIError as error:
         raise _describe_failure(catalogue, getattr(error, "status_code", None)) from None
     except (DoesNotConformTo, NotImplementedError):

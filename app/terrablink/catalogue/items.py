@@ -12,7 +12,7 @@ from urllib.parse import urljoin
 import numpy as np
 import shapely
 
-from terrablink.catalogue import query
+from terrablink.catalogue import areas, query
 from terrablink.catalogue.query import Search
 from terrablink.errors import Error
 from terrablink.imagery import band_roles
@@ -66,6 +66,8 @@ class Scene:
     """The share of the area that lies within it."""
     size_bytes: int
     """Roughly what fetching the area takes, before compression."""
+    pixel_m: float
+    """Of its finest band, as far as the item says."""
     requester_pays: bool
     preview: str | None = field(repr=False)
     downloads: tuple[Download, ...] = field(repr=False)
@@ -93,7 +95,7 @@ def make_scene(item: Item, search: Search) -> Scene | None:
         return None
     area = search.area
     cover = measure_cover(item, area)
-    sides_m = query.sides_m(area)
+    sides_m = areas.sides_m(area)
     plain = {k: v for k, v in item["properties"].items() if isinstance(v, str | int | float) and "://" not in str(v)}
     return Scene(
         id=str(item["id"]),
@@ -101,6 +103,7 @@ def make_scene(item: Item, search: Search) -> Scene | None:
         cloud=read_cloud_percent(item),
         cover=cover,
         size_bytes=sum(_estimate_bytes(item, asset, sides_m, cover) for asset in chosen),
+        pixel_m=min(_pixel_m(_gather_statements(item, asset)) for asset in chosen),
         requester_pays=any(_is_billed(item, download, search) for download in downloads),
         preview=_find_preview(item, search),
         downloads=downloads,
@@ -180,10 +183,14 @@ def _file_stem(asset: Asset, chosen: Sequence[Asset]) -> str:
     return role if is_misleading and is_its_own else _safe_file_name(asset.key)
 
 
-def _estimate_bytes(item: Item, asset: Asset, sides_m: tuple[float, float], cover: float) -> int:
+def _gather_statements(item: Item, asset: Asset) -> dict[str, Any]:
     entry = item["assets"][asset.key]
     first_band = (entry.get("raster:bands") or entry.get("bands") or [{}])[0]
-    stated = item["properties"] | entry | first_band
+    return item["properties"] | entry | first_band
+
+
+def _estimate_bytes(item: Item, asset: Asset, sides_m: tuple[float, float], cover: float) -> int:
+    stated = _gather_statements(item, asset)
     sides_px = np.array(sides_m) * math.sqrt(cover) / _pixel_m(stated) + _TILE_PX
     whole_px = math.prod(stated.get("proj:shape") or [math.inf])
     bits = re.search(r"\d+", str(stated.get("data_type")))

@@ -1,0 +1,91 @@
+"""What a search found, for one area or for each of several sites."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from terrablink.catalogue.items import Scene, size_text
+from terrablink.catalogue.query import Search
+from terrablink.units import format_count
+
+
+@dataclass(frozen=True)
+class Results:
+    """The scenes that a search found, and the counts of those that it left out."""
+
+    search: Search
+    scenes: tuple[Scene, ...]
+    """Oldest first. One that serves several sites is here once, with their sizes and covers added."""
+    too_cloudy: int = 0
+    unusable: int = 0
+    """The count of items with no date, or with no GeoTIFF or JPEG 2000 on a server."""
+    unticked: tuple[str, ...] = ()
+    """The ids that `only` left out. An update does not fetch them either."""
+    failure: str = ""
+    """Why one of several sites could not be searched."""
+    sites: Mapping[str, "Results"] = field(default_factory=dict)
+    """Each site's own results, by name. Empty if the search makes one site."""
+
+    @classmethod
+    def of_sites(cls, search: Search, sites: Mapping[str, "Results"]) -> "Results":
+        sizes = {name: results.search.area.area for name, results in sites.items()}
+        whole = sum(sizes.values())
+        scenes: dict[str, Scene] = {}
+        for name, results in sites.items():
+            for scene in results.scenes:
+                so_far = scenes.get(scene.id) or replace(scene, cover=0, size_bytes=0)
+                cover = so_far.cover + scene.cover * sizes[name] / whole
+                scenes[scene.id] = replace(so_far, cover=cover, size_bytes=so_far.size_bytes + scene.size_bytes)
+        return cls(search, sort_scenes(scenes.values()), sites=sites)
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(scene.size_bytes for scene in self.scenes)
+
+    @property
+    def requester_pays(self) -> bool:
+        return any(scene.requester_pays for scene in self.scenes)
+
+    def only(self, ids: Iterable[str]) -> "Results":
+        """Keep the scenes with these ids."""
+        wanted = frozenset(ids)
+        others = [scene.id for scene in self.scenes if scene.id not in wanted]
+        kept = tuple(scene for scene in self.scenes if scene.id in wanted)
+        sites = {name: results.only(wanted) for name, results in self.sites.items()}
+        return replace(self, scenes=kept, unticked=(*self.unticked, *others), sites=sites)
+
+    @property
+    def why_empty(self) -> str:
+        """Why it has no scene, and what to do. Empty if it has any."""
+        search = self.search
+        if self.scenes or self.failure:
+            return self.failure
+        if self.unticked:
+            return "No scene is chosen. Tick at least two dates."
+        if self.sites:
+            site_results = self.sites.values()
+            return max(site_results, key=lambda one: (bool(one.failure), one.too_cloudy, one.unusable)).why_empty
+        if self.too_cloudy:
+            return (
+                f"No scene has {search.max_cloud:g}% cloud or less, and {self.too_cloudy:,} have more. "
+                "Raise the limit, or give more dates."
+            )
+        if self.unusable:
+            return (
+                f"No scene of {search.collection} has a dated GeoTIFF or JPEG 2000 on a server. Try another collection."
+            )
+        return f"{search.collection} has no scene of that area on those dates. Check the area, or give more dates."
+
+    def __str__(self) -> str:
+        where = f" for {format_count(len(self.sites), 'site')}" if self.sites else ""
+        text = f"{format_count(len(self.scenes), 'scene')}{where}, about {size_text(self.size_bytes)} to fetch."
+        if empty := sum(not results.scenes for results in self.sites.values()):
+            text += f" There is no scene for {format_count(empty, 'site')}."
+        if self.too_cloudy:
+            text += f" {self.too_cloudy:,} more had over {self.search.max_cloud:g}% cloud."
+        if self.unusable:
+            text += f" {self.unusable:,} more had no date or no image that can be read."
+        return text
+
+
+def sort_scenes(scenes: Iterable[Scene]) -> tuple[Scene, ...]:
+    return tuple(sorted(scenes, key=lambda scene: (scene.when, scene.id)))
