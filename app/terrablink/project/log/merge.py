@@ -1,18 +1,33 @@
-"""Merging another analyst's copy of a project, and listing where the analysts disagree."""
+"""Merging another analyst's project, and listing where the analysts disagree.
 
-from collections.abc import Sequence
-from contextlib import closing
+Each copy has its own names for sites, and may have its own ids for cues. A merge translates both.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from msgspec.structs import replace
 
-from terrablink.errors import Error
+from terrablink.errors import WouldAddSites
+from terrablink.imagery.delivery.ignored_files import join_names
+from terrablink.project.log import updates
 from terrablink.project.log.journal import Journal
-from terrablink.project.storage import coordinates, cue_matching, embedding_files, relocation, site_cues
-from terrablink.project.storage.records import StoredCue
-from terrablink.project.storage.stored_events import VERDICTS
+from terrablink.project.storage import (
+    coordinates,
+    cue_matching,
+    embedding_files,
+    folder,
+    repeated_cues,
+    site_copies,
+    store,
+)
+from terrablink.project.storage.records import Detection, StoredCue
+from terrablink.project.storage.site_matching import StoredSites, match_sites
+from terrablink.project.storage.stored_events import CUE_FIELDS, VERDICTS, Edit
 
 
 @dataclass(frozen=True)
@@ -27,89 +42,163 @@ class Disagreement:
 
 
 def merge_project(ours: Journal, other: Path, *, new_sites: bool = False) -> int:
-    """Add another project's events to our log, and return how many were new. `other` is not changed."""
+    """Add another project's events to our log, and return how many were new. It is whole or not at all.
+
+    With `new_sites`, its sites that we lack are taken too. `other` is not changed.
+    """
+    ours.refresh()
     with closing(Journal(other, ours.analyst, "read")) as theirs:
-        if not _is_same_site(ours, theirs):
-            raise Error(f"{theirs.path.name} shows another place than {ours.path.name}. Merge copies of one project.")
-        with theirs.store.transaction(write=False):
-            theirs.refresh()
-            events, _ = theirs.store.events()
-            touched = theirs.touched_cues(theirs.get_detection().site)
-            coverage = theirs.store.coverage(theirs.get_detection().site)
-    with ours.transaction():
+        names, lacking = _match_sites(ours, theirs, new_sites=new_sites)
+        with folder.lock_project(ours.path) if lacking else nullcontext():
+            if lacking and ours.refresh():  # a detection has just finished
+                names, lacking = _match_sites(ours, theirs, new_sites=new_sites)
+            planned = site_copies.plan_copies(lacking, other, ours.path, ours.detections)
+            with site_copies.receive_files(ours.store, ours.path, planned) as files:
+                files.copy(theirs.detections, other)  # before any transaction, so that both can be reviewed meanwhile
+                with ours.transaction():
+                    count = _Merge(ours, theirs, names, planned).store_all()
+                    files.reveal()
+    return count
+
+
+def _match_sites(ours: Journal, theirs: Journal, *, new_sites: bool) -> tuple[dict[str, str], list[Detection]]:
+    """Our names for their sites, and those that we lack."""
+    their_sites, own_sites = (StoredSites(journal.store, journal.detections) for journal in (theirs, ours))
+    names = match_sites(their_sites, own_sites, loosely=not new_sites)
+    lacking = [site for site in theirs.detections if site not in names]
+    if lacking and not new_sites:
+        one = len(lacking) == 1
+        raise WouldAddSites(
+            f"{theirs.path.name} shows {'another place' if one else 'other places'} than {ours.path.name}: "
+            f"{join_names(lacking)}. To take {'it' if one else 'them'} too, allow new sites (--new-sites)."
+        )
+    return names, [theirs.detections[site] for site in lacking]
+
+
+class _Merge:
+    """The part of a merge that writes to our database. It reads one of their sites at a time."""
+
+    def __init__(
+        self, ours: Journal, theirs: Journal, matched: Mapping[str, str], planned: Mapping[str, Detection]
+    ) -> None:
+        self._ours, self._theirs, self._planned = ours, theirs, planned
+        self._names = {**matched, **{site: copy.site for site, copy in planned.items()}}
+        """Our name for each of their sites."""
+        self._other_ids: dict[str, str] = {}
+        """For their ids that mean a cue of another site here."""
+
+    def store_all(self) -> int:
+        """Returns the count of new events."""
+        ours, theirs = self._ours, self._theirs
         ours.refresh()
-        grid, their_grid = ours.get_detection().survey.grid, theirs.get_detection().survey.grid
-        touched = embedding_files.convert_cues(touched, theirs.get_detection(), ours.get_detection())
-        touched = coordinates.reproject_cues(touched, their_grid, grid, other.name)
-        site = ours.get_detection().site
-        touched = [cue._replace(site=site) for cue in touched]
-        events = [
-            replace(event, edits=tuple(replace(e, site=site) if e.site else e for e in event.edits)) for event in events
-        ]
-        touched = embedding_files.fill_embeddings(touched, ours.get_detection(), ours.path)
-        _import_cues(ours, touched, theirs.table.aliases)
+        with theirs.store.transaction(write=False):
+            self._refresh_theirs()
+            touched = defaultdict(list)
+            for cue in theirs.store.cues(sorted(theirs.log.cues())):
+                touched[cue.site].append(cue)
+            for site in self._names:
+                if site in self._planned:
+                    self._take_site(site)
+                else:
+                    self._join_site(site, touched[site])
+            events, _ = theirs.store.events()
         known_ids = {event.id for event in ours.log.events}
         new_events = [event for event in events if event.id not in known_ids]
-        ours.store.append(new_events)
-        if their_grid == grid:
-            ours.store.add_coverage(ours.get_detection().site, coverage)
+        ours.store.append(replace(event, edits=tuple(map(self._translate, event.edits))) for event in new_events)
         ours.refresh()
-        if new_events:
+        if new_events or self._planned:
+            self._mark_repeated([*self._planned, *touched])
             ours.record_irreversible_step("Merging a project")
-    return len(new_events)
+        return len(new_events)
+
+    def _refresh_theirs(self) -> None:
+        """They may have labelled meanwhile, but the sites that were matched and copied must be as they were."""
+        theirs, revision = self._theirs, self._theirs.revision
+        theirs.refresh()
+        if self._planned or theirs.detections.keys() != self._names.keys():
+            theirs.require_revision(revision)
+
+    def _mark_repeated(self, their_sites: Iterable[str]) -> None:
+        ours = self._ours
+        touched_ids = ours.log.cues()
+        for site in dict.fromkeys(their_sites):
+            repeated_cues.mark_repeated(ours.store, self._names[site], touched_ids)
+        ours.refresh()
+
+    def _translate(self, edit: Edit) -> Edit:
+        if edit.field in CUE_FIELDS:
+            edit = replace(edit, key=self._translate_id(edit.key))
+        elif edit.field == "update" and self._other_ids:
+            edit = replace(edit, detail=updates.rename_cues(edit.detail, self._translate_id))
+        return replace(edit, site=self._names.get(edit.site, edit.site))
+
+    def _translate_id(self, cue_id: str) -> str:
+        return self._other_ids.get(cue_id, cue_id)
+
+    def _adopt(self, cues: Sequence[StoredCue], site: str) -> tuple[list[StoredCue], dict[str, str]]:
+        """Their cues of one site, and those cues' aliases, as they are called at our `site`."""
+        ids = {cue.id for cue in cues}
+        aliases = {alias: cue_id for alias, cue_id in self._theirs.table.aliases.items() if cue_id in ids}
+        placed = [cue.id for cue in cues if cue.origin != "example"]  # an example is the same at any site
+        self._other_ids |= cue_matching.choose_other_ids(self._ours.store, site, [*placed, *aliases])
+        return (
+            [cue._replace(id=self._translate_id(cue.id), site=site, repeated=False) for cue in cues],
+            {self._translate_id(alias): self._translate_id(cue_id) for alias, cue_id in aliases.items()},
+        )
+
+    def _take_site(self, their_site: str) -> None:
+        own, other, detection = self._ours.store, self._theirs.store, self._planned[their_site]
+        cues, aliases = self._adopt(other.cues_at(their_site), detection.site)
+        known_examples = {cue.id for cue in own.cues(cue.id for cue in cues if cue.origin == "example")}
+        own.put_detection(detection)
+        store.store_cues_with_tree(own, [cue for cue in cues if cue.id not in known_examples], detection)
+        own.add_aliases(aliases)
+        own.replace_suspected_clouds(detection.site, other.suspected_clouds(their_site))
+        own.add_coverage(detection.site, other.coverage(their_site))
+
+    def _join_site(self, their_site: str, touched: Sequence[StoredCue]) -> None:
+        ours, theirs = self._ours, self._theirs
+        own, other = ours.detections[self._names[their_site]], theirs.detections[their_site]
+        if other.survey.grid == own.survey.grid:
+            ours.store.add_coverage(own.site, theirs.store.coverage(their_site))
+        if touched:
+            cues, aliases = self._adopt(touched, own.site)
+            cues = embedding_files.convert_cues(cues, other, own)
+            cues = coordinates.reproject_cues(cues, other.survey.grid, own.survey.grid, theirs.path.name)
+            _import_cues(ours, own, embedding_files.fill_embeddings(cues, own, ours.path), aliases)
 
 
-def _is_same_site(ours: Journal, theirs: Journal) -> bool:
-    """By footprints if both are georeferenced, and otherwise by the cues' chips."""
-    own, other = ours.get_detection().survey, theirs.get_detection().survey
-    if own.grid.crs and other.grid.crs:
-        return cue_matching.on_the_same_ground(own, other)
-    if own.grid.is_georeferenced != other.grid.is_georeferenced:
-        return False
-    own_cues, their_cues = (
-        ours.store.cues_at(ours.get_detection().site),
-        theirs.store.cues_at(theirs.get_detection().site),
-    )
-    own_chips, their_chips = ({(cue.id, cue.chips) for cue in cues if cue.outline} for cues in (own_cues, their_cues))
-    if own_chips & their_chips:
-        return True
-    if not relocation.list_missing(own):
-        return cue_matching.shows_chips(own, their_cues, other)
-    if not relocation.list_missing(other):
-        return cue_matching.shows_chips(other, own_cues, own)
-    raise Error(
-        f"Only the imagery can tell whether {theirs.path.name} shows the place of {ours.path.name}, and it is not "
-        "at hand. Use File > Locate missing imagery."
-    )
-
-
-def _import_cues(ours: Journal, touched: Sequence[StoredCue], their_aliases: dict[str, str]) -> None:
-    """Make every cue id in their log resolve to a cue here, directly or by an alias."""
-    table = ours.table
-    known_here = {their_id: table.own_id(alias) for alias, their_id in their_aliases.items() if alias in table}
-    aliases = {cue.id: known_here[cue.id] for cue in touched if cue.id not in table and cue.id in known_here}
-    if unknown := [cue for cue in touched if cue.id not in table and cue.id not in aliases]:
-        named_by_them = {aliases.get(cue.id) or table.own_id(cue.id) for cue in touched}
-        aliases |= _add_unknown_cues(ours, unknown, named_by_them)
+def _import_cues(
+    ours: Journal, detection: Detection, touched: Sequence[StoredCue], their_aliases: Mapping[str, str]
+) -> None:
+    """Make each of these ids and aliases resolve to a cue here, directly or by an alias."""
+    own_ids = cue_matching.find_own_ids(ours.store, [*(cue.id for cue in touched), *their_aliases])
+    known_by_alias = {their_id: own_ids[alias] for alias, their_id in their_aliases.items() if alias in own_ids}
+    aliases = {their_id: own_id for their_id, own_id in known_by_alias.items() if their_id not in own_ids}
+    if unknown := [cue for cue in touched if cue.id not in own_ids and cue.id not in aliases]:
+        named_by_them = {aliases.get(cue.id) or own_ids.get(cue.id, cue.id) for cue in touched}
+        aliases |= _add_unknown_cues(ours, detection, unknown, named_by_them)
     for alias, their_id in their_aliases.items():
-        if alias not in table and (their_id in table or their_id in {cue.id for cue in touched}):
-            aliases[alias] = aliases.get(their_id) or table.own_id(their_id)
+        if alias not in own_ids:
+            aliases[alias] = aliases.get(their_id) or own_ids.get(their_id, their_id)
     if aliases:
         ours.store.add_aliases(aliases)
 
 
-def _add_unknown_cues(ours: Journal, unknown: Sequence[StoredCue], named_by_them: set[str]) -> dict[str, str]:
+def _add_unknown_cues(
+    ours: Journal, detection: Detection, unknown: Sequence[StoredCue], named_by_them: set[str]
+) -> dict[str, str]:
     """Store the cues of another detection, and return aliases for those that match a cue here.
 
     A matched cue keeps our id if our log names it, and otherwise takes theirs.
     """
-    cues, named_by_us = ours.store.cues_at(ours.get_detection().site), ours.log.cues()
+    cues, named_by_us = ours.store.cues_at(detection.site), ours.log.cues()
 
     def may_pair(their_cue: StoredCue, own: StoredCue) -> bool:
         return own.id not in named_by_them and (own.id in named_by_us or their_cue.origin != "marked")
 
     aliases = {}
-    matched = cue_matching.matches(unknown, cues, ours.get_detection().survey.grid, may_pair)
+    matched = cue_matching.matches(unknown, cues, detection.survey.grid, may_pair)
     for their_cue, at in zip(unknown, matched, strict=True):
         if at is None:
             cues.append(their_cue)
@@ -118,7 +207,7 @@ def _add_unknown_cues(ours: Journal, unknown: Sequence[StoredCue], named_by_them
         else:
             aliases[cues[at].id] = their_cue.id
             cues[at] = cues[at]._replace(id=their_cue.id, x=their_cue.x, y=their_cue.y)
-    site_cues.store_cues_with_tree(ours.store, cues, ours.get_detection())
+    store.store_cues_with_tree(ours.store, cues, detection)
     return aliases
 
 

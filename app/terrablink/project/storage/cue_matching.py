@@ -5,7 +5,7 @@ and after.tif. Then the stored chips are looked for in the other imagery.
 """
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -119,23 +119,38 @@ def keep_touched(touched: Sequence[StoredCue], fresh: Sequence[StoredCue], grid:
     return result
 
 
-def make_other_id(cue_id: str, site: str) -> str:
-    """The id that a cue takes at a site if another site has its own. It is of the same form."""
+def find_own_ids(store: Store, ids: Iterable[str]) -> dict[str, str]:
+    """For each id that names a stored cue, directly or as an alias, that cue's own id."""
+    return {cue_id: cue.id for cue_id, cue in _find_cues(store, ids).items()}
+
+
+def _find_cues(store: Store, ids: Iterable[str]) -> dict[str, StoredCue]:
+    aliases = store.aliases()
+    return {cue_id: cue for cue_id in ids for cue in store.cues([aliases.get(cue_id, cue_id)])}
+
+
+def choose_other_ids(store: Store, site: str, ids: Iterable[str]) -> dict[str, str]:
+    """The ids to use at a site for those that a cue of another site has, or had when they first came here.
+
+    An id is made of coordinates and dates, so it can repeat among the sites that a merge brings together.
+    """
+    others = {cue_id: _make_other_id(cue_id, site) for cue_id in ids}
+    holders = {cue_id: cue.site for cue_id, cue in _find_cues(store, [*others, *others.values()]).items()}
+    return {
+        cue_id: other
+        for cue_id, other in others.items()
+        if holders.get(cue_id) != site and (cue_id in holders or other in holders)
+    }
+
+
+def _make_other_id(cue_id: str, site: str) -> str:
     return cue_id[:1] + hashlib.sha256(f"{cue_id} {site}".encode(errors="replace")).hexdigest()[: len(cue_id) - 1]
 
 
 def avoid_clashes(store: Store, site: str, cues: Sequence[StoredCue]) -> list[StoredCue]:
-    """A site's fresh cues, with other ids for any that a cue of another site has.
-
-    Ids are made of coordinates and dates, so they can repeat among sites that a merge has brought together.
-    """
-    aliases = store.aliases()
-    own_ids = [aliases.get(cue.id, cue.id) for cue in cues]
-    taken = {cue.id for cue in store.cues(own_ids) if cue.site != site}
-    return [
-        cue._replace(id=make_other_id(cue.id, site)) if own_id in taken else cue
-        for cue, own_id in zip(cues, own_ids, strict=True)
-    ]
+    """A site's fresh cues, under ids that no other site's cues have."""
+    other_ids = choose_other_ids(store, site, (cue.id for cue in cues))
+    return [cue._replace(id=other_ids[cue.id]) if cue.id in other_ids else cue for cue in cues]
 
 
 def on_the_same_ground(survey: Survey, other: Survey) -> bool:
@@ -150,10 +165,11 @@ def _granule_grids(survey: Survey) -> set[Grid]:
     return {granule.grid for acquisition in survey.acquisitions for granule in acquisition.granules}
 
 
-def shows_chips(survey: Survey, cues: Sequence[StoredCue], cut_from: Survey) -> bool:
+def shows_chips(survey: Survey, cues: Sequence[StoredCue], cut_from: Survey, *, if_no_chips: bool = True) -> bool:
     """Whether `survey` shows what the chips of some cues show, which were cut from another survey.
 
     A date that both have must agree with its own chips. If they have none in common, their first dates must.
+    `if_no_chips` is the answer where no chip has any detail to tell by.
     """
     theirs = {acquisition.id: acquisition for acquisition in cut_from.acquisitions}
     shared = [acquisition for acquisition in survey.acquisitions if acquisition.id in theirs]
@@ -161,12 +177,14 @@ def shows_chips(survey: Survey, cues: Sequence[StoredCue], cut_from: Survey) -> 
     if not pairs:
         pairs = [(survey.acquisitions[0], cut_from.acquisitions[0])]
     with Reader(cut_from, use_quality=False) as reader:
-        return all(_acquisition_agrees(reader, acquisition, original, cues) for acquisition, original in pairs)
+        by_date = [_correlate_chips(reader, acquisition, original, cues) for acquisition, original in pairs]
+    medians = [np.median(correlations) for correlations in by_date if correlations]
+    return bool(min(medians) >= PARAMS.min_correlation) if medians else if_no_chips
 
 
-def _acquisition_agrees(
+def _correlate_chips(
     reader: Reader, acquisition: Acquisition, original: Acquisition, cues: Sequence[StoredCue]
-) -> bool:
+) -> list[float]:
     its = [cue for cue in cues if original.id in (cue.before_frame, cue.after_frame) and cue.chip_span_px == CHIP_PX]
     its = its[:: len(its) // PARAMS.sampled_cues + 1]
     aligned = replace(acquisition, shift=original.shift if acquisition.id == original.id else Shift())
@@ -179,7 +197,7 @@ def _acquisition_agrees(
         if chip.std() > PARAMS.min_detail:
             planes = reader.read_bands(aligned, bands, inside.grow(PARAMS.search_px)).values
             correlations.append(max(_best_correlation(plane, chip) for plane in planes))
-    return not correlations or bool(np.median(correlations) >= PARAMS.min_correlation)
+    return correlations
 
 
 def _decode_chip(cue: StoredCue, *, after: bool) -> Array:
