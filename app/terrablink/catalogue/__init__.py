@@ -7,15 +7,17 @@ from terrablink.catalogue.areas import area_around, area_of
 from terrablink.catalogue.client import Finder, collections, preview
 from terrablink.catalogue.download import fetch, require_consent
 from terrablink.catalogue.items import Scene, size_text
-from terrablink.catalogue.places import area_in_file
+from terrablink.catalogue.places import Places, area_in_file, read_places
 from terrablink.catalogue.query import CATALOGUES, Catalogue, Search
-from terrablink.catalogue.results import Results
+from terrablink.catalogue.results import SITE_COLUMNS, Results, describe_site
 from terrablink.catalogue.site_search import find
 
 __all__ = [
     "CATALOGUES",
+    "SITE_COLUMNS",
     "Catalogue",
     "Finder",
+    "Places",
     "Results",
     "Scene",
     "Search",
@@ -23,9 +25,11 @@ __all__ = [
     "area_in_file",
     "area_of",
     "collections",
+    "describe_site",
     "fetch",
     "find",
     "preview",
+    "read_places",
     "require_consent",
     "size_text",
 ]

@@ -47,7 +47,7 @@ def read_places(file: str | os.PathLike[str], radius: float | str | None = None,
         raise Error(f"{path.name} holds no point, and a radius is only for points. Leave it out.")
     placed = [(feature.name, area) for feature in features if (area := _make_area(feature, radius_m, path.name))]
     if not placed:
-        advice = "Give its points a radius (--radius)." if with_points else "Give one, or a position and a radius."
+        advice = "Give its points a radius, such as 2 km." if with_points else "Give one, or a position and a radius."
         raise Error(f"{path.name} holds no polygon. {advice}")
     distinct: dict[bytes, tuple[str, shapely.Geometry]] = {}
     for name, area in placed:

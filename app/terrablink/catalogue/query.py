@@ -16,7 +16,7 @@ from terrablink.imagery import addresses
 from terrablink.imagery.band_roles import normalise_word
 from terrablink.imagery.dates import parse_day_range
 
-Where = shapely.Geometry | Mapping[str, shapely.Geometry] | str | os.PathLike[str]
+Where = shapely.Geometry | Mapping[str, shapely.Geometry] | Places | str | os.PathLike[str]
 
 _OPEN_ENDS = ("", "..")
 
@@ -118,6 +118,8 @@ def _gather_places(area: Where, radius: float | str | None, name_field: str | No
         places = read_places(area, radius, name_field)
     elif radius is not None or name_field:
         raise Error("A radius and a field of names are only for a vector file. Leave them out.")
+    elif isinstance(area, Places):
+        places = area
     elif isinstance(area, Mapping):
         places = Places({name: area_of(shape, name=name) for name, shape in area.items()})
     else:

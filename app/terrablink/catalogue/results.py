@@ -3,9 +3,13 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
+from terrablink.catalogue import areas
 from terrablink.catalogue.items import Scene, size_text
 from terrablink.catalogue.query import Search
+from terrablink.imagery.positions import format_position
 from terrablink.units import format_count
+
+SITE_COLUMNS = ("Site", "Position", "Size", "Scenes", "To fetch", "Dates")
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,12 @@ class Results:
         sites = {name: results.only(wanted) for name, results in self.sites.items()}
         return replace(self, scenes=kept, unticked=(*self.unticked, *others), sites=sites)
 
+    def only_sites(self, names: Iterable[str]) -> "Results":
+        """Keep the sites with these names."""
+        wanted = set(names)
+        kept = Results.of_sites(self.search, {name: one for name, one in self.sites.items() if name in wanted})
+        return replace(kept, unticked=self.unticked)
+
     @property
     def why_empty(self) -> str:
         """Why it has no scene, and what to do. Empty if it has any."""
@@ -89,3 +99,15 @@ class Results:
 
 def sort_scenes(scenes: Iterable[Scene]) -> tuple[Scene, ...]:
     return tuple(sorted(scenes, key=lambda scene: (scene.when, scene.id)))
+
+
+def describe_site(name: str, results: Results) -> tuple[str, ...]:
+    """The cells under `SITE_COLUMNS`."""
+    width_m, height_m = areas.sides_m(results.search.area)
+    centre = results.search.area.point_on_surface()
+    place = name, format_position(centre.x, centre.y), f"{width_m / 1000:,.1f} x {height_m / 1000:,.1f} km"
+    if not (scenes := results.scenes):
+        return *place, "0", "", results.why_empty
+    first, last = (f"{scene.when:%Y-%m-%d}" for scene in (scenes[0], scenes[-1]))
+    dates = f"{first} only, so nothing to compare yet" if first == last else f"{first} to {last}"
+    return *place, f"{len(scenes):,}", size_text(results.size_bytes) + " billed" * results.requester_pays, dates

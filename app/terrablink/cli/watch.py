@@ -31,9 +31,11 @@ _requester_pays_option = click.option(
 @click.command()
 @click.argument("catalogue")
 @click.option("--collection", metavar="ID", help="Without it, the catalogue's collections are listed.")
-@click.option("--aoi", type=PATH, metavar="FILE", help="The area, as polygons in a vector file.")
-@click.option("--at", "position", metavar="POSITION", help='Or its centre, such as "35.88, -106.30".')
-@click.option("--radius", metavar="LENGTH", help="Around that centre, such as 500m or 2km.")
+@click.option("--aoi", type=PATH, metavar="FILE", help="A vector file. Each polygon or point in it is a site.")
+@click.option("--name-field", metavar="FIELD", help="The field of that file that names the sites.")
+@click.option("--one-site", is_flag=True, help="Take everything in that file as one area.")
+@click.option("--at", "position", metavar="POSITION", help='Or the centre of the area, such as "35.88, -106.30".')
+@click.option("--radius", metavar="LENGTH", help="Around that centre or those points, such as 500m or 2km.")
 @click.option("--dates", metavar="FROM/TO", help="Years, months or days. An open end, as in 2024-05/.., keeps watch.")
 @click.option("--max-cloud", type=float, metavar="PERCENT", help="Of the whole scene.")
 @click.option("--bands", metavar="LIST", help="Fetch only these, as red,green,blue,nir.")
@@ -44,6 +46,8 @@ def search(
     catalogue: str,
     collection: str | None,
     aoi: Path | None,
+    name_field: str | None,
+    one_site: bool,
     position: str | None,
     radius: str | None,
     project: Path | None,
@@ -52,17 +56,29 @@ def search(
     **conditions: Any,
 ) -> None:
     """Find imagery in earth-search, planetary-computer or the STAC API at an address, and detect its changes."""
-    from terrablink.catalogue import Search, area_around, collections, find
+    from terrablink.catalogue import Search, area_around, area_in_file, collections, find
 
     if collection is None and not (aoi or position or project):
         print_table([("Collection", "Title"), *collections(catalogue).items()])
         return
-    area = area_around(position, radius) if position and radius else aoi
-    if area is None or (aoi and (position or radius)):
+    where: dict[str, Any]
+    if aoi and not position:
+        where = (
+            {"area": area_in_file(aoi, radius)}
+            if one_site
+            else {"area": aoi, "radius": radius, "name_field": name_field}
+        )
+    elif position and radius and not (aoi or name_field):
+        where = {"area": area_around(position, radius)}
+    else:
         raise click.UsageError("Give the area either as --aoi FILE, or as --at POSITION with --radius LENGTH.")
+    wanted = Search.of(catalogue, collection or "", **where, **conditions)
+    for note in wanted.notes:
+        click.echo(note)
     with run_detection() as progress:
-        results = find(Search.of(catalogue, collection or "", area, **conditions), progress)
-    _print_results(results)
+        results = find(wanted, progress)
+    print_table(_tabulate_sites(results) if results.sites else _tabulate_scenes(results))
+    click.echo(results)
     if project is None:
         return
     from terrablink.project.monitoring import start
@@ -75,7 +91,7 @@ def search(
         print_state(made)
 
 
-def _print_results(results: "Results") -> None:
+def _tabulate_scenes(results: "Results") -> list[tuple[str, ...]]:
     from terrablink.catalogue import size_text
 
     rows = [
@@ -89,8 +105,13 @@ def _print_results(results: "Results") -> None:
         )
         for scene in results.scenes
     ]
-    print_table([("Date", "Cloud", "Of the area", "To fetch", "Scene", "Preview"), *rows])
-    click.echo(results)
+    return [("Date", "Cloud", "Of the area", "To fetch", "Scene", "Preview"), *rows]
+
+
+def _tabulate_sites(results: "Results") -> list[tuple[str, ...]]:
+    from terrablink.catalogue import SITE_COLUMNS, describe_site
+
+    return [SITE_COLUMNS, *(describe_site(name, site) for name, site in results.sites.items())]
 
 
 @click.command()
@@ -112,6 +133,8 @@ def update(project: Path, report: Path | None, reviewed: bool, **options: Any) -
     with run_detection() as progress:
         done = monitoring.update(project, progress=progress, **options)
     click.echo(done)
+    for sentence in done.by_site:
+        click.echo(sentence)
     for sentence in done.about_figures:
         click.echo(sentence)
     for sentence in done.waiting:
@@ -149,11 +172,11 @@ def _describe_cue(project: "Project", cue_id: str) -> str:
     from terrablink.imagery.positions import format_position
     from terrablink.units import format_area
 
-    cue, grid = project.cue(cue_id), project.site().survey.grid
-    when = next(
-        (acquisition.title for acquisition in project.site().survey.acquisitions if acquisition.id == cue.after_frame),
-        "",
-    )
+    cue, survey = project.cue(cue_id), project.site_of(cue_id).survey
+    grid = survey.grid
+    when = next((acquisition.title for acquisition in survey.acquisitions if acquisition.id == cue.after_frame), "")
+    if len(project.sites()) > 1:
+        when = f"{cue.site}  {when}"
     place = f"{cue.x:.0f}, {cue.y:.0f}"
     if grid.on_earth:
         lon, lat = grid.to_lon_lat(*grid.to_pixel(cue.x, cue.y))

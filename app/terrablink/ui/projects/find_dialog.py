@@ -11,7 +11,7 @@ from terrablink.catalogue import Results
 from terrablink.errors import Error
 from terrablink.progress import Progress
 from terrablink.ui.models.viewport import Viewport
-from terrablink.ui.projects.scene_list import SceneList
+from terrablink.ui.projects.scene_list import SceneList, SiteTable
 from terrablink.ui.projects.search_form import SearchForm
 from terrablink.ui.widgets import controls, dialogs
 from terrablink.ui.workers import Worker, make_abandonable_task, make_subprocess_task
@@ -33,6 +33,7 @@ class FindDialog(QDialog):
         self.resize(*_SIZE_PX)
         self.worker = Worker(self)
         self.form = SearchForm(viewport)
+        self.sites = SiteTable()
         self.scenes = SceneList()
         self.state = controls.make_label(role="quiet", wrap=True)
         self.problem = controls.make_label(role="problem", wrap=True)
@@ -48,7 +49,9 @@ class FindDialog(QDialog):
         self._lay_out()
         self.form.changed.connect(self._forget_results)
         self.form.collections_wanted.connect(self._list_collections)
+        self.scenes.changed.connect(lambda: self.sites.show_results(self.scenes.ticked))
         self.scenes.changed.connect(self._show_total)
+        self.sites.changed.connect(self._show_total)
         self.worker.busy_changed.connect(self._show_busy)
         self.worker.failed.connect(self._show_problem)
         self.finished.connect(self.worker.cancel)
@@ -65,13 +68,14 @@ class FindDialog(QDialog):
         layout.addWidget(self.form)
         layout.addLayout(searching)
         layout.addWidget(self.problem)
+        layout.addWidget(self.sites, 1)
         layout.addWidget(self.scenes, 1)
         layout.addWidget(self.total)
         layout.addLayout(controls.make_row(self.all, self.none, None, self.check_dates, close, self.fetch))
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        """Ignore Enter in the table of scenes, where it would search again and lose the ticks."""
-        if event.key() == Qt.Key.Key_Escape or self.focusWidget() is not self.scenes.table:
+        """Ignore Enter in the tables, where it would search again and lose the ticks."""
+        if event.key() == Qt.Key.Key_Escape or self.focusWidget() not in (self.sites, self.scenes.table):
             super().keyPressEvent(event)
 
     def _forget_results(self) -> None:
@@ -87,12 +91,23 @@ class FindDialog(QDialog):
             self._show_problem(str(error))
             return
 
-        def task(progress: Progress) -> Results:
-            found: Results = make_subprocess_task(partial(catalogue.find, read_search()), "Searching")(progress)
-            return found
+        def task(progress: Progress) -> tuple[Results, tuple[str, ...]]:
+            search = read_search()
+            found: Results = make_subprocess_task(partial(catalogue.find, search), "Searching")(progress)
+            return found, search.notes
 
         self._show_problem("")
-        self.worker.start(task, self.scenes.show_results)
+        self.worker.start(task, lambda answer: self._show_results(*answer))
+
+    def _show_results(self, results: Results, notes: tuple[str, ...]) -> None:
+        self.scenes.show_results(results)
+        self._show_problem(" ".join(notes))
+
+    @property
+    def ticked(self) -> Results | None:
+        """The ticked scenes of the ticked sites."""
+        results = self.scenes.ticked
+        return results.only_sites(results.sites.keys() - self.sites.unticked) if results and results.sites else results
 
     def _list_collections(self) -> None:
         task = make_abandonable_task(partial(catalogue.collections, self.form.address))
@@ -115,21 +130,22 @@ class FindDialog(QDialog):
         self.problem.setVisible(bool(text))
 
     def _show_total(self) -> None:
-        ticked = self.scenes.ticked
+        ticked = self.ticked
         enough = ticked is not None and len(ticked.scenes) >= _MIN_DATES
         self.fetch.setEnabled(enough)
+        self.check_dates.setVisible(self.sites.isHidden())
         for button in (self.all, self.none):
             button.setEnabled(ticked is not None)
         if ticked is None:
             self.total.clear()
             return
-        found = len(ticked.scenes) + len(ticked.unticked)
+        found = self.scenes.table.model().rowCount()
         self.state.setText(f"Found {format_count(found, 'scene')}.")
         self.total.setText(f"Ticked: {ticked}" if enough else "Finding changes needs at least two ticked dates.")
 
     def _fetch(self) -> None:
         """Ask first if any of the imagery is billed."""
-        ticked = self.scenes.ticked
+        ticked = self.ticked
         assert ticked is not None
 
         def fetch() -> None:

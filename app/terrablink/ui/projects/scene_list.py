@@ -1,4 +1,4 @@
-"""The scenes that a catalogue search found, with the provider's previews, to look at and to tick."""
+"""The sites and scenes that a catalogue search found, with the provider's previews, to look at and to tick."""
 
 import io
 from collections.abc import Sequence
@@ -19,6 +19,7 @@ from terrablink.ui.workers import Worker, make_abandonable_task
 _COLUMNS = ("Date (UTC)", "Cloud", "Of the area", "To fetch", "Scene")
 _ICON_PX = 36
 _ROW_PX = 40
+_SITE_ROW_PX = 24
 _ROWS_PREVIEWED = 24  # from the top one in view: more than a tall dialog shows
 
 _PREVIEW_PX = 280
@@ -97,6 +98,42 @@ class SceneList(QWidget):
             self.picture.setText("This scene has no preview.")
         else:
             self.picture.setPixmap(picture)
+
+
+class SiteTable(TickTable):
+    """The sites that a search would make, with what each would get of the ticked scenes. It hides if there is one."""
+
+    changed = Signal()
+    """What is ticked."""
+
+    def __init__(self) -> None:
+        super().__init__(catalogue.SITE_COLUMNS, row_px=_SITE_ROW_PX, sorted_by=0)
+        self._names: set[str] = set()
+        self.unticked: set[str] = set()
+        self.ticked.connect(self._tick)
+        self.hide()
+
+    def show_results(self, results: Results | None) -> None:
+        sites = results.sites if results else {}
+        if not sites:
+            self.unticked = set()
+        rows = {name: _build_site_cells(number, name, site) for number, (name, site) in enumerate(sites.items())}
+        self._names = set(sites)
+        self.fill(rows, self._names - self.unticked)
+        self.setVisible(bool(sites))
+
+    def _tick(self, names: list[str], on: bool) -> None:
+        self.unticked = self.unticked.difference(names) if on else self.unticked.union(names)
+        self.show_ticks(self._names - self.unticked)
+        self.changed.emit()
+
+
+def _build_site_cells(number: int, name: str, results: Results) -> list[QStandardItem]:
+    orders = number, None, results.search.area.area, len(results.scenes), results.size_bytes, None
+    cells = [make_cell(text, order) for text, order in zip(catalogue.describe_site(name, results), orders, strict=True)]
+    for cell in cells:
+        cell.setToolTip(controls.escape_tooltip(cell.text()))
+    return cells
 
 
 class ScenePreviews(QObject):

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import shapely
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QComboBox, QFormLayout, QLineEdit, QSpinBox, QWidget
+from PySide6.QtWidgets import QCheckBox, QComboBox, QFormLayout, QLineEdit, QSpinBox, QWidget
 
 from terrablink import catalogue
-from terrablink.catalogue import CATALOGUES, Catalogue, Search
+from terrablink.catalogue import CATALOGUES, Catalogue, Places, Search
 from terrablink.errors import Error
 from terrablink.ui.models.viewport import Viewport, compute_area_in_view
 from terrablink.ui.widgets import controls, dialogs
@@ -100,7 +100,7 @@ class SearchForm(QWidget):
 
 
 class AreaChoice(QWidget):
-    """Where to search: round a position, in a file's polygons, or in the current view."""
+    """Where to search: round a position, at a file's polygons and points, or in the current view."""
 
     changed = Signal()
 
@@ -111,12 +111,15 @@ class AreaChoice(QWidget):
         self.position = controls.configure(QLineEdit(), placeholderText="Latitude first, as 45.20, 22.15")
         self.position.setToolTip("In degrees, DMS, UTM or MGRS")
         self.radius = controls.configure(QLineEdit("2 km"), maximumWidth=_RADIUS_WIDTH_PX)
-        self.file = controls.configure(QLineEdit(), placeholderText="A vector file with polygons")
+        self.file = controls.configure(QLineEdit(), placeholderText="A vector file. Each polygon or point is a site")
+        self.point_radius = controls.configure(QLineEdit(), placeholderText="Of points", maximumWidth=_RADIUS_WIDTH_PX)
+        self.point_radius.setToolTip("If the file has points, the radius round each, such as 2 km")
+        self.one_site = controls.configure(QCheckBox("One site"), toolTip="Take everything in the file as one area")
         browse = controls.make_button("Choose…", "Choose a vector file", self._ask_file)
         browse.setAutoDefault(False)
         self._parts: dict[str, list[QWidget]] = {
             POSITION: [self.position, controls.make_label("Radius"), self.radius],
-            FILE: [self.file, browse],
+            FILE: [self.file, browse, controls.make_label("Radius"), self.point_radius, self.one_site],
             VIEW: [controls.make_label("The imagery on screen when you press Search", "quiet", wrap=True)],
         }
         layout = controls.make_row(self.kind, *(part for parts in self._parts.values() for part in parts))
@@ -124,8 +127,9 @@ class AreaChoice(QWidget):
         self.setLayout(layout)
         self.kind.currentTextChanged.connect(self._show_parts)
         self.kind.addItems(list(self._parts))
-        for line in (self.position, self.radius, self.file):
+        for line in (self.position, self.radius, self.file, self.point_radius):
             line.textChanged.connect(self.changed)
+        self.one_site.toggled.connect(self.changed)
 
     def _show_parts(self, chosen: str) -> None:
         for kind, parts in self._parts.items():
@@ -136,16 +140,17 @@ class AreaChoice(QWidget):
     def _ask_file(self) -> None:
         dialogs.ask_file(self, "Area to search", dialogs.VECTOR_FILES, lambda path: self.file.setText(str(path)))
 
-    def make_reader(self) -> Callable[[], shapely.Geometry]:
-        """A function that gives the area in longitude and latitude. It is for a worker, since a file may be large."""
+    def make_reader(self) -> Callable[[], shapely.Geometry | Places]:
+        """A function that gives the area, or the places. It is for a worker, since a file may be large."""
         kind = self.kind.currentText()
         if kind == VIEW:
             in_view = compute_area_in_view(self._viewport)
             return lambda: in_view
         if kind == FILE:
             if not (name := self.file.text().strip()):
-                raise Error("No file is given. Choose a vector file with the area's polygons.")
-            return partial(catalogue.area_in_file, Path(name))
+                raise Error("No file is given. Choose a vector file with polygons or points.")
+            read = catalogue.area_in_file if self.one_site.isChecked() else catalogue.read_places
+            return partial(read, Path(name), self.point_radius.text().strip() or None)
         if not self.position.text().strip():
             raise Error("No position is given. Type one, latitude first, such as 45.20, 22.15.")
         circle = catalogue.area_around(self.position.text(), self.radius.text())

@@ -22,8 +22,8 @@ class NewsReview:
         self._session = viewport.session
         self._clear_date = clear_date
         self._project: Project | None = None
-        self._announced: set[str] = set()
-        """The ids of that project's new dates."""
+        self._announced: set[tuple[str, str]] = set()
+        """The sites and ids of that project's new dates."""
         self.has_news = False
         self._session.changed.connect(self._follow)
 
@@ -32,8 +32,8 @@ class NewsReview:
         if session.project is not self._project:
             self._project = session.project
             self._announced = set()
-        acquisitions = session.project.news(refresh=False).dates if session.project else ()
-        new_dates = {acquisition.id for acquisition in acquisitions}
+        by_site = session.project.news(refresh=False).sites if session.project else {}
+        new_dates = {(site, acquisition.id) for site, dates in by_site.items() for acquisition in dates}
         arrived = new_dates - self._announced
         self._announced |= new_dates
         self.has_news = bool(new_dates)
@@ -143,8 +143,7 @@ def _make_menu_button(tooltip: str) -> QPushButton:
 def _finding_text(project: Project, cue_id: str) -> str:
     group = project.standing(cue_id).group
     cue = project.cue(cue_id)
-    since = next(
-        (acquisition.title for acquisition in project.site().survey.acquisitions if acquisition.id == cue.after_frame),
-        "",
-    )
-    return f"{group.name if group else 'A finding'}, first seen {since}"
+    acquisitions = project.site_of(cue_id).survey.acquisitions
+    since = next((acquisition.title for acquisition in acquisitions if acquisition.id == cue.after_frame), "")
+    where = f" at {cue.site}" if len(project.sites()) > 1 else ""
+    return f"{group.name if group else 'A finding'}{where}, first seen {since}"
