@@ -22,9 +22,9 @@ SCALE, OFFSET = 2e-4, -0.2
 SIDE_PX = 256
 
 
-def lon_lat_box(top, left, bottom, right):
-    (west, north), (east, south) = (scenes.UTM["transform"] @ corner for corner in ((left, top), (right, bottom)))
-    return shapely.box(*warp.transform_bounds(scenes.UTM["crs"], "EPSG:4326", west, south, east, north))
+def lon_lat_box(top, left, bottom, right, place=scenes.UTM):
+    (west, north), (east, south) = (place["transform"] @ corner for corner in ((left, top), (right, bottom)))
+    return shapely.box(*warp.transform_bounds(place["crs"], "EPSG:4326", west, south, east, north))
 
 
 AREA = lon_lat_box(50, 130, 130, 210)
@@ -80,27 +80,28 @@ class Server(ThreadingHTTPServer):
                 return {"type": "FeatureCollection", "features": self.items[::-1][skip : skip + 2], "links": links}
         return None
 
-    def publish(self, month, *, changed=False, cloud=1, name="scene-{}", root=None, **properties):
+    def publish(self, month, *, changed=False, cloud=1, name="scene-{}", root=None, place=scenes.UTM, **properties):
         """A file for each band, and a mask of half their resolution. Gives the reflectances."""
         name = name.format(f"2024{month:02}15")
         image = scenes.later(scenes.planted(scenes.ground()) if changed else scenes.ground(), month)
         stored = ((image / 1e4 - OFFSET) / SCALE).round()
         assets = {}
         for key, plane in zip(scenes.BANDS, stored, strict=True):
-            scenes.write(self.folder / f"bucket/{name}/{key}.tif", plane, tiled=True, blockxsize=64, blockysize=64)
+            file = self.folder / f"bucket/{name}/{key}.tif"
+            scenes.write(file, plane, place=place, tiled=True, blockxsize=64, blockysize=64)
             assets[key] = {"raster:bands": [{"scale": SCALE, "offset": OFFSET, "nodata": 0}]}
-        coarse = scenes.UTM | {"transform": scenes.UTM["transform"] @ Affine.scale(2)}
+        coarse = place | {"transform": place["transform"] @ Affine.scale(2)}
         scenes.write(self.folder / f"bucket/{name}/scl.tif", np.full((SIDE_PX // 2,) * 2, 4), "uint8", place=coarse)
         assets |= {"scl": {}, "visual": {}, "aot": {}, "red-jp2": {}}
         for key, asset in assets.items():
             asset |= {"href": f"{root or f'{self.bucket.address}/bucket'}/{name}/{key}.tif", "roles": ["data"]}
         (self.folder / f"bucket/{name}/small.jpg").write_bytes(b"picture")
         assets["thumbnail"] = {"href": f"{self.bucket.address}/bucket/{name}/small.jpg", "roles": ["thumbnail"]}
-        footprint = lon_lat_box(0, 0, SIDE_PX, SIDE_PX)
+        footprint = lon_lat_box(0, 0, SIDE_PX, SIDE_PX, place)
         properties |= {"datetime": f"2024-{month:02}-15T10:00:00Z", "eo:cloud_cover": cloud}
         item = {"type": "Feature", "stac_version": "1.0.0", "id": name, "collection": COLLECTION, "links": []}
-        place = {"geometry": shapely.geometry.mapping(footprint), "bbox": footprint.bounds}
-        self.items.append(item | place | {"properties": properties, "assets": assets})
+        extent = {"geometry": shapely.geometry.mapping(footprint), "bbox": footprint.bounds}
+        self.items.append(item | extent | {"properties": properties, "assets": assets})
         return stored * SCALE + OFFSET
 
 
@@ -122,3 +123,13 @@ def sign_in_to_s3(monkeypatch, bucket):
     for name in ("AWS_S3_ENDPOINT", "AWS_ENDPOINT_URL_S3", "AWS_REQUEST_PAYER", "AWS_NO_SIGN_REQUEST"):
         monkeypatch.delenv(name, raising=False)
     return {"root": "s3://bucket", "storage:requester_pays": True}
+
+
+def write_places(path, places):
+    """A GeoJSON file of (name, shape) pairs in longitude and latitude."""
+    features = [
+        {"type": "Feature", "properties": {"kind": "mine", "name": name}, "geometry": shapely.geometry.mapping(shape)}
+        for name, shape in places
+    ]
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    return path

@@ -1,6 +1,7 @@
 """Searching for each site: every place is cut to the size of a grid, and each piece is searched on its own."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import shapely
@@ -33,7 +34,7 @@ def find(search: Search, progress: Progress = silent, *, may_be_empty: bool = Fa
             found += _search_piece(finder, name, search.within(area), report)
     names = make_distinct(name for name, _ in found)
     sites = dict(zip(names, (results for _, results in found), strict=True))
-    results = Results.of_sites(search, sites) if len(sites) > 1 else sites[names[0]]
+    results = Results.of_sites(search, sites) if len(sites) > 1 else replace(sites[names[0]], search=search)
     if results.failure or not (results.scenes or may_be_empty):
         raise Error(results.why_empty)
     return results

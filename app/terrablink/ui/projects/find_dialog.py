@@ -91,17 +91,16 @@ class FindDialog(QDialog):
             self._show_problem(str(error))
             return
 
-        def task(progress: Progress) -> tuple[Results, tuple[str, ...]]:
-            search = read_search()
-            found: Results = make_subprocess_task(partial(catalogue.find, search), "Searching")(progress)
-            return found, search.notes
+        def task(progress: Progress) -> Results:
+            found: Results = make_subprocess_task(partial(catalogue.find, read_search()), "Searching")(progress)
+            return found
 
         self._show_problem("")
-        self.worker.start(task, lambda answer: self._show_results(*answer))
+        self.worker.start(task, self._show_results)
 
-    def _show_results(self, results: Results, notes: tuple[str, ...]) -> None:
+    def _show_results(self, results: Results) -> None:
         self.scenes.show_results(results)
-        self._show_problem(" ".join(notes))
+        self._show_problem(" ".join(results.search.notes))
 
     @property
     def ticked(self) -> Results | None:

@@ -51,12 +51,15 @@ class NewsReview:
         return bool(self._session.selected) or display.teaching or display.checking or display.project is None
 
     def show_new(self) -> None:
-        """List the new cues, if any is waiting, and show the latest clear date."""
+        """List the new cues, if any is waiting, and show the latest clear date of a site that has news."""
         session = self._session
-        if session.project and len(session.project.news(refresh=False).cues):
+        news = session.project.news(refresh=False) if session.project else None
+        if news and len(news.cues):
             session.select(None, NO_FLIGHT)
             session.filter = Filter()
             session.set_filter(new=True)
+        if news and session.site and session.site.name not in news.sites:
+            session.go_to_site(str(news.cues.sites[0]) if len(news.cues) else next(iter(news.sites)))
         self._viewport.display.pause()
         self._viewport.navigator.fit()
         self._clear_date.show(any_sun=True)
@@ -66,7 +69,7 @@ class NewsReview:
         project = self._session.project
         if project and project.has_cue(cue_id):
             self._session.select(cue_id)
-            self._clear_date.compare()
+            self._viewport.visit(project.cue(cue_id).site, self._clear_date.compare)
 
     def show_all(self) -> None:
         self._session.set_filter(new=False)
