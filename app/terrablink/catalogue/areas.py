@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 import shapely
@@ -115,16 +115,16 @@ def cut_area(area: shapely.Geometry, max_side_m: float) -> list[shapely.Geometry
     """
     if max(sides_m(area)) <= max_side_m:
         return [area]
-    if _measure_area_m2(area) > MAX_SITES * max_side_m**2:
+    each_cell = (cell for part in _split_by_zone(area) for cell in _list_cells(part, max_side_m))
+    if len(cells := list(islice(each_cell, MAX_SITES + 1))) > MAX_SITES:
         raise Error(f"That area would make more than {MAX_SITES:,} sites. Give a smaller one.")
-    cells = [cell for part in _split_by_zone(area) for cell in _list_cells(part, max_side_m)]
-    cells = _join_slivers(cells, area, PARAMS.min_piece * max_side_m**2)
-    overlapping = (shapely.union_all([_grow(cell) for cell in joined]) for joined in cells)
+    groups = _join_slivers(cells, area, PARAMS.min_piece * max_side_m**2)
+    overlapping = (shapely.union_all([_grow(cell) for cell in joined]) for joined in groups)
     return [shapely.union_all(list_polygons(area & outline)) for outline in overlapping]
 
 
 def _measure_area_m2(area: shapely.Geometry) -> float:
-    return sum(abs(EARTH.geometry_area_perimeter(part.segmentize(1))[0]) for part in list_polygons(area))
+    return sum(abs(EARTH.geometry_area_perimeter(part)[0]) for part in list_polygons(area))
 
 
 def _split_by_zone(area: shapely.Geometry) -> Iterator[shapely.Geometry]:

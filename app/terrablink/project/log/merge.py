@@ -122,7 +122,7 @@ class _Merge:
         ours = self._ours
         touched_ids = ours.log.cues()
         for site in dict.fromkeys(their_sites):
-            repeated_cues.mark_repeated(ours.store, self._names[site], touched_ids)
+            repeated_cues.mark_repeated(ours.store, self._names[site], touched_ids, detections=ours.detections)
         ours.refresh()
 
     def _translate(self, edit: Edit) -> Edit:
