@@ -23,11 +23,11 @@ from terrablink.project.storage import (
     folder,
     repeated_cues,
     site_copies,
-    store,
+    site_cues,
 )
 from terrablink.project.storage.records import Detection, StoredCue
 from terrablink.project.storage.site_matching import StoredSites, match_sites
-from terrablink.project.storage.stored_events import CUE_FIELDS, VERDICTS, Edit
+from terrablink.project.storage.stored_events import CUE_FIELDS, VERDICTS, Edit, Event
 
 
 @dataclass(frozen=True)
@@ -103,11 +103,15 @@ class _Merge:
                     self._join_site(site, touched[site])
             events, _ = theirs.store.events()
         known_ids = {event.id for event in ours.log.events}
-        new_events = [event for event in events if event.id not in known_ids]
-        ours.store.append(replace(event, edits=tuple(map(self._translate, event.edits))) for event in new_events)
+        new_events = [
+            replace(event, edits=tuple(map(self._translate, event.edits)))
+            for event in events
+            if event.id not in known_ids
+        ]
+        ours.store.append(new_events)
         ours.refresh()
         if new_events or self._planned:
-            self._mark_repeated([*self._planned, *touched])
+            self._mark_repeated(new_events)
             ours.record_irreversible_step("Merging a project")
         return len(new_events)
 
@@ -118,11 +122,14 @@ class _Merge:
         if self._planned or theirs.detections.keys() != self._names.keys():
             theirs.require_revision(revision)
 
-    def _mark_repeated(self, their_sites: Iterable[str]) -> None:
+    def _mark_repeated(self, new_events: Iterable[Event]) -> None:
+        """At the new sites, and at those with new labels, since a labelled cue is never a repeat."""
         ours = self._ours
+        named = {edit.key for event in new_events for edit in event.edits if edit.field in CUE_FIELDS}
+        sites = {site for _, site in ours.store.locate_cues(named).values()}
         touched_ids = ours.log.cues()
-        for site in dict.fromkeys(their_sites):
-            repeated_cues.mark_repeated(ours.store, self._names[site], touched_ids, detections=ours.detections)
+        for site in sorted(sites.union(copy.site for copy in self._planned.values())):
+            repeated_cues.mark_repeated(ours.store, site, touched_ids, detections=ours.detections)
         ours.refresh()
 
     def _translate(self, edit: Edit) -> Edit:
@@ -149,9 +156,9 @@ class _Merge:
     def _take_site(self, their_site: str) -> None:
         own, other, detection = self._ours.store, self._theirs.store, self._planned[their_site]
         cues, aliases = self._adopt(other.cues_at(their_site), detection.site)
-        known_examples = {cue.id for cue in own.cues(cue.id for cue in cues if cue.origin == "example")}
+        known_examples = own.locate_cues(cue.id for cue in cues if cue.origin == "example")
         own.put_detection(detection)
-        store.store_cues_with_tree(own, [cue for cue in cues if cue.id not in known_examples], detection)
+        site_cues.store_cues_with_tree(own, [cue for cue in cues if cue.id not in known_examples], detection)
         own.add_aliases(aliases)
         own.replace_suspected_clouds(detection.site, other.suspected_clouds(their_site))
         own.add_coverage(detection.site, other.coverage(their_site))
@@ -172,7 +179,8 @@ def _import_cues(
     ours: Journal, detection: Detection, touched: Sequence[StoredCue], their_aliases: Mapping[str, str]
 ) -> None:
     """Make each of these ids and aliases resolve to a cue here, directly or by an alias."""
-    own_ids = cue_matching.find_own_ids(ours.store, [*(cue.id for cue in touched), *their_aliases])
+    located = ours.store.locate_cues([*(cue.id for cue in touched), *their_aliases])
+    own_ids = {their_id: own_id for their_id, (own_id, _) in located.items()}
     known_by_alias = {their_id: own_ids[alias] for alias, their_id in their_aliases.items() if alias in own_ids}
     aliases = {their_id: own_id for their_id, own_id in known_by_alias.items() if their_id not in own_ids}
     if unknown := [cue for cue in touched if cue.id not in own_ids and cue.id not in aliases]:
@@ -207,7 +215,7 @@ def _add_unknown_cues(
         else:
             aliases[cues[at].id] = their_cue.id
             cues[at] = cues[at]._replace(id=their_cue.id, x=their_cue.x, y=their_cue.y)
-    store.store_cues_with_tree(ours.store, cues, detection)
+    site_cues.store_cues_with_tree(ours.store, cues, detection)
     return aliases
 
 

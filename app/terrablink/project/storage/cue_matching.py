@@ -119,23 +119,13 @@ def keep_touched(touched: Sequence[StoredCue], fresh: Sequence[StoredCue], grid:
     return result
 
 
-def find_own_ids(store: Store, ids: Iterable[str]) -> dict[str, str]:
-    """For each id that names a stored cue, directly or as an alias, that cue's own id."""
-    return {cue_id: cue.id for cue_id, cue in _find_cues(store, ids).items()}
-
-
-def _find_cues(store: Store, ids: Iterable[str]) -> dict[str, StoredCue]:
-    aliases = store.aliases()
-    return {cue_id: cue for cue_id in ids for cue in store.cues([aliases.get(cue_id, cue_id)])}
-
-
 def choose_other_ids(store: Store, site: str, ids: Iterable[str]) -> dict[str, str]:
     """The ids to use at a site for those that a cue of another site has, or had when they first came here.
 
     An id is made of coordinates and dates, so it can repeat among the sites that a merge brings together.
     """
     others = {cue_id: _make_other_id(cue_id, site) for cue_id in ids}
-    holders = {cue_id: cue.site for cue_id, cue in _find_cues(store, [*others, *others.values()]).items()}
+    holders = {cue_id: holder for cue_id, (_, holder) in store.locate_cues([*others, *others.values()]).items()}
     return {
         cue_id: other
         for cue_id, other in others.items()

@@ -64,7 +64,7 @@ class SiteFiles:
                 (self._drafts / copy.subfolder).rename(copy.find_folder(self._project))
 
     def discard_unused(self, store: Store) -> None:
-        stored = store.detections()
+        stored = store.site_revisions()
         for copy in self._planned.values():
             if copy.site not in stored:
                 shutil.rmtree(copy.find_folder(self._project), ignore_errors=True)
