@@ -8,3 +8,8 @@ Progress = Callable[[str, float], None]
 
 def silent(stage: str, fraction: float) -> None:
     """Report to nobody."""
+
+
+def report_part(progress: Progress, number: int, count: int) -> Progress:
+    """The callback for one of `count` equal parts of some work, numbered from 0."""
+    return lambda stage, fraction: progress(stage, (number + fraction) / count)

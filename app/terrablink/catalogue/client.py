@@ -83,6 +83,16 @@ class Finder:
         failures.clear()
         return _filter_items(items, search)
 
+    def try_find(self, search: Search, progress: Progress = silent) -> Results:
+        """As `find`, but a failure is told in the results."""
+        progress("Searching", 0)
+        try:
+            return self.find(search, progress)
+        except Cancelled:
+            raise
+        except Error as error:
+            return Results(search, (), failure=str(error))
+
     def _search_items(self, search: Search, progress: Progress) -> list[Item]:
         from pystac_client.exceptions import APIError
 

@@ -36,7 +36,7 @@ from terrablink.imagery.raster import georeference
 from terrablink.imagery.raster.datasets import DatasetPool
 from terrablink.imagery.raster.georeference import read_native_grid
 from terrablink.imagery.sources.interface import BandMeaning
-from terrablink.progress import Progress, silent
+from terrablink.progress import Progress, report_part, silent
 
 _MARGIN_PX = 32  # of the finest band: a detection looks a little past its area, and dates are shifted
 _CHUNK_PX = 2048
@@ -61,7 +61,7 @@ def fetch(
     for number, scene in enumerate(scenes):
         target = folder / scene.folder_name
         stage = f"Fetching scene {number + 1:,} of {len(scenes):,}"
-        report = partial(_report, progress, stage, number, len(scenes))
+        report = partial(report_part(progress, number, len(scenes)), stage)
         try:
             with closing(_SceneFetch(scene, signer, report, requester_pays=requester_pays)) as fetching:
                 is_there = target.is_dir() or fetching.fetch_into(target, search)
@@ -71,10 +71,6 @@ def fetch(
             yield scene, Error(f"{scene.id}: {error}")
         else:
             yield scene, target if is_there else None
-
-
-def _report(progress: Progress, stage: str, number: int, count: int, fraction: float) -> None:
-    progress(stage, (number + fraction) / count)
 
 
 def require_consent(scenes: Sequence[Scene], *, requester_pays: bool) -> None:

@@ -1,7 +1,7 @@
 """The places to search, each of which becomes a site: the polygons and points of a vector file."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from terrablink.catalogue import areas
 from terrablink.errors import Error
 from terrablink.imagery import vectors
 from terrablink.imagery.grid import LON_LAT, reproject
-from terrablink.imagery.sites import UNNAMED
+from terrablink.imagery.sites import UNNAMED, make_distinct
 from terrablink.imagery.vectors import VectorLayer
 from terrablink.units import format_count
 
@@ -65,17 +65,6 @@ def read_places(file: str | os.PathLike[str], radius: float | str | None = None,
 def area_in_file(file: str | os.PathLike[str], radius: float | str | None = None) -> shapely.Geometry:
     """All the places of a vector file, as one search area."""
     return shapely.union_all(list(read_places(file, radius).areas.values()))
-
-
-def make_distinct(names: Iterable[str]) -> list[str]:
-    taken: dict[str, str] = {}
-    for name in names:
-        number, unique = 1, name
-        while unique.casefold() in taken:
-            number += 1
-            unique = f"{name} {number}"
-        taken[unique.casefold()] = unique
-    return list(taken.values())
 
 
 def _read_features(path: Path, field: str | None) -> Iterator[_Feature]:

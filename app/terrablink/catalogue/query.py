@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from terrablink.catalogue.areas import MAX_SITES, area_of
 from terrablink.catalogue.places import Places, read_places
 from terrablink.errors import Error
-from terrablink.imagery import addresses
+from terrablink.imagery import addresses, sites
 from terrablink.imagery.band_roles import normalise_word
 from terrablink.imagery.dates import parse_day_range
 
@@ -121,6 +121,7 @@ def _gather_places(area: Where, radius: float | str | None, name_field: str | No
     elif isinstance(area, Places):
         places = area
     elif isinstance(area, Mapping):
+        sites.check_names(area)
         places = Places({name: area_of(shape, name=name) for name, shape in area.items()})
     else:
         places = Places({"": area_of(area)})

@@ -2,18 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
 import shapely
 
 from terrablink.catalogue import areas
 from terrablink.catalogue.client import Finder
-from terrablink.catalogue.places import make_distinct
 from terrablink.catalogue.query import Search
 from terrablink.catalogue.results import Results
-from terrablink.errors import Cancelled, Error
-from terrablink.imagery.sites import UNNAMED
-from terrablink.progress import Progress, silent
+from terrablink.errors import Error
+from terrablink.imagery.sites import UNNAMED, make_distinct
+from terrablink.progress import Progress, report_part, silent
 
 
 def find(search: Search, progress: Progress = silent, *, may_be_empty: bool = False) -> Results:
@@ -30,7 +28,7 @@ def find(search: Search, progress: Progress = silent, *, may_be_empty: bool = Fa
     found: list[tuple[str, Results]] = []
     with Finder() as finder:
         for number, (name, area) in enumerate(pieces):
-            report = partial(_report, progress, number, len(pieces))
+            report = report_part(progress, number, len(pieces))
             found += _search_piece(finder, name, search.within(area), report)
     names = make_distinct(name for name, _ in found)
     sites = dict(zip(names, (results for _, results in found), strict=True))
@@ -38,10 +36,6 @@ def find(search: Search, progress: Progress = silent, *, may_be_empty: bool = Fa
     if results.failure or not (results.scenes or may_be_empty):
         raise Error(results.why_empty)
     return results
-
-
-def _report(progress: Progress, number: int, count: int, stage: str, fraction: float) -> None:
-    progress(stage, (number + fraction) / count)
 
 
 def _cut_place(name: str, area: shapely.Geometry, max_side_m: float) -> list[tuple[str, shapely.Geometry]]:
@@ -55,20 +49,10 @@ def _cut_place(name: str, area: shapely.Geometry, max_side_m: float) -> list[tup
 
 def _search_piece(finder: Finder, name: str, search: Search, progress: Progress) -> Iterator[tuple[str, Results]]:
     """Only the scenes say how fine the pixels are. If the piece has too many of them, it is cut again."""
-    results = _try_search(finder, search, progress)
+    results = finder.try_find(search, progress)
     pixel_m = min((scene.pixel_m for scene in results.scenes), default=areas.PARAMS.max_side_m)
     smaller = _cut_place(name, search.area, areas.PARAMS.max_side_px * pixel_m)
     if len(smaller) == 1:
         yield name, results
     else:
-        yield from ((part, _try_search(finder, search.within(area), progress)) for part, area in smaller)
-
-
-def _try_search(finder: Finder, search: Search, progress: Progress) -> Results:
-    progress("Searching", 0)
-    try:
-        return finder.find(search, progress)
-    except Cancelled:
-        raise
-    except Error as error:
-        return Results(search, (), failure=str(error))
+        yield from ((part, finder.try_find(search.within(area), progress)) for part, area in smaller)

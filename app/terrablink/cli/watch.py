@@ -41,6 +41,7 @@ _requester_pays_option = click.option(
 @click.option("--bands", metavar="LIST", help="Fetch only these, as red,green,blue,nir.")
 @click.option("-o", "--output", "project", type=PATH, metavar="PROJECT", help="Without it, the scenes are only listed.")
 @dem_option
+@scheduler_option
 @_requester_pays_option
 def search(
     catalogue: str,
@@ -52,6 +53,7 @@ def search(
     radius: str | None,
     project: Path | None,
     dem: str | None,
+    scheduler: str | None,
     requester_pays: bool,
     **conditions: Any,
 ) -> None:
@@ -86,7 +88,7 @@ def search(
     if results.requester_pays and not requester_pays and sys.stdin.isatty():
         requester_pays = click.confirm("Reading these is billed to your AWS account. Go ahead?", abort=True)
     with run_detection() as progress:
-        made = start(results, project, dem=dem, requester_pays=requester_pays, progress=progress)
+        made = start(results, project, dem=dem, requester_pays=requester_pays, scheduler=scheduler, progress=progress)
     with made:
         print_state(made)
 
@@ -133,7 +135,7 @@ def update(project: Path, report: Path | None, reviewed: bool, **options: Any) -
     with run_detection() as progress:
         done = monitoring.update(project, progress=progress, **options)
     click.echo(done)
-    for sentence in done.by_site:
+    for sentence in done.about_sites:
         click.echo(sentence)
     for sentence in done.about_figures:
         click.echo(sentence)
@@ -152,7 +154,7 @@ def update(project: Path, report: Path | None, reviewed: bool, **options: Any) -
         if reviewed:
             opened.finish_review()
     if done.failures:
-        raise Error(" ".join([*done.failures, "The next update will try again."]))
+        raise Error(("\n" if done.site_count > 1 else " ").join([*done.failures, "The next update will try again."]))
 
 
 def _print_news(project: "Project", news: "News") -> None:

@@ -136,22 +136,3 @@ def build(
     wanted = NewSurvey(survey, settings, known_acquisitions=known_acquisitions)
     job = SiteJob(site, lambda *_: wanted)
     detect_sites(path, [job], progress=progress, scheduler=scheduler, analyst=analyst, tile_px=tile_px).raise_failures()
-
-
-def extend(journal, delivery, options, seen_files=(), model=None):  # type: ignore[no-untyped-def]
-    """For `monitoring.update`, until it calls `detect_sites`."""
-    from contextlib import closing
-
-    from terrablink.project.batch import NewDates, run
-
-    jobs = [SiteJob(None, lambda *_: NewDates(delivery, seen_files, model))]
-    with (
-        closing(run.SiteWriter(journal.path, journal.analyst)) as writer,
-        closing(run.Revisions(journal.path, journal.analyst)) as revisions,
-    ):
-        work = run._Run(writer, revisions, jobs, options, None)
-        work.score_here()
-        outcome = work.finish()
-    outcome.raise_failures()
-    journal.refresh()
-    return next(iter(outcome.added.values())), next(iter(outcome.revised.values()))

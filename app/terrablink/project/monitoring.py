@@ -1,36 +1,36 @@
-"""Monitoring a site: starting a project from a catalogue search, and adding the dates that arrive later."""
+"""Monitoring: starting a project from a catalogue search, and adding the dates and places that arrive later."""
 
-import shutil
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
-import msgspec
-
 from terrablink import catalogue
-from terrablink.catalogue import Results, Search
-from terrablink.change.detect import RunOptions
+from terrablink.catalogue import Results
 from terrablink.change.detectors import DEFAULT_METHOD, get_detector
 from terrablink.change.settings import Settings
-from terrablink.errors import Error, WouldConnect
-from terrablink.imagery import survey as surveys
-from terrablink.imagery import vectors
+from terrablink.errors import Error
 from terrablink.imagery.acquisitions import Acquisition, Survey
-from terrablink.imagery.grid import LON_LAT
+from terrablink.imagery.delivery.ignored_files import join_names
 from terrablink.imagery.inputs import Input
+from terrablink.imagery.sites import fold_name
 from terrablink.progress import Progress, silent
-from terrablink.project import creation, home
+from terrablink.project import home
+from terrablink.project.batch import NewSurvey, Outcome, SiteJob, detect_sites
+from terrablink.project.batch.given_sites import Choices
+from terrablink.project.batch.site_writer import read_detections
+from terrablink.project.log import updates
 from terrablink.project.log.journal import Journal
 from terrablink.project.log.updates import RevisedTotal
-from terrablink.project.maps.assessment import GroupAssessment
+from terrablink.project.maps.logged_samples import GroupAssessment
 from terrablink.project.project import Project, open_project
-from terrablink.project.storage import fingerprints, folder, relocation
-from terrablink.project.watch import saved_searches, watched_folders
-from terrablink.project.watch.arrivals import sort_arrivals
-from terrablink.project.watch.saved_searches import SavedSearch
+from terrablink.project.storage import folder
+from terrablink.project.storage.records import Detection
+from terrablink.project.watch import fetching
+from terrablink.project.watch.update_jobs import Remarks, UpdateJobs
 from terrablink.units import format_count
-
-_MAX_FAILURES_IN_A_ROW = 3  # by then it is the server that fails, and not a scene
 
 
 def start(
@@ -40,86 +40,114 @@ def start(
     method: str = DEFAULT_METHOD,
     dem: Input | None = None,
     requester_pays: bool = False,
+    scheduler: str | None = None,
     analyst: str | None = None,
     progress: Progress = silent,
+    on_stored: Callable[[str], None] | None = None,
 ) -> Project:
-    """Fetch the area of each scene into `project`, find its changes, and open it. A run that was stopped resumes."""
+    """Fetch the area of each scene into `project`, find its changes, and open it. A run that was stopped resumes.
+
+    Each site is detected as soon as it is fetched, and is then named to `on_stored`. If some fail, `Error` is raised
+    once the rest are stored. One that merely has no scenes yet is in `Project.unfinished_sites`, and waits for updates.
+    """
     path = Path(project).expanduser().absolute()
     get_detector(method)
-    survey = fetch_survey(results, path, dem=dem, requester_pays=requester_pays, progress=progress)
-    creation.build(survey, Settings(method), path, progress=progress, analyst=analyst)
+    jobs = list_search_jobs(results, path, Choices(Settings(method), dem), requester_pays=requester_pays)
+    outcome = detect_sites(path, jobs, progress=progress, scheduler=scheduler, analyst=analyst, on_stored=on_stored)
+    _excuse_empty_sites(outcome, results).raise_failures()
     return open_project(path, analyst=analyst)
+
+
+def fetch_sites(
+    results: Results,
+    path: Path,
+    *,
+    requester_pays: bool = False,
+    analyst: str | None = None,
+    progress: Progress = silent,
+    on_stored: Callable[[str], None] | None = None,
+) -> Outcome:
+    """As `start` with the usual settings, for a caller that tells of the failures itself."""
+    jobs = list_search_jobs(results, path, Choices(Settings()), requester_pays=requester_pays)
+    return detect_sites(path, jobs, progress=progress, analyst=analyst, on_stored=on_stored)
+
+
+def list_search_jobs(results: Results, path: Path, choices: Choices, *, requester_pays: bool) -> list[SiteJob]:
+    _require_fetchable(results, requester_pays=requester_pays)
+
+    def prepare_only(_: Detection | None, progress: Progress) -> NewSurvey:
+        survey = _fetch_only_site(results, path, choices.dem, progress, requester_pays=requester_pays)
+        return choices.apply_to_one(survey)
+
+    def prepare(name: str, own: Results, known: Detection | None, progress: Progress) -> NewSurvey | None:
+        site_folder = known.find_folder(path) if known else folder.find_site_folder(path, name)
+        fetching.save_search(own, site_folder, name, detected_as="This site" if known else None)
+        return choices.apply_to_each(fetching.fetch_survey(own, site_folder, progress, requester_pays=requester_pays))
+
+    if not results.sites:
+        return [SiteJob(None, prepare_only)]
+    _ = choices.shared_dem  # one that cannot be read is refused at once
+    known_names = {fold_name(site): site for site in read_detections(path)}
+    named = {known_names.get(fold_name(name), name): own for name, own in results.sites.items()}
+    return [SiteJob(name, partial(prepare, name, own)) for name, own in named.items()]
+
+
+def _excuse_empty_sites(outcome: Outcome, results: Results) -> Outcome:
+    for name, own in results.sites.items():
+        if not (own.scenes or own.failure):
+            outcome.failures.pop(name, None)
+    return outcome
+
+
+def _require_fetchable(results: Results, *, requester_pays: bool) -> None:
+    if not results.scenes:
+        raise Error(results.why_empty)
+    catalogue.require_consent(results.scenes, requester_pays=requester_pays)
 
 
 def fetch_survey(
     results: Results, path: Path, *, dem: Input | None = None, requester_pays: bool = False, progress: Progress = silent
 ) -> Survey:
-    """Fetch the scenes and read them. It is the first half of `start`, for a caller that shows the dates first."""
-    search = results.search
-    if not results.scenes:
-        raise Error("No scene is chosen. Tick at least two dates.")
-    catalogue.require_consent(results.scenes, requester_pays=requester_pays)
+    """Fetch and read the scenes of a single site, for a caller that shows the dates before it detects."""
+    _require_fetchable(results, requester_pays=requester_pays)
     with folder.lock_project(path):
-        _clear_abandoned_search(path, search)
-        saved_searches.write_search(path, SavedSearch(search, results.unticked))
-        scene_folders, failures = _fetch_scenes(results, path, requester_pays=requester_pays, progress=progress)
-    if not scene_folders or (failures and len(scene_folders) < 2):
-        raise Error(failures[0] if failures else "None of these scenes has pixels in the area. Check the area.")
-    home.allow([search.catalogue])
-    survey = surveys.read_survey(scene_folders, dem=dem, progress=progress)
-    home.allow(survey.files())
-    notes = (*survey.notes, *(f"{failure} An update will try it again." for failure in failures))
-    survey = watched_folders.start_watching(msgspec.structs.replace(survey, notes=notes), [path / folder.FETCHED])
-    return surveys.limit_to_area(survey, vectors.place_area(search.area, LON_LAT, survey.grid))
+        return _fetch_only_site(results, path, dem, progress, requester_pays=requester_pays)
 
 
-def _clear_abandoned_search(path: Path, search: Search) -> None:
-    """Delete what an unfinished search of another area, collection or bands has fetched."""
-    saved = saved_searches.read_search(path)
-    if saved and saved.search.fetches_like(search):
-        return
-    if folder.is_finished(path):
-        raise Error(f"{path.name} was made from another area, collection or bands. Choose a new name.")
-    if saved:
-        shutil.rmtree(path / folder.FETCHED, ignore_errors=True)
-
-
-def _fetch_scenes(
-    results: Results, path: Path, *, requester_pays: bool, progress: Progress
-) -> tuple[list[Path], list[str]]:
-    """The fetched scenes' folders, and a sentence for each scene that failed. One dead link does not stop the rest."""
-    scene_folders: list[Path] = []
-    failures: list[str] = []
-    in_a_row = 0
-    fetches = catalogue.fetch(
-        results.search, results.scenes, path / folder.FETCHED, progress, requester_pays=requester_pays
-    )
-    for _, outcome in fetches:
-        in_a_row = in_a_row + 1 if isinstance(outcome, Error) else 0
-        if in_a_row == _MAX_FAILURES_IN_A_ROW:
-            raise Error(f"{outcome} What was fetched is kept, and the next run resumes from there.")
-        if isinstance(outcome, Error):
-            failures.append(str(outcome))
-        elif outcome:
-            scene_folders.append(outcome)
-    return scene_folders, failures
+def _fetch_only_site(
+    results: Results, path: Path, dem: Input | None, progress: Progress, *, requester_pays: bool
+) -> Survey:
+    fetching.save_search(results, path, detected_as=path.name if folder.is_finished(path) else None)
+    return fetching.fetch_survey(results, path, progress, requester_pays=requester_pays, dem=dem)
 
 
 @dataclass(frozen=True)
 class Update:
-    """What one update did. `Project.news` says what is new to an analyst, over all updates."""
+    """What one update did. `Project.news` says what is new to an analyst, over all updates.
 
-    dates: tuple[Acquisition, ...] = ()
-    """The acquisitions that were added, or gained a granule."""
+    In a project of several sites, each sentence begins with the name of its site.
+    """
+
+    sites: Mapping[str, tuple[Acquisition, ...]] = field(default_factory=dict)
+    """The acquisitions that were added or gained a granule, for each site that has any."""
+    new_sites: tuple[str, ...] = ()
+    """Those of `sites` that the project did not have before."""
     waiting: tuple[str, ...] = ()
     """A sentence for each thing that the next update will try again."""
     left_out: tuple[str, ...] = ()
     failures: tuple[str, ...] = ()
-    """A sentence for each scene that could not be fetched. These are tried again too."""
+    """A sentence for each scene that could not be fetched, and each site that failed. These are tried again too."""
     revised: tuple[RevisedTotal, ...] = ()
     """The earlier totals, by group and year, that the new dates have changed."""
     checked: tuple[str, ...] = ()
     """The groups whose estimates now cover only what there was before. `sample(..., extend=True)` extends them."""
+    site_count: int = 1
+    """Of the whole project."""
+
+    @property
+    def dates(self) -> tuple[Acquisition, ...]:
+        """Those of all sites, one site after another."""
+        return tuple(acquisition for dates in self.sites.values() for acquisition in dates)
 
     @property
     def about_figures(self) -> list[str]:
@@ -130,11 +158,29 @@ class Update:
             *(f"The estimate of {group} {extending}" for group in self.checked),
         ]
 
+    @property
+    def about_sites(self) -> list[str]:
+        """A sentence for each site with news, if the project has several."""
+        if self.site_count == 1:
+            return []
+        return [
+            f"{site}: a new site, with {format_count(len(dates), 'date')}."
+            if site in self.new_sites
+            else f"{site}: {_list_titles(dates)}."
+            for site, dates in self.sites.items()
+        ]
+
     def __str__(self) -> str:
-        if not self.dates:
+        if not self.sites:
             return "No new dates."
-        titles = ", ".join(acquisition.title for acquisition in self.dates)
-        return f"Added {format_count(len(self.dates), 'date')}: {titles}."
+        added = f"Added {format_count(len(self.dates), 'date')}"
+        if self.site_count == 1:
+            return f"{added}: {_list_titles(self.dates)}."
+        return f"{added} at {len(self.sites):,} of {self.site_count:,} sites: {join_names(list(self.sites))}."
+
+
+def _list_titles(acquisitions: tuple[Acquisition, ...]) -> str:
+    return ", ".join(acquisition.title for acquisition in acquisitions)
 
 
 def update(
@@ -147,39 +193,54 @@ def update(
     analyst: str | None = None,
     progress: Progress = silent,
 ) -> Update:
-    """Add the new dates, and keep every label. The project may be open elsewhere meanwhile.
+    """Add the new dates of every site, and any new places, and keep every label. The project may be open meanwhile.
 
-    It raises `WouldBill` and `WouldConnect` rather than ask, and `Error` if another detection is at work.
+    A site that fails is named in `Update.failures`, and holds up no other. If it is the only one, `Error` is raised,
+    as it is if another detection is at work. It raises `WouldBill` and `WouldConnect` rather than ask.
     `model` is as for `add`.
     """
-    path = folder.find_finished_project(project)
-    with folder.lock_project(path), closing(Journal(path, analyst or home.analyst())) as journal:
-        known = journal.get_detection()
-        relocation.require_imagery(known.survey)
-        if not (saved_searches.read_search(path) or watched_folders.list_watched(known.survey)):
-            raise Error(f"{path.name} has no folder and no saved search to look in. Use `terrablink add`.")
-        failures = _fetch_new_scenes(path, progress, requester_pays=requester_pays, connect=connect)
-        found = sort_arrivals(known, path / folder.FETCHED, progress)
-        if changed := fingerprints.find_changed_images(known.survey, known.fingerprints):
-            found.waiting.append(fingerprints.describe_changed(changed))
-        done = Update((), tuple(found.waiting), tuple(found.left_out), tuple(failures))
-        if not found.delivery:
-            return done
-        dates, revised = creation.extend(journal, found.delivery, RunOptions(progress, scheduler), found.settled, model)
-        checked = tuple(group.name for group in journal.groups.all if GroupAssessment(journal, group).find_chain())
-    return replace(done, dates=tuple(dates), revised=revised, checked=checked)
+    path, author = folder.find_finished_project(project), analyst or home.analyst()
+    work = UpdateJobs(path, model, requester_pays=requester_pays, connect=connect)
+    jobs = work.list_jobs(progress)
+    new_sites: dict[str, tuple[Acquisition, ...]] = {}
+
+    def note_stored(site: str) -> None:
+        if site not in work.known:
+            new_sites[site] = _announce_site(path, author, site)
+
+    outcome = detect_sites(path, jobs, progress=progress, scheduler=scheduler, analyst=author, on_stored=note_stored)
+    if not (several := len(jobs) > 1):
+        outcome.raise_failures()
+    failures = [*work.failures, *((site, str(error)) for site, error in outcome.failures.items())]
+    return Update(
+        sites={site: tuple(dates) for site, dates in outcome.added.items()} | new_sites,
+        new_sites=tuple(new_sites),
+        waiting=_name_sites(work.waiting, several=several),
+        left_out=_name_sites(work.left_out, several=several),
+        failures=_name_sites(failures, several=several),
+        revised=tuple(total for totals in outcome.revised.values() for total in totals),
+        checked=_list_checked_groups(path, author) if outcome.stored else (),
+        site_count=len(work.known) + len(new_sites),
+    )
 
 
-def _fetch_new_scenes(path: Path, progress: Progress, *, requester_pays: bool, connect: bool) -> list[str]:
-    """Repeat the whole saved search, since a catalogue may list a scene long after its date. Gives the failures."""
-    if (saved := saved_searches.read_search(path)) is None:
-        return []
-    address = saved.search.catalogue
-    if not (connect or home.allowed(address)):
-        raise WouldConnect(f"{path.name} follows {address}, a catalogue that you did not give. Allow it (--connect).")
-    home.allow([address])
-    results = catalogue.find(saved.search, progress, may_be_empty=True)
-    wanted = tuple(scene for scene in results.scenes if scene.id not in saved.unticked)
-    new = tuple(scene for scene in wanted if not (path / folder.FETCHED / scene.folder_name).is_dir())
-    _, failures = _fetch_scenes(replace(results, scenes=new), path, requester_pays=requester_pays, progress=progress)
-    return failures
+def _announce_site(path: Path, analyst: str, site: str) -> tuple[Acquisition, ...]:
+    """Make all the dates of a new site news, since no analyst has asked for it. Returns them."""
+    with closing(Journal(path, analyst)) as journal:
+        dates = journal.detections[site].survey.acquisitions
+        addition = updates.Addition(tuple(acquisition.id for acquisition in dates))
+        journal.store.append([updates.make_update_event(journal.log, analyst, site, dates, addition)])
+    return dates
+
+
+def _name_sites(remarks: Remarks, *, several: bool) -> tuple[str, ...]:
+    """Begin each sentence with its sites. One that many have in common, as when a server is down, is said once."""
+    sites_of: dict[str, list[str]] = defaultdict(list)
+    for site, sentence in remarks:
+        sites_of[sentence] += [site] if site and several else []
+    return tuple(f"{join_names(sites)}: {sentence}" if sites else sentence for sentence, sites in sites_of.items())
+
+
+def _list_checked_groups(path: Path, analyst: str) -> tuple[str, ...]:
+    with closing(Journal(path, analyst)) as journal:
+        return tuple(group.name for group in journal.groups.all if GroupAssessment(journal, group).find_chain())

@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from msgspec.structs import replace
 from rasterio.io import DatasetReader
 
 from terrablink.change.settings import compared_acquisitions
@@ -26,7 +25,6 @@ from terrablink.imagery.delivery.products import Product
 from terrablink.imagery.raster.datasets import DatasetPool
 from terrablink.progress import Progress
 from terrablink.project.storage.records import Detection
-from terrablink.project.watch import watched_folders
 
 QUIET_S = 2.0
 """A file must be left alone this long. Some programs give a copy its whole size first, and fill it in afterwards."""
@@ -36,7 +34,8 @@ _SLOW_TO_DECODE = ("JP2OpenJPEG",)  # its tiles lie in order, so the last one te
 _MASK_PATIENCE_S = 3600
 _ADD_ADVICE = "`terrablink add` takes it as it is."
 
-_ByFolder = Mapping[Path, Sequence[Path]]
+ByFolder = Mapping[Path, Sequence[Path]]
+"""Files, by the watched folder in which they were found."""
 
 
 @dataclass
@@ -52,14 +51,12 @@ class Arrivals:
     """The files that no later update need look at."""
 
 
-def sort_arrivals(known: Detection, fetched: Path, progress: Progress) -> Arrivals:
-    """Read the new files of every watched folder, and of `fetched`, the project's own folder of complete scenes."""
-    survey = replace(known.survey, folders=(*known.survey.folders, str(fetched)))
-    found = watched_folders.find_new_files(survey)
+def sort_arrivals(known: Detection, found: ByFolder, fetched: Path, progress: Progress) -> Arrivals:
+    """Read a site's new files. Those in `fetched`, its own folder of scenes, are known to be complete."""
     result = Arrivals()
     files = [file for inside in found.values() for file in inside]
     unfinished = find_incomplete([file for file in files if fetched not in file.parents], progress)
-    result.waiting += [f"{file.name} is still being copied, or is damaged." for file in sorted(unfinished)]
+    result.waiting += describe_incomplete(unfinished)
     result.settled = set(files) - unfinished
     if (delivery := _read_settled(found, result, progress)) is None:
         return result
@@ -96,6 +93,10 @@ def find_incomplete(files: Sequence[Path], progress: Progress) -> set[Path]:
     return broken | {file for file in files if _size_and_time(file) != before[file]}
 
 
+def describe_incomplete(files: Iterable[Path]) -> list[str]:
+    return [f"{file.name} is still being copied, or is damaged." for file in sorted(files)]
+
+
 def _size_and_time(file: Path) -> tuple[int, float] | None:
     try:
         status = file.stat()
@@ -124,7 +125,7 @@ def _raw_bytes(dataset: DatasetReader) -> int:
     return dataset.count * dataset.width * dataset.height * np.dtype(dataset.dtypes[0]).itemsize
 
 
-def _read_settled(found: _ByFolder, result: Arrivals, progress: Progress) -> Delivery | None:
+def _read_settled(found: ByFolder, result: Arrivals, progress: Progress) -> Delivery | None:
     """Read all settled files together, since a mask may lie apart from its image.
 
     If that fails, each file or subfolder that also fails alone is moved to `result.waiting`.
@@ -155,7 +156,7 @@ def _read_settled(found: _ByFolder, result: Arrivals, progress: Progress) -> Del
     return rest
 
 
-def _split_by_top_entry(found: _ByFolder, ready: set[Path]) -> dict[Path, set[Path]]:
+def _split_by_top_entry(found: ByFolder, ready: set[Path]) -> dict[Path, set[Path]]:
     """Group files by the file or subfolder that lies directly in a watched folder."""
     parts: dict[Path, set[Path]] = {}
     for top, inside in found.items():

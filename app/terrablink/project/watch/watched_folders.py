@@ -3,8 +3,8 @@
 import hashlib
 import os
 import re
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -18,7 +18,6 @@ from terrablink.imagery.addresses import Address
 from terrablink.imagery.archives import MAX_FILES, is_archive, is_hidden, is_zarr
 from terrablink.project.storage.folder import DATABASE
 from terrablink.project.storage.records import Detection
-from terrablink.project.watch.saved_searches import read_search  # noqa: F401
 
 _DIGEST_DIGITS = 12
 _YEAR_OR_MONTH = re.compile(r"(19|20)\d\d([-_]?\d\d)?|\d\d")
@@ -61,7 +60,7 @@ def _find_arrival_folders(survey: Survey) -> set[Path]:
     arrival_folders = set()
     for parent in {file.parent for files in by_date for file in files}:
         own = [folder for folder in (parent, *parent.parents) if dates_within[folder] == 1 < len(by_date)]
-        dated = [folder for folder in own if _is_named_by_date(folder)]
+        dated = [folder for folder in own if is_named_by_date(folder)]
         arrival = dated[-1].parent if dated else parent
         while _YEAR_OR_MONTH.fullmatch(arrival.name):
             arrival = arrival.parent
@@ -75,32 +74,54 @@ def _files_by_date(survey: Survey) -> list[set[Path]]:
     ]
 
 
-def _is_named_by_date(folder: Path) -> bool:
+def is_named_by_date(folder: Path) -> bool:
     return bool(_YEAR_OR_MONTH.fullmatch(folder.name)) or dates.find_date(folder.name) is not None
 
 
-def find_new_files(survey: Survey) -> dict[Path, list[Path]]:
-    """The files that no update has seen, by watched folder. A cube that is in use counts too, since it may grow."""
-    dates_in_file = Counter(file for files in _files_by_date(survey) for file in files)
-    own = {file for file in list_local_files(survey) if dates_in_file[file] < 2}
-    seen = set(survey.seen_files)
+def find_new_files(surveys: Sequence[Survey], is_wanted: Callable[[Path], bool]) -> dict[WatchedFolder, list[Path]]:
+    """The files that no site uses or has seen, by watched folder. Each wanted folder is listed once for all sites.
+
+    A cube that is in use counts too, since it may grow.
+    """
+    watchers = defaultdict(list)
+    for survey in surveys:
+        for folder in filter(lambda folder: is_wanted(folder.path), list_watched(survey)):
+            watchers[folder].append(survey)
+    if not watchers:
+        return {}
+    old = {file for survey in surveys for file in _list_whole_files(survey)}
+    listed = {}
+    for folder, its_surveys in watchers.items():
+        seen = {key for survey in its_surveys for key in survey.seen_files}
+        listed[folder] = [file for file in _list_imagery(folder, its_surveys) if file not in old]
+        old.update(file for file in listed[folder] if not seen.isdisjoint(_list_keys(file, folder.path)))
     found = {}
-    for folder in list_watched(survey):
-        found[folder.path] = [
-            file for file in _list_imagery(folder, survey) if file not in own and _make_file_key(file) not in seen
-        ]
-        own.update(found[folder.path])  # one watched folder may lie within another
+    for folder in sorted(listed):
+        found[folder] = [file for file in listed[folder] if file not in old]
+        old.update(found[folder])  # one watched folder may lie within another
     return found
 
 
-def _list_imagery(folder: WatchedFolder, survey: Survey) -> list[Path]:
+def _list_whole_files(survey: Survey) -> list[Path]:
+    """The files in use, less those that hold several dates."""
+    dates_in_file = Counter(file for files in _files_by_date(survey) for file in files)
+    return [file for file in list_local_files(survey) if dates_in_file[file] < 2]
+
+
+def list_holding_folders(survey: Survey) -> set[Path]:
+    """The folders that its images lie in, and all those above."""
+    parents = {file.parent for files in _files_by_date(survey) for file in files}
+    return {folder for parent in parents for folder in (parent, *parent.parents)}
+
+
+def _list_imagery(folder: WatchedFolder, surveys: Sequence[Survey]) -> list[Path]:
     """The rasters and archives in a watched folder, judged by their names alone."""
-    in_use = {up for files in _files_by_date(survey) for file in files for up in file.parents}
+    in_use = set() if folder.given else {holder for survey in surveys for holder in list_holding_folders(survey)}
 
     def should_enter(inner: Path) -> bool:
-        return folder.given or inner.parent != folder.path or inner in in_use or _is_named_by_date(inner)
+        return folder.given or inner.parent != folder.path or inner in in_use or is_named_by_date(inner)
 
-    files = [Address(str(path)) for path in islice(_walk(folder.path, should_enter), MAX_FILES)]
+    files = [Address(str(path)) for path in islice(_walk(folder.path, should_enter), MAX_FILES * len(surveys))]
     archives = [one for one in files if is_archive(one.file)]
     return sorted(Path(one.file) for one in (*inputs.select_rasters(files), *archives))
 
@@ -120,29 +141,35 @@ def _walk(top: Path, should_enter: Callable[[Path], bool]) -> Iterator[Path]:
             yield from (here / file for file in files if not is_hidden(file))
 
 
-def _make_file_key(file: Path) -> str:
-    """From its name and size, so that it survives a move of the folder, and a half-copied file is new once whole."""
+def _list_keys(file: Path, top: Path) -> tuple[str, str]:
+    """The key by which a file is noted as seen, and the one that projects before format 4 gave it.
+
+    It is from the size and the path below the watched folder `top`. So it survives a move of that folder, a half-copied
+    file is new once whole, and two sites' files of one name are told apart.
+    """
     size = 0
     with suppress(OSError):
         size = file.stat().st_size
-    place = file.parent.name if _is_named_by_date(file.parent) or not dates.find_date(file.name) else ""
-    return hashlib.sha256(os.fsencode(f"{place}/{file.name} {size}")).hexdigest()[:_DIGEST_DIGITS]
+    parent = file.parent.name if is_named_by_date(file.parent) or not dates.find_date(file.name) else ""
+    return _digest(f"{size} {file.relative_to(top).as_posix()}"), _digest(f"{parent}/{file.name} {size}")
 
 
-def start_watching(survey: Survey, given: Iterable[Path], elsewhere: Collection[Path] = ()) -> Survey:
-    """Watch the folders that the user gave. Files that lie there already and are not in the survey stay ignored.
+def _digest(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:_DIGEST_DIGITS]
 
-    `elsewhere` are the files of other sites. If there are any, only the folders of this site's images are its own.
-    """
-    watching = replace(survey, folders=tuple(str(path) for path in given if not is_zarr(path)))
-    own_folders = list_watched(replace(survey, folders=()) if elsewhere else watching)
-    present = (file for folder in own_folders for file in _list_imagery(folder, survey))
-    return mark_files_seen(watching, (file for file in present if file not in elsewhere))
+
+def start_watching(survey: Survey, given: Iterable[Path]) -> Survey:
+    """Watch the folders that the user gave. Files that lie there already and are not in the survey stay ignored."""
+    survey = replace(survey, folders=tuple(str(path) for path in given if not is_zarr(path)))
+    present = (file for folder in list_watched(survey) for file in _list_imagery(folder, [survey]))
+    return mark_files_seen(survey, present)
 
 
 def mark_files_seen(survey: Survey, files: Iterable[Path]) -> Survey:
     """Note files that no later update need look at."""
-    return replace(survey, seen_files=tuple(sorted({*survey.seen_files, *map(_make_file_key, files)})))
+    tops = {folder.path for folder in list_watched(survey)}
+    keys = (_list_keys(file, top)[0] for file in files for top in tops.intersection(file.parents))
+    return replace(survey, seen_files=tuple(sorted({*survey.seen_files, *keys})))
 
 
 def list_local_files(survey: Survey) -> set[Path]:
