@@ -142,7 +142,7 @@ def _walk(top: Path, should_enter: Callable[[Path], bool]) -> Iterator[Path]:
 
 
 def _list_keys(file: Path, top: Path) -> tuple[str, str]:
-    """The key by which a file is noted as seen, and the one that projects before format 4 gave it.
+    """The key by which a file is noted as seen, and the one that projects of format 2 gave it.
 
     It is from the size and the path below the watched folder `top`. So it survives a move of that folder, a half-copied
     file is new once whole, and two sites' files of one name are told apart.
