@@ -585,12 +585,15 @@ class Project:
         return list(map(RegisterHistory(self._journal).stamp, ids))
 
     def save_groups(self, path: Location, *, overwrite: bool = False) -> None:
-        """Write the groups to a file. Without `overwrite`, it raises `WouldOverwrite` at any other kind of file."""
+        """Write the groups to a file, with what they have taught the queue and the map. It holds no places.
+
+        Without `overwrite`, it raises `WouldOverwrite` at any other kind of file.
+        """
         self.refresh()
         saved_groups.save_groups(self._mapper, Path(path), overwrite=overwrite)
 
     def apply_groups(self, path: Location) -> Effect:
-        """Teach the queue from a file that `save_groups` wrote."""
+        """Teach the queue and the map from a file that `save_groups` wrote."""
         return self._measure_effect(partial(saved_groups.apply_groups, self._mapper, Path(path)))
 
 
