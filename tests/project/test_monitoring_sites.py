@@ -1,0 +1,144 @@
+"""Updating a project of several simulated sites, which were seen on the same days and so share acquisition ids."""
+
+import shutil
+
+import pytest
+from affine import Affine
+
+import regions
+import scenes
+import terrablink
+from regions import CLEARINGS, PLACES
+from terrablink import Error
+from terrablink.project import Filter
+from terrablink.project.watch import arrivals
+
+NEW_CLEARING = (60, 100)
+
+
+@pytest.fixture(autouse=True)
+def impatient(monkeypatch):
+    monkeypatch.setattr(arrivals, "QUIET_S", 0)
+
+
+@pytest.fixture
+def drop(tmp_path):
+    return tmp_path / "drop"
+
+
+@pytest.fixture
+def region(drop, tmp_path):
+    regions.save_countries(drop, ("mexico", "zambia"))
+    with terrablink.detect(drop, tmp_path / "region.blink", analyst="ana") as project:
+        yield project
+
+
+def arrive(file, country, clearings=(NEW_CLEARING,), place=None):
+    image = scenes.ground(regions.SIZE)
+    for middle in (*CLEARINGS[country], *clearings):
+        image = scenes.planted(image, middle, side=regions.SIDE)
+    return scenes.write(file, scenes.later(image, 9), names=scenes.BANDS, place=place or PLACES[country])
+
+
+def test_a_date_that_two_sites_have_is_new_only_where_it_has_not_been_reviewed(region, drop):
+    arrive(drop / "mexico/2025-06-01.tif", "mexico")
+    assert str(terrablink.update(region.path)) == "Added 1 date at 1 of 2 sites: mexico."
+    assert str(region.news()).startswith("New at mexico since your last review: 1 date")
+    region.finish_review()
+    arrive(drop / "zambia/2025-06-01.tif", "zambia")
+    assert list(terrablink.update(region.path).sites) == ["zambia"]
+    news = region.news()
+    assert (list(news.sites), set(news.cues.sites)) == (["zambia"], {"zambia"})
+    assert set(region.listed(Filter(new=True)).sites) == {"zambia"}
+    region.finish_review()
+    assert not region.news()
+    region.undo()
+    assert list(region.news().sites) == ["zambia"]
+    region.analyst = "ben"
+    assert list(region.news().sites) == ["mexico", "zambia"]
+
+
+def test_a_review_follows_its_site_into_a_copy_that_has_other_names(region, drop, tmp_path):
+    swapped = {"zambia": drop / "mexico", "mexico": drop / "zambia"}
+    with terrablink.detect(swapped, tmp_path / "laptop.blink", analyst="ana") as laptop:
+        arrive(drop / "mexico/2025-06-01.tif", "mexico")
+        terrablink.update(laptop.path)
+        assert list(laptop.news().sites) == ["zambia"]
+        laptop.finish_review()
+    arrive(drop / "zambia/2025-06-01.tif", "zambia")
+    terrablink.update(region.path)
+    region.merge(laptop.path)
+    assert list(region.news().sites) == ["zambia"]
+
+
+def test_a_new_places_folder_becomes_a_site_once_it_has_two_dates(region, drop):
+    first, second = regions.save_site(drop.parent / "norway", PLACES["norway"], CLEARINGS["norway"])
+    (drop / "norway").mkdir()
+    shutil.copy(first, drop / "norway")
+    update = terrablink.update(region.path)
+    assert (update.sites, [sentence[:21] for sentence in update.waiting]) == ({}, ["norway is a new place"])
+    shutil.copy(second, drop / "norway")
+    update = terrablink.update(region.path)
+    assert (update.new_sites, update.about_sites) == (("norway",), ["norway: a new site, with 2 dates."])
+    assert set(region.news().cues.sites) == {"norway"}
+    arrive(drop / "norway/2025-06-01.tif", "norway")
+    assert terrablink.update(region.path).about_sites == ["norway: 2025-06-01."]
+    assert terrablink.update(region.path) == terrablink.project.monitoring.Update(site_count=3)
+
+
+def test_a_project_of_one_places_folder_gains_a_second(drop, tmp_path):
+    regions.save_countries(drop, ["mexico"])
+    terrablink.detect(drop, path := tmp_path / "region.blink").close()
+    regions.save_countries(drop, ["norway"])
+    assert terrablink.update(path).new_sites == ("norway",)
+
+
+def test_a_site_that_failed_is_tried_again(drop, tmp_path):
+    damaged = regions.save_countries(drop)["norway"][1]
+    whole = damaged.read_bytes()
+    damaged.write_bytes(whole[:50_000])
+    with pytest.raises(Error, match="norway"):
+        terrablink.detect(drop, path := tmp_path / "region.blink")
+    assert terrablink.update(path).waiting == (f"norway: {damaged.name} is still being copied, or is damaged.",)
+    damaged.write_bytes(whole)
+    assert terrablink.update(path).new_sites == ("norway",)
+    with terrablink.open(path) as project:
+        assert not project.unfinished_sites()
+
+
+@pytest.mark.parametrize("layout", ["{site}_{day}.tif", "{day}/{site}/image.tif"])
+def test_files_in_a_folder_that_sites_share_go_by_their_ground(drop, tmp_path, layout):
+    west = PLACES["mexico"]
+    places = {"west": west, "east": west | {"transform": west["transform"] @ Affine.translation(500, 0)}}
+    for site, place in places.items():
+        for day, file in zip(regions.DAYS, regions.save_site(tmp_path / site, place, [(30, 95)]), strict=True):
+            (target := drop / layout.format(site=site, day=day)).parent.mkdir(parents=True, exist_ok=True)
+            file.rename(target)
+    terrablink.detect(drop, path := tmp_path / "region.blink").close()
+    arrive(drop / layout.format(site="east", day="2025-06-01"), "mexico", place=places["east"])
+    update = terrablink.update(path)
+    assert (list(update.sites), update.left_out, update.waiting) == (["east"], (), ())
+
+
+def test_a_site_whose_imagery_is_gone_is_named_and_holds_up_no_other(region, drop, tmp_path):
+    (drop / "mexico").rename(tmp_path / "away")
+    arrive(drop / "zambia/2025-06-01.tif", "zambia")
+    done = scenes.command("update", region.path, "--report", tmp_path / "new.html")
+    assert done.returncode == 1
+    assert "mexico: This needs the imagery" in done.stderr
+    assert "zambia: 2025-06-01." in done.stdout
+    assert "zambia" in (tmp_path / "new.html").read_text("utf-8")
+    region.refresh()
+    assert not region.unfinished_sites()
+
+
+def test_each_site_keeps_its_own_revised_totals(region, drop):
+    region.teach(*regions.xy("mexico", CLEARINGS["mexico"][0]), "cleared", site="mexico")
+    region.teach(*regions.xy("mexico", regions.UNCHANGED), None, site="mexico")
+    arrive(drop / "mexico/2024-09-01.tif", "mexico")
+    arrive(drop / "zambia/2024-09-01.tif", "zambia", [NEW_CLEARING, (100, 100)])
+    update = terrablink.update(region.path)
+    gains = {total.site: (total.after.m2 - total.before.m2) / regions.CLEARING_M2 for total in update.revised}
+    assert gains == pytest.approx({"mexico": 1, "zambia": 2}, abs=0.2)
+    assert region.news().revised == update.revised
+    assert update.about_figures[0].startswith("Revised: mexico, cleared, 2024: from")
