@@ -42,6 +42,8 @@ class Action(Generic[C]):
     run: Callable[[C], object]
     """If it raises `Error`, the user is told."""
     when: Callable[[C], bool]
+    shown: Callable[[C], bool] | None = None
+    """Where it does not hold, the action is left out of the menus and the toolbar."""
     key: str = ""
     repeats: bool = False
     """Whether a held key runs it again. It must not label cues unseen."""

@@ -13,6 +13,7 @@ from terrablink.ui.models.session import NO_FLIGHT
 from terrablink.ui.projects.controller import ProjectsController
 from terrablink.ui.review.controller import ReviewController
 from terrablink.ui.search.controller import SearchController
+from terrablink.ui.sites.controller import SitesController
 from terrablink.ui.viewer.controller import ViewerController
 from terrablink.ui.widgets.controls import Banner
 from terrablink.ui.widgets.panel_layout import PanelLayout
@@ -35,9 +36,19 @@ class AppContext(Controller):
         self.search = SearchController(workspace, self.review.group_menus)
         self.map = MapController(workspace)
         self.exports = ExportController(workspace)
+        self.sites = SitesController(workspace)
         self.dates = DatesController(workspace)
         self.projects = ProjectsController(workspace, self.viewer, self.dates)
-        self.features = self.viewer, self.review, self.search, self.map, self.exports, self.dates, self.projects
+        self.features = (
+            self.viewer,
+            self.review,
+            self.search,
+            self.map,
+            self.exports,
+            self.sites,
+            self.dates,
+            self.projects,
+        )
         self.plugin_banner = Banner()
         """Says which plug-ins were skipped, until it is dismissed."""
         self.layout = self._lay_out()
@@ -50,6 +61,7 @@ class AppContext(Controller):
             left=self.review.queue,
             middle=(*messages, self.canvas, self.viewer.timeline),
             view=self.canvas,
+            under_middle=self.sites.list,
             tabs={
                 "Evidence": self.review.evidence,
                 "Display": self.viewer.panel,
@@ -111,7 +123,9 @@ def _finish(context: AppContext) -> None:
 def _escape(context: AppContext) -> None:
     """End one thing at each press, the most transient first."""
     context.exports.recorder.stop()
-    if context.canvas.sketch:
+    if context.display.on_globe:
+        context.sites.leave_globe()
+    elif context.canvas.sketch:
         context.canvas.use_tool(None)
     elif context.map.check.running:
         context.map.check.stop()

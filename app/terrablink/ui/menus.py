@@ -26,6 +26,8 @@ from terrablink.ui.review import actions as review
 from terrablink.ui.review.controller import ReviewController
 from terrablink.ui.search import actions as search
 from terrablink.ui.search.controller import SearchController
+from terrablink.ui.sites import actions as sites
+from terrablink.ui.sites.controller import SitesController
 from terrablink.ui.viewer import actions as viewer
 from terrablink.ui.viewer.controller import ViewerController
 from terrablink.ui.widgets import controls, dialogs, theme
@@ -106,6 +108,8 @@ MENUS: dict[str, list[MenuSection[Any]]] = {
     "&View": [
         MenuSection(ViewerController, viewer.CAMERA),
         _SEPARATOR,
+        MenuSection(SitesController, sites.SITES),
+        _SEPARATOR,
         MenuSection(ViewerController, viewer.BANDS),
         _SEPARATOR,
         MenuSection(ViewerController, viewer.OVERLAYS),
@@ -119,6 +123,7 @@ ACTIONS = [action for section in _SECTIONS for action in section.actions]
 
 
 class _ActionState(NamedTuple):
+    shown: bool
     enabled: bool
     checked: bool
     text: str
@@ -135,6 +140,7 @@ class Menus(QObject):
         self._window = window
         self.actions = {action.name: self._make_qt_action(action) for action in ACTIONS}
         self.submenus: dict[str, QMenu] = {}
+        self._toolbar_slots: dict[str, QAction] = {}
         self._bound: list[tuple[Action[Any], Controller]] = []
         self._states: dict[str, _ActionState] = {}
 
@@ -194,7 +200,8 @@ class Menus(QObject):
                 bar.addSeparator()
             for action in ACTIONS:
                 if action.toolbar is section:
-                    bar.addWidget(controls.make_tool_button(self.actions[action.name], with_text=action.with_text))
+                    button = controls.make_tool_button(self.actions[action.name], with_text=action.with_text)
+                    self._toolbar_slots[action.name] = bar.addWidget(button)
 
     def _run(self, action: Action[C], controller: C, *_: object) -> None:
         self._states.pop(action.name, None)  # Qt has toggled it, whatever comes of it
@@ -212,10 +219,14 @@ class Menus(QObject):
         for action, controller in self._bound:
             checked = bool(action.checked and action.checked(controller))
             text = action.live_text(controller) if action.live_text else ""
-            state = _ActionState(holds[action.when, controller], checked, text or action.text)
+            shown = action.shown is None or action.shown(controller)
+            state = _ActionState(shown, holds[action.when, controller], checked, text or action.text)
             if state != self._states.get(action.name):
                 self._states[action.name] = state
                 qt_action = self.actions[action.name]
+                qt_action.setVisible(state.shown)
+                if action.name in self._toolbar_slots:
+                    self._toolbar_slots[action.name].setVisible(state.shown)
                 qt_action.setEnabled(state.enabled)
                 qt_action.setChecked(state.checked)
                 qt_action.setText(controls.escape_menu_text(state.text))

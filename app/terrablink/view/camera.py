@@ -15,6 +15,7 @@ _MAX_ZOOM = 96.0  # screen pixels for one of the grid's
 _FIT_MARGIN = 1.08
 _FRAMED_SHARE = 0.82  # of the view, which leaves its edges to the dates and legends
 _MAX_FITS_AWAY = 4  # the farthest distance, as a multiple of the one that shows the whole scene
+_NEARLY = 0.95
 _CLEARANCE = 0.05  # of the eye above the ground, as a share of the distance
 _MIN_DIP = 0.02  # along a ray nearer the horizon than this, the ground would run away from a drag
 
@@ -119,12 +120,19 @@ class Camera:
         anchor = self.pick(terrain, x, y)
         anchor = np.array(self.target) if anchor is None else anchor
         nearest = self.focal_px * terrain.pixel_size / _MAX_ZOOM
-        farthest = max(_MAX_FITS_AWAY * Camera.fit(terrain, self.size).distance, self.distance)
+        farthest = max(self._find_farthest(terrain), self.distance)
         max_factor = max(1, float(np.linalg.norm(anchor - self.eye)) / nearest)
         factor = float(np.clip(factor, self.distance / farthest, max_factor))
         target = anchor + (self.target - anchor) / factor
         moved = replace(self, target=_to_tuple(target), distance=self.distance / factor)
         return moved.lift_above(terrain).anchor(terrain)
+
+    def _find_farthest(self, terrain: Terrain) -> float:
+        return _MAX_FITS_AWAY * Camera.fit(terrain, self.size).distance
+
+    def is_zoomed_out(self, terrain: Terrain) -> bool:
+        """Whether it is about as far away as `zoom_by` goes."""
+        return self.distance >= _NEARLY * self._find_farthest(terrain)
 
     def anchor(self, terrain: Terrain) -> "Camera":
         """Keep the view, and move its target onto the ground, so that it turns about what is in the middle."""

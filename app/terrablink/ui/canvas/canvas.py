@@ -65,8 +65,15 @@ class Canvas(QWidget):
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.PreventContextMenu)
         viewport.changed.connect(self.update)
+        self.display.crossed.connect(self._forget_points)
         session.revised.connect(self.update)
         session.picks.changed.connect(self.update)
+
+    def _forget_points(self) -> None:
+        """They lay on another site's grid. The tool stays in hand."""
+        self.pin = None
+        if self.sketch:
+            self.sketch = Sketch(self.sketch.tool)
 
     def toast(self, text: str) -> None:
         """Show a passing message over the view."""

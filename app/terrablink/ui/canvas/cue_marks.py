@@ -103,6 +103,7 @@ class CueMarks:
         self._paths: dict[MarkStyle, QPainterPath] = {}
         self._laid_out_for: object = None
         session.changed.connect(self._invalidate)
+        session.site_changed.connect(self._invalidate)
         session.selection_changed.connect(self._invalidate)
         session.picks.changed.connect(self._invalidate)
 

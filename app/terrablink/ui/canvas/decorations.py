@@ -45,6 +45,7 @@ class Decorations:
         viewport = self._viewport
         assert viewport.scene
         self.paint_dates(painter, size)
+        self._paint_site_name(painter, size)
         self.compass = QRectF()
         self.overview.area = QRectF()
         if viewport.display.shown.overlays:
@@ -69,6 +70,11 @@ class Decorations:
             paint_caption(painter, middle - 1, _MARGIN, *captions[0], anchor=1, max_width=max_width)
             paint_caption(painter, middle + 1, _MARGIN, *captions[1], anchor=0, max_width=max_width)
         painter.restore()
+
+    def _paint_site_name(self, painter: QPainter, size: QSizeF) -> None:
+        session = self._viewport.session
+        if session.site and session.several_sites:
+            paint_caption(painter, _MARGIN, _MARGIN, session.site.name, anchor=0, max_width=size.width() / 4)
 
     def _date_captions(self) -> list[tuple[str, QColor]]:
         viewport = self._viewport

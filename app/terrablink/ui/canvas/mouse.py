@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 GESTURES = [
     ("Pan", "Drag", "The ground stays under the cursor"),
-    ("Zoom", "Wheel, double-click", "Towards the cursor"),
+    ("Zoom", "Wheel, double-click", "Towards the cursor. Past the whole scene, several sites show on a globe"),
     ("Tilt and turn", "Right, middle or Shift drag", "About the middle of the view"),
     (
         "Select a cue",
@@ -66,6 +66,10 @@ class MouseHandler:
         self._display = canvas.display
         self._session = canvas.session
         self._drag: _Drag | None = None
+        self._display.crossed.connect(self._let_go)
+
+    def _let_go(self) -> None:
+        self._drag = None
 
     def _on_divider(self, point: QPointF) -> bool:
         shown = self._display.shown
@@ -219,6 +223,4 @@ class MouseHandler:
         self._zoom(_WHEEL_ZOOM ** (event.angleDelta().y() / 120), event.position())
 
     def _zoom(self, factor: float, towards: QPointF, seconds: float = 0) -> None:
-        if scene := self._viewport.scene:
-            camera = self._viewport.camera.zoom_by(scene.terrain, factor, *self._panes.in_pane(towards))
-            self._viewport.navigator.move(camera, seconds)
+        self._viewport.navigator.zoom_at(factor, *self._panes.in_pane(towards), seconds)

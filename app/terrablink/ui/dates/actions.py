@@ -36,6 +36,13 @@ DATES: list[MenuEntry[DatesController]] = [
         when=reviewing,
     ),
     Action(
+        "add_sites",
+        "Add sites from a folder…",
+        "Detect other places into this project, with one queue and one map",
+        run=lambda dates: dialogs.ask_folder(dates.window, "Add sites", dates.add_sites),
+        when=_can_update,
+    ),
+    Action(
         "imagery",
         "Imagery and method…",
         "Correct dates, nudge, limit the area, or detect again",

@@ -12,9 +12,10 @@ from terrablink.change.settings import Settings
 from terrablink.errors import Error, WouldBill, WouldConnect
 from terrablink.imagery.acquisitions import Survey
 from terrablink.progress import Progress
-from terrablink.project import Project, creation, home, image_models, monitoring, open_project, overview_file
+from terrablink.project import Project, creation, home, image_models, monitoring, overview_file
 from terrablink.ui.dates.date_table import DateTable
 from terrablink.ui.dates.method_choice import ModelHint
+from terrablink.ui.dates.site_detection import SiteDetection, open_prepared
 from terrablink.ui.error_reporter import strip_advice
 from terrablink.ui.models.display import DisplaySettings
 from terrablink.ui.widgets import dialogs
@@ -52,8 +53,11 @@ class DatesController(Controller):
         self.model_hint = ModelHint(self.session, self.loading)
         self.target: Path | None = None
         """The project that the table's survey is detected into."""
+        self.site_detection = SiteDetection(self.session, self.loading)
+        self._site: str | None = None
+        """The name of the site that the table shows, if that has been detected before."""
         self._known_acquisitions: list[str] | None = None
-        """The ids of that project's acquisitions when the table was opened, if it existed then."""
+        """The ids of that site's acquisitions when the table was opened."""
 
         self.table.survey_changed.connect(self._preview)
         self.table.date_chosen.connect(self.display.go_to)
@@ -64,13 +68,21 @@ class DatesController(Controller):
         self.canvas.area_drawn.connect(self.table.limit_to)
         self.model_hint.accepted.connect(self._detect_with_model)
         self.loading.busy_changed.connect(lambda: QTimer.singleShot(0, self, self._return_to_table))
+        self.session.site_changed.connect(self._follow_site)
+        self.site_detection.opened.connect(self.built)
+        self.site_detection.finished.connect(self.noticed)
+        self.site_detection.failed.connect(self.errors.report)
+
+    @property
+    def busy(self) -> bool:
+        return self.site_detection.busy
 
     # The table of dates
 
     def begin(self, path: Path, survey: Survey) -> None:
         """Show imagery that has no project yet, and will have one at `path`."""
         self.target = path
-        self._known_acquisitions = None
+        self._site = self._known_acquisitions = None
         self.display.preview(survey, overview_file(path), DisplaySettings())
         self.session.load(None)
         self.table.begin(survey, Settings())
@@ -89,7 +101,7 @@ class DatesController(Controller):
         if (project := self.session.project) and (site := self.session.site):
             site.require_imagery()
             self.leave_table()
-            self.target = project.path
+            self.target, self._site = project.path, site.name
             self._known_acquisitions = [acquisition.id for acquisition in site.survey.acquisitions]
             self.table.begin(site.survey, site.settings, site.model)
         self.show_table(self.table.survey is not None)
@@ -100,6 +112,11 @@ class DatesController(Controller):
             self.canvas.use_tool(None)
         if (project := self.session.project) and self.session.site and self.display.project is not project:
             self.display.load(project, self.session.site)
+
+    def _follow_site(self) -> None:
+        """The table is that of one site, so going to another closes it."""
+        if self.display.editing_dates and self.session.site and self.session.site.name != self._site:
+            self.leave_table()
 
     def _preview(self) -> None:
         if self.table.survey and self.display.source:
@@ -127,13 +144,14 @@ class DatesController(Controller):
             survey,
             self.table.settings,
             path,
+            site=self._site,
             analyst=analyst,
             known_acquisitions=self._known_acquisitions,
         )
         self._build_and_open(build, "Detecting", path)
 
     def _detect_with_model(self, model: str) -> None:
-        """Detect the open project again as it is, but with an image model that the user has accepted."""
+        """Detect the site on view again as it is, but with an image model that the user has accepted."""
         self.session.poll()
         if (project := self.session.project) and (site := self.session.site):
             site.require_imagery()
@@ -143,15 +161,33 @@ class DatesController(Controller):
                 site.survey,
                 msgspec.structs.replace(site.settings, model=model),
                 project.path,
+                site=site.name,
                 analyst=project.analyst,
                 known_acquisitions=[acquisition.id for acquisition in site.survey.acquisitions],
             )
             self._build_and_open(build, "Detecting", project.path)
 
     def add_dates(self, images: Sequence[Path]) -> None:
+        """Each goes to the site that it shows, or begins a new one. Without a position, it is of the site on view."""
+        project, site = self.session.project, self.session.site
+        if not (project and site):
+            return
+        files = [str(image) for image in images]
+        if self.session.several_sites:
+            placed = site.survey.grid.is_georeferenced
+            self._add_to_sites(project, files if placed else {site.name: files}, "Adding dates")
+        else:
+            self._build_and_open(
+                partial(_add_images, project.path, files, project.analyst), "Adding dates", project.path
+            )
+
+    def add_sites(self, folder: Path) -> None:
         if project := self.session.project:
-            add = partial(_add_images, project.path, [str(image) for image in images], project.analyst)
-            self._build_and_open(add, "Adding dates", project.path)
+            self._add_to_sites(project, [str(folder)], "Adding sites")
+
+    def _add_to_sites(self, project: Project, images: list[str] | dict[str, list[str]], step: str) -> None:
+        add = partial(creation.add, project.path, images, analyst=project.analyst)
+        self.site_detection.start(add, project.path, step)
 
     def _build_and_open(self, build: Callable[..., None], step: str, path: Path) -> None:
         def task(progress: Progress) -> Project:
@@ -194,13 +230,6 @@ class DatesController(Controller):
             self.built.emit(project, [*notices, *fresh])
 
         self.loading.start(partial(open_prepared, path), announce)
-
-
-def open_prepared(path: Path, progress: Progress | None = None) -> Project:
-    """Open a project and rank its cues. It is for a worker, since that would hold up the GUI thread."""
-    project = open_project(path)
-    project.prepare()
-    return project
 
 
 def _add_images(path: Path, images: Sequence[str], analyst: str, progress: Progress) -> None:

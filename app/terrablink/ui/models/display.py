@@ -111,6 +111,7 @@ class Display(QObject):
     survey_changed = Signal()
     """After either of those."""
     changed = Signal()
+    coverage_saved = Signal()
 
     def __init__(self, parent: QObject | None = None) -> None:
         super().__init__(parent)
@@ -124,12 +125,14 @@ class Display(QObject):
         """A map is being checked, so nothing shows that hints at its answer."""
         self.editing_dates = False
         """The table of dates is open, so the review waits."""
+        self.on_globe = False
+        """The globe covers the view."""
         self.site_settings: dict[str, SiteSettings] = {}
         """As each site was left."""
         self._styles: dict[frozenset[str], Style] = {}
         """Sites that have the same bands share a style."""
         self._sources: LRUCache[str, ViewSource] = LRUCache(_MAX_KEPT_SOURCES)
-        self._coverages_left: list[Coverage] = []
+        self._unsaved_coverages: set[Coverage] = set()
         self._blink = False
         self.loaded.connect(self.survey_changed)
         self.crossed.connect(self.survey_changed)
@@ -166,7 +169,7 @@ class Display(QObject):
         if source.site:
             self._sources[source.site.name] = source
         if project is not self.project:
-            self._coverages_left = []
+            self._unsaved_coverages = set()
         self.project = project
         self._take(source, shown or self.shown)
         self.loaded.emit()
@@ -183,13 +186,12 @@ class Display(QObject):
     def cross_to(self, project: Project, site: Site) -> None:
         """Show another site as it was left, or as a first visit shows it."""
         own = self.site_settings.get(site.name) or choose_first_settings(project, site)
-        if (left := self.source) and left.site and left.coverage and project is self.project:
+        if (left := self.source) and left.site and project is self.project:
             shown = self.shown
             self.site_settings[left.site.name] = SiteSettings(
                 shown.date, shown.other, shown.threshold, shown.style.region
             )
             self._styles[left.band_names] = shown.style
-            self._coverages_left.append(left.coverage)
         self.project = project
         source = self.find_source(site)
         style = self._style_at(source)
@@ -217,13 +219,21 @@ class Display(QObject):
         self.site_settings = {}
         self._styles = {}
 
+    def add_coverage(self, rows: Array, cols: Array) -> bool:
+        """Count some cells as inspected on the date whose scores show. True if any of them was new."""
+        assert self.survey and self.coverage
+        grew = self.coverage.add(self.survey.acquisitions[self.scored_date].id, rows, cols)
+        if grew:
+            self._unsaved_coverages.add(self.coverage)
+        return grew
+
     def save_coverage(self) -> None:
-        """Store the ground that has been looked at, here and at the sites that were left since the last call."""
+        """Store the ground that has been inspected since the last call, at whichever sites."""
         with suppress(Error):  # the project may be read-only
-            while self._coverages_left:
-                self._coverages_left.pop().save()
-            if self.coverage:
-                self.coverage.save()
+            for coverage in list(self._unsaved_coverages):
+                coverage.save()
+                self._unsaved_coverages.remove(coverage)
+                self.coverage_saved.emit()
 
     # The settings
 

@@ -34,6 +34,7 @@ class Navigator(QObject):
 
     moved = Signal()
     moved_by_hand = Signal()
+    zoomed_past_scene = Signal()
 
     def __init__(self, scene_loader: SceneLoader, display: Display, parent: QObject) -> None:
         super().__init__(parent)
@@ -68,7 +69,8 @@ class Navigator(QObject):
     def resize(self, width: int, height: int) -> None:
         self._size = max(width, 2), max(height, 2)
         if self._fitted and self._terrain:
-            self.fit(0)
+            self._flight = None
+            self._set_camera(self._fit_camera(self._terrain))
         else:
             self._set_camera(self.camera)
 
@@ -99,9 +101,21 @@ class Navigator(QObject):
             self.move(replace(self.destination.anchor(terrain), heading=0, tilt=0), seconds=0.3)
 
     def zoom(self, factor: float) -> None:
-        if terrain := self._terrain:
-            width, height = self.destination.size
-            self.move(self.destination.zoom_by(terrain, factor, width / 2, height / 2), seconds=0.12)
+        """Towards the middle of the view."""
+        width, height = self.destination.size
+        self._zoom_from(self.destination, factor, width / 2, height / 2, seconds=0.12)
+
+    def zoom_at(self, factor: float, x: float, y: float, seconds: float = 0) -> None:
+        """Towards a position on the screen."""
+        self._zoom_from(self.camera, factor, x, y, seconds)
+
+    def _zoom_from(self, camera: Camera, factor: float, x: float, y: float, seconds: float) -> None:
+        if not (terrain := self._terrain):
+            return
+        if factor < 1 and (self._display.on_globe or camera.is_zoomed_out(terrain)):
+            self.zoomed_past_scene.emit()
+        else:
+            self.move(camera.zoom_by(terrain, factor, x, y), seconds)
 
     def go_to(self, col: float, row: float, span_px: float | None = None, seconds: float = 0.5) -> None:
         if terrain := self._terrain:

@@ -267,6 +267,14 @@ class RenderLoop(QObject):
             if source not in wanted:
                 scene.rest()
 
+    def is_ready_at(self, site: str) -> bool:
+        """Whether the next cue or spot at another site has been fetched ahead."""
+        place = next((place for place in self._list_upcoming(_CUES_AHEAD) if place.site == site), None)
+        for source, scene in self._scene_loader.spares.items():
+            if place and source.site and source.site.name == site:
+                return all(scene.is_sharp(*view) for view in self._list_views(source, scene, place))
+        return False
+
     def _list_upcoming(self, count: int) -> Sequence[Cue | Spot]:
         display = self._display
         if display.project is None or display.project is not self._session.project:

@@ -15,7 +15,7 @@ from terrablink.imagery import vectors
 from terrablink.learning.discovery import discover
 from terrablink.learning.pca import fit_whitening
 from terrablink.progress import Progress
-from terrablink.project import Cue, CueList, Event, Filter, Group, Project, Site, SiteMaps
+from terrablink.project import Cue, CueList, Event, Filter, Group, Maps, Project, Site, SiteMaps
 from terrablink.ui.models.group_keys import GroupKeys
 from terrablink.ui.workers import Worker, make_subprocess_task
 from terrablink.units import format_count
@@ -39,6 +39,8 @@ class Session(QObject):
     """As `changed`, and also after a training sample for the maps, which leaves the list as it is."""
     selection_changed = Signal(float)
     """With the seconds to fly there in, or NO_FLIGHT."""
+    sites_changed = Signal()
+    """Other sites than the one on view have been added or detected again. Unlike `loaded`, it upsets nothing."""
     site_changed = Signal()
     """Another site is on view. If a cue has led there, `selection_changed` follows."""
     about_to_act = Signal()
@@ -66,6 +68,7 @@ class Session(QObject):
         """The cues in the chosen order, if that is not the best first."""
         self._passed: list[str] = []
         self._revision = -1
+        self._site_revision = -1
         self.worker = Worker(self)
         self.worker.failed.connect(self.failed)
         self.changed.connect(self._number_groups)  # before any panel hears of the change
@@ -91,6 +94,7 @@ class Session(QObject):
         self._ordered = None
         self._passed = []
         self._revision = project.revision if project else -1
+        self._site_revision = self.site.revision if self.site else -1
         self.loaded.emit()
         self.refresh_list()
         self.site_changed.emit()
@@ -138,6 +142,14 @@ class Session(QObject):
         except Error:
             return None
 
+    @property
+    def all_maps(self) -> Maps | None:
+        """The maps of all sites, which opens none. None if there is no project, or no map can be made."""
+        try:
+            return self.project.maps(refresh=False) if self.project else None
+        except Error:
+            return None
+
     def id_at(self, position: int) -> str:
         assert self.listed
         return self.listed[position]
@@ -147,17 +159,25 @@ class Session(QObject):
     def refresh_list(self, *, hold: bool = True) -> None:
         """Rank and filter again. With `hold`, the selected cue keeps its row, so the list does not jump."""
         if project := self.project:
-            if project.revision != self._revision:
-                self._follow_new_cues(project)
             place = self.position if hold else None
+            if project.revision != self._revision:
+                place = place if self._follow_new_cues(project) else None
             self.listed = project.listed(self.filter, self._ordered)
             if place is not None and self.selected:
                 self.listed = self.listed.move(self.selected, place)
         self.changed.emit()
 
-    def _follow_new_cues(self, project: Project) -> None:
+    def _follow_new_cues(self, project: Project) -> bool:
+        """True if they are all at other sites, so that the review goes on where it is."""
+        assert self.site
         self._revision = project.revision
         self.several_sites = len(project.sites()) > 1
+        if self.several_sites and self.site.revision == self._site_revision:
+            self.picks.set(project.cue(one).id for one in self.picks if project.has_cue(one))
+            self.sites_changed.emit()
+            self._rank_by_order()
+            return True
+        self._site_revision = self.site.revision
         self.listed = None
         self._ordered = None
         self.filter = replace(self.filter, among=None)
@@ -166,6 +186,7 @@ class Session(QObject):
         self.loaded.emit()
         self.selection_changed.emit(NO_FLIGHT)
         self._rank_by_order()
+        return False
 
     def set_filter(self, **changes: Any) -> None:
         self.filter, self._passed = replace(self.filter, **changes), []
@@ -233,7 +254,10 @@ class Session(QObject):
         """A queue that is narrowed to the site on view follows."""
         assert self.project
         self.site = self.project.site(name)
+        self._site_revision = self.site.revision
         self.site_changed.emit()
+        if self.filter.site not in (None, name):
+            self.set_filter(site=name)
 
     def _follow_selected_cue(self) -> None:
         """An example from another project lies at no site."""

@@ -185,10 +185,9 @@ class CoverageTracker(QObject):
     def _mark_inspected(self) -> None:
         display = self._display
         scene = self._scene_loader.drawable
-        if not (display.coverage and scene and self._render_loop.sharp) or display.playing:
+        if not (display.coverage and scene and self._render_loop.sharp) or display.playing or display.on_globe:
             return
-        acquisition = scene.textures.survey.acquisitions[display.scored_date]
-        grew = display.coverage.add(acquisition.id, *_close_cells(self._navigator.camera, scene.terrain))
+        grew = display.add_coverage(*_close_cells(self._navigator.camera, scene.terrain))
         if grew and display.shown.coverage:
             self._render_loop.refresh()
 

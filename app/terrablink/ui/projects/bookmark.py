@@ -98,14 +98,14 @@ class Bookmark(QObject):
         if not (first_visit and session.project) or session.project.news(refresh=False):
             return
         untouched = session.selected is None and self._viewport.navigator.fitted
-        if untouched and session.count:
+        if untouched and session.count and session.site:
             first = session.project.cue(session.id_at(0))
-            grid = session.project.site(first.site).survey.grid
-            if first.large and first.area_px >= _MIN_EVENT_SHARE * grid.width * grid.height:
+            grid = session.site.survey.grid
+            is_event = first.large and first.area_px >= _MIN_EVENT_SHARE * grid.width * grid.height
+            if is_event and first.site == session.site.name:
                 session.select(first.id, seconds=0)
-                session.announced.emit(
-                    f"{session.count:,} cues. This large change is the first; press Down for the next."
-                )
+                waiting = session.project.count_waiting()
+                session.announced.emit(f"{waiting:,} cues. This large change is the first; press Down for the next.")
         self._viewer.clear_date.show()
 
     def _restore_view(self) -> None:
@@ -132,7 +132,7 @@ class Bookmark(QObject):
             return
         camera = self._viewport.navigator.destination
         pose = camera.target, camera.distance, camera.heading, camera.tilt
-        overlays = tuple(self._viewer.canvas.overlays)
+        overlays = tuple(map(str, self._viewer.overlay_files))
         other_sites = dict(self._display.site_settings)
         view = SavedView(
             self._display.shown, site.survey.grid, pose, self._session.selected, overlays, site.name, other_sites
@@ -143,8 +143,15 @@ class Bookmark(QObject):
         self._display.save_coverage()
 
     def _autosave(self) -> None:
-        """Read others' work and save the view, but not while a detection holds the file."""
-        if not self._viewer.loading.busy and self._session.project and not self._session.project.is_busy():
+        """Read others' work and save the view, but not while a detection holds the file.
+
+        The review of several sites goes on while more are detected, so then the view is saved all the same.
+        """
+        session = self._session
+        loading = self._viewer.loading.busy
+        if not session.project or (loading and not session.several_sites) or session.project.is_busy():
+            return
+        if not loading:
             with suppress(Error):
-                self._session.poll()
-            self._save_view()
+                session.poll()
+        self._save_view()

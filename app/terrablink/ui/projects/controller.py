@@ -12,9 +12,11 @@ from terrablink.catalogue import Results
 from terrablink.errors import Error
 from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.addresses import Address, remember_tokens
+from terrablink.imagery.places import Place
 from terrablink.progress import Progress
 from terrablink.project import Project, Site, creation, home, is_finished, is_project, monitoring, open_project
-from terrablink.ui.dates.controller import DatesController, open_prepared
+from terrablink.ui.dates.controller import DatesController
+from terrablink.ui.dates.site_detection import Run, open_prepared
 from terrablink.ui.models.display import DisplaySettings, choose_first_settings
 from terrablink.ui.projects.bookmark import Bookmark, SavedView, find_saved_site, load_view
 from terrablink.ui.projects.find_dialog import FindDialog
@@ -60,9 +62,35 @@ class ProjectsController(Controller):
             self._viewer.add_overlays([Path(name) for name in inputs])
         else:
             self.loading.start(
-                lambda progress: creation.read_inputs(inputs, dem, progress=progress),
-                partial(self._open_survey, ask, home_path, dem),
+                lambda progress: creation.read_sites(inputs, dem, progress=progress),
+                partial(self._open_imagery, inputs, dem, ask, home_path),
             )
+
+    def _open_imagery(
+        self, inputs: Sequence[str], dem: str | None, ask: bool, home_path: Path | None, found: Survey | list[Place]
+    ) -> None:
+        if isinstance(found, Survey):
+            self._open_survey(ask, home_path, dem, found)
+            return
+        path = home_path or _unnamed_region_path(inputs)
+        path = _find_earlier_project(path) or path
+        detect = partial(creation.detect, inputs, path, dem=dem, analyst=home.analyst())
+        self._open_sites(path, [place.name for place in found], detect)
+
+    def _open_sites(self, path: Path, names: Sequence[str], detect: Run) -> None:
+        """Open the project of several sites as far as it goes, and detect those that it lacks."""
+
+        def resume(project: Project) -> None:
+            self._adopt(project)
+            if project.unfinished_sites() or set(names) - {site.name for site in project.sites()}:
+                self._dates.site_detection.start(detect, path)
+
+        if is_finished(path):
+            self.loading.start(partial(open_prepared, path), resume)
+            return
+        self.bookmark.save()
+        self._dates.site_detection.start(detect, path)
+        self.canvas.toast(f"Detecting {len(names):,} sites. The review can begin once the first is done.")
 
     def open_sample(self, name: str) -> None:
         folder = resources.files("terrablink.samples") / name
@@ -85,6 +113,11 @@ class ProjectsController(Controller):
     def _open_found(self, ticked: Results, ask: bool) -> None:
         """Fetch a search's scenes. The same search with the same ticks leads back to its project, and its labels."""
         path = home.unnamed_project(ticked.search.collection, repr((ticked.search, sorted(ticked.unticked))))
+        if ticked.sites:
+            path = _find_earlier_project(path) or path
+            fetch_sites = partial(monitoring.fetch_sites, ticked, path, requester_pays=ticked.requester_pays)
+            self._open_sites(path, list(ticked.sites), fetch_sites)
+            return
         if earlier := _find_earlier_project(path):
             self._open_project(earlier, notices=["This search already has a project. Update adds what it lacks."])
             return
@@ -121,7 +154,7 @@ class ProjectsController(Controller):
         self.bookmark.save()
         explored = self._find_explored_site(project)
         view = None if explored else load_view(project)
-        site = explored or (find_saved_site(project, view) if view else None) or _choose_first_site(project)
+        site = explored or (find_saved_site(project, view) if view else None) or self._choose_site(project)
         self._dates.target = project.path
         self._dates.show_table(False)
         if dem:
@@ -136,8 +169,18 @@ class ProjectsController(Controller):
         self.banner.show_lines(notices)
         if not self.viewport.has_imagery:
             self.locate_imagery()
-        elif len(project.listed()) and not project.sittings():
-            self.canvas.toast(f"{len(project.listed()):,} cues. Press Down for the first.")
+        elif (waiting := project.count_waiting()) and not project.sittings():
+            where = f" at {len(project.sites()):,} sites" if self.session.several_sites else ""
+            self.canvas.toast(f"{waiting:,} cues{where}. Press Down for the first.")
+
+    def _choose_site(self, project: Project) -> Site:
+        """The one on view, if the same project is opened again. Otherwise that of the first cue."""
+        session = self.session
+        if session.project and session.site and session.project.path == project.path:
+            name = session.site.name
+        else:
+            name = project.cue(queue[0]).site if (queue := project.listed()) else ""
+        return next((site for site in project.sites() if site.name == name), project.sites()[0])
 
     def _find_explored_site(self, project: Project) -> Site | None:
         """The site whose imagery has been on view while the project was detected or updated."""
@@ -182,7 +225,8 @@ class ProjectsController(Controller):
 
     def locate_imagery(self) -> None:
         project = self.session.project
-        if project is None or not (missing := project.missing_imagery()):
+        site = self.session.site
+        if not (project and site and (missing := site.missing_imagery() or project.missing_imagery())):
             self.session.announced.emit("All of the imagery is at hand.")
         elif addresses := [file for file in missing if Address(file).is_networked and not home.allowed(file)]:
             self._ask_to_fetch(addresses)
@@ -236,12 +280,14 @@ def _unnamed_project_path(survey: Survey) -> Path:
     return home.unnamed_project(first.parent.name if len(survey.acquisitions) > 1 else first.stem, repr(stamps))
 
 
+def _unnamed_region_path(inputs: Sequence[str]) -> Path:
+    """It depends on the paths alone, so that a site that has been mended or added joins the same project."""
+    addresses = [Address(name) for name in inputs]
+    given = sorted(one.file if one.remote else str(Path(one.file).expanduser().resolve()) for one in addresses)
+    first = Path(given[0])
+    return home.unnamed_project(first.name if len(given) == 1 else first.parent.name, repr(given))
+
+
 def _find_earlier_project(unnamed: Path) -> Path | None:
     """The project that was made there before, under the name that it has now."""
     return next((path for path in (home.saved_as(unnamed), unnamed) if path and is_finished(path)), None)
-
-
-def _choose_first_site(project: Project) -> Site:
-    """That of the first cue, so that Down stays there."""
-    queue = project.listed()
-    return project.site_of(queue[0]) if len(queue) else project.sites()[0]

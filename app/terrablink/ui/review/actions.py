@@ -1,14 +1,19 @@
 """The actions of the Review menu, importing others' labels, and going to a position."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from terrablink.errors import Error, WouldAddSites
 from terrablink.imagery import positions
+from terrablink.imagery.grid import Grid
 from terrablink.progress import Progress
-from terrablink.project import clean_name, home, open_project
+from terrablink.project import Site, clean_name, home, open_project
 from terrablink.ui.actions import Action, MenuEntry, Submenu, Toolbar, always, can_map, checking, reviewing, viewing
+from terrablink.ui.error_reporter import strip_advice
 from terrablink.ui.models.group_keys import NUMBERS
 from terrablink.ui.review.controller import ReviewController
 from terrablink.ui.widgets import dialogs
@@ -51,7 +56,7 @@ QUEUE: list[MenuEntry[ReviewController]] = [
     Action(
         "filter",
         "Filter",
-        "Narrow the queue by date, group, size, view, or what lasted or is new",
+        "Narrow the queue by site, date, group, size, view, or what lasted or is new",
         run=lambda review: review.queue.filters.toggle(),
         when=reviewing,
         key="Ctrl+F",
@@ -293,22 +298,29 @@ NEWS: list[MenuEntry[ReviewController]] = [
 ]
 
 
-def _merge_files(project: Path, other: Path, analyst: str, progress: Progress) -> int:
+def _merge_files(project: Path, other: Path, analyst: str, new_sites: bool, progress: Progress) -> int | str:
+    """The number of new actions, or else the question whether to take the other project's own sites."""
     with open_project(project, analyst=analyst) as opened:
-        return opened.merge(other)
+        try:
+            return opened.merge(other, new_sites=new_sites)
+        except WouldAddSites as refusal:
+            return strip_advice(refusal)
 
 
 def _merge(review: ReviewController) -> None:
     session = review.session
 
-    def start(other: Path) -> None:
+    def start(other: Path, new_sites: bool = False) -> None:
         if project := session.project:
-            task = make_subprocess_task(partial(_merge_files, project.path, other, project.analyst), "Merging")
-            review.tasks.add(task, partial(finish, other))
+            merge = partial(_merge_files, project.path, other, project.analyst, new_sites)
+            review.tasks.add(make_subprocess_task(merge, "Merging"), partial(finish, other))
 
-    def finish(other: Path, count: int) -> None:
+    def finish(other: Path, outcome: int | str) -> None:
+        if isinstance(outcome, str):
+            dialogs.confirm(review.window, outcome, "Take them too", partial(start, other, True))
+            return
         session.poll()
-        session.announced.emit(f"Merged {count:,} new actions from {other.name}")
+        session.announced.emit(f"Merged {outcome:,} new actions from {other.name}")
         if session.project and session.project.disagreements():
             review.panel_wanted.emit(review.history)
 
@@ -334,12 +346,31 @@ IMPORTS: list[MenuEntry[ReviewController]] = [
 ]
 
 
+def _locate(text: str, here: Grid, sites: Sequence[Site]) -> tuple[Site | None, tuple[float, float]]:
+    """The pixel of a typed position: on the imagery on view, or else at the first of the sites that shows it."""
+    try:
+        return None, positions.locate(text, here)
+    except Error:
+        for site in sites:
+            with suppress(Error):
+                return site, positions.locate(text, site.survey.grid)
+        raise
+
+
 def _go_to(review: ReviewController) -> None:
+    def show(col: float, row: float) -> None:
+        review.viewport.navigator.go_to(col, row, _GO_TO_SPAN_PX)
+        review.pin_pixel(np.array([col, row]))
+
     def go(text: str, _: str) -> None:
         if scene := review.viewport.scene:
-            col, row = positions.locate(text, scene.terrain.grid)
-            review.viewport.navigator.go_to(col, row, _GO_TO_SPAN_PX)
-            review.pin_pixel(np.array([col, row]))
+            project = review.display.project
+            sites = [site for site in project.sites() if site.survey.grid.is_georeferenced] if project else []
+            site, pixel = _locate(text, scene.terrain.grid, sites)
+            if site:
+                review.viewport.visit(site.name, partial(show, *pixel))
+            else:
+                show(*pixel)
 
     dialogs.ask_text(review.window, "Go to", "A position in degrees, DMS, UTM or MGRS:", go)
 

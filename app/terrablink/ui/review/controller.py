@@ -40,6 +40,7 @@ class ReviewController(Controller):
         self.canvas.pixel_clicked.connect(self.pin_pixel)
         self.session.selection_changed.connect(self.remove_pin)
         self.session.picks.changed.connect(self.remove_pin)
+        self.display.crossed.connect(self.remove_pin)
         self.tour.changed.connect(self.changed)
         self.news_bar.finding_chosen.connect(self.news.show_finding)
 

@@ -11,12 +11,11 @@ from terrablink.change.cues.chips import CHIP_PX
 from terrablink.project import Cue, Project
 from terrablink.ui.models.session import Session
 from terrablink.ui.widgets import painting
-from terrablink.ui.widgets.theme import ACCENT, PANEL
+from terrablink.ui.widgets.theme import ACCENT, NEW, PANEL
 from terrablink.view.outline import Outline
 from terrablink.view.textures import SUSPECTED_CLOUD_COLOUR
 
 _SPANS_ROUND_THE_PEAK_PX = CHIP_PX, 2 * CHIP_PX  # chips of any other span are centred on the outline
-_NEW_COLOUR = QColor("#7be35b")
 _MARK_COLOUR = QColor("#ffffff")
 _MARK_HALO = QColor(0, 0, 0, 170)
 _MARK_CLEARANCE_PX = 5  # so that the corners cover nothing of the change
@@ -27,7 +26,7 @@ _TAG_PADDING_PX = 3
 
 
 def cue_tags(project: Project, cue: Cue) -> list[tuple[str, QColor]]:
-    new = [("new", _NEW_COLOUR)] if project.is_new(cue.id) else []
+    new = [("new", NEW)] if project.is_new(cue.id) else []
     large = [("large", ACCENT)] if cue.large else []
     suspected = [(f"{cue.suspected}?", QColor(*SUSPECTED_CLOUD_COLOUR))] if cue.suspected else []
     return new + large + suspected

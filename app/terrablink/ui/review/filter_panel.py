@@ -1,8 +1,10 @@
 """The queue's filter, and reading the areas and counts that are typed into it."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from PySide6.QtCore import Qt, QTimer
@@ -10,7 +12,7 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QCheckBox, QComboBox, QFormLayout, QWidget
 
 from terrablink.errors import Error
-from terrablink.project import UNCLAIMED, CueList, Filter
+from terrablink.project import UNCLAIMED, CueList, Filter, Project, Site
 from terrablink.ui.models.session import Session
 from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.widgets import controls
@@ -44,6 +46,23 @@ _THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _UNIT = re.compile(r"(?:square|sq\.?)?([a-z]*?)s?(?:\^?2|²)?\.?")
 
 
+class _DateChoice(NamedTuple):
+    title: str
+    dates: list[str | tuple[str, str]]
+    """As `Filter.acquisitions` takes them."""
+
+
+def _list_date_choices(sites: list[Site]) -> list[_DateChoice]:
+    """The dates on which a change can first appear. Those of several sites are gathered by day."""
+    if len(sites) == 1:
+        return [_DateChoice(one.title, [one.id]) for one in sites[0].survey.acquisitions[1:]]
+    by_day: dict[str, list[str | tuple[str, str]]] = defaultdict(list)
+    for site in sites:
+        for one in site.survey.acquisitions[1:]:
+            by_day[f"{one.when:%Y-%m-%d}" if one.when else "Undated"].append((site.name, one.id))
+    return [_DateChoice(day, by_day[day]) for day in sorted(by_day)]
+
+
 class FilterPanel(QWidget):
     """Shows the session's filter, whoever set it. It is open whenever that hides cues, so that none go unnoticed."""
 
@@ -51,6 +70,8 @@ class FilterPanel(QWidget):
         super().__init__()
         self._session = session
         self._viewport = viewport
+        self._date_choices: list[_DateChoice] = []
+        self._choices_for: object = None
         self.problem = controls.make_label(role="problem", wrap=True)
         self.problem.hide()
         self._reading_time = QTimer(self, interval=_MIN_READING_MS, singleShot=True)
@@ -61,6 +82,7 @@ class FilterPanel(QWidget):
         form.setContentsMargins(0, 2, 0, 2)
         form.setVerticalSpacing(3)
         self._dates = controls.make_row(self.first, self.last)
+        form.addRow("Site", self.site)
         form.addRow("Dates", self._dates)
         form.addRow("Lasted", self.lasted)
         form.addRow("Group", self.group)
@@ -80,6 +102,7 @@ class FilterPanel(QWidget):
             controls.make_combo_box(f"The {end} date on which the change may first appear", self._set_dates, 3)
             for end in ("earliest", "latest")
         )
+        self.site = controls.make_combo_box("Only this site's cues", self._set_site)
         self.group = controls.make_combo_box(
             "Only this group: labelled or predicted", lambda _: self._set(group=self.group.currentData())
         )
@@ -134,7 +157,7 @@ class FilterPanel(QWidget):
     def _show(self) -> None:
         session = self._session
         wanted = session.filter
-        self._show_dates()
+        self._show_sites()
         _set_items(
             self.group, [("Any", None), ("Unclaimed", UNCLAIMED), *((one.name, one.key) for one in session.groups)]
         )
@@ -148,23 +171,40 @@ class FilterPanel(QWidget):
         self.labelled.setChecked(wanted.labelled)
         self.new.setChecked(wanted.new)
         self.exported.setChecked(session.exports_follow_filter)
-        if replace(wanted, ids=None) != Filter():
+        if replace(wanted, ids=None, site=None) != Filter():
             self.show()
 
+    def showEvent(self, _: object) -> None:
+        self._show_sites()
+
+    def _show_sites(self) -> None:
+        """The sites, and their dates. They may be many, so they are listed only when they show and have changed."""
+        session = self._session
+        project, wanted = session.project, session.filter
+        state = project, project and project.revision, wanted.site
+        if state != self._choices_for and not self.isHidden():
+            self._choices_for = state
+            sites = project.sites() if project else []
+            _set_items(self.site, [("Any", None), *((site.name, site.name) for site in sites)])
+            self._date_choices = _list_date_choices([site for site in sites if wanted.site in (None, site.name)])
+            for box in (self.first, self.last):
+                _set_items(box, [(choice.title, choice.title) for choice in self._date_choices])
+        self.site.setCurrentIndex(max(self.site.findData(wanted.site), 0))
+        self._form.setRowVisible(self.site, session.several_sites)
+        self._show_dates()
+
     def _show_dates(self) -> None:
-        site = self._session.site
         wanted = self._session.filter
-        acquisitions = site.survey.acquisitions[1:] if site else ()
+        choices = self._date_choices
         chosen = [
             at
-            for at, acquisition in enumerate(acquisitions)
-            if wanted.acquisitions is None or acquisition.id in wanted.acquisitions
+            for at, choice in enumerate(choices)
+            if wanted.acquisitions is None or not wanted.acquisitions.isdisjoint(choice.dates)
         ] or [0]
-        for box, at in ((self.first, chosen[0]), (self.last, chosen[-1])):
-            _set_items(box, [(acquisition.title, acquisition.id) for acquisition in acquisitions])
-            box.setCurrentIndex(at)
-        self._form.setRowVisible(self._dates, len(acquisitions) > 1)
-        self._form.setRowVisible(self.lasted, len(acquisitions) > 1 or wanted.lasted is not None)
+        self.first.setCurrentIndex(chosen[0])
+        self.last.setCurrentIndex(chosen[-1])
+        self._form.setRowVisible(self._dates, len(choices) > 1 or wanted.acquisitions is not None)
+        self._form.setRowVisible(self.lasted, len(choices) > 1 or wanted.lasted is not None)
 
     def _show_problem(self, problem: str) -> None:
         self.problem.setText(problem)
@@ -185,17 +225,26 @@ class FilterPanel(QWidget):
 
     def _set_dates(self, _: int) -> None:
         low, high = sorted((self.first.currentIndex(), self.last.currentIndex()))
-        acquisitions = frozenset(self.first.itemData(at) for at in range(low, high + 1))
-        self._set(acquisitions=acquisitions if len(acquisitions) < self.first.count() else None)
+        acquisitions = frozenset(date for choice in self._date_choices[low : high + 1] for date in choice.dates)
+        self._set(acquisitions=acquisitions if high + 1 - low < len(self._date_choices) else None)
+
+    def _set_site(self, _: int) -> None:
+        if (name := self.site.currentData()) is not None:
+            self._session.go_to_site(name)
+        self._set(site=name)
 
     def _set_budget(self, looks: float) -> None:
         self._show_problem("")
         self._session.budget = int(looks)
         self._session.set_order(self._session.order)
 
+    def _cues_here(self, project: Project) -> CueList:
+        assert self._session.site
+        return project.all_cues().at_site(self._session.site.name)
+
     def _pixel_m2(self) -> float | None:
         project = self._session.project
-        if not (project and (cues := project.all_cues())):
+        if not (project and (cues := self._cues_here(project))):
             return None
         cue = project.cue(cues[0])
         return cue.area_m2 / cue.area_px if cue.area_m2 and cue.area_px else None
@@ -209,7 +258,7 @@ class FilterPanel(QWidget):
         camera = self._viewport.navigator.destination
         if not (project and scene):
             return None
-        cues = project.all_cues()
+        cues = self._cues_here(project)
         return cues.take(camera.sees(camera.project(scene.terrain.to_world(*cues.pixels.T))[0]))
 
     def _follow_view(self) -> None:

@@ -7,7 +7,7 @@ from PySide6.QtCore import QAbstractListModel, QModelIndex, QRectF, Qt
 from PySide6.QtGui import QAction, QColor, QMouseEvent, QPainter
 from PySide6.QtWidgets import QHeaderView, QStyledItemDelegate, QStyleOptionViewItem, QTableView, QVBoxLayout, QWidget
 
-from terrablink.project import Cue, Project
+from terrablink.project import Cue, Filter, Project
 from terrablink.ui.models.session import Session
 from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.review.cue_chips import paint_cue_chips
@@ -121,9 +121,13 @@ class QueuePanel(QWidget):
         if not len(project.all_cues()):
             one_date = all(len(site.survey.acquisitions) < 2 for site in project.sites())
             return "One image has no changes. Add a date." if one_date else "Nothing changed."
-        waiting = len(project.listed())
+        waiting = project.count_waiting()
         if session.count == waiting:
             return f"{waiting:,} cues waiting"
+        if session.filter == Filter():
+            return f"The best {session.count:,} of {waiting:,} waiting cues. One site's queue has all of its own."
+        if session.filter == Filter(site=session.filter.site):
+            return f"{session.count:,} of {waiting:,} cues, at {session.filter.site}"
         return f"{session.count:,} of {waiting:,} cues, filtered"
 
     def _show_selection(self) -> None:
@@ -182,14 +186,17 @@ class _CueDelegate(QStyledItemDelegate):
         for at, (text, colour) in enumerate(self._describe(project, cue, index.row() + 1)):
             painting.paint_text(painter, QRectF(left, place.top() + 3 + 15.5 * at, width, 16), text, colour)
 
-    @staticmethod
-    def _describe(project: Project, cue: Cue, rank: int) -> list[tuple[str, QColor]]:
-        """The lines beside a cue's chips: its rank and score, its area, its date in a series, and its group."""
+    def _describe(self, project: Project, cue: Cue, rank: int) -> list[tuple[str, QColor]]:
+        """The lines beside a cue's chips: its rank and score, its site, its area, its date in a series, its group."""
         strength = f"score {cue.score:.1f}" if cue.origin in ("detected", "compared") else cue.origin
-        lines = [(f"{rank}   {strength}", TEXT), (format_area(cue.area_m2, cue.area_px), QUIET)]
+        area = format_area(cue.area_m2, cue.area_px)
         acquisitions = project.site(cue.site).survey.acquisitions
-        if len(acquisitions) > 2:
-            lines += [(one.title, QUIET) for one in acquisitions if one.id == cue.after_frame]
+        dates = [one.title for one in acquisitions if one.id == cue.after_frame and len(acquisitions) > 2]
+        lines = [(f"{rank}   {strength}", TEXT)]
+        if self._session.several_sites and cue.origin != "example":
+            lines += [(cue.site, TEXT), (", ".join([area, *dates]), QUIET)]
+        else:
+            lines += [(text, QUIET) for text in (area, *dates)]
         group, labelled, set_aside, _ = project.standing(cue.id)
         if set_aside:
             lines.append(("set aside", QUIET))

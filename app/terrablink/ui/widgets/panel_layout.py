@@ -22,6 +22,15 @@ def _make_column(view: QWidget, parts: Sequence[QWidget]) -> QWidget:
     return column
 
 
+def _put_above(upper: QWidget, lower: QWidget) -> QSplitter:
+    """The lower has the height that it asks for, until the user drags the divider."""
+    splitter = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
+    splitter.addWidget(upper)
+    splitter.addWidget(lower)
+    splitter.setStretchFactor(0, 1)
+    return splitter
+
+
 def _make_tabs(panels: Mapping[str, QWidget]) -> QTabWidget:
     tabs = controls.configure(QTabWidget(), documentMode=True, focusPolicy=Qt.FocusPolicy.NoFocus)
     tabs.tabBar().setFocusPolicy(Qt.FocusPolicy.NoFocus)
@@ -35,7 +44,10 @@ def _make_tabs(panels: Mapping[str, QWidget]) -> QTabWidget:
 
 
 class PanelLayout(QSplitter):
-    """The `view` lies in the `middle` column. At most one of the `drawers`, each with its height, is open below."""
+    """The `view` lies in the `middle` column, and `under_middle` ends that column whenever it shows.
+
+    At most one of the `drawers`, each with its height, is open below all three columns.
+    """
 
     drawer_changed = Signal()
 
@@ -45,6 +57,7 @@ class PanelLayout(QSplitter):
         left: QWidget,
         middle: Sequence[QWidget],
         view: QWidget,
+        under_middle: QWidget,
         tabs: Mapping[str, QWidget],
         drawers: Mapping[QWidget, int],
     ) -> None:
@@ -54,7 +67,7 @@ class PanelLayout(QSplitter):
         self._tab_panels = list(tabs.values())
         self._tabs = _make_tabs(tabs)
         across = QSplitter(childrenCollapsible=False)
-        for part in (left, _make_column(view, middle), self._tabs):
+        for part in (left, _put_above(_make_column(view, middle), under_middle), self._tabs):
             across.addWidget(part)
         across.setStretchFactor(1, 1)
         across.setSizes(_WIDTHS_PX)

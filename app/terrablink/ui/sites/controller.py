@@ -1,0 +1,182 @@
+"""Getting about a project of several sites: their list, the globe, and the flights between them."""
+
+from collections.abc import Mapping
+
+import shapely
+from PySide6.QtWidgets import QVBoxLayout
+
+from terrablink.imagery.acquisitions import Survey
+from terrablink.project import Area, Site
+from terrablink.ui.models.session import NO_FLIGHT
+from terrablink.ui.sites.globe_view import GlobeView, SiteMark
+from terrablink.ui.sites.site_list import SiteList
+from terrablink.ui.sites.site_rows import SiteRow, read_rows
+from terrablink.ui.workers import make_timer
+from terrablink.ui.workspace import Controller, Workspace
+
+_REFRESH_MS = 250  # a label is answered first, and the counts follow
+
+
+class SitesController(Controller):
+    """Holds the list and the globe, neither of which shows in a project of one site."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self.list = SiteList()
+        self.globe = GlobeView()
+        self.list_wanted = True
+        self.on_earth = False
+        """Whether any of several sites has a place on the globe."""
+        self._mapped: Mapping[str, Mapping[str, Area]] = {}
+        self._footprints: dict[str, tuple[Survey, shapely.Geometry | None]] = {}
+        self._refreshing = make_timer(self, self._refresh, _REFRESH_MS, once=True)
+        over_canvas = QVBoxLayout(self.canvas)
+        over_canvas.setContentsMargins(0, 0, 0, 0)
+        over_canvas.addWidget(self.globe)
+        self.globe.hide()
+        self.list.hide()
+        self._connect()
+
+    def _connect(self) -> None:
+        session, navigator = self.session, self.viewport.navigator
+        self.list.chosen.connect(self._choose_row)
+        self.globe.site_chosen.connect(self.show_site)
+        session.loaded.connect(self._follow_sites)
+        session.sites_changed.connect(self._follow_sites)
+        session.revised.connect(self._refresh_soon)
+        session.site_changed.connect(self._mark_site)
+        session.selection_changed.connect(self._follow_selection)
+        self.display.coverage_saved.connect(self._refresh_soon)
+        self.display.changed.connect(self._place_list)
+        self.display.loaded.connect(self.leave_globe)
+        self.canvas.tool_changed.connect(self.leave_globe)
+        navigator.moved_by_hand.connect(self.leave_globe)
+        navigator.zoomed_past_scene.connect(self.show_globe)
+
+    @property
+    def busy(self) -> bool:
+        return self._refreshing.isActive() or not self.globe.settled
+
+    @property
+    def several(self) -> bool:
+        """Counting those that have failed or still wait."""
+        return len(self.list.table.rows) > 1
+
+    # The list
+
+    def toggle_list(self) -> None:
+        self.list_wanted = not self.list_wanted
+        self._place_list()
+
+    def show_mapped_areas(self, areas: Mapping[str, Mapping[str, Area]]) -> None:
+        """They are by site, and then by group."""
+        self._mapped = areas
+        self._refresh_soon()
+
+    def _follow_sites(self) -> None:
+        project = self.session.project
+        sites = project.sites() if project else []
+        self.on_earth = len(sites) > 1 and any(site.survey.grid.on_earth for site in sites)
+        self._refresh()
+
+    def _refresh_soon(self) -> None:
+        if self.several and not self._refreshing.isActive():
+            self._refreshing.start()
+
+    def _refresh(self) -> None:
+        self._refreshing.stop()
+        project = self.session.project
+        several = project is not None and (self.session.several_sites or bool(project.unfinished_sites()))
+        self.list.show_rows(read_rows(project, self._mapped) if project and several else [])
+        self._place_list()
+        if self.display.on_globe:
+            self._mark_globe()
+        self.changed.emit()
+
+    def _place_list(self) -> None:
+        """Mapped areas would hint at the answers of a check, and the table of dates needs the room."""
+        display = self.display
+        self.list.setVisible(self.several and self.list_wanted and not (display.checking or display.editing_dates))
+
+    def _mark_site(self) -> None:
+        self.list.show_on_view(self.session.site.name if self.session.site else None)
+
+    def _choose_row(self, row: SiteRow) -> None:
+        if row.site:
+            self.fly_to(row.site)
+        else:
+            self.session.announced.emit(f"{row.name}: {row.failure or 'it has not been detected yet.'}")
+
+    # Going to a site
+
+    def fly_to(self, site: Site) -> None:
+        """By way of the globe, if both ends are on it. The site's imagery loads during the flight."""
+        here = self.session.site
+        from_earth = self.display.on_globe or (here and here != site and here.survey.grid.on_earth)
+        if not (from_earth and site.survey.grid.on_earth and self.can_show_globe):
+            self.show_site(site.name)
+            return
+        self.show_globe()
+        self.session.go_to_site(site.name)
+        self.display.pause()
+        self.globe.fly_to(site.name)
+
+    def show_site(self, name: str) -> None:
+        """Show all of a site, on one date."""
+        self.leave_globe()
+        self.viewport.visit(name, self.viewport.navigator.fit)
+        self.display.pause()
+
+    def step(self, by: int) -> None:
+        """Show the next or the previous site of the list, as that is sorted."""
+        sites = [row.site for row in self.list.table.rows if row.site]
+        if self.session.site in sites:
+            self.show_site(sites[(sites.index(self.session.site) + by) % len(sites)].name)
+
+    def toggle_queue(self) -> None:
+        """Narrow the queue to the site on view, or widen it again."""
+        session = self.session
+        session.set_filter(site=session.site.name if session.site and session.filter.site is None else None)
+
+    # The globe
+
+    @property
+    def can_show_globe(self) -> bool:
+        return self.on_earth and self.display.site is not None and not self.display.checking
+
+    def toggle_globe(self) -> None:
+        if self.display.on_globe:
+            self.leave_globe()
+        else:
+            self.show_globe()
+
+    def show_globe(self) -> None:
+        if self.can_show_globe and self.session.site and not self.display.on_globe:
+            self.display.on_globe = True
+            self._mark_globe()
+            self.globe.show()
+            self.globe.setGeometry(self.canvas.rect())
+            self.globe.open_from(self.session.site.name)
+            self.changed.emit()
+
+    def leave_globe(self) -> None:
+        if self.display.on_globe:
+            self.display.on_globe = False
+            self.globe.stop()
+            self.globe.hide()
+            self.changed.emit()
+
+    def _mark_globe(self) -> None:
+        rows = sorted(self.list.table.rows, key=lambda row: row.name)
+        self.globe.set_sites(
+            [SiteMark(row.name, self._find_footprint(row.site), row.progress.findings) for row in rows if row.site]
+        )
+
+    def _find_footprint(self, site: Site) -> shapely.Geometry | None:
+        if site.name not in self._footprints or self._footprints[site.name][0] is not site.survey:
+            self._footprints[site.name] = site.survey, site.footprint
+        return self._footprints[site.name][1]
+
+    def _follow_selection(self, seconds: float) -> None:
+        if seconds != NO_FLIGHT and self.session.selected:
+            self.leave_globe()
