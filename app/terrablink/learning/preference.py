@@ -21,7 +21,7 @@ class KernelParams:
     local_px: float = 40.0
     constant: float = 0.3
     noise: float = 1.0
-    across_sites: float = 0.5
+    across_sites: float = 0.75
     """The correlation of what is wanted at two sites. Places at two sites are never near."""
 
 

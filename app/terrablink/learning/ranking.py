@@ -141,7 +141,7 @@ class Ranker:
 
     def __init__(self, features: RankingFeatures, likeness: Likeness, params: RankingParams = PARAMS) -> None:
         self._params = params
-        self.lanes = Lanes(features, params)
+        self.lanes = self._first_lanes = Lanes(features, params)
         site = self.lanes.site
         self._preference = Preference(self._scale_for_preference(likeness.appearance), likeness.place_px, site)
         self.kinds = NearestLabel(likeness.kind / params.kind_radius)
@@ -149,6 +149,10 @@ class Ranker:
         self._places = NearestLabel(np.c_[likeness.place_px / params.beside_px, _SITES_APART * site])
         self.learnt: Array = np.zeros(len(features.score), np.float32)
         """What the labels add to each row, as of the last call of `prioritise`."""
+
+    def rank_again(self, features: RankingFeatures) -> None:
+        """Put the rows in the lanes anew. What labels teach is still learnt from their first ranks, so it is quick."""
+        self.lanes = Lanes(features, self._params)
 
     def prioritise(self, rows: Array, interest: Array) -> Array:
         """Given the labelled rows, oldest first, each with 1 (important), 0 or -1 (ignore)."""
@@ -179,7 +183,7 @@ class Ranker:
 
     def _expect_interest(self, rows: Array) -> Array:
         """A row near the top was expected to pay, so a refusal there teaches more."""
-        nearness = self.lanes.unaided[rows] + np.log(self._params.even_rank)
+        nearness = self._first_lanes.unaided[rows] + np.log(self._params.even_rank)
         return self._params.expectation * np.maximum(nearness, self._params.least_expectation)
 
 

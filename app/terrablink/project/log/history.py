@@ -7,7 +7,7 @@ import numpy as np
 
 from terrablink.project.log.groups import Groups
 from terrablink.project.log.journal import Journal
-from terrablink.project.storage.stored_events import CONFIRM, UPDATE, Event
+from terrablink.project.storage.stored_events import CONFIRM, CUE_FIELDS, UPDATE, Event
 from terrablink.units import format_count
 
 BREAK = timedelta(minutes=30)
@@ -19,6 +19,7 @@ _MAP_STEPS = {
     "force": "Forced an area into",
     "sample": "Drew a sample of",
 }
+_AT_A_SITE = {"label", "accept", "unlabel", "later", "mark", "search", "compare", "teach", "stroke", "force", UPDATE}
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,18 @@ def _split_at_breaks(events: list[Event]) -> list[list[Event]]:
     return sittings
 
 
+def describe(journal: Journal, event: Event) -> str:
+    """An event in a few words. Where there are several sites, it says at which."""
+    words = describe_event(journal.groups, event)
+    if len(journal.detections) == 1 or event.action not in _AT_A_SITE:
+        return words
+    cue_ids = (edit.key for edit in event.edits if edit.field in CUE_FIELDS)
+    sites = {journal.get_cue(one).site for one in cue_ids if journal.has_cue(one)}
+    sites |= {edit.site for edit in event.edits if edit.site}
+    return f"{words}, at {min(sites) if len(sites) == 1 else format_count(len(sites), 'site')}" if sites else words
+
+
 def describe_event(groups: Groups, event: Event) -> str:
-    """An event in a few words."""
     if event.target:
         return "Undid an action" if event.action == "undo" else "Redid an action"
     labels = [edit for edit in event.edits if edit.field == "label"]

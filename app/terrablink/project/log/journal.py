@@ -89,7 +89,7 @@ class Journal:
             self.cue_labels.follow(edits)
         else:
             self.cue_labels: CueLabels = CueLabels(self.table, self.log)
-        self.version += 1
+        self.version += bool(events or revised)
         return True
 
     def _reload(self) -> None:

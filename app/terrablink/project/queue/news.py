@@ -57,6 +57,8 @@ class News:
     """The earlier totals that these dates have changed."""
     among_several: bool = False
     """Whether the project has several sites."""
+    unlisted: int = 0
+    """How many more new cues wait deeper in their sites. A filter by site lists them."""
 
     @property
     def dates(self) -> tuple[Acquisition, ...]:
@@ -69,7 +71,8 @@ class News:
     def __str__(self) -> str:
         if not self:
             return "Nothing is new since your last review."
-        parts = [format_count(len(self.dates), "date"), format_count(len(self.cues), "cue")]
+        listed = f" (the best {len(self.cues):,} are listed)" if self.unlisted else ""
+        parts = [format_count(len(self.dates), "date"), format_count(len(self.cues) + self.unlisted, "cue") + listed]
         if self.grew:
             parts.append(f"{format_count(len(self.grew), 'finding')} grew")
         if self.faded:
@@ -96,7 +99,7 @@ def mask_new(journal: Journal) -> Array:
     table, unreviewed = journal.table, updates.find_unreviewed(journal)
     new = np.zeros(len(table), bool)
     for site, acquisition_ids in _list_new_dates(unreviewed).items():
-        rows = np.flatnonzero(table.site == site)
+        rows = table.rows_at(site)
         for frames in (table.after_frame, table.until_frame, table.before_frame):
             new[rows] |= np.isin(frames[rows], acquisition_ids)
     backdated = (cue_id for addition in unreviewed.values() for cue_id in addition.backdated)
@@ -128,7 +131,23 @@ def gather_news(journal: Journal, rows: Array, claimed: Array) -> News:
         faded=tuple(table.own_id(one) for one in faded if table.lasted[table.row_of(one)] == 0),
         revised=updates.read_revised_totals(journal, unreviewed),
         among_several=len(journal.detections) > 1,
+        unlisted=_count_waiting(journal, unreviewed) - len(rows),
     )
+
+
+def _count_waiting(journal: Journal, unreviewed: Mapping[updates.SiteUpdate, updates.Addition]) -> int:
+    """The new cues that have no label, whether or not the table has them."""
+    table, verdicts, new, new_ids = journal.table, journal.cue_labels, mask_new(journal), _list_new_dates(unreviewed)
+    waiting = int((new & verdicts.shown & (verdicts.group < 0)).sum())
+    if table.is_whole:
+        return waiting
+    backdated = journal.store.find_bare_cues(one for addition in unreviewed.values() for one in addition.backdated)
+    on_old_dates = (
+        cue for cue in backdated if {cue.before_frame, cue.after_frame, cue.until_frame}.isdisjoint(new_ids[cue.site])
+    )
+    detected = sum(journal.store.count_cues(site, set(ids)) for site, ids in new_ids.items())
+    detected += sum(cue.origin == "detected" and not cue.repeated for cue in on_old_dates)
+    return waiting + detected - int((new & verdicts.detected).sum())
 
 
 def _is_finding(journal: Journal, cue_id: str) -> bool:

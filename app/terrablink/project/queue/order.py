@@ -57,6 +57,14 @@ class Standing(NamedTuple):
     """False for an example from another project, and for a mark that was undone."""
 
 
+class _Precedence(NamedTuple):
+    """For each row of the table. `RankingFeatures` explains them."""
+
+    tier: Array
+    lead: Array
+    behind: Array
+
+
 class ComparableCues:
     """The rows of the table at some sites whose bands can be compared. Its own arrays have an entry for each."""
 
@@ -85,24 +93,28 @@ class ComparableCues:
         """The positions here of those of the table's `rows` that are here, in their order."""
         return np.searchsorted(self.rows, rows[self.holds(rows)])
 
-    def build_ranker(self, tier: Array, lead: Array, behind: Array) -> None:
-        """The arguments have an entry for each row of the table."""
-        table, rows, (spaces, with_model) = self._table, self.rows, self._measured
-        features = RankingFeatures(
+    def _gather(self, precedence: _Precedence) -> RankingFeatures:
+        table, rows = self._table, self.rows
+        return RankingFeatures(
             score=table.score[rows],
-            promise=spaces.promise + WEIGHTS.crowding * table.crowding[rows],
+            promise=self.spaces.promise + WEIGHTS.crowding * table.crowding[rows],
             rarity=table.rarity[rows],
-            tier=tier[rows],
-            lead=lead[rows],
+            tier=precedence.tier[rows],
+            lead=precedence.lead[rows],
             site=table.site_number[rows],
-            behind=behind[rows],
+            behind=precedence.behind[rows],
             fitted=self.fitted,
         )
+
+    def build_ranker(self, precedence: _Precedence) -> None:
+        pixels, (spaces, with_model) = self._table.pixels[self.rows], self._measured
         # Examples from other projects lie nowhere: far from this one's cues, and from each other.
-        nowhere = _NOWHERE_PX - _EXAMPLES_APART_PX * np.arange(len(rows))[:, None]
-        place_px = np.where(np.isnan(table.pixels[rows]), nowhere, table.pixels[rows])
-        likeness = Likeness(spaces.appearance, spaces.kind, place_px)
-        self.ranker = Ranker(features, likeness, PARAMS_WITH_MODEL if with_model else PARAMS)
+        nowhere = _NOWHERE_PX - _EXAMPLES_APART_PX * np.arange(len(pixels))[:, None]
+        likeness = Likeness(spaces.appearance, spaces.kind, np.where(np.isnan(pixels), nowhere, pixels))
+        self.ranker = Ranker(self._gather(precedence), likeness, PARAMS_WITH_MODEL if with_model else PARAMS)
+
+    def rank_again(self, precedence: _Precedence) -> None:
+        self.ranker.rank_again(self._gather(precedence))
 
 
 class QueueOrder:
@@ -125,6 +137,11 @@ class QueueOrder:
         self._accepted_large: list[int] | None = None
         """The rows of the large changes that are labelled, other than to be ignored."""
 
+    def follow(self, earlier: "QueueOrder") -> None:
+        """Measure the effect of the next update against the order of an earlier table."""
+        rows = np.array([earlier.table.row_of(one) if one in earlier.table else -1 for one in self.table.ids], int)
+        self.learnt = np.r_[earlier.learnt, np.float32(np.nan)][rows]
+
     def find_comparable(self, row: int) -> tuple[ComparableCues, int]:
         """The cues with which one is ranked, and its position among them."""
         cues = next(cues for cues in self.comparable if self.table.site[row] in cues.sites)
@@ -139,11 +156,24 @@ class QueueOrder:
             joined[cues.rows, start : start + block.shape[1]] = block
         return joined
 
-    def _build_rankers(self, accepted_large: list[int]) -> None:
-        tier = self._tier = self._assign_tiers(accepted_large)
-        lead, behind = self._choose_leaders(tier), self._count_ahead(tier)
+    def _follow_accepted(self, accepted_large: list[int]) -> None:
+        """Rank the cues again, now that these large changes are accepted.
+
+        Many sites have too many large changes to learn every label again after each.
+        """
+        precedence = self._find_precedence(accepted_large)
         for cues in self.comparable:
-            cues.build_ranker(tier, lead, behind)
+            if len(self.table.heads) == 1:
+                cues.build_ranker(precedence)
+                continue
+            if self._accepted_large is None:
+                cues.build_ranker(self._find_precedence([]))
+            cues.rank_again(precedence)
+        self._accepted_large, self._tier = accepted_large, precedence.tier
+
+    def _find_precedence(self, accepted_large: list[int]) -> _Precedence:
+        tier = self._assign_tiers(accepted_large)
+        return _Precedence(tier, self._choose_leaders(tier), self._count_ahead(tier))
 
     def _assign_tiers(self, accepted_large: list[int]) -> Array:
         """0 for an ordinary cue. After all those come the parts of other changes, and then suspected cloud.
@@ -187,8 +217,7 @@ class QueueOrder:
         accepted = table.parts_of_large.keys() & labelled[interest >= 0].tolist()
         accepted_large = sorted(large for large in accepted if len(table.parts_of_large[large]))
         if accepted_large != self._accepted_large:
-            self._build_rankers(accepted_large)
-            self._accepted_large = accepted_large
+            self._follow_accepted(accepted_large)
         priority, learnt = np.zeros((2, len(table)), np.float32)
         for cues in self.comparable:
             priority[cues.rows] = cues.ranker.prioritise(cues.locate(labelled), interest[cues.holds(labelled)])
@@ -215,7 +244,8 @@ class QueueOrder:
 
 
 def _count_moves(moves: Array) -> Effect:
-    """What moves every cue alike changes no order."""
+    """What moves every cue alike changes no order. A cue that has only now been read has a move of NaN."""
+    moves = moves[~np.isnan(moves)]
     if not len(moves):
         return Effect()
     moves = moves - np.median(moves[:: 1 + len(moves) // _MEDIAN_OF_ROWS])

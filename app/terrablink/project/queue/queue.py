@@ -38,7 +38,9 @@ class Queue:
         journal = self._journal
         same_choice = self._order.cloud_brought_back == journal.cue_labels.cloud_brought_back
         if self._order.table is not journal.table or not same_choice:
+            earlier = self._order
             self._start_over()
+            self._order.follow(earlier)
         if self._ordered_version != journal.version:
             self._order.update(journal.cue_labels)
             self._ordered_version = journal.version
