@@ -44,7 +44,6 @@ def write_map(
     from terrablink.cores import keep_freed_memory
     from terrablink.imagery.delivery.ignored_files import join_names
     from terrablink.project import open_project
-    from terrablink.project.maps.map_files import RASTER_SUFFIXES
 
     keep_freed_memory()
     with open_project(project) as opened, show_progress() as progress:
@@ -53,7 +52,8 @@ def write_map(
     _print_site_files(files, out)
     grids = {site: detection.survey.grid for site, detection in maps.sites.detections.items()}
     unplaced = [site for site, grid in grids.items() if not grid.on_earth]
-    if 0 < len(unplaced) < len(grids) and out.suffix.lower() not in RASTER_SUFFIXES:
+    is_one_layer = [file.name for file in files] == [out.name]
+    if is_one_layer and 0 < len(unplaced) < len(grids):
         click.echo(f"Without outlines, for want of a CRS: {join_names(unplaced)}. Write those alone, with --site.")
 
 

@@ -78,6 +78,7 @@ def write_geopackage(layer: Layer, path: Path) -> None:
         name: np.array(values[name], _COLUMN_DTYPES[kind]) for name, kind in layer.fields.items() if kind is not bytes
     }
     blobs = {name: values[name] for name, kind in layer.fields.items() if kind is bytes}
+    crs: str | None
     if needs_lon_lat(layer.grids):
         crs, shapes = _WGS_84, _project_to_lon_lat(layer)
     else:

@@ -14,6 +14,7 @@ from terrablink.imagery.grid import Grid
 _LATTICE_STEPS = 9
 _RADIUS_SLACK = 1.05  # an edge may bulge between the points of the lattice
 _MIN_OVERLAP = 1e-7  # of the smaller: grids that only share an edge do not overlap
+_PIXEL_DECIMALS = 4  # corners that meet must still do so after the way from one grid to another
 _SIZE_DIGITS = 2  # pixels of 10 m are of one size, wherever they lie in their zone
 
 
@@ -22,24 +23,38 @@ class _Ball(NamedTuple):
 
     centre: Array
     radius: float
+    body: float
+    """The rough radius of the globe in metres, which tells the Earth from Mars."""
+
+    def meets(self, other: "_Ball") -> bool:
+        is_near = np.linalg.norm(self.centre - other.centre) <= self.radius + other.radius
+        return bool(is_near) and self.body == other.body
 
 
 @lru_cache(maxsize=4096)
 def _enclose(grid: Grid) -> _Ball | None:
     """None for a grid that has no place on a globe."""
-    if grid.geod is None:
+    if (geod := grid.geod) is None:
         return None
     lon, lat = (np.radians(degrees).ravel() for degrees in grid.to_lon_lat(*grid.lattice(_LATTICE_STEPS)))
     points = np.c_[np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)]
     if not len(points := points[np.isfinite(points).all(axis=1)]):
         return None
     centre = points.mean(axis=0)
-    return _Ball(centre, _RADIUS_SLACK * float(np.linalg.norm(points - centre, axis=1).max()))
+    radius = _RADIUS_SLACK * float(np.linalg.norm(points - centre, axis=1).max())
+    return _Ball(centre, radius, body=round(geod.a, -5))
 
 
-def move_shapes(shapes_px: Array | shapely.Geometry, source: Grid, target: Grid) -> Array:
-    """From one grid's columns and rows to another's. Only corners are moved, so long edges need more of them first."""
-    return vectors.to_pixels(vectors.to_map(shapes_px, source), source.crs, target)
+def move_shapes(shapes_px: Array, source: Grid, target: Grid) -> Array:
+    """Shapes near another grid, in its columns and rows. Only corners are moved, so long edges need more first."""
+
+    def move(points: Array) -> Array:
+        return np.c_[target.to_pixel(*source.to_xy(*points.T), source.crs)].round(_PIXEL_DECIMALS)
+
+    moved = shapely.transform(shapes_px, move)
+    broken = ~shapely.is_valid(moved)
+    moved[broken] = shapely.make_valid(moved[broken], method="structure", keep_collapsed=False)
+    return moved
 
 
 def _move_area(area_px: shapely.Geometry, source: Grid, target: Grid) -> shapely.Geometry:
@@ -121,7 +136,7 @@ class Neighbours:
         if (own := _enclose(grid)) is None:
             return []
         found = (self._balls[at] for at in sorted(self._tree.query(_look_down_on(own))))
-        return [site for site, ball in found if np.linalg.norm(ball.centre - own.centre) <= ball.radius + own.radius]
+        return [site for site, ball in found if ball.meets(own)]
 
 
 def _look_down_on(ball: _Ball) -> shapely.Geometry:

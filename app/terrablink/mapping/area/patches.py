@@ -1,7 +1,7 @@
 """A map as polygons: one for each connected patch of one group with one first and one last date."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +23,6 @@ MAX_EDGE_PX = 64
 """A longer edge would bend in another projection."""
 
 _SEAM_PX = 0.75  # two grids' pixels may leave a gap of half a diagonal between them
-_PIXEL_DECIMALS = 4  # corners that meet must still do so after the way from one grid to another
 
 
 class TracedPatch(NamedTuple):
@@ -138,7 +137,7 @@ def join_across_sites(
         patch, grid = by_site[site][at], surveys[site].grid
         if not (others := [(by_site[name][number], surveys[name].grid) for name, number in parts.get((site, at), ())]):
             return patch
-        shapes = [patch.shape_px, *(_move_patches(part.shape_px, its_grid, grid) for part, its_grid in others)]
+        shapes = [patch.shape_px, *(_move_patches([part], its_grid, grid)[0] for part, its_grid in others)]
         area_m2 = patch.area_m2 + sum(part.area_m2 for part, _ in others)
         return patch._replace(shape_px=shapely.simplify(shapely.union_all(shapes), 0), area_m2=area_m2)
 
@@ -148,10 +147,15 @@ def join_across_sites(
     }
 
 
-def _move_patches(shapes_px: Array | shapely.Geometry, source: Grid, target: Grid) -> Array:
-    moved = move_shapes(shapely.segmentize(shapes_px, MAX_EDGE_PX), source, target)
-    rounded = shapely.transform(moved, lambda points: points.round(_PIXEL_DECIMALS))
-    return shapely.make_valid(rounded, method="structure", keep_collapsed=False)
+def _move_patches(patches: Sequence[TracedPatch], source: Grid, target: Grid) -> Array:
+    return move_shapes(shapely.segmentize([patch.shape_px for patch in patches], MAX_EDGE_PX), source, target)
+
+
+def _find_near(patches: Sequence[TracedPatch], grid: Grid, other: Grid) -> Array:
+    """The positions of the patches that may reach another grid."""
+    reach_px = _SEAM_PX * max(other.pixel_size / grid.pixel_size, 1)
+    tree = shapely.STRtree([patch.shape_px for patch in patches])
+    return tree.query(outline_grid(grid, other) or shapely.box(*grid.box.bounds), "dwithin", distance=reach_px)
 
 
 def _find_touching(
@@ -163,10 +167,10 @@ def _find_touching(
     grid, their_grid = survey.grid, their_survey.grid
     if rank_grid(grid) < rank_grid(their_grid):  # the coarser grid is the measure
         return [pair[::-1] for pair in _find_touching(theirs, their_survey, own, survey)]
-    near = np.flatnonzero(shapely.dwithin(outline_grid(grid, their_grid), [patch.shape_px for patch in own], _SEAM_PX))
-    if not len(near):
+    near, their_near = _find_near(own, grid, their_grid), _find_near(theirs, their_grid, grid)
+    if not (len(near) and len(their_near)):
         return []
-    tree = shapely.STRtree(_move_patches(np.array([patch.shape_px for patch in theirs], object), their_grid, grid))
+    tree = shapely.STRtree(_move_patches([theirs[number] for number in their_near], their_grid, grid))
     at, other = tree.query([own[number].shape_px for number in near], "dwithin", distance=_SEAM_PX)
     calendar, their_calendar = Calendar.of(survey.acquisitions), Calendar.of(their_survey.acquisitions)
 
@@ -175,4 +179,6 @@ def _find_touching(
         present = min(calendar.latest[one.first], their_calendar.latest[twin.first])
         return one.group == twin.group and absent < present
 
-    return [pair for pair in np.c_[near[at], other].tolist() if are_one_change(own[pair[0]], theirs[pair[1]])]
+    return [
+        pair for pair in np.c_[near[at], their_near[other]].tolist() if are_one_change(own[pair[0]], theirs[pair[1]])
+    ]

@@ -58,8 +58,9 @@ class Maps:
 
     def select(self, sites: str | Iterable[str]) -> "Maps":
         """The same maps, at some of the sites only."""
-        names = [sites] if isinstance(sites, str) else list(sites)
-        return replace(self, sites=self.sites.select(map(self._require_site, names or [""])))
+        if not (names := [sites] if isinstance(sites, str) else list(sites)):
+            raise Error("A map needs a site. Select at least one.")
+        return replace(self, sites=self.sites.select(map(self._require_site, names)))
 
     @property
     def is_empty(self) -> bool:

@@ -113,6 +113,7 @@ class _Sites:
         shared = shapely.union_all([outline_overlap(grid, other) for other in others])
         bare = [cue for cue in self._store.bare_cues(site) if cue.origin == "detected"]
         longest_px = np.array([cue.area_px for cue in bare])  # as a line of single pixels
+        shapely.prepare(shared)
         may_reach = shapely.dwithin(shared, shapely.points(peaks_px(bare, grid)), longest_px)
         near = list(compress(bare, may_reach))
         ceded_ids = self._find_ceded(site, near)
@@ -194,9 +195,10 @@ def _find_twins(own: _BorderCues, theirs: _BorderCues) -> list[list[int]]:
         return [pair[::-1] for pair in _find_twins(theirs, own)]  # both ways, the coarser grid is the measure
     params = cue_matching.PARAMS
     overlap = outline_overlap(own.grid, theirs.grid)
-    moved = shapely.make_valid(move_shapes(theirs.outlines, theirs.grid, own.grid), method="structure")
-    at, other = shapely.STRtree(moved).query(own.outlines, "intersects")
-    first, second = own.outlines[at], moved[other]
+    near = shapely.STRtree(theirs.outlines).query(outline_overlap(theirs.grid, own.grid))
+    moved = move_shapes(theirs.outlines[near], theirs.grid, own.grid)
+    at, among_near = shapely.STRtree(moved).query(own.outlines, "intersects")
+    first, second, other = own.outlines[at], moved[among_near], near[among_near]
 
     smaller_px = np.minimum(shapely.area(first), shapely.area(second))
     moved_peaks = move_shapes(shapely.points(theirs.peaks[other]), theirs.grid, own.grid)
