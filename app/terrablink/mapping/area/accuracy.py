@@ -125,11 +125,6 @@ class Estimate:
         return Area(round(low_px), low_m2), Area(round(high_px), high_m2)
 
     @property
-    def dates(self) -> tuple[int, int]:
-        """Those of its first site."""
-        return next(iter(self.dates_by_site.values()))
-
-    @property
     def all_dates(self) -> bool:
         return not self.partly_checked_sites
 

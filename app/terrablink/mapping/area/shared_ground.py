@@ -139,7 +139,7 @@ class Border:
         part = Box.around(outline_overlap(grid, self.grid)).intersect(box)
         if part.is_empty:
             return numbers
-        rows, cols = _locate_centres(grid, part, self.grid)
+        rows, cols = locate_centres(grid, part, self.grid)
         reach = Box(int(rows.min()), int(cols.min()), int(rows.max()) + 1, int(cols.max()) + 1)
         for block, starts, first in self._blocks:
             if not block.intersect(reach).is_empty:
@@ -162,7 +162,7 @@ def _concatenate_runs(source: MapSource, parts: Sequence[_SiteRuns]) -> _SiteRun
     return _SiteRuns(source.site, Calendar.of(acquisitions), tile, cover, drawn)
 
 
-def _locate_centres(grid: Grid, box: Box, other: Grid) -> tuple[Array, Array]:
+def locate_centres(grid: Grid, box: Box, other: Grid) -> tuple[Array, Array]:
     """The row and column of `other` that hold the centre of each pixel of a box; -1 where it has no place there."""
     (knot_rows, down), (knot_cols, across) = (place_knots(centres, _KNOT_SPACING_PX) for centres in box.centres())
     at_knots = other.to_pixel(*grid.to_xy(*np.meshgrid(knot_cols, knot_rows)), grid.crs)

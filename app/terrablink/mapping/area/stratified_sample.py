@@ -4,8 +4,9 @@ The six strata go by the map's confidence and span all sites. Each gets about Ne
 """
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import cv2
@@ -14,6 +15,8 @@ import numpy as np
 
 from terrablink.arrays import Array
 from terrablink.imagery.grid import Box, Grid
+from terrablink.mapping.area.neighbours import outline_overlap
+from terrablink.mapping.area.shared_ground import locate_centres
 from terrablink.mapping.class_map import ClassMap
 from terrablink.mapping.map_tiles import FULL_CONFIDENCE, MapTile, Runs
 from terrablink.mapping.periods import Period
@@ -88,6 +91,19 @@ class Population(msgspec.Struct, frozen=True):
                 mask[shared.slices_in(box)] = gap.unpack()[shared.slices_in(gap_box)]
         return mask
 
+    def project(self, grid: Grid, box: Box) -> Array:
+        """Which pixels of a box of a neighbouring site's grid have their centres in it."""
+        mask, overlap = np.zeros(box.shape, bool), outline_overlap(grid, self.grid)
+        if overlap.is_empty or (part := Box.around(overlap).intersect(box)).is_empty:
+            return mask
+        rows, cols = locate_centres(grid, part, self.grid)
+        inside = (rows >= 0) & (rows < self.grid.height) & (cols >= 0) & (cols < self.grid.width)
+        if inside.any():
+            rows, cols = rows[inside], cols[inside]
+            reach = Box(int(rows.min()), int(cols.min()), int(rows.max()) + 1, int(cols.max()) + 1)
+            mask[part.slices_in(box)][inside] = self.to_mask(self.grid, reach)[rows - reach.top, cols - reach.left]
+        return mask
+
 
 class SampleDesign(NamedTuple):
     """What is asked of each pixel: did an episode of a group begin in a period, and in none checked before it?"""
@@ -98,6 +114,8 @@ class SampleDesign(NamedTuple):
     """The start of the earliest of those periods, or else of its own."""
     already_sampled: tuple[Population, ...] = ()
     """Ground of which that has been asked before, and which is left out."""
+    mask_own: Callable[[Box, MapTile], Array] | None = None
+    """Where the site has neighbours: the pixels that are asked about here, and not there."""
 
     def is_mapped(self, tile: MapTile) -> Array:
         """The map's own answer."""
@@ -161,6 +179,8 @@ class Sampler:
         def sample_block(box: Box, tile: MapTile) -> tuple[Array, list[_Reservoir], Gap | None]:
             mapped = design.is_mapped(tile)
             in_population = (design.period.is_seen(tile.clear_dates) | mapped) & design.mask_unsampled(class_map, box)
+            if design.mask_own:
+                in_population &= design.mask_own(box, tile)
             stratum, areas_m2 = stratify(tile, mapped), class_map.areas.in_box(box).ravel()
             members = [np.flatnonzero((stratum == number) & in_population) for number in range(stratum_count)]
             rng = np.random.default_rng([self._seed + site, box.top, box.left])
@@ -246,8 +266,14 @@ class UnsampledGround(NamedTuple):
 def measure_unsampled(class_map: ClassMap, design: SampleDesign, progress: Progress = silent) -> UnsampledGround:
     def measure_block(runs: Runs) -> Array:
         seen = runs.decode(design.period.is_seen(runs.tile.clear_dates)) & design.mask_unsampled(class_map, runs.box)
+        if design.mask_own:
+            seen &= design.mask_own(runs.box, runs.tile.apply(partial(_decode_planes, runs)))
         mapped = seen & runs.decode(design.is_mapped(runs.tile))
         areas_m2 = class_map.areas.in_box(runs.box)
         return np.array([(np.count_nonzero(where), areas_m2.sum(where=where)) for where in (seen, mapped)])
 
     return UnsampledGround(*np.sum(list(class_map.map_runs(measure_block, progress, "Looking for new ground")), axis=0))
+
+
+def _decode_planes(runs: Runs, by_run: Array) -> Array:
+    return np.repeat(by_run, runs.lengths, axis=-1).reshape(*by_run.shape[:-1], *runs.box.shape)

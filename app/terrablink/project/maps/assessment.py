@@ -31,6 +31,7 @@ from terrablink.project.maps import logged_samples, sample_plans
 from terrablink.project.maps.group_maps import Maps
 from terrablink.project.maps.logged_samples import Chain, GroupAssessment, LoggedSample, SamplePart, SampleSpot
 from terrablink.project.maps.mapper import Mapper
+from terrablink.project.maps.mosaic import walk_sites
 from terrablink.project.maps.sample_plans import CheckedGround, Plan
 from terrablink.project.storage import fingerprints
 from terrablink.project.storage.records import Detection
@@ -80,9 +81,11 @@ def _draw_sample(maps: Maps, assessment: GroupAssessment, plan: Plan, count: int
     maps_digest, training_digest = maps.digest, maps.sites.training_digest
     _require_unchanged(maps, plan.sites)
     weights = weigh_sites([_get_areas(detections[site]).middle_pixel_m2 for site in plan.sites])
+    designs = {site: site_plan.design for site, site_plan in plan.sites.items()}
     sampler, populations = Sampler(count, int(seed, 16)), []
-    for (site, site_progress), weight in zip(sample_plans.share_progress(plan.sites, progress), weights, strict=True):
-        population = sampler.add_site(maps.at(site).class_map, plan.sites[site].design, weight, site_progress)
+    for (site, site_progress), weight in zip(walk_sites(list(plan.sites), progress), weights, strict=True):
+        design = sample_plans.share_ground(maps, site, designs, plan.earlier, site_progress)
+        population = sampler.add_site(maps.at(site).class_map, design, weight, site_progress)
         populations.append(population.limit(_MAX_POPULATION_BYTES // len(plan.sites)))
     if not (pixels := sampler.list_pixels()):
         raise Error("No ground was seen on these dates, so there is nothing to check. Add a clearer date.")
@@ -203,11 +206,9 @@ def _is_mapped(checked: CheckedGround, digest: str, sample: LoggedSample, number
 
 def _find_unsampled(checked: CheckedGround, digest: str, site: str) -> list[UnsampledGround]:
     """The ground of one site that has been seen since its parts were drawn."""
-    parts = checked.parts[site]
-    if all(part.stored.maps == digest for part in parts):
+    if all(part.stored.maps == digest for part in checked.parts[site]):
         return []
-    key = digest, checked.group, site, *(part.stored.round for part in parts)
-    return _unsampled_ground.get(key, partial(checked.find_unsampled, site))
+    return _unsampled_ground.get((digest, checked.group, site, checked.rounds), partial(checked.find_unsampled, site))
 
 
 def _make_reference(

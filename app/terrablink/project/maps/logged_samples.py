@@ -54,6 +54,11 @@ class SamplePart(NamedTuple):
     site: str
     stored: StoredSample
     dates: tuple[int, int]
+    round_number: int = 0
+    """Its round's place in a chain."""
+
+
+PartsBySite = dict[str, list[SamplePart]]
 
 
 class _Place(NamedTuple):
@@ -148,12 +153,12 @@ Round = list[LoggedSample]
 Chain = list[Round]
 
 
-def split_by_site(chain: Chain) -> dict[str, list[SamplePart]]:
+def split_by_site(chain: Chain) -> PartsBySite:
     """Each site's part in each round that has one, oldest first."""
     parts = defaultdict(list)
-    for sample, *_ in chain:
+    for number, (sample, *_) in enumerate(chain):
         for part in sample.parts:
-            parts[part.site].append(part)
+            parts[part.site].append(part._replace(round_number=number))
     return dict(parts)
 
 
