@@ -20,8 +20,8 @@ import terrablink
 from terrablink.imagery.grid import Box
 from terrablink.imagery.reader import Reader
 from terrablink.project import Area, SiteMaps, Total, creation
-from terrablink.ui.map.area_totals import TotalsRow, TotalsTable
-from terrablink.ui.map.teaching import choose_dates
+from terrablink.ui.map.pixel_focus import choose_dates
+from terrablink.ui.map.totals_table import TotalsRow, TotalsTable
 from terrablink.units import HECTARE, format_area
 
 SIZE = 128

@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QWidget
@@ -11,12 +11,15 @@ from terrablink.errors import Error
 from terrablink.progress import Progress
 from terrablink.project import Estimate, Project, SampleSpot, open_project
 from terrablink.ui.canvas.canvas import Canvas
-from terrablink.ui.map.teaching import ActiveGroup, PixelFocus
+from terrablink.ui.map.pixel_focus import PixelFocus, Place
+from terrablink.ui.map.teaching import ActiveGroup
 from terrablink.ui.models.display import CompareMode, DisplaySettings
 from terrablink.ui.models.session import NO_FLIGHT, Session
 from terrablink.ui.widgets import dialogs
 from terrablink.ui.workers import Worker, make_subprocess_task
 from terrablink.view.camera import Camera
+
+_SPOTS_AHEAD = 2
 
 
 class AccuracyAssessment(QObject):
@@ -112,8 +115,18 @@ def _draw_sample(
         project.sample(group, count, fresh=fresh, extend=extend, progress=progress)
 
 
+def _locate(spot: SampleSpot) -> Place:
+    return Place(spot.site, spot.x, spot.y, spot.dates)
+
+
+class _View(NamedTuple):
+    site: str
+    shown: DisplaySettings
+    camera: Camera
+
+
 class AccuracyCheck:
-    """Walks through the sample, with everything hidden that would give the map's answer away."""
+    """Walks through the sample from site to site, with everything hidden that would give the map's answer away."""
 
     def __init__(
         self,
@@ -133,10 +146,11 @@ class AccuracyCheck:
         self._focus = focus
         self._tasks = tasks
         self._mode: CompareMode = "side"
-        self._view_before: tuple[DisplaySettings, Camera] | None = None
+        self._view_before: _View | None = None
         assessment.changed.connect(self._ask_next)
         canvas.tool_changed.connect(self._end_for_tool)
         self._session.selection_changed.connect(self._end_for_cue)
+        self._session.site_changed.connect(self._end_for_site)
         self._display.loaded.connect(self._end)
 
     @property
@@ -164,7 +178,7 @@ class AccuracyCheck:
 
     def _start(self, *, fresh: bool, extend: bool = False) -> None:
         project = self._session.project
-        maps = self._session.maps
+        maps = self._session.all_maps
         if not (project and maps and self._active_group.group) or maps.is_empty:
             self._session.announced.emit("There is no map to check yet. Label a cue, or press Q and click a change.")
             return
@@ -183,12 +197,12 @@ class AccuracyCheck:
         if self._session.project is not project or self._display.project is not project or self.running:
             return
         self._session.poll()
-        if self._active_group.name != group:
+        if self._active_group.name != group or not (site := self._session.site):
             return
         self._canvas.use_tool(None)
         self._session.select(None, NO_FLIGHT)
         self._assessment.refresh()
-        self._view_before = self._display.shown, self._canvas.viewport.navigator.destination
+        self._view_before = _View(site.name, self._display.shown, self._canvas.viewport.navigator.destination)
         self._display.checking = True
         self._display.set(mode=self._mode)
         self._ask_next()
@@ -212,14 +226,16 @@ class AccuracyCheck:
     def _ask(self, spot: SampleSpot) -> None:
         if spot != self._assessment.asked:
             self._assessment.asked = spot
-            self._focus.show(spot.x, spot.y, self._compare, spot.dates)
+            self._focus.show(_locate(spot), self._compare)
+            upcoming = [one for one in self._assessment.waiting[: _SPOTS_AHEAD + 1] if one != spot]
+            self._focus.look_ahead(list(map(_locate, upcoming[:_SPOTS_AHEAD])), self._mode)
             self._assessment.asking.emit()
 
     def look_at(self, spot_id: str) -> None:
         """Fly to a spot on which analysts disagree."""
         if (project := self._session.project) and (found := project.sampled_spot(spot_id)):
             self._session.select(None, NO_FLIGHT)
-            self._focus.show(found[1].x, found[1].y, self._compare, found[1].dates)
+            self._focus.show(_locate(found[1]), self._compare)
 
     def _compare(self, before: int, after: int) -> None:
         if self._display.shown.mode != "single":
@@ -233,21 +249,29 @@ class AccuracyCheck:
 
     def stop(self) -> None:
         """End the check, and return to the view that it began from."""
-        if self.running and self._view_before:
-            shown, camera = self._view_before
+        if self.running and (view := self._view_before):
             self._end()
-            self._display.set(date=shown.date, other=shown.other, mode=shown.mode)
-            self._canvas.viewport.navigator.move(camera)
+            self._session.go_to_site(view.site)
+            self._display.set(date=view.shown.date, other=view.shown.other, mode=view.shown.mode)
+            viewport = self._canvas.viewport
+            viewport.visit(view.site, partial(viewport.navigator.move, view.camera))
 
     def _end(self) -> None:
         if self.running:
             self._assessment.asked = None
             self._focus.clear()
+            self._focus.look_ahead([], self._mode)
             self._display.checking = False
             self._display.set()
 
     def _end_for_tool(self) -> None:
         if self._canvas.tool not in (None, "measure"):
+            self._end()
+
+    def _end_for_site(self) -> None:
+        """The analyst has gone to another site than the spot's."""
+        spot, site = self._assessment.asked, self._session.site
+        if spot and site and site.name != spot.site:
             self._end()
 
     def _end_for_cue(self) -> None:

@@ -8,12 +8,15 @@ from PySide6.QtGui import QGuiApplication
 
 from terrablink.errors import Error
 from terrablink.export import write_totals
+from terrablink.formats.destination import name_site_files
+from terrablink.imagery.delivery.ignored_files import join_names
 from terrablink.progress import Progress
 from terrablink.project import Area, Totals, ZoneNames, list_zone_names, open_project
 from terrablink.ui.actions import Action, MenuEntry, Toolbar, can_map, checking, reviewing
 from terrablink.ui.canvas.sketch import Tool
-from terrablink.ui.map.area_totals import ZoneFile, build_totals_table
+from terrablink.ui.map.area_totals import ZoneFile
 from terrablink.ui.map.controller import MapController
+from terrablink.ui.map.totals_table import build_totals_table
 from terrablink.ui.widgets import dialogs
 from terrablink.ui.workers import make_subprocess_task
 from terrablink.units import HECTARE, PIXEL, SQUARE_METRE, Unit
@@ -21,6 +24,7 @@ from terrablink.units import HECTARE, PIXEL, SQUARE_METRE, Unit
 _RASTER_FILES = "Cloud-optimised GeoTIFF (*.tif *.tiff)"
 _POLYGON_FILES = "GeoPackage, GeoJSON or KMZ (*.gpkg *.geojson *.kmz)"
 _MIN_PIXEL_FOR_HECTARES_M2 = 25
+_THIS_SITE, _ALL_SITES = "this site", "all sites like it"
 
 
 def _parse_amount(text: str) -> float:
@@ -59,14 +63,21 @@ def _ask_least_patch(mapping: MapController) -> None:
 
 
 def _ask_pixel_size(mapping: MapController) -> None:
-    def answer(text: str, _: str) -> None:
-        if project := mapping.session.project:
-            project.set_pixel_size(_parse_amount(text) if text.strip() else None)
-            mapping.session.refresh_list()
+    project, site = mapping.session.project, mapping.session.site
+    if not (project and site):
+        return
 
-    size_m = mapping.session.project.site().pixel_size if mapping.session.project else None
+    def answer(text: str, where: str) -> None:
+        size_m = _parse_amount(text) if text.strip() else None
+        project.set_pixel_size(size_m, site=None if where == _ALL_SITES else site.name)
+        mapping.session.refresh_list()
+
+    others = [other for other in project.sites() if other != site and other.survey.grid.geod is None]
+    are_alike = all(other.pixel_size == site.pixel_size for other in others)
+    choices = [_ALL_SITES, _THIS_SITE] if are_alike else [_THIS_SITE, _ALL_SITES]
     prompt = "The side of one pixel on the ground, in metres. Leave it empty to measure in pixels."
-    dialogs.ask_text(mapping.window, "Pixel size", prompt, answer, f"{size_m:g}" if size_m else "")
+    now = f"{site.pixel_size:g}" if site.pixel_size else ""
+    dialogs.ask_text(mapping.window, "Pixel size", prompt, answer, now, choices if others else ())
 
 
 def _force_action(tool: Tool, text: str, tip: str, *, key: str) -> Action[MapController]:
@@ -195,7 +206,7 @@ CHECKING: list[MenuEntry[MapController]] = [
     Action(
         "check_extend",
         "Extend the check",
-        "Keep the answers so far, and check only the dates or the ground that have come since",
+        "Keep the answers so far, and check only the sites, dates or ground that have come since",
         run=lambda mapping: mapping.check.extend(),
         when=_can_extend,
     ),
@@ -233,23 +244,34 @@ def _save_totals(mapping: MapController) -> None:
         dialogs.ask_save(mapping.window, "Save the totals", "CSV (*.csv)", name, write)
 
 
-def _write_map(path: Path, target: Path, dates: bool, overwrite: bool, progress: Progress) -> None:
+def _write_map(path: Path, target: Path, dates: bool, overwrite: bool, progress: Progress) -> list[Path]:
     with open_project(path) as project:
-        project.maps().write(target, dates=dates, overwrite=overwrite, progress=progress)
+        return project.maps().write(target, dates=dates, overwrite=overwrite, progress=progress)
 
 
 def _export_map(mapping: MapController, title: str, kinds: str, ending: str, *, dates: bool) -> None:
     project = mapping.session.project
-    maps = mapping.session.maps
+    maps = mapping.session.all_maps
     if not (project and maps) or maps.is_empty:
         raise Error("There is no map to export yet. Label a cue, or press Q and click a change.")
 
-    def write(target: Path) -> None:
-        overwrite = target.exists()  # the dialog has asked
-        work = make_subprocess_task(partial(_write_map, project.path, target, dates, overwrite), "Exporting")
-        mapping.tasks.add(work, lambda _: mapping.session.announced.emit(f"Wrote {target.name}"))
+    def announce(files: list[Path]) -> None:
+        mapping.session.announced.emit(f"Wrote {join_names([file.name for file in files])}")
 
-    dialogs.ask_save(mapping.window, title, kinds, f"{project.path.stem} {ending}", write)
+    def write(target: Path, overwrite: bool) -> None:
+        work = make_subprocess_task(partial(_write_map, project.path, target, dates, overwrite), "Exporting")
+        mapping.tasks.add(work, announce)
+
+    def ask_to_replace(target: Path) -> None:
+        """The dialog has asked about the target, but not about the raster that each of several sites gets."""
+        files = name_site_files(target, list(maps.sites)).values() if kinds == _RASTER_FILES else [target]
+        if replaced := [file.name for file in files if file != target and file.exists()]:
+            question = f"Each site gets a file of its own. Replace {join_names(replaced)}?"
+            dialogs.confirm(mapping.window, question, "Replace", partial(write, target, True), risky=True)
+        else:
+            write(target, target in files and target.exists())
+
+    dialogs.ask_save(mapping.window, title, kinds, f"{project.path.stem} {ending}", ask_to_replace)
 
 
 def _has_totals(mapping: MapController) -> bool:
@@ -297,7 +319,7 @@ TOTALS: list[MenuEntry[MapController]] = [
     Action(
         "map_raster",
         "Export map as COG…",
-        "Write every group's map as one GeoTIFF, with colours and names",
+        "Write every group's map as one GeoTIFF for each site, with colours and names",
         run=lambda mapping: _export_map(mapping, "Export the map", _RASTER_FILES, "map.tif", dates=False),
         when=can_map,
     ),

@@ -1,4 +1,4 @@
-"""The map's areas, kept up to date in the background while something shows them, and laid out as a table."""
+"""The map's areas, kept up to date in the background while something shows them."""
 
 from contextlib import suppress
 from functools import partial
@@ -8,24 +8,23 @@ from typing import NamedTuple
 import msgspec
 from PySide6.QtCore import QObject, Signal
 
-from terrablink.errors import Error
-from terrablink.formats.text import escape_formula
+from terrablink.errors import Cancelled, Error
 from terrablink.imagery.addresses import Address
 from terrablink.progress import Progress
-from terrablink.project import Area, Maps, Project, SiteMaps, Total, Totals, home, open_project
+from terrablink.project import Area, Maps, Project, Totals, home, open_project
 from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.workers import Task, Worker, make_subprocess_task, make_timer
-from terrablink.units import Unit
+from terrablink.units import add_areas
 
-BREAKDOWNS = ("group", "year", "month", "date")
-BY_ZONE = "zone"
+BY_SITE, BY_ZONE = "site", "zone"
+ESTIMATING = "Estimating every site"
 
+_BREAKDOWNS = ("group", "year", "month", "date")
 _ZONES_MEMO = "zones"
 _POLL_MS = 30
 _ESTIMATE_DELAY_MS = 1500  # in a run of labels, the next cues need the cores and the memory
 _COUNT_DELAY_MS = 2000  # a count of a large scene is lost at the next training sample
-
-_UNKNOWN = "?"
+_MAX_QUICK_PIXELS = 1_000_000  # of the sites that are not on view. More are counted in another process.
 
 
 class ZoneFile(NamedTuple):
@@ -36,8 +35,21 @@ class ZoneFile(NamedTuple):
     field: str
 
 
+class _Count(NamedTuple):
+    tables: list[Totals]
+    refusal_of_zones: str = ""
+
+
+Areas = dict[str, Area]
+"""By group."""
+
+
 class AreaTotals(QObject):
-    """The area of each group. After a change it waits for the view, estimates, and then counts every pixel."""
+    """The area of each group, at each site and at all.
+
+    After a change it waits for the view, estimates the site on view, and then counts every pixel. Other sites are
+    read only while a panel shows them.
+    """
 
     changed = Signal()
     failed = Signal(str)
@@ -46,27 +58,36 @@ class AreaTotals(QObject):
         super().__init__(viewport)
         self._viewport = viewport
         self._session = viewport.session
-        self.by = BREAKDOWNS[0]
+        self.by = _BREAKDOWNS[0]
         self.zones: ZoneFile | None = None
-        self.areas: dict[str, Area] = {}
-        """By group. They stay until newer ones are known."""
+        self.site_areas: dict[str, Areas] = {}
+        self.areas: Areas = {}
+        """Of all sites. Both stay until newer ones are known."""
         self.exact = False
         self.counted = False
         """Whether `totals` are those of the map as it is now."""
+        self._estimated: dict[str, bool] = {}
+        """The sites that have been measured since the map changed, and whether exactly."""
         self._totals: dict[str, Totals] = {}
-        self._maps: SiteMaps | None = None
+        self._maps: Maps | None = None
         self._watched = False
         self._estimating = Worker(self)
         self.counting = Worker(self)
         self._awaiting_view = make_timer(self, self._start_when_drawn, _POLL_MS)
         self._estimate_delay = make_timer(self, self._estimate, _ESTIMATE_DELAY_MS, once=True)
-        self._count_delay = make_timer(self, self._count, _COUNT_DELAY_MS, once=True)
+        self._count_delay = make_timer(self, self._measure_all_sites, _COUNT_DELAY_MS, once=True)
         for worker in (self._estimating, self.counting):
             worker.failed.connect(self.failed)
         self._session.loaded.connect(self._reset)
         self._session.revised.connect(self._follow)
+        self._session.site_changed.connect(self._follow_site)
         self._session.selection_changed.connect(self._postpone)
         viewport.display.changed.connect(self._follow)
+
+    @property
+    def breakdowns(self) -> tuple[str, ...]:
+        """Besides that by zone."""
+        return (*_BREAKDOWNS, BY_SITE) if self._session.several_sites else _BREAKDOWNS
 
     @property
     def totals(self) -> Totals | None:
@@ -79,13 +100,20 @@ class AreaTotals(QObject):
 
     @property
     def area_texts(self) -> dict[str, str]:
-        """By group, for the legend."""
-        return {group: ("" if self.exact else "about ") + str(area) for group, area in self.areas.items()}
+        """Of the site on view, by group."""
+        site = self._session.site.name if self._session.site else ""
+        return _describe(self.site_areas.get(site, {}), exact=self.exact or self._estimated.get(site, False))
+
+    @property
+    def overall_texts(self) -> dict[str, str]:
+        return _describe(self.areas, exact=self.exact)
 
     def watch(self, watched: bool) -> None:
-        """Say whether a panel shows the totals. The map's key does whenever the map is on."""
+        """Say whether a panel shows the totals. The map's key shows the site on view whenever the map is on."""
         self._watched = watched
         self._follow()
+        if watched and self._maps and not (self.counted or self.busy):
+            self._measure_all_sites()
 
     def divide_by(self, breakdown: str) -> None:
         self.by = breakdown
@@ -103,23 +131,32 @@ class AreaTotals(QObject):
         self._restart()
 
     def _reset(self) -> None:
-        project = self._session.project
-        later = project.site().survey.acquisitions[1:] if project else ()
+        session = self._session
+        later = session.site.survey.acquisitions[1:] if session.site else ()
         years = {acquisition.when.year for acquisition in later if acquisition.when}
-        self.by = "year" if len(years) > 1 else "group"
-        self.zones = _load_zones(project) if project else None
+        self.by = BY_SITE if session.several_sites else "year" if len(years) > 1 else "group"
+        self.zones = _load_zones(session.project) if session.project else None
         self._maps = None
         self._restart()
 
     def _follow(self) -> None:
         if self._maps is None and not (self._watched or self._viewport.display.shown.map):
             return
-        maps = self._session.maps if self._watched or self._viewport.display.shown.map else None
+        maps = self._session.all_maps if self._watched or self._viewport.display.shown.map else None
+        if maps is self._maps:
+            return
         if maps and maps.is_empty:
             maps = None
         if maps != self._maps:
             self._maps = maps
             self._restart()
+
+    def _follow_site(self) -> None:
+        """A check hides the areas, and goes to another site with each answer."""
+        site, is_shown = self._session.site, not self._viewport.display.checking
+        if self._maps and site and is_shown and not (self.counted or site.name in self._estimated):
+            self._awaiting_view.start()
+        self.changed.emit()
 
     def _restart(self) -> None:
         self._estimating.cancel()
@@ -127,12 +164,12 @@ class AreaTotals(QObject):
         self._estimate_delay.stop()
         self._count_delay.stop()
         self.counted = False
+        self._estimated = {}
         if self._maps:
             self._awaiting_view.start()
         else:
             self._awaiting_view.stop()
-            self.areas = {}
-            self._totals = {}
+            self.areas, self.site_areas, self._totals = {}, {}, {}
         self.changed.emit()
 
     def _postpone(self) -> None:
@@ -142,47 +179,94 @@ class AreaTotals(QObject):
                 wait.start()
 
     def _start_when_drawn(self) -> None:
-        maps = self._maps
-        if not (maps and self._viewport.render_loop.map_sharp):
+        if not (self._maps and self._viewport.render_loop.map_sharp):
             return
         self._awaiting_view.stop()
-        if maps.quick_is_exact:
+        if self._is_quick:
             self._count()
-        elif self.areas and not (self._watched or self._viewport.display.teaching):
+        elif self.area_texts and not (self._watched or self._viewport.display.teaching):
             self.exact = False
             self._estimate_delay.start()
             self.changed.emit()
         else:
             self._estimate()
 
-    def _estimate(self) -> None:
-        if maps := self._maps:
-            self._estimating.start(lambda _: maps.quick_areas(), self._show_estimate)
+    @property
+    def _is_quick(self) -> bool:
+        """Whether every pixel of every site can be counted at once."""
+        maps, on_view = self._maps, self._session.maps
+        if not (maps and on_view and on_view.quick_is_exact):
+            return False
+        others = (one.survey.grid for site, one in maps.sites.detections.items() if site != on_view.site)
+        return sum(grid.width * grid.height for grid in others) <= _MAX_QUICK_PIXELS
 
-    def _show_estimate(self, areas: dict[str, Area]) -> None:
-        self.areas = areas
+    def _estimate(self) -> None:
+        """The site on view, unless its imagery is missing."""
+        if maps := self._session.maps:
+            show = partial(self._show_site_on_view, exact=maps.quick_is_exact)
+            self._estimating.start(lambda _: {maps.site: maps.quick_areas()}, show)
+        else:
+            self._show_site_on_view({}, exact=False)
+
+    def _show_site_on_view(self, areas: dict[str, Areas], *, exact: bool) -> None:
+        if not (self.counted or self.counting.busy):
+            self._count_delay.start()
+        self._show_estimates(areas, exact=exact)
+
+    def _show_estimates(self, areas: dict[str, Areas], *, exact: bool) -> None:
+        """The areas of all sites are the sum of the latest of each, once each has some."""
+        if self.counted or not self._maps:
+            return
+        self.site_areas = self.site_areas | areas
+        self._estimated = dict.fromkeys(areas, exact) | self._estimated
         self.exact = False
-        self._count_delay.start()
+        self.areas = {}
+        for group in self._maps.groups:
+            known = [one[group.name] for one in self.site_areas.values() if group.name in one]
+            if len(known) == len(self._maps.sites):
+                self.areas[group.name] = add_areas(known)
         self.changed.emit()
+
+    def _measure_all_sites(self) -> None:
+        """Several large sites take long to count, so they are all estimated first."""
+        project, several = self._session.project, self._session.several_sites
+        if not project or (several and not self._watched):
+            return
+        if several and (maps := self._session.maps) and not maps.quick_is_exact:
+            estimate = make_subprocess_task(partial(_estimate_sites_of_file, project.path), ESTIMATING)
+            self.counting.start(estimate, self._show_estimates_and_count)
+        else:
+            self._count()
+
+    def _show_estimates_and_count(self, areas: dict[str, Areas]) -> None:
+        self._count()
+        self._show_estimates(areas, exact=False)
 
     def _count(self) -> None:
         project = self._session.project
         assert project and self._maps
-        task: Task = partial(_count_totals, project.maps(refresh=False), self.zones)
-        if not self._maps.quick_is_exact:
+        task: Task = partial(_count_totals, self._maps, self.zones)
+        if not self._is_quick:
             task = make_subprocess_task(partial(_count_totals_of_file, project.path, self.zones), "Counting")
         self.counting.start(task, self._show_count)
 
-    def _show_count(self, counted: dict[str, Totals | str]) -> None:
-        self._totals = {breakdown: totals for breakdown, totals in counted.items() if isinstance(totals, Totals)}
-        self.areas = {row.group: Area(row.area_px, row.area_m2) for row in self._totals["group"].rows}
+    def _show_count(self, counted: _Count) -> None:
+        self._totals = {totals.by: totals for totals in counted.tables}
+        self.areas = {row.group: row.area for row in self._totals["group"].rows}
+        self.site_areas = {site: {} for site in self._totals[BY_SITE].parts}
+        for row in self._totals[BY_SITE].rows:
+            self.site_areas[row.part][row.group] = row.area
         self.exact = self.counted = True
-        if isinstance(refusal := counted.get(BY_ZONE), str):
+        if counted.refusal_of_zones:
             self.zones = None
             if self.by == BY_ZONE:
-                self.by = BREAKDOWNS[0]
-                self.failed.emit(refusal)
+                self.by = _BREAKDOWNS[0]
+                self.failed.emit(counted.refusal_of_zones)
         self.changed.emit()
+
+
+def _describe(areas: Areas, *, exact: bool) -> dict[str, str]:
+    return {group: ("" if exact else "about ") + str(area) for group, area in areas.items()}
 
 
 def _load_zones(project: Project) -> ZoneFile | None:
@@ -195,80 +279,31 @@ def _load_zones(project: Project) -> ZoneFile | None:
     return zones if available else None
 
 
-def _count_totals(maps: Maps, zones: ZoneFile | None, progress: Progress) -> dict[str, Totals | str]:
-    """The totals in every breakdown. A zones file that is refused gives the reason in place of its totals."""
-    counted: dict[str, Totals | str] = {
-        breakdown: maps.totals(breakdown, progress=progress) for breakdown in BREAKDOWNS
-    }
-    if zones:
-        try:
-            counted[BY_ZONE] = maps.totals(
-                zones.path, zone_field=zones.field or None, zone_layer=zones.layer, progress=progress
-            )
-        except Error as error:
-            counted[BY_ZONE] = str(error)
-    return counted
+def _count_totals(maps: Maps, zones: ZoneFile | None, progress: Progress) -> _Count:
+    """In every breakdown, from one walk over the sites."""
+    breakdowns = [*_BREAKDOWNS, BY_SITE]
+    if not zones:
+        return _Count(maps.tabulate(breakdowns, progress=progress))
+    try:
+        with_zones = [*breakdowns, zones.path]
+        return _Count(
+            maps.tabulate(with_zones, zone_field=zones.field or None, zone_layer=zones.layer, progress=progress)
+        )
+    except Cancelled:
+        raise
+    except Error as error:
+        return _Count(maps.tabulate(breakdowns, progress=progress), str(error))
 
 
-def _count_totals_of_file(path: Path, zones: ZoneFile | None, progress: Progress) -> dict[str, Totals | str]:
+def _count_totals_of_file(path: Path, zones: ZoneFile | None, progress: Progress) -> _Count:
     with open_project(path) as project:
         return _count_totals(project.maps(), zones, progress)
 
 
-class TotalsRow(NamedTuple):
-    name: str
-    totals: list[Total]
-    not_seen: Area
-
-
-class TotalsTable(NamedTuple):
-    """Totals for reading: a row for each part, a column for each group, and one for what was not seen."""
-
-    corner: str
-    columns: list[str]
-    lines: list[TotalsRow]
-    overall: list[TotalsRow]
-    """The line in which ground counts once, if the others are its parts."""
-    unit: Unit
-
-    def number(self, area: Area) -> str:
-        largest = max(total.area for line in (*self.lines, *self.overall) for total in line.totals)
-        return self.unit.format_number(area, like=max(largest, area))
-
-    def cells(self) -> list[list[str]]:
-        """The texts, headings first. What was not seen has a column only if there is any."""
-        lines = [*self.lines, *self.overall]
-        hidden = any(line.not_seen.px for line in lines)
-        headings = [f"{column} ({self.unit.symbol})" for column in (*self.columns, *["Not seen"] * hidden)]
-        rows = [
-            [
-                name,
-                *(_UNKNOWN if one.unknown else self.number(one.area) for one in totals),
-                *[self.number(not_seen)] * hidden,
-            ]
-            for name, totals, not_seen in lines
-        ]
-        return [[self.corner, *headings], *rows]
-
-    def to_tsv(self) -> str:
-        """Tab-separated text, with nothing that a spreadsheet would run or misread."""
-        headings, *lines = self.cells()
-        rows = [list(map(escape_formula, headings))]
-        rows += [[escape_formula(name), *(number.replace(",", "") for number in numbers)] for name, *numbers in lines]
-        return "".join("\t".join(row) + "\n" for row in rows)
-
-
-def build_totals_table(totals: Totals) -> TotalsTable:
-    """Lay totals out. Months and dates that were seen, and on which nothing was first present, are left out."""
-    if totals.by == "group":
-        return TotalsTable(
-            "Group", ["Area"], [TotalsRow(row.group, [row], row.not_seen) for row in totals.rows], [], totals.unit
-        )
-    by_part = zip(
-        totals.parts, zip(*map(totals.of_group, totals.groups), strict=True), totals.not_seen_by_part, strict=True
-    )
-    lines = [TotalsRow(part, list(rows), not_seen) for part, rows, not_seen in by_part]
-    if totals.by in ("month", "date"):
-        lines = [line for line in lines if line.not_seen.px or any(row.area_px for row in line.totals)]
-    overall = TotalsRow("Total", list(totals.overall), totals.not_seen)
-    return TotalsTable(totals.by.capitalize(), list(totals.groups), lines, [overall], totals.unit)
+def _estimate_sites_of_file(path: Path, progress: Progress) -> dict[str, Areas]:
+    with open_project(path) as project:
+        maps, site_areas = project.maps(), {}
+        for site, areas in maps.estimate_areas():
+            site_areas[site] = areas
+            progress(ESTIMATING, len(site_areas) / len(maps.sites))
+        return site_areas

@@ -4,7 +4,8 @@ from terrablink.imagery.clear_dates import find_latest_clear_date
 from terrablink.ui.map.accuracy_check import AccuracyAssessment, AccuracyCheck
 from terrablink.ui.map.area_totals import AreaTotals
 from terrablink.ui.map.panel import MapPanel
-from terrablink.ui.map.teaching import ActiveGroup, PixelFocus, TeachingTools
+from terrablink.ui.map.pixel_focus import PixelFocus
+from terrablink.ui.map.teaching import ActiveGroup, TeachingTools
 from terrablink.ui.widgets.controls import HintBar
 from terrablink.ui.workers import Worker
 from terrablink.ui.workspace import Controller, Workspace
@@ -20,7 +21,7 @@ class MapController(Controller):
         self.active_group = ActiveGroup(self.session)
         self.area_totals = AreaTotals(self.viewport)
         self.assessment = AccuracyAssessment(self.session, self.active_group)
-        self.panel = MapPanel(self.display, self.active_group, self.area_totals, self.assessment, workspace.actions)
+        self.panel = MapPanel(self.viewport, self.active_group, self.area_totals, self.assessment, workspace.actions)
         self.hint = HintBar(_HINT, "Show the map")
         self._focus = PixelFocus(self.canvas)
         self.teaching = TeachingTools(self.window, self.canvas, self.active_group, self._focus)
@@ -37,7 +38,7 @@ class MapController(Controller):
         self.assessment.changed.connect(self.changed)
         self.hint.followed.connect(self.show_whole_map)
         self._date_finder.failed.connect(self.viewport.failed)
-        self.display.loaded.connect(self._date_finder.cancel)
+        self.display.survey_changed.connect(self._date_finder.cancel)
         self.display.changed.connect(self._follow_display)
         self.session.loaded.connect(self._reset_hint)
         self.session.revised.connect(self._offer_hint)
@@ -58,7 +59,8 @@ class MapController(Controller):
         self._date_finder.start(lambda _: find_latest_clear_date(scene.textures.reader), self.display.go_to)
 
     def _show_areas_in_legend(self) -> None:
-        self.canvas.show_group_areas(self.area_totals.area_texts)
+        where = " here" if self.session.several_sites else ""
+        self.canvas.show_group_areas({group: text + where for group, text in self.area_totals.area_texts.items()})
 
     def _reset_hint(self) -> None:
         self.hint.hide()

@@ -1,37 +1,24 @@
 """The Map tab, and its four steps: teach, totals, the accuracy check and export."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QHideEvent, QShowEvent
-from PySide6.QtWidgets import (
-    QAbstractItemView,
-    QHeaderView,
-    QSlider,
-    QTableWidget,
-    QTableWidgetItem,
-    QVBoxLayout,
-    QWidget,
-)
+from PySide6.QtWidgets import QSlider, QVBoxLayout, QWidget
 
-from terrablink.imagery.acquisitions import Acquisition
-from terrablink.project import Area, Estimate, SampleSpot, Totals
+from terrablink.imagery.delivery.ignored_files import join_names
+from terrablink.project import Estimate, Project, SampleSpot
 from terrablink.ui.map.accuracy_check import AccuracyAssessment
-from terrablink.ui.map.area_totals import BREAKDOWNS, BY_ZONE, AreaTotals, TotalsTable, build_totals_table
+from terrablink.ui.map.area_totals import AreaTotals
 from terrablink.ui.map.teaching import ActiveGroup
+from terrablink.ui.map.totals_section import TotalsSection
 from terrablink.ui.models.display import Display
+from terrablink.ui.models.session import Session
+from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.widgets import controls
-from terrablink.ui.widgets.plots import Bar, BarChart
-from terrablink.ui.widgets.theme import QUIET
 from terrablink.units import choose_unit, format_share_range
 
 _MIN_OPACITY_PERCENT = 10
-
-_CHART_PX = 96
-_LINE_PX = 18
-_MAX_LINES = 8
-_MAX_COLUMN_PX = 130
-_COLUMNS_THAT_FIT = 3
 
 _INVITATION = "Answer yes or no at random spots, and get the true area with its 95% interval."
 _GUIDE = (
@@ -39,6 +26,7 @@ _GUIDE = (
     "Ctrl+Z takes an answer back. Esc stops, and you can go on later."
 )
 _LOOK_AGAIN = "One answer alone would carry much of the area. Look at its spot again, and the figure follows."
+_LEARN_APART = "This site's bands cannot be compared with those of {sites}, so they learn apart. Teach there too."
 _TAUGHT_SINCE = "The map was taught after this sample was drawn. The area holds, but the accuracies may flatter it."
 
 
@@ -47,17 +35,18 @@ class MapPanel(QWidget):
 
     def __init__(
         self,
-        display: Display,
+        viewport: Viewport,
         active_group: ActiveGroup,
         area_totals: AreaTotals,
         assessment: AccuracyAssessment,
         actions: Mapping[str, QAction],
     ) -> None:
         super().__init__()
+        session, display = viewport.session, viewport.display
         self._display = display
         self._watchers = area_totals, assessment
-        self.teaching = TeachSection(display, active_group, actions)
-        self.totals = TotalsSection(active_group, area_totals, actions)
+        self.teaching = TeachSection(session, display, active_group, actions)
+        self.totals = TotalsSection(session, active_group, area_totals, actions)
         self.check = CheckSection(display, active_group, assessment, actions)
         self._exporting = QWidget()
         exports = controls.make_action_row(
@@ -88,8 +77,11 @@ class MapPanel(QWidget):
 class TeachSection(QWidget):
     """The group to teach, the tools that teach it, and the map's opacity."""
 
-    def __init__(self, display: Display, active_group: ActiveGroup, actions: Mapping[str, QAction]) -> None:
+    def __init__(
+        self, session: Session, display: Display, active_group: ActiveGroup, actions: Mapping[str, QAction]
+    ) -> None:
         super().__init__()
+        self._session = session
         self._display = display
         self._active_group = active_group
         self._listed: object = None
@@ -106,6 +98,7 @@ class TeachSection(QWidget):
         )
         self._follow_display()
         self.opacity.valueChanged.connect(self._set_opacity)
+        self.apart = controls.make_label(role="quiet", wrap=True)
         picking = controls.make_row(controls.make_label("1  Teach", role="heading"), self.group)
         picking.addWidget(controls.make_action_button(actions["new_map_group"], "New…"))
         picking.setStretchFactor(self.group, 1)
@@ -117,10 +110,22 @@ class TeachSection(QWidget):
                     actions, {"force_in": "Force in", "force_out": "Force out", "least_patch": "Least patch…"}
                 ),
                 controls.make_row(controls.make_action_button(actions["map"], "Show map (W)"), self.opacity),
+                self.apart,
             )
         )
         active_group.changed.connect(self._fill)
         display.changed.connect(self._follow_display)
+        for signal in (session.loaded, session.site_changed):
+            signal.connect(self._name_sites_apart)
+        self._name_sites_apart()
+
+    def _name_sites_apart(self) -> None:
+        """Those that learn nothing from a click at the site on view."""
+        site, project = self._session.site, self._session.project
+        families = project.band_groups() if project else ()
+        if apart := [name for family in families if site and site.name not in family for name in family]:
+            self.apart.setText(_LEARN_APART.format(sites=join_names(apart)))
+        self.apart.setVisible(bool(apart))
 
     def _fill(self) -> None:
         active_group = self._active_group
@@ -141,108 +146,6 @@ class TeachSection(QWidget):
 
     def _follow_display(self) -> None:
         self.opacity.setValue(round(100 * self._display.shown.map_opacity))
-
-
-class TotalsSection(QWidget):
-    """The map's areas as a chart and a table."""
-
-    def __init__(self, active_group: ActiveGroup, area_totals: AreaTotals, actions: Mapping[str, QAction]) -> None:
-        super().__init__()
-        self._active_group = active_group
-        self._area_totals = area_totals
-        self._ask_zones = actions["zones"]
-        self._filled_from: Totals | None = None
-        self.by = controls.make_combo_box("How the totals are divided", self._pick)
-        self.by.addItems([*(f"By {breakdown}" for breakdown in BREAKDOWNS), "By zone…"])
-        self.chart = BarChart(_CHART_PX)
-        self.table = _make_table()
-        self.note = controls.make_label(role="quiet", wrap=True)
-        heading = controls.make_row(controls.make_label("2  Totals", role="heading"), self.by)
-        heading.addLayout(controls.make_action_row(actions, {"copy_totals": "Copy", "save_totals": "Save…"}))
-        heading.setStretchFactor(self.by, 1)
-        self.setLayout(controls.make_column(heading, self.chart, self.table, self.note))
-        area_totals.changed.connect(self._show)
-        area_totals.counting.progressed.connect(self._show_progress)
-        self._show()
-
-    def _pick(self, at: int) -> None:
-        if at < len(BREAKDOWNS):
-            self._area_totals.divide_by(BREAKDOWNS[at])
-        elif self._area_totals.zones and self._area_totals.by != BY_ZONE:
-            self._area_totals.divide_by(BY_ZONE)
-        else:
-            self._show()
-            self._ask_zones.trigger()
-
-    def _show(self) -> None:
-        area_totals = self._area_totals
-        totals = area_totals.totals
-        self.by.setCurrentIndex((*BREAKDOWNS, BY_ZONE).index(area_totals.by))
-        self.note.setText(self._note_text())
-        self.table.setEnabled(area_totals.counted)
-        for widget in (self.chart, self.table):
-            widget.setVisible(totals is not None)
-        if totals and totals is not self._filled_from:
-            table = build_totals_table(totals)
-            self._fill_table(table)
-            self.chart.plot(self._build_bars(table, totals))
-        self._filled_from = totals
-
-    def _note_text(self) -> str:
-        area_totals = self._area_totals
-        if area_totals.counted and (totals := area_totals.totals):
-            seen, not_seen = map(totals.unit.format, (totals.seen, totals.not_seen))
-            text = f"Seen: {seen}. Not seen: {not_seen}." if totals.not_seen.px else f"All {seen} were seen."
-            return text + " Some ground is in several lines, and counts once in the total." * totals.repeats_ground
-        return "Counting…" if area_totals.busy else "Label a cue or teach a spot, and its group gets a map and an area."
-
-    def _show_progress(self, _: str, fraction: float) -> None:
-        if self._area_totals.counting.busy and not self._area_totals.exact:
-            self.note.setText(f"Counting every pixel… {fraction:.0%}")
-
-    def _fill_table(self, table: TotalsTable) -> None:
-        headings, *lines = table.cells()
-        self.table.setRowCount(len(lines))
-        self.table.setColumnCount(len(headings))
-        for column, heading in enumerate(headings):
-            self.table.setHorizontalHeaderItem(column, _make_item(heading, column))
-            for row, line in enumerate(lines):
-                self.table.setItem(row, column, _make_item(line[column], column))
-        scroll_bar_lines = len(headings) > _COLUMNS_THAT_FIT
-        lines_px = _LINE_PX * (min(len(lines), _MAX_LINES) + scroll_bar_lines)
-        self.table.setFixedHeight(self.table.horizontalHeader().sizeHint().height() + lines_px + 2)
-
-    def _build_bars(self, table: TotalsTable, totals: Totals) -> list[Bar]:
-        colours = {group.name: group.colour for group in self._active_group.groups}
-        bars = []
-        for name, rows, _ in table.lines:
-            parts = [(table.unit.convert(row.area), colours.get(row.group, QUIET.name())) for row in rows]
-            whole = Area(sum(row.area_px for row in rows), sum(row.area_m2 or 0 for row in rows))
-            bars.append(Bar(name, "not seen" if all(row.unknown for row in rows) else table.number(whole), parts))
-        return bars
-
-
-def _make_table() -> QTableWidget:
-    table = controls.configure(QTableWidget(), showGrid=False, wordWrap=False, focusPolicy=Qt.FocusPolicy.NoFocus)
-    table.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
-    table.setSelectionMode(QAbstractItemView.SelectionMode.NoSelection)
-    table.verticalHeader().hide()
-    table.verticalHeader().setMinimumSectionSize(_LINE_PX)
-    table.verticalHeader().setDefaultSectionSize(_LINE_PX)
-    header = table.horizontalHeader()
-    header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
-    header.setMaximumSectionSize(_MAX_COLUMN_PX)
-    header.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-    header.setStretchLastSection(True)
-    return table
-
-
-def _make_item(text: str, column: int) -> QTableWidgetItem:
-    item = QTableWidgetItem(text)
-    side = Qt.AlignmentFlag.AlignRight if column else Qt.AlignmentFlag.AlignLeft
-    item.setTextAlignment(side | Qt.AlignmentFlag.AlignVCenter)
-    item.setToolTip(controls.escape_tooltip(text))
-    return item
 
 
 class CheckSection(QWidget):
@@ -287,12 +190,12 @@ class CheckSection(QWidget):
         assessment = self._assessment
         estimate = assessment.estimate
         checking = self._display.checking
-        acquisitions = self._display.project.site().survey.acquisitions if self._display.project else ()
+        project = self._display.project
         self._asking.setVisible(checking)
-        if (spot := assessment.asked) and acquisitions:
-            self.question.setText(_question_text(spot, assessment.checked + 1, self._active_group.name, acquisitions))
+        if (spot := assessment.asked) and project:
+            self.question.setText(_question_text(spot, assessment.checked + 1, self._active_group.name, project))
         self.toggle.setText("Stop" if checking else "Go on checking" if assessment.checked else "Check this map")
-        given = estimate if estimate and not estimate.to_confirm and acquisitions else None
+        given = estimate if estimate and not estimate.to_confirm and project else None
         self.area.setText(_area_line(given) if given else "")
         if given:
             self.details.setText(_accuracy_lines(given))
@@ -300,7 +203,7 @@ class CheckSection(QWidget):
             self.details.setText(_LOOK_AGAIN)
         else:
             self.details.setText(assessment.obstacle or _INVITATION)
-        self.warning.setText(_warning_text(given, acquisitions) if given else "")
+        self.warning.setText(_warning_text(given, project) if given and project else "")
         self.extend.setVisible(bool(given and not given.whole and not checking))
         for label in (self.area, self.warning):
             label.setVisible(bool(label.text()))
@@ -321,22 +224,33 @@ def _accuracy_lines(estimate: Estimate) -> str:
     return f"From {estimate.checked:,} spots{undecided}. User's accuracy {users}, producer's {producers}."
 
 
-def _warning_text(estimate: Estimate, acquisitions: Sequence[Acquisition]) -> str:
+def _warning_text(estimate: Estimate, project: Project) -> str:
     text = []
-    if not estimate.all_dates:
-        text.append(
-            f"This is for {acquisitions[estimate.dates[0]].title} to {acquisitions[estimate.dates[1]].title} only."
-        )
+    if estimate.unchecked_sites:
+        text.append(f"This leaves out {join_names(estimate.unchecked_sites)}.")
+    if len(estimate.partly_checked_sites) > 1:
+        text.append(f"This is for only some of the dates of {join_names(estimate.partly_checked_sites)}.")
+    elif estimate.partly_checked_sites:
+        (site,) = estimate.partly_checked_sites
+        since, until = _title_dates(project, site, estimate.dates_by_site[site])
+        opening = f"At {site} this" if len(project.sites()) > 1 else "This"
+        text.append(f"{opening} is for {since} to {until} only.")
     if estimate.unchecked.px:
         text.append(f"{estimate.unchecked} have been seen since the sample was drawn, and widen the interval.")
     return " ".join(text or [_TAUGHT_SINCE] * estimate.taught_since)
 
 
-def _question_text(spot: SampleSpot, number: int, group: str, acquisitions: Sequence[Acquisition]) -> str:
+def _title_dates(project: Project, site: str, dates: tuple[int, int]) -> list[str]:
+    return [project.site(site).survey.acquisitions[at].title for at in dates]
+
+
+def _question_text(spot: SampleSpot, number: int, group: str, project: Project) -> str:
     opening = "Look again" if spot.answered else f"Spot {number:,}"
-    since, until = (acquisitions[at].title for at in spot.dates)
+    if len(project.sites()) > 1:
+        opening += f", at {spot.site}"
+    since, until = _title_dates(project, spot.site, spot.dates)
     if spot.dates[0]:
         return f"{opening}: did it first become {group} after {since}, and by {until}?"
-    if len(acquisitions) == 2:
+    if len(project.site(spot.site).survey.acquisitions) == 2:
         return f"{opening}: is it {group}?"
     return f"{opening}: did it become {group} at any time up to {until}?"

@@ -1,6 +1,6 @@
 """Teaching a map: the active group, the clicks, strokes and polygons that train it, and where it is least sure."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -9,22 +9,14 @@ from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QWidget
 
 from terrablink.arrays import Array
-from terrablink.change.series.dating import is_long
 from terrablink.errors import Error
-from terrablink.imagery.clear_dates import find_clearest_pair
-from terrablink.imagery.grid import Box
-from terrablink.imagery.reader import Reader
-from terrablink.project import Group, Moment, Project, SiteMaps, clean_name
+from terrablink.project import Group, Moment, Project, Site, clean_name
 from terrablink.ui.canvas.canvas import Canvas
 from terrablink.ui.canvas.sketch import MAP_TOOLS
+from terrablink.ui.map.pixel_focus import PixelFocus, Place
 from terrablink.ui.models.session import NO_FLIGHT, Session
 from terrablink.ui.widgets import dialogs
 from terrablink.ui.workers import Worker
-
-DateIndexes = tuple[int, int]
-
-_SPAN_PX = 56
-_FLIGHT_S = 0.25
 
 _MAX_UNCERTAIN_PLACES = 12  # that the key goes through while nothing is taught
 
@@ -79,54 +71,8 @@ class ActiveGroup(QObject):
         self.changed.emit()
 
 
-class PixelFocus:
-    """Flies to one pixel that the analyst is asked about, on the two dates that show it best."""
-
-    def __init__(self, canvas: Canvas) -> None:
-        self._canvas = canvas
-        self._viewport = canvas.viewport
-        self.worker = Worker(canvas)
-        self.worker.failed.connect(self._viewport.failed)
-        canvas.session.loaded.connect(self.clear)
-
-    @property
-    def arrived(self) -> bool:
-        return self._canvas.target is not None and not self._viewport.navigator.flying
-
-    def clear(self) -> None:
-        self.worker.cancel()
-        self._canvas.target = None
-        self._canvas.update()
-
-    def show(self, x: float, y: float, compare: Callable[[int, int], object], dates: DateIndexes | None = None) -> None:
-        """Fly to a map position whose change lies within `dates`. `compare` is called with the two dates to show."""
-        self.clear()
-        maps = self._canvas.session.maps
-        if maps and (scene := self._viewport.scene):
-            col, row = map(int, maps.survey.grid.to_pixel(x, y))
-            spot = Box(row, col, row + 1, col + 1)
-            reader = scene.textures.reader
-            self.worker.start(
-                lambda _: choose_dates(maps, reader, spot, dates), partial(self._fly, col + 0.5, row + 0.5, compare)
-            )
-
-    def _fly(self, col: float, row: float, compare: Callable[[int, int], object], dates: tuple[int, int]) -> None:
-        compare(*dates)
-        self._canvas.target = np.array([col, row])
-        self._viewport.navigator.go_to(col, row, _SPAN_PX, _FLIGHT_S)
-
-
-def choose_dates(maps: SiteMaps, reader: Reader, spot: Box, within: DateIndexes | None) -> DateIndexes:
-    """The two dates that show a pixel's change best. In a long series, the later may be any on which it lasts.
-
-    Every pixel has a date of strongest change, mapped or not, so the choice gives no answer of a check away.
-    """
-    first, last = maps.find_change_dates(spot.top, spot.left, within)
-    return find_clearest_pair(reader, spot, first, last if is_long(reader.times) else first)
-
-
 class TeachingTools:
-    """Stores what is drawn with the teach and force tools as training samples of the active group."""
+    """Stores what the teach and force tools draw at the site on view, as training samples of the active group."""
 
     def __init__(self, window: QWidget, canvas: Canvas, active_group: ActiveGroup, focus: PixelFocus) -> None:
         self._window = window
@@ -182,7 +128,7 @@ class TeachingTools:
             return
         group = self._active_group.name if positive else None
         on = self._date_shown() if positive or self._is_mapped_on_the_date_shown(path_px[0]) else None
-        if self._session.teach(partial(_teach, path_px, group, on)):
+        if (site := self._display.site) and self._session.teach(partial(_teach, site, path_px, group, on)):
             self._focus.clear()
 
     def _force_polygon(self, shape_px: shapely.Geometry, inside: bool) -> None:
@@ -190,21 +136,17 @@ class TeachingTools:
             self.ask_group(partial(self._force_polygon, shape_px, inside))
             return
         group = self._active_group.name if inside else None
-
         on = self._date_shown() if inside else None
-
-        def force(project: Project) -> None:
-            outline = shapely.transform(shape_px, lambda points: np.c_[project.site().survey.grid.to_xy(*points.T)])
-            project.force(outline, group, on=on)
-
-        self._session.teach(force, f"Forced that ground into {group}" if group else "Forced that ground out of the map")
+        said = f"Forced that ground into {group}" if group else "Forced that ground out of the map"
+        if site := self._display.site:
+            self._session.teach(partial(_force, site, shape_px, group, on), said)
 
     def _date_shown(self) -> Moment | None:
         """The date on screen, which says which change a training sample is about. The first date shows none."""
-        project = self._session.project
-        if project is None or not 0 < self._display.latest_date < len(project.site().survey.acquisitions):
+        site = self._display.site
+        if site is None or not 0 < self._display.latest_date < len(site.survey.acquisitions):
             return None
-        acquisition = project.site().survey.acquisitions[self._display.latest_date]
+        acquisition = site.survey.acquisitions[self._display.latest_date]
         return acquisition.when or acquisition.name
 
     def _is_mapped_on_the_date_shown(self, point_px: Array) -> bool:
@@ -225,30 +167,35 @@ class TeachingTools:
         self.worker.cancel()
 
     def go_to_least_sure(self) -> None:
-        """Fly to where the classifier is least sure. Until it is taught, each call goes to the next such place."""
-        maps = self._session.maps
+        """Fly to where the maps are least sure, at any site. Until they are taught, each call goes to the next."""
+        maps = self._session.all_maps
         if not maps or maps.is_empty:
             self._session.announced.emit("There is no map yet. Label a cue, or press Q and click a change.")
             return
         self.select_tool()
         count = self._uncertain_visited % _MAX_UNCERTAIN_PLACES + 1
         self._uncertain_visited += 1
-        self.worker.start(lambda _: maps.find_least_sure(count), self._show_uncertain)
+        self.worker.start(lambda progress: maps.sites.find_least_sure(count, progress=progress), self._show_uncertain)
 
-    def _show_uncertain(self, places: list[tuple[float, float]]) -> None:
+    def _show_uncertain(self, places: Sequence[tuple[str, float, float]]) -> None:
         if places:
             self._session.select(None, NO_FLIGHT)
-            self._focus.show(*places[-1], self._display.show_pair)
+            self._focus.show(Place(*places[-1]), self._display.show_pair)
         else:
             self._session.announced.emit("No ground was seen, so there is nowhere to teach.")
 
 
-def _teach(path_px: Array, group: str | None, on: Moment | None, project: Project) -> None:
-    grid = project.site().survey.grid
+def _teach(site: Site, path_px: Array, group: str | None, on: Moment | None, project: Project) -> None:
+    grid = site.survey.grid
     places = list(zip(*grid.to_xy(*path_px.T), strict=True))
     if len(places) > 1:
-        project.teach_stroke(places, group, on=on)
+        project.teach_stroke(places, group, on=on, site=site.name)
     elif grid.holds(*path_px[0]):
-        project.teach(*places[0], group, on=on)
+        project.teach(*places[0], group, on=on, site=site.name)
     else:
         raise Error("That spot is off the imagery. Click on the image.")
+
+
+def _force(site: Site, shape_px: shapely.Geometry, group: str | None, on: Moment | None, project: Project) -> None:
+    outline = shapely.transform(shape_px, lambda points: np.c_[site.survey.grid.to_xy(*points.T)])
+    project.force(outline, group, on=on, site=site.name)
