@@ -67,6 +67,13 @@ def test_a_folder_that_is_named_with_a_date_keeps_its_whole_name(tmp_path):
     assert [place.name for place in find_places([tmp_path])] == ["fire_2022-08-01", "flood_2023-05-01"]
 
 
+@pytest.mark.parametrize("names", [["B1", "B2"], ["2001", "2002"]])
+def test_folders_that_read_like_bands_or_years_name_their_places_too(tmp_path, names):
+    for name, place in zip(names, PLACES.values(), strict=False):
+        write(tmp_path / name, "{}.tif", place)
+    assert [place.name for place in find_places([tmp_path])] == names
+
+
 def write_sentinel_2(folder, tile, place, days=DAYS):
     """A zipped product for each day."""
     archives = []

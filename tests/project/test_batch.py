@@ -16,6 +16,7 @@ from terrablink import Cancelled, Error
 from terrablink.change import detect
 from terrablink.project.batch import site_task
 from terrablink.project.batch.site_writer import read_detections
+from terrablink.project.watch import arrivals
 
 NAMES = ["mexico", "norway", "zambia"]
 LATER = ("2024-09-01",)
@@ -120,6 +121,17 @@ def test_a_site_that_fails_is_named_remembered_and_alone_tried_again(tmp_path, f
     assert run_detection(tmp_path / "in", path) == [damaged]
     with terrablink.open(path) as project:
         assert (sorted(count_dates(project)), project.notices()) == (NAMES, [])
+
+
+def test_a_failed_site_that_is_detected_by_itself_joins_the_only_other(tmp_path, path):
+    files = regions.save_countries(tmp_path / "in", ["mexico", "norway"])
+    whole = files["norway"][1].read_bytes()
+    files["norway"][1].write_bytes(whole[:40_000])
+    with pytest.raises(Error, match="1 of 2 sites failed"):
+        terrablink.detect(tmp_path / "in", path)
+    files["norway"][1].write_bytes(whole)
+    with terrablink.detect(tmp_path / "in/norway", path) as project:
+        assert (list(count_dates(project)), project.unfinished_sites()) == (["mexico", "norway"], {})
 
 
 def test_an_unexpected_failure_in_scoring_holds_up_no_other_site(tmp_path, files, path, monkeypatch):
@@ -241,11 +253,20 @@ def test_an_area_drops_the_sites_outside_it(tmp_path, files, path, by_name):
     with terrablink.detect(files if by_name else tmp_path / "in", path, aoi=area) as project:
         assert (list(count_dates(project)), project.unfinished_sites()) == (["zambia"], {})
         assert project.site().survey.grid.width < regions.SIZE
+    assert not terrablink.update(path).sites
     shutil.rmtree(tmp_path / "in/zambia")
     del files["zambia"]
     with pytest.raises(Error, match=r"area\.geojson holds no polygon that overlaps any of the sites"):
         terrablink.detect(files if by_name else tmp_path / "in", tmp_path / "none.blink", aoi=area)
     assert not (tmp_path / "none.blink").exists()
+
+
+def test_files_that_were_not_chosen_from_a_shared_folder_stay_ignored(tmp_path, files, path, monkeypatch):
+    monkeypatch.setattr(arrivals, "QUIET_S", 0)
+    flat = {name: [file.rename(tmp_path / "in" / f"{name}_{file.name}") for file in its] for name, its in files.items()}
+    terrablink.detect({name: flat[name] for name in ("mexico", "zambia")}, path).close()
+    save_later_date(tmp_path / "in", "zambia")
+    assert list(terrablink.update(path).sites) == ["zambia"]
 
 
 def test_each_site_takes_the_tiles_of_a_dem_that_lie_under_it(tmp_path, files, path):
@@ -283,10 +304,7 @@ def test_saved_groups_are_checked_first_and_applied_last(tmp_path, files, path):
     with pytest.raises(Error, match="not a file of saved groups"):
         terrablink.detect(tmp_path / "in", path, groups=files["mexico"][0])
     assert not path.exists()
-    assert (
-        scenes.command("detect", tmp_path / "in/zambia", "-o", path, "--groups", tmp_path / "groups.json").returncode
-        == 0
-    )
+    assert scenes.command("detect", tmp_path / "in", "-o", path, "--groups", tmp_path / "groups.json").returncode == 0
     with terrablink.open(path) as project:
         assert [(group.name, group.interest) for group in project.groups()] == [("cleared", "important")]
 

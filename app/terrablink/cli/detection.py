@@ -1,7 +1,5 @@
 """The commands that open the window and find changes."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +9,12 @@ import terrablink
 from terrablink.cli.terminal import (
     PATH,
     dem_option,
-    print_counts,
     print_state,
+    report_rest_on_failure,
     run_detection,
     same_model_option,
     scheduler_option,
 )
-from terrablink.errors import Cancelled, Error
 
 _site_option = click.option("--site", metavar="NAME", help="Take all the images as one site, of this name.")
 
@@ -74,7 +71,7 @@ def detect(images: tuple[str, ...], project: Path, site: str | None, **options: 
     A run that was stopped resumes, and sites that failed are tried again.
     """
     given = {name: value for name, value in options.items() if value is not None}
-    with _report_rest_on_failure(project) as on_stored, run_detection() as progress:
+    with report_rest_on_failure(project) as on_stored, run_detection() as progress:
         sites = images if site is None else {site: images}
         made = terrablink.detect(sites, project, progress=progress, on_stored=on_stored, **given)
     with made:
@@ -89,23 +86,10 @@ def detect(images: tuple[str, ...], project: Path, site: str | None, **options: 
 @scheduler_option
 def add(project: Path, images: tuple[str, ...], site: str | None, **options: Any) -> None:
     """Add dates or sites to a project. Only they are scored, unless a grid grows, and the labels stay."""
-    with _report_rest_on_failure(project) as on_stored, run_detection() as progress:
+    with report_rest_on_failure(project) as on_stored, run_detection() as progress:
         sites = images if site is None else {site: images}
         made = terrablink.add(project, sites, progress=progress, on_stored=on_stored, **options)
     with made:
         print_state(made)
         for revision in made.news().revised:
             click.echo(f"Revised: {revision}.")
-
-
-@contextmanager
-def _report_rest_on_failure(project: Path) -> Iterator[Callable[[str], None]]:
-    """Gives what notes each site that is stored. If others then fail, it says what the project holds all the same."""
-    stored: list[str] = []
-    try:
-        yield stored.append
-    except Error as error:
-        if stored and not isinstance(error, Cancelled):
-            with terrablink.open(project) as made:
-                print_counts(made)
-        raise

@@ -2,7 +2,7 @@
 
 import gc
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from terrablink.errors import Cancelled
+import terrablink
+from terrablink.errors import Cancelled, Error
 from terrablink.progress import Progress, silent
 
 if TYPE_CHECKING:
@@ -74,6 +75,19 @@ def run_detection() -> Iterator[Progress]:
         raise Cancelled("Stopped. The same command resumes where this one left off.") from None
 
 
+@contextmanager
+def report_rest_on_failure(project: Path) -> Iterator[Callable[[str], None]]:
+    """Gives what notes each site that is stored. If others then fail, it says what the project holds all the same."""
+    stored: list[str] = []
+    try:
+        yield stored.append
+    except Error as error:
+        if stored and not isinstance(error, Cancelled):
+            with terrablink.open(project) as made:
+                _print_counts(made)
+        raise
+
+
 def print_table(rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
@@ -83,10 +97,10 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
 def print_state(project: "Project") -> None:
     for notice in project.notices():
         click.echo(notice)
-    print_counts(project)
+    _print_counts(project)
 
 
-def print_counts(project: "Project") -> None:
+def _print_counts(project: "Project") -> None:
     sites = project.sites()
     extent = f"{len(sites):,} sites" if len(sites) > 1 else f"{len(sites[0].survey.acquisitions)} dates"
     click.echo(

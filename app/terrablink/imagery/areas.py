@@ -12,8 +12,6 @@ from terrablink.imagery import survey as surveys
 from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.grid import LON_LAT, find_transformer
 
-_MIN_SEGMENTS = 64
-
 
 class AreaFile:
     """The polygons of a file, read once. Each site is given only those that come near it."""
@@ -58,7 +56,7 @@ class AreaFile:
         for layer, index in zip(self._layers, self._indexes, strict=True):
             near = range(len(layer.shapes)) if index is None or not footprint else np.sort(index.query(footprint))
             polygons = (shape for at in near if (shape := layer.shapes[at]) is not None and _has_area(shape))
-            placed += [vectors.place_area(polygon, layer.crs, survey.grid) for polygon in polygons]  # type: ignore[arg-type]
+            placed += [vectors.place_area(polygon, layer.crs, survey.grid) for polygon in polygons]
         return shapely.union_all(placed)
 
 
@@ -73,7 +71,7 @@ def _outline_on_earth(shape: shapely.Geometry | None, crs: str) -> shapely.Geome
         return None
     transformer = find_transformer(crs, LON_LAT)
     assert transformer
-    west, south, east, north = transformer.transform_bounds(*shape.bounds, densify_pts=_MIN_SEGMENTS)
+    west, south, east, north = transformer.transform_bounds(*shape.bounds)
     if not np.isfinite([west, south, east, north]).all():
         return shapely.box(-180, -90, 180, 90)
     wraps = west > east or west < -180 or east > 180

@@ -166,7 +166,8 @@ def outline_grid(grid: Grid, area_px: shapely.Geometry | None = None) -> shapely
 def outline_grid_on_earth(grid: Grid) -> shapely.Geometry:
     """In longitude and latitude. Empty if its edge is off the Earth, as a geostationary image's is."""
     outline = outline_grid(grid)
-    if not np.isfinite(reproject(*shapely.get_coordinates(outline).T, grid.crs, LON_LAT)).all():
+    x, y = shapely.get_coordinates(outline).T
+    if not np.isfinite(reproject(x, y, grid.crs, LON_LAT)).all():
         return shapely.Polygon()
     return to_lon_lat(np.array([outline]), grid.crs)[0]
 

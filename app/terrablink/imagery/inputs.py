@@ -108,14 +108,17 @@ def expand_found(datasets: DatasetPool, by_folder: Mapping[Path, Sequence[Path]]
     ]
 
 
-def resolve_input(given: Input) -> Address:
+def locate_input(given: Input) -> Address:
+    """The address of an input, whether or not anything is there."""
     address = Address(os.fspath(given))
-    if address.remote:
-        return address
-    path = Path(given).expanduser().absolute()
-    if not path.exists():
-        raise Error(f"{path} does not exist. Check the path.")
-    return Address(os.path.normpath(path))
+    return address if address.remote else Address(os.path.normpath(Path(given).expanduser().absolute()))
+
+
+def resolve_input(given: Input) -> Address:
+    address = locate_input(given)
+    if not (address.remote or Path(address.file).exists()):
+        raise Error(f"{address.file} does not exist. Check the path.")
+    return address
 
 
 def select_rasters(files: Sequence[Address]) -> list[Address]:

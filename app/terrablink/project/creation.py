@@ -15,7 +15,6 @@ from terrablink.progress import Progress, silent
 from terrablink.project import image_models
 from terrablink.project.batch import NewSurvey, SiteJob, detect_sites, given_sites
 from terrablink.project.batch.given_sites import Choices, Images, Sites
-from terrablink.project.batch.site_writer import read_detections
 from terrablink.project.maps import saved_groups
 from terrablink.project.project import Project, open_project
 from terrablink.project.storage import folder
@@ -51,12 +50,13 @@ def detect(
     """
     path = Path(project).expanduser().absolute()
     get_detector(method)
-    if groups_file := groups and Path(groups).expanduser():
+    groups_file = None if groups is None else Path(groups).expanduser()
+    if groups_file:
         saved_groups.read_groups_file(groups_file)
     settings = Settings(method, parse_band_list(bands), local_adjustment, cloud_masks, image_models.allow_named(model))
     choices = Choices(settings, dem, None if aoi is None else AreaFile(Path(aoi)), pixel_size)
 
-    jobs = given_sites.list_detection_jobs(images, read_detections(path), choices, progress)
+    jobs = given_sites.list_detection_jobs(images, path, choices, progress)
     outcome = detect_sites(path, jobs, progress=progress, scheduler=scheduler, analyst=analyst, on_stored=on_stored)
     if choices.area and not (outcome.failures or outcome.stored or outcome.unchanged):
         raise Error(f"{choices.area.name} holds no polygon that overlaps any of the sites. Give an area within them.")
@@ -91,7 +91,7 @@ def add(
     runs it on them. `model` names that same one, to allow its download or to say where it is on this machine.
     """
     path = folder.find_finished_project(project)
-    jobs = given_sites.list_addition_jobs(images, read_detections(path), model, progress)
+    jobs = given_sites.list_addition_jobs(images, path, model, progress)
     outcome = detect_sites(path, jobs, progress=progress, scheduler=scheduler, analyst=analyst, on_stored=on_stored)
     outcome.raise_failures()
     return open_project(path, analyst=analyst)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import PurePath
 
 from terrablink.imagery.places.grouping import SceneGroup
 
@@ -16,6 +17,7 @@ def name_places(groups: Sequence[SceneGroup]) -> list[str]:
     places_in_folder = Counter(name for shared in folders for name in set(shared))
     places_with_path = Counter(map(tuple, folders))
     places_with_word = Counter(word for group in groups for word in group.words)
+    places_with_parent = Counter(parent for group in groups for parent in _list_parents(group))
     names = []
     for group, shared in zip(groups, folders, strict=True):
         own_folders = [name for name in shared if places_in_folder[name] == 1]
@@ -29,6 +31,8 @@ def name_places(groups: Sequence[SceneGroup]) -> list[str]:
             names.append(" ".join(telling_folders))
         elif tiles or (telling_words and not group.dated[0].is_claimed):
             names.append(" ".join(tiles[:1] or telling_words))
+        elif len(parents := _list_parents(group)) == 1 and places_with_parent[parents[0]] == 1:
+            names.append(parents[0].name)  # though it reads like a band or a year
         else:
             names.append(_describe_position(group) or " ".join(telling_words or shared[-1:]))
     return names
@@ -39,9 +43,13 @@ def _find_shared_folders(group: SceneGroup) -> list[str]:
     return [name for name in group.dated[0].folders[1:] if all(name in folders for folders in group.folders)]
 
 
+def _list_parents(group: SceneGroup) -> list[PurePath]:
+    return list({scene.file.path.parent for scene in group.dated})
+
+
 def _restore_date(folder: str, group: SceneGroup) -> str:
     """The whole name of a folder such as flood_2024-05-01, if all the images lie in that one."""
-    shared = set.intersection(*(set(scene.file.path.parent.parts) for scene in group.dated))
+    shared = set.intersection(*(set(parent.parts) for parent in _list_parents(group)))
     return folder if folder in shared else min((name for name in shared if folder in name), key=len, default=folder)
 
 

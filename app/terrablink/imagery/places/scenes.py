@@ -27,7 +27,9 @@ _WORD = re.compile(r"[^\W_]+")
 _NAMES_CACHED = 256  # the same folders are in many paths
 _SEPARATORS = "-_., "
 _KIND_WORDS = file_names.RENDERED | file_names.PANCHROMATIC | file_names.DERIVED | file_names.COPY
-_KIND_FOLDERS = file_names.MAP | file_names.PREVIEW | file_names.HEIGHTS | set(file_names.NAMED_MASKS)
+_KIND_FOLDERS = (
+    file_names.DERIVED | file_names.RENDERED | file_names.PREVIEW | file_names.HEIGHTS | set(file_names.NAMED_MASKS)
+)
 
 
 class Kind(Enum):
@@ -82,7 +84,8 @@ class Scene:
     @cached_property
     def folders(self) -> tuple[str, ...]:
         """The folders of its path that may name a place: not those of a date, a band or masks, nor its product's."""
-        return tuple(_list_place_folders(self.file.path.parts[: self._product_depth]))
+        path = self.file.path.parts[: self._product_depth]
+        return tuple(_list_place_folders(path, may_be_years=not _ORDER_WORD.search(self.file.stem)))
 
     @cached_property
     def words(self) -> list[str]:
@@ -117,10 +120,12 @@ def _remove_time(name: str) -> str:
     return _ORDER_WORD.sub("", dates.remove_dates(name)).strip(_SEPARATORS)
 
 
-def _list_place_folders(folders: Sequence[str]) -> Iterator[str]:
+def _list_place_folders(folders: Sequence[str], *, may_be_years: bool) -> Iterator[str]:
+    """Unless they `may_be_years`, folders such as 2020 are taken for numbered places."""
     within_a_year = False
     for name in folders:
-        within_a_year = bool(_YEAR_OR_MONTH.fullmatch(name) or (within_a_year and _MONTH_OR_DAY.fullmatch(name)))
+        is_year = may_be_years and _YEAR_OR_MONTH.fullmatch(name)
+        within_a_year = bool(is_year or (within_a_year and _MONTH_OR_DAY.fullmatch(name)))
         is_of_a_kind = _names_a_band(name) or band_roles.normalise_word(name) in _KIND_FOLDERS
         if not (within_a_year or is_of_a_kind) and (rest := _remove_time(name)):
             yield rest

@@ -1,6 +1,6 @@
 """The jobs for the imagery that a user gave: sites by name, or files that are sorted into places."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -18,11 +18,12 @@ from terrablink.imagery.addresses import Address
 from terrablink.imagery.areas import AreaFile
 from terrablink.imagery.delivery import intake
 from terrablink.imagery.delivery.ignored_files import join_names
-from terrablink.imagery.inputs import Input, resolve_input
+from terrablink.imagery.inputs import Input, locate_input, resolve_input
 from terrablink.imagery.places import Place
 from terrablink.progress import Progress
 from terrablink.project import home, image_models
 from terrablink.project.batch.jobs import NewDates, NewSurvey, SiteJob
+from terrablink.project.batch.site_writer import has_unfinished_sites, read_detections
 from terrablink.project.storage import coordinates
 from terrablink.project.storage.records import Detection
 from terrablink.project.watch import watched_folders
@@ -50,11 +51,41 @@ def watch_whole(survey: Survey, images: Sequence[Input]) -> Survey:
 
 
 def watch_shared(survey: Survey, addresses: Iterable[Address], folders: Iterable[Path]) -> Survey:
-    """Watch folders that hold other sites too. Only the site's own `addresses` are noted as seen."""
+    """Watch those of the given `folders` that hold a site among others. Only its own `addresses` are noted as seen."""
     home.allow(survey.files())
-    files = {Path(address.file) for address in addresses if not address.remote}
-    own_folders = tuple(str(folder) for folder in folders if any(file.is_relative_to(folder) for file in files))
+    files = _list_local(addresses)
+    holding = {parent for file in files for parent in file.parents}
+    own_folders = tuple(str(folder) for folder in folders if folder in holding)
     return watched_folders.mark_files_seen(replace(survey, folders=own_folders), files)
+
+
+class _SharedFolders:
+    """The folders of several sites. Files that lie there already and are of no site stay ignored.
+
+    The first site in a folder notes those as seen, so that each folder is listed once.
+    """
+
+    def __init__(self, given: Sequence[Path], of_sites: Iterable[Address]) -> None:
+        self._given, self._listed = given, set[Path]()
+        self._of_sites: dict[Path, list[Path]] = defaultdict(list)
+        for file in _list_local(of_sites):
+            for parent in file.parents:
+                self._of_sites[parent].append(file)
+
+    def watch(self, survey: Survey, addresses: Iterable[Address]) -> Survey:
+        survey = watch_shared(survey, addresses, self._given)
+        watched = {folder.path for folder in watched_folders.list_watched(survey)}
+        if watched <= self._listed:
+            return survey
+        self._listed |= watched
+        present = watched_folders.start_watching(survey, map(Path, survey.folders))
+        of_sites = (file for folder in watched for file in self._of_sites[folder])
+        theirs = watched_folders.mark_files_seen(replace(present, seen_files=()), of_sites).seen_files
+        return replace(present, seen_files=tuple(sorted({*present.seen_files} - {*theirs} | {*survey.seen_files})))
+
+
+def _list_local(addresses: Iterable[Address]) -> set[Path]:
+    return {Path(address.file) for address in addresses if not address.remote}
 
 
 def _list_folders(images: Iterable[Input]) -> list[Path]:
@@ -80,6 +111,11 @@ class Choices:
     def shared_dem(self) -> surveys.SharedDem | None:
         return None if self.dem is None else surveys.SharedDem(self.dem)
 
+    def prepare_for_several(self, project: Path, progress: Progress) -> None:
+        """Read the DEM and find the image model, so that a fault in either is refused once, and not at every site."""
+        _ = self.shared_dem
+        image_models.make_job(self.settings, project, None, progress)
+
     def apply_to_one(self, survey: Survey) -> NewSurvey:
         """For the only site, whose survey has the DEM. A choice that does not suit it is refused."""
         return NewSurvey(self.area.limit(survey) if self.area else survey, self.settings, self.pixel_size_m)
@@ -93,46 +129,56 @@ class Choices:
         return wanted._replace(pixel_size_m=None) if survey.grid.geod else wanted
 
 
-def list_detection_jobs(images: Sites, known: _Known, choices: Choices, progress: Progress) -> list[SiteJob]:
+def list_detection_jobs(images: Sites, project: Path, choices: Choices, progress: Progress) -> list[SiteJob]:
     """The jobs of `detect`: each place is a new site, or takes the place of the known site that it shows."""
     if choices.pixel_size_m is not None:
         coordinates.check_metres(choices.pixel_size_m)
+    known = read_detections(project)
     if isinstance(images, Mapping):
-        return _list_named_detections(_check_sites(images, known), known, choices, progress)
+        named = _check_sites(images, known)
+        if len(named) > 1:
+            choices.prepare_for_several(project, progress)
+        return _list_named_detections(named, choices)
     inputs = list_inputs(images)
     found = places.find_places(inputs, _get_surveys(known), dem=choices.dem, progress=progress)
     if len(found) == 1:
-        name = found[0].name if len(known) > 1 else None
+        is_one_of_several = len(known) > 1 or has_unfinished_sites(project)
+        name = found[0].name if is_one_of_several else None
         return [SiteJob(name, partial(_prepare_only_place, found[0], inputs, choices))]
     if choices.pixel_size_m is not None and all(place.footprint for place in found):
         raise Error("Every site has a CRS, which gives the size of its pixels. Leave the pixel size out.")
     if area := choices.area:
         found = [place for place in found if place.footprint is None or area.may_overlap(place.footprint)]
-    _ = choices.shared_dem  # one that cannot be read is refused at once
-    folders = _list_folders(inputs)
+    choices.prepare_for_several(project, progress)
+    folders = _share_folders(inputs, found)
     return [_make_job(place, partial(_prepare_place, place, folders, choices)) for place in found]
 
 
-def list_addition_jobs(images: Sites, known: _Known, model: Input | None, progress: Progress) -> list[SiteJob]:
+def list_addition_jobs(images: Sites, project: Path, model: Input | None, progress: Progress) -> list[SiteJob]:
     """The jobs of `add`: more dates of known sites, and new sites, which take the first one's settings."""
+    known = read_detections(project)
     choices = Choices(copy_settings(known, model))
     if isinstance(images, Mapping):
         named = _check_sites(images, known)
-        home.allow(Address(str(one)).file for inputs in named.values() for one in inputs)
-        prepare = partial(_prepare_named_addition, list(known), choices, model)
-        return [SiteJob(name, partial(prepare, name, inputs, len(named) > 1)) for name, inputs in named.items()]
+        home.allow(locate_input(one).file for inputs in named.values() for one in inputs)
+        prepare = partial(_prepare_named_addition, list(known), choices, model, len(named) > 1)
+        return [SiteJob(name, partial(prepare, name, its), locate_input(its[0]).file) for name, its in named.items()]
     inputs = list_inputs(images)
-    home.allow(Address(str(one)).file for one in inputs)  # a colleague may give the project's own again
+    home.allow(locate_input(one).file for one in inputs)  # a colleague may give the project's own again
     found = places.sort_into_sites(inputs, _get_surveys(known), progress)
     if not found:
         raise Error("No image was given, only masks or heights. Give image files, or the folder that holds them.")
-    folders = _list_folders(inputs)
+    folders = _share_folders(inputs, found)
     return [
         _make_job(place, partial(_prepare_dates, place.read_delivery, model, len(found) > 1))
         if place.is_known
         else _make_job(place, partial(_prepare_place, place, folders, choices))
         for place in found
     ]
+
+
+def _share_folders(inputs: Sequence[Input], found: Sequence[Place]) -> _SharedFolders:
+    return _SharedFolders(_list_folders(inputs), (address for place in found for address in place.addresses))
 
 
 def _get_surveys(known: _Known) -> dict[str, Survey]:
@@ -150,9 +196,9 @@ def _prepare_only_place(
 
 
 def _prepare_place(
-    place: Place, folders: Sequence[Path], choices: Choices, _: Detection | None, progress: Progress
+    place: Place, folders: _SharedFolders, choices: Choices, _: Detection | None, progress: Progress
 ) -> NewSurvey | None:
-    wanted = choices.apply_to_each(watch_shared(place.read_survey(progress), place.addresses, folders))
+    wanted = choices.apply_to_each(folders.watch(place.read_survey(progress), place.addresses))
     if wanted and len(acquisitions := wanted.survey.acquisitions) < 2:
         raise Error(
             f"{acquisitions[0].name} is the only date of its place, so there is nothing to compare it with. "
@@ -190,33 +236,29 @@ def _check_sites(images: Mapping[str, Images], known: _Known) -> dict[str, list[
     return named
 
 
-def _list_named_detections(
-    named: dict[str, list[Input]], known: _Known, choices: Choices, progress: Progress
-) -> list[SiteJob]:
-    if len(named) == 1:
-        ((name, inputs),) = named.items()
-        return [SiteJob(name, lambda _, progress: choices.apply_to_one(read_whole(inputs, choices.dem, progress)))]
-    _ = choices.shared_dem
-    parents = {name: {Address(str(one)).path.parent for one in inputs} for name, inputs in named.items()}
-    sites_in = Counter(parent for own in parents.values() for parent in own)
+def _list_named_detections(named: Mapping[str, Sequence[Input]], choices: Choices) -> list[SiteJob]:
+    addresses = {name: list(map(locate_input, inputs)) for name, inputs in named.items()}
+    folders = _SharedFolders([], (address for its in addresses.values() for address in its))
 
     def prepare(name: str, _: Detection | None, progress: Progress) -> NewSurvey | None:
         inputs = named[name]
+        if len(named) == 1:
+            return choices.apply_to_one(read_whole(inputs, choices.dem, progress))
         survey = surveys.make_survey(intake.read_delivery(inputs, progress, choices.dem))
-        if _list_folders(inputs) or all(sites_in[parent] == 1 for parent in parents[name]):
-            return choices.apply_to_each(watch_whole(survey, inputs))
-        return choices.apply_to_each(watch_shared(survey, map(resolve_input, inputs), ()))
+        has_folders = bool(_list_folders(inputs))
+        survey = watch_whole(survey, inputs) if has_folders else folders.watch(survey, addresses[name])
+        return choices.apply_to_each(survey)
 
-    return [SiteJob(name, partial(prepare, name)) for name in named]
+    return [SiteJob(name, partial(prepare, name), addresses[name][0].file) for name in named]
 
 
 def _prepare_named_addition(
     known_names: Sequence[str],
     choices: Choices,
     model: Input | None,
+    is_one_of_several: bool,
     name: str,
     inputs: Sequence[Input],
-    is_one_of_several: bool,
     known: Detection | None,
     progress: Progress,
 ) -> NewSurvey | NewDates | None:

@@ -15,6 +15,8 @@ from terrablink.project.log.updates import RevisedTotal
 from terrablink.project.storage.records import Detection
 from terrablink.units import format_count
 
+_MAX_NAMED_FAILURES = 30
+
 
 class NewSurvey(NamedTuple):
     """Detect a new site, or a known one again. Its labels stay."""
@@ -75,4 +77,6 @@ class Outcome:
         else:
             opening = f"{len(self.failures):,} of {sites} failed, and the rest are done."
         lines = [f"{site}: {error}" for site, error in self.failures.items()]
+        if (more := len(lines) - _MAX_NAMED_FAILURES) > 1:
+            lines[_MAX_NAMED_FAILURES:] = [f"And {more:,} more, which `terrablink info` lists."]
         raise Error("\n".join([f"{opening} The same command tries them again.", *lines]))

@@ -87,12 +87,11 @@ class _Run:
 
     def begin(self) -> None:
         """Note the new sites as waiting, so that a project whose run was stopped says what it lacks."""
-        if self._is_of_several:
-            known = self._writer.detections
-            self._writer.unfinished.expect(
-                {job.name: job.source for job in self._jobs if job.name and job.name not in known}
-            )
-            self._writer.save_unfinished()
+        writer, before = self._writer, self._writer.unfinished.entries
+        new = [job for job in self._jobs if self._is_of_several and job.name not in writer.detections]
+        writer.unfinished.expect({job.name: job.source for job in new if job.name})
+        if writer.unfinished.entries != before:
+            writer.save_unfinished()
 
     def finish(self) -> Outcome:
         self._done_sites = len(self._jobs)

@@ -67,7 +67,7 @@ class SiteWriter:
 
     def write(self, scored: ScoredSite, added: Sequence[Acquisition] = ()) -> Detection:
         """Store a site, and delete the files that it no longer needs. `added` are the dates that are news."""
-        self.unfinished.discard(scored.detection.site)
+        self.unfinished.note_success(scored.detection.site, scored.detection.survey.files())
         detection = self._write_next(scored, added) if self.detections else self._write_first(scored)
         self.detections[detection.site] = detection
         self._may_be_undone = False
@@ -140,6 +140,13 @@ def read_detections(project: Path) -> dict[str, Detection]:
         site: replace(detection, survey=relocation.follow_project(detection, project), folder=str(project))
         for site, detection in stored.items()
     }
+
+
+def has_unfinished_sites(project: Path) -> bool:
+    if not folder.is_finished(project):
+        return False
+    with closing(Store(project / folder.DATABASE, "read")) as store:
+        return bool(UnfinishedSites.read(store).entries)
 
 
 def remove_unused_files(detection: Detection, project: Path) -> None:

@@ -1,7 +1,7 @@
 """The sites that a project was asked to detect and has not: those that failed, and those that still wait."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 
 import msgspec
 
@@ -44,6 +44,14 @@ class UnfinishedSites(msgspec.Struct):
 
     def note_failure(self, site: str, reason: str, source: str) -> None:
         self.entries[site] = _Entry(reason, source)
+
+    def note_success(self, site: str, files: Container[str]) -> None:
+        """Forget a site, and any failure of its files under another name."""
+        self.entries = {
+            name: entry
+            for name, entry in self.entries.items()
+            if name != site and not (entry.reason and entry.source in files)
+        }
 
     def discard(self, site: str) -> bool:
         """Forget a site. True if it was there."""
