@@ -209,3 +209,20 @@ def test_any_names_of_sites_give_distinct_files_in_the_folder(tmp_path_factory, 
     assert len({file.name.casefold() for file in files}) == len(sites)
     assert all(file.parent == path.parent and len(file.name.encode()) < 200 for file in files)
     assert not any(set(file.name) & set('<>:"/\\|?*\0') for file in files)
+
+
+def test_the_command_names_the_sites_that_get_no_raster(mixed, tmp_path):
+    output = run("map", mixed.path, "cleared", tmp_path / "map.tif", "--from", "2024-01-01")
+    assert [file.name for file in tmp_path.glob("map*.tif")] == ["map-mexico.tif"]
+    assert all(site in output for site in ("zambia", "=1+1"))
+
+
+def test_the_commands_name_a_site_whose_detection_failed(tmp_path):
+    images = regions.save_countries(tmp_path, ["mexico", "zambia"])
+    images["zambia"][1].write_bytes(b"damaged")
+    with pytest.raises(Error, match="zambia"):
+        terrablink.detect(images, tmp_path / "p.blink")
+    with terrablink.open(tmp_path / "p.blink") as project:
+        force_square(project, "mexico", 10)
+    assert "zambia" in run("totals", tmp_path / "p.blink")
+    assert "zambia" in run("map", tmp_path / "p.blink", "cleared", tmp_path / "map.gpkg")

@@ -13,6 +13,8 @@ from terrablink.errors import Error
 if TYPE_CHECKING:
     from terrablink.project import Maps, Project, Totals
 
+_UNDETECTED = "Left out, until they have been detected"
+
 sites_option = click.option(
     "--site", "sites", multiple=True, metavar="NAME", help="Only this site. It may be repeated."
 )
@@ -42,23 +44,41 @@ def write_map(
     The polygons of all sites go in one file. Each site gets a raster of its own, as OUT-north.tif.
     """
     from terrablink.cores import keep_freed_memory
-    from terrablink.imagery.delivery.ignored_files import join_names
     from terrablink.project import open_project
 
     keep_freed_memory()
     with open_project(project) as opened, show_progress() as progress:
         maps, period = _select_maps(opened, sites), to_period(start, end)
         files = maps.write(out, group, dates=dates, period=period, overwrite=overwrite, progress=progress)
+        undetected = _list_undetected(opened, sites)
     _print_site_files(files, out)
+    _print_sites(_UNDETECTED, undetected)
     grids = {site: detection.survey.grid for site, detection in maps.sites.detections.items()}
-    unplaced = [site for site, grid in grids.items() if not grid.on_earth]
-    is_one_layer = [file.name for file in files] == [out.name]
-    if is_one_layer and 0 < len(unplaced) < len(grids):
-        click.echo(f"Without outlines, for want of a CRS: {join_names(unplaced)}. Write those alone, with --site.")
+    if [file.name for file in files] != [out.name]:
+        drawn = maps.list_sites_with_images(period)
+        _print_sites(
+            "Without a raster, for want of an image in the period", [site for site in grids if site not in drawn]
+        )
+    elif any(grid.on_earth for grid in grids.values()):
+        unplaced = [site for site, grid in grids.items() if not grid.on_earth]
+        _print_sites("Without a CRS, and so without outlines unless written alone with --site", unplaced)
+
+
+def _print_sites(heading: str, sites: Sequence[str]) -> None:
+    from terrablink.imagery.delivery.ignored_files import join_names
+
+    if sites:
+        click.echo(f"{heading}: {join_names(sites)}.")
 
 
 def _select_maps(project: "Project", sites: tuple[str, ...]) -> "Maps":
     return project.maps().select(sites) if sites else project.maps()
+
+
+def _list_undetected(project: "Project", chosen: tuple[str, ...]) -> list[str]:
+    """The sites that a figure for the whole project lacks, since their first detection failed or still waits."""
+    stored = {site.name for site in project.sites()}
+    return [] if chosen else [site for site in project.unfinished_sites() if site not in stored]
 
 
 def _print_site_files(files: Sequence[Path], out: Path) -> None:
@@ -111,6 +131,7 @@ def totals(
                 progress=progress,
             )
         _print_totals(table)
+        _print_sites(_UNDETECTED, _list_undetected(opened, sites))
         if out:
             write_totals(opened, table, out, overwrite=overwrite)
 

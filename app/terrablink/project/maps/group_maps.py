@@ -53,7 +53,8 @@ class Maps:
         if site is None and len(self.sites) == 1:
             return next(iter(self.sites))
         if site is None or site not in self.sites:
-            raise Error(f"Name one of the sites: {join_names(list(self.sites))}.")
+            problem = "There are several sites" if site is None else f"There is no site {site!r}"
+            raise Error(f"{problem}. Name one of: {join_names(list(self.sites))}.")
         return site
 
     def select(self, sites: str | Iterable[str]) -> "Maps":
@@ -75,6 +76,10 @@ class Maps:
         names = [groups] if isinstance(groups, str) else [one.name for one in self.groups] if groups is None else groups
         chosen = {number: self.groups[number - 1] for number in map(self.get_number, names)}
         return [MapClass(number, group.name, group.colour) for number, group in chosen.items()]
+
+    def list_sites_with_images(self, period: Days | None = None) -> list[str]:
+        """Those at which a change can be first present in a period. If there are none, it is refused."""
+        return list(self._mosaic.select_periods(period))
 
     # Shared ground
 
