@@ -548,7 +548,7 @@ class Project:
 
     def describe(self, event: Event) -> str:
         """An event in a few words."""
-        return history.describe_event(self._journal.groups, event)
+        return history.describe(self._journal, event)
 
     def yield_curve(self) -> tuple[list[int], list[int]]:
         """The running counts of findings and of distinct groups, from before the first label to after the last."""
