@@ -13,7 +13,7 @@ from terrablink.mapping.area import preview
 from terrablink.progress import Progress
 from terrablink.project.maps.site_maps import SiteMaps
 
-_MIN_MEASURED_SITES = 2
+_MIN_MEASURED_SITES, _MAX_MEASURED_SITES = 2, 12
 _MAX_MEASURED_PIXELS = 2_000_000  # over all dates
 _STAGE = "Looking for where the map is least sure"
 
@@ -64,9 +64,10 @@ class LeastSureSearch:
         stale = sorted(known.keys() - fresh.keys(), key=lambda site: (known[site].weigh(), site), reverse=True)
         failures, measured, pixels = [], 0, 0
         for site in _alternate(stale, [site for site in names if site not in known]):
-            if measured >= _MIN_MEASURED_SITES and pixels >= _MAX_MEASURED_PIXELS:
+            by_size = min(pixels / _MAX_MEASURED_PIXELS, measured / _MIN_MEASURED_SITES)
+            if (done := max(by_size, measured / _MAX_MEASURED_SITES)) >= 1:
                 break
-            progress(_STAGE, min(pixels / _MAX_MEASURED_PIXELS, measured / _MIN_MEASURED_SITES))
+            progress(_STAGE, done)
             try:
                 maps = sites[site]
                 need = _Need(maps.digest, preview.measure_unsure_px(maps.class_map), len(maps.training.spots))

@@ -1,6 +1,6 @@
 """Teaching a map: each action is checked against the imagery, and logged as one undoable event.
 
-Places are in the project's CRS. A `group` is made if it is new, and None means no group. `on` is the number of the
+Places are in the site's CRS. A `group` is made if it is new, and None means no group. `on` is the number of the
 date that shows the change, if the analyst gave one.
 """
 
@@ -84,8 +84,10 @@ def _log_record(mapper: SiteMapper, action: str, record: TrainingRecord, group: 
 
 
 def get_min_patch(journal: Journal) -> Area:
-    """Its pixels are those in the middle of the grid."""
+    """Its pixels are those in the middle of the grid, at the first site whose pixels have a known size."""
     amount, in_metres = read_min_patch(journal.log)
+    if not in_metres and len(journal.detections) > 1:
+        return Area.of(amount, 0.0, in_metres=False)
     areas = _pixel_areas(journal)
     if in_metres:
         return Area.of(areas.in_pixels(amount), amount, in_metres=areas.known)
@@ -93,6 +95,7 @@ def get_min_patch(journal: Journal) -> Area:
 
 
 def set_min_patch(journal: Journal, area_px: float | None, area_m2: float | None) -> None:
+    """With several sites, pixels are each site's own. Square metres hold wherever pixels have a known size."""
     amount = area_px if area_m2 is None else area_m2
     if amount is None or (area_px is not None and area_m2 is not None):
         raise Error("Give the least size of a patch once: in pixels, or as `area_m2`.")
@@ -103,7 +106,7 @@ def set_min_patch(journal: Journal, area_px: float | None, area_m2: float | None
         areas = _pixel_areas(journal)
         if area_m2 is not None and not areas.known:
             raise Error("These pixels have no known size, so the least patch cannot be in square metres. Give pixels.")
-        value = format_min_patch(area_px or 0, area_m2 or 0, areas)
+        value = format_min_patch(area_px or 0, area_m2 or 0, areas if len(journal.detections) == 1 else None)
         is_unchanged = value == (journal.log.value("choice", MIN_PATCH) or "0")
         return [] if is_unchanged else [journal.log.edit("choice", MIN_PATCH, value)]
 
@@ -111,9 +114,10 @@ def set_min_patch(journal: Journal, area_px: float | None, area_m2: float | None
 
 
 def _pixel_areas(journal: Journal) -> PixelAreas:
-    """Those of the first site."""
-    first = next(iter(journal.detections.values()))
-    return PixelAreas(first.survey.grid, first.pixel_size_m)
+    """Those of the first site whose pixels have a known size, if any has."""
+    detections = list(journal.detections.values())
+    of_each = (PixelAreas(detection.survey.grid, detection.pixel_size_m) for detection in detections)
+    return next((areas for areas in of_each if areas.known), PixelAreas(detections[0].survey.grid, None))
 
 
 # Places

@@ -118,8 +118,8 @@ class StoredSample(msgspec.Struct, frozen=True, omit_defaults=True):
         return (translate(own, box.left, box.top) - shapely.from_wkt(survey.area_wkt)).area < 1
 
 
-def format_min_patch(area_px: float, area_m2: float, areas: PixelAreas) -> str:
-    """The stored text of a least patch. It is in square metres if pixels have a size, so that it outlives the grid."""
-    if area_m2 := area_m2 or math.ceil(area_px) * areas.middle_pixel_m2:
+def format_min_patch(area_px: float, area_m2: float, areas: PixelAreas | None) -> str:
+    """The stored text of a least patch. It is in square metres if pixels have one size, so that it outlives a grid."""
+    if area_m2 := area_m2 or math.ceil(area_px) * (areas.middle_pixel_m2 if areas else 0):
         return f"{area_m2:.6g} m²"
     return f"{math.ceil(area_px)} px" if area_px else "0"
