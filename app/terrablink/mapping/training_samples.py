@@ -133,7 +133,8 @@ class EpisodeMatcher:
 
     def mask_near(self, days: Array) -> Array:
         """The dates on which a change may be first present that began on one of some `day_numbers` at another site."""
-        return (abs(np.subtract.outer(day_numbers(self._times), days)) <= PARAMS.slack_days).any(axis=1)
+        gaps = abs(np.subtract.outer(day_numbers(self._times), days))
+        return np.asarray((gaps <= PARAMS.slack_days).any(axis=1))
 
     def matches_cue(self, cue_dates: tuple[int, int], first: Array | int, last: Array | int) -> Array:
         """Whether episodes with these first and last dates are the change that a cue shows."""
