@@ -56,3 +56,10 @@ def test_a_site_that_never_pays_still_gets_its_turn():
 def test_each_site_keeps_its_own_order(looks, scores):
     sites, ranks = np.array(order(looks, scores))
     assert all(ranks[sites == site].tolist() == list(range(ROWS)) for site in range(3))
+
+
+def test_a_site_that_has_only_suspected_cloud_gets_one_turn_at_a_time():
+    site = np.repeat([0, 1], ROWS)
+    turns = SiteTurns(Looks(np.zeros(0, int), np.zeros(0, bool), np.zeros((0, 2))), 2)
+    queue = turns.interleave(site, -np.arange(2.0 * ROWS), site == 0)
+    assert np.flatnonzero(site[queue][:ROWS]).tolist() == [2 * PARAMS.max_wait_rounds - 1]

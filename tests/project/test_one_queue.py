@@ -171,6 +171,8 @@ def test_a_mark_and_its_search_belong_to_their_site(region):
     region.store_mark(mark, "seen", "important")
     ids = region.store_similar(searcher.similar(region.cue(mark.id), 30))
     assert list(region.listed(Filter(ids=tuple(ids))).sites) == ["zambia"] * len(set(ids) - {mark.id})
+    with pytest.raises(terrablink.Error, match="lies at zambia"):
+        region.site("mexico").searcher().similar(region.cue(mark.id), 30)
     assert region.progress()["zambia"].findings == 1
     assert region.count_waiting() == len(region.queue())
 
@@ -218,3 +220,15 @@ def test_a_new_date_has_its_best_cues_in_the_head_and_all_of_them_in_the_news(sh
         assert len(news.cues) >= DEPTH // 2
         assert len(news.cues) + news.unlisted == len(project.listed(Filter(new=True, site="mexico"))) > len(news.cues)
         assert f"{len(news.cues) + news.unlisted} cues (the best {len(news.cues)} are listed)" in str(project.news())
+
+
+def test_an_image_model_describes_twin_sites_alike_in_one_layout(tiny_model, tmp_path):
+    """Each site has principal components of its own, since its noise differs."""
+    sites = {
+        name: regions.save_site(tmp_path / name, regions.PLACES[name], [(90, 40)], seed=seed)
+        for seed, name in enumerate(("mexico", "zambia"))
+    }
+    with terrablink.detect(sites, tmp_path / "p.blink", model=tiny_model) as project:
+        clearings = [next(cue for cue in project.queue() if cue.site == name and cue.area_px > 300) for name in sites]
+        own, twin = project.features(cue.id for cue in clearings)["tokens"]
+        assert own @ twin > 0.9 * np.linalg.norm(own) * np.linalg.norm(twin) > 0

@@ -72,11 +72,13 @@ class SiteTurns:
         return PARAMS.strength * strength + PARAMS.yields * self._log_odds[site]
 
     def interleave(self, site: Array, weighed: Array, ordinary: Array) -> Array:
-        """The rows' positions in the order of the one queue. Only an `ordinary` row is moved up for its site's turn."""
-        position = rank_descending(weighed)
-        turn = rank_within(-np.arange(len(site))[ordinary], site[ordinary])
-        due = np.full(len(site), np.inf)
-        due[ordinary] = turn * PARAMS.max_wait_rounds * self._site_count - self._waited[site[ordinary]] - 0.5
+        """The rows' positions in the order of the one queue.
+
+        Only `ordinary` rows are moved up for their site's turns, and the first of a site that has nothing better.
+        """
+        position, turn = rank_descending(weighed), rank_within(-np.arange(len(site)), site)
+        due = turn * PARAMS.max_wait_rounds * self._site_count - self._waited[site] - 0.5
+        due[~ordinary & (turn > 1)] = np.inf
         return np.lexsort((position, np.minimum(position, due)))
 
 

@@ -49,6 +49,8 @@ class Searcher:
 
     def similar(self, cue: Cue, count: int, progress: Progress = silent) -> list[StoredCue]:
         """The places in the whole scene that changed as a cue did on its two dates. Most alike first."""
+        if cue.site != self.detection.site:
+            raise Error(f"That cue lies at {cue.site}, and this would search {self.detection.site}. Search there.")
         survey = self.detection.survey
         col, row = survey.grid.to_pixel(cue.x, cue.y)
         with self._reading() as dates:

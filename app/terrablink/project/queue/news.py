@@ -88,7 +88,7 @@ _PLACE_BY_INTEREST = {"important": 0, None: 1, "neutral": 2, "ignore": 3}
 
 def _list_new_dates(unreviewed: Mapping[updates.SiteUpdate, updates.Addition]) -> dict[str, list[str]]:
     """Acquisition ids, by site. An id is a digest of a date, so it tells nothing without its site."""
-    by_site = defaultdict(list)
+    by_site: dict[str, list[str]] = defaultdict(list)
     for update, addition in unreviewed.items():
         by_site[update.site] += addition.acquisitions
     return dict(by_site)

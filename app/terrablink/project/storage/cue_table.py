@@ -106,7 +106,7 @@ class Head:
 
 def _find_parts_of_large(store: Store, survey: Survey, cues: Sequence[StoredCue]) -> dict[int, Array]:
     prominent = [at for at, cue in enumerate(cues) if cue.prominence >= LEADING_PROMINENCE and cue.origin != "example"]
-    parts = np.flatnonzero([cue.part for cue in cues])
+    parts = np.array([at for at, cue in enumerate(cues) if cue.part], int)
     if not (prominent and len(parts)):
         return {}
     peaks = shapely.STRtree(shapely.points(peaks_px([cues[at] for at in parts], survey.grid)))

@@ -142,6 +142,7 @@ def _make_one_site(db: sqlite3.Connection, detection: Detection) -> None:
         "ALTER TABLE coverage RENAME TO old",
         "CREATE TABLE coverage (site TEXT, frame TEXT, x REAL, y REAL, PRIMARY KEY (site, frame, x, y)) WITHOUT ROWID",
         "INSERT INTO coverage SELECT :site, * FROM old",
+        "INSERT INTO meta SELECT 'covered:' || :site, count(*) FROM (SELECT DISTINCT x, y FROM old)",
         "DROP TABLE old",
     ):
         db.execute(statement, values)

@@ -16,6 +16,7 @@ from terrablink.project.storage.stored_events import Event
 
 _BARE_CUES = f"SELECT {', '.join(CUE_COLUMNS)} FROM cues"
 _WHOLE_CUES = f"SELECT {', '.join(StoredCue._fields)} FROM cues JOIN pictures USING (id)"
+_COVERED = "covered:"
 _IN_JSON_LIST = "IN (SELECT value FROM json_each(?))"
 
 
@@ -169,6 +170,7 @@ class Store(Database):
         self._revise([site])
 
     def add_cues(self, cues: Sequence[StoredCue]) -> None:
+        """Add cues that were not detected, such as marks and examples. Detected ones come by `replace_cues`."""
         split = len(CUE_COLUMNS)
         with self.transaction():
             self.insert("cues", CUE_COLUMNS, [cue[:split] for cue in cues])
@@ -207,10 +209,14 @@ class Store(Database):
 
     def count_covered_cells(self) -> dict[str, int]:
         """How many cells of each site were viewed on any date."""
-        return dict(self.rows("SELECT site, count(*) FROM (SELECT DISTINCT site, x, y FROM coverage) GROUP BY site"))
+        found = self.rows("SELECT key, value FROM meta WHERE key GLOB ?", f"{_COVERED}*")
+        return {key.removeprefix(_COVERED): cells for key, cells in found}
 
     def add_coverage(self, site: str, cells: Iterable[tuple[str, float, float]]) -> None:
-        self.write("INSERT OR IGNORE INTO coverage VALUES (?, ?, ?, ?)", ((site, *cell) for cell in cells))
+        count = "SELECT ?1, count(*) FROM (SELECT DISTINCT x, y FROM coverage WHERE site = ?2)"
+        with self.transaction():
+            self.write("INSERT OR IGNORE INTO coverage VALUES (?, ?, ?, ?)", ((site, *cell) for cell in cells))
+            self.write(f"INSERT OR REPLACE INTO meta {count}", [(_COVERED + site, site)])
 
     def memo(self, key: str) -> bytes | None:
         found = self.rows("SELECT value FROM memos WHERE key = ?", key)
