@@ -232,3 +232,16 @@ def test_an_image_model_describes_twin_sites_alike_in_one_layout(tiny_model, tmp
         clearings = [next(cue for cue in project.queue() if cue.site == name and cue.area_px > 300) for name in sites]
         own, twin = project.features(cue.id for cue in clearings)["tokens"]
         assert own @ twin > 0.9 * np.linalg.norm(own) * np.linalg.norm(twin) > 0
+
+
+def test_the_history_names_the_site(countries):
+    first = countries.queue(4)
+    countries.label(first[0].id, "cleared")
+    countries.label([cue.id for cue in first], "cleared")
+    countries.teach(*regions.xy("norway", regions.UNCHANGED), None, site="norway")
+    (sitting,) = countries.sittings()
+    assert list(map(countries.describe, sitting.events)) == [
+        f"Labelled 1 cue as cleared, at {first[0].site}",
+        "Labelled 4 cues as cleared, at 3 sites",
+        "Taught a spot as no group, at norway",
+    ]

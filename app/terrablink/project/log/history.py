@@ -68,7 +68,7 @@ def _split_at_breaks(events: list[Event]) -> list[list[Event]]:
 
 def describe(journal: Journal, event: Event) -> str:
     """An event in a few words. Where there are several sites, it says at which."""
-    words = describe_event(journal.groups, event)
+    words = _describe_action(journal.groups, event)
     if len(journal.detections) == 1 or event.action not in _AT_A_SITE:
         return words
     cue_ids = (edit.key for edit in event.edits if edit.field in CUE_FIELDS)
@@ -77,7 +77,7 @@ def describe(journal: Journal, event: Event) -> str:
     return f"{words}, at {min(sites) if len(sites) == 1 else format_count(len(sites), 'site')}" if sites else words
 
 
-def describe_event(groups: Groups, event: Event) -> str:
+def _describe_action(groups: Groups, event: Event) -> str:
     if event.target:
         return "Undid an action" if event.action == "undo" else "Redid an action"
     labels = [edit for edit in event.edits if edit.field == "label"]
