@@ -59,7 +59,8 @@ def list_polygons(shape: shapely.Geometry) -> list[shapely.Geometry]:
 def require_on_earth(shapes: Sequence[shapely.Geometry], crs: str | None, name: str) -> None:
     if crs is None:
         raise Error(f"{name} has no CRS, so it has no place on the Earth. Save it with one.")
-    _, lat = reproject(*shapely.get_coordinates(shapes).T, crs, LON_LAT)
+    x, y = shapely.get_coordinates(shapes).T
+    _, lat = reproject(x, y, crs, LON_LAT)
     if not np.all(abs(lat) <= 90):
         raise Error(f"{name} does not lie on the Earth. Check its CRS, and that longitude comes before latitude.")
 

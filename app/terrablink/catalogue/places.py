@@ -108,6 +108,7 @@ def _make_area(feature: _Feature, radius_m: float | None, file_name: str) -> sha
         parts.append(areas.area_of(feature.shape, feature.crs, file_name))
     if radius_m and (points := _list_points(feature.shape)):
         areas.require_on_earth(points, feature.crs, file_name)
-        lons, lats = reproject(*shapely.get_coordinates(points).T, feature.crs, LON_LAT)
+        x, y = shapely.get_coordinates(points).T
+        lons, lats = reproject(x, y, feature.crs, LON_LAT)
         parts += [areas.make_circle(lon, lat, radius_m) for lon, lat in zip(lons, lats, strict=True)]
     return shapely.union_all(parts) if parts else None

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from datetime import date
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import msgspec
 import shapely
@@ -16,7 +16,7 @@ from terrablink.imagery import addresses, sites
 from terrablink.imagery.band_roles import normalise_word
 from terrablink.imagery.dates import parse_day_range
 
-Where = shapely.Geometry | Mapping[str, shapely.Geometry] | Places | str | os.PathLike[str]
+Where: TypeAlias = shapely.Geometry | Mapping[str, shapely.Geometry] | Places | str | os.PathLike[str]
 
 _OPEN_ENDS = ("", "..")
 

@@ -11,6 +11,7 @@ from terrablink.cli.terminal import (
     dem_option,
     print_state,
     print_table,
+    report_rest_on_failure,
     run_detection,
     same_model_option,
     scheduler_option,
@@ -87,8 +88,16 @@ def search(
 
     if results.requester_pays and not requester_pays and sys.stdin.isatty():
         requester_pays = click.confirm("Reading these is billed to your AWS account. Go ahead?", abort=True)
-    with run_detection() as progress:
-        made = start(results, project, dem=dem, requester_pays=requester_pays, scheduler=scheduler, progress=progress)
+    with report_rest_on_failure(project) as on_stored, run_detection() as progress:
+        made = start(
+            results,
+            project,
+            dem=dem,
+            requester_pays=requester_pays,
+            scheduler=scheduler,
+            progress=progress,
+            on_stored=on_stored,
+        )
     with made:
         print_state(made)
 

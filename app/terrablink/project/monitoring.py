@@ -21,6 +21,7 @@ from terrablink.project import home
 from terrablink.project.batch import NewSurvey, Outcome, SiteJob, detect_sites
 from terrablink.project.batch.given_sites import Choices
 from terrablink.project.batch.site_writer import read_detections
+from terrablink.project.batch.update_jobs import Remarks, UpdateJobs
 from terrablink.project.log import updates
 from terrablink.project.log.journal import Journal
 from terrablink.project.log.updates import RevisedTotal
@@ -29,7 +30,6 @@ from terrablink.project.project import Project, open_project
 from terrablink.project.storage import folder
 from terrablink.project.storage.records import Detection
 from terrablink.project.watch import fetching
-from terrablink.project.watch.update_jobs import Remarks, UpdateJobs
 from terrablink.units import format_count
 
 
@@ -52,7 +52,7 @@ def start(
     """
     path = Path(project).expanduser().absolute()
     get_detector(method)
-    jobs = list_search_jobs(results, path, Choices(Settings(method), dem), requester_pays=requester_pays)
+    jobs = _list_search_jobs(results, path, Choices(Settings(method), dem), progress, requester_pays=requester_pays)
     outcome = detect_sites(path, jobs, progress=progress, scheduler=scheduler, analyst=analyst, on_stored=on_stored)
     _excuse_empty_sites(outcome, results).raise_failures()
     return open_project(path, analyst=analyst)
@@ -68,11 +68,13 @@ def fetch_sites(
     on_stored: Callable[[str], None] | None = None,
 ) -> Outcome:
     """As `start` with the usual settings, for a caller that tells of the failures itself."""
-    jobs = list_search_jobs(results, path, Choices(Settings()), requester_pays=requester_pays)
+    jobs = _list_search_jobs(results, path, Choices(Settings()), progress, requester_pays=requester_pays)
     return detect_sites(path, jobs, progress=progress, analyst=analyst, on_stored=on_stored)
 
 
-def list_search_jobs(results: Results, path: Path, choices: Choices, *, requester_pays: bool) -> list[SiteJob]:
+def _list_search_jobs(
+    results: Results, path: Path, choices: Choices, progress: Progress, *, requester_pays: bool
+) -> list[SiteJob]:
     _require_fetchable(results, requester_pays=requester_pays)
 
     def prepare_only(_: Detection | None, progress: Progress) -> NewSurvey:
@@ -86,7 +88,7 @@ def list_search_jobs(results: Results, path: Path, choices: Choices, *, requeste
 
     if not results.sites:
         return [SiteJob(None, prepare_only)]
-    _ = choices.shared_dem  # one that cannot be read is refused at once
+    choices.prepare_for_several(path, progress)
     known_names = {fold_name(site): site for site in read_detections(path)}
     named = {known_names.get(fold_name(name), name): own for name, own in results.sites.items()}
     return [SiteJob(name, partial(prepare, name, own)) for name, own in named.items()]

@@ -5,8 +5,9 @@ are therefore known by their key and their edit's site together.
 """
 
 import hashlib
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import msgspec
 from msgspec.structs import replace
@@ -135,11 +136,25 @@ def make_update_event(
     )
 
 
-def find_unreviewed(journal: Journal) -> dict[SiteUpdate, Addition]:
+_unreviewed: WeakKeyDictionary[Log, tuple[object, Mapping[SiteUpdate, Addition]]] = WeakKeyDictionary()
+"""The last answer for each log, after the state that it holds for. A journal has a new log whenever a site changes."""
+
+
+def find_unreviewed(journal: Journal) -> Mapping[SiteUpdate, Addition]:
     """The updates that this analyst has not reviewed, oldest first.
 
-    Those whose dates this copy lacks are omitted. They come with a merged log.
+    Those whose dates this copy lacks are omitted. They come with a merged log. The window asks after every label,
+    so the log is read again only when an update or a review has come or been undone.
     """
+    log = journal.log
+    counts = [sum(map(len, log.registers[field].values())) for field in ("update", "reviewed")]
+    state = journal.analyst, log.replays, counts
+    if log not in _unreviewed or _unreviewed[log][0] != state:
+        _unreviewed[log] = state, _read_unreviewed(journal)
+    return _unreviewed[log][1]
+
+
+def _read_unreviewed(journal: Journal) -> dict[SiteUpdate, Addition]:
     log = journal.log
     waiting: list[tuple[Event, Edit]] = []
     for key in log.registers["update"]:

@@ -13,7 +13,8 @@ from terrablink.imagery.places import Place
 from terrablink.imagery.sites import make_distinct
 from terrablink.progress import Progress, report_part
 from terrablink.project import home
-from terrablink.project.batch import NewDates, NewSurvey, SiteJob, given_sites
+from terrablink.project.batch import given_sites
+from terrablink.project.batch.jobs import NewDates, NewSurvey, SiteJob
 from terrablink.project.batch.site_writer import read_detections
 from terrablink.project.storage import fingerprints, folder, relocation
 from terrablink.project.storage.records import Detection
