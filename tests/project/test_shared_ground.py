@@ -211,3 +211,39 @@ def test_sites_without_a_crs_never_overlap(tmp_path):
         for name in images:
             project.force(shapely.box(10, 10, 20, 20), "cleared", site=name)
         assert project.map("cleared").area_px == 200
+
+
+def test_an_area_of_interest_over_both_tiles_is_seen_once(tmp_path):
+    left, top = tiles.AT_A_ZONES_EDGE["transform"] @ (0, 0)
+    area = shapely.Polygon(
+        [(left + 100, top - 100), (left + 1900, top - 500), (left + 1900, top - 1200), (left + 100, top - 700)]
+    )
+    crs = tiles.AT_A_ZONES_EDGE["crs"]
+    pyogrio.raw.write(tmp_path / "aoi.gpkg", shapely.to_wkb([area]), [], [], geometry_type="Polygon", crs=crs)
+    with terrablink.detect(tiles.save_pair(tmp_path), tmp_path / "p.blink", aoi=tmp_path / "aoi.gpkg") as project:
+        for site in ("west", "east"):
+            project.force(square(project, site, SHARED, tiles.SIDE), "cleared", site=site)
+        totals = project.maps().totals()
+    assert clearings(totals.rows[0].area_m2) == 1
+    assert (totals.seen.m2, totals.not_seen.px) == (pytest.approx(area.area, rel=0.01), pytest.approx(0, abs=20))
+
+
+def test_each_episode_of_two_series_counts_once_in_its_own_month(tmp_path):
+    """The shared ground floods in March, is dry again, and floods in July."""
+    images = {}
+    for site, left, day in (("west", 0, 10), ("east", tiles.STEP, 13)):
+        flooded = scenes.planted(scenes.ground(), SHARED, side=tiles.SIDE)
+        ground = {f"2024-{month:02}-{day}": flooded if month in (3, 7) else scenes.ground() for month in range(1, 10)}
+        cut = {name: image[:, : tiles.TILE_PX, left : left + tiles.TILE_PX] for name, image in ground.items()}
+        place = tiles.AT_A_ZONES_EDGE | {"transform": tiles.AT_A_ZONES_EDGE["transform"] @ Affine.translation(left, 0)}
+        images[site] = scenes.save_on(tmp_path / site, cut, place=place)
+    with terrablink.detect(images, tmp_path / "p.blink") as project:
+        for site, day in (("west", 10), ("east", 13)):
+            project.teach(*tiles.xy(project, site, (100, 100)), None, site=site)
+            for month in (3, 7):
+                project.teach(*tiles.xy(project, site, SHARED), "flood", site=site, on=f"2024-{month:02}-{day}")
+        by_month, by_date = project.maps().tabulate(["month", "date"])
+        patches = project.maps().trace_patches()
+    assert [part for part, count in by_part(by_month).items() if count != 0] == ["2024-03", "2024-07"]
+    assert {part: count for part, count in by_part(by_date).items() if count != 0} == {"2024-03-10": 1, "2024-07-10": 1}
+    assert (clearings(by_month.overall[0].area_m2), by_month.not_seen.px, len(patches)) == (1, 0, 2)
