@@ -534,7 +534,7 @@ class Project:
         self.refresh()
         return self.estimator(group)()
 
-    def estimator(self, group: str) -> Callable[[], Estimate]:
+    def estimator(self, group: str) -> assessment.Estimator:
         """The slow part of `estimate`, as of the last refresh, for any thread to call."""
         return assessment.make_estimator(self._mapper, group)
 

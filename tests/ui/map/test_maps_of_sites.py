@@ -231,3 +231,19 @@ def test_the_maps_of_all_sites_are_exported(teaching, tmp_path):
         with rasterio.open(tmp_path / f"map-{site}.tif") as written:
             mapped_px = teaching.session.project.map("Cleared", site=site).area_px
             assert (written.crs, np.count_nonzero(written.read(1) == 1)) == (place["crs"], mapped_px)
+
+
+def test_after_teaching_the_estimate_waits_for_a_pause_and_keeps_its_interval(teaching, seeded):
+    assessment = teaching.context.map.assessment
+    teaching.press("Shift+C")
+    answer_truly(teaching, 13)
+    teaching.press("Esc")
+    visit(teaching, "norway")
+    before = assessment.estimate
+    assessment._delay.setInterval(3_600_000)
+    teaching.press("Q")
+    teaching.click(teaching.screen_of(*UNCHANGED), button=Qt.MouseButton.RightButton)
+    assert (assessment.busy, assessment.worker.busy) == (True, False)
+    assessment._delay.start(0)
+    teaching.until(lambda: assessment.settled)
+    assert (assessment.estimate.interval_m2, assessment.estimate.taught_since) == (before.interval_m2, True)

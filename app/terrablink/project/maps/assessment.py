@@ -5,9 +5,10 @@ One sample serves all sites, and each step goes through them one after another. 
 
 import secrets
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Protocol
 
 import msgspec
 import numpy as np
@@ -25,7 +26,7 @@ from terrablink.mapping.area.stratified_sample import (
     UnsampledGround,
     weigh_sites,
 )
-from terrablink.progress import Progress
+from terrablink.progress import Progress, silent
 from terrablink.project.log.journal import Journal
 from terrablink.project.maps import logged_samples, sample_plans
 from terrablink.project.maps.group_maps import Maps
@@ -158,8 +159,13 @@ def _withdraw_own_answers(journal: Journal, assessment: GroupAssessment) -> Iter
 # Estimates
 
 
-def make_estimator(mapper: Mapper, name: str) -> Callable[[], Estimate]:
-    """What it returns reads the maps, and does not touch the project, so any thread may call it."""
+class Estimator(Protocol):
+    """It reads the maps, and does not touch the project, so any thread may call it."""
+
+    def __call__(self, progress: Progress = silent) -> Estimate: ...
+
+
+def make_estimator(mapper: Mapper, name: str) -> Estimator:
     journal, maps = mapper.journal, mapper.get_maps()
     group = maps.get_number(name)
     assessment = GroupAssessment(journal, maps.groups[group - 1])
@@ -171,10 +177,10 @@ def make_estimator(mapper: Mapper, name: str) -> Callable[[], Estimate]:
         samples = assessment.list_samples_to_check(assessment.find_working_round())
         accuracy.refuse_too_few([sample.to_reference() for sample in samples])
     taught_since = any(sample.training_digest != maps.sites.training_digest for samples in chain for sample in samples)
-    return lambda: replace(_estimate(maps, group, chain), taught_since=taught_since)
+    return lambda progress=silent: replace(_estimate(maps, group, chain, progress), taught_since=taught_since)
 
 
-def _estimate(maps: Maps, group: int, chain: Chain) -> Estimate:
+def _estimate(maps: Maps, group: int, chain: Chain, progress: Progress) -> Estimate:
     checked, samples = CheckedGround(maps, group, chain), [sample for one in chain for sample in one]
     _require_unchanged(maps, checked.parts)
     answered = defaultdict(list)
@@ -182,9 +188,10 @@ def _estimate(maps: Maps, group: int, chain: Chain) -> Estimate:
         for number in sample.answers:
             answered[sample.parts[sample.places[number].part].site].append((sample, number))
     digest, mapped, unsampled = maps.digest, dict[tuple[str, int], bool](), list[UnsampledGround]()
-    for site in checked.parts:
+    for site, site_progress in walk_sites(list(checked.parts), progress):
+        site_progress("Estimating", 0)
         mapped |= {(sample.key, at): _is_mapped(checked, digest, sample, at) for sample, at in answered[site]}
-        unsampled += _find_unsampled(checked, digest, site)
+        unsampled += _find_unsampled(checked, digest, site, site_progress)
     references = [_make_reference(sample, mapped, maps.sites.detections) for sample in samples]
     return _add_coverage(_add_unsampled(accuracy.estimate(references), unsampled), checked)
 
@@ -204,11 +211,13 @@ def _is_mapped(checked: CheckedGround, digest: str, sample: LoggedSample, number
     return _mapped_spots.get((digest, checked.group, part.site, part.stored.round, place.x, place.y), read_pixel)
 
 
-def _find_unsampled(checked: CheckedGround, digest: str, site: str) -> list[UnsampledGround]:
+def _find_unsampled(checked: CheckedGround, digest: str, site: str, progress: Progress) -> list[UnsampledGround]:
     """The ground of one site that has been seen since its parts were drawn."""
     if all(part.stored.maps == digest for part in checked.parts[site]):
         return []
-    return _unsampled_ground.get((digest, checked.group, site, checked.rounds), partial(checked.find_unsampled, site))
+    return _unsampled_ground.get(
+        (digest, checked.group, site, checked.rounds), partial(checked.find_unsampled, site, progress)
+    )
 
 
 def _make_reference(

@@ -80,7 +80,7 @@ class LoggedSample:
     @cached_property
     def places(self) -> dict[int, _Place]:
         """By the number of the spot, in order."""
-        found = {}
+        found: dict[int, _Place] = {}
         for at, part in enumerate(self.parts):
             turns = part.stored.turns or range(len(part.stored.spots))
             found |= {turn: _Place(at, *spot) for turn, spot in zip(turns, part.stored.spots, strict=True)}

@@ -16,7 +16,7 @@ from terrablink.mapping.area.neighbours import rank_grid
 from terrablink.mapping.area.stratified_sample import SampleDesign, UnsampledGround
 from terrablink.mapping.map_tiles import MapTile
 from terrablink.mapping.periods import Period
-from terrablink.progress import Progress, silent
+from terrablink.progress import Progress
 from terrablink.project.maps.group_maps import Maps
 from terrablink.project.maps.logged_samples import (
     Chain,
@@ -150,8 +150,8 @@ class CheckedGround:
 
     # Ground that has been seen since
 
-    def find_unsampled(self, site: str) -> list[UnsampledGround]:
-        return [self._measure_unsampled(site, design, silent) for design in self._list_outdated_designs(site)]
+    def find_unsampled(self, site: str, progress: Progress) -> list[UnsampledGround]:
+        return [self._measure_unsampled(site, design, progress) for design in self._list_outdated_designs(site)]
 
     def _measure_unsampled(self, site: str, design: SampleDesign, progress: Progress) -> UnsampledGround:
         """Where a part did not keep its population, only the amount that is new can be told."""

@@ -16,10 +16,11 @@ from terrablink.ui.map.teaching import ActiveGroup
 from terrablink.ui.models.display import CompareMode, DisplaySettings
 from terrablink.ui.models.session import NO_FLIGHT, Session
 from terrablink.ui.widgets import dialogs
-from terrablink.ui.workers import Worker, make_subprocess_task
+from terrablink.ui.workers import Worker, make_subprocess_task, make_timer
 from terrablink.view.camera import Camera
 
 _SPOTS_AHEAD = 2
+_REREAD_DELAY_MS = 3000  # a change of the maps sends the estimate back to every site, so it waits for a pause
 
 
 class AccuracyAssessment(QObject):
@@ -43,7 +44,10 @@ class AccuracyAssessment(QObject):
         self._estimated_for: tuple[object, int] = self._known_for
         self.worker = Worker(self)
         self.worker.failed.connect(self._show_obstacle)
+        self._maps_digest = ""
+        self._delay = make_timer(self, self._start_estimate, _REREAD_DELAY_MS, once=True)
         active_group.changed.connect(self._follow)
+        session.loaded.connect(self._forget)
 
     @property
     def checked(self) -> int:
@@ -64,13 +68,24 @@ class AccuracyAssessment(QObject):
         """Whether the estimate is that of the answers as they are now."""
         return self._estimated_for == self._known_for
 
+    @property
+    def busy(self) -> bool:
+        return self.worker.busy or self._delay.isActive()
+
     def watch(self, watched: bool) -> None:
-        """Say whether a panel shows it. If none does, it is kept up to date only while it has spots."""
+        """Say whether a panel shows it. If none does, it is kept up to date only in a check, or for one site."""
         self._watched = watched
         self._follow()
 
+    def _forget(self) -> None:
+        """The sites or their dates may be others now, and an estimate must not name those that are gone."""
+        self.worker.cancel()
+        self._delay.stop()
+        self.estimate = self.asked = None
+        self._known_for = None, 0
+
     def _follow(self) -> None:
-        if self._watched or self.spots:
+        if self._watched or self.asked or (self.spots and not self._session.several_sites):
             self.refresh()
 
     def refresh(self) -> None:
@@ -84,16 +99,25 @@ class AccuracyAssessment(QObject):
             self.estimate = None
         self._known_for = state
         self.worker.cancel()
+        self._delay.stop()
         self.spots = project.sampled(group.name) if project and group else []
         if project and group and project.was_sampled(group.name):
-            try:
-                estimator = project.estimator(group.name)
-                self.worker.start(lambda _: estimator(), self._show_estimate)
-            except Error as error:
-                self._show_obstacle(str(error))
+            maps, earlier_digest = self._session.all_maps, self._maps_digest
+            self._maps_digest = maps.digest if maps else ""
+            if self.estimate and self._session.several_sites and self._maps_digest != earlier_digest:
+                self._delay.start()
+            else:
+                self._start_estimate()
         else:
             self._show_obstacle("")
         self.changed.emit()
+
+    def _start_estimate(self) -> None:
+        if (project := self._session.project) and (group := self._active_group.group):
+            try:
+                self.worker.start(project.estimator(group.name), self._show_estimate)
+            except Error as error:
+                self._show_obstacle(str(error))
 
     def _show_estimate(self, estimate: Estimate) -> None:
         self.estimate = estimate

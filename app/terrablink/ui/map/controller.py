@@ -45,7 +45,7 @@ class MapController(Controller):
 
     @property
     def busy(self) -> bool:
-        workers = self.teaching.worker, self._focus.worker, self.assessment.worker, self._date_finder
+        workers = self.teaching.worker, self._focus.worker, self.assessment, self._date_finder
         return any(worker.busy for worker in workers)
 
     def show_whole_map(self) -> None:

@@ -107,8 +107,9 @@ def _plan_views(all_maps: Maps, places: Sequence[Place], mode: CompareMode, prog
         progress("Looking ahead", done / len(places))
         with suppress(Error):
             maps = all_maps.at(place.site)
-            pixel = place.to_box(maps)
-            dates = choose_dates(maps, maps.class_map.features.imagery, pixel, place.dates)
+            pixel, reader = place.to_box(maps), maps.class_map.features.imagery
+            assert isinstance(reader, Reader)
+            dates = choose_dates(maps, reader, pixel, place.dates)
             spots.append(Spot(place.site, pixel.left + 0.5, pixel.top + 0.5, _SPAN_PX, dates, mode))
     return spots
 
