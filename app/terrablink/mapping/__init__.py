@@ -6,4 +6,7 @@
 4. `prediction`: margins for a tile, refined along edges, with the analyst's `overrides` burnt in.
 5. `class_map`: the whole map, as `map_tiles`, without small patches. `ClassMap` runs the steps above.
 6. `area`: totals by period and zone, polygons, and the accuracy assessment.
+
+Between sites, `distillation` turns steps 1 to 3 of a taught site into a small table of rows, and `shared_classifier`
+turns all such tables into a prior for step 3 at any site with the same bands.
 """

@@ -7,4 +7,5 @@ its first and last date. `FeatureCache` runs these steps for a tile, and keeps t
 2. `time_series` finds the episodes in a series. A pair is its own before and after.
 3. `cell_features` turns each episode into a feature vector.
 4. `sharp_edges` finds the changes that are clear enough to outline pixel by pixel.
+5. `shared_features` describes each episode once more, in terms that other sites have too, where there are any.
 """

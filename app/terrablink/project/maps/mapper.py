@@ -8,7 +8,7 @@ from terrablink.project.log.journal import Journal
 from terrablink.project.maps.group_maps import Maps
 from terrablink.project.maps.least_sure import LeastSureSearch
 from terrablink.project.maps.maps_by_site import MapsBySite, SiteRecords
-from terrablink.project.maps.open_sites import OpenSites, SiteImagery, digest_visibility
+from terrablink.project.maps.open_sites import OpenSites, SiteImagery
 from terrablink.project.maps.site_maps import SiteMaps
 from terrablink.project.maps.site_training import TrainingReader
 from terrablink.project.storage.records import Detection
@@ -80,16 +80,6 @@ class SiteMapper:
         """It masks the suspected cloud that no analyst has overruled."""
         self.get_maps()  # which holds it open
         return self._mapper.open_sites.open_source(self._imagery).reader
-
-    @property
-    def training_digest(self) -> str:
-        """Of all that teaches its map. It is the same in every copy of the project that was taught the same."""
-        return self._mapper.sites.digest_training_at(self.site)
-
-    @property
-    def visibility_digests(self) -> list[str]:
-        """For each date, of all that decides which ground is seen up to then."""
-        return digest_visibility(self.detection, self._imagery.find_cloud_masks())
 
     @property
     def _imagery(self) -> SiteImagery:

@@ -106,6 +106,7 @@ class MapsBySite(Mapping[str, SiteMaps]):
         return self.open(self.get_imagery(site))
 
     def open(self, imagery: SiteImagery) -> SiteMaps:
+        """A site's maps, from its `get_imagery`."""
         site = imagery.detection.site
         samples, teachers = self._training.at(site).samples, self._get_teachers_of(site)
         fit_shared, surveys = None, tuple[Survey, ...]()
@@ -116,10 +117,9 @@ class MapsBySite(Mapping[str, SiteMaps]):
         return self._open_sites.open_maps(recipe)
 
     def get_imagery(self, site: str) -> SiteImagery:
-        is_alone = self._records.site_counts[self.all_detections[site].bands] == 1
-        return self._describe_imagery(
-            site, shares=not is_alone or bool(self._get_teachers_of(site).list_groups_for(site))
-        )
+        has_peers = self._records.site_counts[self.all_detections[site].bands] > 1
+        is_taught_elsewhere = bool(self._get_teachers_of(site).list_groups_for(site))
+        return self._describe_imagery(site, shares=has_peers or is_taught_elsewhere)
 
     def _describe_imagery(self, site: str, *, shares: bool) -> SiteImagery:
         training, detection = self._training, self.all_detections[site]
@@ -169,11 +169,6 @@ class MapsBySite(Mapping[str, SiteMaps]):
     # These open no site
 
     @property
-    def taught(self) -> list[str]:
-        """The sites that have training samples of their own."""
-        return [site for site in self._training.by_site if site in self]
-
-    @property
     def is_empty(self) -> bool:
         """Whether nothing has been taught that could put ground in a group."""
         return all(map(self.is_empty_at, self))
@@ -188,13 +183,9 @@ class MapsBySite(Mapping[str, SiteMaps]):
 
     def digest_at(self, site: str) -> str:
         """Of all that a site's map depends on."""
-        lessons = self.digest_training_at(site)
-        return digest_facts(self._records.digest_imagery(site), self._training.cloud_brought_back, lessons)
-
-    def digest_training_at(self, site: str) -> str:
-        """Of all that teaches a site's map."""
-        own, teachers = self._training.at(site).digest, self._get_teachers_of(site)
-        return digest_facts(own, teachers.digests) if teachers.list_groups_for(site) else own
+        training, teachers = self._training, self._get_teachers_of(site)
+        lessons = training.at(site).digest, teachers.digests if teachers.list_groups_for(site) else []
+        return digest_facts(self._records.digest_imagery(site), training.cloud_brought_back, lessons)
 
     @property
     def training_digest(self) -> str:
