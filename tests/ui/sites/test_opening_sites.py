@@ -77,6 +77,7 @@ def test_the_review_begins_while_the_last_site_is_still_being_detected(analyst, 
     )
     analyst.until(lambda: analyst.session.project and analyst.viewport.sharp)
     assert analyst.context.loading.busy
+    assert not any(analyst.window.menus.actions[name].isEnabled() for name in ("save_as", "add_images", "imagery"))
     analyst.press("Down", "I")
     analyst.settle()
     assert names(analyst) == {"zambia", "mexico"}

@@ -54,7 +54,7 @@ def test_a_project_of_one_site_shows_nothing_of_sites(reviewing):
 
 def test_the_list_gives_each_sites_dates_area_and_findings_and_sorts(touring):
     session = touring.session
-    assert set(read_column(touring, "Dates").values()) == {"2: {} to {}".format(*regions.DAYS)}
+    assert set(read_column(touring, "Dates").values()) == {"{} to {} (2)".format(*regions.DAYS)}
     for text in read_column(touring, "Area").values():
         number, unit = text.split()
         assert float(number) * {"ha": 1e4, "km²": 1e6}[unit] == pytest.approx((10 * regions.SIZE) ** 2, rel=0.03)

@@ -214,6 +214,8 @@ class Panes:
     def __init__(self, viewport: Viewport) -> None:
         self._viewport = viewport
         self._display = viewport.display
+        self.waiting_text = ""
+        """Shown in place of the invitation to drop images, while the first imagery is on its way."""
 
     def paint_pictures(self, painter: QPainter, canvas: QRect) -> None:
         viewport = self._viewport
@@ -238,7 +240,7 @@ class Panes:
 
     def _empty_text(self) -> str:
         if not self._display.survey:
-            return "Drop images or a folder here"
+            return self.waiting_text or "Drop images or a folder here"
         if not self._viewport.has_imagery:
             return "The imagery is not at hand. Use File > Locate missing imagery."
         return "Loading…"

@@ -10,6 +10,11 @@ def _can_update(dates: DatesController) -> bool:
     return reviewing(dates) and not dates.loading.busy
 
 
+def _can_add(dates: DatesController) -> bool:
+    """Not while other sites are still being detected, since that would be cancelled."""
+    return reviewing(dates) and not dates.site_detection.running
+
+
 DATES: list[MenuEntry[DatesController]] = [
     Action(
         "update",
@@ -26,14 +31,14 @@ DATES: list[MenuEntry[DatesController]] = [
         "Add dates…",
         "Score new images; the labels stay",
         run=lambda dates: dialogs.ask_files(dates.window, "Add dates", dialogs.IMAGE_FILES, dates.add_dates),
-        when=reviewing,
+        when=_can_add,
     ),
     Action(
         "add_folder",
         "Add dates from a folder…",
         "Score a new product or folder; the labels stay",
         run=lambda dates: dialogs.ask_folder(dates.window, "Add dates", lambda path: dates.add_dates([path])),
-        when=reviewing,
+        when=_can_add,
     ),
     Action(
         "add_sites",
@@ -47,7 +52,7 @@ DATES: list[MenuEntry[DatesController]] = [
         "Imagery and method…",
         "Correct dates, nudge, limit the area, or detect again",
         run=lambda dates: dates.revisit_table(),
-        when=viewing,
+        when=lambda dates: viewing(dates) and not dates.site_detection.running,
         key="Ctrl+D",
     ),
     Action(

@@ -71,6 +71,7 @@ class DatesController(Controller):
         self.session.site_changed.connect(self._follow_site)
         self.site_detection.opened.connect(self.built)
         self.site_detection.finished.connect(self.noticed)
+        self.site_detection.running_changed.connect(self.changed)
         self.site_detection.failed.connect(self.errors.report)
 
     @property

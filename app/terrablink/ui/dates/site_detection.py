@@ -30,6 +30,7 @@ class SiteDetection(QObject):
     finished = Signal(list)
     """With what the analyst should know of a project that is open already."""
     failed = Signal(str)
+    running_changed = Signal()
 
     def __init__(self, session: Session, loading: Worker) -> None:
         super().__init__(loading)
@@ -45,14 +46,20 @@ class SiteDetection(QObject):
     def busy(self) -> bool:
         return self._opening.busy
 
+    @property
+    def running(self) -> bool:
+        return self._polling.isActive()
+
     def start(self, run: Run, path: Path, step: str = "Detecting") -> None:
         self._loading.start(make_subprocess_task(partial(_run_to_the_end, run), step), partial(self._finish, path))
         self._path = path
         self._polling.start(_POLL_MS)
+        self.running_changed.emit()
 
     def _stop(self, replaced: bool) -> None:
         """It has ended or been cancelled, or something else is being opened."""
         self._polling.stop()
+        self.running_changed.emit()
         if replaced:
             self._opening.cancel()
 

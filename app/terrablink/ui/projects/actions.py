@@ -109,7 +109,7 @@ UPKEEP: list[MenuEntry[ProjectsController]] = [
         "Save as…",
         "Give the project a name and a place. Everything is saved as it happens",
         run=_save_as,
-        when=reviewing,
+        when=lambda projects: reviewing(projects) and not projects.detecting_sites,
         key="Ctrl+Shift+S",
     ),
 ]

@@ -44,6 +44,7 @@ class ProjectsController(Controller):
         dates.built.connect(self._adopt)
         dates.noticed.connect(self.banner.show_lines)
         self.session.loaded.connect(self._follow_project)
+        self.loading.busy_changed.connect(lambda: self._show_waiting(""))
 
     def close(self) -> None:
         if self._find_dialog:
@@ -90,7 +91,18 @@ class ProjectsController(Controller):
             return
         self.bookmark.save()
         self._dates.site_detection.start(detect, path)
-        self.canvas.toast(f"Detecting {len(names):,} sites. The review can begin once the first is done.")
+        waiting = f"Detecting {len(names):,} sites. The review can begin once the first is done."
+        if self.display.survey:
+            self.canvas.toast(waiting)
+        self._show_waiting(waiting)
+
+    def _show_waiting(self, text: str) -> None:
+        self.canvas.panes.waiting_text = text
+        self.canvas.update()
+
+    @property
+    def detecting_sites(self) -> bool:
+        return self._dates.site_detection.running
 
     def open_sample(self, name: str) -> None:
         folder = resources.files("terrablink.samples") / name
@@ -142,6 +154,7 @@ class ProjectsController(Controller):
             return
         self.bookmark.save()
         self._viewer.clear_overlays()
+        self.display.forget_sites()
         self._dates.begin(path, survey)
         self.banner.show_lines(notices)
         if ask and len(survey.acquisitions) > 1:
@@ -158,10 +171,7 @@ class ProjectsController(Controller):
         self._dates.target = project.path
         self._dates.show_table(False)
         if dem:
-            try:
-                site.set_dem(dem)
-            except Error as error:
-                self.errors.report(str(error))
+            self._set_dem(project, dem)
         self._show(project, site, view, explored=explored is not None)
         self.session.load(project, site)
         with suppress(Error, OSError):  # the list of recent projects is not worth a message
@@ -172,6 +182,17 @@ class ProjectsController(Controller):
         elif (waiting := project.count_waiting()) and not project.sittings():
             where = f" at {len(project.sites()):,} sites" if self.session.several_sites else ""
             self.canvas.toast(f"{waiting:,} cues{where}. Press Down for the first.")
+
+    def _set_dem(self, project: Project, dem: str) -> None:
+        """Give a DEM to each site that it covers. It is refused only if it covers none."""
+        refusals = []
+        for site in project.sites():
+            try:
+                site.set_dem(dem)
+            except Error as error:
+                refusals.append(str(error))
+        if len(refusals) == len(project.sites()):
+            self.errors.report(refusals[0])
 
     def _choose_site(self, project: Project) -> Site:
         """The one on view, if the same project is opened again. Otherwise that of the first cue."""
@@ -228,6 +249,8 @@ class ProjectsController(Controller):
         site = self.session.site
         if not (project and site and (missing := site.missing_imagery() or project.missing_imagery())):
             self.session.announced.emit("All of the imagery is at hand.")
+            if not self.viewport.has_imagery:
+                self.display.reload()
         elif addresses := [file for file in missing if Address(file).is_networked and not home.allowed(file)]:
             self._ask_to_fetch(addresses)
         else:

@@ -11,7 +11,7 @@ from terrablink.change.cues.chips import CHIP_PX
 from terrablink.project import Cue, Project
 from terrablink.ui.models.session import Session
 from terrablink.ui.widgets import painting
-from terrablink.ui.widgets.theme import ACCENT, NEW, PANEL
+from terrablink.ui.widgets.theme import ACCENT, NEW, PANEL, TEXT
 from terrablink.view.outline import Outline
 from terrablink.view.textures import SUSPECTED_CLOUD_COLOUR
 
@@ -33,7 +33,10 @@ def cue_tags(project: Project, cue: Cue) -> list[tuple[str, QColor]]:
 
 
 def paint_cue_chips(painter: QPainter, place: QRectF, session: Session, cue_id: str, *, marked: bool = False) -> None:
-    """Paint a cue's before and after chips. If `marked`, both get corners round a change that is not large."""
+    """Paint a cue's before and after chips. If `marked`, both get corners round a change that is not large.
+
+    Marked chips stand alone, with no text beside them, so among several sites they are also tagged with their own.
+    """
     project = session.project
     if not (project and project.has_cue(cue_id)):
         return
@@ -49,7 +52,8 @@ def paint_cue_chips(painter: QPainter, place: QRectF, session: Session, cue_id: 
         else:
             for chip in (later_chip.translated(place.left() - later_chip.left(), 0), later_chip):
                 _paint_corners(painter, path.boundingRect().translated(chip.center()), chip)
-    _paint_tags(painter, place, cue_tags(project, cue))
+    site = [(cue.site, TEXT)] if marked and session.several_sites and cue.origin != "example" else []
+    _paint_tags(painter, place, site + cue_tags(project, cue))
     painter.restore()
 
 
@@ -83,7 +87,8 @@ def _paint_tags(painter: QPainter, place: QRectF, tags: list[tuple[str, QColor]]
     painter.setFont(font)
     painter.setPen(PANEL)
     for number, (text, colour) in enumerate(tags, 1):
-        width = painter.fontMetrics().horizontalAdvance(text) + 2 * _TAG_PADDING_PX
+        shown = painter.fontMetrics().elidedText(text, Qt.TextElideMode.ElideMiddle, int(place.width() / 2))
+        width = painter.fontMetrics().horizontalAdvance(shown) + 2 * _TAG_PADDING_PX
         tag = QRectF(place.left(), place.bottom() - number * _TAG_HEIGHT_PX, width, _TAG_HEIGHT_PX)
         painter.fillRect(tag, colour)
-        painter.drawText(tag, Qt.AlignmentFlag.AlignCenter, text)
+        painter.drawText(tag, Qt.AlignmentFlag.AlignCenter, shown)

@@ -71,9 +71,9 @@ def _dates_cell(row: SiteRow) -> Cell:
     acquisitions = row.site.survey.acquisitions
     days = [one.when for one in acquisitions if one.when]
     if not days:
-        return Cell(f"{len(acquisitions)}, undated", tip=", ".join(one.title for one in acquisitions))
+        return Cell(f"Undated ({len(acquisitions)})", tip=", ".join(one.title for one in acquisitions))
     span = " to ".join(dict.fromkeys(f"{day:%Y-%m-%d}" for day in (days[0], days[-1])))
-    return Cell(f"{len(acquisitions)}: {span}", days[-1].timestamp())
+    return Cell(f"{span} ({len(acquisitions)})", days[-1].timestamp(), format_count(len(acquisitions), "date"))
 
 
 def _area_cell(row: SiteRow) -> Cell:
@@ -146,7 +146,7 @@ class Column(NamedTuple):
 
 COLUMNS = (
     Column("Site", "Click a site to fly there, or a heading to sort", 120, _name_cell, numeric=False),
-    Column("Dates", "How many, the first and the last", 176, _dates_cell, numeric=False),
+    Column("Dates", "The first, the last and how many. It sorts by the last", 212, _dates_cell, numeric=False),
     Column("Area", "The site's ground", 74, _area_cell),
     Column("Waiting", "Cues without a label", 64, lambda row: _count_cell(row, row.progress.waiting)),
     Column("Findings", "Cues in groups that are not ignored", 68, lambda row: _count_cell(row, row.progress.findings)),
