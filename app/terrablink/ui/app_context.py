@@ -14,6 +14,7 @@ from terrablink.ui.projects.controller import ProjectsController
 from terrablink.ui.review.controller import ReviewController
 from terrablink.ui.search.controller import SearchController
 from terrablink.ui.sites.controller import SitesController
+from terrablink.ui.sites.site_rows import MappedAreas
 from terrablink.ui.viewer.controller import ViewerController
 from terrablink.ui.widgets.controls import Banner
 from terrablink.ui.widgets.panel_layout import PanelLayout
@@ -36,7 +37,7 @@ class AppContext(Controller):
         self.search = SearchController(workspace, self.review.group_menus)
         self.map = MapController(workspace)
         self.exports = ExportController(workspace)
-        self.sites = SitesController(workspace)
+        self.sites = SitesController(workspace, self.viewer.clear_date)
         self.dates = DatesController(workspace)
         self.projects = ProjectsController(workspace, self.viewer, self.dates)
         self.features = (
@@ -84,8 +85,13 @@ class AppContext(Controller):
             feature.changed.connect(self.changed)
             feature.panel_wanted.connect(self.layout.show_tab)
         self.dates.table_wanted.connect(partial(self.layout.set_drawer, self.dates.table))
+        self.map.area_totals.changed.connect(self._show_mapped_areas)
         self.review.history.spot_chosen.connect(self.map.check.look_at)
         self.review.news_report_wanted.connect(self.exports.ask_news_report)
+
+    def _show_mapped_areas(self) -> None:
+        totals = self.map.area_totals
+        self.sites.show_mapped_areas(MappedAreas(totals.site_areas, totals.counted))
 
     @property
     def busy(self) -> bool:

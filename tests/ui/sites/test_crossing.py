@@ -13,7 +13,7 @@ from rasterio import warp
 import regions
 import scenes
 import terrablink
-from terrablink.ui.models.render_loop import Spot
+from terrablink.ui.models.prefetcher import Spot
 from terrablink.ui.models.scene_loader import SITES_AHEAD
 
 
@@ -64,7 +64,7 @@ def test_the_next_cue_at_another_site_is_sharp_without_another_read(touring):
     session, viewport = touring.session, touring.viewport
     stop_before_a_crossing(touring)
     coming = session.project.cue(session.upcoming(1)[0]).site
-    touring.until(lambda: viewport.render_loop.is_ready_at(coming))
+    touring.until(lambda: viewport.render_loop.prefetcher.done)
     session.step(1)
     assert session.site.name == coming
     assert viewport.sharp
@@ -75,7 +75,7 @@ def test_a_spot_at_another_site_is_loaded_ahead(touring):
     other = next(name for name in regions.PLACES if name != touring.session.site.name)
     touring.session.set_filter(site=touring.session.site.name)
     viewport.look_ahead([Spot(other, 30.5, 40.5, 56, (0, 1), "flicker")])
-    touring.until(lambda: viewport.render_loop.is_ready_at(other))
+    touring.until(lambda: viewport.render_loop.prefetcher.done)
 
     def look():
         touring.context.display.show_pair(0, 1)
@@ -277,6 +277,42 @@ def test_the_filter_offers_the_dates_and_the_names_of_all_sites(unlike):
     assert set(session.listed.sites) == {"mexico", "zambia"}
     filters.site.activated.emit(filters.site.setCurrentText("zambia") or filters.site.currentIndex())
     assert set(session.listed.sites) == {session.site.name} == {"zambia"}
+
+
+def test_a_first_visit_to_a_series_begins_on_its_latest_clear_date(unlike):
+    unlike.context.sites.show_site("mexico")
+    unlike.context.display.sites.forget()
+    unlike.context.sites.show_site("norway")
+    unlike.settle()
+    assert unlike.context.display.shown.date == 2
+
+
+def test_an_order_of_discovery_spans_sites_that_learn_apart(unlike):
+    unlike.session.set_order("auto")
+    unlike.until(lambda: not unlike.session.worker.busy)
+    assert not unlike.dialogs()
+    assert set(unlike.session.listed.sites) == set(regions.PLACES)
+
+
+def test_the_group_board_leads_to_a_cue_at_another_site(touring):
+    board, project = touring.context.review.board, touring.session.project
+    touring.press("B")
+    touring.until(lambda: board.isVisible() and not board.visibleRegion().isEmpty())
+    chip = next(hit for hit in board.hit_areas(0) if project.cue(hit.cue_id).site != touring.session.site.name)
+    touring.click(chip.place.center().toTuple(), board)
+    touring.settle()
+    assert touring.viewport.survey == project.site_of(chip.cue_id).survey
+    assert not touring.viewport.navigator.fitted
+
+
+def test_a_dem_goes_to_the_sites_that_it_covers(analyst, three_countries, tmp_path):
+    heights = np.indices((regions.SIZE, regions.SIZE))[0] * 2.0
+    dem = scenes.write(tmp_path / "dem.tif", heights, "float32", place=regions.PLACES["norway"])
+    analyst.open(shutil.copytree(three_countries, tmp_path / "region.blink"), dem=dem)
+    assert not analyst.dialogs()
+    for site in regions.PLACES:
+        look_at(analyst, site)
+        assert analyst.viewport.scene.terrain.flat == (site != "norway")
 
 
 def test_a_site_without_its_imagery_is_reviewed_by_its_chips_until_it_is_found(analyst, tmp_path):

@@ -70,6 +70,25 @@ def test_sites_that_come_in_disturb_neither_the_selection_nor_the_view(analyst, 
     assert analyst.context.sites.list.isVisible()
 
 
+def test_images_without_a_position_are_added_as_a_site_and_then_as_its_dates(analyst, tmp_path):
+    first = regions.save_site(tmp_path / "first scan", {}, [(30, 30)])
+    regions.save_site(tmp_path / "<b>second & last", {}, [(90, 40)])
+    later = regions.save_site(tmp_path / "later", {}, [(90, 40), (30, 90)], days=("2025-01-01", "2025-06-01"))
+    terrablink.detect(first, tmp_path / "p.blink").close()
+    analyst.open(tmp_path / "p.blink")
+    analyst.choose("add_sites")
+    analyst.answer(tmp_path / "<b>second & last")
+    analyst.until(lambda: analyst.session.several_sites and analyst.context.settled)
+    assert not analyst.window.menus.actions["globe"].isEnabled()
+
+    analyst.press("PgDown")
+    analyst.choose("add_images")
+    analyst.answer(later[1])
+    analyst.until(lambda: analyst.context.display.count == 3 and analyst.context.settled)
+    counts = {site.name: len(site.survey.acquisitions) for site in analyst.session.project.sites()}
+    assert counts == {"first scan": 2, "<b>second & last": 3}
+
+
 def test_the_review_begins_while_the_last_site_is_still_being_detected(analyst, tmp_path):
     images = regions.save_countries(tmp_path / "in", ["zambia", "mexico"])
     analyst.context.dates.site_detection.start(

@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QApplication
 
 import regions
 from terrablink.ui.sites.site_rows import COLUMNS
+from terrablink.units import Area
 
 TITLES = [column.title for column in COLUMNS]
 
@@ -71,6 +72,17 @@ def test_the_list_gives_each_sites_dates_area_and_findings_and_sorts(touring):
         click_heading(touring, "Findings")
     assert next(iter(read_column(touring, "Site"))) == "zambia"
     assert marked_site(touring) == [session.site.name]
+
+
+def test_the_list_says_what_has_been_looked_at_and_mapped(touring):
+    session = touring.session
+    assert set(read_column(touring, "Mapped").values()) == {""}
+    session.select(session.listed.at_site("zambia")[0])
+    touring.until(lambda: read_column(touring, "Looked at")["zambia"] != "0%")
+    touring.press("I", "Ctrl+4")
+    touring.until(lambda: touring.context.map.area_totals.counted and touring.context.settled)
+    expected = session.project.map("Important", site="zambia")
+    assert read_column(touring, "Mapped")["zambia"] == str(Area(expected.area_px, expected.area_m2))
 
 
 def test_the_list_marks_news(touring, tmp_path):

@@ -183,8 +183,10 @@ class DatesController(Controller):
             )
 
     def add_sites(self, folder: Path) -> None:
-        if project := self.session.project:
-            self._add_to_sites(project, [str(folder)], "Adding sites")
+        """Images without a position would pass for more dates of a known site, so their folder names a new one."""
+        if (project := self.session.project) and (site := self.session.site):
+            by_place = site.survey.grid.is_georeferenced or any(entry.is_dir() for entry in folder.iterdir())
+            self._add_to_sites(project, [str(folder)] if by_place else {folder.name: [str(folder)]}, "Adding sites")
 
     def _add_to_sites(self, project: Project, images: list[str] | dict[str, list[str]], step: str) -> None:
         add = partial(creation.add, project.path, images, analyst=project.analyst)

@@ -16,7 +16,7 @@ from terrablink.progress import Progress
 from terrablink.project import Maps, SiteMaps
 from terrablink.ui.canvas.canvas import Canvas
 from terrablink.ui.models.display import CompareMode
-from terrablink.ui.models.render_loop import Spot
+from terrablink.ui.models.prefetcher import Spot
 from terrablink.ui.workers import Worker
 
 DateIndexes = tuple[int, int]

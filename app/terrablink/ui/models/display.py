@@ -7,7 +7,6 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 import numpy as np
 import shapely
-from cachetools import LRUCache
 from msgspec.structs import replace
 from PySide6.QtCore import QObject, Signal
 
@@ -16,9 +15,15 @@ from terrablink.errors import Error
 from terrablink.imagery import positions
 from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.clouds.cloud_mask import CloudMask
-from terrablink.imagery.grid import Box, Grid
+from terrablink.imagery.grid import Grid
 from terrablink.project import Coverage, Cue, Project, Site
-from terrablink.ui.models.view_source import ViewSource
+from terrablink.ui.models.view_source import (
+    USUAL_THRESHOLD,
+    SiteMemory,
+    SiteSettings,
+    ViewSource,
+    choose_first_settings,
+)
 from terrablink.units import format_area, format_length
 from terrablink.view.style import Style
 from terrablink.view.textures import LayerStyle
@@ -26,12 +31,6 @@ from terrablink.view.textures import LayerStyle
 CompareMode = Literal["single", "flicker", "swipe", "blend", "side", "two-colour"]
 RATES = (0.5, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0)
 """The speeds on offer, in dates a second."""
-
-# Heat first shows from a little under the score that one cue in so many reaches, suspected cloud apart.
-_HOT_CUES_ONE_IN = 25
-_HEAT_MARGIN = 0.7
-_HEAT_THRESHOLD_RANGE = (1, 8)
-_MAX_KEPT_SOURCES = 12
 
 
 class DisplaySettings(msgspec.Struct, frozen=True, rename={"suspected_cloud": "suspicion"}):
@@ -45,7 +44,7 @@ class DisplaySettings(msgspec.Struct, frozen=True, rename={"suspected_cloud": "s
     """How a newly selected cue is shown: as the analyst last chose to compare."""
     style: Style = Style()
     heat: bool = True
-    threshold: float = 3.0
+    threshold: float = USUAL_THRESHOLD
     overlays: bool = True
     cloud_mask: bool = True
     suspected_cloud: bool = True
@@ -58,25 +57,6 @@ class DisplaySettings(msgspec.Struct, frozen=True, rename={"suspected_cloud": "s
     loop: bool = True
     rate: float = 2.0
     """Dates a second, in playback and flicker."""
-
-
-class SiteSettings(msgspec.Struct, frozen=True):
-    """The settings that mean something at one site only. The others go with the analyst from site to site."""
-
-    date: int
-    other: int
-    threshold: float
-    region: tuple[Box, int] | None = None
-
-
-def choose_first_settings(project: Project, site: Site) -> SiteSettings:
-    """The second date, with heat on the site's strongest changes."""
-    cues = project.all_cues().at_site(site.name)
-    scores = np.sort(cues.pair_scores[~cues.suspected])[::-1]
-    if not len(scores):
-        return SiteSettings(1, 0, DisplaySettings().threshold)
-    threshold = _HEAT_MARGIN * scores[len(scores) // _HOT_CUES_ONE_IN]
-    return SiteSettings(1, 0, round(float(np.clip(threshold, *_HEAT_THRESHOLD_RANGE)), 1))
 
 
 class Ruler(NamedTuple):
@@ -127,11 +107,7 @@ class Display(QObject):
         """The table of dates is open, so the review waits."""
         self.on_globe = False
         """The globe covers the view."""
-        self.site_settings: dict[str, SiteSettings] = {}
-        """As each site was left."""
-        self._styles: dict[frozenset[str], Style] = {}
-        """Sites that have the same bands share a style."""
-        self._sources: LRUCache[str, ViewSource] = LRUCache(_MAX_KEPT_SOURCES)
+        self.sites = SiteMemory()
         self._unsaved_coverages: set[Coverage] = set()
         self._blink = False
         self.loaded.connect(self.survey_changed)
@@ -165,9 +141,7 @@ class Display(QObject):
             self.preview(self.source.survey, self.source.overview_file)
 
     def _load(self, source: ViewSource, project: Project | None, shown: DisplaySettings | None) -> None:
-        self._sources.clear()
-        if source.site:
-            self._sources[source.site.name] = source
+        self.sites.start_from(source)
         if project is not self.project:
             self._unsaved_coverages = set()
         self.project = project
@@ -185,39 +159,24 @@ class Display(QObject):
 
     def cross_to(self, project: Project, site: Site) -> None:
         """Show another site as it was left, or as a first visit shows it."""
-        own = self.site_settings.get(site.name) or choose_first_settings(project, site)
-        if (left := self.source) and left.site and project is self.project:
-            shown = self.shown
-            self.site_settings[left.site.name] = SiteSettings(
-                shown.date, shown.other, shown.threshold, shown.style.region
-            )
-            self._styles[left.band_names] = shown.style
+        shown = self.shown
+        if self.source and project is self.project:
+            own = SiteSettings(shown.date, shown.other, shown.threshold, shown.style.region)
+            self.sites.remember(self.source, own, shown.style)
         self.project = project
-        source = self.find_source(site)
+        own = self.sites.settings.get(site.name) or choose_first_settings(project, site)
+        source = self.sites.find_source(site)
         style = self._style_at(source)
-        self._take(source, replace(self.shown, date=own.date, other=own.other, threshold=own.threshold, style=style))
+        self._take(source, replace(shown, date=own.date, other=own.other, threshold=own.threshold, style=style))
         self.shown = self._make_consistent(self.shown)
         self.crossed.emit()
         self.changed.emit()
-
-    def find_source(self, site: Site) -> ViewSource:
-        """The same one for as long as the site stays as it is, since scenes are kept by it."""
-        if site.name not in self._sources or self._sources[site.name].outdated:
-            self._sources[site.name] = ViewSource.of(site)
-        return self._sources[site.name]
 
     def _style_at(self, source: ViewSource) -> Style:
         if source is self.source:
             return self.shown.style
         same_bands = self.source is not None and source.band_names == self.source.band_names
-        style = self.shown.style if same_bands else self._styles.get(source.band_names, Style())
-        own = self.site_settings.get(source.site.name) if source.site else None
-        return replace(style, region=own.region if own else None)
-
-    def forget_sites(self) -> None:
-        """Another project is about to open."""
-        self.site_settings = {}
-        self._styles = {}
+        return self.sites.choose_style(source, self.shown.style if same_bands else None)
 
     def add_coverage(self, rows: Array, cols: Array) -> bool:
         """Count some cells as inspected on the date whose scores show. True if any of them was new."""

@@ -1,7 +1,6 @@
 """Deciding what is drawn, and which tiles are loaded for it and fetched ahead."""
 
 import time
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,15 +9,14 @@ from PySide6.QtGui import QImage
 
 from terrablink.cores import core_count
 from terrablink.errors import Cancelled, Error
-from terrablink.project import Cue, SiteMaps
-from terrablink.ui.models.display import CompareMode, Display
+from terrablink.project import SiteMaps
+from terrablink.ui.models.display import Display
 from terrablink.ui.models.navigator import Navigator
-from terrablink.ui.models.scene_loader import SITES_AHEAD, SceneLoader
+from terrablink.ui.models.prefetcher import CUES_AHEAD, Prefetcher
+from terrablink.ui.models.scene_loader import SceneLoader
 from terrablink.ui.models.session import Session
-from terrablink.ui.models.view_source import ViewSource
 from terrablink.ui.widgets.painting import wrap_screen_image
 from terrablink.ui.workers import make_timer
-from terrablink.view.camera import Camera
 from terrablink.view.map_overlay import OverlayOptions
 from terrablink.view.quadtree import Tile
 from terrablink.view.renderer import Renderer
@@ -32,23 +30,8 @@ _PREFETCH_IN_PLAYBACK_MS = 5
 _SETTLE_MS = 10  # a rough map is painted before the exact one is asked for
 _REST_MS = 90  # a view that has not been moved for so long has come to rest
 _FEW_CORES = 2  # which cannot both keep frames quick and map new ground
-_CUES_AHEAD = 6
 _MAPPED_CUES_AHEAD = 2
 _COMPARED_OPACITY = 0.45  # of the map's usual one, so that the change shows through
-
-
-View = tuple[Camera, LayerStyle]
-
-
-class Spot(NamedTuple):
-    """A place at any site that is about to be shown, on two of that site's dates."""
-
-    site: str
-    col: float
-    row: float
-    span_px: float
-    dates: tuple[int, int]
-    mode: CompareMode
 
 
 class _RenderedPane(NamedTuple):
@@ -76,8 +59,7 @@ class RenderLoop(QObject):
         self.density = 1.0
         self.layers: list[LayerStyle] = []
         """What is on screen. It follows the display's layers as soon as there are tiles for it."""
-        self.spots_ahead: Sequence[Spot] = ()
-        """While there are any, they are fetched ahead in place of the next cues."""
+        self.prefetcher = Prefetcher(session, display, scene_loader, navigator)
         self._wanted: list[LayerStyle] = []
         self._wanted_since = 0.0
         self._rendered: dict[int, _RenderedPane] = {}
@@ -197,8 +179,7 @@ class RenderLoop(QObject):
 
     def _load(self, scene: TileScene) -> None:
         if not all(scene.is_sharp(self._navigator.destination, layer) for layer in self._wanted):
-            for spare in self._scene_loader.spares.values():
-                spare.pause()
+            self.prefetcher.pause()
             self._request()
         elif self._navigator.flying or not self._prefetching.isActive():  # a flight's last frame comes first
             self._prefetching.start(_PREFETCH_IN_PLAYBACK_MS if self._display.playing else _PREFETCH_MS)
@@ -215,7 +196,7 @@ class RenderLoop(QObject):
             views = [(self._navigator.destination, layer) for layer in wanted + soon[:1]]
             if not self._navigator.flying:
                 views += [(self._navigator.camera, layer) for layer in wanted + soon]
-                views += self._upcoming_views_here(scene, cues_ahead)
+                views += self.prefetcher.list_views_here(scene, cues_ahead)
             scene.request(dict.fromkeys(views))
 
     def _request_map(self, scene: TileScene, ahead: Sequence[Tile] = ()) -> None:
@@ -230,78 +211,17 @@ class RenderLoop(QObject):
         tiles = list(scene.tiles(self._navigator.destination))
         scene.map_overlay.request(maps, tiles, ahead, teaching=self._display.teaching)
 
-    # Fetching ahead
-
     def _prefetch(self) -> None:
-        self._request(_CUES_AHEAD)
+        self._request(CUES_AHEAD)
         scene = self._scene_loader.drawable
         if self._navigator.flying:
             return
         if scene and self._maps and not self._settling.isActive():
             cue_count = _MAPPED_CUES_AHEAD if self._session.selected else 0
-            cameras = dict.fromkeys(camera for camera, _ in self._upcoming_views_here(scene, cue_count))
+            cameras = dict.fromkeys(camera for camera, _ in self.prefetcher.list_views_here(scene, cue_count))
             self._request_map(scene, [tile for camera in cameras for tile in scene.tiles(camera)])
         if self.sharp:
-            self._prefetch_other_sites()
-
-    def _prefetch_other_sites(self) -> None:
-        project = self._display.project
-        upcoming: dict[str, list[Cue | Spot]] = defaultdict(list)
-        for place in self._list_upcoming(_CUES_AHEAD):
-            upcoming[place.site].append(place)
-        if not (project and self._display.site):
-            return
-        upcoming.pop(self._display.site.name, None)
-        sites = list(upcoming)[:SITES_AHEAD]
-        wanted = {self._display.find_source(project.site(site)): upcoming[site] for site in sites}
-        self._scene_loader.keep_ready(list(wanted))
-        earlier_are_loaded = True
-        for source, places in wanted.items():  # one site after another, so that the next cue's comes first
-            if scene := self._scene_loader.spares.get(source):
-                scene.density = self.density
-                scene.take_in()
-                if earlier_are_loaded:
-                    scene.request(view for place in places for view in self._list_views(source, scene, place))
-                earlier_are_loaded &= scene.idle
-        for source, scene in self._scene_loader.spares.items():
-            if source not in wanted:
-                scene.rest()
-
-    def is_ready_at(self, site: str) -> bool:
-        """Whether the next cue or spot at another site has been fetched ahead."""
-        place = next((place for place in self._list_upcoming(_CUES_AHEAD) if place.site == site), None)
-        for source, scene in self._scene_loader.spares.items():
-            if place and source.site and source.site.name == site:
-                return all(scene.is_sharp(*view) for view in self._list_views(source, scene, place))
-        return False
-
-    def _list_upcoming(self, count: int) -> Sequence[Cue | Spot]:
-        display = self._display
-        if display.project is None or display.project is not self._session.project:
-            return []
-        if self.spots_ahead or display.teaching:
-            return self.spots_ahead[:count]
-        return [cue for cue in map(display.project.cue, self._session.upcoming(count)) if cue.origin != "example"]
-
-    def _upcoming_views_here(self, scene: TileScene, count: int) -> list[View]:
-        source = self._display.source
-        if not (source and source.site):
-            return []
-        here = (place for place in self._list_upcoming(count) if place.site == source.site.name)
-        return [view for place in here for view in self._list_views(source, scene, place)]
-
-    def _list_views(self, source: ViewSource, scene: TileScene, place: Cue | Spot) -> list[View]:
-        """The camera that would show a cue or a spot, with the layers of both of its dates."""
-        display = self._display
-        if isinstance(place, Spot):
-            camera = self._navigator.camera_at(scene.terrain, place.col, place.row, place.span_px)
-            return [(camera, layer) for layer in display.pair_layers(source, *place.dates, place.mode)]
-        if not (display.project and (dates := source.dates_of(place))):
-            return []
-        camera = self._navigator.camera_for(scene.terrain, self._session.outlines.of(display.project, place.id))
-        return [(camera, layer) for layer in display.pair_layers(source, *dates, display.shown.cue_mode)]
-
-    # Following the other models
+            self.prefetcher.load_other_sites(self.density)
 
     def _follow_teaching(self) -> None:
         if self._display.map_visible:

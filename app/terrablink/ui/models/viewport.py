@@ -14,7 +14,8 @@ from terrablink.imagery.acquisitions import Survey
 from terrablink.project import Coverage
 from terrablink.ui.models.display import Display
 from terrablink.ui.models.navigator import Navigator
-from terrablink.ui.models.render_loop import RenderLoop, Spot
+from terrablink.ui.models.prefetcher import Spot
+from terrablink.ui.models.render_loop import RenderLoop
 from terrablink.ui.models.scene_loader import SceneLoader
 from terrablink.ui.models.session import NO_FLIGHT, QUICK, Session
 from terrablink.ui.workers import make_timer
@@ -75,7 +76,7 @@ class Viewport(QObject):
 
     def look_ahead(self, spots: Sequence[Spot]) -> None:
         """Have these places loaded, at whichever sites, in place of the next cues. An empty list ends that."""
-        self.render_loop.spots_ahead = spots
+        self.render_loop.prefetcher.spots = spots
         self.render_loop.refresh()
 
     def _call_on_arrival(self, then: Callable[[], object]) -> None:

@@ -11,8 +11,9 @@ from PySide6.QtCore import QObject
 from terrablink.errors import Error
 from terrablink.imagery.grid import Grid
 from terrablink.project import Project, Site
-from terrablink.ui.models.display import DisplaySettings, SiteSettings
+from terrablink.ui.models.display import DisplaySettings
 from terrablink.ui.models.session import NO_FLIGHT
+from terrablink.ui.models.view_source import SiteSettings
 from terrablink.ui.viewer.controller import ViewerController
 from terrablink.ui.workers import make_timer
 
@@ -133,7 +134,7 @@ class Bookmark(QObject):
         camera = self._viewport.navigator.destination
         pose = camera.target, camera.distance, camera.heading, camera.tilt
         overlays = tuple(map(str, self._viewer.overlay_files))
-        other_sites = dict(self._display.site_settings)
+        other_sites = dict(self._display.sites.settings)
         view = SavedView(
             self._display.shown, site.survey.grid, pose, self._session.selected, overlays, site.name, other_sites
         )

@@ -17,7 +17,8 @@ from terrablink.progress import Progress
 from terrablink.project import Project, Site, creation, home, is_finished, is_project, monitoring, open_project
 from terrablink.ui.dates.controller import DatesController
 from terrablink.ui.dates.site_detection import Run, open_prepared
-from terrablink.ui.models.display import DisplaySettings, choose_first_settings
+from terrablink.ui.models.display import DisplaySettings
+from terrablink.ui.models.view_source import choose_first_settings
 from terrablink.ui.projects.bookmark import Bookmark, SavedView, find_saved_site, load_view
 from terrablink.ui.projects.find_dialog import FindDialog
 from terrablink.ui.viewer.controller import VECTOR_SUFFIXES, ViewerController
@@ -154,7 +155,7 @@ class ProjectsController(Controller):
             return
         self.bookmark.save()
         self._viewer.clear_overlays()
-        self.display.forget_sites()
+        self.display.sites.forget()
         self._dates.begin(path, survey)
         self.banner.show_lines(notices)
         if ask and len(survey.acquisitions) > 1:
@@ -221,8 +222,8 @@ class ProjectsController(Controller):
             shown = msgspec.structs.replace(base, threshold=choose_first_settings(project, site).threshold)
         if not explored:
             self._viewer.clear_overlays()
-            self.display.forget_sites()
-            self.display.site_settings |= view.other_sites if view else {}
+            self.display.sites.forget()
+            self.display.sites.settings |= view.other_sites if view else {}
         self.bookmark.pending = view
         self.bookmark.first_visit = view is None
         self.display.load(project, site, shown)

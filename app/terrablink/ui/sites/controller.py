@@ -1,16 +1,15 @@
 """Getting about a project of several sites: their list, the globe, and the flights between them."""
 
-from collections.abc import Mapping
-
 import shapely
 from PySide6.QtWidgets import QVBoxLayout
 
 from terrablink.imagery.acquisitions import Survey
-from terrablink.project import Area, Site
+from terrablink.project import Site
 from terrablink.ui.models.session import NO_FLIGHT
 from terrablink.ui.sites.globe_view import GlobeView, SiteMark
 from terrablink.ui.sites.site_list import SiteList
-from terrablink.ui.sites.site_rows import SiteRow, read_rows
+from terrablink.ui.sites.site_rows import MappedAreas, SiteRow, read_rows
+from terrablink.ui.viewer.controller import ClearDateFinder
 from terrablink.ui.workers import make_timer
 from terrablink.ui.workspace import Controller, Workspace
 
@@ -20,14 +19,15 @@ _REFRESH_MS = 250  # a label is answered first, and the counts follow
 class SitesController(Controller):
     """Holds the list and the globe, neither of which shows in a project of one site."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, clear_date: ClearDateFinder) -> None:
         super().__init__(workspace)
+        self._clear_date = clear_date
         self.list = SiteList()
         self.globe = GlobeView()
         self.list_wanted = True
         self.on_earth = False
         """Whether any of several sites has a place on the globe."""
-        self._mapped: Mapping[str, Mapping[str, Area]] = {}
+        self._mapped = MappedAreas({}, exact=False)
         self._footprints: dict[str, tuple[Survey, shapely.Geometry | None]] = {}
         self._refreshing = make_timer(self, self._refresh, _REFRESH_MS, once=True)
         over_canvas = QVBoxLayout(self.canvas)
@@ -68,10 +68,10 @@ class SitesController(Controller):
         self.list_wanted = not self.list_wanted
         self._place_list()
 
-    def show_mapped_areas(self, areas: Mapping[str, Mapping[str, Area]]) -> None:
-        """They are by site, and then by group."""
-        self._mapped = areas
-        self._refresh_soon()
+    def show_mapped_areas(self, areas: MappedAreas) -> None:
+        if areas != self._mapped:
+            self._mapped = areas
+            self._refresh_soon()
 
     def _follow_sites(self) -> None:
         project = self.session.project
@@ -117,15 +117,22 @@ class SitesController(Controller):
             self.show_site(site.name)
             return
         self.show_globe()
-        self.session.go_to_site(site.name)
-        self.display.pause()
+        self._enter(site.name)
         self.globe.fly_to(site.name)
 
     def show_site(self, name: str) -> None:
         """Show all of a site, on one date."""
         self.leave_globe()
+        self._enter(name)
         self.viewport.visit(name, self.viewport.navigator.fit)
+
+    def _enter(self, name: str) -> None:
+        """A first visit begins on a clear date, as the opening of a project does."""
+        seen = name in self.display.sites.settings or (self.session.site and self.session.site.name == name)
+        self.session.go_to_site(name)
         self.display.pause()
+        if not seen:
+            self._clear_date.show()
 
     def step(self, by: int) -> None:
         """Show the next or the previous site of the list, as that is sorted."""

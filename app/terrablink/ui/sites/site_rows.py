@@ -27,6 +27,12 @@ class Cell(NamedTuple):
     colour: QColor = TEXT
 
 
+class MappedAreas(NamedTuple):
+    by_site: Mapping[str, Mapping[str, Area]]
+    """And then by group."""
+    exact: bool
+
+
 class SiteRow(NamedTuple):
     name: str
     site: Site | None
@@ -34,12 +40,13 @@ class SiteRow(NamedTuple):
     progress: SiteProgress = _NOTHING
     mapped: Mapping[str, Area] = {}
     """By group."""
+    mapped_exactly: bool = False
     new_dates: int = 0
     failure: str = ""
     learns_apart: bool = False
 
 
-def read_rows(project: Project, mapped: Mapping[str, Mapping[str, Area]]) -> list[SiteRow]:
+def read_rows(project: Project, mapped: MappedAreas) -> list[SiteRow]:
     """The sites in the order in which they were added, and then those that have failed or still wait."""
     progress = project.progress()
     news = project.news(refresh=False).sites
@@ -51,7 +58,8 @@ def read_rows(project: Project, mapped: Mapping[str, Mapping[str, Area]]) -> lis
             site.name,
             site,
             progress[site.name],
-            mapped.get(site.name, {}),
+            mapped.by_site.get(site.name, {}),
+            mapped.exact,
             len(news.get(site.name, ())),
             unfinished.get(site.name, ""),
             site.name not in most_usual,
@@ -101,7 +109,8 @@ def _mapped_cell(row: SiteRow) -> Cell:
     if not row.mapped:
         return Cell()
     total = add_areas(row.mapped.values())
-    return Cell(str(total), total.m2 or total.px, ", ".join(f"{group}: {area}" for group, area in row.mapped.items()))
+    tip = ", ".join(f"{group}: {area}" for group, area in row.mapped.items())
+    return Cell(str(total) if row.mapped_exactly else f"about {total}", total.m2 or total.px, tip)
 
 
 def _looked_cell(row: SiteRow) -> Cell:
@@ -150,8 +159,8 @@ COLUMNS = (
     Column("Area", "The site's ground", 74, _area_cell),
     Column("Waiting", "Cues without a label", 64, lambda row: _count_cell(row, row.progress.waiting)),
     Column("Findings", "Cues in groups that are not ignored", 68, lambda row: _count_cell(row, row.progress.findings)),
-    Column("Mapped", "The area of all groups, measured while the map or the Map tab shows", 74, _mapped_cell),
-    Column("Looked at", "The share of its ground that has been sharp and close on screen", 76, _looked_cell),
+    Column("Mapped", "The area of all groups. It is measured while the Map tab is open", 108, _mapped_cell),
+    Column("Looked at", "The share of its ground that has been sharp and close on screen", 82, _looked_cell),
     Column("Notes", "News, failures, and sites that learn apart", 90, _notes_cell, numeric=False),
 )
 
