@@ -147,12 +147,12 @@ def test_a_check_crosses_sites_on_the_dates_of_each_and_returns(analyst, seeded,
     assert 2 in {after for site, (_, after) in seen if site == "zambia"}
     assert section.question.text().startswith(f"Spot {assessment.checked + 1}, at {analyst.session.site.name}: ")
     ahead = [spot.site for spot in assessment.waiting[1:3]]
-    analyst.until(lambda: [spot.site for spot in analyst.viewport.render_loop.spots_ahead] == ahead)
+    analyst.until(lambda: [spot.site for spot in analyst.viewport.render_loop.prefetcher.spots] == ahead)
     low, high = assessment.estimate.interval_m2
     assert low < 3.01 * CLEARING_M2 and high > 2.99 * CLEARING_M2
     analyst.press("Esc")
     analyst.settle()
-    assert (analyst.session.site.name, list(analyst.viewport.render_loop.spots_ahead)) == ("zambia", [])
+    assert (analyst.session.site.name, list(analyst.viewport.render_loop.prefetcher.spots)) == ("zambia", [])
 
 
 def test_going_to_another_site_ends_a_check(teaching, seeded):

@@ -11,15 +11,14 @@ from PySide6.QtCore import QObject, Signal
 from terrablink.errors import Error
 from terrablink.progress import Progress
 from terrablink.project import Project, is_finished, open_project
-from terrablink.project.batch import Outcome
 from terrablink.ui.models.session import Session
 from terrablink.ui.workers import Worker, make_subprocess_task, make_timer
 
-Run = Callable[..., Project | Outcome]
+Run = Callable[..., Project | None]
 """It takes `progress`, stores each site as soon as that is done, and can be pickled."""
 
 _POLL_MS = 300
-_POLL_REST = 10  # times as long as taking in the last sites took, so that the window stays quick
+_POLL_REST = 20  # times as long as taking in the last sites took, so that the window stays quick
 
 
 class SiteDetection(QObject):
@@ -111,11 +110,8 @@ def _list_notices(project: Project, refusal: str) -> list[str]:
 def _run_to_the_end(run: Run, progress: Progress) -> str:
     """Returns why it did not do everything, if it did not. The sites that it has stored stand in any case."""
     try:
-        made = run(progress=progress)
-        if isinstance(made, Project):
+        if made := run(progress=progress):
             made.close()
-        else:
-            made.raise_failures()
     except Error as error:
         return str(error)
     return ""

@@ -190,6 +190,8 @@ class Session(QObject):
 
     def set_filter(self, **changes: Any) -> None:
         self.filter, self._passed = replace(self.filter, **changes), []
+        if changes.get("site"):  # more of its cues may be listed than were ordered
+            self._rank_by_order()
         self.refresh_list(hold=False)
         if self.picks and self.listed is not None:  # a key must not label what the filter has just hidden
             self.picks.set(self.listed.only(self.picks))
@@ -227,7 +229,11 @@ class Session(QObject):
             self.refresh_list(hold=False)
 
         self.worker.cancel()
-        if not (self.project and self.order and (cues := self.project.all_cues())):
+        if not (self.project and self.order):
+            return
+        if self.filter.site:
+            self.project.all_cues(self.filter.site)  # which brings all of that site's cues into memory
+        if not (cues := self.project.all_cues()):
             return
         if self.order == "score":
             self._ordered = cues.take(np.argsort(-cues.scores, kind="stable"))

@@ -128,8 +128,7 @@ class ProjectsController(Controller):
         path = home.unnamed_project(ticked.search.collection, repr((ticked.search, sorted(ticked.unticked))))
         if ticked.sites:
             path = _find_earlier_project(path) or path
-            fetch_sites = partial(monitoring.fetch_sites, ticked, path, requester_pays=ticked.requester_pays)
-            self._open_sites(path, list(ticked.sites), fetch_sites)
+            self._open_sites(path, list(ticked.sites), partial(_fetch_sites, ticked, path))
             return
         if earlier := _find_earlier_project(path):
             self._open_project(earlier, notices=["This search already has a project. Update adds what it lacks."])
@@ -285,6 +284,10 @@ class ProjectsController(Controller):
             raise Error("Give addresses that start with https://, each with its token.")
         remember_tokens(text.split())
         self.display.reload()
+
+
+def _fetch_sites(ticked: Results, path: Path, progress: Progress) -> None:
+    monitoring.fetch_sites(ticked, path, requester_pays=ticked.requester_pays, progress=progress).raise_failures()
 
 
 def _save_copy(source: Path, target: Path, progress: Progress) -> Project:

@@ -12,7 +12,7 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QCheckBox, QComboBox, QFormLayout, QWidget
 
 from terrablink.errors import Error
-from terrablink.project import UNCLAIMED, CueList, Filter, Project, Site
+from terrablink.project import UNCLAIMED, CueList, Filter, Site
 from terrablink.ui.models.session import Session
 from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.widgets import controls
@@ -238,13 +238,9 @@ class FilterPanel(QWidget):
         self._session.budget = int(looks)
         self._session.set_order(self._session.order)
 
-    def _cues_here(self, project: Project) -> CueList:
-        assert self._session.site
-        return project.all_cues().at_site(self._session.site.name)
-
     def _pixel_m2(self) -> float | None:
-        project = self._session.project
-        if not (project and (cues := self._cues_here(project))):
+        project, site = self._session.project, self._session.site
+        if not (project and site and (cues := project.all_cues().at_site(site.name))):
             return None
         cue = project.cue(cues[0])
         return cue.area_m2 / cue.area_px if cue.area_m2 and cue.area_px else None
@@ -256,9 +252,9 @@ class FilterPanel(QWidget):
         project = self._session.project
         scene = self._viewport.scene
         camera = self._viewport.navigator.destination
-        if not (project and scene):
+        if not (project and scene and self._session.site):
             return None
-        cues = self._cues_here(project)
+        cues = project.all_cues(self._session.site.name)
         return cues.take(camera.sees(camera.project(scene.terrain.to_world(*cues.pixels.T))[0]))
 
     def _follow_view(self) -> None:

@@ -154,6 +154,8 @@ class GroupBoard(QWidget):
             title = "Unclaimed"
             facts = [f"{row.claimed:,} cues like no group"]
         painting.paint_text(painter, QRectF(10, top + 3, _HEAD_PX - 52, 18), title)
+        if self._session.project.count_unlisted():
+            facts[-1] += " (listed)"
         for at, fact in enumerate(facts):
             painting.paint_text(painter, QRectF(10, top + 21 + 16 * at, _HEAD_PX - 22, 16), fact, QUIET)
         for hit in self.hit_areas(line):
