@@ -104,3 +104,11 @@ def test_faint_cues_on_shared_ground_come_from_one_site_unless_it_did_not_see_th
             counts[case] = sum((count_cues_around(project, place, 110) for place in places), Counter())
     assert (counts["clear"].keys(), counts["hidden"].keys()) == ({"west"}, {"east"})
     assert counts["other years"].keys() == {"west", "east"}
+
+
+def test_a_neighbour_with_no_cues_on_the_shared_ground_hides_no_change(tmp_path):
+    images = tiles.save_pair(
+        tmp_path, west={"hidden": [(row, col) for row in range(0, 140, 12) for col in range(36, 140, 12) if row >= 12]}
+    )
+    with terrablink.detect(images, tmp_path / "p.blink") as project:
+        assert sites_showing(project, SHARED) == ["east"]

@@ -65,10 +65,8 @@ def write_map(
 
 
 def _print_sites(heading: str, sites: Sequence[str]) -> None:
-    from terrablink.imagery.delivery.ignored_files import join_names
-
     if sites:
-        click.echo(f"{heading}: {join_names(sites)}.")
+        click.echo(f"{heading}: {', '.join(sites)}.")
 
 
 def _select_maps(project: "Project", sites: tuple[str, ...]) -> "Maps":

@@ -109,15 +109,8 @@ class _Sites:
 
     def _read_border(self, site: str) -> _BorderCues:
         survey = self._detections[site].survey
-        grid, others = survey.grid, (self._detections[other].survey.grid for other in self.neighbours.of(site))
-        shared = shapely.union_all([outline_overlap(grid, other) for other in others])
-        bare = [cue for cue in self._store.bare_cues(site) if cue.origin == "detected"]
-        longest_px = np.array([cue.area_px for cue in bare])  # as a line of single pixels
-        shapely.prepare(shared)
-        may_reach = shapely.dwithin(shared, shapely.points(peaks_px(bare, grid)), longest_px)
-        near = list(compress(bare, may_reach))
+        grid, near = survey.grid, self._read_near_cues(site)
         ceded_ids = self._find_ceded(site, near)
-
         cues = self._store.cues(cue.id for cue in near if cue.id not in ceded_ids)
         outlines, area = outlines_px(cues, grid), shapely.box(*grid.box.bounds)
         if survey.area_wkt:
@@ -128,6 +121,16 @@ class _Sites:
             for cue, cut in zip(cues, is_cut, strict=True)
         ]
         return _BorderCues(grid, outlines, peaks_px(cues, grid), _read_times(cues, survey), merits, ceded_ids)
+
+    def _read_near_cues(self, site: str) -> list[StoredCue]:
+        """The detected ones that may reach shared ground, without their outlines."""
+        grid = self._detections[site].survey.grid
+        others = (self._detections[other].survey.grid for other in self.neighbours.of(site))
+        shared = shapely.union_all([outline_overlap(grid, other) for other in others])
+        shapely.prepare(shared)
+        cues = [cue for cue in self._store.bare_cues(site) if cue.origin == "detected"]
+        longest_px = np.array([cue.area_px for cue in cues])  # as a line of single pixels
+        return list(compress(cues, shapely.dwithin(shared, shapely.points(peaks_px(cues, grid)), longest_px)))
 
     def _find_ceded(self, site: str, cues: Sequence[StoredCue]) -> set[str]:
         """The ids of the faint cues whose place a neighbour that comes first has scored, in like bands and times."""
