@@ -118,10 +118,17 @@ def test_the_counts_and_the_whole_queue_go_beyond_the_heads(region):
     queue = region.queue()
     assert sorted(cue.id for cue in queue) == sorted(set().union(*stored.values()) - {found.id, ignored})
     assert queue[-1].id == aside
+    assert [cue.id for cue in queue[:10]] == list(region.listed().take(slice(10)))
+    assert {cue.site for cue in queue[3 * DEPTH :][:3]} == set(stored)
     assert (region.count_waiting(), region.count_unlisted()) == (len(queue), len(queue) - len(region.listed()))
     for site, progress in region.progress().items():
         waiting, findings = sum(cue.site == site for cue in queue), int(site == found.site)
         assert progress == (len(stored[site]), waiting, len(stored[site]) - waiting, findings, 0)
+
+
+def test_the_whole_queue_of_deep_sites_has_each_cue_once(shallow, shadows):
+    ids = [cue.id for cue in shadows.queue()]
+    assert len(ids) == len(set(ids)) == shadows.count_waiting() > 600
 
 
 def test_a_filter_by_site_lists_all_its_cues_and_leaves_the_queue_as_it_was(region):
@@ -138,6 +145,11 @@ def test_a_filter_by_site_lists_all_its_cues_and_leaves_the_queue_as_it_was(regi
         assert (describe(), region.version) == (before, version)
     with pytest.raises(terrablink.Error, match="no site 'peru'"):
         region.listed(Filter(site="peru"))
+
+
+def test_cues_in_view_are_listed_however_deep_they_lie(region):
+    in_view = region.all_cues("norway").take(slice(-5, None))
+    assert set(region.listed(Filter(among=in_view))) == set(in_view)
 
 
 def test_a_cue_beyond_the_heads_is_reached_by_its_id(region):

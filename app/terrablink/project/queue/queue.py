@@ -1,6 +1,7 @@
 """The queue of a journal. Each part is worked out when it is asked for, and only if the journal has moved on."""
 
 from collections.abc import Iterator
+from itertools import chain, zip_longest
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from terrablink.project.queue.news import News
 from terrablink.project.queue.order import QueueOrder, Standing
 from terrablink.project.queue.predictions import BoardRow, GroupPredictions, HeadTrees
 from terrablink.project.storage.cue_table import Cue, CueList, fill_in_area, list_by_ids
+
+_PAGE_CUES = 64
 
 
 class Queue:
@@ -54,16 +57,35 @@ class Queue:
         return self._predictions
 
     def walk(self) -> Iterator[Cue]:
-        """Every waiting cue, best first. After the heads comes the rest of each site, read when it is reached."""
+        """Every waiting cue, best first. What lies beyond the heads is read only when it is reached."""
         journal, rows = self._journal, self.update_order().rows
-        table, set_aside = journal.table, journal.cue_labels.later[rows]
-        yield from map(table.cue, rows[~set_aside])
-        passed = {table.ids[row] for row in np.r_[rows, journal.cue_labels.labelled]}
-        for site, head in table.heads.items():
-            for cue in [] if head.whole else journal.store.bare_cues_by_depth(site):
-                if cue.origin == "detected" and cue.id not in passed:
-                    yield Cue.of(fill_in_area(cue, journal.detections[site]))
+        table, verdicts = journal.table, journal.cue_labels
+        set_aside = verdicts.later[rows]
+        waits_as_cloud = (table.suspected[rows] != "") & (not verdicts.cloud_brought_back)
+        ground_end = 1 + np.flatnonzero(~set_aside & ~waits_as_cloud).max(initial=-1)
+        yield from map(table.cue, rows[:ground_end])
+        in_order, on_cloud = {table.ids[row] for row in np.r_[rows, verdicts.labelled]}, []
+        for cue in self._read_beyond_heads():
+            if cue.id in in_order:
+                continue
+            if cue.suspected and not verdicts.cloud_brought_back:
+                on_cloud.append(cue)
+            else:
+                yield cue
+        yield from map(table.cue, rows[ground_end:][~set_aside[ground_end:]])
+        yield from on_cloud
         yield from map(table.cue, rows[set_aside])
+
+    def _read_beyond_heads(self) -> Iterator[Cue]:
+        """The sites take turns, a page of each being read at a time."""
+        journal = self._journal
+        read = {site: len(head.cues) for site, head in journal.table.heads.items() if not head.whole}
+        while read:
+            pages = {site: journal.store.bare_cues_by_depth(site, _PAGE_CUES, start) for site, start in read.items()}
+            read = {site: read[site] + _PAGE_CUES for site, page in pages.items() if len(page) == _PAGE_CUES}
+            for cue in chain.from_iterable(zip_longest(*pages.values())):
+                if cue and cue.origin == "detected":
+                    yield Cue.of(fill_in_area(cue, journal.detections[cue.site]))
 
     def list_labelled(self) -> CueList:
         """Oldest label first."""
@@ -123,7 +145,8 @@ class Queue:
         if wanted.ids is not None:
             rows = list_by_ids(table, wanted.ids).rows_in(table)
             return rows[verdicts.shown[rows] & (verdicts.group[rows] < 0) & ~verdicts.later[rows]]
-        rows = self.update_order().rows if wanted.site is None else self.update_order().waiting
+        at_one_site = wanted.site is not None or (wanted.among is not None and len(set(wanted.among.sites)) == 1)
+        rows = self.update_order().waiting if at_one_site else self.update_order().rows
         if order is None:
             return rows
         first = order.rows_in(table)

@@ -98,10 +98,10 @@ class Head:
 
     @classmethod
     def read(cls, store: Store, detection: Detection, depth: int | None) -> "Head":
-        site, whole = detection.site, depth is None
-        cues = store.bare_cues(site) if whole else store.bare_cues_by_depth(site, depth)
-        tree = store.tree(site) if whole else None
-        return cls(cues, whole, tree, _find_parts_of_large(store, detection.survey, cues))
+        site = detection.site
+        cues = store.bare_cues(site) if depth is None else store.bare_cues_by_depth(site, depth)
+        tree = store.tree(site) if depth is None else None
+        return cls(cues, depth is None, tree, _find_parts_of_large(store, detection.survey, cues))
 
 
 def _find_parts_of_large(store: Store, survey: Survey, cues: Sequence[StoredCue]) -> dict[int, Array]:

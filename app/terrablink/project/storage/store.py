@@ -99,10 +99,10 @@ class Store(Database):
         """All of a site's cues, without their outlines and chips."""
         return [StoredCue(*row) for row in self.rows(f"{_BARE_CUES} WHERE site = ? ORDER BY rowid", site)]
 
-    def bare_cues_by_depth(self, site: str, count: int | None = None) -> list[StoredCue]:
-        """The first `count` of a site's cues that are not repeated, or all of them."""
-        query = f"{_BARE_CUES} WHERE site = ? AND repeated = 0 ORDER BY depth, score, rarity LIMIT ?"
-        return [StoredCue(*row) for row in self.rows(query, site, -1 if count is None else count)]
+    def bare_cues_by_depth(self, site: str, count: int, start: int = 0) -> list[StoredCue]:
+        """`count` of a site's cues that are not repeated, after the first `start`."""
+        query = f"{_BARE_CUES} WHERE site = ? AND repeated = 0 ORDER BY depth, score, rarity LIMIT ? OFFSET ?"
+        return [StoredCue(*row) for row in self.rows(query, site, count, start)]
 
     def find_bare_cues(self, ids: Iterable[str]) -> list[StoredCue]:
         """Those of these cues that there are, in stored order."""
