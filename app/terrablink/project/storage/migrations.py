@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import product
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import msgspec
 from msgspec.structs import replace
@@ -95,7 +95,8 @@ def _migrate_format_1(db: sqlite3.Connection) -> None:
 def _migrate_format_2(db: sqlite3.Connection) -> None:
     (stored,) = db.execute("SELECT value FROM meta WHERE key = 'detection'").fetchone() or (b"",)
     fields = msgspec.json.decode(stored)
-    detection = msgspec.convert(fields | {"site": name_site(msgspec.convert(fields["survey"], Survey))}, Detection)
+    site = name_site(msgspec.convert(fields["survey"], Survey), PurePath(fields["folder"]))
+    detection = msgspec.convert(fields | {"site": site}, Detection)
     if not any(Address(file).is_networked or not Path(file).exists() for file in detection.survey.files()):
         with suppress(Error):
             detection = replace(detection, fingerprints=fingerprint_survey(detection.survey, {}))
