@@ -4,6 +4,7 @@ import sys
 import pytest
 from distributed import LocalCluster
 
+import regions
 import scenes
 import terrablink
 from terrablink.change import runners
@@ -59,6 +60,26 @@ def test_a_lost_scheduler_is_a_message_and_the_detection_resumes(tmp_path, monke
     done.clear()
     creation.build(survey, Settings(), tmp_path / "p.blink", tile_px=64, progress=lambda *step: done.append(step))
     assert min(fraction for stage, fraction in done if stage == "Scoring" and fraction) > 0.1
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_lost_scheduler_stops_a_run_of_sites_and_is_the_failure_of_none(tmp_path, monkeypatch):
+    monkeypatch.setattr(runners, "_CONNECT_S", 1)
+    sites = regions.save_countries(tmp_path)
+    with subprocess.Popen([sys.executable, "-c", CLUSTER], stdout=subprocess.PIPE, text=True) as cluster:
+
+        def lose_the_scheduler(_):
+            cluster.kill()
+            cluster.wait()
+
+        try:
+            options = {"scheduler": cluster.stdout.readline().strip(), "on_stored": lose_the_scheduler}
+            with pytest.raises(terrablink.Error, match=r"^The dask scheduler.*was lost"):
+                terrablink.detect(sites, tmp_path / "p.blink", **options)
+        finally:
+            cluster.kill()
+    with terrablink.open(tmp_path / "p.blink") as project:
+        assert project.unfinished_sites() == {"zambia": "", "norway": ""}
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")

@@ -225,6 +225,12 @@ def test_new_dates_go_to_the_sites_on_whose_ground_they_lie(tmp_path, known):
     assert [place.name for place in places if not place.is_known] == ["zambia"]
 
 
+def test_a_damaged_date_goes_to_the_site_that_its_folder_names(tmp_path, known):
+    files = {name: write(tmp_path / "new", f"{name}/{{}}.tif", MEXICO, ["2025-01-01"]) for name in known}
+    files["east"][0].write_bytes(b"half a download")
+    assert files_by_name(sort_into_sites([tmp_path / "new"], known)) == as_text(files)
+
+
 def test_a_wide_scene_goes_to_every_site_within_it(tmp_path, known):
     scene = write(tmp_path / "new", "{}.tif", MEXICO, ["2025-01-01"], image=scenes.ground(3 * SIDE))
     assert files_by_name(sort_into_sites(scene, known)) == as_text({"east": scene, "west": scene})

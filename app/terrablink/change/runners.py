@@ -1,10 +1,11 @@
 """Running work in parallel: tiles on this machine's cores, tiles or sites on dask, and dates ahead of their use."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Executor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import islice
@@ -22,7 +23,7 @@ TileJob = Callable[[Reader, Box], Result]
 """It pickles, to reach a cluster. There the reader knows only the grid, so the job brings its own observations."""
 
 _CONNECT_S = 10
-_POLL_S = 0.5
+_POLL_S = 0.05
 
 _one_at_a_time = threading.Lock()
 
@@ -89,11 +90,12 @@ class Cluster:
 
     def wait_for(self, future: Any, meanwhile: Callable[[], None]) -> Any:
         """The result of work that was started. `meanwhile` is called now and then, and may cancel by raising."""
-        while True:
+        meanwhile()
+        while not future.done():  # a time limit on its result would cut short the transfer too
+            time.sleep(_POLL_S)
             meanwhile()
-            with self.explain_failures("it"), suppress(TimeoutError):
-                outcome = future.result(_POLL_S)
-                break
+        with self.explain_failures("it"):
+            outcome = future.result()
         if isinstance(outcome, Exception):
             raise outcome
         return outcome
@@ -107,7 +109,9 @@ class Cluster:
             yield
         except KilledWorker as error:
             raise Error(f"The workers of {self.address} keep dying on {work}. Give them more memory.") from error
-        except (CancelledError, ClosedClientError, OSError) as error:
+        except Exception as error:
+            if self.client.status == "running" and not isinstance(error, CancelledError | ClosedClientError | OSError):
+                raise
             raise ClusterLost(f"The dask scheduler at {self.address} was lost. Start it again.") from error
 
 

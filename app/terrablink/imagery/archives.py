@@ -54,7 +54,8 @@ def list_files(path: Path, *, keep_damaged: bool = False) -> list[Address]:
         else:
             found.append(Address(str(here)))
         if len(found) + len(waiting) > MAX_FILES:
-            raise Error(f"{path.name} holds more than {MAX_FILES:,} files. Give the folder of the imagery itself.")
+            advice = "Give the folder of the imagery itself, or the folder of each site."
+            raise Error(f"{path.name} holds more than {MAX_FILES:,} files. {advice}")
     return found
 
 

@@ -16,6 +16,7 @@ from terrablink.imagery.places.grouping import (
     share_smaller,
     show_same_ground,
 )
+from terrablink.imagery.places.scenes import Scene
 from terrablink.imagery.sites import fold_name
 from terrablink.imagery.sources.files import File
 
@@ -43,7 +44,8 @@ class KnownSites:
         with_its_files = {self._by_file.get(scene.file.address.file, "") for scene in group.dated} - {""}
         named = self._by_folded_name.get(fold_name(name))
         if group.footprint is None:
-            return min(with_its_files, default=None if named in self._placed else named)
+            is_unlike = named in self._placed and not all(map(_may_be_placed, group.dated))
+            return min(with_its_files, default=None if is_unlike else named)
         near, _ = self._find_near(group)
         larger = np.maximum(shapely.area(self._shapes[near]), group.footprint.area)
         shares = shapely.area(shapely.intersection(self._shapes[near], group.footprint)) / larger
@@ -90,6 +92,11 @@ class KnownSites:
             return np.zeros(0, int), np.zeros(0)
         near = np.sort(self._index.query(group.footprint, "dwithin", distance=measure_seam(group.footprint)))
         return near, share_smaller(group.footprint, self._shapes[near])
+
+
+def _may_be_placed(scene: Scene) -> bool:
+    """Whether it has coordinates, or is too damaged to tell."""
+    return scene.grid is None or scene.grid.is_georeferenced
 
 
 def _list_images(survey: Survey) -> set[str]:
