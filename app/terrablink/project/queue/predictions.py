@@ -121,6 +121,10 @@ class GroupPredictions:
         self._remoteness: Array = np.ones(len(self._table))
         """Each cue's distance from its group, as a share of that reach."""
 
+    def build_trees(self) -> list[GroupTree]:
+        """Build them ahead of the first label, which would otherwise wait for them."""
+        return [claims.tree for claims in self._claims]
+
     def update(self, verdicts: CueLabels) -> None:
         """After the order's own update."""
         self.group, self._remoteness = np.full(len(self._table), -1), np.ones(len(self._table))

@@ -56,6 +56,10 @@ class Queue:
             self._predicted_version = self._journal.version
         return self._predictions
 
+    def prepare(self) -> None:
+        """Fit all that the next label needs."""
+        self.update_predictions().build_trees()
+
     def walk(self) -> Iterator[Cue]:
         """Every waiting cue, best first. What lies beyond the heads is read only when it is reached."""
         journal, rows = self._journal, self.update_order().rows
