@@ -111,7 +111,7 @@ class Project:
 
     def prepare(self) -> None:
         """Fit the queue's models ahead of their first use. Another thread may do it."""
-        self._queue.update_predictions()
+        self._queue.prepare()
 
     def notices(self) -> list[str]:
         """What was left out of the detection, or could not be done."""
