@@ -3,7 +3,9 @@
 import msgspec
 import numpy as np
 import pytest
+import rasterio
 from affine import Affine
+from rasterio import warp
 
 import regions
 import scenes
@@ -34,10 +36,10 @@ def holds(interval, truth):
     return 0.99 * interval[0] <= truth <= 1.01 * interval[1]
 
 
-def population_px(project):
-    """Of all the samples that were drawn."""
+def population(project):
+    """The pixels and square metres of all the samples that were drawn."""
     edits = (edit for event in project._journal.log.events for edit in event.edits if edit.field == "sample")
-    return sum(size for edit in edits for size, _ in msgspec.json.decode(edit.detail)["strata"])
+    return np.sum([msgspec.json.decode(edit.detail)["strata"] for edit in edits], axis=(0, 1))
 
 
 def save_date(folder, site, clearings, day=LATER):
@@ -191,7 +193,7 @@ def save_tiles(folder):
 def test_shared_ground_is_in_the_population_once(tmp_path):
     with terrablink.detect(save_tiles(tmp_path), tmp_path / "p.blink") as project:
         answer(project, teach(project, SHARED, TILES).sample("cleared", 80), SHARED, TILES)
-        assert population_px(project) == BOTH_PX
+        assert population(project)[0] == BOTH_PX
         assert project.estimate("cleared").area_m2 == pytest.approx(2 * CLEARING_M2, rel=0.2)
 
 
@@ -207,6 +209,47 @@ def test_a_new_neighbour_is_not_asked_about_ground_that_was_checked(tmp_path, mo
         answer(project, project.sample("cleared", 30), SHARED, TILES)
         terrablink.add(project.path, tiles).close()
         answer(project, project.sample("cleared", 30, extend=True), SHARED, TILES)
-        assert population_px(project) == BOTH_PX
+        assert population(project)[0] == BOTH_PX
         found = project.estimate("cleared")
         assert (found.whole, holds(found.interval_m2, 2 * CLEARING_M2)) == (True, True)
+
+
+def test_shared_ground_that_is_seen_later_or_on_a_later_date_stays_with_one_site(tmp_path):
+    """The western tile comes first, but its second image has a gap where the two overlap."""
+    tiles, in_gap = save_tiles(tmp_path), np.arange(SIZE) >= SIZE - OVERLAP_PX - 16
+    with rasterio.open(after := tiles["west"].pop()) as whole:
+        pixels = whole.read()
+    parts = [
+        scenes.write(
+            after.with_stem(f"{after.stem}_{name}"), pixels * kept, names=scenes.BANDS, place=TILES["west"], nodata=0
+        )
+        for name, kept in (("a", ~in_gap), ("b", in_gap))
+    ]
+    tiles["west"].append(parts[0])
+    with terrablink.detect(tiles, tmp_path / "p.blink") as project:
+        project.teach(*regions.xy("mexico", SHARED["mexico"][0]), "cleared", site="mexico")
+        answer(project, project.sample("cleared", 20), SHARED, TILES)
+        unseen_px = BOTH_PX - population(project)[0]
+        assert unseen_px == pytest.approx(16 * SIZE, abs=2 * SIZE)
+        terrablink.add(project.path, {"west": parts[1:]}).close()
+        assert project.estimate("cleared").unchecked.px == unseen_px
+        answer(project, project.sample("cleared", 20, extend=True), SHARED, TILES)
+        assert (population(project)[0], project.estimate("cleared").whole) == (BOTH_PX, True)
+        terrablink.add(project.path, {"mexico": [save_date(tmp_path, "mexico", SHARED["mexico"])]}).close()
+        project.sample("cleared", 20, extend=True)
+        assert population(project)[0] == BOTH_PX + SIZE**2
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_a_neighbour_in_another_zone_with_other_pixels_shares_ground_once(tmp_path, together):
+    (x,), (y,) = warp.transform(TILES["mexico"]["crs"], "EPSG:32612", *zip(regions.xy("mexico", (40, 40)), strict=True))
+    turned = {"crs": "EPSG:32612", "transform": Affine(15, 0, x, 0, -15, y)}
+    tiles = {"mexico": save_tiles(tmp_path)["mexico"], "turned": regions.save_site(tmp_path / "turned", turned, [])}
+    with terrablink.detect(tiles if together else {"turned": tiles.pop("turned")}, tmp_path / "p.blink") as project:
+        project.teach(*turned["transform"] @ (100, 100), "cleared", site="turned")
+        for spot in project.sample("cleared", 12):
+            project.verify(spot.id, False)
+        if not together:
+            terrablink.add(project.path, tiles).close()
+            project.sample("cleared", 12, extend=True)
+        assert population(project)[1] == pytest.approx(project.maps().totals().seen.m2, rel=0.003)

@@ -16,7 +16,6 @@ from terrablink.ui.widgets.plots import Bar, BarChart
 from terrablink.ui.widgets.theme import QUIET
 
 _CHART_PX = 96
-_MAX_SITE_BARS = 12
 _LINE_PX = 18
 _MAX_LINES = 8
 _MAX_COLUMN_PX = 130
@@ -71,8 +70,8 @@ class TotalsSection(QWidget):
         self._summarise()
         self.note.setText(self._note_text())
         self.table.setEnabled(area_totals.counted)
-        for widget in (self.chart, self.table):
-            widget.setVisible(totals is not None)
+        self.table.setVisible(totals is not None)
+        self.chart.setVisible(totals is not None and totals.by != BY_SITE)  # sites' names do not fit under bars
         if totals and totals is not self._filled_from:
             table = build_totals_table(totals)
             self._fill_table(table)
@@ -141,8 +140,6 @@ class TotalsSection(QWidget):
             parts = [(table.unit.convert(row.area), colours.get(row.group, QUIET.name())) for row in rows]
             whole = Area(sum(row.area_px for row in rows), sum(row.area_m2 or 0 for row in rows))
             bars.append(Bar(name, "not seen" if all(row.unknown for row in rows) else table.number(whole), parts))
-        if totals.by == BY_SITE:
-            return sorted(bars, key=lambda bar: -bar.amount)[:_MAX_SITE_BARS]
         return bars
 
 
