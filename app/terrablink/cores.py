@@ -14,9 +14,22 @@ from threadpoolctl import threadpool_limits
 # The numbers of glibc's options, from malloc.h.
 _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8
 
+_core_limits: list[int] = []
+
 
 def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([available, *_core_limits])
+
+
+@contextmanager
+def limit_cores(count: int) -> Iterator[None]:
+    """Have this process use no more cores than so many, as one of several workers on a machine must."""
+    _core_limits.append(count)
+    try:
+        yield
+    finally:
+        _core_limits.remove(count)
 
 
 @cache

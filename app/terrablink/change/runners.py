@@ -9,10 +9,13 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Protocol, TypeVar
 
-from terrablink.cores import background_thread, core_count, release_freed_memory
+from terrablink.cores import background_thread, core_count, limit_cores, release_freed_memory
 from terrablink.errors import Error
+from terrablink.files import writing
 from terrablink.imagery import addresses
 from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.grid import Box, Grid
@@ -83,8 +86,11 @@ class Cluster:
         with self.explain_failures("it"):
             return max(len(self.client.nthreads()), 1)
 
-    def start(self, work: Callable[[], object]) -> Any:
-        """Start work that takes all of a worker's cores, such as a whole site. Returns its future."""
+    def start(self, work: Callable[[Path], object]) -> Any:
+        """Start work that takes all of a worker's cores, such as a whole site. Returns its future.
+
+        The work is given a temporary folder, which dask clears away even if the worker is killed.
+        """
         with self.explain_failures("it"):
             return self.client.submit(partial(_run_alone, addresses.pack_tokens(), work), pure=False)
 
@@ -123,15 +129,19 @@ def open_cluster(address: str) -> Iterator[Cluster]:
         yield Cluster(client, address, threads)
 
 
-def _run_alone(signed: addresses.PackedTokens, work: Callable[[], Result]) -> Result | Exception:
+def _run_alone(signed: addresses.PackedTokens, work: Callable[[Path], Result]) -> Result | Exception:
     """Work has thread pools of its own, so a worker does one at a time, on as many cores as dask has given it.
 
     A failure is returned, so that it is not taken for one of the cluster.
     """
+    from distributed import get_worker
+
     signed.unpack()
-    with _one_at_a_time:
+    worker = get_worker()
+    with _one_at_a_time, limit_cores(worker.state.nthreads):
         try:
-            return work()
+            with writing(Path(worker.local_directory)), TemporaryDirectory(dir=worker.local_directory) as scratch:
+                return work(Path(scratch))
         except Exception as error:
             return error.with_traceback(None)
         finally:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory, gettempdir
 from typing import NamedTuple
 
 from msgspec import structs
@@ -137,10 +136,9 @@ def _select_cues(cues: list[GridCue], acquisition_ids: Collection[str]) -> list[
     return [structs.replace(cue) for cue in cues if cue.after in acquisition_ids]
 
 
-def score_apart(task: SiteTask, tile_px: int | None) -> PackedSite:
-    """Score a site in a temporary folder, as a worker does that cannot see the project's."""
-    with writing(Path(gettempdir())), TemporaryDirectory(prefix="terrablink-") as project:
-        with score_site(task, Path(project), RunOptions(tile_px=tile_px)) as scored:
-            site_folder = scored.detection.find_folder(Path(project))
-        files = filter(Path.is_file, site_folder.rglob("*"))
-        return PackedSite(scored, {file.relative_to(site_folder).as_posix(): file.read_bytes() for file in files})
+def score_apart(task: SiteTask, tile_px: int | None, scratch: Path) -> PackedSite:
+    """Score a site in an empty folder, as a worker does that cannot see the project's."""
+    with score_site(task, scratch, RunOptions(tile_px=tile_px)) as scored:
+        site_folder = scored.detection.find_folder(scratch)
+    files = filter(Path.is_file, site_folder.rglob("*"))
+    return PackedSite(scored, {file.relative_to(site_folder).as_posix(): file.read_bytes() for file in files})
