@@ -1,9 +1,11 @@
 """Updating a project of several simulated sites, which were seen on the same days and so share acquisition ids."""
 
+import os
 import shutil
 
 import pytest
 from affine import Affine
+from msgspec.structs import replace
 
 import regions
 import scenes
@@ -142,3 +144,15 @@ def test_each_site_keeps_its_own_revised_totals(region, drop):
     assert gains == pytest.approx({"mexico": 1, "zambia": 2}, abs=0.2)
     assert region.news().revised == update.revised
     assert update.about_figures[0].startswith("Revised: mexico, cleared, 2024: from")
+
+
+@pytest.mark.skipif(os.name == "nt", reason="There the path would be a real share's")
+def test_a_share_that_only_a_colleague_gave_is_not_listed(region, drop, monkeypatch):
+    """With two slashes a path counts as a share's, though here it leads to the same local folder."""
+    survey = region.site("mexico").survey
+    on_a_share = replace(survey.relocated(lambda one: replace(one, file=f"/{one.file}")), folders=(f"/{drop}",))
+    region._journal.change_detections({"mexico": {"survey": on_a_share}})
+    listed, walk = [], os.walk
+    monkeypatch.setattr(os, "walk", lambda top, **options: listed.append(str(top)) or walk(top, **options))
+    (failure,) = terrablink.update(region.path).failures
+    assert (failure.startswith("mexico: "), listed) == (True, [str(drop)])

@@ -31,6 +31,9 @@ def test_a_file_of_points_becomes_the_ticked_sites_and_an_update_goes_to_the_one
     dialog.search.click()
     analyst.until(lambda: "Give its points a radius" in dialog.problem.text() and not dialog.worker.busy)
     form.area.point_radius.setText("400 m")
+    form.area.one_site.setChecked(True)
+    assert not form.make_reader()().places
+    form.area.one_site.setChecked(False)
     dialog.search.click()
     analyst.until(lambda: dialog.ticked and not dialog.worker.busy)
     rows = dialog.sites.model()

@@ -28,6 +28,7 @@ from terrablink.project.storage import (
 from terrablink.project.storage.records import Detection, StoredCue
 from terrablink.project.storage.site_matching import StoredSites, match_sites
 from terrablink.project.storage.stored_events import CUE_FIELDS, VERDICTS, Edit, Event
+from terrablink.project.storage.unfinished_sites import UnfinishedSites
 
 
 @dataclass(frozen=True)
@@ -162,6 +163,8 @@ class _Merge:
         own.add_aliases(aliases)
         own.replace_suspected_clouds(detection.site, other.suspected_clouds(their_site))
         own.add_coverage(detection.site, other.coverage(their_site))
+        if (unfinished := UnfinishedSites.read(own)).discard(detection.site):
+            unfinished.write(own)
 
     def _join_site(self, their_site: str, touched: Sequence[StoredCue]) -> None:
         ours, theirs = self._ours, self._theirs

@@ -10,8 +10,10 @@ from pathlib import Path
 
 from terrablink.imagery import places
 from terrablink.imagery.acquisitions import Survey
+from terrablink.imagery.addresses import Address
 from terrablink.imagery.places import Place
 from terrablink.progress import Progress
+from terrablink.project.storage import relocation
 from terrablink.project.watch import arrivals, watched_folders
 from terrablink.project.watch.watched_folders import WatchedFolder
 
@@ -34,7 +36,10 @@ def route_new_files(
     project: Path, surveys: Mapping[str, Survey], unfinished: Mapping[str, str], progress: Progress
 ) -> Routes:
     """`unfinished` has a file of each site that has failed or still waits, by its name."""
-    found = watched_folders.find_new_files(list(surveys.values()), lambda top: not top.is_relative_to(project))
+    forbidden = {top for survey in surveys.values() for top in _list_forbidden_shares(survey)}
+    found = watched_folders.find_new_files(
+        list(surveys.values()), lambda top: not (top in forbidden or top.is_relative_to(project))
+    )
     routes = Routes(given_folders=[top.path for top in found if top.given])
     if not any(found.values()):
         return routes
@@ -48,6 +53,12 @@ def route_new_files(
                 shared[file] = top
     _route_by_ground(routes, shared, surveys, progress)
     return routes
+
+
+def _list_forbidden_shares(survey: Survey) -> list[Path]:
+    """Its folders on a network, if this user did not give its imagery. Even listing one would make a connection."""
+    shares = [top.path for top in watched_folders.list_watched(survey) if Address(str(top.path)).is_networked]
+    return shares if shares and relocation.list_missing(survey) else []
 
 
 def _list_holders(surveys: Mapping[str, Survey], unfinished: Mapping[str, str]) -> dict[Path, set[str]]:
