@@ -128,6 +128,7 @@ def test_a_place_that_cannot_be_searched_holds_up_no_other(server, places):
     server.refusal = lambda _: 403 if len(server.requests) == 2 else None
     results = found(server, places)
     assert [len(site.scenes) for site in results.sites.values()] == [0, 1, 1]
+    assert [scene.cover for scene in results.scenes] == pytest.approx([1 / 3] * 2, abs=0.03)
     assert "answered 403" in results.sites["mexico"].failure
 
 

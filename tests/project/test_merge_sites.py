@@ -1,5 +1,6 @@
 """Merging projects of several simulated sites."""
 
+import dataclasses
 import shutil
 import tempfile
 from pathlib import Path
@@ -18,7 +19,7 @@ import terrablink
 from regions import CLEARINGS, PLACES
 from terrablink import Error, Search
 from terrablink.errors import WouldAddSites, WouldConnect
-from terrablink.project.storage import site_copies
+from terrablink.project.storage import heads, site_copies
 
 
 @pytest.fixture(scope="module")
@@ -126,6 +127,16 @@ def test_copies_agree_after_merging_both_ways_whatever_came_before(originals, st
         assert labels_by_ground(ana) == labels_by_ground(ben)
         assert len(ana.sites()) == len(ben.sites()) == 3
         assert ana.merge(ben.path) == ben.merge(ana.path) == 0
+
+
+def test_labels_on_cues_beyond_a_sites_head_are_merged(originals, tmp_path, monkeypatch):
+    monkeypatch.setattr(heads, "PARAMS", dataclasses.replace(heads.PARAMS, budget=0, min_depth=2))
+    with open_copy(originals, "ana", tmp_path) as ours, open_copy(originals, "ben", tmp_path) as theirs:
+        last = {cue.site: cue.id for cue in theirs.queue()}
+        theirs.label(last.values(), "faint")
+        cue_count = len(ours.queue()) + sum(cue.site == "a" for cue in theirs.queue())
+        ours.merge(theirs.path, new_sites=True)
+        assert (labels_by_ground(ours), len(ours.queue())) == (labels_by_ground(theirs), cue_count - 1)
 
 
 def test_a_merge_that_fails_at_its_end_leaves_nothing(ours, theirs, monkeypatch):

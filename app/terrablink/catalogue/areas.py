@@ -124,7 +124,7 @@ def cut_area(area: shapely.Geometry, max_side_m: float) -> list[shapely.Geometry
     return [shapely.union_all(list_polygons(area & outline)) for outline in overlapping]
 
 
-def _measure_area_m2(area: shapely.Geometry) -> float:
+def measure_area_m2(area: shapely.Geometry) -> float:
     return sum(abs(EARTH.geometry_area_perimeter(part)[0]) for part in list_polygons(area))
 
 
@@ -156,7 +156,7 @@ def _join_slivers(
 ) -> list[list[shapely.Geometry]]:
     """Group the cells, so that one with little of the area goes with the neighbour that it borders most."""
     pieces = shapely.intersection(cells, area)
-    is_sliver = [_measure_area_m2(piece) < min_area_m2 for piece in pieces]
+    is_sliver = [measure_area_m2(piece) < min_area_m2 for piece in pieces]
     groups = {at: [cell] for at, cell in enumerate(cells)}
     index = shapely.STRtree(pieces)
     for at in np.flatnonzero(is_sliver).tolist():

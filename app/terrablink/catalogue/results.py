@@ -31,7 +31,8 @@ class Results:
 
     @classmethod
     def of_sites(cls, search: Search, sites: Mapping[str, "Results"]) -> "Results":
-        sizes = {name: results.search.area.area for name, results in sites.items()}
+        """The results of a whole search, from those of its sites."""
+        sizes = {name: areas.measure_area_m2(results.search.area) for name, results in sites.items()}
         whole = sum(sizes.values())
         scenes: dict[str, Scene] = {}
         for name, results in sites.items():

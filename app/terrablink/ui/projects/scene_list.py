@@ -10,7 +10,7 @@ from PySide6.QtGui import QIcon, QImage, QPixmap, QStandardItem
 from PySide6.QtWidgets import QWidget
 
 from terrablink import catalogue
-from terrablink.catalogue import Results, Scene, Search
+from terrablink.catalogue import Results, Scene, Search, areas
 from terrablink.imagery.acquisitions import format_date
 from terrablink.ui.widgets import controls
 from terrablink.ui.widgets.tick_table import TickTable, make_cell
@@ -129,7 +129,8 @@ class SiteTable(TickTable):
 
 
 def _build_site_cells(number: int, name: str, results: Results) -> list[QStandardItem]:
-    orders = number, None, results.search.area.area, len(results.scenes), results.size_bytes, None
+    area_m2 = areas.measure_area_m2(results.search.area)
+    orders = number, None, area_m2, len(results.scenes), results.size_bytes, None
     cells = [make_cell(text, order) for text, order in zip(catalogue.describe_site(name, results), orders, strict=True)]
     for cell in cells:
         cell.setToolTip(controls.escape_tooltip(cell.text()))
