@@ -125,7 +125,7 @@ def make_news(project: Project, scope: Scope, unit: Unit) -> NewsSection:
     reported = {own.site.name: own for own in scope.sites}
     headings = dict(islice(_choose_pictured(project, news, list(reported)), MAX_CARDS))
     records = {record.fields.id: record for record in read_records(project, only=headings)}
-    chips = {}
+    chips: dict[str, str] = {}
     for site in dict.fromkeys(record.fields.site for record in records.values()):
         with open_pictures(reported[site].site) if reported[site].has_imagery else nullcontext() as pictures:
             chips |= {one: draw_chips(project, it, pictures) for one, it in records.items() if it.fields.site == site}
