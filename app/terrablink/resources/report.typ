@@ -144,7 +144,7 @@
   #if overview.locator != none [
     = Where
     #map-figure(overview.locator, 100%, alt: "Map of the sites")
-    #overview.unplaced
+    #if overview.unplaced != "" { overview.unplaced }
   ]
   #block(breakable: overview.rows.len() > 12, above: 20pt)[
     = By site
@@ -191,33 +191,35 @@
   #dot(colour)*#isolated(shortened(group, 40))*
   #block(above: 7pt)[#text(size: 15pt, weight: "bold", area) #h(2pt) #kind]
 ]
+// A lone card stands beside a smaller map. Of many such sections, two fit on a page.
+#let site-pictures(section, figures) = {
+  let (map, cards) = (section.map, section.cards)
+  let fit(most) = calc.clamp(most * map.aspect, 50, most) * 1mm
+  let picture = drawing(map.svg, width: 100%, alt: "Map of the changes")
+  let explained = figures + block(above: 10pt, legend(map) + quiet(map.caption))
+  if cards.len() != 1 {
+    grid(columns: (fit(108), 1fr), gutter: 14pt, picture, explained)
+  } else if report.sections.len() > 12 {
+    grid(columns: (fit(56), 1fr, 56mm), gutter: 10pt, picture, explained, card(cards.first()))
+  } else {
+    let beside = figures + block(above: 10pt, card(cards.first()))
+    grid(columns: (fit(80), 1fr), gutter: 14pt, map-figure(map, 100%), beside)
+  }
+}
 #let site-section(section) = {
-  // A lone card fits beside a smaller map, whose legend then goes below it.
-  let has-one-card = section.cards.len() == 1
-  let beside = {
+  let figures = {
     section.notices.map(notice).join()
     section.totals.map(site-total).join()
     section.facts.map(fact => block(above: 8pt, quiet(fact))).join()
-    if has-one-card {
-      block(above: 10pt, card(section.cards.first()))
-    } else if section.map != none {
-      block(above: 12pt, legend(section.map) + quiet(section.map.caption))
-    }
   }
-  block(breakable: section.totals.len() > 8, above: 22pt, {
+  block(breakable: section.totals.len() > 8, sticky: true, above: 22pt, {
     line(length: 100%, stroke: 1pt + accent)
     [#heading(level: 2)[#section.number. #isolated(section.name)] #label("site-" + str(section.number))]
     block(quiet(section.subtitle))
-    if section.map == none { beside } else {
-      let most = if has-one-card { 80 } else { 108 }
-      let width = calc.clamp(most * section.map.aspect, 60, most) * 1mm
-      let map = if has-one-card { map-figure(section.map, 100%) } else {
-        drawing(section.map.svg, width: 100%, alt: "Map of the changes")
-      }
-      grid(columns: (width, 1fr), gutter: 14pt, map, beside)
-    }
+    if section.map == none { figures } else { site-pictures(section, figures) }
   })
-  findings(section)
+  block(breakable: section.rows.len() > 5, findings(section))
+  // Where the cards run on to another page, each names its site.
   if section.cards.len() > 1 { cards(section, site: if section.cards.len() > 2 { section.name }) }
 }
 #let thumbnail((title, area, map)) = block(breakable: false, {

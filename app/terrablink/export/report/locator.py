@@ -21,7 +21,7 @@ from terrablink.imagery.grid import wrap_longitude
 from terrablink.units import choose_scale_length, format_length
 from terrablink.view.continents import read_continents
 
-_WIDTH, _MAX_HEIGHT, _MIN_HEIGHT = 1400, 900, 600
+_WIDTH, _MAX_HEIGHT, _MIN_HEIGHT = 1400, 760, 600
 _MARGIN = 1.3  # the map's span over that of its sites
 _MIN_COAST_DEGREES = 8  # on a narrower map the coarse coasts would put sites in the sea
 _MAX_SCALED_DEGREES = 25  # of latitude; on a taller map no one scale is true

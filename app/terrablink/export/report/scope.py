@@ -71,7 +71,7 @@ class Scope:
     period: Days | None
     """None if it leaves out no date of any site."""
     sites: list[SiteScope]
-    """Those with the most findings come first."""
+    """Those with the most findings come first, and among equals those with the largest."""
     out_of_period: list[Site]
     """Those that have no image which could show a change of the period."""
     unsearched: dict[str, str]
@@ -89,7 +89,7 @@ class Scope:
             if record.fields.group in names:
                 findings[record.fields.site].append(record)
         sites = [SiteScope.of(project, site, own, wishes.period, findings[site.name]) for site, own in dates.items()]
-        sites.sort(key=lambda one: -len(one.findings))
+        sites.sort(key=_weigh_findings, reverse=True)
         out_of_period = [site for site in chosen if site not in dates]
         period = wishes.period if out_of_period or any(one.period for one in sites) else None
         unsearched = list_unsearched(project) if wishes.sites is None else {}
@@ -126,6 +126,10 @@ class Scope:
         """Those in which a change may be first seen. Empty unless some site has several, and so can tell them apart."""
         by_site = [one.years for one in self.sites]
         return sorted(set().union(*by_site)) if self.dated and max(map(len, by_site)) > 1 else []
+
+
+def _weigh_findings(own: SiteScope) -> tuple[int, float]:
+    return len(own.findings), sum(record.fields.area_m2 or record.fields.area_px for record in own.findings)
 
 
 def format_day(acquisition: Acquisition) -> str:
