@@ -200,7 +200,7 @@
   if cards.len() != 1 {
     grid(columns: (fit(108), 1fr), gutter: 14pt, picture, explained)
   } else if report.sections.len() > 12 {
-    grid(columns: (fit(56), 1fr, 56mm), gutter: 10pt, picture, explained, card(cards.first()))
+    grid(columns: (fit(55), 1fr, 61mm), gutter: 10pt, picture, explained, card(cards.first()))
   } else {
     let beside = figures + block(above: 10pt, card(cards.first()))
     grid(columns: (fit(80), 1fr), gutter: 14pt, map-figure(map, 100%), beside)
@@ -224,7 +224,7 @@
 }
 #let thumbnail((title, area, map)) = block(breakable: false, {
   block(strong[#isolated(shortened(title, 30)), #area])
-  drawing(map.svg, width: calc.min(map.aspect, 1) * 100%, alt: "Map of the changes")
+  drawing(map.svg, width: 100%, alt: "Map of the changes")
   legend(map)
 })
 
