@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 import shapely
+from affine import Affine
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -174,6 +175,31 @@ def test_sites_that_failed_lack_imagery_or_have_no_crs_are_all_named(tmp_path):
     assert "<script>" not in (tmp_path / "out.html").read_text("utf-8")
     if shutil.which("pdftotext"):
         assert names[0] in subprocess.check_output(["pdftotext", tmp_path / "out.pdf", "-"], encoding="utf-8")
+
+
+def test_a_finding_on_shared_ground_keeps_its_area_and_counts_once(tmp_path):
+    place = regions.PLACES["mexico"]
+    moved = place | {"transform": place["transform"] @ Affine.translation(64, 0)}
+    images = {
+        "west": regions.save_site(tmp_path / "west", place, [(30, 95)]),
+        "east": regions.save_site(tmp_path / "east", moved, [(30, 31)], seed=1),
+    }
+    with terrablink.detect(images, tmp_path / "p.blink") as project:
+        project.label(
+            next(
+                cue.id
+                for cue in project.queue()
+                if square("mexico", (30, 95), 22).contains(shapely.Point(cue.x, cue.y))
+            ),
+            "cleared",
+        )
+        for site in images:
+            project.force(square("mexico", (64, 96), 200), None, site=site)
+            project.force(square("mexico", (30, 95), 10), "cleared", site=site)
+        report = gather(project, Wishes())
+    assert (report.figures[0].area, report.sections[0].rows[0].area) == ("1.00 ha", "1.00 ha")
+    assert sorted(row["cleared"] for row in tabulate(report).values()) == ["0 ha", "1.00 ha"]
+    assert "counted at one of them" in report.overview.about_table
 
 
 # The locator map

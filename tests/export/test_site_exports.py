@@ -21,6 +21,7 @@ from terrablink.errors import WouldOverwrite
 from terrablink.export import cue_records, export
 from terrablink.export.report import Wishes
 from terrablink.project import Filter
+from terrablink.project.storage import heads
 
 HOSTILE = ["=1+1", "<b>&../x"]
 
@@ -58,6 +59,24 @@ def test_a_sheet_has_every_cue_in_queue_order_at_its_own_place(labelled, tmp_pat
         peak = np.ravel(warp.transform(regions.PLACES[cue.site]["crs"], "EPSG:4326", [cue.x], [cue.y]))
         assert [float(row["lon"]), float(row["lat"])] == pytest.approx(peak, abs=1e-6)
         assert shapely.from_wkt(row["WKT"]).distance(shapely.Point(peak)) < 2e-4
+
+
+def test_the_cues_that_an_open_project_does_not_hold_go_out_and_come_back(labelled, tmp_path, monkeypatch):
+    every = {cue.id: cue.site for cue in labelled.findings() + labelled.queue()}
+    monkeypatch.setattr(heads, "PARAMS", heads.HeadParams(budget=0, min_depth=4))
+    with terrablink.open(labelled.path) as project:
+        assert project.count_unlisted()
+        export(project, tmp_path / "all.csv")
+        export(project, tmp_path / "filtered.csv", only=Filter(least_area=1))
+        export(project, tmp_path / "two.csv", wishes=Wishes(sites=("zambia", "norway")))
+    for name, left_out in [("all", ""), ("filtered", ""), ("two", "mexico")]:
+        exported = {row["id"]: row["site"] for row in read_rows(tmp_path / f"{name}.csv")}
+        assert exported == {one: site for one, site in every.items() if site != left_out}
+    weakest = {row["site"]: row["id"] for row in read_rows(tmp_path / "all.csv")}.values()
+    (tmp_path / "edited.csv").write_text("id,group,note\n" + "".join(f"{one},faint,seen\n" for one in weakest))
+    with terrablink.open(labelled.path) as project:
+        assert project.import_labels(tmp_path / "edited.csv").changed == 3
+        assert {(project.labels()[one], project.note_of(one)) for one in weakest} == {("faint", "seen")}
 
 
 def test_geojson_kmz_and_the_training_set_name_the_sites(labelled, tmp_path):
