@@ -169,9 +169,14 @@ def test_sites_that_failed_lack_imagery_or_have_no_crs_are_all_named(tmp_path):
     table = tabulate(report)
     assert [table[name]["cleared"].split()[-1] for name in names[:3]] == ["ha", "imagery", "px"]
     assert table["broken"].startswith("Not searched.")
-    assert [("gone" in notice, "broken" in notice) for notice in report.notices] == [(True, False), (False, True)]
+    unread, unsearched, untaught = report.notices
+    assert ("of gone could not" in unread, "broken" in unsearched, "taught at gone" in untaught) == (True,) * 3
     assert "plain" in report.overview.unplaced
-    assert [(len(one.totals), len(one.cards)) for one in report.sections] == [(1, 1), (0, 1), (1, 1)]
+    assert {one.name: (len(one.totals), len(one.cards)) for one in report.sections} == {
+        names[0]: (1, 1),
+        "gone": (0, 1),
+        "plain": (1, 1),
+    }
     assert "<script>" not in (tmp_path / "out.html").read_text("utf-8")
     if shutil.which("pdftotext"):
         assert names[0] in subprocess.check_output(["pdftotext", tmp_path / "out.pdf", "-"], encoding="utf-8")

@@ -69,7 +69,7 @@ def gather(project: Project, wishes: Wishes) -> ReportContent:
         title=" ".join(wording.title.split()) or project.path.stem,
         subtitle=_write_subtitle(scope),
         byline=f"Written by {project.analyst} with Terrablink on {today.day} {today:%B %Y}",
-        notices=_list_notices(scope, reading),
+        notices=[*_list_notices(scope, reading), *_name_lost_teachers(project, reading)],
         summary=[paragraph.strip() for paragraph in wording.summary.split("\n\n") if paragraph.strip()],
         news=make_news(project, scope, unit) if wishes.news else None,
         figures=figures,
@@ -132,3 +132,11 @@ def _list_notices(scope: Scope, reading: Reading) -> list[str]:
     if scope.unsearched:
         notices.append(f"Not searched for change, and so in no figure: {join_names(list(scope.unsearched))}.")
     return notices
+
+
+def _name_lost_teachers(project: Project, reading: Reading) -> list[str]:
+    """They may be other sites than the report's own."""
+    taught = project.maps(refresh=False).sites.taught if reading.totals else []
+    if not (lost := [site for site in taught if project.site(site).missing_imagery()]):
+        return []
+    return [f"What was taught at {join_names(lost)} needs its imagery. Without it, the other sites' maps may differ."]
