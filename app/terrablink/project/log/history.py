@@ -102,7 +102,7 @@ def _describe_action(groups: Groups, event: Event) -> str:
         "note": f"Noted: {first.value}" if first.value else "Cleared a note",
         "delete group": f"Deleted the group {groups.with_key(first.key).name}",
         "import": f"Imported labels for {cues}",
-        "apply groups": f"Applied saved groups with {cues}",
+        "apply groups": f"Applied saved groups with {cues}" if labels else "Applied saved groups",
         "least patch": f"Set the least patch to {first.value}",
         "verify": f"Checked a spot: {first.value}" if first.value else "Took back a check",
         CONFIRM: f"Confirmed a spot: {first.value}",
