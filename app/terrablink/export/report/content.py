@@ -136,7 +136,7 @@ def _list_notices(scope: Scope, reading: Reading) -> list[str]:
 
 def _name_lost_teachers(project: Project, reading: Reading) -> list[str]:
     """They may be other sites than the report's own."""
-    taught = project.maps(refresh=False).sites.taught if reading.totals else []
-    if not (lost := [site for site in taught if project.site(site).missing_imagery()]):
+    lost = [site.name for site in project.sites() if site.missing_imagery()] if reading.totals else []
+    if not lost:
         return []
-    return [f"What was taught at {join_names(lost)} needs its imagery. Without it, the other sites' maps may differ."]
+    return [f"Anything taught at {join_names(lost)} needs its imagery. Without it, the other sites' maps may differ."]

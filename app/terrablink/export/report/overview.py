@@ -123,8 +123,8 @@ def _list_entries(project: Project, scope: Scope, reading: Reading) -> list[_Ent
 
 def _write_lead(scope: Scope) -> str:
     if not (with_findings := sum(bool(own.findings) for own in scope.sites)):
-        return f"No findings at any of the {scope.site_count:,} sites."
-    some = "all" if with_findings == scope.site_count else f"{with_findings:,}"
+        return f"No finding has been labelled at the {scope.site_count:,} sites."
+    some = "each" if with_findings == scope.site_count else f"{with_findings:,}"
     return f"{format_count(len(scope.findings), 'finding')}, at {some} of the {scope.site_count:,} sites."
 
 
