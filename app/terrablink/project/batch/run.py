@@ -23,8 +23,8 @@ from terrablink.project.batch import plans
 from terrablink.project.batch.jobs import NewDates, Outcome, SiteJob
 from terrablink.project.batch.revisions import Revisions
 from terrablink.project.batch.site_task import ScoredSite, SiteTask, pack_task, score_apart, score_site
-from terrablink.project.batch.site_writer import SiteWriter, remove_unused_files
-from terrablink.project.storage import folder
+from terrablink.project.batch.site_writer import SiteWriter
+from terrablink.project.storage import embedding_files, folder
 from terrablink.project.storage.records import Detection
 
 _SITES_FOR_EACH_WORKER = 2  # one at work and one ready, so that no worker waits for the project
@@ -130,13 +130,13 @@ class _Run:
         options = replace(self._options, progress=partial(self._report, number))
         with self._catch_failure(number), score_site(task, self._writer.path, options) as scored:
             self._store(task, scored)
-        self._announce(number, task.site)
+        self._conclude(number, task.site)
 
     def _receive(self, cluster: Cluster, sent: _SentSite) -> None:
         with self._catch_failure(sent.number):
             packed = cluster.wait_for(sent.future, partial(self._report, sent.number, "Scoring", 0))
             self._store(sent.task, packed.unpack(self._writer.path))
-        self._announce(sent.number, sent.task.site)
+        self._conclude(sent.number, sent.task.site)
 
     def _try_planning(self, number: int) -> SiteTask | None:
         with self._catch_failure(number):
@@ -159,9 +159,7 @@ class _Run:
             if not (known and self._is_of_several and plans.is_done(task, writer.path)):
                 return task
             self._outcome.unchanged.append(known.site)
-            # A run may have been stopped between storing this site and tidying up.
-            folder.discard_checkpoint(known.find_folder(writer.path))
-            remove_unused_files(known, writer.path)
+            self._remove_unused_files(known)  # a run may have been stopped just after storing it
         if job.name and writer.unfinished.discard(job.name):
             writer.save_unfinished()
         return None
@@ -180,14 +178,23 @@ class _Run:
         if task.earlier:
             self._outcome.added[task.site] = list(task.added)
 
-    def _announce(self, number: int, site: str) -> None:
+    def _conclude(self, number: int, site: str) -> None:
+        """Count a site as done. If it was stored, tidy its folder and tell the caller."""
         self._count_done(number)
         if self._outcome.stored[-1:] != [site]:
             return
+        self._remove_unused_files(self._writer.detections[site])
         if self._on_stored:
             self._on_stored(site)
         if self._is_of_several:
             self._report(number, "Stored", 0)
+
+    def _remove_unused_files(self, detection: Detection) -> None:
+        """Delete a stored site's checkpoint, and the score maps and embeddings that it does not name."""
+        site_folder = detection.find_folder(self._writer.path)
+        folder.discard_checkpoint(site_folder)
+        folder.remove_unused_score_maps(site_folder, detection.score_maps)
+        embedding_files.remove_unused(detection, self._writer.path)
 
     def _count_done(self, number: int) -> None:
         self._done_sites = max(self._done_sites, number + 1)

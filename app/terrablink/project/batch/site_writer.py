@@ -65,14 +65,12 @@ class SiteWriter:
         if self.detections:
             self.unfinished.write(self.store)
 
-    def write(self, scored: ScoredSite, added: Sequence[Acquisition] = ()) -> Detection:
-        """Store a site, and delete the files that it no longer needs. `added` are the dates that are news."""
+    def write(self, scored: ScoredSite, added: Sequence[Acquisition] = ()) -> None:
+        """Store a site. `added` are the dates that are news."""
         self.unfinished.note_success(scored.detection.site, scored.detection.survey.files())
         detection = self._write_next(scored, added) if self.detections else self._write_first(scored)
         self.detections[detection.site] = detection
         self._may_be_undone = False
-        remove_unused_files(detection, self.path)
-        return detection
 
     def _write_first(self, scored: ScoredSite) -> Detection:
         with (
@@ -147,9 +145,3 @@ def has_unfinished_sites(project: Path) -> bool:
         return False
     with closing(Store(project / folder.DATABASE, "read")) as store:
         return bool(UnfinishedSites.read(store).entries)
-
-
-def remove_unused_files(detection: Detection, project: Path) -> None:
-    """Delete the score maps and embeddings that a site's detection does not name."""
-    folder.remove_unused_score_maps(detection.find_folder(project), detection.score_maps)
-    embedding_files.remove_unused(detection, project)
