@@ -19,7 +19,10 @@
   block(width: 100%, words)
 }
 // A long name without spaces may break anywhere, and so stays in its cell.
-#let wrapped(words) = words.replace(regex("\S{12,}"), found => found.text.clusters().join("\u{200b}"))
+#let wrapped(words, most: 11) = words.replace(regex("\S+"), word => {
+  let letters = word.text.clusters()
+  letters.join(if letters.len() > most { "\u{200b}" })
+})
 #let isolated(words) = "\u{2068}" + words + "\u{2069}"
 #let ruled(headings, cells, ..options) = {
   set text(size: 8.5pt)
@@ -123,10 +126,7 @@
   quiet(map.caption)
 })
 
-// It wraps where it would take the room of the sites' names.
-#let narrow(words) = context {
-  if measure(words).width > 21mm { box(width: 21mm, wrapped(words)) } else { box(words) }
-}
+#let site-heading(name) = text(size: 7.5pt, wrapped(shortened(name, 24)))
 #let site-cells(row) = {
   let sign = box(circle(radius: 3pt, fill: rgb(row.colour), stroke: 0.6pt + ink))
   let name = isolated(wrapped(shortened(row.name, 60)))
@@ -137,7 +137,7 @@
     row.dates.map(box).join(linebreak()),
     ..if row.cells == () {
       (table.cell(colspan: overview.headings.len(), align: start, wrapped(shortened(row.remark, 300))),)
-    } else { row.cells.map(narrow) },
+    } else { row.cells },
   )
 }
 #if overview != none [
@@ -151,9 +151,9 @@
     #set table.cell(breakable: false)
     #set par(leading: 0.45em)
     #ruled(
-      ("No.", "Site", "Images", ..overview.headings.map(name => narrow(shortened(name, 24)))),
+      ("No.", "Site", "Images", ..overview.headings).map(site-heading),
       (overview.rows.map(site-cells), [], table.cell(colspan: 2)[*All sites*], overview.footer.map(strong)).flatten(),
-      columns: (auto, 1fr, auto) + (auto,) * overview.headings.len(),
+      columns: (auto, 1.8fr, auto) + (1fr,) * overview.headings.len(),
       align: (x, y) => if x > 2 { right } else { start },
     )
     #quiet(overview.about_table)
@@ -214,7 +214,8 @@
   }
   block(breakable: section.totals.len() > 8, sticky: true, above: 22pt, {
     line(length: 100%, stroke: 1pt + accent)
-    [#heading(level: 2)[#section.number. #isolated(section.name)] #label("site-" + str(section.number))]
+    let name = isolated(wrapped(section.name, most: 40))
+    [#heading(level: 2)[#section.number. #name] #label("site-" + str(section.number))]
     block(quiet(section.subtitle))
     if section.map == none { figures } else { site-pictures(section, figures) }
   })
