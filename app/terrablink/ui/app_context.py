@@ -86,6 +86,7 @@ class AppContext(Controller):
             feature.panel_wanted.connect(self.layout.show_tab)
         self.dates.table_wanted.connect(partial(self.layout.set_drawer, self.dates.table))
         self.map.area_totals.changed.connect(self._show_mapped_areas)
+        self.layout.drawer_changed.connect(lambda: self.sites.make_room(self.layout.has_open_drawer))
         self.review.history.spot_chosen.connect(self.map.check.look_at)
         self.review.news_report_wanted.connect(self.exports.ask_news_report)
 

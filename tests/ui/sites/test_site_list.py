@@ -81,6 +81,8 @@ def test_the_list_says_what_has_been_looked_at_and_mapped(touring):
     touring.until(lambda: read_column(touring, "Looked at")["zambia"] != "0%")
     touring.press("I", "Ctrl+4")
     touring.until(lambda: touring.context.map.area_totals.counted and touring.context.settled)
+    touring.press("Ctrl+1")
+    touring.settle()
     expected = session.project.map("Important", site="zambia")
     assert read_column(touring, "Mapped")["zambia"] == str(Area(expected.area_px, expected.area_m2))
 
@@ -119,10 +121,11 @@ def test_the_page_keys_go_round_the_sites_and_a_narrowed_queue_follows(touring):
     assert set(session.listed.sites) == set(names)
 
 
-def test_the_list_can_be_hidden(touring):
-    touring.press("Ctrl+5")
+@pytest.mark.parametrize("key", ["Ctrl+5", "B"])
+def test_the_list_can_be_hidden_and_makes_room_for_the_board(touring, key):
+    touring.press(key)
     assert touring.context.sites.list.isHidden()
-    touring.press("Ctrl+5")
+    touring.press(key)
     assert touring.context.sites.list.isVisible()
 
 

@@ -244,7 +244,7 @@ class Session(QObject):
 
     def poll(self) -> None:
         """Read what another window or program has written to the project."""
-        if self.project and self.project.refresh():
+        if self.project and (self.project.refresh() or self.project.revision != self._revision):
             self.refresh_list()
 
     # The site on view

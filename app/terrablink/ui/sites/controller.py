@@ -4,7 +4,7 @@ import shapely
 from PySide6.QtWidgets import QVBoxLayout
 
 from terrablink.imagery.acquisitions import Survey
-from terrablink.project import Site
+from terrablink.project import Project, Site
 from terrablink.ui.models.session import NO_FLIGHT
 from terrablink.ui.sites.globe_view import GlobeView, SiteMark
 from terrablink.ui.sites.site_list import SiteList
@@ -25,9 +25,12 @@ class SitesController(Controller):
         self.list = SiteList()
         self.globe = GlobeView()
         self.list_wanted = True
+        self._room_needed = False
         self.on_earth = False
         """Whether any of several sites has a place on the globe."""
         self._mapped = MappedAreas({}, exact=False)
+        self._mapped_as_of: tuple[Project, int] | None = None
+        self._mapped_is_followed = False
         self._footprints: dict[str, tuple[Survey, shapely.Geometry | None]] = {}
         self._refreshing = make_timer(self, self._refresh, _REFRESH_MS, once=True)
         over_canvas = QVBoxLayout(self.canvas)
@@ -68,10 +71,22 @@ class SitesController(Controller):
         self.list_wanted = not self.list_wanted
         self._place_list()
 
+    def make_room(self, needed: bool) -> None:
+        """Put the list away while the board or the table of dates is open, which leaves the view little enough."""
+        self._room_needed = needed
+        self._place_list()
+
     def show_mapped_areas(self, areas: MappedAreas) -> None:
-        if areas != self._mapped:
-            self._mapped = areas
-            self._refresh_soon()
+        """There are none while nothing measures them. The last then stay until the project changes."""
+        project = self.session.project
+        self._mapped_is_followed = bool(areas.by_site)
+        if project and areas.by_site:
+            self._mapped, self._mapped_as_of = areas, (project, project.version)
+        self._refresh_soon()
+
+    def _get_mapped_areas(self, project: Project) -> MappedAreas:
+        still_good = self._mapped_is_followed or self._mapped_as_of == (project, project.version)
+        return self._mapped if still_good else MappedAreas({}, exact=False)
 
     def _follow_sites(self) -> None:
         project = self.session.project
@@ -87,16 +102,15 @@ class SitesController(Controller):
         self._refreshing.stop()
         project = self.session.project
         several = project is not None and (self.session.several_sites or bool(project.unfinished_sites()))
-        self.list.show_rows(read_rows(project, self._mapped) if project and several else [])
+        self.list.show_rows(read_rows(project, self._get_mapped_areas(project)) if project and several else [])
         self._place_list()
         if self.display.on_globe:
             self._mark_globe()
         self.changed.emit()
 
     def _place_list(self) -> None:
-        """Mapped areas would hint at the answers of a check, and the table of dates needs the room."""
-        display = self.display
-        self.list.setVisible(self.several and self.list_wanted and not (display.checking or display.editing_dates))
+        """During a check, its mapped areas would hint at the answers."""
+        self.list.setVisible(self.several and self.list_wanted and not (self.display.checking or self._room_needed))
 
     def _mark_site(self) -> None:
         self.list.show_on_view(self.session.site.name if self.session.site else None)
@@ -160,6 +174,7 @@ class SitesController(Controller):
     def show_globe(self) -> None:
         if self.can_show_globe and self.session.site and not self.display.on_globe:
             self.display.on_globe = True
+            self.canvas.hovered.emit(None)
             self._mark_globe()
             self.globe.show()
             self.globe.setGeometry(self.canvas.rect())

@@ -8,6 +8,7 @@ from terrablink.ui.sites.site_rows import COLUMNS, SiteRow, SiteTableModel
 from terrablink.ui.widgets import controls
 
 _ROW_PX = 20
+_HEADING_MARGINS_PX = 22
 _MAX_ROWS_AT_FIRST = 7
 
 
@@ -32,7 +33,8 @@ class SiteList(QTableView):
         controls.configure(header, stretchLastSection=True, highlightSections=False, sortIndicatorClearable=True)
         header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
         for at, column in enumerate(COLUMNS):
-            header.resizeSection(at, column.width_px)
+            title_px = header.fontMetrics().horizontalAdvance(column.title) + _HEADING_MARGINS_PX
+            header.resizeSection(at, max(column.width_px, title_px))
         self.setSortingEnabled(True)
         self.table.layoutChanged.connect(self._mark)
 

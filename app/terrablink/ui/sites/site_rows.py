@@ -70,7 +70,9 @@ def read_rows(project: Project, mapped: MappedAreas) -> list[SiteRow]:
 
 
 def _name_cell(row: SiteRow) -> Cell:
-    return Cell(row.name, row.name.casefold(), row.name, TEXT if row.site else QUIET)
+    """It has the colour of news or of a failure, since a narrow window cuts the notes off."""
+    colour = PROBLEM if row.failure else NEW if row.new_dates else TEXT if row.site else QUIET
+    return Cell(row.name, row.name.casefold(), row.name, colour)
 
 
 def _dates_cell(row: SiteRow) -> Cell:
@@ -110,7 +112,7 @@ def _mapped_cell(row: SiteRow) -> Cell:
         return Cell()
     total = add_areas(row.mapped.values())
     tip = ", ".join(f"{group}: {area}" for group, area in row.mapped.items())
-    return Cell(str(total) if row.mapped_exactly else f"about {total}", total.m2 or total.px, tip)
+    return Cell(str(total) if row.mapped_exactly else f"≈ {total}", total.m2 or total.px, tip)
 
 
 def _looked_cell(row: SiteRow) -> Cell:
@@ -154,14 +156,14 @@ class Column(NamedTuple):
 
 
 COLUMNS = (
-    Column("Site", "Click a site to fly there, or a heading to sort", 120, _name_cell, numeric=False),
-    Column("Dates", "The first, the last and how many. It sorts by the last", 212, _dates_cell, numeric=False),
-    Column("Area", "The site's ground", 74, _area_cell),
-    Column("Waiting", "Cues without a label", 64, lambda row: _count_cell(row, row.progress.waiting)),
-    Column("Findings", "Cues in groups that are not ignored", 68, lambda row: _count_cell(row, row.progress.findings)),
-    Column("Mapped", "The area of all groups. It is measured while the Map tab is open", 108, _mapped_cell),
-    Column("Looked at", "The share of its ground that has been sharp and close on screen", 82, _looked_cell),
-    Column("Notes", "News, failures, and sites that learn apart", 90, _notes_cell, numeric=False),
+    Column("Site", "Click a site to fly there, or a heading to sort", 108, _name_cell, numeric=False),
+    Column("Dates", "The first, the last and how many. It sorts by the last", 202, _dates_cell, numeric=False),
+    Column("Area", "The site's ground", 72, _area_cell),
+    Column("Waiting", "Cues without a label", 62, lambda row: _count_cell(row, row.progress.waiting)),
+    Column("Findings", "Cues in groups that are not ignored", 66, lambda row: _count_cell(row, row.progress.findings)),
+    Column("Mapped", "The area of all groups. It is measured while the Map tab is open", 86, _mapped_cell),
+    Column("Looked at", "The share of its ground that has been sharp and close on screen", 78, _looked_cell),
+    Column("Notes", "News, failures, and sites that learn apart", 100, _notes_cell, numeric=False),
 )
 
 

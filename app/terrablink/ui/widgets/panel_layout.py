@@ -81,6 +81,10 @@ class PanelLayout(QSplitter):
     def show_tab(self, panel: QWidget) -> None:
         self._tabs.setCurrentIndex(self._tab_panels.index(panel))
 
+    @property
+    def has_open_drawer(self) -> bool:
+        return not all(drawer.isHidden() for drawer in self._drawers)
+
     def set_drawer(self, drawer: QWidget, opened: bool) -> None:
         if opened != drawer.isHidden():
             return
