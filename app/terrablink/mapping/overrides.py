@@ -198,7 +198,8 @@ def _rasterize(outlines: Sequence[_Outline], box: Box, step_px: int) -> Array:
 
 @lru_cache(maxsize=2)
 def _index_cues(cues: CueSamples) -> _OutlineIndex:
-    return _OutlineIndex(_sort_outlines(cues.all))
+    """A neighbour's finding is left to the classifier, since this site's images may not show it."""
+    return _OutlineIndex(_sort_outlines([cue for cue in cues.all if cue.group == NO_GROUP or not cue.peak.is_borrowed]))
 
 
 @lru_cache(maxsize=2)

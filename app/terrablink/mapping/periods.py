@@ -16,6 +16,9 @@ from terrablink.imagery.acquisitions import Acquisition
 UNITS = {"year": "%Y", "month": "%Y-%m", "date": "%Y-%m-%d"}
 """What a period can be split into, and how each part is named."""
 
+SAME_TIME = 0.9
+"""Two sites' stretches of time are comparable if they have this share in common. A period, too, may lack a tenth."""
+
 _END_SHARE = 0.1  # of a period's length. In a dense series, one cloudy image at either end hides next to nothing.
 _FOR_EVER_S = 1e12
 

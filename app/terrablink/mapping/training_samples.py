@@ -31,6 +31,12 @@ class PointSample(NamedTuple):
     """The date that the analyst was looking at, which says which of the pixel's episodes is meant."""
     until: int = STILL
     """The last date that the project had. A sample says nothing of what began later."""
+    since: int = 0
+    """Only for one that was taught at a neighbouring site: it says nothing of what began before this date."""
+
+    @property
+    def is_borrowed(self) -> bool:
+        return self.since > 0
 
 
 class ForcedPolygon(NamedTuple):

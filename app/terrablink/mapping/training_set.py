@@ -51,6 +51,8 @@ class TrainingSetParams:
     outside_px: int = 6
     overruling_px: int = 11
     """The side of a square. A spot overrules a cue's points in its own square and the eight around."""
+    min_borrowed_magnitude: float = 2.0
+    """A neighbour's word that ground is in a group counts only where this site's own images show a clear change."""
     max_recent_cue_rows: int = 200
     ageing_step: int = 16
     """So many rows become old at a time, so that most new cues need no clustering."""
@@ -196,6 +198,8 @@ class TrainingSetBuilder:
         rows = []
         for spot in spots:
             episodes = episodes_at.get((spot.row, spot.col), ())
+            if spot.is_borrowed:
+                episodes = _select_for_borrowed(episodes, spot)
             is_dated = spot.on != ANY_DATE
             until = min(spot.until, self.matcher.widen(spot.on, spot.on)[1]) if is_dated else spot.until
             meant = rank_episodes(episodes, spot.on, until)
@@ -210,6 +214,8 @@ class TrainingSetBuilder:
         for cue in cues:
             for point, noise in _sample_cue(cue):
                 episodes = rank_episodes(episodes_at.get((point.row, point.col), ()))
+                if cue.peak.is_borrowed:
+                    episodes = list(_select_for_borrowed(episodes, cue.peak))
                 meant = [one for one in episodes if self.matcher.matches_cue(cue.dates, one.first, one.last)]
                 if cue.group != NO_GROUP and not self.matcher.is_long:
                     meant += [one for one in episodes if not one.distinct]
@@ -272,13 +278,24 @@ def _sample_cue(cue: CueSample) -> list[tuple[PointSample, float]]:
     count = min(int(outline.area // PARAMS.px_per_inside_point), PARAMS.max_inside_points)
     inside = [PointSample(*pixel, cue.group) for pixel in scatter_pixels(outline if core.is_empty else core, count)]
     points = [(point, PARAMS.inside_noise) for point in (cue.peak, *inside)]
-    if cue.group != NO_GROUP:
+    if cue.group != NO_GROUP and not cue.peak.is_borrowed:  # a neighbour's edge may cut a change short
         ring = outline.buffer(PARAMS.outside_px, quad_segs=2).boundary
         shares = (np.arange(PARAMS.outside_points) + 0.5) / PARAMS.outside_points
         col_row = shapely.get_coordinates(shapely.line_interpolate_point(ring, shares, normalized=True))
         outside = [PointSample(row, col, NO_GROUP) for col, row in np.floor(col_row).astype(int).tolist()]
         points += [(point, PARAMS.outside_noise) for point in outside]
     return points
+
+
+def _select_for_borrowed(episodes: Sequence[Episode], sample: PointSample) -> tuple[Episode, ...]:
+    """Those that the analyst may have seen at the neighbouring site, whose images are of other days."""
+
+    def may_be_meant(episode: Episode) -> bool:
+        is_showing = sample.on == ANY_DATE or episode.first <= sample.on <= episode.last
+        is_clear = episode.signature is not None or episode.magnitude > PARAMS.min_borrowed_magnitude
+        return episode.first >= sample.since and is_showing and (is_clear or sample.group == NO_GROUP)
+
+    return tuple(filter(may_be_meant, episodes))
 
 
 def _keep_latest(spots: TrainingRows) -> TrainingRows:

@@ -120,8 +120,8 @@ def _start_count(maps: Maps, scope: Scope) -> AreaCount:
 
 def _count_lessons(maps: SiteMaps) -> dict[str, int]:
     return {
-        "labelled cue": len(maps.training.cues.all),
-        "taught spot": len(maps.training.spots),
+        "labelled cue": sum(not cue.peak.is_borrowed for cue in maps.training.cues.all),
+        "taught spot": sum(not spot.is_borrowed for spot in maps.training.spots),
         "forced polygon": len(maps.training.forced),
     }
 

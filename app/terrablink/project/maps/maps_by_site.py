@@ -9,10 +9,12 @@ from pathlib import Path
 
 from terrablink.errors import Error
 from terrablink.imagery.acquisitions import Survey
+from terrablink.mapping.area.neighbours import Neighbours
 from terrablink.mapping.features.shared_features import FEATURE_VERSION
 from terrablink.mapping.map_tiles import NO_GROUP
 from terrablink.progress import Progress, silent
 from terrablink.project.log.journal import Journal
+from terrablink.project.maps.borrowed_samples import Lender, add_borrowed
 from terrablink.project.maps.least_sure import LeastSureSearch, UnsureSpot
 from terrablink.project.maps.open_sites import (
     MapRecipe,
@@ -23,7 +25,7 @@ from terrablink.project.maps.open_sites import (
     digest_visibility,
 )
 from terrablink.project.maps.site_maps import SiteMaps
-from terrablink.project.maps.site_training import Training
+from terrablink.project.maps.site_training import SiteTraining, Training
 from terrablink.project.maps.teachers import MAX_SAVED_TEACHERS, Teacher, Teachers, choose_sites
 from terrablink.project.maps.training_log import CloudMasks
 from terrablink.project.storage import folder
@@ -39,6 +41,7 @@ class SiteRecords:
         self.detections = journal.detections
         self.site_counts = {self.detections[sites[0]].bands: len(sites) for sites in journal.band_groups}
         """By their bands."""
+        self.neighbours = Neighbours({site: detection.survey.grid for site, detection in self.detections.items()})
         self._imagery_digests = earlier.list_digests_of(self.detections) if earlier else {}
 
     def list_digests_of(self, detections: Mapping[str, Detection]) -> dict[str, str]:
@@ -76,6 +79,7 @@ class MapsBySite(Mapping[str, SiteMaps]):
         self._records, self._training, self._open_sites = records, training, open_sites
         self._least_sure = least_sure
         self._teachers: dict[tuple[str, ...], Teachers] = {}
+        self._with_borrowed: dict[str, SiteTraining] = {}
 
     def __eq__(self, other: object) -> bool:
         """Without opening any site, as a `Mapping` would."""
@@ -108,13 +112,27 @@ class MapsBySite(Mapping[str, SiteMaps]):
     def open(self, imagery: SiteImagery) -> SiteMaps:
         """A site's maps, from its `get_imagery`."""
         site = imagery.detection.site
-        samples, teachers = self._training.at(site).samples, self._get_teachers_of(site)
+        samples, teachers = self._get_training(site).samples, self._get_teachers_of(site)
         fit_shared, surveys = None, tuple[Survey, ...]()
         if groups := teachers.list_groups_for(site):
             samples, fit_shared = replace(samples, taught_elsewhere=groups), teachers.fit
             surveys = tuple(self.all_detections[one.site].survey for one in teachers.all if one.site is not None)
         recipe = MapRecipe(imagery, self.groups, samples, fit_shared, self.digest_at(site), surveys)
         return self._open_sites.open_maps(recipe)
+
+    def _get_training(self, site: str) -> SiteTraining:
+        """With what its neighbours were taught on its ground."""
+        training, detections = self._training, self.all_detections
+        if training.by_site.keys() <= {site}:
+            return training.at(site)
+        if site not in self._with_borrowed:
+            taught = [other for other in self._records.neighbours.of(site) if other in training.by_site]
+            lenders = [Lender(detections[other].survey, training.at(other)) for other in taught]
+            lenders.sort(key=lambda lender: lender.training.samples_digest)  # the same in any copy
+            own = training.at(site)
+            joined = add_borrowed(own, detections[site].survey, lenders) if lenders else own
+            self._with_borrowed.setdefault(site, joined)
+        return self._with_borrowed[site]
 
     def get_imagery(self, site: str) -> SiteImagery:
         has_peers = self._records.site_counts[self.all_detections[site].bands] > 1
@@ -174,7 +192,7 @@ class MapsBySite(Mapping[str, SiteMaps]):
         return all(map(self.is_empty_at, self))
 
     def is_empty_at(self, site: str) -> bool:
-        return self._training.at(site).samples.is_empty and not self._get_teachers_of(site).list_groups_for(site)
+        return not self._get_teachers_of(site).list_groups_for(site) and self._get_training(site).samples.is_empty
 
     @property
     def digest(self) -> str:
@@ -184,7 +202,7 @@ class MapsBySite(Mapping[str, SiteMaps]):
     def digest_at(self, site: str) -> str:
         """Of all that a site's map depends on."""
         training, teachers = self._training, self._get_teachers_of(site)
-        lessons = training.at(site).digest, teachers.digests if teachers.list_groups_for(site) else []
+        lessons = self._get_training(site).digest, teachers.digests if teachers.list_groups_for(site) else []
         return digest_facts(self._records.digest_imagery(site), training.cloud_brought_back, lessons)
 
     @property

@@ -1,12 +1,14 @@
 """What the log teaches at each site, on that site's grid. It is read step by step, and needs no imagery."""
 
 import hashlib
+import itertools
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+import shapely
 
 from terrablink.errors import Error
 from terrablink.mapping.features.shared_features import FEATURE_VERSION
@@ -32,6 +34,9 @@ class SiteTraining(NamedTuple):
     """It is the same in every copy of the project that was taught the same."""
     samples_digest: str
     """Of its samples alone, so that another group or least patch leaves it as it is."""
+    spot_places_px: tuple[tuple[float, float], ...]
+    spot_turns: tuple[int, ...]
+    """For each of the site's own spots: its exact column and row, and its turn among the records of all sites."""
 
 
 class SavedTeacher(NamedTuple):
@@ -67,6 +72,7 @@ class _RecordsRead:
 
     placed: PlacedRecords = field(default_factory=PlacedRecords)
     digest: Any = field(default_factory=hashlib.sha256)
+    spot_turns: tuple[int, ...] = ()
 
 
 class _CuesRead(NamedTuple):
@@ -74,6 +80,8 @@ class _CuesRead(NamedTuple):
     """The cues' ids and groups."""
     samples: CueSamples = CueSamples()
     clear_ground: tuple[ClearGround, ...] = ()
+    outlines_digest: bytes = b""
+    """A cue keeps its id when its site is detected again, and may get another outline."""
 
 
 @dataclass
@@ -99,6 +107,7 @@ class TrainingReader:
         self._records: dict[str, _RecordsRead] = {}
         self._records_basis: object = None
         self._event_count = 0
+        self._turns = itertools.count()
         self._cues: dict[str, _CuesRead] = {}
         self._training: Training | None = None
         self._version: int | None = None
@@ -129,8 +138,9 @@ class TrainingReader:
         samples = TrainingSamples(len(numbers), records.placed.spots, cues.samples, records.placed.forced, min_patch)
         facts = msgspec.json.encode([list(numbers), min_patch, records.digest.hexdigest()])
         digest = hashlib.sha256(facts + cues.labels).hexdigest()
-        samples_digest = hashlib.sha256(records.digest.digest() + cues.labels).hexdigest()
-        return SiteTraining(samples, records.placed.clear_ground + cues.clear_ground, digest, samples_digest)
+        samples_digest = hashlib.sha256(records.digest.digest() + cues.labels + cues.outlines_digest).hexdigest()
+        clear_ground, places_px = records.placed.clear_ground + cues.clear_ground, records.placed.spot_places_px
+        return SiteTraining(samples, clear_ground, digest, samples_digest, places_px, records.spot_turns)
 
     def _get_placements(self, site: str) -> _Placements:
         detection = self.journal.detections[site]
@@ -159,16 +169,21 @@ class TrainingReader:
             if key.startswith(SAVED_KEY):
                 new_saved[key] = number_of.get(value, NO_GROUP)
             elif (site := training_log.read_site(log, "lesson", key)) in self.journal.detections:
-                new_by_site[site].append((key, number_of.get(value, NO_GROUP)))
+                new_by_site[site].append((key, number_of.get(value, NO_GROUP), next(self._turns)))
         for site, new in new_by_site.items():
-            records = self._records.setdefault(site, _RecordsRead())
-            placed = (self._place_record(site, key, number) for key, number in new)
-            records.placed = PlacedRecords.concatenate([records.placed, *placed])
-            records.digest.update("".join(f"{key} {number} " for key, number in new).encode())
+            self._add_records(site, new)
         if new_saved:
             self._saved_groups |= new_saved
             self._saved = _read_saved_teachers(log, self._saved_groups)
         self._records_basis, self._event_count = basis, len(log.events)
+
+    def _add_records(self, site: str, new: list[tuple[str, int, int]]) -> None:
+        """Each is given as its key in the log, its group and its turn."""
+        records = self._records.setdefault(site, _RecordsRead())
+        placed = {turn: self._place_record(site, key, group) for key, group, turn in new}
+        records.placed = PlacedRecords.concatenate([records.placed, *placed.values()])
+        records.spot_turns += tuple(turn for turn, record in placed.items() for _ in record.spots)
+        records.digest.update("".join(f"{key} {group} " for key, group, _ in new).encode())
 
     def _place_record(self, site: str, key: str, group: int) -> PlacedRecords:
         placed = self._get_placements(site)
@@ -205,7 +220,9 @@ class TrainingReader:
                     placed.cues[cue_id] = cue._replace(sample=cue.sample.relabel(group))
             cues = [placed.cues[cue_id] for cue_id in ids]
             clear_ground = (ground for cue in cues if cue.sample.group != NO_GROUP for ground in cue.clear_ground)
-            placed.cues_read = _CuesRead(labels, CueSamples(tuple(cue.sample for cue in cues)), tuple(clear_ground))
+            samples = CueSamples(tuple(cue.sample for cue in cues))
+            corners = shapely.get_coordinates([sample.outline for sample in samples.all])
+            placed.cues_read = _CuesRead(labels, samples, tuple(clear_ground), hashlib.sha256(corners).digest())
         return placed.cues_read
 
 

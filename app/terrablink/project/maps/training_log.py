@@ -113,6 +113,8 @@ class PlacedRecords(NamedTuple):
     spots: tuple[PointSample, ...] = ()
     forced: tuple[ForcedPolygon, ...] = ()
     clear_ground: tuple[ClearGround, ...] = ()
+    spot_places_px: tuple[tuple[float, float], ...] = ()
+    """The exact column and row of each spot."""
 
     @classmethod
     def concatenate(cls, parts: Sequence["PlacedRecords"]) -> "PlacedRecords":
@@ -130,13 +132,13 @@ def place_record(record: TrainingRecord, group: int, survey: Survey, cloud_masks
     shape, index_of = record.to_pixels(survey.grid), survey.index_of
     on, until = index_of.get(record.on, ANY_DATE), index_of.get(record.until, STILL)
     if record.kind == "spots":
-        pixels = np.floor(shapely.get_coordinates(shape)[:, ::-1])
-        on_the_grid = ((pixels >= 0) & (pixels < survey.grid.box.shape)).all(axis=1)
-        spots = tuple(PointSample(int(row), int(col), group, on, until) for row, col in pixels[on_the_grid])
-        if not record.overrules_cloud:
-            return PlacedRecords(spots)
+        col_row = shapely.get_coordinates(shape)
+        on_the_grid = ((col_row >= 0) & (col_row < (survey.grid.width, survey.grid.height))).all(axis=1)
+        places_px = tuple((col, row) for col, row in col_row[on_the_grid].tolist())
+        spots = tuple(PointSample(int(row), int(col), group, on, until) for col, row in places_px)
         ids = (record.cloud_on,) if record.cloud_on else None
-        return PlacedRecords(spots, (), tuple(ClearGround(shapely.Point(spot.col, spot.row), ids) for spot in spots))
+        cleared = tuple(ClearGround(shapely.Point(spot.col, spot.row), ids) for spot in spots if record.overrules_cloud)
+        return PlacedRecords(spots, (), cleared, places_px)
     if not np.isfinite(shape.bounds).all():
         return PlacedRecords()
     # Ground that is forced into a group was seen: in a pair on both dates, and in a series on its own.

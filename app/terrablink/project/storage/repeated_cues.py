@@ -22,7 +22,7 @@ from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.grid import CELL, Box, Grid
 from terrablink.imagery.raster.datasets import DatasetPool
 from terrablink.mapping.area.neighbours import Neighbours, move_shapes, outline_overlap, rank_grid
-from terrablink.mapping.periods import Calendar
+from terrablink.mapping.periods import SAME_TIME, Calendar
 from terrablink.project.storage import cue_matching, folder
 from terrablink.project.storage.coordinates import outlines_px, peaks_px
 from terrablink.project.storage.records import Detection, StoredCue
@@ -35,8 +35,6 @@ class RepeatParams:
     """An outline that comes this near its site's edge is cut by it. Scores are pooled on cells of this side."""
     cut_weight: float = 0.25
     """What a cut cue's evidence counts for. It is kept only if its whole twin is a small or faint part of it."""
-    same_time: float = 0.9
-    """The share of the longer that two stretches of time have in common. A period, too, may lack a tenth."""
 
 
 PARAMS = RepeatParams()
@@ -156,7 +154,7 @@ class _Sites:
 def _coincide(times: Array, start: float, end: float) -> Array:
     """Whether each of some (start, end) is about the same stretch of time."""
     common = np.minimum(times[:, 1], end) - np.maximum(times[:, 0], start)
-    return common >= PARAMS.same_time * np.maximum(times[:, 1] - times[:, 0], end - start)
+    return common >= SAME_TIME * np.maximum(times[:, 1] - times[:, 0], end - start)
 
 
 def _is_scored(score_map: Path, cols: Array, rows: Array) -> Array:
