@@ -156,3 +156,63 @@ def test_a_share_that_only_a_colleague_gave_is_not_listed(region, drop, monkeypa
     monkeypatch.setattr(os, "walk", lambda top, **options: listed.append(str(top)) or walk(top, **options))
     (failure,) = terrablink.update(region.path).failures
     assert (failure.startswith("mexico: "), listed) == (True, [str(drop)])
+
+
+def test_later_sites_take_their_tiles_of_the_projects_dem(drop, tmp_path):
+    for name, place in PLACES.items():
+        scenes.write(tmp_path / f"heights/{name}.tif", scenes.ground(regions.SIZE)[0], place=place)
+    regions.save_countries(drop, ["mexico"])
+    terrablink.detect(drop, path := tmp_path / "region.blink", dem=tmp_path / "heights").close()
+    regions.save_countries(drop, ["norway"])
+    terrablink.update(path)
+    with terrablink.add(path, regions.save_countries(tmp_path / "more", ["zambia"])) as project:
+        assert [site.survey.dem.bands[0].address.name for site in project.sites()[1:]] == ["norway.tif", "zambia.tif"]
+
+
+@pytest.mark.parametrize("as_folder", [False, True])
+def test_a_failed_site_is_tried_again_as_it_was_given(drop, tmp_path, as_folder):
+    images = regions.save_countries(drop, ["mexico"])
+    images["the yard"] = regions.save_site(drop / "a", {}, [(30, 30)])
+    damaged = images["the yard"][1]
+    whole = damaged.read_bytes()
+    damaged.write_bytes(whole[:50_000])
+    with pytest.raises(Error, match="the yard"):
+        given = {"mexico": drop / "mexico", "the yard": drop / "a"} if as_folder else images
+        terrablink.detect(given, path := tmp_path / "region.blink", pixel_size=2)
+    (failure,) = terrablink.update(path).failures
+    assert failure.startswith("the yard: ")
+    damaged.write_bytes(whole)
+    assert terrablink.update(path).new_sites == ("the yard",)
+    with terrablink.open(path) as project:
+        assert not project.unfinished_sites()
+        assert {cue.area_m2 / cue.area_px for cue in project.queue() if cue.site == "the yard"} == {4}
+    assert not terrablink.update(path).sites
+
+
+def test_a_failed_site_keeps_its_area(drop, tmp_path):
+    regions.save_countries(drop, ["mexico"])
+    damaged = regions.save_site(drop / "coast", scenes.UTM, [(30, 30), (100, 100)])[1]
+    regions.save_site(
+        drop / "inland", scenes.UTM | {"transform": scenes.UTM["transform"] @ Affine.translation(200, 0)}, []
+    )
+    area = scenes.write_zones(tmp_path / "area.gpkg", [(0, 0, 64, 400)], {"name": ["north"]})
+    whole = damaged.read_bytes()
+    damaged.write_bytes(whole[:50_000])
+    with pytest.raises(Error, match="coast"):
+        terrablink.detect(drop, path := tmp_path / "region.blink", aoi=area)
+    damaged.write_bytes(whole)
+    assert terrablink.update(path).new_sites == ("coast",)
+    with terrablink.open(path) as project:
+        assert project.site("coast").survey.area_wkt
+
+
+def test_a_merged_site_waits_for_its_imagery(region, tmp_path):
+    images = regions.save_countries(tmp_path / "laptop", ["norway"])
+    terrablink.detect(images, tmp_path / "ben.blink").close()
+    (tmp_path / "laptop").rename(tmp_path / "disk")
+    region.merge(tmp_path / "ben.blink", new_sites=True)
+    update = terrablink.update(region.path)
+    assert (update.failures, [sentence[:19] for sentence in update.waiting]) == ((), ["norway: Its imagery"])
+    region.relink(tmp_path / "disk")
+    arrive(tmp_path / "disk/norway/2025-06-01.tif", "norway")
+    assert list(terrablink.update(region.path).sites) == ["norway"]

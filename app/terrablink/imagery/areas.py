@@ -17,7 +17,7 @@ class AreaFile:
     """The polygons of a file, read once. Each site is given only those that come near it."""
 
     def __init__(self, path: Path) -> None:
-        self.name = path.name
+        self.path, self.name = path, path.name
         self._layers = vectors.read_layers(path)
         for layer in self._layers:
             vectors.require_every_shape(layer, self.name)

@@ -57,7 +57,9 @@ def detect(
     choices = Choices(settings, dem, None if aoi is None else AreaFile(Path(aoi)), pixel_size)
 
     jobs = given_sites.list_detection_jobs(images, path, choices, progress)
-    outcome = detect_sites(path, jobs, progress=progress, scheduler=scheduler, analyst=analyst, on_stored=on_stored)
+    outcome = detect_sites(
+        path, jobs, progress=progress, scheduler=scheduler, analyst=analyst, on_stored=on_stored, dem=dem
+    )
     if choices.area and not (outcome.failures or outcome.stored or outcome.unchanged):
         raise Error(f"{choices.area.name} holds no polygon that overlaps any of the sites. Give an area within them.")
     if groups_file and (outcome.stored or outcome.unchanged):
@@ -87,8 +89,9 @@ def add(
     """Add dates or sites to a project and open it. Only they are scored, and every label stays.
 
     Images go to the site on whose ground they lie, or that a mapping names. Another place becomes a new site, with the
-    settings of the first. If dates enlarge a site's grid, all its dates are scored again. A project with an image model
-    runs it on them. `model` names that same one, to allow its download or to say where it is on this machine.
+    settings of the first and the project's DEM. If dates enlarge a site's grid, all its dates are scored again. A
+    project with an image model runs it on them. `model` names that same one, to allow its download or to say where it
+    is on this machine.
     """
     path = folder.find_finished_project(project)
     jobs = given_sites.list_addition_jobs(images, path, model, progress)

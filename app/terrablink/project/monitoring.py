@@ -53,7 +53,9 @@ def start(
     path = Path(project).expanduser().absolute()
     get_detector(method)
     jobs = _list_search_jobs(results, path, Choices(Settings(method), dem), progress, requester_pays=requester_pays)
-    outcome = detect_sites(path, jobs, progress=progress, scheduler=scheduler, analyst=analyst, on_stored=on_stored)
+    outcome = detect_sites(
+        path, jobs, progress=progress, scheduler=scheduler, analyst=analyst, on_stored=on_stored, dem=dem
+    )
     _excuse_empty_sites(outcome, results).raise_failures()
     return open_project(path, analyst=analyst)
 

@@ -23,9 +23,10 @@ from terrablink.imagery.places import Place
 from terrablink.progress import Progress
 from terrablink.project import home, image_models
 from terrablink.project.batch.jobs import NewDates, NewSurvey, SiteJob
-from terrablink.project.batch.site_writer import has_unfinished_sites, read_detections
+from terrablink.project.batch.site_writer import has_unfinished_sites, read_detections, read_given_dem
 from terrablink.project.storage import coordinates
 from terrablink.project.storage.records import Detection
+from terrablink.project.storage.unfinished_sites import Request
 from terrablink.project.watch import watched_folders
 
 Images = Input | Iterable[Input]
@@ -93,11 +94,6 @@ def _list_folders(images: Iterable[Input]) -> list[Path]:
     return [path for path in local if path.is_dir()]
 
 
-def copy_settings(known: _Known, model: Input | None = None) -> Settings:
-    """The settings of a site that is added to a project: those of its first. `model` is as for `add`."""
-    return image_models.rename_model(next(iter(known.values())).settings, model)
-
-
 @dataclass
 class Choices:
     """What the user chose for all the sites of a detection."""
@@ -106,6 +102,15 @@ class Choices:
     dem: Input | None = None
     area: AreaFile | None = None
     pixel_size_m: float | None = None
+
+    @classmethod
+    def recall(cls, project: Path, known: _Known, model: Input | None) -> "Choices":
+        """For sites that are added to a project: the settings of its first, and its DEM. `model` is as for `add`."""
+        return cls(image_models.rename_model(next(iter(known.values())).settings, model), read_given_dem(project))
+
+    def make_request(self, inputs: Iterable[Input] = ()) -> Request:
+        files = tuple(locate_input(one).file for one in inputs)
+        return Request(files, locate_input(self.area.path).file if self.area else None, self.pixel_size_m)
 
     @cached_property
     def shared_dem(self) -> surveys.SharedDem | None:
@@ -151,18 +156,21 @@ def list_detection_jobs(images: Sites, project: Path, choices: Choices, progress
         found = [place for place in found if place.footprint is None or area.may_overlap(place.footprint)]
     choices.prepare_for_several(project, progress)
     folders = _share_folders(inputs, found)
-    return [_make_job(place, partial(_prepare_place, place, folders, choices)) for place in found]
+    return [_make_job(place, partial(_prepare_place, place, folders, choices), choices) for place in found]
 
 
 def list_addition_jobs(images: Sites, project: Path, model: Input | None, progress: Progress) -> list[SiteJob]:
     """The jobs of `add`: more dates of known sites, and new sites, which take the first one's settings."""
     known = read_detections(project)
-    choices = Choices(copy_settings(known, model))
+    choices = Choices.recall(project, known, model)
     if isinstance(images, Mapping):
         named = _check_sites(images, known)
         home.allow(locate_input(one).file for inputs in named.values() for one in inputs)
         prepare = partial(_prepare_named_addition, list(known), choices, model, len(named) > 1)
-        return [SiteJob(name, partial(prepare, name, its), locate_input(its[0]).file) for name, its in named.items()]
+        return [
+            SiteJob(name, partial(prepare, name, its), locate_input(its[0]).file, choices.make_request(its))
+            for name, its in named.items()
+        ]
     inputs = list_inputs(images)
     home.allow(locate_input(one).file for one in inputs)  # a colleague may give the project's own again
     found = places.sort_into_sites(inputs, _get_surveys(known), progress)
@@ -170,9 +178,9 @@ def list_addition_jobs(images: Sites, project: Path, model: Input | None, progre
         raise Error("No image was given, only masks or heights. Give image files, or the folder that holds them.")
     folders = _share_folders(inputs, found)
     return [
-        _make_job(place, partial(_prepare_dates, place.read_delivery, model, len(found) > 1))
+        _make_job(place, partial(_prepare_dates, place.read_delivery, model, len(found) > 1), choices)
         if place.is_known
-        else _make_job(place, partial(_prepare_place, place, folders, choices))
+        else _make_job(place, partial(_prepare_place, place, folders, choices), choices)
         for place in found
     ]
 
@@ -185,8 +193,10 @@ def _get_surveys(known: _Known) -> dict[str, Survey]:
     return {site: detection.survey for site, detection in known.items()}
 
 
-def _make_job(place: Place, prepare: Callable[[Detection | None, Progress], NewSurvey | NewDates | None]) -> SiteJob:
-    return SiteJob(place.name, prepare, place.addresses[0].file)
+def _make_job(
+    place: Place, prepare: Callable[[Detection | None, Progress], NewSurvey | NewDates | None], choices: Choices
+) -> SiteJob:
+    return SiteJob(place.name, prepare, place.addresses[0].file, choices.make_request())
 
 
 def _prepare_only_place(
@@ -249,7 +259,10 @@ def _list_named_detections(named: Mapping[str, Sequence[Input]], choices: Choice
         survey = watch_whole(survey, inputs) if has_folders else folders.watch(survey, addresses[name])
         return choices.apply_to_each(survey)
 
-    return [SiteJob(name, partial(prepare, name), addresses[name][0].file) for name in named]
+    return [
+        SiteJob(name, partial(prepare, name), addresses[name][0].file, choices.make_request(named[name]))
+        for name in named
+    ]
 
 
 def _prepare_named_addition(
@@ -270,4 +283,4 @@ def _prepare_named_addition(
             f"There is no site {name!r}, and one date is too few to begin one. "
             f"Give two, or name one of: {join_names(known_names)}."
         )
-    return choices.apply_to_one(survey)
+    return choices.apply_to_each(survey)

@@ -13,6 +13,7 @@ from terrablink.imagery.inputs import Input
 from terrablink.progress import Progress
 from terrablink.project.log.updates import RevisedTotal
 from terrablink.project.storage.records import Detection
+from terrablink.project.storage.unfinished_sites import Request
 from terrablink.units import format_count
 
 _MAX_NAMED_FAILURES = 30
@@ -49,6 +50,7 @@ class SiteJob(NamedTuple):
     """
     source: str = ""
     """One of the site's files. If the site fails, the project forgets that once this file is gone."""
+    request: Request = Request()
 
 
 @dataclass

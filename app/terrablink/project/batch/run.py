@@ -17,6 +17,7 @@ from terrablink.change.runners import Cluster, ClusterLost, open_cluster
 from terrablink.cores import release_freed_memory
 from terrablink.errors import Cancelled, Error, WouldBill, WouldConnect
 from terrablink.imagery.delivery.ignored_files import join_names
+from terrablink.imagery.inputs import Input
 from terrablink.progress import Progress, silent
 from terrablink.project import home
 from terrablink.project.batch import plans
@@ -40,18 +41,20 @@ def detect_sites(
     analyst: str | None = None,
     on_stored: Callable[[str], None] | None = None,
     tile_px: int | None = None,
+    dem: Input | None = None,
 ) -> Outcome:
     """Do each job in the project at `path`, which is locked meanwhile, and is made if need be.
 
     Each site is committed as it finishes, and then named to `on_stored`. Of several, one that the project already holds
     just so is left alone. With a `scheduler`, each of several sites is a task, and a single site spreads its tiles.
+    `dem` is the one that the jobs were given, which the project remembers for the sites that come later.
     """
     analyst = analyst or home.analyst()
     with ExitStack() as stack:
         stack.enter_context(folder.lock_project(path))
         if any(job.name for job in jobs):
             stack.enter_context(folder.expect_sites(path))
-        writer = stack.enter_context(closing(SiteWriter(path, analyst)))
+        writer = stack.enter_context(closing(SiteWriter(path, analyst, dem)))
         revisions = stack.enter_context(closing(Revisions(path, analyst)))
         run = _Run(writer, revisions, jobs, RunOptions(progress, scheduler, tile_px), on_stored)
         run.begin()
@@ -89,7 +92,7 @@ class _Run:
         """Note the new sites as waiting, so that a project whose run was stopped says what it lacks."""
         writer, before = self._writer, self._writer.unfinished.entries
         new = [job for job in self._jobs if self._is_of_several and job.name not in writer.detections]
-        writer.unfinished.expect({job.name: job.source for job in new if job.name})
+        writer.unfinished.expect({job.name: (job.source, job.request) for job in new if job.name})
         if writer.unfinished.entries != before:
             writer.save_unfinished()
 
@@ -232,7 +235,7 @@ class _Run:
             self._outcome.failures[job.name or next(iter(self._writer.detections), self._writer.path.stem)] = error
         elif job.name:
             self._outcome.failures[job.name] = Error(str(error))  # its traceback would hold on to the site's pixels
-            self._writer.unfinished.note_failure(job.name, str(error), job.source)
+            self._writer.unfinished.note_failure(job.name, str(error), job.source, job.request)
             self._writer.save_unfinished()
         if job.name and job.name not in self._writer.detections:
             folder.remove_unused_site(folder.find_site_folder(self._writer.path, job.name))

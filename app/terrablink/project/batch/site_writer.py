@@ -3,6 +3,7 @@
 Only the log and the site at hand are read, so a site costs the same to store however many are there already.
 """
 
+import os
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 
 from terrablink.files import replacing
 from terrablink.imagery.acquisitions import Acquisition
+from terrablink.imagery.inputs import Input, locate_input
 from terrablink.project.batch.site_task import ScoredSite
 from terrablink.project.log import updates
 from terrablink.project.log.event_log import Log
@@ -21,12 +23,14 @@ from terrablink.project.storage.site_cues import store_cues_with_tree
 from terrablink.project.storage.store import Store
 from terrablink.project.storage.unfinished_sites import UnfinishedSites
 
+_DEM_MEMO = "dem"
+
 
 class SiteWriter:
     """The project that a run writes to, whose lock the caller holds. Its database is made with its first site."""
 
-    def __init__(self, path: Path, analyst: str) -> None:
-        self.path, self.analyst = path, analyst
+    def __init__(self, path: Path, analyst: str, dem: Input | None = None) -> None:
+        self.path, self.analyst, self._dem = path, analyst, dem
         self.detections: dict[str, Detection] = {}
         self.unfinished = UnfinishedSites()
         self._store: Store | None = None
@@ -126,6 +130,15 @@ class SiteWriter:
         store_cues_with_tree(store, scored.cues, scored.detection)
         store.replace_suspected_clouds(scored.detection.site, scored.cloud_masks)
         self.unfinished.write(store)
+        if self._dem is not None:
+            store.set_memo(_DEM_MEMO, os.fsencode(locate_input(self._dem).file))
+
+
+def read_given_dem(project: Path) -> str | None:
+    """The last DEM that a project was given. None if it is gone, or is at an address that this user did not give."""
+    with closing(Store(project / folder.DATABASE, "read")) as store:
+        dem = os.fsdecode(store.memo(_DEM_MEMO) or b"")
+    return dem if dem and relocation.is_available(dem) else None
 
 
 def read_detections(project: Path) -> dict[str, Detection]:

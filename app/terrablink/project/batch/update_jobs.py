@@ -1,25 +1,29 @@
 """The job of each site in an update, from its saved search and its watched folders. Also the jobs of new sites."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from contextlib import closing
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 
 from terrablink import catalogue
 from terrablink.catalogue import Finder, Results
 from terrablink.errors import Cancelled, Error, WouldConnect
+from terrablink.imagery.acquisitions import Survey
+from terrablink.imagery.areas import AreaFile
 from terrablink.imagery.inputs import Input
 from terrablink.imagery.places import Place
 from terrablink.imagery.sites import make_distinct
 from terrablink.progress import Progress, report_part
 from terrablink.project import home
 from terrablink.project.batch import given_sites
+from terrablink.project.batch.given_sites import Choices
 from terrablink.project.batch.jobs import NewDates, NewSurvey, SiteJob
 from terrablink.project.batch.site_writer import read_detections
 from terrablink.project.storage import fingerprints, folder, relocation
 from terrablink.project.storage.records import Detection
 from terrablink.project.storage.store import Store
-from terrablink.project.storage.unfinished_sites import UnfinishedSites
+from terrablink.project.storage.unfinished_sites import Request, UnfinishedSites
 from terrablink.project.watch import fetching, routing, saved_searches, watched_folders
 from terrablink.project.watch.arrivals import ByFolder, sort_arrivals
 from terrablink.project.watch.saved_searches import SavedSearch
@@ -35,6 +39,8 @@ class UpdateJobs:
         self._path, self._model = path, model
         self._requester_pays, self._connect = requester_pays, connect
         self.known = read_detections(path)
+        with closing(Store(path / folder.DATABASE, "read")) as store:
+            self._unfinished = UnfinishedSites.read(store).entries
         self.waiting: Remarks = []
         self.left_out: Remarks = []
         self.failures: Remarks = []
@@ -43,7 +49,8 @@ class UpdateJobs:
     def list_jobs(self, progress: Progress) -> list[SiteJob]:
         """Search and look everywhere first, so that any consent is asked for before anything is fetched."""
         searches = self._read_searches()
-        if not (searches or any(watched_folders.list_watched(one.survey) for one in self.known.values())):
+        named = self._list_named_retries()
+        if not (searches or named or any(watched_folders.list_watched(one.survey) for one in self.known.values())):
             raise Error(f"{self._path.name} has no folder and no saved search to look in. Use `terrablink add`.")
         self._require_leave(searches.values())
         found = self._repeat_searches(searches, progress)
@@ -51,7 +58,8 @@ class UpdateJobs:
         catalogue.require_consent(scenes, requester_pays=self._requester_pays)
 
         surveys = {site: detection.survey for site, detection in self.known.items()}
-        routes = routing.route_new_files(self._path, surveys, self._read_unfinished(), progress)
+        sources = {site: entry.source for site, entry in self._unfinished.items() if entry.source}
+        routes = routing.route_new_files(self._path, surveys, sources, progress)
         self.waiting += [("", sentence) for sentence in routes.waiting]
 
         jobs = [
@@ -64,17 +72,23 @@ class UpdateJobs:
                 jobs.append(SiteJob(site, partial(self._prepare_searched, site, results)))
             else:
                 self.waiting.append(("", f"{site} has no scene yet."))
-        names = make_distinct((place.name for place in routes.new_places), [*self.known, *undetected])
-        for name, place in zip(names, routes.new_places, strict=True):
-            prepare = partial(self._prepare_place, place, routes.given_folders)
-            jobs.append(SiteJob(name, prepare, place.addresses[0].file))
+        jobs += [SiteJob(site, partial(self._prepare_named, its), its.inputs[0], its) for site, its in named.items()]
+        spoken_for = {Path(one) for request in named.values() for one in request.inputs}
+        places = [place for place in routes.new_places if not _lies_in(place, spoken_for)]
+        names = make_distinct((place.name for place in places), [*self.known, *undetected, *named])
+        for name, place in zip(names, places, strict=True):
+            request = self._unfinished[name].request if name in self._unfinished else Request()
+            prepare = partial(self._prepare_place, place, routes.given_folders, request)
+            jobs.append(SiteJob(name, prepare, place.addresses[0].file, request))
         self._is_of_several = len(jobs) > 1
         return jobs
 
-    def _read_unfinished(self) -> dict[str, str]:
-        with closing(Store(self._path / folder.DATABASE, "read")) as store:
-            entries = UnfinishedSites.read(store).entries
-        return {site: entry.source for site, entry in entries.items() if entry.source}
+    def _list_named_retries(self) -> dict[str, Request]:
+        """The sites that were given by name and are not detected yet, if their imagery is at hand."""
+        requests = {site: entry.request for site, entry in self._unfinished.items() if site not in self.known}
+        return {
+            site: its for site, its in requests.items() if its.inputs and all(map(relocation.is_available, its.inputs))
+        }
 
     # Searches
 
@@ -125,6 +139,9 @@ class UpdateJobs:
     ) -> NewDates | None:
         """What goes wrong here leaves the site as it was, so the project does not count it as undetected."""
         assert known
+        if known.is_merged and relocation.list_missing(known.survey):
+            self.waiting.append((known.site, "Its imagery did not come with it. Use File > Locate missing imagery."))
+            return None
         try:
             return self._gather_dates(known, results, files, progress)
         except Error as error:
@@ -149,13 +166,36 @@ class UpdateJobs:
         self.left_out += [(site, sentence) for sentence in found.left_out]
         return NewDates(found.delivery, found.settled, self._model) if found.delivery else None
 
-    def _prepare_searched(self, site: str, results: Results, _: Detection | None, progress: Progress) -> NewSurvey:
+    def _prepare_searched(
+        self, site: str, results: Results, _: Detection | None, progress: Progress
+    ) -> NewSurvey | None:
         site_folder = folder.find_site_folder(self._path, site)
         survey = fetching.fetch_survey(results, site_folder, progress, requester_pays=self._requester_pays)
-        return NewSurvey(survey, given_sites.copy_settings(self.known, self._model))
+        return self._choices.apply_to_each(survey)
 
     def _prepare_place(
-        self, place: Place, given_folders: Sequence[Path], _: Detection | None, progress: Progress
-    ) -> NewSurvey:
+        self, place: Place, given_folders: Sequence[Path], request: Request, _: Detection | None, progress: Progress
+    ) -> NewSurvey | None:
         survey = given_sites.watch_shared(place.read_survey(progress), place.addresses, given_folders)
-        return NewSurvey(survey, given_sites.copy_settings(self.known, self._model))
+        return self._apply_request(request, survey)
+
+    def _prepare_named(self, request: Request, _: Detection | None, progress: Progress) -> NewSurvey | None:
+        return self._apply_request(request, given_sites.read_whole(request.inputs, None, progress))
+
+    @cached_property
+    def _choices(self) -> Choices:
+        return Choices.recall(self._path, self.known, self._model)
+
+    def _apply_request(self, request: Request, survey: Survey) -> NewSurvey | None:
+        if (file := request.area_file) and not relocation.is_available(file):
+            raise Error(f"Its area is in {file}, which is not at hand. Put that back, or detect the site again.")
+        if request.area_file is None and request.pixel_size_m is None:
+            return self._choices.apply_to_each(survey)  # which reads the DEM once for all
+        area = AreaFile(Path(file)) if file else None
+        return replace(self._choices, area=area, pixel_size_m=request.pixel_size_m).apply_to_each(survey)
+
+
+def _lies_in(place: Place, inputs: Set[Path]) -> bool:
+    """Whether any of a place's files is one of `inputs`, or lies below one."""
+    files = (Path(address.file) for address in place.addresses)
+    return any(not inputs.isdisjoint([file, *file.parents]) for file in files)

@@ -92,6 +92,7 @@ class Detection(msgspec.Struct, frozen=True, rename={"embeddings": "tokens"}):
     embeddings: EmbeddingRecord | None = None  # those of an image model
     fingerprints: dict[str, tuple[Fingerprint, ...]] = {}  # of the images that were scored, by acquisition id
     subfolder: str = ""  # of the project, which holds the site's files
+    is_merged: bool = False  # it was last scored in another project, where its imagery may have stayed
 
     def find_folder(self, project: Path) -> Path:
         """The folder of the site's score maps, embeddings and overviews."""

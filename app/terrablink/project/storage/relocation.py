@@ -24,7 +24,8 @@ _ByEnding = Mapping[tuple[str, ...], set[str]]
 """Files, under every ending of their paths."""
 
 
-def _is_available(file: str) -> bool:
+def is_available(file: str) -> bool:
+    """Whether a file is there or, if it is on a network, this user has given it."""
     if Address(file).is_networked and not home.allowed(file):
         return False
     return Address(file).remote or (not file.startswith("/vsi") and os.path.exists(file))  # noqa: PTH110 (it never raises)
@@ -32,7 +33,7 @@ def _is_available(file: str) -> bool:
 
 def list_missing(survey: Survey) -> list[str]:
     """The survey's files that are gone, and its web addresses that this user has not given."""
-    return sorted(file for file in survey.files() if not _is_available(file))
+    return sorted(file for file in survey.files() if not is_available(file))
 
 
 def require_imagery(survey: Survey) -> None:
@@ -58,7 +59,7 @@ def follow_project(detection: Detection, folder: Path) -> Survey:
         return detection.survey
     survey = point_to_copy(detection.survey, detection.folder, folder)
     places = {}
-    for file in [*list_missing(survey), *(name for name in survey.folders if not _is_available(name))]:
+    for file in [*list_missing(survey), *(name for name in survey.folders if not is_available(name))]:
         with suppress(ValueError):  # of paths on two drives
             guess = os.path.normpath(folder / os.path.relpath(file, detection.folder))
             if not Address(file).is_networked and os.path.exists(guess):  # noqa: PTH110

@@ -35,7 +35,7 @@ def plan_copies(
         survey = relocation.point_to_copy(
             detection.survey, str(detection.find_folder(source)), copy.find_folder(project)
         )
-        planned[detection.site] = replace(copy, survey=survey)
+        planned[detection.site] = replace(copy, survey=survey, is_merged=True)
     return planned
 
 

@@ -12,11 +12,21 @@ from terrablink.project.storage.store import Store
 _MEMO = "unfinished sites"
 
 
+class Request(msgspec.Struct, frozen=True):
+    """What the user gave for a site, so that an update can try it again in the same way."""
+
+    inputs: tuple[str, ...] = ()
+    """Empty for a site that was not given by name, which an update finds in its folder."""
+    area_file: str | None = None
+    pixel_size_m: float | None = None
+
+
 class _Entry(msgspec.Struct, frozen=True, array_like=True):
     reason: str
     """Why the site failed. Empty while it waits."""
     source: str
     """One of its files, if it has any yet."""
+    request: Request = Request()
 
 
 class UnfinishedSites(msgspec.Struct):
@@ -37,13 +47,13 @@ class UnfinishedSites(msgspec.Struct):
         """By site. The reason is empty for one that only waits."""
         return {site: entry.reason for site, entry in self.entries.items()}
 
-    def expect(self, sources: Mapping[str, str]) -> None:
+    def expect(self, sources: Mapping[str, tuple[str, Request]]) -> None:
         """Add some sites as waiting, and forget the others whose imagery the user has taken away."""
         kept = {site: entry for site, entry in self.entries.items() if not _is_gone(entry.source)}
-        self.entries = kept | {site: _Entry("", source) for site, source in sources.items()}
+        self.entries = kept | {site: _Entry("", *source) for site, source in sources.items()}
 
-    def note_failure(self, site: str, reason: str, source: str) -> None:
-        self.entries[site] = _Entry(reason, source)
+    def note_failure(self, site: str, reason: str, source: str, request: Request) -> None:
+        self.entries[site] = _Entry(reason, source, request)
 
     def note_success(self, site: str, files: Container[str]) -> None:
         """Forget a site, and any failure of its files under another name."""
