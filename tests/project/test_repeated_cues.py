@@ -7,6 +7,7 @@ import shapely
 
 import terrablink
 import tiles
+from terrablink.project.storage import heads
 from tiles import CLEARINGS, SHARED
 
 
@@ -112,3 +113,15 @@ def test_a_neighbour_with_no_cues_on_the_shared_ground_hides_no_change(tmp_path)
     )
     with terrablink.detect(images, tmp_path / "p.blink") as project:
         assert sites_showing(project, SHARED) == ["east"]
+
+
+def test_a_repeat_that_a_comparison_finds_is_in_the_whole_queue(tmp_path, monkeypatch):
+    monkeypatch.setattr(heads, "PARAMS", heads.HeadParams(budget=0, min_depth=4, depth_per_reviewed=0))
+    with terrablink.detect(tiles.save_pair(tmp_path), tmp_path / "p.blink") as project:
+        found = set()
+        for site in project.sites():
+            before, after = (f"{one.when:%Y-%m-%d}" for one in site.survey.acquisitions)
+            found |= {cue.id for cue in project.compare(before, after, site=site.name)}
+        ids = [cue.id for cue in project.queue()]
+        assert found <= set(ids)
+        assert len(ids) == project.count_waiting()

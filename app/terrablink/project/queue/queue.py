@@ -62,8 +62,8 @@ class Queue:
 
     def walk(self) -> Iterator[Cue]:
         """Every waiting cue, best first. What lies beyond the heads is read only when it is reached."""
-        journal, rows = self._journal, self.update_order().rows
-        table, verdicts = journal.table, journal.cue_labels
+        journal, order = self._journal, self.update_order()
+        table, verdicts, rows = journal.table, journal.cue_labels, order.rows
         set_aside = verdicts.later[rows]
         waits_as_cloud = (table.suspected[rows] != "") & (not verdicts.cloud_brought_back)
         ground_end = 1 + np.flatnonzero(~set_aside & ~waits_as_cloud).max(initial=-1)
@@ -78,6 +78,8 @@ class Queue:
                 yield cue
         yield from map(table.cue, rows[ground_end:][~set_aside[ground_end:]])
         yield from on_cloud
+        repeats = order.waiting[table.repeated[order.waiting]]  # which a search has found, and no page has
+        yield from map(table.cue, repeats[~np.isin(repeats, rows)])
         yield from map(table.cue, rows[set_aside])
 
     def _read_beyond_heads(self) -> Iterator[Cue]:
