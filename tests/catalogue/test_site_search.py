@@ -174,3 +174,23 @@ def test_the_command_lists_what_each_point_would_get_and_then_fetches_it(server,
     assert not server.bucket.requests
     done = scenes.command(*words, "--radius", "400m", "--name-field", "kind", "-o", path)
     assert (done.returncode, site_names(path)) == (0, ["mine", "mine 2"]), done.stderr
+
+
+def test_a_place_is_known_by_its_area_when_the_list_is_numbered_anew(server, path, tmp_path):
+    publish(server, NAMES, (1, 2))
+    mines = [("mine", lon_lat_box(50, 130, 130, 210, PLACES[name])) for name in NAMES]
+    terrablink.start(found(server, write_places(tmp_path / "two.geojson", mines[1:])), path).close()
+    with terrablink.start(found(server, write_places(tmp_path / "three.geojson", mines)), path) as project:
+        crs_of = {site.name: site.crs.to_string() for site in project.sites()}
+    assert crs_of == {"mine": "EPSG:32735", "mine 2": "EPSG:32632", "mine 3": "EPSG:32613"}
+
+
+@pytest.mark.parametrize("name", ["norway", "site"])
+def test_a_search_of_one_place_adds_it_to_a_project_of_several_once(server, path, name):
+    publish(server, NAMES, (1, 2))
+    boxes = {one: lon_lat_box(50, 130, 130, 210, PLACES[one]) for one in NAMES}
+    last = boxes.pop("norway")
+    terrablink.start(found(server, boxes), path).close()
+    for _ in range(2):
+        terrablink.start(found(server, last if name == "site" else {name: last}), path).close()
+        assert site_names(path) == ["mexico", "zambia", name]

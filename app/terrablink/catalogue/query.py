@@ -1,7 +1,7 @@
 """What is asked of a catalogue: which one, over what area, and for which dates."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from datetime import date
 from typing import NamedTuple, TypeAlias
 
@@ -107,10 +107,10 @@ class Search(msgspec.Struct, frozen=True):
     def includes(self, day: date) -> bool:
         return (self.first or date.min) <= day <= (self.last or date.max)
 
-    def fetches_like(self, other: "Search") -> bool:
-        """Whether the scenes that were fetched for the other search also serve this one."""
-        fields = "catalogue", "collection", "area_wkt", "bands"
-        return all(getattr(self, name) == getattr(other, name) for name in fields)
+    @property
+    def fetch_key(self) -> Hashable:
+        """The same for searches that the same fetched scenes serve."""
+        return self.catalogue, self.collection, self.area_wkt, self.bands
 
 
 def _gather_places(area: Where, radius: float | str | None, name_field: str | None) -> Places:

@@ -1,7 +1,7 @@
 """Monitoring: starting a project from a catalogue search, and adding the dates and places that arrive later."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,7 +15,7 @@ from terrablink.errors import Error
 from terrablink.imagery.acquisitions import Acquisition, Survey
 from terrablink.imagery.delivery.ignored_files import join_names
 from terrablink.imagery.inputs import Input
-from terrablink.imagery.sites import fold_name
+from terrablink.imagery.sites import UNNAMED, make_distinct
 from terrablink.progress import Progress, silent
 from terrablink.project import home
 from terrablink.project.batch import NewSurvey, Outcome, SiteJob, detect_sites
@@ -29,7 +29,7 @@ from terrablink.project.maps.logged_samples import GroupAssessment
 from terrablink.project.project import Project, open_project
 from terrablink.project.storage import folder
 from terrablink.project.storage.records import Detection
-from terrablink.project.watch import fetching
+from terrablink.project.watch import fetching, saved_searches
 from terrablink.units import format_count
 
 
@@ -56,7 +56,7 @@ def start(
     outcome = detect_sites(
         path, jobs, progress=progress, scheduler=scheduler, analyst=analyst, on_stored=on_stored, dem=dem
     )
-    _excuse_empty_sites(outcome, results).raise_failures()
+    _excuse_empty_sites(outcome, jobs, results).raise_failures()
     return open_project(path, analyst=analyst)
 
 
@@ -88,18 +88,24 @@ def _list_search_jobs(
         fetching.save_search(own, site_folder, name, detected_as="This site" if known else None)
         return choices.apply_to_each(fetching.fetch_survey(own, site_folder, progress, requester_pays=requester_pays))
 
-    if not results.sites:
+    known = read_detections(path)
+    if not (results.sites or any(detection.subfolder for detection in known.values())):
         return [SiteJob(None, prepare_only)]
     choices.prepare_for_several(path, progress)
-    known_names = {fold_name(site): site for site in read_detections(path)}
-    named = {known_names.get(fold_name(name), name): own for name, own in results.sites.items()}
-    return [SiteJob(name, partial(prepare, name, own)) for name, own in named.items()]
+    found = results.sites or {_name_only_place(results, known): results}
+    names = saved_searches.name_sites(path, known, {name: own.search for name, own in found.items()})
+    return [SiteJob(names[name], partial(prepare, names[name], own)) for name, own in found.items()]
 
 
-def _excuse_empty_sites(outcome: Outcome, results: Results) -> Outcome:
-    for name, own in results.sites.items():
-        if not (own.scenes or own.failure):
-            outcome.failures.pop(name, None)
+def _name_only_place(results: Results, taken: Iterable[str]) -> str:
+    places = results.search.places
+    return places[0][0] if places else make_distinct([UNNAMED], taken)[0]
+
+
+def _excuse_empty_sites(outcome: Outcome, jobs: list[SiteJob], results: Results) -> Outcome:
+    for job, own in zip(jobs, results.sites.values(), strict=False):
+        if job.name and not (own.scenes or own.failure):
+            outcome.failures.pop(job.name, None)
     return outcome
 
 

@@ -37,7 +37,7 @@ def save_search(results: Results, site_folder: Path, site: str = "", *, detected
     `detected_as` is what to call the site if it has been detected. Then another search is refused.
     """
     saved = saved_searches.read_search(site_folder)
-    if not (saved and saved.search.fetches_like(results.search)):
+    if not (saved and saved.search.fetch_key == results.search.fetch_key):
         if detected_as:
             raise Error(f"{detected_as} was made from another area, collection or bands. Choose a new name.")
         if saved:

@@ -1,6 +1,7 @@
 """The catalogue search that each site follows. It is stored beside the scenes that it has fetched."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -8,6 +9,7 @@ import msgspec
 from terrablink.catalogue.query import Search
 from terrablink.errors import Error
 from terrablink.files import replacing, writing
+from terrablink.imagery.sites import fold_name, make_distinct
 from terrablink.project.storage.folder import FETCHED, SAVED_SEARCH
 from terrablink.project.storage.records import SITES, Detection
 
@@ -45,6 +47,27 @@ def find_search(project: Path, detections: Mapping[str, Detection], site: str | 
     """The search that a site follows. With no name, that of the first site that has one."""
     folders = (one.find_folder(project) for one in detections.values() if site in (None, one.site))
     return next((saved.search for saved in map(read_search, folders) if saved), None)
+
+
+def name_sites(project: Path, detections: Mapping[str, Detection], searches: Mapping[str, Search]) -> dict[str, str]:
+    """The site for each place of a list, by the place's name: the one that follows its search, or else its namesake.
+
+    Places are often numbered, so one that is put into the list changes the names of those after it.
+    """
+    followers: dict[Hashable, list[str]] = {}
+    for site, detection in detections.items():
+        with suppress(Error):  # the site's own job reports it
+            if saved := read_search(detection.find_folder(project)):
+                followers.setdefault(saved.search.fetch_key, []).append(site)
+    names = {}
+    for place, search in searches.items():
+        if sites := followers.get(search.fetch_key):
+            names[place] = sites.pop(sites.index(place) if place in sites else 0)
+    known_names, claimed = {fold_name(site): site for site in detections}, set(names.values())
+    others = {place: known_names.get(fold_name(place), place) for place in searches if place not in names}
+    displaced = [place for place, name in others.items() if name in claimed]
+    renamed = make_distinct(displaced, [*detections, *others.values()])
+    return names | others | dict(zip(displaced, renamed, strict=True))
 
 
 def list_undetected(project: Path, detections: Mapping[str, Detection]) -> list[Path]:
