@@ -4,6 +4,7 @@ import os
 import shutil
 
 import pytest
+import shapely
 from affine import Affine
 from msgspec.structs import replace
 
@@ -216,3 +217,16 @@ def test_a_merged_site_waits_for_its_imagery(region, tmp_path):
     region.relink(tmp_path / "disk")
     arrive(tmp_path / "disk/norway/2025-06-01.tif", "norway")
     assert list(terrablink.update(region.path).sites) == ["norway"]
+
+
+def test_what_is_taught_during_an_update_is_no_revision(region, drop):
+    region.label(regions.find_clearing(region, "mexico").id, "cleared")
+    arrive(drop / "mexico/2025-06-01.tif", "mexico")
+
+    def force_meanwhile(stage, _):
+        if stage.endswith("Stored"):
+            region.force(shapely.Point(regions.xy("mexico", CLEARINGS["mexico"][0])).buffer(50), None, site="mexico")
+
+    version = region.version
+    assert terrablink.update(region.path, progress=force_meanwhile).revised == ()
+    assert region.version > version

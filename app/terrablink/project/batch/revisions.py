@@ -17,7 +17,8 @@ from terrablink.project.maps.mapper import Mapper
 class Revisions:
     """Compares each extended site's totals by year, before a run and after it.
 
-    The project is read once for each of the two, so that the map is fitted twice however many sites there are.
+    The project is read once for each of the two, so that the map is fitted twice however many sites there are. Both
+    have the same log, so that what an analyst teaches meanwhile is not put down to the new dates.
     """
 
     def __init__(self, path: Path, analyst: str) -> None:
@@ -25,6 +26,7 @@ class Revisions:
         self._opened = ExitStack()
         self._mapper: Mapper | None = None
         self._before: dict[str, tuple[Total, ...]] = {}
+        self._event_ids: set[str] = set()
 
     def close(self) -> None:
         self._opened.close()
@@ -35,6 +37,7 @@ class Revisions:
         if self._mapper is None:
             journal = self._opened.enter_context(closing(Journal(self._path, self._analyst)))
             self._mapper = self._opened.enter_context(closing(Mapper(journal)))
+            self._event_ids = {event.id for event in journal.log.events}
         self._before[site] = _total_by_year(self._mapper, site, progress)
 
     def store(
@@ -45,7 +48,8 @@ class Revisions:
         revised: dict[str, tuple[RevisedTotal, ...]] = dict.fromkeys(added, ())
         if not (mapped := [site for site in added if self._before.get(site)]):
             return revised
-        with closing(Journal(self._path, self._analyst)) as journal, closing(Mapper(journal)) as mapper:
+        journal = Journal(self._path, self._analyst, only_events=self._event_ids)
+        with closing(journal), closing(Mapper(journal)) as mapper:
             for site in mapped:
                 found = _compare_totals(self._before[site], _total_by_year(mapper, site, progress))
                 updates.store_revised_totals(journal, added[site], found, site)

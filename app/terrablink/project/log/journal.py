@@ -1,6 +1,6 @@
 """A project's state in memory, kept up to date with its database, and the storing of each action as an event."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -32,8 +32,11 @@ class Journal:
     The table has each site's head, every cue that the log names, and all the cues of the one site that is held.
     """
 
-    def __init__(self, path: Path, analyst: str, mode: Mode = "change") -> None:
-        self.path, self.analyst = path, analyst
+    def __init__(
+        self, path: Path, analyst: str, mode: Mode = "change", only_events: Container[str] | None = None
+    ) -> None:
+        """With `only_events`, which are ids, it shows today's sites under an earlier log, and is not for acting."""
+        self.path, self.analyst, self._only_events = path, analyst, only_events
         self.store = Store(path / folder.DATABASE, mode)
         self._forget()
         self._held_site: str | None = None
@@ -74,6 +77,8 @@ class Journal:
                 if revised := self.store.revision != self.revision:
                     self._reload()
                 events, self._log_row = self.store.events(self._log_row)
+                if self._only_events is not None:
+                    events = [event for event in events if event.id in self._only_events]
                 events = [self._resolve_aliases(event) for event in events] if self._aliases else events
                 edits = [edit for event in events for edit in event.edits]
                 named = (edit.key for edit in edits if edit.field in CUE_FIELDS)
