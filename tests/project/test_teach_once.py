@@ -6,6 +6,7 @@ import json
 import shutil
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -168,11 +169,76 @@ def test_a_site_without_its_imagery_stops_no_other_and_still_teaches(own_images,
             project.maps().at("mexico")
 
 
-def test_a_teacher_that_was_never_read_is_named_and_left_out(own_images, tmp_path, caplog):
+def measure_zambia(path):
+    with terrablink.open(path) as project:
+        maps = project.maps().select("zambia")
+        totals = maps.totals()
+        return maps.digest, totals.rows[0].area_px, totals.notes
+
+
+def test_a_teacher_that_was_never_read_is_named_and_changes_the_digest(own_images, tmp_path):
     own_images.label(regions.find_clearing(own_images, "mexico").id, "cleared")
+    own_images.close()
+    (tmp_path / "mexico").rename(tmp_path / "away")
+    lacking_digest, area_px, (note,) = measure_zambia(own_images.path)
+    assert (area_px, "taught at mexico" in note) == (0, True)
+    with terrablink.open(own_images.path) as project:
+        cleared = project.map("cleared", site="zambia")
+        for ask in (
+            lambda: cleared.area_px,
+            *(partial(cleared.write, tmp_path / name) for name in ("m.tif", "m.gpkg")),
+        ):
+            with pytest.raises(Error, match="taught at mexico"):
+                ask()
+
+    (tmp_path / "away").rename(tmp_path / "mexico")
+    digest, area_px, notes = measure_zambia(own_images.path)
+    assert (area_px, notes) == (pytest.approx(2 * CLEARING_PX, rel=0.1), ())
+    assert digest != lacking_digest
+
+
+@pytest.mark.parametrize("fate", ["removed", "replaced"])
+def test_a_teacher_that_fails_once_the_digest_is_given_is_refused(own_images, tmp_path, fate):
+    own_images.label(regions.find_clearing(own_images, "mexico").id, "cleared")
+    maps = own_images.maps().select("zambia")
+    assert maps.digest
     shutil.rmtree(tmp_path / "mexico")
-    assert own_images.map("cleared", site="zambia").area_px == 0
-    assert "mexico" in caplog.text
+    if fate == "replaced":
+        regions.save_site(tmp_path / "mexico", PLACES["mexico"], [], seed=7)
+    with pytest.raises(Error, match="taught at mexico cannot be read"):
+        maps.totals()
+
+
+def test_no_state_of_the_cached_rows_changes_a_figure(own_images):
+    teach(own_images)
+    measure_zambia(own_images.path)
+    (cached,) = own_images.path.glob("sites/*/cache/taught_rows.json")
+    stale = cached.read_bytes()
+    own_images.teach(*xy("mexico", CLEARINGS["mexico"][0]), "other", site="mexico")
+    own_images.teach(*xy("mexico", np.add(CLEARINGS["mexico"][0], 3)), "cleared", site="mexico")
+    expected = measure_zambia(own_images.path)
+    whole, regrouped = cached.read_bytes(), json.loads(cached.read_bytes())
+    for part in regrouped["parts"]:
+        part[0] = 0
+    for content in (whole, stale, whole[: len(whole) // 2], b'{"seal": "\xff"}', json.dumps(regrouped).encode()):
+        cached.write_bytes(content)
+        assert measure_zambia(own_images.path) == expected
+    cached.unlink()
+    cached.mkdir()  # so that it can be neither read nor written, by any user
+    assert measure_zambia(own_images.path) == expected
+
+
+def test_an_update_names_the_sites_that_learn_from_one_with_new_dates(own_images, tmp_path):
+    def update(site):
+        later = regions.save_site(tmp_path / "later", PLACES[site], CLEARINGS[site], ("2024-08-01", "2024-09-01"))
+        shutil.copy(later[1], tmp_path / site)
+        return terrablink.update(own_images.path)
+
+    teach(own_images)
+    assert update("zambia").dependent_sites == ()
+    of_teacher = update("mexico")
+    assert sorted(of_teacher.dependent_sites) == ["norway", "zambia"]
+    assert of_teacher.about_figures[-1].startswith("Earlier totals may have moved at ")
 
 
 def test_only_the_last_sites_and_those_still_in_use_stay_open(countries, monkeypatch):

@@ -18,7 +18,7 @@ from terrablink.imagery.inputs import Input
 from terrablink.imagery.sites import UNNAMED, make_distinct
 from terrablink.progress import Progress, silent
 from terrablink.project import home
-from terrablink.project.batch import NewSurvey, Outcome, SiteJob, detect_sites
+from terrablink.project.batch import NewSurvey, Outcome, SiteJob, detect_sites, revisions
 from terrablink.project.batch.given_sites import Choices
 from terrablink.project.batch.site_writer import read_detections
 from terrablink.project.batch.update_jobs import Remarks, UpdateJobs
@@ -149,6 +149,8 @@ class Update:
     """A sentence for each scene that could not be fetched, and each site that failed. These are tried again too."""
     revised: tuple[RevisedTotal, ...] = ()
     """The earlier totals, by group and year, that the new dates have changed."""
+    dependent_sites: tuple[str, ...] = ()
+    """The other sites whose earlier totals may have moved. They learn from one of `sites`, or share ground with one."""
     checked: tuple[str, ...] = ()
     """The groups whose estimates now cover only what there was before. `sample(..., extend=True)` extends them."""
     site_count: int = 1
@@ -165,6 +167,7 @@ class Update:
         extending = "still holds for the dates that were checked. To cover the new ones, use Map > Extend the check."
         return [
             *(f"Revised: {revision}." for revision in self.revised),
+            *revisions.describe_dependent_sites(self.dependent_sites),
             *(f"The estimate of {group} {extending}" for group in self.checked),
         ]
 
@@ -229,6 +232,7 @@ def update(
         left_out=_name_sites(work.left_out, several=several),
         failures=_name_sites(failures, several=several),
         revised=tuple(total for totals in outcome.revised.values() for total in totals),
+        dependent_sites=revisions.list_dependent_sites(path, author, outcome.stored),
         checked=_list_checked_groups(path, author) if outcome.stored else (),
         site_count=len(work.known) + len(new_sites),
     )

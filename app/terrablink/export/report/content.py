@@ -18,6 +18,7 @@ from terrablink.export.report.site_map import choose_year_colours
 from terrablink.formats.text import load_template
 from terrablink.imagery.delivery.ignored_files import join_names
 from terrablink.project import Project
+from terrablink.project.maps.teachers import describe_lost
 from terrablink.units import Area, Unit, choose_unit, format_count
 
 
@@ -69,7 +70,7 @@ def gather(project: Project, wishes: Wishes) -> ReportContent:
         title=" ".join(wording.title.split()) or project.path.stem,
         subtitle=_write_subtitle(scope),
         byline=f"Written by {project.analyst} with Terrablink on {today.day} {today:%B %Y}",
-        notices=[*_list_notices(scope, reading), *_name_lost_teachers(project, reading)],
+        notices=[*_list_notices(scope, reading), *_name_lost_teachers(project, scope, reading)],
         summary=[paragraph.strip() for paragraph in wording.summary.split("\n\n") if paragraph.strip()],
         news=make_news(project, scope, unit) if wishes.news else None,
         figures=figures,
@@ -134,9 +135,9 @@ def _list_notices(scope: Scope, reading: Reading) -> list[str]:
     return notices
 
 
-def _name_lost_teachers(project: Project, reading: Reading) -> list[str]:
+def _name_lost_teachers(project: Project, scope: Scope, reading: Reading) -> list[str]:
     """They may be other sites than the report's own."""
-    lost = [site.name for site in project.sites() if site.missing_imagery()] if reading.totals else []
-    if not lost:
+    if not reading.totals:
         return []
-    return [f"Anything taught at {join_names(lost)} needs its imagery. Without it, the other sites' maps may differ."]
+    lost = project.maps(refresh=False).select(own.site.name for own in scope.sites).sites.list_lost_teachers()
+    return [describe_lost(lost)] if lost else []

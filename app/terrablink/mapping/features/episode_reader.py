@@ -29,6 +29,10 @@ _SCALING_SAMPLE_CELLS = 40_000
 _TYPICAL_BANDS = 4
 
 
+class NothingSeen(Error):
+    """The imagery can be read, and has no ground to map."""
+
+
 class Imagery(Protocol):
     """What mapping asks of `imagery.reader.Reader`: the dates of one place, in time order. Any thread may read."""
 
@@ -81,7 +85,7 @@ class EpisodeReader:
         count = max(_MAX_SAMPLE_WINDOWS // self._date_count, _SERIES_SAMPLE_WINDOWS)
         chosen = [strata[at] for at in space_evenly(0, len(strata) - 1, count)]
         if not (windows_px := scene_sample.read_sample(chosen, self._keep_if_seen, pool)):
-            raise Error("No ground is clear on two dates, so nothing can be mapped. Add a clearer date.")
+            raise NothingSeen("No ground is clear on two dates, so nothing can be mapped. Add a clearer date.")
         return windows_px
 
     def _keep_if_seen(self, window_px: Box) -> Box | None:

@@ -1,11 +1,12 @@
-"""The earlier totals that added dates have changed."""
+"""The earlier totals that added dates have changed, and the other sites at which they may have."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from terrablink.errors import Cancelled, Error
 from terrablink.imagery.acquisitions import Acquisition
+from terrablink.imagery.delivery.ignored_files import join_names
 from terrablink.mapping.area.totals import Total
 from terrablink.progress import Progress
 from terrablink.project.log import updates
@@ -55,6 +56,21 @@ class Revisions:
                 updates.store_revised_totals(journal, added[site], found, site)
                 revised[site] = tuple(updates.name_revised_site(journal, site, found))
         return revised
+
+
+def list_dependent_sites(path: Path, analyst: str, stored: Collection[str]) -> tuple[str, ...]:
+    """The other sites whose earlier totals may have moved, now that some were `stored`. It maps no site."""
+    if not stored:
+        return ()
+    with closing(Journal(path, analyst)) as journal, closing(Mapper(journal)) as mapper, suppress(Error):
+        return tuple(mapper.sites.list_dependents(stored))
+    return ()
+
+
+def describe_dependent_sites(sites: Sequence[str]) -> list[str]:
+    """One sentence, or none."""
+    reason = "they learn from a site with new imagery, or share ground with one"
+    return [f"Earlier totals may have moved at {join_names(sites)} too: {reason}."] if sites else []
 
 
 def _total_by_year(mapper: Mapper, site: str, progress: Progress) -> tuple[Total, ...]:

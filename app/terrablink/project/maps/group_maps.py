@@ -22,6 +22,7 @@ from terrablink.project.maps.map_files import MAP_SUFFIXES, MapClass, Patch
 from terrablink.project.maps.maps_by_site import MapsBySite
 from terrablink.project.maps.mosaic import Mosaic, walk_sites
 from terrablink.project.maps.site_maps import Location, SiteMaps, get_number
+from terrablink.project.maps.teachers import describe_lost
 from terrablink.project.storage.protected_files import require_all_unprotected
 from terrablink.units import Area
 
@@ -80,6 +81,11 @@ class Maps:
     def list_sites_with_images(self, period: Days | None = None) -> list[str]:
         """Those at which a change can be first present in a period. If there are none, it is refused."""
         return list(self._mosaic.select_periods(period))
+
+    def require_teachers(self) -> None:
+        """Refuse if the maps lack another site's lessons. It is for a figure or a file that has no room to say so."""
+        if lost := self.sites.list_lost_teachers():
+            raise Error(f"{describe_lost(lost)} Use File > Locate missing imagery, or take `totals`, which say so.")
 
     # Shared ground
 
@@ -177,6 +183,7 @@ class Maps:
         progress: Progress = silent,
     ) -> vector.Layer:
         """The patches, ready to be written. In a project of several sites, each names its own."""
+        self.require_teachers()
         found = self.trace_patches(groups, period=period, progress=progress)
         with_sites = len(self.sites.all_detections) > 1
         return map_files.make_layer(name, found, self._mosaic.grids, for_lon_lat=for_lon_lat, with_sites=with_sites)
@@ -218,6 +225,7 @@ class Maps:
         mosaic, files = self._mosaic, name_site_files(path, list(self.sites))
         periods = mosaic.select_periods(days)
         mosaic.require_imagery(periods)
+        self.require_teachers()
         self._require_unprotected(files[site] for site in periods)
         for site in periods:  # so that a refusal does not come after hours, with half of the files written
             Destination(files[site], overwrite=overwrite).check()
@@ -268,6 +276,7 @@ class GroupMap:
     @cached_property
     def _total(self) -> Total:
         """A bare figure cannot name a site that it lacks, so it is refused."""
+        self.maps.require_teachers()
         totals = self.maps.totals(groups=self.name)
         if totals.missing:
             raise Error(

@@ -1,7 +1,7 @@
 """Each site's maps as of one moment, of which none is opened until it is asked for."""
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -176,7 +176,8 @@ class MapsBySite(Mapping[str, SiteMaps]):
             taught, source = training.at(site), self._records.digest_imagery(site)
             digest = digest_facts(source, training.cloud_brought_back, taught.samples_digest, FEATURE_VERSION)
             load = partial(self._open_sites.get_rows, self._describe_imagery(site, shares=True), taught.samples, digest)
-            yield Teacher(site, source, digest, frozenset(taught.samples.taught_groups.tolist()), load)
+            is_lost = not self._open_sites.can_get_rows(self.all_detections[site], digest)
+            yield Teacher(site, source, digest, frozenset(taught.samples.taught_groups.tolist()), load, is_lost)
 
     def _choose_saved(self, bands: tuple[str, ...]) -> Iterator[Teacher]:
         with_bands = [saved for saved in self._training.saved if saved.bands == bands]
@@ -193,6 +194,21 @@ class MapsBySite(Mapping[str, SiteMaps]):
 
     def is_empty_at(self, site: str) -> bool:
         return not self._get_teachers_of(site).list_groups_for(site) and self._get_training(site).samples.is_empty
+
+    def list_lost_teachers(self) -> list[str]:
+        """The taught sites without whose rows these maps have to do, since their imagery is not at hand."""
+        return sorted({lost for site in self for lost in self._get_teachers_of(site).list_lost_for(site)})
+
+    def list_dependents(self, sources: Collection[str]) -> list[str]:
+        """The other mapped sites whose totals depend on some sites' imagery: they learn from them, or share ground."""
+        neighbours = {other for source in sources for other in self._records.neighbours.of(source)}
+
+        def depends(site: str) -> bool:
+            teachers = self._get_teachers_of(site)
+            learns = teachers.list_groups_for(site) and any(teacher.site in sources for teacher in teachers.all)
+            return bool(learns) or (site in neighbours and not self.is_empty_at(site))
+
+        return [site for site in self if site not in sources and depends(site)]
 
     @property
     def digest(self) -> str:

@@ -16,6 +16,7 @@ from terrablink.mapping.area.pixel_areas import PixelAreas
 from terrablink.mapping.class_map import ClassMap
 from terrablink.mapping.distillation import distil
 from terrablink.mapping.features.cell_features import EmbeddingFeatures
+from terrablink.mapping.features.episode_reader import NothingSeen
 from terrablink.mapping.features.feature_cache import FeatureCache
 from terrablink.mapping.shared_classifier import SharedClassifier, SiteRows
 from terrablink.mapping.training_samples import TrainingSamples
@@ -24,7 +25,7 @@ from terrablink.project.log.groups import Group
 from terrablink.project.maps import stored_rows, training_log
 from terrablink.project.maps.site_maps import SiteMaps
 from terrablink.project.maps.training_log import ClearGround, CloudMasks
-from terrablink.project.storage import embedding_files, folder, relocation
+from terrablink.project.storage import embedding_files, fingerprints, folder, relocation
 from terrablink.project.storage.records import Detection
 
 _READER_CACHE_BYTES = 208 << 20  # the chunks of a pair that one row of a map's blocks shares with the next
@@ -80,7 +81,7 @@ class MapRecipe(NamedTuple):
     fit_shared: Callable[[], SharedClassifier | None] | None
     digest: str
     teacher_surveys: tuple[Survey, ...]
-    """One that has been found again teaches what it could not while it was missing."""
+    """So that a map which failed on a teacher's imagery is made anew once that has been located."""
 
 
 class OpenSites:
@@ -137,11 +138,27 @@ class OpenSites:
             site_folder = imagery.detection.find_folder(self._project)
             rows = stored_rows.read_cached(site_folder, digest)
             if rows is None:
-                rows = distil(self.open_source(imagery).builder, samples)
+                rows = self._distil(imagery, samples)
                 stored_rows.write_cached(site_folder, digest, rows)
             return rows
 
         return self._rows.get(digest, load)
+
+    def _distil(self, imagery: SiteImagery, samples: TrainingSamples) -> SiteRows:
+        builder = self.open_source(imagery).builder
+        fingerprints.require_unchanged(imagery.detection.survey, imagery.detection.fingerprints)
+        try:
+            return distil(builder, samples)
+        except NothingSeen:
+            return ()
+
+    def can_get_rows(self, detection: Detection, digest: str) -> bool:
+        """Whether they are kept or cached, or else the imagery is at hand. It reads no imagery."""
+        if digest in self._rows or not relocation.list_missing(detection.survey):
+            return True
+        if (rows := stored_rows.read_cached(detection.find_folder(self._project), digest)) is not None:
+            self._rows.put(digest, rows)
+        return rows is not None
 
     def open_source(self, imagery: SiteImagery) -> SiteSource:
         """That of a site's open maps, or else a new one, which lasts only while the caller holds it."""

@@ -1,5 +1,6 @@
 """Carrying groups to another project, as a JSON file: labelled examples for its queue, and taught rows for its map."""
 
+import logging
 from pathlib import Path
 from typing import Annotated
 
@@ -24,6 +25,8 @@ from terrablink.project.storage.records import Detection, StoredCue
 from terrablink.project.storage.stored_events import IN_NO_GROUP, Edit, EditValue
 
 _KIND = "terrablink-groups"
+_log = logging.getLogger(__name__)
+
 _MAX_BYTES = 200 << 20
 _MAX_EXAMPLES = 20_000
 _MAX_FEATURE = 1e9
@@ -101,13 +104,16 @@ def _collect(mapper: Mapper, sites: list[str]) -> SavedGroups:
 
 def _collect_teachers(mapper: Mapper, bands: tuple[str, ...]) -> list[_SavedTeacher]:
     """None while no group is taught, so that no imagery is read."""
-    teachers = mapper.sites.get_teachers(bands).all
+    of_bands = mapper.sites.get_teachers(bands)
+    for lost in of_bands.lost:
+        _log.warning("The saved groups lack the map's lessons from %s, whose imagery is not at hand.", lost.site)
+    teachers = of_bands.all
     if not any(teacher.groups for teacher in teachers):
         return []
     names = {NO_GROUP: None} | {number: group.name for number, group in enumerate(mapper.sites.groups, 1)}
     saved = []
     for teacher in teachers:
-        if parts := [(names[part.group], StoredRows.pack(part)) for part in teacher.load_if_possible()]:
+        if parts := [(names[part.group], StoredRows.pack(part)) for part in teacher.read_rows()]:
             saved.append(_SavedTeacher(teacher.source, teacher.digest, FEATURE_VERSION, parts))
     return saved
 

@@ -1,6 +1,8 @@
 """The rows that a taught site hands to others, as they are stored: in its cache, in saved groups and in the log."""
 
+import hashlib
 from contextlib import suppress
+from importlib import metadata
 from pathlib import Path
 from typing import Annotated
 
@@ -92,23 +94,30 @@ class SavedRows(msgspec.Struct, frozen=True):
 
 
 class _CachedRows(msgspec.Struct):
-    digest: str
+    seal: str
     parts: list[tuple[int, StoredRows]]
 
 
+def _seal(digest: str, parts: list[tuple[int, StoredRows]]) -> str:
+    """It no longer fits if they are damaged, or were made from other lessons or by another version of Terrablink."""
+    return hashlib.sha256(msgspec.json.encode([digest, metadata.version("terrablink"), parts])).hexdigest()
+
+
 def read_cached(site_folder: Path, digest: str) -> SiteRows | None:
-    """None unless they were written with this digest."""
+    """None unless they are whole, and were written with this digest."""
     try:
         cached = msgspec.json.decode((site_folder / folder.CACHE / _CACHE_FILE).read_bytes(), type=_CachedRows)
-    except (OSError, msgspec.DecodeError):
+    except (OSError, msgspec.DecodeError, UnicodeDecodeError):
         return None
-    return tuple(rows.unpack(group) for group, rows in cached.parts) if cached.digest == digest else None
+    if cached.seal != _seal(digest, cached.parts):
+        return None
+    return tuple(rows.unpack(group) for group, rows in cached.parts)
 
 
 def write_cached(site_folder: Path, digest: str, rows: SiteRows) -> None:
     """A project that cannot be written does without."""
-    cached = _CachedRows(digest, [(part.group, StoredRows.pack(part)) for part in rows])
+    parts = [(part.group, StoredRows.pack(part)) for part in rows]
     with suppress(OSError, Error):
         (site_folder / folder.CACHE).mkdir(exist_ok=True)
         with replacing(site_folder / folder.CACHE / _CACHE_FILE) as draft:
-            draft.write_bytes(msgspec.json.encode(cached))
+            draft.write_bytes(msgspec.json.encode(_CachedRows(_seal(digest, parts), parts)))

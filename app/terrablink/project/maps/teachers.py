@@ -3,21 +3,19 @@
 Only a few teach, so that a click costs the same however many sites have been taught. Every site keeps its own lessons.
 """
 
-import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from terrablink.cache import Cache
 from terrablink.errors import Cancelled, Error
+from terrablink.imagery.delivery.ignored_files import join_names
 from terrablink.mapping.map_tiles import NO_GROUP
 from terrablink.mapping.shared_classifier import SharedClassifier, SiteRows
 from terrablink.mapping.training_samples import TrainingSamples
 
 MAX_SAVED_TEACHERS = 32
 """Of those that came with saved groups, the latest so many teach."""
-
-_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -41,16 +39,21 @@ class Teacher(NamedTuple):
     groups: frozenset[int]
     load: Callable[[], SiteRows]
     """It may read the site's imagery."""
+    is_lost: bool = False
+    """Neither its imagery nor its rows are at hand."""
 
-    def load_if_possible(self) -> SiteRows:
-        """No rows if its imagery is missing or cannot be mapped, which must not stop the other sites."""
+    def read_rows(self) -> SiteRows:
+        """A failure is refused, since a map without these rows would be another map under the same digest."""
         try:
             return self.load()
         except Cancelled:
             raise
         except Error as error:
-            _log.warning("What was taught at %s is left out. %s", self.site, error)
-            return ()
+            raise Error(f"What was taught at {self.site} cannot be read. {error}") from error
+
+
+def describe_lost(sites: Sequence[str]) -> str:
+    return f"The maps lack what was taught at {join_names(sites)}, since that imagery is not at hand."
 
 
 def choose_sites(taught: Sequence[tuple[str, TrainingSamples]]) -> list[str]:
@@ -77,7 +80,9 @@ class Teachers:
     """Those of all the sites that have the same bands. Any thread may use it."""
 
     def __init__(self, teachers: Sequence[Teacher]) -> None:
-        self.all = sorted(teachers, key=lambda teacher: teacher.digest)
+        """A lost one stops no site's map. It is left out, of the digests too."""
+        self.lost = [teacher for teacher in teachers if teacher.is_lost]
+        self.all = sorted((one for one in teachers if not one.is_lost), key=lambda teacher: teacher.digest)
         self.digests = [teacher.digest for teacher in self.all]
         self._classifier: Cache[SharedClassifier | None] = Cache.counting(1)
 
@@ -85,11 +90,17 @@ class Teachers:
         """Those that some other teacher than this site has been taught."""
         return frozenset().union(*(teacher.groups for teacher in self.all if teacher.site != site))
 
+    def list_lost_for(self, site: str) -> list[str]:
+        """The other sites whose rows this site's map would have, if they were not lost."""
+        others = [teacher for teacher in (*self.all, *self.lost) if teacher.site != site]
+        would_learn = any(teacher.groups for teacher in others)
+        return [teacher.site for teacher in others if teacher.is_lost and teacher.site] if would_learn else []
+
     def fit(self) -> SharedClassifier | None:
         """Once. None if no teacher has rows of a group."""
         return self._classifier.get(None, self._fit)
 
     def _fit(self) -> SharedClassifier | None:
-        sites = [teacher.load_if_possible() for teacher in self.all]
+        sites = [teacher.read_rows() for teacher in self.all]
         has_rows = any(part.group != NO_GROUP and len(part.features) for site in sites for part in site)
         return SharedClassifier(sites) if has_rows else None
