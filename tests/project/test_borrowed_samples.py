@@ -5,6 +5,7 @@ import shutil
 import pytest
 import shapely
 
+import scenes
 import terrablink
 import tiles
 from tiles import CLEARING_M2, SHARED, WEST_ONLY
@@ -107,3 +108,11 @@ def test_only_spots_on_shared_ground_are_borrowed_and_copies_agree(pair, taught,
         copy.merge(pair.path)
         assert copy.maps().digest == pair.maps().digest
         assert count_clearings(copy) == count_clearings(pair)
+
+
+def test_adding_a_neighbour_names_the_site_whose_total_it_may_move(tmp_path):
+    images = tiles.save_pair(tmp_path)
+    with terrablink.detect({"west": images["west"]}, tmp_path / "p.blink") as project:
+        teach_shared(project, "west", "cleared")
+    done = scenes.command("add", tmp_path / "p.blink", "--site", "east", *images["east"])
+    assert "Earlier totals may have moved at other sites: west." in done.stdout

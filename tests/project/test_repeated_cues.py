@@ -125,3 +125,39 @@ def test_a_repeat_that_a_comparison_finds_is_in_the_whole_queue(tmp_path, monkey
         ids = [cue.id for cue in project.queue()]
         assert found <= set(ids)
         assert len(ids) == project.count_waiting()
+
+
+@pytest.fixture
+def labelled_twice(tmp_path):
+    """Each tile was labelled in a project of its own, and the two were merged."""
+    images = tiles.save_pair(tmp_path)
+    with (
+        terrablink.detect({"west": images["west"]}, tmp_path / "ours.blink", analyst="ann") as ours,
+        terrablink.detect({"east": images["east"]}, tmp_path / "theirs.blink", analyst="ben") as theirs,
+    ):
+        ids = {"west": label_at(ours, "west", SHARED), "east": label_at(theirs, "east", SHARED)}
+        ours.merge(theirs.path, new_sites=True)
+        assert sites_showing(ours, SHARED) == ["east", "west"]
+        yield ours, theirs, ids
+
+
+@pytest.mark.parametrize(("dropped", "kept"), [("west", "east"), ("east", "west")])
+def test_a_twin_that_loses_its_label_gives_way_and_comes_back_with_it(labelled_twice, dropped, kept):
+    project, _, ids = labelled_twice
+    project.unlabel(ids[dropped])
+    assert sites_showing(project, SHARED) == [kept]
+    project.undo()
+    assert sites_showing(project, SHARED) == ["east", "west"]
+    project.redo()
+    assert sites_showing(project, SHARED) == [kept]
+    project.unlabel(ids[kept])
+    assert sites_showing(project, SHARED) == [kept]
+    project.label(ids[dropped], "cleared")
+    assert sites_showing(project, SHARED) == [dropped]
+
+
+def test_a_merged_undo_leaves_one_cue(labelled_twice):
+    ours, theirs, _ = labelled_twice
+    theirs.undo()
+    ours.merge(theirs.path)
+    assert sites_showing(ours, SHARED) == ["west"]

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
+import pyogrio
 import pytest
 from affine import Affine
 
@@ -17,6 +18,7 @@ import scenes
 import terrablink
 from regions import CLEARINGS, PLACES, SIDE, SIZE, UNCHANGED, xy
 from terrablink.errors import Error
+from terrablink.export import export
 from terrablink.mapping.training_samples import CueSample, CueSamples, PointSample, TrainingSamples
 from terrablink.project.maps import open_sites, teachers
 
@@ -190,6 +192,9 @@ def test_a_teacher_that_was_never_read_is_named_and_changes_the_digest(own_image
         ):
             with pytest.raises(Error, match="taught at mexico"):
                 ask()
+        export(project, tmp_path / "all.gpkg")
+        (notices,) = pyogrio.raw.read(tmp_path / "all.gpkg", layer="sites", columns=["notices"])[3]
+        assert sum("taught at mexico" in notice for notice in notices) == 2
 
     (tmp_path / "away").rename(tmp_path / "mexico")
     digest, area_px, notes = measure_zambia(own_images.path)

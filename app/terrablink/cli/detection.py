@@ -71,9 +71,9 @@ def detect(images: tuple[str, ...], project: Path, site: str | None, **options: 
     A run that was stopped resumes, and sites that failed are tried again.
     """
     given = {name: value for name, value in options.items() if value is not None}
-    with report_rest_on_failure(project) as on_stored, run_detection() as progress:
+    with report_rest_on_failure(project) as stored, run_detection() as progress:
         sites = images if site is None else {site: images}
-        made = terrablink.detect(sites, project, progress=progress, on_stored=on_stored, **given)
+        made = terrablink.detect(sites, project, progress=progress, on_stored=stored.append, **given)
     with made:
         print_state(made)
 
@@ -86,10 +86,15 @@ def detect(images: tuple[str, ...], project: Path, site: str | None, **options: 
 @scheduler_option
 def add(project: Path, images: tuple[str, ...], site: str | None, **options: Any) -> None:
     """Add dates or sites to a project. Only they are scored, unless a grid grows, and the labels stay."""
-    with report_rest_on_failure(project) as on_stored, run_detection() as progress:
+    from terrablink.project.monitoring import describe_dependent_sites
+
+    with report_rest_on_failure(project) as stored, run_detection() as progress:
         sites = images if site is None else {site: images}
-        made = terrablink.add(project, sites, progress=progress, on_stored=on_stored, **options)
+        made = terrablink.add(project, sites, progress=progress, on_stored=stored.append, **options)
     with made:
         print_state(made)
         for revision in made.news().revised:
             click.echo(f"Revised: {revision}.")
+        dependent = made.maps().sites.list_dependents(stored) if len(made.sites()) > 1 else []
+        for sentence in describe_dependent_sites(dependent):
+            click.echo(sentence)

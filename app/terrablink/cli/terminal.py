@@ -2,7 +2,7 @@
 
 import gc
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -76,11 +76,11 @@ def run_detection() -> Iterator[Progress]:
 
 
 @contextmanager
-def report_rest_on_failure(project: Path) -> Iterator[Callable[[str], None]]:
-    """Gives what notes each site that is stored. If others then fail, it says what the project holds all the same."""
+def report_rest_on_failure(project: Path) -> Iterator[list[str]]:
+    """Gives a list for the sites that are stored. If others then fail, it says what the project holds all the same."""
     stored: list[str] = []
     try:
-        yield stored.append
+        yield stored
     except Error as error:
         if stored and not isinstance(error, Cancelled):
             with terrablink.open(project) as made:

@@ -88,7 +88,7 @@ def search(
 
     if results.requester_pays and not requester_pays and sys.stdin.isatty():
         requester_pays = click.confirm("Reading these is billed to your AWS account. Go ahead?", abort=True)
-    with report_rest_on_failure(project) as on_stored, run_detection() as progress:
+    with report_rest_on_failure(project) as stored, run_detection() as progress:
         made = start(
             results,
             project,
@@ -96,7 +96,7 @@ def search(
             requester_pays=requester_pays,
             scheduler=scheduler,
             progress=progress,
-            on_stored=on_stored,
+            on_stored=stored.append,
         )
     with made:
         print_state(made)

@@ -76,7 +76,8 @@ def _make_footprint_layer(project: Project, sites: Sequence[Site], totals: Total
     groups = totals.groups if totals else ()
     fields = _FIELDS | {f"mapped_{unit}_{group}": float for group in groups for unit in ("m2", "px")}
     blank = {name: 0 if kind is int else None for name, kind in fields.items()}
-    progress, areas = project.progress(), _tabulate_areas(totals, project.maps(refresh=False)) if totals else {}
+    maps = project.maps(refresh=False)
+    progress, areas = project.progress(), _tabulate_areas(totals, maps) if totals else {}
     features = []
     for site in sites:
         state = SiteState.of(progress[site.name], progress[site.name].findings)
@@ -84,6 +85,8 @@ def _make_footprint_layer(project: Project, sites: Sequence[Site], totals: Total
         shape = footprints.outline_on_map(site.survey)
         if site.missing_imagery():
             facts["notices"] = f"Its imagery is missing, so it has no map. {facts['notices']}".strip()
+        elif totals and (lost := maps.select(site.name).sites.describe_lost_teachers()):
+            facts["notices"] = f"{lost} {facts['notices']}".strip()
         features.append(vector.Feature(shape, site.survey.grid.crs, facts, _choose_colour(state)))
     for name, reason in list_unsearched(project).items() if len(sites) == len(project.sites()) else ():
         facts = blank | {"site": name, "state": SiteState.NOT_SEARCHED.words, "notices": reason}

@@ -30,6 +30,7 @@ from terrablink.progress import Progress
 Result = TypeVar("Result")
 
 _TILE_CACHE_BYTES, _RUNS_CACHE_BYTES = 64 << 20, 96 << 20
+_HELD_PIXELS = 8192
 _MAX_SMALL_PIXELS = 2_200_000  # about a view's worth of tiles
 _BLOCK_PX, _STRIP_PX = 768, 6144
 _MAX_DATES_IN_A_BLOCK = 32  # a block holds every date at once, so a longer series goes tile by tile
@@ -58,7 +59,7 @@ class ClassMap:
         self._sieve = Sieve(training.min_patch, areas)
         self._tiles: Cache[MapTile] = Cache(_TILE_CACHE_BYTES, shared=True)
         self._runs: Cache[Runs] = Cache(_RUNS_CACHE_BYTES)
-        self._pixels: dict[tuple[int, int], MapTile] = {}
+        self._pixels: Cache[MapTile] = Cache.counting(_HELD_PIXELS)
         self._predictor: Predictor | None = None
         self._lock = threading.Lock()
 
@@ -103,12 +104,12 @@ class ClassMap:
 
     def read_pixel(self, row: int, col: int) -> MapTile:
         """In a large scene that takes a fraction of its tile's work."""
-        if (row, col) not in self._pixels:
-            box = Box.of_pixel(row, col)
-            around = self._with_sieve_margin(0, box)
-            unsieved = self._mosaic_tiles(0, around) if self.is_small else self._predict(0, around)
-            self._pixels[row, col] = self._sieve_box(0, box, around, unsieved).apply(np.copy)
-        return self._pixels[row, col]
+        return self._pixels.get((row, col), partial(self._compute_pixel, Box.of_pixel(row, col)))
+
+    def _compute_pixel(self, box: Box) -> MapTile:
+        around = self._with_sieve_margin(0, box)
+        unsieved = self._mosaic_tiles(0, around) if self.is_small else self._predict(0, around)
+        return self._sieve_box(0, box, around, unsieved).apply(np.copy)
 
     def count_feature_tiles(self, levels: Iterable[int]) -> int:
         """About how many tiles of features go into a view of one tile at each of these levels."""

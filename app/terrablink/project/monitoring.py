@@ -1,7 +1,7 @@
 """Monitoring: starting a project from a catalogue search, and adding the dates and places that arrive later."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -167,7 +167,7 @@ class Update:
         extending = "still holds for the dates that were checked. To cover the new ones, use Map > Extend the check."
         return [
             *(f"Revised: {revision}." for revision in self.revised),
-            *revisions.describe_dependent_sites(self.dependent_sites),
+            *describe_dependent_sites(self.dependent_sites),
             *(f"The estimate of {group} {extending}" for group in self.checked),
         ]
 
@@ -190,6 +190,12 @@ class Update:
         if self.site_count == 1:
             return f"{added}: {_list_titles(self.dates)}."
         return f"{added} at {len(self.sites):,} of {self.site_count:,} sites: {join_names(list(self.sites))}."
+
+
+def describe_dependent_sites(sites: Sequence[str]) -> list[str]:
+    """One sentence, or none."""
+    reason = "They learn from a site with new imagery, or share ground with one."
+    return [f"Earlier totals may have moved at other sites: {join_names(sites)}. {reason}"] if sites else []
 
 
 def _list_titles(acquisitions: tuple[Acquisition, ...]) -> str:

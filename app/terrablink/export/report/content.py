@@ -18,7 +18,6 @@ from terrablink.export.report.site_map import choose_year_colours
 from terrablink.formats.text import load_template
 from terrablink.imagery.delivery.ignored_files import join_names
 from terrablink.project import Project
-from terrablink.project.maps.teachers import describe_lost
 from terrablink.units import Area, Unit, choose_unit, format_count
 
 
@@ -139,5 +138,5 @@ def _name_lost_teachers(project: Project, scope: Scope, reading: Reading) -> lis
     """They may be other sites than the report's own."""
     if not reading.totals:
         return []
-    lost = project.maps(refresh=False).select(own.site.name for own in scope.sites).sites.list_lost_teachers()
-    return [describe_lost(lost)] if lost else []
+    lost = project.maps(refresh=False).select(own.site.name for own in scope.sites).sites.describe_lost_teachers()
+    return [lost] if lost else []

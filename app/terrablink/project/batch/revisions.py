@@ -6,7 +6,6 @@ from pathlib import Path
 
 from terrablink.errors import Cancelled, Error
 from terrablink.imagery.acquisitions import Acquisition
-from terrablink.imagery.delivery.ignored_files import join_names
 from terrablink.mapping.area.totals import Total
 from terrablink.progress import Progress
 from terrablink.project.log import updates
@@ -65,12 +64,6 @@ def list_dependent_sites(path: Path, analyst: str, stored: Collection[str]) -> t
     with closing(Journal(path, analyst)) as journal, closing(Mapper(journal)) as mapper, suppress(Error):
         return tuple(mapper.sites.list_dependents(stored))
     return ()
-
-
-def describe_dependent_sites(sites: Sequence[str]) -> list[str]:
-    """One sentence, or none."""
-    reason = "they learn from a site with new imagery, or share ground with one"
-    return [f"Earlier totals may have moved at {join_names(sites)} too: {reason}."] if sites else []
 
 
 def _total_by_year(mapper: Mapper, site: str, progress: Progress) -> tuple[Total, ...]:

@@ -58,11 +58,11 @@ class SiteWriter:
 
     def read_touched_cues(self, site: str) -> list[StoredCue]:
         """Every cue of a site that the log names."""
-        return [cue for cue in self.store.cues(sorted(self._find_touched_ids())) if cue.site == site]
+        return [cue for cue in self.store.cues(sorted(self._to_own_ids(self.read_log().cues()))) if cue.site == site]
 
-    def _find_touched_ids(self) -> set[str]:
+    def _to_own_ids(self, logged_ids: set[str]) -> set[str]:
         aliases = self.store.aliases()
-        return {aliases.get(cue_id, cue_id) for cue_id in self.read_log().cues()}
+        return {aliases.get(cue_id, cue_id) for cue_id in logged_ids}
 
     def save_unfinished(self) -> None:
         """Store which sites wait or have failed, if there is a database yet."""
@@ -96,7 +96,7 @@ class SiteWriter:
             repeated_cues.mark_repeated(
                 store,
                 site,
-                self._find_touched_ids(),
+                self._to_own_ids(self.read_log().cues_in_use()),
                 detections=self.detections | {site: scored.detection},
                 former_grid=old.survey.grid if old else None,
             )

@@ -98,6 +98,10 @@ class Log:
         """The id of every cue that any event names, undone or not."""
         return {edit.key for event in self.events for edit in event.edits if edit.field in CUE_FIELDS}
 
+    def cues_in_use(self) -> set[str]:
+        """The ids of those that now have a label or a note, are set aside, or were found by a search."""
+        return {key for field in CUE_FIELDS for key in self.registers[field] if self.value(field, key)}
+
 
 def _sort_key(event: Event) -> tuple[datetime, str]:
     return event.time, event.id

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from terrablink.project.log import irreversible_steps
 from terrablink.project.log.cue_labels import CueLabels
 from terrablink.project.log.event_log import Log
 from terrablink.project.log.groups import Groups, check_colour, check_interest, clean_name
-from terrablink.project.storage import folder, relocation
+from terrablink.project.storage import folder, relocation, repeated_cues
 from terrablink.project.storage.cue_table import CueTable, fill_in_area, refuse_id
 from terrablink.project.storage.database import Mode
 from terrablink.project.storage.heads import HeadReader
@@ -217,7 +218,27 @@ class Journal:
             self.refresh()
             if new_edits := edits():
                 self.store.append([self.log.new_event(self.analyst, action, new_edits)])
-        return self.refresh()
+        is_stored = self.refresh()
+        self._mark_repeats_again(new_edits)
+        return is_stored
+
+    def _mark_repeats_again(self, edits: Sequence[Edit]) -> None:
+        """A change on shared ground gets two cues if a repeat gains a label, or one of two labelled twins loses it."""
+        if len(self.detections) == 1:
+            return
+        table, sites = self.table, set()
+        read_labelled_twins = cache(lambda site: repeated_cues.read_labelled_twins(self.store, self.detections[site]))
+        for cue_id in (edit.key for edit in edits if edit.field == "label" and edit.key in table):
+            row = table.row_of(cue_id)
+            site, is_labelled = str(table.site[row]), self.log.value("label", cue_id)
+            if table.repeated[row] if is_labelled else cue_id in read_labelled_twins(site):
+                sites.add(site)
+        if sites:
+            with self.transaction():
+                self.refresh()
+                for site in sorted(sites):
+                    repeated_cues.mark_repeated(self.store, site, self.log.cues_in_use(), detections=self.detections)
+            self.refresh()
 
     def require_revision(self, revision: int) -> None:
         """Refuse a change that was prepared for cues or imagery that have since been replaced."""
@@ -290,6 +311,7 @@ class Journal:
         if refusal:
             raise refusal
         self.refresh()
+        self._mark_repeats_again(done[-1].edits if done else ())
         return done[-1] if done else None
 
     def redo(self) -> Event | None:
@@ -299,6 +321,7 @@ class Journal:
             if undone:
                 self.store.append([self.log.new_event(self.analyst, "redo", target=undone[-1].id)])
         self.refresh()
+        self._mark_repeats_again(undone[-1].edits if undone else ())
         return undone[-1] if undone else None
 
     def record_irreversible_step(self, name: str) -> None:

@@ -4,7 +4,7 @@ Each copy has its own names for sites, and may have its own ids for cues. A merg
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -123,14 +123,16 @@ class _Merge:
         if self._planned or theirs.detections.keys() != self._names.keys():
             theirs.require_revision(revision)
 
-    def _mark_repeated(self, new_events: Iterable[Event]) -> None:
-        """At the new sites, and at those with new labels, since a labelled cue is never a repeat."""
+    def _mark_repeated(self, new_events: Sequence[Event]) -> None:
+        """At the new sites, and where labels have come or gone, since a labelled cue is never a repeat."""
         ours = self._ours
-        named = {edit.key for event in new_events for edit in event.edits if edit.field in CUE_FIELDS}
+        event_ids = {event.target or event.id for event in new_events}
+        events = (event for event in ours.log.events if event.id in event_ids)
+        named = {edit.key for event in events for edit in event.edits if edit.field in CUE_FIELDS}
         sites = {site for _, site in ours.store.locate_cues(named).values()}
-        touched_ids = ours.log.cues()
+        labelled_ids = ours.log.cues_in_use()
         for site in sorted(sites.union(copy.site for copy in self._planned.values())):
-            repeated_cues.mark_repeated(ours.store, site, touched_ids, detections=ours.detections)
+            repeated_cues.mark_repeated(ours.store, site, labelled_ids, detections=ours.detections)
         ours.refresh()
 
     def _translate(self, edit: Edit) -> Edit:

@@ -20,7 +20,6 @@ from terrablink.project.maps import zones
 from terrablink.project.maps.map_files import MapClass
 from terrablink.project.maps.mosaic import Mosaic, hold_still
 from terrablink.project.maps.site_maps import Location
-from terrablink.project.maps.teachers import describe_lost
 
 Result = TypeVar("Result")
 
@@ -145,8 +144,8 @@ class AreaCount:
         if failed := [site for site in sites if site in self._failures]:
             reason = self._failures[failed[0]]
             notes.append(f"Counted as not seen, since the imagery cannot be read: {join_names(failed)}. {reason}")
-        if lost := mosaic.list_lost_teachers():
-            notes.append(describe_lost(lost))
+        if lost := mosaic.describe_lost_teachers():
+            notes.append(lost)
         if idle := [site for site in sites if site not in self._whole]:
             notes.append(f"Counted as not seen, since no image can show a change in this period: {join_names(idle)}.")
         unsized = [site for site in sites if not mosaic.areas[site].known]

@@ -112,7 +112,7 @@ def _join_cues(own: CueSamples, survey: Survey, lent: tuple[tuple[Survey, CueSam
 def _borrow_cues(cues: Sequence[CueSample], lender: Survey, survey: Survey) -> Iterator[CueSample]:
     """The part of each that lies on the borrower's grid."""
     outlines = np.array([cue.outline for cue in cues], object)
-    near = np.flatnonzero(shapely.intersects(outline_overlap(lender.grid, survey.grid), outlines))
+    near = np.flatnonzero(shapely.intersects(outline_overlap(lender.grid, survey.grid), outlines)).tolist()
     peaks = shapely.points(np.reshape([(cues[at].peak.col, cues[at].peak.row) for at in near], (-1, 2)) + 0.5)
     parts = shapely.intersection(
         move_shapes(outlines[near], lender.grid, survey.grid), shapely.box(*survey.grid.box.bounds)

@@ -22,7 +22,6 @@ from terrablink.project.maps.map_files import MAP_SUFFIXES, MapClass, Patch
 from terrablink.project.maps.maps_by_site import MapsBySite
 from terrablink.project.maps.mosaic import Mosaic, walk_sites
 from terrablink.project.maps.site_maps import Location, SiteMaps, get_number
-from terrablink.project.maps.teachers import describe_lost
 from terrablink.project.storage.protected_files import require_all_unprotected
 from terrablink.units import Area
 
@@ -84,8 +83,8 @@ class Maps:
 
     def require_teachers(self) -> None:
         """Refuse if the maps lack another site's lessons. It is for a figure or a file that has no room to say so."""
-        if lost := self.sites.list_lost_teachers():
-            raise Error(f"{describe_lost(lost)} Use File > Locate missing imagery, or take `totals`, which say so.")
+        if lost := self.sites.describe_lost_teachers():
+            raise Error(f"{lost} Use File > Locate missing imagery, or take `totals`, which say so.")
 
     # Shared ground
 
@@ -183,7 +182,6 @@ class Maps:
         progress: Progress = silent,
     ) -> vector.Layer:
         """The patches, ready to be written. In a project of several sites, each names its own."""
-        self.require_teachers()
         found = self.trace_patches(groups, period=period, progress=progress)
         with_sites = len(self.sites.all_detections) > 1
         return map_files.make_layer(name, found, self._mosaic.grids, for_lon_lat=for_lon_lat, with_sites=with_sites)
@@ -249,6 +247,7 @@ class Maps:
         self, path: Path, classes: list[MapClass], days: Days | None, *, overwrite: bool, progress: Progress
     ) -> None:
         self._require_unprotected([path])
+        self.require_teachers()
         suffix = path.suffix.lower()
         is_geopackage = suffix == ".gpkg"
         if not is_geopackage:

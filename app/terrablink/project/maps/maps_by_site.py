@@ -4,11 +4,12 @@ import copy
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from terrablink.errors import Error
 from terrablink.imagery.acquisitions import Survey
+from terrablink.imagery.delivery.ignored_files import join_names
 from terrablink.mapping.area.neighbours import Neighbours
 from terrablink.mapping.features.shared_features import FEATURE_VERSION
 from terrablink.mapping.map_tiles import NO_GROUP
@@ -176,14 +177,14 @@ class MapsBySite(Mapping[str, SiteMaps]):
             taught, source = training.at(site), self._records.digest_imagery(site)
             digest = digest_facts(source, training.cloud_brought_back, taught.samples_digest, FEATURE_VERSION)
             load = partial(self._open_sites.get_rows, self._describe_imagery(site, shares=True), taught.samples, digest)
-            is_lost = not self._open_sites.can_get_rows(self.all_detections[site], digest)
-            yield Teacher(site, source, digest, frozenset(taught.samples.taught_groups.tolist()), load, is_lost)
+            is_at_hand = cache(partial(self._open_sites.can_get_rows, self.all_detections[site], digest))
+            yield Teacher(site, source, digest, frozenset(taught.samples.taught_groups.tolist()), load, is_at_hand)
 
     def _choose_saved(self, bands: tuple[str, ...]) -> Iterator[Teacher]:
         with_bands = [saved for saved in self._training.saved if saved.bands == bands]
         for saved in with_bands[-MAX_SAVED_TEACHERS:]:
             groups = frozenset(part.group for part in saved.rows) - {NO_GROUP}
-            yield Teacher(None, saved.source, saved.digest, groups, partial(tuple, saved.rows))
+            yield Teacher(None, saved.source, saved.digest, groups, partial(tuple, saved.rows), lambda: True)
 
     # These open no site
 
@@ -195,9 +196,11 @@ class MapsBySite(Mapping[str, SiteMaps]):
     def is_empty_at(self, site: str) -> bool:
         return not self._get_teachers_of(site).list_groups_for(site) and self._get_training(site).samples.is_empty
 
-    def list_lost_teachers(self) -> list[str]:
-        """The taught sites without whose rows these maps have to do, since their imagery is not at hand."""
-        return sorted({lost for site in self for lost in self._get_teachers_of(site).list_lost_for(site)})
+    def describe_lost_teachers(self) -> str:
+        """A sentence that names the taught sites without whose rows these maps have to do. Empty if there are none."""
+        if not (lost := {lost for site in self for lost in self._get_teachers_of(site).list_lost_for(site)}):
+            return ""
+        return f"The maps lack what was taught at {join_names(sorted(lost))}, since that imagery is not at hand."
 
     def list_dependents(self, sources: Collection[str]) -> list[str]:
         """The other mapped sites whose totals depend on some sites' imagery: they learn from them, or share ground."""

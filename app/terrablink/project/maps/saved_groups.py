@@ -105,8 +105,8 @@ def _collect(mapper: Mapper, sites: list[str]) -> SavedGroups:
 def _collect_teachers(mapper: Mapper, bands: tuple[str, ...]) -> list[_SavedTeacher]:
     """None while no group is taught, so that no imagery is read."""
     of_bands = mapper.sites.get_teachers(bands)
-    for lost in of_bands.lost:
-        _log.warning("The saved groups lack the map's lessons from %s, whose imagery is not at hand.", lost.site)
+    for lost in of_bands.lost_sites:
+        _log.warning("The saved groups lack the map's lessons from %s, whose imagery is not at hand.", lost)
     teachers = of_bands.all
     if not any(teacher.groups for teacher in teachers):
         return []

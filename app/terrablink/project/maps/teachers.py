@@ -5,11 +5,11 @@ Only a few teach, so that a click costs the same however many sites have been ta
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from terrablink.cache import Cache
 from terrablink.errors import Cancelled, Error
-from terrablink.imagery.delivery.ignored_files import join_names
 from terrablink.mapping.map_tiles import NO_GROUP
 from terrablink.mapping.shared_classifier import SharedClassifier, SiteRows
 from terrablink.mapping.training_samples import TrainingSamples
@@ -39,8 +39,8 @@ class Teacher(NamedTuple):
     groups: frozenset[int]
     load: Callable[[], SiteRows]
     """It may read the site's imagery."""
-    is_lost: bool = False
-    """Neither its imagery nor its rows are at hand."""
+    is_at_hand: Callable[[], bool]
+    """Whether its rows or its imagery are. It looks once, and only when asked. One that is not is *lost*."""
 
     def read_rows(self) -> SiteRows:
         """A failure is refused, since a map without these rows would be another map under the same digest."""
@@ -50,10 +50,6 @@ class Teacher(NamedTuple):
             raise
         except Error as error:
             raise Error(f"What was taught at {self.site} cannot be read. {error}") from error
-
-
-def describe_lost(sites: Sequence[str]) -> str:
-    return f"The maps lack what was taught at {join_names(sites)}, since that imagery is not at hand."
 
 
 def choose_sites(taught: Sequence[tuple[str, TrainingSamples]]) -> list[str]:
@@ -80,21 +76,31 @@ class Teachers:
     """Those of all the sites that have the same bands. Any thread may use it."""
 
     def __init__(self, teachers: Sequence[Teacher]) -> None:
-        """A lost one stops no site's map. It is left out, of the digests too."""
-        self.lost = [teacher for teacher in teachers if teacher.is_lost]
-        self.all = sorted((one for one in teachers if not one.is_lost), key=lambda teacher: teacher.digest)
-        self.digests = [teacher.digest for teacher in self.all]
+        self._chosen = sorted(teachers, key=lambda teacher: teacher.digest)
         self._classifier: Cache[SharedClassifier | None] = Cache.counting(1)
+
+    @cached_property
+    def all(self) -> list[Teacher]:
+        """A lost one stops no site's map. It is left out, of the digests too."""
+        return [teacher for teacher in self._chosen if teacher.is_at_hand()]
+
+    @cached_property
+    def digests(self) -> list[str]:
+        return [teacher.digest for teacher in self.all]
+
+    @property
+    def lost_sites(self) -> list[str]:
+        return [teacher.site for teacher in self._chosen if teacher.site and not teacher.is_at_hand()]
 
     def list_groups_for(self, site: str) -> frozenset[int]:
         """Those that some other teacher than this site has been taught."""
-        return frozenset().union(*(teacher.groups for teacher in self.all if teacher.site != site))
+        others = (teacher for teacher in self._chosen if teacher.site != site)
+        return frozenset().union(*(teacher.groups for teacher in others if teacher.is_at_hand()))
 
     def list_lost_for(self, site: str) -> list[str]:
         """The other sites whose rows this site's map would have, if they were not lost."""
-        others = [teacher for teacher in (*self.all, *self.lost) if teacher.site != site]
-        would_learn = any(teacher.groups for teacher in others)
-        return [teacher.site for teacher in others if teacher.is_lost and teacher.site] if would_learn else []
+        would_learn = any(teacher.groups for teacher in self._chosen if teacher.site != site)
+        return [lost for lost in self.lost_sites if lost != site] if would_learn else []
 
     def fit(self) -> SharedClassifier | None:
         """Once. None if no teacher has rows of a group."""

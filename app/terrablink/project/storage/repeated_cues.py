@@ -12,6 +12,7 @@ from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 import shapely
 
@@ -27,6 +28,8 @@ from terrablink.project.storage import cue_matching, folder
 from terrablink.project.storage.coordinates import outlines_px, peaks_px
 from terrablink.project.storage.records import Detection, StoredCue
 from terrablink.project.storage.store import Store
+
+_LABELLED_TWINS_MEMO = "labelled twins:{}"
 
 
 @dataclass(frozen=True)
@@ -69,36 +72,52 @@ class _BorderCues(NamedTuple):
 def mark_repeated(
     store: Store,
     site: str,
-    touched_ids: Container[str],
+    labelled_ids: Container[str],
     *,
     detections: Mapping[str, Detection] | None = None,
     former_grid: Grid | None = None,
 ) -> None:
     """Mark anew the repeats at a site that has just been stored, and at its neighbours.
 
-    The cues of `touched_ids` are never repeats. A site that was detected before, on `former_grid`, may have had other
-    neighbours there. `detections`, of all the stored sites, saves reading them.
+    The cues of `labelled_ids` are never repeats; a note counts as a label. A site that was detected before, on
+    `former_grid`, may have had other neighbours there.
+    `detections`, of all the stored sites, saves reading them.
     """
-    sites = _Sites(store, detections or store.detections(), touched_ids)
+    sites = _Sites(store, detections or store.detections(), labelled_ids)
     neighbours = sites.neighbours
     affected = [site, *neighbours.of(site), *(neighbours.find_overlapping(former_grid) if former_grid else ())]
     for name in dict.fromkeys(affected):
-        store.set_repeated(name, sites.find_repeats(name))
+        repeats, labelled_twins = sites.compare_cues(name)
+        store.set_repeated(name, repeats)
+        stored = msgspec.json.encode(sorted(labelled_twins)) if labelled_twins else None
+        store.set_memo(_LABELLED_TWINS_MEMO.format(sites.detections[name].subfolder), stored)
+
+
+def read_labelled_twins(store: Store, detection: Detection) -> list[str]:
+    """The ids of a site's labelled cues whose twin is labelled too. If one loses its label, it may become a repeat."""
+    return msgspec.json.decode(store.memo(_LABELLED_TWINS_MEMO.format(detection.subfolder)) or b"[]", type=list[str])
 
 
 class _Sites:
     """It reads the cues of a site once, and only if the site has neighbours."""
 
-    def __init__(self, store: Store, detections: Mapping[str, Detection], touched_ids: Container[str]) -> None:
-        self._store, self._detections, self._touched_ids = store, detections, touched_ids
+    def __init__(self, store: Store, detections: Mapping[str, Detection], labelled_ids: Container[str]) -> None:
+        self._store, self.detections, self._labelled_ids = store, detections, labelled_ids
         self.neighbours = Neighbours({site: detection.survey.grid for site, detection in detections.items()})
         self._borders: dict[str, _BorderCues] = {}
 
-    def find_repeats(self, site: str) -> set[str]:
+    def compare_cues(self, site: str) -> tuple[set[str], set[str]]:
+        """The ids of its repeats, and of its labelled cues that have a labelled twin."""
         if not (others := self.neighbours.of(site)):
-            return set()
+            return set(), set()
         own = self._get_border(site)
-        return own.ceded_ids.union(*(_find_lesser_twins(own, self._get_border(other)) for other in others))
+        pairs = [
+            (own.merits[at], theirs.merits[other])
+            for theirs in map(self._get_border, others)
+            for at, other in _find_twins(own, theirs)
+        ]
+        repeats = own.ceded_ids | {cue.id for cue, twin in pairs if _gives_way(cue, twin)}
+        return repeats, {cue.id for cue, twin in pairs if cue.is_labelled and twin.is_labelled}
 
     def _get_border(self, site: str) -> _BorderCues:
         if site not in self._borders:
@@ -106,7 +125,7 @@ class _Sites:
         return self._borders[site]
 
     def _read_border(self, site: str) -> _BorderCues:
-        survey = self._detections[site].survey
+        survey = self.detections[site].survey
         grid, near = survey.grid, self._read_near_cues(site)
         ceded_ids = self._find_ceded(site, near)
         cues = self._store.cues(cue.id for cue in near if cue.id not in ceded_ids)
@@ -115,15 +134,15 @@ class _Sites:
             area &= shapely.from_wkt(survey.area_wkt)
         is_cut = shapely.dwithin(area.boundary, outlines, PARAMS.edge_px).tolist()
         merits = [
-            _weigh(cue, grid, is_labelled=cue.id in self._touched_ids, is_cut=cut)
+            _weigh(cue, grid, is_labelled=cue.id in self._labelled_ids, is_cut=cut)
             for cue, cut in zip(cues, is_cut, strict=True)
         ]
         return _BorderCues(grid, outlines, peaks_px(cues, grid), _read_times(cues, survey), merits, ceded_ids)
 
     def _read_near_cues(self, site: str) -> list[StoredCue]:
         """The detected ones that may reach shared ground, without their outlines."""
-        grid = self._detections[site].survey.grid
-        others = (self._detections[other].survey.grid for other in self.neighbours.of(site))
+        grid = self.detections[site].survey.grid
+        others = (self.detections[other].survey.grid for other in self.neighbours.of(site))
         shared = shapely.union_all([outline_overlap(grid, other) for other in others])
         shapely.prepare(shared)
         cues = [cue for cue in self._store.bare_cues(site) if cue.origin == "detected"]
@@ -132,13 +151,13 @@ class _Sites:
 
     def _find_ceded(self, site: str, cues: Sequence[StoredCue]) -> set[str]:
         """The ids of the faint cues whose place a neighbour that comes first has scored, in like bands and times."""
-        own = self._detections[site]
+        own = self.detections[site]
         faint = [
-            cue for cue in cues if cue.pair_score < STRONG_SCORE and not cue.large and cue.id not in self._touched_ids
+            cue for cue in cues if cue.pair_score < STRONG_SCORE and not cue.large and cue.id not in self._labelled_ids
         ]
         peaks, times = peaks_px(faint, own.survey.grid), _read_times(faint, own.survey)
         ceded = np.zeros(len(faint), bool)
-        for other in (self._detections[name] for name in self.neighbours.find_ahead(site)):
+        for other in (self.detections[name] for name in self.neighbours.find_ahead(site)):
             if other.bands != own.bands:
                 continue
             survey, files = other.survey, folder.find_score_maps(other, self._store.file.parent)
@@ -180,14 +199,9 @@ def _read_times(cues: Sequence[StoredCue], survey: Survey) -> Array:
     return np.c_[calendar.earliest[before], calendar.latest[until]]
 
 
-def _find_lesser_twins(own: _BorderCues, theirs: _BorderCues) -> set[str]:
-    """The ids of those of `own` that have a better twin among `theirs`. Cloud never stands for a change."""
-    pairs = ((own.merits[at], theirs.merits[other]) for at, other in _find_twins(own, theirs))
-    return {
-        cue.id
-        for cue, twin in pairs
-        if twin > cue and not cue.is_labelled and twin.is_unsuspected >= cue.is_unsuspected
-    }
+def _gives_way(cue: _Merit, twin: _Merit) -> bool:
+    """Cloud never stands for a change."""
+    return twin > cue and not cue.is_labelled and twin.is_unsuspected >= cue.is_unsuspected
 
 
 def _find_twins(own: _BorderCues, theirs: _BorderCues) -> list[list[int]]:
