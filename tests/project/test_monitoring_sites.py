@@ -230,3 +230,11 @@ def test_what_is_taught_during_an_update_is_no_revision(region, drop):
     version = region.version
     assert terrablink.update(region.path, progress=force_meanwhile).revised == ()
     assert region.version > version
+
+
+@pytest.mark.parametrize(("layout", "name"), [("north_{day}.tif", "north"), ("rgb/{day}.tif", "rgb")])
+def test_a_new_place_is_not_named_after_the_folder_that_holds_them_all(region, drop, tmp_path, layout, name):
+    for day, file in zip(regions.DAYS, regions.save_site(tmp_path / "new", PLACES["norway"], []), strict=True):
+        (target := drop / layout.format(day=day)).parent.mkdir(exist_ok=True)
+        file.rename(target)
+    assert terrablink.update(region.path).new_sites == (name,)

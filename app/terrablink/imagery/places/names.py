@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from pathlib import PurePath
 
 from terrablink.imagery.places.grouping import SceneGroup
@@ -11,20 +11,24 @@ _TILE = re.compile(r"T?\d\d[C-X][A-Z]{2}|\d{6}")
 """A Sentinel-2 tile, or a Landsat path and row."""
 
 
-def name_places(groups: Sequence[SceneGroup]) -> list[str]:
-    """A name for each, from what sets it apart from the others. Names may repeat."""
-    folders = [_find_shared_folders(group) for group in groups]
+def name_places(groups: Sequence[SceneGroup], in_use: Set[PurePath] = frozenset()) -> list[str]:
+    """A name for each, from what sets it apart from the others. Names may repeat.
+
+    The folders `in_use` hold a project's sites, and so set no new place apart.
+    """
+    folders = [_find_shared_folders(group, in_use) for group in groups]
+    count = len(groups) + bool(in_use)
     places_in_folder = Counter(name for shared in folders for name in set(shared))
     places_with_path = Counter(map(tuple, folders))
     places_with_word = Counter(word for group in groups for word in group.words)
-    places_with_parent = Counter(parent for group in groups for parent in _list_parents(group))
+    places_with_parent = Counter(parent for group in groups for parent in _list_parents(group) if parent not in in_use)
     names = []
     for group, shared in zip(groups, folders, strict=True):
         own_folders = [name for name in shared if places_in_folder[name] == 1]
-        telling_folders = [name for name in shared if places_in_folder[name] < len(groups)]
+        telling_folders = [name for name in shared if places_in_folder[name] < count]
         words = [word for word in group.dated[0].words if word in group.words]
         tiles = [word for word in words if _TILE.fullmatch(word) and group.dated[0].is_claimed]
-        telling_words = [word for word in words if places_with_word[word] < len(groups)]
+        telling_words = [word for word in words if places_with_word[word] < count]
         if own_folders:
             names.append(_restore_date(own_folders[-1], group))
         elif telling_folders and places_with_path[tuple(shared)] == 1:
@@ -38,9 +42,11 @@ def name_places(groups: Sequence[SceneGroup]) -> list[str]:
     return names
 
 
-def _find_shared_folders(group: SceneGroup) -> list[str]:
+def _find_shared_folders(group: SceneGroup, in_use: Set[PurePath]) -> list[str]:
     """The names of the folders that all of its images lie in, outermost first."""
-    return [name for name in group.dated[0].folders[1:] if all(name in folders for folders in group.folders)]
+    first = group.dated[0]
+    taken = {folder.name for folder in first.file.path.parents if folder in in_use}
+    return [name for name in first.folders[1:] if name not in taken and all(name in own for own in group.folders)]
 
 
 def _list_parents(group: SceneGroup) -> list[PurePath]:

@@ -6,7 +6,7 @@ One header of each product is read for that. A place's files are read in full on
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import NamedTuple
 
 import shapely
@@ -116,15 +116,21 @@ def _sort_additions(sorter: "_Sorter") -> list[Place]:
     only_site = next(iter(known.surveys)) if len(known.surveys) == 1 else None
 
     matches = [_Match(group, site) for old, group in zip(placed, groups, strict=False) for site in covering[old]]
-    for group, name in list(zip(groups, name_places(groups), strict=True))[len(placed) :]:
+    new_names = name_places(groups, _list_folders(known.surveys.values()))
+    for group, name, new_name in list(zip(groups, name_places(groups), new_names, strict=True))[len(placed) :]:
         site = known.find_extended(group) if group.footprint else known.find_same(group, name)
         if site is None and only_site and (not group.footprint or not group.can_be_compared):
             is_picture_of_it = bool(placed) and are_pictures(group.dated)
             site = only_site if is_picture_of_it or known.is_continued_by(only_site, group) else None
-        matches.append(_Match(group, site, name))
+        matches.append(_Match(group, site, new_name))
     if only_site and all(match.site for match in matches):
         return [Place(only_site, sorter.files, is_known=True)]
     return sorter.make_places(matches, strays)
+
+
+def _list_folders(known: Iterable[Survey]) -> set[PurePath]:
+    """Those that hold the first image of any of these sites, and all those above."""
+    return {folder for survey in known for folder in survey.acquisitions[0].granules[0].bands[0].address.path.parents}
 
 
 class _Sorter:
