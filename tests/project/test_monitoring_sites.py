@@ -238,3 +238,11 @@ def test_a_new_place_is_not_named_after_the_folder_that_holds_them_all(region, d
         (target := drop / layout.format(day=day)).parent.mkdir(exist_ok=True)
         file.rename(target)
     assert terrablink.update(region.path).new_sites == (name,)
+
+
+def test_a_dem_on_a_server_counts_as_given_for_every_site(drop, tmp_path, bucket):
+    scenes.write(tmp_path / "heights.tif", scenes.ground(regions.SIZE)[0], place=PLACES["mexico"])
+    regions.save_countries(drop, ["mexico", "zambia"])
+    with terrablink.detect(drop, tmp_path / "region.blink", dem=f"{bucket.address}/heights.tif") as project:
+        assert project.site("mexico").survey.dem
+        assert not project.missing_imagery()

@@ -129,7 +129,10 @@ class Choices:
         """For one site of several, which takes what suits it. None if it lies outside the area."""
         if self.area and not self.area.overlaps(survey):
             return None
-        survey = self.shared_dem.attach(survey) if self.shared_dem else survey
+        if self.dem is not None and self.shared_dem:
+            survey = self.shared_dem.attach(survey)
+            tiles = (address.file for tile in survey.dem_tiles for address in tile.addresses())
+            home.allow([locate_input(self.dem).file, *tiles])
         wanted = self.apply_to_one(survey)
         return wanted._replace(pixel_size_m=None) if survey.grid.geod else wanted
 
