@@ -116,3 +116,20 @@ def test_adding_a_neighbour_names_the_site_whose_total_it_may_move(tmp_path):
         teach_shared(project, "west", "cleared")
     done = scenes.command("add", tmp_path / "p.blink", "--site", "east", *images["east"])
     assert "Earlier totals may have moved at other sites: west." in done.stdout
+
+
+def test_a_no_holds_between_undated_tiles(tmp_path):
+    with tiles.teach(detect(tmp_path, days=("before", "after"))) as project:
+        assert group_at(project, "east") == "cleared"
+        teach_shared(project, "west", None)
+        assert [group_at(project, site) for site in SITES] == [None, None]
+
+
+def test_an_ignored_cue_holds_on_the_part_of_it_that_a_neighbour_has(tmp_path):
+    across_the_edge = (60, 130)
+    with tiles.teach(detect(tmp_path, clearings=[WEST_ONLY, across_the_edge, tiles.EAST_ONLY])) as project:
+        assert count_clearings(project, "west") > 1.25
+        point = shapely.Point(tiles.xy(project, "east", across_the_edge))
+        cue = next(cue for cue in project.queue() if cue.site == "east" and project.outline(cue.id).contains(point))
+        project.label(cue.id, "harvest", interest="ignore")
+        assert count_clearings(project, "west") == pytest.approx(1, abs=0.12)
