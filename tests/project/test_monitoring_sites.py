@@ -246,3 +246,13 @@ def test_a_dem_on_a_server_counts_as_given_for_every_site(drop, tmp_path, bucket
     with terrablink.detect(drop, tmp_path / "region.blink", dem=f"{bucket.address}/heights.tif") as project:
         assert project.site("mexico").survey.dem
         assert not project.missing_imagery()
+
+
+def test_a_date_under_a_mistyped_name_never_becomes_a_site(region, tmp_path):
+    mexico, zambia = (arrive(tmp_path / name / "2025-06-01.tif", name) for name in ("mexico", "zambia"))
+    with pytest.raises(Error, match="no site 'mexco'"):
+        terrablink.add(region.path, {"mexco": mexico, "zambia": zambia})
+    update = terrablink.update(region.path)
+    assert (update.new_sites, len(update.failures)) == ((), 1)
+    terrablink.add(region.path, {"mexico": mexico}).close()
+    assert not terrablink.update(region.path).failures

@@ -280,10 +280,15 @@ def _prepare_named_addition(
 ) -> NewSurvey | NewDates | None:
     if known:
         return _prepare_dates(partial(surveys.read_new_dates, inputs), model, is_one_of_several, known, progress)
+    return choices.apply_to_each(read_new_site(name, inputs, known_names, progress))
+
+
+def read_new_site(name: str, inputs: Sequence[Input], known_names: Sequence[str], progress: Progress) -> Survey:
+    """A single date is refused, since it was probably meant for a known site whose name was mistyped."""
     survey = read_whole(inputs, None, progress)
     if len(survey.acquisitions) < 2:
         raise Error(
             f"There is no site {name!r}, and one date is too few to begin one. "
             f"Give two, or name one of: {join_names(known_names)}."
         )
-    return choices.apply_to_each(survey)
+    return survey

@@ -72,7 +72,9 @@ class UpdateJobs:
                 jobs.append(SiteJob(site, partial(self._prepare_searched, site, results)))
             else:
                 self.waiting.append(("", f"{site} has no scene yet."))
-        jobs += [SiteJob(site, partial(self._prepare_named, its), its.inputs[0], its) for site, its in named.items()]
+        jobs += [
+            SiteJob(site, partial(self._prepare_named, site, its), its.inputs[0], its) for site, its in named.items()
+        ]
         spoken_for = {Path(one) for request in named.values() for one in request.inputs}
         places = [place for place in routes.new_places if not _lies_in(place, spoken_for)]
         names = make_distinct((place.name for place in places), [*self.known, *undetected, *named])
@@ -179,8 +181,8 @@ class UpdateJobs:
         survey = given_sites.watch_shared(place.read_survey(progress), place.addresses, given_folders)
         return self._apply_request(request, survey)
 
-    def _prepare_named(self, request: Request, _: Detection | None, progress: Progress) -> NewSurvey | None:
-        return self._apply_request(request, given_sites.read_whole(request.inputs, None, progress))
+    def _prepare_named(self, site: str, request: Request, _: Detection | None, progress: Progress) -> NewSurvey | None:
+        return self._apply_request(request, given_sites.read_new_site(site, request.inputs, list(self.known), progress))
 
     @cached_property
     def _choices(self) -> Choices:
