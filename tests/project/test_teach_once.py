@@ -18,7 +18,7 @@ import scenes
 import terrablink
 from regions import CLEARINGS, PLACES, SIDE, SIZE, UNCHANGED, xy
 from terrablink.errors import Error
-from terrablink.export import export
+from terrablink.export import export, write_totals
 from terrablink.mapping.training_samples import CueSample, CueSamples, PointSample, TrainingSamples
 from terrablink.project.maps import open_sites, teachers
 
@@ -126,6 +126,12 @@ def test_other_value_scales_and_pixel_sizes_learn_together_and_other_bands_apart
         teach(project)
         assert count_clearings(project) == pytest.approx({"mexico": 1, "reflectance": 1, "visible": 0}, abs=0.1)
         assert [site for site in sites if project.maps().sites.is_empty_at(site)] == ["visible"]
+        totals = project.maps().totals("site")
+        assert totals.notes == (
+            "Nothing that was taught applies at visible, so the totals lack whatever changed there.",
+        )
+        write_totals(project, totals, tmp_path / "totals.csv")
+        assert (tmp_path / "totals.csv").read_text("utf-8-sig").count(totals.notes[0]) == len(sites)
 
         project.set_least_patch(area_m2=2 * regions.CLEARING_M2)
         assert count_clearings(project) == pytest.approx({"mexico": 0, "reflectance": 1, "visible": 0}, abs=0.1)
@@ -182,7 +188,7 @@ def test_a_teacher_that_was_never_read_is_named_and_changes_the_digest(own_image
     own_images.label(regions.find_clearing(own_images, "mexico").id, "cleared")
     own_images.close()
     (tmp_path / "mexico").rename(tmp_path / "away")
-    lacking_digest, area_px, (note,) = measure_zambia(own_images.path)
+    lacking_digest, area_px, (note, _) = measure_zambia(own_images.path)
     assert (area_px, "taught at mexico" in note) == (0, True)
     with terrablink.open(own_images.path) as project:
         cleared = project.map("cleared", site="zambia")

@@ -184,11 +184,12 @@ def _tabulate_totals(totals: Totals) -> Iterator[list[object]]:
 
     has_parts = totals.by != "group"
     amounts = [f"{amount}_{unit}" for amount in ("area", "not_seen", "seen") for unit in ("m2", "ha", "px")]
-    yield ["group", totals.by, *amounts] if has_parts else ["group", *amounts]
+    notes = {"notes": " ".join(totals.notes)} if totals.notes else {}
+    yield ["group", totals.by, *amounts, *notes] if has_parts else ["group", *amounts, *notes]
     for row in totals.rows:
         names = [row.group, row.part] if has_parts else [row.group]
         area = [None, None, None] if row.unknown else in_each_unit(row.area)  # a 0 would read as no change
-        yield [*names, *area, *in_each_unit(row.not_seen), *in_each_unit(row.seen)]
+        yield [*names, *area, *in_each_unit(row.not_seen), *in_each_unit(row.seen), *notes.values()]
 
 
 class _Receipts:

@@ -69,7 +69,7 @@ def gather(project: Project, wishes: Wishes) -> ReportContent:
         title=" ".join(wording.title.split()) or project.path.stem,
         subtitle=_write_subtitle(scope),
         byline=f"Written by {project.analyst} with Terrablink on {today.day} {today:%B %Y}",
-        notices=[*_list_notices(scope, reading), *_name_lost_teachers(project, scope, reading)],
+        notices=[*_list_notices(scope, reading), *_list_gaps(project, scope, reading)],
         summary=[paragraph.strip() for paragraph in wording.summary.split("\n\n") if paragraph.strip()],
         news=make_news(project, scope, unit) if wishes.news else None,
         figures=figures,
@@ -123,9 +123,6 @@ def _list_notices(scope: Scope, reading: Reading) -> list[str]:
             f"The imagery of {join_names(unread)} could not be read when this was written. "
             "That ground counts as not seen, and is in no total."
         )
-    if scope.has_several and reading.untaught:
-        names = join_names(sorted(reading.untaught))
-        notices.append(f"Nothing that was taught applies at {names}, so the totals lack whatever changed there.")
     if scope.out_of_period:
         names = join_names([site.name for site in scope.out_of_period])
         notices.append(f"No image of {names} can show a change in this period. That ground counts as not seen.")
@@ -134,9 +131,7 @@ def _list_notices(scope: Scope, reading: Reading) -> list[str]:
     return notices
 
 
-def _name_lost_teachers(project: Project, scope: Scope, reading: Reading) -> list[str]:
-    """They may be other sites than the report's own."""
+def _list_gaps(project: Project, scope: Scope, reading: Reading) -> list[str]:
     if not reading.totals:
         return []
-    lost = project.maps(refresh=False).select(own.site.name for own in scope.sites).sites.describe_lost_teachers()
-    return [lost] if lost else []
+    return project.maps(refresh=False).select(own.site.name for own in scope.sites).sites.list_gaps()

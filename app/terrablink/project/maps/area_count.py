@@ -144,8 +144,6 @@ class AreaCount:
         if failed := [site for site in sites if site in self._failures]:
             reason = self._failures[failed[0]]
             notes.append(f"Counted as not seen, since the imagery cannot be read: {join_names(failed)}. {reason}")
-        if lost := mosaic.describe_lost_teachers():
-            notes.append(lost)
         if idle := [site for site in sites if site not in self._whole]:
             notes.append(f"Counted as not seen, since no image can show a change in this period: {join_names(idle)}.")
         unsized = [site for site in sites if not mosaic.areas[site].known]
@@ -156,7 +154,7 @@ class AreaCount:
             )
         if by == "site" and any(map(mosaic.neighbours.of, sites)):
             notes.append("Ground that sites share is counted at one of them, so a site's own map may show more.")
-        return tuple(notes)
+        return *notes, *mosaic.list_gaps()
 
 
 def _read_zones(files: Sequence[Location], mosaic: Mosaic, field: str | None, layer: str | None) -> zones.Zones | None:

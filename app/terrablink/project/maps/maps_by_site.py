@@ -202,6 +202,15 @@ class MapsBySite(Mapping[str, SiteMaps]):
             return ""
         return f"The maps lack what was taught at {join_names(sorted(lost))}, since that imagery is not at hand."
 
+    def list_gaps(self) -> list[str]:
+        """Sentences on where these maps lack lessons, so that a small total there does not mean little change."""
+        gaps = [self.describe_lost_teachers()]
+        untaught = [site for site in self if self.is_empty_at(site)]
+        if untaught and not all(map(self.is_empty_at, self.all_detections)):
+            names = join_names(untaught)
+            gaps.append(f"Nothing that was taught applies at {names}, so the totals lack whatever changed there.")
+        return [gap for gap in gaps if gap]
+
     def list_dependents(self, sources: Collection[str]) -> list[str]:
         """The other mapped sites whose totals depend on some sites' imagery: they learn from them, or share ground."""
         neighbours = {other for source in sources for other in self._records.neighbours.of(source)}

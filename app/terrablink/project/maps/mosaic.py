@@ -42,8 +42,8 @@ class Mosaic:
             with self.name_failures(site):
                 relocation.require_imagery(self.surveys[site])
 
-    def describe_lost_teachers(self) -> str:
-        return self._sites.describe_lost_teachers()
+    def list_gaps(self) -> list[str]:
+        return self._sites.list_gaps()
 
     def open(self, site: str) -> MapSource:
         """Refuse if its imagery is missing, or is not what was scored."""
