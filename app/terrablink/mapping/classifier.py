@@ -149,7 +149,9 @@ class Classifier:
         signatures = signatures.astype(np.float32)
         leads, likeness = _compare_signatures(signatures, own, self.groups)
         if shared and is_taught_elsewhere:
-            leads_elsewhere, _ = _compare_signatures(signatures, shared.signatures, self.groups)
+            leads_elsewhere, _ = _compare_signatures(
+                shared.share_signatures(signatures), shared.signatures, self.groups
+            )
             leads += (1 - likeness) * leads_elsewhere * np.isin(self.groups, shared.groups)[:, None]
         return leads - np.float32(PARAMS.min_signature_lead)
 

@@ -1,4 +1,4 @@
-"""What is taught at some sites, as a prior for the classifier of any site with the same bands.
+"""What is taught at some sites, as a prior for the classifier of any site whose bands can be compared.
 
 Each taught site hands over `GroupRows`: shared features with no place, sorted by group (see `distillation`). A kernel
 ridge regression on all of them gives a *shared margin*. At a site, it lifts the prior of each group:
@@ -122,11 +122,15 @@ class SharedPrior:
             taught_dates[at] |= self._builder.matcher.mask_near(taught_days)
         return training._replace(only_sharp=only_sharp, taught_dates=taught_dates)
 
+    def share_signatures(self, signatures: Array) -> Array:
+        """This site's, in the terms of `signatures`."""
+        return self._builder.features.fit().edges.to_shared(signatures)
+
     def _convert_signatures(self) -> Prototypes:
         finder = self._builder.features.fit().edges
-        tables = [Prototypes.of_signatures(np.zeros((0, finder.dimensions), np.float32), NO_GROUP)]
+        tables = [Prototypes.of_signatures(np.zeros((0, finder.shared_dimensions), np.float32), NO_GROUP)]
         for part in self._shared.parts:
             if len(part.spectra):
-                spectra = part.spectra @ mixing(part.spectra.shape[-1], finder.plane_count).T
+                spectra = part.spectra @ mixing(part.spectra.shape[-1], finder.shared_plane_count).T
                 tables.append(Prototypes.of_signatures(finder.from_spectra(spectra), part.group))
         return self._builder.condense([Prototypes.concatenate(tables)], PARAMS.max_signatures)

@@ -12,6 +12,7 @@ import shapely
 
 from terrablink.arrays import Array
 from terrablink.cache import Cache
+from terrablink.change.channels import SharedBands
 from terrablink.cores import worker_threads
 from terrablink.imagery.filters import ALIGNMENT
 from terrablink.imagery.grid import Box
@@ -20,7 +21,7 @@ from terrablink.mapping import periods
 from terrablink.mapping.features import cell_features
 from terrablink.mapping.features.cell_features import CellFeatureModel, CellFeatures, EmbeddingFeatures
 from terrablink.mapping.features.episode_reader import EpisodeReader, Imagery
-from terrablink.mapping.features.shared_features import SHARED_DIMENSIONS, SharedFeatureModel
+from terrablink.mapping.features.shared_features import SHARED_DIMENSIONS, SharedFeatureModel, SharedPlanes
 from terrablink.mapping.features.sharp_edges import PixelPair, SharpEdgeFinder, SharpEdges
 from terrablink.mapping.features.time_series import EpisodeLayer
 from terrablink.mapping.map_tiles import TILE_PX, is_broadcast, rasterize_mask
@@ -202,11 +203,12 @@ class FeatureCache:
         embeddings: EmbeddingFeatures | None = None,
         *,
         shares: bool = False,
+        shared_bands: SharedBands | None = None,
     ) -> None:
         """Nothing outside `area_px` is mapped. A site that `shares` what is taught has the shared features too."""
         self.shared_dimensions = SHARED_DIMENSIONS if shares else 0
         self.imagery, self.grid, self.area_px = imagery, imagery.grid, area_px
-        self._embeddings = embeddings
+        self._embeddings, self._shared_bands = embeddings, shared_bands
         load = self.grid.width * self.grid.height * max(1, len(imagery.times) / _TYPICAL_DATES)
         self.cell_px = 1 if load <= _MAX_FINE_PIXELS else 2
         """The side of a cell, in pixels of any level."""
@@ -229,8 +231,9 @@ class FeatureCache:
                     params = cell_features.PARAMS_FOR_YEARLY_MEANS if reader.has_yearly_means else cell_features.PARAMS
                     features = CellFeatureModel(by_cell, self.cell_px, params)
                 black_levels, root_units = reader.black_levels, reader.root_units
-                edges = SharpEdgeFinder(by_pixel, black_levels, root_units[1])
-                shared = SharedFeatureModel(black_levels, root_units) if self.shared_dimensions else None
+                before, after = map(partial(SharedPlanes.of, self._shared_bands), black_levels, root_units)
+                edges = SharpEdgeFinder(by_pixel, black_levels, after)
+                shared = SharedFeatureModel(before, after) if self.shared_dimensions else None
                 self._models = SceneModels(reader, features, edges, shared)
             return self._models
 

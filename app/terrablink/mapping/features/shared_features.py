@@ -1,4 +1,4 @@
-"""Features that mean the same at every site with the same bands, and that a site's own imagery alone decides.
+"""Features that mean the same at every site with the same shared bands, and that its own imagery alone decides.
 
 The cell features are principal components of one scene, so they cannot be compared with another's. These are coarser:
 
@@ -11,10 +11,12 @@ their value scales and pixel sizes. The weights were chosen by simulated clicks,
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from terrablink.arrays import Array
+from terrablink.change.channels import SharedBands
 from terrablink.imagery.filters import blur_wide, fill_masked
 from terrablink.imagery.reader import mixing
 from terrablink.mapping.features.time_series import EpisodeLayer
@@ -39,30 +41,47 @@ class SharedFeatureParams:
 
 
 PARAMS = SharedFeatureParams()
-FEATURE_VERSION = 1
+FEATURE_VERSION = 2
+
+
+class SharedPlanes(NamedTuple):
+    """A date's planes as other sites have them too. (normalised - black level) * unit is the stored value's root."""
+
+    weights: Array
+    """(shared planes, planes)."""
+    black_level: Array
+    root_unit: Array
+    """Each is (shared planes, 1)."""
+
+    @classmethod
+    def of(cls, bands: SharedBands | None, black_level: Array, root_unit: Array) -> "SharedPlanes":
+        """From those of all its planes, which are all shared if there are no `bands`."""
+        weights = bands.weights(len(root_unit)) if bands else np.eye(len(root_unit), dtype=np.float32)
+        shares = abs(weights) / abs(weights).sum(axis=1, keepdims=True)
+        return cls(weights, weights @ black_level, shares @ root_unit)
 
 
 class SharedFeatureModel:
     """For one scene. It fits nothing of its own."""
 
-    def __init__(self, black_levels: tuple[Array, Array], root_units: tuple[Array, Array]) -> None:
-        """For the before and the after, (planes, 1): (normalised - black level) * unit is the stored value's root."""
-        self._black_levels, self._root_units = black_levels, root_units
+    def __init__(self, before: SharedPlanes, after: SharedPlanes) -> None:
+        self._dates = before, after
 
     def compute(self, layer: EpisodeLayer, cell_px: int, kept: tuple[slice, slice], magnitude: Array) -> Array:
         """(dimensions, cells) of the `kept` cells, whose `magnitude` is given."""
         features = []
-        for date, normalised in enumerate((layer.before, layer.after)):
+        for date, (shared, normalised) in enumerate(zip(self._dates, (layer.before, layer.after), strict=True)):
             filled = fill_masked(normalised, layer.seen, PARAMS.fill_cells, blur_plane=blur_wide)
             planes = np.stack([blur_wide(plane, PARAMS.blur_px / cell_px)[kept].ravel() for plane in filled])
+            planes = shared.weights @ planes
             to_planes = mixing(len(planes), _PLANES) / np.float32(np.sqrt(_PLANES))
             relative = np.clip(planes, -PARAMS.saturation_sigmas, PARAMS.saturation_sigmas)
             features.append(PARAMS.relative_weights[date] * to_planes @ relative)
-            features.append(PARAMS.colour_weights[date] * to_planes @ self._measure_colour(planes, date))
+            features.append(PARAMS.colour_weights[date] * to_planes @ _measure_colour(planes, shared))
         return np.vstack([*features, PARAMS.magnitude_weight * magnitude.ravel()]).astype(np.float32, copy=False)
 
-    def _measure_colour(self, normalised: Array, date: int) -> Array:
-        black_level, unit = self._black_levels[date], self._root_units[date]
-        floor = PARAMS.dark_floor * abs(black_level * unit).mean() + 1e-6
-        logarithms = np.log(np.maximum((normalised - black_level) * unit, 0) + floor)
-        return logarithms - logarithms.mean(axis=0)
+
+def _measure_colour(normalised: Array, shared: SharedPlanes) -> Array:
+    floor = PARAMS.dark_floor * abs(shared.black_level * shared.root_unit).mean() + 1e-6
+    logarithms = np.log(np.maximum((normalised - shared.black_level) * shared.root_unit, 0) + floor)
+    return logarithms - logarithms.mean(axis=0)

@@ -20,6 +20,7 @@ from terrablink.imagery.filters import dilate, max_filter, remove_specks
 from terrablink.imagery.grid import Box
 from terrablink.learning.pca import fit_pca
 from terrablink.learning.tables import choose_stride
+from terrablink.mapping.features.shared_features import SharedPlanes
 
 CHANGED, UNCHANGED, BESIDE, INSIDE = range(4)
 """A pixel changed in no sharp way, did not change, lies beside a sharp change, or is at least half inside one."""
@@ -83,12 +84,12 @@ class SharpEdges(NamedTuple):
 class SharpEdgeFinder:
     """Fitted to a sample of one scene: what unchanged ground becomes, and how far it strays from that."""
 
-    def __init__(self, samples: Sequence[PixelPair], black_levels: tuple[Array, Array], root_unit: Array) -> None:
+    def __init__(self, samples: Sequence[PixelPair], black_levels: tuple[Array, Array], shared: SharedPlanes) -> None:
         """`black_levels` are the before's and the after's values for no light at all, in each plane.
 
-        `root_unit` is what a step of 1 in the after adds to the root of its stored value.
+        The after's `shared` planes are those in which signatures go to other sites and come from them.
         """
-        self._root_unit, self.plane_count = root_unit, len(root_unit)
+        self._shared, self.shared_plane_count = shared, len(shared.weights)
         stride = choose_stride(sum(one.seen.sum() for one in samples), _MAX_SAMPLES)
         before = np.hstack([one.before[:, one.seen][:, ::stride] for one in samples])
         after = np.hstack([one.after[:, one.seen][:, ::stride] for one in samples])
@@ -102,6 +103,10 @@ class SharpEdgeFinder:
         self._axes = fit_pca(after.T, PARAMS.signature_planes).axes.T.astype(np.float32)
         self.dimensions = 3 * len(self._axes)
         """Of a signature."""
+        self._axes_in_shared = shared.weights @ self._axes.T
+        self._shared_axes = np.linalg.qr(self._axes_in_shared).Q.T
+        self._shared_ground = shared.weights @ self._typical_ground
+        self.shared_dimensions = 3 * len(self._shared_axes)
 
     def find(self, pair: PixelPair, box: Box) -> SharpEdges:
         before, after = (planes.reshape(len(planes), -1) for planes in (pair.before, pair.after))
@@ -128,7 +133,10 @@ class SharpEdgeFinder:
         inside.flat[at[covered]] = True
         side[dilate(inside, PARAMS.beside_px) & is_unchanged] = BESIDE
         side.flat[at] = np.where(covered, INSIDE, BESIDE)
-        return SharpEdges(box, side, self._make_signatures(expected[:, purest[covered]], after[:, purest[covered]]))
+        pure = purest[covered]
+        return SharpEdges(
+            box, side, _make_signatures(expected[:, pure], after[:, pure], self._typical_ground, self._axes)
+        )
 
     def _predict(self, before: Array) -> Array:
         """The after, had the ground stayed as it was. Sun and atmosphere act on radiance by a gain and an offset."""
@@ -149,42 +157,49 @@ class SharpEdgeFinder:
         """The share of each pixel `at` that the object in its `purest` neighbour covers."""
         was, became = (_to_radiance(values[:, at], self._black_after) for values in (expected, after))
         pure_was, pure_became = (_to_radiance(values[:, purest], self._black_after) for values in (expected, after))
-        appeared = self._has_appeared(expected[:, purest], after[:, purest])
+        appeared = _has_appeared(expected[:, purest], after[:, purest], self._typical_ground)
         if_covered = np.where(appeared, pure_became - was, became - pure_was)
         squared_length = np.einsum("pc,pc->c", if_covered, if_covered) + np.float32(1e-9)
         return np.einsum("pc,pc->c", became - was, if_covered) / squared_length
 
-    def _has_appeared(self, expected: Array, after: Array) -> Array:
-        """Whether the object came, and did not go. It is on the date that is less like the typical ground."""
-        after_gap, before_gap = (((values - self._typical_ground) ** 2).sum(axis=0) for values in (after, expected))
-        return after_gap >= before_gap
-
-    def _make_signatures(self, expected: Array, after: Array) -> Array:
-        """The spectra of the object that came, of the one that went, and of the ground."""
-        appeared = self._has_appeared(expected, after)
-        expected, after = (self._axes @ (values - self._typical_ground) for values in (expected, after))
-        ground = np.where(appeared, expected, after)
-        return np.vstack([after * appeared, expected * ~appeared, PARAMS.ground_weight * ground]).astype(np.float16)
-
     # Signatures for other sites
 
     def to_spectra(self, signatures: Array) -> Array:
-        """(rows, 2, 2, planes) from (rows, dimensions): the ground as expected and as it became, in each of two forms.
+        """(rows, 2, 2, shared planes) from (rows, dimensions): the ground as expected and as it became, in two forms.
 
         Relative to the scene's typical ground they hold under other light, and as stored they hold on other ground.
         """
         came, went, ground = np.split(signatures.T, 3)
         ground, appeared = ground / PARAMS.ground_weight, (came**2).sum(axis=0) >= (went**2).sum(axis=0)
-        relative = self._axes.T @ np.array([np.where(appeared, ground, went), np.where(appeared, came, ground)])
-        stored = (relative + self._typical_ground - self._black_after) * self._root_unit
+        relative = self._axes_in_shared @ np.array([np.where(appeared, ground, went), np.where(appeared, came, ground)])
+        stored = (relative + self._shared_ground - self._shared.black_level) * self._shared.root_unit
         return np.array([relative, stored], np.float32).transpose(3, 0, 1, 2)
 
     def from_spectra(self, spectra: Array) -> Array:
-        """(2 * rows, dimensions): the signatures that both forms of another site's spectra would have here."""
+        """(2 * rows, shared dimensions): the signatures that both forms of another site's spectra would have here."""
         relative, stored = spectra.transpose(1, 2, 3, 0)
-        values = np.concatenate([relative + self._typical_ground, stored / self._root_unit + self._black_after], axis=2)
-        expected, after = np.clip(values, -_MAX_VALUE, _MAX_VALUE)
-        return self._make_signatures(expected, after).T.astype(np.float32)
+        forms = relative + self._shared_ground, stored / self._shared.root_unit + self._shared.black_level
+        expected, after = np.clip(np.concatenate(forms, axis=2), -_MAX_VALUE, _MAX_VALUE)
+        return _make_signatures(expected, after, self._shared_ground, self._shared_axes).T.astype(np.float32)
+
+    def to_shared(self, signatures: Array) -> Array:
+        """(shared dimensions, pixels) from (dimensions, pixels), to be compared with those of `from_spectra`."""
+        projection = self._shared_axes @ self._axes_in_shared
+        return np.vstack([projection @ part for part in np.split(signatures, 3)])
+
+
+def _has_appeared(expected: Array, after: Array, typical_ground: Array) -> Array:
+    """Whether the object came, and did not go. It is on the date that is less like the typical ground."""
+    after_gap, before_gap = (((values - typical_ground) ** 2).sum(axis=0) for values in (after, expected))
+    return after_gap >= before_gap
+
+
+def _make_signatures(expected: Array, after: Array, typical_ground: Array, axes: Array) -> Array:
+    """The spectra of the object that came, of the one that went, and of the ground."""
+    appeared = _has_appeared(expected, after, typical_ground)
+    expected, after = (axes @ (values - typical_ground) for values in (expected, after))
+    ground = np.where(appeared, expected, after)
+    return np.vstack([after * appeared, expected * ~appeared, PARAMS.ground_weight * ground]).astype(np.float16)
 
 
 def _to_radiance(values: Array, black_level: Array) -> Array:

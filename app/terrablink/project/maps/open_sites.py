@@ -181,7 +181,9 @@ class OpenSites:
         )
         store = embedding_files.open_store(detection, self._project)
         embeddings = EmbeddingFeatures(store) if store and store.is_complete else None
-        features = FeatureCache(reader, reader.area_px, embeddings, shares=imagery.shares)
+        features = FeatureCache(
+            reader, reader.area_px, embeddings, shares=imagery.shares, shared_bands=detection.shared_bands
+        )
         weakref.finalize(features, reader.close)
         return SiteSource(imagery.key, reader, TrainingSetBuilder(features))
 

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
+from terrablink.change.channels import SharedBands
 from terrablink.change.cues.features.layout import CueFeatures, FeatureLayout
 from terrablink.change.large.large_changes import LargeChangeTraits
-from terrablink.change.settings import Settings
+from terrablink.change.settings import Settings, compared_acquisitions
 from terrablink.embeddings.embedding_store import EmbeddingRecord
 from terrablink.embeddings.model import ModelPin
 from terrablink.imagery.acquisitions import Survey
@@ -77,7 +79,7 @@ CUE_COLUMNS = StoredCue._fields[: StoredCue._fields.index("outline")]
 PICTURE_COLUMNS = StoredCue._fields[len(CUE_COLUMNS) :]
 
 
-class Detection(msgspec.Struct, frozen=True, rename={"embeddings": "tokens"}):
+class Detection(msgspec.Struct, frozen=True, dict=True, rename={"embeddings": "tokens"}):
     """One site: what was compared there, how, and where its score maps are."""
 
     site: str  # its name
@@ -101,6 +103,10 @@ class Detection(msgspec.Struct, frozen=True, rename={"embeddings": "tokens"}):
     @property
     def pin(self) -> ModelPin | None:
         return self.embeddings.pin if self.embeddings else None
+
+    @cached_property
+    def shared_bands(self) -> SharedBands | None:
+        return SharedBands.find([date.names for date in compared_acquisitions(self.survey, self.settings)])
 
     @property
     def bands(self) -> tuple[str, ...]:
