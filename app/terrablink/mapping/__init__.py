@@ -8,5 +8,5 @@
 6. `area`: totals by period and zone, polygons, and the accuracy assessment.
 
 Between sites, `distillation` turns steps 1 to 3 of a taught site into a small table of rows, and `shared_classifier`
-turns all such tables into a prior for step 3 at any site with the same bands.
+turns all such tables into a prior for step 3 at any site with comparable bands.
 """

@@ -7,7 +7,7 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
-from terrablink.change.channels import Channels
+from terrablink.change.channels import Channels, SharedBands
 from terrablink.change.cues.chips import CHIP_PX
 from terrablink.change.cues.features.layout import CueFeatures, FeatureLayout
 from terrablink.change.settings import compared_acquisitions
@@ -21,6 +21,7 @@ from terrablink.project.maps import training_log
 from terrablink.project.maps.mapper import Mapper
 from terrablink.project.maps.stored_rows import SAVED_KEY, SavedRows, StoredRows
 from terrablink.project.storage import embedding_files, migrations
+from terrablink.project.storage.bands import choose_reference, narrow_to_shared, read_features, widen_from_shared
 from terrablink.project.storage.records import Detection, StoredCue
 from terrablink.project.storage.stored_events import IN_NO_GROUP, Edit, EditValue
 
@@ -66,10 +67,16 @@ class SavedGroups(msgspec.Struct, rename={"embeddings": "tokens"}, omit_defaults
     embeddings: EmbeddingRecord | None = None
     """How the examples' embeddings were made, if they have any."""
     teachers: list[_SavedTeacher] = []
+    teacher_bands: tuple[str, ...] = ()
+    """Those in which its teachers learnt with other sites."""
     other_bands: list["SavedGroups"] = []
 
     def get_layout(self) -> FeatureLayout:
         return self.layout or migrations.format_1_layout(Channels([self.bands]).names)
+
+    def find_shared_bands(self) -> SharedBands | None:
+        """None too if the examples' channels are not those of `bands`, as when a site's dates differ in theirs."""
+        return SharedBands.find([self.bands]) if Channels([self.bands]).names == self.get_layout().channels else None
 
 
 # Saving
@@ -88,18 +95,20 @@ def save_groups(mapper: Mapper, path: Path, *, overwrite: bool) -> None:
 
 
 def _collect(mapper: Mapper, sites: list[str]) -> SavedGroups:
-    """From sites with the same bands. The examples get the layout of the first."""
-    journal, first = mapper.journal, mapper.journal.detections[sites[0]]
+    """From sites whose bands can be compared. The examples get the layout that the queue gives their cues."""
+    journal = mapper.journal
+    reference = choose_reference([journal.detections[site] for site in sites])
     groups = [_SavedGroup(group.name, group.colour, group.interest, []) for group in journal.groups.all]
     labelled = journal.cue_labels.labelled
     rows = labelled[np.isin(journal.table.site[labelled], sites)]
     for row, cue in zip(rows, journal.store.cues(journal.table.ids[row] for row in rows), strict=True):
-        (converted,) = embedding_files.convert_cues([cue], journal.detections[cue.site], first)
-        example = _SavedExample(cue.id, np.frombuffer(converted.features, "<f4").tolist(), cue.chips)
-        groups[journal.cue_labels.group[row]].examples.append(example)
-    record = first.embeddings.anonymous() if first.embeddings else None
-    teachers = _collect_teachers(mapper, first.bands)
-    return SavedGroups(_KIND, _compared_band_names(first), groups, first.layout, record, teachers)
+        (features,) = read_features([cue], journal.detections[cue.site], reference).rows
+        groups[journal.cue_labels.group[row]].examples.append(_SavedExample(cue.id, features.tolist(), cue.chips))
+    record = reference.embeddings.anonymous() if reference.embeddings else None
+    is_narrowed = reference.layout.channels != journal.detections[reference.site].layout.channels
+    bands = list(reference.bands) if is_narrowed else _compared_band_names(reference)
+    teachers = _collect_teachers(mapper, reference.bands)
+    return SavedGroups(_KIND, bands, groups, reference.layout, record, teachers, reference.bands if teachers else ())
 
 
 def _collect_teachers(mapper: Mapper, bands: tuple[str, ...]) -> list[_SavedTeacher]:
@@ -182,33 +191,44 @@ def apply_groups(mapper: Mapper, path: Path) -> None:
         for saved, target in matched
         for group in saved.groups
     ]
-    known = {digest for _, target in matched for digest in mapper.sites.get_teachers(target.bands).digests}
+    teaching = [saved for saved, _ in matched if saved.teachers]
+    known = {digest for saved in teaching for digest in mapper.sites.get_teachers(saved.teacher_bands).digests}
 
     def edits() -> list[Edit]:
         made: list[Edit] = []
         for group, cues in examples:
             interest = None if journal.groups.find(group.name) else group.interest
             made += journal.label_edits([cue.id for cue in cues], group.name, interest, group.colour)
-        for saved, target in matched:
+        for saved in teaching:
             for teacher in saved.teachers:
                 if teacher.digest not in known:
-                    made += _make_teacher_edits(journal, teacher, target.bands)
+                    made += _make_teacher_edits(journal, teacher, saved.teacher_bands)
         return made
 
     journal.act("apply groups", edits, [cue for _, cues in examples for cue in cues])
 
 
 def _find_site_with_bands(journal: Journal, saved: SavedGroups) -> Detection | None:
-    channels = saved.get_layout().channels
-    detections = journal.detections.values()
-    return next((one for one in detections if one.bands == channels or _compared_band_names(one) == saved.bands), None)
+    """The first with the same bands, or else the first whose bands can be compared."""
+    shared, detections = saved.find_shared_bands(), journal.detections.values()
+    bands = shared.names if shared else saved.get_layout().channels
+    same = (one for one in detections if _has_same_bands(one, saved))
+    return next(same, None) or next((one for one in detections if one.bands == bands), None)
+
+
+def _has_same_bands(detection: Detection, saved: SavedGroups) -> bool:
+    return detection.layout.channels == saved.get_layout().channels or _compared_band_names(detection) == saved.bands
 
 
 def _make_example_cues(journal: Journal, group: _SavedGroup, saved: SavedGroups, target: Detection) -> list[StoredCue]:
     """A group's examples as cues with no place, less those that this project has labelled already."""
     layout = saved.get_layout()
     rows = np.array([example.features for example in group.examples], np.float32).reshape(-1, len(layout.keys))
-    blobs = embedding_files.convert_features(CueFeatures(layout, rows), saved.embeddings, target).pack()
+    features = CueFeatures(layout, rows)
+    if not _has_same_bands(target, saved):
+        own_cues = [journal.table.get_stored(row) for row in journal.table.rows_at(target.site)]
+        features = widen_from_shared(narrow_to_shared(features, saved.find_shared_bands()), target, own_cues)
+    blobs = embedding_files.convert_features(features, saved.embeddings, target).pack()
     cues = []
     for example, blob in zip(group.examples, blobs, strict=True):
         cue_id = f"e{example.id[1:]}"

@@ -73,7 +73,7 @@ def choose_sites(taught: Sequence[tuple[str, TrainingSamples]]) -> list[str]:
 
 
 class Teachers:
-    """Those of all the sites that have the same bands. Any thread may use it."""
+    """Those of all the sites whose bands can be compared. Any thread may use it."""
 
     def __init__(self, teachers: Sequence[Teacher]) -> None:
         self._chosen = sorted(teachers, key=lambda teacher: teacher.digest)

@@ -110,8 +110,8 @@ class Detection(msgspec.Struct, frozen=True, dict=True, rename={"embeddings": "t
 
     @property
     def bands(self) -> tuple[str, ...]:
-        """The names of the channels in which its changes are described."""
-        return self.layout.channels
+        """The names of the bands in which it learns with other sites. Those that have the same can be compared."""
+        return self.shared_bands.names if self.shared_bands else self.layout.channels
 
 
 def group_by_bands(detections: Iterable[Detection]) -> list[list[str]]:

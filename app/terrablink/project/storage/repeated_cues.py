@@ -158,7 +158,7 @@ class _Sites:
         peaks, times = peaks_px(faint, own.survey.grid), _read_times(faint, own.survey)
         ceded = np.zeros(len(faint), bool)
         for other in (self.detections[name] for name in self.neighbours.find_ahead(site)):
-            if other.bands != own.bands:
+            if other.layout.channels != own.layout.channels:
                 continue
             survey, files = other.survey, folder.find_score_maps(other, self._store.file.parent)
             calendar = Calendar.of(survey.acquisitions)

@@ -1,6 +1,6 @@
 """Which column of a cue's features holds what."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -66,3 +66,18 @@ class CueFeatures:
             if key in known:
                 rows[:, at] = self.rows[:, known[key]]
         return CueFeatures(layout, rows)
+
+    def mix_channels(self, channels: Sequence[str], weights: Array) -> "CueFeatures":
+        """The same cues in other channels, by (new, old) weights. A channel's column is one that ends in its name."""
+        endings = [f"_{channel}" for channel in self.layout.channels]
+        groups = []
+        blocks: list[Array] = []
+        for group in self.layout.groups:
+            columns = dict(zip(group.columns, self[group.name].T, strict=True))
+            for stem in (name.removesuffix(endings[0]) for name in group.columns if name.endswith(endings[0])):
+                if all(stem + ending in columns for ending in endings):
+                    mixed = weights @ np.array([columns.pop(stem + ending) for ending in endings])
+                    columns.update(zip((f"{stem}_{channel}" for channel in channels), mixed, strict=True))
+            groups.append(GroupLayout(group.name, group.version, tuple(columns)))
+            blocks += columns.values()
+        return CueFeatures(FeatureLayout(tuple(channels), tuple(groups)), np.column_stack(blocks).astype(np.float32))

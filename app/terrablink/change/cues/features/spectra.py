@@ -1,7 +1,7 @@
 """Both dates' channels at the peak and around it.
 
 They are in robust standard deviations from their own date's median, so that they compare between
-dates, and between projects that have the same bands.
+dates, and between projects whose bands can be compared.
 """
 
 from collections.abc import Sequence
