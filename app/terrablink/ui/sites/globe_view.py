@@ -171,7 +171,8 @@ class GlobeView(QWidget):
     def wheelEvent(self, event: QWheelEvent) -> None:
         """The turns that led out to the globe go on for a while, and must not end its first flight."""
         point, factor = self._from_middle(event), _WHEEL_ZOOM ** (event.angleDelta().y() / 120)
-        if self._flight and factor <= 1:
+        is_farthest = self.camera.zoom(factor, point).limit(self._side_px).radius_px == self.camera.radius_px
+        if factor <= 1 and (self._flight or is_farthest):
             return
         self.stop()
         at = self._pick(point)
