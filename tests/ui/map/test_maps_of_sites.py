@@ -57,12 +57,6 @@ def answer_truly(analyst, count):
 
 
 @pytest.fixture
-def seeded(monkeypatch):
-    """Samples are drawn in this process, whose random ids are seeded."""
-    monkeypatch.setattr("terrablink.ui.map.accuracy_check.make_subprocess_task", lambda function, step: function)
-
-
-@pytest.fixture
 def opened(analyst, three_countries, tmp_path):
     analyst.open(shutil.copytree(three_countries, tmp_path / "region.blink"))
     return analyst
@@ -130,7 +124,7 @@ def test_least_sure_goes_to_another_site(teaching):
         assert teaching.canvas.target == pytest.approx(~PLACES[site]["transform"] @ (x, y))
 
 
-def test_a_check_crosses_sites_on_the_dates_of_each_and_returns(analyst, seeded, tmp_path):
+def test_a_check_crosses_sites_on_the_dates_of_each_and_returns(analyst, tmp_path):
     sites = regions.save_countries(tmp_path, ("mexico", "zambia"))
     earlier = scenes.later(scenes.ground(SIZE), 7)
     sites["zambia"].append(
@@ -155,7 +149,7 @@ def test_a_check_crosses_sites_on_the_dates_of_each_and_returns(analyst, seeded,
     assert (analyst.session.site.name, list(analyst.viewport.render_loop.prefetcher.spots)) == ("zambia", [])
 
 
-def test_going_to_another_site_ends_a_check(teaching, seeded):
+def test_going_to_another_site_ends_a_check(teaching):
     teaching.press("Shift+C")
     answer_truly(teaching, 1)
     teaching.session.go_to_site(next(site for site in PLACES if site != teaching.session.site.name))
@@ -163,7 +157,7 @@ def test_going_to_another_site_ends_a_check(teaching, seeded):
     assert (teaching.context.map.check.running, teaching.canvas.target) == (False, None)
 
 
-def test_a_new_site_is_named_as_unchecked_until_the_check_is_extended(analyst, seeded, tmp_path):
+def test_a_new_site_is_named_as_unchecked_until_the_check_is_extended(analyst, tmp_path):
     with terrablink.detect(regions.save_countries(tmp_path, ("mexico",)), tmp_path / "p.blink") as project:
         project.teach(*regions.xy("mexico", CLEARINGS["mexico"][0]), "Cleared")
         for spot in project.sample("Cleared", 20):
@@ -233,7 +227,7 @@ def test_the_maps_of_all_sites_are_exported(teaching, tmp_path):
             assert (written.crs, np.count_nonzero(written.read(1) == 1)) == (place["crs"], mapped_px)
 
 
-def test_after_teaching_the_estimate_waits_for_a_pause_and_keeps_its_interval(teaching, seeded):
+def test_after_teaching_the_estimate_waits_for_a_pause_and_keeps_its_interval(teaching):
     assessment = teaching.context.map.assessment
     teaching.press("Shift+C")
     answer_truly(teaching, 13)
