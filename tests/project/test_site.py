@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import regions
+import scenes
 import terrablink
 
 
@@ -57,3 +58,15 @@ def test_a_pixel_size_goes_to_one_site_or_to_all_that_have_no_crs(tmp_path):
         assert [site.pixel_size for site in project.sites()] == [2, 5, None]
         with pytest.raises(terrablink.Error, match="has a CRS"):
             project.set_pixel_size(2, site="norway")
+
+
+@pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
+def test_plain_images_of_new_days_continue_the_only_site_however_changed_it_looks(tmp_path):
+    terrablink.detect(regions.save_site(tmp_path / "first", {}, []), tmp_path / "p.blink").close()
+    turned = scenes.ground(regions.SIZE)[:, ::-1, ::-1]
+    for day in ("2025-06-01", "2026-06-01"):
+        scenes.write(
+            tmp_path / "second" / f"{day}.tif", scenes.later(turned, int(day[3])), names=scenes.BANDS, place={}
+        )
+    with terrablink.add(tmp_path / "p.blink", tmp_path / "second") as project:
+        assert len(project.site().survey.acquisitions) == 4

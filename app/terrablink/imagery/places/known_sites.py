@@ -1,6 +1,7 @@
 """Telling which of a project's sites some new imagery belongs to."""
 
 from collections.abc import Mapping
+from datetime import date
 
 import numpy as np
 import shapely
@@ -8,17 +9,9 @@ import shapely
 from terrablink.arrays import Array
 from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.grid import Grid
-from terrablink.imagery.places.grouping import (
-    PARAMS,
-    SceneGroup,
-    measure_seam,
-    share_passes,
-    share_smaller,
-    show_same_ground,
-)
+from terrablink.imagery.places.grouping import PARAMS, SceneGroup, measure_seam, share_passes, share_smaller
 from terrablink.imagery.places.scenes import Scene
 from terrablink.imagery.sites import fold_name
-from terrablink.imagery.sources.files import File
 
 
 def list_grids(survey: Survey) -> list[Grid]:
@@ -68,13 +61,16 @@ class KnownSites:
         near, shares = self._find_near(group)
         for at in near[np.argsort(-shares, kind="stable")]:
             site = self._placed[at]
-            days = frozenset(one.when.date() for one in self.surveys[site].acquisitions if one.when)
+            days = _list_days(self.surveys[site])
             if not group.can_be_compared or (days and share_passes(days, group.days)):
                 return site
         return None
 
     def is_continued_by(self, site: str, group: SceneGroup) -> bool:
-        """Whether images with no footprint can only be more dates of a site, or look as if they were."""
+        """Whether images with no footprint are more dates of a project's only site.
+
+        They are, unless they lie in another folder and are a before and an after, or repeat days that the site has.
+        """
         if not group.can_be_compared:
             return True
         survey, file = self.surveys[site], group.dated[0].file
@@ -84,7 +80,7 @@ class KnownSites:
         if latest.path.parent == file.path.parent:
             return True
         is_pair = any(scene.is_named_in_order for scene in group.dated)
-        return not is_pair and show_same_ground(File(latest, file.folder, file.datasets), file)
+        return not (is_pair or group.days & _list_days(survey))
 
     def _find_near(self, group: SceneGroup) -> tuple[Array, Array]:
         """The positions of the sites that touch a group, and how much of the smaller footprint each shares."""
@@ -92,6 +88,10 @@ class KnownSites:
             return np.zeros(0, int), np.zeros(0)
         near = np.sort(self._index.query(group.footprint, "dwithin", distance=measure_seam(group.footprint)))
         return near, share_smaller(group.footprint, self._shapes[near])
+
+
+def _list_days(survey: Survey) -> frozenset[date]:
+    return frozenset(acquisition.when.date() for acquisition in survey.acquisitions if acquisition.when)
 
 
 def _may_be_placed(scene: Scene) -> bool:
