@@ -241,3 +241,14 @@ def test_after_teaching_the_estimate_waits_for_a_pause_and_keeps_its_interval(te
     assessment._delay.start(0)
     teaching.until(lambda: assessment.settled)
     assert (assessment.estimate.interval_m2, assessment.estimate.taught_since) == (before.interval_m2, True)
+
+
+def test_totals_go_by_site_once_a_second_site_has_come(analyst, tmp_path):
+    path = tmp_path / "region.blink"
+    terrablink.detect(regions.save_countries(tmp_path, ["mexico"]), path).close()
+    analyst.open(path)
+    area_totals = analyst.context.map.area_totals
+    assert area_totals.by == "group"
+    terrablink.add(path, regions.save_countries(tmp_path, ["zambia"])).close()
+    analyst.session.poll()
+    assert area_totals.by == "site"

@@ -59,6 +59,7 @@ class AreaTotals(QObject):
         self._viewport = viewport
         self._session = viewport.session
         self.by = _BREAKDOWNS[0]
+        self._had_several_sites = False
         self.zones: ZoneFile | None = None
         self.site_areas: dict[str, Areas] = {}
         self.areas: Areas = {}
@@ -79,6 +80,7 @@ class AreaTotals(QObject):
         for worker in (self._estimating, self.counting):
             worker.failed.connect(self.failed)
         self._session.loaded.connect(self._reset)
+        self._session.sites_changed.connect(self._follow_new_sites)
         self._session.revised.connect(self._follow)
         self._session.site_changed.connect(self._follow_site)
         self._session.selection_changed.connect(self._postpone)
@@ -135,9 +137,16 @@ class AreaTotals(QObject):
         later = session.site.survey.acquisitions[1:] if session.site else ()
         years = {acquisition.when.year for acquisition in later if acquisition.when}
         self.by = BY_SITE if session.several_sites else "year" if len(years) > 1 else "group"
+        self._had_several_sites = session.several_sites
         self.zones = _load_zones(session.project) if session.project else None
         self._maps = None
         self._restart()
+
+    def _follow_new_sites(self) -> None:
+        """A review that began with the first site goes by site once there is a second."""
+        if self._session.several_sites and not self._had_several_sites and self.by != BY_ZONE:
+            self._had_several_sites = True
+            self.divide_by(BY_SITE)
 
     def _follow(self) -> None:
         if self._maps is None and not (self._watched or self._viewport.display.shown.map):
