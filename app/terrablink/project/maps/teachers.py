@@ -76,7 +76,8 @@ class Teachers:
     """Those of all the sites whose bands can be compared. Any thread may use it."""
 
     def __init__(self, teachers: Sequence[Teacher]) -> None:
-        self._chosen = sorted(teachers, key=lambda teacher: teacher.digest)
+        # The order sways the fit a little, and a digest differs between projects that had the same clicks.
+        self._chosen = sorted(teachers, key=lambda teacher: (teacher.source, teacher.digest))
         self._classifier: Cache[SharedClassifier | None] = Cache.counting(1)
 
     @cached_property
