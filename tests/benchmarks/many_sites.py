@@ -23,7 +23,7 @@ import terrablink
 
 SIDE, COUNTS, DISTINCT_PAIRS = 2048, (10, 100), 10
 DAYS = "2023-06-01", "2024-06-01"
-VISITS = 40
+KEYS = ("Down",) * 30 + ("X", "X", "I") * 10
 
 
 def write_sites(folder, count):
@@ -83,7 +83,7 @@ def measure_window(path):
         until(lambda: context.session.project and context.viewport.layers and context.viewport.sharp)
     press(window, "Down")
     until(lambda: context.viewport.sharp)
-    for key in ("Down", "X", "I", "Down") * VISITS:
+    for key in KEYS:
         idle(0.7)  # a quick look
         site, visit = context.session.cue.site, []
         with timed(visit):
@@ -91,7 +91,7 @@ def measure_window(path):
                 press(window, key)
             until(lambda: context.viewport.sharp)
             context.canvas.repaint()
-        if key == "Down" and context.session.cue.site != site:
+        if context.session.cue.site != site:
             crossings += visit
     print(
         f"window, {len(context.session.project.sites())} sites: open and sharp in {opening[0]:.2f} s (goal 2); "
