@@ -99,7 +99,7 @@ def test_the_tile_size_does_not_change_the_result(tmp_path):
     before, after = scenes.shadowed_pair()
     after = scenes.shifted(scenes.planted(after, (128, 256), side=40), 0.4, -0.7).clip(1)
     after[:, 240:270, 100:140] = 0
-    survey, results = creation.read_inputs(save(tmp_path, before, after, nodata=0)), []
+    survey, results = creation.read_sites(save(tmp_path, before, after, nodata=0)), []
     for tile_px in (1024, 128):
         creation.build(survey, Settings(), tmp_path / f"{tile_px}.blink", tile_px=tile_px)
         with terrablink.open(tmp_path / f"{tile_px}.blink") as project:

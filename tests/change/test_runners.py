@@ -21,7 +21,7 @@ time.sleep(120)
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
 def test_a_cluster_gives_the_same_cues_though_a_worker_is_lost(tmp_path):
-    survey, lost = creation.read_inputs(scenes.save(tmp_path, *scenes.pair(640))), []
+    survey, lost = creation.read_sites(scenes.save(tmp_path, *scenes.pair(640))), []
     creation.build(survey, Settings(), tmp_path / "here.blink", tile_px=128)
     with LocalCluster(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0", silence_logs=60
@@ -44,7 +44,7 @@ def test_a_cluster_gives_the_same_cues_though_a_worker_is_lost(tmp_path):
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
 def test_a_lost_scheduler_is_a_message_and_the_detection_resumes(tmp_path, monkeypatch):
     monkeypatch.setattr(runners, "_CONNECT_S", 1)
-    survey, done = creation.read_inputs(scenes.save(tmp_path, *scenes.pair(640))), []
+    survey, done = creation.read_sites(scenes.save(tmp_path, *scenes.pair(640))), []
     with subprocess.Popen([sys.executable, "-c", CLUSTER], stdout=subprocess.PIPE, text=True) as cluster:
 
         def lose_the_scheduler(stage, fraction):

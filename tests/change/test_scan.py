@@ -35,7 +35,7 @@ def test_tiles_cover_the_grid_once_and_none_reads_what_an_earlier_one_let_go(hei
 
 def test_a_scene_too_large_to_keep_is_scanned_with_one_decoding_and_few_chunks_in_hand(tmp_path, monkeypatch):
     before = np.pad(scenes.ground(1000), [(0, 0), (0, 1600), (0, 0)], "symmetric")[:, :, :600]
-    survey = creation.read_inputs(scenes.save(tmp_path, before, scenes.planted(scenes.later(before), (1280, 300))))
+    survey = creation.read_sites(scenes.save(tmp_path, before, scenes.planted(scenes.later(before), (1280, 300))))
     monkeypatch.setattr("terrablink.change.preparation._MAX_WHOLE_BYTES", 0)
     monkeypatch.setattr("terrablink.change.fitting.LOWEST_FLOOR", 3)
     decoded, held, chunk, forget = Counter(), [], Stack._decode_chunk, Stack.evict_before
@@ -59,7 +59,7 @@ def test_a_scene_too_large_to_keep_is_scanned_with_one_decoding_and_few_chunks_i
 
 def test_a_date_of_a_series_is_decoded_once_for_its_shift_and_its_scores(tmp_path, monkeypatch):
     dates = [scenes.shifted(scenes.later(scenes.ground(600), seed), 0.3 * seed, 0) for seed in range(9)]
-    survey = creation.read_inputs(scenes.save(tmp_path, *dates))
+    survey = creation.read_sites(scenes.save(tmp_path, *dates))
     monkeypatch.setattr("terrablink.change.preparation._MIN_CACHE_BYTES", 0)  # so it holds five dates
     monkeypatch.setattr("terrablink.change.fitting.LOWEST_FLOOR", 3)
     decoded, stages, chunk = Counter(), [], Stack._decode_chunk

@@ -266,7 +266,7 @@ def test_imagery_of_one_band_or_many_is_run(tiny_model, tmp_path, bands):
 
 def test_only_the_tiles_of_an_area_are_run(tiny_model, tmp_path, passes):
     area = shapely.Polygon([(0, 0), (640, 0), (640, 100), (100, 100), (100, 640), (0, 640)])
-    survey = surveys.limit_to_area(creation.read_inputs(image_models.pair(tmp_path / "in", 640)), area)
+    survey = surveys.limit_to_area(creation.read_sites(image_models.pair(tmp_path / "in", 640)), area)
     creation.build(survey, Settings(model=str(tiny_model)), tmp_path / "p.blink")
     assert len(passes) == 2 * 3
     with terrablink.open(tmp_path / "p.blink") as project:

@@ -35,7 +35,7 @@ def edit_config(folder, **changes):
 def test_without_the_extra_the_way_out_is_given(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     assert "make vision" in refusal(tmp_path, model.SUGGESTED)
-    assert "make vision" in offer(creation.read_inputs(tmp_path / "in")).obstacle
+    assert "make vision" in offer(creation.read_sites(tmp_path / "in")).obstacle
 
 
 def test_too_many_pixels_are_refused_at_once(tmp_path, monkeypatch):
@@ -102,7 +102,7 @@ def test_code_that_a_model_brings_is_not_run(tiny_model, tmp_path):
 def test_a_named_model_is_fetched_once_and_only_its_three_files(hub, tmp_path):
     (tmp_path / "hub/tiny/pytorch_model.bin").write_bytes(b"pickle")
     images, steps = image_models.pair(tmp_path / "in"), []
-    survey = creation.read_inputs(images)
+    survey = creation.read_sites(images)
     assert "Downloads facebook/dinov2-small (89 MB)" in offer(survey).text
     assert not hub
     with terrablink.detect(images, tmp_path / "p.blink", model="a/tiny", progress=lambda *s: steps.append(s)) as made:

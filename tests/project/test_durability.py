@@ -119,7 +119,7 @@ def test_a_folder_of_other_things_is_not_written_into(shadowed, tmp_path):
 
 
 def test_an_interrupted_detection_does_not_look_whole_and_resumes(tmp_path, monkeypatch):
-    survey, scored, real = creation.read_inputs(scenes.save(tmp_path, *scenes.pair(512))), [], tiles.score_tile
+    survey, scored, real = creation.read_sites(scenes.save(tmp_path, *scenes.pair(512))), [], tiles.score_tile
     creation.build(survey, Settings(), tmp_path / "whole.blink", tile_px=128)
 
     def stop_halfway(stage, fraction):

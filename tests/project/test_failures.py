@@ -56,7 +56,7 @@ def failing(real, after_calls):
     ("owner", "step", "after_calls", "left"), [(Checkpoint, "add_tile", 10, 6), (Store, "replace_cues", 0, 0)]
 )
 def test_a_full_disk_at_any_step_keeps_the_finished_tiles(tmp_path, scored, owner, step, after_calls, left):
-    survey = creation.read_inputs(scenes.save(tmp_path, *scenes.pair()))
+    survey = creation.read_sites(scenes.save(tmp_path, *scenes.pair()))
     build(survey, tmp_path / "whole.blink")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(owner, step, failing(getattr(owner, step), after_calls))
@@ -71,7 +71,7 @@ def test_a_full_disk_at_any_step_keeps_the_finished_tiles(tmp_path, scored, owne
 @pytest.mark.parametrize("finished", [0, 1])
 def test_a_full_disk_between_the_dates_of_a_series_scores_none_of_the_stored_ones_again(tmp_path, scored, finished):
     dates = [scenes.shifted(scenes.later(scenes.ground(), seed), 0.4 * seed, 0) for seed in range(4)]
-    survey = creation.read_inputs(scenes.save(tmp_path, *dates[:3], scenes.planted(dates[3])))
+    survey = creation.read_sites(scenes.save(tmp_path, *dates[:3], scenes.planted(dates[3])))
     build(survey, tmp_path / "whole.blink")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Checkpoint, "finish_date", failing(Checkpoint.finish_date, finished))
@@ -94,7 +94,7 @@ def test_a_lost_server_keeps_the_finished_tiles(bucket, tmp_path, monkeypatch, s
         if stage == "Scoring" and fraction > 0.2:
             bucket.refuse(403)
 
-    survey = creation.read_inputs([f"{bucket.address}/{image.name}" for image in images])
+    survey = creation.read_sites([f"{bucket.address}/{image.name}" for image in images])
     with pytest.raises(Error, match=r"2024.*403.*resumes"):
         build(survey, tmp_path / "p.blink", progress=progress)
     bucket.stop_refusing()
@@ -112,10 +112,10 @@ def test_mending_a_later_image_spares_the_dates_before_it(tmp_path, scored):
             raise Error("2024-03-15.tif is damaged.")
 
     with pytest.raises(Error, match="damaged"):
-        build(creation.read_inputs(images), tmp_path / "p.blink", progress=lose_march)
+        build(creation.read_sites(images), tmp_path / "p.blink", progress=lose_march)
     scenes.write(images[2], scenes.planted(dates[2]), names=scenes.BANDS)
     scored.clear()
-    build(creation.read_inputs(images), tmp_path / "p.blink")
+    build(creation.read_sites(images), tmp_path / "p.blink")
     assert scored == [3] * TILES
     assert scenes.near(queue_of(tmp_path / "p.blink")[0])
 

@@ -53,7 +53,7 @@ def test_the_grid_grows_once_two_dates_share_more_and_the_review_stays_on_its_gr
 @pytest.mark.parametrize(("area_left_px", "grows"), [(50, True), (130, False)])
 def test_an_area_limits_the_growth(tmp_path, images, area_left_px, grows):
     area = shapely.box(area_left_px - LEFT_PX, 10, 120, 240)
-    survey = surveys.limit_to_area(creation.read_inputs(images[:2]), area)
+    survey = surveys.limit_to_area(creation.read_sites(images[:2]), area)
     creation.build(survey, Settings(), tmp_path / "p.blink")
     with terrablink.add(tmp_path / "p.blink", images[2:]) as project:
         assert (project.site().survey.grid != survey.grid) == grows

@@ -100,14 +100,6 @@ def add(
     return open_project(path, analyst=analyst)
 
 
-def read_inputs(
-    images: Images, dem: Input | None = None, aoi: Input | None = None, progress: Progress = silent
-) -> Survey:
-    """The survey of what the user gave as one site, limited to the area in the vector file `aoi`."""
-    survey = given_sites.read_whole(given_sites.list_inputs(images), dem, progress)
-    return survey if aoi is None else limit_by_file(survey, Path(aoi))
-
-
 def read_sites(images: Images, dem: Input | None = None, progress: Progress = silent) -> Survey | list[Place]:
     """The survey of what the user gave if it is of one place, and else the places, which are yet to be read."""
     inputs = given_sites.list_inputs(images)

@@ -448,7 +448,7 @@ def test_a_spot_is_shown_on_its_own_date_or_in_a_long_series_past_haze(tmp_path,
     for at, image in enumerate(dates):
         year, month = divmod(at * months_apart, 12)
         scenes.write(tmp_path / f"{2020 + year}-{month + 1:02}-01.tif", image, names=scenes.BANDS)
-    with Reader(creation.read_inputs([str(tmp_path)])) as reader:
+    with Reader(creation.read_sites([str(tmp_path)])) as reader:
         lasting_from_the_haze = SimpleNamespace(find_change_dates=lambda *_: (4, 7))
         assert choose_dates(lasting_from_the_haze, reader, Box(60, 60, 61, 61), None)[1] == after
 

@@ -9,7 +9,7 @@ from terrablink.ui.models.display import RATES, Display, DisplaySettings
 def survey(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dates")
     scenes.save(folder, *(scenes.later(scenes.ground(32), seed) for seed in range(4)))
-    return creation.read_inputs([str(folder)])
+    return creation.read_sites([str(folder)])
 
 
 @pytest.fixture

@@ -27,7 +27,7 @@ _COUNTED_AS = {
 
 
 @dataclass(frozen=True)
-class SiteRow:
+class OverviewRow:
     number: int
     name: str
     anchor: str
@@ -52,7 +52,7 @@ class Overview:
     unplaced: str
     """Names the sites that have no place on the Earth."""
     headings: list[str]
-    rows: list[SiteRow]
+    rows: list[OverviewRow]
     footer: list[str]
     about_table: str
     about_sections: str
@@ -128,7 +128,7 @@ def _write_lead(scope: Scope) -> str:
     return f"{format_count(len(scope.findings), 'finding')}, at {some} of the {scope.site_count:,} sites."
 
 
-def _name_silent_sites(rows: Sequence[SiteRow]) -> list[str]:
+def _name_silent_sites(rows: Sequence[OverviewRow]) -> list[str]:
     names = {state: [row.name for row in rows if row.state == state.words] for state in _COUNTED_AS}
     sentences = [f"{words}: {join_names(names[state])}." for state, words in _COUNTED_AS.items() if names[state]]
     return [*sentences, "A site with no findings may still have changed."] if sentences else []
@@ -142,7 +142,7 @@ def _list_headings(scope: Scope, *, is_mapped: bool) -> list[str]:
     return ["Findings", "Cues labelled", *([*groups, "Not seen"] if is_mapped else [])]
 
 
-def _make_row(number: int, entry: _Entry, width: int, unit: Unit) -> SiteRow:
+def _make_row(number: int, entry: _Entry, width: int, unit: Unit) -> OverviewRow:
     own, progress = entry.own, entry.progress
     findings = "not looked at" if entry.state == SiteState.NOT_LOOKED_AT else f"{len(own.findings):,}"
     cells = [findings, _format_review([progress]), *_format_areas(entry.totals, unit)]
@@ -150,7 +150,7 @@ def _make_row(number: int, entry: _Entry, width: int, unit: Unit) -> SiteRow:
         cells += ["no imagery"] * (missing - 1) + ["100%"]
     elif not entry.is_taught:
         cells[2:-1] = ["not taught"] * len(cells[2:-1])
-    return SiteRow(
+    return OverviewRow(
         number=number,
         name=own.site.name,
         anchor=f"site-{number}",
@@ -164,9 +164,9 @@ def _make_row(number: int, entry: _Entry, width: int, unit: Unit) -> SiteRow:
     )
 
 
-def _make_silent_row(number: int, name: str, site: Site | None, state: SiteState, remark: str) -> SiteRow:
+def _make_silent_row(number: int, name: str, site: Site | None, state: SiteState, remark: str) -> OverviewRow:
     place, dates = (format_middle(site), _list_ends(site.survey.acquisitions)) if site else ("", [])
-    return SiteRow(number, name, f"site-{number}", False, state.words, state.colour, place, dates, [], remark)
+    return OverviewRow(number, name, f"site-{number}", False, state.words, state.colour, place, dates, [], remark)
 
 
 def _list_ends(acquisitions: Sequence[Acquisition]) -> list[str]:
@@ -210,7 +210,7 @@ def _explain_table(scope: Scope, reading: Reading) -> str:
 # The maps
 
 
-def _draw_locator(rows: Sequence[SiteRow], sites: Sequence[Site]) -> SiteMap | None:
+def _draw_locator(rows: Sequence[OverviewRow], sites: Sequence[Site]) -> SiteMap | None:
     pins = [
         Pin(row.number, row.name, row.colour, footprint, middle, row.anchor)
         for row, site in zip(rows, sites, strict=False)

@@ -15,7 +15,7 @@ from terrablink.errors import Error
 from terrablink.imagery import footprints
 from terrablink.imagery.filters import blur
 from terrablink.imagery.grid import Grid
-from terrablink.imagery.places.scenes import Kind, Scene
+from terrablink.imagery.places.scenes import Kind, SceneHeader
 from terrablink.imagery.sources.files import File
 
 
@@ -43,11 +43,11 @@ _TOO_SMALL = np.finfo(float).tiny
 class SceneGroup:
     """Scenes that show one place, as far as is known yet."""
 
-    scenes: list[Scene]
+    scenes: list[SceneHeader]
     footprint: shapely.Geometry | None = None
 
     @cached_property
-    def dated(self) -> list[Scene]:
+    def dated(self) -> list[SceneHeader]:
         """Its images, without masks and the like."""
         return [scene for scene in self.scenes if scene.is_a_date]
 
@@ -114,11 +114,11 @@ def share_passes(days: frozenset[date], others: frozenset[date]) -> bool:
 # By footprint
 
 
-def group_by_ground(scenes: Sequence[Scene], outlines: dict[Grid, shapely.Geometry]) -> list[SceneGroup]:
+def group_by_ground(scenes: Sequence[SceneHeader], outlines: dict[Grid, shapely.Geometry]) -> list[SceneGroup]:
     """Gather the images of each footprint. Each footprint, the largest first, takes those that lie within it."""
     if not scenes:
         return []
-    by_grid: dict[Grid, list[Scene]] = defaultdict(list)
+    by_grid: dict[Grid, list[SceneHeader]] = defaultdict(list)
     for scene in scenes:
         assert scene.grid
         by_grid[scene.grid].append(scene)
@@ -197,7 +197,9 @@ def _link(groups: Sequence[SceneGroup], pairs: Sequence[tuple[int, int]]) -> lis
 # By folder and name
 
 
-def attach_by_name(groups: Sequence[SceneGroup], scenes: Iterable[Scene]) -> tuple[list[SceneGroup], list[Scene]]:
+def attach_by_name(
+    groups: Sequence[SceneGroup], scenes: Iterable[SceneHeader]
+) -> tuple[list[SceneGroup], list[SceneHeader]]:
     """Give scenes with no footprint to the groups in whose folders they lie. Returns those, and the scenes left."""
     by_folder, by_word = defaultdict(set), defaultdict(set)
     for at, group in enumerate(groups):
@@ -206,21 +208,21 @@ def attach_by_name(groups: Sequence[SceneGroup], scenes: Iterable[Scene]) -> tup
         for word in group.words:
             by_word[word].add(at)
 
-    def find_group(scene: Scene) -> int | None:
+    def find_group(scene: SceneHeader) -> int | None:
         above = (scene.folders[:depth] for depth in range(len(scene.folders), 0, -1))
         found = next((by_folder[folder] for folder in above if folder in by_folder), set())
         for word in scene.words if len(found) > 1 else ():  # several places share the folder
             found = (by_word[word] & found) or found
         return next(iter(found)) if len(found) == 1 else None
 
-    attached: dict[int | None, list[Scene]] = defaultdict(list)
+    attached: dict[int | None, list[SceneHeader]] = defaultdict(list)
     for scene in scenes:
         attached[find_group(scene)].append(scene)
     grown = [SceneGroup([*group.scenes, *attached[at]], group.footprint) for at, group in enumerate(groups)]
     return grown, attached[None]
 
 
-def group_by_name(scenes: Sequence[Scene]) -> list[SceneGroup]:
+def group_by_name(scenes: Sequence[SceneHeader]) -> list[SceneGroup]:
     """Group images that have no footprint by their folders, and pairs that share a folder by their names."""
     in_folders = _group_by(scenes, lambda scene: scene.folders)
     groups: list[SceneGroup] = []
@@ -231,7 +233,7 @@ def group_by_name(scenes: Sequence[Scene]) -> list[SceneGroup]:
     return groups
 
 
-def _group_by(scenes: Iterable[Scene], key: Callable[[Scene], Hashable]) -> list[SceneGroup]:
+def _group_by(scenes: Iterable[SceneHeader], key: Callable[[SceneHeader], Hashable]) -> list[SceneGroup]:
     found = defaultdict(list)
     for scene in scenes:
         found[key(scene)].append(scene)

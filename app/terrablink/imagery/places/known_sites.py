@@ -10,7 +10,7 @@ from terrablink.arrays import Array
 from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.grid import Grid
 from terrablink.imagery.places.grouping import PARAMS, SceneGroup, measure_seam, share_passes, share_smaller
-from terrablink.imagery.places.scenes import Scene
+from terrablink.imagery.places.scenes import SceneHeader
 from terrablink.imagery.sites import fold_name
 
 
@@ -94,7 +94,7 @@ def _list_days(survey: Survey) -> frozenset[date]:
     return frozenset(acquisition.when.date() for acquisition in survey.acquisitions if acquisition.when)
 
 
-def _may_be_placed(scene: Scene) -> bool:
+def _may_be_placed(scene: SceneHeader) -> bool:
     """Whether it has coordinates, or is too damaged to tell."""
     return scene.grid is None or scene.grid.is_georeferenced
 

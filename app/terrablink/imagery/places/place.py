@@ -21,7 +21,7 @@ from terrablink.imagery.places import grouping
 from terrablink.imagery.places.grouping import SceneGroup
 from terrablink.imagery.places.known_sites import KnownSites, list_grids
 from terrablink.imagery.places.names import name_places
-from terrablink.imagery.places.scenes import Kind, Scene, are_pictures, read_scenes
+from terrablink.imagery.places.scenes import Kind, SceneHeader, are_pictures, read_scenes
 from terrablink.imagery.sites import make_distinct
 from terrablink.imagery.sources.files import File
 from terrablink.progress import Progress, silent
@@ -147,7 +147,7 @@ class _Sorter:
         self.by_ground = grouping.group_by_ground(placed, self._outlines)
         """The images that have footprints, in a group for each."""
 
-    def gather(self, placed: Sequence[SceneGroup]) -> tuple[list[SceneGroup], list[Scene]]:
+    def gather(self, placed: Sequence[SceneGroup]) -> tuple[list[SceneGroup], list[SceneHeader]]:
         """The `placed` groups with the images that lie among theirs, then the groups of the images that have no
         footprint. Also the scenes that are in none: masks, heights, and pictures that are compared with nothing.
         """
@@ -161,7 +161,7 @@ class _Sorter:
                 groups.append(group)
         return groups, strays
 
-    def make_places(self, matches: Sequence[_Match], strays: Sequence[Scene]) -> list[Place]:
+    def make_places(self, matches: Sequence[_Match], strays: Sequence[SceneHeader]) -> list[Place]:
         """A place for each known site and each new group, in the order of their files."""
         new_names = iter(make_distinct((match.name for match in matches if not match.site), self.known.surveys))
         by_name = defaultdict(list)
@@ -184,7 +184,7 @@ class _Sorter:
         }
         return sorted(places, key=lambda place: first_images.get(place.name, 0))
 
-    def _attach_strays(self, groups: list[SceneGroup], strays: Sequence[Scene]) -> list[SceneGroup]:
+    def _attach_strays(self, groups: list[SceneGroup], strays: Sequence[SceneHeader]) -> list[SceneGroup]:
         """Heights go to every place that they touch. A mask goes to those that it covers, or else by its folder."""
         index = shapely.STRtree([group.footprint for group in groups])
         attached, unplaced = defaultdict(list), []

@@ -41,7 +41,7 @@ class Kind(Enum):
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
+class SceneHeader:
     files: list[File]
     """The first is the one that was opened."""
     kind: Kind
@@ -131,7 +131,7 @@ def _list_place_folders(folders: Sequence[str], *, may_be_years: bool) -> Iterat
             yield rest
 
 
-def read_scenes(files: Sequence[File], progress: Progress) -> list[Scene]:
+def read_scenes(files: Sequence[File], progress: Progress) -> list[SceneHeader]:
     """Group files by the products that providers know, and open one file of each. A failure is left for later."""
     previews = ignored_files.find_previews(files)
     products: dict[Hashable, dict[File, Claim | None]] = defaultdict(dict)
@@ -142,7 +142,7 @@ def read_scenes(files: Sequence[File], progress: Progress) -> list[Scene]:
     scenes = []
     for number, claims in enumerate(products.values()):
         progress("Listing images", (1 + number / len(products)) / 2)
-        scenes.append(Scene([*claims], Kind.EXTRA) if previews.issuperset(claims) else _read_scene(claims))
+        scenes.append(SceneHeader([*claims], Kind.EXTRA) if previews.issuperset(claims) else _read_scene(claims))
     return scenes
 
 
@@ -152,20 +152,20 @@ def _identify(file: File) -> Claim | None:
     return None
 
 
-def _read_scene(claims: dict[File, Claim | None]) -> Scene:
+def _read_scene(claims: dict[File, Claim | None]) -> SceneHeader:
     """A product is placed by the first of its images that can be read, so that one damaged band does not hide it."""
     images = [file for file, claim in claims.items() if not (claim and (claim.extra or claim.mask))]
     is_claimed = any(claims.values())
     if not images:
-        return Scene([*claims], Kind.EXTRA)
+        return SceneHeader([*claims], Kind.EXTRA)
     for file in images:
         with suppress(Error, OSError):
             products = [Product(one, file, claims[file]) for one in read_acquisitions(file, claims[file])]
             times = tuple(product.when for product in products if product.when)
             files = [file, *(other for other in claims if other is not file)]
-            return Scene(files, _judge_kind(products[0]), products[0].grid, times, is_claimed)
+            return SceneHeader(files, _judge_kind(products[0]), products[0].grid, times, is_claimed)
     times = tuple(filter(None, [dates.find_date(images[0].name)]))
-    return Scene([*claims], Kind.DAMAGED, times=times, is_claimed=is_claimed)
+    return SceneHeader([*claims], Kind.DAMAGED, times=times, is_claimed=is_claimed)
 
 
 def _judge_kind(product: Product) -> Kind:
@@ -174,5 +174,5 @@ def _judge_kind(product: Product) -> Kind:
     return Kind.EXTRA if product.file.header.is_export or ancillary.is_named_as_mask(product) else Kind.IMAGE
 
 
-def are_pictures(scenes: Sequence[Scene]) -> bool:
+def are_pictures(scenes: Sequence[SceneHeader]) -> bool:
     return all(is_picture(scene.file) for scene in scenes)

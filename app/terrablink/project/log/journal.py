@@ -181,11 +181,6 @@ class Journal:
             return bool(self.cue_labels.shown[self.table.row_of(cue.id)])
         return cue.origin == "detected" and not cue.repeated
 
-    def touched_cues(self, site: str) -> list[StoredCue]:
-        """Every cue of a site that the log names. A new detection never drops these."""
-        own = (self.table.ids[row] for row in self.table.rows_at(site))
-        return self.store.cues(sorted(self.log.cues().intersection(own)))
-
     def shown_cues(self, site: str) -> list[StoredCue]:
         """The whole rows of a site's cues that are listed."""
         return [cue for cue in self.store.cues_at(site) if self._is_shown(cue)]

@@ -11,7 +11,7 @@ from terrablink.errors import Error
 from terrablink.progress import Progress
 from terrablink.project import Estimate, Project, SampleSpot, open_project
 from terrablink.ui.canvas.canvas import Canvas
-from terrablink.ui.map.pixel_focus import PixelFocus, Place
+from terrablink.ui.map.pixel_focus import PixelFocus, SitePoint
 from terrablink.ui.map.teaching import ActiveGroup
 from terrablink.ui.models.display import CompareMode, DisplaySettings
 from terrablink.ui.models.session import NO_FLIGHT, Session
@@ -139,8 +139,8 @@ def _draw_sample(
         project.sample(group, count, fresh=fresh, extend=extend, progress=progress)
 
 
-def _locate(spot: SampleSpot) -> Place:
-    return Place(spot.site, spot.x, spot.y, spot.dates)
+def _locate(spot: SampleSpot) -> SitePoint:
+    return SitePoint(spot.site, spot.x, spot.y, spot.dates)
 
 
 class _View(NamedTuple):

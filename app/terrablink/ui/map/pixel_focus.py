@@ -26,7 +26,7 @@ _SPAN_PX = 56
 _FLIGHT_S = 0.25
 
 
-class Place(NamedTuple):
+class SitePoint(NamedTuple):
     """A position in a site's CRS."""
 
     site: str
@@ -46,7 +46,7 @@ class PixelFocus:
     def __init__(self, canvas: Canvas) -> None:
         self._canvas = canvas
         self._session, self._viewport = canvas.session, canvas.viewport
-        self._wanted: Place | None = None
+        self._wanted: SitePoint | None = None
         self.worker = Worker(canvas)
         self.worker.failed.connect(self._viewport.failed)
         self._looking_ahead = Worker(canvas)
@@ -67,14 +67,14 @@ class PixelFocus:
         if self._wanted and self._session.site and self._session.site.name != self._wanted.site:
             self.clear()
 
-    def show(self, place: Place, compare: Compare) -> None:
+    def show(self, place: SitePoint, compare: Compare) -> None:
         """Go to its site and fly there. `compare` is called with the two dates to show."""
         self.clear()
         self._wanted = place
         crosses = self._session.site is not None and self._session.site.name != place.site
         self._viewport.visit(place.site, partial(self._find_dates, place, compare, 0 if crosses else _FLIGHT_S))
 
-    def _find_dates(self, place: Place, compare: Compare, seconds: float) -> None:
+    def _find_dates(self, place: SitePoint, compare: Compare, seconds: float) -> None:
         if place is not self._wanted or not (scene := self._viewport.scene):
             return
         if maps := self._session.maps:
@@ -91,7 +91,7 @@ class PixelFocus:
         self._canvas.target = np.array([col, row])
         self._viewport.navigator.go_to(col, row, _SPAN_PX, seconds)
 
-    def look_ahead(self, places: Sequence[Place], mode: CompareMode) -> None:
+    def look_ahead(self, places: Sequence[SitePoint], mode: CompareMode) -> None:
         """Open the sites of the places that come next, and load their views. With none, that ends."""
         if places and (maps := self._session.all_maps):
             self._looking_ahead.start(partial(_plan_views, maps, places, mode), self._viewport.look_ahead)
@@ -100,7 +100,7 @@ class PixelFocus:
             self._viewport.look_ahead([])
 
 
-def _plan_views(all_maps: Maps, places: Sequence[Place], mode: CompareMode, progress: Progress) -> list[Spot]:
+def _plan_views(all_maps: Maps, places: Sequence[SitePoint], mode: CompareMode, progress: Progress) -> list[Spot]:
     """A site that cannot be read is passed over. That is reported when its turn comes."""
     spots = []
     for done, place in enumerate(places):

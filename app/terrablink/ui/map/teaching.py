@@ -13,7 +13,7 @@ from terrablink.errors import Error
 from terrablink.project import Group, Moment, Project, Site, clean_name
 from terrablink.ui.canvas.canvas import Canvas
 from terrablink.ui.canvas.sketch import MAP_TOOLS
-from terrablink.ui.map.pixel_focus import PixelFocus, Place
+from terrablink.ui.map.pixel_focus import PixelFocus, SitePoint
 from terrablink.ui.models.session import NO_FLIGHT, Session
 from terrablink.ui.widgets import dialogs
 from terrablink.ui.workers import Worker
@@ -180,7 +180,7 @@ class TeachingTools:
     def _show_uncertain(self, places: Sequence[tuple[str, float, float]]) -> None:
         if places:
             self._session.select(None, NO_FLIGHT)
-            self._focus.show(Place(*places[-1]), self._display.show_pair)
+            self._focus.show(SitePoint(*places[-1]), self._display.show_pair)
         else:
             self._session.announced.emit("No ground was seen, so there is nowhere to teach.")
 
