@@ -91,8 +91,14 @@ class AppContext(Controller):
         self.review.news_report_wanted.connect(self.exports.ask_news_report)
 
     def _show_mapped_areas(self) -> None:
-        totals = self.map.area_totals
-        self.sites.show_mapped_areas(MappedAreas(totals.site_areas, totals.counted))
+        """A site that no teaching reaches has no mapped area, which is not the same as an area of 0."""
+        totals, maps = self.map.area_totals, self.session.all_maps
+        by_site = {
+            site: areas
+            for site, areas in totals.site_areas.items()
+            if maps and site in maps.sites and not maps.sites.is_empty_at(site)
+        }
+        self.sites.show_mapped_areas(MappedAreas(by_site, totals.counted))
 
     @property
     def busy(self) -> bool:

@@ -337,3 +337,10 @@ def test_a_site_without_its_imagery_is_reviewed_by_its_chips_until_it_is_found(a
     look_at(analyst, "zambia")
     assert analyst.viewport.has_imagery
     assert analyst.viewport.layers
+
+
+def test_a_site_that_no_teaching_reaches_has_no_mapped_area_in_the_list(unlike):
+    look_at(unlike, "mexico")
+    unlike.press("I", "Ctrl+4")
+    unlike.until(lambda: unlike.context.map.area_totals.counted and unlike.context.settled)
+    assert {row.name for row in unlike.context.sites.list.table.rows if row.mapped} == {"mexico", "zambia"}
