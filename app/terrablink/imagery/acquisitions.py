@@ -12,6 +12,7 @@ from pathlib import Path, PurePath
 from typing import Literal, NamedTuple
 
 import msgspec
+import shapely
 from msgspec.structs import replace
 
 from terrablink.imagery.addresses import Address
@@ -150,6 +151,16 @@ class Survey(msgspec.Struct, frozen=True, rename={"acquisitions": "frames", "see
     def index_of(self) -> dict[str, int]:
         """Each acquisition's index, by its id."""
         return {acquisition.id: index for index, acquisition in enumerate(self.acquisitions)}
+
+    @property
+    def area_px(self) -> shapely.Geometry | None:
+        """The area of interest in the grid's pixels, if it has one."""
+        return shapely.from_wkt(self.area_wkt) if self.area_wkt else None
+
+    def count_pixels(self) -> float:
+        """Those of its area of interest, or else of its grid."""
+        area = self.area_px
+        return self.grid.width * self.grid.height if area is None else area.area
 
     @property
     def dem_tiles(self) -> tuple[Granule, ...]:

@@ -148,7 +148,7 @@ def to_lon_lat(shapes: Array, crs: str | None) -> list[shapely.Geometry]:
 
 def outline_on_map(survey: Survey) -> shapely.Geometry:
     """A survey's grid, or its area of interest, in its own coordinates."""
-    return outline_grid(survey.grid, shapely.from_wkt(survey.area_wkt) if survey.area_wkt else None)
+    return outline_grid(survey.grid, survey.area_px)
 
 
 def outline_on_earth(survey: Survey) -> shapely.Geometry | None:

@@ -15,7 +15,6 @@ from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
-import shapely
 from msgspec.structs import replace
 
 from terrablink.arrays import Array
@@ -146,7 +145,7 @@ class Reader:
         """`cloud_masks` are by acquisition id. `bands` names those that are compared, if the user chose some."""
         self.survey, self.grid = survey, survey.grid
         self.times = [acquisition.when for acquisition in survey.acquisitions]
-        self.area_px: shapely.Geometry | None = shapely.from_wkt(survey.area_wkt) if survey.area_wkt else None
+        self.area_px = survey.area_px
         self.cloud_masks = {} if cloud_masks is None else cloud_masks
         self.stack = Stack(survey.grid, use_quality=use_quality, cache_bytes=cache_bytes, shared_cache=shared_cache)
         self._chosen_bands = bands

@@ -4,7 +4,6 @@ import math
 from pathlib import Path
 from typing import NamedTuple
 
-import shapely
 from msgspec.structs import replace
 
 from terrablink.catalogue import size_text
@@ -114,8 +113,7 @@ def _find_obstacle(survey: Survey) -> str:
 
 
 def _estimate_seconds(survey: Survey, size_bytes: int) -> float:
-    area_px = shapely.from_wkt(survey.area_wkt).area if survey.area_wkt else survey.grid.width * survey.grid.height
-    megapixels = area_px * len(survey.acquisitions) / 1e6
+    megapixels = survey.count_pixels() * len(survey.acquisitions) / 1e6
     return _STARTING_S + megapixels * _CORE_S_PER_MEGAPIXEL * size_bytes / model.SUGGESTED_BYTES / core_count()
 
 

@@ -54,7 +54,7 @@ class MapSource:
         if self.class_map:
             yield from self.class_map.map_runs(use, progress, stage, near=near)
             return
-        area_px = shapely.from_wkt(self.survey.area_wkt) if self.survey.area_wkt else None
+        area_px = self.survey.area_px
         boxes = cut_into_blocks(self.survey.grid.box, _BLANK_BLOCK_PX)
         for done, box in enumerate(boxes, 1):
             if near is None or near.intersects(shapely.box(*box.bounds)):

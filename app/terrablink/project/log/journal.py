@@ -318,7 +318,3 @@ class Journal:
         self.refresh()
         self._mark_repeats_again(undone[-1].edits if undone else ())
         return undone[-1] if undone else None
-
-    def record_irreversible_step(self, name: str) -> None:
-        """Record a step that cannot be undone, such as "Adding dates"."""
-        irreversible_steps.record_irreversible_step(self.store, self.log, self.analyst, name)

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from terrablink.errors import WouldAddSites
 from terrablink.imagery.delivery.ignored_files import join_names
 from terrablink.project.log import updates
+from terrablink.project.log.irreversible_steps import record_irreversible_step
 from terrablink.project.log.journal import Journal
 from terrablink.project.storage import (
     coordinates,
@@ -113,7 +114,7 @@ class _Merge:
         ours.refresh()
         if new_events or self._planned:
             self._mark_repeated(new_events)
-            ours.record_irreversible_step("Merging a project")
+            record_irreversible_step(ours.store, ours.log, ours.analyst, "Merging a project")
         return len(new_events)
 
     def _refresh_theirs(self) -> None:

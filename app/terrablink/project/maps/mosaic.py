@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 
 from terrablink.cache import Cache
 from terrablink.errors import Cancelled, Error, WouldOverwrite
@@ -12,7 +11,7 @@ from terrablink.mapping.area.neighbours import Neighbours
 from terrablink.mapping.area.pixel_areas import PixelAreas
 from terrablink.mapping.area.shared_ground import Border, MapSource, SharedGround
 from terrablink.mapping.periods import Days, Period
-from terrablink.progress import Progress
+from terrablink.progress import Progress, report_part
 from terrablink.project.maps.maps_by_site import MapsBySite
 from terrablink.project.storage import relocation
 
@@ -85,11 +84,7 @@ class Mosaic:
 
 def walk_sites(sites: Sequence[str], progress: Progress) -> Iterator[tuple[str, Progress]]:
     """Each site, with a callback for its own work that reports the progress of all."""
-
-    def report(done: int, stage: str, fraction: float) -> None:
-        progress(stage, (done + fraction) / len(sites))
-
-    return ((site, partial(report, done)) for done, site in enumerate(sites))
+    return ((site, report_part(progress, done, len(sites))) for done, site in enumerate(sites))
 
 
 def hold_still(progress: Progress) -> Progress:

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-import shapely
 
 from terrablink.arrays import Array
 from terrablink.imagery.acquisitions import Survey
@@ -53,5 +52,4 @@ def _count_by_site(journal: Journal, mask: Array) -> Array:
 def _measure_share(cells: int, survey: Survey) -> float:
     if not cells:
         return 0.0
-    area_px = shapely.from_wkt(survey.area_wkt).area if survey.area_wkt else survey.grid.width * survey.grid.height
-    return min(cells * Coverage.CELL_PX**2 / area_px, 1.0)
+    return min(cells * Coverage.CELL_PX**2 / survey.count_pixels(), 1.0)

@@ -173,7 +173,7 @@ class Session(QObject):
         self._revision = project.revision
         self.several_sites = len(project.sites()) > 1
         if self.several_sites and self.site.revision == self._site_revision:
-            self.picks.set(project.cue(one).id for one in self.picks if project.has_cue(one))
+            self._keep_picks(project)
             self.sites_changed.emit()
             self._rank_by_order()
             return True
@@ -182,11 +182,15 @@ class Session(QObject):
         self._ordered = None
         self.filter = replace(self.filter, among=None)
         self.selected = project.cue(self.selected).id if self.selected and project.has_cue(self.selected) else None
-        self.picks.set(project.cue(one).id for one in self.picks if project.has_cue(one))
+        self._keep_picks(project)
         self.loaded.emit()
         self.selection_changed.emit(NO_FLIGHT)
         self._rank_by_order()
         return False
+
+    def _keep_picks(self, project: Project) -> None:
+        """Those that the project still has, under the ids that they have now."""
+        self.picks.set(project.cue(one).id for one in self.picks if project.has_cue(one))
 
     def set_filter(self, **changes: Any) -> None:
         self.filter, self._passed = replace(self.filter, **changes), []
