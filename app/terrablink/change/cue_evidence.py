@@ -1,6 +1,8 @@
 """Measuring a cue whose place and outline are known, and cutting chips for one that has outgrown its own."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import shapely
@@ -11,12 +13,76 @@ from terrablink.change.cues.cue import GridCue, parse_outlines
 from terrablink.change.cues.extraction import describe_cues
 from terrablink.change.cues.pair_window import PairWindow
 from terrablink.change.preparation import Dates, PreparedDate
+from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.grid import Box
 from terrablink.imagery.pixels import Pixels
 from terrablink.imagery.raster.stack import chunk_size
 from terrablink.imagery.reader import Reader
+from terrablink.progress import Progress
 
 _MIN_OVERVIEW_EXTENT_PX = 16  # a chip that spans fewer of the overview's pixels is cut from the imagery itself
+_MEASURED_TILE_PX = 512
+
+
+class DatedOutline(NamedTuple):
+    """A polygon that lies at least partly on the grid, in its pixels, with the numbers of some dates."""
+
+    shape_px: shapely.Geometry
+    before: int
+    after: int
+    last: int | None = None
+    """The last date that shows it, if it is known to have gone."""
+
+
+def make_blank_cues(outlines: Sequence[DatedOutline], survey: Survey) -> list[GridCue]:
+    """Cues with no features or chips. Each has its peak in the middle of its part of the grid."""
+    shapes = np.array([outline.shape_px for outline in outlines], object)
+    on_the_grid = shapely.intersection(shapes, shapely.box(*survey.grid.box.bounds))
+    middles = shapely.centroid(on_the_grid)
+    peaks = np.where(shapely.intersects(on_the_grid, middles), middles, shapely.point_on_surface(on_the_grid))
+    col_row = np.minimum(shapely.get_coordinates(peaks).astype(int), (survey.grid.width - 1, survey.grid.height - 1))
+    ids = [acquisition.id for acquisition in survey.acquisitions]
+    return [
+        GridCue(
+            ids[outline.before],
+            ids[outline.after],
+            row,
+            col,
+            pair_score=0.0,
+            outline=wkb,
+            features=b"",
+            chips=b"",
+            chip_span_px=0,
+            until="" if outline.last is None else ids[outline.last],
+            lasted=None if outline.last is None else False,
+        )
+        for outline, (col, row), wkb in zip(outlines, col_row.tolist(), shapely.to_wkb(shapes), strict=True)
+    ]
+
+
+def measure_outlines(dates: Dates, outlines: Sequence[DatedOutline], progress: Progress) -> list[GridCue]:
+    """A cue for each, in order, measured like a detected one but with a score of 0. Neighbours share one reading."""
+    cues = make_blank_cues(outlines, dates.survey)
+    numbers = sorted({date for outline in outlines for date in (outline.before, outline.after, outline.last or 0)})
+    prepared = {number: dates.prepare(number) for number in numbers}
+    by_tile: dict[tuple[int, ...], list[GridCue]] = defaultdict(list)
+    for cue, outline in zip(cues, outlines, strict=True):
+        by_tile[cue.row // _MEASURED_TILE_PX, cue.col // _MEASURED_TILE_PX, outline.before, outline.after].append(cue)
+
+    def measure_tile(key: tuple[int, ...]) -> None:
+        near, (before, after) = by_tile[key], key[-2:]
+        rows, cols = np.array([(cue.row, cue.col) for cue in near]).T
+        core = Box(int(rows.min()), int(cols.min()), int(rows.max()) + 1, int(cols.max()) + 1)
+        window = read_window(dates.reader, prepared[before], prepared[after], core)
+        rows, cols = rows - window.box.top, cols - window.box.left
+        measured = describe_cues(window, rows, cols, parse_outlines(near), np.zeros(len(near)))
+        for cue, own in zip(near, measured, strict=True):
+            cue.features, cue.chips, cue.chip_span_px = own.features, own.chips, own.chip_span_px
+
+    for done, _ in enumerate(dates.pool.map(measure_tile, sorted(by_tile)), 1):
+        progress("Measuring the outlines", done / len(by_tile))
+    frame_wide_cues(dates.reader, cues, prepared.values())
+    return cues
 
 
 def read_window(reader: Reader, before: PreparedDate, after: PreparedDate, core: Box) -> PairWindow:

@@ -23,7 +23,7 @@ from terrablink.embeddings.embedding_store import EmbeddingStore
 from terrablink.embeddings.patch_grid import EmbeddingPeak, highest_peaks
 from terrablink.errors import Error
 from terrablink.imagery.filters import blur
-from terrablink.imagery.grid import CELL, Box
+from terrablink.imagery.grid import CELL, Box, Grid
 from terrablink.imagery.pixels import block_mean
 from terrablink.learning.tables import scale_to_unit_length
 from terrablink.progress import Progress
@@ -47,9 +47,8 @@ class SimilarityParams:
 PARAMS = SimilarityParams()
 
 
-def measure_mark(dates: Dates, before: int, after: int, shape_px: shapely.Geometry) -> GridCue:
-    """A point or polygon, in grid pixels, measured like any detected change."""
-    grid = dates.survey.grid
+def outline_mark(shape_px: shapely.Geometry, grid: Grid) -> shapely.Geometry:
+    """The valid outline, within the grid, for which a point or polygon stands."""
     whole = shapely.box(0, 0, grid.width, grid.height)
     shape = shapely.make_valid(shape_px) & whole
     if shape.is_empty:
@@ -57,12 +56,7 @@ def measure_mark(dates: Dates, before: int, after: int, shape_px: shapely.Geomet
     inside = shape.centroid if shape.centroid.intersects(shape) else shape.representative_point()
     row, col = min(int(inside.y), grid.height - 1), min(int(inside.x), grid.width - 1)
     shape = shapely.union_all([part for part in shapely.get_parts(shapely.get_parts(shape)) if part.area])
-    if shape.area < _MIN_MARK_PX:
-        shape = shapely.box(col - 1, row - 1, col + 2, row + 2) & whole
-    pair = dates.prepare(before), dates.prepare(after)
-    cue = cue_evidence.measure_cue(dates.reader, *pair, row, col, shape)
-    cue_evidence.frame_wide_cues(dates.reader, [cue], pair)
-    return cue
+    return shape if shape.area >= _MIN_MARK_PX else shapely.box(col - 1, row - 1, col + 2, row + 2) & whole
 
 
 def _contrast(values: Array, date: Radiometry, to_channels: Array) -> Array:

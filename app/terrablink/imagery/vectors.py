@@ -123,6 +123,19 @@ def to_map(shapes_px: Any, grid: Grid, crs: str | None = None) -> Any:
     return shapely.transform(shapes_px, lambda points: np.c_[grid.to_xy(points[:, 0], points[:, 1], crs)])
 
 
+def check_polygon(outline: shapely.Geometry, grid: Grid) -> shapely.Geometry:
+    """A polygon that a user gave in the grid's CRS, in two dimensions, and mended if it is not valid."""
+    if not isinstance(outline, shapely.Polygon | shapely.MultiPolygon):
+        raise Error("Only a polygon can be an outline. Draw one of three corners or more.")
+    if not np.isfinite(shapely.get_coordinates(outline)).all():
+        raise Error("A place is two finite numbers, x and y. Give them in the project's CRS.")
+    flat = shapely.force_2d(outline)
+    valid = flat if flat.is_valid else shapely.make_valid(flat, method="structure", keep_collapsed=False)
+    if not (valid.area and shapely.clip_by_rect(to_pixels(valid, None, grid), *grid.box.bounds).area):
+        raise Error("That polygon covers none of the imagery. Give its corners in the project's CRS.")
+    return valid
+
+
 def read_shapes(path: Path, grid: Grid) -> list[shapely.Geometry]:
     """Every shape of every layer, in the grid's pixels."""
     found: list[shapely.Geometry] = []

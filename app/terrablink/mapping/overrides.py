@@ -204,7 +204,7 @@ def _index_cues(cues: CueSamples) -> _OutlineIndex:
 
 @lru_cache(maxsize=2)
 def _index_drawn_findings(cues: CueSamples) -> _OutlineIndex:
-    return _OutlineIndex(_sort_outlines([cue for cue in cues.all if cue.drawn and cue.group != NO_GROUP]))
+    return _OutlineIndex(_sort_outlines([cue for cue in cues.all if cue.exact and cue.group != NO_GROUP]))
 
 
 @lru_cache(maxsize=2)

@@ -56,8 +56,11 @@ class CueSample(NamedTuple):
     dates: tuple[int, int]
     """Its first date and the last on which it grew. Between two periods, the first and last on which it may begin."""
     lasted: bool = True
-    drawn: bool = False
-    """Its outline is the analyst's own."""
+    exact: bool = False
+    """Its outline is the analyst's own, or one that they have confirmed, and holds to the pixel."""
+    id: str = ""
+    origin: str = ""
+    """Those of its cue. One that is borrowed from a neighbouring site has neither."""
 
     @property
     def group(self) -> int:

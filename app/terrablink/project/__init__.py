@@ -15,6 +15,7 @@ from terrablink.project.maps.logged_samples import SampleSpot
 from terrablink.project.maps.map_files import Patch
 from terrablink.project.maps.site_maps import SiteMaps
 from terrablink.project.maps.zones import OUTSIDE_THE_ZONES, ZoneNames, list_zone_names
+from terrablink.project.objects.proposals import MapObject, ObjectFinder
 from terrablink.project.project import Project, open_project
 from terrablink.project.queue.coverage import Coverage
 from terrablink.project.queue.cue_filter import UNCLAIMED, Filter
@@ -55,10 +56,12 @@ __all__ = [
     "GroupMap",
     "Growth",
     "ImportReport",
+    "MapObject",
     "MapTile",
     "Maps",
     "Moment",
     "News",
+    "ObjectFinder",
     "Patch",
     "Project",
     "Resemblance",

@@ -32,6 +32,8 @@ from terrablink.project.maps.group_maps import GroupMap, Maps
 from terrablink.project.maps.logged_samples import GroupAssessment, SampleSpot
 from terrablink.project.maps.mapper import Mapper
 from terrablink.project.maps.site_maps import Location
+from terrablink.project.objects import outline_edits, proposals
+from terrablink.project.objects.proposals import MapObject, ObjectFinder
 from terrablink.project.queue.cue_filter import Filter
 from terrablink.project.queue.news import News
 from terrablink.project.queue.order import Effect, Standing
@@ -202,7 +204,11 @@ class Project:
 
     def outline(self, cue_id: str) -> shapely.Geometry:
         """A cue's outline, in its site's CRS."""
-        return shapely.from_wkb(self._journal.store.picture("outline", self._journal.table.own_id(cue_id)))
+        return self.outlines([self._journal.get_cue(cue_id).id])[0]
+
+    def outlines(self, ids: Iterable[str]) -> Array:
+        """Those of many cues, in one call."""
+        return self._journal.read_outlines(ids)
 
     def chips(self, cue_id: str) -> bytes:
         """A JPEG of the cue before, beside the cue after."""
@@ -270,7 +276,7 @@ class Project:
 
     def stored_cues(self, ids: Iterable[str]) -> list[StoredCue]:
         """The cues' whole rows, with outlines and chips, in one call."""
-        return self._journal.store.cues(map(self._journal.table.own_id, ids))
+        return self._journal.read_whole_cues(ids)
 
     def labels(self) -> dict[str, str]:
         """The group's name for each labelled cue."""
@@ -378,10 +384,16 @@ class Project:
         self._journal.act("note", edits)
 
     def edit_group(
-        self, group: str, *, name: str | None = None, colour: str | None = None, interest: str | None = None
+        self,
+        group: str,
+        *,
+        name: str | None = None,
+        colour: str | None = None,
+        interest: str | None = None,
+        counted: bool | None = None,
     ) -> Effect:
-        """Change a group's name, colour or interest. What is left out stays."""
-        return self._act("group", partial(self._journal.group_edits, group, name, colour, interest))
+        """Change a group's name, colour or interest, or say whether its objects are counted. What is left out stays."""
+        return self._act("group", partial(self._journal.group_edits, group, name, colour, interest, counted))
 
     def merge_groups(self, group: str, into: str) -> Effect:
         """Put all of a group's cues and training samples in another group."""
@@ -537,6 +549,42 @@ class Project:
     def estimator(self, group: str) -> assessment.Estimator:
         """The slow part of `estimate`, as of the last refresh, for any thread to call."""
         return assessment.make_estimator(self._mapper, group)
+
+    # Objects
+
+    def objects(
+        self, group: str | None = None, *, site: str | None = None, progress: Progress = silent
+    ) -> list[MapObject]:
+        """A group's findings, and the objects that its map proposes beside them. With no group, those of all."""
+        self.refresh()
+        finder = self.object_finder(group, site=site)
+        return proposals.find_objects(self._journal, finder.maps, finder.groups, progress)
+
+    def object_finder(self, group: str | None = None, *, site: str | None = None) -> ObjectFinder:
+        """The slow part of `objects`, as of the last refresh, for any thread to call. Refresh when it is done."""
+        maps = self.maps(refresh=False) if site is None else self.maps(refresh=False).select([site])
+        groups = maps.groups if group is None else [maps.groups[maps.get_number(group) - 1]]
+        return ObjectFinder(self.path, self.analyst, maps, tuple(one.name for one in groups))
+
+    def reshape(self, cue_id: str, outline: shapely.Geometry) -> None:
+        """Give an object or a cue this outline, in its site's CRS, for good. A proposed object is thereby confirmed."""
+        outline_edits.reshape(self._journal, cue_id, outline)
+
+    def square(self, cue_id: str | Iterable[str]) -> None:
+        """Reshape one object or several to right angles."""
+        outline_edits.square(self._journal, _as_id_list(cue_id))
+
+    def split(self, cue_id: str, line: shapely.Geometry) -> list[str]:
+        """Cut an object along a line that crosses it. Gives the parts' ids; the largest keeps the object's."""
+        return outline_edits.split(self._journal, cue_id, line)
+
+    def join(self, ids: Iterable[str]) -> str:
+        """Make one object of several, and give its id. That and its group are those of the first."""
+        return outline_edits.join(self._journal, _as_id_list(ids))
+
+    def remove(self, cue_id: str | Iterable[str]) -> None:
+        """Delete objects or cues, and take their ground off the map. Unlike ignoring them, it teaches nothing."""
+        outline_edits.remove(self._journal, _as_id_list(cue_id))
 
     # History
 

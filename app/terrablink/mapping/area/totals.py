@@ -142,6 +142,10 @@ class Total(NamedTuple):
     seen: Area
     not_seen: Area
     """Of its own ground, in its own period. Any of that may have changed too."""
+    count: int | None = None  # type: ignore[assignment]  # it hides the method of a tuple
+    """Of its objects. None for a group in which a count means nothing, such as a flood, or if nothing was seen."""
+    confirmed: int = 0
+    """How many of those an analyst has confirmed."""
 
     @property
     def area(self) -> Area:

@@ -27,6 +27,8 @@ class CueLabels:
         self.later = np.zeros(len(table), bool)
         """Which cues were set aside."""
         self._revealed = np.zeros(len(table), bool)
+        self.removed = np.zeros(len(table), bool)
+        """Which were deleted, or joined to another."""
         self.detected: Array = (table.origin == "detected") & ~table.repeated
         """Which cues are listed whatever the log says."""
         self._example = table.origin == "example"
@@ -60,6 +62,8 @@ class CueLabels:
             self.later[row] = bool(value)
         elif field == "shown":
             self._revealed[row] = bool(value)
+        elif field == "removed":
+            self.removed[row] = bool(value)
 
     def _number_key(self, group_key: str) -> int:
         """Group keys are numbered as they are met, so that the cues' labels fit an array."""
@@ -78,7 +82,7 @@ class CueLabels:
         rows = np.flatnonzero(has_label)
         self.labelled: Array = rows[np.argsort(self._label_order[rows])]
         """Rows, oldest label first."""
-        self.shown: Array = (self.detected | self._revealed | has_label) & ~self._example
+        self.shown: Array = ((self.detected | self._revealed) & ~self.removed | has_label) & ~self._example
         """Which cues are listed: all but examples from other projects, and marks and searches that were undone."""
 
         used, first_use = np.unique(self._key_numbers[self.labelled], return_index=True)

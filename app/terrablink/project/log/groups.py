@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from terrablink.errors import Error
 from terrablink.mapping.map_tiles import MAX_GROUPS
 from terrablink.project.log.event_log import Log
-from terrablink.project.storage.stored_events import Edit
+from terrablink.project.storage.stored_events import VERDICTS, Edit
 
 INTERESTS = {"important": 1, "neutral": 0, "ignore": -1}
 MAX_NAME_LETTERS = 200
@@ -24,6 +24,8 @@ class Group:
     interest: str
     key: str
     """Its id in the log. It is made from the first name, so that colleagues' groups of one name merge."""
+    counted: bool | None = None
+    """Whether its objects are counted, if an analyst has said. Otherwise that is judged from its map."""
 
 
 def clean_name(name: str) -> str:
@@ -76,7 +78,8 @@ class Groups:
         interests = [str(e.value) for e in self._log.entries("interest", key) if e.value in INTERESTS]
         interest = max(interests, key=INTERESTS.__getitem__, default="neutral")
         valid = re.fullmatch(r"#[0-9a-f]{6}", str(colour))
-        return Group(str(name or key), str(colour) if valid else _BRIGHT_COLOURS[0], interest, key)
+        counted = VERDICTS.get(str(self._log.value("counted", key)))
+        return Group(str(name or key), str(colour) if valid else _BRIGHT_COLOURS[0], interest, key, counted)
 
     def with_key(self, key: str) -> Group:
         return self._by_key.get(key) or self._read_group(self._follow_merges(key))

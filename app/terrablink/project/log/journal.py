@@ -6,14 +6,18 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import shapely
 from msgspec.structs import replace
 
+from terrablink.arrays import Array
 from terrablink.errors import Error
 from terrablink.imagery.delivery.ignored_files import join_names
 from terrablink.project.log import irreversible_steps
 from terrablink.project.log.cue_labels import CueLabels
 from terrablink.project.log.event_log import Log
 from terrablink.project.log.groups import Groups, check_colour, check_interest, clean_name
+from terrablink.project.log.outlines import apply_edited_outline
 from terrablink.project.storage import folder, relocation, repeated_cues
 from terrablink.project.storage.cue_table import CueTable, fill_in_area, refuse_id
 from terrablink.project.storage.database import Mode
@@ -161,10 +165,24 @@ class Journal:
         return self._find_cue(cue_id) is not None
 
     def get_cue(self, cue_id: str) -> StoredCue:
-        """Without its outline and chips."""
+        """Without its chips, and without its outline unless it has been reshaped."""
         if (cue := self._find_cue(cue_id)) is None:
             raise refuse_id(cue_id)
-        return cue
+        return self._as_reshaped(cue)
+
+    def read_whole_cues(self, ids: Iterable[str]) -> list[StoredCue]:
+        """With their chips, and with their outlines as analysts have left them."""
+        return [self._as_reshaped(cue) for cue in self.store.cues(map(self.table.own_id, ids))]
+
+    def read_outlines(self, ids: Iterable[str]) -> Array:
+        """As analysts have left them, each in its site's CRS. An example has None."""
+        own_ids = [self.table.own_id(one) for one in ids]
+        stored = self.store.outlines(own_ids)
+        stored |= {one: self.get_cue(one).outline for one in own_ids if self.log.value("outline", one)}
+        return shapely.from_wkb(np.array([stored.get(one) for one in own_ids], object))
+
+    def _as_reshaped(self, cue: StoredCue) -> StoredCue:
+        return apply_edited_outline(self.log, cue, self.detections[cue.site])
 
     def hold_cue(self, cue_id: str) -> int:
         """A cue's row. If the table lacks it, its site is held first."""
@@ -240,6 +258,11 @@ class Journal:
         if self.store.revision != revision:
             raise Error(f"{self.path.name} has just been changed by another program. Try again.")
 
+    def require_detection(self, detection: Detection) -> None:
+        """Refuse cues that were measured at a site which has since been detected again."""
+        if self.get_detection(detection.site).time != detection.time:
+            raise Error(f"{detection.site} has just been detected again by another program. Try again.")
+
     # Edits for `act`
 
     def cue_edit(self, field: CueField, cue_id: str, value: EditValue) -> Edit:
@@ -256,10 +279,14 @@ class Journal:
             edits.append(self.cue_edit("label", one, key))
             if self.log.value("later", edits[-1].key):
                 edits.append(self.cue_edit("later", one, None))
+            if self.log.value("removed", self.table.own_id(one)):
+                edits.append(self.cue_edit("removed", one, None))
         return edits
 
-    def group_edits(self, group: str, name: str | None, colour: str | None, interest: str | None) -> list[Edit]:
-        """The edits that give a group another name, colour or interest."""
+    def group_edits(
+        self, group: str, name: str | None, colour: str | None, interest: str | None, counted: bool | None
+    ) -> list[Edit]:
+        """The edits that give a group another name, colour or interest, or say whether it is counted."""
         changed = self.groups.require(group)
         edits = []
         if name is not None:
@@ -271,6 +298,8 @@ class Journal:
         if interest:
             self.groups.require_room(changed, check_interest(interest))
             edits.append(self.log.edit("interest", changed.key, interest))
+        if counted is not None:
+            edits.append(self.log.edit("counted", changed.key, "yes" if counted else "no"))
         return edits
 
     def group_merge_edits(self, group: str, into: str) -> list[Edit]:

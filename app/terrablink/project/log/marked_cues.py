@@ -9,6 +9,7 @@ import numpy as np
 import shapely
 
 from terrablink.change import similarity_search
+from terrablink.change.cue_evidence import DatedOutline, measure_outlines
 from terrablink.change.cues.cue import GridCue
 from terrablink.change.preparation import Dates, open_dates
 from terrablink.errors import Error
@@ -39,13 +40,18 @@ class Searcher:
             self.suspected_clouds,
         )
 
-    def mark(self, shape_px: shapely.Geometry, before: int, after: int) -> StoredCue:
+    def mark(self, shape_px: shapely.Geometry, before: int, after: int, origin: str = "marked") -> StoredCue:
         """Measure a cue of a point or polygon in grid pixels. `before` and `after` are the indexes of acquisitions."""
         survey = self.detection.survey
         if not 0 <= before < after < len(survey.acquisitions):
             raise Error("A change lies between two dates. Choose an earlier and a later one.")
+        outline = DatedOutline(similarity_search.outline_mark(shape_px, survey.grid), before, after)
+        return self.measure([outline], origin)[0]
+
+    def measure(self, outlines: Sequence[DatedOutline], origin: str, progress: Progress = silent) -> list[StoredCue]:
+        """A cue for each outline, in order. Equal outlines on equal dates have one id."""
         with self._reading() as dates:
-            return self._to_stored([similarity_search.measure_mark(dates, before, after, shape_px)], dates, "marked")[0]
+            return self._to_stored(measure_outlines(dates, outlines, progress), dates, origin)
 
     def similar(self, cue: Cue, count: int, progress: Progress = silent) -> list[StoredCue]:
         """The places in the whole scene that changed as a cue did on its two dates. Most alike first."""

@@ -13,6 +13,7 @@ from terrablink.mapping.area import patches
 from terrablink.mapping.area.neighbours import Neighbours
 from terrablink.mapping.area.shared_ground import SharedGround
 from terrablink.mapping.area.totals import Total, Totals
+from terrablink.mapping.objects.tracing import TracedObject, trace_objects
 from terrablink.mapping.periods import Days, require_times
 from terrablink.progress import Progress, silent
 from terrablink.project.log.groups import Group
@@ -171,6 +172,20 @@ class Maps:
             for site, of_site in patches.join_across_sites(traced, mosaic.surveys, mosaic.neighbours).items()
             for patch in of_site
         ]
+
+    def trace_objects(
+        self, groups: Names = None, *, period: Days | None = None, progress: Progress = silent
+    ) -> dict[str, list[TracedObject]]:
+        """By site, the findings and the proposed objects that began in the period. Each is at one site only."""
+        mosaic, numbers = self._mosaic, [one.number for one in self._select_classes(groups)]
+        periods = mosaic.select_periods(period)
+        mosaic.require_imagery(periods)
+        traced = {}
+        for site, site_progress in walk_sites(list(periods), progress):
+            ground = mosaic.share_ground(site, site_progress)
+            with mosaic.name_failures(site):
+                traced[site] = trace_objects(ground, numbers, periods[site], site_progress)
+        return traced
 
     def make_layer(
         self,

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from terrablink.arrays import Array
 from terrablink.errors import Error
+from terrablink.imagery import vectors
 from terrablink.imagery.grid import Grid
 from terrablink.imagery.reader import Reader
 from terrablink.mapping.area.pixel_areas import PixelAreas
@@ -58,14 +59,8 @@ def teach_stroke(mapper: SiteMapper, path: Iterable[tuple[float, float]], group:
 
 
 def force_polygon(mapper: SiteMapper, outline: shapely.Geometry, group: str | None, on: int | None) -> None:
-    if not isinstance(outline, shapely.Polygon | shapely.MultiPolygon):
-        raise Error("Only a polygon can force ground in or out. Draw one of three corners or more.")
-    _to_points(shapely.get_coordinates(outline))
     grid = mapper.detection.survey.grid
-    valid = shapely.make_valid(shapely.force_2d(outline), method="structure", keep_collapsed=False)
-    record = TrainingRecord("forced", _to_wkt(valid), grid.crs)
-    if not valid.area or not record.to_pixels(grid).intersects(shapely.box(*grid.box.bounds)):
-        raise Error("That polygon covers none of the imagery. Give its corners in the project's CRS.")
+    record = TrainingRecord("forced", _to_wkt(vectors.check_polygon(outline, grid)), grid.crs)
     _log_record(mapper, "force", record, group, on)
 
 

@@ -25,6 +25,7 @@ from terrablink.mapping.map_tiles import NO_GROUP
 from terrablink.mapping.training_samples import ANY_DATE, CueSample, ForcedPolygon, MinPatch, PointSample
 from terrablink.project.log.event_log import Log
 from terrablink.project.log.journal import Journal
+from terrablink.project.storage.records import OWN_OUTLINES
 from terrablink.project.storage.stored_events import MIN_PATCH, Edit, EditField, EditValue
 
 _CLEARED_RIM_PX = 3
@@ -150,16 +151,18 @@ def place_record(record: TrainingRecord, group: int, survey: Survey, cloud_masks
 def place_cues(journal: Journal, survey: Survey, rows: Sequence[int], cloud_masks: CloudMasks) -> dict[str, PlacedCue]:
     """By id, from their rows in the table of cues. They are in no group yet."""
     table, placed = journal.table, {}
-    stored = np.array([journal.store.picture("outline", table.ids[row]) for row in rows], object)
-    for row, outline in zip(rows, vectors.to_pixels(shapely.from_wkb(stored), None, survey.grid), strict=True):
-        cue = table.get_stored(row)
+    outlines = journal.read_outlines(table.ids[row] for row in rows)
+    for row, outline in zip(rows, vectors.to_pixels(outlines, None, survey.grid), strict=True):
+        cue = journal.get_cue(table.ids[row])
         peak_col, peak_row = table.pixels[row]
         sample = CueSample(
             outline,
             peak=PointSample(int(peak_row), int(peak_col), NO_GROUP),
             dates=cue.first_dates(survey.index_of),
             lasted=cue.lasted is None or bool(cue.lasted),
-            drawn=cue.origin == "marked",
+            exact=cue.origin in OWN_OUTLINES or cue.outline is not None,
+            id=cue.id,
+            origin=cue.origin,
         )
         seen_on = cue.before_frame, cue.after_frame
         placed[cue.id] = PlacedCue(sample, _find_clear_ground(outline, seen_on, survey.grid, cloud_masks))

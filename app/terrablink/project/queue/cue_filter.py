@@ -33,6 +33,8 @@ class Filter:
     """Only those that came with the dates added since this analyst's last review."""
     site: str | None = None
     """Only the cues of this site, and all of them. Without it, a list of many sites has the best cues of each."""
+    proposed_as: str | None = None
+    """A group's key. List the objects that its map proposed when it was last asked, in place of the queue."""
 
     def mask(self, table: CueTable) -> Array:
         """A mask over the table, by the conditions that labels cannot alter."""

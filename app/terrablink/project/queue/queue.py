@@ -148,6 +148,12 @@ class Queue:
         table, verdicts = self._journal.table, self._journal.cue_labels
         if wanted.labelled:
             return self.list_labelled().rows_in(table)[::-1]
+        if wanted.proposed_as is not None:
+            cues = map(table.get_stored, range(len(table)))
+            proposed = np.array(
+                [cue.proposed_as == wanted.proposed_as and cue.origin != "forced" for cue in cues], bool
+            )
+            return np.flatnonzero(proposed & (verdicts.group < 0) & ~verdicts.removed)
         if wanted.ids is not None:
             rows = list_by_ids(table, wanted.ids).rows_in(table)
             return rows[verdicts.shown[rows] & (verdicts.group[rows] < 0) & ~verdicts.later[rows]]

@@ -13,7 +13,7 @@ from terrablink.change.cues.cue import GridCue, parse_outlines
 from terrablink.errors import Error
 from terrablink.imagery import vectors
 from terrablink.imagery.grid import Grid, reproject
-from terrablink.project.storage.records import Detection, StoredCue
+from terrablink.project.storage.records import OWN_OUTLINES, Detection, StoredCue
 
 _ID_DIGITS = 13
 _MIN_PIXEL_M, _MAX_PIXEL_M = 1e-9, 1e7
@@ -56,7 +56,7 @@ def _make_cue_id(cue: GridCue, x: float, y: float, drawn: bytes | None, subfolde
 
 
 def to_stored_cues(cues: Sequence[GridCue], detection: Detection, origin: str = "detected") -> list[StoredCue]:
-    """Convert cues to stored ones. Of those that share a peak pixel and dates, and so an id, only the first is kept."""
+    """Convert cues to stored ones. Of detected ones that share a peak pixel and dates, and so an id, one is kept."""
     if not cues:
         return []
     survey, grid = detection.survey, detection.survey.grid
@@ -72,7 +72,7 @@ def to_stored_cues(cues: Sequence[GridCue], detection: Detection, origin: str = 
     areas_m2 = areas_px * _pixel_areas_m2(grid, *shapely.get_coordinates(shapely.centroid(shapes)).T)
     stored = [
         StoredCue(
-            id=_make_cue_id(cue, xs[at], ys[at], outlines[at] if origin == "marked" else None, detection.subfolder),
+            id=_make_cue_id(cue, xs[at], ys[at], outlines[at] if origin in OWN_OUTLINES else None, detection.subfolder),
             origin=origin,
             site=detection.site,
             features=cue.features,
@@ -98,6 +98,8 @@ def to_stored_cues(cues: Sequence[GridCue], detection: Detection, origin: str = 
         )
         for at, cue in enumerate(cues)
     ]
+    if origin in OWN_OUTLINES:
+        return stored
     first = {cue.id: cue for cue in reversed(stored)}
     return [cue for cue in stored if first[cue.id] is cue]
 

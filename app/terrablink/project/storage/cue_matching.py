@@ -23,7 +23,7 @@ from terrablink.imagery.grid import Box, Grid
 from terrablink.imagery.reader import MAX_PLANES, Reader
 from terrablink.imagery.shift import Shift
 from terrablink.project.storage.coordinates import outlines_px, peaks_px
-from terrablink.project.storage.records import StoredCue
+from terrablink.project.storage.records import OWN_OUTLINES, StoredCue
 from terrablink.project.storage.store import Store
 
 
@@ -56,8 +56,8 @@ PARAMS = MatchingParams()
 
 
 def _both_detected(one: StoredCue, other: StoredCue) -> bool:
-    """A mark is the analyst's own shape, which no detected cue takes the place of."""
-    return "marked" not in (one.origin, other.origin)
+    """A mark or an object has its own outline, which no detected cue takes the place of."""
+    return one.origin not in OWN_OUTLINES and other.origin not in OWN_OUTLINES
 
 
 def _at_one_time(one: StoredCue, other: StoredCue) -> bool:
@@ -131,6 +131,14 @@ def choose_other_ids(store: Store, site: str, ids: Iterable[str]) -> dict[str, s
         for cue_id, other in others.items()
         if holders.get(cue_id) != site and (cue_id in holders or other in holders)
     }
+
+
+def choose_free_ids(store: Store, ids: Iterable[str]) -> dict[str, str]:
+    """For each id, itself or else another that no stored cue has."""
+    free = {cue_id: cue_id for cue_id in ids}
+    while taken := store.locate_cues(free.values()):
+        free = {cue_id: _make_other_id(one, "") if one in taken else one for cue_id, one in free.items()}
+    return free
 
 
 def _make_other_id(cue_id: str, site: str) -> str:

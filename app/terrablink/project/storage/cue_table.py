@@ -44,7 +44,7 @@ class Cue:
     area_m2: float | None
     area_px: float
     origin: str
-    """One of "detected", "marked", "similar", "compared", or "example" for a cue of another project."""
+    """One of "detected", "similar", "compared" and `OWN_OUTLINES`, or "example" for a cue of another project."""
     before_frame: str
     after_frame: str
     """The ids of the two acquisitions."""
@@ -54,6 +54,8 @@ class Cue:
     """Whether it was found on the overview of the whole scene."""
     site: str = ""
     """The name of its site, in whose CRS x and y are."""
+    proposed_as: str = ""
+    """The key of the group whose map has proposed it as an object, if any has."""
 
     @classmethod
     def of(cls, cue: StoredCue) -> "Cue":
@@ -73,6 +75,7 @@ class Cue:
             suspected=cue.suspected or None,
             large=cue.large is not None,
             site=cue.site,
+            proposed_as=cue.proposed_as,
         )
 
 

@@ -35,7 +35,8 @@ CREATE TABLE cues (
     rarity REAL NOT NULL, crowding REAL NOT NULL, features BLOB NOT NULL,
     suspected TEXT NOT NULL DEFAULT '', part INTEGER NOT NULL DEFAULT 0, large BLOB,
     seasonal INTEGER NOT NULL DEFAULT 0, until_frame TEXT NOT NULL DEFAULT '',
-    site TEXT NOT NULL DEFAULT '', repeated INTEGER NOT NULL DEFAULT 0, depth INTEGER NOT NULL DEFAULT 0
+    site TEXT NOT NULL DEFAULT '', repeated INTEGER NOT NULL DEFAULT 0, depth INTEGER NOT NULL DEFAULT 0,
+    proposed_as TEXT NOT NULL DEFAULT ''
 );
 CREATE INDEX cues_by_site ON cues (site, repeated, depth, score, rarity);
 CREATE TABLE cue_counts (site TEXT, before_frame TEXT, after_frame TEXT, until_frame TEXT, cues INTEGER NOT NULL);

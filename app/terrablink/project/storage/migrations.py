@@ -129,6 +129,7 @@ def _make_one_site(db: sqlite3.Connection, detection: Detection) -> None:
         "UPDATE cues SET depth = ranked.depth FROM (SELECT id, row_number() OVER"
         " (ORDER BY suspected != '', large IS NULL, score DESC) AS depth FROM cues WHERE origin = 'detected') AS ranked"
         " WHERE cues.id = ranked.id",
+        "ALTER TABLE cues ADD COLUMN proposed_as TEXT NOT NULL DEFAULT ''",
         "CREATE INDEX cues_by_site ON cues (site, repeated, depth, score, rarity)",
         "CREATE TABLE cue_counts"
         " (site TEXT, before_frame TEXT, after_frame TEXT, until_frame TEXT, cues INTEGER NOT NULL)",

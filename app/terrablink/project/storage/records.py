@@ -19,12 +19,16 @@ from terrablink.project.storage.fingerprints import Fingerprint
 
 SITES = "sites"
 
+OWN_OUTLINES = ("marked", "proposed", "segmented", "forced", "imported")
+"""The origins of the cues that were made from an outline: one that was drawn, traced round a part of a map, given by a
+segmenting model, forced into a map, or read from a vector file. No detection changes such an outline."""
+
 
 class StoredCue(NamedTuple):
     """A row of `cues`, then its row of `pictures`. A `frame` is the id of an acquisition."""
 
     id: str
-    origin: str  # detected, marked, similar, compared, or example: from another project, with no place
+    origin: str  # detected, similar, compared, one of `OWN_OUTLINES`, or example: from another project, with no place
     features: bytes
     before_frame: str = ""
     after_frame: str = ""
@@ -47,6 +51,7 @@ class StoredCue(NamedTuple):
     site: str = ""  # an example has the layout of this site's features, and no place there
     repeated: bool = False  # a cue of a neighbouring site shows the same change
     depth: int = 0  # its place in the order in which its site's cues are read; 0 for one that was not detected
+    proposed_as: str = ""  # the key of the group whose map proposes it as an object
     outline: bytes | None = None
     chips: bytes = b""
     chip_span_px: int = 0

@@ -135,6 +135,24 @@ class Store(Database):
         """The whole rows of all of a site's cues."""
         return [StoredCue(*row) for row in self.rows(f"{_WHOLE_CUES} WHERE site = ? ORDER BY cues.rowid", site)]
 
+    def proposals_at(self, site: str) -> list[StoredCue]:
+        """The whole rows of the cues that a site's maps have proposed, whatever has become of them."""
+        query = f"{_WHOLE_CUES} WHERE site = ? AND proposed_as != '' ORDER BY cues.rowid"
+        return [StoredCue(*row) for row in self.rows(query, site)]
+
+    def replace_proposals(self, site: str, cues: Sequence[StoredCue], dropped: Iterable[str]) -> None:
+        """Store some in place of any with their ids, and delete others."""
+        ids = [(one,) for one in (*dropped, *(cue.id for cue in cues))]
+        with self.transaction():
+            self.write("DELETE FROM pictures WHERE id = ?", ids)
+            self.write("DELETE FROM cues WHERE id = ?", ids)
+            self.add_cues(cues)
+            self._revise([site])
+
+    def outlines(self, ids: Iterable[str]) -> dict[str, bytes | None]:
+        """As they were measured, by id."""
+        return dict(self.rows(f"SELECT id, outline FROM pictures WHERE id {_IN_JSON_LIST}", _encode_list(ids)))
+
     def picture(self, column: str, cue_id: str) -> bytes | None:
         found = self.rows(f"SELECT {column} FROM pictures WHERE id = ?", cue_id)
         return found[0][0] if found else None

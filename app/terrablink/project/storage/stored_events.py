@@ -13,9 +13,9 @@ from terrablink.imagery.acquisitions import Survey
 from terrablink.mapping.area.pixel_areas import PixelAreas
 from terrablink.mapping.area.stratified_sample import Population, Stratum
 
-CueField = Literal["label", "note", "later", "shown"]
-GroupField = Literal["name", "colour", "interest", "merged", "deleted"]
-MapField = Literal["lesson", "sample", "verdict"]
+CueField = Literal["label", "note", "later", "shown", "outline", "removed"]
+GroupField = Literal["name", "colour", "interest", "merged", "deleted", "counted"]
+MapField = Literal["lesson", "segments", "sample", "verdict"]
 EditField = CueField | GroupField | MapField | Literal["choice", "update", "reviewed"]
 EditValue = str | bool | None
 
@@ -34,7 +34,7 @@ CANNOT_TELL = "cannot tell"
 CONFIRM = "confirm"
 """The action of giving a verdict a second time."""
 
-CUE_FIELDS: tuple[CueField, ...] = ("label", "note", "later", "shown")
+CUE_FIELDS: tuple[CueField, ...] = ("label", "note", "later", "shown", "outline", "removed")
 
 
 class Edit(msgspec.Struct, frozen=True, omit_defaults=True):

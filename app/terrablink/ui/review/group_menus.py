@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 from PySide6.QtCore import QModelIndex, QRectF, QSize, Qt
 from PySide6.QtGui import QColor, QPainter, QPen
@@ -84,7 +85,7 @@ class GroupMenus:
 
         dialogs.ask_text(self._window, "Rename group", "New name:", answer, group.name)
 
-    def _edit(self, group: Group, **changes: str) -> None:
+    def _edit(self, group: Group, **changes: Any) -> None:
         self._session.act(lambda project: project.edit_group(group.name, **changes), f"Changed {group.name}")
 
     def _ask_colour(self, group: Group) -> None:

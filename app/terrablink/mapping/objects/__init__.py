@@ -1,0 +1,1 @@
+"""A map as a list of countable things, each with one outline."""

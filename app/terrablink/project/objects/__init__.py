@@ -1,0 +1,1 @@
+"""A project's objects: those that the maps propose, those that analysts bring, and edits to their outlines."""

@@ -1,0 +1,198 @@
+"""The maps' objects under lasting ids.
+
+An object that an analyst has confirmed is a finding, and has its cue's id. One that a map only proposes is stored as a
+cue too, outside the queue, so that it can be looked at, labelled and reshaped like any other. When the map changes, a
+proposal takes the id of the stored one whose place it takes.
+"""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import shapely
+
+from terrablink.change.cue_evidence import DatedOutline, make_blank_cues
+from terrablink.change.series.dating import STILL
+from terrablink.imagery import vectors
+from terrablink.imagery.grid import Grid
+from terrablink.mapping.area.pixel_areas import PixelAreas
+from terrablink.mapping.objects.tracing import TracedObject
+from terrablink.progress import Progress, report_part, silent
+from terrablink.project.log.journal import Journal
+from terrablink.project.log.marked_cues import Searcher
+from terrablink.project.maps.group_maps import Maps
+from terrablink.project.maps.mosaic import walk_sites
+from terrablink.project.storage import coordinates, cue_matching
+from terrablink.project.storage.records import Detection, StoredCue
+
+_SAME_OUTLINE_PX = 1e-3
+
+
+@dataclass(frozen=True)
+class MapObject:
+    """One countable thing of a group."""
+
+    id: str
+    """It serves wherever a cue's id does."""
+    site: str
+    group: str
+    outline: shapely.Polygon | shapely.MultiPolygon
+    """In its site's CRS."""
+    area_px: float
+    area_m2: float | None
+    first_present: datetime | None
+    last_present: datetime | None
+    """The first and last dates that show it. The last is None while it is still there, and both are without dates."""
+    first_acquisition: str
+    """The id of the acquisition that first shows it."""
+    confirmed: bool
+    origin: str
+    """That of its cue."""
+    edited: bool
+    """Whether an analyst has reshaped it."""
+
+
+@dataclass(frozen=True)
+class ObjectFinder:
+    """`find_objects` through a connection of its own, so that any thread may call it."""
+
+    project: Path
+    analyst: str
+    maps: Maps
+    groups: tuple[str, ...]
+
+    def __call__(self, progress: Progress = silent) -> list[MapObject]:
+        with closing(Journal(self.project, self.analyst)) as journal:
+            return find_objects(journal, self.maps, self.groups, progress)
+
+
+def find_objects(journal: Journal, maps: Maps, groups: Sequence[str], progress: Progress) -> list[MapObject]:
+    """List some groups' objects, site by site, and store the proposals in place of the earlier ones."""
+    traced = maps.trace_objects(groups, progress=report_part(progress, 0, 2))
+    found = []
+    for site, site_progress in walk_sites(list(traced), report_part(progress, 1, 2)):
+        proposals = _SiteProposals(journal, maps, site, groups)
+        proposal_ids = iter(proposals.store([one for one in traced[site] if not one.cue_id], site_progress))
+        ids = [one.cue_id or next(proposal_ids) for one in traced[site]]
+        found += _describe(journal, maps, maps.sites.detections[site], traced[site], ids)
+    journal.refresh()
+    return found
+
+
+class _SiteProposals:
+    """The stored proposals of one site, which those of some groups are about to replace."""
+
+    def __init__(self, journal: Journal, maps: Maps, site: str, groups: Sequence[str]) -> None:
+        self._journal, self._maps = journal, maps
+        self._detection = maps.sites.detections[site]
+        self._grid = self._detection.survey.grid
+        self._group_keys = {maps.groups[maps.get_number(name) - 1].key for name in groups}
+
+    def store(self, traced: Sequence[TracedObject], progress: Progress) -> list[str]:
+        """Give their ids. Only those whose outlines or dates are new are measured."""
+        store, site = self._journal.store, self._detection.site
+        earlier = [cue for cue in store.proposals_at(site) if not self._is_decided(cue.id)]
+        wanted = self._name(self._draft(traced), earlier)
+        known = {cue.id: cue for cue in earlier}
+        changed = [at for at, cue in enumerate(wanted) if not _is_same(cue, known.get(cue.id), self._grid)]
+        stored = [known.get(cue.id, cue)._replace(proposed_as=cue.proposed_as) for cue in wanted]
+        for at, cue in zip(changed, self._measure([traced[at] for at in changed], progress), strict=True):
+            drafted = wanted[at]
+            stored[at] = cue._replace(id=drafted.id, origin=drafted.origin, proposed_as=drafted.proposed_as)
+        kept = {cue.id for cue in stored}
+        gone = [cue for cue in earlier if cue.id not in kept and self._is_replaced(cue)]
+        self._write([cue for cue in stored if cue != known.get(cue.id)], gone)
+        return [cue.id for cue in stored]
+
+    def _is_decided(self, cue_id: str) -> bool:
+        log = self._journal.log
+        return bool(log.value("label", cue_id) or log.value("removed", cue_id))
+
+    def _is_replaced(self, cue: StoredCue) -> bool:
+        return self._journal.groups.with_key(cue.proposed_as).key in self._group_keys
+
+    def _draft(self, traced: Sequence[TracedObject]) -> list[StoredCue]:
+        """With their places, outlines and dates, but not measured."""
+        blanks = make_blank_cues([_date_outline(one) for one in traced], self._detection.survey)
+        return [
+            cue._replace(origin=one.origin, proposed_as=self._maps.groups[one.group - 1].key)
+            for cue, one in zip(coordinates.to_stored_cues(blanks, self._detection, "proposed"), traced, strict=True)
+        ]
+
+    def _name(self, drafts: Sequence[StoredCue], earlier: Sequence[StoredCue]) -> list[StoredCue]:
+        """Each takes the id of the earlier proposal in its place, or else one that no cue has."""
+
+        def may_pair(draft: StoredCue, stored: StoredCue) -> bool:
+            return draft.proposed_as == stored.proposed_as or self._is_replaced(stored)
+
+        matched = cue_matching.matches(drafts, earlier, self._grid, may_pair)
+        unmatched = (cue.id for cue, at in zip(drafts, matched, strict=True) if at is None)
+        free_ids = cue_matching.choose_free_ids(self._journal.store, unmatched)
+        return [
+            cue._replace(id=free_ids[cue.id] if at is None else earlier[at].id)
+            for cue, at in zip(drafts, matched, strict=True)
+        ]
+
+    def _measure(self, traced: Sequence[TracedObject], progress: Progress) -> list[StoredCue]:
+        if not traced:
+            return []
+        journal = self._journal
+        searcher = Searcher(self._detection, journal.store.suspected_clouds(self._detection.site), journal.path)
+        return searcher.measure([_date_outline(one) for one in traced], "proposed", progress)
+
+    def _write(self, changed: Sequence[StoredCue], gone: Sequence[StoredCue]) -> None:
+        """A verdict that was given meanwhile holds. A cue that the log names stays, though no longer as a proposal."""
+        if not (changed or gone):
+            return
+        journal = self._journal
+        with journal.transaction():
+            journal.refresh()
+            journal.require_detection(self._detection)
+            named = journal.log.cues()
+            retired = [cue._replace(proposed_as="") for cue in gone if cue.id in named]
+            undecided = [cue for cue in (*changed, *retired) if not self._is_decided(cue.id)]
+            dropped = [cue.id for cue in gone if cue.id not in named]
+            journal.store.replace_proposals(self._detection.site, undecided, dropped)
+
+
+def _date_outline(traced: TracedObject) -> DatedOutline:
+    return DatedOutline(traced.shape_px, traced.first - 1, traced.first, None if traced.last == STILL else traced.last)
+
+
+def _is_same(draft: StoredCue, stored: StoredCue | None, grid: Grid) -> bool:
+    if stored is None:
+        return False
+    facts = {(cue.origin, cue.before_frame, cue.after_frame, cue.until_frame) for cue in (draft, stored)}
+    if len(facts) > 1 or draft.outline == stored.outline:
+        return len(facts) == 1
+    return bool(shapely.equals_exact(*coordinates.outlines_px([draft, stored], grid), _SAME_OUTLINE_PX))
+
+
+def _describe(
+    journal: Journal, maps: Maps, detection: Detection, traced: Sequence[TracedObject], ids: Sequence[str]
+) -> list[MapObject]:
+    """A finding has its cue's own outline, to the last digit."""
+    survey = detection.survey
+    is_sized = PixelAreas(survey.grid, detection.pixel_size_m).known
+    outlines = dict(zip(ids, vectors.to_map([one.shape_px for one in traced], survey.grid), strict=True))
+    findings = [one.cue_id for one in traced if one.cue_id]
+    outlines |= dict(zip(findings, journal.read_outlines(findings), strict=True))
+    return [
+        MapObject(
+            id=cue_id,
+            site=detection.site,
+            group=maps.groups[one.group - 1].name,
+            outline=outlines[cue_id],
+            area_px=one.shape_px.area,
+            area_m2=one.area_m2 if is_sized else None,
+            first_present=survey.acquisitions[one.first].when,
+            last_present=None if one.last == STILL else survey.acquisitions[one.last].when,
+            first_acquisition=survey.acquisitions[one.first].id,
+            confirmed=one.confirmed,
+            origin=one.origin,
+            edited=bool(journal.log.value("outline", cue_id)),
+        )
+        for one, cue_id in zip(traced, ids, strict=True)
+    ]
