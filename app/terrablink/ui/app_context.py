@@ -7,9 +7,13 @@ from PySide6.QtCore import Signal
 from terrablink.plugins import list_skipped_plugins
 from terrablink.ui.actions import Action, MenuEntry, Toolbar, always, reviewing, viewing
 from terrablink.ui.dates.controller import DatesController
+from terrablink.ui.editing.controller import EditingController
 from terrablink.ui.exports.controller import ExportController
+from terrablink.ui.grading.controller import GradingController
 from terrablink.ui.map.controller import MapController
 from terrablink.ui.models.session import NO_FLIGHT
+from terrablink.ui.objects.controller import ObjectsController
+from terrablink.ui.outlining.controller import OutliningController
 from terrablink.ui.projects.controller import ProjectsController
 from terrablink.ui.review.controller import ReviewController
 from terrablink.ui.search.controller import SearchController
@@ -40,6 +44,10 @@ class AppContext(Controller):
         self.sites = SitesController(workspace, self.viewer.clear_date)
         self.dates = DatesController(workspace)
         self.projects = ProjectsController(workspace, self.viewer, self.dates)
+        self.editing = EditingController(workspace)
+        self.outlining = OutliningController(workspace)
+        self.grading = GradingController(workspace)
+        self.objects = ObjectsController(workspace)
         self.features = (
             self.viewer,
             self.review,
@@ -49,6 +57,10 @@ class AppContext(Controller):
             self.sites,
             self.dates,
             self.projects,
+            self.editing,
+            self.outlining,
+            self.grading,
+            self.objects,
         )
         self.plugin_banner = Banner()
         """Says which plug-ins were skipped, until it is dismissed."""
@@ -127,6 +139,8 @@ def _can_finish(context: AppContext) -> bool:
 
 
 def _finish(context: AppContext) -> None:
+    if any(feature.finish_step() for feature in context.features):
+        return
     if context.canvas.sketch:
         context.canvas.finish_sketch()
     elif context.display.editing_dates:
@@ -136,6 +150,8 @@ def _finish(context: AppContext) -> None:
 def _escape(context: AppContext) -> None:
     """End one thing at each press, the most transient first."""
     context.exports.recorder.stop()
+    if not context.display.on_globe and any(feature.cancel_step() for feature in context.features):
+        return
     if context.display.on_globe:
         context.sites.leave_globe()
     elif context.canvas.sketch:

@@ -16,10 +16,18 @@ from terrablink.ui.app_context import AppContext
 from terrablink.ui.canvas.mouse import GESTURES
 from terrablink.ui.dates import actions as dates
 from terrablink.ui.dates.controller import DatesController
+from terrablink.ui.editing import actions as editing
+from terrablink.ui.editing.controller import EditingController
 from terrablink.ui.exports import actions as exports
 from terrablink.ui.exports.controller import ExportController
+from terrablink.ui.grading import actions as grading
+from terrablink.ui.grading.controller import GradingController
 from terrablink.ui.map import actions as mapping
 from terrablink.ui.map.controller import MapController
+from terrablink.ui.objects import actions as objects
+from terrablink.ui.objects.controller import ObjectsController
+from terrablink.ui.outlining import actions as outlining
+from terrablink.ui.outlining.controller import OutliningController
 from terrablink.ui.projects import actions as projects
 from terrablink.ui.projects.controller import ProjectsController
 from terrablink.ui.review import actions as review
@@ -97,6 +105,14 @@ MENUS: dict[str, list[MenuSection[Any]]] = {
         MenuSection(MapController, mapping.CHECKING),
         _SEPARATOR,
         MenuSection(MapController, mapping.TOTALS),
+    ],
+    "&Objects": [
+        MenuSection(ObjectsController, objects.STEPPING),
+        _SEPARATOR,
+        MenuSection(OutliningController, outlining.OUTLINING),
+        MenuSection(EditingController, editing.EDITING),
+        _SEPARATOR,
+        MenuSection(GradingController, grading.GRADING),
     ],
     "&Time": [
         MenuSection(ViewerController, viewer.PLAYBACK),

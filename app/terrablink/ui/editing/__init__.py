@@ -1,0 +1,1 @@
+"""Editing outlines: their vertices, and splitting, joining, squaring and deleting."""

@@ -1,0 +1,1 @@
+"""Importing the analyst's own features, to grade them."""

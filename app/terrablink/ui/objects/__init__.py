@@ -1,0 +1,1 @@
+"""Stepping through a map's objects, to confirm, regrade or reject each."""

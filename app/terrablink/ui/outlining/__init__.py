@@ -1,0 +1,1 @@
+"""Outlining a thing with one click, by the segmenting model."""
