@@ -23,6 +23,7 @@ from terrablink.mapping.area.neighbours import outline_overlap, rank_grid
 from terrablink.mapping.area.pixel_areas import PixelAreas, place_knots
 from terrablink.mapping.class_map import ClassMap, cut_into_blocks
 from terrablink.mapping.map_tiles import NO_GROUP, MapTile, Runs, rasterize_mask
+from terrablink.mapping.objects.records import NO_SEGMENTS, Segments
 from terrablink.mapping.periods import Calendar, Period, find_last_clear_before
 from terrablink.progress import Progress
 
@@ -47,6 +48,7 @@ class MapSource:
     survey: Survey
     areas: PixelAreas
     class_map: ClassMap | None = None
+    segments: Segments = NO_SEGMENTS
 
     def map_runs(
         self, use: Callable[[Runs], Result], progress: Progress, stage: str, near: shapely.Geometry | None = None

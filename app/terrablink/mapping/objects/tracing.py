@@ -1,7 +1,6 @@
 """A site's objects: the analyst's findings as they are, and what the map proposes beside them."""
 
 from collections.abc import Collection
-from typing import NamedTuple
 
 import numpy as np
 import shapely
@@ -9,26 +8,9 @@ import shapely
 from terrablink.change.series.dating import STILL
 from terrablink.mapping.area.patches import trace_patches
 from terrablink.mapping.area.shared_ground import SharedGround
+from terrablink.mapping.objects.records import TracedObject
 from terrablink.mapping.periods import Period
 from terrablink.progress import Progress, silent
-
-
-class TracedObject(NamedTuple):
-    """One thing of a group, with the numbers of the first and last dates that show it. The last may be `STILL`."""
-
-    group: int
-    first: int
-    last: int
-    shape_px: shapely.Polygon | shapely.MultiPolygon
-    area_m2: float
-    origin: str
-    """A finding has that of its cue. Otherwise it is "proposed" by the map, "segmented" by a model, or "forced"."""
-    cue_id: str = ""
-    """Of a finding."""
-
-    @property
-    def confirmed(self) -> bool:
-        return bool(self.cue_id) or self.origin == "forced"
 
 
 def trace_objects(
@@ -43,6 +25,9 @@ def trace_objects(
             last = STILL if cue.lasted else cue.dates[1]
             area_m2 = areas.of_shape(cue.outline)
             found.append(TracedObject(cue.group, cue.dates[0], last, cue.outline, area_m2, cue.origin, cue.id))
+    for group, shape_px in ground.source.segments.all:
+        if group in groups:
+            found.append(TracedObject(group, 1, STILL, shape_px, areas.of_shape(shape_px), "segmented"))
     findings = shapely.STRtree([one.shape_px for one in found])
     for patch in trace_patches(ground, groups, period, progress):
         if not len(findings.query(patch.shape_px, "intersects")):

@@ -13,7 +13,8 @@ from terrablink.mapping.area import patches
 from terrablink.mapping.area.neighbours import Neighbours
 from terrablink.mapping.area.shared_ground import SharedGround
 from terrablink.mapping.area.totals import Total, Totals
-from terrablink.mapping.objects.tracing import TracedObject, trace_objects
+from terrablink.mapping.objects.records import TracedObject
+from terrablink.mapping.objects.tracing import trace_objects
 from terrablink.mapping.periods import Days, require_times
 from terrablink.progress import Progress, silent
 from terrablink.project.log.groups import Group

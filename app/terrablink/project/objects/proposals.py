@@ -18,7 +18,7 @@ from terrablink.change.series.dating import STILL
 from terrablink.imagery import vectors
 from terrablink.imagery.grid import Grid
 from terrablink.mapping.area.pixel_areas import PixelAreas
-from terrablink.mapping.objects.tracing import TracedObject
+from terrablink.mapping.objects.records import TracedObject
 from terrablink.progress import Progress, report_part, silent
 from terrablink.project.log.journal import Journal
 from terrablink.project.log.marked_cues import Searcher
