@@ -38,8 +38,8 @@ class AppContext(Controller):
         super().__init__(workspace)
         self.viewer = ViewerController(workspace)
         self.review = ReviewController(workspace, self.viewer.clear_date)
-        self.search = SearchController(workspace, self.review.group_menus)
         self.map = MapController(workspace)
+        self.search = SearchController(workspace, self.map.active_group, self.review.group_menus)
         self.exports = ExportController(workspace)
         self.sites = SitesController(workspace, self.viewer.clear_date)
         self.dates = DatesController(workspace)
@@ -135,14 +135,14 @@ class AppContext(Controller):
 
 def _can_finish(context: AppContext) -> bool:
     """Otherwise Enter confirms a prediction."""
-    return viewing(context) and (context.canvas.sketch is not None or context.display.editing_dates)
+    return viewing(context) and (context.canvas.takes_enter or context.display.editing_dates)
 
 
 def _finish(context: AppContext) -> None:
     if any(feature.finish_step() for feature in context.features):
         return
-    if context.canvas.sketch:
-        context.canvas.finish_sketch()
+    if context.canvas.takes_enter:
+        context.canvas.finish_tool()
     elif context.display.editing_dates:
         context.dates.table.start.click()
 
@@ -154,8 +154,8 @@ def _escape(context: AppContext) -> None:
         return
     if context.display.on_globe:
         context.sites.leave_globe()
-    elif context.canvas.sketch:
-        context.canvas.use_tool(None)
+    elif context.canvas.in_hand:
+        context.canvas.cancel_tool()
     elif context.map.check.running:
         context.map.check.stop()
     elif context.review.tour.running:

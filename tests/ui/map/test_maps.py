@@ -519,7 +519,7 @@ def test_plain_images_are_measured_in_metres_once_given_a_pixel_size(analyst, tm
     analyst.settle()
     for col in (10, 110):
         analyst.click(analyst.screen_of(60, col))
-    length, unit = analyst.canvas.sketch.caption(analyst.context.display.ruler).split()[1:]
+    length, unit = analyst.canvas.in_hand.caption().split()[1:]
     assert (float(length), unit) == (pytest.approx(50, abs=0.2), "m")
     analyst.canvas.hovered.emit(np.array([20.0, 40.0]))
     assert analyst.context.viewer.status_bar.position.text().endswith("(10 m right, 20 m down)")

@@ -217,7 +217,7 @@ def test_measuring(viewing):
     viewing.press("M")
     for corner in [(50, 50), (50, 150), (150, 150)]:
         viewing.click(viewing.screen_of(*corner))
-    words = viewing.canvas.sketch.caption(viewing.context.display.ruler).split()
+    words = viewing.canvas.in_hand.caption().split()
     assert (float(words[1]), words[2], float(words[4]), words[5]) == (
         pytest.approx(2, rel=0.01),
         "km",

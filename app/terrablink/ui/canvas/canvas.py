@@ -12,7 +12,8 @@ from terrablink.ui.canvas.cue_marks import CueMarks
 from terrablink.ui.canvas.decorations import Decorations, paint_caption
 from terrablink.ui.canvas.ground_overlays import AreaOutline, VectorOverlay, paint_target, paint_training_samples
 from terrablink.ui.canvas.mouse import MouseHandler
-from terrablink.ui.canvas.sketch import Sketch, Tool
+from terrablink.ui.canvas.sketch import BrushTool, LassoTool, MeasureTool, PolygonTool
+from terrablink.ui.canvas.tool import GroundView, Tool
 from terrablink.ui.models.session import Session
 from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.widgets.theme import QUIET, TEXT
@@ -20,17 +21,14 @@ from terrablink.view.style import BACKGROUND
 
 _CAPTION_TOP_PX = 46
 _CAPTION_PITCH_PX = 28
-_ESC_ONLY_TOOLS = ("measure", "teach")  # the tools that only Esc ends
 
 
 class Canvas(QWidget):
-    """Paints the imagery and all that lies over it. What is drawn with a tool leaves it as a signal."""
+    """Paints the imagery and all that lies over it. Features give it their tools."""
 
     hovered = Signal(object)
     """With the (column, row) under the cursor, or None."""
     pixel_clicked = Signal(object)
-    change_drawn = Signal(object)
-    """With the shape of a mark, in grid pixels."""
     area_drawn = Signal(object)
     """With the area to compare, in grid pixels."""
     taught = Signal(object, bool)
@@ -50,7 +48,8 @@ class Canvas(QWidget):
         self.marks = CueMarks(session, viewport)
         self._area = AreaOutline(viewport)
         self.decorations = Decorations(viewport)
-        self.sketch: Sketch | None = None
+        self.in_hand: Tool | None = None
+        self._tools: dict[str, Tool] = {}
         self.overlays: dict[str, VectorOverlay] = {}
         self.pin: Array | None = None
         self.target: Array | None = None
@@ -68,12 +67,50 @@ class Canvas(QWidget):
         self.display.crossed.connect(self._forget_points)
         session.revised.connect(self.update)
         session.picks.changed.connect(self.update)
+        self._add_old_tools()
+
+    def _add_old_tools(self) -> None:
+        def once(emit: Callable[[object], object]) -> Callable[[object], object]:
+            return lambda shape: (self.use_tool(None), emit(shape))
+
+        finish = ", and double-click to finish. Esc cancels."
+        self.add_tool(MeasureTool(self.display))
+        self.add_tool(PolygonTool("area", "Click round the area to compare" + finish, once(self.area_drawn.emit)))
+        self.add_tool(
+            PolygonTool(
+                "force_in",
+                "Click round ground that is all in the group" + finish,
+                once(lambda shape: self.forced.emit(shape, True)),
+            )
+        )
+        self.add_tool(
+            PolygonTool(
+                "force_out",
+                "Click round ground that is in no group" + finish,
+                once(lambda shape: self.forced.emit(shape, False)),
+            )
+        )
+        lasso = LassoTool(
+            "lasso",
+            "Drag round the outlined cues to select them. Esc cancels.",
+            once(lambda shape: self.lassoed.emit(self.marks.within(shape))),
+        )
+        lasso.shows_cues = True
+        self.add_tool(lasso)
+        self.add_tool(
+            BrushTool(
+                "teach",
+                "Click or drag: this is it. Right button: this is not. Shift-drag pans. Esc ends.",
+                lambda path, positive: len(path) and self.taught.emit(path, positive),
+            )
+        )
 
     def _forget_points(self) -> None:
         """They lay on another site's grid. The tool stays in hand."""
         self.pin = None
-        if self.sketch:
-            self.sketch = Sketch(self.sketch.tool)
+        self._mouse.let_go()
+        if self.in_hand:
+            self.in_hand.reset()
 
     def toast(self, text: str) -> None:
         """Show a passing message over the view."""
@@ -89,35 +126,54 @@ class Canvas(QWidget):
         self.decorations.group_areas = texts
         self.update()
 
-    def use_tool(self, tool: Tool | None) -> None:
-        self.sketch = Sketch(tool) if tool and self.viewport.scene else None
-        self.setCursor(Qt.CursorShape.CrossCursor if self.sketch else Qt.CursorShape.ArrowCursor)
+    # Tools
+
+    def add_tool(self, tool: Tool) -> None:
+        self._tools[tool.name] = tool
+
+    @property
+    def tool(self) -> str | None:
+        """The name of the one in hand."""
+        return self.in_hand.name if self.in_hand else None
+
+    def use_tool(self, name: str | None) -> None:
+        put_down, self.in_hand = self.in_hand, self._tools[name] if name and self.viewport.scene else None
+        self._mouse.let_go()
+        for tool in filter(None, (put_down, self.in_hand)):
+            tool.reset()
+        self.setCursor(self.in_hand.cursor if self.in_hand else Qt.CursorShape.ArrowCursor)
         self.tool_changed.emit()
         self.update()
 
+    def toggle_tool(self, name: str) -> None:
+        self.use_tool(None if self.tool == name else name)
+
     @property
-    def tool(self) -> Tool | None:
-        return self.sketch.tool if self.sketch else None
+    def takes_enter(self) -> bool:
+        return self.in_hand is not None and self.in_hand.takes_enter
 
-    def toggle_tool(self, tool: Tool) -> None:
-        self.use_tool(None if self.tool == tool else tool)
+    def finish_tool(self) -> None:
+        if self.in_hand:
+            self.in_hand.finish()
+            self.follow_tool()
 
-    def finish_sketch(self) -> None:
-        if (
-            (sketch := self.sketch)
-            and sketch.tool not in _ESC_ONLY_TOOLS
-            and sketch.vertices
-            and (shape := sketch.shape())
-        ):
+    def cancel_tool(self) -> None:
+        """Drop the work of the tool in hand or, if it has none, put it down."""
+        if self.in_hand and self.in_hand.cancel():
+            self._mouse.let_go()
+            self.follow_tool()
+        else:
             self.use_tool(None)
-            if sketch.tool in ("force_in", "force_out"):
-                self.forced.emit(shape, sketch.tool == "force_in")
-            elif sketch.tool == "lasso":
-                self.lassoed.emit(self.marks.within(shape) if self.cues_visible else [])
-            elif sketch.tool == "area":
-                self.area_drawn.emit(shape)
-            else:
-                self.change_drawn.emit(shape)
+
+    def follow_tool(self) -> None:
+        """Show what the tool in hand has changed."""
+        if self.in_hand:
+            self.setCursor(self.in_hand.cursor)
+            self.update()
+
+    @property
+    def ground_view(self) -> GroundView | None:
+        return GroundView(self.viewport.camera, self.viewport.scene.terrain) if self.viewport.scene else None
 
     # Painting
 
@@ -133,7 +189,7 @@ class Canvas(QWidget):
             self._size_viewport()
         with QPainter(self) as painter:
             self._paint(painter)
-            guidance = self.sketch.caption(self.display.ruler) if self.sketch and self.viewport.scene else ""
+            guidance = self.in_hand.caption() if self.in_hand and self.viewport.scene else ""
             for line, caption in enumerate(filter(None, (guidance, self._toast))):
                 top = _CAPTION_TOP_PX + line * _CAPTION_PITCH_PX
                 paint_caption(painter, self.width() / 2, top, caption, max_width=self.width() - 20)
@@ -160,7 +216,7 @@ class Canvas(QWidget):
     def cues_visible(self) -> bool:
         """Whether cues are outlined. They would clutter the map, so with it they show only while one is selected."""
         display = self.display
-        working = self.session.selected or self.session.picks or self.tool == "lasso"
+        working = self.session.selected or self.session.picks or (self.in_hand and self.in_hand.shows_cues)
         mapping = (display.map_visible or display.teaching) and not working
         return display.shown.overlays and not (mapping or display.checking)
 
@@ -182,8 +238,8 @@ class Canvas(QWidget):
                     painter.drawLine(QPointF(*(at + 6 * way)), QPointF(*(at + 13 * way)))
         if self.target is not None:
             paint_target(painter, camera, terrain, self.target)
-        if self.sketch:
-            self.sketch.paint(painter, camera, terrain)
+        if self.in_hand:
+            self.in_hand.paint(painter, GroundView(camera, terrain))
 
     # The mouse
 
@@ -203,8 +259,8 @@ class Canvas(QWidget):
         self._mouse.turn_wheel(event)
 
     def leaveEvent(self, event: QEvent) -> None:
-        if self.sketch:
-            self.sketch.cursor_point = None
+        if self.in_hand:
+            self.in_hand.hover(None)
             self.update()
 
 

@@ -1,14 +1,15 @@
 """What the mouse does on the canvas."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtCore import QPointF, Qt
 from PySide6.QtGui import QMouseEvent, QWheelEvent
 
 from terrablink.arrays import Array
-from terrablink.ui.canvas.sketch import Sketch
+from terrablink.ui.canvas.tool import Pointer
+from terrablink.ui.models.session import NO_FLIGHT
 
 if TYPE_CHECKING:
     from terrablink.ui.canvas.canvas import Canvas
@@ -37,27 +38,19 @@ _DEGREES_PER_PX = 0.3
 _DOUBLE_CLICK_ZOOM = 2.5
 _DOUBLE_CLICK_S = 0.25
 _WHEEL_ZOOM = 1.25  # for each notch, which Qt counts as 120
-_TEACHING_DRAGS = ("is", "is not")
 
 
 @dataclass
 class _Drag:
-    kind: str  # pan, turn, divider, box, lasso, map, is or is not
+    kind: Literal["pan", "turn", "divider", "map", "tool"]
     start: QPointF
     last: QPointF
     grabbed: Array | None = None
     moved: bool = False
 
 
-def _teaching_gesture(event: QMouseEvent) -> str:
-    if event.button() == Qt.MouseButton.MiddleButton or event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
-        return "pan"
-    denies = event.button() == Qt.MouseButton.RightButton or event.modifiers() & Qt.KeyboardModifier.ControlModifier
-    return "is not" if denies else "is"
-
-
 class MouseHandler:
-    """Turns the canvas's mouse events into camera moves, selections and the points of a sketch."""
+    """Turns the canvas's mouse events into camera moves, selections and calls of the tool in hand."""
 
     def __init__(self, canvas: "Canvas") -> None:
         self._canvas = canvas
@@ -66,14 +59,14 @@ class MouseHandler:
         self._display = canvas.display
         self._session = canvas.session
         self._drag: _Drag | None = None
-        self._display.crossed.connect(self._let_go)
 
-    def _let_go(self) -> None:
+    def let_go(self) -> None:
+        """Forget the drag that is under way."""
         self._drag = None
 
     def _on_divider(self, point: QPointF) -> bool:
         shown = self._display.shown
-        if shown.mode != "swipe" or self._canvas.sketch:
+        if shown.mode != "swipe":
             return False
         return abs(point.x() - shown.divider * self._canvas.width()) <= _GRIP_PX
 
@@ -87,24 +80,29 @@ class MouseHandler:
             return None
         return self._canvas.marks.at(self._panes.in_pane(point), self._panes.pixel_at(point))
 
+    def _make_pointer(self, event: QMouseEvent, pressed_at: QPointF | None = None) -> Pointer:
+        view, position = self._canvas.ground_view, np.array(self._panes.in_pane(event.position(), pressed_at))
+        assert view
+        return Pointer(position, view.to_pixel(position), event.button(), event.modifiers(), view)
+
     def press(self, event: QMouseEvent) -> None:
-        at = event.position()
-        viewport = self._viewport
-        if not viewport.scene:
+        at, viewport, tool = event.position(), self._viewport, self._canvas.in_hand
+        if not viewport.scene or (self._drag and self._drag.kind == "tool" and event.buttons() != event.button()):
             return
-        if self._canvas.tool == "teach" and not self._on_decoration(at):
-            kind = _teaching_gesture(event)
-        elif event.button() != Qt.MouseButton.LeftButton or event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
-            kind = "turn"
-            viewport.navigator.move(viewport.camera.anchor(viewport.scene.terrain))
+        pointer = self._make_pointer(event)
+        self._drag = drag = _Drag("pan", at, at, self._panes.ground_at(at))
+        if tool and not self._on_decoration(at) and tool.grab(pointer):
+            drag.kind = "tool"
+        elif not pointer.is_plain:
+            if not tool or tool.turns_view:
+                drag.kind = "turn"
+                viewport.navigator.move(viewport.camera.anchor(viewport.scene.terrain))
         elif self._canvas.decorations.overview.area.contains(at):
-            kind = "map"
+            drag.kind = "map"
             viewport.navigator.go_to(*self._canvas.decorations.overview.pixel_at(at), seconds=0)
         elif self._on_divider(at):
-            kind = "divider"
-        else:
-            kind = self._canvas.tool if self._canvas.tool in ("box", "lasso") else "pan"
-        self._drag = _Drag(kind, at, at, self._panes.ground_at(at))
+            drag.kind = "divider"
+        self._canvas.follow_tool()
 
     def move(self, event: QMouseEvent) -> None:
         at = event.position()
@@ -113,7 +111,7 @@ class MouseHandler:
         if not viewport.scene:
             return
         if drag is None:
-            self._hover(at)
+            self._hover(event)
             return
         drag.moved |= (at - drag.start).manhattanLength() > _CLICK_PX
         if not drag.moved:
@@ -131,92 +129,67 @@ class MouseHandler:
             self._display.set(divider=min(max(at.x() / self._canvas.width(), 0.01), 0.99))
         elif drag.kind == "map" and self._canvas.decorations.overview.area.contains(at):
             viewport.navigator.go_to(*self._canvas.decorations.overview.pixel_at(at), seconds=0)
-        elif drag.kind == "box" and self._canvas.sketch:
-            self._stretch_box(self._canvas.sketch, drag.start, at)
-        elif drag.kind in (*_TEACHING_DRAGS, "lasso"):
-            self._extend_stroke(drag, at)
+        elif drag.kind == "tool" and (tool := self._canvas.in_hand):
+            tool.drag(self._make_pointer(event, drag.start))
+            self._canvas.follow_tool()
 
-    def _extend_stroke(self, drag: _Drag, to: QPointF) -> None:
-        if sketch := self._canvas.sketch:
-            pixels = (
-                self._panes.pixel_at(point, drag.start) for point in ([to] if sketch.vertices else [drag.start, to])
-            )
-            sketch.vertices += [pixel for pixel in pixels if pixel is not None]
-            self._canvas.update()
-
-    def _finish_stroke(self, drag: _Drag) -> None:
-        if not (self._canvas.sketch and self._canvas.tool == "teach"):
+    def _hover(self, event: QMouseEvent) -> None:
+        at, pointer, tool = event.position(), self._make_pointer(event), self._canvas.in_hand
+        self._canvas.hovered.emit(pointer.pixel)
+        if tool:
+            tool.hover(pointer)
+            self._canvas.follow_tool()
+        if tool and tool.cursor != Qt.CursorShape.ArrowCursor:
             return
-        path, self._canvas.sketch.vertices = self._canvas.sketch.vertices, []
-        if not path and (pixel := self._panes.pixel_at(drag.start)) is not None:
-            path = [pixel]
-        self._canvas.update()
-        if path:
-            self._canvas.taught.emit(np.array(path), drag.kind == "is")
-        else:
-            self._canvas.toast("That spot is off the imagery. Click on the image.")
-
-    def _stretch_box(self, sketch: Sketch, start: QPointF, end: QPointF) -> None:
-        box = QRectF(start, end)
-        corners = box.topLeft(), box.topRight(), box.bottomRight(), box.bottomLeft()
-        sketch.vertices = [pixel for corner in corners if (pixel := self._panes.pixel_at(corner, start)) is not None]
-        sketch.cursor_point = None
-        self._canvas.update()
-
-    def _hover(self, at: QPointF) -> None:
-        pixel = self._panes.pixel_at(at)
-        self._canvas.hovered.emit(pixel)
-        if self._canvas.sketch:
-            self._canvas.sketch.cursor_point = pixel if self._canvas.sketch.vertices else None
-            self._canvas.update()
-        elif self._on_divider(at):
+        if self._on_divider(at):
             self._canvas.setCursor(Qt.CursorShape.SplitHCursor)
         else:
             clickable = self._cue_at(at) or self._on_decoration(at)
             self._canvas.setCursor(Qt.CursorShape.PointingHandCursor if clickable else Qt.CursorShape.ArrowCursor)
 
     def release(self, event: QMouseEvent) -> None:
-        drag, self._drag = self._drag, None
-        at = event.position()
-        if drag and drag.kind in ("box", "lasso"):
-            self._canvas.finish_sketch()
-            if self._canvas.sketch:  # too little was drawn, so the next drag starts afresh
-                self._canvas.sketch.vertices = []
-        elif drag and drag.kind in _TEACHING_DRAGS:
-            self._finish_stroke(drag)
-        elif drag and drag.kind == "pan" and not drag.moved:
-            self._click(at, adding=bool(event.modifiers() & Qt.KeyboardModifier.ControlModifier))
-
-    def _click(self, at: QPointF, *, adding: bool) -> None:
-        pixel = self._panes.pixel_at(at)
-        cue_id = self._cue_at(at)
-        already_compared = cue_id == self._session.selected and self._display.shown.mode != "single"
-        if self._canvas.decorations.compass.contains(at):
-            self._viewport.navigator.north_up()
-        elif self._canvas.tool == "teach":
+        if self._drag and self._drag.kind == "tool" and event.buttons():  # a second button, in the midst of a drag
             return
-        elif self._canvas.sketch and pixel is not None:
-            self._canvas.sketch.vertices.append(pixel)
-            self._canvas.sketch.cursor_point = None
-            self._canvas.update()
-            if self._canvas.tool == "point":
-                self._canvas.finish_sketch()
-        elif adding:
+        drag, self._drag = self._drag, None
+        if not (drag and self._viewport.scene):
+            return
+        pointer = self._make_pointer(event, drag.start)
+        if drag.kind == "tool" and (tool := self._canvas.in_hand):
+            tool.drop(pointer)
+        elif drag.kind != "map" and not drag.moved:
+            self._click(event.position(), pointer)
+        self._canvas.follow_tool()
+
+    def _click(self, at: QPointF, pointer: Pointer) -> None:
+        tool = self._canvas.in_hand
+        if pointer.is_plain and self._canvas.decorations.compass.contains(at):
+            self._viewport.navigator.north_up()
+        elif not (tool and tool.click(pointer)) and pointer.is_plain and not self._on_divider(at):
+            self._select(self._cue_at(at), pointer)
+
+    def _select(self, cue_id: str | None, pointer: Pointer) -> None:
+        """With a tool in hand, the view stays where it is."""
+        session = self._session
+        already_compared = cue_id == session.selected and self._display.shown.mode != "single"
+        if pointer.modifiers & Qt.KeyboardModifier.ControlModifier:
             if cue_id:
-                self._session.toggle_pick(cue_id)
-        elif cue_id and (self._session.picks or not already_compared):
-            self._session.picks.clear()
-            self._session.select(cue_id)
+                session.toggle_pick(cue_id)
+        elif self._canvas.in_hand:
+            session.picks.clear()
+            session.select(cue_id, NO_FLIGHT)
+        elif cue_id and (session.picks or not already_compared):
+            session.picks.clear()
+            session.select(cue_id)
         else:
-            self._canvas.pixel_clicked.emit(pixel)
+            self._canvas.pixel_clicked.emit(pointer.pixel)
 
     def double_click(self, event: QMouseEvent) -> None:
-        viewport = self._viewport
-        if self._canvas.tool == "teach":
+        if not self._viewport.scene:
             return
-        if self._canvas.sketch:
-            self._canvas.finish_sketch()
-        elif viewport.scene and event.button() == Qt.MouseButton.LeftButton and not self._cue_at(event.position()):
+        if tool := self._canvas.in_hand:
+            tool.double_click(self._make_pointer(event))
+            self._canvas.follow_tool()
+        elif event.button() == Qt.MouseButton.LeftButton and not self._cue_at(event.position()):
             self._zoom(_DOUBLE_CLICK_ZOOM, event.position(), _DOUBLE_CLICK_S)
 
     def turn_wheel(self, event: QWheelEvent) -> None:

@@ -1,6 +1,6 @@
-"""The canvas's tools, and the shape that is being drawn with one."""
+"""The tools that sketch a shape: a point, a box, a line, a polygon or a stroke. Shapes are in grid pixels."""
 
-from typing import Literal
+from collections.abc import Callable
 
 import numpy as np
 import shapely
@@ -8,65 +8,179 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QPainter, QPen
 
 from terrablink.arrays import Array
-from terrablink.ui.models.display import Ruler
+from terrablink.ui.canvas.tool import GroundView, Pointer, Tool
+from terrablink.ui.models.display import Display
 from terrablink.ui.widgets.painting import to_polygon
 from terrablink.ui.widgets.theme import SKETCH
-from terrablink.view.camera import Camera
-from terrablink.view.terrain import Terrain
 
-Tool = Literal["measure", "point", "box", "polygon", "area", "teach", "force_in", "force_out", "lasso"]
 MAP_TOOLS = ("teach", "force_in", "force_out")
 
-HINTS: dict[Tool, str] = {
-    "measure": "Click along a path or round an area. Esc ends.",
-    "point": "Click the change. Esc cancels.",
-    "box": "Drag a box round the change. Esc cancels.",
-    "polygon": "Click round the change, and double-click to finish. Esc cancels.",
-    "area": "Click round the area to compare, and double-click to finish. Esc cancels.",
-    "lasso": "Drag round the outlined cues to select them. Esc cancels.",
-    "teach": "Click or drag: this is it. Right button: this is not. Shift-drag pans. Esc ends.",
-    "force_in": "Click round ground that is all in the group, and double-click to finish. Esc cancels.",
-    "force_out": "Click round ground that is in no group, and double-click to finish. Esc cancels.",
-}
+_CLOSING_PX = 7  # a click this near the first corner closes a polygon
+_CORNER_PX = 2.5
 
 
-class Sketch:
-    """A shape in the making. Its points are (column, row), and the last one follows the cursor."""
+class Sketch(Tool):
+    """A shape in the making. `done` is given it when it is finished."""
 
-    def __init__(self, tool: Tool) -> None:
-        self.tool = tool
+    def __init__(self, name: str, hint: str, done: Callable[[shapely.Geometry], object]) -> None:
+        self.name, self.hint = name, hint
+        self._done = done
         self.vertices: list[Array] = []
-        self.cursor_point: Array | None = None
+
+    def reset(self) -> None:
+        self.vertices = []
+
+    def make_shape(self) -> shapely.Geometry | None:
+        """None while too little has been drawn."""
+        return shapely.Polygon(self.vertices) if len(self.vertices) >= 3 else None
+
+    def finish(self) -> None:
+        if (shape := self.make_shape()) is not None:
+            self.reset()
+            self._done(shape)
+
+
+class PointTool(Sketch):
+    """One click."""
+
+    def click(self, pointer: Pointer) -> bool:
+        if pointer.is_plain and pointer.pixel is not None:
+            self._done(shapely.Point(pointer.pixel))
+        return True
+
+
+class PolygonTool(Sketch):
+    """A click for each corner. A right click takes the last one back, and a click on the first one finishes."""
+
+    closed = True
+    _cursor_point: Array | None = None
 
     @property
     def points(self) -> Array:
-        return np.reshape([*self.vertices, *([] if self.cursor_point is None else [self.cursor_point])], (-1, 2))
+        """The corners, and then the one that follows the cursor."""
+        following = [self._cursor_point] if self.vertices and self._cursor_point is not None else []
+        return np.reshape([*self.vertices, *following], (-1, 2))
 
-    def shape(self) -> shapely.Geometry | None:
-        if self.tool == "point":
-            return shapely.Point(self.vertices[0])
-        return shapely.Polygon(self.vertices) if len(self.vertices) >= 3 else None
+    def click(self, pointer: Pointer) -> bool:
+        self._cursor_point = None
+        if pointer.button == Qt.MouseButton.RightButton:
+            del self.vertices[-1:]
+        elif pointer.is_plain and self._closes(pointer):
+            self.finish()
+        elif pointer.is_plain and pointer.pixel is not None:
+            self.vertices.append(pointer.pixel)
+        return True
 
-    def caption(self, ruler: Ruler) -> str:
-        if self.tool != "measure" or len(self.points) < 2:
-            return HINTS[self.tool]
+    def _closes(self, pointer: Pointer) -> bool:
+        return self.closed and len(self.vertices) >= 3 and pointer.measure_distances(self.vertices[0]) <= _CLOSING_PX
+
+    def double_click(self, pointer: Pointer) -> None:
+        if pointer.is_plain:
+            self.finish()
+        else:
+            self.click(pointer)
+
+    def hover(self, pointer: Pointer | None) -> None:
+        self._cursor_point = pointer.pixel if pointer else None
+
+    def paint(self, painter: QPainter, view: GroundView) -> None:
+        _paint_corners(painter, view, self.points, closed=self.closed)
+
+
+class LineTool(PolygonTool):
+    """A click for each point of a line."""
+
+    closed = False
+
+    def make_shape(self) -> shapely.Geometry | None:
+        return shapely.LineString(self.vertices) if len(self.vertices) >= 2 else None
+
+
+class MeasureTool(PolygonTool):
+    """Shows the length of a path, and the area that it encloses. It makes no shape."""
+
+    def __init__(self, display: Display) -> None:
+        super().__init__("measure", "Click along a path or round an area. Esc ends.", lambda _: None)
+        self._display = display
+
+    def make_shape(self) -> None:
+        return None
+
+    def caption(self) -> str:
+        if len(self.points) < 2:
+            return self.hint
+        ruler = self._display.ruler
         length, area = ruler.measure(self.points)
         text = f"Length {ruler.length_text(length)}"
         return text if len(self.points) < 3 else f"{text}   Area {ruler.format_area(area)}"
 
-    def paint(self, painter: QPainter, camera: Camera, terrain: Terrain) -> None:
-        points = self.points
-        if self.tool in ("teach", "lasso"):
-            painter.setPen(QPen(SKETCH, 3))
-            painter.drawPolyline(to_polygon(camera.project(terrain.to_world(*points.T))[0]))
-            return
-        if len(points) > 1:
-            ring = np.r_[points, points[:1]]
-            for part, style in ((ring[:-1], Qt.PenStyle.SolidLine), (ring[-2:], Qt.PenStyle.DotLine)):
-                line = shapely.LineString(part)
-                draped = shapely.get_coordinates(line.segmentize(max(line.length / 200, 1)) if line.length else line)
-                painter.setPen(QPen(SKETCH, 2, style))
-                painter.drawPolyline(to_polygon(camera.project(terrain.to_world(*draped.T))[0]))
+
+class LassoTool(Sketch):
+    """A drag round a polygon."""
+
+    _pressed: Pointer
+
+    def grab(self, pointer: Pointer) -> bool:
+        self._pressed = pointer
+        return pointer.is_plain
+
+    def drag(self, pointer: Pointer) -> None:
+        passed = [pointer] if self.vertices else [self._pressed, pointer]
+        self.vertices += [one.pixel for one in passed if one.pixel is not None]
+
+    def drop(self, pointer: Pointer) -> None:
+        self.finish()
+        self.reset()  # if too little was drawn, the next drag starts afresh
+
+    def paint(self, painter: QPainter, view: GroundView) -> None:
+        painter.setPen(QPen(SKETCH, 3))
+        painter.drawPolyline(to_polygon(view.to_screen(np.reshape(self.vertices, (-1, 2)))))
+
+
+class BoxTool(LassoTool):
+    """A drag from one corner of a box on the screen to the other."""
+
+    def drag(self, pointer: Pointer) -> None:
+        (left, top), (right, bottom) = self._pressed.position, pointer.position
+        corners = np.array([[left, top], [right, top], [right, bottom], [left, bottom]])
+        self.vertices = [pixel for pixel in map(pointer.view.to_pixel, corners) if pixel is not None]
+
+    def paint(self, painter: QPainter, view: GroundView) -> None:
+        _paint_corners(painter, view, np.reshape(self.vertices, (-1, 2)), closed=True)
+
+
+class BrushTool(LassoTool):
+    """A click or a stroke with either button. `stroked` is given its (points, 2), and whether it says "this is it"."""
+
+    turns_view = False
+
+    def __init__(self, name: str, hint: str, stroked: Callable[[Array, bool], object]) -> None:
+        super().__init__(name, hint, lambda _: None)
+        self._stroked = stroked
+
+    def make_shape(self) -> None:
+        return None
+
+    def grab(self, pointer: Pointer) -> bool:
+        self._pressed = pointer
+        pans = pointer.button == Qt.MouseButton.MiddleButton or pointer.modifiers & Qt.KeyboardModifier.ShiftModifier
+        return not pans
+
+    def drop(self, pointer: Pointer) -> None:
+        """A click in the sky has no points."""
+        path = self.vertices or [pixel for pixel in [self._pressed.pixel] if pixel is not None]
+        self.reset()
+        self._stroked(np.reshape(path, (-1, 2)), not self._pressed.denies)
+
+
+def _paint_corners(painter: QPainter, view: GroundView, points_px: Array, *, closed: bool) -> None:
+    """The edge that would close the shape is dotted."""
+    if len(points_px) > 1:
         painter.setPen(QPen(SKETCH, 2))
-        for corner in to_polygon(camera.project(terrain.to_world(*points.T))[0]).toList():
-            painter.drawEllipse(corner, 2.5, 2.5)
+        painter.drawPolyline(to_polygon(view.drape(points_px)))
+    if len(points_px) > 2 and closed:
+        painter.setPen(QPen(SKETCH, 2, Qt.PenStyle.DotLine))
+        painter.drawPolyline(to_polygon(view.drape(points_px[[-1, 0]])))
+    painter.setPen(QPen(SKETCH, 2))
+    for corner in to_polygon(view.to_screen(points_px)).toList():
+        painter.drawEllipse(corner, _CORNER_PX, _CORNER_PX)

@@ -1,11 +1,10 @@
 """The actions that make cues of changes that the detection missed."""
 
 from terrablink.ui.actions import Action, MenuEntry, Toolbar, can_map, can_measure, reviewing
-from terrablink.ui.canvas.sketch import Tool
 from terrablink.ui.search.controller import SearchController
 
 
-def _mark_action(tool: Tool, how: str, *, key: str, icon: str) -> Action[SearchController]:
+def _mark_action(tool: str, how: str, *, key: str, icon: str) -> Action[SearchController]:
     return Action(
         f"mark_{tool}",
         f"Mark a {tool}",

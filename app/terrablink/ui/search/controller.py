@@ -8,13 +8,15 @@ import shapely
 from terrablink.errors import Error
 from terrablink.imagery.acquisitions import Acquisition
 from terrablink.project import Project, Site, StoredCue
+from terrablink.ui.canvas.sketch import BoxTool, PointTool, PolygonTool
+from terrablink.ui.map.teaching import ActiveGroup
 from terrablink.ui.review.group_menus import GroupMenus
+from terrablink.ui.search.drawn_findings import DrawnFindings
 from terrablink.ui.search.period_dialog import PeriodDialog, PeriodPair, period_presets
 from terrablink.ui.workers import make_subprocess_task
 from terrablink.ui.workspace import Controller, Workspace
 
 _SIMILAR_COUNT = 40
-_FIRST_GROUP = "Missed changes"
 
 
 class _Comparison(NamedTuple):
@@ -28,39 +30,20 @@ class _Comparison(NamedTuple):
 class SearchController(Controller):
     """Measures new cues in the background, keeps them in the project, and shows them."""
 
-    def __init__(self, workspace: Workspace, group_menus: GroupMenus) -> None:
+    def __init__(self, workspace: Workspace, active_group: ActiveGroup, group_menus: GroupMenus) -> None:
         super().__init__(workspace)
-        self._group_menus = group_menus
-        self.canvas.change_drawn.connect(self._mark)
+        self.findings = DrawnFindings(workspace, active_group, group_menus)
+        self.canvas.add_tool(PointTool("point", "Click the change. Esc cancels.", self._mark))
+        self.canvas.add_tool(BoxTool("box", "Drag a box round the change. Esc cancels.", self._mark))
+        self.canvas.add_tool(PolygonTool("polygon", "Click round the change, and double-click to finish.", self._mark))
 
-    # Marking by hand
+    @property
+    def busy(self) -> bool:
+        return self.findings.worker.busy
 
     def _mark(self, shape_px: shapely.Geometry) -> None:
-        project = self.session.project
-        display = self.display
-        site = display.site
-        if not (project and site) or display.project is not project or display.count < 2:
-            return
-        dates = (display.scored_date - 1, display.scored_date) if display.shown.mode == "single" else display.pair
-        searcher = site.searcher()
-
-        def measure(group: str, interest: str | None) -> None:
-            self.tasks.add(
-                lambda _: searcher.mark(shape_px, *dates), partial(self._keep_mark, project, group, interest)
-            )
-
-        if last := self.session.last_group:
-            measure(last.name, None)
-            return
-        before, after = (site.survey.acquisitions[at].title for at in dates)
-        self._group_menus.ask_group(f"Mark a change between {before} and {after}", measure, _FIRST_GROUP)
-
-    def _keep_mark(self, project: Project, group: str, interest: str | None, cue: StoredCue) -> None:
-        if self.session.project is not project:
-            return
-        if self.session.act(lambda _: project.store_mark(cue, group, interest)):
-            self.session.select(cue.id)
-            self.session.announced.emit(f"Marked it {group}. A number or G moves it to another group.")
+        self.canvas.use_tool(None)
+        self.findings.store(shape_px, then=self.session.select)
 
     # Similar places
 

@@ -1,0 +1,118 @@
+"""The interface by which a feature gives the canvas a tool."""
+
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QPainter
+
+from terrablink.arrays import Array
+from terrablink.view.camera import Camera
+from terrablink.view.terrain import Terrain
+
+_DRAPED_PIECES = 200  # of a line, so that it follows the relief
+
+
+class GroundView(NamedTuple):
+    """Goes between the grid's columns and rows, and positions in one pane of the canvas."""
+
+    camera: Camera
+    terrain: Terrain
+
+    def to_screen(self, points_px: Array) -> Array:
+        """NaN behind the camera."""
+        return self.camera.project(self.terrain.to_world(*points_px.T))[0]
+
+    def to_pixel(self, position: Array) -> Array | None:
+        """None in the sky."""
+        ground = self.camera.pick(self.terrain, *position)
+        return None if ground is None else self.terrain.to_pixel(ground)
+
+    def drape(self, points_px: Array) -> Array:
+        """The screen positions of a line on the ground through two points or more."""
+        line = shapely.LineString(points_px)
+        dense = line.segmentize(max(line.length / _DRAPED_PIECES, 1)) if line.length else line
+        return self.to_screen(shapely.get_coordinates(dense))
+
+
+class Pointer(NamedTuple):
+    """The mouse at one event."""
+
+    position: Array
+    """In the pane that it lies in or, during a drag, that it was pressed in."""
+    pixel: Array | None
+    """The column and row under it. None in the sky."""
+    button: Qt.MouseButton
+    modifiers: Qt.KeyboardModifier
+    view: GroundView
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is the left button without Shift. Any other tilts and turns the view."""
+        return self.button == Qt.MouseButton.LeftButton and not self.modifiers & Qt.KeyboardModifier.ShiftModifier
+
+    @property
+    def denies(self) -> bool:
+        """Whether it is the right button, or has Ctrl, which say "not this"."""
+        return self.button == Qt.MouseButton.RightButton or bool(self.modifiers & Qt.KeyboardModifier.ControlModifier)
+
+    def measure_distances(self, points_px: Array) -> Array:
+        """In screen pixels, to places on the ground. Infinite for those behind the camera."""
+        return np.nan_to_num(np.linalg.norm(self.view.to_screen(points_px) - self.position, axis=-1), nan=np.inf)
+
+
+class Tool:
+    """What the mouse does while a tool is in hand. What the tool does not take still moves the view.
+
+    Give one to `Canvas.add_tool`, and take it in hand by its name. The canvas paints again after each call.
+    """
+
+    name: str
+    hint = ""
+    cursor = Qt.CursorShape.CrossCursor
+    """It is read after each call."""
+    takes_enter = True
+    """Otherwise Enter confirms the selected cue, as it does with no tool."""
+    shows_cues = False
+    """Whether cues are outlined even over the map."""
+    turns_view = True
+    """Otherwise the drags that would turn the view pan it, since the tool takes the plain ones."""
+
+    def caption(self) -> str:
+        """The line that shows over the view."""
+        return self.hint
+
+    def grab(self, pointer: Pointer) -> bool:
+        """A button is pressed. If it returns True, `drag` and `drop` follow."""
+        return False
+
+    def drag(self, pointer: Pointer) -> None:
+        """The mouse has moved further than it does in a click."""
+
+    def drop(self, pointer: Pointer) -> None:
+        """The button is released, whether or not there was a drag."""
+
+    def click(self, pointer: Pointer) -> bool:
+        """Any button is clicked, and was not grabbed. If it returns False, the click selects as with no tool."""
+        return True
+
+    def double_click(self, pointer: Pointer) -> None:
+        """Its first click has come already."""
+        self.finish()
+
+    def hover(self, pointer: Pointer | None) -> None:
+        """None when the mouse leaves the canvas."""
+
+    def finish(self) -> None:
+        """Enter is pressed."""
+
+    def cancel(self) -> bool:
+        """Esc is pressed. True if that dropped some work, and the tool stays in hand."""
+        return False
+
+    def reset(self) -> None:
+        """Forget any work, since the tool has been taken up or put down, or another site is on view."""
+
+    def paint(self, painter: QPainter, view: GroundView) -> None:
+        """It is called for each pane."""

@@ -1,0 +1,67 @@
+"""Storing what the analyst draws as a finding, in the group that they are working on and with the dates on view."""
+
+from collections.abc import Callable
+from functools import partial
+
+import shapely
+
+from terrablink.project import Project, StoredCue
+from terrablink.ui.map.teaching import ActiveGroup
+from terrablink.ui.review.group_menus import GroupMenus
+from terrablink.ui.workers import Worker
+from terrablink.ui.workspace import Workspace
+
+_FIRST_GROUP = "Missed changes"
+
+
+class DrawnFindings:
+    """Measures drawn outlines in the background, in order, and stores each as one undoable event."""
+
+    def __init__(self, workspace: Workspace, active_group: ActiveGroup, group_menus: GroupMenus) -> None:
+        self._session = workspace.session
+        self._display = workspace.display
+        self._active_group = active_group
+        self._group_menus = group_menus
+        self.worker = Worker(workspace.window)
+        self.worker.failed.connect(self._session.failed)
+
+    @property
+    def group_name(self) -> str:
+        """Empty if there is no group yet, so that `store` will ask for one."""
+        last = self._session.last_group
+        return last.name if last and not self._display.map_visible else self._active_group.name
+
+    @property
+    def dates(self) -> tuple[int, int]:
+        """The compared two, or else the one on view and the one before it."""
+        display = self._display
+        return (display.scored_date - 1, display.scored_date) if display.shown.mode == "single" else display.pair
+
+    def store(
+        self, shape_px: shapely.Geometry, origin: str = "marked", then: Callable[[str], object] | None = None
+    ) -> None:
+        """Make a finding of a point or polygon at the site on view. `then` is given its id."""
+        project, site = self._session.project, self._display.site
+        if not (project and site) or self._display.project is not project or self._display.count < 2:
+            return
+        dates, searcher = self.dates, site.searcher()
+
+        def measure(group: str, interest: str | None) -> None:
+            self.worker.add(
+                lambda _: searcher.mark(shape_px, *dates, origin), partial(self._keep, project, group, interest, then)
+            )
+
+        if group := self.group_name:
+            measure(group, None)
+        else:
+            before, after = (site.survey.acquisitions[at].title for at in dates)
+            self._group_menus.ask_group(f"Mark a change between {before} and {after}", measure, _FIRST_GROUP)
+
+    def _keep(
+        self, project: Project, group: str, interest: str | None, then: Callable[[str], object] | None, cue: StoredCue
+    ) -> None:
+        session = self._session
+        if session.project is project and session.act(lambda _: project.store_mark(cue, group, interest)):
+            if then:
+                then(cue.id)
+            session.announced.emit(f"Marked it {group}. A number or G moves it to another group.")
