@@ -1,32 +1,39 @@
 """The review as the window sees it: the open project, the listed cues and the selected one."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from PySide6.QtCore import QObject, Signal
 
 from terrablink.arrays import Array
-from terrablink.cache import Cache
 from terrablink.errors import Error
-from terrablink.imagery import vectors
 from terrablink.learning.discovery import discover
 from terrablink.learning.pca import fit_whitening
 from terrablink.progress import Progress
 from terrablink.project import Cue, CueList, Event, Filter, Group, Maps, Project, Site, SiteMaps
+from terrablink.ui.models.cue_selection import MultiSelection, OutlineCache, find_edited_cue
 from terrablink.ui.models.group_keys import GroupKeys
 from terrablink.ui.workers import Worker, make_subprocess_task
 from terrablink.units import format_count
-from terrablink.view.outline import Outline
 
 QUICK = 0.09
 """Seconds of flight from the keyboard, where the next cue is wanted at once."""
 SLOW = 0.6
 NO_FLIGHT = -1.0
 
-_MAX_CACHED_OUTLINES = 2048
+
+class Listing(Protocol):
+    """Objects that are listed in place of the queue. They keep their rows when they are labelled."""
+
+    def list_cues(self, project: Project) -> CueList: ...
+
+    def find_next(self, project: Project) -> str | None:
+        """The one to select after a verdict on the selected one."""
+
+    def describe_verdict(self, project: Project, ids: Sequence[str], group: str) -> str: ...
 
 
 class Session(QObject):
@@ -40,7 +47,7 @@ class Session(QObject):
     selection_changed = Signal(float)
     """With the seconds to fly there in, or NO_FLIGHT."""
     sites_changed = Signal()
-    """Other sites than the one on view have been added or detected again. Unlike `loaded`, it upsets nothing."""
+    """Cues or sites have changed, but not the detection of the site on view. Unlike `loaded`, it upsets nothing."""
     site_changed = Signal()
     """Another site is on view. If a cue has led there, `selection_changed` follows."""
     about_to_act = Signal()
@@ -54,6 +61,7 @@ class Session(QObject):
         """The one on view, which is always that of the selected cue."""
         self.several_sites = False
         self.listed: CueList | None = None
+        self.listing: Listing | None = None
         self.selected: str | None = None
         self.picks = MultiSelection(self)
         self.keys = GroupKeys(None)
@@ -68,7 +76,7 @@ class Session(QObject):
         """The cues in the chosen order, if that is not the best first."""
         self._passed: list[str] = []
         self._revision = -1
-        self._site_revision = -1
+        self._detected: object = None
         self.worker = Worker(self)
         self.worker.failed.connect(self.failed)
         self.changed.connect(self._number_groups)  # before any panel hears of the change
@@ -90,11 +98,11 @@ class Session(QObject):
         self.selected = None
         self.filter = Filter()
         self.order = ""
-        self.listed = None
+        self.listed = self.listing = None
         self._ordered = None
         self._passed = []
         self._revision = project.revision if project else -1
-        self._site_revision = self.site.revision if self.site else -1
+        self._detected = _describe_detection(self.site)
         self.loaded.emit()
         self.refresh_list()
         self.site_changed.emit()
@@ -134,6 +142,15 @@ class Session(QObject):
         groups = {standing.group for standing in standings}
         return groups.pop() if len(groups) == 1 and not all(standing.labelled for standing in standings) else None
 
+    def can_confirm(self, ids: Sequence[str]) -> bool:
+        """Whether Enter would label any of them. Proposed objects need not share their group."""
+        return self.predicted(ids) is not None or bool(self.keep_proposed(ids))
+
+    def keep_proposed(self, ids: Iterable[str]) -> list[str]:
+        """Those that a map proposes as objects, and that still wait."""
+        project = self.project
+        return [one for one in ids if project and project.cue(one).proposed_as and not project.standing(one).labelled]
+
     @property
     def maps(self) -> SiteMaps | None:
         """The maps of the site on view, or None if there is no project or the site's imagery is missing."""
@@ -162,35 +179,44 @@ class Session(QObject):
             place = self.position if hold else None
             if project.revision != self._revision:
                 place = place if self._follow_new_cues(project) else None
-            self.listed = project.listed(self.filter, self._ordered)
-            if place is not None and self.selected:
+            self.listed = (
+                self.listing.list_cues(project) if self.listing else project.listed(self.filter, self._ordered)
+            )
+            if place is not None and self.selected and not self.listing:
                 self.listed = self.listed.move(self.selected, place)
         self.changed.emit()
 
     def _follow_new_cues(self, project: Project) -> bool:
-        """True if they are all at other sites, so that the review goes on where it is."""
-        assert self.site
+        """True unless the site on view has been detected again, so that the review goes on where it is."""
         self._revision = project.revision
         self.several_sites = len(project.sites()) > 1
-        if self.several_sites and self.site.revision == self._site_revision:
-            self._keep_picks(project)
-            self.sites_changed.emit()
-            self._rank_by_order()
-            return True
-        self._site_revision = self.site.revision
-        self.listed = None
-        self._ordered = None
-        self.filter = replace(self.filter, among=None)
-        self.selected = project.cue(self.selected).id if self.selected and project.has_cue(self.selected) else None
-        self._keep_picks(project)
-        self.loaded.emit()
-        self.selection_changed.emit(NO_FLIGHT)
-        self._rank_by_order()
-        return False
-
-    def _keep_picks(self, project: Project) -> None:
-        """Those that the project still has, under the ids that they have now."""
+        detected, self._detected = self._detected, _describe_detection(self.site)
+        goes_on = detected == self._detected
+        selected = self.selected
+        self.selected = project.cue(selected).id if selected and project.has_cue(selected) else None
+        if not goes_on:
+            self.listed = self.listing = None
+            self._ordered = None
+            self.filter = replace(self.filter, among=None)
         self.picks.set(project.cue(one).id for one in self.picks if project.has_cue(one))
+        (self.sites_changed if goes_on else self.loaded).emit()
+        if selected != self.selected or not goes_on:
+            self.selection_changed.emit(NO_FLIGHT)
+        self._rank_by_order()
+        return goes_on
+
+    def set_listing(self, listing: Listing | None) -> None:
+        """List objects in place of the queue, or with None return to it. Of the filter, only the site stays."""
+        self.listing = listing
+        self.filter = Filter(site=self.filter.site)
+        self.picks.clear()
+        self.set_filter()
+        self._deselect_if_gone()
+
+    @property
+    def noun(self) -> str:
+        """What the listed things are called."""
+        return "object" if self.listing else "cue"
 
     def set_filter(self, **changes: Any) -> None:
         self.filter, self._passed = replace(self.filter, **changes), []
@@ -211,6 +237,7 @@ class Session(QObject):
     def list_found(self, ids: Sequence[str], found_as: str) -> None:
         """List a search's results in place of the queue, if any of them is waiting."""
         self.found_as = found_as
+        self.listing = None
         self.set_filter(ids=tuple(ids), labelled=False)
         self.announced.emit(f"Found {self.count:,} {found_as}")
         if not self.count:
@@ -264,7 +291,7 @@ class Session(QObject):
         """A queue that is narrowed to the site on view follows."""
         assert self.project
         self.site = self.project.site(name)
-        self._site_revision = self.site.revision
+        self._detected = _describe_detection(self.site)
         self.site_changed.emit()
         if self.filter.site not in (None, name):
             self.set_filter(site=name)
@@ -349,6 +376,8 @@ class Session(QObject):
             result = action(self.project)
         except Error as error:
             self.failed.emit(str(error))
+            if self.project.revision != self._revision:
+                self.refresh_list()
             return False
         if message:
             self.announced.emit(message if result is None else f"{message}: {result}")
@@ -356,19 +385,27 @@ class Session(QObject):
 
     def label(self, ids: Sequence[str], group: str, interest: str | None = None) -> None:
         def action(project: Project) -> object:
-            return project.label(ids, group, interest)
+            effect = project.label(ids, group, interest)
+            return None if self.listing else effect  # it is about the queue
 
-        self._label_and_advance(
-            ids, action, f"Labelled {format_count(len(ids), 'cue') if len(ids) > 1 else 'it'} {group}"
-        )
+        message = f"Labelled {self.name_cues(ids)} {group}"
+        if self.listing and self.project:
+            message = self.listing.describe_verdict(self.project, ids, group)
+        self.act_and_advance(ids, action, message)
+
+    def remove(self, ids: Sequence[str]) -> None:
+        self.act_and_advance(ids, lambda project: project.remove(ids), f"Deleted {self.name_cues(ids)}")
+
+    def name_cues(self, ids: Sequence[str]) -> str:
+        return format_count(len(ids), self.noun) if len(ids) > 1 else "it"
 
     def accept(self, ids: Sequence[str], group: str) -> None:
         """Label cues with the group that is confidently predicted for them."""
-        self._label_and_advance(
+        self.act_and_advance(
             ids, lambda project: project.accept(group, ids), f"Accepted {format_count(len(ids), 'cue')} as {group}"
         )
 
-    def _label_and_advance(self, ids: Sequence[str], action: Callable[[Project], object], message: str) -> None:
+    def act_and_advance(self, ids: Sequence[str], action: Callable[[Project], object], message: str) -> None:
         """Make an edit of some cues, and go on to the next if the selected one is among them."""
         if not self._try_edit(action, message):
             return
@@ -392,23 +429,33 @@ class Session(QObject):
             self.refresh_list(hold=False)
 
     def set_aside(self, ids: Sequence[str]) -> None:
-        what = f" {format_count(len(ids), 'cue')}" if len(ids) > 1 else ""
-        self._label_and_advance(
-            ids, lambda project: project.set_aside(ids), f"Set{what} aside until the end of the queue"
+        what = f" {self.name_cues(ids)}" if len(ids) > 1 else ""
+        where = "list" if self.listing else "queue"
+        self.act_and_advance(
+            ids, lambda project: project.set_aside(ids), f"Set{what} aside until the end of the {where}"
         )
 
     def _advance(self) -> None:
         """Select the best of the remaining cues. Those that were passed over stay above it."""
         project = self.project
         assert project
-        if project.revision != self._revision:
+        if self.listing or project.revision != self._revision:
             self.refresh_list()
+        if self.listing:
+            self._select_next_object(self.listing.find_next(project))
+            return
         start = self._relist_around_selection(project)
         positions = [at for at in (start, start + 1, self.count - 1) if 0 <= at < self.count]
         self.selected = next((one for one in map(self.id_at, positions) if one != self.selected), None)
         self._follow_selected_cue()
         self.changed.emit()
         self.selection_changed.emit(QUICK)
+
+    def _select_next_object(self, cue_id: str | None) -> None:
+        if cue_id:
+            self.select(cue_id, QUICK)
+        else:
+            self._deselect_if_gone()
 
     def _relist_around_selection(self, project: Project) -> int:
         """List the cues again, and return the position at which the review goes on."""
@@ -425,9 +472,9 @@ class Session(QObject):
     def undo(self) -> None:
         """Undo the last action, and return to the cue that it concerned."""
         if event := self._step_history(Project.undo, "Undone"):
-            cue_id = None if event.action == "mark" else _only_cue(event)
+            cue_id = None if event.action == "mark" else find_edited_cue(event)
             self.refresh_list(hold=cue_id is None)
-            if cue_id:
+            if cue_id and self._is_present(cue_id):
                 self.select(cue_id, QUICK)
             else:
                 self._deselect_if_gone()
@@ -435,7 +482,8 @@ class Session(QObject):
     def redo(self) -> None:
         """Redo an action, and move on from the cue that it concerned, as the action itself did."""
         if event := self._step_history(Project.redo, "Redone"):
-            cue_id = _only_cue(event)
+            is_reshaped = any(edit.field == "outline" for edit in event.edits)
+            cue_id = None if is_reshaped else find_edited_cue(event)
             self.refresh_list(hold=cue_id is None)
             self._deselect_if_gone()
             if cue_id and cue_id == self.selected:
@@ -456,61 +504,20 @@ class Session(QObject):
         return event
 
     def _deselect_if_gone(self) -> None:
-        if self.project and self.selected and not self.project.standing(self.selected).shown:
+        if self.selected and not self._is_present(self.selected):
             self.select(None, NO_FLIGHT)
 
-
-class MultiSelection(QObject):
-    """The cues that are selected together, to be labelled in one step."""
-
-    changed = Signal()
-
-    def __init__(self, parent: QObject) -> None:
-        super().__init__(parent)
-        self._ids: dict[str, None] = {}
-
-    def __len__(self) -> int:
-        return len(self._ids)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._ids)
-
-    def __contains__(self, cue_id: object) -> bool:
-        return cue_id in self._ids
-
-    def set(self, ids: Iterable[str]) -> None:
-        wanted = dict.fromkeys(ids)
-        if wanted != self._ids:
-            self._ids = wanted
-            self.changed.emit()
-
-    def clear(self) -> None:
-        self.set(())
+    def _is_present(self, cue_id: str) -> bool:
+        """A proposed object is so only while it is listed."""
+        if not (self.project and self.project.has_cue(cue_id)):
+            return False
+        return self.project.standing(cue_id).shown or bool(self.listed and self.listed.position(cue_id) is not None)
 
 
-class OutlineCache:
-    """The cues' outlines in the grid's pixels, each read once."""
-
-    def __init__(self) -> None:
-        self._kept: Cache[Outline] = Cache.counting(_MAX_CACHED_OUTLINES)
-
-    def of(self, project: Project, cue_id: str) -> Outline:
-        """The cue must have a position, which an example from another project has not."""
-        return self._kept.get((project.path, project.revision, cue_id), partial(_read_outline, project, cue_id))
-
-    def clear(self) -> None:
-        self._kept.clear()
+def _describe_detection(site: Site | None) -> object:
+    """It changes when a site is detected again or finds its imagery, but not with its marks and objects."""
+    return site and (site.survey, site.settings, site.pixel_size, site.score_maps())
 
 
 def _order_by_discovery(rows: Array, method: str, budget: int | None, progress: Progress) -> Array:
     return discover(rows @ fit_whitening(rows, 0.3, count=8), method, budget=budget)
-
-
-def _only_cue(event: Event) -> str | None:
-    """The id of the cue that an event edited, if it edited only one."""
-    cues = {edit.key for edit in event.edits if edit.field in ("label", "later", "note")}
-    return cues.pop() if len(cues) == 1 else None
-
-
-def _read_outline(project: Project, cue_id: str) -> Outline:
-    return Outline(vectors.to_pixels(project.outline(cue_id), None, project.site_of(cue_id).survey.grid))
