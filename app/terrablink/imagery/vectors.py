@@ -5,9 +5,10 @@ import re
 import shutil
 import tempfile
 import warnings
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from terrablink.imagery.grid import Grid
 from terrablink.imagery.raster.servers import vectors_offline
 
 _JSON_SUFFIXES = (".geojson", ".json")
-_TEXT_SUFFIXES = (*_JSON_SUFFIXES, ".geojsonl", ".geojsons", ".kml", ".gml", ".gpx", ".csv", ".tsv")
+TEXT_SUFFIXES = (*_JSON_SUFFIXES, ".geojsonl", ".geojsons", ".kml", ".gml", ".gpx", ".csv", ".tsv")
 _SIDE_SUFFIXES = (".prj", ".csvt", ".xsd", ".gfs")
 _XML_DECLARATION = re.compile(r"\A\s*<\?xml[^>]*>")
 _MIN_SEGMENTS = 64  # of an outline, since long edges bend in another projection
@@ -37,31 +38,64 @@ class VectorLayer(NamedTuple):
     """The numbers of the features whose geometry was given, but makes no sense."""
 
 
-def read_layers(path: Path) -> list[VectorLayer]:
-    """Every layer of a file, with the faults that GDAL would pass over in silence."""
-    import pyogrio  # its own GDAL takes a while to load
-    from pyogrio.errors import DataLayerError, DataSourceError
+class VectorSource(NamedTuple):
+    """An open file, with the faults that GDAL would pass over in silence."""
+
+    address: str
+    """What GDAL opens."""
+    faults: dict[int, str]
+    with_geometry: list[int]
+    """The numbers of a GeoJSON file's features that have a geometry."""
+
+
+@contextmanager
+def open_vector_file(path: Path) -> Iterator[VectorSource]:
+    """Within the block pyogrio stays off the network, and its failures become messages."""
+    from pyogrio.errors import DataLayerError, DataSourceError  # its own GDAL takes a while to load
 
     if not path.exists():
         raise Error(f"{path} does not exist. Check the path.")
-    text = read_text(path) if path.suffix.lower() in _TEXT_SUFFIXES else None
+    text = read_text(path) if path.suffix.lower() in TEXT_SUFFIXES else None
     faults: dict[int, str] = {}
     with_geometry: list[int] = []
     if text is not None and path.suffix.lower() in _JSON_SUFFIXES:
         text, faults, with_geometry = _check_geojson(text, path.name)
-    layers = []
     try:
         with vectors_offline(), _copy_as_utf8(path, text) as file, warnings.catch_warnings(action="ignore"):
-            for name, _ in pyogrio.list_layers(file):
-                meta, _, wkb, fields = pyogrio.raw.read(file, layer=name, force_2d=True, datetime_as_string=True)
-                shapes = np.array([]) if wkb is None else shapely.from_wkb(wkb, on_invalid="fix")
-                shapeless = [number for number in with_geometry if number > len(shapes) or shapes[number - 1] is None]
-                columns = dict(zip(meta["fields"], fields, strict=True))
-                layers.append(VectorLayer(name, shapes, meta["crs"], columns, faults, shapeless))
-    except (DataSourceError, DataLayerError, UnicodeDecodeError) as error:
-        raise Error(
-            f"{path.name} is not a vector file that can be read. Use GeoPackage, GeoJSON, KML or a shapefile."
-        ) from error
+            yield VectorSource(_find_address(file), faults, with_geometry)
+    except (DataSourceError, DataLayerError, UnicodeDecodeError, zipfile.BadZipFile) as error:
+        is_shapefile = path.suffix.lower() == ".shp"
+        advice = "Keep its .shx and .dbf beside it." if is_shapefile else "Use GeoPackage, GeoJSON, KML or a shapefile."
+        raise Error(f"{path.name} is not a vector file that can be read. {advice}") from error
+
+
+def _find_address(path: Path) -> str:
+    """GDAL looks only for shapefiles at the top of a zip, and people zip folders."""
+    if path.suffix.lower() != ".zip":
+        return str(path)
+    with zipfile.ZipFile(path) as archive:
+        members = [PurePosixPath(name) for name in archive.namelist() if not name.startswith("__MACOSX")]
+    folders = {member.parent for member in members if member.suffix.lower() == ".shp"}
+    found = folders or {member for member in members if member.suffix.lower() in (".gpkg", ".gdb", ".geojson", ".kml")}
+    if len(found) > 1:
+        raise Error(f"{path.name} holds several vector files. Unzip it, and give one of them.")
+    return f"/vsizip/{{{path}}}/{PurePosixPath(*found)}".removesuffix("/.")
+
+
+def read_layers(path: Path) -> list[VectorLayer]:
+    """Every layer of a file, whole."""
+    import pyogrio
+
+    layers = []
+    with open_vector_file(path) as source:
+        for name, _ in pyogrio.list_layers(source.address):
+            meta, _, wkb, fields = pyogrio.raw.read(source.address, layer=name, force_2d=True, datetime_as_string=True)
+            shapes = np.array([]) if wkb is None else shapely.from_wkb(wkb, on_invalid="fix")
+            shapeless = [
+                number for number in source.with_geometry if number > len(shapes) or shapes[number - 1] is None
+            ]
+            columns = dict(zip(meta["fields"], fields, strict=True))
+            layers.append(VectorLayer(name, shapes, meta["crs"], columns, source.faults, shapeless))
     return layers
 
 
@@ -97,6 +131,8 @@ def _check_geojson(text: str, name: str) -> tuple[str, dict[int, str], list[int]
         if kind != "Feature":
             faults[at + 1] = f'its type is {json.dumps(kind, ensure_ascii=False)}, not "Feature"'
             features[at] = {"type": "Feature", "geometry": None, "properties": {}}
+        elif "id" in feature and isinstance(feature.get("properties"), dict):
+            feature["properties"].setdefault("id", feature["id"])  # GDAL makes no field of a number there
     with_geometry = [number for number, feature in enumerate(features, 1) if feature.get("geometry")]
     return json.dumps(data, ensure_ascii=False), faults, with_geometry
 
