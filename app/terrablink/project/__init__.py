@@ -18,7 +18,7 @@ from terrablink.project.maps.zones import OUTSIDE_THE_ZONES, ZoneNames, list_zon
 from terrablink.project.objects.proposals import MapObject, ObjectFinder
 from terrablink.project.project import Project, open_project
 from terrablink.project.queue.coverage import Coverage
-from terrablink.project.queue.cue_filter import UNCLAIMED, Filter
+from terrablink.project.queue.cue_filter import ANY_GROUP, UNCLAIMED, Filter
 from terrablink.project.queue.news import Growth, News, Resemblance
 from terrablink.project.queue.order import Effect, Standing
 from terrablink.project.queue.predictions import BoardRow
@@ -35,6 +35,7 @@ from terrablink.units import Area
 open = open_project  # noqa: A001 - published as `terrablink.open`
 
 __all__ = [
+    "ANY_GROUP",
     "CUE_FIELDS",
     "INTERESTS",
     "NOT_SEEN",

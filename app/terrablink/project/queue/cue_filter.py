@@ -8,6 +8,7 @@ from terrablink.arrays import Array
 from terrablink.project.storage.cue_table import CueList, CueTable, DateKey
 
 UNCLAIMED = "\n"  # no group's key
+ANY_GROUP = "\n\n"  # nor is this
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Filter:
     """Only those that came with the dates added since this analyst's last review."""
     site: str | None = None
     """Only the cues of this site, and all of them. Without it, a list of many sites has the best cues of each."""
+    imported: bool = False
+    """Only the features that were imported from the analyst's own files."""
     proposed_as: str | None = None
     """A group's key. List the objects that its map proposed when it was last asked, in place of the queue."""
 
@@ -45,6 +48,8 @@ class Filter:
             keep &= np.isin(np.arange(len(table)), table.rows_at(self.site))
         if self.acquisitions is not None:
             keep &= table.mask_dates(table.after_frame, self.acquisitions)
+        if self.imported:
+            keep &= table.origin == "imported"
         if self.lasted is not None:
             keep &= table.lasted == self.lasted
         if self.least_area or np.isfinite(self.most_area):

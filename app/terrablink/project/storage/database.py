@@ -36,9 +36,11 @@ CREATE TABLE cues (
     suspected TEXT NOT NULL DEFAULT '', part INTEGER NOT NULL DEFAULT 0, large BLOB,
     seasonal INTEGER NOT NULL DEFAULT 0, until_frame TEXT NOT NULL DEFAULT '',
     site TEXT NOT NULL DEFAULT '', repeated INTEGER NOT NULL DEFAULT 0, depth INTEGER NOT NULL DEFAULT 0,
-    proposed_as TEXT NOT NULL DEFAULT ''
+    proposed_as TEXT NOT NULL DEFAULT '', statistics BLOB NOT NULL DEFAULT x''
 );
-CREATE INDEX cues_by_site ON cues (site, repeated, depth, score, rarity);
+CREATE INDEX cues_by_site ON cues (site, repeated, depth, score, rarity, origin);
+CREATE INDEX proposals_by_site ON cues (site, proposed_as, origin) WHERE proposed_as != '';
+CREATE TABLE object_changes (serial INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE);
 CREATE TABLE cue_counts (site TEXT, before_frame TEXT, after_frame TEXT, until_frame TEXT, cues INTEGER NOT NULL);
 CREATE INDEX cue_counts_by_site ON cue_counts (site);
 CREATE TABLE pictures (id TEXT PRIMARY KEY, outline BLOB, chips BLOB NOT NULL, chip_span_px INTEGER NOT NULL);

@@ -130,7 +130,10 @@ def _make_one_site(db: sqlite3.Connection, detection: Detection) -> None:
         " (ORDER BY suspected != '', large IS NULL, score DESC) AS depth FROM cues WHERE origin = 'detected') AS ranked"
         " WHERE cues.id = ranked.id",
         "ALTER TABLE cues ADD COLUMN proposed_as TEXT NOT NULL DEFAULT ''",
-        "CREATE INDEX cues_by_site ON cues (site, repeated, depth, score, rarity)",
+        "ALTER TABLE cues ADD COLUMN statistics BLOB NOT NULL DEFAULT x''",
+        "CREATE INDEX cues_by_site ON cues (site, repeated, depth, score, rarity, origin)",
+        "CREATE INDEX proposals_by_site ON cues (site, proposed_as, origin) WHERE proposed_as != ''",
+        "CREATE TABLE object_changes (serial INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE)",
         "CREATE TABLE cue_counts"
         " (site TEXT, before_frame TEXT, after_frame TEXT, until_frame TEXT, cues INTEGER NOT NULL)",
         "CREATE INDEX cue_counts_by_site ON cue_counts (site)",

@@ -52,6 +52,7 @@ class StoredCue(NamedTuple):
     repeated: bool = False  # a cue of a neighbouring site shows the same change
     depth: int = 0  # its place in the order in which its site's cues are read; 0 for one that was not detected
     proposed_as: str = ""  # the key of the group whose map proposes it as an object
+    statistics: bytes = b""  # float32, of the bands within an imported feature
     outline: bytes | None = None
     chips: bytes = b""
     chip_span_px: int = 0
