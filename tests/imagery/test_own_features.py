@@ -50,7 +50,8 @@ def test_every_format_gives_the_same_features(tmp_path, name, crs):
     options = {"a.fgb": {"SPATIAL_INDEX": "NO"}, "a.kml": {"driver": "LIBKML"}}.get(name, {})
     features = read(write(tmp_path / name, vectors.to_map(HOUSES_PX, GRID, crs), crs, **options))
     assert_houses(features)
-    assert [list(row.values()) for row in features.rows] == [[one] for one in NAMES]
+    assert [row.get("name") or row["Name"] for row in features.rows] == NAMES
+    assert len(features.fields) == 1 + name.endswith(".kml")  # a placemark has an id too
     assert not features.notes
 
 
