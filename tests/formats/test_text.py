@@ -16,5 +16,7 @@ def test_no_cell_is_a_formula_and_every_cell_comes_back(text):
 
 
 def test_markup_and_control_characters_leave_a_style_well_formed():
-    qml = load_template("layer-style.qml").render(categories=[('"/><b>&\x07', (1, 2, 3))], fill_alpha=0, field="group")
+    qml = load_template("layer-style.qml").render(
+        categories=[('"/><b>&\x07', (1, 2, 3))], fill_alpha=0, geometry_type="Polygon", field="group"
+    )
     assert ElementTree.fromstring(qml).find(".//category").get("value") == '"/><b>&\ufffd'

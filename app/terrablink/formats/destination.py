@@ -6,13 +6,13 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Protocol
 
 from terrablink.errors import Error, WouldOverwrite
 from terrablink.files import make_draft_folder, put_in_place, writing
-from terrablink.formats import geopackage
+from terrablink.formats import geopackage, shapefile
 
 _UNSAFE_LETTERS = re.compile(r"[^\w-]+")
 _MAX_SITE_LETTERS = 40
@@ -29,7 +29,7 @@ class KnownDigests(Protocol):
 class Destination:
     """A file to replace, or with `layers` those layers of a GeoPackage, whose other contents stay.
 
-    Unless `overwrite` is set, only what `receipts` knows is replaced.
+    A shapefile is replaced with all of its sidecars. Unless `overwrite` is set, only what `receipts` knows is replaced.
     """
 
     def __init__(
@@ -37,6 +37,7 @@ class Destination:
     ) -> None:
         self._name = path.name
         self._path = Path(os.path.realpath(path))  # behind any links, which stay links
+        self._is_shapefile = shapefile.is_shapefile(path)
         self._layers = layers
         self._overwrite = overwrite
         self._receipts = receipts
@@ -67,7 +68,10 @@ class Destination:
                 yield draft
                 self._check_file()  # again, since writing the draft took time
                 self._record(draft)
-                put_in_place(draft, self._path)
+                if self._is_shapefile:
+                    _replace_shapefile(draft, self._path)
+                else:
+                    put_in_place(draft, self._path)
 
     def _keeps_other_layers(self) -> bool:
         return bool(self._layers) and geopackage.is_database(self._path)
@@ -75,11 +79,17 @@ class Destination:
     def _check_file(self) -> None:
         if self._keeps_other_layers():
             raise Error(f"Another program made {self._name} during the export, so it was not written. Try again.")
-        if self._path.exists() and not self._overwrite:
-            self._require_ours(_digest_file(self._path), self._name)
+        if (files := self._list_contents(self._path)) and not self._overwrite:
+            self._require_ours(_digest_files(files), self._name if self._path.exists() else files[0].name)
         for log in (Path(f"{self._path}-wal"), Path(f"{self._path}-journal")):
             if self._layers and log.exists():  # SQLite would play it into the new file
                 raise Error(f"{log.name} is left from an earlier {self._name}. Close what has it open, or remove it.")
+
+    def _list_contents(self, path: Path) -> list[Path]:
+        """The files that hold its data, as far as they exist."""
+        if self._is_shapefile:
+            return [part for part in shapefile.list_parts(path) if part.suffix.lower() in shapefile.CONTENT_SUFFIXES]
+        return [path] if path.exists() else []
 
     def _check_layers(self, database: Path) -> None:
         with geopackage.connect(database) as db:
@@ -103,11 +113,33 @@ class Destination:
         if self._receipts is None:
             return
         if not self._layers:
-            self._receipts.add(_digest_file(draft))
+            self._receipts.add(_digest_files(self._list_contents(draft)))
             return
         with geopackage.connect(draft) as db:
             for layer in self._layers:
                 self._receipts.add(geopackage.digest_layer(db, layer))
+
+
+def list_parts(path: Path) -> list[Path]:
+    """The files that writing to a path may replace: itself, and a shapefile's sidecars."""
+    return [path, *shapefile.list_parts(Path(os.path.realpath(path)))] if shapefile.is_shapefile(path) else [path]
+
+
+def _replace_shapefile(draft: Path, path: Path) -> None:
+    """Its files cannot be renamed at once. The old ones leave first, and come back if anything fails.
+
+    The main file is the first to leave and the last to arrive, so no program ever opens a mixture.
+    """
+    earlier = draft.parent / "earlier"
+    earlier.mkdir()
+    with ExitStack() as undo:
+        for part in reversed(shapefile.list_parts(path)):
+            undo.callback(part.rename(earlier / part.name).replace, part)
+        for part in shapefile.list_parts(draft):
+            target = path if part.samefile(draft) else path.with_suffix(part.suffix)
+            put_in_place(part, target)
+            undo.callback(target.unlink)
+        undo.pop_all()
 
 
 def name_site_files(path: Path, sites: Sequence[str]) -> dict[str, Path]:
@@ -126,6 +158,9 @@ def name_site_files(path: Path, sites: Sequence[str]) -> dict[str, Path]:
     return {site: path.with_name(f"{path.stem}-{word}{path.suffix}") for site, word in words.items()}
 
 
-def _digest_file(file: Path) -> str:
-    with file.open("rb") as opened:
-        return hashlib.file_digest(opened, "sha256").hexdigest()
+def _digest_files(files: Sequence[Path]) -> str:
+    digest = hashlib.sha256()
+    for file in files:
+        with file.open("rb") as opened:
+            hashlib.file_digest(opened, lambda: digest)
+    return digest.hexdigest()

@@ -69,7 +69,7 @@ def write_layer(
     columns: Mapping[str, Array],
     blobs: Mapping[str, Sequence[bytes | None]],
 ) -> None:
-    """Add a layer, or replace the one of that name. The file is made if there is none."""
+    """Add a layer, or replace the one of that name. The file is made if there is none. A column may be masked."""
     import pyogrio  # its own GDAL takes a while to load
     from pyogrio.errors import DataLayerError, DataSourceError
 
@@ -79,8 +79,9 @@ def write_layer(
             pyogrio.raw.write(
                 path,
                 shapely.to_wkb(shapes),
-                list(columns.values()),
+                list(map(np.ma.getdata, columns.values())),
                 list(columns),
+                field_mask=list(map(np.ma.getmaskarray, columns.values())),
                 layer=layer,
                 driver="GPKG",
                 geometry_type=geometry_type,

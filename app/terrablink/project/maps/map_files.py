@@ -31,13 +31,8 @@ from terrablink.units import format_area, round_area
 
 LAYER_NAME = "map"
 RASTER_SUFFIXES = (".tif", ".tiff")
-VECTOR_WRITERS = {
-    ".gpkg": vector.write_geopackage,
-    ".geojson": vector.write_geojson,
-    ".json": vector.write_geojson,
-    ".kmz": vector.write_kmz,
-}
-MAP_SUFFIXES = (*RASTER_SUFFIXES, *VECTOR_WRITERS)
+VECTOR_WRITERS = {suffix: known.write for suffix, known in vector.VECTOR_FORMATS.items()}
+MAP_SUFFIXES = (*RASTER_SUFFIXES, *vector.VECTOR_FORMATS)
 
 _DATE_NOT_SEEN = -1
 _NO_GROUP_RGBA = (255, 255, 255, 0)
