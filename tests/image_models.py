@@ -1,4 +1,4 @@
-"""Tiny vision transformers with random weights, a hub on loopback, and simulated fine imagery."""
+"""Tiny image models and segmenting models with random weights, a hub on loopback, and simulated fine imagery."""
 
 import hashlib
 import http.server
@@ -32,6 +32,36 @@ def tiny(folder, kind="dinov2", seed=0, patch_px=14):
     torch.manual_seed(seed)
     shape = {"hidden_size": 48, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 48}
     config = transformers.AutoConfig.for_model(kind, patch_size=patch_px, image_size=4 * patch_px, **shape)
+    return _save(folder, config)
+
+
+def tiny_segmenter(folder, kind="sam2", seed=0):
+    """It sees 128 px. Its masks are noise, but the same noise every time."""
+    import torch
+    import transformers
+
+    torch.manual_seed(seed)
+    if kind == "sam":
+        vision = {"hidden_size": 16, "output_channels": 32, "num_hidden_layers": 1, "num_attention_heads": 1}
+        vision |= {"image_size": 128, "num_pos_feats": 16, "mlp_dim": 16, "global_attn_indexes": [0]}
+    else:
+        backbone = {"hidden_size": 8, "embed_dim_per_stage": [8, 16, 32, 64], "blocks_per_stage": [1, 1, 1, 1]}
+        backbone |= {"image_size": [128, 128], "global_attention_blocks": [], "model_type": "sam2_hiera_det_model"}
+        vision = {"backbone_config": backbone, "backbone_channel_list": [64, 32, 16, 8], "fpn_hidden_size": 32}
+        vision |= {"backbone_feature_sizes": [[32, 32], [16, 16], [8, 8]]}
+    config = transformers.AutoConfig.for_model(
+        kind,
+        vision_config=vision,
+        prompt_encoder_config={"hidden_size": 32, "image_size": 128},
+        mask_decoder_config={"hidden_size": 32, "mlp_dim": 32, "num_attention_heads": 2, "iou_head_hidden_dim": 16},
+        initializer_range=0.2,
+    )
+    return _save(folder, config)
+
+
+def _save(folder, config):
+    import transformers
+
     transformers.AutoModel.from_config(config).save_pretrained(folder)
     (folder / model.PREPROCESSING).write_text(json.dumps({"image_mean": [0.5] * 3, "image_std": [0.25] * 3}))
     return folder

@@ -65,7 +65,7 @@ def megabytes(*paths):
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("images", nargs="+", type=Path)
-    parser.add_argument("--model", default=model.SUGGESTED)
+    parser.add_argument("--model", default=model.IMAGE_MODEL.suggested)
     parser.add_argument("--runs", type=int, default=3)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:

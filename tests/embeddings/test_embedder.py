@@ -81,7 +81,7 @@ def test_the_real_model_finds_a_change_of_pattern_and_others_like_it(tmp_path):
         for image, pattern in ((before, rows % 2), (after, (rows + cols) % 2)):
             image[:, top : top + 30, left : left + 30] = np.where(pattern, 1200, 1900)
     images = scenes.save(tmp_path, before, scenes.later(after), place=FINE)
-    with terrablink.detect(images, tmp_path / "p.blink", model=model.SUGGESTED) as project:
+    with terrablink.detect(images, tmp_path / "p.blink", model=model.IMAGE_MODEL.suggested) as project:
         found = project.store_similar(project.site().searcher().similar(mark(project, ROOFS[0]), 3))
         assert {roof_of(project.cue(one)) for one in found} == {1, 2, 3}
         assert {roof_of(cue) for cue in project.queue(8)} >= {1, 2, 3}

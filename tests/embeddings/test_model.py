@@ -34,13 +34,13 @@ def edit_config(folder, **changes):
 
 def test_without_the_extra_the_way_out_is_given(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    assert "make vision" in refusal(tmp_path, model.SUGGESTED)
+    assert "make vision" in refusal(tmp_path, model.IMAGE_MODEL.suggested)
     assert "make vision" in offer(creation.read_sites(tmp_path / "in")).obstacle
 
 
 def test_too_many_pixels_are_refused_at_once(tmp_path, monkeypatch):
     monkeypatch.setattr(model, "MAX_PIXELS", 100_000)
-    assert "131,072 pixels in all, past the limit of 100,000" in refusal(tmp_path, model.SUGGESTED)
+    assert "131,072 pixels in all, past the limit of 100,000" in refusal(tmp_path, model.IMAGE_MODEL.suggested)
 
 
 def test_a_detection_without_a_model_imports_none_of_its_libraries(tmp_path):
@@ -56,7 +56,7 @@ def test_a_detection_without_a_model_imports_none_of_its_libraries(tmp_path):
 
 
 @needs_extra
-@pytest.mark.parametrize("kind", model.KINDS)
+@pytest.mark.parametrize("kind", model.IMAGE_MODEL.kinds)
 def test_each_kind_gives_an_embedding_for_each_patch_in_its_place(tmp_path, kind):
     from terrablink.embeddings.network import Network
 

@@ -32,6 +32,7 @@ from terrablink.embeddings.embedding_store import (
 )
 from terrablink.embeddings.model import Model, ModelPin
 from terrablink.embeddings.patch_grid import PatchGrid
+from terrablink.embeddings.pictures import Colouring
 from terrablink.files import replacing
 from terrablink.imagery.clouds.cloud_mask import apply_cloud_mask
 from terrablink.imagery.grid import Box
@@ -101,8 +102,8 @@ class _TileJob:
         if not (radiometry and seen.any()):
             return None
         ground = self._mostly(apply_cloud_mask(pixels, self.date.cloud_mask, box_px).clear)
-        filled = (np.where(pixels.clear, pixels.values[at], radiometry.median[at]) for at in radiometry.colours)
-        values = self.loader.network()(radiometry.stretch.colours(filled))
+        colouring = Colouring(radiometry.colours, radiometry.median, radiometry.stretch)
+        values = self.loader.network()(colouring.paint(pixels))
         return Embeddings(values, np.select([ground, seen], [GROUND, SUSPECTED], UNSEEN))
 
     def _mostly(self, mask: Array) -> Array:
@@ -117,7 +118,7 @@ class Embedder:
     def __init__(self, dates: Dates, runner: Runner, job: EmbeddingJob, drafts: Path, progress: Progress) -> None:
         self._dates, self._runner, self._job, self._drafts, self._progress = dates, runner, job, drafts, progress
         self._loader = _Loader(job.model.pin, job.may_fetch)
-        self._lattice = PatchGrid(dates.survey.grid.box, job.model.shape.patch_size)
+        self._lattice = PatchGrid(dates.survey.grid.box, job.model.read_shape().patch_size)
         self._tiles = _tiles_within(self._lattice, dates.reader.area_px)
         self._sampled: dict[int, dict[Box, Embeddings | None]] = {}
         self._done = self._total = 0

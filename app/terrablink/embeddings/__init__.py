@@ -1,1 +1,1 @@
-"""Image models: finding and running one, and storing its embeddings of each date."""
+"""Pretrained models: finding and running an image model or a segmenting one, and storing embeddings of each date."""

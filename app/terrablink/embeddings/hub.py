@@ -8,6 +8,7 @@ from huggingface_hub import constants, errors
 from huggingface_hub.utils.tqdm import tqdm
 
 from terrablink.embeddings import model
+from terrablink.embeddings.model import Role
 from terrablink.errors import Error
 from terrablink.progress import Progress, silent
 
@@ -24,29 +25,29 @@ def find_cached(name: str, revision: str = "") -> Path | None:
     return files[0].parent if len(files) == len(found) else None
 
 
-def download_model(name: str, revision: str, progress: Progress) -> Path:
+def download_model(name: str, role: Role, revision: str, progress: Progress) -> Path:
     """The weights come last, so that a model of another kind is refused before they are downloaded."""
     progress(_STAGE, 0)
-    _size_on_hub(name, model.CONFIG, revision)
-    config = _download(name, model.CONFIG, revision, silent)
-    model.read_shape(config, name)
+    _size_on_hub(name, role, model.CONFIG, revision)
+    config = _download(name, role, model.CONFIG, revision, silent)
+    model.check_config(config, name, role)
     commit = config.parent.name
-    model.check_size(_size_on_hub(name, model.WEIGHTS, commit), name)
-    _download(name, model.PREPROCESSING, commit, silent)
-    _download(name, model.WEIGHTS, commit, progress)
+    model.check_size(_size_on_hub(name, role, model.WEIGHTS, commit), name, role)
+    _download(name, role, model.PREPROCESSING, commit, silent)
+    _download(name, role, model.WEIGHTS, commit, progress)
     return config.parent
 
 
-def _size_on_hub(name: str, file: str, revision: str) -> int:
+def _size_on_hub(name: str, role: Role, file: str, revision: str) -> int:
     """Unlike a download, this gives up soon on a hub that does not answer."""
     try:
         address = client.hf_hub_url(name, file, revision=revision or None)
         return client.get_hf_file_metadata(address, timeout=_ANSWER_S).size or 0
     except Exception as error:  # the client lets those of its HTTP library through, and has changed that library
-        raise _explain(error, name, file) from error
+        raise _explain(error, name, role, file) from error
 
 
-def _download(name: str, file: str, revision: str, progress: Progress) -> Path:
+def _download(name: str, role: Role, file: str, revision: str, progress: Progress) -> Path:
     try:
         return Path(
             client.hf_hub_download(name, file, revision=revision or None, tqdm_class=_progress_bar_class(progress))
@@ -54,7 +55,7 @@ def _download(name: str, file: str, revision: str, progress: Progress) -> Path:
     except Error:
         raise
     except Exception as error:
-        raise _explain(error, name, file) from error
+        raise _explain(error, name, role, file) from error
 
 
 def _progress_bar_class(progress: Progress) -> Any:
@@ -71,13 +72,13 @@ def _progress_bar_class(progress: Progress) -> Any:
     return Bar
 
 
-def _explain(error: Exception, name: str, file: str) -> Error:
+def _explain(error: Exception, name: str, role: Role, file: str) -> Error:
     if isinstance(error, errors.RemoteEntryNotFoundError):
-        return model.no_safetensors_error(name) if file == model.WEIGHTS else model.missing_file_error(name, file)
+        return model.missing_file_error(name, role, file)
     if isinstance(error, errors.GatedRepoError):
         return Error(f"{name} is given only to those who accept its terms. Do so on the hub, and run `hf auth login`.")
     if isinstance(error, errors.HfHubHTTPError) and error.response.status_code in (401, 403, 404):
-        return Error(f"{name} is no folder here, and the hub offers no such model. Check it, or try {model.SUGGESTED}.")
+        return Error(f"{name} is no folder here, and the hub offers no such model. Check it, or try {role.suggested}.")
     cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
     return Error(
         f"{name} could not be downloaded from {constants.ENDPOINT} ({cause}). Check the connection and the free "

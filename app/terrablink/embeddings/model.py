@@ -1,9 +1,9 @@
-"""A vision transformer's files, and what they say of it. Nothing here loads the network."""
+"""A model's files, and what they say of it. Nothing here loads the network."""
 
 import hashlib
 from importlib.util import find_spec
 from pathlib import Path, PureWindowsPath
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
@@ -14,15 +14,13 @@ CONFIG, PREPROCESSING, WEIGHTS = "config.json", "preprocessor_config.json", "mod
 FILES = CONFIG, PREPROCESSING, WEIGHTS
 """No other file of a model is fetched or read, so neither its code nor a pickle can run."""
 
-SUGGESTED = "facebook/dinov2-small"
-SUGGESTED_BYTES = 88_249_960
-KINDS = ("dinov2", "dinov2_with_registers", "dinov3_vit", "vit", "deit")
-"""The values of `model_type` whose output ends in one token for each patch, row by row."""
-
 DEPTHS = (1 / 3, 2 / 3)
-"""Of the layers whose outputs are kept, as shares of the network's. The shallow ones tell best whether the ground
+"""Of an image model's layers whose outputs are kept, as shares of all. The shallow ones tell best whether the ground
 changed, and the deep ones what it is. The last third is not run."""
 SHALLOW, DEEP = range(len(DEPTHS))
+
+TOKEN_PX = 16
+"""The side of what one token of a segmenting model stands for, in the picture that it sees."""
 
 MAX_BYTES = 5_000_000_000
 MAX_PIXELS = 10_000_000_000
@@ -51,13 +49,68 @@ class ModelPin(msgspec.Struct, frozen=True):
 
 
 class ModelShape(msgspec.Struct, frozen=True):
-    """The part of `CONFIG` that Terrablink itself needs."""
+    """The part of an image model's `CONFIG` that Terrablink itself needs."""
 
     model_type: str
     patch_size: Annotated[int, msgspec.Meta(ge=8, le=32)]
     hidden_size: Annotated[int, msgspec.Meta(ge=4, le=4096)]
     num_hidden_layers: Annotated[int, msgspec.Meta(ge=1, le=64)]
     num_channels: Annotated[int, msgspec.Meta(ge=_COLOURS, le=_COLOURS)] = _COLOURS
+
+
+class _Backbone(msgspec.Struct):
+    model_type: Literal["sam2_hiera_det_model"] = "sam2_hiera_det_model"
+    """Another could be a wrapper that loads the code or weights of some other library."""
+
+
+class _Encoder(msgspec.Struct):
+    model_type: Literal["", "sam_vision_model", "sam2_vision_model"] = ""
+    backbone_config: _Backbone | None = None
+
+
+class _PromptEncoder(msgspec.Struct):
+    image_size: Annotated[int, msgspec.Meta(ge=64, le=2048, multiple_of=2 * TOKEN_PX)] = 1024
+    patch_size: Literal[16] = 16
+
+
+class _SegmenterShape(msgspec.Struct):
+    vision_config: _Encoder
+    prompt_encoder_config: _PromptEncoder
+
+
+class Role(NamedTuple):
+    """What a model is used for, and which models will do."""
+
+    title: str
+    """With its article."""
+    architecture: str
+    kinds: tuple[str, ...]
+    """The values of `model_type`."""
+    schema: type[msgspec.Struct]
+    """What its `CONFIG` must fit."""
+    suggested: str
+    suggested_bytes: int
+
+
+IMAGE_MODEL = Role(
+    "an image model",
+    "a plain vision transformer",
+    ("dinov2", "dinov2_with_registers", "dinov3_vit", "vit", "deit"),
+    ModelShape,
+    "facebook/dinov2-small",
+    88_249_960,
+)
+"""It describes the ground. Its output ends in one token for each patch, row by row."""
+
+SEGMENTER = Role(
+    "a segmenting model",
+    "a Segment Anything model",
+    ("sam", "sam2", "sam2_video"),
+    _SegmenterShape,
+    "facebook/sam2.1-hiera-tiny",
+    155_908_064,
+)
+"""It outlines the thing at a point."""
 
 
 class InputScaling(msgspec.Struct, frozen=True):
@@ -73,68 +126,72 @@ class Model(NamedTuple):
 
     pin: ModelPin
     folder: Path
-    shape: ModelShape
     scaling: InputScaling
+
+    def read_shape(self) -> ModelShape:
+        """Of an image model."""
+        return msgspec.convert(read_json(self.folder / CONFIG, self.pin.name), ModelShape)
 
 
 def is_installed() -> bool:
     return all(find_spec(package) for package in _PACKAGES)
 
 
-def require_extra() -> None:
+def require_extra(role: Role) -> None:
     if not is_installed():
         raise Error(
-            "Running an image model needs Terrablink's `vision` extra, which is not installed. In a checkout, run "
+            f"Running {role.title} needs Terrablink's `vision` extra, which is not installed. In a checkout, run "
             "`make vision`; elsewhere, install Terrablink again with that extra."
         )
 
 
-def read_model(folder: Path, name: str, revision: str = "") -> Model:
-    shape = read_shape(folder / CONFIG, name)
-    if not (folder / WEIGHTS).is_file():
-        raise no_safetensors_error(name)
+def read_model(folder: Path, name: str, role: Role, revision: str = "") -> Model:
+    if (folder / CONFIG).is_file():
+        check_config(folder / CONFIG, name, role)
+    if missing := [file for file in FILES if not (folder / file).is_file()]:
+        raise missing_file_error(name, role, missing[0])
     size_bytes = (folder / WEIGHTS).stat().st_size
-    check_size(size_bytes, name)
+    check_size(size_bytes, name, role)
     scaling = _read_scaling(folder / PREPROCESSING, name)
-    return Model(ModelPin(name, revision, _digest(folder, name), size_bytes), folder, shape, scaling)
+    return Model(ModelPin(name, revision, _digest(folder, name), size_bytes), folder, scaling)
 
 
-def read_shape(file: Path, name: str) -> ModelShape:
+def check_config(file: Path, name: str, role: Role) -> None:
     config = read_json(file, name)
-    if (kind := config.get("model_type")) not in KINDS:
+    kind = config.get("model_type")
+    for other in (IMAGE_MODEL, SEGMENTER):
+        if other != role and kind in other.kinds:
+            raise Error(f"{name} is {other.title}, and {role.title} is needed here. Try {role.suggested}.")
+    if kind not in role.kinds:
         raise Error(
-            f"{name} is not a plain vision transformer: its type is {kind or 'not given'}, and Terrablink runs "
-            f"{', '.join(KINDS)}. Try {SUGGESTED}."
+            f"{name} is not {role.architecture}: its type is {kind or 'not given'}, and Terrablink runs "
+            f"{', '.join(role.kinds)}. Try {role.suggested}."
         )
     try:
-        return msgspec.convert(config, ModelShape)
+        msgspec.convert(config, role.schema)
     except msgspec.ValidationError as error:
-        raise Error(f"{name} has a shape that Terrablink cannot run ({error}). Try {SUGGESTED}.") from error
+        raise Error(f"{name} has a shape that Terrablink cannot run ({error}). Try {role.suggested}.") from error
 
 
 def read_json(file: Path, name: str) -> dict[str, Any]:
     try:
         return msgspec.json.decode(file.read_bytes(), type=dict[str, Any])
-    except FileNotFoundError as error:
-        raise missing_file_error(name, file.name) from error
     except (OSError, msgspec.DecodeError) as error:
         raise Error(f"The {file.name} of {name} cannot be read ({error}). Get the model again.") from error
 
 
-def missing_file_error(name: str, file_name: str) -> Error:
-    return Error(f"{name} has no {file_name}. An image model needs {', '.join(FILES)}. Try {SUGGESTED}.")
-
-
-def no_safetensors_error(name: str) -> Error:
+def missing_file_error(name: str, role: Role, file: str) -> Error:
+    if file != WEIGHTS:
+        return Error(f"{name} has no {file}. {role.title.capitalize()} needs {', '.join(FILES)}. Try {role.suggested}.")
     return Error(
         f"{name} has no {WEIGHTS}. Terrablink loads no pickles, which can run code, and no weights that are split "
-        f"over several files. Convert the model to one safetensors file, or try {SUGGESTED}."
+        f"over several files. Convert the model to one safetensors file, or try {role.suggested}."
     )
 
 
-def check_size(size_bytes: int, name: str) -> None:
+def check_size(size_bytes: int, name: str, role: Role) -> None:
     if size_bytes > MAX_BYTES:
-        raise Error(f"{name} is past the limit of {MAX_BYTES / 1e9:.0f} GB for a model. Try {SUGGESTED}.")
+        raise Error(f"{name} is past the limit of {MAX_BYTES / 1e9:.0f} GB for a model. Try {role.suggested}.")
 
 
 def check_load(survey: Survey) -> None:

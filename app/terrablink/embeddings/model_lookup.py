@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from terrablink.embeddings import model
-from terrablink.embeddings.model import Model, ModelPin
+from terrablink.embeddings.model import IMAGE_MODEL, Model, ModelPin, Role
 from terrablink.errors import Error
 from terrablink.progress import Progress, silent
 
@@ -36,24 +36,26 @@ def needs_download(name: str, pin: ModelPin | None = None) -> bool:
     return hub.find_cached(name, _revision(name, pin)) is None
 
 
-def find(name: str, pin: ModelPin | None = None, *, may_fetch: bool, progress: Progress = silent) -> Model:
+def find(
+    name: str, pin: ModelPin | None = None, *, may_fetch: bool, role: Role = IMAGE_MODEL, progress: Progress = silent
+) -> Model:
     """A name on the hub is taken at the revision of `pin`, if that is of the same name."""
-    model.require_extra()
+    model.require_extra(role)
     if not is_hub_name(name):
         if not os.path.isdir(name):  # noqa: PTH112  (unlike pathlib, it takes any text for no folder)
-            raise Error(f"There is no model folder {name}. Give one with --model, or a name such as {model.SUGGESTED}.")
-        return model.read_model(Path(name), name)
+            raise Error(f"There is no model folder {name}. Give one with --model, or a name such as {role.suggested}.")
+        return model.read_model(Path(name), name, role)
     from terrablink.embeddings import hub
 
     revision = _revision(name, pin)
     folder = hub.find_cached(name, revision)
     if folder is None and not may_fetch:
         raise Error(
-            f"This project uses the image model {name}, which is not on this machine, and which you did not name. "
-            f"To download it, give --model {name}, or use File > Imagery and method."
+            f"This project uses {role.title}, {name}, which is not on this machine, and which you did not name. "
+            f"To download it, give --model {name}, or accept the window's offer of it."
         )
-    folder = folder or hub.download_model(name, revision, progress)
-    return model.read_model(folder, name, folder.name)
+    folder = folder or hub.download_model(name, role, revision, progress)
+    return model.read_model(folder, name, role, folder.name)
 
 
 def require_same(found: Model, pin: ModelPin) -> None:

@@ -12,7 +12,7 @@ from terrablink.change.settings import Settings
 from terrablink.cores import core_count
 from terrablink.embeddings import model, model_lookup
 from terrablink.embeddings.embedding_store import EmbeddingRecord
-from terrablink.embeddings.model import ModelPin
+from terrablink.embeddings.model import IMAGE_MODEL, ModelPin
 from terrablink.errors import Error
 from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.addresses import Address
@@ -93,19 +93,19 @@ def suits(survey: Survey, pixel_size_m: float | None = None) -> bool:
 
 def offer(survey: Survey, name: str = "", pin: ModelPin | None = None) -> Offer:
     """Of a project's own model, or else of the suggested one."""
-    name = name or model.SUGGESTED
-    size_bytes = pin.size_bytes if pin and pin.name == name else model.SUGGESTED_BYTES
+    name = name or IMAGE_MODEL.suggested
+    size_bytes = pin.size_bytes if pin and pin.name == name else IMAGE_MODEL.suggested_bytes
     download = model_lookup.needs_download(name, pin)
     fetching = f"Downloads {name} ({size_text(size_bytes)}) from Hugging Face" if download else f"Runs {name}"
     duration = _duration_text(_estimate_seconds(survey, size_bytes))
     cost = f"{fetching}{', once' if download else ', with no download'}. It adds {duration}, or less with a GPU."
-    unasked = download and name != model.SUGGESTED and not home.allows_model(name)
+    unasked = download and name != IMAGE_MODEL.suggested and not home.allows_model(name)
     return Offer(name, cost, _find_obstacle(survey), unasked)
 
 
 def _find_obstacle(survey: Survey) -> str:
     try:
-        model.require_extra()
+        model.require_extra(IMAGE_MODEL)
         model.check_load(survey)
     except Error as error:
         return str(error)
@@ -114,7 +114,7 @@ def _find_obstacle(survey: Survey) -> str:
 
 def _estimate_seconds(survey: Survey, size_bytes: int) -> float:
     megapixels = survey.count_pixels() * len(survey.acquisitions) / 1e6
-    return _STARTING_S + megapixels * _CORE_S_PER_MEGAPIXEL * size_bytes / model.SUGGESTED_BYTES / core_count()
+    return _STARTING_S + megapixels * _CORE_S_PER_MEGAPIXEL * size_bytes / IMAGE_MODEL.suggested_bytes / core_count()
 
 
 def _duration_text(seconds: float) -> str:

@@ -65,7 +65,7 @@ def test_one_click_gives_an_open_project_the_model_and_keeps_its_labels(analyst,
     hint.button.click()
     assert hint.isHidden()
     until_built(analyst)
-    assert analyst.session.project.model.name == model.SUGGESTED
+    assert analyst.session.project.model.name == model.IMAGE_MODEL.suggested
     assert analyst.session.project.labels() == {labelled: "roof"}
     assert hint.isHidden()
 
@@ -91,7 +91,7 @@ def test_the_table_of_dates_offers_it_for_a_new_detection(analyst, tmp_path, hub
     dates.model.box.click()
     click(dates, "Find changes")
     until_built(analyst)
-    assert analyst.session.project.model.name == model.SUGGESTED
+    assert analyst.session.project.model.name == model.IMAGE_MODEL.suggested
 
 
 @needs_extra
