@@ -1,15 +1,16 @@
 """What the analyst has stated outright, which holds against the classifier: outlines of cues, spots and polygons.
 
-Before classification, the outline of every labelled cue biases the margins within it. Afterwards these are burnt in,
-each over those before it: the findings that no spot contradicts, the outlines drawn by hand, the spots' own pixels,
-and the forced polygons.
+Before classification, the outline of every cue that teaches biases the margins within it. Afterwards these are burnt
+in, each over those before it: the detected findings that no spot contradicts, the spots' own pixels, the exact outlines
+that were rejected or erased, the exact findings, the forced polygons, and the exact outlines that are later than those.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +37,7 @@ from terrablink.mapping.training_samples import (
 )
 from terrablink.mapping.training_set import TrainingRows, TrainingSet
 
-_CACHE_BYTES = 16 << 20
+_CACHE_BYTES = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class OverrideParams:
     cue_bias: float = 0.8
     """Added to a group's margin within the outlines of its cues, and taken from it within those of other cues."""
     fringe_px: int = 5
-    """So far beyond a drawn outline, what the classifier adds to it is trimmed."""
+    """So far beyond an exact outline, what the classifier adds to it is trimmed."""
     dating_pixels: int = 9
     """So many pixels of a forced polygon vote on its dates."""
 
@@ -61,18 +62,30 @@ class Overrides:
     def __init__(self, samples: TrainingSamples, training: TrainingSet, features: FeatureCache) -> None:
         self._groups, self._matcher = training.groups, EpisodeMatcher(features.imagery.times)
         self._spots = TrainingRows.concatenate([training.spots, training.unexplained_spots])
-        self._cues = _index_cues(samples.cues)
-        self._drawn = _index_drawn_findings(samples.cues)
-        self._forced = _OutlineIndex(
-            [_Outline(polygon.shape, polygon.group, _date_polygon(polygon, features)) for polygon in samples.forced]
-        )
+        self._forced = [_Outline(one.shape, one.group, _date_polygon(one, features)) for one in samples.forced]
+        self._forced_tree = shapely.STRtree([outline.shape for outline in self._forced])
+        # A neighbour's finding is left to the classifier, since this site's images may not show it.
+        teaching = samples.teaching_cues
+        self._cues = _OutlineIndex(teaching, ~teaching.table["borrowed"] | (teaching.table["group"] == NO_GROUP))
         cue_group_at = np.full(len(self._spots.group), UNPAINTED, np.uint8)
         contradicted = set()
         for spot, cue in self._cues.find_spots_within(self._spots, self._matcher):
-            cue_group_at[spot] = self._cues.outlines[cue].group
-            if cue_group_at[spot] != self._spots.group[spot]:
-                contradicted.add(cue)
-        self._confirmed = _index_findings(samples.cues, without=frozenset(contradicted))
+            cue_group_at[spot] = cue.group
+            if cue.group != self._spots.group[spot]:
+                contradicted.add(cue.peak)
+        cues, table = samples.cues, samples.cues.table
+        is_finding = (table["group"] != NO_GROUP) & ~table["borrowed"]
+        self._detected = _OutlineIndex(cues, is_finding & ~table["exact"], lambda cue: cue.peak not in contradicted)
+
+        def holds(cue: CueSample) -> bool:
+            return cue.group != NO_GROUP or cue.id not in samples.reopened
+
+        self._exact = [
+            _OutlineIndex(samples.erased, samples.erased.table["exact"], holds),
+            _OutlineIndex(cues, cues.mask_rejected(), holds),
+            _OutlineIndex(cues, is_finding & table["exact"]),
+        ]
+        self._restated = _OutlineIndex(samples.restated, samples.restated.table["exact"], holds, in_order=True)
         self.spot_bias = self._to_bias(cue_group_at[: len(training.spots.group)])
         """(groups, spots): what `add_cue_bias` adds at the training set's spots."""
 
@@ -94,15 +107,23 @@ class Overrides:
         return np.where(np.equal.outer(self._groups, cue_group), bias, -bias * (cue_group != UNPAINTED))
 
     def burn_in(self, stack: EpisodeStack, level: int, box: Box) -> None:
-        for dates, groups in self._confirmed.rasterize(box, 2**level, min_area_px=4**level - 1):
+        for dates, groups in self._detected.rasterize(box, 2**level, min_area_px=4**level - 1):
             stack.paint_cues(groups, dates, self._matcher)
-        for dates, groups in self._drawn.rasterize(box, 2**level):
-            _trim_fringe(stack, groups)
-            stack.paint_cues(groups, dates, self._matcher)
+        exact = [run for index in self._exact for run in index.rasterize(box, 2**level)]
+        for _, groups in exact:
+            _trim_fringe(stack, groups, PARAMS.fringe_px >> level)
         if level == 0:
             self._burn_in_spots(stack, box)
-        for dates, groups in self._forced.rasterize(box, 2**level):
+        for dates, groups in exact:
+            stack.paint_cues(groups, dates, self._matcher)
+        for dates, groups in self._rasterize_forced(box, 2**level):
             stack.paint_forced(groups, dates)
+        for dates, groups in self._restated.rasterize(box, 2**level):
+            stack.paint_cues(groups, dates, self._matcher)
+
+    def _rasterize_forced(self, box: Box, step_px: int) -> list[tuple[OutlineDates, Array]]:
+        near = self._forced_tree.query(shapely.box(*box.scale(step_px).bounds))
+        return _rasterize_runs([self._forced[at] for at in sorted(near)], box, step_px)
 
     def _burn_in_spots(self, stack: EpisodeStack, box: Box) -> None:
         row_col = self._spots.row_col - (box.top, box.left)
@@ -111,20 +132,26 @@ class Overrides:
             stack.paint_spots(at, spots.group[inside], spots.first[inside], spots.distinct[inside])
 
     def mask_hand_drawn(self, level: int, box: Box) -> Array:
-        """The pixels of drawn outlines and forced polygons."""
+        """The pixels of exact outlines and forced polygons."""
         mask = np.zeros(box.shape, bool)
-        for _, groups in (*self._drawn.rasterize(box, 2**level), *self._forced.rasterize(box, 2**level)):
+        exact = (run for index in self._exact for run in index.rasterize(box, 2**level))
+        for _, groups in (*exact, *self._rasterize_forced(box, 2**level)):
             mask |= groups != UNPAINTED
         return mask
 
 
-def _trim_fringe(stack: EpisodeStack, drawn: Array) -> None:
-    """The analyst's edge holds against the classifier's, unless the change runs on well beyond it."""
-    group, inside = stack.as_planes(stack.group), drawn != UNPAINTED
+def _trim_fringe(stack: EpisodeStack, exact: Array, fringe_px: int) -> None:
+    """The analyst's edge holds against the classifier's, unless the change runs on well beyond it.
+
+    That goes for an outline's own group, and for any other that the classifier gives its inside.
+    """
+    group, inside = stack.as_planes(stack.group), exact != UNPAINTED
     is_classified = stack.as_planes(stack.status) <= DISTINCT
-    for number in np.unique(drawn[inside]):
-        near, mapped = dilate(drawn == number, PARAMS.fringe_px), (group == number) & is_classified
-        runs_on = dilate(mapped.any(axis=0) & ~near, PARAMS.fringe_px + 1)
+    for number in np.setdiff1d(np.union1d(exact[inside], group[:, inside]), [NO_GROUP]) if fringe_px else ():
+        mapped = (group == number) & is_classified
+        is_mapped = mapped.any(axis=0)
+        near = dilate((exact == number) | (inside & is_mapped), fringe_px)
+        runs_on = dilate(is_mapped & ~near & ~inside, fringe_px + 1)
         group[mapped & near & ~inside & ~runs_on] = NO_GROUP
 
 
@@ -149,77 +176,70 @@ class _Outline(NamedTuple):
     shape: shapely.Geometry
     group: int
     dates: OutlineDates
+    checksum: int = 0
+    """Of its shape, if that is known."""
 
 
 class _OutlineIndex:
-    """Outlines in the order in which they are painted, with a spatial index."""
+    """Some cues' outlines. They are painted by date, and then so that small ones lie over large ones."""
 
-    def __init__(self, outlines: Sequence[_Outline]) -> None:
-        self.outlines = outlines
-        self._rasters: Cache[Array] = Cache(_CACHE_BYTES, shared=True)
-        shapes = np.array([outline.shape for outline in outlines], object)
-        self._bounds, self._areas_px = shapely.bounds(shapes).reshape(-1, 4), shapely.area(shapes)
-        self._tree = shapely.STRtree(shapes)
+    def __init__(
+        self, cues: CueSamples, among: Array, holds: Callable[[CueSample], bool] = bool, *, in_order: bool = False
+    ) -> None:
+        """Those in the mask `among` for which `holds` is true. `in_order` paints them as they are listed."""
+        self._cues, self._among, self._holds, self._in_order = cues, among, holds, in_order
+        self._is_empty = not among.any()
+
+    def _sort(self, positions: Array) -> Array:
+        rows = self._cues.table[positions]
+        if self._in_order:
+            return positions
+        return positions[np.lexsort((-rows["area_px"], rows["last"], rows["grew_until"], rows["first"]))]
 
     def rasterize(self, box: Box, step_px: int, min_area_px: float = 0.0) -> list[tuple[OutlineDates, Array]]:
         """For each run of outlines with the same dates, the group of each square of `step_px`, or `UNPAINTED`."""
-        if not self.outlines:
+        if self._is_empty:
             return []
-        box_px = box.scale(step_px)
-        left, top, right, bottom = self._bounds.T
-        near = (left < box_px.right) & (right > box_px.left) & (top < box_px.bottom) & (bottom > box_px.top)
-        outlines = (self.outlines[at] for at in np.flatnonzero(near & (self._areas_px >= min_area_px)).tolist())
-        rasters = []
-        for number, (dates, run) in enumerate(groupby(outlines, lambda outline: outline.dates)):
-            key = box, step_px, min_area_px, number
-            rasters.append((dates, self._rasters.get(key, partial(_rasterize, list(run), box, step_px))))
-        return rasters
+        cues = self._cues
+        near = np.flatnonzero(self._among & cues.mask_near(box.scale(step_px).bounds))
+        squares = np.floor(cues.table["bounds"][near] / step_px + 0.5)
+        may_hold_a_centre = (squares[:, 2:] > squares[:, :2]).all(axis=1) | (step_px == 1)
+        near = self._sort(near[may_hold_a_centre & (cues.table["area_px"][near] >= min_area_px)])
+        rows = cues.table[near][["group", "first", "grew_until", "last", "checksum"]].tolist()
+        outlines = [
+            _Outline(cues.all[at].outline, group, OutlineDates(first, grew_until, last), checksum)
+            for at, (group, first, grew_until, last, checksum) in zip(near.tolist(), rows, strict=True)
+            if self._holds(cues.all[at])
+        ]
+        return _rasterize_runs(outlines, box, step_px)
 
-    def find_spots_within(self, spots: TrainingRows, matcher: EpisodeMatcher) -> list[tuple[int, int]]:
-        """The numbers of a spot and of a cue's outline, wherever the one is on the change of the other. In order."""
-        if not (self.outlines and len(spots.group)):
-            return []
-        pairs = self._tree.query(shapely.points(spots.row_col[:, ::-1] + 0.5), "intersects").T.tolist()
-        return sorted(
-            (spot, at)
-            for spot, at in pairs
+    def find_spots_within(self, spots: TrainingRows, matcher: EpisodeMatcher) -> list[tuple[int, CueSample]]:
+        """A spot's number and a cue, wherever the one is on the change of the other. The cues are in painting order."""
+        pairs = self._cues.find_overlaps(shapely.points(spots.row_col[:, ::-1] + 0.5), self._among)
+        turns = {
+            at: turn for turn, at in enumerate(self._sort(np.unique([at for _, at in pairs]).astype(int)).tolist())
+        }
+        return [
+            (spot, self._cues.all[at])
+            for spot, at in sorted(pairs, key=lambda pair: turns[pair[1]])
             if not spots.distinct[spot]
-            or matcher.matches_cue(self.outlines[at].dates.growth, spots.first[spot], spots.last[spot])
-        )
+            or matcher.matches_cue(self._cues.all[at].dates, spots.first[spot], spots.last[spot])
+        ]
+
+
+# A click or a label leaves most outlines as they were, so their rasters outlive one set of training samples.
+_rasters: Cache[Array] = Cache(_CACHE_BYTES)
+
+
+def _rasterize_runs(outlines: Sequence[_Outline], box: Box, step_px: int) -> list[tuple[OutlineDates, Array]]:
+    rasters = []
+    for dates, members in groupby(outlines, attrgetter("dates")):
+        run = list(members)
+        key = box, step_px, hash(tuple((outline.checksum or outline.shape, outline.group) for outline in run))
+        rasters.append((dates, _rasters.get(key, partial(_rasterize, run, box, step_px))))
+    return rasters
 
 
 def _rasterize(outlines: Sequence[_Outline], box: Box, step_px: int) -> Array:
     shapes = [(outline.shape, outline.group) for outline in outlines]
     return rasterize(shapes, box.shape, fill=UNPAINTED, transform=box.to_grid(step_px), dtype="uint8")
-
-
-# A click leaves the labels as they were, so these indexes and their rasters outlive one set of training samples.
-
-
-@lru_cache(maxsize=2)
-def _index_cues(cues: CueSamples) -> _OutlineIndex:
-    """A neighbour's finding is left to the classifier, since this site's images may not show it."""
-    return _OutlineIndex(_sort_outlines([cue for cue in cues.all if cue.group == NO_GROUP or not cue.peak.is_borrowed]))
-
-
-@lru_cache(maxsize=2)
-def _index_drawn_findings(cues: CueSamples) -> _OutlineIndex:
-    return _OutlineIndex(_sort_outlines([cue for cue in cues.all if cue.exact and cue.group != NO_GROUP]))
-
-
-@lru_cache(maxsize=2)
-def _index_findings(cues: CueSamples, without: frozenset[int]) -> _OutlineIndex:
-    """`without` has numbers in `_index_cues`."""
-    outlines = enumerate(_index_cues(cues).outlines)
-    return _OutlineIndex([outline for at, outline in outlines if outline.group != NO_GROUP and at not in without])
-
-
-def _sort_outlines(cues: Sequence[CueSample]) -> list[_Outline]:
-    """By date, and then so that small ones are painted over large ones."""
-    outlines = [
-        _Outline(cue.outline, cue.group, OutlineDates(*cue.dates, STILL if cue.lasted else cue.dates[1]))
-        for cue in cues
-    ]
-    areas = shapely.area(np.array([outline.shape for outline in outlines], object)).tolist()
-    order = sorted(range(len(outlines)), key=lambda at: (outlines[at].dates, -areas[at]))
-    return [outlines[at] for at in order]

@@ -99,7 +99,7 @@ class SharedPrior:
         self._in_shared = [shared.groups.index(group) for group in self.groups]
         self._in_own = np.searchsorted(samples.taught_groups, self.groups)
         self._group_count = len(samples.taught_groups)
-        own_groups = [*(spot.group for spot in samples.spots), *(cue.group for cue in samples.cues.all)]
+        own_groups = [*(spot.group for spot in samples.spots), *(cue.group for cue in samples.teaching_cues.all)]
         own_counts = np.array([own_groups.count(group) for group in self.groups], np.float32)
         self._trust = 1 / (1 + own_counts[:, None] / np.float32(PARAMS.half_trust_samples))
         self.signatures = self._convert_signatures()

@@ -3,7 +3,7 @@
 Groups have numbers from 1, and dates from 0.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -12,11 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 import shapely
+from xxhash import xxh3_64_intdigest
 
 from terrablink.arrays import Array
 from terrablink.change.series.dating import STILL, day_numbers, long_series_days
 from terrablink.mapping.features.feature_cache import Episode
-from terrablink.mapping.map_tiles import NO_GROUP
+from terrablink.mapping.map_tiles import MAX_GROUPS, NO_GROUP
 
 ANY_DATE = -1
 
@@ -69,12 +70,95 @@ class CueSample(NamedTuple):
     def relabel(self, group: int) -> "CueSample":
         return self._replace(peak=self.peak._replace(group=group))
 
+    def __hash__(self) -> int:
+        return hash(self.peak)  # that of an outline takes far longer
 
-@dataclass(frozen=True, eq=False)
+
+_CUE_COLUMNS = np.dtype(
+    [
+        ("bounds", "f8", 4),
+        ("area_px", "f8"),
+        ("checksum", "u8"),
+        ("group", "u1"),
+        ("first", "i2"),
+        ("grew_until", "i2"),
+        ("last", "i2"),
+        ("exact", "?"),
+        ("imported", "?"),
+        ("borrowed", "?"),
+    ]
+)
+
+
 class CueSamples:
-    """While the labels stay as they are, so does this object. It is the key to what was computed from them."""
+    """Cues, and a `table` with a row for each, so that tens of thousands can be sifted at every label.
 
-    all: tuple[CueSample, ...] = ()
+    It never changes. While the labels stay as they are, so does this object, which is the key to what was computed.
+    """
+
+    def __init__(self, cues: Iterable[CueSample] = (), table: Array | None = None) -> None:
+        self.all = tuple(cues)
+        self.table = _tabulate_cues(self.all) if table is None else table
+
+    def __len__(self) -> int:
+        return len(self.all)
+
+    def splice(self, start: int, stop: int, cues: Sequence[CueSample]) -> "CueSamples":
+        """With other cues in place of a run of these."""
+        rows = [self.table[:start], _tabulate_cues(cues), self.table[stop:]]
+        table = np.concatenate([part.view(np.uint8) for part in rows]).view(_CUE_COLUMNS)  # quicker than field by field
+        return CueSamples(self.all[:start] + tuple(cues) + self.all[stop:], table)
+
+    def take(self, positions: Array) -> "CueSamples":
+        return CueSamples((self.all[at] for at in positions.tolist()), self.table[positions])
+
+    def mask_near(self, bounds: Sequence[float]) -> Array:
+        """Those whose boxes overlap one that is given as left, top, right and bottom."""
+        left, top, right, bottom = self.table["bounds"].T
+        return (left < bounds[2]) & (right > bounds[0]) & (top < bounds[3]) & (bottom > bounds[1])
+
+    def mask_rejected(self) -> Array:
+        """The exact outlines that are in no group. An ignored footprint may still lie in a flood, and is not one."""
+        return self.table["exact"] & (self.table["group"] == NO_GROUP) & ~self.table["imported"]
+
+    def find_overlaps(self, shapes: Sequence[shapely.Geometry], among: Array) -> list[list[int]]:
+        """The positions of a shape and of a cue, for each pair that meets. `among` is a mask of the cues to try."""
+        if not (len(shapes) and among.any()):
+            return []
+        near = np.flatnonzero(among & self.mask_near(shapely.total_bounds(shapes) + np.array([-1, -1, 1, 1])))
+        outlines = np.array([self.all[at].outline for at in near.tolist()], object)
+        cue_at, shape_at = shapely.STRtree(shapes).query(outlines, "intersects")
+        return sorted(np.c_[shape_at, near[cue_at]].tolist())
+
+
+def _tabulate_cues(cues: Sequence[CueSample]) -> Array:
+    outlines = np.array([cue.outline for cue in cues], object)
+    table = np.zeros(len(cues), _CUE_COLUMNS)
+    table["bounds"], table["area_px"] = shapely.bounds(outlines).reshape(-1, 4), shapely.area(outlines)
+    table["checksum"] = [xxh3_64_intdigest(wkb) for wkb in shapely.to_wkb(outlines)]
+    table["group"] = [cue.group for cue in cues]
+    table["first"], table["grew_until"] = np.reshape([cue.dates for cue in cues], (-1, 2)).T
+    table["last"] = np.where([cue.lasted for cue in cues], STILL, table["grew_until"])
+    table["exact"] = [cue.exact for cue in cues]
+    table["imported"] = [cue.origin == "imported" for cue in cues]
+    table["borrowed"] = [cue.peak.is_borrowed for cue in cues]
+    return table
+
+
+NO_CUES = CueSamples()
+
+
+@dataclass(frozen=True)
+class ObjectParams:
+    """Exact outlines are in the map whatever is learnt, and come in thousands, so only some of them teach."""
+
+    recent: int = 64
+    """At least so many of the latest do, and fewer than twice as many."""
+    max_older: int = 192
+    """Of each group's older ones, about so many at most."""
+
+
+OBJECT_PARAMS = ObjectParams()
 
 
 class MinPatch(NamedTuple):
@@ -91,11 +175,17 @@ class TrainingSamples:
 
     group_count: int
     spots: tuple[PointSample, ...] = ()
-    cues: CueSamples = CueSamples()
+    cues: CueSamples = NO_CUES
     forced: tuple[ForcedPolygon, ...] = ()
     min_patch: MinPatch = MinPatch()  # noqa: RUF009 (a tuple)
     taught_elsewhere: frozenset[int] = frozenset()
     """The groups that other sites teach this one."""
+    erased: CueSamples = NO_CUES
+    """Ground that is in no group and teaches nothing: what was deleted, and what reshaped cues once covered."""
+    restated: CueSamples = NO_CUES
+    """The exact outlines, erased ones included, that are later than a forced polygon which they overlap."""
+    reopened: frozenset[str] = frozenset()
+    """The ids of the rejected or erased outlines in which a spot has since been taught to be in a group."""
 
     @cached_property
     def spot_table(self) -> Array:
@@ -103,15 +193,44 @@ class TrainingSamples:
         return np.fromiter(chain.from_iterable(self.spots), int).reshape(-1, len(PointSample._fields))
 
     @cached_property
+    def graded_groups(self) -> Array:
+        """Those that are mostly the analyst's own footprints, and have no spot. Their maps are their findings alone."""
+        table = self.cues.table
+        counts = np.bincount(table["group"][~table["borrowed"]], minlength=MAX_GROUPS + 1)
+        imported = np.bincount(table["group"][table["imported"]], minlength=MAX_GROUPS + 1)
+        return np.setdiff1d(np.flatnonzero(2 * imported > counts), [NO_GROUP, *{spot.group for spot in self.spots}])
+
+    @cached_property
+    def teaching_cues(self) -> CueSamples:
+        """Those that the classifier learns from. An ignored footprint does only beside footprints that are mapped."""
+        table = self.cues.table
+        teaches = ~np.isin(table["group"], self.graded_groups, kind="table")
+        is_ignored = table["group"] == NO_GROUP
+        if not (teaches & table["imported"] & ~is_ignored).any():
+            teaches &= ~table["imported"]
+        teaches[_find_spare_objects(table, np.flatnonzero(teaches & table["exact"]))] = False
+        return self.cues if teaches.all() else self.cues.take(np.flatnonzero(teaches))
+
+    @cached_property
     def taught_groups(self) -> Array:
-        """Those that have a spot or a cue, here or elsewhere. The others hold only what is forced."""
-        groups = {spot.group for spot in self.spots} | {cue.group for cue in self.cues.all}
-        return np.array(sorted((groups | self.taught_elsewhere) - {NO_GROUP}), np.uint8)
+        """Those that are classified, since they are taught here or elsewhere. The others hold only what is stated."""
+        groups = {spot.group for spot in self.spots} | set(self.teaching_cues.table["group"].tolist())
+        return np.array(sorted((groups | self.taught_elsewhere) - {NO_GROUP, *self.graded_groups.tolist()}), np.uint8)
 
     @property
     def is_empty(self) -> bool:
         """Whether none of them could put ground in a group."""
-        return not (len(self.taught_groups) or any(polygon.group for polygon in self.forced))
+        return not (len(self.taught_groups) or len(self.graded_groups) or any(polygon.group for polygon in self.forced))
+
+
+def _find_spare_objects(table: Array, objects: Array) -> Array:
+    """Those of some rows that do not teach. The rest are an even sample, which one more label seldom changes."""
+    step = OBJECT_PARAMS.recent
+    older = objects[: max(len(objects) // step - 1, 0) * step]
+    groups = table["group"][older]
+    crowding = np.bincount(groups) / OBJECT_PARAMS.max_older
+    one_in = 2 ** np.ceil(np.log2(np.maximum(crowding, 1))).astype(np.uint64)
+    return older[table["checksum"][older] % one_in[groups] != 0]
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""From training samples to the rows that the classifier is fitted to. None is forgotten.
+"""From training samples to the rows that the classifier is fitted to.
 
 Every spot is a row: the features of one of its pixel's episodes, with its group. A cue gives several rows, so those of
 the older cues are clustered: like rows of one group become one *prototype*, which counts as much as all of them. One
@@ -157,7 +157,7 @@ class TrainingSetBuilder:
         all_spots = _keep_latest(self._build_rows(samples.spots, _SPOTS_IN_A_BLOCK, self._rows_of_spots))
         is_explained = np.isfinite(all_spots.noise)
         spots = all_spots.take(is_explained)
-        cues = _drop_overruled(self._build_rows(samples.cues.all, _CUES_IN_A_BLOCK, self._rows_of_cues), spots)
+        cues = _drop_overruled(self._build_rows(samples.teaching_cues.all, _CUES_IN_A_BLOCK, self._rows_of_cues), spots)
         older_cues, recent_cues = _split_by_age(cues)
         sharp = [rows.take(rows.is_sharp) for rows in (spots, cues)]
         not_sharp_groups = np.concatenate([rows.group[~rows.is_sharp] for rows in (spots, cues)])

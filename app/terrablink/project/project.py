@@ -210,6 +210,10 @@ class Project:
         """Those of many cues, in one call."""
         return self._journal.read_outlines(ids)
 
+    def outline_stamp(self, cue_id: str) -> object:
+        """Changes whenever an analyst's edit, or its undoing, changes the cue's outline."""
+        return self._journal.log.value("outline", self._journal.table.own_id(cue_id))
+
     def chips(self, cue_id: str) -> bytes:
         """A JPEG of the cue before, beside the cue after."""
         return self._journal.store.picture("chips", self._journal.table.own_id(cue_id)) or b""
@@ -557,14 +561,19 @@ class Project:
     ) -> list[MapObject]:
         """A group's findings, and the objects that its map proposes beside them. With no group, those of all."""
         self.refresh()
-        finder = self.object_finder(group, site=site)
-        return proposals.find_objects(self._journal, finder.maps, finder.groups, progress)
+        return self.object_finder(group, site=site).find(self._journal, progress)
 
-    def object_finder(self, group: str | None = None, *, site: str | None = None) -> ObjectFinder:
+    def object_finder(
+        self, group: str | None = None, *, site: str | None = None, keep: Iterable[str] = ()
+    ) -> ObjectFinder:
         """The slow part of `objects`, as of the last refresh, for any thread to call. Refresh when it is done."""
         maps = self.maps(refresh=False) if site is None else self.maps(refresh=False).select([site])
         groups = maps.groups if group is None else [maps.groups[maps.get_number(group) - 1]]
-        return ObjectFinder(self.path, self.analyst, maps, tuple(one.name for one in groups))
+        return ObjectFinder(self.path, self.analyst, maps, tuple(one.name for one in groups), frozenset(keep))
+
+    def confirm(self, cue_id: str | Iterable[str]) -> Effect:
+        """Label proposed objects, each in the group that proposes it, as one undoable step."""
+        return self._act("confirm objects", partial(proposals.confirmation_edits, self._journal, _as_id_list(cue_id)))
 
     def reshape(self, cue_id: str, outline: shapely.Geometry) -> None:
         """Give an object or a cue this outline, in its site's CRS, for good. A proposed object is thereby confirmed."""

@@ -1,5 +1,6 @@
 """The review's history: each analyst's sittings, events in words, and findings against looks."""
 
+from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -20,6 +21,7 @@ _MAP_STEPS = {
     "sample": "Drew a sample of",
 }
 _AT_A_SITE = {"label", "accept", "unlabel", "later", "mark", "search", "compare", "teach", "stroke", "force", UPDATE}
+_AT_A_SITE |= {"confirm objects", "reshape", "square", "split", "join", "remove"}
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ def _describe_action(groups: Groups, event: Event) -> str:
         return "Undid an action" if event.action == "undo" else "Redid an action"
     labels = [edit for edit in event.edits if edit.field == "label"]
     cues = format_count(len(labels), "cue")
-    first = event.edits[0]
+    first, counts = event.edits[0], Counter(edit.field for edit in event.edits)
     if event.action in ("label", "mark", "decide") and labels and labels[0].value:
         verb = "Marked" if event.action == "mark" else "Labelled"
         return f"{verb} {cues} as {groups.with_key(str(labels[0].value)).name}"
@@ -108,6 +110,12 @@ def _describe_action(groups: Groups, event: Event) -> str:
         CONFIRM: f"Confirmed a spot: {first.value}",
         UPDATE: str(first.value),
         "reviewed": "Finished a review of the new dates",
+        "confirm objects": f"Confirmed {format_count(len(labels), 'object')}",
+        "reshape": "Reshaped an outline",
+        "square": f"Squared {format_count(counts['outline'], 'outline')}",
+        "split": f"Split an object in {1 + counts['shown']}",
+        "join": f"Joined {1 + counts['removed']} objects",
+        "remove": f"Deleted {format_count(max(counts['removed'], 1), 'object')}",
         "search": "Searched for similar changes",
         "compare": "Compared two dates or periods",
     }.get(event.action, event.action.capitalize())

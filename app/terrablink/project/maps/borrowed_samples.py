@@ -75,7 +75,7 @@ class _DateMap:
 def add_borrowed(own: SiteTraining, survey: Survey, lenders: Sequence[Lender]) -> SiteTraining:
     """A site's training with its neighbours' samples on its ground. Of two spots, the later in the log still holds."""
     spots = sorted(chain(*(_borrow_spots(lender, survey) for lender in lenders)))
-    lent_cues = tuple((lender.survey, lender.training.samples.cues) for lender in lenders)
+    lent_cues = tuple((lender.survey, lender.training.samples.teaching_cues) for lender in lenders)
     cues, cues_digest = _join_cues(own.samples.cues, survey, lent_cues)
     if not spots and cues is own.samples.cues:
         return own
@@ -106,7 +106,7 @@ def _join_cues(own: CueSamples, survey: Survey, lent: tuple[tuple[Survey, CueSam
     digest = hashlib.sha256()
     for cue in borrowed:
         digest.update(cue.outline.wkb + repr(cue[1:]).encode())
-    return CueSamples((*borrowed, *own.all)) if borrowed else own, digest.hexdigest()
+    return own.splice(0, 0, borrowed) if borrowed else own, digest.hexdigest()
 
 
 def _borrow_cues(cues: Sequence[CueSample], lender: Survey, survey: Survey) -> Iterator[CueSample]:

@@ -8,19 +8,20 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-import shapely
 
+from terrablink.arrays import Array
 from terrablink.errors import Error
 from terrablink.mapping.features.shared_features import FEATURE_VERSION
 from terrablink.mapping.map_tiles import MAX_GROUPS, NO_GROUP
 from terrablink.mapping.shared_classifier import SiteRows
-from terrablink.mapping.training_samples import CueSamples, MinPatch, TrainingSamples
+from terrablink.mapping.training_samples import MinPatch, TrainingSamples
 from terrablink.project.log.event_log import Log
 from terrablink.project.log.groups import TOO_MANY_GROUPS, Group
 from terrablink.project.log.journal import Journal
 from terrablink.project.maps import training_log
+from terrablink.project.maps.placed_cues import CuePlacer, CueStates, PlacedCues, find_reopened, find_restated
 from terrablink.project.maps.stored_rows import SAVED_KEY, SavedRows
-from terrablink.project.maps.training_log import ClearGround, CloudMasks, PlacedCue, PlacedRecords, TrainingRecord
+from terrablink.project.maps.training_log import ClearGround, CloudMasks, PlacedRecords, TrainingRecord
 from terrablink.project.storage.records import Detection
 from terrablink.project.storage.stored_events import IN_NO_GROUP, EditValue
 
@@ -75,25 +76,15 @@ class _RecordsRead:
     spot_turns: tuple[int, ...] = ()
 
 
-class _CuesRead(NamedTuple):
-    labels: bytes = b""
-    """The cues' ids and groups."""
-    samples: CueSamples = CueSamples()
-    clear_ground: tuple[ClearGround, ...] = ()
-    outlines_digest: bytes = b""
-    """A cue keeps its id when its site is detected again, and may get another outline."""
-
-
 @dataclass
 class _Placements:
-    """What has been placed on a site's grid. Its next revision may have another grid, other masks and other cues."""
+    """What has been placed on a site's grid. Its next detection may have another grid, other masks and other cues."""
 
     detection: Detection
     cloud_masks: CloudMasks
+    cues: CuePlacer
     records: dict[tuple[str, int], PlacedRecords] = field(default_factory=dict)
     """By key in the log, and group."""
-    cues: dict[str, PlacedCue] = field(default_factory=dict)
-    cues_read: _CuesRead = _CuesRead()  # noqa: RUF009 (a tuple)
 
 
 class TrainingReader:
@@ -108,7 +99,7 @@ class TrainingReader:
         self._records_basis: object = None
         self._event_count = 0
         self._turns = itertools.count()
-        self._cues: dict[str, _CuesRead] = {}
+        self._cues: dict[str, PlacedCues] = {}
         self._training: Training | None = None
         self._version: int | None = None
 
@@ -134,18 +125,30 @@ class TrainingReader:
 
     def _assemble(self, site: str | None, numbers: dict[str, int], min_patch: MinPatch) -> SiteTraining:
         records = self._records[site] if site in self._records else _RecordsRead()
-        cues = self._cues[site] if site in self._cues else _CuesRead()
-        samples = TrainingSamples(len(numbers), records.placed.spots, cues.samples, records.placed.forced, min_patch)
+        cues, log = self._cues[site] if site in self._cues else PlacedCues(), self.journal.log
+        samples = TrainingSamples(
+            len(numbers),
+            records.placed.spots,
+            cues.labelled,
+            records.placed.forced,
+            min_patch,
+            erased=cues.erased,
+            restated=find_restated(log, cues, records.placed),
+            reopened=find_reopened(log, cues, records.placed),
+        )
+        precedence = " ".join([*(cue.id for cue in samples.restated.all), *sorted(samples.reopened)]).encode()
         facts = msgspec.json.encode([list(numbers), min_patch, records.digest.hexdigest()])
-        digest = hashlib.sha256(facts + cues.labels).hexdigest()
-        samples_digest = hashlib.sha256(records.digest.digest() + cues.labels + cues.outlines_digest).hexdigest()
+        digest = hashlib.sha256(facts + cues.digest + precedence).hexdigest()
+        samples_digest = hashlib.sha256(records.digest.digest() + cues.outlines_digest).hexdigest()
         clear_ground, places_px = records.placed.clear_ground + cues.clear_ground, records.placed.spot_places_px
         return SiteTraining(samples, clear_ground, digest, samples_digest, places_px, records.spot_turns)
 
     def _get_placements(self, site: str) -> _Placements:
         detection = self.journal.detections[site]
-        if site not in self._placed or self._placed[site].detection is not detection:
-            self._placed[site] = _Placements(detection, self.journal.store.suspected_clouds(site))
+        if site not in self._placed or not _is_same(self._placed[site].detection, detection):
+            cloud_masks = self.journal.store.suspected_clouds(site)
+            self._placed[site] = _Placements(detection, cloud_masks, CuePlacer(self.journal, detection, cloud_masks))
+        self._placed[site].detection = detection
         return self._placed[site]
 
     # Spots and polygons
@@ -190,7 +193,10 @@ class TrainingReader:
         if (key, group) not in placed.records:
             record = training_log.read_detail(self.journal.log, "lesson", key, TrainingRecord)
             survey = placed.detection.survey
-            placed.records[key, group] = training_log.place_record(record, group, survey, placed.cloud_masks)
+            time = self.journal.log.entries("lesson", key)[-1].event.time
+            placed.records[key, group] = training_log.place_record(record, group, survey, placed.cloud_masks).stamp(
+                time
+            )
         return placed.records[key, group]
 
     # Labelled cues
@@ -199,31 +205,33 @@ class TrainingReader:
         """An ignored one is in no group."""
         table, verdicts = self.journal.table, self.journal.cue_labels
         number_by_position = np.array([numbers.get(group.key, NO_GROUP) for group in verdicts.groups.all], np.uint8)
-        rows_by_site = defaultdict(list)
-        for row, site in zip(verdicts.labelled.tolist(), table.site[verdicts.labelled].tolist(), strict=True):
-            rows_by_site[site].append(row)
-        by_site = {}
-        for site, labelled in rows_by_site.items():
-            on_the_grid = self.journal.detections[site].survey.grid.holds(*table.pixels[labelled].T)
-            if rows := np.array(labelled)[on_the_grid].tolist():
-                by_site[site] = self._read_cues_at(site, rows, number_by_position[verdicts.group[rows]].tolist())
-        self._cues = by_site
+        outlines = dict(training_log.read_values(self.journal.log, "outline"))
+        labelled = self._sort_into_sites(verdicts.labelled)
+        removed = self._sort_into_sites(np.flatnonzero(verdicts.removed & (verdicts.group < 0)))
+        self._cues = {}
+        for site in {*labelled, *removed, *self._placed} & self.journal.detections.keys():
+            rows, removed_rows = (by_site.get(site, np.zeros(0, int)) for by_site in (labelled, removed))
+            ids, removed_ids = (list(map(table.ids.__getitem__, some.tolist())) for some in (rows, removed_rows))
+            placed = self._get_placements(site).cues.place(
+                CueStates(ids, number_by_position[verdicts.group[rows]], outlines, removed_ids)
+            )
+            if ids or removed_ids:
+                self._cues[site] = placed
 
-    def _read_cues_at(self, site: str, rows: list[int], groups: list[int]) -> _CuesRead:
-        placed, ids = self._get_placements(site), [self.journal.table.ids[row] for row in rows]
-        labels = " ".join(ids).encode() + bytes(groups)
-        if labels != placed.cues_read.labels:
-            new_rows = [row for row, cue_id in zip(rows, ids, strict=True) if cue_id not in placed.cues]
-            placed.cues |= training_log.place_cues(self.journal, placed.detection.survey, new_rows, placed.cloud_masks)
-            for cue_id, group in zip(ids, groups, strict=True):
-                if (cue := placed.cues[cue_id]).sample.group != group:
-                    placed.cues[cue_id] = cue._replace(sample=cue.sample.relabel(group))
-            cues = [placed.cues[cue_id] for cue_id in ids]
-            clear_ground = (ground for cue in cues if cue.sample.group != NO_GROUP for ground in cue.clear_ground)
-            samples = CueSamples(tuple(cue.sample for cue in cues))
-            corners = shapely.get_coordinates([sample.outline for sample in samples.all])
-            placed.cues_read = _CuesRead(labels, samples, tuple(clear_ground), hashlib.sha256(corners).digest())
-        return placed.cues_read
+    def _sort_into_sites(self, rows: Array) -> dict[str, Array]:
+        """Those of the table's rows that lie on their site's grid, in their order."""
+        table, by_site = self.journal.table, {}
+        numbers = table.site_number[rows]
+        for number in np.flatnonzero(np.bincount(numbers)):
+            own = rows[numbers == number]
+            site = str(table.site[own[0]])
+            by_site[site] = own[self.journal.detections[site].survey.grid.holds(*table.pixels[own].T)]
+        return by_site
+
+
+def _is_same(one: Detection, other: Detection) -> bool:
+    """A site is read again whenever it gains cues, and is then still the same."""
+    return one is other or one == other
 
 
 def _read_saved_teachers(log: Log, group_of_key: dict[str, int]) -> tuple[SavedTeacher, ...]:

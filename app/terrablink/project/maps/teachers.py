@@ -56,7 +56,7 @@ def choose_sites(taught: Sequence[tuple[str, TrainingSamples]]) -> list[str]:
     """The sites that teach: those with most spots, and then those with most findings. Ties keep their order."""
 
     def count_samples(samples: TrainingSamples) -> tuple[int, int, int]:
-        cues = samples.cues.all
+        cues = samples.teaching_cues.all
         return len(samples.spots), sum(cue.group != NO_GROUP for cue in cues), len(cues)
 
     chosen: list[str] = []
@@ -64,7 +64,7 @@ def choose_sites(taught: Sequence[tuple[str, TrainingSamples]]) -> list[str]:
     without_spots = 0
     for site, samples in sorted(taught, key=lambda one: count_samples(one[1]), reverse=True):
         groups = set(samples.taught_groups.tolist())
-        fits_without_spots = samples.cues.all and without_spots < PARAMS.max_sites_without_spots
+        fits_without_spots = samples.teaching_cues.all and without_spots < PARAMS.max_sites_without_spots
         if groups - covered or (len(chosen) < PARAMS.max_sites and (samples.spots or fits_without_spots)):
             chosen.append(site)
             covered |= groups

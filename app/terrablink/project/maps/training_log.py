@@ -4,6 +4,7 @@ Places are stored in map coordinates and dates as acquisition ids, so that they 
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
 from functools import lru_cache
 from itertools import chain
 from typing import Any, Literal, NamedTuple
@@ -22,10 +23,8 @@ from terrablink.imagery.clouds.cloud_mask import CloudMask
 from terrablink.imagery.clouds.screen import UNSUSPECTED
 from terrablink.imagery.grid import Box, Grid
 from terrablink.mapping.map_tiles import NO_GROUP
-from terrablink.mapping.training_samples import ANY_DATE, CueSample, ForcedPolygon, MinPatch, PointSample
+from terrablink.mapping.training_samples import ANY_DATE, ForcedPolygon, MinPatch, PointSample
 from terrablink.project.log.event_log import Log
-from terrablink.project.log.journal import Journal
-from terrablink.project.storage.records import OWN_OUTLINES
 from terrablink.project.storage.stored_events import MIN_PATCH, Edit, EditField, EditValue
 
 _CLEARED_RIM_PX = 3
@@ -116,16 +115,16 @@ class PlacedRecords(NamedTuple):
     clear_ground: tuple[ClearGround, ...] = ()
     spot_places_px: tuple[tuple[float, float], ...] = ()
     """The exact column and row of each spot."""
+    spot_times: tuple[datetime, ...] = ()
+    forced_times: tuple[datetime, ...] = ()
+    """When each was taught."""
+
+    def stamp(self, time: datetime) -> "PlacedRecords":
+        return self._replace(spot_times=(time,) * len(self.spots), forced_times=(time,) * len(self.forced))
 
     @classmethod
     def concatenate(cls, parts: Sequence["PlacedRecords"]) -> "PlacedRecords":
         return cls(*(tuple(chain(*columns)) for columns in zip(*parts, strict=True)))
-
-
-class PlacedCue(NamedTuple):
-    sample: CueSample
-    clear_ground: tuple[ClearGround, ...]
-    """If it is a finding."""
 
 
 def place_record(record: TrainingRecord, group: int, survey: Survey, cloud_masks: CloudMasks) -> PlacedRecords:
@@ -144,35 +143,14 @@ def place_record(record: TrainingRecord, group: int, survey: Survey, cloud_masks
         return PlacedRecords()
     # Ground that is forced into a group was seen: in a pair on both dates, and in a series on its own.
     seen_on = tuple(index_of) if len(index_of) == 2 else (record.on or record.until,)
-    clear_ground = () if group == NO_GROUP else _find_clear_ground(shape, seen_on, survey.grid, cloud_masks)
+    clear_ground = () if group == NO_GROUP else find_clear_ground(shape, seen_on, survey.grid, cloud_masks)
     return PlacedRecords((), (ForcedPolygon(shape, group, on, until),), clear_ground)
-
-
-def place_cues(journal: Journal, survey: Survey, rows: Sequence[int], cloud_masks: CloudMasks) -> dict[str, PlacedCue]:
-    """By id, from their rows in the table of cues. They are in no group yet."""
-    table, placed = journal.table, {}
-    outlines = journal.read_outlines(table.ids[row] for row in rows)
-    for row, outline in zip(rows, vectors.to_pixels(outlines, None, survey.grid), strict=True):
-        cue = journal.get_cue(table.ids[row])
-        peak_col, peak_row = table.pixels[row]
-        sample = CueSample(
-            outline,
-            peak=PointSample(int(peak_row), int(peak_col), NO_GROUP),
-            dates=cue.first_dates(survey.index_of),
-            lasted=cue.lasted is None or bool(cue.lasted),
-            exact=cue.origin in OWN_OUTLINES or cue.outline is not None,
-            id=cue.id,
-            origin=cue.origin,
-        )
-        seen_on = cue.before_frame, cue.after_frame
-        placed[cue.id] = PlacedCue(sample, _find_clear_ground(outline, seen_on, survey.grid, cloud_masks))
-    return placed
 
 
 # Overruling suspected cloud
 
 
-def _find_clear_ground(
+def find_clear_ground(
     shape_px: shapely.Geometry, seen_on: tuple[str, ...], grid: Grid, cloud_masks: CloudMasks
 ) -> tuple[ClearGround, ...]:
     """Nothing unless cloud is suspected within the outline, so that most samples leave the features as they are."""

@@ -5,6 +5,7 @@ cue too, outside the queue, so that it can be looked at, labelled and reshaped l
 proposal takes the id of the stored one whose place it takes.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -26,6 +27,7 @@ from terrablink.project.maps.group_maps import Maps
 from terrablink.project.maps.mosaic import walk_sites
 from terrablink.project.storage import coordinates, cue_matching
 from terrablink.project.storage.records import Detection, StoredCue
+from terrablink.project.storage.stored_events import Edit
 
 _SAME_OUTLINE_PX = 1e-3
 
@@ -56,59 +58,62 @@ class MapObject:
 
 @dataclass(frozen=True)
 class ObjectFinder:
-    """`find_objects` through a connection of its own, so that any thread may call it."""
+    """Lists some groups' objects, site by site, and stores the proposals in place of the earlier ones."""
 
     project: Path
     analyst: str
     maps: Maps
     groups: tuple[str, ...]
+    keep: frozenset[str] = frozenset()
+    """The ids of stored proposals that must neither change nor go, such as the one that an analyst is looking at."""
 
     def __call__(self, progress: Progress = silent) -> list[MapObject]:
+        """Through a connection of its own, so that any thread may call it."""
         with closing(Journal(self.project, self.analyst)) as journal:
-            return find_objects(journal, self.maps, self.groups, progress)
+            return self.find(journal, progress)
 
-
-def find_objects(journal: Journal, maps: Maps, groups: Sequence[str], progress: Progress) -> list[MapObject]:
-    """List some groups' objects, site by site, and store the proposals in place of the earlier ones."""
-    traced = maps.trace_objects(groups, progress=report_part(progress, 0, 2))
-    found = []
-    for site, site_progress in walk_sites(list(traced), report_part(progress, 1, 2)):
-        proposals = _SiteProposals(journal, maps, site, groups)
-        proposal_ids = iter(proposals.store([one for one in traced[site] if not one.cue_id], site_progress))
-        ids = [one.cue_id or next(proposal_ids) for one in traced[site]]
-        found += _describe(journal, maps, maps.sites.detections[site], traced[site], ids)
-    journal.refresh()
-    return found
+    def find(self, journal: Journal, progress: Progress) -> list[MapObject]:
+        maps, found = self.maps, []
+        traced = maps.trace_objects(self.groups, progress=report_part(progress, 0, 2))
+        for site, site_progress in walk_sites(list(traced), report_part(progress, 1, 2)):
+            proposals = _SiteProposals(journal, self, site)
+            proposal_ids = iter(proposals.store([one for one in traced[site] if not one.cue_id], site_progress))
+            ids = [one.cue_id or next(proposal_ids) for one in traced[site]]
+            found += _describe(journal, maps, maps.sites.detections[site], traced[site], ids)
+        journal.refresh()
+        return found
 
 
 class _SiteProposals:
     """The stored proposals of one site, which those of some groups are about to replace."""
 
-    def __init__(self, journal: Journal, maps: Maps, site: str, groups: Sequence[str]) -> None:
-        self._journal, self._maps = journal, maps
+    def __init__(self, journal: Journal, finder: ObjectFinder, site: str) -> None:
+        maps = finder.maps
+        self._journal, self._maps, self._keep = journal, maps, finder.keep
         self._detection = maps.sites.detections[site]
         self._grid = self._detection.survey.grid
-        self._group_keys = {maps.groups[maps.get_number(name) - 1].key for name in groups}
+        self._group_keys = {maps.groups[maps.get_number(name) - 1].key for name in finder.groups}
 
     def store(self, traced: Sequence[TracedObject], progress: Progress) -> list[str]:
         """Give their ids. Only those whose outlines or dates are new are measured."""
         store, site = self._journal.store, self._detection.site
-        earlier = [cue for cue in store.proposals_at(site) if not self._is_decided(cue.id)]
+        earlier = [cue for cue in store.proposals_at(site) if not _is_decided(self._journal, cue.id)]
         wanted = self._name(self._draft(traced), earlier)
         known = {cue.id: cue for cue in earlier}
         changed = [at for at, cue in enumerate(wanted) if not _is_same(cue, known.get(cue.id), self._grid)]
-        stored = [known.get(cue.id, cue)._replace(proposed_as=cue.proposed_as) for cue in wanted]
+        stored = [known.get(cue.id, cue) for cue in wanted]
         for at, cue in zip(changed, self._measure([traced[at] for at in changed], progress), strict=True):
-            drafted = wanted[at]
-            stored[at] = cue._replace(id=drafted.id, origin=drafted.origin, proposed_as=drafted.proposed_as)
+            stored[at] = cue
+        stored = [
+            cue._replace(id=draft.id, origin=draft.origin, proposed_as=draft.proposed_as, score=draft.score)
+            for cue, draft in zip(stored, wanted, strict=True)
+        ]
         kept = {cue.id for cue in stored}
         gone = [cue for cue in earlier if cue.id not in kept and self._is_replaced(cue)]
-        self._write([cue for cue in stored if cue != known.get(cue.id)], gone)
+        progress("Storing the objects", 1)
+        new = [cue for cue in stored if cue != known.get(cue.id)]
+        self._write(*([cue for cue in cues if cue.id not in self._keep] for cues in (new, gone)))
         return [cue.id for cue in stored]
-
-    def _is_decided(self, cue_id: str) -> bool:
-        log = self._journal.log
-        return bool(log.value("label", cue_id) or log.value("removed", cue_id))
 
     def _is_replaced(self, cue: StoredCue) -> bool:
         return self._journal.groups.with_key(cue.proposed_as).key in self._group_keys
@@ -152,9 +157,23 @@ class _SiteProposals:
             journal.require_detection(self._detection)
             named = journal.log.cues()
             retired = [cue._replace(proposed_as="") for cue in gone if cue.id in named]
-            undecided = [cue for cue in (*changed, *retired) if not self._is_decided(cue.id)]
+            undecided = [cue for cue in (*changed, *retired) if not _is_decided(journal, cue.id)]
             dropped = [cue.id for cue in gone if cue.id not in named]
             journal.store.replace_proposals(self._detection.site, undecided, dropped)
+
+
+def confirmation_edits(journal: Journal, ids: Sequence[str]) -> list[Edit]:
+    """The edits that label proposals, each in the group that proposes it. Those that no longer wait are passed over."""
+    by_group = defaultdict(list)
+    for cue in (journal.get_cue(one) for one in ids if journal.has_cue(one)):
+        if cue.proposed_as and not _is_decided(journal, cue.id):
+            by_group[journal.groups.with_key(cue.proposed_as)].append(cue.id)
+    groups = (group for group in by_group if group in journal.groups.all)
+    return [edit for group in groups for edit in journal.label_edits(by_group[group], group.name, None)]
+
+
+def _is_decided(journal: Journal, cue_id: str) -> bool:
+    return bool(journal.log.value("label", cue_id) or journal.log.value("removed", cue_id))
 
 
 def _date_outline(traced: TracedObject) -> DatedOutline:
