@@ -45,6 +45,7 @@ class Action(Generic[C]):
     shown: Callable[[C], bool] | None = None
     """Where it does not hold, the action is left out of the menus and the toolbar."""
     key: str = ""
+    second_key: str = ""
     repeats: bool = False
     """Whether a held key runs it again. It must not label cues unseen."""
     checked: Callable[[C], bool] | None = None

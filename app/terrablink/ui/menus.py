@@ -175,7 +175,8 @@ class Menus(QObject):
 
     def _make_qt_action(self, action: Action[Any]) -> QAction:
         qt_action = QAction(action.text, self._window)
-        qt_action.setShortcuts([QKeySequence(key) for key in (action.key, _TWIN_KEYS.get(action.key)) if key])
+        keys = action.key, action.second_key, _TWIN_KEYS.get(action.key)
+        qt_action.setShortcuts([QKeySequence(key) for key in keys if key])
         key = f" ({_key_text(action)})" if action.key else ""
         qt_action.setToolTip(f"{action.text.rstrip('…')}{key}: {action.tip}")
         qt_action.setCheckable(action.checked is not None)
@@ -263,4 +264,5 @@ def _help_rows(sections: list[MenuSection[Any]]) -> list[tuple[str, str, str]]:
 
 
 def _key_text(action: Action[Any]) -> str:
-    return QKeySequence(action.key).toString(QKeySequence.SequenceFormat.NativeText)
+    keys = filter(None, (action.key, action.second_key))
+    return " or ".join(QKeySequence(key).toString(QKeySequence.SequenceFormat.NativeText) for key in keys)

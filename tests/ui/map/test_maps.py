@@ -168,7 +168,8 @@ def test_a_spot_that_cannot_be_taught_is_refused(teaching):
 def test_polygons_force_ground_and_small_patches_can_be_left_out(teaching):
     total = table(teaching)["Total"]
     teaching.press("Shift+I")
-    draw_round(teaching, UNCHANGED, 5)
+    draw_round(teaching, (70, 92), 5)
+    teaching.until(teaching.session.project.findings)
     assert table(teaching)["Total"] == pytest.approx(total + 1, abs=0.11)
     teaching.press("Shift+X")
     draw_round(teaching, THIRD, 14)

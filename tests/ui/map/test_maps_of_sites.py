@@ -75,12 +75,13 @@ def test_clicks_strokes_and_polygons_go_to_the_site_on_view(teaching):
     for corner in ((100, 10), (100, 30), (120, 30), (120, 10)):
         teaching.click(teaching.screen_of(*corner))
     teaching.press("Return")
+    teaching.until(teaching.session.project.findings)
     counted(teaching)
     maps = teaching.session.project.maps()
     training = {site: maps.at(site).training for site in PLACES}
     assert [(spot.row, spot.col) for spot in training["zambia"].spots] == [CLEARINGS["zambia"][0], UNCHANGED]
     assert (len(training["norway"].spots) > 1, len(training["mexico"].spots)) == (True, 0)
-    assert [len(training[site].forced) for site in PLACES] == [1, 0, 0]
+    assert [cue.site for cue in teaching.session.project.findings()] == ["mexico"]
 
 
 def test_the_areas_are_of_all_sites_with_the_one_on_view_beside_them(teaching):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 
 import numpy as np
+import shapely
 from PySide6.QtCore import QEvent, QPointF, QRect, QRectF, QSizeF, Qt, QTimer, Signal
 from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent, QPen, QResizeEvent, QWheelEvent
 from PySide6.QtWidgets import QWidget
@@ -12,7 +13,6 @@ from terrablink.ui.canvas.cue_marks import CueMarks
 from terrablink.ui.canvas.decorations import Decorations, paint_caption
 from terrablink.ui.canvas.ground_overlays import AreaOutline, VectorOverlay, paint_target, paint_training_samples
 from terrablink.ui.canvas.mouse import MouseHandler
-from terrablink.ui.canvas.sketch import BrushTool, LassoTool, MeasureTool, PolygonTool
 from terrablink.ui.canvas.tool import GroundView, Tool
 from terrablink.ui.models.session import Session
 from terrablink.ui.models.viewport import Viewport
@@ -29,14 +29,6 @@ class Canvas(QWidget):
     hovered = Signal(object)
     """With the (column, row) under the cursor, or None."""
     pixel_clicked = Signal(object)
-    area_drawn = Signal(object)
-    """With the area to compare, in grid pixels."""
-    taught = Signal(object, bool)
-    """With the (points, 2) columns and rows of a click or a stroke, and whether it says "this is it"."""
-    forced = Signal(object, bool)
-    """With a polygon in grid pixels, and whether its ground is forced in."""
-    lassoed = Signal(object)
-    """With the ids of the cues that are drawn within the loop."""
     tool_changed = Signal()
 
     def __init__(self, session: Session, viewport: Viewport) -> None:
@@ -67,43 +59,6 @@ class Canvas(QWidget):
         self.display.crossed.connect(self._forget_points)
         session.revised.connect(self.update)
         session.picks.changed.connect(self.update)
-        self._add_old_tools()
-
-    def _add_old_tools(self) -> None:
-        def once(emit: Callable[[object], object]) -> Callable[[object], object]:
-            return lambda shape: (self.use_tool(None), emit(shape))
-
-        finish = ", and double-click to finish. Esc cancels."
-        self.add_tool(MeasureTool(self.display))
-        self.add_tool(PolygonTool("area", "Click round the area to compare" + finish, once(self.area_drawn.emit)))
-        self.add_tool(
-            PolygonTool(
-                "force_in",
-                "Click round ground that is all in the group" + finish,
-                once(lambda shape: self.forced.emit(shape, True)),
-            )
-        )
-        self.add_tool(
-            PolygonTool(
-                "force_out",
-                "Click round ground that is in no group" + finish,
-                once(lambda shape: self.forced.emit(shape, False)),
-            )
-        )
-        lasso = LassoTool(
-            "lasso",
-            "Drag round the outlined cues to select them. Esc cancels.",
-            once(lambda shape: self.lassoed.emit(self.marks.within(shape))),
-        )
-        lasso.shows_cues = True
-        self.add_tool(lasso)
-        self.add_tool(
-            BrushTool(
-                "teach",
-                "Click or drag: this is it. Right button: this is not. Shift-drag pans. Esc ends.",
-                lambda path, positive: len(path) and self.taught.emit(path, positive),
-            )
-        )
 
     def _forget_points(self) -> None:
         """They lay on another site's grid. The tool stays in hand."""
@@ -144,6 +99,15 @@ class Canvas(QWidget):
         self.setCursor(self.in_hand.cursor if self.in_hand else Qt.CursorShape.ArrowCursor)
         self.tool_changed.emit()
         self.update()
+
+    def use_once(self, done: Callable[[shapely.Geometry], object]) -> Callable[[shapely.Geometry], None]:
+        """Wrap what a sketch is given to, so that its tool is put down first."""
+
+        def put_down(shape_px: shapely.Geometry) -> None:
+            self.use_tool(None)
+            done(shape_px)
+
+        return put_down
 
     def toggle_tool(self, name: str) -> None:
         self.use_tool(None if self.tool == name else name)

@@ -13,8 +13,6 @@ from terrablink.ui.models.display import Display
 from terrablink.ui.widgets.painting import to_polygon
 from terrablink.ui.widgets.theme import SKETCH
 
-MAP_TOOLS = ("teach", "force_in", "force_out")
-
 _CLOSING_PX = 7  # a click this near the first corner closes a polygon
 _CORNER_PX = 2.5
 

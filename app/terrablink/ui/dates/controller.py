@@ -13,6 +13,7 @@ from terrablink.errors import Error, WouldBill, WouldConnect
 from terrablink.imagery.acquisitions import Survey
 from terrablink.progress import Progress
 from terrablink.project import Project, creation, home, image_models, monitoring, overview_file
+from terrablink.ui.canvas.sketch import PolygonTool
 from terrablink.ui.dates.date_table import DateTable
 from terrablink.ui.dates.method_choice import ModelHint
 from terrablink.ui.dates.site_detection import SiteDetection, open_prepared
@@ -65,7 +66,8 @@ class DatesController(Controller):
         self.table.rejected.connect(self.leave_table)
         self.table.draw_area.connect(partial(self.canvas.use_tool, "area"))
         self.table.worker.failed.connect(self.viewport.failed)
-        self.canvas.area_drawn.connect(self.table.limit_to)
+        hint = "Click round the area to compare, and double-click to finish. Esc cancels."
+        self.canvas.add_tool(PolygonTool("area", hint, self.canvas.use_once(self.table.limit_to)))
         self.model_hint.accepted.connect(self._detect_with_model)
         self.loading.busy_changed.connect(lambda: QTimer.singleShot(0, self, self._return_to_table))
         self.session.site_changed.connect(self._follow_site)

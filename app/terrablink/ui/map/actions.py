@@ -13,7 +13,6 @@ from terrablink.imagery.delivery.ignored_files import join_names
 from terrablink.progress import Progress
 from terrablink.project import Area, Totals, ZoneNames, list_zone_names, open_project
 from terrablink.ui.actions import Action, MenuEntry, Toolbar, can_map, checking, reviewing
-from terrablink.ui.canvas.sketch import Tool
 from terrablink.ui.map.area_totals import ZoneFile
 from terrablink.ui.map.controller import MapController
 from terrablink.ui.map.totals_table import build_totals_table
@@ -80,18 +79,6 @@ def _ask_pixel_size(mapping: MapController) -> None:
     dialogs.ask_text(mapping.window, "Pixel size", prompt, answer, now, choices if others else ())
 
 
-def _force_action(tool: Tool, text: str, tip: str, *, key: str) -> Action[MapController]:
-    return Action(
-        tool,
-        text,
-        tip,
-        run=lambda mapping: mapping.canvas.toggle_tool(tool),
-        when=can_map,
-        key=key,
-        checked=lambda mapping: mapping.canvas.tool == tool,
-    )
-
-
 def _lacks_crs(mapping: MapController) -> bool:
     return reviewing(mapping) and mapping.display.survey is not None and mapping.display.survey.grid.geod is None
 
@@ -142,8 +129,15 @@ TEACHING: list[MenuEntry[MapController]] = [
         when=can_map,
         key="J",
     ),
-    _force_action("force_in", "Force ground in", "Draw a polygon whose ground is all in the group", key="Shift+I"),
-    _force_action("force_out", "Force ground out", "Draw a polygon whose ground is in no group", key="Shift+X"),
+    Action(
+        "force_out",
+        "Force ground out",
+        "Draw a polygon whose ground is in no group",
+        run=lambda mapping: mapping.canvas.toggle_tool("force_out"),
+        when=can_map,
+        key="Shift+X",
+        checked=lambda mapping: mapping.canvas.tool == "force_out",
+    ),
     Action(
         "least_patch",
         "Least patch…",

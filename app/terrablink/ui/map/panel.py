@@ -107,7 +107,7 @@ class TeachSection(QWidget):
                 picking,
                 controls.make_action_row(actions, {"teach": "Teach (Q)", "least_sure": "Least sure (J)"}),
                 controls.make_action_row(
-                    actions, {"force_in": "Force in", "force_out": "Force out", "least_patch": "Least patch…"}
+                    actions, {"draw": "Draw (Y)", "force_out": "Force out", "least_patch": "Least patch…"}
                 ),
                 controls.make_row(controls.make_action_button(actions["map"], "Show map (W)"), self.opacity),
                 self.apart,

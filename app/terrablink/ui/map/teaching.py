@@ -10,14 +10,19 @@ from PySide6.QtWidgets import QWidget
 
 from terrablink.arrays import Array
 from terrablink.errors import Error
+from terrablink.imagery import vectors
 from terrablink.project import Group, Moment, Project, Site, clean_name
 from terrablink.ui.canvas.canvas import Canvas
-from terrablink.ui.canvas.sketch import MAP_TOOLS
+from terrablink.ui.canvas.sketch import BrushTool, PolygonTool
 from terrablink.ui.map.pixel_focus import PixelFocus, SitePoint
 from terrablink.ui.models.session import NO_FLIGHT, Session
 from terrablink.ui.widgets import dialogs
 from terrablink.ui.workers import Worker
 
+_MAP_TOOLS = ("teach", "force_out")
+_TEACH_HINT = "Click or drag: this is it. Right button: this is not. Shift-drag pans. Esc ends."
+_FORCE_OUT_HINT = "Click round ground that is in no group, and double-click to finish. Esc cancels."
+_OFF_THE_IMAGERY = "That spot is off the imagery. Click on the image."
 _MAX_UNCERTAIN_PLACES = 12  # that the key goes through while nothing is taught
 
 
@@ -25,6 +30,8 @@ class ActiveGroup(QObject):
     """The group that is being taught or checked. It may be only a name, until its first training sample."""
 
     changed = Signal()
+    chosen = Signal()
+    """By the analyst, even if it is the same as before."""
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
@@ -58,6 +65,7 @@ class ActiveGroup(QObject):
             raise Error(f"{known.name} is ignored, so it has no map. Give another name, or change its interest.")
         self._key = known.key if known else ""
         self._new_name = "" if known else name
+        self.chosen.emit()
         self.changed.emit()
 
     def _reset(self) -> None:
@@ -72,7 +80,7 @@ class ActiveGroup(QObject):
 
 
 class TeachingTools:
-    """Stores what the teach and force tools draw at the site on view, as training samples of the active group."""
+    """Stores what the Teach and Force out tools draw at the site on view, as training samples."""
 
     def __init__(self, window: QWidget, canvas: Canvas, active_group: ActiveGroup, focus: PixelFocus) -> None:
         self._window = window
@@ -84,8 +92,8 @@ class TeachingTools:
         self._uncertain_visited = 0
         self.worker = Worker(canvas)
         self.worker.failed.connect(canvas.viewport.failed)
-        canvas.taught.connect(self._teach_stroke)
-        canvas.forced.connect(self._force_polygon)
+        canvas.add_tool(BrushTool("teach", _TEACH_HINT, self._teach_stroke))
+        canvas.add_tool(PolygonTool("force_out", _FORCE_OUT_HINT, canvas.use_once(self._force_out)))
         canvas.tool_changed.connect(self._follow_tool)
         self._session.revised.connect(self._reset_uncertain)
         self._display.loaded.connect(self._release_tool)
@@ -106,11 +114,11 @@ class TeachingTools:
             self._canvas.use_tool("teach")
 
     def _release_tool(self) -> None:
-        if self._canvas.tool in MAP_TOOLS and self._display.project is None:
+        if self._canvas.tool in _MAP_TOOLS and self._display.project is None:
             self._canvas.use_tool(None)
 
     def _follow_tool(self) -> None:
-        teaching = self._canvas.tool in MAP_TOOLS
+        teaching = self._canvas.tool in _MAP_TOOLS
         if teaching == self._display.teaching:
             return
         self._display.teaching = teaching
@@ -123,6 +131,9 @@ class TeachingTools:
             self._display.set()
 
     def _teach_stroke(self, path_px: Array, positive: bool) -> None:
+        if not len(path_px):
+            self._canvas.toast(_OFF_THE_IMAGERY)
+            return
         if positive and not self._active_group.name:
             self.ask_group(partial(self._teach_stroke, path_px, positive))
             return
@@ -131,15 +142,12 @@ class TeachingTools:
         if (site := self._display.site) and self._session.teach(partial(_teach, site, path_px, group, on)):
             self._focus.clear()
 
-    def _force_polygon(self, shape_px: shapely.Geometry, inside: bool) -> None:
-        if inside and not self._active_group.name:
-            self.ask_group(partial(self._force_polygon, shape_px, inside))
-            return
-        group = self._active_group.name if inside else None
-        on = self._date_shown() if inside else None
-        said = f"Forced that ground into {group}" if group else "Forced that ground out of the map"
+    def _force_out(self, shape_px: shapely.Geometry) -> None:
         if site := self._display.site:
-            self._session.teach(partial(_force, site, shape_px, group, on), said)
+            outline = vectors.to_map(shape_px, site.survey.grid)
+            self._session.teach(
+                lambda project: project.force(outline, None, site=site.name), "Forced that ground out of the map"
+            )
 
     def _date_shown(self) -> Moment | None:
         """The date on screen, which says which change a training sample is about. The first date shows none."""
@@ -193,9 +201,4 @@ def _teach(site: Site, path_px: Array, group: str | None, on: Moment | None, pro
     elif grid.holds(*path_px[0]):
         project.teach(*places[0], group, on=on, site=site.name)
     else:
-        raise Error("That spot is off the imagery. Click on the image.")
-
-
-def _force(site: Site, shape_px: shapely.Geometry, group: str | None, on: Moment | None, project: Project) -> None:
-    outline = shapely.transform(shape_px, lambda points: np.c_[site.survey.grid.to_xy(*points.T)])
-    project.force(outline, group, on=on, site=site.name)
+        raise Error(_OFF_THE_IMAGERY)

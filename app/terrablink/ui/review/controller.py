@@ -1,8 +1,10 @@
 """The review's controller: its panels, labelling from the keyboard, the pinned pixel and the tour."""
 
+import shapely
 from PySide6.QtCore import QObject, Signal
 
 from terrablink.arrays import Array
+from terrablink.ui.canvas.sketch import LassoTool
 from terrablink.ui.models.session import SLOW
 from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.review.evidence_panel import EvidencePanel
@@ -36,7 +38,10 @@ class ReviewController(Controller):
         self.tour = Tour(self.viewport)
         self.news = NewsReview(self.viewport, clear_date)
 
-        self.canvas.lassoed.connect(self._pick_lassoed)
+        hint = "Drag round the outlined cues to select them. Esc cancels."
+        lasso = LassoTool("lasso", hint, self.canvas.use_once(self._pick_lassoed))
+        lasso.shows_cues = True
+        self.canvas.add_tool(lasso)
         self.canvas.pixel_clicked.connect(self.pin_pixel)
         self.session.selection_changed.connect(self.remove_pin)
         self.session.picks.changed.connect(self.remove_pin)
@@ -114,14 +119,15 @@ class ReviewController(Controller):
             session.announced.emit("Nothing was selected, so nothing was labelled. This is the first cue.")
         return ids
 
-    def _pick_lassoed(self, ids: list[str]) -> None:
+    def _pick_lassoed(self, loop_px: shapely.Geometry) -> None:
+        """Those that are listed or, if none is, the labelled ones."""
         session = self.session
-        listed = session.listed.only(ids) if session.listed else ()
-        if listed:
-            session.pick([*session.picks, *listed])
+        ids = self.canvas.marks.within(loop_px) if self.display.shown.overlays else []
+        if ids:
+            session.pick([*session.picks, *((session.listed and session.listed.only(ids)) or ids)])
             session.announced.emit(f"{format_count(len(session.picks), 'cue')} selected")
         else:
-            session.announced.emit("No outlined cue of the queue lies within the lasso")
+            session.announced.emit("No outlined cue lies within the lasso")
 
 
 class Tour(QObject):

@@ -21,7 +21,18 @@ def _mark_action(tool: str, how: str, *, key: str, icon: str) -> Action[SearchCo
 MARKING: list[MenuEntry[SearchController]] = [
     _mark_action("point", "with one click", key="P", icon="map-marker-plus-outline"),
     _mark_action("box", "by dragging a box", key="R", icon="vector-rectangle"),
-    _mark_action("polygon", "by clicking round it", key="Y", icon="vector-polygon"),
+    Action(
+        "draw",
+        "Draw",
+        "Click round a thing or an area, which goes into the group and its map exactly as it is drawn",
+        run=lambda search: search.canvas.toggle_tool("draw"),
+        when=can_map,
+        key="Y",
+        second_key="Shift+I",
+        checked=lambda search: search.canvas.tool == "draw",
+        icon="vector-polygon",
+        toolbar=Toolbar.MARKING,
+    ),
     Action(
         "similar",
         "Find more like this",

@@ -3,15 +3,13 @@
 from functools import partial
 from typing import NamedTuple
 
-import shapely
-
 from terrablink.errors import Error
 from terrablink.imagery.acquisitions import Acquisition
 from terrablink.project import Project, Site, StoredCue
-from terrablink.ui.canvas.sketch import BoxTool, PointTool, PolygonTool
+from terrablink.ui.canvas.sketch import BoxTool, PointTool
 from terrablink.ui.map.teaching import ActiveGroup
 from terrablink.ui.review.group_menus import GroupMenus
-from terrablink.ui.search.drawn_findings import DrawnFindings
+from terrablink.ui.search.drawn_findings import DrawnFindings, DrawTool
 from terrablink.ui.search.period_dialog import PeriodDialog, PeriodPair, period_presets
 from terrablink.ui.workers import make_subprocess_task
 from terrablink.ui.workspace import Controller, Workspace
@@ -33,17 +31,19 @@ class SearchController(Controller):
     def __init__(self, workspace: Workspace, active_group: ActiveGroup, group_menus: GroupMenus) -> None:
         super().__init__(workspace)
         self.findings = DrawnFindings(workspace, active_group, group_menus)
-        self.canvas.add_tool(PointTool("point", "Click the change. Esc cancels.", self._mark))
-        self.canvas.add_tool(BoxTool("box", "Drag a box round the change. Esc cancels.", self._mark))
-        self.canvas.add_tool(PolygonTool("polygon", "Click round the change, and double-click to finish.", self._mark))
+        mark = self.canvas.use_once(partial(self.findings.store, then=self.session.select))
+        self.canvas.add_tool(PointTool("point", "Click the change. Esc cancels.", mark))
+        self.canvas.add_tool(BoxTool("box", "Drag a box round the change. Esc cancels.", mark))
+        self.canvas.add_tool(DrawTool(self.findings, self.session))
+        self.display.loaded.connect(self._release_tool)
 
     @property
     def busy(self) -> bool:
         return self.findings.worker.busy
 
-    def _mark(self, shape_px: shapely.Geometry) -> None:
-        self.canvas.use_tool(None)
-        self.findings.store(shape_px, then=self.session.select)
+    def _release_tool(self) -> None:
+        if self.canvas.tool == "draw" and self.display.project is None:
+            self.canvas.use_tool(None)
 
     # Similar places
 

@@ -5,8 +5,10 @@ from functools import partial
 
 import shapely
 
-from terrablink.project import Project, StoredCue
+from terrablink.project import Group, Project, StoredCue
+from terrablink.ui.canvas.sketch import PolygonTool
 from terrablink.ui.map.teaching import ActiveGroup
+from terrablink.ui.models.session import NO_FLIGHT, Session
 from terrablink.ui.review.group_menus import GroupMenus
 from terrablink.ui.workers import Worker
 from terrablink.ui.workspace import Workspace
@@ -22,14 +24,26 @@ class DrawnFindings:
         self._display = workspace.display
         self._active_group = active_group
         self._group_menus = group_menus
+        self._outranked: list[Group | None] = []
+        """The group of the latest finding at the time when the analyst chose one in the Map panel."""
         self.worker = Worker(workspace.window)
         self.worker.failed.connect(self._session.failed)
+        active_group.chosen.connect(self._prefer_chosen_group)
+        self._session.loaded.connect(self._outranked.clear)
+
+    def _prefer_chosen_group(self) -> None:
+        self._outranked[:] = [self._session.last_group]
 
     @property
     def group_name(self) -> str:
-        """Empty if there is no group yet, so that `store` will ask for one."""
+        """The Map panel's, if the map shows or it has just been chosen, and otherwise that of the latest finding.
+
+        It is empty if there is no group yet, and then `store` asks for one.
+        """
         last = self._session.last_group
-        return last.name if last and not self._display.map_visible else self._active_group.name
+        if last is None or last in self._outranked or self._display.map_visible:
+            return self._active_group.name
+        return last.name
 
     @property
     def dates(self) -> tuple[int, int]:
@@ -65,3 +79,25 @@ class DrawnFindings:
             if then:
                 then(cue.id)
             session.announced.emit(f"Marked it {group}. A number or G moves it to another group.")
+
+
+class DrawTool(PolygonTool):
+    """Makes a finding of each polygon, and stays in hand for the next."""
+
+    shows_cues = True
+
+    def __init__(self, findings: DrawnFindings, session: Session) -> None:
+        select = partial(session.select, seconds=NO_FLIGHT)
+        super().__init__("draw", "", partial(findings.store, then=select))
+        self._findings = findings
+
+    def caption(self) -> str:
+        if self.vertices:
+            return "Double-click or Enter finishes. A right click takes a corner back, and Esc all of them."
+        group = self._findings.group_name
+        return f"Click round {f'what is {group}' if group else 'the change'}. Esc ends."
+
+    def cancel(self) -> bool:
+        dropped = bool(self.vertices)
+        self.reset()
+        return dropped

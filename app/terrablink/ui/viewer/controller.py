@@ -12,6 +12,7 @@ from terrablink.imagery.clear_dates import find_latest_clear_date
 from terrablink.imagery.grid import Grid
 from terrablink.progress import Progress
 from terrablink.ui.canvas.ground_overlays import VectorOverlay
+from terrablink.ui.canvas.sketch import MeasureTool
 from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.viewer.display_panel import DisplayPanel
 from terrablink.ui.viewer.status_bar import StatusBar
@@ -38,6 +39,7 @@ class ViewerController(Controller):
         self.display.crossed.connect(self._move_overlays)
         self._overlay_reader.failed.connect(self.errors.report)
         self.canvas.hovered.connect(self.status_bar.show_pixel)
+        self.canvas.add_tool(MeasureTool(self.display))
 
     @property
     def busy(self) -> bool:
