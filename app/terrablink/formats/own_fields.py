@@ -1,7 +1,7 @@
 """The fields of a user's own features, as columns beside Terrablink's."""
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
 from itertools import chain, count
 from typing import Any
 
@@ -40,16 +40,14 @@ def _choose_free_names(names: Sequence[str], taken: Iterable[str]) -> dict[str, 
 
 
 def _choose_type(values: Sequence[Any]) -> type:
-    """Text, unless all the values are truths, whole numbers or numbers."""
+    """Text, unless all the values are truths, dates, whole numbers or numbers."""
     kinds = {type(value) for value in values if value is not None}
     if kinds == {int}:
         return int if all(value is None or _INTEGERS.min <= value <= _INTEGERS.max for value in values) else str
     if kinds in ({float}, {int, float}):
         return float
-    return bool if kinds == {bool} else str
+    return kinds.pop() if kinds in ({bool}, {date}) else str
 
 
 def _convert(value: Any, kind: type) -> Any:
-    if value is None:
-        return None
-    return json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, list | dict) else kind(value)
+    return value if value is None or type(value) is kind else kind(value)

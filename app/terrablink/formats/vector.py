@@ -149,7 +149,7 @@ def _make_qgis_style(layer: Layer, geometry_type: str) -> str:
 
 def write_geojson(layer: Layer, path: Path) -> None:
     """Write a layer as in RFC 7946. Bytes become base64."""
-    require_lon_lat(layer.grids, "GeoJSON")
+    _require_lon_lat(layer.grids, "GeoJSON")
     features = [
         {
             "type": "Feature",
@@ -165,7 +165,7 @@ def write_geojson(layer: Layer, path: Path) -> None:
 def write_kmz(layer: Layer, path: Path) -> None:
     """Write a layer as zipped KML, with the files that its balloons show."""
     assert layer.make_placemark
-    require_lon_lat(layer.grids, "KMZ")
+    _require_lon_lat(layer.grids, "KMZ")
     folders: dict[tuple[str, bool], list[tuple[Feature, Placemark, shapely.Geometry | None]]] = defaultdict(list)
     files: dict[str, bytes] = {}
     for feature, shape in zip(layer.features, _project_to_lon_lat(layer), strict=True):
@@ -255,7 +255,7 @@ def check_format(path: Path, grids: Sequence[Grid]) -> VectorFormat:
     if (chosen := VECTOR_FORMATS.get(suffix)) is None:
         raise Error(f"{path.name} names no format for shapes. End the name in one of: {', '.join(VECTOR_FORMATS)}.")
     if chosen.is_in_lon_lat:
-        require_lon_lat(grids, f"A {suffix} file")
+        _require_lon_lat(grids, f"A {suffix} file")
     return chosen
 
 
@@ -281,7 +281,7 @@ def _are_one_crs(systems: Collection[str | None]) -> bool:
     return len(parsed) == len(systems) > 0 and all(crs == parsed[0] for crs in parsed)
 
 
-def require_lon_lat(grids: Sequence[Grid], format_name: str) -> None:
+def _require_lon_lat(grids: Sequence[Grid], format_name: str) -> None:
     if not any(grid.on_earth for grid in grids):
         raise Error(
             f"{format_name} needs longitude and latitude, and this imagery has no place on the Earth. "

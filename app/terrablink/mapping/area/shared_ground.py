@@ -250,9 +250,15 @@ class SharedGround:
     source: MapSource
     borders: Sequence[Border] = ()
 
-    def map_runs(self, use: Callable[[Runs, Claims], Result], progress: Progress, stage: str) -> Iterator[Result]:
+    def map_runs(
+        self,
+        use: Callable[[Runs, Claims], Result],
+        progress: Progress,
+        stage: str,
+        near: shapely.Geometry | None = None,
+    ) -> Iterator[Result]:
         """What `use` makes of each block without its repeats, and of the sites' claims to it."""
-        return self.source.map_runs(lambda runs: use(*self._overlay(runs)), progress, stage)
+        return self.source.map_runs(lambda runs: use(*self._overlay(runs)), progress, stage, near)
 
     def mask_counted(self, box: Box, tile: MapTile, periods: Periods, precedence: Sequence[str] = ()) -> Array:
         """The pixels of a box that are counted at this site, by who saw them, whatever is mapped.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from terrablink.errors import Error
 from terrablink.formats import cog, vector
-from terrablink.formats.destination import Destination, name_site_files
+from terrablink.formats.destination import Destination, list_parts, name_site_files
 from terrablink.imagery.delivery.ignored_files import join_names
 from terrablink.mapping.area import patches
 from terrablink.mapping.area.neighbours import Neighbours
@@ -262,19 +262,16 @@ class Maps:
     def _write_polygons(
         self, path: Path, classes: list[MapClass], days: Days | None, *, overwrite: bool, progress: Progress
     ) -> None:
-        self._require_unprotected([path])
+        self._require_unprotected(list_parts(path))
         self.require_teachers()
-        suffix = path.suffix.lower()
-        is_geopackage = suffix == ".gpkg"
-        if not is_geopackage:
-            vector.require_lon_lat(list(self._mosaic.grids.values()), f"A {suffix} file")
-        destination = Destination(path, [map_files.LAYER_NAME] if is_geopackage else [], overwrite=overwrite)
+        chosen = vector.check_format(path, list(self._mosaic.grids.values()))
+        destination = Destination(path, chosen.name_layers(map_files.LAYER_NAME), overwrite=overwrite)
         destination.check()
         # Tracing takes long, so it comes before the draft: a GeoPackage may be edited until that is begun.
         names = [one.name for one in classes]
-        layer = self.make_layer(names, period=days, for_lon_lat=not is_geopackage, progress=progress)
+        layer = self.make_layer(names, period=days, for_lon_lat=chosen.is_in_lon_lat, progress=progress)
         with destination.draft() as draft:
-            map_files.VECTOR_WRITERS[suffix](layer, draft)
+            chosen.write(layer, draft)
 
     def _require_unprotected(self, paths: Iterable[Path]) -> None:
         """The images of the sites that are not selected are protected too."""

@@ -31,7 +31,6 @@ from terrablink.units import format_area, round_area
 
 LAYER_NAME = "map"
 RASTER_SUFFIXES = (".tif", ".tiff")
-VECTOR_WRITERS = {suffix: known.write for suffix, known in vector.VECTOR_FORMATS.items()}
 MAP_SUFFIXES = (*RASTER_SUFFIXES, *vector.VECTOR_FORMATS)
 
 _DATE_NOT_SEEN = -1
