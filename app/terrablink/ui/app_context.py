@@ -47,7 +47,7 @@ class AppContext(Controller):
         self.editing = EditingController(workspace)
         self.outlining = OutliningController(workspace)
         self.grading = GradingController(workspace)
-        self.objects = ObjectsController(workspace)
+        self.objects = ObjectsController(workspace, self.map.active_group, self.map.area_totals)
         self.features = (
             self.viewer,
             self.review,
@@ -99,6 +99,8 @@ class AppContext(Controller):
         self.dates.table_wanted.connect(partial(self.layout.set_drawer, self.dates.table))
         self.map.area_totals.changed.connect(self._show_mapped_areas)
         self.layout.drawer_changed.connect(lambda: self.sites.make_room(self.layout.has_open_drawer))
+        self.review.queue.add_heading(self.objects.heading)
+        self.objects.started.connect(lambda: self.layout.show_tab(self.review.evidence))
         self.review.history.spot_chosen.connect(self.map.check.look_at)
         self.review.news_report_wanted.connect(self.exports.ask_news_report)
 
@@ -139,8 +141,6 @@ def _can_finish(context: AppContext) -> bool:
 
 
 def _finish(context: AppContext) -> None:
-    if any(feature.finish_step() for feature in context.features):
-        return
     if context.canvas.takes_enter:
         context.canvas.finish_tool()
     elif context.display.editing_dates:
@@ -150,8 +150,6 @@ def _finish(context: AppContext) -> None:
 def _escape(context: AppContext) -> None:
     """End one thing at each press, the most transient first."""
     context.exports.recorder.stop()
-    if not context.display.on_globe and any(feature.cancel_step() for feature in context.features):
-        return
     if context.display.on_globe:
         context.sites.leave_globe()
     elif context.canvas.in_hand:
@@ -166,6 +164,8 @@ def _escape(context: AppContext) -> None:
         context.review.remove_pin()
     elif context.session.picks:
         context.session.picks.clear()
+    elif context.session.listing:
+        context.objects.leave()
     elif context.session.filter.ids is not None:
         context.session.leave_found()
     elif context.display.survey:
@@ -175,7 +175,7 @@ def _escape(context: AppContext) -> None:
 
 FINISH_AND_CANCEL: list[MenuEntry[AppContext]] = [
     Action("finish", "Finish", "Finish a polygon, or start detecting", run=_finish, when=_can_finish, key="Return"),
-    Action("escape", "Cancel", "End a tool, check, tour, search or selection", run=_escape, when=always, key="Esc"),
+    Action("escape", "Cancel", "End a tool, check, tour, list or selection", run=_escape, when=always, key="Esc"),
 ]
 
 PANELS: list[MenuEntry[AppContext]] = [

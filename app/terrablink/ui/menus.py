@@ -41,7 +41,7 @@ from terrablink.ui.viewer.controller import ViewerController
 from terrablink.ui.widgets import controls, dialogs, theme
 from terrablink.ui.workspace import Controller
 
-_TWIN_KEYS = {"Return": "Enter", "+": "="}
+_TWIN_KEYS = {"Return": "Enter", "Ctrl+Return": "Ctrl+Enter", "+": "="}
 _ICON_PX = 19
 
 
@@ -108,6 +108,7 @@ MENUS: dict[str, list[MenuSection[Any]]] = {
     ],
     "&Objects": [
         MenuSection(ObjectsController, objects.STEPPING),
+        MenuSection(MapController, mapping.COUNTING),
         _SEPARATOR,
         MenuSection(OutliningController, outlining.OUTLINING),
         MenuSection(EditingController, editing.EDITING),

@@ -61,13 +61,5 @@ class Controller(QObject):
         """Whether background work of its own is about to change what is on screen."""
         return False
 
-    def finish_step(self) -> bool:
-        """Enter was pressed while a tool is in use. True if this feature has taken the key."""
-        return False
-
-    def cancel_step(self) -> bool:
-        """Esc was pressed. True if this feature has dropped something unfinished, so that nothing else ends."""
-        return False
-
     def close(self) -> None:
         """Stop and save, since the window is closing."""

@@ -11,7 +11,7 @@ from terrablink.export import write_totals
 from terrablink.formats.destination import name_site_files
 from terrablink.imagery.delivery.ignored_files import join_names
 from terrablink.progress import Progress
-from terrablink.project import Area, Totals, ZoneNames, list_zone_names, open_project
+from terrablink.project import Area, Project, Totals, ZoneNames, list_zone_names, open_project
 from terrablink.ui.actions import Action, MenuEntry, Toolbar, can_map, checking, reviewing
 from terrablink.ui.map.area_totals import ZoneFile
 from terrablink.ui.map.controller import MapController
@@ -152,6 +152,34 @@ TEACHING: list[MenuEntry[MapController]] = [
         run=_ask_pixel_size,
         when=_lacks_crs,
     ),
+]
+
+
+def _is_counted(mapping: MapController) -> bool:
+    """As the analyst has said, or else as the totals have found."""
+    if not (group := mapping.active_group.group):
+        return False
+    return group.name not in mapping.area_totals.uncounted if group.counted is None else group.counted
+
+
+def _toggle_counted(mapping: MapController) -> None:
+    name, counted = mapping.active_group.name, not _is_counted(mapping)
+
+    def edit(project: Project) -> None:
+        project.edit_group(name, counted=counted)
+
+    mapping.session.act(edit, f"{name} is counted" if counted else f"{name} has an area only")
+
+
+COUNTING: list[MenuEntry[MapController]] = [
+    Action(
+        "counted",
+        "Count this group's objects",
+        "Give a count beside the area. Turn it off where a count means nothing, as for a flood",
+        run=_toggle_counted,
+        when=lambda mapping: can_map(mapping) and mapping.active_group.group is not None,
+        checked=_is_counted,
+    )
 ]
 
 

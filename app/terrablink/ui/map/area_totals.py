@@ -11,10 +11,10 @@ from PySide6.QtCore import QObject, Signal
 from terrablink.errors import Cancelled, Error
 from terrablink.imagery.addresses import Address
 from terrablink.progress import Progress
-from terrablink.project import Area, Maps, Project, Totals, home, open_project
+from terrablink.project import Area, Maps, Project, Total, Totals, home, open_project
 from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.workers import Task, Worker, make_subprocess_task, make_timer
-from terrablink.units import add_areas
+from terrablink.units import add_areas, format_count
 
 BY_SITE, BY_ZONE = "site", "zone"
 ESTIMATING = "Estimating every site"
@@ -45,7 +45,7 @@ Areas = dict[str, Area]
 
 
 class AreaTotals(QObject):
-    """The area of each group, at each site and at all.
+    """The area and the count of each group, at each site and at all.
 
     After a change it waits for the view, estimates the site on view, and then counts every pixel. Other sites are
     read only while a panel shows them.
@@ -102,13 +102,23 @@ class AreaTotals(QObject):
 
     @property
     def area_texts(self) -> dict[str, str]:
-        """Of the site on view, by group."""
+        """Of the site on view, by group. Once every pixel is counted, so are the objects."""
         site = self._session.site.name if self._session.site else ""
-        return _describe(self.site_areas.get(site, {}), exact=self.exact or self._estimated.get(site, False))
+        if self.exact and (totals := self._totals.get(BY_SITE)):
+            return {row.group: _describe_total(row) for row in totals.rows if row.part == site}
+        return _describe(self.site_areas.get(site, {}), exact=self._estimated.get(site, False))
 
     @property
     def overall_texts(self) -> dict[str, str]:
-        return _describe(self.areas, exact=self.exact)
+        if self.exact and (totals := self._totals.get("group")):
+            return {row.group: _describe_total(row, with_confirmed=True) for row in totals.rows}
+        return _describe(self.areas, exact=False)
+
+    @property
+    def uncounted(self) -> set[str]:
+        """The names of the mapped groups in which a count means nothing, as far as is known."""
+        rows = self._totals["group"].rows if self._totals else ()
+        return {row.group for row in rows if row.area_px and row.count is None}
 
     def watch(self, watched: bool) -> None:
         """Say whether a panel shows the totals. The map's key shows the site on view whenever the map is on."""
@@ -276,6 +286,13 @@ class AreaTotals(QObject):
 
 def _describe(areas: Areas, *, exact: bool) -> dict[str, str]:
     return {group: ("" if exact else "about ") + str(area) for group, area in areas.items()}
+
+
+def _describe_total(total: Total, *, with_confirmed: bool = False) -> str:
+    if total.count is None:
+        return str(total.area)
+    confirmed = f", {total.confirmed:,} confirmed" if with_confirmed else ""
+    return f"{format_count(total.count, 'object')}{confirmed} · {total.area}"
 
 
 def _load_zones(project: Project) -> ZoneFile | None:

@@ -36,6 +36,7 @@ class MapController(Controller):
         self.area_totals.changed.connect(self.changed)
         self.area_totals.failed.connect(self.errors.report)
         self.assessment.changed.connect(self.changed)
+        self.active_group.changed.connect(self.changed)
         self.hint.followed.connect(self.show_whole_map)
         self._date_finder.failed.connect(self.viewport.failed)
         self.display.survey_changed.connect(self._date_finder.cancel)

@@ -1,4 +1,4 @@
-"""The second step of the Map tab: the areas as a chart and a table."""
+"""The second step of the Map tab: the areas and counts, as a chart and a table."""
 
 from collections.abc import Mapping, Sequence
 
@@ -44,7 +44,8 @@ class TotalsSection(QWidget):
         heading = controls.make_row(controls.make_label("2  Totals", role="heading"), self.by)
         heading.addLayout(controls.make_action_row(actions, {"copy_totals": "Copy", "save_totals": "Save…"}))
         heading.setStretchFactor(self.by, 1)
-        self.setLayout(controls.make_column(heading, self.summary, self.chart, self.table, self.note))
+        objects = controls.make_action_row(actions, {"objects": "Objects (Shift+O)", "counted": "Count them"})
+        self.setLayout(controls.make_column(heading, self.summary, self.chart, self.table, self.note, objects))
         area_totals.changed.connect(self._show)
         active_group.changed.connect(self._summarise)
         area_totals.counting.progressed.connect(self._show_progress)
@@ -80,14 +81,16 @@ class TotalsSection(QWidget):
         self._mark_site_on_view()
 
     def _summarise(self) -> None:
-        """The active group's area at all sites, beside that at the one on view."""
+        """The active group's objects, and its area at all sites beside that at the one on view."""
         area_totals, group, site = self._area_totals, self._active_group.name, self._session.site
-        amounts = {"all sites": area_totals.overall_texts.get(group)}
-        if site:
-            amounts[f"{site.name} alone"] = area_totals.area_texts.get(group)
-        known = [f"{amount} at {where}" for where, amount in amounts.items() if amount]
-        self.summary.setText(f"{group}: {', '.join(known)}.")
-        self.summary.setVisible(bool(known) and self._session.several_sites)
+        overall = area_totals.overall_texts.get(group)
+        if site and self._session.several_sites:
+            amounts = {"all sites": overall, f"{site.name} alone": area_totals.area_texts.get(group)}
+            text = ", ".join(f"{amount} at {where}" for where, amount in amounts.items() if amount)
+        else:
+            text = overall if overall and area_totals.exact and group not in area_totals.uncounted else ""
+        self.summary.setText(f"{group}: {text}.")
+        self.summary.setVisible(bool(text))
 
     def _list_sites(self) -> Sequence[str]:
         """Those of the table's first lines."""

@@ -30,19 +30,26 @@ class TotalsTable(NamedTuple):
         return self.unit.format_number(area, like=max(largest, area))
 
     def cells(self) -> list[list[str]]:
-        """The texts, headings first. What was not seen has a column only if there is any."""
+        """The texts, headings first. Objects, and what was not seen, have columns only if there are any."""
         lines = [*self.lines, *self.overall]
-        hidden = any(line.not_seen.px for line in lines)
-        headings = [f"{column} ({self.unit.symbol})" for column in (*self.columns, *["Not seen"] * hidden)]
-        rows = [
-            [
-                name,
-                *(_UNKNOWN if one.unknown else self.number(one.area) for one in totals),
-                *[self.number(not_seen)] * hidden,
-            ]
-            for name, totals, not_seen in lines
-        ]
-        return [[self.corner, *headings], *rows]
+        columns = [[self.corner, *(line.name for line in lines)]]
+        for at, title in enumerate(self.columns):
+            totals = [line.totals[at] for line in lines]
+            if any(one.count is not None for one in totals):
+                columns += self._make_count_columns(title, totals)
+            areas = (_UNKNOWN if one.unknown else self.number(one.area) for one in totals)
+            columns.append([f"{title} ({self.unit.symbol})", *areas])
+        if any(line.not_seen.px for line in lines):
+            columns.append([f"Not seen ({self.unit.symbol})", *(self.number(line.not_seen) for line in lines)])
+        return [list(row) for row in zip(*columns, strict=True)]
+
+    def _make_count_columns(self, group: str, totals: list[Total]) -> list[list[str]]:
+        """A table of parts has no room to say how many of each group are confirmed."""
+        counts = [_UNKNOWN if one.unknown else "" if one.count is None else f"{one.count:,}" for one in totals]
+        if self.overall:
+            return [[f"{group} (objects)", *counts]]
+        confirmed = ("" if one.count is None else f"{one.confirmed:,}" for one in totals)
+        return [["Objects", *counts], ["Confirmed", *confirmed]]
 
     def to_tsv(self) -> str:
         """Tab-separated text, with nothing that a spreadsheet would run or misread."""
@@ -63,6 +70,6 @@ def build_totals_table(totals: Totals) -> TotalsTable:
     )
     lines = [TotalsRow(part, list(rows), not_seen) for part, rows, not_seen in by_part]
     if totals.by in ("month", "date"):
-        lines = [line for line in lines if line.not_seen.px or any(row.area_px for row in line.totals)]
+        lines = [line for line in lines if line.not_seen.px or any(row.area_px or row.count for row in line.totals)]
     overall = TotalsRow("Total", list(totals.overall), totals.not_seen)
     return TotalsTable(totals.by.capitalize(), list(totals.groups), lines, [overall], totals.unit)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from PySide6.QtCore import QObject, Signal
 
+from terrablink.imagery.grid import Grid
 from terrablink.ui.models.display import Display
 from terrablink.ui.models.scene_loader import SceneLoader
 from terrablink.ui.workers import make_timer
@@ -41,6 +42,8 @@ class Navigator(QObject):
         self._scene_loader = scene_loader
         self._display = display
         self.camera = Camera((0, 0, 0), 1)
+        self.steady_widths_px: dict[Grid, float] = {}
+        """On these grids every cue is shown as if it had this width, so that the zoom holds from one to the next."""
         self._size = (800, 600)
         self._fitted = True
         self._flight: _Flight | None = None
@@ -132,7 +135,7 @@ class Navigator(QObject):
 
     def camera_for(self, terrain: Terrain, outline: Outline) -> Camera:
         """The camera that shows all of a cue, and some ground round it."""
-        width_px = outline.area_px**0.5
+        width_px = self.steady_widths_px.get(terrain.grid) or outline.area_px**0.5
         span_px = min(_CUE_WIDTHS_IN_VIEW * width_px, width_px + _MAX_SURROUNDINGS_PX)
         col, row = outline.centre.tolist()
         centred = self.camera_at(terrain, col, row, max(span_px, _MIN_CUE_SPAN_PX))

@@ -30,8 +30,8 @@ class Listing(Protocol):
 
     def list_cues(self, project: Project) -> CueList: ...
 
-    def find_next(self, project: Project) -> str | None:
-        """The one to select after a verdict on the selected one."""
+    def advance(self) -> bool:
+        """Select the next that waits for a verdict. False if there is none."""
 
     def describe_verdict(self, project: Project, ids: Sequence[str], group: str) -> str: ...
 
@@ -176,15 +176,22 @@ class Session(QObject):
     def refresh_list(self, *, hold: bool = True) -> None:
         """Rank and filter again. With `hold`, the selected cue keeps its row, so the list does not jump."""
         if project := self.project:
-            place = self.position if hold else None
+            place, selected = self.position if hold else None, self.selected
+            self._follow_ids(project)
             if project.revision != self._revision:
                 place = place if self._follow_new_cues(project) else None
-            self.listed = (
-                self.listing.list_cues(project) if self.listing else project.listed(self.filter, self._ordered)
-            )
-            if place is not None and self.selected and not self.listing:
+            listing = self.listing
+            self.listed = listing.list_cues(project) if listing else project.listed(self.filter, self._ordered)
+            if place is not None and self.selected and not listing:
                 self.listed = self.listed.move(self.selected, place)
+            if self.selected != selected:
+                self.selection_changed.emit(NO_FLIGHT)
         self.changed.emit()
+
+    def _follow_ids(self, project: Project) -> None:
+        """Keep the selected and picked cues that the project still has, under the ids that they have now."""
+        self.selected = project.cue(self.selected).id if self.selected and project.has_cue(self.selected) else None
+        self.picks.set(project.cue(one).id for one in self.picks if project.has_cue(one))
 
     def _follow_new_cues(self, project: Project) -> bool:
         """True unless the site on view has been detected again, so that the review goes on where it is."""
@@ -192,15 +199,13 @@ class Session(QObject):
         self.several_sites = len(project.sites()) > 1
         detected, self._detected = self._detected, _describe_detection(self.site)
         goes_on = detected == self._detected
-        selected = self.selected
-        self.selected = project.cue(selected).id if selected and project.has_cue(selected) else None
-        if not goes_on:
+        if goes_on:
+            self.sites_changed.emit()
+        else:
             self.listed = self.listing = None
             self._ordered = None
             self.filter = replace(self.filter, among=None)
-        self.picks.set(project.cue(one).id for one in self.picks if project.has_cue(one))
-        (self.sites_changed if goes_on else self.loaded).emit()
-        if selected != self.selected or not goes_on:
+            self.loaded.emit()
             self.selection_changed.emit(NO_FLIGHT)
         self._rank_by_order()
         return goes_on
@@ -211,7 +216,6 @@ class Session(QObject):
         self.filter = Filter(site=self.filter.site)
         self.picks.clear()
         self.set_filter()
-        self._deselect_if_gone()
 
     @property
     def noun(self) -> str:
@@ -334,6 +338,8 @@ class Session(QObject):
     def step(self, by: int, seconds: float = QUICK) -> bool:
         """Select the next or previous cue. False at the end of the list."""
         place = self.position
+        if place is None and self.listing and self.listing.advance():
+            return True
         wanted = 0 if place is None else place + by
         if not 0 <= wanted < self.count:
             return False
@@ -372,11 +378,12 @@ class Session(QObject):
         if self.project is None:
             return False
         self.about_to_act.emit()
+        version = self.project.version
         try:
             result = action(self.project)
         except Error as error:
             self.failed.emit(str(error))
-            if self.project.revision != self._revision:
+            if self.project.version != version:  # the attempt has taken in another's work
                 self.refresh_list()
             return False
         if message:
@@ -442,7 +449,8 @@ class Session(QObject):
         if self.listing or project.revision != self._revision:
             self.refresh_list()
         if self.listing:
-            self._select_next_object(self.listing.find_next(project))
+            self._deselect_if_gone()
+            self.listing.advance()
             return
         start = self._relist_around_selection(project)
         positions = [at for at in (start, start + 1, self.count - 1) if 0 <= at < self.count]
@@ -450,12 +458,6 @@ class Session(QObject):
         self._follow_selected_cue()
         self.changed.emit()
         self.selection_changed.emit(QUICK)
-
-    def _select_next_object(self, cue_id: str | None) -> None:
-        if cue_id:
-            self.select(cue_id, QUICK)
-        else:
-            self._deselect_if_gone()
 
     def _relist_around_selection(self, project: Project) -> int:
         """List the cues again, and return the position at which the review goes on."""

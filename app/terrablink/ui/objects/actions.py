@@ -1,6 +1,46 @@
-"""The actions for stepping."""
+"""The actions that list the maps' objects, and that deal with all of them at once."""
 
-from terrablink.ui.actions import MenuEntry
+from terrablink.ui.actions import Action, MenuEntry, Toolbar, can_map
 from terrablink.ui.objects.controller import ObjectsController
 
-STEPPING: list[MenuEntry[ObjectsController]] = []
+
+def _is_listing(objects: ObjectsController) -> bool:
+    return objects.list is not None
+
+
+def _has_list(objects: ObjectsController) -> bool:
+    return can_map(objects) and objects.list is not None and objects.list.is_filled
+
+
+STEPPING: list[MenuEntry[ObjectsController]] = [
+    Action(
+        "objects",
+        "Step through objects",
+        "List the map's objects in place of the queue, to confirm, regrade or reject each",
+        run=lambda objects: objects.toggle(),
+        when=can_map,
+        key="Shift+O",
+        checked=_is_listing,
+        icon="home-group",
+        toolbar=Toolbar.MAP,
+    ),
+    Action(
+        "update_objects",
+        "Update the proposals",
+        "Take in what your verdicts have taught the map. It also happens when you pause",
+        run=lambda objects: objects.update(),
+        when=_has_list,
+        shown=_is_listing,
+        key="Shift+U",
+        icon="refresh",
+    ),
+    Action(
+        "confirm_rest",
+        "Confirm the rest…",
+        "Confirm every listed object that waits, each in the group that proposes it",
+        run=lambda objects: objects.confirm_rest(),
+        when=_has_list,
+        shown=_is_listing,
+        key="Ctrl+Return",
+    ),
+]

@@ -149,6 +149,7 @@ LABELS: list[MenuEntry[ReviewController]] = [
         run=lambda review: review.label("Ignore", "ignore"),
         when=reviewing,
         key="X",
+        live_text=lambda review: "Reject" if review.session.listing else "",
         icon="close",
     ),
     Action(

@@ -86,6 +86,11 @@ class ReviewController(Controller):
             return
         if group := session.predicted(ids):
             session.label(ids, group.name)
+        elif proposed := session.keep_proposed(ids):
+            said = f"Confirmed {format_count(len(proposed), 'object')}"
+            session.act_and_advance(ids, lambda project: project.confirm(proposed), said)
+        elif session.listing:
+            session.listing.advance()
         elif len(ids) > 1:
             session.announced.emit("These cues do not share a prediction. Press a group's number, or G for a new one.")
         else:
@@ -116,7 +121,7 @@ class ReviewController(Controller):
             return []
         ids = session.chosen
         if not ids and session.step(1):
-            session.announced.emit("Nothing was selected, so nothing was labelled. This is the first cue.")
+            session.announced.emit(f"Nothing was selected, so nothing was labelled. This is the first {session.noun}.")
         return ids
 
     def _pick_lassoed(self, loop_px: shapely.Geometry) -> None:
@@ -125,7 +130,7 @@ class ReviewController(Controller):
         ids = self.canvas.marks.within(loop_px) if self.display.shown.overlays else []
         if ids:
             session.pick([*session.picks, *((session.listed and session.listed.only(ids)) or ids)])
-            session.announced.emit(f"{format_count(len(session.picks), 'cue')} selected")
+            session.announced.emit(f"{format_count(len(session.picks), session.noun)} selected")
         else:
             session.announced.emit("No outlined cue lies within the lasso")
 

@@ -73,25 +73,40 @@ class QueuePanel(QWidget):
         self.progress.setToolTip(
             "Findings and kinds against looks. When both have levelled off, little is left to find."
         )
-        layout = QVBoxLayout(self)
+        self._layout = layout = QVBoxLayout(self)
         layout.setContentsMargins(6, 6, 4, 2)
         layout.setSpacing(4)
         buttons = [controls.make_tool_button(actions[name]) for name in ("lasso", "accept_confident", "filter")]
-        layout.addLayout(controls.make_row(self.order, *buttons))
-        for widget in (self.explanation, self.filters, self.heading, self.back, self.cloud, view, self.progress):
+        self._ordering = QWidget()
+        self._ordering.setLayout(controls.make_column(controls.make_row(self.order, *buttons), self.explanation))
+        for widget in (self._ordering, self.filters, self.heading, self.back, self.cloud, view, self.progress):
             layout.addWidget(widget)
         self.setMinimumWidth(250)
         session.changed.connect(self._show)
         session.picks.changed.connect(self._show)
         session.selection_changed.connect(self._show_selection)
 
+    def add_heading(self, heading: QWidget) -> None:
+        """Take in what heads the list of objects. The queue's own headings hide while objects are listed."""
+        self._layout.insertWidget(0, heading)
+
     def _show(self) -> None:
         session = self._session
-        project = self._session.project
         self._rows.follow()
+        self.view.viewport().update()
+        self.back.setVisible(session.filter.ids is not None)
+        for widget in (self._ordering, self.heading):
+            widget.setVisible(not session.listing)
+        if session.listing:
+            self.progress.hide()
+        else:
+            self._show_queue()
+
+    def _show_queue(self) -> None:
+        session = self._session
+        project = self._session.project
         self.order.setCurrentIndex(self.order.findData(session.order))
         self.explanation.setText(ORDERS[self.order.currentIndex()].explanation)
-        self.view.viewport().update()
         findings, kinds = project.yield_curve() if project else ([0], [0])
         looks = range(len(findings))
         self.progress.setVisible(len(looks) > 1)
@@ -105,7 +120,6 @@ class QueuePanel(QWidget):
             left = session.budget - looks[-1]
             text += f" · {left} looks left" if left > 0 else " · the budget of looks is spent"
         self.heading.setText(text)
-        self.back.setVisible(session.filter.ids is not None)
 
     def _count_text(self) -> str:
         session = self._session
@@ -187,17 +201,20 @@ class _CueDelegate(QStyledItemDelegate):
             painting.paint_text(painter, QRectF(left, place.top() + 3 + 15.5 * at, width, 16), text, colour)
 
     def _describe(self, project: Project, cue: Cue, rank: int) -> list[tuple[str, QColor]]:
-        """The lines beside a cue's chips: its rank and score, its site, its area, its date in a series, its group."""
-        strength = f"score {cue.score:.1f}" if cue.origin in ("detected", "compared") else cue.origin
+        """The lines beside a cue's chips: its rank and status, its site, its area, its date in a series, its group."""
         area = format_area(cue.area_m2, cue.area_px)
         acquisitions = project.site(cue.site).survey.acquisitions
         dates = [one.title for one in acquisitions if one.id == cue.after_frame and len(acquisitions) > 2]
-        lines = [(f"{rank}   {strength}", TEXT)]
+        group, labelled, set_aside, _ = project.standing(cue.id)
+        if self._session.listing and labelled:
+            status = "rejected" if group and group.interest == "ignore" else "confirmed"
+        else:
+            status = f"score {cue.score:.1f}" if cue.origin in ("detected", "compared") else cue.origin
+        lines = [(f"{rank}   {status}", TEXT)]
         if self._session.several_sites and cue.origin != "example":
             lines += [(cue.site, TEXT), (", ".join([area, *dates]), QUIET)]
         else:
             lines += [(text, QUIET) for text in (area, *dates)]
-        group, labelled, set_aside, _ = project.standing(cue.id)
         if set_aside:
             lines.append(("set aside", QUIET))
         elif group:
@@ -249,7 +266,7 @@ class _CloudCount(QWidget):
 
     def _show(self) -> None:
         session = self._session
-        in_queue = session.filter.ids is None and not session.filter.labelled
+        in_queue = session.filter.ids is None and not (session.filter.labelled or session.listing)
         count = int(session.listed.suspected.sum()) if session.listed and in_queue else 0
         back = bool(session.project and session.project.cloud_brought_back)
         self.count.setText(f"{count:,} on suspected cloud, " + ("brought back" if back else "at the end"))
