@@ -49,7 +49,7 @@ class OutlineCache:
 
     def of(self, project: Project, cue_id: str) -> Outline:
         """The cue must have a position, which an example from another project has not."""
-        key = project.path, project.revision, cue_id, project.cue(cue_id)
+        key = project.path, project.revision, cue_id, project.outline_stamp(cue_id)
         return self._kept.get(key, partial(_read_outline, project, cue_id))
 
     def clear(self) -> None:
