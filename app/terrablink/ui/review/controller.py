@@ -26,6 +26,10 @@ class ReviewController(Controller):
     """Holds the review's panels, and labels whatever is selected."""
 
     news_report_wanted = Signal()
+    taught_group_chosen = Signal(str)
+    """While the map is taught, a group's number chooses what the clicks teach. This has its name."""
+    taught_group_wanted = Signal()
+    """And G asks for a new one."""
 
     def __init__(self, workspace: Workspace, clear_date: ClearDateFinder) -> None:
         super().__init__(workspace)
@@ -75,10 +79,17 @@ class ReviewController(Controller):
             self.session.label(ids, group, interest)
 
     def label_by_number(self, number: int) -> None:
-        if group := self.session.keys.groups.get(number):
-            self.label(group.name)
-        else:
+        if not (group := self.session.keys.groups.get(number)):
             self.session.announced.emit(f"There is no group {number}. G starts one.")
+        elif self._is_teaching and group.interest != "ignore":
+            self.taught_group_chosen.emit(group.name)
+            self.session.announced.emit(f"Teaching {group.name}")
+        else:
+            self.label(group.name)
+
+    @property
+    def _is_teaching(self) -> bool:
+        return self.display.teaching and not self.session.chosen
 
     def confirm(self) -> None:
         session = self.session
@@ -97,7 +108,9 @@ class ReviewController(Controller):
             session.announced.emit("This cue has no prediction to confirm. Press a group's number, or G for a new one.")
 
     def new_group(self) -> None:
-        if ids := self._ids_to_label():
+        if self._is_teaching:
+            self.taught_group_wanted.emit()
+        elif ids := self._ids_to_label():
             self.group_menus.new_group(ids)
 
     def set_aside(self) -> None:
