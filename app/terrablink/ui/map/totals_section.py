@@ -6,7 +6,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QAbstractItemView, QHeaderView, QTableWidget, QTableWidgetItem, QWidget
 
-from terrablink.project import Area, Totals
+from terrablink.project import Totals
 from terrablink.ui.map.area_totals import BY_SITE, BY_ZONE, ESTIMATING, AreaTotals
 from terrablink.ui.map.teaching import ActiveGroup
 from terrablink.ui.map.totals_table import TotalsTable, build_totals_table
@@ -14,6 +14,7 @@ from terrablink.ui.models.session import Session
 from terrablink.ui.widgets import controls
 from terrablink.ui.widgets.plots import Bar, BarChart
 from terrablink.ui.widgets.theme import QUIET
+from terrablink.units import add_areas
 
 _CHART_PX = 96
 _LINE_PX = 18
@@ -141,7 +142,7 @@ class TotalsSection(QWidget):
         bars = []
         for name, rows, _ in table.lines:
             parts = [(table.unit.convert(row.area), colours.get(row.group, QUIET.name())) for row in rows]
-            whole = Area(sum(row.area_px for row in rows), sum(row.area_m2 or 0 for row in rows))
+            whole = add_areas(row.area for row in rows)
             bars.append(Bar(name, "not seen" if all(row.unknown for row in rows) else table.number(whole), parts))
         return bars
 
