@@ -1,6 +1,6 @@
 """The actions that list the maps' objects, and that deal with all of them at once."""
 
-from terrablink.ui.actions import Action, MenuEntry, Toolbar, can_map
+from terrablink.ui.actions import Action, MenuEntry, can_map
 from terrablink.ui.objects.controller import ObjectsController
 
 
@@ -21,8 +21,6 @@ STEPPING: list[MenuEntry[ObjectsController]] = [
         when=can_map,
         key="Shift+O",
         checked=_is_listing,
-        icon="home-group",
-        toolbar=Toolbar.MAP,
     ),
     Action(
         "update_objects",

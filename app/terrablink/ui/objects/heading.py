@@ -55,7 +55,7 @@ class ObjectsHeading(QWidget):
         if isinstance(listing, ObjectList):
             self._show_choices(listing)
             self._show_place()
-            rows = "".join(map(self._format_row, listing.count_by_group())) if listing.is_filled else ""
+            rows = "".join(map(self._format_row, listing.count_by_group()))
             self.counts.setText(f'<table width="100%">{rows}</table>')
 
     def _show_choices(self, listing: ObjectList) -> None:
@@ -71,8 +71,6 @@ class ObjectsHeading(QWidget):
     def _format_row(self, count: GroupCount) -> str:
         """The group's number key and name, and its objects."""
         group, confirmed, proposed = count
-        if group.interest == "ignore":
-            return ""
         name = html.escape(group.name[:_MAX_NAME_LETTERS]).replace(" ", "&nbsp;")
         return (
             f'<tr><td style="color:{QUIET.name()}">{self._session.keys.number_of(group) or ""}</td>'

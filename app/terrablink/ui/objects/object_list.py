@@ -86,12 +86,12 @@ class ObjectList(QObject):
         listed, project = self._session.listed, self._project
         assert listed is not None
         counts = []
-        for group in self._session.groups:
+        for group in (group for group in self._session.groups if group.interest != "ignore"):
             labelled = project.listed(Filter(labelled=True, group=group.key))
             forced = project.listed(Filter(ids=self._forced, group=group.key))
             proposed = project.listed(Filter(proposed_as=group.key))
             counts.append(GroupCount(group, len(listed.among(labelled + forced)), len(listed.among(proposed))))
-        return counts
+        return [count for count in counts if count.confirmed or count.proposed]
 
     # Going on
 
