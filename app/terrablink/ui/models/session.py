@@ -477,7 +477,8 @@ class Session(QObject):
             cue_id = None if event.action == "mark" else find_edited_cue(event)
             self.refresh_list(hold=cue_id is None)
             if cue_id and self._is_present(cue_id):
-                self.select(cue_id, QUICK)
+                is_in_view = event.action == "reshape" and cue_id == self.selected
+                self.select(cue_id, NO_FLIGHT if is_in_view else QUICK)
             else:
                 self._deselect_if_gone()
 
