@@ -15,6 +15,7 @@ from terrablink.change.cues.pair_window import PairWindow
 from terrablink.change.preparation import Dates, PreparedDate
 from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.grid import Box
+from terrablink.imagery.masks import NODATA
 from terrablink.imagery.pixels import Pixels
 from terrablink.imagery.raster.stack import chunk_size
 from terrablink.imagery.reader import Reader
@@ -22,6 +23,7 @@ from terrablink.progress import Progress
 
 _MIN_OVERVIEW_EXTENT_PX = 16  # a chip that spans fewer of the overview's pixels is cut from the imagery itself
 _MEASURED_TILE_PX = 512
+_CLOSE_UP_MARGIN, _MIN_CLOSE_UP_PX = 1.25, 20
 
 
 class DatedOutline(NamedTuple):
@@ -60,8 +62,13 @@ def make_blank_cues(outlines: Sequence[DatedOutline], survey: Survey) -> list[Gr
     ]
 
 
-def measure_outlines(dates: Dates, outlines: Sequence[DatedOutline], progress: Progress) -> list[GridCue]:
-    """A cue for each, in order, measured like a detected one but with a score of 0. Neighbours share one reading."""
+def measure_outlines(
+    dates: Dates, outlines: Sequence[DatedOutline], progress: Progress, *, close_up: bool = False
+) -> list[GridCue]:
+    """A cue for each, in order, measured like a detected one but with a score of 0. Neighbours share one reading.
+
+    With `close_up`, the chips show little more than the outline.
+    """
     cues = make_blank_cues(outlines, dates.survey)
     numbers = sorted({date for outline in outlines for date in (outline.before, outline.after, outline.last or 0)})
     prepared = {number: dates.prepare(number) for number in numbers}
@@ -78,11 +85,24 @@ def measure_outlines(dates: Dates, outlines: Sequence[DatedOutline], progress: P
         measured = describe_cues(window, rows, cols, parse_outlines(near), np.zeros(len(near)))
         for cue, own in zip(near, measured, strict=True):
             cue.features, cue.chips, cue.chip_span_px = own.features, own.chips, own.chip_span_px
+        if close_up:
+            _frame_closely(window, near)
 
     for done, _ in enumerate(dates.pool.map(measure_tile, sorted(by_tile)), 1):
         progress("Measuring the outlines", done / len(by_tile))
     frame_wide_cues(dates.reader, cues, prepared.values())
     return cues
+
+
+def _frame_closely(window: PairWindow, cues: Sequence[GridCue]) -> None:
+    """New chips for those whose frames lie within the window."""
+    observed = [Pixels(one.values, np.where(window.on_the_grid, one.state, NODATA)) for one in window.pair.observed]
+    for cue, (left, top, right, bottom) in zip(cues, shapely.bounds(parse_outlines(cues)).tolist(), strict=True):
+        reach_px = max(round(_CLOSE_UP_MARGIN * max(right - left, bottom - top) / 2), _MIN_CLOSE_UP_PX // 2)
+        frame = Box.of_pixel(int((top + bottom) / 2), int((left + right) / 2)).grow(reach_px)
+        if frame.intersect(window.box) == frame:
+            squares = [pixels.crop(*frame.slices_in(window.box)) for pixels in observed]
+            cue.chips, cue.chip_span_px = chips.draw_wide_chips(squares, window.dates), frame.shape[0]
 
 
 def read_window(reader: Reader, before: PreparedDate, after: PreparedDate, core: Box) -> PairWindow:
