@@ -14,6 +14,7 @@ import regions
 import scenes
 import stac_server
 import terrablink
+import villages
 from terrablink.catalogue import client
 from terrablink.imagery import addresses
 
@@ -118,3 +119,15 @@ def server(bucket, monkeypatch):
     monkeypatch.setattr(client, "FIRST_WAIT_S", 0)
     with stac_server.serving(bucket) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def taught_village(tmp_path_factory):
+    """The path of a project whose map proposes 14 simulated roofs. Tests take copies."""
+    return villages.detect(tmp_path_factory.mktemp("village"))
+
+
+@pytest.fixture
+def village(taught_village, tmp_path):
+    with terrablink.open(shutil.copytree(taught_village, tmp_path / "village.blink"), analyst="ana") as opened:
+        yield opened

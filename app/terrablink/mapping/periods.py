@@ -171,6 +171,10 @@ def mark_clear(clear_dates: Array, number: int, where: Array) -> None:
     clear_dates[number // 8] |= where.view(np.uint8) << number % 8
 
 
+def is_clear_on(clear_dates: Array, number: int) -> Array:
+    return _count_clear(clear_dates, number, number) > 0
+
+
 def is_clear_twice(clear_dates: Array) -> Array:
     """Whether ground was clear on any two dates, so that it can show a change."""
     return _count_clear(clear_dates, 0, 8 * len(clear_dates) - 1) > 1
@@ -180,7 +184,7 @@ def find_last_clear_before(clear_dates: Array, numbers: Array) -> Array:
     """For (bytes, pixels), and the number of a date for each pixel. 0 where there is none."""
     earlier = np.zeros(len(numbers), np.int16)
     for number in range(int(numbers.max(initial=0))):
-        earlier[(number < numbers) & (_count_clear(clear_dates, number, number) > 0)] = number
+        earlier[(number < numbers) & is_clear_on(clear_dates, number)] = number
     return earlier
 
 

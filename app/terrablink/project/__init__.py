@@ -9,6 +9,7 @@ from terrablink.project.log.groups import INTERESTS, Group, clean_name
 from terrablink.project.log.history import Sitting
 from terrablink.project.log.marked_cues import Searcher
 from terrablink.project.log.merge import Disagreement
+from terrablink.project.maps.affected import Affected, AffectedFeature, find_affected
 from terrablink.project.maps.area_count import AreaCount
 from terrablink.project.maps.group_maps import GroupMap, Maps
 from terrablink.project.maps.logged_samples import SampleSpot
@@ -41,6 +42,8 @@ __all__ = [
     "NOT_SEEN",
     "OUTSIDE_THE_ZONES",
     "UNCLAIMED",
+    "Affected",
+    "AffectedFeature",
     "Area",
     "AreaCount",
     "BoardRow",
@@ -79,6 +82,7 @@ __all__ = [
     "ZoneNames",
     "clean_name",
     "find_acquisitions_within",
+    "find_affected",
     "is_finished",
     "is_project",
     "list_zone_names",

@@ -28,6 +28,7 @@ from terrablink.project.log.groups import Group
 from terrablink.project.log.journal import MAX_NOTE_LETTERS, Journal
 from terrablink.project.log.merge import Disagreement, find_disagreements, merge_project
 from terrablink.project.maps import assessment, saved_groups, training_edits
+from terrablink.project.maps.affected import Affected, find_affected
 from terrablink.project.maps.group_maps import GroupMap, Maps
 from terrablink.project.maps.logged_samples import GroupAssessment, SampleSpot
 from terrablink.project.maps.mapper import Mapper
@@ -160,6 +161,10 @@ class Project:
     def site_of(self, cue_id: str) -> Site:
         return self.site(self._journal.get_cue(cue_id).site)
 
+    def taught_sites(self) -> list[str]:
+        """The names of those that have a labelled cue or a training sample."""
+        return self._mapper.sites.list_taught()
+
     def band_groups(self) -> list[list[str]]:
         """The sites' names, in lists whose bands can be compared. What is learnt at a site holds within its list."""
         return [list(sites) for sites in self._journal.band_groups]
@@ -213,6 +218,9 @@ class Project:
     def outline_stamp(self, cue_id: str) -> object:
         """Changes whenever an analyst's edit, or its undoing, changes the cue's outline."""
         return self._journal.log.value("outline", self._journal.table.own_id(cue_id))
+
+    def is_reshaped(self, cue_id: str) -> bool:
+        return bool(self._journal.log.value("outline", self._journal.table.own_id(cue_id)))
 
     def chips(self, cue_id: str) -> bytes:
         """A JPEG of the cue before, beside the cue after."""
@@ -512,6 +520,20 @@ class Project:
         """One group's map, over all sites or at one."""
         maps = self.maps() if site is None else self.maps().select([site])
         return GroupMap(maps, maps.groups[maps.get_number(group) - 1].name)
+
+    def affected(
+        self,
+        group: str,
+        features: Location,
+        *,
+        layer: str | None = None,
+        period: Days | None = None,
+        site: str | None = None,
+        progress: Progress = silent,
+    ) -> Affected:
+        """How much of each feature of a vector file lies in a group's map. `str()` of the result is the answer."""
+        maps = self.maps() if site is None else self.maps().select([site])
+        return find_affected(maps, group, features, layer=layer, period=period, progress=progress)
 
     def sample(
         self, group: str, count: int, *, fresh: bool = False, extend: bool = False, progress: Progress = silent

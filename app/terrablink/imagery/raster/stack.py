@@ -79,6 +79,16 @@ class Stack:
             require_bands(dataset, band.address, [band.index])
             return bool(dataset.overviews(band.index))
 
+    def find_dtype(self, acquisition: Acquisition) -> np.dtype:
+        """A type that holds the values of all its bands: that of its files, or float32 if they are scaled."""
+        dtypes = set()
+        for band in (band for granule in acquisition.granules for band in granule.bands):
+            with self._datasets.open(band.address) as dataset:
+                stored = dataset.dtypes[band.index - 1]
+            is_plain = (band.scale, band.offset) == (1, 0) and stored in ("uint8", "int8", "uint16", "int16")
+            dtypes.add(stored if is_plain else "float32")
+        return np.result_type(*dtypes)
+
     def read_heights(self, survey: Survey, grid: Grid) -> Array:
         """The DEM on all of `grid`, NaN where it has no value."""
         return self._read_heights(survey.dem_tiles, grid)

@@ -193,6 +193,10 @@ class MapsBySite(Mapping[str, SiteMaps]):
         """Whether nothing has been taught that could put ground in a group."""
         return all(map(self.is_empty_at, self))
 
+    def list_taught(self) -> list[str]:
+        """The sites that have training samples of their own."""
+        return [site for site in self if site in self._training.by_site]
+
     def is_empty_at(self, site: str) -> bool:
         return not self._get_teachers_of(site).list_groups_for(site) and self._get_training(site).samples.is_empty
 
