@@ -21,6 +21,7 @@ from terrablink.errors import Error
 from terrablink.files import replacing
 from terrablink.imagery.dates import DateSpan, select_acquisitions
 from terrablink.mapping.area.accuracy import Estimate
+from terrablink.mapping.periods import Days
 from terrablink.progress import Progress, silent
 from terrablink.project import home
 from terrablink.project.log import history, marked_cues, updates
