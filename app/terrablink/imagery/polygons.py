@@ -26,17 +26,26 @@ def trace_masks(masks: Array, corners: Array, step_px: int = 1) -> Array:
         return np.empty(0, object)
     # A call to GDAL costs more than a small mask does, so all masks are traced at once, one below another.
     mosaic, mask_of_row, row_in_mask = _stack_masks(masks)
-    parts = [part["coordinates"] for part, _ in features.shapes(mosaic, mosaic, connectivity=4)]
-    rings = list(chain.from_iterable(parts))
-    points = np.fromiter(chain.from_iterable(chain.from_iterable(rings)), float).reshape(-1, 2)
-    ring_starts, part_starts = np.cumsum([0, *map(len, rings)]), np.cumsum([0, *map(len, parts)])
-
+    parts, _ = trace_labels(mosaic)
+    points, part_of_point = shapely.get_coordinates(parts, return_index=True)
     mosaic_rows = points[:, 1].astype(int)
     mask_of_point = mask_of_row[mosaic_rows]
     points[:, 1] = row_in_mask[mosaic_rows]
-    points = points * step_px + corners[mask_of_point]
-    polygons = shapely.from_ragged_array(shapely.GeometryType.POLYGON, points, (ring_starts, part_starts))
-    return _group_parts(polygons, mask_of_point[ring_starts[part_starts[:-1]]])
+    polygons = shapely.set_coordinates(parts, points * step_px + corners[mask_of_point])
+    return _group_parts(polygons, mask_of_point[np.searchsorted(part_of_point, np.arange(len(parts)))])
+
+
+def trace_labels(labels: Array, corner: tuple[int, int] = (0, 0)) -> tuple[Array, Array]:
+    """A valid polygon for each connected patch of one label above 0, and their labels. `corner` is (column, row)."""
+    traced = list(features.shapes(labels, labels > 0, connectivity=4))
+    if not traced:
+        return np.empty(0, object), np.empty(0, int)
+    parts = [part["coordinates"] for part, _ in traced]
+    rings = list(chain.from_iterable(parts))
+    points = np.fromiter(chain.from_iterable(chain.from_iterable(rings)), float).reshape(-1, 2)
+    starts = np.cumsum([0, *map(len, rings)]), np.cumsum([0, *map(len, parts)])
+    polygons = shapely.from_ragged_array(shapely.GeometryType.POLYGON, points + corner, starts)
+    return polygons, np.array([label for _, label in traced], int)
 
 
 def _stack_masks(masks: Array) -> tuple[Array, Array, Array]:

@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 import shapely
-from rasterio import features
-from shapely import affinity
 
 from terrablink.arrays import Array
 from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.grid import Box, Grid
+from terrablink.imagery.polygons import trace_labels
 from terrablink.mapping.area.neighbours import Neighbours, move_shapes, outline_grid, rank_grid
 from terrablink.mapping.area.pixel_areas import PixelAreas
 from terrablink.mapping.area.shared_ground import Claims, SharedGround
@@ -71,13 +70,11 @@ def _trace_runs(runs: Runs, groups: Collection[int], period: Period, areas: Pixe
     numbers[chosen] = kind_of.ravel() + 1
     areas_m2 = areas.in_box(runs.box)
     for plane in map(runs.decode, _separate_layers(numbers)):
-        for shape, number in features.shapes(plane, plane > 0, connectivity=4):
-            shell, *holes = shape["coordinates"]
-            outline = shapely.Polygon(shell, holes)
-            col, row = map(int, outline.centroid.coords[0])
-            area_m2 = outline.area * float(areas_m2[row, col])  # a pixel's area is linear in its place
-            group, first, last = kinds[int(number) - 1].tolist()
-            yield TracedPatch(group, first, last, affinity.translate(outline, runs.box.left, runs.box.top), area_m2)
+        shapes, kind_numbers = trace_labels(plane, (runs.box.left, runs.box.top))
+        middles = shapely.get_coordinates(shapely.centroid(shapes)).astype(int) - (runs.box.left, runs.box.top)
+        sizes_m2 = shapely.area(shapes) * areas_m2[middles[:, 1], middles[:, 0]]  # a pixel's is linear in its place
+        for kind, shape, area_m2 in zip(kinds[kind_numbers - 1].tolist(), shapes, sizes_m2.tolist(), strict=True):
+            yield TracedPatch._make([*kind, shape, area_m2])
 
 
 def _separate_layers(numbers: Array) -> list[Array]:
