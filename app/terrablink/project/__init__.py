@@ -5,10 +5,10 @@ from terrablink.mapping.area.accuracy import Estimate
 from terrablink.mapping.area.totals import Total, Totals
 from terrablink.mapping.map_tiles import NOT_SEEN, MapTile
 from terrablink.mapping.periods import Days, find_acquisitions_within
+from terrablink.project.log.disagreements import Disagreement
 from terrablink.project.log.groups import INTERESTS, Group, clean_name
 from terrablink.project.log.history import Sitting
 from terrablink.project.log.marked_cues import Searcher
-from terrablink.project.log.merge import Disagreement
 from terrablink.project.maps.affected import Affected, AffectedFeature, find_affected
 from terrablink.project.maps.area_count import AreaCount
 from terrablink.project.maps.group_maps import GroupMap, Maps
@@ -16,6 +16,7 @@ from terrablink.project.maps.logged_samples import SampleSpot
 from terrablink.project.maps.map_files import Patch
 from terrablink.project.maps.site_maps import SiteMaps
 from terrablink.project.maps.zones import OUTSIDE_THE_ZONES, ZoneNames, list_zone_names
+from terrablink.project.objects.imports import ImportedIds, import_into
 from terrablink.project.objects.proposals import MapObject, ObjectFinder
 from terrablink.project.project import Project, open_project
 from terrablink.project.queue.coverage import Coverage
@@ -30,12 +31,13 @@ from terrablink.project.storage.cue_table import Cue, CueList
 from terrablink.project.storage.folder import is_finished, is_project, overview_file
 from terrablink.project.storage.protected_files import require_unprotected
 from terrablink.project.storage.records import StoredCue
-from terrablink.project.storage.stored_events import CUE_FIELDS, Event
+from terrablink.project.storage.stored_events import ACCEPT_GRADES, CUE_FIELDS, Event
 from terrablink.units import Area
 
 open = open_project  # noqa: A001 - published as `terrablink.open`
 
 __all__ = [
+    "ACCEPT_GRADES",
     "ANY_GROUP",
     "CUE_FIELDS",
     "INTERESTS",
@@ -60,6 +62,7 @@ __all__ = [
     "GroupMap",
     "Growth",
     "ImportReport",
+    "ImportedIds",
     "MapObject",
     "MapTile",
     "Maps",
@@ -83,6 +86,7 @@ __all__ = [
     "clean_name",
     "find_acquisitions_within",
     "find_affected",
+    "import_into",
     "is_finished",
     "is_project",
     "list_zone_names",

@@ -20,21 +20,24 @@ from terrablink.embeddings.model import ModelPin
 from terrablink.errors import Error
 from terrablink.files import replacing
 from terrablink.imagery.dates import DateSpan, select_acquisitions
+from terrablink.imagery.own_features import FieldValue
 from terrablink.mapping.area.accuracy import Estimate
 from terrablink.mapping.periods import Days
 from terrablink.progress import Progress, silent
 from terrablink.project import home
 from terrablink.project.log import history, marked_cues, updates
+from terrablink.project.log.disagreements import Disagreement, find_disagreements, outline_decision_edits
 from terrablink.project.log.groups import Group
 from terrablink.project.log.journal import MAX_NOTE_LETTERS, Journal
-from terrablink.project.log.merge import Disagreement, find_disagreements, merge_project
+from terrablink.project.log.merge import merge_project
 from terrablink.project.maps import assessment, saved_groups, training_edits
 from terrablink.project.maps.affected import Affected, find_affected
 from terrablink.project.maps.group_maps import GroupMap, Maps
 from terrablink.project.maps.logged_samples import GroupAssessment, SampleSpot
 from terrablink.project.maps.mapper import Mapper
 from terrablink.project.maps.site_maps import Location
-from terrablink.project.objects import outline_edits, proposals
+from terrablink.project.objects import imports, outline_edits, proposals, source_rows
+from terrablink.project.objects.imports import ImportedIds
 from terrablink.project.objects.proposals import MapObject, ObjectFinder
 from terrablink.project.queue.cue_filter import Filter
 from terrablink.project.queue.news import News
@@ -618,6 +621,25 @@ class Project:
         """Delete objects or cues, and take their ground off the map. Unlike ignoring them, it teaches nothing."""
         outline_edits.remove(self._journal, _as_id_list(cue_id))
 
+    # The analyst's own features
+
+    def import_features(
+        self, path: Location, *, layer: str | None = None, site: str | None = None, progress: Progress = silent
+    ) -> ImportedIds:
+        """Make a cue of each feature of a vector file, as one undoable step. They lead the queue, most changed first.
+
+        It gives their ids in the file's order, without any that lie off the imagery. Its `summary` tells of those.
+        """
+        return imports.import_features(self._journal, Path(path).expanduser(), layer, site, progress)
+
+    def fields(self, ids: Iterable[str]) -> list[dict[str, FieldValue]]:
+        """What their files said of imported cues. Any other cue has no fields."""
+        return source_rows.read_fields(self._journal, ids)
+
+    def source_shape(self, cue_id: str) -> shapely.Geometry | None:
+        """The point or line from which a cue was imported, in its site's CRS. None for any other cue."""
+        return source_rows.read_source_shape(self._journal, cue_id)
+
     # History
 
     def sittings(self) -> list[history.Sitting]:
@@ -644,13 +666,15 @@ class Project:
         return merge_project(self._journal, folder.find_finished_project(other), new_sites=new_sites)
 
     def disagreements(self) -> list[Disagreement]:
-        """Where merged analysts gave one cue, group or sampled spot different answers."""
+        """Where merged analysts gave one cue, outline, group or sampled spot different answers."""
         return find_disagreements(self._journal)
 
     def decide(self, disagreement: Disagreement, choice: str) -> None:
         """Settle a disagreement with one of its opinions."""
         if disagreement.field == "label":
             self.label(disagreement.subject, choice)
+        elif disagreement.field == "outline":
+            self._journal.act("reshape", partial(outline_decision_edits, self._journal, disagreement, choice))
         elif disagreement.field == "verdict":
             self.verify(disagreement.subject, VERDICTS.get(choice, choice))  # type: ignore[arg-type]
         else:

@@ -10,7 +10,7 @@ from terrablink.imagery import vectors
 from terrablink.mapping.map_tiles import NO_GROUP
 from terrablink.mapping.objects.records import TracedObject
 from terrablink.mapping.training_samples import CueSample
-from terrablink.project import Filter, Project, SiteMaps
+from terrablink.project import ACCEPT_GRADES, Filter, Project, SiteMaps
 
 Standing = Literal["confirmed", "rejected", "in doubt"]
 
@@ -48,12 +48,17 @@ class Annotation(NamedTuple):
 
 
 class Annotator:
-    """Lists each site's annotations. An object that is not in `groups`, or on which analysts disagree, is in doubt."""
+    """Lists each site's annotations. An object that is not in `groups` is in doubt.
+
+    So is a label on which analysts disagree, and one that was predicted and accepted without a look.
+    """
 
     def __init__(self, project: Project, groups: Sequence[str]) -> None:
         self._project, self._groups = project, groups
         self._labels = project.labels()
-        self._disputed = {one.subject for one in project.disagreements()}
+        self._doubted = {one.subject for one in project.disagreements()}
+        events = ((cue_id, project.labelling_of(cue_id)) for cue_id in self._labels)
+        self._doubted |= {cue_id for cue_id, event in events if event and event.action == ACCEPT_GRADES}
 
     def annotate(self, maps: SiteMaps, objects: Sequence[TracedObject]) -> list[Annotation]:
         """`objects` are those of all groups."""
@@ -61,14 +66,14 @@ class Annotator:
         found = [self._from_object(one, maps.groups[one.group - 1].name, cues.get(one.cue_id)) for one in objects]
         confirmed = shapely.STRtree([one.shape_px for one in found if one.standing == "confirmed"])
         for cue in maps.training.cues.all:
-            if cue.id in self._disputed or (cue.group != NO_GROUP and cue.peak.is_borrowed):
+            if cue.id in self._doubted or (cue.group != NO_GROUP and cue.peak.is_borrowed):
                 found.append(_from_sample("in doubt", cue))
             elif cue.group == NO_GROUP and cue.id in self._labels:
                 found.append(_from_sample("rejected", cue)._replace(group=self._labels[cue.id], cue_id=cue.id))
         return [*found, *_list_undecided(self._project, maps, confirmed)]
 
     def _from_object(self, traced: TracedObject, group: str, cue: CueSample | None) -> Annotation:
-        is_truth = traced.confirmed and group in self._groups and traced.cue_id not in self._disputed
+        is_truth = traced.confirmed and group in self._groups and traced.cue_id not in self._doubted
         first, whole_by = (min(traced.first, cue.dates[0]), cue.dates[1]) if cue else (traced.first, traced.first)
         return Annotation(
             "confirmed" if is_truth else "in doubt",

@@ -106,9 +106,12 @@ class SiteWriter:
         return scored.detection
 
     def _carry_over(self, old: Detection, scored: ScoredSite, added: Sequence[Acquisition]) -> ScoredSite:
-        """A known site keeps the cues that analysts have touched, and its pixel size. New dates go in the log."""
+        """A known site keeps its pixel size, its proposals and the cues that analysts have touched.
+
+        New dates go in the log."""
         detection, grid = scored.detection, scored.detection.survey.grid
-        touched = embedding_files.convert_cues(self.read_touched_cues(old.site), old, detection)
+        lasting = [*self.read_touched_cues(old.site), *self.store.proposals_at(old.site)]
+        touched = embedding_files.convert_cues(list({cue.id: cue for cue in lasting}.values()), old, detection)
         touched = coordinates.reproject_cues(touched, old.survey.grid, grid, self.path.name)
         touched = embedding_files.fill_embeddings(touched, detection, self.path)
         cues = cue_matching.keep_touched(touched, self._resolve_aliases(scored.cues), grid)

@@ -8,7 +8,7 @@ import numpy as np
 
 from terrablink.project.log.groups import Groups
 from terrablink.project.log.journal import Journal
-from terrablink.project.storage.stored_events import CONFIRM, CUE_FIELDS, UPDATE, Event
+from terrablink.project.storage.stored_events import ACCEPT_GRADES, CONFIRM, CUE_FIELDS, UPDATE, Event
 from terrablink.units import format_count
 
 BREAK = timedelta(minutes=30)
@@ -111,6 +111,8 @@ def _describe_action(groups: Groups, event: Event) -> str:
         UPDATE: str(first.value),
         "reviewed": "Finished a review of the new dates",
         "confirm objects": f"Confirmed {format_count(len(labels), 'object')}",
+        "import features": f"Imported {format_count(counts['shown'], 'feature')}",
+        ACCEPT_GRADES: f"Accepted the predicted grades of {format_count(len(labels), 'feature')}",
         "reshape": "Reshaped an outline",
         "square": f"Squared {format_count(counts['outline'], 'outline')}",
         "split": f"Split an object in {1 + counts['shown']}",

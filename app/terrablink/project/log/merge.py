@@ -1,4 +1,4 @@
-"""Merging another analyst's project, and listing where the analysts disagree.
+"""Merging another analyst's project.
 
 Each copy has its own names for sites, and may have its own ids for cues. A merge translates both.
 """
@@ -6,9 +6,7 @@ Each copy has its own names for sites, and may have its own ids for cues. A merg
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import closing, nullcontext
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from msgspec.structs import replace
 
@@ -26,21 +24,12 @@ from terrablink.project.storage import (
     site_copies,
     site_cues,
 )
-from terrablink.project.storage.records import Detection, StoredCue
+from terrablink.project.storage.records import OWN_OUTLINES, Detection, StoredCue
 from terrablink.project.storage.site_matching import StoredSites, match_sites
-from terrablink.project.storage.stored_events import CUE_FIELDS, VERDICTS, Edit, Event
+from terrablink.project.storage.stored_events import CUE_FIELDS, Edit, Event
 from terrablink.project.storage.unfinished_sites import UnfinishedSites
 
-
-@dataclass(frozen=True)
-class Disagreement:
-    """Conflicting opinions on a cue's group, a group's interest, or the answer at a sampled spot."""
-
-    field: Literal["label", "interest", "verdict"]
-    subject: str
-    """The cue's id, the group's name, or the spot's id."""
-    opinions: list[tuple[str, str]]
-    """(analyst, group name, interest or answer), oldest first."""
+_OUTLINE_RANKS = {"proposed": 1, "segmented": 2, "forced": 3, "marked": 3}
 
 
 def merge_project(ours: Journal, other: Path, *, new_sites: bool = False) -> int:
@@ -189,6 +178,7 @@ def _import_cues(
     own_ids = {their_id: own_id for their_id, (own_id, _) in located.items()}
     known_by_alias = {their_id: own_ids[alias] for alias, their_id in their_aliases.items() if alias in own_ids}
     aliases = {their_id: own_id for their_id, own_id in known_by_alias.items() if their_id not in own_ids}
+    _take_confirmed_outlines(ours, detection, touched)
     if unknown := [cue for cue in touched if cue.id not in own_ids and cue.id not in aliases]:
         named_by_them = {aliases.get(cue.id) or own_ids.get(cue.id, cue.id) for cue in touched}
         aliases |= _add_unknown_cues(ours, detection, unknown, named_by_them)
@@ -197,6 +187,15 @@ def _import_cues(
             aliases[alias] = aliases.get(their_id) or own_ids.get(their_id, their_id)
     if aliases:
         ours.store.add_aliases(aliases)
+
+
+def _take_confirmed_outlines(ours: Journal, detection: Detection, touched: Sequence[StoredCue]) -> None:
+    """A proposal keeps its id as its map changes. One that still waits here takes the outline that they judged."""
+    theirs = {cue.id: cue for cue in touched if cue.proposed_as}
+    in_use = ours.log.cues_in_use()
+    waiting = ours.store.outlines(cue_id for cue_id in theirs if cue_id not in in_use)
+    if changed := [theirs[cue_id] for cue_id, outline in waiting.items() if outline != theirs[cue_id].outline]:
+        ours.store.replace_proposals(detection.site, changed, ())
 
 
 def _add_unknown_cues(
@@ -209,15 +208,22 @@ def _add_unknown_cues(
     cues, named_by_us = ours.store.cues_at(detection.site), ours.log.cues()
 
     def may_pair(their_cue: StoredCue, own: StoredCue) -> bool:
-        return own.id not in named_by_them and (own.id in named_by_us or their_cue.origin != "marked")
+        origins = {their_cue.origin, own.origin}
+        if own.id in named_by_them or "imported" in origins:
+            return False
+        if origins.isdisjoint(OWN_OUTLINES):
+            return True
+        return own.id in in_use and cue_matching.outline_one_thing(their_cue, own)
 
-    aliases = {}
+    aliases, in_use = {}, ours.log.cues_in_use()
     matched = cue_matching.matches(unknown, cues, detection.survey.grid, may_pair)
     for their_cue, at in zip(unknown, matched, strict=True):
         if at is None:
             cues.append(their_cue)
         elif cues[at].id in named_by_us:
             aliases[their_cue.id] = cues[at].id
+            if _rank_outline(their_cue) > _rank_outline(cues[at]):
+                cues[at] = their_cue._replace(id=cues[at].id)
         else:
             aliases[cues[at].id] = their_cue.id
             cues[at] = cues[at]._replace(id=their_cue.id, x=their_cue.x, y=their_cue.y)
@@ -225,22 +231,7 @@ def _add_unknown_cues(
     return aliases
 
 
-def find_disagreements(journal: Journal) -> list[Disagreement]:
-    """List them all. Until one is decided, a cue has its latest label, a group its highest interest, and a spot no
-    answer.
-    """
-    log, groups = journal.log, journal.groups
-    found = []
-    for cue_id, entries in log.registers["label"].items():
-        opinions = [(entry.event.analyst, groups.with_key(str(entry.value)).name) for entry in entries if entry.value]
-        if len({group for _, group in opinions}) > 1:
-            found.append(Disagreement("label", cue_id, opinions))
-    for group in groups.all:
-        opinions = [(entry.event.analyst, str(entry.value)) for entry in log.entries("interest", group.key)]
-        if len({interest for _, interest in opinions}) > 1:
-            found.append(Disagreement("interest", group.name, opinions))
-    for spot_id, entries in log.registers["verdict"].items():
-        opinions = [(entry.event.analyst, str(entry.value)) for entry in entries if entry.value in VERDICTS]
-        if len({answer for _, answer in opinions}) > 1:
-            found.append(Disagreement("verdict", spot_id, opinions))
-    return found
+def _rank_outline(cue: StoredCue) -> tuple[int, bytes]:
+    """Of two outlines of one thing, both copies keep the same: a drawn one, else a model's, else the map's."""
+    rank = _OUTLINE_RANKS.get(cue.origin, 0)
+    return rank, (cue.outline or b"") if rank else b""

@@ -60,6 +60,12 @@ def _both_detected(one: StoredCue, other: StoredCue) -> bool:
     return one.origin not in OWN_OUTLINES and other.origin not in OWN_OUTLINES
 
 
+def outline_one_thing(one: StoredCue, other: StoredCue) -> bool:
+    """For cues with outlines of their own, which lie closer together than detected ones."""
+    shapes = shapely.from_wkb([one.outline, other.outline])
+    return bool(shapely.intersection(*shapes).area >= PARAMS.min_overlap * shapely.union(*shapes).area)
+
+
 def _at_one_time(one: StoredCue, other: StoredCue) -> bool:
     if (one.before_frame, one.after_frame) == (other.before_frame, other.after_frame):
         return True

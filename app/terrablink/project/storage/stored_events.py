@@ -34,6 +34,9 @@ CANNOT_TELL = "cannot tell"
 CONFIRM = "confirm"
 """The action of giving a verdict a second time."""
 
+ACCEPT_GRADES = "accept grades"
+"""The action of taking predicted grades without looking at them."""
+
 CUE_FIELDS: tuple[CueField, ...] = ("label", "note", "later", "shown", "outline", "removed")
 
 
