@@ -20,6 +20,14 @@ class NearestLabel:
         """Positions in the last list of labelled rows."""
         self._squared = np.full(len(rows), np.inf, np.float32)
 
+    def add_rows(self, rows: Array) -> None:
+        added = len(self.nearest) + np.arange(len(rows))
+        self._columns = np.hstack([self._columns, np.ascontiguousarray(rows.T, np.float32)])
+        self.nearest = np.pad(self.nearest, (0, len(rows)))
+        self._squared = np.pad(self._squared, (0, len(rows)), constant_values=np.inf)
+        for start in range(0, len(added) if len(self._labelled) else 0, _STRIP):
+            self._reassign(added[start : start + _STRIP], self._labelled)
+
     def _square_distances(self, row: int, among: Array) -> Array:
         gap = among - self._columns[:, row, None]
         return np.einsum("ij,ij->j", gap, gap)
@@ -73,6 +81,11 @@ class Silence:
         self._side = np.full(len(rows), -1)
         """The row of `_alike` that a labelled row counts in: 0 wanted, 1 ignored."""
         self._alike = np.zeros((2, len(rows)))
+
+    def add_rows(self, rows: Array) -> None:
+        self._rows = np.r_[self._rows, rows]
+        self._side = np.pad(self._side, (0, len(rows)), constant_values=-1)
+        self._alike = np.pad(self._alike, [(0, 0), (0, len(rows))])
 
     def weigh(self, labelled: Array, *, ignored: Array) -> Array:
         """How firmly, from 0 to 1, each labelled row silences its kind. They come oldest first.

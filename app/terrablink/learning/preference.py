@@ -9,6 +9,7 @@ from terrablink.arrays import Array
 BLOCK = 256
 """Labels that are fitted together."""
 _KEPT_BLOCKS = 2  # whose kernel rows stay in memory, for the next label and for an undo
+_SPARE_COLUMNS = 512  # in those kernels, for rows that are added
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class _LabelBlock:
     def __init__(self, count: int) -> None:
         self.rows = np.zeros(0, int)
         self.targets = np.zeros(0)
+        self.weights = np.zeros(0, np.float32)
         self.kernel: Array | None = None
         self.mean = np.zeros(count, np.float32)
 
@@ -45,22 +47,38 @@ class Preference:
     """
 
     def __init__(self, rows: Array, place_px: Array, site: Array) -> None:
-        self._site = site
-        self._columns = np.ascontiguousarray(rows.T, np.float32)
-        self._squares = (self._columns**2).sum(axis=0)
-        self._place = np.ascontiguousarray(place_px.T / KERNEL.local_px, np.float32)
+        self._site, self._squares = np.zeros(0, int), np.zeros(0, np.float32)
+        self._columns, self._place = np.zeros((rows.shape[1], 0), np.float32), np.zeros((2, 0), np.float32)
         self._blocks: list[_LabelBlock] = []
+        self.add_rows(rows, place_px, site)
 
-    def _evaluate_kernel(self, row: int) -> Array:
-        dot = self._columns[:, row] @ self._columns
-        r = np.sqrt(np.maximum(self._squares + self._squares[row] - 2 * dot, 0)) * np.float32(3**0.5 / KERNEL.length)
-        down, across = self._place - self._place[:, row, None]
+    def add_rows(self, rows: Array, place_px: Array, site: Array) -> None:
+        added = slice(len(self._site), len(self._site) + len(site))
+        columns = np.ascontiguousarray(rows.T, np.float32)
+        self._site, self._squares = np.r_[self._site, site], np.r_[self._squares, (columns**2).sum(axis=0)]
+        self._columns = np.hstack([self._columns, columns])
+        self._place = np.hstack([self._place, np.ascontiguousarray(place_px.T / KERNEL.local_px, np.float32)])
+        for block in self._blocks:
+            kernel = self._evaluate_kernel(block.rows, added)
+            block.mean = np.r_[block.mean, block.weights @ kernel]
+            if block.kernel is not None:
+                if block.kernel.shape[1] < added.stop:
+                    block.kernel = np.pad(block.kernel[:, : added.start], [(0, 0), (0, len(site) + _SPARE_COLUMNS)])
+                block.kernel[: len(kernel), added] = kernel
+
+    def _evaluate_kernel(self, rows: Array | int, others: slice = slice(None)) -> Array:
+        """(rows, others), or (others,) for one row."""
+        dot = self._columns[:, rows].T @ self._columns[:, others]
+        squared = self._squares[others] + self._squares[rows, None] - 2 * dot
+        r = np.sqrt(np.maximum(squared, 0)) * np.float32(3**0.5 / KERNEL.length)
+        down, across = (axis[others] - axis[rows, None] for axis in self._place)
         # Capped, because exp is slow where its result underflows.
         away = np.minimum(np.sqrt(down * down + across * across), 20)
         matern = (1 + r) * np.exp(-np.minimum(r, 30))
         alike = matern + KERNEL.linear * dot
         at_its_site = alike + KERNEL.local * np.exp(-away) + KERNEL.constant
-        return np.where(self._site == self._site[row], at_its_site, KERNEL.across_sites * (alike + KERNEL.constant))
+        elsewhere = KERNEL.across_sites * (alike + KERNEL.constant)
+        return np.where(self._site[others] == self._site[rows, None], at_its_site, elsewhere)
 
     def fit(self, rows: Array, targets: Array) -> Array:
         """The posterior mean at every row. Only what differs from the last call is computed."""
@@ -79,12 +97,15 @@ class Preference:
         return mean
 
     def _refit(self, block: _LabelBlock, rows: Array, targets: Array) -> None:
-        known = block.rows.tolist() if block.kernel is not None else []
-        kernel = np.empty((BLOCK, len(self._squares)), np.float32) if block.kernel is None else block.kernel
+        count = len(self._squares)
+        known = {} if block.kernel is None else {row: at for at, row in enumerate(block.rows.tolist())}
+        kernel = np.empty((BLOCK, count + _SPARE_COLUMNS), np.float32) if block.kernel is None else block.kernel
+        used = kernel[: len(rows), :count]
         for at, row in enumerate(rows.tolist()):
-            if at >= len(known) or known[at] != row:
-                kernel[at] = self._evaluate_kernel(row)
-        used = kernel[: len(rows)]
+            # When an earlier label goes, those after it move up, and their kernels have not been overwritten yet.
+            if (was_at := known.get(row, -1)) != at:
+                used[at] = kernel[was_at, :count] if was_at > at else self._evaluate_kernel(row)
         weights = np.linalg.solve(used[:, rows] + KERNEL.noise * np.eye(len(rows)), targets)
         block.rows, block.targets, block.kernel = rows.copy(), targets, kernel
-        block.mean = weights.astype(np.float32) @ used
+        block.weights = weights.astype(np.float32)
+        block.mean = block.weights @ used

@@ -62,6 +62,7 @@ PARAMS_WITH_MODEL = replace(PARAMS, preference=5.0, beside=3.0, beside_px=18.0)
 """An image model's features can be trusted further. But an object then has several cues, all of which look alike."""
 
 _SITES_APART = 100  # in units of likeness, of which ten leave none
+_FARTHEST = 30  # in spreads of the first rows, which may be too few to have any
 
 
 class RankingFeatures(NamedTuple):
@@ -79,8 +80,6 @@ class RankingFeatures(NamedTuple):
     """The number of each row's site, if there are several."""
     behind: Array | int = 0
     """What is added to each row's ranks."""
-    fitted: int | None = None
-    """Only the first so many rows are ranked and set the scales. The rest stand where `behind` puts them."""
 
 
 class Likeness(NamedTuple):
@@ -99,7 +98,6 @@ class Lanes:
     def __init__(self, features: RankingFeatures, params: RankingParams = PARAMS) -> None:
         self._features, self._params = features, params
         self.site: Array = np.zeros(len(features.score), int) if features.site is None else features.site
-        self.fitted = slice(features.fitted)
         self.score_rank = self._rank(features.score)
         self.rarity_rank = self._rank(features.rarity)
         self.strong_odds = _rank_to_odds(self._rank(self._score_strength()), params.strength_offset)
@@ -110,10 +108,17 @@ class Lanes:
         self.rare_odds = _rank_to_odds(self.rarity_rank, params.rarity_offset, params.rare_share)
         self.unaided = self.join(np.float32(1))
 
+    def add_rows(self, site: Array, ranks: Array) -> None:
+        """They stand at these ranks in both lanes, and displace no other row."""
+        params = self._params
+        self.site = np.r_[self.site, site]
+        self.score_rank, self.rarity_rank = np.r_[self.score_rank, ranks], np.r_[self.rarity_rank, ranks]
+        self.strong_odds = np.r_[self.strong_odds, _rank_to_odds(ranks, params.strength_offset)]
+        self.rare_odds = np.r_[self.rare_odds, _rank_to_odds(ranks, params.rarity_offset, params.rare_share)]
+        self.unaided = self.join(np.float32(1))
+
     def _rank(self, values: Array) -> Array:
-        ranks, fitted = np.zeros(len(values)), self.fitted
-        ranks[fitted] = rank_within(values[fitted], self.site[fitted], self._features.tier[fitted])
-        return ranks + self._features.behind
+        return rank_within(values, self.site, self._features.tier) + self._features.behind
 
     def _score_strength(self) -> Array:
         """What orders the strength lane."""
@@ -125,34 +130,63 @@ class Lanes:
 
     def _reward_outstanding(self, score: Array) -> Array:
         """Ranks forget magnitudes, and a score far above all the rest should lead whatever else speaks for them."""
-        params, site = self._params, self.site[self.fitted]
-        top = rank_within(score[self.fitted], site) <= params.usual_rank
-        usual = np.full(self.site.max() + 1, np.inf)
-        np.minimum.at(usual, site[top], score[self.fitted][top])
-        ratio = score / (params.outstanding_ratio * np.maximum(usual, 1e-6)[self.site])
+        params, site = self._params, self.site
+        top = rank_within(score, site) <= params.usual_rank
+        usual = np.full(site.max() + 1, np.inf)
+        np.minimum.at(usual, site[top], score[top])
+        ratio = score / (params.outstanding_ratio * np.maximum(usual, 1e-6)[site])
         return params.outstanding * np.log(np.maximum(ratio, 1))
 
     def join(self, rarity_boost: np.float32) -> Array:
         return np.log(self.strong_odds + rarity_boost * self.rare_odds) / 2
 
 
+class _PreferenceSpace:
+    """Appearance and both ranks, centred and scaled to unit total variance over the head of the order."""
+
+    def __init__(self, appearance: Array, lanes: Lanes, params: RankingParams) -> None:
+        self._offset = params.strength_offset
+        head = np.argsort(-lanes.unaided, kind="stable")[: params.head_rows]
+        ranks = np.log(np.c_[lanes.score_rank, lanes.rarity_rank] + self._offset)
+        self._rank_weight = params.lanes_in_preference / ((ranks - ranks.mean(axis=0))[head].std() * np.sqrt(2) + 1e-6)
+        rows = np.c_[appearance, self._rank_weight * ranks][head]
+        self._mean, self._spread = rows.mean(axis=0), np.sqrt(rows.var(axis=0).sum()) + 1e-6
+
+    def place(self, appearance: Array, score_rank: Array, rarity_rank: Array) -> Array:
+        ranks = np.log(np.c_[score_rank, rarity_rank] + self._offset)
+        return (np.c_[appearance, self._rank_weight * ranks] - self._mean) / self._spread
+
+
 class Ranker:
-    """Prioritises fixed rows for any list of labels. It keeps its sums, so one more label costs little."""
+    """Prioritises rows for any list of labels. It keeps its sums, so one more label or row costs little."""
 
     def __init__(self, features: RankingFeatures, likeness: Likeness, params: RankingParams = PARAMS) -> None:
         self._params = params
-        self.lanes = self._first_lanes = Lanes(features, params)
-        site = self.lanes.site
-        self._preference = Preference(self._scale_for_preference(likeness.appearance), likeness.place_px, site)
+        self.lanes = self._first_lanes = lanes = Lanes(features, params)
+        self._space = _PreferenceSpace(likeness.appearance, lanes, params)
+        placed = self._space.place(likeness.appearance, lanes.score_rank, lanes.rarity_rank)
+        self._preference = Preference(placed, likeness.place_px, lanes.site)
         self.kinds = NearestLabel(likeness.kind / params.kind_radius)
         self._silence = Silence(likeness.kind / params.kind_radius)
-        self._places = NearestLabel(np.c_[likeness.place_px / params.beside_px, _SITES_APART * site])
+        self._places = NearestLabel(self._scale_places(likeness.place_px, lanes.site))
         self.learnt: Array = np.zeros(len(features.score), np.float32)
         """What the labels add to each row, as of the last call of `prioritise`."""
 
+    def add_rows(self, likeness: Likeness, site: Array, ranks: Array) -> None:
+        """Rows that stand beside the first ones, at these ranks. Until they are labelled, they change no other."""
+        for lanes in {self.lanes, self._first_lanes}:
+            lanes.add_rows(site, ranks)
+        placed = np.clip(self._space.place(likeness.appearance, ranks, ranks), -_FARTHEST, _FARTHEST)
+        self._preference.add_rows(placed, likeness.place_px, site)
+        self.kinds.add_rows(likeness.kind / self._params.kind_radius)
+        self._silence.add_rows(likeness.kind / self._params.kind_radius)
+        self._places.add_rows(self._scale_places(likeness.place_px, site))
+
     def rank_again(self, features: RankingFeatures) -> None:
-        """Put the rows in the lanes anew. What labels teach is still learnt from their first ranks, so it is quick."""
+        """Put the first rows in the lanes anew. Labels still teach by the first ranks, so it is quick."""
+        added = slice(len(features.score), None)
         self.lanes = Lanes(features, self._params)
+        self.lanes.add_rows(self._first_lanes.site[added], self._first_lanes.score_rank[added])
 
     def prioritise(self, rows: Array, interest: Array) -> Array:
         """Given the labelled rows, oldest first, each with 1 (important), 0 or -1 (ignore)."""
@@ -164,15 +198,8 @@ class Ranker:
         already_on_screen = self._params.beside * self._places.likeness
         return self.lanes.join(self._weigh_rarity_lane(rows, interest)) + self.learnt - already_on_screen
 
-    def _scale_for_preference(self, appearance: Array) -> Array:
-        """Appearance and both ranks, centred and scaled to unit total variance over the head of the order."""
-        fitted = self.lanes.fitted
-        head = np.argsort(-self.lanes.unaided[fitted], kind="stable")[: self._params.head_rows]
-        ranks = np.log(np.c_[self.lanes.score_rank, self.lanes.rarity_rank] + self._params.strength_offset)
-        ranks -= ranks[fitted].mean(axis=0)
-        ranks *= self._params.lanes_in_preference / (ranks[head].std() * np.sqrt(2) + 1e-6)
-        rows = np.c_[appearance, ranks]
-        return (rows - rows[head].mean(axis=0)) / (np.sqrt(rows[head].var(axis=0).sum()) + 1e-6)
+    def _scale_places(self, place_px: Array, site: Array) -> Array:
+        return np.c_[place_px / self._params.beside_px, _SITES_APART * site]
 
     def _weigh_rarity_lane(self, rows: Array, interest: Array) -> np.float32:
         """From how often each lane has brought something that was not ignored."""

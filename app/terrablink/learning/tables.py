@@ -33,10 +33,10 @@ def to_table(rows: ArrayLike) -> Array:
     return table
 
 
-def standardise(rows: Array, fitted: int | None = None) -> Array:
-    """Over the first `fitted` rows, each column gets a mean of 0 and, unless it is constant, a variance of 1."""
-    spread = rows[:fitted].std(axis=0)
-    return (rows - rows[:fitted].mean(axis=0)) / np.where(spread > 0, spread, 1)
+def standardise(rows: Array) -> Array:
+    """Each column gets a mean of 0 and, unless it is constant, a variance of 1."""
+    spread = rows.std(axis=0)
+    return (rows - rows.mean(axis=0)) / np.where(spread > 0, spread, 1)
 
 
 def scale_to_unit_length(vectors: Array) -> Array:

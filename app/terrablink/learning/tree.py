@@ -56,15 +56,15 @@ class GroupTree:
 
     def label(self, row: int, group: Hashable) -> None:
         """Put a row in a group, whatever it was in before."""
-        self._set_leaf(row, 0.0, row)
+        self.set_nearest(row, 0.0, row)
         self.labels[int(row)] = group
 
     def unlabel(self, row: int) -> None:
-        self._set_leaf(row, np.inf, -1)
+        self.set_nearest(row, np.inf, -1)
         self.labels.pop(int(row), None)
 
-    def _set_leaf(self, row: int, distance: float, leaf: int) -> None:
-        """The pass up: only the leaf's ancestors can change."""
+    def set_nearest(self, row: int, distance: float, leaf: int) -> None:
+        """Let the label `leaf`, or -1 for none, lie at a distance from a row. Only the row's ancestors can change."""
         if not 0 <= row < self.rows:
             raise Error(f"There is no row {row}. Rows run from 0 to {self.rows - 1}.")
         distances, leaves, node = self._distance_below, self._leaf_below, int(self._slot[row])

@@ -39,7 +39,8 @@ from terrablink.project.maps.site_maps import Location
 from terrablink.project.objects import imports, outline_edits, proposals, source_rows
 from terrablink.project.objects.imports import ImportedIds
 from terrablink.project.objects.proposals import MapObject, ObjectFinder
-from terrablink.project.queue.cue_filter import Filter
+from terrablink.project.queue import waiting_objects
+from terrablink.project.queue.cue_filter import ANY_GROUP, Filter
 from terrablink.project.queue.news import News
 from terrablink.project.queue.order import Effect, Standing
 from terrablink.project.queue.predictions import BoardRow
@@ -275,16 +276,28 @@ class Project:
         """How far the review of each site has come, as of the last refresh."""
         return measure_progress(self._journal)
 
-    def all_cues(self, site: str | None = None) -> CueList:
-        """Every cue of a site, or every cue in memory, in stored order and whether or not it is listed."""
-        if site is None:
-            return CueList(self._journal.table, np.arange(len(self._journal.table)))
-        self._journal.hold(site)
-        return CueList(self._journal.table, self._journal.table.rows_at(site))
+    def count_proposals(self, group_key: str = ANY_GROUP) -> dict[str, int]:
+        """How many stored proposals wait for a verdict, by site. It counts those that `listed` has no room for too."""
+        return waiting_objects.count_proposals(self._journal, group_key)
+
+    def all_cues(self, site: str | None = None, *, proposals: bool = False) -> CueList:
+        """Every cue of a site, or every cue in memory, in stored order and whether or not it is listed.
+
+        The proposals that wait for a verdict are among them only if they are asked for.
+        """
+        return self._queue.list_all(site, proposals=proposals)
 
     def grouping_space(self) -> Array:
         """A row for each of `all_cues()`, in which cues of one kind lie together."""
-        return self._queue.update_order().join_grouping_spaces()
+        return self._queue.update_order().join_grouping_spaces(self.all_cues().rows_in(self._journal.table))
+
+    def group_positions(self, cues: CueList) -> Array:
+        """Each one's given or predicted group, as its position among `groups`, or -1."""
+        return self._queue.update_predictions().group[cues.rows_in(self._journal.table)]
+
+    def last_finding_group(self) -> Group | None:
+        """The group of the latest label that is not ignored."""
+        return self._queue.find_last_finding_group()
 
     def features(self, ids: Iterable[str]) -> CueFeatures:
         """The cues' sites must all be in one of `band_groups`."""

@@ -3,7 +3,9 @@
 A cue's *core* is the pixels at its peak, and *far* is the ground around it; `features.group` defines the zones.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -50,6 +52,36 @@ _RARITY_NEIGHBOUR = 8
 _RARITY_SQUASH = 3.0  # in standard deviations
 
 
+class Scales:
+    """The statistics of the first cues that it is used for. So later ones can be put in the same spaces."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, Array] = {}
+
+    def fit(self, name: str, rows: Array, measure: Callable[[Array], Array]) -> Array:
+        if name not in self._known:
+            self._known[name] = measure(rows)
+        return self._known[name]
+
+    def centre(self, name: str, rows: Array, fitted_on: Array | None = None) -> Array:
+        return rows - self.fit(f"mean {name}", rows if fitted_on is None else fitted_on, lambda own: own.mean(axis=0))
+
+    def standardise(self, name: str, rows: Array) -> Array:
+        """Each column has a variance of 1, unless it is constant."""
+        spread = self.fit(f"spreads {name}", rows, lambda own: own.std(axis=0))
+        return self.centre(f"standard {name}", rows) / np.where(spread > 0, spread, 1)
+
+    def normalise(self, name: str, rows: Array) -> Array:
+        """The columns' variances add up to 1."""
+        centred = self.centre(name, rows)
+        return centred / (self.fit(f"spread {name}", centred, lambda own: np.sqrt(own.var(axis=0).sum())) + 1e-6)
+
+    def whiten(self, name: str, values: Array, ground: Array) -> Array:
+        """By how the ground around all cues varies, with the far ones drawn in."""
+        whitening = self.fit(f"whitening {name}", ground, partial(fit_whitening, ridge=0.02, count=4))
+        return np.arcsinh(self.centre(name, values, ground) @ whitening.astype(np.float32))
+
+
 class FeatureSpaces(NamedTuple):
     appearance: Array
     """Everything about a cue, for learning what the analyst wants."""
@@ -59,12 +91,13 @@ class FeatureSpaces(NamedTuple):
     """What speaks for a cue beside its score, in units of log rank."""
 
     @classmethod
-    def of(cls, features: CueFeatures, fitted: int | None = None, site: Array | None = None) -> "FeatureSpaces":
-        """The first `fitted` cues set the scales. Promise is among the cues of each `site`, which is a number."""
-        promise = _score_promise(features, fitted) if site is None else _score_promise_by_site(features, fitted, site)
-        appearance, kind = _embed_appearance(features, fitted), _embed_kind(features)
+    def of(cls, features: CueFeatures, scales: Scales | None = None, site: Array | None = None) -> "FeatureSpaces":
+        """Promise is among the given cues of each `site`, which is a number."""
+        scales = scales or Scales()
+        promise = _score_promise(features) if site is None else _score_promise_by_site(features, site)
+        appearance, kind = _embed_appearance(features, scales), _embed_kind(features)
         if seen := embedding.of(features):
-            appearance, kind, promise = _add_embeddings(cls(appearance, kind, promise), seen, fitted)
+            appearance, kind, promise = _add_embeddings(cls(appearance, kind, promise), seen, scales)
         return cls(appearance.astype(np.float32), kind.astype(np.float32), promise)
 
     @property
@@ -73,27 +106,23 @@ class FeatureSpaces(NamedTuple):
         return np.c_[self.kind, WEIGHTS.grouping_appearance * self.appearance]
 
 
-def _to_unit_variance(block: Array, fitted: int | None) -> Array:
-    centred = block - block[:fitted].mean(axis=0)
-    return centred / (np.sqrt(centred[:fitted].var(axis=0).sum()) + 1e-6)
-
-
-def _whiten_by_ground(values: Array, ground: Array) -> Array:
-    """Whitened by how the ground around all cues varies, with the far ones drawn in."""
-    return np.arcsinh((values - ground.mean(axis=0)) @ fit_whitening(ground, 0.02, count=4).astype(np.float32))
-
-
-def _embed_appearance(features: CueFeatures, fitted: int | None) -> Array:
+def _embed_appearance(features: CueFeatures, scales: Scales) -> Array:
     x, y = spectra.split_dates(features)
-    change, x_ground, y_ground = (y.core - y.far) - (x.core - x.far), x.far[:fitted], y.far[:fitted]
+    change = (y.core - y.far) - (x.core - x.far)
+    change_whitening = scales.fit("change", change, partial(fit_whitening, ridge=0.05))
+
+    def whiten(before: Array, after: Array) -> Array:
+        return np.c_[scales.whiten("before", before, x.far), scales.whiten("after", after, y.far)]
+
+    weighted = [group for group in installed_groups() if group.weight]
     blocks = [
-        (WEIGHTS.spot, np.c_[_whiten_by_ground(x.core, x_ground), _whiten_by_ground(y.core, y_ground)]),
-        (WEIGHTS.ground, np.c_[_whiten_by_ground(x.far, x_ground), _whiten_by_ground(y.far, y_ground)]),
-        (WEIGHTS.direction, scale_to_unit_length(change @ fit_whitening(change[:fitted], 0.05))),
+        (WEIGHTS.spot, whiten(x.core, y.core)),
+        (WEIGHTS.ground, whiten(x.far, y.far)),
+        (WEIGHTS.direction, scale_to_unit_length(change @ change_whitening)),
         (WEIGHTS.brightness, np.arcsinh(np.c_[x.core, y.core])),
-        *((group.weight, standardise(features[group.name], fitted)) for group in installed_groups() if group.weight),
+        *((group.weight, scales.standardise(group.name, features[group.name])) for group in weighted),
     ]
-    return np.concatenate([weight * _to_unit_variance(block, fitted) for weight, block in blocks], axis=1)
+    return np.hstack([weight * scales.normalise(f"block {at}", block) for at, (weight, block) in enumerate(blocks)])
 
 
 def _embed_kind(features: CueFeatures) -> Array:
@@ -107,40 +136,39 @@ def _embed_kind(features: CueFeatures) -> Array:
     ]
 
 
-def _score_promise_by_site(features: CueFeatures, fitted: int | None, site: Array) -> Array:
+def _score_promise_by_site(features: CueFeatures, site: Array) -> Array:
     promise, by_site = np.zeros(len(site)), np.argsort(site, kind="stable")
     for rows in np.split(by_site, np.flatnonzero(np.diff(site[by_site])) + 1):
-        own_fitted = None if fitted is None else int(np.searchsorted(rows, fitted)) or None
-        promise[rows] = _score_promise(CueFeatures(features.layout, features.rows[rows]), own_fitted)
+        promise[rows] = _score_promise(CueFeatures(features.layout, features.rows[rows]))
     return promise
 
 
-def _score_promise(features: CueFeatures, fitted: int | None) -> Array:
+def _score_promise(features: CueFeatures) -> Array:
     _, after = spectra.split_dates(features)
     terms = [
         (WEIGHTS.detail_agrees, texture.likeness(features, "core")),
         (WEIGHTS.surroundings_agree, texture.likeness(features, "far")),
-        (WEIGHTS.oddness, np.log((_whiten_by_ground(after.point, after.far[:fitted]) ** 2).sum(axis=1) + 0.5)),
+        (WEIGHTS.oddness, np.log((Scales().whiten("after", after.point, after.far) ** 2).sum(axis=1) + 0.5)),
         (WEIGHTS.area, shape.log_area(features)),
     ]
     weights, columns = zip(*terms, strict=True)
-    return standardise(np.column_stack(columns), fitted) @ weights
+    return standardise(np.column_stack(columns)) @ weights
 
 
-def _add_embeddings(spaces: FeatureSpaces, cues: embedding.CueEmbeddings, fitted: int | None) -> FeatureSpaces:
+def _add_embeddings(spaces: FeatureSpaces, cues: embedding.CueEmbeddings, scales: Scales) -> FeatureSpaces:
     """A cue that the model did not see is taken for an average one."""
-    if not (seen := cues.seen)[:fitted].any():
+    if not scales.fit("seen", seen := cues.seen, lambda own: np.array(own.any())):
         return spaces
 
-    def scale(block: Array) -> Array:
+    def scale(name: str, block: Array) -> Array:
         result = np.zeros(block.shape, np.float32)
-        result[seen] = _to_unit_variance(block[seen], int(seen[:fitted].sum()))
+        result[seen] = scales.normalise(f"embedding {name}", block[seen])
         return result
 
     before, after = scale_to_unit_length(cues.before), scale_to_unit_length(cues.after)
-    gap, shallow_distance = scale(after - before), scale(cues.distance[:, None])
-    deep_distance = scale(np.linalg.norm(cues.after - cues.before, axis=1, keepdims=True))
-    appearance = [WEIGHTS.beside_embeddings * spaces.appearance, scale(before), scale(after), gap]
+    gap, shallow_distance = scale("gap", after - before), scale("shallow", cues.distance[:, None])
+    deep_distance = scale("deep", np.linalg.norm(cues.after - cues.before, axis=1, keepdims=True))
+    appearance = [WEIGHTS.beside_embeddings * spaces.appearance, scale("before", before), scale("after", after), gap]
     distances = (shallow_distance + deep_distance).ravel()
     return FeatureSpaces(
         appearance=np.hstack([*appearance, WEIGHTS.embedding_distance * shallow_distance]),

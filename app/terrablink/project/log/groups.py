@@ -84,6 +84,11 @@ class Groups:
     def with_key(self, key: str) -> Group:
         return self._by_key.get(key) or self._read_group(self._follow_merges(key))
 
+    def locate_mapped(self, key: str) -> int:
+        """The position in `all` of the group that a key stands for. It is -1 if that is deleted or ignored."""
+        group = self._by_key.get(key)
+        return self.all.index(group) if group and group.interest != "ignore" else -1
+
     def of_cue(self, cue_id: str) -> Group | None:
         key = self._log.value("label", cue_id)
         return self.with_key(str(key)) if key else None

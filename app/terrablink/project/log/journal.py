@@ -1,6 +1,6 @@
 """A project's state in memory, kept up to date with its database, and the storing of each action as an event."""
 
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -15,13 +15,13 @@ from terrablink.errors import Error
 from terrablink.imagery.delivery.ignored_files import join_names
 from terrablink.project.log import irreversible_steps
 from terrablink.project.log.cue_labels import CueLabels
-from terrablink.project.log.event_log import Log
+from terrablink.project.log.event_log import Log, Register
 from terrablink.project.log.groups import Groups, check_colour, check_interest, clean_name
-from terrablink.project.log.outlines import apply_edited_outline
+from terrablink.project.log.outlines import apply_edited_outlines
 from terrablink.project.storage import folder, relocation, repeated_cues
 from terrablink.project.storage.cue_table import CueTable, fill_in_area, refuse_id
 from terrablink.project.storage.database import Mode
-from terrablink.project.storage.heads import HeadReader
+from terrablink.project.storage.heads import PARAMS, HeadReader
 from terrablink.project.storage.records import Detection, StoredCue, group_by_bands
 from terrablink.project.storage.store import Store
 from terrablink.project.storage.stored_events import CLOUD_BROUGHT_BACK, CUE_FIELDS, CueField, Edit, EditValue, Event
@@ -29,12 +29,14 @@ from terrablink.project.storage.stored_events import CLOUD_BROUGHT_BACK, CUE_FIE
 MAX_NOTE_LETTERS = 20_000
 
 _UNREAD = -1
+_CLEARED_BY_A_LABEL: tuple[CueField, ...] = ("later", "removed")
 
 
 class Journal:
     """The sites, cue table, log and labels of an open project. Every undoable change goes through `act`.
 
-    The table has each site's head, every cue that the log names, and all the cues of the one site that is held.
+    The table has each site's head, every cue that the log names, all the cues of the one site that is held, and
+    the cues and proposals that have been asked for. An action reads only the rows and the registers that it changes.
     """
 
     def __init__(
@@ -47,7 +49,7 @@ class Journal:
         self._held_site: str | None = None
         self.version = 0
         """Rises with everything that `refresh` reads."""
-        self._log_row = 0
+        self._log_row = self._objects_revision = 0
         try:
             self.refresh()
         except BaseException:
@@ -76,31 +78,87 @@ class Journal:
             self._held_site = site
             self._update(new_table=True)
 
+    def hold_cues(self, ids: Iterable[str]) -> None:
+        """Have those of these cues that there are in the table. No row changes."""
+        if missing := [self.table.own_id(one) for one in ids if one not in self.table]:
+            self._follow(self._put(missing))
+
+    def hold_proposals(self, sites: Collection[str]) -> None:
+        """Have all the proposals of some sites in the table. Rows may change, if it holds too many others."""
+        unnamed_rows = len(self.table) - self.table.head_rows - len(self.log.cues())
+        if unnamed_rows > self._count_needed(sites) + PARAMS.proposals:
+            self._update(new_table=True)
+        for site in sites:
+            if site not in self.table.proposal_sites:
+                self.hold_cues(self.store.list_proposal_ids(site))
+                self.table.proposal_sites.add(site)
+
+    def _count_needed(self, sites: Collection[str]) -> int:
+        """The most rows that a new table would have, besides those of the heads and the log."""
+        held_cues = self.cue_counts.get(self._held_site or "", 0)
+        return held_cues + sum(count for site, _, count in self.proposal_counts if site in sites)
+
     def _update(self, *, new_table: bool) -> bool:
         try:
             with self.store.transaction(write=False):
                 if revised := self.store.revision != self.revision:
                     self._reload()
-                events, self._log_row = self.store.events(self._log_row)
-                if self._only_events is not None:
-                    events = [event for event in events if event.id in self._only_events]
-                events = [self._resolve_aliases(event) for event in events] if self._aliases else events
-                edits = [edit for event in events for edit in event.edits]
-                named = (edit.key for edit in edits if edit.field in CUE_FIELDS)
-                outgrown = self._heads.note_named(named, None if revised else self.table)
+                events = self._read_events()
+                named = {edit.key for event in events for edit in event.edits if edit.field in CUE_FIELDS}
+                outgrown = bool(named) and self._heads.note_named(named - self.log.cues())
+                registers = self.log.extend(events)
+                known_objects, self._objects_revision = self._objects_revision, self.store.objects_revision
+                if objects_changed := revised or known_objects != self._objects_revision:
+                    self.proposal_counts = self.store.count_proposals()
+                    """How many are stored, whatever has become of them: as site, group key and count."""
+                is_changed = bool(events or objects_changed)
                 if new_table := new_table or revised or outgrown:
-                    self.table: CueTable = self._heads.read_table(self.detections, self._aliases, self._held_site)
+                    self._start_table()
+                elif is_changed:
+                    missing = [one for one in named if one not in self.table]
+                    self._follow([*registers, *self._put([*missing, *self._list_stale(known_objects)])])
         except BaseException:
             self._forget()
             raise
-        if not (events or new_table):
-            return False
-        if self.log.extend(events) and not new_table:
-            self.cue_labels.follow(edits)
-        else:
-            self.cue_labels: CueLabels = CueLabels(self.table, self.log)
-        self.version += bool(events or revised)
-        return True
+        self.version += is_changed
+        return is_changed or new_table
+
+    def _read_events(self) -> list[Event]:
+        events, self._log_row = self.store.events(self._log_row)
+        if self._only_events is not None:
+            events = [event for event in events if event.id in self._only_events]
+        return [self._resolve_aliases(event) for event in events] if self._aliases else events
+
+    def _list_stale(self, objects_revision: int) -> list[str]:
+        """The objects that have been stored or deleted since then, if the table has them or should."""
+        changed = self.store.list_changed_objects(objects_revision)
+        return [one for one, site in changed if one in self.table or site in self.table.proposal_sites]
+
+    def _start_table(self) -> None:
+        self.table: CueTable = self._heads.read_table(self.detections, self._aliases, self._held_site)
+        self._put([one for one in self.log.cues() if one not in self.table])
+        self._reshape(self.log.registers["outline"])
+        self.cue_labels: CueLabels = CueLabels(self.table, self.log)
+
+    def _put(self, ids: Sequence[str]) -> list[Register]:
+        """Read cues into the table, and drop those that are no longer stored. Gives the outlines to apply again."""
+        found = [cue for cue in self.store.find_bare_cues(ids) if cue.site in self.detections] if ids else []
+        self.table.put(found)
+        self.table.drop(one for one in set(ids).difference(cue.id for cue in found) if one in self.table)
+        return [("outline", cue.id) for cue in found if self.log.value("outline", cue.id)]
+
+    def _follow(self, registers: Sequence[Register]) -> None:
+        self._reshape(key for field, key in registers if field == "outline")
+        self.cue_labels.follow(registers)
+
+    def _reshape(self, ids: Iterable[str]) -> None:
+        """Give some cues of the table the outlines that the log has for them, or else their own."""
+        table = self.table
+        rows = np.unique([table.row_of(one) for one in ids if one in table]).astype(int)
+        for site in set(table.site[rows]):
+            own = rows[table.site[rows] == site]
+            cues = [table.get_measured(row) for row in own.tolist()]
+            table.reshape(own, apply_edited_outlines(self.log, cues, self.detections[site]))
 
     def _reload(self) -> None:
         """Read the sites that have changed, and start the log afresh, since cues may have gained aliases."""
@@ -156,7 +214,7 @@ class Journal:
         table = self.table
         if cue_id in table:
             return table.get_stored(table.row_of(cue_id))
-        found = [] if table.is_whole else self.store.find_bare_cues([table.own_id(str(cue_id))])
+        found = self.store.find_bare_cues([table.own_id(str(cue_id))])
         return next(
             (fill_in_area(cue, self.detections[cue.site]) for cue in found if cue.site in self.detections), None
         )
@@ -168,11 +226,16 @@ class Journal:
         """Without its chips, and without its outline unless it has been reshaped."""
         if (cue := self._find_cue(cue_id)) is None:
             raise refuse_id(cue_id)
-        return self._as_reshaped(cue)
+        return cue
 
     def read_whole_cues(self, ids: Iterable[str]) -> list[StoredCue]:
         """With their chips, and with their outlines as analysts have left them."""
         return [self._as_reshaped(cue) for cue in self.store.cues(map(self.table.own_id, ids))]
+
+    def _as_reshaped(self, whole: StoredCue) -> StoredCue:
+        if not self.log.value("outline", whole.id):
+            return whole
+        return self.get_cue(whole.id)._replace(chips=whole.chips, chip_span_px=whole.chip_span_px)
 
     def read_outlines(self, ids: Iterable[str]) -> Array:
         """As analysts have left them, each in its site's CRS. An example has None."""
@@ -181,13 +244,12 @@ class Journal:
         stored |= {one: self.get_cue(one).outline for one in own_ids if self.log.value("outline", one)}
         return shapely.from_wkb(np.array([stored.get(one) for one in own_ids], object))
 
-    def _as_reshaped(self, cue: StoredCue) -> StoredCue:
-        return apply_edited_outline(self.log, cue, self.detections[cue.site])
-
     def hold_cue(self, cue_id: str) -> int:
-        """A cue's row. If the table lacks it, its site is held first."""
+        """A cue's row. If the table lacks it, it is read first, with all its site's cues unless it is an object."""
         if cue_id not in self.table:
-            self.hold(self.get_cue(cue_id).site)
+            if not (cue := self.get_cue(cue_id)).is_object:
+                self.hold(cue.site)
+            self.hold_cues([cue_id])
         return self.table.row_of(cue_id)
 
     def is_shown(self, cue_id: str) -> bool:
@@ -201,7 +263,9 @@ class Journal:
 
     def shown_cues(self, site: str) -> list[StoredCue]:
         """The whole rows of a site's cues that are listed."""
-        return [cue for cue in self.store.cues_at(site) if self._is_shown(cue)]
+        held = self.table.rows_at(site)
+        objects = [self.table.ids[row] for row in held[self.table.is_object[held] & self.cue_labels.shown[held]]]
+        return self.store.cues([*(cue.id for cue in self.store.bare_cues(site) if self._is_shown(cue)), *objects])
 
     def note_of(self, cue_id: str) -> str:
         """A cue's note. Notes that analysts wrote without seeing each other's are joined."""
@@ -229,6 +293,7 @@ class Journal:
             if new_cues:
                 self.store.add_cues(new_cues)
             self.refresh()
+            self.hold_cues(cue.id for cue in new_cues)
             if new_edits := edits():
                 self.store.append([self.log.new_event(self.analyst, action, new_edits)])
         is_stored = self.refresh()
@@ -244,7 +309,7 @@ class Journal:
         for cue_id in (edit.key for edit in edits if edit.field == "label" and edit.key in table):
             row = table.row_of(cue_id)
             site, is_labelled = str(table.site[row]), self.log.value("label", cue_id)
-            if table.repeated[row] if is_labelled else cue_id in read_labelled_twins(site):
+            if table.repeated[row] if is_labelled else table.detected[row] and cue_id in read_labelled_twins(site):
                 sites.add(site)
         if sites:
             with self.transaction():
@@ -274,13 +339,11 @@ class Journal:
         self, ids: Iterable[str], group: str, interest: str | None, colour: str | None = None
     ) -> list[Edit]:
         """The edits that put cues in a group, which is made if it is new, and return any that were set aside."""
+        self.hold_cues(ids := list(ids))
         key, edits = self.groups.ensure(group, interest, colour)
-        for one in ids:
+        for one in map(self.table.own_id, ids):
             edits.append(self.cue_edit("label", one, key))
-            if self.log.value("later", edits[-1].key):
-                edits.append(self.cue_edit("later", one, None))
-            if self.log.value("removed", self.table.own_id(one)):
-                edits.append(self.cue_edit("removed", one, None))
+            edits += [self.cue_edit(field, one, None) for field in _CLEARED_BY_A_LABEL if self.log.value(field, one)]
         return edits
 
     def group_edits(
@@ -328,22 +391,22 @@ class Journal:
     def undo(self) -> Event | None:
         with self.store.transaction():
             self.refresh()
-            done, _ = self.log.undo_stacks(self.analyst)
-            refusal = irreversible_steps.refuse_undo_once(self.store, self.analyst, done[-1] if done else None)
-            if done and not refusal:
-                self.store.append([self.log.new_event(self.analyst, "undo", target=done[-1].id)])
+            event, _ = self.log.find_next_steps(self.analyst)
+            refusal = irreversible_steps.refuse_undo_once(self.store, self.analyst, event)
+            if event and not refusal:
+                self.store.append([self.log.new_event(self.analyst, "undo", target=event.id)])
         if refusal:
             raise refusal
         self.refresh()
-        self._mark_repeats_again(done[-1].edits if done else ())
-        return done[-1] if done else None
+        self._mark_repeats_again(event.edits if event else ())
+        return event
 
     def redo(self) -> Event | None:
         with self.store.transaction():
             self.refresh()
-            _, undone = self.log.undo_stacks(self.analyst)
-            if undone:
-                self.store.append([self.log.new_event(self.analyst, "redo", target=undone[-1].id)])
+            _, event = self.log.find_next_steps(self.analyst)
+            if event:
+                self.store.append([self.log.new_event(self.analyst, "redo", target=event.id)])
         self.refresh()
-        self._mark_repeats_again(undone[-1].edits if undone else ())
-        return undone[-1] if undone else None
+        self._mark_repeats_again(event.edits if event else ())
+        return event

@@ -37,19 +37,19 @@ class Filter:
     imported: bool = False
     """Only the features that were imported from the analyst's own files."""
     proposed_as: str | None = None
-    """A group's key. List the objects that its map proposed when it was last asked, in place of the queue."""
+    """A group's key, or ANY_GROUP. List its stored proposals that wait for a verdict, in place of the queue."""
 
     def mask(self, table: CueTable) -> Array:
         """A mask over the table, by the conditions that labels cannot alter."""
         keep = np.ones(len(table), bool)
         if self.among is not None:
-            keep &= np.isin(np.arange(len(table)), self.among.rows_in(table))
+            keep &= self.among.mask_in(table)
         if self.site is not None:
-            keep &= np.isin(np.arange(len(table)), table.rows_at(self.site))
+            keep &= table.mask_site(self.site)
         if self.acquisitions is not None:
             keep &= table.mask_dates(table.after_frame, self.acquisitions)
         if self.imported:
-            keep &= table.origin == "imported"
+            keep &= table.imported
         if self.lasted is not None:
             keep &= table.lasted == self.lasted
         if self.least_area or np.isfinite(self.most_area):

@@ -56,31 +56,40 @@ HeadTrees = dict[tuple[str, ...], HeadTree]
 """By the names of the sites."""
 
 
+def _find_nearest_leaves(leaves: Array, rows: Array) -> tuple[Array, Array]:
+    """For each row, the number of the nearest leaf and its distance."""
+    squares = (leaves**2).sum(axis=1)
+    strips = (rows[start : start + _HUNG_AT_ONCE] for start in range(0, len(rows), _HUNG_AT_ONCE))
+    beside = np.concatenate([np.argmin(squares - 2 * strip @ leaves.T, axis=1) for strip in strips])
+    return beside, np.linalg.norm(rows - leaves[beside], axis=1)
+
+
 def _hang_leaves(tree: CueTree, rows: Array) -> CueTree:
     """The tree with each of the `rows` that it lacks hung beside its nearest leaf."""
     leaves = (len(tree.parent) + 1) // 2
-    if leaves == len(rows):
-        return tree
-    old, added = rows[:leaves], rows[leaves:]
-    squares = (old**2).sum(axis=1)
-    strips = (added[start : start + _HUNG_AT_ONCE] for start in range(0, len(added), _HUNG_AT_ONCE))
-    beside = np.concatenate([np.argmin(squares - 2 * strip @ old.T, axis=1) for strip in strips])
-    return CueTree(*add_leaves(*tree, beside, np.linalg.norm(added - old[beside], axis=1)))
+    return (
+        tree if leaves == len(rows) else CueTree(*add_leaves(*tree, *_find_nearest_leaves(*np.split(rows, [leaves]))))
+    )
 
 
 class _Claims:
-    """What the labels claim among cues that can be compared. Arrays have an entry for each of those."""
+    """What the labels claim among cues that can be compared. Arrays have an entry for each of those.
+
+    The tree's leaves are the heads' cues. Any other hangs from its nearest leaf, and needs no new tree.
+    """
 
     def __init__(self, table: CueTable, cues: ComparableCues, head_trees: HeadTrees) -> None:
         self._table, self.cues, self._head_trees = table, cues, head_trees
-        self._in_tree = np.zeros(len(cues.rows), bool)
+        self._leaves = cues.spaces.grouping
+        self._hung_from, self._gap = np.arange(cues.fitted), np.zeros(cues.fitted)
+        self._label_at_leaf = np.full(cues.fitted, -1)
 
     @property
     def _head_tree(self) -> HeadTree:
         """A site that is alone and whole has its stored tree. That of several is built here."""
         cues = self.cues
         if cues.sites not in self._head_trees:
-            rows = cues.spaces.grouping[: cues.fitted]
+            rows = self._leaves
             stored = self._table.heads[cues.sites[0]].tree if len(cues.sites) == 1 else None
             tree = stored or CueTree(*build_ward_tree(rows))
             tree = _hang_leaves(tree if len(tree.parent) else CueTree(np.zeros(1, int), np.zeros(1)), rows)
@@ -90,12 +99,11 @@ class _Claims:
 
     @cached_property
     def tree(self) -> GroupTree:
-        return GroupTree.from_arrays(*_hang_leaves(self._head_tree.tree, self.cues.spaces.grouping))
+        return GroupTree.from_arrays(*self._head_tree.tree)
 
     def predict(self, group: Array, labelled: Array) -> tuple[Array, Array]:
         """Each cue's group and remoteness, from the labels' `group` and their positions, of which there are some."""
-        self._label_tree(group >= 0)
-        nearest_in_tree, distance = self.tree.find_nearest()
+        nearest_in_tree, distance = self._find_nearest_labels(labelled)
         # The tree's reach is set by the many weak cues, so a claim also needs a label of the same kind.
         kinds = self.cues.ranker.kinds
         remoteness = np.maximum(distance / self._head_tree.reach, np.sqrt(np.log(kinds.likeness) / np.log(ALIKE)))
@@ -104,22 +112,39 @@ class _Claims:
         remoteness = np.where(disputed, np.maximum(remoteness, _DISPUTED_REMOTENESS), remoteness)
         return np.where(remoteness <= 1, by_kind, -1), remoteness
 
-    def _label_tree(self, labelled: Array) -> None:
-        for row in np.flatnonzero(self._in_tree & ~labelled).tolist():
-            self.tree.unlabel(row)
-        for row in np.flatnonzero(labelled & ~self._in_tree).tolist():
-            self.tree.label(row, True)
-        self._in_tree = labelled
+    def _find_nearest_labels(self, labelled: Array) -> tuple[Array, Array]:
+        """Each cue's nearest label along the tree, and its distance."""
+        if len(new := self.cues.rows[len(self._gap) :]):
+            hung_from, gap = _find_nearest_leaves(self._leaves, self.cues.measure(new).grouping)
+            self._hung_from, self._gap = np.r_[self._hung_from, hung_from], np.r_[self._gap, gap]
+        farthest_first = labelled[np.argsort(-self._gap[labelled], kind="stable")]
+        label_at_leaf = np.full(len(self._leaves), -1)
+        label_at_leaf[self._hung_from[farthest_first]] = farthest_first
+        for leaf in np.flatnonzero(label_at_leaf != self._label_at_leaf).tolist():
+            label = label_at_leaf[leaf]
+            self.tree.set_nearest(leaf, self._gap[label] if label >= 0 else np.inf, label)
+        self._label_at_leaf = label_at_leaf
+        nearest, distance = self.tree.find_nearest()
+        return nearest[self._hung_from], distance[self._hung_from] + self._gap
+
+    def pick_representatives(self, members: Array, count: int, merit: Array) -> Array:
+        """The few that are no leaves stand for themselves."""
+        is_leaf = members < len(self._leaves)
+        return np.r_[self.tree.pick_representatives(members[is_leaf], count, merit), members[~is_leaf]]
 
 
 class GroupPredictions:
     def __init__(self, order: QueueOrder, head_trees: HeadTrees) -> None:
         self._order, self._table = order, order.table
-        self._claims = [_Claims(order.table, cues, head_trees) for cues in order.comparable]
+        self._head_trees = head_trees
         self.group: Array = np.full(len(self._table), -1)
         """Each cue's position among the groups, labelled or predicted; -1 beyond every label's reach."""
         self._remoteness: Array = np.ones(len(self._table))
         """Each cue's distance from its group, as a share of that reach."""
+
+    @cached_property
+    def _claims(self) -> list[_Claims]:
+        return [_Claims(self._table, cues, self._head_trees) for cues in self._order.comparable]
 
     def build_trees(self) -> list[GroupTree]:
         """Build them ahead of the first label, which would otherwise wait for them."""
@@ -130,13 +155,15 @@ class GroupPredictions:
         self.group, self._remoteness = np.full(len(self._table), -1), np.ones(len(self._table))
         for claims in self._claims:
             rows = claims.cues.rows
-            if len(labelled := claims.cues.locate(verdicts.labelled)):
+            if len(labelled := claims.cues.locate(verdicts.teachers)):
                 self.group[rows], self._remoteness[rows] = claims.predict(verdicts.group[rows], labelled)
+        is_given = (self._table.is_object & ~verdicts.shown) | self._table.imported | (verdicts.group >= 0)
+        self.group = np.where(is_given, np.maximum(verdicts.group, verdicts.proposed), self.group)
 
     def list_confident(self, verdicts: CueLabels, group: Group) -> Array:
-        """The rows of the waiting cues that the group claims beyond doubt, surest first. None that was set aside."""
-        waiting = self._order.rows
-        members = waiting[(self.group[waiting] == verdicts.groups.all.index(group)) & ~verdicts.later[waiting]]
+        """The rows of the waiting cues that the group claims beyond doubt, surest first. None that is held back."""
+        waiting, held_back = self._order.rows, self._order.held_back
+        members = waiting[(self.group[waiting] == verdicts.groups.all.index(group)) & ~held_back[waiting]]
         sure = members[self._remoteness[members] <= _DOUBTFUL_REMOTENESS]
         return sure[np.argsort(self._remoteness[sure], kind="stable")]
 
@@ -162,5 +189,5 @@ class GroupPredictions:
         for claims in self._claims:
             if len(members := claims.cues.locate(candidates)):
                 rows = claims.cues.rows
-                picked = np.r_[picked, rows[claims.tree.pick_representatives(members, count, priority[rows])]]
+                picked = np.r_[picked, rows[claims.pick_representatives(members, count, priority[rows])]]
         return picked[np.argsort(-priority[picked], kind="stable")]

@@ -8,11 +8,12 @@ import numpy as np
 from terrablink.arrays import Array
 from terrablink.project.log.groups import Group
 from terrablink.project.log.journal import Journal
-from terrablink.project.queue import news, reasons
+from terrablink.project.queue import news, reasons, waiting_objects
 from terrablink.project.queue.cue_filter import Filter
 from terrablink.project.queue.news import News
 from terrablink.project.queue.order import QueueOrder, Standing
 from terrablink.project.queue.predictions import BoardRow, GroupPredictions, HeadTrees
+from terrablink.project.queue.waiting_objects import AnsweredCues, ProposalOrder
 from terrablink.project.storage.cue_table import Cue, CueList, fill_in_area, list_by_ids
 
 _PAGE_CUES = 64
@@ -34,26 +35,31 @@ class Queue:
         cloud_brought_back = journal.cue_labels.cloud_brought_back
         self._order = QueueOrder(journal.table, journal.band_groups, cloud_brought_back=cloud_brought_back)
         self._predictions = GroupPredictions(self._order, self._head_trees)
-        self._ordered_version = self._predicted_version = -1
-        self._new: tuple[tuple[int, str], Array] | None = None
+        self._answered, self._proposals = AnsweredCues(journal.table), ProposalOrder(journal.table)
+        self._ordered_state = self._predicted_state = -1, -1
+        self._new: tuple[object, Array] | None = None
+
+    @property
+    def _state(self) -> tuple[int, int]:
+        return self._journal.version, self._journal.table.puts
 
     def update_order(self) -> QueueOrder:
-        journal = self._journal
-        same_choice = self._order.cloud_brought_back == journal.cue_labels.cloud_brought_back
-        if self._order.table is not journal.table or not same_choice:
-            earlier = self._order
+        journal, earlier = self._journal, self._order
+        if earlier.table is journal.table and self._ordered_state == self._state:
+            return earlier
+        same_choice = earlier.cloud_brought_back == journal.cue_labels.cloud_brought_back
+        if earlier.table is not journal.table or not same_choice or any(cues.is_stale for cues in earlier.comparable):
             self._start_over()
             self._order.follow(earlier)
-        if self._ordered_version != journal.version:
-            self._order.update(journal.cue_labels)
-            self._ordered_version = journal.version
+        self._order.update(journal.cue_labels, self._answered.mask(journal))
+        self._ordered_state = self._state
         return self._order
 
     def update_predictions(self) -> GroupPredictions:
         self.update_order()
-        if self._predicted_version != self._journal.version:
+        if self._predicted_state != self._state:
             self._predictions.update(self._journal.cue_labels)
-            self._predicted_version = self._journal.version
+            self._predicted_state = self._state
         return self._predictions
 
     def prepare(self) -> None:
@@ -64,11 +70,12 @@ class Queue:
         """Every waiting cue, best first. What lies beyond the heads is read only when it is reached."""
         journal, order = self._journal, self.update_order()
         table, verdicts, rows = journal.table, journal.cue_labels, order.rows
-        set_aside = verdicts.later[rows]
+        held_back = order.held_back[rows]
         waits_as_cloud = (table.suspected[rows] != "") & (not verdicts.cloud_brought_back)
-        ground_end = 1 + np.flatnonzero(~set_aside & ~waits_as_cloud).max(initial=-1)
+        ground_end = 1 + np.flatnonzero(~held_back & ~waits_as_cloud).max(initial=-1)
         yield from map(table.cue, rows[:ground_end])
-        in_order, on_cloud = {table.ids[row] for row in np.r_[rows, verdicts.labelled]}, []
+        is_waiting = verdicts.shown & (verdicts.group < 0)
+        in_order, on_cloud = {table.ids[row] for row in np.r_[rows, np.flatnonzero(~is_waiting)]}, []
         for cue in self._read_beyond_heads():
             if cue.id in in_order:
                 continue
@@ -76,11 +83,11 @@ class Queue:
                 on_cloud.append(cue)
             else:
                 yield cue
-        yield from map(table.cue, rows[ground_end:][~set_aside[ground_end:]])
+        yield from map(table.cue, rows[ground_end:][~held_back[ground_end:]])
         yield from on_cloud
         repeats = order.waiting[table.repeated[order.waiting]]  # which a search has found, and no page has
         yield from map(table.cue, repeats[~np.isin(repeats, rows)])
-        yield from map(table.cue, rows[set_aside])
+        yield from map(table.cue, rows[held_back])
 
     def _read_beyond_heads(self) -> Iterator[Cue]:
         """The sites take turns, a page of each being read at a time."""
@@ -98,13 +105,31 @@ class Queue:
         verdicts = self._journal.cue_labels
         return CueList(self._journal.table, verdicts.labelled[verdicts.shown[verdicts.labelled]])
 
+    def list_all(self, site: str | None, *, proposals: bool) -> CueList:
+        """In stored order. Of the objects, it has those that are listed, and the waiting proposals if they are wanted."""
+        journal = self._journal
+        if site is not None:
+            journal.hold(site)
+        if proposals:
+            waiting_objects.hold_proposals(journal, site)
+        table, verdicts = journal.table, journal.cue_labels
+        keep = ~table.is_object | verdicts.shown | (proposals & (verdicts.proposed >= 0))
+        return CueList(table, np.flatnonzero(keep if site is None else keep & table.mask_site(site)))
+
+    def find_last_finding_group(self) -> Group | None:
+        verdicts = self._journal.cue_labels
+        groups, rows = verdicts.groups.all, self.list_labelled().rows_in(self._journal.table)
+        of_interest = np.array([group.interest != "ignore" for group in groups], bool)
+        findings = rows[of_interest[verdicts.group[rows]]]
+        return groups[verdicts.group[findings[-1]]] if len(findings) else None
+
     def get_standing(self, row: int) -> Standing:
         verdicts, position = self._journal.cue_labels, self.update_predictions().group[row]
         return Standing(
             group=verdicts.groups.all[position] if position >= 0 else None,
             labelled=bool(verdicts.group[row] >= 0),
             set_aside=bool(verdicts.later[row]),
-            shown=bool(verdicts.shown[row]),
+            shown=bool(verdicts.shown[row] or verdicts.proposed[row] >= 0),
         )
 
     def explain_rank(self, row: int) -> list[str]:
@@ -117,7 +142,7 @@ class Queue:
         return CueList(self._journal.table, self.update_predictions().list_confident(self._journal.cue_labels, group))
 
     def mask_new(self) -> Array:
-        state = self._journal.version, self._journal.analyst
+        state = self._state, self._journal.table, self._journal.analyst
         if self._new is None or self._new[0] != state:
             self._new = state, news.mask_new(self._journal)
         return self._new[1]
@@ -128,12 +153,9 @@ class Queue:
 
     def select(self, wanted: Filter, order: CueList | None) -> CueList:
         """The cues that pass a filter. Those of `order` come first, as it has them."""
-        if wanted.site is not None and not wanted.labelled:
-            self._journal.hold(wanted.site)
-        elif wanted.ids and (missing := next((one for one in wanted.ids if self._is_unread(one)), None)):
-            self._journal.hold_cue(missing)
+        rows = self._list_candidates(wanted, order)
         table = self._journal.table
-        keep, rows = wanted.mask(table), self._list_candidates(wanted, order)
+        keep = wanted.mask(table)
         if wanted.new:
             keep &= self.mask_new()
         if wanted.group is not None:
@@ -141,19 +163,30 @@ class Queue:
             keep &= self.update_predictions().group == (keys.index(wanted.group) if wanted.group in keys else -1)
         return CueList(table, rows[keep[rows]])
 
-    def _is_unread(self, cue_id: str) -> bool:
-        return cue_id not in self._journal.table and self._journal.has_cue(cue_id)
+    def _hold(self, wanted: Filter) -> None:
+        journal = self._journal
+        if wanted.site is not None:
+            journal.hold(wanted.site)
+        elif missing := next(
+            (one for one in wanted.ids or () if one not in journal.table and journal.has_cue(one)), None
+        ):
+            journal.hold_cue(missing)
+
+    def _list_proposals(self, group_key: str, site: str | None) -> Array:
+        journal = self._journal
+        sites = waiting_objects.hold_proposals(journal, site)
+        if self._proposals.table is not journal.table:
+            self._proposals = ProposalOrder(journal.table)
+        return self._proposals.list_waiting(journal, group_key, sites)
 
     def _list_candidates(self, wanted: Filter, order: CueList | None) -> Array:
-        table, verdicts = self._journal.table, self._journal.cue_labels
+        """It may give the journal another table."""
         if wanted.labelled:
-            return self.list_labelled().rows_in(table)[::-1]
+            return self.list_labelled().rows_in(self._journal.table)[::-1]
         if wanted.proposed_as is not None:
-            cues = map(table.get_stored, range(len(table)))
-            proposed = np.array(
-                [cue.proposed_as == wanted.proposed_as and cue.origin != "forced" for cue in cues], bool
-            )
-            return np.flatnonzero(proposed & (verdicts.group < 0) & ~verdicts.removed)
+            return self._list_proposals(wanted.proposed_as, wanted.site)
+        self._hold(wanted)
+        table, verdicts = self._journal.table, self._journal.cue_labels
         if wanted.ids is not None:
             rows = list_by_ids(table, wanted.ids).rows_in(table)
             return rows[verdicts.shown[rows] & (verdicts.group[rows] < 0) & ~verdicts.later[rows]]
@@ -164,4 +197,4 @@ class Queue:
         first = order.rows_in(table)
         rank = np.full(len(table), len(first))
         rank[first] = np.arange(len(first))
-        return rows[np.lexsort((rank[rows], verdicts.later[rows]))]
+        return rows[np.lexsort((rank[rows], verdicts.later[rows], self._order.held_back[rows]))]

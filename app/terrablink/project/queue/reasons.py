@@ -59,8 +59,12 @@ def _explain_size(traits: LargeChangeTraits) -> Iterator[str]:
 
 
 def _explain_labels(order: QueueOrder, verdicts: CueLabels, row: int) -> Iterator[str]:
-    (cues, position), groups = order.find_comparable(row), verdicts.groups.all
-    labelled = verdicts.labelled[cues.holds(verdicts.labelled)]
+    if order.held_back[row] and not verdicts.later[row] and verdicts.group[row] < 0:
+        yield "Lies on an object that is confirmed already, so it waits at the end"
+    if verdicts.proposed[row] >= 0 or (ranked := order.find_comparable(row)) is None:
+        return
+    (cues, position), groups = ranked, verdicts.groups.all
+    labelled = verdicts.teachers[cues.holds(verdicts.teachers)]
     alike = labelled[cues.ranker.kinds.compare_with_labelled(position) > ALIKE]
     counts = np.bincount(verdicts.group[alike[alike != row]], minlength=len(groups))
     for at in np.argsort(-counts)[:_GROUPS_NAMED]:

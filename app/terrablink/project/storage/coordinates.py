@@ -20,7 +20,7 @@ _MIN_PIXEL_M, _MAX_PIXEL_M = 1e-9, 1e7
 _PIXEL_DECIMALS = 4
 
 
-def _pixel_areas_m2(grid: Grid, col: Array, row: Array) -> Array:
+def measure_pixels_m2(grid: Grid, col: Array, row: Array) -> Array:
     """The area of the pixel at each place, on the ellipsoid. NaN if the grid has no CRS."""
     if (geod := grid.geod) is None:
         return np.full(len(col), np.nan)
@@ -69,7 +69,7 @@ def to_stored_cues(cues: Sequence[GridCue], detection: Detection, origin: str = 
     shapes = parse_outlines(cues)
     outlines = shapely.to_wkb(vectors.to_map(shapes, grid))
     areas_px = shapely.area(shapes)
-    areas_m2 = areas_px * _pixel_areas_m2(grid, *shapely.get_coordinates(shapely.centroid(shapes)).T)
+    areas_m2 = areas_px * measure_pixels_m2(grid, *shapely.get_coordinates(shapely.centroid(shapes)).T)
     stored = [
         StoredCue(
             id=_make_cue_id(cue, xs[at], ys[at], outlines[at] if origin in OWN_OUTLINES else None, detection.subfolder),

@@ -1,10 +1,9 @@
 """A project's cues: as columns for ranking, and as ordered lists for people."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from itertools import groupby
 from operator import attrgetter
 
 import numpy as np
@@ -104,6 +103,7 @@ class Head:
         site = detection.site
         cues = store.bare_cues(site) if depth is None else store.bare_cues_by_depth(site, depth)
         tree = store.tree(site) if depth is None else None
+        tree = tree if tree and len(tree.parent) else None
         return cls(cues, depth is None, tree, _find_parts_of_large(store, detection.survey, cues))
 
 
@@ -125,60 +125,154 @@ def _find_parts_of_large(store: Store, survey: Survey, cues: Sequence[StoredCue]
     return found
 
 
+def lengthen(column: Array, length: int, value: object = 0) -> Array:
+    """With so many entries. The new ones have this value."""
+    if length == len(column):
+        return column
+    return np.concatenate([column, np.full((length - len(column), *column.shape[1:]), value, column.dtype)])
+
+
+_COPIED_COLUMNS = {
+    **dict.fromkeys(("site", "origin", "before_frame", "after_frame", "until_frame", "suspected"), object),
+    **dict.fromkeys(("lasted", "score", "pair_score", "rarity", "crowding", "area_px", "area_m2"), float),
+    "part": bool,
+    "repeated": bool,
+    "depth": int,
+}
+_DERIVED_COLUMNS = {
+    **dict.fromkeys(("detected", "example", "imported", "is_object", "dropped"), bool),
+    **dict.fromkeys(("site_number", "proposal_key", "put_numbers", "outline_versions"), int),
+    "prominence": float,
+    "pixels": (float, 2),
+    "measured_pixels": (float, 2),
+}
+
+
 class CueTable:
     """The cues in memory. Each array has an entry for each cue, and a cue's number in them is its row.
 
     The sites' heads come first. The other cues are ranked and grouped beside them, and change nothing by being here.
+    They come and go without moving any row.
     """
+
+    site: Array
+    origin: Array
+    before_frame: Array
+    after_frame: Array
+    until_frame: Array
+    suspected: Array
+    lasted: Array
+    """1, 0, or NaN where no later date shows the place."""
+    score: Array
+    pair_score: Array
+    rarity: Array
+    crowding: Array
+    area_px: Array
+    area_m2: Array
+    part: Array
+    repeated: Array
+    depth: Array
+    prominence: Array
+    detected: Array
+    example: Array
+    imported: Array
+    is_object: Array
+    dropped: Array
+    """Which are no longer stored."""
+    site_number: Array
+    """Each cue's site, as its position among the project's."""
+    proposal_key: Array
+    """For a proposal that is for an analyst to judge, the position of its group's key in `proposal_keys`; else -1."""
+    pixels: Array
+    """(cues, 2) columns and rows of each one's own grid; NaN for an example. Like the areas, they follow reshaping."""
+    measured_pixels: Array
+    """The same, as they are stored."""
+    put_numbers: Array
+    """The value of `puts` when each was last read."""
+    outline_versions: Array
+    """Each rises when its cue is reshaped, or read again."""
 
     def __init__(
         self,
         detections: Mapping[str, Detection],
         heads: Mapping[str, Head],
-        others: Sequence[StoredCue],
         aliases: Mapping[str, str],
         held_site: str | None,
     ) -> None:
         self.heads, self.aliases, self._detections = heads, aliases, detections
         self.whole_sites = {site for site, head in heads.items() if head.whole or site == held_site}
-        """Those that have all their cues here."""
-        cues = [cue for head in heads.values() for cue in head.cues]
-        self.head_rows = len(cues)
-        cues += sorted(others, key=attrgetter("site", "depth", "id"))
-        self._cues = [fill_in_area(cue, detections[cue.site]) for cue in cues]
-        self.ids = [cue.id for cue in self._cues]
-        self._rows = {one: row for row, one in enumerate(self.ids)}
-        self._rows |= {alias: self._rows[one] for alias, one in aliases.items() if one in self._rows}
-        self.site, self.origin = self._read_column("site", object), self._read_column("origin", object)
-        self.before_frame = self._read_column("before_frame", object)
-        self.after_frame = self._read_column("after_frame", object)
-        self.until_frame = self._read_column("until_frame", object)
-        self.lasted = self._read_column("lasted")
-        """1, 0, or NaN where no later date shows the place."""
-        self.score, self.pair_score = self._read_column("score"), self._read_column("pair_score")
-        self.rarity, self.crowding = self._read_column("rarity"), self._read_column("crowding")
-        self.area_px, self.area_m2 = self._read_column("area_px"), self._read_column("area_m2")
-        self.suspected, self.part = self._read_column("suspected", object), self._read_column("part", bool)
-        self.repeated, self.depth = self._read_column("repeated", bool), self._read_column("depth", int)
-        self.prominence = np.array([cue.prominence if cue.large else 0 for cue in self._cues], float)
-        self.site_number = np.zeros(len(cues), int)
-        """Each cue's site, as its position among the project's."""
-        self.pixels = np.zeros((len(cues), 2))
-        """(cues, 2) columns and rows of each one's own grid; NaN for an example."""
-        self._rows_by_site = self._index_sites()
-        for number, (site, rows) in enumerate(self._rows_by_site.items()):
-            self.site_number[rows] = number
-            self.pixels[rows] = peaks_px(self._take(rows), detections[site].survey.grid)
+        """Those that have all their cues here, objects aside."""
+        self.proposal_sites: set[str] = set()
+        """Those that have all their proposals here."""
+        self.proposal_keys: list[str] = []
+        self.ids: list[str] = []
+        self.puts = 0
+        """Rises whenever cues are added, replaced or dropped."""
+        self._cues: list[StoredCue] = []
+        self._before_reshaping: dict[int, StoredCue] = {}
+        self._rows: dict[str, int] = {}
+        self._rows_by_site: dict[str, Array] = {}
+        self._site_numbers = {site: number for number, site in enumerate(detections)}
+        for name, kind in (_COPIED_COLUMNS | _DERIVED_COLUMNS).items():
+            setattr(self, name, np.zeros(0, kind))
+        self._store_rows([cue for head in heads.values() for cue in head.cues])
+        self.head_rows = len(self)
 
-    def _index_sites(self) -> dict[str, Array]:
-        rows: dict[str, list[int]] = {site: [] for site in self._detections}
-        for site, run in groupby(range(len(self)), self.site.tolist().__getitem__):
-            rows[site] += run
-        return {site: np.array(own, int) for site, own in rows.items()}
+    def put(self, cues: Sequence[StoredCue]) -> None:
+        """Add cues beside the heads, or replace those that have their ids."""
+        self._store_rows(sorted(cues, key=attrgetter("site", "depth")))
 
-    def _read_column(self, name: str, kind: type = float) -> Array:
-        at = StoredCue._fields.index(name)
-        return np.array([cue[at] for cue in self._cues], kind)
+    def drop(self, ids: Iterable[str]) -> None:
+        if rows := [self._rows.pop(one) for one in ids]:
+            self.dropped[rows] = True
+            self.puts += 1
+
+    def reshape(self, rows: Array, cues: Sequence[StoredCue]) -> None:
+        """Show some rows as these cues, which have other outlines than the stored ones, or the same again."""
+        self._before_reshaping |= {row: self.get_measured(row) for row in rows.tolist()}
+        self._fill(rows, cues)
+
+    def _store_rows(self, cues: Sequence[StoredCue]) -> None:
+        if not cues:
+            return
+        self._add_rows([cue for cue in cues if cue.id not in self._rows])
+        rows = np.array([self._rows[cue.id] for cue in cues])
+        for row in self._before_reshaping.keys() & rows.tolist():
+            del self._before_reshaping[row]
+        self._fill(rows, [fill_in_area(cue, self._detections[cue.site]) for cue in cues])
+        self.puts += 1
+        self.measured_pixels[rows], self.put_numbers[rows] = self.pixels[rows], self.puts
+
+    def _add_rows(self, cues: Sequence[StoredCue]) -> None:
+        rows = {cue.id: row for row, cue in enumerate(cues, len(self))}
+        self._rows |= rows | {alias: rows[one] for alias, one in self.aliases.items() if one in rows}
+        self.ids += rows
+        self._cues += cues
+        for name in _COPIED_COLUMNS | _DERIVED_COLUMNS:
+            setattr(self, name, lengthen(getattr(self, name), len(self)))
+        self._rows_by_site = {}
+
+    def _fill(self, rows: Array, cues: Sequence[StoredCue]) -> None:
+        for row, cue in zip(rows.tolist(), cues, strict=True):
+            self._cues[row] = cue
+        for name, kind in _COPIED_COLUMNS.items():
+            getattr(self, name)[rows] = np.array(list(map(attrgetter(name), cues)), kind)
+        origin = self.origin[rows]
+        self.detected[rows], self.example[rows] = origin == "detected", origin == "example"
+        self.imported[rows], self.is_object[rows] = origin == "imported", [cue.is_object for cue in cues]
+        self.prominence[rows] = [cue.prominence if cue.large else 0 for cue in cues]
+        self.proposal_key[rows] = [self._number_proposal_key(cue) for cue in cues]
+        self.site_number[rows] = site_number = np.array([self._site_numbers[cue.site] for cue in cues])
+        self.outline_versions[rows] += 1
+        for own in np.split(rows, np.flatnonzero(np.diff(site_number)) + 1):
+            self.pixels[own] = peaks_px(self._take(own), self._detections[self.site[own[0]]].survey.grid)
+
+    def _number_proposal_key(self, cue: StoredCue) -> int:
+        if not cue.proposed_as or cue.origin == "forced":
+            return -1
+        if cue.proposed_as not in self.proposal_keys:
+            self.proposal_keys.append(cue.proposed_as)
+        return self.proposal_keys.index(cue.proposed_as)
 
     def _take(self, rows: Array) -> list[StoredCue]:
         return [self._cues[row] for row in rows.tolist()]
@@ -191,7 +285,7 @@ class CueTable:
 
     @property
     def is_whole(self) -> bool:
-        """Whether it has every cue of the project."""
+        """Whether it has every cue of the project, objects aside."""
         return len(self.whole_sites) == len(self.heads)
 
     @cached_property
@@ -204,7 +298,12 @@ class CueTable:
         }
 
     def rows_at(self, site: str) -> Array:
-        return self._rows_by_site.get(site, np.zeros(0, int))
+        if site not in self._rows_by_site:
+            self._rows_by_site[site] = np.flatnonzero(self.mask_site(site))
+        return self._rows_by_site[site]
+
+    def mask_site(self, site: str) -> Array:
+        return self.site_number == self._site_numbers.get(site, -1)
 
     def mask_dates(self, column: Array, dates: Collection[DateKey]) -> Array:
         """Which entries of a column of acquisition ids are among `dates`."""
@@ -227,11 +326,30 @@ class CueTable:
         return self.aliases.get(cue_id, cue_id)
 
     def get_stored(self, row: int) -> StoredCue:
-        """Without its outline and chips."""
+        """Without its chips, and without its outline unless it has been reshaped."""
         return self._cues[row]
+
+    def get_measured(self, row: int) -> StoredCue:
+        """As it was before any reshaping."""
+        return self._before_reshaping.get(row, self._cues[row])
 
     def cue(self, row: int) -> Cue:
         return Cue.of(self._cues[row])
+
+
+class SortedRows:
+    """Some of a table's rows in an order that labels do not change. They are sorted again only when they do."""
+
+    def __init__(self, table: CueTable, keys: Callable[[Array], Sequence[Array]]) -> None:
+        """`keys` gives those of some rows, the one that counts most last."""
+        self._table, self._keys = table, keys
+        self._sorted, self._put_numbers = np.zeros(0, int), np.zeros(0, int)
+
+    def sort(self, mask: Array) -> Array:
+        rows = np.flatnonzero(mask)
+        if not np.array_equal(put_numbers := self._table.put_numbers[rows], self._put_numbers):
+            self._sorted, self._put_numbers = rows[np.lexsort(self._keys(rows))], put_numbers
+        return self._sorted
 
 
 class CueList:
@@ -268,10 +386,10 @@ class CueList:
 
     def among(self, other: "CueList") -> "CueList":
         """Those that `other` holds too, in this list's order."""
-        return self.take(np.isin(self._rows, other.rows_in(self._table)))
+        return self.take(other.mask_in(self._table)[self._rows])
 
     def without(self, other: "CueList") -> "CueList":
-        return self.take(~np.isin(self._rows, other.rows_in(self._table)))
+        return self.take(~other.mask_in(self._table)[self._rows])
 
     def only(self, ids: Iterable[str]) -> "CueList":
         """Those of `ids` that this list holds, in their order."""
@@ -288,6 +406,12 @@ class CueList:
         """For the project's own use. Cues that a later revision lacks are left out."""
         return self._rows if table is self._table else list_by_ids(table, self).rows_in(table)
 
+    def mask_in(self, table: CueTable) -> Array:
+        """The same as a mask over the table."""
+        mask = np.zeros(len(table), bool)
+        mask[self.rows_in(table)] = True
+        return mask
+
     @property
     def pixels(self) -> Array:
         """(cues, 2): each peak's column and row on the grid."""
@@ -299,7 +423,7 @@ class CueList:
         return self._table.site[self._rows]
 
     def at_site(self, site: str) -> "CueList":
-        return self.take(np.isin(self._rows, self._table.rows_at(site)))
+        return self.take(self._table.mask_site(site)[self._rows])
 
     @property
     def scores(self) -> Array:
@@ -318,6 +442,11 @@ class CueList:
     def suspected(self) -> Array:
         """Whether each is suspected of being cloud, haze or shadow."""
         return self._table.suspected[self._rows] != ""
+
+    @property
+    def are_objects(self) -> Array:
+        """Whether each was made from an outline."""
+        return self._table.is_object[self._rows]
 
     @property
     def after_frames(self) -> Array:

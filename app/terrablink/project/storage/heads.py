@@ -1,7 +1,8 @@
 """Which cues an open project holds in memory.
 
 Many sites have too many cues to hold. Each has a *head* of its best, and the heads share one budget. A head doubles as
-the review uses it up. So the heads depend only on the stored cues and on the log.
+the review uses it up. So the heads depend only on the stored cues and on the log. Objects are in no head, and use
+none up.
 """
 
 from collections import Counter
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from terrablink.project.storage.cue_table import CueTable, Head
-from terrablink.project.storage.records import Detection, StoredCue
+from terrablink.project.storage.records import Detection
 from terrablink.project.storage.store import Store
 
 
@@ -21,6 +22,8 @@ class HeadParams:
     min_depth: int = 16
     depth_per_reviewed: int = 2
     """A head is at least so many times as deep as the site has cues in the log."""
+    proposals: int = 100_000
+    """So many are listed, site by site. One site's are listed whole, however many they are."""
 
 
 PARAMS = HeadParams()
@@ -42,23 +45,19 @@ class HeadReader:
         self._revisions: Mapping[str, int] = {}
         self._counts: Mapping[str, int] = {}
         self._shared_depth = 0
-        self._named: dict[str, StoredCue] = {}
         self._reviewed: Counter[str] = Counter()
 
     def start_over(self, revisions: Mapping[str, int], counts: Mapping[str, int]) -> None:
         """Take each site's revision and number of cues, and forget what the log has named."""
         self._revisions, self._counts = revisions, counts
         self._shared_depth = _share_budget(list(counts.values()))
-        self._named, self._reviewed = {}, Counter()
+        self._reviewed = Counter()
 
-    def note_named(self, ids: Iterable[str], table: CueTable | None) -> bool:
-        """Take note of cues that the log names. True if `table` no longer serves."""
-        new = [one for one in dict.fromkeys(ids) if one not in self._named]
-        held = [table.get_stored(table.row_of(one)) for one in new if one in table] if table else []
-        missing = self._store.find_bare_cues(one for one in new if not (table and one in table))
-        self._named |= {cue.id: cue for cue in held + missing}
-        self._reviewed.update(cue.site for cue in held + missing)
-        return bool(missing) or any(self._choose_key(site) != self._keys[site] for site in {cue.site for cue in held})
+    def note_named(self, ids: Iterable[str]) -> bool:
+        """Take note of cues that the log names for the first time. True if a head has to grow."""
+        counts = self._store.count_by_site(ids)
+        self._reviewed.update(counts)
+        return any(self._choose_key(site) != self._keys.get(site) for site in counts)
 
     def _choose_key(self, site: str) -> _HeadKey:
         depth = self._shared_depth
@@ -69,7 +68,7 @@ class HeadReader:
     def read_table(
         self, detections: Mapping[str, Detection], aliases: Mapping[str, str], held_site: str | None
     ) -> CueTable:
-        """The heads, and then the other cues that the log names and those of `held_site`."""
+        """The heads, and then the other cues of `held_site`."""
         keys = {site: self._choose_key(site) for site in detections}
         if keys != self._keys:
             self._heads = {
@@ -79,13 +78,10 @@ class HeadReader:
                 for site, key in keys.items()
             }
             self._keys = keys
-        others = dict(self._named)
+        table = CueTable(detections, self._heads, aliases, held_site)
         if held_site in self._heads and not self._heads[held_site].whole:
-            others |= {cue.id: cue for cue in self._store.bare_cues(held_site)}
-        for site in {cue.site for cue in others.values()}:
-            for cue in self._heads[site].cues:
-                others.pop(cue.id, None)
-        return CueTable(detections, self._heads, list(others.values()), aliases, held_site)
+            table.put([cue for cue in self._store.bare_cues(held_site) if cue.id not in table])
+        return table
 
 
 def _share_budget(counts: list[int]) -> int:

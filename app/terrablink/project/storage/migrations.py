@@ -121,6 +121,9 @@ def _make_one_site(db: sqlite3.Connection, detection: Detection) -> None:
         "CREATE TABLE trees (site TEXT PRIMARY KEY, parent BLOB, length BLOB)",
         "INSERT INTO trees VALUES (:site, (SELECT value FROM meta WHERE key = 'tree_parent'),"
         " (SELECT value FROM meta WHERE key = 'tree_length'))",
+        # A tree that has a mark among its leaves is left to be built again.
+        "DELETE FROM trees WHERE (SELECT count(*) FROM cues WHERE rowid < (SELECT min(rowid) FROM cues"
+        " WHERE origin = 'marked')) < (length(parent) / 4 + 1) / 2 AND 'marked' IN (SELECT origin FROM cues)",
         "DELETE FROM meta WHERE key IN ('detection', 'tree_parent', 'tree_length')",
         "ALTER TABLE cues ADD COLUMN site TEXT NOT NULL DEFAULT ''",
         "ALTER TABLE cues ADD COLUMN repeated INTEGER NOT NULL DEFAULT 0",

@@ -58,6 +58,11 @@ class StoredCue(NamedTuple):
     chip_span_px: int = 0
 
     @property
+    def is_object(self) -> bool:
+        """Whether it was made from an outline. Such a cue lies beside its site's head and tree."""
+        return self.origin in OWN_OUTLINES
+
+    @property
     def weight(self) -> float:
         """What its score was multiplied by, for how well it lasted."""
         return self.score / self.pair_score if self.pair_score else 1.0

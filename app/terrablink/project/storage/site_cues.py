@@ -32,9 +32,13 @@ _NOWHERE_PX = -1e6
 
 
 def store_cues_with_tree(store: Store, cues: Sequence[StoredCue], detection: Detection) -> None:
-    """Make these the cues of a stored site, with rarity, crowding and depth filled in. Their tree grows meanwhile."""
-    if not cues:
-        store.replace_cues(detection.site, [], lambda: CueTree(np.zeros(0, int), np.zeros(0)))
+    """Make these the cues of a stored site, with rarity, crowding and depth filled in. Their tree grows meanwhile.
+
+    Objects are stored as they are, and play no part in any of that.
+    """
+    objects = [cue._replace(site=detection.site) for cue in cues if cue.is_object]
+    if not (cues := [cue for cue in cues if not cue.is_object]):
+        store.replace_cues(detection.site, objects, lambda: CueTree(np.zeros(0, int), np.zeros(0)))
         return
     measured = unpack_features(cues, detection.layout).conform(features.choose_layout(detection.layout))
     with threadpool_limits(1), ThreadPoolExecutor(1) as background:
@@ -48,7 +52,7 @@ def store_cues_with_tree(store: Store, cues: Sequence[StoredCue], detection: Det
             cue._replace(site=detection.site, rarity=rare, crowding=crowded, depth=deep)
             for cue, rare, crowded, deep in zip(cues, rarity.tolist(), crowding.tolist(), depth.tolist(), strict=True)
         ]
-        store.replace_cues(detection.site, filled, tree.result)
+        store.replace_cues(detection.site, filled + objects, tree.result)
 
 
 def _measure_crowding(cues: Sequence[StoredCue], grid: Grid) -> Array:

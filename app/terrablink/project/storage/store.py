@@ -11,13 +11,15 @@ from terrablink.arrays import Array
 from terrablink.errors import Error
 from terrablink.imagery.clouds.cloud_mask import CloudMask
 from terrablink.project.storage.database import Database
-from terrablink.project.storage.records import CUE_COLUMNS, PICTURE_COLUMNS, Detection, StoredCue
+from terrablink.project.storage.records import CUE_COLUMNS, OWN_OUTLINES, PICTURE_COLUMNS, Detection, StoredCue
 from terrablink.project.storage.stored_events import Event
 
 _BARE_CUES = f"SELECT {', '.join(CUE_COLUMNS)} FROM cues"
 _WHOLE_CUES = f"SELECT {', '.join(StoredCue._fields)} FROM cues JOIN pictures USING (id)"
 _COVERED = "covered:"
 _IN_JSON_LIST = "IN (SELECT value FROM json_each(?))"
+_NO_OBJECT = f"origin NOT IN {OWN_OUTLINES}"
+_PROPOSAL = "proposed_as != '' AND origin != 'forced'"
 
 
 def _encode_list(values: Iterable[str]) -> str:
@@ -36,7 +38,7 @@ class Store(Database):
 
     @property
     def revision(self) -> int:
-        """Rises whenever the cues or the detection of any site change."""
+        """Rises whenever the cues or the detection of any site change. Objects play no part."""
         found = self.rows("SELECT value FROM meta WHERE key = 'revision'")
         return int(found[0][0]) if found else 0
 
@@ -96,12 +98,16 @@ class Store(Database):
         )
 
     def bare_cues(self, site: str) -> list[StoredCue]:
-        """All of a site's cues, without their outlines and chips."""
-        return [StoredCue(*row) for row in self.rows(f"{_BARE_CUES} WHERE site = ? ORDER BY rowid", site)]
+        """All of a site's cues that are no objects, without their outlines and chips."""
+        query = f"{_BARE_CUES} WHERE site = ? AND {_NO_OBJECT} ORDER BY rowid"
+        return [StoredCue(*row) for row in self.rows(query, site)]
 
     def bare_cues_by_depth(self, site: str, count: int, start: int = 0) -> list[StoredCue]:
-        """`count` of a site's cues that are not repeated, after the first `start`."""
-        query = f"{_BARE_CUES} WHERE site = ? AND repeated = 0 ORDER BY depth, score, rarity LIMIT ? OFFSET ?"
+        """`count` of those that are not repeated, after the first `start`."""
+        query = (
+            f"{_BARE_CUES} WHERE site = ? AND repeated = 0 AND {_NO_OBJECT}"
+            " ORDER BY depth, score, rarity LIMIT ? OFFSET ?"
+        )
         return [StoredCue(*row) for row in self.rows(query, site, count, start)]
 
     def find_bare_cues(self, ids: Iterable[str]) -> list[StoredCue]:
@@ -116,6 +122,11 @@ class Store(Database):
             " JOIN cues ON cues.id = coalesce(aliases.id, asked.value)"
         )
         return {asked: (own_id, site) for asked, own_id, site in self.rows(query, _encode_list(ids))}
+
+    def count_by_site(self, ids: Iterable[str]) -> dict[str, int]:
+        """How many of some cues lie at each site, not counting objects."""
+        query = f"SELECT site, count(*) FROM cues WHERE id {_IN_JSON_LIST} AND {_NO_OBJECT} GROUP BY +site"
+        return dict(self.rows(query, _encode_list(ids)))
 
     def count_cues(self, site: str, dates: Collection[str] | None = None) -> int:
         """The detected cues that are not repeated: all, or those that have one of `dates` among their own."""
@@ -134,20 +145,6 @@ class Store(Database):
     def cues_at(self, site: str) -> list[StoredCue]:
         """The whole rows of all of a site's cues."""
         return [StoredCue(*row) for row in self.rows(f"{_WHOLE_CUES} WHERE site = ? ORDER BY cues.rowid", site)]
-
-    def proposals_at(self, site: str) -> list[StoredCue]:
-        """The whole rows of the cues that a site's maps have proposed, whatever has become of them."""
-        query = f"{_WHOLE_CUES} WHERE site = ? AND proposed_as != '' ORDER BY cues.rowid"
-        return [StoredCue(*row) for row in self.rows(query, site)]
-
-    def replace_proposals(self, site: str, cues: Sequence[StoredCue], dropped: Iterable[str]) -> None:
-        """Store some in place of any with their ids, and delete others."""
-        ids = [(one,) for one in (*dropped, *(cue.id for cue in cues))]
-        with self.transaction():
-            self.write("DELETE FROM pictures WHERE id = ?", ids)
-            self.write("DELETE FROM cues WHERE id = ?", ids)
-            self.add_cues(cues)
-            self._revise([site])
 
     def outlines(self, ids: Iterable[str]) -> dict[str, bytes | None]:
         """As they were measured, by id."""
@@ -193,7 +190,8 @@ class Store(Database):
         with self.transaction():
             self.insert("cues", CUE_COLUMNS, [cue[:split] for cue in cues])
             self.insert("pictures", ("id", *PICTURE_COLUMNS), [(cue.id, *cue[split:]) for cue in cues])
-            self._revise({cue.site for cue in cues})
+            if sites := {cue.site for cue in cues if not cue.is_object}:
+                self._revise(sites)
 
     def aliases(self) -> dict[str, str]:
         """Other ids of cues, each with the id that it has here."""
@@ -204,6 +202,46 @@ class Store(Database):
             self.write("UPDATE aliases SET id = ?2 WHERE id = ?1", aliases.items())
             self.write("INSERT OR REPLACE INTO aliases VALUES (?, ?)", aliases.items())
             self._revise()
+
+    # Objects
+
+    def proposals_at(self, site: str) -> list[StoredCue]:
+        """The whole rows of the cues that a site's maps have proposed, whatever has become of them."""
+        query = f"{_WHOLE_CUES} WHERE site = ? AND proposed_as != '' ORDER BY cues.rowid"
+        return [StoredCue(*row) for row in self.rows(query, site)]
+
+    def list_proposal_ids(self, site: str) -> list[str]:
+        """Of those that are for an analyst to judge, which forced ones are not."""
+        return [one for (one,) in self.rows(f"SELECT id FROM cues WHERE site = ? AND {_PROPOSAL}", site)]
+
+    def count_proposals(self) -> list[tuple[str, str, int]]:
+        """How many of those there are, by site and group key."""
+        return self.rows(f"SELECT site, proposed_as, count(*) FROM cues WHERE {_PROPOSAL} GROUP BY 1, 2")
+
+    def replace_objects(self, cues: Sequence[StoredCue], dropped: Iterable[str] = ()) -> None:
+        """Store some in place of any with their ids, and delete others."""
+        ids = [(one,) for one in (*dropped, *(cue.id for cue in cues))]
+        with self.transaction():
+            self.write("DELETE FROM pictures WHERE id = ?", ids)
+            self.write("DELETE FROM cues WHERE id = ?", ids)
+            self.add_cues(cues)
+            self.write("INSERT OR REPLACE INTO object_changes (id) VALUES (?)", ids)
+
+    def replace_proposals(self, site: str, cues: Sequence[StoredCue], dropped: Iterable[str]) -> None:
+        self.replace_objects(cues, dropped)
+
+    @property
+    def objects_revision(self) -> int:
+        """Rises with each `replace_objects`."""
+        return self.rows("SELECT coalesce(max(serial), 0) FROM object_changes")[0][0]
+
+    def list_changed_objects(self, since: int) -> list[tuple[str, str | None]]:
+        """The ids that were replaced or deleted after an `objects_revision`, each with its site if it is a proposal."""
+        query = (
+            f"SELECT id, CASE WHEN {_PROPOSAL} THEN site END FROM object_changes LEFT JOIN cues USING (id)"
+            " WHERE serial > ?"
+        )
+        return self.rows(query, since)
 
     # What analysts did
 
