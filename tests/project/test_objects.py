@@ -164,11 +164,13 @@ def test_a_drawn_outline_holds_over_a_confirmed_one_in_both_copies(village, coll
     top, left, bottom, right = BUILT[7]
     village.confirm(object_on(village, BUILT[7]).id)
     drawn = colleague.outline(draw(colleague, (top - 1, left, bottom, right + 1), "roof"))
+    village.maps()
     village.merge(colleague.path)
     colleague.merge(village.path)
     for project in (village, colleague):
         (finding,) = project.findings()
         assert project.outline(finding.id).equals(drawn)
+        assert np.array_equal(mask_group(project, "roof") & mask_near(BUILT[7]), mask_shape(drawn))
 
 
 def test_two_edits_of_one_outline_are_a_disagreement(village, colleague):

@@ -389,6 +389,7 @@ class Project:
 
         def edits() -> list[Edit]:
             name = self._journal.groups.require(group).name
+            self._journal.hold_cues(listed)
             waiting = [one for one in listed if self.has_cue(one) and not self.labelling_of(one)]
             return self._journal.label_edits(waiting, name, None) if waiting else []
 

@@ -195,7 +195,7 @@ def _take_confirmed_outlines(ours: Journal, detection: Detection, touched: Seque
     in_use = ours.log.cues_in_use()
     waiting = ours.store.outlines(cue_id for cue_id in theirs if cue_id not in in_use)
     if changed := [theirs[cue_id] for cue_id, outline in waiting.items() if outline != theirs[cue_id].outline]:
-        ours.store.replace_proposals(detection.site, changed, ())
+        ours.store.replace_objects(changed)
 
 
 def _add_unknown_cues(

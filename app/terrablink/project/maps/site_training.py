@@ -78,7 +78,7 @@ class _RecordsRead:
 
 @dataclass
 class _Placements:
-    """What has been placed on a site's grid. Its next detection may have another grid, other masks and other cues."""
+    """What has been placed on a site's grid. Its next revision may have another grid, other masks and other cues."""
 
     detection: Detection
     cloud_masks: CloudMasks
@@ -145,10 +145,9 @@ class TrainingReader:
 
     def _get_placements(self, site: str) -> _Placements:
         detection = self.journal.detections[site]
-        if site not in self._placed or not _is_same(self._placed[site].detection, detection):
+        if site not in self._placed or self._placed[site].detection is not detection:
             cloud_masks = self.journal.store.suspected_clouds(site)
             self._placed[site] = _Placements(detection, cloud_masks, CuePlacer(self.journal, detection, cloud_masks))
-        self._placed[site].detection = detection
         return self._placed[site]
 
     # Spots and polygons
@@ -227,11 +226,6 @@ class TrainingReader:
             site = str(table.site[own[0]])
             by_site[site] = own[self.journal.detections[site].survey.grid.holds(*table.pixels[own].T)]
         return by_site
-
-
-def _is_same(one: Detection, other: Detection) -> bool:
-    """A site is read again whenever it gains cues, and is then still the same."""
-    return one is other or one == other
 
 
 def _read_saved_teachers(log: Log, group_of_key: dict[str, int]) -> tuple[SavedTeacher, ...]:

@@ -159,12 +159,13 @@ class _SiteProposals:
             retired = [cue._replace(proposed_as="") for cue in gone if cue.id in named]
             undecided = [cue for cue in (*changed, *retired) if not _is_decided(journal, cue.id)]
             dropped = [cue.id for cue in gone if cue.id not in named]
-            journal.store.replace_proposals(self._detection.site, undecided, dropped)
+            journal.store.replace_objects(undecided, dropped)
 
 
 def confirmation_edits(journal: Journal, ids: Sequence[str]) -> list[Edit]:
     """The edits that label proposals, each in the group that proposes it. Those that no longer wait are passed over."""
     by_group = defaultdict(list)
+    journal.hold_cues(ids)
     for cue in (journal.get_cue(one) for one in ids if journal.has_cue(one)):
         if cue.proposed_as and not _is_decided(journal, cue.id):
             by_group[journal.groups.with_key(cue.proposed_as)].append(cue.id)

@@ -227,9 +227,6 @@ class Store(Database):
             self.add_cues(cues)
             self.write("INSERT OR REPLACE INTO object_changes (id) VALUES (?)", ids)
 
-    def replace_proposals(self, site: str, cues: Sequence[StoredCue], dropped: Iterable[str]) -> None:
-        self.replace_objects(cues, dropped)
-
     @property
     def objects_revision(self) -> int:
         """Rises with each `replace_objects`."""
