@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import click
 
-from terrablink.cli import detection, info, results, watch
+from terrablink.cli import detection, info, objects, results, watch
 from terrablink.errors import Error
 
 
@@ -19,6 +19,8 @@ from terrablink.errors import Error
         watch.update,
         results.write_map,
         results.totals,
+        objects.write_objects,
+        objects.affected,
         results.export,
         results.merge,
         info.info,

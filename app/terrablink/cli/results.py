@@ -7,23 +7,32 @@ from typing import TYPE_CHECKING
 
 import click
 
-from terrablink.cli.terminal import PATH, from_option, groups_option, print_table, show_progress, to_option, to_period
+from terrablink.cli.terminal import (
+    PATH,
+    from_option,
+    groups_option,
+    layer_option,
+    list_undetected,
+    overwrite_option,
+    print_sites,
+    print_table,
+    print_undetected,
+    select_maps,
+    show_progress,
+    sites_option,
+    to_option,
+    to_period,
+)
 from terrablink.errors import Error
 
 if TYPE_CHECKING:
-    from terrablink.project import Maps, Project, Totals
-
-_UNDETECTED = "Left out, until they have been detected"
-
-sites_option = click.option(
-    "--site", "sites", multiple=True, metavar="NAME", help="Only this site. It may be repeated."
-)
+    from terrablink.project import Totals
 
 
 @click.command("map")
 @click.argument("project", type=PATH)
 @click.argument("group")
-@click.argument("out", type=PATH, metavar="OUT.{tif,gpkg,geojson,kmz}")
+@click.argument("out", type=PATH, metavar="OUT.{tif,gpkg,shp,geojson,kmz,csv}")
 @click.option("--dates", is_flag=True, help="In a .tif, give each pixel the YYYYMMDD on which it was first present.")
 @from_option
 @to_option
@@ -48,35 +57,20 @@ def write_map(
 
     keep_freed_memory()
     with open_project(project) as opened, show_progress() as progress:
-        maps, period = _select_maps(opened, sites), to_period(start, end)
+        maps, period = select_maps(opened, sites), to_period(start, end)
         files = maps.write(out, group, dates=dates, period=period, overwrite=overwrite, progress=progress)
-        undetected = _list_undetected(opened, sites)
+        undetected = list_undetected(opened, sites)
     _print_site_files(files, out)
-    _print_sites(_UNDETECTED, undetected)
+    print_undetected(undetected)
     grids = {site: detection.survey.grid for site, detection in maps.sites.detections.items()}
     if [file.name for file in files] != [out.name]:
         drawn = maps.list_sites_with_images(period)
-        _print_sites(
+        print_sites(
             "Without a raster, for want of an image in the period", [site for site in grids if site not in drawn]
         )
     elif any(grid.on_earth for grid in grids.values()):
         unplaced = [site for site, grid in grids.items() if not grid.on_earth]
-        _print_sites("Without a CRS, and so without outlines unless written alone with --site", unplaced)
-
-
-def _print_sites(heading: str, sites: Sequence[str]) -> None:
-    if sites:
-        click.echo(f"{heading}: {', '.join(sites)}.")
-
-
-def _select_maps(project: "Project", sites: tuple[str, ...]) -> "Maps":
-    return project.maps().select(sites) if sites else project.maps()
-
-
-def _list_undetected(project: "Project", chosen: tuple[str, ...]) -> list[str]:
-    """The sites that a figure for the whole project lacks, since their first detection failed or still waits."""
-    stored = {site.name for site in project.sites()}
-    return [] if chosen else [site for site in project.unfinished_sites() if site not in stored]
+        print_sites("Without a CRS, and so without outlines unless written alone with --site", unplaced)
 
 
 def _print_site_files(files: Sequence[Path], out: Path) -> None:
@@ -109,7 +103,7 @@ def totals(
     out: Path | None,
     overwrite: bool,
 ) -> None:
-    """Add up the mapped area of each group."""
+    """Add up the mapped area of each group, and count its objects."""
     from terrablink.cores import keep_freed_memory
     from terrablink.export import write_totals
     from terrablink.project import open_project
@@ -117,7 +111,7 @@ def totals(
     keep_freed_memory()
     period = to_period(start, end)
     with open_project(project) as opened:
-        if not (maps := _select_maps(opened, sites)).groups:
+        if not (maps := select_maps(opened, sites)).groups:
             raise Error(f"{opened.path.name} has no mapped group. Label some cues, or teach a map, in the viewer.")
         with show_progress() as progress:
             table = maps.totals(
@@ -129,7 +123,7 @@ def totals(
                 progress=progress,
             )
         _print_totals(table)
-        _print_sites(_UNDETECTED, _list_undetected(opened, sites))
+        print_undetected(list_undetected(opened, sites))
         if out:
             write_totals(opened, table, out, overwrite=overwrite)
 
@@ -139,12 +133,16 @@ def _print_totals(table: "Totals") -> None:
     unit = table.unit
     in_parts = table.by != "group"
     rows = [["Group", table.by.capitalize() if in_parts else "", "Area", "Not seen"]]
+    if has_counts := any(row.count is not None for row in table.overall):
+        rows[0] += ["Count", "Confirmed"]
     for overall in table.overall:
         own = table.of_group(overall.group) if in_parts else []
         shown = [row for row in own if row.area_px or row.not_seen.px or table.by in ("site", "year", "zone")]
         for row in (*shown, overall):
             area = "not seen" if row.unknown else unit.format(row.area)
             rows.append([row.group, row.part or ("all" if in_parts else ""), area, unit.format(row.not_seen)])
+            if has_counts:
+                rows[-1] += ["", ""] if row.count is None else [f"{row.count:,}", f"{row.confirmed:,}"]
     print_table(rows)
     click.echo(f"Seen: {unit.format(table.seen)}. Not seen: {unit.format(table.not_seen)}.")
     if table.repeats_ground:
@@ -155,10 +153,12 @@ def _print_totals(table: "Totals") -> None:
 
 @click.command()
 @click.argument("project", type=PATH)
-@click.argument("out", type=PATH, metavar="OUT.{html,pdf,gpkg,geojson,csv,kmz,gltf,tif,npz}")
+@click.argument("out", type=PATH, metavar="OUT.{html,pdf,gpkg,shp,geojson,csv,kmz,gltf,tif,npz}")
 @click.option("--title", metavar="TEXT", help="The report's title. It is remembered for its period and groups.")
 @click.option("--summary", metavar="TEXT", help="Your own summary. It is remembered too.")
 @click.option("--summary-file", type=PATH, metavar="FILE", help="Take the summary from a text file.")
+@click.option("--affected", type=PATH, metavar="FEATURES", help="Have the report say which of these are affected.")
+@layer_option
 @groups_option
 @from_option
 @to_option
@@ -167,13 +167,15 @@ def _print_totals(table: "Totals") -> None:
     "--new", is_flag=True, help="Only the cues that are new since your last review; a report begins with them."
 )
 @click.option("--lasted/--did-not-last", default=None, help="Only the cues that lasted, or that did not.")
-@click.option("--overwrite", is_flag=True, help="Replace a file or layer that is not an unedited export.")
+@overwrite_option
 def export(
     project: Path,
     out: Path,
     title: str | None,
     summary: str | None,
     summary_file: Path | None,
+    affected: Path | None,
+    layer: str | None,
     groups: tuple[str, ...],
     start: datetime | None,
     end: datetime | None,
@@ -184,7 +186,7 @@ def export(
 ) -> None:
     """Write a report, the cues, a 3D scene, the score or a training set.
 
-    The title, summary, groups and period are for a report, which is .html or .pdf. Plug-ins may add other formats.
+    The title, summary, features, groups and period are for a report: .html or .pdf. Plug-ins may add other formats.
     """
     from terrablink.export import export as write
     from terrablink.export.exporter import find_format
@@ -196,11 +198,15 @@ def export(
         if summary is not None:
             raise Error("There are two summaries. Give either --summary or --summary-file.")
         summary = read_text(summary_file)
+    if layer and not affected:
+        raise Error("--layer names a layer of your features. Give their file with --affected.")
     period = to_period(start, end)
     chosen = find_format(out)
     news = new and chosen is not None and chosen.takes_wishes
     only = Filter(new=new, lasted=lasted) if (new and not news) or lasted is not None else None
-    wishes = Wishes(title, summary, groups or None, period, news=news, sites=sites or None)
+    wishes = Wishes(
+        title, summary, groups or None, period, news=news, sites=sites or None, features=affected, layer=layer
+    )
     with open_project(project) as opened:
         _print_site_files(write(opened, out, overwrite=overwrite, wishes=wishes, only=only), out)
 
@@ -210,7 +216,7 @@ def export(
 @click.argument("others", nargs=-1, required=True, type=PATH, metavar="OTHER...")
 @click.option("--new-sites", is_flag=True, help="Also take the sites that PROJECT lacks.")
 def merge(project: Path, others: tuple[Path, ...], new_sites: bool) -> None:
-    """Take in labels from other analysts' projects, or from an edited GeoPackage, GeoJSON or CSV."""
+    """Take in labels from other analysts' projects, or from an edited GeoPackage, shapefile, GeoJSON or CSV."""
     from terrablink.project import is_project, open_project
     from terrablink.units import format_count
 

@@ -15,7 +15,7 @@ from terrablink.errors import Cancelled, Error
 from terrablink.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from terrablink.project import Days, Project
+    from terrablink.project import Days, Maps, Project
 
 PATH = click.Path(path_type=Path)
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000  # modules and cues are many and long-lived, so collecting finds little
@@ -30,6 +30,13 @@ same_model_option = click.option(
 groups_option = click.option(
     "--group", "groups", multiple=True, metavar="NAME", help="Only this group. It can be repeated."
 )
+sites_option = click.option(
+    "--site", "sites", multiple=True, metavar="NAME", help="Only this site. It may be repeated."
+)
+layer_option = click.option("--layer", metavar="NAME", help="The layer of your features, if their file has several.")
+overwrite_option = click.option(
+    "--overwrite", is_flag=True, help="Replace a file or layer that is not an unedited export."
+)
 from_option = click.option(
     "--from", "start", type=_DAY, metavar="DATE", help="Only what was first present on or after this day."
 )
@@ -43,6 +50,17 @@ def to_period(start: datetime | None, end: datetime | None) -> "Days | None":
     from terrablink.project import Days
 
     return Days(start and start.date(), end and end.date()) if start or end else None
+
+
+def select_maps(project: "Project", sites: tuple[str, ...]) -> "Maps":
+    """Those of the sites of --site, or of all."""
+    return project.maps().select(sites) if sites else project.maps()
+
+
+def list_undetected(project: "Project", chosen: tuple[str, ...]) -> list[str]:
+    """The sites that a figure for the whole project lacks, since their first detection failed or still waits."""
+    stored = {site.name for site in project.sites()}
+    return [] if chosen else [site for site in project.unfinished_sites() if site not in stored]
 
 
 @contextmanager
@@ -92,6 +110,15 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         click.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def print_sites(heading: str, sites: Sequence[str]) -> None:
+    if sites:
+        click.echo(f"{heading}: {', '.join(sites)}.")
+
+
+def print_undetected(sites: Sequence[str]) -> None:
+    print_sites("Left out, until they have been detected", sites)
 
 
 def print_state(project: "Project") -> None:

@@ -1,4 +1,15 @@
 from .cue_records import select_ids
-from .exporter import FORMATS, Format, export, find_format, write_totals
+from .exporter import FORMATS, Format, export, find_format
+from .object_files import write_objects
+from .tables import write_affected, write_totals
 
-__all__ = ["FORMATS", "Format", "export", "find_format", "select_ids", "write_totals"]
+__all__ = [
+    "FORMATS",
+    "Format",
+    "export",
+    "find_format",
+    "select_ids",
+    "write_affected",
+    "write_objects",
+    "write_totals",
+]

@@ -1,20 +1,19 @@
 """The export formats, and writing a project in one of them without losing a file of the user's."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from terrablink.errors import Error
 from terrablink.export import cue_files, score, site_layers
 from terrablink.export.cue_records import select_ids
+from terrablink.export.receipts import make_destination
 from terrablink.export.report import Wishes, choose_sites, content, remember_wording
 from terrablink.formats.destination import Destination, name_site_files
-from terrablink.formats.text import write_csv
 from terrablink.plugins import Registry
-from terrablink.project import Filter, Project, Site, Totals, home, require_unprotected
-from terrablink.units import HECTARE, Area, round_area
+from terrablink.project import Filter, Project, Site
 
 
 @dataclass(frozen=True)
@@ -142,7 +141,9 @@ def export(
 
 def _require_suited(chosen: Format, target: Path, wishes: Wishes, *, has_filter: bool) -> None:
     if replace(wishes, sites=None) != Wishes() and not chosen.takes_wishes:
-        raise Error(f"A title, summary, groups and period are for reports, and {target.name} is not .html or .pdf.")
+        raise Error(
+            f"A title, summary, groups, period and features are for reports, and {target.name} is not .html or .pdf."
+        )
     if has_filter and not chosen.takes_filter:
         suffixes = ", ".join(known.suffixes[0] for known in FORMATS.values() if known.takes_filter)
         raise Error(f"{target.name} cannot follow a filter. These can: {suffixes}.")
@@ -161,60 +162,5 @@ def _select_cues(project: Project, only: Filter | Iterable[str] | None, sites: S
 
 
 def _make_destination(project: Project, chosen: Format, target: Path, *, overwrite: bool) -> Destination:
-    sites = project.sites()
-    require_unprotected(target, (site.survey for site in sites))
-    layers = chosen.layers + chosen.site_layers if len(sites) > 1 else chosen.layers
-    receipts = _Receipts(project, for_any_project=not chosen.holds_labels)
-    return Destination(target, layers, overwrite=overwrite, receipts=receipts)
-
-
-def write_totals(project: Project, totals: Totals, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-    """Write a table of totals as CSV. What it may replace is as for `export`."""
-    target = Path(path).expanduser().absolute()
-    if target.suffix.lower() != ".csv":
-        raise Error(f"Totals are written as CSV. End the name {target.name} in .csv.")
-    require_unprotected(target, (site.survey for site in project.sites()))
-    with Destination(target, overwrite=overwrite, receipts=_Receipts(project)).draft() as draft:
-        write_csv(draft, _tabulate_totals(totals))
-
-
-def _tabulate_totals(totals: Totals) -> Iterator[list[object]]:
-    def in_each_unit(area: Area) -> list[float | None]:
-        return [round_area(area.m2), round_area(None if area.m2 is None else HECTARE.convert(area)), area.px]
-
-    has_parts = totals.by != "group"
-    amounts = [f"{amount}_{unit}" for amount in ("area", "not_seen", "seen") for unit in ("m2", "ha", "px")]
-    notes = {"notes": " ".join(totals.notes)} if totals.notes else {}
-    yield ["group", totals.by, *amounts, *notes] if has_parts else ["group", *amounts, *notes]
-    for row in totals.rows:
-        names = [row.group, row.part] if has_parts else [row.group]
-        area = [None, None, None] if row.unknown else in_each_unit(row.area)  # a 0 would read as no change
-        yield [*names, *area, *in_each_unit(row.not_seen), *in_each_unit(row.seen), *notes.values()]
-
-
-class _Receipts:
-    """The digests of a project's exports, by which an unedited one is recognised.
-
-    They are kept in the project, and in the user's home folder if that is read-only or they are `for_any_project`.
-    """
-
-    def __init__(self, project: Project, *, for_any_project: bool = False) -> None:
-        self._project = project
-        self._for_any_project = for_any_project
-        self._home_folder = home.folder() / "exported"
-
-    def __contains__(self, digest: str) -> bool:
-        return bool(self._project.memo(f"exported:{digest}")) or (self._home_folder / digest).exists()
-
-    def add(self, digest: str) -> None:
-        try:
-            self._project.set_memo(f"exported:{digest}", b"1")
-        except Error:
-            self._add_to_home(digest)
-        if self._for_any_project:
-            self._add_to_home(digest)
-
-    def _add_to_home(self, digest: str) -> None:
-        with suppress(OSError):  # the next export then asks before it replaces the file
-            self._home_folder.mkdir(parents=True, exist_ok=True)
-            (self._home_folder / digest).touch()
+    layers = chosen.layers + chosen.site_layers if len(project.sites()) > 1 else chosen.layers
+    return make_destination(project, target, layers, overwrite=overwrite, for_any_project=not chosen.holds_labels)

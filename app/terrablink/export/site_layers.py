@@ -124,6 +124,8 @@ def _tabulate_areas(totals: Totals, maps: Maps) -> dict[str, dict[str, object]]:
         if not (row.unknown or maps.sites.is_empty_at(row.part)):
             areas[row.part][f"mapped_m2_{row.group}"] = round_area(row.area_m2)
             areas[row.part][f"mapped_px_{row.group}"] = row.area_px
+            if row.count is not None:
+                areas[row.part][f"count_{row.group}"] = row.count
     for row, not_seen in zip(totals.of_group(totals.groups[0]), totals.not_seen_by_part, strict=True):
         seen_m2 = None if not_seen.m2 is None else (row.seen.m2 or 0) + (row.not_seen.m2 or 0) - not_seen.m2
         areas[row.part] |= {

@@ -77,8 +77,13 @@
   #grid(columns: (1fr, 1fr), gutter: 14pt, ..report.news.cards.map(card))
 ]
 
+#let count((number, noun, standing), size) = {
+  [#text(size: size, weight: "bold", number) #h(size / 8) #noun]
+  if standing != "" [: #standing]
+}
 #let total(figure) = {
   [#dot(figure.colour)*#figure.group*]
+  if figure.count != none { block(above: 11pt, count(figure.count, 24pt)) }
   block(above: 11pt)[#text(size: 24pt, weight: "bold", figure.area) #h(3pt) #figure.kind]
   if figure.interval != "" { block(strong(figure.interval)) }
   block(figure.not_seen)
@@ -93,6 +98,24 @@
     inset: 11pt,
     ..report.figures.map(figure => grid.cell(fill: rgb("#f3f6f9"), breakable: false, total(figure))),
   )
+]
+
+#let affected(section) = {
+  block(above: 14pt, sticky: true, dot(section.colour) + strong(wrapped(section.lead, most: 40)))
+  block(wrapped(section.sentences.join(" "), most: 40))
+  if section.rows != () {
+    ruled(
+      section.headings,
+      section.rows.map(((name, ..rest)) => (isolated(wrapped(name, most: 30)), ..rest)).flatten(),
+      columns: (1fr,) + (auto,) * (section.headings.len() - 1),
+      align: (x, y) => if x > 1 { right } else { start },
+    )
+  }
+  if section.caption != "" { quiet(section.caption) }
+}
+#if report.affected != () [
+  = What is affected
+  #report.affected.map(affected).join()
 ]
 
 #let bar-cells(bar) = (
@@ -127,6 +150,7 @@
 })
 
 #let site-heading(name) = text(size: 7.5pt, wrapped(shortened(name, 24)))
+#let site-cell(cell) = cell.replace(", ", "\n")
 #let site-cells(row) = {
   let sign = box(circle(radius: 3pt, fill: rgb(row.colour), stroke: 0.6pt + ink))
   let name = isolated(wrapped(shortened(row.name, 60)))
@@ -137,7 +161,7 @@
     row.dates.map(box).join(linebreak()),
     ..if row.cells == () {
       (table.cell(colspan: overview.headings.len(), align: start, wrapped(shortened(row.remark, 300))),)
-    } else { row.cells },
+    } else { row.cells.map(site-cell) },
   )
 }
 #if overview != none [
@@ -152,7 +176,7 @@
     #set par(leading: 0.45em)
     #ruled(
       ("No.", "Site", "Images", ..overview.headings).map(site-heading),
-      (overview.rows.map(site-cells), [], table.cell(colspan: 2)[*All sites*], overview.footer.map(strong)).flatten(),
+      (overview.rows.map(site-cells), [], table.cell(colspan: 2)[*All sites*], overview.footer.map(site-cell).map(strong)).flatten(),
       columns: (auto, 1.8fr, auto) + (1fr,) * overview.headings.len(),
       align: (x, y) => if x > 2 { right } else { start },
     )
@@ -187,8 +211,9 @@
   grid(columns: (1fr, 1fr), gutter: 14pt, ..section.cards.map(card.with(site: site)))
 }
 
-#let site-total((group, colour, area, kind)) = block(fill: rgb("#f3f6f9"), inset: 8pt, width: 100%, spacing: 6pt)[
+#let site-total((group, colour, area, kind, objects)) = block(fill: rgb("#f3f6f9"), inset: 8pt, width: 100%, spacing: 6pt)[
   #dot(colour)*#isolated(shortened(group, 40))*
+  #if objects != none { block(above: 7pt, count(objects, 15pt)) }
   #block(above: 7pt)[#text(size: 15pt, weight: "bold", area) #h(2pt) #kind]
 ]
 // A lone card stands beside a smaller map. Of many such sections, two fit on a page.

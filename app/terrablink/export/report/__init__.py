@@ -5,6 +5,7 @@ one site after another, and `overview.py` and `locator.py` show several sites to
 """
 
 import hashlib
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -33,6 +34,10 @@ class Wishes:
     """Begin with what is new since the analyst's last review."""
     sites: tuple[str, ...] | None = None
     """None means all."""
+    features: str | os.PathLike[str] | None = None
+    """A vector file of the user's own features, for a section on what each group affects."""
+    layer: str | None = None
+    """The layer that holds them, if the file has several."""
 
 
 class ReportWording(NamedTuple):

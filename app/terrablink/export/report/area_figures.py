@@ -1,4 +1,4 @@
-"""How much and when: each group's area with its confidence interval, and the chart by year."""
+"""How much and when: each group's area with its confidence interval and its count, and the chart by year."""
 
 from dataclasses import dataclass, field, replace
 
@@ -7,6 +7,14 @@ from terrablink.export.report.scope import Scope, format_in, format_span
 from terrablink.imagery.delivery.ignored_files import join_names
 from terrablink.project import Estimate, Group, Project, Total, Totals
 from terrablink.units import PIXEL, Area, Unit, choose_unit, format_count, format_percent, format_share_range
+
+
+@dataclass(frozen=True)
+class ObjectCount:
+    number: str
+    noun: str
+    standing: str
+    """How many are confirmed, and how many only proposed."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +27,7 @@ class AreaFigure:
     kind: str
     """What `area` is: estimated or mapped."""
     not_seen: str
+    count: ObjectCount | None = None
     interval: str = ""
     remarks: list[str] = field(default_factory=list)
     caution: str = ""
@@ -51,7 +60,7 @@ def _make_figure(project: Project, scope: Scope, group: Group, total: Total, tot
     """It leads with the estimate if that is of the report's own dates, and otherwise with the map's area."""
     unit = totals.unit
     area, kind = describe_area(total, unit)
-    mapped = AreaFigure(group.name, group.colour, area, kind, describe_not_seen(total, unit))
+    mapped = AreaFigure(group.name, group.colour, area, kind, describe_not_seen(total, unit), describe_count(total))
     if totals.missing:
         return replace(mapped, caution="Not all of the imagery could be read, so there is no interval.")
     try:
@@ -84,6 +93,22 @@ def describe_area(total: Total, unit: Unit) -> tuple[str, str]:
     return ("Not seen", "") if total.unknown else (format_in(unit, total.area), "mapped")
 
 
+def describe_count(total: Total) -> ObjectCount | None:
+    """None where a count means nothing."""
+    if total.count is None:
+        return None
+    proposed = total.count - total.confirmed
+    if total.confirmed and proposed:
+        standing = f"{total.confirmed:,} confirmed, {proposed:,} only proposed"
+    else:
+        standing = "all confirmed" if total.confirmed else "only proposed, none confirmed" if proposed else ""
+    return ObjectCount(f"{total.count:,}", "object" if total.count == 1 else "objects", standing)
+
+
+def format_with_count(area: str, count: int | None) -> str:
+    return area if count is None else f"{area}, {format_count(count, 'object')}"
+
+
 def _describe_cover(project: Project, scope: Scope, estimate: Estimate) -> tuple[str, str]:
     """Whether a check differs from a report in its sites or its dates, and what it covers."""
     differs = "dates" if estimate.dates_by_site.keys() == {own.site.name for own in scope.sites} else "sites"
@@ -112,6 +137,8 @@ def describe_not_seen(total: Total, unit: Unit) -> str:
 
 
 def _explain_missing_interval(project: Project, scope: Scope, group: Group, total: Total) -> str:
+    if total.count and total.confirmed == total.count and not project.was_sampled(group.name):
+        return "Not checked by a random sample, so nothing says how many more were missed."
     if not total.area_px and any(record.fields.group == group.name for record in scope.findings):
         return "This group has findings, but its map is empty. It needs more teaching before it gives a total."
     spots = project.sampled(group.name)
@@ -181,7 +208,7 @@ def make_chart(scope: Scope, by_year: Totals, year_colours: dict[str, str]) -> C
                 group=row.group if len(scope.groups) > 1 else "",
                 colour=year_colours.get(year, group_colours[row.group]),
                 share=unit.convert(row.area) / longest,
-                area=unit.format(row.area),
+                area=format_with_count(unit.format(row.area), row.count),
             )
             for row in rows
             if row.area_px

@@ -9,6 +9,7 @@ from typing import cast
 import msgspec
 
 from terrablink.export.report import Wishes, choose_wording, provenance
+from terrablink.export.report.affected_features import AffectedSection, make_affected_sections
 from terrablink.export.report.area_figures import AreaFigure, Chart, make_chart, make_figures
 from terrablink.export.report.findings import NewsSection, make_news
 from terrablink.export.report.overview import Overview, make_overview
@@ -31,6 +32,7 @@ class ReportContent:
     """Its paragraphs."""
     news: NewsSection | None
     figures: list[AreaFigure]
+    affected: list[AffectedSection]
     chart: Chart | None
     overview: Overview | None
     """None in a report of one site."""
@@ -60,11 +62,13 @@ def gather(project: Project, wishes: Wishes) -> ReportContent:
     scope = Scope.of(project, wishes)
     wording = choose_wording(project, wishes)
     today = datetime.now(UTC)
+    affected = make_affected_sections(project, scope, wishes)  # first, since its file may be refused
     reading = read_sites(project, scope)
     totals, by_year = reading.totals, reading.by_year
     figures = make_figures(project, scope, totals) if totals else []
     unit = totals.unit if totals else _choose_unit(project, scope)
     estimated = any(figure.remarks for figure in figures)
+    counted = any(figure.count for figure in figures)
     return ReportContent(
         title=" ".join(wording.title.split()) or project.path.stem,
         subtitle=_write_subtitle(scope),
@@ -73,11 +77,14 @@ def gather(project: Project, wishes: Wishes) -> ReportContent:
         summary=[paragraph.strip() for paragraph in wording.summary.split("\n\n") if paragraph.strip()],
         news=make_news(project, scope, unit) if wishes.news else None,
         figures=figures,
+        affected=affected,
         chart=make_chart(scope, by_year, choose_year_colours(scope)) if by_year else None,
         overview=make_overview(project, scope, reading, unit) if scope.has_several else None,
         sections=list(make_sections(project, scope, reading, unit)),
         limits=provenance.describe_limits(project, scope, totals, unit),
-        method=provenance.describe_method(project, scope, mapped=totals is not None, estimated=estimated),
+        method=provenance.describe_method(
+            project, scope, mapped=totals is not None, estimated=estimated, counted=counted
+        ),
         made_from=provenance.describe_inputs(project, scope, reading.lessons),
         sources=provenance.tabulate_sources(scope),
     )

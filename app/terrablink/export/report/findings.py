@@ -27,7 +27,14 @@ _SCALE_SHARE = 0.35
 _MAX_NOTE_LETTERS = 500
 _MAX_NEW_CARDS_PER_GROUP = 4
 _MAX_DATES_NAMED = 6
-_ORIGINS = {"detected": "by the detector", "marked": "by hand"}
+_ORIGINS = {
+    "detected": "Found by the detector",
+    "marked": "Found by hand",
+    "forced": "Found by hand",
+    "proposed": "Proposed by the map",
+    "segmented": "Outlined by a segmenting model",
+    "imported": "One of the analyst's own features",
+}
 
 
 @dataclass(frozen=True)
@@ -73,9 +80,9 @@ def _list_facts(cue: CueFields) -> list[str]:
         facts.append("It lasted." if cue.lasted == "yes" else "It did not last.")
     if cue.lon is not None and cue.lat is not None:
         facts.append(f"MGRS {positions.format_position(cue.lon, cue.lat, 'MGRS')}.")
-    found = _ORIGINS.get(cue.origin, "by a search")
+    found = _ORIGINS.get(cue.origin, "Found by a search")
     review = f"labelled by {cue.analyst} on {cue.labelled_at[:10]}" if cue.labelled_at else "not reviewed"
-    facts.append(f"Found {found}; {review}.")
+    facts.append(f"{found}; {review}.")
     simulated = " (simulated)" if cue.simulated == "yes" else ""
     return [*facts, f"Images: {cue.before_image} and {cue.after_image}{simulated}.", f"Id {cue.id}."]
 

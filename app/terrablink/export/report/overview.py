@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from terrablink.export.report.area_figures import measure_hidden_share
+from terrablink.export.report.area_figures import format_with_count, measure_hidden_share
 from terrablink.export.report.locator import Pin, draw_locator
 from terrablink.export.report.scope import Scope, SiteScope, format_in, format_middle, locate_middle
 from terrablink.export.report.sections import MAX_PICTURED_SITES, Reading, Thumbnail, draw_thumbnail, explain_findings
@@ -180,14 +180,17 @@ def _format_review(sites: Sequence[SiteProgress]) -> str:
 
 
 def _format_areas(totals: Sequence[Total], unit: Unit) -> list[str]:
-    """Each group's area, or their sum, and then the share that was not seen."""
+    """Each group's area and count, or their sum, and then the share that was not seen."""
     if not totals:
         return []
-    areas = [total.area for total in totals]
-    areas = areas if len(areas) <= _MAX_GROUP_COLUMNS else [add_areas(areas)]
+    cells = [format_with_count(format_in(unit, total.area), total.count) for total in totals]
+    if len(totals) > _MAX_GROUP_COLUMNS:
+        counts = [total.count for total in totals if total.count is not None]
+        area = format_in(unit, add_areas(total.area for total in totals))
+        cells = [format_with_count(area, sum(counts) if len(counts) == len(totals) else None)]
     is_unknown = all(total.unknown for total in totals)
     hidden = min(measure_hidden_share(total.seen, total.not_seen) for total in totals)
-    return [*("not seen" if is_unknown else format_in(unit, area) for area in areas), format_percent(hidden)]
+    return [*("not seen" if is_unknown else cell for cell in cells), format_percent(hidden)]
 
 
 def _make_footer(entries: Sequence[_Entry], reading: Reading, unit: Unit) -> list[str]:
@@ -231,7 +234,7 @@ def _draw_locator(rows: Sequence[OverviewRow], sites: Sequence[Site]) -> SiteMap
 def _introduce_sections(reading: Reading) -> str:
     if not reading.drawn:
         return "No single change has been labelled as a finding."
-    text = "The sites with the most come first. " + explain_findings("Findings", mapped=reading.totals is not None)
+    text = "The sites with the most come first. " + explain_findings("Findings")
     if len(reading.drawn) > MAX_PICTURED_SITES:
         text += f" The first {MAX_PICTURED_SITES} sites are pictured; a report of chosen sites can picture any other."
     return text

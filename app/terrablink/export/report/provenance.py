@@ -107,7 +107,7 @@ def _describe_resolution(project: Project, scope: Scope, unit: Unit) -> str:
     return " ".join(sentences)
 
 
-def describe_method(project: Project, scope: Scope, *, mapped: bool, estimated: bool) -> list[str]:
+def describe_method(project: Project, scope: Scope, *, mapped: bool, estimated: bool, counted: bool) -> list[str]:
     method = ", ".join(dict.fromkeys(own.site.settings.method for own in scope.sites))
     images = "Each site's images" if scope.has_several else "The images"
     sentences = [
@@ -123,6 +123,11 @@ def describe_method(project: Project, scope: Scope, *, mapped: bool, estimated: 
             "Each group's map was learned from those labels and from taught spots, and covers all the seen ground. "
             "Ground counts under each year in which a change of the group began on it, and once in the total. The "
             "totals come from the map, not from adding up the findings."
+        )
+    if counted:
+        sentences.append(
+            "A count is of objects: the findings, and the parts into which the rest of the map divides. Those parts "
+            "are only proposed, and may merge neighbours or split one thing. A count has no interval."
         )
     if mapped and scope.project_sites > 1:
         sentences.append(

@@ -2,21 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-
-import numpy as np
-import shapely
+from dataclasses import dataclass
 
 from terrablink.export.cue_records import CueRecord, read_records
 from terrablink.export.pictures import can_read_imagery
 from terrablink.export.report import Wishes, choose_dates, choose_groups, choose_sites
 from terrablink.export.site_layers import list_unsearched
-from terrablink.imagery import vectors
 from terrablink.imagery.acquisitions import Acquisition
-from terrablink.project import Days, Group, Maps, Patch, Project, Site, SiteMaps
+from terrablink.project import Days, Group, Project, Site
 from terrablink.units import PIXEL, Area, Unit, format_count
-
-_TOUCHING_PX = 0.01  # outlines that only share an edge do not overlap
 
 
 @dataclass(frozen=True)
@@ -168,31 +162,3 @@ def format_middle(site: Site) -> str:
         return ""
     lon, lat = middle
     return f"{abs(lat):.2f}°{'NS'[lat < 0]}, {abs(lon):.2f}°{'EW'[lon < 0]}"
-
-
-def match_to_map(project: Project, of_site: Maps, listed: Sequence[CueRecord], period: Days | None) -> list[CueRecord]:
-    """Give each finding the outline and area of the map's patches of its group and dates that it overlaps.
-
-    So a change has one area throughout the report. A finding that the map lacks keeps its outline, and has no area.
-    """
-    if not listed:
-        return []
-    maps = of_site.at()
-    grid = maps.survey.grid
-    patches = of_site.trace_patches({record.fields.group for record in listed}, period=period)
-    outlines = vectors.to_pixels(np.array([record.outline for record in listed], object), grid.crs, grid)
-    tree, index_of = shapely.STRtree([patch.shape_px for patch in patches]), maps.survey.index_of
-    dates = [cue.first_dates(index_of) for cue in project.stored_cues(record.fields.id for record in listed)]
-    own: dict[int, list[Patch]] = defaultdict(list)
-    for at, other in tree.query(shapely.buffer(outlines, -_TOUCHING_PX), "intersects").T.tolist():
-        patch, (earliest, latest) = patches[other], dates[at]
-        if patch.group == listed[at].fields.group and earliest <= index_of[patch.first_acquisition] <= latest:
-            own[at].append(patch)
-    return [_replace_by_patches(record, own[at], maps) for at, record in enumerate(listed)]
-
-
-def _replace_by_patches(record: CueRecord, patches: Sequence[Patch], maps: SiteMaps) -> CueRecord:
-    area_m2 = sum(patch.area_m2 or 0 for patch in patches) if maps.areas.known else None
-    fields = replace(record.fields, area_m2=area_m2, area_px=sum(patch.area_px for patch in patches))
-    outline = vectors.to_map(shapely.union_all([patch.shape_px for patch in patches]), maps.survey.grid)
-    return replace(record, fields=fields, outline=outline if patches else record.outline)

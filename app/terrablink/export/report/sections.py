@@ -10,9 +10,9 @@ from terrablink.errors import Error
 from terrablink.export.cue_records import CueRecord
 from terrablink.export.pictures import open_pictures
 from terrablink.export.report import provenance
-from terrablink.export.report.area_figures import describe_area, describe_not_seen
+from terrablink.export.report.area_figures import ObjectCount, describe_area, describe_count, describe_not_seen
 from terrablink.export.report.findings import MAX_CARDS, Card, FindingRow, draw_chips, make_card, make_row
-from terrablink.export.report.scope import Scope, SiteScope, describe_dates, match_to_map
+from terrablink.export.report.scope import Scope, SiteScope, describe_dates
 from terrablink.export.report.site_map import MapStyle, SiteMap, draw_site_map
 from terrablink.project import AreaCount, Maps, Project, SiteMaps, SiteProgress, Totals
 from terrablink.units import Unit, format_count, format_percent
@@ -43,7 +43,7 @@ _OF_VERY_MANY = _Allowance(rows=5, cards=1, map_px=520, numbered=5)
 class DrawnSite:
     scope: SiteScope
     listed: list[CueRecord]
-    """Its first findings, with the outlines and areas that the map gives them, if there is one."""
+    """Its first findings."""
     map: SiteMap | None
     chips: list[str]
 
@@ -68,6 +68,7 @@ class SiteTotal(NamedTuple):
     colour: str
     area: str
     kind: str
+    count: ObjectCount | None
 
 
 @dataclass(frozen=True)
@@ -144,8 +145,6 @@ def _draw_site(
     project: Project, scope: Scope, own: SiteScope, maps: Maps | None, allowance: _Allowance, number: int
 ) -> DrawnSite:
     listed = own.findings[: allowance.rows]
-    if maps:
-        listed = match_to_map(project, maps, listed, own.period)
     if number > MAX_PICTURED_SITES:
         return DrawnSite(own, listed, None, [])
     style = MapStyle(allowance.map_px, allowance.numbered, _name_anchor(scope, number))
@@ -175,14 +174,14 @@ def make_sections(project: Project, scope: Scope, reading: Reading, unit: Unit) 
             anchor=_name_anchor(scope, number),
             subtitle=describe_dates(own),
             totals=[
-                SiteTotal(row.group, colours[row.group], *describe_area(row, unit))
+                SiteTotal(row.group, colours[row.group], *describe_area(row, unit), describe_count(row))
                 for row in totals
                 if row.area_px or any(record.fields.group == row.group for record in own.findings)
             ],
             facts=facts,
             notices=[] if own.has_imagery else ["Its imagery could not be read, so it has no totals."],
             map=drawn.map,
-            about_findings=_introduce_findings(drawn, explain=not scope.has_several, mapped=is_mapped),
+            about_findings=_introduce_findings(drawn, explain=not scope.has_several),
             rows=rows,
             cards=list(map(make_card, rows, drawn.listed, drawn.chips)),
         )
@@ -193,20 +192,21 @@ def _describe_review(progress: SiteProgress) -> str:
     return f"{text} Ground looked at: {format_percent(progress.looked_at)}." if progress.looked_at else text
 
 
-def explain_findings(subject: str, *, mapped: bool) -> str:
+def explain_findings(subject: str) -> str:
     return (
-        f"{subject} are the changes that were labelled one by one. "
-        + ("Each has the outline and area of its ground in the map. " * mapped)
-        + "They may overlap, and their areas do not add up to a total."
+        f"{subject} are the objects that an analyst has confirmed, each with its own outline and area. "
+        "A total also takes in what the map only proposes."
     )
 
 
-def _introduce_findings(drawn: DrawnSite, *, explain: bool, mapped: bool) -> str:
+def _introduce_findings(drawn: DrawnSite, *, explain: bool) -> str:
     if not (count := len(drawn.scope.findings)):
         return "No single change has been labelled as a finding."
     sentences = [f"{format_count(count, 'finding')}{', the important first' if explain or count > 1 else ''}."]
+    if len(by_group := Counter(record.fields.group for record in drawn.scope.findings)) > 1:
+        sentences.append(f"By group: {'; '.join(f'{group}, {number:,}' for group, number in by_group.items())}.")
     if explain:
-        sentences.append(explain_findings("They", mapped=mapped))
+        sentences.append(explain_findings("They"))
     if count > len(drawn.listed):
         sentences.append(f"The table lists the first {len(drawn.listed)}; an export as CSV or GeoPackage has them all.")
     if count > len(drawn.chips) > 1:

@@ -30,6 +30,7 @@ _LINE_PX = 3
 _HATCH_PX, _HATCH_LINE_PX = 14, 3
 _HATCH_COLOUR = "#b8c0cc"
 _NO_IMAGE_GREY = 70
+_MAX_DOTS = 100  # more findings would hide the map, which outlines them all the same
 _SCALE_SHARE = 0.25  # of the map's width, at the most
 # From early to late. All are light enough to show on forest and water.
 _YEAR_COLOURS = ("#7b8cff", "#2fc4f2", "#3ddc97", "#e8e337", "#ffa51f", "#ff5540", "#ff5fd0", "#c58bff")
@@ -89,7 +90,7 @@ def draw_site_map(
     legend = _paint_maps(picture, frame, scope, own, maps) if maps else _list_finding_keys(own)
     markers = _place_markers(own, frame, style.max_numbered)
     if markers:
-        numbered = f" (the first {style.max_numbered} are numbered)" if len(markers) > style.max_numbered else ""
+        numbered = f" (the first {style.max_numbered} are numbered)" if len(own.findings) > style.max_numbered else ""
         legend.append(LegendKey(f"Finding{numbered}", "#ffffff", "marker"))
     outlines = [] if maps else [(to_svg_path(one.outline, grid, frame), one.colour) for one in own.findings]
     drawn = render_svg(
@@ -153,7 +154,7 @@ def _list_finding_keys(own: SiteScope) -> list[LegendKey]:
 def _place_markers(own: SiteScope, frame: PictureFrame, max_numbered: int) -> list[Marker]:
     """The first findings come last, and so lie on top."""
     grid, markers = own.site.survey.grid, []
-    for number, record in enumerate(own.findings, 1):
+    for number, record in enumerate(own.findings[: max_numbered if len(own.findings) > _MAX_DOTS else None], 1):
         x, y = frame.from_grid @ tuple(map(float, grid.to_pixel(record.fields.x, record.fields.y)))
         markers.append(Marker(number if number <= max_numbered else None, round(x, 1), round(y, 1), record.colour))
     return markers[::-1]

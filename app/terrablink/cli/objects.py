@@ -1,0 +1,105 @@
+"""The commands about objects, and about the analyst's own features."""
+
+from collections import Counter
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from terrablink.cli.terminal import (
+    PATH,
+    from_option,
+    groups_option,
+    layer_option,
+    list_undetected,
+    overwrite_option,
+    print_table,
+    print_undetected,
+    select_maps,
+    show_progress,
+    sites_option,
+    to_option,
+    to_period,
+)
+
+
+@click.command("objects")
+@click.argument("project", type=PATH)
+@click.argument("out", type=PATH, metavar="OUT.{gpkg,shp,geojson,kmz,csv}")
+@groups_option
+@from_option
+@to_option
+@sites_option
+@overwrite_option
+def write_objects(
+    project: Path,
+    out: Path,
+    groups: tuple[str, ...],
+    start: datetime | None,
+    end: datetime | None,
+    sites: tuple[str, ...],
+    overwrite: bool,
+) -> None:
+    """Write the objects, confirmed and proposed, with their outlines."""
+    from terrablink import export
+    from terrablink.cores import keep_freed_memory
+    from terrablink.project import open_project
+
+    keep_freed_memory()
+    with open_project(project) as opened:
+        with show_progress() as progress:
+            found = export.write_objects(
+                opened,
+                out,
+                groups or None,
+                sites=sites or None,
+                period=to_period(start, end),
+                overwrite=overwrite,
+                progress=progress,
+            )
+        counts, confirmed = Counter(one.group for one in found), Counter(one.group for one in found if one.confirmed)
+        rows = [[group, f"{count:,}", f"{confirmed[group]:,}"] for group, count in counts.items()]
+        print_table([["Group", "Objects", "Confirmed"], *rows] if rows else [["There are no objects."]])
+        print_undetected(list_undetected(opened, sites))
+
+
+@click.command()
+@click.argument("project", type=PATH)
+@click.argument("group")
+@click.argument("features", type=PATH)
+@click.option("-o", "--output", "out", type=PATH, metavar="OUT.{csv,gpkg,shp}", help="Write a row for each feature.")
+@layer_option
+@from_option
+@to_option
+@sites_option
+@overwrite_option
+def affected(
+    project: Path,
+    group: str,
+    features: Path,
+    out: Path | None,
+    layer: str | None,
+    start: datetime | None,
+    end: datetime | None,
+    sites: tuple[str, ...],
+    overwrite: bool,
+) -> None:
+    """Say which of your buildings, roads or wells lie in a group's map.
+
+    FEATURES is any vector file of points, lines or polygons. What lies under cloud or off the imagery is "not seen".
+    """
+    from terrablink.cores import keep_freed_memory
+    from terrablink.export.tables import check_affected_target, write_affected
+    from terrablink.project import find_affected, open_project
+
+    keep_freed_memory()
+    with open_project(project) as opened:
+        if out:
+            check_affected_target(opened, features, out, overwrite=overwrite)
+        with show_progress() as progress:
+            maps, period = select_maps(opened, sites), to_period(start, end)
+            answer = find_affected(maps, group, features, layer=layer, period=period, progress=progress)
+        click.echo("\n".join([*answer.describe(), *answer.notes]))
+        print_undetected(list_undetected(opened, sites))
+        if out:
+            write_affected(opened, answer, out, overwrite=overwrite)
