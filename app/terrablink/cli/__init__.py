@@ -21,6 +21,7 @@ from terrablink.errors import Error
         results.totals,
         objects.write_objects,
         objects.affected,
+        objects.dataset,
         results.export,
         results.merge,
         info.info,

@@ -103,3 +103,32 @@ def affected(
         print_undetected(list_undetected(opened, sites))
         if out:
             write_affected(opened, answer, out, overwrite=overwrite)
+
+
+@click.command()
+@click.argument("project", type=PATH)
+@click.argument("folder", type=PATH)
+@click.option("--size", "size_px", type=int, default=256, show_default=True, metavar="PX", help="The side of a tile.")
+@groups_option
+@sites_option
+@click.option("--overwrite", is_flag=True, help="Replace the training set that is in the folder.")
+def dataset(
+    project: Path, folder: Path, size_px: int, groups: tuple[str, ...], sites: tuple[str, ...], overwrite: bool
+) -> None:
+    """Write a training set: before and after tiles, masks, and COCO annotations."""
+    from terrablink.cores import keep_freed_memory
+    from terrablink.export import write_dataset
+    from terrablink.project import open_project
+
+    keep_freed_memory()
+    with open_project(project) as opened, show_progress() as progress:
+        summary = write_dataset(
+            opened,
+            folder,
+            size_px=size_px,
+            groups=groups or None,
+            sites=sites or None,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    click.echo(summary)

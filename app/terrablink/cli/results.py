@@ -184,7 +184,7 @@ def export(
     lasted: bool | None,
     overwrite: bool,
 ) -> None:
-    """Write a report, the cues, a 3D scene, the score or a training set.
+    """Write a report, the cues, a 3D scene, the score or the labelled cues as arrays.
 
     The title, summary, features, groups and period are for a report: .html or .pdf. Plug-ins may add other formats.
     """

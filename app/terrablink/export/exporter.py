@@ -64,7 +64,7 @@ _BUILT_IN = {
     "kmz": Format("KMZ", (".kmz",), cue_files.write_kmz, takes_filter=True, takes_sites=True),
     "gltf": Format("3D scene as glTF", (".gltf",), _write_gltf, of_one_site=True),
     "tif": Format("Score as a COG", (".tif", ".tiff"), score.write_score, holds_labels=False, of_one_site=True),
-    "npz": Format("Training set", (".npz",), cue_files.write_training_set, takes_filter=True),
+    "npz": Format("Labelled cues as arrays", (".npz",), cue_files.write_training_set, takes_filter=True),
 }
 
 

@@ -68,9 +68,7 @@ def _find_objects(
 ) -> list[MapObject]:
     """All sites are asked at once if they can be, since ground that they share then counts once."""
     maps = project.maps(refresh=False)
-    names = (
-        [None] if groups is None else [maps.groups[at - 1].name for at in dict.fromkeys(map(maps.get_number, groups))]
-    )
+    names = [None] if groups is None else list({maps.get_number(name): name for name in groups}.values())
     dates = choose_dates(sites, period)
     wanted = {(site.name, site.survey.acquisitions[at].id) for site, numbers in dates.items() for at in numbers}
     only_site = sites[0].name if len(sites) == 1 else None

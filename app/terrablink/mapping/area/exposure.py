@@ -59,7 +59,7 @@ class Exposure:
         """Whether its amounts have metres."""
         self.mapped = np.zeros((len(dimensions), 2))
         self.first, self.last = np.full(len(dimensions), np.inf), np.full(len(dimensions), -np.inf)
-        """When any of it was first and last mapped, as `Calendar.latest` has it. The last is infinite if it still is."""
+        """When any of it was first and last mapped, as `Calendar.latest` has it. While it still is, the last is inf."""
 
     def add_site(
         self, ground: SharedGround, numbers: Array, shapes_px: Array, ceded_px: shapely.Geometry, progress: Progress
