@@ -51,11 +51,15 @@ def test_the_report_dialog_offers_the_sites_and_their_dates(in_zambia, tmp_path)
     in_zambia.press("Ctrl+R")
     dialog = in_zambia.dialog()
     assert list_items(dialog.sites) == ["All 2 sites", "zambia", "mexico"]
-    assert (list_items(dialog.first), dialog.wishes().sites) == (["2022-06-01", "2024-06-08"], None)
+    assert (list_items(dialog.period.first), dialog.wishes().sites) == (["2022-06-01", "2024-06-08"], None)
     QTest.keyClick(dialog.sites, Qt.Key.Key_Down)
-    assert (dialog.wishes().sites, dialog.wishes().period, dialog.first.isVisible()) == (("zambia",), None, False)
+    assert (dialog.wishes().sites, dialog.wishes().period, dialog.period.first.isVisible()) == (
+        ("zambia",),
+        None,
+        False,
+    )
     QTest.keyClick(dialog.sites, Qt.Key.Key_Up)
-    QTest.keyClick(dialog.first, Qt.Key.Key_Down)
+    QTest.keyClick(dialog.period.first, Qt.Key.Key_Down)
     dialog.start.click()
     in_zambia.answer(tmp_path / "report")
     assert "report.html" in in_zambia.reply("Cancel")

@@ -1,4 +1,5 @@
 from .cue_records import select_ids
+from .dataset import write_dataset
 from .exporter import FORMATS, Format, export, find_format
 from .object_files import write_objects
 from .tables import write_affected, write_totals
@@ -10,6 +11,7 @@ __all__ = [
     "find_format",
     "select_ids",
     "write_affected",
+    "write_dataset",
     "write_objects",
     "write_totals",
 ]

@@ -76,6 +76,8 @@ def _make_footprint_layer(project: Project, sites: Sequence[Site], totals: Total
     groups = totals.groups if totals else ()
     fields = _FIELDS | {f"mapped_{unit}_{group}": float for group in groups for unit in ("m2", "px")}
     blank = {name: 0 if kind is int else None for name, kind in fields.items()}
+    counted = [f"count_{total.group}" for total in (totals.overall if totals else ()) if total.count is not None]
+    fields, blank = fields | dict.fromkeys(counted, int), blank | dict.fromkeys(counted)
     maps = project.maps(refresh=False)
     progress, areas = project.progress(), _tabulate_areas(totals, maps) if totals else {}
     features = []

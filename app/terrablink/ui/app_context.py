@@ -40,7 +40,7 @@ class AppContext(Controller):
         self.review = ReviewController(workspace, self.viewer.clear_date)
         self.map = MapController(workspace)
         self.search = SearchController(workspace, self.map.active_group, self.review.group_menus)
-        self.exports = ExportController(workspace)
+        self.exports = ExportController(workspace, lambda: self.map.active_group.name)
         self.sites = SitesController(workspace, self.viewer.clear_date)
         self.dates = DatesController(workspace)
         self.projects = ProjectsController(workspace, self.viewer, self.dates)

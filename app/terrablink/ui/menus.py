@@ -114,6 +114,8 @@ MENUS: dict[str, list[MenuSection[Any]]] = {
         MenuSection(EditingController, editing.EDITING),
         _SEPARATOR,
         MenuSection(GradingController, grading.GRADING),
+        _SEPARATOR,
+        MenuSection(ExportController, exports.OBJECTS),
     ],
     "&Time": [
         MenuSection(ViewerController, viewer.PLAYBACK),

@@ -478,7 +478,7 @@ def test_a_report_takes_its_words_groups_and_period_from_the_dialog(teaching, tm
         dialog.groups.item(row).setCheckState(Qt.CheckState.Unchecked)
     assert not dialog.start.isEnabled()
     dialog.groups.item(0).setCheckState(Qt.CheckState.Checked)
-    QTest.keyClick(dialog.first, Qt.Key.Key_Down)
+    QTest.keyClick(dialog.period.first, Qt.Key.Key_Down)
     wishes = dialog.wishes()
     assert (wishes.groups, wishes.period.start.year) == (("Cleared",), 2022)
     QTest.keyClick(dialog.format, Qt.Key.Key_Down)
@@ -490,7 +490,7 @@ def test_a_report_takes_its_words_groups_and_period_from_the_dialog(teaching, tm
     dialog = teaching.dialog()
     assert (dialog.title.text(), dialog.summary.toPlainText()) == ("", "")
     dialog.groups.item(1).setCheckState(Qt.CheckState.Unchecked)
-    QTest.keyClick(dialog.first, Qt.Key.Key_Down)
+    QTest.keyClick(dialog.period.first, Qt.Key.Key_Down)
     assert (dialog.title.text(), dialog.summary.toPlainText()) == ("Quiet wood", "Two new cuts.")
 
 

@@ -7,10 +7,10 @@ from datetime import datetime
 from terrablink.errors import Error
 from terrablink.export.report import Wishes
 from terrablink.export.report.scope import Scope, format_in
-from terrablink.project import Affected, AffectedFeature, Group, Project, find_affected
+from terrablink.project import Affected, AffectedFeature, Project, find_affected
 from terrablink.units import Area, format_length, format_percent
 
-_MAX_ROWS = 60
+_MIN_ROWS, _MAX_ROWS = 10, 60  # for each group, and for all of them
 _MAX_NAME_LETTERS = 80
 _ORDER = ("yes", "not seen", "partly seen", "no")
 
@@ -19,6 +19,8 @@ class AffectedTable:
     """The most affected features first, then those that were not seen. Cells are made only when they are asked for."""
 
     def __init__(self, affected: Affected) -> None:
+        self.affected = affected
+        self.sentences = [*affected.describe(), *affected.notes]
         self.features = sorted(affected.features, key=_rank_feature)
         self._unit = affected.unit
         columns: dict[str, Callable[[AffectedFeature], str]] = {
@@ -58,7 +60,6 @@ def _format_day(when: datetime | None) -> str:
 class AffectedSection:
     """What one group affects."""
 
-    group: str
     colour: str
     lead: str
     sentences: list[str]
@@ -75,13 +76,12 @@ def make_affected_sections(project: Project, scope: Scope, wishes: Wishes) -> li
         raise Error("Nothing is mapped yet, so the report cannot say what is affected. Label some cues first.")
     maps = project.maps().select(site.name for site in [*(own.site for own in scope.sites), *scope.out_of_period])
     answers = (
-        (group, find_affected(maps, group.name, wishes.features, layer=wishes.layer, period=scope.period))
-        for group in scope.groups
+        find_affected(maps, name, wishes.features, layer=wishes.layer, period=scope.period) for name in scope.names
     )
-    return [_make_section(group, affected, _MAX_ROWS // len(scope.groups) or 1) for group, affected in answers]
+    return [_make_section(affected, max(_MAX_ROWS // len(scope.groups), _MIN_ROWS)) for affected in answers]
 
 
-def _make_section(group: Group, affected: Affected, max_rows: int) -> AffectedSection:
+def _make_section(affected: Affected, max_rows: int) -> AffectedSection:
     table = AffectedTable(affected)
     count = len(affected.features) - len(affected.select("no"))
     rows = [table.format_row(row) for row in range(min(count, max_rows))]
@@ -89,5 +89,5 @@ def _make_section(group: Group, affected: Affected, max_rows: int) -> AffectedSe
     if count > len(rows):
         caption = f"The first {len(rows)} of the {count:,} that are affected or were not all seen. "
         caption += "A table of what is affected, as CSV or GeoPackage, has every feature."
-    lead, *sentences = affected.describe()
-    return AffectedSection(group.name, group.colour, lead, [*sentences, *affected.notes], table.headings, rows, caption)
+    lead, *sentences = table.sentences
+    return AffectedSection(affected.colour, lead, sentences, table.headings, rows, caption)

@@ -1,9 +1,9 @@
-"""An action for each registered export format, saving the view, and the choice of which cues are exported."""
+"""An action for each registered export format, saving the view, which cues are exported, and handing on objects."""
 
 from dataclasses import replace
 
 from terrablink.export import FORMATS, Format
-from terrablink.ui.actions import Action, MenuEntry, Toolbar, reviewing, several_dates, viewing
+from terrablink.ui.actions import Action, MenuEntry, Toolbar, can_map, reviewing, several_dates, viewing
 from terrablink.ui.exports.controller import ExportController
 
 
@@ -49,4 +49,28 @@ FILTER: list[MenuEntry[ExportController]] = [
         when=reviewing,
         checked=lambda exports: exports.session.exports_follow_filter,
     )
+]
+
+OBJECTS: list[MenuEntry[ExportController]] = [
+    Action(
+        "affected",
+        "What is affected…",
+        "Say which of your own buildings, roads or wells lie in a group's map, and which could not be seen",
+        run=lambda exports: exports.ask_affected(),
+        when=can_map,
+    ),
+    Action(
+        "export_objects",
+        "Export objects…",
+        "Write every group's objects, confirmed and proposed, as GeoPackage, shapefile, GeoJSON, KMZ or CSV",
+        run=lambda exports: exports.ask_objects(),
+        when=can_map,
+    ),
+    Action(
+        "export_dataset",
+        "Export a training set…",
+        "Write before and after tiles of the confirmed objects, with masks and COCO annotations",
+        run=lambda exports: exports.ask_dataset(),
+        when=can_map,
+    ),
 ]

@@ -1,9 +1,8 @@
 """Asking what a report is to say and to cover."""
 
 from collections.abc import Callable, Sequence
-from datetime import date
 
-from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import (
     QComboBox,
     QDialog,
@@ -18,7 +17,8 @@ from PySide6.QtWidgets import (
 
 from terrablink.export import FORMATS, Format
 from terrablink.export.report import ReportWording, Wishes, choose_sites, remembered
-from terrablink.project import Days, Group, Project, Site
+from terrablink.project import Group, Project, Site
+from terrablink.ui.exports.pickers import FeaturesPicker, PeriodPicker
 from terrablink.ui.widgets import controls
 
 _WIDTH_PX = 520
@@ -46,7 +46,7 @@ def _make_site_box(project: Project, on_view: Site) -> QComboBox:
 
 
 class ReportDialog(QDialog):
-    """Asks for a report's title, summary, groups, sites, period and format."""
+    """Asks for a report's title, summary, groups, sites, period, features and format."""
 
     def __init__(
         self,
@@ -67,8 +67,8 @@ class ReportDialog(QDialog):
         self.summary.setMinimumHeight(_SUMMARY_PX)
         self.groups = _make_group_list([group for group in project.groups(refresh=False) if group.interest != "ignore"])
         self.sites = _make_site_box(project, on_view)
-        self._days: list[date] = []
-        self.first, self.last = QComboBox(), QComboBox()
+        self.period = PeriodPicker()
+        self.features = FeaturesPicker("None. With your buildings, roads or wells, it says which are affected.")
         formats = [known for known in FORMATS.values() if known.takes_wishes]
         self.format = QComboBox()
         self.format.addItems([known.suffixes[0][1:].upper() for known in formats])
@@ -78,11 +78,11 @@ class ReportDialog(QDialog):
         self.start = buttons.addButton("Write…", QDialogButtonBox.ButtonRole.AcceptRole)
         self.start.setDefault(True)
         self._form = QFormLayout(self)
-        self._period = controls.make_row(self.first, controls.make_label("to"), self.last, None)
         self._lay_out(buttons)
         self.sites.currentIndexChanged.connect(self._list_days)
-        for changed in (self.groups.itemChanged, self.first.currentIndexChanged, self.last.currentIndexChanged):
+        for changed in (self.groups.itemChanged, self.period.changed, self.features.changed):
             changed.connect(self._check)
+        self.features.refused.connect(self.problem.setText)
         self._list_days()
         buttons.accepted.connect(self.accept)
         buttons.rejected.connect(self.reject)
@@ -94,11 +94,13 @@ class ReportDialog(QDialog):
         form.addRow("Summary", self.summary)
         form.addRow("Groups", self.groups)
         form.addRow("Sites", self.sites)
-        form.addRow("First present", self._period)
+        form.addRow("First present", self.period)
+        form.addRow("Your features", self.features)
         form.addRow("Format", controls.make_row(self.format, None))
         form.addRow(self.problem)
         form.addRow(buttons)
         form.setRowVisible(self.groups, self.groups.count() > 1)
+        form.setRowVisible(self.features, self.groups.count() > 0)
         form.setRowVisible(self.sites, len(self._project.sites()) > 1)
 
     def _chosen_sites(self) -> tuple[str, ...] | None:
@@ -106,15 +108,8 @@ class ReportDialog(QDialog):
         return None if name is None else (name,)
 
     def _list_days(self) -> None:
-        """Offer the days on which a change can be first present at any of the chosen sites."""
-        surveys = (site.survey for site in choose_sites(self._project, self._chosen_sites()))
-        self._days = sorted({one.when.date() for survey in surveys for one in survey.acquisitions[1:] if one.when})
-        for box, position in ((self.first, 0), (self.last, len(self._days) - 1)):
-            with QSignalBlocker(box):
-                box.clear()
-                box.addItems([day.isoformat() for day in self._days])
-                box.setCurrentIndex(position)
-        self._form.setRowVisible(self._period, len(self._days) > 1)
+        self.period.offer(choose_sites(self._project, self._chosen_sites()))
+        self._form.setRowVisible(self.period, len(self.period.days) > 1)
         self._check()
 
     def _ticked(self) -> tuple[str, ...]:
@@ -125,7 +120,7 @@ class ReportDialog(QDialog):
         problem = ""
         if self.groups.count() and not self._ticked():
             problem = "Tick at least one group."
-        elif self.first.currentIndex() > self.last.currentIndex():
+        elif self.period.first.currentIndex() > self.period.last.currentIndex():
             problem = "The period must start before it ends."
         self.problem.setText(problem)
         self.start.setEnabled(not problem)
@@ -142,13 +137,13 @@ class ReportDialog(QDialog):
         self._recalled = recalled
 
     def wishes(self) -> Wishes:
-        first, last = self.first.currentIndex(), self.last.currentIndex()
-        all_days = last - first + 1 >= len(self._days)
         all_groups = len(self._ticked()) == self.groups.count()
         return Wishes(
             title=self.title.text(),
             summary=self.summary.toPlainText(),
             groups=None if all_groups else self._ticked(),
-            period=None if all_days else Days(self._days[first], self._days[last]),
+            period=self.period.period,
             sites=self._chosen_sites(),
+            features=self.features.file,
+            layer=self.features.layer,
         )
