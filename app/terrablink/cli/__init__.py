@@ -20,6 +20,7 @@ from terrablink.errors import Error
         results.write_map,
         results.totals,
         objects.write_objects,
+        objects.import_features,
         objects.affected,
         objects.dataset,
         results.export,

@@ -63,6 +63,22 @@ def write_objects(
         print_undetected(list_undetected(opened, sites))
 
 
+@click.command("features")
+@click.argument("project", type=PATH)
+@click.argument("features", type=PATH)
+@layer_option
+@click.option("--site", metavar="NAME", help="Only at this site.")
+def import_features(project: Path, features: Path, layer: str | None, site: str | None) -> None:
+    """Import your own footprints, parcels or points as the queue."""
+    from terrablink.cores import keep_freed_memory
+    from terrablink.project import open_project
+
+    keep_freed_memory()
+    with open_project(project) as opened, show_progress() as progress:
+        imported = opened.import_features(features, layer=layer, site=site, progress=progress)
+    click.echo(imported.summary)
+
+
 @click.command()
 @click.argument("project", type=PATH)
 @click.argument("group")

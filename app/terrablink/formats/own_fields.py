@@ -26,7 +26,7 @@ def tabulate_own_fields(
 
 def _choose_free_names(names: Sequence[str], taken: Iterable[str]) -> dict[str, str]:
     """No field is renamed to what a later one is called."""
-    used = {name.casefold() for name in (*taken, *_FORMATS_OWN_NAMES, "")}
+    used = {name.strip().casefold() for name in (*taken, *_FORMATS_OWN_NAMES, "")}
     given = {name.casefold() for name in names}
     chosen = {}
     for name in names:
