@@ -23,6 +23,7 @@ _BLANK_GREY = 24
 
 _JPEG_OPTIONS = [cv2.IMWRITE_JPEG_QUALITY, 90, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
 _JPEG_BLOCK_PX = 8
+_ENCODED_AT_ONCE = 512  # more would be taller than a JPEG can be
 _RESTART = re.compile(b"\xff[\xd0-\xd7]")
 _START_OF_SCAN, _SCAN_HEADER_BYTES = b"\xff\xda", 14
 _END = b"\xff\xd9"
@@ -38,9 +39,11 @@ def cut_chips(window: PairWindow, rows: Array, cols: Array, outlines: Array) -> 
     spans_px = np.where(reach_px <= _SPANS_PX[0] / 2, *_SPANS_PX)
     chips = [b""] * len(rows)
     for span in np.unique(spans_px).tolist():
-        chosen = np.flatnonzero(spans_px == span)
-        for at, jpeg in zip(chosen, encode_jpegs(_draw_chips(window, rows[chosen], cols[chosen], span)), strict=True):
-            chips[at] = jpeg
+        of_span = np.flatnonzero(spans_px == span)
+        for chosen in np.split(of_span, range(_ENCODED_AT_ONCE, len(of_span), _ENCODED_AT_ONCE)):
+            jpegs = encode_jpegs(_draw_chips(window, rows[chosen], cols[chosen], span))
+            for at, jpeg in zip(chosen, jpegs, strict=True):
+                chips[at] = jpeg
     return chips, spans_px
 
 
