@@ -221,8 +221,9 @@ class Project:
         return self._journal.read_outlines(ids)
 
     def outline_stamp(self, cue_id: str) -> object:
-        """Changes whenever an analyst's edit, or its undoing, changes the cue's outline."""
-        return self._journal.log.value("outline", self._journal.table.own_id(cue_id))
+        """Changes whenever the cue's outline does, and takes no reading."""
+        cue = self._journal.get_cue(cue_id)
+        return cue.outline or (cue.x, cue.y, cue.area_px, cue.features)
 
     def is_reshaped(self, cue_id: str) -> bool:
         return bool(self._journal.log.value("outline", self._journal.table.own_id(cue_id)))
