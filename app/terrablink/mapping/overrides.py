@@ -62,7 +62,7 @@ class Overrides:
     def __init__(self, samples: TrainingSamples, training: TrainingSet, features: FeatureCache) -> None:
         self._groups, self._matcher = training.groups, EpisodeMatcher(features.imagery.times)
         self._spots = TrainingRows.concatenate([training.spots, training.unexplained_spots])
-        self._forced = [_Outline(one.shape, one.group, _date_polygon(one, features)) for one in samples.forced]
+        self._forced = [_Outline(one.shape, one.group, date_polygon(one, features)) for one in samples.forced]
         self._forced_tree = shapely.STRtree([outline.shape for outline in self._forced])
         # A neighbour's finding is left to the classifier, since this site's images may not show it.
         teaching = samples.teaching_cues
@@ -155,7 +155,7 @@ def _trim_fringe(stack: EpisodeStack, exact: Array, fringe_px: int) -> None:
         group[mapped & near & ~inside & ~runs_on] = NO_GROUP
 
 
-def _date_polygon(polygon: ForcedPolygon, features: FeatureCache) -> OutlineDates:
+def date_polygon(polygon: ForcedPolygon, features: FeatureCache) -> OutlineDates:
     """The dates that most of its ground has, for those pixels that show no distinct change of their own."""
     on, until, last_date = polygon.on, polygon.until, len(features.imagery.times) - 1
     if polygon.group == NO_GROUP or last_date == 1:

@@ -16,7 +16,9 @@ from terrablink.project.maps.logged_samples import SampleSpot
 from terrablink.project.maps.map_files import Patch
 from terrablink.project.maps.site_maps import SiteMaps
 from terrablink.project.maps.zones import OUTSIDE_THE_ZONES, ZoneNames, list_zone_names
+from terrablink.project.objects.drawing import Drawing
 from terrablink.project.objects.imports import ImportedIds, import_into
+from terrablink.project.objects.outline_edits import Split
 from terrablink.project.objects.proposals import MapObject, ObjectFinder
 from terrablink.project.project import Project, open_project
 from terrablink.project.queue.coverage import Coverage
@@ -54,6 +56,7 @@ __all__ = [
     "CueList",
     "Days",
     "Disagreement",
+    "Drawing",
     "Effect",
     "Estimate",
     "Event",
@@ -78,6 +81,7 @@ __all__ = [
     "SiteMaps",
     "SiteProgress",
     "Sitting",
+    "Split",
     "Standing",
     "StoredCue",
     "Total",

@@ -628,6 +628,13 @@ class Project:
         """Cut an object along a line that crosses it. Gives the parts' ids; the largest keeps the object's."""
         return outline_edits.split(self._journal, cue_id, line)
 
+    def splitter(self, cue_id: str, line: shapely.Geometry) -> outline_edits.Splitter:
+        """The slow part of `split`, for any thread to call. Give its result to `store_split`."""
+        return outline_edits.Splitter.prepare(self._journal, cue_id, line)
+
+    def store_split(self, split: outline_edits.Split) -> list[str]:
+        return outline_edits.store_split(self._journal, split)
+
     def join(self, ids: Iterable[str]) -> str:
         """Make one object of several, and give its id. That and its group are those of the first."""
         return outline_edits.join(self._journal, _as_id_list(ids))

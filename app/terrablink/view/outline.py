@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -27,19 +28,17 @@ class Strokes(NamedTuple):
     joined: Array
 
 
-def _choose_tolerance_px(zoom: float) -> float:
+def choose_tolerance_px(zoom: float) -> float:
     """The coarsest of a ladder of tolerances that stays under one screen pixel; 0 where every corner shows."""
     doublings = math.floor(-math.log2(zoom * _FINEST_TOLERANCE_PX))
     return _FINEST_TOLERANCE_PX * 2.0**doublings if doublings >= 0 else 0.0
 
 
-class _DrapedRings:
+class DrapedRings:
     """Rings laid on the ground."""
 
-    def __init__(self, rings: Array, terrain: Terrain) -> None:
-        longest_px = _MAX_LINE_PX if terrain.flat else terrain.spacing_px
-        corners, ring_of = shapely.get_coordinates(shapely.segmentize(rings, longest_px), return_index=True)
-        self.whole = Strokes(terrain.to_world(*corners.T), np.diff(ring_of, prepend=-1) == 0)
+    def __init__(self, whole: Strokes) -> None:
+        self.whole = whole
 
     @cached_property
     def _spheres(self) -> tuple[Array, Array]:
@@ -61,6 +60,28 @@ class _DrapedRings:
         return Strokes(points[kept], joined[kept] & (np.diff(kept, prepend=-2) == 1))
 
 
+def _simplify_rings(rings: Array, tolerance_px: float) -> tuple[Array, Array]:
+    """Those that still show, and their positions among the given ones."""
+    if not tolerance_px:
+        return rings, np.arange(len(rings))
+    bounds = shapely.bounds(rings)
+    visible = np.flatnonzero((bounds[:, 2:] - bounds[:, :2]).max(axis=1) > tolerance_px)
+    simple = shapely.simplify(rings[visible], tolerance_px, preserve_topology=False)
+    has_length = shapely.length(simple) > 0  # a speck can shrink to a point
+    return simple[has_length], visible[has_length]
+
+
+def drape_shapes(shapes: Sequence[shapely.Geometry], terrain: Terrain, tolerance_px: float) -> list[DrapedRings]:
+    """Lay the edges of many shapes on the ground, in one go."""
+    rings, shape_of = shapely.get_parts(shapely.boundary(shapes), return_index=True)
+    rings, kept = _simplify_rings(rings, tolerance_px)
+    longest_px = _MAX_LINE_PX if terrain.flat else terrain.spacing_px
+    corners, ring_of = shapely.get_coordinates(shapely.segmentize(rings, longest_px), return_index=True)
+    points, joined = terrain.to_world(*corners.T), np.diff(ring_of, prepend=-1) == 0
+    ends = np.searchsorted(shape_of[kept][ring_of], np.arange(len(shapes) + 1)).tolist()
+    return [DrapedRings(Strokes(points[start:stop], joined[start:stop])) for start, stop in pairwise(ends)]
+
+
 class Outline:
     """A polygon or several, with holes, in the grid's pixels."""
 
@@ -71,7 +92,7 @@ class Outline:
         self.corners = np.array([[left, top], [right, top], [right, bottom], [left, bottom]])
         self.centre: Array = self.corners.mean(axis=0)
         self.extent_px: float = max(right - left, bottom - top)
-        self._draped: Cache[_DrapedRings] = Cache.counting(_MAX_CACHED_ZOOMS)
+        self._draped: Cache[DrapedRings] = Cache.counting(_MAX_CACHED_ZOOMS)
 
     @cached_property
     def _edges(self) -> shapely.Geometry:
@@ -81,21 +102,13 @@ class Outline:
 
     def simplify_rings(self, zoom: float) -> Array:
         """Every part's and hole's edge as a line, within a screen pixel of the truth at `zoom` of them to a pixel."""
-        rings = shapely.get_parts(self._edges)
-        if not (tolerance_px := _choose_tolerance_px(zoom)):
-            return rings
-        bounds = shapely.bounds(rings)
-        visible = (bounds[:, 2:] - bounds[:, :2]).max(axis=1) > tolerance_px
-        simple = shapely.simplify(rings[visible], tolerance_px, preserve_topology=False)
-        return simple[shapely.length(simple) > 0]  # a speck can shrink to a point
+        return _simplify_rings(shapely.get_parts(self._edges), choose_tolerance_px(zoom))[0]
 
     def drape(self, camera: Camera, terrain: Terrain, zoom: float) -> Strokes:
         """Lay it on the ground, without most of what is out of view."""
-        draped = self._draped.get((terrain, _choose_tolerance_px(zoom)), partial(self._drape_rings, terrain, zoom))
+        tolerance_px = choose_tolerance_px(zoom)
+        draped = self._draped.get((terrain, tolerance_px), lambda: drape_shapes([self.shape], terrain, tolerance_px)[0])
         return draped.cull(camera)
-
-    def _drape_rings(self, terrain: Terrain, zoom: float) -> _DrapedRings:
-        return _DrapedRings(self.simplify_rings(zoom), terrain)
 
     def edge_is_near(self, pixel: Array, distance_px: float) -> bool:
         return bool(shapely.dwithin(self._edges, shapely.Point(pixel), distance_px))

@@ -4,75 +4,61 @@ An edit confirms a proposed object, in the group that proposed it. Shapes are in
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import shapely
-from shapely import ops
 
 from terrablink.change.cue_evidence import DatedOutline
 from terrablink.errors import Error
 from terrablink.imagery import vectors
 from terrablink.imagery.grid import Grid
 from terrablink.mapping.objects.squaring import square_outline
+from terrablink.progress import Progress, silent
+from terrablink.project.log.groups import Group
 from terrablink.project.log.journal import Journal
 from terrablink.project.log.marked_cues import Searcher
 from terrablink.project.log.outlines import encode_outline
+from terrablink.project.objects.outline_shapes import cut_outline, join_outlines
 from terrablink.project.storage import cue_matching, relocation
-from terrablink.project.storage.records import StoredCue
+from terrablink.project.storage.records import Detection, StoredCue
 from terrablink.project.storage.stored_events import Edit
 
 MAX_VERTICES = 100_000
 
-_MIN_PART_PX = 0.5
-_JOINED_GAP_PX = 1.0  # parts that lie within twice this become one polygon
-
 
 def reshape(journal: Journal, cue_id: str, outline: shapely.Geometry) -> None:
-    journal.act("reshape", lambda: _reshape_edits(journal, _get_placed_cue(journal, cue_id), outline))
+    def make_edits() -> list[Edit]:
+        cue = _get_present_cue(journal, cue_id)
+        return _reshape_edits(journal, cue, outline, _find_group(journal, cue))
+
+    journal.act("reshape", make_edits)
 
 
 def square(journal: Journal, ids: Sequence[str]) -> None:
     def make_edits() -> list[Edit]:
-        edits = []
-        for cue in (_get_placed_cue(journal, one) for one in ids):
-            squared_px = square_outline(_read_outline_px(journal, cue))
-            edits += _reshape_edits(journal, cue, vectors.to_map(squared_px, _get_grid(journal, cue)))
+        cues, edits = _get_present_cues(journal, ids), []
+        for cue, outline in zip(cues, journal.read_outlines(cue.id for cue in cues), strict=True):
+            grid = _get_grid(journal, cue)
+            squared = vectors.to_map(square_outline(vectors.to_pixels(outline, None, grid)), grid)
+            edits += _reshape_edits(journal, cue, squared, _find_group(journal, cue))
         return edits
 
     journal.act("square", make_edits)
 
 
-def split(journal: Journal, cue_id: str, line: shapely.Geometry) -> list[str]:
-    """The new parts are measured, so the site's imagery must be at hand."""
-    journal.refresh()
-    cue = _get_placed_cue(journal, cue_id)
-    kept, *others = _cut(journal.read_outlines([cue.id])[0], line, _get_grid(journal, cue))
-    parts = _measure_parts(journal, cue, others)
-
-    def make_edits() -> list[Edit]:
-        edits = _reshape_edits(journal, cue, kept)
-        group_key = _find_group_key(journal, cue)
-        for part in parts:
-            edits.append(journal.cue_edit("shown", part.id, True))
-            edits += [journal.cue_edit("label", part.id, group_key)] if group_key else []
-        return edits
-
-    journal.act("split", make_edits, parts)
-    return [cue.id, *(part.id for part in parts)]
-
-
 def join(journal: Journal, ids: Sequence[str]) -> str:
-    if len(ids) < 2:
-        raise Error("Joining takes two objects or more. Select the others too.")
+    """The first keeps its id, dates and fields. The group is that of the first that has one."""
 
     def make_edits() -> list[Edit]:
-        kept, *others = cues = [_get_placed_cue(journal, one) for one in ids]
+        if len(cues := _get_present_cues(journal, ids)) < 2:
+            raise Error("Joining takes two objects or more. Select the others too.")
         if len({cue.site for cue in cues}) > 1:
             raise Error("These objects lie at different sites. Join those of one site.")
-        parts_px = shapely.union_all([_read_outline_px(journal, cue) for cue in cues])
-        closed_px = parts_px.buffer(_JOINED_GAP_PX, join_style="mitre").buffer(-_JOINED_GAP_PX, join_style="mitre")
-        joined_px = parts_px if isinstance(parts_px, shapely.Polygon) else parts_px | closed_px
-        edits = _reshape_edits(journal, kept, vectors.to_map(joined_px.simplify(1e-6), _get_grid(journal, kept)))
-        return edits + _removal_edits(journal, others)
+        kept, *others = cues
+        joined = join_outlines(list(journal.read_outlines(cue.id for cue in cues)), _get_grid(journal, kept))
+        group = next(filter(None, (_find_group(journal, cue) for cue in cues)), None)
+        return _reshape_edits(journal, kept, joined, group) + _removal_edits(journal, others)
 
     journal.act("join", make_edits)
     return journal.get_cue(ids[0]).id
@@ -82,32 +68,106 @@ def remove(journal: Journal, ids: Sequence[str]) -> None:
     journal.act("remove", lambda: _removal_edits(journal, [_get_placed_cue(journal, one) for one in ids]))
 
 
+# Splitting
+
+
+class Split(NamedTuple):
+    """An outline that has been cut, and the cues of its new parts."""
+
+    detection: Detection
+    cue_id: str
+    whole: shapely.Geometry
+    kept: shapely.Geometry
+    parts: list[StoredCue]
+
+
+@dataclass(frozen=True)
+class Splitter:
+    """Cuts an outline and measures its new parts. It only reads imagery, so any thread may call it."""
+
+    searcher: Searcher
+    cue: StoredCue
+    outline: shapely.Geometry
+    line: shapely.Geometry
+
+    @classmethod
+    def prepare(cls, journal: Journal, cue_id: str, line: shapely.Geometry) -> "Splitter":
+        cue = _get_present_cue(journal, cue_id)
+        searcher = Searcher(journal.detections[cue.site], journal.store.suspected_clouds(cue.site), journal.path)
+        return cls(searcher, cue, journal.read_outlines([cue.id])[0], line)
+
+    def __call__(self, progress: Progress = silent) -> Split:
+        cue, detection = self.cue, self.searcher.detection
+        survey = detection.survey
+        kept, *others = cut_outline(self.outline, self.line, survey.grid)
+        if not all(map(shapely.box(*survey.grid.box.bounds).intersects, self._to_pixels([kept, *others]))):
+            raise Error("One piece would lie wholly off the imagery. Drag the outline's corners there instead.")
+        relocation.require_imagery(survey)
+        first, last = cue.first_dates(survey.index_of)
+        has_ended = cue.lasted is not None and not cue.lasted
+        dates = (first - 1, first, last) if has_ended else (first - 1, last, None)
+        outlines = [DatedOutline(part_px, *dates) for part_px in self._to_pixels(others)]
+        measured = self.searcher.measure(outlines, "imported" if cue.origin == "imported" else "marked", progress)
+        inherited = {name: getattr(cue, name) for name in ("score", "pair_score", "statistics")}
+        parts = [one._replace(outline=part.wkb, **inherited) for one, part in zip(measured, others, strict=True)]
+        return Split(detection, cue.id, self.outline, kept, parts)
+
+    def _to_pixels(self, shapes: Sequence[shapely.Geometry]) -> list[shapely.Geometry]:
+        return [vectors.to_pixels(shape, None, self.searcher.detection.survey.grid) for shape in shapes]
+
+
+def store_split(journal: Journal, split: Split) -> list[str]:
+    """The parts get the group of the whole, and the fields of an imported one."""
+    free_ids = cue_matching.choose_free_ids(journal.store, (part.id for part in split.parts))
+    parts = [part._replace(id=free_ids[part.id]) for part in split.parts]
+
+    def make_edits() -> list[Edit]:
+        journal.require_detection(split.detection)
+        cue = _get_present_cue(journal, split.cue_id)
+        if journal.read_outlines([cue.id])[0] != split.whole:
+            raise Error("That outline has changed meanwhile. Draw the line again.")
+        group = _find_group(journal, cue)
+        edits = _reshape_edits(journal, cue, split.kept, group)
+        edits += [journal.cue_edit("shown", part.id, journal.log.value("shown", cue.id) or True) for part in parts]
+        return edits + (journal.label_edits([part.id for part in parts], group.name, None) if group else [])
+
+    journal.act("split", make_edits, parts)
+    return [split.cue_id, *(part.id for part in parts)]
+
+
+def split(journal: Journal, cue_id: str, line: shapely.Geometry) -> list[str]:
+    journal.refresh()
+    return store_split(journal, Splitter.prepare(journal, cue_id, line)())
+
+
 # Edits
 
 
-def _reshape_edits(journal: Journal, cue: StoredCue, outline: shapely.Geometry) -> list[Edit]:
+def _reshape_edits(journal: Journal, cue: StoredCue, outline: shapely.Geometry, group: Group | None) -> list[Edit]:
+    """A valid outline is kept exactly as it is. A cue that has no label is put in `group`."""
+    if shapely.is_geometry(outline) and shapely.get_num_coordinates(outline) > MAX_VERTICES:
+        raise Error(f"That outline is past the limit of {MAX_VERTICES:,} vertices. Simplify it.")
     grid = _get_grid(journal, cue)
-    edits = [encode_outline(journal.cue_edit("outline", cue.id, None), _check_outline(outline, grid), grid.crs)]
-    if not journal.log.value("label", cue.id) and (group_key := _find_group_key(journal, cue)):
-        edits += journal.label_edits([cue.id], journal.groups.with_key(group_key).name, None)
+    edit = encode_outline(journal.cue_edit("outline", cue.id, None), vectors.check_polygon(outline, grid), grid.crs)
+    is_known = [entry.value for entry in journal.log.entries("outline", cue.id)] == [edit.value]
+    edits = [] if is_known else [edit]
+    if group and not journal.log.value("label", cue.id):
+        edits += journal.label_edits([cue.id], group.name, None)
     return edits
 
 
 def _removal_edits(journal: Journal, cues: Sequence[StoredCue]) -> list[Edit]:
-    present = [cue for cue in cues if not journal.log.value("removed", cue.id)]
+    log = journal.log
     return [
-        *(journal.cue_edit("removed", cue.id, True) for cue in present),
-        *(journal.cue_edit("label", cue.id, None) for cue in cues if journal.log.value("label", cue.id)),
+        *(journal.cue_edit("removed", cue.id, True) for cue in cues if not log.value("removed", cue.id)),
+        *(journal.cue_edit("label", cue.id, None) for cue in cues if log.value("label", cue.id)),
     ]
 
 
-def _find_group_key(journal: Journal, cue: StoredCue) -> str | None:
-    """Of the group that a cue is in, or else of the one that proposes it."""
+def _find_group(journal: Journal, cue: StoredCue) -> Group | None:
+    """The one that a cue is in, or else the one that proposes it."""
     group = journal.groups.of_cue(cue.id) or (journal.groups.with_key(cue.proposed_as) if cue.proposed_as else None)
-    return group.key if group in journal.groups.all and group else None
-
-
-# Shapes
+    return group if group in journal.groups.all else None
 
 
 def _get_placed_cue(journal: Journal, cue_id: str) -> StoredCue:
@@ -116,43 +176,17 @@ def _get_placed_cue(journal: Journal, cue_id: str) -> StoredCue:
     return cue
 
 
+def _get_present_cue(journal: Journal, cue_id: str) -> StoredCue:
+    cue = _get_placed_cue(journal, cue_id)
+    if journal.log.value("removed", cue.id) and not journal.log.value("label", cue.id):
+        raise Error("That object has been deleted, or joined to another. Undo that, or label it, to have it back.")
+    return cue
+
+
+def _get_present_cues(journal: Journal, ids: Sequence[str]) -> list[StoredCue]:
+    """Each once, though it be given by two of its ids."""
+    return list({cue.id: cue for cue in (_get_present_cue(journal, one) for one in ids)}.values())
+
+
 def _get_grid(journal: Journal, cue: StoredCue) -> Grid:
     return journal.detections[cue.site].survey.grid
-
-
-def _read_outline_px(journal: Journal, cue: StoredCue) -> shapely.Geometry:
-    return vectors.to_pixels(journal.read_outlines([cue.id])[0], None, _get_grid(journal, cue))
-
-
-def _check_outline(outline: shapely.Geometry, grid: Grid) -> shapely.Geometry:
-    """A valid one stays exactly as it is."""
-    if shapely.is_geometry(outline) and shapely.get_num_coordinates(outline) > MAX_VERTICES:
-        raise Error(f"That outline is past the limit of {MAX_VERTICES:,} vertices. Simplify it.")
-    return vectors.check_polygon(outline, grid)
-
-
-def _cut(outline: shapely.Geometry, line: shapely.Geometry, grid: Grid) -> list[shapely.Geometry]:
-    """The parts, largest first."""
-    if not isinstance(line, shapely.LineString):
-        raise Error("An object is split along a line. Give one of two points or more.")
-    parts = sorted(ops.split(outline, line).geoms, key=lambda part: -part.area)
-    parts = [part for part in parts if vectors.to_pixels(part, None, grid).area >= _MIN_PART_PX]
-    if len(parts) < 2:
-        raise Error("That line does not cut the object in two. Draw it right across, from outside to outside.")
-    return parts
-
-
-def _measure_parts(journal: Journal, cue: StoredCue, parts: Sequence[shapely.Geometry]) -> list[StoredCue]:
-    """New cues with these outlines and the dates of the one that they were cut from."""
-    detection = journal.detections[cue.site]
-    survey = detection.survey
-    relocation.require_imagery(survey)
-    first, last = cue.first_dates(survey.index_of)
-    ended = cue.lasted is not None and not cue.lasted
-    dates = first - 1, first if ended else last, last if ended else None
-    outlines = [
-        DatedOutline(vectors.to_pixels(_check_outline(part, survey.grid), None, survey.grid), *dates) for part in parts
-    ]
-    measured = Searcher(detection, journal.store.suspected_clouds(cue.site), journal.path).measure(outlines, "marked")
-    ids = cue_matching.choose_free_ids(journal.store, (one.id for one in measured))
-    return [one._replace(id=ids[one.id], outline=part.wkb) for one, part in zip(measured, parts, strict=True)]

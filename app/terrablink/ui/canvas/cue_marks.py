@@ -1,36 +1,34 @@
 """Cues on the canvas: each outline as it was measured, and brackets round those too small to see."""
 
 from collections import defaultdict
-from functools import lru_cache, partial
+from functools import partial
 from itertools import compress
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import shapely
-from PySide6.QtCore import QPointF, Qt
-from PySide6.QtGui import QColor, QPainter, QPainterPath, QPen, QPixmap
+from PySide6.QtGui import QPainter, QPainterPath
 
 from terrablink.arrays import Array
 from terrablink.cache import Cache
 from terrablink.project import CueList, Filter, Project
+from terrablink.ui.canvas.object_marks import ObjectMarks, are_objects
+from terrablink.ui.canvas.outline_styles import (
+    BRACKETS_REACH_PX,
+    GRIP_PX,
+    MAX_BRACKETED_PX,
+    MAX_CLICKED_INSIDE_PX,
+    MIN_DRAWN_PX,
+    PICKED,
+    MarkStyle,
+    paint_brackets,
+    paint_outlines,
+)
 from terrablink.ui.models.session import Session
 from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.widgets.painting import to_path
-from terrablink.ui.widgets.theme import ACCENT
 from terrablink.view.outline import Outline, Strokes, project_strokes
 from terrablink.view.terrain import Terrain
-
-BRACKETS_REACH_PX = 12
-"""From a cue to the edge of its brackets' picture."""
-
-_BRACKET_CORNER_PX = 9
-_BRACKET_ARM_PX = 5
-_HALO = QColor(0, 0, 0, 190)
-# Qt strokes a one-pixel line many times faster than a wide one, so a bold line is several thin ones.
-_BOLD_OFFSETS_PX = ((-0.4, -0.4), (0.4, -0.4), (-0.4, 0.4), (0.4, 0.4))
-_MAX_BOLD_POINTS = 6000  # an outline with more in view would be a smear if it were bold
-
-MarkKind = Literal["queued", "predicted", "labelled", "selected"]
 
 _FROM_QUEUE = 250  # the most cues of the queue's head that may be drawn
 _IN_SERIES = 25  # so many are drawn whatever date is showing
@@ -38,23 +36,9 @@ _ONE_CUE_IN = 12  # between those limits, the head is this share of all cues
 _MAX_IN_VIEW = 50
 _MAX_LABELLED = 300
 _MAX_PICKED = 300
-_NO_GROUP_COLOUR = "#f2f4f7"
-# An outline's extent on the screen decides how it is shown and clicked.
-_MIN_DRAWN_PX = 4  # below this, its own line would hide it
-_MAX_BRACKETED_PX = 12
-_MAX_CLICKED_INSIDE_PX = 200  # a click inside a wider one is meant for the ground
-_GRIP_PX = 4
-
-
-class MarkStyle(NamedTuple):
-    """Labelled and selected cues are solid and bold, predicted ones dashed, and the rest thin."""
-
-    colour: str
-    kind: MarkKind
-
-    @property
-    def bold(self) -> bool:
-        return self.kind in ("labelled", "selected")
+_RING = MarkStyle("#ffffff", "selected")
+_RING_GAP_PX = 4  # between the selected object and the ring that tells it from the others
+_MAX_RINGED_POINTS = 2000
 
 
 class _StyledOutline(NamedTuple):
@@ -92,11 +76,12 @@ class _DrawableCues:
 
 
 class CueMarks:
-    """Chooses the cues to draw, paints them, and finds those under a click or within a lasso."""
+    """Chooses the cues to draw, paints them and the objects, and finds those under a click or within a lasso."""
 
     def __init__(self, session: Session, viewport: Viewport) -> None:
         self._session = session
         self._viewport = viewport
+        self._objects = ObjectMarks(session, viewport, max_labelled_cues=_MAX_LABELLED)
         self._candidates: Cache[list[_DrawableCues]] = Cache.counting(8)
         self._styled: dict[str, _StyledOutline] = {}
         self._marks: list[_ScreenMark] = []
@@ -113,23 +98,25 @@ class CueMarks:
         self._laid_out_for = None
 
     def _find_candidates(self, project: Project, terrain: Terrain) -> list[_DrawableCues]:
-        """The head of the queue, the labelled cues and the picked ones, without the selected one."""
+        """The head of the queue, the labelled cues and the picked ones, without the selected one and the objects."""
         display = self._viewport.display
         listed = self._session.listed
         assert listed is not None
         assert self._session.site
         site = self._session.site.name
         here = project.all_cues().at_site(site)
-        head = int(np.clip(len(here) // _ONE_CUE_IN, _IN_SERIES, _FROM_QUEUE))
+        head = int(np.clip(np.count_nonzero(~are_objects(here)) // _ONE_CUE_IN, _IN_SERIES, _FROM_QUEUE))
         labelled = project.listed(Filter(labelled=True)).at_site(site)
-        queued = listed.at_site(site).take(slice(head)).without(labelled)
+        listed = listed.at_site(site)
+        queued = listed.take(~are_objects(listed)).take(slice(head)).without(labelled)
+        labelled = self._objects.leave_out(labelled)
         if display.survey and display.count > 2:  # the rest of a series' cues belong to other dates
             now = queued.after_frames == display.survey.acquisitions[display.scored_date].id
             queued = queued.take(now | (np.arange(len(queued)) < _IN_SERIES))
             to_come = [acquisition.id for acquisition in display.survey.acquisitions[display.latest_date + 1 :]]
             labelled = labelled.take(~np.isin(labelled.after_frames, to_come))
         selected = here.only(self._selected())
-        picked = here.only(self._session.picks)
+        picked = self._objects.leave_out(here.only(self._session.picks))
         limits = (queued, _MAX_IN_VIEW), (labelled, _MAX_LABELLED), (picked, _MAX_PICKED)
         return [_DrawableCues(cues.without(selected), limit, terrain) for cues, limit in limits if len(cues)]
 
@@ -150,12 +137,10 @@ class CueMarks:
     def _style(self, project: Project, cue_id: str) -> MarkStyle:
         group, labelled, *_ = project.standing(cue_id)
         if cue_id in self._session.picks:
-            return MarkStyle(ACCENT.name(), "selected")
-        if cue_id == self._session.selected:
-            return MarkStyle(group.colour if group and labelled else ACCENT.name(), "selected")
-        if group is None:
-            return MarkStyle(_NO_GROUP_COLOUR, "queued")
-        return MarkStyle(group.colour, "labelled" if labelled else "predicted")
+            return PICKED
+        if cue_id == self._session.selected and not self._objects.has(cue_id):
+            return MarkStyle(group.colour, "selected") if group and labelled else PICKED
+        return MarkStyle.of(group, labelled=labelled)
 
     def _styled_outline(self, project: Project, cue_id: str) -> _StyledOutline:
         if cue_id not in self._styled:
@@ -170,7 +155,9 @@ class CueMarks:
         site = self._session.site
         if not (project and site and scene and scene.terrain.grid == site.survey.grid):
             self._marks, self._paths, self._laid_out_for = [], {}, None
+            self._objects.clear()
             return
+        self._objects.lay_out(project, scene.terrain)
         state = (
             viewport.camera,
             scene.terrain,
@@ -201,80 +188,71 @@ class CueMarks:
         camera = self._viewport.camera
         strokes: dict[MarkStyle, list[Strokes]] = defaultdict(list)
         for mark in self._marks:
-            if mark.extent_px >= _MIN_DRAWN_PX:
+            if mark.extent_px >= MIN_DRAWN_PX:
                 strokes[mark.cue.style].append(mark.cue.outline.drape(camera, terrain, mark.zoom))
+                if ring := self._draw_ring(mark):
+                    strokes[_RING].append(ring.drape(camera, terrain, mark.zoom))
         return {style: to_path(*project_strokes(several, camera, terrain)) for style, several in strokes.items()}
+
+    def _draw_ring(self, mark: _ScreenMark) -> Outline | None:
+        """Round the selected object, and clear of it, so that it hides nothing of the thing itself."""
+        cue_id, outline, _ = mark.cue
+        if cue_id != self._session.selected or mark.extent_px <= MAX_BRACKETED_PX or not self._objects.has(cue_id):
+            return None
+        if shapely.get_num_coordinates(outline.shape) > _MAX_RINGED_POINTS:
+            return None
+        return Outline(outline.shape.buffer(_RING_GAP_PX / mark.zoom, quad_segs=3))
 
     def paint(self, painter: QPainter) -> None:
         self._lay_out()
+        self._objects.paint(painter)
         for style, path in self._paths.items():
             paint_outlines(painter, path, style)
         for mark in self._marks:
             x, y = mark.centre
-            if mark.extent_px <= _MAX_BRACKETED_PX and np.isfinite(x):
-                corner = QPointF(x - BRACKETS_REACH_PX, y - BRACKETS_REACH_PX)
-                painter.drawPixmap(corner, draw_brackets(mark.cue.style, self._viewport.density))
+            if mark.extent_px <= MAX_BRACKETED_PX and np.isfinite(x):
+                style = mark.cue.style
+                style = style._replace(kind="selected") if mark.cue.cue_id == self._session.selected else style
+                paint_brackets(painter, x, y, style, self._viewport.density)
 
     def within(self, loop_px: shapely.Geometry) -> list[str]:
         """The drawn cues whose middles lie within a polygon, which may cross itself."""
         self._lay_out()
         loop_px = shapely.make_valid(loop_px)
-        return [mark.cue.cue_id for mark in self._marks if shapely.contains_xy(loop_px, *mark.cue.outline.centre)]
+        cues = [mark.cue.cue_id for mark in self._marks if shapely.contains_xy(loop_px, *mark.cue.outline.centre)]
+        return cues + self._objects.find_within(loop_px)
 
-    def at(self, point: tuple[float, float], pixel: Array | None) -> str | None:
+    def at(self, point: tuple[float, float], pixel: Array | None, *, anywhere_inside: bool = False) -> str | None:
         """The cue at a point of the view, which shows `pixel`. Of several, the one whose middle is nearest."""
         self._lay_out()
-        hits = []
+        max_inside_px = np.inf if anywhere_inside else MAX_CLICKED_INSIDE_PX
+        hits = self._objects.find_hits(point, pixel, max_inside_px)
         for mark in self._marks:
             away = float(np.nan_to_num(np.hypot(mark.centre[0] - point[0], mark.centre[1] - point[1]), nan=np.inf))
-            if _is_hit(mark, away, pixel):
+            if _is_hit(mark, away, pixel, max_inside_px):
                 hits.append((away, mark.cue.cue_id))
         return min(hits)[1] if hits else None
 
+    def find_crossed(self, line_px: shapely.Geometry) -> str | None:
+        """Of the drawn outlines that a line crosses, the one that it most likely means to cut."""
+        self._lay_out()
+        shapes = self._objects.outlined | {mark.cue.cue_id: mark.cue.outline.shape for mark in self._marks}
 
-def _is_hit(mark: _ScreenMark, away_px: float, pixel: Array | None) -> bool:
-    if mark.extent_px <= _MAX_BRACKETED_PX:
+        def rate(cue_id: str) -> tuple[bool, bool, bool, float]:
+            goes_through = not shapes[cue_id].intersects(line_px.boundary)
+            length_px = shapes[cue_id].intersection(line_px).length
+            return goes_through, cue_id == self._session.selected, self._objects.has(cue_id), length_px
+
+        return max(
+            (one for one, shape in shapes.items() if shape.convex_hull.intersects(line_px)), key=rate, default=None
+        )
+
+
+def _is_hit(mark: _ScreenMark, away_px: float, pixel: Array | None, max_inside_px: float) -> bool:
+    if mark.extent_px <= MAX_BRACKETED_PX:
         return away_px <= BRACKETS_REACH_PX
-    small = mark.extent_px <= _MAX_CLICKED_INSIDE_PX
-    if pixel is None or (small and away_px > mark.extent_px + _GRIP_PX):
+    small = mark.extent_px <= max_inside_px
+    if pixel is None or (small and away_px > mark.extent_px + GRIP_PX):
         return False
     outline = mark.cue.outline
-    return outline.edge_is_near(pixel, _GRIP_PX / mark.zoom) or (small and outline.holds(pixel))
-
-
-@lru_cache(128)
-def _thin_pen(style: MarkStyle) -> QPen:
-    pen = QPen(QColor(style.colour), 0)
-    if style.kind == "predicted":
-        pen.setDashPattern([5, 3])
-    return pen
-
-
-def paint_outlines(painter: QPainter, path: QPainterPath, style: MarkStyle) -> None:
-    bold = style.bold and path.elementCount() <= _MAX_BOLD_POINTS
-    shadow_px = 1.4 if bold else 1.0
-    painter.strokePath(path.translated(shadow_px, shadow_px), QPen(_HALO, 0))
-    for right, down in _BOLD_OFFSETS_PX if bold else ((0, 0),):
-        painter.strokePath(path.translated(right, down), _thin_pen(style))
-
-
-@lru_cache(128)
-def draw_brackets(style: MarkStyle, density: float) -> QPixmap:
-    """Four open corners, which cannot be taken for an outline."""
-    path = QPainterPath()
-    corner, end = _BRACKET_CORNER_PX, _BRACKET_CORNER_PX - _BRACKET_ARM_PX
-    for right, down in ((-1, -1), (1, -1), (1, 1), (-1, 1)):
-        path.moveTo(right * corner, down * end)
-        path.lineTo(right * corner, down * corner)
-        path.lineTo(right * end, down * corner)
-    side = round(2 * BRACKETS_REACH_PX * density)
-    pixmap = QPixmap(side, side)
-    pixmap.setDevicePixelRatio(density)
-    pixmap.fill(Qt.GlobalColor.transparent)
-    width = 2.2 if style.bold else 1.2
-    with QPainter(pixmap) as painter:
-        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        painter.translate(QPointF(BRACKETS_REACH_PX, BRACKETS_REACH_PX))
-        painter.strokePath(path, QPen(_HALO, width + 1.6))
-        painter.strokePath(path, QPen(QColor(style.colour), width))
-    return pixmap
+    return outline.edge_is_near(pixel, GRIP_PX / mark.zoom) or (small and outline.holds(pixel))

@@ -78,7 +78,9 @@ class MouseHandler:
     def _cue_at(self, point: QPointF) -> str | None:
         if not self._canvas.cues_visible:
             return None
-        return self._canvas.marks.at(self._panes.in_pane(point), self._panes.pixel_at(point))
+        return self._canvas.marks.at(
+            self._panes.in_pane(point), self._panes.pixel_at(point), anywhere_inside=bool(self._canvas.in_hand)
+        )
 
     def _make_pointer(self, event: QMouseEvent, pressed_at: QPointF | None = None) -> Pointer:
         view, position = self._canvas.ground_view, np.array(self._panes.in_pane(event.position(), pressed_at))
@@ -154,9 +156,10 @@ class MouseHandler:
         if not (drag and self._viewport.scene):
             return
         pointer = self._make_pointer(event, drag.start)
-        if drag.kind == "tool" and (tool := self._canvas.in_hand):
+        tool = self._canvas.in_hand
+        if drag.kind == "tool" and tool:
             tool.drop(pointer)
-        elif drag.kind != "map" and not drag.moved:
+        if drag.kind != "map" and not drag.moved and tool is self._canvas.in_hand:
             self._click(event.position(), pointer)
         self._canvas.follow_tool()
 

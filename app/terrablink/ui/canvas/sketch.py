@@ -20,6 +20,9 @@ _CORNER_PX = 2.5
 class Sketch(Tool):
     """A shape in the making. `done` is given it when it is finished."""
 
+    stays_in_hand = False
+    """Whether the first Esc drops only the shape."""
+
     def __init__(self, name: str, hint: str, done: Callable[[shapely.Geometry], object]) -> None:
         self.name, self.hint = name, hint
         self._done = done
@@ -27,6 +30,11 @@ class Sketch(Tool):
 
     def reset(self) -> None:
         self.vertices = []
+
+    def cancel(self) -> bool:
+        had_work = self.stays_in_hand and bool(self.vertices)
+        self.reset()
+        return had_work
 
     def make_shape(self) -> shapely.Geometry | None:
         """None while too little has been drawn."""
@@ -78,6 +86,9 @@ class PolygonTool(Sketch):
         else:
             self.click(pointer)
 
+    def undo(self) -> bool:
+        return bool(self.vertices) and self.vertices.pop() is not None
+
     def hover(self, pointer: Pointer | None) -> None:
         self._cursor_point = pointer.pixel if pointer else None
 
@@ -86,9 +97,24 @@ class PolygonTool(Sketch):
 
 
 class LineTool(PolygonTool):
-    """A click for each point of a line."""
+    """A drag for a straight line, or a click for each point of a bent one."""
 
     closed = False
+    stays_in_hand = True
+    turns_view = False
+    shows_cues = True
+    _pressed: Pointer
+
+    def grab(self, pointer: Pointer) -> bool:
+        self._pressed = pointer
+        return pointer.is_plain and not self.vertices
+
+    def drag(self, pointer: Pointer) -> None:
+        self._cursor_point = None
+        self.vertices = [one.pixel for one in (self._pressed, pointer) if one.pixel is not None]
+
+    def drop(self, pointer: Pointer) -> None:
+        self.finish()
 
     def make_shape(self) -> shapely.Geometry | None:
         return shapely.LineString(self.vertices) if len(self.vertices) >= 2 else None

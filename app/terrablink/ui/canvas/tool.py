@@ -29,6 +29,10 @@ class GroundView(NamedTuple):
         ground = self.camera.pick(self.terrain, *position)
         return None if ground is None else self.terrain.to_pixel(ground)
 
+    def hides(self, points_px: Array) -> Array:
+        """Which lie behind a ridge."""
+        return self.terrain.hides(self.terrain.to_world(*points_px.T), self.camera.eye)
+
     def drape(self, points_px: Array) -> Array:
         """The screen positions of a line on the ground through two points or more."""
         line = shapely.LineString(points_px)
@@ -94,7 +98,7 @@ class Tool:
         """The button is released, whether or not there was a drag."""
 
     def click(self, pointer: Pointer) -> bool:
-        """Any button is clicked, and was not grabbed. If it returns False, the click selects as with no tool."""
+        """Any button is released where it was pressed. If it returns False, the click selects as with no tool."""
         return True
 
     def double_click(self, pointer: Pointer) -> None:
@@ -109,6 +113,14 @@ class Tool:
 
     def cancel(self) -> bool:
         """Esc is pressed. True if that dropped some work, and the tool stays in hand."""
+        return False
+
+    def take_group(self, name: str) -> bool:
+        """A group's number is pressed. True if the tool has used it."""
+        return False
+
+    def undo(self) -> bool:
+        """Undo is pressed. True if the tool has taken back a step of its own."""
         return False
 
     def reset(self) -> None:

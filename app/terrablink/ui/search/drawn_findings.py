@@ -5,7 +5,7 @@ from functools import partial
 
 import shapely
 
-from terrablink.project import Group, Project, StoredCue
+from terrablink.project import Drawing, Group, Project, StoredCue
 from terrablink.ui.canvas.sketch import PolygonTool
 from terrablink.ui.map.teaching import ActiveGroup
 from terrablink.ui.models.session import NO_FLIGHT, Session
@@ -52,20 +52,29 @@ class DrawnFindings:
         return (display.scored_date - 1, display.scored_date) if display.shown.mode == "single" else display.pair
 
     def store(
-        self, shape_px: shapely.Geometry, origin: str = "marked", then: Callable[[str], object] | None = None
+        self,
+        shape_px: shapely.Geometry,
+        origin: str = "marked",
+        then: Callable[[str], object] | None = None,
+        *,
+        group: str = "",
+        dates: tuple[int, int] | None = None,
     ) -> None:
-        """Make a finding of a point or polygon at the site on view. `then` is given its id."""
-        project, site = self._session.project, self._display.site
-        if not (project and site) or self._display.project is not project or self._display.count < 2:
+        """Make a finding of a point or polygon at the site on view. `then` is given its id.
+
+        With one date of a series on view, it has the dates of the change that its ground shows then.
+        """
+        project, site, display = self._session.project, self._display.site, self._display
+        if not (project and site) or display.project is not project or display.count < 2:
             return
-        dates, searcher = self.dates, site.searcher()
+        dates = dates or self.dates
+        maps = self._session.maps if display.count > 2 else None
+        drawing = Drawing(site.searcher(), maps, shape_px, dates, display.shown.mode != "single", origin)
 
-        def measure(group: str, interest: str | None) -> None:
-            self.worker.add(
-                lambda _: searcher.mark(shape_px, *dates, origin), partial(self._keep, project, group, interest, then)
-            )
+        def measure(name: str, interest: str | None) -> None:
+            self.worker.add(drawing.measure, partial(self._keep, project, name, interest, then))
 
-        if group := self.group_name:
+        if group := group or self.group_name:
             measure(group, None)
         else:
             before, after = (site.survey.acquisitions[at].title for at in dates)
@@ -75,9 +84,11 @@ class DrawnFindings:
         self, project: Project, group: str, interest: str | None, then: Callable[[str], object] | None, cue: StoredCue
     ) -> None:
         session = self._session
-        if session.project is project and session.act(lambda _: project.store_mark(cue, group, interest)):
-            if then:
-                then(cue.id)
+        if not (session.project is project and session.act(lambda _: project.store_mark(cue, group, interest))):
+            return
+        if then and session.site and session.site.name == cue.site:  # or the analyst has gone on meanwhile
+            then(cue.id)
+        if cue.origin == "marked":
             session.announced.emit(f"Marked it {group}. A number or G moves it to another group.")
 
 
@@ -85,6 +96,7 @@ class DrawTool(PolygonTool):
     """Makes a finding of each polygon, and stays in hand for the next."""
 
     shows_cues = True
+    stays_in_hand = True
 
     def __init__(self, findings: DrawnFindings, session: Session) -> None:
         select = partial(session.select, seconds=NO_FLIGHT)
@@ -96,8 +108,3 @@ class DrawTool(PolygonTool):
             return "Double-click or Enter finishes. A right click takes a corner back, and Esc all of them."
         group = self._findings.group_name
         return f"Click round {f'what is {group}' if group else 'the change'}. Esc ends."
-
-    def cancel(self) -> bool:
-        dropped = bool(self.vertices)
-        self.reset()
-        return dropped
