@@ -128,8 +128,10 @@ def store_split(journal: Journal, split: Split) -> list[str]:
             raise Error("That outline has changed meanwhile. Draw the line again.")
         group = _find_group(journal, cue)
         edits = _reshape_edits(journal, cue, split.kept, group)
-        edits += [journal.cue_edit("shown", part.id, journal.log.value("shown", cue.id) or True) for part in parts]
-        return edits + (journal.label_edits([part.id for part in parts], group.name, None) if group else [])
+        for part in parts:
+            edits.append(journal.cue_edit("shown", part.id, journal.log.value("shown", cue.id) or True))
+            edits += _reshape_edits(journal, part, shapely.from_wkb(part.outline), group)
+        return edits
 
     journal.act("split", make_edits, parts)
     return [split.cue_id, *(part.id for part in parts)]
