@@ -160,7 +160,7 @@ def test_a_roof_is_split_joined_squared_and_deleted(editing):
     session, sayings = editing.session, listen(editing)
     roof, area_px = session.selected, outline_px(editing).area
     editing.press("Shift+J", "Shift+D")
-    assert "two outlines or more" in sayings[-1] if sayings else editing.dialogs() or True
+    assert sayings == ["Ctrl-click or lasso the outlines to join first."]
     editing.drag(at(editing, LEFT + 4, TOP - 4), at(editing, LEFT + 5, BOTTOM + 4))
     editing.until(lambda: len(session.project.labels()) == 2)
     assert (session.selected, session.count) == (roof, len(villages.BUILT) + 1)

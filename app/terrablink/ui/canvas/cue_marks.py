@@ -12,7 +12,7 @@ from PySide6.QtGui import QPainter, QPainterPath
 from terrablink.arrays import Array
 from terrablink.cache import Cache
 from terrablink.project import CueList, Filter, Project
-from terrablink.ui.canvas.object_marks import ObjectMarks, are_objects
+from terrablink.ui.canvas.object_marks import ObjectMarks
 from terrablink.ui.canvas.outline_styles import (
     BRACKETS_REACH_PX,
     GRIP_PX,
@@ -105,10 +105,10 @@ class CueMarks:
         assert self._session.site
         site = self._session.site.name
         here = project.all_cues().at_site(site)
-        head = int(np.clip(np.count_nonzero(~are_objects(here)) // _ONE_CUE_IN, _IN_SERIES, _FROM_QUEUE))
+        head = int(np.clip(np.count_nonzero(~here.are_objects) // _ONE_CUE_IN, _IN_SERIES, _FROM_QUEUE))
         labelled = project.listed(Filter(labelled=True)).at_site(site)
         listed = listed.at_site(site)
-        queued = listed.take(~are_objects(listed)).take(slice(head)).without(labelled)
+        queued = listed.take(~listed.are_objects).take(slice(head)).without(labelled)
         labelled = self._objects.leave_out(labelled)
         if display.survey and display.count > 2:  # the rest of a series' cues belong to other dates
             now = queued.after_frames == display.survey.acquisitions[display.scored_date].id

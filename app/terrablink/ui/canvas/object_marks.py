@@ -37,10 +37,6 @@ _DOT_SIDES_PX = 2, 16
 _WAITING_DOT_OPACITY = 0.6
 
 
-def are_objects(cues: CueList) -> Array:
-    return np.isin(cues._table.origin[cues._rows], ("marked", "proposed", "segmented", "forced", "imported"))
-
-
 def _choose_style(group: Group | None, *, labelled: bool) -> MarkStyle:
     """One that was rejected stays only as a thin line."""
     style = MarkStyle.of(group, labelled=labelled)
@@ -55,10 +51,7 @@ class _SiteObjects:
         groups = [*project.groups(refresh=False), None]
         self.styles = [*(_choose_style(group, labelled=given) for group in groups for given in (True, False)), PICKED]
         is_waiting = np.arange(len(self.cues)) >= len(labelled)
-        self.style_of = (
-            2 * (project._queue.update_predictions().group[self.cues.rows_in(project._journal.table)] % len(groups))
-            + is_waiting
-        )
+        self.style_of = 2 * (project.group_positions(self.cues) % len(groups)) + is_waiting
         self.pixels, areas_px = self.cues.pixels, self.cues.areas_px
         self.peaks = terrain.to_world(*self.pixels.T)
         self.widths_px = np.sqrt(areas_px)
@@ -131,9 +124,9 @@ class ObjectMarks:
         assert session.site and session.listed is not None
         labelled = project.listed(Filter(labelled=True)).at_site(session.site.name)
         listed = session.listed.at_site(session.site.name)
-        waiting = listed.take(are_objects(listed)).without(labelled)
-        if np.count_nonzero(~are_objects(labelled)) <= self._max_labelled_cues:
-            labelled = labelled.take(are_objects(labelled))
+        waiting = listed.take(listed.are_objects).without(labelled)
+        if np.count_nonzero(~labelled.are_objects) <= self._max_labelled_cues:
+            labelled = labelled.take(labelled.are_objects)
         return _SiteObjects(project, labelled, waiting, terrain, session.site.survey)
 
     def has(self, cue_id: str) -> bool:

@@ -5,7 +5,6 @@ from functools import partial
 
 import shapely
 
-from terrablink.errors import Error
 from terrablink.imagery import vectors
 from terrablink.project import Project, Split
 from terrablink.ui.canvas.sketch import LineTool
@@ -28,7 +27,7 @@ class EditingController(Controller):
         super().__init__(workspace)
         self._vertex_tool = VertexTool(self.session, self._reshape)
         self._splitting = Worker(self)
-        self._splitting.failed.connect(self.session.failed)
+        self._splitting.failed.connect(self.session.announced)  # a line that misses is a slip, and needs no dialog
         self.canvas.add_tool(self._vertex_tool)
         self.canvas.add_tool(LineTool("split", _SPLIT_HINT, self._split))
         self.display.loaded.connect(self._release_tool)
@@ -63,33 +62,39 @@ class EditingController(Controller):
     def _reshape(self, cue_id: str, outline: shapely.Geometry) -> None:
         self._edit([cue_id], lambda project: project.reshape(cue_id, outline))
 
-    def _get_chosen(self, verb: str, limit: int | None = MAX_EDITED) -> list[str]:
-        if not (ids := self.session.chosen):
-            raise Error(f"Nothing is selected. Click the outline to {verb}.")
-        if limit and len(ids) > limit:
-            raise Error(f"The window can {verb} {limit:,} outlines at a time. Select fewer.")
-        return ids
+    def _get_chosen(self, verb: str, least: int = 1, most: int | None = MAX_EDITED) -> list[str]:
+        """Nothing if there are too few or too many, and then the analyst is told."""
+        ids = self.session.chosen
+        if len(ids) < least:
+            wanted = "Click the outline" if least == 1 else "Ctrl-click or lasso the outlines"
+            self.session.announced.emit(f"{wanted} to {verb} first.")
+        elif most and len(ids) > most:
+            self.session.announced.emit(f"The window can {verb} {most:,} outlines at a time. Select fewer.")
+        else:
+            return ids
+        return []
 
     def square(self) -> None:
-        ids = self._get_chosen("square")
-        self._edit(ids, lambda project: project.square(ids), f"Squared {self.session.name_cues(ids)}")
+        if ids := self._get_chosen("square"):
+            self._edit(ids, lambda project: project.square(ids), f"Squared {self.session.name_cues(ids)}")
 
     def join(self) -> None:
-        session, ids = self.session, self._get_chosen("join")
-        if len(ids) < 2:
-            raise Error("Joining takes two outlines or more. Ctrl-click the others, or lasso them.")
-        if session.act(lambda project: project.join(ids)) and (project := session.project):
+        session, ids = self.session, self._get_chosen("join", least=2)
+        if ids and session.act(lambda project: project.join(ids)) and (project := session.project):
             session.picks.clear()
             session.select(ids[0], NO_FLIGHT)
             standing, parts = project.standing(ids[0]), shapely.get_num_geometries(project.outline(ids[0]))
             into = f" into one {standing.group.name}" if standing.group and standing.labelled else ""
-            session.announced.emit(f"Joined {session.name_cues(ids)}{into}" + (f", in {parts} parts" * (parts > 1)))
+            apart = f", in {parts} parts that lie apart" if parts > 1 else ""
+            session.announced.emit(f"Joined {session.name_cues(ids)}{into}{apart}")
 
     def delete(self) -> None:
         """With the Edit tool, a vertex that is selected or under the cursor goes, and not the whole."""
         if self.canvas.in_hand is self._vertex_tool and self._vertex_tool.delete_vertices():
             return
-        session, ids = self.session, self._get_chosen("delete", None)
+        session, ids = self.session, self._get_chosen("delete", most=None)
+        if not ids:
+            return
         if not self.canvas.in_hand:
             session.remove(ids)
         elif session.act(lambda project: project.remove(ids), f"Deleted {session.name_cues(ids)}"):
@@ -105,12 +110,8 @@ class EditingController(Controller):
         if (cue_id := self.canvas.marks.find_crossed(line_px)) is None:
             self.session.announced.emit("That line crosses no outline. Draw it from outside to outside.")
             return
-        try:
-            splitter = project.splitter(cue_id, vectors.to_map(line_px, site.survey.grid))
-        except Error as error:
-            self.session.failed.emit(str(error))
-        else:
-            self._splitting.add(splitter, partial(self._keep_split, project))
+        splitter = project.splitter(cue_id, vectors.to_map(line_px, site.survey.grid))
+        self._splitting.add(splitter, partial(self._keep_split, project))
 
     def _keep_split(self, project: Project, split: Split) -> None:
         session, message = self.session, f"Split it in {len(split.parts) + 1}"
