@@ -24,11 +24,20 @@ from terrablink.project.storage.database import Mode
 from terrablink.project.storage.heads import PARAMS, HeadReader
 from terrablink.project.storage.records import Detection, StoredCue, group_by_bands
 from terrablink.project.storage.store import Store
-from terrablink.project.storage.stored_events import CLOUD_BROUGHT_BACK, CUE_FIELDS, CueField, Edit, EditValue, Event
+from terrablink.project.storage.stored_events import (
+    CLOUD_BROUGHT_BACK,
+    CUE_FIELDS,
+    CueField,
+    Edit,
+    EditValue,
+    Event,
+    MapField,
+)
 
 MAX_NOTE_LETTERS = 20_000
 
 _UNREAD = -1
+_TAUGHT_FIELDS: tuple[MapField, ...] = ("lesson", "segments")
 _CLEARED_BY_A_LABEL: tuple[CueField, ...] = ("later", "removed")
 
 
@@ -370,15 +379,17 @@ class Journal:
         return [self.log.edit("merged", source, target)] if source != target else []
 
     def group_deletion_edits(self, group: str) -> list[Edit]:
-        """The edits that delete a group, those that were merged into it, its training samples and its labels."""
+        """The edits that delete a group, those that were merged into it, and all its teaching, outlines and labels."""
         log, deleted = self.log, self.groups.require(group)
         keys = [key for key in log.registers["name"] if self.groups.with_key(key) == deleted]
-        sample_keys = [key for key in log.registers["lesson"] if log.value("lesson", key) in keys]
+        taught = [
+            (field, key) for field in _TAUGHT_FIELDS for key in log.registers[field] if log.value(field, key) in keys
+        ]
         labelled = self.cue_labels.labelled
         member_rows = labelled[self.cue_labels.group[labelled] == self.groups.all.index(deleted)]
         return [
             *(log.edit("deleted", key, True) for key in keys),
-            *(log.edit("lesson", key, None) for key in sample_keys),
+            *(log.edit(field, key, None) for field, key in taught),
             *(self.cue_edit("label", self.table.ids[row], None) for row in member_rows),
         ]
 
