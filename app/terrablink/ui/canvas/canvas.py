@@ -193,7 +193,7 @@ class Canvas(QWidget):
             for overlay in self.overlays.values():
                 overlay.paint(painter, camera, terrain)
             if self.cues_visible:
-                self.marks.paint(painter)
+                self.marks.paint(painter, ringed=not (self.in_hand and self.in_hand.marks_selection))
             if self.display.teaching and (map_options := self.viewport.render_loop.map_options):
                 paint_training_samples(painter, camera, terrain, map_options.maps)
             if self.pin is not None and np.isfinite(at := camera.project(terrain.to_world(*self.pin))[0]).all():

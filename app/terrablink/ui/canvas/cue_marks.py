@@ -140,7 +140,7 @@ class CueMarks:
             return PICKED
         if cue_id == self._session.selected and not self._objects.has(cue_id):
             return MarkStyle(group.colour, "selected") if group and labelled else PICKED
-        return MarkStyle.of(group, labelled=labelled)
+        return MarkStyle.of(group, labelled=labelled, is_object=self._objects.has(cue_id))
 
     def _styled_outline(self, project: Project, cue_id: str) -> _StyledOutline:
         if cue_id not in self._styled:
@@ -203,11 +203,12 @@ class CueMarks:
             return None
         return Outline(outline.shape.buffer(_RING_GAP_PX / mark.zoom, quad_segs=3))
 
-    def paint(self, painter: QPainter) -> None:
+    def paint(self, painter: QPainter, *, ringed: bool) -> None:
         self._lay_out()
         self._objects.paint(painter)
         for style, path in self._paths.items():
-            paint_outlines(painter, path, style)
+            if ringed or style is not _RING:
+                paint_outlines(painter, path, style)
         for mark in self._marks:
             x, y = mark.centre
             if mark.extent_px <= MAX_BRACKETED_PX and np.isfinite(x):

@@ -11,7 +11,7 @@ from PySide6.QtGui import QColor, QImage, QPainter, QPainterPath
 from terrablink.arrays import Array
 from terrablink.imagery import vectors
 from terrablink.imagery.acquisitions import Survey
-from terrablink.project import CueList, Filter, Group, Project
+from terrablink.project import CueList, Filter, Project
 from terrablink.ui.canvas.outline_styles import (
     BRACKETS_REACH_PX,
     GRIP_PX,
@@ -37,19 +37,16 @@ _DOT_SIDES_PX = 2, 16
 _WAITING_DOT_OPACITY = 0.6
 
 
-def _choose_style(group: Group | None, *, labelled: bool) -> MarkStyle:
-    """One that was rejected stays only as a thin line."""
-    style = MarkStyle.of(group, labelled=labelled)
-    return style._replace(kind="queued") if labelled and group and group.interest == "ignore" else style
-
-
 class _SiteObjects:
     """What does not depend on the camera, as arrays with an entry for each object."""
 
     def __init__(self, project: Project, labelled: CueList, waiting: CueList, terrain: Terrain, survey: Survey) -> None:
         self.cues = labelled + waiting
         groups = [*project.groups(refresh=False), None]
-        self.styles = [*(_choose_style(group, labelled=given) for group in groups for given in (True, False)), PICKED]
+        self.styles = [
+            MarkStyle.of(group, labelled=given, is_object=True) for group in groups for given in (True, False)
+        ]
+        self.styles.append(PICKED)
         is_waiting = np.arange(len(self.cues)) >= len(labelled)
         self.style_of = 2 * (project.group_positions(self.cues) % len(groups)) + is_waiting
         self.pixels, areas_px = self.cues.pixels, self.cues.areas_px
@@ -264,7 +261,7 @@ def _list_frame_pixels(side_px: int) -> Array:
 
 def _to_dot_colour(style: MarkStyle) -> int:
     """As a pixel of a premultiplied image."""
-    opacity = 1.0 if style.bold else _WAITING_DOT_OPACITY
+    opacity = 1.0 if style.kind in ("labelled", "selected") else _WAITING_DOT_OPACITY
     colour = QColor(style.colour)
     return QColor(*(round(opacity * value) for value in (colour.red(), colour.green(), colour.blue(), 255))).rgba()
 

@@ -26,24 +26,26 @@ _BOLD_OFFSETS_PX = ((-0.4, -0.4), (0.4, -0.4), (-0.4, 0.4), (0.4, 0.4))
 _MAX_BOLD_POINTS = 6000  # an outline with more in view would be a smear if it were bold
 _NO_GROUP_COLOUR = "#f2f4f7"
 
-MarkKind = Literal["queued", "predicted", "labelled", "selected"]
+MarkKind = Literal["queued", "predicted", "proposed", "labelled", "selected"]
 
 
 class MarkStyle(NamedTuple):
-    """Labelled and selected cues are solid and bold, predicted ones dashed, and the rest thin."""
+    """Labelled and selected cues are solid and bold, proposed objects dashed and bold, predicted cues dashed and thin."""
 
     colour: str
     kind: MarkKind
 
     @property
     def bold(self) -> bool:
-        return self.kind in ("labelled", "selected")
+        return self.kind in ("proposed", "labelled", "selected")
 
     @classmethod
-    def of(cls, group: Group | None, *, labelled: bool) -> "MarkStyle":
+    def of(cls, group: Group | None, *, labelled: bool, is_object: bool) -> "MarkStyle":
         if group is None:
             return cls(_NO_GROUP_COLOUR, "queued")
-        return cls(group.colour, "labelled" if labelled else "predicted")
+        if labelled:  # an object that was rejected stays only as a thin line
+            return cls(group.colour, "queued" if is_object and group.interest == "ignore" else "labelled")
+        return cls(group.colour, "proposed" if is_object else "predicted")
 
 
 PICKED = MarkStyle(ACCENT.name(), "selected")
@@ -52,7 +54,7 @@ PICKED = MarkStyle(ACCENT.name(), "selected")
 @lru_cache(128)
 def _thin_pen(style: MarkStyle) -> QPen:
     pen = QPen(QColor(style.colour), 0)
-    if style.kind == "predicted":
+    if style.kind in ("predicted", "proposed"):
         pen.setDashPattern([5, 3])
     return pen
 

@@ -80,6 +80,8 @@ class Tool:
     """Otherwise Enter confirms the selected cue, as it does with no tool."""
     shows_cues = False
     """Whether cues are outlined even over the map."""
+    marks_selection = False
+    """Whether what it paints shows which object is selected, so that the canvas need not."""
     turns_view = True
     """Otherwise the drags that would turn the view pan it, since the tool takes the plain ones."""
 

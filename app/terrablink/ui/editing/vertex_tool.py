@@ -99,6 +99,7 @@ class VertexTool(Tool):
     name = "edit"
     takes_enter = False
     shows_cues = True
+    marks_selection = True
 
     def __init__(self, session: Session, reshape: Callable[[str, shapely.Geometry], object]) -> None:
         self._session = session
