@@ -295,6 +295,12 @@ class Panes:
         right = self._display.shown.mode == "side" and (point if like is None else like).x() >= width
         return point.x() - width * right, point.y()
 
+    def date_at(self, point: QPointF) -> int | None:
+        shown, width = self._display.shown, self._viewport.camera.size[0]
+        if shown.mode in ("swipe", "side"):
+            return self._display.pair[point.x() >= width * (shown.divider if shown.mode == "swipe" else 1)]
+        return shown.date if shown.mode == "single" else None
+
     def ground_at(self, point: QPointF, like: QPointF | None = None) -> Array | None:
         scene = self._viewport.scene
         return self._viewport.camera.pick(scene.terrain, *self.in_pane(point, like)) if scene else None

@@ -85,7 +85,8 @@ class MouseHandler:
     def _make_pointer(self, event: QMouseEvent, pressed_at: QPointF | None = None) -> Pointer:
         view, position = self._canvas.ground_view, np.array(self._panes.in_pane(event.position(), pressed_at))
         assert view
-        return Pointer(position, view.to_pixel(position), event.button(), event.modifiers(), view)
+        date = self._panes.date_at(event.position())
+        return Pointer(position, view.to_pixel(position), event.button(), event.modifiers(), view, date)
 
     def press(self, event: QMouseEvent) -> None:
         at, viewport, tool = event.position(), self._viewport, self._canvas.in_hand

@@ -50,6 +50,8 @@ class Pointer(NamedTuple):
     button: Qt.MouseButton
     modifiers: Qt.KeyboardModifier
     view: GroundView
+    date: int | None
+    """The one that shows under it. None where two do: in a flicker, a blend or the two-colour view."""
 
     @property
     def is_plain(self) -> bool:
@@ -74,16 +76,21 @@ class Tool:
 
     name: str
     hint = ""
-    cursor = Qt.CursorShape.CrossCursor
-    """It is read after each call."""
-    takes_enter = True
-    """Otherwise Enter confirms the selected cue, as it does with no tool."""
     shows_cues = False
     """Whether cues are outlined even over the map."""
     marks_selection = False
     """Whether what it paints shows which object is selected, so that the canvas need not."""
     turns_view = True
     """Otherwise the drags that would turn the view pan it, since the tool takes the plain ones."""
+
+    @property
+    def cursor(self) -> Qt.CursorShape:
+        return Qt.CursorShape.CrossCursor
+
+    @property
+    def takes_enter(self) -> bool:
+        """Otherwise Enter confirms the selected cue, as it does with no tool."""
+        return True
 
     def caption(self) -> str:
         """The line that shows over the view."""

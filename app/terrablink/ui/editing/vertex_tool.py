@@ -115,7 +115,12 @@ class VertexTool(Tool):
         """Two opposite corners, on the screen."""
         self._marked: Array = _NONE
         """The vertices that are selected."""
-        self.cursor = Qt.CursorShape.ArrowCursor
+
+    @property
+    def cursor(self) -> Qt.CursorShape:
+        if self._move and self._move.now is not self._move.start:
+            return Qt.CursorShape.ClosedHandCursor if self._move.now.valid_shape else Qt.CursorShape.ForbiddenCursor
+        return _CURSORS[self._hovered.kind] if self._hovered else Qt.CursorShape.ArrowCursor
 
     def _follow_selection(self) -> _Target | None:
         """Work on an outline is dropped if it changes meanwhile, as by Undo, or if another is selected."""
@@ -147,7 +152,6 @@ class VertexTool(Tool):
     def hover(self, pointer: Pointer | None) -> None:
         target = self._follow_selection()
         self._hovered = target.find_handle(pointer) if target and pointer else None
-        self.cursor = _CURSORS[self._hovered.kind] if self._hovered else Qt.CursorShape.ArrowCursor
 
     def grab(self, pointer: Pointer) -> bool:
         self.hover(pointer)
@@ -175,7 +179,6 @@ class VertexTool(Tool):
             self._box = self._box[0], pointer.position
         elif (move := self._move) and (pixel := pointer.view.to_pixel(pointer.position + move.grip_offset)) is not None:
             move.now = move.start.move(move.moving, move.held.pixel, pixel)
-            self.cursor = Qt.CursorShape.ClosedHandCursor if move.now.valid_shape else Qt.CursorShape.ForbiddenCursor
 
     def drop(self, pointer: Pointer) -> None:
         target = self._follow_selection()
