@@ -91,8 +91,8 @@ def test_the_command_gives_a_row_for_each_feature_and_calls_none_dry_that_it_did
     result = CliRunner().invoke(commands, ["affected", str(site.path), "Flood", str(own), "-o", str(out)])
     assert result.output.splitlines() == [
         "In own.gpkg, flood affects 1 of 1 polygon (1.00 ha), 1 of 1 line (600 m) and 1 of 4 points.",
-        "Affected, first on 2021-06-01: no. 0, no. 2 and no. 3.",
-        "2 could not be seen, and may be affected too: no. 4 and no. 5.",
+        "Affected, first on 2021-06-01: no. 0, no. 3 and no. 2.",
+        "2 features could not be seen, and may be affected too: no. 4 and no. 5.",
     ]
     rows = read_rows(out)
     assert [row["name"] for row in rows] == [f"no. {number}" for number in range(6)]
@@ -131,7 +131,7 @@ def test_awkward_shapes(site, tmp_path):
     for found, (_, share, not_seen) in zip(answer.features, shapes.values(), strict=True):
         assert (found.share, found.not_seen) == pytest.approx((share, not_seen), abs=1e-3), found.name
     assert answer.features[2].affected == "partly seen"
-    assert "2 could be seen only in part: half off the imagery and half hidden." in str(answer)
+    assert "2 features could be seen only in part: half off the imagery and half hidden." in str(answer)
 
 
 def test_a_period_takes_only_what_began_in_it(site, tmp_path):

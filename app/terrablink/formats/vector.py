@@ -30,7 +30,7 @@ _FIRST_TOLERANCE = 1e-4  # of an outline's length
 @dataclass(frozen=True)
 class Feature:
     shape: shapely.Geometry | None
-    """None if it has no place. Only a GeoPackage or a shapefile takes points and lines."""
+    """None if it has no place. KMZ takes only polygons."""
     crs: str | None
     """That of its own site, in which its shape is."""
     properties: Mapping[str, Any]
@@ -106,14 +106,14 @@ def write_shapefile(layer: Layer, path: Path) -> None:
 
 def _make_columns(layer: Layer) -> dict[str, Array]:
     """Masked where a value is None."""
-    columns = {}
+    columns: dict[str, Array] = {}
     for name in layer.plain_fields:
         values = np.array([feature.properties[name] for feature in layer.features], object)
         is_missing = np.array([value is None for value in values], bool)
         if layer.fields[name] in (int, bool):
             values[is_missing] = 0
         columns[name] = np.ma.array(np.array(values.tolist(), _COLUMN_DTYPES[layer.fields[name]]), mask=is_missing)
-    return dict(columns)
+    return columns
 
 
 def _move_to_one_crs(layer: Layer) -> tuple[Array, str | None]:
@@ -212,13 +212,16 @@ def _format_short_wkt(shape: shapely.Geometry | None) -> str:
         return ""
     tolerance, short = shape.length * _FIRST_TOLERANCE, shape
     while len(wkt := shapely.to_wkt(short, rounding_precision=8)) > _MAX_CELL_LETTERS:
-        short = _remove_specks(shape, tolerance**2).simplify(tolerance)
+        short = _remove_specks(shape, tolerance).simplify(tolerance)
         tolerance *= 2
     return wkt
 
 
-def _remove_specks(shape: shapely.Geometry, min_area: float) -> shapely.Geometry:
-    parts = shapely.get_parts(shape)
+def _remove_specks(shape: shapely.Geometry, tolerance: float) -> shapely.Geometry:
+    """Points and lines that are too many for any tolerance give way to the polygon round them."""
+    if not shape.area:
+        return shape if 0 < tolerance < shape.length else shape.minimum_rotated_rectangle
+    parts, min_area = shapely.get_parts(shape), tolerance**2
     kept = [part for part in parts if part.area >= min_area] or [max(parts, key=shapely.area)]
     return shapely.MultiPolygon(
         [(part.exterior, [hole for hole in part.interiors if shapely.Polygon(hole).area >= min_area]) for part in kept]

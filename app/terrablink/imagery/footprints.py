@@ -136,7 +136,7 @@ def _rough_outline(plane: Grid, grid: Grid) -> shapely.Geometry:
 
 
 def to_lon_lat(shapes: Array, crs: str | None) -> list[shapely.Geometry]:
-    """Reproject polygons to WGS 84, anticlockwise and cut at the antimeridian (RFC 7946)."""
+    """Reproject shapes to WGS 84, anticlockwise and cut at the antimeridian (RFC 7946)."""
 
     def to_degrees(points: Array) -> Array:
         lon, lat = reproject(points[:, 0], points[:, 1], crs, LON_LAT)
@@ -178,23 +178,33 @@ def _crosses_antimeridian(shape: shapely.Geometry) -> bool:
 
 
 def cut_at_antimeridian(shape: shapely.Geometry) -> shapely.Geometry:
-    """Split polygons whose edges take the short way round the Earth. Holes and parts are kept."""
+    """Split shapes whose edges take the short way round the Earth. Holes and parts are kept."""
     parts = []
-    for polygon in shapely.get_parts(shape):
-        holes = shapely.union_all([_within_ring(ring) for ring in polygon.interiors])
-        parts.append(_within_ring(polygon.exterior) - holes)
+    for part in shapely.get_parts(shapely.get_parts(shape)):
+        if isinstance(part, shapely.Polygon):
+            holes = shapely.union_all([_within_ring(ring) for ring in part.interiors])
+            parts.append(_within_ring(part.exterior) - holes)
+        else:
+            parts += _fold_into_world(shapely.transform(part, _unwrap_longitudes))
     return shapely.union_all(parts)
+
+
+def _unwrap_longitudes(points: Array) -> Array:
+    return np.c_[np.unwrap(points[:, 0], period=360), points[:, 1]]
+
+
+def _fold_into_world(unwrapped: shapely.Geometry) -> list[shapely.Geometry]:
+    """Its parts, each moved by whole turns to lie between -180 and 180."""
+    world = shapely.box(-180, -90, 180, 90)
+    return list(shapely.get_parts([affinity.translate(unwrapped, turn) & world for turn in (-360, 0, 360)]))
 
 
 def _within_ring(ring: shapely.LinearRing) -> shapely.Geometry:
     """The ground that a ring encloses, in parts between -180 and 180. One round a pole is closed over it."""
-    lon, lat = shapely.get_coordinates(ring).T
-    points = np.c_[np.unwrap(lon, period=360), lat]
+    points = _unwrap_longitudes(shapely.get_coordinates(ring))
     first_lon, last_lon = points[[0, -1], 0]
     if abs(last_lon - first_lon) > 180:
-        pole = np.copysign(90, lat.mean())
+        pole = np.copysign(90, points[:, 1].mean())
         points = np.r_[points, [[last_lon, pole], [first_lon, pole]]]
-    whole = shapely.make_valid(shapely.Polygon(points))
-    world = shapely.box(-180, -90, 180, 90)
-    parts = shapely.get_parts([affinity.translate(whole, turn) & world for turn in (-360, 0, 360)])
+    parts = _fold_into_world(shapely.make_valid(shapely.Polygon(points)))
     return shapely.union_all([part for part in parts if part.area > 0])

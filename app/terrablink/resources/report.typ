@@ -102,7 +102,7 @@
 
 #let affected(section) = {
   block(above: 14pt, sticky: true, dot(section.colour) + strong(wrapped(section.lead, most: 40)))
-  block(wrapped(section.sentences.join(" "), most: 40))
+  section.sentences.map(sentence => par(wrapped(sentence, most: 40))).join()
   if section.rows != () {
     ruled(
       section.headings,

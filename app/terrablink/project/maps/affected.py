@@ -31,6 +31,7 @@ AFFECTED, NOT_AFFECTED, PARTLY_SEEN, NOT_SEEN = "yes", "no", "partly seen", "not
 
 _NOUNS = {POLYGONS: "polygon", LINES: "line", POINTS: "point"}
 _MAX_NAMED, _MAX_NAME_LETTERS = 8, 60
+_MOSTLY = 0.4995  # half, also if the projection's scale makes it a shade less
 _SHARE_DECIMALS = 9  # which is what adding up leaves of an exact share
 
 
@@ -95,11 +96,12 @@ class Affected:
         ]
         yield f"In {self.file.name}, {self.group} affects {join_names(kinds)}."
         if affected := self.select(AFFECTED):
-            yield f"Affected{_describe_onset(affected)}: {_join_features(affected)}."
+            most_first = sorted(affected, key=lambda feature: -(feature.share or 0))
+            yield f"Affected{_describe_onset(affected)}: {_join_features(most_first)}."
         if hidden := self.select(NOT_SEEN):
-            yield f"{len(hidden):,} could not be seen, and may be affected too: {_join_features(hidden)}."
+            yield f"{_count_features(hidden)} could not be seen, and may be affected too: {_join_features(hidden)}."
         if partly := [feature for feature in self.features if 0 < feature.not_seen < 1]:
-            yield f"{len(partly):,} could be seen only in part: {_join_features(partly)}."
+            yield f"{_count_features(partly)} could be seen only in part: {_join_features(partly)}."
         if not (hidden or partly):
             yield "All of them were seen."
 
@@ -117,11 +119,13 @@ def _add_areas(features: Sequence[AffectedFeature]) -> Area:
 
 
 def _describe_kind(noun: str, features: Sequence[AffectedFeature], unit: Unit) -> str:
-    """As "12 of 80 polygons (1.20 ha)"."""
+    """As "12 of 80 polygons (1.20 ha; 9 of them by half or more)"."""
     affected = [feature for feature in features if feature.share]
     text = f"{len(affected):,} of {format_count(len(features), noun)}"
     if any(feature.area_px for feature in affected):
-        return f"{text} ({unit.format(_add_areas(affected))})"
+        mostly = sum((feature.share or 0) >= _MOSTLY for feature in affected)
+        remark = f"; {mostly:,} of them by half or more" if mostly < len(affected) else ""
+        return f"{text} ({unit.format(_add_areas(affected))}{remark})"
     if any(feature.length_px for feature in affected):
         if all(feature.length_m is not None for feature in affected):
             return f"{text} ({format_length(sum(one.length_m or 0 for one in affected), digits=3)})"
@@ -134,6 +138,10 @@ def _describe_onset(affected: Sequence[AffectedFeature]) -> str:
     if not days:
         return ""
     return f", first on {days[0]}" if len(days) == 1 else f", first on dates from {days[0]} to {days[-1]}"
+
+
+def _count_features(features: Sequence[AffectedFeature]) -> str:
+    return format_count(len(features), "feature")
 
 
 def _join_features(features: Sequence[AffectedFeature]) -> str:

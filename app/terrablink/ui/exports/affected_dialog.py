@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from PySide6.QtCore import QAbstractTableModel, QModelIndex, Qt, Signal
+from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPoint, Qt, Signal
 from PySide6.QtWidgets import (
     QAbstractItemView,
     QComboBox,
@@ -11,6 +11,7 @@ from PySide6.QtWidgets import (
     QDialogButtonBox,
     QFormLayout,
     QHeaderView,
+    QPushButton,
     QTableView,
     QVBoxLayout,
     QWidget,
@@ -25,7 +26,8 @@ from terrablink.ui.widgets import controls
 from terrablink.ui.workers import Worker
 
 _ROOT = QModelIndex()
-_SIZE_PX = 680, 540
+_SIZE_PX = 560, 620
+_BELOW_TOOLBAR_PX = 60
 _LINE_PX = 20
 _WORD_COLUMNS = 2  # those after them hold figures
 
@@ -67,7 +69,7 @@ class AffectedDialog(QDialog):
 
     save_wanted = Signal(object)
     feature_chosen = Signal(object, object)
-    """With the answer, and the feature that was clicked."""
+    """With the answer, and the feature that was chosen."""
 
     def __init__(self, parent: QWidget, session: Session) -> None:
         super().__init__(parent)
@@ -89,6 +91,8 @@ class AffectedDialog(QDialog):
         self.table = _make_table(self._model)
         buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Close)
         self.save = buttons.addButton("Save…", QDialogButtonBox.ButtonRole.ActionRole)
+        for button in buttons.findChildren(QPushButton):
+            button.setAutoDefault(False)
         self._form = QFormLayout()
         self._lay_out(buttons)
 
@@ -97,8 +101,7 @@ class AffectedDialog(QDialog):
         for failed in (self.features.refused, self.worker.failed):
             failed.connect(self._show_problem)
         self.worker.progressed.connect(self._show_progress)
-        self.table.clicked.connect(self._choose_feature)
-        self.table.activated.connect(self._choose_feature)
+        self.table.selectionModel().selectionChanged.connect(self._choose_feature)
         self.save.clicked.connect(lambda: self.save_wanted.emit(self.answer))
         buttons.rejected.connect(self.reject)
         self.finished.connect(self.worker.cancel)
@@ -122,6 +125,9 @@ class AffectedDialog(QDialog):
         self.period.offer(self._session.project.sites() if self._session.project else ())
         self._form.setRowVisible(self.period, len(self.period.days) > 1)
         self._list_groups(group)
+        if not self.isVisible() and (window := self.parentWidget()):
+            corner = window.mapToGlobal(window.rect().topRight())
+            self.move(corner + QPoint(-self.width(), _BELOW_TOOLBAR_PX))  # it leaves the middle of the view free
         self.show()
         self.raise_()
         self._ask()
@@ -155,7 +161,7 @@ class AffectedDialog(QDialog):
         self.answer = table.affected if table else None
         lead, *sentences = table.sentences if table else [""]
         self.lead.setText(lead)
-        self.words.setText(" ".join(sentences))
+        self.words.setText("\n".join(sentences))
         self.problem.hide()
         self.save.setEnabled(table is not None)
         self._model.show(table)
@@ -173,9 +179,9 @@ class AffectedDialog(QDialog):
         self.problem.setText(text)
         self.problem.show()
 
-    def _choose_feature(self, index: QModelIndex) -> None:
-        if table := self._model.table:
-            self.feature_chosen.emit(table.affected, table.features[index.row()])
+    def _choose_feature(self) -> None:
+        if (table := self._model.table) and (rows := self.table.selectionModel().selectedRows()):
+            self.feature_chosen.emit(table.affected, table.features[rows[0].row()])
 
 
 def _tabulate(find: Callable[..., Affected], progress: Progress) -> AffectedTable:

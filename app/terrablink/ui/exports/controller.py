@@ -27,6 +27,7 @@ from terrablink.export.report import Wishes
 from terrablink.imagery.own_features import OwnFeatures
 from terrablink.progress import Progress
 from terrablink.project import Affected, AffectedFeature, Filter, Project, open_project
+from terrablink.ui.canvas.ground_overlays import VectorOverlay
 from terrablink.ui.error_reporter import strip_advice
 from terrablink.ui.exports.affected_dialog import AffectedDialog
 from terrablink.ui.exports.recorder import Recorder, name_export
@@ -39,7 +40,8 @@ from terrablink.units import format_count
 
 _OBJECT_FILES = "GeoPackage (*.gpkg);;Shapefile (*.shp);;GeoJSON (*.geojson);;KMZ (*.kmz);;CSV (*.csv)"
 _AFFECTED_FILES = "CSV (*.csv);;GeoPackage (*.gpkg);;Shapefile (*.shp)"
-_MIN_SPAN_PX, _SPAN_PER_FEATURE = 120, 1.5
+_MIN_SPAN_PX, _SPAN_PER_FEATURE = 160, 1.5
+_CHOSEN_FEATURE = "affected"  # its key among the canvas's overlays
 
 Write = Callable[[Project, Path, bool, Progress], str]
 """It is given the target and whether to overwrite it, and gives what to tell the user."""
@@ -55,6 +57,7 @@ class ExportController(Controller):
         self.affected = AffectedDialog(self.window, self.session)
         self.affected.save_wanted.connect(self._ask_affected_target)
         self.affected.feature_chosen.connect(self._go_to_feature)
+        self.affected.finished.connect(self._hide_feature)
 
     @property
     def busy(self) -> bool:
@@ -153,12 +156,20 @@ class ExportController(Controller):
         for site in self.session.project.sites() if self.session.project else ():
             grid = site.survey.grid
             for shape_px in alone.place(grid).shapes_px:
-                left, top, right, bottom = (shape_px & shapely.box(*grid.box.bounds)).bounds
-                span_px = max(_MIN_SPAN_PX, _SPAN_PER_FEATURE * max(right - left, bottom - top))
-                go = partial(self.viewport.navigator.go_to, (left + right) / 2, (top + bottom) / 2, span_px)
-                self.viewport.visit(site.name, go)
+                self.viewport.visit(site.name, partial(self._show_feature, shape_px & shapely.box(*grid.box.bounds)))
                 return
         self.session.announced.emit(f"{feature.name} is not on the imagery")
+
+    def _show_feature(self, shape_px: shapely.Geometry) -> None:
+        left, top, right, bottom = shape_px.bounds
+        span_px = max(_MIN_SPAN_PX, _SPAN_PER_FEATURE * max(right - left, bottom - top))
+        self.viewport.navigator.go_to((left + right) / 2, (top + bottom) / 2, span_px)
+        self.canvas.overlays[_CHOSEN_FEATURE] = VectorOverlay([shape_px])
+        self.canvas.update()
+
+    def _hide_feature(self) -> None:
+        self.canvas.overlays.pop(_CHOSEN_FEATURE, None)
+        self.canvas.update()
 
 
 # In the other process

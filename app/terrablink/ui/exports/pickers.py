@@ -77,6 +77,7 @@ class FeaturesPicker(QWidget):
             return
         self.file = file
         self.name.setText(file.name)
+        self.name.setToolTip(controls.escape_tooltip(str(file)))
         self.layers.clear()
         self.layers.addItems(layers)
         self.layers.setVisible(bool(layers))
