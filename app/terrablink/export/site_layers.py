@@ -69,7 +69,7 @@ def make_site_layers(project: Project, sites: Sequence[Site]) -> Iterator[vector
         yield replace(maps.make_layer(name="maps", for_lon_lat=vector.needs_lon_lat(grids)), grids=grids)
     else:
         yield vector.Layer("maps", grids, {"group": str, "site": str}, [], None, 0, is_multipart=False)
-    yield _make_footprint_layer(project, sites, maps.totals("site") if readable else None)
+    yield _make_footprint_layer(project, sites, maps.totals("site", counts=False) if readable else None)
 
 
 def _make_footprint_layer(project: Project, sites: Sequence[Site], totals: Totals | None) -> vector.Layer:

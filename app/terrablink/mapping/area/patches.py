@@ -15,6 +15,7 @@ from terrablink.mapping.area.neighbours import Neighbours, move_shapes, outline_
 from terrablink.mapping.area.pixel_areas import PixelAreas
 from terrablink.mapping.area.shared_ground import Claims, SharedGround
 from terrablink.mapping.map_tiles import Runs
+from terrablink.mapping.objects.records import TracedObject, list_shapes
 from terrablink.mapping.periods import Calendar, Period
 from terrablink.progress import Progress, silent
 
@@ -35,18 +36,28 @@ class TracedPatch(NamedTuple):
 
 
 def trace_patches(
-    ground: SharedGround, groups: Collection[int], period: Period, progress: Progress = silent
+    ground: SharedGround,
+    groups: Collection[int],
+    period: Period,
+    progress: Progress = silent,
+    *,
+    with_twins: bool = False,
 ) -> list[TracedPatch]:
-    """A site's, without the changes that belong to a neighbour."""
+    """A site's, without the changes that belong to a neighbour; or `with_twins`, only those that it sees otherwise."""
 
-    def trace_block(runs: Runs, _: Claims) -> tuple[Box, list[TracedPatch]]:
-        return runs.box, list(_trace_runs(runs, groups, period, ground.source.areas))
+    def trace_block(runs: Runs, claims: Claims) -> tuple[Box, list[TracedPatch]]:
+        runs = claims.restore_twins(runs) if with_twins else runs
+        return runs.box, list(trace_runs(runs, groups, period, ground.source.areas))
 
+    return join_blocks(ground.map_runs(trace_block, progress, "Tracing"))
+
+
+def join_blocks(blocks: Iterable[tuple[Box, list[TracedPatch]]]) -> list[TracedPatch]:
+    """The patches of some blocks, joined where the seams cut them."""
     whole: list[TracedPatch] = []
     cut: dict[tuple[int, int, int], list[TracedPatch]] = defaultdict(list)
-    for box, found in ground.map_runs(trace_block, progress, "Tracing"):
-        for patch in found:
-            left, top, right, bottom = patch.shape_px.bounds
+    for box, found in blocks:
+        for patch, (left, top, right, bottom) in zip(found, shapely.bounds(list_shapes(found)).tolist(), strict=True):
             at_a_seam = top == box.top or left == box.left or bottom == box.bottom or right == box.right
             (cut[patch.group, patch.first, patch.last] if at_a_seam else whole).append(patch)
     for parts in cut.values():
@@ -59,7 +70,7 @@ def sort_patches(patches: Iterable[TracedPatch]) -> list[TracedPatch]:
     return sorted(patches, key=lambda patch: (patch.group, patch.first, -patch.shape_px.area))
 
 
-def _trace_runs(runs: Runs, groups: Collection[int], period: Period, areas: PixelAreas) -> Iterator[TracedPatch]:
+def trace_runs(runs: Runs, groups: Collection[int], period: Period, areas: PixelAreas) -> Iterator[TracedPatch]:
     tile = runs.tile
     chosen = np.isin(tile.group, list(groups)) & period.holds(tile.first)
     if not chosen.any():
@@ -120,7 +131,7 @@ def join_across_sites(
     joins: dict[_Key, _Key] = {}
     for site in by_site:
         for other in (name for name in neighbours.find_near(site) if name in by_site and site < name):
-            for at, other_at in _find_touching(by_site[site], surveys[site], by_site[other], surveys[other]):
+            for at, other_at in _find_parts(by_site[site], surveys[site], by_site[other], surveys[other]):
                 smaller, larger = sorted([(site, at), (other, other_at)], key=size)
                 joins[smaller] = max(joins.get(smaller, larger), larger, key=size)
 
@@ -134,7 +145,7 @@ def join_across_sites(
         patch, grid = by_site[site][at], surveys[site].grid
         if not (others := [(by_site[name][number], surveys[name].grid) for name, number in parts.get((site, at), ())]):
             return patch
-        shapes = [patch.shape_px, *(_move_patches([part], its_grid, grid)[0] for part, its_grid in others)]
+        shapes = [patch.shape_px, *(move_patches([part], its_grid, grid)[0] for part, its_grid in others)]
         area_m2 = patch.area_m2 + sum(part.area_m2 for part, _ in others)
         return patch._replace(shape_px=shapely.simplify(shapely.union_all(shapes), 0), area_m2=area_m2)
 
@@ -144,31 +155,40 @@ def join_across_sites(
     }
 
 
-def _move_patches(patches: Sequence[TracedPatch], source: Grid, target: Grid) -> Array:
+def move_patches(patches: Sequence[TracedPatch | TracedObject], source: Grid, target: Grid) -> Array:
     return move_shapes(shapely.segmentize([patch.shape_px for patch in patches], MAX_EDGE_PX), source, target)
 
 
-def _find_near(patches: Sequence[TracedPatch], grid: Grid, other: Grid) -> Array:
+def _find_near(patches: Sequence[TracedPatch | TracedObject], grid: Grid, other: Grid) -> Array:
     """The positions of the patches that may reach another grid."""
     reach_px = _SEAM_PX * max(other.pixel_size / grid.pixel_size, 1)
     tree = shapely.STRtree([patch.shape_px for patch in patches])
     return tree.query(outline_grid(grid, other) or shapely.box(*grid.box.bounds), "dwithin", distance=reach_px)
 
 
-def _find_touching(
-    own: list[TracedPatch], survey: Survey, theirs: list[TracedPatch], their_survey: Survey
+def find_touching(
+    own: Sequence[TracedPatch | TracedObject],
+    grid: Grid,
+    theirs: Sequence[TracedPatch | TracedObject],
+    their_grid: Grid,
 ) -> list[list[int]]:
-    """Pairs of positions of patches that touch, are of one group, and may have begun at one time."""
+    """Pairs of positions of two sites' outlines that touch."""
     if not (own and theirs):
         return []
-    grid, their_grid = survey.grid, their_survey.grid
     if rank_grid(grid) < rank_grid(their_grid):  # the coarser grid is the measure
-        return [pair[::-1] for pair in _find_touching(theirs, their_survey, own, survey)]
+        return [pair[::-1] for pair in find_touching(theirs, their_grid, own, grid)]
     near, their_near = _find_near(own, grid, their_grid), _find_near(theirs, their_grid, grid)
     if not (len(near) and len(their_near)):
         return []
-    tree = shapely.STRtree(_move_patches([theirs[number] for number in their_near], their_grid, grid))
+    tree = shapely.STRtree(move_patches([theirs[number] for number in their_near], their_grid, grid))
     at, other = tree.query([own[number].shape_px for number in near], "dwithin", distance=_SEAM_PX)
+    return list(np.c_[near[at], their_near[other]].tolist())
+
+
+def _find_parts(
+    own: list[TracedPatch], survey: Survey, theirs: list[TracedPatch], their_survey: Survey
+) -> list[list[int]]:
+    """Pairs of positions of patches that touch, are of one group, and may have begun at one time."""
     calendar, their_calendar = Calendar.of(survey.acquisitions), Calendar.of(their_survey.acquisitions)
 
     def are_one_change(one: TracedPatch, twin: TracedPatch) -> bool:
@@ -176,6 +196,5 @@ def _find_touching(
         present = min(calendar.latest[one.first], their_calendar.latest[twin.first])
         return one.group == twin.group and absent < present
 
-    return [
-        pair for pair in np.c_[near[at], their_near[other]].tolist() if are_one_change(own[pair[0]], theirs[pair[1]])
-    ]
+    touching = find_touching(own, survey.grid, theirs, their_survey.grid)
+    return [pair for pair in touching if are_one_change(own[pair[0]], theirs[pair[1]])]

@@ -62,6 +62,16 @@ class PixelAreas:
         lon_lat = shapely.transform(dense, lambda points: np.c_[self.grid.to_lon_lat(*points.T)])
         return float(np.nan_to_num(abs(geod.geometry_area_perimeter(lon_lat)[0])))
 
+    def of_shapes(self, shapes_px: Array) -> Array:
+        """The same for many, none of which may be empty. A small one is measured by the pixel in its middle."""
+        areas_px = shapely.area(shapes_px).astype(float)
+        if self.grid.geod is None or not len(shapes_px):
+            return areas_px * (self.pixel_size_m or 0.0) ** 2
+        areas_m2 = areas_px * self._measure_pixels(*shapely.get_coordinates(shapely.centroid(shapes_px)).T)
+        is_large = shapely.length(shapes_px) > self._knot_spacing_px
+        areas_m2[is_large] = [self.of_shape(shape) for shape in shapes_px[is_large]]
+        return areas_m2
+
     def _measure_pixels(self, cols: Array, rows: Array) -> Array:
         """Half the cross product of a pixel's diagonals, in space. That holds at the poles and the antimeridian."""
         falling = self._to_geocentric(cols + 0.5, rows + 0.5) - self._to_geocentric(cols - 0.5, rows - 0.5)

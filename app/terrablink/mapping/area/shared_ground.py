@@ -8,7 +8,7 @@ A site's pixel is compared with the neighbour's pixel that holds its centre. All
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
 from typing import NamedTuple, TypeVar
@@ -49,6 +49,8 @@ class MapSource:
     areas: PixelAreas
     class_map: ClassMap | None = None
     segments: Segments = NO_SEGMENTS
+    counted: Mapping[int, bool] = field(default_factory=dict)
+    """Whether a group's objects are counted, for the groups of which an analyst has said so."""
 
     def map_runs(
         self, use: Callable[[Runs], Result], progress: Progress, stage: str, near: shapely.Geometry | None = None
@@ -233,6 +235,16 @@ class Claims(NamedTuple):
 
     site: str
     by_site: Sequence[_SiteRuns] = ()
+    own_group: Array | None = None
+    """The site's own groups along all runs of the block, with its repeats."""
+
+    def restore_twins(self, runs: Runs) -> Runs:
+        """With the repeats that a neighbour has in the same group, so that things on shared ground are whole."""
+        if self.own_group is None:
+            return runs
+        kept = np.concatenate([of_site.tile.group for of_site in self.by_site])
+        has_twin = (self.own_group[:, None] == kept).any(axis=1)
+        return runs._replace(tile=runs.tile._replace(group=self.own_group * has_twin))
 
     def take(self, runs: slice) -> "Claims":
         return self._replace(by_site=[of_site.take(runs) for of_site in self.by_site])
@@ -292,4 +304,4 @@ class SharedGround:
         by_site = _drop_repeats(sorted([own, *theirs], key=lambda of_site: self._order.index(of_site.site)))
         tile = next(of_site.tile for of_site in by_site if of_site.site == site)
         lengths = np.diff(starts, append=runs.lengths.sum())
-        return Runs(runs.box, lengths, tile, own.cover == _IN_THE_AREA), Claims(site, by_site)
+        return Runs(runs.box, lengths, tile, own.cover == _IN_THE_AREA), Claims(site, by_site, own.tile.group)

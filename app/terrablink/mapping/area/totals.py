@@ -4,7 +4,7 @@ A *tally* is a (groups + 1, 3, 2) array. For each group, and last for any of the
 `SEEN` and `NOT_SEEN`, as pixels and as square metres. `tabulate` turns tallies into `Totals`.
 """
 
-from collections.abc import Collection, Container, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -46,11 +46,14 @@ def tally_site(
     periods: Sequence[Periods],
     zones_px: Mapping[int, shapely.Geometry] | None = None,
     progress: Progress = silent,
+    watch: Callable[[Runs], None] | None = None,
 ) -> SiteTallies:
-    """In one pass over the map. Zones are tallied in the first period."""
+    """In one pass over the map. Zones are tallied in the first period. `watch` is shown each block, with its twins."""
     numbers, tree = list(zones_px or ()), shapely.STRtree(list((zones_px or {}).values()))
 
     def tally_block(runs: Runs, claims: Claims) -> SiteTallies:
+        if watch:
+            watch(claims.restore_twins(runs))
         areas_m2 = ground.source.areas.in_box(runs.box)
         sizes = np.c_[runs.lengths, runs.sum_by_run(areas_m2)] * runs.in_area[:, None]
         by_period = np.array([_tally_counted(runs.tile, claims, sizes, groups, period) for period in periods])
@@ -145,7 +148,7 @@ class Total(NamedTuple):
     count: int | None = None  # type: ignore[assignment]  # it hides the method of a tuple
     """Of its objects. None for a group in which a count means nothing, such as a flood, or if nothing was seen."""
     confirmed: int = 0
-    """How many of those an analyst has confirmed."""
+    """How many of those an analyst has confirmed. 0 where there is no count."""
 
     @property
     def area(self) -> Area:
@@ -198,21 +201,27 @@ def tabulate(
     parts: Sequence[str],
     by_part: Array,
     overall: Array,
+    counts: Mapping[str, Array] | None = None,
     unsized: Collection[str] = (),
     missing: tuple[str, ...] = (),
     notes: tuple[str, ...] = (),
 ) -> Totals:
-    """From a tally for each part, and one for the whole. A sum that takes in an `unsized` site has no square metres."""
+    """From a tally for each part, and one for the whole. A sum that takes in an `unsized` site has no square metres.
+
+    `counts` has, for each group that is counted, its objects and its confirmed ones in each part and last in the whole.
+    """
 
     def area(amount: Array, part: str = "") -> Area:
         return Area.of(*amount, in_metres=part not in unsized if part and by == "site" else not unsized)
 
-    def total(group: str, part: str, amounts: Array) -> Total:
-        return Total(
-            group, part, *area(amounts[MAPPED], part), area(amounts[SEEN], part), area(amounts[NOT_SEEN], part)
-        )
+    def total(group: str, part: str, amounts: Array, at: int = -1) -> Total:
+        row = Total(group, part, *area(amounts[MAPPED], part), area(amounts[SEEN], part), area(amounts[NOT_SEEN], part))
+        if not counts or group not in counts:
+            return row
+        count, confirmed = counts[group][at].tolist()
+        return row if row.unknown and not count else row._replace(count=count, confirmed=confirmed)
 
-    rows = [total(name, part, by_part[at, row]) for row, name in enumerate(groups) for at, part in enumerate(parts)]
+    rows = [total(name, part, by_part[at, row], at) for row, name in enumerate(groups) for at, part in enumerate(parts)]
     return Totals(
         by=by,
         groups=tuple(groups),

@@ -1,11 +1,15 @@
 """What tracing a map's objects takes and gives."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, TypeAlias
 
+import numpy as np
 import shapely
 
-Outline = shapely.Polygon | shapely.MultiPolygon
+from terrablink.arrays import Array
+
+Outline: TypeAlias = shapely.Polygon | shapely.MultiPolygon
 
 
 class Segment(NamedTuple):
@@ -37,7 +41,31 @@ class TracedObject(NamedTuple):
     """A finding has that of its cue. Otherwise it is "proposed" by the map, "segmented" by a model, or "forced"."""
     cue_id: str = ""
     """Of a finding."""
+    confidence: float = 1.0
+    """From 0 to 1: how well the map and the imagery bear a proposal out."""
 
     @property
     def confirmed(self) -> bool:
         return bool(self.cue_id) or self.origin == "forced"
+
+
+def sort_objects(objects: Iterable[TracedObject]) -> list[TracedObject]:
+    """By group and date, and then from the top of the grid down, so that a verdict moves none."""
+    objects = list(objects)
+    corners = shapely.bounds(list_shapes(objects))[:, [1, 0]].tolist()
+    keys = [(one.group, one.first, corner, one.cue_id) for one, corner in zip(objects, corners, strict=True)]
+    return [objects[at] for at in sorted(range(len(keys)), key=keys.__getitem__)]
+
+
+class _HasShape(Protocol):
+    @property
+    def shape_px(self) -> Outline: ...
+
+
+def list_shapes(things: Iterable[_HasShape]) -> Array:
+    return np.array([one.shape_px for one in things], object)
+
+
+def measure_radii(shapes: Array) -> Array:
+    """Twice the area over the length of the edge: the radius of a disc, and half the side of a square."""
+    return 2 * shapely.area(shapes) / np.maximum(shapely.length(shapes), np.finfo(float).tiny)

@@ -62,7 +62,7 @@ def clean_outlines(shapes_px: Array) -> Array:
 def _square_or_smooth(shape_px: Outline) -> Outline:
     if not shape_px.area:
         return shape_px
-    angle, straightness = _measure_walls(shape_px)
+    angle, straightness = measure_walls(shape_px)
     if straightness >= PARAMS.min_straightness:
         squared = _square_at(shape_px, angle)
         if (squared ^ shape_px).area <= PARAMS.max_misfit * shape_px.area:
@@ -74,7 +74,7 @@ def square_outline(shape_px: Outline) -> Outline:
     """A valid outline whose edges lie along two directions at right angles. It may lie at any angle to the grid."""
     if not shape_px.area:
         return shape_px
-    angle, _ = _measure_walls(shape_px)
+    angle, _ = measure_walls(shape_px)
     return _square_at(shape_px, angle)
 
 
@@ -90,7 +90,7 @@ def smooth_outline(shape_px: Outline) -> Outline:
     return smoothed if smoothed.is_valid else shape_px
 
 
-def _measure_walls(shape_px: Outline) -> tuple[float, float]:
+def measure_walls(shape_px: Outline) -> tuple[float, float]:
     """Their angle in radians, and their straightness. Four times an angle is the same for all walls of a rectangle.
 
     They are measured along chords, which are long enough to span the steps of pixels and small bumps.

@@ -1,35 +1,205 @@
-"""A site's objects: the analyst's findings as they are, and what the map proposes beside them."""
+"""A site's objects: the analyst's findings as they are, and what the map proposes beside them.
 
-from collections.abc import Collection
+The proposals of a group that is counted are its things, split and cleaned. Those of any other are its patches.
+What is traced is kept for as long as the class map is, so that totals, a report and a list of objects share it.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import shapely
+from rasterio.features import rasterize
 
+from terrablink.arrays import Array
+from terrablink.cache import Cache
 from terrablink.change.series.dating import STILL
-from terrablink.mapping.area.patches import trace_patches
-from terrablink.mapping.area.shared_ground import SharedGround
-from terrablink.mapping.objects.records import TracedObject
+from terrablink.cores import worker_threads
+from terrablink.imagery.grid import Box
+from terrablink.mapping.area.patches import TracedPatch, trace_patches
+from terrablink.mapping.area.shared_ground import Claims, SharedGround
+from terrablink.mapping.class_map import ClassMap
+from terrablink.mapping.map_tiles import Runs
+from terrablink.mapping.objects.census import Census, Verdict, find_weighted_median
+from terrablink.mapping.objects.episodes import date_objects, join_dates
+from terrablink.mapping.objects.findings import Statements, list_findings, settle_overlaps
+from terrablink.mapping.objects.records import TracedObject, list_shapes, measure_radii, sort_objects
+from terrablink.mapping.objects.things import Window, find_things
+from terrablink.mapping.overrides import PARAMS as OVERRIDE_PARAMS
 from terrablink.mapping.periods import Period
+from terrablink.mapping.training_samples import EpisodeMatcher
 from terrablink.progress import Progress, silent
+
+_STAGE = "Outlining objects"
+_SQUARE_PX = 512  # the patches whose middles lie in one are outlined together
+_HALO_RADII, _MAX_HALO_PX = 4, 256
+_MAX_PATCH_BOX_PX = 2048**2  # a larger patch is no thing, and is left as it is
+_RADIUS_STEPS = 4  # to a doubling. The typical radius is rounded, so that one more verdict seldom moves it.
+_RADIUS_WEIGHT = 1.5  # a power of the radius, so that neither many specks nor one hall set the typical one
+_KEPT_RESULTS = 16
+
+_results: WeakKeyDictionary[ClassMap, Cache] = WeakKeyDictionary()  # type: ignore[type-arg]
+
+
+def _get_results(class_map: ClassMap) -> Cache:  # type: ignore[type-arg]
+    return _results.setdefault(class_map, Cache.counting(_KEPT_RESULTS))
+
+
+def judge_groups(ground: SharedGround, progress: Progress = silent, census: Census | None = None) -> dict[int, Verdict]:
+    """For each group that has ground or findings. A `census` that has been shown the map saves a pass over it."""
+    class_map = ground.source.class_map
+    assert class_map
+
+    def judge() -> dict[int, Verdict]:
+        if census:
+            return census.judge(class_map)
+        own = Census()
+
+        def add(runs: Runs, claims: Claims) -> None:
+            own.add(claims.restore_twins(runs))
+
+        list(ground.map_runs(add, progress, "Mapping"))
+        return own.judge(class_map)
+
+    verdicts = _get_results(class_map).get(tuple(ground.borders), judge)
+    overruled = dict.fromkeys(class_map.training.graded_groups.tolist(), True) | dict(ground.source.counted)
+    unmapped = Verdict(counted=False, may_be_built=False, area_px=0)
+    return verdicts | {group: verdicts.get(group, unmapped)._replace(counted=one) for group, one in overruled.items()}
 
 
 def trace_objects(
     ground: SharedGround, groups: Collection[int], period: Period, progress: Progress = silent
 ) -> list[TracedObject]:
-    """Those that began in the period, without the ones that belong to a neighbouring site."""
-    class_map, areas = ground.source.class_map, ground.source.areas
+    """Those that began in the period. A thing that a neighbouring site shows too is listed at both."""
+    class_map = ground.source.class_map
     assert class_map
-    found = []
-    for cue in class_map.training.cues.all:
-        if cue.group in groups and cue.id and period.holds(np.array(cue.dates[0])):
-            last = STILL if cue.lasted else cue.dates[1]
-            area_m2 = areas.of_shape(cue.outline)
-            found.append(TracedObject(cue.group, cue.dates[0], last, cue.outline, area_m2, cue.origin, cue.id))
-    for group, shape_px in ground.source.segments.all:
-        if group in groups:
-            found.append(TracedObject(group, 1, STILL, shape_px, areas.of_shape(shape_px), "segmented"))
-    findings = shapely.STRtree([one.shape_px for one in found])
-    for patch in trace_patches(ground, groups, period, progress):
-        if not len(findings.query(patch.shape_px, "intersects")):
-            found.append(TracedObject(*patch, origin="proposed"))
-    return found
+    verdicts = judge_groups(ground, progress)
+    counted = {group: verdict for group, verdict in sorted(verdicts.items()) if verdict.counted}
+    tracer, results = _Tracer(ground, class_map, progress), _get_results(class_map)
+    found: list[TracedObject] = []
+    if counted.keys() & groups:  # all of them, since two groups may claim one thing
+        found += results.get((tuple(ground.borders), tuple(counted)), partial(tracer.trace_things, counted))
+    for group in sorted(set(groups) - counted.keys()):
+        found += results.get((tuple(ground.borders), group), partial(tracer.trace_extent, group))
+    return sort_objects(one for one in found if one.group in groups and period.start <= one.first <= period.end)
+
+
+class _Tracer:
+    """Traces a site's objects on all dates."""
+
+    def __init__(self, ground: SharedGround, class_map: ClassMap, progress: Progress) -> None:
+        self._ground, self._class_map, self._progress = ground, class_map, progress
+        self._training, self._matcher = class_map.training, EpisodeMatcher(class_map.times)
+        self._is_series = len(class_map.times) > 2
+
+    def trace_extent(self, group: int) -> list[TracedObject]:
+        """Of a group that is not counted. The larger a patch, the surer it is."""
+        patches = self._trace_patches(group)
+        findings = self._list_findings(group, patches, counted=False)
+        statements = Statements(self._training, group, findings, self._matcher)
+        remains = statements.cut_out(join_dates(patches, self._matcher), OVERRIDE_PARAMS.fringe_px)
+        areas_px = shapely.area(list_shapes(remains))
+        confidences = (areas_px / areas_px.max(initial=1)).tolist()
+        return self._measure([*findings, *map(_propose, remains, confidences)])
+
+    def trace_things(self, verdicts: dict[int, Verdict]) -> list[TracedObject]:
+        confirmed, proposed = [], []
+        for group, verdict in verdicts.items():
+            patches = self._trace_patches(group)
+            findings = self._list_findings(group, patches, counted=True)
+            confirmed += findings
+            if group in self._training.taught_groups and patches:
+                proposed += self._propose_things(patches, findings, verdict)
+        return self._measure([*confirmed, *settle_overlaps(proposed)])
+
+    def _trace_patches(self, group: int) -> list[TracedPatch]:
+        """None where the findings are all of the map, and have no dates to learn from it."""
+        if not self._is_series and group not in self._training.taught_groups:
+            return []
+        return trace_patches(self._ground, [group], self._class_map.all_dates, self._progress, with_twins=True)
+
+    def _list_findings(self, group: int, patches: Sequence[TracedPatch], *, counted: bool) -> list[TracedObject]:
+        found = list_findings(self._training, group, patches if self._is_series else (), self._matcher, counted=counted)
+        return found if self._is_series else [one._replace(first=1, last=STILL) for one in found]
+
+    def _measure(self, objects: Sequence[TracedObject]) -> list[TracedObject]:
+        areas_m2 = self._class_map.areas.of_shapes(list_shapes(objects)).tolist()
+        return [one._replace(area_m2=area_m2) for one, area_m2 in zip(objects, areas_m2, strict=True)]
+
+    def _propose_things(
+        self, patches: Sequence[TracedPatch], findings: Sequence[TracedObject], verdict: Verdict
+    ) -> list[TracedObject]:
+        group, joined = patches[0].group, join_dates(patches, self._matcher)
+        radius_px = _find_typical_radius(list_shapes(joined))
+        statements = Statements(self._training, group, findings, self._matcher)
+        remains = statements.cut_out(joined, max_fringe_px=radius_px / 2)
+        outliner = _Outliner(self._class_map, remains, radius_px, may_be_built=verdict.may_be_built)
+        proposed = list(outliner.outline_all(self._progress))
+        if self._is_series:
+            proposed = date_objects(proposed, [(1, STILL)] * len(proposed), patches)
+        return statements.trim(proposed)
+
+
+def _propose(patch: TracedPatch, confidence: float) -> TracedObject:
+    return TracedObject(*patch, origin="proposed", confidence=confidence)
+
+
+def _find_typical_radius(shapes: Array) -> float:
+    radii_px = 1.4 * measure_radii(shapes)
+    typical_px = find_weighted_median(radii_px, radii_px**_RADIUS_WEIGHT)
+    return float(2 ** (np.round(_RADIUS_STEPS * np.log2(typical_px)) / _RADIUS_STEPS))
+
+
+class _Outliner:
+    """Finds the things in one group's patches, window by window. A window holds its patches whole."""
+
+    def __init__(
+        self, class_map: ClassMap, patches: Sequence[TracedPatch], radius_px: float, *, may_be_built: bool
+    ) -> None:
+        self._class_map, self._patches = class_map, patches
+        self._radius_px, self._may_be_built = radius_px, may_be_built
+        self._shapes = list_shapes(patches)
+        self._tree = shapely.STRtree(self._shapes)
+
+    def outline_all(self, progress: Progress) -> Iterator[TracedObject]:
+        batches = defaultdict(list)
+        for at, (left, top, right, bottom) in enumerate(shapely.bounds(self._shapes).tolist()):
+            patch = self._patches[at]
+            if (right - left) * (bottom - top) > _MAX_PATCH_BOX_PX:
+                yield _propose(patch, confidence=0)
+            else:
+                square = (left + right) // (2 * _SQUARE_PX), (top + bottom) // (2 * _SQUARE_PX)
+                batches[square, patch.first, patch.last].append(at)
+        with worker_threads() as pool:
+            for done, found in enumerate(pool.map(self._outline, [batches[key] for key in sorted(batches)]), 1):
+                progress(_STAGE, done / len(batches))
+                yield from found
+
+    def _outline(self, own: list[int]) -> list[TracedObject]:
+        """Of some patches of one first and last date."""
+        patch, grid_box = self._patches[own[0]], self._class_map.grid.box
+        halo_px = min(round(_HALO_RADII * self._radius_px), _MAX_HALO_PX)
+        box = Box.around(shapely.box(*shapely.total_bounds(self._shapes[own]))).grow(halo_px).intersect(grid_box)
+        shapes, confidences = find_things(self._read_window(own, box), self._radius_px, may_be_built=self._may_be_built)
+        shapes = shapely.transform(shapes, lambda points: points + np.array([box.left, box.top]))
+        on_the_grid = shapely.box(*grid_box.bounds)
+        beyond = ~shapely.covers(on_the_grid, shapes)
+        shapes[beyond] = shapely.buffer(shapely.intersection(shapes[beyond], on_the_grid), 0)
+        pairs = zip(shapes, confidences.tolist(), strict=True)
+        return [_propose(patch._replace(shape_px=shape), confidence) for shape, confidence in pairs if shape.area]
+
+    def _read_window(self, own: list[int], box: Box) -> Window:
+        patches, patch = self._patches, self._patches[own[0]]
+        near = set(self._tree.query(shapely.box(*box.bounds)).tolist()) - set(own)
+        others = [at for at in near if (patches[at].first, patches[at].last) == (patch.first, patch.last)]
+        numbered = [*((shape, 1) for shape in self._shapes[others]), *((shape, 2) for shape in self._shapes[own])]
+        painted = rasterize(numbered, box.shape, transform=box.to_grid(), dtype="uint8")
+
+        spots = self._class_map.training.spot_table
+        row_col = spots[spots[:, 2] == patch.group, :2] - (box.top, box.left)
+        taught = np.zeros(box.shape, bool)
+        taught[*row_col[((row_col >= 0) & (row_col < box.shape)).all(axis=1)].T] = True
+        dates = [self._class_map.features.imagery.read(date, box, 0) for date in (patch.first - 1, patch.first)]
+        return Window(own=painted == 2, mapped=painted > 0, taught=taught, dates=dates)

@@ -70,7 +70,7 @@ def _total_by_year(mapper: Mapper, site: str, progress: Progress) -> tuple[Total
     """None at all where there is no map, or it can give no figure."""
     try:
         maps = mapper.get_maps().select([site])
-        return () if maps.is_empty else maps.totals("year", progress=progress).rows
+        return () if maps.is_empty else maps.totals("year", counts=False, progress=progress).rows
     except Cancelled:
         raise
     except Error:

@@ -14,11 +14,13 @@ from terrablink.mapping import periods
 from terrablink.mapping.area import totals
 from terrablink.mapping.area.shared_ground import Border, MapSource, Periods, SharedGround
 from terrablink.mapping.area.totals import NOT_SEEN, Totals
+from terrablink.mapping.objects.census import Census
 from terrablink.mapping.periods import Days
 from terrablink.progress import Progress, silent
 from terrablink.project.maps import zones
 from terrablink.project.maps.map_files import MapClass
 from terrablink.project.maps.mosaic import Mosaic, hold_still
+from terrablink.project.maps.object_count import SiteObjects, count_by_zone, count_objects, select_objects
 from terrablink.project.maps.site_maps import Location
 
 Result = TypeVar("Result")
@@ -40,9 +42,13 @@ class AreaCount:
         days: Days | None,
         zone_field: str | None = None,
         zone_layer: str | None = None,
+        *,
+        counts: bool = True,
     ) -> None:
         self._mosaic, self._classes = mosaic, classes
+        self._numbers = [one.number for one in classes]
         self._whole = mosaic.select_periods(days)
+        self._objects = SiteObjects(mosaic, self._numbers, self._whole) if counts else None
         named = ("group", "site", *periods.UNITS)
         self._breakdowns = [str(by) if by in named else _ZONE for by in breakdowns]
         self._parts = {
@@ -65,7 +71,7 @@ class AreaCount:
         if site in self._by_site:
             return
         neighbours = mosaic.neighbours.of(site)
-        borders = [self._read_border(other, hold_still(progress)) for other in neighbours]
+        borders = self._read_borders(site, progress)
         # The parts in which none of these sites has an image are all alike, and are counted as one.
         own_parts = [
             (unit, at, part)
@@ -77,8 +83,13 @@ class AreaCount:
         shapes = self._zones.by_site.get(site, {}) if self._zones else None
 
         def tally(source: MapSource) -> totals.SiteTallies:
-            numbers = [one.number for one in self._classes]
-            return totals.tally_site(SharedGround(source, borders), numbers, wanted, shapes, progress)
+            ground, census = SharedGround(source, borders), Census()
+            objects = self._objects if source.class_map else None
+            watch = census.add if objects else None
+            tallies = totals.tally_site(ground, self._numbers, wanted, shapes, progress, watch)
+            if objects:
+                objects.trace(ground, objects.judge(ground, progress, census), lambda stage, _: progress(stage, 1))
+            return tallies
 
         def tally_blank() -> totals.SiteTallies:
             return tally(mosaic.make_blank(site))
@@ -93,6 +104,9 @@ class AreaCount:
             self._by_part[unit] += of_parts
         for at, of_zone in counted.by_zone.items():
             self._by_zone[at] += of_zone
+
+    def _read_borders(self, site: str, progress: Progress) -> list[Border]:
+        return [self._read_border(other, hold_still(progress)) for other in self._mosaic.neighbours.of(site)]
 
     def _read_border(self, site: str, progress: Progress) -> Border:
         mosaic = self._mosaic
@@ -133,10 +147,33 @@ class AreaCount:
             unsized=[site for site in sites if not self._mosaic.areas[site].known],
             missing=tuple(site for site in sites if site in self._failures),
         )
+        counts = self._count_objects(self._objects) if self._objects else {}
         return [
-            make_table(by, parts=tables[by][0], by_part=tables[by][1], notes=self._write_notes(by))
+            make_table(
+                by, parts=tables[by][0], by_part=tables[by][1], counts=counts.get(by), notes=self._write_notes(by)
+            )
             for by in self._breakdowns
         ]
+
+    def _count_objects(self, objects: SiteObjects) -> dict[str, dict[str, Array]]:
+        """For each breakdown, the `counts` of `totals.tabulate`."""
+        if not (counted := objects.list_counted()):
+            return {}
+        for site, groups in objects.list_untraced(counted).items():  # it was outvoted by the others
+            objects.trace(SharedGround(self._mosaic.open(site), self._read_borders(site, silent)), groups, silent)
+        by_site = objects.finish()
+        count = partial(count_objects, groups=self._numbers)
+        overall = count(by_site)
+        by_part = {"group": [overall], "site": [count({site: by_site.get(site, ())}) for site in self._mosaic.surveys]}
+        for unit, parts in self._parts.items():
+            by_part[unit] = [count(select_objects(by_site, part)) for part in parts.values()]
+        if self._zones:
+            by_part[_ZONE] = list(count_by_zone(by_site, self._numbers, self._zones.by_site, len(self._zones.names)))
+        rows = {one.name: row for row, one in enumerate(self._classes) if one.number in counted}
+        return {
+            by: {name: np.array([*of_parts, overall])[:, row] for name, row in rows.items()}
+            for by, of_parts in by_part.items()
+        }
 
     def _write_notes(self, by: str) -> tuple[str, ...]:
         mosaic, sites = self._mosaic, list(self._mosaic.surveys)

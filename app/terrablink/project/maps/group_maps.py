@@ -14,15 +14,15 @@ from terrablink.mapping.area.neighbours import Neighbours
 from terrablink.mapping.area.shared_ground import SharedGround
 from terrablink.mapping.area.totals import Total, Totals
 from terrablink.mapping.objects.records import TracedObject
-from terrablink.mapping.objects.tracing import trace_objects
 from terrablink.mapping.periods import Days, require_times
-from terrablink.progress import Progress, silent
+from terrablink.progress import Progress, report_part, silent
 from terrablink.project.log.groups import Group
 from terrablink.project.maps import map_files
 from terrablink.project.maps.area_count import AreaCount
 from terrablink.project.maps.map_files import MAP_SUFFIXES, MapClass, Patch
 from terrablink.project.maps.maps_by_site import MapsBySite
 from terrablink.project.maps.mosaic import Mosaic, walk_sites
+from terrablink.project.maps.object_count import SiteObjects
 from terrablink.project.maps.site_maps import Location, SiteMaps, get_number
 from terrablink.project.storage.protected_files import require_all_unprotected
 from terrablink.units import Area
@@ -112,12 +112,16 @@ class Maps:
         period: Days | None = None,
         zone_field: str | None = None,
         zone_layer: str | None = None,
+        counts: bool = True,
         progress: Progress = silent,
     ) -> Totals:
-        """`by` is "group", "site", "year", "month", "date", or a vector file of zones."""
-        (table,) = self.tabulate(
-            [by], groups=groups, period=period, zone_field=zone_field, zone_layer=zone_layer, progress=progress
-        )
+        """`by` is "group", "site", "year", "month", "date", or a vector file of zones.
+
+        Without `counts`, no objects are traced, and it gives areas alone.
+        """
+        classes = self._select_classes(groups)
+        count = AreaCount(self._mosaic, [by], classes, period, zone_field, zone_layer, counts=counts)
+        (table,) = self._add_sites(count, progress)
         return table
 
     def tabulate(
@@ -132,6 +136,9 @@ class Maps:
     ) -> list[Totals]:
         """The totals by each of several breakdowns, from one pass over the sites."""
         count = AreaCount(self._mosaic, breakdowns, self._select_classes(groups), period, zone_field, zone_layer)
+        return self._add_sites(count, progress)
+
+    def _add_sites(self, count: AreaCount, progress: Progress) -> list[Totals]:
         for site, site_progress in walk_sites(list(self.sites), progress):
             count.add_site(site, site_progress)
         return count.finish()
@@ -181,12 +188,13 @@ class Maps:
         mosaic, numbers = self._mosaic, [one.number for one in self._select_classes(groups)]
         periods = mosaic.select_periods(period)
         mosaic.require_imagery(periods)
-        traced = {}
+        objects = SiteObjects(mosaic, numbers, periods)
         for site, site_progress in walk_sites(list(periods), progress):
             ground = mosaic.share_ground(site, site_progress)
             with mosaic.name_failures(site):
-                traced[site] = trace_objects(ground, numbers, periods[site], site_progress)
-        return traced
+                objects.judge(ground, report_part(site_progress, 0, 2))
+                objects.trace(ground, numbers, report_part(site_progress, 1, 2))
+        return objects.finish()
 
     def make_layer(
         self,
@@ -289,7 +297,7 @@ class GroupMap:
     def _total(self) -> Total:
         """A bare figure cannot name a site that it lacks, so it is refused."""
         self.maps.require_teachers()
-        totals = self.maps.totals(groups=self.name)
+        totals = self.maps.totals(groups=self.name, counts=False)
         if totals.missing:
             raise Error(
                 f"There is no area of {self.name!r} for all sites; `totals` adds up the rest. {totals.notes[0]}"

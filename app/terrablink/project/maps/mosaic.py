@@ -48,7 +48,8 @@ class Mosaic:
         """Refuse if its imagery is missing, or is not what was scored."""
         maps = self._sites[site]
         maps.require_unchanged()
-        return MapSource(site, maps.survey, maps.areas, maps.class_map, maps.segments)
+        counted = {at: one.counted for at, one in enumerate(self._sites.groups, 1) if one.counted is not None}
+        return MapSource(site, maps.survey, maps.areas, maps.class_map, maps.segments, counted)
 
     def make_blank(self, site: str) -> MapSource:
         """The site as if none of it had been seen. It needs no imagery."""

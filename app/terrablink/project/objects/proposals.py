@@ -122,7 +122,9 @@ class _SiteProposals:
         """With their places, outlines and dates, but not measured."""
         blanks = make_blank_cues([_date_outline(one) for one in traced], self._detection.survey)
         return [
-            cue._replace(origin=one.origin, proposed_as=self._maps.groups[one.group - 1].key)
+            cue._replace(
+                origin=one.origin, proposed_as=self._maps.groups[one.group - 1].key, score=round(one.confidence, 2)
+            )
             for cue, one in zip(coordinates.to_stored_cues(blanks, self._detection, "proposed"), traced, strict=True)
         ]
 

@@ -1,0 +1,72 @@
+"""Objects in time. A series dates each pixel by itself, so that one thing is traced as several patches."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
+
+import shapely
+from scipy.cluster.hierarchy import DisjointSet
+
+from terrablink.mapping.area.patches import TracedPatch
+from terrablink.mapping.objects.records import TracedObject, list_shapes
+from terrablink.mapping.training_samples import EpisodeMatcher
+
+_STRAY_SHARE = 0.15  # a patch under this share of one that it touches is only a misdated part of that
+
+
+def are_concurrent(one: TracedPatch | TracedObject, other: TracedPatch | TracedObject) -> bool:
+    """Whether some date shows both."""
+    return max(one.first, other.first) <= min(one.last, other.last)
+
+
+def join_dates(patches: Sequence[TracedPatch], matcher: EpisodeMatcher) -> list[TracedPatch]:
+    """Join one group's patches that touch and began at about one time. The whole has the dates of its largest part.
+
+    What came, went and came again stays apart, since a date lies between the two.
+    """
+    if len({(patch.first, patch.last) for patch in patches}) < 2:
+        return list(patches)
+    patches = sorted(patches, key=lambda patch: -patch.shape_px.area)
+    shapes, widen = list_shapes(patches), cache(matcher.widen)
+    areas_px = shapely.area(shapes).tolist()
+    wholes, largest = DisjointSet(range(len(patches))), list(range(len(patches)))
+    touching = shapely.STRtree(shapes).query(shapes, "intersects")
+    for one, other in sorted(touching[:, touching[0] < touching[1]].T.tolist()):
+        larger, smaller = sorted([largest[wholes[one]], largest[wholes[other]]])
+        main, part = patches[larger], patches[smaller]
+        earliest, latest = widen(main.first, main.first)
+        is_near = earliest <= part.first <= latest or areas_px[smaller] < _STRAY_SHARE * areas_px[larger]
+        if is_near and max(main.first, part.first) <= min(main.last, part.last) + 1:
+            wholes.merge(one, other)
+            largest[wholes[one]] = larger
+
+    joined = []
+    for members in sorted(map(sorted, wholes.subsets())):
+        shape_px = shapely.simplify(shapely.union_all(shapes[members]), 0) if len(members) > 1 else shapes[members[0]]
+        joined.append(
+            patches[members[0]]._replace(shape_px=shape_px, area_m2=sum(patches[at].area_m2 for at in members))
+        )
+    return joined
+
+
+def date_objects(
+    objects: Sequence[TracedObject], onsets: Sequence[tuple[int, int]], patches: Sequence[TracedPatch]
+) -> list[TracedObject]:
+    """Give one group's objects the dates that most of their mapped ground has.
+
+    `onsets` has the earliest and latest dates on which each may have begun. One with no such ground keeps its own.
+    """
+    shapes, patch_shapes = list_shapes(objects), list_shapes(patches)
+    object_at, patch_at = shapely.STRtree(patch_shapes).query(shapes, "intersects")
+    shared_px = shapely.area(shapely.intersection(shapes[object_at], patch_shapes[patch_at]))
+    votes: dict[int, dict[tuple[int, int], float]] = defaultdict(lambda: defaultdict(float))
+    for at, patch_number, area_px in zip(object_at, patch_at, shared_px, strict=True):
+        one, patch = objects[at], patches[patch_number]
+        earliest, latest = onsets[at]
+        if area_px and earliest <= patch.first <= latest and are_concurrent(one, patch):
+            votes[at][patch.first, patch.last] += area_px
+    dated = list(objects)
+    for at, by_dates in votes.items():
+        first, last = max(sorted(by_dates), key=by_dates.__getitem__)
+        dated[at] = objects[at]._replace(first=first, last=last)
+    return dated
