@@ -64,9 +64,9 @@ def test_the_whole_is_the_sum_of_the_sites_and_each_with_findings_has_a_section(
     assert (report.figures[0].area, report.chart) == ("4.08 ha", None)
     assert report.subtitle == "3 sites · 1 June 2021 to 8 June 2024 · 6 images"
     assert [(name, row["Findings"], row["cleared"]) for name, row in tabulate(report).items()] == [
-        ("zambia", "2", "2.44 ha"),
-        ("mexico", "1", "1.00 ha"),
-        ("norway", "not looked at", "0.641 ha"),
+        ("zambia", "2", "2.44 ha, 2 objects"),
+        ("mexico", "1", "1.00 ha, 1 object"),
+        ("norway", "not looked at", "0.641 ha, 1 object"),
     ]
     assert (report.overview.lead, report.overview.silent[0]) == (
         "3 findings, at 2 of the 3 sites.",
@@ -168,7 +168,7 @@ def test_sites_that_failed_lack_imagery_or_have_no_crs_are_all_named(tmp_path):
         for name in ("out.html", "out.pdf"):
             export(project, tmp_path / name)
     table = tabulate(report)
-    assert [table[name]["cleared"].split()[-1] for name in names[:3]] == ["ha", "imagery", "px"]
+    assert [table[name]["cleared"].split(",")[0].split()[-1] for name in names[:3]] == ["ha", "imagery", "px"]
     assert table["broken"].startswith("Not searched.")
     unread, unsearched, untaught = report.notices
     assert ("of gone could not" in unread, "broken" in unsearched, "taught at gone" in untaught) == (True,) * 3
@@ -205,7 +205,7 @@ def test_a_finding_on_shared_ground_keeps_its_area_and_counts_once(tmp_path):
         report = gather(project, Wishes())
         (finding,) = project.findings()
     assert (report.figures[0].area, report.sections[0].rows[0].area) == ("1.00 ha", f"{finding.area_m2 / 1e4:.2f} ha")
-    assert sorted(row["cleared"] for row in tabulate(report).values()) == ["0 ha", "1.00 ha"]
+    assert sorted(row["cleared"] for row in tabulate(report).values()) == ["0 ha, 0 objects", "1.00 ha, 1 object"]
     assert "counted at one of them" in report.overview.about_table
 
 
