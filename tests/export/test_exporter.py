@@ -95,12 +95,12 @@ def test_a_read_only_project_knows_its_export_again(labelled, tmp_path, monkeypa
 @pytest.mark.parametrize("share", [0.02, 0.5, 0.97, 0.99999])
 def test_a_full_disk_leaves_the_earlier_export_whole(labelled, tmp_path, suffix, share):
     export(labelled, path := tmp_path / f"out{suffix}")
-    earlier = path.read_bytes()
+    earlier, files = path.read_bytes(), set(tmp_path.iterdir())
     labelled.label(labelled.queue(1)[0].id, "another roof", "important")
     with room_for(int(share * len(earlier))), pytest.raises(Error, match=rf"out\{suffix} cannot be written.*space"):
         export(labelled, path)
     assert path.read_bytes() == earlier
-    assert sorted(file.name for file in tmp_path.iterdir()) == [path.name, "site.blink"]
+    assert set(tmp_path.iterdir()) == files
 
 
 def test_the_imagery_and_the_project_are_never_replaced(tmp_path):

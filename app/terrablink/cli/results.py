@@ -153,7 +153,7 @@ def _print_totals(table: "Totals") -> None:
 
 @click.command()
 @click.argument("project", type=PATH)
-@click.argument("out", type=PATH, metavar="OUT.{html,pdf,gpkg,geojson,csv,kmz,gltf,tif,npz}")
+@click.argument("out", type=PATH, metavar="OUT.{html,pdf,gpkg,shp,geojson,csv,kmz,gltf,tif,npz}")
 @click.option("--title", metavar="TEXT", help="The report's title. It is remembered for its period and groups.")
 @click.option("--summary", metavar="TEXT", help="Your own summary. It is remembered too.")
 @click.option("--summary-file", type=PATH, metavar="FILE", help="Take the summary from a text file.")

@@ -1,4 +1,4 @@
-"""The formats that list cues: GeoPackage, GeoJSON, KMZ, CSV and the training set.
+"""The formats that list cues: GeoPackage, shapefile, GeoJSON, KMZ, CSV and the training set.
 
 Each writer is given the ids to keep, or None for all.
 """
@@ -7,7 +7,6 @@ import io
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -16,20 +15,17 @@ from PIL import Image
 
 from terrablink.change.cues.chips import CHIP_PX
 from terrablink.errors import Error
-from terrablink.export.cue_records import FIELD_TYPES, CueRecord, read_records
+from terrablink.export.cue_records import FIELD_TYPES, read_records
 from terrablink.export.site_layers import make_site_layers
 from terrablink.formats import vector
-from terrablink.formats.text import load_template, write_csv
-from terrablink.imagery.footprints import to_lon_lat
-from terrablink.imagery.grid import Grid
-from terrablink.project import Project, Site
+from terrablink.formats.own_fields import tabulate_own_fields
+from terrablink.formats.text import load_template
+from terrablink.project import SHEET_TITLES, Project, Site
 from terrablink.units import format_area
 
 LAYERS = ("cues", "findings")
 
 _FINDING_OPACITY = 0.25  # light, so that the change shows through
-_MAX_CELL_LETTERS = 32_000  # a spreadsheet's cell holds 32,767, and spills the rest into new rows
-_FIRST_TOLERANCE = 1e-4  # of an outline's length
 
 
 def write_geopackage(project: Project, path: Path, only: frozenset[str] | None, sites: Sequence[Site]) -> None:
@@ -46,26 +42,41 @@ def write_geojson(project: Project, path: Path, only: frozenset[str] | None, sit
     vector.write_geojson(_make_layer(project, only, sites), path)
 
 
-def write_kmz(project: Project, path: Path, only: frozenset[str] | None, sites: Sequence[Site]) -> None:
+def write_shapefile(project: Project, path: Path, only: frozenset[str] | None, sites: Sequence[Site]) -> None:
+    """A shapefile holds one kind of shape. Among others, imported points and lines are given as their outlines."""
     layer = _make_layer(project, only, sites)
+    if len({shapely.get_dimensions(feature.shape) for feature in layer.features}) > 1:
+        layer = _make_layer(project, only, sites, as_outlines=True)
+    vector.write_shapefile(layer, path)
+
+
+def write_kmz(project: Project, path: Path, only: frozenset[str] | None, sites: Sequence[Site]) -> None:
+    layer = _make_layer(project, only, sites, as_outlines=True)
     vector.write_kmz(replace(layer, make_placemark=partial(_make_placemark, name_site=len(sites) > 1)), path)
 
 
-def _make_layer(project: Project, only: frozenset[str] | None, sites: Sequence[Site]) -> vector.Layer:
-    """Findings carry their chips."""
+def _make_layer(
+    project: Project, only: frozenset[str] | None, sites: Sequence[Site], *, as_outlines: bool = False
+) -> vector.Layer:
+    """Findings carry their chips, and imported features their fields. A point or a line goes out as it came."""
     grids = {site.name: site.survey.grid for site in sites}
-    features = [
-        vector.Feature(
-            record.outline,
-            grids[record.fields.site].crs,
-            record.properties | {"chips": record.chips if record.is_finding else None},
-            record.colour,
-            record.fields.id,
+    features, has_source_shapes = [], False
+    for record in read_records(project, only):
+        cue = record.fields
+        source = None if as_outlines else project.source_shape(cue.id)
+        has_source_shapes |= source is not None
+        properties = record.properties | {"chips": record.chips if record.is_finding else None}
+        features.append(
+            vector.Feature(source or record.outline, grids[cue.site].crs, properties, record.colour, cue.id)
         )
-        for record in read_records(project, only)
-    ]
-    fields = FIELD_TYPES | {"chips": bytes}
-    return vector.Layer("cues", list(grids.values()), fields, features, _make_placemark, 0, is_multipart=True)
+    own_fields = project.fields(feature.properties["id"] for feature in features)
+    own_types, own_rows = tabulate_own_fields(own_fields, taken=[*FIELD_TYPES, *SHEET_TITLES, "chips"])
+    if own_types:
+        features = [
+            replace(one, properties={**one.properties, **own}) for one, own in zip(features, own_rows, strict=True)
+        ]
+    fields = FIELD_TYPES | own_types | {"chips": bytes}
+    return vector.Layer("cues", list(grids.values()), fields, features, _make_placemark, 0, not has_source_shapes)
 
 
 def _make_placemark(feature: vector.Feature, *, name_site: bool = False) -> vector.Placemark:
@@ -86,32 +97,7 @@ def _make_placemark(feature: vector.Feature, *, name_site: bool = False) -> vect
 
 
 def write_spreadsheet(project: Project, path: Path, only: frozenset[str] | None) -> None:
-    """Write CSV with each outline as WKT, in longitude and latitude if the imagery has them."""
-    grids = {site.name: site.survey.grid for site in project.sites()}
-    rows = (_make_row(record, grids[record.fields.site]) for record in read_records(project, only))
-    write_csv(path, chain([[*FIELD_TYPES, "WKT"]], rows))
-
-
-def _make_row(record: CueRecord, grid: Grid) -> list[object]:
-    outline = to_lon_lat(np.array([record.outline], object), grid.crs)[0] if grid.on_earth else record.outline
-    return [*record.properties.values(), _to_short_wkt(outline)]
-
-
-def _to_short_wkt(shape: shapely.Geometry) -> str:
-    """Simplify a shape until it fits a cell. If its holes and parts are too many for that, the smallest go."""
-    tolerance, short = shape.length * _FIRST_TOLERANCE, shape
-    while len(text := shapely.to_wkt(short, rounding_precision=8)) > _MAX_CELL_LETTERS:
-        short = _remove_specks(shape, tolerance**2).simplify(tolerance)
-        tolerance *= 2
-    return text
-
-
-def _remove_specks(shape: shapely.Geometry, min_area: float) -> shapely.Geometry:
-    parts = shapely.get_parts(shape)
-    kept = [part for part in parts if part.area >= min_area] or [max(parts, key=shapely.area)]
-    return shapely.MultiPolygon(
-        [(part.exterior, [hole for hole in part.interiors if shapely.Polygon(hole).area >= min_area]) for part in kept]
-    )
+    vector.write_csv(_make_layer(project, only, project.sites()), path)
 
 
 def write_training_set(project: Project, path: Path, only: frozenset[str] | None) -> None:

@@ -12,7 +12,7 @@ import shapely
 
 from terrablink.imagery.acquisitions import Acquisition
 from terrablink.imagery.grid import Grid
-from terrablink.project import Cue, CueList, Filter, Project, Site, Standing, StoredCue
+from terrablink.project import ACCEPT_GRADES, Cue, CueList, Filter, Project, Site, Standing, StoredCue
 
 _NO_GROUP_COLOUR = "#ffffff"
 _PEAK_DECIMALS = 7  # of a degree: about a centimetre
@@ -30,7 +30,7 @@ class CueFields:
     status: str  # finding, queued or ignored
     group: str
     interest: str
-    group_source: str  # labelled, predicted, or empty
+    group_source: str  # labelled, accepted (a prediction, in bulk and unseen), predicted, or empty
     predicted_group: str  # apart from `group`, so that importing an export never turns a guess into a label
     note: str
     analyst: str
@@ -124,6 +124,7 @@ def _make_record(
 ) -> CueRecord:
     group, labelled = place.standing.group, place.standing.labelled
     labelling = project.labelling_of(cue.id)
+    is_accepted = labelling and labelling.action == ACCEPT_GRADES
     before, after = place.acquisitions.get(cue.before_frame), place.acquisitions.get(cue.after_frame)
     lon, lat = place.lon_lat
     cue_fields = CueFields(
@@ -132,7 +133,7 @@ def _make_record(
         status=status,
         group=group.name if group and labelled else "",
         interest=group.interest if group and labelled else "",
-        group_source="labelled" if labelled else "predicted" if group else "",
+        group_source=("accepted" if is_accepted else "labelled") if labelled else "predicted" if group else "",
         predicted_group=group.name if group and not labelled else "",
         note=project.note_of(cue.id),
         analyst=labelling.analyst if labelling else "",

@@ -59,6 +59,7 @@ _BUILT_IN = {
         takes_sites=True,
         site_layers=site_layers.LAYERS,
     ),
+    "shp": Format("Shapefile", (".shp",), cue_files.write_shapefile, takes_filter=True, takes_sites=True),
     "geojson": Format("GeoJSON", (".geojson", ".json"), cue_files.write_geojson, takes_filter=True, takes_sites=True),
     "csv": Format("CSV", (".csv",), cue_files.write_spreadsheet, takes_filter=True),
     "kmz": Format("KMZ", (".kmz",), cue_files.write_kmz, takes_filter=True, takes_sites=True),

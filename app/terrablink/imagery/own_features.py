@@ -32,6 +32,7 @@ _CSV_OPTIONS = {
     "Y_POSSIBLE_NAMES": "y,lat,latitude,northing,row",
     "GEOM_POSSIBLE_NAMES": ",".join(_WKT_COLUMNS),
     "EMPTY_STRING_AS_NULL": "YES",
+    "encoding": "UTF-8",  # that of the copy that is read; otherwise pyogrio takes the locale's
 }
 _KML_DISPLAY_FIELDS = {"altitudeMode", "tessellate", "extrude", "visibility", "drawOrder", "icon"}
 _TYPES: dict[str, type] = {"OFTInteger": int, "OFTInteger64": int, "OFTReal": float, "OFTDate": date}
@@ -173,7 +174,7 @@ class _LayerReader:
         self._address, self.name, self._options = address, path.name, _open_options(path)
         layers = _describe_layers(address, path)
         if not layers:
-            advice = "Name two columns lon and lat, or x and y, or one WKT." if self._options else "Give another file."
+            advice = "Its first line must name lon and lat, x and y, or WKT." if self._options else "Give another file."
             raise Error(f"{path.name} holds no feature that has a place. {advice}")
         if name is not None and name not in layers:
             raise Error(f"{path.name} has no layer {name!r} of features. Choose from: {', '.join(layers)}.")
@@ -278,14 +279,16 @@ def _list_likely_systems(reader: _LayerReader, grids: Mapping[str, Grid]) -> Ite
 
 
 def _fit_degrees(shapes: Array) -> bool:
-    return bool((abs(shapely.get_coordinates(shapes)) <= (360, 90)).all())
+    """Most points must, since one row may be mistyped."""
+    fits = (abs(shapely.get_coordinates(shapes)) <= (360, 90)).all(axis=1)
+    return bool(2 * fits.sum() >= len(fits))
 
 
 def _explain_miss(reader: _LayerReader, grids: Mapping[str, Grid]) -> Error:
     """Why no feature lies on the imagery."""
     features, sites = reader.first_features, list(grids.values())
     if not shapely.is_geometry(features.shapes).any():
-        return Error(f"{reader.name} holds no feature that has a place. Check its geometry.")
+        return Error(f"{reader.name} holds no feature that has a place. Check that its coordinates are numbers.")
     if reader.crs and not any(grid.is_georeferenced for grid in sites):
         return Error(
             f"{reader.name} cannot be placed, because the imagery has no georeferencing. "

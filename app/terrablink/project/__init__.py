@@ -23,11 +23,13 @@ from terrablink.project.objects.proposals import MapObject, ObjectFinder
 from terrablink.project.project import Project, open_project
 from terrablink.project.queue.coverage import Coverage
 from terrablink.project.queue.cue_filter import ANY_GROUP, UNCLAIMED, Filter
+from terrablink.project.queue.grades import GradeCount, Grading
 from terrablink.project.queue.news import Growth, News, Resemblance
 from terrablink.project.queue.order import Effect, Standing
 from terrablink.project.queue.predictions import BoardRow
 from terrablink.project.queue.progress import SiteProgress
 from terrablink.project.sheets.label_import import ImportReport
+from terrablink.project.sheets.sheet_file import SHEET_TITLES
 from terrablink.project.site import Site
 from terrablink.project.storage.cue_table import Cue, CueList
 from terrablink.project.storage.folder import is_finished, is_project, overview_file
@@ -45,6 +47,7 @@ __all__ = [
     "INTERESTS",
     "NOT_SEEN",
     "OUTSIDE_THE_ZONES",
+    "SHEET_TITLES",
     "UNCLAIMED",
     "Affected",
     "AffectedFeature",
@@ -61,6 +64,8 @@ __all__ = [
     "Estimate",
     "Event",
     "Filter",
+    "GradeCount",
+    "Grading",
     "Group",
     "GroupMap",
     "Growth",

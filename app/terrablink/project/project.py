@@ -41,6 +41,7 @@ from terrablink.project.objects.imports import ImportedIds
 from terrablink.project.objects.proposals import MapObject, ObjectFinder
 from terrablink.project.queue import waiting_objects
 from terrablink.project.queue.cue_filter import ANY_GROUP, Filter
+from terrablink.project.queue.grades import Grading
 from terrablink.project.queue.news import News
 from terrablink.project.queue.order import Effect, Standing
 from terrablink.project.queue.predictions import BoardRow
@@ -55,7 +56,7 @@ from terrablink.project.storage.bands import join_features
 from terrablink.project.storage.cue_table import Cue, CueList
 from terrablink.project.storage.records import StoredCue
 from terrablink.project.storage.store import Store
-from terrablink.project.storage.stored_events import VERDICTS, Edit, Event
+from terrablink.project.storage.stored_events import ACCEPT_GRADES, VERDICTS, Edit, Event
 from terrablink.project.storage.unfinished_sites import UnfinishedSites
 from terrablink.project.summary import gather_notices
 from terrablink.project.watch import saved_searches, watched_folders
@@ -653,6 +654,18 @@ class Project:
         It gives their ids in the file's order, without any that lie off the imagery. Its `summary` tells of those.
         """
         return imports.import_features(self._journal, Path(path).expanduser(), layer, site, progress)
+
+    def grading(self, *, refresh: bool = True) -> Grading | None:
+        """How many imported features have each grade, are predicted to, and are left. None if there are none."""
+        if refresh:
+            self.refresh()
+        return self._queue.describe_grading()
+
+    def accept_grades(self) -> None:
+        """Give each waiting imported feature its predicted grade, sure or not, as one undoable step."""
+        self._journal.act(
+            ACCEPT_GRADES, lambda: self._queue.update_predictions().grades.make_accepting_edits(self._journal)
+        )
 
     def fields(self, ids: Iterable[str]) -> list[dict[str, FieldValue]]:
         """What their files said of imported cues. Any other cue has no fields."""

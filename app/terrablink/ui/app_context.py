@@ -72,7 +72,7 @@ class AppContext(Controller):
         messages = self.plugin_banner, self.projects.banner, self.review.news_bar, self.dates.model_hint, self.map.hint
         return PanelLayout(
             left=self.review.queue,
-            middle=(*messages, self.canvas, self.viewer.timeline),
+            middle=(*messages, self.grading.bar, self.canvas, self.viewer.timeline),
             view=self.canvas,
             under_middle=self.sites.list,
             tabs={

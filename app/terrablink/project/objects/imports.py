@@ -37,7 +37,7 @@ _ID_DIGITS = 13
 _DEGREE_DECIMALS, _PLANE_DECIMALS = 7, 3
 _POINT_RADIUS_M = 5  # about a house
 _POINT_RADIUS_PX, _MIN_RADIUS_PX, _MAX_RADIUS_PX = 5, 1.5, 50  # the first where a pixel's size is not known
-_SIDES_OF_A_QUARTER_CIRCLE = 3
+_QUARTER_CIRCLE_SIDES = 3
 
 
 class ImportedIds(list[str]):
@@ -138,7 +138,7 @@ def _to_polygons(shapes: Array, shapes_px: Array, detection: Detection) -> Array
     outlines = shapes.copy()
     for at in np.flatnonzero(~_is_polygonal(shapes)):
         parts = shapely.get_parts(shapes_px[at])
-        grown = shapely.buffer(parts, np.where(_is_polygonal(parts), 0, radius_px), _SIDES_OF_A_QUARTER_CIRCLE)
+        grown = shapely.buffer(parts, np.where(_is_polygonal(parts), 0, radius_px), quad_segs=_QUARTER_CIRCLE_SIDES)
         outlines[at] = vectors.to_map(shapely.union_all(grown), grid)
     return outlines
 
@@ -189,7 +189,7 @@ def _measure_and_store(
             with journal.transaction():
                 journal.refresh()
                 journal.require_detection(detection)
-                journal.store.add_cues([cue for cue in cues if cue.score or cue.id not in stored])
+                journal.store.replace_objects([cue for cue in cues if cue.score or cue.id not in stored])
             stored |= {cue.id for cue in cues}
             settled |= {cue.id for cue in cues if cue.score}
 
@@ -226,11 +226,14 @@ def _report_batch(progress: Progress, done: float, stage: str, fraction: float) 
 
 def _summarise(journal: Journal, features: OwnFeatures, ids: Sequence[str], new_count: int) -> str:
     distinct = set(ids)
-    shapeless = int(shapely.is_missing(features.shapes).sum())
+    shapeless = np.flatnonzero(shapely.is_missing(features.shapes)) + 1
+    first = (
+        f" (the first is feature {shapeless[0]:,})" if len(shapeless) and features.total == len(features.rows) else ""
+    )
     counts = {
         "Imported before": len(distinct) - new_count,
-        "Left out, off the imagery": features.total - len(ids) - shapeless,
-        "Left out, with no geometry that can be read": shapeless,
+        "Left out, off the imagery": features.total - len(ids) - len(shapeless),
+        f"Left out, with no geometry that can be read{first}": len(shapeless),
         "Repeats of another row, counted once": len(ids) - len(distinct),
         "Not seen on two dates, and so last in the queue": sum(not journal.get_cue(one).score for one in distinct),
     }

@@ -6,6 +6,8 @@ doubtful. Where the nearest label by kind is in another group, the cue goes ther
 group's part of the tree is cut at its costliest joins, and the best cue of each piece is shown.
 
 Sites whose bands can be compared share a tree. A label claims no cue of another tree.
+
+Imported features are predicted from each other, in `grades`. While any of them waits, the board shows them alone.
 """
 
 from dataclasses import dataclass
@@ -15,10 +17,12 @@ from typing import NamedTuple
 import numpy as np
 
 from terrablink.arrays import Array
+from terrablink.learning.tables import space_evenly
 from terrablink.learning.tree import GroupTree, add_leaves
 from terrablink.learning.ward import build_ward_tree
 from terrablink.project.log.cue_labels import CueLabels
 from terrablink.project.log.groups import Group
+from terrablink.project.queue.grades import GradePredictions
 from terrablink.project.queue.order import ComparableCues, QueueOrder
 from terrablink.project.storage.cue_table import CueTable
 from terrablink.project.storage.store import CueTree
@@ -43,6 +47,8 @@ class BoardRow:
     doubtful: list[str]
     labelled: int
     claimed: int
+    of_features: bool = False
+    """Whether it shows imported features, and no other cues."""
 
 
 class HeadTree(NamedTuple):
@@ -134,9 +140,9 @@ class _Claims:
 
 
 class GroupPredictions:
-    def __init__(self, order: QueueOrder, head_trees: HeadTrees) -> None:
+    def __init__(self, order: QueueOrder, head_trees: HeadTrees, grades: GradePredictions) -> None:
         self._order, self._table = order, order.table
-        self._head_trees = head_trees
+        self._head_trees, self.grades = head_trees, grades
         self.group: Array = np.full(len(self._table), -1)
         """Each cue's position among the groups, labelled or predicted; -1 beyond every label's reach."""
         self._remoteness: Array = np.ones(len(self._table))
@@ -159,11 +165,15 @@ class GroupPredictions:
                 self.group[rows], self._remoteness[rows] = claims.predict(verdicts.group[rows], labelled)
         is_given = (self._table.is_object & ~verdicts.shown) | self._table.imported | (verdicts.group >= 0)
         self.group = np.where(is_given, np.maximum(verdicts.group, verdicts.proposed), self.group)
+        self.grades.update(verdicts)
+        self.group = np.where(self._table.imported & (verdicts.group < 0), self.grades.group, self.group)
 
     def list_confident(self, verdicts: CueLabels, group: Group) -> Array:
         """The rows of the waiting cues that the group claims beyond doubt, surest first. None that is held back."""
         waiting, held_back = self._order.rows, self._order.held_back
         members = waiting[(self.group[waiting] == verdicts.groups.all.index(group)) & ~held_back[waiting]]
+        if self.grades.waits.any():
+            return self.grades.split_by_confidence(members)[0]
         sure = members[self._remoteness[members] <= _DOUBTFUL_REMOTENESS]
         return sure[np.argsort(self._remoteness[sure], kind="stable")]
 
@@ -174,14 +184,19 @@ class GroupPredictions:
         waiting = self._order.rows
         examples = verdicts.labelled[verdicts.group[verdicts.labelled] == position][::-1]
         members = waiting[self.group[waiting] == position]
-        doubtful = (self._remoteness[members] > _DOUBTFUL_REMOTENESS) & (group is not None)
-        candidates = members[~doubtful][: _CANDIDATES_PER_PLACE * count]
-        recommended = self._pick_representatives(candidates, count)
+        if of_features := bool(self.grades.waits.any()):
+            examples, members = examples[self._table.imported[examples]], members[self.grades.waits[members]]
+            sure, doubtful = self.grades.split_by_confidence(members) if group else (members, members[:0])
+            recommended = sure[space_evenly(0, len(sure) - 1, count)] if len(sure) else sure
+        else:
+            is_doubtful = (self._remoteness[members] > _DOUBTFUL_REMOTENESS) & (group is not None)
+            recommended = self._pick_representatives(members[~is_doubtful][: _CANDIDATES_PER_PLACE * count], count)
+            doubtful = members[is_doubtful]
 
         def ids(rows: Array) -> list[str]:
             return [self._table.ids[row] for row in rows[:count]]
 
-        return BoardRow(group, ids(examples), ids(recommended), ids(members[doubtful]), len(examples), len(members))
+        return BoardRow(group, ids(examples), ids(recommended), ids(doubtful), len(examples), len(members), of_features)
 
     def _pick_representatives(self, candidates: Array, count: int) -> Array:
         """The best of those that each tree puts forward."""

@@ -10,6 +10,7 @@ from terrablink.project.log.groups import Group
 from terrablink.project.log.journal import Journal
 from terrablink.project.queue import news, reasons, waiting_objects
 from terrablink.project.queue.cue_filter import Filter
+from terrablink.project.queue.grades import GradePredictions, Grading
 from terrablink.project.queue.news import News
 from terrablink.project.queue.order import QueueOrder, Standing
 from terrablink.project.queue.predictions import BoardRow, GroupPredictions, HeadTrees
@@ -26,6 +27,7 @@ class Queue:
         self._journal = journal
         self._heads = journal.table.heads
         self._head_trees: HeadTrees = {}
+        self._grades = GradePredictions(journal.table, journal.detections)
         self._start_over()
 
     def _start_over(self) -> None:
@@ -34,7 +36,9 @@ class Queue:
             self._heads, self._head_trees = journal.table.heads, {}
         cloud_brought_back = journal.cue_labels.cloud_brought_back
         self._order = QueueOrder(journal.table, journal.band_groups, cloud_brought_back=cloud_brought_back)
-        self._predictions = GroupPredictions(self._order, self._head_trees)
+        if self._grades.table is not journal.table:
+            self._grades = GradePredictions(journal.table, journal.detections)
+        self._predictions = GroupPredictions(self._order, self._head_trees, self._grades)
         self._answered, self._proposals = AnsweredCues(journal.table), ProposalOrder(journal.table)
         self._ordered_state = self._predicted_state = -1, -1
         self._new: tuple[object, Array] | None = None
@@ -133,6 +137,8 @@ class Queue:
         )
 
     def explain_rank(self, row: int) -> list[str]:
+        if self._journal.table.imported[row]:
+            return list(self.update_predictions().grades.explain(row))
         return list(reasons.explain_rank(self._journal, self.update_order(), row))
 
     def build_board_row(self, group: Group | None, count: int) -> BoardRow:
@@ -140,6 +146,11 @@ class Queue:
 
     def list_confident(self, group: Group) -> CueList:
         return CueList(self._journal.table, self.update_predictions().list_confident(self._journal.cue_labels, group))
+
+    def describe_grading(self) -> Grading | None:
+        if not self._journal.table.imported.any():
+            return None
+        return self.update_predictions().grades.describe(self.update_order().rows)
 
     def mask_new(self) -> Array:
         state = self._state, self._journal.table, self._journal.analyst

@@ -12,6 +12,8 @@ from terrablink.project.queue.predictions import ALIKE
 
 _ORIGINS = {
     "marked": "Marked by hand",
+    "forced": "Forced into the map",
+    "segmented": "Outlined by the segmenting model",
     "similar": "Found by a search for similar changes",
     "compared": "Found by comparing two chosen dates or periods",
 }
@@ -29,6 +31,8 @@ def explain_rank(journal: Journal, order: QueueOrder, row: int) -> Iterator[str]
     cue = order.table.cue(row)
     if cue.origin in _ORIGINS:
         yield _ORIGINS[cue.origin]
+    if (proposer := journal.cue_labels.proposed[row]) >= 0:
+        yield f"The map of {journal.groups.all[proposer].name} proposes it"
     if cue.suspected:
         yield _SUSPECTED_CLOUDS[cue.suspected] + ("" if order.cloud_brought_back else ", so it waits at the end")
     if traits := order.table.get_stored(row).traits:

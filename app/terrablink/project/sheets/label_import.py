@@ -2,13 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from terrablink.errors import Error
 from terrablink.project.log.journal import Journal
 from terrablink.project.sheets.cell_edits import GroupRequest, RowChecker, plan_regrouping
-from terrablink.project.sheets.sheet_file import Sheet, read_sheet
+from terrablink.project.sheets.sheet_file import Sheet, SheetRow, read_sheet
 from terrablink.project.sheets.stamps import RegisterHistory, import_memo_key
 from terrablink.project.sheets.unmatched_rows import UnmatchedRows, resolve_unmatched_rows
 from terrablink.project.storage.stored_events import Edit
@@ -59,6 +59,7 @@ def import_labels(journal: Journal, path: Path) -> ImportReport:
     sheet = read_sheet(path)
     _require_consistent_rows(sheet)
     journal.refresh()
+    _drop_proposed_groups(journal, sheet)
     # Matching rows may read imagery, which is too slow to do under the write lock.
     revision = journal.revision
     unmatched = resolve_unmatched_rows(journal, sheet)
@@ -86,6 +87,21 @@ def _require_consistent_rows(sheet: Sheet) -> None:
                     f"{sheet.name}, {row.where}: The cue {row.id} is there twice, with another {column} each time. "
                     "Keep one."
                 )
+
+
+def _drop_proposed_groups(journal: Journal, sheet: Sheet) -> None:
+    """An objects' file gives each proposal the group that proposes it. That is no label, until it is edited."""
+
+    def is_unedited(row: SheetRow) -> bool:
+        if not (row.is_proposal and journal.has_cue(row.id)):
+            return row.is_proposal
+        proposer = journal.get_cue(row.id).proposed_as
+        names = history.all_group_values("name", [proposer])
+        return not proposer or row.group.casefold() in map(str.casefold, names)
+
+    history = RegisterHistory(journal, sheet.name)
+    rows = (replace(row, group="", interest="") if is_unedited(row) else row for row in sheet.rows)
+    sheet.rows = [row for row in rows if row.group or row.interest or row.note]
 
 
 def _require_this_project(journal: Journal, sheet: Sheet, unmatched: UnmatchedRows) -> None:

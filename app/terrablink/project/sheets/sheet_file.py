@@ -24,6 +24,9 @@ _EDITABLE = ("group", "interest", "note")
 _OTHER_TITLES = {"cue_id": "id", "cue id": "id", "cue": "id", "label": "group", "notes": "note"}
 _SHAPEFILE_TITLES = {"before_ima": "before_image", "after_imag": "after_image"}
 
+SHEET_TITLES = ("confirmed", *_OTHER_TITLES, *_SHAPEFILE_TITLES)
+"""Columns that mean something to an import, though an export of cues has none of them."""
+
 
 @dataclass(frozen=True)
 class SheetRow:
@@ -38,6 +41,11 @@ class SheetRow:
     """Every cell, by column name."""
     shape: shapely.Geometry | None = None
     crs: str | None = None
+
+    @property
+    def is_proposal(self) -> bool:
+        """Whether it is a row of an objects' file that has been left as not confirmed."""
+        return self.cells.get("confirmed", "").casefold() == "no"
 
     @property
     def site(self) -> str:

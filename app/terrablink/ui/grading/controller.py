@@ -1,7 +1,109 @@
 """Importing the analyst's own features, to grade them."""
 
-from terrablink.ui.workspace import Controller
+from functools import partial
+from pathlib import Path
+
+from terrablink.errors import Error
+from terrablink.imagery.own_features import list_layers
+from terrablink.project import Grading, ImportedIds, Project, import_into
+from terrablink.ui.grading.grade_bar import GradeBar
+from terrablink.ui.widgets import dialogs
+from terrablink.ui.workers import make_subprocess_task
+from terrablink.ui.workspace import Controller, Workspace
+from terrablink.units import format_count
+
+SAMPLE_SIZE = 30
+
+_TITLE = "Import features"
+_FILES = dialogs.VECTOR_FILES.replace(")", " *.zip *.csv)")
+_SAMPLED = "features to grade, from the most changed to the least"
 
 
 class GradingController(Controller):
-    """Makes a queue of a vector file's features."""
+    """Makes a queue of a vector file's features, and follows their grading."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self._state: Grading | None = None
+        self._state_of: object = None
+        self.bar = GradeBar(workspace.actions)
+        self.session.changed.connect(self._follow)
+
+    @property
+    def state(self) -> Grading | None:
+        """None while the project has no imported features."""
+        project = self.session.project
+        if (now := project and (project, project.version)) != self._state_of:
+            self._state, self._state_of = project.grading(refresh=False) if project else None, now
+        return self._state
+
+    def _follow(self) -> None:
+        session = self.session
+        self.bar.show_state(self.state, session.keys)
+        if session.found_as == _SAMPLED and session.filter.ids is not None and not session.count:
+            session.leave_found()
+
+    # Importing
+
+    def ask_file(self) -> None:
+        dialogs.ask_file(self.window, _TITLE, _FILES, self._ask_layer)
+
+    def _ask_layer(self, path: Path) -> None:
+        try:
+            layers = list_layers(path)
+        except Error as error:
+            self.errors.report(str(error))
+            return
+        if layers:
+            dialogs.ask_choice(self.window, _TITLE, "Which layer?", layers, lambda at: self._import(path, layers[at]))
+        else:
+            self._import(path, None)
+
+    def _import(self, path: Path, layer: str | None) -> None:
+        """Where sites have no CRS, the coordinates can only be those of the one on view."""
+        if not ((project := self.session.project) and (site := self.session.site)):
+            return
+        work = partial(import_into, project.path, project.analyst, path, layer, None if site.crs else site.name)
+        self.tasks.add(make_subprocess_task(work, "Reading the features"), partial(self._show_imported, project))
+
+    def _show_imported(self, project: Project, imported: ImportedIds) -> None:
+        session = self.session
+        if session.project is not project:
+            return
+        project.refresh()
+        session.set_listing(None)
+        session.set_order("")
+        if session.count:
+            session.select(session.id_at(0))
+        if "\n" in imported.summary:
+            dialogs.inform(self.window, imported.summary)
+        else:
+            session.announced.emit(imported.summary)
+
+    # Grading
+
+    def list_sample(self) -> None:
+        if self.state:
+            self.session.list_found(self.state.spread(SAMPLE_SIZE), _SAMPLED)
+            self.session.select(self.session.id_at(0))
+
+    def ask_to_accept(self) -> None:
+        if not (state := self.state):
+            return
+        predicted = format_count(sum(count.predicted for count in state.counts), "feature")
+        grades = ", ".join(f"{count.predicted:,} {count.group.name}" for count in state.counts if count.predicted)
+        paragraphs = [
+            f"Give {predicted} their predicted grades, without looking at them? That is {grades}.",
+            f"Of the {state.teachers:,} that you have graded, {state.left_out_right:,} are predicted rightly from the "
+            "others. Exports mark these grades as accepted, and Undo takes them back.",
+        ]
+        if state.beyond_reach:
+            paragraphs.append(
+                f"{state.beyond_reach:,} of them changed much less, or much more, than any that you have graded, so "
+                "their predictions may well be wrong. Grade a sample first."
+            )
+
+        def accept() -> None:
+            self.session.act_and_advance(list(state.waiting), Project.accept_grades, f"Graded {predicted} as predicted")
+
+        dialogs.confirm(self.window, "\n\n".join(paragraphs), "Accept", accept, risky=state.beyond_reach > 0)

@@ -11,7 +11,7 @@ from terrablink.change.cues.chips import CHIP_PX
 from terrablink.project import Cue, Project
 from terrablink.ui.models.session import Session
 from terrablink.ui.widgets import painting
-from terrablink.ui.widgets.theme import ACCENT, NEW, PANEL, TEXT
+from terrablink.ui.widgets.theme import ACCENT, NEW, PANEL, QUIET, TEXT
 from terrablink.view.outline import Outline
 from terrablink.view.textures import SUSPECTED_CLOUD_COLOUR
 
@@ -29,7 +29,8 @@ def cue_tags(project: Project, cue: Cue) -> list[tuple[str, QColor]]:
     new = [("new", NEW)] if project.is_new(cue.id) else []
     large = [("large", ACCENT)] if cue.large else []
     suspected = [(f"{cue.suspected}?", QColor(*SUSPECTED_CLOUD_COLOUR))] if cue.suspected else []
-    return new + large + suspected
+    unseen = [("not seen", QUIET)] if cue.origin == "imported" and not cue.score else []
+    return new + large + suspected + unseen
 
 
 def paint_cue_chips(painter: QPainter, place: QRectF, session: Session, cue_id: str, *, marked: bool = False) -> None:

@@ -29,6 +29,7 @@ _MIN_STRIP_SPAN_PX = 31
 _CUE_WIDTHS_IN_STRIP = 2.5
 _MAX_STRIP_SURROUNDINGS_PX = 64
 _MAX_PLOTTED_BANDS = 4
+_MAX_FIELDS, _MAX_FIELD_LETTERS = 40, 200
 _HINT = (
     "Press Down for the first cue. Then I if it matters, or X to ignore its kind.\n\n"
     "Click any pixel to see it through time."
@@ -57,6 +58,9 @@ class EvidencePanel(QWidget):
         self.confirm = controls.make_action_button(actions["confirm"], "Confirm (Enter)")
         self._chips = _SelectedChips(session)
         self.why = controls.make_label(wrap=True)
+        self.fields = controls.make_label(wrap=True)
+        self.fields.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.fields.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.note = NoteBox(session)
         self._keys = controls.make_label(role="quiet", wrap=True)
         self.strip = strip = controls.configure(
@@ -79,7 +83,7 @@ class EvidencePanel(QWidget):
         layout = QVBoxLayout(self)
         layout.setContentsMargins(8, 6, 8, 4)
         layout.setSpacing(5)
-        of_cue = (self._chips, self._buttons, self._keys, self.why, self.note)
+        of_cue = (self._chips, self._buttons, self._keys, self.fields, self.why, self.note)
         heading = controls.make_row(self.title, self.confirm)
         heading.setStretch(0, 1)
         layout.addLayout(heading)
@@ -132,6 +136,7 @@ class EvidencePanel(QWidget):
             chosen,
             survey,
             self._session.several_sites,
+            self._session.noun,
             str(self._pixel),
             self._viewport.has_imagery,
         )
@@ -141,16 +146,19 @@ class EvidencePanel(QWidget):
         self.note.follow()
         for part in (self._chips, self.why, self.note):
             part.setVisible(cue is not None and self._pixel is None)
+        own_fields = project.fields([cue.id])[0] if project and cue and self._pixel is None else {}
+        self.fields.setText(_format_fields(own_fields))
+        self.fields.setVisible(bool(self.fields.text()))
         for widget in (self.strip, self.spectrum, self.through_time):
             widget.setVisible(place is not None and self._viewport.has_imagery)
         where = _position_text(survey.grid, place) if survey and place is not None else ""
         if project and cue and self._pixel is None:
             self._show_cue(project, cue, where)
         else:
-            self.title.setText("Pixel" if where else "No cue selected")
+            self.title.setText("Pixel" if where else f"No {self._session.noun} selected")
             self.facts.setText(where or _HINT)
         if chosen and self._session.picks:
-            self.title.setText(f"{format_count(len(chosen), 'cue')} selected")
+            self.title.setText(f"{format_count(len(chosen), self._session.noun)} selected")
             self.facts.setText(_MANY_HINT)
         self._show_choices(chosen)
 
@@ -161,7 +169,7 @@ class EvidencePanel(QWidget):
         self._keys.setVisible(bool(keys and chosen))
         self._buttons.setVisible(bool(chosen))
         predicted = self._session.predicted(chosen)
-        self.confirm.setVisible(predicted is not None)
+        self.confirm.setVisible(self._session.can_confirm(chosen))
         if predicted and self._session.picks:
             self.facts.setText(f"Perhaps all {predicted.name}. {_MANY_HINT}")
 
@@ -336,6 +344,16 @@ class NoteBox(QPlainTextEdit):
             release_keyboard(self)
         else:
             super().keyPressEvent(event)
+
+
+def _format_fields(fields: Mapping[str, object]) -> str:
+    """A line for each that has a value."""
+    lines = [" ".join(f"{name}: {value}".split()) for name, value in fields.items() if value not in (None, "")]
+    shown = [
+        line if len(line) <= _MAX_FIELD_LETTERS else f"{line[:_MAX_FIELD_LETTERS]}…" for line in lines[:_MAX_FIELDS]
+    ]
+    more = [f"and {len(lines) - _MAX_FIELDS:,} more, which exports have"] if len(lines) > _MAX_FIELDS else []
+    return "\n".join([*shown, *more])
 
 
 def _position_text(grid: Grid, pixel: Array) -> str:

@@ -152,9 +152,9 @@ class GroupBoard(QWidget):
             facts = [row.group.interest, f"{row.labelled:,} labelled, {row.claimed:,} more"]
         else:
             title = "Unclaimed"
-            facts = [f"{row.claimed:,} cues like no group"]
+            facts = [f"{row.claimed:,} {'features' if row.of_features else 'cues'} like no group"]
         painting.paint_text(painter, QRectF(10, top + 3, _HEAD_PX - 52, 18), title)
-        if self._session.project.count_unlisted():
+        if not row.of_features and self._session.project.count_unlisted():
             facts[-1] += " (listed)"
         for at, fact in enumerate(facts):
             painting.paint_text(painter, QRectF(10, top + 21 + 16 * at, _HEAD_PX - 22, 16), fact, QUIET)

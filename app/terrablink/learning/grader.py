@@ -1,0 +1,63 @@
+"""Classing every row of a table from a few labelled ones, by kernel ridge regression on one-hot targets.
+
+The Gaussian kernel is approximated on a fixed set of landmark rows (Nyström). So after the first fit, a new label costs
+one small solve and one product, however many rows there are.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from terrablink.arrays import Array
+from terrablink.learning.tables import space_evenly
+
+_LEAST_EIGENVALUE = 1e-5
+
+
+@dataclass(frozen=True)
+class GraderParams:
+    length_scale: float = 2
+    """Of the kernel, as a root mean square over the standardised columns."""
+    ridge: float = 0.1
+    max_deviations: float = 4
+    """A standardised value is clipped here, so that one odd row is not far from everything."""
+    landmarks: int = 128
+
+
+PARAMS = GraderParams()
+
+
+class Grades(NamedTuple):
+    classes: Array
+    """Of every row."""
+    margins: Array
+    """By how much each row's class leads the next. It is about 1 where there is no doubt."""
+    left_out_right: int
+    """How many of the labelled rows get their own class from the others alone."""
+
+
+class Grader:
+    def __init__(self, rows: Array) -> None:
+        standard = (rows - rows.mean(axis=0)) / (rows.std(axis=0) + 1e-6)
+        scale = PARAMS.length_scale * rows.shape[1] ** 0.5
+        points = (standard.clip(-PARAMS.max_deviations, PARAMS.max_deviations) / scale).astype(np.float32)
+        landmarks = space_evenly(0, len(rows) - 1, PARAMS.landmarks)
+        squares = (points**2).sum(axis=1)
+        kernel = np.exp(points @ points[landmarks].T - (squares[:, None] + squares[landmarks]) / 2)
+        values, vectors = np.linalg.eigh(kernel[landmarks].astype(float))
+        kept = values > _LEAST_EIGENVALUE
+        self._basis = kernel @ (vectors[:, kept] / np.sqrt(values[kept])).astype(np.float32)
+
+    def predict(self, labelled: Array, classes: Array) -> Grades:
+        """From the positions of some rows, and their classes."""
+        known, own = np.unique(classes, return_inverse=True)
+        targets, basis = np.eye(len(known))[own], self._basis[labelled].astype(float)
+        solved = np.linalg.solve(basis.T @ basis + PARAMS.ridge * np.eye(basis.shape[1]), basis.T)
+        votes = (solved @ targets).T.astype(np.float32) @ self._basis.T
+        best, everyone = votes.argmax(axis=0), np.arange(len(self._basis))
+        leverage = np.einsum("ij,ji->i", basis, solved)[:, None]
+        left_out_votes = (votes[:, labelled].T - leverage * targets) / (1 - leverage)
+        leading = votes[best, everyone]
+        votes[best, everyone] = 0
+        return Grades(known[best], leading - votes.max(axis=0), int((left_out_votes.argmax(axis=1) == own).sum()))
