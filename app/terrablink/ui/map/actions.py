@@ -21,7 +21,7 @@ from terrablink.ui.workers import make_subprocess_task
 from terrablink.units import HECTARE, PIXEL, SQUARE_METRE, Unit
 
 _RASTER_FILES = "Cloud-optimised GeoTIFF (*.tif *.tiff)"
-_POLYGON_FILES = "GeoPackage, GeoJSON or KMZ (*.gpkg *.geojson *.kmz)"
+_POLYGON_FILES = "GeoPackage, shapefile, GeoJSON or KMZ (*.gpkg *.shp *.geojson *.kmz)"
 _MIN_PIXEL_FOR_HECTARES_M2 = 25
 _THIS_SITE, _ALL_SITES = "this site", "all sites like it"
 
@@ -355,7 +355,7 @@ TOTALS: list[MenuEntry[MapController]] = [
     Action(
         "map_polygons",
         "Export map as polygons…",
-        "Write polygons with group, dates and area, as GeoPackage, GeoJSON or KMZ",
+        "Write polygons with group, dates and area, as GeoPackage, shapefile, GeoJSON or KMZ",
         run=lambda mapping: _export_map(mapping, "Export the map's polygons", _POLYGON_FILES, "map.gpkg", dates=False),
         when=can_map,
     ),

@@ -61,7 +61,9 @@ def _read_outline(project: Project, cue_id: str) -> Outline:
 
 
 def find_edited_cue(event: Event) -> str | None:
-    """The id of the cue that an event edited, if it edited only one. Of a split or a join, it is the reshaped one."""
+    """The id of the cue that an event edited, if it edited only one. Of a split or a join, it is the one that stays."""
+    if event.action == "split":
+        return next(edit.key for edit in event.edits if edit.field == "outline")
     for fields in (("outline",), ("label", "later", "note", "removed")):
         if cues := {edit.key for edit in event.edits if edit.field in fields}:
             return cues.pop() if len(cues) == 1 else None

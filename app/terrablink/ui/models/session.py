@@ -47,7 +47,7 @@ class Session(QObject):
     selection_changed = Signal(float)
     """With the seconds to fly there in, or NO_FLIGHT."""
     sites_changed = Signal()
-    """Cues or sites have changed, but not the detection of the site on view. Unlike `loaded`, it upsets nothing."""
+    """Other sites than the one on view have been added or detected again. Unlike `loaded`, it upsets nothing."""
     site_changed = Signal()
     """Another site is on view. If a cue has led there, `selection_changed` follows."""
     about_to_act = Signal()
@@ -76,7 +76,7 @@ class Session(QObject):
         """The cues in the chosen order, if that is not the best first."""
         self._passed: list[str] = []
         self._revision = -1
-        self._detected: object = None
+        self._site_revision = -1
         self.worker = Worker(self)
         self.worker.failed.connect(self.failed)
         self.changed.connect(self._number_groups)  # before any panel hears of the change
@@ -102,7 +102,7 @@ class Session(QObject):
         self._ordered = None
         self._passed = []
         self._revision = project.revision if project else -1
-        self._detected = _describe_detection(self.site)
+        self._site_revision = self.site.revision if self.site else -1
         self.loaded.emit()
         self.refresh_list()
         self.site_changed.emit()
@@ -131,10 +131,7 @@ class Session(QObject):
     @property
     def last_group(self) -> Group | None:
         """The group of the latest finding."""
-        if not (project := self.project):
-            return None
-        groups = (project.standing(one).group for one in project.listed(Filter(labelled=True)))
-        return next((group for group in groups if group and group.interest != "ignore"), None)
+        return self.project.last_finding_group() if self.project else None
 
     def predicted(self, ids: Iterable[str]) -> Group | None:
         """The group that all of these cues are in or are predicted for, if any of them still waits."""
@@ -194,11 +191,12 @@ class Session(QObject):
         self.picks.set(project.cue(one).id for one in self.picks if project.has_cue(one))
 
     def _follow_new_cues(self, project: Project) -> bool:
-        """True unless the site on view has been detected again, so that the review goes on where it is."""
+        """True if they are all at other sites, so that the review goes on where it is."""
+        assert self.site
         self._revision = project.revision
         self.several_sites = len(project.sites()) > 1
-        detected, self._detected = self._detected, _describe_detection(self.site)
-        goes_on = detected == self._detected
+        goes_on = self.several_sites and self.site.revision == self._site_revision
+        self._site_revision = self.site.revision
         if goes_on:
             self.sites_changed.emit()
         else:
@@ -295,7 +293,7 @@ class Session(QObject):
         """A queue that is narrowed to the site on view follows."""
         assert self.project
         self.site = self.project.site(name)
-        self._detected = _describe_detection(self.site)
+        self._site_revision = self.site.revision
         self.site_changed.emit()
         if self.filter.site not in (None, name):
             self.set_filter(site=name)
@@ -511,15 +509,7 @@ class Session(QObject):
             self.select(None, NO_FLIGHT)
 
     def _is_present(self, cue_id: str) -> bool:
-        """A proposed object is so only while it is listed."""
-        if not (self.project and self.project.has_cue(cue_id)):
-            return False
-        return self.project.standing(cue_id).shown or bool(self.listed and self.listed.position(cue_id) is not None)
-
-
-def _describe_detection(site: Site | None) -> object:
-    """It changes when a site is detected again or finds its imagery, but not with its marks and objects."""
-    return site and (site.survey, site.settings, site.pixel_size, site.score_maps())
+        return self.project is not None and self.project.has_cue(cue_id) and self.project.standing(cue_id).shown
 
 
 def _order_by_discovery(rows: Array, method: str, budget: int | None, progress: Progress) -> Array:

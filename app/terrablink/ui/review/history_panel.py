@@ -11,6 +11,7 @@ from terrablink.ui.widgets import controls
 from terrablink.units import format_count
 
 _MAX_SHOWN = 300
+_OF_A_CUE = {"label": "a cue", "outline": "the outline of an object"}
 
 
 def _sitting_title(sitting: Sitting) -> str:
@@ -96,7 +97,7 @@ class HistoryPanel(QWidget):
 
     def _subject_of(self, dispute: Disagreement) -> str:
         if dispute.field != "verdict":
-            return "a cue" if dispute.field == "label" else f"the interest of {dispute.subject}"
+            return _OF_A_CUE.get(dispute.field, f"the interest of {dispute.subject}")
         found = self._session.project.sampled_spot(dispute.subject) if self._session.project else None
         return f"whether a checked spot is {found[0].name}" if found else "a checked spot"
 
@@ -116,7 +117,7 @@ class HistoryPanel(QWidget):
             layout.addWidget(
                 controls.make_label(f"{len(disputes)} to decide. Analysts disagree on {about}:", "problem", wrap=True)
             )
-            if dispute.field == "label":
+            if dispute.field in _OF_A_CUE:
                 layout.addWidget(
                     controls.make_button("Look at it", "Fly to the cue", partial(self._select, dispute.subject))
                 )

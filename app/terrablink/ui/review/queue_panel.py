@@ -209,7 +209,7 @@ class _CueDelegate(QStyledItemDelegate):
         if self._session.listing and labelled:
             status = "rejected" if group and group.interest == "ignore" else "confirmed"
         else:
-            status = f"score {cue.score:.1f}" if cue.origin in ("detected", "compared") else cue.origin
+            status = _describe_origin(cue)
         lines = [(f"{rank}   {status}", TEXT)]
         if self._session.several_sites and cue.origin != "example":
             lines += [(cue.site, TEXT), (", ".join([area, *dates]), QUIET)]
@@ -220,6 +220,14 @@ class _CueDelegate(QStyledItemDelegate):
         elif group:
             lines.append((group.name if labelled else f"{group.name}?", QColor(group.colour)))
         return lines
+
+
+def _describe_origin(cue: Cue) -> str:
+    if cue.origin == "imported":
+        return f"change {cue.score:.1f}" if cue.score else "not seen"
+    if cue.origin in ("detected", "compared"):
+        return f"score {cue.score:.1f}"
+    return "proposed" if cue.origin == "segmented" and cue.proposed_as else cue.origin
 
 
 class _QueueView(QTableView):
