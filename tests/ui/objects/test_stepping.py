@@ -1,4 +1,4 @@
-"""Stepping through the objects of a simulated village: five houses and three sheds, planted at known places."""
+"""Stepping through the objects of a simulated hamlet: five houses and three sheds, planted at known places."""
 
 import shutil
 
@@ -7,6 +7,7 @@ import pytest
 import shapely
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QGuiApplication
+from PySide6.QtWidgets import QPushButton
 
 import regions
 import scenes
@@ -27,24 +28,24 @@ def no_pauses(monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def village(tmp_path_factory):
-    folder, after = tmp_path_factory.mktemp("village"), scenes.ground(128)
+def hamlet(tmp_path_factory):
+    folder, after = tmp_path_factory.mktemp("hamlet"), scenes.ground(128)
     for place in HOUSES + SHEDS:
         after = scenes.planted(
             after, place, scenes.ODD if place in HOUSES else scenes.ROOF, 13 if place == LARGE else 9
         )
     images = scenes.save(folder, scenes.ground(128), scenes.later(after), names=scenes.BANDS)
-    with terrablink.detect(images, folder / "village.blink") as project:
+    with terrablink.detect(images, folder / "hamlet.blink") as project:
         for place, group in ((HOUSES[0], "House"), (SHEDS[0], "<b>Shed"), *((place, None) for place in UNCHANGED)):
             project.teach(*scenes.xy(place), group)
         for group in project.groups():
             project.edit_group(group.name, counted=True)
-    return folder / "village.blink"
+    return folder / "hamlet.blink"
 
 
 @pytest.fixture
-def opened(analyst, village, tmp_path):
-    analyst.open(shutil.copytree(village, tmp_path / village.name))
+def opened(analyst, hamlet, tmp_path):
+    analyst.open(shutil.copytree(hamlet, tmp_path / hamlet.name))
     return analyst
 
 
@@ -174,7 +175,34 @@ def test_parts_join_the_list_and_a_deleted_object_leaves_it_until_that_is_undone
     assert session.outlines.of(session.project, whole).area_px == area_px
 
 
-def test_escape_goes_back_to_the_queue_and_reopening_returns_to_the_list(opened):
+def test_a_filter_narrows_the_list_and_what_is_confirmed_with_it(stepping):
+    stepping.session.set_filter(least_area=12_000)
+    assert listed(stepping) == [LARGE]
+    stepping.press("Ctrl+Return")
+    stepping.reply("Confirm them")
+    assert labels(found(stepping)) == {LARGE: "House"}
+    stepping.session.clear_filter()
+    assert sorted(listed(stepping)) == sorted(ALONG_THE_GROUND)
+
+
+def test_two_outlines_of_one_object_are_put_to_the_analyst(opened, tmp_path):
+    project = opened.session.project
+    house = project.objects("House")[0]
+    project.save_as(tmp_path / "theirs.blink")
+    project.reshape(house.id, house.outline.buffer(20, join_style="mitre"))
+    smaller = house.outline.buffer(-20)
+    with terrablink.open(tmp_path / "theirs.blink", analyst="ben") as theirs:
+        theirs.reshape(house.id, smaller)
+    opened.session.act(lambda _: project.merge(theirs.path))
+    opened.press("Ctrl+3")
+    buttons = {button.text(): button for button in opened.context.review.history.findChildren(QPushButton)}
+    buttons["Look at it"].click()
+    assert opened.session.selected == house.id
+    next(button for text, button in buttons.items() if "(ben)" in text).click()
+    assert project.outline(house.id) == smaller
+
+
+def test_escape_goes_back_to_the_queue_and_reopening_returns_to_the_list(opened, new_analyst):
     queue = list(opened.session.listed)
     opened.press("W")
     assert not start(opened).context.display.shown.map
@@ -183,9 +211,13 @@ def test_escape_goes_back_to_the_queue_and_reopening_returns_to_the_list(opened)
     assert opened.context.display.shown.map
     start(opened).press("Return", "Return")
     opened.settle()
-    project = opened.session.project
-    opened.open(project.path)
-    opened.until(lambda: opened.session.project is not project and heading(opened) == "3 of 8 · 6 to go")
+    assert heading(opened) == "3 of 8 · 6 to go"
+    path = opened.session.project.path
+    opened.window.close()
+    again = new_analyst()
+    again.open(path)
+    again.until(lambda: again.session.listing)
+    assert heading(found(again)) == "3 of 8 · 6 to go"
 
 
 def test_one_group_can_be_listed_alone_and_the_list_ends_with_it(stepping):

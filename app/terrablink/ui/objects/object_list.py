@@ -1,5 +1,6 @@
 """The objects that are listed in place of the queue: their order, and where the analyst is among them."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from PySide6.QtCore import QObject, Signal
 
-from terrablink.project import CueList, Filter, Group, MapObject, Project
+from terrablink.project import ANY_GROUP, CueList, Filter, Group, MapObject, Project
 from terrablink.ui.models.session import QUICK, Session
 
 _STRIP_PX = 128  # the list goes to and fro along strips of the ground, about one view high
@@ -37,7 +38,8 @@ class ObjectList(QObject):
         self._place = -1
         """The row that was selected last."""
         self._labelled_before = self._rows
-        self._forced: tuple[str, ...] = ()
+        self._forced: Counter[str] = Counter()
+        """By group, the polygons that were forced into the map. They count as confirmed, but take no verdict."""
 
     @property
     def groups(self) -> list[Group]:
@@ -48,7 +50,7 @@ class ObjectList(QObject):
 
     def fill(self, found: Sequence[MapObject]) -> None:
         """Take newly found objects. Those that lie behind the analyst come last."""
-        self._forced = tuple(one.id for one in found if one.origin == "forced")
+        self._forced = Counter(one.group for one in found if one.origin == "forced")
         self._labelled_before = self._project.listed(Filter(labelled=True))
         passed = self._rows.take(slice(self._place + 1))
         ahead = self._list_present(Filter()).only(one.id for one in found).without(passed)
@@ -66,15 +68,10 @@ class ObjectList(QObject):
 
     def _list_present(self, wanted: Filter) -> CueList:
         labelled = self._project.listed(replace(wanted, labelled=True))
-        if wanted.labelled:
-            return labelled
-        return labelled + self._list_proposed(wanted) + self._project.listed(replace(wanted, ids=self._forced))
+        return labelled if wanted.labelled else labelled + self._list_proposed(wanted)
 
     def _list_proposed(self, wanted: Filter) -> CueList:
-        proposed = self._rows.take(slice(0))
-        for group in self.groups:
-            proposed += self._project.listed(replace(wanted, labelled=False, proposed_as=group.key))
-        return proposed
+        return self._project.listed(replace(wanted, proposed_as=self.group_key or ANY_GROUP))
 
     def list_waiting(self) -> CueList:
         """The listed proposals, with those that were set aside."""
@@ -83,15 +80,17 @@ class ObjectList(QObject):
 
     def count_by_group(self) -> list[GroupCount]:
         """Of the listed objects. A regraded one counts in its new group."""
-        listed, project = self._session.listed, self._project
-        assert listed is not None
-        counts = []
-        for group in (group for group in self._session.groups if group.interest != "ignore"):
-            labelled = project.listed(Filter(labelled=True, group=group.key))
-            forced = project.listed(Filter(ids=self._forced, group=group.key))
-            proposed = project.listed(Filter(proposed_as=group.key))
-            counts.append(GroupCount(group, len(listed.among(labelled + forced)), len(listed.among(proposed))))
-        return [count for count in counts if count.confirmed or count.proposed]
+        assert self._session.listed is not None
+        groups, waiting = self._session.groups, self.list_waiting()
+        labelled, proposed = (
+            np.bincount(self._project.group_positions(cues), minlength=len(groups)).tolist()
+            for cues in (self._session.listed.without(waiting), waiting)
+        )
+        return [
+            GroupCount(group, labelled[at] + self._forced[group.name], proposed[at])
+            for at, group in enumerate(groups)
+            if group.interest != "ignore" and labelled[at] + proposed[at]
+        ]
 
     # Going on
 

@@ -254,7 +254,7 @@ class FilterPanel(QWidget):
         camera = self._viewport.navigator.destination
         if not (project and scene and self._session.site):
             return None
-        cues = project.all_cues(self._session.site.name)
+        cues = project.all_cues(self._session.site.name, proposals=self._session.listing is not None)
         return cues.take(camera.sees(camera.project(scene.terrain.to_world(*cues.pixels.T))[0]))
 
     def _follow_view(self) -> None:
