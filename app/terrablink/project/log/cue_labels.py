@@ -36,8 +36,8 @@ class CueLabels:
         self._table, self._log = table, log
         self._number_of_key: dict[str, int] = {}
         self._key_numbers = np.zeros(0, int)
-        self._turns = np.zeros(0, int)
-        """When a cue first got a label, or an object its present one."""
+        self._first_turns, self._turns = np.zeros(0, int), np.zeros(0, int)
+        """When each first got a label, and when it got its present one."""
         self._taught_values: dict[EditValue, None] | None = None
         self._replays = log.replays
         self.later = np.zeros(0, bool)
@@ -52,7 +52,8 @@ class CueLabels:
     def follow(self, registers: Iterable[Register]) -> None:
         """Read the rows that the table has gained, and some registers that have changed."""
         table, log, known = self._table, self._log, len(self._turns)
-        self._key_numbers, self._turns = (lengthen(one, len(table), _NONE) for one in (self._key_numbers, self._turns))
+        numbers = self._key_numbers, self._first_turns, self._turns
+        self._key_numbers, self._first_turns, self._turns = (lengthen(one, len(table), _NONE) for one in numbers)
         flags = self.later, self._revealed, self.removed, self.accepted
         self.later, self._revealed, self.removed, self.accepted = (lengthen(one, len(table), False) for one in flags)
         added = ((field, one) for field in CUE_FIELDS for one in log.registers[field].keys() & table.ids[known:])
@@ -80,7 +81,7 @@ class CueLabels:
             if value:
                 latest = self._log.entries(field, cue_id)[-1]
                 self.accepted[row] = latest.event.action.startswith("accept")
-                self._turns[row] = latest.turn if self._table.is_object[row] else latest.first_turn
+                self._first_turns[row], self._turns[row] = latest.first_turn, latest.turn
         elif field == "later":
             self.later[row] = bool(value)
         elif field == "shown":
@@ -105,7 +106,7 @@ class CueLabels:
         self.cloud_brought_back = bool(self._log.value("choice", CLOUD_BROUGHT_BACK))
         has_label = self._key_numbers != _NONE
         rows = np.flatnonzero(has_label)
-        self.labelled: Array = rows[np.argsort(self._turns[rows], kind="stable")]
+        self.labelled: Array = rows[np.argsort(self._first_turns[rows], kind="stable")]
         """Rows, oldest label first."""
         self.detected: Array = table.detected & ~table.repeated
         """Which cues are listed unless the log removes them."""
@@ -131,12 +132,13 @@ class CueLabels:
     def teachers(self) -> Array:
         """The labelled rows from which the queue learns, oldest label first: every cue, and a sample of the objects.
 
-        One more label seldom changes which of the earlier ones are among them.
+        One more label seldom changes which of the earlier ones are among them. An object that is regraded is new.
         """
-        rows = self.labelled
-        turns = self._turns[rows]
+        rows, is_object = self.labelled, self._table.is_object[self.labelled]
+        turns = np.where(is_object, self._turns[rows], self._first_turns[rows])
         latest_from = (turns.max(initial=0) // PARAMS.latest - 1) * PARAMS.latest
-        sampled, group = self._table.is_object[rows] & (turns < latest_from), self.group[rows]
+        sampled, group = is_object & (turns < latest_from), self.group[rows]
         counts = np.bincount(group[sampled], minlength=len(self.groups.all))
         halvings = np.ceil(np.log2(np.maximum(counts / PARAMS.per_group, 1))).astype(int)
-        return rows[~sampled | ((turns * _GOLDEN) & (2**32 - 1) < (2**32 >> halvings)[group])]
+        teaches = ~sampled | ((turns * _GOLDEN) & (2**32 - 1) < (2**32 >> halvings)[group])
+        return rows[teaches][np.argsort(turns[teaches])]
