@@ -60,24 +60,26 @@ class Camera:
 
     def project(self, points: Array) -> tuple[Array, Array]:
         """(..., 2) screen positions, NaN behind the camera; and the points' depths."""
-        local = (points - self.eye) @ self.axes.T
-        depth = local[..., 2]
+        right, up, depth = self._to_local(points)
         scale = self.focal_px / np.where(depth > 1e-9, depth, np.nan)
-        x = self.size[0] / 2 + local[..., 0] * scale
-        y = self.size[1] / 2 - local[..., 1] * scale
-        return np.stack([x, y], -1), depth
+        return np.stack([self.size[0] / 2 + right * scale, self.size[1] / 2 - up * scale], -1), depth
 
-    def sees(self, screen: Array, margin: float = 0) -> Array:
+    def _to_local(self, points: Array) -> Array:
+        """(3, ...) distances along the axes. Each lies together in memory, which is several times quicker."""
+        local = self.axes @ points.reshape(-1, 3).T - (self.axes @ self.eye)[:, None]
+        return local.reshape(3, *points.shape[:-1])
+
+    def sees(self, screen: Array, margin: float | Array = 0) -> Array:
         """Which of (..., 2) screen positions lie in the view, or within `margin` of it."""
-        half_size = np.divide(self.size, 2)
-        return np.asarray((abs(screen - half_size) <= half_size + margin).all(axis=-1))
+        across, down = (abs(screen[..., axis] - side / 2) <= side / 2 + margin for axis, side in enumerate(self.size))
+        return np.asarray(across & down)
 
     def may_see(self, centres: Array, radii: Array) -> Array:
         """False for the spheres that lie wholly out of view."""
-        local = (centres - self.eye) @ self.axes.T
-        slopes = np.divide(self.size, 2 * self.focal_px)
-        outside = (abs(local[:, :2]) - local[:, 2:] * slopes) / np.hypot(1, slopes)
-        return outside.max(axis=1) <= radii
+        local = self._to_local(centres)
+        slopes = np.divide(self.size, 2 * self.focal_px)[:, None]
+        outside = (abs(local[:2]) - local[2] * slopes) / np.hypot(1, slopes)
+        return outside.max(axis=0) <= radii
 
     def cast_ray(self, x: float, y: float) -> Array:
         """The unit direction from the eye through a screen position."""

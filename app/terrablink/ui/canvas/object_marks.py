@@ -15,6 +15,7 @@ from terrablink.project import CueList, Filter, Project
 from terrablink.ui.canvas.outline_styles import (
     BRACKETS_REACH_PX,
     GRIP_PX,
+    HALO,
     MAX_BRACKETED_PX,
     MIN_DRAWN_PX,
     PICKED,
@@ -29,7 +30,7 @@ from terrablink.view.camera import Camera
 from terrablink.view.outline import DrapedRings, Strokes, choose_tolerance_px, drape_shapes, project_strokes
 from terrablink.view.terrain import Terrain
 
-_MAX_OUTLINED = 800
+_MAX_OUTLINED = 1200
 _CLEARLY_LARGER = 1.5  # in a crowd, only those so much wider than the rest are outlined, lest alike ones look unlike
 _MAX_BRACKETED = 30  # more brackets than this would hide the ground
 _MAX_KEPT_SHAPES = 20_000
@@ -72,7 +73,8 @@ class _InView(NamedTuple):
     style_of: Array
 
     def take(self, chosen: Array) -> "_InView":
-        return _InView(*(column[chosen] for column in self))
+        """By a mask."""
+        return self if chosen.all() else _InView(*(column.compress(chosen, axis=0) for column in self))
 
 
 _NOTHING = _InView(np.zeros(0, int), np.zeros((0, 2)), np.zeros(0), np.zeros(0), np.zeros(0, int))
@@ -146,14 +148,14 @@ class ObjectMarks:
         self._laid_out_for = state
         in_view = self._find_in_view(self._objects, camera, terrain)
         is_outlined = _choose_outlined(in_view, camera)
-        self._outlined = in_view.take(np.flatnonzero(is_outlined))
+        self._outlined = in_view.take(is_outlined)
         self._outlined_ids = list(self._objects.cues.take(self._outlined.positions))
         self._paths = self._trace_paths(project, self._objects, camera, terrain)
         on_screen = camera.sees(in_view.screen)
         if np.count_nonzero(on_screen) <= _MAX_BRACKETED:
             self._dotted, self._bracketed = _NOTHING, in_view.take(on_screen & (in_view.sizes_px <= MAX_BRACKETED_PX))
         else:
-            self._dotted, self._bracketed = in_view.take(np.flatnonzero(on_screen & ~is_outlined)), _NOTHING
+            self._dotted, self._bracketed = in_view.take(on_screen & ~is_outlined), _NOTHING
         self._dots = _draw_dots(self._dotted, self._objects.styles, camera) if len(self._dotted.positions) else None
 
     def _find_in_view(self, objects: _SiteObjects, camera: Camera, terrain: Terrain) -> _InView:
@@ -163,7 +165,7 @@ class ObjectMarks:
         if self._session.selected and (selected := objects.cues.position(self._session.selected)) is not None:
             shown[selected] = False
         positions = np.flatnonzero(shown)
-        screen, depth = camera.project(objects.peaks[positions])
+        screen, depth = camera.project(objects.peaks.take(positions, axis=0))
         zooms = camera.focal_px * terrain.pixel_size / np.maximum(depth, camera.distance / 4)
         sizes_px = zooms * objects.widths_px[positions]
         return _InView(positions, screen, zooms, sizes_px, self._follow_picks(objects)[positions])
@@ -245,7 +247,7 @@ def _choose_outlined(in_view: _InView, camera: Camera) -> Array:
     """Those that are large enough. In a crowd, those whose middles are well off the screen are dropped first."""
     is_outlined = in_view.sizes_px >= MIN_DRAWN_PX
     if np.count_nonzero(is_outlined) > _MAX_OUTLINED:
-        is_outlined &= camera.sees(in_view.screen, 2 * in_view.sizes_px[:, None])
+        is_outlined &= camera.sees(in_view.screen, 2 * in_view.sizes_px)
     if np.count_nonzero(is_outlined) > _MAX_OUTLINED:
         crowd_px = np.partition(in_view.sizes_px[is_outlined], -_MAX_OUTLINED)[-_MAX_OUTLINED]
         is_outlined &= in_view.sizes_px > _CLEARLY_LARGER * crowd_px
@@ -276,6 +278,9 @@ def _draw_dots(dots: _InView, styles: list[MarkStyle], camera: Camera) -> QImage
     sides_px = dots.sizes_px.clip(*_DOT_SIDES_PX).astype(int)
     for side_px in np.flatnonzero(np.bincount(sides_px)).tolist():
         alike = np.flatnonzero(sides_px == side_px)
-        picture[(_list_frame_pixels(side_px) @ (width, 1))[:, None] + middles[alike]] = colours[alike]
+        edges = (_list_frame_pixels(side_px) @ (width, 1))[:, None] + middles[alike]
+        if side_px >= MIN_DRAWN_PX:
+            picture[edges + width + 1] = HALO.rgba()
+        picture[edges] = colours[alike]
     image = QImage(picture.data, width, height, QImage.Format.Format_ARGB32_Premultiplied)
     return image.copy(margin, margin, *camera.size)

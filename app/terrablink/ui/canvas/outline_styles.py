@@ -20,7 +20,7 @@ BRACKETS_REACH_PX = 12
 
 _BRACKET_CORNER_PX = 9
 _BRACKET_ARM_PX = 5
-_HALO = QColor(0, 0, 0, 190)
+HALO = QColor(0, 0, 0, 190)
 # Qt strokes a one-pixel line many times faster than a wide one, so a bold line is several thin ones.
 _BOLD_OFFSETS_PX = ((-0.4, -0.4), (0.4, -0.4), (-0.4, 0.4), (0.4, 0.4))
 _MAX_BOLD_POINTS = 6000  # an outline with more in view would be a smear if it were bold
@@ -62,7 +62,7 @@ def _thin_pen(style: MarkStyle) -> QPen:
 def paint_outlines(painter: QPainter, path: QPainterPath, style: MarkStyle) -> None:
     bold = style.bold and path.elementCount() <= _MAX_BOLD_POINTS
     shadow_px = 1.4 if bold else 1.0
-    painter.strokePath(path.translated(shadow_px, shadow_px), QPen(_HALO, 0))
+    painter.strokePath(path.translated(shadow_px, shadow_px), QPen(HALO, 0))
     for right, down in _BOLD_OFFSETS_PX if bold else ((0, 0),):
         painter.strokePath(path.translated(right, down), _thin_pen(style))
 
@@ -88,6 +88,6 @@ def _draw_brackets(style: MarkStyle, density: float) -> QPixmap:
     with QPainter(pixmap) as painter:
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         painter.translate(QPointF(BRACKETS_REACH_PX, BRACKETS_REACH_PX))
-        painter.strokePath(path, QPen(_HALO, width + 1.6))
+        painter.strokePath(path, QPen(HALO, width + 1.6))
         painter.strokePath(path, QPen(QColor(style.colour), width))
     return pixmap
