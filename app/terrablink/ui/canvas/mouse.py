@@ -27,6 +27,8 @@ GESTURES = [
     ("See a pixel through time", "Click it", "Its chips, spectrum and values"),
     ("Teach: this is it", "Click or drag", "With the Teach tool. Shift or middle drag then pans"),
     ("Teach: this is not", "Right or Ctrl click or drag", "With the Teach tool"),
+    ("Move or add a corner", "Drag it, or an edge", "With Edit outline. A drag inside moves the whole"),
+    ("Delete corners", "Right-click one", "With Edit outline. Or Ctrl-drag round many, and press Delete"),
     ("Compare any two dates", "Right-click the time slider", "Sets the other date"),
     ("Label on the board", "Drag a chip to a row", "Ctrl-click selects several; double-click starts a group"),
 ]

@@ -4,12 +4,16 @@ from collections.abc import Callable
 from functools import partial
 
 import shapely
+from PySide6.QtGui import QPainter, QPen
 
 from terrablink.project import Drawing, Group, Project, StoredCue
 from terrablink.ui.canvas.sketch import PolygonTool
+from terrablink.ui.canvas.tool import GroundView
 from terrablink.ui.map.teaching import ActiveGroup
 from terrablink.ui.models.session import NO_FLIGHT, Session
 from terrablink.ui.review.group_menus import GroupMenus
+from terrablink.ui.widgets.painting import to_polygon
+from terrablink.ui.widgets.theme import SKETCH
 from terrablink.ui.workers import Worker
 from terrablink.ui.workspace import Workspace
 
@@ -26,10 +30,18 @@ class DrawnFindings:
         self._group_menus = group_menus
         self._outranked: list[Group | None] = []
         """The group of the latest finding at the time when the analyst chose one in the Map panel."""
+        self.pending: list[shapely.Geometry] = []
+        """The shapes that are being measured."""
         self.worker = Worker(workspace.window)
+        self.worker.busy_changed.connect(self._forget_pending)
+        self._display.survey_changed.connect(self.pending.clear)
         self.worker.failed.connect(self._session.failed)
         active_group.chosen.connect(self._prefer_chosen_group)
         self._session.loaded.connect(self._outranked.clear)
+
+    def _forget_pending(self, busy: bool) -> None:
+        if not busy:
+            self.pending.clear()
 
     def _prefer_chosen_group(self) -> None:
         self._outranked[:] = [self._session.last_group]
@@ -72,6 +84,7 @@ class DrawnFindings:
         drawing = Drawing(site.searcher(), maps, shape_px, dates, display.shown.mode != "single", origin)
 
         def measure(name: str, interest: str | None) -> None:
+            self.pending.append(shape_px)
             self.worker.add(drawing.measure, partial(self._keep, project, name, interest, then))
 
         if group := group or self.group_name:
@@ -108,3 +121,10 @@ class DrawTool(PolygonTool):
             return "Double-click or Enter finishes. A right click takes a corner back, and Esc all of them."
         group = self._findings.group_name
         return f"Click round {f'what is {group}' if group else 'the change'}. Esc ends."
+
+    def paint(self, painter: QPainter, view: GroundView) -> None:
+        """A finished polygon stays on view until it is stored."""
+        painter.setPen(QPen(SKETCH, 1))
+        for ring in shapely.get_rings(self._findings.pending):
+            painter.drawPolyline(to_polygon(view.drape(shapely.get_coordinates(ring))))
+        super().paint(painter, view)
