@@ -47,7 +47,7 @@ class AppContext(Controller):
         self.editing = EditingController(workspace)
         self.outlining = OutliningController(workspace)
         self.grading = GradingController(workspace)
-        self.objects = ObjectsController(workspace, self.map.active_group, self.map.area_totals)
+        self.objects = ObjectsController(workspace, self.map.active_group)
         self.features = (
             self.viewer,
             self.review,

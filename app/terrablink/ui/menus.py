@@ -42,7 +42,7 @@ from terrablink.ui.widgets import controls, dialogs, theme
 from terrablink.ui.workspace import Controller
 
 _TWIN_KEYS = {"Return": "Enter", "Ctrl+Return": "Ctrl+Enter", "+": "="}
-_ICON_PX = 19
+_ICON_PX = 17
 
 
 @dataclass(frozen=True)

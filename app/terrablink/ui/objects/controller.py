@@ -12,7 +12,6 @@ from terrablink.errors import Error
 from terrablink.progress import Progress
 from terrablink.project import MapObject, Project, open_project
 from terrablink.ui.actions import can_map
-from terrablink.ui.map.area_totals import AreaTotals
 from terrablink.ui.map.teaching import ActiveGroup
 from terrablink.ui.models.session import NO_FLIGHT
 from terrablink.ui.objects.heading import ObjectsHeading
@@ -32,10 +31,9 @@ class ObjectsController(Controller):
 
     started = Signal()
 
-    def __init__(self, workspace: Workspace, active_group: ActiveGroup, area_totals: AreaTotals) -> None:
+    def __init__(self, workspace: Workspace, active_group: ActiveGroup) -> None:
         super().__init__(workspace)
         self._active_group = active_group
-        self._area_totals = area_totals
         self.list: ObjectList | None = None
         self.heading = ObjectsHeading(self.session, workspace.actions)
         self._finding = Worker(self)
@@ -65,10 +63,9 @@ class ObjectsController(Controller):
             self.start(self._choose_group())
 
     def _choose_group(self) -> str | None:
-        """All groups, as for the grades of one kind of thing. Beside a flood or the like, only the active one."""
-        groups, active = self._active_group.groups, self._active_group.group
-        has_uncounted = any(group.counted is False or group.name in self._area_totals.uncounted for group in groups)
-        return active.key if active and has_uncounted else None
+        """All groups, as for the grades of one kind of thing. If any is said to have no count, the active one."""
+        active = self._active_group.group
+        return active.key if active and any(group.counted is False for group in self._active_group.groups) else None
 
     def start(self, group_key: str | None) -> None:
         """List a group's objects, or with None all groups'. A selected proposal stays selected."""

@@ -19,6 +19,7 @@ from terrablink.units import format_area, format_count
 
 ROW_PX = 68
 _CHIP_PX = 60
+_ROWS_AHEAD = 3
 
 
 class OrderChoice(NamedTuple):
@@ -146,6 +147,8 @@ class QueuePanel(QWidget):
 
     def _show_selection(self) -> None:
         if (position := self._session.position) is not None:
+            if self._session.listing:  # which goes down the list, where the queue stays at its top
+                self.view.scrollTo(self._rows.index(min(position + _ROWS_AHEAD, self._rows.rowCount() - 1)))
             self.view.scrollTo(self._rows.index(position))
         self.view.viewport().update()
 
