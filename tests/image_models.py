@@ -5,9 +5,10 @@ import http.server
 import json
 import os
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from unittest import mock
 
+import cv2
 import numpy as np
 import pytest
 from affine import Affine
@@ -57,6 +58,55 @@ def tiny_segmenter(folder, kind="sam2", seed=0):
         initializer_range=0.2,
     )
     return _save(folder, config)
+
+
+class FloodingNetwork:
+    """Stands in for a segmenting model's network. A thing is the ground of one colour that is joined to a point.
+
+    Its score is how much it stands out, so a planted roof beats the ground that the other date shows there.
+    """
+
+    side_px, takes_any_size = 512, True
+
+    def __init__(self):
+        self.gate = threading.Event()
+        """Encoding waits for it."""
+        self.gate.set()
+        self.encoded = 0
+
+    def limit_threads(self, count):
+        return nullcontext()
+
+    def encode(self, picture):
+        self.gate.wait()
+        self.encoded += 1
+        return cv2.resize(picture, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
+
+    def decode(self, cells, batch, *, several):
+        logits, scores = [], []
+        for at, window in enumerate(batch.windows):
+            colours = cells[window.top * 4 : window.bottom * 4, window.left * 4 : window.right * 4].astype(int)
+            points = batch.points[at] if batch.points.size else [batch.bounds[at].reshape(2, 2).mean(axis=0)]
+            mask = np.zeros(colours.shape[:2], bool)
+            for point, is_inside in zip(points, [*batch.are_inside[at], True], strict=False):
+                col, row = np.clip(point // 4, 0, np.array(mask.shape[::-1]) - 1).astype(int)
+                alike = abs(colours - colours[row, col]).max(axis=2) < 40
+                _, parts = cv2.connectedComponents(alike.view(np.uint8), connectivity=4)
+                mask[parts == parts[row, col]] = is_inside
+            contrast = abs(colours[mask].mean(axis=0) - np.median(cells, axis=(0, 1))).max() if mask.any() else 0
+            logits.append([np.where(mask, 8, -8)] * (3 if several else 1))
+            scores.append([min(contrast / 100, 1)] * (3 if several else 1))
+        return np.array(logits, np.float32), np.array(scores)
+
+
+def colour_segmenter(monkeypatch):
+    """Makes every segmenting model that this process loads flood by colour. It must still be a real one's files."""
+    from terrablink.embeddings import network, segmenter
+
+    flooding = FloodingNetwork()
+    monkeypatch.setattr(network, "SegmentingNetwork", lambda _: flooding)
+    monkeypatch.setattr(segmenter, "_load", segmenter.Segmenter)
+    return flooding
 
 
 def _save(folder, config):

@@ -103,7 +103,7 @@ def test_a_named_model_is_fetched_once_and_only_its_three_files(hub, tmp_path):
     (tmp_path / "hub/tiny/pytorch_model.bin").write_bytes(b"pickle")
     images, steps = image_models.pair(tmp_path / "in"), []
     survey = creation.read_sites(images)
-    assert "Downloads facebook/dinov2-small (89 MB)" in offer(survey).text
+    assert "Downloads facebook/dinov2-small and facebook/sam2.1-hiera-tiny (245 MB)" in offer(survey).text
     assert not hub
     with terrablink.detect(images, tmp_path / "p.blink", model="a/tiny", progress=lambda *s: steps.append(s)) as made:
         assert made.model.revision == image_models.COMMIT

@@ -62,6 +62,7 @@ def fidget(analyst, rng):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_no_order_of_actions_raises(analyst, sample, seed, tmp_path, home, monkeypatch):
     monkeypatch.setattr(QDesktopServices, "openUrl", lambda _: True)
+    monkeypatch.setattr("terrablink.embeddings.model.is_installed", lambda: False)  # or a model would be downloaded
     rng = random.Random(f"{sample.stem} {seed}")
     path = shutil.copytree(sample, tmp_path / sample.name)
     shutil.copy(next((SAMPLES / "coast").glob("day 1*")), tmp_path / "2030-01-01.tif")

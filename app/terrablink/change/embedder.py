@@ -134,7 +134,7 @@ class Embedder:
         indexes = [at for at, one in enumerate(dates.ids) if one not in files and dates.prepare(at).radiometry]
         self._total = len(indexes) * len(self._tiles)
         runs_here = isinstance(self._runner, LocalRunner)
-        with self._loader.network().one_thread_each() if runs_here else nullcontext():
+        with self._loader.network().limit_threads(1) if runs_here else nullcontext():
             if (reduction := known.reduction if known else self._fit_reduction(indexes)) is None:
                 return None
             files |= {dates.ids[index]: self._write(index, reduction) for index in indexes}

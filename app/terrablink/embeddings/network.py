@@ -70,10 +70,10 @@ class _Loaded:
             ) from error
 
     @contextmanager
-    def one_thread_each(self) -> Iterator[None]:
-        """For tiles that already run on every core."""
+    def limit_threads(self, count: int) -> Iterator[None]:
+        """For a caller that shares the cores with other work."""
         before = torch.get_num_threads()
-        torch.set_num_threads(1)
+        torch.set_num_threads(count)
         try:
             yield
         finally:

@@ -48,11 +48,11 @@ class Picture(NamedTuple):
     """Of each pixel of `rgb`: whether it has data that the provider did not mask."""
 
 
-def read_picture(reader: Reader, date: int, box: Box, zoom: float = 1) -> Picture:
+def read_picture(reader: Reader, date: int, box: Box, zoom: float = 1, colouring: Colouring | None = None) -> Picture:
     """`zoom` is a power of two. Below 1, the box's edges must be multiples of its inverse."""
     level = max(-round(math.log2(zoom)), 0)
     pixels = reader.read(date, box.coarsen(2**level), level, screened=False)
-    rgb, seen = Colouring.of(reader, date).paint(pixels), pixels.clear
+    rgb, seen = (colouring or Colouring.of(reader, date)).paint(pixels), pixels.clear
     if zoom > 1:
         rgb = cv2.resize(rgb, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
         seen = seen.repeat(int(zoom), axis=0).repeat(int(zoom), axis=1)

@@ -5,6 +5,7 @@ Every position here is a column and a row of the grid, with a pixel's middle at 
 
 import threading
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -145,6 +146,10 @@ class Segmenter:
         """Of the largest picture that it takes."""
         self.takes_any_size = self._network.takes_any_size
         """Whether a smaller picture is quicker to encode."""
+
+    def limit_threads(self, count: int) -> AbstractContextManager[None]:
+        """Otherwise it uses every core."""
+        return self._network.limit_threads(count)
 
     def encode(self, reader: Reader, date: int, box: Box, zoom: float = 1) -> Encoding:
         """Of a box of a date, enlarged by a power of two up to 16. The box is extended to whole pairs of tokens."""

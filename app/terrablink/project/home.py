@@ -25,7 +25,9 @@ class Preferences(msgspec.Struct):
     contacted.
     """
     given_models: list[str] = []
-    """Digests of the image models that this user named or accepted."""
+    """Digests of the models that this user named or accepted."""
+    segmenter: str = ""
+    """The segmenting model that this user chose for the window."""
     saved_as: dict[str, str] = {}
     """For each unnamed project that was saved under a name, the path of that copy."""
     export_folder: str = ""
@@ -132,6 +134,12 @@ def allow_model(name: str) -> None:
 
 def allows_model(name: str) -> bool:
     return _digest(name) in preferences().given_models
+
+
+def choose_segmenter(name: str) -> None:
+    known = preferences()
+    known.segmenter = name
+    save(known)
 
 
 def unnamed_project(name: str, identity: str) -> Path:

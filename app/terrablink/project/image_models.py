@@ -1,4 +1,4 @@
-"""Which image model a detection runs, what it would cost, and whether this user has allowed its download."""
+"""Which models are run, what they would cost, and whether this user has allowed their download."""
 
 import math
 from pathlib import Path
@@ -12,7 +12,7 @@ from terrablink.change.settings import Settings
 from terrablink.cores import core_count
 from terrablink.embeddings import model, model_lookup
 from terrablink.embeddings.embedding_store import EmbeddingRecord
-from terrablink.embeddings.model import IMAGE_MODEL, ModelPin
+from terrablink.embeddings.model import IMAGE_MODEL, SEGMENTER, ModelPin, Role
 from terrablink.errors import Error
 from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.addresses import Address
@@ -29,9 +29,11 @@ _MINUTE_S, _HOUR_S = 60, 3600
 
 
 class Offer(NamedTuple):
-    """What the window says of a model before it is run."""
+    """What the window says of an image model, a segmenting one or both, before they are run."""
 
     model: str
+    segmenter: str
+    """Either may be empty."""
     cost: str
     """What would be downloaded, and how long it would take."""
     obstacle: str = ""
@@ -55,6 +57,16 @@ def accept(name: str) -> None:
     """The user was shown a model's name and its download, and agreed. A folder needs no download."""
     if model_lookup.is_hub_name(name):
         home.allow_model(name)
+
+
+def get_segmenter() -> str:
+    """The segmenting model that this user has accepted or named, if any. No project has a say in it."""
+    return home.preferences().segmenter or (SEGMENTER.suggested if home.allows_model(SEGMENTER.suggested) else "")
+
+
+def fetch_segmenter(name: str, progress: Progress) -> None:
+    """Check a segmenting model that this user has just named or accepted, and download it if need be."""
+    model_lookup.find(name, may_fetch=True, role=SEGMENTER, progress=progress)
 
 
 def rename_model(settings: Settings, model: Input | None) -> Settings:
@@ -92,21 +104,34 @@ def suits(survey: Survey, pixel_size_m: float | None = None) -> bool:
 
 
 def offer(survey: Survey, name: str = "", pin: ModelPin | None = None) -> Offer:
-    """Of a project's own model, or else of the suggested one."""
+    """Of a project's own image model; or else of the suggested one, with a segmenting model if the user has none."""
+    segmenter = "" if name or get_segmenter() else SEGMENTER.suggested
     name = name or IMAGE_MODEL.suggested
     size_bytes = pin.size_bytes if pin and pin.name == name else IMAGE_MODEL.suggested_bytes
-    download = model_lookup.needs_download(name, pin)
-    fetching = f"Downloads {name} ({size_text(size_bytes)}) from Hugging Face" if download else f"Runs {name}"
+    sizes = {name: size_bytes} | ({segmenter: SEGMENTER.suggested_bytes} if segmenter else {})
     duration = _duration_text(_estimate_seconds(survey, size_bytes))
-    cost = f"{fetching}{', once' if download else ', with no download'}. It adds {duration}, or less with a GPU."
-    unasked = download and name != IMAGE_MODEL.suggested and not home.allows_model(name)
-    return Offer(name, cost, _find_obstacle(survey), unasked)
+    cost = f"{_describe_download(sizes, pin)} It adds {duration} to the detection, or less with a GPU."
+    unasked = model_lookup.needs_download(name, pin) and name != IMAGE_MODEL.suggested and not home.allows_model(name)
+    return Offer(name, segmenter, cost, _find_obstacle(IMAGE_MODEL, survey), unasked)
 
 
-def _find_obstacle(survey: Survey) -> str:
+def offer_segmenter() -> Offer:
+    cost = _describe_download({SEGMENTER.suggested: SEGMENTER.suggested_bytes})
+    return Offer("", SEGMENTER.suggested, cost, _find_obstacle(SEGMENTER))
+
+
+def _describe_download(sizes_bytes: dict[str, int], pin: ModelPin | None = None) -> str:
+    missing = {name: size for name, size in sizes_bytes.items() if model_lookup.needs_download(name, pin)}
+    if not missing:
+        return f"Runs {' and '.join(sizes_bytes)}, with no download."
+    return f"Downloads {' and '.join(missing)} ({size_text(sum(missing.values()))}) from Hugging Face, once."
+
+
+def _find_obstacle(role: Role, survey: Survey | None = None) -> str:
     try:
-        model.require_extra(IMAGE_MODEL)
-        model.check_load(survey)
+        model.require_extra(role)
+        if survey:
+            model.check_load(survey)
     except Error as error:
         return str(error)
     return ""

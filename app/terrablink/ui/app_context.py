@@ -45,7 +45,7 @@ class AppContext(Controller):
         self.dates = DatesController(workspace)
         self.projects = ProjectsController(workspace, self.viewer, self.dates)
         self.editing = EditingController(workspace)
-        self.outlining = OutliningController(workspace)
+        self.outlining = OutliningController(workspace, self.search.findings, self.dates)
         self.grading = GradingController(workspace)
         self.objects = ObjectsController(workspace, self.map.active_group)
         self.features = (

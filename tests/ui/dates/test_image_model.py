@@ -1,4 +1,4 @@
-"""The offer of an image model. The hub on loopback gives a tiny one under the suggested name."""
+"""The offer of both models. The hub on loopback gives tiny ones under the suggested names."""
 
 import shutil
 import sys
@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QPushButton
 import image_models
 import terrablink
 from image_models import needs_extra
-from terrablink.embeddings import model
+from terrablink.embeddings import model, model_lookup
 from terrablink.ui.dates import controller
 
 
@@ -17,6 +17,12 @@ from terrablink.ui.dates import controller
 def fine(tmp_path):
     terrablink.detect(image_models.pair(tmp_path / "in"), tmp_path / "p.blink").close()
     return tmp_path / "p.blink"
+
+
+@pytest.fixture
+def hub(hub, tmp_path):
+    image_models.tiny_segmenter(tmp_path / "hub/sam2.1-hiera-tiny")
+    return hub
 
 
 @pytest.fixture(autouse=True)
@@ -55,17 +61,18 @@ def test_without_the_extra_the_offer_says_how_to_get_it(analyst, fine, monkeypat
 
 
 @needs_extra
-def test_one_click_gives_an_open_project_the_model_and_keeps_its_labels(analyst, fine, hub):
+def test_one_click_gives_an_open_project_both_models_and_keeps_its_labels(analyst, fine, hub):
     analyst.open(fine)
     analyst.session.project.label(labelled := analyst.session.project.queue(1)[0].id, "roof")
     hint = analyst.context.dates.model_hint
-    assert "Downloads facebook/dinov2-small (89 MB)" in hint.message.text()
+    assert "Downloads facebook/dinov2-small and facebook/sam2.1-hiera-tiny (245 MB)" in hint.message.text()
     assert "under a minute" in hint.message.text()
     assert not hub
     hint.button.click()
     assert hint.isHidden()
     until_built(analyst)
     assert analyst.session.project.model.name == model.IMAGE_MODEL.suggested
+    assert not model_lookup.needs_download(model.SEGMENTER.suggested)
     assert analyst.session.project.labels() == {labelled: "roof"}
     assert hint.isHidden()
 
@@ -77,7 +84,7 @@ def test_a_declined_offer_stays_away_and_is_still_in_the_menu(analyst, fine, hub
     analyst.open(fine)
     assert analyst.context.dates.model_hint.isHidden()
     analyst.choose("image_model")
-    assert "89 MB" in analyst.reply("Cancel")
+    assert "245 MB" in analyst.reply("Cancel")
     assert not hub
     assert not analyst.context.loading.busy
 
@@ -92,6 +99,30 @@ def test_the_table_of_dates_offers_it_for_a_new_detection(analyst, tmp_path, hub
     click(dates, "Find changes")
     until_built(analyst)
     assert analyst.session.project.model.name == model.IMAGE_MODEL.suggested
+    assert not model_lookup.needs_download(model.SEGMENTER.suggested)
+
+
+@needs_extra
+@pytest.mark.parametrize("verb", ["Use both models", "Only outline", "Cancel"])
+def test_the_outline_tool_makes_the_same_offer(analyst, fine, hub, verb):
+    analyst.open(fine)
+    analyst.press("Shift+P")
+    assert not hub
+    assert "dinov2-small and facebook/sam2.1-hiera-tiny (245 MB)" in analyst.reply(verb)
+    if verb != "Cancel":
+        analyst.until(lambda: analyst.canvas.tool == "outline" and analyst.context.outlining.look_ahead.is_ready)
+    until_built(analyst)
+    fetched = {path.split("/")[2] for _, path in hub}
+    assert ("sam2.1-hiera-tiny" in fetched) == (verb != "Cancel")
+    assert ("dinov2-small" in fetched) == bool(analyst.session.project.model) == (verb == "Use both models")
+
+
+def test_without_the_extra_the_outline_tool_says_how_to_get_it(analyst, fine, monkeypatch):
+    monkeypatch.setattr(model, "is_installed", lambda: False)
+    analyst.open(fine)
+    analyst.press("Shift+P")
+    assert "make vision" in analyst.reply("OK")
+    assert analyst.canvas.tool is None
 
 
 @needs_extra

@@ -47,6 +47,8 @@ class DatesController(Controller):
     """With a project that has been detected or updated, now open, and what the analyst should know of it."""
     noticed = Signal(list)
     """After an update that found no date, with a sentence for each thing that waits, failed or was left out."""
+    segmenter_accepted = Signal(str)
+    """With the name of the segmenting model that was offered together with an image model."""
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
@@ -138,7 +140,8 @@ class DatesController(Controller):
         path = self.target
         assert survey and path
         home.allow(survey.files())
-        image_models.accept(self.table.settings.model)
+        if (offer := self.table.model.offer) and self.table.settings.model:
+            self._accept(offer)
         self.show_table(False)
         self.table.worker.cancel()
         analyst = self.session.project.analyst if self.session.project else home.analyst()
@@ -153,16 +156,21 @@ class DatesController(Controller):
         )
         self._build_and_open(build, "Detecting", path)
 
-    def _detect_with_model(self, model: str) -> None:
+    def _accept(self, offer: image_models.Offer) -> None:
+        image_models.accept(offer.model)
+        if offer.segmenter:
+            self.segmenter_accepted.emit(offer.segmenter)
+
+    def _detect_with_model(self, offer: image_models.Offer) -> None:
         """Detect the site on view again as it is, but with an image model that the user has accepted."""
         self.session.poll()
         if (project := self.session.project) and (site := self.session.site):
             site.require_imagery()
-            image_models.accept(model)
+            self._accept(offer)
             build = partial(
                 creation.build,
                 site.survey,
-                msgspec.structs.replace(site.settings, model=model),
+                msgspec.structs.replace(site.settings, model=offer.model),
                 project.path,
                 site=site.name,
                 analyst=project.analyst,

@@ -17,7 +17,8 @@ from terrablink.ui.workers import Worker
 
 _LETTERS = 30
 
-_MODEL_PURPOSE = "An image model can tell a new building from a ploughed field."
+_MODEL_PURPOSE = "An image model can tell a new building from a ploughed field"
+_SEGMENTER_PURPOSE = "segmenting model outlines a thing with one click"
 _DECLINED_MEMO = "model declined:{analyst}"
 
 
@@ -77,15 +78,15 @@ class ModelChoice(QWidget):
         )
         self.setVisible(self.offer is not None)
         if self.offer:
-            self.explanation.setText(f"{_MODEL_PURPOSE} {self.offer.text}")
+            self.explanation.setText(describe_offer(self.offer))
             self.box.setEnabled(self.box.isChecked() or not self.offer.obstacle)
 
 
 class ModelHint(HintBar):
-    """Offers an image model to an open project of fine imagery that has none."""
+    """Offers an image model, and with it a segmenting one, to an open project of fine imagery that has none."""
 
-    accepted = Signal(str)
-    """With the model's name."""
+    accepted = Signal(object)
+    """With the `Offer`."""
 
     def __init__(self, session: Session, loading: Worker) -> None:
         super().__init__("", "Use the model")
@@ -109,7 +110,7 @@ class ModelHint(HintBar):
             offer = image_models.offer(site.survey)
             if offer.obstacle:
                 raise Error(offer.obstacle)
-            dialogs.confirm(self.window(), _offer_text(offer), "Use the model", self._accept)
+            dialogs.confirm(self.window(), _offer_text(offer), _verb(offer), self._accept)
 
     def refresh(self) -> None:
         project, site = self._session.project, self.site
@@ -118,12 +119,13 @@ class ModelHint(HintBar):
             return
         offer = image_models.offer(site.survey)
         self.message.setText(_offer_text(offer))
+        self.button.setText(_verb(offer))
         self.button.setVisible(not offer.obstacle)
         self.setVisible(not site.missing_imagery())
 
     def _accept(self) -> None:
         if site := self.site:
-            self.accepted.emit(image_models.offer(site.survey).model)
+            self.accepted.emit(image_models.offer(site.survey))
 
     def _decline(self) -> None:
         if project := self._session.project:
@@ -131,5 +133,16 @@ class ModelHint(HintBar):
                 project.set_memo(_DECLINED_MEMO.format(analyst=project.analyst), b"1")
 
 
+def describe_offer(offer: image_models.Offer) -> str:
+    """What its models are for, and what they cost."""
+    if not offer.model:
+        return f"A {_SEGMENTER_PURPOSE}. {offer.text}"
+    return _MODEL_PURPOSE + (f", and a {_SEGMENTER_PURPOSE}" if offer.segmenter else "") + f". {offer.text}"
+
+
 def _offer_text(offer: image_models.Offer) -> str:
-    return f"{_MODEL_PURPOSE} {offer.text}" + ("" if offer.obstacle else " The labels stay.")
+    return describe_offer(offer) + ("" if offer.obstacle else " The labels stay.")
+
+
+def _verb(offer: image_models.Offer) -> str:
+    return "Use both models" if offer.segmenter else "Use the model"

@@ -200,7 +200,7 @@ LABELS: list[MenuEntry[ReviewController]] = [
         "undo",
         "Undo",
         "Take back your last action",
-        run=lambda review: review.session.undo(),
+        run=lambda review: review.undo(),
         when=reviewing,
         key="Ctrl+Z",
         icon="undo",

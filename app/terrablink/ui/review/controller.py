@@ -84,8 +84,15 @@ class ReviewController(Controller):
         elif self._is_teaching and group.interest != "ignore":
             self.taught_group_chosen.emit(group.name)
             self.session.announced.emit(f"Teaching {group.name}")
-        else:
+        elif not (self.canvas.in_hand and self.canvas.in_hand.take_group(group.name)):
             self.label(group.name)
+
+    def undo(self) -> None:
+        """The tool in hand may have a step of its own to take back."""
+        if self.canvas.in_hand and self.canvas.in_hand.undo():
+            self.canvas.follow_tool()
+        else:
+            self.session.undo()
 
     @property
     def _is_teaching(self) -> bool:

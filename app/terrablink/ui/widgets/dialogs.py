@@ -1,6 +1,6 @@
 """Dialogs and message boxes. None blocks the event loop: each calls back with its answer."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
@@ -112,9 +112,15 @@ def warn(parent: QWidget, text: str) -> QMessageBox:
 
 def confirm(parent: QWidget, text: str, verb: str, proceed: Callable[[], object], *, risky: bool = False) -> None:
     """If going on is `risky`, Enter cancels."""
+    choose(parent, text, {verb: proceed}, risky=risky)
+
+
+def choose(parent: QWidget, text: str, choices: Mapping[str, Callable[[], object]], *, risky: bool = False) -> None:
+    """A button for each verb, and Cancel."""
     box = _make_message_box(parent, QMessageBox.Icon.Question, text)
     cancel = box.addButton(QMessageBox.StandardButton.Cancel)
-    box.addButton(verb, QMessageBox.ButtonRole.AcceptRole).clicked.connect(lambda: proceed())
+    for verb, proceed in choices.items():
+        box.addButton(verb, QMessageBox.ButtonRole.AcceptRole).clicked.connect(lambda _=False, go=proceed: go())
     if risky:
         box.setDefaultButton(cancel)
     box.open()

@@ -1,0 +1,227 @@
+"""The Outline tool: its clicks and keys in order, the outline that they make, and how that is drawn and kept."""
+
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import shapely
+from PySide6.QtCore import QPointF, Qt, QTimer
+from PySide6.QtGui import QColor, QPainter, QPen
+
+from terrablink.imagery import polygons
+from terrablink.ui.canvas.tool import GroundView, Pointer, Tool
+from terrablink.ui.models.session import NO_FLIGHT
+from terrablink.ui.outlining.drafts import Click, Draft, answer_click
+from terrablink.ui.outlining.look_ahead import LookAhead
+from terrablink.ui.search.drawn_findings import DrawnFindings
+from terrablink.ui.widgets.painting import to_path, to_polygon
+from terrablink.ui.widgets.theme import SKETCH
+from terrablink.ui.workers import Worker
+from terrablink.ui.workspace import Workspace
+from terrablink.view.outline import Outline, project_strokes
+
+_HALO = QColor(0, 0, 0, 170)
+_SIGN_PX = 3.5  # half the width of the plus or minus that shows a click
+
+
+class OutlineTool(Tool):
+    """Clicks and keys are taken in order, each when the one before has been answered, so none is lost by haste."""
+
+    name = "outline"
+    shows_cues = True
+
+    def __init__(
+        self, workspace: Workspace, findings: DrawnFindings, look_ahead: LookAhead, changed: Callable[[], object]
+    ) -> None:
+        """`changed` is called when `takes_enter` may have."""
+        self._canvas, self._session, self._display = workspace.canvas, workspace.session, workspace.display
+        self._findings, self._look_ahead, self._changed = findings, look_ahead, changed
+        self._drafts: list[Draft] = []
+        """After each click on the present thing."""
+        self._steps: deque[Click | Callable[[], object]] = deque()
+        """The clicks that have no answer yet, and the keys that came after them."""
+        self._being_stored: list[Outline] = []
+        self._shown: Outline | None = None
+        self._group = ""
+        """The one whose number was pressed last, until its finding has been stored."""
+        self._last_date: int | None = None
+        self._last_id = ""
+        self.worker = Worker(workspace.window)
+        look_ahead.changed.connect(self._take_steps)
+        findings.worker.busy_changed.connect(lambda: QTimer.singleShot(0, self.worker, self._follow_storing))
+
+    @property
+    def draft(self) -> Draft | None:
+        return self._drafts[-1] if self._drafts else None
+
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self._steps or self._being_stored)
+
+    @property
+    def takes_enter(self) -> bool:
+        return bool(self._drafts) or self.is_waiting
+
+    @property
+    def cursor(self) -> Qt.CursorShape:
+        return Qt.CursorShape.CrossCursor if self._look_ahead.is_ready else Qt.CursorShape.BusyCursor
+
+    def caption(self) -> str:
+        group = self._group or self._findings.group_name
+        if not self._look_ahead.encodings:
+            return "Loading the segmenting model… You can click already."
+        if self.draft:
+            keeps = f"keeps it as {group}" if group else "keeps it"
+            return f"The next thing, or Enter, {keeps}. Click beside it to add, or on it to retry. Right-click cuts."
+        if not self._look_ahead.is_ready:
+            return "The model is reading this view… You can click already."
+        return f"Click {f'what is {group}' if group else 'a thing'} to outline it. Esc ends."
+
+    # The mouse and the keys
+
+    def hover(self, pointer: Pointer | None) -> None:
+        self._look_ahead.follow_cursor(pointer.pixel if pointer else None)
+
+    def click(self, pointer: Pointer) -> bool:
+        survey, pixel = self._display.survey, pointer.pixel
+        on_scene = survey and self._display.site and pixel is not None and survey.grid.holds(*pixel)
+        if on_scene and pixel is not None and pointer.button != Qt.MouseButton.MiddleButton:
+            likely = tuple(date for date in (pointer.date, self._last_date) if date is not None)
+            place = self._look_ahead.locate(pixel)
+            joins = bool(pointer.modifiers & Qt.KeyboardModifier.ShiftModifier)
+            self._add_step(Click(place, likely, self._look_ahead.usual_size_px, pointer.denies, joins))
+        return True
+
+    def double_click(self, pointer: Pointer) -> None:
+        if pointer.is_plain and not pointer.denies:
+            self.finish()
+
+    def finish(self) -> None:
+        self._add_step(self._keep)
+
+    def take_group(self, name: str) -> bool:
+        if taken := self.takes_enter or self._session.chosen == [self._last_id]:
+            self._add_step(lambda: self._keep(name) if self.draft else self._regroup_last(name))
+        return taken
+
+    def undo(self) -> bool:
+        if taken := self.takes_enter:
+            self._add_step(lambda: self._set_drafts(self._drafts[:-1]) if self.draft else self._session.undo())
+        return taken
+
+    def cancel(self) -> bool:
+        dropped = bool(self._drafts or self._steps)
+        self.worker.cancel()
+        self._steps.clear()
+        self._set_drafts([])
+        self._take_steps()
+        return dropped
+
+    def reset(self) -> None:
+        self.cancel()
+        self._being_stored, self._group, self._last_date, self._last_id = [], "", None, ""
+
+    # Steps
+
+    def _add_step(self, step: Click | Callable[[], object]) -> None:
+        self._steps.append(step)
+        self._take_steps()
+
+    def _take_steps(self) -> None:
+        while self._steps and not isinstance(key := self._steps[0], Click):
+            if self._being_stored and not self.draft:  # the key is about the outline that was kept last
+                break
+            self._steps.popleft()
+            key()
+        encodings, draft = self._look_ahead.encodings, self.draft
+        if self._steps and encodings and not self.worker.busy and isinstance(click := self._steps[0], Click):
+            self.worker.start(lambda _: answer_click(encodings, draft, click), partial(self._take_answer, click))
+        self._look_ahead.pause(bool(self._steps))
+        self._canvas.follow_tool()
+        self._changed()
+
+    def _take_answer(self, click: Click, answer: Draft | None) -> None:
+        self._steps.popleft()
+        if answer is None:
+            self._session.announced.emit(_explain_no_answer(click, self.draft))
+        elif answer.click is not click:
+            self._set_drafts([*self._drafts, answer])
+        else:
+            self._keep()
+            self._set_drafts([answer])
+        self._take_steps()
+
+    def _set_drafts(self, drafts: list[Draft]) -> None:
+        self._drafts = drafts
+        self._shown = Outline(drafts[-1].shape) if drafts else None
+
+    # Keeping
+
+    def _keep(self, group: str = "") -> None:
+        draft, outline = self.draft, self._shown
+        if not (draft and outline):
+            return
+        self._set_drafts([])
+        self._last_date = draft.date
+        self._look_ahead.kept_sizes_px.append(draft.shape.area**0.5)
+        if self._is_known(draft.shape):
+            self._session.announced.emit("That one has been outlined already")
+            return
+        self._group = group or self._group
+        before, after = draft.click.place.dates
+        self._findings.store(draft.shape, "segmented", self._select_kept, group=self._group, dates=(before, after))
+        if self._findings.worker.busy:  # otherwise it is asking for the first group
+            self._being_stored.append(outline)
+
+    def _is_known(self, shape: shapely.Geometry) -> bool:
+        """Whether a finding in view has nearly this outline, so that the thing would count twice."""
+        project, session = self._session.project, self._session
+        assert project
+        around = self._canvas.marks.within(shape.envelope)
+        findings = [session.outlines.of(project, one) for one in around if project.standing(one).labelled]
+        return any(polygons.is_nearly_same(shape, known.shape) for known in [*findings, *self._being_stored])
+
+    def _select_kept(self, cue_id: str) -> None:
+        """So that the editing keys apply to it."""
+        if self._canvas.in_hand is self:
+            self._last_id = cue_id
+            self._session.select(cue_id, NO_FLIGHT)
+
+    def _regroup_last(self, group: str) -> None:
+        """Unlike a label in the queue, it leaves the view where it is."""
+        if self._session.chosen == [self._last_id]:
+            self._session.act(lambda project: project.label(self._last_id, group))
+
+    def _follow_storing(self) -> None:
+        if self._being_stored and not self._findings.worker.busy:
+            self._being_stored, self._group = [], ""
+            self._take_steps()
+
+    # Painting
+
+    def paint(self, painter: QPainter, view: GroundView) -> None:
+        zoom = view.camera.zoom(view.terrain)
+        for outline in filter(None, [*self._being_stored, self._shown]):
+            path = to_path(*project_strokes([outline.drape(*view, zoom)], *view))
+            width_px = 2 if outline is self._shown else 1
+            painter.strokePath(path, QPen(_HALO, width_px + 2))
+            painter.strokePath(path, QPen(SKETCH, width_px))
+        waiting = [step for step in self._steps if isinstance(step, Click)]
+        inside, outside = ([*self.draft.inside], [*self.draft.outside]) if self.draft else ([], [])
+        for click in waiting:
+            (outside if click.denies else inside).append(click.col_row)
+        across, down = QPointF(_SIGN_PX, 0), QPointF(0, _SIGN_PX)
+        for pen in (QPen(_HALO, 3.5), QPen(SKETCH, 1.5)):
+            painter.setPen(pen)
+            for points_px, arms in ((inside, (across, down)), (outside, (across,))):
+                for point in to_polygon(view.to_screen(np.reshape(points_px, (-1, 2)))).toList():
+                    for arm in arms:
+                        painter.drawLine(point - arm, point + arm)
+
+
+def _explain_no_answer(click: Click, draft: Draft | None) -> str:
+    is_inside = draft is not None and shapely.contains_xy(draft.shape, *click.col_row)
+    if click.denies:
+        return "Nothing would be left. Esc drops the outline." if is_inside else "Right-click inside an outline to cut."
+    return "The model has no other guess" if is_inside else "The model sees nothing there. Y draws an outline by hand."
