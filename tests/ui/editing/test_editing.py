@@ -156,6 +156,20 @@ def test_boxed_vertices_of_a_hole_and_a_far_part_go_together(editing):
     assert outline_px(editing).area == pytest.approx(140 + 16)
 
 
+def test_a_stroke_of_the_right_button_replaces_a_staircase(editing):
+    teeth = [shapely.box(col, TOP - 1, col + 0.5, TOP) for col in np.arange(LEFT + 1, RIGHT - 1)]
+    give_outline(editing, shapely.union_all([shapely.box(LEFT, TOP, RIGHT, BOTTOM), *teeth]))
+    before, camera = outline(editing), editing.viewport.camera
+    path = [point(at(editing, *place)) for place in ((LEFT, TOP + 3), (MIDDLE[0], TOP - 5), (RIGHT + 0.4, TOP + 3))]
+    QTest.mousePress(editing.canvas, BUTTON.RightButton, pos=path[0])
+    for position in path[1:]:
+        QTest.mouseMove(editing.canvas, position)
+    QTest.mouseRelease(editing.canvas, BUTTON.RightButton, pos=path[-1])
+    assert outline_px(editing).area == pytest.approx(14 * 7 + 14 * 8 / 2, abs=2)
+    assert (len(corners(outline(editing))), len(corners(outline(editing)) & corners(before))) == (5, 2)
+    assert editing.viewport.camera == camera
+
+
 def test_a_roof_is_split_joined_squared_and_deleted(editing):
     session, sayings = editing.session, listen(editing)
     roof, area_px = session.selected, outline_px(editing).area

@@ -29,6 +29,7 @@ GESTURES = [
     ("Teach: this is not", "Right or Ctrl click or drag", "With the Teach tool"),
     ("Move or add a corner", "Drag it, or an edge", "With Edit outline. A drag inside moves the whole"),
     ("Delete corners", "Right-click one", "With Edit outline. Or Ctrl-drag round many, and press Delete"),
+    ("Redraw a stretch", "Right-drag from the outline", "With Edit outline. End on the outline again"),
     ("Compare any two dates", "Right-click the time slider", "Sets the other date"),
     ("Label on the board", "Drag a chip to a row", "Ctrl-click selects several; double-click starts a group"),
 ]

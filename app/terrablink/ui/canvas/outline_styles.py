@@ -30,7 +30,7 @@ MarkKind = Literal["queued", "predicted", "proposed", "labelled", "selected"]
 
 
 class MarkStyle(NamedTuple):
-    """Labelled and selected cues are solid and bold, proposed objects dashed and bold, predicted cues dashed and thin."""
+    """Labelled and selected cues are solid, and proposed and predicted ones dashed. Predicted and queued are thin."""
 
     colour: str
     kind: MarkKind

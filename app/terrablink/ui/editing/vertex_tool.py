@@ -1,7 +1,6 @@
 """The tool that edits the selected outline with the mouse."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -23,6 +22,7 @@ from terrablink.view.outline import Outline, project_strokes
 _VERTEX_GRIP_PX = 8
 _EDGE_GRIP_PX = 5
 _CANDIDATES = 64  # so many vertices and edges, the nearest on the ground, are tried on the screen
+_TREMOR_PX = 2  # of the hand, which a stroke is rid of
 _HANDLE_PX = 7
 _SMALL_HANDLE_PX = 3
 _CROWDED_PX = 14  # where edges are shorter than this, full handles would hide the outline
@@ -30,7 +30,7 @@ _MAX_HANDLES = 3000  # of more in view, only the one under the cursor shows
 _HANDLE_COLOUR = QColor("white")
 _NONE = np.zeros(0, int)
 
-_HINT = "Drag a corner, an edge or the inside. A right click deletes a corner, and Ctrl-drag selects many. Esc ends."
+_HINT = "Drag a corner, an edge or the inside. Right-click deletes a corner, and right-drag redraws. Esc ends."
 _CROSSES = "The outline would cross itself"
 _CURSORS = {
     "vertex": Qt.CursorShape.CrossCursor,
@@ -48,16 +48,36 @@ class _Handle(NamedTuple):
     share: float = 0.0
 
 
-@dataclass
 class _Move:
-    """Some vertices that are being dragged, from where they are in `start` to where they are `now`."""
+    """Some vertices that are being dragged. `now` is the outline as it would be left."""
 
-    start: Vertices
-    now: Vertices
-    moving: Array
-    held: _Handle
-    grip_offset: Array
-    """From the mouse to the held pixel, on the screen, so that nothing jumps when the drag begins."""
+    def __init__(self, start: Vertices, moving: Array, held_px: Array, pointer: Pointer) -> None:
+        self.now = self._start = start
+        self.moving = moving
+        self._held_px = held_px
+        self._grip_offset = pointer.view.to_screen(held_px) - pointer.position  # so that nothing jumps at first
+
+    def follow(self, pointer: Pointer) -> None:
+        if (pixel := pointer.view.to_pixel(pointer.position + self._grip_offset)) is not None:
+            self.now = self._start.move(self.moving, self._held_px, pixel)
+
+
+class _Stroke:
+    """A stretch of the outline that is being drawn again, freehand."""
+
+    moving = _NONE
+
+    def __init__(self, start: Vertices, held: _Handle) -> None:
+        self.now = self._start = start
+        self._held = held
+        self._path_px = [held.pixel]
+
+    def follow(self, pointer: Pointer) -> None:
+        if pointer.pixel is not None:
+            self._path_px.append(pointer.pixel)
+            tolerance_px = _TREMOR_PX / pointer.view.camera.zoom(pointer.view.terrain)
+            path_px = shapely.get_coordinates(shapely.LineString(self._path_px).simplify(tolerance_px))
+            self.now = self._start.redraw(self._held.number, self._held.share, path_px)
 
 
 class _Target:
@@ -110,7 +130,7 @@ class VertexTool(Tool):
 
     def reset(self) -> None:
         self._hovered: _Handle | None = None
-        self._move: _Move | None = None
+        self._move: _Move | _Stroke | None = None
         self._box: tuple[Array, Array] | None = None
         """Two opposite corners, on the screen."""
         self._marked: Array = _NONE
@@ -118,7 +138,7 @@ class VertexTool(Tool):
 
     @property
     def cursor(self) -> Qt.CursorShape:
-        if self._move and self._move.now is not self._move.start:
+        if self._move:
             return Qt.CursorShape.ClosedHandCursor if self._move.now.valid_shape else Qt.CursorShape.ForbiddenCursor
         return _CURSORS[self._hovered.kind] if self._hovered else Qt.CursorShape.ArrowCursor
 
@@ -143,8 +163,10 @@ class VertexTool(Tool):
     def caption(self) -> str:
         if not self._follow_selection():
             return "Click an outline to edit it. Ctrl-click selects several, to join or delete. Esc ends."
-        if self._move:
-            return f"{_CROSSES} there." if self._move.now.valid_shape is None else "Esc cancels."
+        if self._move and self._move.now.valid_shape is None:
+            return f"{_CROSSES} there."
+        if isinstance(self._move, _Stroke):
+            return "Draw along the true edge, and end on the outline. Esc cancels."
         return "Drag the selected corners, or press Delete. Esc lets them go." if len(self._marked) else _HINT
 
     # The mouse
@@ -155,13 +177,13 @@ class VertexTool(Tool):
 
     def grab(self, pointer: Pointer) -> bool:
         self.hover(pointer)
-        if not (self._target and pointer.is_plain):
-            return False
-        if pointer.denies:
+        target, handle = self._target, self._hovered
+        if target and pointer.is_plain and pointer.denies:
             self._box = pointer.position, pointer.position
-        elif handle := self._hovered:
-            start, moving = self._take_hold(self._target.vertices, handle)
-            self._move = _Move(start, start, moving, handle, pointer.view.to_screen(handle.pixel) - pointer.position)
+        elif target and handle and pointer.is_plain:
+            self._move = _Move(*self._take_hold(target.vertices, handle), handle.pixel, pointer)
+        elif target and handle and handle.kind != "inside" and pointer.button == Qt.MouseButton.RightButton:
+            self._move = _Stroke(target.vertices, handle)
         return bool(self._box or self._move)
 
     def _take_hold(self, vertices: Vertices, handle: _Handle) -> tuple[Vertices, Array]:
@@ -177,8 +199,8 @@ class VertexTool(Tool):
         self._follow_selection()
         if self._box:
             self._box = self._box[0], pointer.position
-        elif (move := self._move) and (pixel := pointer.view.to_pixel(pointer.position + move.grip_offset)) is not None:
-            move.now = move.start.move(move.moving, move.held.pixel, pixel)
+        elif self._move:
+            self._move.follow(pointer)
 
     def drop(self, pointer: Pointer) -> None:
         target = self._follow_selection()
@@ -214,6 +236,9 @@ class VertexTool(Tool):
         self.reset()
         return had_work
 
+    def undo(self) -> bool:
+        return self._move is not None and self.cancel()
+
     def delete_vertices(self) -> bool:
         """Those that are selected, or else the one under the cursor. False if there is none."""
         target, handle = self._follow_selection(), self._hovered
@@ -242,7 +267,8 @@ class VertexTool(Tool):
         if move := self._move:
             _paint_draft(painter, view, move.now)
         vertices = move.now if move else target.vertices
-        _paint_handles(painter, view, vertices, move.moving if move else self._marked)
+        if not isinstance(move, _Stroke):
+            _paint_handles(painter, view, vertices, move.moving if move else self._marked)
         if self._box:
             painter.setPen(QPen(SKETCH, 1, Qt.PenStyle.DashLine))
             painter.drawRect(QRectF(*(QPointF(*corner) for corner in self._box)))

@@ -67,6 +67,27 @@ class Vertices:
         kept &= is_ring[self.ring_of]
         return Vertices(self.grid, self.xy[kept], _renumber(self.ring_of[kept]), _renumber(self.part_of[is_ring]))
 
+    def redraw(self, edge: int, share: float, path_px: Array) -> "Vertices":
+        """Replace a stretch of a ring by a path that leaves it on an edge, and comes back where it ends nearest.
+
+        Of the two stretches between those places, the one that encloses more stays.
+        """
+        on_ring = np.flatnonzero(self.ring_of == self.ring_of[edge])
+        feet, shares = self.find_feet(path_px[-1])
+        last = np.linalg.norm(feet[on_ring] - path_px[-1], axis=1).argmin()
+        leaves, returns = edge - on_ring[0] + share, last + shares[on_ring[last]]
+        path, ring = np.c_[self.grid.to_xy(*path_px[1:-1].T)], self.xy[on_ring]
+        choices = (
+            np.r_[_take_stretch(ring, returns, leaves), path],
+            np.r_[_take_stretch(ring, leaves, returns), path[::-1]],
+        )
+        kept = max(choices, key=lambda xy: shapely.Polygon(xy).area if len(xy) >= 3 else 0)
+        if len(kept) < 3:
+            return self
+        before, after = slice(on_ring[0]), slice(on_ring[-1] + 1, None)
+        ring_of = np.r_[self.ring_of[before], np.full(len(kept), self.ring_of[edge]), self.ring_of[after]]
+        return replace(self, xy=np.r_[self.xy[before], kept, self.xy[after]], ring_of=ring_of)
+
     @cached_property
     def shape(self) -> shapely.Geometry:
         """It may cross itself."""
@@ -80,6 +101,14 @@ class Vertices:
             return self.shape
         parts = [part if part.is_valid else _drop_loops(part) for part in shapely.get_parts(self.shape)]
         return shapely.union_all(parts) if all(parts) else None
+
+
+def _take_stretch(ring: Array, start: float, stop: float) -> Array:
+    """The points from one place round a ring to another. A place is an edge's number plus a share of that edge."""
+    stop = start + ((stop - start) % len(ring) or len(ring))
+    wholes, shares = np.divmod(np.r_[start, np.arange(np.floor(start) + 1, np.ceil(stop)), stop], 1)
+    here, following = (ring[(wholes.astype(int) + step) % len(ring)] for step in (0, 1))
+    return here + shares[:, None] * (following - here)
 
 
 def _renumber(numbers: Array) -> Array:
