@@ -56,7 +56,8 @@ class CueSample(NamedTuple):
     peak: PointSample
     dates: tuple[int, int]
     """Its first date and the last on which it grew. Between two periods, the first and last on which it may begin."""
-    lasted: bool = True
+    last: int = STILL
+    """The last date that shows it."""
     exact: bool = False
     """Its outline is the analyst's own, or one that they have confirmed, and holds to the pixel."""
     id: str = ""
@@ -138,7 +139,7 @@ def _tabulate_cues(cues: Sequence[CueSample]) -> Array:
     table["checksum"] = [xxh3_64_intdigest(wkb) for wkb in shapely.to_wkb(outlines)]
     table["group"] = [cue.group for cue in cues]
     table["first"], table["grew_until"] = np.reshape([cue.dates for cue in cues], (-1, 2)).T
-    table["last"] = np.where([cue.lasted for cue in cues], STILL, table["grew_until"])
+    table["last"] = [cue.last for cue in cues]
     table["exact"] = [cue.exact for cue in cues]
     table["imported"] = [cue.origin == "imported" for cue in cues]
     table["borrowed"] = [cue.peak.is_borrowed for cue in cues]

@@ -89,7 +89,7 @@ class Annotator:
 
 
 def _from_sample(standing: Standing, cue: CueSample) -> Annotation:
-    return Annotation(standing, cue.outline, *cue.dates, STILL if cue.lasted else cue.dates[1])
+    return Annotation(standing, cue.outline, *cue.dates, cue.last)
 
 
 def _list_undecided(project: Project, maps: SiteMaps, confirmed: shapely.STRtree) -> Iterator[Annotation]:

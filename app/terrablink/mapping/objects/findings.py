@@ -51,7 +51,7 @@ def list_findings(
 
 def _convert_cue(cue: CueSample) -> TracedObject:
     first, grew_until = cue.dates
-    return TracedObject(cue.group, first, STILL if cue.lasted else grew_until, cue.outline, 0.0, cue.origin, cue.id)
+    return TracedObject(cue.group, first, cue.last, cue.outline, 0.0, cue.origin, cue.id)
 
 
 def _convert_polygon(polygon: ForcedPolygon) -> TracedObject:
@@ -66,7 +66,7 @@ def _drop_forced_away(cues: Sequence[CueSample], training: TrainingSamples) -> l
     for at, number in shapely.STRtree([one.shape for one in polygons]).query(outlines, "intersects").T.tolist():
         cue, polygon = cues[at], polygons[number]
         since, until, on = _span_polygon(polygon)
-        is_meant = since <= cue.dates[0] <= until and (cue.lasted or on <= cue.dates[1])
+        is_meant = since <= cue.dates[0] <= until and on <= cue.last
         if is_meant and polygon.group != cue.group and cue.id not in restated:
             remains[at] = remains.get(at, cue.outline) - polygon.shape
     return [cue for at, cue in enumerate(cues) if at not in remains or not _is_sliver(remains[at])]
@@ -150,7 +150,7 @@ class Statements:
 
         def span_cue(cue: CueSample) -> tuple[int, int, int]:
             earliest, latest = widen(*cue.dates)
-            return earliest, latest if cue.lasted else cue.dates[1], cue.dates[0]
+            return earliest, latest if cue.last == STILL else cue.last, cue.dates[0]
 
         cues = _list_stated_cues(training, group, {one.cue_id for one in findings})
         self._shapes = np.array([*(cue.outline for cue in cues), *(one.shape for one in training.forced)], object)

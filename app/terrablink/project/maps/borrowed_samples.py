@@ -123,4 +123,4 @@ def _borrow_cues(cues: Sequence[CueSample], lender: Survey, survey: Survey) -> I
         if part.area and (own_dates := dates.convert_cue(*cue.dates)):
             inside = peak if part.contains(peak) else part.point_on_surface()
             own_peak = PointSample(int(inside.y), int(inside.x), cue.group, since=own_dates[0])
-            yield CueSample(part, own_peak, own_dates, cue.lasted)
+            yield CueSample(part, own_peak, own_dates, STILL if cue.last == STILL else own_dates[1])

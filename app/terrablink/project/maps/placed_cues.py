@@ -108,7 +108,7 @@ class CuePlacer:
                 outline,
                 peak=PointSample(row, col, NO_GROUP),
                 dates=cue.first_dates(self._survey.index_of),
-                lasted=cue.lasted is None or bool(cue.lasted),
+                last=cue.last_date(self._survey.index_of),
                 exact=cue.origin in OWN_OUTLINES or bool(self._journal.log.value("outline", cue.id)),
                 id=cue.id,
                 origin=cue.origin,

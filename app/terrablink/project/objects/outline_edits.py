@@ -10,6 +10,7 @@ from typing import NamedTuple
 import shapely
 
 from terrablink.change.cue_evidence import DatedOutline
+from terrablink.change.series.dating import STILL
 from terrablink.errors import Error
 from terrablink.imagery import vectors
 from terrablink.imagery.grid import Grid
@@ -103,9 +104,8 @@ class Splitter:
         if not all(map(shapely.box(*survey.grid.box.bounds).intersects, self._to_pixels([kept, *others]))):
             raise Error("One piece would lie wholly off the imagery. Drag the outline's corners there instead.")
         relocation.require_imagery(survey)
-        first, last = cue.first_dates(survey.index_of)
-        has_ended = cue.lasted is not None and not cue.lasted
-        dates = (first - 1, first, last) if has_ended else (first - 1, last, None)
+        (first, whole_by), last = cue.first_dates(survey.index_of), cue.last_date(survey.index_of)
+        dates = first - 1, whole_by, None if last == STILL else last
         outlines = [DatedOutline(part_px, *dates) for part_px in self._to_pixels(others)]
         measured = self.searcher.measure(outlines, "imported" if cue.origin == "imported" else "marked", progress)
         inherited = {name: getattr(cue, name) for name in ("score", "pair_score", "statistics")}

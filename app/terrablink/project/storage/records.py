@@ -11,6 +11,7 @@ import msgspec
 from terrablink.change.channels import SharedBands
 from terrablink.change.cues.features.layout import CueFeatures, FeatureLayout
 from terrablink.change.large.large_changes import LargeChangeTraits
+from terrablink.change.series.dating import STILL
 from terrablink.change.settings import Settings, compared_acquisitions
 from terrablink.embeddings.embedding_store import EmbeddingRecord
 from terrablink.embeddings.model import ModelPin
@@ -47,7 +48,7 @@ class StoredCue(NamedTuple):
     part: bool = False  # of a stronger or larger change
     large: bytes | None = None  # the JSON of a large change's traits
     seasonal: bool = False  # found between the same season of two years
-    until_frame: str = ""  # the last on which it grew
+    until_frame: str = ""  # the last on which it grew; of an object that has gone, the last that shows it
     site: str = ""  # an example has the layout of this site's features, and no place there
     repeated: bool = False  # a cue of a neighbouring site shows the same change
     depth: int = 0  # its place in the order in which its site's cues are read; 0 for one that was not detected
@@ -74,7 +75,14 @@ class StoredCue(NamedTuple):
         """
         after = max(index_of.get(self.after_frame, len(index_of) - 1), 1)
         earliest = after if self.origin == "detected" else min(index_of.get(self.before_frame, 0) + 1, after)
-        return earliest, max(index_of.get(self.until_frame, after), after)
+        return earliest, after if self.is_object else max(index_of.get(self.until_frame, after), after)
+
+    def last_date(self, index_of: Mapping[str, int]) -> int:
+        """The number of the last date that is known to show it, or `STILL` unless it is known to have gone."""
+        if self.lasted is None or self.lasted:
+            return STILL
+        _, whole_by = self.first_dates(index_of)
+        return max(index_of.get(self.until_frame, whole_by), whole_by)
 
     @property
     def traits(self) -> LargeChangeTraits | None:
