@@ -50,8 +50,7 @@ def list_findings(
 
 
 def _convert_cue(cue: CueSample) -> TracedObject:
-    first, grew_until = cue.dates
-    return TracedObject(cue.group, first, cue.last, cue.outline, 0.0, cue.origin, cue.id)
+    return TracedObject(cue.group, cue.dates[0], cue.last, cue.outline, 0.0, cue.origin, cue.id)
 
 
 def _convert_polygon(polygon: ForcedPolygon) -> TracedObject:
