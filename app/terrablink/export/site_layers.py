@@ -76,8 +76,6 @@ def _make_footprint_layer(project: Project, sites: Sequence[Site], totals: Total
     groups = totals.groups if totals else ()
     fields = _FIELDS | {f"mapped_{unit}_{group}": float for group in groups for unit in ("m2", "px")}
     blank = {name: 0 if kind is int else None for name, kind in fields.items()}
-    counted = [f"count_{total.group}" for total in (totals.overall if totals else ()) if total.count is not None]
-    fields, blank = fields | dict.fromkeys(counted, int), blank | dict.fromkeys(counted)
     maps = project.maps(refresh=False)
     progress, areas = project.progress(), _tabulate_areas(totals, maps) if totals else {}
     features = []
@@ -126,8 +124,6 @@ def _tabulate_areas(totals: Totals, maps: Maps) -> dict[str, dict[str, object]]:
         if not (row.unknown or maps.sites.is_empty_at(row.part)):
             areas[row.part][f"mapped_m2_{row.group}"] = round_area(row.area_m2)
             areas[row.part][f"mapped_px_{row.group}"] = row.area_px
-            if row.count is not None:
-                areas[row.part][f"count_{row.group}"] = row.count
     for row, not_seen in zip(totals.of_group(totals.groups[0]), totals.not_seen_by_part, strict=True):
         seen_m2 = None if not_seen.m2 is None else (row.seen.m2 or 0) + (row.not_seen.m2 or 0) - not_seen.m2
         areas[row.part] |= {

@@ -68,7 +68,7 @@ class SiteTotal(NamedTuple):
     colour: str
     area: str
     kind: str
-    count: ObjectCount | None
+    objects: ObjectCount | None
 
 
 @dataclass(frozen=True)

@@ -212,17 +212,12 @@ def _list_features(own: OwnFeatures, exposure: Exposure, surveys: Mapping[str, S
             yield AffectedFeature(name, row, shape, not_seen=1.0)
             continue
         amount_px, amount_m = exposure.mapped[at].tolist()
-        amounts = (amount_m if exposure.is_sized[at] else None, amount_px)
+        amounts = amount_m if exposure.is_sized[at] else None, amount_px
+        area_m2, area_px = amounts if dimensions[at] == POLYGONS else (None, None)
+        length_m, length_px = amounts if dimensions[at] == LINES else (None, None)
+        first, last = times.get(exposure.first[at]), times.get(exposure.last[at])
         yield AffectedFeature(
-            name,
-            row,
-            shape,
-            hidden_shares[at],
-            shares[at],
-            *(amounts if dimensions[at] == POLYGONS else (None, None)),
-            *(amounts if dimensions[at] == LINES else (None, None)),
-            first_present=times.get(exposure.first[at]),
-            last_present=times.get(exposure.last[at]),
+            name, row, shape, hidden_shares[at], shares[at], area_m2, area_px, length_m, length_px, first, last
         )
 
 
