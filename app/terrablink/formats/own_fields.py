@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from terrablink.imagery import vectors
+
 _FORMATS_OWN_NAMES = ("fid", "geom", "wkt")
 _INTEGERS = np.iinfo(np.int64)
 
@@ -22,6 +24,14 @@ def tabulate_own_fields(
     types = {name: _choose_type([row.get(name) for row in rows]) for name in names}
     converted = [{free: _convert(row.get(name), types[name]) for name, free in names.items()} for row in rows]
     return {names[name]: kind for name, kind in types.items()}, converted
+
+
+def name_rows(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    """What each feature is called, or "". A field that most of them share, such as their kind, names none."""
+    columns = {name: [row.get(name) for row in rows] for name in dict.fromkeys(chain.from_iterable(rows))}
+    telling = {name: values for name, values in columns.items() if 2 * len(set(values)) > sum(map(bool, values))}
+    field = vectors.guess_name_field(vectors.VectorLayer("", np.empty(0), None, telling, {}, []))
+    return [vectors.to_name(row.get(field)) for row in rows]
 
 
 def _choose_free_names(names: Sequence[str], taken: Iterable[str]) -> dict[str, str]:

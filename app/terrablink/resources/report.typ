@@ -79,11 +79,11 @@
 
 #let count((number, noun, standing), size) = {
   [#text(size: size, weight: "bold", number) #h(size / 8) #noun]
-  if standing != "" [: #standing]
+  if standing != "" { block(above: 7pt, standing) }
 }
 #let total(figure) = {
   [#dot(figure.colour)*#figure.group*]
-  if figure.count != none { block(above: 11pt, count(figure.count, 24pt)) }
+  if figure.count != none { block(above: 11pt, below: 14pt, count(figure.count, 24pt)) }
   block(above: 11pt)[#text(size: 24pt, weight: "bold", figure.area) #h(3pt) #figure.kind]
   if figure.interval != "" { block(strong(figure.interval)) }
   block(figure.not_seen)

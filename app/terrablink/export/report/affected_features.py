@@ -49,7 +49,7 @@ class AffectedTable:
 
 def _rank_feature(feature: AffectedFeature) -> tuple[float, ...]:
     amount = feature.area_m2 or feature.length_m or feature.area_px or feature.length_px or 0
-    return _ORDER.index(feature.affected), -round(feature.share or 0, 2), -amount
+    return _ORDER.index(feature.affected), -(feature.share or 0), -amount
 
 
 def _format_day(when: datetime | None) -> str:

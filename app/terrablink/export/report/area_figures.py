@@ -99,9 +99,9 @@ def describe_count(total: Total) -> ObjectCount | None:
         return None
     proposed = total.count - total.confirmed
     if total.confirmed and proposed:
-        standing = f"{total.confirmed:,} confirmed, {proposed:,} only proposed"
+        standing = f"{total.confirmed:,} confirmed, {proposed:,} only proposed."
     else:
-        standing = "all confirmed" if total.confirmed else "only proposed, none confirmed" if proposed else ""
+        standing = "All confirmed." if total.confirmed else "Only proposed; none is confirmed." if proposed else ""
     return ObjectCount(f"{total.count:,}", "object" if total.count == 1 else "objects", standing)
 
 

@@ -58,12 +58,14 @@ class Card:
     facts: list[str]
 
 
-def make_row(number: int, record: CueRecord, unit: Unit) -> FindingRow:
+def make_row(number: int, record: CueRecord, unit: Unit, name: str = "") -> FindingRow:
+    """The `name` of an imported feature stands before its note."""
     cue = record.fields
     position = f"x {cue.x:.10g}, y {cue.y:.10g}"
     if cue.lon is not None and cue.lat is not None:
         position = positions.format_position(cue.lon, cue.lat, "Degrees")
-    note = cue.note if len(cue.note) <= _MAX_NOTE_LETTERS else cue.note[:_MAX_NOTE_LETTERS] + "…"
+    note = ": ".join(filter(None, [name, cue.note]))
+    note = note if len(note) <= _MAX_NOTE_LETTERS else note[:_MAX_NOTE_LETTERS] + "…"
     area = format_in(unit, Area(round(cue.area_px), cue.area_m2))
     return FindingRow(number, cue.group, record.colour, cue.before[:10], cue.after[:10], area, position, note)
 

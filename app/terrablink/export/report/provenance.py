@@ -124,6 +124,10 @@ def describe_method(project: Project, scope: Scope, *, mapped: bool, estimated: 
             "Ground counts under each year in which a change of the group began on it, and once in the total. The "
             "totals come from the map, not from adding up the findings."
         )
+    if mapped and any(record.fields.origin == "imported" for record in scope.findings):
+        sentences.append(
+            "A group that holds only the analyst's own features is not learned: its map is those features."
+        )
     if counted:
         sentences.append(
             "A count is of objects: the findings, and the parts into which the rest of the map divides. Those parts "

@@ -14,6 +14,7 @@ from terrablink.export.report.area_figures import ObjectCount, describe_area, de
 from terrablink.export.report.findings import MAX_CARDS, Card, FindingRow, draw_chips, make_card, make_row
 from terrablink.export.report.scope import Scope, SiteScope, describe_dates
 from terrablink.export.report.site_map import MapStyle, SiteMap, draw_site_map
+from terrablink.formats.own_fields import name_rows
 from terrablink.project import AreaCount, Maps, Project, SiteMaps, SiteProgress, Totals
 from terrablink.units import Unit, format_count, format_percent
 
@@ -165,7 +166,8 @@ def make_sections(project: Project, scope: Scope, reading: Reading, unit: Unit) 
         own, site = drawn.scope, drawn.scope.site
         is_mapped = reading.by_site is not None and own.has_imagery
         totals = [row for row in reading.by_site.rows if row.part == site.name] if reading.by_site and is_mapped else []
-        rows = [make_row(at, record, unit) for at, record in enumerate(drawn.listed, 1)]
+        names = name_rows(project.fields(record.fields.id for record in drawn.listed))
+        rows = [make_row(at + 1, record, unit, names[at]) for at, record in enumerate(drawn.listed)]
         facts = [describe_not_seen(totals[0], unit)] if totals else []
         facts += [_describe_review(progress[site.name]), *provenance.describe_site_limits(project, own)]
         yield Section(

@@ -11,7 +11,7 @@ import numpy as np
 import shapely
 
 from terrablink.errors import Error
-from terrablink.imagery import vectors
+from terrablink.formats.own_fields import name_rows
 from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.delivery.ignored_files import join_names
 from terrablink.imagery.own_features import FieldValue, OwnFeatures, read_own_features
@@ -119,12 +119,12 @@ def _add_areas(features: Sequence[AffectedFeature]) -> Area:
 
 
 def _describe_kind(noun: str, features: Sequence[AffectedFeature], unit: Unit) -> str:
-    """As "12 of 80 polygons (1.20 ha; 9 of them by half or more)"."""
+    """As "12 of 80 polygons (1.20 ha; 9 by half or more)"."""
     affected = [feature for feature in features if feature.share]
     text = f"{len(affected):,} of {format_count(len(features), noun)}"
     if any(feature.area_px for feature in affected):
         mostly = sum((feature.share or 0) >= _MOSTLY for feature in affected)
-        remark = f"; {mostly:,} of them by half or more" if mostly < len(affected) else ""
+        remark = f"; {f'{mostly:,}' if mostly else 'none'} by half or more" if mostly < len(affected) else ""
         return f"{text} ({unit.format(_add_areas(affected))}{remark})"
     if any(feature.length_px for feature in affected):
         if all(feature.length_m is not None for feature in affected):
@@ -207,7 +207,8 @@ def _list_features(own: OwnFeatures, exposure: Exposure, surveys: Mapping[str, S
     times = {one.when.timestamp(): one.when for survey in surveys.values() for one in survey.acquisitions if one.when}
     shares, hidden_shares = (values.round(_SHARE_DECIMALS).tolist() for values in exposure.measure_shares())
     dimensions = shapely.get_dimensions(own.shapes).tolist()
-    for at, (name, row, shape) in enumerate(zip(_name_features(own), own.rows, own.shapes, strict=True)):
+    names = [name or f"feature {number}" for number, name in enumerate(name_rows(own.rows), 1)]
+    for at, (name, row, shape) in enumerate(zip(names, own.rows, own.shapes, strict=True)):
         if hidden_shares[at] == 1:
             yield AffectedFeature(name, row, shape, not_seen=1.0)
             continue
@@ -219,14 +220,6 @@ def _list_features(own: OwnFeatures, exposure: Exposure, surveys: Mapping[str, S
         yield AffectedFeature(
             name, row, shape, hidden_shares[at], shares[at], area_m2, area_px, length_m, length_px, first, last
         )
-
-
-def _name_features(own: OwnFeatures) -> list[str]:
-    """A field that most features share, such as their kind, names none of them."""
-    columns = {name: [row[name] for row in own.rows] for name in own.fields}
-    telling = {name: values for name, values in columns.items() if 2 * len(set(values)) > sum(map(bool, values))}
-    field = vectors.guess_name_field(vectors.VectorLayer(own.name, own.shapes, own.crs, telling, {}, []))
-    return [vectors.to_name(row.get(field)) or f"feature {number}" for number, row in enumerate(own.rows, 1)]
 
 
 def _write_notes(own: OwnFeatures, readable: Maps, left_out: Sequence[str]) -> Iterator[str]:
