@@ -13,7 +13,7 @@ from terrablink.formats import vector
 from terrablink.formats.own_fields import tabulate_own_fields
 from terrablink.formats.text import load_template
 from terrablink.progress import Progress, report_part, silent
-from terrablink.project import Days, MapObject, Project, Site
+from terrablink.project import SHEET_TITLES, Days, MapObject, Project, Site
 from terrablink.units import format_area, round_area
 
 _LAYER = "objects"
@@ -82,7 +82,9 @@ def _make_layer(project: Project, found: Sequence[MapObject], sites: Sequence[Si
     """An imported feature's own fields come last."""
     grids = {site.name: site.survey.grid for site in sites}
     colours = {group.name: group.colour for group in project.groups(refresh=False)}
-    own_fields, own_rows = tabulate_own_fields(project.fields([one.id for one in found]), taken=_FIELDS)
+    own_fields, own_rows = tabulate_own_fields(
+        project.fields([one.id for one in found]), taken=[*_FIELDS, *SHEET_TITLES]
+    )
     features = [
         vector.Feature(one.outline, grids[one.site].crs, _describe(project, one) | own_row, colours[one.group], one.id)
         for one, own_row in zip(found, own_rows, strict=True)

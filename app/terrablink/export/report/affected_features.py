@@ -8,7 +8,7 @@ from terrablink.errors import Error
 from terrablink.export.report import Wishes
 from terrablink.export.report.scope import Scope, format_in
 from terrablink.project import Affected, AffectedFeature, Project, find_affected
-from terrablink.units import Area, format_length, format_percent
+from terrablink.units import Area, choose_unit, format_length, format_percent
 
 _MIN_ROWS, _MAX_ROWS = 10, 60  # for each group, and for all of them
 _MAX_NAME_LETTERS = 80
@@ -22,7 +22,8 @@ class AffectedTable:
         self.affected = affected
         self.sentences = [*affected.describe(), *affected.notes]
         self.features = sorted(affected.features, key=_rank_feature)
-        self._unit = affected.unit
+        areas = (Area(round(feature.area_px), feature.area_m2) for feature in self.features if feature.area_px)
+        self._unit = choose_unit(Area(0, None), *areas)
         columns: dict[str, Callable[[AffectedFeature], str]] = {
             "Feature": lambda feature: feature.name[:_MAX_NAME_LETTERS],
             "Affected": lambda feature: feature.affected,

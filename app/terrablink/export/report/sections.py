@@ -16,9 +16,10 @@ from terrablink.export.report.scope import Scope, SiteScope, describe_dates
 from terrablink.export.report.site_map import MapStyle, SiteMap, draw_site_map
 from terrablink.formats.own_fields import name_rows
 from terrablink.project import AreaCount, Maps, Project, SiteMaps, SiteProgress, Totals
-from terrablink.units import Unit, format_count, format_percent
+from terrablink.units import HECTARE, SQUARE_METRE, Unit, format_count, format_percent
 
 MAX_PICTURED_SITES = 100
+_MAX_ROW_M2 = 10_000
 _THUMBNAIL = MapStyle(longest_px=520, max_numbered=0, anchor="")
 
 
@@ -166,8 +167,9 @@ def make_sections(project: Project, scope: Scope, reading: Reading, unit: Unit) 
         own, site = drawn.scope, drawn.scope.site
         is_mapped = reading.by_site is not None and own.has_imagery
         totals = [row for row in reading.by_site.rows if row.part == site.name] if reading.by_site and is_mapped else []
+        row_unit = _choose_row_unit(drawn.listed, unit)
         names = name_rows(project.fields(record.fields.id for record in drawn.listed))
-        rows = [make_row(at + 1, record, unit, names[at]) for at, record in enumerate(drawn.listed)]
+        rows = [make_row(at + 1, record, row_unit, names[at]) for at, record in enumerate(drawn.listed)]
         facts = [describe_not_seen(totals[0], unit)] if totals else []
         facts += [_describe_review(progress[site.name]), *provenance.describe_site_limits(project, own)]
         yield Section(
@@ -187,6 +189,12 @@ def make_sections(project: Project, scope: Scope, reading: Reading, unit: Unit) 
             rows=rows,
             cards=list(map(make_card, rows, drawn.listed, drawn.chips)),
         )
+
+
+def _choose_row_unit(listed: list[CueRecord], unit: Unit) -> Unit:
+    """Houses read better in square metres, though their total is in hectares."""
+    are_small = all(0 < (record.fields.area_m2 or 0) < _MAX_ROW_M2 for record in listed)
+    return SQUARE_METRE if unit == HECTARE and are_small else unit
 
 
 def _describe_review(progress: SiteProgress) -> str:

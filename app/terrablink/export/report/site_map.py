@@ -30,7 +30,7 @@ _LINE_PX = 3
 _HATCH_PX, _HATCH_LINE_PX = 14, 3
 _HATCH_COLOUR = "#b8c0cc"
 _NO_IMAGE_GREY = 70
-_MAX_DOTS = 100  # more findings would hide the map, which outlines them all the same
+_MAX_DOTS = 300  # more findings would hide the map, which outlines them all the same
 _SCALE_SHARE = 0.25  # of the map's width, at the most
 # From early to late. All are light enough to show on forest and water.
 _YEAR_COLOURS = ("#7b8cff", "#2fc4f2", "#3ddc97", "#e8e337", "#ffa51f", "#ff5540", "#ff5fd0", "#c58bff")

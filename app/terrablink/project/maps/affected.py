@@ -24,7 +24,7 @@ from terrablink.project.maps.group_maps import Maps
 from terrablink.project.maps.mosaic import walk_sites
 from terrablink.project.maps.site_maps import Location
 from terrablink.project.storage import relocation
-from terrablink.units import Area, Unit, choose_unit, format_count, format_length
+from terrablink.units import Area, format_count, format_length
 
 AFFECTED, NOT_AFFECTED, PARTLY_SEEN, NOT_SEEN = "yes", "no", "partly seen", "not seen"
 """Whether a feature is affected. One that was partly seen is not, as far as it was seen."""
@@ -90,7 +90,7 @@ class Affected:
         """How many and how much, which and since when, and what was not seen."""
         dimensions = shapely.get_dimensions([feature.shape for feature in self.features])
         kinds = [
-            _describe_kind(noun, [self.features[at] for at in np.flatnonzero(dimensions == dimension)], self.unit)
+            _describe_kind(noun, [self.features[at] for at in np.flatnonzero(dimensions == dimension)])
             for dimension, noun in _NOUNS.items()
             if dimension in dimensions
         ]
@@ -105,27 +105,21 @@ class Affected:
         if not (hidden or partly):
             yield "All of them were seen."
 
-    @property
-    def unit(self) -> Unit:
-        """The one that suits the polygons' affected parts together."""
-        return choose_unit(_add_areas(self.features))
 
-
-def _add_areas(features: Sequence[AffectedFeature]) -> Area:
-    affected = [feature for feature in features if feature.area_px]
+def _add_areas(affected: Sequence[AffectedFeature]) -> Area:
     is_sized = all(feature.area_m2 is not None for feature in affected)
     area_px, area_m2 = sum(one.area_px or 0 for one in affected), sum(one.area_m2 or 0 for one in affected)
     return Area(round(area_px), area_m2 if is_sized else None)
 
 
-def _describe_kind(noun: str, features: Sequence[AffectedFeature], unit: Unit) -> str:
+def _describe_kind(noun: str, features: Sequence[AffectedFeature]) -> str:
     """As "12 of 80 polygons (1.20 ha; 9 by half or more)"."""
     affected = [feature for feature in features if feature.share]
     text = f"{len(affected):,} of {format_count(len(features), noun)}"
     if any(feature.area_px for feature in affected):
         mostly = sum((feature.share or 0) >= _MOSTLY for feature in affected)
         remark = f"; {f'{mostly:,}' if mostly else 'none'} by half or more" if mostly < len(affected) else ""
-        return f"{text} ({unit.format(_add_areas(affected))}{remark})"
+        return f"{text} ({_add_areas(affected)}{remark})"
     if any(feature.length_px for feature in affected):
         if all(feature.length_m is not None for feature in affected):
             return f"{text} ({format_length(sum(one.length_m or 0 for one in affected), digits=3)})"
