@@ -73,8 +73,8 @@ def test_the_whole_is_the_sum_of_the_sites_and_each_with_findings_has_a_section(
         "Not looked at: norway.",
     )
     zambia, mexico = report.sections
-    findings = [one for one in region.objects(site="zambia") if one.id in region.labels()]
-    assert sorted(row.area for row in zambia.rows) == sorted(f"{one.area_m2 / 1e4:.2f} ha" for one in findings)
+    assert [row.area for row in zambia.rows] == ["not counted"] * 2  # the forced squares have taken their place
+    assert "has the ground: 2. Confirmed too, but not listed: 2 forced polygons." in zambia.about_findings
     assert (mexico.subtitle[:26], mexico.totals[0].area, len(mexico.cards)) == (
         "1 June 2021 to 1 June 2022",
         "1.00 ha",
@@ -183,7 +183,7 @@ def test_sites_that_failed_lack_imagery_or_have_no_crs_are_all_named(tmp_path):
         assert names[0] in subprocess.check_output(["pdftotext", tmp_path / "out.pdf", "-"], encoding="utf-8")
 
 
-def test_a_finding_on_shared_ground_keeps_its_area_and_counts_once(tmp_path):
+def test_a_finding_on_shared_ground_counts_once(tmp_path):
     place = regions.PLACES["mexico"]
     moved = place | {"transform": place["transform"] @ Affine.translation(64, 0)}
     images = {
@@ -203,8 +203,7 @@ def test_a_finding_on_shared_ground_keeps_its_area_and_counts_once(tmp_path):
             project.force(square("mexico", (64, 96), 200), None, site=site)
             project.force(square("mexico", (30, 95), 10), "cleared", site=site)
         report = gather(project, Wishes())
-        (finding,) = project.findings()
-    assert (report.figures[0].area, report.sections[0].rows[0].area) == ("1.00 ha", f"{finding.area_m2 / 1e4:.2f} ha")
+    assert (report.figures[0].area, report.sections[0].rows[0].area) == ("1.00 ha", "not counted")
     assert sorted(row["cleared"] for row in tabulate(report).values()) == ["0 ha, 0 objects", "1.00 ha, 1 object"]
     assert "counted at one of them" in report.overview.about_table
 

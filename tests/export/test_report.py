@@ -67,7 +67,10 @@ def test_totals_and_years_are_those_of_the_forced_ground(site):
     (figure,) = report.figures
     assert (figure.area, figure.kind, figure.interval) == ("2.44 ha", "mapped", "")
     assert figure.caution.startswith("Not checked")
-    assert [(bar.part, bar.area) for bar in report.chart.bars] == [("2022", "1.00 ha"), ("2023", "1.44 ha")]
+    assert [(bar.part, bar.area) for bar in report.chart.bars] == [
+        ("2022", "1.00 ha, 1 object"),
+        ("2023", "1.44 ha, 1 object"),
+    ]
     assert [bar.share for bar in report.chart.bars] == pytest.approx([100 / 144, 1], rel=1e-4)
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from terrablink.errors import Error
@@ -19,7 +19,7 @@ from terrablink.project import AreaCount, Maps, Project, SiteMaps, SiteProgress,
 from terrablink.units import HECTARE, SQUARE_METRE, Unit, format_count, format_percent
 
 MAX_PICTURED_SITES = 100
-_MAX_ROW_M2 = 10_000
+_MAX_ROW_M2 = 5000
 _THUMBNAIL = MapStyle(longest_px=520, max_numbered=0, anchor="")
 
 
@@ -41,11 +41,21 @@ _OF_THE_ONLY_SITE = _Allowance(rows=300, cards=MAX_CARDS, map_px=1400, numbered=
 _OF_VERY_MANY = _Allowance(rows=5, cards=1, map_px=520, numbered=5)
 
 
+class _Standing(NamedTuple):
+    """Where a site's findings are not its confirmed objects, one for one."""
+
+    superseded: frozenset[str] = frozenset()
+    """The findings that are no object, since another has their ground."""
+    forced: int = 0
+    """How many objects are forced polygons, which are no findings."""
+
+
 @dataclass(frozen=True)
 class DrawnSite:
     scope: SiteScope
     listed: list[CueRecord]
     """Its first findings."""
+    standing: _Standing
     map: SiteMap | None
     chips: list[str]
 
@@ -147,13 +157,21 @@ def _draw_site(
     project: Project, scope: Scope, own: SiteScope, maps: Maps | None, allowance: _Allowance, number: int
 ) -> DrawnSite:
     listed = own.findings[: allowance.rows]
+    standing = _compare_with_objects(scope, own, maps) if maps and listed else _Standing()
     if number > MAX_PICTURED_SITES:
-        return DrawnSite(own, listed, None, [])
+        return DrawnSite(own, listed, standing, None, [])
     style = MapStyle(allowance.map_px, allowance.numbered, _name_anchor(scope, number))
     with open_pictures(own.site) if own.has_imagery else nullcontext() as pictures:
         site_map = draw_site_map(scope, own, maps.at() if maps else None, pictures, style)
         chips = [draw_chips(project, record, pictures) for record in listed[: allowance.cards]]
-    return DrawnSite(own, listed, site_map, chips)
+    return DrawnSite(own, listed, standing, site_map, chips)
+
+
+def _compare_with_objects(scope: Scope, own: SiteScope, of_site: Maps) -> _Standing:
+    objects = of_site.trace_objects(scope.names)[own.site.name]
+    superseded = {record.fields.id for record in own.findings} - {one.cue_id for one in objects}
+    forced = sum(one.confirmed and not one.cue_id and one.first in own.firsts for one in objects)
+    return _Standing(frozenset(superseded), forced)
 
 
 def _name_anchor(scope: Scope, number: int) -> str:
@@ -167,9 +185,7 @@ def make_sections(project: Project, scope: Scope, reading: Reading, unit: Unit) 
         own, site = drawn.scope, drawn.scope.site
         is_mapped = reading.by_site is not None and own.has_imagery
         totals = [row for row in reading.by_site.rows if row.part == site.name] if reading.by_site and is_mapped else []
-        row_unit = _choose_row_unit(drawn.listed, unit)
-        names = name_rows(project.fields(record.fields.id for record in drawn.listed))
-        rows = [make_row(at + 1, record, row_unit, names[at]) for at, record in enumerate(drawn.listed)]
+        rows = list(_make_rows(project, drawn, unit))
         facts = [describe_not_seen(totals[0], unit)] if totals else []
         facts += [_describe_review(progress[site.name]), *provenance.describe_site_limits(project, own)]
         yield Section(
@@ -191,10 +207,14 @@ def make_sections(project: Project, scope: Scope, reading: Reading, unit: Unit) 
         )
 
 
-def _choose_row_unit(listed: list[CueRecord], unit: Unit) -> Unit:
+def _make_rows(project: Project, drawn: DrawnSite, unit: Unit) -> Iterator[FindingRow]:
     """Houses read better in square metres, though their total is in hectares."""
-    are_small = all(0 < (record.fields.area_m2 or 0) < _MAX_ROW_M2 for record in listed)
-    return SQUARE_METRE if unit == HECTARE and are_small else unit
+    if unit == HECTARE and all(0 < (record.fields.area_m2 or 0) < _MAX_ROW_M2 for record in drawn.listed):
+        unit = SQUARE_METRE
+    names = name_rows(project.fields(record.fields.id for record in drawn.listed))
+    for number, (record, name) in enumerate(zip(drawn.listed, names, strict=True), 1):
+        row = make_row(number, record, unit, name)
+        yield replace(row, area="not counted") if record.fields.id in drawn.standing.superseded else row
 
 
 def _describe_review(progress: SiteProgress) -> str:
@@ -217,6 +237,10 @@ def _introduce_findings(drawn: DrawnSite, *, explain: bool) -> str:
         sentences.append(f"By group: {'; '.join(f'{group}, {number:,}' for group, number in by_group.items())}.")
     if explain:
         sentences.append(explain_findings("They"))
+    if superseded := len(drawn.standing.superseded):
+        sentences.append(f"Not counted, since another finding or a forced polygon has the ground: {superseded:,}.")
+    if drawn.standing.forced:
+        sentences.append(f"Confirmed too, but not listed: {format_count(drawn.standing.forced, 'forced polygon')}.")
     if count > len(drawn.listed):
         sentences.append(f"The table lists the first {len(drawn.listed)}; an export as CSV or GeoPackage has them all.")
     if count > len(drawn.chips) > 1:
