@@ -222,6 +222,7 @@ def describe_state(project):
         "places": (labelled.areas_px.tolist(), labelled.pixels.tolist()),
         "proposed": [(one, project.standing(one).group) for one in project.listed(PROPOSED)],
         "counts": (project.count_waiting(), project.count_proposals(), project.groups()),
+        "maps": project.maps().digest,
         "held back": {one for one in project.listed() if project._queue.update_order().held_back[project._row(one)]},
     }
     return exact, dict(zip(project.listed(), priority.tolist(), strict=True))
@@ -246,6 +247,7 @@ def test_after_any_steps_of_two_analysts_the_state_is_that_of_a_fresh_start(list
                 with suppress(Error):
                     ACTIONS[name](ana if by_ana else ben, ids[at])
                 ana.queue(1)
+                ana.maps()
             with terrablink.open(path) as fresh:
                 exact, priorities = describe_state(fresh)
             for project in (ana, ben):

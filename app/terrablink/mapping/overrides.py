@@ -6,7 +6,7 @@ that were rejected or erased, the exact findings, the forced polygons, and the e
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 from rasterio.features import rasterize
+from xxhash import xxh3_128_digest
 
 from terrablink.arrays import Array
 from terrablink.cache import Cache
@@ -176,25 +177,28 @@ class _Outline(NamedTuple):
     shape: shapely.Geometry
     group: int
     dates: OutlineDates
-    checksum: int = 0
-    """Of its shape, if that is known."""
 
 
 class _OutlineIndex:
     """Some cues' outlines. They are painted by date, and then so that small ones lie over large ones."""
 
     def __init__(
-        self, cues: CueSamples, among: Array, holds: Callable[[CueSample], bool] = bool, *, in_order: bool = False
+        self,
+        cues: CueSamples,
+        among: Array,
+        holds: Callable[[CueSample], bool] | None = None,
+        *,
+        in_order: bool = False,
     ) -> None:
         """Those in the mask `among` for which `holds` is true. `in_order` paints them as they are listed."""
         self._cues, self._among, self._holds, self._in_order = cues, among, holds, in_order
         self._is_empty = not among.any()
 
     def _sort(self, positions: Array) -> Array:
-        rows = self._cues.table[positions]
         if self._in_order:
             return positions
-        return positions[np.lexsort((-rows["area_px"], rows["last"], rows["grew_until"], rows["first"]))]
+        area_px, *dates = (self._cues.table[name][positions] for name in ("area_px", "last", "grew_until", "first"))
+        return positions[np.lexsort((-area_px, *dates))]
 
     def rasterize(self, box: Box, step_px: int, min_area_px: float = 0.0) -> list[tuple[OutlineDates, Array]]:
         """For each run of outlines with the same dates, the group of each square of `step_px`, or `UNPAINTED`."""
@@ -205,13 +209,21 @@ class _OutlineIndex:
         squares = np.floor(cues.table["bounds"][near] / step_px + 0.5)
         may_hold_a_centre = (squares[:, 2:] > squares[:, :2]).all(axis=1) | (step_px == 1)
         near = self._sort(near[may_hold_a_centre & (cues.table["area_px"][near] >= min_area_px)])
-        rows = cues.table[near][["group", "first", "grew_until", "last", "checksum"]].tolist()
-        outlines = [
-            _Outline(cues.all[at].outline, group, OutlineDates(first, grew_until, last), checksum)
-            for at, (group, first, grew_until, last, checksum) in zip(near.tolist(), rows, strict=True)
-            if self._holds(cues.all[at])
+        if self._holds is not None:
+            near = near[np.array([self._holds(cues.all[at]) for at in near.tolist()], bool)]
+        dates = np.column_stack([cues.table[name][near] for name in ("first", "grew_until", "last")])
+        starts = np.flatnonzero(np.diff(dates, axis=0, prepend=-1).any(axis=1))
+        return [
+            (OutlineDates(*dates[start].tolist()), self._rasterize_run(run, box, step_px))
+            for start, run in zip(starts, np.split(near, starts[1:]), strict=False)
         ]
-        return _rasterize_runs(outlines, box, step_px)
+
+    def _rasterize_run(self, run: Array, box: Box, step_px: int) -> Array:
+        cues = self._cues
+        groups = cues.table["group"][run]
+        shapes = ((cues.all[at].outline, group) for at, group in zip(run, groups.tolist(), strict=True))
+        key = box, step_px, xxh3_128_digest(cues.table["checksum"][run].tobytes() + groups.tobytes())
+        return _rasters.get(key, partial(_rasterize, shapes, box, step_px))
 
     def find_spots_within(self, spots: TrainingRows, matcher: EpisodeMatcher) -> list[tuple[int, CueSample]]:
         """A spot's number and a cue, wherever the one is on the change of the other. The cues are in painting order."""
@@ -234,12 +246,10 @@ _rasters: Cache[Array] = Cache(_CACHE_BYTES)
 def _rasterize_runs(outlines: Sequence[_Outline], box: Box, step_px: int) -> list[tuple[OutlineDates, Array]]:
     rasters = []
     for dates, members in groupby(outlines, attrgetter("dates")):
-        run = list(members)
-        key = box, step_px, hash(tuple((outline.checksum or outline.shape, outline.group) for outline in run))
-        rasters.append((dates, _rasters.get(key, partial(_rasterize, run, box, step_px))))
+        shapes = tuple((outline.shape, outline.group) for outline in members)
+        rasters.append((dates, _rasters.get((box, step_px, hash(shapes)), partial(_rasterize, shapes, box, step_px))))
     return rasters
 
 
-def _rasterize(outlines: Sequence[_Outline], box: Box, step_px: int) -> Array:
-    shapes = [(outline.shape, outline.group) for outline in outlines]
+def _rasterize(shapes: Iterable[tuple[shapely.Geometry, int]], box: Box, step_px: int) -> Array:
     return rasterize(shapes, box.shape, fill=UNPAINTED, transform=box.to_grid(step_px), dtype="uint8")

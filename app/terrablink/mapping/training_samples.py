@@ -104,11 +104,13 @@ class CueSamples:
     def __len__(self) -> int:
         return len(self.all)
 
-    def splice(self, start: int, stop: int, cues: Sequence[CueSample]) -> "CueSamples":
-        """With other cues in place of a run of these."""
-        rows = [self.table[:start], _tabulate_cues(cues), self.table[stop:]]
-        table = np.concatenate([part.view(np.uint8) for part in rows]).view(_CUE_COLUMNS)  # quicker than field by field
-        return CueSamples(self.all[:start] + tuple(cues) + self.all[stop:], table)
+    def gather(self, positions: Array, new: Sequence[CueSample]) -> "CueSamples":
+        """The cues at some positions of these, with the new ones in turn where a position is -1."""
+        positions = np.where(positions < 0, len(self) - 1 + np.cumsum(positions < 0), positions)
+        whole_row = f"V{_CUE_COLUMNS.itemsize}"  # which is copied sooner than field by field
+        table = np.concatenate([self.table.view(whole_row), _tabulate_cues(new).view(whole_row)]).take(positions)
+        cues = np.fromiter((*self.all, *new), object, len(self) + len(new)).take(positions)
+        return CueSamples(cues.tolist(), table.view(_CUE_COLUMNS))
 
     def take(self, positions: Array) -> "CueSamples":
         return CueSamples((self.all[at] for at in positions.tolist()), self.table[positions])

@@ -38,7 +38,7 @@ from terrablink.project.maps.mapper import Mapper
 from terrablink.project.maps.site_maps import Location
 from terrablink.project.objects import imports, outline_edits, proposals, source_rows
 from terrablink.project.objects.imports import ImportedIds
-from terrablink.project.objects.proposals import MapObject, ObjectFinder
+from terrablink.project.objects.proposals import BackgroundJournal, MapObject, ObjectFinder
 from terrablink.project.queue import waiting_objects
 from terrablink.project.queue.cue_filter import ANY_GROUP, Filter
 from terrablink.project.queue.grades import Grading
@@ -79,6 +79,7 @@ class Project:
         self._journal = Journal(path, analyst)
         self._queue = Queue(self._journal)
         self._mapper = Mapper(self._journal)
+        self._background = BackgroundJournal(path, analyst)
 
     def __enter__(self) -> "Project":
         return self
@@ -87,6 +88,7 @@ class Project:
         self.close()
 
     def close(self) -> None:
+        self._background.close()
         self._mapper.close()
         self._journal.close()
 
@@ -98,7 +100,7 @@ class Project:
 
     @analyst.setter
     def analyst(self, name: str) -> None:
-        self._journal.analyst = name
+        self._journal.analyst = self._background.analyst = name
 
     def refresh(self) -> bool:
         """Read what other windows and programs have stored. True if there was anything."""
@@ -611,7 +613,7 @@ class Project:
         """The slow part of `objects`, as of the last refresh, for any thread to call. Refresh when it is done."""
         maps = self.maps(refresh=False) if site is None else self.maps(refresh=False).select([site])
         groups = maps.groups if group is None else [maps.groups[maps.get_number(group) - 1]]
-        return ObjectFinder(self.path, self.analyst, maps, tuple(one.name for one in groups), frozenset(keep))
+        return ObjectFinder(self._background, maps, tuple(one.name for one in groups), frozenset(keep))
 
     def confirm(self, cue_id: str | Iterable[str]) -> Effect:
         """Label proposed objects, each in the group that proposes it, as one undoable step."""

@@ -106,7 +106,8 @@ def _join_cues(own: CueSamples, survey: Survey, lent: tuple[tuple[Survey, CueSam
     digest = hashlib.sha256()
     for cue in borrowed:
         digest.update(cue.outline.wkb + repr(cue[1:]).encode())
-    return own.splice(0, 0, borrowed) if borrowed else own, digest.hexdigest()
+    positions = np.r_[np.full(len(borrowed), -1), np.arange(len(own))]
+    return own.gather(positions, borrowed) if borrowed else own, digest.hexdigest()
 
 
 def _borrow_cues(cues: Sequence[CueSample], lender: Survey, survey: Survey) -> Iterator[CueSample]:

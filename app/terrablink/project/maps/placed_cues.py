@@ -17,7 +17,7 @@ from terrablink.project.log.journal import Journal
 from terrablink.project.maps.training_log import ClearGround, CloudMasks, PlacedRecords, find_clear_ground
 from terrablink.project.storage.coordinates import peaks_px
 from terrablink.project.storage.records import OWN_OUTLINES, Detection
-from terrablink.project.storage.stored_events import CueField, EditValue
+from terrablink.project.storage.stored_events import CueField
 
 _STATING_FIELDS: tuple[CueField, ...] = ("label", "outline", "removed")
 
@@ -35,12 +35,11 @@ class PlacedCues(NamedTuple):
 class CueStates(NamedTuple):
     """What the log says of a site's cues."""
 
-    ids: list[str]
+    rows: Array
     groups: Array
+    outline_versions: Array
     """Of the labelled ones, oldest first."""
-    outlines: dict[str, EditValue]
-    """Of the reshaped ones."""
-    removed: list[str]
+    removed_rows: Array
 
 
 class CuePlacer:
@@ -48,56 +47,54 @@ class CuePlacer:
 
     def __init__(self, journal: Journal, detection: Detection, cloud_masks: CloudMasks) -> None:
         self._journal, self._survey, self._cloud_masks = journal, detection.survey, cloud_masks
-        self._states = CueStates([], np.zeros(0, np.uint8), {}, [])
+        self._start_over()
+
+    def _start_over(self) -> None:
+        self._table = self._journal.table
+        self._states = CueStates(*np.zeros((4, 0), int))
         self._placed = PlacedCues()
-        self._samples: dict[str, CueSample] = {}
-        self._measured_outlines: dict[str, CueSample] = {}
-        """Of the cues that were reshaped or removed."""
-        self._clear_ground: dict[str, tuple[ClearGround, ...]] = {}
-        """Of the few that lie on suspected cloud."""
+        self._erased_rows = np.zeros(0, int)
+        self._clear_ground: dict[int, tuple[ClearGround, ...]] = {}
+        """By row, of the few that lie on suspected cloud."""
 
     def place(self, states: CueStates) -> PlacedCues:
-        """The same object for as long as the states stay the same."""
-        earlier = self._states
-        reshaped = {cue_id for cue_id, _ in states.outlines.items() ^ earlier.outlines.items()}
-        for cue_id in reshaped:
-            self._samples.pop(cue_id, None)
-        labelled = self._follow_labels(states, reshaped)
-        if labelled is not self._placed.labelled or states.removed != earlier.removed:
-            erased = self._place_erased(states)
-            self._placed = PlacedCues(labelled, erased, self._list_clear_ground(), *_digest(states, labelled, erased))
-        self._states = states
+        """The same object for as long as the states and the journal's table stay the same."""
+        if self._table is not self._journal.table:
+            self._start_over()
+        if not all(map(np.array_equal, states, self._states)):
+            labelled, erased = self._follow_labels(states), self._place_erased(states)
+            ids = list(map(self._table.ids.__getitem__, states.rows.tolist()))
+            digests = _digest(ids, states.groups, labelled, erased)
+            self._placed, self._states = PlacedCues(labelled, erased, self._list_clear_ground(states), *digests), states
         return self._placed
 
-    def _follow_labels(self, states: CueStates, reshaped: set[str]) -> CueSamples:
-        """Only the run between the first difference and the last is made anew."""
+    def _locate(self, rows: Array, among: Array) -> Array:
+        """The position of each row among others, or -1."""
+        positions = np.full(len(self._table), -1)
+        positions[among] = np.arange(len(among))
+        return positions[rows]
+
+    def _follow_labels(self, states: CueStates) -> CueSamples:
+        """Only the cues that are new, regraded or reshaped are placed."""
         earlier, labelled = self._states, self._placed.labelled
-        if reshaped or states.ids != earlier.ids or not np.array_equal(states.groups, earlier.groups):
-            start, stop, earlier_stop = _find_changed_run(states, earlier, reshaped)
-            ids = states.ids[start:stop]
-            for cue_id in set(earlier.ids[start:earlier_stop]).difference(ids):
-                self._forget(cue_id)
-            self._read_samples([cue_id for cue_id in ids if cue_id not in self._samples])
-            for cue_id, group in zip(ids, states.groups[start:stop].tolist(), strict=True):
-                if self._samples[cue_id].group != group:
-                    self._samples[cue_id] = self._samples[cue_id].relabel(group)
-            return labelled.splice(start, earlier_stop, [self._samples[cue_id] for cue_id in ids])
-        return labelled
+        if all(map(np.array_equal, states[:3], earlier[:3])):
+            return labelled
+        positions = self._locate(states.rows, earlier.rows)
+        is_new = positions < 0
+        is_new |= np.r_[earlier.groups, 0][positions] != states.groups
+        is_new |= np.r_[earlier.outline_versions, 0][positions] != states.outline_versions
+        new_rows, positions[is_new] = states.rows[is_new].tolist(), -1
+        new_ids = [self._table.ids[row] for row in new_rows]
+        samples = self._to_samples(new_ids, self._journal.read_outlines(new_ids))
+        self._note_clear_ground(new_rows, samples)
+        return labelled.gather(positions, list(map(CueSample.relabel, samples, states.groups[is_new].tolist())))
 
-    def _forget(self, cue_id: str) -> None:
-        """A proposal that waits again may be given another outline under its id."""
-        for by_id in (self._samples, self._measured_outlines, self._clear_ground):
-            by_id.pop(cue_id, None)
-
-    def _read_samples(self, ids: Sequence[str]) -> None:
-        samples = self._to_samples(ids, self._journal.read_outlines(ids))
-        self._samples |= zip(ids, samples, strict=True)
-        for sample in samples if self._cloud_masks else ():
-            cue = self._journal.get_cue(sample.id)
-            seen_on = cue.before_frame, cue.after_frame
-            self._clear_ground.pop(cue.id, None)
+    def _note_clear_ground(self, rows: Sequence[int], samples: Sequence[CueSample]) -> None:
+        for row, sample in zip(rows, samples, strict=True) if self._cloud_masks else ():
+            seen_on = self._table.before_frame[row], self._table.after_frame[row]
+            self._clear_ground.pop(row, None)
             if clear_ground := find_clear_ground(sample.outline, seen_on, self._survey.grid, self._cloud_masks):
-                self._clear_ground[cue.id] = clear_ground
+                self._clear_ground[row] = clear_ground
 
     def _to_samples(self, ids: Sequence[str], outlines: Array) -> list[CueSample]:
         """They are in no group yet."""
@@ -116,42 +113,32 @@ class CuePlacer:
             for cue, outline, (col, row) in zip(cues, vectors.to_pixels(outlines, None, grid), peaks, strict=True)
         ]
 
-    def _list_clear_ground(self) -> tuple[ClearGround, ...]:
-        findings = sorted(one for one in self._clear_ground if self._samples[one].group != NO_GROUP)
-        return tuple(ground for cue_id in findings for ground in self._clear_ground[cue_id])
+    def _list_clear_ground(self, states: CueStates) -> tuple[ClearGround, ...]:
+        findings = (
+            np.intersect1d(states.rows[states.groups != NO_GROUP], [*self._clear_ground]) if self._clear_ground else []
+        )
+        in_order = sorted(map(int, findings), key=self._table.ids.__getitem__)
+        return tuple(ground for row in in_order for ground in self._clear_ground[row])
 
     def _place_erased(self, states: CueStates) -> CueSamples:
         """The outlines with which the reshaped and the removed cues were measured. Footprints were never the map's."""
-        ids = sorted({*states.removed, *(cue_id for cue_id in states.outlines if cue_id in self._samples)})
-        if new := [cue_id for cue_id in ids if cue_id not in self._measured_outlines]:
-            measured = self._journal.store.outlines(new)
-            samples = self._to_samples(new, shapely.from_wkb([measured[cue_id] for cue_id in new]))
-            self._measured_outlines |= {sample.id: sample._replace(exact=True) for sample in samples}
-        self._measured_outlines = {cue_id: self._measured_outlines[cue_id] for cue_id in ids}
-        erased = tuple(sample for sample in self._measured_outlines.values() if sample.origin != "imported")
-        return self._placed.erased if erased == self._placed.erased.all else CueSamples(erased)
+        table = self._table
+        rows = np.r_[states.removed_rows, states.rows[table.reshaped[states.rows]]]
+        rows = np.array(sorted(rows[~table.imported[rows]].tolist(), key=table.ids.__getitem__), int)
+        if np.array_equal(rows, self._erased_rows):
+            return self._placed.erased
+        positions = self._locate(rows, self._erased_rows)
+        new_ids = [table.ids[row] for row in rows[positions < 0]]
+        measured = self._journal.store.outlines(new_ids)
+        samples = self._to_samples(new_ids, shapely.from_wkb([measured[cue_id] for cue_id in new_ids]))
+        self._erased_rows = rows
+        return self._placed.erased.gather(positions, [sample._replace(exact=True) for sample in samples])
 
 
-def _find_changed_run(states: CueStates, earlier: CueStates, reshaped: set[str]) -> tuple[int, int, int]:
-    """Its start, its stop, and its stop among the earlier cues."""
-    ids, earlier_ids = np.array(states.ids, object), np.array(earlier.ids, object)
-    is_reshaped = np.fromiter(map(reshaped.__contains__, states.ids), bool) if reshaped else np.zeros(len(ids), bool)
-
-    def count_same(own: slice, others: slice) -> int:
-        same = (ids[own] == earlier_ids[others]) & (states.groups[own] == earlier.groups[others]) & ~is_reshaped[own]
-        return int(np.argmin(np.r_[same, False]))
-
-    shared = min(len(ids), len(earlier_ids))
-    start = count_same(slice(shared), slice(shared))
-    backwards = slice(-1, start - shared - 1, -1)
-    at_the_end = count_same(backwards, backwards)
-    return start, len(ids) - at_the_end, len(earlier_ids) - at_the_end
-
-
-def _digest(states: CueStates, labelled: CueSamples, erased: CueSamples) -> tuple[bytes, bytes]:
+def _digest(ids: Sequence[str], groups: Array, labelled: CueSamples, erased: CueSamples) -> tuple[bytes, bytes]:
     checksums = labelled.table["checksum"]
     own_outlines = checksums[labelled.table["exact"]].tobytes() + erased.table["checksum"].tobytes()
-    labels = " ".join(states.ids).encode() + states.groups.tobytes()
+    labels = " ".join(ids).encode() + groups.tobytes()
     return labels + own_outlines, xxh3_128_digest(labels + checksums.tobytes())
 
 

@@ -204,17 +204,16 @@ class TrainingReader:
         """An ignored one is in no group."""
         table, verdicts = self.journal.table, self.journal.cue_labels
         number_by_position = np.array([numbers.get(group.key, NO_GROUP) for group in verdicts.groups.all], np.uint8)
-        outlines = dict(training_log.read_values(self.journal.log, "outline"))
         labelled = self._sort_into_sites(verdicts.labelled)
         removed = self._sort_into_sites(np.flatnonzero(verdicts.removed & (verdicts.group < 0)))
         self._cues = {}
         for site in {*labelled, *removed, *self._placed} & self.journal.detections.keys():
             rows, removed_rows = (by_site.get(site, np.zeros(0, int)) for by_site in (labelled, removed))
-            ids, removed_ids = (list(map(table.ids.__getitem__, some.tolist())) for some in (rows, removed_rows))
-            placed = self._get_placements(site).cues.place(
-                CueStates(ids, number_by_position[verdicts.group[rows]], outlines, removed_ids)
+            states = CueStates(
+                rows, number_by_position[verdicts.group[rows]], table.outline_versions[rows], removed_rows
             )
-            if ids or removed_ids:
+            placed = self._get_placements(site).cues.place(states)
+            if len(rows) or len(removed_rows):
                 self._cues[site] = placed
 
     def _sort_into_sites(self, rows: Array) -> dict[str, Array]:
@@ -224,7 +223,7 @@ class TrainingReader:
         for number in np.flatnonzero(np.bincount(numbers)):
             own = rows[numbers == number]
             site = str(table.site[own[0]])
-            by_site[site] = own[self.journal.detections[site].survey.grid.holds(*table.pixels[own].T)]
+            by_site[site] = own[self.journal.detections[site].survey.grid.holds(*table.pixels.take(own, axis=0).T)]
         return by_site
 
 

@@ -5,9 +5,10 @@ cue too, outside the queue, so that it can be looked at, labelled and reshaped l
 proposal takes the id of the stored one whose place it takes.
 """
 
+import threading
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -56,12 +57,45 @@ class MapObject:
     """Whether an analyst has reshaped it."""
 
 
+class BackgroundJournal:
+    """A project's journal for other threads. It is kept between their tasks, since a long log is slow to read."""
+
+    def __init__(self, project: Path, analyst: str) -> None:
+        self._project, self.analyst = project, analyst
+        self._lock, self._is_closed = threading.Lock(), False
+        self._idle: Journal | None = None
+
+    @contextmanager
+    def borrow(self) -> Iterator[Journal]:
+        """One that is up to date, and that no other thread has."""
+        with self._lock:
+            journal, self._idle = self._idle, None
+        journal = journal or Journal(self._project, self.analyst)
+        try:
+            journal.analyst = self.analyst
+            journal.refresh()
+            yield journal
+        finally:
+            with self._lock:
+                if self._is_closed or self._idle:
+                    journal.close()
+                else:
+                    self._idle = journal
+
+    def close(self) -> None:
+        """One that is in use is closed when it comes back."""
+        with self._lock:
+            self._is_closed = True
+            if self._idle:
+                self._idle.close()
+                self._idle = None
+
+
 @dataclass(frozen=True)
 class ObjectFinder:
     """Lists some groups' objects, site by site, and stores the proposals in place of the earlier ones."""
 
-    project: Path
-    analyst: str
+    journals: BackgroundJournal
     maps: Maps
     groups: tuple[str, ...]
     keep: frozenset[str] = frozenset()
@@ -69,7 +103,7 @@ class ObjectFinder:
 
     def __call__(self, progress: Progress = silent) -> list[MapObject]:
         """Through a connection of its own, so that any thread may call it."""
-        with closing(Journal(self.project, self.analyst)) as journal:
+        with self.journals.borrow() as journal:
             return self.find(journal, progress)
 
     def find(self, journal: Journal, progress: Progress) -> list[MapObject]:

@@ -140,7 +140,7 @@ _COPIED_COLUMNS = {
     "depth": int,
 }
 _DERIVED_COLUMNS = {
-    **dict.fromkeys(("detected", "example", "imported", "is_object", "dropped"), bool),
+    **dict.fromkeys(("detected", "example", "imported", "is_object", "reshaped", "dropped"), bool),
     **dict.fromkeys(("site_number", "proposal_key", "put_numbers", "outline_versions"), int),
     "prominence": float,
     "pixels": (float, 2),
@@ -177,6 +177,7 @@ class CueTable:
     example: Array
     imported: Array
     is_object: Array
+    reshaped: Array
     dropped: Array
     """Which are no longer stored."""
     site_number: Array
@@ -260,6 +261,7 @@ class CueTable:
         origin = self.origin[rows]
         self.detected[rows], self.example[rows] = origin == "detected", origin == "example"
         self.imported[rows], self.is_object[rows] = origin == "imported", [cue.is_object for cue in cues]
+        self.reshaped[rows] = [cue.outline is not None for cue in cues]
         self.prominence[rows] = [cue.prominence if cue.large else 0 for cue in cues]
         self.proposal_key[rows] = [self._number_proposal_key(cue) for cue in cues]
         self.site_number[rows] = site_number = np.array([self._site_numbers[cue.site] for cue in cues])
