@@ -20,6 +20,9 @@ class EdgeParams:
     """The imagery is blurred by the larger of these."""
     surroundings: float = 2.0
     """An edge is measured against the mean gradient within about this distance."""
+    wall_reach: float = 1.0
+    date_reach: float = 3.0
+    """The walls' angle is averaged over the first of these, and their straightness on each date over the second."""
     crossing: float = 0.5
     """So much of the gradient along a wall counts against the gradient across it."""
     max_strength: float = 2.0
@@ -60,12 +63,6 @@ class Edges(NamedTuple):
         across, along = (np.sqrt(np.maximum(self.energy + sign * lead, 0) / 2) for sign in (1, -1))
         return np.clip(across - PARAMS.crossing * along, 0, PARAMS.max_strength)
 
-    def sum_walls(self) -> Array:
-        """Over the last two axes. Its angle is four times that of the walls, and its length their straightness."""
-        length = np.maximum(abs(self.bearing), np.float32(1e-12))
-        turns = self.bearing**2 / length**1.5
-        return turns.sum(axis=(-2, -1)) / np.maximum(np.sqrt(self.energy).sum(axis=(-2, -1)), 1e-12)
-
     def support_regions(self, labels: Array) -> Array:
         """The mean support along each label's outline."""
         mask = labels > 0
@@ -77,8 +74,29 @@ class Edges(NamedTuple):
         return np.bincount(labels[rim], support, count) / np.maximum(np.bincount(labels[rim], minlength=count), 1)
 
 
+class Walls(NamedTuple):
+    """The edges of whichever date has the straighter ones at each place, since a thing may have come or gone."""
+
+    edges: Edges
+    turns: Array
+    """Complex. Its angle is four times that of the walls near each pixel, and its length their straightness."""
+
+    @classmethod
+    def find(cls, before: Edges, after: Edges, mapped: Array, radius_px: float) -> "Walls":
+        turns = [_average_turns(edges, PARAMS.wall_reach * radius_px) for edges in (before, after)]
+        went = _blur_far((abs(turns[0]) - abs(turns[1])) * mapped, PARAMS.date_reach * radius_px) > 0
+        edges = Edges(*(np.where(went, *planes) for planes in zip(before, after, strict=True)))
+        return cls(edges, np.where(went, *turns))
+
+
+def _average_turns(edges: Edges, sigma: float) -> Array:
+    length = np.maximum(abs(edges.bearing), np.float32(1e-12))
+    turns = edges.bearing**2 / (length * np.sqrt(length))
+    return _blur_far(turns[..., None].view(np.float32), sigma).view(np.complex64)[..., 0]
+
+
 def _blur_far(plane: Array, sigma: float) -> Array:
     """On a copy so coarse that the time does not grow with `sigma`."""
-    size = np.maximum(np.round(np.divide(plane.shape[::-1], max(sigma / 3, 1))), 1).astype(int)
+    size = np.maximum(np.round(np.divide(plane.shape[1::-1], max(sigma / 3, 1))), 1).astype(int)
     coarse = blur(cv2.resize(plane, size, interpolation=cv2.INTER_AREA), min(sigma, 3))
-    return cv2.resize(coarse, plane.shape[::-1], interpolation=cv2.INTER_LINEAR)
+    return cv2.resize(coarse, plane.shape[1::-1], interpolation=cv2.INTER_LINEAR)

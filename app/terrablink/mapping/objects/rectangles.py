@@ -7,16 +7,14 @@ Each region is cut out as a small chip, turned to the angle of the edges round i
 in which the cover adds up the map within it, as a share of the expected area. All chips are searched at once.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 import shapely
 
 from terrablink.arrays import Array
-from terrablink.mapping.objects.edges import Edges
+from terrablink.mapping.objects.edges import Edges, Walls
 
 _CHIP = 32
 _STARTS, _ENDS = np.arange(2, 14), np.arange(18, 30)
@@ -35,50 +33,29 @@ class RectangleParams:
     """Added to the cover, since a rough map has less of a thing than there is."""
     neighbour_cover: float = -0.3
     """That of another region's ground."""
-    shared_date: float = 1.0
-    """The weight of its neighbours' straightness, beside its own, in choosing the date that shows a thing."""
 
 
 PARAMS = RectangleParams()
 
 
-class Rectangles(NamedTuple):
-    """One for each region."""
-
-    shapes_px: Array
-    scores: Array
-    straightness: Array
-    """Of the edges round it, from 0 to 1."""
-
-
 def fit_rectangles(
-    labels: Array, chosen: Array, middles: Array, areas_px: Array, cover: Array, dates: Sequence[Edges]
-) -> Rectangles:
-    """For the `chosen` labels, with their `middles` as column + 1j * row, and their expected areas.
+    labels: Array, chosen: Array, middles: Array, areas_px: Array, cover: Array, walls: Walls
+) -> tuple[Array, Array]:
+    """A rectangle and its score for each of the `chosen` labels, which have their expected areas.
 
-    `cover` runs from -1 far outside the map to 1 deep within it. Of the `dates`, that with straighter edges is used.
+    `middles` are column + 1j * row. `cover` runs from -1 far outside the map to 1 deep within it.
     """
-    cells_px = PARAMS.chip_side * np.sqrt(areas_px) / _CHIP
-    upright = _place_chips(middles, cells_px)
-    walls = np.array([_cut_edges(edges, upright).sum_walls() for edges in dates])
-    date_of = np.argmax(abs(walls) + PARAMS.shared_date * abs(walls).mean(axis=1, keepdims=True), axis=0)
-    walls = walls[date_of, np.arange(len(chosen))]
-    turns = np.exp(0.25j * np.angle(walls)).astype(np.complex64)
-
-    places = _place_chips(middles, cells_px * turns)
+    angles = np.angle(walls.turns[middles.imag.astype(int), middles.real.astype(int)]) / 4
+    normals = np.exp(1j * angles)
+    places = _place_chips(middles, normals * PARAMS.chip_side * np.sqrt(areas_px) / _CHIP)
     owners = _cut(labels.astype(np.float32), places, cv2.INTER_NEAREST)
     covers = _cut(cover, places, beyond=-1) + np.float32(PARAMS.cover_bias)
     covers[(owners > 0) & (owners != chosen[:, None, None])] = PARAMS.neighbour_cover
-    upright_walls, level_walls = np.zeros((2, *places.shape), np.float32)
-    for date, edges in enumerate(dates):
-        if (shown := date_of == date).any():
-            chips, normals = _cut_edges(edges, places[shown]), turns[shown, None, None]
-            upright_walls[shown], level_walls[shown] = chips.support(normals), chips.support(1j * normals)
+    chips, normals = _cut_edges(walls.edges, places), normals[:, None, None]
 
-    rows, cols, scores = _search(covers, upright_walls, level_walls)
+    rows, cols, scores = _search(covers, chips.support(normals), chips.support(1j * normals))
     corners = places[np.arange(len(chosen))[:, None], rows[:, [0, 0, 1, 1]], cols[:, [0, 1, 1, 0]]]
-    shapes = shapely.polygons(np.stack([corners.real, corners.imag], axis=-1) + 0.5)
-    return Rectangles(shapes, scores, abs(walls))
+    return shapely.polygons(np.stack([corners.real, corners.imag], axis=-1) + 0.5), scores
 
 
 def _place_chips(middles: Array, steps: Array) -> Array:

@@ -18,31 +18,51 @@ from terrablink.arrays import Array
 from terrablink.imagery.filters import blur, dilate
 from terrablink.imagery.pixels import Pixels
 from terrablink.imagery.polygons import trace_labels
-from terrablink.mapping.objects.edges import Edges
-from terrablink.mapping.objects.rectangles import fit_rectangles
+from terrablink.mapping.objects import rectangles
+from terrablink.mapping.objects.edges import Edges, Walls
 from terrablink.mapping.objects.squaring import clean_outlines
 from terrablink.mapping.objects.watershed import split_mask
 
 
 @dataclass(frozen=True)
 class ThingParams:
-    """Lengths are in radii of the group's typical thing, and areas in squares round such a circle."""
+    """Lengths are in radii of the group's typical thing, and areas in squares round a circle of that radius."""
 
-    crisp_support: float = 1.5
+    crisp_support: float = 1.6
     min_crisp_px: int = 12
+    """A patch with so much support along its outline, and so many pixels, is a thing whatever its size."""
     smoothing: float = 0.1
     height_smoothing: float = 0.2
-    min_area: float = 0.3
-    expected_area: float = 1.7
-    """A smaller region is taken for a part of a thing of this size."""
+    edge_depth: float = 0.5
+    """The watershed's height is multiplied by exp(-edge_depth * gradient), so that things part along edges."""
+    min_area: float = 0.25
+    """A smaller rough region is a speck."""
+    expected_area: float = 1.4
+    """A smaller one is taken for a part of a thing of this size."""
     max_fitted_area: float = 4.0
+    """A larger one keeps its shape."""
     min_straightness: float = 0.1
-    """Of the imagery's edges round a window's rough regions, for those to be of built things."""
-    min_score: float = 0.6
-    own_bonus: float = 0.0
+    """Of the walls round a window's rough regions, for those to be of built things."""
+    min_score: float = 0.55
+    sure_area: float = 1.0
+    """A rough region among built things needs the score of a rectangle, or else this area."""
 
 
 PARAMS = ThingParams()
+
+
+class Typical(NamedTuple):
+    """What a group's map at one site says of its things."""
+
+    radius_px: float
+    """Of the largest circle within a typical one."""
+    may_be_built: bool
+    is_crowded: bool
+    """Whether it has several patches of about one size. If not, a patch is likelier one large thing than many."""
+
+    @property
+    def area_px(self) -> float:
+        return 4 * self.radius_px**2
 
 
 class Window(NamedTuple):
@@ -57,54 +77,72 @@ class Window(NamedTuple):
     """The imagery before and after."""
 
 
-def find_things(window: Window, radius_px: float, *, may_be_built: bool) -> tuple[Array, Array]:
+def find_things(window: Window, typical: Typical) -> tuple[Array, Array]:
     """Outlines in the window's pixels, which may overlap a little, and each one's confidence from 0 to 1."""
-    typical_px = 4 * radius_px**2
-    dates = [Edges.measure(pixels, radius_px) for pixels in window.dates]
+    before, after = (Edges.measure(pixels, typical.radius_px) for pixels in window.dates)
+    walls = Walls.find(before, after, window.mapped, typical.radius_px)
     depth = _measure_depth(window.mapped) - _measure_depth(~window.mapped)
-    cover = np.clip(depth / np.float32(radius_px), -1, 1)
+    cover = np.clip(depth / np.float32(typical.radius_px), -1, 1)
+    crisp = _mask_crisp(window.mapped, before, after)
+    smoothed = (blur(cover, PARAMS.smoothing * typical.radius_px) > 0) | (window.taught & window.mapped)
+    regions = _Regions(_split(np.where(dilate(crisp, 1), window.mapped, smoothed), walls.edges, typical))
 
-    _, patches = cv2.connectedComponents(window.mapped.view(np.uint8), connectivity=4)
-    is_crisp = (_support(patches, dates) >= PARAMS.crisp_support) & (
-        np.bincount(patches.ravel()) >= PARAMS.min_crisp_px
-    )
-    crisp = is_crisp[patches]
-    smoothed = blur(cover, PARAMS.smoothing * radius_px) > 0
-    ground = np.where(dilate(crisp, 1), window.mapped, smoothed | window.taught & window.mapped)
-    height = blur(_measure_depth(ground), PARAMS.height_smoothing * radius_px)
-    labels = split_mask(ground, height, np.sqrt(np.maximum(*(edges.energy for edges in dates))))
-
-    def sum_by_region(plane: Array) -> Array:
-        return np.bincount(labels[ground], plane[ground], labels.max() + 1)
-
-    areas_px = np.maximum(sum_by_region(ground), 1)
-    is_taught, is_crisp = sum_by_region(window.taught) > 0, 2 * sum_by_region(crisp) > areas_px
-    is_thing = is_taught | (areas_px >= np.where(is_crisp, PARAMS.min_crisp_px, PARAMS.min_area * typical_px))
-    is_thing &= 2 * sum_by_region(window.own) > sum_by_region(window.mapped)
-    expected_px = np.maximum(areas_px, PARAMS.expected_area * typical_px)
-    scores = sum_by_region(cover) / np.where(is_crisp, areas_px, expected_px) + 0.6 * _support(labels, dates)
+    areas_px = regions.areas_px
+    is_taught, is_crisp = regions.add_up(window.taught) > 0, 2 * regions.add_up(crisp) > areas_px
+    is_thing = is_taught | (areas_px >= np.where(is_crisp, PARAMS.min_crisp_px, PARAMS.min_area * typical.area_px))
+    is_thing &= 2 * regions.add_up(window.own) > regions.add_up(window.mapped)
+    expected_px = np.where(is_crisp, areas_px, np.maximum(areas_px, PARAMS.expected_area * typical.area_px))
+    support = np.maximum(before.support_regions(regions.labels), after.support_regions(regions.labels))
+    scores = regions.add_up(cover) / expected_px + rectangles.PARAMS.wall_weight * support
     shapes = np.full(len(areas_px), None, object)
 
-    rough = np.flatnonzero(is_thing & ~is_crisp & (areas_px <= PARAMS.max_fitted_area * typical_px))
-    if may_be_built and len(rough):
-        rows, cols = np.mgrid[: labels.shape[0], : labels.shape[1]]
-        middles = (sum_by_region(cols) + 1j * sum_by_region(rows)) / areas_px
-        fitted = fit_rectangles(labels, rough, middles[rough], expected_px[rough], cover, dates)
-        if fitted.straightness.mean() >= PARAMS.min_straightness:
-            is_better = fitted.scores > scores[rough] + PARAMS.own_bonus
-            shapes[rough[is_better]], scores[rough[is_better]] = fitted.shapes_px[is_better], fitted.scores[is_better]
-            is_thing[rough] = is_taught[rough] | (scores[rough] >= PARAMS.min_score)
+    rough = np.flatnonzero(is_thing & ~is_crisp & (areas_px <= PARAMS.max_fitted_area * typical.area_px))
+    straightness = regions.add_up(abs(walls.turns))[rough].sum() / max(areas_px[rough].sum(), 1)
+    if typical.may_be_built and straightness >= PARAMS.min_straightness:
+        middles = regions.find_middles()[rough]
+        fitted, fits = rectangles.fit_rectangles(regions.labels, rough, middles, expected_px[rough], cover, walls)
+        is_better = fits > scores[rough]
+        shapes[rough[is_better]], scores[rough[is_better]] = fitted[is_better], fits[is_better]
+        is_sure = is_taught | (areas_px >= PARAMS.sure_area * typical.area_px)
+        is_thing[rough] = is_sure[rough] | (scores[rough] >= PARAMS.min_score)
 
-    traced, numbers = trace_labels(labels * (is_thing & shapely.is_missing(shapes))[labels])
+    keeps_shape = is_thing & shapely.is_missing(shapes)
+    traced, numbers = trace_labels(regions.labels * keeps_shape[regions.labels])
     shapes[numbers] = clean_outlines(traced)
     return shapes[is_thing], np.tanh(np.maximum(scores[is_thing], 0))
+
+
+class _Regions:
+    """A label image. What it gives has a value for each label, and first one for the ground that has none."""
+
+    def __init__(self, labels: Array) -> None:
+        self.labels = labels
+        self._rows, self._cols = np.nonzero(labels)
+        self._numbers = labels[self._rows, self._cols]
+        self.areas_px = np.maximum(np.bincount(self._numbers, minlength=1), 1)
+
+    def add_up(self, plane: Array) -> Array:
+        return np.bincount(self._numbers, plane[self._rows, self._cols], minlength=1)
+
+    def find_middles(self) -> Array:
+        """As column + 1j * row."""
+        return (np.bincount(self._numbers, self._cols) + 1j * np.bincount(self._numbers, self._rows)) / self.areas_px
+
+
+def _mask_crisp(mapped: Array, before: Edges, after: Edges) -> Array:
+    _, patches = cv2.connectedComponents(mapped.view(np.uint8), connectivity=4)
+    support = np.maximum(before.support_regions(patches), after.support_regions(patches))
+    is_crisp = (support >= PARAMS.crisp_support) & (np.bincount(patches.ravel()) >= PARAMS.min_crisp_px)
+    return is_crisp[patches]
+
+
+def _split(ground: Array, edges: Edges, typical: Typical) -> Array:
+    sigma = PARAMS.height_smoothing * typical.radius_px
+    gradient = np.sqrt(edges.energy) * typical.is_crowded
+    height = blur(_measure_depth(ground), sigma) * np.exp(-PARAMS.edge_depth * blur(gradient, sigma))
+    return split_mask(ground, height, gradient)
 
 
 def _measure_depth(mask: Array) -> Array:
     """Each pixel's distance from the nearest one outside the mask."""
     return np.minimum(cv2.distanceTransform(mask.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE), max(mask.shape))
-
-
-def _support(labels: Array, dates: Sequence[Edges]) -> Array:
-    """Of each label's outline, on the date that bears it out best."""
-    return np.max([edges.support_regions(labels) for edges in dates], axis=0)

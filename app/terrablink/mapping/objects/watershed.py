@@ -14,8 +14,8 @@ from terrablink.arrays import Array
 
 @dataclass(frozen=True)
 class WatershedParams:
-    narrow_neck: float = 0.7
-    slight_neck: float = 0.92
+    narrow_neck: float = 0.65
+    slight_neck: float = 0.95
     """A neck's width, as a share of that of the thinner of the two things."""
     min_edge: float = 0.8
     """The gradient along a slight neck, where the mean nearby is 1."""
@@ -62,6 +62,7 @@ def _list_necks(basins: Array, height: Array, gradient: Array) -> list[tuple[int
     pairs, pair_of = np.unique(labels, axis=1, return_inverse=True)
     necks = np.zeros(pairs.shape[1])
     np.maximum.at(necks, pair_of, heights)
-    edges = np.bincount(pair_of, gradients) / np.bincount(pair_of)
+    weights = heights**4  # the middle of a border counts, since its ends lie on the things' own edges
+    edges = np.bincount(pair_of, weights * gradients) / np.bincount(pair_of, weights)
     order = np.argsort(-necks, kind="stable")
     return list(zip(*pairs[:, order].tolist(), necks[order].tolist(), edges[order].tolist(), strict=True))
