@@ -88,6 +88,7 @@ def test_things_of_many_shapes_and_sizes_are_each_one_clean_object(estate):
     assert {name: fit for name, shape in THINGS.items() if (fit := overlap(find(objects, shape), shape)) < 0.85} == {}
     corners = {name: len(find(objects, shape).outline.exterior.coords) - 1 for name, shape in THINGS.items()}
     assert corners.pop("tank") > 8
+    assert corners.pop("left twin") + corners.pop("right twin") <= 10
     assert corners == dict.fromkeys(corners, 4) | {"L": 6, "U": 8}
     assert all((one.outline & other.outline).area < 1e-3 for one, other in combinations(objects, 2))
 
@@ -101,16 +102,17 @@ def test_a_verdict_leaves_no_fringe_and_spares_the_neighbour_that_it_touches(est
     estate.label(judged.id, group, *[interest] * bool(interest))
     after = estate.objects("roof")
     assert count(estate) == (len(after), group == "roof") == (roofs, group == "roof")
-    for one in after:
-        if one.id != judged.id:
-            (earlier,) = [other for other in before if other.id == one.id]
-            assert (one.outline ^ earlier.outline).area < 0.1 * earlier.outline.area
+    earlier = {one.id: one.outline for one in before}
+    assert {one.id for one in after} | {judged.id} == earlier.keys()
+    if group == "roof":  # another verdict teaches the map that roofs of this colour may be something else
+        moved = [one.id for one in after if (one.outline ^ earlier[one.id]).area > 0.1 * one.outline.area]
+        assert moved == [judged.id]
 
 
 def test_two_findings_on_one_house_count_once(estate):
     house = THINGS["house"]
     for shape in (house, affinity.translate(house, 1, 1)):
-        estate.mark(to_map(shape), "roof")
+        estate.store_mark(estate.site().searcher().mark(shape, 0, 1), "roof")
     assert count(estate) == (len(THINGS), 1)
 
 

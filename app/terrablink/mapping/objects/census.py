@@ -20,7 +20,7 @@ from terrablink.mapping.class_map import ClassMap
 from terrablink.mapping.map_tiles import NO_GROUP, Runs
 from terrablink.mapping.objects import squaring
 from terrablink.mapping.objects.episodes import join_dates
-from terrablink.mapping.objects.records import list_shapes
+from terrablink.mapping.objects.records import count_alike, list_shapes
 from terrablink.mapping.training_samples import EpisodeMatcher
 
 
@@ -38,10 +38,12 @@ class CensusParams:
     """Larger things, such as irrigation circles, are counted only if there are many and they are compact."""
     few: float = 3.5
     many: float = 8
-    """Numbers of patches of one size, as Simpson's index gives them."""
+    """Numbers of patches of one size."""
     compact: float = 1.7
-    max_ragged_if_few: float = 3.0
-    max_ragged_if_many: float = 7.0
+    max_ragged_if_few: float = 6.0
+    max_ragged_if_many: float = 12.0
+    sparse_share: float = 0.15
+    """A map that covers less of its site need not have even a few patches."""
     measured_walls: int = 16
     """So many of the largest patches say whether the group has straight walls."""
 
@@ -83,7 +85,8 @@ class Census:
         for group, sample in self._samples.items():
             blocks = ((runs.box, list(trace_runs(runs, [group], class_map.all_dates, areas))) for runs in sample)
             patches = join_dates(join_blocks(blocks), matcher)
-            verdicts[group] = Verdict(*_judge_patches(patches), self._areas_px[group])
+            area_px = self._areas_px[group]
+            verdicts[group] = Verdict(*_judge_patches(patches, area_px / np.prod(class_map.grid.box.shape)), area_px)
         return verdicts
 
 
@@ -92,19 +95,19 @@ def _draw_lot(box: Box) -> tuple[int, Box]:
     return zlib.crc32(repr(tuple(map(int, box))).encode()), box
 
 
-def _judge_patches(patches: Sequence[TracedPatch]) -> tuple[bool, bool]:
-    """Whether they can be counted, and whether they are small enough to be buildings."""
+def _judge_patches(patches: Sequence[TracedPatch], share: float) -> tuple[bool, bool]:
+    """Whether they can be counted, and whether they are small enough to be buildings. `share` is of the site."""
     shapes = list_shapes(patches)
     areas_px = shapely.area(shapes)
-    typical_m2 = find_weighted_median(np.array([patch.area_m2 for patch in patches]), areas_px)
-    raggedness = find_weighted_median(shapely.length(shapes) ** 2 / (16 * areas_px), areas_px)
-    number = areas_px.sum() ** 2 / np.sum(areas_px**2)
+    typical_m2 = _find_median(np.array([patch.area_m2 for patch in patches]), areas_px)
+    raggedness = _find_median(shapely.length(shapes) ** 2 / (16 * areas_px), areas_px)
+    number = count_alike(areas_px)
     may_be_built, is_compact = typical_m2 <= PARAMS.max_building_m2, raggedness <= PARAMS.compact
-    if find_weighted_median(areas_px, areas_px) < PARAMS.min_typical_px:
+    if _find_median(areas_px, areas_px) < PARAMS.min_typical_px:
         return False, may_be_built
     if typical_m2 > PARAMS.max_single_m2:
         return is_compact and number >= PARAMS.many, may_be_built
-    is_village = number >= PARAMS.few and raggedness <= PARAMS.max_ragged_if_few
+    is_village = (number >= PARAMS.few or share < PARAMS.sparse_share) and raggedness <= PARAMS.max_ragged_if_few
     is_town = number >= PARAMS.many and raggedness <= PARAMS.max_ragged_if_many
     return is_compact or (may_be_built and (is_village or is_town)) or _has_straight_walls(shapes), may_be_built
 
@@ -115,5 +118,5 @@ def _has_straight_walls(shapes: Array) -> bool:
     return bool(np.average(straightness, weights=shapely.area(largest)) >= squaring.PARAMS.min_straightness)
 
 
-def find_weighted_median(values: Array, weights: Array) -> float:
+def _find_median(values: Array, weights: Array) -> float:
     return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))

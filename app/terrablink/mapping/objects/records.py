@@ -69,3 +69,8 @@ def list_shapes(things: Iterable[_HasShape]) -> Array:
 def measure_radii(shapes: Array) -> Array:
     """Twice the area over the length of the edge: the radius of a disc, and half the side of a square."""
     return 2 * shapely.area(shapes) / np.maximum(shapely.length(shapes), np.finfo(float).tiny)
+
+
+def count_alike(areas: Array) -> float:
+    """How many shapes of one size these areas amount to, by Simpson's index. Specks add next to nothing."""
+    return float(areas.sum() ** 2 / np.sum(areas**2))

@@ -20,14 +20,24 @@ from terrablink.imagery.pixels import Pixels
 from terrablink.imagery.polygons import trace_labels
 from terrablink.mapping.objects import rectangles
 from terrablink.mapping.objects.edges import Edges, Walls
+from terrablink.mapping.objects.records import count_alike, measure_radii
 from terrablink.mapping.objects.squaring import clean_outlines
 from terrablink.mapping.objects.watershed import split_mask
+
+_DRAWS = 200
+_RADIUS_STEPS = 8  # to a doubling
 
 
 @dataclass(frozen=True)
 class ThingParams:
     """Lengths are in radii of the group's typical thing, and areas in squares round a circle of that radius."""
 
+    radius_weight: float = 1.5
+    typical_quantile: float = 0.65
+    """Patches are weighted by a power of their radius, so that neither many specks nor one hall set the typical one."""
+    radius_growth: float = 1.2
+    """A rough map has less of a thing than there is."""
+    min_crowd: float = 2.0
     crisp_support: float = 1.6
     min_crisp_px: int = 12
     """A patch with so much support along its outline, and so many pixels, is a thing whatever its size."""
@@ -35,7 +45,7 @@ class ThingParams:
     height_smoothing: float = 0.2
     edge_depth: float = 0.5
     """The watershed's height is multiplied by exp(-edge_depth * gradient), so that things part along edges."""
-    min_area: float = 0.25
+    min_area: float = 0.3
     """A smaller rough region is a speck."""
     expected_area: float = 1.4
     """A smaller one is taken for a part of a thing of this size."""
@@ -55,10 +65,24 @@ class Typical(NamedTuple):
     """What a group's map at one site says of its things."""
 
     radius_px: float
-    """Of the largest circle within a typical one."""
+    """About that of the largest circle within a typical one."""
     may_be_built: bool
     is_crowded: bool
     """Whether it has several patches of about one size. If not, a patch is likelier one large thing than many."""
+
+    @classmethod
+    def measure(cls, patches_px: Array, *, may_be_built: bool) -> "Typical":
+        """The radius is rounded, so that one more verdict seldom moves it."""
+        filled = shapely.polygons(shapely.get_exterior_ring(shapely.get_parts(patches_px)))
+        rough_px = measure_radii(filled)
+        order = np.argsort(rough_px, kind="stable")
+        weights = np.cumsum(rough_px[order] ** PARAMS.radius_weight)
+        drawn = order[np.searchsorted(weights, (np.arange(_DRAWS) + 0.5) / _DRAWS * weights[-1])]
+        sample, times_drawn = np.unique(drawn, return_counts=True)
+        radii_px = shapely.length(shapely.maximum_inscribed_circle(filled[sample], tolerance=0.5))
+        typical_px = PARAMS.radius_growth * np.quantile(np.repeat(radii_px, times_drawn), PARAMS.typical_quantile)
+        radius_px = 2 ** (np.round(_RADIUS_STEPS * np.log2(max(typical_px, 1))) / _RADIUS_STEPS)
+        return cls(float(radius_px), may_be_built, count_alike(shapely.area(filled)) >= PARAMS.min_crowd)
 
     @property
     def area_px(self) -> float:
@@ -98,7 +122,7 @@ def find_things(window: Window, typical: Typical) -> tuple[Array, Array]:
 
     rough = np.flatnonzero(is_thing & ~is_crisp & (areas_px <= PARAMS.max_fitted_area * typical.area_px))
     straightness = regions.add_up(abs(walls.turns))[rough].sum() / max(areas_px[rough].sum(), 1)
-    if typical.may_be_built and straightness >= PARAMS.min_straightness:
+    if typical.may_be_built and len(rough) and straightness >= PARAMS.min_straightness:
         middles = regions.find_middles()[rough]
         fitted, fits = rectangles.fit_rectangles(regions.labels, rough, middles, expected_px[rough], cover, walls)
         is_better = fits > scores[rough]

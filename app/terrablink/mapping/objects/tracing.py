@@ -13,20 +13,20 @@ import numpy as np
 import shapely
 from rasterio.features import rasterize
 
-from terrablink.arrays import Array
 from terrablink.cache import Cache
 from terrablink.change.series.dating import STILL
 from terrablink.cores import worker_threads
 from terrablink.imagery.grid import Box
+from terrablink.imagery.pixels import Pixels
 from terrablink.mapping.area.patches import TracedPatch, trace_patches
 from terrablink.mapping.area.shared_ground import Claims, SharedGround
 from terrablink.mapping.class_map import ClassMap
 from terrablink.mapping.map_tiles import Runs
-from terrablink.mapping.objects.census import Census, Verdict, find_weighted_median
+from terrablink.mapping.objects.census import Census, Verdict
 from terrablink.mapping.objects.episodes import date_objects, join_dates
 from terrablink.mapping.objects.findings import Statements, list_findings, settle_overlaps
-from terrablink.mapping.objects.records import TracedObject, list_shapes, measure_radii, sort_objects
-from terrablink.mapping.objects.things import Window, find_things
+from terrablink.mapping.objects.records import TracedObject, list_shapes, sort_objects
+from terrablink.mapping.objects.things import Typical, Window, find_things
 from terrablink.mapping.overrides import PARAMS as OVERRIDE_PARAMS
 from terrablink.mapping.periods import Period
 from terrablink.mapping.training_samples import EpisodeMatcher
@@ -36,8 +36,6 @@ _STAGE = "Outlining objects"
 _SQUARE_PX = 512  # the patches whose middles lie in one are outlined together
 _HALO_RADII, _MAX_HALO_PX = 4, 256
 _MAX_PATCH_BOX_PX = 2048**2  # a larger patch is no thing, and is left as it is
-_RADIUS_STEPS = 4  # to a doubling. The typical radius is rounded, so that one more verdict seldom moves it.
-_RADIUS_WEIGHT = 1.5  # a power of the radius, so that neither many specks nor one hall set the typical one
 _KEPT_RESULTS = 16
 
 _results: WeakKeyDictionary[ClassMap, Cache] = WeakKeyDictionary()  # type: ignore[type-arg]
@@ -132,10 +130,10 @@ class _Tracer:
         self, patches: Sequence[TracedPatch], findings: Sequence[TracedObject], verdict: Verdict
     ) -> list[TracedObject]:
         group, joined = patches[0].group, join_dates(patches, self._matcher)
-        radius_px = _find_typical_radius(list_shapes(joined))
+        typical = Typical.measure(list_shapes(joined), may_be_built=verdict.may_be_built)
         statements = Statements(self._training, group, findings, self._matcher)
-        remains = statements.cut_out(joined, max_fringe_px=radius_px / 2)
-        outliner = _Outliner(self._class_map, remains, radius_px, may_be_built=verdict.may_be_built)
+        remains = statements.cut_out(joined, max_fringe_px=typical.radius_px / 2)
+        outliner = _Outliner(self._class_map, remains, typical)
         proposed = list(outliner.outline_all(self._progress))
         if self._is_series:
             proposed = date_objects(proposed, [(1, STILL)] * len(proposed), patches)
@@ -146,21 +144,12 @@ def _propose(patch: TracedPatch, confidence: float) -> TracedObject:
     return TracedObject(*patch, origin="proposed", confidence=confidence)
 
 
-def _find_typical_radius(shapes: Array) -> float:
-    radii_px = 1.4 * measure_radii(shapes)
-    typical_px = find_weighted_median(radii_px, radii_px**_RADIUS_WEIGHT)
-    return float(2 ** (np.round(_RADIUS_STEPS * np.log2(typical_px)) / _RADIUS_STEPS))
-
-
 class _Outliner:
     """Finds the things in one group's patches, window by window. A window holds its patches whole."""
 
-    def __init__(
-        self, class_map: ClassMap, patches: Sequence[TracedPatch], radius_px: float, *, may_be_built: bool
-    ) -> None:
-        self._class_map, self._patches = class_map, patches
-        self._radius_px, self._may_be_built = radius_px, may_be_built
-        self._shapes = list_shapes(patches)
+    def __init__(self, class_map: ClassMap, patches: Sequence[TracedPatch], typical: Typical) -> None:
+        self._class_map, self._patches, self._typical = class_map, patches, typical
+        self._shapes, self._matcher = list_shapes(patches), EpisodeMatcher(class_map.times)
         self._tree = shapely.STRtree(self._shapes)
 
     def outline_all(self, progress: Progress) -> Iterator[TracedObject]:
@@ -180,9 +169,9 @@ class _Outliner:
     def _outline(self, own: list[int]) -> list[TracedObject]:
         """Of some patches of one first and last date."""
         patch, grid_box = self._patches[own[0]], self._class_map.grid.box
-        halo_px = min(round(_HALO_RADII * self._radius_px), _MAX_HALO_PX)
+        halo_px = min(round(_HALO_RADII * self._typical.radius_px), _MAX_HALO_PX)
         box = Box.around(shapely.box(*shapely.total_bounds(self._shapes[own]))).grow(halo_px).intersect(grid_box)
-        shapes, confidences = find_things(self._read_window(own, box), self._radius_px, may_be_built=self._may_be_built)
+        shapes, confidences = find_things(self._read_window(own, box), self._typical)
         shapes = shapely.transform(shapes, lambda points: points + np.array([box.left, box.top]))
         on_the_grid = shapely.box(*grid_box.bounds)
         beyond = ~shapely.covers(on_the_grid, shapes)
@@ -201,5 +190,11 @@ class _Outliner:
         row_col = spots[spots[:, 2] == patch.group, :2] - (box.top, box.left)
         taught = np.zeros(box.shape, bool)
         taught[*row_col[((row_col >= 0) & (row_col < box.shape)).all(axis=1)].T] = True
-        dates = [self._class_map.features.imagery.read(date, box, 0) for date in (patch.first - 1, patch.first)]
-        return Window(own=painted == 2, mapped=painted > 0, taught=taught, dates=dates)
+        return Window(own=painted == 2, mapped=painted > 0, taught=taught, dates=self._read_dates(patch, box))
+
+    def _read_dates(self, patch: TracedPatch, box: Box) -> tuple[Pixels, Pixels]:
+        """Before and after. In a long series a thing may be half built at first, so a later date serves if as clear."""
+        read = self._class_map.features.imagery.read
+        finished = min(self._matcher.widen(patch.first, patch.first)[1], patch.last)
+        afters = (read(date, box, 0) for date in sorted({finished, patch.first}, reverse=True))
+        return read(patch.first - 1, box, 0), max(afters, key=lambda pixels: np.count_nonzero(pixels.clear))

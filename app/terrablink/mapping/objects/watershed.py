@@ -17,7 +17,7 @@ class WatershedParams:
     narrow_neck: float = 0.65
     slight_neck: float = 0.95
     """A neck's width, as a share of that of the thinner of the two things."""
-    min_edge: float = 0.8
+    min_edge: float = 0.65
     """The gradient along a slight neck, where the mean nearby is 1."""
 
 
