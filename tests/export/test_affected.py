@@ -54,11 +54,12 @@ def read_rows(path):
 
 @pytest.fixture(scope="module")
 def detected(tmp_path_factory):
-    """One flood comes in 2021 and is gone by 2023, and another comes in 2022. A corner has no data in 2023."""
+    """One flood comes in 2021 and is gone by 2023, and another comes in 2022. Corners lack 2021 and 2023."""
     folder, dry = tmp_path_factory.mktemp("floods"), scenes.ground(128)
     first = flood(dry, *FLOOD)
     images = [dry, first, flood(first, *LATER_FLOOD), flood(dry, *LATER_FLOOD)]
     images = [scenes.later(image, seed) for seed, image in enumerate(images)]
+    images[1][:, 100:, :20] = 0
     images[-1][:, HOLE[0] :, HOLE[1] :] = 0
     files = [
         scenes.write(folder / f"{year}-06-01.tif", image, names=scenes.BANDS, nodata=0)
@@ -139,6 +140,14 @@ def test_a_period_takes_only_what_began_in_it(site, tmp_path):
     found = site.affected("flood", own, period=Days(date(2022, 1, 1), date(2022, 12, 31))).features
     assert [one.affected for one in found] == ["no", "no", "no", "yes", "no", "not seen"]
     assert (found[3].length_px, found[3].first_present.year) == (pytest.approx(20), 2022)
+
+
+def test_a_well_that_was_hidden_while_a_flood_came_is_not_called_dry(site, tmp_path):
+    own = write_features(tmp_path / "own.gpkg", [shapely.Point(at(115, 8))])
+    answer = site.affected("flood", own)
+    assert (answer.features[0].affected, answer.features[0].dates_hidden) == ("partly seen", 1)
+    assert "1 feature could not be seen on every date" in str(answer)
+    assert site.affected("flood", own, period=Days(end=date(2021, 12, 31))).features[0].affected == "not seen"
 
 
 def test_a_clash_of_names_loses_neither_and_text_stays_text(site, tmp_path):

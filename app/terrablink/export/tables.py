@@ -27,6 +27,7 @@ _AFFECTED_FIELDS: dict[str, type] = {
     "first_present": date,
     "last_present": date,
     "not_seen": float,
+    "dates_hidden": int,
 }
 _PIXEL_FIELDS: dict[str, type] = {"area_px": float, "length_px": float}
 _SHARE_DIGITS = 6
@@ -119,6 +120,7 @@ def _tabulate_answers(feature: AffectedFeature) -> dict[str, Any]:
         "first_present": feature.first_present and feature.first_present.date(),
         "last_present": feature.last_present and feature.last_present.date(),
         "not_seen": _round_share(feature.not_seen),
+        "dates_hidden": None if feature.share is None else feature.dates_hidden,
         "area_px": round_area(feature.area_px),
         "length_px": round_area(feature.length_px),
     }

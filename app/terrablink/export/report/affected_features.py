@@ -32,6 +32,7 @@ class AffectedTable:
             "First seen": lambda feature: _format_day(feature.first_present),
             "Last seen": lambda feature: _format_day(feature.last_present),
             "Not seen": lambda feature: format_percent(feature.not_seen) if feature.not_seen else "",
+            "Dates hidden": lambda feature: f"{feature.dates_hidden:,}" if feature.dates_hidden else "",
         }
         self._columns = {heading: cell for heading, cell in columns.items() if any(map(cell, self.features))}
         self.headings = list(self._columns)

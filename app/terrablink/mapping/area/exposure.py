@@ -18,7 +18,7 @@ from terrablink.mapping.area.pixel_areas import PixelAreas
 from terrablink.mapping.area.pixel_cover import POLYGONS, PixelCover, measure_whole
 from terrablink.mapping.area.shared_ground import Claims, Periods, SharedGround
 from terrablink.mapping.map_tiles import TILE_PX, Runs
-from terrablink.mapping.periods import Calendar
+from terrablink.mapping.periods import Calendar, Period
 from terrablink.progress import Progress
 
 
@@ -45,6 +45,8 @@ class _BlockExposure(NamedTuple):
     hidden: Array
     first: Array
     last: Array
+    missed: Array
+    """(shapes, dates of the period): whether some of it was hidden then."""
 
 
 class Exposure:
@@ -60,6 +62,8 @@ class Exposure:
         self.mapped = np.zeros((len(dimensions), 2))
         self.first, self.last = np.full(len(dimensions), np.inf), np.full(len(dimensions), -np.inf)
         """When any of it was first and last mapped, as `Calendar.latest` has it. While it still is, the last is inf."""
+        self.dates_hidden = np.zeros(len(dimensions), int)
+        """On how many dates of a series some of it was hidden, so that what came and went there may be missed."""
 
     def add_site(
         self, ground: SharedGround, numbers: Array, shapes_px: Array, ceded_px: shapely.Geometry, progress: Progress
@@ -80,12 +84,16 @@ class Exposure:
         tree = shapely.STRtree(parts_px)
         expose = partial(self._expose_block, ground, tree, owners, slivers_px)
         near = _mark_touched_tiles(tree, areas.grid.box)
+        period = self._periods[ground.source.site]
+        missed = np.zeros((len(self._dimensions), period.end - period.start + 1), bool)
         for block in filter(None, ground.map_runs(expose, progress, "Measuring your features", near)):
             self._on_grid[block.numbers] += block.on_grid
             self.mapped[block.numbers] += block.mapped
             self._hidden[block.numbers] += block.hidden
             np.minimum.at(self.first, block.numbers, block.first)
             np.maximum.at(self.last, block.numbers, block.last)
+            missed[block.numbers] |= block.missed
+        self.dates_hidden = np.maximum(self.dates_hidden, missed.sum(axis=1))
 
     def measure_shares(self) -> tuple[Array, Array]:
         """The share of each shape that is mapped, and the share that was hidden or lies beyond the sites."""
@@ -134,6 +142,7 @@ class Exposure:
             hidden=hidden * (hidden[:, :1] > sliver_px[:, None]),
             first=_find_least(first, cover, sliver_px),
             last=-_find_least(-last, cover, sliver_px),
+            missed=_find_missed_dates(runs, self._periods[claims.site], cover, sliver_px),
         )
 
     def _date_runs(self, ground: SharedGround, runs: Runs, claims: Claims) -> tuple[Array, Array, Array]:
@@ -159,6 +168,15 @@ def _find_least(values: Array, cover: PixelCover, slivers_px: Array) -> Array:
     for value in np.unique(values[values < np.inf])[::-1]:
         least[cover.measure_px(values <= value) > slivers_px] = value
     return least
+
+
+def _find_missed_dates(runs: Runs, period: Period, cover: PixelCover, slivers_px: Array) -> Array:
+    """With one date there is nothing to tell: what it hides is not seen, unless a neighbouring site saw it."""
+    clear = np.unpackbits(runs.tile.clear_dates, axis=0, bitorder="little")[period.start : period.end + 1]
+    missed = np.zeros((len(slivers_px), len(clear)), bool)
+    for at in np.flatnonzero(~clear.all(axis=1)) if len(clear) > 1 else ():
+        missed[:, at] = cover.measure_px(runs.decode(clear[at] == 0)) > slivers_px
+    return missed
 
 
 def _mark_touched_tiles(tree: shapely.STRtree, whole: Box) -> shapely.Geometry:

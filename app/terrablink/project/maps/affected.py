@@ -27,7 +27,7 @@ from terrablink.project.storage import relocation
 from terrablink.units import Area, format_count, format_length
 
 AFFECTED, NOT_AFFECTED, PARTLY_SEEN, NOT_SEEN = "yes", "no", "partly seen", "not seen"
-"""Whether a feature is affected. One that was partly seen is not, as far as it was seen."""
+"""Whether a feature is affected. One that was partly seen is not, where and when it was seen."""
 
 _NOUNS = {POLYGONS: "polygon", LINES: "line", POINTS: "point"}
 _MAX_NAMED, _MAX_NAME_LETTERS = 8, 60
@@ -56,12 +56,14 @@ class AffectedFeature(NamedTuple):
     first_present: datetime | None = None
     last_present: datetime | None = None
     """The first and last dates that show any of it mapped. The last is None while some still is."""
+    dates_hidden: int = 0
+    """In a series, on how many dates some of it was hidden."""
 
     @property
     def affected(self) -> str:
         if self.share is None:
             return NOT_SEEN
-        return AFFECTED if self.share else PARTLY_SEEN if self.not_seen else NOT_AFFECTED
+        return AFFECTED if self.share else PARTLY_SEEN if self.not_seen or self.dates_hidden else NOT_AFFECTED
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,12 @@ class Affected:
             yield f"{_count_features(hidden)} could not be seen, and may be affected too: {_join_features(hidden)}."
         if partly := [feature for feature in self.features if 0 < feature.not_seen < 1]:
             yield f"{_count_features(partly)} could be seen only in part: {_join_features(partly)}."
-        if not (hidden or partly):
+        if at_times := [feature for feature in self.select(PARTLY_SEEN) if not feature.not_seen]:
+            yield (
+                f"{_count_features(at_times)} could not be seen on every date, and may have been affected "
+                f"meanwhile: {_join_features(at_times)}."
+            )
+        if not (hidden or partly or at_times):
             yield "All of them were seen."
 
 
@@ -210,9 +217,9 @@ def _list_features(own: OwnFeatures, exposure: Exposure, surveys: Mapping[str, S
         amounts = amount_m if exposure.is_sized[at] else None, amount_px
         area_m2, area_px = amounts if dimensions[at] == POLYGONS else (None, None)
         length_m, length_px = amounts if dimensions[at] == LINES else (None, None)
-        first, last = times.get(exposure.first[at]), times.get(exposure.last[at])
+        dates = times.get(exposure.first[at]), times.get(exposure.last[at]), int(exposure.dates_hidden[at])
         yield AffectedFeature(
-            name, row, shape, hidden_shares[at], shares[at], area_m2, area_px, length_m, length_px, first, last
+            name, row, shape, hidden_shares[at], shares[at], area_m2, area_px, length_m, length_px, *dates
         )
 
 
