@@ -178,7 +178,8 @@ def test_features_are_predicted_from_features(village, tmp_path):
     village.accept_grades()
     assert [count.graded for count in village.grading().counts] == [13, 28]
     assert village.grading().teachers == grading.teachers
-    assert not village.board_row(None, 99).of_features
+    row = village.board_row(village.find_group("built"), 99)
+    assert (row.of_features, row.claimed) == (False, 1), "only the feature that was set aside"
     village.undo()
     assert village.grading().counts == grading.counts
 

@@ -20,6 +20,8 @@ class GraderParams:
     length_scale: float = 2
     """Of the kernel, as a root mean square over the standardised columns."""
     ridge: float = 0.1
+    rarity_power: float = 0.25
+    """A class's votes are divided by this power of its share of the labels. Otherwise rare ones are undercounted."""
     max_deviations: float = 4
     """A standardised value is clipped here, so that one odd row is not far from everything."""
     landmarks: int = 128
@@ -55,9 +57,13 @@ class Grader:
         targets, basis = np.eye(len(known))[own], self._basis[labelled].astype(float)
         solved = np.linalg.solve(basis.T @ basis + PARAMS.ridge * np.eye(basis.shape[1]), basis.T)
         votes = (solved @ targets).T.astype(np.float32) @ self._basis.T
-        best, everyone = votes.argmax(axis=0), np.arange(len(self._basis))
+        weights = targets.mean(axis=0) ** -PARAMS.rarity_power
         leverage = np.einsum("ij,ji->i", basis, solved)[:, None]
-        left_out_votes = (votes[:, labelled].T - leverage * targets) / (1 - leverage)
+        left_out_votes = weights * (votes[:, labelled].T - leverage * targets) / (1 - leverage)
+
+        votes *= weights[:, None]
+        best, everyone = votes.argmax(axis=0), np.arange(len(self._basis))
         leading = votes[best, everyone]
         votes[best, everyone] = 0
-        return Grades(known[best], leading - votes.max(axis=0), int((left_out_votes.argmax(axis=1) == own).sum()))
+        margins = (leading - votes.max(axis=0)) / weights[best]
+        return Grades(known[best], margins, int((left_out_votes.argmax(axis=1) == own).sum()))

@@ -41,8 +41,22 @@ def test_a_chosen_layer_becomes_the_queue(opened, tmp_path):
     assert "off the imagery: 1" in opened.reply("OK")
     assert bar.left.text() == "0 of 41 features graded · 41 left"
     assert opened.context.review.evidence.fields.text() in [f"address: {one}" for one in ADDRESSES["address"][::3]]
+    assert opened.session.count == 41
+    bar.alone.click()
+    detected = opened.session.count - 41
+    bar.alone.click()
     opened.press("Ctrl+Z")
     opened.until(bar.isHidden)
+    assert opened.session.count == detected > 0
+
+
+def test_waiting_features_are_listed_alone_on_opening_but_hide_no_search(opened, lots):
+    session = opened.session
+    detected = session.id_at(session.count - 1)
+    opened.open(session.project.path)
+    assert set(session.listed) == set(lots)
+    session.list_found([detected], "similar places")
+    assert list(session.listed) == [detected]
 
 
 def test_a_file_that_cannot_be_read_is_reported(opened, tmp_path):

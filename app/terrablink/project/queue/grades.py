@@ -111,6 +111,10 @@ class GradePredictions:
         """The position of each feature's predicted group, or -1."""
         self._margin = np.zeros(len(table))
         """It is 0 beyond the grades' reach, and while there is only one grade."""
+        graded = verdicts.group[verdicts.labelled]
+        lead = np.bincount(graded, np.where(table.imported[verdicts.labelled], 1, -1))
+        self.grade_groups: Array = np.flatnonzero(lead > 0)
+        """The positions of the groups that mostly hold imported features."""
         self._is_reached = np.zeros(len(table), bool)
         self._teachers = self._left_out_right = 0
         for comparable in self._comparable:

@@ -8,6 +8,7 @@ group's part of the tree is cut at its costliest joins, and the best cue of each
 Sites whose bands can be compared share a tree. A label claims no cue of another tree.
 
 Imported features are predicted from each other, in `grades`. While any of them waits, the board shows them alone.
+Their grades claim no other cue, which one key would then add to a count of buildings.
 """
 
 from dataclasses import dataclass
@@ -163,9 +164,10 @@ class GroupPredictions:
             rows = claims.cues.rows
             if len(labelled := claims.cues.locate(verdicts.teachers)):
                 self.group[rows], self._remoteness[rows] = claims.predict(verdicts.group[rows], labelled)
+        self.grades.update(verdicts)
+        self.group[np.isin(self.group, self.grades.grade_groups)] = -1
         is_given = (self._table.is_object & ~verdicts.shown) | self._table.imported | (verdicts.group >= 0)
         self.group = np.where(is_given, np.maximum(verdicts.group, verdicts.proposed), self.group)
-        self.grades.update(verdicts)
         self.group = np.where(self._table.imported & (verdicts.group < 0), self.grades.group, self.group)
 
     def list_confident(self, verdicts: CueLabels, group: Group) -> Array:

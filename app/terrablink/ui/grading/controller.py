@@ -1,5 +1,7 @@
 """Importing the analyst's own features, to grade them."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -26,7 +28,8 @@ class GradingController(Controller):
         super().__init__(workspace)
         self._state: Grading | None = None
         self._state_of: object = None
-        self.bar = GradeBar(workspace.actions)
+        self.bar = GradeBar(self.session, workspace.actions)
+        self.session.loaded.connect(self._narrow_to_waiting_features)
         self.session.changed.connect(self._follow)
 
     @property
@@ -39,9 +42,22 @@ class GradingController(Controller):
 
     def _follow(self) -> None:
         session = self.session
-        self.bar.show_state(self.state, session.keys)
-        if session.found_as == _SAMPLED and session.filter.ids is not None and not session.count:
+        self.bar.show_state(self.state)
+        found = session.filter.ids
+        lists_features = bool(found and session.project and self._are_features(session.project, found))
+        if lists_features and not session.count:
             session.leave_found()
+        elif session.filter.imported and (self.state is None or (found and not lists_features)):
+            session.set_filter(imported=False)  # it would hide everything
+
+    @staticmethod
+    def _are_features(project: Project, ids: Sequence[str]) -> bool:
+        return all(project.has_cue(one) and project.cue(one).origin == "imported" for one in ids)
+
+    def _narrow_to_waiting_features(self) -> None:
+        """The detector's cues would crowd the view, and follow the last feature unannounced."""
+        if self.state and self.state.waiting and not self.session.filter.imported:
+            self.session.filter = replace(self.session.filter, imported=True)
 
     # Importing
 
@@ -73,6 +89,7 @@ class GradingController(Controller):
         project.refresh()
         session.set_listing(None)
         session.set_order("")
+        session.set_filter(imported=True)
         if session.count:
             session.select(session.id_at(0))
         if "\n" in imported.summary:
@@ -85,7 +102,8 @@ class GradingController(Controller):
     def list_sample(self) -> None:
         if self.state:
             self.session.list_found(self.state.spread(SAMPLE_SIZE), _SAMPLED)
-            self.session.select(self.session.id_at(0))
+            if self.session.filter.ids is not None:
+                self.session.select(self.session.id_at(0))
 
     def ask_to_accept(self) -> None:
         if not (state := self.state):
