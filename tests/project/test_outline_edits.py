@@ -76,7 +76,7 @@ def test_joining_the_pieces_gives_back_the_whole(shape_px, line_px, grid):
 
 @given(staircases(), staircases(), st.integers(0, 250), grids)
 def test_a_join_is_valid_and_covers_what_was_joined(first_px, second_px, shift, grid):
-    second_px = shapely.transform(second_px, lambda points: points + (shift / 10, 0.4))
+    second_px = shapely.transform(second_px, lambda points: np.add(points, (shift / 10, 0.4)))
     joined = join_outlines([vectors.to_map(shape, grid) for shape in (first_px, second_px)], grid)
     both_px = first_px | second_px
     assert joined.is_valid

@@ -18,6 +18,12 @@ MIDDLE = (LEFT + RIGHT) / 2, (TOP + BOTTOM) / 2
 BUTTON, CTRL = Qt.MouseButton, Qt.KeyboardModifier.ControlModifier
 
 
+@pytest.fixture(autouse=True)
+def steady_proposals(monkeypatch):
+    """They would otherwise follow the edits after a pause, which may or may not come."""
+    monkeypatch.setattr("terrablink.ui.objects.controller._QUIET_MS", 3_600_000)
+
+
 def at(analyst, col, row):
     return analyst.screen_of(row - 0.5, col - 0.5)
 

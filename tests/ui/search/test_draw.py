@@ -42,6 +42,8 @@ def test_it_stays_in_hand_and_draws_in_the_group_that_is_being_worked_on(analyst
     analyst.context.map.active_group.choose("roof")
     third = draw(analyst, 160, 100, 12)
     assert session.project.labels() == {first: "shed", second: "shed", third: "roof"}
+    analyst.press("2")
+    assert (session.selected, session.project.labels()[third]) == (third, "shed")
     assert (analyst.canvas.tool, analyst.viewport.navigator.destination, analyst.dialogs()) == ("draw", camera, [])
 
 
@@ -52,7 +54,9 @@ def test_corners_are_taken_back_one_by_one_or_all_at_once(reviewing):
         reviewing.click((x, 200))
     reviewing.click((300, 300), button=Qt.MouseButton.RightButton)
     assert len(tool.vertices) == 2
-    reviewing.press("Return", "Esc")
+    reviewing.press("Return", "Ctrl+Z")
+    assert len(tool.vertices) == 1
+    reviewing.press("Esc")
     assert (tool.vertices, reviewing.canvas.tool, reviewing.dialogs()) == ([], "draw", [])
     reviewing.press("Esc")
     assert reviewing.canvas.tool is None

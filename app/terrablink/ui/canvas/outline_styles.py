@@ -52,19 +52,20 @@ PICKED = MarkStyle(ACCENT.name(), "selected")
 
 
 @lru_cache(128)
-def _thin_pen(style: MarkStyle) -> QPen:
+def _thin_pen(style: MarkStyle, density: float) -> QPen:
     pen = QPen(QColor(style.colour), 0)
     if style.kind in ("predicted", "proposed"):
-        pen.setDashPattern([5, 3])
+        pen.setDashPattern([5 * density, 3 * density])
     return pen
 
 
 def paint_outlines(painter: QPainter, path: QPainterPath, style: MarkStyle) -> None:
     bold = style.bold and path.elementCount() <= _MAX_BOLD_POINTS
-    shadow_px = 1.4 if bold else 1.0
+    density = painter.device().devicePixelRatioF()  # a thin pen is one of the screen's own pixels wide
+    shadow_px = 1 / density + (0.4 if bold else 0)
     painter.strokePath(path.translated(shadow_px, shadow_px), QPen(HALO, 0))
     for right, down in _BOLD_OFFSETS_PX if bold else ((0, 0),):
-        painter.strokePath(path.translated(right, down), _thin_pen(style))
+        painter.strokePath(path.translated(right, down), _thin_pen(style, density))
 
 
 def paint_brackets(painter: QPainter, x: float, y: float, style: MarkStyle, density: float) -> None:

@@ -104,6 +104,24 @@ class DrawnFindings:
         if cue.origin == "marked":
             session.announced.emit(f"Marked it {group}. A number or G moves it to another group.")
 
+    def regrade(self, name: str) -> None:
+        """Move the finding that was drawn last to a group, once it is stored. Without one, choose the next one's."""
+        cue = self._session.cue
+        if self.pending:
+            self.worker.add(lambda _: None, lambda _: self._regrade_selected(name))
+        elif cue and cue.origin == "marked":
+            self._regrade_selected(name)
+        else:
+            self.choose_group(name)
+
+    def _regrade_selected(self, name: str) -> None:
+        cue = self._session.cue
+        if cue and cue.origin == "marked" and self._session.act(lambda project: project.label(cue.id, name)):
+            self._session.announced.emit(f"Moved it to {name}")
+
+    def choose_group(self, name: str) -> None:
+        self._active_group.choose(name)
+
 
 class DrawTool(PolygonTool):
     """Makes a finding of each polygon, and stays in hand for the next."""
@@ -121,6 +139,18 @@ class DrawTool(PolygonTool):
             return "Double-click or Enter finishes. A right click takes a corner back, and Esc all of them."
         group = self._findings.group_name
         return f"Click round {f'what is {group}' if group else 'the change'}. Esc ends."
+
+    def take_group(self, name: str) -> bool:
+        """The view stays where it is. In the midst of a polygon, the number is that one's group."""
+        (self._findings.choose_group if self.vertices else self._findings.regrade)(name)
+        return True
+
+    def undo(self) -> bool:
+        """Take back a corner, or else what has not been stored yet."""
+        if self.vertices or not self._findings.pending:
+            return super().undo()
+        self._findings.worker.cancel()
+        return True
 
     def paint(self, painter: QPainter, view: GroundView) -> None:
         """A finished polygon stays on view until it is stored."""
