@@ -256,3 +256,17 @@ def test_a_file_of_objects_confirms_only_what_was_edited(village, tmp_path):
     report = village.import_labels(write_csv(tmp_path / "objects.csv", rows))
     assert village.labels() == {ids[0]: "roof", ids[1]: "shed"}
     assert (village.note_of(ids[2]), report.passed_over) == ("look again", [])
+
+
+def test_new_dates_keep_the_features_and_a_second_import_ranks_by_them(tmp_path):
+    built = villages.build(scenes.ground(), villages.LOTS[4:5])
+    first, second, third = scenes.save(tmp_path, scenes.ground(), scenes.later(scenes.ground()), scenes.later(built, 1))
+    with terrablink.detect([first], tmp_path / "one.blink") as project, pytest.raises(Error, match="Add a date"):
+        project.import_features(write(tmp_path / "lots.gpkg"))
+    with terrablink.detect([first, second], tmp_path / "p.blink") as project:
+        ids = project.import_features(tmp_path / "lots.gpkg")
+        project.label(ids[0], "empty")
+        terrablink.add(project.path, [third]).close()
+        assert (project.grading().counts[0].graded, len(project.grading().waiting)) == (1, 41)
+        assert project.import_features(tmp_path / "lots.gpkg") == ids
+        assert (project.queue(1)[0].id, project.cue(ids[4]).after.month) == (ids[4], 3)

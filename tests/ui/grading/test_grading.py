@@ -89,3 +89,18 @@ def test_accepting_from_the_most_changed_alone_is_warned_of(opened, lots):
     opened.choose("accept_grades")
     assert "Grade a sample first" in opened.reply("Cancel")
     assert len(opened.session.project.labels()) == 2
+
+
+def test_those_left_out_of_a_sweep_are_listed_to_grade(opened, lots):
+    session = opened.session
+    session.label([lots[1], lots[2], session.project.grading().waiting[-1]], "empty")
+    session.label(lots[:12:3], "roof")
+    opened.press("Ctrl+Shift+A")
+    sweep = opened.dialog()
+    wrong = sweep.kept[0]
+    sweep.chips.pressed.emit(sweep.chips.model().index(0, 0))
+    sweep.start.click()
+    opened.until(lambda: session.selected == wrong)
+    assert list(session.listed) == [wrong]
+    opened.press("2")
+    assert session.filter.ids is None

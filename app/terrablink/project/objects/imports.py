@@ -17,6 +17,7 @@ import shapely
 from terrablink.arrays import Array
 from terrablink.change import footprint_change
 from terrablink.change.cue_evidence import DatedOutline, measure_outlines
+from terrablink.errors import Error
 from terrablink.imagery import vectors
 from terrablink.imagery.grid import LON_LAT, reproject
 from terrablink.imagery.own_features import FieldValue, OwnFeatures, read_own_features
@@ -69,6 +70,8 @@ def import_features(
     """
     journal.refresh()
     detections = journal.detections if site is None else {site: journal.get_detection(site)}
+    if not (detections := {name: one for name, one in detections.items() if one.score_maps}):
+        raise Error("Features are ranked by how they changed, and this imagery has no two clear dates. Add a date.")
     progress("Reading the features", 0)
     features = read_own_features(path, {name: one.survey.grid for name, one in detections.items()}, layer)
     placements = _place(features, detections)

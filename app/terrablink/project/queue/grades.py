@@ -53,6 +53,8 @@ class Grading:
     unseen: int
     set_aside: int
     """Both without a grade. Neither kind is ever accepted."""
+    doubtful: int
+    """Of those that wait, how many have a prediction that is not confident."""
     beyond_reach: int
     """Of those that wait, how many changed much more, or much less, than any that has been graded."""
     teachers: int
@@ -177,6 +179,7 @@ class GradePredictions:
             waiting=CueList(table, order[self.waits[order]]),
             unseen=int((ungraded & (table.score == 0)).sum()),
             set_aside=int((ungraded & (table.score > 0) & verdicts.later).sum()),
+            doubtful=int((self.waits & (self.group >= 0) & (self._margin < PARAMS.confident_margin)).sum()),
             beyond_reach=int((self.waits & ~self._is_reached).sum()),
             teachers=self._teachers,
             left_out_right=self._left_out_right,

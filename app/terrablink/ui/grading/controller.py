@@ -18,7 +18,6 @@ SAMPLE_SIZE = 30
 
 _TITLE = "Import features"
 _FILES = dialogs.VECTOR_FILES.replace(")", " *.zip *.csv)")
-_SAMPLED = "features to grade, from the most changed to the least"
 
 
 class GradingController(Controller):
@@ -47,6 +46,7 @@ class GradingController(Controller):
         lists_features = bool(found and session.project and self._are_features(session.project, found))
         if lists_features and not session.count:
             session.leave_found()
+            session.announced.emit("Those are graded. Accept the sure predictions, or grade another sample.")
         elif session.filter.imported and (self.state is None or (found and not lists_features)):
             session.set_filter(imported=False)  # it would hide everything
 
@@ -101,7 +101,7 @@ class GradingController(Controller):
 
     def list_sample(self) -> None:
         if self.state:
-            self.session.list_found(self.state.spread(SAMPLE_SIZE), _SAMPLED)
+            self.session.list_found(self.state.spread(SAMPLE_SIZE), "features to grade")
             if self.session.filter.ids is not None:
                 self.session.select(self.session.id_at(0))
 
@@ -113,7 +113,8 @@ class GradingController(Controller):
         paragraphs = [
             f"Give {predicted} their predicted grades, without looking at them? That is {grades}.",
             f"Of the {state.teachers:,} that you have graded, {state.left_out_right:,} are predicted rightly from the "
-            "others. Exports mark these grades as accepted, and Undo takes them back.",
+            f"others. Of these predictions, {state.doubtful:,} are doubtful, and so less likely to be right.",
+            "Exports mark these grades as accepted, and Undo takes them back.",
         ]
         if state.beyond_reach:
             paragraphs.append(

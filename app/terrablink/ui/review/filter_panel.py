@@ -171,7 +171,7 @@ class FilterPanel(QWidget):
         self.labelled.setChecked(wanted.labelled)
         self.new.setChecked(wanted.new)
         self.exported.setChecked(session.exports_follow_filter)
-        if replace(wanted, ids=None, site=None) != Filter():
+        if replace(wanted, ids=None, site=None, imported=False) != Filter():
             self.show()
 
     def showEvent(self, _: object) -> None:

@@ -233,3 +233,11 @@ class ConfidentDialog(QDialog):
         self.accept()
         if self._session.project is self._project:
             self._session.accept(kept, name)
+            self._list_left_out_features()
+
+    def _list_left_out_features(self) -> None:
+        """Otherwise they would be given the same wrong grade when all predictions are accepted."""
+        left_out = [one for one in self._shown if one in self._left_out and self._project.cue(one).origin == "imported"]
+        if left_out:
+            self._session.list_found(left_out, "features left out, to grade")
+            self._session.select(left_out[0])

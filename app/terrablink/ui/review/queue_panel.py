@@ -139,6 +139,8 @@ class QueuePanel(QWidget):
         waiting = project.count_waiting()
         if session.count == waiting:
             return f"{waiting:,} cues waiting"
+        if session.filter == Filter(imported=True):
+            return f"{format_count(session.count, 'feature')} waiting"
         if session.filter == Filter():
             return f"The best {session.count:,} of {waiting:,} waiting cues. One site's queue has all of its own."
         if session.filter == Filter(site=session.filter.site):
