@@ -212,6 +212,7 @@ class TrainingSetBuilder:
         """A cue says nothing of a change on other dates. In a short series, a faint one may just be misdated."""
         rows = []
         for cue in cues:
+            own = []
             for point, noise in _sample_cue(cue):
                 episodes = rank_episodes(episodes_at.get((point.row, point.col), ()))
                 if cue.peak.is_borrowed:
@@ -221,7 +222,8 @@ class TrainingSetBuilder:
                     meant += [one for one in episodes if not one.distinct]
                 if meant:
                     is_outside = point.group != cue.group
-                    rows.append(_Row(point, noise, meant[0]._replace(signature=None) if is_outside else meant[0]))
+                    own.append(_Row(point, noise, meant[0]._replace(signature=None) if is_outside else meant[0]))
+            rows += _keep_most_changed(own, cue.group) if cue.exact else own
         return self._to_columns(rows)
 
     def _to_columns(self, rows: Sequence[_Row]) -> TrainingRows:
@@ -273,6 +275,8 @@ class TrainingSetBuilder:
 @lru_cache(maxsize=4 * _CUES_IN_A_BLOCK)
 def _sample_cue(cue: CueSample) -> list[tuple[PointSample, float]]:
     """Points with their noise: its peak, and some of its inside. What lies just outside a finding is in no group."""
+    if cue.exact and cue.group == NO_GROUP:  # it is often rejected for its outline, and looks much like the real thing
+        return [(cue.peak, PARAMS.outside_noise)]
     outline = cue.outline
     core = outline.buffer(-PARAMS.inset * np.sqrt(outline.area), quad_segs=2)
     count = min(int(outline.area // PARAMS.px_per_inside_point), PARAMS.max_inside_points)
@@ -285,6 +289,13 @@ def _sample_cue(cue: CueSample) -> list[tuple[PointSample, float]]:
         outside = [PointSample(row, col, NO_GROUP) for col, row in np.floor(col_row).astype(int).tolist()]
         points += [(point, PARAMS.outside_noise) for point in outside]
     return points
+
+
+def _keep_most_changed(rows: Sequence[_Row], group: int) -> list[_Row]:
+    """An outline that an analyst drew may take in ground that did not change, so only half of its inside teaches."""
+    inside = [row.episode.magnitude for row in rows if row.point.group == group]
+    median = np.median(inside) if inside else 0
+    return [row for row in rows if row.point.group != group or row.episode.magnitude >= median]
 
 
 def _select_for_borrowed(episodes: Sequence[Episode], sample: PointSample) -> tuple[Episode, ...]:
