@@ -36,7 +36,7 @@ from terrablink.project.maps.group_maps import GroupMap, Maps
 from terrablink.project.maps.logged_samples import GroupAssessment, SampleSpot
 from terrablink.project.maps.mapper import Mapper
 from terrablink.project.maps.site_maps import Location
-from terrablink.project.objects import imports, outline_edits, proposals, source_rows
+from terrablink.project.objects import imports, outline_edits, proposals, segmenting, source_rows
 from terrablink.project.objects.imports import ImportedIds
 from terrablink.project.objects.proposals import BackgroundJournal, MapObject, ObjectFinder
 from terrablink.project.queue import waiting_objects
@@ -601,10 +601,21 @@ class Project:
     # Objects
 
     def objects(
-        self, group: str | None = None, *, site: str | None = None, progress: Progress = silent
+        self,
+        group: str | None = None,
+        *,
+        site: str | None = None,
+        model: Location | None = None,
+        progress: Progress = silent,
     ) -> list[MapObject]:
-        """A group's findings, and the objects that its map proposes beside them. With no group, those of all."""
+        """A group's findings, and the objects that its map proposes beside them. With no group, those of all.
+
+        A segmenting `model` first outlines what it has not yet seen, as one undoable step. Its outlines then stay.
+        """
         self.refresh()
+        if model is not None:
+            maps = self.object_finder(group, site=site).maps
+            segmenting.segment_objects(self._journal, maps, group, model, progress)
         return self.object_finder(group, site=site).find(self._journal, progress)
 
     def object_finder(

@@ -23,7 +23,7 @@ from terrablink.mapping.area.neighbours import outline_overlap, rank_grid
 from terrablink.mapping.area.pixel_areas import PixelAreas, place_knots
 from terrablink.mapping.class_map import ClassMap, cut_into_blocks
 from terrablink.mapping.map_tiles import NO_GROUP, MapTile, Runs, rasterize_mask
-from terrablink.mapping.objects.records import NO_SEGMENTS, Segments
+from terrablink.mapping.objects.records import NO_SEGMENTS, Segmentation
 from terrablink.mapping.periods import Calendar, Period, find_last_clear_before
 from terrablink.progress import Progress
 
@@ -48,7 +48,7 @@ class MapSource:
     survey: Survey
     areas: PixelAreas
     class_map: ClassMap | None = None
-    segments: Segments = NO_SEGMENTS
+    segments: Segmentation = NO_SEGMENTS
     counted: Mapping[int, bool] = field(default_factory=dict)
     """Whether a group's objects are counted, for the groups of which an analyst has said so."""
 

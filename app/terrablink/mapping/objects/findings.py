@@ -226,9 +226,9 @@ def _trim(proposal: TracedObject, taken: Sequence[Outline] | Array) -> TracedObj
     return proposal._replace(shape_px=largest) if largest.area >= PARAMS.min_kept_share * whole_px else None
 
 
-def settle_overlaps(proposals: Sequence[TracedObject]) -> list[TracedObject]:
-    """Ground that two share on some date goes to the surer one."""
-    ranked = sorted(proposals, key=lambda one: -one.confidence)
+def settle_overlaps(proposals: Sequence[TracedObject], preferred: Sequence[TracedObject] = ()) -> list[TracedObject]:
+    """Ground that two share on some date goes to the first of those that are `preferred`, or else to the surer one."""
+    ranked = [*preferred, *sorted(proposals, key=lambda one: -one.confidence)]
     shapes, ahead = list_shapes(ranked), defaultdict(list)
     for at, other, _ in _find_overlaps(shapes, shapes):
         if other < at and are_concurrent(ranked[at], ranked[other]):

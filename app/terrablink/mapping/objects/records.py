@@ -2,31 +2,51 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 import shapely
 
 from terrablink.arrays import Array
+from terrablink.change.series.dating import STILL
 
 Outline: TypeAlias = shapely.Polygon | shapely.MultiPolygon
 
 
 class Segment(NamedTuple):
-    """An outline that a segmenting model gave one thing of a group. It is an object while the map bears it out."""
+    """An outline that a run of a segmenting model logged, with the first date that showed its change."""
 
     group: int
+    first: int
     shape_px: Outline
+    last: int = STILL
+
+    @classmethod
+    def of(cls, traced: "TracedObject") -> "Segment":
+        return cls(traced.group, traced.first, traced.shape_px)
 
 
 @dataclass(frozen=True, eq=False)
-class Segments:
-    """A site's. While the log's stay as they are, so does this object. It is the key to what was traced with them."""
+class Segmentation:
+    """What a model's runs at a site came to, oldest first. While the log's stay as they are, so does this object."""
 
-    all: tuple[Segment, ...] = ()
+    outlined: tuple[Segment, ...] = ()
+    """The things that it found."""
+    examined: tuple[Segment, ...] = ()
+    """The mapped ground that it was run on."""
+    kept: tuple[Segment, ...] = ()
+    """The plain objects on that ground which it left as they were."""
+
+    def add(self, later: "Segmentation") -> "Segmentation":
+        return Segmentation(self.outlined + later.outlined, self.examined + later.examined, self.kept + later.kept)
+
+    @cached_property
+    def groups(self) -> frozenset[int]:
+        return frozenset(one.group for one in self.examined)
 
 
-NO_SEGMENTS = Segments()
+NO_SEGMENTS = Segmentation()
 
 
 class TracedObject(NamedTuple):

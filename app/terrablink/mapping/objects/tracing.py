@@ -26,6 +26,7 @@ from terrablink.mapping.objects.census import Census, Verdict
 from terrablink.mapping.objects.episodes import date_objects, join_dates
 from terrablink.mapping.objects.findings import Statements, list_findings, settle_overlaps
 from terrablink.mapping.objects.records import TracedObject, list_shapes, sort_objects
+from terrablink.mapping.objects.segments import apply_segments
 from terrablink.mapping.objects.things import Typical, Window, find_things
 from terrablink.mapping.overrides import PARAMS as OVERRIDE_PARAMS
 from terrablink.mapping.periods import Period
@@ -62,7 +63,8 @@ def judge_groups(ground: SharedGround, progress: Progress = silent, census: Cens
         return own.judge(class_map)
 
     verdicts = _get_results(class_map).get(tuple(ground.borders), judge)
-    overruled = dict.fromkeys(class_map.training.graded_groups.tolist(), True) | dict(ground.source.counted)
+    outlined = [*class_map.training.graded_groups.tolist(), *ground.source.segments.groups]
+    overruled = dict.fromkeys(outlined, True) | dict(ground.source.counted)
     unmapped = Verdict(counted=False, may_be_built=False, area_px=0)
     return verdicts | {group: verdicts.get(group, unmapped)._replace(counted=one) for group, one in overruled.items()}
 
@@ -78,7 +80,11 @@ def trace_objects(
     tracer, results = _Tracer(ground, class_map, progress), _get_results(class_map)
     found: list[TracedObject] = []
     if counted.keys() & groups:  # all of them, since two groups may claim one thing
-        found += results.get((tuple(ground.borders), tuple(counted)), partial(tracer.trace_things, counted))
+        key, segments = (tuple(ground.borders), tuple(counted)), ground.source.segments
+        things = results.get(key, partial(tracer.trace_things, counted))
+        if segments.groups:
+            things = results.get((key, segments), partial(tracer.apply_segments, things, counted))
+        found += things
     for group in sorted(set(groups) - counted.keys()):
         found += results.get((tuple(ground.borders), group), partial(tracer.trace_extent, group))
     return sort_objects(one for one in found if one.group in groups and period.start <= one.first <= period.end)
@@ -111,6 +117,10 @@ class _Tracer:
             if group in self._training.taught_groups and patches:
                 proposed += self._propose_things(patches, findings, verdict)
         return self._measure([*confirmed, *settle_overlaps(proposed)])
+
+    def apply_segments(self, things: Sequence[TracedObject], groups: Collection[int]) -> list[TracedObject]:
+        patches = [patch for group in groups for patch in self._trace_patches(group)]
+        return self._measure(apply_segments(things, patches, self._ground.source.segments, self._class_map))
 
     def _trace_patches(self, group: int) -> list[TracedPatch]:
         """None where the findings are all of the map, and have no dates to learn from it."""

@@ -21,7 +21,7 @@ _MAP_STEPS = {
     "sample": "Drew a sample of",
 }
 _AT_A_SITE = {"label", "accept", "unlabel", "later", "mark", "search", "compare", "teach", "stroke", "force", UPDATE}
-_AT_A_SITE |= {"confirm objects", "reshape", "square", "split", "join", "remove"}
+_AT_A_SITE |= {"confirm objects", "reshape", "square", "split", "join", "remove", "segment"}
 
 
 @dataclass(frozen=True)
@@ -118,6 +118,7 @@ def _describe_action(groups: Groups, event: Event) -> str:
         "split": f"Split an object in {1 + counts['shown']}",
         "join": f"Joined {1 + counts['removed']} objects",
         "remove": f"Deleted {format_count(max(counts['removed'], 1), 'object')}",
+        "segment": "Outlined objects with a segmenting model",
         "search": "Searched for similar changes",
         "compare": "Compared two dates or periods",
     }.get(event.action, event.action.capitalize())

@@ -79,7 +79,7 @@ def draw_spots(
 def _draw_sample(maps: Maps, assessment: GroupAssessment, plan: Plan, count: int, progress: Progress) -> list[Edit]:
     """An edit for each site, whether or not a spot falls there."""
     detections, seed = maps.sites.detections, secrets.token_hex(_ID_BYTES)
-    maps_digest, training_digest = maps.digest, maps.sites.training_digest
+    maps_digest, training_digest = maps.sites.class_digest, maps.sites.training_digest
     _require_unchanged(maps, plan.sites)
     weights = weigh_sites([_get_areas(detections[site]).middle_pixel_m2 for site in plan.sites])
     designs = {site: site_plan.design for site, site_plan in plan.sites.items()}
@@ -187,7 +187,7 @@ def _estimate(maps: Maps, group: int, chain: Chain, progress: Progress) -> Estim
     for sample in samples:
         for number in sample.answers:
             answered[sample.parts[sample.places[number].part].site].append((sample, number))
-    digest, mapped, unsampled = maps.digest, dict[tuple[str, int], bool](), list[UnsampledGround]()
+    digest, mapped, unsampled = maps.sites.class_digest, dict[tuple[str, int], bool](), list[UnsampledGround]()
     for site, site_progress in walk_sites(list(checked.parts), progress):
         site_progress("Estimating", 0)
         mapped |= {(sample.key, at): _is_mapped(checked, digest, sample, at) for sample, at in answered[site]}

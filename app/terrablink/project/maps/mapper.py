@@ -7,6 +7,7 @@ from terrablink.mapping.features.feature_cache import FeatureCache
 from terrablink.project.log.journal import Journal
 from terrablink.project.maps.group_maps import Maps
 from terrablink.project.maps.least_sure import LeastSureSearch
+from terrablink.project.maps.logged_segments import SegmentReader
 from terrablink.project.maps.maps_by_site import MapsBySite, SiteRecords
 from terrablink.project.maps.open_sites import OpenSites, SiteImagery
 from terrablink.project.maps.site_maps import SiteMaps
@@ -21,7 +22,7 @@ class Mapper:
         self.journal = journal
         self.open_sites = OpenSites(journal.path)
         self._records, self._training = SiteRecords(journal), TrainingReader(journal)
-        self._least_sure = LeastSureSearch()
+        self._segments, self._least_sure = SegmentReader(journal), LeastSureSearch()
         self._maps: Maps | None = None
         self._version: int | None = None
 
@@ -51,7 +52,9 @@ class Mapper:
         if self._records.detections is not journal.detections:
             self._records = SiteRecords(journal, self._records)
         training = self._training.read()
-        sites = MapsBySite(self._records, training, self.open_sites, self._least_sure)
+        sites = MapsBySite(
+            self._records, training, self._segments.read(training.groups), self.open_sites, self._least_sure
+        )
         if self._maps is None or sites != self._maps.sites:
             self._maps = Maps(training.groups, sites)
         self._version = journal.version

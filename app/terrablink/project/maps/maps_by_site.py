@@ -13,10 +13,12 @@ from terrablink.imagery.delivery.ignored_files import join_names
 from terrablink.mapping.area.neighbours import Neighbours
 from terrablink.mapping.features.shared_features import FEATURE_VERSION
 from terrablink.mapping.map_tiles import NO_GROUP
+from terrablink.mapping.objects.records import Segmentation
 from terrablink.progress import Progress, silent
 from terrablink.project.log.journal import Journal
 from terrablink.project.maps.borrowed_samples import Lender, add_borrowed
 from terrablink.project.maps.least_sure import LeastSureSearch, UnsureSpot
+from terrablink.project.maps.logged_segments import SiteSegments
 from terrablink.project.maps.open_sites import (
     MapRecipe,
     OpenSites,
@@ -71,14 +73,19 @@ class MapsBySite(Mapping[str, SiteMaps]):
     """
 
     def __init__(
-        self, records: SiteRecords, training: Training, open_sites: OpenSites, least_sure: LeastSureSearch
+        self,
+        records: SiteRecords,
+        training: Training,
+        segments: Mapping[str, SiteSegments],
+        open_sites: OpenSites,
+        least_sure: LeastSureSearch,
     ) -> None:
         self.groups = training.groups
         self.all_detections = records.detections
         self.detections = records.detections
         """Of the selected sites."""
         self._records, self._training, self._open_sites = records, training, open_sites
-        self._least_sure = least_sure
+        self.segments, self._least_sure = segments, least_sure
         self._teachers: dict[tuple[str, ...], Teachers] = {}
         self._with_borrowed: dict[str, SiteTraining] = {}
 
@@ -93,7 +100,12 @@ class MapsBySite(Mapping[str, SiteMaps]):
     def _identity(self) -> tuple[object, ...]:
         training = self._training
         lessons = tuple((site, taught.digest) for site, taught in training.by_site.items())
-        state = training.groups, training.untaught.digest, training.cloud_brought_back
+        state = (
+            training.groups,
+            training.untaught.digest,
+            training.cloud_brought_back,
+            frozenset(self.segments.items()),
+        )
         return self._records, tuple(self), lessons, tuple(saved.digest for saved in training.saved), state
 
     def __iter__(self) -> Iterator[str]:
@@ -118,8 +130,16 @@ class MapsBySite(Mapping[str, SiteMaps]):
         if groups := teachers.list_groups_for(site):
             samples, fit_shared = replace(samples, taught_elsewhere=groups), teachers.fit
             surveys = tuple(self.all_detections[one.site].survey for one in teachers.all if one.site is not None)
-        recipe = MapRecipe(imagery, self.groups, samples, fit_shared, self.digest_at(site), surveys)
+        recipe = MapRecipe(
+            imagery, self.groups, samples, fit_shared, self.digest_at(site), surveys, self.get_segments(site)
+        )
         return self._open_sites.open_maps(recipe)
+
+    def get_segments(self, site: str) -> Segmentation:
+        return self.segments.get(site, SiteSegments()).segments
+
+    def digest_imagery(self, site: str) -> str:
+        return self._records.digest_imagery(site)
 
     def _get_training(self, site: str) -> SiteTraining:
         """With what its neighbours were taught on its ground."""
@@ -152,6 +172,12 @@ class MapsBySite(Mapping[str, SiteMaps]):
         selected = copy.copy(self)
         selected.detections = {site: self.all_detections[site] for site in sites}
         return selected
+
+    def swap_segments(self, site: str, segments: SiteSegments) -> "MapsBySite":
+        """The same maps, with other outlines of a segmenting model at one site."""
+        swapped = copy.copy(self)
+        swapped.segments = {**self.segments, site: segments}
+        return swapped
 
     def find_least_sure(self, count: int = 1, *, progress: Progress = silent) -> list[UnsureSpot]:
         """Up to `count` spots, at the sites that need a click most. It opens only a few sites."""
@@ -228,7 +254,13 @@ class MapsBySite(Mapping[str, SiteMaps]):
 
     @property
     def digest(self) -> str:
-        """Of the imagery, the settings and all that is taught. The sites' names and order play no part."""
+        """Of all that the maps and their objects depend on. The sites' names and order play no part."""
+        segments = sorted(self.segments[site].digest for site in self if site in self.segments)
+        return digest_facts(self.class_digest, segments) if segments else self.class_digest
+
+    @property
+    def class_digest(self) -> str:
+        """Of the imagery, the settings and all that is taught, which between them decide each pixel's class."""
         return _join_digests(map(self.digest_at, self))
 
     def digest_at(self, site: str) -> str:

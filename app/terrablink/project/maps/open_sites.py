@@ -18,6 +18,7 @@ from terrablink.mapping.distillation import distil
 from terrablink.mapping.features.cell_features import EmbeddingFeatures
 from terrablink.mapping.features.episode_reader import NothingSeen
 from terrablink.mapping.features.feature_cache import FeatureCache
+from terrablink.mapping.objects.records import Segmentation
 from terrablink.mapping.shared_classifier import SharedClassifier, SiteRows
 from terrablink.mapping.training_samples import TrainingSamples
 from terrablink.mapping.training_set import TrainingSetBuilder
@@ -82,6 +83,7 @@ class MapRecipe(NamedTuple):
     digest: str
     teacher_surveys: tuple[Survey, ...]
     """So that a map which failed on a teacher's imagery is made anew once that has been located."""
+    segments: Segmentation
 
 
 class OpenSites:
@@ -115,7 +117,9 @@ class OpenSites:
                 areas = PixelAreas(detection.survey.grid, detection.pixel_size_m)
                 class_map = ClassMap(source.builder, recipe.samples, areas, recipe.fit_shared)
                 self._opened[class_map] = opened
-            maps = SiteMaps(detection.site, groups, detection.survey, class_map, detection.fingerprints, digest)
+            maps = SiteMaps(
+                detection.site, groups, detection.survey, class_map, detection.fingerprints, digest, recipe.segments
+            )
             return self._hold(maps)
 
     def _hold(self, maps: SiteMaps) -> SiteMaps:

@@ -15,7 +15,7 @@ from terrablink.mapping.area import preview
 from terrablink.mapping.area.pixel_areas import PixelAreas
 from terrablink.mapping.class_map import ClassMap
 from terrablink.mapping.map_tiles import TILE_PX, MapTile
-from terrablink.mapping.objects.records import NO_SEGMENTS, Segments
+from terrablink.mapping.objects.records import NO_SEGMENTS, Segmentation
 from terrablink.mapping.periods import Days, Period
 from terrablink.mapping.training_samples import TrainingSamples
 from terrablink.project.log.groups import Group, clean_name
@@ -51,7 +51,7 @@ class SiteMaps:
     images: fingerprints.Fingerprints = field(compare=False, repr=False)
     digest: str = field(compare=False)
     """Of the imagery, the settings and all that is taught. Copies of a project that share it give the same figures."""
-    segments: Segments = field(default=NO_SEGMENTS, repr=False)
+    segments: Segmentation = field(default=NO_SEGMENTS, repr=False)
 
     @property
     def areas(self) -> PixelAreas:

@@ -1,0 +1,1 @@
+"""Outlining a map's objects with a segmenting model: candidates, the choice among them, and what is logged."""
