@@ -99,11 +99,11 @@ def _judge_patches(patches: Sequence[TracedPatch], share: float) -> tuple[bool, 
     """Whether they can be counted, and whether they are small enough to be buildings. `share` is of the site."""
     shapes = list_shapes(patches)
     areas_px = shapely.area(shapes)
-    typical_m2 = _find_median(np.array([patch.area_m2 for patch in patches]), areas_px)
-    raggedness = _find_median(shapely.length(shapes) ** 2 / (16 * areas_px), areas_px)
+    typical_m2 = find_weighted_median(np.array([patch.area_m2 for patch in patches]), areas_px)
+    raggedness = find_weighted_median(shapely.length(shapes) ** 2 / (16 * areas_px), areas_px)
     number = count_alike(areas_px)
     may_be_built, is_compact = typical_m2 <= PARAMS.max_building_m2, raggedness <= PARAMS.compact
-    if _find_median(areas_px, areas_px) < PARAMS.min_typical_px:
+    if find_weighted_median(areas_px, areas_px) < PARAMS.min_typical_px:
         return False, may_be_built
     if typical_m2 > PARAMS.max_single_m2:
         return is_compact and number >= PARAMS.many, may_be_built
@@ -118,5 +118,5 @@ def _has_straight_walls(shapes: Array) -> bool:
     return bool(np.average(straightness, weights=shapely.area(largest)) >= squaring.PARAMS.min_straightness)
 
 
-def _find_median(values: Array, weights: Array) -> float:
+def find_weighted_median(values: Array, weights: Array) -> float:
     return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
