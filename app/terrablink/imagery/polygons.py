@@ -110,19 +110,27 @@ def _list_corners(shapes: Array) -> tuple[Array, Array, Array]:
     return points, ring_of_point, shape_of_part[part_of_ring[ring_of_point]]
 
 
+def measure_moments(shapes: Array) -> tuple[Array, Array]:
+    """The means of |z|² and of z² over each shape's area, where z = x + 1j * y is taken from its centroid."""
+    points, ring_of_point, owner = _list_corners(shapes)
+    corners = (points - shapely.get_coordinates(shapely.centroid(shapes))[owner]) @ (1, 1j)
+    start, end = corners[:-1], corners[1:]
+    triangles = (np.conj(start) * end).imag / 2 * (np.diff(ring_of_point) == 0)
+
+    areas = np.maximum(shapely.area(shapes), 1e-12)
+
+    def average(terms: Array) -> Array:
+        return np.bincount(owner[:-1], triangles * terms / 6, len(shapes)) / areas
+
+    squares = start**2 + start * end + end**2
+    spread = abs(start) ** 2 + (np.conj(start) * end).real + abs(end) ** 2
+    return average(spread), average(squares.real) + 1j * average(squares.imag)
+
+
 def measure_elongations(shapes: Array) -> Array:
     """From 0 for a disc to 1 for a line, by the second moments of the shapes' areas."""
-    points, ring_of_point, owner = _list_corners(shapes)
-    x, y = (points - shapely.get_coordinates(shapely.centroid(shapes))[owner]).T
-    x0, y0, x1, y1 = x[:-1], y[:-1], x[1:], y[1:]
-    cross = (x0 * y1 - x1 * y0) * (np.diff(ring_of_point) == 0)
-
-    def moment(terms: Array) -> Array:
-        return np.bincount(owner[:-1], cross * terms, len(shapes))
-
-    xx, yy = moment(x0 * x0 + x0 * x1 + x1 * x1), moment(y0 * y0 + y0 * y1 + y1 * y1)
-    twice_xy = moment(x0 * y1 + 2 * x0 * y0 + 2 * x1 * y1 + x1 * y0)
-    return np.hypot(xx - yy, twice_xy) / (xx + yy + 1e-9)
+    spread, stretch = measure_moments(shapes)
+    return abs(stretch) / (spread + 1e-12)
 
 
 def clip_to_grid(outline: shapely.Geometry, grid_box: Box) -> shapely.Geometry:

@@ -28,7 +28,7 @@ from terrablink.mapping.training_samples import EpisodeMatcher
 class CensusParams:
     """The typical patch is the one that a mapped pixel typically lies in. Raggedness is 1 for a square."""
 
-    sampled_px: int = 4_000_000
+    sampled_px: int = 2_000_000
     """Of the blocks that are kept for each group."""
     min_typical_px: float = 6
     """Smaller patches are noise, or else too small to tell apart."""
@@ -114,7 +114,7 @@ def _judge_patches(patches: Sequence[TracedPatch], share: float) -> tuple[bool, 
 
 def _has_straight_walls(shapes: Array) -> bool:
     largest = shapes[np.argsort(-shapely.area(shapes), kind="stable")[: PARAMS.measured_walls]]
-    straightness = [squaring.measure_walls(shape)[1] for shape in largest]
+    _, straightness = squaring.measure_walls(largest)
     return bool(np.average(straightness, weights=shapely.area(largest)) >= squaring.PARAMS.min_straightness)
 
 

@@ -12,26 +12,27 @@ import shapely
 
 from terrablink.arrays import Array
 from terrablink.imagery.grid import Box
-from terrablink.imagery.polygons import trace_mask
+from terrablink.imagery.polygons import measure_moments, trace_mask
 from terrablink.mapping.map_tiles import rasterize_mask
 from terrablink.mapping.objects.records import Outline
 
-_RASTER_SIDE, _CHORDS, _ANGLE_DECIMALS = 128, 512, 3
+_RASTER_SIDE, _CHORDS, _DECIMALS = 128, 128, 6
 
 
 @dataclass(frozen=True)
 class SquaringParams:
     """A size is the root of an outline's area."""
 
-    min_rectangle_fill: float = 0.93
-    """An outline that fills this share of the smallest rectangle round it is a rectangle."""
+    rectangle_px: float = 1.3
+    rectangle: float = 0.06
+    """A rectangle's outline strays by at most the larger of these, the second being a share of its size."""
     min_straightness: float = 0.36
     """Of walls. It is about 0.8 for a rectangle, and 0 for a circle."""
     max_misfit: float = 0.18
     """The share of an outline's area by which its squared form may differ from it."""
     chord_px: float = 5.0
     chord: float = 0.25
-    """Walls are measured along chords of the larger of these lengths, the second being a share of the size."""
+    """Walls are measured along chords of the larger of these lengths."""
     tolerance_px: float = 0.75
     tolerance: float = 0.03
     """A smoothed outline may stray by the larger of these."""
@@ -51,34 +52,31 @@ def clean_outline(shape_px: Outline) -> Outline:
 
 
 def clean_outlines(shapes_px: Array) -> Array:
-    """The same for many, which is much quicker for rectangles."""
-    cleaned = shapely.oriented_envelope(shapes_px)
-    fill = shapely.area(shapes_px) / np.maximum(shapely.area(cleaned), np.finfo(float).tiny)
-    for at in np.flatnonzero(fill < PARAMS.min_rectangle_fill):
-        cleaned[at] = _square_or_smooth(shapes_px[at])
+    """The same for many. Rectangles take next to no time."""
+    cleaned, solid = shapes_px.copy(), np.flatnonzero(shapely.area(shapes_px) > 0)
+    if not len(solid):
+        return cleaned
+    angles, straightness = measure_walls(shapes_px[solid])
+    rectangles, fits = _match_rectangles(shapes_px[solid], angles)
+    has_walls = straightness >= PARAMS.min_straightness
+    cleaned[solid] = rectangles
+    for at in np.flatnonzero(~(fits & has_walls)):
+        shape_px = shapes_px[solid[at]]
+        squared = _square_at(shape_px, angles[at]) if has_walls[at] else None
+        is_close = squared is not None and (squared ^ shape_px).area <= PARAMS.max_misfit * shape_px.area
+        cleaned[solid[at]] = squared if is_close else _smooth(shape_px)
     return cleaned
-
-
-def _square_or_smooth(shape_px: Outline) -> Outline:
-    if not shape_px.area:
-        return shape_px
-    angle, straightness = measure_walls(shape_px)
-    if straightness >= PARAMS.min_straightness:
-        squared = _square_at(shape_px, angle)
-        if (squared ^ shape_px).area <= PARAMS.max_misfit * shape_px.area:
-            return squared
-    return smooth_outline(shape_px)
 
 
 def square_outline(shape_px: Outline) -> Outline:
     """A valid outline whose edges lie along two directions at right angles. It may lie at any angle to the grid."""
     if not shape_px.area:
         return shape_px
-    angle, _ = measure_walls(shape_px)
+    (angle,), _ = measure_walls(np.array([shape_px], object))
     return _square_at(shape_px, angle)
 
 
-def smooth_outline(shape_px: Outline) -> Outline:
+def _smooth(shape_px: Outline) -> Outline:
     """Through the middles of the pixels' edges, with few corners."""
     parts = []
     for part in shapely.get_parts(shapely.segmentize(shape_px, 1)):
@@ -90,21 +88,47 @@ def smooth_outline(shape_px: Outline) -> Outline:
     return smoothed if smoothed.is_valid else shape_px
 
 
-def measure_walls(shape_px: Outline) -> tuple[float, float]:
-    """Their angle in radians, and their straightness. Four times an angle is the same for all walls of a rectangle.
+def measure_walls(shapes_px: Array) -> tuple[Array, Array]:
+    """Each outline's angle in radians, and its straightness. Four times an angle is the same for all its walls.
 
     They are measured along chords, which are long enough to span the steps of pixels and small bumps.
     """
-    ring = max(shapely.get_parts(shape_px), key=shapely.area).exterior
-    points = shapely.get_coordinates(ring) @ (1, 1j)
-    along_px = np.r_[0, np.cumsum(abs(np.diff(points)))]
-    starts_px = np.linspace(0, ring.length, _CHORDS, endpoint=False)
-    chord_px = min(max(PARAMS.chord_px, PARAMS.chord * np.sqrt(shape_px.area)), ring.length / 8)
-    starts, ends = np.interp([starts_px, (starts_px + chord_px) % ring.length], along_px, points)
+    largest = shapes_px.copy()
+    for at in np.flatnonzero(shapely.get_type_id(shapes_px) != shapely.GeometryType.POLYGON):
+        largest[at] = max(shapely.get_parts(shapes_px[at]), key=shapely.area)
+    rings = shapely.get_exterior_ring(largest)
+    points, ring_of = shapely.get_coordinates(rings, return_index=True)
+    corners, lengths_px = points @ (1, 1j), shapely.length(rings)[:, None]
+    along_px = np.r_[0, np.cumsum(np.where(np.diff(ring_of), 1, abs(np.diff(corners))))]
+    ring_starts_px = along_px[np.searchsorted(ring_of, np.arange(len(rings))), None]
+
+    chords_px = np.maximum(PARAMS.chord_px, PARAMS.chord * np.sqrt(shapely.area(largest)))[:, None]
+    starts_px = lengths_px * np.arange(_CHORDS) / _CHORDS
+    ends_px = (starts_px + np.minimum(chords_px, lengths_px / 8)) % lengths_px
+    starts, ends = (np.interp(ring_starts_px + places, along_px, corners) for places in (starts_px, ends_px))
     turns = np.exp(4j * np.angle(ends - starts))
-    rough = turns.mean()
+    rough = turns.mean(axis=1, keepdims=True)
     agrees = np.maximum((turns * np.conj(rough)).real, 0)  # so that a slanting wall does not turn the others
-    return round(float(np.angle(np.sum(agrees * turns)) / 4), _ANGLE_DECIMALS), float(abs(rough))
+    angles = np.angle(np.sum(agrees * turns, axis=1)) / 4
+    is_upright = abs(angles) * lengths_px[:, 0] < 1  # no wall is even half a pixel off the grid's direction
+    return np.where(is_upright, 0, angles), abs(rough[:, 0])
+
+
+def _match_rectangles(shapes_px: Array, angles: Array) -> tuple[Array, Array]:
+    """At given angles, the rectangles with the same middles and second moments; and whether each fits its shape."""
+    turns, middles = np.exp(1j * angles), shapely.get_coordinates(shapely.centroid(shapes_px)) @ (1, 1j)
+    spread, stretch = measure_moments(shapes_px)
+    lead = (stretch / turns**2).real
+    half_width, half_height = (np.sqrt(1.5 * np.maximum(spread + sign * lead, 0)) for sign in (1, -1))
+    corners = np.outer(half_width, [-1, 1, 1, -1]) + 1j * np.outer(half_height, [-1, -1, 1, 1])
+    corners = middles[:, None] + turns[:, None] * corners
+    rectangles = shapely.polygons(np.stack([corners.real, corners.imag], axis=-1).round(_DECIMALS))
+
+    points, owner = shapely.get_coordinates(shapes_px, return_index=True)
+    upright = (points @ (1, 1j) - middles[owner]) / turns[owner]
+    strays_px = np.maximum(abs(upright.real) - half_width[owner], abs(upright.imag) - half_height[owner])
+    allowed_px = np.maximum(PARAMS.rectangle_px, PARAMS.rectangle * np.sqrt(shapely.area(shapes_px)))
+    return rectangles, np.bincount(owner, abs(strays_px) > allowed_px[owner]) == 0
 
 
 def _square_at(shape_px: Outline, angle: float) -> Outline:
