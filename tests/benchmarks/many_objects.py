@@ -6,8 +6,9 @@ FOLDER keeps the imagery and the projects, about 2 GB. The imagery is simulated:
 on the coast sample, which is mirrored out to 2,496 px. Both towns have that size, and the same roofs where the analyst
 works. The objects are the map's proposals, the same once they are all confirmed, or the roofs' footprints from a file.
 
-Through the API, a label or an edit includes the next list of objects. In the window it is timed until the key has been
-handled and the panels are painted, and then until the map of the whole view is current.
+Through the API, an action is timed until the objects are listed again, and then until the map's tile there is made. In
+the window it is timed until the panels are painted, and then until the map of the whole view is current. A split and a
+new outline include reading the imagery, which the window's own tools do on another thread.
 """
 
 import math
@@ -26,7 +27,7 @@ import pyogrio
 import rasterio
 import shapely
 from affine import Affine
-from harness import idle, press, timed, until, window_with_view
+from harness import idle, press, until, window_with_view
 from PySide6.QtCore import QCoreApplication
 from scaling import COAST
 
@@ -157,20 +158,23 @@ def list_edits(project, cue_id):
 
 
 class Stopwatch:
+    """In a window, other threads go on counting areas and finding objects, so this thread's time is kept apart."""
+
+    CLOCKS = time.perf_counter, time.thread_time, time.process_time
+
     def __init__(self):
-        self._wall, self._cpu = defaultdict(list), defaultdict(list)
+        self._times = defaultdict(list)
 
     @contextmanager
     def time(self, name):
-        with timed(self._wall[name]), timed(self._cpu[name], time.process_time):
-            yield
+        starts = [clock() for clock in self.CLOCKS]
+        yield
+        self._times[name].append(np.subtract([clock() for clock in self.CLOCKS], starts))
 
     def __str__(self):
-        medians = (
-            f"{name} {np.median(self._wall[name]) * 1e3:.0f} ({np.median(cpu) * 1e3:.0f})"
-            for name, cpu in self._cpu.items()
-        )
-        return f"{', '.join(medians)}; {psutil.Process().memory_info().rss / 1e6:.0f} MB"
+        medians = {name: np.median(times, axis=0) * 1e3 for name, times in self._times.items()}
+        lines = [f"  {name:20}" + "".join(f"{one:9,.0f}" for one in times) for name, times in medians.items()]
+        return "\n".join([f"{psutil.Process().memory_info().rss / 1e6:.0f} MB", *lines])
 
 
 def measure_api(path, kind):
@@ -181,9 +185,11 @@ def measure_api(path, kind):
     for labelled, edited in choose_objects(project, kind):
         label = {"label": lambda _, one=labelled: project.label(one, "shed" if kind == "confirmed" else "roof")}
         for name, action in (label | list_edits(project, edited) | {"undo": lambda _: project.undo()}).items():
-            with watch.time(name):
-                action(project)
-                project.standing(project.listed(LISTS[kind])[0])
+            with watch.time(f"{name} to the map"):
+                with watch.time(name):
+                    action(project)
+                    project.standing(project.listed(LISTS[kind])[0])
+                project.maps().at().tile(0, 0, 0)
     project.close()
     return watch
 
@@ -244,7 +250,7 @@ def main(root, words):
     """Each is measured in a process of its own, and on a copy."""
     kinds, ways = ([word for word in choices if word in words] or choices for choices in (KINDS, WAYS))
     paths = {(kind, count): build(root, count, kind) for kind in kinds for count in COUNTS}
-    print("Median milliseconds, and those of CPU in brackets")
+    print("Median milliseconds: by the clock, of this thread's CPU, and of all threads' CPU")
     for way in ways:
         for (kind, count), path in paths.items():
             print(f"{way}, {count:,} {kind}: ", end="", flush=True)

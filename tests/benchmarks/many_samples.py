@@ -34,7 +34,7 @@ def click_s(project, spot, pool):
     with suppress(terrablink.Error):  # on cloud or nodata
         project.teach(*spot)
     if pool:
-        maps = project.maps()
+        maps = project.maps().at()
         list(pool.map(lambda place: maps.tile(0, *place), VIEW_TILES))
     return time.perf_counter() - start
 

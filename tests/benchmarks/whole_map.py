@@ -45,7 +45,7 @@ def teach(path):
 
 
 def draw_view(project, level, pool):
-    maps = project.maps()
+    maps = project.maps().at()
     list(pool.map(lambda place: maps.tile(level, *place), VIEW_TILES))
 
 
@@ -70,7 +70,7 @@ def clicks(project, title, pool):
 
 def interact(path):
     with terrablink.open(path) as project, ThreadPoolExecutor(2) as pool:
-        maps = project.maps()
+        maps = project.maps().at()
         print(f"  quick area {maps.quick_areas()['change'].px:,} px, counted {project.map('change').area_px:,} px")
         clicks(project, f"{CLICKS} spots", pool)
         cues = [cue.id for cue in project.queue(LABELS)]
