@@ -67,10 +67,12 @@ def test_a_zipped_shapefile(tmp_path, folder):
 
 def test_a_csv_of_points_or_wkt(tmp_path):
     lon, lat = map(float, GRID.to_lon_lat(50, 60))
-    (tmp_path / "a.csv").write_text(f"well;Latitude;Longitude\n007;{lat};{lon}\nlost;;\n", "utf-16")
+    (tmp_path / "a.csv").write_text(
+        f"well;Latitude;Longitude\n007;{lat};{lon}\nlost;;\nÉtang;{lat};{lon}\ntotal;{9 * lat};0\n", "utf-16"
+    )
     features = read(tmp_path / "a.csv")
     assert features.place(GRID).shapes_px[0].distance(shapely.Point(50, 60)) < 1e-3
-    assert [row["well"] for row in features.rows] == ["007", "lost"]
+    assert [row["well"] for row in features.rows] == ["007", "lost", "Étang", "total"]
     assert features.shapes[1] is None
     assert "longitude and latitude" in features.notes[0]
     (tmp_path / "b.csv").write_text("WKT,n\n" + "".join(f'"{house.wkt}",1\n' for house in HOUSES))

@@ -110,6 +110,12 @@ def test_awkward_features_are_imported_or_told_of(village, tmp_path):
     ]
 
 
+def test_too_many_fields_are_refused(village, tmp_path, monkeypatch):
+    monkeypatch.setattr(imports, "MAX_FIELD_VALUES", 41)
+    with pytest.raises(Error, match="limit of 41 values"):
+        village.import_features(write(tmp_path / "lots.gpkg"))
+
+
 def test_a_cancelled_import_lists_nothing(village, tmp_path, monkeypatch):
     def cancel_halfway(stage, fraction):
         if fraction > 0.4:

@@ -103,7 +103,7 @@ def measure_footprints(dates: Dates, shapes_px: Array, progress: Progress) -> Fo
         own = own._replace(owners=np.searchsorted(chosen, own.owners))
         read = partial(_read_pair_planes, dates, shown[step[0]], shown[step[1]])
         scores[chosen], rows = _describe_change(_gather(dates, read, own, len(chosen)))
-        for at, row in zip(chosen, rows, strict=True):
+        for at, row in zip(chosen.tolist(), rows, strict=True):
             statistics[at] = row
     statistics_table = np.c_[statistics, np.log1p(shapely.area(shapes_px))].astype(np.float32)
     return FootprintChange(np.array([date.index for date in shown])[steps], scores * weights, statistics_table)

@@ -32,7 +32,6 @@ _CSV_OPTIONS = {
     "Y_POSSIBLE_NAMES": "y,lat,latitude,northing,row",
     "GEOM_POSSIBLE_NAMES": ",".join(_WKT_COLUMNS),
     "EMPTY_STRING_AS_NULL": "YES",
-    "encoding": "UTF-8",  # that of the copy that is read; otherwise pyogrio takes the locale's
 }
 _KML_DISPLAY_FIELDS = {"altitudeMode", "tessellate", "extrude", "visibility", "drawOrder", "icon"}
 _TYPES: dict[str, type] = {"OFTInteger": int, "OFTInteger64": int, "OFTReal": float, "OFTDate": date}
@@ -85,10 +84,11 @@ class OwnFeatures:
             longest = np.maximum(boxes[0].length / _SEGMENTS_PER_SITE, shapely.length(shapes) / _MAX_SEGMENTS)
             shapes = shapely.segmentize(shapes, longest)
         points, owner = shapely.get_coordinates(shapes, return_index=True)
-        points_px = np.c_[grid.to_pixel(*points.T, None if is_same_crs else self.crs)]
+        points_px = np.c_[grid.to_pixel(points[:, 0], points[:, 1], None if is_same_crs else self.crs)]
         is_lost = np.bincount(owner, ~np.isfinite(points_px).all(axis=1), len(shapes)) > 0
         shapes_px = shapely.set_coordinates(shapes.copy(), np.nan_to_num(points_px))
-        shapes_px = _mend(np.where(is_lost, None, shapes_px))
+        shapes_px[is_lost] = None
+        shapes_px = _mend(shapes_px)
 
         whole = shapely.box(*grid.box.bounds)
         only_touches = shapely.touches(shapes_px, whole) & (shapely.area(shapes_px) > 0)
@@ -117,10 +117,11 @@ def find_boxes(grid: Grid, crs: str | None) -> Array:
 
 def _mend(shapes: Array) -> Array:
     """Valid shapes, and None for empty ones. A ring that crosses itself keeps all the ground within it."""
-    mended = np.where(shapely.is_empty(shapes), None, shapes)
+    mended = shapes.copy()
     broken = shapely.is_geometry(mended) & ~shapely.is_valid(mended)
     mended[broken] = shapely.make_valid(mended[broken], method="structure")
-    return np.where(shapely.is_empty(mended), None, mended)
+    mended[shapely.is_empty(mended)] = None
+    return mended
 
 
 def list_layers(path: Path) -> list[str]:
@@ -128,7 +129,7 @@ def list_layers(path: Path) -> list[str]:
     if path.suffix.lower() in (*vectors.TEXT_SUFFIXES, ".kmz") and path.suffix.lower() not in (".gml", ".gpx"):
         return []
     with vectors.open_vector_file(path) as source:
-        names = list(_describe_layers(source.address, path))
+        names = list(_describe_layers(source, path))
     return names if len(names) > 1 else []
 
 
@@ -143,7 +144,7 @@ def read_own_features(path: Path, grids: Mapping[str, Grid], layer: str | None =
             "Save it as a GeoPackage, which may be of any size."
         )
     with vectors.open_vector_file(path) as source:
-        reader = _LayerReader(source.address, path, layer)
+        reader = _LayerReader(source, path, layer)
         for crs, note in _list_likely_systems(reader, grids):
             features = reader.read(crs, [box for grid in grids.values() for box in find_boxes(grid, crs)])
             if features.reaches(list(grids.values())):
@@ -151,14 +152,16 @@ def read_own_features(path: Path, grids: Mapping[str, Grid], layer: str | None =
         raise _explain_miss(reader, grids)
 
 
-def _describe_layers(address: str, path: Path) -> dict[str, dict[str, Any]]:
+def _describe_layers(source: vectors.VectorSource, path: Path) -> dict[str, dict[str, Any]]:
     """What pyogrio says of each layer that has features with a geometry."""
     import pyogrio  # its own GDAL takes a while to load
 
     options = _open_options(path)
     described = {
-        name: pyogrio.read_info(address, layer=name, force_feature_count=True, **options)
-        for name, _ in pyogrio.list_layers(address)
+        name: pyogrio.read_info(
+            source.address, layer=name, encoding=source.encoding, force_feature_count=True, **options
+        )
+        for name, _ in pyogrio.list_layers(source.address)
     }
     return {name: info for name, info in described.items() if info["geometry_type"] and info["features"]}
 
@@ -170,9 +173,9 @@ def _open_options(path: Path) -> dict[str, str]:
 class _LayerReader:
     """Reads the chosen layer of an open file."""
 
-    def __init__(self, address: str, path: Path, name: str | None) -> None:
-        self._address, self.name, self._options = address, path.name, _open_options(path)
-        layers = _describe_layers(address, path)
+    def __init__(self, source: vectors.VectorSource, path: Path, name: str | None) -> None:
+        self._source, self.name, self._options = source, path.name, _open_options(path)
+        layers = _describe_layers(source, path)
         if not layers:
             advice = "Its first line must name lon and lat, x and y, or WKT." if self._options else "Give another file."
             raise Error(f"{path.name} holds no feature that has a place. {advice}")
@@ -232,10 +235,12 @@ class _LayerReader:
         import pyogrio
 
         def read(**more: Any) -> Any:
-            return pyogrio.raw.read(self._address, layer=layer, force_2d=True, **self._options, **which, **more)
+            options = self._options | which | more
+            return pyogrio.raw.read(self._source.address, layer, self._source.encoding, force_2d=True, **options)
 
         meta, keys, wkb, arrays = read(datetime_as_string=True, return_fids=True)
-        fields, columns = {}, {}
+        fields: dict[str, type] = {}
+        columns: dict[str, list[Any]] = {}
         # A GeoPackage's key is no field to GDAL, but one that has been given a name is the user's.
         if (key_name := self._layers[layer]["fid_column"]) not in ("", "fid", *meta["fields"]):
             fields[key_name], columns[key_name] = int, keys.tolist()

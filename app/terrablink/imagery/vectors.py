@@ -43,6 +43,8 @@ class VectorSource(NamedTuple):
 
     address: str
     """What GDAL opens."""
+    encoding: str | None
+    """That of a text file's copy. Without it, pyogrio would read a CSV in the locale's."""
     faults: dict[int, str]
     with_geometry: list[int]
     """The numbers of a GeoJSON file's features that have a geometry."""
@@ -62,7 +64,7 @@ def open_vector_file(path: Path) -> Iterator[VectorSource]:
         text, faults, with_geometry = _check_geojson(text, path.name)
     try:
         with vectors_offline(), _copy_as_utf8(path, text) as file, warnings.catch_warnings(action="ignore"):
-            yield VectorSource(_find_address(file), faults, with_geometry)
+            yield VectorSource(_find_address(file), None if text is None else "UTF-8", faults, with_geometry)
     except (DataSourceError, DataLayerError, UnicodeDecodeError, zipfile.BadZipFile) as error:
         is_shapefile = path.suffix.lower() == ".shp"
         advice = "Keep its .shx and .dbf beside it." if is_shapefile else "Use GeoPackage, GeoJSON, KML or a shapefile."
@@ -89,7 +91,9 @@ def read_layers(path: Path) -> list[VectorLayer]:
     layers = []
     with open_vector_file(path) as source:
         for name, _ in pyogrio.list_layers(source.address):
-            meta, _, wkb, fields = pyogrio.raw.read(source.address, layer=name, force_2d=True, datetime_as_string=True)
+            meta, _, wkb, fields = pyogrio.raw.read(
+                source.address, layer=name, encoding=source.encoding, force_2d=True, datetime_as_string=True
+            )
             shapes = np.array([]) if wkb is None else shapely.from_wkb(wkb, on_invalid="fix")
             shapeless = [
                 number for number in source.with_geometry if number > len(shapes) or shapes[number - 1] is None

@@ -4,6 +4,7 @@ A feature's id depends only on its place on the Earth, so that colleagues' impor
 """
 
 import hashlib
+import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
@@ -31,7 +32,10 @@ from terrablink.project.storage.records import Detection, StoredCue
 from terrablink.project.storage.stored_events import Edit
 from terrablink.units import format_count
 
-IMPORT_FEATURES = "import features"
+MAX_FIELD_VALUES = 5_000_000
+"""Of all the features of one import. The log holds them, and is in memory."""
+
+_log = logging.getLogger(__name__)
 
 _BATCH = 1000  # features that are measured and stored at a time
 _ID_DIGITS = 13
@@ -76,6 +80,11 @@ def import_features(
     features = read_own_features(path, {name: one.survey.grid for name, one in detections.items()}, layer)
     placements = _place(features, detections)
     ids = _name(features, placements)
+    if len(ids) * len(features.fields) > MAX_FIELD_VALUES:
+        raise Error(
+            f"{features.name} has {len(features.fields):,} fields for each of {len(ids):,} features, which is past the "
+            f"limit of {MAX_FIELD_VALUES:,} values. Keep the fields that you need."
+        )
     new = {one for one in ids.values() if not read_source_row(journal, one)}
     _measure_and_store(journal, placements, ids, progress)
 
@@ -89,7 +98,9 @@ def import_features(
         changed = (one for one in dict.fromkeys(ids.values()) if journal.log.value("shown", one) != sources[one])
         return [journal.cue_edit("shown", one, sources[one]) for one in changed]
 
-    journal.act(IMPORT_FEATURES, edits)
+    journal.act("import features", edits)
+    if len(ids) < features.total:
+        _log.warning("Only %d of the %d features of %s are on the imagery.", len(ids), features.total, features.name)
     imported = ImportedIds(ids.values())
     imported.summary = _summarise(journal, features, imported, len(new))
     return imported
@@ -166,7 +177,9 @@ def _describe_places(features: OwnFeatures, positions: Array, detection: Detecti
     crs, decimals = (LON_LAT, _DEGREE_DECIMALS) if grid.on_earth else (grid.crs, _PLANE_DECIMALS)
 
     def round_off(points: Array) -> Array:
-        return np.c_[reproject(*points.T, features.crs or grid.crs, crs)].round(decimals) + 0.0  # which has no -0
+        return (
+            np.c_[reproject(points[:, 0], points[:, 1], features.crs or grid.crs, crs)].round(decimals) + 0.0
+        )  # which has no -0
 
     shapes = shapely.normalize(shapely.transform(features.shapes[positions], round_off))
     site = b"" if grid.on_earth else detection.subfolder.encode()
@@ -230,9 +243,8 @@ def _report_batch(progress: Progress, done: float, stage: str, fraction: float) 
 def _summarise(journal: Journal, features: OwnFeatures, ids: Sequence[str], new_count: int) -> str:
     distinct = set(ids)
     shapeless = np.flatnonzero(shapely.is_missing(features.shapes)) + 1
-    first = (
-        f" (the first is feature {shapeless[0]:,})" if len(shapeless) and features.total == len(features.rows) else ""
-    )
+    is_read_whole = features.total == len(features.rows)
+    first = f" (the first is feature {shapeless[0]:,})" if len(shapeless) and is_read_whole else ""
     counts = {
         "Imported before": len(distinct) - new_count,
         "Left out, off the imagery": features.total - len(ids) - len(shapeless),
