@@ -231,7 +231,7 @@ class ObjectMarks:
         is_hit = shapely.dwithin(shapes, place, GRIP_PX / self._outlined.zooms)
         wide = np.flatnonzero(is_hit & (self._outlined.sizes_px > max_inside_px))
         is_hit[wide] = shapely.dwithin(shapely.boundary(shapes[wide]), place, GRIP_PX / self._outlined.zooms[wide])
-        hits = []
+        hits: list[tuple[float, str]] = []
         for marks, reach_px in (
             (self._outlined.take(is_hit), np.inf),
             (self._dotted, self._dotted.sizes_px / 2 + GRIP_PX),

@@ -78,7 +78,8 @@ class PolygonTool(Sketch):
         return True
 
     def _closes(self, pointer: Pointer) -> bool:
-        return self.closed and len(self.vertices) >= 3 and pointer.measure_distances(self.vertices[0]) <= _CLOSING_PX
+        can_close = self.closed and len(self.vertices) >= 3
+        return can_close and bool(pointer.measure_distances(self.vertices[0]) <= _CLOSING_PX)
 
     def double_click(self, pointer: Pointer) -> None:
         if pointer.is_plain:
