@@ -2,6 +2,7 @@
 
 import csv
 import zipfile
+from datetime import date
 
 import numpy as np
 import pyogrio
@@ -9,6 +10,8 @@ import pytest
 import shapely
 from click.testing import CliRunner
 
+import image_models
+import regions
 import scenes
 import villages
 from terrablink import Error
@@ -17,6 +20,7 @@ from terrablink.export import export, write_objects
 from terrablink.export.report import Wishes
 from terrablink.export.report.content import gather
 from terrablink.imagery.vectors import read_layers
+from terrablink.project import Days
 
 RESHAPED = scenes.polygon(20, 20, 30, 30)
 
@@ -70,6 +74,25 @@ def test_an_imported_feature_keeps_its_fields(village, tmp_path):
         True,
         False,
     )
+
+
+def test_the_command_takes_a_segmenting_model(village, tmp_path, monkeypatch):
+    model = image_models.tiny_segmenter(tmp_path / "model")
+    image_models.colour_segmenter(monkeypatch)
+    run("objects", village.path, tmp_path / "roofs.csv", "--model", model)
+    assert "segmented" in {row["origin"] for row in read_rows(tmp_path / "roofs.csv")}
+
+
+def test_some_sites_and_a_period_choose_the_objects(countries, tmp_path):
+    countries.label([regions.find_clearing(countries, site).id for site in regions.PLACES], "cleared")
+    found = write_objects(countries, tmp_path / "two.gpkg", "cleared", sites=["norway", "mexico"])
+    assert (
+        {one.site for one in found}
+        == set(read_layers(tmp_path / "two.gpkg")[0].columns["site"])
+        == {"norway", "mexico"}
+    )
+    with pytest.raises(Error, match="period"):
+        write_objects(countries, tmp_path / "two.gpkg", period=Days(date(2030, 1, 1)))
 
 
 def test_bringing_the_objects_back_confirms_none(village, tmp_path):

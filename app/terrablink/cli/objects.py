@@ -26,6 +26,7 @@ from terrablink.cli.terminal import (
 @click.command("objects")
 @click.argument("project", type=PATH)
 @click.argument("out", type=PATH, metavar="OUT.{gpkg,shp,geojson,kmz,csv}")
+@click.option("--model", metavar="NAME_OR_FOLDER", help="A segmenting model that outlines them first, for good.")
 @groups_option
 @from_option
 @to_option
@@ -34,6 +35,7 @@ from terrablink.cli.terminal import (
 def write_objects(
     project: Path,
     out: Path,
+    model: str | None,
     groups: tuple[str, ...],
     start: datetime | None,
     end: datetime | None,
@@ -54,6 +56,7 @@ def write_objects(
                 groups or None,
                 sites=sites or None,
                 period=to_period(start, end),
+                model=model,
                 overwrite=overwrite,
                 progress=progress,
             )

@@ -1,18 +1,20 @@
 """The objects of a project as a vector file: confirmed and proposed alike, each with what is known of it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import date
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from terrablink.errors import Error
 from terrablink.export.receipts import make_destination
-from terrablink.export.report import choose_dates, choose_sites
+from terrablink.export.report import choose_dates
 from terrablink.formats import vector
 from terrablink.formats.own_fields import tabulate_own_fields
 from terrablink.formats.text import load_template
-from terrablink.progress import Progress, report_part, silent
+from terrablink.progress import Progress, silent
 from terrablink.project import SHEET_TITLES, Days, MapObject, Project, Site
 from terrablink.units import format_area, round_area
 
@@ -40,23 +42,35 @@ def write_objects(
     *,
     sites: Sequence[str] | None = None,
     period: Days | None = None,
+    model: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> list[MapObject]:
     """Write the objects of some groups or of all, in the format that the suffix names, and give them.
 
-    What it may replace is as for `export`.
+    A segmenting `model` outlines them first, as in `Project.objects`. What it may replace is as for `export`.
     """
     target = Path(path).expanduser().absolute()
     maps = project.maps()
     if not maps.groups:
         raise Error(f"{project.path.name} has no mapped group. Label some cues, or teach a map, in the viewer.")
     maps.require_teachers()
-    chosen_sites = choose_sites(project, None if sites is None else tuple([sites] if isinstance(sites, str) else sites))
+    if sites is not None:
+        maps = maps.select(sites)
+    chosen_sites = [project.site(name) for name in maps.sites]
+    asked = [groups] if isinstance(groups, str) else groups
+    names = (
+        None if asked is None else list(dict.fromkeys(maps.groups[maps.get_number(name) - 1].name for name in asked))
+    )
+    dates = choose_dates(chosen_sites, period)
     chosen = vector.check_format(target, [site.survey.grid for site in chosen_sites])
     destination = make_destination(project, target, chosen.name_layers(_LAYER), overwrite=overwrite)
     destination.check()
-    found = _find_objects(project, [groups] if isinstance(groups, str) else groups, chosen_sites, period, progress)
+
+    if model is not None:
+        for group, site in product(names or [None], [None] if sites is None else list(maps.sites)):
+            project.objects(group, site=site, model=model, progress=progress)
+    found = _find_objects(project, names, dates, list(maps.sites), progress)
     layer = _make_layer(project, found, chosen_sites)
     with destination.draft() as draft:
         chosen.write(layer, draft)
@@ -64,17 +78,14 @@ def write_objects(
 
 
 def _find_objects(
-    project: Project, groups: Sequence[str] | None, sites: Sequence[Site], period: Days | None, progress: Progress
+    project: Project, groups: list[str] | None, dates: Mapping[Site, list[int]], sites: list[str], progress: Progress
 ) -> list[MapObject]:
-    """All sites are asked at once if they can be, since ground that they share then counts once."""
-    maps = project.maps(refresh=False)
-    names = [None] if groups is None else list({maps.get_number(name): name for name in groups}.values())
-    dates = choose_dates(sites, period)
+    """Those that were first present on some dates. The sites are asked together, so a thing is at one of them only."""
+    finder = project.object_finder()
+    finder = replace(finder, maps=finder.maps.select(sites), groups=finder.groups if groups is None else tuple(groups))
+    found = finder(progress)
+    project.refresh()
     wanted = {(site.name, site.survey.acquisitions[at].id) for site, numbers in dates.items() for at in numbers}
-    only_site = sites[0].name if len(sites) == 1 else None
-    found = []
-    for done, name in enumerate(names):
-        found += project.objects(name, site=only_site, progress=report_part(progress, done, len(names)))
     return [one for one in found if (one.site, one.first_acquisition) in wanted]
 
 

@@ -186,7 +186,7 @@ def find_affected(
             exposure.add_site(ground, placed.positions, placed.shapes_px, ceded_px, site_progress)
 
     systems = {survey.grid.crs for survey in surveys.values()}
-    left_out = [site for site in surveys if site not in periods]
+    left_out = [site for site in surveys if site not in periods and own.reaches([surveys[site].grid])]
     return Affected(
         group=maps.groups[number - 1].name,
         colour=maps.groups[number - 1].colour,
