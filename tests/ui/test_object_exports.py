@@ -69,6 +69,11 @@ def test_the_answer_is_shown_follows_the_map_and_is_saved(in_village, own_file, 
     in_village.until(
         lambda: np.allclose(navigator.destination.project(well)[0], np.divide(navigator.camera.size, 2), atol=2)
     )
+    in_village.settle()
+    marked = in_village.screen()
+    dialog.reject()
+    assert (in_village.screen() != marked).any()
+    in_village.choose("affected")
 
     in_village.session.act(lambda project: project.force(scenes.polygon(*villages.LOTS[1]), "roof"))
     in_village.until(lambda: "2 of 3 points" in dialog.lead.text())

@@ -68,13 +68,17 @@ def write_objects(
     destination.check()
 
     if model is not None:
-        for group, site in product(names or [None], [None] if sites is None else list(maps.sites)):
+        for group, site in product(_list_or_all(names), _list_or_all(sites and list(maps.sites))):
             project.objects(group, site=site, model=model, progress=progress)
     found = _find_objects(project, names, dates, list(maps.sites), progress)
     layer = _make_layer(project, found, chosen_sites)
     with destination.draft() as draft:
         chosen.write(layer, draft)
     return found
+
+
+def _list_or_all(names: Sequence[str] | None) -> Sequence[str | None]:
+    return names or [None]
 
 
 def _find_objects(

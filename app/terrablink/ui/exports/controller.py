@@ -27,9 +27,8 @@ from terrablink.export.report import Wishes
 from terrablink.imagery.own_features import OwnFeatures
 from terrablink.progress import Progress
 from terrablink.project import Affected, AffectedFeature, Filter, Project, open_project
-from terrablink.ui.canvas.ground_overlays import VectorOverlay
 from terrablink.ui.error_reporter import strip_advice
-from terrablink.ui.exports.affected_dialog import AffectedDialog
+from terrablink.ui.exports.affected_dialog import AffectedDialog, ChosenFeature
 from terrablink.ui.exports.recorder import Recorder, name_export
 from terrablink.ui.exports.report_dialog import ReportDialog
 from terrablink.ui.models.session import Session
@@ -164,7 +163,7 @@ class ExportController(Controller):
         left, top, right, bottom = shape_px.bounds
         span_px = max(_MIN_SPAN_PX, _SPAN_PER_FEATURE * max(right - left, bottom - top))
         self.viewport.navigator.go_to((left + right) / 2, (top + bottom) / 2, span_px)
-        self.canvas.overlays[_CHOSEN_FEATURE] = VectorOverlay([shape_px])
+        self.canvas.overlays[_CHOSEN_FEATURE] = ChosenFeature([shape_px])
         self.canvas.update()
 
     def _hide_feature(self) -> None:
