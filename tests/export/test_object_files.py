@@ -10,7 +10,6 @@ import pytest
 import shapely
 from click.testing import CliRunner
 
-import image_models
 import regions
 import scenes
 import villages
@@ -76,11 +75,11 @@ def test_an_imported_feature_keeps_its_fields(village, tmp_path):
     )
 
 
-def test_the_command_takes_a_segmenting_model(village, tmp_path, monkeypatch):
-    model = image_models.tiny_segmenter(tmp_path / "model")
-    image_models.colour_segmenter(monkeypatch)
-    run("objects", village.path, tmp_path / "roofs.csv", "--model", model)
-    assert "segmented" in {row["origin"] for row in read_rows(tmp_path / "roofs.csv")}
+def test_nothing_is_written_if_the_segmenting_model_cannot_run(village, tmp_path):
+    (tmp_path / "no model").mkdir()
+    with pytest.raises(Error, match="no model"):
+        run("objects", village.path, tmp_path / "roofs.csv", "--model", tmp_path / "no model")
+    assert not (tmp_path / "roofs.csv").exists()
 
 
 def test_some_sites_and_a_period_choose_the_objects(countries, tmp_path):
