@@ -31,7 +31,8 @@ from terrablink.project.queue.progress import SiteProgress
 from terrablink.project.sheets.label_import import ImportReport
 from terrablink.project.sheets.sheet_file import SHEET_TITLES
 from terrablink.project.site import Site
-from terrablink.project.storage.cue_table import Cue, CueList
+from terrablink.project.storage.cue_list import CueList
+from terrablink.project.storage.cue_table import Cue
 from terrablink.project.storage.folder import is_finished, is_project, overview_file
 from terrablink.project.storage.protected_files import require_unprotected
 from terrablink.project.storage.records import StoredCue

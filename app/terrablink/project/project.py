@@ -53,7 +53,8 @@ from terrablink.project.sheets.stamps import RegisterHistory
 from terrablink.project.site import Site
 from terrablink.project.storage import coordinates, folder, relocation
 from terrablink.project.storage.bands import join_features
-from terrablink.project.storage.cue_table import Cue, CueList
+from terrablink.project.storage.cue_list import CueList
+from terrablink.project.storage.cue_table import Cue
 from terrablink.project.storage.records import StoredCue
 from terrablink.project.storage.store import Store
 from terrablink.project.storage.stored_events import ACCEPT_GRADES, VERDICTS, Edit, Event
@@ -427,11 +428,11 @@ class Project:
         counted: bool | None = None,
     ) -> Effect:
         """Change a group's name, colour or interest, or say whether its objects are counted. What is left out stays."""
-        return self._act("group", partial(self._journal.group_edits, group, name, colour, interest, counted))
+        return self._act("group", lambda: self._journal.groups.make_edits(group, name, colour, interest, counted))
 
     def merge_groups(self, group: str, into: str) -> Effect:
         """Put all of a group's cues and training samples in another group."""
-        return self._act("merge groups", partial(self._journal.group_merge_edits, group, into))
+        return self._act("merge groups", lambda: self._journal.groups.make_merge_edits(group, into))
 
     def delete_group(self, group: str) -> Effect:
         """Delete a group. Its cues return to the queue."""

@@ -129,3 +129,26 @@ class Groups:
         self._by_name[name.casefold()] = self._by_key[key] = made
         self.all.append(made)
         return key, edits
+
+    def make_edits(
+        self, group: str, name: str | None, colour: str | None, interest: str | None, counted: bool | None
+    ) -> list[Edit]:
+        """The edits that give a group another name, colour or interest, or say whether it is counted."""
+        changed = self.require(group)
+        edits = []
+        if name is not None:
+            if (other := self.find(name)) and other.key != changed.key:
+                raise Error(f"There is already a group {other.name!r}. Merge the two, or choose another name.")
+            edits.append(self._log.edit("name", changed.key, clean_name(name)))
+        if colour:
+            edits.append(self._log.edit("colour", changed.key, check_colour(colour)))
+        if interest:
+            self.require_room(changed, check_interest(interest))
+            edits.append(self._log.edit("interest", changed.key, interest))
+        if counted is not None:
+            edits.append(self._log.edit("counted", changed.key, "yes" if counted else "no"))
+        return edits
+
+    def make_merge_edits(self, group: str, into: str) -> list[Edit]:
+        source, target = self.require(group).key, self.require(into).key
+        return [self._log.edit("merged", source, target)] if source != target else []

@@ -16,7 +16,7 @@ from terrablink.imagery.delivery.ignored_files import join_names
 from terrablink.project.log import irreversible_steps
 from terrablink.project.log.cue_labels import CueLabels
 from terrablink.project.log.event_log import Log, Register
-from terrablink.project.log.groups import Groups, check_colour, check_interest, clean_name
+from terrablink.project.log.groups import Groups
 from terrablink.project.log.outlines import apply_edited_outlines
 from terrablink.project.storage import folder, relocation, repeated_cues
 from terrablink.project.storage.cue_table import CueTable, fill_in_area, refuse_id
@@ -254,10 +254,12 @@ class Journal:
         return shapely.from_wkb(np.array([stored.get(one) for one in own_ids], object))
 
     def hold_cue(self, cue_id: str) -> int:
-        """A cue's row. If the table lacks it, it is read first, with all its site's cues unless it is an object."""
+        """A cue's row. If the table lacks it, it is read first, with its site's other cues or other proposals."""
         if cue_id not in self.table:
             if not (cue := self.get_cue(cue_id)).is_object:
                 self.hold(cue.site)
+            elif cue.proposed_as:
+                self.hold_proposals([cue.site])
             self.hold_cues([cue_id])
         return self.table.row_of(cue_id)
 
@@ -354,29 +356,6 @@ class Journal:
             edits.append(self.cue_edit("label", one, key))
             edits += [self.cue_edit(field, one, None) for field in _CLEARED_BY_A_LABEL if self.log.value(field, one)]
         return edits
-
-    def group_edits(
-        self, group: str, name: str | None, colour: str | None, interest: str | None, counted: bool | None
-    ) -> list[Edit]:
-        """The edits that give a group another name, colour or interest, or say whether it is counted."""
-        changed = self.groups.require(group)
-        edits = []
-        if name is not None:
-            if (other := self.groups.find(name)) and other.key != changed.key:
-                raise Error(f"There is already a group {other.name!r}. Merge the two, or choose another name.")
-            edits.append(self.log.edit("name", changed.key, clean_name(name)))
-        if colour:
-            edits.append(self.log.edit("colour", changed.key, check_colour(colour)))
-        if interest:
-            self.groups.require_room(changed, check_interest(interest))
-            edits.append(self.log.edit("interest", changed.key, interest))
-        if counted is not None:
-            edits.append(self.log.edit("counted", changed.key, "yes" if counted else "no"))
-        return edits
-
-    def group_merge_edits(self, group: str, into: str) -> list[Edit]:
-        source, target = self.groups.require(group).key, self.groups.require(into).key
-        return [self.log.edit("merged", source, target)] if source != target else []
 
     def group_deletion_edits(self, group: str) -> list[Edit]:
         """The edits that delete a group, those that were merged into it, and all its teaching, outlines and labels."""

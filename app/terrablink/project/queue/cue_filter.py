@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from terrablink.arrays import Array
-from terrablink.project.storage.cue_table import CueList, CueTable, DateKey
+from terrablink.project.storage.cue_list import CueList
+from terrablink.project.storage.cue_table import CueTable, DateKey
 
 UNCLAIMED = "\n"  # no group's key
 ANY_GROUP = "\n\n"  # nor is this

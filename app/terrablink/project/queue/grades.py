@@ -18,7 +18,8 @@ from terrablink.learning.tables import choose_stride, rank_descending, space_eve
 from terrablink.project.log.cue_labels import CueLabels
 from terrablink.project.log.groups import Group
 from terrablink.project.log.journal import Journal
-from terrablink.project.storage.cue_table import CueList, CueTable
+from terrablink.project.storage.cue_list import CueList
+from terrablink.project.storage.cue_table import CueTable
 from terrablink.project.storage.records import Detection
 from terrablink.project.storage.stored_events import Edit
 

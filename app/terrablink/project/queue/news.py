@@ -13,7 +13,7 @@ from terrablink.imagery.delivery.ignored_files import join_names
 from terrablink.project.log import updates
 from terrablink.project.log.groups import Group
 from terrablink.project.log.journal import Journal
-from terrablink.project.storage.cue_table import CueList, list_by_ids
+from terrablink.project.storage.cue_list import CueList, list_by_ids
 from terrablink.units import format_count
 
 

@@ -25,7 +25,8 @@ from terrablink.learning.site_turns import Looks, SiteTurns
 from terrablink.learning.tables import rank_within
 from terrablink.project.log.cue_labels import CueLabels
 from terrablink.project.log.groups import INTERESTS, Group
-from terrablink.project.storage.cue_table import CueTable, SortedRows, lengthen
+from terrablink.project.storage.cue_list import SortedRows
+from terrablink.project.storage.cue_table import CueTable, lengthen
 
 NOTICEABLE_MOVE = 0.5
 """In log rank. A smaller move is not reported."""

@@ -15,7 +15,8 @@ from terrablink.project.queue.news import News
 from terrablink.project.queue.order import QueueOrder, Standing
 from terrablink.project.queue.predictions import BoardRow, GroupPredictions, HeadTrees
 from terrablink.project.queue.waiting_objects import AnsweredCues, ProposalOrder
-from terrablink.project.storage.cue_table import Cue, CueList, fill_in_area, list_by_ids
+from terrablink.project.storage.cue_list import CueList, list_by_ids
+from terrablink.project.storage.cue_table import Cue, fill_in_area
 
 _PAGE_CUES = 64
 
@@ -110,7 +111,7 @@ class Queue:
         return CueList(self._journal.table, verdicts.labelled[verdicts.shown[verdicts.labelled]])
 
     def list_all(self, site: str | None, *, proposals: bool) -> CueList:
-        """In stored order. Of the objects, it has those that are listed, and the waiting proposals if they are wanted."""
+        """In stored order. Of the objects, it has those that are listed, and the waiting proposals if wanted."""
         journal = self._journal
         if site is not None:
             journal.hold(site)

@@ -13,7 +13,8 @@ from terrablink.imagery import vectors
 from terrablink.project.log.journal import Journal
 from terrablink.project.queue.cue_filter import ANY_GROUP
 from terrablink.project.storage import heads
-from terrablink.project.storage.cue_table import CueTable, SortedRows, lengthen
+from terrablink.project.storage.cue_list import SortedRows
+from terrablink.project.storage.cue_table import CueTable, lengthen
 
 
 @dataclass(frozen=True)
