@@ -233,13 +233,13 @@ def test_one_group_can_be_listed_alone_and_the_list_ends_with_it(stepping):
 def test_totals_give_counts_beside_areas_unless_the_analyst_says_not(stepping):
     stepping.press("Return", "Esc")
     headings, houses, sheds = totals(stepping)
-    assert headings == ["Group", "Objects", "Confirmed", "Area (ha)"]
-    assert (houses[:3], sheds[:3]) == (["House", "5", "1"], ["<b>Shed", "3", "0"])
+    assert headings == ["Group", "Objects", "Area (ha)"]
+    assert (houses[:2], sheds[:2]) == (["House", "5"], ["<b>Shed", "3"])
     stepping.press("Q", "1")
     section = stepping.context.map.panel.totals
     assert section.summary.text().startswith("House: 5 objects, 1 confirmed · 4.9")
     stepping.choose("counted")
-    assert totals(stepping)[1][:3] == ["House", "", ""]
+    assert totals(stepping)[1][:2] == ["House", ""]
     section.by.activated.emit(section.by.findText("By month"))
     headings, *_, overall = totals(stepping)
     assert (headings[1:3], overall[2]) == (["House (ha)", "<b>Shed (objects)"], "3")

@@ -50,7 +50,7 @@ class MapPanel(QWidget):
         self.check = CheckSection(display, active_group, assessment, actions)
         self._exporting = QWidget()
         exports = controls.make_action_row(
-            actions, {"export_pdf": "Report…", "map_polygons": "Polygons…", "map_raster": "COG…"}
+            actions, {"export_pdf": "Report…", "export_objects": "Objects…", "map_raster": "COG…"}
         )
         self._exporting.setLayout(controls.make_column(controls.make_label("4  Hand it on", role="heading"), exports))
         layout = QVBoxLayout(self)

@@ -45,7 +45,7 @@ class TotalsSection(QWidget):
         heading = controls.make_row(controls.make_label("2  Totals", role="heading"), self.by)
         heading.addLayout(controls.make_action_row(actions, {"copy_totals": "Copy", "save_totals": "Save…"}))
         heading.setStretchFactor(self.by, 1)
-        objects = controls.make_action_row(actions, {"objects": "Objects (Shift+O)", "counted": "Count them"})
+        objects = controls.make_action_row(actions, {"objects": "Step through (Shift+O)", "counted": "Count objects"})
         self.setLayout(controls.make_column(heading, self.summary, self.chart, self.table, self.note, objects))
         area_totals.changed.connect(self._show)
         active_group.changed.connect(self._summarise)

@@ -36,20 +36,12 @@ class TotalsTable(NamedTuple):
         for at, title in enumerate(self.columns):
             totals = [line.totals[at] for line in lines]
             if any(one.count is not None for one in totals):
-                columns += self._make_count_columns(title, totals)
+                columns.append([f"{title} (objects)" if self.overall else "Objects", *map(_format_objects, totals)])
             areas = (_UNKNOWN if one.unknown else self.number(one.area) for one in totals)
             columns.append([f"{title} ({self.unit.symbol})", *areas])
         if any(line.not_seen.px for line in lines):
             columns.append([f"Not seen ({self.unit.symbol})", *(self.number(line.not_seen) for line in lines)])
         return [list(row) for row in zip(*columns, strict=True)]
-
-    def _make_count_columns(self, group: str, totals: list[Total]) -> list[list[str]]:
-        """A table of parts has no room to say how many of each group are confirmed."""
-        counts = [_UNKNOWN if one.unknown else "" if one.count is None else f"{one.count:,}" for one in totals]
-        if self.overall:
-            return [[f"{group} (objects)", *counts]]
-        confirmed = ("" if one.count is None else f"{one.confirmed:,}" for one in totals)
-        return [["Objects", *counts], ["Confirmed", *confirmed]]
 
     def to_tsv(self) -> str:
         """Tab-separated text, with nothing that a spreadsheet would run or misread."""
@@ -57,6 +49,12 @@ class TotalsTable(NamedTuple):
         rows = [list(map(escape_formula, headings))]
         rows += [[escape_formula(name), *(number.replace(",", "") for number in numbers)] for name, *numbers in lines]
         return "".join("\t".join(row) + "\n" for row in rows)
+
+
+def _format_objects(total: Total) -> str:
+    if total.unknown:
+        return _UNKNOWN
+    return "" if total.count is None else f"{total.count:,}"
 
 
 def build_totals_table(totals: Totals) -> TotalsTable:

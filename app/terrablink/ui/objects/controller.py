@@ -15,7 +15,7 @@ from terrablink.ui.actions import can_map
 from terrablink.ui.map.teaching import ActiveGroup
 from terrablink.ui.models.session import NO_FLIGHT
 from terrablink.ui.objects.heading import ObjectsHeading
-from terrablink.ui.objects.object_list import ObjectList
+from terrablink.ui.objects.object_list import ObjectList, ObjectOrder
 from terrablink.ui.widgets import dialogs
 from terrablink.ui.workers import Worker, make_subprocess_task, make_timer
 from terrablink.ui.workspace import Controller, Workspace
@@ -41,8 +41,10 @@ class ObjectsController(Controller):
         self._found_on = ""
         """The digest of the maps whose objects are listed."""
         self._map_was_shown = False
+        self._order = ObjectOrder.GROUND
 
         self.heading.group_chosen.connect(self.start)
+        self.heading.order_chosen.connect(self._start_in_order)
         self.heading.left.connect(self.leave)
         self._finding.progressed.connect(self.heading.show_progress)
         self._finding.failed.connect(self._report_failure)
@@ -79,11 +81,15 @@ class ObjectsController(Controller):
             self._map_was_shown = self.display.shown.map
             self.display.set(map=False, overlays=True)  # its colour would hide what is to be judged
         self.viewport.navigator.steady_widths_px = {}
-        self.list = ObjectList(session, session.project, group_key)
+        self.list = ObjectList(session, session.project, group_key, self._order)
         self.list.exhausted.connect(self.update)
         session.set_listing(self.list)
         self.started.emit()
         self._find(self._go_on, keep=session.chosen)
+
+    def _start_in_order(self, order: ObjectOrder) -> None:
+        self._order = order
+        self.start(self.list.group_key if self.list else None)
 
     def leave(self) -> None:
         self.session.select(None, NO_FLIGHT)

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QWidget
 
 from terrablink.project import Filter
 from terrablink.ui.models.session import Session
-from terrablink.ui.objects.object_list import GroupCount, ObjectList
+from terrablink.ui.objects.object_list import GroupCount, ObjectList, ObjectOrder
 from terrablink.ui.widgets import controls
 from terrablink.ui.widgets.theme import QUIET
 from terrablink.units import format_count
@@ -23,6 +23,7 @@ class ObjectsHeading(QWidget):
 
     group_chosen = Signal(object)
     """With a group's key, or None for all."""
+    order_chosen = Signal(ObjectOrder)
     left = Signal()
 
     def __init__(self, session: Session, actions: Mapping[str, QAction]) -> None:
@@ -32,6 +33,10 @@ class ObjectsHeading(QWidget):
         self.group = controls.make_combo_box(
             "Whose objects are listed", lambda at: self.group_chosen.emit(self.group.itemData(at))
         )
+        self.order = controls.make_combo_box(
+            "The order of the objects", lambda at: self.order_chosen.emit(list(ObjectOrder)[at])
+        )
+        self.order.addItems([order.value for order in ObjectOrder])
         self.place = controls.make_label(role="heading", wrap=True)
         self.counts = controls.make_label(wrap=True)
         self.counts.setTextFormat(Qt.TextFormat.RichText)
@@ -43,7 +48,7 @@ class ObjectsHeading(QWidget):
         )
         keys = controls.make_label(_KEYS, role="quiet", wrap=True)
         choosing = controls.make_row(self.group, *tools)
-        self.setLayout(controls.make_column(choosing, self.place, self.counts, keys, finishing))
+        self.setLayout(controls.make_column(choosing, self.order, self.place, self.counts, keys, finishing))
         self.hide()
         session.changed.connect(self._show)
         session.selection_changed.connect(self._show_place)
@@ -67,10 +72,15 @@ class ObjectsHeading(QWidget):
             for group in groups:
                 self.group.addItem(controls.make_swatch(group.colour), group.name, group.key)
         self.group.setCurrentIndex(max(self.group.findData(listing.group_key), 0))
+        self.order.setCurrentText(listing.order.value)
 
     def _format_row(self, count: GroupCount) -> str:
         """The group's number key and name, and its objects."""
         group, confirmed, proposed = count
+        if group.interest == "ignore":
+            return (
+                f'<tr style="color:{QUIET.name()}"><td></td><td>Rejected</td><td align="right">{confirmed:,}</td></tr>'
+            )
         name = html.escape(group.name[:_MAX_NAME_LETTERS]).replace(" ", "&nbsp;")
         return (
             f'<tr><td style="color:{QUIET.name()}">{self._session.keys.number_of(group) or ""}</td>'

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,14 @@ from terrablink.project import ANY_GROUP, CueList, Filter, Group, MapObject, Pro
 from terrablink.ui.models.session import QUICK, Session
 
 _STRIP_PX = 128  # the list goes to and fro along strips of the ground, about one view high
+
+
+class ObjectOrder(Enum):
+    """Each value is how the window calls it."""
+
+    GROUND = "Along the ground"
+    SUREST = "Surest first"
+    LEAST_SURE = "Least sure first"
 
 
 class GroupCount(NamedTuple):
@@ -26,11 +35,12 @@ class ObjectList(QObject):
     exhausted = Signal()
     """The analyst has gone on, and nothing waits but what was set aside."""
 
-    def __init__(self, session: Session, project: Project, group_key: str | None) -> None:
+    def __init__(self, session: Session, project: Project, group_key: str | None, order: ObjectOrder) -> None:
         super().__init__()
         self._session = session
         self._project = project
         self.group_key = group_key
+        self.order = order
         self.is_filled = False
         """Whether its objects have been found."""
         self._rows = project.listed(Filter(ids=()))
@@ -54,7 +64,12 @@ class ObjectList(QObject):
         self._labelled_before = self._project.listed(Filter(labelled=True))
         passed = self._rows.take(slice(self._place + 1))
         ahead = self._list_present(Filter()).only(one.id for one in found).without(passed)
-        self._rows = passed + _sort_along_ground(ahead, start=passed.take(slice(-1, None)))
+        ahead = _sort_along_ground(ahead, start=passed.take(slice(-1, None)))
+        if self.order is not ObjectOrder.GROUND:  # a proposal's score is the map's confidence in it
+            ahead = ahead.take(
+                np.argsort(ahead.scores * (-1 if self.order is ObjectOrder.SUREST else 1), kind="stable")
+            )
+        self._rows = passed + ahead
         self.is_filled = True
 
     def list_cues(self, project: Project) -> CueList:
@@ -89,7 +104,7 @@ class ObjectList(QObject):
         return [
             GroupCount(group, labelled[at] + self._forced[group.name], proposed[at])
             for at, group in enumerate(groups)
-            if group.interest != "ignore" and labelled[at] + proposed[at]
+            if labelled[at] + proposed[at]
         ]
 
     # Going on
