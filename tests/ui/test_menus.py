@@ -15,6 +15,7 @@ from terrablink.ui.menus import ACTIONS
 
 SEEDS = range(*map(int, os.environ.get("TERRABLINK_TEST_SEEDS", "0:1").split(":")))
 TEXTS = ["", "roofs", "<b>&x</b>", "Important", "37.7, -75.65", "45.5 25.1", "x" * 300]
+VERDICTS = ["confirm", "ignore", "group_1", "later", "delete", "undo"]
 SAMPLES = resources.files("terrablink.samples")
 
 
@@ -57,6 +58,8 @@ def fidget(analyst, rng):
             entry = rng.choice(menu.actions())
             if not (menu := entry.menu()):
                 entry.trigger()
+    elif draw < 0.75 and analyst.session.listing:
+        analyst.window.menus.actions[rng.choice(VERDICTS)].trigger()
 
 
 @pytest.mark.parametrize("seed", SEEDS)

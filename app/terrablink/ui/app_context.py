@@ -47,7 +47,7 @@ class AppContext(Controller):
         self.editing = EditingController(workspace)
         self.outlining = OutliningController(workspace, self.search.findings, self.dates)
         self.grading = GradingController(workspace)
-        self.objects = ObjectsController(workspace, self.map.active_group)
+        self.objects = ObjectsController(workspace, self.map.active_group, self.outlining.models)
         self.features = (
             self.viewer,
             self.review,

@@ -230,6 +230,14 @@ def test_one_group_can_be_listed_alone_and_the_list_ends_with_it(stepping):
     assert stepping.context.review.queue.heading.isVisible()
 
 
+def test_the_least_sure_can_come_first(stepping):
+    stepping.context.objects.heading.least_sure_first.click()
+    confidences = found(stepping).session.listed.scores
+    assert len(confidences) == 8 and confidences[0] < confidences[-1]
+    assert (np.diff(confidences) >= 0).all()
+    assert stepping.session.position == 0
+
+
 def test_totals_give_counts_beside_areas_unless_the_analyst_says_not(stepping):
     stepping.press("Return", "Esc")
     headings, houses, sheds = totals(stepping)

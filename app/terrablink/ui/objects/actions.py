@@ -41,4 +41,11 @@ STEPPING: list[MenuEntry[ObjectsController]] = [
         shown=_is_listing,
         key="Ctrl+Return",
     ),
+    Action(
+        "outline_objects",
+        "Outline all with the model",
+        "Have the segmenting model redraw the proposed objects. It works in the background",
+        run=lambda objects: objects.outline_all(),
+        when=can_map,
+    ),
 ]

@@ -15,7 +15,8 @@ from terrablink.ui.actions import can_map
 from terrablink.ui.map.teaching import ActiveGroup
 from terrablink.ui.models.session import NO_FLIGHT
 from terrablink.ui.objects.heading import ObjectsHeading
-from terrablink.ui.objects.object_list import ObjectList, ObjectOrder
+from terrablink.ui.objects.object_list import ObjectList
+from terrablink.ui.outlining.model_offer import SegmenterOffer
 from terrablink.ui.widgets import dialogs
 from terrablink.ui.workers import Worker, make_subprocess_task, make_timer
 from terrablink.ui.workspace import Controller, Workspace
@@ -31,9 +32,10 @@ class ObjectsController(Controller):
 
     started = Signal()
 
-    def __init__(self, workspace: Workspace, active_group: ActiveGroup) -> None:
+    def __init__(self, workspace: Workspace, active_group: ActiveGroup, segmenters: SegmenterOffer) -> None:
         super().__init__(workspace)
         self._active_group = active_group
+        self._segmenters = segmenters
         self.list: ObjectList | None = None
         self.heading = ObjectsHeading(self.session, workspace.actions)
         self._finding = Worker(self)
@@ -41,10 +43,8 @@ class ObjectsController(Controller):
         self._found_on = ""
         """The digest of the maps whose objects are listed."""
         self._map_was_shown = False
-        self._order = ObjectOrder.GROUND
 
-        self.heading.group_chosen.connect(self.start)
-        self.heading.order_chosen.connect(self._start_in_order)
+        self.heading.chosen.connect(self.start)
         self.heading.left.connect(self.leave)
         self._finding.progressed.connect(self.heading.show_progress)
         self._finding.failed.connect(self._report_failure)
@@ -81,15 +81,11 @@ class ObjectsController(Controller):
             self._map_was_shown = self.display.shown.map
             self.display.set(map=False, overlays=True)  # its colour would hide what is to be judged
         self.viewport.navigator.steady_widths_px = {}
-        self.list = ObjectList(session, session.project, group_key, self._order)
+        self.list = ObjectList(session, session.project, group_key, least_sure_first=self.heading.least_sure_first.isChecked())
         self.list.exhausted.connect(self.update)
         session.set_listing(self.list)
         self.started.emit()
         self._find(self._go_on, keep=session.chosen)
-
-    def _start_in_order(self, order: ObjectOrder) -> None:
-        self._order = order
-        self.start(self.list.group_key if self.list else None)
 
     def leave(self) -> None:
         self.session.select(None, NO_FLIGHT)
@@ -216,8 +212,13 @@ class ObjectsController(Controller):
 
         dialogs.confirm(self.window, question, "Confirm them", confirm)
 
-    def outline_with(self, model: str) -> None:
+    def outline_all(self) -> None:
         """Have a segmenting model outline the listed groups' objects, or those that would be listed."""
+        if not self._active_group.groups:
+            raise Error(_NO_MAP)
+        self._segmenters.require(self._outline_with)
+
+    def _outline_with(self, model: str) -> None:
         if not (project := self.session.project):
             return
         key = self.list.group_key if self.list else self._choose_group()

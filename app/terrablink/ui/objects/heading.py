@@ -5,11 +5,11 @@ from collections.abc import Mapping
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QCheckBox, QWidget
 
 from terrablink.project import Filter
 from terrablink.ui.models.session import Session
-from terrablink.ui.objects.object_list import GroupCount, ObjectList, ObjectOrder
+from terrablink.ui.objects.object_list import GroupCount, ObjectList
 from terrablink.ui.widgets import controls
 from terrablink.ui.widgets.theme import QUIET
 from terrablink.units import format_count
@@ -21,9 +21,8 @@ _MAX_NAME_LETTERS = 18
 class ObjectsHeading(QWidget):
     """It shows only while objects are listed."""
 
-    group_chosen = Signal(object)
-    """With a group's key, or None for all."""
-    order_chosen = Signal(ObjectOrder)
+    chosen = Signal(object)
+    """Another group or order is wanted. It has the group's key, or None for all."""
     left = Signal()
 
     def __init__(self, session: Session, actions: Mapping[str, QAction]) -> None:
@@ -31,12 +30,14 @@ class ObjectsHeading(QWidget):
         self._session = session
         self._choices: object = None
         self.group = controls.make_combo_box(
-            "Whose objects are listed", lambda at: self.group_chosen.emit(self.group.itemData(at))
+            "Whose objects are listed", lambda at: self.chosen.emit(self.group.itemData(at))
         )
-        self.order = controls.make_combo_box(
-            "The order of the objects", lambda at: self.order_chosen.emit(list(ObjectOrder)[at])
+        self.least_sure_first = controls.configure(
+            QCheckBox("Least sure first"),
+            toolTip="Judge the doubtful ones, and then confirm the rest. Otherwise the list goes along the ground",
+            focusPolicy=Qt.FocusPolicy.NoFocus,
         )
-        self.order.addItems([order.value for order in ObjectOrder])
+        self.least_sure_first.clicked.connect(lambda: self.chosen.emit(self.group.currentData()))
         self.place = controls.make_label(role="heading", wrap=True)
         self.counts = controls.make_label(wrap=True)
         self.counts.setTextFormat(Qt.TextFormat.RichText)
@@ -48,7 +49,7 @@ class ObjectsHeading(QWidget):
         )
         keys = controls.make_label(_KEYS, role="quiet", wrap=True)
         choosing = controls.make_row(self.group, *tools)
-        self.setLayout(controls.make_column(choosing, self.order, self.place, self.counts, keys, finishing))
+        self.setLayout(controls.make_column(choosing, self.least_sure_first, self.place, self.counts, keys, finishing))
         self.hide()
         session.changed.connect(self._show)
         session.selection_changed.connect(self._show_place)
@@ -72,7 +73,6 @@ class ObjectsHeading(QWidget):
             for group in groups:
                 self.group.addItem(controls.make_swatch(group.colour), group.name, group.key)
         self.group.setCurrentIndex(max(self.group.findData(listing.group_key), 0))
-        self.order.setCurrentText(listing.order.value)
 
     def _format_row(self, count: GroupCount) -> str:
         """The group's number key and name, and its objects."""

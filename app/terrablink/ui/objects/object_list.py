@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
@@ -13,14 +12,6 @@ from terrablink.project import ANY_GROUP, CueList, Filter, Group, MapObject, Pro
 from terrablink.ui.models.session import QUICK, Session
 
 _STRIP_PX = 128  # the list goes to and fro along strips of the ground, about one view high
-
-
-class ObjectOrder(Enum):
-    """Each value is how the window calls it."""
-
-    GROUND = "Along the ground"
-    SUREST = "Surest first"
-    LEAST_SURE = "Least sure first"
 
 
 class GroupCount(NamedTuple):
@@ -35,12 +26,12 @@ class ObjectList(QObject):
     exhausted = Signal()
     """The analyst has gone on, and nothing waits but what was set aside."""
 
-    def __init__(self, session: Session, project: Project, group_key: str | None, order: ObjectOrder) -> None:
+    def __init__(self, session: Session, project: Project, group_key: str | None, *, least_sure_first: bool) -> None:
         super().__init__()
         self._session = session
         self._project = project
         self.group_key = group_key
-        self.order = order
+        self._least_sure_first = least_sure_first
         self.is_filled = False
         """Whether its objects have been found."""
         self._rows = project.listed(Filter(ids=()))
@@ -65,10 +56,8 @@ class ObjectList(QObject):
         passed = self._rows.take(slice(self._place + 1))
         ahead = self._list_present(Filter()).only(one.id for one in found).without(passed)
         ahead = _sort_along_ground(ahead, start=passed.take(slice(-1, None)))
-        if self.order is not ObjectOrder.GROUND:  # a proposal's score is the map's confidence in it
-            ahead = ahead.take(
-                np.argsort(ahead.scores * (-1 if self.order is ObjectOrder.SUREST else 1), kind="stable")
-            )
+        if self._least_sure_first:  # a proposal's score is the map's confidence in it
+            ahead = ahead.take(np.argsort(ahead.scores, kind="stable"))
         self._rows = passed + ahead
         self.is_filled = True
 
