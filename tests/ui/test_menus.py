@@ -83,6 +83,9 @@ def test_no_order_of_actions_raises(analyst, sample, seed, tmp_path, home, monke
         waiting.remove(name)
         fired.append(name)
         actions[name].trigger()
+        if name == "objects":  # its own actions come next, while there is a list
+            analyst.until(lambda: not analyst.context.objects.busy)
+            waiting.sort(key=lambda other: other not in ("update_objects", "confirm_rest"))
         respond(analyst, rng, tmp_path)
         fidget(analyst, rng)
         QTest.qWait(rng.choice([1, 1, 10, 60]))

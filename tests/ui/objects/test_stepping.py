@@ -205,7 +205,8 @@ def test_two_outlines_of_one_object_are_put_to_the_analyst(opened, tmp_path):
 def test_escape_goes_back_to_the_queue_and_reopening_returns_to_the_list(opened, new_analyst):
     queue = list(opened.session.listed)
     opened.press("W")
-    assert not start(opened).context.display.shown.map
+    start(opened).press("F")
+    assert not (opened.context.display.map_visible or opened.context.display.heat_visible)
     opened.press("Esc")
     assert (list(opened.session.listed), opened.session.selected) == (queue, None)
     assert opened.context.display.shown.map

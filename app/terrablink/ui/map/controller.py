@@ -1,6 +1,7 @@
 """The map's controller: its models, tools and panel, and the way from the first finding to the whole map."""
 
 from terrablink.imagery.clear_dates import find_latest_clear_date
+from terrablink.project import Filter
 from terrablink.ui.map.accuracy_check import AccuracyAssessment, AccuracyCheck
 from terrablink.ui.map.area_totals import AreaTotals
 from terrablink.ui.map.panel import MapPanel
@@ -68,12 +69,16 @@ class MapController(Controller):
         self._hint_was_shown = bool(self.active_group.groups)
 
     def _offer_hint(self) -> None:
-        """The hint shows once, when the project gets its first group with a map."""
+        """The hint shows once, when the project gets its first group with a map. Grading features makes no map."""
         if not self.active_group.groups:
             self.hint.hide()
-        elif not self._hint_was_shown:
+        elif not (self._hint_was_shown or self._has_graded_features()):
             self._hint_was_shown = True
             self.hint.setVisible(self.viewport.has_imagery and not self.display.shown.map)
+
+    def _has_graded_features(self) -> bool:
+        project = self.session.project
+        return project is not None and bool(project.listed(Filter(labelled=True, imported=True)))
 
     def _follow_display(self) -> None:
         """Bring the Map tab forward when teaching or a check begins."""

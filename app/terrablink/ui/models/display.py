@@ -103,6 +103,8 @@ class Display(QObject):
         """A map tool is in hand, so the map shows the changes of every date."""
         self.checking = False
         """A map is being checked, so nothing shows that hints at its answer."""
+        self.judging_objects = False
+        """Objects are listed, and no heat may hide them."""
         self.editing_dates = False
         """The table of dates is open, so the review waits."""
         self.on_globe = False
@@ -297,7 +299,7 @@ class Display(QObject):
     def heat_visible(self) -> bool:
         """Whether the heat map of the scores shows. It never does in a comparison, where it would hide the change."""
         shown = self.shown
-        displaced = shown.coverage or shown.map or self.teaching or self.checking
+        displaced = shown.coverage or shown.map or self.teaching or self.checking or self.judging_objects
         return shown.heat and shown.overlays and shown.mode == "single" and not displaced
 
     @property

@@ -79,6 +79,7 @@ class ObjectsController(Controller):
             session.select(None, NO_FLIGHT)
         if not self.list:
             self._map_was_shown = self.display.shown.map
+            self.display.judging_objects = True
             self.display.set(map=False, overlays=True)  # its colour would hide what is to be judged
         self.viewport.navigator.steady_widths_px = {}
         self.list = ObjectList(session, session.project, group_key, least_sure_first=self.heading.least_sure_first.isChecked())
@@ -102,7 +103,8 @@ class ObjectsController(Controller):
             self._finding.cancel()
             self._quiet.stop()
             self.viewport.navigator.steady_widths_px = {}
-            self.changed.emit()
+            self.display.judging_objects = False
+            self.display.set()
         elif not self.list.groups:
             self.leave()
         else:
