@@ -1,5 +1,6 @@
 """Stepping through the objects of a simulated hamlet: five houses and three sheds, planted at known places."""
 
+import pickle
 import shutil
 
 import numpy as np
@@ -9,9 +10,11 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QPushButton
 
+import image_models
 import regions
 import scenes
 import terrablink
+from terrablink.project import home
 from terrablink.ui.review.queue_panel import ROW_PX
 
 HOUSES = [(20, 12), (60, 40), (20, 54), (100, 82), (30, 110)]
@@ -283,3 +286,31 @@ def test_the_list_goes_from_site_to_site(analyst, three_countries, tmp_path):
         analyst.press("Return")
     assert visited == ["mexico", "norway", "zambia", "zambia"]
     assert heading(found(analyst)) == "4 of 4 · 0 to go"
+
+
+@image_models.needs_extra
+def test_a_model_outlines_the_listed_objects_in_the_background(stepping, tmp_path, monkeypatch):
+    """The model has random weights. It runs in this process, which may have imported torch already."""
+    monkeypatch.setattr(
+        "terrablink.ui.objects.controller.make_subprocess_task", lambda task, _: pickle.loads(pickle.dumps(task))
+    )
+    home.choose_segmenter(str(image_models.tiny_segmenter(tmp_path / "model")))
+    said = []
+    stepping.session.announced.connect(said.append)
+    stepping.choose("outline_objects")
+    stepping.until(lambda: not (stepping.context.tasks.busy or stepping.context.objects.busy))
+    objects = stepping.session.project.objects()
+    outlined = sum(one.origin == "segmented" for one in objects)
+    assert said == [f"The model outlined {outlined} of {len(objects)} objects."]
+    assert {one.id for one in objects} <= set(stepping.session.listed)
+
+
+def test_many_objects_are_counted_at_a_pause_in_the_teaching(opened, monkeypatch):
+    monkeypatch.setattr("terrablink.ui.map.area_totals._MAX_QUICK_OBJECTS", 7)
+    area_totals, legends = opened.context.map.area_totals, []
+    totals(opened)
+    area_totals.changed.connect(lambda: legends.append(area_totals.area_texts.get("House")))
+    opened.session.teach(lambda project: project.force(scenes.polygon(10, 2, 30, 22), None))
+    assert totals(opened)[1][:2] == ["House", "4"]
+    *_, area_alone, with_count = legends
+    assert with_count == f"4 objects · {area_alone}"

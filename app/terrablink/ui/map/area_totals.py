@@ -25,6 +25,7 @@ _POLL_MS = 30
 _ESTIMATE_DELAY_MS = 1500  # in a run of labels, the next cues need the cores and the memory
 _COUNT_DELAY_MS = 2000  # a count of a large scene is lost at the next training sample
 _MAX_QUICK_PIXELS = 1_000_000  # of the sites that are not on view. More are counted in another process.
+_MAX_QUICK_OBJECTS = 20  # tracing more would hold up the next click, so the count waits for a pause
 
 
 class ZoneFile(NamedTuple):
@@ -110,15 +111,18 @@ class AreaTotals(QObject):
 
     @property
     def overall_texts(self) -> dict[str, str]:
-        if self.exact and (totals := self._totals.get("group")):
-            return {row.group: _describe_total(row, with_confirmed=True) for row in totals.rows}
+        if self.exact:
+            return {row.group: _describe_total(row, with_confirmed=True) for row in self._list_group_totals()}
         return _describe(self.areas, exact=False)
 
     @property
     def uncounted(self) -> set[str]:
         """The names of the mapped groups in which a count means nothing, as far as is known."""
-        rows = self._totals["group"].rows if self._totals else ()
-        return {row.group for row in rows if row.area_px and row.count is None}
+        return {row.group for row in self._list_group_totals() if row.area_px and row.count is None}
+
+    def _list_group_totals(self) -> tuple[Total, ...]:
+        """As they were last counted."""
+        return self._totals["group"].rows if self._totals else ()
 
     def watch(self, watched: bool) -> None:
         """Say whether a panel shows the totals. The map's key shows the site on view whenever the map is on."""
@@ -201,7 +205,7 @@ class AreaTotals(QObject):
         if not (self._maps and self._viewport.render_loop.map_sharp):
             return
         self._awaiting_view.stop()
-        if self._is_quick:
+        if self._is_quick and sum(row.count or 0 for row in self._list_group_totals()) <= _MAX_QUICK_OBJECTS:
             self._count()
         elif self.area_texts and not (self._watched or self._viewport.display.teaching):
             self.exact = False

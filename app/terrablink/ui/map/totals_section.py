@@ -89,7 +89,7 @@ class TotalsSection(QWidget):
             amounts = {"all sites": overall, f"{site.name} alone": area_totals.area_texts.get(group)}
             text = ", ".join(f"{amount} at {where}" for where, amount in amounts.items() if amount)
         else:
-            text = overall if overall and area_totals.exact and group not in area_totals.uncounted else ""
+            text = overall if overall and area_totals.totals and group not in area_totals.uncounted else ""
         self.summary.setText(f"{group}: {text}.")
         self.summary.setVisible(bool(text))
 

@@ -82,7 +82,9 @@ class ObjectsController(Controller):
             self.display.judging_objects = True
             self.display.set(map=False, overlays=True)  # its colour would hide what is to be judged
         self.viewport.navigator.steady_widths_px = {}
-        self.list = ObjectList(session, session.project, group_key, least_sure_first=self.heading.least_sure_first.isChecked())
+        self.list = ObjectList(
+            session, session.project, group_key, least_sure_first=self.heading.least_sure_first.isChecked()
+        )
         self.list.exhausted.connect(self.update)
         session.set_listing(self.list)
         self.started.emit()
@@ -129,7 +131,7 @@ class ObjectsController(Controller):
 
     def _update_quietly(self) -> None:
         """The objects on screen stay as they are, since a key may be on its way to them."""
-        maps = self.session.all_maps
+        maps = self.session.all_maps if self.list else None
         if maps and maps.digest != self._found_on and not self.busy and can_map(self):
             self._find(lambda: None, keep=self.session.chosen)
 
@@ -233,6 +235,7 @@ class ObjectsController(Controller):
             self.session.poll()
             outlined, total = counts
             advice = "" if self.list else " Shift+O steps through them."
+            self._update_quietly()
             self.session.announced.emit(f"The model outlined {outlined:,} of {format_count(total, 'object')}.{advice}")
 
 
