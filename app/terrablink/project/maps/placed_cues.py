@@ -114,10 +114,9 @@ class CuePlacer:
         ]
 
     def _list_clear_ground(self, states: CueStates) -> tuple[ClearGround, ...]:
-        findings = (
-            np.intersect1d(states.rows[states.groups != NO_GROUP], [*self._clear_ground]) if self._clear_ground else []
-        )
-        in_order = sorted(map(int, findings), key=self._table.ids.__getitem__)
+        rows = np.array([*self._clear_ground], int)
+        is_finding = self._locate(rows, states.rows[states.groups != NO_GROUP]) >= 0
+        in_order = sorted(rows[is_finding].tolist(), key=self._table.ids.__getitem__)
         return tuple(ground for row in in_order for ground in self._clear_ground[row])
 
     def _place_erased(self, states: CueStates) -> CueSamples:
