@@ -190,6 +190,19 @@ def test_features_are_predicted_from_features(village, tmp_path):
     assert village.grading().counts == grading.counts
 
 
+def test_the_parts_of_a_split_feature_keep_its_fields_and_its_prediction(village, tmp_path):
+    ids = village.import_features(write(tmp_path / "lots.gpkg"))
+    grade_some(village, ids)
+    top, left, bottom, _ = villages.LOTS[39]
+    parts = village.split(
+        ids[39], shapely.LineString([scenes.xy((top - 2, left + 5)), scenes.xy((bottom + 2, left + 5))])
+    )
+    assert [village.standing(one).group.name for one in parts] == ["built", "built"]
+    assert village.fields(parts) == [{"address": "no. 39"}] * 2
+    with terrablink.open(village.path) as again:
+        assert list(again.confident("built")) == list(village.confident("built"))
+
+
 def test_the_most_changed_say_nothing_sure_of_the_least(village, tmp_path):
     village.import_features(write(tmp_path / "lots.gpkg"))
     first, second, *_, last = village.grading().waiting

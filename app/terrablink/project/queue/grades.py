@@ -67,31 +67,42 @@ class Grading:
         return [self.waiting[at] for at in space_evenly(0, len(self.waiting) - 1, count)] if self.waiting else []
 
 
-class _Comparable(NamedTuple):
-    """The seen features of sites that have the same channels."""
+class _Comparable:
+    """The seen features of sites that have the same channels.
 
-    rows: Array
-    grader: Grader
-    ranks: Array
-    """By change, from 0 to 1."""
+    The parts of a split feature share its statistics. They are one row to the grader, so a split needs no new one.
+    """
+
+    def __init__(self, table: CueTable, rows: list[int]) -> None:
+        self._table = table
+        scores = {table.get_stored(row).statistics: table.score[row] for row in rows}
+        distinct = sorted(scores)  # so that the order of imports changes nothing
+        self._position_of = {statistics: at for at, statistics in enumerate(distinct)}
+        self.grader = Grader(np.frombuffer(b"".join(distinct), np.float32).reshape(len(distinct), -1))
+        self.ranks = rank_descending(np.array([scores[one] for one in distinct])) / len(distinct)
+        """Of the grader's rows by change, from 0 to 1."""
+        self.rows = self.positions = np.zeros(0, int)
+        """In the table, and in the grader."""
+        self.adopt(rows)
+
+    def adopt(self, rows: list[int]) -> int:
+        """Take in those whose statistics it has, and give their number."""
+        found = [self._position_of.get(self._table.get_stored(row).statistics, -1) for row in rows]
+        positions = np.array(found, int)
+        known = positions >= 0
+        self.rows, self.positions = (
+            np.r_[self.rows, np.array(rows, int)[known]],
+            np.r_[self.positions, positions[known]],
+        )
+        return int(known.sum())
 
 
 def _group_comparable(table: CueTable, detections: Mapping[str, Detection], rows: Array) -> list[_Comparable]:
-    members, statistics = defaultdict(list), defaultdict(list)
-    for row in sorted(rows.tolist(), key=table.ids.__getitem__):  # so that the order of imports changes nothing
-        cue = table.get_stored(row)
-        key = detections[cue.site].layout.channels, len(cue.statistics)
-        members[key].append(row)
-        statistics[key].append(cue.statistics)
-    return [
-        _Comparable(
-            np.array(own),
-            Grader(np.frombuffer(b"".join(statistics[key]), np.float32).reshape(len(own), -1)),
-            rank_descending(table.score[own]) / len(own),
-        )
-        for key, own in members.items()
-        if key[1]
-    ]
+    members = defaultdict(list)
+    for row in rows.tolist():
+        if (cue := table.get_stored(row)).statistics:
+            members[detections[cue.site].layout.channels, len(cue.statistics)].append(row)
+    return [_Comparable(table, own) for own in members.values()]
 
 
 class GradePredictions:
@@ -100,14 +111,12 @@ class GradePredictions:
     def __init__(self, table: CueTable, detections: Mapping[str, Detection]) -> None:
         self.table, self._detections = table, detections
         self._comparable: list[_Comparable] = []
-        self._scores = np.zeros(0)
+        self._put_numbers = np.zeros(0, int)
 
     def update(self, verdicts: CueLabels) -> None:
         table = self.table
         seen = table.imported & ~table.dropped & (table.score > 0)
-        if not np.array_equal(table.score[seen], self._scores):
-            self._comparable = _group_comparable(table, self._detections, np.flatnonzero(seen))
-            self._scores = table.score[seen]
+        self._follow_table(np.flatnonzero(seen))
         self._verdicts = verdicts
         self.waits: Array = seen & verdicts.shown & (verdicts.group < 0) & ~verdicts.later
         self.group: Array = np.full(len(table), -1)
@@ -123,18 +132,26 @@ class GradePredictions:
         for comparable in self._comparable:
             self._predict(comparable, verdicts)
 
+    def _follow_table(self, seen: Array) -> None:
+        known, put_numbers = len(self._put_numbers), self.table.put_numbers[seen]
+        added = seen[known:].tolist()
+        is_same = np.array_equal(put_numbers[:known], self._put_numbers)
+        if not is_same or (added and sum(one.adopt(added) for one in self._comparable) != len(added)):
+            self._comparable = _group_comparable(self.table, self._detections, seen)
+        self._put_numbers = put_numbers
+
     def _predict(self, comparable: _Comparable, verdicts: CueLabels) -> None:
-        rows, grader, ranks = comparable
+        rows, positions = comparable.rows, comparable.positions
         teachers = np.flatnonzero((verdicts.group[rows] >= 0) & ~verdicts.accepted[rows])
         if not len(teachers):
             return
         teachers = teachers[:: choose_stride(len(teachers), _MAX_TEACHERS)]
-        given = verdicts.group[rows[teachers]]
-        grades = grader.predict(teachers, given)
+        given, ranks = verdicts.group[rows[teachers]], comparable.ranks[positions]
+        grades = comparable.grader.predict(positions[teachers], given)
         reached = (ranks >= ranks[teachers].min() - PARAMS.reach) & (ranks <= ranks[teachers].max() + PARAMS.reach)
         has_choice = (given != given[0]).any()
-        self.group[rows] = np.where(reached | has_choice, grades.classes, -1)
-        self._margin[rows] = grades.margins * (reached & has_choice)
+        self.group[rows] = np.where(reached | has_choice, grades.classes[positions], -1)
+        self._margin[rows] = grades.margins[positions] * (reached & has_choice)
         self._is_reached[rows] = reached
         self._teachers += len(teachers)
         self._left_out_right += grades.left_out_right
