@@ -45,6 +45,8 @@ class GuessParams:
     """As a share of the outline's area. Smaller ones are chimneys and skylights."""
     max_gap: float = 0.75
     """Between two parts of one thing, in cells of a mask."""
+    min_whole: float = 0.6
+    """The share of the usual area from which an outline is taken for a whole thing."""
 
 
 PARAMS = GuessParams()
@@ -118,7 +120,7 @@ def answer_click(encodings: Encodings, draft: Draft | None, click: Click) -> Dra
         if click.denies or not (guesses := _make_guesses(encodings, click)):
             return None
         best, *others = guesses
-        if draft and (click.joins or shapely.dwithin(best.ground, draft.ground, _measure_gap_px(draft))):
+        if draft and (click.joins or _is_part_of(draft, best, click.usual_size_px)):
             return _add(encodings, draft, click, guesses)
         return Draft(click, best, best.ground, tuple(others), (click.col_row,))
 
@@ -201,6 +203,14 @@ def _measure_edges(mask: Mask, grid_box: Box) -> tuple[float, bool]:
 
 
 # Further clicks
+
+
+def _is_part_of(draft: Draft, guess: Guess, usual_size_px: float | None) -> bool:
+    """Whether they touch. Two that each have the usual size are neighbours, as in a terrace, even so."""
+    if not shapely.dwithin(guess.ground, draft.ground, _measure_gap_px(draft)):
+        return False
+    smaller_px = min(draft.ground.area, (guess.ground - draft.ground).area)
+    return not usual_size_px or smaller_px < PARAMS.min_whole * usual_size_px**2
 
 
 def _take_next_guess(encodings: Encodings, draft: Draft) -> Draft | None:
