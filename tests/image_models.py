@@ -66,7 +66,7 @@ class FloodingNetwork:
     Its score is how much it stands out, so a planted roof beats the ground that the other date shows there.
     """
 
-    side_px, takes_any_size = 512, True
+    side_px = 512
 
     def __init__(self):
         self.gate = threading.Event()

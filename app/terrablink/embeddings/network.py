@@ -139,8 +139,6 @@ class SegmentingNetwork(_Loaded):
         module, self._type = self._module, _quickest_type(self._device)
         self._is_sam2 = module.config.model_type == "sam2"
         self.side_px: int = module.config.prompt_encoder_config.image_size
-        self.takes_any_size = self._is_sam2
-        """Whether a smaller picture is quicker to encode."""
         # Positions are encoded in float32, since bfloat16 would move a click by several pixels.
         module.vision_encoder.to(self._type)
         module.mask_decoder.to(self._type)

@@ -143,9 +143,7 @@ class Segmenter:
         self.pin = model.pin
         self._network = SegmentingNetwork(model)
         self.side_px = self._network.side_px
-        """Of the largest picture that it takes."""
-        self.takes_any_size = self._network.takes_any_size
-        """Whether a smaller picture is quicker to encode."""
+        """Of the picture that it was trained on. It takes smaller ones too, but outlines them less well."""
 
     def limit_threads(self, count: int) -> AbstractContextManager[None]:
         """Otherwise it uses every core."""

@@ -8,6 +8,7 @@ import shapely
 from PySide6.QtCore import Qt
 
 import image_models
+import regions
 import scenes
 import terrablink
 import villages
@@ -189,8 +190,31 @@ def test_looking_ahead_stops_when_its_memory_is_full(opened, network, monkeypatc
     monkeypatch.setattr(encodings, "MAX_BYTES", 5 * 128 * 128 * 4)
     opened.press("Shift+P")
     look_ahead = opened.context.outlining.look_ahead
-    opened.until(lambda: look_ahead.is_ready and not look_ahead.worker.busy)
+    opened.until(lambda: look_ahead.is_ready and not look_ahead.is_working)
     assert network.encoded == 2
+
+
+def test_the_next_cue_is_encoded_ahead_at_its_own_site_and_outlined_there(analyst, made, network, tmp_path):
+    home.choose_segmenter(str(made / "model"))
+    terrablink.detect(regions.save_countries(tmp_path / "in"), tmp_path / "r.blink").close()
+    analyst.open(tmp_path / "r.blink")
+    session, look_ahead = analyst.session, analyst.context.outlining.look_ahead
+    while session.project.cue(session.upcoming(1)[0]).site == session.site.name or not session.selected:
+        session.step(1)
+    analyst.settle()
+    analyst.press("Shift+P")
+    analyst.until(lambda: look_ahead.is_ready and not look_ahead.is_working)
+    network.gate.clear()
+    press(analyst, "Down")
+    assert look_ahead.is_ready
+    cue, outline = session.cue, session.outlines.of(session.project, session.selected)
+    analyst.click(analyst.screen_of(*outline.centre[::-1]))
+    analyst.press("Return")
+    analyst.answer("clearing")
+    analyst.until(session.project.labels)
+    [found] = map(session.project.cue, session.project.labels())
+    assert (found.site, found.origin) == (cue.site, "segmented")
+    assert found.area_px == pytest.approx(regions.SIDE**2, rel=0.1)
 
 
 def test_another_model_can_be_named_and_a_wrong_one_loses_nothing(opened, made, tiny_model, tmp_path):

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import dropwhile
 from typing import NamedTuple
 
 import cv2
@@ -85,7 +86,7 @@ class Guess:
 
     @cached_property
     def ground(self) -> shapely.Geometry:
-        return _fill_small_holes(self.mask.trace() & shapely.box(*self.place.imagery.box.bounds))
+        return _tidy(self.mask.trace(), self.place)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +105,7 @@ class Draft:
     @cached_property
     def shape(self) -> shapely.Geometry:
         """Squared, if that fits it."""
-        cleaned = clean_outline(self.ground) & shapely.box(*self.click.place.imagery.box.bounds)
+        cleaned = _tidy(clean_outline(self.ground), self.click.place)
         return cleaned if cleaned.area else self.ground
 
     @property
@@ -134,7 +135,7 @@ def _make_guesses(encodings: Encodings, click: Click) -> list[Guess]:
     guesses = [guess for side in narrow for guess in _look(encodings, click, click.place, side) if not guess.is_cut]
     guesses += _look(encodings, click, click.place, widest)
     guesses.sort(key=lambda guess: -guess.merit)
-    return _complete_first(encodings, click, guesses)
+    return list(dropwhile(lambda guess: not guess.ground, _complete_first(encodings, click, guesses)))
 
 
 def _complete_first(encodings: Encodings, click: Click, guesses: list[Guess]) -> list[Guess]:
@@ -215,12 +216,12 @@ def _is_part_of(draft: Draft, guess: Guess, usual_size_px: float | None) -> bool
 
 def _take_next_guess(encodings: Encodings, draft: Draft) -> Draft | None:
     """The next that looks different. The present one goes to the end, so that clicks go round."""
-    different = [guess for guess in draft.others if not polygons.is_nearly_same(guess.ground, draft.ground)]
+    solid = (guess for guess in draft.others if guess.ground)
+    different = [guess for guess in solid if not polygons.is_nearly_same(guess.ground, draft.ground)]
     if not different:
         return None
     first, *others = different
-    if first.is_cut:
-        first = next(iter(_complete_first(encodings, draft.click, [first])), first)
+    first = next((whole for whole in _complete_first(encodings, draft.click, [first]) if whole.ground), first)
     return replace(draft, guess=first, ground=first.ground, others=(*others, draft.guess))
 
 
@@ -232,7 +233,7 @@ def _add(encodings: Encodings, draft: Draft, click: Click, guesses: list[Guess])
         added = next((guess for guess in guesses if guess.place.dates == (draft.date,)), guesses[0]).ground
     gap_px = _measure_gap_px(draft)
     joined = (draft.ground | added).buffer(gap_px, join_style="mitre").buffer(-gap_px, join_style="mitre")
-    return replace(draft, ground=_fill_small_holes(_keep_clicked_parts(joined, draft) or joined))
+    return replace(draft, ground=_tidy(_keep_clicked_parts(joined, draft) or joined, click.place))
 
 
 def _take_away(encodings: Encodings, draft: Draft, click: Click) -> Draft | None:
@@ -262,7 +263,7 @@ def _refine(encodings: Encodings, draft: Draft) -> shapely.Geometry:
     reach_px = abs(np.vstack([prompt.points, shapely.get_coordinates(draft.ground)]) - prompt.middle_px).max()
     tokens = max(guess.mask.box.shape[0], 3 * reach_px) / encoding.token_px
     [[mask]] = segmenter.segment(encoding, [prompt], window_tokens=math.ceil(tokens), several=False)
-    return mask.trace() & shapely.box(*guess.place.imagery.box.bounds)
+    return _tidy(mask.trace(), guess.place)
 
 
 def _holds(shape: shapely.Geometry, col_row: ColRow) -> bool:
@@ -278,7 +279,9 @@ def _keep_clicked_parts(shape: shapely.Geometry, draft: Draft) -> shapely.Geomet
     return shapely.union_all([part for part in shapely.get_parts(shape) if part.area and part.intersects(clicked)])
 
 
-def _fill_small_holes(shape: shapely.Geometry) -> shapely.Geometry:
+def _tidy(shape: shapely.Geometry, place: Place) -> shapely.Geometry:
+    """The polygons of a shape that lie on the grid, without their small holes."""
+    shape &= shapely.box(*place.imagery.box.bounds)
     least_px = PARAMS.min_hole * shape.area
     parts = [
         shapely.Polygon(part.exterior, [ring for ring in part.interiors if shapely.Polygon(ring).area >= least_px])

@@ -84,6 +84,11 @@ class LookAhead(QObject):
         return bool(self.encodings and place and all(map(self.encodings.holds, self.encodings.find_tiles(place))))
 
     @property
+    def is_working(self) -> bool:
+        """Whether it is loading or encoding, or is about to see what to encode."""
+        return self.worker.busy or self._rest.isActive()
+
+    @property
     def usual_size_px(self) -> float | None:
         return median(self.kept_sizes_px) if self.kept_sizes_px else None
 

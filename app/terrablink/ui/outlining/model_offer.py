@@ -65,10 +65,12 @@ class SegmenterOffer(QObject):
         """Only once it has proved to be a segmenting model, so that a slip loses nothing."""
         image_models.accept(name)
         home.choose_segmenter(name)
+        self._hint.refresh()
         self.chosen.emit()
 
     def _fetch(self, name: str, then: Sequel = lambda _: None) -> None:
         image_models.accept(name)
+        self._hint.refresh()
         if model_lookup.needs_download(name):
             self._tasks.add(partial(image_models.fetch_segmenter, name), lambda _: then(name))
         else:

@@ -1,14 +1,15 @@
 """The Outline tool: its clicks and keys in order, the outline that they make, and how that is drawn and kept."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 import shapely
-from PySide6.QtCore import QPointF, Qt, QTimer
+from PySide6.QtCore import QLineF, QPointF, Qt, QTimer
 from PySide6.QtGui import QColor, QPainter, QPen
 
+from terrablink.embeddings.segmenter import ColRow
 from terrablink.imagery import polygons
 from terrablink.ui.canvas.tool import GroundView, Pointer, Tool
 from terrablink.ui.models.session import NO_FLIGHT
@@ -23,6 +24,9 @@ from terrablink.view.outline import Outline, project_strokes
 
 _HALO = QColor(0, 0, 0, 170)
 _SIGN_PX = 3.5  # half the width of the plus or minus that shows a click
+
+Step = Click | Callable[[], object]
+"""A click, or what a key does."""
 
 
 class OutlineTool(Tool):
@@ -39,8 +43,9 @@ class OutlineTool(Tool):
         self._findings, self._look_ahead, self._changed = findings, look_ahead, changed
         self._drafts: list[Draft] = []
         """After each click on the present thing."""
-        self._steps: deque[Click | Callable[[], object]] = deque()
-        """The clicks that have no answer yet, and the keys that came after them."""
+        self._steps: deque[Step] = deque()
+        """The clicks and keys that wait for their turn."""
+        self._asked: Click | None = None
         self._being_stored: list[Outline] = []
         self._shown: Outline | None = None
         self._group = ""
@@ -57,7 +62,7 @@ class OutlineTool(Tool):
 
     @property
     def is_waiting(self) -> bool:
-        return bool(self._steps or self._being_stored)
+        return bool(self._steps or self.worker.busy or self._being_stored)
 
     @property
     def takes_enter(self) -> bool:
@@ -73,10 +78,10 @@ class OutlineTool(Tool):
             return "Loading the segmenting model… You can click already."
         if self.draft:
             keeps = f"keeps it as {group}" if group else "keeps it"
-            return f"The next thing, or Enter, {keeps}. Click beside it to add, or on it to retry. Right-click cuts."
+            return f"Enter, or the next thing, {keeps}. Click beside it to add, on it to retry. Right-click takes away."
         if not self._look_ahead.is_ready:
             return "The model is reading this view… You can click already."
-        return f"Click {f'what is {group}' if group else 'a thing'} to outline it. Esc ends."
+        return f"Click a thing to outline it{f' as {group}' if group else ''}. Esc ends."
 
     # The mouse and the keys
 
@@ -111,7 +116,7 @@ class OutlineTool(Tool):
         return taken
 
     def cancel(self) -> bool:
-        dropped = bool(self._drafts or self._steps)
+        dropped = bool(self._drafts or self._steps or self.worker.busy)
         self.worker.cancel()
         self._steps.clear()
         self._set_drafts([])
@@ -124,25 +129,33 @@ class OutlineTool(Tool):
 
     # Steps
 
-    def _add_step(self, step: Click | Callable[[], object]) -> None:
+    def _add_step(self, step: Step) -> None:
         self._steps.append(step)
         self._take_steps()
 
     def _take_steps(self) -> None:
-        while self._steps and not isinstance(key := self._steps[0], Click):
-            if self._being_stored and not self.draft:  # the key is about the outline that was kept last
-                break
-            self._steps.popleft()
-            key()
-        encodings, draft = self._look_ahead.encodings, self.draft
-        if self._steps and encodings and not self.worker.busy and isinstance(click := self._steps[0], Click):
-            self.worker.start(lambda _: answer_click(encodings, draft, click), partial(self._take_answer, click))
-        self._look_ahead.pause(bool(self._steps))
+        while self._steps and self._can_take(self._steps[0]):
+            step = self._steps.popleft()
+            if isinstance(step, Click):
+                self._ask(step)
+            else:
+                step()
+        self._look_ahead.pause(self.worker.busy)
         self._canvas.follow_tool()
         self._changed()
 
+    def _can_take(self, step: Step) -> bool:
+        """Without a draft, a key is about the outline that was kept last, which must be stored first."""
+        if isinstance(step, Click):
+            return not self.worker.busy and self._look_ahead.encodings is not None
+        return not self.worker.busy and bool(self._drafts or not self._being_stored)
+
+    def _ask(self, click: Click) -> None:
+        encodings, draft, self._asked = self._look_ahead.encodings, self.draft, click
+        assert encodings
+        self.worker.start(lambda _: answer_click(encodings, draft, click), partial(self._take_answer, click))
+
     def _take_answer(self, click: Click, answer: Draft | None) -> None:
-        self._steps.popleft()
         if answer is None:
             self._session.announced.emit(_explain_no_answer(click, self.draft))
         elif answer.click is not click:
@@ -207,21 +220,25 @@ class OutlineTool(Tool):
             width_px = 2 if outline is self._shown else 1
             painter.strokePath(path, QPen(_HALO, width_px + 2))
             painter.strokePath(path, QPen(SKETCH, width_px))
-        waiting = [step for step in self._steps if isinstance(step, Click)]
-        inside, outside = ([*self.draft.inside], [*self.draft.outside]) if self.draft else ([], [])
-        for click in waiting:
-            (outside if click.denies else inside).append(click.col_row)
-        across, down = QPointF(_SIGN_PX, 0), QPointF(0, _SIGN_PX)
-        for pen in (QPen(_HALO, 3.5), QPen(SKETCH, 1.5)):
-            painter.setPen(pen)
-            for points_px, arms in ((inside, (across, down)), (outside, (across,))):
-                for point in to_polygon(view.to_screen(np.reshape(points_px, (-1, 2)))).toList():
-                    for arm in arms:
-                        painter.drawLine(point - arm, point + arm)
+        if draft := self.draft:
+            _paint_signs(painter, view, draft.inside, is_plus=True)
+            _paint_signs(painter, view, draft.outside, is_plus=False)
+        for step in [self._asked if self.worker.busy else None, *self._steps]:
+            if isinstance(step, Click):
+                _paint_signs(painter, view, [step.col_row], is_plus=not step.denies)
+
+
+def _paint_signs(painter: QPainter, view: GroundView, clicks: Sequence[ColRow], *, is_plus: bool) -> None:
+    across, down = QPointF(_SIGN_PX, 0), QPointF(0, _SIGN_PX)
+    points = to_polygon(view.to_screen(np.reshape(clicks, (-1, 2)))).toList()
+    lines = [QLineF(point - arm, point + arm) for point in points for arm in ((across, down) if is_plus else (across,))]
+    for pen in (QPen(_HALO, 3.5), QPen(SKETCH, 1.5)):
+        painter.setPen(pen)
+        painter.drawLines(lines)
 
 
 def _explain_no_answer(click: Click, draft: Draft | None) -> str:
     is_inside = draft is not None and shapely.contains_xy(draft.shape, *click.col_row)
     if click.denies:
-        return "Nothing would be left. Esc drops the outline." if is_inside else "Right-click inside an outline to cut."
+        return "Nothing would be left. Esc drops the outline." if is_inside else "Right-click on a part to take it away"
     return "The model has no other guess" if is_inside else "The model sees nothing there. Y draws an outline by hand."
