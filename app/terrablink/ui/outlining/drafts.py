@@ -104,8 +104,9 @@ class Draft:
 
     @cached_property
     def shape(self) -> shapely.Geometry:
-        """Squared, if that fits it."""
-        cleaned = _tidy(clean_outline(self.ground), self.click.place)
+        """Each part is squared, if that fits it."""
+        parts = [clean_outline(part) for part in shapely.get_parts(self.ground)]
+        cleaned = _tidy(shapely.union_all(parts), self.click.place)
         return cleaned if cleaned.area else self.ground
 
     @property
