@@ -88,6 +88,11 @@ class Typical(NamedTuple):
     def area_px(self) -> float:
         return 4 * self.radius_px**2
 
+    @property
+    def min_patch_px(self) -> float:
+        """A smaller patch is no thing, unless a spot is taught on it."""
+        return min(PARAMS.min_crisp_px, PARAMS.min_area * self.area_px)
+
 
 class Window(NamedTuple):
     """Some patches of one group and date, and the ground round them."""
@@ -113,7 +118,7 @@ def find_things(window: Window, typical: Typical) -> tuple[Array, Array]:
 
     areas_px = regions.areas_px
     is_taught, is_crisp = regions.add_up(window.taught) > 0, 2 * regions.add_up(crisp) > areas_px
-    is_thing = is_taught | (areas_px >= np.where(is_crisp, PARAMS.min_crisp_px, PARAMS.min_area * typical.area_px))
+    is_thing = is_taught | (areas_px >= np.where(is_crisp, typical.min_patch_px, PARAMS.min_area * typical.area_px))
     is_thing &= 2 * regions.add_up(window.own) > regions.add_up(window.mapped)
     expected_px = np.where(is_crisp, areas_px, np.maximum(areas_px, PARAMS.expected_area * typical.area_px))
     support = np.maximum(before.support_regions(regions.labels), after.support_regions(regions.labels))

@@ -4,20 +4,15 @@ The proposals of a group that is counted are its things, split and cleaned. Thos
 What is traced is kept for as long as the class map is, so that totals, a report and a list of objects share it.
 """
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
+from typing import Any
 from weakref import WeakKeyDictionary
 
-import numpy as np
 import shapely
-from rasterio.features import rasterize
 
 from terrablink.cache import Cache
 from terrablink.change.series.dating import STILL
-from terrablink.cores import worker_threads
-from terrablink.imagery.grid import Box
-from terrablink.imagery.pixels import Pixels
 from terrablink.mapping.area.patches import TracedPatch, trace_patches
 from terrablink.mapping.area.shared_ground import Claims, SharedGround
 from terrablink.mapping.class_map import ClassMap
@@ -27,22 +22,19 @@ from terrablink.mapping.objects.episodes import date_objects, join_dates
 from terrablink.mapping.objects.findings import Statements, list_findings, settle_overlaps
 from terrablink.mapping.objects.records import TracedObject, list_shapes, sort_objects
 from terrablink.mapping.objects.segments import apply_segments
-from terrablink.mapping.objects.things import Typical, Window, find_things
+from terrablink.mapping.objects.things import Typical
+from terrablink.mapping.objects.windows import Outliner, propose
 from terrablink.mapping.overrides import PARAMS as OVERRIDE_PARAMS
 from terrablink.mapping.periods import Period
 from terrablink.mapping.training_samples import EpisodeMatcher
 from terrablink.progress import Progress, silent
 
-_STAGE = "Outlining objects"
-_SQUARE_PX = 512  # the patches whose middles lie in one are outlined together
-_HALO_RADII, _MAX_HALO_PX = 4, 256
-_MAX_PATCH_BOX_PX = 2048**2  # a larger patch is no thing, and is left as it is
 _KEPT_RESULTS = 16
 
-_results: WeakKeyDictionary[ClassMap, Cache] = WeakKeyDictionary()  # type: ignore[type-arg]
+_results: WeakKeyDictionary[ClassMap, Cache[Any]] = WeakKeyDictionary()
 
 
-def _get_results(class_map: ClassMap) -> Cache:  # type: ignore[type-arg]
+def _get_results(class_map: ClassMap) -> Cache[Any]:
     return _results.setdefault(class_map, Cache.counting(_KEPT_RESULTS))
 
 
@@ -62,7 +54,7 @@ def judge_groups(ground: SharedGround, progress: Progress = silent, census: Cens
         list(ground.map_runs(add, progress, "Mapping"))
         return own.judge(class_map)
 
-    verdicts = _get_results(class_map).get(tuple(ground.borders), judge)
+    verdicts: dict[int, Verdict] = _get_results(class_map).get(tuple(ground.borders), judge)
     outlined = [*class_map.training.graded_groups.tolist(), *ground.source.segments.groups]
     overruled = dict.fromkeys(outlined, True) | dict(ground.source.counted)
     unmapped = Verdict(counted=False, may_be_built=False, area_px=0)
@@ -106,7 +98,7 @@ class _Tracer:
         remains = statements.cut_out(join_dates(patches, self._matcher), OVERRIDE_PARAMS.fringe_px)
         areas_px = shapely.area(list_shapes(remains))
         confidences = (areas_px / areas_px.max(initial=1)).tolist()
-        return self._measure([*findings, *map(_propose, remains, confidences)])
+        return self._measure([*findings, *map(propose, remains, confidences)])
 
     def trace_things(self, verdicts: dict[int, Verdict]) -> list[TracedObject]:
         confirmed, proposed = [], []
@@ -143,68 +135,7 @@ class _Tracer:
         typical = Typical.measure(list_shapes(joined), may_be_built=verdict.may_be_built)
         statements = Statements(self._training, group, findings, self._matcher)
         remains = statements.cut_out(joined, max_fringe_px=typical.radius_px / 2)
-        outliner = _Outliner(self._class_map, remains, typical)
-        proposed = list(outliner.outline_all(self._progress))
+        proposed = list(Outliner(self._class_map, remains, typical).outline_all(self._progress))
         if self._is_series:
             proposed = date_objects(proposed, [(1, STILL)] * len(proposed), patches)
         return statements.trim(proposed)
-
-
-def _propose(patch: TracedPatch, confidence: float) -> TracedObject:
-    return TracedObject(*patch, origin="proposed", confidence=confidence)
-
-
-class _Outliner:
-    """Finds the things in one group's patches, window by window. A window holds its patches whole."""
-
-    def __init__(self, class_map: ClassMap, patches: Sequence[TracedPatch], typical: Typical) -> None:
-        self._class_map, self._patches, self._typical = class_map, patches, typical
-        self._shapes, self._matcher = list_shapes(patches), EpisodeMatcher(class_map.times)
-        self._tree = shapely.STRtree(self._shapes)
-
-    def outline_all(self, progress: Progress) -> Iterator[TracedObject]:
-        batches = defaultdict(list)
-        for at, (left, top, right, bottom) in enumerate(shapely.bounds(self._shapes).tolist()):
-            patch = self._patches[at]
-            if (right - left) * (bottom - top) > _MAX_PATCH_BOX_PX:
-                yield _propose(patch, confidence=0)
-            else:
-                square = (left + right) // (2 * _SQUARE_PX), (top + bottom) // (2 * _SQUARE_PX)
-                batches[square, patch.first, patch.last].append(at)
-        with worker_threads() as pool:
-            for done, found in enumerate(pool.map(self._outline, [batches[key] for key in sorted(batches)]), 1):
-                progress(_STAGE, done / len(batches))
-                yield from found
-
-    def _outline(self, own: list[int]) -> list[TracedObject]:
-        """Of some patches of one first and last date."""
-        patch, grid_box = self._patches[own[0]], self._class_map.grid.box
-        halo_px = min(round(_HALO_RADII * self._typical.radius_px), _MAX_HALO_PX)
-        box = Box.around(shapely.box(*shapely.total_bounds(self._shapes[own]))).grow(halo_px).intersect(grid_box)
-        shapes, confidences = find_things(self._read_window(own, box), self._typical)
-        shapes = shapely.transform(shapes, lambda points: points + np.array([box.left, box.top]))
-        on_the_grid = shapely.box(*grid_box.bounds)
-        beyond = ~shapely.covers(on_the_grid, shapes)
-        shapes[beyond] = shapely.buffer(shapely.intersection(shapes[beyond], on_the_grid), 0)
-        pairs = zip(shapes, confidences.tolist(), strict=True)
-        return [_propose(patch._replace(shape_px=shape), confidence) for shape, confidence in pairs if shape.area]
-
-    def _read_window(self, own: list[int], box: Box) -> Window:
-        patches, patch = self._patches, self._patches[own[0]]
-        near = set(self._tree.query(shapely.box(*box.bounds)).tolist()) - set(own)
-        others = [at for at in near if (patches[at].first, patches[at].last) == (patch.first, patch.last)]
-        numbered = [*((shape, 1) for shape in self._shapes[others]), *((shape, 2) for shape in self._shapes[own])]
-        painted = rasterize(numbered, box.shape, transform=box.to_grid(), dtype="uint8")
-
-        spots = self._class_map.training.spot_table
-        row_col = spots[spots[:, 2] == patch.group, :2] - (box.top, box.left)
-        taught = np.zeros(box.shape, bool)
-        taught[*row_col[((row_col >= 0) & (row_col < box.shape)).all(axis=1)].T] = True
-        return Window(own=painted == 2, mapped=painted > 0, taught=taught, dates=self._read_dates(patch, box))
-
-    def _read_dates(self, patch: TracedPatch, box: Box) -> tuple[Pixels, Pixels]:
-        """Before and after. In a long series a thing may be half built at first, so a later date serves if as clear."""
-        read = self._class_map.features.imagery.read
-        finished = min(self._matcher.widen(patch.first, patch.first)[1], patch.last)
-        afters = (read(date, box, 0) for date in sorted({finished, patch.first}, reverse=True))
-        return read(patch.first - 1, box, 0), max(afters, key=lambda pixels: np.count_nonzero(pixels.clear))
