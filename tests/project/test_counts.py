@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import shapely
 from affine import Affine
+from scipy import ndimage
 from shapely import affinity
 
 import scenes
@@ -172,6 +173,31 @@ def test_in_a_long_series_a_thing_is_one_object_each_time_that_it_comes(tmp_path
         assert by_year == {"2019": (1, 1), "2020": (1, 0), "2021": (1, 0), "2022": (1, 0), "2023": (0, 0)}
         confirmed = project.objects("roof")[0]
         assert (confirmed.first_present, confirmed.last_present) == (objects[0].first_present, objects[0].last_present)
+
+
+def test_a_proposal_is_compared_with_the_last_date_that_shows_its_ground(tmp_path):
+    roof, ground = box(20, 20, 44, 38), scenes.ground(128)
+    images = scenes.summers(tmp_path, ground, ground, ground, *[plant(ground, [roof])] * 2, nodata=0)
+    scenes.write(images[2], np.zeros_like(ground), names=scenes.BANDS, nodata=0)
+    with terrablink.detect(images, tmp_path / "p.blink") as project:
+        teach(project, [roof])
+        teach(project, [shapely.Point(90, 90)], None)
+        (found,) = project.objects("roof")
+        assert (project.cue(found.id).before.year, found.first_present.year) == (2021, 2023)
+
+
+def test_round_ponds_with_soft_shores_are_split_but_not_squared(tmp_path):
+    ponds = [shapely.Point(middle).buffer(16) for middle in [(40, 40), (70, 44), (150, 50), (60, 150), (180, 170)]]
+    ground = scenes.ground()
+    wetness = ndimage.gaussian_filter(rasterize_mask(shapely.union_all(ponds), Box(0, 0, 256, 256)) * 1.0, 2)
+    images = scenes.save(tmp_path, ground, scenes.later(ground + wetness * (np.reshape(WATER, (-1, 1, 1)) - ground)))
+    with terrablink.detect(images, tmp_path / "p.blink") as project:
+        teach(project, ponds[1:4], "pond")
+        teach(project, [shapely.Point(110, 110), shapely.Point(220, 60), shapely.Point(150, 71)], None)
+        objects = project.objects("pond")
+        assert count(project, "pond") == (5, 0)
+        assert min(overlap(find(objects, pond), pond) for pond in ponds) > 0.7
+        assert max(one.outline.area / one.outline.minimum_rotated_rectangle.area for one in objects) < 0.9
 
 
 @pytest.mark.parametrize("east_starts", [128, 90])

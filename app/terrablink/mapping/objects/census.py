@@ -39,7 +39,7 @@ class CensusParams:
     few: float = 3.5
     many: float = 8
     """Numbers of patches of one size."""
-    compact: float = 1.7
+    compact: float = 2.2
     max_ragged_if_few: float = 6.0
     max_ragged_if_many: float = 12.0
     sparse_share: float = 0.15

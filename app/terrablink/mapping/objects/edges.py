@@ -57,6 +57,10 @@ class Edges(NamedTuple):
         weight = seen / np.maximum(usual * usual, np.float32(1e-12))
         return cls((xx + yy) * weight, (xx - yy + 2j * xy) * weight)
 
+    @classmethod
+    def blank(cls, shape: tuple[int, ...]) -> "Edges":
+        return cls(np.zeros(shape, np.float32), np.zeros(shape, np.complex64))
+
     def support(self, normal: Array | complex) -> Array:
         """For a wall through each pixel, from 0 to `max_strength`. Its normal is a complex number of length 1."""
         lead = (self.bearing * np.conj(normal) ** 2).real

@@ -4,12 +4,17 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 
+import numpy as np
 import shapely
 from scipy.cluster.hierarchy import DisjointSet
 
 from terrablink.mapping.area.patches import TracedPatch
+from terrablink.mapping.class_map import ClassMap
+from terrablink.mapping.map_tiles import Runs
 from terrablink.mapping.objects.records import TracedObject, list_shapes
+from terrablink.mapping.periods import find_last_clear_before
 from terrablink.mapping.training_samples import EpisodeMatcher
+from terrablink.progress import silent
 
 _STRAY_SHARE = 0.15  # a patch under this share of one that it touches is only a misdated part of that
 
@@ -70,3 +75,22 @@ def date_objects(
         first, last = max(sorted(by_dates), key=by_dates.__getitem__)
         dated[at] = objects[at]._replace(first=first, last=last)
     return dated
+
+
+def find_befores(objects: Sequence[TracedObject], class_map: ClassMap) -> list[TracedObject]:
+    """Fill in `before`, since the date just before an object's first may show only cloud."""
+    if len(class_map.times) == 2 or not objects:
+        return list(objects)
+    middles = shapely.point_on_surface(list_shapes(objects))
+    cols, rows = shapely.get_coordinates(middles).astype(int).T
+    firsts, befores = np.array([one.first for one in objects]), np.zeros(len(objects), int)
+
+    def look_up(runs: Runs) -> None:
+        box = runs.box
+        at = np.flatnonzero((box.top <= rows) & (rows < box.bottom) & (box.left <= cols) & (cols < box.right))
+        pixels = (rows[at] - box.top) * box.shape[1] + cols[at] - box.left
+        clear_dates = runs.tile.clear_dates[:, np.searchsorted(np.cumsum(runs.lengths), pixels, "right")]
+        befores[at] = find_last_clear_before(clear_dates, firsts[at])
+
+    list(class_map.map_runs(look_up, silent, "Dating", near=shapely.multipoints(middles)))
+    return [one._replace(before=before) for one, before in zip(objects, befores.tolist(), strict=True)]

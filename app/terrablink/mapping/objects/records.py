@@ -63,6 +63,8 @@ class TracedObject(NamedTuple):
     """Of a finding."""
     confidence: float = 1.0
     """From 0 to 1: how well the map and the imagery bear a proposal out."""
+    before: int = 0
+    """The last date before `first` on which its middle was clear."""
 
     @property
     def confirmed(self) -> bool:

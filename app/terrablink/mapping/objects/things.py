@@ -38,6 +38,14 @@ class ThingParams:
     radius_growth: float = 1.2
     """A rough map has less of a thing than there is."""
     min_crowd: float = 2.0
+    min_resolved_px: float = 5.5
+    """The imagery shows no walls in things of a smaller radius, so they are told by the map alone."""
+    min_unresolved_area: float = 0.15
+    speck_px: int = 8
+    """Among those, a smaller region is a speck. The second holds unless the typical thing is about as small."""
+    min_half_width: float = 0.25
+    min_half_width_px: float = 2.0
+    """A thinner region is a sliver. A crisp one need only have the second."""
     crisp_support: float = 1.6
     min_crisp_px: int = 12
     """A patch with so much support along its outline, and so many pixels, is a thing whatever its size."""
@@ -89,9 +97,20 @@ class Typical(NamedTuple):
         return 4 * self.radius_px**2
 
     @property
+    def is_resolved(self) -> bool:
+        return self.radius_px >= PARAMS.min_resolved_px
+
+    @property
+    def min_area_px(self) -> float:
+        """Of a rough region."""
+        if self.is_resolved:
+            return PARAMS.min_area * self.area_px
+        return max(PARAMS.min_unresolved_area * self.area_px, min(PARAMS.speck_px, self.area_px / 2))
+
+    @property
     def min_patch_px(self) -> float:
         """A smaller patch is no thing, unless a spot is taught on it."""
-        return min(PARAMS.min_crisp_px, PARAMS.min_area * self.area_px)
+        return min(PARAMS.min_crisp_px, self.min_area_px)
 
 
 class Window(NamedTuple):
@@ -103,12 +122,13 @@ class Window(NamedTuple):
     taught: Array
     """A mask of the spots that are taught to be in the group. Each is surely on a thing."""
     dates: Sequence[Pixels]
-    """The imagery before and after."""
+    """The imagery before and after, or none if the things are too small for it to help."""
 
 
 def find_things(window: Window, typical: Typical) -> tuple[Array, Array]:
     """Outlines in the window's pixels, which may overlap a little, and each one's confidence from 0 to 1."""
-    before, after = (Edges.measure(pixels, typical.radius_px) for pixels in window.dates)
+    edges = [Edges.measure(pixels, typical.radius_px) for pixels in window.dates]
+    before, after = edges or [Edges.blank(window.mapped.shape)] * 2
     walls = Walls.find(before, after, window.mapped, typical.radius_px)
     depth = _measure_depth(window.mapped) - _measure_depth(~window.mapped)
     cover = np.clip(depth / np.float32(typical.radius_px), -1, 1)
@@ -118,7 +138,8 @@ def find_things(window: Window, typical: Typical) -> tuple[Array, Array]:
 
     areas_px = regions.areas_px
     is_taught, is_crisp = regions.add_up(window.taught) > 0, 2 * regions.add_up(crisp) > areas_px
-    is_thing = is_taught | (areas_px >= np.where(is_crisp, typical.min_patch_px, PARAMS.min_area * typical.area_px))
+    is_large = areas_px >= np.where(is_crisp, typical.min_patch_px, typical.min_area_px)
+    is_thing = is_taught | (is_large & (regions.add_up(_mask_wide(regions.labels > 0, crisp, typical)) > 0))
     is_thing &= 2 * regions.add_up(window.own) > regions.add_up(window.mapped)
     expected_px = np.where(is_crisp, areas_px, np.maximum(areas_px, PARAMS.expected_area * typical.area_px))
     support = np.maximum(before.support_regions(regions.labels), after.support_regions(regions.labels))
@@ -163,6 +184,13 @@ def _mask_crisp(mapped: Array, before: Edges, after: Edges) -> Array:
     support = np.maximum(before.support_regions(patches), after.support_regions(patches))
     is_crisp = (support >= PARAMS.crisp_support) & (np.bincount(patches.ravel()) >= PARAMS.min_crisp_px)
     return is_crisp[patches]
+
+
+def _mask_wide(ground: Array, crisp: Array, typical: Typical) -> Array:
+    """The pixels that lie too deep in the ground to be of a sliver."""
+    least_px = min(typical.radius_px / 2, PARAMS.min_half_width_px)
+    rough_px = max(PARAMS.min_half_width * typical.radius_px, least_px)
+    return _measure_depth(ground) >= np.where(crisp, least_px, rough_px)
 
 
 def _split(ground: Array, edges: Edges, typical: Typical) -> Array:

@@ -18,7 +18,7 @@ from terrablink.mapping.area.shared_ground import Claims, SharedGround
 from terrablink.mapping.class_map import ClassMap
 from terrablink.mapping.map_tiles import Runs
 from terrablink.mapping.objects.census import Census, Verdict
-from terrablink.mapping.objects.episodes import date_objects, join_dates
+from terrablink.mapping.objects.episodes import date_objects, find_befores, join_dates
 from terrablink.mapping.objects.findings import Statements, list_findings, settle_overlaps
 from terrablink.mapping.objects.records import TracedObject, list_shapes, sort_objects
 from terrablink.mapping.objects.segments import apply_segments
@@ -126,7 +126,8 @@ class _Tracer:
 
     def _measure(self, objects: Sequence[TracedObject]) -> list[TracedObject]:
         areas_m2 = self._class_map.areas.of_shapes(list_shapes(objects)).tolist()
-        return [one._replace(area_m2=area_m2) for one, area_m2 in zip(objects, areas_m2, strict=True)]
+        sized = [one._replace(area_m2=area_m2) for one, area_m2 in zip(objects, areas_m2, strict=True)]
+        return find_befores(sized, self._class_map)
 
     def _propose_things(
         self, patches: Sequence[TracedPatch], findings: Sequence[TracedObject], verdict: Verdict

@@ -95,7 +95,8 @@ class Outliner:
         row_col = self._spots_row_col - (box.top, box.left)
         taught = np.zeros(box.shape, bool)
         taught[*row_col[((row_col >= 0) & (row_col < box.shape)).all(axis=1)].T] = True
-        return Window(own=painted == 2, mapped=painted > 0, taught=taught, dates=self._read_dates(patch, box))
+        dates = self._read_dates(patch, box) if self._typical.is_resolved else ()
+        return Window(own=painted == 2, mapped=painted > 0, taught=taught, dates=dates)
 
     def _read_dates(self, patch: TracedPatch, box: Box) -> tuple[Pixels, Pixels]:
         """Before and after. In a long series a thing may be half built at first, so a later date serves if as clear."""

@@ -214,7 +214,7 @@ def _is_decided(journal: Journal, cue_id: str) -> bool:
 
 
 def _date_outline(traced: TracedObject) -> DatedOutline:
-    return DatedOutline(traced.shape_px, traced.first - 1, traced.first, None if traced.last == STILL else traced.last)
+    return DatedOutline(traced.shape_px, traced.before, traced.first, None if traced.last == STILL else traced.last)
 
 
 def _is_same(draft: StoredCue, stored: StoredCue | None, grid: Grid) -> bool:
