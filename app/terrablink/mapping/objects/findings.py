@@ -41,8 +41,8 @@ def list_findings(
 ) -> list[TracedObject]:
     """A group's labelled cues and forced polygons, one for each thing. Its `patches` date them, if any are given."""
     table = training.cues.table
-    cues = training.cues.take(np.flatnonzero((table["group"] == group) & ~table["borrowed"])).all
-    cues, forced, widen = _drop_forced_away(cues, training), _list_forced(training, group), cache(matcher.widen)
+    labelled = training.cues.take(np.flatnonzero((table["group"] == group) & ~table["borrowed"])).all
+    cues, forced, widen = _drop_forced_away(labelled, training), _list_forced(training, group), cache(matcher.widen)
     found = [*map(_convert_cue, cues), *map(_convert_polygon, forced)]
     onsets = [*(widen(*cue.dates) for cue in cues), *(_span_polygon(polygon)[:2] for polygon in forced)]
     is_exact = [cue.exact for cue in cues] + [True] * len(forced)

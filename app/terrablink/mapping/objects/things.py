@@ -49,6 +49,8 @@ class ThingParams:
     crisp_support: float = 1.6
     min_crisp_px: int = 12
     """A patch with so much support along its outline, and so many pixels, is a thing whatever its size."""
+    min_crisp_share: float = 0.2
+    """Of a window's map. The few crisp patches of a rough one are such things as cars."""
     smoothing: float = 0.1
     height_smoothing: float = 0.2
     edge_depth: float = 0.5
@@ -61,6 +63,8 @@ class ThingParams:
     """A larger one keeps its shape."""
     min_straightness: float = 0.1
     """Of the walls round a window's rough regions, for those to be of built things."""
+    rectangle_lead: float = 0.2
+    """Such a region keeps its shape only if that scores so much more than its rectangle."""
     min_score: float = 0.55
     sure_area: float = 1.0
     """A rough region among built things needs the score of a rectangle, or else this area."""
@@ -151,7 +155,7 @@ def find_things(window: Window, typical: Typical) -> tuple[Array, Array]:
     if typical.may_be_built and len(rough) and straightness >= PARAMS.min_straightness:
         middles = regions.find_middles()[rough]
         fitted, fits = rectangles.fit_rectangles(regions.labels, rough, middles, expected_px[rough], cover, walls)
-        is_better = fits > scores[rough]
+        is_better = fits > scores[rough] - PARAMS.rectangle_lead
         shapes[rough[is_better]], scores[rough[is_better]] = fitted[is_better], fits[is_better]
         is_sure = is_taught | (areas_px >= PARAMS.sure_area * typical.area_px)
         is_thing[rough] = is_sure[rough] | (scores[rough] >= PARAMS.min_score)
@@ -183,7 +187,8 @@ def _mask_crisp(mapped: Array, before: Edges, after: Edges) -> Array:
     _, patches = cv2.connectedComponents(mapped.view(np.uint8), connectivity=4)
     support = np.maximum(before.support_regions(patches), after.support_regions(patches))
     is_crisp = (support >= PARAMS.crisp_support) & (np.bincount(patches.ravel()) >= PARAMS.min_crisp_px)
-    return is_crisp[patches]
+    crisp = is_crisp[patches]
+    return crisp & (crisp.sum() >= PARAMS.min_crisp_share * mapped.sum())
 
 
 def _mask_wide(ground: Array, crisp: Array, typical: Typical) -> Array:

@@ -40,7 +40,7 @@ class Outliner:
     def outline_all(self, progress: Progress) -> Iterator[TracedObject]:
         left, top, right, bottom = self._bounds.T
         is_vast = (right - left) * (bottom - top) > _MAX_PATCH_BOX_PX
-        yield from (propose(self._patches[at], confidence=0) for at in np.flatnonzero(is_vast))
+        yield from (propose(self._patches[at], confidence=0) for at in np.flatnonzero(is_vast).tolist())
         may_be_things = shapely.area(self._shapes) >= self._typical.min_patch_px
         may_be_things[self._tree.query(shapely.points(self._spots_row_col[:, ::-1] + 0.5), "intersects")[1]] = True
         squares = self._divide(np.flatnonzero(may_be_things & ~is_vast).tolist(), _SQUARE_PX)

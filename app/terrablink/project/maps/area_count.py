@@ -96,6 +96,8 @@ class AreaCount:
 
         has_images = site in self._whole
         counted = self._try(site, lambda: tally(mosaic.open(site)), tally_blank) if has_images else tally_blank()
+        if self._objects and site in self._failures:
+            self._objects.forget(site)
         self._by_site[site], without_images, *by_own_part = counted.by_period
         added = {unit: np.tile(without_images, (len(parts), 1, 1, 1)) for unit, parts in self._parts.items()}
         for (unit, at, _), of_part in zip(own_parts, by_own_part, strict=True):

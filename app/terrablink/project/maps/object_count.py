@@ -44,6 +44,10 @@ class SiteObjects:
         found = trace_objects(ground, groups, class_map.all_dates, progress)
         self._traced[site] |= {group: [one for one in found if one.group == group] for group in groups}
 
+    def forget(self, site: str) -> None:
+        """One that failed part of the way."""
+        self._verdicts.pop(site, None)
+
     def list_counted(self) -> list[int]:
         """The groups that are counted at the sites which have most of their ground."""
 
