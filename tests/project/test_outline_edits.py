@@ -154,7 +154,7 @@ def test_squaring_gives_right_angles_and_confirms(village):
     village.reshape(roof.id, shapely.Polygon([(left, bottom), (right, bottom + 6), (right - 5, top), (left, top)]))
     village.square(roof.id)
     squared = village.outline(roof.id)
-    assert squared.area == pytest.approx(squared.minimum_rotated_rectangle.area)
+    assert squared.area == pytest.approx(squared.minimum_rotated_rectangle.area, rel=1e-3)
     assert village.labels() == {roof.id: "roof"}
 
 

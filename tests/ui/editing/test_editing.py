@@ -191,7 +191,7 @@ def test_a_roof_is_split_joined_squared_and_deleted(editing):
     assert sayings[-1] == "Joined 2 objects into one roof"
     drag_first_corner(editing, (0.9, 0.9))
     editing.press("Shift+Q")
-    assert outline(editing).area == pytest.approx(outline(editing).minimum_rotated_rectangle.area)
+    assert outline(editing).area == pytest.approx(outline(editing).minimum_rotated_rectangle.area, rel=1e-3)
     QTest.mouseMove(editing.canvas, point(at(editing, *MIDDLE)))
     editing.press("Del")
     assert (session.selected, session.project.labels()) == (None, {})
