@@ -218,7 +218,8 @@ def test_totals_by_zone_are_shown_copied_and_saved(teaching, tmp_path):
     shown = table(teaching)
     assert shown == pytest.approx({"=West": 8, "(outside the zones)": 4, "Total": 12}, rel=0.15)
     teaching.choose("copy_totals")
-    assert QGuiApplication.clipboard().text().startswith("Zone\tCleared (ha)\tNot seen (ha)\n'=West\t8.0\t0\n")
+    copied = QGuiApplication.clipboard().text().splitlines()
+    assert copied[:2] == ["Zone\tCleared (ha)\tCleared (objects)\tNot seen (ha)", "'=West\t8.0\t2\t0"]
     teaching.choose("save_totals")
     teaching.answer(tmp_path / "totals.csv")
     saved = next(csv.DictReader((tmp_path / "totals.csv").read_text("utf-8-sig").splitlines()))
@@ -278,7 +279,7 @@ def test_a_large_scene_gives_a_rough_area_and_then_the_count(opened, monkeypatch
     counted(opened)
     assert texts[-2].startswith("about ")
     cleared = opened.session.project.map("Cleared")
-    assert texts[-1] == format_area(cleared.area_m2, cleared.area_px)
+    assert texts[-1] == f"3 objects · {format_area(cleared.area_m2, cleared.area_px)}"
 
 
 def test_a_large_scenes_areas_wait_for_the_end_of_a_run_of_labels(opened, monkeypatch):
@@ -299,7 +300,7 @@ def test_a_large_scenes_areas_wait_for_the_end_of_a_run_of_labels(opened, monkey
     counted(opened)
     assert len(glances) == 2
     cleared = opened.session.project.map("Cleared")
-    assert area_totals.area_texts.get("Cleared", "…") == format_area(cleared.area_m2, cleared.area_px)
+    assert area_totals.area_texts.get("Cleared", "…") == f"1 object · {format_area(cleared.area_m2, cleared.area_px)}"
 
 
 def is_cleared(col, row):

@@ -94,7 +94,9 @@ def test_the_areas_are_of_all_sites_with_the_one_on_view_beside_them(teaching):
     assert section.by.currentText() == "By site"
     assert lines(teaching) == pytest.approx({"mexico": 4, "zambia": 8, "norway": 4, "Total": 16}, rel=0.1)
     whole, here = (teaching.session.project.map("Cleared", site=site)._total.area for site in (None, "zambia"))
-    assert section.summary.text() == f"Cleared: {whole} at all sites, {here} at zambia alone."
+    assert section.summary.text() == (
+        f"Cleared: 4 objects, 0 confirmed · {whole} at all sites; 2 objects · {here} at zambia alone."
+    )
     row = list(lines(teaching)).index("norway")
     teaching.click(
         section.table.visualItemRect(section.table.item(row, 0)).center().toTuple(), section.table.viewport()

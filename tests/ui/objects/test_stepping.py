@@ -245,16 +245,16 @@ def test_the_least_sure_can_come_first(stepping):
 def test_totals_give_counts_beside_areas_unless_the_analyst_says_not(stepping):
     stepping.press("Return", "Esc")
     headings, houses, sheds = totals(stepping)
-    assert headings == ["Group", "Objects", "Area (ha)"]
-    assert (houses[:2], sheds[:2]) == (["House", "5"], ["<b>Shed", "3"])
+    assert headings == ["Group", "Area (ha)", "Objects"]
+    assert (houses[::2], sheds[::2]) == (["House", "5"], ["<b>Shed", "3"])
     stepping.press("Q", "1")
     section = stepping.context.map.panel.totals
     assert section.summary.text().startswith("House: 5 objects, 1 confirmed · 4.9")
     stepping.choose("counted")
-    assert totals(stepping)[1][:2] == ["House", ""]
+    assert totals(stepping)[1][::2] == ["House", ""]
     section.by.activated.emit(section.by.findText("By month"))
     headings, *_, overall = totals(stepping)
-    assert (headings[1:3], overall[2]) == (["House (ha)", "<b>Shed (objects)"], "3")
+    assert (headings[1:], overall[3]) == (["House (ha)", "<b>Shed (ha)", "<b>Shed (objects)"], "3")
 
 
 def test_with_the_teach_tool_numbers_and_g_choose_what_is_taught(opened):
@@ -311,6 +311,6 @@ def test_many_objects_are_counted_at_a_pause_in_the_teaching(opened, monkeypatch
     totals(opened)
     area_totals.changed.connect(lambda: legends.append(area_totals.area_texts.get("House")))
     opened.session.teach(lambda project: project.force(scenes.polygon(10, 2, 30, 22), None))
-    assert totals(opened)[1][:2] == ["House", "4"]
+    assert totals(opened)[1][::2] == ["House", "4"]
     *_, area_alone, with_count = legends
     assert with_count == f"4 objects · {area_alone}"

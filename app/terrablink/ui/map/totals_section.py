@@ -87,7 +87,7 @@ class TotalsSection(QWidget):
         overall = area_totals.overall_texts.get(group)
         if site and self._session.several_sites:
             amounts = {"all sites": overall, f"{site.name} alone": area_totals.area_texts.get(group)}
-            text = ", ".join(f"{amount} at {where}" for where, amount in amounts.items() if amount)
+            text = "; ".join(f"{amount} at {where}" for where, amount in amounts.items() if amount)
         else:
             text = overall if overall and area_totals.totals and group not in area_totals.uncounted else ""
         self.summary.setText(f"{group}: {text}.")

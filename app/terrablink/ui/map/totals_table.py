@@ -35,10 +35,10 @@ class TotalsTable(NamedTuple):
         columns = [[self.corner, *(line.name for line in lines)]]
         for at, title in enumerate(self.columns):
             totals = [line.totals[at] for line in lines]
-            if any(one.count is not None for one in totals):
-                columns.append([f"{title} (objects)" if self.overall else "Objects", *map(_format_objects, totals)])
             areas = (_UNKNOWN if one.unknown else self.number(one.area) for one in totals)
             columns.append([f"{title} ({self.unit.symbol})", *areas])
+            if any(one.count is not None for one in totals):
+                columns.append([f"{title} (objects)" if self.overall else "Objects", *map(_format_objects, totals)])
         if any(line.not_seen.px for line in lines):
             columns.append([f"Not seen ({self.unit.symbol})", *(self.number(line.not_seen) for line in lines)])
         return [list(row) for row in zip(*columns, strict=True)]
