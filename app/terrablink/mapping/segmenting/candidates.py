@@ -1,13 +1,14 @@
 """Every outline that a segmenting model sees in and near a map, with what each looks like on two dates.
 
 The map's objects are sorted into overlapping windows, each of one picture. A thing lies whole in the window that holds
-its middle furthest from an edge, so no seam cuts it.
+its middle furthest from an edge, or else gets a window of its own. A mask that an edge cuts is never used.
 """
 
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import cv2
@@ -22,10 +23,10 @@ from terrablink.imagery.grid import Box
 from terrablink.imagery.reader import Reader
 from terrablink.mapping.objects.census import find_weighted_median
 from terrablink.mapping.objects.records import TracedObject, list_shapes, measure_radii
-from terrablink.progress import Progress
+from terrablink.progress import Progress, report_part
 
-STAGE = "Outlining objects with the model"
-
+_STAGE = "Outlining objects with the model"
+_STRIP_WINDOWS = 3
 _PROMPTS_PER_STEP = 128  # between two chances to cancel
 
 
@@ -75,6 +76,8 @@ class CandidateOutlines(NamedTuple):
     """The model's own guess of each one's IoU with a thing."""
     boxed: Array
     """Whether it answers the box of a map's object, and so is not the model's unaided opinion."""
+    is_after: Array
+    """Whether it was seen after the change, or before."""
     features: Array
     """(candidates, 2, channels): the encoder's mean features within it, before and after the change."""
     first: Array
@@ -111,22 +114,32 @@ class _Tiling:
     """The windows of one zoom. They overlap by two margins or more, and there are as few as that allows."""
 
     def __init__(self, grid_box: Box, zoom: float, picture_px: int) -> None:
-        self.grid_box, self.zoom, self.side_px = grid_box, zoom, round(picture_px / zoom)
-        margin_px, align_px = min(PARAMS.margin_px, picture_px // 8) / zoom, max(round(1 / zoom), 1)
+        self.grid_box, self.zoom, self._side_px = grid_box, zoom, round(picture_px / zoom)
+        margin_px, self._align_px = min(PARAMS.margin_px, picture_px // 8) / zoom, max(round(1 / zoom), 1)
         self._starts = []
         for length_px in grid_box.shape[::-1]:
-            spare_px = max(length_px - self.side_px, 0)
-            starts = np.linspace(0, spare_px, 1 + math.ceil(spare_px / (self.side_px - 2 * margin_px)))
-            self._starts.append(np.ceil(starts / align_px).astype(int) * align_px)
+            spare_px = max(length_px - self._side_px, 0)
+            starts = np.linspace(0, spare_px, 1 + math.ceil(spare_px / (self._side_px - 2 * margin_px)))
+            self._starts.append(np.ceil(starts / self._align_px).astype(int) * self._align_px)
 
-    def sort(self, col_row: Array) -> Iterator[tuple[Box, Array]]:
-        """Each window, with the positions of the places that are nearer to its middle than to any other's."""
+    def sort(self, col_row: Array) -> dict[Box, Array]:
+        """By window, the positions of the places that are nearer to its middle than to any other's."""
         corners = np.empty(col_row.shape, int)
         for axis, starts in enumerate(self._starts):
-            seams = (starts[:-1] + starts[1:] + self.side_px) / 2
+            seams = (starts[:-1] + starts[1:] + self._side_px) / 2
             corners[:, axis] = starts[np.searchsorted(seams, col_row[:, axis])]
-        for left, top in np.unique(corners, axis=0).tolist():
-            yield Box(0, 0, self.side_px, self.side_px).move(left, top), np.flatnonzero((corners == (left, top)).all(1))
+        corners, numbers, counts = np.unique(corners, axis=0, return_inverse=True, return_counts=True)
+        members = np.split(np.argsort(numbers, kind="stable"), np.cumsum(counts))
+        return {self._place(*corner): some for corner, some in zip(corners.tolist(), members, strict=False)}
+
+    def centre_on(self, col_row: Array) -> Box:
+        """A window off the tiling."""
+        return self._place(
+            *(np.round((col_row - self._side_px / 2) / self._align_px).astype(int) * self._align_px).tolist()
+        )
+
+    def _place(self, left: int, top: int) -> Box:
+        return Box(0, 0, self._side_px, self._side_px).move(left, top)
 
 
 def plan_windows(
@@ -148,9 +161,12 @@ def plan_windows(
         if is_wanted[members].any():
             tiling, thing_px = _Tiling(grid_box, zoom, picture_px), min(sides_px[group] for group in groups[members])
             windows += _plan_alike(shapes[members], is_wanted[members], tiling, dates, thing_px)
-    return sorted(
-        windows, key=lambda window: (window.zoom, window.box.top // (4 * window.box.shape[0]), window.box.left)
-    )
+    return sorted(windows, key=_rank_window)
+
+
+def _rank_window(window: PromptedWindow) -> tuple[float, ...]:
+    """Along one strip of rows after another, so that windows in a row make a compact block."""
+    return window.zoom, window.box.top // (_STRIP_WINDOWS * window.box.shape[0]), window.box.left
 
 
 def _choose_dates(one: TracedObject, reader: Reader) -> tuple[int, int]:
@@ -164,16 +180,31 @@ def _choose_dates(one: TracedObject, reader: Reader) -> tuple[int, int]:
 def _plan_alike(
     shapes: Array, is_wanted: Array, tiling: _Tiling, dates: tuple[int, int], thing_px: float
 ) -> Iterator[PromptedWindow]:
-    thing_px = float(np.clip(thing_px, *np.divide((PARAMS.thing_px / 2, PARAMS.max_thing_px), tiling.zoom)))
-    bounds, step_px, reach_px = shapely.bounds(shapes), PARAMS.spacing * thing_px, PARAMS.reach * thing_px
-    points = _lay_points(bounds + np.array([-1, -1, 1, 1]) * reach_px, step_px, tiling.grid_box)
+    """Of objects that share a zoom and dates."""
+    thing_px = float(np.clip(thing_px, PARAMS.thing_px / 2 / tiling.zoom, PARAMS.max_thing_px / tiling.zoom))
+    points, is_point_wanted = _choose_points(shapes, is_wanted, thing_px, tiling.grid_box)
+    bounds = shapely.bounds(shapes)
+    middles = (bounds[:, :2] + bounds[:, 2:]) / 2
+    points_in, objects_in, none = tiling.sort(points), tiling.sort(middles), np.empty(0, int)
+    for box in points_in | objects_in:
+        own_points, own = points_in.get(box, none), objects_in.get(box, none)
+        is_whole = shapely.box(*box.bounds).buffer(1).covers(shapes[own])
+        if is_point_wanted[own_points].any() or is_wanted[own].any():
+            yield PromptedWindow(tiling.zoom, box, dates, thing_px, points[own_points], bounds[own[is_whole]])
+        for at in own[~is_whole & is_wanted[own]]:
+            yield PromptedWindow(
+                tiling.zoom, tiling.centre_on(middles[at]), dates, thing_px, points[none], bounds[[at]]
+            )
+
+
+def _choose_points(shapes: Array, is_wanted: Array, thing_px: float, grid_box: Box) -> tuple[Array, Array]:
+    """Those on and round some shapes, and whether each is near a wanted one."""
+    reach_px = PARAMS.reach * thing_px
+    around = shapely.bounds(shapes) + np.array([-1, -1, 1, 1]) * reach_px
+    points = _lay_points(around, PARAMS.spacing * thing_px, grid_box)
     point_at, shape_at = shapely.STRtree(shapes).query(shapely.points(points), "dwithin", distance=reach_px)
-    is_near_wanted = np.isin(np.arange(len(points)), point_at[is_wanted[shape_at]])
     near = np.unique(point_at)
-    boxes = dict(tiling.sort((bounds[:, :2] + bounds[:, 2:]) / 2))
-    for box, members in tiling.sort(points[near]):
-        if is_near_wanted[near[members]].any():
-            yield PromptedWindow(tiling.zoom, box, dates, thing_px, points[near[members]], bounds[boxes.get(box, [])])
+    return points[near], np.isin(near, point_at[is_wanted[shape_at]])
 
 
 def _lay_points(bounds: Array, step_px: float, grid_box: Box) -> Array:
@@ -190,30 +221,36 @@ def find_candidates(
     window: PromptedWindow, segmenter: Segmenter, reader: Reader, progress: Progress
 ) -> CandidateOutlines:
     """Both dates are prompted alike, since a thing that came shows on one and a thing that went on the other."""
-    encodings = []
-    for date in window.dates:
-        progress(STAGE, 0)
+    encodings, found = [], []
+    for is_after, date in enumerate(window.dates):
+        date_progress = report_part(progress, is_after, 2)
+        date_progress(_STAGE, 0)
         encodings.append(segmenter.encode(reader, date, window.box, window.zoom))
-    batches = list(_batch_prompts(window, segmenter.side_px // TOKEN_PX))
-    masks, boxed = [], []
-    for number, encoding in enumerate(encodings):
-        answers: dict[bool, list[Mask]] = {False: [], True: []}
-        for done, (prompts, view_tokens) in enumerate(batches):
-            progress(STAGE, (number + done / len(batches)) / len(encodings))
-            for several in segmenter.segment(encoding, prompts, window_tokens=view_tokens):
-                isolated = (_isolate(mask, reader.grid.box, window.zoom) for mask in several)
-                answers[bool(prompts[0].bounds)] += [mask for mask in isolated if mask]
-        for is_boxed, answered in answers.items():
-            distinct = _drop_duplicates(answered)
-            masks += distinct
-            boxed += [is_boxed] * len(distinct)
-    return CandidateOutlines(
-        np.array([_trace(mask) for mask in masks], object),
-        np.array([mask.score for mask in masks]),
-        np.array(boxed, bool),
-        np.stack([_pool_features(masks, encoding) for encoding in encodings], axis=1),
-        np.full(len(masks), window.dates[1]),
+        answers = _prompt(window, segmenter, encodings[-1], reader.grid.box, date_progress)
+        found += [(mask, boxed, is_after) for boxed, masks in answers.items() for mask in _drop_duplicates(masks)]
+    masks = [mask for mask, _, _ in found]
+    candidates = CandidateOutlines(
+        shapes=np.array([_trace(mask) for mask in masks], object),
+        scores=np.array([mask.score for mask in masks]),
+        boxed=np.array([boxed for _, boxed, _ in found], bool),
+        is_after=np.array([is_after for _, _, is_after in found], bool),
+        features=np.stack([_pool_features(masks, encoding) for encoding in encodings], axis=1),
+        first=np.full(len(masks), window.dates[1]),
     )
+    return candidates.take(np.flatnonzero(shapely.area(candidates.shapes)))
+
+
+def _prompt(
+    window: PromptedWindow, segmenter: Segmenter, encoding: Encoding, grid_box: Box, progress: Progress
+) -> dict[bool, list[Mask]]:
+    """The masks that are worth keeping, by whether they answer a box."""
+    answers: dict[bool, list[Mask]] = {False: [], True: []}
+    batches = list(_batch_prompts(window, segmenter.side_px // TOKEN_PX))
+    for done, (prompts, view_tokens) in enumerate(batches):
+        progress(_STAGE, done / len(batches))
+        masks = chain.from_iterable(segmenter.segment(encoding, prompts, window_tokens=view_tokens))
+        answers[bool(prompts[0].bounds)] += filter(None, (_isolate(mask, grid_box, window.zoom) for mask in masks))
+    return answers
 
 
 def _batch_prompts(window: PromptedWindow, max_tokens: int) -> Iterator[tuple[list[Prompt], int]]:
@@ -261,7 +298,7 @@ def _trace(mask: Mask) -> shapely.Polygon:
     left, top, width, height = np.round(_find_bounds(mask) / step_px).astype(int).tolist()
     cells = Box(top, left, top + height, left + width).grow(2)
     traced = polygons.trace_mask(mask.rasterise(cells, step_px), (cells.left, cells.top))
-    filled = shapely.Polygon(max(shapely.get_parts(traced), key=shapely.area).exterior)
+    filled = shapely.Polygon(max(shapely.get_parts(traced), key=shapely.area, default=shapely.Polygon()).exterior)
     return shapely.transform(filled.simplify(1.5), lambda points: points * step_px)
 
 

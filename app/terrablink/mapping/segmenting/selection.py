@@ -1,7 +1,7 @@
 """Which of a segmenting model's candidate outlines are a group's objects.
 
 The model knows where things end, and the map knows roughly which have changed. What the group's things are like, in
-size and in look, is learnt from the outlines on which the two agree.
+size and in look, and which date shows them, is learnt from the outlines on which the two agree.
 """
 
 from dataclasses import dataclass
@@ -32,19 +32,22 @@ class SelectionParams:
     example_power: float = 6
     taught_weight: float = 3
 
-    size_slack: float = 0.5
+    size_slack: float = 0.4
     small_cost: float = 0.4
     large_cost: float = 0.15
     """For each unit by which the logarithm of an area is off the examples', beyond the slack."""
     whole_agreement: float = 0.7
     """A large outline that agrees so well with the map gains as much instead, so that a hall wins over its roofs."""
 
+    date_cost: float = 0.2
+    """Of being outlined on the date that none of the examples is, and less as more of them are."""
+
     likeness_weight: float = 0.3
     likeness_sharpness: float = 3
     min_contrast: float = 0.1
     likeness_range: tuple[float, float] = (-1, 0.2)
 
-    merit_range: tuple[float, float] = (0.45, 0.65)
+    merit_range: tuple[float, float] = (0.5, 0.7)
     """From an outline that is surely no thing to one that surely is."""
     full_share: float = 0.6
     """A thing of which the map has so much is taken to be in the group."""
@@ -89,6 +92,7 @@ def select_candidates(shapes: DatedShapes, candidates: CandidateOutlines, eviden
     areas_px, looks = shapely.area(shapes.shapes), _normalise(candidates.features)
     weights = _weigh_examples(merit[examples], areas_px[examples], evidence.take(examples))
     merit += _rate_size(areas_px / find_weighted_median(areas_px[examples], weights), evidence)
+    merit += _rate_date(candidates.is_after.astype(int), examples, weights)
     merit += PARAMS.likeness_weight * _rate_likeness(looks, examples, weights)
 
     # A mapped outline that is denied has run over its thing's edge. An unmapped one shows what the group is not.
@@ -115,6 +119,11 @@ def _rate_size(relative_areas: Array, evidence: Evidence) -> Array:
     excess = np.maximum(np.log(relative_areas) - PARAMS.size_slack, 0)
     is_whole = evidence.agreement > PARAMS.whole_agreement
     return np.asarray(PARAMS.large_cost * np.where(is_whole, excess, -excess) - PARAMS.small_cost * shortfall)
+
+
+def _rate_date(dates: Array, examples: Array, weights: Array) -> Array:
+    shares = np.bincount(dates[examples], weights, 2) / weights.sum()
+    return np.asarray(PARAMS.date_cost * (shares[dates] - shares.max()))
 
 
 def _rate_likeness(looks: Array, examples: Array, weights: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 import shapely
@@ -11,7 +12,7 @@ from terrablink.mapping.area.patches import trace_patches
 from terrablink.mapping.area.shared_ground import SharedGround
 from terrablink.mapping.objects import segments
 from terrablink.mapping.objects.overlaps import DatedShapes, Overlaps
-from terrablink.mapping.objects.records import Segment, Segmentation, TracedObject, list_shapes
+from terrablink.mapping.objects.records import Segment, Segmentation, TracedObject
 from terrablink.mapping.objects.squaring import clean_outline
 from terrablink.mapping.objects.tracing import judge_groups, trace_objects
 from terrablink.mapping.segmenting import selection
@@ -23,9 +24,12 @@ from terrablink.progress import Progress
 
 @dataclass(frozen=True)
 class RunParams:
-    max_outlined: float = 0.25
+    sure_merit: float = 0.8
+    """A segment of less, such as the sunlit half of a roof, yields to a plain object that no surer segment takes."""
+    taken: float = 0.25
+    """A plain object is taken if segments cover so much of it."""
     min_size: float = 0.5
-    """A plain object is kept if the model outlined no more of it, and it has this share of a segment's usual area."""
+    """Of the segments' median area. A smaller plain object in which the model found nothing is a scrap."""
     confirming: float = 0.5
     """A candidate with this intersection over union with a finding counts as taught."""
 
@@ -65,8 +69,9 @@ class SiteRun:
         chosen = [one for batch in batches for one in self._choose(batch, patches)]
         merit = np.array([one.confidence for one in chosen])
         distinct = DatedShapes.of(chosen).suppress_overlaps(merit, np.isfinite(merit), selection.PARAMS.max_overlap)
-        outlined = tuple(self._clean(chosen[at]) for at in distinct)
-        new = Segmentation(outlined, tuple(self._outline_examined(patches)), tuple(self._select_unimproved(outlined)))
+        outlined, kept = self._settle([chosen[at] for at in distinct])
+        examined = tuple(self._outline_examined(patches))
+        new = Segmentation(tuple(map(self._clean, outlined)), examined, tuple(map(Segment.of, kept)))
         # What else is left, such as a taught object that the model missed, must not be taken for new by the next run.
         left = self._trace_objects(whole := self._earlier.add(new))
         return new.add(Segmentation(kept=tuple(Segment.of(left[at]) for at in self._list_unexamined(left, whole))))
@@ -114,17 +119,29 @@ class SiteRun:
             ground = shapely.union_all(shapes[(groups == group) & (firsts == first)])
             yield from (Segment(group, first, part.simplify(1)) for part in shapely.get_parts(ground))
 
-    def _select_unimproved(self, outlined: tuple[Segment, ...]) -> Iterator[Segment]:
-        """The plain objects in which the model found nothing, unless they are scraps beside what it did find."""
-        wanted, known = [self.objects[at] for at in self.wanted], self._earlier.outlined + outlined
-        shares = DatedShapes.of(wanted).find_concurrent(DatedShapes.of(outlined)).measure_cover()
-        usual_px = {
-            group: _find_usual_area(list_shapes(o for o in known if o.group == group)) for group in self._groups
-        }
-        for one, share in zip(wanted, shares, strict=True):
-            if share < PARAMS.max_outlined and one.shape_px.area >= PARAMS.min_size * usual_px[one.group]:
-                yield Segment.of(one)
+    def _settle(self, chosen: list[TracedObject]) -> tuple[list[TracedObject], list[TracedObject]]:
+        """The chosen outlines that hold, and the plain objects that are kept since the model did no better."""
+        wanted = [self.objects[at] for at in self.wanted]
+        plain, outlines = DatedShapes.of(wanted), DatedShapes.of(chosen)
+        is_sure = np.array([one.confidence >= PARAMS.sure_merit for one in chosen], bool)
+        is_taken = plain.find_concurrent(outlines.take(is_sure)).measure_cover() >= PARAMS.taken
+        on_plain = outlines.find_concurrent(plain)
+        under = on_plain.find_closest()
+        yields = ~is_sure & (on_plain.measure_cover() > segments.PARAMS.same_ground) & ~is_taken[under]
+
+        is_outlined = plain.find_concurrent(outlines).measure_cover() >= PARAMS.taken
+        is_kept = ~is_outlined & _mask_plausible(wanted, is_outlined, outlines)
+        is_kept[under[yields]] = True
+        return list(compress(chosen, ~yields)), list(compress(wanted, is_kept))
 
 
-def _find_usual_area(shapes: Array) -> float:
-    return float(np.median(shapely.area(shapes))) if len(shapes) else 0.0
+def _mask_plausible(plain: list[TracedObject], is_outlined: Array, outlines: DatedShapes) -> Array:
+    """Those that are no scraps, and are as sure as the usual one of their group in which the model found a thing."""
+    shapes, confidences = DatedShapes.of(plain), np.array([one.confidence for one in plain])
+    is_plausible = np.ones(len(plain), bool)
+    for group in np.intersect1d(outlines.groups, shapes.groups[is_outlined]):
+        own = shapes.groups == group
+        min_area_px = PARAMS.min_size * np.median(shapely.area(outlines.shapes[outlines.groups == group]))
+        is_sure = confidences[own] >= np.median(confidences[own & is_outlined])
+        is_plausible[own] = is_sure & (shapely.area(shapes.shapes[own]) >= min_area_px)
+    return is_plausible

@@ -69,14 +69,14 @@ def make_edits(
 def list_runs(journal: Journal, groups: Sequence[Group]) -> list[LoggedRun]:
     """Oldest first, without those of groups that have since been deleted or ignored."""
     log, numbers = journal.log, {group.key: number for number, group in enumerate(groups, 1)}
+    values = dict(training_log.read_values(log, "segments"))
+    events = {entry.event.id: entry.event for key in values for entry in log.entries("segments", key)}
+    sites = {edit.key: edit.site for event in events.values() for edit in event.edits}
     runs = []
-    for key, value in training_log.read_values(log, "segments"):
-        site, number = (
-            training_log.read_site(log, "segments", key),
-            numbers.get(journal.groups.with_key(str(value)).key),
-        )
-        if site in journal.detections and number:
-            runs.append(LoggedRun(key, site, number))
+    for key, value in values.items():
+        number = numbers.get(journal.groups.with_key(str(value)).key)
+        if number and sites[key] in journal.detections:
+            runs.append(LoggedRun(key, sites[key], number))
     return runs
 
 
