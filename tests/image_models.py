@@ -60,6 +60,13 @@ def tiny_segmenter(folder, kind="sam2", seed=0):
     return _save(folder, config)
 
 
+class _Colours(np.ndarray):
+    """A picture with a cell for each logit. A token's features are its mean colour."""
+
+    def read_features(self):
+        return cv2.resize(np.float32(self), None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA).transpose(2, 0, 1)
+
+
 class FloodingNetwork:
     """Stands in for a segmenting model's network. A thing is the ground of one colour that is joined to a point.
 
@@ -80,10 +87,10 @@ class FloodingNetwork:
     def encode(self, picture):
         self.gate.wait()
         self.encoded += 1
-        return cv2.resize(picture, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
+        return cv2.resize(picture, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA).view(_Colours)
 
     def decode(self, cells, batch, *, several):
-        logits, scores = [], []
+        cells, logits, scores = np.asarray(cells), [], []
         for at, window in enumerate(batch.windows):
             colours = cells[window.top * 4 : window.bottom * 4, window.left * 4 : window.right * 4].astype(int)
             points = batch.points[at] if batch.points.size else [batch.bounds[at].reshape(2, 2).mean(axis=0)]

@@ -16,6 +16,7 @@ import image_models
 import scenes
 import terrablink
 from terrablink.embeddings import model as models
+from terrablink.embeddings import model_lookup
 from terrablink.errors import Cancelled
 from terrablink.imagery.grid import Box
 from terrablink.mapping.map_tiles import rasterize_mask
@@ -87,7 +88,7 @@ def count(project):
 
 
 def steps(project):
-    return [event.action for event in project.events()].count("segment")
+    return [event.action for sitting in project.sittings() for event in sitting.events].count("segment")
 
 
 @pytest.fixture(scope="module")
@@ -291,7 +292,9 @@ def test_a_network_of_random_weights_loses_no_taught_house(street, model):
     assert all(any(one.outline.intersects(to_map(house)) for one in found) for house in HOUSES[:2])
 
 
-@pytest.mark.skipif(not os.environ.get("TERRABLINK_TEST_VISION"), reason="it downloads the model")
+@pytest.mark.skipif(not os.environ.get("TERRABLINK_TEST_VISION"), reason="it takes the real model")
 def test_the_suggested_model_outlines_each_house(street):
+    if model_lookup.needs_download(models.SEGMENTER.suggested):
+        pytest.skip("the model has not been downloaded")
     found = match(street.objects("house", model=models.SEGMENTER.suggested), [*HOUSES, *TERRACE], least=0.7)
     assert origins(found) == {"segmented"}

@@ -86,26 +86,32 @@ def _select_borne_out(
 
 
 def _find_spots(shapes: DatedShapes, training: TrainingSamples) -> tuple[Array, Array, Array]:
-    """For each spot that is about a shape: the shape's position, the spot as a point, and whether the groups agree."""
+    """For each spot that is about a shape: the shape's position, the spot's, and whether their groups agree.
+
+    One of something else counts only well within the shape's edge.
+    """
     rows, cols, groups, on, until, _ = training.spot_table.T
     points = np.asarray(shapely.points(cols + 0.5, rows + 0.5))
     at, spot = shapely.STRtree(points).query(shapes.shapes, "intersects")
-    is_shown = (on[spot] == ANY_DATE) | ((shapes.first[at] - 1 <= on[spot]) & (on[spot] <= shapes.last[at]))
-    is_meant = is_shown & (shapes.first[at] <= until[spot])
-    at, spot = at[is_meant], spot[is_meant]
-    return at, points[spot], groups[spot] == shapes.groups[at]
+    holders = shapes.take(at)
+    agrees = groups[spot] == holders.groups
+    is_shown = (on[spot] == ANY_DATE) | ((holders.first - 1 <= on[spot]) & (on[spot] <= holders.last))
+    depths_px = shapely.distance(shapely.boundary(holders.shapes), points[spot])
+    is_deep = depths_px > PARAMS.edge * measure_sides(holders.shapes)
+    counts = is_shown & (holders.first <= until[spot]) & (agrees | is_deep)
+    return at[counts], spot[counts], agrees[counts]
 
 
 def mask_taught(shapes: DatedShapes, training: TrainingSamples) -> tuple[Array, Array]:
-    """Which hold a spot of their own group, and which hold one of something else well within their edge."""
-    at, points, agrees = _find_spots(shapes, training)
-    holders, positions = shapes.shapes[at], np.arange(len(shapes.shapes))
-    is_deep = shapely.distance(shapely.boundary(holders), points) > PARAMS.edge * measure_sides(holders)
-    return np.isin(positions, at[agrees]), np.isin(positions, at[~agrees & is_deep])
+    """Which were last taught to be in their own group, and which to be something else."""
+    at, spot, agrees = _find_spots(shapes, training)
+    last_denied, last_agreed = last_spots = np.full((2, len(shapes.shapes)), -1)
+    np.maximum.at(last_spots, (agrees.astype(int), at), spot)
+    return last_agreed > last_denied, last_denied > last_agreed
 
 
 def _find_unexplained_spots(plain: DatedShapes, segmented: DatedShapes, training: TrainingSamples) -> Array:
     """The positions of the plain objects that hold a spot of their group which no segment holds."""
-    at, points, agrees = _find_spots(plain, training)
-    explained = set(_find_spots(segmented, training)[1])
-    return at[agrees & np.array([point not in explained for point in points], bool)]
+    at, spot, agrees = _find_spots(plain, training)
+    _, explained, _ = _find_spots(segmented, training)
+    return np.asarray(at[agrees & ~np.isin(spot, explained)])

@@ -95,12 +95,13 @@ class CandidateOutlines(NamedTuple):
 
 
 def measure_typical_side(shapes: Array) -> float:
-    """Of the object that holds the median pixel. It is between that one's width and the root of its area.
+    """Each counts by its side, so that neither many specks nor one hall decide.
 
-    A map both frays things, which makes them too narrow, and joins them, which makes them too large.
+    A map frays things, which makes them too narrow, and joins them, which makes them too large. So a side is taken
+    between a shape's width and the root of its area.
     """
-    areas_px = shapely.area(shapes)
-    return find_weighted_median(np.sqrt(2 * measure_radii(shapes) * np.sqrt(areas_px)), areas_px)
+    sides_px = np.sqrt(2 * measure_radii(shapes) * np.sqrt(shapely.area(shapes)))
+    return find_weighted_median(sides_px, sides_px)
 
 
 def choose_zoom(thing_px: float, grid_box: Box, picture_px: int) -> float:
@@ -156,7 +157,7 @@ def plan_windows(
     for at, one in enumerate(objects):
         if one.group in sides_px:
             alike[choose_zoom(sides_px[one.group], grid_box, picture_px), _choose_dates(one, reader)].append(at)
-    windows = []
+    windows: list[PromptedWindow] = []
     for (zoom, dates), members in alike.items():
         if is_wanted[members].any():
             tiling, thing_px = _Tiling(grid_box, zoom, picture_px), min(sides_px[group] for group in groups[members])

@@ -31,6 +31,8 @@ class SelectionParams:
     """So much of an example must be mapped."""
     example_power: float = 6
     taught_weight: float = 3
+    max_example: float = 2
+    """In usual areas. A larger example weighs no more."""
 
     size_slack: float = 0.4
     small_cost: float = 0.4
@@ -90,8 +92,8 @@ def select_candidates(shapes: DatedShapes, candidates: CandidateOutlines, eviden
         return examples, merit[examples]
 
     areas_px, looks = shapely.area(shapes.shapes), _normalise(candidates.features)
-    weights = _weigh_examples(merit[examples], areas_px[examples], evidence.take(examples))
-    merit += _rate_size(areas_px / find_weighted_median(areas_px[examples], weights), evidence)
+    usual_px, weights = _weigh_examples(merit[examples], areas_px[examples], evidence.take(examples))
+    merit += _rate_size(areas_px / usual_px, evidence)
     merit += _rate_date(candidates.is_after.astype(int), examples, weights)
     merit += PARAMS.likeness_weight * _rate_likeness(looks, examples, weights)
 
@@ -108,10 +110,18 @@ def _normalise(features: Array) -> Array:
     return np.asarray(rows / (np.linalg.norm(rows, axis=1, keepdims=True) + _TINY))
 
 
-def _weigh_examples(merit: Array, areas_px: Array, evidence: Evidence) -> Array:
-    """By area too, since the model is surest of small bright scraps."""
+def _weigh_examples(merit: Array, areas_px: Array, evidence: Evidence) -> tuple[float, Array]:
+    """The usual area of a thing, and each example's weight.
+
+    They count by area, since the model is surest of small bright scraps. But the usual thing is no larger than the
+    usual taught one, so that one hall does not make scraps of the houses.
+    """
     trust = np.maximum(merit, _TINY) ** PARAMS.example_power * evidence.share
-    return np.asarray(trust * areas_px * np.where(evidence.is_taught, PARAMS.taught_weight, 1))
+    trust *= np.where(evidence.is_taught, PARAMS.taught_weight, 1)
+    usual_px = find_weighted_median(areas_px, trust * areas_px)
+    if evidence.is_taught.any():
+        usual_px = min(usual_px, find_weighted_median(areas_px, trust * evidence.is_taught))
+    return usual_px, trust * np.minimum(areas_px, PARAMS.max_example * usual_px)
 
 
 def _rate_size(relative_areas: Array, evidence: Evidence) -> Array:
