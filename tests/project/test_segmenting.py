@@ -204,6 +204,18 @@ def test_another_model_replaces_the_outlines_and_a_copy_of_the_same_does_not(out
     assert len(outlined.maps().at().segments.outlined) == len(HOUSES) + len(TERRACE)
 
 
+def test_groups_share_their_encodings_and_keep_their_own_things(street, network, model):
+    teach(street, SHEDS, "shed")
+    assert origins(street.objects(model=model)) == {"segmented"}
+    assert network.encoded == 2
+    match(street.objects("shed"), SHEDS)
+    street.merge_groups("shed", "house")
+    assert origins(match(street.objects("house"), [*HOUSES, *TERRACE, *SHEDS])) == {"segmented"}
+    street.delete_group("house")
+    teach(street, HOUSES[:2])
+    assert origins(street.objects("house")) == {"proposed"}
+
+
 def test_plain_objects_stay_where_the_model_finds_nothing(street, network, model, monkeypatch):
     decode = network.decode
     monkeypatch.setattr(network, "decode", lambda *args, **options: tuple(0 * x for x in decode(*args, **options)))
@@ -253,6 +265,7 @@ def test_no_seam_cuts_or_doubles_a_thing_and_a_cancelled_run_resumes(tmp_path, n
         assert [one.outline for one in match(project.objects("house", model=model), things)] == [
             one.outline for one in found
         ]
+    assert origins(found) == {"segmented"}
     assert resumed == network.encoded - 2
     assert not any((one.outline & other.outline).area > 1e-6 for one, other in combinations(found, 2))
 

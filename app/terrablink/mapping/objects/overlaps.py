@@ -25,7 +25,9 @@ class Overlaps(NamedTuple):
     def find(cls, shapes: Array, others: Array, reach_px: Array | float = 0.0) -> "Overlaps":
         """Pairs that are no further apart than `reach_px` meet too, in no area."""
         at, other_at = shapely.STRtree(others).query(shapes, "dwithin", distance=reach_px)
-        return cls(shapes, others, at, other_at, shapely.area(shapely.intersection(shapes[at], others[other_at])))
+        touch, area_px = shapely.intersects(shapes[at], others[other_at]), np.zeros(len(at))
+        area_px[touch] = shapely.area(shapely.intersection(shapes[at[touch]], others[other_at[touch]]))
+        return cls(shapes, others, at, other_at, area_px)
 
     def select(self, pairs: Array) -> "Overlaps":
         return self._replace(at=self.at[pairs], other_at=self.other_at[pairs], area_px=self.area_px[pairs])
@@ -44,7 +46,8 @@ class Overlaps(NamedTuple):
 
     def find_closest(self) -> Array:
         """For each shape, the other that covers most of it, or else the nearest. It is -1 if it meets none."""
-        gaps_px = shapely.distance(self.shapes[self.at], self.others[self.other_at])
+        is_apart, gaps_px = self.measure_cover()[self.at] == 0, np.zeros(len(self.at))
+        gaps_px[is_apart] = shapely.distance(self.shapes[self.at[is_apart]], self.others[self.other_at[is_apart]])
         closest_first = np.lexsort((self.other_at, gaps_px, -self.area_px))
         at, firsts = np.unique(self.at[closest_first], return_index=True)
         closest = np.full(len(self.shapes), -1)

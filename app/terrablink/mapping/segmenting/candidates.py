@@ -135,9 +135,8 @@ class _Tiling:
 
     def centre_on(self, col_row: Array) -> Box:
         """A window off the tiling."""
-        return self._place(
-            *(np.round((col_row - self._side_px / 2) / self._align_px).astype(int) * self._align_px).tolist()
-        )
+        steps = np.round((col_row - self._side_px / 2) / self._align_px).astype(int)
+        return self._place(*(steps * self._align_px).tolist())
 
     def _place(self, left: int, top: int) -> Box:
         return Box(0, 0, self._side_px, self._side_px).move(left, top)
@@ -193,9 +192,8 @@ def _plan_alike(
         if is_point_wanted[own_points].any() or is_wanted[own].any():
             yield PromptedWindow(tiling.zoom, box, dates, thing_px, points[own_points], bounds[own[is_whole]])
         for at in own[~is_whole & is_wanted[own]]:
-            yield PromptedWindow(
-                tiling.zoom, tiling.centre_on(middles[at]), dates, thing_px, points[none], bounds[[at]]
-            )
+            centred = tiling.centre_on(middles[at])
+            yield PromptedWindow(tiling.zoom, centred, dates, thing_px, points[none], bounds[[at]])
 
 
 def _choose_points(shapes: Array, is_wanted: Array, thing_px: float, grid_box: Box) -> tuple[Array, Array]:
@@ -267,7 +265,7 @@ def _batch_prompts(window: PromptedWindow, max_tokens: int) -> Iterator[tuple[li
 
 
 def _isolate(mask: Mask, grid_box: Box, zoom: float) -> Mask | None:
-    """A mask's largest part, in a box just round it. None if it is poor, tiny, or cut by the edge of its view."""
+    """A mask's largest part. None if it is poor, tiny, or cut by the edge of its view."""
     if mask.score < PARAMS.min_score:
         return None
     count, parts, stats, _ = cv2.connectedComponentsWithStats((mask.logits > 0).view(np.uint8), connectivity=4)

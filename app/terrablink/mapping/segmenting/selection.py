@@ -46,6 +46,8 @@ class SelectionParams:
 
     likeness_weight: float = 0.3
     likeness_sharpness: float = 3
+    max_likened: int = 256
+    """Of the examples, which bounds the memory."""
     min_contrast: float = 0.1
     likeness_range: tuple[float, float] = (-1, 0.2)
 
@@ -138,6 +140,8 @@ def _rate_date(dates: Array, examples: Array, weights: Array) -> Array:
 
 def _rate_likeness(looks: Array, examples: Array, weights: Array) -> Array:
     """A soft maximum of the cosines to the examples. It is 0 for the usual example, and -1 for the usual candidate."""
+    heaviest = np.argsort(-weights, kind="stable")[: PARAMS.max_likened]
+    examples, weights = examples[heaviest], weights[heaviest]
     cosines = looks @ looks[examples].T
     cosines[examples, np.arange(len(examples))] = 0
     likeness = np.log(np.exp(PARAMS.likeness_sharpness * cosines) @ weights) / PARAMS.likeness_sharpness
