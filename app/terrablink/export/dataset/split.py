@@ -67,7 +67,7 @@ def _find_touching(centres: Array, radii: Array) -> coo_array:
 
 def _hold_out_clusters(cluster: Array, wanted: int) -> Array:
     """In an order that looks random and is the same every time."""
-    sizes, chosen = np.bincount(cluster), []
+    sizes, chosen = np.bincount(cluster), list[int]()
     for number in np.random.default_rng(0).permutation(len(sizes)):
         if sizes[number] <= 2 * wanted and wanted > 0 and sizes[number] < len(cluster) - sizes[chosen].sum():
             chosen.append(number)

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
+from terrablink.arrays import Array
 from terrablink.project.log.groups import Groups
 from terrablink.project.log.journal import Journal
 from terrablink.project.storage.stored_events import ACCEPT_GRADES, CONFIRM, CUE_FIELDS, UPDATE, Event
@@ -45,8 +46,10 @@ class Sitting:
         return self.events[-1].time - self.start
 
 
-def find_sittings(journal: Journal, labelled: set[str], findings: set[str]) -> list[Sitting]:
-    """Split the log into sittings, oldest first. `labelled` and `findings` are the ids of the cues that are so now."""
+def find_sittings(journal: Journal) -> list[Sitting]:
+    """Split the log into sittings, oldest first. Of their labels, only those of cues that still have one count."""
+    rows, is_finding = _list_labelled(journal)
+    labelled, findings = (set(map(journal.table.ids.__getitem__, some.tolist())) for some in (rows, rows[is_finding]))
     result = []
     for events in _split_at_breaks(journal.log.events):
         undone = {event.id for event in events} & journal.log.undone
@@ -55,6 +58,14 @@ def find_sittings(journal: Journal, labelled: set[str], findings: set[str]) -> l
         looks = own | {edit.key for edit in edits if edit.field == "later"}
         result.append(Sitting(events[0].analyst, events, undone, len(looks), len(own & findings)))
     return result
+
+
+def _list_labelled(journal: Journal) -> tuple[Array, Array]:
+    """The rows of the labelled cues, oldest label first, and whether each is a finding."""
+    verdicts = journal.cue_labels
+    rows = verdicts.labelled[verdicts.shown[verdicts.labelled]]
+    is_mapped = np.array([group.interest != "ignore" for group in journal.groups.all], bool)
+    return rows, is_mapped[verdicts.group[rows]]
 
 
 def _split_at_breaks(events: list[Event]) -> list[list[Event]]:
@@ -131,9 +142,8 @@ def _describe_map_step(groups: Groups, event: Event) -> str:
 
 def yield_curve(journal: Journal) -> tuple[list[int], list[int]]:
     """The running counts of findings and of distinct groups, from before the first label to after the last."""
-    verdicts = journal.cue_labels
-    groups = verdicts.group[verdicts.labelled[verdicts.shown[verdicts.labelled]]]
-    is_finding = np.array([group.interest != "ignore" for group in journal.groups.all], bool)
+    rows, is_finding = _list_labelled(journal)
+    groups = journal.cue_labels.group[rows]
     first_of_its_kind = np.zeros(len(groups), bool)
     first_of_its_kind[np.unique(groups, return_index=True)[1]] = True
-    return [0, *np.cumsum(is_finding[groups]).tolist()], [0, *np.cumsum(first_of_its_kind).tolist()]
+    return [0, *np.cumsum(is_finding).tolist()], [0, *np.cumsum(first_of_its_kind).tolist()]
