@@ -79,7 +79,9 @@ def test_no_order_of_actions_raises(analyst, sample, seed, tmp_path, home, monke
         name = next((name for name in waiting if actions[name].isEnabled()), None)
         if name is None:
             analyst.open(path)
-            name = next((name for name in waiting if actions[name].isEnabled()), waiting[0])
+            name = next((name for name in waiting if actions[name].isEnabled()), None)
+        if name is None:  # the rest need another kind of project
+            break
         waiting.remove(name)
         fired.append(name)
         actions[name].trigger()
