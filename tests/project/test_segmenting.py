@@ -311,3 +311,10 @@ def test_the_suggested_model_outlines_each_house(street):
         pytest.skip("the model has not been downloaded")
     found = match(street.objects("house", model=models.SEGMENTER.suggested), [*HOUSES, *TERRACE], least=0.7)
     assert origins(found) == {"segmented"}
+
+
+def test_a_regraded_house_leaves_the_others_their_outlines(outlined):
+    earlier = match(outlined.objects("house"), [*HOUSES, *TERRACE])
+    outlined.label(earlier[2].id, "ruin")
+    found = match(outlined.objects(), [*HOUSES, *TERRACE])
+    assert [(one.id, one.origin) for one in found] == [(one.id, "segmented") for one in earlier]

@@ -189,6 +189,8 @@ class TrainingSamples:
     """The exact outlines, erased ones included, that are later than a forced polygon which they overlap."""
     reopened: frozenset[str] = frozenset()
     """The ids of the rejected or erased outlines in which a spot has since been taught to be in a group."""
+    families: tuple[tuple[int, ...], ...] = ()
+    """Groups among which proposed objects have been regraded, and which are thus grades of one kind of thing."""
 
     @cached_property
     def spot_table(self) -> Array:

@@ -131,6 +131,8 @@ class TrainingSet(NamedTuple):
     """For each of `groups`, whether all of its rows are inside sharp changes."""
     taught_dates: Array
     """(groups, dates): whether an episode that begins then may be of the same time as one of the group's rows."""
+    families: tuple[Array, ...] = ()
+    """Each is the positions among `groups` of two or more that are grades of one kind of thing."""
 
 
 class _Row(NamedTuple):
@@ -172,6 +174,7 @@ class TrainingSetBuilder:
             ),
             only_sharp=np.isin(groups, not_sharp_groups, invert=True),
             taught_dates=self._find_taught_dates(spots, cues)[groups],
+            families=tuple(at for one in samples.families if len(at := np.flatnonzero(np.isin(groups, one))) > 1),
         )
 
     def _build_rows(

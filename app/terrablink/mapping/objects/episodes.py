@@ -1,7 +1,7 @@
 """Objects in time. A series dates each pixel by itself, so that one thing is traced as several patches."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from terrablink.mapping.area.patches import TracedPatch
 from terrablink.mapping.class_map import ClassMap
 from terrablink.mapping.map_tiles import Runs
+from terrablink.mapping.objects.overlaps import DatedShapes
 from terrablink.mapping.objects.records import TracedObject, list_shapes
 from terrablink.mapping.periods import find_last_clear_before
 from terrablink.mapping.training_samples import EpisodeMatcher
@@ -25,11 +26,11 @@ def are_concurrent(one: TracedPatch | TracedObject, other: TracedPatch | TracedO
 
 
 def join_dates(patches: Sequence[TracedPatch], matcher: EpisodeMatcher) -> list[TracedPatch]:
-    """Join one group's patches that touch and began at about one time. The whole has the dates of its largest part.
+    """Join the patches that touch and began at about one time. The whole has the group and dates of its largest part.
 
     What came, went and came again stays apart, since a date lies between the two.
     """
-    if len({(patch.first, patch.last) for patch in patches}) < 2:
+    if len({(patch.group, patch.first, patch.last) for patch in patches}) < 2:
         return list(patches)
     patches = sorted(patches, key=lambda patch: -patch.shape_px.area)
     shapes, widen = list_shapes(patches), cache(matcher.widen)
@@ -61,20 +62,35 @@ def date_objects(
 
     `onsets` has the earliest and latest dates on which each may have begun. One with no such ground keeps its own.
     """
-    shapes, patch_shapes = list_shapes(objects), list_shapes(patches)
-    object_at, patch_at = shapely.STRtree(patch_shapes).query(shapes, "intersects")
-    shared_px = shapely.area(shapely.intersection(shapes[object_at], patch_shapes[patch_at]))
     votes: dict[int, dict[tuple[int, int], float]] = defaultdict(lambda: defaultdict(float))
-    for at, patch_number, area_px in zip(object_at, patch_at, shared_px, strict=True):
-        one, patch = objects[at], patches[patch_number]
+    for at, patch, area_px in _find_mapped_ground(objects, patches):
         earliest, latest = onsets[at]
-        if area_px and earliest <= patch.first <= latest and are_concurrent(one, patch):
+        if earliest <= patch.first <= latest:
             votes[at][patch.first, patch.last] += area_px
     dated = list(objects)
     for at, by_dates in votes.items():
         first, last = max(sorted(by_dates), key=by_dates.__getitem__)
         dated[at] = objects[at]._replace(first=first, last=last)
     return dated
+
+
+def grade_objects(objects: Sequence[TracedObject], patches: Sequence[TracedPatch]) -> list[TracedObject]:
+    """Put each in the group that most of its mapped ground is in. One with no such ground stays in its own."""
+    votes: dict[int, dict[int, float]] = defaultdict(lambda: defaultdict(float))
+    for at, patch, area_px in _find_mapped_ground(objects, patches):
+        votes[at][patch.group] += area_px
+    groups = {at: max(sorted(by_group), key=by_group.__getitem__) for at, by_group in votes.items()}
+    return [one._replace(group=groups.get(at, one.group)) for at, one in enumerate(objects)]
+
+
+def _find_mapped_ground(
+    objects: Sequence[TracedObject], patches: Sequence[TracedPatch]
+) -> Iterator[tuple[int, TracedPatch, float]]:
+    """The position of an object, a patch that it overlaps on some date, and the area that they share."""
+    pairs = DatedShapes.of(objects).find_concurrent(DatedShapes.of(patches))
+    for at, patch_number, area_px in zip(pairs.at.tolist(), pairs.other_at, pairs.area_px, strict=True):
+        if area_px:
+            yield at, patches[patch_number], area_px
 
 
 def find_befores(objects: Sequence[TracedObject], class_map: ClassMap) -> list[TracedObject]:

@@ -4,9 +4,10 @@ The proposals of a group that is counted are its things, split and cleaned. Thos
 What is traced is kept for as long as the class map is, so that totals, a report and a list of objects share it.
 """
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import shapely
@@ -18,9 +19,9 @@ from terrablink.mapping.area.shared_ground import Claims, SharedGround
 from terrablink.mapping.class_map import ClassMap
 from terrablink.mapping.map_tiles import Runs
 from terrablink.mapping.objects.census import Census, Verdict
-from terrablink.mapping.objects.episodes import date_objects, find_befores, join_dates
+from terrablink.mapping.objects.episodes import date_objects, find_befores, grade_objects, join_dates
 from terrablink.mapping.objects.findings import Statements, list_findings, settle_overlaps
-from terrablink.mapping.objects.records import TracedObject, list_shapes, sort_objects
+from terrablink.mapping.objects.records import Segment, Segmentation, TracedObject, list_shapes, sort_objects
 from terrablink.mapping.objects.segments import apply_segments
 from terrablink.mapping.objects.things import Typical
 from terrablink.mapping.objects.windows import Outliner, propose
@@ -28,6 +29,8 @@ from terrablink.mapping.overrides import PARAMS as OVERRIDE_PARAMS
 from terrablink.mapping.periods import Period
 from terrablink.mapping.training_samples import EpisodeMatcher
 from terrablink.progress import Progress, silent
+
+_Grouped = TypeVar("_Grouped", TracedObject, TracedPatch, Segment)
 
 _KEPT_RESULTS = 16
 
@@ -55,6 +58,10 @@ def judge_groups(ground: SharedGround, progress: Progress = silent, census: Cens
         return own.judge(class_map)
 
     verdicts: dict[int, Verdict] = _get_results(class_map).get(tuple(ground.borders), judge)
+    for family in class_map.training.families:  # a rare grade's ground is in fragments, which say nothing
+        mapped = {group: verdicts[group] for group in family if group in verdicts}
+        if mapped and (chief := max(mapped.values(), key=lambda one: one.area_px)).counted:
+            verdicts = verdicts | {group: chief._replace(area_px=one.area_px) for group, one in mapped.items()}
     outlined = [*class_map.training.graded_groups.tolist(), *ground.source.segments.groups]
     overruled = dict.fromkeys(outlined, True) | dict(ground.source.counted)
     unmapped = Verdict(counted=False, may_be_built=False, area_px=0)
@@ -82,6 +89,10 @@ def trace_objects(
     return sort_objects(one for one in found if one.group in groups and period.start <= one.first <= period.end)
 
 
+def _regroup(things: Iterable[_Grouped], into: Mapping[int, int]) -> tuple[_Grouped, ...]:
+    return tuple(one._replace(group=into[one.group]) if one.group in into else one for one in things)
+
+
 class _Tracer:
     """Traces a site's objects on all dates."""
 
@@ -101,18 +112,42 @@ class _Tracer:
         return self._measure([*findings, *map(propose, remains, confidences)])
 
     def trace_things(self, verdicts: dict[int, Verdict]) -> list[TracedObject]:
+        """A family's groups are traced as one, so that a house whose pixels have two grades is one house."""
         confirmed, proposed = [], []
-        for group, verdict in verdicts.items():
-            patches = self._trace_patches(group)
-            findings = self._list_findings(group, patches, counted=True)
+        for family in self._list_families(verdicts):
+            patches, findings = [], []
+            for group in family:
+                own = self._trace_patches(group)
+                findings += self._list_findings(group, own, counted=True)
+                patches += own
             confirmed += findings
-            if group in self._training.taught_groups and patches:
-                proposed += self._propose_things(patches, findings, verdict)
+            if patches and family[0] in self._training.taught_groups:
+                proposed += self._propose_things(family, patches, findings, verdicts[patches[0].group])
         return self._measure([*confirmed, *settle_overlaps(proposed)])
 
     def apply_segments(self, things: Sequence[TracedObject], groups: Collection[int]) -> list[TracedObject]:
+        """A segment stays while any group of its family bears it out, and takes the grade of its ground."""
         patches = [patch for group in groups for patch in self._trace_patches(group)]
-        return self._measure(apply_segments(things, patches, self._ground.source.segments, self._class_map))
+        families = [family for family in self._list_families(groups) if len(family) > 1]
+        into = {group: family[0] for family in families for group in family}
+        runs = self._ground.source.segments
+        segments = Segmentation(*(_regroup(some, into) for some in (runs.outlined, runs.examined, runs.kept)))
+        found = apply_segments(_regroup(things, into), _regroup(patches, into), segments, self._class_map)
+        kept = [one for one in things if one.confirmed]
+        kept += [one for one in found if not (one.confirmed or one.group in into)]
+        for family in families:
+            proposed = [one for one in found if one.group in family and not one.confirmed]
+            kept += grade_objects(proposed, [patch for patch in patches if patch.group in family])
+        return self._measure(kept)
+
+    def _list_families(self, groups: Collection[int]) -> list[list[int]]:
+        """Some groups, sorted into their families. Most are alone in theirs, as is any that is not classified."""
+        taught = set(self._training.taught_groups.tolist())
+        family_of = {group: family for family in self._training.families for group in taught.intersection(family)}
+        members = defaultdict(list)
+        for group in groups:
+            members[family_of.get(group, (group,))].append(group)
+        return list(members.values())
 
     def _trace_patches(self, group: int) -> list[TracedPatch]:
         """None where the findings are all of the map, and have no dates to learn from it."""
@@ -130,13 +165,13 @@ class _Tracer:
         return find_befores(sized, self._class_map)
 
     def _propose_things(
-        self, patches: Sequence[TracedPatch], findings: Sequence[TracedObject], verdict: Verdict
+        self, groups: Sequence[int], patches: Sequence[TracedPatch], findings: Sequence[TracedObject], verdict: Verdict
     ) -> list[TracedObject]:
-        group, joined = patches[0].group, join_dates(patches, self._matcher)
+        joined = join_dates(patches, self._matcher)
         typical = Typical.measure(list_shapes(joined), may_be_built=verdict.may_be_built)
-        statements = Statements(self._training, group, findings, self._matcher)
+        statements = Statements(self._training, groups[0], findings, self._matcher)
         remains = statements.cut_out(joined, max_fringe_px=typical.radius_px / 2)
-        proposed = list(Outliner(self._class_map, remains, typical).outline_all(self._progress))
+        proposed = list(Outliner(self._class_map, groups, remains, typical).outline_all(self._progress))
         if self._is_series:
             proposed = date_objects(proposed, [(1, STILL)] * len(proposed), patches)
-        return statements.trim(proposed)
+        return statements.trim(grade_objects(proposed, patches) if len(groups) > 1 else proposed)

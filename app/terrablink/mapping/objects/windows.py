@@ -28,14 +28,16 @@ def propose(patch: TracedPatch, confidence: float) -> TracedObject:
 
 
 class Outliner:
-    """For one group's patches. A window holds its own ones whole, so no thing is cut, and their neighbours too."""
+    """For the patches of one group or family. A window holds its own whole, so no thing is cut, and those near."""
 
-    def __init__(self, class_map: ClassMap, patches: Sequence[TracedPatch], typical: Typical) -> None:
+    def __init__(
+        self, class_map: ClassMap, groups: Iterable[int], patches: Sequence[TracedPatch], typical: Typical
+    ) -> None:
         self._class_map, self._patches, self._typical = class_map, patches, typical
         self._shapes, self._matcher = list_shapes(patches), EpisodeMatcher(class_map.times)
         self._tree, self._bounds = shapely.STRtree(self._shapes), shapely.bounds(self._shapes).reshape(-1, 4)
         spots = class_map.training.spot_table
-        self._spots_row_col = spots[np.isin(spots[:, 2], [patch.group for patch in patches[:1]]), :2]
+        self._spots_row_col = spots[np.isin(spots[:, 2], list(groups)), :2]
 
     def outline_all(self, progress: Progress) -> Iterator[TracedObject]:
         left, top, right, bottom = self._bounds.T

@@ -190,11 +190,11 @@ def _import_cues(
 
 
 def _take_confirmed_outlines(ours: Journal, detection: Detection, touched: Sequence[StoredCue]) -> None:
-    """A proposal keeps its id as its map changes. One that still waits here takes the outline that they judged."""
+    """A proposal keeps its id as its map changes. One that still waits here becomes what they judged."""
     theirs = {cue.id: cue for cue in touched if cue.proposed_as}
     in_use = ours.log.cues_in_use()
-    waiting = ours.store.outlines(cue_id for cue_id in theirs if cue_id not in in_use)
-    if changed := [theirs[cue_id] for cue_id, outline in waiting.items() if outline != theirs[cue_id].outline]:
+    pairs = ((own, theirs[own.id]) for own in ours.store.cues(cue_id for cue_id in theirs if cue_id not in in_use))
+    if changed := [one for own, one in pairs if (one.outline, one.proposed_as) != (own.outline, own.proposed_as)]:
         ours.store.replace_objects(changed)
 
 
