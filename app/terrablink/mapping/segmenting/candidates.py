@@ -51,6 +51,8 @@ class CandidateParams:
     min_side_px: float = 8
     same_box: float = 0.85
     """Of masks whose boxes have this intersection over union, only the best scored is traced."""
+    growth_px: float = 0.6
+    """The model's masks of houses are usually a few hundredths smaller than their footprints."""
 
 
 PARAMS = CandidateParams()
@@ -292,13 +294,14 @@ def _drop_duplicates(masks: list[Mask]) -> list[Mask]:
 
 
 def _trace(mask: Mask) -> shapely.Polygon:
-    """Without holes, to a quarter of a logit."""
+    """Without holes, to a pixel of the picture, which is a quarter of a logit."""
     step_px = mask.cell_px / 4
     left, top, width, height = np.round(_find_bounds(mask) / step_px).astype(int).tolist()
     cells = Box(top, left, top + height, left + width).grow(2)
     traced = polygons.trace_mask(mask.rasterise(cells, step_px), (cells.left, cells.top))
     filled = shapely.Polygon(max(shapely.get_parts(traced), key=shapely.area, default=shapely.Polygon()).exterior)
-    return shapely.transform(filled.simplify(1.5), lambda points: points * step_px)
+    grown = filled.simplify(1.5).buffer(PARAMS.growth_px, join_style="mitre", mitre_limit=2)
+    return shapely.transform(grown, lambda points: points * step_px)
 
 
 def _pool_features(masks: Sequence[Mask], encoding: Encoding) -> Array:

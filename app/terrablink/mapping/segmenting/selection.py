@@ -56,9 +56,8 @@ class SelectionParams:
     full_share: float = 0.6
     """A thing of which the map has so much is taken to be in the group."""
     ridge: float = 5
-    look_weight: float = 0.8
     few_things: float = 10
-    """The things that look like one count for so much against its own evidence, and for half of that if so few."""
+    """With so many things in the group, a thing's look counts as much as its own evidence, and with more, more."""
     min_belief: float = 0.28
 
 
@@ -159,7 +158,7 @@ def _classify(looks: Array, merit: Array, evidence: Evidence) -> Array:
     is_taught = evidence.is_taught & (soundness > 0)
     own = np.where(is_taught, 1, soundness * np.minimum(evidence.share / PARAMS.full_share, 1)) * ~evidence.is_denied
     by_look = _predict_left_out(looks, own) * np.minimum(2 * soundness, 1)
-    look_weight = PARAMS.look_weight * own.sum() / (own.sum() + PARAMS.few_things)
+    look_weight = own.sum() / (own.sum() + PARAMS.few_things)
     belief = (1 - look_weight) * own + look_weight * by_look
     return np.asarray(((belief > PARAMS.min_belief) | is_taught) & ~evidence.is_denied)
 
