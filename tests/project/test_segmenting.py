@@ -20,6 +20,7 @@ from terrablink.embeddings import model_lookup
 from terrablink.errors import Cancelled
 from terrablink.imagery.grid import Box
 from terrablink.mapping.map_tiles import rasterize_mask
+from terrablink.mapping.segmenting.shadows import ShadowTrimmer
 from terrablink.project.objects import segmenting
 
 pytestmark = image_models.needs_extra
@@ -228,6 +229,14 @@ def test_plain_objects_stay_where_the_model_finds_nothing(street, network, model
 def test_things_that_went_and_things_that_came_are_each_outlined_on_their_own_date(tmp_path, network, model):
     with detect(tmp_path, red(HOUSES[:2]), red(HOUSES[2:]), taught=HOUSES[1:3]) as project:
         assert origins(match(project.objects("house", model=model), HOUSES)) == {"segmented"}
+
+
+def test_a_shadow_that_the_map_leaves_out_is_taken_off_an_outline(tmp_path):
+    house, shadow = box(24, 24, 60, 52), box(24, 52, 60, 64)
+    with detect(tmp_path, {}, {house: WHITE, shadow: (100,) * 4}, taught=[house]) as project:
+        reader, both = project.maps().at().class_map.features.imagery, house | shadow
+        assert ShadowTrimmer(reader, np.array([house])).trim(both, 1).equals(house)
+        assert ShadowTrimmer(reader, np.array([both])).trim(both, 1).equals(both)
 
 
 def test_outlines_keep_their_dates_in_a_series_and_outlive_an_added_date(tmp_path, network, model):

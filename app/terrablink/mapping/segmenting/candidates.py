@@ -44,6 +44,7 @@ class CandidateParams:
     """Between the points that are prompted, and from the map to the furthest of them, in sides of a typical object."""
     view: float = 6
     """The side of what the model looks at round a point, in the same sides."""
+    min_view_px: int = 192
     box_view: float = 1.5
     """The same round a box, in its longer sides."""
     margin_px: int = 96
@@ -78,8 +79,8 @@ class CandidateOutlines(NamedTuple):
     """The model's own guess of each one's IoU with a thing."""
     boxed: Array
     """Whether it answers the box of a map's object, and so is not the model's unaided opinion."""
-    is_after: Array
-    """Whether it was seen after the change, or before."""
+    seen_on: Array
+    """The date that it was outlined on."""
     features: Array
     """(candidates, 2, channels): the encoder's mean features within it, before and after the change."""
     first: Array
@@ -223,18 +224,18 @@ def find_candidates(
 ) -> CandidateOutlines:
     """Both dates are prompted alike, since a thing that came shows on one and a thing that went on the other."""
     encodings, found = [], []
-    for is_after, date in enumerate(window.dates):
-        date_progress = report_part(progress, is_after, 2)
+    for done, date in enumerate(window.dates):
+        date_progress = report_part(progress, done, 2)
         date_progress(_STAGE, 0)
         encodings.append(segmenter.encode(reader, date, window.box, window.zoom))
         answers = _prompt(window, segmenter, encodings[-1], reader.grid.box, date_progress)
-        found += [(mask, boxed, is_after) for boxed, masks in answers.items() for mask in _drop_duplicates(masks)]
+        found += [(mask, boxed, date) for boxed, masks in answers.items() for mask in _drop_duplicates(masks)]
     masks = [mask for mask, _, _ in found]
     candidates = CandidateOutlines(
         shapes=np.array([_trace(mask) for mask in masks], object),
         scores=np.array([mask.score for mask in masks]),
         boxed=np.array([boxed for _, boxed, _ in found], bool),
-        is_after=np.array([is_after for _, _, is_after in found], bool),
+        seen_on=np.array([date for _, _, date in found], int),
         features=np.stack([_pool_features(masks, encoding) for encoding in encodings], axis=1),
         first=np.full(len(masks), window.dates[1]),
     )
@@ -256,7 +257,8 @@ def _prompt(
 
 def _batch_prompts(window: PromptedWindow, max_tokens: int) -> Iterator[tuple[list[Prompt], int]]:
     """Prompts of one kind, with the side of the view that they need."""
-    min_view = min(math.ceil(PARAMS.view * window.thing_px * window.zoom / TOKEN_PX), max_tokens)
+    view_px = max(PARAMS.view * window.thing_px * window.zoom, PARAMS.min_view_px)
+    min_view = min(math.ceil(view_px / TOKEN_PX), max_tokens)
     points = [Prompt(inside=[(col, row)]) for col, row in window.points.tolist()]
     for start in range(0, len(points), _PROMPTS_PER_STEP):
         yield points[start : start + _PROMPTS_PER_STEP], min_view

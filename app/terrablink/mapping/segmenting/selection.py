@@ -22,7 +22,7 @@ _TINY = 1e-6
 class SelectionParams:
     """A candidate's merit starts as the model's own score, from 0 to 1."""
 
-    box_doubt: float = 2.5
+    box_doubt: float = 2
     """The model scores well almost anything that fills a box it was given, so it is doubted so many times as much."""
     agreement_bonus: float = 0.3
     max_overlap: float = 0.25
@@ -58,7 +58,7 @@ class SelectionParams:
     ridge: float = 5
     few_things: float = 10
     """With so many things in the group, a thing's look counts as much as its own evidence, and with more, more."""
-    min_belief: float = 0.28
+    min_belief: float = 0.3
 
 
 PARAMS = SelectionParams()
@@ -95,7 +95,7 @@ def select_candidates(shapes: DatedShapes, candidates: CandidateOutlines, eviden
     areas_px, looks = shapely.area(shapes.shapes), _normalise(candidates.features)
     usual_px, weights = _weigh_examples(merit[examples], areas_px[examples], evidence.take(examples))
     merit += _rate_size(areas_px / usual_px, evidence)
-    merit += _rate_date(candidates.is_after.astype(int), examples, weights)
+    merit += _rate_date((candidates.seen_on == candidates.first).astype(int), examples, weights)
     merit += PARAMS.likeness_weight * _rate_likeness(looks, examples, weights)
 
     # A mapped outline that is denied has run over its thing's edge. An unmapped one shows what the group is not.
@@ -132,9 +132,9 @@ def _rate_size(relative_areas: Array, evidence: Evidence) -> Array:
     return np.asarray(PARAMS.large_cost * np.where(is_whole, excess, -excess) - PARAMS.small_cost * shortfall)
 
 
-def _rate_date(dates: Array, examples: Array, weights: Array) -> Array:
-    shares = np.bincount(dates[examples], weights, 2) / weights.sum()
-    return np.asarray(PARAMS.date_cost * (shares[dates] - shares.max()))
+def _rate_date(is_after: Array, examples: Array, weights: Array) -> Array:
+    shares = np.bincount(is_after[examples], weights, 2) / weights.sum()
+    return np.asarray(PARAMS.date_cost * (shares[is_after] - shares.max()))
 
 
 def _rate_likeness(looks: Array, examples: Array, weights: Array) -> Array:

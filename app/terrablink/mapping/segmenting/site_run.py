@@ -8,6 +8,7 @@ import numpy as np
 import shapely
 
 from terrablink.arrays import Array
+from terrablink.imagery.reader import Reader
 from terrablink.mapping.area.patches import trace_patches
 from terrablink.mapping.area.shared_ground import SharedGround
 from terrablink.mapping.objects import segments
@@ -18,6 +19,7 @@ from terrablink.mapping.objects.tracing import judge_groups, trace_objects
 from terrablink.mapping.segmenting import selection
 from terrablink.mapping.segmenting.candidates import CandidateOutlines
 from terrablink.mapping.segmenting.selection import Evidence, select_candidates
+from terrablink.mapping.segmenting.shadows import ShadowTrimmer
 from terrablink.mapping.training_samples import EpisodeMatcher
 from terrablink.progress import Progress
 
@@ -46,6 +48,8 @@ class SiteRun:
         self._ground, self._progress = replace(ground, source=replace(ground.source, counted=counted)), progress
         assert ground.source.class_map
         self.class_map, self._earlier = ground.source.class_map, ground.source.segments
+        assert isinstance(self.class_map.features.imagery, Reader)
+        self.reader = self.class_map.features.imagery
         self._matcher = EpisodeMatcher(self.class_map.times)
         self._counted = [group for group, one in judge_groups(self._ground, progress).items() if one.counted]
         self._groups = self._counted if groups is None else groups
@@ -82,7 +86,7 @@ class SiteRun:
         reach_px = segments.PARAMS.reach * segments.measure_sides(candidates.shapes)
         near = Overlaps.find(candidates.shapes, objects.shapes, reach_px)
         closest = near.select(candidates.first[near.at] == objects.first[near.other_at]).find_closest()
-        is_wanted = np.isin(closest, self.wanted)
+        is_wanted, shadows = np.isin(closest, self.wanted), ShadowTrimmer(self.reader, patches.shapes)
         for group in np.unique(objects.groups[closest[is_wanted]]):
             own = np.flatnonzero((closest >= 0) & (objects.groups[closest] == group))
             shapes = objects.take(closest[own])._replace(shapes=candidates.shapes[own])
@@ -90,7 +94,8 @@ class SiteRun:
             chosen, merits = select_candidates(shapes, candidates.take(own), evidence)
             for at, merit in zip(own[chosen], merits.tolist(), strict=True):
                 if is_wanted[at]:
-                    yield self.objects[closest[at]]._replace(shape_px=candidates.shapes[at], confidence=merit)
+                    shape_px = shadows.trim(candidates.shapes[at], int(candidates.seen_on[at]))
+                    yield self.objects[closest[at]]._replace(shape_px=shape_px, confidence=merit)
 
     def _gather_evidence(self, shapes: DatedShapes, objects: DatedShapes, patches: DatedShapes) -> Evidence:
         on_patches, on_objects = shapes.find_concurrent(patches), shapes.find_concurrent(objects)

@@ -111,12 +111,12 @@ class _Segmenting:
         run = SiteRun(self._maps.share_ground(site, progress), self._groups, progress)
         if not run.wanted:
             return run, []
-        return run, plan_windows(run.objects, run.wanted, _get_reader(run), self._segmenter.side_px)
+        return run, plan_windows(run.objects, run.wanted, run.reader, self._segmenter.side_px)
 
     def _outline_site(self, site: str, progress: Progress) -> Iterator[Edit]:
         run, windows = self._plan(site, hold_still(progress))
         found = (
-            self._get_candidates(site, window, _get_reader(run), report_part(progress, done, len(windows)))
+            self._get_candidates(site, window, run.reader, report_part(progress, done, len(windows)))
             for done, window in enumerate(windows)
         )
         batches = (CandidateOutlines.concatenate(list(islice(found, size))) for size in _size_batches(windows))
@@ -144,12 +144,6 @@ class _Segmenting:
         cleared = [replace_fields(log_edit("segments", run.key, None), site=run.site) for run in self._superseded]
         if edits or cleared:
             self._journal.act("segment", lambda: [*edits, *cleared])
-
-
-def _get_reader(run: SiteRun) -> Reader:
-    reader = run.class_map.features.imagery
-    assert isinstance(reader, Reader)
-    return reader
 
 
 def _size_batches(windows: Sequence[PromptedWindow]) -> Iterator[int]:
