@@ -246,3 +246,12 @@ def test_without_a_scale_amounts_are_pixels_and_only_the_touched_blocks_are_mapp
     (row,) = read_rows(tmp_path / "out.csv")
     assert (row["length_m"], float(row["length_px"]), row["first_present"], len(blocks)) == ("", 40, "", 1)
     assert str(answer).startswith("In own.csv, flood affects 1 of 1 line (40 px). Affected: feature 1.")
+
+
+def test_a_feature_round_the_earth_has_its_true_share(village, tmp_path):
+    _, lat = village.site().survey.grid.to_lon_lat(128, 25)
+    shapes = [shapely.box(-180, -90, 180, 90), shapely.LineString([(-180, lat), (180, lat)])]
+    earth, parallel = village.affected("roof", write_features(tmp_path / "earth.gpkg", shapes, "EPSG:4326")).features
+    assert (earth.affected, earth.area_m2) == ("yes", pytest.approx(village.map("roof").area_m2, rel=1e-3))
+    assert earth.share == pytest.approx(earth.area_m2 / 510.1e12, rel=0.02)
+    assert parallel.share == pytest.approx(parallel.length_m / (40_075e3 * np.cos(np.radians(lat))), rel=0.02)

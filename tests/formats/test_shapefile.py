@@ -46,7 +46,7 @@ def test_no_own_field_is_lost_to_a_clash(own, taken):
     assert len({name.casefold() for name in fields} - {name.casefold() for name in taken}) == len(own)
 
 
-def test_fields_and_shapes_come_back(tmp_path):
+def test_fields_and_shapes_come_back(tmp_path, caplog):
     first = {"population_1990": 2**40, "population_2020": 1.5, "название": "я" * 200, "built": date(2020, 1, 2)}
     shapes = [SQUARE, shapely.MultiPolygon([SQUARE, shapely.box(20, 0, 30, 5)]), None]
     write(tmp_path / "x.shp", [first, {}, {}], shapes)
@@ -57,6 +57,7 @@ def test_fields_and_shapes_come_back(tmp_path):
         "назва": "я" * 127,
         "built": "2020-01-02",
     }
+    assert "1 of the values of 'название' were cut" in caplog.text
     assert (layer.crs, str(layer.columns["population"][1])) == (CRS, "nan")
     assert [*shapely.equals(layer.shapes, shapes), layer.shapes[2]] == [True, True, False, None]
     assert sorted(read_files(tmp_path)) == ["x.cpg", "x.dbf", "x.prj", "x.shp", "x.shx"]

@@ -17,7 +17,7 @@ import villages
 from terrablink import Error
 from terrablink.errors import Cancelled
 from terrablink.export import export
-from terrablink.imagery import vectors
+from terrablink.imagery import own_features, vectors
 from terrablink.project.objects import imports
 
 LOTS = [scenes.polygon(*lot) for lot in villages.LOTS]
@@ -99,15 +99,38 @@ def test_awkward_features_are_imported_or_told_of(village, tmp_path):
         scenes.polygon(250, 250, 270, 270),
     ]
     ids = village.import_features(write(tmp_path / "a.gpkg", shapes, flat=np.array([1, 2, 3, 1, 4, 5, 6, 7])))
-    assert [fields["flat"] for fields in village.fields(ids)] == [1, 1, 4, 5, 6, 7]
+    assert [fields.get("flat") for fields in village.fields(ids)] == [1, None, None, 1, 4, 5, 6, 7]
     assert all(shapely.equals(village.outlines(ids[-3:]), shapes[-3:]))
-    assert all(village.cue(one).score > 0 for one in ids)
+    assert all(village.cue(one).score > 0 for one in filter(None, ids))
     assert ids.summary.splitlines() == [
         "Imported 5 features from a.gpkg.",
         "Left out, off the imagery: 1.",
         "Left out, with no geometry that can be read (the first is feature 3): 1.",
         "Repeats of another row, counted once: 1.",
     ]
+    village.label(ids, "built")
+    assert village.labels().keys() == set(ids) - {None}
+
+
+@pytest.mark.parametrize("suffix", [".gpkg", ".shp"])
+def test_ids_stay_in_step_with_a_file_that_is_read_in_part(village, tmp_path, monkeypatch, suffix):
+    monkeypatch.setattr(own_features, "MAX_FEATURES", 50)
+    far = [scenes.polygon(900 + row, 0, 901 + row, 9) for row in range(42)]
+    shapes = np.random.default_rng(0).permutation(np.array([*LOTS, *far], object)).tolist()
+    ids = village.import_features(write(tmp_path / f"county{suffix}", shapes, number=np.arange(len(shapes))))
+    assert [one is None for one in ids] == [shape in far for shape in shapes]
+    assert all(village.outline(one).equals(shape) for one, shape in zip(ids, shapes, strict=True) if one)
+
+
+def test_features_that_run_far_beyond_the_imagery_are_imported_and_reported(village, tmp_path):
+    lon, lat = village.site().survey.grid.to_lon_lat(128, 128)
+    pipeline, state = shapely.LineString([(lon - 5, lat), (lon + 5, lat)]), shapely.box(-80, 35, -70, 40)
+    shapes = [pipeline, state, shapely.box(-180, -90, 180, 90)]
+    ids = village.import_features(write(tmp_path / "a.gpkg", shapes, "EPSG:4326"))
+    assert all(village.cue(one).score > 0 and village.chips(one) for one in ids)
+    village.label(ids[1], "state")
+    assert village.map("state").area_px == 256 * 256
+    export(village, tmp_path / "report.html")
 
 
 def test_too_many_fields_are_refused(village, tmp_path, monkeypatch):
@@ -126,6 +149,7 @@ def test_a_cancelled_import_lists_nothing(village, tmp_path, monkeypatch):
     with pytest.raises(Cancelled):
         village.import_features(write(tmp_path / "lots.gpkg"), progress=cancel_halfway)
     assert (village.queue(), village.grading()) == (before, None)
+    assert len(village.all_cues(proposals=True)) == len(before)
     assert village.import_features(tmp_path / "lots.gpkg").summary.startswith("Imported 42")
 
 

@@ -147,7 +147,9 @@ def recut_chips(dates: Dates, cues: Sequence[GridCue]) -> None:
 def frame_wide_cues(reader: Reader, cues: Sequence[GridCue], their_dates: Iterable[PreparedDate]) -> None:
     """Give each cue whose outline is wider than its chips new ones that show all of it."""
     prepared = {date.id: date for date in their_dates}
-    extents = chips.find_wide_extents(parse_outlines(cues), np.array([cue.chip_span_px for cue in cues]))
+    extents = chips.find_wide_extents(
+        parse_outlines(cues), np.array([cue.chip_span_px for cue in cues]), reader.grid.box
+    )
     pairs = {at: [prepared[one] for one in _chip_ids(cues[at])] for at in extents}
     for at in sorted(extents, key=lambda at: [date.index for date in reversed(pairs[at])]):  # few overviews are kept
         (before, after), extent = pairs[at], extents[at]

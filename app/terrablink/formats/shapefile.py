@@ -1,5 +1,6 @@
 """A shapefile as the set of files that it is, and the limits of its table."""
 
+import logging
 import warnings
 from collections.abc import Iterable, Mapping
 from itertools import chain, count
@@ -14,6 +15,8 @@ from terrablink.errors import Error
 SUFFIX = ".shp"
 CONTENT_SUFFIXES = (".shx", ".dbf", ".prj", ".cpg", SUFFIX)
 """Of the files that hold its data. The main one is last, since no program opens the others without it."""
+
+_log = logging.getLogger(__name__)
 
 _DERIVED_SUFFIXES = (".qix", ".sbn", ".sbx", ".fbn", ".fbx", ".ain", ".aih", ".idm", ".ind", ".qpj")
 _MAX_NAME_BYTES, _MAX_TEXT_BYTES, _MAX_FIELDS = 10, 254, 255
@@ -52,7 +55,7 @@ def _cut(text: str, max_bytes: int) -> str:
 
 
 def write(path: Path, shapes: Array, geometry_type: str, crs: str | None, columns: Mapping[str, Array]) -> None:
-    """Write all of its files, in UTF-8. Longer text than a field holds is cut. A column may be a masked array."""
+    """Write all of its files, in UTF-8. Text that is too long is cut, with a warning. A column may be masked."""
     import pyogrio  # its own GDAL takes a while to load
     from pyogrio.errors import DataLayerError, DataSourceError
 
@@ -67,7 +70,7 @@ def write(path: Path, shapes: Array, geometry_type: str, crs: str | None, column
             pyogrio.raw.write(
                 written,
                 shapely.to_wkb(shapes),
-                [_fit_column(np.ma.getdata(column)) for column in columns.values()],
+                [_fit_column(name, np.ma.getdata(column)) for name, column in columns.items()],
                 shorten_names(columns),
                 field_mask=list(map(np.ma.getmaskarray, columns.values())),
                 driver="ESRI Shapefile",
@@ -86,7 +89,11 @@ def write(path: Path, shapes: Array, geometry_type: str, crs: str | None, column
     written.rename(path)
 
 
-def _fit_column(values: Array) -> Array:
+def _fit_column(name: str, values: Array) -> Array:
     if values.dtype != object:
         return values
-    return np.array([text and _cut(text, _MAX_TEXT_BYTES) for text in values], object)
+    fitted = np.array([text and _cut(text, _MAX_TEXT_BYTES) for text in values], object)
+    if cut := np.count_nonzero(fitted != values):
+        message = "%d of the values of %r were cut to a shapefile's %d bytes. A .gpkg keeps them whole."
+        _log.warning(message, cut, name, _MAX_TEXT_BYTES)
+    return fitted

@@ -6,11 +6,12 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyproj
 import shapely
 from shapely import affinity
 
@@ -38,17 +39,20 @@ _TYPES: dict[str, type] = {"OFTInteger": int, "OFTInteger64": int, "OFTReal": fl
 _EXACT_IN_A_FLOAT = 2**53
 _LATTICE_STEPS = 9
 _BOX_SLACK = 1.1  # a grid's edge may bulge between the points of its lattice
+_REACH_DEGREES, _REACH_UNITS = 15, 1_500_000  # further from a grid, its projection may fold or fail
 _SEGMENTS_PER_SITE, _MAX_SEGMENTS = 32, 1000  # long edges bend in another projection
 
 
 class PlacedFeatures(NamedTuple):
-    """The features that reach one site, whole."""
+    """The features that reach one site. They are whole, but for any that is as wide as a continent."""
 
     positions: Array
     """Among the file's `shapes`, ascending."""
     shapes: Array
     """In the site's CRS. If that is the file's, they are the file's to the last digit."""
     shapes_px: Array
+    shares: Array
+    """How much of each one's area, length or points is here."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,11 @@ class OwnFeatures:
     """How many features the layer has. It is more than are here if only those near the imagery were read."""
     notes: tuple[str, ...] = ()
     """Sentences for the user, on what was assumed or mended."""
+    skipped: tuple[int, ...] = ()
+    """If only some were read: for each, how many of the features before it were not."""
+
+    def locate_in_file(self, position: int) -> int:
+        return position + (self.skipped[position] if self.skipped else 0)
 
     @cached_property
     def _index(self) -> shapely.STRtree:
@@ -78,7 +87,7 @@ class OwnFeatures:
         """Those that reach a grid. A polygon that only touches its edge does not."""
         boxes = find_boxes(grid, self.crs)
         positions = np.unique(self._index.query(boxes)[1])
-        shapes = self.shapes[positions]
+        shapes, shares = _cut_to_reach(self.shapes[positions], boxes, self.crs or grid.crs)
         is_same_crs = not (self.crs and grid.crs) or parse_crs(self.crs).equals(grid.crs, ignore_axis_order=True)
         if len(shapes) and not is_same_crs:
             longest = np.maximum(boxes[0].length / _SEGMENTS_PER_SITE, shapely.length(shapes) / _MAX_SEGMENTS)
@@ -96,7 +105,8 @@ class OwnFeatures:
         on_map = vectors.to_map(shapes_px, grid)
         # Across the antimeridian, a grid's longitudes may be a turn away from the file's.
         is_kept = is_same_crs & (abs(shapely.bounds(on_map) - shapely.bounds(shapes)) < 180).all(axis=1)
-        return PlacedFeatures(positions[reaches], _mend(np.where(is_kept, shapes, on_map)[reaches]), shapes_px[reaches])
+        on_map = _mend(np.where(is_kept, shapes, on_map)[reaches])
+        return PlacedFeatures(positions[reaches], on_map, shapes_px[reaches], shares[reaches])
 
     def reaches(self, grids: Sequence[Grid]) -> bool:
         return any(len(self.place(grid).positions) for grid in grids)
@@ -113,6 +123,34 @@ def find_boxes(grid: Grid, crs: str | None) -> Array:
         x = wrap_longitude(x, x[len(x) // 2])
     box = affinity.scale(shapely.box(x.min(), y.min(), x.max(), y.max()), _BOX_SLACK, _BOX_SLACK)
     return np.array([affinity.translate(box, turn) for turn in ((0, -360, 360) if in_degrees else (0,))], object)
+
+
+def _cut_to_reach(shapes: Array, boxes: Array, crs: str | None) -> tuple[Array, Array]:
+    """Without their parts that lie very far from some boxes, and the share of each that is left."""
+    shapes, shares = shapes.copy(), np.ones(len(shapes))
+    if crs and len(shapes):
+        in_degrees = parse_crs(crs).is_geographic
+        reach = shapely.union_all(shapely.buffer(boxes, _REACH_DEGREES if in_degrees else _REACH_UNITS, quad_segs=2))
+        shapely.prepare(reach)
+        wide = np.flatnonzero(~shapely.covers(reach, shapes))
+        # One whose corners are all near only seems wide, since it crosses the antimeridian.
+        for at in wide[~shapely.covers(reach, shapely.extract_unique_points(shapes[wide]))]:
+            whole, shapes[at] = shapes[at], shapes[at] & reach
+            size = partial(_measure_size, dimension=shapely.get_dimensions(whole), in_degrees=in_degrees)
+            shares[at] = size(shapes[at]) / size(whole) or 1
+    return shapes, shares
+
+
+def _measure_size(shape: shapely.Geometry, dimension: int, *, in_degrees: bool) -> float:
+    """Its number of points, its length or its area, in any unit. Edges in degrees are straight as a map draws them."""
+    if dimension == 0:
+        return float(shapely.get_num_coordinates(shape))
+    if not in_degrees:
+        return shape.length if dimension == 1 else shape.area
+    dense = shape.segmentize(1)
+    if dimension == 1:
+        return float(pyproj.Geod(ellps="WGS84").geometry_length(dense))
+    return shapely.transform(dense, lambda points: np.c_[points[:, 0], np.sin(np.radians(points[:, 1]))]).area
 
 
 def _mend(shapes: Array) -> Array:
@@ -199,23 +237,22 @@ class _LayerReader:
         """All its features or, if there are too many, those in some boxes."""
         if self.total <= MAX_FEATURES or not boxes:
             return replace(self.first_features, crs=crs)
-        features = self._read(crs, mask=shapely.union_all(boxes), max_features=MAX_FEATURES + 1)
-        if len(features.rows) > MAX_FEATURES:
-            raise Error(
-                f"{self.name} has more features at the imagery than the limit of {MAX_FEATURES:,}. "
-                "Keep those that you need, or give one district at a time."
-            )
-        return features
+        return self._read(crs, mask=shapely.union_all(boxes), max_features=MAX_FEATURES + 1)
 
     def _read(self, crs: str | None, **which: Any) -> OwnFeatures:
         fields: dict[str, type] = {}
         rows: list[dict[str, FieldValue]] = []
         wkb: list[bytes | None] = []
+        keys: dict[str, Array] = {}
         for layer in self._layers:
-            own_wkb, own_fields, columns = self._read_layer(layer, which)
+            keys[layer], own_wkb, own_fields, columns = self._read_layer(layer, which)
             fields |= {name: kind if fields.get(name, kind) is kind else str for name, kind in own_fields.items()}
             rows += [{name: values[at] for name, values in columns.items()} for at in range(len(own_wkb))]
             wkb += list(own_wkb)
+        skipped: tuple[int, ...] = ()
+        if "mask" in which:
+            order, skipped = self._find_file_order(keys)
+            rows, wkb = [rows[at] for at in order], [wkb[at] for at in order]
         if self._is_kml:
             used = {name for row in rows for name, value in row.items() if value is not None} - _KML_DISPLAY_FIELDS
             fields = {name: kind for name, kind in fields.items() if name in used}
@@ -225,13 +262,31 @@ class _LayerReader:
         points, owner = shapely.get_coordinates(shapes, return_index=True)
         shapes[owner[~np.isfinite(points).all(axis=1)]] = None
         mended = int((shapely.is_geometry(shapes) & ~shapely.is_valid(shapes)).sum())
-        notes = [f"{mended:,} had an invalid shape, such as a ring that crosses itself, which was mended."] * (
-            mended > 0
-        )
-        return OwnFeatures(self.name, crs, _mend(shapes), fields, rows, self.total, tuple(notes))
+        note = f"{mended:,} had an invalid shape, such as a ring that crosses itself, which was mended."
+        return OwnFeatures(self.name, crs, _mend(shapes), fields, rows, self.total, (note,) if mended else (), skipped)
 
-    def _read_layer(self, layer: str, which: dict[str, Any]) -> tuple[Array, dict[str, type], dict[str, list[Any]]]:
-        """The shapes as WKB, the fields' types, and their values."""
+    def _find_file_order(self, keys: Mapping[str, Array]) -> tuple[list[int], tuple[int, ...]]:
+        """Of features that a spatial index gave, by their layers' keys: their order in the file, and `skipped`."""
+        import pyogrio
+
+        if sum(map(len, keys.values())) > MAX_FEATURES:
+            raise Error(
+                f"{self.name} has more features at the imagery than the limit of {MAX_FEATURES:,}. "
+                "Keep those that you need, or give one district at a time."
+            )
+        numbers, start = [], 0
+        for layer, own in keys.items():
+            options = self._options | {"columns": [], "return_fids": True, "read_geometry": False}
+            all_keys = pyogrio.raw.read(self._source.address, layer, self._source.encoding, **options)[1]
+            ascending = np.argsort(all_keys)
+            numbers += (start + ascending[np.searchsorted(all_keys, own, sorter=ascending)]).tolist()
+            start += len(all_keys)
+        return np.argsort(numbers).tolist(), tuple(number - at for at, number in enumerate(sorted(numbers)))
+
+    def _read_layer(
+        self, layer: str, which: dict[str, Any]
+    ) -> tuple[Array, Array, dict[str, type], dict[str, list[Any]]]:
+        """The features' keys, their shapes as WKB, the fields' types, and their values."""
         import pyogrio
 
         def read(**more: Any) -> Any:
@@ -255,7 +310,7 @@ class _LayerReader:
                 _, own_keys, _, (exact,) = read(columns=[name], where=f'"{quoted}" IS NOT NULL', return_fids=True)
                 values = list(map(dict(zip(own_keys.tolist(), exact.tolist(), strict=True)).get, keys.tolist()))
             columns[name] = [_to_value(value, kind) for value in values]
-        return wkb, fields, columns
+        return keys, wkb, fields, columns
 
 
 def _to_value(value: Any, kind: type) -> FieldValue:

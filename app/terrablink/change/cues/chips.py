@@ -47,9 +47,10 @@ def cut_chips(window: PairWindow, rows: Array, cols: Array, outlines: Array) -> 
     return chips, spans_px
 
 
-def find_wide_extents(outlines: Array, spans_px: Array) -> dict[int, Box]:
-    """For each outline that is wider than its chips, by position: the square of the grid that holds all of it."""
-    left, top, right, bottom = shapely.bounds(outlines).reshape(-1, 4).T
+def find_wide_extents(outlines: Array, spans_px: Array, grid_box: Box) -> dict[int, Box]:
+    """For each outline that is wider than its chips, by position: the square that holds all its part of the grid."""
+    corners = shapely.bounds(outlines).reshape(-1, 2, 2).clip(grid_box.bounds[:2], grid_box.bounds[2:])
+    left, top, right, bottom = corners.reshape(-1, 4).T
     extent_px, extents = np.maximum(right - left, bottom - top), {}
     for at in np.flatnonzero(extent_px > spans_px).tolist():
         row, col = round((top[at] + bottom[at]) / 2), round((left[at] + right[at]) / 2)

@@ -14,6 +14,7 @@ import shapely
 from terrablink.arrays import Array
 from terrablink.change.series.dating import STILL
 from terrablink.imagery.grid import Box
+from terrablink.imagery.own_features import PlacedFeatures
 from terrablink.mapping.area.pixel_areas import PixelAreas
 from terrablink.mapping.area.pixel_cover import POLYGONS, PixelCover, measure_whole
 from terrablink.mapping.area.shared_ground import Claims, Periods, SharedGround
@@ -66,14 +67,13 @@ class Exposure:
         """On how many dates of a series some of it was hidden, so that what came and went there may be missed."""
 
     def add_site(
-        self, ground: SharedGround, numbers: Array, shapes_px: Array, ceded_px: shapely.Geometry, progress: Progress
+        self, ground: SharedGround, placed: PlacedFeatures, ceded_px: shapely.Geometry, progress: Progress
     ) -> None:
         """Measure some of the shapes, but for what lies on ground that is `ceded_px` to other sites."""
-        areas = ground.source.areas
-        shapes_px = shapes_px.copy()
+        areas, numbers, shapes_px = ground.source.areas, placed.positions, placed.shapes_px.copy()
         is_thin = self._dimensions[numbers] < POLYGONS
         shapes_px[is_thin] = shapely.transform(shapes_px[is_thin], lambda points: points + PARAMS.nudge_px)
-        self._measure_wholes(numbers, shapes_px, areas)
+        self._measure_wholes(numbers, shapes_px, placed.shares, areas)
         slivers_px = np.zeros(len(self._dimensions))
         sizes_px = np.where(is_thin, shapely.length(shapes_px), shapely.area(shapes_px))
         slivers_px[numbers] = np.minimum(PARAMS.sliver_share * sizes_px, PARAMS.sliver_px)
@@ -115,14 +115,14 @@ class Exposure:
         counts = (shapely.get_dimensions(shapes_px) == self._dimensions[numbers]) & ~shapely.is_empty(shapes_px)
         return shapes_px[counts], numbers[counts]
 
-    def _measure_wholes(self, numbers: Array, shapes_px: Array, areas: PixelAreas) -> None:
+    def _measure_wholes(self, numbers: Array, shapes_px: Array, shares: Array, areas: PixelAreas) -> None:
         """Only of those that reach beyond the grid. Any other is as large as the sum of its pixels."""
         self.is_sized[numbers] &= areas.known
-        is_within = shapely.covers(shapely.box(*areas.grid.box.bounds), shapely.envelope(shapes_px))
+        is_within = shapely.covers(shapely.box(*areas.grid.box.bounds), shapely.envelope(shapes_px)) & (shares == 1)
         self._is_within[numbers[is_within]] = True
         for at in np.flatnonzero(~is_within):
             parts_px, _ = self._split_into_parts(numbers[[at]], shapes_px[[at]])
-            self._whole[numbers[at]] = measure_whole(parts_px, areas) if len(parts_px) else 0
+            self._whole[numbers[at]] = measure_whole(parts_px, areas) / shares[at] if len(parts_px) else 0
 
     def _expose_block(
         self, ground: SharedGround, tree: shapely.STRtree, owners: Array, slivers_px: Array, runs: Runs, claims: Claims

@@ -316,5 +316,6 @@ class CueApi(CoreApi):
 
 
 def as_id_list(cue_id: str | Iterable[str]) -> list[str]:
+    """Among several, None stands for a feature that was not imported, and is passed over."""
     several = np.iterable(cue_id) and not isinstance(cue_id, str)
-    return list(dict.fromkeys(map(str, cue_id))) if several else [str(cue_id)]
+    return list(dict.fromkeys(str(one) for one in cue_id if one is not None)) if several else [str(cue_id)]

@@ -86,7 +86,7 @@ class ObjectApi(MapApi):
     ) -> ImportedIds:
         """Make a cue of each feature of a vector file, as one undoable step. They lead the queue, most changed first.
 
-        It gives their ids in the file's order, without any that lie off the imagery. Its `summary` tells of those.
+        It gives an id for each row of the file, or None for one that lies off the imagery. `summary` tells of those.
         """
         return imports.import_features(self._journal, Path(path).expanduser(), layer, site, progress)
 
@@ -102,8 +102,8 @@ class ObjectApi(MapApi):
             ACCEPT_GRADES, lambda: self._queue.update_predictions().grades.make_accepting_edits(self._journal)
         )
 
-    def fields(self, ids: Iterable[str]) -> list[dict[str, FieldValue]]:
-        """What their files said of imported cues. Any other cue has no fields."""
+    def fields(self, ids: Iterable[str | None]) -> list[dict[str, FieldValue]]:
+        """What their files said of imported cues. Any other cue has no fields, and nor has None."""
         return source_rows.read_fields(self._journal, ids)
 
     def source_shape(self, cue_id: str) -> shapely.Geometry | None:

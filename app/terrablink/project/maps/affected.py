@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from textwrap import shorten
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +31,7 @@ AFFECTED, NOT_AFFECTED, PARTLY_SEEN, NOT_SEEN = "yes", "no", "partly seen", "not
 _NOUNS = {POLYGONS: "polygon", LINES: "line", POINTS: "point"}
 _MAX_NAMED, _MAX_NAME_LETTERS = 8, 60
 _MOSTLY = 0.4995  # half, also if the projection's scale makes it a shade less
-_SHARE_DECIMALS = 9  # which is what adding up leaves of an exact share
+_SHARE_DIGITS = 9  # which is what adding up leaves of an exact share
 
 
 class AffectedFeature(NamedTuple):
@@ -146,7 +145,8 @@ def _count_features(features: Sequence[AffectedFeature]) -> str:
 
 
 def _join_features(features: Sequence[AffectedFeature]) -> str:
-    names = [shorten(feature.name, _MAX_NAME_LETTERS, placeholder="…") for feature in features[:_MAX_NAMED]]
+    names = [feature.name for feature in features[:_MAX_NAMED]]
+    names = [name if len(name) <= _MAX_NAME_LETTERS else name[:_MAX_NAME_LETTERS].rstrip() + "…" for name in names]
     if len(features) > len(names):
         names.append(f"{len(features) - len(names):,} more")
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
@@ -183,7 +183,7 @@ def find_affected(
         placed = own.place(surveys[site].grid)
         if len(placed.positions):
             ground, ceded_px = readable.share_ground(site, site_progress), neighbours.outline_ceded(site)
-            exposure.add_site(ground, placed.positions, placed.shapes_px, ceded_px, site_progress)
+            exposure.add_site(ground, placed, ceded_px, site_progress)
 
     systems = {survey.grid.crs for survey in surveys.values()}
     left_out = [site for site in surveys if site not in periods and own.reaches([surveys[site].grid])]
@@ -206,11 +206,13 @@ def _select_readable(maps: Maps, surveys: Mapping[str, Survey]) -> Maps:
 
 def _list_features(own: OwnFeatures, exposure: Exposure, surveys: Mapping[str, Survey]) -> Iterator[AffectedFeature]:
     times = {one.when.timestamp(): one.when for survey in surveys.values() for one in survey.acquisitions if one.when}
-    shares, hidden_shares = (values.round(_SHARE_DECIMALS).tolist() for values in exposure.measure_shares())
+    mapped, hidden = exposure.measure_shares()
+    shares = [float(f"{share:.{_SHARE_DIGITS}g}") for share in mapped.tolist()]  # that of a continent is not 0
+    hidden_shares = hidden.round(_SHARE_DIGITS).tolist()
     dimensions = shapely.get_dimensions(own.shapes).tolist()
-    names = [name or f"feature {number}" for number, name in enumerate(name_rows(own.rows), 1)]
+    names = [name or f"feature {own.locate_in_file(at) + 1}" for at, name in enumerate(name_rows(own.rows))]
     for at, (name, row, shape) in enumerate(zip(names, own.rows, own.shapes, strict=True)):
-        if hidden_shares[at] == 1:
+        if hidden_shares[at] == 1 and not shares[at]:
             yield AffectedFeature(name, row, shape, not_seen=1.0)
             continue
         amount_px, amount_m = exposure.mapped[at].tolist()

@@ -6,8 +6,8 @@ A feature's id depends only on its place on the Earth, so that colleagues' impor
 import hashlib
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -45,8 +45,8 @@ _POINT_RADIUS_PX, _MIN_RADIUS_PX, _MAX_RADIUS_PX = 5, 1.5, 50  # the first where
 _QUARTER_CIRCLE_SIDES = 3
 
 
-class ImportedIds(list[str]):
-    """The ids of a file's features in its order, without those that lie off the imagery or have no geometry."""
+class ImportedIds(list[str | None]):
+    """An id for each row of a file, in its order. It is None for one that lies off the imagery or has no geometry."""
 
     summary: str = ""
     """What was imported, assumed and left out, for the user."""
@@ -86,7 +86,6 @@ def import_features(
             f"limit of {MAX_FIELD_VALUES:,} values. Keep the fields that you need."
         )
     new = {one for one in ids.values() if not read_source_row(journal, one)}
-    _measure_and_store(journal, placements, ids, progress)
 
     def edits() -> list[Edit]:
         sources = {}
@@ -98,11 +97,19 @@ def import_features(
         changed = (one for one in dict.fromkeys(ids.values()) if journal.log.value("shown", one) != sources[one])
         return [journal.cue_edit("shown", one, sources[one]) for one in changed]
 
-    journal.act("import features", edits)
+    try:
+        _measure_and_store(journal, placements, ids, progress)
+        journal.act("import features", edits)
+    except BaseException:
+        with suppress(Error):
+            _drop_unlisted(journal, new)
+        raise
     if len(ids) < features.total:
         _log.warning("Only %d of the %d features of %s are on the imagery.", len(ids), features.total, features.name)
-    imported = ImportedIds(ids.values())
-    imported.summary = _summarise(journal, features, imported, len(new))
+    imported = ImportedIds([None] * features.total)
+    for position, one in ids.items():
+        imported[features.locate_in_file(position)] = one
+    imported.summary = _summarise(journal, features, list(ids.values()), len(new))
     return imported
 
 
@@ -122,7 +129,7 @@ def _place(features: OwnFeatures, detections: Mapping[str, Detection]) -> list[_
     at_sites, shares = [], []
     for _, detection in sorted(detections.items()):
         grid = detection.survey.grid
-        positions, shapes, shapes_px = features.place(grid)
+        positions, shapes, shapes_px, _ = features.place(grid)
         outlines = _to_polygons(shapes, shapes_px, detection)
         outlines_px = vectors.to_pixels(outlines, None, grid)
         ground = detection.survey.area_px or shapely.box(*grid.box.bounds)
@@ -210,6 +217,14 @@ def _measure_and_store(
             settled |= {cue.id for cue in cues if cue.score}
 
 
+def _drop_unlisted(journal: Journal, ids: Iterable[str]) -> None:
+    """Delete what an import had stored before it was cancelled."""
+    with journal.transaction():
+        journal.refresh()
+        journal.store.replace_objects([], journal.store.locate_cues(set(ids) - journal.log.cues()))
+    journal.refresh()
+
+
 class _FootprintMeasurer(Searcher):
     def measure_in_batches(
         self, outlines: Mapping[str, shapely.Geometry], progress: Progress
@@ -242,9 +257,8 @@ def _report_batch(progress: Progress, done: float, stage: str, fraction: float) 
 
 def _summarise(journal: Journal, features: OwnFeatures, ids: Sequence[str], new_count: int) -> str:
     distinct = set(ids)
-    shapeless = np.flatnonzero(shapely.is_missing(features.shapes)) + 1
-    is_read_whole = features.total == len(features.rows)
-    first = f" (the first is feature {shapeless[0]:,})" if len(shapeless) and is_read_whole else ""
+    shapeless = np.flatnonzero(shapely.is_missing(features.shapes))
+    first = f" (the first is feature {features.locate_in_file(shapeless[0]) + 1:,})" if len(shapeless) else ""
     counts = {
         "Imported before": len(distinct) - new_count,
         "Left out, off the imagery": features.total - len(ids) - len(shapeless),

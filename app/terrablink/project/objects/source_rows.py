@@ -37,8 +37,8 @@ def read_source_row(journal: Journal, cue_id: str) -> SourceRow | None:
     return msgspec.json.decode(value, type=SourceRow) if isinstance(value, str) else None
 
 
-def read_fields(journal: Journal, ids: Iterable[str]) -> list[dict[str, FieldValue]]:
-    return [row.values if (row := read_source_row(journal, one)) else {} for one in ids]
+def read_fields(journal: Journal, ids: Iterable[str | None]) -> list[dict[str, FieldValue]]:
+    return [row.values if one and (row := read_source_row(journal, one)) else {} for one in ids]
 
 
 def read_source_shape(journal: Journal, cue_id: str) -> shapely.Geometry | None:
