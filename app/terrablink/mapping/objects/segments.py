@@ -88,13 +88,15 @@ def _select_borne_out(
 def _find_spots(shapes: DatedShapes, training: TrainingSamples) -> tuple[Array, Array, Array]:
     """For each spot that is about a shape: the shape's position, the spot's, and whether their groups agree.
 
-    One of something else counts only well within the shape's edge.
+    Another grade of the same things agrees. A spot of something else counts only well within the shape's edge.
     """
     rows, cols, groups, on, until, _ = training.spot_table.T
     points = np.asarray(shapely.points(cols + 0.5, rows + 0.5))
     at, spot = shapely.STRtree(points).query(shapes.shapes, "intersects")
     holders = shapes.take(at)
     agrees = groups[spot] == holders.groups
+    for family in training.families:
+        agrees |= np.isin(groups[spot], family) & np.isin(holders.groups, family)
     is_shown = (on[spot] == ANY_DATE) | ((holders.first - 1 <= on[spot]) & (on[spot] <= holders.last))
     depths_px = shapely.distance(shapely.boundary(holders.shapes), points[spot])
     is_deep = depths_px > PARAMS.edge * measure_sides(holders.shapes)
