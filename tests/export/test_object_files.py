@@ -1,6 +1,8 @@
 """Objects and their counts in what is sent on, for a simulated village of 14 roofs."""
 
 import csv
+import re
+import sqlite3
 import zipfile
 from datetime import date
 
@@ -12,6 +14,7 @@ from click.testing import CliRunner
 
 import regions
 import scenes
+import terrablink
 import villages
 from terrablink import Error
 from terrablink.cli import commands
@@ -138,3 +141,20 @@ def test_a_map_and_the_cues_are_shapefiles_and_the_cues_come_back(village, tmp_p
     pyogrio.raw.write(tmp_path / "edited.shp", wkb, columns, meta["fields"], geometry_type="Polygon", crs=meta["crs"])
     village.import_labels(tmp_path / "edited.shp")
     assert (village.labels(), village.note_of(first)) == ({first: "roof", second: "shed"}, "я" * 300)
+
+
+def test_a_read_only_project_gives_its_objects(village, tmp_path, monkeypatch):
+    connect = sqlite3.connect
+    monkeypatch.setattr(sqlite3, "connect", lambda name, **more: connect(name.replace("mode=rw", "mode=ro"), **more))
+    with terrablink.open(village.path) as archived:
+        written = write_objects(archived, tmp_path / "roofs.csv")
+        assert archived.objects() == written
+    assert [row["id"] for row in read_rows(tmp_path / "roofs.csv")] == [one.id for one in written]
+    assert (len(written), sum(village.count_proposals().values())) == (14, 0)
+
+
+def test_a_report_lists_forced_polygons(village, tmp_path):
+    village.force(scenes.polygon(0, 0, 10, 4), "yard")
+    export(village, tmp_path / "report.html")
+    words = " ".join(re.sub("<[^>]+>", " ", (tmp_path / "report.html").read_text("utf-8")).split())
+    assert re.search(r"Confirmed: 1 forced polygon\..* yard 2024-01-15 2024-02-15 4,003 m² .* Forced polygon", words)

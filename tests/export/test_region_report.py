@@ -73,8 +73,9 @@ def test_the_whole_is_the_sum_of_the_sites_and_each_with_findings_has_a_section(
         "Not looked at: norway.",
     )
     zambia, mexico = report.sections
-    assert [row.area for row in zambia.rows] == ["not counted"] * 2  # the forced squares have taken their place
-    assert "has the ground: 2. Confirmed too, but not listed: 2 forced polygons." in zambia.about_findings
+    assert [row.area for row in zambia.rows][:2] == ["not counted"] * 2  # the forced squares have taken their place
+    assert [row.note for row in zambia.rows[2:]] == ["Forced polygon"] * 2
+    assert "has the ground: 2. Confirmed too: 2 forced polygons." in zambia.about_findings
     assert (mexico.subtitle[:26], mexico.totals[0].area, len(mexico.cards)) == (
         "1 June 2021 to 1 June 2022",
         "1.00 ha",
@@ -133,7 +134,7 @@ def test_of_very_many_sites_the_first_are_pictured(region, tmp_path, monkeypatch
     monkeypatch.setattr(sections, "_ALLOWANCES", {})
     monkeypatch.setattr(sections, "MAX_PICTURED_SITES", 1)
     first, second = gather(region, Wishes()).sections
-    assert (len(first.rows), len(first.cards), len(second.rows), second.cards, second.map) == (2, 1, 1, [], None)
+    assert (len(first.rows), len(first.cards), len(second.rows), second.cards, second.map) == (4, 1, 2, [], None)
     for name in ("out.html", "out.pdf"):
         assert export(region, tmp_path / name)[0].stat().st_size < 600_000
 

@@ -120,7 +120,7 @@ def test_groups_and_period_choose_what_is_told(site):
     site.force(square((64, 10), 4), "other")
     report = gather(site, Wishes(groups=("Built",), period=Days(end=date(2022, 12, 31))))
     assert [(figure.group, figure.area) for figure in report.figures] == [("built", "1.00 ha")]
-    assert [row.after for row in report.sections[0].rows] == ["2022-06-01"]
+    assert {row.after for row in report.sections[0].rows} == {"2022-06-01"}
     assert "image of 1 June 2022" in report.sections[0].map.caption
 
 

@@ -182,3 +182,29 @@ def test_two_edits_of_one_outline_are_a_disagreement(village, colleague):
     assert (question.field, village.outline(question.subject)) == ("outline", shapes["ben"])
     village.decide(question, dict(question.opinions)["ana"])
     assert (village.disagreements(), village.outline(question.subject)) == ([], shapes["ana"])
+
+
+def test_a_proposal_that_comes_back_has_its_id_and_its_note(village):
+    roof = object_on(village, BUILT[5])
+    village.note(roof.id, "ask the owner")
+    village.teach(*villages.middle(BUILT[5]), None)
+    assert roof.id not in [one.id for one in village.objects()]
+    village.undo()
+    assert object_on(village, BUILT[5]) == roof
+    assert (village.note_of(roof.id), village.count_proposals()) == ("ask the owner", {roof.site: len(BUILT)})
+
+
+def test_a_reshaped_object_keeps_its_outline_when_it_is_unlabelled(village):
+    roof = object_on(village, BUILT[5])
+    village.reshape(roof.id, notched(BUILT[5]))
+    village.unlabel(roof.id)
+    (proposed,) = [one for one in village.objects() if one.id == roof.id]
+    assert (proposed.confirmed, proposed.outline) == (False, notched(BUILT[5]))
+    assert proposed.area_px == pytest.approx(notched(BUILT[5]).area / 100)
+
+
+def test_a_forced_object_ends_at_the_edge_of_the_imagery(village):
+    village.force(scenes.polygon(-50, -50, 15, 15), "yard")
+    assert [one.area_px for one in village.objects("yard")] == [15 * 15]
+    village.force(scenes.polygon(0, 0, 15, 15), None)
+    assert village.objects("yard") == []

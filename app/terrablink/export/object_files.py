@@ -85,7 +85,7 @@ def _find_objects(
     project: Project, groups: list[str] | None, dates: Mapping[Site, list[int]], sites: list[str], progress: Progress
 ) -> list[MapObject]:
     """Those that were first present on some dates. The sites are asked together, so a thing is at one of them only."""
-    finder = project.object_finder()
+    finder = replace(project.object_finder(), must_store=False)
     finder = replace(finder, maps=finder.maps.select(sites), groups=finder.groups if groups is None else tuple(groups))
     found = finder(progress)
     project.refresh()

@@ -14,8 +14,10 @@ from terrablink.export.pictures import ColourImagery, PictureFrame, open_picture
 from terrablink.export.report.scope import Scope, format_day, format_in
 from terrablink.export.report.site_map import choose_scale_bar, encode_jpeg, render_svg, to_svg_path
 from terrablink.imagery import positions, vectors
+from terrablink.imagery.acquisitions import Survey, format_date
 from terrablink.imagery.grid import Box, Grid
-from terrablink.project import News, Project
+from terrablink.mapping.objects.records import TracedObject
+from terrablink.project import Group, News, Project
 from terrablink.units import Area, Unit, format_count
 
 MAX_CARDS = 24
@@ -61,13 +63,25 @@ class Card:
 def make_row(number: int, record: CueRecord, unit: Unit, name: str = "") -> FindingRow:
     """The `name` of an imported feature stands before its note."""
     cue = record.fields
-    position = f"x {cue.x:.10g}, y {cue.y:.10g}"
-    if cue.lon is not None and cue.lat is not None:
-        position = positions.format_position(cue.lon, cue.lat, "Degrees")
+    position = _format_place(cue.x, cue.y, cue.lon, cue.lat)
     note = ": ".join(filter(None, [name, cue.note]))
     note = note if len(note) <= _MAX_NOTE_LETTERS else note[:_MAX_NOTE_LETTERS] + "…"
     area = format_in(unit, Area(round(cue.area_px), cue.area_m2))
     return FindingRow(number, cue.group, record.colour, cue.before[:10], cue.after[:10], area, position, note)
+
+
+def make_forced_row(number: int, forced: TracedObject, group: Group, survey: Survey, unit: Unit) -> FindingRow:
+    grid, (col, row) = survey.grid, forced.shape_px.point_on_surface().coords[0]
+    x, y = map(float, grid.to_xy(col, row))
+    lon, lat = map(float, grid.to_lon_lat(col, row)) if grid.on_earth else (None, None)
+    before, after = (format_date(survey.acquisitions[date].when)[:10] for date in (forced.before, forced.first))
+    area = format_in(unit, Area(round(forced.shape_px.area), forced.area_m2 or None))
+    position = _format_place(x, y, lon, lat)
+    return FindingRow(number, group.name, group.colour, before, after, area, position, note="Forced polygon")
+
+
+def _format_place(x: float, y: float, lon: float | None, lat: float | None) -> str:
+    return f"x {x:.10g}, y {y:.10g}" if lon is None or lat is None else positions.format_position(lon, lat, "Degrees")
 
 
 def make_card(row: FindingRow, record: CueRecord, chips_svg: str) -> Card:

@@ -11,11 +11,20 @@ from terrablink.export.cue_records import CueRecord
 from terrablink.export.pictures import open_pictures
 from terrablink.export.report import provenance
 from terrablink.export.report.area_figures import ObjectCount, describe_area, describe_count, describe_not_seen
-from terrablink.export.report.findings import MAX_CARDS, Card, FindingRow, draw_chips, make_card, make_row
+from terrablink.export.report.findings import (
+    MAX_CARDS,
+    Card,
+    FindingRow,
+    draw_chips,
+    make_card,
+    make_forced_row,
+    make_row,
+)
 from terrablink.export.report.scope import Scope, SiteScope, describe_dates
 from terrablink.export.report.site_map import MapStyle, SiteMap, draw_site_map
 from terrablink.formats.own_fields import name_rows
-from terrablink.project import AreaCount, Maps, Project, SiteMaps, SiteProgress, Totals
+from terrablink.mapping.objects.records import TracedObject
+from terrablink.project import AreaCount, Group, Maps, Project, SiteMaps, SiteProgress, Totals
 from terrablink.units import HECTARE, SQUARE_METRE, Unit, format_count, format_percent
 
 MAX_PICTURED_SITES = 100
@@ -46,8 +55,8 @@ class _Standing(NamedTuple):
 
     superseded: frozenset[str] = frozenset()
     """The findings that are no object, since another has their ground."""
-    forced: int = 0
-    """How many objects are forced polygons, which are no findings."""
+    forced: tuple[tuple[TracedObject, Group], ...] = ()
+    """The objects that are forced polygons, which have no cues, and their groups."""
 
 
 @dataclass(frozen=True)
@@ -157,7 +166,9 @@ def _draw_site(
     project: Project, scope: Scope, own: SiteScope, maps: Maps | None, allowance: _Allowance, number: int
 ) -> DrawnSite:
     listed = own.findings[: allowance.rows]
-    standing = _compare_with_objects(scope, own, maps) if maps and listed else _Standing()
+    standing = _Standing()
+    if maps and (listed or maps.at().training.forced):
+        standing = _compare_with_objects(scope, own, maps)
     if number > MAX_PICTURED_SITES:
         return DrawnSite(own, listed, standing, None, [])
     style = MapStyle(allowance.map_px, allowance.numbered, _name_anchor(scope, number))
@@ -170,8 +181,8 @@ def _draw_site(
 def _compare_with_objects(scope: Scope, own: SiteScope, of_site: Maps) -> _Standing:
     objects = of_site.trace_objects(scope.names)[own.site.name]
     superseded = {record.fields.id for record in own.findings} - {one.cue_id for one in objects}
-    forced = sum(one.confirmed and not one.cue_id and one.first in own.firsts for one in objects)
-    return _Standing(frozenset(superseded), forced)
+    forced = (one for one in objects if one.confirmed and not one.cue_id and one.first in own.firsts)
+    return _Standing(frozenset(superseded), tuple((one, of_site.groups[one.group - 1]) for one in forced))
 
 
 def _name_anchor(scope: Scope, number: int) -> str:
@@ -185,7 +196,7 @@ def make_sections(project: Project, scope: Scope, reading: Reading, unit: Unit) 
         own, site = drawn.scope, drawn.scope.site
         is_mapped = reading.by_site is not None and own.has_imagery
         totals = [row for row in reading.by_site.rows if row.part == site.name] if reading.by_site and is_mapped else []
-        rows = list(_make_rows(project, drawn, unit))
+        rows = list(_make_rows(project, drawn, unit, _choose_allowance(scope).rows))
         facts = [describe_not_seen(totals[0], unit)] if totals else []
         facts += [_describe_review(progress[site.name]), *provenance.describe_site_limits(project, own)]
         yield Section(
@@ -207,14 +218,18 @@ def make_sections(project: Project, scope: Scope, reading: Reading, unit: Unit) 
         )
 
 
-def _make_rows(project: Project, drawn: DrawnSite, unit: Unit) -> Iterator[FindingRow]:
-    """Houses read better in square metres, though their total is in hectares."""
-    if unit == HECTARE and all(0 < (record.fields.area_m2 or 0) < _MAX_ROW_M2 for record in drawn.listed):
+def _make_rows(project: Project, drawn: DrawnSite, unit: Unit, max_rows: int) -> Iterator[FindingRow]:
+    """Forced polygons come last. Houses read better in square metres, though their total is in hectares."""
+    forced = drawn.standing.forced[: max_rows - len(drawn.listed)]
+    areas_m2 = [*(record.fields.area_m2 or 0 for record in drawn.listed), *(one.area_m2 for one, _ in forced)]
+    if unit == HECTARE and all(0 < area_m2 < _MAX_ROW_M2 for area_m2 in areas_m2):
         unit = SQUARE_METRE
     names = name_rows(project.fields(record.fields.id for record in drawn.listed))
     for number, (record, name) in enumerate(zip(drawn.listed, names, strict=True), 1):
         row = make_row(number, record, unit, name)
         yield replace(row, area="not counted") if record.fields.id in drawn.standing.superseded else row
+    for number, (one, group) in enumerate(forced, len(drawn.listed) + 1):
+        yield make_forced_row(number, one, group, drawn.scope.site.survey, unit)
 
 
 def _describe_review(progress: SiteProgress) -> str:
@@ -230,8 +245,9 @@ def explain_findings(subject: str) -> str:
 
 
 def _introduce_findings(drawn: DrawnSite, *, explain: bool) -> str:
+    forced = format_count(len(drawn.standing.forced), "forced polygon") if drawn.standing.forced else ""
     if not (count := len(drawn.scope.findings)):
-        return "No single change has been labelled as a finding."
+        return f"Confirmed: {forced}." if forced else "No single change has been labelled as a finding."
     sentences = [f"{format_count(count, 'finding')}{', the important first' if explain or count > 1 else ''}."]
     if len(by_group := Counter(record.fields.group for record in drawn.scope.findings)) > 1:
         sentences.append(f"By group: {'; '.join(f'{group}, {number:,}' for group, number in by_group.items())}.")
@@ -239,8 +255,8 @@ def _introduce_findings(drawn: DrawnSite, *, explain: bool) -> str:
         sentences.append(explain_findings("They"))
     if superseded := len(drawn.standing.superseded):
         sentences.append(f"Not counted, since another finding or a forced polygon has the ground: {superseded:,}.")
-    if drawn.standing.forced:
-        sentences.append(f"Confirmed too, but not listed: {format_count(drawn.standing.forced, 'forced polygon')}.")
+    if forced:
+        sentences.append(f"Confirmed too: {forced}.")
     if count > len(drawn.listed):
         sentences.append(f"The table lists the first {len(drawn.listed)}; an export as CSV or GeoPackage has them all.")
     if count > len(drawn.chips) > 1:

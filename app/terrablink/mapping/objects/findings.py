@@ -11,6 +11,7 @@ import shapely
 from terrablink.arrays import Array
 from terrablink.change.series.dating import STILL
 from terrablink.mapping.area.patches import TracedPatch
+from terrablink.mapping.class_map import ClassMap
 from terrablink.mapping.map_tiles import NO_GROUP
 from terrablink.mapping.objects.episodes import are_concurrent, date_objects
 from terrablink.mapping.objects.records import Outline, TracedObject, list_shapes, measure_radii
@@ -37,12 +38,13 @@ PARAMS = FindingParams()
 
 
 def list_findings(
-    training: TrainingSamples, group: int, patches: Sequence[TracedPatch], matcher: EpisodeMatcher, *, counted: bool
+    class_map: ClassMap, group: int, patches: Sequence[TracedPatch], matcher: EpisodeMatcher, *, counted: bool
 ) -> list[TracedObject]:
     """A group's labelled cues and forced polygons, one for each thing. Its `patches` date them, if any are given."""
-    table = training.cues.table
+    training, table = class_map.training, class_map.training.cues.table
     labelled = training.cues.take(np.flatnonzero((table["group"] == group) & ~table["borrowed"])).all
-    cues, forced, widen = _drop_forced_away(labelled, training), _list_forced(training, group), cache(matcher.widen)
+    cues, widen = _drop_forced_away(labelled, training), cache(matcher.widen)
+    forced = _list_forced(training, group, shapely.box(*class_map.grid.box.bounds))
     found = [*map(_convert_cue, cues), *map(_convert_polygon, forced)]
     onsets = [*(widen(*cue.dates) for cue in cues), *(_span_polygon(polygon)[:2] for polygon in forced)]
     is_exact = [cue.exact for cue in cues] + [True] * len(forced)
@@ -71,8 +73,8 @@ def _drop_forced_away(cues: Sequence[CueSample], training: TrainingSamples) -> l
     return [cue for at, cue in enumerate(cues) if at not in remains or not _is_sliver(remains[at])]
 
 
-def _list_forced(training: TrainingSamples, group: int) -> list[ForcedPolygon]:
-    """Each polygon without what later ones take, and what the group's exact findings and any later ones do."""
+def _list_forced(training: TrainingSamples, group: int, grid_px: Outline) -> list[ForcedPolygon]:
+    """Each polygon's part of the grid, without what later ones, the group's exact findings and any later ones take."""
     polygons, table = training.forced, training.cues.table
     tree, found = shapely.STRtree([one.shape for one in polygons]), []
     for at, polygon in enumerate(polygons):
@@ -85,8 +87,9 @@ def _list_forced(training: TrainingSamples, group: int) -> list[ForcedPolygon]:
             (training.restated, training.restated.table["exact"]),
         ):
             taken += [cues.all[number].outline for _, number in cues.find_overlaps([polygon.shape], among)]
-        remains = polygon.shape - shapely.union_all(taken) if taken else polygon.shape
-        if not (taken and _is_sliver(remains)):
+        remains = polygon.shape if grid_px.covers(polygon.shape) else (polygon.shape & grid_px).buffer(0)
+        remains = remains - shapely.union_all(taken) if taken else remains
+        if remains.area and not (taken and _is_sliver(remains)):
             found.append(polygon._replace(shape=remains))
     return found
 

@@ -156,7 +156,8 @@ class _Tracer:
         return trace_patches(self._ground, [group], self._class_map.all_dates, self._progress, with_twins=True)
 
     def _list_findings(self, group: int, patches: Sequence[TracedPatch], *, counted: bool) -> list[TracedObject]:
-        found = list_findings(self._training, group, patches if self._is_series else (), self._matcher, counted=counted)
+        dating = patches if self._is_series else ()
+        found = list_findings(self._class_map, group, dating, self._matcher, counted=counted)
         return found if self._is_series else [one._replace(first=1, last=STILL) for one in found]
 
     def _measure(self, objects: Sequence[TracedObject]) -> list[TracedObject]:

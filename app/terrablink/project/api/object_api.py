@@ -1,6 +1,7 @@
 """The calls that list and edit objects, and that import and grade the analyst's own features."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -38,7 +39,7 @@ class ObjectApi(MapApi):
         if model is not None:
             maps = self.object_finder(group, site=site).maps
             segmenting.segment_objects(self._journal, maps, group, model, progress)
-        return self.object_finder(group, site=site).find(self._journal, progress)
+        return replace(self.object_finder(group, site=site), must_store=False).find(self._journal, progress)
 
     def object_finder(
         self, group: str | None = None, *, site: str | None = None, keep: Iterable[str] = ()

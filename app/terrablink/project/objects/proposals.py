@@ -17,6 +17,7 @@ import shapely
 
 from terrablink.change.cue_evidence import DatedOutline, make_blank_cues
 from terrablink.change.series.dating import STILL
+from terrablink.errors import Error
 from terrablink.imagery import vectors
 from terrablink.imagery.grid import Grid
 from terrablink.mapping.area.pixel_areas import PixelAreas
@@ -27,6 +28,7 @@ from terrablink.project.log.marked_cues import Searcher
 from terrablink.project.maps.group_maps import Maps
 from terrablink.project.maps.mosaic import walk_sites
 from terrablink.project.storage import coordinates, cue_matching
+from terrablink.project.storage.database import is_read_only_error
 from terrablink.project.storage.records import Detection, StoredCue
 from terrablink.project.storage.stored_events import Edit
 
@@ -100,6 +102,8 @@ class ObjectFinder:
     groups: tuple[str, ...]
     keep: frozenset[str] = frozenset()
     """The ids of stored proposals that must neither change nor go, such as the one that an analyst is looking at."""
+    must_store: bool = True
+    """Otherwise a read-only project gives its objects too, though the ids of new proposals then name no cue."""
 
     def __call__(self, progress: Progress = silent) -> list[MapObject]:
         """Through a connection of its own, so that any thread may call it."""
@@ -124,6 +128,7 @@ class _SiteProposals:
     def __init__(self, journal: Journal, finder: ObjectFinder, site: str) -> None:
         maps = finder.maps
         self._journal, self._maps, self._keep = journal, maps, finder.keep
+        self._must_store = finder.must_store
         self._detection = maps.sites.detections[site]
         self._grid = self._detection.survey.grid
         self._group_keys = {maps.groups[maps.get_number(name) - 1].key for name in finder.groups}
@@ -131,7 +136,8 @@ class _SiteProposals:
     def store(self, traced: Sequence[TracedObject], progress: Progress) -> list[str]:
         """Give their ids. Only those whose outlines or dates are new are measured."""
         store, site = self._journal.store, self._detection.site
-        earlier = [cue for cue in store.proposals_at(site) if not _is_decided(self._journal, cue.id)]
+        earlier = [*store.proposals_at(site), *self._read_retired()]
+        earlier = [cue for cue in earlier if not _is_decided(self._journal, cue.id)]
         wanted = self._name(self._draft(traced), earlier)
         known = {cue.id: cue for cue in earlier}
         changed = [at for at, cue in enumerate(wanted) if not _is_same(cue, known.get(cue.id), self._grid)]
@@ -146,11 +152,23 @@ class _SiteProposals:
         gone = [cue for cue in earlier if cue.id not in kept and self._is_replaced(cue)]
         progress("Storing the objects", 1)
         new = [cue for cue in stored if cue != known.get(cue.id)]
-        self._write(*([cue for cue in cues if cue.id not in self._keep] for cues in (new, gone)))
+        try:
+            self._write(*([cue for cue in cues if cue.id not in self._keep] for cues in (new, gone)))
+        except Error as error:
+            if self._must_store or not is_read_only_error(error):
+                raise
         return [cue.id for cue in stored]
 
+    def _read_retired(self) -> list[StoredCue]:
+        """Former proposals that have a note or were set aside. They get their places back if the map returns."""
+        journal, log = self._journal, self._journal.log
+        ids = sorted({one for field in ("note", "later") for one in log.registers[field] if log.value(field, one)})
+        cues = journal.store.cues(one for one in ids if not _is_decided(journal, one))
+        own = (cue for cue in cues if cue.site == self._detection.site and cue.origin in ("proposed", "segmented"))
+        return [cue for cue in own if not cue.proposed_as]
+
     def _is_replaced(self, cue: StoredCue) -> bool:
-        return self._journal.groups.with_key(cue.proposed_as).key in self._group_keys
+        return bool(cue.proposed_as) and self._journal.groups.with_key(cue.proposed_as).key in self._group_keys
 
     def _draft(self, traced: Sequence[TracedObject]) -> list[StoredCue]:
         """With their places, outlines and dates, but not measured."""
@@ -166,7 +184,7 @@ class _SiteProposals:
         """Each takes the id of the earlier proposal in its place, or else one that no cue has."""
 
         def may_pair(draft: StoredCue, stored: StoredCue) -> bool:
-            return draft.proposed_as == stored.proposed_as or self._is_replaced(stored)
+            return stored.proposed_as in (draft.proposed_as, "") or self._is_replaced(stored)
 
         matched = cue_matching.matches(drafts, earlier, self._grid, may_pair)
         unmatched = (cue.id for cue, at in zip(drafts, matched, strict=True) if at is None)
@@ -229,26 +247,34 @@ def _is_same(draft: StoredCue, stored: StoredCue | None, grid: Grid) -> bool:
 def _describe(
     journal: Journal, maps: Maps, detection: Detection, traced: Sequence[TracedObject], ids: Sequence[str]
 ) -> list[MapObject]:
-    """A finding has its cue's own outline, to the last digit."""
+    """A finding has its cue's own outline, to the last digit. So has a proposal that was reshaped."""
     survey = detection.survey
     is_sized = PixelAreas(survey.grid, detection.pixel_size_m).known
     outlines = dict(zip(ids, vectors.to_map([one.shape_px for one in traced], survey.grid), strict=True))
-    findings = [one.cue_id for one in traced if one.cue_id]
-    outlines |= dict(zip(findings, journal.read_outlines(findings), strict=True))
+    edited = {cue_id for cue_id in ids if journal.log.value("outline", cue_id)}
+    own = [cue_id for one, cue_id in zip(traced, ids, strict=True) if one.cue_id or cue_id in edited]
+    outlines |= dict(zip(own, journal.read_outlines(own), strict=True))
+
+    def measure(one: TracedObject, cue_id: str) -> tuple[float, float | None]:
+        if cue_id in edited and not one.cue_id:
+            return (cue := journal.get_cue(cue_id)).area_px, cue.area_m2
+        return one.shape_px.area, one.area_m2 if is_sized else None
+
+    areas = map(measure, traced, ids)
     return [
         MapObject(
             id=cue_id,
             site=detection.site,
             group=maps.groups[one.group - 1].name,
             outline=outlines[cue_id],
-            area_px=one.shape_px.area,
-            area_m2=one.area_m2 if is_sized else None,
+            area_px=area_px,
+            area_m2=area_m2,
             first_present=survey.acquisitions[one.first].when,
             last_present=None if one.last == STILL else survey.acquisitions[one.last].when,
             first_acquisition=survey.acquisitions[one.first].id,
             confirmed=one.confirmed,
             origin=one.origin,
-            edited=bool(journal.log.value("outline", cue_id)),
+            edited=cue_id in edited,
         )
-        for one, cue_id in zip(traced, ids, strict=True)
+        for one, cue_id, (area_px, area_m2) in zip(traced, ids, areas, strict=True)
     ]

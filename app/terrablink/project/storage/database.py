@@ -58,6 +58,11 @@ def _connect(address: str) -> sqlite3.Connection:
     return db
 
 
+def is_read_only_error(error: Error) -> bool:
+    """Whether a write failed because the project's file or folder may not be changed."""
+    return isinstance(cause := error.__cause__, sqlite3.Error) and cause.sqlite_errorname.startswith("SQLITE_READONLY")
+
+
 class Database:
     """One connection, whose failures are `Error`s that name the file."""
 
