@@ -208,3 +208,8 @@ def test_a_forced_object_ends_at_the_edge_of_the_imagery(village):
     assert [one.area_px for one in village.objects("yard")] == [15 * 15]
     village.force(scenes.polygon(0, 0, 15, 15), None)
     assert village.objects("yard") == []
+
+
+def test_history_calls_an_object_an_object(village):
+    village.label(object_on(village, BUILT[7]).id, "shed")
+    assert village.describe(village.undo()) == "Labelled 1 object as shed"

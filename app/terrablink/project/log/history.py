@@ -81,7 +81,7 @@ def _split_at_breaks(events: list[Event]) -> list[list[Event]]:
 
 def describe(journal: Journal, event: Event) -> str:
     """An event in a few words. Where there are several sites, it says at which."""
-    words = _describe_action(journal.groups, event)
+    words = _describe_action(journal.groups, event, _choose_noun(journal, event))
     if len(journal.detections) == 1 or event.action not in _AT_A_SITE:
         return words
     cue_ids = (edit.key for edit in event.edits if edit.field in CUE_FIELDS)
@@ -90,11 +90,19 @@ def describe(journal: Journal, event: Event) -> str:
     return f"{words}, at {min(sites) if len(sites) == 1 else format_count(len(sites), 'site')}" if sites else words
 
 
-def _describe_action(groups: Groups, event: Event) -> str:
+def _choose_noun(journal: Journal, event: Event) -> str:
+    """For the cues that an event edits, by the first of them."""
+    cue_id = next((edit.key for edit in event.edits if edit.field in CUE_FIELDS), "")
+    if not (cue_id and journal.has_cue(cue_id) and (cue := journal.get_cue(cue_id)).is_object):
+        return "cue"
+    return "feature" if cue.origin == "imported" else "object"
+
+
+def _describe_action(groups: Groups, event: Event, noun: str) -> str:
     if event.target:
         return "Undid an action" if event.action == "undo" else "Redid an action"
     labels = [edit for edit in event.edits if edit.field == "label"]
-    cues = format_count(len(labels), "cue")
+    cues = format_count(len(labels), noun)
     first, counts = event.edits[0], Counter(edit.field for edit in event.edits)
     if event.action in ("label", "mark", "decide") and labels and labels[0].value:
         verb = "Marked" if event.action == "mark" else "Labelled"
@@ -111,7 +119,7 @@ def _describe_action(groups: Groups, event: Event) -> str:
     return {
         "unlabel": f"Unlabelled {cues}",
         "cloud": "Brought suspected cloud back" if first.value else "Sent suspected cloud to the end",
-        "later": f"Set {len(event.edits):,} cues aside" if len(event.edits) > 1 else "Set a cue aside",
+        "later": f"Set {format_count(len(event.edits), noun)} aside",
         "note": f"Noted: {first.value}" if first.value else "Cleared a note",
         "delete group": f"Deleted the group {groups.with_key(first.key).name}",
         "import": f"Imported labels for {cues}",
