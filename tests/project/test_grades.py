@@ -3,10 +3,12 @@
 import shutil
 
 import pytest
+from affine import Affine
 
 import scenes
 import terrablink
-from villages import BUILT, object_on
+import villages
+from villages import BUILT, LOTS, object_on
 
 
 def regrade(project):
@@ -45,3 +47,17 @@ def test_a_colleague_gets_the_same_grades(village, taught_village, tmp_path):
         ben.merge(village.path)
         assert ben.maps().digest == village.maps().digest
         assert ben.objects() == village.objects()
+
+
+def test_a_site_that_others_teach_keeps_its_roofs_too(tmp_path):
+    images = scenes.ground(), scenes.later(villages.build(scenes.ground()))
+    far = scenes.UTM | {"transform": scenes.UTM["transform"] @ Affine.translation(5000, 0)}
+    sites = {
+        "west": scenes.save(tmp_path / "west", *images),
+        "east": scenes.save(tmp_path / "east", *images, place=far),
+    }
+    with terrablink.detect(sites, tmp_path / "p.blink") as project:
+        for lot in [*BUILT[:3], *LOTS[1:8:3]]:
+            project.teach(*villages.middle(lot), "roof" if lot in BUILT else None, site="west")
+        regrade(project)
+        assert len(project.objects(site="east")) == len(BUILT)

@@ -8,9 +8,7 @@ sample mend one place. The first goes through a few inducing points (the Nystrom
 lattice. So a tile's cost is bounded, and conjugate gradients find the weights even of many thousands of rows.
 
 The prior rises with the size of the change, and `shared_classifier` lifts it where other sites have taught the like.
-
-A house that may be of any of three grades would have three margins below 0. So a *family* of grades has a process of
-its own, and the likeliest of them is raised to its margin.
+Groups that are grades of one thing also have a process in common: see `families`.
 """
 
 from collections.abc import Callable
@@ -21,6 +19,7 @@ import numpy as np
 
 from terrablink.arrays import Array
 from terrablink.imagery.grid import Grid
+from terrablink.mapping.families import FamilyRows
 from terrablink.mapping.features.feature_cache import FEATURE_STEP, CellSample, FeatureLayer, FeatureTile
 from terrablink.mapping.kernel import KernelSums, apply_kernel, choose_inducing_points
 from terrablink.mapping.map_tiles import NO_GROUP
@@ -63,7 +62,7 @@ class Classifier:
     def __init__(self, training: TrainingSet, grid: Grid, spot_bias: Array, shared: SharedPrior | None = None) -> None:
         """`spot_bias` is (groups, spots): what will be added to the margins there, and so must be overcome."""
         self.groups, self._signatures, self._shared = training.groups, training.signatures, shared
-        self._families = training.families
+        self._rows = FamilyRows(training.groups, training.families)
         self._feature_sums: KernelSums | None = None
         self._lattice: KernelLattice | None = None
         placed = TrainingRows.concatenate([training.spots, training.recent_cues])
@@ -74,10 +73,10 @@ class Classifier:
 
     def _fit(self, placed: TrainingRows, older: Prototypes, spot_bias: Array, lattice: "KernelLattice") -> None:
         """The `older` rows have no place, so the spatial kernel is only noise to them."""
-        targets = self._add_families(np.where(self.groups[:, None] == np.r_[placed.group, older.group], 1.0, -1.0))
+        targets = self._rows.extend(np.where(self.groups[:, None] == np.r_[placed.group, older.group], 1.0, -1.0))
         shared = np.r_[placed.shared, older.shared].T / np.float32(FEATURE_STEP)
         targets -= self._compute_prior(np.r_[placed.magnitude, older.magnitude], shared)
-        targets[:, : spot_bias.shape[1]] -= self._add_families(spot_bias)
+        targets[:, : spot_bias.shape[1]] -= self._rows.extend(spot_bias)
 
         features = np.r_[placed.features, older.features].astype(float)
         inducing, basis = choose_inducing_points(features, PARAMS.max_inducing_points)
@@ -101,19 +100,7 @@ class Classifier:
 
     def compute_margins(self, tile: FeatureTile) -> list[Array]:
         """For each layer, (groups, its cells)."""
-        return list(map(self._raise_to_families, self._sum_kernels(tile)))
-
-    def _add_families(self, by_group: Array) -> Array:
-        """With a further row for each family, which has the most of its groups'."""
-        if not self._families:
-            return by_group
-        return np.vstack([by_group, *(by_group[family].max(axis=0) for family in self._families)])
-
-    def _raise_to_families(self, margins: Array) -> Array:
-        """The rows of the groups, from those of the groups and the families."""
-        for family, of_family in zip(self._families, margins[len(self.groups) :], strict=True):
-            margins[family] += np.maximum(of_family - margins[family].max(axis=0), 0)
-        return margins[: len(self.groups)]
+        return list(map(self._rows.raise_groups, self._sum_kernels(tile)))
 
     def _sum_kernels(self, tile: FeatureTile) -> list[Array]:
         """The spatial kernel raises only a cell's likeliest episode."""
@@ -135,7 +122,7 @@ class Classifier:
     def classify_sample(self, sample: CellSample) -> tuple[Array, Array]:
         """Each cell's group, wherever it lies, and how like it is to the nearest training row."""
         margins = self._sum_feature_kernel(sample) + self._compute_prior(sample.magnitude, sample.shared)
-        winners = np.vstack([np.zeros(len(sample.magnitude)), self._raise_to_families(margins)]).argmax(axis=0)
+        winners = np.vstack([np.zeros(len(sample.magnitude)), self._rows.raise_groups(margins)]).argmax(axis=0)
         likeness = np.zeros(len(winners))
         if self._feature_sums:
             likeness = self._feature_sums.measure_likeness(sample.quantised, sample.squared_length)
@@ -144,11 +131,11 @@ class Classifier:
     def _compute_prior(self, magnitude: Array, shared: Array) -> Array:
         """(cells), or (groups and families, cells) where other sites teach. `shared` is as in a `FeatureLayer`."""
         prior = np.clip(PARAMS.prior_slope * magnitude + PARAMS.prior_offset, -1, PARAMS.max_prior)
-        return self._add_families(self._shared.lift(prior, shared)) if self._shared else prior
+        return self._rows.extend(self._shared.lift(prior, shared)) if self._shared else prior
 
     def _sum_feature_kernel(self, cells: FeatureLayer | CellSample) -> Array:
         if self._feature_sums is None:
-            return np.zeros((len(self.groups) + len(self._families), len(cells.magnitude)), np.float32)
+            return np.zeros((self._rows.count, len(cells.magnitude)), np.float32)
         return self._feature_sums.evaluate(cells.quantised, cells.squared_length)
 
     def _sum_spatial_kernel(self, tile: FeatureTile) -> Array | None:

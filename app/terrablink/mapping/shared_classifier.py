@@ -17,6 +17,7 @@ import numpy as np
 
 from terrablink.arrays import Array
 from terrablink.imagery.reader import mixing
+from terrablink.mapping.families import Family, FamilyRows
 from terrablink.mapping.features.feature_cache import FEATURE_STEP
 from terrablink.mapping.kernel import KernelSums, choose_inducing_points
 from terrablink.mapping.map_tiles import NO_GROUP
@@ -64,17 +65,20 @@ SiteRows = tuple[GroupRows, ...]
 class SharedClassifier:
     """Making one fits it. After that any thread may use it."""
 
-    def __init__(self, sites: Sequence[SiteRows]) -> None:
+    def __init__(self, sites: Sequence[SiteRows], families: Sequence[Family] = ()) -> None:
         """They have at least one row between them."""
         self.parts = [part for site in sites for part in site]
         self.groups = sorted({part.group for part in self.parts} - {NO_GROUP})
         features = np.concatenate([part.features for part in self.parts]).astype(float)
         row_groups = np.concatenate([np.full(len(part.features), part.group) for part in self.parts])
         inducing, basis = choose_inducing_points(features, PARAMS.max_inducing_points)
-        coefficients = np.zeros((len(inducing), len(self.groups)))
-        for column, group in enumerate(self.groups):
-            weighted = basis * np.concatenate([_weigh_rows(site, group) for site in sites if site])
-            targets = np.where(row_groups == group, 1.0, -1.0) - PARAMS.offset
+        self._rows = FamilyRows(self.groups, families)
+        weights = [np.concatenate([_weigh_rows(site, group) for site in sites if site]) for group in self.groups]
+        is_member = self._rows.extend(np.equal.outer(self.groups, row_groups))
+        coefficients = np.zeros((len(inducing), self._rows.count))
+        for column, row_weights in enumerate(self._rows.extend(np.array(weights))):
+            weighted = basis * row_weights
+            targets = np.where(is_member[column], 1.0, -1.0) - PARAMS.offset
             normal_matrix = weighted @ basis.T + PARAMS.ridge * np.eye(len(inducing))
             coefficients[:, column] = np.linalg.solve(normal_matrix, weighted @ targets)
         self._sums = KernelSums(features[inducing], basis[:, inducing], coefficients)
@@ -82,7 +86,7 @@ class SharedClassifier:
     def compute_margins(self, quantised: Array) -> Array:
         """(groups, cells), from (dimensions, cells) shared features in units of `FEATURE_STEP`."""
         squared_length = np.einsum("dc,dc->c", quantised, quantised, dtype=np.float32) * np.float32(FEATURE_STEP**2)
-        return self._sums.evaluate(quantised, squared_length) + np.float32(PARAMS.offset)
+        return self._rows.raise_groups(self._sums.evaluate(quantised, squared_length) + np.float32(PARAMS.offset))
 
 
 def _weigh_rows(site: SiteRows, group: int) -> Array:

@@ -16,6 +16,7 @@ from xxhash import xxh3_64_intdigest
 
 from terrablink.arrays import Array
 from terrablink.change.series.dating import STILL, day_numbers, long_series_days
+from terrablink.mapping.families import Family
 from terrablink.mapping.features.feature_cache import Episode
 from terrablink.mapping.map_tiles import MAX_GROUPS, NO_GROUP
 
@@ -189,8 +190,8 @@ class TrainingSamples:
     """The exact outlines, erased ones included, that are later than a forced polygon which they overlap."""
     reopened: frozenset[str] = frozenset()
     """The ids of the rejected or erased outlines in which a spot has since been taught to be in a group."""
-    families: tuple[tuple[int, ...], ...] = ()
-    """Groups among which proposed objects have been regraded, and which are thus grades of one kind of thing."""
+    families: tuple[Family, ...] = ()
+    """Those of the whole project."""
 
     @cached_property
     def spot_table(self) -> Array:

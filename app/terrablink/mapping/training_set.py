@@ -18,6 +18,7 @@ import shapely
 from terrablink.arrays import Array
 from terrablink.cache import Cache
 from terrablink.change.series.dating import STILL
+from terrablink.mapping.families import Family
 from terrablink.mapping.features.feature_cache import Episode, FeatureCache, RowCol
 from terrablink.mapping.map_tiles import MAX_GROUPS, NO_GROUP
 from terrablink.mapping.training_samples import (
@@ -131,8 +132,7 @@ class TrainingSet(NamedTuple):
     """For each of `groups`, whether all of its rows are inside sharp changes."""
     taught_dates: Array
     """(groups, dates): whether an episode that begins then may be of the same time as one of the group's rows."""
-    families: tuple[Array, ...] = ()
-    """Each is the positions among `groups` of two or more that are grades of one kind of thing."""
+    families: tuple[Family, ...] = ()
 
 
 class _Row(NamedTuple):
@@ -174,7 +174,7 @@ class TrainingSetBuilder:
             ),
             only_sharp=np.isin(groups, not_sharp_groups, invert=True),
             taught_dates=self._find_taught_dates(spots, cues)[groups],
-            families=tuple(at for one in samples.families if len(at := np.flatnonzero(np.isin(groups, one))) > 1),
+            families=samples.families,
         )
 
     def _build_rows(

@@ -189,7 +189,8 @@ class MapsBySite(Mapping[str, SiteMaps]):
     def get_teachers(self, bands: tuple[str, ...]) -> Teachers:
         """Those of all the project's sites with these bands."""
         if bands not in self._teachers:
-            self._teachers.setdefault(bands, Teachers([*self._choose_own(bands), *self._choose_saved(bands)]))
+            chosen = [*self._choose_own(bands), *self._choose_saved(bands)]
+            self._teachers.setdefault(bands, Teachers(chosen, self._training.untaught.samples.families))
         return self._teachers[bands]
 
     def _get_teachers_of(self, site: str) -> Teachers:

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 
 from terrablink.arrays import Array
 from terrablink.errors import Error
+from terrablink.mapping.families import Family, find_families
 from terrablink.mapping.features.shared_features import FEATURE_VERSION
 from terrablink.mapping.map_tiles import MAX_GROUPS, NO_GROUP
 from terrablink.mapping.shared_classifier import SiteRows
@@ -25,8 +25,6 @@ from terrablink.project.maps.stored_rows import SAVED_KEY, SavedRows
 from terrablink.project.maps.training_log import ClearGround, CloudMasks, PlacedRecords, TrainingRecord
 from terrablink.project.storage.records import Detection
 from terrablink.project.storage.stored_events import IN_NO_GROUP, EditValue
-
-_GROUP_PAIRS = (MAX_GROUPS + 1, MAX_GROUPS + 1)
 
 
 class SiteTraining(NamedTuple):
@@ -103,7 +101,7 @@ class TrainingReader:
         self._event_count = 0
         self._turns = itertools.count()
         self._cues: dict[str, PlacedCues] = {}
-        self._families: tuple[tuple[int, ...], ...] = ()
+        self._families: tuple[Family, ...] = ()
         self._training: Training | None = None
         self._version: int | None = None
 
@@ -144,7 +142,8 @@ class TrainingReader:
         precedence = " ".join([*(cue.id for cue in samples.restated.all), *sorted(samples.reopened)]).encode()
         facts = msgspec.json.encode([list(numbers), min_patch, records.digest.hexdigest(), *self._families])
         digest = hashlib.sha256(facts + cues.digest + precedence).hexdigest()
-        samples_digest = hashlib.sha256(records.digest.digest() + cues.outlines_digest).hexdigest()
+        families = b"".join(map(msgspec.json.encode, self._families))
+        samples_digest = hashlib.sha256(records.digest.digest() + cues.outlines_digest + families).hexdigest()
         clear_ground, places_px = records.placed.clear_ground + cues.clear_ground, records.placed.spot_places_px
         return SiteTraining(samples, clear_ground, digest, samples_digest, places_px, records.spot_turns)
 
@@ -210,7 +209,7 @@ class TrainingReader:
         table, verdicts = self.journal.table, self.journal.cue_labels
         number_by_position = np.array([numbers.get(group.key, NO_GROUP) for group in verdicts.groups.all], np.uint8)
         proposers = [numbers.get(verdicts.groups.with_key(key).key, NO_GROUP) for key in table.proposal_keys]
-        self._families = _find_families(
+        self._families = find_families(
             np.array([*proposers, NO_GROUP], np.uint8)[table.proposal_key[verdicts.labelled]],
             number_by_position[verdicts.group[verdicts.labelled]],
         )
@@ -235,17 +234,6 @@ class TrainingReader:
             site = str(table.site[own[0]])
             by_site[site] = own[self.journal.detections[site].survey.grid.holds(*table.pixels.take(own, axis=0).T)]
         return by_site
-
-
-def _find_families(proposed_as: Array, labelled_as: Array) -> tuple[tuple[int, ...], ...]:
-    """The sets of groups that regraded objects link. A cue that no map proposed was proposed as no group."""
-    is_regraded = (proposed_as != labelled_as) & (proposed_as != NO_GROUP) & (labelled_as != NO_GROUP)
-    links = np.unique(np.ravel_multi_index((proposed_as[is_regraded], labelled_as[is_regraded]), _GROUP_PAIRS))
-    pairs = np.transpose(np.unravel_index(links, _GROUP_PAIRS))
-    families = DisjointSet(pairs.ravel().tolist())
-    for one, other in pairs.tolist():
-        families.merge(one, other)
-    return tuple(sorted(tuple(sorted(family)) for family in families.subsets()))
 
 
 def _read_saved_teachers(log: Log, group_of_key: dict[str, int]) -> tuple[SavedTeacher, ...]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from terrablink.cache import Cache
 from terrablink.errors import Cancelled, Error
+from terrablink.mapping.families import Family
 from terrablink.mapping.map_tiles import NO_GROUP
 from terrablink.mapping.shared_classifier import SharedClassifier, SiteRows
 from terrablink.mapping.training_samples import TrainingSamples
@@ -75,7 +76,8 @@ def choose_sites(taught: Sequence[tuple[str, TrainingSamples]]) -> list[str]:
 class Teachers:
     """Those of all the sites whose bands can be compared. Any thread may use it."""
 
-    def __init__(self, teachers: Sequence[Teacher]) -> None:
+    def __init__(self, teachers: Sequence[Teacher], families: Sequence[Family]) -> None:
+        self._families = families
         # The order sways the fit a little, and a digest differs between projects that had the same clicks.
         self._chosen = sorted(teachers, key=lambda teacher: (teacher.source, teacher.digest))
         self._classifier: Cache[SharedClassifier | None] = Cache.counting(1)
@@ -110,4 +112,4 @@ class Teachers:
     def _fit(self) -> SharedClassifier | None:
         sites = [teacher.read_rows() for teacher in self.all]
         has_rows = any(part.group != NO_GROUP and len(part.features) for site in sites for part in site)
-        return SharedClassifier(sites) if has_rows else None
+        return SharedClassifier(sites, self._families) if has_rows else None
