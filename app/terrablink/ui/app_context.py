@@ -89,6 +89,7 @@ class AppContext(Controller):
             self.session.revised,
             self.display.changed,
             self.canvas.tool_changed,
+            self.canvas.work_changed,
             self.loading.busy_changed,
             self.layout.drawer_changed,
         ):
@@ -139,11 +140,11 @@ class AppContext(Controller):
 
 def _can_finish(context: AppContext) -> bool:
     """Otherwise Enter confirms a prediction."""
-    return viewing(context) and (context.canvas.takes_enter or context.display.editing_dates)
+    return viewing(context) and (context.canvas.has_work or context.display.editing_dates)
 
 
 def _finish(context: AppContext) -> None:
-    if context.canvas.takes_enter:
+    if context.canvas.has_work:
         context.canvas.finish_tool()
     elif context.display.editing_dates:
         context.dates.table.start.click()

@@ -19,7 +19,7 @@ from PySide6.QtCore import QMetaMethod, QObject, Qt, QTimer, Signal
 
 from terrablink.errors import Cancelled, Error
 from terrablink.imagery import addresses
-from terrablink.progress import Progress
+from terrablink.progress import Progress, silent
 from terrablink.ui import log
 
 Task = Callable[[Progress], Any]
@@ -74,6 +74,14 @@ class Worker(QObject):
         self.cancel()
         if self._thread:
             self._thread.join()
+
+    def finish_now(self) -> None:
+        """Do what is left on the calling thread, since it must not be lost."""
+        left = list(self._queue)
+        self.close()
+        for task, done in left:
+            with suppress(Error):
+                done(task(silent))
 
     def _launch(self) -> None:
         if self._thread is None and self._queue:

@@ -213,3 +213,33 @@ def test_a_click_takes_up_another_object_without_moving_the_view_and_a_lasso_tak
         QTest.mouseMove(editing.canvas, corner)
     QTest.mouseRelease(editing.canvas, BUTTON.LeftButton, pos=loop[-1])
     assert (len(editing.session.picks), project.labels()) == (sum(lot[0] < 70 for lot in villages.BUILT), {})
+
+
+def test_the_date_that_is_edited_on_stays_from_one_object_to_the_next(editing):
+    display, first = editing.context.display, editing.session.selected
+    assert (display.shown.mode, display.shown.date) == ("single", 1)
+    editing.press("Left", "Return")
+    assert (editing.session.selected != first, display.shown.mode, display.shown.date) == (True, "single", 0)
+    editing.press("Esc", "Return")
+    assert display.shown.mode == "flicker"
+
+
+@pytest.mark.parametrize("tool", ["Y", "Shift+D"])
+def test_keys_leave_the_selected_object_alone_only_while_a_shape_is_begun(editing, tool):
+    session, roof = editing.session, editing.session.selected
+    version = session.project.version
+    editing.press(tool)
+    for col in (LEFT - 9, LEFT - 3):
+        editing.click(at(editing, col, TOP))
+    editing.press("X", "L", "Shift+Q", "Backspace")
+    assert (len(editing.canvas.in_hand.vertices), session.project.version) == (1, version)
+    editing.press("Backspace", "Return")
+    assert session.project.labels() == {roof: "roof"}
+
+
+def test_nothing_is_deleted_while_a_pixel_shows(editing):
+    editing.press("Esc")
+    editing.click(at(editing, LEFT - 8, TOP - 8))
+    editing.press("Del")
+    assert editing.canvas.pin is not None
+    assert editing.session.count == len(villages.BUILT)

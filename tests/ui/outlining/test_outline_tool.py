@@ -217,6 +217,24 @@ def test_the_next_cue_is_encoded_ahead_at_its_own_site_and_outlined_there(analys
     assert found.area_px == pytest.approx(regions.SIDE**2, rel=0.1)
 
 
+def test_an_outline_is_kept_at_its_own_site_when_that_is_left(analyst, made, network, tmp_path):
+    home.choose_segmenter(str(made / "model"))
+    terrablink.detect(regions.save_countries(tmp_path / "in"), tmp_path / "r.blink").close()
+    analyst.open(tmp_path / "r.blink")
+    session = analyst.session
+    session.select(session.id_at(0), 0)
+    analyst.settle()
+    analyst.press("Shift+P")
+    analyst.until(lambda: analyst.context.outlining.look_ahead.is_ready)
+    cue, outline = session.cue, session.outlines.of(session.project, session.selected)
+    analyst.click(analyst.screen_of(*outline.centre[::-1]))
+    analyst.until(lambda: draft(analyst))
+    session.go_to_site(next(site.name for site in session.project.sites() if site.name != cue.site))
+    analyst.until(session.project.labels)
+    [found] = map(session.project.cue, session.project.labels())
+    assert (found.site, session.selected) == (cue.site, None)
+
+
 def test_another_model_can_be_named_and_a_wrong_one_loses_nothing(opened, made, tiny_model, tmp_path):
     opened.choose("segmenting_model")
     opened.answer(tiny_model)
@@ -234,3 +252,51 @@ def test_a_model_that_has_gone_is_a_message(opened, tmp_path):
     opened.press("Shift+P")
     assert "Objects > Segmenting model chooses another" in opened.reply("OK")
     assert opened.canvas.tool is None
+
+
+@pytest.mark.parametrize("key", ["Shift+P", "Shift+E", "Down"])
+def test_an_outline_is_kept_when_the_analyst_turns_to_something_else(outlining, key):
+    click(outlining, CAME)
+    press(outlining, key)
+    assert kept(outlining, CAME) == ["house"]
+    assert (outlining.session.cue.origin == "segmented") == (key != "Down")
+
+
+def test_an_outline_is_kept_when_the_window_closes(outlining, tmp_path):
+    click(outlining, CAME)
+    outlining.window.close()
+    with terrablink.open(tmp_path / "p.blink") as project:
+        assert list(project.labels().values()) == ["house"]
+
+
+def test_keys_are_about_the_outline_in_the_making_and_not_the_one_before(outlining):
+    click(outlining, CAME)
+    click(outlining, ALSO_CAME)
+    for key in ("X", "U", "L", "Shift+Q", "Del"):
+        press(outlining, key)
+    assert (kept(outlining, CAME), draft(outlining)) == (["house"], None)
+    click(outlining, ALSO_CAME)
+    outlining.press("G")
+    outlining.answer("barn")
+    outlining.settle()
+    assert kept(outlining, CAME, ALSO_CAME) == ["house", "barn"]
+
+
+def test_a_double_click_on_the_outline_keeps_the_guess_that_showed(outlining):
+    click(outlining, CAME)
+    click(outlining, CAME, wait=False)
+    outlining.qtbot.mouseDClick(outlining.canvas, Qt.MouseButton.LeftButton)
+    outlining.settle()
+    assert kept(outlining, CAME) == ["house"]
+
+
+def test_outlining_the_selected_object_replaces_its_outline(outlining):
+    session = outlining.session
+    click(outlining, CAME)
+    press(outlining, "Return")
+    cue_id, good = session.selected, session.project.outline(session.selected)
+    session.act(lambda project: project.reshape(cue_id, good.buffer(good.length / 40)))
+    click(outlining, CAME)
+    assert "replaces" in outlining.canvas.in_hand.caption()
+    press(outlining, "Return")
+    assert (kept(outlining, CAME), list(session.project.labels())) == (["house"], [cue_id])

@@ -21,6 +21,8 @@ from terrablink.view.style import BACKGROUND
 
 _CAPTION_TOP_PX = 46
 _CAPTION_PITCH_PX = 28
+_UNFINISHED = "First finish the shape with Enter, or drop it with Esc."
+_PIXEL_SHOWING = "A pixel is showing, so nothing was {}. Esc leaves it, and P marks a change."
 
 
 class Canvas(QWidget):
@@ -30,6 +32,8 @@ class Canvas(QWidget):
     """With the (column, row) under the cursor, or None."""
     pixel_clicked = Signal(object)
     tool_changed = Signal()
+    work_changed = Signal()
+    """The tool in hand has begun or ended a shape."""
 
     def __init__(self, session: Session, viewport: Viewport) -> None:
         super().__init__()
@@ -41,6 +45,7 @@ class Canvas(QWidget):
         self._area = AreaOutline(viewport)
         self.decorations = Decorations(viewport)
         self.in_hand: Tool | None = None
+        self._had_work = False
         self._tools: dict[str, Tool] = {}
         self.overlays: dict[str, VectorOverlay] = {}
         self.pin: Array | None = None
@@ -57,6 +62,7 @@ class Canvas(QWidget):
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.PreventContextMenu)
         viewport.changed.connect(self.update)
         self.display.crossed.connect(self._forget_points)
+        session.leaving_site.connect(self._save_work)
         session.revised.connect(self.update)
         session.picks.changed.connect(self.update)
 
@@ -66,6 +72,11 @@ class Canvas(QWidget):
         self._mouse.let_go()
         if self.in_hand:
             self.in_hand.reset()
+            self.follow_tool()
+
+    def _save_work(self) -> None:
+        if self.in_hand:
+            self.in_hand.save_work()
 
     def toast(self, text: str) -> None:
         """Show a passing message over the view."""
@@ -92,11 +103,14 @@ class Canvas(QWidget):
         return self.in_hand.name if self.in_hand else None
 
     def use_tool(self, name: str | None) -> None:
+        self._save_work()
         put_down, self.in_hand = self.in_hand, self._tools[name] if name and self.viewport.scene else None
         self._mouse.let_go()
         for tool in filter(None, (put_down, self.in_hand)):
             tool.reset()
         self.setCursor(self.in_hand.cursor if self.in_hand else Qt.CursorShape.ArrowCursor)
+        self._had_work = False
+        self.display.set_tracing(bool(self.in_hand and self.in_hand.traces))
         self.tool_changed.emit()
         self.update()
 
@@ -113,8 +127,17 @@ class Canvas(QWidget):
         self.use_tool(None if self.tool == name else name)
 
     @property
-    def takes_enter(self) -> bool:
-        return self.in_hand is not None and self.in_hand.takes_enter
+    def has_work(self) -> bool:
+        """Whether a shape is in the making. Otherwise Enter confirms the selected cue."""
+        return self.in_hand is not None and self.in_hand.has_work
+
+    def check_selection_shows(self, done: str) -> bool:
+        """Whether the selected cues are what a key would be about. If not, it says why nothing was `done`."""
+        if self.has_work:
+            self.toast(_UNFINISHED)
+        elif self.pin is not None:
+            self.toast(_PIXEL_SHOWING.format(done))
+        return not self.has_work and self.pin is None
 
     def finish_tool(self) -> None:
         if self.in_hand:
@@ -134,6 +157,9 @@ class Canvas(QWidget):
         if self.in_hand:
             self.setCursor(self.in_hand.cursor)
             self.update()
+        if self.has_work != self._had_work:
+            self._had_work = self.has_work
+            self.work_changed.emit()
 
     @property
     def ground_view(self) -> GroundView | None:

@@ -28,6 +28,10 @@ class Sketch(Tool):
         self._done = done
         self.vertices: list[Array] = []
 
+    @property
+    def has_work(self) -> bool:
+        return bool(self.vertices)
+
     def reset(self) -> None:
         self.vertices = []
 
@@ -104,6 +108,7 @@ class LineTool(PolygonTool):
     stays_in_hand = True
     turns_view = False
     shows_cues = True
+    traces = True
     _pressed: Pointer
 
     def grab(self, pointer: Pointer) -> bool:
@@ -127,6 +132,10 @@ class MeasureTool(PolygonTool):
     def __init__(self, display: Display) -> None:
         super().__init__("measure", "Click along a path or round an area. Esc ends.", lambda _: None)
         self._display = display
+
+    @property
+    def has_work(self) -> bool:
+        return False
 
     def make_shape(self) -> None:
         return None

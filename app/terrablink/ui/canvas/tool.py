@@ -82,15 +82,22 @@ class Tool:
     """Whether what it paints shows which object is selected, so that the canvas need not."""
     turns_view = True
     """Otherwise the drags that would turn the view pan it, since the tool takes the plain ones."""
+    traces = False
+    """Whether it follows the edges of things, which heat would hide and a flicker would disturb."""
 
     @property
     def cursor(self) -> Qt.CursorShape:
         return Qt.CursorShape.CrossCursor
 
     @property
-    def takes_enter(self) -> bool:
-        """Otherwise Enter confirms the selected cue, as it does with no tool."""
-        return True
+    def has_work(self) -> bool:
+        """Whether a shape is in the making. The keys are then about that, and leave the selected cue alone."""
+        return False
+
+    @property
+    def takes_group(self) -> bool:
+        """Otherwise a group's key labels the selected cue, as it does with no tool."""
+        return False
 
     def caption(self) -> str:
         """The line that shows over the view."""
@@ -124,13 +131,15 @@ class Tool:
         """Esc is pressed. True if that dropped some work, and the tool stays in hand."""
         return False
 
-    def take_group(self, name: str) -> bool:
-        """A group's number is pressed. True if the tool has used it."""
-        return False
+    def take_group(self, name: str) -> None:
+        """A group's number is pressed, or a new one is named."""
 
     def undo(self) -> bool:
         """Undo is pressed. True if the tool has taken back a step of its own."""
         return False
+
+    def save_work(self) -> None:
+        """The tool is about to be put down, or the site or the project to be left."""
 
     def reset(self) -> None:
         """Forget any work, since the tool has been taken up or put down, or another site is on view."""

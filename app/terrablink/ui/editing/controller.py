@@ -37,10 +37,11 @@ class EditingController(Controller):
         return self._splitting.busy
 
     def use_tool(self, name: str) -> None:
-        """Outlines that are hidden come back, since they are about to be edited."""
+        """Hidden outlines come back and a flicker stops, since they are about to be edited."""
         self.canvas.toggle_tool(name)
         if self.canvas.tool == name:
             self.display.set(overlays=True)
+            self.display.pause()
 
     def _release_tool(self) -> None:
         if self.canvas.tool in _TOOLS and self.display.project is None:
@@ -64,6 +65,8 @@ class EditingController(Controller):
 
     def _get_chosen(self, verb: str, least: int = 1, most: int | None = MAX_EDITED) -> list[str]:
         """Nothing if there are too few or too many, and then the analyst is told."""
+        if not self.canvas.check_selection_shows("changed"):
+            return []
         ids = self.session.chosen
         if len(ids) < least:
             wanted = "Click the outline" if least == 1 else "Ctrl-click or lasso the outlines"
@@ -89,7 +92,10 @@ class EditingController(Controller):
             session.announced.emit(f"Joined {session.name_cues(ids)}{into}{apart}")
 
     def delete(self) -> None:
-        """With the Edit tool, a vertex that is selected or under the cursor goes, and not the whole."""
+        """In the midst of a shape, its last click goes. With the Edit tool, so does a chosen vertex."""
+        if (tool := self.canvas.in_hand) and tool.has_work and tool.undo():
+            self.canvas.follow_tool()
+            return
         if self.canvas.in_hand is self._vertex_tool and self._vertex_tool.delete_vertices():
             return
         session, ids = self.session, self._get_chosen("delete", most=None)

@@ -117,7 +117,7 @@ class VertexTool(Tool):
     """Follows the selection. `reshape` is given a cue's id and its new outline, once for each gesture."""
 
     name = "edit"
-    takes_enter = False
+    traces = True
     shows_cues = True
     marks_selection = True
 
@@ -141,6 +141,10 @@ class VertexTool(Tool):
         if self._move:
             return Qt.CursorShape.ClosedHandCursor if self._move.now.valid_shape else Qt.CursorShape.ForbiddenCursor
         return _CURSORS[self._hovered.kind] if self._hovered else Qt.CursorShape.ArrowCursor
+
+    @property
+    def has_work(self) -> bool:
+        return self._move is not None
 
     def _follow_selection(self) -> _Target | None:
         """Work on an outline is dropped if it changes meanwhile, as by Undo, or if another is selected."""

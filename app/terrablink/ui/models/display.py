@@ -105,6 +105,7 @@ class Display(QObject):
         """A map is being checked, so nothing shows that hints at its answer."""
         self.judging_objects = False
         """Objects are listed, and no heat may hide them."""
+        self._tracing = False
         self.editing_dates = False
         """The table of dates is open, so the review waits."""
         self.on_globe = False
@@ -213,6 +214,12 @@ class Display(QObject):
             return replace(shown, mode="single")
         return replace(shown, other=shown.date - 1 if shown.date else 1) if shown.other == shown.date else shown
 
+    def set_tracing(self, tracing: bool) -> None:
+        """While edges are traced, no heat shows, and a view of one date stays so from cue to cue."""
+        if tracing != self._tracing:
+            self._tracing = tracing
+            self.changed.emit()
+
     def toggle(self, switch: str) -> None:
         self.set(**{switch: not getattr(self.shown, switch)})
 
@@ -249,7 +256,13 @@ class Display(QObject):
     def show_pair(self, before: int, after: int) -> None:
         self._blink = False
         self.playing = False
-        self.set(date=after, other=before, mode=self.shown.cue_mode)
+        shown = self.shown
+        if not (self._tracing and shown.mode == "single"):
+            self.set(date=after, other=before, mode=shown.cue_mode)
+        elif shown.date < shown.other:
+            self.set(date=before, other=after)
+        else:
+            self.set(date=after, other=before)
 
     def go_to(self, date: int) -> None:
         """Show a date at the analyst's request, which stops a flicker and playback."""
@@ -299,7 +312,8 @@ class Display(QObject):
     def heat_visible(self) -> bool:
         """Whether the heat map of the scores shows. It never does in a comparison, where it would hide the change."""
         shown = self.shown
-        displaced = shown.coverage or shown.map or self.teaching or self.checking or self.judging_objects
+        is_working = self.teaching or self.checking or self.judging_objects or self._tracing
+        displaced = shown.coverage or shown.map or is_working
         return shown.heat and shown.overlays and shown.mode == "single" and not displaced
 
     @property

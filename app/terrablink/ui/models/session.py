@@ -14,6 +14,7 @@ from terrablink.learning.discovery import discover
 from terrablink.learning.pca import fit_whitening
 from terrablink.progress import Progress
 from terrablink.project import Cue, CueList, Event, Filter, Group, Maps, Project, Site, SiteMaps
+from terrablink.project.storage.records import OWN_OUTLINES
 from terrablink.ui.models.cue_selection import MultiSelection, OutlineCache, find_edited_cue
 from terrablink.ui.models.group_keys import GroupKeys
 from terrablink.ui.workers import Worker, make_subprocess_task
@@ -50,6 +51,10 @@ class Session(QObject):
     """Other sites than the one on view have been added or detected again. Unlike `loaded`, it upsets nothing."""
     site_changed = Signal()
     """Another site is on view. If a cue has led there, `selection_changed` follows."""
+    leaving_site = Signal()
+    """For another, or since the project is about to be closed."""
+    closing = Signal()
+    """The last moment at which the open project can be written to."""
     about_to_act = Signal()
     announced = Signal(str)
     failed = Signal(str)
@@ -84,6 +89,8 @@ class Session(QObject):
 
     def load(self, project: Project | None, site: Site | None = None) -> None:
         """Close the open project, and take this one instead, at one of its sites or else at the first."""
+        self.leaving_site.emit()
+        self.closing.emit()
         self.about_to_act.emit()
         self.worker.cancel()
         self.picks.clear()
@@ -218,7 +225,17 @@ class Session(QObject):
     @property
     def noun(self) -> str:
         """What the listed things are called."""
-        return "object" if self.listing else "cue"
+        return "object" if self.listing else "feature" if self.filter.imported else "cue"
+
+    def count_cues(self, ids: Sequence[str]) -> str:
+        return format_count(len(ids), self._choose_noun(ids))
+
+    def _choose_noun(self, ids: Sequence[str]) -> str:
+        """By what the first of them is."""
+        origin = self.project.cue(ids[0]).origin if self.project and ids and self.project.has_cue(ids[0]) else ""
+        if origin == "imported":
+            return "feature"
+        return "object" if self.listing or origin in OWN_OUTLINES else "cue"
 
     def set_filter(self, **changes: Any) -> None:
         self.filter, self._passed = replace(self.filter, **changes), []
@@ -292,6 +309,7 @@ class Session(QObject):
     def _enter_site(self, name: str) -> None:
         """A queue that is narrowed to the site on view follows."""
         assert self.project
+        self.leaving_site.emit()
         self.site = self.project.site(name)
         self._site_revision = self.site.revision
         self.site_changed.emit()
@@ -391,7 +409,7 @@ class Session(QObject):
     def label(self, ids: Sequence[str], group: str, interest: str | None = None) -> None:
         def action(project: Project) -> object:
             effect = project.label(ids, group, interest)
-            return None if self.listing else effect  # it is about the queue
+            return effect if self._choose_noun(ids) == "cue" else None  # it is about the detector's cues
 
         message = f"Labelled {self.name_cues(ids)} {group}"
         if self.listing and self.project:
@@ -402,13 +420,12 @@ class Session(QObject):
         self.act_and_advance(ids, lambda project: project.remove(ids), f"Deleted {self.name_cues(ids)}")
 
     def name_cues(self, ids: Sequence[str]) -> str:
-        return format_count(len(ids), self.noun) if len(ids) > 1 else "it"
+        return self.count_cues(ids) if len(ids) > 1 else "it"
 
     def accept(self, ids: Sequence[str], group: str) -> None:
         """Label cues with the group that is confidently predicted for them."""
-        self.act_and_advance(
-            ids, lambda project: project.accept(group, ids), f"Accepted {format_count(len(ids), 'cue')} as {group}"
-        )
+        message = f"Accepted {self.count_cues(ids)} as {group}"
+        self.act_and_advance(ids, lambda project: project.accept(group, ids), message)
 
     def act_and_advance(self, ids: Sequence[str], action: Callable[[Project], object], message: str) -> None:
         """Make an edit of some cues, and go on to the next if the selected one is among them."""

@@ -18,7 +18,7 @@ class OutliningController(Controller):
         super().__init__(workspace)
         self.models = SegmenterOffer(workspace, dates)
         self.look_ahead = LookAhead(workspace, findings)
-        self.tool = OutlineTool(workspace, findings, self.look_ahead, self.changed.emit)
+        self.tool = OutlineTool(workspace, findings, self.look_ahead)
         self.canvas.add_tool(self.tool)
         self.canvas.tool_changed.connect(self._follow_tool)
         self.models.chosen.connect(self._take_up)

@@ -123,7 +123,7 @@ def _group_action(number: int) -> Action[ReviewController]:
 
 def _can_confirm(review: ReviewController) -> bool:
     """Not while a shape is being drawn, which Enter finishes, nor during a check."""
-    return reviewing(review) and not (review.canvas.takes_enter or checking(review))
+    return reviewing(review) and not (review.canvas.has_work or checking(review))
 
 
 def _write_note(review: ReviewController) -> None:
@@ -210,7 +210,7 @@ LABELS: list[MenuEntry[ReviewController]] = [
         "redo",
         "Redo",
         "Do it again",
-        run=lambda review: review.session.redo(),
+        run=lambda review: review.redo(),
         when=reviewing,
         key="Ctrl+Shift+Z",
         icon="redo",

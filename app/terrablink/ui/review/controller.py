@@ -4,6 +4,7 @@ import shapely
 from PySide6.QtCore import QObject, Signal
 
 from terrablink.arrays import Array
+from terrablink.project import clean_name
 from terrablink.ui.canvas.sketch import LassoTool
 from terrablink.ui.models.session import SLOW
 from terrablink.ui.models.viewport import Viewport
@@ -14,11 +15,11 @@ from terrablink.ui.review.history_panel import HistoryPanel
 from terrablink.ui.review.news import NewsBar, NewsReview
 from terrablink.ui.review.queue_panel import QueuePanel
 from terrablink.ui.viewer.controller import ClearDateFinder
+from terrablink.ui.widgets import dialogs
 from terrablink.ui.workers import make_timer
 from terrablink.ui.workspace import Controller, Workspace
 from terrablink.units import format_count
 
-_PIXEL_SHOWING = "A pixel is showing, so nothing was labelled. Esc leaves it, and P marks a change."
 _STAY_MS = 3200  # on each cue of a tour
 
 
@@ -84,7 +85,9 @@ class ReviewController(Controller):
         elif self._is_teaching and group.interest != "ignore":
             self.taught_group_chosen.emit(group.name)
             self.session.announced.emit(f"Teaching {group.name}")
-        elif not (self.canvas.in_hand and self.canvas.in_hand.take_group(group.name)):
+        elif (tool := self.canvas.in_hand) and tool.takes_group:
+            tool.take_group(group.name)
+        else:
             self.label(group.name)
 
     def undo(self) -> None:
@@ -93,6 +96,11 @@ class ReviewController(Controller):
             self.canvas.follow_tool()
         else:
             self.session.undo()
+
+    def redo(self) -> None:
+        """A tool's own steps cannot be done again, and another's would come unasked."""
+        if not self.canvas.has_work:
+            self.session.redo()
 
     @property
     def _is_teaching(self) -> bool:
@@ -110,13 +118,16 @@ class ReviewController(Controller):
         elif session.listing:
             session.listing.advance()
         elif len(ids) > 1:
-            session.announced.emit("These cues do not share a prediction. Press a group's number, or G for a new one.")
+            session.announced.emit("These do not share a prediction. Press a group's number, or G for a new one.")
         else:
-            session.announced.emit("This cue has no prediction to confirm. Press a group's number, or G for a new one.")
+            session.announced.emit("This has no prediction to confirm. Press a group's number, or G for a new one.")
 
     def new_group(self) -> None:
         if self._is_teaching:
             self.taught_group_wanted.emit()
+        elif (tool := self.canvas.in_hand) and tool.takes_group:
+            prompt = "Name the kind of thing that you are outlining:"
+            dialogs.ask_text(self.window, "New group", prompt, lambda name, _: tool.take_group(clean_name(name)))
         elif ids := self._ids_to_label():
             self.group_menus.new_group(ids)
 
@@ -136,11 +147,12 @@ class ReviewController(Controller):
     def _ids_to_label(self) -> list[str]:
         """The cues that a label key acts on. If there are none, the analyst is told why."""
         session = self.session
-        if self.canvas.pin is not None:
-            session.announced.emit(_PIXEL_SHOWING)
+        if not self.canvas.check_selection_shows("labelled"):
             return []
         ids = session.chosen
-        if not ids and session.step(1):
+        if not ids and self.canvas.in_hand:
+            session.announced.emit("Nothing is selected, so nothing was labelled")
+        elif not ids and session.step(1):
             session.announced.emit(f"Nothing was selected, so nothing was labelled. This is the first {session.noun}.")
         return ids
 
@@ -150,7 +162,7 @@ class ReviewController(Controller):
         ids = self.canvas.marks.within(loop_px) if self.display.shown.overlays else []
         if ids:
             session.pick([*session.picks, *((session.listed and session.listed.only(ids)) or ids)])
-            session.announced.emit(f"{format_count(len(session.picks), session.noun)} selected")
+            session.announced.emit(f"{session.count_cues(list(session.picks))} selected")
         else:
             session.announced.emit("No outlined cue lies within the lasso")
 

@@ -22,7 +22,6 @@ from terrablink.ui.models.session import Session
 from terrablink.ui.review.cue_chips import paint_cue_chips
 from terrablink.ui.widgets import controls, dialogs
 from terrablink.ui.widgets.theme import TEXT
-from terrablink.units import format_count
 
 _MAX_SHOWN = 200  # more than this would be accepted unseen
 _CELL = QSize(174, 92)
@@ -51,11 +50,9 @@ class GroupMenus:
         if not (project := session.project):
             return
         if group:
-            session.act(
-                lambda _: project.label(ids, group.name), f"Labelled {format_count(len(ids), 'cue')} {group.name}"
-            )
+            session.act(lambda _: project.label(ids, group.name), f"Labelled {session.count_cues(ids)} {group.name}")
         elif labelled := [one for one in ids if project.standing(one).labelled]:
-            session.act(lambda _: project.unlabel(labelled), f"Unlabelled {format_count(len(labelled), 'cue')}")
+            session.act(lambda _: project.unlabel(labelled), f"Unlabelled {session.count_cues(labelled)}")
 
     def show_confident(self, group: Group | None) -> None:
         if self._session.project and self._session.groups:
@@ -74,7 +71,7 @@ class GroupMenus:
         dialogs.ask_text(self._window, title, prompt, answer, name, list(INTERESTS))
 
     def new_group(self, ids: Sequence[str]) -> None:
-        title = f"New group of {format_count(len(ids), 'cue')}" if len(ids) > 1 else "New group"
+        title = f"New group of {self._session.count_cues(ids)}" if len(ids) > 1 else "New group"
         self.ask_group(title, partial(self._session.label, ids))
 
     def rename(self, group: Group) -> None:
@@ -225,7 +222,7 @@ class ConfidentDialog(QDialog):
         self._show_count()
 
     def _show_count(self) -> None:
-        self.start.setText(f"Accept {format_count(len(self.kept), 'cue')}")
+        self.start.setText(f"Accept {self._session.count_cues(self.kept)}")
         self.start.setEnabled(bool(self.kept))
 
     def _accept_kept(self) -> None:

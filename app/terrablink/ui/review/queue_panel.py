@@ -128,7 +128,7 @@ class QueuePanel(QWidget):
         if project is None:
             return "No cues yet."
         if session.picks:
-            return f"{format_count(len(session.picks), 'cue')} selected"
+            return f"{session.count_cues(list(session.picks))} selected"
         if session.filter.labelled:
             return f"{session.count:,} labelled cues"
         if session.filter.ids is not None:

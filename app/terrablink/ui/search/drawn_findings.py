@@ -17,7 +17,7 @@ from terrablink.ui.widgets.theme import SKETCH
 from terrablink.ui.workers import Worker
 from terrablink.ui.workspace import Workspace
 
-_FIRST_GROUP = "Missed changes"
+FIRST_GROUP = "Missed changes"
 
 
 class DrawnFindings:
@@ -32,8 +32,12 @@ class DrawnFindings:
         """The group of the latest finding at the time when the analyst chose one in the Map panel."""
         self.pending: list[shapely.Geometry] = []
         """The shapes that are being measured."""
+        self._flights = 0
         self.worker = Worker(workspace.window)
         self.worker.busy_changed.connect(self._forget_pending)
+        self.worker.busy_changed.connect(workspace.canvas.follow_tool)
+        self._session.closing.connect(self.worker.finish_now)
+        self._session.selection_changed.connect(self._count_flight)
         self._display.survey_changed.connect(self.pending.clear)
         self.worker.failed.connect(self._session.failed)
         active_group.chosen.connect(self._prefer_chosen_group)
@@ -42,6 +46,9 @@ class DrawnFindings:
     def _forget_pending(self, busy: bool) -> None:
         if not busy:
             self.pending.clear()
+
+    def _count_flight(self, seconds: float) -> None:
+        self._flights += seconds != NO_FLIGHT
 
     def _prefer_chosen_group(self) -> None:
         self._outranked[:] = [self._session.last_group]
@@ -74,6 +81,7 @@ class DrawnFindings:
     ) -> None:
         """Make a finding of a point or polygon at the site on view. `then` is given its id.
 
+        That call is left out if the analyst has gone on to another cue or site meanwhile.
         With one date of a series on view, it has the dates of the change that its ground shows then.
         """
         project, site, display = self._session.project, self._display.site, self._display
@@ -82,25 +90,29 @@ class DrawnFindings:
         dates = dates or self.dates
         maps = self._session.maps if display.count > 2 else None
         drawing = Drawing(site.searcher(), maps, shape_px, dates, display.shown.mode != "single", origin)
+        flights = self._flights
+
+        def follow(cue_id: str) -> None:
+            if then and self._flights == flights and self._session.site == site:
+                then(cue_id)
 
         def measure(name: str, interest: str | None) -> None:
             self.pending.append(shape_px)
-            self.worker.add(drawing.measure, partial(self._keep, project, name, interest, then))
+            self.worker.add(drawing.measure, partial(self._keep, project, name, interest, follow))
 
         if group := group or self.group_name:
             measure(group, None)
         else:
             before, after = (site.survey.acquisitions[at].title for at in dates)
-            self._group_menus.ask_group(f"Mark a change between {before} and {after}", measure, _FIRST_GROUP)
+            self._group_menus.ask_group(f"Mark a change between {before} and {after}", measure, FIRST_GROUP)
 
     def _keep(
-        self, project: Project, group: str, interest: str | None, then: Callable[[str], object] | None, cue: StoredCue
+        self, project: Project, group: str, interest: str | None, then: Callable[[str], object], cue: StoredCue
     ) -> None:
         session = self._session
         if not (session.project is project and session.act(lambda _: project.store_mark(cue, group, interest))):
             return
-        if then and session.site and session.site.name == cue.site:  # or the analyst has gone on meanwhile
-            then(cue.id)
+        then(cue.id)
         if cue.origin == "marked":
             session.announced.emit(f"Marked it {group}. A number or G moves it to another group.")
 
@@ -128,11 +140,17 @@ class DrawTool(PolygonTool):
 
     shows_cues = True
     stays_in_hand = True
+    takes_group = True
+    traces = True
 
     def __init__(self, findings: DrawnFindings, session: Session) -> None:
         select = partial(session.select, seconds=NO_FLIGHT)
         super().__init__("draw", "", partial(findings.store, then=select))
         self._findings = findings
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.vertices or self._findings.pending)
 
     def caption(self) -> str:
         if self.vertices:
@@ -140,10 +158,9 @@ class DrawTool(PolygonTool):
         group = self._findings.group_name
         return f"Click round {f'what is {group}' if group else 'the change'}. Esc ends."
 
-    def take_group(self, name: str) -> bool:
+    def take_group(self, name: str) -> None:
         """The view stays where it is. In the midst of a polygon, the number is that one's group."""
         (self._findings.choose_group if self.vertices else self._findings.regrade)(name)
-        return True
 
     def undo(self) -> bool:
         """Take back a corner, or else what has not been stored yet."""
