@@ -102,6 +102,12 @@ def backend(qapp):
     return OpenGLTrial().find_backend()
 
 
+@pytest.fixture(autouse=True)
+def eager_children(monkeypatch):
+    """A process that gives way to all others would keep a test waiting for minutes on a busy machine."""
+    monkeypatch.setattr("terrablink.ui.workers._CHILD_NICENESS", 0)
+
+
 @pytest.fixture
 def new_analyst(qtbot, backend, home):
     """The windows catch exceptions as they do for users, and a test fails if any was logged."""

@@ -28,6 +28,7 @@ _REQUEST_POLL_S = 0.05
 
 _CHILD_POLL_S = 0.1
 _GRACE_S = 2
+_CHILD_NICENESS = 10  # the window comes first, yet the work still ends on a machine that is busy with other things
 
 
 class Worker(QObject):
@@ -172,7 +173,8 @@ def make_subprocess_task(function: Callable[..., Any], step: str) -> Task:
     def task(progress: Progress) -> Any:
         context = multiprocessing.get_context("spawn")
         ours, theirs = context.Pipe(duplex=False)
-        process = context.Process(target=_run_child, args=(theirs, function, addresses.pack_tokens()), daemon=True)
+        arguments = theirs, function, addresses.pack_tokens(), _CHILD_NICENESS
+        process = context.Process(target=_run_child, args=arguments, daemon=True)
         process.start()
         theirs.close()
         message: _ProgressReport | _ChildResult = _ProgressReport(step, 0.0)
@@ -227,7 +229,7 @@ def _to_picklable(error: Exception) -> Exception:
     return picklable
 
 
-def _run_child(pipe: Connection, function: Callable[..., Any], signed: addresses.PackedTokens) -> None:
+def _run_child(pipe: Connection, function: Callable[..., Any], signed: addresses.PackedTokens, niceness: int) -> None:
     def report(step: str, fraction: float) -> None:
         try:
             pipe.send(_ProgressReport(step, fraction))
@@ -235,7 +237,7 @@ def _run_child(pipe: Connection, function: Callable[..., Any], signed: addresses
             raise Cancelled from error
 
     with suppress(AttributeError, OSError):
-        os.nice(19)  # the window comes first
+        os.nice(niceness)
     signed.unpack()
     signal.signal(signal.SIGTERM, _raise_cancelled)
     with suppress(BrokenPipeError, Cancelled):

@@ -97,6 +97,13 @@ def test_a_dragged_corner_confirms_a_proposal_and_undo_takes_both_back(editing):
         drag_first_corner(editing, (2, 2), pane)
 
 
+def test_two_corners_that_look_like_one_are_dragged_together(editing):
+    give_outline(editing, shapely.Polygon([(LEFT, TOP), (LEFT + 0.2, TOP), (RIGHT, TOP), (RIGHT, BOTTOM)]))
+    before = outline(editing)
+    editing.drag(at(editing, LEFT, TOP), at(editing, LEFT - 4, TOP - 4))
+    assert len(corners(before) - corners(outline(editing))) == 2
+
+
 def test_corners_follow_the_mouse_on_a_tilted_and_turned_hillside(analyst, taught_village, tmp_path):
     rows, cols = np.indices((256, 256))
     hill = 400 * np.exp(-((rows - TOP + 25) ** 2 + (cols - LEFT) ** 2) / 50**2)

@@ -21,6 +21,7 @@ from terrablink.view.outline import Outline, project_strokes
 
 _VERTEX_GRIP_PX = 8
 _EDGE_GRIP_PX = 5
+_TWIN_PX = 3
 _CANDIDATES = 64  # so many vertices and edges, the nearest on the ground, are tried on the screen
 _TREMOR_PX = 2  # of the hand, which a stroke is rid of
 _HANDLE_PX = 7
@@ -113,6 +114,13 @@ def _find_nearest(pointer: Pointer, points_px: Array, grip_px: float) -> int | N
     return int(near[distances_px.argmin()]) if distances_px.min() <= grip_px else None
 
 
+def _add_twins(vertices: Vertices, number: int, view: GroundView) -> Array:
+    """A vertex, and its neighbours if their handles look like one. Dragged alone, it would only draw out a hair."""
+    trio = np.r_[number, vertices.following[number], np.flatnonzero(vertices.following == number)]
+    screen = view.to_screen(vertices.pixels[trio])
+    return trio[np.linalg.norm(screen - screen[0], axis=1) <= _TWIN_PX]
+
+
 class VertexTool(Tool):
     """Follows the selection. `reshape` is given a cue's id and its new outline, once for each gesture."""
 
@@ -185,19 +193,21 @@ class VertexTool(Tool):
         if target and pointer.is_plain and pointer.denies:
             self._box = pointer.position, pointer.position
         elif target and handle and pointer.is_plain:
-            self._move = _Move(*self._take_hold(target.vertices, handle), handle.pixel, pointer)
+            self._move = _Move(*self._take_hold(target.vertices, handle, pointer.view), handle.pixel, pointer)
         elif target and handle and handle.kind != "inside" and pointer.button == Qt.MouseButton.RightButton:
             self._move = _Stroke(target.vertices, handle)
         return bool(self._box or self._move)
 
-    def _take_hold(self, vertices: Vertices, handle: _Handle) -> tuple[Vertices, Array]:
+    def _take_hold(self, vertices: Vertices, handle: _Handle, view: GroundView) -> tuple[Vertices, Array]:
         """The outline to drag, and the vertices of it that move."""
         if handle.kind == "vertex" and handle.number in self._marked:
             return vertices, self._marked
         self._marked = _NONE
         if handle.kind == "edge":
             return vertices.insert(handle.number, handle.share), np.array([handle.number + 1])
-        return vertices, np.array([handle.number]) if handle.kind == "vertex" else np.arange(len(vertices.xy))
+        if handle.kind == "vertex":
+            return vertices, _add_twins(vertices, handle.number, view)
+        return vertices, np.arange(len(vertices.xy))
 
     def drag(self, pointer: Pointer) -> None:
         self._follow_selection()

@@ -19,7 +19,7 @@ from terrablink.ui.widgets import controls, painting, theme
 from terrablink.ui.widgets.plots import Plot, PlotLine
 from terrablink.ui.widgets.text_entry import ShortcutBlocker, is_finish_key, release_keyboard
 from terrablink.ui.workers import Worker
-from terrablink.units import format_area, format_count
+from terrablink.units import format_area
 from terrablink.view.pixel_probe import Probe, probe_date
 
 _BAND_COLOURS = {"blue": "#5aa0ff", "green": "#5fd068", "red": "#ff6b6b", "nir": "#c792ff", "swir1": "#ffb020"}
@@ -34,6 +34,7 @@ _HINT = (
     "Press Down for the first cue. Then I if it matters, or X to ignore its kind.\n\n"
     "Click any pixel to see it through time."
 )
+_OBJECTS_HINT = "Press Down for the next object that waits, or click an outline."
 _MANY_HINT = "I, X, G, L or a group's number acts on them all, as one step. Esc lets them go."
 _INDEX_COLOUR = "#7be35b"
 
@@ -156,9 +157,9 @@ class EvidencePanel(QWidget):
             self._show_cue(project, cue, where)
         else:
             self.title.setText("Pixel" if where else f"No {self._session.noun} selected")
-            self.facts.setText(where or _HINT)
+            self.facts.setText(where or (_OBJECTS_HINT if self._session.listing else _HINT))
         if chosen and self._session.picks:
-            self.title.setText(f"{format_count(len(chosen), self._session.noun)} selected")
+            self.title.setText(f"{self._session.count_cues(chosen)} selected")
             self.facts.setText(_MANY_HINT)
         self._show_choices(chosen)
 
