@@ -62,6 +62,7 @@ def test_the_answer_is_shown_follows_the_map_and_is_saved(in_village, own_file, 
     assert "1 feature could not be seen" in dialog.words.text()
 
     navigator = in_village.viewport.navigator
+    in_village.session.step(1)
     in_village.click(
         dialog.table.visualRect(dialog.table.model().index(0, 0)).center().toTuple(), dialog.table.viewport()
     )
@@ -70,6 +71,7 @@ def test_the_answer_is_shown_follows_the_map_and_is_saved(in_village, own_file, 
         lambda: np.allclose(navigator.destination.project(well)[0], np.divide(navigator.camera.size, 2), atol=2)
     )
     in_village.settle()
+    assert in_village.session.selected is None
     marked = in_village.screen()
     dialog.reject()
     assert (in_village.screen() != marked).any()

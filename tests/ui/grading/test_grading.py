@@ -59,6 +59,19 @@ def test_waiting_features_are_listed_alone_on_opening_but_hide_no_search(opened,
     assert list(session.listed) == [detected]
 
 
+def test_grading_puts_a_tool_down_leads_the_board_and_goes_on_after_the_objects(opened, lots):
+    session = opened.session
+    opened.press("Y", "Shift+G")
+    assert opened.canvas.tool is None
+    session.label([lots[0]], "built")
+    assert opened.context.review.board.row(1).group.name == "built"
+    session.set_filter(ids=None, imported=True)
+    opened.press("Shift+O")
+    opened.until(lambda: session.listing.is_filled)
+    opened.press("Shift+O")
+    assert set(session.listed) == set(lots[1:])
+
+
 def test_a_file_that_cannot_be_read_is_reported(opened, tmp_path):
     (tmp_path / "broken.gpkg").write_text("nothing")
     give_file(opened, tmp_path / "broken.gpkg")

@@ -132,6 +132,8 @@ def test_a_click_on_the_outline_gives_the_next_guess(outlining):
     first = draft(outlining)
     click(outlining, CAME)
     assert (first.date, draft(outlining).date) == (1, 0)
+    outlining.context.display.go_to(1)
+    assert outlining.context.display.survey.acquisitions[0].title in outlining.canvas.in_hand.caption()
 
 
 def test_clicks_and_keys_that_come_early_are_answered_in_order(opened, network):

@@ -63,7 +63,8 @@ def paint_outlines(painter: QPainter, path: QPainterPath, style: MarkStyle) -> N
     bold = style.bold and path.elementCount() <= _MAX_BOLD_POINTS
     density = painter.device().devicePixelRatioF()  # a thin pen is one of the screen's own pixels wide
     shadow_px = 1 / density + (0.4 if bold else 0)
-    painter.strokePath(path.translated(shadow_px, shadow_px), QPen(HALO, 0))
+    for right in (shadow_px, -shadow_px) if style.kind == "selected" else (shadow_px,):  # one misses its own diagonal
+        painter.strokePath(path.translated(right, shadow_px), QPen(HALO, 0))
     for right, down in _BOLD_OFFSETS_PX if bold else ((0, 0),):
         painter.strokePath(path.translated(right, down), _thin_pen(style, density))
 

@@ -31,7 +31,7 @@ from terrablink.ui.error_reporter import strip_advice
 from terrablink.ui.exports.affected_dialog import AffectedDialog, ChosenFeature
 from terrablink.ui.exports.recorder import Recorder, name_export
 from terrablink.ui.exports.report_dialog import ReportDialog
-from terrablink.ui.models.session import Session
+from terrablink.ui.models.session import NO_FLIGHT, Session
 from terrablink.ui.widgets import dialogs
 from terrablink.ui.workers import make_subprocess_task
 from terrablink.ui.workspace import Controller, Workspace
@@ -160,6 +160,8 @@ class ExportController(Controller):
         self.session.announced.emit(f"{feature.name} is not on the imagery")
 
     def _show_feature(self, shape_px: shapely.Geometry) -> None:
+        """The selected cue is let go, so that no key labels it unseen."""
+        self.session.select(None, NO_FLIGHT)
         left, top, right, bottom = shape_px.bounds
         span_px = max(_MIN_SPAN_PX, _SPAN_PER_FEATURE * max(right - left, bottom - top))
         self.viewport.navigator.go_to((left + right) / 2, (top + bottom) / 2, span_px)

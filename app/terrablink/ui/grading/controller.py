@@ -91,7 +91,7 @@ class GradingController(Controller):
         session.set_order("")
         session.set_filter(imported=True)
         if session.count:
-            session.select(session.id_at(0))
+            self._begin_grading()
         if "\n" in imported.summary:
             dialogs.inform(self.window, imported.summary)
         else:
@@ -103,7 +103,13 @@ class GradingController(Controller):
         if self.state:
             self.session.list_found(self.state.spread(SAMPLE_SIZE), "features to grade")
             if self.session.filter.ids is not None:
-                self.session.select(self.session.id_at(0))
+                self._begin_grading()
+
+    def _begin_grading(self) -> None:
+        """An idle tool is put down, or it would take the grades' keys. A busy one is not flown away from."""
+        if not self.canvas.has_work:
+            self.canvas.use_tool(None)
+            self.session.select(self.session.id_at(0))
 
     def ask_to_accept(self) -> None:
         if not (state := self.state):

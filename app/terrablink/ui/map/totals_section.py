@@ -134,6 +134,7 @@ class TotalsSection(QWidget):
             for row, line in enumerate(lines):
                 self.table.setItem(row, column, _make_item(line[column], column))
         scroll_bar_lines = len(headings) > _COLUMNS_THAT_FIT
+        self.table.horizontalHeader().setStretchLastSection(not scroll_bar_lines)  # or it would be squeezed
         lines_px = _LINE_PX * (min(len(lines), _MAX_LINES) + scroll_bar_lines)
         self.table.setFixedHeight(self.table.horizontalHeader().sizeHint().height() + lines_px + 2)
 
@@ -158,7 +159,6 @@ def _make_table() -> QTableWidget:
     header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
     header.setMaximumSectionSize(_MAX_COLUMN_PX)
     header.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-    header.setStretchLastSection(True)
     return table
 
 

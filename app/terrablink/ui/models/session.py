@@ -80,6 +80,8 @@ class Session(QObject):
         self._ordered: CueList | None = None
         """The cues in the chosen order, if that is not the best first."""
         self._passed: list[str] = []
+        self._listed_features = False
+        """Whether the queue held only the analyst's own features, as it will again after the objects."""
         self._revision = -1
         self._site_revision = -1
         self.worker = Worker(self)
@@ -217,8 +219,10 @@ class Session(QObject):
 
     def set_listing(self, listing: Listing | None) -> None:
         """List objects in place of the queue, or with None return to it. Of the filter, only the site stays."""
+        if not self.listing:
+            self._listed_features = self.filter.imported
         self.listing = listing
-        self.filter = Filter(site=self.filter.site)
+        self.filter = Filter(site=self.filter.site, imported=self._listed_features and not listing)
         self.picks.clear()
         self.set_filter()
 

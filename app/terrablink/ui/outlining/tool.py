@@ -37,6 +37,7 @@ class OutlineTool(Tool):
 
     name = "outline"
     shows_cues = True
+    takes_group = True
     traces = True
 
     def __init__(self, workspace: Workspace, findings: DrawnFindings, look_ahead: LookAhead) -> None:
@@ -76,10 +77,6 @@ class OutlineTool(Tool):
         return bool(self._drafts) or self.is_waiting
 
     @property
-    def takes_group(self) -> bool:
-        return self.has_work or self._session.chosen in ([], [self._last_id])
-
-    @property
     def cursor(self) -> Qt.CursorShape:
         return Qt.CursorShape.CrossCursor if self._look_ahead.is_ready else Qt.CursorShape.BusyCursor
 
@@ -87,6 +84,10 @@ class OutlineTool(Tool):
         group = self._group or self._findings.group_name
         if not self._look_ahead.encodings:
             return "Loading the segmenting model… You can click already."
+        shown = self._display.shown
+        if self.draft and shown.mode == "single" and shown.date != self.draft.date:
+            title = self.draft.click.place.imagery.source.survey.acquisitions[self.draft.date].title
+            return f"This outlines what “{title}” shows. Click on it to retry, or keep it with Enter."
         if self.draft:
             keeps = "replaces the old outline" if self._replaced else f"keeps it as {group}" if group else "keeps it"
             return f"Enter, or the next thing, {keeps}. Click beside it to add, on it to retry. Right-click takes away."

@@ -52,6 +52,7 @@ class GroupBoard(QWidget):
         self._session = session
         self._group_menus = group_menus
         self._rows: dict[int, BoardRow] = {}
+        self._order: list[Group | None] | None = None
         self._pressed: tuple[HitArea, QPointF] | None = None
         self._dragged_to: QPointF | None = None
         self._edge_scroll = QTimer(self, interval=30)
@@ -67,11 +68,17 @@ class GroupBoard(QWidget):
 
     @property
     def _groups(self) -> list[Group | None]:
-        return [None, *self._session.groups] if self._session.project else []
+        """While features wait, their grades come first, since the other groups' rows are empty then."""
+        if self._order is None and (project := self._session.project):
+            state = project.grading(refresh=False)
+            grades = {count.group.key for count in state.counts} if state and state.waiting else set()
+            self._order = [None, *sorted(self._session.groups, key=lambda group: group.key not in grades)]
+        return self._order or []
 
     def _refresh(self) -> None:
         self._rows.clear()
-        self.setMinimumHeight(_TITLES_PX + ROW_PX * len(self._groups))
+        self._order = None
+        self.setMinimumHeight(_TITLES_PX + ROW_PX * (len(self._session.groups) + 1))
         self.update()
 
     def _repaint(self) -> None:
