@@ -14,7 +14,6 @@ from terrablink.learning.discovery import discover
 from terrablink.learning.pca import fit_whitening
 from terrablink.progress import Progress
 from terrablink.project import Cue, CueList, Event, Filter, Group, Maps, Project, Site, SiteMaps
-from terrablink.project.storage.records import OWN_OUTLINES
 from terrablink.ui.models.cue_selection import MultiSelection, OutlineCache, find_edited_cue
 from terrablink.ui.models.group_keys import GroupKeys
 from terrablink.ui.workers import Worker, make_subprocess_task
@@ -236,10 +235,10 @@ class Session(QObject):
 
     def _choose_noun(self, ids: Sequence[str]) -> str:
         """By what the first of them is."""
-        origin = self.project.cue(ids[0]).origin if self.project and ids and self.project.has_cue(ids[0]) else ""
-        if origin == "imported":
-            return "feature"
-        return "object" if self.listing or origin in OWN_OUTLINES else "cue"
+        if not (self.project and ids and self.project.has_cue(ids[0])):
+            return self.noun
+        [cue] = self.project.stored_cues([ids[0]])
+        return "feature" if cue.origin == "imported" else "object" if self.listing or cue.is_object else "cue"
 
     def set_filter(self, **changes: Any) -> None:
         self.filter, self._passed = replace(self.filter, **changes), []
