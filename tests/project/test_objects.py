@@ -213,3 +213,13 @@ def test_a_forced_object_ends_at_the_edge_of_the_imagery(village):
 def test_history_calls_an_object_an_object(village):
     village.label(object_on(village, BUILT[7]).id, "shed")
     assert village.describe(village.undo()) == "Labelled 1 object as shed"
+
+
+def test_a_proposal_that_a_worker_has_dropped_can_be_shown_until_the_next_refresh(village):
+    roof = object_on(village, BUILT[5])
+    village.standing(roof.id)
+    village.teach(*villages.middle(BUILT[5]), None)
+    assert roof.id not in [one.id for one in village.object_finder()()]
+    assert village.outline(roof.id).area == pytest.approx(roof.outline.area)
+    assert village.outline(roof.id).contains(roof.outline.centroid)
+    assert [cue.id for cue in village.stored_cues([roof.id])] == [roof.id]

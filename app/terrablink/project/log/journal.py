@@ -11,6 +11,7 @@ import shapely
 from msgspec.structs import replace
 
 from terrablink.arrays import Array
+from terrablink.change.cues.chips import CHIP_PX
 from terrablink.errors import Error
 from terrablink.imagery.delivery.ignored_files import join_names
 from terrablink.project.log import irreversible_steps
@@ -239,7 +240,18 @@ class Journal:
 
     def read_whole_cues(self, ids: Iterable[str]) -> list[StoredCue]:
         """With their chips, and with their outlines as analysts have left them."""
-        return [self._as_reshaped(cue) for cue in self.store.cues(map(self.table.own_id, ids))]
+        found = (self.store.cues([one]) or self._stand_in_for([one]) for one in map(self.table.own_id, ids))
+        return [self._as_reshaped(cue) for cues in found for cue in cues]
+
+    def _stand_in_for(self, ids: Iterable[str]) -> list[StoredCue]:
+        """Squares for those that are proposals which another connection has dropped since the last refresh."""
+        stand_ins = []
+        for cue in (self.get_cue(one) for one in ids if one in self.table):
+            if cue.proposed_as:
+                area = cue.area_px * abs(self.detections[cue.site].survey.grid.transform.determinant)
+                square = shapely.Point(cue.x, cue.y).buffer(area**0.5 / 2, cap_style="square")
+                stand_ins.append(cue._replace(outline=square.wkb, chip_span_px=CHIP_PX))
+        return stand_ins
 
     def _as_reshaped(self, whole: StoredCue) -> StoredCue:
         if not self.log.value("outline", whole.id):
@@ -250,6 +262,7 @@ class Journal:
         """As analysts have left them, each in its site's CRS. An example has None."""
         own_ids = [self.table.own_id(one) for one in ids]
         stored = self.store.outlines(own_ids)
+        stored |= {cue.id: cue.outline for cue in self._stand_in_for(set(own_ids) - stored.keys())}
         stored |= {one: self.get_cue(one).outline for one in own_ids if self.log.value("outline", one)}
         return shapely.from_wkb(np.array([stored.get(one) for one in own_ids], object))
 
