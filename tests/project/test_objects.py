@@ -223,3 +223,12 @@ def test_a_proposal_that_a_worker_has_dropped_can_be_shown_until_the_next_refres
     assert village.outline(roof.id).area == pytest.approx(roof.outline.area)
     assert village.outline(roof.id).contains(roof.outline.centroid)
     assert [cue.id for cue in village.stored_cues([roof.id])] == [roof.id]
+
+
+def test_an_object_that_is_partly_forced_away_is_what_is_left_of_it(village):
+    top, left, bottom, right = BUILT[7]
+    village.reshape(object_on(village, BUILT[7]).id, scenes.polygon(*BUILT[7]))
+    village.force(scenes.polygon(top - 5, right - 4, bottom + 5, right + 5), None)
+    roof = object_on(village, BUILT[7])
+    assert roof.outline.symmetric_difference(scenes.polygon(top, left, bottom, right - 4)).area < 1
+    assert roof.area_px == pytest.approx((mask_group(village, "roof") & mask_near(BUILT[7])).sum())

@@ -65,7 +65,7 @@ def test_save_as_keeps_a_place_that_holds_numpy_numbers(reviewing, tmp_path):
 
 
 def test_every_registered_format_has_one_action():
-    titles = [action.text for action in ACTIONS if action.name.startswith("export_")]
+    titles = [action.text for action in ACTIONS if action.text.startswith("Export: ")]
     assert sorted(titles) == sorted({f"Export: {known.title}…" for known in export.FORMATS.values()})
 
 

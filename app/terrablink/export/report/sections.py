@@ -1,7 +1,7 @@
 """Reading a report's sites one after another, and the section that each site with findings gets."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -23,6 +23,7 @@ from terrablink.export.report.findings import (
 from terrablink.export.report.scope import Scope, SiteScope, describe_dates
 from terrablink.export.report.site_map import MapStyle, SiteMap, draw_site_map
 from terrablink.formats.own_fields import name_rows
+from terrablink.imagery import vectors
 from terrablink.mapping.objects.records import TracedObject
 from terrablink.project import AreaCount, Group, Maps, Project, SiteMaps, SiteProgress, Totals
 from terrablink.units import HECTARE, SQUARE_METRE, Unit, format_count, format_percent
@@ -168,7 +169,8 @@ def _draw_site(
     listed = own.findings[: allowance.rows]
     standing = _Standing()
     if maps and (listed or maps.at().training.forced):
-        standing = _compare_with_objects(scope, own, maps)
+        objects = maps.trace_objects(scope.names)[own.site.name]
+        standing, listed = _compare_with_objects(own, objects, maps.groups), _trim(listed, objects, own)
     if number > MAX_PICTURED_SITES:
         return DrawnSite(own, listed, standing, None, [])
     style = MapStyle(allowance.map_px, allowance.numbered, _name_anchor(scope, number))
@@ -178,11 +180,21 @@ def _draw_site(
     return DrawnSite(own, listed, standing, site_map, chips)
 
 
-def _compare_with_objects(scope: Scope, own: SiteScope, of_site: Maps) -> _Standing:
-    objects = of_site.trace_objects(scope.names)[own.site.name]
+def _trim(listed: Sequence[CueRecord], objects: Sequence[TracedObject], own: SiteScope) -> list[CueRecord]:
+    """A finding that was partly forced away has the outline and the area that are left of it."""
+    trimmed = {one.cue_id: one for one in objects if one.is_trimmed}
+
+    def trim(record: CueRecord, left: TracedObject) -> CueRecord:
+        fields = replace(record.fields, area_px=left.shape_px.area, area_m2=left.area_m2 or None)
+        return replace(record, fields=fields, outline=vectors.to_map(left.shape_px, own.site.survey.grid))
+
+    return [trim(one, trimmed[one.fields.id]) if one.fields.id in trimmed else one for one in listed]
+
+
+def _compare_with_objects(own: SiteScope, objects: Sequence[TracedObject], groups: Sequence[Group]) -> _Standing:
     superseded = {record.fields.id for record in own.findings} - {one.cue_id for one in objects}
     forced = (one for one in objects if one.confirmed and not one.cue_id and one.first in own.firsts)
-    return _Standing(frozenset(superseded), tuple((one, of_site.groups[one.group - 1]) for one in forced))
+    return _Standing(frozenset(superseded), tuple((one, groups[one.group - 1]) for one in forced))
 
 
 def _name_anchor(scope: Scope, number: int) -> str:

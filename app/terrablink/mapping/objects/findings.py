@@ -43,34 +43,37 @@ def list_findings(
     """A group's labelled cues and forced polygons, one for each thing. Its `patches` date them, if any are given."""
     training, table = class_map.training, class_map.training.cues.table
     labelled = training.cues.take(np.flatnonzero((table["group"] == group) & ~table["borrowed"])).all
-    cues, widen = _drop_forced_away(labelled, training), cache(matcher.widen)
+    remains, widen = _find_remains(labelled, training), cache(matcher.widen)
+    cues = [cue for cue in labelled if cue.id not in remains or not _is_sliver(remains[cue.id])]
     forced = _list_forced(training, group, shapely.box(*class_map.grid.box.bounds))
-    found = [*map(_convert_cue, cues), *map(_convert_polygon, forced)]
+    found = [*(_convert_cue(cue, remains.get(cue.id)) for cue in cues), *map(_convert_polygon, forced)]
     onsets = [*(widen(*cue.dates) for cue in cues), *(_span_polygon(polygon)[:2] for polygon in forced)]
     is_exact = [cue.exact for cue in cues] + [True] * len(forced)
     return _drop_repeats(date_objects(found, onsets, patches), is_exact, counted=counted)
 
 
-def _convert_cue(cue: CueSample) -> TracedObject:
-    return TracedObject(cue.group, cue.dates[0], cue.last, cue.outline, 0.0, cue.origin, cue.id)
+def _convert_cue(cue: CueSample, remains: Outline | None) -> TracedObject:
+    whole = TracedObject(cue.group, cue.dates[0], cue.last, cue.outline, 0.0, cue.origin, cue.id)
+    is_whole = remains is None or remains.area > cue.outline.area - _TOUCH_PX
+    return whole if is_whole else whole._replace(shape_px=remains, is_trimmed=True)
 
 
 def _convert_polygon(polygon: ForcedPolygon) -> TracedObject:
     return TracedObject(polygon.group, max(polygon.on, 1), STILL, polygon.shape, 0.0, "forced")
 
 
-def _drop_forced_away(cues: Sequence[CueSample], training: TrainingSamples) -> list[CueSample]:
-    """Without those of which the map has nothing left, since later polygons put all of their ground elsewhere."""
+def _find_remains(cues: Sequence[CueSample], training: TrainingSamples) -> dict[str, Outline]:
+    """By id, what the map has left of those whose ground a forced polygon puts elsewhere."""
     restated = {cue.id for cue in training.restated.all}
     outlines, polygons = np.array([cue.outline for cue in cues], object), training.forced
-    remains: dict[int, Outline] = {}
+    remains: dict[str, Outline] = {}
     for at, number in shapely.STRtree([one.shape for one in polygons]).query(outlines, "intersects").T.tolist():
         cue, polygon = cues[at], polygons[number]
         since, until, on = _span_polygon(polygon)
         is_meant = since <= cue.dates[0] <= until and on <= cue.last
         if is_meant and polygon.group != cue.group and cue.id not in restated:
-            remains[at] = remains.get(at, cue.outline) - polygon.shape
-    return [cue for at, cue in enumerate(cues) if at not in remains or not _is_sliver(remains[at])]
+            remains[cue.id] = remains.get(cue.id, cue.outline) - polygon.shape
+    return remains
 
 
 def _list_forced(training: TrainingSamples, group: int, grid_px: Outline) -> list[ForcedPolygon]:

@@ -65,6 +65,8 @@ class TracedObject(NamedTuple):
     """From 0 to 1: how well the map and the imagery bear a proposal out."""
     before: int = 0
     """The last date before `first` on which its middle was clear."""
+    is_trimmed: bool = False
+    """Whether it is a finding from which a later forced polygon has taken a part."""
 
     @property
     def confirmed(self) -> bool:

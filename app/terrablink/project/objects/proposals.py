@@ -247,12 +247,16 @@ def _is_same(draft: StoredCue, stored: StoredCue | None, grid: Grid) -> bool:
 def _describe(
     journal: Journal, maps: Maps, detection: Detection, traced: Sequence[TracedObject], ids: Sequence[str]
 ) -> list[MapObject]:
-    """A finding has its cue's own outline, to the last digit. So has a proposal that was reshaped."""
+    """A finding has its cue's own outline to the last digit, unless it is trimmed. So has a reshaped proposal."""
     survey = detection.survey
     is_sized = PixelAreas(survey.grid, detection.pixel_size_m).known
     outlines = dict(zip(ids, vectors.to_map([one.shape_px for one in traced], survey.grid), strict=True))
     edited = {cue_id for cue_id in ids if journal.log.value("outline", cue_id)}
-    own = [cue_id for one, cue_id in zip(traced, ids, strict=True) if one.cue_id or cue_id in edited]
+    own = [
+        cue_id
+        for one, cue_id in zip(traced, ids, strict=True)
+        if (one.cue_id or cue_id in edited) and not one.is_trimmed
+    ]
     outlines |= dict(zip(own, journal.read_outlines(own), strict=True))
 
     def measure(one: TracedObject, cue_id: str) -> tuple[float, float | None]:
