@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import shapely
+from rasterio.features import rasterize
 from scipy import ndimage
 
 import scenes
@@ -121,3 +122,14 @@ def test_the_lattice_sums_gaussians_however_far_apart_they_lie():
         exactly(np.c_[steps, steps]), rel=0.1
     )
     assert lattice.on_grid(field[None], steps + 9000, steps) is None
+
+
+def test_a_crowd_of_exact_outlines_is_in_the_map_to_the_pixel(features):
+    corners = [(row, col) for row in range(3, 190, 9) for col in range(3, 190, 9)]
+    outlines = [shapely.Point(col + 3.2, row + 3.4).buffer(3) for row, col in corners]
+    cues = [
+        CueSample(outline, PointSample(row, col, 1), (1, 1), exact=True, origin="imported")
+        for outline, (row, col) in zip(outlines, corners, strict=True)
+    ]
+    mapped = classes(taught(features, cues=CueSamples(cues))) == 1
+    assert np.array_equal(mapped, rasterize(outlines, mapped.shape) == 1)

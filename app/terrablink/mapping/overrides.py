@@ -39,6 +39,7 @@ from terrablink.mapping.training_samples import (
 from terrablink.mapping.training_set import TrainingRows, TrainingSet
 
 _CACHE_BYTES = 32 << 20
+_MAX_OUTLINES_AT_ONCE, _PART_SIDE = 256, 64
 
 
 @dataclass(frozen=True)
@@ -221,9 +222,21 @@ class _OutlineIndex:
     def _rasterize_run(self, run: Array, box: Box, step_px: int) -> Array:
         cues = self._cues
         groups = cues.table["group"][run]
-        shapes = ((cues.all[at].outline, group) for at, group in zip(run, groups.tolist(), strict=True))
         key = box, step_px, xxh3_128_digest(cues.table["checksum"][run].tobytes() + groups.tobytes())
+        if len(run) > _MAX_OUTLINES_AT_ONCE and max(box.shape) > _PART_SIDE:
+            return _rasters.get(key, partial(self._rasterize_by_parts, run, box, step_px))
+        shapes = ((cues.all[at].outline, group) for at, group in zip(run, groups.tolist(), strict=True))
         return _rasters.get(key, partial(_rasterize, shapes, box, step_px))
+
+    def _rasterize_by_parts(self, run: Array, box: Box, step_px: int) -> Array:
+        """So that one edit among a crowd of outlines redraws only its neighbours."""
+        raster, (left, top, right, bottom) = np.full(box.shape, UNPAINTED, np.uint8), self._cues.table["bounds"][run].T
+        for part in (square.intersect(box) for square in box.split_into_squares(_PART_SIDE)):
+            part_px = part.scale(step_px)
+            own = run[(left < part_px.right) & (right > part_px.left) & (top < part_px.bottom) & (bottom > part_px.top)]
+            if len(own):
+                raster[part.slices_in(box)] = self._rasterize_run(own, part, step_px)
+        return raster
 
     def find_spots_within(self, spots: TrainingRows, matcher: EpisodeMatcher) -> list[tuple[int, CueSample]]:
         """A spot's number and a cue, wherever the one is on the change of the other. The cues are in painting order."""
