@@ -124,7 +124,8 @@ def test_the_lattice_sums_gaussians_however_far_apart_they_lie():
     assert lattice.on_grid(field[None], steps + 9000, steps) is None
 
 
-def test_a_crowd_of_exact_outlines_is_in_the_map_to_the_pixel(features):
+def test_a_crowd_of_exact_outlines_is_in_the_map_to_the_pixel():
+    features = features_of(covered(200))
     corners = [(row, col) for row in range(3, 190, 9) for col in range(3, 190, 9)]
     outlines = [shapely.Point(col + 3.2, row + 3.4).buffer(3) for row, col in corners]
     cues = [
