@@ -230,10 +230,9 @@ class _OutlineIndex:
 
     def _rasterize_by_parts(self, run: Array, box: Box, step_px: int) -> Array:
         """So that one edit among a crowd of outlines redraws only its neighbours."""
-        raster, (left, top, right, bottom) = np.full(box.shape, UNPAINTED, np.uint8), self._cues.table["bounds"][run].T
+        raster, crowd = np.full(box.shape, UNPAINTED, np.uint8), self._cues.take(run)
         for part in (square.intersect(box) for square in box.split_into_squares(_PART_SIDE)):
-            part_px = part.scale(step_px)
-            own = run[(left < part_px.right) & (right > part_px.left) & (top < part_px.bottom) & (bottom > part_px.top)]
+            own = run[crowd.mask_near(part.scale(step_px).bounds)]
             if len(own):
                 raster[part.slices_in(box)] = self._rasterize_run(own, part, step_px)
         return raster

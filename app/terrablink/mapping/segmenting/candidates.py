@@ -158,7 +158,7 @@ def plan_windows(
     alike, grid_box = defaultdict(list), reader.grid.box
     for at, one in enumerate(objects):
         if one.group in sides_px:
-            alike[choose_zoom(sides_px[one.group], grid_box, picture_px), _choose_dates(one, reader)].append(at)
+            alike[choose_zoom(sides_px[one.group], grid_box, picture_px), (one.before, one.first)].append(at)
     windows: list[PromptedWindow] = []
     for (zoom, dates), members in alike.items():
         if is_wanted[members].any():
@@ -170,14 +170,6 @@ def plan_windows(
 def _rank_window(window: PromptedWindow) -> tuple[float, ...]:
     """Along one strip of rows after another, so that windows in a row make a compact block."""
     return window.zoom, window.box.top // (_STRIP_WINDOWS * window.box.shape[0]), window.box.left
-
-
-def _choose_dates(one: TracedObject, reader: Reader) -> tuple[int, int]:
-    """The last date before its change on which its ground is clear, and the first that shows the change."""
-    if one.first <= 1:
-        return 0, 1
-    col, row = map(int, one.shape_px.point_on_surface().coords[0])
-    return next((date for date in range(one.first - 1, 0, -1) if reader.is_clear(date, row, col)), 0), one.first
 
 
 def _plan_alike(
