@@ -18,7 +18,7 @@ from terrablink.export.report import Wishes
 from terrablink.export.report.content import gather
 from terrablink.imagery.clouds.cloud_mask import CloudMask
 from terrablink.imagery.clouds.screen import SUSPECTED_CLOUD
-from terrablink.ui.exports.recorder import _save_animation, save_image
+from terrablink.ui.briefing.recorder import _save_animation, save_image
 
 SIZE, SIDE, WEST, EAST = 96, 24, (40, 24), (40, 72)
 AREA_PX = SIDE**2

@@ -87,7 +87,7 @@ def test_a_recording_is_named_for_its_site_and_stops_on_leaving_it(in_zambia, tm
     in_zambia.choose("save_view")
     assert offered_name(in_zambia) == "two-zambia.png"
     in_zambia.dialog().reject()
-    recorder = in_zambia.context.exports.recorder
+    recorder = in_zambia.context.briefing.recorder
     recorder.record(tmp_path / "left.gif")
     go_to(in_zambia, "mexico")
     recorder.record(tmp_path / "stayed.gif")

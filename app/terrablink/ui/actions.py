@@ -1,7 +1,7 @@
 """What an action is made of, and the usual conditions under which one is enabled.
 
-Each feature declares its actions in its own `actions.py`. The menus, toolbar, keys, tooltips and help all follow
-from those declarations, in `ui/menus.py`.
+Each feature declares its actions in its own `actions.py`. The keys, toolbar, tooltips and list of commands all
+follow from those declarations, in `ui/menus.py`, which also names the few that are in a menu.
 """
 
 from collections.abc import Callable
@@ -43,7 +43,7 @@ class Action(Generic[C]):
     """If it raises `Error`, the user is told."""
     when: Callable[[C], bool]
     shown: Callable[[C], bool] | None = None
-    """Where it does not hold, the action is left out of the menus and the toolbar."""
+    """Where it does not hold, the action is left out of the menus, the toolbar and the list of commands."""
     key: str = ""
     second_key: str = ""
     repeats: bool = False
@@ -61,17 +61,14 @@ class Action(Generic[C]):
 
 @dataclass(frozen=True)
 class Submenu(Generic[C]):
-    """It holds fixed `actions`, or is emptied and given to `fill` each time that it opens."""
+    """It is emptied and given to `fill` each time that it opens. The list of commands has its entries too."""
 
     text: str
     _: KW_ONLY
-    tip: str = ""
-    actions: tuple[Action[C], ...] = ()
-    fill: Callable[[C, QMenu], object] | None = None
+    fill: Callable[[C, QMenu], object]
 
 
-MenuEntry = Action[C] | Submenu[C] | None
-"""None is a separator."""
+MenuEntry = Action[C] | Submenu[C]
 
 
 # Conditions, for `Action.when`

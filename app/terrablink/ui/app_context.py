@@ -6,10 +6,13 @@ from PySide6.QtCore import Signal
 
 from terrablink.plugins import list_skipped_plugins
 from terrablink.ui.actions import Action, MenuEntry, Toolbar, always, reviewing, viewing
+from terrablink.ui.bands.controller import BandsController
+from terrablink.ui.briefing.controller import BriefingController
 from terrablink.ui.dates.controller import DatesController
 from terrablink.ui.editing.controller import EditingController
 from terrablink.ui.exports.controller import ExportController
 from terrablink.ui.grading.controller import GradingController
+from terrablink.ui.layers.controller import LayersController
 from terrablink.ui.map.controller import MapController
 from terrablink.ui.models.session import NO_FLIGHT
 from terrablink.ui.objects.controller import ObjectsController
@@ -19,6 +22,8 @@ from terrablink.ui.review.controller import ReviewController
 from terrablink.ui.search.controller import SearchController
 from terrablink.ui.sites.controller import SitesController
 from terrablink.ui.sites.site_rows import MappedAreas
+from terrablink.ui.start.controller import StartController
+from terrablink.ui.team.controller import TeamController
 from terrablink.ui.viewer.controller import ViewerController
 from terrablink.ui.widgets.controls import Banner
 from terrablink.ui.widgets.panel_layout import PanelLayout
@@ -37,19 +42,29 @@ class AppContext(Controller):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.viewer = ViewerController(workspace)
+        self.bands = BandsController(workspace)
+        self.layers = LayersController(workspace)
+        self.briefing = BriefingController(workspace)
+        self.team = TeamController(workspace)
         self.review = ReviewController(workspace, self.viewer.clear_date)
         self.map = MapController(workspace)
         self.search = SearchController(workspace, self.map.active_group, self.review.group_menus)
         self.exports = ExportController(workspace, lambda: self.map.active_group.name)
         self.sites = SitesController(workspace, self.viewer.clear_date)
         self.dates = DatesController(workspace)
-        self.projects = ProjectsController(workspace, self.viewer, self.dates)
+        self.projects = ProjectsController(workspace, self.viewer, self.dates, self.layers)
+        self.start = StartController(workspace, self.projects)
         self.editing = EditingController(workspace)
         self.outlining = OutliningController(workspace, self.search.findings, self.dates)
         self.grading = GradingController(workspace)
         self.objects = ObjectsController(workspace, self.map.active_group, self.outlining.models)
         self.features = (
             self.viewer,
+            self.bands,
+            self.layers,
+            self.briefing,
+            self.team,
+            self.start,
             self.review,
             self.search,
             self.map,
@@ -72,14 +87,15 @@ class AppContext(Controller):
         messages = self.plugin_banner, self.projects.banner, self.review.news_bar, self.dates.model_hint, self.map.hint
         return PanelLayout(
             left=self.review.queue,
-            middle=(*messages, self.grading.bar, self.canvas, self.viewer.timeline),
+            middle=(*messages, self.start.hints, self.grading.bar, self.canvas, self.briefing.timeline),
             view=self.canvas,
             under_middle=self.sites.list,
             tabs={
                 "Evidence": self.review.evidence,
-                "Display": self.viewer.panel,
-                "History": self.review.history,
                 "Map": self.map.panel,
+                "Display": self.bands.panel,
+                "Layers": self.layers.panel,
+                "History": self.team.history,
             },
             drawers={self.review.board.area: _BOARD_HEIGHT_PX, self.dates.table: _DATES_HEIGHT_PX},
         )
@@ -104,7 +120,7 @@ class AppContext(Controller):
         self.objects.started.connect(lambda: self.layout.show_tab(self.review.evidence))
         self.review.taught_group_chosen.connect(self.map.active_group.choose)
         self.review.taught_group_wanted.connect(self.map.teaching.ask_group)
-        self.review.history.spot_chosen.connect(self.map.check.look_at)
+        self.team.history.spot_chosen.connect(self.map.check.look_at)
         self.review.news_report_wanted.connect(self.exports.ask_news_report)
 
     def _show_mapped_areas(self) -> None:
@@ -152,7 +168,7 @@ def _finish(context: AppContext) -> None:
 
 def _escape(context: AppContext) -> None:
     """End one thing at each press, the most transient first."""
-    context.exports.recorder.stop()
+    context.briefing.recorder.stop()
     if context.display.on_globe:
         context.sites.leave_globe()
     elif context.canvas.in_hand:
@@ -176,12 +192,9 @@ def _escape(context: AppContext) -> None:
         context.display.pause()
 
 
-FINISH_AND_CANCEL: list[MenuEntry[AppContext]] = [
+ACTIONS: list[MenuEntry[AppContext]] = [
     Action("finish", "Finish", "Finish a polygon, or start detecting", run=_finish, when=_can_finish, key="Return"),
     Action("escape", "Cancel", "End a tool, check, tour, list or selection", run=_escape, when=always, key="Esc"),
-]
-
-PANELS: list[MenuEntry[AppContext]] = [
     Action(
         "board",
         "Group board",
@@ -206,7 +219,7 @@ PANELS: list[MenuEntry[AppContext]] = [
         "show_display",
         "Display panel",
         "Bands, histogram, gamma, heat threshold and relief",
-        run=lambda context: context.layout.show_tab(context.viewer.panel),
+        run=lambda context: context.layout.show_tab(context.bands.panel),
         when=always,
         key="Ctrl+2",
     ),
@@ -214,7 +227,7 @@ PANELS: list[MenuEntry[AppContext]] = [
         "show_history",
         "History panel",
         "Who labelled what and when",
-        run=lambda context: context.layout.show_tab(context.review.history),
+        run=lambda context: context.layout.show_tab(context.team.history),
         when=always,
         key="Ctrl+3",
     ),
@@ -226,21 +239,24 @@ PANELS: list[MenuEntry[AppContext]] = [
         when=always,
         key="Ctrl+4",
     ),
-]
-
-HELP: list[MenuEntry[AppContext]] = [
+    Action(
+        "show_layers",
+        "Layers panel",
+        "Your own vectors and rasters, and the basemap",
+        run=lambda context: context.layout.show_tab(context.layers.panel),
+        when=always,
+        key="Ctrl+6",
+    ),
     Action(
         "help",
-        "Keys and help",
-        "List everything that Terrablink does",
+        "Commands and keys…",
+        "Search everything that Terrablink does",
         run=lambda context: context.help_wanted.emit(),
         when=always,
         key="F1",
-        icon="help-circle-outline",
+        second_key="Ctrl+Shift+P",
+        icon="magnify",
         toolbar=Toolbar.HELP,
-    )
-]
-
-QUIT: list[MenuEntry[AppContext]] = [
-    Action("quit", "Quit", "Close Terrablink", run=lambda context: context.window.close(), when=always, key="Ctrl+Q")
+    ),
+    Action("quit", "Quit", "Close Terrablink", run=lambda context: context.window.close(), when=always, key="Ctrl+Q"),
 ]

@@ -1,9 +1,8 @@
-"""The menus, toolbar, keys and help, all made from the actions that the features declare."""
+"""The keys, menus, toolbar and list of commands, all made from the actions that the features declare."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any, Generic, NamedTuple
+from typing import Any, NamedTuple
 
 from PySide6.QtCore import QObject, QSize, Qt
 from PySide6.QtGui import QAction, QKeySequence
@@ -13,7 +12,12 @@ from terrablink.errors import Error
 from terrablink.ui import app_context
 from terrablink.ui.actions import Action, C, MenuEntry, Submenu, Toolbar
 from terrablink.ui.app_context import AppContext
+from terrablink.ui.bands import actions as bands
+from terrablink.ui.bands.controller import BandsController
+from terrablink.ui.briefing import actions as briefing
+from terrablink.ui.briefing.controller import BriefingController
 from terrablink.ui.canvas.mouse import GESTURES
+from terrablink.ui.command_list import Command, CommandList
 from terrablink.ui.dates import actions as dates
 from terrablink.ui.dates.controller import DatesController
 from terrablink.ui.editing import actions as editing
@@ -22,6 +26,8 @@ from terrablink.ui.exports import actions as exports
 from terrablink.ui.exports.controller import ExportController
 from terrablink.ui.grading import actions as grading
 from terrablink.ui.grading.controller import GradingController
+from terrablink.ui.layers import actions as layers
+from terrablink.ui.layers.controller import LayersController
 from terrablink.ui.map import actions as mapping
 from terrablink.ui.map.controller import MapController
 from terrablink.ui.objects import actions as objects
@@ -36,109 +42,74 @@ from terrablink.ui.search import actions as search
 from terrablink.ui.search.controller import SearchController
 from terrablink.ui.sites import actions as sites
 from terrablink.ui.sites.controller import SitesController
+from terrablink.ui.start import actions as start
+from terrablink.ui.start.controller import StartController
+from terrablink.ui.team import actions as team
+from terrablink.ui.team.controller import TeamController
 from terrablink.ui.viewer import actions as viewer
 from terrablink.ui.viewer.controller import ViewerController
-from terrablink.ui.widgets import controls, dialogs, theme
+from terrablink.ui.widgets import controls, theme
 from terrablink.ui.workspace import Controller
 
 _TWIN_KEYS = {"Return": "Enter", "Ctrl+Return": "Ctrl+Enter", "+": "="}
 _ICON_PX = 17
 
 
-@dataclass(frozen=True)
-class MenuSection(Generic[C]):
-    """A run of a menu's entries, and the class of the controller that they are given."""
-
-    owner: type[C]
-    entries: Sequence[MenuEntry[C]]
-
-    @property
-    def actions(self) -> list[Action[C]]:
-        """With those of its submenus."""
-        actions: list[Action[C]] = []
-        for entry in self.entries:
-            if isinstance(entry, Submenu):
-                actions += entry.actions
-            elif entry:
-                actions.append(entry)
-        return actions
+class Feature(NamedTuple):
+    topic: str
+    """Its heading in the list of commands."""
+    owner: type[Controller]
+    entries: Sequence[MenuEntry[Any]]
 
 
-_SEPARATOR = MenuSection(AppContext, [None])
+FEATURES = [
+    Feature("Review", ReviewController, review.ACTIONS),
+    Feature("Search", SearchController, search.ACTIONS),
+    Feature("Map", MapController, mapping.ACTIONS),
+    Feature("Objects", ObjectsController, objects.ACTIONS),
+    Feature("Objects", OutliningController, outlining.ACTIONS),
+    Feature("Objects", EditingController, editing.ACTIONS),
+    Feature("Objects", GradingController, grading.ACTIONS),
+    Feature("Time", BriefingController, briefing.ACTIONS),
+    Feature("View", ViewerController, viewer.ACTIONS),
+    Feature("Bands", BandsController, bands.ACTIONS),
+    Feature("Layers", LayersController, layers.ACTIONS),
+    Feature("Sites", SitesController, sites.ACTIONS),
+    Feature("Team", TeamController, team.ACTIONS),
+    Feature("Files", StartController, start.ACTIONS),
+    Feature("Files", ProjectsController, projects.ACTIONS),
+    Feature("Files", DatesController, dates.ACTIONS),
+    Feature("Export", ExportController, exports.ACTIONS),
+    Feature("Window", AppContext, app_context.ACTIONS),
+]
+ACTIONS = [entry for feature in FEATURES for entry in feature.entries if isinstance(entry, Action)]
 
-MENUS: dict[str, list[MenuSection[Any]]] = {
+MENUS = {
     "&File": [
-        MenuSection(ProjectsController, projects.OPENING),
-        _SEPARATOR,
-        MenuSection(DatesController, dates.DATES),
-        MenuSection(ProjectsController, projects.UPKEEP),
-        _SEPARATOR,
-        MenuSection(ExportController, exports.FILES),
-        _SEPARATOR,
-        MenuSection(ExportController, exports.FILTER),
-        _SEPARATOR,
-        MenuSection(ReviewController, review.IMPORTS),
-        _SEPARATOR,
-        MenuSection(AppContext, app_context.QUIT),
+        ["open_images", "open_folder", "find_imagery", "Recent"],
+        ["imagery", "add_images", "add_sites", "update"],
+        ["merge", "save_as", "export_html"],
+        ["quit"],
     ],
     "&Review": [
-        MenuSection(ReviewController, review.QUEUE),
-        _SEPARATOR,
-        MenuSection(ReviewController, review.SELECTION),
-        _SEPARATOR,
-        MenuSection(ReviewController, review.LABELS),
-        _SEPARATOR,
-        MenuSection(ReviewController, review.GROUPS),
-        _SEPARATOR,
-        MenuSection(ReviewController, review.NEWS),
-    ],
-    "&Search": [
-        MenuSection(SearchController, search.MARKING),
-        _SEPARATOR,
-        MenuSection(ReviewController, review.GO_TO),
-        MenuSection(ViewerController, viewer.MEASURING),
-        MenuSection(AppContext, app_context.FINISH_AND_CANCEL),
+        ["undo", "redo"],
+        ["next_cue", "important", "ignore", "new_group", "later"],
+        ["filter", "similar", "compare_dates"],
+        ["board", "Groups", "disagreements"],
     ],
     "&Map": [
-        MenuSection(MapController, mapping.TEACHING),
-        _SEPARATOR,
-        MenuSection(MapController, mapping.CHECKING),
-        _SEPARATOR,
-        MenuSection(MapController, mapping.TOTALS),
-    ],
-    "&Objects": [
-        MenuSection(ObjectsController, objects.STEPPING),
-        MenuSection(MapController, mapping.COUNTING),
-        _SEPARATOR,
-        MenuSection(OutliningController, outlining.OUTLINING),
-        MenuSection(EditingController, editing.EDITING),
-        _SEPARATOR,
-        MenuSection(GradingController, grading.GRADING),
-        _SEPARATOR,
-        MenuSection(ExportController, exports.OBJECTS),
-    ],
-    "&Time": [
-        MenuSection(ViewerController, viewer.PLAYBACK),
-        _SEPARATOR,
-        MenuSection(ViewerController, viewer.COMPARE_MODES),
-        _SEPARATOR,
-        MenuSection(SearchController, search.COMPARE_DATES),
+        ["map", "teach", "draw", "check", "pixel_size"],
+        ["objects", "outline", "edit_outline", "import_features"],
+        ["zones", "affected"],
     ],
     "&View": [
-        MenuSection(ViewerController, viewer.CAMERA),
-        _SEPARATOR,
-        MenuSection(SitesController, sites.SITES),
-        _SEPARATOR,
-        MenuSection(ViewerController, viewer.BANDS),
-        _SEPARATOR,
-        MenuSection(ViewerController, viewer.OVERLAYS),
-        _SEPARATOR,
-        MenuSection(AppContext, app_context.PANELS),
+        ["fit", "north", "go_to", "measure", "globe"],
+        ["play", "Bands"],
+        ["hide", "heat", "suspected_cloud", "coverage"],
     ],
-    "&Help": [MenuSection(AppContext, app_context.HELP)],
+    "&Help": [["help"]],
 }
-_SECTIONS = [section for sections in MENUS.values() for section in sections]
-ACTIONS = [action for section in _SECTIONS for action in section.actions]
+"""What most analysts need, in runs between separators: actions by their names, and submenus by their titles."""
 
 
 class _ActionState(NamedTuple):
@@ -164,16 +135,16 @@ class Menus(QObject):
         self._states: dict[str, _ActionState] = {}
 
     def attach(self, context: AppContext) -> None:
-        """Give each action its controller, and put the menus and the toolbar in the window."""
-        controllers = {type(controller): controller for controller in (context, *context.features)}
-        for title, sections in MENUS.items():
-            menu = self._window.menuBar().addMenu(title)
-            menu.setToolTipsVisible(True)
-            for section in sections:
-                self._add_section(menu, section, controllers[section.owner])
+        """Give each action its controller, and put the keys, the menus and the toolbar in the window."""
+        controllers: dict[type[Controller], Controller] = {type(one): one for one in (context, *context.features)}
+        for feature in FEATURES:
+            for entry in feature.entries:
+                self._bind(entry, controllers[feature.owner])
+        self._window.addActions(list(self.actions.values()))
+        self._add_menus()
         self._add_toolbar()
         context.changed.connect(self._refresh)
-        context.help_wanted.connect(self._show_help)
+        context.help_wanted.connect(lambda: CommandList(self._window, list(self._list_commands())).open())
         self._refresh()
 
     def _make_qt_action(self, action: Action[Any]) -> QAction:
@@ -188,27 +159,29 @@ class Menus(QObject):
             qt_action.setIcon(theme.make_icon(action.icon, action.checked_icon))
         return qt_action
 
-    def _add_section(self, menu: QMenu, section: MenuSection[C], controller: C) -> None:
-        for action in section.actions:
-            self._bound.append((action, controller))
-            self.actions[action.name].triggered.connect(partial(self._run, action, controller))
-        for entry in section.entries:
-            if isinstance(entry, Action):
-                menu.addAction(self.actions[entry.name])
-            elif isinstance(entry, Submenu):
-                self.submenus[entry.text] = submenu = menu.addMenu(entry.text)
-                submenu.addActions([self.actions[action.name] for action in entry.actions])
-                submenu.aboutToShow.connect(partial(self._fill, entry, controller))
-            else:
-                menu.addSeparator()
+    def _bind(self, entry: MenuEntry[C], controller: C) -> None:
+        if isinstance(entry, Submenu):
+            self.submenus[entry.text] = submenu = QMenu(entry.text, self._window)
+            submenu.aboutToShow.connect(partial(self._fill, entry, controller))
+        else:
+            self._bound.append((entry, controller))
+            self.actions[entry.name].triggered.connect(partial(self._run, entry, controller))
 
     def _fill(self, entry: Submenu[C], controller: C) -> None:
-        if entry.fill:
-            menu = self.submenus[entry.text]
-            menu.clear()
-            for old in menu.findChildren(QMenu):
-                old.deleteLater()
-            entry.fill(controller, menu)
+        menu = self.submenus[entry.text]
+        menu.clear()
+        for old in menu.findChildren(QMenu):
+            old.deleteLater()
+        entry.fill(controller, menu)
+
+    def _add_menus(self) -> None:
+        entries = self.actions | {title: submenu.menuAction() for title, submenu in self.submenus.items()}
+        for title, runs in MENUS.items():
+            menu = self._window.menuBar().addMenu(title)
+            menu.setToolTipsVisible(True)
+            for names in runs:
+                menu.addActions([entries[name] for name in names])
+                menu.addSeparator()
 
     def _add_toolbar(self) -> None:
         bar = self._window.addToolBar("Tools")
@@ -251,19 +224,24 @@ class Menus(QObject):
                 qt_action.setChecked(state.checked)
                 qt_action.setText(controls.escape_menu_text(state.text))
 
-    def _show_help(self) -> None:
-        rows = {title.replace("&", ""): _help_rows(sections) for title, sections in MENUS.items()}
-        dialogs.show_help(self._window, {"Review": rows.pop("Review"), "Mouse": GESTURES, **rows})
+    def _list_commands(self) -> Iterator[Command]:
+        for feature in FEATURES:
+            for entry in feature.entries:
+                if isinstance(entry, Submenu):
+                    self.submenus[entry.text].aboutToShow.emit()
+                    yield from _list_menu(feature.topic, entry.text, self.submenus[entry.text])
+                elif (state := self._states[entry.name]).shown:
+                    yield Command(feature.topic, state.text, _key_text(entry), entry.tip, self.actions[entry.name])
+        yield from (Command("Mouse", *gesture) for gesture in GESTURES)
 
 
-def _help_rows(sections: list[MenuSection[Any]]) -> list[tuple[str, str, str]]:
-    rows = []
-    for entry in (entry for section in sections for entry in section.entries):
-        if isinstance(entry, Action):
-            rows.append((entry.text.rstrip("…"), _key_text(entry), entry.tip))
-        elif entry and entry.actions:
-            rows.append((entry.text, f"{_key_text(entry.actions[0])} to {_key_text(entry.actions[-1])}", entry.tip))
-    return rows
+def _list_menu(topic: str, path: str, menu: QMenu) -> Iterator[Command]:
+    for entry in menu.actions():
+        text = f"{path}: {entry.text().replace('&&', '&')}"
+        if isinstance(submenu := entry.menu(), QMenu):
+            yield from _list_menu(topic, text, submenu)
+        elif not entry.isSeparator():
+            yield Command(topic, text, "", "", entry)
 
 
 def _key_text(action: Action[Any]) -> str:

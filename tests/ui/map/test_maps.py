@@ -413,7 +413,7 @@ def test_opposite_answers_are_put_to_the_analyst(analyst, checked, tmp_path):
     analyst.open(checked.path)
     analyst.choose("merge")
     analyst.answer(theirs.path)
-    history = analyst.context.review.history
+    history = analyst.context.team.history
     analyst.until(history.isVisible)
     buttons = {button.text(): button for button in history.findChildren(QPushButton) if button.isVisible()}
     buttons["Look at it"].click()

@@ -198,7 +198,7 @@ def test_two_outlines_of_one_object_are_put_to_the_analyst(opened, tmp_path):
         theirs.reshape(house.id, smaller)
     opened.session.act(lambda _: project.merge(theirs.path))
     opened.press("Ctrl+3")
-    buttons = {button.text(): button for button in opened.context.review.history.findChildren(QPushButton)}
+    buttons = {button.text(): button for button in opened.context.team.history.findChildren(QPushButton)}
     buttons["Look at it"].click()
     assert opened.session.selected == house.id
     next(button for text, button in buttons.items() if "(ben)" in text).click()

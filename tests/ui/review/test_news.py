@@ -70,8 +70,8 @@ def test_the_window_opens_on_what_is_new_until_the_review_is_finished(new_analys
     assert f"New since your last review: 3 dates, {session.count} cue" in bar.message.text()
     assert list(session.listed) == list(project.news().cues)
     assert (session.selected, display.shown.date, display.shown.mode) == (None, 4, "single")
-    analyst.context.layout.show_tab(analyst.context.review.history)
-    latest = analyst.context.review.history.tree.topLevelItem(0)
+    analyst.context.layout.show_tab(analyst.context.team.history)
+    latest = analyst.context.team.history.tree.topLevelItem(0)
     assert "2 updates" in latest.text(0)
     assert "Added 1 date: 2024-06-15" in latest.child(0).text(0)
 

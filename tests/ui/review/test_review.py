@@ -7,7 +7,7 @@ import pytest
 from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
 from PySide6.QtGui import QDropEvent
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QFileDialog, QLabel, QPushButton, QTreeWidget
+from PySide6.QtWidgets import QFileDialog, QLabel, QPushButton
 from rasterio import warp
 
 import scenes
@@ -225,7 +225,7 @@ def test_a_disagreement_is_put_to_the_analyst(reviewing, copy_of):
         theirs.label(cue_id, "glint", "ignore")
     reviewing.choose("merge")
     reviewing.answer(theirs.path)
-    history = reviewing.context.review.history
+    history = reviewing.context.team.history
     reviewing.until(history.isVisible)
     assert history.tree.topLevelItemCount() == 2
     next(button for button in history.findChildren(QPushButton) if "Important" in button.text()).click()
@@ -246,21 +246,6 @@ def test_a_vector_file_is_drawn_on_the_ground(reviewing, tmp_path):
     assert not reviewing.canvas.overlays
     reviewing.context.projects.open([str(tmp_path / "road.geojson")])  # as when it is dropped on the window
     reviewing.until(lambda: reviewing.canvas.overlays)
-
-
-def test_every_action_is_in_a_menu_and_the_help_with_its_key(analyst):
-    actions = analyst.window.menus.actions.values()
-    keys = [key.toString() for action in actions for key in action.shortcuts()]
-    assert sorted(keys) == sorted([*set(keys), "Y", "N", "Return", "Enter"])  # a check or a tool borrows these
-    assert all(action.shortcut().toString() in action.toolTip() for action in actions)
-    assert all(any(owner.inherits("QMenu") for owner in action.associatedObjects()) for action in actions)
-    analyst.press("F1")
-    listed = (
-        analyst.dialog().findChild(QTreeWidget).findItems("", Qt.MatchFlag.MatchContains | Qt.MatchFlag.MatchRecursive)
-    )
-    assert {action.text().rstrip("…") for action in actions if not action.text().startswith("Group ")} <= {
-        item.text(0) for item in listed
-    }
 
 
 def test_a_point_and_a_polygon_are_marked(reviewing):
@@ -344,14 +329,14 @@ def test_each_number_key_labels_with_its_own_group(reviewing):
 
 def test_keys_bring_each_panel_forward(analyst):
     context = analyst.context
-    panels = [context.review.evidence, context.viewer.panel, context.review.history, context.map.panel]
+    panels = [context.review.evidence, context.bands.panel, context.team.history, context.map.panel]
     for number in (2, 3, 4, 1):
         analyst.press(f"Ctrl+{number}")
         assert [panel for panel in panels if panel.isVisible()] == [panels[number - 1]]
 
 
 def test_the_history_shows_labels_under_the_name_that_was_given(reviewing):
-    history = reviewing.context.review.history
+    history = reviewing.context.team.history
     reviewing.choose("analyst")
     reviewing.answer("Zoe")
     reviewing.press("Down", "I")

@@ -171,7 +171,7 @@ def test_heat_marks_the_change_and_steps_aside_for_a_flicker(analyst, tmp_path):
 def test_bands_and_stretch_change_the_picture_and_never_the_scores(viewing):
     scores, before = viewing.session.project.all_cues().scores, viewing.screen()
     viewing.press("Ctrl+2")
-    panel = viewing.context.viewer.panel
+    panel = viewing.context.bands.panel
     viewing.drag((150, 40), (250, 40), panel.histogram)
     viewing.settle()
     assert viewing.screen()[200:500, 200:500].mean() < 0.85 * before[200:500, 200:500].mean()

@@ -15,7 +15,7 @@ def _can_add(dates: DatesController) -> bool:
     return reviewing(dates) and not dates.site_detection.running
 
 
-DATES: list[MenuEntry[DatesController]] = [
+ACTIONS: list[MenuEntry[DatesController]] = [
     Action(
         "update",
         "Update",

@@ -8,7 +8,7 @@ def _can_edit(editing: EditingController) -> bool:
     return reviewing(editing) and not checking(editing)
 
 
-EDITING: list[MenuEntry[EditingController]] = [
+ACTIONS: list[MenuEntry[EditingController]] = [
     Action(
         "edit_outline",
         "Edit outline",

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from terrablink.export import FORMATS, Format
-from terrablink.ui.actions import Action, MenuEntry, Toolbar, can_map, reviewing, several_dates, viewing
+from terrablink.ui.actions import Action, MenuEntry, Toolbar, can_map, reviewing
 from terrablink.ui.exports.controller import ExportController
 
 
@@ -21,26 +21,9 @@ def _format_action(chosen: Format) -> Action[ExportController]:
     return action
 
 
-FILES: list[MenuEntry[ExportController]] = [
-    *map(_format_action, FORMATS.values()),
-    Action(
-        "save_view",
-        "Save view as PNG…",
-        "Save the picture on screen",
-        run=lambda exports: exports.recorder.ask_picture(),
-        when=viewing,
-        key="Ctrl+P",
-    ),
-    Action(
-        "save_playback",
-        "Save playback…",
-        "Save this view through all dates as an animation",
-        run=lambda exports: exports.recorder.ask_animation(),
-        when=several_dates,
-    ),
-]
+_FILES: list[MenuEntry[ExportController]] = [*map(_format_action, FORMATS.values())]
 
-FILTER: list[MenuEntry[ExportController]] = [
+_FILTER: list[MenuEntry[ExportController]] = [
     Action(
         "exports_follow_filter",
         "Exports follow the filter",
@@ -51,7 +34,7 @@ FILTER: list[MenuEntry[ExportController]] = [
     )
 ]
 
-OBJECTS: list[MenuEntry[ExportController]] = [
+_OBJECTS: list[MenuEntry[ExportController]] = [
     Action(
         "affected",
         "What is affected…",
@@ -74,3 +57,5 @@ OBJECTS: list[MenuEntry[ExportController]] = [
         when=can_map,
     ),
 ]
+
+ACTIONS = [*_FILES, *_FILTER, *_OBJECTS]

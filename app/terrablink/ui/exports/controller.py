@@ -27,9 +27,9 @@ from terrablink.export.report import Wishes
 from terrablink.imagery.own_features import OwnFeatures
 from terrablink.progress import Progress
 from terrablink.project import Affected, AffectedFeature, Filter, Project, open_project
+from terrablink.ui.briefing.recorder import name_export
 from terrablink.ui.error_reporter import strip_advice
 from terrablink.ui.exports.affected_dialog import AffectedDialog, ChosenFeature
-from terrablink.ui.exports.recorder import Recorder, name_export
 from terrablink.ui.exports.report_dialog import ReportDialog
 from terrablink.ui.models.session import NO_FLIGHT, Session
 from terrablink.ui.widgets import dialogs
@@ -52,7 +52,6 @@ class ExportController(Controller):
     def __init__(self, workspace: Workspace, active_group: Callable[[], str]) -> None:
         super().__init__(workspace)
         self._active_group = active_group
-        self.recorder = Recorder(self.window, self.canvas, self.tasks)
         self.affected = AffectedDialog(self.window, self.session)
         self.affected.save_wanted.connect(self._ask_affected_target)
         self.affected.feature_chosen.connect(self._go_to_feature)
@@ -63,7 +62,6 @@ class ExportController(Controller):
         return self.affected.worker.busy
 
     def close(self) -> None:
-        self.recorder.stop()
         self.affected.reject()
         self.affected.worker.close()
 

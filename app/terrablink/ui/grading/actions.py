@@ -16,7 +16,7 @@ def _some_are_predicted(grading: GradingController) -> bool:
     return _some_wait(grading) and bool(grading.state and len(grading.state.counts) > 1)
 
 
-GRADING: list[MenuEntry[GradingController]] = [
+ACTIONS: list[MenuEntry[GradingController]] = [
     Action(
         "import_features",
         "Import features…",

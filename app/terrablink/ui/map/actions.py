@@ -83,7 +83,7 @@ def _lacks_crs(mapping: MapController) -> bool:
     return reviewing(mapping) and mapping.display.survey is not None and mapping.display.survey.grid.geod is None
 
 
-TEACHING: list[MenuEntry[MapController]] = [
+_TEACHING: list[MenuEntry[MapController]] = [
     Action(
         "map",
         "Map",
@@ -171,7 +171,7 @@ def _toggle_counted(mapping: MapController) -> None:
     mapping.session.act(edit, f"{name} is counted" if counted else f"{name} has an area only")
 
 
-COUNTING: list[MenuEntry[MapController]] = [
+_COUNTING: list[MenuEntry[MapController]] = [
     Action(
         "counted",
         "Count this group's objects",
@@ -191,7 +191,7 @@ def _can_extend(mapping: MapController) -> bool:
     return can_map(mapping) and mapping.assessment.estimate is not None and not mapping.assessment.estimate.whole
 
 
-CHECKING: list[MenuEntry[MapController]] = [
+_CHECKING: list[MenuEntry[MapController]] = [
     Action(
         "check",
         "Check this map",
@@ -329,7 +329,7 @@ def _ask_zones(mapping: MapController) -> None:
     dialogs.ask_file(mapping.window, "Totals by zone", dialogs.VECTOR_FILES, chosen)
 
 
-TOTALS: list[MenuEntry[MapController]] = [
+_TOTALS: list[MenuEntry[MapController]] = [
     Action(
         "zones", "Totals by zone…", "Divide the totals among a vector file's polygons", run=_ask_zones, when=can_map
     ),
@@ -337,7 +337,6 @@ TOTALS: list[MenuEntry[MapController]] = [
         "copy_totals", "Copy totals", "Copy the table of totals, for a spreadsheet", run=_copy_totals, when=_has_totals
     ),
     Action("save_totals", "Save totals…", "Write the table of totals as CSV", run=_save_totals, when=_has_totals),
-    None,
     Action(
         "map_raster",
         "Export map as COG…",
@@ -360,3 +359,5 @@ TOTALS: list[MenuEntry[MapController]] = [
         when=can_map,
     ),
 ]
+
+ACTIONS = [*_TEACHING, *_COUNTING, *_CHECKING, *_TOTALS]

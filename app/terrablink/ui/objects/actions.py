@@ -12,7 +12,7 @@ def _has_list(objects: ObjectsController) -> bool:
     return can_map(objects) and objects.list is not None and objects.list.is_filled
 
 
-STEPPING: list[MenuEntry[ObjectsController]] = [
+ACTIONS: list[MenuEntry[ObjectsController]] = [
     Action(
         "objects",
         "Step through objects",

@@ -3,7 +3,7 @@
 from terrablink.ui.actions import Action, MenuEntry, Toolbar, can_map
 from terrablink.ui.outlining.controller import OutliningController
 
-OUTLINING: list[MenuEntry[OutliningController]] = [
+ACTIONS: list[MenuEntry[OutliningController]] = [
     Action(
         "outline",
         "Outline with one click",

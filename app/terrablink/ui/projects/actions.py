@@ -31,7 +31,7 @@ def _fill_recent(projects: ProjectsController, menu: QMenu) -> None:
         menu.addAction(controls.escape_menu_text(path.stem + where), partial(projects.open, [str(path)]))
 
 
-OPENING: list[MenuEntry[ProjectsController]] = [
+_OPENING: list[MenuEntry[ProjectsController]] = [
     Action(
         "open_images",
         "Open images…",
@@ -95,7 +95,7 @@ def _save_as(projects: ProjectsController) -> None:
         dialogs.ask_target(projects.window, "Save project as", "Projects (*.blink)", name, projects.save_as)
 
 
-UPKEEP: list[MenuEntry[ProjectsController]] = [
+_UPKEEP: list[MenuEntry[ProjectsController]] = [
     Action(
         "locate_imagery",
         "Locate missing imagery…",
@@ -113,3 +113,5 @@ UPKEEP: list[MenuEntry[ProjectsController]] = [
         key="Ctrl+Shift+S",
     ),
 ]
+
+ACTIONS = [*_OPENING, *_UPKEEP]

@@ -11,6 +11,7 @@ from PySide6.QtCore import QObject
 from terrablink.errors import Error
 from terrablink.imagery.grid import Grid
 from terrablink.project import Project, Site
+from terrablink.ui.layers.controller import LayersController
 from terrablink.ui.models.display import DisplaySettings
 from terrablink.ui.models.session import NO_FLIGHT
 from terrablink.ui.models.view_source import SiteSettings
@@ -62,9 +63,10 @@ def save_view(project: Project, view: SavedView) -> None:
 class Bookmark(QObject):
     """Saves the view while the analyst works, and returns to it when the project is opened again."""
 
-    def __init__(self, viewer: ViewerController) -> None:
+    def __init__(self, viewer: ViewerController, layers: LayersController) -> None:
         super().__init__(viewer)
         self._viewer = viewer
+        self._layers = layers
         self._session = viewer.session
         self._viewport = viewer.viewport
         self._display = viewer.display
@@ -115,7 +117,7 @@ class Bookmark(QObject):
         if not (view and project and self._viewport.scene):
             return
         if overlays := [path for path in map(Path, view.overlays) if path.exists()]:
-            self._viewer.add_overlays(overlays)
+            self._layers.add_overlays(overlays)
         selected = view.selected if view.selected and project.has_cue(view.selected) else None
         if project.news(refresh=False) and not (selected and project.is_new(selected)):
             return  # what is new comes first, unless its review was under way
@@ -133,7 +135,7 @@ class Bookmark(QObject):
             return
         camera = self._viewport.navigator.destination
         pose = camera.target, camera.distance, camera.heading, camera.tilt
-        overlays = tuple(map(str, self._viewer.overlay_files))
+        overlays = tuple(map(str, self._layers.overlay_files))
         other_sites = dict(self._display.sites.settings)
         view = SavedView(
             self._display.shown, site.survey.grid, pose, self._session.selected, overlays, site.name, other_sites

@@ -17,11 +17,12 @@ from terrablink.progress import Progress
 from terrablink.project import Project, Site, creation, home, is_finished, is_project, monitoring, open_project
 from terrablink.ui.dates.controller import DatesController
 from terrablink.ui.dates.site_detection import Run, open_prepared
+from terrablink.ui.layers.controller import VECTOR_SUFFIXES, LayersController
 from terrablink.ui.models.display import DisplaySettings
 from terrablink.ui.models.view_source import choose_first_settings
 from terrablink.ui.projects.bookmark import Bookmark, SavedView, find_saved_site, load_view
 from terrablink.ui.projects.find_dialog import FindDialog
-from terrablink.ui.viewer.controller import VECTOR_SUFFIXES, ViewerController
+from terrablink.ui.viewer.controller import ViewerController
 from terrablink.ui.widgets import dialogs
 from terrablink.ui.widgets.controls import Banner
 from terrablink.ui.workers import make_subprocess_task
@@ -33,14 +34,16 @@ _MAX_LISTED_ADDRESSES = 8
 class ProjectsController(Controller):
     """Opens whatever it is given: a project, imagery to detect, a catalogue's scenes, or vector files to overlay."""
 
-    def __init__(self, workspace: Workspace, viewer: ViewerController, dates: DatesController) -> None:
+    def __init__(
+        self, workspace: Workspace, viewer: ViewerController, dates: DatesController, layers: LayersController
+    ) -> None:
         super().__init__(workspace)
-        self._viewer = viewer
+        self._layers = layers
         self._dates = dates
         self._find_dialog: FindDialog | None = None
         self.banner = Banner()
         """Says what the analyst should know of the project that has just opened; often nothing."""
-        self.bookmark = Bookmark(viewer)
+        self.bookmark = Bookmark(viewer, layers)
 
         dates.built.connect(self._adopt)
         dates.noticed.connect(self.banner.show_lines)
@@ -61,7 +64,7 @@ class ProjectsController(Controller):
         if len(inputs) == 1 and is_project(inputs[0]):
             self._open_project(Path(inputs[0]), dem)
         elif self.display.survey and all(Path(name).suffix.lower() in VECTOR_SUFFIXES for name in inputs):
-            self._viewer.add_overlays([Path(name) for name in inputs])
+            self._layers.add_overlays([Path(name) for name in inputs])
         else:
             self.loading.start(
                 lambda progress: creation.read_sites(inputs, dem, progress=progress),
@@ -153,7 +156,7 @@ class ProjectsController(Controller):
             self._open_project(earlier, dem, notices)
             return
         self.bookmark.save()
-        self._viewer.clear_overlays()
+        self._layers.clear_overlays()
         self.display.sites.forget()
         self._dates.begin(path, survey)
         self.banner.show_lines(notices)
@@ -220,7 +223,7 @@ class ProjectsController(Controller):
             base = self.display.shown if explored else DisplaySettings(date=1)
             shown = msgspec.structs.replace(base, threshold=choose_first_settings(project, site).threshold)
         if not explored:
-            self._viewer.clear_overlays()
+            self._layers.clear_overlays()
             self.display.sites.forget()
             self.display.sites.settings |= view.other_sites if view else {}
         self.bookmark.pending = view

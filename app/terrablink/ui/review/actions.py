@@ -7,23 +7,20 @@ from pathlib import Path
 
 import numpy as np
 
-from terrablink.errors import Error, WouldAddSites
+from terrablink.errors import Error
 from terrablink.imagery import positions
 from terrablink.imagery.grid import Grid
-from terrablink.progress import Progress
-from terrablink.project import Site, clean_name, home, open_project
-from terrablink.ui.actions import Action, MenuEntry, Submenu, Toolbar, always, can_map, checking, reviewing, viewing
-from terrablink.ui.error_reporter import strip_advice
+from terrablink.project import Site
+from terrablink.ui.actions import Action, MenuEntry, Submenu, Toolbar, can_map, checking, reviewing, viewing
 from terrablink.ui.models.group_keys import NUMBERS
 from terrablink.ui.review.controller import ReviewController
 from terrablink.ui.widgets import dialogs
-from terrablink.ui.workers import make_subprocess_task
 
 _SHEET_FILES = "Edited exports (*.gpkg *.geojson *.json *.csv)"
 _GROUP_FILES = "Saved groups (*.json)"
 _GO_TO_SPAN_PX = 128
 
-QUEUE: list[MenuEntry[ReviewController]] = [
+_QUEUE: list[MenuEntry[ReviewController]] = [
     Action(
         "next_cue",
         "Next cue",
@@ -74,7 +71,7 @@ QUEUE: list[MenuEntry[ReviewController]] = [
     ),
 ]
 
-SELECTION: list[MenuEntry[ReviewController]] = [
+_SELECTION: list[MenuEntry[ReviewController]] = [
     Action(
         "select_all",
         "Select all listed",
@@ -132,7 +129,7 @@ def _write_note(review: ReviewController) -> None:
     review.evidence.note.setFocus()
 
 
-LABELS: list[MenuEntry[ReviewController]] = [
+_LABELS: list[MenuEntry[ReviewController]] = [
     Action(
         "important",
         "Important",
@@ -169,7 +166,7 @@ LABELS: list[MenuEntry[ReviewController]] = [
         key="G",
         icon="tag-plus-outline",
     ),
-    Submenu("Into group", tip="Label the cue with that group, and move on", actions=tuple(map(_group_action, NUMBERS))),
+    *map(_group_action, NUMBERS),
     Action(
         "later",
         "Later",
@@ -195,7 +192,6 @@ LABELS: list[MenuEntry[ReviewController]] = [
         when=reviewing,
         key="Ctrl+E",
     ),
-    None,
     Action(
         "undo",
         "Undo",
@@ -235,18 +231,7 @@ def _apply_groups(review: ReviewController) -> None:
     dialogs.ask_file(review.window, "Apply saved groups", _GROUP_FILES, apply)
 
 
-def _ask_analyst(review: ReviewController) -> None:
-    def rename(text: str, _: str) -> None:
-        preferences = home.preferences()
-        preferences.analyst = clean_name(text) if text.strip() else ""
-        home.save(preferences)
-        if review.session.project:
-            review.session.project.analyst = home.analyst()
-
-    dialogs.ask_text(review.window, "Analyst", "The name that your labels carry:", rename, home.analyst())
-
-
-GROUPS: list[MenuEntry[ReviewController]] = [
+_GROUPS: list[MenuEntry[ReviewController]] = [
     Submenu("Groups", fill=lambda review, menu: review.group_menus.fill_groups_menu(menu)),
     Action(
         "save_groups", "Save groups…", "Keep what was learnt, for another project", run=_save_groups, when=reviewing
@@ -258,14 +243,6 @@ GROUPS: list[MenuEntry[ReviewController]] = [
         run=_apply_groups,
         when=reviewing,
     ),
-    Action(
-        "disagreements",
-        "Disagreements",
-        "Decide where analysts differ",
-        run=lambda review: review.panel_wanted.emit(review.history),
-        when=reviewing,
-    ),
-    Action("analyst", "Analyst's name…", "The name that your labels carry", run=_ask_analyst, when=always),
 ]
 
 
@@ -273,7 +250,7 @@ def _has_news(review: ReviewController) -> bool:
     return reviewing(review) and review.news.has_news
 
 
-NEWS: list[MenuEntry[ReviewController]] = [
+_NEWS: list[MenuEntry[ReviewController]] = [
     Action(
         "only_new",
         "Only what is new",
@@ -299,35 +276,6 @@ NEWS: list[MenuEntry[ReviewController]] = [
 ]
 
 
-def _merge_files(project: Path, other: Path, analyst: str, new_sites: bool, progress: Progress) -> int | str:
-    """The number of new actions, or else the question whether to take the other project's own sites."""
-    with open_project(project, analyst=analyst) as opened:
-        try:
-            return opened.merge(other, new_sites=new_sites)
-        except WouldAddSites as refusal:
-            return strip_advice(refusal)
-
-
-def _merge(review: ReviewController) -> None:
-    session = review.session
-
-    def start(other: Path, new_sites: bool = False) -> None:
-        if project := session.project:
-            merge = partial(_merge_files, project.path, other, project.analyst, new_sites)
-            review.tasks.add(make_subprocess_task(merge, "Merging"), partial(finish, other))
-
-    def finish(other: Path, outcome: int | str) -> None:
-        if isinstance(outcome, str):
-            dialogs.confirm(review.window, outcome, "Take them too", partial(start, other, True))
-            return
-        session.poll()
-        session.announced.emit(f"Merged {outcome:,} new actions from {other.name}")
-        if session.project and session.project.disagreements():
-            review.panel_wanted.emit(review.history)
-
-    dialogs.ask_folder(review.window, "Another analyst's project (a .blink folder)", start)
-
-
 def _import_labels(review: ReviewController) -> None:
     def read(path: Path) -> None:
         review.session.act(lambda project: dialogs.inform(review.window, str(project.import_labels(path))))
@@ -335,15 +283,14 @@ def _import_labels(review: ReviewController) -> None:
     dialogs.ask_file(review.window, "Import labels", _SHEET_FILES, read)
 
 
-IMPORTS: list[MenuEntry[ReviewController]] = [
-    Action("merge", "Merge a project…", "Take in another analyst's labels", run=_merge, when=reviewing),
+_IMPORTS: list[MenuEntry[ReviewController]] = [
     Action(
         "import_labels",
         "Import labels…",
         "Take labels from an export that was edited elsewhere",
         run=_import_labels,
         when=reviewing,
-    ),
+    )
 ]
 
 
@@ -376,7 +323,7 @@ def _go_to(review: ReviewController) -> None:
     dialogs.ask_text(review.window, "Go to", "A position in degrees, DMS, UTM or MGRS:", go)
 
 
-GO_TO: list[MenuEntry[ReviewController]] = [
+_GO_TO: list[MenuEntry[ReviewController]] = [
     Action(
         "go_to",
         "Go to…",
@@ -388,3 +335,5 @@ GO_TO: list[MenuEntry[ReviewController]] = [
         toolbar=Toolbar.POSITION,
     )
 ]
+
+ACTIONS = [*_QUEUE, *_SELECTION, *_LABELS, *_GROUPS, *_NEWS, *_IMPORTS, *_GO_TO]

@@ -11,7 +11,6 @@ from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.review.evidence_panel import EvidencePanel
 from terrablink.ui.review.group_board import GroupBoard
 from terrablink.ui.review.group_menus import GroupMenus
-from terrablink.ui.review.history_panel import HistoryPanel
 from terrablink.ui.review.news import NewsBar, NewsReview
 from terrablink.ui.review.queue_panel import QueuePanel
 from terrablink.ui.viewer.controller import ClearDateFinder
@@ -37,7 +36,6 @@ class ReviewController(Controller):
         self.news_bar = NewsBar(self.session, workspace.actions)
         self.queue = QueuePanel(self.session, self.viewport, workspace.actions)
         self.evidence = EvidencePanel(self.session, self.viewport, workspace.actions)
-        self.history = HistoryPanel(self.session)
         self.group_menus = GroupMenus(self.window, self.session)
         self.board = GroupBoard(self.session, self.group_menus)
         self.tour = Tour(self.viewport)

@@ -18,7 +18,7 @@ def _mark_action(tool: str, how: str, *, key: str, icon: str) -> Action[SearchCo
     )
 
 
-MARKING: list[MenuEntry[SearchController]] = [
+ACTIONS: list[MenuEntry[SearchController]] = [
     _mark_action("point", "with one click", key="P", icon="map-marker-plus-outline"),
     _mark_action("box", "by dragging a box", key="R", icon="vector-rectangle"),
     Action(
@@ -42,9 +42,6 @@ MARKING: list[MenuEntry[SearchController]] = [
         key="Ctrl+M",
         icon="image-search-outline",
     ),
-]
-
-COMPARE_DATES: list[MenuEntry[SearchController]] = [
     Action(
         "compare_dates",
         "Compare dates…",
@@ -54,5 +51,5 @@ COMPARE_DATES: list[MenuEntry[SearchController]] = [
         key="Ctrl+T",
         icon="calendar-range-outline",
         toolbar=Toolbar.MARKING,
-    )
+    ),
 ]

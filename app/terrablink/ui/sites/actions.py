@@ -12,7 +12,7 @@ def _can_travel(sites: SitesController) -> bool:
     return reviewing(sites) and sites.session.several_sites and not checking(sites)
 
 
-SITES: list[MenuEntry[SitesController]] = [
+ACTIONS: list[MenuEntry[SitesController]] = [
     Action(
         "next_site",
         "Next site",

@@ -1,1 +1,1 @@
-"""Looking at the imagery: playback, comparing dates, the camera, bands and overlays."""
+"""Looking at the imagery: comparing dates, the camera, overlays and measuring."""

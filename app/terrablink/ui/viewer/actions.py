@@ -1,73 +1,8 @@
 """The actions of the Time and View menus, and measuring."""
 
-from functools import partial
-
-from PySide6.QtWidgets import QMenu
-
-from terrablink.ui.actions import Action, MenuEntry, Submenu, Toolbar, checking, reviewing, several_dates, viewing
+from terrablink.ui.actions import Action, MenuEntry, Toolbar, checking, reviewing, several_dates, viewing
 from terrablink.ui.models.display import CompareMode
 from terrablink.ui.viewer.controller import ViewerController
-from terrablink.ui.viewer.display_panel import band_presets, reset_stretch, stretch_to_view, use_preset
-from terrablink.ui.widgets import dialogs
-
-PLAYBACK: list[MenuEntry[ViewerController]] = [
-    Action(
-        "play",
-        "Play or pause",
-        "Play through the dates",
-        run=lambda viewer: viewer.display.play(),
-        when=several_dates,
-        key="Space",
-        checked=lambda viewer: viewer.display.playing,
-        icon="play",
-        checked_icon="pause",
-    ),
-    Action(
-        "next_date",
-        "Next date",
-        "Step forward",
-        run=lambda viewer: viewer.display.step(1),
-        when=several_dates,
-        key="Right",
-        repeats=True,
-        icon="skip-next",
-    ),
-    Action(
-        "previous_date",
-        "Previous date",
-        "Step back",
-        run=lambda viewer: viewer.display.step(-1),
-        when=several_dates,
-        key="Left",
-        repeats=True,
-        icon="skip-previous",
-    ),
-    Action(
-        "loop",
-        "Loop",
-        "Go on from the last date to the first",
-        run=lambda viewer: viewer.display.toggle("loop"),
-        when=several_dates,
-        checked=lambda viewer: viewer.display.shown.loop,
-        icon="repeat",
-    ),
-    Action(
-        "faster",
-        "Faster",
-        "Play and flicker faster",
-        run=lambda viewer: viewer.display.faster(),
-        when=several_dates,
-        key="]",
-    ),
-    Action(
-        "slower",
-        "Slower",
-        "Play and flicker slower",
-        run=lambda viewer: viewer.display.slower(),
-        when=several_dates,
-        key="[",
-    ),
-]
 
 
 def _compare_action(mode: CompareMode, text: str, tip: str, *, key: str, icon: str) -> Action[ViewerController]:
@@ -85,7 +20,7 @@ def _compare_action(mode: CompareMode, text: str, tip: str, *, key: str, icon: s
     )
 
 
-COMPARE_MODES: list[MenuEntry[ViewerController]] = [
+_COMPARE_MODES: list[MenuEntry[ViewerController]] = [
     _compare_action("flicker", "Flicker", "Alternate between two dates", key="F", icon="lightning-bolt-outline"),
     _compare_action("swipe", "Swipe", "Drag a divider between two dates", key="S", icon="compare"),
     _compare_action("blend", "Blend", "Fade between two dates", key="D", icon="circle-opacity"),
@@ -103,7 +38,7 @@ def _show_whole_scene(viewer: ViewerController) -> None:
     viewer.display.pause()
 
 
-CAMERA: list[MenuEntry[ViewerController]] = [
+_CAMERA: list[MenuEntry[ViewerController]] = [
     Action(
         "fit",
         "Whole scene",
@@ -143,39 +78,11 @@ CAMERA: list[MenuEntry[ViewerController]] = [
 ]
 
 
-def _fill_presets(viewer: ViewerController, menu: QMenu) -> None:
-    for name in band_presets(viewer.display):
-        menu.addAction(name, partial(use_preset, viewer.display, name))
-
-
-BANDS: list[MenuEntry[ViewerController]] = [
-    Submenu("Bands", fill=_fill_presets),
-    Action(
-        "stretch_view",
-        "Stretch to view",
-        "Fit the stretch to what is on screen",
-        run=lambda viewer: stretch_to_view(viewer.viewport),
-        when=viewing,
-        key="A",
-        icon="contrast-box",
-    ),
-    Action(
-        "stretch_reset",
-        "Reset stretch",
-        "Fit the stretch to the whole scene again",
-        run=lambda viewer: reset_stretch(viewer.display),
-        when=viewing,
-        key="Shift+A",
-        icon="restore",
-    ),
-]
-
-
 def _has_heights(viewer: ViewerController) -> bool:
     return bool(viewer.display.survey and viewer.display.survey.dem)
 
 
-OVERLAYS: list[MenuEntry[ViewerController]] = [
+_OVERLAYS: list[MenuEntry[ViewerController]] = [
     Action(
         "hide",
         "Hide overlays",
@@ -239,25 +146,9 @@ OVERLAYS: list[MenuEntry[ViewerController]] = [
         checked=lambda viewer: viewer.display.shown.hill_shading,
         icon="terrain",
     ),
-    Action(
-        "add_overlay",
-        "Overlay vector files…",
-        "Draw your own points, lines and polygons on the ground",
-        run=lambda viewer: dialogs.ask_files(
-            viewer.window, "Overlay vector files", dialogs.VECTOR_FILES, viewer.add_overlays
-        ),
-        when=viewing,
-    ),
-    Action(
-        "clear_overlays",
-        "Remove vector overlays",
-        "Take your vector files off the view",
-        run=lambda viewer: viewer.clear_overlays(),
-        when=viewing,
-    ),
 ]
 
-MEASURING: list[MenuEntry[ViewerController]] = [
+_MEASURING: list[MenuEntry[ViewerController]] = [
     Action(
         "copy_position",
         "Copy position",
@@ -278,3 +169,5 @@ MEASURING: list[MenuEntry[ViewerController]] = [
         toolbar=Toolbar.POSITION,
     ),
 ]
+
+ACTIONS = [*_COMPARE_MODES, *_CAMERA, *_OVERLAYS, *_MEASURING]

@@ -14,15 +14,13 @@ from PySide6.QtWidgets import (
     QLineEdit,
     QMessageBox,
     QRadioButton,
-    QTreeWidget,
-    QTreeWidgetItem,
     QVBoxLayout,
     QWidget,
 )
 
 from terrablink.errors import Error
 from terrablink.project import home
-from terrablink.ui.widgets import controls, theme
+from terrablink.ui.widgets import controls
 
 IMAGE_FILES = "Imagery (*.tif *.tiff *.TIF *.jp2 *.ntf *.nitf *.nc *.vrt *.png *.jpg *.jpeg *.img *.hdr *.zip *.tar)"
 VECTOR_FILES = "Vector files (*.gpkg *.geojson *.json *.shp *.kml *.kmz *.gpx *.fgb)"
@@ -179,27 +177,3 @@ def ask_target(parent: QWidget, title: str, kinds: str, name: str, chosen: Calla
     dialog.setDefaultSuffix(Path(name).suffix[1:])
     dialog.selectFile(name)
     dialog.open()
-
-
-def show_help(parent: QWidget, sections: dict[str, list[tuple[str, str, str]]]) -> None:
-    """`sections` holds (what, key, explanation) rows under each heading."""
-    search = controls.configure(QLineEdit(), placeholderText="Search")
-    tree = controls.configure(QTreeWidget(), rootIsDecorated=False, uniformRowHeights=True)
-    tree.setHeaderLabels(["Action", "Key", "What it does"])
-    items = []
-    for heading, rows in sections.items():
-        parent_item = QTreeWidgetItem(tree, [heading])
-        parent_item.setForeground(0, theme.ACCENT)
-        items += [QTreeWidgetItem(parent_item, list(row)) for row in rows]
-    tree.expandAll()
-    for column in (0, 1):
-        tree.resizeColumnToContents(column)
-
-    def narrow(text: str) -> None:
-        for item in items:
-            item.setHidden(text.casefold() not in " ".join(item.text(column) for column in range(3)).casefold())
-
-    search.textChanged.connect(narrow)
-    dialog = make_dialog(parent, "Terrablink help", search, tree)
-    dialog.resize(920, 620)
-    dialog.show()

@@ -1,0 +1,1 @@
+"""How bands are shown: combinations, indexes, formulas and the stretch."""

@@ -1,0 +1,1 @@
+"""The analyst's own vectors and rasters, and the basemap."""

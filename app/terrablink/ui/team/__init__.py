@@ -1,0 +1,1 @@
+"""Working with others: history, merging and disagreements."""
