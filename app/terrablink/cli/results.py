@@ -157,6 +157,8 @@ def _print_totals(table: "Totals") -> None:
 @click.option("--title", metavar="TEXT", help="The report's title. It is remembered for its period and groups.")
 @click.option("--summary", metavar="TEXT", help="Your own summary. It is remembered too.")
 @click.option("--summary-file", type=PATH, metavar="FILE", help="Take the summary from a text file.")
+@click.option("--logo", type=PATH, metavar="FILE", help="A PNG, JPEG or SVG file for this report and later ones.")
+@click.option("--no-logo", is_flag=True, help="Drop the logo that is remembered.")
 @click.option("--affected", type=PATH, metavar="FEATURES", help="Have the report say which of these are affected.")
 @layer_option
 @groups_option
@@ -174,6 +176,8 @@ def export(
     title: str | None,
     summary: str | None,
     summary_file: Path | None,
+    logo: Path | None,
+    no_logo: bool,
     affected: Path | None,
     layer: str | None,
     groups: tuple[str, ...],
@@ -186,7 +190,7 @@ def export(
 ) -> None:
     """Write a report, the cues, a 3D scene, the score or the labelled cues as arrays.
 
-    The title, summary, features, groups and period are for a report: .html or .pdf. Plug-ins may add other formats.
+    The title, summary, logo, features, groups and period are for a report: .html or .pdf. Plug-ins may add formats.
     """
     from terrablink.export import export as write
     from terrablink.export.exporter import find_format
@@ -198,6 +202,8 @@ def export(
         if summary is not None:
             raise Error("There are two summaries. Give either --summary or --summary-file.")
         summary = read_text(summary_file)
+    if logo and no_logo:
+        raise Error("Give either --logo or --no-logo.")
     if layer and not affected:
         raise Error("--layer names a layer of your features. Give their file with --affected.")
     period = to_period(start, end)
@@ -205,7 +211,15 @@ def export(
     news = new and chosen is not None and chosen.takes_wishes
     only = Filter(new=new, lasted=lasted) if (new and not news) or lasted is not None else None
     wishes = Wishes(
-        title, summary, groups or None, period, news=news, sites=sites or None, features=affected, layer=layer
+        title=title,
+        summary=summary,
+        groups=groups or None,
+        period=period,
+        news=news,
+        sites=sites or None,
+        features=affected,
+        layer=layer,
+        logo="" if no_logo else logo,
     )
     with open_project(project) as opened:
         _print_site_files(write(opened, out, overwrite=overwrite, wishes=wishes, only=only), out)

@@ -143,7 +143,7 @@ def export(
 def _require_suited(chosen: Format, target: Path, wishes: Wishes, *, has_filter: bool) -> None:
     if replace(wishes, sites=None) != Wishes() and not chosen.takes_wishes:
         raise Error(
-            f"A title, summary, groups, period and features are for reports, and {target.name} is not .html or .pdf."
+            f"A title, summary, logo, groups, period and features are for reports; {target.name} is not .html or .pdf."
         )
     if has_filter and not chosen.takes_filter:
         suffixes = ", ".join(known.suffixes[0] for known in FORMATS.values() if known.takes_filter)

@@ -13,6 +13,7 @@ from itertools import product
 from typing import NamedTuple
 
 from terrablink.errors import Error
+from terrablink.export.report.logo import remember_logo
 from terrablink.project import Days, Group, Project, Site, find_acquisitions_within
 
 _MEMO = "report:{}"
@@ -38,6 +39,8 @@ class Wishes:
     """A vector file of the user's own features, for a section on what each group affects."""
     layer: str | None = None
     """The layer that holds them, if the file has several."""
+    logo: str | os.PathLike[str] | None = None
+    """A PNG, JPEG or SVG file for the first page. None keeps this user's last one, and "" drops it."""
 
 
 class ReportWording(NamedTuple):
@@ -64,7 +67,8 @@ def choose_wording(project: Project, wishes: Wishes) -> ReportWording:
 
 
 def remember_wording(project: Project, wishes: Wishes) -> None:
-    """Store it as the last report's, and under its subject. A read-only project still gives a report."""
+    """Store it as the last report's, and under its subject, and keep the logo. A read-only project is no error."""
+    remember_logo(wishes.logo)
     wanted = choose_wording(project, wishes)
     if wanted != remembered(project, wishes) or (any(wanted) and wanted != remembered(project)):
         with suppress(Error):
