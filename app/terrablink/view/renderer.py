@@ -17,9 +17,11 @@ from terrablink.arrays import Array
 from terrablink.imagery.grid import Grid
 from terrablink.view.camera import FIELD_OF_VIEW, Camera
 from terrablink.view.quadtree import SIDE, Tile
+from terrablink.view.sky import Sky
 from terrablink.view.style import BACKGROUND
 from terrablink.view.terrain import Terrain
 
+_GL_BLEND = 0x0BE2
 _SPARE_MESHES = 100
 _SPARE_TEXTURES = 12
 _MAX_CELLS = 32
@@ -40,6 +42,8 @@ class Renderer:
         self.vtk_renderer.AutomaticLightCreationOff()
         self.vtk_renderer.GetCullers().RemoveAllItems()
         self.window.AddRenderer(self.vtk_renderer)
+        self.vtk_renderer.AddObserver("StartEvent", _stop_blending)
+        self._sky = Sky(self.vtk_renderer)
         self._terrain: Terrain | None = None
         self._actors: LRUCache[Tile, vtkActor] = LRUCache(math.inf)  # both are trimmed to suit the view
         # A texture is found by its picture's id. It shares that picture's memory, and so keeps the id in use.
@@ -52,7 +56,7 @@ class Renderer:
         terrain = Terrain(Grid(None, (1, 0, 0, 0, 1, 0), 8, 8))
         picture = np.zeros((SIDE, SIDE, 4), np.uint8)
         for crisp in (False, True):
-            self.render(Camera.fit(terrain, (1280, 800)), terrain, [(Tile(0, 0, 0), picture, crisp)])
+            self.render(Camera.fit(terrain, (1280, 800), tilt=60), terrain, [(Tile(0, 0, 0), picture, crisp)])
 
     def close(self) -> None:
         self._trim_actors(0)
@@ -62,6 +66,7 @@ class Renderer:
     def _get_actor(self, terrain: Terrain, tile: Tile) -> vtkActor:
         if tile not in self._actors:
             self._actors[tile] = make_tile_actor(terrain, tile)
+            self._actors[tile].SetShaderProperty(self._sky.haze)
             self.vtk_renderer.AddActor(self._actors[tile])
         return self._actors[tile]
 
@@ -98,6 +103,7 @@ class Renderer:
         """
         self._show_tiles(terrain, tiles)
         self._aim(camera, terrain)
+        self._sky.follow(camera, terrain)
         width, height = (max(1, round(side * density)) for side in camera.size)
         self.window.SetSize(width, height)
         self.window.Render()
@@ -140,6 +146,11 @@ class Renderer:
         pixels, same_memory = self._buffers[pane]
         self.window.GetRGBACharPixelData(0, 0, width - 1, height - 1, 0, same_memory)
         return pixels
+
+
+def _stop_blending(renderer: vtkRenderer, _event: str) -> None:
+    """Everything is opaque, and in software VTK's blending takes a tenth of a frame."""
+    renderer.GetRenderWindow().GetState().vtkglDisable(_GL_BLEND)
 
 
 def make_render_window(backend: str = "") -> vtkRenderWindow:
