@@ -36,7 +36,7 @@ def test_it_is_hatched_on_its_own_date_until_turned_off(cloudy):
         red, green, blue = np.moveaxis(cloudy.screen()[y - 15 : y + 15, x - 15 : x + 15], 2, 0)
         return bool(((red > 240) & (red - green > 30) & (green - blue > 50)).sum() > 20)
 
-    assert [hatched("E"), hatched("Shift+K"), hatched("Shift+K"), hatched("Left")] == [True, False, True, False]
+    assert [hatched(), hatched("Shift+K"), hatched("Shift+K"), hatched("Left")] == [True, False, True, False]
 
 
 def test_its_cues_are_counted_tagged_and_brought_back_by_one_undoable_action(cloudy):

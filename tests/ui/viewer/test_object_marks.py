@@ -33,7 +33,7 @@ def test_footprints_follow_edits_and_undo_and_a_crowd_of_them_is_dotted_and_clic
     project.label(ids, "lot", "important")
     project.edit_group("lot", colour=COLOUR)
     session.set_filter(labelled=True)
-    reviewing.press("Esc", "E", "Home")
+    reviewing.press("Esc", "Home")
     reviewing.settle()
     assert_outlined(reviewing, lots)
     moved = (300, 200, 320, 210)

@@ -102,9 +102,9 @@ def test_the_cloud_mask_hatches_only_what_was_masked(analyst, tmp_path):
     assert [changed[y - 20 : y + 20, x - 20 : x + 20].any() for x, y in spots] == [True, False]
 
 
-def test_heat_is_turned_off_and_on(analyst, tmp_path):
+def test_heat_is_turned_on_and_off(analyst, tmp_path):
     analyst.open(marked(tmp_path))
-    for red_shows in (True, False):
+    for red_shows in (False, True):
         analyst.press("E")
         analyst.settle()
         assert (where(analyst.screen(), 0) is not None) == red_shows
@@ -156,6 +156,8 @@ def test_the_ways_to_compare(viewing):
 
 def test_heat_marks_the_change_and_steps_aside_for_a_flicker(analyst, tmp_path):
     analyst.open(marked(tmp_path))
+    analyst.press("E")
+    analyst.settle()
     assert where(analyst.screen(), 0) is None
     analyst.press("Down")
     analyst.settle()

@@ -1,198 +1,170 @@
-"""What is drawn over the view's edges: dates, compass, scale bar, legends and the overview map."""
+"""What is drawn over the view's edges: dates, compass, scale bar, legend, credit and the overview map."""
 
 from collections.abc import Mapping
 from functools import lru_cache
 
 import numpy as np
 from PySide6.QtCore import QPointF, QRectF, QSizeF, Qt
-from PySide6.QtGui import QBrush, QColor, QFont, QImage, QPainter, QPen, QPolygonF, QTransform
+from PySide6.QtGui import QColor, QFont, QImage, QPainter, QPen, QPolygonF, QTransform
 
 from terrablink.arrays import Array
-from terrablink.imagery.acquisitions import Acquisition
+from terrablink.imagery.acquisitions import Acquisition, Survey
+from terrablink.ui.canvas.plates import BACKDROP, Phrase, paint_backdrop, paint_legend, paint_phrases, paint_scale_bar
 from terrablink.ui.models.display import Ruler
+from terrablink.ui.models.legend import LegendEntry, list_imagery_entries, list_map_entries
 from terrablink.ui.models.viewport import Viewport
-from terrablink.ui.widgets.painting import paint_text, to_image, to_polygon, wrap_screen_image
-from terrablink.ui.widgets.theme import ACCENT, EARLIER, LATER, QUIET, TEXT
+from terrablink.ui.widgets.painting import to_polygon, wrap_screen_image
+from terrablink.ui.widgets.theme import ACCENT, EARLIER, LATER, PROBLEM, QUIET, TEXT
 from terrablink.units import choose_scale_length
 from terrablink.view.camera import Camera
-from terrablink.view.map_overlay import NOT_SEEN_COLOUR, OverlayOptions
 from terrablink.view.quadtree import SIDE
 from terrablink.view.scene import TileScene
-from terrablink.view.style import BACKGROUND, RAMPS
+from terrablink.view.style import BACKGROUND
 from terrablink.view.terrain import Terrain
-from terrablink.view.textures import COVERAGE_COLOURS, HEAT_RANGE, SUSPECTED_CLOUD_COLOUR
 
-_BACKDROP = QColor(13, 16, 20, 205)
 _MARGIN = 10
+_GAP = 6
+_COMPASS_PX = 40
 _MAX_SCALE_BAR_PX = 110
-_KEY_LINE_PX = 18
-_MAX_KEY_WIDTH_PX = 280
-_MAX_KEYED_GROUPS = 8
-
 _OVERVIEW_PX = 124
 
 
 class Decorations:
-    """Paints the dates, compass, scale bar, legends and overview map, and knows where the clickable ones are."""
+    """Paints them on the view, a film or a figure, and knows where the clickable ones are."""
 
     def __init__(self, viewport: Viewport) -> None:
         self._viewport = viewport
+        self._display = viewport.display
         self.group_areas: Mapping[str, str] = {}
         self.compass = QRectF()
         self.overview = OverviewMap(viewport)
 
     def paint(self, painter: QPainter, size: QSizeF) -> None:
-        viewport = self._viewport
+        """The dates, the credit and the mark of simulated imagery stay while the overlays are hidden."""
+        viewport, display = self._viewport, self._display
         assert viewport.scene
-        self.paint_dates(painter, size)
-        self._paint_site_name(painter, size)
         self.compass = QRectF()
         self.overview.area = QRectF()
-        if viewport.display.shown.overlays:
-            length, north = _scale_and_north(viewport.camera, viewport.scene.terrain, viewport.display.ruler)
-            self._paint_compass(painter, size, north)
-            self._paint_scale(painter, size, length)
-            self._paint_legend(painter, size)
-            self.overview.paint(painter, size)
-
-    def paint_dates(self, painter: QPainter, size: QSizeF) -> None:
-        middle = size.width() / 2
         painter.save()
-        font = painter.font()
-        font.setWeight(QFont.Weight.DemiBold)
-        font.setPointSizeF(font.pointSizeF() + 1.5)
-        painter.setFont(font)
-        max_width = middle - 56
-        captions = self._date_captions()
-        if len(captions) == 1:
-            paint_caption(painter, middle, _MARGIN, *captions[0], max_width=2 * max_width)
-        elif captions:
-            paint_caption(painter, middle - 1, _MARGIN, *captions[0], anchor=1, max_width=max_width)
-            paint_caption(painter, middle + 1, _MARGIN, *captions[1], anchor=0, max_width=max_width)
+        dates = self._paint_dates(painter, size)
+        self._paint_tags(painter, size, dates)
+        scale_bar = QRectF()
+        if display.shown.overlays or display.offscreen:
+            terrain = viewport.scene.terrain
+            length, north = _scale_and_north(viewport.camera, terrain, display.ruler)
+            if terrain.grid.is_georeferenced or not display.offscreen:  # on screen it is also a button
+                self._paint_compass(painter, size, north)
+            scale_bar = self._paint_scale_and_legend(painter, size, length)
+        bottom = self._paint_credit(painter, size, scale_bar.right())
+        if display.shown.overlays and not display.offscreen:
+            self.overview.paint(painter, QPointF(size.width() - _MARGIN, bottom))
         painter.restore()
 
-    def _paint_site_name(self, painter: QPainter, size: QSizeF) -> None:
-        session = self._viewport.session
-        if session.site and session.several_sites:
-            paint_caption(painter, _MARGIN, _MARGIN, session.site.name, anchor=0, max_width=size.width() / 4)
+    def _paint_dates(self, painter: QPainter, size: QSizeF) -> QRectF:
+        """Returns the place of the leftmost."""
+        phrases = self.list_dates()
+        if not phrases:
+            return QRectF()
+        groups = [[phrase] for phrase in phrases] if self._display.shown.mode == "side" else [phrases]
+        pane_width = size.width() / len(groups)
+        max_width = pane_width - 2 * (_COMPASS_PX + _MARGIN + _GAP)
+        painter.save()
+        _resize_font(painter, 1.15, QFont.Weight.DemiBold)
+        places = [
+            paint_phrases(painter, (pane + 0.5) * pane_width, _MARGIN, group, 0.5, max_width)
+            for pane, group in enumerate(groups)
+        ]
+        painter.restore()
+        return places[0]
 
-    def _date_captions(self) -> list[tuple[str, QColor]]:
-        viewport = self._viewport
+    def list_dates(self) -> list[Phrase]:
+        """The titles of the dates on screen. Those of a flicker stay in place, and the one that shows is bright."""
+        viewport, display = self._viewport, self._display
         if not (viewport.layers and viewport.survey):
             return []
         first = viewport.layers[0]
         if first.earlier:
             return [(_caption_title(first.earlier), EARLIER), (_caption_title(first.acquisition), LATER)]
-        if viewport.display.shown.mode == "flicker" and viewport.display.count == len(viewport.survey.acquisitions):
-            pair = [viewport.survey.acquisitions[at] for at in viewport.display.pair]
+        if display.shown.mode == "flicker" and display.count == len(viewport.survey.acquisitions):
+            pair = [viewport.survey.acquisitions[at] for at in display.pair]
             return [
-                (_caption_title(acquisition), TEXT if acquisition.id == first.acquisition.id else QUIET.darker(130))
-                for acquisition in pair
+                (_caption_title(one), TEXT if one.id == first.acquisition.id else QUIET.darker(115)) for one in pair
             ]
         return [(_caption_title(layer.acquisition), TEXT) for layer in viewport.layers]
 
+    def list_tags(self) -> list[Phrase]:
+        """The site's name, where there are several, and the mark of simulated imagery."""
+        session, survey = self._viewport.session, self._viewport.survey
+        site = session.site.name if session.site and session.several_sites else ""
+        tags = (site, TEXT), (_describe_simulation(survey) if survey else "", PROBLEM)
+        return [(text, colour) for text, colour in tags if text]
+
+    def _paint_tags(self, painter: QPainter, size: QSizeF, dates: QRectF) -> None:
+        """They begin below the dates if they would run into them."""
+        top = float(_MARGIN)
+        max_width = size.width() / 3
+        for text, colour in self.list_tags():
+            right = min(painter.fontMetrics().horizontalAdvance(text) + 2 * _MARGIN, max_width) + _MARGIN + _GAP
+            if right > dates.left():
+                top = max(top, dates.bottom() + _GAP)
+            top = paint_phrases(painter, _MARGIN, top, [(text, colour)], 0, max_width).bottom() + _GAP
+
     def _paint_compass(self, painter: QPainter, size: QSizeF, north: float) -> None:
-        self.compass = QRectF(size.width() - 40 - _MARGIN, _MARGIN, 40, 40)
+        self.compass = QRectF(size.width() - _COMPASS_PX - _MARGIN, _MARGIN, _COMPASS_PX, _COMPASS_PX)
         painter.save()
         painter.setPen(Qt.PenStyle.NoPen)
-        painter.setBrush(_BACKDROP)
+        painter.setBrush(BACKDROP)
         painter.drawEllipse(self.compass)
         painter.translate(self.compass.center())
         painter.rotate(north)
-        for tip, colour in ((-15, QColor("#ff6b6b")), (15, QUIET)):
+        for side, colour in ((-1, TEXT), (1, QUIET)):
             painter.setBrush(colour)
-            painter.drawPolygon(QPolygonF([QPointF(0, tip), QPointF(5, 0), QPointF(-5, 0)]))
+            painter.drawPolygon(QPolygonF([QPointF(0, -4), QPointF(6 * side, 13), QPointF(0, 9)]))
+        painter.setPen(QPen(TEXT, 1.3, c=Qt.PenCapStyle.RoundCap, j=Qt.PenJoinStyle.RoundJoin))
+        painter.drawPolyline([QPointF(-2.5, -8), QPointF(-2.5, -15), QPointF(2.5, -8), QPointF(2.5, -15)])  # an N
         painter.restore()
 
-    def _paint_scale(self, painter: QPainter, size: QSizeF, per_px: float) -> None:
-        assert self._viewport.scene
-        survey = self._viewport.scene.textures.survey
-        if not 0 < per_px < np.inf:
-            return
-        length = choose_scale_length(_MAX_SCALE_BAR_PX * per_px)
-        text = self._viewport.display.ruler.length_text(length)
-        bar = length / per_px
-        place = QRectF(
-            _MARGIN, size.height() - 24 - _MARGIN, bar + painter.fontMetrics().horizontalAdvance(text) + 26, 24
-        )
-        _paint_backdrop(painter, place)
-        left = place.left() + 8
-        y = place.center().y() + 4
-        painter.setPen(QPen(TEXT, 1))
-        painter.drawPolyline(
-            [QPointF(left, y - 7), QPointF(left, y), QPointF(left + bar, y), QPointF(left + bar, y - 7)]
-        )
-        paint_text(painter, place.adjusted(bar + 16, 0, 0, 0), text)
-        if survey.dem_simulated:
-            paint_caption(painter, place.right() + 4, place.top() + 1, "Simulated relief", QUIET, anchor=0)
+    def _paint_scale_and_legend(self, painter: QPainter, size: QSizeF, length_per_px: float) -> QRectF:
+        """Returns the place of the scale bar."""
+        corner = QPointF(_MARGIN, size.height() - _MARGIN)
+        scale_bar = QRectF()
+        if 0 < length_per_px < np.inf:
+            length = choose_scale_length(_MAX_SCALE_BAR_PX * length_per_px)
+            text = self._display.ruler.length_text(length)
+            scale_bar = paint_scale_bar(painter, corner, length / length_per_px, text)
+            corner.setY(scale_bar.top() - _GAP)
+        if entries := self.list_legend():
+            paint_legend(painter, corner, entries, max_height=corner.y() - 2 * _COMPASS_PX)
+        return scale_bar
 
-    def _paint_legend(self, painter: QPainter, size: QSizeF) -> None:
-        bottom = size.height() - _MARGIN - 28
-        if not self._viewport.layers:
-            return
-        layer = self._viewport.layers[0]
-        if map_options := self._viewport.render_loop.map_options:
-            bottom -= self._paint_map_key(painter, bottom, map_options) + 4
-        if self._viewport.display.suspected_cloud_visible:
-            self._paint_suspected_cloud_key(painter, bottom)
-            bottom -= 28
-        if layer.inspected is not None:
-            self._paint_coverage_key(painter, bottom)
-            bottom -= 68
-        elif layer.threshold is not None:
-            ends = f"{layer.threshold:.1f}", f"{HEAT_RANGE * layer.threshold:.0f}+"
-            self._paint_ramp(painter, bottom, "heat", "Score", *ends)
-            bottom -= 42
-        if (index := layer.style.index) and not layer.earlier:
-            low, high = (f"{2 * end - 1:.1f}" for end in (layer.style.black, layer.style.white))
-            self._paint_ramp(painter, bottom, index, index, low, high)
+    def list_legend(self) -> list[LegendEntry]:
+        """The analyst's own layers are listed only off screen, since the window has a tab for them."""
+        viewport, display = self._viewport, self._display
+        if not viewport.layers:
+            return []
+        entries = list_imagery_entries(viewport.layers[0], hatched=display.suspected_cloud_visible)
+        if map_options := viewport.render_loop.map_options:
+            entries += list_map_entries(map_options, self.group_areas)
+        if display.offscreen and display.shown.overlays:
+            entries += display.layer_legend
+        return entries
 
-    def _paint_map_key(self, painter: QPainter, bottom: float, map_options: OverlayOptions) -> float:
-        """Paint the legend of the map's groups, and return its height."""
-        acquisitions = map_options.maps.survey.acquisitions
-        whole = len(acquisitions) - 1 == map_options.dates[1] and map_options.dates[0] <= 1
-        lines = [] if whole else [(QBrush(), f"Present on {acquisitions[map_options.dates[1]].title}")]
-        for group in map_options.maps.groups[:_MAX_KEYED_GROUPS]:
-            area = self.group_areas.get(group.name, "…") + ("" if whole else " in all")
-            lines.append((QBrush(QColor(group.colour)), f"{group.name}: {area}"))
-        lines.append((QBrush(QColor(*NOT_SEEN_COLOUR), Qt.BrushStyle.DiagCrossPattern), "Not seen"))
-        widest = max(painter.fontMetrics().horizontalAdvance(text) for _, text in lines)
-        height = _KEY_LINE_PX * len(lines) + 8
-        place = QRectF(_MARGIN, bottom - height, min(widest + 42, _MAX_KEY_WIDTH_PX), height)
-        _paint_backdrop(painter, place)
-        for at, (brush, text) in enumerate(lines):
-            line = QRectF(place.left() + 8, place.top() + 4 + _KEY_LINE_PX * at, place.width() - 12, _KEY_LINE_PX)
-            painter.fillRect(QRectF(line.left(), line.top() + 3, 18, 12), brush)
-            paint_text(painter, line.adjusted(24, 0, 0, 0), text)
-        return height
-
-    def _paint_suspected_cloud_key(self, painter: QPainter, bottom: float) -> None:
-        text = "Suspected cloud or shadow"
-        place = QRectF(_MARGIN, bottom - 24, painter.fontMetrics().horizontalAdvance(text) + 42, 24)
-        _paint_backdrop(painter, place)
-        stripes = QBrush(QColor(*SUSPECTED_CLOUD_COLOUR), Qt.BrushStyle.FDiagPattern)
-        painter.fillRect(QRectF(place.left() + 8, place.top() + 5, 18, 14), stripes)
-        paint_text(painter, place.adjusted(32, 0, 0, 0), text)
-
-    def _paint_coverage_key(self, painter: QPainter, bottom: float) -> None:
-        place = QRectF(_MARGIN, bottom - 64, 168, 64)
-        _paint_backdrop(painter, place)
-        for at, (text, channels) in enumerate(COVERAGE_COLOURS.items()):
-            line = QRectF(place.left() + 8, place.top() + 5 + 18 * at, 156, 18)
-            colour = QColor(*channels)
-            too_dark = colour.lightness() < 50
-            swatch = QRectF(line.left(), line.top() + 4, 10, 10)
-            painter.fillRect(swatch, colour.lighter(300) if too_dark else colour)
-            paint_text(painter, line.adjusted(16, 0, 0, 0), text)
-
-    def _paint_ramp(self, painter: QPainter, bottom: float, ramp: str, title: str, low: str, high: str) -> None:
-        place = QRectF(_MARGIN, bottom - 38, 150, 38)
-        _paint_backdrop(painter, place)
-        painter.drawImage(QRectF(place.left() + 8, place.top() + 7, 134, 8), to_image(RAMPS[ramp][None]))
+    def _paint_credit(self, painter: QPainter, size: QSizeF, left: float) -> float:
+        """The basemap's, whole, on as many lines as it needs. Returns the bottom of the room above it."""
+        corner = QPointF(size.width() - _MARGIN, size.height() - _MARGIN)
+        if not (credit := self._display.credit):
+            return corner.y()
+        painter.save()
+        _resize_font(painter, 0.85)
+        room = QRectF(0, 0, corner.x() - left - 3 * _GAP, size.height())
+        flags = Qt.TextFlag.TextWordWrap | Qt.AlignmentFlag.AlignRight
+        place = painter.boundingRect(room, flags, credit).adjusted(-_GAP, -2, _GAP, 2)
+        place.moveBottomRight(corner)
+        paint_backdrop(painter, place)
         painter.setPen(TEXT)
-        flags = Qt.AlignmentFlag
-        for text, side in ((low, flags.AlignLeft), (title, flags.AlignHCenter), (high, flags.AlignRight)):
-            painter.drawText(place.adjusted(8, 18, -8, 0), side, text)
+        painter.drawText(place.adjusted(_GAP - 1, 2, -_GAP, 0), flags, credit)
+        painter.restore()
+        return place.top() - _GAP
 
 
 class OverviewMap:
@@ -225,7 +197,7 @@ class OverviewMap:
             painter.drawImage(whole, wrap_screen_image(picture), QRectF(0, 0, grid.width / texel, grid.height / texel))
         return image
 
-    def paint(self, painter: QPainter, size: QSizeF) -> None:
+    def paint(self, painter: QPainter, corner: QPointF) -> None:
         """It shows once the view is closer than the whole scene, and keeps its picture while the dates change."""
         viewport = self._viewport
         scene = self._viewport.scene
@@ -240,13 +212,13 @@ class OverviewMap:
         if not close or wanted != self._drawn_for:
             return
         self.area = QRectF(QPointF(), self._image.deviceIndependentSize())
-        self.area.moveBottomRight(QPointF(size.width() - _MARGIN, size.height() - _MARGIN))
-        painter.fillRect(self.area.adjusted(-2, -2, 2, 2), QColor(*BACKGROUND))
+        self.area.moveBottomRight(corner - QPointF(3, 3))
+        paint_backdrop(painter, self.area.adjusted(-3, -3, 3, 3))
         painter.drawImage(self.area.topLeft(), self._image)
-        footprint = to_polygon(_footprint(camera) * [1, -1] * self._scale(scene)).translated(self.area.center())
+        footprint = to_polygon(find_footprint(camera) * [1, -1] * self._scale(scene)).translated(self.area.center())
         painter.save()
         painter.setClipRect(self.area)
-        painter.setPen(QPen(ACCENT, 1))
+        painter.setPen(QPen(ACCENT, 1.5))
         painter.setBrush(Qt.BrushStyle.NoBrush)
         if footprint.boundingRect().width() < 7:
             painter.drawEllipse(footprint.boundingRect().center(), 3.5, 3.5)
@@ -267,14 +239,23 @@ def paint_caption(
     painter: QPainter, x: float, y: float, text: str, colour: QColor = TEXT, anchor: float = 0.5, max_width: float = 560
 ) -> None:
     """Paint a line of text on a dark backdrop. `anchor` is the share of it that lies left of x."""
-    width = min(painter.fontMetrics().horizontalAdvance(text) + 18, max_width)
-    place = QRectF(x - anchor * width, y, width, painter.fontMetrics().height() + 8)
-    _paint_backdrop(painter, place)
-    paint_text(painter, place.adjusted(8, 0, -6, 0), text, colour)
+    paint_phrases(painter, x, y, [(text, colour)], anchor, max_width)
 
 
-def _paint_backdrop(painter: QPainter, place: QRectF) -> None:
-    painter.fillRect(place, _BACKDROP)
+def _resize_font(painter: QPainter, factor: float, weight: QFont.Weight = QFont.Weight.Normal) -> None:
+    font = painter.font()
+    font.setWeight(weight)
+    font.setPointSizeF(factor * font.pointSizeF())
+    painter.setFont(font)
+
+
+def _describe_simulation(survey: Survey) -> str:
+    simulated = [acquisition.simulated for acquisition in survey.acquisitions]
+    if all(simulated):
+        return "Simulated"
+    if any(simulated):
+        return "Partly simulated"
+    return "Simulated relief" if survey.dem_simulated else ""
 
 
 def _caption_title(acquisition: Acquisition) -> str:
@@ -305,7 +286,7 @@ def _scale_and_north(camera: Camera, terrain: Terrain, ruler: Ruler) -> tuple[fl
     return scale * camera.distance / camera.focal_px, north
 
 
-def _footprint(camera: Camera) -> Array:
+def find_footprint(camera: Camera) -> Array:
     """(4, 2) places where the view's corners meet the level of its target. Rays at the sky are bent down to it."""
     x, y = np.array(camera.size) / 2 / camera.focal_px
     rays = np.array([[-x, y, 1], [x, y, 1], [x, -y, 1], [-x, -y, 1]]) @ camera.axes

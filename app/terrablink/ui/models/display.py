@@ -17,6 +17,7 @@ from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.clouds.cloud_mask import CloudMask
 from terrablink.imagery.grid import Grid
 from terrablink.project import Coverage, Cue, Project, Site
+from terrablink.ui.models.legend import LegendEntry
 from terrablink.ui.models.view_source import (
     USUAL_THRESHOLD,
     SiteMemory,
@@ -43,9 +44,11 @@ class DisplaySettings(msgspec.Struct, frozen=True, rename={"suspected_cloud": "s
     cue_mode: CompareMode = "flicker"
     """How a newly selected cue is shown: as the analyst last chose to compare."""
     style: Style = Style()
-    heat: bool = True
+    heat: bool = False
     threshold: float = USUAL_THRESHOLD
     overlays: bool = True
+    outlines: bool = True
+    """Whether cues and objects are outlined. Only a film or a figure turns it off."""
     cloud_mask: bool = True
     suspected_cloud: bool = True
     coverage: bool = False
@@ -93,8 +96,10 @@ class Display(QObject):
     changed = Signal()
     coverage_saved = Signal()
 
-    def __init__(self, parent: QObject | None = None) -> None:
+    def __init__(self, parent: QObject | None = None, *, offscreen: bool = False) -> None:
         super().__init__(parent)
+        self.offscreen = offscreen
+        """It is that of a film or a figure, so nothing is fetched ahead, and no ground counts as inspected."""
         self.source: ViewSource | None = None
         self.project: Project | None = None
         self.shown = DisplaySettings()
@@ -110,6 +115,10 @@ class Display(QObject):
         """The table of dates is open, so the review waits."""
         self.on_globe = False
         """The globe covers the view."""
+        self.layer_legend: tuple[LegendEntry, ...] = ()
+        """Of the analyst's own layers that show."""
+        self.credit = ""
+        """The basemap's, while it shows."""
         self.sites = SiteMemory()
         self._unsaved_coverages: set[Coverage] = set()
         self._blink = False
@@ -135,6 +144,14 @@ class Display(QObject):
     def load(self, project: Project, site: Site, shown: DisplaySettings | None = None) -> None:
         """Show a site, read afresh from its project."""
         self._load(ViewSource.of(site), project, shown)
+
+    def copy_from(self, other: "Display") -> None:
+        """Show what another display shows."""
+        assert other.source
+        self.layer_legend = other.layer_legend
+        self.credit = other.credit
+        self.checking = other.checking
+        self._load(other.source, other.project, other.shown)
 
     def reload(self) -> None:
         """Open the same imagery again, since it or the access to it has changed."""
@@ -184,6 +201,8 @@ class Display(QObject):
     def add_coverage(self, rows: Array, cols: Array) -> bool:
         """Count some cells as inspected on the date whose scores show. True if any of them was new."""
         assert self.survey and self.coverage
+        if self.offscreen:
+            return False
         grew = self.coverage.add(self.survey.acquisitions[self.scored_date].id, rows, cols)
         if grew:
             self._unsaved_coverages.add(self.coverage)
@@ -382,7 +401,7 @@ class Display(QObject):
         if shown.mode == "single":
             nearby = [(shown.date + by) % self.count for by in ((0, 1, 2, 3) if self.playing else (0, 1, -1))]
             layers = [self.layer(date, heat=self.heat_visible) for date in nearby]
-            return layers[:1], layers[1:]
+            return layers[:1], [] if self.offscreen else layers[1:]
         assert self.source
         layers = self.pair_layers(self.source, *self.pair, shown.mode)
         if shown.mode == "flicker":

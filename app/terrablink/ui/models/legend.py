@@ -1,0 +1,72 @@
+"""What the colours on the view mean: the entries of its legend."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from terrablink.arrays import Array
+from terrablink.view.map_overlay import NOT_SEEN_COLOUR, OverlayOptions
+from terrablink.view.style import RAMPS
+from terrablink.view.textures import COVERAGE_COLOURS, HEAT_RANGE, SUSPECTED_CLOUD_COLOUR, LayerStyle
+
+_MAX_GROUPS = 8
+
+
+class Swatch(NamedTuple):
+    """A line of the legend. Without a colour it is a heading."""
+
+    text: str
+    colour: str = ""
+    shape: Literal["fill", "line", "point", "outline", "hatch", "cross-hatch"] = "fill"
+
+
+class Ramp(NamedTuple):
+    """A run of colours, and the values at its ends."""
+
+    title: str
+    colours: Array
+    """(steps, 3) bytes."""
+    low: str
+    high: str
+    middle: str = ""
+
+
+LegendEntry = Swatch | Ramp
+
+
+def list_imagery_entries(layer: LayerStyle, *, hatched: bool) -> list[LegendEntry]:
+    """For an index, the heat or the coverage, and for suspected cloud if any is `hatched`."""
+    entries = _list_band_ramp(layer)
+    if layer.inspected is not None:
+        entries += [Swatch(text, _to_hex(colour)) for text, colour in COVERAGE_COLOURS.items()]
+    elif layer.threshold is not None:
+        ends = f"{layer.threshold:.1f}", f"{HEAT_RANGE * layer.threshold:.0f}+"
+        entries.append(Ramp("Change score", RAMPS["heat"], *ends))
+    if hatched:
+        entries.append(Swatch("Suspected cloud or shadow", _to_hex(SUSPECTED_CLOUD_COLOUR), "hatch"))
+    return entries
+
+
+def _list_band_ramp(layer: LayerStyle) -> list[LegendEntry]:
+    if not (index := layer.style.index) or layer.earlier:
+        return []
+    low, high = (f"{2 * end - 1:.1f}" for end in (layer.style.black, layer.style.white))
+    return [Ramp(index, RAMPS[index], low, high)]
+
+
+def list_map_entries(options: OverlayOptions, group_areas: Mapping[str, str]) -> list[LegendEntry]:
+    """The areas are totals over all dates, so they are given only beside a map of all dates."""
+    acquisitions = options.maps.survey.acquisitions
+    first, last = options.dates
+    is_whole = first <= 1 and last == len(acquisitions) - 1
+    entries: list[LegendEntry] = [] if is_whole else [Swatch(f"Present on {acquisitions[last].title}")]
+    groups = options.maps.groups
+    for group in groups[:_MAX_GROUPS]:
+        area = group_areas.get(group.name) if is_whole else None
+        entries.append(Swatch(f"{group.name}: {area}" if area else group.name, group.colour))
+    if rest := groups[_MAX_GROUPS:]:
+        entries.append(Swatch(f"and {len(rest)} more"))
+    return [*entries, Swatch("Not seen", _to_hex(NOT_SEEN_COLOUR), "cross-hatch")]
+
+
+def _to_hex(colour: tuple[int, int, int]) -> str:
+    return f"#{bytes(colour).hex()}"
