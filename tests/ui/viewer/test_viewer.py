@@ -155,19 +155,22 @@ def test_the_ways_to_compare(viewing):
 
 
 def test_heat_marks_the_change_and_steps_aside_for_a_flicker(analyst, tmp_path):
+    def screen():
+        return analyst.screen()[:, :-140]  # without the overview map
+
     analyst.open(marked(tmp_path))
     analyst.press("E")
     analyst.settle()
-    assert where(analyst.screen(), 0) is None
+    assert where(screen(), 0) is None
     analyst.press("Down")
     analyst.settle()
-    analyst.until(lambda: where(analyst.screen(), 0) is not None)
+    analyst.until(lambda: where(screen(), 0) is not None)
     middle = np.array(analyst.viewport.camera.size) / 2
-    assert where(analyst.screen(), 0) == pytest.approx(middle, abs=30)
+    assert where(screen(), 0) == pytest.approx(middle, abs=30)
     zoom = analyst.viewport.camera.zoom(analyst.viewport.scene.terrain)
-    red_side = np.sqrt((analyst.screen() == [255, 0, 0]).all(axis=2).sum())
+    red_side = np.sqrt((screen() == [255, 0, 0]).all(axis=2).sum())
     assert 7 * zoom - 4 < red_side <= 7 * zoom  # the outline covers only its rim
-    analyst.until(lambda: where(analyst.screen(), 0) is None)
+    analyst.until(lambda: where(screen(), 0) is None)
 
 
 def test_bands_and_stretch_change_the_picture_and_never_the_scores(viewing):
