@@ -5,6 +5,7 @@ from terrablink.mapping.area.accuracy import Estimate
 from terrablink.mapping.area.totals import Total, Totals
 from terrablink.mapping.map_tiles import NOT_SEEN, MapTile
 from terrablink.mapping.periods import Days, find_acquisitions_within
+from terrablink.project.log.agreement import Agreement
 from terrablink.project.log.disagreements import Disagreement
 from terrablink.project.log.groups import INTERESTS, Group, clean_name
 from terrablink.project.log.history import Sitting
@@ -52,6 +53,7 @@ __all__ = [
     "UNCLAIMED",
     "Affected",
     "AffectedFeature",
+    "Agreement",
     "Area",
     "AreaCount",
     "BoardRow",

@@ -4,10 +4,13 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
+import shapely
+
 from terrablink.project import home
 from terrablink.project.api.object_api import ObjectApi
-from terrablink.project.log import history
-from terrablink.project.log.disagreements import Disagreement, find_disagreements, outline_decision_edits
+from terrablink.project.log import disagreements, event_words, history
+from terrablink.project.log.agreement import Agreement, Topic, measure_agreement
+from terrablink.project.log.disagreements import Disagreement
 from terrablink.project.log.merge import merge_project
 from terrablink.project.maps import saved_groups
 from terrablink.project.maps.site_maps import Location
@@ -37,8 +40,8 @@ class Project(ObjectApi):
         return history.find_sittings(self._journal)
 
     def describe(self, event: Event) -> str:
-        """An event in a few words."""
-        return history.describe(self._journal, event)
+        """An event in a few words. An undo or a redo says what it took back or restored."""
+        return event_words.describe(self._journal, event)
 
     def yield_curve(self) -> tuple[list[int], list[int]]:
         """The running counts of findings and of distinct groups, from before the first label to after the last."""
@@ -55,14 +58,26 @@ class Project(ObjectApi):
 
     def disagreements(self) -> list[Disagreement]:
         """Where merged analysts gave one cue, outline, group or sampled spot different answers."""
-        return find_disagreements(self._journal)
+        return disagreements.find_disagreements(self._journal)
+
+    def rival_outlines(self, cue_id: str) -> dict[str, shapely.Geometry]:
+        """The outlines in a disagreement on a cue's outline, by the words that its opinions have for them."""
+        return disagreements.read_rival_outlines(self._journal, cue_id)
+
+    def agreement(self, topic: Topic = "label") -> Agreement | None:
+        """How far analysts agree on cues' groups or, with "verdict", at checked spots. Settling changes nothing.
+
+        None if no two of them have judged one thing independently.
+        """
+        return measure_agreement(self._journal, topic)
 
     def decide(self, disagreement: Disagreement, choice: str) -> None:
         """Settle a disagreement with one of its opinions."""
         if disagreement.field == "label":
             self.label(disagreement.subject, choice)
         elif disagreement.field == "outline":
-            self._journal.act("reshape", partial(outline_decision_edits, self._journal, disagreement, choice))
+            edits = partial(disagreements.outline_decision_edits, self._journal, disagreement, choice)
+            self._journal.act("reshape", edits)
         elif disagreement.field == "verdict":
             self.verify(disagreement.subject, VERDICTS.get(choice, choice))  # type: ignore[arg-type]
         else:

@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
+import shapely
+
 from terrablink.errors import Error
 from terrablink.project.log.event_log import Log, LogEntry
 from terrablink.project.log.journal import Journal
+from terrablink.project.log.outlines import decode_outlines
 from terrablink.project.storage.stored_events import VERDICTS, Edit, EditField
 
 
@@ -61,3 +64,11 @@ def outline_decision_edits(journal: Journal, disagreement: Disagreement, choice:
     if (chosen := _list_rival_outlines(journal.log, disagreement.subject).get(choice)) is None:
         raise Error(f"{choice!r} is none of the outlines in dispute. Take one from the disagreement's opinions.")
     return [journal.cue_edit("outline", disagreement.subject, chosen.value)]
+
+
+def read_rival_outlines(journal: Journal, cue_id: str) -> dict[str, shapely.Geometry]:
+    """In the CRS of the cue's site, by the words that a disagreement has for each."""
+    cue = journal.get_cue(cue_id)
+    values = {words: str(entry.value) for words, entry in _list_rival_outlines(journal.log, cue.id).items()}
+    outlines = decode_outlines(list(values.values()), journal.detections[cue.site].survey.grid) if values else []
+    return dict(zip(values, outlines, strict=True))

@@ -19,6 +19,9 @@ from terrablink.project.storage.stored_events import CUE_FIELDS, UPDATE, Edit, E
 Register = tuple[EditField, str]
 """A field and a key."""
 
+EDIT_GROUP = "group"
+"""The action of choosing a group's name, colour or interest. Any other that sets them has only made the group."""
+
 
 class LogEntry(NamedTuple):
     """A value of a register, with the event that set it."""
@@ -63,6 +66,8 @@ class Log:
         self.replays = 0
         """Rises whenever the registers change other than by an event that follows the known ones."""
         self.registers: dict[str, dict[str, list[LogEntry]]] = defaultdict(dict)
+        self.made_with: dict[Register, EditValue] = {}
+        """The name and the colour that each group was made with, even if that was undone."""
         self._by_id: dict[str, Event] = {}
         self._last_steps: dict[str, Event] = {}
         """The latest undo or redo of each event that has had one."""
@@ -83,6 +88,8 @@ class Log:
             self._stacks.clear()
         self._by_id |= {event.id: event for event in events}
         self._cues.update(edit.key for event in events for edit in event.edits if edit.field in CUE_FIELDS)
+        unchosen = (edit for event in events if event.action != EDIT_GROUP for edit in event.edits)
+        self.made_with |= {(edit.field, edit.key): edit.value for edit in unchosen if edit.field in ("name", "colour")}
         steps = [event for event in events if event.target]
         for step in steps:
             self._note_step(step)
@@ -136,6 +143,9 @@ class Log:
             if entry.value:
                 return entry.value
         return None
+
+    def find_event(self, event_id: str) -> Event | None:
+        return self._by_id.get(event_id)
 
     def edit(self, field: EditField, key: str, value: EditValue) -> Edit:
         """Make an edit that replaces every current value of a register."""

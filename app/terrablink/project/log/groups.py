@@ -7,14 +7,13 @@ from dataclasses import dataclass
 
 from terrablink.errors import Error
 from terrablink.mapping.map_tiles import MAX_GROUPS
-from terrablink.project.log.event_log import Log
-from terrablink.project.storage.stored_events import VERDICTS, Edit
+from terrablink.project.log.colours import BRIGHT_COLOURS, choose_colour
+from terrablink.project.log.event_log import EDIT_GROUP, Log
+from terrablink.project.storage.stored_events import VERDICTS, Edit, GroupField
 
 INTERESTS = {"important": 1, "neutral": 0, "ignore": -1}
 MAX_NAME_LETTERS = 200
 TOO_MANY_GROUPS = f"The limit is {MAX_GROUPS} groups that are not ignored. Merge, delete or ignore some."
-_BRIGHT_COLOURS = ("#ffb020", "#ff5fa2", "#35d0ff", "#7be35b", "#c792ff", "#ff7a45", "#fff04d", "#2ee6b8")
-_MUTED_COLOURS = ("#8d99ab", "#a39585", "#7f9f97", "#9b8fae", "#a8a27c")
 
 
 @dataclass(frozen=True)
@@ -73,13 +72,31 @@ class Groups:
         return path[-1]
 
     def _read_group(self, key: str) -> Group:
-        name, colour = self._log.value("name", key), self._log.value("colour", key)
         # While analysts disagree the higher interest holds, so that no finding drops out unseen.
         interests = [str(e.value) for e in self._log.entries("interest", key) if e.value in INTERESTS]
         interest = max(interests, key=INTERESTS.__getitem__, default="neutral")
-        valid = re.fullmatch(r"#[0-9a-f]{6}", str(colour))
         counted = VERDICTS.get(str(self._log.value("counted", key)))
-        return Group(str(name or key), str(colour) if valid else _BRIGHT_COLOURS[0], interest, key, counted)
+        return Group(self.read_name(key), self._read_colour(key), interest, key, counted)
+
+    def read_name(self, key: str) -> str:
+        """A group's own, even if it has been merged into another, or deleted."""
+        return self._read_choice("name", key) or key
+
+    def _read_colour(self, key: str) -> str:
+        colour = self._read_choice("colour", key)
+        return colour if re.fullmatch(r"#[0-9a-f]{6}", colour) else BRIGHT_COLOURS[0]
+
+    def _read_choice(self, field: GroupField, key: str) -> str:
+        """What an analyst chose holds over what a colleague's group of the same key was made with."""
+        entries = self._log.entries(field, key)
+        chosen = [entry for entry in entries if entry.event.action == EDIT_GROUP] or entries
+        return str((chosen[-1].value if chosen else self._log.made_with.get((field, key))) or "")
+
+    def list_taken_colours(self) -> set[str]:
+        """With those that an undo can bring back: of deleted and merged groups, and from before a recolouring."""
+        keys = self._log.registers["colour"]
+        first = (str(self._log.made_with.get(("colour", key), BRIGHT_COLOURS[0])) for key in keys)
+        return {*first, *map(self._read_colour, keys), *(group.colour for group in self.all)}
 
     def with_key(self, key: str) -> Group:
         return self._by_key.get(key) or self._read_group(self._follow_merges(key))
@@ -109,7 +126,10 @@ class Groups:
             raise Error(TOO_MANY_GROUPS)
 
     def ensure(self, name: str, interest: str | None, colour: str | None = None) -> tuple[str, list[Edit]]:
-        """Find or make the group of this name. Gives its key, and the edits that make it or change its interest."""
+        """Find or make the group of this name. Gives its key, and the edits that make it or change its interest.
+
+        A new one gets the `colour` unless another group has that.
+        """
         log = self._log
         name = clean_name(name)
         if group := self.find(name):
@@ -121,9 +141,7 @@ class Groups:
         self.require_room(None, interest)
         while key in log.registers["name"] or key in self._by_key:
             key += "\n"  # no name holds one, so this cannot be another group's key
-        palette = _MUTED_COLOURS if interest == "ignore" else _BRIGHT_COLOURS
-        least_used = min(palette, key=[group.colour for group in self.all].count)
-        colour = check_colour(colour or least_used)
+        colour = choose_colour(self.list_taken_colours(), interest, colour and check_colour(colour))
         edits = [log.edit("name", key, name), log.edit("colour", key, colour), log.edit("interest", key, interest)]
         made = Group(name, colour, interest, key)
         self._by_name[name.casefold()] = self._by_key[key] = made

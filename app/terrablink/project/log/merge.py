@@ -1,6 +1,7 @@
 """Merging another analyst's project.
 
-Each copy has its own names for sites, and may have its own ids for cues. A merge translates both.
+Each copy has its own names for sites and colours for groups, and may have its own ids for cues. A merge translates all
+three.
 """
 
 from collections import defaultdict
@@ -13,6 +14,8 @@ from msgspec.structs import replace
 from terrablink.errors import WouldAddSites
 from terrablink.imagery.delivery.ignored_files import join_names
 from terrablink.project.log import updates
+from terrablink.project.log.colours import choose_colour
+from terrablink.project.log.event_log import EDIT_GROUP
 from terrablink.project.log.irreversible_steps import record_irreversible_step
 from terrablink.project.log.journal import Journal
 from terrablink.project.storage import (
@@ -77,6 +80,8 @@ class _Merge:
         """Our name for each of their sites."""
         self._other_ids: dict[str, str] = {}
         """For their ids that mean a cue of another site here."""
+        self._colours: dict[tuple[str, str], str] = {}
+        """Our colour for each group's key and colour in their log."""
 
     def store_all(self) -> int:
         """Returns the count of new events."""
@@ -94,11 +99,9 @@ class _Merge:
                     self._join_site(site, touched[site])
             events, _ = theirs.store.events()
         known_ids = {event.id for event in ours.log.events}
-        new_events = [
-            replace(event, edits=tuple(map(self._translate, event.edits)))
-            for event in events
-            if event.id not in known_ids
-        ]
+        events = [event for event in events if event.id not in known_ids]
+        self._colours = _match_colours(ours, theirs, events)
+        new_events = [replace(event, edits=tuple(map(self._translate, event.edits))) for event in events]
         ours.store.append(new_events)
         ours.refresh()
         if new_events or self._planned:
@@ -128,6 +131,8 @@ class _Merge:
     def _translate(self, edit: Edit) -> Edit:
         if edit.field in CUE_FIELDS:
             edit = replace(edit, key=self._translate_id(edit.key))
+        elif edit.field == "colour":
+            edit = replace(edit, value=self._colours[edit.key, str(edit.value)])
         elif edit.field == "update" and self._other_ids:
             edit = replace(edit, detail=updates.rename_cues(edit.detail, self._translate_id))
         return replace(edit, site=self._names.get(edit.site, edit.site))
@@ -168,6 +173,27 @@ class _Merge:
             cues = embedding_files.convert_cues(cues, other, own)
             cues = coordinates.reproject_cues(cues, other.survey.grid, own.survey.grid, theirs.path.name)
             _import_cues(ours, own, embedding_files.fill_embeddings(cues, own, ours.path), aliases)
+
+
+def _match_colours(ours: Journal, theirs: Journal, new_events: Sequence[Event]) -> dict[tuple[str, str], str]:
+    """Our groups keep their colours, unless the colleague has chosen others. Their groups keep those that are free."""
+    taken, matched = ours.groups.list_taken_colours(), {}
+    edits = ((event, edit) for event in new_events for edit in event.edits if edit.field == "colour")
+    for event, edit in edits:
+        key, colour = edit.key, str(edit.value)
+        their_group = theirs.groups.with_key(key)
+        own_group = ours.groups.find(their_group.name)
+        alike = [one.key for one in theirs.groups.all if one.colour == colour and one.key != key]
+        if event.action != EDIT_GROUP and ours.log.entries("colour", key):
+            here = str(ours.log.made_with.get(("colour", key), colour))
+        elif own_group and (event.action != EDIT_GROUP or own_group.colour == colour):
+            here = own_group.colour
+        elif event.action == EDIT_GROUP and alike:  # they chose to give two groups one colour
+            here = matched.get((alike[0], colour), ours.groups.with_key(alike[0]).colour)
+        else:
+            here = choose_colour(taken, their_group.interest, colour)
+        taken.add(matched.setdefault((key, colour), here))
+    return matched
 
 
 def _import_cues(

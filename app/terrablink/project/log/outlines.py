@@ -29,7 +29,7 @@ def apply_edited_outlines(log: Log, cues: Sequence[StoredCue], detection: Detect
     values = {at: str(value) for at, cue in enumerate(cues) if (value := log.value("outline", cue.id))}
     if not values:
         return result
-    outlines = _decode_outlines(list(values.values()), grid)
+    outlines = decode_outlines(list(values.values()), grid)
     peaks = shapely.points([(cues[at].x, cues[at].y) for at in values])
     peaks = np.where(shapely.contains(outlines, peaks), peaks, shapely.point_on_surface(outlines))
     outlines_px = vectors.to_pixels(outlines, None, grid)
@@ -43,7 +43,7 @@ def apply_edited_outlines(log: Log, cues: Sequence[StoredCue], detection: Detect
     return result
 
 
-def _decode_outlines(values: Sequence[str], grid: Grid) -> Array:
+def decode_outlines(values: Sequence[str], grid: Grid) -> Array:
     """In the grid's CRS."""
     wkbs, _, systems = np.array([value.partition(_CRS_SEPARATOR) for value in values], object).T
     outlines = shapely.from_wkb(wkbs)
