@@ -33,8 +33,10 @@ class ClearDateParams:
 
     # For one spot. Cloud on it outweighs all else; then come haze, snow and low sun.
     max_dates_read: int = 12
+    max_read_px: int = 128
     surroundings_px: int = 20
     masked_spot_cost: float = 20.0
+    missed_change_cost: float = 10.0
     masked_share_cost: float = 5.0
     odd_brightness_cost: float = 4.0
     low_sun_cost: float = 2.0
@@ -87,13 +89,22 @@ def find_clearest_pair(reader: Reader, spot: Box, first: int, last: int) -> tupl
     first = min(max(first, 1), len(acquisitions) - 1)
     last = min(max(last, first), len(acquisitions) - 1)
     befores, afters = _thin(range(first - 1, -1, -1)), _thin(range(first, last + 1))
-    costs = _date_costs(reader, spot, befores) | _date_costs(reader, spot, afters)
+    return choose_clearest_pair(reader, spot, dict.fromkeys(befores, 0.0), dict.fromkeys(afters, 0.0))
+
+
+def choose_clearest_pair(
+    reader: Reader, spot: Box, befores: Mapping[int, float], afters: Mapping[int, float]
+) -> tuple[int, int]:
+    """One of each, in order, on which a box is clear. Each date comes with the share of the change that it misses."""
+    acquisitions = reader.survey.acquisitions
+    before_costs, after_costs = _date_costs(reader, spot, list(befores)), _date_costs(reader, spot, list(afters))
 
     def cost(pair: tuple[int, int]) -> float:
         before, after = pair
-        return costs[before] + costs[after] + _gap_cost(acquisitions[before], acquisitions[after])
+        missed = PARAMS.missed_change_cost * (befores[before] + afters[after])
+        return before_costs[before] + after_costs[after] + _gap_cost(acquisitions[before], acquisitions[after]) + missed
 
-    return min(product(befores, afters), key=cost)
+    return min((pair for pair in product(befores, afters) if pair[0] < pair[1]), key=cost)
 
 
 def _colour_bands(acquisition: Acquisition) -> tuple[int, ...]:
@@ -117,16 +128,17 @@ def _thin(indexes: range) -> list[int]:
 
 def _date_costs(reader: Reader, spot: Box, indexes: Sequence[int]) -> dict[int, float]:
     """For dates on one side of a change, which should look alike. One that does not has haze, snow or cloud."""
-    box = spot.grow(PARAMS.surroundings_px).intersect(reader.grid.box)
+    level = (max(spot.shape) // PARAMS.max_read_px).bit_length()
+    box = spot.grow(PARAMS.surroundings_px).intersect(reader.grid.box).coarsen(2**level)
     acquisitions = [reader.survey.acquisitions[index] for index in indexes]
-    brightness = [_read_brightness(reader, acquisition, box) for acquisition in acquisitions]
+    brightness = [_read_brightness(reader, acquisition, box, level) for acquisition in acquisitions]
     usual = median_through_time(brightness)
     costs = {}
     for index, acquisition, own in zip(indexes, acquisitions, brightness, strict=True):
         masked = np.isnan(own)
         ratio = np.divide(own, usual, out=np.ones_like(own), where=~masked & (usual != 0))
         costs[index] = float(
-            PARAMS.masked_spot_cost * masked[spot.slices_in(box)].item()
+            PARAMS.masked_spot_cost * masked[spot.coarsen(2**level).slices_in(box)].mean()
             + PARAMS.masked_share_cost * masked.mean()
             + PARAMS.odd_brightness_cost * np.minimum(abs(ratio - 1), 1).mean()
             + PARAMS.low_sun_cost * (1 - _sun_height(acquisition, reader.grid))
@@ -134,9 +146,9 @@ def _date_costs(reader: Reader, spot: Box, indexes: Sequence[int]) -> dict[int, 
     return costs
 
 
-def _read_brightness(reader: Reader, acquisition: Acquisition, box: Box) -> Array:
+def _read_brightness(reader: Reader, acquisition: Acquisition, box: Box, level: int) -> Array:
     """NaN where the ground is masked."""
-    pixels = reader.read_bands(acquisition, _colour_bands(acquisition), box)
+    pixels = reader.read_bands(acquisition, _colour_bands(acquisition), box, level)
     return np.where(pixels.clear, pixels.values.mean(axis=0), np.float32(np.nan))
 
 
