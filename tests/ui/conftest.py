@@ -5,7 +5,7 @@ import pytest
 from PySide6.QtCore import QEvent, QPoint, Qt
 from PySide6.QtGui import QImage, QKeySequence
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QDialog, QLineEdit
+from PySide6.QtWidgets import QApplication, QDialog, QLineEdit, QRadioButton
 
 from terrablink.ui.widgets.theme import apply_theme
 from terrablink.ui.window import MainWindow
@@ -67,6 +67,25 @@ class Analyst:
         line = self.dialog().findChild(QLineEdit)
         line.setText(str(text))
         QTest.keyClick(line, Qt.Key.Key_Return)
+
+    def open_export(self, kind, file_type=""):
+        """The Export dialog, with the type of file whose title ends so."""
+        self.choose(f"export_{kind}")
+        dialog = self.dialog()
+        if file_type:
+            next(one for one in dialog.form.findChildren(QRadioButton) if one.text().endswith(file_type)).click()
+        return dialog
+
+    def finish_export(self, path):
+        """Press the Export dialog's button and name the file. The writing has only begun."""
+        self.dialog().start.click()
+        self.answer(path)
+
+    def export(self, kind, path, file_type=""):
+        """It returns once the file is written, or a question is asked."""
+        self.open_export(kind, file_type)
+        self.finish_export(path)
+        self.until(lambda: not self.context.tasks.busy)
 
     def reply(self, verb):
         """Press a button of the message that is showing, and return what it said."""

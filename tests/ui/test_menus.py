@@ -11,6 +11,8 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QFileDialog, QLineEdit, QMessageBox
 
 import terrablink
+from terrablink.ui.command_list import CommandList
+from terrablink.ui.exports.dialog import ExportDialog
 from terrablink.ui.menus import ACTIONS
 
 SEEDS = range(*map(int, os.environ.get("TERRABLINK_TEST_SEEDS", "0:1").split(":")))
@@ -33,6 +35,10 @@ def respond(analyst, rng, folder):
         if isinstance(dialog, QMessageBox):
             rng.choice(dialog.buttons()).click()
         elif rng.random() < 0.4 or not dialog.isModal():
+            dialog.reject()
+        elif isinstance(dialog, ExportDialog):
+            dialog.done(dialog.start.isEnabled())
+        elif isinstance(dialog, CommandList):
             dialog.reject()
         elif isinstance(dialog, QFileDialog):
             saving = dialog.acceptMode() == QFileDialog.AcceptMode.AcceptSave

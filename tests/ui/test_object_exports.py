@@ -90,13 +90,12 @@ def test_the_answer_is_shown_follows_the_map_and_is_saved(in_village, own_file, 
 
 
 def test_the_report_dialog_takes_features(in_village, own_file, tmp_path):
-    in_village.choose("export_html")
-    dialog = in_village.dialog()
-    dialog.features.choose.click()
+    dialog = in_village.open_export("report")
+    dialog.form.features.choose.click()
     answer_file_dialog(in_village, own_file)
-    in_village.until(lambda: dialog.features.layer == "wells")
+    in_village.until(lambda: dialog.form.features.layer == "wells")
     dialog.start.click()
-    answer_file_dialog(in_village, tmp_path / "report")
+    answer_file_dialog(in_village, tmp_path / "report.html")
     assert "report.html" in in_village.reply("Cancel")
     assert "roof affects 1 of 3 points" in (tmp_path / "report.html").read_text("utf-8")
 
@@ -105,15 +104,15 @@ def test_objects_and_a_training_set_are_exported(in_village, tmp_path):
     roofs = in_village.session.project.objects("roof")
     in_village.session.act(lambda project: project.label(roofs[0].id, "roof"))
     (tmp_path / "roofs.dbf").write_text("a table of the user's")
-    in_village.choose("export_objects")
+    in_village.open_export("objects", "Shapefile").start.click()
     answer_file_dialog(in_village, tmp_path / "roofs.shp")
     assert in_village.reply("Replace").startswith("roofs.dbf is not an export of this project")
     in_village.until(lambda: (tmp_path / "roofs.shp").exists() and in_village.context.settled)
     assert pyogrio.read_info(tmp_path / "roofs.shp")["features"] == len(villages.BUILT)
 
-    in_village.choose("export_dataset")
-    in_village.answer("1")
-    in_village.answer("64")
+    dialog = in_village.open_export("dataset")
+    dialog.form.side.setValue(64)
+    dialog.start.click()
     answer_file_dialog(in_village, tmp_path / "set")
     assert "tile" in in_village.reply("OK")
     assert {

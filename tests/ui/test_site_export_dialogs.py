@@ -49,7 +49,7 @@ def list_items(box):
 
 def test_the_report_dialog_offers_the_sites_and_their_dates(in_zambia, tmp_path):
     in_zambia.press("Ctrl+R")
-    dialog = in_zambia.dialog()
+    dialog = in_zambia.dialog().form
     assert list_items(dialog.sites) == ["All 2 sites", "zambia", "mexico"]
     assert (list_items(dialog.period.first), dialog.wishes().sites) == (["2022-06-01", "2024-06-08"], None)
     QTest.keyClick(dialog.sites, Qt.Key.Key_Down)
@@ -60,24 +60,22 @@ def test_the_report_dialog_offers_the_sites_and_their_dates(in_zambia, tmp_path)
     )
     QTest.keyClick(dialog.sites, Qt.Key.Key_Up)
     QTest.keyClick(dialog.period.first, Qt.Key.Key_Down)
-    dialog.start.click()
-    in_zambia.answer(tmp_path / "report")
+    in_zambia.finish_export(tmp_path / "report.html")
     assert "report.html" in in_zambia.reply("Cancel")
     page = (tmp_path / "report.html").read_text("utf-8")
     assert ("No image of mexico" in page, page.count('<section class="site"')) == (True, 1)
 
 
 def test_the_score_is_of_the_site_on_view_and_a_sheet_follows_the_filter(in_zambia, tmp_path):
-    in_zambia.choose("export_tif")
+    in_zambia.open_export("scores").start.click()
     assert offered_name(in_zambia) == "two-zambia.tif"
     in_zambia.answer(tmp_path / "score.tif")
     in_zambia.until(lambda: (tmp_path / "score.tif").exists() and in_zambia.context.settled)
     with rasterio.open(tmp_path / "score.tif") as file:
         assert file.crs == regions.PLACES["zambia"]["crs"]
     in_zambia.session.set_filter(site="mexico")
-    in_zambia.choose("exports_follow_filter")
-    in_zambia.choose("export_csv")
-    in_zambia.answer(tmp_path / "cues.csv")
+    in_zambia.open_export("cues", "CSV").form.filtered.click()
+    in_zambia.finish_export(tmp_path / "cues.csv")
     in_zambia.until(lambda: (tmp_path / "cues.csv").exists() and in_zambia.context.settled)
     with (tmp_path / "cues.csv").open(encoding="utf-8-sig", newline="") as file:
         assert {row["site"] for row in csv.DictReader(file)} == {"mexico"}

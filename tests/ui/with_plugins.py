@@ -2,7 +2,7 @@
 
 import os
 
-from PySide6.QtWidgets import QMenu, QPushButton
+from PySide6.QtCore import QPushButton, Qt
 
 import scenes
 
@@ -20,9 +20,10 @@ def test_a_plugins_method_detects_and_its_format_exports(analyst, tmp_path):
     best = analyst.session.cue
     assert scenes.near(best)
     analyst.press("I")
-    file_menu = next(menu for menu in analyst.window.menuBar().findChildren(QMenu) if menu.title() == "&File")
-    next(entry for entry in file_menu.actions() if entry.text() == "Export: Peaks…").trigger()
-    analyst.answer(tmp_path / "peaks")
+    analyst.choose("export")
+    kinds = analyst.dialog().kinds
+    kinds.setCurrentItem(*kinds.findItems("Peaks", Qt.MatchFlag.MatchExactly))
+    analyst.finish_export(tmp_path / "peaks")
     analyst.settle()
     assert (tmp_path / "peaks.xy").read_text() == f"{best.x} {best.y}\n"
 

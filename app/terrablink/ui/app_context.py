@@ -11,6 +11,7 @@ from terrablink.ui.briefing.controller import BriefingController
 from terrablink.ui.dates.controller import DatesController
 from terrablink.ui.editing.controller import EditingController
 from terrablink.ui.exports.controller import ExportController
+from terrablink.ui.exports.kinds import open_news_report
 from terrablink.ui.grading.controller import GradingController
 from terrablink.ui.layers.controller import LayersController
 from terrablink.ui.map.controller import MapController
@@ -49,7 +50,7 @@ class AppContext(Controller):
         self.review = ReviewController(workspace, self.viewer.clear_date)
         self.map = MapController(workspace)
         self.search = SearchController(workspace, self.map.active_group, self.review.group_menus)
-        self.exports = ExportController(workspace, lambda: self.map.active_group.name)
+        self.exports = ExportController(workspace, self.map, self.briefing)
         self.sites = SitesController(workspace, self.viewer.clear_date)
         self.dates = DatesController(workspace)
         self.projects = ProjectsController(workspace, self.viewer, self.dates, self.layers)
@@ -114,6 +115,7 @@ class AppContext(Controller):
             feature.changed.connect(self.changed)
             feature.panel_wanted.connect(self.layout.show_tab)
         self.dates.table_wanted.connect(partial(self.layout.set_drawer, self.dates.table))
+        self.display.changed.connect(self._follow_display)
         self.map.area_totals.changed.connect(self._show_mapped_areas)
         self.layout.drawer_changed.connect(lambda: self.sites.make_room(self.layout.has_open_drawer))
         self.review.queue.add_heading(self.objects.heading)
@@ -121,7 +123,11 @@ class AppContext(Controller):
         self.review.taught_group_chosen.connect(self.map.active_group.choose)
         self.review.taught_group_wanted.connect(self.map.teaching.ask_group)
         self.team.history.spot_chosen.connect(self.map.check.look_at)
-        self.review.news_report_wanted.connect(self.exports.ask_news_report)
+        self.review.news_report_wanted.connect(partial(open_news_report, self.exports))
+
+    def _follow_display(self) -> None:
+        """Teaching and checking have no use for the queue, and the view takes its room."""
+        self.layout.show_left(not (self.display.teaching or self.display.checking))
 
     def _show_mapped_areas(self) -> None:
         """A site that no teaching reaches has no mapped area, which is not the same as an area of 0."""

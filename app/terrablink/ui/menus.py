@@ -88,7 +88,7 @@ MENUS = {
     "&File": [
         ["open_images", "open_folder", "find_imagery", "Recent"],
         ["imagery", "add_images", "add_sites", "update"],
-        ["merge", "save_as", "export_html"],
+        ["merge", "save_as", "export"],
         ["quit"],
     ],
     "&Review": [
@@ -230,18 +230,22 @@ class Menus(QObject):
                 if isinstance(entry, Submenu):
                     self.submenus[entry.text].aboutToShow.emit()
                     yield from _list_menu(feature.topic, entry.text, self.submenus[entry.text])
-                elif (state := self._states[entry.name]).shown:
-                    yield Command(feature.topic, state.text, _key_text(entry), entry.tip, self.actions[entry.name])
+                elif (action := self.actions[entry.name]).isVisible():
+                    yield Command(feature.topic, _read_text(action), _key_text(entry), entry.tip, action)
         yield from (Command("Mouse", *gesture) for gesture in GESTURES)
 
 
 def _list_menu(topic: str, path: str, menu: QMenu) -> Iterator[Command]:
     for entry in menu.actions():
-        text = f"{path}: {entry.text().replace('&&', '&')}"
+        text = f"{path}: {_read_text(entry)}"
         if isinstance(submenu := entry.menu(), QMenu):
             yield from _list_menu(topic, text, submenu)
         elif not entry.isSeparator():
             yield Command(topic, text, "", "", entry)
+
+
+def _read_text(action: QAction) -> str:
+    return action.text().replace("&&", "&")
 
 
 def _key_text(action: Action[Any]) -> str:

@@ -220,8 +220,7 @@ def test_totals_by_zone_are_shown_copied_and_saved(teaching, tmp_path):
     teaching.choose("copy_totals")
     copied = QGuiApplication.clipboard().text().splitlines()
     assert copied[:2] == ["Zone\tCleared (ha)\tCleared (objects)\tNot seen (ha)", "'=West\t8.0\t2\t0"]
-    teaching.choose("save_totals")
-    teaching.answer(tmp_path / "totals.csv")
+    teaching.export("totals", tmp_path / "totals.csv")
     saved = next(csv.DictReader((tmp_path / "totals.csv").read_text("utf-8-sig").splitlines()))
     assert float(saved["area_ha"]) == pytest.approx(shown["=West"], abs=0.01)
     (tmp_path / "zones.geojson").write_text("{]")
@@ -456,10 +455,8 @@ def test_a_spot_is_shown_on_its_own_date_or_in_a_long_series_past_haze(tmp_path,
 
 
 def test_the_map_is_exported_as_rasters_and_polygons(teaching, tmp_path):
-    for action, name in (("map_raster", "map.tif"), ("map_dates", "dates.tif"), ("map_polygons", "map.geojson")):
-        teaching.choose(action)
-        teaching.answer(tmp_path / name)
-    teaching.settle()
+    for file_type, name in (("groups", "map"), ("dates", "dates"), ("GeoJSON", "map")):
+        teaching.export("map", tmp_path / name, file_type)
     with rasterio.open(tmp_path / "map.tif") as classes, rasterio.open(tmp_path / "dates.tif") as dates:
         assert [classes.read(1)[place] for place in (FIRST, UNCHANGED, NO_DATA)] == [1, 0, 255]
         assert [dates.read(1)[place] for place in (FIRST, SECOND)] == [20210601, 20220601]
@@ -472,23 +469,20 @@ def test_a_report_takes_its_words_groups_and_period_from_the_dialog(teaching, tm
     teaching.answer("Roofs")
     teaching.click(teaching.screen_of(*THIRD))
     teaching.press("Ctrl+R")
-    dialog = teaching.dialog()
+    start, dialog = teaching.dialog().start, teaching.dialog().form
     QTest.keyClicks(dialog.title, "Quiet wood")
     QTest.keyClicks(dialog.summary, "Two new cuts.")
     for row in (0, 1):
         dialog.groups.item(row).setCheckState(Qt.CheckState.Unchecked)
-    assert not dialog.start.isEnabled()
+    assert not start.isEnabled()
     dialog.groups.item(0).setCheckState(Qt.CheckState.Checked)
     QTest.keyClick(dialog.period.first, Qt.Key.Key_Down)
     wishes = dialog.wishes()
     assert (wishes.groups, wishes.period.start.year) == (("Cleared",), 2022)
-    QTest.keyClick(dialog.format, Qt.Key.Key_Down)
-    dialog.start.click()
-    teaching.answer(tmp_path / "report")
+    teaching.finish_export(tmp_path / "report")
     assert "report.pdf" in teaching.reply("Cancel")
     assert (tmp_path / "report.pdf").read_bytes().startswith(b"%PDF")
-    teaching.choose("export_pdf")
-    dialog = teaching.dialog()
+    dialog = teaching.open_export("report").form
     assert (dialog.title.text(), dialog.summary.toPlainText()) == ("", "")
     dialog.groups.item(1).setCheckState(Qt.CheckState.Unchecked)
     QTest.keyClick(dialog.period.first, Qt.Key.Key_Down)

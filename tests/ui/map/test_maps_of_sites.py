@@ -219,10 +219,9 @@ def test_the_least_patch_holds_at_every_site(teaching):
 
 def test_the_maps_of_all_sites_are_exported(teaching, tmp_path):
     (tmp_path / "map-norway.tif").write_text("An older one")
-    teaching.choose("map_raster")
-    teaching.answer(tmp_path / "map.tif")
+    teaching.export("map", tmp_path / "map.tif")
     teaching.until(lambda: any(isinstance(dialog, QMessageBox) for dialog in teaching.dialogs()))
-    assert "Replace map-norway.tif?" in teaching.reply("Replace")
+    assert "map-norway.tif" in teaching.reply("Replace")
     teaching.until(lambda: (tmp_path / "map-zambia.tif").exists() and teaching.context.settled)
     for site, place in PLACES.items():
         with rasterio.open(tmp_path / f"map-{site}.tif") as written:

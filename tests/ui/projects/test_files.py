@@ -95,24 +95,30 @@ EXPORT_CHECKS = {
 }
 
 
+EXPORT_KINDS = {
+    "pdf": ("report", ""),
+    "gpkg": ("cues", "GeoPackage"),
+    "geojson": ("cues", "GeoJSON"),
+    "kmz": ("cues", "KMZ"),
+    "gltf": ("scene", ""),
+    "tif": ("scores", ""),
+    "npz": ("cues", "arrays"),
+}
+
+
 @pytest.mark.parametrize("suffix", EXPORT_CHECKS)
 def test_each_export_writes_its_format(reviewing, tmp_path, suffix):
     """HTML and CSV have tests of their own."""
     reviewing.press("Down", "I")
     (cue_id,) = reviewing.session.project.labels()
-    reviewing.choose(f"export_{suffix}")
-    if export.FORMATS[suffix].takes_wishes:
-        reviewing.dialog().start.click()
-    reviewing.answer(tmp_path / "out")
-    reviewing.until(lambda: not reviewing.context.tasks.busy)
+    kind, file_type = EXPORT_KINDS[suffix]
+    reviewing.export(kind, tmp_path / "out", file_type)
     assert EXPORT_CHECKS[suffix](tmp_path / f"out.{suffix}", cue_id)
 
 
 def test_an_export_asks_only_before_replacing_the_users_own_file(reviewing, tmp_path):
     def export_sheet():
-        reviewing.choose("export_csv")
-        reviewing.answer(tmp_path / "sheet")
-        reviewing.until(lambda: not reviewing.context.tasks.busy)
+        reviewing.export("cues", tmp_path / "sheet", "CSV")
 
     sheet = tmp_path / "sheet.csv"
     sheet.write_text("mine")
@@ -174,14 +180,12 @@ def test_groups_are_saved_and_applied_to_another_project(reviewing, copy_of, tmp
 
 def test_export_dialogs_remember_their_folder(reviewing, tmp_path):
     (folder := tmp_path / "handed on").mkdir()
-    reviewing.choose("export_csv")
-    reviewing.answer(folder / "cues.csv")
-    reviewing.settle()
-    reviewing.choose("save_view")
+    reviewing.export("cues", folder / "cues.csv", "CSV")
+    reviewing.open_export("scores").start.click()
     assert folder.samefile(reviewing.dialog().directory().path())
     reviewing.dialog().reject()
     shutil.rmtree(folder)
-    reviewing.choose("export_gpkg")
+    reviewing.open_export("cues").start.click()
     assert reviewing.dialog().directory().exists()
 
 

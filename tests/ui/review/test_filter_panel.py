@@ -57,7 +57,7 @@ def test_the_keys_come_back_after_a_note_and_a_file_dialog(filtering):
     filters = filtering.context.review.queue.filters
     filtering.press("Ctrl+E", "A", "Return", "1")
     type_in(filtering, filters.budget, "3")
-    filtering.choose("export_csv")
+    filtering.open_export("cues").start.click()
     filtering.dialog().reject()
     filtering.press("1", "Ctrl+E", "B")
     filtering.session.select(None)
@@ -90,18 +90,16 @@ def test_what_is_no_area_is_refused(text, pixel_m2):
 
 
 def test_exports_follow_the_filter_only_when_asked(filtering, tmp_path):
-    def exported(name):
-        filtering.choose("export_csv")
-        filtering.answer(tmp_path / name)
+    def exported(name, *, filtered=False):
+        filtering.open_export("cues", "CSV").form.filtered.setChecked(filtered)
+        filtering.finish_export(tmp_path / name)
         filtering.until(lambda: (tmp_path / name).exists() and not filtering.context.tasks.busy)
         return {row["id"] for row in csv.DictReader((tmp_path / name).read_text("utf-8-sig").splitlines())}
 
     project = filtering.session.project
     filtering.context.review.queue.filters.labelled.click()
     assert exported("all.csv") == set(project.all_cues())
-    filtering.context.review.queue.filters.exported.click()
-    assert filtering.window.menus.actions["exports_follow_filter"].isChecked()
-    assert exported("some.csv") == project.labels().keys()
+    assert exported("some.csv", filtered=True) == project.labels().keys()
 
 
 def test_an_order_explains_itself(reviewing):

@@ -1,40 +1,37 @@
-"""An action for each registered export format, saving the view, which cues are exported, and handing on objects."""
+"""The actions that open the Export dialog, and ask what is affected."""
 
-from dataclasses import replace
-
-from terrablink.export import FORMATS, Format
-from terrablink.ui.actions import Action, MenuEntry, Toolbar, can_map, reviewing
+from terrablink.ui.actions import Action, MenuEntry, Toolbar, can_map
 from terrablink.ui.exports.controller import ExportController
+from terrablink.ui.exports.dialog import ExportKind
+from terrablink.ui.exports.kinds import KINDS, open_dialog
+
+_KEYS = {"report": "Ctrl+R", "figure": "Ctrl+P"}
 
 
-def _format_action(chosen: Format) -> Action[ExportController]:
-    suffix = chosen.suffixes[0]
-    action = Action[ExportController](
-        f"export_{suffix[1:]}",
-        f"Export: {chosen.title}…",
-        f"Write a {suffix} file",
-        run=lambda exports: exports.ask(chosen),
-        when=reviewing,
+def _make_action(kind: ExportKind[ExportController]) -> Action[ExportController]:
+    return Action(
+        f"export_{kind.name}",
+        f"Export: {kind.title}…",
+        kind.about,
+        run=lambda exports: open_dialog(exports, kind.name),
+        when=kind.when,
+        key=_KEYS.get(kind.name, ""),
     )
-    if suffix == ".html":
-        return replace(action, key="Ctrl+R", icon="file-document-outline", toolbar=Toolbar.FILES)
-    return action
 
 
-_FILES: list[MenuEntry[ExportController]] = [*map(_format_action, FORMATS.values())]
-
-_FILTER: list[MenuEntry[ExportController]] = [
+ACTIONS: list[MenuEntry[ExportController]] = [
     Action(
-        "exports_follow_filter",
-        "Exports follow the filter",
-        "Export only the cues, waiting or labelled, that pass the queue's filter",
-        run=lambda exports: exports.session.toggle_exports_follow_filter(),
-        when=reviewing,
-        checked=lambda exports: exports.session.exports_follow_filter,
-    )
-]
-
-_OBJECTS: list[MenuEntry[ExportController]] = [
+        "export",
+        "Export…",
+        "Write the map, a report, a figure or a film, as GeoTIFF, GeoPackage, shapefile, KMZ, CSV, PDF or MP4",
+        run=open_dialog,
+        when=lambda exports: any(kind.when(exports) for kind in KINDS),
+        key="Ctrl+Shift+E",
+        icon="export-variant",
+        toolbar=Toolbar.FILES,
+        with_text=True,
+    ),
+    *map(_make_action, KINDS),
     Action(
         "affected",
         "What is affected…",
@@ -42,20 +39,4 @@ _OBJECTS: list[MenuEntry[ExportController]] = [
         run=lambda exports: exports.ask_affected(),
         when=can_map,
     ),
-    Action(
-        "export_objects",
-        "Export objects…",
-        "Write every group's objects, confirmed and proposed, as GeoPackage, shapefile, GeoJSON, KMZ or CSV",
-        run=lambda exports: exports.ask_objects(),
-        when=can_map,
-    ),
-    Action(
-        "export_dataset",
-        "Export a training set…",
-        "Write before and after tiles of the confirmed objects, with masks and COCO annotations",
-        run=lambda exports: exports.ask_dataset(),
-        when=can_map,
-    ),
 ]
-
-ACTIONS = [*_FILES, *_FILTER, *_OBJECTS]

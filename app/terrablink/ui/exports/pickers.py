@@ -1,6 +1,6 @@
 """Rows that the dialogs of exports share: a period, and a file of the analyst's own features."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import date
 from pathlib import Path
 
@@ -23,8 +23,14 @@ class PeriodPicker(QWidget):
         self.days: list[date] = []
         self.first, self.last = QComboBox(), QComboBox()
         self.setLayout(controls.make_row(self.first, controls.make_label("to"), self.last, None))
-        for box in (self.first, self.last):
-            box.currentIndexChanged.connect(self.changed)
+        self.first.currentIndexChanged.connect(lambda at: self._keep_order(self.last, max, at))
+        self.last.currentIndexChanged.connect(lambda at: self._keep_order(self.first, min, at))
+
+    def _keep_order(self, other: QComboBox, choose: Callable[[int, int], int], position: int) -> None:
+        """The end that was not moved gives way, so that a period never ends before it starts."""
+        with QSignalBlocker(other):
+            other.setCurrentIndex(choose(other.currentIndex(), position))
+        self.changed.emit()
 
     def offer(self, sites: Iterable[Site]) -> None:
         """The days of any of some sites, with all of them chosen."""

@@ -1,27 +1,19 @@
-"""The actions of the Map menu: teaching, the accuracy check, totals and the map's files."""
+"""The actions of the map: teaching, the accuracy check and totals."""
 
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 from PySide6.QtGui import QGuiApplication
 
 from terrablink.errors import Error
-from terrablink.export import write_totals
-from terrablink.formats.destination import name_site_files
-from terrablink.imagery.delivery.ignored_files import join_names
-from terrablink.progress import Progress
-from terrablink.project import Area, Project, Totals, ZoneNames, list_zone_names, open_project
+from terrablink.project import Area, Project, ZoneNames, list_zone_names
 from terrablink.ui.actions import Action, MenuEntry, Toolbar, can_map, checking, reviewing
 from terrablink.ui.map.area_totals import ZoneFile
 from terrablink.ui.map.controller import MapController
 from terrablink.ui.map.totals_table import build_totals_table
 from terrablink.ui.widgets import dialogs
-from terrablink.ui.workers import make_subprocess_task
 from terrablink.units import HECTARE, PIXEL, SQUARE_METRE, Unit
 
-_RASTER_FILES = "Cloud-optimised GeoTIFF (*.tif *.tiff)"
-_POLYGON_FILES = "GeoPackage, shapefile, GeoJSON or KMZ (*.gpkg *.shp *.geojson *.kmz)"
 _MIN_PIXEL_FOR_HECTARES_M2 = 25
 _THIS_SITE, _ALL_SITES = "this site", "all sites like it"
 
@@ -83,6 +75,10 @@ def _lacks_crs(mapping: MapController) -> bool:
     return reviewing(mapping) and mapping.display.survey is not None and mapping.display.survey.grid.geod is None
 
 
+def _has_map(mapping: MapController) -> bool:
+    return can_map(mapping) and mapping.active_group.group is not None
+
+
 _TEACHING: list[MenuEntry[MapController]] = [
     Action(
         "map",
@@ -126,7 +122,7 @@ _TEACHING: list[MenuEntry[MapController]] = [
         "Go to least sure",
         "Fly to where a lesson would tell the map most",
         run=lambda mapping: mapping.teaching.go_to_least_sure(),
-        when=can_map,
+        when=_has_map,
         key="J",
     ),
     Action(
@@ -177,14 +173,14 @@ _COUNTING: list[MenuEntry[MapController]] = [
         "Count this group's objects",
         "Give a count beside the area. Turn it off where a count means nothing, as for a flood",
         run=_toggle_counted,
-        when=lambda mapping: can_map(mapping) and mapping.active_group.group is not None,
+        when=_has_map,
         checked=_is_counted,
     )
 ]
 
 
 def _can_toggle(mapping: MapController) -> bool:
-    return can_map(mapping) or checking(mapping)
+    return _has_map(mapping) or checking(mapping)
 
 
 def _can_extend(mapping: MapController) -> bool:
@@ -242,58 +238,10 @@ _CHECKING: list[MenuEntry[MapController]] = [
 ]
 
 
-def _counted_totals(mapping: MapController) -> Totals:
-    if not (mapping.area_totals.counted and mapping.area_totals.totals):
-        raise Error("The totals are still being counted. Try again when they show in the Map tab.")
-    return mapping.area_totals.totals
-
-
 def _copy_totals(mapping: MapController) -> None:
-    QGuiApplication.clipboard().setText(build_totals_table(_counted_totals(mapping)).to_tsv())
-    mapping.session.announced.emit("Copied the totals")
-
-
-def _save_totals(mapping: MapController) -> None:
-    totals = _counted_totals(mapping)
-
-    def write(target: Path) -> None:
-        mapping.session.act(
-            lambda project: write_totals(project, totals, target, overwrite=True), f"Wrote {target.name}"
-        )
-
-    if project := mapping.session.project:
-        name = f"{project.path.stem} by {totals.by}.csv"
-        dialogs.ask_save(mapping.window, "Save the totals", "CSV (*.csv)", name, write)
-
-
-def _write_map(path: Path, target: Path, dates: bool, overwrite: bool, progress: Progress) -> list[Path]:
-    with open_project(path) as project:
-        return project.maps().write(target, dates=dates, overwrite=overwrite, progress=progress)
-
-
-def _export_map(mapping: MapController, title: str, kinds: str, ending: str, *, dates: bool) -> None:
-    project = mapping.session.project
-    maps = mapping.session.all_maps
-    if not (project and maps) or maps.is_empty:
-        raise Error("There is no map to export yet. Label a cue, or press Q and click a change.")
-
-    def announce(files: list[Path]) -> None:
-        mapping.session.announced.emit(f"Wrote {join_names([file.name for file in files])}")
-
-    def write(target: Path, overwrite: bool) -> None:
-        work = make_subprocess_task(partial(_write_map, project.path, target, dates, overwrite), "Exporting")
-        mapping.tasks.add(work, announce)
-
-    def ask_to_replace(target: Path) -> None:
-        """The dialog has asked about the target, but not about the raster that each of several sites gets."""
-        files = name_site_files(target, list(maps.sites)).values() if kinds == _RASTER_FILES else [target]
-        if replaced := [file.name for file in files if file != target and file.exists()]:
-            question = f"Each site gets a file of its own. Replace {join_names(replaced)}?"
-            dialogs.confirm(mapping.window, question, "Replace", partial(write, target, True), risky=True)
-        else:
-            write(target, target in files and target.exists())
-
-    dialogs.ask_save(mapping.window, title, kinds, f"{project.path.stem} {ending}", ask_to_replace)
+    if totals := mapping.area_totals.totals:
+        QGuiApplication.clipboard().setText(build_totals_table(totals).to_tsv())
+        mapping.session.announced.emit("Copied the totals")
 
 
 def _has_totals(mapping: MapController) -> bool:
@@ -335,28 +283,6 @@ _TOTALS: list[MenuEntry[MapController]] = [
     ),
     Action(
         "copy_totals", "Copy totals", "Copy the table of totals, for a spreadsheet", run=_copy_totals, when=_has_totals
-    ),
-    Action("save_totals", "Save totals…", "Write the table of totals as CSV", run=_save_totals, when=_has_totals),
-    Action(
-        "map_raster",
-        "Export map as COG…",
-        "Write every group's map as one GeoTIFF for each site, with colours and names",
-        run=lambda mapping: _export_map(mapping, "Export the map", _RASTER_FILES, "map.tif", dates=False),
-        when=can_map,
-    ),
-    Action(
-        "map_dates",
-        "Export map's dates as COG…",
-        "Write the date on which each mapped pixel was first present",
-        run=lambda mapping: _export_map(mapping, "Export the map's dates", _RASTER_FILES, "dates.tif", dates=True),
-        when=can_map,
-    ),
-    Action(
-        "map_polygons",
-        "Export map as polygons…",
-        "Write polygons with group, dates and area, as GeoPackage, shapefile, GeoJSON or KMZ",
-        run=lambda mapping: _export_map(mapping, "Export the map's polygons", _POLYGON_FILES, "map.gpkg", dates=False),
-        when=can_map,
     ),
 ]
 

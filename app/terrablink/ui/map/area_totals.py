@@ -96,6 +96,10 @@ class AreaTotals(QObject):
     def totals(self) -> Totals | None:
         return self._totals.get(self.by)
 
+    def get_counted(self, by: str) -> Totals | None:
+        """None while they are out of date."""
+        return self._totals.get(by) if self.counted else None
+
     @property
     def busy(self) -> bool:
         waiting = any(wait.isActive() for wait in (self._awaiting_view, self._estimate_delay, self._count_delay))

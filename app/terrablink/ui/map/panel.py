@@ -49,9 +49,7 @@ class MapPanel(QWidget):
         self.totals = TotalsSection(session, active_group, area_totals, actions)
         self.check = CheckSection(display, active_group, assessment, actions)
         self._exporting = QWidget()
-        exports = controls.make_action_row(
-            actions, {"export_pdf": "Report…", "export_objects": "Objects…", "map_raster": "COG…"}
-        )
+        exports = controls.make_action_row(actions, {"export_report": "Report…", "export": "Export…"})
         self._exporting.setLayout(controls.make_column(controls.make_label("4  Hand it on", role="heading"), exports))
         layout = QVBoxLayout(self)
         layout.setContentsMargins(8, 6, 8, 4)

@@ -43,7 +43,7 @@ class TotalsSection(QWidget):
         self.table.cellClicked.connect(self._go_to_site)
         self.note = controls.make_label(role="quiet", wrap=True)
         heading = controls.make_row(controls.make_label("2  Totals", role="heading"), self.by)
-        heading.addLayout(controls.make_action_row(actions, {"copy_totals": "Copy", "save_totals": "Save…"}))
+        heading.addLayout(controls.make_action_row(actions, {"copy_totals": "Copy"}))
         heading.setStretchFactor(self.by, 1)
         objects = controls.make_action_row(actions, {"objects": "Step through (Shift+O)", "counted": "Count objects"})
         self.setLayout(controls.make_column(heading, self.summary, self.chart, self.table, self.note, objects))
@@ -73,7 +73,7 @@ class TotalsSection(QWidget):
         self.note.setText(self._note_text())
         self.table.setEnabled(area_totals.counted)
         self.table.setVisible(totals is not None)
-        self.chart.setVisible(totals is not None and totals.by != BY_SITE)  # sites' names do not fit under bars
+        self.chart.setVisible(totals is not None and _suits_chart(totals))
         if totals and totals is not self._filled_from:
             table = build_totals_table(totals)
             self._fill_table(table)
@@ -146,6 +146,11 @@ class TotalsSection(QWidget):
             whole = add_areas(row.area for row in rows)
             bars.append(Bar(name, "not seen" if all(row.unknown for row in rows) else table.number(whole), parts))
         return bars
+
+
+def _suits_chart(totals: Totals) -> bool:
+    """One bar says no more than its number, and sites' names do not fit under bars."""
+    return totals.by != BY_SITE and len({row.group if totals.by == "group" else row.part for row in totals.rows}) > 1
 
 
 def _make_table() -> QTableWidget:

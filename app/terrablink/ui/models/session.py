@@ -69,7 +69,6 @@ class Session(QObject):
         self.selected: str | None = None
         self.picks = MultiSelection(self)
         self.keys = GroupKeys(None)
-        self.exports_follow_filter = False
         self.filter = Filter()
         self.order = ""
         self.budget = 0
@@ -251,10 +250,6 @@ class Session(QObject):
     def clear_filter(self) -> None:
         self.filter = Filter()
         self.set_filter()
-
-    def toggle_exports_follow_filter(self) -> None:
-        self.exports_follow_filter = not self.exports_follow_filter
-        self.changed.emit()
 
     def list_found(self, ids: Sequence[str], found_as: str) -> None:
         """List a search's results in place of the queue, if any of them is waiting."""

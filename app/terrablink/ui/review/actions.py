@@ -1,4 +1,4 @@
-"""The actions of the Review menu, importing others' labels, and going to a position."""
+"""The actions of the queue, labels and groups, and going to a position."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -105,7 +105,7 @@ _SELECTION: list[MenuEntry[ReviewController]] = [
 def _group_action(number: int) -> Action[ReviewController]:
     def name(review: ReviewController) -> str:
         group = review.session.keys.groups.get(number)
-        return group.name if group else ""
+        return f"Into {group.name}" if group else ""
 
     return Action(
         f"group_{number}",
@@ -113,6 +113,7 @@ def _group_action(number: int) -> Action[ReviewController]:
         f"Label the cue with group {number}, and move on",
         run=lambda review: review.label_by_number(number),
         when=reviewing,
+        shown=lambda review: number in review.session.keys.groups,
         key=str(number),
         live_text=name,
     )

@@ -115,10 +115,6 @@ class ReviewController(Controller):
             session.act_and_advance(ids, lambda project: project.confirm(proposed), said)
         elif session.listing:
             session.listing.advance()
-        elif len(ids) > 1:
-            session.announced.emit("These do not share a prediction. Press a group's number, or G for a new one.")
-        else:
-            session.announced.emit("This has no prediction to confirm. Press a group's number, or G for a new one.")
 
     def new_group(self) -> None:
         if self._is_teaching:
@@ -143,15 +139,13 @@ class ReviewController(Controller):
         self.group_menus.show_confident(shown or session.last_group)
 
     def _ids_to_label(self) -> list[str]:
-        """The cues that a label key acts on. If there are none, the analyst is told why."""
+        """The cues that a label key acts on. With none selected, the key only brings up the first."""
         session = self.session
         if not self.canvas.check_selection_shows("labelled"):
             return []
         ids = session.chosen
-        if not ids and self.canvas.in_hand:
-            session.announced.emit("Nothing is selected, so nothing was labelled")
-        elif not ids and session.step(1):
-            session.announced.emit(f"Nothing was selected, so nothing was labelled. This is the first {session.noun}.")
+        if not (ids or self.canvas.in_hand or self.display.checking):
+            session.step(1)
         return ids
 
     def _pick_lassoed(self, loop_px: shapely.Geometry) -> None:
@@ -161,8 +155,6 @@ class ReviewController(Controller):
         if ids:
             session.pick([*session.picks, *((session.listed and session.listed.only(ids)) or ids)])
             session.announced.emit(f"{session.count_cues(list(session.picks))} selected")
-        else:
-            session.announced.emit("No outlined cue lies within the lasso")
 
 
 class Tour(QObject):

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 from PySide6.QtCore import Qt, QTimer
-from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QCheckBox, QComboBox, QFormLayout, QWidget
 
 from terrablink.errors import Error
@@ -66,7 +65,7 @@ def _list_date_choices(sites: list[Site]) -> list[_DateChoice]:
 class FilterPanel(QWidget):
     """Shows the session's filter, whoever set it. It is open whenever that hides cues, so that none go unnoticed."""
 
-    def __init__(self, session: Session, viewport: Viewport, export_choice: QAction) -> None:
+    def __init__(self, session: Session, viewport: Viewport) -> None:
         super().__init__()
         self._session = session
         self._viewport = viewport
@@ -77,7 +76,7 @@ class FilterPanel(QWidget):
         self._reading_time = QTimer(self, interval=_MIN_READING_MS, singleShot=True)
         self._make_choices()
         self._make_boxes()
-        self._make_checks(export_choice)
+        self._make_checks()
         self._form = form = QFormLayout(self)
         form.setContentsMargins(0, 2, 0, 2)
         form.setVerticalSpacing(3)
@@ -90,7 +89,6 @@ class FilterPanel(QWidget):
         form.addRow("Looks", self.budget)
         form.addRow(self.problem)
         form.addRow(controls.make_row(self.in_view, self.labelled, self.new))
-        form.addRow(self.exported)
         self._settled = QTimer(self, interval=200, singleShot=True)
         self._settled.timeout.connect(self._follow_view)
         viewport.navigator.moved_by_hand.connect(self._settled.start)
@@ -128,7 +126,7 @@ class FilterPanel(QWidget):
         for box in (self.least, self.most, self.budget):
             box.refused.connect(self._show_problem)
 
-    def _make_checks(self, export_choice: QAction) -> None:
+    def _make_checks(self) -> None:
         self.in_view = _make_check_box(
             "In view",
             "Only the cues in the view as you last moved it",
@@ -139,9 +137,6 @@ class FilterPanel(QWidget):
         )
         self.new = _make_check_box(
             "New", "Only the cues that came since your last review", lambda on: self._set(new=on)
-        )
-        self.exported = _make_check_box(
-            export_choice.text(), export_choice.toolTip(), lambda _: export_choice.trigger()
         )
 
     def toggle(self) -> None:
@@ -170,7 +165,6 @@ class FilterPanel(QWidget):
         self.in_view.setChecked(wanted.among is not None)
         self.labelled.setChecked(wanted.labelled)
         self.new.setChecked(wanted.new)
-        self.exported.setChecked(session.exports_follow_filter)
         if replace(wanted, ids=None, site=None, imported=False) != Filter():
             self.show()
 

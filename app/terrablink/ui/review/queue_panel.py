@@ -54,7 +54,7 @@ class QueuePanel(QWidget):
             self.order.addItem(order.name, order.method)
             self.order.setItemData(at, order.explanation, Qt.ItemDataRole.ToolTipRole)
         self.explanation = controls.make_label(role="quiet", wrap=True)
-        self.filters = FilterPanel(session, viewport, actions["exports_follow_filter"])
+        self.filters = FilterPanel(session, viewport)
         self.filters.hide()
         self.heading = controls.make_label(role="quiet", wrap=True)
         self.back = controls.make_button("Back to the queue", "Leave these results (Esc)", session.leave_found)

@@ -1,4 +1,4 @@
-"""The actions of the Time and View menus, and measuring."""
+"""The actions that compare dates, move the camera, show overlays and measure."""
 
 from terrablink.ui.actions import Action, MenuEntry, Toolbar, checking, reviewing, several_dates, viewing
 from terrablink.ui.models.display import CompareMode

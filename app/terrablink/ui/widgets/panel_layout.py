@@ -66,7 +66,8 @@ class PanelLayout(QSplitter):
         self._drawers = drawers
         self._tab_panels = list(tabs.values())
         self._tabs = _make_tabs(tabs)
-        across = QSplitter(childrenCollapsible=False)
+        self._left = left
+        self._across = across = QSplitter(childrenCollapsible=False)
         for part in (left, _put_above(_make_column(view, middle), under_middle), self._tabs):
             across.addWidget(part)
         across.setStretchFactor(1, 1)
@@ -77,6 +78,11 @@ class PanelLayout(QSplitter):
         for drawer in drawers:
             self.addWidget(drawer)
             drawer.hide()
+
+    def show_left(self, shown: bool) -> None:
+        if shown == self._left.isHidden():
+            self._left.setVisible(shown)
+            self._across.refresh()  # at once, so that the next click finds the view where it will stay
 
     def show_tab(self, panel: QWidget) -> None:
         self._tabs.setCurrentIndex(self._tab_panels.index(panel))
