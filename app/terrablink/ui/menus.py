@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QMainWindow, QMenu
 
 from terrablink.errors import Error
 from terrablink.ui import app_context
-from terrablink.ui.actions import Action, C, MenuEntry, Submenu, Toolbar
+from terrablink.ui.actions import Action, C, MenuEntry, Submenu
 from terrablink.ui.app_context import AppContext
 from terrablink.ui.bands import actions as bands
 from terrablink.ui.bands.controller import BandsController
@@ -111,6 +111,16 @@ MENUS = {
 }
 """What most analysts need, in runs between separators: actions by their names, and submenus by their titles."""
 
+TOOLBAR = [
+    ["open_folder", "undo", "redo"],
+    ["flicker", "swipe", "blend", "side", "two-colour"],
+    ["fit", "globe", "hide", "heat", "measure"],
+    ["map", "teach", "draw", "outline", "edit_outline"],
+    ["board", "export", "help"],
+]
+"""The last run stands at the right."""
+_ICON_ONLY = {*TOOLBAR[0], *TOOLBAR[2], "outline", "edit_outline", "help"}
+
 
 class _ActionState(NamedTuple):
     shown: bool
@@ -188,13 +198,14 @@ class Menus(QObject):
         bar.setMovable(False)
         bar.setIconSize(QSize(_ICON_PX, _ICON_PX))
         bar.setContextMenuPolicy(Qt.ContextMenuPolicy.PreventContextMenu)
-        for section in Toolbar:
-            if bar.actions():
+        for names in TOOLBAR:
+            if names is TOOLBAR[-1]:
+                bar.addWidget(controls.make_spacer())
+            elif bar.actions():
                 bar.addSeparator()
-            for action in ACTIONS:
-                if action.toolbar is section:
-                    button = controls.make_tool_button(self.actions[action.name], with_text=action.with_text)
-                    self._toolbar_slots[action.name] = bar.addWidget(button)
+            for name in names:
+                button = controls.make_tool_button(self.actions[name], with_text=name not in _ICON_ONLY)
+                self._toolbar_slots[name] = bar.addWidget(button)
 
     def _run(self, action: Action[C], controller: C, *_: object) -> None:
         self._states.pop(action.name, None)  # Qt has toggled it, whatever comes of it

@@ -13,6 +13,7 @@ from PySide6.QtWidgets import (
     QLabel,
     QLayout,
     QPushButton,
+    QSizePolicy,
     QToolButton,
     QVBoxLayout,
     QWidget,
@@ -108,6 +109,13 @@ def make_combo_box(tooltip: str, on_pick: Callable[[int], object], letters: int 
     widget.setMinimumContentsLength(letters)
     widget.activated.connect(on_pick)
     return widget
+
+
+def make_spacer() -> QWidget:
+    """It takes up the slack where a layout's own stretch cannot be had, as in a toolbar."""
+    spacer = QWidget()
+    spacer.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
+    return spacer
 
 
 def make_column(*parts: QWidget | QLayout) -> QBoxLayout:
