@@ -544,3 +544,16 @@ def test_a_sum_of_small_areas_has_no_more_than_three_digits():
         "Year", ["Cleared"], [line("2021", 75), line("2022", 50)], [line("Total", 125)], HECTARE
     ).cells()
     assert [number for _, number in cells[1:]] == ["0.75", "0.50", "1.25"]
+
+
+def test_there_is_no_queue_while_teaching_or_checking_and_no_chart_of_one_bar(teaching):
+    queue, totals = teaching.context.review.queue, teaching.context.map.panel.totals
+    assert table(teaching)
+    assert (queue.isVisible(), totals.chart.isVisible()) == (False, True)
+    teaching.context.map.area_totals.divide_by("group")
+    assert not totals.chart.isVisible()
+    teaching.press("Esc")
+    assert queue.isVisible()
+    teaching.press("Shift+C")
+    teaching.until(lambda: teaching.context.display.checking)
+    assert not queue.isVisible()

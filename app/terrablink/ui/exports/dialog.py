@@ -54,6 +54,7 @@ class ExportDialog(QDialog):
         self.title = controls.make_label(role="title")
         self.about = controls.make_label(role="quiet", wrap=True)
         self._pages = QStackedWidget()
+        self.problem = controls.make_label(role="problem", wrap=True)
         buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
         self.start = buttons.addButton("Export…", QDialogButtonBox.ButtonRole.AcceptRole)
         self.start.setProperty("role", "primary")
@@ -86,7 +87,7 @@ class ExportDialog(QDialog):
         return kinds
 
     def _lay_out(self, buttons: QDialogButtonBox) -> None:
-        page = controls.make_column(self.title, self.about, self._pages, buttons)
+        page = controls.make_column(self.title, self.about, self._pages, self.problem, buttons)
         page.insertSpacing(2, _MARGIN_PX // 2)
         page.setStretchFactor(self._pages, 1)
         page.setContentsMargins(*[_MARGIN_PX] * 4)
@@ -109,4 +110,6 @@ class ExportDialog(QDialog):
         self._follow_form()
 
     def _follow_form(self) -> None:
+        self.problem.setText(self.form.problem)
+        self.problem.setVisible(bool(self.form.problem))
         self.start.setEnabled(not self.form.problem)

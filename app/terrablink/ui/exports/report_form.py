@@ -75,8 +75,7 @@ class ReportForm(QWidget):
     changed = Signal()
     """`problem` may have changed."""
 
-    def __init__(self, project: Project, on_view: Site, *, news: bool = False) -> None:
-        """`news` ticks "Begin with what is new", which is offered only if something is."""
+    def __init__(self, project: Project, on_view: Site) -> None:
         super().__init__()
         self._project = project
         self._recalled = ReportWording("", "")
@@ -88,7 +87,7 @@ class ReportForm(QWidget):
         self.sites = _make_site_box(project, on_view)
         self.period = PeriodPicker()
         self.features = FeaturesPicker("Say which of your buildings, roads or wells are affected.")
-        self.news = controls.configure(QCheckBox("Begin with what is new"), checked=news)
+        self.news = QCheckBox("Begin with what is new")
         self.format = _make_format_box()
         self.refusal = controls.make_label(role="problem", wrap=True)
         """Why a file that was just chosen was not taken."""
@@ -157,7 +156,7 @@ class ReportForm(QWidget):
 
     def _check(self) -> None:
         self._show_refusal("")
-        if not self.problem and self.period.first.currentIndex() <= self.period.last.currentIndex():
+        if not self.problem:
             self._recall()
         self.changed.emit()
 

@@ -73,12 +73,13 @@ class TotalsSection(QWidget):
         self.note.setText(self._note_text())
         self.table.setEnabled(area_totals.counted)
         self.table.setVisible(totals is not None)
-        self.chart.setVisible(totals is not None and _suits_chart(totals))
         if totals and totals is not self._filled_from:
             table = build_totals_table(totals)
             self._fill_table(table)
             self.chart.plot(self._build_bars(table, totals))
         self._filled_from = totals
+        # One bar says no more than its number, and sites' names do not fit under bars.
+        self.chart.setVisible(totals is not None and totals.by != BY_SITE and len(self.chart.bars) > 1)
         self._mark_site_on_view()
 
     def _summarise(self) -> None:
@@ -146,11 +147,6 @@ class TotalsSection(QWidget):
             whole = add_areas(row.area for row in rows)
             bars.append(Bar(name, "not seen" if all(row.unknown for row in rows) else table.number(whole), parts))
         return bars
-
-
-def _suits_chart(totals: Totals) -> bool:
-    """One bar says no more than its number, and sites' names do not fit under bars."""
-    return totals.by != BY_SITE and len({row.group if totals.by == "group" else row.part for row in totals.rows}) > 1
 
 
 def _make_table() -> QTableWidget:
