@@ -134,3 +134,5 @@ def _print_counts(project: "Project") -> None:
         f"{project.path.name}: {extent}, {project.count_waiting():,} cues in the queue, "
         f"{len(project.labels()):,} labelled, {len(project.findings()):,} findings."
     )
+    if project.count_waiting():
+        click.echo(project.shortlist())

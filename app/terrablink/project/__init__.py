@@ -29,6 +29,7 @@ from terrablink.project.queue.news import Growth, News, Resemblance
 from terrablink.project.queue.order import Effect, Standing
 from terrablink.project.queue.predictions import BoardRow
 from terrablink.project.queue.progress import SiteProgress
+from terrablink.project.queue.shortlist import Shortlist
 from terrablink.project.sheets.label_import import ImportReport
 from terrablink.project.sheets.sheet_file import SHEET_TITLES
 from terrablink.project.site import Site
@@ -85,6 +86,7 @@ __all__ = [
     "Resemblance",
     "SampleSpot",
     "Searcher",
+    "Shortlist",
     "Site",
     "SiteMaps",
     "SiteProgress",

@@ -15,7 +15,7 @@ import regions
 import scenes
 import terrablink
 from terrablink.project import home
-from terrablink.ui.review.queue_panel import ROW_PX
+from terrablink.ui.review.queue_view import ROW_PX
 
 HOUSES = [(20, 12), (60, 40), (20, 54), (100, 82), (30, 110)]
 SHEDS = [(100, 26), (60, 68), (70, 96)]

@@ -11,7 +11,6 @@ import scenes
 import terrablink
 from terrablink import Error
 from terrablink.ui.review.filter_panel import parse_area
-from terrablink.ui.review.queue_panel import ORDERS
 
 EARLY, PASSING, LATE = (30, 30), (90, 40), (60, 100)
 
@@ -50,7 +49,7 @@ def test_a_filter_box_gives_the_keys_back(filtering, ending):
     if ending != ("Down",):
         click_first_cue(filtering)
     filtering.press("1")
-    assert (filtering.session.budget, len(filtering.session.project.labels())) == (3, 2)
+    assert (filtering.session.ordering.budget.looks, len(filtering.session.project.labels())) == (3, 2)
 
 
 def test_the_keys_come_back_after_a_note_and_a_file_dialog(filtering):
@@ -62,7 +61,11 @@ def test_the_keys_come_back_after_a_note_and_a_file_dialog(filtering):
     filtering.press("1", "Ctrl+E", "B")
     filtering.session.select(None)
     filtering.press("Down", "1")
-    assert (filtering.session.budget, filters.least.text(), len(filtering.session.project.labels())) == (3, "", 4)
+    assert (filtering.session.ordering.budget.looks, filters.least.text(), len(filtering.session.project.labels())) == (
+        3,
+        "",
+        4,
+    )
 
 
 def test_an_area_is_read_with_its_unit_or_refused_aloud(filtering):
@@ -100,14 +103,6 @@ def test_exports_follow_the_filter_only_when_asked(filtering, tmp_path):
     filtering.context.review.queue.filters.labelled.click()
     assert exported("all.csv") == set(project.all_cues())
     assert exported("some.csv", filtered=True) == project.labels().keys()
-
-
-def test_an_order_explains_itself(reviewing):
-    choose(reviewing.context.review.queue.order, ORDERS[1].name)
-    assert (reviewing.session.order, reviewing.context.review.queue.explanation.text()) == (
-        "score",
-        ORDERS[1].explanation,
-    )
 
 
 @pytest.fixture
@@ -153,7 +148,7 @@ def test_new_cues_have_a_badge_in_the_queue_and_on_the_board(series):
     session = series.session
     session.label([next(filter(session.project.is_new, session.listed))], "roof")
     session.set_filter(new=True)
-    series.press("B")
+    series.press("Down", "B")
     series.settle()
     widgets = series.context.review.queue.view, series.context.review.board
     assert min(map(badge_px, widgets)) > 100

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QLineEdit
 
 import scenes
 import terrablink
-from terrablink.ui.review.queue_panel import ROW_PX
+from terrablink.ui.review.queue_view import ROW_PX
 
 CTRL, SHIFT = Qt.KeyboardModifier.ControlModifier, Qt.KeyboardModifier.ShiftModifier
 

@@ -145,10 +145,10 @@ def test_filter_by_view_and_other_orders(reviewing):
     assert (abs(session.listed.pixels[:, 1] - 60) < 42).all()
     reviewing.press("Ctrl+F")
     assert session.count == len(session.project.all_cues())
-    queue.order.activated.emit(queue.order.findText("Strongest first"))
+    queue.order.choices["score"].trigger()
     assert (np.diff(session.listed.scores) <= 0).all()
-    queue.order.activated.emit(queue.order.findText("Rare kinds first"))
-    reviewing.until(lambda: not session.worker.busy)
+    queue.order.choices["auto"].trigger()
+    reviewing.until(lambda: not session.ordering.worker.busy)
     assert sum(scenes.is_shadow(session.project.cue(one)) for one in session.upcoming(20)) <= 8
 
 

@@ -42,14 +42,14 @@ def test_it_is_hatched_on_its_own_date_until_turned_off(cloudy):
 def test_its_cues_are_counted_tagged_and_brought_back_by_one_undoable_action(cloudy):
     session, cloud = cloudy.session, cloudy.context.review.queue.cloud
     waiting = [cue.id for cue in session.project.queue() if cue.suspected]
-    assert cloud.count.text() == f"{len(waiting)} on suspected cloud, at the end"
+    assert cloud.count.text() == f"{len(waiting)} may be cloud"
     assert list(session.listed)[-len(waiting) :] == waiting
     cloudy.click(cloud.button.rect().center().toTuple(), cloud.button)
     assert set(list(session.listed)[:5]) & set(waiting)
     cloudy.press("Ctrl+Z")
     assert list(session.listed)[-len(waiting) :] == waiting
     cloudy.press("Ctrl+K")
-    assert cloud.count.text().endswith("brought back")
+    assert cloud.button.text() == "Send to end"
     assert not has_tag(cloudy.context.review.evidence)
     session.select(waiting[0])
     assert has_tag(cloudy.context.review.evidence)

@@ -289,7 +289,7 @@ def test_a_first_visit_to_a_series_begins_on_its_latest_clear_date(unlike):
 
 def test_an_order_of_discovery_spans_sites_that_learn_apart(unlike):
     unlike.session.set_order("auto")
-    unlike.until(lambda: not unlike.session.worker.busy)
+    unlike.until(lambda: not unlike.session.ordering.worker.busy)
     assert not unlike.dialogs()
     assert set(unlike.session.listed.sites) == set(regions.PLACES)
 

@@ -116,7 +116,7 @@ def test_the_page_keys_go_round_the_sites_and_a_narrowed_queue_follows(touring):
     for by, key in ((1, "PgDown"), (2, "PgDown"), (3, "PgDown"), (2, "PgUp")):
         touring.press(key)
         assert set(session.listed.sites) == {session.site.name} == {names[(start + by) % len(names)]}
-    assert touring.context.review.queue.heading.text().endswith(f"at {session.site.name}")
+    assert touring.context.review.queue.detail.text() == f"At {session.site.name}"
     touring.press("Shift+S")
     assert set(session.listed.sites) == set(names)
 

@@ -23,7 +23,8 @@ from terrablink.project.queue.cue_filter import ANY_GROUP, Filter
 from terrablink.project.queue.news import News
 from terrablink.project.queue.order import Effect, Standing
 from terrablink.project.queue.predictions import BoardRow
-from terrablink.project.queue.progress import SiteProgress, count_waiting, measure_progress
+from terrablink.project.queue.progress import SiteProgress, count_looks, count_waiting, measure_progress
+from terrablink.project.queue.shortlist import Shortlist
 from terrablink.project.storage.bands import join_features
 from terrablink.project.storage.cue_list import CueList
 from terrablink.project.storage.cue_table import Cue
@@ -95,6 +96,14 @@ class CueApi(CoreApi):
         Of many sites it lists the best cues of each, unless the filter names a site. `count_unlisted` counts the rest.
         """
         return self._queue.select(wanted or Filter(), order)
+
+    def shortlist(self, wanted: Filter | None = None) -> Shortlist:
+        """Those of `listed` that score more than an unchanged scene would by chance, or are like a finding."""
+        return self._queue.select_shortlist(wanted or Filter())
+
+    def count_looks(self) -> int:
+        """How many times this analyst has labelled a cue or set one aside."""
+        return count_looks(self._journal)
 
     def count_waiting(self) -> int:
         """How many cues have no label, at all sites."""

@@ -160,6 +160,8 @@ class QueueOrder:
         self.priority: Array = np.zeros(len(table))
         self.learnt: Array = np.full(len(table), np.nan, np.float32)
         """What the labels add to each priority. It is NaN for a row that is not ranked."""
+        self.unaided: Array = np.full(len(table), -np.inf, np.float32)
+        """Each priority before any label."""
         self.waiting: Array = np.zeros(0, int)
         """The rows of the unlabelled cues. Those of any one site are best first."""
         self.rows: Array = np.zeros(0, int)
@@ -168,8 +170,9 @@ class QueueOrder:
         """Which wait at the end, because an object has answered them or they were set aside."""
         self.effect = Effect()
         """Of the last update."""
-        self._tier = self._assign_head_tiers([])
-        self._tier_starts = np.r_[0, np.bincount(self._tier, minlength=_REPEATED_TIER).cumsum()]
+        self.tiers = self._assign_head_tiers([])
+        """Of the heads' rows. It is another array whenever they have been ranked again."""
+        self._tier_starts = np.r_[0, np.bincount(self.tiers, minlength=_REPEATED_TIER).cumsum()]
         self._accepted_large: list[int] | None = None
         """The rows of the large changes that are labelled, other than to be ignored."""
         self._imported = SortedRows(table, lambda rows: (table.site_number[rows], -table.score[rows]))
@@ -194,6 +197,18 @@ class QueueOrder:
         rows = np.array([row])
         return next(((cues, int(cues.locate(rows)[0])) for cues in self.comparable if cues.holds(rows)[0]), None)
 
+    def mask_ordinary(self, rows: Array) -> Array:
+        """Which of some rows wait behind no others for being a part, suspected cloud or a repeat."""
+        in_heads = rows < len(self.tiers)
+        tiers = self._assign_tiers(rows, self.table.part[rows])
+        tiers[in_heads] = self.tiers[rows[in_heads]]
+        return tiers == 0
+
+    @property
+    def usual_move(self) -> float:
+        """What the labels add to the priority of most cues."""
+        return _find_median(self.learnt[: self.table.head_rows]) if self.table.head_rows else 0.0
+
     def join_grouping_spaces(self, rows: Array) -> Array:
         """A row for each of these. Cues whose bands cannot be compared have columns of their own."""
         blocks = [np.zeros((len(rows), 0), np.float32)]
@@ -217,7 +232,7 @@ class QueueOrder:
             if self._accepted_large is None:
                 cues.build_ranker(self._find_precedence([]))
             cues.rank_again(precedence)
-        self._accepted_large, self._tier = accepted_large, precedence.tier
+        self._accepted_large, self.tiers = accepted_large, precedence.tier
 
     def _find_precedence(self, accepted_large: list[int]) -> _Precedence:
         tier = self._assign_head_tiers(accepted_large)
@@ -291,7 +306,9 @@ class QueueOrder:
 
     def _prioritise(self, teachers: Array, interest: Array, waiting: Array) -> None:
         priority, learnt = np.zeros(len(self.table), np.float32), np.full(len(self.table), np.nan, np.float32)
+        self.unaided = np.full(len(self.table), -np.inf, np.float32)
         for cues in self.comparable:
+            self.unaided[cues.rows] = cues.ranker.lanes.unaided
             priority[cues.rows] = cues.ranker.prioritise(cues.locate(teachers), interest[cues.holds(teachers)])
             learnt[cues.rows] = cues.ranker.learnt
         self.effect = _count_moves(learnt[waiting] - lengthen(self.learnt, len(learnt), np.nan)[waiting])
@@ -302,7 +319,7 @@ class QueueOrder:
         table, placed = self.table, np.isfinite(self.table.pixels[labelled, 0])
         looked = labelled[placed]
         turns = SiteTurns(Looks(table.site_number[looked], wanted[placed], table.pixels[looked]), len(table.heads))
-        site, ordinary = table.site_number[rows], lengthen(self._tier, len(table))[rows] == 0
+        site, ordinary = table.site_number[rows], lengthen(self.tiers, len(table))[rows] == 0
         # Cloud outscores all else, and must not lend its site that strength.
         self.priority[rows] += turns.weigh(site, table.score[rows] * ordinary)
         return rows[turns.interleave(site, self.priority[rows], ordinary)]
@@ -313,8 +330,12 @@ def _count_moves(moves: Array) -> Effect:
     moves = moves[~np.isnan(moves)]
     if not len(moves):
         return Effect()
-    moves = moves - np.median(moves[:: 1 + len(moves) // _MEDIAN_OF_ROWS])
+    moves = moves - _find_median(moves)
     return Effect(int((moves > NOTICEABLE_MOVE).sum()), int((moves < -NOTICEABLE_MOVE).sum()))
+
+
+def _find_median(values: Array) -> float:
+    return float(np.median(values[:: 1 + len(values) // _MEDIAN_OF_ROWS]))
 
 
 def _sort_best_first(priority: Array) -> Array:

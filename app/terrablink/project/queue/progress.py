@@ -9,6 +9,8 @@ from terrablink.imagery.acquisitions import Survey
 from terrablink.project.log.journal import Journal
 from terrablink.project.queue.coverage import Coverage
 
+_LOOKING_ACTIONS = ("label", "later", "mark")  # accepted predictions and imported labels take no looks
+
 
 class SiteProgress(NamedTuple):
     cues: int
@@ -43,6 +45,14 @@ def count_waiting(journal: Journal) -> Array:
     verdicts = journal.cue_labels
     unread = np.array(list(journal.cue_counts.values()), int) - _count_by_site(journal, verdicts.detected)
     return unread + _count_by_site(journal, verdicts.shown & (verdicts.group < 0))
+
+
+def count_looks(journal: Journal) -> int:
+    """The cues that this analyst has labelled, marked or set aside, less what was undone. Each time counts."""
+    log = journal.log
+    own = (event for event in log.events if event.analyst == journal.analyst and event.id not in log.undone)
+    edits = (edit for event in own if event.action in _LOOKING_ACTIONS for edit in event.edits)
+    return sum(edit.field in ("label", "later") and bool(edit.value) for edit in edits)
 
 
 def _count_by_site(journal: Journal, mask: Array) -> Array:

@@ -1,6 +1,7 @@
 """The queue of a journal. Each part is worked out when it is asked for, and only if the journal has moved on."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, zip_longest
 
 import numpy as np
@@ -14,6 +15,7 @@ from terrablink.project.queue.grades import GradePredictions, Grading
 from terrablink.project.queue.news import News
 from terrablink.project.queue.order import QueueOrder, Standing
 from terrablink.project.queue.predictions import BoardRow, GroupPredictions, HeadTrees
+from terrablink.project.queue.shortlist import Shortlist, Shortlister
 from terrablink.project.queue.waiting_objects import AnsweredCues, ProposalOrder
 from terrablink.project.storage.cue_list import CueList, list_by_ids
 from terrablink.project.storage.cue_table import Cue, fill_in_area
@@ -41,6 +43,7 @@ class Queue:
             self._grades = GradePredictions(journal.table, journal.detections)
         self._predictions = GroupPredictions(self._order, self._head_trees, self._grades)
         self._answered, self._proposals = AnsweredCues(journal.table), ProposalOrder(journal.table)
+        self._shortlister = Shortlister(journal, self._order)
         self._ordered_state = self._predicted_state = -1, -1
         self._new: tuple[object, Array] | None = None
 
@@ -166,14 +169,23 @@ class Queue:
     def select(self, wanted: Filter, order: CueList | None) -> CueList:
         """The cues that pass a filter. Those of `order` come first, as it has them."""
         rows = self._list_candidates(wanted, order)
-        table = self._journal.table
-        keep = wanted.mask(table)
+        return CueList(self._journal.table, rows[self._mask_passing(wanted)[rows]])
+
+    def select_shortlist(self, wanted: Filter) -> Shortlist:
+        rows = self._list_candidates(wanted, None)
+        self.update_order()
+        passing = self._mask_passing(wanted)
+        shortlist = self._shortlister.select(rows[passing[rows]], passing)
+        return replace(shortlist, is_partial=False) if wanted.site else shortlist
+
+    def _mask_passing(self, wanted: Filter) -> Array:
+        keep = wanted.mask(self._journal.table)
         if wanted.new:
             keep &= self.mask_new()
         if wanted.group is not None:
             keys = [group.key for group in self._journal.groups.all]
             keep &= self.update_predictions().group == (keys.index(wanted.group) if wanted.group in keys else -1)
-        return CueList(table, rows[keep[rows]])
+        return keep
 
     def _hold(self, wanted: Filter) -> None:
         journal = self._journal

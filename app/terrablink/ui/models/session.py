@@ -2,21 +2,16 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 from PySide6.QtCore import QObject, Signal
 
-from terrablink.arrays import Array
 from terrablink.errors import Error
-from terrablink.learning.discovery import discover
-from terrablink.learning.pca import fit_whitening
-from terrablink.progress import Progress
 from terrablink.project import Cue, CueList, Event, Filter, Group, Maps, Project, Site, SiteMaps
 from terrablink.ui.models.cue_selection import MultiSelection, OutlineCache, find_edited_cue
 from terrablink.ui.models.group_keys import GroupKeys
-from terrablink.ui.workers import Worker, make_subprocess_task
+from terrablink.ui.models.queue_order import Ordering
 from terrablink.units import format_count
 
 QUICK = 0.09
@@ -70,20 +65,17 @@ class Session(QObject):
         self.picks = MultiSelection(self)
         self.keys = GroupKeys(None)
         self.filter = Filter()
-        self.order = ""
-        self.budget = 0
+        self.ordering = Ordering(self)
         self.found_as = ""
         """What the cues of `filter.ids` are, such as "similar places"."""
         self.outlines = OutlineCache()
-        self._ordered: CueList | None = None
-        """The cues in the chosen order, if that is not the best first."""
         self._passed: list[str] = []
         self._listed_features = False
         """Whether the queue held only the analyst's own features, as it will again after the objects."""
         self._revision = -1
         self._site_revision = -1
-        self.worker = Worker(self)
-        self.worker.failed.connect(self.failed)
+        self.ordering.worker.failed.connect(self.failed)
+        self.ordering.arrived.connect(lambda: self.refresh_list(hold=False))
         self.changed.connect(self._number_groups)  # before any panel hears of the change
         self.changed.connect(self.revised)
 
@@ -92,7 +84,7 @@ class Session(QObject):
         self.leaving_site.emit()
         self.closing.emit()
         self.about_to_act.emit()
-        self.worker.cancel()
+        self.ordering.reset()
         self.picks.clear()
         if self.project:
             self.project.close()
@@ -104,9 +96,7 @@ class Session(QObject):
         self.outlines.clear()
         self.selected = None
         self.filter = Filter()
-        self.order = ""
         self.listed = self.listing = None
-        self._ordered = None
         self._passed = []
         self._revision = project.revision if project else -1
         self._site_revision = self.site.revision if self.site else -1
@@ -185,7 +175,7 @@ class Session(QObject):
             if project.revision != self._revision:
                 place = place if self._follow_new_cues(project) else None
             listing = self.listing
-            self.listed = listing.list_cues(project) if listing else project.listed(self.filter, self._ordered)
+            self.listed = listing.list_cues(project) if listing else self.ordering.list_cues(project, self.filter)
             if place is not None and self.selected and not listing:
                 self.listed = self.listed.move(self.selected, place)
             if self.selected != selected:
@@ -208,11 +198,11 @@ class Session(QObject):
             self.sites_changed.emit()
         else:
             self.listed = self.listing = None
-            self._ordered = None
+            self.ordering.forget_ranks()
             self.filter = replace(self.filter, among=None)
             self.loaded.emit()
             self.selection_changed.emit(NO_FLIGHT)
-        self._rank_by_order()
+        self.ordering.rank(project, self.filter.site)
         return goes_on
 
     def set_listing(self, listing: Listing | None) -> None:
@@ -241,8 +231,8 @@ class Session(QObject):
 
     def set_filter(self, **changes: Any) -> None:
         self.filter, self._passed = replace(self.filter, **changes), []
-        if changes.get("site"):  # more of its cues may be listed than were ordered
-            self._rank_by_order()
+        if self.project and changes.get("site"):  # more of its cues may be listed than were ordered
+            self.ordering.rank(self.project, self.filter.site)
         self.refresh_list(hold=False)
         if self.picks and self.listed is not None:  # a key must not label what the filter has just hidden
             self.picks.set(self.listed.only(self.picks))
@@ -263,32 +253,12 @@ class Session(QObject):
     def leave_found(self) -> None:
         self.set_filter(ids=None)
 
-    def set_order(self, order: str) -> None:
-        self.order = order
-        self._ordered = None
-        self._passed = []
-        self._rank_by_order()
+    def set_order(self, method: str) -> None:
+        self.ordering.method, self._passed = method, []
+        self.ordering.forget_ranks()
+        if self.project:
+            self.ordering.rank(self.project, self.filter.site)
         self.refresh_list(hold=False)
-
-    def _rank_by_order(self) -> None:
-        def show_order(order: Array) -> None:
-            self._ordered = cues.take(order)
-            self.announced.emit("")
-            self.refresh_list(hold=False)
-
-        self.worker.cancel()
-        if not (self.project and self.order):
-            return
-        if self.filter.site:
-            self.project.all_cues(self.filter.site)  # which brings all of that site's cues into memory
-        if not (cues := self.project.all_cues()):
-            return
-        if self.order == "score":
-            self._ordered = cues.take(np.argsort(-cues.scores, kind="stable"))
-        else:
-            task = partial(_order_by_discovery, self.project.grouping_space(), self.order, self.budget or None)
-            self.worker.start(make_subprocess_task(task, "Ordering the cues"), show_order)
-            self.announced.emit("Ordering the cues…")
 
     def poll(self) -> None:
         """Read what another window or program has written to the project."""
@@ -440,9 +410,6 @@ class Session(QObject):
         if not (project := self.project):
             return
         back = not project.cloud_brought_back
-        if back and not project.listed().suspected.any():
-            self.announced.emit("No waiting cue lies on suspected cloud")
-            return
         message = "Cues on suspected cloud " + ("now rank like any other" if back else "wait at the end again")
         if self._try_edit(lambda _: project.bring_back_cloud(back), message):
             self._passed = []
@@ -476,7 +443,7 @@ class Session(QObject):
         """List the cues again, and return the position at which the review goes on."""
         assert self.listed is not None
         place = self.position or 0
-        now = project.listed(self.filter, self._ordered)
+        now = self.ordering.list_cues(project, self.filter)
         if self.filter.labelled:  # going over old labels: keep their order
             self.listed = self.listed.among(now)
             return place + 1
@@ -525,7 +492,3 @@ class Session(QObject):
 
     def _is_present(self, cue_id: str) -> bool:
         return self.project is not None and self.project.has_cue(cue_id) and self.project.standing(cue_id).shown
-
-
-def _order_by_discovery(rows: Array, method: str, budget: int | None, progress: Progress) -> Array:
-    return discover(rows @ fit_whitening(rows, 0.3, count=8), method, budget=budget)

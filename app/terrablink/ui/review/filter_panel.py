@@ -117,7 +117,7 @@ class FilterPanel(QWidget):
         )
         self.budget = AmountBox(
             "no limit",
-            "How many looks you can afford. Rare-kind orders plan for it, and the queue counts down.",
+            "How many more looks you can afford. Rare-kind orders plan for it, and the queue counts down.",
             parse_looks,
         )
         self.least.entered.connect(lambda area: self._set(least_area=area))
@@ -161,7 +161,7 @@ class FilterPanel(QWidget):
         unit = "px" if self._pixel_m2() is None else "m²"
         self.least.show_amount(wanted.least_area, unit)
         self.most.show_amount(wanted.most_area if np.isfinite(wanted.most_area) else 0, unit)
-        self.budget.show_amount(session.budget)
+        self.budget.show_amount(session.ordering.budget.looks)
         self.in_view.setChecked(wanted.among is not None)
         self.labelled.setChecked(wanted.labelled)
         self.new.setChecked(wanted.new)
@@ -229,8 +229,10 @@ class FilterPanel(QWidget):
 
     def _set_budget(self, looks: float) -> None:
         self._show_problem("")
-        self._session.budget = int(looks)
-        self._session.set_order(self._session.order)
+        session = self._session
+        if session.project:
+            session.ordering.budget.start(session.project, int(looks))
+            session.set_order(session.ordering.method)
 
     def _pixel_m2(self) -> float | None:
         project, site = self._session.project, self._session.site
