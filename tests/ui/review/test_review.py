@@ -295,7 +295,7 @@ def test_groups_are_renamed_merged_and_deleted_from_their_menu(reviewing):
     pick("Important", "Rename…")
     reviewing.answer("roofs")
     assert sorted(project.labels().values()) == ["Ignore", "roofs"]
-    assert reviewing.window.menus.actions["group_1"].text() == "roofs"
+    assert reviewing.window.menus.actions["group_1"].text() == "Into roofs"
     pick("Ignore", "Merge into", "roofs")
     assert list(project.labels().values()) == ["roofs", "roofs"]
     pick("roofs", "Delete")
