@@ -164,7 +164,9 @@ class Update:
     @property
     def about_figures(self) -> list[str]:
         """A sentence for each total and estimate that it has touched."""
-        extending = "still holds for the dates that were checked. To cover the new ones, use Map > Extend the check."
+        extending = (
+            "still holds for the dates that were checked. To cover the new ones, use Extend the check in the Map tab."
+        )
         return [
             *(f"Revised: {revision}." for revision in self.revised),
             *describe_dependent_sites(self.dependent_sites),

@@ -21,6 +21,7 @@ class Command(NamedTuple):
     text: str
     key: str
     tip: str
+    """An entry of a submenu has none, and is listed only when it is searched for."""
     action: QAction | None = None
     """A gesture of the mouse has none."""
 
@@ -78,7 +79,7 @@ class CommandList(QDialog):
         if not query.strip():
             for topic, commands in groupby(self._commands, key=lambda command: command.topic):
                 self._add_heading(topic)
-                for command in commands:
+                for command in (one for one in commands if one.tip):
                     self._add_row(command)
         elif matches := find_commands(self._commands, query):
             best, *_ = [self._add_row(command) for command in matches]

@@ -88,12 +88,13 @@ MENUS = {
     "&File": [
         ["open_images", "open_folder", "find_imagery", "Recent"],
         ["imagery", "add_images", "add_sites", "update"],
+        ["locate_imagery", "give_tokens"],
         ["merge", "save_as", "export"],
         ["quit"],
     ],
     "&Review": [
         ["undo", "redo"],
-        ["next_cue", "important", "ignore", "new_group", "later"],
+        ["important", "ignore", "new_group"],
         ["filter", "similar", "compare_dates"],
         ["board", "Groups", "disagreements"],
     ],
@@ -102,11 +103,7 @@ MENUS = {
         ["objects", "outline", "edit_outline", "import_features"],
         ["zones", "affected"],
     ],
-    "&View": [
-        ["fit", "north", "go_to", "measure", "globe"],
-        ["play", "Bands"],
-        ["hide", "heat", "suspected_cloud", "coverage"],
-    ],
+    "&View": [["fit", "go_to", "measure", "globe"], ["play", "Bands"], ["hide", "heat", "coverage"]],
     "&Help": [["help"]],
 }
 """What most analysts need, in runs between separators: actions by their names, and submenus by their titles."""

@@ -252,7 +252,7 @@ def test_another_model_can_be_named_and_a_wrong_one_loses_nothing(opened, made, 
 def test_a_model_that_has_gone_is_a_message(opened, tmp_path):
     home.choose_segmenter(str(tmp_path / "gone"))
     opened.press("Shift+P")
-    assert "Objects > Segmenting model chooses another" in opened.reply("OK")
+    assert "Segmenting model (F1) chooses another" in opened.reply("OK")
     assert opened.canvas.tool is None
 
 

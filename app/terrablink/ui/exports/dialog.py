@@ -77,6 +77,7 @@ class ExportDialog(QDialog):
     def _make_list(self) -> QListWidget:
         kinds = QListWidget()
         kinds.setProperty("role", "roomy")
+        kinds.ensurePolished()  # or the rows would be measured without their padding
         kinds.setFixedWidth(_LIST_WIDTH_PX)
         kinds.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         for kind in self._kinds:

@@ -23,6 +23,7 @@ from terrablink.ui.widgets import controls
 from terrablink.units import format_count
 
 _ROW_SPACING_PX = 10
+_FIRST_TYPE_DROP_PX = 4  # level with the row's name
 
 
 class FileType(NamedTuple):
@@ -88,6 +89,8 @@ class ExportForm(QWidget):
             button.setChecked(not number)
             self.types.addButton(button, number)
             column.addLayout(controls.make_row(button, controls.make_label(one.remark, "quiet"), None))
+        column.setContentsMargins(0, _FIRST_TYPE_DROP_PX, 0, 0)
+        column.setSpacing(_ROW_SPACING_PX)
         self.rows.addRow("Format", column)
 
     def make_job(self) -> Job:

@@ -147,6 +147,7 @@ _TEACHING: list[MenuEntry[MapController]] = [
         "Say how wide a plain image's pixels are, to measure in metres",
         run=_ask_pixel_size,
         when=_lacks_crs,
+        shown=_lacks_crs,
     ),
 ]
 

@@ -19,8 +19,8 @@ from terrablink.units import add_areas
 _CHART_PX = 96
 _LINE_PX = 18
 _MAX_LINES = 8
-_MAX_COLUMN_PX = 130
-_COLUMNS_THAT_FIT = 3
+_MAX_COLUMN_PX, _MAX_NAME_PX = 130, 90
+_COLUMNS_THAT_FIT = 4
 
 
 class TotalsSection(QWidget):
@@ -131,13 +131,21 @@ class TotalsSection(QWidget):
         self.table.setRowCount(len(lines))
         self.table.setColumnCount(len(headings))
         for column, heading in enumerate(headings):
-            self.table.setHorizontalHeaderItem(column, _make_item(heading, column))
+            self.table.setHorizontalHeaderItem(column, self._make_heading(heading, column))
             for row, line in enumerate(lines):
                 self.table.setItem(row, column, _make_item(line[column], column))
         scroll_bar_lines = len(headings) > _COLUMNS_THAT_FIT
         self.table.horizontalHeader().setStretchLastSection(not scroll_bar_lines)  # or it would be squeezed
         lines_px = _LINE_PX * (min(len(lines), _MAX_LINES) + scroll_bar_lines)
         self.table.setFixedHeight(self.table.horizontalHeader().sizeHint().height() + lines_px + 2)
+
+    def _make_heading(self, heading: str, column: int) -> QTableWidgetItem:
+        """The unit goes under the name, so that four columns fit."""
+        item = _make_item(heading, column)
+        name, bracket, unit = heading.rpartition(" (")
+        if bracket:
+            item.setText(f"{self.fontMetrics().elidedText(name, Qt.TextElideMode.ElideRight, _MAX_NAME_PX)}\n({unit}")
+        return item
 
     def _build_bars(self, table: TotalsTable, totals: Totals) -> list[Bar]:
         colours = {group.name: group.colour for group in self._active_group.groups}
@@ -151,6 +159,7 @@ class TotalsSection(QWidget):
 
 def _make_table() -> QTableWidget:
     table = controls.configure(QTableWidget(), showGrid=False, wordWrap=False, focusPolicy=Qt.FocusPolicy.NoFocus)
+    table.setProperty("role", "tight")
     table.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
     table.setSelectionMode(QAbstractItemView.SelectionMode.NoSelection)
     table.verticalHeader().hide()
@@ -159,7 +168,6 @@ def _make_table() -> QTableWidget:
     header = table.horizontalHeader()
     header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
     header.setMaximumSectionSize(_MAX_COLUMN_PX)
-    header.setTextElideMode(Qt.TextElideMode.ElideMiddle)
     return table
 
 

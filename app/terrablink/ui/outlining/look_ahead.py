@@ -179,4 +179,4 @@ def _load(name: str, _: Progress) -> Encodings:
     try:
         return Encodings(load_segmenter(name, may_fetch=False))
     except Error as error:
-        raise Error(f"{error} Objects > Segmenting model chooses another.") from error
+        raise Error(f"{error} The command Segmenting model (F1) chooses another.") from error

@@ -34,6 +34,8 @@ def _put_above(upper: QWidget, lower: QWidget) -> QSplitter:
 def _make_tabs(panels: Mapping[str, QWidget]) -> QTabWidget:
     tabs = controls.configure(QTabWidget(), documentMode=True, focusPolicy=Qt.FocusPolicy.NoFocus)
     tabs.tabBar().setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    tabs.tabBar().setExpanding(True)
+    tabs.setUsesScrollButtons(False)
     tabs.setMinimumWidth(_MIN_TABS_WIDTH_PX)
     for title, panel in panels.items():
         scroller = controls.configure(QScrollArea(), widgetResizable=True, focusPolicy=Qt.FocusPolicy.NoFocus)

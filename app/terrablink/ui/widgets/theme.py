@@ -10,7 +10,7 @@ from functools import cache
 from importlib import resources
 from pathlib import Path
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QDir, Qt
 from PySide6.QtGui import QColor, QFont, QFontDatabase, QIcon, QPainter, QPalette, QPixmap
 from PySide6.QtWidgets import QApplication
 
@@ -55,6 +55,7 @@ def apply_theme(application: QApplication) -> None:
     for part in (role.WindowText, role.Text, role.ButtonText):
         palette.setColor(QPalette.ColorGroup.Disabled, part, LINE.lighter(170))
     application.setPalette(palette)
+    QDir.setSearchPaths("theme", [str(files)])
     application.setStyleSheet((files / "theme.qss").read_text("utf-8"))
     font = application.font()
     font.setPointSizeF(min(font.pointSizeF(), 9.5 * 96 / application.primaryScreen().logicalDotsPerInch()))
