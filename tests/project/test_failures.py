@@ -182,6 +182,7 @@ def test_a_cap_on_cues_is_told_with_the_strongest_that_was_dropped(tmp_path, mon
         scores = sorted(project.all_cues().scores, reverse=True)
         assert not project.notices()
     monkeypatch.setattr(detect, "MAX_CUES_PER_DATE", 20)
+    monkeypatch.setattr("terrablink.project.summary.MAX_CUES_PER_DATE", 20)
     with terrablink.detect(images, tmp_path / "capped.blink") as project:
         assert len(project.queue()) == 20
         told = re.search(r"of them scored about ([\d.]+\d)", project.notices()[0])

@@ -7,6 +7,7 @@ import pytest
 import scenes
 import terrablink
 from terrablink.change import detect, fitting, scan
+from terrablink.project import summary
 
 SPOTS = [(row, col) for row in range(20, 250, 30) for col in range(20, 250, 30)]
 
@@ -38,8 +39,16 @@ def test_nothing_is_said_if_no_limit_left_anything_out(tmp_path, dates):
 )
 def test_each_limit_is_named_with_the_score_that_it_left_out(tmp_path, monkeypatch, dates, module, name, words):
     monkeypatch.setattr(module, name, 45)
+    monkeypatch.setattr(summary, "_NEAR_LIMIT", 0.003)
     if module is fitting:  # a share that is smaller still, as in a long series
         monkeypatch.setattr(fitting, "MAX_CUES", 80)
     (notice,), _ = detect_spots(tmp_path, dates)
     assert words in notice
     assert float(re.search(r"scored about (\d+\.\d\d)", notice)[1]) > 2  # as only a planted change does
+
+
+def test_a_dropped_score_that_was_stored_far_below_every_limit_is_not_told(tmp_path, monkeypatch):
+    monkeypatch.setattr(fitting, "is_set_by_limit", lambda *_: True)  # as in the projects of format 2
+    notices, scores = detect_spots(tmp_path, 3)
+    assert len(scores) < 2000
+    assert not notices

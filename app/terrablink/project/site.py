@@ -1,6 +1,7 @@
 """One site of an open project: its imagery, its grid, and how it was detected."""
 
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 import shapely
@@ -78,7 +79,8 @@ class Site:
 
     def notices(self) -> list[str]:
         """What was left out of its detection, or could not be done."""
-        return list(list_notices(self._detection, self._journal.path))
+        count_cues = partial(self._journal.store.count_cues, self.name)
+        return list(list_notices(self._detection, self._journal.path, count_cues))
 
     def score_maps(self) -> dict[str, Path]:
         """The file of each scored date, by acquisition id. A copy of the project may have lost it."""

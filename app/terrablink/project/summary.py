@@ -1,7 +1,7 @@
 """What was understood of the imagery, and what an analyst should know about how its detection went."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +26,10 @@ SITE_COLUMNS = ("Site", "Dates", "First", "Last", "Grid")
 
 _MAX_NAMED_DATES = 3
 _MAX_NAMED_BANDS = 12
+_NEAR_LIMIT = 0.5  # of a limit on cues; joining those that it has kept leaves fewer
+
+CueCounter = Callable[[Collection[str] | None], int]
+"""Counts a site's cues that have one of some acquisitions' ids, or with None all of them."""
 
 
 class Cover(NamedTuple):
@@ -125,7 +129,15 @@ def _describe_cue_limit(dates: int) -> str:
     return f"{MAX_CUES_PER_DATE:,} for a date, and {MAX_CUES:,} in all"
 
 
-def list_notices(detection: Detection, project: Path) -> Iterator[str]:
+def _has_met_cue_limit(detection: Detection, count_cues: CueCounter) -> bool:
+    """Older projects noted a dropped score wherever a series kept its share of weak cues, far below any limit."""
+    if not detection.strongest_dropped:
+        return False
+    is_full = count_cues(None) >= _NEAR_LIMIT * MAX_CUES
+    return is_full or any(count_cues([date]) >= _NEAR_LIMIT * MAX_CUES_PER_DATE for date in detection.score_maps)
+
+
+def list_notices(detection: Detection, project: Path, count_cues: CueCounter) -> Iterator[str]:
     """What the detection left out or could not do."""
     acquisitions = detection.survey.acquisitions
     yield from detection.survey.notes
@@ -138,7 +150,7 @@ def list_notices(detection: Detection, project: Path) -> Iterator[str]:
         if acquisition.shift.status == "unmeasurable" and acquisition not in unscored
     ]:
         yield f"The shift could not be measured, and was left as it is: {_name_acquisitions(unmeasured)}."
-    if detection.strongest_dropped:
+    if _has_met_cue_limit(detection, count_cues):
         yield (
             f"Some cues were left out, to keep within the limit on cues ({_describe_cue_limit(len(acquisitions))}). "
             f"The strongest of them scored about {detection.strongest_dropped:.2f}. To see them, detect a smaller area."
