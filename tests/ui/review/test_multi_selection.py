@@ -132,7 +132,12 @@ def test_groups_keep_their_numbers_through_a_delete_a_merge_and_reopening(review
     reviewing.window.close()
     again = new_analyst()
     again.open(path)
-    assert [again.window.menus.actions[f"group_{number}"].text() for number in (1, 2, 3, 4)] == ["e", "Group 2", *"cd"]
+    assert [again.window.menus.actions[f"group_{number}"].text() for number in (1, 2, 3, 4)] == [
+        "Into e",
+        "Group 2",
+        "Into c",
+        "Into d",
+    ]
     cue_id = again.session.selected
     again.press("4")
     assert again.session.project.labels()[cue_id] == "d"
@@ -147,7 +152,7 @@ def test_undoing_a_merge_names_the_group_that_was_merged_into(reviewing):
     use_group_menu(reviewing, "roofs", "Merge into", "ponds")
     reviewing.press("Ctrl+Z")
     assert said[-1].endswith("into ponds")
-    assert reviewing.window.menus.actions["group_1"].text() == "roofs"
+    assert reviewing.window.menus.actions["group_1"].text() == "Into roofs"
 
 
 def test_a_mark_goes_into_the_last_group_of_this_project_alone(shaded, copy_of):
