@@ -13,7 +13,7 @@ from terrablink.imagery.filters import blur, erode, fill_masked
 from terrablink.imagery.grid import CELL, Box
 from terrablink.imagery.pixels import Pixels, block_mean
 from terrablink.imagery.reader import mixing
-from terrablink.imagery.stretch import Stretch
+from terrablink.imagery.stretch import Stretch, fit_display_stretch
 from terrablink.learning.tables import SIGMAS_FROM_10_TO_90_PERCENT
 
 _STATISTICS_PIXELS = 60_000
@@ -33,8 +33,10 @@ class Radiometry:
     structure: int
     """The plane in which shapes and textures are compared."""
     colours: tuple[int, ...]
+    """The planes that show as red, green and blue."""
     stretch: Stretch
-    """The planes that chips show as red, green and blue, and their stretch."""
+    chip_stretch: Stretch
+    """Their stretches for an image model, and for people."""
     to_channels: Array
     """(channels, planes) weights."""
     channels: tuple[str, ...]
@@ -54,11 +56,13 @@ class Radiometry:
         # Plants and soil are dark in blue all year, so what is built stands out there most.
         blue = plane_of_band[names.index("blue")] if "blue" in names else 0
         structure = int(blue if usable[blue] else usable.argmax())
-        colours = tuple(int(plane_of_band[band]) for band in choose_colour_bands(names))
+        colour_bands = choose_colour_bands(names)
+        colours = tuple(int(plane_of_band[band]) for band in colour_bands)
         dark = np.minimum(dark, median - spread)
         dark, median, spread = np.array([dark, median, spread], np.float32)
-        stretch = Stretch.of(samples[list(colours)])
-        return cls(dark, median, spread, structure, colours, stretch, channels.weights(names), channels.names)
+        shown = samples[list(colours)]
+        stretches = Stretch.of(shown), fit_display_stretch(shown, names, colour_bands)
+        return cls(dark, median, spread, structure, colours, *stretches, channels.weights(names), channels.names)
 
     def log_brightness(self, values: Array) -> Array:
         """The `log_brightness` of (planes, ...) values."""

@@ -11,7 +11,6 @@ from affine import Affine
 from terrablink.arrays import Array
 from terrablink.errors import Error
 from terrablink.formats.text import parse_colour
-from terrablink.imagery import band_roles
 from terrablink.imagery.acquisitions import Acquisition
 from terrablink.imagery.clear_dates import find_clear_dates
 from terrablink.imagery.grid import Box, Grid
@@ -19,8 +18,8 @@ from terrablink.imagery.masks import NODATA
 from terrablink.imagery.pixels import Pixels
 from terrablink.imagery.raster.datasets import DatasetPool
 from terrablink.imagery.reader import Reader
-from terrablink.imagery.stretch import Stretch
 from terrablink.project import MapTile, Site, SiteMaps
+from terrablink.view.style import ColourMapper, Style, choose_bands
 
 BLANK_GREY = 228
 
@@ -89,20 +88,19 @@ class PictureFrame:
 
 
 class ColourImagery:
-    """Pictures of a survey's dates in natural colour, each with its own stretch."""
+    """Pictures of a survey's dates in natural colour, as the view first shows them."""
 
     def __init__(self, reader: Reader) -> None:
         self.reader = reader
+        self._colour_mapper = ColourMapper(reader)
         self._previews: dict[Acquisition, Pixels] = {}
         self._preview_level = max(0, int(np.ceil(np.log2(max(reader.grid.box.shape) / _PREVIEW_PX))))
         self._preview_box = reader.grid.coarsen(2**self._preview_level).box
 
     def render(self, acquisition: Acquisition, frame: PictureFrame) -> Array:
         """(rows, columns, 3) uint8, red first."""
-        preview, pixels = self._preview(acquisition), self._read(acquisition, frame.level_box, frame.level)
-        colours = Stretch.of(preview.values[:, preview.clear]).colours(pixels.values)
-        if colours.ndim == 2:
-            colours = cv2.cvtColor(colours, cv2.COLOR_GRAY2RGB)
+        pixels = self._read(acquisition, frame.level_box, frame.level)
+        colours = self._colour_mapper.to_colours(acquisition, pixels, Style())
         colours[pixels.state == NODATA] = BLANK_GREY
         return frame.warp(colours, BLANK_GREY, cv2.INTER_CUBIC)
 
@@ -129,7 +127,7 @@ class ColourImagery:
         return self._previews[acquisition]
 
     def _read(self, acquisition: Acquisition, box: Box, level: int) -> Pixels:
-        return self.reader.read_bands(acquisition, band_roles.choose_colour_bands(acquisition.band_names), box, level)
+        return self.reader.read_bands(acquisition, choose_bands(acquisition, Style()), box, level)
 
 
 def _contrast(pixels: Pixels, mapped: Array) -> float:

@@ -29,6 +29,8 @@ ROLES = {
 # These see the air, or are on another scale than the rest.
 NOT_COMPARED = {"coastal", "watervapour", "cirrus", "thermal", "thermal2", "pan", "quality", "empty"}
 POLARISATIONS = ("VV", "HH", "VH", "HV")
+VISIBLE = ("red", "green", "blue")
+MAX_MULTISPECTRAL_BANDS = 16
 
 SENTINEL_2 = {
     "B01": "coastal", "B02": "blue", "B03": "green", "B04": "red", "B05": "rededge1",
@@ -141,9 +143,9 @@ def _find_band(word: str, names: Sequence[str], title: str) -> int:
     raise Error(f"{title} has no band {word!r}. Use a number from 1 to {len(names)}, or: {', '.join(names)}.")
 
 
-def choose_colour_bands(names: Sequence[str], roles: Sequence[str] = ("red", "green", "blue")) -> tuple[int, ...]:
+def choose_colour_bands(names: Sequence[str], roles: Sequence[str] = VISIBLE) -> tuple[int, ...]:
     """The positions to show as red, green and blue: `roles` where they exist, else a best guess."""
-    for choice in (roles, ("red", "green", "blue"), ("nir", "red", "green")):
+    for choice in (roles, VISIBLE, ("nir", "red", "green")):
         if all(role in names for role in choice):
             return tuple(list(names).index(role) for role in choice)
     full = [at for at, name in enumerate(names) if not name.startswith("empty ")]
@@ -153,10 +155,18 @@ def choose_colour_bands(names: Sequence[str], roles: Sequence[str] = ("red", "gr
         return (0, len(names) - 1, len(names) - 1)
     if len(names) == 3:
         return (0, 1, 2)
-    if len(names) > 16:
+    if len(names) > MAX_MULTISPECTRAL_BANDS:
         return (len(names) // 2, len(names) // 4, len(names) // 12)
     # Multispectral stacks run from blue upwards, after a coastal band if there are many.
     return (3, 2, 1) if len(names) >= 11 else (2, 1, 0)
+
+
+def is_natural_colour(names: Sequence[str], bands: Sequence[int]) -> bool:
+    """Whether the bands at three positions are red, green and blue, or are taken for them where none has a role."""
+    if [names[band] for band in bands] == list(VISIBLE):
+        return True
+    unnamed = not any(name in ROLES or name in POLARISATIONS for name in names)
+    return unnamed and 3 <= len(names) <= MAX_MULTISPECTRAL_BANDS and tuple(bands) == choose_colour_bands(names)
 
 
 def normalise_word(text: str) -> str:

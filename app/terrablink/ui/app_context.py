@@ -47,7 +47,7 @@ class AppContext(Controller):
         self.layers = LayersController(workspace)
         self.briefing = BriefingController(workspace)
         self.team = TeamController(workspace)
-        self.review = ReviewController(workspace, self.viewer.clear_date)
+        self.review = ReviewController(workspace, self.viewer.clear_date, self.bands.choices)
         self.map = MapController(workspace)
         self.search = SearchController(workspace, self.map.active_group, self.review.group_menus)
         self.exports = ExportController(workspace, self.map, self.briefing)

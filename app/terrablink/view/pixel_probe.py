@@ -1,70 +1,96 @@
 """One place through all the dates: its chips and its values."""
 
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from terrablink.arrays import Array
-from terrablink.imagery import band_roles
+from terrablink.errors import Error
+from terrablink.imagery import band_roles, indexes
 from terrablink.imagery.acquisitions import Acquisition
 from terrablink.imagery.grid import Box
-from terrablink.imagery.masks import CLEAR, NODATA
-from terrablink.view.style import Style, band_names, choose_bands, normalised_difference
-from terrablink.view.textures import Textures
+from terrablink.imagery.masks import NODATA
+from terrablink.imagery.reader import Reader
+from terrablink.view.index_colours import write_formula
+from terrablink.view.style import Style
+from terrablink.view.textures import LayerStyle, Textures
 
 _MAX_VALUES = 6
 _MAX_CHIP_PX = 255  # wider ground is read at a coarser level
+_MAX_NAME_LETTERS = 30
 
 
 class Probe(NamedTuple):
-    """One place on one date."""
+    """One pixel on one date."""
 
     acquisition: Acquisition
-    chip: Array
     values: dict[str, float]
-    """Empty where there is no data."""
+    """Of the bands that see the ground. Empty where there is no data."""
     clear: bool
-    indexes: dict[str, float]
-    """The index on display, by its name. Empty if there is none, or it cannot be had here."""
+    """Neither masked by the provider nor under suspected cloud."""
+    formula_value: float
+    """NaN where it has none."""
 
 
-def _read_index(textures: Textures, acquisition: Acquisition, style: Style, row: int, col: int) -> dict[str, float]:
-    if not (style.index and set(style.channels) <= set(band_names(acquisition))):
-        return {}
-    pixel = textures.reader.read_pixel(acquisition, choose_bands(acquisition, style), row, col)
-    return {} if pixel.state[0, 0] == NODATA else {style.index: normalised_difference(*pixel.values).item()}
-
-
-def _read_values(textures: Textures, acquisition: Acquisition, row: int, col: int) -> tuple[dict[str, float], int]:
+def probe_pixel(reader: Reader, acquisition: Acquisition, formula: str, row: int, col: int) -> Probe:
+    """The file's own values at a place, and those of an index or a formula unless it is empty."""
     bands = band_roles.choose_compared_bands([acquisition.band_names])[0]
-    pixel = textures.reader.read_pixel(acquisition, bands, row, col)
-    state = int(pixel.state[0, 0])
+    pixel = reader.read_pixel(acquisition, bands, row, col)
+    if pixel.state.item() == NODATA:
+        return Probe(acquisition, {}, False, math.nan)
     names = [acquisition.band_names[band] for band in bands]
-    return {} if state == NODATA else dict(zip(names, pixel.values[:, 0, 0].tolist(), strict=True)), state
+    values = dict(zip(names, pixel.values.ravel().tolist(), strict=True))
+    cloud_mask = reader.cloud_masks.get(acquisition.id)
+    is_suspected = bool(cloud_mask and cloud_mask.read_at(np.array(row), np.array(col)))
+    formula_value = _compute_formula(reader, acquisition, formula, row, col) if formula else math.nan
+    return Probe(acquisition, values, pixel.all_clear and not is_suspected, formula_value)
 
 
-def format_pixel(textures: Textures, acquisition: Acquisition, style: Style, row: int, col: int) -> str:
-    """A pixel's values, for the status bar."""
-    values, state = _read_values(textures, acquisition, row, col)
-    if not values:
-        return "no data"
-    text = "  ".join(f"{name} {value:.5g}" for name, value in list(values.items())[:_MAX_VALUES])
-    if len(values) > _MAX_VALUES:
-        text += " …"
-    for name, value in _read_index(textures, acquisition, style, row, col).items():
-        text = f"{name} {value:.3f}  {text}"
-    return text if state == CLEAR else f"{text}  (masked)"
+def _compute_formula(reader: Reader, acquisition: Acquisition, text: str, row: int, col: int) -> float:
+    try:
+        formula = indexes.bind(text, acquisition)
+        pixel = reader.read_pixel(acquisition, formula.bands, row, col)
+        return math.nan if pixel.state.item() == NODATA else formula.compute(reader, pixel.values).item()
+    except Error:
+        return math.nan
 
 
-def probe_date(
-    textures: Textures, acquisition: Acquisition, style: Style, pixel: Array, middle: Array, span_px: int
-) -> Probe:
-    """The values at `pixel`, and a chip round `middle`. Both are (column, row)."""
+def format_pixel(reader: Reader, layer: LayerStyle, row: int, col: int) -> str:
+    """What a layer shows at a pixel, for the status bar."""
+    if (quantity := layer.quantity) and quantity.pair:
+        earlier, later = (probe_pixel(reader, one, write_formula(one, layer.style), row, col) for one in quantity.pair)
+        change = quantity.subtract(np.array(earlier.formula_value), np.array(later.formula_value)).item()
+        steps = " → ".join(format_value(probe.formula_value) for probe in (earlier, later))
+        text = f"{_shorten(quantity.name)} {format_value(change, '+')}  ({steps})"
+        return text if earlier.clear and later.clear else f"{text}  (masked)"
+    probe = probe_pixel(reader, layer.acquisition, layer.style.index, row, col)
+    if not probe.values:
+        return f"{layer.acquisition.title}:  no data"
+    parts = [f"{name} {value:.5g}" for name, value in list(probe.values.items())[:_MAX_VALUES]]
+    if len(probe.values) > _MAX_VALUES:
+        parts.append("…")
+    if layer.style.index:
+        parts.insert(0, f"{_shorten(layer.style.index)} {format_value(probe.formula_value)}")
+    return "  ".join([f"{layer.acquisition.title}:", *parts, *([] if probe.clear else ["(masked)"])])
+
+
+def _shorten(name: str) -> str:
+    return name if len(name) <= _MAX_NAME_LETTERS else f"{name[:_MAX_NAME_LETTERS]}…"
+
+
+def format_value(value: float, sign: str = "") -> str:
+    if math.isnan(value):
+        return "no value"
+    return f"{value:{sign}.3f}" if 0.01 <= abs(value) < 10 else f"{value:{sign}.5g}"
+
+
+def paint_chip(
+    textures: Textures, acquisition: Acquisition, style: Style, middle: Sequence[float], span_px: int
+) -> Array:
+    """(rows, columns, 3) of the ground round a (column, row), as the view colours it."""
     level = max(0, int(np.ceil(np.log2(span_px / _MAX_CHIP_PX))))
     col, row = (int(axis) >> level for axis in middle)
     box = Box.of_pixel(row, col).grow((span_px >> level) // 2)
-    pixels = textures.reader.read_bands(acquisition, choose_bands(acquisition, style), box, level, screened=False)
-    values, state = _read_values(textures, acquisition, int(pixel[1]), int(pixel[0]))
-    index = _read_index(textures, acquisition, style, int(pixel[1]), int(pixel[0]))
-    chip = np.ascontiguousarray(textures.colour_mapper.to_colours(acquisition, pixels, style))
-    return Probe(acquisition, chip, values, state == CLEAR, index)
+    return textures.to_colours(acquisition, textures.read(acquisition, style, box, level), style)

@@ -1,4 +1,4 @@
-"""How bands become colours on screen: band combinations, indexes and contrast stretches.
+"""How bands become colours on screen: band combinations and contrast stretches.
 
 A stretch is for the eye alone: it clips, and the analyst can change it. Scores and maps have their own normalisations,
 which never clip, so nothing here reaches them.
@@ -6,8 +6,8 @@ which never clip, so nothing here reaches them.
 
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
-import cv2
 import msgspec
 import numpy as np
 from cachetools.func import lru_cache
@@ -21,16 +21,15 @@ from terrablink.imagery.grid import Box
 from terrablink.imagery.masks import NODATA
 from terrablink.imagery.pixels import Pixels
 from terrablink.imagery.reader import Reader, Sample
-from terrablink.imagery.stretch import GAMMA, Stretch
+from terrablink.imagery.stretch import AS_STORED, GAMMA, NATURAL_GAMMA, Stretch, fit_display_stretch
 from terrablink.learning.tables import space_evenly
 
 BACKGROUND = (13, 16, 20)
 PRESETS: dict[str, tuple[str, ...]] = {
-    "Natural colour": ("red", "green", "blue"),
+    "Natural colour": band_roles.VISIBLE,
     "Colour infrared": ("nir", "red", "green"),
     "Short-wave infrared": ("swir2", "nir", "red"),
 }
-INDEXES: dict[str, tuple[str, ...]] = {"NDVI": ("nir", "red"), "NDWI": ("green", "nir")}
 
 
 @dataclass(frozen=True)
@@ -48,29 +47,40 @@ class StretchParams:
     """Of the shared range. A typical date further off than this would be murky or washed out."""
     min_clear_to_match: float = 0.1
     """A cloudier date keeps the shared stretch, since its own would be that of its cloud."""
+    min_haze: float = 0.03
+    """Of the shared range. Less is left on, so that ground which did not change keeps its very colours."""
 
 
 PARAMS = StretchParams()
+_MEDIAN_PIXELS = 20_000
 
 
-def _make_ramp(*colours: tuple[int, int, int]) -> Array:
+def make_ramp(*colours: tuple[int, int, int]) -> Array:
     """(256, 3) through evenly spaced colours."""
     stops = np.linspace(0, 255, len(colours))
     channels = [np.interp(np.arange(256), stops, channel) for channel in zip(*colours, strict=True)]
     return np.stack(channels, axis=1).astype(np.uint8)
 
 
-RAMPS = {
-    "NDVI": _make_ramp((30, 50, 110), (90, 110, 150), (176, 150, 116), (190, 205, 95), (0, 90, 35)),
-    "NDWI": _make_ramp((90, 60, 20), (170, 140, 95), (235, 235, 225), (70, 160, 215), (5, 45, 130)),
-    "heat": _make_ramp((150, 40, 160), (235, 70, 80), (255, 160, 30), (255, 250, 170)),
-}
+RAMPS = {"heat": make_ramp((150, 40, 160), (235, 70, 80), (255, 160, 30), (255, 250, 170))}
+
+
+class Ramp(NamedTuple):
+    """For a legend: a run of colours, and the values at its ends."""
+
+    title: str
+    colours: Array
+    """(steps, 3) bytes."""
+    low: str
+    high: str
+    middle: str = ""
 
 
 class Style(msgspec.Struct, frozen=True):
     channels: tuple[str, ...] = PRESETS["Natural colour"]
-    """Band names for red, green and blue; or the two of an index."""
+    """Band names for red, green and blue."""
     index: str = ""
+    """An index's name or a formula, which shows in place of the channels."""
     matched: bool | None = None
     """Stretch each date by itself. None does so only where their values are on different scales."""
     region: tuple[Box, int] | None = None
@@ -79,6 +89,11 @@ class Style(msgspec.Struct, frozen=True):
     white: float = 1.0
     """Both as fractions of the fitted range."""
     gamma: float = GAMMA
+    """`GAMMA` leaves a stretch its own curve, and more lifts it in proportion."""
+    enhanced: bool = False
+    """Stretch each channel of natural colour by itself, which gives more contrast and false hues."""
+    reach: float = 1.0
+    """The ends of a difference's ramp, as a multiple of the fitted ones."""
 
 
 def band_names(acquisition: Acquisition) -> list[str]:
@@ -88,7 +103,8 @@ def band_names(acquisition: Acquisition) -> list[str]:
 
 
 def choose_bands(acquisition: Acquisition, style: Style) -> tuple[int, ...]:
-    return band_roles.choose_colour_bands(band_names(acquisition), style.channels)
+    channels = style.channels if len(style.channels) == 3 else band_roles.VISIBLE  # formats 1 and 2 hold an index's two
+    return band_roles.choose_colour_bands(band_names(acquisition), channels)
 
 
 def _typical_offsets(lows: Array, highs: Array) -> Array:
@@ -98,40 +114,77 @@ def _typical_offsets(lows: Array, highs: Array) -> Array:
     return np.median(together, axis=0)
 
 
+class _Fitting(NamedTuple):
+    """The part of a style on which a fitted stretch depends."""
+
+    channels: tuple[str, ...]
+    region: tuple[Box, int] | None
+    enhanced: bool
+
+    @classmethod
+    def of(cls, style: Style) -> "_Fitting":
+        return cls(style.channels, style.region, style.enhanced)
+
+
+class _DateFit(NamedTuple):
+    stretch: Stretch
+    median: Array
+    """Of each channel."""
+    clear_share: float
+
+
+class _SharedFit(NamedTuple):
+    stretch: Stretch
+    suits: bool
+    """Whether most dates look right in it."""
+    least_median: Array | float = 0.0
+
+    def remove_haze(self, date: _DateFit) -> Stretch:
+        """With black raised by a date's extra haze, which lifts its dark and its usual ground. An event moves one."""
+        low, high = np.array(self.stretch.low), self.stretch.high
+        haze = np.minimum(date.stretch.low - low, date.median - self.least_median).clip(0)
+        if (haze / (high - low)).max() < PARAMS.min_haze:
+            return self.stretch
+        return Stretch(tuple((low + haze).tolist()), high, self.stretch.gamma)
+
+
 class ColourMapper:
     """Fits stretches on a fixed sample, so that they change with neither the view nor the date. For any thread."""
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._region_samples: Cache[Sample] = Cache(shared=True)
-        self._own = lru_cache(4096)(self._own_stretch)
-        self._shared = lru_cache(16)(self._shared_stretch)
+        self._own = lru_cache(4096)(self._fit_date)
+        self._shared = lru_cache(16)(self._fit_all_dates)
 
-    def _sample(self, acquisition: Acquisition, channels: tuple[str, ...], region: tuple[Box, int] | None) -> Sample:
-        bands = choose_bands(acquisition, Style(channels))
+    def _sample(self, acquisition: Acquisition, fitting: _Fitting) -> Sample:
+        bands, region = choose_bands(acquisition, Style(fitting.channels)), fitting.region
         if region is None:
             return self._reader.sample(acquisition, bands)
         read = partial(self._reader.read_bands, acquisition, bands, *region, screened=False)
         return self._region_samples.get((acquisition, bands, region), lambda: Sample.of([read()]))
 
-    def _own_stretch(
-        self, acquisition: Acquisition, channels: tuple[str, ...], region: tuple[Box, int] | None
-    ) -> tuple[Stretch, float]:
-        """With the share of the date that is clear."""
-        samples, clear, _ = self._sample(acquisition, channels, region)
+    def _fit_date(self, acquisition: Acquisition, fitting: _Fitting) -> _DateFit:
+        samples, clear_share, _ = self._sample(acquisition, fitting)
         if acquisition.granules[0].bands[0].palette_channel is not None:  # its colours are meant as they are
-            return Stretch((0.0,) * len(samples), (255.0,) * len(samples)), clear
-        return Stretch.of(samples), clear
+            stretch = AS_STORED
+        elif fitting.enhanced:
+            stretch = Stretch.of(samples)
+        else:
+            bands = choose_bands(acquisition, Style(fitting.channels))
+            stretch = fit_display_stretch(samples, band_names(acquisition), bands, tight=fitting.region is not None)
+        thinned = samples[:, :: 1 + samples.shape[1] // _MEDIAN_PIXELS]
+        return _DateFit(stretch, np.median(thinned, axis=1) if samples.size else np.zeros(3), clear_share)
 
-    def _shared_stretch(self, channels: tuple[str, ...], region: tuple[Box, int] | None) -> tuple[Stretch, bool]:
-        """One stretch from some clear dates, and whether it suits them all."""
+    def _fit_all_dates(self, fitting: _Fitting) -> _SharedFit:
+        """One stretch from some clear dates."""
         acquisitions = self._reader.survey.acquisitions
         picked = space_evenly(0, len(acquisitions) - 1, PARAMS.max_sampled_dates)
-        fitted = {index: self._own(acquisitions[index], channels, region) for index in picked}
-        clearest = select_clearest({index: clear for index, (_, clear) in fitted.items()}, PARAMS.as_clear)
-        ranges = [fitted[index][0] for index in clearest]
-        if len({len(stretch.low) for stretch in ranges}) > 1:
-            return ranges[0], False
+        fitted = {index: self._own(acquisitions[index], fitting) for index in picked}
+        clearest = select_clearest({index: fit.clear_share for index, fit in fitted.items()}, PARAMS.as_clear)
+        ranges = [fitted[index].stretch for index in clearest]
+        if any(stretch.gamma == AS_STORED.gamma for stretch in ranges):  # photographs keep their own colours
+            return _SharedFit(ranges[0], suits=len(set(ranges)) == 1)
         lows = np.array([stretch.low for stretch in ranges])
         highs = np.array([stretch.high for stretch in ranges])
         low = np.quantile(lows, PARAMS.outlying_dates, axis=0)
@@ -141,45 +194,34 @@ class ColourMapper:
         offset = (_typical_offsets(lows, highs) / (high - low)).max()
         narrowest, widest = PARAMS.suited_ranges
         suits = bool(narrow > narrowest and wide < widest and offset < PARAMS.max_suited_offset)
-        return Stretch(tuple(low.tolist()), tuple(high.tolist())), suits
+        stretch = Stretch(tuple(low.tolist()), tuple(high.tolist()), ranges[0].gamma)
+        return _SharedFit(stretch, suits, np.min([fitted[index].median for index in clearest], axis=0))
 
     def fit_stretch(self, acquisition: Acquisition, style: Style) -> Stretch:
-        """Before the analyst's own black and white."""
-        shared, suits = self._shared(style.channels, style.region)
-        if style.matched or (style.matched is None and not suits):
-            own, clear = self._own(acquisition, style.channels, style.region)
-            return own if clear > PARAMS.min_clear_to_match or not suits else shared
-        return shared
+        """Before the analyst's own black and white. A long series plays without a sample of each date being read."""
+        shared = self._shared(_Fitting.of(style))
+        is_long_series = len(self._reader.survey.acquisitions) > PARAMS.max_sampled_dates
+        if style.matched is False or (style.matched is None and shared.suits and is_long_series):
+            return shared.stretch
+        own = self._own(acquisition, _Fitting.of(style))
+        if not shared.suits:
+            return own.stretch
+        if own.clear_share <= PARAMS.min_clear_to_match:
+            return shared.stretch
+        if style.matched:
+            return own.stretch
+        return shared.remove_haze(own) if shared.stretch.gamma == NATURAL_GAMMA else shared.stretch
 
     def to_colours(self, acquisition: Acquisition, pixels: Pixels, style: Style) -> Array:
         """(rows, columns, 3) from the pixels of `choose_bands`."""
-        if style.index and len(pixels.values) == 2:
-            ratio = normalised_difference(*pixels.values)
-            levels = Stretch((2 * style.black - 1,), (2 * style.white - 1,)).levels([ratio])
-            result = RAMPS[style.index].take(levels, axis=0)
-        elif style.index:  # this date lacks the bands
-            first = pixels.values[:1]
-            result = cv2.cvtColor(Stretch.of(first.reshape(1, -1)).levels(first), cv2.COLOR_GRAY2RGB)
-        else:
-            fitted = self.fit_stretch(acquisition, style)
-            low = np.array(fitted.low)
-            span = np.subtract(fitted.high, fitted.low)
-            ends = (tuple((low + share * span).tolist()) for share in (style.black, style.white))
-            result = Stretch(*ends).colours(pixels.values, style.gamma)
+        stretch = self.fit_stretch(acquisition, style).narrow(style.black, style.white)
+        result = stretch.colours(pixels.values, style.gamma / GAMMA)
         if pixels.state.max() == NODATA:
             result[pixels.state == NODATA] = BACKGROUND
         return result
 
-    def histogram(self, acquisition: Acquisition, style: Style, edges: Array) -> Array:
-        """(channels, bins), with `edges` as fractions of the fitted range."""
-        samples = self._sample(acquisition, style.channels, style.region).values
-        if style.index and len(samples) == 2:
-            return np.histogram((normalised_difference(*samples) + 1) / 2, edges)[0][None]
-        fitted = self.fit_stretch(acquisition, Style(style.channels, "", style.matched, style.region))
-        scaled = ((row - low) / (high - low) for row, low, high in zip(samples, fitted.low, fitted.high, strict=False))
-        return np.stack([np.histogram(row, edges)[0] for row in scaled])
-
-
-def normalised_difference(first: Array, second: Array) -> Array:
-    total = first + second
-    return np.divide(first - second, total, out=np.zeros_like(total), where=total > 0)
+    def sample_shares(self, acquisition: Acquisition, style: Style) -> Array:
+        """(channels, pixels) of the date's sample, as shares of the fitted range."""
+        fitted = self.fit_stretch(acquisition, style)
+        low, high = np.c_[list(fitted.low)], np.c_[list(fitted.high)]
+        return (self._sample(acquisition, _Fitting.of(style)).values - low) / (high - low)

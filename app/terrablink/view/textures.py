@@ -15,18 +15,21 @@ from terrablink.imagery.acquisitions import Acquisition
 from terrablink.imagery.clouds.cloud_mask import CloudMask
 from terrablink.imagery.clouds.screen import UNSUSPECTED
 from terrablink.imagery.grid import Box
-from terrablink.imagery.masks import CLOUD
+from terrablink.imagery.masks import CLOUD, NODATA
 from terrablink.imagery.pixels import Pixels
 from terrablink.imagery.raster.datasets import DatasetPool
 from terrablink.imagery.reader import Reader
 from terrablink.project import Coverage
+from terrablink.view.index_colours import IndexMapper, Quantity
 from terrablink.view.quadtree import SIDE, Tile
-from terrablink.view.style import RAMPS, ColourMapper, Style, choose_bands
+from terrablink.view.style import RAMPS, ColourMapper, Ramp, Style, choose_bands
 
 HEAT_RANGE = 3.0
 """The ramp runs from the threshold to this many times it."""
 COVERAGE_COLOURS = {"Inspected": (60, 220, 130), "Not yet inspected": (20, 24, 34), "Could not be seen": (255, 80, 200)}
 SUSPECTED_CLOUD_COLOUR = (255, 170, 40)
+GAP_ALPHA = 254
+"""Marks the texels that have no data, where a basemap may show. Without one they are as good as opaque."""
 
 _COVERAGE_OPACITIES = (0.22, 0.55, 0.5)
 _HEAT_OPACITIES = (0.45, 0.8)  # at the threshold, and at the top of the ramp
@@ -55,6 +58,15 @@ class LayerStyle(msgspec.Struct, frozen=True, cache_hash=True):
     hill_shading: bool = False
     suspected_clouds: tuple[CloudMask, ...] = ()
     """Of `acquisition` and `earlier`, to be hatched."""
+    difference: bool = False
+    """Whether the difference from `earlier` shows, in place of red and cyan."""
+
+    @property
+    def quantity(self) -> Quantity | None:
+        """What a ramp colours, if anything."""
+        if self.earlier and self.difference:
+            return Quantity(self.style, (self.earlier, self.acquisition))
+        return Quantity(self.style) if self.style.index and not self.earlier else None
 
 
 def _tint(picture: Array, where: Array, colour: tuple[int, int, int] | Array, opacity: float | Array) -> None:
@@ -89,6 +101,7 @@ class Textures:
         """It takes over the reader, and closes it."""
         self.reader, self.survey = reader, reader.survey
         self.colour_mapper = ColourMapper(self.reader)
+        self.index_mapper = IndexMapper(self.reader)
         self._pixels: Cache[Pixels] = Cache(shared=True)
         self._datasets = DatasetPool()
 
@@ -97,18 +110,29 @@ class Textures:
         self._datasets.close()
         self._pixels.clear()
 
+    def read(self, acquisition: Acquisition, style: Style, box: Box, level: int) -> Pixels:
+        """The style's three bands, or the one plane of its index."""
+        if style.index:
+            return self.index_mapper.read(acquisition, style, box, level)
+        return self.reader.read_bands(acquisition, choose_bands(acquisition, style), box, level, screened=False)
+
+    def to_colours(self, acquisition: Acquisition, pixels: Pixels, style: Style) -> Array:
+        """(rows, columns, 3) from what `read` gives."""
+        if style.index:
+            return self.index_mapper.fit_scale(Quantity(style)).colours(pixels)
+        return self.colour_mapper.to_colours(acquisition, pixels, style)
+
+    def legend(self, layer: LayerStyle) -> Ramp | None:
+        """Of an index or a difference, once one of its tiles has been painted. It reads no imagery."""
+        return self.index_mapper.make_legend(quantity) if (quantity := layer.quantity) else None
+
     def _read(self, acquisition: Acquisition, style: Style, tile: Tile) -> Pixels:
-        bands = choose_bands(acquisition, style)
-        read = partial(self.reader.read_bands, acquisition, bands, tile.box, tile.level, screened=False)
-        return self._pixels.get((acquisition, bands, tile), read)
+        key = acquisition, style.index or choose_bands(acquisition, style), tile
+        return self._pixels.get(key, partial(self.read, acquisition, style, tile.box, tile.level))
 
     def picture(self, layer: LayerStyle, tile: Tile) -> Array:
         """(SIDE, SIDE, 4) uint8, blue first as screens want it, so that nothing is converted later."""
-        pixels = self._read(layer.acquisition, layer.style, tile)
-        if layer.earlier:
-            picture = self._two_colour(layer, layer.earlier, tile)
-        else:
-            picture = self.colour_mapper.to_colours(layer.acquisition, pixels, layer.style)
+        picture, pixels = self._paint_imagery(layer, tile)
         if layer.hill_shading and self.survey.dem:
             picture = np.minimum(picture * self._shade(tile)[..., None], 255).astype(np.uint8)
         if layer.cloud_mask:
@@ -121,15 +145,31 @@ class Textures:
             _tint_coverage(picture, Coverage.mask(_cell_array(layer.inspected), tile.box, 2.0**tile.level), hidden)
         elif layer.scores and layer.threshold is not None:
             _tint_heat(picture, self._levels(Path(layer.scores), tile), layer.threshold)
-        return cv2.cvtColor(picture, cv2.COLOR_RGB2BGRA)
+        picture = cv2.cvtColor(picture, cv2.COLOR_RGB2BGRA)
+        if not pixels.all_clear:
+            picture[..., 3][pixels.state == NODATA] = GAP_ALPHA
+        return picture
+
+    def _paint_imagery(self, layer: LayerStyle, tile: Tile) -> tuple[Array, Pixels]:
+        if layer.difference and (quantity := layer.quantity):
+            screened = bool(layer.suspected_clouds)
+            read = partial(self.index_mapper.read_difference, quantity, tile.box, tile.level, screened=screened)
+            pixels = self._pixels.get((quantity.key, screened, tile), read)
+            return self.index_mapper.fit_scale(quantity).colours(pixels), pixels
+        pixels = self._read(layer.acquisition, layer.style, tile)
+        if layer.earlier:
+            return self._two_colour(layer, layer.earlier, tile), pixels
+        return self.to_colours(layer.acquisition, pixels, layer.style), pixels
 
     def _two_colour(self, layer: LayerStyle, earlier: Acquisition, tile: Tile) -> Array:
         # Matched, or a change of light would tint the whole scene.
         style = msgspec.structs.replace(layer.style, matched=layer.style.matched is not False)
 
         def grey(acquisition: Acquisition) -> Array:
-            colours = self.colour_mapper.to_colours(acquisition, self._read(acquisition, style, tile), style)
-            return cv2.cvtColor(colours, cv2.COLOR_RGB2GRAY)
+            pixels = self._read(acquisition, style, tile)
+            if style.index:
+                return self.index_mapper.fit_scale(Quantity(style)).levels(pixels.values[0]) * (pixels.state != NODATA)
+            return cv2.cvtColor(self.to_colours(acquisition, pixels, style), cv2.COLOR_RGB2GRAY)
 
         red, cyan = grey(earlier), grey(layer.acquisition)
         return cv2.merge([red, cyan, cyan])

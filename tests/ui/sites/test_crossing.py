@@ -57,7 +57,7 @@ def test_down_shows_each_cue_on_its_own_ground_and_names_the_site(touring):
         assert touring.viewport.survey == session.project.site(cue.site).survey
         assert session.project.outline(cue.id).envelope.buffer(1).contains(shapely.Point(middle_of_view(touring)))
         assert touring.context.review.evidence.facts.text().startswith(f"{cue.site}\n")
-        assert touring.context.review.evidence.strip.count() == len(regions.DAYS)
+        assert len(touring.context.review.evidence.history.probes) == len(regions.DAYS)
 
 
 def test_the_next_cue_at_another_site_is_sharp_without_another_read(touring):
@@ -257,7 +257,7 @@ def unlike(analyst, tmp_path):
 def test_sites_with_the_same_bands_share_a_style(unlike):
     display = unlike.context.display
     look_at(unlike, "mexico")
-    next(entry for entry in unlike.submenu("Bands").actions() if entry.text() == "NDVI").trigger()
+    next(entry for entry in unlike.submenu("Bands").actions() if entry.text() == "NDVI (vegetation)").trigger()
     unlike.press("A")
     look_at(unlike, "norway")
     assert (display.count, display.shown.style.index) == (3, "")

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QApplication
 
 import scenes
 import terrablink
-from terrablink.view.style import INDEXES, Style
+from terrablink.view.style import Style
 
 RED_AT, BLUE_AT = (60, 200), (190, 50)
 HILL = 500 * np.exp(-((np.indices((256, 256)) - np.reshape((80, 180), (2, 1, 1))) ** 2).sum(axis=0) / 6000)
@@ -183,7 +183,7 @@ def test_bands_and_stretch_change_the_picture_and_never_the_scores(viewing):
     panel.preset.activated.emit(panel.preset.findText("Colour infrared"))
     viewing.settle()
     assert where(viewing.screen(), 1) == pytest.approx(where(before, 0), abs=1)
-    panel.preset.activated.emit(panel.preset.findText("NDVI"))
+    panel.preset.activated.emit(panel.preset.findData("NDVI"))
     viewing.settle()
     x, y = np.round(where(before, 0)).astype(int)
     assert viewing.screen()[y, x].argmax() == 2  # the ramp's low end
@@ -215,7 +215,7 @@ def test_a_pasted_position_is_flown_to_and_read_back(viewing):
     viewing.settle()
     assert where(viewing.screen(), 0) == pytest.approx(np.array(viewing.viewport.camera.size) / 2, abs=1.5)
     assert viewing.context.review.evidence.strip.count() == 2
-    assert list(viewing.context.review.evidence.spectrum.lines[1].y) == [100, 100, 9000, 100]
+    assert list(viewing.context.review.evidence.plots.spectrum.lines[1].y) == [100, 100, 9000, 100]
 
 
 def test_measuring(viewing):
@@ -258,25 +258,24 @@ def test_stretch_to_view_spreads_what_is_on_screen(viewing):
 def test_ndwi_shows_water_in_blue_and_land_in_brown(analyst, tmp_path):
     land = np.broadcast_to(np.reshape((500, 700, 600, 4000), (4, 1, 1)), (4, 256, 256))
     analyst.open(*scenes.save(tmp_path, scenes.planted(land, (128, 128), (900, 1200, 500, 100), 40)))
-    next(entry for entry in analyst.submenu("Bands").actions() if entry.text() == "NDWI").trigger()
+    next(entry for entry in analyst.submenu("Bands").actions() if entry.text() == "NDWI (water)").trigger()
     analyst.settle()
     water, dry = (analyst.screen()[tuple(analyst.screen_of(*at).astype(int)[::-1])] for at in [(128, 128), (60, 60)])
     assert (water.argmax(), dry.argmax()) == (2, 0)
 
 
-def test_the_readout_and_the_time_plot_give_the_index_on_display(analyst, tmp_path):
+def test_the_readout_and_the_evidence_give_the_index_on_display(analyst, tmp_path):
     before = scenes.planted(scenes.ground(), RED_AT, (500, 500, 1000, 3000), 9)
     images = scenes.save(tmp_path, before, scenes.planted(before, RED_AT, (500, 500, 3000, 2000), 9))
     terrablink.detect(images, tmp_path / "p.blink").close()
     analyst.open(tmp_path / "p.blink")
     analyst.press("H")
-    analyst.context.display.set(date=1, style=Style(INDEXES["NDVI"], "NDVI"))
+    analyst.context.display.set(date=1, style=Style(index="NDVI"))
     analyst.settle()
     analyst.click(analyst.screen_of(*RED_AT))
     analyst.canvas.hovered.emit(np.array(RED_AT[::-1]) + 0.5)
     analyst.until(lambda: analyst.context.settled and "NDVI -0.200" in analyst.context.viewer.status_bar.values.text())
-    (line,) = analyst.context.review.evidence.through_time.lines
-    assert (line.name, line.y) == ("NDVI", pytest.approx([0.5, -0.2]))
+    assert analyst.context.review.evidence.plots.values.text() == "NDVI:  0.500 → -0.200"
 
 
 def test_keys_zoom_flicker_and_set_the_speed(reviewing):

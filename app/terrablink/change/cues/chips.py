@@ -19,7 +19,7 @@ CHIP_PX = 40
 
 _SPANS_PX = CHIP_PX, 2 * CHIP_PX  # how much ground a chip shows, for a small change and for a larger one
 _EXTENT_MARGIN = 1.15
-_BLANK_GREY = 24
+_BLANK_GREY = 44
 
 _JPEG_OPTIONS = [cv2.IMWRITE_JPEG_QUALITY, 90, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
 _JPEG_BLOCK_PX = 8
@@ -62,7 +62,7 @@ def draw_wide_chips(both: Sequence[Pixels], dates: Sequence[Radiometry]) -> byte
     """The JPEG of a wide cue, from both dates' planes of its extent at any resolution."""
     halves = []
     for pixels, date in zip(both, dates, strict=True):
-        half = cv2.cvtColor(date.stretch.colours(pixels.values[at] for at in date.colours), cv2.COLOR_RGB2BGR)
+        half = cv2.cvtColor(date.chip_stretch.colours(pixels.values[at] for at in date.colours), cv2.COLOR_RGB2BGR)
         half[pixels.state == NODATA] = _BLANK_GREY
         halves.append(cv2.resize(half, (CHIP_PX, CHIP_PX), interpolation=cv2.INTER_AREA))
     return encode_jpegs(cv2.hconcat(halves)[None])[0]
@@ -76,7 +76,7 @@ def _draw_chips(window: PairWindow, rows: Array, cols: Array, span: int) -> Arra
     halves = []
     for pixels, date in zip(window.pair.observed, window.dates, strict=True):
         planes = (cut_patches(pixels.values[at : at + 1], rows, cols, span).reshape(-1, span) for at in date.colours)
-        half = cv2.cvtColor(date.stretch.colours(planes), cv2.COLOR_RGB2BGR)
+        half = cv2.cvtColor(date.chip_stretch.colours(planes), cv2.COLOR_RGB2BGR)
         if window.at_the_edge or not pixels.all_clear:
             state, inside = (cut_patches(plane[None], rows, cols, span) for plane in (pixels.state, window.on_the_grid))
             blank = (state == NODATA) | ~inside

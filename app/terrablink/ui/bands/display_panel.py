@@ -1,257 +1,334 @@
-"""The Display tab: bands, stretch and histogram, heat threshold and relief."""
+"""The Display tab: bands, indexes and formulas, their contrast, and what is laid over them."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from functools import partial
 
-import numpy as np
-from msgspec.structs import replace
-from PySide6.QtCore import QRectF, Qt
-from PySide6.QtGui import QAction, QColor, QMouseEvent, QPainter, QPaintEvent, QPen
-from PySide6.QtWidgets import QFormLayout, QSlider, QWidget
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtGui import QAction, QHideEvent, QKeyEvent, QShowEvent
+from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QSlider, QVBoxLayout, QWidget
 
-from terrablink.arrays import Array
-from terrablink.imagery import band_roles
-from terrablink.imagery.grid import Box
-from terrablink.ui.models.display import Display
+from terrablink.errors import Error
+from terrablink.imagery import band_roles, formula, indexes
+from terrablink.imagery.acquisitions import Acquisition
+from terrablink.imagery.indexes import INDEXES
+from terrablink.imagery.stretch import GAMMA
+from terrablink.progress import Progress
+from terrablink.ui.bands.choices import BandChoices, describe_index, restyle
+from terrablink.ui.bands.histogram import Counts, Histogram, count_values
 from terrablink.ui.models.viewport import Viewport
-from terrablink.ui.widgets import controls, theme
-from terrablink.ui.widgets.painting import to_polygon
+from terrablink.ui.widgets import controls
+from terrablink.ui.widgets.text_entry import ShortcutBlocker, is_finish_key, release_keyboard
 from terrablink.ui.workers import Worker
-from terrablink.view.style import INDEXES, PRESETS, Style, band_names
+from terrablink.view.style import Style, band_names, choose_bands
 
-_MATCHING = {"Locked across dates, if they agree": None, "Locked across dates": False, "Matched per date": True}
-
-_BIN_EDGES = np.linspace(-0.25, 2.0, 91)
-"""Of the bins, as fractions of the fitted range."""
-_CHANNEL_COLOURS = "#ff6b6b", "#5fd068", "#5aa0ff"
-_MIN_RANGE = 0.03
-
-_SENTINEL_2_BAND_COUNTS = range(11, 14)
-_SENTINEL_2_NEAR_INFRARED = 7
-_MAX_MULTISPECTRAL_BANDS = 16
-_STRETCH_REACH_PX = 256  # a view is sampled at the level where it reaches at most this far from its middle
+_MATCHING = {"Same for all dates, if they agree": None, "Same for all dates": False, "Fitted to each date": True}
+_OWN_BANDS, _ONE_BAND, _FORMULA = "Own choice of bands", "One band", "Formula"
+_FORMULA_TIP = (
+    "Bands by name or as b1, b2…, indexes by name, numbers, + - * / ^ < >, brackets, and the functions "
+    + ", ".join(formula.FUNCTIONS)
+)
+_OVERLAYS = {
+    "heat": "Heat of the scores",
+    "cloud_mask": "Cloud mask",
+    "suspected_cloud": "Suspected cloud",
+    "coverage": "Coverage",
+    "hill_shading": "Hill shading",
+}
+_TYPING_PAUSE_MS = 400
+_SECTION_GAP_PX = 20
+_SLIDER_TITLE_PX, _SLIDER_NUMBER_PX = 68, 30
 
 
 class DisplayPanel(QWidget):
-    def __init__(self, viewport: Viewport, actions: Mapping[str, QAction]) -> None:
+    """Each control shows only while it has an effect."""
+
+    def __init__(self, viewport: Viewport, choices: BandChoices, actions: Mapping[str, QAction]) -> None:
         super().__init__()
         self._viewport = viewport
+        self._choices = choices
         self._display = display = viewport.display
         self._counted: object = None
-        self._sliders: list[tuple[QSlider, Callable[[], float], Callable[[float], None]]] = []
         self.worker = Worker(self)
         self.worker.failed.connect(viewport.failed)
-        self.histogram = Histogram(display)
-        self.preset = controls.make_combo_box(
-            "What to show as colour", lambda at: use_preset(display, self.preset.itemText(at))
-        )
-        self.preset.setPlaceholderText("Own choice")
+        self.preset = controls.make_combo_box("What to show", self._pick_preset)
+        self.preset.setMaxVisibleItems(24)
         self.channels = [
             controls.make_combo_box(f"The band shown as {colour}", self._pick_channels, 3)
-            for colour in ("red", "green", "blue")
+            for colour in band_roles.VISIBLE
         ]
+        self.band = controls.make_combo_box("The band shown", self._pick_band)
+        self.formula = FormulaBox(choices)
+        self.difference = _make_check_box(actions["difference"], "Difference between two dates")
+        self.histogram = Histogram(display)
+        self.gamma = _Slider(
+            "Gamma", "Above 1 lifts the shadows", 0.3, 2.5, lambda v: restyle(display, gamma=v * GAMMA)
+        )
         self.matching = controls.make_combo_box(
             "Whether all dates share one stretch", lambda at: restyle(display, matched=list(_MATCHING.values())[at])
         )
         self.matching.addItems(list(_MATCHING))
-        self._form = form = QFormLayout(self)
-        form.setContentsMargins(8, 8, 8, 4)
-        form.addRow("Show", self.preset)
-        form.addRow(controls.make_row(*self.channels))
-        form.addRow(self.histogram)
-        self._add_slider(
-            "Gamma",
-            "Above 1 lifts the shadows",
-            0.4,
-            3,
-            lambda: display.shown.style.gamma,
-            lambda v: restyle(display, gamma=v),
-        )
-        form.addRow(self.matching)
-
-        def buttons(*names: str) -> None:
-            form.addRow(
-                controls.make_row(*(controls.make_tool_button(actions[name], with_text=True) for name in names), None)
-            )
-
-        buttons("stretch_view", "stretch_reset")
-        buttons("heat", "cloud_mask")
-        self.threshold = self._add_slider(
-            "Heat from",
-            "The lowest score that is coloured",
-            0.5,
-            15,
-            lambda: display.shown.threshold,
-            lambda v: display.set(threshold=v, heat=True, mode="single"),
-        )
-        buttons("coverage", "hill_shading")
-        self.relief = self._add_slider(
-            "Relief ×",
-            "Vertical exaggeration",
-            0,
-            10,
-            lambda: display.shown.exaggeration,
-            lambda v: display.set(exaggeration=v),
-        )
-        display.survey_changed.connect(self._fill)
+        self.enhanced = controls.configure(QCheckBox("Stretch each band by itself"), focusPolicy=Qt.FocusPolicy.NoFocus)
+        self.enhanced.setToolTip("More contrast, at the cost of true hues")
+        self.enhanced.clicked.connect(lambda ticked: restyle(display, enhanced=ticked))
+        self.threshold = _Slider("From score", "The lowest score that is coloured", 0.5, 15, self._set_threshold)
+        self.relief = _Slider("Relief ×", "Vertical exaggeration", 0, 10, lambda v: display.set(exaggeration=v))
+        self._lay_out(actions)
+        choices.changed.connect(self._fill)
         display.changed.connect(self._show)
         viewport.scene_loader.opened.connect(self._show)
 
-    def _add_slider(
-        self, title: str, tooltip: str, low: float, high: float, get: Callable[[], float], put: Callable[[float], None]
-    ) -> QSlider:
-        slider = controls.configure(
-            QSlider(Qt.Orientation.Horizontal),
-            minimum=round(low * 10),
-            maximum=round(high * 10),
-            focusPolicy=Qt.FocusPolicy.NoFocus,
-        )
-        slider.setToolTip(tooltip)
-
-        def moved(tenths: int) -> None:
-            if tenths != round(get() * 10):
-                put(tenths / 10)
-
-        slider.valueChanged.connect(moved)
-        number = controls.make_label(role="quiet")
-        number.setFixedWidth(28)
-        self._sliders.append((slider, get, lambda value: number.setText(f"{value:.1f}")))
-        self._form.addRow(title, controls.make_row(slider, number))
-        return slider
+    def _lay_out(self, actions: Mapping[str, QAction]) -> None:
+        bands = self.preset, controls.make_row(*self.channels), self.band, self.formula, self.difference
+        fitting = controls.make_action_row(actions, {"stretch_view": "Stretch to view", "stretch_reset": "Reset"})
+        contrast = self.histogram, fitting, self.gamma, self.matching, self.enhanced
+        heat, *masks, shading = (_make_check_box(actions[name], text) for name, text in _OVERLAYS.items())
+        overlays = heat, self.threshold, *masks, shading, self.relief
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(12, 10, 12, 10)
+        layout.setSpacing(0)
+        for heading, parts in (("Bands", bands), ("Contrast", contrast), ("Overlays", overlays)):
+            section = controls.make_column(controls.make_label(heading, "heading"), *parts)
+            section.setSpacing(7)
+            layout.addLayout(section)
+            layout.addSpacing(_SECTION_GAP_PX)
+        layout.addStretch()
 
     def _fill(self) -> None:
-        acquisitions = self._display.survey.acquisitions if self._display.survey else ()
+        choices = self._choices
         self.preset.clear()
-        self.preset.addItems(list(band_presets(self._display)))
-        for box in self.channels:
+        for name in [*choices.presets, *([_OWN_BANDS] if len(choices.bands) > 1 else [])]:
+            self.preset.addItem(name, name)
+        self.preset.insertSeparator(self.preset.count())
+        for name in choices.indexes:
+            self.preset.addItem(describe_index(name), name)
+        for name in (_ONE_BAND, _FORMULA):
+            self.preset.addItem(name, name)
+        for box in (*self.channels, self.band):
             box.clear()
-            box.addItems(list(dict.fromkeys(name for acquisition in acquisitions for name in band_names(acquisition))))
+            box.addItems(choices.bands)
+        self._show()
+
+    def _pick_preset(self, at: int) -> None:
+        name = self.preset.itemData(at)
+        if name == _FORMULA:
+            self.type_formula()
+        elif name == _ONE_BAND:
+            self._pick_band(self.band.currentIndex())
+        elif name == _OWN_BANDS:
+            self._pick_channels(at)
+        else:
+            self._choices.choose(name)
 
     def _pick_channels(self, _: int) -> None:
         restyle(self._display, channels=tuple(box.currentText() for box in self.channels), index="")
 
-    def showEvent(self, _: object) -> None:
+    def _pick_band(self, at: int) -> None:
+        self._choices.choose(indexes.quote_band(self.band.itemText(at)))
+
+    def _set_threshold(self, threshold: float) -> None:
+        self._display.set(threshold=threshold, heat=True, mode="single")
+
+    def type_formula(self) -> None:
+        self.formula.show()
+        self.formula.line.setFocus()
+        self.formula.line.selectAll()
+        _select(self.preset, _FORMULA)
+
+    def showEvent(self, event: QShowEvent) -> None:
         self._show()
 
     def _show(self) -> None:
-        survey = self._display.survey
-        shown = self._display.shown
-        scene = self._viewport.scene
+        survey, shown = self._display.survey, self._display.shown
         if not (survey and self.isVisible()):
             return
-        style = shown.style
-        acquisition = survey.acquisitions[shown.date]
-        presets = list(band_presets(self._display).values())
-        self.preset.setCurrentIndex(presets.index(style.channels) if style.channels in presets else -1)
-        names = band_names(acquisition)
-        chosen = () if style.index else style.channels
-        bands = band_roles.choose_colour_bands(names, chosen) or band_roles.choose_colour_bands(names)
-        for box, band in zip(self.channels, bands, strict=True):
-            box.setCurrentText(names[band])
-        self.matching.setCurrentIndex(list(_MATCHING.values()).index(style.matched))
-        self.relief.setEnabled(survey.dem is not None)
-        for slider, get, show in self._sliders:
-            slider.setValue(round(get() * 10))
-            show(get())
-        self.histogram.update()
-        wanted = scene, acquisition, style.channels, style.matched, style.region
-        if scene and self._viewport.has_imagery and wanted != self._counted:
-            self._counted = wanted
-            self.worker.start(
-                lambda _: scene.textures.colour_mapper.histogram(acquisition, style, _BIN_EDGES), self._show_counts
-            )
+        acquisition = survey.acquisitions[min(shown.date, len(survey.acquisitions) - 1)]
+        self._show_bands(acquisition, shown.style)
+        self._show_contrast(acquisition, shown.style)
+        self.threshold.show_value(shown.threshold, visible=self._display.heat_visible and bool(self._display.project))
+        self.relief.show_value(shown.exaggeration, visible=survey.dem is not None)
+        self._count()
 
-    def _show_counts(self, counts: Array) -> None:
-        self.histogram.counts = counts
-        self.histogram.update()
-
-
-class Histogram(QWidget):
-    """The histogram of the bands on show, on which black and white are set by dragging."""
-
-    def __init__(self, display: Display) -> None:
-        super().__init__()
-        self._display = display
-        self._end = "black"
-        self.counts: Array | None = None
-        self.setFixedHeight(96)
-        self.setToolTip("Drag the two lines to set black and white")
-
-    def _x(self, share: Array | float) -> Array:
-        return np.asarray((share - _BIN_EDGES[0]) / np.ptp(_BIN_EDGES) * self.width())
-
-    def paintEvent(self, event: QPaintEvent) -> None:
-        style = self._display.shown.style
-        with QPainter(self) as painter:
-            black, white = (float(self._x(end)) for end in (style.black, style.white))
-            painter.fillRect(self.rect(), theme.PANEL.darker(130))
-            painter.fillRect(QRectF(black, 0, white - black, self.height()), theme.RAISED)
-            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            if self.counts is not None:
-                heights = np.sqrt(self.counts / max(self.counts.max(), 1)) * (self.height() - 6)
-                xs = self._x((_BIN_EDGES[1:] + _BIN_EDGES[:-1]) / 2)
-                colours = _CHANNEL_COLOURS if len(heights) > 1 else (theme.TEXT.name(),)
-                for row, colour in zip(heights, colours, strict=False):
-                    painter.setPen(QPen(QColor(colour), 1))
-                    painter.drawPolyline(to_polygon(np.c_[xs, self.height() - 1 - row]))
-            for x in (black, white):
-                painter.fillRect(QRectF(x - 1, 0, 2, self.height()), theme.TEXT)
-                painter.fillRect(QRectF(x - 4, self.height() / 2 - 8, 8, 16), theme.TEXT)
-
-    def mousePressEvent(self, event: QMouseEvent) -> None:
-        style = self._display.shown.style
-        self._end = "black" if event.position().x() < self._x((style.black + style.white) / 2) else "white"
-        self.mouseMoveEvent(event)
-
-    def mouseMoveEvent(self, event: QMouseEvent) -> None:
-        style = self._display.shown.style
-        share = float(np.interp(event.position().x(), [0, self.width()], _BIN_EDGES[[0, -1]]))
-        if self._end == "black":
-            restyle(self._display, black=min(share, style.white - _MIN_RANGE))
+    def _show_bands(self, acquisition: Acquisition, style: Style) -> None:
+        choices = self._choices
+        band = next((name for name in choices.bands if indexes.quote_band(name) == style.index), None)
+        if style.index:
+            choice = style.index if style.index in choices.indexes else _ONE_BAND if band else _FORMULA
         else:
-            restyle(self._display, white=max(share, style.black + _MIN_RANGE))
+            choice = next((name for name, bands in choices.presets.items() if bands == style.channels), _OWN_BANDS)
+        is_typing = self.formula.line.hasFocus() and not self.formula.shows_other_than(style.index)
+        if is_typing and choice not in choices.indexes:
+            choice = _FORMULA
+        _select(self.preset, choice)
+        names = band_names(acquisition)
+        for box, at in zip(self.channels, choose_bands(acquisition, style), strict=True):
+            box.setCurrentText(names[at])
+            box.setVisible(not (style.index or is_typing) and len(choices.bands) > 1)
+        self.band.setCurrentText(band or self.band.currentText())
+        self.band.setVisible(choice == _ONE_BAND)
+        self.formula.follow(style.index)
+        self.formula.setVisible(choice == _FORMULA or choice in choices.indexes)
+
+    def _show_contrast(self, acquisition: Acquisition, style: Style) -> None:
+        in_colour = not style.index and self._display.shown.mode != "difference"
+        is_natural = band_roles.is_natural_colour(band_names(acquisition), choose_bands(acquisition, style))
+        self.gamma.show_value(style.gamma / GAMMA, visible=in_colour)
+        self.matching.setCurrentIndex(list(_MATCHING.values()).index(style.matched))
+        self.matching.setVisible(in_colour and self._display.count > 1)
+        self.enhanced.setChecked(style.enhanced)
+        self.enhanced.setVisible(in_colour and is_natural)
+        self.histogram.update()
+
+    def _count(self) -> None:
+        display, scene = self._display, self._viewport.scene
+        if not (scene and self._viewport.has_imagery and self._viewport.survey is display.survey):
+            return
+        layer = display.layers()[0][0] if display.shown.mode == "difference" else display.layer(display.shown.date)
+        style = layer.style
+        dates = layer.acquisition, layer.earlier
+        wanted = scene, dates, style.channels, style.index, style.matched, style.region, style.enhanced
+
+        def count(_: Progress) -> Counts | str:
+            try:
+                return count_values(scene.textures, layer)
+            except Error as error:
+                if not style.index:
+                    raise
+                return str(error)
+
+        if wanted != self._counted:
+            self._counted = wanted
+            self.worker.start(count, self._show_counts)
+
+    def _show_counts(self, counts: Counts | str) -> None:
+        if isinstance(counts, str):
+            self.formula.say(counts, is_problem=True)
+        else:
+            self.histogram.show_counts(counts)
 
 
-def restyle(display: Display, **changes: Any) -> None:
-    display.set(style=replace(display.shown.style, **changes))
+class FormulaBox(QWidget):
+    """A line for a formula, which is checked at every key and shown after a pause. Enter and Esc free the keyboard."""
+
+    def __init__(self, choices: BandChoices) -> None:
+        super().__init__()
+        self._choices = choices
+        self._on_view = ""
+        self.line = _FinishingLine(self._finish)
+        self.line.setPlaceholderText("(nir - red) / (nir + red)")
+        self.line.setToolTip(controls.escape_tooltip(_FORMULA_TIP))
+        self.line.textEdited.connect(self._check)
+        self.problem = controls.make_label(role="problem", wrap=True)
+        self.meaning = controls.make_label(role="quiet", wrap=True)
+        self.setLayout(controls.make_column(self.line, self.problem, self.meaning))
+        self.say("")
+        self._pause = QTimer(self, interval=_TYPING_PAUSE_MS, singleShot=True)
+        self._pause.timeout.connect(self._apply)
+
+    @property
+    def busy(self) -> bool:
+        return self._pause.isActive()
+
+    def shows_other_than(self, index: str) -> bool:
+        return index != self._on_view
+
+    def follow(self, index: str) -> None:
+        """Show the formula of an index that was chosen elsewhere."""
+        if self.shows_other_than(index):
+            self._on_view = index
+            self._restore()
+
+    def say(self, text: str, *, is_problem: bool = False) -> None:
+        for label, shown in ((self.problem, is_problem), (self.meaning, not is_problem)):
+            label.setText(text if shown else "")
+            label.setVisible(bool(label.text()))
+
+    def _restore(self) -> None:
+        index = INDEXES.get(self._on_view)
+        self.line.setText(index.formula if index else self._on_view)
+        self.line.setCursorPosition(0)
+        self._check()
+        self._pause.stop()
+
+    def _check(self) -> None:
+        self._pause.stop()
+        text = self.line.text().strip()
+        try:
+            self.say(self._choices.explain(text) if text else "")
+        except Error as error:
+            self.say(str(error), is_problem=True)
+        else:
+            if text:
+                self._pause.start()
+
+    def _apply(self) -> None:
+        self._pause.stop()
+        self._on_view = indexes.name_formula(self.line.text())
+        self._choices.choose(self._on_view)
+
+    def _finish(self, *, keep: bool) -> None:
+        if not keep:
+            self._restore()
+        elif self.busy:
+            self._apply()
+        if not (keep and self.problem.text()):
+            release_keyboard(self.line)
 
 
-def band_presets(display: Display) -> dict[str, tuple[str, ...]]:
-    """The band combinations and indexes that the dates' bands allow, by name."""
-    names = [band_names(acquisition) for acquisition in display.survey.acquisitions] if display.survey else [[]]
-    found = {name: bands for name, bands in (PRESETS | INDEXES).items() if any(set(bands) <= set(own) for own in names)}
-    own = names[-1]
-    unnamed = not set(own) & band_roles.ROLES.keys()
-    if unnamed and len(own) >= 4:  # they usually run blue, green, red, near infrared
-        red, green, _ = band_roles.choose_colour_bands(own)
-        found["Colour infrared"] = own[_likely_near_infrared(len(own), red)], own[red], own[green]
-    return {"Natural colour": PRESETS["Natural colour"]} | found
+class _FinishingLine(QLineEdit):
+    def __init__(self, finish: Callable[..., None]) -> None:
+        super().__init__()
+        self._finish = finish
+        self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+        ShortcutBlocker(self, is_finish_key)
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        if not event.spontaneous():
+            release_keyboard(self)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if is_finish_key(event):
+            self._finish(keep=event.key() != Qt.Key.Key_Escape)
+        else:
+            super().keyPressEvent(event)
 
 
-def _likely_near_infrared(band_count: int, red: int) -> int:
-    if band_count in _SENTINEL_2_BAND_COUNTS:
-        return _SENTINEL_2_NEAR_INFRARED
-    return red + 1 if band_count <= _MAX_MULTISPECTRAL_BANDS else -band_count // 4
+class _Slider(QWidget):
+    """A title, a slider in tenths, and its number."""
+
+    def __init__(self, title: str, tooltip: str, low: float, high: float, put: Callable[[float], None]) -> None:
+        super().__init__()
+        self.slider = QSlider(Qt.Orientation.Horizontal, minimum=round(low * 10), maximum=round(high * 10))
+        self.slider.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.slider.valueChanged.connect(lambda tenths: put(tenths / 10))
+        label = controls.make_label(title)
+        label.setMinimumWidth(_SLIDER_TITLE_PX)
+        self._number = controls.configure(controls.make_label(role="quiet"), minimumWidth=_SLIDER_NUMBER_PX)
+        self._number.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self.setLayout(controls.make_row(label, self.slider, self._number))
+        self.setToolTip(tooltip)
+
+    def show_value(self, value: float, *, visible: bool) -> None:
+        self.slider.blockSignals(True)
+        self.slider.setValue(round(value * 10))
+        self.slider.blockSignals(False)
+        self._number.setText(f"{value:.1f}")
+        self.setVisible(visible)
 
 
-def use_preset(display: Display, name: str) -> None:
-    if channels := band_presets(display).get(name):
-        restyle(display, channels=channels, index=name if name in INDEXES else "", black=0.0, white=1.0)
+def _select(box: QComboBox, name: str) -> None:
+    box.setCurrentIndex(box.findData(name))
 
 
-def stretch_to_view(viewport: Viewport) -> None:
-    """Fit the stretch to the ground that is on screen."""
-    if not (scene := viewport.scene):
-        return
-    reach_px = np.array(viewport.camera.size) / 2 / viewport.camera.zoom(scene.terrain)
-    level = int(np.clip(np.ceil(np.log2(reach_px.max() / _STRETCH_REACH_PX)), 0, scene.root.level))
-    centre = scene.terrain.to_pixel(np.array(viewport.camera.target))
-    left, top = ((centre - reach_px) / 2**level).astype(int).tolist()
-    right, bottom = ((centre + reach_px) / 2**level).astype(int).tolist()
-    box = Box(top, left, bottom + 1, right + 1).intersect(scene.terrain.grid.coarsen(2**level).box)
-    if not box.is_empty:
-        restyle(viewport.display, region=(box, level), black=0.0, white=1.0)
+def _make_check_box(action: QAction, text: str) -> QCheckBox:
+    """It is ticked when the action is, and hidden while the action cannot run."""
+    box = controls.configure(QCheckBox(text), focusPolicy=Qt.FocusPolicy.NoFocus)
+    box.clicked.connect(action.trigger)
+    box.clicked.connect(partial(_follow_action, box, action))
+    action.changed.connect(partial(_follow_action, box, action))
+    return box
 
 
-def reset_stretch(display: Display) -> None:
-    display.set(style=Style(display.shown.style.channels, display.shown.style.index))
+def _follow_action(box: QCheckBox, action: QAction, *_: object) -> None:
+    box.setChecked(action.isChecked())
+    box.setToolTip(action.toolTip())
+    box.setHidden(not action.isEnabled())

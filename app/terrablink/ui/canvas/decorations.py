@@ -83,6 +83,8 @@ class Decorations:
         if not (viewport.layers and viewport.survey):
             return []
         first = viewport.layers[0]
+        if first.earlier and first.difference:
+            return [(f"{_caption_title(first.earlier)} → {_caption_title(first.acquisition)}", TEXT)]
         if first.earlier:
             return [(_caption_title(first.earlier), EARLIER), (_caption_title(first.acquisition), LATER)]
         if display.shown.mode == "flicker" and display.count == len(viewport.survey.acquisitions):
@@ -140,9 +142,12 @@ class Decorations:
     def list_legend(self) -> list[LegendEntry]:
         """The analyst's own layers are listed only off screen, since the window has a tab for them."""
         viewport, display = self._viewport, self._display
-        if not viewport.layers:
+        if not (viewport.layers and viewport.scene):
             return []
-        entries = list_imagery_entries(viewport.layers[0], hatched=display.suspected_cloud_visible)
+        layer = viewport.layers[0]
+        entries = list_imagery_entries(
+            layer, viewport.scene.textures.legend(layer), hatched=display.suspected_cloud_visible
+        )
         if map_options := viewport.render_loop.map_options:
             entries += list_map_entries(map_options, self.group_areas)
         if display.offscreen and display.shown.overlays:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QBrush, QColor, QFontMetrics, QPainter, QPen
 
-from terrablink.ui.models.legend import LegendEntry, Ramp, Swatch
+from terrablink.ui.models.legend import LegendEntry, Swatch
 from terrablink.ui.widgets.painting import paint_text, to_image
 from terrablink.ui.widgets.theme import QUIET, TEXT
+from terrablink.view.style import Ramp
 
 BACKDROP = QColor(13, 16, 20, 215)
 PADDING_PX = 10

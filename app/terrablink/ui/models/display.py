@@ -29,7 +29,7 @@ from terrablink.units import format_area, format_length
 from terrablink.view.style import Style
 from terrablink.view.textures import LayerStyle
 
-CompareMode = Literal["single", "flicker", "swipe", "blend", "side", "two-colour"]
+CompareMode = Literal["single", "flicker", "swipe", "blend", "side", "two-colour", "difference"]
 RATES = (0.5, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0)
 """The speeds on offer, in dates a second."""
 
@@ -391,8 +391,8 @@ class Display(QObject):
 
     def pair_layers(self, source: ViewSource, before: int, after: int, mode: CompareMode) -> list[LayerStyle]:
         """Of the site on view, or of another as it would be shown."""
-        if mode == "two-colour":
-            return [self._layer(source, after, earlier=before)]
+        if mode in ("two-colour", "difference"):
+            return [replace(self._layer(source, after, earlier=before), difference=mode == "difference")]
         return [self._layer(source, date, scored=after) for date in (before, after)]
 
     def layers(self) -> tuple[list[LayerStyle], list[LayerStyle]]:

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from terrablink.arrays import Array
+from terrablink.view.index_colours import NO_VALUE_COLOUR
 from terrablink.view.map_overlay import NOT_SEEN_COLOUR, OverlayOptions
-from terrablink.view.style import RAMPS
+from terrablink.view.style import RAMPS, Ramp
 from terrablink.view.textures import COVERAGE_COLOURS, HEAT_RANGE, SUSPECTED_CLOUD_COLOUR, LayerStyle
 
 _MAX_GROUPS = 8
@@ -19,23 +19,14 @@ class Swatch(NamedTuple):
     shape: Literal["fill", "line", "point", "outline", "hatch", "cross-hatch"] = "fill"
 
 
-class Ramp(NamedTuple):
-    """A run of colours, and the values at its ends."""
-
-    title: str
-    colours: Array
-    """(steps, 3) bytes."""
-    low: str
-    high: str
-    middle: str = ""
-
-
 LegendEntry = Swatch | Ramp
 
 
-def list_imagery_entries(layer: LayerStyle, *, hatched: bool) -> list[LegendEntry]:
+def list_imagery_entries(layer: LayerStyle, index_ramp: Ramp | None, *, hatched: bool) -> list[LegendEntry]:
     """For an index, the heat or the coverage, and for suspected cloud if any is `hatched`."""
-    entries = _list_band_ramp(layer)
+    entries: list[LegendEntry] = [index_ramp] if index_ramp else []
+    if layer.difference:
+        entries.append(Swatch("Hidden on either date", _to_hex(NO_VALUE_COLOUR)))
     if layer.inspected is not None:
         entries += [Swatch(text, _to_hex(colour)) for text, colour in COVERAGE_COLOURS.items()]
     elif layer.threshold is not None:
@@ -44,13 +35,6 @@ def list_imagery_entries(layer: LayerStyle, *, hatched: bool) -> list[LegendEntr
     if hatched:
         entries.append(Swatch("Suspected cloud or shadow", _to_hex(SUSPECTED_CLOUD_COLOUR), "hatch"))
     return entries
-
-
-def _list_band_ramp(layer: LayerStyle) -> list[LegendEntry]:
-    if not (index := layer.style.index) or layer.earlier:
-        return []
-    low, high = (f"{2 * end - 1:.1f}" for end in (layer.style.black, layer.style.white))
-    return [Ramp(index, RAMPS[index], low, high)]
 
 
 def list_map_entries(options: OverlayOptions, group_areas: Mapping[str, str]) -> list[LegendEntry]:

@@ -5,6 +5,7 @@ from PySide6.QtCore import QObject, Signal
 
 from terrablink.arrays import Array
 from terrablink.project import clean_name
+from terrablink.ui.bands.choices import BandChoices
 from terrablink.ui.canvas.sketch import LassoTool
 from terrablink.ui.models.session import SLOW
 from terrablink.ui.models.viewport import Viewport
@@ -31,11 +32,11 @@ class ReviewController(Controller):
     taught_group_wanted = Signal()
     """And G asks for a new one."""
 
-    def __init__(self, workspace: Workspace, clear_date: ClearDateFinder) -> None:
+    def __init__(self, workspace: Workspace, clear_date: ClearDateFinder, band_choices: BandChoices) -> None:
         super().__init__(workspace)
         self.news_bar = NewsBar(self.session, workspace.actions)
         self.queue = QueuePanel(self.session, self.viewport, workspace.actions)
-        self.evidence = EvidencePanel(self.session, self.viewport, workspace.actions)
+        self.evidence = EvidencePanel(self.session, self.viewport, band_choices, workspace.actions)
         self.group_menus = GroupMenus(self.window, self.session)
         self.board = GroupBoard(self.session, self.group_menus)
         self.tour = Tour(self.viewport)

@@ -3,32 +3,26 @@
 from collections.abc import Mapping
 
 import numpy as np
-from PySide6.QtCore import QRectF, QSize, Qt, QTimer
-from PySide6.QtGui import QAction, QFocusEvent, QHideEvent, QIcon, QKeyEvent, QPainter, QPaintEvent, QPixmap
-from PySide6.QtWidgets import QListView, QListWidget, QListWidgetItem, QPlainTextEdit, QVBoxLayout, QWidget
+from PySide6.QtCore import QRectF, Qt, QTimer
+from PySide6.QtGui import QAction, QFocusEvent, QHideEvent, QKeyEvent, QPainter, QPaintEvent, QResizeEvent
+from PySide6.QtWidgets import QPlainTextEdit, QVBoxLayout, QWidget
 
 from terrablink.arrays import Array
-from terrablink.imagery import positions
-from terrablink.imagery.grid import Grid
-from terrablink.progress import Progress
 from terrablink.project import Cue, Project
+from terrablink.ui.bands.choices import BandChoices
+from terrablink.ui.bands.history_views import DateStrip, HistoryPlots
+from terrablink.ui.bands.pixel_history import PixelHistory, Place
 from terrablink.ui.models.session import Session
 from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.review.cue_chips import paint_cue_chips
-from terrablink.ui.widgets import controls, painting, theme
-from terrablink.ui.widgets.plots import Plot, PlotLine
+from terrablink.ui.widgets import controls
 from terrablink.ui.widgets.text_entry import ShortcutBlocker, is_finish_key, release_keyboard
-from terrablink.ui.workers import Worker
 from terrablink.units import format_area
-from terrablink.view.pixel_probe import Probe, probe_date
 
-_BAND_COLOURS = {"blue": "#5aa0ff", "green": "#5fd068", "red": "#ff6b6b", "nir": "#c792ff", "swir1": "#ffb020"}
-_CHIP_PX = 104
-_STRIP_PX = 56
+_MAX_CHIP_PX = 200
 _MIN_STRIP_SPAN_PX = 31
 _CUE_WIDTHS_IN_STRIP = 2.5
 _MAX_STRIP_SURROUNDINGS_PX = 64
-_MAX_PLOTTED_BANDS = 4
 _MAX_FIELDS, _MAX_FIELD_LETTERS = 40, 200
 _HINT = (
     "Press Down for the first cue. Then I if it matters, or X to ignore its kind.\n\n"
@@ -36,22 +30,20 @@ _HINT = (
 )
 _OBJECTS_HINT = "Press Down for the next object that waits, or click an outline."
 _MANY_HINT = "I, X, G, L or a group's number acts on them all, as one step. Esc lets them go."
-_INDEX_COLOUR = "#7be35b"
 
 
 class EvidencePanel(QWidget):
     """The chips, reasons and note of a cue, and the strip of dates, spectrum and time series at its pixel."""
 
-    def __init__(self, session: Session, viewport: Viewport, actions: Mapping[str, QAction]) -> None:
+    def __init__(
+        self, session: Session, viewport: Viewport, choices: BandChoices, actions: Mapping[str, QAction]
+    ) -> None:
         super().__init__()
         self._session = session
         self._viewport = viewport
         self._display = viewport.display
         self._pixel: Array | None = None
-        self._probes: list[Probe] = []
-        self._read_for: object = None
         self._shown_for: object = None
-        self._plotted: tuple[int, int] | None = None
         self.title = controls.make_label(role="title", wrap=True)
         self.facts = controls.make_label(role="quiet", wrap=True)
         self.facts.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
@@ -64,56 +56,35 @@ class EvidencePanel(QWidget):
         self.fields.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.note = NoteBox(session)
         self._keys = controls.make_label(role="quiet", wrap=True)
-        self.strip = strip = controls.configure(
-            QListWidget(), flow=QListView.Flow.LeftToRight, iconSize=QSize(_STRIP_PX, _STRIP_PX)
-        )
-        strip.setViewMode(QListView.ViewMode.IconMode)
-        strip.setWrapping(False)
-        strip.setMovement(QListView.Movement.Static)
-        strip.setFixedHeight(_STRIP_PX + 34)
-        strip.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        strip.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        strip.setSelectionMode(QListView.SelectionMode.NoSelection)
-        strip.clicked.connect(lambda index: self._display.go_to(index.row()))
-        self.spectrum = Plot("Spectrum:", 88)
-        self.through_time = Plot("Through time:", 88)
+        self.history = PixelHistory(viewport)
+        self.strip = DateStrip(self.history, self._display)
+        self.plots = HistoryPlots(self.history, choices, self._display)
         self._buttons = QWidget()
         names = "important", "ignore", "new_group", "later", "similar"
         buttons = [controls.make_tool_button(actions[name], with_text=name in names[:2]) for name in names]
         self._buttons.setLayout(controls.make_row(*buttons, None))
         layout = QVBoxLayout(self)
-        layout.setContentsMargins(8, 6, 8, 4)
-        layout.setSpacing(5)
+        layout.setContentsMargins(12, 10, 12, 6)
+        layout.setSpacing(7)
         of_cue = (self._chips, self._buttons, self._keys, self.fields, self.why, self.note)
         heading = controls.make_row(self.title, self.confirm)
         heading.setStretch(0, 1)
         layout.addLayout(heading)
-        for widget in (self.facts, *of_cue, strip, self.spectrum, self.through_time):
+        for widget in (self.facts, *of_cue, self.strip, self.plots):
             layout.addWidget(widget)
         layout.addStretch()
-        self.worker = Worker(self)
-        self.worker.failed.connect(viewport.failed)
-        # Someone labelling quickly never sees the strip, so it is not read for them.
-        self._pause = QTimer(self, interval=180, singleShot=True)
-        self._pause.timeout.connect(self._read)
         session.changed.connect(self._show)
         session.picks.changed.connect(self._show)
-        viewport.scene_loader.opened.connect(self._pause.start)
-        self._display.crossed.connect(self.worker.cancel)
-        self._display.changed.connect(self._follow_display)
+        viewport.scene_loader.opened.connect(self._show)
         self._show()
 
     @property
     def busy(self) -> bool:
-        return self._pause.isActive() or self.worker.busy
+        return self.history.busy
 
     def show_pixel(self, pixel: Array | None) -> None:
         """Show a (column, row), or with None return to the selected cue."""
         self._pixel = pixel
-        self._read_for = None
-        self.worker.cancel()
-        self._show_probes([])
-        self._pause.start()
         self._show()
 
     def _find_pixel(self) -> Array | None:
@@ -150,9 +121,10 @@ class EvidencePanel(QWidget):
         own_fields = project.fields([cue.id])[0] if project and cue and self._pixel is None else {}
         self.fields.setText(_format_fields(own_fields))
         self.fields.setVisible(bool(self.fields.text()))
-        for widget in (self.strip, self.spectrum, self.through_time):
-            widget.setVisible(place is not None and self._viewport.has_imagery)
-        where = _position_text(survey.grid, place) if survey and place is not None else ""
+        self.history.go_to(None if place is None else self._frame(place))
+        self.plots.setVisible(place is not None and self._viewport.has_imagery)
+        self.strip.setVisible(bool(self.history.place and self.history.place.span_px and self._viewport.has_imagery))
+        where = self.history.describe_place()
         if project and cue and self._pixel is None:
             self._show_cue(project, cue, where)
         else:
@@ -190,112 +162,31 @@ class EvidencePanel(QWidget):
         self.why.setText("\n".join(f"• {reason}" for reason in project.why(cue.id)))
         self._chips.update()
 
-    def _follow_display(self) -> None:
-        if self._read_for not in (None, (self._display.shown.style, self._viewport.scene)):
-            self._pause.start()
-        self._plot()
-
-    def _read(self) -> None:
-        scene = self._viewport.scene
-        place = self._find_pixel()
-        style = self._display.shown.style
-        if not (scene and self._viewport.has_imagery) or place is None:
-            return
-        self._read_for = (style, scene)
-        textures = scene.textures
-        middle, span_px = self._strip_square(place)
-
-        def read(progress: Progress) -> list[Probe]:
-            found = []
-            for acquisition in textures.survey.acquisitions:
-                progress("", 0)
-                found.append(probe_date(textures, acquisition, style, place, middle, span_px))
-            return found
-
-        self.worker.start(read, self._show_probes)
-
-    def _strip_square(self, place: Array) -> tuple[Array, int]:
-        """The middle and the side of the ground in the strip's chips, which hold all of a cue."""
-        session = self._session
-        if not (session.project and session.selected and self._pixel is None):
-            return place, _MIN_STRIP_SPAN_PX
-        outline = session.outlines.of(session.project, session.selected)
+    def _frame(self, pixel: Array) -> Place:
+        """The strip's chips hold all of a cue. In a pair it has no strip, since its own chips show both dates."""
+        project, cue = self._session.project, self._session.cue
+        place = Place(*[tuple(pixel.tolist())] * 2, span_px=_MIN_STRIP_SPAN_PX)
+        if not (project and cue and self._pixel is None):
+            return place
+        outline = self._session.outlines.of(project, cue.id)
         span_px = min(_CUE_WIDTHS_IN_STRIP * outline.extent_px, outline.extent_px + _MAX_STRIP_SURROUNDINGS_PX)
-        return outline.centre, max(int(span_px), _MIN_STRIP_SPAN_PX)
-
-    def _show_probes(self, probes: list[Probe]) -> None:
-        self._probes = probes
-        side = round(_STRIP_PX * self._viewport.density)
-        self.strip.clear()
-        for probe in probes:
-            item = QListWidgetItem(
-                QIcon(QPixmap.fromImage(painting.to_image(probe.chip).scaled(side, side))),
-                probe.acquisition.title.partition(" (")[0][:10],
-            )
-            item.setToolTip(
-                controls.escape_tooltip(probe.acquisition.title + ("" if probe.clear else " (masked here)"))
-            )
-            item.setForeground(theme.TEXT if probe.clear else theme.QUIET.darker(130))
-            self.strip.addItem(item)
-        if probes:
-            self.strip.scrollToItem(
-                self.strip.item(min(self._dates()[1], len(probes) - 1)), QListView.ScrollHint.PositionAtCenter
-            )
-        self._plotted = None
-        self._plot()
-
-    def _dates(self) -> tuple[int, int]:
-        cue = self._session.cue
-        return (cue and self._pixel is None and self._display.dates_of(cue)) or self._display.pair
-
-    def _plot(self) -> None:
-        probes = self._probes
-        dates = self._dates()
-        if self._plotted == dates:
-            return
-        self._plotted = dates
-        pair = [probes[at] for at in dates if at < len(probes)]
-        names = list(dict.fromkeys(name for probe in pair or probes for name in probe.values))
-        self._plot_spectrum(pair, names)
-        self._plot_through_time(_bands_to_plot(names), dates)
-
-    def _plot_spectrum(self, pair: list[Probe], names: list[str]) -> None:
-        lines = [
-            PlotLine(title, colour, [names.index(name) for name in probe.values], list(probe.values.values()))
-            for probe, title, colour in zip(
-                pair, ("before", "after"), (theme.EARLIER.name(), theme.LATER.name()), strict=False
-            )
-        ]
-        self.spectrum.plot(lines, list(enumerate(names)))
-
-    def _plot_through_time(self, bands: list[str], dates: tuple[int, int]) -> None:
-        probes = self._probes
-        dated = all(probe.acquisition.when for probe in probes)
-        times = [
-            probe.acquisition.when.timestamp() if dated and probe.acquisition.when else at
-            for at, probe in enumerate(probes)
-        ]
-        clear = [(time, probe) for time, probe in zip(times, probes, strict=True) if probe.clear]
-        if index := next((name for probe in probes for name in probe.indexes), None):
-            lines = [_build_line(index, _INDEX_COLOUR, [(time, probe.indexes) for time, probe in clear])]
-        else:
-            values = [(time, probe.values) for time, probe in clear]
-            colour_of = dict(zip(bands, _BAND_COLOURS.values(), strict=False)) | _BAND_COLOURS
-            lines = [_build_line(name, colour_of[name], values) for name in bands]
-        ticks = [(times[at], probes[at].acquisition.title) for at in (0, -1) if probes]
-        self.through_time.plot(lines, ticks, [times[at] for at in dates if at < len(times)])
+        span_px = max(int(span_px), _MIN_STRIP_SPAN_PX) if self._display.count > 2 else 0
+        return Place(place.pixel, tuple(outline.centre.tolist()), span_px, self._display.dates_of(cue))
 
 
 class _SelectedChips(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
-        self.setFixedHeight(_CHIP_PX)
+        self.setMinimumHeight(1)
         self.setToolTip("Before and after")
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self.setFixedHeight(min(self.width() // 2 - 1, _MAX_CHIP_PX))
 
     def paintEvent(self, event: QPaintEvent) -> None:
         if cue_id := self._session.selected:
-            place = QRectF(self.width() / 2 - _CHIP_PX - 1, 0, 2 * _CHIP_PX + 2, _CHIP_PX)
+            place = QRectF(0, 0, 2 * self.height() + 2, self.height())
             with QPainter(self) as painter:
                 paint_cue_chips(painter, place, self._session, cue_id)
 
@@ -355,21 +246,3 @@ def _format_fields(fields: Mapping[str, object]) -> str:
     ]
     more = [f"and {len(lines) - _MAX_FIELDS:,} more, which exports have"] if len(lines) > _MAX_FIELDS else []
     return "\n".join([*shown, *more])
-
-
-def _position_text(grid: Grid, pixel: Array) -> str:
-    if grid.geod:
-        return positions.format_position(*np.ravel(grid.to_lon_lat(*pixel)).tolist())
-    return "{:.10g}, {:.10g}".format(*grid.to_xy(*pixel))
-
-
-def _bands_to_plot(names: list[str]) -> list[str]:
-    """Those of known colours, or else some from all over the spectrum."""
-    known = [name for name in _BAND_COLOURS if name in names]
-    spread = names[:: max(1, len(names) // _MAX_PLOTTED_BANDS)]
-    return known[-_MAX_PLOTTED_BANDS:] or spread[:_MAX_PLOTTED_BANDS]
-
-
-def _build_line(name: str, colour: str, readings: list[tuple[float, dict[str, float]]]) -> PlotLine:
-    points = [(time, values[name]) for time, values in readings if name in values]
-    return PlotLine(name, colour, [time for time, _ in points], [value for _, value in points])

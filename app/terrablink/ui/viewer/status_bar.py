@@ -113,12 +113,9 @@ class StatusBar(QStatusBar):
         scene = self._viewport.scene
         pixel = self._pixel
         if scene and pixel is not None and self._viewport.layers:
-            acquisition, style = self._viewport.layers[-1].acquisition, self._viewport.display.shown.style
+            layer = self._viewport.layers[-1]
             row, col = int(pixel[1]), int(pixel[0])
-            self.worker.start(
-                lambda _: f"{acquisition.title}:  {format_pixel(scene.textures, acquisition, style, row, col)}",
-                self.values.setText,
-            )
+            self.worker.start(lambda _: format_pixel(scene.textures.reader, layer, row, col), self.values.setText)
         else:
             self.worker.cancel()
             self.values.clear()
