@@ -110,13 +110,13 @@ MENUS = {
 
 TOOLBAR = [
     ["open_folder", "undo", "redo"],
-    ["flicker", "swipe", "blend", "side", "two-colour"],
+    ["flicker", "swipe", "blend", "side", "two-colour", "difference"],
     ["fit", "globe", "hide", "heat", "measure"],
     ["map", "teach", "draw", "outline", "edit_outline"],
     ["board", "export", "help"],
 ]
 """The last run stands at the right."""
-_ICON_ONLY = {*TOOLBAR[0], *TOOLBAR[2], "outline", "edit_outline", "help"}
+_ICON_ONLY = {*TOOLBAR[0], *TOOLBAR[2], "blend", "two-colour", "difference", "outline", "edit_outline", "help"}
 
 
 class _ActionState(NamedTuple):

@@ -194,6 +194,13 @@ _LABELS: list[MenuEntry[ReviewController]] = [
         key="Ctrl+E",
     ),
     Action(
+        "time_plot",
+        "Time plot…",
+        "Enlarge the plot of the cue or pixel through time, and save it",
+        run=lambda review: review.evidence.plots.open_large(),
+        when=lambda review: review.display.count > 2 and review.evidence.history.place is not None,
+    ),
+    Action(
         "undo",
         "Undo",
         "Take back your last action",
