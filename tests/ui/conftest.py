@@ -112,7 +112,10 @@ class Analyst:
         return np.array(image.constBits()).reshape(image.height(), image.width(), 4)[..., :3].astype(int)
 
     def screen_of(self, row, col):
-        return self.viewport.camera.project(self.viewport.scene.terrain.to_world(col + 0.5, row + 0.5))[0]
+        """While the map is taught side by side, it is in the later date's pane, which has the map."""
+        camera, display = self.viewport.camera, self.viewport.display
+        position = camera.project(self.viewport.scene.terrain.to_world(col + 0.5, row + 0.5))[0]
+        return np.add(position, (camera.size[0] * (display.teaching and display.shown.mode == "side"), 0))
 
 
 @pytest.fixture(scope="session")

@@ -120,7 +120,7 @@ class AppContext(Controller):
         self.layout.drawer_changed.connect(lambda: self.sites.make_room(self.layout.has_open_drawer))
         self.review.queue.add_heading(self.objects.heading)
         self.objects.started.connect(lambda: self.layout.show_tab(self.review.evidence))
-        self.review.taught_group_chosen.connect(self.map.active_group.choose)
+        self.review.taught_group_chosen.connect(self.map.active_group.try_to_choose)
         self.review.taught_group_wanted.connect(self.map.teaching.ask_group)
         self.team.history.spot_chosen.connect(self.map.check.look_at)
         self.review.news_report_wanted.connect(partial(open_news_report, self.exports))

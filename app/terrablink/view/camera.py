@@ -12,12 +12,17 @@ from terrablink.view.terrain import Terrain
 FIELD_OF_VIEW = 30.0
 MAX_TILT = 78.0
 _MAX_ZOOM = 96.0  # screen pixels for one of the grid's
-_FIT_MARGIN = 1.08
+_TILTED_FIT_MARGIN = 1.08
 _FRAMED_SHARE = 0.82  # of the view, which leaves its edges to the dates and legends
 _MAX_FITS_AWAY = 4  # the farthest distance, as a multiple of the one that shows the whole scene
 _NEARLY = 0.95
 _CLEARANCE = 0.05  # of the eye above the ground, as a share of the distance
 _MIN_DIP = 0.02  # along a ray nearer the horizon than this, the ground would run away from a drag
+_RIM = np.array([[0, 0], [0.5, 0], [1, 0], [1, 0.5], [1, 1], [0.5, 1], [0, 1], [0, 0.5]])  # in shares of the view
+_MAX_FOOTPRINT_REACH = 2.0  # times the distance. Ground beyond that is a backdrop, which may end.
+_RELIEF_ROUNDS = 3  # of following the rim's rays to the ground's height
+_MAX_CLOSING_IN = 2.5
+_SLIDE_SHARES = np.linspace(1, 0, 33)
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,8 @@ class Camera:
         centre = terrain.to_world(terrain.grid.width / 2, terrain.grid.height / 2)
         camera = cls(_to_tuple(centre), 1.0, 0.0, tilt, size)
         ground_per_screen_px = float(np.max(terrain.extent / size))
-        return replace(camera, distance=_FIT_MARGIN * camera.focal_px * ground_per_screen_px + terrain.top)
+        margin = _TILTED_FIT_MARGIN if tilt else 1.0
+        return replace(camera, distance=margin * camera.focal_px * ground_per_screen_px + terrain.top)
 
     @property
     def focal_px(self) -> float:
@@ -105,6 +111,47 @@ class Camera:
         slopes = _FRAMED_SHARE * np.divide(self.size, 2 * self.focal_px)
         needed = float((abs(local[:, :2]) / slopes - local[:, 2:]).max())
         return replace(self, distance=needed).lift_above(terrain) if needed > self.distance else self
+
+    def _find_footprint(self, terrain: Terrain, relief_rounds: int) -> Array:
+        """The columns and rows under the view's rim. With no rounds, the ground is taken to be level."""
+        offsets = (_RIM - 0.5) * self.size * (1, -1) / self.focal_px
+        rays = np.c_[offsets, np.ones(len(_RIM))] @ self.axes
+        dips = np.maximum(-rays[:, 2], _MIN_DIP)
+        heights = np.full(len(_RIM), self.target[2])
+        for _ in range(relief_rounds + 1):
+            depths = np.clip((self.eye[2] - heights) / dips, 0, _MAX_FOOTPRINT_REACH * self.distance)
+            points = self.eye + depths[:, None] * rays
+            heights = terrain.drop_to_ground(points)[:, 2]
+        return terrain.to_pixel(points)
+
+    def close_in(self, terrain: Terrain) -> "Camera":
+        """Move near enough to the target for a small scene to be able to fill the view."""
+        spans_px = np.ptp(self._find_footprint(terrain, 0), axis=0)
+        excess = float(np.max(spans_px / (terrain.grid.width, terrain.grid.height)))
+        if excess <= 1:
+            return self
+        return replace(self, distance=self.distance / min(excess, _MAX_CLOSING_IN)).lift_above(terrain)
+
+    def slide_onto_scene(self, terrain: Terrain, pixels: Array) -> "Camera":
+        """Slide until no edge of the scene shows, or as far as keeps (points, 2) columns and rows in view."""
+        kept = terrain.to_world(*pixels.T)
+        camera = self
+        for _ in range(1 if terrain.flat else 2):  # a slide brings ground of other heights under the rim
+            footprint = camera._find_footprint(terrain, 0 if terrain.flat else _RELIEF_ROUNDS)
+            least_px = -footprint.min(axis=0)
+            most_px = (terrain.grid.width, terrain.grid.height) - footprint.max(axis=0)
+            shift_px = np.where(least_px > most_px, (least_px + most_px) / 2, np.clip(0, least_px, most_px))
+            if not shift_px.any():
+                break
+            for along_axis in np.diag(shift_px):
+                camera = camera._slide(np.r_[terrain.matrix @ along_axis, 0], kept)
+        return camera.lift_above(terrain)
+
+    def _slide(self, shift: Array, kept: Array) -> "Camera":
+        """By as much of `shift` as leaves the points `kept` in view."""
+        screen, _ = self.project(kept - _SLIDE_SHARES[:, None, None] * shift)
+        share = _SLIDE_SHARES[self.sees(screen, margin=0.5).all(axis=1)].max(initial=0)
+        return replace(self, target=_to_tuple(self.target + share * shift))
 
     def drag(self, terrain: Terrain, grabbed: Array, x: float, y: float) -> "Camera":
         """Slide sideways until the grabbed point is under the cursor."""

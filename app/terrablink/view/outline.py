@@ -1,4 +1,4 @@
-"""A cue's measured outline, and the lines on the screen that show it."""
+"""A cue's measured outline, the smooth line that stands off it, and the lines on the screen that show them."""
 
 import math
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 import shapely
 
@@ -19,6 +20,15 @@ _MAX_LINE_PX = 64  # a line is dropped whole if one end is behind the camera
 _MAX_CACHED_ZOOMS = 6
 _RUN_POINTS = 64  # points are culled in runs of this many
 _MIN_POINTS_TO_CULL = 1024
+
+_MAX_RINGED_PX = 64  # a wider change may sprawl, and one ring would say little about where it lies
+_RING_ANGLES = np.linspace(0, 2 * np.pi, 48, endpoint=False)
+_RING_NORMALS = np.c_[np.cos(_RING_ANGLES), np.sin(_RING_ANGLES)]
+_RING_BLUR_STEPS = 2.5
+_CONTOUR_CELLS = 160  # across the change
+_CONTOUR_GAP_CELLS = 4
+_CONTOUR_BRIDGE_CELLS = 4  # parts up to twice so far apart, beyond their gaps, share a contour
+_CONTOUR_BLUR_STEPS = 2.5
 
 
 class Strokes(NamedTuple):
@@ -82,6 +92,68 @@ def drape_shapes(shapes: Sequence[shapely.Geometry], terrain: Terrain, tolerance
     return [DrapedRings(Strokes(points[start:stop], joined[start:stop])) for start, stop in pairwise(ends)]
 
 
+def _blur_loop(values: Array, sigma_steps: float) -> Array:
+    """A Gaussian blur along the first axis, whose ends are joined."""
+    reach = math.ceil(3 * sigma_steps)
+    weights = cv2.getGaussianKernel(2 * reach + 1, sigma_steps).ravel()
+    neighbours = (np.arange(len(values)) + np.arange(-reach, reach + 1)[:, None]) % len(values)
+    return np.tensordot(weights, values[neighbours], 1)
+
+
+def _make_disc(radius: int) -> Array:
+    return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1, 2 * radius + 1))
+
+
+class Surround(NamedTuple):
+    """Smooth closed lines round a shape, which never cross it. They are in the grid's pixels."""
+
+    strokes: Strokes
+    normals: Array
+    """Along which the points move outwards to leave a gap. They are 0 if the lines have their gap already."""
+
+    @classmethod
+    def ring(cls, shape: shapely.Geometry) -> "Surround":
+        """The convex curve whose support function is the shape's, blurred and then raised to hold all of it."""
+        reaches = (shapely.get_coordinates(shape) @ _RING_NORMALS.T).max(axis=0)
+        centre = 2 * reaches @ _RING_NORMALS / len(reaches)  # Steiner's point
+        reaches -= _RING_NORMALS @ centre
+        smooth = _blur_loop(reaches, _RING_BLUR_STEPS)
+        smooth += (reaches - smooth).max()
+        slopes = (np.roll(smooth, -1) - np.roll(smooth, 1)) / (2 * _RING_ANGLES[1])
+        tangents = _RING_NORMALS[:, ::-1] * (-1, 1)
+        points = centre + smooth[:, None] * _RING_NORMALS + slopes[:, None] * tangents
+        steps = np.arange(len(points) + 1)
+        return cls(Strokes(points[steps % len(points)], steps > 0), _RING_NORMALS[steps % len(points)])
+
+    @classmethod
+    def contours(cls, shape: shapely.Geometry) -> "Surround":
+        """Lines that follow its parts and larger holes. They are traced on a small raster, whatever its size."""
+        low, high = np.reshape(shape.bounds, (2, 2))
+        cell_px = (high - low).max() / _CONTOUR_CELLS
+        margin = _CONTOUR_GAP_CELLS + _CONTOUR_BRIDGE_CELLS + 2
+        origin = low - margin * cell_px
+        corners, ring_of = shapely.get_coordinates(shapely.get_parts(shape.boundary), return_index=True)
+        cells = np.round((corners - origin) / cell_px).astype(np.int32)
+        mask = np.zeros((_CONTOUR_CELLS + 2 * margin + 1,) * 2, np.uint8)
+        cv2.fillPoly(mask, np.split(cells, np.flatnonzero(np.diff(ring_of)) + 1), (1,))
+        grown = cv2.dilate(mask, _make_disc(_CONTOUR_GAP_CELLS + _CONTOUR_BRIDGE_CELLS))
+        bridged = cv2.erode(grown, _make_disc(_CONTOUR_BRIDGE_CELLS))
+        traced, _ = cv2.findContours(bridged, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
+        loops = [_blur_loop(loop[:, 0], _CONTOUR_BLUR_STEPS)[::2] for loop in traced]
+        points = origin + cell_px * np.concatenate([np.r_[loop, loop[:1]] for loop in loops])
+        joined = np.concatenate([np.arange(len(loop) + 1) > 0 for loop in loops])
+        return cls(Strokes(points, joined), np.zeros_like(points))
+
+    def drape(self, terrain: Terrain, gap_px: float) -> Strokes:
+        points = self.strokes.points + gap_px * self.normals
+        return Strokes(terrain.to_world(*points.T), self.strokes.joined)
+
+    def passes_near(self, pixel: Array, gap_px: float, distance_px: float) -> bool:
+        points = self.strokes.points + gap_px * self.normals
+        lines = shapely.linestrings(points, indices=np.cumsum(~self.strokes.joined) - 1)
+        return bool(shapely.dwithin(lines, shapely.Point(pixel), distance_px).any())
+
+
 class Outline:
     """A polygon or several, with holes, in the grid's pixels."""
 
@@ -99,6 +171,10 @@ class Outline:
         edges = self.shape.boundary
         shapely.prepare(edges)
         return edges
+
+    @cached_property
+    def surround(self) -> Surround:
+        return Surround.ring(self.shape) if self.extent_px <= _MAX_RINGED_PX else Surround.contours(self.shape)
 
     def simplify_rings(self, zoom: float) -> Array:
         """Every part's and hole's edge as a line, within a screen pixel of the truth at `zoom` of them to a pixel."""

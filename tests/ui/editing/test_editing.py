@@ -187,7 +187,7 @@ def test_a_roof_is_split_joined_squared_and_deleted(editing):
     session, sayings = editing.session, listen(editing)
     roof, area_px = session.selected, outline_px(editing).area
     editing.press("Shift+J", "Shift+D")
-    assert sayings == ["Ctrl-click or lasso the outlines to join first."]
+    assert (sayings, editing.window.menus.actions["join"].isEnabled()) == ([], False)
     editing.drag(at(editing, LEFT + 4, TOP - 4), at(editing, LEFT + 5, BOTTOM + 4))
     editing.until(lambda: len(session.project.labels()) == 2)
     assert (session.selected, session.count) == (roof, len(villages.BUILT) + 1)

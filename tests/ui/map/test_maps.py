@@ -157,11 +157,10 @@ def test_a_stroke_is_one_lesson_and_undo_takes_it_back(teaching):
 
 def test_a_spot_that_cannot_be_taught_is_refused(teaching):
     sayings = said(teaching)
-    for place in (NO_DATA, (60, -3)):
-        teaching.click(teaching.screen_of(*place))
-        teaching.reply("OK")
-    assert "was not seen" in sayings[0]
-    assert "off the imagery" in sayings[1]
+    teaching.click(teaching.screen_of(-3, 60))
+    assert (sayings, teaching.dialogs()) == ([], [])
+    teaching.click(teaching.screen_of(*NO_DATA))
+    assert "was not seen" in teaching.reply("OK")
     assert len(teaching.session.maps.training.spots) == 3
 
 
@@ -189,7 +188,7 @@ def test_least_sure_flies_to_one_doubtful_place_after_another(teaching):
         teaching.press("J")
         teaching.settle()
         assert teaching.canvas.target == pytest.approx(grid.to_pixel(x, y))
-    teaching.click(teaching.canvas.rect().center().toTuple(), button=RIGHT)
+    teaching.click(teaching.screen_of(*np.floor(teaching.canvas.target[::-1])), button=RIGHT)
     row, col, *_ = teaching.session.maps.training.spots[-1]
     assert (col + 0.5, row + 0.5) == pytest.approx(grid.to_pixel(x, y))
 

@@ -43,8 +43,7 @@ def teaching(analyst, plain, tmp_path, monkeypatch):
 
 
 def mapped_on_screen(analyst, rows, cols):
-    points = analyst.viewport.scene.terrain.to_world(np.add(cols, 0.5), np.add(rows, 0.5))
-    x, y = analyst.viewport.camera.project(points)[0].astype(int).T
+    x, y = analyst.screen_of(rows, cols).astype(int).T
     return (analyst.screen()[y, x] == QColor(analyst.context.map.active_group.group.colour).getRgb()[:3]).all(axis=-1)
 
 

@@ -1,17 +1,11 @@
-import numpy as np
-import pytest
-
-
-def middle_pixel(viewport):
-    return viewport.scene.terrain.to_pixel(np.array(viewport.camera.target))
-
-
 def test_a_selected_cue_is_flown_to_and_compared(viewport, session, qtbot):
     assert viewport.navigator.fitted
     session.step(1)
     qtbot.waitUntil(lambda: viewport.sharp, timeout=60_000)
     outline = session.outlines.of(session.project, session.selected)
-    assert middle_pixel(viewport) == pytest.approx(outline.centre, abs=0.5)
+    camera, terrain = viewport.camera, viewport.scene.terrain
+    assert camera.sees(camera.project(terrain.to_world(*outline.corners.T))[0]).all()
+    assert camera.zoom(terrain) > 2
     assert (viewport.display.shown.mode, viewport.navigator.fitted) == ("flicker", False)
 
 

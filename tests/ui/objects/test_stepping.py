@@ -15,6 +15,7 @@ import regions
 import scenes
 import terrablink
 from terrablink.project import home
+from terrablink.ui.models.navigator import FramingParams
 from terrablink.ui.review.queue_view import ROW_PX
 
 HOUSES = [(20, 12), (60, 40), (20, 54), (100, 82), (30, 110)]
@@ -114,7 +115,7 @@ def test_each_verdict_takes_one_key_and_leaves_the_list_as_it_is(stepping):
 
 
 def test_the_zoom_holds_from_a_small_object_to_a_large_one(stepping, monkeypatch):
-    monkeypatch.setattr("terrablink.ui.models.navigator._MIN_CUE_SPAN_PX", 1)
+    monkeypatch.setattr("terrablink.ui.models.navigator.PARAMS", FramingParams(usual_span_px=1))
     zooms = []
     while selected(stepping) != LARGE:
         stepping.press("Down")

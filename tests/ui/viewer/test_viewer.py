@@ -165,8 +165,7 @@ def test_heat_marks_the_change_and_steps_aside_for_a_flicker(analyst, tmp_path):
     analyst.press("Down")
     analyst.settle()
     analyst.until(lambda: where(screen(), 0) is not None)
-    middle = np.array(analyst.viewport.camera.size) / 2
-    assert where(screen(), 0) == pytest.approx(middle, abs=30)
+    assert where(screen(), 0) == pytest.approx(analyst.screen_of(*RED_AT), abs=30)
     zoom = analyst.viewport.camera.zoom(analyst.viewport.scene.terrain)
     red_side = np.sqrt((screen() == [255, 0, 0]).all(axis=2).sum())
     assert 7 * zoom - 4 < red_side <= 7 * zoom  # the outline covers only its rim

@@ -7,17 +7,19 @@ from dataclasses import dataclass, field
 import numpy as np
 import shapely
 
+from terrablink.arrays import Array
 from terrablink.errors import Error
 from terrablink.imagery.acquisitions import Survey
 from terrablink.imagery.grid import Box
 from terrablink.mapping import periods
-from terrablink.mapping.area import preview
+from terrablink.mapping.area import patch_middles, preview
 from terrablink.mapping.area.pixel_areas import PixelAreas
 from terrablink.mapping.class_map import ClassMap
 from terrablink.mapping.map_tiles import TILE_PX, MapTile
 from terrablink.mapping.objects.records import NO_SEGMENTS, Segmentation
 from terrablink.mapping.periods import Days, Period
 from terrablink.mapping.training_samples import TrainingSamples
+from terrablink.progress import Progress
 from terrablink.project.log.groups import Group, clean_name
 from terrablink.project.storage import fingerprints
 from terrablink.units import Area
@@ -110,6 +112,10 @@ class SiteMaps:
         pixels = preview.find_least_sure(self.class_map, count)
         centres = (self.survey.grid.to_xy(col + 0.5, row + 0.5) for row, col in pixels)
         return [(float(x), float(y)) for x, y in centres]
+
+    def locate_patches(self, progress: Progress) -> Array:
+        """The middle, size, group and dates of patches all over the map. Unlike the rest here, it reads all of it."""
+        return patch_middles.locate_patches(self.class_map, progress)
 
     def find_change_dates(self, row: int, col: int, dates: tuple[int, int] | None = None) -> tuple[int, int]:
         """The numbers of the first and last dates of a pixel's change, mapped or not, within some `dates`."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 import shapely
-from PySide6.QtCore import QEvent, QPointF, QRect, QRectF, QSizeF, Qt, QTimer, Signal
+from PySide6.QtCore import QEvent, QLineF, QPointF, QRect, QRectF, QSizeF, Qt, QTimer, Signal
 from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent, QPen, QResizeEvent, QWheelEvent
 from PySide6.QtWidgets import QWidget
 
@@ -13,6 +13,7 @@ from terrablink.ui.canvas.cue_marks import CueMarks
 from terrablink.ui.canvas.decorations import Decorations, paint_caption
 from terrablink.ui.canvas.ground_overlays import AreaOutline, VectorOverlay, paint_target, paint_training_samples
 from terrablink.ui.canvas.mouse import MouseHandler
+from terrablink.ui.canvas.outline_styles import FAR_ZOOM, HALO
 from terrablink.ui.canvas.tool import GroundView, Tool
 from terrablink.ui.models.session import Session
 from terrablink.ui.models.viewport import Viewport
@@ -21,8 +22,9 @@ from terrablink.view.style import BACKGROUND
 
 _CAPTION_TOP_PX = 46
 _CAPTION_PITCH_PX = 28
+_CROSSHAIR_PX = 5, 14  # from the middle to each arm's ends
 _UNFINISHED = "First finish the shape with Enter, or drop it with Esc."
-_PIXEL_SHOWING = "A pixel is showing, so nothing was {}. Esc leaves it, and P marks a change."
+_PIXEL_SHOWING = "A pixel is showing. Esc goes back to the cue, and P marks a change."
 
 
 class Canvas(QWidget):
@@ -48,10 +50,13 @@ class Canvas(QWidget):
         self._had_work = False
         self._tools: dict[str, Tool] = {}
         self.overlays: dict[str, VectorOverlay] = {}
+        self.ground_painters: list[Callable[[QPainter, GroundView], None]] = []
+        """What features draw on the ground, over the cues."""
         self.pin: Array | None = None
         self.target: Array | None = None
         """The pixel that the analyst is asked about."""
         self._mouse = MouseHandler(self)
+        self._cursor_at: QPointF | None = None
         self._toast = ""
         self._toast_timer = QTimer(self, interval=3500, singleShot=True)
         self._toast_timer.timeout.connect(lambda: self.toast(""))
@@ -105,6 +110,7 @@ class Canvas(QWidget):
     def use_tool(self, name: str | None) -> None:
         self._save_work()
         put_down, self.in_hand = self.in_hand, self._tools[name] if name and self.viewport.scene else None
+        self.marks.tool = self.in_hand
         self._mouse.let_go()
         for tool in filter(None, (put_down, self.in_hand)):
             tool.reset()
@@ -131,12 +137,12 @@ class Canvas(QWidget):
         """Whether a shape is in the making. Otherwise Enter confirms the selected cue."""
         return self.in_hand is not None and self.in_hand.has_work
 
-    def check_selection_shows(self, done: str) -> bool:
-        """Whether the selected cues are what a key would be about. If not, it says why nothing was `done`."""
+    def check_selection_shows(self) -> bool:
+        """Whether the selected cues are what a key would be about. If not, it says how to get back to them."""
         if self.has_work:
             self.toast(_UNFINISHED)
         elif self.pin is not None:
-            self.toast(_PIXEL_SHOWING.format(done))
+            self.toast(_PIXEL_SHOWING)
         return not self.has_work and self.pin is None
 
     def finish_tool(self) -> None:
@@ -178,7 +184,9 @@ class Canvas(QWidget):
         if self.devicePixelRatioF() != self.viewport.density:
             self._size_viewport()
         with QPainter(self) as painter:
-            self._paint(painter)
+            self.paint_view(painter)
+            if self._cursor_at is not None and self.viewport.scene and self.display.shown.mode == "side":
+                _paint_crosshair(painter, self.panes.in_other_pane(self._cursor_at))
             guidance = self.in_hand.caption() if self.in_hand and self.viewport.scene else ""
             for line, caption in enumerate(filter(None, (guidance, self._toast))):
                 top = _CAPTION_TOP_PX + line * _CAPTION_PITCH_PX
@@ -190,10 +198,11 @@ class Canvas(QWidget):
         image.setDevicePixelRatio(self.viewport.density)
         with QPainter(image) as painter:
             painter.setFont(self.font())
-            self._paint(painter)
+            self.paint_view(painter)
         return image
 
-    def _paint(self, painter: QPainter) -> None:
+    def paint_view(self, painter: QPainter) -> None:
+        """Paint the imagery and all that lies over it, without passing messages."""
         self.panes.paint_pictures(painter, self.rect())
         if not self.viewport.scene:
             return
@@ -204,11 +213,16 @@ class Canvas(QWidget):
 
     @property
     def cues_visible(self) -> bool:
-        """Whether cues are outlined. They would clutter the map, so with it they show only while one is selected."""
+        """Whether cues are marked. They would clutter the map, so with it they show only while one is selected."""
         display = self.display
         working = self.session.selected or self.session.picks or (self.in_hand and self.in_hand.shows_cues)
         mapping = (display.map_visible or display.teaching) and not working
-        return display.shown.overlays and not (mapping or display.checking)
+        return display.shown.overlays and display.shown.outlines and not (mapping or display.checking)
+
+    @property
+    def _findings_visible(self) -> bool:
+        """Over the map, where they may be too small to see. While it is taught, its samples show instead."""
+        return self.display.map_visible and self.display.shown.outlines and not self.display.teaching
 
     def _paint_ground_marks(self, painter: QPainter) -> None:
         assert self.viewport.scene
@@ -219,13 +233,15 @@ class Canvas(QWidget):
             for overlay in self.overlays.values():
                 overlay.paint(painter, camera, terrain)
             if self.cues_visible:
-                self.marks.paint(painter, ringed=not (self.in_hand and self.in_hand.marks_selection))
+                self.marks.paint(painter)
+            elif self._findings_visible and camera.zoom(terrain) < FAR_ZOOM:
+                self.marks.paint_small_findings(painter)
             if self.display.teaching and (map_options := self.viewport.render_loop.map_options):
                 paint_training_samples(painter, camera, terrain, map_options.maps)
             if self.pin is not None and np.isfinite(at := camera.project(terrain.to_world(*self.pin))[0]).all():
-                painter.setPen(QPen(TEXT, 1.5))
-                for way in np.array([[1, 0], [-1, 0], [0, 1], [0, -1]]):
-                    painter.drawLine(QPointF(*(at + 6 * way)), QPointF(*(at + 13 * way)))
+                _paint_crosshair(painter, QPointF(*at))
+            for paint in self.ground_painters:
+                paint(painter, GroundView(camera, terrain))
         if self.target is not None:
             paint_target(painter, camera, terrain, self.target)
         if self.in_hand:
@@ -237,7 +253,10 @@ class Canvas(QWidget):
         self._mouse.press(event)
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        self._cursor_at = event.position()
         self._mouse.move(event)
+        if self.display.shown.mode == "side":  # the other date shows the cursor too
+            self.update()
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         self._mouse.release(event)
@@ -249,9 +268,20 @@ class Canvas(QWidget):
         self._mouse.turn_wheel(event)
 
     def leaveEvent(self, event: QEvent) -> None:
+        self._cursor_at = self.marks.hovered = None
         if self.in_hand:
             self.in_hand.hover(None)
-            self.update()
+        self.update()
+
+
+def _paint_crosshair(painter: QPainter, at: QPointF) -> None:
+    """It leaves its middle bare."""
+    near, far = _CROSSHAIR_PX
+    ways = QPointF(1, 0), QPointF(-1, 0), QPointF(0, 1), QPointF(0, -1)
+    arms = [QLineF(at + way * near, at + way * far) for way in ways]
+    for pen in (QPen(HALO, 3.5), QPen(TEXT, 1.5)):
+        painter.setPen(pen)
+        painter.drawLines(arms)
 
 
 class Panes:
@@ -320,6 +350,11 @@ class Panes:
         width = self._viewport.camera.size[0]
         right = self._display.shown.mode == "side" and (point if like is None else like).x() >= width
         return point.x() - width * right, point.y()
+
+    def in_other_pane(self, point: QPointF) -> QPointF:
+        """Side by side, where the other date shows the ground that is at a point of the canvas."""
+        width = self._viewport.camera.size[0]
+        return point + QPointF(width if point.x() < width else -width, 0)
 
     def date_at(self, point: QPointF) -> int | None:
         shown, width = self._display.shown, self._viewport.camera.size[0]

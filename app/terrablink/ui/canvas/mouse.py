@@ -20,8 +20,8 @@ GESTURES = [
     ("Tilt and turn", "Right, middle or Shift drag", "About the middle of the view"),
     (
         "Select a cue",
-        "Click its outline or brackets",
-        "Solid: labelled. Dashed: predicted. Thin and white: in no group",
+        "Click it, or its ring",
+        "Solid: labelled. Dashed: predicted. White: in no group. Others show under the cursor",
     ),
     ("Select many cues", "Ctrl-click", "On the map, the board or the queue, where Shift-click takes a run"),
     ("See a pixel through time", "Click it", "Its chips, spectrum and values"),
@@ -150,7 +150,11 @@ class MouseHandler:
         if self._on_divider(at):
             self._canvas.setCursor(Qt.CursorShape.SplitHCursor)
         else:
-            clickable = self._cue_at(at) or self._on_decoration(at)
+            cue_id = self._cue_at(at)
+            if cue_id != self._canvas.marks.hovered:
+                self._canvas.marks.hovered = cue_id
+                self._canvas.update()
+            clickable = cue_id or self._on_decoration(at)
             self._canvas.setCursor(Qt.CursorShape.PointingHandCursor if clickable else Qt.CursorShape.ArrowCursor)
 
     def release(self, event: QMouseEvent) -> None:

@@ -13,14 +13,14 @@ from terrablink.imagery import vectors
 from terrablink.imagery.acquisitions import Survey
 from terrablink.project import CueList, Filter, Project
 from terrablink.ui.canvas.outline_styles import (
-    BRACKETS_REACH_PX,
     GRIP_PX,
     HALO,
-    MAX_BRACKETED_PX,
+    MARKER_REACH_PX,
+    MAX_MARKER_PX,
     MIN_DRAWN_PX,
     PICKED,
     MarkStyle,
-    paint_brackets,
+    paint_marker,
     paint_outlines,
 )
 from terrablink.ui.models.session import Session
@@ -32,10 +32,17 @@ from terrablink.view.terrain import Terrain
 
 _MAX_OUTLINED = 1200
 _CLEARLY_LARGER = 1.5  # in a crowd, only those so much wider than the rest are outlined, lest alike ones look unlike
-_MAX_BRACKETED = 30  # more brackets than this would hide the ground
+_MAX_MARKERS = 30  # more would hide the ground, so they are dots
 _MAX_KEPT_SHAPES = 20_000
 _DOT_SIDES_PX = 2, 16
+_MAX_BOLD_DOTS = 3000  # so few are drawn large enough to be seen on any ground
 _WAITING_DOT_OPACITY = 0.6
+
+
+def mask_unignored(project: Project, cues: CueList) -> Array:
+    """Which of some cues are neither labelled into an ignored group nor predicted for one."""
+    ignored = [at for at, group in enumerate(project.groups(refresh=False)) if group.interest == "ignore"]
+    return ~np.isin(project.group_positions(cues), ignored)
 
 
 class _SiteObjects:
@@ -87,7 +94,7 @@ class ObjectMarks:
     """
 
     def __init__(self, session: Session, viewport: Viewport, *, max_labelled_cues: int) -> None:
-        """Where more detected cues than that are labelled, they are drawn as objects too."""
+        """Where more detected cues than that are findings, they are drawn as objects too."""
         self._session = session
         self._viewport = viewport
         self._max_labelled_cues = max_labelled_cues
@@ -111,7 +118,7 @@ class ObjectMarks:
 
     def _forget_layout(self) -> None:
         self._laid_out_for: object = None
-        self._outlined = self._dotted = self._bracketed = _NOTHING
+        self._outlined = self._dotted = self._marked = _NOTHING
         self._outlined_ids: list[str] = []
         self._paths: dict[MarkStyle, QPainterPath] = {}
         self._dots: QImage | None = None
@@ -124,8 +131,9 @@ class ObjectMarks:
         labelled = project.listed(Filter(labelled=True)).at_site(session.site.name)
         listed = session.listed.at_site(session.site.name)
         waiting = listed.take(listed.are_objects).without(labelled)
-        if np.count_nonzero(~labelled.are_objects) <= self._max_labelled_cues:
-            labelled = labelled.take(labelled.are_objects)
+        is_detected_finding = ~labelled.are_objects & mask_unignored(project, labelled)
+        are_many = np.count_nonzero(is_detected_finding) > self._max_labelled_cues
+        labelled = labelled.take(labelled.are_objects | (is_detected_finding & are_many))
         return _SiteObjects(project, labelled, waiting, terrain, session.site.survey)
 
     def has(self, cue_id: str) -> bool:
@@ -152,10 +160,10 @@ class ObjectMarks:
         self._outlined_ids = list(self._objects.cues.take(self._outlined.positions))
         self._paths = self._trace_paths(project, self._objects, camera, terrain)
         on_screen = camera.sees(in_view.screen)
-        if np.count_nonzero(on_screen) <= _MAX_BRACKETED:
-            self._dotted, self._bracketed = _NOTHING, in_view.take(on_screen & (in_view.sizes_px <= MAX_BRACKETED_PX))
+        if np.count_nonzero(on_screen) <= _MAX_MARKERS:
+            self._dotted, self._marked = _NOTHING, in_view.take(on_screen & (in_view.sizes_px <= MAX_MARKER_PX))
         else:
-            self._dotted, self._bracketed = in_view.take(on_screen & ~is_outlined), _NOTHING
+            self._dotted, self._marked = in_view.take(on_screen & ~is_outlined), _NOTHING
         self._dots = _draw_dots(self._dotted, self._objects.styles, camera) if len(self._dotted.positions) else None
 
     def _find_in_view(self, objects: _SiteObjects, camera: Camera, terrain: Terrain) -> _InView:
@@ -204,9 +212,10 @@ class ObjectMarks:
             painter.drawImage(0, 0, self._dots)
         for style, path in self._paths.items():
             paint_outlines(painter, path, style)
-        for (x, y), style_number in zip(self._bracketed.screen.tolist(), self._bracketed.style_of, strict=True):
+        marked = self._marked
+        for (x, y), size_px, style_number in zip(marked.screen.tolist(), marked.sizes_px, marked.style_of, strict=True):
             assert self._objects
-            paint_brackets(painter, x, y, self._objects.styles[style_number], self._viewport.density)
+            paint_marker(painter, x, y, size_px, self._objects.styles[style_number])
 
     # Finding
 
@@ -218,7 +227,7 @@ class ObjectMarks:
     def find_within(self, loop_px: shapely.Geometry) -> list[str]:
         if not self._objects:
             return []
-        drawn = np.unique(np.r_[self._outlined.positions, self._dotted.positions, self._bracketed.positions])
+        drawn = np.unique(np.r_[self._outlined.positions, self._dotted.positions, self._marked.positions])
         return list(self._objects.cues.take(drawn[shapely.contains_xy(loop_px, *self._objects.pixels[drawn].T)]))
 
     def find_hits(
@@ -235,7 +244,7 @@ class ObjectMarks:
         for marks, reach_px in (
             (self._outlined.take(is_hit), np.inf),
             (self._dotted, self._dotted.sizes_px / 2 + GRIP_PX),
-            (self._bracketed, BRACKETS_REACH_PX),
+            (self._marked, MARKER_REACH_PX),
         ):
             away_px = np.nan_to_num(np.hypot(*(marks.screen - point).T), nan=np.inf)
             near = np.flatnonzero(away_px <= reach_px)
@@ -276,6 +285,8 @@ def _draw_dots(dots: _InView, styles: list[MarkStyle], camera: Camera) -> QImage
     middles = (dots.screen[:, 1].astype(int) + margin) * width + dots.screen[:, 0].astype(int) + margin
     colours = np.array([_to_dot_colour(style) for style in styles], np.uint32)[dots.style_of]
     sides_px = dots.sizes_px.clip(*_DOT_SIDES_PX).astype(int)
+    if len(sides_px) <= _MAX_BOLD_DOTS:
+        sides_px = np.maximum(sides_px, MIN_DRAWN_PX)
     for side_px in np.flatnonzero(np.bincount(sides_px)).tolist():
         alike = np.flatnonzero(sides_px == side_px)
         edges = (_list_frame_pixels(side_px) @ (width, 1))[:, None] + middles[alike]

@@ -149,8 +149,8 @@ class MeasureTool(PolygonTool):
         return text if len(self.points) < 3 else f"{text}   Area {ruler.format_area(area)}"
 
 
-class LassoTool(Sketch):
-    """A drag round a polygon."""
+class DragTool(Sketch):
+    """A shape that one drag makes."""
 
     _pressed: Pointer
 
@@ -171,7 +171,14 @@ class LassoTool(Sketch):
         painter.drawPolyline(to_polygon(view.to_screen(np.reshape(self.vertices, (-1, 2)))))
 
 
-class BoxTool(LassoTool):
+class LassoTool(DragTool):
+    """A drag round cues."""
+
+    shows_cues = True
+    selects_cues = True
+
+
+class BoxTool(DragTool):
     """A drag from one corner of a box on the screen to the other."""
 
     def drag(self, pointer: Pointer) -> None:
@@ -183,7 +190,7 @@ class BoxTool(LassoTool):
         _paint_corners(painter, view, np.reshape(self.vertices, (-1, 2)), closed=True)
 
 
-class BrushTool(LassoTool):
+class BrushTool(DragTool):
     """A click or a stroke with either button. `stroked` is given its (points, 2), and whether it says "this is it"."""
 
     turns_view = False

@@ -77,13 +77,16 @@ class Tool:
     name: str
     hint = ""
     shows_cues = False
-    """Whether cues are outlined even over the map."""
-    marks_selection = False
-    """Whether what it paints shows which object is selected, so that the canvas need not."""
+    """Whether cues are marked even over the map."""
+    selects_cues = False
+    """Whether every cue that can be selected is marked, and not only a few."""
     turns_view = True
     """Otherwise the drags that would turn the view pan it, since the tool takes the plain ones."""
     traces = False
-    """Whether it follows the edges of things, which heat would hide and a flicker would disturb."""
+    """Whether it follows the edges of things, which heat would hide and a flicker would disturb.
+
+    Cues then show their measured outlines in place of rings.
+    """
 
     @property
     def cursor(self) -> Qt.CursorShape:

@@ -4,8 +4,8 @@ from terrablink.ui.actions import Action, MenuEntry, Toolbar, can_map, checking,
 from terrablink.ui.editing.controller import EditingController
 
 
-def _can_edit(editing: EditingController) -> bool:
-    return reviewing(editing) and not checking(editing)
+def _can_edit(editing: EditingController, least: int = 1) -> bool:
+    return reviewing(editing) and not checking(editing) and len(editing.session.chosen) >= least
 
 
 ACTIONS: list[MenuEntry[EditingController]] = [
@@ -34,7 +34,7 @@ ACTIONS: list[MenuEntry[EditingController]] = [
         "Join",
         "Make one object of the selected ones, in the group of the first",
         run=lambda editing: editing.join(),
-        when=_can_edit,
+        when=lambda editing: _can_edit(editing, least=2),
         key="Shift+J",
     ),
     Action(
@@ -50,7 +50,7 @@ ACTIONS: list[MenuEntry[EditingController]] = [
         "Delete",
         "Delete what is selected, and take its ground off the map. Unlike Ignore, it teaches nothing",
         run=lambda editing: editing.delete(),
-        when=_can_edit,
+        when=lambda editing: _can_edit(editing) or editing.canvas.has_work,
         key="Del",
         second_key="Backspace",
     ),

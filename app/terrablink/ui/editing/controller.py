@@ -31,6 +31,9 @@ class EditingController(Controller):
         self.canvas.add_tool(self._vertex_tool)
         self.canvas.add_tool(LineTool("split", _SPLIT_HINT, self._split))
         self.display.loaded.connect(self._release_tool)
+        self._chosen_count = 0
+        self.session.selection_changed.connect(self._follow_selection)
+        self.session.picks.changed.connect(self._follow_selection)
 
     @property
     def busy(self) -> bool:
@@ -42,6 +45,12 @@ class EditingController(Controller):
         if self.canvas.tool == name:
             self.display.set(overlays=True)
             self.display.pause()
+
+    def _follow_selection(self) -> None:
+        """Which actions are on offer depends on how many outlines are selected."""
+        if (count := len(self.session.chosen)) != self._chosen_count:
+            self._chosen_count = count
+            self.changed.emit()
 
     def _release_tool(self) -> None:
         if self.canvas.tool in _TOOLS and self.display.project is None:
@@ -63,26 +72,20 @@ class EditingController(Controller):
     def _reshape(self, cue_id: str, outline: shapely.Geometry) -> None:
         self._edit([cue_id], lambda project: project.reshape(cue_id, outline))
 
-    def _get_chosen(self, verb: str, least: int = 1, most: int | None = MAX_EDITED) -> list[str]:
-        """Nothing if there are too few or too many, and then the analyst is told."""
-        if not self.canvas.check_selection_shows("changed"):
-            return []
-        ids = self.session.chosen
-        if len(ids) < least:
-            wanted = "Click the outline" if least == 1 else "Ctrl-click or lasso the outlines"
-            self.session.announced.emit(f"{wanted} to {verb} first.")
-        elif most and len(ids) > most:
+    def _get_chosen(self, verb: str, most: int | None = MAX_EDITED) -> list[str]:
+        """Nothing if there are too many, and then the analyst is told."""
+        ids = self.session.chosen if self.canvas.check_selection_shows() else []
+        if most and len(ids) > most:
             self.session.announced.emit(f"The window can {verb} {most:,} outlines at a time. Select fewer.")
-        else:
-            return ids
-        return []
+            return []
+        return ids
 
     def square(self) -> None:
         if ids := self._get_chosen("square"):
             self._edit(ids, lambda project: project.square(ids), f"Squared {self.session.name_cues(ids)}")
 
     def join(self) -> None:
-        session, ids = self.session, self._get_chosen("join", least=2)
+        session, ids = self.session, self._get_chosen("join")
         if ids and session.act(lambda project: project.join(ids)) and (project := session.project):
             session.picks.clear()
             session.select(ids[0], NO_FLIGHT)
@@ -114,7 +117,6 @@ class EditingController(Controller):
         if not (project and site):
             return
         if (cue_id := self.canvas.marks.find_crossed(line_px)) is None:
-            self.session.announced.emit("That line crosses no outline. Draw it from outside to outside.")
             return
         splitter = project.splitter(cue_id, vectors.to_map(line_px, site.survey.grid))
         self._splitting.add(splitter, partial(self._keep_split, project))

@@ -127,7 +127,6 @@ class VertexTool(Tool):
     name = "edit"
     traces = True
     shows_cues = True
-    marks_selection = True
 
     def __init__(self, session: Session, reshape: Callable[[str, shapely.Geometry], object]) -> None:
         self._session = session

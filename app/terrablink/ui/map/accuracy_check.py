@@ -204,7 +204,6 @@ class AccuracyCheck:
         project = self._session.project
         maps = self._session.all_maps
         if not (project and maps and self._active_group.group) or maps.is_empty:
-            self._session.announced.emit("There is no map to check yet. Label a cue, or press Q and click a change.")
             return
         self.stop()
         assessment = self._assessment
@@ -245,7 +244,7 @@ class AccuracyCheck:
             self._ask(assessment.waiting[0])
         elif assessment.settled:
             self.stop()
-            self._session.announced.emit("No spot of this sample is left to check.")
+            self._session.announced.emit("Every spot of this sample is checked.")
 
     def _ask(self, spot: SampleSpot) -> None:
         if spot != self._assessment.asked:
@@ -258,6 +257,7 @@ class AccuracyCheck:
     def look_at(self, spot_id: str) -> None:
         """Fly to a spot on which analysts disagree."""
         if (project := self._session.project) and (found := project.sampled_spot(spot_id)):
+            self._end()
             self._session.select(None, NO_FLIGHT)
             self._focus.show(_locate(found[1]), self._compare)
 

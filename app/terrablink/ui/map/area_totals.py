@@ -8,6 +8,7 @@ from typing import NamedTuple
 import msgspec
 from PySide6.QtCore import QObject, Signal
 
+from terrablink.arrays import Array
 from terrablink.errors import Cancelled, Error
 from terrablink.imagery.addresses import Address
 from terrablink.progress import Progress
@@ -38,7 +39,8 @@ class ZoneFile(NamedTuple):
 
 class _Count(NamedTuple):
     tables: list[Totals]
-    refusal_of_zones: str = ""
+    refusal_of_zones: str
+    patches: dict[str, Array]
 
 
 Areas = dict[str, Area]
@@ -68,6 +70,8 @@ class AreaTotals(QObject):
         self.exact = False
         self.counted = False
         """Whether `totals` are those of the map as it is now."""
+        self.patches: dict[str, Array] = {}
+        """Where the patches of the counted map lie, at the site that was on view."""
         self._estimated: dict[str, bool] = {}
         """The sites that have been measured since the map changed, and whether exactly."""
         self._totals: dict[str, Totals] = {}
@@ -191,6 +195,7 @@ class AreaTotals(QObject):
         self._estimate_delay.stop()
         self._count_delay.stop()
         self.counted = False
+        self.patches = {}
         self._estimated = {}
         if self._maps:
             self._awaiting_view.start()
@@ -271,10 +276,11 @@ class AreaTotals(QObject):
 
     def _count(self) -> None:
         project = self._session.project
-        assert project and self._maps
-        task: Task = partial(_count_totals, self._maps, self.zones)
+        assert project and self._maps and self._session.site
+        site = self._session.site.name
+        task: Task = partial(_count_totals, self._maps, self.zones, site)
         if not self._is_quick:
-            task = make_subprocess_task(partial(_count_totals_of_file, project.path, self.zones), "Counting")
+            task = make_subprocess_task(partial(_count_totals_of_file, project.path, self.zones, site), "Counting")
         self.counting.start(task, self._show_count)
 
     def _show_count(self, counted: _Count) -> None:
@@ -284,6 +290,7 @@ class AreaTotals(QObject):
         for row in self._totals[BY_SITE].rows:
             self.site_areas[row.part][row.group] = row.area
         self.exact = self.counted = True
+        self.patches = counted.patches
         if counted.refusal_of_zones:
             self.zones = None
             if self.by == BY_ZONE:
@@ -313,25 +320,29 @@ def _load_zones(project: Project) -> ZoneFile | None:
     return zones if available else None
 
 
-def _count_totals(maps: Maps, zones: ZoneFile | None, progress: Progress) -> _Count:
-    """In every breakdown, from one walk over the sites."""
+def _count_totals(maps: Maps, zones: ZoneFile | None, site: str, progress: Progress) -> _Count:
+    tables, refusal_of_zones = _tabulate(maps, zones, progress)
+    is_mapped = site in maps.sites and site not in tables[0].missing
+    return _Count(tables, refusal_of_zones, {site: maps.at(site).locate_patches(progress)} if is_mapped else {})
+
+
+def _tabulate(maps: Maps, zones: ZoneFile | None, progress: Progress) -> tuple[list[Totals], str]:
+    """In every breakdown, from one walk over the sites. With it comes why the zones were refused, if they were."""
     breakdowns = [*_BREAKDOWNS, BY_SITE]
     if not zones:
-        return _Count(maps.tabulate(breakdowns, progress=progress))
+        return maps.tabulate(breakdowns, progress=progress), ""
     try:
         with_zones = [*breakdowns, zones.path]
-        return _Count(
-            maps.tabulate(with_zones, zone_field=zones.field or None, zone_layer=zones.layer, progress=progress)
-        )
+        return maps.tabulate(with_zones, zone_field=zones.field or None, zone_layer=zones.layer, progress=progress), ""
     except Cancelled:
         raise
     except Error as error:
-        return _Count(maps.tabulate(breakdowns, progress=progress), str(error))
+        return maps.tabulate(breakdowns, progress=progress), str(error)
 
 
-def _count_totals_of_file(path: Path, zones: ZoneFile | None, progress: Progress) -> _Count:
+def _count_totals_of_file(path: Path, zones: ZoneFile | None, site: str, progress: Progress) -> _Count:
     with open_project(path) as project:
-        return _count_totals(project.maps(), zones, progress)
+        return _count_totals(project.maps(), zones, site, progress)
 
 
 def _estimate_sites_of_file(path: Path, progress: Progress) -> dict[str, Areas]:

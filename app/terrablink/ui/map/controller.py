@@ -1,7 +1,11 @@
 """The map's controller: its models, tools and panel, and the way from the first finding to the whole map."""
 
+from PySide6.QtGui import QPainter
+
 from terrablink.imagery.clear_dates import find_latest_clear_date
 from terrablink.project import Filter
+from terrablink.ui.canvas.patch_dots import paint_patch_dots
+from terrablink.ui.canvas.tool import GroundView
 from terrablink.ui.map.accuracy_check import AccuracyAssessment, AccuracyCheck
 from terrablink.ui.map.area_totals import AreaTotals
 from terrablink.ui.map.panel import MapPanel
@@ -33,11 +37,13 @@ class MapController(Controller):
         self._hint_was_shown = False
         self._teaching_and_checking = False, False
 
+        self.canvas.ground_painters.append(self._paint_small_patches)
         self.area_totals.changed.connect(self._show_areas_in_legend)
         self.area_totals.changed.connect(self.changed)
         self.area_totals.failed.connect(self.errors.report)
         self.assessment.changed.connect(self.changed)
         self.active_group.changed.connect(self.changed)
+        self.active_group.chosen.connect(self._show_chosen_group)
         self.hint.followed.connect(self.show_whole_map)
         self._date_finder.failed.connect(self.viewport.failed)
         self.display.survey_changed.connect(self._date_finder.cancel)
@@ -55,10 +61,20 @@ class MapController(Controller):
         if not ((scene := self.viewport.scene) and self.display.project):
             return
         self.canvas.use_tool("teach")
-        self.display.set(mode="single", map=True, overlays=True)
+        self.display.set(map=True, overlays=True)
         self.panel_wanted.emit(self.panel)
         self.viewport.navigator.fit()
         self._date_finder.start(lambda _: find_latest_clear_date(scene.textures.reader), self.display.go_to)
+
+    def _show_chosen_group(self) -> None:
+        """A tool's caption names it. With none in hand, only the panel does."""
+        if self.display.map_visible and not self.canvas.in_hand:
+            self.panel_wanted.emit(self.panel)
+
+    def _paint_small_patches(self, painter: QPainter, view: GroundView) -> None:
+        options = self.viewport.render_loop.map_options
+        if options and (patches := self.area_totals.patches.get(options.maps.site)) is not None:
+            paint_patch_dots(painter, view, patches, options)
 
     def _show_areas_in_legend(self) -> None:
         where = " here" if self.session.several_sites else ""

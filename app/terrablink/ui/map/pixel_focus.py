@@ -52,16 +52,26 @@ class PixelFocus:
         self._looking_ahead = Worker(canvas)
         self._session.loaded.connect(self.clear)
         self._session.site_changed.connect(self._clear_if_left)
+        self._session.selection_changed.connect(self._clear_for_cue)
 
     @property
     def arrived(self) -> bool:
         return self._canvas.target is not None and not self._viewport.navigator.flying
+
+    @property
+    def is_wanted(self) -> bool:
+        """Whether a pixel is on view, or on its way."""
+        return self._wanted is not None
 
     def clear(self) -> None:
         self._wanted = None
         self.worker.cancel()
         self._canvas.target = None
         self._canvas.update()
+
+    def _clear_for_cue(self) -> None:
+        if self._session.selected and self._wanted:
+            self.clear()
 
     def _clear_if_left(self) -> None:
         if self._wanted and self._session.site and self._session.site.name != self._wanted.site:
@@ -89,7 +99,7 @@ class PixelFocus:
         compare(*dates)
         col, row = pixel.left + 0.5, pixel.top + 0.5
         self._canvas.target = np.array([col, row])
-        self._viewport.navigator.go_to(col, row, _SPAN_PX, seconds)
+        self._viewport.navigator.show_pixel(col, row, _SPAN_PX, seconds)
 
     def look_ahead(self, places: Sequence[SitePoint], mode: CompareMode) -> None:
         """Open the sites of the places that come next, and load their views. With none, that ends."""

@@ -1,7 +1,7 @@
-"""The camera and its flights."""
+"""The camera, its flights, and how it frames a cue."""
 
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +15,26 @@ from terrablink.view.camera import Camera
 from terrablink.view.outline import Outline
 from terrablink.view.terrain import Terrain
 
-_MIN_CUE_SPAN_PX = 96
-_CUE_WIDTHS_IN_VIEW = 4
-_MAX_SURROUNDINGS_PX = 128  # a large change needs no more ground round it than this
 _TILT_OVER_RELIEF = 28.0
 _FLIGHT_STEP_MS = 8
 _LAST_STEP_S = 0.03  # a step nearer the end than this would be shown too late to be seen
+
+
+@dataclass(frozen=True)
+class FramingParams:
+    """A span is the number of the grid's pixels from the top of the view to its bottom."""
+
+    usual_span_px: float = 128
+    object_widths_in_view: float = 4
+    max_surroundings_px: float = 128
+    """A large object needs no more ground round it than this."""
+    max_widening: float = 4
+    """Times the usual span. Zooming out further is a look round, and no wish to see the next cues so."""
+    min_cue_size_px: float = 12
+    """On the screen. Where the analyst's zoom makes a cue smaller, it is shown nearer."""
+
+
+PARAMS = FramingParams()
 
 
 class _Flight(NamedTuple):
@@ -31,7 +45,10 @@ class _Flight(NamedTuple):
 
 
 class Navigator(QObject):
-    """Holds the camera, and moves it at once or in a timed flight."""
+    """Holds the camera, and moves it at once or in a timed flight.
+
+    Cues are shown at one working zoom, which follows the analyst's own zooming on any of them.
+    """
 
     moved = Signal()
     moved_by_hand = Signal()
@@ -43,7 +60,10 @@ class Navigator(QObject):
         self._display = display
         self.camera = Camera((0, 0, 0), 1)
         self.steady_widths_px: dict[Grid, float] = {}
-        """On these grids every cue is shown as if it had this width, so that the zoom holds from one to the next."""
+        """The typical width of the objects that are listed on these grids, which the usual zoom then suits."""
+        self._own_span_px: float | None = None
+        self._on_cue = False
+        """Whether the last place that was asked for is a cue."""
         self._size = (800, 600)
         self._fitted = True
         self._flight: _Flight | None = None
@@ -51,6 +71,7 @@ class Navigator(QObject):
         scene_loader.dropped.connect(self._abandon_flight)
         scene_loader.replaced.connect(self._enter_scene)
         display.changed.connect(self._follow_display)
+        display.loaded.connect(self._forget_own_zoom)
 
     @property
     def _terrain(self) -> Terrain | None:
@@ -94,6 +115,7 @@ class Navigator(QObject):
         if terrain := self._terrain:
             self.move(self._fit_camera(terrain), seconds)
             self._fitted = True
+            self._on_cue = False
 
     def _fit_camera(self, terrain: Terrain) -> Camera:
         tilt = 0 if terrain.flat else _TILT_OVER_RELIEF
@@ -119,27 +141,65 @@ class Navigator(QObject):
             self.zoomed_past_scene.emit()
         else:
             self.move(camera.zoom_by(terrain, factor, x, y), seconds)
+            if self._on_cue:
+                self._adopt_zoom(terrain)
+
+    def _adopt_zoom(self, terrain: Terrain) -> None:
+        span_px = self._size[1] / self.destination.zoom(terrain)
+        is_look_round = span_px > PARAMS.max_widening * self._find_usual_span(terrain)
+        self._own_span_px = None if is_look_round else span_px
+
+    def _forget_own_zoom(self) -> None:
+        self._own_span_px = None
+        self._on_cue = False
 
     def go_to(self, col: float, row: float, span_px: float | None = None, seconds: float = 0.5) -> None:
         if terrain := self._terrain:
             span = span_px or min(self.camera.size) / self.destination.zoom(terrain)
             self.move(self.destination.look_at(terrain, col, row, span), seconds)
+            self._on_cue &= span_px is None
+
+    def show_cue(self, outline: Outline, seconds: float) -> None:
+        if terrain := self._terrain:
+            self.move(self.camera_for(terrain, outline), seconds, by_hand=False)
+            self._on_cue = True
+
+    def show_pixel(self, col: float, row: float, span_px: float, seconds: float) -> None:
+        if terrain := self._terrain:
+            self.move(self.camera_at(terrain, col, row, span_px), seconds)
+            self._on_cue = False
 
     def _start_over(self, terrain: Terrain) -> Camera:
         """The camera from which a move over some ground would begin, which at another site shows all of it."""
         return self.destination if terrain is self._terrain else self._fit_camera(terrain)
 
     def camera_at(self, terrain: Terrain, col: float, row: float, span_px: float) -> Camera:
-        """The camera that `go_to` would end with."""
-        return self._start_over(terrain).look_at(terrain, col, row, span_px)
+        """The camera that `show_pixel` would end with."""
+        centred = self._start_over(terrain).look_at(terrain, col, row, span_px)
+        return centred.slide_onto_scene(terrain, np.array([[col - 0.5, row - 0.5], [col + 0.5, row + 0.5]]))
 
     def camera_for(self, terrain: Terrain, outline: Outline) -> Camera:
-        """The camera that shows all of a cue, and some ground round it."""
-        width_px = self.steady_widths_px.get(terrain.grid) or outline.area_px**0.5
-        span_px = min(_CUE_WIDTHS_IN_VIEW * width_px, width_px + _MAX_SURROUNDINGS_PX)
+        """The camera that shows all of a cue at the working zoom, or as near to it as can be, in a full view."""
+        start = self._start_over(terrain)
+        width, height = start.size
         col, row = outline.centre.tolist()
-        centred = self.camera_at(terrain, col, row, max(span_px, _MIN_CUE_SPAN_PX))
-        return centred.back_off(terrain, outline.corners)
+        span_px = self._choose_span(terrain, outline)
+        camera = start.look_at(terrain, col, row, span_px * min(width, height) / height)
+        if self._own_span_px is None:
+            camera = camera.close_in(terrain)
+        return camera.back_off(terrain, outline.corners).slide_onto_scene(terrain, outline.corners)
+
+    def _find_usual_span(self, terrain: Terrain) -> float:
+        width_px = self.steady_widths_px.get(terrain.grid, 0)
+        suited_px = min(PARAMS.object_widths_in_view * width_px, width_px + PARAMS.max_surroundings_px)
+        return max(suited_px, PARAMS.usual_span_px)
+
+    def _choose_span(self, terrain: Terrain, outline: Outline) -> float:
+        usual_px = self._find_usual_span(terrain)
+        if self._own_span_px is None:
+            return usual_px
+        widest_px = self._size[1] * outline.extent_px / PARAMS.min_cue_size_px
+        return min(self._own_span_px, max(widest_px, usual_px))
 
     def _fit_to_pane(self, camera: Camera) -> Camera:
         """Give a camera the size of one pane, which side by side is half of the view."""
@@ -172,6 +232,7 @@ class Navigator(QObject):
         if not same_ground:
             self.camera = self._fit_camera(self._terrain)
             self._fitted = True
+            self._on_cue = False
 
     def _follow_display(self) -> None:
         scene = self._scene_loader.scene
@@ -180,4 +241,8 @@ class Navigator(QObject):
             scene.terrain = scene.terrain.exaggerate(exaggeration)
             x, y, z = scene.terrain.drop_to_ground(np.array(self.camera.target)).tolist()
             self.camera = replace(self.camera, target=(x, y, z)).lift_above(scene.terrain)
-        self.camera = self._fit_to_pane(self.camera)
+        in_pane = self._fit_to_pane(self.camera)
+        if scene and self._fitted and in_pane is not self.camera:
+            self._flight = None
+            in_pane = self._fit_camera(scene.terrain)
+        self.camera = in_pane

@@ -96,7 +96,7 @@ class Prefetcher:
 
     def _list_upcoming(self, count: int) -> Sequence[Cue | Spot]:
         display = self._display
-        if display.project is None or display.project is not self._session.project:
+        if display.offscreen or display.project is None or display.project is not self._session.project:
             return []
         if self.spots or display.teaching:
             return self.spots[:count]

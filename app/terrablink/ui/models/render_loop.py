@@ -89,6 +89,11 @@ class RenderLoop(QObject):
         return self._session.maps if display.map_visible and display.site == self._session.site else None
 
     @property
+    def _teaches_side_by_side(self) -> bool:
+        """Then the earlier date is left bare, so that what was there already can be seen."""
+        return self._display.teaching and self._display.shown.mode == "side"
+
+    @property
     def map_options(self) -> OverlayOptions | None:
         """The map to lay over the imagery: that of the date on screen, or of all dates while it is taught.
 
@@ -102,7 +107,7 @@ class RenderLoop(QObject):
         opacity = display.shown.map_opacity
         date = ids.index(on_screen) if on_screen in ids else display.shown.date
         if display.shown.mode != "single":
-            opacity *= _COMPARED_OPACITY
+            opacity *= 1 if self._teaches_side_by_side else _COMPARED_OPACITY
             date = display.pair[1]
         all_dates = display.teaching and not display.playing
         return OverlayOptions(maps, (0, len(ids) - 1) if all_dates else (date, date), opacity)
@@ -140,7 +145,7 @@ class RenderLoop(QObject):
         camera = self._navigator.camera
         assert scene
         tiles = scene.pictures(camera, self.layers[pane])
-        if map_options := self.map_options:
+        if (map_options := self.map_options) and (pane or not self._teaches_side_by_side):
             tiles = scene.map_overlay.blend(tiles, map_options)
         signature = camera, self.density, scene.terrain, [(tile, id(picture), crisp) for tile, picture, crisp in tiles]
         if pane not in self._rendered or self._rendered[pane].signature != signature:

@@ -52,8 +52,9 @@ class Viewport(QObject):
         self.render_loop.changed.connect(self.changed)
         self._on_arrival: Callable[[], object] | None = None
         self._just_crossed = False
-        session.site_changed.connect(self._follow_site)
-        session.selection_changed.connect(self._follow_selection)
+        if not display.offscreen:  # the review goes on while a film is made, and must not move its camera
+            session.site_changed.connect(self._follow_site)
+            session.selection_changed.connect(self._follow_selection)
         display.loaded.connect(self._forget_arrival)
         self.scene_loader.replaced.connect(self._arrive)
 
@@ -112,10 +113,7 @@ class Viewport(QObject):
     def _fly_to_selected(self, seconds: float) -> None:
         session = self.session
         if session.project and session.selected and self.scene:
-            camera = self.navigator.camera_for(
-                self.scene.terrain, session.outlines.of(session.project, session.selected)
-            )
-            self.navigator.move(camera, seconds, by_hand=False)
+            self.navigator.show_cue(session.outlines.of(session.project, session.selected), seconds)
             self.render_loop.restart()
 
     # What everything that draws needs to know

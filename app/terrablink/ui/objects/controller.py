@@ -75,6 +75,9 @@ class ObjectsController(Controller):
         if not (session.project and (maps := session.all_maps) and maps.groups):
             raise Error(_NO_MAP)
         self.canvas.use_tool(None)
+        for group in self._active_group.groups:
+            if group.key == group_key:  # so that what is drawn among them joins them
+                self._active_group.choose(group.name)
         if self.list or not session.keep_proposed(session.chosen):
             session.select(None, NO_FLIGHT)
         if not self.list:

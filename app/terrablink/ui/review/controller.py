@@ -80,12 +80,11 @@ class ReviewController(Controller):
 
     def label_by_number(self, number: int) -> None:
         if not (group := self.session.keys.groups.get(number)):
-            self.session.announced.emit(f"There is no group {number}. G starts one.")
-        elif self._is_teaching and group.interest != "ignore":
-            self.taught_group_chosen.emit(group.name)
-            self.session.announced.emit(f"Teaching {group.name}")
-        elif (tool := self.canvas.in_hand) and tool.takes_group:
+            return
+        if (tool := self.canvas.in_hand) and tool.takes_group:
             tool.take_group(group.name)
+        elif self._is_mapping:
+            self.taught_group_chosen.emit(group.name)
         else:
             self.label(group.name)
 
@@ -102,8 +101,9 @@ class ReviewController(Controller):
             self.session.redo()
 
     @property
-    def _is_teaching(self) -> bool:
-        return self.display.teaching and not self.session.chosen
+    def _is_mapping(self) -> bool:
+        """Then a number or G chooses the group to teach, and the view stays where it is."""
+        return self.display.teaching or (self.display.map_visible and not self.session.chosen)
 
     def confirm(self) -> None:
         session = self.session
@@ -118,11 +118,11 @@ class ReviewController(Controller):
             session.listing.advance()
 
     def new_group(self) -> None:
-        if self._is_teaching:
-            self.taught_group_wanted.emit()
-        elif (tool := self.canvas.in_hand) and tool.takes_group:
-            prompt = "Name the kind of thing that you are outlining:"
+        if (tool := self.canvas.in_hand) and tool.takes_group:
+            prompt = "Name the kind of thing that you are marking:"
             dialogs.ask_text(self.window, "New group", prompt, lambda name, _: tool.take_group(clean_name(name)))
+        elif self._is_mapping:
+            self.taught_group_wanted.emit()
         elif ids := self._ids_to_label():
             self.group_menus.new_group(ids)
 
@@ -142,7 +142,7 @@ class ReviewController(Controller):
     def _ids_to_label(self) -> list[str]:
         """The cues that a label key acts on. With none selected, the key only brings up the first."""
         session = self.session
-        if not self.canvas.check_selection_shows("labelled"):
+        if not self.canvas.check_selection_shows():
             return []
         ids = session.chosen
         if not (ids or self.canvas.in_hand or self.display.checking):

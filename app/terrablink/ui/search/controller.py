@@ -6,10 +6,9 @@ from typing import NamedTuple
 from terrablink.errors import Error
 from terrablink.imagery.acquisitions import Acquisition
 from terrablink.project import Project, Site, StoredCue
-from terrablink.ui.canvas.sketch import BoxTool, PointTool
 from terrablink.ui.map.teaching import ActiveGroup
 from terrablink.ui.review.group_menus import GroupMenus
-from terrablink.ui.search.drawn_findings import DrawnFindings, DrawTool
+from terrablink.ui.search.drawn_findings import DrawnFindings, DrawTool, MarkBoxTool, MarkPointTool
 from terrablink.ui.search.period_dialog import PeriodDialog, PeriodPair, period_presets
 from terrablink.ui.workers import make_subprocess_task
 from terrablink.ui.workspace import Controller, Workspace
@@ -32,8 +31,8 @@ class SearchController(Controller):
         super().__init__(workspace)
         self.findings = DrawnFindings(workspace, active_group, group_menus)
         mark = self.canvas.use_once(partial(self.findings.store, then=self.session.select))
-        self.canvas.add_tool(PointTool("point", "Click the change. Esc cancels.", mark))
-        self.canvas.add_tool(BoxTool("box", "Drag a box round the change. Esc cancels.", mark))
+        self.canvas.add_tool(MarkPointTool("point", "Click {}. Esc cancels.", self.findings, mark))
+        self.canvas.add_tool(MarkBoxTool("box", "Drag a box round {}. Esc cancels.", self.findings, mark))
         self.canvas.add_tool(DrawTool(self.findings, self.session))
         self.display.loaded.connect(self._release_tool)
 

@@ -6,8 +6,8 @@ from functools import partial
 import shapely
 from PySide6.QtGui import QPainter, QPen
 
-from terrablink.project import Drawing, Group, Project, StoredCue
-from terrablink.ui.canvas.sketch import PolygonTool
+from terrablink.project import Drawing, Project, StoredCue
+from terrablink.ui.canvas.sketch import BoxTool, PointTool, PolygonTool, Sketch
 from terrablink.ui.canvas.tool import GroundView
 from terrablink.ui.map.teaching import ActiveGroup
 from terrablink.ui.models.session import NO_FLIGHT, Session
@@ -28,8 +28,8 @@ class DrawnFindings:
         self._display = workspace.display
         self._active_group = active_group
         self._group_menus = group_menus
-        self._outranked: list[Group | None] = []
-        """The group of the latest finding at the time when the analyst chose one in the Map panel."""
+        self._outranked: str | None = None
+        """The key of the latest finding's group at the time when the analyst chose another."""
         self.pending: list[shapely.Geometry] = []
         """The shapes that are being measured."""
         self._flights = 0
@@ -41,7 +41,6 @@ class DrawnFindings:
         self._display.survey_changed.connect(self.pending.clear)
         self.worker.failed.connect(self._session.failed)
         active_group.chosen.connect(self._prefer_chosen_group)
-        self._session.loaded.connect(self._outranked.clear)
 
     def _forget_pending(self, busy: bool) -> None:
         if not busy:
@@ -51,7 +50,8 @@ class DrawnFindings:
         self._flights += seconds != NO_FLIGHT
 
     def _prefer_chosen_group(self) -> None:
-        self._outranked[:] = [self._session.last_group]
+        last = self._session.last_group
+        self._outranked = last.key if last else None
 
     @property
     def group_name(self) -> str:
@@ -60,9 +60,13 @@ class DrawnFindings:
         It is empty if there is no group yet, and then `store` asks for one.
         """
         last = self._session.last_group
-        if last is None or last in self._outranked or self._display.map_visible:
+        if last is None or last.key == self._outranked or self._display.map_visible:
             return self._active_group.name
         return last.name
+
+    def describe_target(self) -> str:
+        """What the analyst is to mark, for a tool's caption."""
+        return f"what is {group}" if (group := self.group_name) else "the change"
 
     @property
     def dates(self) -> tuple[int, int]:
@@ -130,9 +134,36 @@ class DrawnFindings:
         cue = self._session.cue
         if cue and cue.origin == "marked" and self._session.act(lambda project: project.label(cue.id, name)):
             self._session.announced.emit(f"Moved it to {name}")
+            if any(group.name == name for group in self._active_group.groups):
+                self.choose_group(name)
 
     def choose_group(self, name: str) -> None:
-        self._active_group.choose(name)
+        self._active_group.try_to_choose(name)
+
+
+class _MarkTool(Sketch):
+    """Makes one finding, whose group a number or G chooses beforehand."""
+
+    takes_group = True
+
+    def __init__(self, name: str, hint: str, findings: DrawnFindings, done: Callable[[shapely.Geometry], None]) -> None:
+        """The hint has a place for what is to be marked."""
+        super().__init__(name, hint, done)
+        self._findings = findings
+
+    def caption(self) -> str:
+        return self.hint.format(self._findings.describe_target())
+
+    def take_group(self, name: str) -> None:
+        self._findings.choose_group(name)
+
+
+class MarkPointTool(_MarkTool, PointTool):
+    """By one click."""
+
+
+class MarkBoxTool(_MarkTool, BoxTool):
+    """By a drag."""
 
 
 class DrawTool(PolygonTool):
@@ -155,8 +186,7 @@ class DrawTool(PolygonTool):
     def caption(self) -> str:
         if self.vertices:
             return "Double-click or Enter finishes. A right click takes a corner back, and Esc all of them."
-        group = self._findings.group_name
-        return f"Click round {f'what is {group}' if group else 'the change'}. Esc ends."
+        return f"Click round {self._findings.describe_target()}. Esc ends."
 
     def take_group(self, name: str) -> None:
         """The view stays where it is. In the midst of a polygon, the number is that one's group."""
