@@ -95,7 +95,7 @@ _SELECTION: list[MenuEntry[ReviewController]] = [
         "Accept confident predictions…",
         "See the cues that are surely in a group, and label them at once",
         run=lambda review: review.show_confident(),
-        when=reviewing,
+        when=lambda review: reviewing(review) and bool(review.session.groups),
         key="Ctrl+Shift+A",
         icon="check-all",
     ),
