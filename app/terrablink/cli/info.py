@@ -101,11 +101,12 @@ def _print_sites(project: "Project") -> None:
     from terrablink.project import summary
 
     rows, progress = [], project.progress()
+    standing_out = Counter(project.shortlist().cues.sites)
     for site in project.sites():
         done = progress[site.name]
-        counts = (f"{count:,}" for count in (done.waiting, done.labelled, done.findings))
+        counts = (f"{count:,}" for count in (standing_out[site.name], done.waiting, done.labelled, done.findings))
         rows.append((*summary.tabulate_site(site.name, site.survey), *counts))
-    print_table([(*summary.SITE_COLUMNS, "Waiting", "Labelled", "Findings"), *rows])
+    print_table([(*summary.SITE_COLUMNS, "Stand out", "Waiting", "Labelled", "Findings"), *rows])
 
 
 def _print_survey(survey: "Survey", settings: "Settings", *, readable: bool) -> None:

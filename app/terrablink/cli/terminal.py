@@ -135,4 +135,5 @@ def _print_counts(project: "Project") -> None:
         f"{len(project.labels()):,} labelled, {len(project.findings()):,} findings."
     )
     if project.count_waiting():
-        click.echo(project.shortlist())
+        left = project.estimate_findings_left()
+        click.echo(f"{project.shortlist()} {left}." if left else project.shortlist())

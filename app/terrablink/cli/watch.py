@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from terrablink.catalogue import Results
     from terrablink.project import News, Project
 
-_BEST_SHOWN = 3  # of each group
+_BEST_SHOWN = 3  # of each group's that stand out
 
 _requester_pays_option = click.option(
     "--requester-pays", is_flag=True, help="Allow reads that are billed to your AWS account."
@@ -170,7 +170,8 @@ def _print_news(project: "Project", news: "News") -> None:
     click.echo(news)
     for alike in news.by_group:
         click.echo(f"{alike.title}: {len(alike.cues):,}")
-        for cue_id in alike.take_best(_BEST_SHOWN):
+        standing_out = alike._replace(cues=alike.cues.among(news.shortlist.cues))
+        for cue_id in standing_out.take_best(_BEST_SHOWN):
             click.echo(f"  {_describe_cue(project, cue_id)}")
     labels = project.labels()
     for cue_id, factor in news.grew:

@@ -24,6 +24,7 @@ from terrablink.project.objects.proposals import MapObject, ObjectFinder
 from terrablink.project.project import Project, open_project
 from terrablink.project.queue.coverage import Coverage
 from terrablink.project.queue.cue_filter import ANY_GROUP, UNCLAIMED, Filter
+from terrablink.project.queue.findings_left import FindingsLeft
 from terrablink.project.queue.grades import GradeCount, Grading
 from terrablink.project.queue.news import Growth, News, Resemblance
 from terrablink.project.queue.order import Effect, Standing
@@ -68,6 +69,7 @@ __all__ = [
     "Estimate",
     "Event",
     "Filter",
+    "FindingsLeft",
     "GradeCount",
     "Grading",
     "Group",

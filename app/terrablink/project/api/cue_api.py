@@ -20,6 +20,7 @@ from terrablink.project.log.groups import Group
 from terrablink.project.log.journal import MAX_NOTE_LETTERS
 from terrablink.project.queue import waiting_objects
 from terrablink.project.queue.cue_filter import ANY_GROUP, Filter
+from terrablink.project.queue.findings_left import FindingsLeft, estimate_findings_left
 from terrablink.project.queue.news import News
 from terrablink.project.queue.order import Effect, Standing
 from terrablink.project.queue.predictions import BoardRow
@@ -100,6 +101,10 @@ class CueApi(CoreApi):
     def shortlist(self, wanted: Filter | None = None) -> Shortlist:
         """Those of `listed` that score more than an unchanged scene would by chance, or are like a finding."""
         return self._queue.select_shortlist(wanted or Filter())
+
+    def estimate_findings_left(self) -> FindingsLeft | None:
+        """How many of the waiting cues would be labelled as findings. None before 20 labels, and when none waits."""
+        return estimate_findings_left(self._queue.update_order(), self._journal.cue_labels)
 
     def count_looks(self) -> int:
         """How many times this analyst has labelled a cue or set one aside."""

@@ -13,6 +13,7 @@ from terrablink.imagery.delivery.ignored_files import join_names
 from terrablink.project.log import updates
 from terrablink.project.log.groups import Group
 from terrablink.project.log.journal import Journal
+from terrablink.project.queue.shortlist import Shortlist
 from terrablink.project.storage.cue_list import CueList, list_by_ids
 from terrablink.units import format_count
 
@@ -48,8 +49,10 @@ class News:
     """The new dates of each site that has any."""
     cues: CueList
     """The new ones that have no label yet, best first."""
+    shortlist: Shortlist
+    """Those of them that stand out."""
     by_group: tuple[Resemblance, ...]
-    """The same cues: important groups first, then those like no group, then neutral groups, then ignored ones."""
+    """All of them again: important groups first, then those like no group, then neutral groups, then ignored ones."""
     grew: tuple[Growth, ...]
     faded: tuple[str, ...]
     """The ids of the findings that did not last."""
@@ -80,7 +83,7 @@ class News:
         if self.revised:
             parts.append(f"{format_count(len(self.revised), 'earlier total')} revised")
         where = f" at {join_names(list(self.sites))}" if self.among_several else ""
-        return f"New{where} since your last review: {', '.join(parts)}."
+        return f"New{where} since your last review: {', '.join(parts)}." + (f" {self.shortlist}" if self.cues else "")
 
 
 _PLACE_BY_INTEREST = {"important": 0, None: 1, "neutral": 2, "ignore": 3}
@@ -107,7 +110,7 @@ def mask_new(journal: Journal) -> Array:
     return new
 
 
-def gather_news(journal: Journal, rows: Array, claimed: Array) -> News:
+def gather_news(journal: Journal, rows: Array, claimed: Array, shortlist: Shortlist) -> News:
     """`rows` are those of the new cues in the queue, and `claimed` has each cue's position among the groups."""
     unreviewed = updates.find_unreviewed(journal)
     table, additions = journal.table, list(unreviewed.values())
@@ -126,6 +129,7 @@ def gather_news(journal: Journal, rows: Array, claimed: Array) -> News:
             if site in new_ids
         },
         cues=CueList(table, rows),
+        shortlist=shortlist,
         by_group=_split_by_group(journal, rows, claimed),
         grew=tuple(sorted((one for one in grew if one.factor > 1), key=lambda one: -one.factor)),
         faded=tuple(table.own_id(one) for one in faded if table.lasted[table.row_of(one)] == 0),

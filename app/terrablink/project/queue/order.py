@@ -197,12 +197,12 @@ class QueueOrder:
         rows = np.array([row])
         return next(((cues, int(cues.locate(rows)[0])) for cues in self.comparable if cues.holds(rows)[0]), None)
 
-    def mask_ordinary(self, rows: Array) -> Array:
-        """Which of some rows wait behind no others for being a part, suspected cloud or a repeat."""
+    def find_tiers(self, rows: Array) -> Array:
+        """0 for an ordinary cue, 1 for a part of another change, and more for suspected cloud or a repeat."""
         in_heads = rows < len(self.tiers)
         tiers = self._assign_tiers(rows, self.table.part[rows])
         tiers[in_heads] = self.tiers[rows[in_heads]]
-        return tiers == 0
+        return tiers
 
     @property
     def usual_move(self) -> float:

@@ -163,8 +163,10 @@ class Queue:
         return self._new[1]
 
     def gather_news(self) -> News:
-        order = self.update_order().rows
-        return news.gather_news(self._journal, order[self.mask_new()[order]], self.update_predictions().group)
+        order, is_new = self.update_order().rows, self.mask_new()
+        rows = order[is_new[order]]
+        shortlist = self._shortlister.select(rows, is_new, noun="new cue")
+        return news.gather_news(self._journal, rows, self.update_predictions().group, shortlist)
 
     def select(self, wanted: Filter, order: CueList | None) -> CueList:
         """The cues that pass a filter. Those of `order` come first, as it has them."""
@@ -175,7 +177,7 @@ class Queue:
         rows = self._list_candidates(wanted, None)
         self.update_order()
         passing = self._mask_passing(wanted)
-        shortlist = self._shortlister.select(rows[passing[rows]], passing)
+        shortlist = self._shortlister.select(rows[passing[rows]], passing, noun="new cue" if wanted.new else "cue")
         return replace(shortlist, is_partial=False) if wanted.site else shortlist
 
     def _mask_passing(self, wanted: Filter) -> Array:

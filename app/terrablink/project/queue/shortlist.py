@@ -52,14 +52,14 @@ class Shortlist:
     """Whether more of them lie deeper in their sites than a list of many sites goes."""
     is_begun: bool = False
     """Whether some that stood out have been labelled or set aside."""
+    noun: str = "cue"
 
     @property
     def headline(self) -> str:
-        if not (count := len(self.cues)):
-            return "No more cues stand out" if self.is_begun else "No cue stands out"
-        return (
-            "At least " * self.is_partial + format_count(count, "cue") + (" stands out" if count == 1 else " stand out")
-        )
+        if not self.cues:
+            return f"No more {self.noun}s stand out" if self.is_begun else f"No {self.noun} stands out"
+        verb = "stands" if len(self.cues) == 1 else "stand"
+        return f"{'At least ' * self.is_partial}{format_count(len(self.cues), self.noun)} {verb} out"
 
     def __str__(self) -> str:
         return f"{self.headline}."
@@ -79,9 +79,11 @@ class Shortlister:
         self._tiers: Array | None = None
         self._cuts = self._head_counts = np.zeros(0)
 
-    def select(self, rows: Array, passing: Array) -> Shortlist:
+    def select(self, rows: Array, passing: Array, noun: str) -> Shortlist:
         """Of the waiting `rows`, in their order. `passing` masks the cues that were asked for, labelled or not."""
         order, table = self._order, self._order.table
+        if not passing.any():
+            return Shortlist(CueList(table, rows), noun=noun)
         strong = self._mask_strong()
         if self._tiers is not order.tiers:
             self._tiers = order.tiers
@@ -89,14 +91,15 @@ class Shortlister:
         stands_out = (self._follow_labels(strong) | table.is_object) & ~order.held_back
         chosen = rows[stands_out[rows]]
         is_done = (self._journal.cue_labels.group >= 0) | order.held_back
-        return Shortlist(CueList(table, chosen), self._is_cut_short(chosen), bool((strong & passing & is_done).any()))
+        is_begun = bool((strong & passing & is_done).any())
+        return Shortlist(CueList(table, chosen), self._is_cut_short(chosen), is_begun, noun)
 
     def _mask_strong(self) -> Array:
         """The cues above their site's chance level. Suspected cloud and the parts of other changes are not."""
         table = self._order.table
         strong = _allow_for_unconfirmed(table) >= self._chance_levels[table.site_number]
         strong = (strong | (table.prominence >= LEADING_PROMINENCE)) & ~table.is_object
-        strong[strong] = self._order.mask_ordinary(np.flatnonzero(strong))
+        strong[strong] = self._order.find_tiers(np.flatnonzero(strong)) == 0
         return strong
 
     def _find_cuts(self, strong: Array) -> None:

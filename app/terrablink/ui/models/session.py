@@ -8,7 +8,7 @@ import numpy as np
 from PySide6.QtCore import QObject, Signal
 
 from terrablink.errors import Error
-from terrablink.project import Cue, CueList, Event, Filter, Group, Maps, Project, Site, SiteMaps
+from terrablink.project import Cue, CueList, Effect, Event, Filter, Group, Maps, Project, Site, SiteMaps
 from terrablink.ui.models.cue_selection import MultiSelection, OutlineCache, find_edited_cue
 from terrablink.ui.models.group_keys import GroupKeys
 from terrablink.ui.models.queue_order import Ordering
@@ -246,8 +246,8 @@ class Session(QObject):
         self.found_as = found_as
         self.listing = None
         self.set_filter(ids=tuple(ids), labelled=False)
-        self.announced.emit(f"Found {self.count:,} {found_as}")
         if not self.count:
+            self.announced.emit(f"There are no {found_as} to review")
             self.leave_found()
 
     def leave_found(self) -> None:
@@ -371,7 +371,8 @@ class Session(QObject):
                 self.refresh_list()
             return False
         if message:
-            self.announced.emit(message if result is None else f"{message}: {result}")
+            adds_nothing = result is None or (isinstance(result, Effect) and result == Effect())
+            self.announced.emit(message if adds_nothing else f"{message}: {result}")
         return True
 
     def label(self, ids: Sequence[str], group: str, interest: str | None = None) -> None:
@@ -404,6 +405,10 @@ class Session(QObject):
             self._advance()
         else:
             self.refresh_list()
+
+    @property
+    def lists_suspected_cloud(self) -> bool:
+        return bool(self.listed and self.listed.suspected.any())
 
     def toggle_suspected_cloud(self) -> None:
         """Bring the cues on suspected cloud back into the queue, or send them to its end again."""
@@ -475,13 +480,13 @@ class Session(QObject):
     def _step_history(self, step: Callable[[Project], Event | None], message: str) -> Event | None:
         event = None
 
-        def action(project: Project) -> str:
+        def action(project: Project) -> None:
             nonlocal event
-            event = step(project)
-            return project.describe(event) if event else "there was nothing left"
+            if event := step(project):
+                self.announced.emit(f"{message}: {project.describe(event)}")
 
         self.picks.clear()
-        self._try_edit(action, message)
+        self._try_edit(action, "")
         if event is None:  # the attempt may still have taken in another window's work
             self.refresh_list()
         return event

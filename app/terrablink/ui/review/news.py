@@ -37,9 +37,7 @@ class NewsReview:
         arrived = new_dates - self._announced
         self._announced |= new_dates
         self.has_news = bool(new_dates)
-        if arrived and self._analyst_is_busy:
-            session.announced.emit("New dates have arrived")
-        elif arrived:
+        if arrived and not self._analyst_is_busy:
             self.show_new()
         elif session.filter.new and not new_dates:
             self.show_all()

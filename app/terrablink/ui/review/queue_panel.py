@@ -213,4 +213,6 @@ class _ReviewProgress(QWidget):
             PlotLine(format_count(kinds[-1], "kind"), QUIET.name(), looks, kinds),
         ]
         self.plot.plot(lines, [(0, "0"), (looks[-1], format_count(looks[-1], "look"))])
-        self.estimate.hide()
+        left = project.estimate_findings_left()
+        self.estimate.setText(str(left or ""))
+        self.estimate.setVisible(left is not None)

@@ -118,8 +118,8 @@ class SitesController(Controller):
     def _choose_row(self, row: SiteRow) -> None:
         if row.site:
             self.fly_to(row.site)
-        else:
-            self.session.announced.emit(f"{row.name}: {row.failure or 'it has not been detected yet.'}")
+        elif row.failure:
+            self.session.announced.emit(f"{row.name}: {row.failure}")
 
     # Going to a site
 

@@ -1,5 +1,6 @@
 """The rows of the list of sites, as a table model that works out a cell only when it is shown or sorted by."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -44,12 +45,14 @@ class SiteRow(NamedTuple):
     new_dates: int = 0
     failure: str = ""
     learns_apart: bool = False
+    standing_out: int = 0
 
 
 def read_rows(project: Project, mapped: MappedAreas) -> list[SiteRow]:
     """The sites in the order in which they were added, and then those that have failed or still wait."""
     progress = project.progress()
     news = project.news(refresh=False).sites
+    standing_out = Counter(project.shortlist().cues.sites)
     unfinished = project.unfinished_sites()
     largest_band_group = max(project.band_groups(), key=len)
     most_usual = set(largest_band_group)
@@ -63,6 +66,7 @@ def read_rows(project: Project, mapped: MappedAreas) -> list[SiteRow]:
             len(news.get(site.name, ())),
             unfinished.get(site.name, ""),
             site.name not in most_usual,
+            standing_out[site.name],
         )
         for site in project.sites()
     ]
@@ -159,6 +163,7 @@ COLUMNS = (
     Column("Site", "Click a site to fly there, or a heading to sort", 108, _name_cell, numeric=False),
     Column("Dates", "The first, the last and how many. It sorts by the last", 202, _dates_cell, numeric=False),
     Column("Area", "The site's ground", 104, _area_cell),
+    Column("Stand out", "Waiting cues that stand out", 62, lambda row: _count_cell(row, row.standing_out)),
     Column("Waiting", "Cues without a label", 62, lambda row: _count_cell(row, row.progress.waiting)),
     Column("Findings", "Its confirmed objects", 66, lambda row: _count_cell(row, row.progress.findings)),
     Column("Mapped", "The area of all groups. It is measured while the Map tab is open", 96, _mapped_cell),
