@@ -41,6 +41,10 @@ class Review(NamedTuple):
     """The change of each cue that stood out before any label."""
     checkpoints: dict[int, Checkpoint]
     """By the number of looks."""
+    by_queue: list[int]
+    """The change at each look."""
+    by_shortlist: list[int]
+    """The same for an analyst who takes only cues that stand out, and stops when none does."""
 
 
 def read(path):
@@ -68,17 +72,23 @@ def review_pair(pair, interest):
     with tempfile.TemporaryDirectory() as folder, terrablink.detect(images, f"{folder}/p.blink") as project:
         count, change_of = number_changes(project, pair / "truth.tif")
         standing_out = np.array([change_of[one] for one in project.shortlist().cues], int)
-        review, found = Review(count, np.array(list(change_of.values())), standing_out, {}), 0
+        review = Review(count, np.array(list(change_of.values())), standing_out, {}, [], [])
+
+        def judge(cue_id):
+            project.label(cue_id, *(("change", interest) if change_of[cue_id] else ("no change", "ignore")))
+            return change_of[cue_id]
+
         for looks in range(1, min(LOOKS[-1], len(change_of) - LOOKS[0]) + 1):
-            [cue] = project.queue(1)
-            found += bool(change_of[cue.id])
-            project.label(cue.id, *(("change", interest) if change_of[cue.id] else ("no change", "ignore")))
+            review.by_queue.append(judge(project.queue(1)[0].id))
             if looks in LOOKS:
                 order, verdicts = project._queue.update_order(), project._journal.cue_labels
                 rows = findings_left.list_open_rows(order, verdicts)
                 is_finding = np.array([change_of[order.table.ids[row]] > 0 for row in rows])
                 evidence = findings_left.tabulate_evidence(order, verdicts, rows)
-                review.checkpoints[looks] = Checkpoint(found, evidence, is_finding)
+                review.checkpoints[looks] = Checkpoint(np.count_nonzero(review.by_queue), evidence, is_finding)
+        project.unlabel(project.labels())
+        while len(review.by_shortlist) < len(review.by_queue) and (cues := project.shortlist().cues):
+            review.by_shortlist.append(judge(cues[0]))
     return review
 
 

@@ -27,6 +27,7 @@ def report_pairs(title, reviews):
         np.concatenate([getattr(one, field) for one in reviews]) for field in ("standing_out", "all_cues")
     )
     folded_share = (np.count_nonzero(cues) - np.count_nonzero(standing_out)) / (len(cues) - len(standing_out))
+    by_queue = sum(len(set(review.by_queue[: len(review.by_shortlist)]) - {0}) for review in reviews)
     silent = sum(bool(review.change_count) and not len(review.standing_out) for review in reviews)
     print(
         f"{title}: {len(standing_out):,} of {len(cues):,} cues stand out;",
@@ -34,6 +35,8 @@ def report_pairs(title, reviews):
         f"On a change are {np.mean(standing_out > 0):.0%} of those, and {folded_share:.0%} of the folded.",
         f"Of {sum(review.change_count for review in reviews):,} changes, {count_changes('all_cues'):,} have a cue",
         f"and {count_changes('standing_out'):,} one that stands out.",
+        f"Until none stands out takes {sum(len(review.by_shortlist) for review in reviews):,} looks and finds",
+        f"{count_changes('by_shortlist'):,}; as many looks down the whole queue find {by_queue:,}.",
         flush=True,
     )
 

@@ -200,6 +200,11 @@ class CueApi(CoreApi):
             self.refresh()
         return self._queue.gather_news()
 
+    @property
+    def has_news(self) -> bool:
+        """Whether `news` is true, as of the last refresh."""
+        return bool(updates.find_unreviewed(self._journal))
+
     def is_new(self, cue_id: str) -> bool:
         row = self._row(cue_id)
         return bool(self._queue.mask_new()[row])

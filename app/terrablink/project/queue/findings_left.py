@@ -21,11 +21,13 @@ class EstimateParams:
     """Fitted by tests/benchmarks/findings_left.py; docs/results.md says on which pairs."""
 
     min_labels: int = 20
-    weights: tuple[float, ...] = (0.53, 0.71, 1.12, 1.27, 2.86)
+    weights: tuple[float, ...] = (0.15, 0.64, 1.23, 1.21, 2.55)
     """In log odds, for each column of `tabulate_evidence`."""
     score_offset: float = 0.5
     range_factors: tuple[float, float] = (0.45, 2.8)
-    """Four true counts in five lie between these multiples of the estimate, once both have `range_offset` added."""
+    """Four true counts in five lie between these multiples of the estimate, once both have `range_offset` added.
+    They are a little wider than the fit's own, which has seen its pairs.
+    """
     range_offset: float = 2.0
 
 

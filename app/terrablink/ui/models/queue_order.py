@@ -78,10 +78,14 @@ class Ordering(QObject):
         self.shortlist: Shortlist | None = None
         """That of the last list. None if it was in another order, or was narrowed by more than a site or its news."""
         self.unfolded = False
+        """Whether the analyst has asked for the folded cues, since the filter last changed."""
+        self._wanted = Filter()
         self._ranked: CueList | None = None
         """The cues in the chosen order, if that is not the queue's own."""
 
     def list_cues(self, project: Project, wanted: Filter) -> CueList:
+        if wanted != self._wanted:
+            self._wanted, self.unfolded = wanted, False
         listed = project.listed(wanted, self._ranked)
         if self.method or wanted != Filter(site=wanted.site, new=wanted.new):
             self.shortlist = None

@@ -78,17 +78,17 @@ class FilterPanel(QWidget):
         self._make_boxes()
         self._make_checks()
         self._form = form = QFormLayout(self)
-        form.setContentsMargins(0, 2, 0, 2)
-        form.setVerticalSpacing(3)
-        self._dates = controls.make_row(self.first, self.last)
+        form.setContentsMargins(0, 0, 0, 6)
+        form.setSpacing(6)
         form.addRow("Site", self.site)
-        form.addRow("Dates", self._dates)
+        form.addRow("From", self.first)
+        form.addRow("To", self.last)
         form.addRow("Lasted", self.lasted)
         form.addRow("Group", self.group)
         form.addRow("Area", controls.make_row(self.least, self.most))
         form.addRow("Looks", self.budget)
         form.addRow(self.problem)
-        form.addRow(controls.make_row(self.in_view, self.labelled, self.new))
+        form.addRow(controls.make_row(self.in_view, self.labelled, self.new, None))
         self._settled = QTimer(self, interval=200, singleShot=True)
         self._settled.timeout.connect(self._follow_view)
         viewport.navigator.moved_by_hand.connect(self._settled.start)
@@ -157,14 +157,18 @@ class FilterPanel(QWidget):
             self.group, [("Any", None), ("Unclaimed", UNCLAIMED), *((one.name, one.key) for one in session.groups)]
         )
         self.group.setCurrentIndex(max(self.group.findData(wanted.group), 0))
+        self._form.setRowVisible(self.group, bool(session.groups) or wanted.group is not None)
         self.lasted.setCurrentIndex(list(_LASTED.values()).index(wanted.lasted))
         unit = "px" if self._pixel_m2() is None else "m²"
         self.least.show_amount(wanted.least_area, unit)
         self.most.show_amount(wanted.most_area if np.isfinite(wanted.most_area) else 0, unit)
-        self.budget.show_amount(session.ordering.budget.looks)
+        left = session.ordering.budget.count_left(session.project) if session.project else None
+        self.budget.show_amount(left or 0)  # so that the same budget can be given again
+        self.budget.setPlaceholderText("spent; 0 for no limit" if left == 0 else "no limit")
         self.in_view.setChecked(wanted.among is not None)
         self.labelled.setChecked(wanted.labelled)
         self.new.setChecked(wanted.new)
+        self.new.setVisible(wanted.new or bool(session.project and session.project.has_news))
         if replace(wanted, ids=None, site=None, imported=False) != Filter():
             self.show()
 
@@ -197,7 +201,8 @@ class FilterPanel(QWidget):
         ] or [0]
         self.first.setCurrentIndex(chosen[0])
         self.last.setCurrentIndex(chosen[-1])
-        self._form.setRowVisible(self._dates, len(choices) > 1 or wanted.acquisitions is not None)
+        for box in (self.first, self.last):
+            self._form.setRowVisible(box, len(choices) > 1 or wanted.acquisitions is not None)
         self._form.setRowVisible(self.lasted, len(choices) > 1 or wanted.lasted is not None)
 
     def _show_problem(self, problem: str) -> None:

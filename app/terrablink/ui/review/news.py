@@ -32,7 +32,7 @@ class NewsReview:
         if session.project is not self._project:
             self._project = session.project
             self._announced = set()
-        by_site = session.project.news(refresh=False).sites if session.project else {}
+        by_site = session.project.news(refresh=False).sites if session.project and session.project.has_news else {}
         new_dates = {(site, acquisition.id) for site, dates in by_site.items() for acquisition in dates}
         arrived = new_dates - self._announced
         self._announced |= new_dates
@@ -109,7 +109,7 @@ class NewsBar(QWidget):
 
     def _follow(self) -> None:
         project = self._session.project
-        news = project.news(refresh=False) if project else None
+        news = project.news(refresh=False) if project and project.has_news else None
         self.setVisible(bool(news))
         if not news:
             return

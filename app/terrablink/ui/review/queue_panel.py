@@ -21,8 +21,9 @@ from terrablink.units import format_count
 
 _MIN_PLOTTED_LOOKS = 10
 _INDENT_PX = 5  # of the text above and below the rows, to the edge of their chips
+_QUIET_DETAIL = "Unchanged ground gives scores like these by chance."
 _SHORTLIST_TIP = (
-    "As many stand out as score more than an unchanged scene of this size would by chance. "
+    "They score more than an unchanged scene of this size would by chance, or head the queue. "
     "Your labels lift cues that are like your findings, and sink those like what you ignore."
 )
 
@@ -111,7 +112,8 @@ def _describe_waiting(session: Session, waiting: int) -> _Heading:
     else:
         detail = ""
     if shortlist:
-        return _Heading(shortlist.headline, detail, _SHORTLIST_TIP)
+        is_quiet = not (shortlist.cues or shortlist.is_begun)
+        return _Heading(shortlist.headline, detail or (_QUIET_DETAIL if is_quiet else ""), _SHORTLIST_TIP)
     if wanted == Filter(site=wanted.site):
         return _Heading(f"{format_count(session.count, 'cue')} waiting", detail)
     return _Heading(f"{session.count:,} of {format_count(waiting, 'cue')}")

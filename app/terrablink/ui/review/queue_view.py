@@ -42,7 +42,8 @@ class _QueueModel(QAbstractListModel):
         return None
 
     def describe_fold(self) -> str:
-        return f"Show {format_count(self._session.count - (self.fold or 0), 'weaker cue')}"
+        count = self._session.count - (self.fold or 0)
+        return f"Show {format_count(count, 'more cue' if self.fold else 'weaker cue')}"
 
     def follow(self) -> None:
         """Rows are only added or removed at the end, so the list does not scroll."""
