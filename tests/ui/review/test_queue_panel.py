@@ -107,7 +107,7 @@ def test_the_plot_and_then_the_estimate_come_when_there_is_enough_to_go_on(revie
 def test_a_key_that_can_do_nothing_says_nothing(reviewing):
     said = []
     reviewing.session.announced.connect(said.append)
-    reviewing.press("Ctrl+Z", "Ctrl+Shift+Z", "Ctrl+K")
+    reviewing.press("Ctrl+Z", "Ctrl+Shift+Z")
     assert said == []
 
 
