@@ -112,8 +112,9 @@ def _describe_waiting(session: Session, waiting: int) -> _Heading:
     else:
         detail = ""
     if shortlist:
-        is_quiet = not (shortlist.cues or shortlist.is_begun)
-        return _Heading(shortlist.headline, detail or (_QUIET_DETAIL if is_quiet else ""), _SHORTLIST_TIP)
+        if not (detail or shortlist.cues):
+            detail = "A faint change may still lie among the rest." if shortlist.is_begun else _QUIET_DETAIL
+        return _Heading(shortlist.headline, detail, _SHORTLIST_TIP)
     if wanted == Filter(site=wanted.site):
         return _Heading(f"{format_count(session.count, 'cue')} waiting", detail)
     return _Heading(f"{session.count:,} of {format_count(waiting, 'cue')}")
