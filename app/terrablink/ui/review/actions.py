@@ -65,7 +65,7 @@ _QUEUE: list[MenuEntry[ReviewController]] = [
         "Bring back suspected cloud",
         "Rank the cues on suspected cloud like any other, or send them to the end again",
         run=lambda review: review.session.toggle_suspected_cloud(),
-        when=reviewing,
+        when=lambda review: reviewing(review) and review.session.lists_suspected_cloud,
         key="Ctrl+K",
         checked=lambda review: bool(review.session.project and review.session.project.cloud_brought_back),
     ),
