@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from terrablink import Error
 from terrablink.files import read_text
 from terrablink.imagery.grid import Grid
-from terrablink.imagery.vectors import read_shapes
+from terrablink.imagery.vectors import read_layers, require_every_shape, to_pixels
 
 GRID = Grid.of("EPSG:4326", Affine(0.1, 0, 0, 0, -0.1, 10), 100, 100)
 TRIANGLE = {"type": "Polygon", "coordinates": [[[1, 1], [2, 1], [2, 2], [1, 1]]]}
@@ -25,7 +25,8 @@ WESTERN = bytes(range(32, 256)).decode("cp1252", "ignore")
 @pytest.mark.parametrize(("name", "text"), [("a.geojson", json.dumps(FEATURE, ensure_ascii=False)), ("a.kml", KML)])
 def test_an_area_in_the_encodings_of_windows(tmp_path, name, text, encoding):
     (tmp_path / name).write_bytes(text.encode(encoding))
-    (shape,) = read_shapes(tmp_path / name, GRID)
+    (layer,) = read_layers(tmp_path / name)
+    (shape,) = to_pixels(layer.shapes, layer.crs, GRID)
     assert shape.bounds == pytest.approx((10, 80, 20, 90))
 
 
@@ -33,7 +34,7 @@ def test_an_area_in_the_encodings_of_windows(tmp_path, name, text, encoding):
 def test_an_area_is_never_read_with_a_part_missing(tmp_path, fault):
     (tmp_path / "a.json").write_text(json.dumps({"type": "FeatureCollection", "features": [FEATURE, FEATURE | fault]}))
     with pytest.raises(Error, match=r"a\.json, feature 2"):
-        read_shapes(tmp_path / "a.json", GRID)
+        require_every_shape(read_layers(tmp_path / "a.json")[0], "a.json")
 
 
 @given(st.lists(st.sampled_from(WESTERN), max_size=6), st.text(), st.sampled_from(ENCODINGS), st.sampled_from(STARTS))

@@ -53,7 +53,7 @@ class Address(msgspec.Struct, frozen=True, omit_defaults=True):
     @property
     def is_networked(self) -> bool:
         """Whether it is on the web or a Windows share, where even asking whether it exists makes a connection."""
-        return self.remote or self.file.startswith(("\\\\", "//"))
+        return self.remote or self.file.replace("\\", "/").startswith(("//", "/??/"))
 
     @property
     def path(self) -> PurePath:

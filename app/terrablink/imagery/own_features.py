@@ -83,14 +83,15 @@ class OwnFeatures:
     def _index(self) -> shapely.STRtree:
         return shapely.STRtree(self.shapes)
 
-    def place(self, grid: Grid) -> PlacedFeatures:
-        """Those that reach a grid. A polygon that only touches its edge does not."""
-        boxes = find_boxes(grid, self.crs)
+    def place(self, grid: Grid, margin_px: int = 0) -> PlacedFeatures:
+        """Those that reach a grid, or a margin round it. A polygon that only touches its edge does not."""
+        boxes = find_boxes(grid, self.crs, margin_px)
         positions = np.unique(self._index.query(boxes)[1])
         shapes, shares = _cut_to_reach(self.shapes[positions], boxes, self.crs or grid.crs)
         is_same_crs = not (self.crs and grid.crs) or parse_crs(self.crs).equals(grid.crs, ignore_axis_order=True)
         if len(shapes) and not is_same_crs:
-            longest = np.maximum(boxes[0].length / _SEGMENTS_PER_SITE, shapely.length(shapes) / _MAX_SEGMENTS)
+            site_length = boxes[0].length * sum(grid.box.shape) / sum(grid.box.grow(margin_px).shape)
+            longest = np.maximum(site_length / _SEGMENTS_PER_SITE, shapely.length(shapes) / _MAX_SEGMENTS)
             shapes = shapely.segmentize(shapes, longest)
         points, owner = shapely.get_coordinates(shapes, return_index=True)
         points_px = np.c_[grid.to_pixel(points[:, 0], points[:, 1], None if is_same_crs else self.crs)]
@@ -99,7 +100,7 @@ class OwnFeatures:
         shapes_px[is_lost] = None
         shapes_px = _mend(shapes_px)
 
-        whole = shapely.box(*grid.box.bounds)
+        whole = shapely.box(*grid.box.grow(margin_px).bounds)
         only_touches = shapely.touches(shapes_px, whole) & (shapely.area(shapes_px) > 0)
         reaches = shapely.intersects(shapes_px, whole) & ~only_touches
         on_map = vectors.to_map(shapes_px, grid)
@@ -112,9 +113,10 @@ class OwnFeatures:
         return any(len(self.place(grid).positions) for grid in grids)
 
 
-def find_boxes(grid: Grid, crs: str | None) -> Array:
+def find_boxes(grid: Grid, crs: str | None, margin_px: int = 0) -> Array:
     """Boxes in `crs` that hold a grid: in degrees one for each turn of the Earth, and none if it has no place there."""
-    x, y = grid.to_xy(*grid.lattice(_LATTICE_STEPS), crs)
+    wide = grid.crop(grid.box.grow(margin_px))
+    x, y = wide.to_xy(*wide.lattice(_LATTICE_STEPS), crs)
     if not (reached := np.isfinite(x + y)).any() or (crs and not grid.is_georeferenced):
         return np.empty(0, object)
     x, y = x[reached], y[reached]

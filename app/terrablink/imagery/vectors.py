@@ -7,9 +7,10 @@ import tempfile
 import warnings
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
+from xml.etree import ElementTree
 
 import numpy as np
 import shapely
@@ -24,6 +25,7 @@ _JSON_SUFFIXES = (".geojson", ".json")
 TEXT_SUFFIXES = (*_JSON_SUFFIXES, ".geojsonl", ".geojsons", ".kml", ".gml", ".gpx", ".csv", ".tsv")
 _SIDE_SUFFIXES = (".prj", ".csvt", ".xsd", ".gfs")
 _XML_DECLARATION = re.compile(r"\A\s*<\?xml[^>]*>")
+_STYLE_COLUMNS = ("f_table_name", "styleQML", "useAsDefault")
 _MIN_SEGMENTS = 64  # of an outline, since long edges bend in another projection
 
 
@@ -141,6 +143,33 @@ def _check_geojson(text: str, name: str) -> tuple[str, dict[int, str], list[int]
     return json.dumps(data, ensure_ascii=False), faults, with_geometry
 
 
+def read_category_colours(path: Path, layer: str | None) -> tuple[str, dict[str, str]]:
+    """The field by which a GeoPackage's QGIS style colours a layer, and each value's "#rrggbb". Empty without one."""
+    import pyogrio
+
+    if path.suffix.lower() != ".gpkg":
+        return "", {}
+    with suppress(Error, KeyError, ValueError, ElementTree.ParseError), open_vector_file(path) as source:
+        meta, _, _, fields = pyogrio.raw.read(source.address, "layer_styles", read_geometry=False)
+        styles = dict(zip(meta["fields"], fields, strict=True))
+        for table, qml, is_default in zip(*map(styles.__getitem__, _STYLE_COLUMNS), strict=True):
+            if is_default and layer in (None, table):
+                return _parse_categories(ElementTree.fromstring(str(qml)))
+    return "", {}
+
+
+def _parse_categories(qml: ElementTree.Element) -> tuple[str, dict[str, str]]:
+    if (renderer := qml.find("renderer-v2[@type='categorizedSymbol']")) is None:
+        return "", {}
+    by_symbol = {}
+    for symbol in renderer.iterfind("symbols/symbol"):
+        for option in symbol.iterfind("layer/Option/Option"):
+            if option.get("name") in ("color", "line_color"):
+                by_symbol[symbol.attrib["name"]] = "#" + bytes(map(int, option.attrib["value"].split(",")[:3])).hex()
+    categories = renderer.iterfind("categories/category")
+    return renderer.attrib["attr"], {one.attrib["value"]: by_symbol[one.attrib["symbol"]] for one in categories}
+
+
 def guess_name_field(layer: VectorLayer) -> str:
     """A field like "name", or else the first that holds text. Empty if none does."""
     texts = [name for name, values in layer.columns.items() if any(isinstance(v, str) and v for v in values)]
@@ -174,20 +203,6 @@ def check_polygon(outline: shapely.Geometry, grid: Grid) -> shapely.Geometry:
     if not (valid.area and shapely.clip_by_rect(to_pixels(valid, None, grid), *grid.box.bounds).area):
         raise Error("That polygon covers none of the imagery. Give its corners in the project's CRS.")
     return valid
-
-
-def read_shapes(path: Path, grid: Grid) -> list[shapely.Geometry]:
-    """Every shape of every layer, in the grid's pixels."""
-    found: list[shapely.Geometry] = []
-    for layer in read_layers(path):
-        if layer.crs and not grid.is_georeferenced:
-            raise Error(f"{path.name} cannot be placed, because the imagery has no georeferencing.")
-        require_every_shape(layer, path.name)
-        placed = (
-            _place_shape(shape, layer.crs, grid) for shape in layer.shapes if shape is not None and not shape.is_empty
-        )
-        found += [shape for shape in placed if shape is not None]
-    return found
 
 
 def require_every_shape(layer: VectorLayer, name: str) -> None:

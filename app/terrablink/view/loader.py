@@ -50,7 +50,9 @@ class Loader(Generic[Key, Value]):
     `on_loaded` is called from them when there is something to `collect`, and again when all is done.
     """
 
-    def __init__(self, load: Callable[[Key], Value], on_loaded: Callable[[], None], threads: int) -> None:
+    def __init__(
+        self, load: Callable[[Key], Value], on_loaded: Callable[[], None], threads: int, name: str = "tiles"
+    ) -> None:
         self._load = load
         self._on_loaded = on_loaded
         self._queue: deque[Key] = deque()
@@ -59,7 +61,7 @@ class Loader(Generic[Key, Value]):
         self._done: list[tuple[Key, Value | Exception]] = []
         self._changed = threading.Condition()
         self._closed = False
-        self._threads = [threading.Thread(target=self._work, name="tiles", daemon=True) for _ in range(threads)]
+        self._threads = [threading.Thread(target=self._work, name=name, daemon=True) for _ in range(threads)]
         for thread in self._threads:
             thread.start()
 

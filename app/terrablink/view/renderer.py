@@ -14,10 +14,10 @@ from vtkmodules.vtkCommonTransforms import vtkTransform
 from vtkmodules.vtkRenderingCore import vtkActor, vtkPolyDataMapper, vtkRenderer, vtkRenderWindow, vtkTexture
 
 from terrablink.arrays import Array
-from terrablink.imagery.grid import Grid
+from terrablink.imagery.grid import Box, Grid
 from terrablink.view.camera import FIELD_OF_VIEW, Camera
 from terrablink.view.quadtree import SIDE, Tile
-from terrablink.view.sky import Sky
+from terrablink.view.sky import Sky, measure_visible_depth
 from terrablink.view.style import BACKGROUND
 from terrablink.view.terrain import Terrain
 
@@ -135,9 +135,11 @@ class Renderer:
         vtk_camera.SetPosition(*camera.eye)
         vtk_camera.SetFocalPoint(*camera.target)
         vtk_camera.SetViewUp(*camera.axes[1])
-        farthest = float(np.linalg.norm(camera.eye) + np.hypot(*terrain.extent) + terrain.top)
+        farthest = float(
+            np.linalg.norm(camera.eye) + np.hypot(*abs(terrain.matrix) @ terrain.bounds.shape[::-1]) + terrain.top
+        )
         nearest = max(0.01 * camera.distance, 0.5 * (camera.eye[2] - terrain.top))
-        vtk_camera.SetClippingRange(nearest, farthest)
+        vtk_camera.SetClippingRange(nearest, min(farthest, measure_visible_depth(camera, terrain)))
 
     def _read_back(self, pane: int, width: int, height: int) -> Array:
         if pane not in self._buffers or self._buffers[pane][0].shape != (height, width, 4):
@@ -210,7 +212,8 @@ def make_tile_mesh(terrain: Terrain, tile: Tile) -> tuple[pyvista.PolyData, Arra
     uv = np.stack(np.meshgrid(cols / tile.span_px - tile.col, rows / tile.span_px - tile.row), axis=-1)
     if not terrain.flat:
         # The scene's own rim has no neighbour, and so needs no skirt.
-        sides = [_find_inner_ends(rows, terrain.grid.height), _find_inner_ends(cols, terrain.grid.width)]
+        top, left, bottom, right = terrain.bounds
+        sides = [_find_inner_ends(rows, top, bottom), _find_inner_ends(cols, left, right)]
         points = _add_skirt(points, sides)
         uv = np.pad(uv, [*sides, (0, 0)], "edge")
     origin = points[0, 0].copy()
@@ -221,17 +224,22 @@ def make_tile_mesh(terrain: Terrain, tile: Tile) -> tuple[pyvista.PolyData, Arra
 
 
 def _place_vertices(terrain: Terrain, tile: Tile) -> tuple[Array, Array]:
-    """The rows and the columns of a tile's vertices, in the grid's pixels. They stop at the grid's edge."""
+    """The rows and the columns of a tile's vertices, in the grid's pixels. They stop at the ground's edge."""
     max_cells = 2 * _MAX_CELLS if terrain.spacing_px < _FINE_SPACING_PX else _MAX_CELLS
-    cells = 1 if terrain.flat else int(np.clip(tile.span_px / terrain.spacing_px, 1, max_cells))
+    is_level = terrain.flat or tile.box.intersect(_to_level(terrain.relief_bounds, tile.level)).is_empty
+    cells = 1 if is_level else int(np.clip(tile.span_px / terrain.spacing_px, 1, max_cells))
     steps = np.arange(cells + 1) / cells
-    rows = np.unique(np.minimum((tile.row + steps) * tile.span_px, terrain.grid.height))
-    cols = np.unique(np.minimum((tile.col + steps) * tile.span_px, terrain.grid.width))
+    rows = np.unique(np.minimum((tile.row + steps) * tile.span_px, terrain.bounds.bottom))
+    cols = np.unique(np.minimum((tile.col + steps) * tile.span_px, terrain.bounds.right))
     return rows, cols
 
 
-def _find_inner_ends(axis_px: Array, length_px: int) -> tuple[int, int]:
-    return int(axis_px[0] > 0), int(axis_px[-1] < length_px)
+def _to_level(box: Box, level: int) -> Box:
+    return box.coarsen(2**level) if level >= 0 else box.scale(2**-level)
+
+
+def _find_inner_ends(axis_px: Array, start_px: int, end_px: int) -> tuple[int, int]:
+    return int(axis_px[0] > start_px), int(axis_px[-1] < end_px)
 
 
 def _add_skirt(points: Array, sides: list[tuple[int, int]]) -> Array:

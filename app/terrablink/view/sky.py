@@ -104,6 +104,11 @@ def measure_reach(camera: Camera, terrain: Terrain) -> float:
     return float(max(_BEYOND_SCENE * to_far_corner, to_target + _MIN_REACH * camera.distance))
 
 
+def measure_visible_depth(camera: Camera, terrain: Terrain) -> float:
+    """Ground that goes on beyond the scene must end at the horizon, once that can be in view."""
+    return _locate_horizon(camera, terrain)[1] if terrain.is_extended and camera.tilt > _FULL_TILT / 2 else np.inf
+
+
 def _find_heading(camera: Camera) -> Array:
     """The level unit vector along which the camera faces."""
     return np.cross([0, 0, 1], camera.axes[0])

@@ -10,13 +10,21 @@ from numpy.typing import ArrayLike
 
 from terrablink.arrays import Array
 from terrablink.imagery.acquisitions import Survey
-from terrablink.imagery.grid import Grid
+from terrablink.imagery.grid import Box, Grid
 from terrablink.imagery.raster.stack import Stack
 
 _MAX_NODES = 1024
+_MARGIN_SIDES = 16  # of the extended ground, in lengths of the grid's longer side
+_MAX_MARGIN_M = 1_000_000  # further off, the grid's projection may fold or fail
+_SINKING_SHARE = 0.4  # of that side, within which the extended ground has sunk
 _SIGHT_SHARES = np.geomspace(0.02, 1, 10)  # where a line of sight is tried, on its way up to the highest ground
 _MAX_SIGHT_LINES = 1500
 _SIGHT_SLACK = 0.5  # in node spacings: meshes are coarser than the nodes, so ground this little higher hides nothing
+
+
+def measure_margin_px(grid: Grid) -> int:
+    """How far the extended ground reaches beyond a grid."""
+    return int(min(_MARGIN_SIDES * max(grid.box.shape), _MAX_MARGIN_M / grid.pixel_size))
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +35,8 @@ class Terrain:
     nodes: Array = field(default_factory=lambda: np.zeros((2, 2), np.float32))
     spacing_px: int = 0
     exaggeration: float = 1.0
+    is_extended: bool = False
+    """Whether there is ground beyond the grid, for layers and a basemap. It sinks to the level of the lowest."""
 
     @classmethod
     def read(cls, stack: Stack, survey: Survey) -> "Terrain":
@@ -48,6 +58,19 @@ class Terrain:
 
     def exaggerate(self, factor: float) -> "Terrain":
         return replace(self, exaggeration=factor)
+
+    def extend(self, is_extended: bool) -> "Terrain":
+        return self if is_extended == self.is_extended else replace(self, is_extended=is_extended)
+
+    @cached_property
+    def bounds(self) -> Box:
+        """Of all the ground, in the grid's pixels."""
+        return self.grid.box.grow(measure_margin_px(self.grid) if self.is_extended else 0)
+
+    @cached_property
+    def relief_bounds(self) -> Box:
+        """Beyond these, the ground is level."""
+        return self.grid.box.grow(int(np.ceil(_SINKING_SHARE * max(self.grid.box.shape))))
 
     @property
     def flat(self) -> bool:
@@ -104,7 +127,14 @@ class Terrain:
         points[..., 0], points[..., 1] = a * u + b * v, c * u + d * v
         if not self.flat:
             points[..., 2] = (self.height_m(col, row) - self._lowest) * self.exaggeration
+            if self.is_extended:
+                points[..., 2] *= self._measure_share_of_height(u, v)
         return points
+
+    def _measure_share_of_height(self, u: Array, v: Array) -> Array:
+        """At columns and rows from the grid's centre: 1 on the grid, and falling smoothly to 0 beyond it."""
+        beyond_px = np.hypot(np.fmax(abs(u) - self.grid.width / 2, 0), np.fmax(abs(v) - self.grid.height / 2, 0))
+        return (1 + np.cos(np.pi * np.minimum(beyond_px / -self.relief_bounds.top, 1))) / 2
 
     def to_pixel(self, world: Array) -> Array:
         """(..., 2) columns and rows under (..., 3) points."""

@@ -1,14 +1,11 @@
 """The review, by keys and mouse."""
 
-import json
-
 import numpy as np
 import pytest
 from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
 from PySide6.QtGui import QDropEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QFileDialog, QLabel, QPushButton
-from rasterio import warp
 
 import scenes
 import terrablink
@@ -230,22 +227,6 @@ def test_a_disagreement_is_put_to_the_analyst(reviewing, copy_of):
     assert history.tree.topLevelItemCount() == 2
     next(button for button in history.findChildren(QPushButton) if "Important" in button.text()).click()
     assert reviewing.session.project.labels() == {cue_id: "Important"}
-
-
-def test_a_vector_file_is_drawn_on_the_ground(reviewing, tmp_path):
-    line = {"type": "LineString", "coordinates": [scenes.UTM["transform"] @ (col, 120.5) for col in (0, 360)]}
-    (tmp_path / "road.geojson").write_text(json.dumps(warp.transform_geom(scenes.UTM["crs"], "EPSG:4326", line)))
-    before = reviewing.screen()
-    reviewing.choose("add_overlay")
-    reviewing.answer(tmp_path / "road.geojson")
-    reviewing.until(lambda: reviewing.canvas.overlays)
-    assert (reviewing.screen() != before).any(axis=2).sum(axis=1).argmax() == pytest.approx(
-        reviewing.screen_of(120, 0)[1], abs=1.5
-    )
-    reviewing.choose("clear_overlays")
-    assert not reviewing.canvas.overlays
-    reviewing.context.projects.open([str(tmp_path / "road.geojson")])  # as when it is dropped on the window
-    reviewing.until(lambda: reviewing.canvas.overlays)
 
 
 def test_a_point_and_a_polygon_are_marked(reviewing):

@@ -190,7 +190,7 @@ def test_a_typed_position_leads_to_the_site_that_shows_it(touring):
 def test_a_vector_file_is_placed_afresh_at_each_site(touring, tmp_path):
     def is_drawn_at(site):
         touring.context.sites.show_site(site)
-        touring.until(lambda: touring.context.settled and touring.canvas.overlays)
+        touring.until(lambda: touring.context.settled and touring.context.display.layer_stack.layers)
         x, y = np.round(touring.screen_of(regions.UNCHANGED[0], 40)).astype(int)
         red, green, blue = np.moveaxis(touring.screen()[y - 3 : y + 4, x - 3 : x + 4], -1, 0)
         return bool(((red - blue > 60) & (green - blue > 50) & (red > 150)).any())

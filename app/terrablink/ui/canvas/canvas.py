@@ -11,7 +11,8 @@ from PySide6.QtWidgets import QWidget
 from terrablink.arrays import Array
 from terrablink.ui.canvas.cue_marks import CueMarks
 from terrablink.ui.canvas.decorations import Decorations, paint_caption
-from terrablink.ui.canvas.ground_overlays import AreaOutline, VectorOverlay, paint_target, paint_training_samples
+from terrablink.ui.canvas.feature_labels import FeatureLabels
+from terrablink.ui.canvas.ground_overlays import AreaOutline, GroundOutline, paint_target, paint_training_samples
 from terrablink.ui.canvas.mouse import MouseHandler
 from terrablink.ui.canvas.outline_styles import FAR_ZOOM, HALO
 from terrablink.ui.canvas.tool import GroundView, Tool
@@ -49,9 +50,10 @@ class Canvas(QWidget):
         self.in_hand: Tool | None = None
         self._had_work = False
         self._tools: dict[str, Tool] = {}
-        self.overlays: dict[str, VectorOverlay] = {}
         self.ground_painters: list[Callable[[QPainter, GroundView], None]] = []
         """What features draw on the ground, over the cues."""
+        self._labels = FeatureLabels()
+        self.chosen_feature: GroundOutline | None = None
         self.pin: Array | None = None
         self.target: Array | None = None
         """The pixel that the analyst is asked about."""
@@ -74,6 +76,7 @@ class Canvas(QWidget):
     def _forget_points(self) -> None:
         """They lay on another site's grid. The tool stays in hand."""
         self.pin = None
+        self.chosen_feature = None
         self._mouse.let_go()
         if self.in_hand:
             self.in_hand.reset()
@@ -95,6 +98,11 @@ class Canvas(QWidget):
     def show_group_areas(self, texts: Mapping[str, str]) -> None:
         """Set the area that the legend gives for each group of the map."""
         self.decorations.group_areas = texts
+        self.update()
+
+    def outline_feature(self, shape_px: shapely.Geometry | None) -> None:
+        """Make one of the analyst's own features stand out, or none."""
+        self.chosen_feature = None if shape_px is None else GroundOutline(shape_px)
         self.update()
 
     # Tools
@@ -230,8 +238,10 @@ class Canvas(QWidget):
         terrain = self.viewport.scene.terrain
         if self.display.shown.overlays:
             self._area.paint(painter)
-            for overlay in self.overlays.values():
-                overlay.paint(painter, camera, terrain)
+            layers = self.viewport.render_loop.layer_stack.layers
+            self._labels.paint(painter, GroundView(camera, terrain), layers, self.viewport.density)
+            if self.chosen_feature:
+                self.chosen_feature.paint(painter, camera, terrain)
             if self.cues_visible:
                 self.marks.paint(painter)
             elif self._findings_visible and camera.zoom(terrain) < FAR_ZOOM:

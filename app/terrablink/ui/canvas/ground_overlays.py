@@ -1,4 +1,4 @@
-"""What is drawn on the ground besides cues: vector files, the area of interest, training samples and a target."""
+"""What is drawn on the ground besides cues: a chosen feature, the area of interest, training samples and a target."""
 
 import numpy as np
 import shapely
@@ -13,12 +13,11 @@ from terrablink.ui.widgets.theme import ACCENT, PANEL, SKETCH, TEXT
 from terrablink.view.camera import Camera
 from terrablink.view.terrain import Terrain
 
-_MAX_PARTS = 1500
 _MAX_POINTS = 20_000
-_PEN = QPen(QColor("#ffd84d"), 1)
-
-_HALO = QPen(QColor(0, 0, 0, 150), 4)  # so that it shows on bright ground and on water
-_LINE = QPen(ACCENT, 2, Qt.PenStyle.DashDotLine)  # unlike any cue's outline
+_HALO = QColor(0, 0, 0, 150)  # so that a line shows on bright ground and on water
+_AREA = QPen(ACCENT, 2, Qt.PenStyle.DashDotLine)  # unlike any cue's outline
+_CHOSEN = QPen(ACCENT, 3)
+_RING_PX = 7
 
 _DOT_PX = 3.5
 _OUTLINE_PIECES = 100  # so that a long edge follows the relief
@@ -26,36 +25,33 @@ _MIN_TARGET_PX = 4.0
 _ARM_PX = (6, 20)  # from the target's edge
 
 
-class VectorOverlay:
-    """Shapes in grid pixels. Only what is in view is drawn, and no finer than the screen shows."""
+class GroundOutline:
+    """A shape in grid pixels, on a dark halo. Only what is in view is drawn, and no finer than the screen shows."""
 
-    def __init__(self, shapes: list[shapely.Geometry]) -> None:
-        parts = shapely.get_parts(shapely.get_parts(np.array(shapes, object)))
+    def __init__(self, shape_px: shapely.Geometry, pen: QPen = _CHOSEN) -> None:
+        parts = shapely.get_parts(shapely.get_parts(shape_px))
         areas = shapely.get_type_id(parts) == shapely.GeometryType.POLYGON
         self._parts = np.r_[parts[~areas], shapely.get_rings(parts[areas])]
-        self._index = shapely.STRtree(self._parts)
-        self._sizes = shapely.length(self._parts)
+        self._pens = QPen(_HALO, pen.widthF() + 2), pen
 
-    def paint(self, painter: QPainter, camera: Camera, terrain: Terrain, pen: QPen = _PEN) -> None:
+    def paint(self, painter: QPainter, camera: Camera, terrain: Terrain) -> None:
         zoom = camera.zoom(terrain)
         centre = terrain.to_pixel(np.array(camera.target))
         reach = np.hypot(*camera.size) / zoom * (0.5 + 2 * np.sin(np.radians(camera.tilt)))
-        window = *(centre - reach), *(centre + reach)
-        near = self._index.query(shapely.box(*window))
-        near = near[np.argsort(-self._sizes[near], kind="stable")[:_MAX_PARTS]]
-        lines = shapely.get_parts(
-            shapely.clip_by_rect(shapely.simplify(self._parts[near], 0.7 / zoom, preserve_topology=False), *window)
-        )
+        simple = shapely.simplify(self._parts, 0.7 / zoom, preserve_topology=False)
+        lines = shapely.get_parts(shapely.clip_by_rect(simple, *(centre - reach), *(centre + reach)))
         lines = lines if terrain.flat else shapely.segmentize(lines, max(24 / zoom, terrain.spacing_px))
         points, owner = shapely.get_coordinates(lines, return_index=True)
-        screen = camera.project(terrain.to_world(*points[:_MAX_POINTS].T))[0]
-        painter.setPen(pen)
+        screen = _on_screen(camera, terrain, points[:_MAX_POINTS])
+        parts = np.split(screen, np.flatnonzero(np.diff(owner[:_MAX_POINTS])) + 1)
         painter.setBrush(Qt.BrushStyle.NoBrush)
-        for part in np.split(screen, np.flatnonzero(np.diff(owner[:_MAX_POINTS])) + 1):
-            if len(part) > 1:
-                painter.drawPolyline(to_polygon(part))
-            elif len(part) and np.isfinite(part).all():
-                painter.drawEllipse(QPointF(*part[0].tolist()), 3, 3)
+        for pen in self._pens:
+            painter.setPen(pen)
+            for part in parts:
+                if len(part) > 1:
+                    painter.drawPolyline(to_polygon(part))
+                elif len(part) and np.isfinite(part).all():
+                    painter.drawEllipse(QPointF(*part[0].tolist()), _RING_PX, _RING_PX)
 
 
 class AreaOutline:
@@ -63,17 +59,16 @@ class AreaOutline:
 
     def __init__(self, viewport: Viewport) -> None:
         self._viewport = viewport
-        self._outline: VectorOverlay | None = None
+        self._outline: GroundOutline | None = None
         viewport.scene_loader.replaced.connect(self._follow_scene)
 
     def _follow_scene(self) -> None:
         survey = self._viewport.survey
-        self._outline = VectorOverlay([shapely.from_wkt(survey.area_wkt)]) if survey and survey.area_wkt else None
+        self._outline = GroundOutline(shapely.from_wkt(survey.area_wkt), _AREA) if survey and survey.area_wkt else None
 
     def paint(self, painter: QPainter) -> None:
         if self._outline and (scene := self._viewport.scene):
-            for pen in (_HALO, _LINE):
-                self._outline.paint(painter, self._viewport.camera, scene.terrain, pen)
+            self._outline.paint(painter, self._viewport.camera, scene.terrain)
 
 
 def _on_screen(camera: Camera, terrain: Terrain, points_px: Array) -> Array:

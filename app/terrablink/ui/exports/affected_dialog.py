@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPoint, Qt, Signal
-from PySide6.QtGui import QColor, QPainter, QPen
 from PySide6.QtWidgets import (
     QAbstractItemView,
     QComboBox,
@@ -21,29 +20,16 @@ from PySide6.QtWidgets import (
 from terrablink.export.report.affected_features import AffectedTable
 from terrablink.progress import Progress
 from terrablink.project import Affected, Maps, find_affected
-from terrablink.ui.canvas.ground_overlays import VectorOverlay
 from terrablink.ui.exports.pickers import FeaturesPicker, PeriodPicker
 from terrablink.ui.models.session import Session
 from terrablink.ui.widgets import controls
-from terrablink.ui.widgets.theme import ACCENT
 from terrablink.ui.workers import Worker
-from terrablink.view.camera import Camera
-from terrablink.view.terrain import Terrain
 
 _ROOT = QModelIndex()
 _SIZE_PX = 560, 620
 _BELOW_TOOLBAR_PX = 60
 _LINE_PX = 20
 _WORD_COLUMNS = 2  # those after them hold figures
-_HALO, _LINE = QPen(QColor(0, 0, 0, 170), 6), QPen(ACCENT, 3)
-
-
-class ChosenFeature(VectorOverlay):
-    """The feature of the table's chosen row. It stands out among objects and cues."""
-
-    def paint(self, painter: QPainter, camera: Camera, terrain: Terrain, pen: QPen = _LINE) -> None:
-        super().paint(painter, camera, terrain, _HALO)
-        super().paint(painter, camera, terrain, pen)
 
 
 class _AffectedModel(QAbstractTableModel):

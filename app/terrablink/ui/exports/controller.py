@@ -11,7 +11,7 @@ from terrablink.imagery.own_features import OwnFeatures
 from terrablink.progress import Progress
 from terrablink.project import Affected, AffectedFeature, Project
 from terrablink.ui.briefing.controller import BriefingController
-from terrablink.ui.exports.affected_dialog import AffectedDialog, ChosenFeature
+from terrablink.ui.exports.affected_dialog import AffectedDialog
 from terrablink.ui.exports.writer import ExportWriter, Job
 from terrablink.ui.map.controller import MapController
 from terrablink.ui.models.session import NO_FLIGHT
@@ -19,7 +19,6 @@ from terrablink.ui.workspace import Controller, Workspace
 
 _AFFECTED_FILES = "CSV (*.csv);;GeoPackage (*.gpkg);;Shapefile (*.shp)"
 _MIN_SPAN_PX, _SPAN_PER_FEATURE = 160, 1.5
-_CHOSEN_FEATURE = "affected"  # its key among the canvas's overlays
 
 
 class ExportController(Controller):
@@ -67,12 +66,10 @@ class ExportController(Controller):
         left, top, right, bottom = shape_px.bounds
         span_px = max(_MIN_SPAN_PX, _SPAN_PER_FEATURE * max(right - left, bottom - top))
         self.viewport.navigator.go_to((left + right) / 2, (top + bottom) / 2, span_px)
-        self.canvas.overlays[_CHOSEN_FEATURE] = ChosenFeature([shape_px])
-        self.canvas.update()
+        self.canvas.outline_feature(shape_px)
 
     def _hide_feature(self) -> None:
-        self.canvas.overlays.pop(_CHOSEN_FEATURE, None)
-        self.canvas.update()
+        self.canvas.outline_feature(None)
 
 
 def _write_affected(answer: Affected, project: Project, target: Path, overwrite: bool, _: Progress) -> str:

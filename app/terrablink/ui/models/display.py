@@ -26,6 +26,7 @@ from terrablink.ui.models.view_source import (
     choose_first_settings,
 )
 from terrablink.units import format_area, format_length
+from terrablink.view.layer_overlay import LayerStack
 from terrablink.view.style import Style
 from terrablink.view.textures import LayerStyle
 
@@ -115,6 +116,8 @@ class Display(QObject):
         """The table of dates is open, so the review waits."""
         self.on_globe = False
         """The globe covers the view."""
+        self.layer_stack = LayerStack()
+        """The analyst's layers and the basemap."""
         self.layer_legend: tuple[LegendEntry, ...] = ()
         """Of the analyst's own layers that show."""
         self.credit = ""
@@ -148,6 +151,7 @@ class Display(QObject):
     def copy_from(self, other: "Display") -> None:
         """Show what another display shows."""
         assert other.source
+        self.layer_stack = other.layer_stack
         self.layer_legend = other.layer_legend
         self.credit = other.credit
         self.checking = other.checking

@@ -17,6 +17,7 @@ from terrablink.ui.models.scene_loader import SceneLoader
 from terrablink.ui.models.session import Session
 from terrablink.ui.widgets.painting import wrap_screen_image
 from terrablink.ui.workers import make_timer
+from terrablink.view.layer_overlay import LayerStack
 from terrablink.view.map_overlay import OverlayOptions
 from terrablink.view.quadtree import Tile
 from terrablink.view.renderer import Renderer
@@ -30,7 +31,7 @@ _PREFETCH_IN_PLAYBACK_MS = 5
 _SETTLE_MS = 10  # a rough map is painted before the exact one is asked for
 _REST_MS = 90  # a view that has not been moved for so long has come to rest
 _FEW_CORES = 2  # which cannot both keep frames quick and map new ground
-_MAPPED_CUES_AHEAD = 2
+_MAPPED_CUES_AHEAD = 2  # whose map and layers are loaded too
 _COMPARED_OPACITY = 0.45  # of the map's usual one, so that the change shows through
 
 
@@ -127,6 +128,19 @@ class RenderLoop(QObject):
         return self.map_sharp or bool(scene and maps and scene.map_overlay.shows_roughly(maps))
 
     @property
+    def layer_stack(self) -> LayerStack:
+        """The analyst's layers are hidden with the overlays, and during a check, whose answer they might hint at."""
+        display = self._display
+        is_bare = display.checking or not display.shown.overlays
+        return LayerStack(basemap=display.layer_stack.basemap) if is_bare else display.layer_stack
+
+    @property
+    def complete(self) -> bool:
+        """Whether the view is sharp, and the basemap has come or failed too. `sharp` never waits on its server."""
+        scene = self._scene_loader.drawable
+        return self.sharp and (not scene or scene.layer_overlay.has_basemap(scene.ground(self._navigator.camera)))
+
+    @property
     def sharp(self) -> bool:
         """Whether the view has arrived, with every tile of every compared date loaded."""
         scene = self._scene_loader.scene
@@ -137,7 +151,8 @@ class RenderLoop(QObject):
         wanted, soon = self._display.layers()
         needed = wanted + soon if self._display.shown.mode == "flicker" else wanted
         loaded = all(scene.is_sharp(self._navigator.camera, layer) for layer in needed)
-        return self.layers == wanted and loaded and self.map_sharp
+        has_layers = scene.layer_overlay.has_layers(scene.ground(self._navigator.camera))
+        return self.layers == wanted and loaded and has_layers and self.map_sharp
 
     def image(self, pane: int) -> QImage:
         """Render one of `layers`. It is drawn again only if it has changed."""
@@ -147,6 +162,7 @@ class RenderLoop(QObject):
         tiles = scene.pictures(camera, self.layers[pane])
         if (map_options := self.map_options) and (pane or not self._teaches_side_by_side):
             tiles = scene.map_overlay.blend(tiles, map_options)
+        tiles = scene.layer_overlay.blend(tiles, scene.ground(camera))
         signature = camera, self.density, scene.terrain, [(tile, id(picture), crisp) for tile, picture, crisp in tiles]
         if pane not in self._rendered or self._rendered[pane].signature != signature:
             pixels = self.renderer.render(camera, scene.terrain, tiles, self.density, pane)
@@ -165,10 +181,12 @@ class RenderLoop(QObject):
         """Show the wanted layers if they can be, and see that what they lack is on its way."""
         if scene := self._scene_loader.drawable:
             scene.density = self.density
+            scene.show_layers(self.layer_stack)
             self._update_wanted()
             if not self._crossing.isActive():
                 self._load(scene)
                 self._request_map(scene)
+                scene.layer_overlay.request(scene.ground(self._navigator.destination))
             if self._wanted != self.layers and self._can_show_wanted(scene):
                 self.layers = self._wanted
         elif self._scene_loader.scene and not self._scene_loader.has_imagery:
@@ -221,10 +239,11 @@ class RenderLoop(QObject):
         scene = self._scene_loader.drawable
         if self._navigator.flying:
             return
-        if scene and self._maps and not self._settling.isActive():
+        if scene and (self._maps or self.layer_stack.layers) and not self._settling.isActive():
             cue_count = _MAPPED_CUES_AHEAD if self._session.selected else 0
             cameras = dict.fromkeys(camera for camera, _ in self.prefetcher.list_views_here(scene, cue_count))
             self._request_map(scene, [tile for camera in cameras for tile in scene.tiles(camera)])
+            scene.layer_overlay.request(scene.ground(self._navigator.camera), map(scene.ground, cameras))
         if self.sharp:
             self.prefetcher.load_other_sites(self.density)
 

@@ -23,13 +23,12 @@ _MIN_EVENT_SHARE = 0.01  # of the scene; a smaller first cue says less than the 
 
 
 class SavedView(msgspec.Struct, frozen=True):
-    """One analyst's display settings, site, camera, selected cue and overlay files."""
+    """One analyst's display settings, site, camera and selected cue."""
 
     shown: DisplaySettings
     grid: Grid
     camera: tuple[tuple[float, float, float], float, float, float]
     selected: str | None = None
-    overlays: tuple[str, ...] = ()
     site: str = ""
     other_sites: dict[str, SiteSettings] = {}
 
@@ -116,8 +115,6 @@ class Bookmark(QObject):
         project = self._session.project
         if not (view and project and self._viewport.scene):
             return
-        if overlays := [path for path in map(Path, view.overlays) if path.exists()]:
-            self._layers.add_overlays(overlays)
         selected = view.selected if view.selected and project.has_cue(view.selected) else None
         if project.news(refresh=False) and not (selected and project.is_new(selected)):
             return  # what is new comes first, unless its review was under way
@@ -129,17 +126,17 @@ class Bookmark(QObject):
 
     def _save_view(self) -> None:
         project = self._session.project
+        if project:
+            self._layers.list.store(project)
+        self._layers.basemap.save()
         arriving = self.pending or self._viewport.scene_loader.worker.busy
         site = self._session.site
         if not (project and site and self._display.site == site and self._viewport.scene) or arriving:
             return
         camera = self._viewport.navigator.destination
         pose = camera.target, camera.distance, camera.heading, camera.tilt
-        overlays = tuple(map(str, self._layers.overlay_files))
         other_sites = dict(self._display.sites.settings)
-        view = SavedView(
-            self._display.shown, site.survey.grid, pose, self._session.selected, overlays, site.name, other_sites
-        )
+        view = SavedView(self._display.shown, site.survey.grid, pose, self._session.selected, site.name, other_sites)
         if (project.path, view) != self._saved:
             save_view(project, view)
             self._saved = project.path, view

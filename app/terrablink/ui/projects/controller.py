@@ -17,7 +17,8 @@ from terrablink.progress import Progress
 from terrablink.project import Project, Site, creation, home, is_finished, is_project, monitoring, open_project
 from terrablink.ui.dates.controller import DatesController
 from terrablink.ui.dates.site_detection import Run, open_prepared
-from terrablink.ui.layers.controller import VECTOR_SUFFIXES, LayersController
+from terrablink.ui.layers.controller import LayersController
+from terrablink.ui.layers.layer_list import VECTOR_SUFFIXES
 from terrablink.ui.models.display import DisplaySettings
 from terrablink.ui.models.view_source import choose_first_settings
 from terrablink.ui.projects.bookmark import Bookmark, SavedView, find_saved_site, load_view
@@ -64,7 +65,7 @@ class ProjectsController(Controller):
         if len(inputs) == 1 and is_project(inputs[0]):
             self._open_project(Path(inputs[0]), dem)
         elif self.display.survey and all(Path(name).suffix.lower() in VECTOR_SUFFIXES for name in inputs):
-            self._layers.add_overlays([Path(name) for name in inputs])
+            self._layers.list.add([Path(name) for name in inputs])
         else:
             self.loading.start(
                 lambda progress: creation.read_sites(inputs, dem, progress=progress),
@@ -156,7 +157,7 @@ class ProjectsController(Controller):
             self._open_project(earlier, dem, notices)
             return
         self.bookmark.save()
-        self._layers.clear_overlays()
+        self._layers.list.clear()
         self.display.sites.forget()
         self._dates.begin(path, survey)
         self.banner.show_lines(notices)
@@ -223,7 +224,7 @@ class ProjectsController(Controller):
             base = self.display.shown if explored else DisplaySettings(date=1)
             shown = msgspec.structs.replace(base, threshold=choose_first_settings(project, site).threshold)
         if not explored:
-            self._layers.clear_overlays()
+            self._layers.list.clear()
             self.display.sites.forget()
             self.display.sites.settings |= view.other_sites if view else {}
         self.bookmark.pending = view

@@ -24,6 +24,9 @@ from terrablink.ui.widgets import controls
 
 IMAGE_FILES = "Imagery (*.tif *.tiff *.TIF *.jp2 *.ntf *.nitf *.nc *.vrt *.png *.jpg *.jpeg *.img *.hdr *.zip *.tar)"
 VECTOR_FILES = "Vector files (*.gpkg *.geojson *.json *.shp *.kml *.kmz *.gpx *.fgb)"
+LAYER_FILES = VECTOR_FILES.replace("Vector files", "Vectors and rasters").replace(
+    ")", " *.csv *.zip *.tif *.tiff *.TIF *.jp2 *.vrt *.png *.jpg *.img)"
+)
 
 
 def make_dialog(parent: QWidget, title: str, *contents: QWidget) -> QDialog:

@@ -97,6 +97,14 @@ def _draw_glyph(name: str, colour: QColor) -> QPixmap:
     return pixmap
 
 
+@cache
+def make_tinted_icon(name: str, colour: str) -> QIcon:
+    """It keeps its colour in a selected row."""
+    icon = QIcon(_draw_glyph(name, QColor(colour)))
+    icon.addPixmap(icon.pixmap(_ICON_PX), QIcon.Mode.Selected)
+    return icon
+
+
 def make_icon(name: str, checked_name: str = "") -> QIcon:
     icon = QIcon()
     icon.addPixmap(_draw_glyph(name, TEXT), QIcon.Mode.Normal, QIcon.State.Off)
