@@ -30,6 +30,13 @@ def look_at(analyst, site):
     return cue
 
 
+def shows_closely(analyst, x, y):
+    col, row = analyst.viewport.scene.terrain.grid.to_pixel(x, y)
+    return (
+        analyst.viewport.camera.sees(analyst.screen_of(row - 0.5, col - 0.5)) and not analyst.viewport.navigator.fitted
+    )
+
+
 def middle_of_view(analyst):
     """As x and y, in the CRS of the scene that is drawn."""
     terrain = analyst.viewport.scene.terrain
@@ -55,7 +62,7 @@ def test_down_shows_each_cue_on_its_own_ground_and_names_the_site(touring):
         cue = session.cue
         assert cue.site == site
         assert touring.viewport.survey == session.project.site(cue.site).survey
-        assert session.project.outline(cue.id).envelope.buffer(1).contains(shapely.Point(middle_of_view(touring)))
+        assert shows_closely(touring, *session.project.outline(cue.id).centroid.coords[0])
         assert touring.context.review.evidence.facts.text().startswith(f"{cue.site}\n")
         assert len(touring.context.review.evidence.history.probes) == len(regions.DAYS)
 
@@ -110,7 +117,7 @@ def test_undo_returns_to_the_site_of_its_cue(touring):
     touring.press("Ctrl+Z")
     touring.settle()
     assert (touring.session.selected, touring.session.site.name) == (labelled.id, "norway")
-    assert middle_of_view(touring) == pytest.approx(regions.xy("norway", regions.CLEARINGS["norway"][0]), abs=30)
+    assert shows_closely(touring, *regions.xy("norway", regions.CLEARINGS["norway"][0]))
 
 
 def test_reopening_returns_to_the_site_and_each_keeps_its_threshold(touring, new_analyst):

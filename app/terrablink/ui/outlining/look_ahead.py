@@ -13,6 +13,7 @@ from terrablink.arrays import Array
 from terrablink.embeddings.segmenter import load_segmenter
 from terrablink.errors import Error
 from terrablink.progress import Progress
+from terrablink.ui.canvas.tool import GroundView
 from terrablink.ui.models.view_source import ViewSource
 from terrablink.ui.outlining.encodings import EncodedTile, Encodings, Place, SiteImagery
 from terrablink.ui.search.drawn_findings import DrawnFindings
@@ -79,7 +80,7 @@ class LookAhead(QObject):
 
     @property
     def is_ready(self) -> bool:
-        """Whether a click at the cursor, or else in the middle of the view, would be answered at once."""
+        """Whether a click where it is likeliest would be answered at once."""
         place = next(self._list_places_in_view(), None)
         return bool(self.encodings and place and all(map(self.encodings.holds, self.encodings.find_tiles(place))))
 
@@ -156,12 +157,23 @@ class LookAhead(QObject):
         if not (scene and display.site and display.count > 1 and self._viewport.has_imagery):
             return
         camera, terrain = self._viewport.navigator.destination, scene.terrain
-        first = self.locate(terrain.to_pixel(np.array(camera.target)) if self._cursor_px is None else self._cursor_px)
+        first = self.locate(self._guess_click(GroundView(camera, terrain)))
         yield first
         positions = product(*(np.linspace(0, side, _RAYS_A_SIDE) for side in camera.size))
         pixels = [terrain.to_pixel(hit) for at in positions if (hit := camera.pick(terrain, *at)) is not None]
         for pixel in sorted(pixels, key=lambda pixel: np.hypot(*(pixel - first.pixel))):
             yield first._replace(pixel=pixel)
+
+    def _guess_click(self, view: GroundView) -> Array:
+        """At the cursor, or else on the selected cue, or else in the middle of the view."""
+        session = self._session
+        if self._cursor_px is not None:
+            return self._cursor_px
+        if session.project and (cue := session.cue) and cue.origin != "example":
+            centre = session.outlines.of(session.project, cue.id).centre
+            if view.camera.sees(view.to_screen(centre)):
+                return centre
+        return view.terrain.to_pixel(np.array(view.camera.target))
 
     def _list_next_cues(self) -> Iterator[Place]:
         project, scene = self._display.project, self._viewport.scene

@@ -42,10 +42,8 @@ class ReviewController(Controller):
         self.tour = Tour(self.viewport)
         self.news = NewsReview(self.viewport, clear_date)
 
-        hint = "Drag round the outlined cues to select them. Esc cancels."
-        lasso = LassoTool("lasso", hint, self.canvas.use_once(self._pick_lassoed))
-        lasso.shows_cues = True
-        self.canvas.add_tool(lasso)
+        hint = "Drag round the rings to select their cues. Esc cancels."
+        self.canvas.add_tool(LassoTool("lasso", hint, self.canvas.use_once(self._pick_lassoed)))
         self.canvas.pixel_clicked.connect(self.pin_pixel)
         self.session.selection_changed.connect(self.remove_pin)
         self.session.picks.changed.connect(self.remove_pin)
