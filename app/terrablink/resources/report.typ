@@ -37,11 +37,11 @@
 
 #set document(title: report.title)
 #set text(
-  font: ("Helvetica Neue", "Segoe UI", "Arial", "Liberation Sans", "DejaVu Sans", "Libertinus Serif"),
+  font: ("Helvetica Neue", "Segoe UI", "Arial", "Liberation Sans", "Nimbus Sans", "Noto Sans", "DejaVu Sans", "Libertinus Serif"),
   size: 10pt,
   fill: ink,
 )
-#set par(spacing: 0.95em)
+#set par(spacing: 1.1em, leading: 0.6em)
 #let page-number = context counter(page).display("1 of 1", both: true)
 #set page(
   paper: "a4",
@@ -51,52 +51,112 @@
 #show heading: set text(size: 13pt, fill: accent)
 #show heading: set block(above: 20pt, below: 10pt)
 
-#text(size: 22pt, weight: "bold", own(report.title))
-#block(above: 12pt, report.subtitle)
-#quiet(report.byline)
-#line(length: 100%, stroke: 1.2pt + accent)
-#report.notices.map(notice).join()
-#for paragraph in report.summary { text(size: 11pt, own(paragraph)) }
-
 #let overview = report.overview
-#if overview != none { block(above: 12pt, text(size: 11pt, [*#overview.lead* #overview.silent.join(" ")])) }
+#let key((name, colour, sign)) = {
+  let stripes = tiling(size: (3pt, 3pt), line(start: (0pt, 3pt), end: (3pt, 0pt), stroke: 0.8pt + rgb(colour)))
+  let signs = (
+    outline: square(size: 8pt, stroke: 1.2pt + rgb(colour), fill: rgb(colour).transparentize(65%)),
+    hatch: square(size: 8pt, stroke: 0.5pt + grey, fill: stripes),
+    marker: circle(radius: 4pt, stroke: 0.7pt + ink, fill: rgb(colour)),
+  )
+  box(text(size: 9pt)[#box(signs.at(sign), baseline: 1pt) #h(2pt) #isolated(shortened(name, 46)) #h(9pt)])
+}
+#let legend(map) = if map.legend != () { block(map.legend.map(key).join(" ")) }
+#let count((number, noun, standing), size) = block(above: 8pt, {
+  text(size: size, weight: "bold", number + " " + noun)
+  block(above: 5pt, quiet(standing))
+})
 
-#let card((row, svg, facts), site: none) = block(breakable: false, {
+// The first page. The title shrinks, and a long summary goes last, so that the before and after always fits on it.
+#let (page-width, page-height) = (170mm, 255mm)
+#let header() = {
+  let logo = if report.logo != "" {
+    let (width, height) = measure(image("logo.png", width: 45mm))
+    image("logo.png", width: width * calc.min(1, 18mm / height), alt: "Logo")
+  }
+  let width = page-width - if logo != none { measure(logo).width + 8mm } else { 0mm }
+  let titles = (24pt, 20pt, 17pt, 14pt, 11pt).map(size => {
+    set par(leading: 0.42em)
+    text(size: size, weight: "bold", own(wrapped(shortened(report.title, 400), most: 30)))
+  })
+  let fits = titles.filter(title => measure(title, width: width).height < 20mm)
+  grid(columns: (width, 1fr), fits.at(0, default: titles.last()), align(right, logo))
+  block(above: 12pt, shortened(report.subtitle, 240))
+  block(above: 7pt, quiet(shortened(report.byline, 120)))
+  block(above: 9pt, below: 12pt, line(length: 100%, stroke: 1.2pt + accent))
+  if report.simulated != "" { notice(strong(report.simulated)) }
+}
+#let summary = for paragraph in report.summary { text(size: 11pt, own(wrapped(paragraph, most: 60))) }
+#let headline((label, value, kind, interval, objects, colour), size) = {
+  set par(leading: 0.45em)
+  if colour != "" { dot(colour) }
+  strong(isolated(wrapped(shortened(label, 60), most: 18)))
+  block(above: 10pt, text(size: size * calc.min(1, 11 / value.len()), weight: "bold", value))
+  if kind != "" { block(above: 7pt, text(size: 9pt, kind)) }
+  if interval != "" { block(above: 5pt, text(size: 9pt, interval)) }
+  if objects != none { count(objects, 11pt) }
+}
+#let figures = {
+  let leads = (report.news, overview).filter(part => part != none).map(part => part.lead)
+  if leads != () { block(text(size: 11pt, weight: "bold", shortened(leads.join(" "), 400))) }
+  let across = if report.headlines.len() > 4 { 3 } else { report.headlines.len() }
+  let size = if across > 3 { 17pt } else { 22pt }
+  let cells = report.headlines.map(one => grid.cell(fill: rgb("#f3f6f9"), breakable: false, headline(one, size)))
+  block(above: 13pt, grid(columns: (1fr,) * across, gutter: 7pt, inset: 10pt, ..cells))
+  if report.exclusions != () { block(above: 8pt, text(size: 9pt, shortened(report.exclusions.join(" "), 700))) }
+}
+#let explanation((map, inset)) = block(above: 6pt, grid(
+  columns: (1fr, auto),
+  legend(map) + block(above: 8pt, quiet(shortened(map.caption, 300))),
+  if inset != "" { pad(left: 8pt, drawing(inset, width: 24mm, alt: "Where the detail lies")) },
+))
+#context {
+  let height-of(body) = measure(block(width: page-width, body)).height
+  let comparison = report.comparison
+  if comparison == none {
+    header() + summary + figures
+  } else {
+    let picture = drawing.with(comparison.map.svg, alt: "Before and after")
+    let full = height-of(picture(width: page-width))
+    let room = page-height - height-of(header() + figures + explanation(comparison)) - 14mm
+    let leads = room - height-of(summary) >= 0.9 * full
+    let scale = calc.clamp((room - if leads { height-of(summary) } else { 0mm }) / full, 0.3, 1)
+    header() + if leads { summary } + figures
+    block(above: 16pt, breakable: false, picture(width: scale * page-width) + explanation(comparison))
+    if not leads and report.summary != () { heading[Summary] + summary }
+  }
+}
+
+#let card((row, svg, dates, facts), site: none) = block(breakable: false, {
   set block(spacing: 5pt)
   set par(spacing: 6pt, leading: 0.5em)
   if site != none { block(quiet(isolated(shortened(site, 50)))) }
-  block(strong[#row.number. #isolated(row.group), #row.area])
+  block(strong[#if row.number > 0 [#row.number. ]#isolated(wrapped(shortened(row.group, 120), most: 30)), #row.area])
   drawing(svg, width: 100%, alt: "Before and after")
-  grid(columns: (1fr, 1fr), align: center, quiet[Before #row.before], quiet[After #row.after])
+  grid(columns: (1fr, 1fr), align: center, ..dates.map(quiet))
   if row.note != "" { text(size: 9pt, own(row.note)) }
   block(above: 7pt, text(size: 7.5pt, fill: grey, facts.join(" ")))
 })
-#if report.news != none [
+#if report.news != none and (report.news.sentences != () or report.news.cards != ()) [
   = What is new
-  #report.news.sentences.map(par).join()
+  #block(sticky: report.news.cards != (), report.news.sentences.map(par).join())
   #grid(columns: (1fr, 1fr), gutter: 14pt, ..report.news.cards.map(card))
 ]
 
-#let count((number, noun, standing), size) = {
-  [#text(size: size, weight: "bold", number) #h(size / 8) #noun]
-  if standing != "" { block(above: 7pt, standing) }
-}
-#let total(figure) = {
-  [#dot(figure.colour)*#figure.group*]
-  if figure.count != none { block(above: 11pt, below: 14pt, count(figure.count, 24pt)) }
-  block(above: 11pt)[#text(size: 24pt, weight: "bold", figure.area) #h(3pt) #figure.kind]
-  if figure.interval != "" { block(strong(figure.interval)) }
-  block(figure.not_seen)
-  if figure.remarks != () { block(quiet(figure.remarks.join(" "))) }
-  if figure.caution != "" { notice(text(size: 8.5pt, figure.caution)) }
-}
-#if report.figures != () [
-  = How much
-  #grid(
-    columns: (1fr,) * calc.min(report.figures.len(), 2),
-    gutter: 10pt,
-    inset: 11pt,
-    ..report.figures.map(figure => grid.cell(fill: rgb("#f3f6f9"), breakable: false, total(figure))),
+#let figure-cells(figure) = (
+  dot(figure.colour) + isolated(wrapped(figure.group, most: 30)),
+  figure.area,
+  (figure.kind, figure.interval).filter(words => words != "").join("; "),
+  if figure.count != none { figure.count.number },
+)
+#if report.tabulates_figures [
+  = Areas by type
+  #let width = if report.figures.any(figure => figure.count != none) { 4 } else { 3 }
+  #ruled(
+    ("Type", "Area", "Basis", "Objects").slice(0, width),
+    report.figures.map(figure => figure-cells(figure).slice(0, width)).flatten(),
+    columns: (1fr,) + (auto,) * (width - 1),
+    align: (x, y) => if calc.odd(x) { right } else { start },
   )
 ]
 
@@ -133,16 +193,6 @@
   })
 ]
 
-#let key((name, colour, sign)) = {
-  let stripes = tiling(size: (3pt, 3pt), line(start: (0pt, 3pt), end: (3pt, 0pt), stroke: 0.8pt + rgb(colour)))
-  let signs = (
-    outline: square(size: 8pt, stroke: 1.2pt + rgb(colour), fill: rgb(colour).transparentize(65%)),
-    hatch: square(size: 8pt, stroke: 0.5pt + grey, fill: stripes),
-    marker: circle(radius: 4pt, stroke: 0.7pt + ink, fill: rgb(colour)),
-  )
-  box(text(size: 9pt)[#box(signs.at(sign), baseline: 1pt) #h(2pt) #name #h(9pt)])
-}
-#let legend(map) = block(map.legend.map(key).join(" "))
 #let map-figure(map, width, alt: "Map of the changes") = block(breakable: false, {
   drawing(map.svg, width: width, alt: alt)
   legend(map)
@@ -184,27 +234,21 @@
   ]
 ]
 
-= What could not be seen
-#list(spacing: 0.9em, ..report.limits)
-
-#let row-cells(row) = (
-  str(row.number),
-  dot(row.colour) + shortened(row.group, 24),
-  ..(row.before, row.after).map(day => if day == "" { "–" } else { day }),
-  row.area,
-  row.position,
-  own(shortened(row.note, 120)),
-)
+#let finding-cell(row, field) = {
+  let value = row.at(field)
+  if field == "group" { dot(row.colour) + shortened(value, 24) }
+  else if field == "note" { own(shortened(value, 120)) }
+  else { str(value) }
+}
 #let findings(section) = {
-  block(sticky: section.rows != (), section.about_findings)
-  if section.rows != () {
-    ruled(
-      ("No.", "Group", "Last absent", "First seen", "Area", "Position", "Note"),
-      section.rows.map(row-cells).flatten(),
-      columns: (auto,) * 6 + (1fr,),
-      align: (x, y) => if x == 4 { right } else { start },
-    )
-  }
+  let fields = section.columns.map(column => column.first())
+  block(sticky: true, section.about_findings)
+  ruled(
+    section.columns.map(column => column.last()),
+    section.rows.map(row => fields.map(finding-cell.with(row))).flatten(),
+    columns: fields.map(field => if field == (if "note" in fields { "note" } else { "group" }) { 1fr } else { auto }),
+    align: (x, y) => if fields.at(x) == "area" { right } else { start },
+  )
 }
 #let cards(section, site: none) = if section.cards != () {
   v(8pt)
@@ -213,8 +257,8 @@
 
 #let site-total((group, colour, area, kind, objects)) = block(fill: rgb("#f3f6f9"), inset: 8pt, width: 100%, spacing: 6pt)[
   #dot(colour)*#isolated(shortened(group, 40))*
-  #if objects != none { block(above: 7pt, count(objects, 15pt)) }
   #block(above: 7pt)[#text(size: 15pt, weight: "bold", area) #h(2pt) #kind]
+  #if objects != none { count(objects, 10pt) }
 ]
 // A lone card stands beside a smaller map. Of many such sections, two fit on a page.
 #let site-pictures(section, figures) = {
@@ -233,7 +277,6 @@
 }
 #let site-section(section) = {
   let figures = {
-    section.notices.map(notice).join()
     section.totals.map(site-total).join()
     section.facts.map(fact => block(above: 8pt, quiet(fact))).join()
   }
@@ -254,33 +297,44 @@
   legend(map)
 })
 
-#if overview == none [
-  #let section = report.sections.first()
-  = Where
-  // Without totals there is room for it on the first page.
-  #let height = if report.figures == () { 125mm } else { 205mm }
-  #map-figure(section.map, calc.clamp((height * section.map.aspect).mm(), 60, 170) * 1mm)
-  // A short table stays on one page with its heading.
-  #block(breakable: section.rows.len() > 20, above: 20pt)[
-    = Findings
-    #findings(section)
-  ]
-  #cards(section)
-] else [
+#if overview == none {
+  for section in report.sections {
+    if section.map != none {
+      heading[Map]
+      // Without a before and after there is room for it on the first page.
+      let height = if report.comparison == none { 125mm } else { 195mm }
+      map-figure(section.map, calc.clamp((height * section.map.aspect).mm(), 60, 170) * 1mm)
+    }
+    if section.rows != () {
+      // A short table stays on one page with its heading.
+      block(breakable: section.rows.len() > 20, above: 20pt, heading(report.findings_heading) + findings(section))
+      cards(section)
+    }
+  }
+} else [
   #show heading.where(level: 2): set text(size: 14pt, fill: ink)
   #show heading.where(level: 2): set block(above: 10pt, below: 8pt)
-  = Findings by site
-  #block(sticky: report.sections != (), overview.about_sections)
-  #report.sections.map(site-section).join()
+  #if report.sections != () [
+    = #report.findings_heading by site
+    #block(sticky: true, overview.about_sections)
+    #report.sections.map(site-section).join()
+  ]
   #if overview.thumbnails != () [
-    = Mapped, with no findings
+    = Other mapped change
     #block(sticky: true, overview.about_thumbnails)
     #grid(columns: (1fr,) * 3, gutter: 14pt, ..overview.thumbnails.map(thumbnail))
   ]
 ]
 
-= Method
+#let assessed = report.figures.filter(figure => figure.remarks != ())
+#if assessed != () [
+  = Accuracy
+  #assessed.map(figure => par[#dot(figure.colour)*#isolated(figure.group).* #figure.remarks.join(" ")]).join()
+]
+
+= Method and limits
 #report.method.map(par).join()
+#list(spacing: 0.9em, ..report.limits)
 
 #let (headings, ..sources) = report.sources
 #block(breakable: sources.len() > 12, above: 20pt)[

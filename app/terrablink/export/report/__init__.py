@@ -1,7 +1,8 @@
 """The report, as HTML and as PDF. This file has its options, and the wording that a project remembers.
 
-`content.py` gathers what the report says, and has the two writers. `scope.py` resolves the options, `sections.py` reads
-one site after another, and `overview.py` and `locator.py` show several sites together.
+`content.py` gathers what the report says, and has the two writers. `scope.py` resolves the options, `headlines.py` and
+`comparison.py` make the first page, `sections.py` reads one site after another, and `overview.py` and `locator.py` show
+several sites together. The words are for a recipient who has never seen Terrablink.
 """
 
 import hashlib
@@ -24,7 +25,7 @@ class Wishes:
     """The options of a report. `sites` is for any export."""
 
     title: str | None = None
-    """None keeps that of the last report on the same groups and images. An empty one gives the project's name."""
+    """None keeps that of the last report on the same groups and images. An empty one gives a plain title."""
     summary: str | None = None
     """Plain text. None keeps that of the same report."""
     groups: tuple[str, ...] | None = None

@@ -89,7 +89,6 @@ def _make_section(affected: Affected, max_rows: int) -> AffectedSection:
     rows = [table.format_row(row) for row in range(min(count, max_rows))]
     caption = ""
     if count > len(rows):
-        caption = f"The first {len(rows)} of the {count:,} that are affected or were not all seen. "
-        caption += "A table of what is affected, as CSV or GeoPackage, has every feature."
+        caption = f"The first {len(rows)} of the {count:,} that are affected or were not all seen."
     lead, *sentences = table.sentences
     return AffectedSection(affected.colour, lead, sentences, table.headings, rows, caption)

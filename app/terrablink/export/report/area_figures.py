@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from terrablink.errors import Error
-from terrablink.export.report.scope import Scope, format_in, format_span
+from terrablink.export.report.scope import Scope, format_in, format_span, spell_day
 from terrablink.imagery.delivery.ignored_files import join_names
 from terrablink.project import Estimate, Group, Project, Total, Totals
 from terrablink.units import PIXEL, Area, Unit, choose_unit, format_count, format_percent, format_share_range
@@ -14,7 +14,7 @@ class ObjectCount:
     number: str
     noun: str
     standing: str
-    """How many are confirmed, and how many only proposed."""
+    """How many an analyst has confirmed."""
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,10 @@ class AreaFigure:
     area: str
     kind: str
     """What `area` is: estimated or mapped."""
-    not_seen: str
     count: ObjectCount | None = None
     interval: str = ""
     remarks: list[str] = field(default_factory=list)
-    caution: str = ""
+    """What its accuracy assessment found, if it has one."""
 
 
 @dataclass(frozen=True)
@@ -60,32 +59,27 @@ def _make_figure(project: Project, scope: Scope, group: Group, total: Total, tot
     """It leads with the estimate if that is of the report's own dates, and otherwise with the map's area."""
     unit = totals.unit
     area, kind = describe_area(total, unit)
-    mapped = AreaFigure(group.name, group.colour, area, kind, describe_not_seen(total, unit), describe_count(total))
-    if totals.missing:
-        return replace(mapped, caution="Not all of the imagery could be read, so there is no interval.")
-    try:
-        estimate = project.estimate(group.name)
-    except Error:
-        return replace(mapped, caution=_explain_missing_interval(project, scope, group, total))
-    if estimate.to_confirm:
-        answers = format_count(len(estimate.to_confirm), "answer")
-        return replace(
-            mapped, caution=f"The check has no figure yet: {answers} would carry much of it. Look again first."
-        )
+    mapped = AreaFigure(group.name, group.colour, area, kind, describe_count(total))
+    if totals.missing or not (estimate := _find_estimate(project, group)):
+        return mapped
     estimated, interval = format_in(unit, estimate.area), _format_interval(estimate, unit)
-    spots, accuracy = _describe_sample(estimate), _describe_accuracy(estimate)
-    cautions = _list_cautions(estimate, unit)
+    spots, findings = _describe_sample(estimate), [*_describe_accuracy(estimate), *_list_cautions(estimate, unit)]
     if estimate.dates_by_site != {own.site.name: own.dates for own in scope.sites}:
         differs, covered = _describe_cover(project, scope, estimate)
         other = f"{covered}, {spots} give {estimated} ({interval})."
-        cautions.insert(
-            0, f"The check is of other {differs} than this report, so this figure has no interval of its own."
-        )
-        return replace(mapped, remarks=[other, *accuracy], caution=" ".join(cautions))
-    remarks = [f"From {spots}, which correct the map's {area}.", *accuracy]
-    return replace(
-        mapped, area=estimated, kind="estimated", interval=interval, remarks=remarks, caution=" ".join(cautions)
-    )
+        caveat = f"That assessment is of other {differs} than this report, whose figure is the mapped area."
+        return replace(mapped, remarks=[other, caveat, *findings])
+    remarks = [f"The estimate is from {spots}, which correct the map's {area}.", *findings]
+    return replace(mapped, area=estimated, kind="estimated", interval=interval, remarks=remarks)
+
+
+def _find_estimate(project: Project, group: Group) -> Estimate | None:
+    """None unless its check has come to a figure."""
+    try:
+        estimate = project.estimate(group.name)
+    except Error:
+        return None
+    return None if estimate.to_confirm else estimate
 
 
 def describe_area(total: Total, unit: Unit) -> tuple[str, str]:
@@ -94,19 +88,19 @@ def describe_area(total: Total, unit: Unit) -> tuple[str, str]:
 
 
 def describe_count(total: Total) -> ObjectCount | None:
-    """None where a count means nothing."""
-    if total.count is None:
+    """None where a count means nothing, or there is nothing to count."""
+    if not total.count:
         return None
     proposed = total.count - total.confirmed
     if total.confirmed and proposed:
-        standing = f"{total.confirmed:,} confirmed, {proposed:,} only proposed."
+        standing = f"{total.confirmed:,} confirmed by an analyst, {proposed:,} mapped automatically"
     else:
-        standing = "All confirmed." if total.confirmed else "Only proposed; none is confirmed." if proposed else ""
+        standing = "confirmed by an analyst" if total.confirmed else "mapped automatically"
     return ObjectCount(f"{total.count:,}", "object" if total.count == 1 else "objects", standing)
 
 
 def format_with_count(area: str, count: int | None) -> str:
-    return area if count is None else f"{area}, {format_count(count, 'object')}"
+    return area if not count else f"{area}, {format_count(count, 'object')}"
 
 
 def _describe_cover(project: Project, scope: Scope, estimate: Estimate) -> tuple[str, str]:
@@ -119,7 +113,7 @@ def _describe_cover(project: Project, scope: Scope, estimate: Estimate) -> tuple
     if estimate.unchecked_sites:
         covered += f" (not {join_names(estimate.unchecked_sites)})"
     if estimate.since and estimate.until:
-        covered += f", from {estimate.since:%Y-%m-%d} to {estimate.until:%Y-%m-%d}"
+        covered += f", from {spell_day(estimate.since)} to {spell_day(estimate.until)}"
     return differs, covered
 
 
@@ -129,43 +123,26 @@ def measure_hidden_share(seen: Area, not_seen: Area) -> float:
     return hidden / (shown + hidden) if hidden else 0
 
 
-def describe_not_seen(total: Total, unit: Unit) -> str:
-    if not total.not_seen.px:
-        return "All of the ground was seen."
+def describe_not_seen(total: Total, unit: Unit) -> list[str]:
     share = format_percent(measure_hidden_share(total.seen, total.not_seen))
-    return f"Not seen: {format_in(unit, total.not_seen)}, {share} of the ground."
-
-
-def _explain_missing_interval(project: Project, scope: Scope, group: Group, total: Total) -> str:
-    if total.count and total.confirmed == total.count and not project.was_sampled(group.name):
-        return "Not checked by a random sample, so nothing says how many more were missed."
-    if not total.area_px and any(record.fields.group == group.name for record in scope.findings):
-        return "This group has findings, but its map is empty. It needs more teaching before it gives a total."
-    spots = project.sampled(group.name)
-    if checked := sum(spot.answered for spot in spots):
-        state = f"Too few spots checked ({checked})"
-    elif not spots and project.was_sampled(group.name):
-        state = "The check has lapsed"
-    else:
-        state = "Not checked"
-    return f"{state}, so there is no interval. The true area may be much larger or smaller than the map's."
+    return [f"Not seen: {format_in(unit, total.not_seen)}, {share} of the ground."] if total.not_seen.px else []
 
 
 def _describe_sample(estimate: Estimate) -> str:
-    undecided = f" ({estimate.undecided:,} undecided)" if estimate.undecided else ""
-    return f"{format_count(estimate.checked, 'random spot')} checked by eye{undecided}"
+    undecided = f" ({estimate.undecided:,} inconclusive)" if estimate.undecided else ""
+    return f"{format_count(estimate.checked, 'random point')} checked by eye{undecided}"
 
 
 def _list_cautions(estimate: Estimate, unit: Unit) -> list[str]:
     sentences = []
     if estimate.unchecked.px:
         sentences.append(
-            f"{unit.format(estimate.unchecked)} were seen only after the spots were drawn. They count as mapped, "
+            f"{unit.format(estimate.unchecked)} came into view only after the sample was drawn. They count as mapped, "
             "and the interval allows for none or all of them."
         )
     if estimate.taught_since:
         sentences.append(
-            "The map was taught after the spots were drawn. The interval holds, but the accuracy may be less."
+            "The map was revised after the sample was drawn. The interval holds, but the accuracy may be less."
         )
     return sentences
 
@@ -185,14 +162,14 @@ def _describe_accuracy(estimate: Estimate) -> list[str]:
         )
     if estimate.producers_interval:
         sentences.append(
-            f"Share of the true area that is mapped (producer's): {format_share_range(*estimate.producers_interval)}."
+            f"Share of the true area that is mapped (producer's accuracy): {format_share_range(*estimate.producers_interval)}."
         )
     return sentences
 
 
 def make_chart(scope: Scope, by_year: Totals, year_colours: dict[str, str]) -> Chart | None:
-    """None where the images have no dates, or all the changes are of one year."""
-    if len(by_year.parts) < 2 or not scope.years:
+    """None where the images have no dates, or fewer than two years have any change."""
+    if len({row.part for row in by_year.rows if row.area_px}) < 2 or not scope.years:
         return None
     unit = by_year.unit
     longest = max(unit.convert(row.area) for row in by_year.rows)
@@ -220,7 +197,7 @@ def make_chart(scope: Scope, by_year: Totals, year_colours: dict[str, str]) -> C
 
 def _write_caption(scope: Scope, by_year: Totals) -> str:
     sentences = [
-        "Mapped area, not corrected by any check, under the year in which it was first seen.",
+        "Mapped area, under the year in which it was first seen.",
         f"The images run from {format_span(scope.acquisitions)}, so the first and last years may be partial.",
     ]
     years = list(map(int, by_year.parts))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib import resources
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import cast
 
 import msgspec
@@ -11,15 +12,23 @@ import msgspec
 from terrablink.export.report import Wishes, choose_wording, provenance
 from terrablink.export.report.affected_features import AffectedSection, make_affected_sections
 from terrablink.export.report.area_figures import AreaFigure, Chart, make_chart, make_figures
-from terrablink.export.report.findings import NewsSection, make_news
+from terrablink.export.report.comparison import Comparison
+from terrablink.export.report.headlines import (
+    MAX_HEADLINE_GROUPS,
+    Headline,
+    make_headlines,
+    write_subtitle,
+    write_title,
+)
+from terrablink.export.report.logo import choose_logo
+from terrablink.export.report.news import NewsSection, make_news
 from terrablink.export.report.overview import Overview, make_overview
-from terrablink.export.report.scope import Scope, format_middle, format_span
-from terrablink.export.report.sections import Reading, Section, make_sections, read_sites
-from terrablink.export.report.site_map import choose_year_colours
+from terrablink.export.report.scope import Scope, SiteScope, spell_day
+from terrablink.export.report.sections import Section, make_sections, read_sites
+from terrablink.export.report.site_map import choose_year_colours, to_data_url
 from terrablink.formats.text import load_template
-from terrablink.imagery.delivery.ignored_files import join_names
-from terrablink.project import Project
-from terrablink.units import Area, Unit, choose_unit, format_count
+from terrablink.project import News, Project
+from terrablink.units import Area, Unit, choose_unit
 
 
 @dataclass(frozen=True)
@@ -27,25 +36,37 @@ class ReportContent:
     title: str
     subtitle: str
     byline: str
-    notices: list[str]
+    logo: bytes
+    """A PNG, or empty."""
+    simulated: str
+    """Says how much of the imagery is simulated, if any is."""
     summary: list[str]
     """Its paragraphs."""
+    headlines: list[Headline]
+    exclusions: list[str]
+    comparison: Comparison | None
+    """None without any imagery."""
     news: NewsSection | None
     figures: list[AreaFigure]
+    tabulates_figures: bool
+    """Whether there are too many for the headlines."""
     affected: list[AffectedSection]
     chart: Chart | None
     overview: Overview | None
     """None in a report of one site."""
+    findings_heading: str
     sections: list[Section]
-    limits: list[str]
     method: list[str]
+    limits: list[str]
     made_from: list[str]
     sources: list[list[str]]
 
 
 def write_html(project: Project, path: Path, wishes: Wishes) -> None:
     """Write one self-contained page."""
-    path.write_text(load_template("report.html").render(report=gather(project, wishes)), "utf-8")
+    content = gather(project, wishes)
+    logo = to_data_url(content.logo, "png") if content.logo else ""
+    path.write_text(load_template("report.html").render(report=content, logo=logo), "utf-8")
 
 
 def write_pdf(project: Project, path: Path, wishes: Wishes) -> None:
@@ -53,41 +74,50 @@ def write_pdf(project: Project, path: Path, wishes: Wishes) -> None:
     import typst  # no other format needs it
 
     layout = (resources.files("terrablink.resources") / "report.typ").read_bytes()
-    content = msgspec.json.encode(gather(project, wishes)).decode()
-    compiler = typst.Compiler(layout, root=path.parent, sys_inputs={"report": content})
-    path.write_bytes(cast(bytes, compiler.compile(format="pdf")))
+    content = gather(project, wishes)
+    with TemporaryDirectory() as folder:
+        Path(folder, "logo.png").write_bytes(content.logo)
+        compiler = typst.Compiler(layout, root=folder, sys_inputs={"report": msgspec.json.encode(content).decode()})
+        path.write_bytes(cast(bytes, compiler.compile(format="pdf")))
 
 
 def gather(project: Project, wishes: Wishes) -> ReportContent:
-    scope = Scope.of(project, wishes)
-    wording = choose_wording(project, wishes)
-    today = datetime.now(UTC)
-    affected = make_affected_sections(project, scope, wishes)  # first, since its file may be refused
-    reading = read_sites(project, scope)
+    logo, scope = choose_logo(wishes.logo), Scope.of(project, wishes)
+    wording, news = choose_wording(project, wishes), project.news() if wishes.news else None
+    affected = make_affected_sections(project, scope, wishes)  # early, since its file may be refused
+    reading = read_sites(project, scope, _list_featured(project, scope, news))
     totals, by_year = reading.totals, reading.by_year
     figures = make_figures(project, scope, totals) if totals else []
     unit = totals.unit if totals else _choose_unit(project, scope)
-    estimated = any(figure.remarks for figure in figures)
-    counted = any(figure.count for figure in figures)
     return ReportContent(
-        title=" ".join(wording.title.split()) or project.path.stem,
-        subtitle=_write_subtitle(scope),
-        byline=f"Written by {project.analyst} with Terrablink on {today.day} {today:%B %Y}",
-        notices=[*_list_notices(scope, reading), *_list_gaps(project, scope, reading)],
+        title=" ".join(wording.title.split()) or write_title(scope),
+        subtitle=write_subtitle(scope),
+        byline=f"Prepared by {project.analyst}, {spell_day(datetime.now(UTC))}",
+        logo=logo,
+        simulated=_describe_simulation(scope),
         summary=[paragraph.strip() for paragraph in wording.summary.split("\n\n") if paragraph.strip()],
-        news=make_news(project, scope, unit) if wishes.news else None,
+        headlines=make_headlines(scope, totals, figures),
+        exclusions=provenance.list_exclusions(scope, reading),
+        comparison=reading.comparison,
+        news=None if news is None else make_news(project, scope, news, unit),
         figures=figures,
+        tabulates_figures=len(figures) > MAX_HEADLINE_GROUPS,
         affected=affected,
         chart=make_chart(scope, by_year, choose_year_colours(scope)) if by_year else None,
         overview=make_overview(project, scope, reading, unit) if scope.has_several else None,
+        findings_heading=scope.heading,
         sections=list(make_sections(project, scope, reading, unit)),
-        limits=provenance.describe_limits(project, scope, totals, unit),
-        method=provenance.describe_method(
-            project, scope, mapped=totals is not None, estimated=estimated, counted=counted
-        ),
+        method=provenance.describe_method(project, scope, figures),
+        limits=provenance.describe_limits(project, scope, reading, figures, unit),
         made_from=provenance.describe_inputs(project, scope, reading.lessons),
         sources=provenance.tabulate_sources(scope),
     )
+
+
+def _list_featured(project: Project, scope: Scope, news: News | None) -> list[SiteScope]:
+    """The sites that the before and after may be of. With news, they are those that have any, on their new dates."""
+    pictured, new_dates = [own for own in scope.sites if own.has_imagery], news.sites if news else {}
+    return [own.narrow(project, new_dates[own.site.name]) for own in pictured if own.site.name in new_dates] or pictured
 
 
 def _choose_unit(project: Project, scope: Scope) -> Unit:
@@ -96,49 +126,8 @@ def _choose_unit(project: Project, scope: Scope) -> Unit:
     return choose_unit(Area(0, None), *(Area(round(cue.area_px), cue.area_m2) for cue in cues))
 
 
-def _write_subtitle(scope: Scope) -> str:
-    parts = [format_span(scope.acquisitions)] if scope.dated else []
-    if scope.period:
-        start, end = scope.period
-        since, until = f" from {start}" if start else "", f" until {end}" if end else ""
-        parts = [f"Changes first seen{since}{until}"]
-    parts.append(format_count(len(scope.acquisitions), "image"))
-    site = scope.sites[0].site
-    if scope.has_several:
-        of_all = f" of the project's {scope.project_sites:,}" if scope.site_count < scope.project_sites else ""
-        parts.insert(0, f"{scope.site_count:,}{of_all} sites")
-    elif scope.project_sites > 1:
-        parts.insert(0, site.name)
-    if not scope.has_several and (middle := format_middle(site)):
-        parts.append(f"around {middle}")
-    return " · ".join(parts)
-
-
-def _list_notices(scope: Scope, reading: Reading) -> list[str]:
-    notices, totals = [], reading.totals
-    if any(acquisition.simulated for acquisition in scope.acquisitions):
-        notices.append("Some of this imagery is simulated.")
-    unread = totals.missing if totals else [own.site.name for own in scope.sites if not own.has_imagery]
-    if len(unread) == len(scope.sites):
-        notices.append(
-            "The imagery could not be read when this was written, so there are no totals and no map of areas."
-        )
-    elif not scope.groups:
-        notices.append("Nothing has been labelled or mapped yet, so there are no totals. That does not mean no change.")
-    if 0 < len(unread) < len(scope.sites):
-        notices.append(
-            f"The imagery of {join_names(unread)} could not be read when this was written. "
-            "That ground counts as not seen, and is in no total."
-        )
-    if scope.out_of_period:
-        names = join_names([site.name for site in scope.out_of_period])
-        notices.append(f"No image of {names} can show a change in this period. That ground counts as not seen.")
-    if scope.unsearched:
-        notices.append(f"Not searched for change, and so in no figure: {join_names(list(scope.unsearched))}.")
-    return notices
-
-
-def _list_gaps(project: Project, scope: Scope, reading: Reading) -> list[str]:
-    if not reading.totals:
-        return []
-    return project.maps(refresh=False).select(own.site.name for own in scope.sites).sites.list_gaps()
+def _describe_simulation(scope: Scope) -> str:
+    simulated, count = sum(acquisition.simulated for acquisition in scope.acquisitions), len(scope.acquisitions)
+    if simulated == count:
+        return "Simulated: these images are not observations."
+    return f"Partly simulated: {simulated:,} of the {count:,} images." if simulated else ""

@@ -15,6 +15,7 @@ import shapely
 from shapely import affinity
 
 from terrablink.arrays import Array
+from terrablink.export.report.graticule import choose_degree_step, format_degrees
 from terrablink.export.report.site_map import format_svg_path
 from terrablink.formats.text import load_template
 from terrablink.imagery.grid import wrap_longitude
@@ -27,7 +28,6 @@ _MIN_COAST_DEGREES = 8  # on a narrower map the coarse coasts would put sites in
 _MAX_SCALED_DEGREES = 25  # of latitude; on a taller map no one scale is true
 _METRES_PER_DEGREE = 111_195
 _INSET_WIDTH, _INSET_DEGREES = 300, 80
-_GRATICULE_DEGREES = (60, 30, 15, 10, 5, 2, 1)
 _MAX_NAMED, _MAX_NAME_LETTERS = 16, 18
 _MAX_ALL_LABELLED, _LABELLED_OF_MORE = 150, 60
 _RADIUS, _SMALL_RADIUS = 9, 5
@@ -166,25 +166,20 @@ def _choose_scale_bar(view: _View) -> tuple[float, str]:
 
 
 def _list_meridians(view: _View) -> Iterator[tuple[float, str]]:
-    for lon in wrap_longitude(_list_round_degrees(view.lon, view.degrees[0], 4), 0).tolist():
-        yield view.place(lon, view.lat)[0], _format_degrees(lon, "EW")
+    step = choose_degree_step(view.degrees[0] / 4)
+    for lon in wrap_longitude(_list_round_degrees(view.lon, view.degrees[0], step), 0).tolist():
+        yield view.place(lon, view.lat)[0], format_degrees(lon, step, "EW")
 
 
 def _list_parallels(view: _View) -> Iterator[tuple[float, str]]:
-    for lat in _list_round_degrees(view.lat, view.degrees[1], 2).tolist():
-        yield view.place(view.lon, lat)[1], _format_degrees(lat, "NS")
+    step = choose_degree_step(view.degrees[1] / 2)
+    for lat in _list_round_degrees(view.lat, view.degrees[1], step).tolist():
+        yield view.place(view.lon, lat)[1], format_degrees(lat, step, "NS")
 
 
-def _list_round_degrees(middle: float, span: float, min_count: int) -> Array:
+def _list_round_degrees(middle: float, span: float, step: float) -> Array:
     """None lies at the very edge, where its label would be cut."""
-    widest = span / min_count
-    step = next((step for step in _GRATICULE_DEGREES if step <= widest), None) or choose_scale_length(widest)
     return step * np.arange(math.ceil((middle - 0.46 * span) / step), math.floor((middle + 0.46 * span) / step) + 1)
-
-
-def _format_degrees(degrees: float, sides: str) -> str:
-    size = round(abs(degrees), 7)
-    return f"{size:.9g}°" + ("" if size in (0, 180) else sides[degrees < 0])
 
 
 # Labels

@@ -8,21 +8,22 @@ from typing import NamedTuple
 from terrablink.export.report.area_figures import format_with_count, measure_hidden_share
 from terrablink.export.report.locator import Pin, draw_locator
 from terrablink.export.report.scope import Scope, SiteScope, format_in, format_middle, locate_middle
-from terrablink.export.report.sections import MAX_PICTURED_SITES, Reading, Thumbnail, draw_thumbnail, explain_findings
+from terrablink.export.report.sections import MAX_PICTURED_SITES, Reading, Thumbnail, draw_thumbnail
 from terrablink.export.report.site_map import LegendKey, SiteMap
 from terrablink.export.site_layers import SiteState
 from terrablink.imagery.acquisitions import Acquisition
 from terrablink.imagery.delivery.ignored_files import join_names
-from terrablink.project import Project, Site, SiteProgress, Total
+from terrablink.project import Project, Site, Total
 from terrablink.units import Area, Unit, add_areas, format_count, format_percent
 
 _MAX_GROUP_COLUMNS = 3
 _MAX_THUMBNAILS = 6
-_COUNTED_AS = {
-    SiteState.NO_FINDINGS: "Looked at, with none",
-    SiteState.NOT_LOOKED_AT: "Not looked at",
+_UNREVIEWED = "–"
+_STATE_NAMES = {
+    SiteState.NO_FINDINGS: "Reviewed, with no findings",
+    SiteState.NOT_LOOKED_AT: "Automatic analysis only",
     SiteState.OUT_OF_PERIOD: "No image in the period",
-    SiteState.NOT_SEARCHED: "Not searched",
+    SiteState.NOT_SEARCHED: "Not covered by this report",
 }
 
 
@@ -33,7 +34,6 @@ class OverviewRow:
     anchor: str
     """The id of its section, or else its own."""
     has_section: bool
-    state: str
     colour: str
     place: str
     dates: list[str]
@@ -46,8 +46,6 @@ class OverviewRow:
 @dataclass(frozen=True)
 class Overview:
     lead: str
-    silent: list[str]
-    """Sentences that name the sites without findings, by what can be said of them."""
     locator: SiteMap | None
     unplaced: str
     """Names the sites that have no place on the Earth."""
@@ -65,7 +63,6 @@ class _Entry(NamedTuple):
 
     own: SiteScope
     state: SiteState
-    progress: SiteProgress
     totals: list[Total]
     """For each group. Empty if it has no map."""
     is_taught: bool
@@ -78,24 +75,22 @@ class _Entry(NamedTuple):
 def make_overview(project: Project, scope: Scope, reading: Reading, unit: Unit) -> Overview:
     entries = _list_entries(project, scope, reading)
     headings = _list_headings(scope, is_mapped=reading.totals is not None)
-    rows = [_make_row(number, entry, len(headings), unit) for number, entry in enumerate(entries, 1)]
+    rows = [_make_row(scope, number, entry, len(headings), unit) for number, entry in enumerate(entries, 1)]
     for site in scope.out_of_period:
-        remark = "No image in the period."
-        rows.append(_make_silent_row(len(rows) + 1, site.name, site, SiteState.OUT_OF_PERIOD, remark))
-    for name, reason in scope.unsearched.items():
-        rows.append(_make_silent_row(len(rows) + 1, name, None, SiteState.NOT_SEARCHED, f"Not searched. {reason}"))
+        rows.append(_make_silent_row(len(rows) + 1, site.name, site, SiteState.OUT_OF_PERIOD))
+    for name in scope.unsearched:
+        rows.append(_make_silent_row(len(rows) + 1, name, None, SiteState.NOT_SEARCHED))
     sites = [*(entry.own.site for entry in entries), *scope.out_of_period]
     unplaced = [site.name for site in sites if not site.survey.grid.on_earth]
     unreviewed = [pair for pair in zip(rows, entries, strict=False) if pair[1].mapped.px and not pair[0].has_section]
     return Overview(
-        lead=_write_lead(scope),
-        silent=_name_silent_sites(rows),
-        locator=_draw_locator(rows, sites),
+        lead=_write_lead(scope, entries),
+        locator=_draw_locator(scope, rows, sites),
         unplaced=f"Not on the map, for lack of georeferencing: {join_names(unplaced)}." if unplaced else "",
         headings=headings,
         rows=rows,
-        footer=_make_footer(entries, reading, unit),
-        about_table=_explain_table(scope, reading),
+        footer=_make_footer(scope, reading, unit),
+        about_table=_explain_table(rows, reading),
         about_sections=_introduce_sections(reading),
         thumbnails=[
             draw_thumbnail(project, scope, entry.own, f"{row.number}. {row.name}", format_in(unit, entry.mapped))
@@ -114,69 +109,53 @@ def _list_entries(project: Project, scope: Scope, reading: Reading) -> list[_Ent
     for own in scope.sites:
         name = own.site.name
         state = SiteState.of(progress[name], len(own.findings))
-        entries.append(
-            _Entry(own, state, progress[name], totals[name] if own.has_imagery else [], name not in reading.untaught)
-        )
+        entries.append(_Entry(own, state, totals[name] if own.has_imagery else [], name not in reading.untaught))
     others = sorted((one for one in entries if not one.own.findings), key=lambda one: -(one.mapped.m2 or one.mapped.px))
     return [*(one for one in entries if one.own.findings), *others]
 
 
-def _write_lead(scope: Scope) -> str:
-    if not (with_findings := sum(bool(own.findings) for own in scope.sites)):
-        return f"No finding has been labelled at the {scope.site_count:,} sites."
-    some = "each" if with_findings == scope.site_count else f"{with_findings:,}"
-    return f"{format_count(len(scope.findings), 'finding')}, at {some} of the {scope.site_count:,} sites."
+def _write_lead(scope: Scope, entries: Sequence[_Entry]) -> str:
+    def name_some(count: int) -> str:
+        return f"{'each' if count == scope.site_count else f'{count:,}' if count else 'none'} of the {of_all}"
 
-
-def _name_silent_sites(rows: Sequence[OverviewRow]) -> list[str]:
-    names = {state: [row.name for row in rows if row.state == state.words] for state in _COUNTED_AS}
-    sentences = [f"{words}: {join_names(names[state])}." for state, words in _COUNTED_AS.items() if names[state]]
-    return [*sentences, "A site with no findings may still have changed."] if sentences else []
+    of_all = f"{scope.site_count:,} sites"
+    if with_findings := sum(bool(own.findings) for own in scope.sites):
+        return f"{format_count(len(scope.findings), scope.noun)}, at {name_some(with_findings)}."
+    if scope.is_screening:
+        return f"No change stands out at the {format_count(len(scope.sites), 'site')} that were compared."
+    return f"Change is mapped at {name_some(sum(bool(entry.mapped.px) for entry in entries))}."
 
 
 # The table
 
 
 def _list_headings(scope: Scope, *, is_mapped: bool) -> list[str]:
-    groups = scope.names if len(scope.names) <= _MAX_GROUP_COLUMNS else ["All groups"]
-    return ["Findings", "Cues labelled", *([*groups, "Not seen"] if is_mapped else [])]
+    groups = scope.names if len(scope.names) <= _MAX_GROUP_COLUMNS else ["All types"]
+    return [scope.heading, *([*groups, "Not seen"] if is_mapped else [])]
 
 
-def _make_row(number: int, entry: _Entry, width: int, unit: Unit) -> OverviewRow:
-    own, progress = entry.own, entry.progress
-    findings = "not looked at" if entry.state == SiteState.NOT_LOOKED_AT else f"{len(own.findings):,}"
-    cells = [findings, _format_review([progress]), *_format_areas(entry.totals, unit)]
+def _make_row(scope: Scope, number: int, entry: _Entry, width: int, unit: Unit) -> OverviewRow:
+    own = entry.own
+    is_unreviewed = entry.state == SiteState.NOT_LOOKED_AT and not scope.is_screening
+    cells = [_UNREVIEWED if is_unreviewed else f"{len(own.findings):,}", *_format_areas(entry.totals, unit)]
     if missing := width - len(cells):
         cells += ["no imagery"] * (missing - 1) + ["100%"]
     elif not entry.is_taught:
-        cells[2:-1] = ["not taught"] * len(cells[2:-1])
+        cells[1:-1] = ["not mapped"] * len(cells[1:-1])
+    place, dates = format_middle(own.site), _list_ends(own.acquisitions)
     return OverviewRow(
-        number=number,
-        name=own.site.name,
-        anchor=f"site-{number}",
-        has_section=bool(own.findings),
-        state=entry.state.words,
-        colour=entry.state.colour,
-        place=format_middle(own.site) or "no georeferencing",
-        dates=_list_ends(own.acquisitions),
-        cells=cells,
-        remark="",
+        number, own.site.name, f"site-{number}", bool(own.findings), entry.state.colour, place, dates, cells, remark=""
     )
 
 
-def _make_silent_row(number: int, name: str, site: Site | None, state: SiteState, remark: str) -> OverviewRow:
+def _make_silent_row(number: int, name: str, site: Site | None, state: SiteState) -> OverviewRow:
     place, dates = (format_middle(site), _list_ends(site.survey.acquisitions)) if site else ("", [])
-    return OverviewRow(number, name, f"site-{number}", False, state.words, state.colour, place, dates, [], remark)
+    return OverviewRow(number, name, f"site-{number}", False, state.colour, place, dates, [], _STATE_NAMES[state])
 
 
 def _list_ends(acquisitions: Sequence[Acquisition]) -> list[str]:
     first, last = acquisitions[0].when, acquisitions[-1].when
-    return [f"{first:%Y-%m-%d}", f"{last:%Y-%m-%d}"] if first and last else ["no dates"]
-
-
-def _format_review(sites: Sequence[SiteProgress]) -> str:
-    labelled = sum(site.labelled for site in sites)
-    return f"{labelled:,} of {labelled + sum(site.waiting for site in sites):,}"
+    return [f"{first:%Y-%m-%d}", f"{last:%Y-%m-%d}"] if first and last else [f"{len(acquisitions):,} undated"]
 
 
 def _format_areas(totals: Sequence[Total], unit: Unit) -> list[str]:
@@ -193,18 +172,14 @@ def _format_areas(totals: Sequence[Total], unit: Unit) -> list[str]:
     return [*("not seen" if is_unknown else cell for cell in cells), format_percent(hidden)]
 
 
-def _make_footer(entries: Sequence[_Entry], reading: Reading, unit: Unit) -> list[str]:
-    findings = sum(len(entry.own.findings) for entry in entries)
-    areas = _format_areas(reading.totals.rows if reading.totals else [], unit)
-    return [f"{findings:,}", _format_review([entry.progress for entry in entries]), *areas]
+def _make_footer(scope: Scope, reading: Reading, unit: Unit) -> list[str]:
+    return [f"{len(scope.findings):,}", *_format_areas(reading.totals.rows if reading.totals else [], unit)]
 
 
-def _explain_table(scope: Scope, reading: Reading) -> str:
-    sentences = ["A cue is a change that the detector suggests."]
-    if scope.period:
-        sentences.append("Cues are counted over all dates.")
-    if reading.totals:
-        sentences.append("Areas are the map's, not corrected by any check.")
+def _explain_table(rows: Sequence[OverviewRow], reading: Reading) -> str:
+    sentences = ["Areas are as mapped."] if reading.totals else []
+    if any(_UNREVIEWED in row.cells for row in rows):
+        sentences.append("A dash marks a site whose figures are from automatic analysis only.")
     if reading.shares_ground:
         sentences.append("Ground that sites share is counted at one of them, so a site's own map may show more.")
     return " ".join(sentences)
@@ -213,7 +188,7 @@ def _explain_table(scope: Scope, reading: Reading) -> str:
 # The maps
 
 
-def _draw_locator(rows: Sequence[OverviewRow], sites: Sequence[Site]) -> SiteMap | None:
+def _draw_locator(scope: Scope, rows: Sequence[OverviewRow], sites: Sequence[Site]) -> SiteMap | None:
     pins = [
         Pin(row.number, row.name, row.colour, footprint, middle, row.anchor)
         for row, site in zip(rows, sites, strict=False)
@@ -222,7 +197,10 @@ def _draw_locator(rows: Sequence[OverviewRow], sites: Sequence[Site]) -> SiteMap
     if not pins:
         return None
     locator, colours = draw_locator(pins), {pin.colour for pin in pins}
-    legend = [LegendKey(one.words.capitalize(), one.colour, "marker") for one in SiteState if one.colour in colours]
+    names = {SiteState.FINDINGS: scope.heading} | _STATE_NAMES
+    if scope.is_screening:
+        names[SiteState.NOT_LOOKED_AT] = "No change stands out"
+    legend = [LegendKey(name, state.colour, "marker") for state, name in names.items() if state.colour in colours]
     sentences = ["The sites, numbered as in the table."]
     if locator.unlabelled:
         sentences.append(f"{locator.unlabelled:,} of them have no room for a number; the table gives their positions.")
@@ -232,14 +210,12 @@ def _draw_locator(rows: Sequence[OverviewRow], sites: Sequence[Site]) -> SiteMap
 
 
 def _introduce_sections(reading: Reading) -> str:
-    if not reading.drawn:
-        return "No single change has been labelled as a finding."
-    text = "The sites with the most come first. " + explain_findings("Findings")
+    sentences = ["The sites with the most come first."] if len(reading.drawn) > 1 else []
     if len(reading.drawn) > MAX_PICTURED_SITES:
-        text += f" The first {MAX_PICTURED_SITES} sites are pictured; a report of chosen sites can picture any other."
-    return text
+        sentences.append(f"The first {MAX_PICTURED_SITES} are pictured.")
+    return " ".join(sentences)
 
 
 def _introduce_thumbnails(count: int) -> str:
-    text = f"The map shows change at {format_count(count, 'site')} where nobody has labelled a finding."
+    text = f"At {format_count(count, 'site')}, change was mapped automatically, with no individual findings."
     return text + (f" These are the {_MAX_THUMBNAILS} with the most." if count > _MAX_THUMBNAILS else "")

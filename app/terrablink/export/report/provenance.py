@@ -1,12 +1,13 @@
-"""What a report rests on: what could not be seen, the method and the sources."""
+"""What a report rests on: the method, its limits and the sources. Each limit is stated here, and only here."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from importlib import metadata
 from itertools import pairwise
 
-from terrablink.export.report.area_figures import measure_hidden_share
+from terrablink.export.report.area_figures import AreaFigure, measure_hidden_share
 from terrablink.export.report.scope import Scope, SiteScope, format_day, format_in
+from terrablink.export.report.sections import Reading
 from terrablink.export.report.site_map import measure_pixel_m
 from terrablink.imagery.acquisitions import Acquisition
 from terrablink.imagery.delivery.ignored_files import join_names
@@ -14,30 +15,72 @@ from terrablink.project import Project, Totals, summary
 from terrablink.units import Unit, format_count, format_length, format_percent
 
 _MAX_SINGLE_SOURCES = 12
-_MAX_NOTICES = 12
 
 
-def describe_limits(project: Project, scope: Scope, totals: Totals | None, unit: Unit) -> list[str]:
-    sentences = [] if totals is None else [_describe_cover(totals)]
+def list_exclusions(scope: Scope, reading: Reading) -> list[str]:
+    """The ground that the headline figures leave out. These stand beside them, since they change what they mean."""
+    unread = reading.totals.missing if reading.totals else [own.site.name for own in scope.sites if not own.has_imagery]
+    if len(unread) == len(scope.sites):
+        sentences = ["The source imagery was not available for this report, so it gives no area totals."]
+    elif unread and reading.totals:
+        sentences = [f"The areas leave out {join_names(unread)}, where the source imagery was not available."]
+    else:
+        sentences = []
+    unmapped = [own.site.name for own in scope.sites if own.site.name in reading.untaught - set(unread)]
+    if unmapped and scope.has_several:
+        sentences.append(f"The areas leave out {join_names(unmapped)}, for which no map was made.")
+    if idle := [site.name for site in scope.out_of_period]:
+        sentences.append(f"The figures leave out {join_names(idle)}, of which there is no image in this period.")
+    if scope.unsearched:
+        sentences.append(f"This report does not cover {join_names(list(scope.unsearched))}.")
+    return sentences
+
+
+def describe_limits(
+    project: Project, scope: Scope, reading: Reading, figures: Sequence[AreaFigure], unit: Unit
+) -> list[str]:
+    sentences = [*_describe_standing(project, scope, reading.totals, figures), *_describe_cover(reading.totals)]
+    if reading.lacks_teachers:
+        sentences.append("The maps were made without the examples from sites whose imagery was not available.")
     if all(len(own.acquisitions) == 2 for own in scope.sites):
         where = " at each site" if scope.has_several else ""
         sentences.append(f"Two images are compared{where}. Whatever came and went between them was not seen.")
     elif scope.dated:
         sentences.append(_describe_longest_gap(scope))
     if not scope.dated:
-        sentences.append("Not every image has a date, so the changes are not put in years.")
+        some = "Not every image has a date" if any(one.when for one in scope.acquisitions) else "The images are undated"
+        sentences.append(f"{some}, so the changes are not put in years.")
     elif len({(own.acquisitions[0].when, own.acquisitions[-1].when) for own in scope.sites}) > 1:
         sentences.append("The sites were seen on different dates, so each adds the changes of its own period.")
-    sentences += _describe_cloud(project, scope.sites)
-    sentences.append(_describe_resolution(project, scope, unit))
+    return [
+        *sentences,
+        *_describe_cloud(project, scope.sites),
+        *_describe_poor_images(scope),
+        _describe_resolution(project, scope, unit),
+    ]
+
+
+def _describe_standing(
+    project: Project, scope: Scope, totals: Totals | None, figures: Sequence[AreaFigure]
+) -> list[str]:
+    """How far the areas and the list of findings can be relied on."""
+    if scope.is_screening:
+        return ["An automatic screening does not establish causes: weather, season and light also change an image."]
+    sentences = []
+    if unassessed := [figure.group for figure in figures if not figure.remarks]:
+        which = f" of {join_names(unassessed)}" if len(unassessed) < len(figures) else ""
+        sentences.append(
+            f"The areas{which} are as mapped, without an accuracy assessment. The true areas may be larger or smaller."
+        )
+    found = {record.fields.group for record in scope.findings}
+    if unmapped := [
+        total.group for total in (totals.rows if totals else ()) if not total.area_px and total.group in found
+    ]:
+        sentences.append(f"The findings of {join_names(unmapped)} lie outside the map, which gives them no area.")
     progress = project.progress()
-    if waiting := sum(progress[own.site.name].waiting for own in scope.sites):
-        sentences.append(f"Possible changes that the detector raised and nobody has labelled: {waiting:,}.")
-    return [*sentences, *_list_notices(project, scope)]
-
-
-def describe_site_limits(project: Project, own: SiteScope) -> list[str]:
-    return [*_describe_cloud(project, [own]), *own.site.notices()]
+    if scope.findings and any(progress[own.site.name].waiting for own in scope.sites):
+        sentences.append("The findings are a selection of the changes in the imagery, not a complete inventory.")
+    return sentences
 
 
 def _describe_cloud(project: Project, sites: Sequence[SiteScope]) -> list[str]:
@@ -50,31 +93,27 @@ def _describe_cloud(project: Project, sites: Sequence[SiteScope]) -> list[str]:
     return [f"Cloud or shadow was suspected in {format_count(suspect, 'image')}. The ground under it {treated}."]
 
 
-def _list_notices(project: Project, scope: Scope) -> list[str]:
-    """One that several sites have is told once."""
-    sites_by_notice, unfinished = defaultdict(list), project.unfinished_sites()
+def _describe_poor_images(scope: Scope) -> list[str]:
+    unscored, unaligned = [], []
     for own in scope.sites:
-        for notice in own.site.notices():
-            sites_by_notice[notice].append(own.site.name)
-        if (reason := unfinished.get(own.site.name)) is not None:
-            sites_by_notice[f"Its latest detection has not finished. {reason}".strip()].append(own.site.name)
-    if not scope.has_several:
-        return list(sites_by_notice)
-    notices = [f"{join_names(sites)}: {notice}" for notice, sites in sites_by_notice.items()]
-    if (more := len(notices) - _MAX_NOTICES) > 0:
-        notices[_MAX_NOTICES:] = [f"{format_count(more, 'more notice')}: see the layer of sites in a GeoPackage."]
-    return notices
+        scored, place = own.site.score_maps(), f" at {own.site.name}" if scope.has_several else ""
+        for acquisition in own.firsts.values():
+            if acquisition.id not in scored:
+                unscored.append(format_day(acquisition) + place)
+            elif acquisition.shift.status == "unmeasurable":
+                unaligned.append(format_day(acquisition) + place)
+    faults = {"Images with too little clear ground to compare": unscored, "Images aligned only as supplied": unaligned}
+    return [f"{fault}: {join_names(images)}." for fault, images in faults.items() if images]
 
 
-def _describe_cover(totals: Totals) -> str:
-    seen, unseen = map(totals.unit.format, (totals.seen, totals.not_seen))
-    if not totals.not_seen.px:
-        return f"All of the area, {seen}, was seen from the start of the period to its end."
+def _describe_cover(totals: Totals | None) -> list[str]:
+    if not (totals and totals.not_seen.px):
+        return []
     share = format_percent(measure_hidden_share(totals.seen, totals.not_seen))
-    return (
-        f"{unseen} ({share} of the area) was hidden by cloud or lack of data at the start of the period, at its end, "
-        f"or throughout. It is in no total, and it may have changed. The other {seen} was seen."
-    )
+    return [
+        f"{totals.unit.format(totals.not_seen)} ({share} of the area) was hidden by cloud or lack of data at the start "
+        "of the period, at its end, or throughout. It is in no total, and it may have changed."
+    ]
 
 
 def _describe_longest_gap(scope: Scope) -> str:
@@ -107,47 +146,53 @@ def _describe_resolution(project: Project, scope: Scope, unit: Unit) -> str:
     return " ".join(sentences)
 
 
-def describe_method(project: Project, scope: Scope, *, mapped: bool, estimated: bool, counted: bool) -> list[str]:
-    method = ", ".join(dict.fromkeys(own.site.settings.method for own in scope.sites))
-    images = "Each site's images" if scope.has_several else "The images"
-    sentences = [
-        f"{images} were laid on one grid and searched for unusual change (detector: {method}). "
-        "A finding is a change that was then labelled as one of the groups above."
-    ]
-    if project.model:
-        sentences.append(
-            f"The image model {project.model.title} helped to find the changes, to order them and to map them."
-        )
-    if mapped:
-        sentences.append(
-            "Each group's map was learned from those labels and from taught spots, and covers all the seen ground. "
-            "Ground counts under each year in which a change of the group began on it, and once in the total. The "
-            "totals come from the map, not from adding up the findings."
-        )
-    if mapped and any(record.fields.origin == "imported" for record in scope.findings):
-        sentences.append(
-            "A group that holds only the analyst's own features is not learned: its map is those features."
-        )
-    if counted:
-        sentences.append(
-            "A count is of objects: the findings, and the parts into which the rest of the map divides. Those parts "
-            "are only proposed, and may merge neighbours or split one thing. A count has no interval."
-        )
-    if mapped and scope.project_sites > 1:
-        sentences.append(
-            "What is taught at one site also maps the other sites whose bands can be compared with its own."
-        )
-    if estimated:
-        sentences.append(
-            "An estimate corrects the map's area by a stratified random sample of spots (Olofsson and others, 2014). "
-            "Its intervals allow for the chance of sampling and for undecided spots, but not for mistakes in "
+def describe_method(project: Project, scope: Scope, figures: Sequence[AreaFigure]) -> list[str]:
+    """Its paragraphs."""
+    paragraphs = [_describe_search(project, scope)]
+    if figures:
+        paragraphs.append(_describe_mapping(scope, is_counted=any(figure.count for figure in figures)))
+    if any(figure.remarks for figure in figures):
+        paragraphs.append(
+            "An estimate corrects the map's area by a stratified random sample of points (Olofsson and others, 2014). "
+            "Its intervals allow for the chance of sampling and for inconclusive points, but not for mistakes in "
             "checking." + " One sample spans the sites, so no single site has an interval." * scope.has_several
         )
-    if sittings := project.sittings():
-        analysts = ", ".join(dict.fromkeys(sitting.analyst for sitting in sittings))
-        looks = format_count(sum(sitting.looks for sitting in sittings), "look")
-        sentences.append(f"Reviewed by {analysts}: {looks} in {format_count(len(sittings), 'sitting')}.")
-    return sentences
+    return paragraphs
+
+
+def _describe_search(project: Project, scope: Scope) -> str:
+    images = "Each site's images" if scope.has_several else "The images"
+    sentences = [f"{images} were laid on one grid and compared automatically, to find unusual change."]
+    if project.model:
+        sentences.append(f"The image model {project.model.title} helped to find the changes, to rank and to map them.")
+    if scope.is_screening:
+        sentences.append(
+            "This report is an automatic screening: a possible change is one that stands well out from the usual "
+            "differences between the images."
+        )
+    elif scope.findings:
+        sentences.append("A finding is a change that an analyst then confirmed, with its own outline and area.")
+    if analysts := list(dict.fromkeys(sitting.analyst for sitting in project.sittings())):
+        sentences.append(f"The review was by {join_names(analysts)}.")
+    return " ".join(sentences)
+
+
+def _describe_mapping(scope: Scope, *, is_counted: bool) -> str:
+    sentences = [
+        "Each type of change was mapped over all the visible ground, by a classifier that learned from examples."
+    ]
+    if scope.project_sites > 1:
+        sentences.append("The examples of one site also serve the other sites whose imagery is comparable.")
+    if any(record.fields.origin == "imported" for record in scope.findings):
+        sentences.append("A type that holds only features from existing records is mapped as those features.")
+    if scope.findings:
+        sentences.append("The areas come from that map, not from adding up the findings.")
+    if is_counted:
+        sentences.append(
+            "Objects are the confirmed changes and the parts into which the rest of the map divides. Those parts may "
+            "merge neighbours or split one thing, and a count has no interval."
+        )
+    return " ".join(sentences)
 
 
 def describe_inputs(project: Project, scope: Scope, lessons: Mapping[str, int]) -> list[str]:
@@ -155,29 +200,27 @@ def describe_inputs(project: Project, scope: Scope, lessons: Mapping[str, int]) 
 
     `lessons` counts each kind that taught the map, and is empty if there is none.
     """
-    made = f"Made by Terrablink {metadata.version('terrablink')} from the project {project.path.name}"
+    method = join_names(list(dict.fromkeys(own.site.settings.method for own in scope.sites)))
+    made = f"Made with Terrablink {metadata.version('terrablink')} and its {method} detector"
     if not scope.has_several:
-        made += f", and compared on a grid of {summary.describe_grid(scope.sites[0].site.survey.grid)}"
+        made += f", on a grid of {summary.describe_grid(scope.sites[0].site.survey.grid)}"
     if not lessons:
         return [f"{made}."]
-    checked = sum(spot.answered for name in scope.names for spot in project.sampled(name))
-    work = ", ".join(format_count(count, kind) for kind, count in {**lessons, "checked spot": checked}.items())
+    inputs = [format_count(sum(len(site.survey.acquisitions) for site in project.sites()), "image")]
+    inputs += [format_count(count, kind) for kind, count in lessons.items() if count]
     if len(scope.sites) < scope.project_sites:
-        work += ", and on what was taught at the other sites"
-    images = format_count(sum(len(site.survey.acquisitions) for site in project.sites()), "image")
-    return [
-        f"{made}.",
-        f"The figures rest on all {images} of the project, and on {work}. The map's digest is "
-        f"{project.maps(refresh=False).digest}; this version gives the same map wherever the digest is the same.",
-    ]
+        inputs.append("the examples of other sites")
+    digest = project.maps(refresh=False).digest
+    return [f"{made}.", f"The map was made from {join_names(inputs)}. Its checksum is {digest}."]
 
 
 def tabulate_sources(scope: Scope) -> list[list[str]]:
-    """A table with its headings: a row for each image or, of many, for each year. Of several sites, one for each."""
+    """A table with its headings: a row for each image or, of many, for each year. Of several sites, one for each.
+
+    A column that would be empty is left out.
+    """
     table = _tabulate_sites(scope) if scope.has_several else _tabulate_images(scope.sites[0])
-    if any(acquisition.sensor or acquisition.simulated for acquisition in scope.acquisitions):
-        return table
-    return [[first, *rest] for first, _sensor, *rest in table]
+    return [list(row) for row in zip(*(column for column in zip(*table, strict=True) if any(column[1:])), strict=True)]
 
 
 def _tabulate_sites(scope: Scope) -> list[list[str]]:
@@ -193,12 +236,7 @@ def _tabulate_sites(scope: Scope) -> list[list[str]]:
 def _tabulate_images(own: SiteScope) -> list[list[str]]:
     if len(own.acquisitions) <= _MAX_SINGLE_SOURCES or not own.dated:
         rows = [
-            [
-                format_day(one) if one.when else "unknown",
-                _name_sensors([one]),
-                own.site.checksum([one]),
-                _name_files(one),
-            ]
+            [format_day(one) if one.when else "", _name_sensors([one]), own.site.checksum([one]), _name_files(one)]
             for one in own.acquisitions
         ]
         return [["Date", "Sensor", "Checksum", "Image"], *rows]
@@ -213,9 +251,8 @@ def _tabulate_images(own: SiteScope) -> list[list[str]]:
 
 
 def _name_sensors(acquisitions: Sequence[Acquisition]) -> str:
-    return ", ".join(
-        dict.fromkeys((one.sensor or "not stated") + " (simulated)" * one.simulated for one in acquisitions)
-    )
+    names = (" ".join(filter(None, [one.sensor, "(simulated)" * one.simulated])) for one in acquisitions)
+    return ", ".join(filter(None, dict.fromkeys(names)))
 
 
 def _name_files(acquisition: Acquisition) -> str:

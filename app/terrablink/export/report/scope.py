@@ -2,15 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
 
 from terrablink.export.cue_records import CueRecord, read_records
 from terrablink.export.pictures import can_read_imagery
 from terrablink.export.report import Wishes, choose_dates, choose_groups, choose_sites
 from terrablink.export.site_layers import list_unsearched
 from terrablink.imagery.acquisitions import Acquisition
-from terrablink.project import Days, Group, Project, Site
+from terrablink.project import Days, Filter, Group, Project, Site
 from terrablink.units import PIXEL, Area, Unit, format_count
+
+POSSIBLE_CHANGE = "Possible change"
+_POSSIBLE_COLOUR = "#ffd23f"
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,7 @@ class SiteScope:
     firsts: dict[int, Acquisition]
     """The acquisitions in which a reported change may be first present, by their index in the survey."""
     findings: list[CueRecord]
+    """In a screening, the cues that stand out."""
     has_imagery: bool
 
     @classmethod
@@ -33,9 +38,16 @@ class SiteScope:
         firsts = {at: acquisitions[at] for at in dates}
         period = period if len(firsts) < len(acquisitions) - 1 else None
         if period:
-            acquisition_ids = {acquisition.id for acquisition in firsts.values()}
-            findings = [record for record in findings if project.cue(record.fields.id).after_frame in acquisition_ids]
+            findings = _select_first_on(project, findings, firsts)
         return cls(site, period, firsts, findings, can_read_imagery(site))
+
+    def narrow(self, project: Project, acquisitions: Sequence[Acquisition]) -> "SiteScope":
+        """To some of its dates. Unchanged if it has none of them."""
+        ids = {acquisition.id for acquisition in acquisitions}
+        firsts = {at: acquisition for at, acquisition in self.firsts.items() if acquisition.id in ids}
+        return (
+            replace(self, firsts=firsts, findings=_select_first_on(project, self.findings, firsts)) if firsts else self
+        )
 
     @property
     def dates(self) -> tuple[int, int]:
@@ -77,17 +89,28 @@ class Scope:
     def of(cls, project: Project, wishes: Wishes) -> "Scope":
         groups, chosen = choose_groups(project, wishes.groups), choose_sites(project, wishes.sites)
         dates = choose_dates(chosen, wishes.period)
-        names = {group.name for group in groups}
         findings = defaultdict(list)
-        for record in read_records(project, findings_only=True):
-            if record.fields.group in names:
-                findings[record.fields.site].append(record)
+        for record in _read_findings(project, groups) if groups else _read_possible_changes(project, chosen):
+            findings[record.fields.site].append(record)
         sites = [SiteScope.of(project, site, own, wishes.period, findings[site.name]) for site, own in dates.items()]
         sites.sort(key=_weigh_findings, reverse=True)
         out_of_period = [site for site in chosen if site not in dates]
         period = wishes.period if out_of_period or any(one.period for one in sites) else None
         unsearched = list_unsearched(project) if wishes.sites is None else {}
         return cls(groups, period, sites, out_of_period, unsearched, len(project.sites()))
+
+    @property
+    def is_screening(self) -> bool:
+        """Whether there is no group to report, so that it gives the cues that stand out in place of findings."""
+        return not self.groups
+
+    @property
+    def noun(self) -> str:
+        return POSSIBLE_CHANGE.lower() if self.is_screening else "finding"
+
+    @property
+    def heading(self) -> str:
+        return f"{self.noun.capitalize()}s"
 
     @property
     def names(self) -> list[str]:
@@ -122,13 +145,37 @@ class Scope:
         return sorted(set().union(*by_site)) if self.dated and max(map(len, by_site)) > 1 else []
 
 
+def _read_findings(project: Project, groups: Sequence[Group]) -> list[CueRecord]:
+    names = {group.name for group in groups}
+    return [record for record in read_records(project, findings_only=True) if record.fields.group in names]
+
+
+def _read_possible_changes(project: Project, sites: Sequence[Site]) -> list[CueRecord]:
+    ids = {cue_id for site in sites for cue_id in project.shortlist(Filter(site=site.name)).cues}
+    return [mark_possible(record) for record in read_records(project, only=ids)]
+
+
+def mark_possible(record: CueRecord) -> CueRecord:
+    """A cue that has no label, under a name that says so."""
+    return replace(record, fields=replace(record.fields, group=POSSIBLE_CHANGE), colour=_POSSIBLE_COLOUR)
+
+
+def _select_first_on(project: Project, records: list[CueRecord], firsts: dict[int, Acquisition]) -> list[CueRecord]:
+    ids = {acquisition.id for acquisition in firsts.values()}
+    return [record for record in records if project.cue(record.fields.id).after_frame in ids]
+
+
 def _weigh_findings(own: SiteScope) -> tuple[int, float]:
     return len(own.findings), sum(record.fields.area_m2 or record.fields.area_px for record in own.findings)
 
 
 def format_day(acquisition: Acquisition) -> str:
     """As "1 June 2023". An image without a date goes by its name."""
-    return f"{acquisition.when.day} {acquisition.when:%B %Y}" if acquisition.when else acquisition.title
+    return spell_day(acquisition.when) if acquisition.when else acquisition.title
+
+
+def spell_day(day: date) -> str:
+    return f"{day.day} {day:%B %Y}"
 
 
 def format_span(acquisitions: Sequence[Acquisition]) -> str:

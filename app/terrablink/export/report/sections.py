@@ -1,6 +1,6 @@
 """Reading a report's sites one after another, and the section that each site with findings gets."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
@@ -9,13 +9,14 @@ from typing import NamedTuple
 from terrablink.errors import Error
 from terrablink.export.cue_records import CueRecord
 from terrablink.export.pictures import open_pictures
-from terrablink.export.report import provenance
 from terrablink.export.report.area_figures import ObjectCount, describe_area, describe_count, describe_not_seen
+from terrablink.export.report.comparison import Comparison, draw_comparison
 from terrablink.export.report.findings import (
     MAX_CARDS,
     Card,
     FindingRow,
     draw_chips,
+    list_columns,
     make_card,
     make_forced_row,
     make_row,
@@ -25,8 +26,8 @@ from terrablink.export.report.site_map import MapStyle, SiteMap, draw_site_map
 from terrablink.formats.own_fields import name_rows
 from terrablink.imagery import vectors
 from terrablink.mapping.objects.records import TracedObject
-from terrablink.project import AreaCount, Group, Maps, Project, SiteMaps, SiteProgress, Totals
-from terrablink.units import HECTARE, SQUARE_METRE, Unit, format_count, format_percent
+from terrablink.project import AreaCount, Group, Maps, Project, SiteMaps, Totals
+from terrablink.units import HECTARE, SQUARE_METRE, Unit, format_count
 
 MAX_PICTURED_SITES = 100
 _MAX_ROW_M2 = 5000
@@ -48,6 +49,7 @@ _ALLOWANCES = {  # by the most sections that they are for
     40: _Allowance(rows=8, cards=2, map_px=700, numbered=10),
 }
 _OF_THE_ONLY_SITE = _Allowance(rows=300, cards=MAX_CARDS, map_px=1400, numbered=40)
+_OF_A_SCREENING = _Allowance(rows=20, cards=8, map_px=1400, numbered=20)
 _OF_VERY_MANY = _Allowance(rows=5, cards=1, map_px=520, numbered=5)
 
 
@@ -77,12 +79,15 @@ class Reading:
     totals: Totals | None = None
     by_year: Totals | None = None
     by_site: Totals | None = None
+    comparison: Comparison | None = None
     drawn: list[DrawnSite] = field(default_factory=list)
     lessons: Counter[str] = field(default_factory=Counter)
     """How many of each kind the maps were taught with."""
     untaught: set[str] = field(default_factory=set)
     """The sites at which nothing that was taught applies, so that an empty map says nothing."""
     shares_ground: bool = False
+    lacks_teachers: bool = False
+    """Whether the maps have to do without what was taught at a site whose imagery is gone."""
 
 
 class SiteTotal(NamedTuple):
@@ -104,31 +109,53 @@ class Section:
     subtitle: str
     totals: list[SiteTotal]
     facts: list[str]
-    notices: list[str]
     map: SiteMap | None
     about_findings: str
+    columns: list[tuple[str, str]]
+    """The field of a `FindingRow` and the heading of each."""
     rows: list[FindingRow]
     cards: list[Card]
 
 
-def read_sites(project: Project, scope: Scope) -> Reading:
-    """Each site is counted and drawn while its map is at hand, and is then let go."""
+def read_sites(project: Project, scope: Scope, featured: Sequence[SiteScope]) -> Reading:
+    """Each site is counted and drawn while its map is at hand, and is then let go.
+
+    The before and after is of the first of `featured` that has findings, or else of the one with most mapped ground.
+    """
     reading, allowance = Reading(), _choose_allowance(scope)
     maps = _select_maps(project, scope)
     count = _start_count(maps, scope) if maps else None
+    leading = next((own for own in featured if own.findings), None)
     for number, own in enumerate(scope.sites, 1):
         own_maps = maps.select(own.site.name) if maps and own.has_imagery else None
         if own_maps:
             reading.lessons.update(_count_lessons(own_maps.at()))
         if count:
             count.add_site(own.site.name)
-        if own.findings or not scope.has_several:
+        if own.findings or (own_maps and not scope.has_several):
             reading.drawn.append(_draw_site(project, scope, own, own_maps, allowance, number))
+        if leading and leading.site == own.site:
+            reading.comparison = _compare_dates(project, scope, leading, maps)
     if maps and count:
         reading.totals, reading.by_year, reading.by_site = count.finish()
         reading.untaught = {own.site.name for own in scope.sites if maps.sites.is_empty_at(own.site.name)}
         reading.shares_ground = any(map(maps.neighbours.of, maps.sites))
+        reading.lacks_teachers = bool(maps.sites.describe_lost_teachers())
+    if featured and not leading:
+        reading.comparison = _compare_dates(project, scope, _find_most_mapped(featured, reading), maps)
     return reading
+
+
+def _compare_dates(project: Project, scope: Scope, own: SiteScope, maps: Maps | None) -> Comparison:
+    with open_pictures(own.site) as pictures:
+        return draw_comparison(project, scope, own, maps.at(own.site.name) if maps else None, pictures)
+
+
+def _find_most_mapped(sites: Sequence[SiteScope], reading: Reading) -> SiteScope:
+    mapped: dict[str, float] = defaultdict(float)
+    for total in reading.by_site.rows if reading.by_site else ():
+        mapped[total.part] += total.area_m2 or total.area_px
+    return max(sites, key=lambda own: mapped[own.site.name])
 
 
 def _start_count(maps: Maps, scope: Scope) -> AreaCount:
@@ -143,9 +170,9 @@ def _start_count(maps: Maps, scope: Scope) -> AreaCount:
 
 def _count_lessons(maps: SiteMaps) -> dict[str, int]:
     return {
-        "labelled cue": sum(not cue.peak.is_borrowed for cue in maps.training.cues.all),
-        "taught spot": sum(not spot.is_borrowed for spot in maps.training.spots),
-        "forced polygon": len(maps.training.forced),
+        "classified change": sum(not cue.peak.is_borrowed for cue in maps.training.cues.all),
+        "example point": sum(not spot.is_borrowed for spot in maps.training.spots),
+        "drawn polygon": len(maps.training.forced),
     }
 
 
@@ -158,7 +185,7 @@ def _select_maps(project: Project, scope: Scope) -> Maps | None:
 
 def _choose_allowance(scope: Scope) -> _Allowance:
     if not scope.has_several:
-        return _OF_THE_ONLY_SITE
+        return _OF_A_SCREENING if scope.is_screening else _OF_THE_ONLY_SITE
     sections = sum(bool(own.findings) for own in scope.sites)
     return next((allowance for most, allowance in _ALLOWANCES.items() if sections <= most), _OF_VERY_MANY)
 
@@ -202,15 +229,12 @@ def _name_anchor(scope: Scope, number: int) -> str:
 
 
 def make_sections(project: Project, scope: Scope, reading: Reading, unit: Unit) -> Iterator[Section]:
-    progress = project.progress()
     colours = {group.name: group.colour for group in scope.groups}
     for number, drawn in enumerate(reading.drawn, 1):
         own, site = drawn.scope, drawn.scope.site
         is_mapped = reading.by_site is not None and own.has_imagery
         totals = [row for row in reading.by_site.rows if row.part == site.name] if reading.by_site and is_mapped else []
         rows = list(_make_rows(project, drawn, unit, _choose_allowance(scope).rows))
-        facts = [describe_not_seen(totals[0], unit)] if totals else []
-        facts += [_describe_review(progress[site.name]), *provenance.describe_site_limits(project, own)]
         yield Section(
             number=number,
             name=site.name,
@@ -219,12 +243,12 @@ def make_sections(project: Project, scope: Scope, reading: Reading, unit: Unit) 
             totals=[
                 SiteTotal(row.group, colours[row.group], *describe_area(row, unit), describe_count(row))
                 for row in totals
-                if row.area_px or any(record.fields.group == row.group for record in own.findings)
+                if row.area_px
             ],
-            facts=facts,
-            notices=[] if own.has_imagery else ["Its imagery could not be read, so it has no totals."],
-            map=drawn.map,
-            about_findings=_introduce_findings(drawn, explain=not scope.has_several),
+            facts=describe_not_seen(totals[0], unit) if totals else [],
+            map=drawn.map if drawn.map and drawn.map.legend else None,
+            about_findings=_introduce_findings(scope, drawn),
+            columns=list_columns(rows),
             rows=rows,
             cards=list(map(make_card, rows, drawn.listed, drawn.chips)),
         )
@@ -244,35 +268,22 @@ def _make_rows(project: Project, drawn: DrawnSite, unit: Unit, max_rows: int) ->
         yield make_forced_row(number, one, group, drawn.scope.site.survey, unit)
 
 
-def _describe_review(progress: SiteProgress) -> str:
-    text = f"{format_count(progress.labelled, 'cue')} labelled, and {progress.waiting:,} waiting."
-    return f"{text} Ground looked at: {format_percent(progress.looked_at)}." if progress.looked_at else text
-
-
-def explain_findings(subject: str) -> str:
-    return (
-        f"{subject} are the objects that an analyst has confirmed, each with its own outline and area. "
-        "A total also takes in what the map only proposes."
-    )
-
-
-def _introduce_findings(drawn: DrawnSite, *, explain: bool) -> str:
-    forced = format_count(len(drawn.standing.forced), "forced polygon") if drawn.standing.forced else ""
-    if not (count := len(drawn.scope.findings)):
-        return f"Confirmed: {forced}." if forced else "No single change has been labelled as a finding."
-    sentences = [f"{format_count(count, 'finding')}{', the important first' if explain or count > 1 else ''}."]
-    if len(by_group := Counter(record.fields.group for record in drawn.scope.findings)) > 1:
-        sentences.append(f"By group: {'; '.join(f'{group}, {number:,}' for group, number in by_group.items())}.")
-    if explain:
-        sentences.append(explain_findings("They"))
-    if superseded := len(drawn.standing.superseded):
-        sentences.append(f"Not counted, since another finding or a forced polygon has the ground: {superseded:,}.")
-    if forced:
-        sentences.append(f"Confirmed too: {forced}.")
-    if count > len(drawn.listed):
-        sentences.append(f"The table lists the first {len(drawn.listed)}; an export as CSV or GeoPackage has them all.")
-    if count > len(drawn.chips) > 1:
+def _introduce_findings(scope: Scope, drawn: DrawnSite) -> str:
+    findings, forced = drawn.scope.findings, len(drawn.standing.forced)
+    drawn_areas = f"{format_count(forced, 'area')} drawn by an analyst" if forced else ""
+    if not findings:
+        return drawn_areas and f"{drawn_areas}."
+    counts = Counter(record.fields.group for record in findings)
+    by_group = f" ({'; '.join(f'{group}: {count:,}' for group, count in counts.items())})" if len(counts) > 1 else ""
+    sentences = [f"{format_count(len(findings), scope.noun)}{by_group}{drawn_areas and f', and {drawn_areas}'}."]
+    if len({record.fields.interest for record in findings}) > 1:
+        sentences.append("The important come first.")
+    if len(findings) > len(drawn.listed):
+        sentences.append(f"The table lists the first {len(drawn.listed)}.")
+    if len(findings) > len(drawn.chips) > 1:
         sentences.append(f"The first {len(drawn.chips)} are pictured.")
+    if any(record.fields.id in drawn.standing.superseded for record in drawn.listed):
+        sentences.append("One is not counted where another finding or a drawn outline covers its ground.")
     return " ".join(sentences)
 
 

@@ -1,21 +1,25 @@
-"""The report's map of a site: the mapped ground and the findings on the later image, with a scale bar and north.
+"""The report's map of a site: mapped ground and findings on an image, with a coordinate grid, a scale bar and north.
 
-It is SVG, which both a browser and the PDF show. The SVG holds no text of the user's.
+It is SVG, which both a browser and the PDF show.
 """
 
 import base64
 import io
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 import shapely
 from PIL import Image
 from shapely import affinity
 
 from terrablink.arrays import Array
-from terrablink.export.pictures import ColourImagery, PictureFrame, paint
+from terrablink.export.pictures import BLANK_GREY, ColourImagery, PictureFrame, paint
+from terrablink.export.report.changes import MapPicture
+from terrablink.export.report.graticule import draw_graticule
 from terrablink.export.report.scope import Scope, SiteScope, format_day, format_span
 from terrablink.formats.text import load_template, parse_colour
 from terrablink.imagery import vectors
@@ -29,9 +33,10 @@ _FILL_OPACITY = 0.22
 _LINE_PX = 3
 _HATCH_PX, _HATCH_LINE_PX = 14, 3
 _HATCH_COLOUR = "#b8c0cc"
-_NO_IMAGE_GREY = 70
 _MAX_DOTS = 300  # more findings would hide the map, which outlines them all the same
-_SCALE_SHARE = 0.25  # of the map's width, at the most
+_NUMBER_RADIUS_PX = 17
+_NUMBER_OFFSETS_PX = [(far * x, far * y) for far in (34, 62) for x, y in ((1, -1), (-1, -1), (1, 1), (-1, 1))]
+_SCALE_SHARE = 0.3  # of a picture's width, at the most
 # From early to late. All are light enough to show on forest and water.
 _YEAR_COLOURS = ("#7b8cff", "#2fc4f2", "#3ddc97", "#e8e337", "#ffa51f", "#ff5540", "#ff5fd0", "#c58bff")
 
@@ -44,17 +49,31 @@ class LegendKey(NamedTuple):
 
 
 class Marker(NamedTuple):
-    number: int | None
-    x: float
-    y: float
-    colour: str
+    """A finding's place, and that of its number if it has one."""
+
+    at: tuple[float, float]
+    number: int | None = None
+    number_at: tuple[float, float] | None = None
+    anchor: str = ""
+    """The id of its row."""
+
+
+class Panel(NamedTuple):
+    """One image of a map, with what is drawn over it."""
+
+    picture: Array
+    acquisition: Acquisition | None
+    title: str = ""
+    outlines: Sequence[tuple[str, str]] = ()
+    """SVG paths and their colours."""
+    markers: Sequence[Marker] = ()
 
 
 @dataclass(frozen=True)
 class SiteMap:
     svg: str
     aspect: float
-    """Its width over its height."""
+    """Of its pictures: their width over their height."""
     legend: list[LegendKey]
     caption: str
 
@@ -79,59 +98,79 @@ class MapStyle:
 def draw_site_map(
     scope: Scope, own: SiteScope, maps: SiteMaps | None, pictures: ColourImagery | None, style: MapStyle
 ) -> SiteMap:
+    """The whole site, on the later image."""
     grid = own.site.survey.grid
     frame = PictureFrame.of(grid, grid.box, style.longest_px)
+    acquisition, picture = None, np.full((frame.height, frame.width, 3), BLANK_GREY, np.uint8)
     if pictures:
         acquisition = pictures.choose_later_acquisition(list(own.firsts.values()), maps)
-        picture, caption = pictures.render(acquisition, frame), _write_caption(own, acquisition, mapped=bool(maps))
+        picture = pictures.render(acquisition, frame)
+    if maps:
+        mapped, outlines = MapPicture.read(maps, frame, scope.names, list(own.firsts)), []
+        hatching = _hatch_unseen(picture, mapped, scope, own, maps)
+        legend = [*paint_map(picture, mapped, scope, own, maps, _FILL_OPACITY, _LINE_PX), *hatching]
     else:
-        picture = np.full((frame.height, frame.width, 3), _NO_IMAGE_GREY, np.uint8)
-        caption = "The findings' places and outlines. The imagery was not at hand."
-    legend = _paint_maps(picture, frame, scope, own, maps) if maps else _list_finding_keys(own)
-    markers = _place_markers(own, frame, style.max_numbered)
-    if markers:
-        numbered = f" (the first {style.max_numbered} are numbered)" if len(own.findings) > style.max_numbered else ""
-        legend.append(LegendKey(f"Finding{numbered}", "#ffffff", "marker"))
-    outlines = [] if maps else [(to_svg_path(one.outline, grid, frame), one.colour) for one in own.findings]
-    drawn = render_svg(
-        "report-map",
-        encode_jpeg(picture),
+        outlines, legend = outline_findings(own, frame)
+    markers = _place_markers(own, frame, style)
+    if markers and maps:
+        legend.append(LegendKey("Finding", "#ffffff", "marker"))
+    panel = Panel(picture, acquisition, outlines=outlines, markers=markers)
+    return draw_panels(own.site, frame, [panel], legend, _write_caption(own, acquisition))
+
+
+def draw_panels(
+    site: Site, frame: PictureFrame, panels: Sequence[Panel], legend: list[LegendKey], caption: str
+) -> SiteMap:
+    """Pictures of one frame, side by side. The caption gains a sentence on the grid."""
+    graticule = draw_graticule(site.survey.grid, frame)
+    svg = load_template("report-map.svg").render(
         frame=frame,
-        outlines=outlines,
-        markers=markers,
-        anchor=style.anchor,
-        scale=choose_scale_bar(own.site, frame, _SCALE_SHARE),
-        north=measure_north_degrees(grid, frame),
+        panels=[(panel, to_data_url(encode_jpeg(panel.picture))) for panel in panels],
+        graticule=graticule,
+        scale=choose_scale_bar(site, frame, _SCALE_SHARE),
+        north=measure_north_degrees(site.survey.grid, frame),
+        radius=_NUMBER_RADIUS_PX,
     )
-    return SiteMap(drawn, frame.width / frame.height, legend, caption)
+    return SiteMap(svg, len(panels) * frame.width / frame.height, legend, f"{caption} Grid: {graticule.units}.".strip())
 
 
-def _write_caption(own: SiteScope, acquisition: Acquisition, *, mapped: bool) -> str:
-    caption = (
-        f"On the image of {format_day(acquisition)}" if acquisition.when else f"On the later image, {acquisition.title}"
+def _write_caption(own: SiteScope, acquisition: Acquisition | None) -> str:
+    span = f"Changes from {format_span(own.acquisitions)}" if own.dated else "The changes"
+    if acquisition is None:
+        return f"{span}."
+    if not acquisition.when:
+        return f"{span}, on the later image."
+    if acquisition == own.acquisitions[-1]:
+        return f"{span}, on the image of {format_day(acquisition)}."
+    return (
+        f"{span}, on the image of {format_day(acquisition)}, the latest with a good view. "
+        "Any later change is outlined but does not show in it."
     )
-    if acquisition != own.acquisitions[-1]:
-        caption += ", the latest with a good view. A change that came after it is outlined but does not show"
-    if mapped and own.dated:
-        return f"Changes from {format_span(own.acquisitions)}. {caption}."
-    return f"{caption}."
 
 
-def _paint_maps(picture: Array, frame: PictureFrame, scope: Scope, own: SiteScope, maps: SiteMaps) -> list[LegendKey]:
-    """Hatch what was not seen and outline what was mapped, in place. Returns the keys of what shows."""
-    tile = frame.read_map(maps)
-    period = maps.period(own.period)
-    numbers = [maps.get_number(name) for name in scope.names]
-    legend = []
-    if (unseen := frame.warp(tile.to_classes(period, numbers), 0) == NOT_SEEN).any():
-        rows, cols = np.indices(unseen.shape, sparse=True)
-        picture[unseen & ((rows + cols) % _HATCH_PX < _HATCH_LINE_PX)] = parse_colour(_HATCH_COLOUR)
+def _hatch_unseen(picture: Array, mapped: MapPicture, scope: Scope, own: SiteScope, maps: SiteMaps) -> list[LegendKey]:
+    """In place. Returns its key, if any ground was not seen."""
+    classes = mapped.tile.to_classes(maps.period(own.period), [maps.get_number(name) for name in scope.names])
+    if not (unseen := mapped.frame.warp(classes, 0) == NOT_SEEN).any():
+        return []
+    rows, cols = np.indices(unseen.shape, sparse=True)
+    picture[unseen & ((rows + cols) % _HATCH_PX < _HATCH_LINE_PX)] = parse_colour(_HATCH_COLOUR)
+    return [LegendKey("Not seen", _HATCH_COLOUR, "hatch")]
+
+
+def paint_map(
+    picture: Array, mapped: MapPicture, scope: Scope, own: SiteScope, maps: SiteMaps, fill_opacity: float, line_px: int
+) -> list[LegendKey]:
+    """Outline what was mapped, in place. Returns the keys of what shows."""
+    frame, tile, legend = mapped.frame, mapped.tile, []
+    # Where cells are smaller than the picture's pixels, taking the nearest would pass over some.
+    interpolation = cv2.INTER_LINEAR if frame.zoom * 2**frame.level < math.sqrt(2) else cv2.INTER_NEAREST
     for key, group, firsts in _list_map_layers(scope, own):
         began = ((tile.group == maps.get_number(group)) & np.isin(tile.first, firsts)).any(axis=0)
-        if (where := frame.warp(began.view(np.uint8), 0).view(bool)).any():
-            paint(picture, where, key.colour, _FILL_OPACITY, _LINE_PX)
+        if began.any() and (where := frame.warp(began * np.uint8(255), 0, interpolation) > 0).any():
+            paint(picture, where, key.colour, fill_opacity, line_px)
             legend.append(key)
-    return [*legend, LegendKey("Not seen", _HATCH_COLOUR, "hatch")] if unseen.any() else legend
+    return legend
 
 
 def _list_map_layers(scope: Scope, own: SiteScope) -> list[tuple[LegendKey, str, list[int]]]:
@@ -147,17 +186,29 @@ def _list_map_layers(scope: Scope, own: SiteScope) -> list[tuple[LegendKey, str,
     ]
 
 
-def _list_finding_keys(own: SiteScope) -> list[LegendKey]:
-    return list(dict.fromkeys(LegendKey(record.fields.group, record.colour, "outline") for record in own.findings))
+def outline_findings(own: SiteScope, frame: PictureFrame) -> tuple[list[tuple[str, str]], list[LegendKey]]:
+    """A `Panel`'s outlines and their keys, for a site that has no map."""
+    outlines = [(to_svg_path(one.outline, own.site.survey.grid, frame), one.colour) for one in own.findings]
+    return outlines, list(dict.fromkeys(LegendKey(one.fields.group, one.colour, "outline") for one in own.findings))
 
 
-def _place_markers(own: SiteScope, frame: PictureFrame, max_numbered: int) -> list[Marker]:
-    """The first findings come last, and so lie on top."""
-    grid, markers = own.site.survey.grid, []
-    for number, record in enumerate(own.findings[: max_numbered if len(own.findings) > _MAX_DOTS else None], 1):
-        x, y = frame.from_grid @ tuple(map(float, grid.to_pixel(record.fields.x, record.fields.y)))
-        markers.append(Marker(number if number <= max_numbered else None, round(x, 1), round(y, 1), record.colour))
-    return markers[::-1]
+def _place_markers(own: SiteScope, frame: PictureFrame, style: MapStyle) -> list[Marker]:
+    """A number stands off to a side at which it hides no finding and no other number. Without one it is left out."""
+    grid = own.site.survey.grid
+    records = own.findings[: style.max_numbered if len(own.findings) > _MAX_DOTS else None]
+    on_grid = (tuple(map(float, grid.to_pixel(record.fields.x, record.fields.y))) for record in records)
+    points = np.reshape([frame.from_grid @ position for position in on_grid], (-1, 2)).round(1)
+    markers, numbers = [Marker(tuple(point)) for point in points.tolist()], np.zeros((0, 2))
+    for index, point in enumerate(points[: style.max_numbered]):
+        for place in (point + _NUMBER_OFFSETS_PX).round(1):
+            to_edge_px = min(*place, *((frame.width, frame.height) - place))
+            to_finding_px = np.linalg.norm(points - place, axis=1).min()
+            to_number_px = np.linalg.norm(numbers - place, axis=1).min(initial=np.inf) - _NUMBER_RADIUS_PX
+            if min(to_edge_px, to_finding_px, to_number_px) > _NUMBER_RADIUS_PX:
+                numbers, anchor = np.r_[numbers, [place]], f"{style.anchor}{index + 1}"
+                markers[index] = Marker(markers[index].at, index + 1, tuple(place.tolist()), anchor)
+                break
+    return markers
 
 
 # Drawing, for the findings' chips too
@@ -205,6 +256,5 @@ def encode_jpeg(picture: Array) -> bytes:
     return jpeg.getvalue()
 
 
-def render_svg(name: str, jpeg: bytes, **values: Any) -> str:
-    address = "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()
-    return load_template(f"{name}.svg").render(picture=address, **values)
+def to_data_url(data: bytes, kind: str = "jpeg") -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
