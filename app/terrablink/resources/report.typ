@@ -62,7 +62,7 @@
   box(text(size: 9pt)[#box(signs.at(sign), baseline: 1pt) #h(2pt) #isolated(shortened(name, 46)) #h(9pt)])
 }
 #let legend(map) = if map.legend != () { block(map.legend.map(key).join(" ")) }
-#let count((number, noun, standing), size) = block(above: 8pt, {
+#let count((number, noun, standing), size) = block(above: 10pt, {
   text(size: size, weight: "bold", number + " " + noun)
   block(above: 5pt, quiet(standing))
 })
@@ -87,13 +87,12 @@
   if report.simulated != "" { notice(strong(report.simulated)) }
 }
 #let summary = for paragraph in report.summary { text(size: 11pt, own(wrapped(paragraph, most: 60))) }
-#let headline((label, value, kind, interval, objects, colour), size) = {
+#let headline((label, value, kind, detail, objects, colour), size) = {
   set par(leading: 0.45em)
   if colour != "" { dot(colour) }
   strong(isolated(wrapped(shortened(label, 60), most: 18)))
-  block(above: 10pt, text(size: size * calc.min(1, 11 / value.len()), weight: "bold", value))
-  if kind != "" { block(above: 7pt, text(size: 9pt, kind)) }
-  if interval != "" { block(above: 5pt, text(size: 9pt, interval)) }
+  block(above: 10pt)[#text(size: size * calc.min(1, 11 / value.len()), weight: "bold", value) #h(2pt) #kind]
+  if detail != "" { block(above: 8pt, text(size: 9pt, detail)) }
   if objects != none { count(objects, 11pt) }
 }
 #let figures = {
@@ -105,7 +104,7 @@
   block(above: 13pt, grid(columns: (1fr,) * across, gutter: 7pt, inset: 10pt, ..cells))
   if report.exclusions != () { block(above: 8pt, text(size: 9pt, shortened(report.exclusions.join(" "), 700))) }
 }
-#let explanation((map, inset)) = block(above: 6pt, grid(
+#let explanation((site, map, inset)) = block(above: 6pt, grid(
   columns: (1fr, auto),
   legend(map) + block(above: 8pt, quiet(shortened(map.caption, 300))),
   if inset != "" { pad(left: 8pt, drawing(inset, width: 24mm, alt: "Where the detail lies")) },
@@ -117,12 +116,13 @@
     header() + summary + figures
   } else {
     let picture = drawing.with(comparison.map.svg, alt: "Before and after")
+    let site = if comparison.site != "" { block(below: 7pt, strong(isolated(shortened(comparison.site, 70)))) }
     let full = height-of(picture(width: page-width))
-    let room = page-height - height-of(header() + figures + explanation(comparison)) - 14mm
+    let room = page-height - height-of(header() + figures + site + explanation(comparison)) - 14mm
     let leads = room - height-of(summary) >= 0.9 * full
     let scale = calc.clamp((room - if leads { height-of(summary) } else { 0mm }) / full, 0.3, 1)
     header() + if leads { summary } + figures
-    block(above: 16pt, breakable: false, picture(width: scale * page-width) + explanation(comparison))
+    block(above: 16pt, breakable: false, site + picture(width: scale * page-width) + explanation(comparison))
     if not leads and report.summary != () { heading[Summary] + summary }
   }
 }
@@ -215,11 +215,6 @@
   )
 }
 #if overview != none [
-  #if overview.locator != none [
-    = Where
-    #map-figure(overview.locator, 100%, alt: "Map of the sites")
-    #if overview.unplaced != "" { overview.unplaced }
-  ]
   #block(breakable: overview.rows.len() > 12, above: 20pt)[
     = By site
     #set table.cell(breakable: false)
@@ -232,6 +227,11 @@
     )
     #quiet(overview.about_table)
   ]
+  #if overview.locator != none [
+    = Where
+    #map-figure(overview.locator, 100%, alt: "Map of the sites")
+    #if overview.unplaced != "" { overview.unplaced }
+  ]
 ]
 
 #let finding-cell(row, field) = {
@@ -242,11 +242,12 @@
 }
 #let findings(section) = {
   let fields = section.columns.map(column => column.first())
-  block(sticky: true, section.about_findings)
+  if section.about_findings != "" { block(sticky: true, section.about_findings) }
   ruled(
     section.columns.map(column => column.last()),
     section.rows.map(row => fields.map(finding-cell.with(row))).flatten(),
-    columns: fields.map(field => if field == (if "note" in fields { "note" } else { "group" }) { 1fr } else { auto }),
+    columns: (auto,) * (fields.len() - 1) + (1fr,),
+    inset: (left: 0pt, right: if "note" in fields { 8pt } else { 18pt }, y: 4.5pt),
     align: (x, y) => if fields.at(x) == "area" { right } else { start },
   )
 }
@@ -334,11 +335,15 @@
 
 = Method and limits
 #report.method.map(par).join()
-#list(spacing: 0.9em, ..report.limits)
+#block(above: 1.2em, list(spacing: 0.9em, ..report.limits))
 
 #let (headings, ..sources) = report.sources
 #block(breakable: sources.len() > 12, above: 20pt)[
   = Sources
   #report.made_from.map(par).join()
-  #ruled(headings, sources.map(((first, ..rest)) => (shortened(first, 30), ..rest)).flatten(), columns: (auto,) * (headings.len() - 1) + (1fr,))
+  #ruled(
+    headings,
+    sources.flatten().map(wrapped.with(most: 30)),
+    columns: headings.map(heading => if heading.starts-with(regex("Image|Dates")) { 1fr } else { auto }),
+  )
 ]

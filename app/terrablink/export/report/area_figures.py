@@ -93,9 +93,9 @@ def describe_count(total: Total) -> ObjectCount | None:
         return None
     proposed = total.count - total.confirmed
     if total.confirmed and proposed:
-        standing = f"{total.confirmed:,} confirmed by an analyst, {proposed:,} mapped automatically"
+        standing = f"{total.confirmed:,} confirmed by an analyst, {proposed:,} detected automatically"
     else:
-        standing = "confirmed by an analyst" if total.confirmed else "mapped automatically"
+        standing = "confirmed by an analyst" if total.confirmed else "detected automatically"
     return ObjectCount(f"{total.count:,}", "object" if total.count == 1 else "objects", standing)
 
 
@@ -155,16 +155,11 @@ def _format_interval(estimate: Estimate, unit: Unit) -> str:
 
 
 def _describe_accuracy(estimate: Estimate) -> list[str]:
-    sentences = []
-    if estimate.users_interval:
-        sentences.append(
-            f"Share of the map that is right (user's accuracy): {format_share_range(*estimate.users_interval)}."
-        )
-    if estimate.producers_interval:
-        sentences.append(
-            f"Share of the true area that is mapped (producer's accuracy): {format_share_range(*estimate.producers_interval)}."
-        )
-    return sentences
+    shares = {
+        "Share of the map that is right (user's accuracy)": estimate.users_interval,
+        "Share of the true area that is mapped (producer's accuracy)": estimate.producers_interval,
+    }
+    return [f"{name}: {format_share_range(*interval)}." for name, interval in shares.items() if interval]
 
 
 def make_chart(scope: Scope, by_year: Totals, year_colours: dict[str, str]) -> Chart | None:

@@ -28,7 +28,7 @@ class FramingParams:
 
     max_span: float = 40.0
     """Times the side of the typical patch, which is then 2 mm wide. A wider scene gets a close-up."""
-    close_span: float = 16.0
+    close_span: float = 10.0
     """That of a close-up."""
     min_span_px: int = 96
     max_aspect: float = 2.5
@@ -127,24 +127,33 @@ def _is_too_wide(box: Box, patches: Array) -> bool:
 
 def _close_in(grid: Grid, patches: Array) -> Box:
     """The square that holds the most of their ground, well within its edges."""
-    span_px = min(max(PARAMS.close_span * _measure_typical_side(patches), PARAMS.min_span_px), *grid.box.shape)
+    stretch = _measure_stretch(grid)
+    wanted_px = max(PARAMS.close_span * _measure_typical_side(patches), PARAMS.min_span_px)
+    span_px = min(wanted_px, *(stretch * (grid.width, grid.height)))
     middles, areas = patches[:, :2], patches[:, 2]
     tried = middles[np.argsort(-areas, kind="stable")[: PARAMS.max_centres]]
-    held = max((abs(middles - centre).max(axis=1) < 0.4 * span_px for centre in tried), key=areas.dot)
-    col, row = (middles[held].min(axis=0) + middles[held].max(axis=0)) / 2
-    return place_square(grid, col, row, span_px)
+    held = max(((abs(middles - centre) * stretch).max(axis=1) < 0.4 * span_px for centre in tried), key=areas.dot)
+    return _place_square(grid, (middles[held].min(axis=0) + middles[held].max(axis=0)) / 2, span_px)
 
 
-def place_square(grid: Grid, col: float, row: float, wanted_px: float) -> Box:
-    """A square about a position, moved off the grid's edge as far as it can be."""
-    span_px = min(math.ceil(wanted_px), max(grid.box.shape))
+def frame_outline(grid: Grid, outline: shapely.Geometry, margin: float, min_span_px: int) -> Box:
+    """A square `margin` times as wide as an outline in the grid's CRS."""
+    low, high = np.reshape(vectors.to_pixels(outline, grid.crs, grid).bounds, (2, 2))
+    return _place_square(grid, (low + high) / 2, max(min_span_px, margin * max((high - low) * _measure_stretch(grid))))
 
-    def find_start(middle: float, length: int) -> int:
-        spare = length - span_px
-        return spare // 2 if spare < 0 else int(np.clip(round(middle - span_px / 2), 0, spare))
 
-    top, left = find_start(row, grid.height), find_start(col, grid.width)
-    return Box(top, left, top + span_px, left + span_px)
+def _place_square(grid: Grid, col_row: Array, span_px: float) -> Box:
+    """A box that is square on the ground, about a position, and moved off the grid's edge as far as it can be."""
+    stretch, size = _measure_stretch(grid), np.array([grid.width, grid.height])
+    sides = np.maximum(np.round(min(span_px, max(stretch * size)) / stretch), 1).astype(int)
+    spare = size - sides
+    left, top = np.where(spare < 0, spare // 2, np.clip(np.round(col_row - sides / 2), 0, spare)).astype(int).tolist()
+    return Box(top, left, top + int(sides[1]), left + int(sides[0]))
+
+
+def _measure_stretch(grid: Grid) -> Array:
+    """A pixel's width and height over the side of a square one. In degrees they differ, away from the equator."""
+    return np.linalg.norm(grid.ground_matrix(), axis=0) / grid.pixel_size
 
 
 # The dates

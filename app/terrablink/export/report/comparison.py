@@ -23,7 +23,7 @@ from terrablink.imagery.acquisitions import Acquisition
 from terrablink.project import Project, SiteMaps
 
 _PANEL_PX = 700
-_LINE_PX = 2
+_LINE_PX = 3
 _INSET_PX, _MIN_MARK_PX = 240, 16
 _MAX_KEYS = 10
 _NOTABLY_MISSED = 0.05
@@ -31,6 +31,8 @@ _NOTABLY_MISSED = 0.05
 
 @dataclass(frozen=True)
 class Comparison:
+    site: str
+    """Its name, in a report of several."""
     map: SiteMap
     inset: str
     """For a close-up, an SVG of the whole scene that marks where it lies."""
@@ -52,30 +54,25 @@ def draw_comparison(
         outlines, legend = outline_findings(own, frame)
         after = after._replace(outlines=outlines)
     is_close_up = frame.box != survey.grid.box
-    caption = _write_caption(scope, own, bracket, is_close_up=is_close_up, is_outlined=bool(legend))
+    caption = _write_caption(scope, bracket, is_close_up=is_close_up) if legend else ""
     drawn = draw_panels(own.site, frame, [before, after], legend[:_MAX_KEYS], caption)
     if len(legend) > _MAX_KEYS:
         drawn = replace(drawn, caption=f"{drawn.caption} The full key is under the map.")
-    return Comparison(drawn, _draw_inset(pictures, survey.acquisitions[bracket.after], frame) if is_close_up else "")
+    inset = _draw_inset(pictures, survey.acquisitions[bracket.after], frame) if is_close_up else ""
+    return Comparison(own.site.name if scope.has_several else "", drawn, inset)
 
 
 def _render_panel(pictures: ColourImagery, frame: PictureFrame, role: str, acquisition: Acquisition) -> Panel:
-    title = f"{role}: {format_day(acquisition)}" if acquisition.when else role
+    is_named = acquisition.title.casefold() != role.casefold()
+    title = f"{role}: {format_day(acquisition)}" if is_named else role
     return Panel(pictures.render(acquisition, frame), acquisition, title)
 
 
-def _write_caption(scope: Scope, own: SiteScope, bracket: Bracket, *, is_close_up: bool, is_outlined: bool) -> str:
-    place = own.site.name if scope.has_several else "the area"
-    if is_close_up:
-        subject = f"A detail of {place}, marked on the small map"
-    else:
-        subject = f"The site {place}" if scope.has_several else "The whole area"
-    if not is_outlined:
-        return f"{subject}, before and after." if scope.has_several else ""
-    sentences = [f"{subject}, with the changes outlined on the later image."]
-    if bracket.missed > _NOTABLY_MISSED:
-        sentences.append("Some of them show only on other dates.")
-    return " ".join(sentences)
+def _write_caption(scope: Scope, bracket: Bracket, *, is_close_up: bool) -> str:
+    place = "site" if scope.has_several else "area"
+    subject = f"A detail of the {place}, marked on the small map" if is_close_up else f"The whole {place}"
+    caption = f"{subject}, with the changes outlined on the later image."
+    return caption + " Some of them show only on other dates." * (bracket.missed > _NOTABLY_MISSED)
 
 
 def _draw_inset(pictures: ColourImagery, acquisition: Acquisition, detail: PictureFrame) -> str:

@@ -5,17 +5,15 @@ from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
-import shapely
 
 from terrablink.export.cue_records import CueFields, CueRecord
 from terrablink.export.pictures import ColourImagery, PictureFrame
-from terrablink.export.report.changes import place_square
+from terrablink.export.report.changes import frame_outline
 from terrablink.export.report.scope import format_in, spell_day
 from terrablink.export.report.site_map import choose_scale_bar, encode_jpeg, to_data_url, to_svg_path
 from terrablink.formats.text import load_template
-from terrablink.imagery import positions, vectors
+from terrablink.imagery import positions
 from terrablink.imagery.acquisitions import Survey, format_date
-from terrablink.imagery.grid import Box, Grid
 from terrablink.mapping.objects.records import TracedObject
 from terrablink.project import Group, Project
 from terrablink.units import Area, Unit
@@ -87,9 +85,10 @@ def _format_place(x: float, y: float, lon: float | None, lat: float | None) -> s
     return f"x {x:.10g}, y {y:.10g}" if lon is None or lat is None else positions.format_position(lon, lat, "Degrees")
 
 
-def list_columns(rows: Sequence[FindingRow]) -> list[tuple[str, str]]:
+def list_columns(rows: Sequence[FindingRow], *, with_groups: bool) -> list[tuple[str, str]]:
     """The field and the heading of each column that some row has anything in."""
-    return [(field, heading) for field, heading in _HEADINGS.items() if any(getattr(row, field) for row in rows)]
+    fields = (field for field in _HEADINGS if with_groups or field != "group")
+    return [(field, _HEADINGS[field]) for field in fields if any(getattr(row, field) for row in rows)]
 
 
 def make_card(row: FindingRow, record: CueRecord, chips_svg: str) -> Card:
@@ -110,7 +109,7 @@ def _list_facts(cue: CueFields) -> list[str]:
         )
     if cue.lon is not None and cue.lat is not None:
         facts.append(f"MGRS {positions.format_position(cue.lon, cue.lat, 'MGRS')}.")
-    return [*facts, f"Ref. {cue.id}."]
+    return [*facts, f"Ref.\N{NO-BREAK SPACE}{cue.id}."]
 
 
 def draw_chips(project: Project, record: CueRecord, pictures: ColourImagery | None) -> str:
@@ -122,7 +121,7 @@ def draw_chips(project: Project, record: CueRecord, pictures: ColourImagery | No
     if not (pictures and cue.before_frame in acquisitions and cue.after_frame in acquisitions):
         stored = to_data_url(record.chips)
         return template.render(picture=stored, side=_CHIP_PX, colour=record.colour, outline=None, scale=None)
-    frame = PictureFrame.of(grid, _choose_chip_box(record.outline, grid), _CHIP_PX).make_square()
+    frame = PictureFrame.of(grid, frame_outline(grid, record.outline, _MARGIN, _MIN_SPAN_PX), _CHIP_PX).make_square()
     both = np.hstack([pictures.render(acquisitions[one], frame) for one in (cue.before_frame, cue.after_frame)])
     return template.render(
         picture=to_data_url(encode_jpeg(both)),
@@ -131,9 +130,3 @@ def draw_chips(project: Project, record: CueRecord, pictures: ColourImagery | No
         outline=to_svg_path(record.outline, grid, frame),
         scale=choose_scale_bar(site, frame, _SCALE_SHARE),
     )
-
-
-def _choose_chip_box(outline: shapely.Geometry, grid: Grid) -> Box:
-    left, top, right, bottom = vectors.to_pixels(outline, grid.crs, grid).bounds
-    span_px = max(_MIN_SPAN_PX, _MARGIN * max(right - left, bottom - top))
-    return place_square(grid, (left + right) / 2, (top + bottom) / 2, span_px)

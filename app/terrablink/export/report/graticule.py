@@ -18,8 +18,9 @@ from terrablink.units import choose_scale_length
 
 _LATTICE_STEPS = 33
 _LARGE_STEPS_DEGREES = (60, 30, 15, 10)
-_MIN_SPACING_PX, _MAX_SPACING_PX = 200, 330  # of the picture; lines are up to 2.5 times closer
+_MIN_SPACING_PX, _MAX_SPACING_PX = 200, 290  # of the picture; lines are up to 2.5 times closer
 _HALF_LETTER_PX = 6
+_MIN_SLOPE = 0.5  # to an edge. A line that only grazes it is labelled on the other.
 
 
 class Tick(NamedTuple):
@@ -115,8 +116,12 @@ def _trace(x: Array, y: Array, values: Array, level: float, label: str) -> Itera
 
 def _place_ticks(lines: list[_Line], axis: int, edge_px: float, length_px: float) -> list[Tick]:
     """For the lines that end on an edge along an axis. A label is left out rather than cut or overprinted."""
-    ends = ((line.label, end) for line in lines for end in line.points[[0, -1]])
-    on_edge = [Tick(round(float(end[axis]), 1), label) for label, end in ends if abs(end[1 - axis] - edge_px) < 0.01]
+    on_edge = []
+    for line in lines:
+        for end, inner in (line.points[:2], line.points[:-3:-1]):
+            heading = abs(inner - end)
+            if abs(end[1 - axis] - edge_px) < 0.01 and heading[1 - axis] >= _MIN_SLOPE * heading[axis]:
+                on_edge.append(Tick(round(float(end[axis]), 1), line.label))
     ticks, free_from_px = [], 0.0
     for tick in sorted(on_edge):
         half_px = _HALF_LETTER_PX * len(tick.label)

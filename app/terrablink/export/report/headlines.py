@@ -12,6 +12,7 @@ from terrablink.units import Area, format_count, format_percent
 
 MAX_HEADLINE_GROUPS = 5
 _MIN_HEADLINES = 3
+_MAX_GROUPS_IN_TITLE = 2
 
 
 class Headline(NamedTuple):
@@ -19,19 +20,21 @@ class Headline(NamedTuple):
     value: str
     kind: str = ""
     """What follows the value."""
-    interval: str = ""
+    detail: str = ""
     objects: ObjectCount | None = None
     colour: str = ""
     """Of a group."""
 
 
 def write_title(scope: Scope) -> str:
-    """As "Observed change at 3 sites, 2021 to 2024". A project's name is often only a file's, so it is not used."""
+    """As "Observed change at 3 sites: cleared, 2021 to 2024". A project's name is often only a file's."""
     title = "Screening for change" if scope.is_screening else "Observed change"
     if scope.has_several:
         title += f" at {scope.site_count:,} sites"
     elif scope.project_sites > 1:
         title += f" at {scope.sites[0].site.name}"
+    if 0 < len(scope.groups) <= _MAX_GROUPS_IN_TITLE:
+        title += f": {' and '.join(scope.names)}"
     if not scope.dated:
         return title
     compared = [one for own in scope.sites for one in (own.firsts.values() if scope.period else own.acquisitions)]
@@ -61,7 +64,14 @@ def make_headlines(scope: Scope, totals: Totals | None, figures: Sequence[AreaFi
     """The groups' areas, or without a map their numbers of findings, and then how much ground they are of."""
     if scope.is_screening:
         count = f"{len(scope.findings):,}" if scope.findings else "None"
-        return [Headline(scope.heading, count, "detected automatically"), *_describe_extent(scope)]
+        return [
+            Headline(
+                scope.heading,
+                count,
+                detail="detected automatically" if scope.findings else "stands out from the usual variation",
+            ),
+            *_describe_extent(scope),
+        ]
     if not totals:
         return [*_count_findings(scope, scope.names), *_describe_extent(scope)]
     mapped = {total.group: total.area_px for total in totals.rows}
@@ -75,9 +85,9 @@ def make_headlines(scope: Scope, totals: Totals | None, figures: Sequence[AreaFi
     ]
     is_told = only_found or any(headline.objects for headline in headlines)
     if scope.findings and not is_told and len(headlines) < _MIN_HEADLINES:
-        headlines.append(Headline(scope.heading, f"{len(scope.findings):,}", "confirmed by an analyst"))
+        headlines.append(Headline(scope.heading, f"{len(scope.findings):,}", detail="confirmed by an analyst"))
     share = format_percent(1 - measure_hidden_share(totals.seen, totals.not_seen))
-    seen = Headline("Area observed", totals.unit.format(totals.seen), f"{share} of the study area")
+    seen = Headline("Area observed", totals.unit.format(totals.seen), detail=f"{share} of the study area")
     return [*headlines, *only_found, seen]
 
 

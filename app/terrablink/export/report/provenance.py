@@ -229,30 +229,30 @@ def _tabulate_sites(scope: Scope) -> list[list[str]]:
         site, images = own.site, own.acquisitions
         named = " and ".join(map(_name_files, images)) if len(images) == 2 else format_count(len(images), "image")
         grid = summary.describe_grid(site.survey.grid)
-        rows.append([site.name, _name_sensors(images), site.checksum(images), f"{named}; {grid}"])
-    return [["Site", "Sensor", "Checksum", "Images and grid"], *rows]
+        rows.append([site.name, _name_sensors(images), f"{named}; {grid}", site.checksum(images)])
+    return [["Site", "Sensor", "Images and grid", "Checksum"], *rows]
 
 
 def _tabulate_images(own: SiteScope) -> list[list[str]]:
     if len(own.acquisitions) <= _MAX_SINGLE_SOURCES or not own.dated:
         rows = [
-            [format_day(one) if one.when else "", _name_sensors([one]), own.site.checksum([one]), _name_files(one)]
+            [format_day(one) if one.when else "", _name_sensors([one]), _name_files(one), own.site.checksum([one])]
             for one in own.acquisitions
         ]
-        return [["Date", "Sensor", "Checksum", "Image"], *rows]
+        return [["Date", "Sensor", "Image", "Checksum"], *rows]
     years: dict[str, list[Acquisition]] = defaultdict(list)
     for acquisition in own.acquisitions:
         years[f"{acquisition.when:%Y}"].append(acquisition)
     rows = [
-        [f"{year} ({len(its)})", _name_sensors(its), own.site.checksum(its), _name_days(its)]
+        [f"{year} ({len(its)})", _name_sensors(its), _name_days(its), own.site.checksum(its)]
         for year, its in years.items()
     ]
-    return [["Year (images)", "Sensor", "Checksum", "Dates"], *rows]
+    return [["Year (images)", "Sensor", "Dates", "Checksum"], *rows]
 
 
 def _name_sensors(acquisitions: Sequence[Acquisition]) -> str:
-    names = (" ".join(filter(None, [one.sensor, "(simulated)" * one.simulated])) for one in acquisitions)
-    return ", ".join(filter(None, dict.fromkeys(names)))
+    names = (", ".join(filter(None, [one.sensor, "simulated" * one.simulated])) for one in acquisitions)
+    return "; ".join(filter(None, dict.fromkeys(names)))
 
 
 def _name_files(acquisition: Acquisition) -> str:

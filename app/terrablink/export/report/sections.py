@@ -1,10 +1,12 @@
 """Reading a report's sites one after another, and the section that each site with findings gets."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
+
+import shapely
 
 from terrablink.errors import Error
 from terrablink.export.cue_records import CueRecord
@@ -25,7 +27,7 @@ from terrablink.export.report.scope import Scope, SiteScope, describe_dates
 from terrablink.export.report.site_map import MapStyle, SiteMap, draw_site_map
 from terrablink.formats.own_fields import name_rows
 from terrablink.imagery import vectors
-from terrablink.mapping.objects.records import TracedObject
+from terrablink.mapping.objects.records import TracedObject, list_shapes
 from terrablink.project import AreaCount, Group, Maps, Project, SiteMaps, Totals
 from terrablink.units import HECTARE, SQUARE_METRE, Unit, format_count
 
@@ -56,9 +58,9 @@ _OF_VERY_MANY = _Allowance(rows=5, cards=1, map_px=520, numbered=5)
 class _Standing(NamedTuple):
     """Where a site's findings are not its confirmed objects, one for one."""
 
-    superseded: frozenset[str] = frozenset()
-    """The findings that are no object, since another has their ground."""
-    forced: tuple[tuple[TracedObject, Group], ...] = ()
+    superseded: Mapping[str, TracedObject | None]
+    """The findings that are no object, each with the confirmed one that has most of its ground, if any has."""
+    forced: Sequence[tuple[TracedObject, Group]]
     """The objects that are forced polygons, which have no cues, and their groups."""
 
 
@@ -194,10 +196,10 @@ def _draw_site(
     project: Project, scope: Scope, own: SiteScope, maps: Maps | None, allowance: _Allowance, number: int
 ) -> DrawnSite:
     listed = own.findings[: allowance.rows]
-    standing = _Standing()
+    standing = _Standing({}, [])
     if maps and (listed or maps.at().training.forced):
         objects = maps.trace_objects(scope.names)[own.site.name]
-        standing, listed = _compare_with_objects(own, objects, maps.groups), _trim(listed, objects, own)
+        standing, listed = _compare_with_objects(own, listed, objects, maps.groups), _trim(listed, objects, own)
     if number > MAX_PICTURED_SITES:
         return DrawnSite(own, listed, standing, None, [])
     style = MapStyle(allowance.map_px, allowance.numbered, _name_anchor(scope, number))
@@ -218,10 +220,19 @@ def _trim(listed: Sequence[CueRecord], objects: Sequence[TracedObject], own: Sit
     return [trim(one, trimmed[one.fields.id]) if one.fields.id in trimmed else one for one in listed]
 
 
-def _compare_with_objects(own: SiteScope, objects: Sequence[TracedObject], groups: Sequence[Group]) -> _Standing:
-    superseded = {record.fields.id for record in own.findings} - {one.cue_id for one in objects}
-    forced = (one for one in objects if one.confirmed and not one.cue_id and one.first in own.firsts)
-    return _Standing(frozenset(superseded), tuple((one, groups[one.group - 1]) for one in forced))
+def _compare_with_objects(
+    own: SiteScope, listed: Sequence[CueRecord], objects: Sequence[TracedObject], groups: Sequence[Group]
+) -> _Standing:
+    grid, confirmed = own.site.survey.grid, [one for one in objects if one.confirmed]
+    shapes, counted = list_shapes(confirmed), {one.cue_id for one in confirmed}
+
+    def find_holder(record: CueRecord) -> TracedObject | None:
+        overlaps = shapely.area(shapely.intersection(shapes, vectors.to_pixels(record.outline, grid.crs, grid)))
+        return confirmed[overlaps.argmax()] if overlaps.any() else None
+
+    superseded = {record.fields.id: find_holder(record) for record in listed if record.fields.id not in counted}
+    forced = [(one, groups[one.group - 1]) for one in confirmed if not one.cue_id and one.first in own.firsts]
+    return _Standing(superseded, forced)
 
 
 def _name_anchor(scope: Scope, number: int) -> str:
@@ -248,7 +259,7 @@ def make_sections(project: Project, scope: Scope, reading: Reading, unit: Unit) 
             facts=describe_not_seen(totals[0], unit) if totals else [],
             map=drawn.map if drawn.map and drawn.map.legend else None,
             about_findings=_introduce_findings(scope, drawn),
-            columns=list_columns(rows),
+            columns=list_columns(rows, with_groups=not scope.is_screening),
             rows=rows,
             cards=list(map(make_card, rows, drawn.listed, drawn.chips)),
         )
@@ -261,29 +272,31 @@ def _make_rows(project: Project, drawn: DrawnSite, unit: Unit, max_rows: int) ->
     if unit == HECTARE and all(0 < area_m2 < _MAX_ROW_M2 for area_m2 in areas_m2):
         unit = SQUARE_METRE
     names = name_rows(project.fields(record.fields.id for record in drawn.listed))
+    listed: list[object] = [*(record.fields.id for record in drawn.listed), *(one for one, _ in forced)]
     for number, (record, name) in enumerate(zip(drawn.listed, names, strict=True), 1):
         row = make_row(number, record, unit, name)
-        yield replace(row, area="not counted") if record.fields.id in drawn.standing.superseded else row
+        if record.fields.id not in drawn.standing.superseded:
+            yield row
+        elif (holder := drawn.standing.superseded[record.fields.id]) is None:
+            yield replace(row, area="outside the total")
+        else:
+            key = holder.cue_id or holder
+            yield replace(row, area=f"part of no. {listed.index(key) + 1}" if key in listed else "part of another")
     for number, (one, group) in enumerate(forced, len(drawn.listed) + 1):
         yield make_forced_row(number, one, group, drawn.scope.site.survey, unit)
 
 
 def _introduce_findings(scope: Scope, drawn: DrawnSite) -> str:
-    findings, forced = drawn.scope.findings, len(drawn.standing.forced)
-    drawn_areas = f"{format_count(forced, 'area')} drawn by an analyst" if forced else ""
-    if not findings:
-        return drawn_areas and f"{drawn_areas}."
-    counts = Counter(record.fields.group for record in findings)
-    by_group = f" ({'; '.join(f'{group}: {count:,}' for group, count in counts.items())})" if len(counts) > 1 else ""
-    sentences = [f"{format_count(len(findings), scope.noun)}{by_group}{drawn_areas and f', and {drawn_areas}'}."]
+    """What the table and the pictures do not say for themselves."""
+    findings, sentences = drawn.scope.findings, []
+    if len(counts := Counter(record.fields.group for record in findings)) > 1:
+        sentences.append(f"By type: {'; '.join(f'{group}, {count:,}' for group, count in counts.items())}.")
     if len({record.fields.interest for record in findings}) > 1:
         sentences.append("The important come first.")
     if len(findings) > len(drawn.listed):
-        sentences.append(f"The table lists the first {len(drawn.listed)}.")
+        sentences.append(f"The table lists the first {len(drawn.listed)} of {format_count(len(findings), scope.noun)}.")
     if len(findings) > len(drawn.chips) > 1:
         sentences.append(f"The first {len(drawn.chips)} are pictured.")
-    if any(record.fields.id in drawn.standing.superseded for record in drawn.listed):
-        sentences.append("One is not counted where another finding or a drawn outline covers its ground.")
     return " ".join(sentences)
 
 

@@ -138,14 +138,10 @@ def _write_caption(own: SiteScope, acquisition: Acquisition | None) -> str:
     span = f"Changes from {format_span(own.acquisitions)}" if own.dated else "The changes"
     if acquisition is None:
         return f"{span}."
-    if not acquisition.when:
-        return f"{span}, on the later image."
+    image = f"the image of {format_day(acquisition)}" if acquisition.when else f"the image “{acquisition.title}”"
     if acquisition == own.acquisitions[-1]:
-        return f"{span}, on the image of {format_day(acquisition)}."
-    return (
-        f"{span}, on the image of {format_day(acquisition)}, the latest with a good view. "
-        "Any later change is outlined but does not show in it."
-    )
+        return f"{span}, on {image}."
+    return f"{span}, on {image}, the latest with a good view. Any later change is outlined but does not show in it."
 
 
 def _hatch_unseen(picture: Array, mapped: MapPicture, scope: Scope, own: SiteScope, maps: SiteMaps) -> list[LegendKey]:
