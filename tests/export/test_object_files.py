@@ -121,11 +121,11 @@ def test_totals_count_the_objects_unless_that_means_nothing(village, reshaped, t
 def test_a_report_counts_objects_and_gives_a_finding_its_edited_area(village, reshaped, tmp_path):
     report = gather(village, Wishes())
     count = report.figures[0].count
-    assert (count.number, count.standing) == ("14", "1 confirmed, 13 only proposed.")
+    assert (count.number, count.standing) == ("14", "1 confirmed by an analyst, 13 detected automatically")
     assert [row.area for row in report.sections[0].rows] == ["1.00 ha"]
     for name in ("report.html", "report.pdf"):
         export(village, tmp_path / name)
-    assert "objects<br>1 confirmed, 13 only proposed" in (tmp_path / "report.html").read_text("utf-8")
+    assert "<b>14 objects</b>" in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_a_map_and_the_cues_are_shapefiles_and_the_cues_come_back(village, tmp_path):
@@ -157,4 +157,4 @@ def test_a_report_lists_forced_polygons(village, tmp_path):
     village.force(scenes.polygon(0, 0, 10, 4), "yard")
     export(village, tmp_path / "report.html")
     words = " ".join(re.sub("<[^>]+>", " ", (tmp_path / "report.html").read_text("utf-8")).split())
-    assert re.search(r"Confirmed: 1 forced polygon\..* yard 2024-01-15 2024-02-15 4,003 m² .* Forced polygon", words)
+    assert re.search(r" yard 2024-01-15 2024-02-15 4,003 m² .* Drawn by an analyst", words)

@@ -66,16 +66,13 @@ def test_the_whole_is_the_sum_of_the_sites_and_each_with_findings_has_a_section(
     assert [(name, row["Findings"], row["cleared"]) for name, row in tabulate(report).items()] == [
         ("zambia", "2", "2.44 ha, 2 objects"),
         ("mexico", "1", "1.00 ha, 1 object"),
-        ("norway", "not looked at", "0.641 ha, 1 object"),
+        ("norway", "–", "0.641 ha, 1 object"),
     ]
-    assert (report.overview.lead, report.overview.silent[0]) == (
-        "3 findings, at 2 of the 3 sites.",
-        "Not looked at: norway.",
-    )
+    assert (report.overview.lead, report.comparison.site) == ("3 findings, at 2 of the 3 sites.", "zambia")
+    assert "automatic analysis only" in report.overview.about_table
     zambia, mexico = report.sections
-    assert [row.area for row in zambia.rows][:2] == ["not counted"] * 2  # the forced squares have taken their place
-    assert [row.note for row in zambia.rows[2:]] == ["Forced polygon"] * 2
-    assert "has the ground: 2. Confirmed too: 2 forced polygons." in zambia.about_findings
+    assert sorted(row.area for row in zambia.rows[:2]) == ["part of no. 3", "part of no. 4"]  # the forced squares
+    assert [row.note for row in zambia.rows[2:]] == ["Drawn by an analyst"] * 2
     assert (mexico.subtitle[:26], mexico.totals[0].area, len(mexico.cards)) == (
         "1 June 2021 to 1 June 2022",
         "1.00 ha",
@@ -93,8 +90,8 @@ def test_the_whole_is_the_sum_of_the_sites_and_each_with_findings_has_a_section(
 def test_a_site_with_only_ignored_labels_was_looked_at(region):
     region.label(regions.find_clearing(region, "norway").id, "snow", "ignore")
     report = gather(region, Wishes())
-    assert (tabulate(report)["norway"]["Findings"], tabulate(report)["norway"]["Cues labelled"][:4]) == ("0", "1 of")
-    assert report.overview.silent[0] == "Looked at, with none: norway."
+    assert tabulate(report)["norway"]["Findings"] == "0"
+    assert [key.name for key in report.overview.locator.legend] == ["Findings", "Reviewed, with no findings"]
 
 
 def test_one_interval_is_given_for_the_whole_and_none_for_a_part(region):
@@ -108,15 +105,15 @@ def test_one_interval_is_given_for_the_whole_and_none_for_a_part(region):
     assert np.array([low, high]) * 1e4 == pytest.approx(region.estimate("cleared").interval_m2, rel=0.006)
     (part,) = gather(region, Wishes(sites=("mexico",))).figures
     assert (part.area, part.kind, part.interval) == ("1.00 ha", "mapped", "")
-    assert ("other sites" in part.caution, part.remarks[0][:10]) == (True, "At 3 sites")
+    assert ("other sites" in part.remarks[1], part.remarks[0][:10]) == (True, "At 3 sites")
 
 
 def test_a_period_that_a_site_has_no_image_of_is_not_taken_for_no_change(region):
     report = gather(region, Wishes(period=Days(date(2024, 1, 1))))
-    assert (report.figures[0].area, tabulate(report)["mexico"]) == ("3.08 ha", "No image in the period.")
-    assert "33% of the ground" in report.figures[0].not_seen
+    assert (report.figures[0].area, tabulate(report)["mexico"]) == ("3.08 ha", "No image in the period")
+    assert report.headlines[-1].detail == "67% of the study area"
     assert [section.name for section in report.sections] == ["zambia"]
-    assert "mexico" in report.notices[0]
+    assert "mexico" in report.exclusions[0]
     with pytest.raises(Error, match="No site has an image"):
         gather(region, Wishes(period=Days(date(2030, 1, 1))))
 
@@ -126,8 +123,8 @@ def test_a_report_of_one_chosen_site_is_like_that_of_a_project_of_one(region, tm
     report = gather(region, Wishes(sites=("mexico",)))
     assert (report.title, report.overview, report.subtitle[:20]) == ("Mexico", None, "mexico · 1 June 2021")
     assert "zambia" not in (tmp_path / "one.html").read_text("utf-8")
-    assert gather(region, Wishes()).title == "region"
-    assert gather(region, Wishes(sites=("mexico", "norway"))).subtitle.startswith("2 of the project's 3 sites")
+    assert gather(region, Wishes()).title == "Observed change at 3 sites: cleared, 2021 to 2024"
+    assert gather(region, Wishes(sites=("mexico", "norway"))).subtitle.startswith("2 of 3 sites")
 
 
 def test_of_very_many_sites_the_first_are_pictured(region, tmp_path, monkeypatch):
@@ -145,7 +142,8 @@ def test_new_dates_at_one_site_lead_the_report(region, tmp_path):
     with terrablink.add(region.path, {"norway": again[1:]}) as project:
         report = gather(project, Wishes(news=True))
         elsewhere = gather(project, Wishes(news=True, sites=("mexico",)))
-    assert "Added: 1 June 2025." in report.news.sentences
+    assert report.news.lead == "New imagery of norway: 1 June 2025."
+    assert (report.comparison.site, "After: 1 June 2025" in report.comparison.map.svg) == ("norway", True)
     assert {card.row.group.split(":")[0] for card in report.news.cards} == {"norway"}
     assert elsewhere.news.cards == []
     assert [bar.part for bar in report.chart.bars] == ["2022", "2024", "2025"]
@@ -170,9 +168,10 @@ def test_sites_that_failed_lack_imagery_or_have_no_crs_are_all_named(tmp_path):
             export(project, tmp_path / name)
     table = tabulate(report)
     assert [table[name]["cleared"].split(",")[0].split()[-1] for name in names[:3]] == ["ha", "imagery", "px"]
-    assert table["broken"].startswith("Not searched.")
-    unread, unsearched, untaught = report.notices
-    assert ("of gone could not" in unread, "broken" in unsearched, "taught at gone" in untaught) == (True,) * 3
+    assert table["broken"] == "Not covered by this report"
+    unread, unsearched = report.exclusions
+    assert ("leave out gone," in unread, "not cover broken" in unsearched) == (True, True)
+    assert any("without the examples" in limit for limit in report.limits)
     assert "plain" in report.overview.unplaced
     assert {one.name: (len(one.totals), len(one.cards)) for one in report.sections} == {
         names[0]: (1, 1),
@@ -204,8 +203,8 @@ def test_a_finding_on_shared_ground_counts_once(tmp_path):
             project.force(square("mexico", (64, 96), 200), None, site=site)
             project.force(square("mexico", (30, 95), 10), "cleared", site=site)
         report = gather(project, Wishes())
-    assert (report.figures[0].area, report.sections[0].rows[0].area) == ("1.00 ha", "not counted")
-    assert sorted(row["cleared"] for row in tabulate(report).values()) == ["0 ha, 0 objects", "1.00 ha, 1 object"]
+    assert (report.figures[0].area, report.sections[0].rows[0].area) == ("1.00 ha", "part of no. 2")
+    assert sorted(row["cleared"] for row in tabulate(report).values()) == ["0 ha", "1.00 ha, 1 object"]
     assert "counted at one of them" in report.overview.about_table
 
 

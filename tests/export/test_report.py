@@ -66,7 +66,7 @@ def test_totals_and_years_are_those_of_the_forced_ground(site):
     report = gather(site, Wishes())
     (figure,) = report.figures
     assert (figure.area, figure.kind, figure.interval) == ("2.44 ha", "mapped", "")
-    assert figure.caution.startswith("Not checked")
+    assert report.limits[0].startswith("The areas are as mapped, without an accuracy assessment.")
     assert [(bar.part, bar.area) for bar in report.chart.bars] == [
         ("2022", "1.00 ha, 1 object"),
         ("2023", "1.44 ha, 1 object"),
@@ -83,7 +83,7 @@ def test_the_map_is_on_the_later_image_with_a_true_scale(site):
         just_outside = picture[round(row * zoom), round((col + half) * zoom) + 1]
         assert just_outside == pytest.approx(list(bytes.fromhex(key.colour[1:])), abs=40)
     assert ">200 m<" in drawn.svg
-    assert float(re.search(r'<rect width="([\d.]+)"', drawn.svg)[1]) == pytest.approx(20 * zoom, rel=0.002)
+    assert float(re.search(r'<rect width="([\d.]+)" height="11"', drawn.svg)[1]) == pytest.approx(20 * zoom, rel=0.002)
 
 
 def test_north_is_true_north_and_a_flipped_grid_is_turned_up():
@@ -102,9 +102,10 @@ def test_a_checked_map_has_its_interval_and_says_when_it_was_taught_since(site):
     (figure,) = gather(site, Wishes()).figures
     low, high = map(float, re.fullmatch(r"95% interval: ([\d.]+) to ([\d.]+) ha", figure.interval).groups())
     assert np.array([low, high]) * 1e4 == pytest.approx(site.estimate("built").interval_m2, rel=0.006)
-    assert (figure.kind, figure.caution) == ("estimated", "")
+    assert figure.kind == "estimated"
+    assert "accuracy assessment" not in " ".join(gather(site, Wishes()).limits)
     site.force(square((64, 10), 4), "built")
-    assert "taught after" in gather(site, Wishes()).figures[0].caution
+    assert "revised after" in gather(site, Wishes()).figures[0].remarks[-1]
     (in_part,) = gather(site, Wishes(period=Days(date(2023, 1, 1)))).figures
     assert (in_part.kind, in_part.interval) == ("mapped", "")
 
@@ -112,8 +113,9 @@ def test_a_checked_map_has_its_interval_and_says_when_it_was_taught_since(site):
 def test_an_empty_map_is_not_taken_for_no_change(site):
     site.force(square((64, 64), 128), None)
     report = gather(site, Wishes())
-    assert (report.figures[0].area, [bar.area for bar in report.chart.bars]) == ("0 ha", ["none", "none"])
-    assert "its map is empty" in report.figures[0].caution
+    assert (report.headlines[0][:3], report.chart) == (("built", "2", "findings"), None)
+    assert [row.area for row in report.sections[0].rows] == ["outside the total"] * 2
+    assert "lie outside the map" in report.limits[1]
 
 
 def test_groups_and_period_choose_what_is_told(site):
@@ -150,11 +152,15 @@ def test_the_command_takes_wishes_and_the_wording_is_remembered(site, tmp_path):
     same = Wishes(period=Days(date(2022, 9, 9)))
     report = gather(site, same)
     assert (report.title, report.summary) == ("Roofs", ["Två", "paragraphs"])
-    assert gather(site, replace(same, title="")).title == "site"
+    assert gather(site, replace(same, title="")).title == "Observed change: built, 2023"
     report = gather(site, Wishes())
-    assert (report.title, report.summary, remembered(site).title) == ("site", [], "Roofs")
+    assert (report.title, report.summary, remembered(site).title) == (
+        "Observed change: built, 2021 to 2023",
+        [],
+        "Roofs",
+    )
     site.force(square((64, 10), 4), "other")
-    assert gather(site, same).title == "site"
+    assert gather(site, same).title == "Observed change: built and other, 2023"
 
 
 @pytest.mark.skipif(not shutil.which("pdftotext"), reason="poppler is not installed")
@@ -183,7 +189,7 @@ def test_plain_images_and_then_none_at_all(tmp_path):
     with terrablink.open(tmp_path / "p.blink") as project:
         report = gather(project, Wishes())
         assert (report.figures, len(report.sections[0].cards)) == ([], 1)
-        assert "could not be read" in report.notices[0]
+        assert "imagery was not available" in report.exclusions[0]
         export(project, tmp_path / "none.pdf")
 
 
@@ -192,7 +198,7 @@ def test_of_thousands_of_findings_the_first_are_shown(site, monkeypatch):
     monkeypatch.setattr(scope, "read_records", lambda *_, **__: [replace(one)] * 5000)
     report = gather(site, Wishes())
     assert (len(report.sections[0].rows), len(report.sections[0].cards)) == (300, 24)
-    assert report.sections[0].about_findings.startswith("5,000 findings")
+    assert report.sections[0].about_findings.startswith("The table lists the first 300 of 5,000 findings.")
 
 
 def test_a_report_is_written_and_says_so_when_the_imagerys_token_is_gone(bucket, tmp_path):
@@ -204,4 +210,4 @@ def test_a_report_is_written_and_says_so_when_the_imagerys_token_is_gone(bucket,
         project.label(project.queue(1)[0].id, "roof")
         content = gather(project, Wishes())
     assert len(content.sections[0].cards) == 1
-    assert "could not be read" in content.notices[0]
+    assert "imagery was not available" in content.exclusions[0]

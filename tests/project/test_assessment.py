@@ -196,11 +196,8 @@ def test_a_file_behind_a_vrt_that_changed_is_noticed(tmp_path):
 
 def test_the_report_states_what_it_was_made_from_and_a_copy_has_the_same_digest(ann):
     report = gather(ann, Wishes())
-    assert (
-        f"1 taught spot, 0 forced polygons, 0 checked spots. The map's digest is {ann.maps().digest}"
-        in report.made_from[1]
-    )
-    assert len({row[1] for row in report.sources[1:]}) == 2
+    assert report.made_from[1].endswith(f"2 images and 1 example point. Its checksum is {ann.maps().digest}.")
+    assert len({row[-1] for row in report.sources[1:]}) == 2
     with copy_for_bob(ann) as bob:
         assert bob.maps().digest == ann.maps().digest
         bob.teach(*xy(EAST), None)

@@ -195,9 +195,8 @@ def test_each_year_says_what_was_not_seen_in_it(clouded):
     assert (totals.not_seen.px, totals.seen.px) == (half, half)
     assert clouded.maps().totals(period=Days(end=date(2021, 12, 31))).not_seen.px == 0
     report = gather(clouded, Wishes())
-    assert report.figures[0].not_seen == "Not seen: 46.1 ha, 50% of the ground."
-    assert [(bar.area, bar.not_seen) for bar in report.chart.bars][::2] == [("none", ""), ("not seen", "")]
-    assert report.chart.bars[1].not_seen == "46.1 ha not seen"
+    assert report.limits[1].startswith("46.1 ha (50% of the area) was hidden")
+    assert report.limits[2].startswith("The images of 2023 show none of the ground")
     assert gather(clouded, Wishes(period=Days(date(2023, 1, 1), date(2023, 12, 31)))).figures[0].area == "Not seen"
 
 

@@ -82,7 +82,7 @@ def test_an_open_project_learns_what_is_new_what_grew_and_what_did_not_last(site
     for name in ("new.pdf", "new.html"):
         export(site, tmp_path / name, wishes=Wishes(news=True))
     page = (tmp_path / "new.html").read_text("utf-8")
-    assert all(words in page for words in ("Like roof", "roof, grew by", "tent, did not last", later))
+    assert all(words in page for words in ("like roof", "roof, grew by", "tent, did not last", later))
 
 
 def test_a_review_ends_for_one_analyst_and_only_for_what_was_seen(site, drop):

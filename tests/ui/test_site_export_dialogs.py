@@ -63,7 +63,7 @@ def test_the_report_dialog_offers_the_sites_and_their_dates(in_zambia, tmp_path)
     in_zambia.finish_export(tmp_path / "report.html")
     assert "report.html" in in_zambia.reply("Cancel")
     page = (tmp_path / "report.html").read_text("utf-8")
-    assert ("No image of mexico" in page, page.count('<section class="site"')) == (True, 1)
+    assert ("leave out mexico" in page, page.count('<section class="site"')) == (True, 1)
 
 
 def test_the_score_is_of_the_site_on_view_and_a_sheet_follows_the_filter(in_zambia, tmp_path):

@@ -249,4 +249,4 @@ def merge(project: Path, others: tuple[Path, ...], new_sites: bool) -> None:
             subject = f"the checked spot {found.subject}" if found.field == "verdict" else found.subject
             click.echo(f"Disagreement on {subject}: {opinions}.")
         if open_questions:
-            click.echo("Decide them in the viewer, under Review > Disagreements.")
+            click.echo("Settle them in the viewer's History tab.")

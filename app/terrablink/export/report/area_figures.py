@@ -173,7 +173,7 @@ def make_chart(scope: Scope, by_year: Totals, year_colours: dict[str, str]) -> C
     for year, not_seen in zip(by_year.parts, by_year.not_seen_by_part, strict=True):
         rows = [row for row in by_year.rows if row.part == year]
         is_unknown = all(row.unknown for row in rows)
-        empty_bar = ChartBar("", "", scope.groups[0].colour, 0, "not seen" if is_unknown else "none")
+        empty_bar = ChartBar("", "", scope.groups[0].colour, 0, "not seen" if is_unknown else f"0 {unit.symbol}")
         first_bar, *other_bars = [
             ChartBar(
                 part="",

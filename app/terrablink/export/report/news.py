@@ -86,7 +86,7 @@ def _make_cards(project: Project, scope: Scope, headings: dict[str, str], unit: 
         record.fields.id: record if record.is_finding else mark_possible(record)
         for record in read_records(project, only=headings)
     }
-    chips = {}
+    chips: dict[str, str] = {}
     for own in scope.sites:
         if at_site := [record for record in records.values() if record.fields.site == own.site.name]:
             with open_pictures(own.site) if own.has_imagery else nullcontext() as pictures:

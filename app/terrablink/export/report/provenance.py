@@ -40,6 +40,8 @@ def describe_limits(
     project: Project, scope: Scope, reading: Reading, figures: Sequence[AreaFigure], unit: Unit
 ) -> list[str]:
     sentences = [*_describe_standing(project, scope, reading.totals, figures), *_describe_cover(reading.totals)]
+    if scope.years and reading.by_year and (unseen := _list_unseen_years(reading.by_year)):
+        sentences.append(f"The images of {join_names(unseen)} show none of the ground clearly enough to map it.")
     if reading.lacks_teachers:
         sentences.append("The maps were made without the examples from sites whose imagery was not available.")
     if all(len(own.acquisitions) == 2 for own in scope.sites):
@@ -104,6 +106,10 @@ def _describe_poor_images(scope: Scope) -> list[str]:
                 unaligned.append(format_day(acquisition) + place)
     faults = {"Images with too little clear ground to compare": unscored, "Images aligned only as supplied": unaligned}
     return [f"{fault}: {join_names(images)}." for fault, images in faults.items() if images]
+
+
+def _list_unseen_years(by_year: Totals) -> list[str]:
+    return [year for year in by_year.parts if all(row.unknown for row in by_year.rows if row.part == year)]
 
 
 def _describe_cover(totals: Totals | None) -> list[str]:

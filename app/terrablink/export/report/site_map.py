@@ -105,8 +105,9 @@ def draw_site_map(
     if pictures:
         acquisition = pictures.choose_later_acquisition(list(own.firsts.values()), maps)
         picture = pictures.render(acquisition, frame)
+    outlines: list[tuple[str, str]] = []
     if maps:
-        mapped, outlines = MapPicture.read(maps, frame, scope.names, list(own.firsts)), []
+        mapped = MapPicture.read(maps, frame, scope.names, list(own.firsts))
         hatching = _hatch_unseen(picture, mapped, scope, own, maps)
         legend = [*paint_map(picture, mapped, scope, own, maps, _FILL_OPACITY, _LINE_PX), *hatching]
     else:
