@@ -248,5 +248,7 @@ def merge(project: Path, others: tuple[Path, ...], new_sites: bool) -> None:
             opinions = "; ".join(f"{analyst} says {value!r}" for analyst, value in found.opinions)
             subject = f"the checked spot {found.subject}" if found.field == "verdict" else found.subject
             click.echo(f"Disagreement on {subject}: {opinions}.")
+        if agreement := opened.agreement():
+            click.echo(str(agreement))
         if open_questions:
             click.echo("Settle them in the viewer's History tab.")
