@@ -31,6 +31,9 @@ class ClearDateParams:
     high_sun: float = 0.85
     """Of the highest sun's height. A lower one throws long shadows."""
 
+    playable: float = 0.9
+    """Of the clearest date's clear ground. Playback skips a date that has less."""
+
     # For one spot. Cloud on it outweighs all else; then come haze, snow and low sun.
     max_dates_read: int = 12
     max_read_px: int = 128
@@ -51,6 +54,21 @@ def select_clearest(clear_shares: Mapping[int, float], tolerance: float) -> list
     """The dates that have at least `tolerance` times the clearest one's share, in the order given."""
     least = tolerance * max(clear_shares.values())
     return [index for index, share in clear_shares.items() if share >= least]
+
+
+def measure_clear_share(reader: Reader, acquisition: Acquisition, box: Box) -> float:
+    """How much of a box has data that neither the provider's mask nor the cloud screen hides."""
+    level = (max(box.shape) // PARAMS.max_read_px).bit_length()
+    return float(reader.read_bands(acquisition, _colour_bands(acquisition)[:1], box.coarsen(2**level), level).clear.mean())
+
+
+def select_playable(indexes: Sequence[int], clear_shares: Mapping[int, float]) -> list[int]:
+    """Those of some dates that are about as clear as any date, or have no share. The clearest two always stay."""
+    known = sorted(clear_shares[index] for index in indexes if index in clear_shares)
+    if len(known) < 2:
+        return list(indexes)
+    least = min(PARAMS.playable * max(clear_shares.values()), known[-2])
+    return [index for index in indexes if clear_shares.get(index, least) >= least]
 
 
 def find_clear_dates(reader: Reader, indexes: Sequence[int], *, any_sun: bool = False) -> list[int]:

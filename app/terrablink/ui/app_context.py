@@ -174,7 +174,6 @@ def _finish(context: AppContext) -> None:
 
 def _escape(context: AppContext) -> None:
     """End one thing at each press, the most transient first."""
-    context.briefing.recorder.stop()
     if context.display.on_globe:
         context.sites.leave_globe()
     elif context.canvas.in_hand:

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QApplication
 
 from terrablink.errors import Error
 from terrablink.project import home
-from terrablink.ui.briefing.recorder import save_image
+from terrablink.ui.briefing.encoding import save_image
 from terrablink.ui.window import MainWindow
 from terrablink.view.renderer import Renderer
 

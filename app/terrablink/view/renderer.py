@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 import pyvista  # its Plotter and Texture would add half a second to the start, so they are not used
@@ -22,6 +23,8 @@ from terrablink.view.style import BACKGROUND
 from terrablink.view.terrain import Terrain
 
 _GL_BLEND = 0x0BE2
+_MAX_WINDOW_PX = 6144  # wider than a screen, and within what OpenGL offers on any graphics card
+_PIECE_PANE = -1
 _SPARE_MESHES = 100
 _SPARE_TEXTURES = 12
 _MAX_CELLS = 32
@@ -32,6 +35,7 @@ class Renderer:
     """One OpenGL context, for the thread that made it."""
 
     def __init__(self, backend: str = "") -> None:
+        self.backend = backend
         self.window = make_render_window(backend)
         self.vtk_renderer = vtkRenderer()
         self.vtk_renderer.SetBackground(*(channel / 255 for channel in BACKGROUND[::-1]))
@@ -105,9 +109,26 @@ class Renderer:
         self._aim(camera, terrain)
         self._sky.follow(camera, terrain)
         width, height = (max(1, round(side * density)) for side in camera.size)
+        if max(width, height) > _MAX_WINDOW_PX:
+            return self._render_in_pieces(width, height)
         self.window.SetSize(width, height)
         self.window.Render()
         return self._read_back(pane, width, height)
+
+    def _render_in_pieces(self, width: int, height: int) -> Array:
+        """Each through the same camera, narrowed and shifted off its axis, so that they join exactly."""
+        pixels = np.empty((height, width, 4), np.uint8)
+        side = _MAX_WINDOW_PX // 2
+        self.window.SetSize(side, side)
+        vtk_camera = self.vtk_renderer.GetActiveCamera()
+        vtk_camera.SetViewAngle(2 * math.degrees(math.atan(math.tan(math.radians(FIELD_OF_VIEW / 2)) * side / height)))
+        for top, left in product(range(0, height, side), range(0, width, side)):
+            vtk_camera.SetWindowCenter((2 * left + side - width) / side, (2 * top + side - height) / side)
+            self.window.Render()
+            piece = pixels[top : top + side, left : left + side]
+            piece[:] = self._read_back(_PIECE_PANE, side, side)[: piece.shape[0], : piece.shape[1]]
+        vtk_camera.SetWindowCenter(0, 0)
+        return pixels
 
     def _show_tiles(self, terrain: Terrain, tiles: Sequence[tuple[Tile, Array, bool]]) -> None:
         if terrain is not self._terrain:

@@ -1,14 +1,20 @@
-"""The actions that play the dates, and save the view."""
+"""The actions that play the dates."""
 
-from terrablink.ui.actions import Action, MenuEntry, several_dates, viewing
+from terrablink.ui.actions import Action, MenuEntry, several_dates
 from terrablink.ui.briefing.controller import BriefingController
+from terrablink.ui.briefing.playback import MIN_SERIES_DATES
+
+
+def _has_series(briefing: BriefingController) -> bool:
+    return briefing.display.count >= MIN_SERIES_DATES
+
 
 ACTIONS: list[MenuEntry[BriefingController]] = [
     Action(
         "play",
         "Play or pause",
         "Play through the dates",
-        run=lambda briefing: briefing.display.play(),
+        run=lambda briefing: briefing.playback.play(),
         when=several_dates,
         key="Space",
         checked=lambda briefing: briefing.display.playing,
@@ -19,7 +25,7 @@ ACTIONS: list[MenuEntry[BriefingController]] = [
         "next_date",
         "Next date",
         "Step forward",
-        run=lambda briefing: briefing.display.step(1),
+        run=lambda briefing: briefing.playback.step(1),
         when=several_dates,
         key="Right",
         repeats=True,
@@ -29,7 +35,7 @@ ACTIONS: list[MenuEntry[BriefingController]] = [
         "previous_date",
         "Previous date",
         "Step back",
-        run=lambda briefing: briefing.display.step(-1),
+        run=lambda briefing: briefing.playback.step(-1),
         when=several_dates,
         key="Left",
         repeats=True,
@@ -48,7 +54,7 @@ ACTIONS: list[MenuEntry[BriefingController]] = [
         "faster",
         "Faster",
         "Play and flicker faster",
-        run=lambda briefing: briefing.display.faster(),
+        run=lambda briefing: briefing.playback.speed_up(),
         when=several_dates,
         key="]",
     ),
@@ -56,23 +62,38 @@ ACTIONS: list[MenuEntry[BriefingController]] = [
         "slower",
         "Slower",
         "Play and flicker slower",
-        run=lambda briefing: briefing.display.slower(),
+        run=lambda briefing: briefing.playback.slow_down(),
         when=several_dates,
         key="[",
     ),
     Action(
-        "save_view",
-        "Save view as PNG…",
-        "Save the picture on screen",
-        run=lambda briefing: briefing.recorder.ask_picture(),
-        when=viewing,
-        key="Ctrl+P",
+        "clear_dates_only",
+        "Play clear dates only",
+        "Skip the dates on which cloud hides the ground on view",
+        run=lambda briefing: briefing.playback.toggle_clear_only(),
+        when=_has_series,
+        checked=lambda briefing: briefing.display.shown.clear_only,
+        icon="weather-sunny",
     ),
     Action(
-        "save_playback",
-        "Save playback…",
-        "Save this view through all dates as an animation",
-        run=lambda briefing: briefing.recorder.ask_animation(),
-        when=several_dates,
+        "play_from_here",
+        "Start playback at this date",
+        "Leave the earlier dates out of playback and films",
+        run=lambda briefing: briefing.playback.start_at(briefing.display.shown.date),
+        when=_has_series,
+    ),
+    Action(
+        "play_to_here",
+        "End playback at this date",
+        "Leave the later dates out of playback and films",
+        run=lambda briefing: briefing.playback.end_at(briefing.display.shown.date),
+        when=_has_series,
+    ),
+    Action(
+        "play_whole_series",
+        "Play from first to last",
+        "Put the timeline's handles back at its ends",
+        run=lambda briefing: briefing.playback.limit(0, briefing.display.count - 1),
+        when=lambda briefing: len(briefing.playback.span) < briefing.display.count,
     ),
 ]

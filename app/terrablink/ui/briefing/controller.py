@@ -1,5 +1,7 @@
-"""The briefing's controller: the timeline and the recorder."""
+"""The briefing's controller: playback, its timeline, and the making of figures and films."""
 
+from terrablink.ui.briefing.picture_forms import FigureForm, FilmForm
+from terrablink.ui.briefing.playback import Playback
 from terrablink.ui.briefing.recorder import Recorder
 from terrablink.ui.briefing.timeline import Timeline
 from terrablink.ui.workspace import Controller, Workspace
@@ -8,8 +10,27 @@ from terrablink.ui.workspace import Controller, Workspace
 class BriefingController(Controller):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self.timeline = Timeline(self.display, workspace.actions)
-        self.recorder = Recorder(self.window, self.canvas, self.tasks)
+        self.playback = Playback(self.viewport)
+        self.timeline = Timeline(self.display, self.playback, workspace.actions)
+        self.recorder = Recorder(self.window, self.canvas)
+        self.playback.changed.connect(self.changed)
+        self.viewport.scene_loader.opened.connect(self.changed)
+        self.recorder.failed.connect(self.errors.report)
+
+    @property
+    def busy(self) -> bool:
+        return self.recorder.busy or self.playback.worker.busy
+
+    @property
+    def can_record(self) -> bool:
+        return self.viewport.scene_loader.drawable is not None and not self.display.on_globe
+
+    def make_figure_form(self) -> FigureForm:
+        return FigureForm(self.canvas, self.recorder)
+
+    def make_film_form(self) -> FilmForm:
+        return FilmForm(self.canvas, self.recorder, self.playback)
 
     def close(self) -> None:
+        self.playback.worker.close()
         self.recorder.stop()

@@ -1,132 +1,146 @@
-"""Saving the view as a picture, or through all dates as an animation."""
+"""Running the off-screen view: for a form's preview, and to write a file behind a bar of progress."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, wait
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-from PIL import Image
-from PIL.PngImagePlugin import PngInfo
-from PySide6.QtCore import QObject, Qt
+from PySide6.QtCore import QObject, Qt, Signal
 from PySide6.QtGui import QImage
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QDialog, QDialogButtonBox, QProgressBar, QWidget
 
 from terrablink.errors import Error
-from terrablink.files import replacing
-from terrablink.formats.destination import name_site_files
-from terrablink.imagery.own_exports import EXPORT_TAG
+from terrablink.progress import Progress
+from terrablink.ui.briefing.encoding import Pictures
+from terrablink.ui.briefing.offscreen import OffscreenView, Page, PictureRequest, Shot
 from terrablink.ui.canvas.canvas import Canvas
-from terrablink.ui.models.display import DisplaySettings
-from terrablink.ui.models.session import Session
-from terrablink.ui.widgets import dialogs
-from terrablink.ui.workers import Task, Worker, make_timer
+from terrablink.ui.widgets import controls, dialogs
+from terrablink.ui.workers import Worker
 
-_MAX_PIXELS = 250_000_000  # over all pictures, which are held until the file is written
-_MAX_WIDTH_PX = 1280
-_POLL_MS = 10
+_PROGRESS_STEPS = 1000
+_CANCEL_POLL_S = 0.05
 
 
-@dataclass
-class _Recording:
-    path: Path
-    shown_before: DisplaySettings
-    pictures: list[Image.Image] = field(default_factory=list)
+class Recording(NamedTuple):
+    """All that makes one figure or film."""
+
+    page: Page
+    list_shots: Callable[[], Iterable[Shot]]
+    frame_count: int
+    poster: Shot
+    """For the preview."""
+    save: Callable[[Pictures, Path], None]
 
 
 class Recorder(QObject):
-    """Saves the canvas as a PNG, or steps through the dates and saves them as an animation."""
+    """A worker asks the GUI thread for each picture, and encodes it while the next is painted.
 
-    def __init__(self, window: QWidget, canvas: Canvas, tasks: Worker) -> None:
+    The off-screen view is held only while it is needed, since it may hold many tiles.
+    """
+
+    previewed = Signal(QImage)
+    """With a null image if the imagery cannot be read."""
+    failed = Signal(str)
+    _requested = Signal(object)
+
+    def __init__(self, window: QWidget, canvas: Canvas) -> None:
         super().__init__(window)
         self._window = window
         self._canvas = canvas
-        self._display = canvas.display
-        self._tasks = tasks
-        self._recording: _Recording | None = None
-        self._polling = make_timer(self, self._take_picture, _POLL_MS)
-        self._display.survey_changed.connect(self._abandon)
+        self._view: OffscreenView | None = None
+        self._dialog: QDialog | None = None
+        self._worker = Worker(self)
+        self._worker.failed.connect(self.failed)
+        self._worker.progressed.connect(self._show_progress)
+        self._worker.busy_changed.connect(self._close_dialog)
+        self._requested.connect(self._pass_on, Qt.ConnectionType.QueuedConnection)
+        canvas.display.survey_changed.connect(self._abandon)
 
-    def ask_picture(self) -> None:
-        image = self._canvas.snapshot()  # of the moment that it was asked for, in mid-flicker too
+    @property
+    def busy(self) -> bool:
+        return self._worker.busy
 
-        def save(path: Path) -> None:
-            self._write(path, lambda _: save_image(image, path))
+    def preview(self, page: Page, shot: Shot) -> None:
+        self._worker.start(partial(self._take_preview, page, shot), self.previewed.emit)
 
-        dialogs.ask_save(self._window, "Save view", "PNG (*.png)", self._name(".png"), save)
+    def stop_preview(self) -> None:
+        if not self._dialog:
+            self.stop()
 
-    def ask_animation(self) -> None:
-        kinds = "Animation (*.gif *.webp *.png)"
-        dialogs.ask_save(self._window, "Save playback", kinds, self._name(".gif"), self.record)
+    def record(self, recording: Recording, path: Path) -> None:
+        def write(progress: Progress) -> None:
+            recording.save(self._take(recording.page, recording.list_shots(), recording.frame_count, progress), path)
 
-    def record(self, path: Path) -> None:
-        """Step through the dates, taking each as soon as it is sharp."""
-        self._recording = _Recording(path, self._display.shown)
-        self._display.go_to(0)
-        self._polling.start()
+        self.stop()
+        self._open_dialog(path, has_steps=recording.frame_count > 1)
+        self._worker.start(write, lambda _: self._canvas.session.announced.emit(f"Wrote {path.name}"))
 
     def stop(self) -> None:
-        if recording := self._recording:
-            self._recording = None
-            self._polling.stop()
-            before = recording.shown_before
-            self._display.set(date=before.date, other=before.other, mode=before.mode)
+        """A file that was being written is not kept."""
+        self._worker.cancel()
+        if view := self._view:
+            self._view = None
+            view.close()
 
     def _abandon(self) -> None:
-        if self._recording:
-            self._recording = None
-            self._polling.stop()
-            self._canvas.toast("The recording stopped, because the imagery changed.")
+        was_writing = self._dialog is not None
+        self.stop()
+        if was_writing:
+            self.failed.emit("The export stopped, because the imagery changed. Export it again.")
 
-    def _name(self, suffix: str) -> str:
-        session = self._canvas.session
-        return name_export(session, suffix, session.site.name if session.site else None)
+    def _pass_on(self, request: PictureRequest) -> None:
+        if self.busy:
+            self._view = self._view or OffscreenView(self._canvas, self)
+            self._view.begin(request)
 
-    def _write(self, path: Path, task: Task) -> None:
-        self._tasks.add(task, lambda _: self._canvas.session.announced.emit(f"Wrote {path.name}"))
+    # On the worker's thread
 
-    def _take_picture(self) -> None:
-        recording = self._recording
-        display = self._display
-        assert recording
-        date = len(recording.pictures)
-        self._canvas.toast(f"Recording date {date + 1} of {display.count}. Esc stops.")
-        if display.shown.date != date or display.shown.mode != "single":
-            display.set(date=date, mode="single")
-        if not self._canvas.viewport.sharp:
-            return
-        recording.pictures.append(_shrink(self._canvas.snapshot(), display.count))
-        if len(recording.pictures) == display.count:
-            self.stop()
-            rate = display.shown.rate
-            self._write(recording.path, lambda _: _save_animation(recording.pictures, recording.path, rate))
+    def _take(self, page: Page, shots: Iterable[Shot], frame_count: int, progress: Progress) -> Iterator[tuple[QImage, int]]:
+        requests = (self._ask(page, shot) for shot in shots)
+        request, done_frames = next(requests, None), 0
+        while request:
+            while not wait([request.picture], _CANCEL_POLL_S).done:
+                progress("Painting", done_frames / frame_count)
+            picture, frames = request.picture.result(), request.shot.frames
+            request = next(requests, None)
+            yield picture, frames
+            done_frames += frames
+            progress("Painting", done_frames / frame_count)
 
+    def _ask(self, page: Page, shot: Shot) -> PictureRequest:
+        request = PictureRequest(page, shot, Future())
+        self._requested.emit(request)
+        return request
 
-def name_export(session: Session, suffix: str, site: str | None) -> str:
-    """The name that a file dialog offers. That of a file which shows one of several sites names it."""
-    if session.project is None:
-        return f"view{suffix}"
-    path = Path(session.project.path.stem + suffix)
-    return (name_site_files(path, [one.name for one in session.project.sites()])[site] if site else path).name
+    def _take_preview(self, page: Page, shot: Shot, progress: Progress) -> QImage:
+        try:
+            picture, _ = next(self._take(page, [shot], 1, progress))
+        except Error:
+            return QImage()
+        return picture
 
+    # The bar of progress
 
-def save_image(image: QImage, path: Path) -> None:
-    image.setText(EXPORT_TAG, "picture")
-    with replacing(path) as draft:
-        if not image.save(str(draft), "PNG"):  # type: ignore[call-overload]
-            raise Error(f"{path} cannot be written. Check the free space and the permissions.")
+    def _open_dialog(self, path: Path, *, has_steps: bool) -> None:
+        """It is modal, since a label or a click that taught the map would show halfway through a film."""
+        bar = controls.configure(QProgressBar(), maximum=_PROGRESS_STEPS * has_steps, textVisible=False)
+        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
+        label = controls.make_label(f"Writing {path.name}", wrap=True)
+        self._dialog = dialogs.make_dialog(self._window, "Export", label, bar, buttons)
+        self._dialog.setMinimumWidth(360)
+        buttons.rejected.connect(self._dialog.reject)
+        self._dialog.finished.connect(self._finish)
+        self._dialog.open()
 
+    def _show_progress(self, _: str, fraction: float) -> None:
+        if self._dialog and (bar := self._dialog.findChild(QProgressBar)):
+            bar.setValue(round(_PROGRESS_STEPS * fraction))
 
-def _save_animation(pictures: list[Image.Image], path: Path, rate: float) -> None:
-    kind = {".webp": "WEBP", ".png": "PNG"}.get(path.suffix.lower(), "GIF")
-    notes = PngInfo()
-    notes.add_text(EXPORT_TAG, "picture")
-    with replacing(path) as draft:
-        pictures[0].save(
-            draft, kind, save_all=True, append_images=pictures[1:], duration=int(1000 / rate), loop=0, pnginfo=notes
-        )
+    def _close_dialog(self, busy: bool) -> None:
+        if self._dialog and not busy:
+            self._dialog.accept()
 
-
-def _shrink(image: QImage, picture_count: int) -> Image.Image:
-    affordable = (_MAX_PIXELS / picture_count / image.width() / image.height()) ** 0.5
-    scale = min(1, affordable, _MAX_WIDTH_PX / image.width())
-    image = image.scaledToWidth(int(image.width() * scale), Qt.TransformationMode.SmoothTransformation)
-    image = image.convertToFormat(QImage.Format.Format_RGBX8888)
-    return Image.frombytes("RGBX", (image.width(), image.height()), bytes(image.constBits())).convert("RGB")
+    def _finish(self) -> None:
+        self._dialog = None
+        self.stop()

@@ -4,11 +4,13 @@ from functools import partial
 
 from terrablink.export import FORMATS, Format
 from terrablink.ui.actions import can_map, reviewing
+from terrablink.ui.briefing.picture_forms import FigureForm, FilmForm
 from terrablink.ui.exports.controller import ExportController
 from terrablink.ui.exports.dialog import ExportDialog, ExportKind
 from terrablink.ui.exports.forms import CuesForm, DatasetForm, ExportForm, FormatForm, MapForm, ObjectsForm, TotalsForm
 from terrablink.ui.exports.report_form import ReportForm
 from terrablink.ui.exports.writer import Job, name_export, write_format
+from terrablink.ui.widgets import dialogs
 
 
 def _has_map(exports: ExportController) -> bool:
@@ -30,6 +32,12 @@ def _start_report(exports: ExportController, form: ReportForm) -> None:
     name = name_export(exports.session, form.suffix, wishes.sites[0] if wishes.sites else None)
     job = Job(partial(write_format, wishes, None), name, f"Report (*{form.suffix})", offers_to_open=True)
     exports.writer.ask_target(job)
+
+
+def _start_recording(exports: ExportController, form: FigureForm | FilmForm) -> None:
+    session = exports.session
+    name = name_export(session, form.suffix, session.site.name if session.site else None)
+    dialogs.ask_save(exports.window, "Export", form.file_kinds, name, form.make_writer())
 
 
 def _describe_format(name: str, title: str, about: str, icon: str, chosen: Format) -> ExportKind[ExportController]:
@@ -57,6 +65,24 @@ KINDS: list[ExportKind[ExportController]] = [
         reviewing,
         _make_report_form,
         _start_report,
+    ),
+    ExportKind(
+        "figure",
+        "Figure",
+        "The view at any size, with its dates, legend and scale, as PNG",
+        "image-outline",
+        lambda exports: exports.briefing.can_record,
+        lambda exports: exports.briefing.make_figure_form(),
+        _start_recording,
+    ),
+    ExportKind(
+        "film",
+        "Film",
+        "The view through its dates, still or in flight, as MP4 or GIF",
+        "movie-outline",
+        lambda exports: exports.briefing.can_record,
+        lambda exports: exports.briefing.make_film_form(),
+        _start_recording,
     ),
     ExportKind(
         "totals",

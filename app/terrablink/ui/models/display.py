@@ -1,5 +1,6 @@
 """What the view shows: which dates, how they are compared, and how they are coloured."""
 
+from bisect import bisect_right
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -31,8 +32,6 @@ from terrablink.view.style import Style
 from terrablink.view.textures import LayerStyle
 
 CompareMode = Literal["single", "flicker", "swipe", "blend", "side", "two-colour", "difference"]
-RATES = (0.5, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0)
-"""The speeds on offer, in dates a second."""
 
 
 class DisplaySettings(msgspec.Struct, frozen=True, rename={"suspected_cloud": "suspicion"}):
@@ -59,8 +58,22 @@ class DisplaySettings(msgspec.Struct, frozen=True, rename={"suspected_cloud": "s
     exaggeration: float = 1.0
     divider: float = 0.5
     loop: bool = True
+    clear_only: bool = True
+    """Whether playback skips the dates on which cloud hides the view."""
     rate: float = 2.0
     """Dates a second, in playback and flicker."""
+
+
+class Playlist(NamedTuple):
+    """The dates that playback goes through, in order."""
+
+    dates: tuple[int, ...] = ()
+    unjudged: frozenset[int] = frozenset()
+    """They may yet prove cloudy, so playback waits before them."""
+
+    def find_next(self, date: int, ahead: int = 1) -> int:
+        """After the last comes the first."""
+        return self.dates[(bisect_right(self.dates, date) + ahead - 1) % len(self.dates)]
 
 
 class Ruler(NamedTuple):
@@ -86,7 +99,7 @@ class Ruler(NamedTuple):
 
 
 class Display(QObject):
-    """The survey on view, the settings, and playback. It turns them into the layers that the view draws."""
+    """The survey on view and the settings. It turns them into the layers that the view draws."""
 
     loaded = Signal()
     """Other imagery has been opened, or the same has been detected again."""
@@ -105,6 +118,7 @@ class Display(QObject):
         self.project: Project | None = None
         self.shown = DisplaySettings()
         self.playing = False
+        self.playlist = Playlist()
         self.teaching = False
         """A map tool is in hand, so the map shows the changes of every date."""
         self.checking = False
@@ -176,6 +190,7 @@ class Display(QObject):
     def _take(self, source: ViewSource, shown: DisplaySettings) -> None:
         self.source = source
         self.playing = False
+        self.playlist = Playlist(tuple(range(self.count)))
         date, other = (min(max(index, 0), self.count - 1) for index in (shown.date, shown.other))
         self.shown = replace(shown, date=date, other=other)
 
@@ -258,12 +273,6 @@ class Display(QObject):
         else:
             self.set(map=True, overlays=True)
 
-    def faster(self) -> None:
-        self.set(rate=min((rate for rate in RATES if rate > self.shown.rate), default=RATES[-1]))
-
-    def slower(self) -> None:
-        self.set(rate=max((rate for rate in RATES if rate < self.shown.rate), default=RATES[0]))
-
     def pause(self) -> None:
         """Stop a flicker or playback."""
         self.go_to(self.shown.date)
@@ -292,16 +301,6 @@ class Display(QObject):
         self.playing = False
         self.set(date=date, mode="single" if self.shown.mode == "flicker" else self.shown.mode)
 
-    def step(self, by: int) -> None:
-        if self.count:
-            date = self.shown.date + by
-            self.go_to(date % self.count if self.shown.loop else min(max(date, 0), self.count - 1))
-
-    def play(self) -> None:
-        self.playing = not self.playing and self.count > 1
-        at_end = self.playing and not self.shown.loop and self.shown.date == self.count - 1
-        self.set(mode="single", date=0 if at_end else self.shown.date)
-
     @property
     def animated(self) -> bool:
         return self.playing or self.shown.mode == "flicker"
@@ -309,12 +308,20 @@ class Display(QObject):
     def tick(self) -> None:
         """Advance playback or a flicker by one picture."""
         if self.playing:
-            date = (self.shown.date + 1) % self.count
-            self.playing = self.shown.loop or date < self.count - 1
-            self.set(date=date)
+            self._play_next()
         elif self.shown.mode == "flicker":
             self._blink = not self._blink
             self.changed.emit()
+
+    def _play_next(self) -> None:
+        date = self.playlist.find_next(self.shown.date)
+        if date in self.playlist.unjudged:
+            return
+        if not self.shown.loop and date <= self.shown.date:
+            self.pause()
+        else:
+            self.playing = self.shown.loop or date < self.playlist.dates[-1]
+            self.set(date=date)
 
     @property
     def pair(self) -> tuple[int, int]:
@@ -399,13 +406,18 @@ class Display(QObject):
             return [replace(self._layer(source, after, earlier=before), difference=mode == "difference")]
         return [self._layer(source, date, scored=after) for date in (before, after)]
 
+    def _list_dates_ahead(self) -> list[int]:
+        date = self.shown.date
+        if self.playing:
+            return [self.playlist.find_next(date, ahead) for ahead in (1, 2, 3)]
+        return [] if self.offscreen else [(date + by) % self.count for by in (1, -1)]
+
     def layers(self) -> tuple[list[LayerStyle], list[LayerStyle]]:
         """The layers that should be on screen now, and those that will be next."""
         shown = self.shown
         if shown.mode == "single":
-            nearby = [(shown.date + by) % self.count for by in ((0, 1, 2, 3) if self.playing else (0, 1, -1))]
-            layers = [self.layer(date, heat=self.heat_visible) for date in nearby]
-            return layers[:1], [] if self.offscreen else layers[1:]
+            layers = [self.layer(date, heat=self.heat_visible) for date in (shown.date, *self._list_dates_ahead())]
+            return layers[:1], layers[1:]
         assert self.source
         layers = self.pair_layers(self.source, *self.pair, shown.mode)
         if shown.mode == "flicker":
