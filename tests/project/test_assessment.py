@@ -7,7 +7,6 @@ import time
 import numpy as np
 import pytest
 import rasterio.shutil
-from PIL import Image
 from PySide6.QtGui import QImage
 
 import scenes
@@ -18,7 +17,7 @@ from terrablink.export.report import Wishes
 from terrablink.export.report.content import gather
 from terrablink.imagery.clouds.cloud_mask import CloudMask
 from terrablink.imagery.clouds.screen import SUSPECTED_CLOUD
-from terrablink.ui.briefing.recorder import _save_animation, save_image
+from terrablink.ui.briefing.encoding import save_image
 
 SIZE, SIDE, WEST, EAST = 96, 24, (40, 24), (40, 72)
 AREA_PX = SIDE**2
@@ -217,7 +216,6 @@ def test_no_export_among_the_images_is_taken_for_one(ann, tmp_path):
     ann.map("cleared").write(folder / "cleared_2021-07-15.tif")
     ann.map("cleared").write(folder / "2021-06-01_cloud.tif")
     ann.map("cleared").write(folder / "2021-08-15.tif", dates=True)
-    _save_animation([Image.new("RGB", (SIZE, SIZE), one) for one in ("red", "blue")], folder / "2021-09-15.png", 2)
     save_image(QImage(SIZE, SIZE, QImage.Format.Format_RGB32), folder / "2021-10-15.png")
     for file in folder.iterdir():
         if file.name not in ("2020-06-01.tif", "2021-06-01.tif"):

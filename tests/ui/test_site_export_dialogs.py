@@ -81,13 +81,11 @@ def test_the_score_is_of_the_site_on_view_and_a_sheet_follows_the_filter(in_zamb
         assert {row["site"] for row in csv.DictReader(file)} == {"mexico"}
 
 
-def test_a_recording_is_named_for_its_site_and_stops_on_leaving_it(in_zambia, tmp_path):
-    in_zambia.choose("save_view")
+def test_a_film_is_named_for_its_site_and_stops_on_leaving_it(in_zambia, tmp_path):
+    in_zambia.open_export("figure").start.click()
     assert offered_name(in_zambia) == "two-zambia.png"
     in_zambia.dialog().reject()
-    recorder = in_zambia.context.briefing.recorder
-    recorder.record(tmp_path / "left.gif")
+    in_zambia.context.briefing.make_film_form().make_writer()(tmp_path / "left.mp4")
     go_to(in_zambia, "mexico")
-    recorder.record(tmp_path / "stayed.gif")
-    in_zambia.until(lambda: (tmp_path / "stayed.gif").exists() and in_zambia.context.settled)
-    assert not (tmp_path / "left.gif").exists()
+    assert "The export stopped" in in_zambia.reply("OK")
+    assert not (tmp_path / "left.mp4").exists()

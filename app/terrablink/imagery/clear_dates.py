@@ -59,7 +59,8 @@ def select_clearest(clear_shares: Mapping[int, float], tolerance: float) -> list
 def measure_clear_share(reader: Reader, acquisition: Acquisition, box: Box) -> float:
     """How much of a box has data that neither the provider's mask nor the cloud screen hides."""
     level = (max(box.shape) // PARAMS.max_read_px).bit_length()
-    return float(reader.read_bands(acquisition, _colour_bands(acquisition)[:1], box.coarsen(2**level), level).clear.mean())
+    pixels = reader.read_bands(acquisition, _colour_bands(acquisition)[:1], box.coarsen(2**level), level)
+    return float(pixels.clear.mean())
 
 
 def select_playable(indexes: Sequence[int], clear_shares: Mapping[int, float]) -> list[int]:

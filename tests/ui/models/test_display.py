@@ -2,7 +2,7 @@ import pytest
 
 import scenes
 from terrablink.project import creation
-from terrablink.ui.models.display import RATES, Display, DisplaySettings
+from terrablink.ui.models.display import Display, DisplaySettings
 
 
 @pytest.fixture(scope="module")
@@ -46,19 +46,12 @@ def test_a_flicker_alternates_until_a_date_is_chosen(display):
 @pytest.mark.parametrize(("loop", "dates"), [(True, [1, 2, 3, 0, 1]), (False, [1, 2, 3, 3, 3])])
 def test_playback_loops_or_stops_at_the_last_date(display, loop, dates):
     display.set(loop=loop)
-    display.play()
+    display.playing = True
     seen = []
     for _ in dates:
         display.tick()
         seen += dates_on_screen(display)
     assert (seen, display.playing) == (dates, loop)
-
-
-def test_the_speed_stays_within_those_on_offer(display):
-    for change, end in ((display.faster, RATES[-1]), (display.slower, RATES[0])):
-        for _ in RATES:
-            change()
-        assert display.shown.rate == end
 
 
 def test_saved_dates_beyond_the_survey_are_brought_within_it(display, survey):

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from affine import Affine
-from PIL import Image
 from PySide6.QtCore import QPoint, QPointF, Qt
 from PySide6.QtGui import QWheelEvent
 from PySide6.QtWidgets import QApplication
@@ -228,17 +227,6 @@ def test_measuring(viewing):
         pytest.approx(50, rel=0.02),
         "ha",
     )
-
-
-def test_playback_is_saved_with_every_date(viewing, tmp_path):
-    viewing.choose("save_playback")
-    viewing.answer(path := tmp_path / "play.png")
-    viewing.until(lambda: path.exists() and not viewing.context.tasks.busy)
-    with Image.open(path) as animation:
-        frames = [
-            animation.seek(n) or np.asarray(animation.convert("RGB")).astype(int) for n in range(animation.n_frames)
-        ]
-    assert [where(frame, 0) is None for frame in frames] == [True, False]
 
 
 def test_stretch_to_view_spreads_what_is_on_screen(viewing):

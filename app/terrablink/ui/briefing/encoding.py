@@ -1,6 +1,6 @@
 """Pictures into files: a PNG, an MP4 or a GIF. Each file is written whole or not at all."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -21,12 +21,12 @@ _H264_OPTIONS = {"crf": "18", "preset": "veryfast"}
 _BT_709 = 1  # FFmpeg's number for it. Players guess differently at a film that does not name its colours.
 _GIF_TICKS_PER_S = 100
 
-Pictures = Iterable[tuple[QImage, int]]
+Pictures = Iterator[tuple[QImage, int]]
 """Each with the number of frames for which it stays."""
 
 
 def save_image(image: QImage, path: Path) -> None:
-    save_figure([(image, 1)], path)
+    save_figure(iter([(image, 1)]), path)
 
 
 def save_figure(pictures: Pictures, path: Path, dpi: float | None = None) -> None:

@@ -128,8 +128,8 @@ class OffscreenView(QObject):
         if not (self._request and self._viewport.scene):
             return
         page, shot, _ = self._request
-        is_outlined = shot.shown.outlines and not shot.shown.map
-        self._display.layer_legend = (*(self._outline_legend if is_outlined else ()), *self._original.display.layer_legend)
+        outlined = self._outline_legend if shot.shown.outlines and not shot.shown.map else []
+        self._display.layer_legend = (*outlined, *self._original.display.layer_legend)
         self._canvas.resize(*page.view_size)
         self._viewport.navigator.move(shot.camera, by_hand=False)
         self._display.set(**asdict(shot.shown))

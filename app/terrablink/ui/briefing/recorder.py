@@ -1,6 +1,6 @@
 """Running the off-screen view: for a form's preview, and to write a file behind a bar of progress."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, wait
 from functools import partial
 from pathlib import Path
@@ -96,7 +96,7 @@ class Recorder(QObject):
 
     # On the worker's thread
 
-    def _take(self, page: Page, shots: Iterable[Shot], frame_count: int, progress: Progress) -> Iterator[tuple[QImage, int]]:
+    def _take(self, page: Page, shots: Iterable[Shot], frame_count: int, progress: Progress) -> Pictures:
         requests = (self._ask(page, shot) for shot in shots)
         request, done_frames = next(requests, None), 0
         while request:
