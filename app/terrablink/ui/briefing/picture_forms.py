@@ -30,7 +30,7 @@ from terrablink.view.camera import Camera
 _PREVIEW_DELAY_MS = 120
 _PREVIEW_DENSITY = 1.25
 _MIN_PREVIEW_HEIGHT_PX = 150
-_ROW_SPACING_PX = 8
+_SPACING_PX = 8
 _MODE_TITLES = {"single": "One date", "side": "Side by side"}
 _FILM_SIZES_PX = ((640, 360), (854, 480), (1280, 720), (1920, 1080), (3840, 2160), (1080, 1080), (1080, 1920))
 _STILL, _ORBIT, _APPROACH, _TOUR = "None", "Orbit", "In from the whole scene", "Through the findings"
@@ -82,10 +82,12 @@ class PictureForm(QWidget):
         self.title = controls.configure(QLineEdit(), placeholderText="Optional")
         self.map = controls.configure(QCheckBox("Map"), checked=self._display.map_visible)
         self.outlines = controls.configure(QCheckBox("Outlines of findings"), checked=canvas.cues_visible)
-        self.rows = QFormLayout(verticalSpacing=_ROW_SPACING_PX)
+        self.rows = QFormLayout()
+        self.rows.setSpacing(_SPACING_PX)
         self.rows.addRow("Title", self.title)
         layout = controls.make_column(self.preview, self.rows)
-        layout.setSpacing(2 * _ROW_SPACING_PX)
+        layout.setSpacing(2 * _SPACING_PX)
+        layout.setContentsMargins(0, 0, 0, _SPACING_PX)
         layout.setStretch(0, 1)
         self.setLayout(layout)
         self._preview_delay = make_timer(self, self._ask_for_preview, _PREVIEW_DELAY_MS, once=True)
@@ -156,8 +158,8 @@ class FigureForm(PictureForm):
             if mode != "flicker":
                 self.mode.addItem(_MODE_TITLES.get(mode, mode.capitalize()), mode)
         self.mode.setCurrentIndex(self.mode.findData("side" if display.shown.mode == "flicker" else display.shown.mode))
-        is_single = display.shown.mode == "single"
-        self.other = self._make_date_box(display.shown.other if is_single else display.pair[0])
+        earlier = display.playlist.dates[0] if display.shown.mode == "single" else display.pair[0]
+        self.other = self._make_date_box(display.shown.other if earlier == display.latest_date else earlier)
         self.date = self._make_date_box(display.latest_date)
         self.size_picker = SizePicker()
         if display.count > 1:

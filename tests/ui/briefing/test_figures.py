@@ -1,0 +1,139 @@
+"""Figures, through the Export dialog, judged by their pixels."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import scenes
+import terrablink
+from terrablink.ui.canvas.decorations import Decorations
+from terrablink.ui.models.legend import Swatch
+from terrablink.ui.widgets.theme import PROBLEM, TEXT
+
+RED = (255, 0, 0)
+
+
+def open_figure(analyst, size=None):
+    form = analyst.open_export("figure").form
+    if size:
+        form.size_picker.width_box.setValue(size[0])
+        form.size_picker.height_box.setValue(size[1])
+    return form
+
+
+def write(analyst, path):
+    analyst.finish_export(path)
+    analyst.until(lambda: path.exists() and not analyst.context.briefing.busy)
+    with Image.open(path) as figure:
+        return np.asarray(figure.convert("RGB"))
+
+
+def find_middle(mask):
+    return np.argwhere(mask).mean(axis=0) + 0.5
+
+
+def test_a_flicker_becomes_a_before_and_after_and_the_view_stays_as_it_was(briefing, series, tmp_path):
+    display = briefing.context.display
+    display.show_pair(1, 4)
+    shown, camera = display.shown, briefing.viewport.camera
+    briefing.press("Ctrl+P")
+    form = briefing.dialog().form
+    briefing.until(lambda: not form.preview.picture.isNull())
+    figure = write(briefing, tmp_path / "figure.png")
+    assert figure.shape == (1200, 2400, 3)
+    for date, pane in zip((1, 4), np.hsplit(figure, 2), strict=True):
+        expected = (np.array(series.marker(date)) + 0.5) * 1200 / series.SIZE
+        assert find_middle(series.find(pane, RED)) == pytest.approx(expected, abs=4)
+    assert (display.shown, briefing.viewport.camera) == (shown, camera)
+    display.go_to(3)
+    briefing.settle()
+    where = find_middle(series.find(briefing.screen(), RED))[::-1]
+    assert where == pytest.approx(briefing.screen_of(*series.marker(3)), abs=3)
+
+
+def test_a_figure_shows_detail_that_the_screen_cannot(analyst, tmp_path):
+    """Stripes of one pixel are lost in the overview that the window draws."""
+    stripes = np.broadcast_to(np.arange(2048) % 2 * 200 + 20, (3, 256, 2048))
+    analyst.context.projects.open([str(one) for one in scenes.save(tmp_path, stripes, stripes, dtype="uint8")], None)
+    analyst.until(lambda: analyst.context.briefing.can_record)
+    open_figure(analyst, (4096, 512))
+    row = write(analyst, tmp_path / "fine.png")[256, 2000:2400, 1].astype(int)
+    assert np.count_nonzero(abs(np.diff(row)) > 50) == pytest.approx(200, abs=2)
+
+
+def test_pieces_beyond_opengls_size_join_exactly(analyst, tmp_path, monkeypatch):
+    hill = 300 * np.exp(-((np.indices((256, 256)) - 128) ** 2).sum(axis=0) / 3000)
+    dem = scenes.write(tmp_path / "dem.tif", hill, "float32")
+    analyst.open(*scenes.save(tmp_path / "images", *scenes.pair()), dem=dem)
+    figures = []
+    for limit_px in (1000, 500):
+        monkeypatch.setattr("terrablink.view.renderer._MAX_WINDOW_PX", limit_px)
+        open_figure(analyst, (901, 563))
+        figures.append(write(analyst, tmp_path / f"{limit_px}.png").astype(int))
+    assert figures[0].std() > 20
+    assert (abs(figures[0] - figures[1]).max(axis=2) > 12).mean() < 0.005
+
+
+def test_a_printed_size_is_kept_and_the_scale_bar_is_true_and_in_proportion(briefing, series, tmp_path):
+    def measure_bar(figure):
+        """The bright half of the bar is the longest bright run in the lower left corner."""
+        corner = (figure[-len(figure) // 12 :, : len(figure) // 4] == TEXT.getRgb()[:3]).all(axis=2)
+        edges = [np.flatnonzero(np.diff(row, prepend=False, append=False)) for row in corner]
+        return 2 * max(np.diff(one)[::2].max(initial=0) for one in edges) / len(figure)
+
+    picker = open_figure(briefing).size_picker
+    picker.unit.setCurrentText("cm")
+    picker.width_box.setValue(12.7)
+    printed = write(briefing, tmp_path / "printed.png")
+    with Image.open(tmp_path / "printed.png") as figure:
+        assert (figure.size, figure.info["dpi"]) == ((1500, 1500), pytest.approx((300, 300), abs=0.1))
+    open_figure(briefing, (750, 750))
+    small = write(briefing, tmp_path / "small.png")
+    assert [measure_bar(printed), measure_bar(small)] == pytest.approx([200 / (10 * series.SIZE)] * 2, rel=0.04)
+
+
+def test_what_cannot_be_written_is_refused_in_the_form(briefing):
+    form = open_figure(briefing)
+    for size, words in (((30_000, 4000), "20,000"), ((10_000, 9000), "80 million"), ((9000, 300), "10 times")):
+        form.size_picker.width_box.setValue(size[0])
+        form.size_picker.height_box.setValue(size[1])
+        assert words in briefing.dialog().problem.text()
+        assert not briefing.dialog().start.isEnabled()
+    form.mode.setCurrentText("Swipe")
+    form.other.setCurrentIndex(form.date.currentIndex())
+    assert form.problem == "Choose two different dates."
+
+
+@pytest.mark.parametrize("mode", ["swipe", "blend", "two-colour"])
+def test_every_comparison_shows_both_dates(briefing, series, tmp_path, mode):
+    briefing.context.display.set(date=6, other=0, mode=mode)
+    open_figure(briefing, (512, 512))
+    figure = write(briefing, tmp_path / "both.png").astype(int)
+    colourfulness = [np.ptp(figure[4 * row + 2, 4 * col + 2]) for row, col in map(series.marker, (0, 3, 6))]
+    assert min(colourfulness[0], colourfulness[2]) > colourfulness[1] + 20
+
+
+def test_it_carries_its_title_legend_credit_and_the_simulated_mark(analyst, series, tmp_path, monkeypatch):
+    images = scenes.save(tmp_path / "images", *scenes.pair())
+    images[1] = images[1].rename(images[1].with_name("2024-02-15 (simulated).tif"))
+    with terrablink.detect(images, tmp_path / "p.blink") as project:
+        project.label(project.queue(1)[0].id, "<b>Roads</b> & 道", "important")
+    analyst.open(tmp_path / "p.blink")
+    analyst.session.select(None)
+    analyst.context.display.set(mode="single", map=False)
+    legends, list_legend = [], Decorations.list_legend
+    monkeypatch.setattr(Decorations, "list_legend", lambda self: legends.append(list_legend(self)) or legends[-1])
+    open_figure(analyst, (840, 500))
+    plain = write(analyst, tmp_path / "plain.png")
+    assert any(Swatch("<b>Roads</b> & 道", analyst.session.groups[0].colour, "outline") in one for one in legends)
+    assert series.find(plain[:40, :150], PROBLEM.getRgb()[:3]).sum() > 50
+
+    analyst.context.display.credit = "© Somebody's maps"
+    open_figure(analyst, (840, 500))
+    changed = np.argwhere((write(analyst, tmp_path / "credited.png") != plain).any(axis=2))
+    assert (changed.min(axis=0) > (460, 640)).all()
+
+    open_figure(analyst, (840, 500)).title.setText("A title")
+    band = write(analyst, tmp_path / "titled.png")[:40]
+    assert (band[:, 200:] == band[0, 0]).all()
+    assert series.find(band, TEXT.getRgb()[:3]).sum() > 100
