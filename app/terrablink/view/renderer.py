@@ -123,7 +123,7 @@ class Renderer:
         vtk_camera = self.vtk_renderer.GetActiveCamera()
         vtk_camera.SetViewAngle(2 * math.degrees(math.atan(math.tan(math.radians(FIELD_OF_VIEW / 2)) * side / height)))
         for top, left in product(range(0, height, side), range(0, width, side)):
-            vtk_camera.SetWindowCenter((2 * left + side - width) / side, (2 * top + side - height) / side)
+            vtk_camera.SetWindowCenter((2 * left + side - width) / side, (height - 2 * top - side) / side)
             self.window.Render()
             piece = pixels[top : top + side, left : left + side]
             piece[:] = self._read_back(_PIECE_PANE, side, side)[: piece.shape[0], : piece.shape[1]]

@@ -58,7 +58,7 @@ def series():
 @pytest.fixture
 def briefing(analyst, series_project, tmp_path):
     """On the first date, with the whole scene in view."""
-    analyst.open(shutil.copy(series_project, tmp_path))
+    analyst.open(shutil.copytree(series_project, tmp_path / series_project.name))
     analyst.session.select(None)
     analyst.context.display.set(date=0, mode="single")
     analyst.viewport.navigator.fit(seconds=0)

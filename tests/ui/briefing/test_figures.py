@@ -114,8 +114,7 @@ def test_every_comparison_shows_both_dates(briefing, series, tmp_path, mode):
 
 
 def test_it_carries_its_title_legend_credit_and_the_simulated_mark(analyst, series, tmp_path, monkeypatch):
-    images = scenes.save(tmp_path / "images", *scenes.pair())
-    images[1] = images[1].rename(images[1].with_name("2024-02-15 (simulated).tif"))
+    images = scenes.save(tmp_path / "images", *scenes.pair(), tags={"SIMULATED": "yes"})
     with terrablink.detect(images, tmp_path / "p.blink") as project:
         project.label(project.queue(1)[0].id, "<b>Roads</b> & 道", "important")
     analyst.open(tmp_path / "p.blink")

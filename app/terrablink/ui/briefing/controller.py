@@ -1,6 +1,6 @@
 """The briefing's controller: playback, its timeline, and the making of figures and films."""
 
-from terrablink.ui.briefing.picture_forms import FigureForm, FilmForm
+from terrablink.ui.briefing.picture_forms import FigureForm, FilmForm, PictureForm
 from terrablink.ui.briefing.playback import Playback
 from terrablink.ui.briefing.recorder import Recorder
 from terrablink.ui.briefing.timeline import Timeline
@@ -32,5 +32,7 @@ class BriefingController(Controller):
         return FilmForm(self.canvas, self.recorder, self.playback)
 
     def close(self) -> None:
+        for form in self.window.findChildren(PictureForm):
+            form.hide()  # so that it asks for no more previews
         self.playback.worker.close()
         self.recorder.stop()
