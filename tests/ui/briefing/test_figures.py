@@ -104,13 +104,17 @@ def test_what_cannot_be_written_is_refused_in_the_form(briefing):
     assert form.problem == "Choose two different dates."
 
 
-@pytest.mark.parametrize("mode", ["swipe", "blend", "two-colour"])
-def test_every_comparison_shows_both_dates(briefing, series, tmp_path, mode):
-    briefing.context.display.set(date=6, other=0, mode=mode)
-    open_figure(briefing, (512, 512))
-    figure = write(briefing, tmp_path / "both.png").astype(int)
-    colourfulness = [np.ptp(figure[4 * row + 2, 4 * col + 2]) for row, col in map(series.marker, (0, 3, 6))]
-    assert min(colourfulness[0], colourfulness[2]) > colourfulness[1] + 20
+def test_every_comparison_shows_both_dates(briefing, series, tmp_path):
+    def draw(mode):
+        briefing.context.display.set(date=6, other=0, mode=mode)
+        open_figure(briefing, (512, 512))
+        return write(briefing, tmp_path / f"{mode}.png").astype(int)[2::4, 2::4]
+
+    for mode in ("swipe", "blend"):
+        red, green, _ = np.moveaxis(draw(mode), 2, 0)
+        assert [(red - green)[series.marker(date)] > 80 for date in (0, 3, 6)] == [True, False, True]
+    red, green, blue = draw("two-colour")[series.CLEARING]
+    assert red + 50 < green == blue
 
 
 def test_it_carries_its_title_legend_credit_and_the_simulated_mark(analyst, series, tmp_path, monkeypatch):

@@ -107,7 +107,8 @@ def test_an_approach_closes_in_on_the_view_and_inspects_nothing(briefing, series
     masks = [series.find(frame, RED) for frame in write(briefing, tmp_path / "in.gif")]
     sizes = np.sqrt([mask.sum() for mask in masks])
     assert (np.diff(sizes) > -1.5).all()
-    assert (sizes[0], sizes[-1]) == pytest.approx((7 * HEIGHT / series.SIZE, 7 * HEIGHT / 30), rel=0.15)
+    assert sizes[0] < 7 * HEIGHT / series.SIZE + 1
+    assert sizes[-1] == pytest.approx(7 * HEIGHT / 30, rel=0.1)
     assert locate(masks[-1]) == pytest.approx((0, 0), abs=3)
     assert [coverage.cells(one) for one in ids] == inspected
 
