@@ -51,7 +51,7 @@ def _to_frame(picture: QImage) -> "VideoFrame":
 def _encode_mp4(file: "OutputContainer", pictures: Pictures, size_px: tuple[int, int], frame_rate: int) -> None:
     """H.264 in 4:2:0 at a constant rate, which is what PowerPoint, QuickTime and browsers all play."""
     stream = file.add_stream("libx264", frame_rate, _H264_OPTIONS)
-    stream.width, stream.height = size_px  # type: ignore[union-attr]
+    stream.width, stream.height = size_px
     stream.pix_fmt = "yuv420p"
     codec = stream.codec_context
     codec.colorspace = codec.color_primaries = codec.color_trc = _BT_709

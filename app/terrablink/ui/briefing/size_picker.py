@@ -26,8 +26,10 @@ class SizePicker(QWidget):
         self._shape = 1.0
         self._has_own_height = False
         self._unit = "px"
-        self.width_box = QDoubleSpinBox(decimals=0, maximum=999_999, value=_USUAL_WIDTH_PX, toolTip="Width")
-        self.height_box = QDoubleSpinBox(decimals=0, maximum=999_999, toolTip="Height")
+        self.width_box = QDoubleSpinBox(decimals=0, maximum=999_999, value=_USUAL_WIDTH_PX)
+        self.height_box = QDoubleSpinBox(decimals=0, maximum=999_999)
+        self.width_box.setToolTip("Width")
+        self.height_box.setToolTip("Height")
         self.unit = QComboBox()
         self.unit.addItems(list(_UNITS_PER_INCH))
         self.dpi_box = QSpinBox(minimum=36, maximum=2400, value=_USUAL_DPI, suffix=" dpi")
