@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import shapely
 from PySide6.QtCore import QEvent, QLineF, QPointF, QRect, QRectF, QSizeF, Qt, QTimer, Signal
-from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent, QPen, QResizeEvent, QWheelEvent
+from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QResizeEvent, QWheelEvent
 from PySide6.QtWidgets import QWidget
 
 from terrablink.arrays import Array
@@ -199,15 +199,6 @@ class Canvas(QWidget):
             for line, caption in enumerate(filter(None, (guidance, self._toast))):
                 top = _CAPTION_TOP_PX + line * _CAPTION_PITCH_PX
                 paint_caption(painter, self.width() / 2, top, caption, max_width=self.width() - 20)
-
-    def snapshot(self) -> QImage:
-        """The view as it is, without passing messages."""
-        image = QImage(self.size() * self.viewport.density, QImage.Format.Format_RGB32)
-        image.setDevicePixelRatio(self.viewport.density)
-        with QPainter(image) as painter:
-            painter.setFont(self.font())
-            self.paint_view(painter)
-        return image
 
     def paint_view(self, painter: QPainter) -> None:
         """Paint the imagery and all that lies over it, without passing messages."""
