@@ -103,7 +103,13 @@ MENUS = {
         ["objects", "outline", "edit_outline", "import_features"],
         ["zones", "affected"],
     ],
-    "&View": [["fit", "go_to", "measure", "globe"], ["play", "Bands"], ["hide", "heat", "coverage"]],
+    "&View": [
+        ["fit", "go_to", "measure", "globe"],
+        ["play", "clear_dates_only"],
+        ["Bands", "formula", "difference"],
+        ["add_layer", "set_basemap"],
+        ["hide", "heat", "coverage"],
+    ],
     "&Help": [["help"]],
 }
 """What most analysts need, in runs between separators: actions by their names, and submenus by their titles."""
