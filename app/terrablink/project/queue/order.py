@@ -200,8 +200,9 @@ class QueueOrder:
     def find_tiers(self, rows: Array) -> Array:
         """0 for an ordinary cue, 1 for a part of another change, and more for suspected cloud or a repeat."""
         in_heads = rows < len(self.tiers)
-        tiers = self._assign_tiers(rows, self.table.part[rows])
+        tiers, beside = np.zeros(len(rows), int), rows[~in_heads]
         tiers[in_heads] = self.tiers[rows[in_heads]]
+        tiers[~in_heads] = self._assign_tiers(beside, self.table.part[beside])
         return tiers
 
     @property

@@ -48,16 +48,17 @@ class Shortlist:
 
     cues: CueList
     """Best first."""
-    is_partial: bool = False
+    is_partial: bool
     """Whether more of them lie deeper in their sites than a list of many sites goes."""
-    is_begun: bool = False
-    """Whether some that stood out have been labelled or set aside."""
-    noun: str = "cue"
+    is_quiet: bool
+    """Whether none stood out before any label either."""
+    noun: str
+    """What its sentence calls them."""
 
     @property
     def headline(self) -> str:
         if not self.cues:
-            return f"No more {self.noun}s stand out" if self.is_begun else f"No {self.noun} stands out"
+            return f"No {self.noun} stands out" if self.is_quiet else f"No more {self.noun}s stand out"
         verb = "stands" if len(self.cues) == 1 else "stand"
         return f"{'At least ' * self.is_partial}{format_count(len(self.cues), self.noun)} {verb} out"
 
@@ -65,34 +66,28 @@ class Shortlist:
         return f"{self.headline}."
 
 
-def compute_chance_level(pixel_count: Array) -> Array:
-    return PARAMS.chance_level + PARAMS.chance_per_decade * np.log10(np.maximum(pixel_count, 1) / 1e6)
-
-
 class Shortlister:
     """Judges the rows of one order. What labels seldom change is kept from one call to the next."""
 
     def __init__(self, journal: Journal, order: QueueOrder) -> None:
-        self._journal, self._order = journal, order
+        self._order = order
         pixel_counts = [detection.survey.count_pixels() for detection in journal.detections.values()]
-        self._chance_levels = compute_chance_level(np.array(pixel_counts))
+        self._chance_levels = PARAMS.chance_level + PARAMS.chance_per_decade * np.log10(
+            np.maximum(pixel_counts, 1) / 1e6
+        )
         self._tiers: Array | None = None
         self._cuts = self._head_counts = np.zeros(0)
 
     def select(self, rows: Array, passing: Array, noun: str) -> Shortlist:
         """Of the waiting `rows`, in their order. `passing` masks the cues that were asked for, labelled or not."""
         order, table = self._order, self._order.table
-        if not passing.any():
-            return Shortlist(CueList(table, rows), noun=noun)
         strong = self._mask_strong()
         if self._tiers is not order.tiers:
             self._tiers = order.tiers
             self._find_cuts(strong)
         stands_out = (self._follow_labels(strong) | table.is_object) & ~order.held_back
         chosen = rows[stands_out[rows]]
-        is_done = (self._journal.cue_labels.group >= 0) | order.held_back
-        is_begun = bool((strong & passing & is_done).any())
-        return Shortlist(CueList(table, chosen), self._is_cut_short(chosen), is_begun, noun)
+        return Shortlist(CueList(table, chosen), self._is_cut_short(chosen), not (strong & passing).any(), noun)
 
     def _mask_strong(self) -> Array:
         """The cues above their site's chance level. Suspected cloud and the parts of other changes are not."""

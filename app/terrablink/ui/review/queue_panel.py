@@ -113,7 +113,7 @@ def _describe_waiting(session: Session, waiting: int) -> _Heading:
         detail = ""
     if shortlist:
         if not (detail or shortlist.cues):
-            detail = "A faint change may still lie among the rest." if shortlist.is_begun else _QUIET_DETAIL
+            detail = _QUIET_DETAIL if shortlist.is_quiet else "A faint change may still lie among the rest."
         return _Heading(shortlist.headline, detail, _SHORTLIST_TIP)
     if wanted == Filter(site=wanted.site):
         return _Heading(f"{format_count(session.count, 'cue')} waiting", detail)
