@@ -76,7 +76,8 @@ class Shortlister:
             np.maximum(pixel_counts, 1) / 1e6
         )
         self._tiers: Array | None = None
-        self._cuts = self._head_counts = np.zeros(0)
+        self._cuts: Array = np.zeros(0)
+        self._head_counts: Array = np.zeros(0, int)
 
     def select(self, rows: Array, passing: Array, noun: str) -> Shortlist:
         """Of the waiting `rows`, in their order. `passing` masks the cues that were asked for, labelled or not."""
