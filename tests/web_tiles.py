@@ -5,18 +5,19 @@ import math
 import numpy as np
 from PIL import Image
 
-from terrablink.imagery.grid import LON_LAT
+from terrablink.imagery.grid import LON_LAT, wrap_longitude
 
 
 def locate(lon, lat, zoom):
-    """As the OpenStreetMap wiki has it: x and y in tiles, with their fractions."""
+    """X and y in tiles, with their fractions."""
     phi = math.radians(lat)
     return (lon + 180) / 360 * 2**zoom, (1 - math.log(math.tan(phi) + 1 / math.cos(phi)) / math.pi) / 2 * 2**zoom
 
 
 def save(folder, grid, zooms, draw, margin=2):
     """The tiles that cover a grid and `margin` more on each side. `draw(zoom, x, y)` gives (256, 256, 3) bytes."""
-    corners = list(zip(*(np.ravel(axis) for axis in grid.to_xy(*grid.lattice(2), LON_LAT)), strict=True))
+    lons, lats = map(np.ravel, grid.to_xy(*grid.lattice(2), LON_LAT))
+    corners = list(zip(wrap_longitude(lons, lons[0]), lats, strict=True))
     for zoom in zooms:
         places = np.floor([locate(lon, lat, zoom) for lon, lat in corners]).astype(int)
         (left, top), (right, bottom) = places.min(axis=0) - margin, places.max(axis=0) + margin

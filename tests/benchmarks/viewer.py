@@ -1,4 +1,4 @@
-"""The viewer's speed and memory on a large pair, in a 1280 x 800 view, with a map showing.
+"""The viewer's speed and memory on a large pair, in a 1280 x 800 view, with a map, two layers and a basemap showing.
 
 python tests/benchmarks/viewer.py BEFORE.tif AFTER.tif [PYTHON_WITH_QGIS]
 """
@@ -13,16 +13,27 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+import pyogrio
+import shapely
 from harness import idle, ms, press, timed, until, window_with_view
 from PySide6.QtCore import QPoint, Qt, QTimer
 from PySide6.QtTest import QTest
+from rasterio.transform import from_bounds
 from vtkmodules.vtkCommonCore import vtkUnsignedCharArray
 from vtkmodules.vtkRenderingCore import vtkRenderer
 
+from terrablink.formats.cog import LegendEntry, create_cog
+from terrablink.imagery.grid import Grid
+from terrablink.imagery.vectors import to_map
 from terrablink.view.opengl import OpenGLTrial
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+import range_server
+import web_tiles
 
 SIZE = (1280, 800)
 CLICKS = 12
+FEATURES = 3000
 MANY_LABELS = 1000
 DENSEST_ZOOM = 0.76  # just before the view changes to coarser tiles
 FIRST_PICTURE = """
@@ -182,6 +193,37 @@ def show_map(window):
     until(lambda: window.context.viewport.sharp)
 
 
+def draw_web_tile(zoom, x, y):
+    """Flat colours and a few edges, as a street map has."""
+    blocks = np.random.default_rng([zoom, x, y]).integers(180, 255, (16, 16, 3), np.uint8)
+    return blocks.repeat(16, axis=0).repeat(16, axis=1)
+
+
+def show_layers(window, folder, server):
+    """Simulated: labelled fields all over the scene, and land cover over all of it, both in longitude and latitude."""
+    layers, grid, rng = window.context.layers, window.context.display.survey.grid, np.random.default_rng(0)
+    middles = shapely.points(rng.uniform(0, grid.box.shape[::-1], (FEATURES, 2)))
+    fields = to_map(shapely.buffer(middles, rng.uniform(5, 40, FEATURES), quad_segs=3), grid, "EPSG:4326")
+    names = np.array([f"Field {number}" for number in range(FEATURES)], object)
+    pyogrio.raw.write(
+        folder / "fields.gpkg", shapely.to_wkb(fields), [names], ["name"], geometry_type="Polygon", crs="EPSG:4326"
+    )
+    bounds = to_map(shapely.box(*grid.box.bounds), grid, "EPSG:4326").bounds
+    cover = Grid.of("EPSG:4326", from_bounds(*bounds, 4096, 4096), 4096, 4096)
+    legend = [LegendEntry(value, f"Class {value}", (*rng.integers(0, 256, 3).tolist(), 255)) for value in range(8)]
+    with create_cog(folder / "cover.tif", cover, "uint8", 255, legend=legend) as file:
+        file.write(rng.integers(0, 8, (256, 256), np.uint8).repeat(16, axis=0).repeat(16, axis=1), 1)
+    web_tiles.save(folder / "tiles", grid, range(6, 14), draw_web_tile)
+
+    layers.list.add([folder / "fields.gpkg", folder / "cover.tif"])
+    until(lambda: len(layers.list.layers) == 2)
+    layers.list.restyle(layers.list.layers[0], label_field="name")
+    layers.list.restyle(layers.list.layers[1], opacity=0.3)
+    layers.basemap.give(server.address + "/tiles/{z}/{x}/{y}.png", "Simulated tiles")
+    until(lambda: window.context.viewport.render_loop.complete)
+    assert not layers.basemap.problem
+
+
 def visit(window, key):
     press(window, key)
     until(lambda: window.context.viewport.sharp)
@@ -234,13 +276,14 @@ def first_picture(path):
 def main(before, after, python=None):
     window = window_with_view(*SIZE)
     session = window.context.session
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, range_server.serving(folder) as server:
         window.context.projects.open([before, after], ask=False, home_path=Path(folder, "p.blink"))
         stall = longest_stall(lambda: session.project and window.context.settled)
         print(f"longest stall while loading and detecting: {stall:.0f} ms (goal 100)", flush=True)
         window.context.projects.bookmark.save()
         first_picture(session.project.path)
         show_map(window)
+        show_layers(window, Path(folder), server)
         next_cues(window)
         long_review(window)
         teaching(window, (4, 1, DENSEST_ZOOM, None))

@@ -11,6 +11,7 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QColor, QFont, QFontMetrics, QImage, QPainter, QPainterPath, QPen
 
 from terrablink.arrays import Array
+from terrablink.ui.canvas.decorations import find_footprint
 from terrablink.ui.canvas.tool import GroundView
 from terrablink.view.layer_overlay import ShownLayer
 from terrablink.view.vector_layer import PlacedShapes, VectorTiles, find_middles
@@ -31,6 +32,8 @@ class LabelParams:
     turn_step_degrees: int = 3
     """Labels are chosen afresh only once the view has moved by such a step. The gaps take up the difference."""
     max_cut_shapes: int = 12
+    reach_distances: float = 1.2
+    """How far from the target features are labelled, as a multiple of the camera's distance."""
 
 
 PARAMS = LabelParams()
@@ -66,7 +69,7 @@ class FeatureLabels:
             return
         if (wanted := (labelled, _round_view(view), density)) != self._chosen_for:
             self._chosen_for = wanted
-            footprint = _find_footprint(view)
+            footprint = _find_near_ground(view)
             labels = [label for one in labelled for label in _list_labels(view, footprint, *one)]
             self._choose(view, labels, painter.font(), density)
         screen = view.camera.project(self._points)[0]
@@ -93,13 +96,11 @@ def _round_view(view: GroundView) -> tuple[object, ...]:
     return view.terrain, camera.size, zoom_step, place, turns
 
 
-def _find_footprint(view: GroundView) -> shapely.Geometry:
-    """The ground in view, in the grid's pixels. Ground that is over twice as far as the target is left out."""
+def _find_near_ground(view: GroundView) -> shapely.Geometry:
+    """What is in view and not towards the horizon, in the grid's pixels."""
     camera = view.camera
-    x, y = np.divide(camera.size, 2 * camera.focal_px)
-    rays = np.array([[-x, y, 1], [x, y, 1], [x, -y, 1], [-x, -y, 1]]) @ camera.axes
-    depths = np.minimum((camera.target[2] - camera.eye[2]) / np.minimum(rays[:, 2], -1e-6), 2 * camera.distance)
-    return shapely.multipoints(view.terrain.to_pixel(camera.eye + rays * depths[:, None])).convex_hull
+    near = shapely.Point(camera.target[:2]).buffer(PARAMS.reach_distances * camera.distance, quad_segs=2)
+    return shapely.transform(shapely.multipoints(find_footprint(camera)).convex_hull & near, view.terrain.to_pixel)
 
 
 def _list_labels(

@@ -66,28 +66,33 @@ def paint_legend(painter: QPainter, corner: QPointF, entries: Sequence[LegendEnt
     entries = _fit_entries(entries, max_height - PADDING_PX)
     metrics = painter.fontMetrics()
     width = min(max(_measure_width(metrics, entry) for entry in entries) + 1, _MAX_LEGEND_WIDTH_PX)
-    place = QRectF(0, 0, width + 2 * PADDING_PX, sum(map(_measure_height, entries)) + PADDING_PX)
+    place = QRectF(0, 0, width + 2 * PADDING_PX, sum(map(measure_height, entries)) + PADDING_PX)
     place.moveBottomLeft(corner)
     paint_backdrop(painter, place)
-    line = QRectF(place.left() + PADDING_PX, place.top() + PADDING_PX / 2, width, _LINE_PX)
+    paint_entries(painter, place.topLeft() + QPointF(PADDING_PX, PADDING_PX / 2), width, entries)
+
+
+def paint_entries(painter: QPainter, corner: QPointF, width: float, entries: Sequence[LegendEntry]) -> None:
+    """Paint a legend's lines, from their upper left corner."""
+    line = QRectF(corner.x(), corner.y(), width, _LINE_PX)
     for entry in entries:
         if isinstance(entry, Ramp):
             _paint_ramp(painter, line, entry)
         else:
             _paint_swatch(painter, line, entry)
-        line.translate(0, _measure_height(entry))
+        line.translate(0, measure_height(entry))
 
 
 def _fit_entries(entries: Sequence[LegendEntry], room_px: float) -> Sequence[LegendEntry]:
-    if sum(map(_measure_height, entries)) <= room_px:
+    if sum(map(measure_height, entries)) <= room_px:
         return entries
     kept = list(entries)
-    while kept and sum(map(_measure_height, kept)) + _LINE_PX > room_px:
+    while kept and sum(map(measure_height, kept)) + _LINE_PX > room_px:
         kept.pop()
     return [*kept, Swatch(f"and {len(entries) - len(kept)} more")]
 
 
-def _measure_height(entry: LegendEntry) -> int:
+def measure_height(entry: LegendEntry) -> int:
     return 2 * _LINE_PX + _RAMP_PX if isinstance(entry, Ramp) else _LINE_PX
 
 

@@ -2,6 +2,11 @@
 
 from collections.abc import Iterable
 
+from PySide6.QtCore import QPointF
+from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtWidgets import QWidget
+
+from terrablink.ui.canvas.plates import measure_height, paint_entries
 from terrablink.ui.layers.layer_list import Layer
 from terrablink.ui.models.legend import LegendEntry, Swatch
 from terrablink.view.raster_layer import RasterTiles, format_number
@@ -9,6 +14,26 @@ from terrablink.view.style import BACKGROUND, Ramp
 from terrablink.view.vector_layer import VectorTiles
 
 _MAX_CLASSES = 8
+
+
+class LayerLegend(QWidget):
+    """The classes or the ramp of one layer."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.entries: list[LegendEntry] = []
+
+    def show_layer(self, layer: Layer) -> None:
+        """The layer's name is in the list above, and so is a single colour."""
+        entries = list_entries(layer)
+        self.entries = [one._replace(title="Values") for one in entries if isinstance(one, Ramp)] or entries[1:]
+        self.setFixedHeight(sum(map(measure_height, self.entries)))
+        self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            paint_entries(painter, QPointF(1, 0), self.width() - 1, self.entries)
 
 
 def list_entries(layer: Layer) -> list[LegendEntry]:

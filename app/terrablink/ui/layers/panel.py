@@ -21,12 +21,13 @@ from PySide6.QtWidgets import (
 from terrablink.ui.layers.attributes import LayerValues
 from terrablink.ui.layers.basemap_choice import BasemapChoice
 from terrablink.ui.layers.layer_list import Layer, LayerList
+from terrablink.ui.layers.legend import LayerLegend
 from terrablink.ui.widgets import controls, dialogs, theme
 from terrablink.view.raster_layer import RasterFile, RasterTiles
 from terrablink.view.vector_layer import COLOURS, VectorFile
 
 _LIST_ACTIONS = ("zoom_to_layer", "layer_attributes", "raise_layer", "lower_layer", "remove_layer")
-_SHAPE_ICONS = ("vector-point", "vector-polyline", "vector-square")
+_SHAPE_ICONS = ("scatter-plot", "vector-polyline", "vector-square")
 _INVITATION = "Lay your own points, lines, polygons and rasters over the imagery."
 _MAX_LISTED_ROWS = 8
 _MIN_OPACITY_PERCENT = 5
@@ -176,12 +177,14 @@ class StyleForm(QWidget):
         self.labels = self._make_chooser("The field whose values are written beside the features", "label_field")
         self.band = self._make_chooser("The band to show", "band")
         self.filled = _make_tick_box("Fill polygons", lambda filled: self._restyle(filled=filled))
+        self.legend = LayerLegend()
         self._form = form = _make_form(self)
         form.addRow(self.problem)
         form.addRow(controls.make_row(self.locate, None))
         fields = self.opacity, self.band, self.colour, self.colour_field, self.labels, self.filled
         for title, field in zip(("Opacity", "Band", "Colour", "Colour by", "Labels", ""), fields, strict=True):
             _add_row(form, title, field)
+        _add_row(form, "", self.legend)
         form.addRow(self.note)
         view.chosen_changed.connect(self._show)
         self._show()
@@ -230,6 +233,7 @@ class StyleForm(QWidget):
                 _offer(box, {"": "None", **{field: field for field in fields}}, chosen)
         if isinstance(file, RasterFile):
             _offer(self.band, {**({0: "Colour picture"} if file.colour_bands else {}), **bands}, settings.band)
+        self.legend.show_layer(layer)
         self.filled.setChecked(settings.filled)
         self.locate.setVisible(bool(layer.problem))
         for field, applies in {
@@ -240,6 +244,7 @@ class StyleForm(QWidget):
             self.colour_field: vector and vector.category_fields,
             self.labels: vector and vector.features.fields,
             self.filled: vector and vector.dimension == 2,
+            self.legend: self.legend.entries,
             self.note: layer.notes,
         }.items():
             self._form.setRowVisible(field, bool(applies))
