@@ -113,3 +113,21 @@ def test_the_clearest_dates_are_played_and_always_two(shares):
     assert len(played) >= 2
     assert skipped.max(initial=-1) < min(shares[one] for one in played)
     assert skipped.max(initial=-1) < 0.9 * max(shares)
+
+
+def test_the_legend_gives_the_area_of_the_date_on_view(briefing, series):
+    def read_legend(at):
+        briefing.context.display.set(date=at, mode="single", map=True)
+        briefing.settle()
+        return [entry.text for entry in briefing.canvas.decorations.list_legend()]
+
+    project = briefing.session.project
+    for at in (series.CLEARING, series.FLOOD):
+        briefing.session.act(lambda _, at=at: project.label(scenes.cue_on(project, at).id, "Lost", "important"))
+    tile = briefing.session.maps.tile(0, 0, 0)
+    areas = [((tile.group > 0) & (tile.first <= at) & (tile.last >= at)).sum() for at in (1, 3, 6)]
+    assert areas[0] < 121 <= areas[2] <= areas[1] - 121
+    for at, area_px in ((3, areas[1]), (6, areas[2])):
+        heading, group, _ = read_legend(at)
+        assert heading == f"Present on {briefing.context.display.survey.acquisitions[at].title}"
+        assert float(group.removeprefix("Lost: ").removesuffix(" ha")) == pytest.approx(area_px / 100, rel=0.01)

@@ -1,6 +1,8 @@
 """What can be said of a whole map as quickly as a view is drawn: its areas, and where it is least sure."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import cv2
 import numpy as np
@@ -41,28 +43,38 @@ def count_feature_tiles(class_map: ClassMap) -> int:
 
 
 def estimate_areas(class_map: ClassMap, without_px: shapely.Geometry | None = None) -> Array:
-    """(groups + 1, 2): pixels and square metres by group number, without some ground. Exact for a small scene.
+    """(groups + 1, 2): pixels and square metres by group number, without some ground. Exact for a small scene."""
+    return _estimate(class_map, partial(_count_areas, class_map.training.group_count + 1), without_px)
 
-    A large one is counted on its overview, which loses small patches. That is corrected at full resolution:
+
+def estimate_present_areas(class_map: ClassMap) -> Array:
+    """(dates, groups + 1, 2): the same of what is present on each date."""
+    return _estimate(class_map, partial(_count_present_areas, len(class_map.times), class_map.training.group_count + 1))
+
+
+def _estimate(
+    class_map: ClassMap, count: Callable[[MapTile, Array, int], Array], without_px: shapely.Geometry | None = None
+) -> Array:
+    """`count` is given a tile, its pixels' square metres and its level.
+
+    A large scene is counted on its overview, which loses small patches. That is corrected at full resolution:
     in the tiles taught last, and from a fixed, even sample of the others.
     """
 
-    def read_groups(level: int, box: Box) -> Array:
-        group = class_map.read(level, box).group
-        return group * ~rasterize_mask(without_px, box, 2**level) if without_px else group
+    def read(level: int, box: Box) -> MapTile:
+        tile = class_map.read(level, box)
+        return tile._replace(group=tile.group * ~rasterize_mask(without_px, box, 2**level)) if without_px else tile
 
     level, overview = _choose_overview(class_map)
-    class_count = class_map.training.group_count + 1
-    group, areas_m2 = read_groups(level, overview), class_map.areas.in_box(overview, level)
-    estimate = _count_areas(group, areas_m2, level, class_count)
+    whole, areas_m2 = read(level, overview), class_map.areas.in_box(overview, level)
+    estimate = count(whole, areas_m2, level)
     if level == 0:
         return estimate
     counted = np.zeros_like(estimate)
     for tile, weight in _choose_tiles(class_map).items():
-        inside = tile.intersect(class_map.grid.box)
-        fine = _count_areas(read_groups(0, inside), class_map.areas.in_box(inside), 0, class_count)
-        part = tile.coarsen(2**level).slices_in(overview)
-        coarse = _count_areas(group[:, *part], areas_m2[part], level, class_count)
+        inside, part = tile.intersect(class_map.grid.box), tile.coarsen(2**level)
+        fine = count(read(0, inside), class_map.areas.in_box(inside), 0)
+        coarse = count(whole.crop(part, overview), areas_m2[part.slices_in(overview)], level)
         estimate += weight * (fine - coarse)
         counted += fine
     return np.maximum(estimate, counted)
@@ -76,14 +88,25 @@ def _choose_overview(class_map: ClassMap) -> tuple[int, Box]:
     return level, grid.box.coarsen(2**level)
 
 
-def _count_areas(group: Array, areas_m2: Array, level: int, class_count: int) -> Array:
+def _count_areas(class_count: int, tile: MapTile, areas_m2: Array, level: int) -> Array:
     """Ground counts once in each group, however many episodes it has."""
     areas = np.zeros((class_count, 2))
-    for layer, plane in enumerate(group):
-        new = (plane != NO_GROUP) & (plane != group[:layer]).all(axis=0)
+    for layer, plane in enumerate(tile.group):
+        new = (plane != NO_GROUP) & (plane != tile.group[:layer]).all(axis=0)
         areas[:, 0] += np.bincount(plane[new], minlength=class_count) * 4**level
         areas[:, 1] += np.bincount(plane[new], areas_m2[new], class_count)
     return areas
+
+
+def _count_present_areas(date_count: int, class_count: int, tile: MapTile, areas_m2: Array, level: int) -> Array:
+    """An episode's area is added on its first date, and taken away after its last."""
+    steps = np.zeros((date_count + 1, class_count, 2))
+    for group, first, last in zip(tile.group, tile.first, tile.last, strict=True):
+        mapped = group != NO_GROUP
+        amounts = np.column_stack([np.full(mapped.sum(), 4**level), areas_m2[mapped]])
+        np.add.at(steps, (first[mapped], group[mapped]), amounts)
+        np.subtract.at(steps, (np.minimum(last[mapped], date_count - 1) + 1, group[mapped]), amounts)
+    return steps.cumsum(axis=0)[:-1]
 
 
 def _choose_tiles(class_map: ClassMap) -> dict[Box, float]:

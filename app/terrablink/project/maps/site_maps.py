@@ -99,8 +99,14 @@ class SiteMaps:
 
     def quick_areas(self, without_px: shapely.Geometry | None = None) -> dict[str, Area]:
         """By group, and without some ground. They are exact if `quick_is_exact`, and otherwise estimated."""
-        amounts = preview.estimate_areas(self.class_map, without_px)[1:]
-        pairs = zip(self.groups, amounts, strict=True)
+        return self._name_areas(preview.estimate_areas(self.class_map, without_px))
+
+    def quick_areas_by_date(self) -> list[dict[str, Area]]:
+        """The same of what is present on each date."""
+        return [self._name_areas(amounts) for amounts in preview.estimate_present_areas(self.class_map)]
+
+    def _name_areas(self, amounts: Array) -> dict[str, Area]:
+        pairs = zip(self.groups, amounts[1:], strict=True)
         return {group.name: Area.of(*amount, in_metres=self.areas.known) for group, amount in pairs}
 
     @property

@@ -2,6 +2,7 @@
 
 from terrablink.ui.briefing.picture_forms import FigureForm, FilmForm, PictureForm
 from terrablink.ui.briefing.playback import Playback
+from terrablink.ui.briefing.present_areas import PresentAreas
 from terrablink.ui.briefing.recorder import Recorder
 from terrablink.ui.briefing.timeline import Timeline
 from terrablink.ui.workspace import Controller, Workspace
@@ -12,6 +13,7 @@ class BriefingController(Controller):
         super().__init__(workspace)
         self.playback = Playback(self.viewport)
         self.timeline = Timeline(self.display, self.playback, workspace.actions)
+        self._present_areas = PresentAreas(self.canvas)
         self.recorder = Recorder(self.window, self.canvas)
         self.playback.changed.connect(self.changed)
         self.viewport.scene_loader.opened.connect(self.changed)
@@ -19,7 +21,7 @@ class BriefingController(Controller):
 
     @property
     def busy(self) -> bool:
-        return self.recorder.busy or self.playback.worker.busy
+        return self.recorder.busy or self.playback.worker.busy or self._present_areas.worker.busy
 
     @property
     def can_record(self) -> bool:
@@ -35,4 +37,5 @@ class BriefingController(Controller):
         for form in self.window.findChildren(PictureForm):
             form.hide()  # so that it asks for no more previews
         self.playback.worker.close()
+        self._present_areas.worker.close()
         self.recorder.stop()

@@ -12,6 +12,7 @@ from PySide6.QtGui import QFont, QImage, QPainter
 
 from terrablink.errors import Error
 from terrablink.project import Filter
+from terrablink.ui.briefing.present_areas import PresentAreas
 from terrablink.ui.canvas.canvas import Canvas
 from terrablink.ui.models.display import CompareMode, Display, DisplaySettings
 from terrablink.ui.models.legend import Swatch
@@ -100,6 +101,7 @@ class OffscreenView(QObject):
         self._viewport = Viewport(original.session, self._display, renderer, self)
         self._canvas = Canvas(original.session, self._viewport)
         self._canvas.show_group_areas(original.decorations.group_areas)
+        self._present_areas = PresentAreas(self._canvas)
         self._outline_legend = _list_outlined_groups(original.session)
         self._request: PictureRequest | None = None
         self._failure = ""
@@ -111,6 +113,7 @@ class OffscreenView(QObject):
     def close(self) -> None:
         self._request = None
         self._polling.stop()
+        self._present_areas.worker.close()
         self._viewport.close()
         self._canvas.deleteLater()
         self.deleteLater()
@@ -137,7 +140,8 @@ class OffscreenView(QObject):
 
     def _paint_when_sharp(self) -> None:
         request = self._request
-        if not (request and (self._failure or self._viewport.sharp)):
+        is_ready = self._viewport.render_loop.complete and not self._present_areas.worker.busy
+        if not (request and (is_ready or self._failure)):
             return
         self._request = None
         self._polling.stop()

@@ -81,7 +81,7 @@ class PictureForm(QWidget):
         self.preview = Preview()
         self.title = controls.configure(QLineEdit(), placeholderText="Optional")
         self.map = controls.configure(QCheckBox("Map"), checked=self._display.map_visible)
-        self.outlines = controls.configure(QCheckBox("Outlines of findings"), checked=canvas.cues_visible)
+        self.outlines = controls.configure(QCheckBox("Findings"), checked=self._display.shown.overlays)
         self.rows = QFormLayout()
         self.rows.setSpacing(_SPACING_PX)
         self.rows.addRow("Title", self.title)
@@ -109,8 +109,10 @@ class PictureForm(QWidget):
         return partial(self._recorder.record, self.make_recording())
 
     def _add_overlay_row(self) -> None:
-        if any(group.interest != "ignore" for group in self._canvas.session.groups) and not self._display.checking:
-            self.rows.addRow("Show", controls.make_row(self.map, self.outlines, None))
+        session = self._canvas.session
+        has_map = any(group.interest != "ignore" for group in session.groups)
+        if session.project and not self._display.checking:
+            self.rows.addRow("Show", controls.make_row(self.outlines, *[self.map] * has_map, None))
 
     def _make_date_box(self, date: int) -> QComboBox:
         assert self._display.survey

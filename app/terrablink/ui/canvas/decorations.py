@@ -1,6 +1,6 @@
 """What is drawn over the view's edges: dates, compass, scale bar, legend, credit and the overview map."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -36,6 +36,7 @@ class Decorations:
         self._viewport = viewport
         self._display = viewport.display
         self.group_areas: Mapping[str, str] = {}
+        self.areas_by_date: Sequence[Mapping[str, str]] = ()
         self.compass = QRectF()
         self.overview = OverviewMap(viewport)
 
@@ -149,7 +150,7 @@ class Decorations:
             layer, viewport.scene.textures.legend(layer), hatched=display.suspected_cloud_visible
         )
         if map_options := viewport.render_loop.map_options:
-            entries += list_map_entries(map_options, self.group_areas)
+            entries += list_map_entries(map_options, self.group_areas, self.areas_by_date)
         if display.offscreen and display.shown.overlays:
             entries += display.layer_legend
         return entries

@@ -1,6 +1,6 @@
 """What the colours on the view mean: the entries of its legend."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from terrablink.view.index_colours import NO_VALUE_COLOUR
@@ -37,15 +37,20 @@ def list_imagery_entries(layer: LayerStyle, index_ramp: Ramp | None, *, hatched:
     return entries
 
 
-def list_map_entries(options: OverlayOptions, group_areas: Mapping[str, str]) -> list[LegendEntry]:
-    """The areas are totals over all dates, so they are given only beside a map of all dates."""
+def list_map_entries(
+    options: OverlayOptions, totals: Mapping[str, str], areas_by_date: Sequence[Mapping[str, str]]
+) -> list[LegendEntry]:
+    """With the groups' totals beside a map of all dates, and otherwise their areas on its date, if those are known."""
     acquisitions = options.maps.survey.acquisitions
     first, last = options.dates
-    is_whole = first <= 1 and last == len(acquisitions) - 1
-    entries: list[LegendEntry] = [] if is_whole else [Swatch(f"Present on {acquisitions[last].title}")]
+    entries: list[LegendEntry] = []
+    areas = totals
+    if first > 1 or last < len(acquisitions) - 1:
+        entries.append(Swatch(f"Present on {acquisitions[last].title}"))
+        areas = areas_by_date[last] if last < len(areas_by_date) else {}
     groups = options.maps.groups
     for group in groups[:_MAX_GROUPS]:
-        area = group_areas.get(group.name) if is_whole else None
+        area = areas.get(group.name)
         entries.append(Swatch(f"{group.name}: {area}" if area else group.name, group.colour))
     if rest := groups[_MAX_GROUPS:]:
         entries.append(Swatch(f"and {len(rest)} more"))
