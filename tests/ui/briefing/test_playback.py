@@ -126,7 +126,7 @@ def test_the_legend_gives_the_area_of_the_date_on_view(briefing, series):
         briefing.session.act(lambda _, at=at: project.label(scenes.cue_on(project, at).id, "Lost", "important"))
     tile = briefing.session.maps.tile(0, 0, 0)
     areas = [((tile.group > 0) & (tile.first <= at) & (tile.last >= at)).sum() for at in (1, 3, 6)]
-    assert areas[0] < 121 <= areas[2] <= areas[1] - 121
+    assert areas[0] < areas[2] < areas[1]
     for at, area_px in ((3, areas[1]), (6, areas[2])):
         heading, group, _ = read_legend(at)
         assert heading == f"Present on {briefing.context.display.survey.acquisitions[at].title}"

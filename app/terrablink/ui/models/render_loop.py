@@ -90,9 +90,9 @@ class RenderLoop(QObject):
         return self._session.maps if display.map_visible and display.site == self._session.site else None
 
     @property
-    def _teaches_side_by_side(self) -> bool:
-        """Then the earlier date is left bare, so that what was there already can be seen."""
-        return self._display.teaching and self._display.shown.mode == "side"
+    def _maps_later_pane_only(self) -> bool:
+        """In teaching and in a figure, the earlier date is left bare, so that what was there already can be seen."""
+        return (self._display.teaching or self._display.offscreen) and self._display.shown.mode == "side"
 
     @property
     def map_options(self) -> OverlayOptions | None:
@@ -108,7 +108,7 @@ class RenderLoop(QObject):
         opacity = display.shown.map_opacity
         date = ids.index(on_screen) if on_screen in ids else display.shown.date
         if display.shown.mode != "single":
-            opacity *= 1 if self._teaches_side_by_side else _COMPARED_OPACITY
+            opacity *= 1 if self._maps_later_pane_only else _COMPARED_OPACITY
             date = display.pair[1]
         all_dates = display.teaching and not display.playing
         return OverlayOptions(maps, (0, len(ids) - 1) if all_dates else (date, date), opacity)
@@ -160,7 +160,7 @@ class RenderLoop(QObject):
         camera = self._navigator.camera
         assert scene
         tiles = scene.pictures(camera, self.layers[pane])
-        if (map_options := self.map_options) and (pane or not self._teaches_side_by_side):
+        if (map_options := self.map_options) and (pane or not self._maps_later_pane_only):
             tiles = scene.map_overlay.blend(tiles, map_options)
         tiles = scene.layer_overlay.blend(tiles, scene.ground(camera))
         signature = camera, self.density, scene.terrain, [(tile, id(picture), crisp) for tile, picture, crisp in tiles]
