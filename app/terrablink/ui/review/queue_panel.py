@@ -193,7 +193,7 @@ class _ReviewProgress(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
-        self.plot = Plot("So far:", 72)
+        self.plot = Plot("", 84)
         self.plot.setToolTip("Findings and kinds against looks. When both have levelled off, little is left to find.")
         self.estimate = controls.make_label(wrap=True)
         self.estimate.setToolTip(
@@ -201,6 +201,7 @@ class _ReviewProgress(QWidget):
             "The range holds four times in five. Changes that have no cue are not counted."
         )
         self.setLayout(controls.make_column(self.estimate, self.plot))
+        self.estimate.setContentsMargins(0, 4, 0, 0)
         session.changed.connect(self._show)
 
     def _show(self) -> None:
