@@ -37,8 +37,8 @@ _RAMP_OF_SUBJECT = {
     "built-up land": make_ramp((10, 50, 50), (50, 115, 105), (225, 220, 200), (225, 110, 60), (130, 20, 40)),
     "snow": make_ramp((35, 30, 25), (95, 80, 60), (130, 130, 125), (130, 200, 240), (255, 255, 255)),
 }
-_VIRIDIS = cv2.applyColorMap(np.arange(256, dtype=np.uint8), cv2.COLORMAP_VIRIDIS)[:, 0, ::-1].copy()
-_FELL_TO_ROSE = make_ramp((140, 15, 35), (228, 120, 85), (232, 230, 226), (95, 165, 210), (15, 65, 135))
+_VIRIDIS = cv2.applyColorMap(np.arange(256, dtype=np.uint8)[:, None], cv2.COLORMAP_VIRIDIS)[:, 0, ::-1].copy()
+_FELL_TO_ROSE = make_ramp((140, 15, 35), (222, 112, 78), (220, 218, 214), (95, 165, 210), (15, 65, 135))
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,12 @@
 """One place through all the dates: its chips and its values."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from terrablink.arrays import Array
+from terrablink.change.cues.chips import BLANK_GREY
 from terrablink.errors import Error
 from terrablink.imagery import band_roles, indexes
 from terrablink.imagery.acquisitions import Acquisition
@@ -86,11 +86,10 @@ def format_value(value: float, sign: str = "") -> str:
     return f"{value:{sign}.3f}" if 0.01 <= abs(value) < 10 else f"{value:{sign}.5g}"
 
 
-def paint_chip(
-    textures: Textures, acquisition: Acquisition, style: Style, middle: Sequence[float], span_px: int
-) -> Array:
-    """(rows, columns, 3) of the ground round a (column, row), as the view colours it."""
-    level = max(0, int(np.ceil(np.log2(span_px / _MAX_CHIP_PX))))
-    col, row = (int(axis) >> level for axis in middle)
-    box = Box.of_pixel(row, col).grow((span_px >> level) // 2)
-    return textures.to_colours(acquisition, textures.read(acquisition, style, box, level), style)
+def paint_chip(textures: Textures, acquisition: Acquisition, style: Style, square: Box) -> Array:
+    """(rows, columns, 3) of a square of the grid, as the view colours it."""
+    level = max(0, math.ceil(math.log2(square.shape[0] / _MAX_CHIP_PX)))
+    pixels = textures.read(acquisition, style, square.coarsen(2**level), level)
+    chip = textures.to_colours(acquisition, pixels, style)
+    chip[pixels.state == NODATA] = BLANK_GREY
+    return chip

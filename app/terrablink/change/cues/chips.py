@@ -16,10 +16,11 @@ from terrablink.imagery.masks import NODATA
 from terrablink.imagery.pixels import Pixels
 
 CHIP_PX = 40
+BLANK_GREY = 44
+"""Where a chip has no imagery. It is lighter than a panel, so that every chip shows its whole square."""
 
 _SPANS_PX = CHIP_PX, 2 * CHIP_PX  # how much ground a chip shows, for a small change and for a larger one
 _EXTENT_MARGIN = 1.15
-_BLANK_GREY = 44
 
 _JPEG_OPTIONS = [cv2.IMWRITE_JPEG_QUALITY, 90, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
 _JPEG_BLOCK_PX = 8
@@ -63,7 +64,7 @@ def draw_wide_chips(both: Sequence[Pixels], dates: Sequence[Radiometry]) -> byte
     halves = []
     for pixels, date in zip(both, dates, strict=True):
         half = cv2.cvtColor(date.chip_stretch.colours(pixels.values[at] for at in date.colours), cv2.COLOR_RGB2BGR)
-        half[pixels.state == NODATA] = _BLANK_GREY
+        half[pixels.state == NODATA] = BLANK_GREY
         halves.append(cv2.resize(half, (CHIP_PX, CHIP_PX), interpolation=cv2.INTER_AREA))
     return encode_jpegs(cv2.hconcat(halves)[None])[0]
 
@@ -80,7 +81,7 @@ def _draw_chips(window: PairWindow, rows: Array, cols: Array, span: int) -> Arra
         if window.at_the_edge or not pixels.all_clear:
             state, inside = (cut_patches(plane[None], rows, cols, span) for plane in (pixels.state, window.on_the_grid))
             blank = (state == NODATA) | ~inside
-            cv2.copyTo(np.full_like(half, _BLANK_GREY), blank.reshape(-1, span).view(np.uint8), half)
+            cv2.copyTo(np.full_like(half, BLANK_GREY), blank.reshape(-1, span).view(np.uint8), half)
         halves.append(half)
     tall = cv2.hconcat(halves)
     if span != CHIP_PX:

@@ -3,30 +3,25 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from PySide6.QtCore import Qt, QTimer
-from PySide6.QtGui import QAction, QHideEvent, QKeyEvent, QShowEvent
-from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QSlider, QVBoxLayout, QWidget
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QAction, QShowEvent
+from PySide6.QtWidgets import QCheckBox, QComboBox, QSlider, QVBoxLayout, QWidget
 
 from terrablink.errors import Error
-from terrablink.imagery import band_roles, formula, indexes
+from terrablink.imagery import band_roles, indexes
 from terrablink.imagery.acquisitions import Acquisition
-from terrablink.imagery.indexes import INDEXES
 from terrablink.imagery.stretch import GAMMA
 from terrablink.progress import Progress
 from terrablink.ui.bands.choices import BandChoices, describe_index, restyle
+from terrablink.ui.bands.formula_box import FormulaBox
 from terrablink.ui.bands.histogram import Counts, Histogram, count_values
 from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.widgets import controls
-from terrablink.ui.widgets.text_entry import ShortcutBlocker, is_finish_key, release_keyboard
 from terrablink.ui.workers import Worker
 from terrablink.view.style import Style, band_names, choose_bands
 
 _MATCHING = {"Same for all dates, if they agree": None, "Same for all dates": False, "Fitted to each date": True}
 _OWN_BANDS, _ONE_BAND, _FORMULA = "Own choice of bands", "One band", "Formula"
-_FORMULA_TIP = (
-    "Bands by name or as b1, b2…, indexes by name, numbers, + - * / ^ < >, brackets, and the functions "
-    + ", ".join(formula.FUNCTIONS)
-)
 _OVERLAYS = {
     "heat": "Heat of the scores",
     "cloud_mask": "Cloud mask",
@@ -34,7 +29,6 @@ _OVERLAYS = {
     "coverage": "Coverage",
     "hill_shading": "Hill shading",
 }
-_TYPING_PAUSE_MS = 400
 _SECTION_GAP_PX = 20
 _SLIDER_TITLE_PX, _SLIDER_NUMBER_PX = 68, 30
 
@@ -74,6 +68,7 @@ class DisplayPanel(QWidget):
         self.relief = _Slider("Relief ×", "Vertical exaggeration", 0, 10, lambda v: display.set(exaggeration=v))
         self._lay_out(actions)
         choices.changed.connect(self._fill)
+        self.formula.closed.connect(self._show)
         display.changed.connect(self._show)
         viewport.scene_loader.opened.connect(self._show)
 
@@ -110,6 +105,7 @@ class DisplayPanel(QWidget):
 
     def _pick_preset(self, at: int) -> None:
         name = self.preset.itemData(at)
+        self.formula.is_open = False
         if name == _FORMULA:
             self.type_formula()
         elif name == _ONE_BAND:
@@ -132,7 +128,8 @@ class DisplayPanel(QWidget):
         self.formula.show()
         self.formula.line.setFocus()
         self.formula.line.selectAll()
-        _select(self.preset, _FORMULA)
+        self.formula.is_open = True
+        self._show()
 
     def showEvent(self, event: QShowEvent) -> None:
         self._show()
@@ -155,17 +152,16 @@ class DisplayPanel(QWidget):
             choice = style.index if style.index in choices.indexes else _ONE_BAND if band else _FORMULA
         else:
             choice = next((name for name, bands in choices.presets.items() if bands == style.channels), _OWN_BANDS)
-        is_typing = self.formula.line.hasFocus() and not self.formula.shows_other_than(style.index)
-        if is_typing and choice not in choices.indexes:
+        self.formula.follow(style.index)
+        if self.formula.is_open:
             choice = _FORMULA
         _select(self.preset, choice)
         names = band_names(acquisition)
         for box, at in zip(self.channels, choose_bands(acquisition, style), strict=True):
             box.setCurrentText(names[at])
-            box.setVisible(not (style.index or is_typing) and len(choices.bands) > 1)
+            box.setVisible(not style.index and choice != _FORMULA and len(choices.bands) > 1)
         self.band.setCurrentText(band or self.band.currentText())
         self.band.setVisible(choice == _ONE_BAND)
-        self.formula.follow(style.index)
         self.formula.setVisible(choice == _FORMULA or choice in choices.indexes)
 
     def _show_contrast(self, acquisition: Acquisition, style: Style) -> None:
@@ -206,98 +202,13 @@ class DisplayPanel(QWidget):
             self.histogram.show_counts(counts)
 
 
-class FormulaBox(QWidget):
-    """A line for a formula, which is checked at every key and shown after a pause. Enter and Esc free the keyboard."""
-
-    def __init__(self, choices: BandChoices) -> None:
-        super().__init__()
-        self._choices = choices
-        self._on_view = ""
-        self.line = _FinishingLine(self._finish)
-        self.line.setPlaceholderText("(nir - red) / (nir + red)")
-        self.line.setToolTip(controls.escape_tooltip(_FORMULA_TIP))
-        self.line.textEdited.connect(self._check)
-        self.problem = controls.make_label(role="problem", wrap=True)
-        self.meaning = controls.make_label(role="quiet", wrap=True)
-        self.setLayout(controls.make_column(self.line, self.problem, self.meaning))
-        self.say("")
-        self._pause = QTimer(self, interval=_TYPING_PAUSE_MS, singleShot=True)
-        self._pause.timeout.connect(self._apply)
-
-    @property
-    def busy(self) -> bool:
-        return self._pause.isActive()
-
-    def shows_other_than(self, index: str) -> bool:
-        return index != self._on_view
-
-    def follow(self, index: str) -> None:
-        """Show the formula of an index that was chosen elsewhere."""
-        if self.shows_other_than(index):
-            self._on_view = index
-            self._restore()
-
-    def say(self, text: str, *, is_problem: bool = False) -> None:
-        for label, shown in ((self.problem, is_problem), (self.meaning, not is_problem)):
-            label.setText(text if shown else "")
-            label.setVisible(bool(label.text()))
-
-    def _restore(self) -> None:
-        index = INDEXES.get(self._on_view)
-        self.line.setText(index.formula if index else self._on_view)
-        self.line.setCursorPosition(0)
-        self._check()
-        self._pause.stop()
-
-    def _check(self) -> None:
-        self._pause.stop()
-        text = self.line.text().strip()
-        try:
-            self.say(self._choices.explain(text) if text else "")
-        except Error as error:
-            self.say(str(error), is_problem=True)
-        else:
-            if text:
-                self._pause.start()
-
-    def _apply(self) -> None:
-        self._pause.stop()
-        self._on_view = indexes.name_formula(self.line.text())
-        self._choices.choose(self._on_view)
-
-    def _finish(self, *, keep: bool) -> None:
-        if not keep:
-            self._restore()
-        elif self.busy:
-            self._apply()
-        if not (keep and self.problem.text()):
-            release_keyboard(self.line)
-
-
-class _FinishingLine(QLineEdit):
-    def __init__(self, finish: Callable[..., None]) -> None:
-        super().__init__()
-        self._finish = finish
-        self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
-        ShortcutBlocker(self, is_finish_key)
-
-    def hideEvent(self, event: QHideEvent) -> None:
-        if not event.spontaneous():
-            release_keyboard(self)
-
-    def keyPressEvent(self, event: QKeyEvent) -> None:
-        if is_finish_key(event):
-            self._finish(keep=event.key() != Qt.Key.Key_Escape)
-        else:
-            super().keyPressEvent(event)
-
-
 class _Slider(QWidget):
     """A title, a slider in tenths, and its number."""
 
     def __init__(self, title: str, tooltip: str, low: float, high: float, put: Callable[[float], None]) -> None:
         super().__init__()
-        self.slider = QSlider(Qt.Orientation.Horizontal, minimum=round(low * 10), maximum=round(high * 10))
+        self.slider = QSlider(Qt.Orientation.Horizontal)
+        self.slider.setRange(round(low * 10), round(high * 10))
         self.slider.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.slider.valueChanged.connect(lambda tenths: put(tenths / 10))
         label = controls.make_label(title)

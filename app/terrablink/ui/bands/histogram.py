@@ -85,6 +85,7 @@ class Histogram(QWidget):
             painter.fillRect(QRectF(black, 0, white - black, floor), theme.PANEL.lighter(125))
             painter.drawImage(QRectF(black, floor + 2, white - black, _RAMP_PX), to_image(ramp[None]))
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.setClipRect(QRectF(0, 0, self.width(), floor - 1))  # hides the outlines' base
             heights = np.sqrt(counts / max(counts.max(), 1)) * (floor - 6)
             xs = np.r_[0, self._to_x((edges[1:] + edges[:-1]) / 2), self.width()]
             for row, name in zip(heights, _CHANNEL_COLOURS if len(heights) > 1 else [theme.QUIET.name()], strict=False):

@@ -43,7 +43,7 @@ class DateStrip(QListWidget):
             horizontalScrollMode=QListView.ScrollMode.ScrollPerPixel,
         )
         self.setProperty("role", "strip")
-        self.setFixedHeight(_STRIP_CELL.height() + 8)
+        self.setFixedHeight(_STRIP_CELL.height() + 12)
         self.clicked.connect(lambda index: display.go_to(index.row()))
         history.read.connect(self._fill)
         history.changed.connect(self._mark)
@@ -88,11 +88,11 @@ class HistoryPlots(QWidget):
         if large:
             self.save_picture = controls.make_button("Save picture…", "Save the plot as a PNG", self._ask_picture)
             self.save_values = controls.make_button("Save values…", "Save every date as CSV", self._ask_values)
-            self._heading = self.choice, self.save_picture, self.save_values
+            self._heading: list[QWidget] = [self.choice, self.save_picture, self.save_values]
             heading = controls.make_row(self.choice, self._place, None, self.save_picture, self.save_values)
         else:
             self.enlarge = _make_icon_button("arrow-expand", "Enlarge the plot, and save it", self.open_large)
-            self._heading = self.choice, self.enlarge
+            self._heading = [self.choice, self.enlarge]
             heading = controls.make_row(*self._heading)
         layout = controls.make_column(heading, self.values, self.through_time, self.spectrum)
         layout.setSpacing(8)

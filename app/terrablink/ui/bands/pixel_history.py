@@ -9,7 +9,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 
 from terrablink.arrays import Array
 from terrablink.imagery import positions
-from terrablink.imagery.grid import Grid
+from terrablink.imagery.grid import Box, Grid
 from terrablink.progress import Progress
 from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.widgets import axes, theme
@@ -24,14 +24,15 @@ _READING_PAUSE_MS = 180  # someone labelling quickly never sees the plots, so th
 
 
 class Place(NamedTuple):
-    """Positions are (column, row)."""
+    """A (column, row), and the squares of ground round it that are pictured."""
 
     pixel: tuple[float, float]
-    middle: tuple[float, float]
-    span_px: int
-    """The middle and the side of the ground in the chips. With a side of 0 there are none."""
+    strip_square: Box | None
+    """On every date."""
     dates: tuple[int, int] | None = None
     """Before and after a cue. None follows the dates on view."""
+    pair: Sequence[tuple[int, Box]] = ()
+    """The date and the square of each of a cue's two chips."""
 
 
 class PixelHistory(QObject):
@@ -39,8 +40,10 @@ class PixelHistory(QObject):
 
     read = Signal()
     """There are new probes and chips, or none."""
+    pair_read = Signal()
+    """There are new `pair_chips`, which come first."""
     changed = Signal()
-    """After that, and when other dates are marked."""
+    """After `read`, and when other dates are marked."""
 
     def __init__(self, viewport: Viewport) -> None:
         super().__init__(viewport)
@@ -49,6 +52,7 @@ class PixelHistory(QObject):
         self.place: Place | None = None
         self.probes: list[Probe] = []
         self.chips: list[Array] = []
+        self.pair_chips: list[Array] = []
         self.formula = ""
         """What the probes hold beside the bands, and the time plot shows: an index or a formula, if any."""
         self.dates = 0, 0
@@ -75,6 +79,7 @@ class PixelHistory(QObject):
             self.place = place
             self._read_for = None
             self.worker.cancel()
+            self._take_pair([])
             self._take(("", [], []))
             self._pause.start()
 
@@ -98,22 +103,30 @@ class PixelHistory(QObject):
 
     def _read(self) -> None:
         scene, place, style = self._viewport.scene, self.place, self._display.shown.style
-        if not (scene and self._viewport.has_imagery and place):
+        if not (scene and place and self._viewport.has_imagery and self._viewport.survey is self._display.survey):
             return
         self._read_for = style, scene
         textures, formula = scene.textures, self._wanted_formula
         col, row = map(int, place.pixel)
+
+        def read_pair(_: Progress) -> list[Array]:
+            return [paint_chip(textures, textures.survey.acquisitions[at], style, square) for at, square in place.pair]
 
         def read(progress: Progress) -> tuple[str, list[Probe], list[Array]]:
             probes, chips = [], []
             for acquisition in textures.survey.acquisitions:
                 progress("", 0)
                 probes.append(probe_pixel(textures.reader, acquisition, formula, row, col))
-                if place.span_px:
-                    chips.append(paint_chip(textures, acquisition, style, place.middle, place.span_px))
+                if place.strip_square:
+                    chips.append(paint_chip(textures, acquisition, style, place.strip_square))
             return formula, probes, chips
 
-        self.worker.start(read, self._take)
+        self.worker.start(read_pair, self._take_pair)
+        self.worker.add(read, self._take)
+
+    def _take_pair(self, chips: list[Array]) -> None:
+        self.pair_chips = chips
+        self.pair_read.emit()
 
     def _take(self, found: tuple[str, list[Probe], list[Array]]) -> None:
         self.formula, self.probes, self.chips = found
@@ -189,7 +202,7 @@ class PixelHistory(QObject):
 
     def describe_place(self) -> str:
         survey = self._display.survey
-        return format_place(survey.grid, self.place.pixel) if survey and self.place else ""
+        return _format_place(survey.grid, self.place.pixel) if survey and self.place else ""
 
     def tabulate(self) -> list[list[object]]:
         """A heading, and a row for each date with every band and the plotted formula."""
@@ -203,9 +216,10 @@ class PixelHistory(QObject):
         return rows
 
 
-def format_place(grid: Grid, pixel: Sequence[float]) -> str:
+def _format_place(grid: Grid, pixel: tuple[float, float]) -> str:
     if grid.geod:
-        return positions.format_position(*map(float, grid.to_lon_lat(*pixel)))
+        lon, lat = map(float, grid.to_lon_lat(*pixel))
+        return positions.format_position(lon, lat)
     return "{:.10g}, {:.10g}".format(*grid.to_xy(*pixel))
 
 

@@ -66,6 +66,8 @@ class ReviewController(Controller):
         self.canvas.pin = pixel if pixel is not None and survey and survey.grid.holds(*pixel) else None
         self.canvas.update()
         self.evidence.show_pixel(self.canvas.pin)
+        if pixel is not None:
+            self.changed.emit()
 
     def remove_pin(self) -> None:
         self.pin_pixel(None)

@@ -1,5 +1,6 @@
 """A cue's chips as every panel shows them: with its tags, and with a large change outlined."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -7,7 +8,9 @@ import shapely
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPainterPath, QPen
 
+from terrablink.arrays import Array
 from terrablink.change.cues.chips import CHIP_PX
+from terrablink.imagery.grid import Box
 from terrablink.project import Cue, Project
 from terrablink.ui.models.session import Session
 from terrablink.ui.widgets import painting
@@ -33,25 +36,38 @@ def cue_tags(project: Project, cue: Cue) -> list[tuple[str, QColor]]:
     return new + large + suspected + unseen
 
 
-def paint_cue_chips(painter: QPainter, place: QRectF, session: Session, cue_id: str, *, marked: bool = False) -> None:
+def paint_cue_chips(
+    painter: QPainter,
+    place: QRectF,
+    session: Session,
+    cue_id: str,
+    *,
+    marked: bool = False,
+    pictures: Sequence[Array] = (),
+) -> None:
     """Paint a cue's before and after chips. If `marked`, both get corners round a change that is not large.
 
     Marked chips stand alone, with no text beside them, so among several sites they are also tagged with their own.
+    Two `pictures` of what `locate_chips` gives take the place of the stored chips.
     """
     project = session.project
     if not (project and project.has_cue(cue_id)):
         return
     cue = project.cue(cue_id)
-    painting.paint_chips(painter, place, project.chips(cue_id))
-    painter.save()
     later_chip = place.adjusted(place.width() / 2 + 1, 0, 0, 0)
+    both = later_chip.translated(place.left() - later_chip.left(), 0), later_chip
+    if not pictures:
+        painting.paint_chips(painter, place, project.chips(cue_id))
+    for chip, picture in zip(both, pictures, strict=False):
+        painter.drawImage(chip, painting.to_image(picture))
+    painter.save()
     if (cue.large or marked) and np.isfinite(cue.x):
         path = _outline_on_chip(project, cue, session.outlines.of(project, cue_id), later_chip.width())
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         if cue.large:
             painter.strokePath(path.translated(later_chip.center()), QPen(ACCENT, 0))
         else:
-            for chip in (later_chip.translated(place.left() - later_chip.left(), 0), later_chip):
+            for chip in both:
                 _paint_corners(painter, path.boundingRect().translated(chip.center()), chip)
     site = [(cue.site, TEXT)] if marked and session.several_sites and cue.origin != "example" else []
     _paint_tags(painter, place, site + cue_tags(project, cue))
@@ -69,13 +85,30 @@ def _paint_corners(painter: QPainter, change: QRectF, chip: QRectF) -> None:
     painter.strokePath(path, QPen(_MARK_COLOUR, 1.2))
 
 
+def locate_chips(project: Project, cue: Cue, outline: Outline) -> list[tuple[int, Box]]:
+    """The date and the ground of each chip. Empty if they show composites, or dates that the cue does not name."""
+    stored = project.stored_cues([cue.id])[0]
+    index_of = project.site(cue.site).survey.index_of
+    ids = stored.before_frame, stored.after_frame if stored.is_object else stored.until_frame or stored.after_frame
+    if stored.seasonal or stored.origin == "compared" or not all(one in index_of for one in ids):
+        return []
+    square = _find_chip_square(project, cue, outline)
+    return [(index_of[one], square) for one in ids]
+
+
+def _find_chip_square(project: Project, cue: Cue, outline: Outline) -> Box:
+    span_px = project.stored_cues([cue.id])[0].chip_span_px or CHIP_PX
+    peak = np.array(project.site(cue.site).survey.grid.to_pixel(cue.x, cue.y))
+    col, row = map(int, peak if span_px in _SPANS_ROUND_THE_PEAK_PX else np.round(outline.centre))
+    return Box(row, col, row, col).grow(max(span_px // 2, 1))
+
+
 @lru_cache(256)
 def _outline_on_chip(project: Project, cue: Cue, outline: Outline, side_px: float) -> QPainterPath:
     """A cue's outline in screen pixels, from the middle of its chip."""
-    span_px = project.stored_cues([cue.id])[0].chip_span_px
-    peak = np.array(project.site(cue.site).survey.grid.to_pixel(cue.x, cue.y))
-    middle = peak if span_px in _SPANS_ROUND_THE_PEAK_PX else outline.centre
-    zoom = side_px / span_px
+    square = _find_chip_square(project, cue, outline)
+    middle = np.array([square.left + square.right, square.top + square.bottom]) / 2
+    zoom = side_px / square.shape[0]
     corners, ring_of = shapely.get_coordinates(outline.simplify_rings(zoom), return_index=True)
     points = ((corners - middle) * zoom).clip(-side_px / 2, side_px / 2)
     return painting.to_path(points, np.diff(ring_of, prepend=-1) == 0)

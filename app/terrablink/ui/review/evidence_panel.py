@@ -4,31 +4,30 @@ from collections.abc import Mapping
 
 import numpy as np
 from PySide6.QtCore import QRectF, Qt, QTimer
-from PySide6.QtGui import QAction, QFocusEvent, QHideEvent, QKeyEvent, QPainter, QPaintEvent, QResizeEvent
-from PySide6.QtWidgets import QPlainTextEdit, QVBoxLayout, QWidget
+from PySide6.QtGui import QAction, QFocusEvent, QHideEvent, QKeyEvent, QPainter, QPaintEvent
+from PySide6.QtWidgets import QGridLayout, QPlainTextEdit, QVBoxLayout, QWidget
 
 from terrablink.arrays import Array
+from terrablink.imagery.grid import Box
 from terrablink.project import Cue, Project
 from terrablink.ui.bands.choices import BandChoices
 from terrablink.ui.bands.history_views import DateStrip, HistoryPlots
 from terrablink.ui.bands.pixel_history import PixelHistory, Place
 from terrablink.ui.models.session import Session
 from terrablink.ui.models.viewport import Viewport
-from terrablink.ui.review.cue_chips import paint_cue_chips
+from terrablink.ui.review.cue_chips import locate_chips, paint_cue_chips
 from terrablink.ui.widgets import controls
 from terrablink.ui.widgets.text_entry import ShortcutBlocker, is_finish_key, release_keyboard
 from terrablink.units import format_area
 
-_MAX_CHIP_PX = 200
+_CHIP_PX = 136
 _MIN_STRIP_SPAN_PX = 31
 _CUE_WIDTHS_IN_STRIP = 2.5
 _MAX_STRIP_SURROUNDINGS_PX = 64
 _MAX_FIELDS, _MAX_FIELD_LETTERS = 40, 200
-_HINT = (
-    "Press Down for the first cue. Then I if it matters, or X to ignore its kind.\n\n"
-    "Click any pixel to see it through time."
-)
-_OBJECTS_HINT = "Press Down for the next object that waits, or click an outline."
+_PIXEL_HINTS = {"Click": "See a pixel on every date"}
+_CUE_HINTS = {"Down": "Go to the next cue", "I": "It matters", "X": "Ignore its kind", **_PIXEL_HINTS}
+_OBJECT_HINTS = {"Down": "Go to the next object", "Enter": "Confirm it", "X": "Reject it", "Click": "Select an outline"}
 _MANY_HINT = "I, X, G, L or a group's number acts on them all, as one step. Esc lets them go."
 
 
@@ -49,14 +48,15 @@ class EvidencePanel(QWidget):
         self.facts.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.facts.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.confirm = controls.make_action_button(actions["confirm"], "Confirm (Enter)")
-        self._chips = _SelectedChips(session)
+        self.history = PixelHistory(viewport)
+        self._chips = _SelectedChips(session, self.history)
         self.why = controls.make_label(wrap=True)
         self.fields = controls.make_label(wrap=True)
         self.fields.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.fields.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.note = NoteBox(session)
         self._keys = controls.make_label(role="quiet", wrap=True)
-        self.history = PixelHistory(viewport)
+        self._hints = [_KeyHints(hints) for hints in (_PIXEL_HINTS, _CUE_HINTS, _OBJECT_HINTS)]
         self.strip = DateStrip(self.history, self._display)
         self.plots = HistoryPlots(self.history, choices, self._display)
         self._buttons = QWidget()
@@ -70,7 +70,7 @@ class EvidencePanel(QWidget):
         heading = controls.make_row(self.title, self.confirm)
         heading.setStretch(0, 1)
         layout.addLayout(heading)
-        for widget in (self.facts, *of_cue, self.strip, self.plots):
+        for widget in (self.facts, *self._hints, *of_cue, self.strip, self.plots):
             layout.addWidget(widget)
         layout.addStretch()
         session.changed.connect(self._show)
@@ -123,17 +123,27 @@ class EvidencePanel(QWidget):
         self.fields.setVisible(bool(self.fields.text()))
         self.history.go_to(None if place is None else self._frame(place))
         self.plots.setVisible(place is not None and self._viewport.has_imagery)
-        self.strip.setVisible(bool(self.history.place and self.history.place.span_px and self._viewport.has_imagery))
+        self.strip.setVisible(
+            bool(self.history.place and self.history.place.strip_square and self._viewport.has_imagery)
+        )
         where = self.history.describe_place()
         if project and cue and self._pixel is None:
             self._show_cue(project, cue, where)
         else:
             self.title.setText("Pixel" if where else f"No {self._session.noun} selected")
-            self.facts.setText(where or (_OBJECTS_HINT if self._session.listing else _HINT))
+            self.facts.setText(where)
         if chosen and self._session.picks:
             self.title.setText(f"{self._session.count_cues(chosen)} selected")
             self.facts.setText(_MANY_HINT)
+        self.facts.setVisible(bool(self.facts.text()))
+        self._show_hints()
         self._show_choices(chosen)
+
+    def _show_hints(self) -> None:
+        of_pixels, of_cues, of_objects = self._hints
+        fitting = of_objects if self._session.listing else of_cues if self._session.project else of_pixels
+        for hints in self._hints:
+            hints.setVisible(hints is fitting and self.facts.isHidden())
 
     def _show_choices(self, chosen: list[str]) -> None:
         """Show what the cues on show can be labelled as."""
@@ -165,30 +175,49 @@ class EvidencePanel(QWidget):
     def _frame(self, pixel: Array) -> Place:
         """The strip's chips hold all of a cue. In a pair it has no strip, since its own chips show both dates."""
         project, cue = self._session.project, self._session.cue
-        place = Place(*[tuple(pixel.tolist())] * 2, span_px=_MIN_STRIP_SPAN_PX)
+        col, row = pixel.tolist()
         if not (project and cue and self._pixel is None):
-            return place
+            return Place((col, row), _make_square(pixel, _MIN_STRIP_SPAN_PX))
         outline = self._session.outlines.of(project, cue.id)
         span_px = min(_CUE_WIDTHS_IN_STRIP * outline.extent_px, outline.extent_px + _MAX_STRIP_SURROUNDINGS_PX)
-        span_px = max(int(span_px), _MIN_STRIP_SPAN_PX) if self._display.count > 2 else 0
-        return Place(place.pixel, tuple(outline.centre.tolist()), span_px, self._display.dates_of(cue))
+        in_strip = _make_square(outline.centre, max(span_px, _MIN_STRIP_SPAN_PX)) if self._display.count > 2 else None
+        dates = self._display.dates_of(cue)
+        return Place((col, row), in_strip, dates, locate_chips(project, cue, outline) if dates else ())
 
 
 class _SelectedChips(QWidget):
-    def __init__(self, session: Session) -> None:
+    """The stored chips at once, and then the same ground in the view's colours."""
+
+    def __init__(self, session: Session, history: PixelHistory) -> None:
         super().__init__()
         self._session = session
-        self.setMinimumHeight(1)
+        self._history = history
+        self.setFixedHeight(_CHIP_PX)
         self.setToolTip("Before and after")
-
-    def resizeEvent(self, event: QResizeEvent) -> None:
-        self.setFixedHeight(min(self.width() // 2 - 1, _MAX_CHIP_PX))
+        history.pair_read.connect(self.update)
 
     def paintEvent(self, event: QPaintEvent) -> None:
         if cue_id := self._session.selected:
-            place = QRectF(0, 0, 2 * self.height() + 2, self.height())
+            side = min(self.width() // 2 - 1, _CHIP_PX)
             with QPainter(self) as painter:
-                paint_cue_chips(painter, place, self._session, cue_id)
+                place = QRectF(0, 0, 2 * side + 2, side)
+                paint_cue_chips(painter, place, self._session, cue_id, pictures=self._history.pair_chips)
+
+
+class _KeyHints(QWidget):
+    """Keys beside what they do."""
+
+    def __init__(self, hints: Mapping[str, str]) -> None:
+        super().__init__()
+        layout = QGridLayout(self)
+        layout.setContentsMargins(0, 8, 0, 0)
+        layout.setSpacing(9)
+        layout.setColumnStretch(1, 1)
+        for row, (key, text) in enumerate(hints.items()):
+            cap = controls.make_label(key, "key")
+            cap.setAlignment(Qt.AlignmentFlag.AlignCenter)
+            layout.addWidget(cap, row, 0)
+            layout.addWidget(controls.make_label(text, "quiet", wrap=True), row, 1)
 
 
 class NoteBox(QPlainTextEdit):
@@ -236,6 +265,11 @@ class NoteBox(QPlainTextEdit):
             release_keyboard(self)
         else:
             super().keyPressEvent(event)
+
+
+def _make_square(middle: Array, side_px: float) -> Box:
+    col, row = map(int, middle)
+    return Box.of_pixel(row, col).grow(int(side_px) // 2)
 
 
 def _format_fields(fields: Mapping[str, object]) -> str:

@@ -54,6 +54,7 @@ class StatusBar(QStatusBar):
         viewport.display.changed.connect(self._show_date)
         viewport.display.survey_changed.connect(self._forget_pixel)
         self._show_busy()
+        self.style_choice.hide()
 
     def _cancel(self) -> None:
         if worker := next((worker for worker in self._workers if worker.busy), None):
@@ -72,10 +73,12 @@ class StatusBar(QStatusBar):
     def _show_date(self) -> None:
         display = self._viewport.display
         shift = display.survey.acquisitions[display.shown.date].shift if display.survey and display.count > 1 else None
-        self.shift.setText(f"Shift: {shift}" if shift else "")
+        self.shift.setText(f"Shift: {shift}" if shift and shift.status != "reference" else "")
         self._pause.start()
 
     def _forget_pixel(self) -> None:
+        survey = self._viewport.display.survey
+        self.style_choice.setVisible(bool(survey and survey.grid.geod))
         self.show_pixel(None)
         self._read_values()
 

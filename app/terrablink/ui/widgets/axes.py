@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from itertools import count, dropwhile, takewhile
+from itertools import count, dropwhile, pairwise, takewhile
 from typing import NamedTuple
 
 _MONTHS = "Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"
@@ -45,11 +45,10 @@ def choose_time_ticks(start_s: float, end_s: float, max_steps: int) -> list[Tick
     months = next(step for step in _MONTH_STEPS if step * _MONTH_S >= least_s)
     midnight = start.replace(hour=0, minute=0, second=0, microsecond=0)
     times = (midnight + n * short for n in count()) if short else _count_months(start.year, months)
-    ticks, last = [], None
-    for time in takewhile(lambda time: time <= end, dropwhile(lambda time: time < start, times)):
-        ticks.append(Tick(to_seconds(time), _name_time(time, last, short or timedelta(31 * months))))
-        last = time
-    return ticks
+    inside = list(takewhile(lambda time: time <= end, dropwhile(lambda time: time < start, times)))
+    if short:
+        return [Tick(to_seconds(time), _name_day(time, last)) for last, time in pairwise([None, *inside]) if time]
+    return [Tick(to_seconds(time), _name_month(time, inside)) for time in inside]
 
 
 def _count_months(year: int, step: int) -> Iterator[datetime]:
@@ -57,13 +56,17 @@ def _count_months(year: int, step: int) -> Iterator[datetime]:
         yield datetime(max(month // 12, 1), month % 12 + 1, 1, tzinfo=UTC)
 
 
-def _name_time(time: datetime, last: datetime | None, step: timedelta) -> str:
-    if step.days >= 365:
+def _name_month(time: datetime, ticks: list[datetime]) -> str:
+    """January goes by its year. Without one among the ticks, the first has the year."""
+    if time.month == 1:
         return str(time.year)
-    month = _MONTHS[time.month - 1]
-    year = "" if last and last.year == time.year else f" {time.year}"
-    if step.days >= 31:
-        return str(time.year) if time.month == 1 else month + year
-    if not step.days and last and last.date() == time.date():
+    needs_year = time == ticks[0] and all(tick.month != 1 for tick in ticks)
+    return f"{_MONTHS[time.month - 1]} {time.year}" if needs_year else _MONTHS[time.month - 1]
+
+
+def _name_day(time: datetime, last: datetime | None) -> str:
+    """With only what differs from the last tick."""
+    if last and last.date() == time.date():
         return f"{time:%H:%M}"
-    return f"{time.day} {month}{year}"
+    year = "" if last and last.year == time.year else f" {time.year}"
+    return f"{time.day} {_MONTHS[time.month - 1]}{year}"

@@ -16,11 +16,11 @@ from PySide6.QtWidgets import QWidget
 from terrablink.arrays import Array
 from terrablink.ui.widgets.axes import Tick, choose_number_ticks, choose_time_ticks
 from terrablink.ui.widgets.painting import LabelPlacer, paint_text, to_polygon
-from terrablink.ui.widgets.theme import ACCENT, LINE, QUIET, RAISED, TEXT
+from terrablink.ui.widgets.theme import LINE, QUIET, RAISED, TEXT
 
 _TEXT_PX = 15
 _GAP_PX = 6
-_X_STEP_PX, _Y_STEP_PX = 46, 26  # the least room between ticks
+_X_STEP_PX, _Y_STEP_PX = 44, 22  # the least room between ticks
 _MAX_TICKS = 9
 _MIN_DOT_PITCH_PX = 5
 _IMAGE_MARGIN_PX = 24
@@ -167,7 +167,7 @@ def _paint_plot(painter: QPainter, size: QSizeF, title: str, data: PlotData, ink
     painter.setRenderHint(QPainter.RenderHint.Antialiasing)
     painter.setPen(QPen(inks.quiet, 1))
     for x in data.gaps:
-        painter.drawEllipse(QPointF(axes.screen_x(x), axes.area.bottom()), 2, 2)
+        painter.drawEllipse(QPointF(axes.screen_x(x), axes.area.bottom()), 2.5, 2.5)
     for line in data.lines:
         colour = QColor(line.colour).darker(inks.darkening)
         points = to_polygon(axes.to_screen(line.x, line.y))
@@ -222,7 +222,7 @@ def _paint_x_axis(painter: QPainter, axes: _Axes, width: float, data: PlotData, 
         if place := labels.place(axes.screen_x(x), area.bottom() + _GAP_PX, text_width, _TEXT_PX):
             paint_text(painter, place, text, inks.quiet)
             painter.fillRect(QRectF(round(axes.screen_x(x)), area.top(), 1, area.height() + 4), inks.grid)
-    painter.setPen(QPen(ACCENT.darker(130), 1, Qt.PenStyle.DashLine))
+    painter.setPen(QPen(inks.quiet, 1, Qt.PenStyle.DashLine))
     for x in map(axes.screen_x, data.rules):
         painter.drawLine(QPointF(x, area.top()), QPointF(x, area.bottom()))
 
