@@ -22,6 +22,17 @@ def cameras(draw):
     return Camera((0, 0, 0), 1, draw(st.floats(0, 360)), draw(st.floats(0, 45))).look_at(HILLS, *place)
 
 
+@given(st.floats(5, 1995), st.floats(5, 1995), st.floats(0, 360), st.floats(0, 70), st.booleans())
+def test_sliding_onto_the_scene_keeps_the_zoom_and_the_cue_in_view(col, row, heading, tilt, flat):
+    terrain = Terrain(HILLS.grid) if flat else HILLS
+    corners = np.array([[col - 4, row - 4], [col + 4, row + 4]])
+    centred = Camera((0, 0, 0), 1, heading, tilt).look_at(terrain, col, row, 400).back_off(terrain, corners)
+    slid = centred.slide_onto_scene(terrain, corners)
+    assert (slid.distance, slid.heading, slid.tilt) == (centred.distance, heading, tilt)
+    if slid.target[2] == centred.target[2]:  # otherwise a hill has lifted it
+        assert slid.sees(slid.project(terrain.to_world(*corners.T))[0], margin=1).all()
+
+
 @given(cameras(), POINTS)
 def test_a_pick_lies_on_the_ground_under_the_cursor(camera, point):
     ground = camera.pick(HILLS, *point)

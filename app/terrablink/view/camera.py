@@ -135,6 +135,8 @@ class Camera:
     def slide_onto_scene(self, terrain: Terrain, pixels: Array) -> "Camera":
         """Slide until no edge of the scene shows, or as far as keeps (points, 2) columns and rows in view."""
         kept = terrain.to_world(*pixels.T)
+        # Ahead first, since a tilted view is narrower at its foot, and that decides how far it can slide sideways.
+        axes = np.argsort(abs(self.axes[0, :2] @ terrain.matrix))
         camera = self
         for _ in range(1 if terrain.flat else 2):  # a slide brings ground of other heights under the rim
             footprint = camera._find_footprint(terrain, 0 if terrain.flat else _RELIEF_ROUNDS)
@@ -143,7 +145,7 @@ class Camera:
             shift_px = np.where(least_px > most_px, (least_px + most_px) / 2, np.clip(0, least_px, most_px))
             if not shift_px.any():
                 break
-            for along_axis in np.diag(shift_px):
+            for along_axis in np.diag(shift_px)[axes]:
                 camera = camera._slide(np.r_[terrain.matrix @ along_axis, 0], kept)
         return camera.lift_above(terrain)
 

@@ -195,10 +195,19 @@ class Canvas(QWidget):
             self.paint_view(painter)
             if self._cursor_at is not None and self.viewport.scene and self.display.shown.mode == "side":
                 _paint_crosshair(painter, self.panes.in_other_pane(self._cursor_at))
-            guidance = self.in_hand.caption() if self.in_hand and self.viewport.scene else ""
-            for line, caption in enumerate(filter(None, (guidance, self._toast))):
-                top = _CAPTION_TOP_PX + line * _CAPTION_PITCH_PX
-                paint_caption(painter, self.width() / 2, top, caption, max_width=self.width() - 20)
+            self._paint_captions(painter)
+
+    def _paint_captions(self, painter: QPainter) -> None:
+        """The tool's guidance and a passing message. They move below the selected cue if they would cover it."""
+        guidance = self.in_hand.caption() if self.in_hand and self.viewport.scene else ""
+        captions = list(filter(None, (guidance, self._toast)))
+        width_px = max(map(painter.fontMetrics().horizontalAdvance, captions), default=0)
+        place = QRectF((self.width() - width_px) / 2, _CAPTION_TOP_PX, width_px, len(captions) * _CAPTION_PITCH_PX)
+        top = max((box.bottom() for box in self._list_cue_boxes() if box.intersects(place)), default=place.top())
+        for line, caption in enumerate(captions):
+            paint_caption(
+                painter, self.width() / 2, top + line * _CAPTION_PITCH_PX, caption, max_width=self.width() - 20
+            )
 
     def paint_view(self, painter: QPainter) -> None:
         """Paint the imagery and all that lies over it, without passing messages."""
@@ -208,7 +217,13 @@ class Canvas(QWidget):
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         self.panes.paint_in_each(painter, self._paint_ground_marks)
         self.panes.paint_divider(painter)
-        self.decorations.paint(painter, QSizeF(self.size()))
+        self.decorations.paint(painter, QSizeF(self.size()), self._list_cue_boxes())
+
+    def _list_cue_boxes(self) -> list[QRectF]:
+        """Where the selected cue lies in each pane. Near a scene's edge, that may be under a legend or a caption."""
+        if not self.cues_visible or self.display.offscreen or (box := self.marks.selected_box) is None:
+            return []
+        return [box.translated(left, 0) for left in self.panes.lefts]
 
     @property
     def cues_visible(self) -> bool:
@@ -305,10 +320,15 @@ class Panes:
         for pane in range(len(viewport.layers)):
             self._paint_pane(painter, pane)
 
+    @property
+    def lefts(self) -> tuple[int, ...]:
+        """Where each pane begins."""
+        return (0, self._viewport.camera.size[0]) if self._display.shown.mode == "side" else (0,)
+
     def paint_in_each(self, painter: QPainter, paint: Callable[[QPainter], None]) -> None:
         """Call `paint` for each pane: twice if the dates lie side by side, and otherwise once."""
         width, height = self._viewport.camera.size
-        for left in (0, width) if self._display.shown.mode == "side" else (0,):
+        for left in self.lefts:
             painter.save()
             painter.translate(left, 0)
             painter.setClipRect(QRectF(0, 0, width, height))

@@ -27,6 +27,7 @@ _GAP = 6
 _COMPASS_PX = 40
 _MAX_SCALE_BAR_PX = 110
 _OVERVIEW_PX = 124
+_FADED_OPACITY = 0.15
 
 
 class Decorations:
@@ -39,11 +40,19 @@ class Decorations:
         self.areas_by_date: Sequence[Mapping[str, str]] = ()
         self.compass = QRectF()
         self.overview = OverviewMap(viewport)
+        self._places: dict[str, QRectF] = {}
+        """Where each piece was last painted."""
+        self._keep_clear: Sequence[QRectF] = ()
 
-    def paint(self, painter: QPainter, size: QSizeF) -> None:
-        """The dates, the credit and the mark of simulated imagery stay while the overlays are hidden."""
+    def paint(self, painter: QPainter, size: QSizeF, keep_clear: Sequence[QRectF] = ()) -> None:
+        """The dates, the credit and the mark of simulated imagery stay while the overlays are hidden.
+
+        A piece fades where it would cover one of the boxes `keep_clear`.
+        """
         viewport, display = self._viewport, self._display
         assert viewport.scene
+        self._keep_clear = keep_clear
+        self._places |= {"compass": self.compass, "overview": self.overview.area}
         self.compass = QRectF()
         self.overview.area = QRectF()
         painter.save()
@@ -58,8 +67,14 @@ class Decorations:
             scale_bar = self._paint_scale_and_legend(painter, size, length)
         bottom = self._paint_credit(painter, size, scale_bar.right())
         if display.shown.overlays and not display.offscreen:
+            self._give_way(painter, "overview")
             self.overview.paint(painter, QPointF(size.width() - _MARGIN, bottom))
         painter.restore()
+
+    def _give_way(self, painter: QPainter, piece: str) -> None:
+        """Set the opacity for a piece that is about to be painted."""
+        place = self._places.get(piece, QRectF())
+        painter.setOpacity(_FADED_OPACITY if any(map(place.intersects, self._keep_clear)) else 1)
 
     def _paint_dates(self, painter: QPainter, size: QSizeF) -> QRectF:
         """Returns the place of the leftmost."""
@@ -71,12 +86,12 @@ class Decorations:
         max_width = pane_width - 2 * (_COMPASS_PX + _MARGIN + _GAP)
         painter.save()
         _resize_font(painter, 1.15, QFont.Weight.DemiBold)
-        places = [
-            paint_phrases(painter, (pane + 0.5) * pane_width, _MARGIN, group, 0.5, max_width)
-            for pane, group in enumerate(groups)
-        ]
+        for pane, group in enumerate(groups):
+            self._give_way(painter, f"date {pane}")
+            middle = (pane + 0.5) * pane_width
+            self._places[f"date {pane}"] = paint_phrases(painter, middle, _MARGIN, group, 0.5, max_width)
         painter.restore()
-        return places[0]
+        return self._places["date 0"]
 
     def list_dates(self) -> list[Phrase]:
         """The titles of the dates on screen. Those of a flicker stay in place, and the one that shows is bright."""
@@ -115,6 +130,7 @@ class Decorations:
     def _paint_compass(self, painter: QPainter, size: QSizeF, north: float) -> None:
         self.compass = QRectF(size.width() - _COMPASS_PX - _MARGIN, _MARGIN, _COMPASS_PX, _COMPASS_PX)
         painter.save()
+        self._give_way(painter, "compass")
         painter.setPen(Qt.PenStyle.NoPen)
         painter.setBrush(BACKDROP)
         painter.drawEllipse(self.compass)
@@ -134,10 +150,13 @@ class Decorations:
         if 0 < length_per_px < np.inf:
             length = choose_scale_length(_MAX_SCALE_BAR_PX * length_per_px)
             text = self._display.ruler.length_text(length)
-            scale_bar = paint_scale_bar(painter, corner, length / length_per_px, text)
+            self._give_way(painter, "scale")
+            scale_bar = self._places["scale"] = paint_scale_bar(painter, corner, length / length_per_px, text)
             corner.setY(scale_bar.top() - _GAP)
         if entries := self.list_legend():
-            paint_legend(painter, corner, entries, max_height=corner.y() - 2 * _COMPASS_PX)
+            self._give_way(painter, "legend")
+            self._places["legend"] = paint_legend(painter, corner, entries, max_height=corner.y() - 2 * _COMPASS_PX)
+        painter.setOpacity(1)
         return scale_bar
 
     def list_legend(self) -> list[LegendEntry]:

@@ -61,8 +61,8 @@ def paint_scale_bar(painter: QPainter, corner: QPointF, length_px: float, text: 
     return place
 
 
-def paint_legend(painter: QPainter, corner: QPointF, entries: Sequence[LegendEntry], max_height: float) -> None:
-    """Paint it from its lower left corner. Entries that find no room are counted in its last line."""
+def paint_legend(painter: QPainter, corner: QPointF, entries: Sequence[LegendEntry], max_height: float) -> QRectF:
+    """Paint it from its lower left corner, and return its place. Its last line counts entries that find no room."""
     entries = _fit_entries(entries, max_height - PADDING_PX)
     metrics = painter.fontMetrics()
     width = min(max(_measure_width(metrics, entry) for entry in entries) + 1, _MAX_LEGEND_WIDTH_PX)
@@ -70,6 +70,7 @@ def paint_legend(painter: QPainter, corner: QPointF, entries: Sequence[LegendEnt
     place.moveBottomLeft(corner)
     paint_backdrop(painter, place)
     paint_entries(painter, place.topLeft() + QPointF(PADDING_PX, PADDING_PX / 2), width, entries)
+    return place
 
 
 def paint_entries(painter: QPainter, corner: QPointF, width: float, entries: Sequence[LegendEntry]) -> None:
