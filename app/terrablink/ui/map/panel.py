@@ -52,7 +52,7 @@ class MapPanel(QWidget):
         exports = controls.make_action_row(actions, {"export_report": "Report…", "export": "Export…"})
         self._exporting.setLayout(controls.make_column(controls.make_label("4  Hand it on", role="heading"), exports))
         layout = QVBoxLayout(self)
-        layout.setContentsMargins(10, 10, 10, 6)
+        layout.setContentsMargins(10, 10, 0, 6)
         layout.setSpacing(16)
         for section in (self.teaching, self.totals, self.check, self._exporting):
             layout.addWidget(section)

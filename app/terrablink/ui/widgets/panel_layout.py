@@ -7,8 +7,8 @@ from PySide6.QtWidgets import QScrollArea, QSplitter, QTabWidget, QVBoxLayout, Q
 
 from terrablink.ui.widgets import controls
 
-_WIDTHS_PX = (262, 800, 300)
-_MIN_TABS_WIDTH_PX = 290
+_WIDTHS_PX = (262, 800, 310)
+_MIN_TABS_WIDTH_PX = 306
 _MAX_DRAWER_SHARE = 0.4
 
 
@@ -31,6 +31,18 @@ def _put_above(upper: QWidget, lower: QWidget) -> QSplitter:
     return splitter
 
 
+def _make_scroller(panel: QWidget) -> QScrollArea:
+    """The bar keeps its room when it is not needed. Wrapped text could otherwise make it come and go for ever."""
+    scroller = controls.configure(QScrollArea(), widgetResizable=True, focusPolicy=Qt.FocusPolicy.NoFocus)
+    scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    scroller.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
+    bar = scroller.verticalScrollBar()
+    bar.setEnabled(False)
+    bar.rangeChanged.connect(lambda low, high: bar.setEnabled(high > low))
+    scroller.setWidget(panel)
+    return scroller
+
+
 def _make_tabs(panels: Mapping[str, QWidget]) -> QTabWidget:
     tabs = controls.configure(QTabWidget(), documentMode=True, focusPolicy=Qt.FocusPolicy.NoFocus)
     tabs.tabBar().setFocusPolicy(Qt.FocusPolicy.NoFocus)
@@ -38,10 +50,7 @@ def _make_tabs(panels: Mapping[str, QWidget]) -> QTabWidget:
     tabs.setUsesScrollButtons(False)
     tabs.setMinimumWidth(_MIN_TABS_WIDTH_PX)
     for title, panel in panels.items():
-        scroller = controls.configure(QScrollArea(), widgetResizable=True, focusPolicy=Qt.FocusPolicy.NoFocus)
-        scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        scroller.setWidget(panel)
-        tabs.addTab(scroller, title)
+        tabs.addTab(_make_scroller(panel), title)
     return tabs
 
 
