@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import cohen_kappa_score
 
+import regions
 import scenes
 import terrablink
 from terrablink import Error
@@ -206,3 +207,25 @@ def test_one_group_has_no_kappa_and_shared_examples_are_no_agreement(open_copy, 
     assert (ana.agreement().count, ana.agreement().coefficient) == (1, None)
     with pytest.raises(Error, match="Choose from"):
         ana.agreement("colour")
+
+
+# The audit
+
+
+def test_the_audit_spans_sites_and_marks_nothing_in_a_group_too_small_to_judge(countries):
+    clearings = [regions.find_clearing(countries, site).id for site in regions.PLACES]
+    countries.label(clearings[0], "Cleared")
+    assert [(one.cue_id, one.looks_like) for one in countries.audit()] == [(clearings[0], None)]
+    countries.label(clearings, "Cleared")
+    countries.label(countries.queue()[-1].id, "Other")
+    assert {one.cue_id for one in countries.audit("Cleared")} == set(clearings)
+    assert [one.looks_like for one in countries.audit("Other")] == [None]
+    with pytest.raises(Error, match="no group"):
+        countries.audit("Burnt")
+
+
+def test_in_the_only_group_the_least_typical_comes_first(project):
+    rare = scenes.cue_on(project, next(iter(scenes.RARE))).id
+    project.label([rare, *(cue.id for cue in project.queue(20) if scenes.is_shadow(cue))], "Shade")
+    first = project.audit("Shade")[0]
+    assert (first.cue_id, first.looks_like) == (rare, None)

@@ -39,6 +39,18 @@ class Grades(NamedTuple):
     """How many of the labelled rows get their own class from the others alone."""
 
 
+class _Votes(NamedTuple):
+    known: Array
+    """The classes. The other arrays go by their positions here."""
+    own: Array
+    """Each labelled row's."""
+    weights: Array
+    of_all: Array
+    """(classes, rows)"""
+    left_out: Array
+    """(labelled rows, classes), each from the others alone."""
+
+
 class Grader:
     def __init__(self, rows: Array) -> None:
         standard = (rows - rows.mean(axis=0)) / (rows.std(axis=0) + 1e-6)
@@ -51,19 +63,36 @@ class Grader:
         kept = values > _LEAST_EIGENVALUE
         self._basis = kernel @ (vectors[:, kept] / np.sqrt(values[kept])).astype(np.float32)
 
-    def predict(self, labelled: Array, classes: Array) -> Grades:
-        """From the positions of some rows, and their classes."""
+    def _vote(self, labelled: Array, classes: Array) -> _Votes:
         known, own = np.unique(classes, return_inverse=True)
         targets, basis = np.eye(len(known))[own], self._basis[labelled].astype(float)
         solved = np.linalg.solve(basis.T @ basis + PARAMS.ridge * np.eye(basis.shape[1]), basis.T)
         votes = (solved @ targets).T.astype(np.float32) @ self._basis.T
         weights = targets.mean(axis=0) ** -PARAMS.rarity_power
         leverage = np.einsum("ij,ji->i", basis, solved)[:, None]
-        left_out_votes = weights * (votes[:, labelled].T - leverage * targets) / (1 - leverage)
-
+        left_out = weights * (votes[:, labelled].T - leverage * targets) / (1 - leverage)
         votes *= weights[:, None]
+        return _Votes(known, own, weights, votes, left_out)
+
+    def predict(self, labelled: Array, classes: Array) -> Grades:
+        """From the positions of some rows, and their classes."""
+        known, own, weights, votes, left_out = self._vote(labelled, classes)
         best, everyone = votes.argmax(axis=0), np.arange(len(self._basis))
         leading = votes[best, everyone]
         votes[best, everyone] = 0
         margins = (leading - votes.max(axis=0)) / weights[best]
-        return Grades(known[best], margins, int((left_out_votes.argmax(axis=1) == own).sum()))
+        return Grades(known[best], margins, int((left_out.argmax(axis=1) == own).sum()))
+
+    def find_rivals(self, labelled: Array, classes: Array) -> tuple[Array, Array]:
+        """For each labelled row, from the others alone: its likeliest other class, and by how much that leads its own.
+
+        With only one class there is no rival, which is -1, and the lead is greatest for the least typical row.
+        """
+        known, own, weights, _, left_out = self._vote(labelled, classes)
+        everyone = np.arange(len(own))
+        own_votes = left_out[everyone, own]
+        if len(known) == 1:
+            return np.full(len(own), -1), -own_votes
+        left_out[everyone, own] = -np.inf
+        rival = left_out.argmax(axis=1)
+        return known[rival], (left_out[everyone, rival] - own_votes) / weights[rival]

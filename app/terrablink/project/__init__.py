@@ -22,6 +22,7 @@ from terrablink.project.objects.imports import ImportedIds, import_into
 from terrablink.project.objects.outline_edits import Split
 from terrablink.project.objects.proposals import MapObject, ObjectFinder
 from terrablink.project.project import Project, open_project
+from terrablink.project.queue.audit import AuditedLabel
 from terrablink.project.queue.coverage import Coverage
 from terrablink.project.queue.cue_filter import ANY_GROUP, UNCLAIMED, Filter
 from terrablink.project.queue.findings_left import FindingsLeft
@@ -58,6 +59,7 @@ __all__ = [
     "Agreement",
     "Area",
     "AreaCount",
+    "AuditedLabel",
     "BoardRow",
     "Coverage",
     "Cue",

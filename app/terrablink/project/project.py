@@ -14,6 +14,7 @@ from terrablink.project.log.disagreements import Disagreement
 from terrablink.project.log.merge import merge_project
 from terrablink.project.maps import saved_groups
 from terrablink.project.maps.site_maps import Location
+from terrablink.project.queue.audit import AuditedLabel, audit_labels
 from terrablink.project.queue.order import Effect
 from terrablink.project.sheets import label_import
 from terrablink.project.sheets.label_import import ImportReport
@@ -33,7 +34,7 @@ class Project(ObjectApi):
     Its calls for sites, cues, maps and objects are in `api/`. Here are its history, and work from elsewhere.
     """
 
-    # History
+    # History and audit
 
     def sittings(self) -> list[history.Sitting]:
         """Each analyst's stretches of work, oldest first."""
@@ -46,6 +47,10 @@ class Project(ObjectApi):
     def yield_curve(self) -> tuple[list[int], list[int]]:
         """The running counts of findings and of distinct groups, from before the first label to after the last."""
         return history.yield_curve(self._journal)
+
+    def audit(self, group: str | None = None) -> list[AuditedLabel]:
+        """Every label of a group, or of all groups, at all sites. Those that look most out of place come first."""
+        return audit_labels(self._journal, None if group is None else self._journal.groups.require(group))
 
     # Work from elsewhere
 

@@ -46,8 +46,8 @@ class AppContext(Controller):
         self.bands = BandsController(workspace)
         self.layers = LayersController(workspace)
         self.briefing = BriefingController(workspace)
-        self.team = TeamController(workspace)
         self.review = ReviewController(workspace, self.viewer.clear_date, self.bands.choices)
+        self.team = TeamController(workspace, self.review.board)
         self.map = MapController(workspace)
         self.search = SearchController(workspace, self.map.active_group, self.review.group_menus)
         self.exports = ExportController(workspace, self.map, self.briefing)
@@ -122,7 +122,8 @@ class AppContext(Controller):
         self.objects.started.connect(lambda: self.layout.show_tab(self.review.evidence))
         self.review.taught_group_chosen.connect(self.map.active_group.try_to_choose)
         self.review.taught_group_wanted.connect(self.map.teaching.ask_group)
-        self.team.history.spot_chosen.connect(self.map.check.look_at)
+        self.team.settling.spot_wanted.connect(self.map.check.look_at)
+        self.team.board_wanted.connect(partial(self.layout.set_drawer, self.review.board.area, True))
         self.review.news_report_wanted.connect(partial(open_news_report, self.exports))
 
     def _follow_display(self) -> None:

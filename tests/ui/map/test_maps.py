@@ -13,7 +13,7 @@ import shapely
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QGuiApplication
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QComboBox, QPushButton
+from PySide6.QtWidgets import QComboBox
 
 import scenes
 import terrablink
@@ -411,13 +411,12 @@ def test_opposite_answers_are_put_to_the_analyst(analyst, checked, tmp_path):
     analyst.open(checked.path)
     analyst.choose("merge")
     analyst.answer(theirs.path)
-    history = analyst.context.team.history
-    analyst.until(history.isVisible)
-    buttons = {button.text(): button for button in history.findChildren(QPushButton) if button.isVisible()}
-    buttons["Look at it"].click()
-    analyst.settle()
+    disputes = analyst.context.team.history.disputes
+    analyst.until(lambda: disputes.buttons and disputes.buttons[0].isEnabled())
     assert analyst.canvas.target == pytest.approx(scenes.row_col(spot)[::-1] + 0.5)
-    buttons["yes (ben)"].click()
+    assert disputes.question.text() == "Is this spot Cleared?"
+    next(button for button in disputes.buttons if button.text() == "yes").click()
+    assert analyst.canvas.target is None
     project = analyst.session.project
     assert (project.disagreements(), project.sampled_spot(spot.id)[1].verdict) == ([], True)
 

@@ -8,7 +8,6 @@ import pytest
 import shapely
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QGuiApplication
-from PySide6.QtWidgets import QPushButton
 
 import image_models
 import regions
@@ -187,23 +186,6 @@ def test_a_filter_narrows_the_list_and_what_is_confirmed_with_it(stepping):
     assert labels(found(stepping)) == {LARGE: "House"}
     stepping.session.clear_filter()
     assert sorted(listed(stepping)) == sorted(ALONG_THE_GROUND)
-
-
-def test_two_outlines_of_one_object_are_put_to_the_analyst(opened, tmp_path):
-    project = opened.session.project
-    house = project.objects("House")[0]
-    project.save_as(tmp_path / "theirs.blink")
-    project.reshape(house.id, house.outline.buffer(20, join_style="mitre"))
-    smaller = house.outline.buffer(-20)
-    with terrablink.open(tmp_path / "theirs.blink", analyst="ben") as theirs:
-        theirs.reshape(house.id, smaller)
-    opened.session.act(lambda _: project.merge(theirs.path))
-    opened.press("Ctrl+3")
-    buttons = {button.text(): button for button in opened.context.team.history.findChildren(QPushButton)}
-    buttons["Look at it"].click()
-    assert opened.session.selected == house.id
-    next(button for text, button in buttons.items() if "(ben)" in text).click()
-    assert project.outline(house.id) == smaller
 
 
 def test_escape_goes_back_to_the_queue_and_reopening_returns_to_the_list(opened, new_analyst):

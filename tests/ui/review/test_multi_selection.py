@@ -102,7 +102,7 @@ def test_confident_predictions_are_seen_and_then_accepted_as_one_step(shaded):
     shaded.press("Ctrl+Shift+A")
     dialog = shaded.dialog()
     assert (dialog.chips.count(), project.labels()) == (len(confident), before)
-    shaded.click(dialog.chips.visualItemRect(dialog.chips.item(1)).center().toTuple(), dialog.chips.viewport())
+    shaded.click(dialog.chips.locate(1).center().toTuple(), dialog.chips.viewport())
     dialog.start.click()
     assert project.labels().keys() == {*before, *confident} - {confident[1]}
     shaded.press("Ctrl+Z")

@@ -5,7 +5,7 @@ import pytest
 from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
 from PySide6.QtGui import QDropEvent
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QFileDialog, QLabel, QPushButton
+from PySide6.QtWidgets import QFileDialog, QLabel
 
 import scenes
 import terrablink
@@ -213,20 +213,6 @@ def test_without_imagery_the_chips_can_still_be_labelled(analyst, tmp_path):
     analyst.answer(tmp_path / "moved")
     analyst.until(lambda: analyst.viewport.layers and analyst.context.settled)
     assert analyst.screen()[200:400, 200:400].mean() > 40
-
-
-def test_a_disagreement_is_put_to_the_analyst(reviewing, copy_of):
-    reviewing.press("Down", "I")
-    (cue_id,) = reviewing.session.project.labels()
-    with terrablink.open(copy_of("theirs.blink"), analyst="ben") as theirs:
-        theirs.label(cue_id, "glint", "ignore")
-    reviewing.choose("merge")
-    reviewing.answer(theirs.path)
-    history = reviewing.context.team.history
-    reviewing.until(history.isVisible)
-    assert history.tree.topLevelItemCount() == 2
-    next(button for button in history.findChildren(QPushButton) if "Important" in button.text()).click()
-    assert reviewing.session.project.labels() == {cue_id: "Important"}
 
 
 def test_a_point_and_a_polygon_are_marked(reviewing):

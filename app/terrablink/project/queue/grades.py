@@ -97,12 +97,13 @@ class _Comparable:
         return int(known.sum())
 
 
-def _group_comparable(table: CueTable, detections: Mapping[str, Detection], rows: Array) -> list[_Comparable]:
+def group_by_channels(table: CueTable, detections: Mapping[str, Detection], rows: Array) -> list[list[int]]:
+    """Those of some features that were seen, in lists whose band statistics can be compared."""
     members = defaultdict(list)
     for row in rows.tolist():
         if (cue := table.get_stored(row)).statistics:
             members[detections[cue.site].layout.channels, len(cue.statistics)].append(row)
-    return [_Comparable(table, own) for own in members.values()]
+    return list(members.values())
 
 
 class GradePredictions:
@@ -137,7 +138,8 @@ class GradePredictions:
         added = seen[known:].tolist()
         is_same = np.array_equal(put_numbers[:known], self._put_numbers)
         if not is_same or (added and sum(one.adopt(added) for one in self._comparable) != len(added)):
-            self._comparable = _group_comparable(self.table, self._detections, seen)
+            alike = group_by_channels(self.table, self._detections, seen)
+            self._comparable = [_Comparable(self.table, rows) for rows in alike]
         self._put_numbers = put_numbers
 
     def _predict(self, comparable: _Comparable, verdicts: CueLabels) -> None:

@@ -1,6 +1,6 @@
-"""What a session keeps of single cues: which are picked, their outlines, and the one that an undo returns to."""
+"""What a session keeps of single cues: those picked or on a route, their outlines, and where an undo returns to."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 from PySide6.QtCore import QObject, Signal
@@ -39,6 +39,21 @@ class MultiSelection(QObject):
 
     def clear(self) -> None:
         self.set(())
+
+
+class Route:
+    """Cues that are gone through outside the queue, as in an audit. From one of them, a step goes to the next."""
+
+    def __init__(self) -> None:
+        self.sources: list[Callable[[], Sequence[str]]] = []
+        """Each gives its cues in order, or none while they are not on show."""
+
+    def list_ahead(self, cue_id: str | None, by: int) -> list[str] | None:
+        """Those after a cue, or before it if `by` is negative, nearest first. None if it is on no route."""
+        for source in self.sources if cue_id else ():
+            if cue_id in (ids := list(dict.fromkeys(source()))[::by]):
+                return ids[ids.index(cue_id) + 1 :]
+        return None
 
 
 class OutlineCache:

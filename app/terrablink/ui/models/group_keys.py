@@ -29,6 +29,10 @@ class GroupKeys:
 
     def follow(self, groups: list[Group]) -> None:
         living = {group.key: group for group in groups}
+        keys_by_name = {group.name.casefold(): group.key for group in groups if group.key not in self._holders.values()}
+        for number, group in self.groups.items():  # a merge can give a group the key of a colleague's namesake
+            if group.key not in living:
+                self._holders[number] = keys_by_name.get(group.name.casefold(), group.key)
         free = [number for number in NUMBERS if self._holders.get(number) not in living]
         unnumbered = [key for key in living if key not in self._holders.values()]
         self._holders.update(zip(free, unnumbered, strict=False))

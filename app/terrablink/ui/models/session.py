@@ -9,7 +9,7 @@ from PySide6.QtCore import QObject, Signal
 
 from terrablink.errors import Error
 from terrablink.project import Cue, CueList, Effect, Event, Filter, Group, Maps, Project, Site, SiteMaps
-from terrablink.ui.models.cue_selection import MultiSelection, OutlineCache, find_edited_cue
+from terrablink.ui.models.cue_selection import MultiSelection, OutlineCache, Route, find_edited_cue
 from terrablink.ui.models.group_keys import GroupKeys
 from terrablink.ui.models.queue_order import Ordering
 from terrablink.units import format_count
@@ -63,6 +63,7 @@ class Session(QObject):
         self.listing: Listing | None = None
         self.selected: str | None = None
         self.picks = MultiSelection(self)
+        self.route = Route()
         self.keys = GroupKeys(None)
         self.filter = Filter()
         self.ordering = Ordering(self)
@@ -321,6 +322,8 @@ class Session(QObject):
 
     def step(self, by: int, seconds: float = QUICK) -> bool:
         """Select the next or previous cue. False at the end of the list."""
+        if (ahead := self.route.list_ahead(self.selected, by)) is not None:
+            return self._select_first(ahead, seconds)
         place = self.position
         if place is None and self.listing and self.listing.advance():
             return True
@@ -331,6 +334,11 @@ class Session(QObject):
             self._passed.append(self.selected)
         self.select(self.id_at(wanted), seconds)
         return True
+
+    def _select_first(self, ids: Sequence[str], seconds: float) -> bool:
+        if ids:
+            self.select(ids[0], seconds)
+        return bool(ids)
 
     def upcoming(self, count: int) -> list[str]:
         start = 0 if (place := self.position) is None else place + 1
@@ -398,13 +406,15 @@ class Session(QObject):
 
     def act_and_advance(self, ids: Sequence[str], action: Callable[[Project], object], message: str) -> None:
         """Make an edit of some cues, and go on to the next if the selected one is among them."""
+        ahead = self.route.list_ahead(self.selected, 1) if self.selected in ids else []
         if not self._try_edit(action, message):
             return
         self.picks.clear()
-        if self.selected in ids:
+        if ahead is None:
             self._advance()
         else:
             self.refresh_list()
+            self._select_first([one for one in ahead if one not in ids], QUICK)
 
     @property
     def lists_suspected_cloud(self) -> bool:

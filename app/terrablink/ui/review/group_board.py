@@ -5,28 +5,34 @@ from dataclasses import dataclass
 
 from PySide6.QtCore import QPointF, QRectF, Qt, QTimer
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QResizeEvent
-from PySide6.QtWidgets import QScrollArea, QWidget
+from PySide6.QtWidgets import QScrollArea, QStackedWidget, QWidget
 
 from terrablink.project import BoardRow, Group
 from terrablink.ui.models.session import Session
 from terrablink.ui.review.cue_chips import paint_cue_chips
+from terrablink.ui.review.group_audit import GroupAudit
 from terrablink.ui.review.group_menus import GroupMenus
 from terrablink.ui.widgets import controls, painting
 from terrablink.ui.widgets.theme import ACCENT, LINE, QUIET, RAISED, TEXT
 
-ROW_PX = 82
-_HEAD_PX = 236
-_TITLES_PX = 20
-_GAP = 14
+ROW_PX = 84
+_HEAD_PX = 250
+_TITLES_PX = 24
+_MARGIN_PX = 12
+_TEXT_LEFT_PX = 30
+_SWATCH_PX = 10
+_BUTTON_PX = 22
+_GAP = 12
 _CHIP_W = 146
 _CHIP_H = 72
-_PITCH = 154
+_PITCH = 152
 _DRAG_PX = 6  # a press that moves further than this is a drag
 _SCROLL_EDGE_PX = 8
 _SCROLL_STEP_PX = 10
 _RECOMMENDED = 1
-_SECTION_LINES = (Qt.PenStyle.SolidLine, Qt.PenStyle.DashLine, Qt.PenStyle.DotLine)
+_BUTTON_TEXTS = {"audit": "Audit", "accept": "Accept", "menu": "…"}
 _TIPS = {
+    "audit": "Show every label of this group, with those that look out of place first",
     "accept": "Label the recommended cues in this row",
     "menu": "Rename, recolour, merge or delete the group, or set its interest",
     "chip": "Click to look. Drag to a row to label. Double-click to start a group. Ctrl-click to select several.",
@@ -37,7 +43,7 @@ _TIPS = {
 class HitArea:
     """A rectangle of the board that takes clicks."""
 
-    kind: str  # chip, accept or menu
+    kind: str  # chip, audit, accept or menu
     place: QRectF
     line: int
     cue_id: str = ""
@@ -57,14 +63,25 @@ class GroupBoard(QWidget):
         self._dragged_to: QPointF | None = None
         self._edge_scroll = QTimer(self, interval=30)
         self._edge_scroll.timeout.connect(self._scroll_with_drag)
-        self.area = controls.configure(QScrollArea(), widgetResizable=True, focusPolicy=Qt.FocusPolicy.NoFocus)
-        self.area.setWidget(self)
+        self._scroller = controls.configure(QScrollArea(), widgetResizable=True, focusPolicy=Qt.FocusPolicy.NoFocus)
+        self._scroller.setWidget(self)
+        self.audit = GroupAudit(session, group_menus)
+        self.audit.closed.connect(lambda: self.area.setCurrentWidget(self._scroller))
+        self.area = QStackedWidget()
+        """What the window lays out: the rows, or an audit in their place."""
+        self.area.addWidget(self._scroller)
+        self.area.addWidget(self.audit)
         self.area.setMinimumHeight(_TITLES_PX + ROW_PX + 4)
         self.setMouseTracking(True)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.PreventContextMenu)
         session.changed.connect(self._refresh)
         session.selection_changed.connect(self._repaint)
         session.picks.changed.connect(self._repaint)
+
+    def show_audit(self, group: Group | None) -> None:
+        """Of one group, or with None of all."""
+        self.area.setCurrentWidget(self.audit)
+        self.audit.start(group)
 
     @property
     def _groups(self) -> list[Group | None]:
@@ -90,7 +107,7 @@ class GroupBoard(QWidget):
     def _slots(self) -> tuple[int, int, int]:
         """How many examples, recommendations and doubtful members fit."""
         total = max(3, (self.width() - _HEAD_PX - 2 * _GAP) // _PITCH)
-        side = max(1, total // 4)
+        side = max(1, (total + 1) // 4)
         return side, total - 2 * side, side
 
     def _section_left(self, section: int) -> float:
@@ -110,15 +127,23 @@ class GroupBoard(QWidget):
         slots = self._slots()
         shown = [row.examples, row.recommended, row.doubtful]
         if row.group:
-            yield HitArea("menu", QRectF(_HEAD_PX - 38, top + 6, 26, 20), line)
-            if row.recommended:
-                yield HitArea("accept", QRectF(_HEAD_PX - 72, top + 56, 60, 20), line)
+            offered = {"audit": row.labelled, "accept": row.recommended}
+            yield from self._place_buttons([kind for kind, has_cues in offered.items() if has_cues], line, top + 54)
         else:
             shown = [[], row.recommended, row.recommended[slots[1] :]]
         for section, (members, count) in enumerate(zip(shown, slots, strict=True)):
             for at, member in enumerate(members[:count]):
-                place = QRectF(self._section_left(section) + at * _PITCH, top + 5, _CHIP_W, _CHIP_H)
+                place = QRectF(self._section_left(section) + at * _PITCH, top + 6, _CHIP_W, _CHIP_H)
                 yield HitArea("chip", place, line, member, section if row.group else -1)
+
+    def _place_buttons(self, kinds: list[str], line: int, top: float) -> Iterator[HitArea]:
+        """Those of these kinds from the left, and the menu's at the right."""
+        yield HitArea("menu", QRectF(_HEAD_PX - _MARGIN_PX - 30, top, 30, _BUTTON_PX), line)
+        left = _TEXT_LEFT_PX
+        for kind in kinds:
+            width = self.fontMetrics().horizontalAdvance(_BUTTON_TEXTS[kind]) + 18
+            yield HitArea(kind, QRectF(left, top, width, _BUTTON_PX), line)
+            left += width + 6
 
     def _line_at(self, point: QPointF) -> int | None:
         line = int((point.y() - _TITLES_PX) // ROW_PX)
@@ -133,7 +158,7 @@ class GroupBoard(QWidget):
             return
         with QPainter(self) as painter:
             hint = "Drag chips between rows" if len(self._groups) > 1 else "Double-click a chip to start a group"
-            painting.paint_text(painter, QRectF(10, 0, _HEAD_PX - 12, _TITLES_PX), hint, QUIET)
+            painting.paint_text(painter, QRectF(_MARGIN_PX, 0, _HEAD_PX - _MARGIN_PX, _TITLES_PX), hint, QUIET)
             first, last = (max(0, (y - _TITLES_PX) // ROW_PX) for y in (event.rect().top(), event.rect().bottom()))
             for section, title in enumerate(("Labelled", "Recommended", "Doubtful") if len(self._groups) > 1 else ()):
                 painting.paint_text(painter, QRectF(self._section_left(section), 0, _PITCH, _TITLES_PX), title, QUIET)
@@ -145,43 +170,44 @@ class GroupBoard(QWidget):
                 paint_cue_chips(painter, ghost, self._session, self._pressed[0].cue_id)
 
     def _paint_row(self, painter: QPainter, line: int) -> None:
-        assert self._session.project
-        row = self.row(line)
         top = _TITLES_PX + line * ROW_PX
-        colour = QColor(row.group.colour) if row.group else QUIET
         if self._dragged_to and self._line_at(self._dragged_to) == line:
             painter.fillRect(QRectF(0, top, self.width(), ROW_PX), RAISED.lighter(130))
-        painter.fillRect(QRectF(0, top, self.width(), 1), LINE)
-        painter.fillRect(QRectF(0, top + 5, 4, ROW_PX - 9), colour)
+        painter.fillRect(QRectF(0, top, self.width(), 1), RAISED)
+        self._paint_head(painter, self.row(line), top)
+        for hit in self.hit_areas(line):
+            if hit.kind == "chip":
+                self._paint_chip(painter, hit)
+            else:
+                _paint_plate(painter, hit.place, RAISED)
+                painter.setPen(TEXT)
+                painter.drawText(hit.place, Qt.AlignmentFlag.AlignCenter, _BUTTON_TEXTS[hit.kind])
+
+    def _paint_head(self, painter: QPainter, row: BoardRow, top: float) -> None:
+        assert self._session.project
         if row.group:
             number = self._session.keys.number_of(row.group)
             title = f"{number}  {row.group.name}" if number else row.group.name
-            facts = [row.group.interest, f"{row.labelled:,} labelled, {row.claimed:,} more"]
+            facts = f"{row.labelled:,} labelled, {row.claimed:,} more"
         else:
             title = "Unclaimed"
-            facts = [f"{row.claimed:,} {'features' if row.of_features else 'cues'} like no group"]
-        painting.paint_text(painter, QRectF(10, top + 3, _HEAD_PX - 52, 18), title)
+            facts = f"{row.claimed:,} {'features' if row.of_features else 'cues'} like no group"
         if not row.of_features and self._session.project.count_unlisted():
-            facts[-1] += " (listed)"
-        for at, fact in enumerate(facts):
-            painting.paint_text(painter, QRectF(10, top + 21 + 16 * at, _HEAD_PX - 22, 16), fact, QUIET)
-        for hit in self.hit_areas(line):
-            if hit.kind == "chip":
-                self._paint_chip(painter, hit, colour)
-            else:
-                painter.fillRect(hit.place, RAISED)
-                painter.setPen(TEXT)
-                painter.drawText(hit.place, Qt.AlignmentFlag.AlignCenter, "Accept" if hit.kind == "accept" else "…")
+            facts += " (listed)"
+        swatch = QRectF(_MARGIN_PX, top + 13, _SWATCH_PX, _SWATCH_PX)
+        _paint_plate(painter, swatch, QColor(row.group.colour) if row.group else LINE)
+        line = QRectF(_TEXT_LEFT_PX, top + 9, _HEAD_PX - _TEXT_LEFT_PX - _MARGIN_PX, 18)
+        interest = row.group.interest if row.group and row.group.interest != "neutral" else ""
+        interest_px = painter.fontMetrics().horizontalAdvance(interest) + 2
+        painting.paint_text(painter, line.adjusted(0, 0, -interest_px - 6, 0), title)
+        painting.paint_text(painter, line.adjusted(line.width() - interest_px, 0, 0, 0), interest, QUIET)
+        painting.paint_text(painter, line.translated(0, 20), facts, QUIET)
 
-    def _paint_chip(self, painter: QPainter, hit: HitArea, colour: QColor) -> None:
+    def _paint_chip(self, painter: QPainter, hit: HitArea) -> None:
         paint_cue_chips(painter, hit.place, self._session, hit.cue_id, marked=True)
         if hit.cue_id in self._session.picks or hit.cue_id == self._session.selected:
             painter.setPen(QPen(ACCENT, 3))
-        elif hit.section >= 0:
-            painter.setPen(QPen(colour, 1, _SECTION_LINES[hit.section]))
-        else:
-            return
-        painter.drawRect(hit.place.adjusted(-2, -2, 1, 1))
+            painter.drawRect(hit.place.adjusted(-2, -2, 1, 1))
 
     def _follow_cursor(self, at: QPointF) -> None:
         """Not in an override of `event`: PySide can crash on an exception that is raised inside one."""
@@ -196,6 +222,8 @@ class GroupBoard(QWidget):
         where = event.globalPosition().toPoint()
         if hit and hit.kind == "chip":
             self._press_chip(hit, event)
+        elif hit and hit.kind == "audit":
+            self.show_audit(group)
         elif hit and hit.kind == "accept" and group:
             recommended = [chip.cue_id for chip in self.hit_areas(hit.line) if chip.section == _RECOMMENDED]
             self._group_menus.assign(recommended, group)
@@ -236,12 +264,12 @@ class GroupBoard(QWidget):
 
     def _scroll_with_drag(self) -> None:
         if self._dragged_to:
-            bar = self.area.verticalScrollBar()
+            bar = self._scroller.verticalScrollBar()
             y = self._dragged_to.y() - bar.value()
             before = bar.value()
             if y < _SCROLL_EDGE_PX:
                 bar.setValue(before - _SCROLL_STEP_PX)
-            elif y > self.area.viewport().height() - _SCROLL_EDGE_PX:
+            elif y > self._scroller.viewport().height() - _SCROLL_EDGE_PX:
                 bar.setValue(before + _SCROLL_STEP_PX)
             self._dragged_to += QPointF(0, bar.value() - before)
 
@@ -254,7 +282,6 @@ class GroupBoard(QWidget):
         if pressed and dragged and line is not None:
             self._group_menus.assign(self._dragged_ids(pressed[0]), self._groups[line])
         elif pressed and not dragged:
-            self._session.picks.clear()
             self._group_menus.fly_to(pressed[0].cue_id)
         self.update()
 
@@ -265,3 +292,12 @@ class GroupBoard(QWidget):
             self._group_menus.new_group([hit.cue_id])
         elif not hit and line and (group := self._groups[line]) and event.position().x() < _HEAD_PX:
             self._group_menus.rename(group)
+
+
+def _paint_plate(painter: QPainter, place: QRectF, colour: QColor) -> None:
+    painter.save()
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+    painter.setPen(Qt.PenStyle.NoPen)
+    painter.setBrush(colour)
+    painter.drawRoundedRect(place, 3, 3)
+    painter.restore()

@@ -4,28 +4,20 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from PySide6.QtCore import QModelIndex, QRectF, QSize, Qt
-from PySide6.QtGui import QColor, QPainter, QPen
-from PySide6.QtWidgets import (
-    QColorDialog,
-    QDialog,
-    QDialogButtonBox,
-    QListWidget,
-    QMenu,
-    QStyledItemDelegate,
-    QStyleOptionViewItem,
-    QWidget,
-)
+from PySide6.QtCore import QPointF, QRectF, QSize, QSizeF, Qt
+from PySide6.QtGui import QColor, QPainter
+from PySide6.QtWidgets import QColorDialog, QDialog, QDialogButtonBox, QMenu, QWidget
 
 from terrablink.project import INTERESTS, Group, Project, clean_name
 from terrablink.ui.models.session import Session
+from terrablink.ui.review.chip_grid import ChipGrid
 from terrablink.ui.review.cue_chips import paint_cue_chips
 from terrablink.ui.widgets import controls, dialogs
 from terrablink.ui.widgets.theme import TEXT
 
 _MAX_SHOWN = 200  # more than this would be accepted unseen
 _CELL = QSize(174, 92)
-_MARGIN_PX = 6
+_CHIPS = QSizeF(162, 80)
 _LEFT_OUT_OPACITY = 0.25
 _SIZE = QSize(930, 600)
 
@@ -38,8 +30,10 @@ class GroupMenus:
         self._session = session
 
     def fly_to(self, cue_id: str) -> None:
+        """An example from another project lies nowhere, so it is only selected."""
+        self._session.picks.clear()
         if self._session.project and self._session.project.cue(cue_id).origin == "example":
-            self._session.announced.emit("This example comes from another project, so there is nowhere to fly to.")
+            self._session.pick([cue_id])
         else:
             self._session.select(cue_id)
 
@@ -57,8 +51,6 @@ class GroupMenus:
     def show_confident(self, group: Group | None) -> None:
         if self._session.project and self._session.groups:
             ConfidentDialog(self._window, self._session, self._session.project, group).open()
-        else:
-            self._session.announced.emit("There are no predictions yet. Label a cue first.")
 
     def ask_group(self, title: str, chosen: Callable[[str, str | None], object], name: str = "") -> None:
         """Ask for a group's name and interest. One that exists keeps its interest."""
@@ -83,7 +75,7 @@ class GroupMenus:
         dialogs.ask_text(self._window, "Rename group", "New name:", answer, group.name)
 
     def _edit(self, group: Group, **changes: Any) -> None:
-        self._session.act(lambda project: project.edit_group(group.name, **changes), f"Changed {group.name}")
+        self._session.act(lambda project: project.edit_group(group.name, **changes))
 
     def _ask_colour(self, group: Group) -> None:
         dialog = QColorDialog(QColor(group.colour), self._window)
@@ -140,28 +132,6 @@ class GroupMenus:
         return menu
 
 
-class _ChipDelegate(QStyledItemDelegate):
-    def __init__(self, session: Session, left_out: set[str], parent: QWidget) -> None:
-        super().__init__(parent)
-        self._session = session
-        self._left_out = left_out
-
-    def sizeHint(self, option: QStyleOptionViewItem, index: controls.ModelIndex) -> QSize:
-        return _CELL
-
-    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: controls.ModelIndex) -> None:
-        place = QRectF(option.rect).adjusted(_MARGIN_PX, _MARGIN_PX, -_MARGIN_PX, -_MARGIN_PX)
-        left_out = index.data() in self._left_out
-        painter.save()
-        painter.setOpacity(_LEFT_OUT_OPACITY if left_out else 1)
-        paint_cue_chips(painter, place, self._session, index.data(), marked=True)
-        if left_out:
-            painter.setOpacity(1)
-            painter.setPen(QPen(TEXT))
-            painter.drawText(place, Qt.AlignmentFlag.AlignCenter, "Left out")
-        painter.restore()
-
-
 class ConfidentDialog(QDialog):
     """A group's confident predictions, to look over and accept in one step."""
 
@@ -180,7 +150,8 @@ class ConfidentDialog(QDialog):
             self.group.addItem(controls.make_swatch(group.colour), f"{group.name} ({count:,})", group.name)
         self.group.setCurrentIndex(max(self.group.findData(first.name), 0) if first else 0)
         self.advice = controls.make_label(role="quiet", wrap=True)
-        self.chips = self._make_grid()
+        self.chips = ChipGrid(_CELL, self._paint_cell)
+        self.chips.cell_pressed.connect(lambda at, _: self._toggle(at))
         buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
         self.start = buttons.addButton("", QDialogButtonBox.ButtonRole.AcceptRole)
         self.start.setDefault(True)
@@ -192,15 +163,15 @@ class ConfidentDialog(QDialog):
         self.resize(_SIZE)
         self._fill()
 
-    def _make_grid(self) -> QListWidget:
-        grid = controls.configure(QListWidget(), uniformItemSizes=True, focusPolicy=Qt.FocusPolicy.NoFocus)
-        grid.setViewMode(QListWidget.ViewMode.IconMode)
-        grid.setMovement(QListWidget.Movement.Static)
-        grid.setResizeMode(QListWidget.ResizeMode.Adjust)
-        grid.setSelectionMode(QListWidget.SelectionMode.NoSelection)
-        grid.setItemDelegate(_ChipDelegate(self._session, self._left_out, grid))
-        grid.pressed.connect(self._toggle)
-        return grid
+    def _paint_cell(self, painter: QPainter, cell: QRectF, at: int) -> None:
+        place, left_out = QRectF(QPointF(), _CHIPS), self._shown[at] in self._left_out
+        place.moveCenter(cell.center())
+        painter.setOpacity(_LEFT_OUT_OPACITY if left_out else 1)
+        paint_cue_chips(painter, place, self._session, self._shown[at], marked=True)
+        if left_out:
+            painter.setOpacity(1)
+            painter.setPen(TEXT)
+            painter.drawText(place, Qt.AlignmentFlag.AlignCenter, "Left out")
 
     @property
     def kept(self) -> list[str]:
@@ -209,15 +180,15 @@ class ConfidentDialog(QDialog):
     def _fill(self) -> None:
         predictions = self._predictions[self.group.currentData()]
         self._shown = list(predictions.take(slice(_MAX_SHOWN)))
-        self.chips.clear()
-        self.chips.addItems(self._shown)
+        self.chips.fill(self._shown)
+        self.chips.scrollToTop()
         which = f"The {_MAX_SHOWN} surest" if len(predictions) > _MAX_SHOWN else "Surest first"
         advice = f"{which}, each before and after. Click any that is wrong to leave it out."
         self.advice.setText(advice if predictions else "No waiting cue is surely in this group. Label more examples.")
         self._show_count()
 
-    def _toggle(self, index: QModelIndex) -> None:
-        self._left_out.symmetric_difference_update({index.data()})
+    def _toggle(self, at: int) -> None:
+        self._left_out.symmetric_difference_update({self._shown[at]})
         self.chips.viewport().update()
         self._show_count()
 
