@@ -3,7 +3,7 @@
 import shapely
 from PySide6.QtCore import QRectF, QSize, Qt
 from PySide6.QtGui import QColor, QIcon, QPainter, QPen
-from PySide6.QtWidgets import QGridLayout, QPushButton, QSizePolicy, QWidget
+from PySide6.QtWidgets import QPushButton, QSizePolicy, QWidget
 
 from terrablink.ui.canvas.tool import GroundView
 from terrablink.ui.models.session import Session
@@ -19,7 +19,7 @@ CHOICE_KEYS = ("Alt+1", "Alt+2", "Alt+3", "Alt+4")
 _ROW = QSize(2000, 60)  # wider than any panel, so that there is one column
 _CHIP_PX = 52
 _LINE_PX = 17
-_ICON_PX = 22
+_MAX_ANSWER_PX = 170
 _MAX_ROWS_SHOWN = 5
 _KINDS = {"label": "Label", "outline": "Outline", "interest": "Interest of {}", "verdict": "Checked spot"}
 _OUTLINE_COLOURS = EARLIER, LATER, SKETCH, NEW
@@ -34,13 +34,13 @@ class DisputeList(QWidget):
         self.question = controls.configure(controls.make_label(), minimumWidth=1)
         self.buttons: list[QPushButton] = []
         """One for each choice of the current disagreement, and then hidden ones."""
-        self._button_grid = QGridLayout()
+        self._button_column = controls.make_column()
         self._no_chips = theme.make_icon("crosshairs-question")
         self.rows.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
         self.rows.setMinimumHeight(_ROW.height())
         for label in (self.heading, self.question):
             label.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
-        layout = controls.make_column(self.heading, self.rows, self.question, self._button_grid)
+        layout = controls.make_column(self.heading, self.rows, self.question, self._button_column)
         layout.setSpacing(8)
         self.setLayout(layout)
         self.rows.cell_pressed.connect(lambda at, _: settling.show(settling.disputes[at]))
@@ -75,18 +75,19 @@ class DisputeList(QWidget):
     def _add_button(self) -> None:
         number = len(self.buttons)
         self.buttons.append(button := controls.make_button("", "", lambda: self._settling.settle(number)))
-        button.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        button.setIconSize(QSize(_ICON_PX, _ICON_PX // 2 + 1))
-        self._button_grid.addWidget(button, *divmod(number, 2))
+        button.setProperty("role", "answer")
+        key = controls.make_label(CHOICE_KEYS[number] if number < len(CHOICE_KEYS) else "", "quiet")
+        button.setLayout(controls.make_row(None, key))
+        button.setContentsMargins(0, 0, 8, 0)
+        self._button_column.addWidget(button)
 
     def _name_button(self, button: QPushButton, dispute: Dispute, number: int) -> None:
         answer, analysts = dispute.choices[number]
         colour = self._find_colour(dispute, number)
-        shown = self.fontMetrics().elidedText(answer, Qt.TextElideMode.ElideRight, self.width() // 2 - 2 * _ICON_PX)
-        key = f" ({CHOICE_KEYS[number]})" if number < len(CHOICE_KEYS) else ""
+        shown = self.fontMetrics().elidedText(answer, Qt.TextElideMode.ElideRight, _MAX_ANSWER_PX)
         button.setText(controls.escape_menu_text(shown))
         button.setIcon(controls.make_swatch(colour.name()) if colour else QIcon())
-        button.setToolTip(controls.escape_tooltip(f"Settle it as {answer}, with {', '.join(analysts)}{key}"))
+        button.setToolTip(controls.escape_tooltip(f"Settle it as {answer}, with {', '.join(analysts)}"))
 
     def _find_colour(self, dispute: Dispute, number: int) -> QColor | None:
         if dispute.disagreement.field == "outline":
