@@ -96,7 +96,7 @@ def test_several_are_unlabelled_or_moved_as_one_step(analyst, slip):
 def test_all_groups_are_audited_and_only_the_chips_in_view_are_painted(analyst, slip, monkeypatch):
     painted, audit = set(), analyst.context.review.board.audit
     monkeypatch.setattr(group_audit, "paint_cue_chips", lambda *given, **_: painted.add(given[-1]))
-    analyst.press("Shift+B")
+    analyst.press("Ctrl+B")
     analyst.until(lambda: slip in painted)
     assert set(list_ids(audit)) == analyst.session.project.labels().keys()
     assert len(painted) < len(audit.members) / 2

@@ -86,7 +86,7 @@ ACTIONS: list[MenuEntry[TeamController]] = [
         "Show every label of a group, with those that look out of place first",
         run=lambda team: team.audit(),
         when=lambda team: reviewing(team) and bool(team.session.groups),
-        key="Shift+B",
+        key="Ctrl+B",
     ),
     Action("analyst", "Analyst's name…", "The name that your labels carry", run=_ask_analyst, when=always),
 ]
