@@ -1,7 +1,7 @@
 """A pair of dates in one window, made ready for scoring, and the statistics by which each date is standardised."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +12,13 @@ from terrablink.imagery.band_roles import choose_colour_bands
 from terrablink.imagery.filters import blur, erode, fill_masked
 from terrablink.imagery.grid import CELL, Box
 from terrablink.imagery.pixels import Pixels, block_mean
+from terrablink.imagery.radar import Radar
 from terrablink.imagery.reader import mixing
 from terrablink.imagery.stretch import Stretch, fit_display_stretch
 from terrablink.learning.tables import SIGMAS_FROM_10_TO_90_PERCENT
 
 _STATISTICS_PIXELS = 60_000
+_POWER_CHIP_GAMMA = 0.95
 _DESPECKLE_PX = 1.0  # the least blur that brings most of the gain for targets of 5 to 8 px
 _FILL_BLUR_PX, _FILL_REACH_PX, _FILL_STRIP_PX = 3, 10, 192
 
@@ -63,6 +65,12 @@ class Radiometry:
         shown = samples[list(colours)]
         stretches = Stretch.of(shown), fit_display_stretch(shown, names, colour_bands)
         return cls(dark, median, spread, structure, colours, *stretches, channels.weights(names), channels.names)
+
+    def adapt_to_radar(self, radar: Radar) -> "Radiometry":
+        """With its speckle noted. Chips are cut from amplitude, so those of power get a curve that matches the view."""
+        gamma = _POWER_CHIP_GAMMA if radar.scale == "power" else self.chip_stretch.gamma
+        chip_stretch = Stretch(self.chip_stretch.low, self.chip_stretch.high, gamma)
+        return replace(self, speckled=radar.speckled, chip_stretch=chip_stretch)
 
     def log_brightness(self, values: Array) -> Array:
         """The `log_brightness` of (planes, ...) values."""

@@ -252,8 +252,9 @@ class _SceneSampler:
             return _Statistics(None, 0.0)
         values, shares = zip(*found, strict=True)
         radiometry = Radiometry.of(np.concatenate(values, axis=1), date.band_names, self.channels)
-        speckled = date.radar is not None and date.radar.speckled
-        return _Statistics(replace(radiometry, speckled=speckled), sum(shares) / len(self.strata))
+        return _Statistics(
+            radiometry.adapt_to_radar(date.radar) if date.radar else radiometry, sum(shares) / len(self.strata)
+        )
 
     def _read_clear_values(self, date: Observation, box: Box) -> tuple[Array, float] | None:
         """(planes, pixels) of a window's clear ground, and the share of it that is clear."""

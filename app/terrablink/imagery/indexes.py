@@ -205,7 +205,7 @@ def _to_reflectance(reader: Reader, acquisition: Acquisition, values: Array) -> 
     if np.median(sample[:, ::16]) < _MAX_REFLECTANCE:
         return values
     if is_eight_bit(sample) or sample.min() > _MAX_STORED_DARK:
-        raise Error(f"The values of {acquisition.title} are counts or colours, and this needs reflectance.")
+        raise Error("This needs reflectance, and the imagery holds counts or 8-bit colours.")
     return values / _STORED_WHITE
 
 

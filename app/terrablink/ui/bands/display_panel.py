@@ -14,7 +14,7 @@ from terrablink.imagery.stretch import GAMMA
 from terrablink.progress import Progress
 from terrablink.ui.bands.choices import BandChoices, describe_index, restyle
 from terrablink.ui.bands.formula_box import FormulaBox
-from terrablink.ui.bands.histogram import Counts, Histogram, count_values
+from terrablink.ui.bands.histogram import NO_COUNTS, Counts, Histogram, count_values
 from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.widgets import controls
 from terrablink.ui.workers import Worker
@@ -198,6 +198,7 @@ class DisplayPanel(QWidget):
     def _show_counts(self, counts: Counts | str) -> None:
         if isinstance(counts, str):
             self.formula.say(counts, is_problem=True)
+            self.histogram.show_counts(NO_COUNTS)
         else:
             self.histogram.show_counts(counts)
 

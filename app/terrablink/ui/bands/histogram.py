@@ -35,6 +35,9 @@ class Counts(NamedTuple):
     ramp: Array
 
 
+NO_COUNTS = Counts(np.zeros((1, len(_COLOUR_EDGES) - 1)), _COLOUR_EDGES, _GREYS)
+
+
 def count_values(textures: Textures, layer: LayerStyle) -> Counts:
     """It reads imagery. Raises `Error` if the layer's date has the bands for its formula, but not the units."""
     if quantity := layer.quantity:
@@ -58,7 +61,7 @@ class Histogram(QWidget):
         super().__init__()
         self._display = display
         self._moves_black = True
-        self.counts = Counts(np.zeros((1, len(_COLOUR_EDGES) - 1)), _COLOUR_EDGES, _GREYS)
+        self.counts = NO_COUNTS
         self.setFixedHeight(_HEIGHT_PX)
         self.setCursor(Qt.CursorShape.SizeHorCursor)
         self.setToolTip("Drag the two lines to set the ends of the range")

@@ -72,7 +72,7 @@ class EvidencePanel(QWidget):
         layout.addLayout(heading)
         for widget in (self.facts, *self._hints, *of_cue, self.strip, self.plots):
             layout.addWidget(widget)
-        layout.addStretch()
+        layout.addStretch(1)
         session.changed.connect(self._show)
         session.picks.changed.connect(self._show)
         viewport.scene_loader.opened.connect(self._show)
