@@ -218,3 +218,12 @@ def test_the_history_says_what_was_undone_and_leads_to_it(reviewing):
     line = tree.visualItemRect(tree.topLevelItem(0).child(2)).center()
     QTest.mouseClick(tree.viewport(), Qt.MouseButton.LeftButton, pos=line)
     assert reviewing.session.selected == cue_id
+
+
+def test_copies_under_one_name_are_told_why_they_have_no_figure(analyst, copy_of):
+    def differ(ana, ben):
+        ben.analyst = "ana"
+        differ_on_three_of_five(ana, ben)
+
+    open_merged(analyst, copy_of("ana.blink"), differ)
+    assert (panel(analyst).advice.isVisible(), analyst.context.team.history.agreement.isVisible()) == (True, False)

@@ -70,5 +70,5 @@ def read_rival_outlines(journal: Journal, cue_id: str) -> dict[str, shapely.Geom
     """In the CRS of the cue's site, by the words that a disagreement has for each."""
     cue = journal.get_cue(cue_id)
     values = {words: str(entry.value) for words, entry in _list_rival_outlines(journal.log, cue.id).items()}
-    outlines = decode_outlines(list(values.values()), journal.detections[cue.site].survey.grid) if values else []
-    return dict(zip(values, outlines, strict=True))
+    grid = journal.detections[cue.site].survey.grid
+    return {words: decode_outlines([value], grid)[0] for words, value in values.items()}

@@ -94,7 +94,7 @@ class _Wording:
 
     def _describe_labels(self) -> str:
         cues, group = self._count_cues(), self._name_groups([self._labels[0].value])
-        if all(map(self._settles, self._labels[:1] + self._labels[-1:])):
+        if self._settles(self._labels[0]) and all(len(edit.replaces) > 1 for edit in self._labels):
             return f"Settled {cues} as {group}"
         earlier = set(self._list_replaced(self._labels)) - {self._labels[0].value}
         if earlier and all(edit.replaces for edit in self._labels):

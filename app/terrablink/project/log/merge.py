@@ -177,7 +177,8 @@ class _Merge:
 
 def _match_colours(ours: Journal, theirs: Journal, new_events: Sequence[Event]) -> dict[tuple[str, str], str]:
     """Our groups keep their colours, unless the colleague has chosen others. Their groups keep those that are free."""
-    taken, matched = ours.groups.list_taken_colours(), {}
+    taken = ours.groups.list_taken_colours()
+    matched: dict[tuple[str, str], str] = {}
     edits = ((event, edit) for event in new_events for edit in event.edits if edit.field == "colour")
     for event, edit in edits:
         key, colour = edit.key, str(edit.value)

@@ -24,7 +24,7 @@ class ChipGrid(QListView):
     def __init__(self, cell: QSize, paint: CellPainter, explain: Callable[[int], str] | None = None) -> None:
         """`explain` gives a cell's tooltip, as plain text."""
         super().__init__()
-        self._least_cell = cell
+        self._min_width_px = cell.width()
         self._titles = QStringListModel(self)
         self.setModel(self._titles)
         self.setItemDelegate(_CellDelegate(self, paint, explain))
@@ -47,6 +47,9 @@ class ChipGrid(QListView):
         self.doItemsLayout()
         self.verticalScrollBar().setValue(scrolled)
 
+    def set_cell_height(self, height_px: int) -> None:
+        self.setGridSize(QSize(self.gridSize().width(), height_px))
+
     def locate(self, at: int) -> QRectF:
         return QRectF(self.visualRect(self._titles.index(at)))
 
@@ -56,8 +59,8 @@ class ChipGrid(QListView):
     def resizeEvent(self, event: QResizeEvent) -> None:
         """Qt wraps as if the scroll bar always showed."""
         width = self.maximumViewportSize().width() - self.verticalScrollBar().sizeHint().width() - 1
-        columns = max(width // self._least_cell.width(), 1)
-        self.setGridSize(QSize(width // columns, self._least_cell.height()))
+        columns = max(width // self._min_width_px, 1)
+        self.setGridSize(QSize(width // columns, self.gridSize().height()))
         super().resizeEvent(event)
 
     def updateGeometries(self) -> None:

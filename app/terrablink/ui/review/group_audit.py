@@ -98,11 +98,15 @@ class GroupAudit(QWidget):
         self.group.setCurrentIndex(1 + groups.index(group) if group else 0)
         self._show_choice()
 
+    def list_shown(self) -> list[str]:
+        """The ids of its members, or none while it is closed."""
+        return [one.cue_id for one in self.members] if self.isVisible() else []
+
     def _list_route(self) -> list[str]:
         """The selected cue stays on it though it has just left the group, so that Down goes on from there."""
         if not self.isVisible():
             return []
-        present = {self._session.selected, *(one.cue_id for one in self.members)}
+        present = {self._session.selected, *self.list_shown()}
         return [one for one in self._order if one in present]
 
     # The selection
@@ -111,6 +115,10 @@ class GroupAudit(QWidget):
     def _chosen(self) -> list[AuditedLabel]:
         ids = set(self._session.chosen)
         return [one for one in self.members if one.cue_id in ids]
+
+    @property
+    def _chosen_ids(self) -> list[str]:
+        return [one.cue_id for one in self._chosen]
 
     def _find(self, cue_id: str | None) -> int | None:
         return next((at for at, one in enumerate(self.members) if one.cue_id == cue_id), None)
@@ -121,7 +129,7 @@ class GroupAudit(QWidget):
         if event.button() == Qt.MouseButton.RightButton:
             if cue_id not in session.chosen:
                 self._look_at(at)
-            self._group_menus.cue_menu([one.cue_id for one in self._chosen]).popup(event.globalPosition().toPoint())
+            self._group_menus.cue_menu(self._chosen_ids).popup(event.globalPosition().toPoint())
         elif event.modifiers() & Qt.KeyboardModifier.ShiftModifier and start is not None:
             self._anchor = self.members[start].cue_id
             session.pick(one.cue_id for one in self.members[min(start, at) : max(start, at) + 1])
@@ -168,10 +176,10 @@ class GroupAudit(QWidget):
             self._assign(advised)
 
     def _assign(self, group: Group | None) -> None:
-        self._group_menus.assign([one.cue_id for one in self._chosen], group)
+        self._group_menus.assign(self._chosen_ids, group)
 
     def _offer_groups(self) -> None:
-        menu = self._group_menus.cue_menu([one.cue_id for one in self._chosen])
+        menu = self._group_menus.cue_menu(self._chosen_ids)
         menu.popup(self.relabel.mapToGlobal(self.relabel.rect().bottomLeft()))
 
     # The cells

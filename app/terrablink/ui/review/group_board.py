@@ -66,11 +66,11 @@ class GroupBoard(QWidget):
         self._scroller = controls.configure(QScrollArea(), widgetResizable=True, focusPolicy=Qt.FocusPolicy.NoFocus)
         self._scroller.setWidget(self)
         self.audit = GroupAudit(session, group_menus)
-        self.audit.closed.connect(lambda: self.area.setCurrentWidget(self._scroller))
         self.area = QStackedWidget()
         """What the window lays out: the rows, or an audit in their place."""
         self.area.addWidget(self._scroller)
         self.area.addWidget(self.audit)
+        self.audit.closed.connect(lambda: self.area.setCurrentWidget(self._scroller))
         self.area.setMinimumHeight(_TITLES_PX + ROW_PX + 4)
         self.setMouseTracking(True)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.PreventContextMenu)

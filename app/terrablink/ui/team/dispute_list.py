@@ -22,6 +22,7 @@ _LINE_PX = 17
 _MAX_ANSWER_PX = 170
 _MAX_ROWS_SHOWN = 5
 _KINDS = {"label": "Label", "outline": "Outline", "interest": "Interest of {}", "verdict": "Checked spot"}
+_ONE_NAME = "Two copies were labelled under one name. Agreement is measured only between different names."
 _OUTLINE_COLOURS = EARLIER, LATER, SKETCH, NEW
 
 
@@ -30,6 +31,7 @@ class DisputeList(QWidget):
         super().__init__()
         self._session, self._settling = session, settling
         self.heading = controls.make_label(role="heading")
+        self.advice = controls.make_label(_ONE_NAME, "quiet", wrap=True)
         self.rows = ChipGrid(_ROW, self._paint_row, self._explain)
         self.question = controls.configure(controls.make_label(), minimumWidth=1)
         self.buttons: list[QPushButton] = []
@@ -40,7 +42,7 @@ class DisputeList(QWidget):
         self.rows.setMinimumHeight(_ROW.height())
         for label in (self.heading, self.question):
             label.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
-        layout = controls.make_column(self.heading, self.rows, self.question, self._button_column)
+        layout = controls.make_column(self.heading, self.advice, self.rows, self.question, self._button_column)
         layout.setSpacing(8)
         self.setLayout(layout)
         self.rows.cell_pressed.connect(lambda at, _: settling.show(settling.disputes[at]))
@@ -51,7 +53,10 @@ class DisputeList(QWidget):
     def _fill(self) -> None:
         disputes = self._settling.disputes
         self.heading.setText(format_count(len(disputes), "disagreement"))
-        self.rows.setMaximumHeight(min(max(len(disputes), 1), _MAX_ROWS_SHOWN) * _ROW.height())
+        most_choices = max((len(one.choices) for one in disputes), default=2)
+        self.rows.set_cell_height(row_px := _ROW.height() + (most_choices - 2) * _LINE_PX)
+        self.rows.setMaximumHeight(min(max(len(disputes), 1), _MAX_ROWS_SHOWN) * row_px)
+        self.advice.setVisible(any(len(dict(one.disagreement.opinions)) == 1 for one in disputes))
         self.rows.fill([one.question for one in disputes])
         self.setVisible(bool(disputes))
 
@@ -111,10 +116,9 @@ class DisputeList(QWidget):
             painter.fillRect(chips, PANEL.darker(125))
             self._no_chips.paint(painter, chips.toRect().adjusted(0, 15, 0, -15))
         kind = _KINDS[dispute.disagreement.field].format(dispute.disagreement.subject)
-        choices = dispute.choices
         line = QRectF(chips.right() + 9, chips.top(), row.right() - chips.right() - 11, _LINE_PX)
-        painting.paint_text(painter, line, kind if len(choices) == 2 else f"{kind}, {len(choices)} answers", QUIET)
-        for number, (answer, analysts) in enumerate(choices[:2]):
+        painting.paint_text(painter, line, kind, QUIET)
+        for number, (answer, analysts) in enumerate(dispute.choices):
             colour = self._find_colour(dispute, number) or theme.TEXT
             line.translate(0, _LINE_PX)
             painting.paint_text(painter, line, f"{', '.join(analysts)}: {answer}", colour)
