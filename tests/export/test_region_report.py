@@ -142,7 +142,7 @@ def test_new_dates_at_one_site_lead_the_report(region, tmp_path):
     with terrablink.add(region.path, {"norway": again[1:]}) as project:
         report = gather(project, Wishes(news=True))
         elsewhere = gather(project, Wishes(news=True, sites=("mexico",)))
-    assert report.news.lead == "New imagery of norway: 1 June 2025."
+    assert report.news.lead.startswith("New imagery of norway: 1 June 2025. It shows")
     assert (report.comparison.site, "After: 1 June 2025" in report.comparison.map.svg) == ("norway", True)
     assert {card.row.group.split(":")[0] for card in report.news.cards} == {"norway"}
     assert elsewhere.news.cards == []

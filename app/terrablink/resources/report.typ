@@ -79,7 +79,7 @@
     set par(leading: 0.42em)
     text(size: size, weight: "bold", own(wrapped(shortened(report.title, 400), most: 30)))
   })
-  let fits = titles.filter(title => measure(title, width: width).height < 20mm)
+  let fits = titles.filter(title => measure(title, width: width).height < 23mm)
   grid(columns: (width, 1fr), fits.at(0, default: titles.last()), align(right, logo))
   block(above: 12pt, shortened(report.subtitle, 240))
   block(above: 7pt, quiet(shortened(report.byline, 120)))
@@ -119,8 +119,9 @@
     let site = if comparison.site != "" { block(below: 7pt, strong(isolated(shortened(comparison.site, 70)))) }
     let full = height-of(picture(width: page-width))
     let room = page-height - height-of(header() + figures + site + explanation(comparison)) - 14mm
-    let leads = room - height-of(summary) >= 0.9 * full
-    let scale = calc.clamp((room - if leads { height-of(summary) } else { 0mm }) / full, 0.3, 1)
+    let leads = room - height-of(summary) >= calc.min(0.9 * full, 88mm)
+    let height = calc.min(room - if leads { height-of(summary) } else { 0mm }, 125mm)
+    let scale = calc.clamp(height / full, 0.25, 1)
     header() + if leads { summary } + figures
     block(above: 16pt, breakable: false, site + picture(width: scale * page-width) + explanation(comparison))
     if not leads and report.summary != () { heading[Summary] + summary }
@@ -139,7 +140,7 @@
 })
 #if report.news != none and (report.news.sentences != () or report.news.cards != ()) [
   = What is new
-  #block(sticky: report.news.cards != (), report.news.sentences.map(par).join())
+  #report.news.sentences.map(par).join()
   #grid(columns: (1fr, 1fr), gutter: 14pt, ..report.news.cards.map(card))
 ]
 
@@ -300,17 +301,17 @@
 
 #if overview == none {
   for section in report.sections {
-    if section.map != none {
+    let map = if section.map != none {
       heading[Map]
-      // Without a before and after there is room for it on the first page.
-      let height = if report.comparison == none { 125mm } else { 195mm }
-      map-figure(section.map, calc.clamp((height * section.map.aspect).mm(), 60, 170) * 1mm)
+      map-figure(section.map, calc.clamp(195 * section.map.aspect, 60, 170) * 1mm)
     }
-    if section.rows != () {
+    let list = if section.rows != () {
       // A short table stays on one page with its heading.
       block(breakable: section.rows.len() > 20, above: 20pt, heading(report.findings_heading) + findings(section))
       cards(section)
     }
+    // Without the imagery, the findings' stored pictures are the only before and after.
+    if report.comparison == none { list + map } else { map + list }
   }
 } else [
   #show heading.where(level: 2): set text(size: 14pt, fill: ink)

@@ -35,6 +35,7 @@ class FramingParams:
     """A longer strip gets a close-up too."""
     max_centres: int = 200
     """How many of the largest patches are tried as a close-up's centre."""
+    max_possible: int = 4
     max_dates_read: int = 12
     missed_slack: float = 0.25
     """A date is tried if it misses no more than this share of the change beyond what the best one does."""
@@ -106,13 +107,14 @@ def frame_changes(own: SiteScope, maps: SiteMaps | None, groups: Sequence[str], 
 
 
 def _list_findings(own: SiteScope) -> Array:
-    """As `MapPicture.list_patches`, of those whose interest is the highest."""
-    grid, patches = own.site.survey.grid, []
-    for record in own.findings:
-        if record.fields.interest == own.findings[0].fields.interest:
-            outline = vectors.to_pixels(record.outline, grid.crs, grid)
-            patches.append((*shapely.get_coordinates(outline.envelope.centroid)[0], max(outline.area, 1)))
-    return np.reshape(patches, (-1, 3))
+    """As `MapPicture.list_patches`, of those whose interest is the highest. Of possible changes, the first few."""
+    grid = own.site.survey.grid
+    records = [record for record in own.findings if record.fields.interest == own.findings[0].fields.interest]
+    if not all(record.is_finding for record in records):
+        records = records[: PARAMS.max_possible]
+    outlines = vectors.to_pixels(np.array([record.outline for record in records], object), grid.crs, grid)
+    middles = shapely.get_coordinates(shapely.centroid(shapely.envelope(outlines)))
+    return np.c_[middles, np.maximum(shapely.area(outlines), 1)]
 
 
 def _measure_typical_side(patches: Array) -> float:
@@ -204,13 +206,11 @@ def _list_episodes(project: Project, own: SiteScope, frame: PictureFrame, mapped
         return _Episodes(
             *(planes[mapped.of_groups] for planes in (mapped.tile.first, mapped.tile.last, mapped.reported))
         )
-    survey, shown = own.site.survey, shapely.box(*frame.box.bounds)
-    index_of, cues = survey.index_of, (project.cue(record.fields.id) for record in own.findings)
+    index_of, cues = own.site.survey.index_of, (project.cue(one.fields.id) for one in own.select_within(frame.box))
     spans = [
         (first, first if cue.lasted is False else STILL)
         for cue in cues
         if (first := index_of.get(cue.after_frame, 0)) in own.firsts
-        and shapely.intersects_xy(shown, *survey.grid.to_pixel(cue.x, cue.y))
     ] or [(first, STILL) for first in own.firsts]
     first, last = np.transpose(spans)
     return _Episodes(first, last, np.ones(len(spans), bool))

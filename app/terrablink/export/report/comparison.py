@@ -48,11 +48,11 @@ def draw_comparison(
     bracket = bracket_changes(project, pictures.reader, own, frame, mapped)
     before = _render_panel(pictures, frame, "Before", survey.acquisitions[bracket.before])
     after = _render_panel(pictures, frame, "After", survey.acquisitions[bracket.after])
+    unmapped = [record for record in own.select_within(frame.box) if not (maps and record.is_finding)]
+    outlines, legend = outline_findings(unmapped, survey.grid, frame)
+    after = after._replace(outlines=outlines)
     if maps and mapped:
-        legend = paint_map(after.picture, mapped, scope, own, maps, 0, _LINE_PX)
-    else:
-        outlines, legend = outline_findings(own, frame)
-        after = after._replace(outlines=outlines)
+        legend[:0] = paint_map(after.picture, mapped, scope, own, maps, 0, _LINE_PX)
     is_close_up = frame.box != survey.grid.box
     caption = _write_caption(scope, bracket, is_close_up=is_close_up) if legend else ""
     drawn = draw_panels(own.site, frame, [before, after], legend[:_MAX_KEYS], caption)

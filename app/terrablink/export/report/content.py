@@ -21,13 +21,13 @@ from terrablink.export.report.headlines import (
     write_title,
 )
 from terrablink.export.report.logo import choose_logo
-from terrablink.export.report.news import NewsSection, make_news
+from terrablink.export.report.news import NewsSection, make_news, narrow_to_news
 from terrablink.export.report.overview import Overview, make_overview
 from terrablink.export.report.scope import Scope, SiteScope, spell_day
 from terrablink.export.report.sections import Section, make_sections, read_sites
 from terrablink.export.report.site_map import choose_year_colours, to_data_url
 from terrablink.formats.text import load_template
-from terrablink.project import News, Project
+from terrablink.project import Project
 from terrablink.units import Area, Unit, choose_unit
 
 
@@ -85,7 +85,8 @@ def gather(project: Project, wishes: Wishes) -> ReportContent:
     logo, scope = choose_logo(wishes.logo), Scope.of(project, wishes)
     wording, news = choose_wording(project, wishes), project.news() if wishes.news else None
     affected = make_affected_sections(project, scope, wishes)  # early, since its file may be refused
-    reading = read_sites(project, scope, _list_featured(project, scope, news))
+    updated = narrow_to_news(project, scope, news) if news else []
+    reading = read_sites(project, scope, _list_with_imagery(updated) or _list_with_imagery(scope.sites))
     totals, by_year = reading.totals, reading.by_year
     figures = make_figures(project, scope, totals) if totals else []
     unit = totals.unit if totals else _choose_unit(project, scope)
@@ -99,7 +100,7 @@ def gather(project: Project, wishes: Wishes) -> ReportContent:
         headlines=make_headlines(scope, totals, figures),
         exclusions=provenance.list_exclusions(scope, reading),
         comparison=reading.comparison,
-        news=None if news is None else make_news(project, scope, news, unit),
+        news=None if news is None else make_news(project, scope, news, updated, unit),
         figures=figures,
         tabulates_figures=len(figures) > MAX_HEADLINE_GROUPS,
         affected=affected,
@@ -114,10 +115,8 @@ def gather(project: Project, wishes: Wishes) -> ReportContent:
     )
 
 
-def _list_featured(project: Project, scope: Scope, news: News | None) -> list[SiteScope]:
-    """The sites that the before and after may be of. With news, they are those that have any, on their new dates."""
-    pictured, new_dates = [own for own in scope.sites if own.has_imagery], news.sites if news else {}
-    return [own.narrow(project, new_dates[own.site.name]) for own in pictured if own.site.name in new_dates] or pictured
+def _list_with_imagery(sites: list[SiteScope]) -> list[SiteScope]:
+    return [own for own in sites if own.has_imagery]
 
 
 def _choose_unit(project: Project, scope: Scope) -> Unit:

@@ -75,9 +75,10 @@ def make_headlines(scope: Scope, totals: Totals | None, figures: Sequence[AreaFi
     if not totals:
         return [*_count_findings(scope, scope.names), *_describe_extent(scope)]
     mapped = {total.group: total.area_px for total in totals.rows}
-    largest = sorted(mapped, key=mapped.__getitem__, reverse=True)[:MAX_HEADLINE_GROUPS]
-    only_found = _count_findings(scope, [name for name in largest if not mapped[name]])
-    shown = set(largest) - {headline.label for headline in only_found}
+    in_order = sorted(scope.groups, key=lambda group: (group.interest != "important", -mapped[group.name]))
+    leading = [group.name for group in in_order[:MAX_HEADLINE_GROUPS]]
+    only_found = _count_findings(scope, [name for name in leading if not mapped[name]])
+    shown = set(leading) - {headline.label for headline in only_found}
     headlines = [
         Headline(figure.group, figure.area, figure.kind, figure.interval, figure.count, figure.colour)
         for figure in figures
@@ -87,7 +88,7 @@ def make_headlines(scope: Scope, totals: Totals | None, figures: Sequence[AreaFi
     if scope.findings and not is_told and len(headlines) < _MIN_HEADLINES:
         headlines.append(Headline(scope.heading, f"{len(scope.findings):,}", detail="confirmed by an analyst"))
     share = format_percent(1 - measure_hidden_share(totals.seen, totals.not_seen))
-    seen = Headline("Area observed", totals.unit.format(totals.seen), detail=f"{share} of the study area")
+    seen = Headline("Area observed", str(totals.seen), detail=f"{share} of the study area")
     return [*headlines, *only_found, seen]
 
 

@@ -117,7 +117,7 @@ def _describe_cover(totals: Totals | None) -> list[str]:
         return []
     share = format_percent(measure_hidden_share(totals.seen, totals.not_seen))
     return [
-        f"{totals.unit.format(totals.not_seen)} ({share} of the area) was hidden by cloud or lack of data at the start "
+        f"{totals.not_seen} ({share} of the area) was hidden by cloud or lack of data at the start "
         "of the period, at its end, or throughout. It is in no total, and it may have changed."
     ]
 

@@ -1,20 +1,24 @@
 """The groups, sites, dates and findings that a report is about."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+
+import shapely
 
 from terrablink.export.cue_records import CueRecord, read_records
 from terrablink.export.pictures import can_read_imagery
 from terrablink.export.report import Wishes, choose_dates, choose_groups, choose_sites
 from terrablink.export.site_layers import list_unsearched
+from terrablink.imagery import vectors
 from terrablink.imagery.acquisitions import Acquisition
+from terrablink.imagery.grid import Box
 from terrablink.project import Days, Filter, Group, Project, Site
 from terrablink.units import PIXEL, Area, Unit, format_count
 
 POSSIBLE_CHANGE = "Possible change"
-_POSSIBLE_COLOUR = "#ffd23f"
+_POSSIBLE_COLOUR = "#ff4fa3"
 
 
 @dataclass(frozen=True)
@@ -42,12 +46,15 @@ class SiteScope:
         return cls(site, period, firsts, findings, can_read_imagery(site))
 
     def narrow(self, project: Project, acquisitions: Sequence[Acquisition]) -> "SiteScope":
-        """To some of its dates. Unchanged if it has none of them."""
+        """To those of some acquisitions that it has."""
         ids = {acquisition.id for acquisition in acquisitions}
         firsts = {at: acquisition for at, acquisition in self.firsts.items() if acquisition.id in ids}
-        return (
-            replace(self, firsts=firsts, findings=_select_first_on(project, self.findings, firsts)) if firsts else self
-        )
+        return replace(self, firsts=firsts, findings=_select_first_on(project, self.findings, firsts))
+
+    def select_within(self, box: Box) -> list[CueRecord]:
+        """The findings that show in a box of its grid."""
+        ground = vectors.to_map(shapely.box(*box.bounds), self.site.survey.grid)
+        return [record for record in self.findings if ground.intersects(record.outline)]
 
     @property
     def dates(self) -> tuple[int, int]:
@@ -90,7 +97,7 @@ class Scope:
         groups, chosen = choose_groups(project, wishes.groups), choose_sites(project, wishes.sites)
         dates = choose_dates(chosen, wishes.period)
         findings = defaultdict(list)
-        for record in _read_findings(project, groups) if groups else _read_possible_changes(project, chosen):
+        for record in _read_findings(project, groups) if groups else read_possible_changes(project, chosen):
             findings[record.fields.site].append(record)
         sites = [SiteScope.of(project, site, own, wishes.period, findings[site.name]) for site, own in dates.items()]
         sites.sort(key=_weigh_findings, reverse=True)
@@ -150,14 +157,13 @@ def _read_findings(project: Project, groups: Sequence[Group]) -> list[CueRecord]
     return [record for record in read_records(project, findings_only=True) if record.fields.group in names]
 
 
-def _read_possible_changes(project: Project, sites: Sequence[Site]) -> list[CueRecord]:
-    ids = {cue_id for site in sites for cue_id in project.shortlist(Filter(site=site.name)).cues}
-    return [mark_possible(record) for record in read_records(project, only=ids)]
-
-
-def mark_possible(record: CueRecord) -> CueRecord:
-    """A cue that has no label, under a name that says so."""
-    return replace(record, fields=replace(record.fields, group=POSSIBLE_CHANGE), colour=_POSSIBLE_COLOUR)
+def read_possible_changes(project: Project, sites: Iterable[Site], *, new: bool = False) -> list[CueRecord]:
+    """The cues that stand out and have no label, best first, under a name that says so."""
+    ids = {cue_id for site in sites for cue_id in project.shortlist(Filter(site=site.name, new=new)).cues}
+    return [
+        replace(record, fields=replace(record.fields, group=POSSIBLE_CHANGE), colour=_POSSIBLE_COLOUR)
+        for record in (read_records(project, only=ids) if ids else ())
+    ]
 
 
 def _select_first_on(project: Project, records: list[CueRecord], firsts: dict[int, Acquisition]) -> list[CueRecord]:

@@ -17,6 +17,7 @@ from PIL import Image
 from shapely import affinity
 
 from terrablink.arrays import Array
+from terrablink.export.cue_records import CueRecord
 from terrablink.export.pictures import BLANK_GREY, ColourImagery, PictureFrame, paint
 from terrablink.export.report.changes import MapPicture
 from terrablink.export.report.graticule import draw_graticule
@@ -34,6 +35,7 @@ _LINE_PX = 3
 _HATCH_PX, _HATCH_LINE_PX = 14, 3
 _HATCH_COLOUR = "#b8c0cc"
 _MAX_DOTS = 300  # more findings would hide the map, which outlines them all the same
+_MAX_OUTLINES = 1000
 _NUMBER_RADIUS_PX = 17
 _NUMBER_OFFSETS_PX = [(far * x, far * y) for far in (34, 62) for x, y in ((1, -1), (-1, -1), (1, 1), (-1, 1))]
 _SCALE_SHARE = 0.3  # of a picture's width, at the most
@@ -111,12 +113,15 @@ def draw_site_map(
         hatching = _hatch_unseen(picture, mapped, scope, own, maps)
         legend = [*paint_map(picture, mapped, scope, own, maps, _FILL_OPACITY, _LINE_PX), *hatching]
     else:
-        outlines, legend = outline_findings(own, frame)
+        outlines, legend = outline_findings(own.findings, grid, frame)
     markers = _place_markers(own, frame, style)
     if markers and maps:
         legend.append(LegendKey("Finding", "#ffffff", "marker"))
     panel = Panel(picture, acquisition, outlines=outlines, markers=markers)
-    return draw_panels(own.site, frame, [panel], legend, _write_caption(own, acquisition))
+    caption = _write_caption(own, acquisition)
+    if outlines and len(outlines) < len(own.findings):
+        caption += f" The first {len(outlines):,} are outlined."
+    return draw_panels(own.site, frame, [panel], legend, caption)
 
 
 def draw_panels(
@@ -183,10 +188,12 @@ def _list_map_layers(scope: Scope, own: SiteScope) -> list[tuple[LegendKey, str,
     ]
 
 
-def outline_findings(own: SiteScope, frame: PictureFrame) -> tuple[list[tuple[str, str]], list[LegendKey]]:
-    """A `Panel`'s outlines and their keys, for a site that has no map."""
-    outlines = [(to_svg_path(one.outline, own.site.survey.grid, frame), one.colour) for one in own.findings]
-    return outlines, list(dict.fromkeys(LegendKey(one.fields.group, one.colour, "outline") for one in own.findings))
+def outline_findings(
+    records: Sequence[CueRecord], grid: Grid, frame: PictureFrame
+) -> tuple[list[tuple[str, str]], list[LegendKey]]:
+    """A `Panel`'s outlines and their keys, for what no map shows."""
+    outlines = [(to_svg_path(record.outline, grid, frame), record.colour) for record in records[:_MAX_OUTLINES]]
+    return outlines, list(dict.fromkeys(LegendKey(one.fields.group, one.colour, "outline") for one in records))
 
 
 def _place_markers(own: SiteScope, frame: PictureFrame, style: MapStyle) -> list[Marker]:
