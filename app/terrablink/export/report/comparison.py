@@ -1,6 +1,6 @@
 """The before and after on a report's first page."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import shapely
 from shapely import affinity
@@ -19,8 +19,10 @@ from terrablink.export.report.site_map import (
     to_data_url,
 )
 from terrablink.formats.text import load_template
+from terrablink.imagery import band_roles
 from terrablink.imagery.acquisitions import Acquisition
 from terrablink.project import Project, SiteMaps
+from terrablink.view.style import Style, choose_bands
 
 _PANEL_PX = 700
 _LINE_PX = 3
@@ -54,10 +56,12 @@ def draw_comparison(
     if maps and mapped:
         legend[:0] = paint_map(after.picture, mapped, scope, own, maps, 0, _LINE_PX)
     is_close_up = frame.box != survey.grid.box
-    caption = _write_caption(scope, bracket, is_close_up=is_close_up) if legend else ""
-    drawn = draw_panels(own.site, frame, [before, after], legend[:_MAX_KEYS], caption)
+    sentences = _describe_outlines(scope, bracket, is_close_up=is_close_up) if legend else []
     if len(legend) > _MAX_KEYS:
-        drawn = replace(drawn, caption=f"{drawn.caption} The full key is under the map.")
+        sentences.append("The full key is under the map.")
+    if _is_false_colour(survey.acquisitions[bracket.after]):
+        sentences.append("The images are in false colour.")
+    drawn = draw_panels(own.site, frame, [before, after], legend[:_MAX_KEYS], " ".join(sentences))
     inset = _draw_inset(pictures, survey.acquisitions[bracket.after], frame) if is_close_up else ""
     return Comparison(own.site.name if scope.has_several else "", drawn, inset)
 
@@ -68,11 +72,16 @@ def _render_panel(pictures: ColourImagery, frame: PictureFrame, role: str, acqui
     return Panel(pictures.render(acquisition, frame), acquisition, title)
 
 
-def _write_caption(scope: Scope, bracket: Bracket, *, is_close_up: bool) -> str:
+def _describe_outlines(scope: Scope, bracket: Bracket, *, is_close_up: bool) -> list[str]:
     place = "site" if scope.has_several else "area"
     subject = f"A detail of the {place}, marked on the small map" if is_close_up else f"The whole {place}"
-    caption = f"{subject}, with the changes outlined on the later image."
-    return caption + " Some of them show only on other dates." * (bracket.missed > _NOTABLY_MISSED)
+    sentences = [f"{subject}, with the changes outlined on the later image."]
+    return [*sentences, "Some of them show only on other dates."] if bracket.missed > _NOTABLY_MISSED else sentences
+
+
+def _is_false_colour(acquisition: Acquisition) -> bool:
+    bands = choose_bands(acquisition, Style())
+    return len(set(bands)) > 1 and not band_roles.is_natural_colour(acquisition.band_names, bands)
 
 
 def _draw_inset(pictures: ColourImagery, acquisition: Acquisition, detail: PictureFrame) -> str:

@@ -116,14 +116,14 @@ def _list_entries(project: Project, scope: Scope, reading: Reading) -> list[_Ent
 
 def _write_lead(scope: Scope, entries: Sequence[_Entry]) -> str:
     def name_some(count: int) -> str:
-        return f"{'each' if count == scope.site_count else f'{count:,}' if count else 'none'} of the {of_all}"
+        some = "across all" if count == scope.site_count else f"at {count:,} of the" if count else "at none of the"
+        return f"{some} {scope.site_count:,} sites"
 
-    of_all = f"{scope.site_count:,} sites"
     if with_findings := sum(bool(own.findings) for own in scope.sites):
-        return f"{format_count(len(scope.findings), scope.noun)}, at {name_some(with_findings)}."
+        return f"{format_count(len(scope.findings), scope.noun)}, {name_some(with_findings)}."
     if scope.is_screening:
-        return f"No change stands out at the {format_count(len(scope.sites), 'site')} that were compared."
-    return f"Change is mapped at {name_some(sum(bool(entry.mapped.px) for entry in entries))}."
+        return f"No change stands out at the {format_count(len(scope.sites), 'site')} compared."
+    return f"Change is mapped {name_some(sum(bool(entry.mapped.px) for entry in entries))}."
 
 
 # The table

@@ -189,6 +189,8 @@ def _choose_allowance(scope: Scope) -> _Allowance:
     if not scope.has_several:
         return _OF_A_SCREENING if scope.is_screening else _OF_THE_ONLY_SITE
     sections = sum(bool(own.findings) for own in scope.sites)
+    if scope.is_screening:  # what nobody has confirmed gets the shortest of them
+        sections = max(sections, *_ALLOWANCES)
     return next((allowance for most, allowance in _ALLOWANCES.items() if sections <= most), _OF_VERY_MANY)
 
 

@@ -36,6 +36,7 @@ _HATCH_PX, _HATCH_LINE_PX = 14, 3
 _HATCH_COLOUR = "#b8c0cc"
 _MAX_DOTS = 300  # more findings would hide the map, which outlines them all the same
 _MAX_OUTLINES = 1000
+_MIN_RADIUS_PX = 4
 _NUMBER_RADIUS_PX = 17
 _NUMBER_OFFSETS_PX = [(far * x, far * y) for far in (34, 62) for x, y in ((1, -1), (-1, -1), (1, 1), (-1, 1))]
 _SCALE_SHARE = 0.3  # of a picture's width, at the most
@@ -219,9 +220,10 @@ def _place_markers(own: SiteScope, frame: PictureFrame, style: MapStyle) -> list
 
 
 def to_svg_path(outline: shapely.Geometry, grid: Grid, frame: PictureFrame) -> str:
-    """An outline in the site's CRS, as an SVG path on the frame."""
+    """An outline in the site's CRS, as an SVG path on the frame. One too small to see becomes a ring."""
     on_frame = affinity.affine_transform(vectors.to_pixels(outline, grid.crs, grid), frame.from_grid.to_shapely())
-    return format_svg_path(on_frame)
+    is_speck = shapely.minimum_bounding_radius(on_frame) < _MIN_RADIUS_PX
+    return format_svg_path(on_frame.centroid.buffer(_MIN_RADIUS_PX) if is_speck else on_frame)
 
 
 def format_svg_path(polygons: shapely.Geometry) -> str:
