@@ -17,6 +17,7 @@ lint: setup
 
 samples: setup
 	$(BIN)/python app/terrablink/samples/build.py
+	$(BIN)/python -m terrablink.samples.pictures
 
 # Only on request: torch is a large download.
 vision: setup

@@ -24,14 +24,14 @@ _site_option = click.option("--site", metavar="NAME", help="Take all the images 
 @dem_option
 @click.option("--screenshot", type=PATH, metavar="OUT.png", help="Save the window once it is sharp, and exit.")
 def view(inputs: tuple[str, ...], dem: str | None, screenshot: Path | None) -> None:
-    """Open images or a project in the viewer; with no input, the sample."""
+    """Open images or a project in the viewer; with no input, the coast sample."""
     from terrablink.ui.launch import launch
 
     launch(list(inputs), dem=dem, screenshot=screenshot)
 
 
 def resume() -> None:
-    """Open the viewer on the last project, or on the sample."""
+    """Open the viewer on the last project, or on the start page."""
     from terrablink.ui.launch import launch
 
     launch([], resume=True)

@@ -5,6 +5,7 @@ import hashlib
 import os
 from collections.abc import Iterable
 from contextlib import suppress
+from datetime import date, datetime
 from pathlib import Path
 
 import msgspec
@@ -17,9 +18,19 @@ from terrablink.imagery.addresses import Address
 _MAX_RECENT = 12
 
 
+class Visit(msgspec.Struct, frozen=True):
+    """When a project was last open, and a line on what it then held."""
+
+    day: date
+    contents: str
+
+
 class Preferences(msgspec.Struct):
     analyst: str = ""
     recent: list[str] = []
+    visits: dict[str, Visit] = {}
+    """By the path of a recent project."""
+    hints_done: list[str] = []
     given_addresses: list[str] = []
     """Digests of the web addresses that this user gave. Others, which a colleague's project may name, are not
     contacted.
@@ -58,13 +69,48 @@ def analyst() -> str:
 
 def remember(project: Path) -> None:
     known = preferences()
-    known.recent = [str(project), *(path for path in known.recent if path != str(project))][:_MAX_RECENT]
+    _keep_recent(known, [str(project), *(path for path in known.recent if path != str(project))][:_MAX_RECENT])
+
+
+def forget(project: Path) -> None:
+    """Take a project off the list of recent ones."""
+    known = preferences()
+    _keep_recent(known, [path for path in known.recent if path != str(project)])
+
+
+def _keep_recent(known: Preferences, paths: list[str]) -> None:
+    for path in set(known.recent) - set(paths):
+        known.visits.pop(path, None)
+        thumbnail_file(Path(path)).unlink(missing_ok=True)
+    known.recent = paths
     save(known)
 
 
-def recent() -> list[Path]:
+def recent(*, with_gone: bool = False) -> list[Path]:
+    """The latest first. Those that have been moved or deleted are left out, unless `with_gone`."""
     known = preferences()
-    return [Path(path) for path in known.recent if path not in known.saved_as and Path(path).is_dir()]
+    paths = [Path(path) for path in known.recent if path not in known.saved_as]
+    return paths if with_gone else [path for path in paths if path.is_dir()]
+
+
+def today() -> date:
+    return datetime.now().astimezone().date()
+
+
+def note_visit(project: Path, contents: str) -> None:
+    known = preferences()
+    known.visits[str(project)] = Visit(today(), contents)
+    save(known)
+
+
+def thumbnail_file(project: Path) -> Path:
+    return folder() / "thumbnails" / f"{_digest(str(project))[:16]}.jpg"
+
+
+def note_hints_done(hints: Iterable[str]) -> None:
+    known = preferences()
+    known.hints_done = sorted({*known.hints_done, *hints})
+    save(known)
 
 
 def remember_export(target: Path) -> None:

@@ -40,6 +40,7 @@ class Offer(NamedTuple):
     """Why it cannot be run here, and the way out."""
     unasked_download: bool = False
     """Whether it would fetch a model that someone else chose."""
+    download_bytes: int = 0
 
     @property
     def text(self) -> str:
@@ -111,8 +112,9 @@ def offer(survey: Survey, name: str = "", pin: ModelPin | None = None) -> Offer:
     sizes = {name: size_bytes} | ({segmenter: SEGMENTER.suggested_bytes} if segmenter else {})
     duration = _duration_text(_estimate_seconds(survey, size_bytes))
     cost = f"{_describe_download(sizes, pin)} It adds {duration} to the detection, or less with a GPU."
+    download_bytes = sum(_find_missing(sizes, pin).values())
     unasked = model_lookup.needs_download(name, pin) and name != IMAGE_MODEL.suggested and not home.allows_model(name)
-    return Offer(name, segmenter, cost, _find_obstacle(IMAGE_MODEL, survey), unasked)
+    return Offer(name, segmenter, cost, _find_obstacle(IMAGE_MODEL, survey), unasked, download_bytes)
 
 
 def offer_segmenter() -> Offer:
@@ -120,9 +122,12 @@ def offer_segmenter() -> Offer:
     return Offer("", SEGMENTER.suggested, cost, _find_obstacle(SEGMENTER))
 
 
+def _find_missing(sizes_bytes: dict[str, int], pin: ModelPin | None) -> dict[str, int]:
+    return {name: size for name, size in sizes_bytes.items() if model_lookup.needs_download(name, pin)}
+
+
 def _describe_download(sizes_bytes: dict[str, int], pin: ModelPin | None = None) -> str:
-    missing = {name: size for name, size in sizes_bytes.items() if model_lookup.needs_download(name, pin)}
-    if not missing:
+    if not (missing := _find_missing(sizes_bytes, pin)):
         return f"Runs {' and '.join(sizes_bytes)}, with no download."
     return f"Downloads {' and '.join(missing)} ({size_text(sum(missing.values()))}) from Hugging Face, once."
 

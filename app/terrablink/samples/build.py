@@ -46,7 +46,7 @@ def write_geotiff(path: Path, values: Array, place: dict[str, Any], names: tuple
         path, "w", "GTiff", width, height, count, dtype=values.dtype, compress="deflate", zlevel=9,
         predictor=3 if values.dtype.kind == "f" else 2, **place,
     ) as file:  # fmt: skip
-        file.write_geotiff(values)
+        file.write(values)
         file.descriptions = names
         file.update_tags(**tags)
 

@@ -175,7 +175,9 @@ def _finish(context: AppContext) -> None:
 
 def _escape(context: AppContext) -> None:
     """End one thing at each press, the most transient first."""
-    if context.display.on_globe:
+    if context.start.showing:
+        context.start.leave()
+    elif context.display.on_globe:
         context.sites.leave_globe()
     elif context.canvas.in_hand:
         context.canvas.cancel_tool()

@@ -27,7 +27,7 @@ _PACKAGES = (
 
 
 def launch(inputs: list[str], *, dem: str | None = None, screenshot: Path | None = None, resume: bool = False) -> None:
-    """Run the viewer until it is closed. With no inputs it opens the last project if `resume`, else the sample."""
+    """Run the viewer until it is closed. `startup.open_first` says what it opens."""
     if screenshot:
         os.environ["QT_QPA_PLATFORM"] = "offscreen"
     if absent := [

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QMainWindow, QMenu
 
 from terrablink.errors import Error
 from terrablink.ui import app_context
-from terrablink.ui.actions import Action, C, MenuEntry, Submenu
+from terrablink.ui.actions import Action, C, MenuEntry, Submenu, always
 from terrablink.ui.app_context import AppContext
 from terrablink.ui.bands import actions as bands
 from terrablink.ui.bands.controller import BandsController
@@ -86,7 +86,7 @@ ACTIONS = [entry for feature in FEATURES for entry in feature.entries if isinsta
 
 MENUS = {
     "&File": [
-        ["open_images", "open_folder", "find_imagery", "Recent"],
+        ["start_page", "open_images", "open_folder", "find_imagery", "Recent"],
         ["imagery", "add_images", "add_sites", "update"],
         ["locate_imagery", "give_tokens"],
         ["merge", "save_as", "export"],
@@ -115,7 +115,7 @@ MENUS = {
 """What most analysts need, in runs between separators: actions by their names, and submenus by their titles."""
 
 TOOLBAR = [
-    ["open_folder", "undo", "redo"],
+    ["start_page", "open_folder", "undo", "redo"],
     ["flicker", "swipe", "blend", "side", "two-colour", "difference"],
     ["fit", "globe", "hide", "heat", "measure"],
     ["map", "teach", "draw", "outline", "edit_outline"],
@@ -146,6 +146,7 @@ class Menus(QObject):
         self._toolbar_slots: dict[str, QAction] = {}
         self._bound: list[tuple[Action[Any], Controller]] = []
         self._states: dict[str, _ActionState] = {}
+        self._start: StartController | None = None
 
     def attach(self, context: AppContext) -> None:
         """Give each action its controller, and put the keys, the menus and the toolbar in the window."""
@@ -153,6 +154,7 @@ class Menus(QObject):
         for feature in FEATURES:
             for entry in feature.entries:
                 self._bind(entry, controllers[feature.owner])
+        self._start = context.start
         self._window.addActions(list(self.actions.values()))
         self._add_menus()
         self._add_toolbar()
@@ -222,7 +224,8 @@ class Menus(QObject):
     def _refresh(self) -> None:
         """This runs at every step of playback, so each condition is asked once, and Qt is told only of changes."""
         conditions = {(action.when, controller) for action, controller in self._bound}
-        holds = {(condition, controller): condition(controller) for condition, controller in conditions}
+        is_covered = self._start is not None and self._start.showing  # no key may act on what cannot be seen
+        holds = {(when, owner): when is always if is_covered else when(owner) for when, owner in conditions}
         for action, controller in self._bound:
             checked = bool(action.checked and action.checked(controller))
             text = action.live_text(controller) if action.live_text else ""

@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QApplication
 
 from terrablink.errors import Error
 from terrablink.project import home
+from terrablink.samples import COAST
 from terrablink.ui.briefing.encoding import save_image
 from terrablink.ui.window import MainWindow
 from terrablink.view.renderer import Renderer
@@ -25,22 +26,29 @@ def open_window(backend: str) -> MainWindow:
 
 def run(window: MainWindow, inputs: list[str], dem: str | None, *, screenshot: Path | None, resume: bool) -> None:
     """Show the window, open the inputs, and run until it is closed or the screenshot is saved."""
-    if resume and not inputs:
-        inputs = [str(path) for path in home.recent()[:1]]
     with window.context.errors.watching():
         if screenshot:
             window.resize(*_SCREENSHOT_SIZE)
             window.show()
         else:
             _show_on_screen(window)
-        if inputs:
-            window.context.projects.open(inputs, dem, ask=screenshot is None)
-        else:
-            window.context.projects.open_sample("logging")
+        open_first(window, inputs, dem, ask=screenshot is None, resume=resume)
         if screenshot:
             _take_screenshot(window, screenshot)
         else:
             QApplication.exec()
+
+
+def open_first(window: MainWindow, inputs: list[str], dem: str | None, *, ask: bool, resume: bool) -> None:
+    """Open the inputs. With none, `resume` the last project or show the start page; or else open the coast sample."""
+    if resume and not inputs:
+        inputs = [str(path) for path in home.recent()[:1]]
+    if inputs:
+        window.context.projects.open(inputs, dem, ask=ask)
+    elif resume:
+        window.context.start.show()
+    else:
+        window.context.start.open_sample(COAST)
 
 
 def _show_on_screen(window: MainWindow) -> None:

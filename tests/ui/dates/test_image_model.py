@@ -52,9 +52,9 @@ def test_without_the_extra_the_offer_says_how_to_get_it(analyst, fine, monkeypat
     monkeypatch.setitem(sys.modules, "torch", None)
     analyst.open(fine)
     hint = analyst.context.dates.model_hint
-    assert "make vision" in hint.message.text()
     assert hint.isVisible()
-    assert not hint.button.isVisible()
+    click(hint, "How…")
+    assert "make vision" in analyst.reply("OK")
     analyst.press("Ctrl+D")
     assert not analyst.context.dates.table.model.box.isEnabled()
     assert not hint.isVisible()
@@ -65,8 +65,9 @@ def test_one_click_gives_an_open_project_both_models_and_keeps_its_labels(analys
     analyst.open(fine)
     analyst.session.project.label(labelled := analyst.session.project.queue(1)[0].id, "roof")
     hint = analyst.context.dates.model_hint
-    assert "Downloads facebook/dinov2-small and facebook/sam2.1-hiera-tiny (245 MB)" in hint.message.text()
-    assert "under a minute" in hint.message.text()
+    assert "Downloads facebook/dinov2-small and facebook/sam2.1-hiera-tiny (245 MB)" in hint.toolTip()
+    assert "under a minute" in hint.toolTip()
+    assert "245 MB" in hint.message.text()
     assert not hub
     hint.button.click()
     assert hint.isHidden()

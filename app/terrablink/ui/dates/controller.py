@@ -88,7 +88,7 @@ class DatesController(Controller):
         """Show imagery that has no project yet, and will have one at `path`."""
         self.target = path
         self._site = self._known_acquisitions = None
-        self.display.preview(survey, overview_file(path), DisplaySettings())
+        self.display.preview(survey, overview_file(path), DisplaySettings(date=1))
         self.session.load(None)
         self.table.begin(survey, Settings())
 

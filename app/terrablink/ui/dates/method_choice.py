@@ -5,6 +5,7 @@ from contextlib import suppress
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QCheckBox, QWidget
 
+from terrablink.catalogue import size_text
 from terrablink.change.detectors import DETECTORS
 from terrablink.embeddings.model import ModelPin
 from terrablink.errors import Error
@@ -118,14 +119,19 @@ class ModelHint(HintBar):
             self.hide()
             return
         offer = image_models.offer(site.survey)
-        self.message.setText(_offer_text(offer))
-        self.button.setText(_verb(offer))
-        self.button.setVisible(not offer.obstacle)
+        self.message.setText(_summarise_offer(offer))
+        self.setToolTip(controls.escape_tooltip(_offer_text(offer)))
+        self.button.setText("How…" if offer.obstacle else _verb(offer))
         self.setVisible(not site.missing_imagery())
 
     def _accept(self) -> None:
-        if site := self.site:
-            self.accepted.emit(image_models.offer(site.survey))
+        if not (site := self.site):
+            return
+        offer = image_models.offer(site.survey)
+        if offer.obstacle:
+            dialogs.inform(self.window(), _offer_text(offer))
+        else:
+            self.accepted.emit(offer)
 
     def _decline(self) -> None:
         if project := self._session.project:
@@ -138,6 +144,13 @@ def describe_offer(offer: image_models.Offer) -> str:
     if not offer.model:
         return f"A {_SEGMENTER_PURPOSE}. {offer.text}"
     return _MODEL_PURPOSE + (f", and a {_SEGMENTER_PURPOSE}" if offer.segmenter else "") + f". {offer.text}"
+
+
+def _summarise_offer(offer: image_models.Offer) -> str:
+    """In one line, which gives the size of any download."""
+    is_downloaded = offer.download_bytes and not offer.obstacle
+    download = f" ({size_text(offer.download_bytes)} from Hugging Face)" if is_downloaded else ""
+    return f"An image model tells buildings from fields{download}."
 
 
 def _offer_text(offer: image_models.Offer) -> str:

@@ -50,6 +50,8 @@ class Session(QObject):
     closing = Signal()
     """The last moment at which the open project can be written to."""
     about_to_act = Signal()
+    labelled = Signal(list, object)
+    """With the ids of the cues that were given a group, and the `Effect` on the queue."""
     announced = Signal(str)
     failed = Signal(str)
 
@@ -386,6 +388,7 @@ class Session(QObject):
     def label(self, ids: Sequence[str], group: str, interest: str | None = None) -> None:
         def action(project: Project) -> object:
             effect = project.label(ids, group, interest)
+            self.labelled.emit(list(ids), effect)
             return effect if self._choose_noun(ids) == "cue" else None  # it is about the detector's cues
 
         message = f"Labelled {self.name_cues(ids)} {group}"

@@ -66,20 +66,6 @@ _OPENING: list[MenuEntry[ProjectsController]] = [
         toolbar=Toolbar.FILES,
     ),
     Submenu("Recent", fill=_fill_recent),
-    Action(
-        "sample_coast",
-        "Open the coast sample",
-        "A real coast, with simulated later dates",
-        run=lambda projects: projects.open_sample("coast"),
-        when=always,
-    ),
-    Action(
-        "sample_logging",
-        "Open the logging sample",
-        "Sixteen real dates of a forest in Romania",
-        run=lambda projects: projects.open_sample("logging"),
-        when=always,
-    ),
 ]
 
 

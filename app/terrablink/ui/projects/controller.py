@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from importlib import resources
 from pathlib import Path, PureWindowsPath
 
 import msgspec
+from PySide6.QtCore import Signal
 
 from terrablink.catalogue import Results
 from terrablink.errors import Error
@@ -34,6 +34,9 @@ _MAX_LISTED_ADDRESSES = 8
 
 class ProjectsController(Controller):
     """Opens whatever it is given: a project, imagery to detect, a catalogue's scenes, or vector files to overlay."""
+
+    leaving = Signal()
+    """Something else is about to take the place of what is on view."""
 
     def __init__(
         self, workspace: Workspace, viewer: ViewerController, dates: DatesController, layers: LayersController
@@ -109,9 +112,14 @@ class ProjectsController(Controller):
     def detecting_sites(self) -> bool:
         return self._dates.site_detection.running
 
-    def open_sample(self, name: str) -> None:
-        folder = resources.files("terrablink.samples") / name
-        self.open([str(folder)], ask=False, home_path=home.unnamed_project(f"{name} sample", f"{name} {folder}"))
+    @property
+    def opening(self) -> bool:
+        return self.loading.busy or self._dates.site_detection.busy
+
+    @property
+    def target(self) -> Path | None:
+        """The project of the imagery on view, which may have yet to be detected."""
+        return self._dates.target
 
     def open_addresses(self, text: str) -> None:
         addresses = text.split()
@@ -157,6 +165,7 @@ class ProjectsController(Controller):
             self._open_project(earlier, dem, notices)
             return
         self.bookmark.save()
+        self.leaving.emit()
         self._layers.list.clear()
         self.display.sites.forget()
         self._dates.begin(path, survey)
@@ -169,6 +178,7 @@ class ProjectsController(Controller):
     def _adopt(self, project: Project, notices: Sequence[str] = (), dem: str | None = None) -> None:
         """Put an opened project in the window, in view of the one before."""
         self.bookmark.save()
+        self.leaving.emit()
         explored = self._find_explored_site(project)
         view = None if explored else load_view(project)
         site = explored or (find_saved_site(project, view) if view else None) or self._choose_site(project)
@@ -183,9 +193,6 @@ class ProjectsController(Controller):
         self.banner.show_lines(notices)
         if not self.viewport.has_imagery:
             self.locate_imagery()
-        elif (waiting := project.count_waiting()) and not project.sittings():
-            where = f" at {len(project.sites()):,} sites" if self.session.several_sites else ""
-            self.canvas.toast(f"{waiting:,} cues{where}. Press Down for the first.")
 
     def _set_dem(self, project: Project, dem: str) -> None:
         """Give a DEM to each site that it covers. It is refused only if it covers none."""
