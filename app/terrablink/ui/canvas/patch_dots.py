@@ -9,7 +9,8 @@ from terrablink.ui.canvas.tool import GroundView
 from terrablink.ui.widgets.painting import to_polygon
 from terrablink.view.map_overlay import OverlayOptions
 
-_MAX_DOTS = 300  # more would make a speckled map look fuller than it is
+_MAX_DOTS = 400  # more would make a speckled map look fuller than it is
+_CELL_PX = 16  # a square of the screen has one dot at most
 _DOT_PX = 3
 _RIM_PX = 1
 
@@ -23,7 +24,10 @@ def paint_patch_dots(painter: QPainter, view: GroundView, patches: Array, option
     is_present = (patches["first"] <= until) & (patches["last"] >= since)
     patches = patches[is_present & (patches["area_px"] < (MIN_DRAWN_PX / zoom) ** 2)]
     screen = view.to_screen(patches["col_row"])
-    shown = np.flatnonzero(view.camera.sees(screen))[:_MAX_DOTS]
+    in_view = np.flatnonzero(view.camera.sees(screen))
+    cols, rows = (patches["col_row"][in_view] * zoom // _CELL_PX).astype(np.int64).T
+    _, first_in_cell = np.unique(rows << 32 | cols, return_index=True)
+    shown = in_view[np.sort(first_in_cell)[:_MAX_DOTS]]
     screen, numbers = screen[shown].round(), patches["group"][shown]
 
     painter.save()
