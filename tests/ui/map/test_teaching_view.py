@@ -80,7 +80,9 @@ def test_the_first_date_lies_bare_beside_the_mapped_one_and_shows_the_cursor(ope
     opened.press("Left")
     assert titles(opened) == ["2020", "2021"]
     opened.press("Esc")
-    assert (titles(opened), opened.context.display.shown.cue_mode) == (["2021"], "flicker")
+    assert titles(opened) == ["2021"]
+    opened.press("J")
+    assert len(titles(opened)) == 2
 
 
 def test_from_the_first_date_a_later_one_is_shown_and_either_pane_teaches_it(opened):

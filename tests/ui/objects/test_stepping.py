@@ -114,7 +114,7 @@ def test_each_verdict_takes_one_key_and_leaves_the_list_as_it_is(stepping):
 
 
 def test_the_zoom_holds_from_a_small_object_to_a_large_one(stepping, monkeypatch):
-    monkeypatch.setattr("terrablink.ui.models.navigator.PARAMS", FramingParams(usual_span_px=1))
+    monkeypatch.setattr("terrablink.ui.models.navigator.PARAMS", FramingParams(usual_span_px=1, max_usual_zoom=1000))
     zooms = []
     while selected(stepping) != LARGE:
         stepping.press("Down")

@@ -44,7 +44,6 @@ _ONE_CUE_IN = 12  # between those limits, the head is this share of all cues
 _MAX_IN_VIEW = 50
 _MAX_LABELLED = 300
 _MAX_PICKED = 300
-_MAX_HIDDEN_PX = 200
 _GAP_PX = 8  # on the screen, between a change and its ring
 
 _Role = Literal["picked", "findings", "leading", "queued", "labelled"]
@@ -314,9 +313,9 @@ class CueMarks:
 
     @property
     def selected_box(self) -> QRectF | None:
-        """Where the selected cue was last painted in its pane, if it is so small that something could hide it."""
+        """Where the selected cue was last painted in its pane, unless it is too large for a legend to hide."""
         selected = (mark for mark in self._marks[-1:] if mark.cue.cue_id == self._session.selected)
-        return next((mark.box for mark in selected if mark.extent_px <= _MAX_HIDDEN_PX), None)
+        return next((mark.box for mark in selected if mark.extent_px <= self._viewport.camera.size[1] / 2), None)
 
     # Finding
 

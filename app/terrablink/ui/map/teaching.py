@@ -156,7 +156,7 @@ class TeachingTools:
         if teaching:
             self._session.select(None, NO_FLIGHT)
             self._shown_before = self._display.shown
-            self._display.set(map=True, overlays=True, mode="side", cue_mode="side")
+            self._display.set(map=True, overlays=True, mode="side")
             self._show_both_dates()
         else:
             self.worker.cancel()
@@ -190,11 +190,8 @@ class TeachingTools:
         """A comparison that the analyst chose meanwhile stays. A flicker of the whole map does not come back."""
         display, before = self._display, self._shown_before
         assert before
-        if display.shown.mode == "side":
-            mode = "single" if before.mode == "flicker" else before.mode
-            display.set(mode=mode, cue_mode=before.cue_mode)
-        else:
-            display.set(cue_mode=before.cue_mode if display.shown.cue_mode == "side" else display.shown.cue_mode)
+        earlier_mode = "single" if before.mode == "flicker" else before.mode
+        display.set(mode=earlier_mode if display.shown.mode == "side" else display.shown.mode)
 
     def _teach_stroke(self, path_px: Array, positive: bool) -> None:
         site = self._display.site

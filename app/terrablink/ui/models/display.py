@@ -289,7 +289,9 @@ class Display(QObject):
         self._blink = False
         self.playing = False
         shown = self.shown
-        if not (self._tracing and shown.mode == "single"):
+        if self.teaching and shown.mode == "side":
+            self.set(date=after, other=before)
+        elif not (self._tracing and shown.mode == "single"):
             self.set(date=after, other=before, mode=shown.cue_mode)
         elif shown.date < shown.other:
             self.set(date=before, other=after)

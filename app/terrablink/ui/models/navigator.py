@@ -25,6 +25,8 @@ class FramingParams:
     """A span is the number of the grid's pixels from the top of the view to its bottom."""
 
     usual_span_px: float = 128
+    max_usual_zoom: float = 6
+    """Screen pixels for one of the grid's. A tall window shows more ground, and not larger squares."""
     object_widths_in_view: float = 4
     max_surroundings_px: float = 128
     """A large object needs no more ground round it than this."""
@@ -192,7 +194,7 @@ class Navigator(QObject):
     def _find_usual_span(self, terrain: Terrain) -> float:
         width_px = self.steady_widths_px.get(terrain.grid, 0)
         suited_px = min(PARAMS.object_widths_in_view * width_px, width_px + PARAMS.max_surroundings_px)
-        return max(suited_px, PARAMS.usual_span_px)
+        return max(suited_px, PARAMS.usual_span_px, self._size[1] / PARAMS.max_usual_zoom)
 
     def _choose_span(self, terrain: Terrain, outline: Outline) -> float:
         usual_px = self._find_usual_span(terrain)
