@@ -127,8 +127,9 @@ class AppContext(Controller):
         self.review.news_report_wanted.connect(partial(open_news_report, self.exports))
 
     def _follow_display(self) -> None:
-        """Teaching and checking have no use for the queue, and the view takes its room."""
-        self.layout.show_left(not (self.display.teaching or self.display.checking))
+        """Teaching, checking and the table of dates have no use for the queue, and the view takes its room."""
+        display = self.display
+        self.layout.show_left(not (display.teaching or display.checking or display.editing_dates))
 
     def _show_mapped_areas(self) -> None:
         """A site that no teaching reaches has no mapped area, which is not the same as an area of 0."""
