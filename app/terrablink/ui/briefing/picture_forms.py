@@ -31,6 +31,7 @@ _PREVIEW_DELAY_MS = 120
 _PREVIEW_DENSITY = 1.25
 _MIN_PREVIEW_HEIGHT_PX = 150
 _SPACING_PX = 8
+_MAX_TITLE_LETTERS = 13
 _MODE_TITLES = {"single": "One date", "side": "Side by side"}
 _FILM_SIZES_PX = ((640, 360), (854, 480), (1280, 720), (1920, 1080), (3840, 2160), (1080, 1080), (1080, 1920))
 _STILL, _ORBIT, _APPROACH, _TOUR = "None", "Orbit", "In from the whole scene", "Through the findings"
@@ -116,9 +117,10 @@ class PictureForm(QWidget):
 
     def _make_date_box(self, date: int) -> QComboBox:
         assert self._display.survey
-        box = _make_box(acquisition.title for acquisition in self._display.survey.acquisitions)
+        titles = [acquisition.title for acquisition in self._display.survey.acquisitions]
+        box = _make_box(titles)
         box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-        box.setMinimumContentsLength(10)
+        box.setMinimumContentsLength(min(max(map(len, titles)), _MAX_TITLE_LETTERS))
         box.setCurrentIndex(date)
         return box
 
