@@ -6,11 +6,13 @@ from PIL import Image
 
 import scenes
 import terrablink
+import web_tiles
+from terrablink.project import creation
 from terrablink.ui.canvas.decorations import Decorations
 from terrablink.ui.models.legend import Swatch
 from terrablink.ui.widgets.theme import PROBLEM, TEXT
 
-RED = (255, 0, 0)
+RED, PINK = (255, 0, 0), (255, 0, 200)
 
 
 def open_figure(analyst, size=None):
@@ -54,7 +56,8 @@ def test_a_flicker_becomes_a_before_and_after_and_the_view_stays_as_it_was(brief
 def test_a_figure_shows_detail_that_the_screen_cannot(analyst, tmp_path):
     """Stripes of one pixel are lost in the overview that the window draws."""
     stripes = np.broadcast_to(np.arange(2048) % 2 * 200 + 20, (3, 256, 2048))
-    analyst.context.projects.open([str(one) for one in scenes.save(tmp_path, stripes, stripes, dtype="uint8")], None)
+    images = scenes.save(tmp_path, stripes, dtype="uint8")
+    analyst.context.display.preview(creation.read_sites([str(images[0])]), None)
     analyst.until(lambda: analyst.context.briefing.can_record)
     open_figure(analyst, (4096, 512))
     row = write(analyst, tmp_path / "fine.png")[256, 2000:2400, 1].astype(int)
@@ -117,7 +120,9 @@ def test_every_comparison_shows_both_dates(briefing, series, tmp_path):
     assert red + 50 < green == blue
 
 
-def test_it_carries_its_title_legend_credit_and_the_simulated_mark(analyst, series, tmp_path, monkeypatch):
+def test_it_carries_its_title_legend_basemap_credit_and_the_simulated_mark(
+    analyst, series, tmp_path, monkeypatch, bucket
+):
     images = scenes.save(tmp_path / "images", *scenes.pair(), tags={"SIMULATED": "yes"})
     with terrablink.detect(images, tmp_path / "p.blink") as project:
         project.label(project.queue(1)[0].id, "<b>Roads</b> & 道", "important")
@@ -131,10 +136,13 @@ def test_it_carries_its_title_legend_credit_and_the_simulated_mark(analyst, seri
     assert any(Swatch("<b>Roads</b> & 道", analyst.session.groups[0].colour, "outline") in one for one in legends)
     assert series.find(plain[:40, :150], PROBLEM.getRgb()[:3]).sum() > 50
 
-    analyst.context.display.credit = "© Somebody's maps"
+    web_tiles.save(bucket.folder / "tiles", analyst.viewport.survey.grid, [10], web_tiles.plain(PINK), margin=1)
+    analyst.context.layers.basemap.give(f"{bucket.address}/tiles/{{z}}/{{x}}/{{y}}.png", "© Somebody's maps")
     open_figure(analyst, (840, 500))
-    changed = np.argwhere((write(analyst, tmp_path / "credited.png") != plain).any(axis=2))
-    assert (changed.min(axis=0) > (460, 640)).all()
+    figure = write(analyst, tmp_path / "credited.png").astype(int)
+    is_basemap = figure[..., 0] > figure[..., 1] + 100
+    assert is_basemap[100:400, 720:].all()
+    assert is_basemap[480:488, 790:824].mean() < 0.1  # the credit's plate
 
     open_figure(analyst, (840, 500)).title.setText("A title")
     band = write(analyst, tmp_path / "titled.png")[:40]

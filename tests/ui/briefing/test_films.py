@@ -6,6 +6,7 @@ import pytest
 from PIL import Image, ImageSequence
 
 import scenes
+from terrablink.project import creation
 from terrablink.ui.briefing import storyboard
 from terrablink.ui.briefing.storyboard import FlightParams
 
@@ -146,3 +147,16 @@ def test_a_film_that_cannot_be_written_says_why(briefing, tmp_path):
     write_film(tmp_path / "gone" / "film.mp4")
     briefing.until(lambda: not briefing.context.briefing.recorder.busy)
     assert "film.mp4 cannot be written" in briefing.reply("OK")
+
+
+def test_a_pair_blinks_and_other_imagery_stops_the_export(briefing, tmp_path):
+    form = open_film(briefing)
+    form.last.setCurrentIndex(1)
+    briefing.until(lambda: not form.problem)
+    assert form.length.text() == "2 dates, 6 s"
+    write_film = form.make_writer()
+    briefing.context.display.preview(creation.read_sites(list(map(str, scenes.save(tmp_path, *scenes.pair())))), None)
+    assert not briefing.dialog().start.isEnabled()
+    briefing.dialog().reject()
+    write_film(tmp_path / "film.mp4")
+    assert "the imagery changed" in briefing.reply("OK")

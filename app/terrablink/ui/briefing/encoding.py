@@ -105,6 +105,7 @@ class FilmFormat(NamedTuple):
     usual_size_px: tuple[int, int]
     encode: Callable[["OutputContainer", Pictures, tuple[int, int], int], None]
     options: dict[str, str]
+    loops: bool
 
     @property
     def suffix(self) -> str:
@@ -112,8 +113,8 @@ class FilmFormat(NamedTuple):
 
 
 FILM_FORMATS = (
-    FilmFormat("MP4", 24, (1920, 1080), _encode_mp4, {"movflags": "+faststart"}),
-    FilmFormat("GIF", 12, (854, 480), _encode_gif, {"loop": "0"}),
+    FilmFormat("MP4", 24, (1920, 1080), _encode_mp4, {"movflags": "+faststart"}, loops=False),
+    FilmFormat("GIF", 12, (854, 480), _encode_gif, {"loop": "0"}, loops=True),
 )
 
 

@@ -17,7 +17,7 @@ from terrablink.ui.briefing import storyboard
 from terrablink.ui.briefing.encoding import FILM_FORMATS, FilmFormat, save_figure, save_film
 from terrablink.ui.briefing.offscreen import Page, Shot
 from terrablink.ui.briefing.playback import MIN_SERIES_DATES, RATES, Playback, find_rate_position
-from terrablink.ui.briefing.recorder import Recorder, Recording
+from terrablink.ui.briefing.recorder import IMAGERY_CHANGED, Recorder, Recording, is_alike
 from terrablink.ui.briefing.size_picker import SizePicker
 from terrablink.ui.briefing.storyboard import Leg, Stop, Storyboard, reframe
 from terrablink.ui.canvas.canvas import Canvas
@@ -73,7 +73,8 @@ class PictureForm(QWidget):
     def __init__(self, canvas: Canvas, recorder: Recorder) -> None:
         super().__init__()
         viewport = canvas.viewport
-        assert viewport.scene
+        assert viewport.scene and canvas.display.source
+        self._source = canvas.display.source
         self._canvas = canvas
         self._display = canvas.display
         self._recorder = recorder
@@ -93,14 +94,17 @@ class PictureForm(QWidget):
         self.setLayout(layout)
         self._preview_delay = make_timer(self, self._ask_for_preview, _PREVIEW_DELAY_MS, once=True)
         self.changed.connect(self._preview_delay.start)
-        for changed in (self.title.textChanged, self.map.toggled, self.outlines.toggled):
+        for changed in (self.title.textChanged, self.map.toggled, self.outlines.toggled, self._display.survey_changed):
             changed.connect(self.changed)
         recorder.previewed.connect(self._show_preview)
 
     @property
     def problem(self) -> str:
         """What keeps the file from being written, if anything does."""
-        return ""
+        return self._check_choices() if is_alike(self._source, self._display.source) else IMAGERY_CHANGED
+
+    def _check_choices(self) -> str:
+        raise NotImplementedError
 
     def make_recording(self) -> Recording:
         raise NotImplementedError
@@ -176,8 +180,7 @@ class FigureForm(PictureForm):
             changed.connect(self.changed)
         self._follow_choices()
 
-    @property
-    def problem(self) -> str:
+    def _check_choices(self) -> str:
         if self.mode.currentData() != "single" and self.date.currentIndex() == self.other.currentIndex():
             return "Choose two different dates."
         return self.size_picker.problem
@@ -194,7 +197,7 @@ class FigureForm(PictureForm):
         page, mode = Page(*self.size_picker.size_px, self.title.text().strip()), self.mode.currentData()
         shown = self._make_settings(mode=mode, date=self.date.currentIndex(), other=self.other.currentIndex())
         shot = Shot(shown, reframe(self._camera, page.pane_size(mode)))
-        return Recording(page, lambda: [shot], 1, shot, partial(save_figure, dpi=self.size_picker.dpi))
+        return Recording(self._source, page, lambda: [shot], 1, shot, partial(save_figure, dpi=self.size_picker.dpi))
 
 
 class FilmForm(PictureForm):
@@ -216,6 +219,7 @@ class FilmForm(PictureForm):
         self.frame_size = _make_box(f"{width} × {height}" for width, height in _FILM_SIZES_PX)
         self.length = controls.make_label(role="quiet")
         self._dates_row = controls.make_row(self.first, controls.make_label("to"), self.last, self.clear_only, None)
+        self._speed_row = controls.make_row(self.rate, None)
         self._lay_out()
         for box in (self.first, self.last, self.rate, self.flight, self.frame_size):
             box.currentIndexChanged.connect(self.changed)
@@ -234,7 +238,7 @@ class FilmForm(PictureForm):
     def _lay_out(self) -> None:
         self.rows.addRow("Flight", controls.make_row(self.flight, None))
         self.rows.addRow("Dates", self._dates_row)
-        self.rows.addRow("Speed", controls.make_row(self.rate, None))
+        self.rows.addRow("Speed", self._speed_row)
         self.rows.addRow("Format", controls.make_row(*self.formats.buttons(), self.frame_size, None, self.length))
         self._add_overlay_row()
 
@@ -254,8 +258,7 @@ class FilmForm(PictureForm):
     def _plays_dates(self) -> bool:
         return self._display.count > 1 and self.flight.currentText() != _TOUR
 
-    @property
-    def problem(self) -> str:
+    def _check_choices(self) -> str:
         if not self._plays_dates:
             return ""
         if self.first.currentIndex() > self.last.currentIndex():
@@ -272,16 +275,19 @@ class FilmForm(PictureForm):
         self.changed.emit()
 
     def _follow_choices(self) -> None:
-        for row in (2, 3):  # the dates and their speed
+        for row in (self._dates_row, self._speed_row):
             self.rows.setRowVisible(row, self._plays_dates)
         self.clear_only.setVisible(self._plays_dates and self._display.count >= MIN_SERIES_DATES)
         if self.problem:
             self.length.clear()
             return
         board = self._make_storyboard(self._page)
-        count = format_count(len(self._list_dates()), "date") if self._plays_dates else ""
-        count = format_count(len(self._stops), "finding") if self.flight.currentText() == _TOUR else count
-        self.length.setText(", ".join(filter(None, [count, f"{board.frame_count / board.frame_rate:.3g} s"])))
+        length = f"{round(board.frame_count / board.frame_rate, 1):g} s"
+        if self.flight.currentText() == _TOUR:
+            length = f"{format_count(len(self._stops), 'finding')}, {length}"
+        elif self._plays_dates:
+            length = f"{format_count(len(self._list_dates()), 'date')}, {length}"
+        self.length.setText(length)
 
     @property
     def _page(self) -> Page:
@@ -297,10 +303,12 @@ class FilmForm(PictureForm):
         if flight == _TOUR:
             stops = [stop._replace(camera=reframe(stop.camera, size)) for stop in self._stops]
             return storyboard.plan_tour(whole_scene, stops)
+        dates = self._list_dates()
         if flight == _APPROACH:
-            return storyboard.plan_approach(whole_scene, camera, self._list_dates(), rate)
-        plan = storyboard.plan_orbit if flight == _ORBIT else storyboard.plan_still
-        return plan(camera, self._list_dates(), rate)
+            return storyboard.plan_approach(whole_scene, camera, storyboard.repeat_pair(dates, rate), rate)
+        if flight == _ORBIT:
+            return storyboard.plan_orbit(camera, dates, rate)
+        return storyboard.plan_still(camera, dates if self._format.loops else storyboard.repeat_pair(dates, rate), rate)
 
     def _make_storyboard(self, page: Page) -> Storyboard:
         rate = RATES[self.rate.currentIndex()]
@@ -313,7 +321,7 @@ class FilmForm(PictureForm):
         board = self._make_storyboard(page)
         size_px = page.width_px, page.height_px
         save = partial(save_film, kind=self._format, size_px=size_px, frame_rate=board.frame_rate)
-        return Recording(page, board.list_shots, board.frame_count, board.poster, save)
+        return Recording(self._source, page, board.list_shots, board.frame_count, board.poster, save)
 
 
 def _make_box(texts: Iterable[str]) -> QComboBox:

@@ -27,7 +27,8 @@ class PresentAreas(QObject):
 
     def _follow(self) -> None:
         display = self._display
-        options = self._render_loop.map_options if display.count >= MIN_SERIES_DATES else None
+        is_needed = display.offscreen or display.count >= MIN_SERIES_DATES  # on screen, a pair's map has its totals
+        options = self._render_loop.map_options if is_needed else None
         maps = options.maps if options else None
         if maps == self._maps:
             return

@@ -1,5 +1,6 @@
 """Running the off-screen view: for a form's preview, and to write a file behind a bar of progress."""
 
+import gc
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, wait
 from functools import partial
@@ -10,21 +11,27 @@ from PySide6.QtCore import QObject, Qt, Signal
 from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QProgressBar, QWidget
 
+from terrablink.cores import release_freed_memory
 from terrablink.errors import Error
 from terrablink.progress import Progress
 from terrablink.ui.briefing.encoding import Pictures
 from terrablink.ui.briefing.offscreen import OffscreenView, Page, PictureRequest, Shot
 from terrablink.ui.canvas.canvas import Canvas
+from terrablink.ui.models.view_source import ViewSource
 from terrablink.ui.widgets import controls, dialogs
-from terrablink.ui.workers import Worker
+from terrablink.ui.workers import Worker, make_timer
 
 _PROGRESS_STEPS = 1000
 _CANCEL_POLL_S = 0.05
+_TIDY_DELAY_MS = 200
+IMAGERY_CHANGED = "The export stopped, because the imagery changed. Export it again."
 
 
 class Recording(NamedTuple):
     """All that makes one figure or film."""
 
+    source: ViewSource
+    """Its shots mean nothing in other imagery."""
     page: Page
     list_shots: Callable[[], Iterable[Shot]]
     frame_count: int
@@ -54,6 +61,7 @@ class Recorder(QObject):
         self._worker.failed.connect(self.failed)
         self._worker.progressed.connect(self._show_progress)
         self._worker.busy_changed.connect(self._close_dialog)
+        self._tidying = make_timer(self, _free_memory, _TIDY_DELAY_MS, once=True)
         self._requested.connect(self._pass_on, Qt.ConnectionType.QueuedConnection)
         canvas.display.survey_changed.connect(self._abandon)
 
@@ -73,6 +81,9 @@ class Recorder(QObject):
             recording.save(self._take(recording.page, recording.list_shots(), recording.frame_count, progress), path)
 
         self.stop()
+        if not is_alike(recording.source, self._canvas.display.source):
+            self.failed.emit(IMAGERY_CHANGED)
+            return
         self._open_dialog(path, has_steps=recording.frame_count > 1)
         self._worker.start(write, lambda _: self._canvas.session.announced.emit(f"Wrote {path.name}"))
 
@@ -82,12 +93,13 @@ class Recorder(QObject):
         if view := self._view:
             self._view = None
             view.close()
+            self._tidying.start()
 
     def _abandon(self) -> None:
         was_writing = self._dialog is not None
         self.stop()
         if was_writing:
-            self.failed.emit("The export stopped, because the imagery changed. Export it again.")
+            self.failed.emit(IMAGERY_CHANGED)
 
     def _pass_on(self, request: PictureRequest) -> None:
         if self.busy:
@@ -144,3 +156,16 @@ class Recorder(QObject):
     def _finish(self) -> None:
         self._dialog = None
         self.stop()
+
+
+def is_alike(source: ViewSource, other: ViewSource | None) -> bool:
+    """Whether they have the same ground and dates, as before and after a detection."""
+    if other is None or source.survey.grid != other.survey.grid:
+        return False
+    return source.survey.index_of == other.survey.index_of
+
+
+def _free_memory() -> None:
+    """A closed view's parts refer to each other, and a large figure leaves gigabytes in them."""
+    gc.collect()
+    release_freed_memory()

@@ -19,6 +19,7 @@ class FlightParams:
     min_orbit_s: float = 16.0
     """The dates play as many times over as fill it."""
     min_orbit_tilt: float = 40.0
+    min_blinking_s: float = 6.0
     approach_s: float = 4.0
     hop_s: float = 2.0
     """From one finding to the next."""
@@ -92,6 +93,11 @@ def reframe(camera: Camera, size: tuple[int, int]) -> Camera:
     """For a pane of another shape, which then shows all the ground that this one does."""
     narrowing = (camera.size[0] / camera.size[1]) / (size[0] / size[1])
     return replace(camera, size=size, distance=camera.distance * max(narrowing, 1))
+
+
+def repeat_pair(dates: Sequence[int], dates_per_s: float) -> list[int]:
+    """Two dates would be over at once, so they blink for a while. Any other number are played once."""
+    return list(dates) * (math.ceil(PARAMS.min_blinking_s * dates_per_s / 2) if len(dates) == 2 else 1)
 
 
 def plan_still(camera: Camera, dates: Sequence[int], dates_per_s: float) -> list[Leg]:

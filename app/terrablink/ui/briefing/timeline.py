@@ -23,6 +23,7 @@ _LABEL_HEIGHT = 16
 _KNOB_PX = 6
 _HANDLE_OFFSET_PX = 11  # outside its date, so that it never lies under the knob
 _GRIP_PX = 5
+_ROOMY_PITCH_PX = 6  # closer ticks run together, and would glare
 _MAX_TITLE_PX = 150
 _TITLE_PITCH_PX = 110
 _MAX_TITLED_DATES = 5  # more get a calendar
@@ -30,7 +31,7 @@ _MONTH_STEPS = (1, 3, 6, 12, 24, 60, 120, 240, 600)
 _MIN_CALENDAR_PITCH_PX = 64
 _MIN_CALENDAR_MARKS = 2
 _PLAYED_TICK = TEXT.darker(115)
-_SKIPPED_TICK = LINE.lighter(165)
+_SKIPPED_TICK = LINE.lighter(145)
 _RANGE_TINT = QColor(ACCENT.red(), ACCENT.green(), ACCENT.blue(), 38)
 _HELP = "Click or drag to a date (Left, Right). Right-click, or drag the ring, to set the date compared with."
 _HANDLE_HELP = "Drag to choose the dates that are played. Double-click for all of them."
@@ -114,9 +115,10 @@ class TimeSlider(QWidget):
                 self._paint_calendar(painter, calendar)
             else:
                 self._paint_titles(painter)
+            is_crowded = self.width() < _ROOMY_PITCH_PX * self._display.count
             is_played = np.isin(np.arange(self._display.count), self._display.playlist.dates)
             _paint_ticks(painter, self.ticks()[~is_played], 3, _SKIPPED_TICK)
-            _paint_ticks(painter, self.ticks()[is_played], 5, _PLAYED_TICK)
+            _paint_ticks(painter, self.ticks()[is_played], 5, QUIET if is_crowded else _PLAYED_TICK)
         return track
 
     def _paint_range(self, painter: QPainter) -> None:
@@ -283,3 +285,5 @@ class Timeline(QWidget):
         self._blend.setValue(round(shown.divider * 100))
         self._blend.setVisible(shown.mode == "blend")
         self._clear_only.setVisible(self._display.count >= MIN_SERIES_DATES)
+        if self.parent():
+            self.setVisible(self._display.count != 1)

@@ -43,11 +43,10 @@ def list_map_entries(
     """With the groups' totals beside a map of all dates, and otherwise their areas on its date, if those are known."""
     acquisitions = options.maps.survey.acquisitions
     first, last = options.dates
-    entries: list[LegendEntry] = []
-    areas = totals
-    if first > 1 or last < len(acquisitions) - 1:
-        entries.append(Swatch(f"Present on {acquisitions[last].title}"))
-        areas = areas_by_date[last] if last < len(areas_by_date) else {}
+    is_whole = first <= 1 and last == len(acquisitions) - 1
+    entries: list[LegendEntry] = [] if is_whole else [Swatch(f"Present on {acquisitions[last].title}")]
+    on_date = areas_by_date[last] if first == last < len(areas_by_date) else {}
+    areas = totals if is_whole and totals else on_date
     groups = options.maps.groups
     for group in groups[:_MAX_GROUPS]:
         area = areas.get(group.name)
