@@ -140,6 +140,13 @@ def test_no_line_reads_as_unfinished_at_any_stage_of_the_work(series, tmp_path):
     assert [UNFINISHED.findall(words) for words in stages] == [[]] * 3
 
 
+def test_a_group_that_was_never_taught_is_not_reported_as_no_change(series):
+    label(series, EARLY, "built")
+    series.unlabel(list(series.labels()))
+    report = gather(series, Wishes())
+    assert (report.figures, report.headlines[0].label) == ([], "Possible changes")
+
+
 def test_changes_of_one_year_get_no_chart(series):
     series.force(scenes.polygon(22, 22, 38, 38), "yard")
     report = gather(series, Wishes())

@@ -211,3 +211,9 @@ def test_a_report_is_written_and_says_so_when_the_imagerys_token_is_gone(bucket,
         content = gather(project, Wishes())
     assert len(content.sections[0].cards) == 1
     assert "imagery was not available" in content.exclusions[0]
+
+
+def test_a_summary_in_rich_text_is_refused(site, tmp_path):
+    (tmp_path / "summary.rtf").write_text(r"{\rtf1\ansi Two roofs.}")
+    done = scenes.command("export", site.path, tmp_path / "out.html", "--summary-file", tmp_path / "summary.rtf")
+    assert ("summary.rtf is rich text" in done.stderr, (tmp_path / "out.html").exists()) == (True, False)

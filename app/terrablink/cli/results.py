@@ -202,6 +202,8 @@ def export(
         if summary is not None:
             raise Error("There are two summaries. Give either --summary or --summary-file.")
         summary = read_text(summary_file)
+        if summary.startswith(r"{\rtf"):
+            raise Error(f"{summary_file.name} is rich text, whose codes would be printed. Save it as plain text.")
     if logo and no_logo:
         raise Error("Give either --logo or --no-logo.")
     if layer and not affected:

@@ -10,7 +10,7 @@ from terrablink.errors import Error
 from terrablink.export import cue_files, score, site_layers
 from terrablink.export.cue_records import select_ids
 from terrablink.export.receipts import make_destination
-from terrablink.export.report import Wishes, choose_sites, content, remember_wording
+from terrablink.export.report import Wishes, choose_sites, content, remember_wishes
 from terrablink.formats.destination import Destination, name_site_files
 from terrablink.plugins import Registry
 from terrablink.project import Filter, Project, Site
@@ -136,7 +136,7 @@ def export(
             for draft, own_arguments in zip(drafts, files.values(), strict=True):
                 chosen.write(project, draft, *own_arguments)
     if wishes and chosen.takes_wishes:
-        remember_wording(project, wishes)
+        remember_wishes(project, wishes)
     return list(files)
 
 

@@ -67,8 +67,8 @@ def choose_wording(project: Project, wishes: Wishes) -> ReportWording:
     )
 
 
-def remember_wording(project: Project, wishes: Wishes) -> None:
-    """Store it as the last report's, and under its subject, and keep the logo. A read-only project is no error."""
+def remember_wishes(project: Project, wishes: Wishes) -> None:
+    """Keep the logo, and the wording as the last report's and under its subject. A read-only project is no error."""
     remember_logo(wishes.logo)
     wanted = choose_wording(project, wishes)
     if wanted != remembered(project, wishes) or (any(wanted) and wanted != remembered(project)):

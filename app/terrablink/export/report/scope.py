@@ -18,7 +18,7 @@ from terrablink.project import Days, Filter, Group, Project, Site
 from terrablink.units import PIXEL, Area, Unit, format_count
 
 POSSIBLE_CHANGE = "Possible change"
-_POSSIBLE_COLOUR = "#ff4fa3"
+_POSSIBLE_COLOUR = "#ff3d3d"  # unlike those of the first groups
 
 
 @dataclass(frozen=True)
@@ -96,8 +96,11 @@ class Scope:
     def of(cls, project: Project, wishes: Wishes) -> "Scope":
         groups, chosen = choose_groups(project, wishes.groups), choose_sites(project, wishes.sites)
         dates = choose_dates(chosen, wishes.period)
+        records = _read_findings(project, groups)
+        if not records and (not groups or project.maps().is_empty):  # an untaught map's "0 ha" would mislead
+            groups, records = [], read_possible_changes(project, chosen)
         findings = defaultdict(list)
-        for record in _read_findings(project, groups) if groups else read_possible_changes(project, chosen):
+        for record in records:
             findings[record.fields.site].append(record)
         sites = [SiteScope.of(project, site, own, wishes.period, findings[site.name]) for site, own in dates.items()]
         sites.sort(key=_weigh_findings, reverse=True)
@@ -108,7 +111,7 @@ class Scope:
 
     @property
     def is_screening(self) -> bool:
-        """Whether there is no group to report, so that it gives the cues that stand out in place of findings."""
+        """Whether nothing is found or mapped, so that it gives the cues that stand out in place of findings."""
         return not self.groups
 
     @property

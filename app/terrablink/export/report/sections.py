@@ -143,8 +143,9 @@ def read_sites(project: Project, scope: Scope, featured: Sequence[SiteScope]) ->
         reading.untaught = {own.site.name for own in scope.sites if maps.sites.is_empty_at(own.site.name)}
         reading.shares_ground = any(map(maps.neighbours.of, maps.sites))
         reading.lacks_teachers = bool(maps.sites.describe_lost_teachers())
-    if featured and not leading:
-        reading.comparison = _compare_dates(project, scope, _find_most_mapped(featured, reading), maps)
+    readable = [own for own in featured if not (reading.totals and own.site.name in reading.totals.missing)]
+    if readable and not leading:
+        reading.comparison = _compare_dates(project, scope, _find_most_mapped(readable, reading), maps)
     return reading
 
 
