@@ -84,9 +84,10 @@ def tabulate_acquisitions(survey: Survey, settings: Settings, covers: Sequence[C
     for at, (acquisition, bands) in enumerate(compared_acquisitions(survey, settings)):
         names = [acquisition.band_names[band] for band in bands]
         masked = any(granule.quality for granule in acquisition.granules)
+        is_unsaid = acquisition.simulated and "simulated" not in acquisition.name.lower()
         rows.append(
             (
-                acquisition.name + _describe_grouping(acquisition) + (" (simulated)" if acquisition.simulated else ""),
+                acquisition.name + _describe_grouping(acquisition) + (" (simulated)" if is_unsaid else ""),
                 format_date(acquisition.when),
                 acquisition.date_source,
                 acquisition.sensor,

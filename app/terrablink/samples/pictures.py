@@ -18,7 +18,7 @@ from terrablink.view.terrain import Terrain
 from terrablink.view.textures import LayerStyle, Textures
 
 _WIDTH_PX, _HEIGHT_PX = 896, 560
-_LOGGING_DATES = (0, 13)
+_LOGGING_DATES = (3, 9)
 
 
 def draw_coast(textures: Textures) -> Array:

@@ -57,6 +57,7 @@ class MainWindow(QMainWindow):
         self.context.start.page.drop_target.light_up(False)
         urls = [url for url in event.mimeData().urls() if url.isLocalFile() or url.scheme() in ("http", "https")]
         if urls:
+            self.context.start.leave()  # or a dropped layer would go unseen
             self.context.projects.open([url.toLocalFile() or url.toString() for url in urls])
 
     def closeEvent(self, event: QCloseEvent) -> None:

@@ -68,12 +68,12 @@ def summarise(survey: Survey, dropped: Sequence[Acquisition], settings: Settings
 
 
 def describe_details(survey: Survey) -> str:
-    """Every note, every file that was left out, and the files of every date that has several."""
+    """Every note, every file that was left out, and the files of every date whose row does not name them all."""
     parts = list(survey.notes)
     if survey.left_out:
         lines = [f"{one.name}: {one.reason}" for one in survey.left_out]
         parts.append("\n".join([f"Left out ({len(lines):,}):", *lines]))
     for acquisition in survey.acquisitions:
-        if len(files := summary.list_files(acquisition)) > 1:
+        if len(set(files := summary.list_files(acquisition))) > 1:
             parts.append(f"Grouped as {acquisition.title}:\n{', '.join(files)}")
     return "\n\n".join(parts)

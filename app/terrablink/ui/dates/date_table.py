@@ -109,13 +109,14 @@ class DateTable(QWidget):
     def _make_buttons(self) -> None:
         self.start = controls.make_button("Find changes", "Detect with these dates and settings (Enter)", self._accept)
         self.start.setProperty("role", "primary")
+        self.whole_area = controls.make_button(
+            "Whole area", "Compare all the ground that the dates share", lambda: self._apply(self._unlimit)
+        )
         self.area_buttons = [
+            self.whole_area,
             controls.make_button("Draw area", "Limit the comparison to a polygon that you draw", self.draw_area.emit),
             controls.make_button(
                 "Area from file…", "Limit the comparison to the polygons of a vector file", self._ask_area
-            ),
-            controls.make_button(
-                "Whole area", "Compare all the ground that the dates share", lambda: self._apply(self._unlimit)
             ),
             controls.make_button("DEM…", "Choose heights to drape the imagery on", self._ask_dem),
         ]
@@ -128,8 +129,8 @@ class DateTable(QWidget):
         bottom = controls.make_row(self.summary, close, self.start)
         bottom.setStretch(0, 1)
         layout = QVBoxLayout(self)
-        layout.setContentsMargins(8, 4, 8, 4)
-        layout.setSpacing(4)
+        layout.setContentsMargins(10, 4, 10, 8)
+        layout.setSpacing(6)
         layout.addLayout(controls.make_row(self.table, self.details), 1)
         layout.addWidget(self.problem)
         layout.addLayout(
@@ -225,6 +226,10 @@ class DateTable(QWidget):
         self.details.setVisible(bool(details))
         self.summary.setText(f"{date_rows.summarise(survey, self._dropped, settings)} {self._method_note}".strip())
         self.model.describe(survey)
+        self.whole_area.setVisible(bool(survey.area_wkt))
+        has_masks = any(granule.quality for one in survey.acquisitions for granule in one.granules)
+        for control in (self.drop_cloudy, self.cloud_limit):
+            control.setVisible(has_masks)
         self.start.setText("Find changes" if len(survey.acquisitions) > 1 else "View")
         self._count_cloudy()
         self._show_nudge()

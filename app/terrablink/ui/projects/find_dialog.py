@@ -18,6 +18,8 @@ from terrablink.ui.workers import Worker, make_abandonable_task, make_subprocess
 from terrablink.units import format_count
 
 _SIZE_PX = (1040, 620)
+_MARGIN_PX = 16
+_SPACING_PX = 10
 _MIN_DATES = 2
 
 
@@ -38,6 +40,8 @@ class FindDialog(QDialog):
         self.state = controls.make_label(role="quiet", wrap=True)
         self.problem = controls.make_label(role="problem", wrap=True)
         self.total = controls.make_label(wrap=True)
+        self.invitation = controls.make_label("Give a place and some dates, and the scenes are listed here.", "quiet")
+        self.invitation.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.check_dates = QCheckBox("Check the dates first")
         self.check_dates.setToolTip("Show the table of dates, with the cloud over your area, before detecting")
         self.search = controls.make_button("Search", "Connect, and list the scenes. No imagery is read", self._search)
@@ -45,7 +49,8 @@ class FindDialog(QDialog):
         self.all = controls.make_button("Tick all", "", partial(self.scenes.tick_all, True))
         self.none = controls.make_button("Tick none", "", partial(self.scenes.tick_all, False))
         self.fetch = controls.make_button("Fetch and detect", "Fetch only the area of each ticked scene", self._fetch)
-        self.fetch.setProperty("role", "primary")
+        for button in (self.search, self.fetch):
+            button.setProperty("role", "primary")
         self._lay_out()
         self.form.changed.connect(self._forget_results)
         self.form.collections_wanted.connect(self._list_collections)
@@ -65,11 +70,14 @@ class FindDialog(QDialog):
         searching = controls.make_row(self.state, self.stop, self.search)
         searching.setStretch(0, 1)
         layout = QVBoxLayout(self)
+        layout.setContentsMargins(*[_MARGIN_PX] * 4)
+        layout.setSpacing(_SPACING_PX)
         layout.addWidget(self.form)
         layout.addLayout(searching)
         layout.addWidget(self.problem)
         layout.addWidget(self.sites, 1)
         layout.addWidget(self.scenes, 1)
+        layout.addWidget(self.invitation, 1)
         layout.addWidget(self.total)
         layout.addLayout(controls.make_row(self.all, self.none, None, self.check_dates, close, self.fetch))
 
@@ -132,9 +140,10 @@ class FindDialog(QDialog):
         ticked = self.ticked
         enough = ticked is not None and len(ticked.scenes) >= _MIN_DATES
         self.fetch.setEnabled(enough)
-        self.check_dates.setVisible(self.sites.isHidden())
-        for button in (self.all, self.none):
-            button.setEnabled(ticked is not None)
+        self.check_dates.setVisible(ticked is not None and self.sites.isHidden())
+        self.invitation.setVisible(ticked is None)
+        for part in (self.scenes, self.total, self.all, self.none, self.fetch):
+            part.setVisible(ticked is not None)
         if ticked is None:
             self.total.clear()
             return

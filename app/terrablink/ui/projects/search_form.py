@@ -22,6 +22,7 @@ FILE = "From a file"
 VIEW = "The current view"
 
 _RADIUS_WIDTH_PX = 80
+_SPACING_PX = 10
 
 
 class SearchForm(QWidget):
@@ -62,6 +63,7 @@ class SearchForm(QWidget):
         )
         form = QFormLayout(self)
         form.setContentsMargins(0, 0, 0, 0)
+        form.setSpacing(_SPACING_PX)
         form.addRow("Catalogue", self.catalogue)
         form.addRow("Collection", collection)
         form.addRow("Area", self.area)

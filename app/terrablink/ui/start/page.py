@@ -18,7 +18,6 @@ _SAMPLE_PICTURE = QSize(448, 280)
 _RECENT_PICTURE = QSize(216, 135)
 _MAX_RECENT = 4
 _GAP_PX = 16
-_SECTION_GAP_PX = 28
 _COLUMN_GAP_PX = 56
 _LEFT_WIDTH_PX = 260
 _LOGO_PX = 40
@@ -57,7 +56,7 @@ class StartPage(QScrollArea):
         logo.setPixmap(QApplication.windowIcon().pixmap(_LOGO_PX))
         name = controls.make_row(logo, controls.make_label("Terrablink", "brand"), None)
         name.setSpacing(10)
-        purpose = controls.make_label("Finds the unusual changes between images of a place.", "quiet", wrap=True)
+        purpose = controls.make_label("Finds the unusual changes between\nimages of a place.", "quiet")
         left = controls.make_column(name, purpose)
         left.setSpacing(8)
         left.addSpacing(_GAP_PX)
@@ -81,7 +80,7 @@ class StartPage(QScrollArea):
         whole = controls.make_column(columns)
         whole.insertStretch(0, 2)
         whole.addStretch(3)
-        whole.setContentsMargins(*[_SECTION_GAP_PX] * 4)
+        whole.setContentsMargins(*[_GAP_PX] * 4)
         self.setWidget(QWidget())
         self.widget().setLayout(whole)
         self.setWidgetResizable(True)
