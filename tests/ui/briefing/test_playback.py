@@ -13,7 +13,7 @@ import scenes
 from terrablink.imagery.clear_dates import select_playable
 from terrablink.project import creation
 from terrablink.ui.briefing.playback import RATES
-from terrablink.ui.models.display import Playlist
+from terrablink.ui.models.display_settings import Playlist
 
 
 def play(analyst, steps):

@@ -2,7 +2,8 @@ import pytest
 
 import scenes
 from terrablink.project import creation
-from terrablink.ui.models.display import Display, DisplaySettings
+from terrablink.ui.models.display import Display
+from terrablink.ui.models.display_settings import DisplaySettings
 
 
 @pytest.fixture(scope="module")

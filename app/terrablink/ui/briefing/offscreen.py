@@ -14,7 +14,8 @@ from terrablink.errors import Error
 from terrablink.project import Filter
 from terrablink.ui.briefing.present_areas import PresentAreas
 from terrablink.ui.canvas.canvas import Canvas
-from terrablink.ui.models.display import CompareMode, Display, DisplaySettings
+from terrablink.ui.models.display import Display
+from terrablink.ui.models.display_settings import CompareMode, DisplaySettings
 from terrablink.ui.models.legend import Swatch
 from terrablink.ui.models.session import Session
 from terrablink.ui.models.viewport import Viewport

@@ -21,7 +21,7 @@ from terrablink.ui.briefing.recorder import IMAGERY_CHANGED, Recorder, Recording
 from terrablink.ui.briefing.size_picker import SizePicker
 from terrablink.ui.briefing.storyboard import Leg, Stop, Storyboard, reframe
 from terrablink.ui.canvas.canvas import Canvas
-from terrablink.ui.models.display import CompareMode, DisplaySettings
+from terrablink.ui.models.display_settings import CompareMode, DisplaySettings
 from terrablink.ui.widgets import controls, theme
 from terrablink.ui.workers import make_timer
 from terrablink.units import format_count

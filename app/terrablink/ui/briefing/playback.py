@@ -10,7 +10,7 @@ from terrablink.imagery.grid import Box
 from terrablink.imagery.reader import Reader
 from terrablink.progress import Progress
 from terrablink.ui.canvas.decorations import find_footprint
-from terrablink.ui.models.display import Playlist
+from terrablink.ui.models.display_settings import Playlist
 from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.workers import Worker, make_timer
 

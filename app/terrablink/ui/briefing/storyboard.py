@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from terrablink.ui.briefing.offscreen import Shot
-from terrablink.ui.models.display import DisplaySettings
+from terrablink.ui.models.display_settings import DisplaySettings
 from terrablink.view.camera import Camera
 from terrablink.view.terrain import Terrain
 

@@ -27,9 +27,10 @@ _ROOMY_PITCH_PX = 6  # closer ticks run together, and would glare
 _MAX_TITLE_PX = 150
 _TITLE_PITCH_PX = 110
 _MAX_TITLED_DATES = 5  # more get a calendar
-_MONTH_STEPS = (1, 3, 6, 12, 24, 60, 120, 240, 600)
+_MONTH_STEPS = (1, 3, 12, 24, 60, 120, 240, 600)
 _MIN_CALENDAR_PITCH_PX = 64
 _MIN_CALENDAR_MARKS = 2
+_MAX_CALENDAR_MARKS = 12
 _PLAYED_TICK = TEXT.darker(115)
 _SKIPPED_TICK = LINE.lighter(145)
 _RANGE_TINT = QColor(ACCENT.red(), ACCENT.green(), ACCENT.blue(), 38)
@@ -143,7 +144,8 @@ class TimeSlider(QWidget):
             return []
         first, last = (12 * time.year + time.month - 1 for time in (times[0], times[-1]))
         month_px = (self.width() - 2 * _INSET) / max(last - first, 1)
-        step = next((step for step in _MONTH_STEPS if step * month_px >= _MIN_CALENDAR_PITCH_PX), _MONTH_STEPS[-1])
+        least_step = max(_MIN_CALENDAR_PITCH_PX / month_px, (last - first) / _MAX_CALENDAR_MARKS)
+        step = next((step for step in _MONTH_STEPS if step >= least_step), _MONTH_STEPS[-1])
         months = [month for month in range(first + 1, last + 1) if month % step == 0]
         if len(months) < _MIN_CALENDAR_MARKS:
             return []

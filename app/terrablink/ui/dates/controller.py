@@ -18,7 +18,7 @@ from terrablink.ui.dates.date_table import DateTable
 from terrablink.ui.dates.method_choice import ModelHint
 from terrablink.ui.dates.site_detection import SiteDetection, open_prepared
 from terrablink.ui.error_reporter import strip_advice
-from terrablink.ui.models.display import DisplaySettings
+from terrablink.ui.models.display_settings import DisplaySettings
 from terrablink.ui.widgets import dialogs
 from terrablink.ui.workers import make_subprocess_task
 from terrablink.ui.workspace import Controller, Workspace

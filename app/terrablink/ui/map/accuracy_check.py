@@ -13,7 +13,7 @@ from terrablink.project import Estimate, Project, SampleSpot, open_project
 from terrablink.ui.canvas.canvas import Canvas
 from terrablink.ui.map.pixel_focus import PixelFocus, SitePoint
 from terrablink.ui.map.teaching import ActiveGroup
-from terrablink.ui.models.display import CompareMode, DisplaySettings
+from terrablink.ui.models.display_settings import CompareMode, DisplaySettings
 from terrablink.ui.models.session import NO_FLIGHT, Session
 from terrablink.ui.widgets import dialogs
 from terrablink.ui.workers import Worker, make_subprocess_task, make_timer

@@ -15,7 +15,7 @@ from terrablink.imagery.reader import Reader
 from terrablink.progress import Progress
 from terrablink.project import Maps, SiteMaps
 from terrablink.ui.canvas.canvas import Canvas
-from terrablink.ui.models.display import CompareMode
+from terrablink.ui.models.display_settings import CompareMode
 from terrablink.ui.models.prefetcher import Spot
 from terrablink.ui.workers import Worker
 

@@ -17,7 +17,7 @@ from terrablink.project import Group, Moment, Project, Site, clean_name
 from terrablink.ui.canvas.canvas import Canvas
 from terrablink.ui.canvas.sketch import BrushTool, PolygonTool
 from terrablink.ui.map.pixel_focus import PixelFocus, SitePoint
-from terrablink.ui.models.display import DisplaySettings
+from terrablink.ui.models.display_settings import DisplaySettings
 from terrablink.ui.models.session import NO_FLIGHT, Session
 from terrablink.ui.widgets import dialogs
 from terrablink.ui.workers import Worker

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from terrablink.project import Cue
-from terrablink.ui.models.display import CompareMode, Display
+from terrablink.ui.models.display import Display
+from terrablink.ui.models.display_settings import CompareMode
 from terrablink.ui.models.navigator import Navigator
 from terrablink.ui.models.scene_loader import SITES_AHEAD, SceneLoader
 from terrablink.ui.models.session import Session

@@ -12,7 +12,7 @@ from terrablink.errors import Error
 from terrablink.imagery.grid import Grid
 from terrablink.project import Project, Site
 from terrablink.ui.layers.controller import LayersController
-from terrablink.ui.models.display import DisplaySettings
+from terrablink.ui.models.display_settings import DisplaySettings
 from terrablink.ui.models.session import NO_FLIGHT
 from terrablink.ui.models.view_source import SiteSettings
 from terrablink.ui.viewer.controller import ViewerController

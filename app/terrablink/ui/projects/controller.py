@@ -19,7 +19,7 @@ from terrablink.ui.dates.controller import DatesController
 from terrablink.ui.dates.site_detection import Run, open_prepared
 from terrablink.ui.layers.controller import LayersController
 from terrablink.ui.layers.layer_list import VECTOR_SUFFIXES
-from terrablink.ui.models.display import DisplaySettings
+from terrablink.ui.models.display_settings import DisplaySettings
 from terrablink.ui.models.view_source import choose_first_settings
 from terrablink.ui.projects.bookmark import Bookmark, SavedView, find_saved_site, load_view
 from terrablink.ui.projects.find_dialog import FindDialog

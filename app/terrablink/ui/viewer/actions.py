@@ -1,7 +1,7 @@
 """The actions that compare dates, move the camera, show overlays and measure."""
 
 from terrablink.ui.actions import Action, MenuEntry, Toolbar, checking, reviewing, several_dates, viewing
-from terrablink.ui.models.display import CompareMode
+from terrablink.ui.models.display_settings import CompareMode
 from terrablink.ui.viewer.controller import ViewerController
 
 
