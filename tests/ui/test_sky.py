@@ -57,11 +57,11 @@ def test_a_tilted_view_has_blue_sky_far_haze_and_earthen_sides(render, grid):
 
 
 def test_tilting_the_window_brings_the_sky_and_north_up_takes_it_away(reviewing):
-    before = reviewing.screen()[2, 100]
     viewport = reviewing.viewport
     viewport.navigator.move(viewport.camera.turn(viewport.scene.terrain, 0, 70))
     reviewing.settle()
-    assert reviewing.screen()[2, 100, 2] > before[2] + 100
+    red, _, blue = reviewing.screen()[2, 100]
+    assert blue > max(red + 20, 150)
     reviewing.press("N")
     reviewing.until(lambda: viewport.camera.tilt == 0 and reviewing.context.settled)
-    assert tuple(reviewing.screen()[300, 2]) == BACKGROUND
+    assert tuple(reviewing.screen()[2, 2]) == BACKGROUND

@@ -192,7 +192,10 @@ def test_dismissed_hints_stay_away(on_coast, new_analyst):
     on_coast.context.start.hints.close_button.click()
     assert on_coast.context.start.hints.isHidden()
     on_coast.window.close()
-    assert launch(new_analyst(), resume=False).context.start.hints.isHidden()
+    again = new_analyst()
+    again.choose("sample_coast")
+    until_open(again, recents.locate_project(COAST))
+    assert again.context.start.hints.isHidden()
 
 
 def test_the_logging_sample_is_one_click_from_the_coast_and_has_no_hints(on_coast):

@@ -81,8 +81,9 @@ class StartPage(QScrollArea):
         whole.insertStretch(0, 2)
         whole.addStretch(3)
         whole.setContentsMargins(*[_GAP_PX] * 4)
-        self.setWidget(QWidget())
-        self.widget().setLayout(whole)
+        content = QWidget()
+        content.setLayout(whole)
+        self.setWidget(content)
         self.setWidgetResizable(True)
 
     def fill(self, recent: Sequence[RecentProject], *, can_go_back: bool) -> None:
