@@ -86,6 +86,17 @@ def test_a_group_that_was_renamed_to_a_colleagues_keeps_its_colour(open_copy):
     assert are_distinct(ana)
 
 
+def test_an_undone_group_that_a_colleague_has_used_comes_back_in_its_own_colour(open_copy):
+    ana, ben = open_copy("ana"), open_copy("ben")
+    make_groups(ana, "Roofs")
+    ben.merge(ana.path)
+    make_groups(ben, "Roofs")
+    ana.undo()
+    make_groups(ana, "Ponds")
+    ana.merge(ben.path)
+    assert colours(ana)["Roofs"] == colours(ben)["Roofs"] != colours(ana)["Ponds"]
+
+
 def test_saved_groups_keep_the_colours_that_are_free(open_copy, tmp_path):
     ana, ben = open_copy("ana"), open_copy("ben")
     make_groups(ana, "roofs")

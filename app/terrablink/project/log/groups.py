@@ -93,10 +93,9 @@ class Groups:
         return str((chosen[-1].value if chosen else self._log.made_with.get((field, key))) or "")
 
     def list_taken_colours(self) -> set[str]:
-        """With those that an undo can bring back: of deleted and merged groups, and from before a recolouring."""
-        keys = self._log.registers["colour"]
-        first = (str(self._log.made_with.get(("colour", key), BRIGHT_COLOURS[0])) for key in keys)
-        return {*first, *map(self._read_colour, keys), *(group.colour for group in self.all)}
+        """With every one that a group was made with, since an undo or a colleague's label can bring that back."""
+        first = (str(colour) for (field, _), colour in self._log.made_with.items() if field == "colour")
+        return {*first, *map(self._read_colour, self._log.registers["colour"]), *(group.colour for group in self.all)}
 
     def with_key(self, key: str) -> Group:
         return self._by_key.get(key) or self._read_group(self._follow_merges(key))
@@ -141,7 +140,8 @@ class Groups:
         self.require_room(None, interest)
         while key in log.registers["name"] or key in self._by_key:
             key += "\n"  # no name holds one, so this cannot be another group's key
-        colour = choose_colour(self.list_taken_colours(), interest, colour and check_colour(colour))
+        wanted, before_undo = colour and check_colour(colour), log.made_with.get(("colour", key))
+        colour = str(before_undo or choose_colour(self.list_taken_colours(), interest, wanted))
         edits = [log.edit("name", key, name), log.edit("colour", key, colour), log.edit("interest", key, interest)]
         made = Group(name, colour, interest, key)
         self._by_name[name.casefold()] = self._by_key[key] = made

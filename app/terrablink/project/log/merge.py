@@ -185,8 +185,8 @@ def _match_colours(ours: Journal, theirs: Journal, new_events: Sequence[Event]) 
         their_group = theirs.groups.with_key(key)
         own_group = ours.groups.find(their_group.name)
         alike = [one.key for one in theirs.groups.all if one.colour == colour and one.key != key]
-        if event.action != EDIT_GROUP and ours.log.entries("colour", key):
-            here = str(ours.log.made_with.get(("colour", key), colour))
+        if event.action != EDIT_GROUP and ("colour", key) in ours.log.made_with:
+            here = str(ours.log.made_with["colour", key])
         elif own_group and (event.action != EDIT_GROUP or own_group.colour == colour):
             here = own_group.colour
         elif event.action == EDIT_GROUP and alike:  # they chose to give two groups one colour

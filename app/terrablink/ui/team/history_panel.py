@@ -45,7 +45,7 @@ class HistoryPanel(QWidget):
         layout = controls.make_column(self.agreement, self.disputes, self.tree, footer)
         layout.setStretchFactor(self.disputes, 5)
         layout.setStretchFactor(self.tree, 2)
-        layout.setContentsMargins(8, 8, 8, 8)
+        layout.setContentsMargins(10, 8, 0, 8)
         layout.setSpacing(14)
         footer.setSpacing(6)
         self.setLayout(layout)

@@ -154,6 +154,11 @@ class Settling(QObject):
             return True  # it lies nowhere, so the list shows all that there is of it
         return self._sees(session.outlines.of(session.project, dispute.cue_id).centre)
 
+    @property
+    def _is_left(self) -> bool:
+        """Whether the view has been taken away from the current one, and is not still on its way there."""
+        return not (self.on_view or self._viewport.navigator.flying) and self._viewport.scene is not None
+
     def _shows_spot(self, spot: SampleSpot) -> bool:
         site, target = self._session.site, self._canvas.target
         if not (site and site.name == spot.site) or target is None:
@@ -177,9 +182,16 @@ class Settling(QObject):
     def show_next(self) -> None:
         """Or return to the current one, if the view has left it. After the last comes the first."""
         if self.disputes:
-            is_left = self.current and not (self.on_view or self._viewport.navigator.flying)
-            at = self.disputes.index(self.current) + (not is_left) if self.current else 0
+            at = self.disputes.index(self.current) + (not self._is_left) if self.current else 0
             self.show(self.disputes[at % len(self.disputes)])
+
+    def allow_label(self) -> bool:
+        """A label would settle the current one too. So if the view has left it, the key only brings the view back."""
+        dispute = self.current
+        if dispute and dispute.disagreement.field == "label" and not self._session.picks and self._is_left:
+            self.show(dispute)
+            return False
+        return True
 
     def can_settle(self, number: int) -> bool:
         return self.current is not None and number < len(self.current.choices) and self.on_view
