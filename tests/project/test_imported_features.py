@@ -193,6 +193,14 @@ def test_each_feature_goes_to_one_site_that_sees_it(tmp_path):
             project.import_features(tmp_path / "a.gpkg", site="far")
 
 
+def test_a_wrong_grade_is_out_of_place_among_the_features(village, tmp_path):
+    ids = village.import_features(write(tmp_path / "lots.gpkg"))
+    village.label(ids, "empty")
+    village.label(ids[3::3], "built")
+    first, second, *_ = village.audit()
+    assert (first.cue_id, first.looks_like.name, second.looks_like) == (ids[0], "built", None)
+
+
 def test_features_are_predicted_from_features(village, tmp_path):
     ids = village.import_features(write(tmp_path / "lots.gpkg"))
     assert set(village.board_row(None, 99).recommended) == set(ids)

@@ -122,6 +122,7 @@ class AppContext(Controller):
         self.objects.started.connect(lambda: self.layout.show_tab(self.review.evidence))
         self.review.taught_group_chosen.connect(self.map.active_group.try_to_choose)
         self.review.taught_group_wanted.connect(self.map.teaching.ask_group)
+        self.review.may_label = self.team.settling.allow_label
         self.team.settling.spot_wanted.connect(self.map.check.look_at)
         self.team.board_wanted.connect(partial(self.layout.set_drawer, self.review.board.area, True))
         self.review.news_report_wanted.connect(partial(open_news_report, self.exports))

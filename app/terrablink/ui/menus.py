@@ -96,7 +96,7 @@ MENUS = {
         ["undo", "redo"],
         ["important", "ignore", "new_group"],
         ["filter", "similar", "compare_dates"],
-        ["board", "Groups", "disagreements"],
+        ["board", "audit", "Groups", "disagreements"],
     ],
     "&Map": [
         ["map", "teach", "draw", "check", "pixel_size"],

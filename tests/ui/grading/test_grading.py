@@ -111,7 +111,7 @@ def test_those_left_out_of_a_sweep_are_listed_to_grade(opened, lots):
     opened.press("Ctrl+Shift+A")
     sweep = opened.dialog()
     wrong = sweep.kept[0]
-    sweep.chips.pressed.emit(sweep.chips.model().index(0, 0))
+    opened.click(sweep.chips.locate(0).center().toTuple(), sweep.chips.viewport())
     sweep.start.click()
     opened.until(lambda: session.selected == wrong)
     assert list(session.listed) == [wrong]

@@ -67,6 +67,8 @@ def test_keys_go_through_the_audit_and_not_the_queue(analyst, slip):
     assert session.selected == ids[2]
     click_cell(analyst, audit, 3)
     assert session.selected == ids[5]
+    analyst.press("Ctrl+A")
+    assert list(session.picks) == ids[2:]
     audit.back.click()
     analyst.press("Down")
     assert (analyst.context.review.board.isVisible(), session.selected) == (True, session.id_at(0))

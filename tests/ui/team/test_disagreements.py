@@ -113,6 +113,14 @@ def test_nothing_is_settled_once_the_view_has_left_it(analyst, disputed):
         analyst.press("Alt+1")
         assert list_open(analyst) == disputed
 
+    analyst.choose("disagreements")
+    button(analyst, "Roof")
+    shown = session.selected
+    pan_away()
+    analyst.press("1")
+    button(analyst, "Roof")
+    assert (list_open(analyst), is_in_view(analyst, shown)) == (disputed, True)
+
 
 def test_the_figure_of_agreement_stays_as_they_are_settled(analyst, disputed):
     summary = analyst.context.team.history.agreement

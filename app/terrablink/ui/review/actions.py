@@ -76,7 +76,7 @@ _SELECTION: list[MenuEntry[ReviewController]] = [
         "select_all",
         "Select all listed",
         "Select every cue that the queue and its filter show",
-        run=lambda review: review.session.pick(review.session.listed or ()),
+        run=lambda review: review.session.pick(review.board.audit.list_shown() or review.session.listed or ()),
         when=reviewing,
         key="Ctrl+A",
     ),

@@ -1,5 +1,7 @@
 """The review's controller: its panels, labelling from the keyboard, the pinned pixel and the tour."""
 
+from collections.abc import Callable
+
 import shapely
 from PySide6.QtCore import QObject, Signal
 
@@ -39,6 +41,8 @@ class ReviewController(Controller):
         self.evidence = EvidencePanel(self.session, self.viewport, band_choices, workspace.actions)
         self.group_menus = GroupMenus(self.window, self.session)
         self.board = GroupBoard(self.session, self.group_menus)
+        self.may_label: Callable[[], bool] = lambda: True
+        """Another feature's veto of a label key."""
         self.tour = Tour(self.viewport)
         self.news = NewsReview(self.viewport, clear_date)
 
@@ -142,7 +146,7 @@ class ReviewController(Controller):
     def _ids_to_label(self) -> list[str]:
         """The cues that a label key acts on. With none selected, the key only brings up the first."""
         session = self.session
-        if not self.canvas.check_selection_shows():
+        if not (self.canvas.check_selection_shows() and self.may_label()):
             return []
         ids = session.chosen
         if not (ids or self.canvas.in_hand or self.display.checking):
