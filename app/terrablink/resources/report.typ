@@ -81,7 +81,7 @@
   })
   let lower-than(height, titles) = titles.filter(title => measure(title, width: width).height < height)
   let fits = lower-than(9mm, titles.slice(0, 2)) + lower-than(23mm, titles)
-  grid(columns: (width, 1fr), fits.at(0, default: titles.last()), align(right, logo))
+  grid(columns: (width, 1fr), align: horizon, fits.at(0, default: titles.last()), align(right, logo))
   block(above: 12pt, shortened(report.subtitle, 240))
   block(above: 7pt, quiet(shortened(report.byline, 120)))
   block(above: 9pt, below: 12pt, line(length: 100%, stroke: 1.2pt + accent))
