@@ -162,6 +162,8 @@ def test_a_typed_formula_is_checked_at_each_key_and_then_shown(burnt):
     assert list_legend(burnt)[0].title == "b6 / (nir - 1200)"
     swir2, nir = forest()[[5, 3], *QUIET_AT].round()
     assert f"1200) {swir2 / (nir - 1200):.3f}" in read_status(burnt, QUIET_AT, "1200)")
+    burnt.press("Shift+V")
+    assert list_legend(burnt)[0].title == "Later \N{MINUS SIGN} earlier: b6 / (nir - 1200)"
 
 
 def test_a_date_that_lacks_an_indexs_band_is_grey(analyst, tmp_path):

@@ -26,6 +26,7 @@ from terrablink.view.style import BACKGROUND, Ramp, Style, choose_bands, make_ra
 
 NO_VALUE_COLOUR = (70, 75, 82)
 
+_MAX_SHORT_NAME_LETTERS = 8
 _VEGETATION = make_ramp((30, 50, 110), (90, 110, 150), (176, 150, 116), (190, 205, 95), (0, 90, 35))
 _WATER = make_ramp((90, 60, 20), (170, 140, 95), (235, 235, 225), (70, 160, 215), (5, 45, 130))
 _RAMP_OF_SUBJECT = {
@@ -99,6 +100,8 @@ class Quantity(NamedTuple):
     @property
     def title(self) -> str:
         order = "earlier \N{MINUS SIGN} later" if self.is_loss else "later \N{MINUS SIGN} earlier"
+        if self.pair and len(self.style.index) > _MAX_SHORT_NAME_LETTERS:  # a legend cuts a long title's end off
+            return f"{order.capitalize()}: {self.style.index}"
         return f"{self.name} ({order})" if self.pair else self.name
 
     def subtract(self, earlier: Array, later: Array) -> Array:

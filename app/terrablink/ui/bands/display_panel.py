@@ -5,7 +5,7 @@ from functools import partial
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QShowEvent
-from PySide6.QtWidgets import QCheckBox, QComboBox, QSlider, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QCheckBox, QSlider, QVBoxLayout, QWidget
 
 from terrablink.errors import Error
 from terrablink.imagery import band_roles, indexes
@@ -21,7 +21,7 @@ from terrablink.ui.workers import Worker
 from terrablink.view.style import Style, band_names, choose_bands
 
 _MATCHING = {"Same for all dates, if they agree": None, "Same for all dates": False, "Fitted to each date": True}
-_OWN_BANDS, _ONE_BAND, _FORMULA = "Own choice of bands", "One band", "Formula"
+_ONE_BAND, _FORMULA = "One band", "Formula"
 _OVERLAYS = {
     "heat": "Heat of the scores",
     "cloud_mask": "Cloud mask",
@@ -46,6 +46,7 @@ class DisplayPanel(QWidget):
         self.worker.failed.connect(viewport.failed)
         self.preset = controls.make_combo_box("What to show", self._pick_preset)
         self.preset.setMaxVisibleItems(24)
+        self.preset.setPlaceholderText("Own choice of bands")
         self.channels = [
             controls.make_combo_box(f"The band shown as {colour}", self._pick_channels, 3)
             for colour in band_roles.VISIBLE
@@ -79,7 +80,7 @@ class DisplayPanel(QWidget):
         heat, *masks, shading = (_make_check_box(actions[name], text) for name, text in _OVERLAYS.items())
         overlays = heat, self.threshold, *masks, shading, self.relief
         layout = QVBoxLayout(self)
-        layout.setContentsMargins(12, 10, 12, 10)
+        layout.setContentsMargins(12, 10, 0, 10)
         layout.setSpacing(0)
         for heading, parts in (("Bands", bands), ("Contrast", contrast), ("Overlays", overlays)):
             section = controls.make_column(controls.make_label(heading, "heading"), *parts)
@@ -91,7 +92,7 @@ class DisplayPanel(QWidget):
     def _fill(self) -> None:
         choices = self._choices
         self.preset.clear()
-        for name in [*choices.presets, *([_OWN_BANDS] if len(choices.bands) > 1 else [])]:
+        for name in choices.presets:
             self.preset.addItem(name, name)
         self.preset.insertSeparator(self.preset.count())
         for name in choices.indexes:
@@ -110,8 +111,6 @@ class DisplayPanel(QWidget):
             self.type_formula()
         elif name == _ONE_BAND:
             self._pick_band(self.band.currentIndex())
-        elif name == _OWN_BANDS:
-            self._pick_channels(at)
         else:
             self._choices.choose(name)
 
@@ -151,11 +150,11 @@ class DisplayPanel(QWidget):
         if style.index:
             choice = style.index if style.index in choices.indexes else _ONE_BAND if band else _FORMULA
         else:
-            choice = next((name for name, bands in choices.presets.items() if bands == style.channels), _OWN_BANDS)
+            choice = next((name for name, bands in choices.presets.items() if bands == style.channels), "")
         self.formula.follow(style.index)
         if self.formula.is_open:
             choice = _FORMULA
-        _select(self.preset, choice)
+        self.preset.setCurrentIndex(self.preset.findData(choice) if choice else -1)
         names = band_names(acquisition)
         for box, at in zip(self.channels, choose_bands(acquisition, style), strict=True):
             box.setCurrentText(names[at])
@@ -225,10 +224,6 @@ class _Slider(QWidget):
         self.slider.blockSignals(False)
         self._number.setText(f"{value:.1f}")
         self.setVisible(visible)
-
-
-def _select(box: QComboBox, name: str) -> None:
-    box.setCurrentIndex(box.findData(name))
 
 
 def _make_check_box(action: QAction, text: str) -> QCheckBox:

@@ -41,6 +41,7 @@ class FormulaBox(QWidget):
         self.say("")
         self._pause = QTimer(self, interval=_TYPING_PAUSE_MS, singleShot=True)
         self._pause.timeout.connect(self._apply)
+        choices.changed.connect(self._explain)
 
     @property
     def busy(self) -> bool:
@@ -62,19 +63,22 @@ class FormulaBox(QWidget):
         index = INDEXES.get(self._on_view)
         self.line.setText(index.formula if index else self._on_view)
         self.line.setCursorPosition(0)
-        self._check()
         self._pause.stop()
+        self._explain()
 
     def _check(self) -> None:
-        self._pause.stop()
+        self._explain()
+        if self.line.text().strip() and not self.problem.text():
+            self._pause.start()
+        else:
+            self._pause.stop()
+
+    def _explain(self) -> None:
         text = self.line.text().strip()
         try:
-            self.say(self._choices.explain(text) if text else "")
+            self.say(self._choices.explain(text) if text and self._choices.kinds else "")
         except Error as error:
             self.say(str(error), is_problem=True)
-        else:
-            if text:
-                self._pause.start()
 
     def _apply(self) -> None:
         self._pause.stop()

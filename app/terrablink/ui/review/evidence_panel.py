@@ -20,7 +20,7 @@ from terrablink.ui.widgets import controls
 from terrablink.ui.widgets.text_entry import ShortcutBlocker, is_finish_key, release_keyboard
 from terrablink.units import format_area
 
-_CHIP_PX = 136
+_CHIP_PX = 140
 _MIN_STRIP_SPAN_PX = 31
 _CUE_WIDTHS_IN_STRIP = 2.5
 _MAX_STRIP_SURROUNDINGS_PX = 64
@@ -62,9 +62,11 @@ class EvidencePanel(QWidget):
         self._buttons = QWidget()
         names = "important", "ignore", "new_group", "later", "similar"
         buttons = [controls.make_tool_button(actions[name], with_text=name in names[:2]) for name in names]
-        self._buttons.setLayout(controls.make_row(*buttons, None))
+        button_row = controls.make_row(*buttons, None)
+        button_row.setSpacing(1)
+        self._buttons.setLayout(button_row)
         layout = QVBoxLayout(self)
-        layout.setContentsMargins(12, 10, 12, 6)
+        layout.setContentsMargins(12, 10, 0, 6)
         layout.setSpacing(7)
         of_cue = (self._chips, self._buttons, self._keys, self.fields, self.why, self.note)
         heading = controls.make_row(self.title, self.confirm)

@@ -112,11 +112,12 @@ class Plot(QWidget):
 
     def show_data(self, data: PlotData) -> None:
         self.data = data
+        self._pointed_x = self._pointed_x if self._pointed_x in data.xs.tolist() else None
         self.update()
 
     def read_out(self) -> list[tuple[str, QColor]]:
         """The lines of text for the x that is pointed at."""
-        if (x := self._pointed_x) is None or x not in self.data.xs:
+        if (x := self._pointed_x) is None:
             return []
         rows = [(self.data.x_names.get(x, f"{x:,.7g}"), TEXT)]
         for line in self.lines:
@@ -144,8 +145,9 @@ class Plot(QWidget):
                 _paint_readout(painter, self._axes.area, self._axes.screen_x(self._pointed_x), rows)
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
-        if (axes := self._axes) and len(xs := self.data.xs):
-            self._pointed_x = min(xs.tolist(), key=lambda x: abs(axes.screen_x(x) - event.position().x()))
+        if axes := self._axes:
+            xs = self.data.xs.tolist()
+            self._pointed_x = min(xs, key=lambda x: abs(axes.screen_x(x) - event.position().x()), default=None)
             self.update()
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
