@@ -10,6 +10,7 @@ from PySide6.QtTest import QTest
 
 import scenes
 import terrablink
+from terrablink.view.outline import Outline
 from terrablink.view.style import BACKGROUND
 
 SIZE = 384
@@ -156,3 +157,6 @@ def test_a_tiny_scene_fills_the_view(analyst, tmp_path):
     analyst.press("Down", "H")
     analyst.settle()
     assert (analyst.screen() == BACKGROUND).all(axis=2).mean() < 0.005
+    terrain = analyst.viewport.scene.terrain
+    whole = analyst.viewport.navigator.camera_for(terrain, Outline(shapely.box(0, 0, 80, 78)))
+    assert 80 * whole.zoom(terrain) == pytest.approx(analyst.canvas.height())

@@ -21,7 +21,7 @@ def locate_patches(class_map: ClassMap, progress: Progress) -> Array:
 
 
 def _locate_in_block(runs: Runs) -> Array:
-    is_mapped = runs.tile.group.any(axis=0)
+    is_mapped = runs.tile.group.max(axis=0) != NO_GROUP
     if not is_mapped.any():
         return np.zeros(0, PATCH)
     _, labels, stats, middles = cv2.connectedComponentsWithStats(runs.decode(is_mapped).view(np.uint8))

@@ -193,9 +193,14 @@ class Canvas(QWidget):
             self._size_viewport()
         with QPainter(self) as painter:
             self.paint_view(painter)
-            if self._cursor_at is not None and self.viewport.scene and self.display.shown.mode == "side":
+            if self._cursor_at is not None and self._links_cursor:
                 _paint_crosshair(painter, self.panes.in_other_pane(self._cursor_at))
             self._paint_captions(painter)
+
+    @property
+    def _links_cursor(self) -> bool:
+        """Whether the other date shows the cursor too. In a check it would be taken for the spot."""
+        return self.viewport.scene is not None and self.display.shown.mode == "side" and not self.display.checking
 
     def _paint_captions(self, painter: QPainter) -> None:
         """The tool's guidance and a passing message. They move below the selected cue if they would cover it."""
@@ -271,7 +276,7 @@ class Canvas(QWidget):
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         self._cursor_at = event.position()
         self._mouse.move(event)
-        if self.display.shown.mode == "side":  # the other date shows the cursor too
+        if self._links_cursor:
             self.update()
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:

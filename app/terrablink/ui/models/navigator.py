@@ -189,7 +189,11 @@ class Navigator(QObject):
         camera = start.look_at(terrain, col, row, span_px * min(width, height) / height)
         if self._own_span_px is None:
             camera = camera.close_in(terrain)
-        return camera.back_off(terrain, outline.corners).slide_onto_scene(terrain, outline.corners)
+        framed = camera.back_off(terrain, outline.corners)
+        whole = Camera.fit(terrain, start.size)
+        if not (start.tilt or start.heading) and framed.distance > max(whole.distance, camera.distance):
+            return whole  # a change across all of the scene needs no margin beyond it
+        return framed.slide_onto_scene(terrain, outline.corners)
 
     def _find_usual_span(self, terrain: Terrain) -> float:
         width_px = self.steady_widths_px.get(terrain.grid, 0)
