@@ -128,7 +128,7 @@ def test_overlapping_polygons_are_filled_and_their_holes_are_not(tmp_path):
 
 
 class White:
-    stand_in_levels = 0
+    has_lines = False
 
     def find_finest_level(self, grid):
         return 0

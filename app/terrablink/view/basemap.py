@@ -91,7 +91,7 @@ def fill_address(address: str, tile: WebTile) -> str:
 class Basemap:
     """Fetches tiles only when they are painted. Any thread may paint. Once it has a `failure` it asks for no more."""
 
-    stand_in_levels = 8
+    has_lines = False
 
     def __init__(self, address: str) -> None:
         self._address = check_address(address)

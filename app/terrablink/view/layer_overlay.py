@@ -5,16 +5,14 @@ lines stay sharp at any zoom. A tile of imagery is cut into pieces only where su
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple, Protocol
 
 import cv2
 import numpy as np
 
 from terrablink.arrays import Array
-from terrablink.cache import Cache
 from terrablink.imagery.grid import Grid
 from terrablink.view.basemap import CONNECTIONS, Basemap
 from terrablink.view.loader import HeldTiles, Loader
@@ -24,6 +22,7 @@ from terrablink.view.style import BACKGROUND
 
 _PAINTING_THREADS = 2
 _BASEMAP_PREVIEW_LEVELS = 2  # so much coarser, a few of its tiles cover the view while the others come
+_STAND_IN_LEVELS, _STAND_IN_LEVELS_OF_LINES = 12, 2
 _NO_GROUND = np.full((1, 1, 4), (*BACKGROUND[::-1], 0), np.uint8)
 
 
@@ -31,8 +30,8 @@ class TileSource(Hashable, Protocol):
     """Something that can be painted on any site's tiles. Those that are equal paint the same."""
 
     @property
-    def stand_in_levels(self) -> int:
-        """How much coarser a tile may be, to be shown while the right one loads."""
+    def has_lines(self) -> bool:
+        """Then a much coarser tile cannot stand in while the right one loads, since its lines would be smears."""
 
     def find_finest_level(self, grid: Grid) -> int:
         """Finer tiles would show no more."""
@@ -109,7 +108,7 @@ class LayerOverlay:
     imagery's tiles that lack data somewhere, which alone need a basemap under them.
     """
 
-    def __init__(self, grid: Grid, gaps: Container[Tile], on_loaded: Callable[[], None]) -> None:
+    def __init__(self, grid: Grid, gaps: Collection[Tile], on_loaded: Callable[[], None]) -> None:
         self._grid = grid
         self._root = find_root_tile(grid)
         self._gaps = gaps
@@ -120,9 +119,13 @@ class LayerOverlay:
         self._painted: HeldTiles[_Request, LayerTile] = HeldTiles()
         self._loaders: dict[bool, Loader[_Request, LayerTile]] = {}
         """By whether it waits on a server, which must hold up nothing else. Each is made when it is first needed."""
-        self._requested: list[_Request] = []
+        self._requested: tuple[GroundTiles, int] | None = None
+        """The view whose tiles are held, and how many `gaps` were known."""
+        self._complete: GroundTiles | None = None
+        """That view, once its layers have loaded."""
         self._pieces: tuple[GroundTiles, dict[Tile, list[_Piece]]] | None = None
-        self._pictures: Cache[_Blended] = Cache.counting(0)
+        self._pictures: dict[Hashable, _Blended] = {}
+        """The longest unused first."""
 
     def show(self, stack: LayerStack, density: float) -> None:
         if (stack, density) != (self.stack, self._density):
@@ -137,7 +140,7 @@ class LayerOverlay:
     def rest(self) -> None:
         """Load nothing, and leave its tiles to the cache."""
         self._load([])
-        self._requested = []
+        self._requested = self._complete = None
         self._pieces = None
         self._pictures.clear()
 
@@ -156,14 +159,15 @@ class LayerOverlay:
 
     def request(self, ground: GroundTiles, ahead: Iterable[GroundTiles] | None = None) -> None:
         """Load a view's tiles, and then the layers of the views `ahead`. A server is asked for the view alone."""
-        layers, basemap = self._list_layer_requests(ground), self._list_basemap_requests(ground)
-        if ahead is None and layers + basemap == self._requested:
+        if ahead is None and (ground, len(self._gaps)) == self._requested:
             return
-        self._requested = layers + basemap
+        self._requested, self._complete = (ground, len(self._gaps)), None
+        layers, basemap = self._list_layer_requests(ground), self._list_basemap_requests(ground)
         previews = [_coarsen(request, _BASEMAP_PREVIEW_LEVELS) for request in basemap]
         later = [request for view in ahead or () for request in self._list_layer_requests(view)]
-        for_zooming_out = [_coarsen(request, 1) for request in layers]
-        for_flights = [_Request(layer.source, self._root, self._density) for layer in self.stack.layers]
+        for_zooming_out = [_coarsen(request, 1) for request in layers if request.source.has_lines]
+        pictures = [layer.source for layer in self.stack.layers if not layer.source.has_lines]
+        for_flights = [_Request(source, self._root, self._density) for source in pictures]
         self._load([*previews, *basemap, *layers, *later, *for_zooming_out, *for_flights])
 
     def _list_layer_requests(self, ground: GroundTiles) -> list[_Request]:
@@ -222,7 +226,12 @@ class LayerOverlay:
         return False not in self._loaders or self._loaders[False].finished
 
     def has_layers(self, ground: GroundTiles) -> bool:
-        return all(request in self._painted for request in self._list_layer_requests(ground))
+        if ground == self._complete:
+            return True
+        is_loaded = all(request in self._painted for request in self._list_layer_requests(ground))
+        if is_loaded and self._requested and ground == self._requested[0]:
+            self._complete = ground
+        return is_loaded
 
     def has_basemap(self, ground: GroundTiles) -> bool:
         """A tile that could not be fetched counts as there."""
@@ -236,15 +245,17 @@ class LayerOverlay:
             return list(drawn)
         if self._pieces is None or self._pieces[0] != ground:
             self._pieces = ground, {base: self._cut_up(base, fine) for base, fine in ground.items()}
-            self._pictures.resize(2 * sum(map(len, self._pieces[1].values())))  # a comparison shows two dates
         pieces = self._pieces[1]
         beyond = [(base, _NO_GROUND, False) for base in ground if not base.touches(self._grid)]
-        return [
+        blended = [
             self._draw(base, imagery, crisp, piece, coats)
             for base, imagery, crisp in (*drawn, *beyond)
             for piece, coats in pieces[base]
             if coats or piece.touches(self._grid)
         ]
+        for key in list(self._pictures)[: -2 * len(blended)]:  # a comparison shows two dates
+            del self._pictures[key]
+        return blended
 
     def _cut_up(self, base: Tile, fine: Sequence[Tile]) -> list[_Piece]:
         stack = self.stack
@@ -254,7 +265,8 @@ class LayerOverlay:
     def _find_coats(self, layers: Iterable[ShownLayer], tile: Tile) -> Iterator[_Coat]:
         for layer in layers:
             wanted = tile.coarsen_to(self._finest[layer.source])
-            for level in range(wanted.level, wanted.level + layer.source.stand_in_levels + 1):
+            levels = _STAND_IN_LEVELS_OF_LINES if layer.source.has_lines else _STAND_IN_LEVELS
+            for level in range(wanted.level, wanted.level + levels + 1):
                 ancestor = wanted.ancestor(level)
                 if painted := self._painted.get(_Request(layer.source, ancestor, self._density)):
                     if painted.picture is not None:
@@ -265,9 +277,10 @@ class LayerOverlay:
     def _draw(self, base: Tile, imagery: Array, crisp: bool, piece: Tile, coats: tuple[_Coat, ...]) -> Drawn:
         if piece == base and not coats and base.lies_within(self._grid):
             return base, imagery, crisp
-        blend = partial(_blend, self._grid, base, imagery, crisp, piece, coats)
-        picture = self._pictures.get((id(imagery), crisp, piece, coats), blend).picture
-        return piece, picture, crisp and all(coat.tile.level >= base.level for coat in coats)
+        key = id(imagery), crisp, piece, coats
+        blended = self._pictures.pop(key, None) or _blend(self._grid, base, imagery, crisp, piece, coats)
+        self._pictures[key] = blended
+        return piece, blended.picture, crisp and all(coat.tile.level >= base.level for coat in coats)
 
 
 def _coarsen(request: _Request, levels: int) -> _Request:

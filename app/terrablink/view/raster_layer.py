@@ -210,7 +210,7 @@ class RasterTiles:
     colour: str = ""
     """A single band shows as more or less of this. Without one, it shows as a ramp."""
 
-    stand_in_levels = 16
+    has_lines = False
 
     @property
     def indexes(self) -> tuple[int, ...]:

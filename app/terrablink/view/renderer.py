@@ -11,6 +11,7 @@ from vtkmodules import vtkRenderingOpenGL2
 from vtkmodules.util.numpy_support import numpy_to_vtk
 from vtkmodules.vtkCommonCore import vtkUnsignedCharArray
 from vtkmodules.vtkCommonDataModel import vtkImageData
+from vtkmodules.vtkCommonMath import vtkMatrix4x4
 from vtkmodules.vtkCommonTransforms import vtkTransform
 from vtkmodules.vtkRenderingCore import vtkActor, vtkPolyDataMapper, vtkRenderer, vtkRenderWindow, vtkTexture
 
@@ -27,6 +28,7 @@ _MAX_WINDOW_PX = 6144  # wider than a screen, and within what OpenGL offers on a
 _PIECE_PANE = -1
 _SPARE_MESHES = 100
 _SPARE_TEXTURES = 12
+_SQUARE = Terrain(Grid(None, (1, 0, 0, 0, 1, 0), SIDE, SIDE))
 _MAX_CELLS = 32
 _FINE_SPACING_PX = 8  # heights closer than this belong to a small scene, which can afford twice the cells
 
@@ -54,13 +56,14 @@ class Renderer:
         self._textures: LRUCache[int, Texture] = LRUCache(math.inf)
         self._buffers: dict[int, tuple[Array, object]] = {}
         self._shown: set[Tile] = set()
+        self._spare_squares: list[vtkActor] = []
+        """Whole tiles of flat ground differ only in place and size. Moving an actor is far quicker than making one."""
 
     def warm_up(self) -> None:
         """Compile the shaders, which would otherwise hold up the first picture."""
-        terrain = Terrain(Grid(None, (1, 0, 0, 0, 1, 0), 8, 8))
         picture = np.zeros((SIDE, SIDE, 4), np.uint8)
         for crisp in (False, True):
-            self.render(Camera.fit(terrain, (1280, 800), tilt=60), terrain, [(Tile(0, 0, 0), picture, crisp)])
+            self.render(Camera.fit(_SQUARE, (1280, 800), tilt=60), _SQUARE, [(Tile(0, 0, 0), picture, crisp)])
 
     def close(self) -> None:
         self._trim_actors(0)
@@ -68,11 +71,21 @@ class Renderer:
         self.window.Finalize()
 
     def _get_actor(self, terrain: Terrain, tile: Tile) -> vtkActor:
-        if tile not in self._actors:
-            self._actors[tile] = make_tile_actor(terrain, tile)
-            self._actors[tile].SetShaderProperty(self._sky.haze)
-            self.vtk_renderer.AddActor(self._actors[tile])
-        return self._actors[tile]
+        if tile in self._actors:
+            return self._actors[tile]
+        if not _is_square(terrain, tile):
+            actor = self._add_actor(terrain, tile)
+        else:
+            actor = self._spare_squares.pop() if self._spare_squares else self._add_actor(_SQUARE, Tile(0, 0, 0))
+            actor.SetUserMatrix(_place_square(terrain, tile))
+        self._actors[tile] = actor
+        return actor
+
+    def _add_actor(self, terrain: Terrain, tile: Tile) -> vtkActor:
+        actor = make_tile_actor(terrain, tile)
+        actor.SetShaderProperty(self._sky.haze)
+        self.vtk_renderer.AddActor(actor)
+        return actor
 
     def _get_texture(self, picture: Array, max_count: int) -> vtkTexture:
         if id(picture) not in self._textures:
@@ -139,6 +152,8 @@ class Renderer:
             if (hidden := self._actors.get(tile)) is not None:
                 hidden.VisibilityOff()
                 hidden.SetTexture(None)
+                if _is_square(terrain, tile):
+                    self._spare_squares.append(self._actors.pop(tile))
         self._shown = showing
         max_textures = 2 * len(tiles) + _SPARE_TEXTURES  # a comparison shows two dates
         for tile, picture, crisp in tiles:
@@ -221,6 +236,21 @@ def make_tile_actor(terrain: Terrain, tile: Tile) -> vtkActor:
     actor.GetProperty().LightingOff()
     actor.ForceOpaqueOn()
     return actor
+
+
+def _is_square(terrain: Terrain, tile: Tile) -> bool:
+    bottom, right = (tile.row + 1) * tile.span_px, (tile.col + 1) * tile.span_px
+    return terrain.flat and bottom <= terrain.bounds.bottom and right <= terrain.bounds.right
+
+
+def _place_square(terrain: Terrain, tile: Tile) -> vtkMatrix4x4:
+    """From the ground of `_SQUARE` to that of a tile."""
+    matrix = np.eye(4)
+    matrix[:2, :2] = terrain.matrix @ _SQUARE.matrix * 2.0**tile.level
+    matrix[:3, 3] = terrain.to_world((tile.col + 0.5) * tile.span_px, (tile.row + 0.5) * tile.span_px)
+    placed = vtkMatrix4x4()
+    placed.DeepCopy(matrix.ravel().tolist())
+    return placed
 
 
 # Meshes

@@ -163,7 +163,7 @@ class VectorTiles:
     """With one, `colour` is only for the features that have no value there."""
     is_filled: bool = False
 
-    stand_in_levels = 2  # more enlarged than this, lines would be smears
+    has_lines = True
 
     @cached_property
     def _palette(self) -> tuple[list[str], Array]:

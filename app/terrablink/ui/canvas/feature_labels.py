@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -73,8 +74,10 @@ class FeatureLabels:
             labels = [label for one in labelled for label in _list_labels(view, footprint, *one)]
             self._choose(view, labels, painter.font(), density)
         screen = view.camera.project(self._points)[0]
-        for at in np.flatnonzero(view.camera.sees(screen)).tolist():
-            painter.drawImage(QPoint(*(screen[at] + self._offsets[at]).round().astype(int).tolist()), self._images[at])
+        seen = view.camera.sees(screen)
+        corners = (screen + self._offsets)[seen].round().astype(int).tolist()
+        for (x, y), image in zip(corners, compress(self._images, seen), strict=True):
+            painter.drawImage(QPoint(x, y), image)
 
     def _choose(self, view: GroundView, labels: Sequence[_Label], font: QFont, density: float) -> None:
         metrics = QFontMetrics(font)

@@ -53,7 +53,7 @@ class LayersPanel(QWidget):
         own = controls.make_column(top, self._invitation, self.list, self.style_form)
         own.setSpacing(8)
         column = controls.make_column(own, self.basemap, self.values)
-        column.setContentsMargins(10, 10, 10, 10)
+        column.setContentsMargins(10, 10, 0, 10)
         column.setSpacing(_SECTION_GAP_PX)
         column.addStretch()
         self.setLayout(column)
