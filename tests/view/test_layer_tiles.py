@@ -6,6 +6,7 @@ import threading
 import numpy as np
 import pytest
 import rasterio
+import shapely
 from affine import Affine
 from hypothesis import given
 from hypothesis import strategies as st
@@ -19,7 +20,7 @@ from terrablink.view.basemap import Basemap, WebTile, check_address, fill_addres
 from terrablink.view.camera import Camera
 from terrablink.view.layer_overlay import LayerOverlay, LayerStack, ShownLayer
 from terrablink.view.quadtree import Tile, select_tiles
-from terrablink.view.raster_layer import RasterFile, RasterTiles
+from terrablink.view.raster_layer import GREY, RasterFile, RasterTiles
 from terrablink.view.terrain import Terrain
 from terrablink.view.textures import GAP_ALPHA
 from terrablink.view.vector_layer import VectorFile, VectorTiles
@@ -106,6 +107,15 @@ def test_a_raster_in_another_crs_lies_in_its_place_and_gives_its_value(tmp_path)
     file = RasterFile(path)
     assert [file.read_values(GRID, np.array(at)) for at in ((100.5, 60.5), (110.0, 60.0))] == [{"Value": "2.5"}, {}]
     file.close()
+
+
+def test_a_map_of_the_world_covers_a_small_site_and_may_be_grey(tmp_path):
+    place = {"crs": "EPSG:4326", "transform": Affine(1, 0, 0, 0, -1, 90)}  # its longitudes run from 0 to 360
+    path = scenes.write(tmp_path / "a.tif", np.tile(np.arange(360) >= 180, (180, 1)) * 40, "uint8", place=place)
+    file = RasterFile(path)
+    assert file.find_footprint(GRID).covers(shapely.box(*GRID.box.bounds))
+    file.close()
+    assert (paint(path, colour=GREY) == 255).all()
 
 
 def test_a_wide_view_of_a_large_raster_comes_from_its_overviews(tmp_path):

@@ -34,12 +34,18 @@ class RasterParams:
     slow_pixels: int = 25_000_000
     """A larger file without overviews is slow to show whole."""
     max_pixels_without_overviews: int = 500_000_000
+    min_photograph_levels: int = 64
+    """One band of bytes with so many values is a photograph, a scan or a hillshade."""
     max_bands: int = 64
     """Later ones are not offered."""
 
 
 PARAMS = RasterParams()
 
+GREY = "grey"
+"""In place of a colour: from black to white."""
+
+_LATTICE_STEPS = 17
 _MAKE_OVERVIEWS = "Add them with gdaladdo, or save it as a COG."
 _LEVELS = np.arange(256, dtype=np.uint8)
 _VIRIDIS = cv2.applyColorMap(_LEVELS[None], cv2.COLORMAP_VIRIDIS)[0, :, ::-1]
@@ -89,6 +95,7 @@ class RasterFile:
         self.ranges = {index: _measure_range(values) for index, values in zip(indexes, samples, strict=True)}
         """The stored values at the two ends of each band's ramp."""
         self.is_mask = self.palette is None and len(samples) == 1 and np.isin(samples[0], (0, 1, 255)).all()
+        self.is_grey = self._is_bytes and len(np.unique(samples[0])) >= PARAMS.min_photograph_levels
 
     def _sample(self, dataset: DatasetReader, indexes: list[int]) -> list[Array]:
         """Each band's values that are data, from all over the raster."""
@@ -121,9 +128,12 @@ class RasterFile:
         """In a site's pixels. It is empty if the raster has no place on that site."""
         if self.grid.is_georeferenced != grid.is_georeferenced:
             return shapely.Polygon()
-        cols, rows = grid.to_pixel(*self.grid.to_xy(*self.grid.lattice(17)), self.grid.crs)
-        is_placed = np.isfinite(cols + rows)
-        return shapely.multipoints(np.c_[cols[is_placed], rows[is_placed]]).convex_hull
+        cols, rows = grid.to_pixel(*self.grid.to_xy(*self.grid.lattice(_LATTICE_STEPS)), self.grid.crs)
+        # A map of the world may have no point of its own near enough to be projected.
+        site_cols, site_rows = grid.lattice(_LATTICE_STEPS)
+        is_covered = self.grid.holds(*self.grid.to_pixel(*grid.to_xy(site_cols, site_rows), grid.crs))
+        points = np.c_[np.r_[cols.ravel(), site_cols[is_covered]], np.r_[rows.ravel(), site_rows[is_covered]]]
+        return shapely.multipoints(points[np.isfinite(points).all(axis=1)]).convex_hull
 
     def read_values(self, grid: Grid, pixel: Array) -> dict[str, str]:
         """Each band's value at a (column, row) of a site, as text. Empty where the raster has no data."""
@@ -224,6 +234,8 @@ class RasterTiles:
     @property
     def ramp(self) -> Array:
         """(256, 4) red, green, blue and alpha."""
+        if self.colour == GREY:
+            return np.c_[_LEVELS, _LEVELS, _LEVELS, np.full(256, 255)].astype(np.uint8)
         if self.colour:
             return np.c_[np.tile(parse_colour(self.colour), (256, 1)), _LEVELS].astype(np.uint8)
         if self.file.is_score:

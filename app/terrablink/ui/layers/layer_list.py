@@ -22,7 +22,7 @@ from terrablink.project import Project, home
 from terrablink.ui.models.display import Display
 from terrablink.ui.workers import Worker
 from terrablink.view.layer_overlay import ShownLayer
-from terrablink.view.raster_layer import RasterFile, RasterTiles
+from terrablink.view.raster_layer import GREY, RasterFile, RasterTiles
 from terrablink.view.vector_layer import COLOURS, VectorFile, VectorTiles
 
 VECTOR_SUFFIXES = {".gpkg", ".geojson", ".json", ".shp", ".kml", ".kmz", ".gpx", ".fgb"}
@@ -47,7 +47,7 @@ class LayerSettings(msgspec.Struct, frozen=True, omit_defaults=True):
     """From the project, so that the two can move together."""
     visible: bool = True
     opacity: Annotated[float, msgspec.Meta(ge=0, le=1)] = 1.0
-    colour: Annotated[str, msgspec.Meta(pattern="^(#[0-9a-f]{6})?$")] = ""
+    colour: Annotated[str, msgspec.Meta(pattern="^(#[0-9a-f]{6}|grey)?$")] = ""
     """Without one, a raster has its own colours."""
     colour_field: str = ""
     label_field: str = ""
@@ -77,7 +77,7 @@ class Layer:
     def source(self) -> VectorTiles | RasterTiles | None:
         own = self.settings
         if isinstance(self.file, VectorFile):
-            return VectorTiles(self.file, own.colour or _FIRST_COLOUR, own.colour_field, own.filled)
+            return VectorTiles(self.file, own.colour.removeprefix(GREY) or _FIRST_COLOUR, own.colour_field, own.filled)
         return RasterTiles(self.file, own.band, own.colour) if self.file else None
 
     def close(self) -> None:
@@ -157,7 +157,8 @@ class LayerList(QObject):
         colour = min(COLOURS, key=taken.count)
         if isinstance(file, VectorFile):
             return replace(settings, colour=colour, colour_field=file.styled_field)
-        return replace(settings, colour=colour if file.is_mask else "", opacity=_RASTER_OPACITY)
+        ramp = GREY if file.is_grey else ""
+        return replace(settings, colour=colour if file.is_mask else ramp, opacity=_RASTER_OPACITY)
 
     def restyle(self, layer: Layer, **changes: Any) -> None:
         layer.settings = replace(layer.settings, **changes)

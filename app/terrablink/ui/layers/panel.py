@@ -23,11 +23,12 @@ from terrablink.ui.layers.basemap_choice import BasemapChoice
 from terrablink.ui.layers.layer_list import Layer, LayerList
 from terrablink.ui.layers.legend import LayerLegend
 from terrablink.ui.widgets import controls, dialogs, theme
-from terrablink.view.raster_layer import RasterFile, RasterTiles
+from terrablink.view.raster_layer import GREY, RasterFile, RasterTiles
 from terrablink.view.vector_layer import COLOURS, VectorFile
 
 _LIST_ACTIONS = ("zoom_to_layer", "layer_attributes", "raise_layer", "lower_layer", "remove_layer")
 _SHAPE_ICONS = ("scatter-plot", "vector-polyline", "vector-square")
+_RAMPS = {"": "Colour ramp", GREY: "Black to white"}
 _INVITATION = "Lay your own points, lines, polygons and rasters over the imagery."
 _MAX_LISTED_ROWS = 8
 _MIN_OPACITY_PERCENT = 5
@@ -118,7 +119,7 @@ def _choose_icon(layer: Layer) -> QIcon:
     if layer.problem:
         return theme.make_tinted_icon("alert-outline", theme.PROBLEM.name())
     name = _SHAPE_ICONS[layer.file.dimension] if isinstance(layer.file, VectorFile) else "checkerboard"
-    has_one_colour = layer.file and layer.settings.colour and not layer.settings.colour_field
+    has_one_colour = layer.file and layer.settings.colour not in _RAMPS and not layer.settings.colour_field
     return theme.make_tinted_icon(name, layer.settings.colour if has_one_colour else theme.QUIET.name())
 
 
@@ -250,8 +251,8 @@ class StyleForm(QWidget):
             self._form.setRowVisible(field, bool(applies))
 
     def _offer_colours(self, chosen: str, *, has_ramp: bool) -> None:
-        names = COLOURS | ({chosen: chosen} if chosen and chosen not in COLOURS else {})
-        _offer(self.colour, {**({"": "Ramp"} if has_ramp else {}), **names, None: "Other…"}, chosen)
+        names = (_RAMPS if has_ramp else {}) | COLOURS
+        _offer(self.colour, {**names, chosen: names.get(chosen, chosen), None: "Other…"}, chosen)
         for at in range(self.colour.count()):
             if colour := self.colour.itemData(at):
                 self.colour.setItemIcon(at, controls.make_swatch(colour))

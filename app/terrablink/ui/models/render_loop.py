@@ -31,7 +31,7 @@ _PREFETCH_IN_PLAYBACK_MS = 5
 _SETTLE_MS = 10  # a rough map is painted before the exact one is asked for
 _REST_MS = 90  # a view that has not been moved for so long has come to rest
 _FEW_CORES = 2  # which cannot both keep frames quick and map new ground
-_MAPPED_CUES_AHEAD = 2  # whose map and layers are loaded too
+_MAPPED_CUES_AHEAD = 2
 _COMPARED_OPACITY = 0.45  # of the map's usual one, so that the change shows through
 
 
@@ -63,6 +63,8 @@ class RenderLoop(QObject):
         self.prefetcher = Prefetcher(session, display, scene_loader, navigator)
         self._wanted: list[LayerStyle] = []
         self._wanted_since = 0.0
+        self._requested_maps: SiteMaps | None = None
+        """Those of the last request. Asking the project again for each part of a frame would slow it."""
         self._rendered: dict[int, _RenderedPane] = {}
         self._animation = make_timer(self, self._tick, 0)
         self._sharp_timeout = make_timer(self, self.refresh, _SHARP_TIMEOUT_MS + 20, once=True)
@@ -84,10 +86,13 @@ class RenderLoop(QObject):
         session.revised.connect(self._follow_teaching)
 
     @property
+    def _shows_map(self) -> bool:
+        return self._display.map_visible and self._display.site == self._session.site
+
+    @property
     def _maps(self) -> SiteMaps | None:
         """The project's maps, if they are to be shown."""
-        display = self._display
-        return self._session.maps if display.map_visible and display.site == self._session.site else None
+        return self._session.maps if self._shows_map else None
 
     @property
     def _maps_later_pane_only(self) -> bool:
@@ -101,7 +106,7 @@ class RenderLoop(QObject):
         Compared dates get the same map, since a difference would look like change.
         """
         display = self._display
-        if not (self.layers and (maps := self._maps)):
+        if not (self.layers and self._shows_map and (maps := self._requested_maps or self._maps)):
             return None
         ids = [acquisition.id for acquisition in maps.survey.acquisitions]
         on_screen = self.layers[0].acquisition.id
@@ -179,6 +184,7 @@ class RenderLoop(QObject):
 
     def refresh(self) -> None:
         """Show the wanted layers if they can be, and see that what they lack is on its way."""
+        self._requested_maps = None
         if scene := self._scene_loader.drawable:
             scene.density = self.density
             scene.show_layers(self.layer_stack)
@@ -223,7 +229,8 @@ class RenderLoop(QObject):
             scene.request(dict.fromkeys(views))
 
     def _request_map(self, scene: TileScene, ahead: Sequence[Tile] = ()) -> None:
-        if not (maps := self._maps):
+        self._requested_maps = maps = self._maps
+        if not maps:
             scene.map_overlay.hide()
             return
         if self._moving.isActive():
@@ -243,7 +250,7 @@ class RenderLoop(QObject):
             cue_count = _MAPPED_CUES_AHEAD if self._session.selected else 0
             cameras = dict.fromkeys(camera for camera, _ in self.prefetcher.list_views_here(scene, cue_count))
             self._request_map(scene, [tile for camera in cameras for tile in scene.tiles(camera)])
-            scene.layer_overlay.request(scene.ground(self._navigator.camera), map(scene.ground, cameras))
+            scene.layer_overlay.request(scene.ground(self._navigator.camera), map(scene.ground, list(cameras)[:1]))
         if self.sharp:
             self.prefetcher.load_other_sites(self.density)
 
@@ -252,6 +259,7 @@ class RenderLoop(QObject):
             self.refresh()
 
     def _clear(self) -> None:
+        self._requested_maps = None
         self.layers = []
 
     def _follow_display(self) -> None:
