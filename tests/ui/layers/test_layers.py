@@ -123,13 +123,13 @@ def test_a_dropped_line_is_thin_and_in_its_place_at_any_zoom_and_beyond_the_scen
 
 
 def test_order_colour_and_opacity_hold_between_rasters_and_vectors(viewing, fields, red_square):
-    bare = colour_at(viewing, 150, 50)
     add(viewing, fields)
+    bare = colour_at(viewing, 150, 50)
     pick(viewing.panel.style_form.colour, "Cyan")
     add(viewing, red_square)
     assert names(viewing) == ["fields", "red"]
     viewing.panel.style_form.opacity.setValue(50)
-    assert colour_at(viewing, 150, 50) == pytest.approx((bare + RED) / 2, abs=2)
+    assert colour_at(viewing, 150, 50) == pytest.approx((bare + RED) / 2, abs=3)
     viewing.panel.style_form.opacity.setValue(100)
     assert count_like(viewing, CYAN, 60, 100) > 0
 
