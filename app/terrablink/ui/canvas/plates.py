@@ -10,7 +10,7 @@ from terrablink.ui.widgets.painting import paint_text, to_image
 from terrablink.ui.widgets.theme import QUIET, TEXT
 from terrablink.view.style import Ramp
 
-BACKDROP = QColor(13, 16, 20, 215)
+BACKDROP = QColor(24, 29, 35, 222)  # a little lighter than the ground round a scene, so that it shows there too
 PADDING_PX = 10
 
 _RADIUS_PX = 5
