@@ -3,14 +3,13 @@
 import shutil
 from dataclasses import replace
 
-import numpy as np
 import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
 import regions
 import terrablink
-from terrablink.ui.widgets.theme import EARLIER, LATER
+from terrablink.ui.widgets.theme import EARLIER, TEXT
 from villages import BUILT, object_on
 
 
@@ -168,9 +167,11 @@ def test_both_outlines_are_drawn_in_the_colours_of_their_buttons(analyst, taught
     analyst.press("H")
     click_row(analyst, 0)
     settle = button(analyst, "outline 2")
-    pixels = analyst.screen()
-    larger, smaller = (np.argwhere((pixels == colour.getRgb()[:3]).all(axis=2)) for colour in (EARLIER, LATER))
-    assert (np.ptp(larger, axis=0) > np.ptp(smaller, axis=0)).all()
+    pixels, grid = analyst.screen(), analyst.viewport.survey.grid
+    for shape, colour in zip(shapes, (EARLIER, TEXT), strict=True):
+        col, row = grid.to_pixel(*shape.exterior.interpolate(0.3, normalized=True).coords[0])
+        x, y = analyst.screen_of(row - 0.5, col - 0.5).astype(int)
+        assert abs(pixels[y - 2 : y + 3, x - 2 : x + 3] - colour.getRgb()[:3]).max(axis=2).min() < 25
     settle.click()
     assert analyst.session.project.outline(roof.id) == shapes[1]
 

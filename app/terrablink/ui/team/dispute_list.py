@@ -2,7 +2,7 @@
 
 import shapely
 from PySide6.QtCore import QRectF, QSize, Qt
-from PySide6.QtGui import QColor, QIcon, QPainter, QPen
+from PySide6.QtGui import QColor, QIcon, QPainter, QPen, QResizeEvent
 from PySide6.QtWidgets import QPushButton, QSizePolicy, QWidget
 
 from terrablink.ui.canvas.tool import GroundView
@@ -11,7 +11,7 @@ from terrablink.ui.review.chip_grid import ChipGrid
 from terrablink.ui.review.cue_chips import paint_cue_chips
 from terrablink.ui.team.settling import Dispute, Settling
 from terrablink.ui.widgets import controls, painting, theme
-from terrablink.ui.widgets.theme import ACCENT, EARLIER, LATER, NEW, PANEL, QUIET, RAISED, SKETCH
+from terrablink.ui.widgets.theme import ACCENT, EARLIER, NEW, PANEL, QUIET, RAISED, SKETCH, TEXT
 from terrablink.units import format_count
 
 CHOICE_KEYS = ("Alt+1", "Alt+2", "Alt+3", "Alt+4")
@@ -23,7 +23,7 @@ _MAX_ANSWER_PX = 170
 _MAX_ROWS_SHOWN = 5
 _KINDS = {"label": "Label", "outline": "Outline", "interest": "Interest of {}", "verdict": "Checked spot"}
 _ONE_NAME = "Two copies were labelled under one name. Agreement is measured only between different names."
-_OUTLINE_COLOURS = EARLIER, LATER, SKETCH, NEW
+_OUTLINE_COLOURS = EARLIER, TEXT, SKETCH, NEW  # the first two are unlike any group's ring
 
 
 class DisputeList(QWidget):
@@ -73,9 +73,15 @@ class DisputeList(QWidget):
             button.setEnabled(settling.can_settle(number))
             if dispute and number < len(choices):
                 self._name_button(button, dispute, number)
-        if dispute:
-            self.rows.scroll_to(settling.disputes.index(dispute))
+        self._scroll_to_current()
         self.rows.viewport().update()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._scroll_to_current()
+
+    def _scroll_to_current(self) -> None:
+        if self._settling.current in self._settling.disputes:
+            self.rows.scroll_to(self._settling.disputes.index(self._settling.current))
 
     def _add_button(self) -> None:
         number = len(self.buttons)
@@ -119,7 +125,7 @@ class DisputeList(QWidget):
         line = QRectF(chips.right() + 9, chips.top(), row.right() - chips.right() - 11, _LINE_PX)
         painting.paint_text(painter, line, kind, QUIET)
         for number, (answer, analysts) in enumerate(dispute.choices):
-            colour = self._find_colour(dispute, number) or theme.TEXT
+            colour = self._find_colour(dispute, number) or TEXT
             line.translate(0, _LINE_PX)
             painting.paint_text(painter, line, f"{', '.join(analysts)}: {answer}", colour)
 
