@@ -173,7 +173,7 @@ def test_from_a_dropped_folder_to_the_report(analyst, tmp_path):
     analyst.until(lambda: "one meaning" in dates.problem.text())
     model.item(2, 1).setText("2025-06-30 10:45")
     analyst.until(lambda: dates.survey.acquisitions[1].when.year == 2025 and analyst.viewport.sharp)
-    dates.area_buttons[0].click()
+    dates.area_buttons[1].click()
     for corner in [(20, 100), (20, 240), (180, 240), (180, 100)]:
         analyst.click(analyst.screen_of(*corner))
     analyst.press("Return", "Return")
