@@ -191,6 +191,7 @@ def _escape(context: AppContext) -> None:
         context.dates.leave_table()
     elif context.canvas.pin is not None:
         context.review.remove_pin()
+        context.layers.forget_values()
     elif context.session.picks:
         context.session.picks.clear()
     elif context.session.listing:

@@ -37,6 +37,8 @@ class BasemapParams:
     max_zoom: int = 22
     timeout_s: float = 10
     """To connect, to begin answering, and for a whole answer."""
+    max_refusals: int = 500
+    """Of a server that has given no tile at all."""
     max_answer_bytes: int = 4 << 20
     max_side_px: int = 1024
     cache_bytes: int = 24 << 20
@@ -99,7 +101,9 @@ class Basemap:
         self.failure = ""
         self._closed = False
         self.has_tiles = False
-        self._last_refusal = ""
+        self.refusal = ""
+        """Why the last tile did not come, while none has. The server may have some elsewhere, or at another zoom."""
+        self._refusals = 0
         self._sent: Cache[bytes] = Cache(PARAMS.cache_bytes, size=lambda data: len(data) + SIDE)
         self._decoded: Cache[Array] = Cache.counting(_DECODED_TILES)
         self._session: requests.Session | None = None
@@ -137,8 +141,6 @@ class Basemap:
             source = WebTile(-ancestor.level, ancestor.col, ancestor.row)
             if data := self._sent.get(source, partial(self._fetch, source)):
                 return _enlarge(self._decoded.get(source, partial(_decode, data)), ancestor, wanted)
-        if not (self.has_tiles or self.failure):
-            self.failure = f"{self._host} {self._last_refusal}. Check the address, and that it covers this place."
         return None
 
     def _fetch(self, tile: WebTile) -> bytes:
@@ -156,14 +158,22 @@ class Basemap:
         if self._closed:
             raise Cancelled
         if status == HTTPStatus.OK and _is_tile(data):
-            self.has_tiles = True
+            self.has_tiles, self.refusal = True, ""
             return data
+        self._note_refusal(status)
+        return b""
+
+    def _note_refusal(self, status: int) -> None:
         answer = f"{status} {responses.get(status, '')}".strip()
-        self._last_refusal = "sends something other than map tiles" if status == HTTPStatus.OK else f"answered {answer}"
         if status in _FATAL_STATUSES:
             advice = "Check the key in the address." if status == HTTPStatus.UNAUTHORIZED else "Try again later."
             self.failure = f"{self._host} answered {answer}. {advice}"
-        return b""
+        elif not self.has_tiles:
+            cause = "sends something other than map tiles" if status == HTTPStatus.OK else f"answered {answer}"
+            self.refusal = f"{self._host} {cause}. Check the address, and that it covers this place at this zoom."
+            self._refusals += 1
+            if self._refusals >= PARAMS.max_refusals:
+                self.failure = self.refusal
 
     def _get(self, address: str) -> tuple[int, bytes]:
         """An answer that is too long for a tile comes back empty."""

@@ -75,6 +75,9 @@ class PlacedShapes:
         self.shapes = placed.shapes_px
         self.bounds = shapely.bounds(self.shapes)
         self.sizes_px = (self.bounds[:, 2:] - self.bounds[:, :2]).max(axis=1)
+        shuffled = np.random.default_rng(0).permutation(len(self.shapes))
+        self.ranks = np.argsort(np.lexsort([shuffled, -self.sizes_px]))
+        """From 0 for the largest. Among equals they are shuffled, so that the first few are spread out."""
         self.dimensions = shapely.get_dimensions(self.shapes)
         self.middles = find_middles(self.shapes)
         self.index = shapely.STRtree(self.shapes)

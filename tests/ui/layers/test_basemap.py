@@ -105,10 +105,20 @@ def test_a_bad_address_or_answer_gives_one_note_without_the_key(reviewing, addre
     reviewing.until(lambda: section.problem.isVisible() and reviewing.viewport.render_loop.complete)
     assert len(notes) == 1
     assert "other than map tiles" in notes[0] and KEY not in notes[0] + section.problem.text()
-    assert not reviewing.context.display.credit
     bucket.stop_refusing()
     section.retry.click()
     assert colour_at(reviewing, -100, -100)[0] > 150
+
+
+def test_a_server_of_fine_zooms_alone_shows_once_the_view_is_close(reviewing, bucket):
+    web_tiles.save(bucket.folder, reviewing.viewport.survey.grid, [15], web_tiles.plain(PINK), margin=1)
+    look_from_afar(reviewing)
+    give(reviewing, bucket.address + "/{z}/{x}/{y}.png")
+    problem = reviewing.context.layers.panel.basemap.problem
+    reviewing.until(lambda: "404" in problem.text())
+    reviewing.viewport.navigator.go_to(0, 0, 100, seconds=0)
+    assert colour_at(reviewing, -20, -20)[0] > 150
+    reviewing.until(problem.isHidden)
 
 
 def test_a_server_that_never_answers_holds_up_neither_the_review_nor_closing(reviewing):

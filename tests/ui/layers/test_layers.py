@@ -204,6 +204,8 @@ def test_the_table_goes_to_a_feature_and_a_click_shows_fields_and_values(viewing
     texts = [label.text() for label in viewing.panel.values.findChildren(QLabel)]
     assert set(texts) == {"fields", "name", "North <b>", "size", "30", "crop", "rye", "depth", "Value", "6"}
     assert dialog.table.selectionModel().selectedRows()[0].row() == 1
+    viewing.press("Esc")
+    assert not (viewing.panel.values.isVisible() or viewing.canvas.chosen_feature)
 
 
 def test_layers_come_back_with_a_moved_project_and_a_missing_file_can_be_found(viewing, new_analyst, fields, tmp_path):

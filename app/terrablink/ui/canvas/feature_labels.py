@@ -23,6 +23,7 @@ class LabelParams:
     """Lengths are in the screen's pixels."""
 
     max_letters: int = 32
+    max_candidates: int = 5000
     crowd: int = 60
     """Of more features than this in view, only the largest in each square of `crowd_square_px` is labelled."""
     crowd_square_px: int = 120
@@ -113,8 +114,8 @@ def _list_labels(
     zoom = 2 ** np.round(np.log2(view.camera.zoom(view.terrain)))
     texts = source.file.list_texts(field)
     near = placed.index.query(footprint.buffer(PARAMS.pan_step_px / zoom, quad_segs=1))
+    near = near[np.argsort(placed.ranks[near])[: PARAMS.max_candidates]]
     near = near[texts[placed.positions[near]] != ""]
-    near = near[np.lexsort([near, -placed.sizes_px[near]])]
     middles = placed.middles[near]
 
     # A road or a district whose middle is out of view is labelled on the part that shows.

@@ -1,5 +1,6 @@
 """This user's basemap, and its dialog. Its address may hold a key, so it is kept in their own folder alone."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -50,7 +51,7 @@ class BasemapChoice(QObject):
         self._display = display
         self.settings = BasemapSettings()
         self.basemap: Basemap | None = None
-        self._told_failure = ""
+        self._trouble = ""
         self._is_saved = True
         with suppress(OSError, msgspec.DecodeError, Error):
             settings = msgspec.json.decode((home.folder() / _FILE).read_bytes(), type=BasemapSettings)
@@ -63,16 +64,14 @@ class BasemapChoice(QObject):
 
     @property
     def shown(self) -> ShownLayer | None:
-        basemap = self.basemap
-        if not (basemap and self.settings.visible and self.is_on_earth) or (basemap.failure and not basemap.has_tiles):
-            return None
-        return ShownLayer(basemap, self.settings.opacity)
+        is_shown = self.settings.visible and self.is_on_earth
+        return ShownLayer(self.basemap, self.settings.opacity) if self.basemap and is_shown else None
 
     @property
     def problem(self) -> str:
         if not (self.basemap and self.settings.visible):
             return ""
-        return self._told_failure if self.is_on_earth else NOT_ON_EARTH
+        return self._trouble if self.is_on_earth else NOT_ON_EARTH
 
     def give(self, address: str, credit: str) -> None:
         basemap = Basemap(address)
@@ -91,7 +90,7 @@ class BasemapChoice(QObject):
     def _replace(self, basemap: Basemap | None) -> None:
         if self.basemap:
             self.basemap.close()
-        self.basemap, self._told_failure = basemap, ""
+        self.basemap, self._trouble = basemap, ""
         self.restyle()
         self.save()
 
@@ -103,12 +102,17 @@ class BasemapChoice(QObject):
     def set_opacity(self, opacity: float) -> None:
         self.restyle(**{"opacity_over" if self.settings.over_imagery else "opacity_under": opacity})
 
-    def notice_failure(self) -> None:
-        """Tell once that the server has failed."""
-        if self.basemap and self.basemap.failure and not self._told_failure:
-            self._told_failure = self.basemap.failure
+    def follow_server(self, is_view_complete: Callable[[], bool]) -> None:
+        """Tell once that the server has failed, or has had no tile for the whole of a view."""
+        if not (basemap := self.basemap):
+            return
+        refusal = "" if basemap.has_tiles else basemap.refusal
+        trouble = basemap.failure or (refusal if refusal and (self._trouble or is_view_complete()) else "")
+        if trouble != self._trouble:
+            is_news, self._trouble = not self._trouble, trouble
             self.changed.emit()
-            self.failed.emit(f"The basemap's server {self._told_failure}")
+            if is_news:
+                self.failed.emit(f"The basemap's server {trouble}")
 
     def save(self) -> None:
         if self._is_saved:

@@ -48,11 +48,11 @@ class LayersController(Controller):
         self.list.added.connect(self._bring_forward)
         self.basemap.changed.connect(self._show)
         self.basemap.failed.connect(self.canvas.toast)
-        self.viewport.changed.connect(self.basemap.notice_failure)
+        self.viewport.changed.connect(lambda: self.basemap.follow_server(lambda: self.viewport.render_loop.complete))
         self.panel.list.chosen_changed.connect(self.changed)
         self.canvas.pixel_clicked.connect(self._read_values)
-        self.display.survey_changed.connect(self._forget_values)
-        self.session.selection_changed.connect(self._forget_values)
+        self.display.survey_changed.connect(self.forget_values)
+        self.session.selection_changed.connect(self.forget_values)
         self._values_shown = False
         self._show()
 
@@ -85,7 +85,7 @@ class LayersController(Controller):
         if self.table and self.table.file not in files:
             self.table.close()
         if len(self.list.list_shown()) < len(self.display.layer_stack.layers):
-            self._forget_values()
+            self.forget_values()
         self._show()
 
     def _bring_forward(self) -> None:
@@ -145,7 +145,7 @@ class LayersController(Controller):
         self.canvas.outline_feature(None)
 
     def _read_values(self, pixel: Array | None) -> None:
-        self._forget_values()
+        self.forget_values()
         scene = self.viewport.scene
         files = [(layer.name, layer.file) for layer in self.list.layers if layer.file and layer.settings.visible]
         if scene and pixel is not None and files and self.viewport.render_loop.layer_stack.layers:
@@ -165,7 +165,7 @@ class LayersController(Controller):
             if self.table and self.table.file is values.file:
                 self.table.follow(values.position)
 
-    def _forget_values(self) -> None:
+    def forget_values(self) -> None:
         if self._values_shown:
             self._values_shown = False
             self._finder.cancel()

@@ -1,4 +1,4 @@
-"""The Layers tab: the list, the chosen layer's style, the basemap, and the values at a clicked place."""
+"""The Layers tab: the list, the chosen layer's style, the values at a clicked place, and the basemap."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -53,10 +53,10 @@ class LayersPanel(QWidget):
         top.setSpacing(2)
         own = controls.make_column(top, self._invitation, self.list, self.style_form)
         own.setSpacing(8)
-        column = controls.make_column(own, self.basemap, self.values)
+        column = controls.make_column(own, self.values, self.basemap)
         column.setContentsMargins(10, 10, 0, 10)
         column.setSpacing(_SECTION_GAP_PX)
-        column.addStretch()
+        column.addStretch(1)
         self.setLayout(column)
         layers.changed.connect(self._show)
         self._show()
