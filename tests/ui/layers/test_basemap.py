@@ -3,7 +3,9 @@
 import socket
 from dataclasses import replace
 
+import numpy as np
 import pytest
+from PIL import Image
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QLabel, QLineEdit
@@ -75,6 +77,20 @@ def test_a_basemap_lies_round_or_over_the_imagery_with_its_credit(reviewing, add
     assert (tuple(colour_at(again, -100, -100)), again.context.display.credit) == (BACKGROUND, "")
     again.choose("remove_basemap")
     assert not new_analyst().context.layers.basemap.basemap
+
+
+def test_a_figure_waits_for_the_basemap_and_has_the_layers(reviewing, address, tmp_path):
+    look_from_afar(reviewing)
+    green = np.broadcast_to(np.reshape((0, 255, 0), (3, 1, 1)), (3, 90, 90))
+    reviewing.context.layers.list.add([scenes.write(tmp_path / "green.tif", green, "uint8")])
+    reviewing.until(lambda: reviewing.context.display.layer_stack.layers)
+    give(reviewing, address)
+    reviewing.export("figure", tmp_path / "figure.png")
+    reviewing.until(lambda: (tmp_path / "figure.png").exists() and not reviewing.context.briefing.busy)
+    with Image.open(tmp_path / "figure.png") as figure:
+        red, green, _ = np.moveaxis(np.asarray(figure.convert("RGB")).astype(int), -1, 0)
+    assert (red - green > 150).mean() > 0.3
+    assert (green - red > 130).mean() > 0.005
 
 
 def test_a_tilted_basemap_reaches_the_horizon_and_leaves_the_sky(reviewing, address):

@@ -204,7 +204,7 @@ def test_the_table_goes_to_a_feature_and_a_click_shows_fields_and_values(viewing
     texts = [label.text() for label in viewing.panel.values.findChildren(QLabel)]
     assert set(texts) == {"fields", "name", "North <b>", "size", "30", "crop", "rye", "depth", "Value", "6"}
     assert dialog.table.selectionModel().selectedRows()[0].row() == 1
-    viewing.press("Esc")
+    viewing.choose("escape")
     assert not (viewing.panel.values.isVisible() or viewing.canvas.chosen_feature)
 
 
