@@ -86,6 +86,16 @@ def test_a_group_that_was_renamed_to_a_colleagues_keeps_its_colour(open_copy):
     assert are_distinct(ana)
 
 
+def test_a_new_group_under_the_old_name_of_a_renamed_one_gets_another_colour(open_copy):
+    own, other = open_copy("own"), open_copy("other")
+    make_groups(own, "roofs")
+    other.merge(own.path)
+    other.edit_group("roofs", name="sheds")
+    make_groups(other, "roofs")
+    own.merge(other.path)
+    assert (sorted(colours(own)), are_distinct(own)) == (["roofs", "sheds"], True)
+
+
 def test_an_undone_group_that_a_colleague_has_used_comes_back_in_its_own_colour(open_copy):
     ana, ben = open_copy("ana"), open_copy("ben")
     make_groups(ana, "Roofs")

@@ -179,6 +179,8 @@ def _match_colours(ours: Journal, theirs: Journal, new_events: Sequence[Event]) 
     """Our groups keep their colours, unless the colleague has chosen others. Their groups keep those that are free."""
     taken = ours.groups.list_taken_colours()
     matched: dict[tuple[str, str], str] = {}
+    choices = (edit for event in new_events if event.action == EDIT_GROUP for edit in event.edits)
+    renamed = {edit.key for edit in choices if edit.field == "name"}
     edits = ((event, edit) for event in new_events for edit in event.edits if edit.field == "colour")
     for event, edit in edits:
         key, colour = edit.key, str(edit.value)
@@ -187,7 +189,7 @@ def _match_colours(ours: Journal, theirs: Journal, new_events: Sequence[Event]) 
         alike = [one.key for one in theirs.groups.all if one.colour == colour and one.key != key]
         if event.action != EDIT_GROUP and ("colour", key) in ours.log.made_with:
             here = str(ours.log.made_with["colour", key])
-        elif own_group and (event.action != EDIT_GROUP or own_group.colour == colour):
+        elif own_group and own_group.key not in renamed and (event.action != EDIT_GROUP or own_group.colour == colour):
             here = own_group.colour
         elif event.action == EDIT_GROUP and alike:  # they chose to give two groups one colour
             here = matched.get((alike[0], colour), ours.groups.with_key(alike[0]).colour)
