@@ -4,6 +4,7 @@ python tests/benchmarks/viewer.py BEFORE.tif AFTER.tif [PYTHON_WITH_QGIS]
 """
 
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -13,7 +14,6 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-import pyogrio
 import shapely
 from harness import idle, ms, press, timed, until, window_with_view
 from PySide6.QtCore import QPoint, Qt, QTimer
@@ -199,9 +199,11 @@ def draw_web_tile(zoom, x, y):
     return blocks.repeat(16, axis=0).repeat(16, axis=1)
 
 
-def show_layers(window, folder, server):
+def save_layers(folder, grid):
     """Simulated: labelled fields all over the scene, and land cover over all of it, both in longitude and latitude."""
-    layers, grid, rng = window.context.layers, window.context.display.survey.grid, np.random.default_rng(0)
+    import pyogrio  # the window loads it only for the first vector file
+
+    rng = np.random.default_rng(0)
     middles = shapely.points(rng.uniform(0, grid.box.shape[::-1], (FEATURES, 2)))
     fields = to_map(shapely.buffer(middles, rng.uniform(5, 40, FEATURES), quad_segs=3), grid, "EPSG:4326")
     names = np.array([f"Field {number}" for number in range(FEATURES)], object)
@@ -215,6 +217,11 @@ def show_layers(window, folder, server):
         file.write(rng.integers(0, 8, (256, 256), np.uint8).repeat(16, axis=0).repeat(16, axis=1), 1)
     web_tiles.save(folder / "tiles", grid, range(6, 14), draw_web_tile)
 
+
+def show_layers(window, folder, server):
+    with multiprocessing.get_context("spawn").Pool(1) as other:  # or the memory that it takes would count
+        other.apply(save_layers, (folder, window.context.display.survey.grid))
+    layers = window.context.layers
     layers.list.add([folder / "fields.gpkg", folder / "cover.tif"])
     until(lambda: len(layers.list.layers) == 2)
     layers.list.restyle(layers.list.layers[0], label_field="name")
