@@ -369,7 +369,8 @@ class Panes:
         elif shown.mode == "swipe":
             x = round(shown.divider * width)
             painter.fillRect(QRectF(x - 1, 0, 2, height), TEXT)
-            painter.fillRect(QRectF(x - 4, height * 0.8 - 18, 8, 36), TEXT)
+            if not self._display.offscreen:  # the grip is a control, which a figure has no use for
+                painter.fillRect(QRectF(x - 4, height * 0.8 - 18, 8, 36), TEXT)
 
     def in_pane(self, point: QPointF, like: QPointF | None = None) -> tuple[float, float]:
         """Side by side, a position counts from the pane that it, or `like`, lies in."""
