@@ -1,12 +1,11 @@
 """What an action is made of, and the usual conditions under which one is enabled.
 
-Each feature declares its actions in its own `actions.py`. The keys, toolbar, tooltips and list of commands all
-follow from those declarations, in `ui/menus.py`, which also names the few that are in a menu.
+Each feature declares its actions in its own `actions.py`. The keys, tooltips and list of commands all follow
+from those declarations, in `ui/menus.py`, which also names the few in a menu or on the toolbar.
 """
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from enum import Enum, auto
 from typing import Generic, TypeVar
 
 from PySide6.QtWidgets import QMenu
@@ -14,20 +13,6 @@ from PySide6.QtWidgets import QMenu
 from terrablink.ui.workspace import Controller
 
 C = TypeVar("C", bound=Controller)
-
-
-class Toolbar(Enum):
-    """The sections of the toolbar, from the left."""
-
-    FILES = auto()
-    HISTORY = auto()
-    COMPARING = auto()
-    OVERLAYS = auto()
-    POSITION = auto()
-    MARKING = auto()
-    MAP = auto()
-    REVIEW = auto()
-    HELP = auto()
 
 
 @dataclass(frozen=True)
@@ -52,9 +37,6 @@ class Action(Generic[C]):
     icon: str = ""
     """A name from Material Design Icons 6."""
     checked_icon: str = ""
-    toolbar: Toolbar | None = None
-    with_text: bool = False
-    """Whether the toolbar shows the text beside the icon."""
     live_text: Callable[[C], str] | None = None
     """Shown instead of `text` whenever it is not empty."""
 

@@ -5,7 +5,7 @@ from functools import partial
 from PySide6.QtCore import Signal
 
 from terrablink.plugins import list_skipped_plugins
-from terrablink.ui.actions import Action, MenuEntry, Toolbar, always, reviewing, viewing
+from terrablink.ui.actions import Action, MenuEntry, always, reviewing, viewing
 from terrablink.ui.bands.controller import BandsController
 from terrablink.ui.briefing.controller import BriefingController
 from terrablink.ui.dates.controller import DatesController
@@ -215,8 +215,6 @@ ACTIONS: list[MenuEntry[AppContext]] = [
         key="B",
         checked=lambda context: not context.review.board.area.isHidden(),
         icon="view-grid-outline",
-        toolbar=Toolbar.REVIEW,
-        with_text=True,
     ),
     Action(
         "show_evidence",
@@ -267,7 +265,6 @@ ACTIONS: list[MenuEntry[AppContext]] = [
         key="F1",
         second_key="Ctrl+Shift+P",
         icon="magnify",
-        toolbar=Toolbar.HELP,
     ),
     Action("quit", "Quit", "Close Terrablink", run=lambda context: context.window.close(), when=always, key="Ctrl+Q"),
 ]

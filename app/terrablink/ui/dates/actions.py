@@ -1,6 +1,6 @@
 """The actions that add dates to a project, or detect it again."""
 
-from terrablink.ui.actions import Action, MenuEntry, Toolbar, reviewing, viewing
+from terrablink.ui.actions import Action, MenuEntry, reviewing, viewing
 from terrablink.ui.dates.controller import DatesController
 from terrablink.ui.widgets import dialogs
 
@@ -24,7 +24,6 @@ ACTIONS: list[MenuEntry[DatesController]] = [
         when=_can_update,
         key="F5",
         icon="update",
-        toolbar=Toolbar.FILES,
     ),
     Action(
         "add_images",

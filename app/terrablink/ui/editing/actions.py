@@ -1,6 +1,6 @@
 """The actions that edit outlines."""
 
-from terrablink.ui.actions import Action, MenuEntry, Toolbar, can_map, checking, reviewing
+from terrablink.ui.actions import Action, MenuEntry, can_map, checking, reviewing
 from terrablink.ui.editing.controller import EditingController
 
 
@@ -18,7 +18,6 @@ ACTIONS: list[MenuEntry[EditingController]] = [
         key="Shift+E",
         checked=lambda editing: editing.canvas.tool == "edit",
         icon="vector-polyline-edit",
-        toolbar=Toolbar.MARKING,
     ),
     Action(
         "split",

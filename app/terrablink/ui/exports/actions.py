@@ -1,6 +1,6 @@
 """The actions that open the Export dialog, and ask what is affected."""
 
-from terrablink.ui.actions import Action, MenuEntry, Toolbar, can_map
+from terrablink.ui.actions import Action, MenuEntry, can_map
 from terrablink.ui.exports.controller import ExportController
 from terrablink.ui.exports.dialog import ExportKind
 from terrablink.ui.exports.kinds import KINDS, open_dialog
@@ -28,8 +28,6 @@ ACTIONS: list[MenuEntry[ExportController]] = [
         when=lambda exports: any(kind.when(exports) for kind in KINDS),
         key="Ctrl+Shift+E",
         icon="export-variant",
-        toolbar=Toolbar.FILES,
-        with_text=True,
     ),
     *map(_make_action, KINDS),
     Action(

@@ -7,7 +7,7 @@ from PySide6.QtGui import QGuiApplication
 
 from terrablink.errors import Error
 from terrablink.project import Area, Project, ZoneNames, list_zone_names
-from terrablink.ui.actions import Action, MenuEntry, Toolbar, can_map, checking, reviewing
+from terrablink.ui.actions import Action, MenuEntry, can_map, checking, reviewing
 from terrablink.ui.map.area_totals import ZoneFile
 from terrablink.ui.map.controller import MapController
 from terrablink.ui.map.totals_table import build_totals_table
@@ -89,7 +89,6 @@ _TEACHING: list[MenuEntry[MapController]] = [
         key="W",
         checked=lambda mapping: mapping.display.map_visible,
         icon="map-outline",
-        toolbar=Toolbar.MAP,
     ),
     Action(
         "whole_map",
@@ -108,7 +107,6 @@ _TEACHING: list[MenuEntry[MapController]] = [
         key="Q",
         checked=lambda mapping: mapping.canvas.tool == "teach",
         icon="brush",
-        toolbar=Toolbar.MAP,
     ),
     Action(
         "new_map_group",

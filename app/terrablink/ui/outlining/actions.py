@@ -1,6 +1,6 @@
 """The actions for outlining."""
 
-from terrablink.ui.actions import Action, MenuEntry, Toolbar, can_map
+from terrablink.ui.actions import Action, MenuEntry, can_map
 from terrablink.ui.outlining.controller import OutliningController
 
 ACTIONS: list[MenuEntry[OutliningController]] = [
@@ -13,7 +13,6 @@ ACTIONS: list[MenuEntry[OutliningController]] = [
         key="Shift+P",
         checked=lambda outlining: outlining.in_hand,
         icon="auto-fix",
-        toolbar=Toolbar.MARKING,
     ),
     Action(
         "segmenting_model",

@@ -5,7 +5,7 @@ from functools import partial
 from PySide6.QtWidgets import QMenu
 
 from terrablink.project import home
-from terrablink.ui.actions import Action, MenuEntry, Submenu, Toolbar, always, reviewing
+from terrablink.ui.actions import Action, MenuEntry, Submenu, always, reviewing
 from terrablink.ui.projects.controller import ProjectsController
 from terrablink.ui.widgets import controls, dialogs
 
@@ -40,7 +40,6 @@ _OPENING: list[MenuEntry[ProjectsController]] = [
         when=always,
         key="Ctrl+O",
         icon="image-multiple-outline",
-        toolbar=Toolbar.FILES,
     ),
     Action(
         "open_folder",
@@ -50,7 +49,6 @@ _OPENING: list[MenuEntry[ProjectsController]] = [
         when=always,
         key="Ctrl+Shift+O",
         icon="folder-open-outline",
-        toolbar=Toolbar.FILES,
     ),
     Action(
         "open_address", "Open addresses…", "Open cloud-optimised GeoTIFFs on the web", run=_open_addresses, when=always
@@ -63,7 +61,6 @@ _OPENING: list[MenuEntry[ProjectsController]] = [
         when=always,
         key="Ctrl+Shift+F",
         icon="satellite-variant",
-        toolbar=Toolbar.FILES,
     ),
     Submenu("Recent", fill=_fill_recent),
 ]

@@ -11,7 +11,7 @@ from terrablink.errors import Error
 from terrablink.imagery import positions
 from terrablink.imagery.grid import Grid
 from terrablink.project import Site
-from terrablink.ui.actions import Action, MenuEntry, Submenu, Toolbar, can_map, checking, reviewing, viewing
+from terrablink.ui.actions import Action, MenuEntry, Submenu, can_map, checking, reviewing, viewing
 from terrablink.ui.models.group_keys import NUMBERS
 from terrablink.ui.review.controller import ReviewController
 from terrablink.ui.widgets import dialogs
@@ -48,7 +48,6 @@ _QUEUE: list[MenuEntry[ReviewController]] = [
         key="T",
         checked=lambda review: review.tour.running,
         icon="airplane",
-        toolbar=Toolbar.REVIEW,
     ),
     Action(
         "filter",
@@ -208,17 +207,9 @@ _LABELS: list[MenuEntry[ReviewController]] = [
         when=reviewing,
         key="Ctrl+Z",
         icon="undo",
-        toolbar=Toolbar.HISTORY,
     ),
     Action(
-        "redo",
-        "Redo",
-        "Do it again",
-        run=lambda review: review.redo(),
-        when=reviewing,
-        key="Ctrl+Shift+Z",
-        icon="redo",
-        toolbar=Toolbar.HISTORY,
+        "redo", "Redo", "Do it again", run=lambda review: review.redo(), when=reviewing, key="Ctrl+Shift+Z", icon="redo"
     ),
 ]
 
@@ -340,7 +331,6 @@ _GO_TO: list[MenuEntry[ReviewController]] = [
         when=viewing,
         key="Ctrl+G",
         icon="crosshairs-gps",
-        toolbar=Toolbar.POSITION,
     )
 ]
 

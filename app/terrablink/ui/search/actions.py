@@ -1,6 +1,6 @@
 """The actions that make cues of changes that the detection missed."""
 
-from terrablink.ui.actions import Action, MenuEntry, Toolbar, can_map, can_measure, reviewing
+from terrablink.ui.actions import Action, MenuEntry, can_map, can_measure, reviewing
 from terrablink.ui.search.controller import SearchController
 
 
@@ -14,7 +14,6 @@ def _mark_action(tool: str, how: str, *, key: str, icon: str) -> Action[SearchCo
         key=key,
         checked=lambda search: search.canvas.tool == tool,
         icon=icon,
-        toolbar=Toolbar.MARKING,
     )
 
 
@@ -31,7 +30,6 @@ ACTIONS: list[MenuEntry[SearchController]] = [
         second_key="Shift+I",
         checked=lambda search: search.canvas.tool == "draw",
         icon="vector-polygon",
-        toolbar=Toolbar.MARKING,
     ),
     Action(
         "similar",
@@ -50,6 +48,5 @@ ACTIONS: list[MenuEntry[SearchController]] = [
         when=can_measure,
         key="Ctrl+T",
         icon="calendar-range-outline",
-        toolbar=Toolbar.MARKING,
     ),
 ]

@@ -1,6 +1,6 @@
 """The actions that lead from site to site. They are hidden in a project of one."""
 
-from terrablink.ui.actions import Action, MenuEntry, Toolbar, checking, reviewing
+from terrablink.ui.actions import Action, MenuEntry, checking, reviewing
 from terrablink.ui.sites.controller import SitesController
 
 
@@ -51,7 +51,6 @@ ACTIONS: list[MenuEntry[SitesController]] = [
         key="Shift+Home",
         checked=lambda sites: sites.display.on_globe,
         icon="earth",
-        toolbar=Toolbar.POSITION,
     ),
     Action(
         "site_list",

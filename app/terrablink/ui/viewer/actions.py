@@ -1,6 +1,6 @@
 """The actions that compare dates, move the camera, show overlays and measure."""
 
-from terrablink.ui.actions import Action, MenuEntry, Toolbar, checking, reviewing, several_dates, viewing
+from terrablink.ui.actions import Action, MenuEntry, checking, reviewing, several_dates, viewing
 from terrablink.ui.models.display_settings import CompareMode
 from terrablink.ui.viewer.controller import ViewerController
 
@@ -15,8 +15,6 @@ def _compare_action(mode: CompareMode, text: str, tip: str, *, key: str, icon: s
         key=key,
         checked=lambda viewer: viewer.display.shown.mode == mode,
         icon=icon,
-        toolbar=Toolbar.COMPARING,
-        with_text=True,
     )
 
 
@@ -47,7 +45,6 @@ _CAMERA: list[MenuEntry[ViewerController]] = [
         when=viewing,
         key="Home",
         icon="fit-to-screen-outline",
-        toolbar=Toolbar.POSITION,
     ),
     Action(
         "north",
@@ -92,7 +89,6 @@ _OVERLAYS: list[MenuEntry[ViewerController]] = [
         key="H",
         checked=lambda viewer: not viewer.display.shown.overlays,
         icon="eye-off-outline",
-        toolbar=Toolbar.OVERLAYS,
     ),
     Action(
         "heat",
@@ -103,7 +99,6 @@ _OVERLAYS: list[MenuEntry[ViewerController]] = [
         key="E",
         checked=lambda viewer: viewer.display.heat_visible,
         icon="fire",
-        toolbar=Toolbar.OVERLAYS,
     ),
     Action(
         "cloud_mask",
@@ -124,7 +119,6 @@ _OVERLAYS: list[MenuEntry[ViewerController]] = [
         key="Shift+K",
         checked=lambda viewer: viewer.display.shown.suspected_cloud,
         icon="cloud-question-outline",
-        toolbar=Toolbar.OVERLAYS,
     ),
     Action(
         "coverage",
@@ -135,7 +129,6 @@ _OVERLAYS: list[MenuEntry[ViewerController]] = [
         key="O",
         checked=lambda viewer: viewer.display.shown.coverage,
         icon="checkerboard",
-        toolbar=Toolbar.OVERLAYS,
     ),
     Action(
         "hill_shading",
@@ -166,7 +159,6 @@ _MEASURING: list[MenuEntry[ViewerController]] = [
         key="M",
         checked=lambda viewer: viewer.canvas.tool == "measure",
         icon="ruler",
-        toolbar=Toolbar.POSITION,
     ),
 ]
 
