@@ -17,7 +17,7 @@ class Vista(NamedTuple):
     date: int
 
 
-class Sample(NamedTuple):
+class SampleScene(NamedTuple):
     name: str
     title: str
     about: str
@@ -32,13 +32,13 @@ class Sample(NamedTuple):
         return FOLDER / f"{self.name}.jpg"
 
 
-COAST = Sample(
+COAST = SampleScene(
     "coast",
     "Virginia coast",
     "Three dates in 3D. Two of them and the relief are simulated",
     Vista(col_row=(455, 480), distance_m=11_000, heading=302, tilt=66, exaggeration=4, date=2),
 )
-LOGGING = Sample("logging", "Logging in Romania", "Sixteen real Sentinel-2 dates, 2016 to 2020")
+LOGGING = SampleScene("logging", "Logging in Romania", "Sixteen real Sentinel-2 dates, 2016 to 2020")
 SAMPLES = COAST, LOGGING
 
 COAST_SHADOW_XY = (440_065, 4_171_785)

@@ -8,7 +8,7 @@ import numpy as np
 from terrablink.arrays import Array
 from terrablink.imagery.reader import Reader
 from terrablink.imagery.survey import read_survey
-from terrablink.samples import COAST, LOGGING, Sample
+from terrablink.samples import COAST, LOGGING, SampleScene
 from terrablink.view.camera import Camera
 from terrablink.view.opengl import OpenGLTrial
 from terrablink.view.quadtree import Tile, select_tiles
@@ -49,7 +49,7 @@ def draw_logging(textures: Textures) -> Array:
     return picture
 
 
-def _open(sample: Sample) -> closing[Textures]:
+def _open(sample: SampleScene) -> closing[Textures]:
     return closing(Textures(Reader(read_survey([str(sample.folder)]))))
 
 

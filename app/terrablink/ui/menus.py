@@ -55,7 +55,7 @@ _TWIN_KEYS = {"Return": "Enter", "Ctrl+Return": "Ctrl+Enter", "+": "="}
 _ICON_PX = 17
 
 
-class Feature(NamedTuple):
+class FeatureActions(NamedTuple):
     topic: str
     """Its heading in the list of commands."""
     owner: type[Controller]
@@ -63,24 +63,24 @@ class Feature(NamedTuple):
 
 
 FEATURES = [
-    Feature("Review", ReviewController, review.ACTIONS),
-    Feature("Search", SearchController, search.ACTIONS),
-    Feature("Map", MapController, mapping.ACTIONS),
-    Feature("Objects", ObjectsController, objects.ACTIONS),
-    Feature("Objects", OutliningController, outlining.ACTIONS),
-    Feature("Objects", EditingController, editing.ACTIONS),
-    Feature("Objects", GradingController, grading.ACTIONS),
-    Feature("Time", BriefingController, briefing.ACTIONS),
-    Feature("View", ViewerController, viewer.ACTIONS),
-    Feature("Bands", BandsController, bands.ACTIONS),
-    Feature("Layers", LayersController, layers.ACTIONS),
-    Feature("Sites", SitesController, sites.ACTIONS),
-    Feature("Team", TeamController, team.ACTIONS),
-    Feature("Files", StartController, start.ACTIONS),
-    Feature("Files", ProjectsController, projects.ACTIONS),
-    Feature("Files", DatesController, dates.ACTIONS),
-    Feature("Export", ExportController, exports.ACTIONS),
-    Feature("Window", AppContext, app_context.ACTIONS),
+    FeatureActions("Review", ReviewController, review.ACTIONS),
+    FeatureActions("Search", SearchController, search.ACTIONS),
+    FeatureActions("Map", MapController, mapping.ACTIONS),
+    FeatureActions("Objects", ObjectsController, objects.ACTIONS),
+    FeatureActions("Objects", OutliningController, outlining.ACTIONS),
+    FeatureActions("Objects", EditingController, editing.ACTIONS),
+    FeatureActions("Objects", GradingController, grading.ACTIONS),
+    FeatureActions("Time", BriefingController, briefing.ACTIONS),
+    FeatureActions("View", ViewerController, viewer.ACTIONS),
+    FeatureActions("Bands", BandsController, bands.ACTIONS),
+    FeatureActions("Layers", LayersController, layers.ACTIONS),
+    FeatureActions("Sites", SitesController, sites.ACTIONS),
+    FeatureActions("Team", TeamController, team.ACTIONS),
+    FeatureActions("Files", StartController, start.ACTIONS),
+    FeatureActions("Files", ProjectsController, projects.ACTIONS),
+    FeatureActions("Files", DatesController, dates.ACTIONS),
+    FeatureActions("Export", ExportController, exports.ACTIONS),
+    FeatureActions("Window", AppContext, app_context.ACTIONS),
 ]
 ACTIONS = [entry for feature in FEATURES for entry in feature.entries if isinstance(entry, Action)]
 

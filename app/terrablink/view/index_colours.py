@@ -43,7 +43,7 @@ _FELL_TO_ROSE = make_ramp((140, 15, 35), (222, 112, 78), (220, 218, 214), (95, 1
 
 
 @dataclass(frozen=True)
-class ScaleParams:
+class RampParams:
     """How the ends of a ramp are fitted to the scene."""
 
     max_sampled_dates: int = 5
@@ -54,7 +54,7 @@ class ScaleParams:
     """Of an index's limits. For NBR this is 0.6, about where a burn counts as severe."""
 
 
-PARAMS = ScaleParams()
+PARAMS = RampParams()
 
 
 class Scale(NamedTuple):

@@ -23,7 +23,7 @@ from terrablink.project import Project, SiteMaps
 
 
 @dataclass(frozen=True)
-class FramingParams:
+class CloseUpParams:
     """What makes a change easy to see in a picture 8 cm wide."""
 
     max_span: float = 40.0
@@ -41,7 +41,7 @@ class FramingParams:
     """A date is tried if it misses no more than this share of the change beyond what the best one does."""
 
 
-PARAMS = FramingParams()
+PARAMS = CloseUpParams()
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ _NOTABLY_MISSED = 0.05
 
 
 @dataclass(frozen=True)
-class Comparison:
+class BeforeAndAfter:
     site: str
     """Its name, in a report of several."""
     map: SiteMap
@@ -42,7 +42,7 @@ class Comparison:
 
 def draw_comparison(
     project: Project, scope: Scope, own: SiteScope, maps: SiteMaps | None, pictures: ColourImagery
-) -> Comparison:
+) -> BeforeAndAfter:
     """The changes are outlined on the later image, and not tinted, so that the reader can judge them."""
     survey = own.site.survey
     frame = frame_changes(own, maps, scope.names, _PANEL_PX)
@@ -63,7 +63,7 @@ def draw_comparison(
         sentences.append("The images are in false colour.")
     drawn = draw_panels(own.site, frame, [before, after], legend[:_MAX_KEYS], " ".join(sentences))
     inset = _draw_inset(pictures, survey.acquisitions[bracket.after], frame) if is_close_up else ""
-    return Comparison(own.site.name if scope.has_several else "", drawn, inset)
+    return BeforeAndAfter(own.site.name if scope.has_several else "", drawn, inset)
 
 
 def _render_panel(pictures: ColourImagery, frame: PictureFrame, role: str, acquisition: Acquisition) -> Panel:

@@ -12,7 +12,7 @@ import msgspec
 from terrablink.export.report import Wishes, choose_wording, provenance
 from terrablink.export.report.affected_features import AffectedSection, make_affected_sections
 from terrablink.export.report.area_figures import AreaFigure, Chart, make_chart, make_figures
-from terrablink.export.report.comparison import Comparison
+from terrablink.export.report.comparison import BeforeAndAfter
 from terrablink.export.report.headlines import (
     MAX_HEADLINE_GROUPS,
     Headline,
@@ -44,7 +44,7 @@ class ReportContent:
     """Its paragraphs."""
     headlines: list[Headline]
     exclusions: list[str]
-    comparison: Comparison | None
+    comparison: BeforeAndAfter | None
     """None without any imagery."""
     news: NewsSection | None
     figures: list[AreaFigure]

@@ -23,7 +23,7 @@ _HALF_LETTER_PX = 6
 _MIN_SLOPE = 0.5  # to an edge. A line that only grazes it is labelled on the other.
 
 
-class Tick(NamedTuple):
+class EdgeLabel(NamedTuple):
     at_px: float
     label: str
 
@@ -32,8 +32,8 @@ class Tick(NamedTuple):
 class Graticule:
     path: str
     """All of its lines, in SVG."""
-    bottom: list[Tick]
-    left: list[Tick]
+    bottom: list[EdgeLabel]
+    left: list[EdgeLabel]
     units: str
 
 
@@ -114,14 +114,14 @@ def _trace(x: Array, y: Array, values: Array, level: float, label: str) -> Itera
     return (_Line(label, points) for points in cast(list[Array], contours))
 
 
-def _place_ticks(lines: list[_Line], axis: int, edge_px: float, length_px: float) -> list[Tick]:
+def _place_ticks(lines: list[_Line], axis: int, edge_px: float, length_px: float) -> list[EdgeLabel]:
     """For the lines that end on an edge along an axis. A label is left out rather than cut or overprinted."""
     on_edge = []
     for line in lines:
         for end, inner in (line.points[:2], line.points[:-3:-1]):
             heading = abs(inner - end)
             if abs(end[1 - axis] - edge_px) < 0.01 and heading[1 - axis] >= _MIN_SLOPE * heading[axis]:
-                on_edge.append(Tick(round(float(end[axis]), 1), line.label))
+                on_edge.append(EdgeLabel(round(float(end[axis]), 1), line.label))
     ticks, free_from_px = [], 0.0
     for tick in sorted(on_edge):
         half_px = _HALF_LETTER_PX * len(tick.label)

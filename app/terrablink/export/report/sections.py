@@ -12,7 +12,7 @@ from terrablink.errors import Error
 from terrablink.export.cue_records import CueRecord
 from terrablink.export.pictures import open_pictures
 from terrablink.export.report.area_figures import ObjectCount, describe_area, describe_count, describe_not_seen
-from terrablink.export.report.comparison import Comparison, draw_comparison
+from terrablink.export.report.comparison import BeforeAndAfter, draw_comparison
 from terrablink.export.report.findings import (
     MAX_CARDS,
     Card,
@@ -81,7 +81,7 @@ class Reading:
     totals: Totals | None = None
     by_year: Totals | None = None
     by_site: Totals | None = None
-    comparison: Comparison | None = None
+    comparison: BeforeAndAfter | None = None
     drawn: list[DrawnSite] = field(default_factory=list)
     lessons: Counter[str] = field(default_factory=Counter)
     """How many of each kind the maps were taught with."""
@@ -149,7 +149,7 @@ def read_sites(project: Project, scope: Scope, featured: Sequence[SiteScope]) ->
     return reading
 
 
-def _compare_dates(project: Project, scope: Scope, own: SiteScope, maps: Maps | None) -> Comparison:
+def _compare_dates(project: Project, scope: Scope, own: SiteScope, maps: Maps | None) -> BeforeAndAfter:
     with open_pictures(own.site) as pictures:
         return draw_comparison(project, scope, own, maps.at(own.site.name) if maps else None, pictures)
 

@@ -23,7 +23,7 @@ _MIN_SERIES_DATES = 3
 _READING_PAUSE_MS = 180  # someone labelling quickly never sees the plots, so they are not read for them
 
 
-class Place(NamedTuple):
+class PlottedPixel(NamedTuple):
     """A (column, row), and the squares of ground round it that are pictured."""
 
     pixel: tuple[float, float]
@@ -49,7 +49,7 @@ class PixelHistory(QObject):
         super().__init__(viewport)
         self._viewport = viewport
         self._display = viewport.display
-        self.place: Place | None = None
+        self.place: PlottedPixel | None = None
         self.probes: list[Probe] = []
         self.chips: list[Array] = []
         self.pair_chips: list[Array] = []
@@ -74,7 +74,7 @@ class PixelHistory(QObject):
     def is_series(self) -> bool:
         return len(self.probes) >= _MIN_SERIES_DATES
 
-    def go_to(self, place: Place | None) -> None:
+    def go_to(self, place: PlottedPixel | None) -> None:
         if place != self.place:
             self.place = place
             self._read_for = None

@@ -12,7 +12,7 @@ from terrablink.imagery.grid import Box
 from terrablink.project import Cue, Project
 from terrablink.ui.bands.choices import BandChoices
 from terrablink.ui.bands.history_views import DateStrip, HistoryPlots
-from terrablink.ui.bands.pixel_history import PixelHistory, Place
+from terrablink.ui.bands.pixel_history import PixelHistory, PlottedPixel
 from terrablink.ui.models.session import Session
 from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.review.cue_chips import locate_chips, paint_cue_chips
@@ -174,17 +174,17 @@ class EvidencePanel(QWidget):
         self.why.setText("\n".join(f"• {reason}" for reason in project.why(cue.id)))
         self._chips.update()
 
-    def _frame(self, pixel: Array) -> Place:
+    def _frame(self, pixel: Array) -> PlottedPixel:
         """The strip's chips hold all of a cue. In a pair it has no strip, since its own chips show both dates."""
         project, cue = self._session.project, self._session.cue
         col, row = pixel.tolist()
         if not (project and cue and self._pixel is None):
-            return Place((col, row), _make_square(pixel, _MIN_STRIP_SPAN_PX))
+            return PlottedPixel((col, row), _make_square(pixel, _MIN_STRIP_SPAN_PX))
         outline = self._session.outlines.of(project, cue.id)
         span_px = min(_CUE_WIDTHS_IN_STRIP * outline.extent_px, outline.extent_px + _MAX_STRIP_SURROUNDINGS_PX)
         in_strip = _make_square(outline.centre, max(span_px, _MIN_STRIP_SPAN_PX)) if self._display.count > 2 else None
         dates = self._display.dates_of(cue)
-        return Place((col, row), in_strip, dates, locate_chips(project, cue, outline) if dates else ())
+        return PlottedPixel((col, row), in_strip, dates, locate_chips(project, cue, outline) if dates else ())
 
 
 class _SelectedChips(QWidget):

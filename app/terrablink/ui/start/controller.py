@@ -6,7 +6,7 @@ from pathlib import Path
 from PySide6.QtCore import Qt
 
 from terrablink.project import home
-from terrablink.samples import COAST, SAMPLES, Sample, Vista
+from terrablink.samples import COAST, SAMPLES, SampleScene, Vista
 from terrablink.ui.projects.controller import ProjectsController
 from terrablink.ui.start import recents
 from terrablink.ui.start.hints import HintsBar
@@ -30,7 +30,7 @@ class StartController(Controller):
         self.page = StartPage(workspace.actions)
         self.hints = HintsBar(self.viewport, workspace.actions)
         self.showing = False
-        self._opening: Sample | None = None
+        self._opening: SampleScene | None = None
         self._noting = make_timer(self, self._note_visit, _THUMBNAIL_AFTER_MS, once=True)
 
         self.page.sample_chosen.connect(self.open_sample)
@@ -98,7 +98,7 @@ class StartController(Controller):
 
     # The samples
 
-    def open_sample(self, sample: Sample) -> None:
+    def open_sample(self, sample: SampleScene) -> None:
         self._opening = sample
         self._projects.open([str(sample.folder)], ask=False, home_path=recents.locate_project(sample))
 

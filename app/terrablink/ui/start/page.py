@@ -43,10 +43,10 @@ class StartPage(QScrollArea):
         self.back = _make_opener("Back to the view", theme.make_icon("arrow-left"))
         self.back.clicked.connect(self.left)
         self.drop_target = DropTarget()
-        self.samples = [Card(one.picture, _SAMPLE_PICTURE, one.title, [one.about]) for one in SAMPLES]
+        self.samples = [PictureButton(one.picture, _SAMPLE_PICTURE, one.title, [one.about]) for one in SAMPLES]
         for sample, card in zip(SAMPLES, self.samples, strict=True):
             card.clicked.connect(partial(self.sample_chosen.emit, sample))
-        self.recent: list[Card] = []
+        self.recent: list[PictureButton] = []
         self._recent_heading = controls.make_label("Recent", "title")
         self._recent_row = _make_card_row()
         self._lay_out()
@@ -96,8 +96,8 @@ class StartPage(QScrollArea):
             self._recent_row.insertWidget(place, card)
         self._recent_heading.setVisible(bool(recent))
 
-    def _make_recent_card(self, project: RecentProject) -> "Card":
-        card = Card(home.thumbnail_file(project.path), _RECENT_PICTURE, project.path.stem, project.lines)
+    def _make_recent_card(self, project: RecentProject) -> "PictureButton":
+        card = PictureButton(home.thumbnail_file(project.path), _RECENT_PICTURE, project.path.stem, project.lines)
         card.is_faded = project.is_gone
         card.setToolTip(controls.escape_tooltip(str(project.path)))
         card.clicked.connect(partial(self.project_chosen.emit, project))
@@ -118,7 +118,7 @@ def _make_card_row(*cards: QWidget) -> QBoxLayout:
     return row
 
 
-class Card(QPushButton):
+class PictureButton(QPushButton):
     """A picture to click, over a title and some quiet lines."""
 
     def __init__(self, picture: Path, picture_size: QSize, title: str, lines: Sequence[str]) -> None:

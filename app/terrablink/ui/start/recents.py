@@ -11,7 +11,7 @@ from PySide6.QtGui import QImage
 
 from terrablink.errors import Error
 from terrablink.project import Project, home
-from terrablink.samples import SAMPLES, Sample
+from terrablink.samples import SAMPLES, SampleScene
 from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.widgets.painting import to_polygon
 from terrablink.units import format_count
@@ -26,7 +26,7 @@ class RecentProject(NamedTuple):
     """What it holds and when it was last open, as far as is known."""
 
 
-def locate_project(sample: Sample) -> Path:
+def locate_project(sample: SampleScene) -> Path:
     return home.unnamed_project(f"{sample.name} sample", f"{sample.name} {sample.folder}")
 
 
