@@ -27,13 +27,13 @@ from terrablink.view.style import RAMPS, ColourMapper, Ramp, Style, choose_bands
 HEAT_RANGE = 3.0
 """The ramp runs from the threshold to this many times it."""
 COVERAGE_COLOURS = {"Inspected": (60, 220, 130), "Not yet inspected": (20, 24, 34), "Could not be seen": (255, 80, 200)}
+MASKED_CLOUD_COLOUR = (90, 170, 255)
 SUSPECTED_CLOUD_COLOUR = (255, 170, 40)
 GAP_ALPHA = 254
 """Marks the texels that have no data, where a basemap may show. Without one they are as good as opaque."""
 
 _COVERAGE_OPACITIES = (0.22, 0.55, 0.5)
 _HEAT_OPACITIES = (0.45, 0.8)  # at the threshold, and at the top of the ramp
-_HATCH_COLOUR = (90, 170, 255)
 _HATCH_OPACITY = 0.6
 _SHADE_RANGE = (0.25, 1.4)
 _STRIPES = np.add.outer(np.arange(SIDE), np.arange(SIDE)) % 8 < 1
@@ -104,6 +104,8 @@ class Textures:
         self.index_mapper = IndexMapper(self.reader)
         self._pixels: Cache[Pixels] = Cache(shared=True)
         self._datasets = DatasetPool()
+        self.hatched: set[str] = set()
+        """The ids of the acquisitions on which a provider's mask has been hatched, for the legend."""
 
     def close(self) -> None:
         self.reader.close()
@@ -135,8 +137,9 @@ class Textures:
         picture, pixels = self._paint_imagery(layer, tile)
         if layer.hill_shading and self.survey.dem:
             picture = np.minimum(picture * self._shade(tile)[..., None], 255).astype(np.uint8)
-        if layer.cloud_mask:
-            _tint(picture, (pixels.state == CLOUD) & _STRIPES, _HATCH_COLOUR, _HATCH_OPACITY)
+        if layer.cloud_mask and (masked := pixels.state == CLOUD).any():
+            _tint(picture, masked & _STRIPES, MASKED_CLOUD_COLOUR, _HATCH_OPACITY)
+            self.hatched.add(layer.acquisition.id)
         for suspected_cloud in layer.suspected_clouds:
             suspected = (suspected_cloud.read_box(tile.box, 2.0**tile.level) != UNSUSPECTED) & (pixels.state < CLOUD)
             _tint(picture, suspected & _SUSPECTED_CLOUD_STRIPES, SUSPECTED_CLOUD_COLOUR, _HATCH_OPACITY)

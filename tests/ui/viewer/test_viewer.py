@@ -94,8 +94,10 @@ def test_the_cloud_mask_hatches_only_what_was_masked(analyst, tmp_path):
     scenes.write(tmp_path / "in/2024-01-15_SCL.tif", np.where(np.indices((128, 128))[0] < 64, 9, 4), "uint8")
     analyst.open(tmp_path / "in")
     before = analyst.screen()
+    assert [entry.text for entry in analyst.canvas.decorations.list_legend()] == ["Masked cloud, shadow or snow"]
     analyst.press("K")
     analyst.settle()
+    assert not analyst.canvas.decorations.list_legend()
     changed = (analyst.screen() != before).any(axis=2)
     spots = (analyst.screen_of(row, 64).astype(int) for row in (32, 96))
     assert [changed[y - 20 : y + 20, x - 20 : x + 20].any() for x, y in spots] == [True, False]

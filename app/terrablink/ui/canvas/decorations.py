@@ -28,6 +28,7 @@ _COMPASS_PX = 40
 _MAX_SCALE_BAR_PX = 110
 _OVERVIEW_PX = 124
 _FADED_OPACITY = 0.15
+_HIDING_SHARE = 0.15
 
 
 class Decorations:
@@ -47,7 +48,7 @@ class Decorations:
     def paint(self, painter: QPainter, size: QSizeF, keep_clear: Sequence[QRectF] = ()) -> None:
         """The dates, the credit and the mark of simulated imagery stay while the overlays are hidden.
 
-        A piece fades where it would cover one of the boxes `keep_clear`.
+        A piece fades where it would cover much of one of the boxes `keep_clear`.
         """
         viewport, display = self._viewport, self._display
         assert viewport.scene
@@ -74,7 +75,7 @@ class Decorations:
     def _give_way(self, painter: QPainter, piece: str) -> None:
         """Set the opacity for a piece that is about to be painted."""
         place = self._places.get(piece, QRectF())
-        painter.setOpacity(_FADED_OPACITY if any(map(place.intersects, self._keep_clear)) else 1)
+        painter.setOpacity(_FADED_OPACITY if any(_hides(place, box) for box in self._keep_clear) else 1)
 
     def _paint_dates(self, painter: QPainter, size: QSizeF) -> QRectF:
         """Returns the place of the leftmost."""
@@ -164,9 +165,10 @@ class Decorations:
         viewport, display = self._viewport, self._display
         if not (viewport.layers and viewport.scene):
             return []
-        layer = viewport.layers[0]
+        layer, textures = viewport.layers[0], viewport.scene.textures
+        masked = layer.cloud_mask and not textures.hatched.isdisjoint(display.list_shown_ids())
         entries = list_imagery_entries(
-            layer, viewport.scene.textures.legend(layer), hatched=display.suspected_cloud_visible
+            layer, textures.legend(layer), masked=masked, suspected=display.suspected_cloud_visible
         )
         if map_options := viewport.render_loop.map_options:
             entries += list_map_entries(map_options, self.group_areas, self.areas_by_date)
@@ -281,6 +283,12 @@ def _describe_simulation(survey: Survey) -> str:
     if any(simulated):
         return "Partly simulated"
     return "Simulated relief" if survey.dem_simulated else ""
+
+
+def _hides(place: QRectF, box: QRectF) -> bool:
+    """Whether it covers much of the box. The corner of a large cue is not worth the legend."""
+    covered = place.intersected(box)
+    return covered.width() * covered.height() > _HIDING_SHARE * box.width() * box.height()
 
 
 def _caption_title(acquisition: Acquisition) -> str:

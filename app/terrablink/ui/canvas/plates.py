@@ -20,7 +20,11 @@ _SWATCH_PX = 13
 _SWATCH_TO_TEXT_PX = 21
 _MIN_RAMP_WIDTH_PX = 130
 _MAX_LEGEND_WIDTH_PX = 260
-_HATCHES = {"hatch": Qt.BrushStyle.FDiagPattern, "cross-hatch": Qt.BrushStyle.DiagCrossPattern}
+_HATCHES = {
+    "hatch": Qt.BrushStyle.FDiagPattern,
+    "back-hatch": Qt.BrushStyle.BDiagPattern,
+    "cross-hatch": Qt.BrushStyle.DiagCrossPattern,
+}
 
 Phrase = tuple[str, QColor]
 

@@ -317,8 +317,15 @@ class Display(QObject):
     @property
     def suspected_cloud_visible(self) -> bool:
         """Whether a date on display, or either of a flicker's, has suspected cloud hatched."""
-        dates = (self.shown.date,) if self.shown.mode == "single" else self.pair
-        return bool(self.source and self._hatched_masks(self.source, *dates))
+        return bool(self.source and self._hatched_masks(self.source, *self._shown_dates))
+
+    @property
+    def _shown_dates(self) -> tuple[int, ...]:
+        return (self.shown.date,) if self.shown.mode == "single" else self.pair
+
+    def list_shown_ids(self) -> list[str]:
+        """Of the acquisitions on display, with both of a flicker's."""
+        return [self.survey.acquisitions[date].id for date in self._shown_dates] if self.survey else []
 
     def _layer(
         self,

@@ -6,7 +6,13 @@ from typing import Literal, NamedTuple
 from terrablink.view.index_colours import NO_VALUE_COLOUR
 from terrablink.view.map_overlay import NOT_SEEN_COLOUR, OverlayOptions
 from terrablink.view.style import RAMPS, Ramp
-from terrablink.view.textures import COVERAGE_COLOURS, HEAT_RANGE, SUSPECTED_CLOUD_COLOUR, LayerStyle
+from terrablink.view.textures import (
+    COVERAGE_COLOURS,
+    HEAT_RANGE,
+    MASKED_CLOUD_COLOUR,
+    SUSPECTED_CLOUD_COLOUR,
+    LayerStyle,
+)
 
 _MAX_GROUPS = 8
 
@@ -16,14 +22,16 @@ class Swatch(NamedTuple):
 
     text: str
     colour: str = ""
-    shape: Literal["fill", "line", "point", "outline", "hatch", "cross-hatch"] = "fill"
+    shape: Literal["fill", "line", "point", "outline", "hatch", "back-hatch", "cross-hatch"] = "fill"
 
 
 LegendEntry = Swatch | Ramp
 
 
-def list_imagery_entries(layer: LayerStyle, index_ramp: Ramp | None, *, hatched: bool) -> list[LegendEntry]:
-    """For an index, the heat or the coverage, and for suspected cloud if any is `hatched`."""
+def list_imagery_entries(
+    layer: LayerStyle, index_ramp: Ramp | None, *, masked: bool, suspected: bool
+) -> list[LegendEntry]:
+    """For an index, the heat or the coverage, and for cloud if any is hatched as `masked` or `suspected`."""
     entries: list[LegendEntry] = [index_ramp] if index_ramp else []
     if layer.difference:
         entries.append(Swatch("Hidden on either date", _to_hex(NO_VALUE_COLOUR)))
@@ -32,7 +40,9 @@ def list_imagery_entries(layer: LayerStyle, index_ramp: Ramp | None, *, hatched:
     elif layer.threshold is not None:
         ends = f"{layer.threshold:.1f}", f"{HEAT_RANGE * layer.threshold:.0f}+"
         entries.append(Ramp("Change score", RAMPS["heat"], *ends))
-    if hatched:
+    if masked:
+        entries.append(Swatch("Masked cloud, shadow or snow", _to_hex(MASKED_CLOUD_COLOUR), "back-hatch"))
+    if suspected:
         entries.append(Swatch("Suspected cloud or shadow", _to_hex(SUSPECTED_CLOUD_COLOUR), "hatch"))
     return entries
 
