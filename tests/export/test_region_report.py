@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+import rasterio
 import shapely
 from affine import Affine
 from hypothesis import given, settings
@@ -21,7 +22,7 @@ from terrablink.export.report import Wishes, sections
 from terrablink.export.report.content import gather
 from terrablink.export.report.locator import Pin, draw_locator
 from terrablink.imagery.footprints import cut_at_antimeridian
-from terrablink.project import Days
+from terrablink.project import Days, Site
 
 DAYS = {"mexico": ("2021-06-01", "2022-06-01"), "zambia": regions.DAYS, "norway": regions.DAYS}
 
@@ -147,6 +148,18 @@ def test_new_dates_at_one_site_lead_the_report(region, tmp_path):
     assert {card.row.group.split(":")[0] for card in report.news.cards} == {"norway"}
     assert elsewhere.news.cards == []
     assert [bar.part for bar in report.chart.bars] == ["2022", "2024", "2025"]
+
+
+def test_a_limit_on_cues_and_a_borrowed_crs_are_each_said_once_with_their_sites(tmp_path, monkeypatch):
+    images = {name: regions.save_site(tmp_path / name, regions.PLACES[name], [(30, 95)]) for name in DAYS}
+    with rasterio.open(images["zambia"][1], "r+") as file:
+        file.crs = rasterio.CRS()
+    monkeypatch.setattr(Site, "has_met_cue_limit", lambda site: site.name != "zambia")
+    with terrablink.detect(images, tmp_path / "p.blink") as project:
+        limits = gather(project, Wishes()).limits
+    (capped,) = (limit for limit in limits if "left out the weakest" in limit)
+    (borrowed,) = (limit for limit in limits if "coordinate system" in limit)
+    assert [(name in capped, name in borrowed) for name in DAYS] == [(True, False), (False, True), (True, False)]
 
 
 def test_sites_that_failed_lack_imagery_or_have_no_crs_are_all_named(tmp_path):

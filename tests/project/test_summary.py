@@ -18,7 +18,9 @@ def detect_spots(folder, dates):
     for spot in SPOTS:
         images[-1] = scenes.planted(images[-1], spot, side=3)
     with terrablink.detect(scenes.save(folder, *images), folder / "p.blink") as project:
-        return [notice for notice in project.notices() if "limit on cues" in notice], project.all_cues().scores
+        notices = [notice for notice in project.notices() if "limit on cues" in notice]
+        assert project.site().has_met_cue_limit() == bool(notices)
+        return notices, project.all_cues().scores
 
 
 @pytest.mark.parametrize("dates", [2, 3])

@@ -112,6 +112,13 @@ def _forget_shift(acquisition: Acquisition) -> Acquisition:
 # A missing CRS
 
 
+_NO_CRS = "came with no CRS"
+
+
+def has_borrowed_crs(survey: Survey) -> bool:
+    return any(_NO_CRS in note for note in survey.notes)
+
+
 def _borrow_crs(
     acquisitions: Sequence[Acquisition], lenders: Sequence[Acquisition], report: IntakeReport
 ) -> list[Acquisition]:
@@ -123,7 +130,7 @@ def _borrow_crs(
     borrowed = {acquisition: _find_crs(acquisition, list(grids)) for acquisition in lacking}
     crs_names = sorted({parse_crs(crs).name for crs in borrowed.values()})
     report.remarks.append(
-        f"{join_names([acquisition.name for acquisition in lacking])} came with no CRS. The coordinates agree with "
+        f"{join_names([acquisition.name for acquisition in lacking])} {_NO_CRS}. The coordinates agree with "
         f"another date's, so {join_names(crs_names)} is used."
     )
     return [_set_crs(one, borrowed[one]) if one in borrowed else one for one in acquisitions]

@@ -19,7 +19,7 @@ from terrablink.project.maps.site_maps import Location
 from terrablink.project.queue.coverage import Coverage
 from terrablink.project.storage import fingerprints, folder, relocation
 from terrablink.project.storage.records import Detection
-from terrablink.project.summary import list_notices
+from terrablink.project.summary import has_met_cue_limit, list_notices
 
 
 class Site:
@@ -81,6 +81,10 @@ class Site:
         """What was left out of its detection, or could not be done."""
         count_cues = partial(self._journal.store.count_cues, self.name)
         return list(list_notices(self._detection, self._journal.path, count_cues))
+
+    def has_met_cue_limit(self) -> bool:
+        """Whether its weakest cues were left out, since there were too many."""
+        return has_met_cue_limit(self._detection, partial(self._journal.store.count_cues, self.name))
 
     def score_maps(self) -> dict[str, Path]:
         """The file of each scored date, by acquisition id. A copy of the project may have lost it."""

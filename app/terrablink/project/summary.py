@@ -130,7 +130,7 @@ def _describe_cue_limit(dates: int) -> str:
     return f"{MAX_CUES_PER_DATE:,} for a date, and {MAX_CUES:,} in all"
 
 
-def _has_met_cue_limit(detection: Detection, count_cues: CueCounter) -> bool:
+def has_met_cue_limit(detection: Detection, count_cues: CueCounter) -> bool:
     """Older projects noted a dropped score wherever a series kept its share of weak cues, far below any limit."""
     if not detection.strongest_dropped:
         return False
@@ -151,7 +151,7 @@ def list_notices(detection: Detection, project: Path, count_cues: CueCounter) ->
         if acquisition.shift.status == "unmeasurable" and acquisition not in unscored
     ]:
         yield f"The shift could not be measured, and was left as it is: {_name_acquisitions(unmeasured)}."
-    if _has_met_cue_limit(detection, count_cues):
+    if has_met_cue_limit(detection, count_cues):
         yield (
             f"Some cues were left out, to keep within the limit on cues ({_describe_cue_limit(len(acquisitions))}). "
             f"The strongest of them scored about {detection.strongest_dropped:.2f}. To see them, detect a smaller area."

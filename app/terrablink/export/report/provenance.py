@@ -11,6 +11,7 @@ from terrablink.export.report.sections import Reading
 from terrablink.export.report.site_map import measure_pixel_m
 from terrablink.imagery.acquisitions import Acquisition
 from terrablink.imagery.delivery.ignored_files import join_names
+from terrablink.imagery.survey import has_borrowed_crs
 from terrablink.project import Project, Totals, summary
 from terrablink.units import Unit, format_count, format_length, format_percent
 
@@ -58,6 +59,7 @@ def describe_limits(
         *sentences,
         *_describe_cloud(project, scope.sites),
         *_describe_poor_images(scope),
+        *_describe_site_limits(project, scope),
         _describe_resolution(project, scope, unit),
     ]
 
@@ -106,6 +108,27 @@ def _describe_poor_images(scope: Scope) -> list[str]:
                 unaligned.append(format_day(acquisition) + place)
     faults = {"Images with too little clear ground to compare": unscored, "Images aligned only as supplied": unaligned}
     return [f"{fault}: {join_names(images)}." for fault, images in faults.items() if images]
+
+
+def _describe_site_limits(project: Project, scope: Scope) -> list[str]:
+    """Each is said once, with the sites that it is of."""
+    sites, unfinished = [own.site for own in scope.sites], project.unfinished_sites()
+    limits = {
+        "The search{} found more differences than it keeps, and left out the weakest.": [
+            site.name for site in sites if site.has_met_cue_limit()
+        ],
+        "Not every image{} named its coordinate system, so that of another date was assumed.": [
+            site.name for site in sites if has_borrowed_crs(site.survey)
+        ],
+        "The most recent search{} did not complete, so the results are those of the one before.": [
+            site.name for site in sites if site.name in unfinished
+        ],
+    }
+    return [
+        limit.format(f" at {join_names(names)}" if scope.has_several else "")
+        for limit, names in limits.items()
+        if names
+    ]
 
 
 def _list_unseen_years(by_year: Totals) -> list[str]:
