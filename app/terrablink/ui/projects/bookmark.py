@@ -106,8 +106,7 @@ class Bookmark(QObject):
             is_event = first.large and first.area_px >= _MIN_EVENT_SHARE * grid.width * grid.height
             if is_event and first.site == session.site.name:
                 session.select(first.id, seconds=0)
-                waiting = session.project.count_waiting()
-                session.announced.emit(f"{waiting:,} cues. This large change is the first; press Down for the next.")
+                session.announced.emit("This large change is the first cue. Press Down for the next.")
         self._viewer.clear_date.show()
 
     def _restore_view(self) -> None:

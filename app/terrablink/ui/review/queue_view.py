@@ -166,7 +166,8 @@ class _RowDelegate(QStyledItemDelegate):
         """The lines beside a cue's chips: its status, its site, its area, its date in a series, and its group."""
         area = format_area(cue.area_m2, cue.area_px)
         acquisitions = project.site(cue.site).survey.acquisitions
-        dates = [one.title for one in acquisitions if one.id == cue.after_frame and len(acquisitions) > 2]
+        titles = [one.title for one in acquisitions if one.id == cue.after_frame and len(acquisitions) > 2]
+        dates = [title.removesuffix(" (simulated)") for title in titles]  # the view says so, and a row has no room
         group, labelled, set_aside, _ = project.standing(cue.id)
         if self._session.listing and labelled:
             status = "rejected" if group and group.interest == "ignore" else "confirmed"
