@@ -16,7 +16,7 @@ from terrablink.ui.canvas.ground_overlays import AreaOutline, GroundOutline, pai
 from terrablink.ui.canvas.mouse import MouseHandler
 from terrablink.ui.canvas.outline_styles import FAR_ZOOM, HALO
 from terrablink.ui.canvas.tool import GroundView, Tool
-from terrablink.ui.models.session import Session
+from terrablink.ui.models.session import NO_FLIGHT, Session
 from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.widgets.theme import QUIET, TEXT
 from terrablink.view.style import BACKGROUND
@@ -24,6 +24,7 @@ from terrablink.view.style import BACKGROUND
 _CAPTION_TOP_PX = 46
 _CAPTION_PITCH_PX = 28
 _CROSSHAIR_PX = 5, 14  # from the middle to each arm's ends
+_MIN_FEATURE_SPAN_PX = 48
 _UNFINISHED = "First finish the shape with Enter, or drop it with Esc."
 _PIXEL_SHOWING = "A pixel is showing. Esc goes back to the cue, and P marks a change."
 
@@ -105,6 +106,14 @@ class Canvas(QWidget):
         self.chosen_feature = None if shape_px is None else GroundOutline(shape_px)
         self.update()
 
+    def fly_to_feature(self, shape_px: shapely.Geometry, spans: float, *, outlined: bool = True) -> None:
+        """The view is `spans` times as wide. The selected cue is let go, so that no key labels it unseen."""
+        self.session.select(None, NO_FLIGHT)
+        left, top, right, bottom = shape_px.bounds
+        span_px = max(_MIN_FEATURE_SPAN_PX, spans * max(right - left, bottom - top))
+        self.viewport.navigator.go_to((left + right) / 2, (top + bottom) / 2, span_px)
+        self.outline_feature(shape_px if outlined else None)
+
     # Tools
 
     def add_tool(self, tool: Tool) -> None:
@@ -119,6 +128,8 @@ class Canvas(QWidget):
         self._save_work()
         put_down, self.in_hand = self.in_hand, self._tools[name] if name and self.viewport.scene else None
         self.marks.tool = self.in_hand
+        if self.in_hand not in (None, put_down):
+            self.toast("")  # it was about what went before
         self._mouse.let_go()
         for tool in filter(None, (put_down, self.in_hand)):
             tool.reset()

@@ -14,11 +14,10 @@ from terrablink.ui.briefing.controller import BriefingController
 from terrablink.ui.exports.affected_dialog import AffectedDialog
 from terrablink.ui.exports.writer import ExportWriter, Job
 from terrablink.ui.map.controller import MapController
-from terrablink.ui.models.session import NO_FLIGHT
 from terrablink.ui.workspace import Controller, Workspace
 
 _AFFECTED_FILES = "CSV (*.csv);;GeoPackage (*.gpkg);;Shapefile (*.shp)"
-_MIN_SPAN_PX, _SPAN_PER_FEATURE = 160, 1.5
+_SPAN_PER_FEATURE = 2.0
 
 
 class ExportController(Controller):
@@ -56,17 +55,10 @@ class ExportController(Controller):
         for site in self.session.project.sites() if self.session.project else ():
             grid = site.survey.grid
             for shape_px in alone.place(grid).shapes_px:
-                self.viewport.visit(site.name, partial(self._show_feature, shape_px & shapely.box(*grid.box.bounds)))
+                on_grid = shape_px & shapely.box(*grid.box.bounds)
+                self.viewport.visit(site.name, partial(self.canvas.fly_to_feature, on_grid, _SPAN_PER_FEATURE))
                 return
         self.session.announced.emit(f"{feature.name} is not on the imagery")
-
-    def _show_feature(self, shape_px: shapely.Geometry) -> None:
-        """The selected cue is let go, so that no key labels it unseen."""
-        self.session.select(None, NO_FLIGHT)
-        left, top, right, bottom = shape_px.bounds
-        span_px = max(_MIN_SPAN_PX, _SPAN_PER_FEATURE * max(right - left, bottom - top))
-        self.viewport.navigator.go_to((left + right) / 2, (top + bottom) / 2, span_px)
-        self.canvas.outline_feature(shape_px)
 
     def _hide_feature(self) -> None:
         self.canvas.outline_feature(None)

@@ -17,7 +17,6 @@ from terrablink.ui.layers.attributes import AttributeTable, LayerValues, read_va
 from terrablink.ui.layers.basemap_choice import BasemapChoice
 from terrablink.ui.layers.layer_list import Layer, LayerFile, LayerList
 from terrablink.ui.layers.panel import LayersPanel
-from terrablink.ui.models.session import NO_FLIGHT
 from terrablink.ui.workers import Worker
 from terrablink.ui.workspace import Controller, Workspace
 from terrablink.view.layer_overlay import LayerStack
@@ -26,7 +25,6 @@ from terrablink.view.terrain import measure_margin_px
 from terrablink.view.vector_layer import VectorFile
 
 _CLICK_REACH_PX = 6  # on the screen
-_MIN_SPAN_PX = 48
 _SPAN_PER_FEATURE = 2.0
 _FRAMED_SIDES = 1  # of the scene, on each side of it: a layer that reaches further is framed only so far
 
@@ -112,16 +110,8 @@ class LayersController(Controller):
         return {here: grids[here]} | grids if here in grids else grids
 
     def _visit(self, spans: float, found: _Found, *, outlined: bool = False) -> None:
-        """The selected cue is let go, so that no key labels it unseen."""
         site, shape_px = found
-
-        def fly() -> None:
-            self.session.select(None, NO_FLIGHT)
-            left, top, right, bottom = shape_px.bounds
-            span_px = max(_MIN_SPAN_PX, spans * max(right - left, bottom - top))
-            self.viewport.navigator.go_to((left + right) / 2, (top + bottom) / 2, span_px)
-            self.canvas.outline_feature(shape_px if outlined else None)
-
+        fly = partial(self.canvas.fly_to_feature, shape_px, spans, outlined=outlined)
         if self.display.site:
             self.viewport.visit(site, fly)
         else:
