@@ -43,6 +43,8 @@ class DisputeList(QWidget):
         for label in (self.heading, self.question):
             label.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
         layout = controls.make_column(self.heading, self.advice, self.rows, self.question, self._button_column)
+        layout.setStretchFactor(self.rows, 1)
+        layout.insertStretch(layout.indexOf(self.question))  # so the buttons stay under the cursor as the list shrinks
         layout.setSpacing(8)
         self.setLayout(layout)
         self.rows.cell_pressed.connect(lambda at, _: settling.show(settling.disputes[at]))
