@@ -166,9 +166,12 @@ def test_the_coast_opens_tilted_under_a_sky_and_three_hints_lead_to_a_shadow_tha
     shadows = set(before.take(find_darkened(before.pixels)))
     assert session.selected in shadows
     assert len(shadows.intersection(before.take(slice(20)))) > 10
+    said = []
+    session.announced.connect(said.append)
     analyst.press("X")
     assert len(shadows.intersection(session.project.listed().take(slice(20)))) < 4
-    sunk = int(hints.message.text().split()[2])
+    assert "have sunk" in hints.message.text()
+    sunk = int(said[-1].split()[3])
     assert 90 < sunk < 130  # it has 115 shadows
     analyst.window.close()
 

@@ -259,8 +259,9 @@ class ProjectsController(Controller):
         project = self.session.project
         site = self.session.site
         if not (project and site and (missing := site.missing_imagery() or project.missing_imagery())):
-            self.session.announced.emit("All of the imagery is at hand.")
-            if not self.viewport.has_imagery:
+            if self.viewport.has_imagery:
+                dialogs.inform(self.window, "No imagery is missing.")
+            else:
                 self.display.reload()
         elif addresses := [file for file in missing if Address(file).is_networked and not home.allowed(file)]:
             self._ask_to_fetch(addresses)

@@ -1,5 +1,6 @@
 """The evidence for the selected cue, or for any clicked pixel."""
 
+import html
 from collections.abc import Mapping
 
 import numpy as np
@@ -18,6 +19,7 @@ from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.review.cue_chips import locate_chips, paint_cue_chips
 from terrablink.ui.widgets import controls
 from terrablink.ui.widgets.text_entry import ShortcutBlocker, is_finish_key, release_keyboard
+from terrablink.ui.widgets.theme import LINE, TEXT
 from terrablink.units import format_area
 
 _CHIP_PX = 140
@@ -25,6 +27,7 @@ _MIN_STRIP_SPAN_PX = 31
 _CUE_WIDTHS_IN_STRIP = 2.5
 _MAX_STRIP_SURROUNDINGS_PX = 64
 _MAX_FIELDS, _MAX_FIELD_LETTERS = 40, 200
+_MAX_GROUP_LETTERS = 18
 _PIXEL_HINTS = {"Click": "See a pixel on every date"}
 _CUE_HINTS = {"Down": "Go to the next cue", "I": "It matters", "X": "Ignore its kind", **_PIXEL_HINTS}
 _OBJECT_HINTS = {"Down": "Go to the next object", "Enter": "Confirm it", "X": "Reject it", "Click": "Select an outline"}
@@ -56,6 +59,7 @@ class EvidencePanel(QWidget):
         self.fields.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.note = NoteBox(session)
         self._keys = controls.make_label(role="quiet", wrap=True)
+        self._keys.setTextFormat(Qt.TextFormat.RichText)
         self._hints = [_KeyHints(hints) for hints in (_PIXEL_HINTS, _CUE_HINTS, _OBJECT_HINTS)]
         self.strip = DateStrip(self.history, self._display)
         self.plots = HistoryPlots(self.history, choices, self._display)
@@ -149,8 +153,8 @@ class EvidencePanel(QWidget):
 
     def _show_choices(self, chosen: list[str]) -> None:
         """Show what the cues on show can be labelled as."""
-        keys = [f"{number} {group.name[:18]}" for number, group in self._session.keys.groups.items()]
-        self._keys.setText("   ".join(key.replace(" ", "\N{NO-BREAK SPACE}") for key in keys))
+        keys = [_format_key(number, group.name) for number, group in self._session.keys.groups.items()]
+        self._keys.setText("&nbsp;&nbsp; ".join(keys))
         self._keys.setVisible(bool(keys and chosen))
         self._buttons.setVisible(bool(chosen))
         predicted = self._session.predicted(chosen)
@@ -185,6 +189,12 @@ class EvidencePanel(QWidget):
         in_strip = _make_square(outline.centre, max(span_px, _MIN_STRIP_SPAN_PX)) if self._display.count > 2 else None
         dates = self._display.dates_of(cue)
         return PlottedPixel((col, row), in_strip, dates, locate_chips(project, cue, outline) if dates else ())
+
+
+def _format_key(number: int, group: str) -> str:
+    """Rich text, in which the number looks like a key and not like a count."""
+    cap = f'<span style="background-color: {LINE.name()}; color: {TEXT.name()}">&nbsp;&nbsp;{number}&nbsp;&nbsp;</span>'
+    return cap + html.escape(f" {group[:_MAX_GROUP_LETTERS]}").replace(" ", "&nbsp;")
 
 
 class _SelectedChips(QWidget):

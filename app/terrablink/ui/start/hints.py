@@ -86,7 +86,7 @@ class HintsBar(QWidget):
             return
         group = self._session.project.standing(ids[0]).group
         if group and group.interest == "ignore" and (effect.moved_down >= _MANY_SUNK or self._find_shadow() in ids):
-            self._outcome = f"Ignored, and {effect}. None is deleted."
+            self._outcome = "Shadows like it have sunk in the queue. None is deleted."
             self._finish(*_STEPS)
 
     def _finish(self, *steps: str) -> None:
