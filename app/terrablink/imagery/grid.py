@@ -105,6 +105,11 @@ def parse_crs(text: str) -> CRS:
 
 
 @lru_cache(maxsize=64)
+def _make_geod(crs: str) -> Geod | None:
+    return parse_crs(crs).get_geod()
+
+
+@lru_cache(maxsize=64)
 def _in_degrees(crs: str) -> bool:
     return parse_crs(crs).is_geographic
 
@@ -168,7 +173,7 @@ class Grid(msgspec.Struct, frozen=True):
 
     @property
     def geod(self) -> Geod | None:
-        return parse_crs(self.crs).get_geod() if self.crs else None
+        return _make_geod(self.crs) if self.crs else None
 
     def crop(self, box: Box) -> "Grid":
         moved = self.transform @ Affine.translation(box.left, box.top)

@@ -104,11 +104,9 @@ class AppContext(Controller):
     def _connect(self) -> None:
         for changed in (
             self.session.revised,
-            self.display.changed,
             self.canvas.tool_changed,
             self.canvas.work_changed,
             self.loading.busy_changed,
-            self.layout.drawer_changed,
         ):
             changed.connect(self.changed)
         for feature in self.features:
@@ -116,6 +114,7 @@ class AppContext(Controller):
             feature.panel_wanted.connect(self.layout.show_tab)
         self.dates.table_wanted.connect(partial(self.layout.set_drawer, self.dates.table))
         self.display.changed.connect(self._follow_display)
+        self.layout.drawer_changed.connect(self._follow_display)
         self.map.area_totals.changed.connect(self._show_mapped_areas)
         self.layout.drawer_changed.connect(lambda: self.sites.make_room(self.layout.has_open_drawer))
         self.review.queue.add_heading(self.objects.heading)
@@ -130,7 +129,11 @@ class AppContext(Controller):
     def _follow_display(self) -> None:
         """Teaching, checking and the table of dates have no use for the queue, and the view takes its room."""
         display = self.display
-        self.layout.show_left(not (display.teaching or display.checking or display.editing_dates))
+        if display.ticking and display.animated:  # no action depends on which picture of the run is up
+            return
+        has_table = not self.dates.table.isHidden()
+        self.layout.show_left(not (display.teaching or display.checking or has_table))
+        self.changed.emit()
 
     def _show_mapped_areas(self) -> None:
         """A site that no teaching reaches has no mapped area, which is not the same as an area of 0."""

@@ -222,7 +222,7 @@ class Menus(QObject):
             self._refresh()
 
     def _refresh(self) -> None:
-        """This runs at every step of playback, so each condition is asked once, and Qt is told only of changes."""
+        """This runs at every key, so each condition is asked once, and Qt is told only of changes."""
         conditions = {(action.when, controller) for action, controller in self._bound}
         is_covered = self._start is not None and self._start.showing  # no key may act on what cannot be seen
         holds = {(when, owner): when is always if is_covered else when(owner) for when, owner in conditions}

@@ -25,7 +25,7 @@ from terrablink.view.terrain import Terrain
 
 _GL_BLEND = 0x0BE2
 _MAX_WINDOW_PX = 6144  # wider than a screen, and within what OpenGL offers on any graphics card
-_PIECE_PANE = -1
+_PIECE_BUFFER = -1
 _SPARE_MESHES = 100
 _SPARE_TEXTURES = 12
 _SQUARE = Terrain(Grid(None, (1, 0, 0, 0, 1, 0), SIDE, SIDE))
@@ -112,11 +112,11 @@ class Renderer:
         terrain: Terrain,
         tiles: Sequence[tuple[Tile, Array, bool]],
         density: float = 1,
-        pane: int = 0,
+        buffer: int = 0,
     ) -> Array:
         """Draw tiles, each with its picture and whether its texels show as squares.
 
-        Returns (rows, columns, 4) uint8, in the pictures' order of channels. The pane's next render overwrites it.
+        Returns (rows, columns, 4) uint8, in the pictures' order of channels. The buffer's next render overwrites it.
         """
         self._show_tiles(terrain, tiles)
         self._aim(camera, terrain)
@@ -126,7 +126,7 @@ class Renderer:
             return self._render_in_pieces(width, height)
         self.window.SetSize(width, height)
         self.window.Render()
-        return self._read_back(pane, width, height)
+        return self._read_back(buffer, width, height)
 
     def _render_in_pieces(self, width: int, height: int) -> Array:
         """Each through the same camera, narrowed and shifted off its axis, so that they join exactly."""
@@ -139,7 +139,7 @@ class Renderer:
             vtk_camera.SetWindowCenter((2 * left + side - width) / side, (height - 2 * top - side) / side)
             self.window.Render()
             piece = pixels[top : top + side, left : left + side]
-            piece[:] = self._read_back(_PIECE_PANE, side, side)[: piece.shape[0], : piece.shape[1]]
+            piece[:] = self._read_back(_PIECE_BUFFER, side, side)[: piece.shape[0], : piece.shape[1]]
         vtk_camera.SetWindowCenter(0, 0)
         return pixels
 
@@ -177,11 +177,11 @@ class Renderer:
         nearest = max(0.01 * camera.distance, 0.5 * (camera.eye[2] - terrain.top))
         vtk_camera.SetClippingRange(nearest, min(farthest, measure_visible_depth(camera, terrain)))
 
-    def _read_back(self, pane: int, width: int, height: int) -> Array:
-        if pane not in self._buffers or self._buffers[pane][0].shape != (height, width, 4):
+    def _read_back(self, buffer: int, width: int, height: int) -> Array:
+        if buffer not in self._buffers or self._buffers[buffer][0].shape != (height, width, 4):
             pixels = np.empty((height, width, 4), np.uint8)
-            self._buffers[pane] = pixels, numpy_to_vtk(pixels.reshape(-1, 4))
-        pixels, same_memory = self._buffers[pane]
+            self._buffers[buffer] = pixels, numpy_to_vtk(pixels.reshape(-1, 4))
+        pixels, same_memory = self._buffers[buffer]
         self.window.GetRGBACharPixelData(0, 0, width - 1, height - 1, 0, same_memory)
         return pixels
 

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import compress
+from itertools import compress, product
 from typing import NamedTuple
 
 import numpy as np
 import shapely
 from PySide6.QtCore import QPoint, Qt
-from PySide6.QtGui import QColor, QFont, QFontMetrics, QImage, QPainter, QPainterPath, QPen
+from PySide6.QtGui import QColor, QFont, QFontMetrics, QImage, QPainter
 
 from terrablink.arrays import Array
 from terrablink.ui.canvas.decorations import find_footprint
@@ -41,7 +41,7 @@ class LabelParams:
 PARAMS = LabelParams()
 
 _HALO_PX = 3
-_HALO = QPen(QColor(10, 12, 16, 220), _HALO_PX, j=Qt.PenJoinStyle.RoundJoin)
+_HALO_COLOUR = QColor(10, 12, 16, 200)
 
 
 class _Label(NamedTuple):
@@ -166,10 +166,12 @@ def _draw(text: str, colour: str, font_text: str, density: float) -> QImage:
     image = QImage(width, height, QImage.Format.Format_ARGB32_Premultiplied)
     image.setDevicePixelRatio(density)
     image.fill(Qt.GlobalColor.transparent)
-    path = QPainterPath()
-    path.addText(_HALO_PX, metrics.ascent() + _HALO_PX // 2, font, text)
+    origin = QPoint(_HALO_PX, metrics.ascent() + _HALO_PX // 2)
     with QPainter(image) as painter:
-        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        painter.strokePath(path, _HALO)
-        painter.fillPath(path, QColor(colour).lighter(120))
+        painter.setFont(font)
+        painter.setPen(_HALO_COLOUR)
+        for offset in product((-1, 0, 1), repeat=2):  # several times quicker than stroking the letters' outlines
+            painter.drawText(origin + QPoint(*offset), text)
+        painter.setPen(QColor(colour).lighter(120))
+        painter.drawText(origin, text)
     return image

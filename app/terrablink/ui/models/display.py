@@ -68,6 +68,8 @@ class Display(QObject):
         self.shown = DisplaySettings()
         self.playing = False
         self.playlist = Playlist()
+        self.ticking = False
+        """What `changed` tells of is a step of playback or of a flicker."""
         self.teaching = False
         """A map tool is in hand, so the map shows the changes of every date."""
         self.checking = False
@@ -258,11 +260,15 @@ class Display(QObject):
 
     def tick(self) -> None:
         """Advance playback or a flicker by one picture."""
-        if self.playing:
-            self._play_next()
-        elif self.shown.mode == "flicker":
-            self._blink = not self._blink
-            self.changed.emit()
+        self.ticking = True
+        try:
+            if self.playing:
+                self._play_next()
+            elif self.shown.mode == "flicker":
+                self._blink = not self._blink
+                self.changed.emit()
+        finally:
+            self.ticking = False
 
     def _play_next(self) -> None:
         date = self.playlist.find_next(self.shown.date)

@@ -30,13 +30,15 @@ _PREFETCH_MS = 60
 _PREFETCH_IN_PLAYBACK_MS = 5
 _SETTLE_MS = 10  # a rough map is painted before the exact one is asked for
 _REST_MS = 90  # a view that has not been moved for so long has come to rest
+_KEPT_FRAMES = 2  # for two panes, or the two dates of a flicker
 _FEW_CORES = 2  # which cannot both keep frames quick and map new ground
 _MAPPED_CUES_AHEAD = 2
 _COMPARED_OPACITY = 0.45  # of the map's usual one, so that the change shows through
 
 
-class _RenderedPane(NamedTuple):
+class _Frame(NamedTuple):
     signature: object
+    buffer: int
     image: QImage
     kept_alive: object
     """The image's memory, and the arrays whose ids are in the signature."""
@@ -65,7 +67,8 @@ class RenderLoop(QObject):
         self._wanted_since = 0.0
         self._requested_maps: SiteMaps | None = None
         """Those of the last request. Asking the project again for each part of a frame would slow it."""
-        self._rendered: dict[int, _RenderedPane] = {}
+        self._frames: list[_Frame] = []
+        """The latest last."""
         self._animation = make_timer(self, self._tick, 0)
         self._sharp_timeout = make_timer(self, self.refresh, _SHARP_TIMEOUT_MS + 20, once=True)
         self._collecting = make_timer(self, self._collect, _COLLECT_MS, once=True)
@@ -160,7 +163,7 @@ class RenderLoop(QObject):
         return self.layers == wanted and loaded and has_layers and self.map_sharp
 
     def image(self, pane: int) -> QImage:
-        """Render one of `layers`. It is drawn again only if it has changed."""
+        """Render one of `layers`. A frame that is still kept is not drawn again."""
         scene = self._scene_loader.scene
         camera = self._navigator.camera
         assert scene
@@ -169,12 +172,16 @@ class RenderLoop(QObject):
             tiles = scene.map_overlay.blend(tiles, map_options)
         tiles = scene.layer_overlay.blend(tiles, scene.ground(camera))
         signature = camera, self.density, scene.terrain, [(tile, id(picture), crisp) for tile, picture, crisp in tiles]
-        if pane not in self._rendered or self._rendered[pane].signature != signature:
-            pixels = self.renderer.render(camera, scene.terrain, tiles, self.density, pane)
-            image = wrap_screen_image(pixels)
-            image.setDevicePixelRatio(self.density)
-            self._rendered[pane] = _RenderedPane(signature, image, (pixels, tiles))
-        return self._rendered[pane].image
+        frame = next((one for one in self._frames if one.signature == signature), None)
+        if frame:
+            self._frames.remove(frame)
+        else:
+            buffer = self._frames.pop(0).buffer if len(self._frames) == _KEPT_FRAMES else len(self._frames)
+            pixels = self.renderer.render(camera, scene.terrain, tiles, self.density, buffer)
+            frame = _Frame(signature, buffer, wrap_screen_image(pixels), (pixels, tiles))
+            frame.image.setDevicePixelRatio(self.density)
+        self._frames.append(frame)
+        return frame.image
 
     def restart(self) -> None:
         """Begin on a new place, whose first picture gets its full time in a flicker."""
