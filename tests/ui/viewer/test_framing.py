@@ -150,6 +150,20 @@ def test_the_overview_map_fades_over_a_cue_in_its_corner(opened):
     assert abs(seen - crop(opened, opened.screen(), CORNER, 3)).mean() < 50
 
 
+def test_the_overview_map_follows_the_view_into_and_out_of_a_difference(opened):
+    def read_overview():
+        opened.settle()
+        screen, area = opened.screen(), opened.canvas.decorations.overview.area.toRect()
+        return screen[area.top() : area.bottom(), area.left() : area.right()].mean()
+
+    show(opened, MIDDLE)
+    natural = read_overview()
+    opened.press("Shift+V")
+    assert read_overview() > natural + 40
+    opened.press("Shift+V")
+    assert read_overview() == pytest.approx(natural, abs=15)
+
+
 def test_a_tiny_scene_fills_the_view(analyst, tmp_path):
     terrablink.detect(scenes.save(tmp_path, *scenes.pair(80, at=(20, 60))), tmp_path / "p.blink").close()
     analyst.open(tmp_path / "p.blink")

@@ -170,10 +170,10 @@ class Decorations:
         entries = list_imagery_entries(
             layer, textures.legend(layer), masked=masked, suspected=display.suspected_cloud_visible
         )
-        if map_options := viewport.render_loop.map_options:
-            entries += list_map_entries(map_options, self.group_areas, self.areas_by_date)
         if display.offscreen and display.shown.overlays:
             entries += display.layer_legend
+        if map_options := viewport.render_loop.map_options:  # last, since its heading is of no other entry
+            entries += list_map_entries(map_options, self.group_areas, self.areas_by_date)
         return entries
 
     def _paint_credit(self, painter: QPainter, size: QSizeF, left: float) -> float:
@@ -231,12 +231,15 @@ class OverviewMap:
         camera = self._viewport.camera
         if not (scene and viewport.layers):
             return
-        wanted = scene, viewport.density, viewport.layers[0].style
-        if wanted != self._drawn_for and (picture := scene.overview(viewport.layers[0])) is not None:
+        if (camera.distance / camera.focal_px * np.array(camera.size) >= 0.75 * scene.terrain.extent).all():
+            self._drawn_for = None  # the date on which a scene opens may be a cloudy one
+            return
+        layer = viewport.layers[0]
+        wanted = scene, viewport.density, layer.style, layer.difference, layer.earlier is None
+        if wanted != self._drawn_for and (picture := scene.overview(layer)) is not None:
             self._drawn_for = wanted
             self._image = self._draw(scene, picture)
-        close = (camera.distance / camera.focal_px * np.array(camera.size) < 0.75 * scene.terrain.extent).any()
-        if not close or wanted != self._drawn_for:
+        if wanted != self._drawn_for:
             return
         self.area = QRectF(QPointF(), self._image.deviceIndependentSize())
         self.area.moveBottomRight(corner - QPointF(3, 3))
