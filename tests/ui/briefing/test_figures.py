@@ -10,7 +10,7 @@ import web_tiles
 from terrablink.project import creation
 from terrablink.ui.canvas.decorations import Decorations
 from terrablink.ui.models.legend import Swatch
-from terrablink.ui.widgets.theme import PROBLEM, TEXT
+from terrablink.ui.widgets.theme import ACCENT, PROBLEM, TEXT
 
 RED, PINK = (255, 0, 0), (255, 0, 200)
 
@@ -148,3 +148,13 @@ def test_it_carries_its_title_legend_basemap_credit_and_the_simulated_mark(
     band = write(analyst, tmp_path / "titled.png")[:40]
     assert (band[:, 200:] == band[0, 0]).all()
     assert series.find(band, TEXT.getRgb()[:3]).sum() > 100
+
+
+def test_the_ring_of_a_cue_without_a_label_is_named_a_possible_change(briefing, tmp_path, monkeypatch):
+    briefing.press("Down")
+    briefing.settle()
+    legends, list_legend = [], Decorations.list_legend
+    monkeypatch.setattr(Decorations, "list_legend", lambda self: legends.append(list_legend(self)) or legends[-1])
+    open_figure(briefing, (840, 500))
+    write(briefing, tmp_path / "cue.png")
+    assert any(Swatch("Possible change", ACCENT.name(), "outline") in one for one in legends)

@@ -20,7 +20,7 @@ from terrablink.ui.models.legend import Swatch
 from terrablink.ui.models.session import Session
 from terrablink.ui.models.viewport import Viewport
 from terrablink.ui.widgets.painting import paint_text
-from terrablink.ui.widgets.theme import PANEL
+from terrablink.ui.widgets.theme import ACCENT, PANEL
 from terrablink.ui.workers import make_timer
 from terrablink.view.camera import Camera
 from terrablink.view.renderer import Renderer
@@ -104,6 +104,7 @@ class OffscreenView(QObject):
         self._canvas.show_group_areas(original.decorations.group_areas)
         self._present_areas = PresentAreas(self._canvas)
         self._outline_legend = _list_outlined_groups(original.session)
+        self._cue_legend = _list_selected_cue(original.session)
         self._request: PictureRequest | None = None
         self._failure = ""
         self._polling = make_timer(self, self._paint_when_sharp, _POLL_MS)
@@ -132,7 +133,9 @@ class OffscreenView(QObject):
         if not (self._request and self._viewport.scene):
             return
         page, shot, _ = self._request
-        outlined = self._outline_legend if shot.shown.outlines and not shot.shown.map else []
+        outlined: list[Swatch] = []
+        if shot.shown.outlines and not self._display.checking:
+            outlined = self._cue_legend if shot.shown.map else [*self._outline_legend, *self._cue_legend]
         self._display.layer_legend = (*outlined, *self._original.display.layer_legend)
         self._canvas.resize(*page.view_size)
         self._viewport.navigator.move(shot.camera, by_hand=False)
@@ -183,6 +186,13 @@ def _paint_title(painter: QPainter, page: Page) -> None:
     painter.setFont(font)
     paint_text(painter, place, page.title)
     painter.restore()
+
+
+def _list_selected_cue(session: Session) -> list[Swatch]:
+    """It is ringed though it has no label, and a reader must not take it for a finding."""
+    project, cue = session.project, session.cue
+    is_waiting = project and cue and not project.standing(cue.id).labelled
+    return [Swatch("Possible change", ACCENT.name(), "outline")] if is_waiting else []
 
 
 def _list_outlined_groups(session: Session) -> list[Swatch]:
