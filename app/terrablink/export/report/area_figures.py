@@ -167,7 +167,7 @@ def make_chart(scope: Scope, by_year: Totals, year_colours: dict[str, str]) -> C
     if len({row.part for row in by_year.rows if row.area_px}) < 2 or not scope.years:
         return None
     unit = by_year.unit
-    longest = max(unit.convert(row.area) for row in by_year.rows)
+    largest = max((row.area for row in by_year.rows), key=unit.convert)
     group_colours = {group.name: group.colour for group in scope.groups}
     bars: list[ChartBar] = []
     for year, not_seen in zip(by_year.parts, by_year.not_seen_by_part, strict=True):
@@ -179,8 +179,8 @@ def make_chart(scope: Scope, by_year: Totals, year_colours: dict[str, str]) -> C
                 part="",
                 group=row.group if len(scope.groups) > 1 else "",
                 colour=year_colours.get(year, group_colours[row.group]),
-                share=unit.convert(row.area) / longest,
-                area=format_with_count(unit.format(row.area), row.count),
+                share=unit.convert(row.area) / unit.convert(largest),
+                area=format_with_count(f"{unit.format_number(row.area, like=largest)} {unit.symbol}", row.count),
             )
             for row in rows
             if row.area_px
