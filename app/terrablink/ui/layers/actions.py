@@ -51,7 +51,7 @@ ACTIONS: list[MenuEntry[LayersController]] = [
     Action(
         "layer_attributes",
         "Attribute table",
-        "List the chosen layer's features, and go to any of them",
+        "List the chosen layer's features with their attributes, and go to any of them",
         run=_on_chosen(LayersController.show_table),
         when=lambda layers: bool(layers.chosen and isinstance(layers.chosen.file, VectorFile)),
         icon="table",

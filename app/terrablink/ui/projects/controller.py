@@ -171,6 +171,8 @@ class ProjectsController(Controller):
         self._dates.begin(path, survey)
         self.banner.show_lines(notices)
         if ask and len(survey.acquisitions) > 1:
+            if len(survey.acquisitions) > 2:
+                self.display.go_to(0)  # the table's first row is the marked one
             self._dates.show_table(True)
         else:
             self._dates.detect()

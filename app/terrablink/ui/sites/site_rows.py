@@ -160,13 +160,13 @@ class Column(NamedTuple):
 
 
 COLUMNS = (
-    Column("Site", "Click a site to fly there, or a heading to sort", 108, _name_cell, numeric=False),
-    Column("Dates", "The first, the last and how many. It sorts by the last", 202, _dates_cell, numeric=False),
-    Column("Area", "The site's ground", 104, _area_cell),
+    Column("Site", "Click a site to fly there, or a heading to sort", 100, _name_cell, numeric=False),
+    Column("Dates", "The first, the last and how many. It sorts by the last", 196, _dates_cell, numeric=False),
+    Column("Area", "The site's ground", 88, _area_cell),
     Column("Stand out", "Waiting cues that stand out", 62, lambda row: _count_cell(row, row.standing_out)),
     Column("Waiting", "Cues without a label", 62, lambda row: _count_cell(row, row.progress.waiting)),
     Column("Findings", "Its confirmed objects", 66, lambda row: _count_cell(row, row.progress.findings)),
-    Column("Mapped", "The area of all groups. It is measured while the Map tab is open", 96, _mapped_cell),
+    Column("Mapped", "The area of all groups. It is measured while the Map tab is open", 84, _mapped_cell),
     Column("Looked at", "The share of its ground that has been sharp and close on screen", 78, _looked_cell),
     Column("Notes", "News, failures, and sites that learn apart", 100, _notes_cell, numeric=False),
 )
