@@ -2,7 +2,8 @@
 
 import os
 
-from PySide6.QtCore import QPushButton, Qt
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QPushButton
 
 import scenes
 
