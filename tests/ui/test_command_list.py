@@ -30,7 +30,7 @@ def test_the_menus_are_short_and_the_list_has_every_action_with_its_key(analyst)
 
 def test_a_typed_command_runs_though_no_menu_has_it(reviewing):
     assert reviewing.context.display.shown.cloud_mask
-    commands = open_list(reviewing, "MASK cloud")
+    commands = open_list(reviewing, "MASKS cloud")
     QTest.keyClick(commands.search, Qt.Key.Key_Return)
     assert not reviewing.context.display.shown.cloud_mask
     assert not reviewing.dialogs()

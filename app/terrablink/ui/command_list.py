@@ -32,13 +32,14 @@ class Command(NamedTuple):
 
 def find_commands(commands: Sequence[Command], query: str) -> list[Command]:
     """Those that hold every word of the query: first the ones that it names, and of those the ones that can run."""
-    words = query.casefold().split()
+    phrase = " ".join(query.casefold().split())
+    words = [word.removesuffix("s") or word for word in phrase.split()]  # a plural finds its singular
 
     def holds(*texts: str) -> bool:
         return all(word in " ".join(texts).casefold() for word in words)
 
     def rank(command: Command) -> tuple[bool, ...]:
-        name, phrase = command.text.casefold().rstrip("…"), " ".join(words)
+        name = command.text.casefold().rstrip("…")
         return not holds(name), not command.can_run, name != phrase, not name.startswith(phrase)
 
     return sorted((one for one in commands if holds(one.text, one.key, one.tip, one.topic)), key=rank)

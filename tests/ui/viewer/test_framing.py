@@ -140,6 +140,20 @@ def test_the_view_is_full_at_an_edge_and_was_fetched_ahead(opened, tilt, keys):
         opened.press("H")
 
 
+def test_a_cue_at_an_edge_stays_in_a_full_view_when_the_pane_changes(opened):
+    show(opened, LEFT)
+    opened.press("H")
+    for key in ("V", "V", "B"):
+        opened.press(key)
+        opened.until(lambda: opened.context.settled and opened.viewport.camera.size[1] == opened.canvas.height())
+        assert opened.viewport.camera.sees(opened.viewport.camera.project(world_of(opened, LEFT))[0])
+        assert (opened.screen() == BACKGROUND).all(axis=2).mean() < 0.005
+
+
+def world_of(analyst, place):
+    return analyst.viewport.scene.terrain.to_world(*place[::-1])
+
+
 def test_the_overview_map_fades_over_a_cue_in_its_corner(opened):
     show(opened, CORNER)
     opened.screen()  # it is painted where it was in the frame before

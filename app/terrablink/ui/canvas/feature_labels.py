@@ -172,6 +172,6 @@ def _draw(text: str, colour: str, font_text: str, density: float) -> QImage:
         painter.setPen(_HALO_COLOUR)
         for offset in product((-1, 0, 1), repeat=2):  # several times quicker than stroking the letters' outlines
             painter.drawText(origin + QPoint(*offset), text)
-        painter.setPen(QColor(colour).lighter(120))
+        painter.setPen(QColor(colour).lighter(150))
         painter.drawText(origin, text)
     return image

@@ -66,6 +66,8 @@ class Navigator(QObject):
         self._own_span_px: float | None = None
         self._on_cue = False
         """Whether the last place that was asked for is a cue."""
+        self._framed: Outline | None = None
+        """That cue, until the camera is moved from it."""
         self._size = (800, 600)
         self._fitted = True
         self._flight: _Flight | None = None
@@ -98,11 +100,24 @@ class Navigator(QObject):
             self._flight = None
             self._set_camera(self._fit_camera(self._terrain))
         else:
+            self._frame_again()
             self._set_camera(self.camera)
+
+    def _frame_again(self) -> None:
+        """A cue near the scene's edge lies off centre, and a pane of another size could lose it."""
+        if self._framed is None or not (terrain := self._terrain):
+            return
+        self.camera = self._fit_to_pane(self.camera)
+        end = self.camera_for(terrain, self._framed)
+        if self._flight:
+            self._flight = self._flight._replace(end=end)
+        else:
+            self.camera = end
 
     def move(self, camera: Camera, seconds: float = 0, *, by_hand: bool = True) -> None:
         """Move the camera, in a flight if `seconds` is given. A move `by_hand` stops a tour."""
         self._fitted = False
+        self._framed = None
         if by_hand:
             self.moved_by_hand.emit()
         if seconds > 0:
@@ -164,7 +179,7 @@ class Navigator(QObject):
     def show_cue(self, outline: Outline, seconds: float) -> None:
         if terrain := self._terrain:
             self.move(self.camera_for(terrain, outline), seconds, by_hand=False)
-            self._on_cue = True
+            self._on_cue, self._framed = True, outline
 
     def show_pixel(self, col: float, row: float, span_px: float, seconds: float) -> None:
         if terrain := self._terrain:
@@ -238,7 +253,7 @@ class Navigator(QObject):
         if not same_ground:
             self.camera = self._fit_camera(self._terrain)
             self._fitted = True
-            self._on_cue = False
+            self._on_cue, self._framed = False, None
 
     def _follow_display(self) -> None:
         scene = self._scene_loader.scene
@@ -247,8 +262,10 @@ class Navigator(QObject):
             scene.terrain = scene.terrain.exaggerate(exaggeration)
             x, y, z = scene.terrain.drop_to_ground(np.array(self.camera.target)).tolist()
             self.camera = replace(self.camera, target=(x, y, z)).lift_above(scene.terrain)
-        in_pane = self._fit_to_pane(self.camera)
-        if scene and self._fitted and in_pane is not self.camera:
+        if self._fit_to_pane(self.camera) is self.camera:
+            return
+        if scene and self._fitted:
             self._flight = None
-            in_pane = self._fit_camera(scene.terrain)
-        self.camera = in_pane
+            self.camera = self._fit_camera(scene.terrain)
+        self._frame_again()
+        self.camera = self._fit_to_pane(self.camera)

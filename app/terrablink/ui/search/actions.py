@@ -36,7 +36,7 @@ ACTIONS: list[MenuEntry[SearchController]] = [
         "Find more like this",
         "Search the whole scene for changes like the selected one",
         run=lambda search: search.find_similar(),
-        when=reviewing,
+        when=lambda search: reviewing(search) and search.session.selected is not None,
         key="Ctrl+M",
         icon="image-search-outline",
     ),

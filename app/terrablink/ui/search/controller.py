@@ -3,7 +3,6 @@
 from functools import partial
 from typing import NamedTuple
 
-from terrablink.errors import Error
 from terrablink.imagery.acquisitions import Acquisition
 from terrablink.project import Project, Site, StoredCue
 from terrablink.ui.map.teaching import ActiveGroup
@@ -50,7 +49,7 @@ class SearchController(Controller):
         project = self.session.project
         cue = self.session.cue
         if not (project and cue):
-            raise Error("Select or mark a change first, to search for more like it.")
+            return
         search = partial(project.site(cue.site).searcher().similar, cue, _SIMILAR_COUNT)
         self.tasks.add(make_subprocess_task(search, "Searching"), partial(self._list_similar, project))
 
