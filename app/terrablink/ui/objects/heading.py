@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QCheckBox, QWidget
 from terrablink.project import Filter
 from terrablink.ui.models.session import Session
 from terrablink.ui.objects.object_list import GroupCount, ObjectList
+from terrablink.ui.review.evidence_panel import format_key_cap
 from terrablink.ui.widgets import controls
 from terrablink.ui.widgets.theme import QUIET
 from terrablink.units import format_count
@@ -38,7 +39,7 @@ class ObjectsHeading(QWidget):
             focusPolicy=Qt.FocusPolicy.NoFocus,
         )
         self.least_sure_first.clicked.connect(lambda: self.chosen.emit(self.group.currentData()))
-        self.place = controls.make_label(role="heading", wrap=True)
+        self.place = controls.make_label(role="title", wrap=True)
         self.counts = controls.make_label(wrap=True)
         self.counts.setTextFormat(Qt.TextFormat.RichText)
         self.back = controls.make_button("Back", "Go back to the queue (Esc)", self.left.emit)
@@ -49,7 +50,10 @@ class ObjectsHeading(QWidget):
         )
         keys = controls.make_label(_KEYS, role="quiet", wrap=True)
         choosing = controls.make_row(self.group, *tools)
-        self.setLayout(controls.make_column(choosing, self.least_sure_first, self.place, self.counts, keys, finishing))
+        layout = controls.make_column(self.place, choosing, self.least_sure_first, self.counts, keys, finishing)
+        layout.setSpacing(7)
+        layout.setContentsMargins(5, 0, 5, 0)
+        self.setLayout(layout)
         self.hide()
         session.changed.connect(self._show)
         session.selection_changed.connect(self._show_place)
@@ -82,8 +86,9 @@ class ObjectsHeading(QWidget):
                 f'<tr style="color:{QUIET.name()}"><td></td><td>Rejected</td><td align="right">{confirmed:,}</td></tr>'
             )
         name = html.escape(group.name[:_MAX_NAME_LETTERS]).replace(" ", "&nbsp;")
+        number = self._session.keys.number_of(group)
         return (
-            f'<tr><td style="color:{QUIET.name()}">{self._session.keys.number_of(group) or ""}</td>'
+            f"<tr><td>{format_key_cap(number) if number else ''}</td>"
             f'<td style="color:{group.colour}">{name}</td><td align="right">{confirmed + proposed:,}</td>'
             f'<td align="right" style="color:{QUIET.name()}">{confirmed:,}&nbsp;confirmed</td></tr>'
         )

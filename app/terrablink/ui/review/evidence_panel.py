@@ -191,10 +191,13 @@ class EvidencePanel(QWidget):
         return PlottedPixel((col, row), in_strip, dates, locate_chips(project, cue, outline) if dates else ())
 
 
+def format_key_cap(number: int) -> str:
+    """Rich text, in which a group's number looks like a key and not like a count."""
+    return f'<span style="background-color:{LINE.name()}; color:{TEXT.name()}">&nbsp;&nbsp;{number}&nbsp;&nbsp;</span>'
+
+
 def _format_key(number: int, group: str) -> str:
-    """Rich text, in which the number looks like a key and not like a count."""
-    cap = f'<span style="background-color: {LINE.name()}; color: {TEXT.name()}">&nbsp;&nbsp;{number}&nbsp;&nbsp;</span>'
-    return cap + html.escape(f" {group[:_MAX_GROUP_LETTERS]}").replace(" ", "&nbsp;")
+    return format_key_cap(number) + html.escape(f" {group[:_MAX_GROUP_LETTERS]}").replace(" ", "&nbsp;")
 
 
 class _SelectedChips(QWidget):

@@ -161,7 +161,7 @@ class Column(NamedTuple):
 
 COLUMNS = (
     Column("Site", "Click a site to fly there, or a heading to sort", 100, _name_cell, numeric=False),
-    Column("Dates", "The first, the last and how many. It sorts by the last", 196, _dates_cell, numeric=False),
+    Column("Dates", "The first, the last and how many. It sorts by the last", 202, _dates_cell, numeric=False),
     Column("Area", "The site's ground", 88, _area_cell),
     Column("Stand out", "Waiting cues that stand out", 62, lambda row: _count_cell(row, row.standing_out)),
     Column("Waiting", "Cues without a label", 62, lambda row: _count_cell(row, row.progress.waiting)),
