@@ -10,6 +10,7 @@ from PySide6.QtTest import QTest
 
 import scenes
 import terrablink
+from terrablink.ui.widgets.theme import TEXT
 from terrablink.view.outline import Outline
 from terrablink.view.style import BACKGROUND
 
@@ -176,6 +177,20 @@ def test_the_overview_map_follows_the_view_into_and_out_of_a_difference(opened):
     assert read_overview() > natural + 40
     opened.press("Shift+V")
     assert read_overview() == pytest.approx(natural, abs=15)
+
+
+def test_the_dates_step_aside_for_a_cue_under_them(opened):
+    show(opened, TOP)
+    navigator, terrain = opened.viewport.navigator, opened.viewport.scene.terrain
+    cue = terrain.to_world(TOP[1] + 0.5, TOP[0] + 0.5)
+    navigator.go_to(TOP[1], TOP[0], span_px=300, seconds=0)
+    navigator.move(navigator.camera.drag(terrain, cue, opened.canvas.width() / 2, 24))
+    opened.settle()
+    opened.screen()  # they are placed by their size in the frame before
+    is_text = (abs(opened.screen()[14:36] - TEXT.getRgb()[:3]) < 12).all(axis=2)
+    middle = opened.canvas.width() // 2
+    assert is_text[:, :middle].sum() > 50
+    assert not is_text[:, middle - 5 : middle + 100].any()
 
 
 def test_a_tiny_scene_fills_the_view(analyst, tmp_path):

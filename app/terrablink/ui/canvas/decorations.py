@@ -88,11 +88,21 @@ class Decorations:
         painter.save()
         _resize_font(painter, 1.15, QFont.Weight.DemiBold)
         for pane, group in enumerate(groups):
+            middle = self._step_aside(f"date {pane}", pane * pane_width, pane_width)
             self._give_way(painter, f"date {pane}")
-            middle = (pane + 0.5) * pane_width
             self._places[f"date {pane}"] = paint_phrases(painter, middle, _MARGIN, group, 0.5, max_width)
         painter.restore()
         return self._places["date 0"]
+
+    def _step_aside(self, piece: str, pane_left: float, pane_width: float) -> float:
+        """The middle of a pane's dates. They go to the left of a cue if there is room, since a flicker needs them."""
+        middle = pane_left + pane_width / 2
+        place = self._places.get(piece, QRectF())
+        place.moveLeft(middle - place.width() / 2)
+        for box in self._keep_clear:
+            if _hides(place, box) and box.left() - _GAP - place.width() > pane_left:
+                place.moveRight(box.left() - _GAP)
+        return place.center().x()
 
     def list_dates(self) -> list[Phrase]:
         """The titles of the dates on screen. Those of a flicker stay in place, and the one that shows is bright."""
