@@ -59,6 +59,7 @@ def test_sites_that_come_in_disturb_neither_the_selection_nor_the_view(analyst, 
     analyst.press("Down", "Down")
     analyst.settle()
     analyst.context.review.pin_pixel(np.array([5.0, 5.0]))
+    viewport.navigator.go_to(60, 60, seconds=0)  # a cue that is still framed follows the pane, which the list shortens
     before = session.project, session.selected, session.position, viewport.scene, viewport.camera.target
 
     analyst.choose("add_sites")
