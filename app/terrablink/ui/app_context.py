@@ -104,7 +104,6 @@ class AppContext(Controller):
     def _connect(self) -> None:
         for changed in (
             self.session.revised,
-            self.session.selection_changed,
             self.canvas.tool_changed,
             self.canvas.work_changed,
             self.loading.busy_changed,
