@@ -17,7 +17,7 @@ from terrablink.export.report import Wishes
 from terrablink.export.report.content import gather
 from terrablink.imagery.clouds.cloud_mask import CloudMask
 from terrablink.imagery.clouds.screen import SUSPECTED_CLOUD
-from terrablink.ui.briefing.encoding import save_image
+from terrablink.ui.widgets.painting import save_image
 
 SIZE, SIDE, WEST, EAST = 96, 24, (40, 24), (40, 72)
 AREA_PX = SIDE**2

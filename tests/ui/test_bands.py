@@ -15,6 +15,7 @@ import scenes
 import terrablink
 from terrablink.export.pictures import PictureFrame, open_pictures
 from terrablink.imagery.grid import Box
+from terrablink.imagery.own_exports import EXPORT_TAG
 from terrablink.ui.widgets import axes
 from terrablink.view.index_colours import NO_VALUE_COLOUR
 
@@ -246,6 +247,7 @@ def test_the_time_plot_has_years_reads_out_turns_the_date_and_is_saved(analyst, 
         analyst.until(lambda path=path: path.exists() and len(analyst.dialogs()) == 1)
     with Image.open(tmp_path / "plot.png") as picture:
         pixels = np.asarray(picture.convert("RGB")).astype(int)
+        assert EXPORT_TAG in picture.info  # so that it is never taken for a date
     assert pixels.shape == (840, 1800, 3)
     assert (pixels[..., 1] > pixels[..., 0] + 40).any(axis=0).mean() > 0.8  # the green line runs right across
     heading, *rows = csv.reader((tmp_path / "plot.csv").read_text("utf-8-sig").splitlines())

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QApplication
 from terrablink.errors import Error
 from terrablink.project import home
 from terrablink.samples import COAST
-from terrablink.ui.briefing.encoding import save_image
+from terrablink.ui.widgets.painting import save_image
 from terrablink.ui.window import MainWindow
 from terrablink.view.renderer import Renderer
 

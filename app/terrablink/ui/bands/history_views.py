@@ -1,9 +1,10 @@
 """A pixel's history on screen: the strip of dates, the time plot and the spectrum, small or large, and their saving."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QBuffer, QSize, QSizeF, Qt
+from PySide6.QtCore import QSize, QSizeF, Qt
 from PySide6.QtGui import QIcon, QPixmap
 from PySide6.QtWidgets import QDialog, QListView, QListWidget, QListWidgetItem, QToolButton, QWidget
 
@@ -162,21 +163,16 @@ class HistoryPlots(QWidget):
     def _ask_picture(self) -> None:
         plot = self.spectrum if self.through_time.isHidden() else self.through_time
         image = plot.render_image(self._history.describe_place(), _SAVED_SIZE, _SAVED_DENSITY)
-        encoded = QBuffer()
-        image.save(encoded, "PNG")  # type: ignore[call-overload]
-        png = bytes(encoded.data().data())
-        self._ask_file("Save the plot", "PNG pictures (*.png)", "time plot.png", lambda path: path.write_bytes(png))
+        dialogs.ask_save(self, "Save the plot", "PNG (*.png)", "time plot.png", partial(painting.save_image, image))
 
     def _ask_values(self) -> None:
         rows = self._history.tabulate()
-        self._ask_file("Save the values", "CSV tables (*.csv)", "time plot.csv", lambda path: write_csv(path, rows))
 
-    def _ask_file(self, title: str, kinds: str, name: str, write: Callable[[Path], object]) -> None:
         def save(path: Path) -> None:
             with files.replacing(path) as draft:
-                write(draft)
+                write_csv(draft, rows)
 
-        dialogs.ask_save(self, title, kinds, name, save)
+        dialogs.ask_save(self, "Save the values", "CSV (*.csv)", "time plot.csv", save)
 
 
 def _make_icon_button(icon: str, tooltip: str, on_click: Callable[[], object]) -> QToolButton:

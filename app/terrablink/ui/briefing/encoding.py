@@ -10,7 +10,7 @@ from PySide6.QtGui import QImage
 
 from terrablink.errors import Error
 from terrablink.files import replacing
-from terrablink.imagery.own_exports import EXPORT_TAG
+from terrablink.ui.widgets.painting import save_image
 
 if TYPE_CHECKING:  # FFmpeg is large, and so is loaded only for a film
     from av import VideoFrame
@@ -25,20 +25,14 @@ Pictures = Iterator[tuple[QImage, int]]
 """Each with the number of frames for which it stays."""
 
 
-def save_image(image: QImage, path: Path) -> None:
-    save_figure(iter([(image, 1)]), path)
-
-
 def save_figure(pictures: Pictures, path: Path, dpi: float | None = None) -> None:
-    """One picture, as a PNG that is never taken for imagery."""
+    """The file takes its name only once the pictures have ended, so that a late Cancel still leaves none."""
     with replacing(path) as draft:
         for picture, _ in pictures:
-            picture.setText(EXPORT_TAG, "picture")
             if dpi:
                 picture.setDotsPerMeterX(round(dpi / _METRES_PER_INCH))
                 picture.setDotsPerMeterY(round(dpi / _METRES_PER_INCH))
-            if not picture.save(str(draft), "PNG"):  # type: ignore[call-overload]
-                raise Error(f"{path} cannot be written. Check the free space and the permissions.")
+            save_image(picture, draft)
 
 
 def _to_frame(picture: QImage) -> "VideoFrame":

@@ -1,12 +1,16 @@
-"""Arrays, chips and text for a QPainter."""
+"""Arrays, chips and text for a QPainter, and saving what it has painted."""
 
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 from PySide6.QtCore import QByteArray, QDataStream, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QImage, QPainter, QPainterPath, QPolygonF
 
 from terrablink.arrays import Array
+from terrablink.errors import Error
+from terrablink.files import replacing
+from terrablink.imagery.own_exports import EXPORT_TAG
 from terrablink.ui.widgets.theme import TEXT
 
 _FARTHEST_PX = 3e4  # Qt's rasteriser overflows beyond this
@@ -46,6 +50,14 @@ def to_image(pixels: Array) -> QImage:
 def wrap_screen_image(pixels: Array) -> QImage:
     """Not a copy: a view of (rows, columns, 4) bytes in the screen's own order, blue first."""
     return QImage(pixels.data, pixels.shape[1], pixels.shape[0], QImage.Format.Format_RGB32)
+
+
+def save_image(image: QImage, path: Path) -> None:
+    """As a PNG that is never taken for imagery, whole or not at all."""
+    image.setText(EXPORT_TAG, "picture")
+    with replacing(path) as draft:
+        if not image.save(str(draft), "PNG"):  # type: ignore[call-overload]
+            raise Error(f"{path.name} cannot be written. Check the free space and the permissions.")
 
 
 @lru_cache(512)
