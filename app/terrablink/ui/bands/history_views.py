@@ -1,12 +1,11 @@
 """A pixel's history on screen: the strip of dates, the time plot and the spectrum, small or large, and their saving."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import QSize, QSizeF, Qt
 from PySide6.QtGui import QIcon, QPixmap
-from PySide6.QtWidgets import QDialog, QListView, QListWidget, QListWidgetItem, QToolButton, QWidget
+from PySide6.QtWidgets import QDialog, QListView, QListWidget, QListWidgetItem, QWidget
 
 from terrablink import files
 from terrablink.formats.text import write_csv
@@ -92,7 +91,7 @@ class HistoryPlots(QWidget):
             self._heading: list[QWidget] = [self.choice, self.save_picture, self.save_values]
             heading = controls.make_row(self.choice, self._place, None, self.save_picture, self.save_values)
         else:
-            self.enlarge = _make_icon_button("arrow-expand", "Enlarge the plot, and save it", self.open_large)
+            self.enlarge = controls.make_icon_button("arrow-expand", "Enlarge the plot, and save it", self.open_large)
             self._heading = [self.choice, self.enlarge]
             heading = controls.make_row(*self._heading)
         layout = controls.make_column(heading, self.values, self.through_time, self.spectrum)
@@ -173,10 +172,3 @@ class HistoryPlots(QWidget):
                 write_csv(draft, rows)
 
         dialogs.ask_save(self, "Save the values", "CSV (*.csv)", "time plot.csv", save)
-
-
-def _make_icon_button(icon: str, tooltip: str, on_click: Callable[[], object]) -> QToolButton:
-    button = controls.configure(QToolButton(), icon=theme.make_icon(icon), focusPolicy=Qt.FocusPolicy.NoFocus)
-    button.setToolTip(tooltip)
-    button.clicked.connect(lambda: on_click())
-    return button

@@ -115,7 +115,7 @@ class PictureForm(QWidget):
 
     def _add_overlay_row(self) -> None:
         session = self._canvas.session
-        has_map = any(group.interest != "ignore" for group in session.groups)
+        has_map = bool(session.mapped_groups)
         if session.project and not self._display.checking:
             self.rows.addRow("Show", controls.make_row(self.outlines, *[self.map] * has_map, None))
 

@@ -102,7 +102,7 @@ class _GroupForm(ExportForm):
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        groups = [group for group in session.groups if group.interest != "ignore"]
+        groups = session.mapped_groups
         self.group = QComboBox()
         if len(groups) > 1:
             self.group.addItem(f"All {len(groups):,} groups")

@@ -14,7 +14,7 @@ from terrablink.ui.widgets import dialogs
 
 
 def _has_map(exports: ExportController) -> bool:
-    return can_map(exports) and any(group.interest != "ignore" for group in exports.session.groups)
+    return can_map(exports) and bool(exports.session.mapped_groups)
 
 
 def _start_job(exports: ExportController, form: ExportForm) -> None:

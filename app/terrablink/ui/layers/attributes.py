@@ -13,6 +13,7 @@ from terrablink.imagery.grid import Grid
 from terrablink.progress import Progress
 from terrablink.ui.layers.layer_list import LayerFile
 from terrablink.ui.widgets import controls
+from terrablink.units import format_count
 from terrablink.view.raster_layer import RasterFile
 from terrablink.view.vector_layer import VectorFile, format_value
 
@@ -154,7 +155,7 @@ class AttributeTable(QDialog):
 
     def _show_count(self) -> None:
         listed, total = len(self.features.positions), self.file.features.total
-        self.count.setText(f"{listed:,} of {total:,}" if listed < total else f"{total:,} feature{'s' * (total != 1)}")
+        self.count.setText(f"{listed:,} of {total:,}" if listed < total else format_count(total, "feature"))
 
     def _choose(self) -> None:
         if not self._is_following and (rows := self.table.selectionModel().selectedRows()):

@@ -8,7 +8,6 @@ from PySide6.QtCore import QModelIndex, QSignalBlocker, Qt, Signal
 from PySide6.QtGui import QAction, QColor, QIcon
 from PySide6.QtWidgets import (
     QAbstractItemView,
-    QCheckBox,
     QColorDialog,
     QComboBox,
     QFormLayout,
@@ -149,12 +148,6 @@ def _show_opacity(slider: QSlider, opacity: float) -> None:
     slider.setToolTip(f"{opacity:.0%}")
 
 
-def _make_tick_box(text: str, on_click: Callable[[bool], object]) -> QCheckBox:
-    box = controls.configure(QCheckBox(text), focusPolicy=Qt.FocusPolicy.NoFocus)
-    box.clicked.connect(lambda: on_click(box.isChecked()))
-    return box
-
-
 def _offer(box: QComboBox, choices: Mapping[Any, str], chosen: object) -> None:
     box.clear()
     for value, text in choices.items():
@@ -177,7 +170,7 @@ class StyleForm(QWidget):
         self.colour_field = self._make_chooser("Give each value of a field its own colour", "colour_field")
         self.labels = self._make_chooser("The field whose values are written beside the features", "label_field")
         self.band = self._make_chooser("The band to show", "band")
-        self.filled = _make_tick_box("Fill polygons", lambda filled: self._restyle(filled=filled))
+        self.filled = controls.make_check_box("Fill polygons", "", lambda filled: self._restyle(filled=filled))
         self.legend = LayerLegend()
         self._form = form = _make_form(self)
         form.addRow(self.problem)
@@ -263,12 +256,12 @@ class BasemapSection(QWidget):
         super().__init__()
         self._choice = choice
         self.add = controls.make_action_button(actions["set_basemap"], "Add basemap…")
-        self.visible = _make_tick_box("Basemap", lambda visible: choice.restyle(visible=visible))
+        self.visible = controls.make_check_box("Basemap", "", lambda visible: choice.restyle(visible=visible))
         self._buttons = [controls.make_tool_button(actions[name]) for name in ("set_basemap", "remove_basemap")]
         self.problem = controls.make_label(role="problem", wrap=True)
         self.retry = controls.make_button("Try again", "Ask the server again", choice.retry)
         self.opacity = _make_opacity_slider(choice.set_opacity)
-        self.over = _make_tick_box("Over the imagery", lambda over: choice.restyle(over_imagery=over))
+        self.over = controls.make_check_box("Over the imagery", "", lambda over: choice.restyle(over_imagery=over))
         top = controls.make_row(self.add, self.visible, None, *self._buttons)
         top.setSpacing(2)
         self._form = form = _make_form(self)

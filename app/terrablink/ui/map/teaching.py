@@ -48,7 +48,7 @@ class ActiveGroup(QObject):
     @property
     def groups(self) -> list[Group]:
         """The groups that have a map."""
-        return [group for group in self._session.groups if group.interest != "ignore"]
+        return self._session.mapped_groups
 
     @property
     def group(self) -> Group | None:

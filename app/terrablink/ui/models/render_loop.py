@@ -30,7 +30,6 @@ _PREFETCH_MS = 60
 _PREFETCH_IN_PLAYBACK_MS = 5
 _SETTLE_MS = 10  # a rough map is painted before the exact one is asked for
 _REST_MS = 90  # a view that has not been moved for so long has come to rest
-_KEPT_FRAMES = 2  # for two panes, or the two dates of a flicker
 _FEW_CORES = 2  # which cannot both keep frames quick and map new ground
 _MAPPED_CUES_AHEAD = 2
 _COMPARED_OPACITY = 0.45  # of the map's usual one, so that the change shows through
@@ -68,7 +67,7 @@ class RenderLoop(QObject):
         self._requested_maps: SiteMaps | None = None
         """Those of the last request. Asking the project again for each part of a frame would slow it."""
         self._frames: list[_Frame] = []
-        """The latest last."""
+        """The last two, for two panes or the two dates of a flicker. The latest is last."""
         self._animation = make_timer(self, self._tick, 0)
         self._sharp_timeout = make_timer(self, self.refresh, _SHARP_TIMEOUT_MS + 20, once=True)
         self._collecting = make_timer(self, self._collect, _COLLECT_MS, once=True)
@@ -173,14 +172,13 @@ class RenderLoop(QObject):
         tiles = scene.layer_overlay.blend(tiles, scene.ground(camera))
         signature = camera, self.density, scene.terrain, [(tile, id(picture), crisp) for tile, picture, crisp in tiles]
         frame = next((one for one in self._frames if one.signature == signature), None)
-        if frame:
-            self._frames.remove(frame)
-        else:
-            buffer = self._frames.pop(0).buffer if len(self._frames) == _KEPT_FRAMES else len(self._frames)
+        if frame is None:
+            self._frames = self._frames[-1:]
+            buffer = 1 - self._frames[0].buffer if self._frames else 0
             pixels = self.renderer.render(camera, scene.terrain, tiles, self.density, buffer)
             frame = _Frame(signature, buffer, wrap_screen_image(pixels), (pixels, tiles))
             frame.image.setDevicePixelRatio(self.density)
-        self._frames.append(frame)
+        self._frames = [*(one for one in self._frames if one is not frame), frame]
         return frame.image
 
     def restart(self) -> None:

@@ -125,6 +125,11 @@ class Session(QObject):
     def groups(self) -> list[Group]:
         return self.project.groups(refresh=False) if self.project else []
 
+    @property
+    def mapped_groups(self) -> list[Group]:
+        """Those that are not ignored, and so have a map."""
+        return [group for group in self.groups if group.interest != "ignore"]
+
     def _number_groups(self) -> None:
         self.keys.follow(self.groups)
 

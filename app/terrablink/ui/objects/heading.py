@@ -69,7 +69,7 @@ class ObjectsHeading(QWidget):
             self.counts.setText(f'<table width="100%">{rows}</table>')
 
     def _show_choices(self, listing: ObjectList) -> None:
-        groups = [group for group in self._session.groups if group.interest != "ignore"]
+        groups = self._session.mapped_groups
         if groups != self._choices:
             self._choices = groups
             self.group.clear()

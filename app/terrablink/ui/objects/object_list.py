@@ -44,7 +44,7 @@ class ObjectList(QObject):
 
     @property
     def groups(self) -> list[Group]:
-        mapped = (group for group in self._session.groups if group.interest != "ignore")
+        mapped = self._session.mapped_groups
         return [group for group in mapped if self.group_key in (None, group.key)]
 
     # What is listed

@@ -2,13 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from PySide6.QtCore import Qt, QTimer
-from PySide6.QtWidgets import QCheckBox, QComboBox, QFormLayout, QWidget
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QComboBox, QFormLayout, QWidget
 
 from terrablink.errors import Error
 from terrablink.project import UNCLAIMED, CueList, Filter, Site
@@ -127,15 +126,15 @@ class FilterPanel(QWidget):
             box.refused.connect(self._show_problem)
 
     def _make_checks(self) -> None:
-        self.in_view = _make_check_box(
+        self.in_view = controls.make_check_box(
             "In view",
             "Only the cues in the view as you last moved it",
             lambda on: self._set(among=self._cues_in_view() if on else None),
         )
-        self.labelled = _make_check_box(
+        self.labelled = controls.make_check_box(
             "Labelled", "List the labelled cues instead of the waiting ones", lambda on: self._set(labelled=on)
         )
-        self.new = _make_check_box(
+        self.new = controls.make_check_box(
             "New", "Only the cues that came since your last review", lambda on: self._set(new=on)
         )
 
@@ -262,12 +261,6 @@ class FilterPanel(QWidget):
         """Filter by the view after a move by hand. Flying to a cue must not shrink the list to that cue."""
         if self.in_view.isChecked():
             self._session.set_filter(among=self._cues_in_view())
-
-
-def _make_check_box(text: str, tooltip: str, on_click: Callable[[bool], object]) -> QCheckBox:
-    box = controls.configure(QCheckBox(text), toolTip=tooltip, focusPolicy=Qt.FocusPolicy.NoFocus)
-    box.clicked.connect(lambda: on_click(box.isChecked()))
-    return box
 
 
 def _set_items(box: QComboBox, entries: list[tuple[str, str | None]]) -> None:

@@ -5,15 +5,14 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QToolButton, QWidget
+from PySide6.QtWidgets import QWidget
 
 from terrablink.errors import Error
 from terrablink.project import Effect, home
 from terrablink.samples import COAST_SHADOW_XY
 from terrablink.ui.models.viewport import Viewport
-from terrablink.ui.widgets import controls, theme
+from terrablink.ui.widgets import controls
 
 _STEPS = ("play", "cue", "shadow")
 _DISMISSED = "dismissed"
@@ -44,10 +43,7 @@ class HintsBar(QWidget):
         self.button = controls.make_button("", "", self._follow_hint)
         self.button.setProperty("role", "primary")
         self.other_sample = controls.make_action_button(actions["sample_logging"], "Logging sample")
-        self.close_button = controls.configure(
-            QToolButton(), icon=theme.make_icon("close"), toolTip="Hide the hints", focusPolicy=Qt.FocusPolicy.NoFocus
-        )
-        self.close_button.clicked.connect(lambda: self._finish(_DISMISSED))
+        self.close_button = controls.make_icon_button("close", "Hide the hints", lambda: self._finish(_DISMISSED))
         layout = controls.make_row(self.number, self.message, self.button, self.other_sample, self.close_button)
         layout.setStretch(1, 1)
         layout.setSpacing(10)

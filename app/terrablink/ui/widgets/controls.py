@@ -8,6 +8,7 @@ from PySide6.QtCore import QModelIndex, QPersistentModelIndex, Qt, Signal
 from PySide6.QtGui import QAction, QColor, QIcon, QPixmap
 from PySide6.QtWidgets import (
     QBoxLayout,
+    QCheckBox,
     QComboBox,
     QHBoxLayout,
     QLabel,
@@ -18,6 +19,8 @@ from PySide6.QtWidgets import (
     QVBoxLayout,
     QWidget,
 )
+
+from terrablink.ui.widgets import theme
 
 ModelIndex = QModelIndex | QPersistentModelIndex
 Widget = TypeVar("Widget", bound=QWidget)
@@ -64,6 +67,18 @@ def make_button(text: str, tooltip: str, on_click: Callable[[], object]) -> QPus
     widget.setToolTip(tooltip)
     widget.setFocusPolicy(Qt.FocusPolicy.NoFocus)
     widget.clicked.connect(lambda: on_click())
+    return widget
+
+
+def make_icon_button(icon: str, tooltip: str, on_click: Callable[[], object]) -> QToolButton:
+    widget = configure(QToolButton(), icon=theme.make_icon(icon), toolTip=tooltip, focusPolicy=Qt.FocusPolicy.NoFocus)
+    widget.clicked.connect(lambda: on_click())
+    return widget
+
+
+def make_check_box(text: str, tooltip: str, on_click: Callable[[bool], object]) -> QCheckBox:
+    widget = configure(QCheckBox(text), toolTip=tooltip, focusPolicy=Qt.FocusPolicy.NoFocus)
+    widget.clicked.connect(lambda: on_click(widget.isChecked()))
     return widget
 
 
